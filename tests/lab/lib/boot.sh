@@ -1,0 +1,103 @@
+# shellcheck shell=bash
+# Booting a host that shares the machine's kernel. All its mounts are made in
+# its own mount namespace, so they end with it.
+
+# Keeps the machine's clock, modules, security policy and raw devices out of reach.
+CONFINE=(setpriv '--bounding-set=-sys_time,-sys_module,-sys_rawio,-mac_admin,-mac_override,-syslog,-audit_control,-audit_read')
+
+cmd__supervise() {
+    open_lab_host "$@"
+    local status=129
+    # A reboot from inside a PID namespace is reported as death by SIGHUP.
+    while ((status == 129)); do
+        unplug
+        status=0
+        unshare --mount --uts --ipc --net --pid --cgroup --fork --kill-child \
+            "$SELF" _boot "$DIR" "$NAME" || status=$?
+    done
+}
+
+# The kernel removes a dead namespace's links only some time later.
+unplug() { ip -n "$NETNS" link delete "host$INDEX" 2>/dev/null || true; }
+
+cmd__boot() {
+    open_lab_host "$@"
+    (($$ == 1)) || die "_boot is for the lab's own use"
+    # /proc is still the machine's, so this is the id that the machine knows.
+    local pid
+    read -r pid _ </proc/self/stat
+    record "$RUN/hosts/$NAME/init" "$pid"
+
+    echo "$NAME" >/proc/sys/kernel/hostname
+    plug_in
+    cd "$HOST" || exit
+    mount_root
+    mount_dev
+    mount_kernel_views
+
+    cd root || exit
+    pivot_root . mnt
+    PATH=$HOST_PATH
+    hash -r
+    umount --lazy /mnt
+    exec env -i PATH="$HOST_PATH" container=enlist-lab "${CONFINE[@]}" /usr/lib/lab/init
+}
+
+mac_address() { printf '02:00:00:00:%02x:%02x' $((INDEX / 256)) $((INDEX % 256)); }
+
+plug_in() {
+    ip -batch - <<END
+link set lo up
+link add eth0 address $(mac_address) type veth peer name host$INDEX netns $NETNS
+address add $ADDRESS/16 dev eth0
+link set eth0 up
+route add default via $CONTROLLER
+END
+    ip -n "$NETNS" link set "host$INDEX" master br0 up
+}
+
+mount_root() {
+    local layer lower=seed
+    while read -r layer; do lower+=:../../parts/$layer/root; done <layers
+    # `volatile` spares each host a sync of the machine's disk, and in return
+    # wants a new work folder.
+    rm -rf work
+    mkdir work
+    mount -t overlay overlay -o "volatile,index=off,lowerdir=$lower,upperdir=upper,workdir=work" root
+    mount -t tmpfs -o mode=755,nosuid,nodev tmpfs root/run
+    mkdir -m 755 root/run/{lab,sshd}
+    mkdir -m 1777 root/run/lock
+}
+
+mount_dev() {
+    mount -t tmpfs -o mode=755,nosuid tmpfs root/dev
+    cp -a /dev/{null,zero,full,random,urandom,tty} root/dev
+    mkdir root/dev/{pts,shm}
+    mount -t devpts -o newinstance,ptmxmode=666,mode=620,gid=5 devpts root/dev/pts
+    mount -t tmpfs -o nosuid,nodev tmpfs root/dev/shm
+    ln -s pts/ptmx /proc/self/fd root/dev
+    ln -s fd/0 root/dev/stdin
+    ln -s fd/1 root/dev/stdout
+    ln -s fd/2 root/dev/stderr
+}
+
+mount_kernel_views() {
+    mount -t sysfs -o ro,nosuid,nodev,noexec sysfs root/sys
+    mount -t proc -o nosuid,nodev,noexec proc root/proc
+    mount --bind root/proc/sys/net root/proc/sys/net
+    mount --rbind root/proc/sys root/proc/sys
+    mount -o remount,bind,ro root/proc/sys
+    # With no swap listed, `swapoff -a` has nothing of the machine's to turn off.
+    stand_in swaps $'Filename\tType\tSize\tUsed\tPriority'
+    stand_in sysrq-trigger ''
+    stand_in sys/kernel/random/boot_id "$(</proc/sys/kernel/random/uuid)"
+}
+
+# stand_in PATH TEXT: covers /proc/PATH, read-only, with /run/lab/proc/PATH.
+stand_in() {
+    [[ -e root/proc/$1 ]] || return 0
+    local file=root/run/lab/proc/$1
+    mkdir -p "${file%/*}"
+    echo "$2" >"$file"
+    mount --bind -o ro "$file" "root/proc/$1"
+}
