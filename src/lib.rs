@@ -1,0 +1,3 @@
+//! The internals of the `enlist` binary. This library is no public interface.
+
+pub mod source;

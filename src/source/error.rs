@@ -1,0 +1,92 @@
+//! Mistakes in the operator's input.
+
+use super::Span;
+
+/// One mistake: what is wrong, where, and what to do about it.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct InputError {
+    pub message: String,
+    pub span: Option<Span>,
+    pub hint: Option<String>,
+}
+
+impl InputError {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), span: None, hint: None }
+    }
+
+    pub fn at(mut self, span: &Span) -> Self {
+        self.span = Some(span.clone());
+        self
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Hints at the choice closest to a name that matched none, or else lists the choices.
+    pub fn suggest<'a>(self, given: &str, choices: impl IntoIterator<Item = &'a str>) -> Self {
+        const MAX_LISTED: usize = 30;
+        let choices: Vec<&str> = choices.into_iter().collect();
+        match did_you_mean(given, choices.iter().copied()) {
+            Some(close) => self.hint(format!("did you mean `{close}`?")),
+            None if choices.is_empty() || choices.len() > MAX_LISTED => self,
+            None => self.hint(format!("choose from: {}", choices.join(", "))),
+        }
+    }
+}
+
+pub fn did_you_mean<'a>(
+    given: &str,
+    choices: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let tolerated = (given.chars().count() / 3).clamp(1, 3);
+    choices
+        .into_iter()
+        .filter(|choice| choice.len().abs_diff(given.len()) <= 4 * tolerated)
+        .map(|choice| (strsim::osa_distance(given, choice), choice))
+        .filter(|(distance, _)| *distance <= tolerated)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, choice)| choice)
+}
+
+/// Every mistake that one pass found, so that the operator can mend them together.
+#[derive(Debug, Clone, Default)]
+pub struct InputErrors(Vec<InputError>);
+
+impl InputErrors {
+    /// Many hosts trip over the same line; it is reported once.
+    pub fn push(&mut self, error: InputError) {
+        let place = |error: &InputError| {
+            error.span.as_ref().map(|span| (span.source().name().to_owned(), span.range()))
+        };
+        let repeated = |known: &InputError| match place(known) {
+            None => known.message == error.message,
+            known => known == place(&error),
+        };
+        if !self.0.iter().any(repeated) {
+            self.0.push(error);
+        }
+    }
+
+    /// Keeps the error, if any, and lets the caller go on to find more.
+    pub fn keep<T>(&mut self, result: Result<T, InputError>) -> Option<T> {
+        result.map_err(|error| self.push(error)).ok()
+    }
+
+    pub fn or<T>(self, value: T) -> Result<T, Self> {
+        if self.0.is_empty() { Ok(value) } else { Err(self) }
+    }
+
+    pub fn all(&self) -> &[InputError] {
+        &self.0
+    }
+}
+
+impl From<InputError> for InputErrors {
+    fn from(error: InputError) -> Self {
+        Self(vec![error])
+    }
+}

@@ -1,0 +1,11 @@
+//! Input files, places in them, and the errors that point at those places.
+
+mod error;
+mod node;
+mod span;
+pub mod toml;
+pub mod yaml;
+
+pub use error::{InputError, InputErrors, did_you_mean};
+pub use node::{Entry, Node, NodeKind};
+pub use span::{Source, Span};

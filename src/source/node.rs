@@ -1,0 +1,113 @@
+//! The document tree that every input format is read into. Each value knows its place.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{InputError, Span};
+
+/// A value from an input file. Cloning one is cheap.
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub span: Span,
+    pub kind: NodeKind,
+}
+
+#[derive(Debug, Clone)]
+pub enum NodeKind {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(Arc<str>),
+    List(Arc<[Node]>),
+    Map(Arc<[Entry]>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub key: String,
+    pub key_span: Span,
+    pub value: Node,
+}
+
+impl Node {
+    pub fn from_text(text: &str, span: Span) -> Self {
+        Self { span, kind: NodeKind::Text(text.into()) }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.kind, NodeKind::Null)
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match &self.kind {
+            NodeKind::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let NodeKind::Map(entries) = &self.kind else { return None };
+        entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value)
+    }
+
+    /// A scalar as text. A number keeps its spelling, so `3.10` does not turn into `3.1`.
+    pub fn text(&self, what: &str) -> Result<&str, InputError> {
+        match &self.kind {
+            NodeKind::Text(text) => Ok(text),
+            NodeKind::Int(_) | NodeKind::Float(_) | NodeKind::Bool(_) => Ok(self.span.text()),
+            _ => Err(self.expected(what, "text")),
+        }
+    }
+
+    /// An empty value counts as an empty list.
+    pub fn list(&self, what: &str) -> Result<&[Node], InputError> {
+        match &self.kind {
+            NodeKind::List(items) => Ok(items),
+            NodeKind::Null => Ok(&[]),
+            _ => Err(self.expected(what, "a list")),
+        }
+    }
+
+    /// The items of a list, or a lone value as a list of one.
+    pub fn one_or_many(&self) -> &[Node] {
+        self.list("").unwrap_or(std::slice::from_ref(self))
+    }
+
+    /// An empty value counts as an empty map.
+    pub fn map(&self, what: &str) -> Result<&[Entry], InputError> {
+        match &self.kind {
+            NodeKind::Map(entries) => Ok(entries),
+            NodeKind::Null => Ok(&[]),
+            _ => Err(self.expected(what, "a map")),
+        }
+    }
+
+    pub fn expected(&self, what: &str, wanted: &str) -> InputError {
+        let found = match self.kind {
+            NodeKind::Null => "empty",
+            NodeKind::Bool(_) => "a boolean",
+            NodeKind::Int(_) | NodeKind::Float(_) => "a number",
+            NodeKind::Text(_) => "text",
+            NodeKind::List(_) => "a list",
+            NodeKind::Map(_) => "a map",
+        };
+        self.span.error(format!("{what} must be {wanted}, but it is {found}"))
+    }
+
+    /// The plain data, with any Jinja left as it was written.
+    pub fn to_value(&self) -> Value {
+        match &self.kind {
+            NodeKind::Null => Value::Null,
+            NodeKind::Bool(flag) => (*flag).into(),
+            NodeKind::Int(number) => (*number).into(),
+            NodeKind::Float(number) => (*number).into(),
+            NodeKind::Text(text) => (**text).into(),
+            NodeKind::List(items) => items.iter().map(Self::to_value).collect(),
+            NodeKind::Map(entries) => {
+                entries.iter().map(|entry| (entry.key.clone(), entry.value.to_value())).collect()
+            }
+        }
+    }
+}

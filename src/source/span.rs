@@ -1,0 +1,117 @@
+//! A loaded input text, and a range of it.
+
+use std::fmt;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::InputError;
+
+const MAX_INPUT_BYTES: u64 = 32 << 20;
+
+/// The text of an inventory, playbook, template or command-line value.
+pub struct Source {
+    name: String,
+    text: String,
+}
+
+impl Source {
+    pub fn new(name: impl Into<String>, text: &str) -> Arc<Self> {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text).to_owned();
+        Arc::new(Self { name: name.into(), text })
+    }
+
+    pub fn read(path: &Path) -> Result<Arc<Self>, InputError> {
+        let name = path.display().to_string();
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| InputError::new(format!("cannot read {name}: {error}")))?;
+        if bytes.len() as u64 > MAX_INPUT_BYTES {
+            let limit = MAX_INPUT_BYTES >> 20;
+            return Err(InputError::new(format!("{name} is larger than the limit of {limit} MiB")));
+        }
+        match std::str::from_utf8(&bytes) {
+            Ok(text) => Ok(Self::new(name, text)),
+            Err(error) => {
+                let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+                Err(InputError::new(format!("{name}:{line}: the file is not UTF-8 text"))
+                    .hint("save it as UTF-8"))
+            }
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The range is clamped to whole characters of the text, so a span can always be shown.
+    pub fn span(self: &Arc<Self>, range: Range<usize>) -> Span {
+        let floor = |at: usize| {
+            (0..=at.min(self.text.len())).rfind(|at| self.text.is_char_boundary(*at)).unwrap_or(0)
+        };
+        let start = floor(range.start);
+        Span { source: Arc::clone(self), range: start..floor(range.end).max(start) }
+    }
+
+    pub fn whole(self: &Arc<Self>) -> Span {
+        self.span(0..self.text.len())
+    }
+}
+
+/// A place in a source. It displays as `file:line`.
+#[derive(Clone)]
+pub struct Span {
+    source: Arc<Source>,
+    range: Range<usize>,
+}
+
+impl Span {
+    pub fn source(&self) -> &Arc<Source> {
+        &self.source
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.range.clone()
+    }
+
+    pub fn text(&self) -> &str {
+        &self.source.text[self.range()]
+    }
+
+    pub fn line(&self) -> usize {
+        self.source.text[..self.range.start].matches('\n').count() + 1
+    }
+
+    /// Narrows to the first `part` inside this span. Quoting may hide it; then nothing changes.
+    pub fn narrow_to(&self, part: &str) -> Self {
+        match self.text().find(part) {
+            Some(at) if !part.is_empty() => {
+                let start = self.range.start + at;
+                self.source.span(start..start + part.len())
+            }
+            _ => self.clone(),
+        }
+    }
+
+    pub fn error(&self, message: impl Into<String>) -> InputError {
+        InputError::new(message).at(self)
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}", self.source.name, self.line())
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, out)
+    }
+}
