@@ -8,12 +8,19 @@ CONFINE=(setpriv '--bounding-set=-sys_time,-sys_module,-sys_rawio,-mac_admin,-ma
 cmd__supervise() {
     open_lab_host "$@"
     local status=129
+    CGROUPS=()
+    [[ $KIND == light ]] || plan_cgroups
     # A reboot from inside a PID namespace is reported as death by SIGHUP.
     while ((status == 129)); do
         unplug
+        remove_cgroups "$NAME"
+        (
+            enter_cgroups
+            exec unshare --mount --uts --ipc --net --pid --cgroup --fork --kill-child \
+                "$SELF" _boot "$DIR" "$NAME"
+        ) &
         status=0
-        unshare --mount --uts --ipc --net --pid --cgroup --fork --kill-child \
-            "$SELF" _boot "$DIR" "$NAME" || status=$?
+        wait $! || status=$?
     done
 }
 
@@ -34,6 +41,7 @@ cmd__boot() {
     mount_root
     mount_dev
     mount_kernel_views
+    [[ $KIND == light ]] || mount_for_systemd
 
     cd root || exit
     pivot_root . mnt
@@ -53,6 +61,8 @@ address add $ADDRESS/16 dev eth0
 link set eth0 up
 route add default via $CONTROLLER
 END
+    # A new namespace copies this from the machine; a blank host has it off.
+    echo 0 >/proc/sys/net/ipv4/ip_forward
     ip -n "$NETNS" link set "host$INDEX" master br0 up
 }
 
@@ -91,6 +101,22 @@ mount_kernel_views() {
     stand_in swaps $'Filename\tType\tSize\tUsed\tPriority'
     stand_in sysrq-trigger ''
     stand_in sys/kernel/random/boot_id "$(</proc/sys/kernel/random/uuid)"
+}
+
+mount_for_systemd() {
+    local folder name value
+    mount_cgroups
+    ln -s null root/dev/kmsg
+    # Overlayfs cannot stack on itself, so runtimes get plain folders.
+    for folder in containerd docker kubelet; do
+        mkdir -p "storage/$folder" "root/var/lib/$folder"
+        mount --bind "storage/$folder" "root/var/lib/$folder"
+    done
+    mkdir root/run/lab/names
+    mount --bind -o ro "$DIR/names" root/run/lab/names
+    while read -r name value; do
+        [[ $name == '#'* ]] || stand_in "sys/${name//.//}" "$value"
+    done <seed/usr/lib/lab/sysctls
 }
 
 # stand_in PATH TEXT: covers /proc/PATH, read-only, with /run/lab/proc/PATH.

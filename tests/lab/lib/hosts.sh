@@ -4,17 +4,6 @@
 # A host's root is an overlay: cached layers, then its seed (name, keys, the
 # lab's own files), then `upper`, which holds only what was written on the host.
 
-cmd_light() {
-    open_lab "${1:-}"
-    shift
-    LAYERS=(base) SEEDS=(every light)
-    case ${1:-} in
-        --python) LAYERS=(python base) && shift ;;
-        --dnf) LAYERS=(dnf python base) SEEDS+=(dnf) && shift ;;
-    esac
-    add_hosts light "$@"
-}
-
 # add_hosts KIND NAME...: makes and starts hosts from LAYERS and SEEDS.
 add_hosts() {
     (($# > 1)) || bad_usage
@@ -40,6 +29,7 @@ register_hosts() {
         mkdir "$DIR/hosts/$name"
         echo "$kind $index $address" >"$DIR/hosts/$name/about"
         printf '\nHost %s %s\n    HostName %s\n' "$name" "$address" "$address" >>"$DIR/ssh_config"
+        echo "$address $name.lab.test $name" >"$DIR/names/$name"
     done
     exec {lock}<&-
 }
@@ -49,6 +39,8 @@ create_host() {
     mkdir -p "$HOST"/{seed,upper,root} "$RUN/hosts/$NAME"
     printf '%s\n' "${LAYERS[@]}" >"$HOST/layers"
     seed_host
+    [[ $KIND == light ]] || seed_pod_network
+    [[ $KIND != full ]] || seed_kernel_files
     start_host
 }
 
@@ -83,7 +75,8 @@ authorize_users() {
 
 start_host() {
     rm -f "$RUN/hosts/$NAME/init"
-    daemon "$RUN/hosts/$NAME/supervisor" "$HOST/console.log" "$SELF" _supervise "$DIR" "$NAME"
+    choose_delegation
+    daemon "$RUN/hosts/$NAME/supervisor" "$HOST/console.log" "${DELEGATE[@]}" "$SELF" _supervise "$DIR" "$NAME"
     wait_until 120 has_booted || die "$NAME did not boot in time: $(tail -n 20 "$HOST/console.log")"
 }
 
@@ -100,6 +93,7 @@ power_off() {
     signal "$run/supervisor" KILL
     signal "$run/init" KILL
     wait_until 60 gone "$run/init" || die "$1 does not end"
+    remove_cgroups "$1"
 }
 
 open_lab_host() {

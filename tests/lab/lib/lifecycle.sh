@@ -22,7 +22,7 @@ cmd_up() {
 
     mkdir -p "$RUN"
     trap 'cmd_down "$DIR"' EXIT
-    mkdir "$DIR/hosts"
+    mkdir "$DIR"/{hosts,names}
     if [[ $owner ]]; then
         record "$RUN/owner" "$owner"
         daemon "$RUN/watcher" "$DIR/lab.log" "$SELF" _watch "$DIR"
@@ -36,7 +36,7 @@ cmd_up() {
 }
 
 # All that a lab puts in DIR. Anything else there is the caller's.
-LAB_ENTRIES=(netns hosts parts www ssh_config known_hosts id_ed25519 id_ed25519.pub lab.log)
+LAB_ENTRIES=(netns hosts names parts www ssh_config known_hosts id_ed25519 id_ed25519.pub lab.log)
 
 make_network() {
     ip netns add "$NETNS"
@@ -47,6 +47,8 @@ link add br0 address 02:00:c6:12:00:01 type bridge
 address add $CONTROLLER/16 dev br0
 link set br0 up
 END
+    # The controller routes between pod subnets, and refuses any other address at once.
+    nsenter --net="/run/netns/$NETNS" sh -ec 'cd /proc/sys/net/ipv4; echo 1 >ip_forward; echo 0 >icmp_ratemask'
 }
 
 make_ssh_config() {
@@ -66,7 +68,8 @@ END
 }
 
 serve_repos() {
-    mkdir "$DIR/www"
+    mkdir -p "$DIR/www/kubernetes/v$KUBERNETES_MINOR"
+    ln -s "$PARTS/kubernetes" "$DIR/www/kubernetes/v$KUBERNETES_MINOR/deb"
     ln -s "$PARTS/mirror" "$DIR/www/debian"
     ln -s "$PARTS/rpms" "$DIR/www/rpm"
     daemon "$RUN/httpd" "$DIR/lab.log" nsenter --net="/run/netns/$NETNS" \

@@ -32,14 +32,16 @@ cmd_prepare() {
 prepare() {
     PARTS=$CACHE/parts-$({
         cat /etc/os-release "${SELF%/*}"/lib/{prepare,recipe}*.sh
-        files_digest rpm
+        files_digest rpm deb
     } | digest)
     [[ -e $PARTS/complete ]] && have_tools && return
+    find_conda
     (
         flock 9
         install_tools
         mkdir -p "$PARTS"
         build_all
+        build_all_kubernetes
         touch "$PARTS/complete"
     ) 9>"$CACHE/lock"
 }

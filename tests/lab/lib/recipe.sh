@@ -24,6 +24,8 @@ build_all() {
     part python "$(built base)"
     part dnf "$(built python)"
     part rpms "$(built dnf)" "$(files_digest rpm)"
+    part systemd "$(built base)"
+    part tower "$(built systemd)"
 }
 
 build_mirror() {
@@ -48,6 +50,18 @@ build_base() {
 build_python() { install_layer base "${PYTHON_PACKAGES[@]}"; }
 
 build_dnf() { install_layer python:base "${DNF_PACKAGES[@]}"; }
+
+build_systemd() {
+    install_layer base "${SYSTEMD_PACKAGES[@]}"
+    # Timers would write to a host that a test expects untouched. The others
+    # reach for the machine's kernel, or only slow the boot.
+    overlay_run base 'systemctl mask {apt-daily,apt-daily-upgrade,dpkg-db-backup,e2scrub_all,fstrim}.timer \
+        systemd-tmpfiles-clean.timer getty.target systemd-journald-audit.socket \
+        {dev-hugepages,sys-fs-fuse-connections}.mount proc-sys-fs-binfmt_misc.automount \
+        {e2scrub_reap,ldconfig,systemd-{binfmt,pstore,update-done,journal-catalog-update}}.service'
+}
+
+build_tower() { install_layer systemd:base dnsmasq iptables-persistent bind9-dnsutils; }
 
 build_rpms() {
     install_layer dnf:python:base createrepo-c

@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# The kinds of host, each as cached LAYERS (uppermost first) and SEEDS from files/.
+
+cmd_light() {
+    open_lab "${1:-}"
+    shift
+    LAYERS=(base) SEEDS=(every light)
+    case ${1:-} in
+        --python) LAYERS=(python base) && shift ;;
+        --dnf) LAYERS=(dnf python base) SEEDS+=(dnf) && shift ;;
+    esac
+    add_hosts light "$@"
+}
+
+cmd_full() {
+    open_lab "${1:-}"
+    shift
+    LAYERS=(images systemd base) SEEDS=(every node full)
+    if [[ ${1:-} == --crashing-kubelet ]]; then
+        SEEDS+=(crashing-kubelet)
+        shift
+    fi
+    add_hosts full "$@"
+}
+
+cmd_cluster() {
+    (($# == 2)) || bad_usage
+    open_lab "$1"
+    LAYERS=(images control_plane systemd base) SEEDS=(every node full control-plane)
+    add_hosts full "$2"
+    open_host "$2"
+    on_host /usr/lib/lab/make-cluster "$ADDRESS" </dev/null >"$HOST/cluster.log" 2>&1 ||
+        die "the control plane on $NAME did not come up: $(tail -n 30 "$HOST/cluster.log")"
+}
+
+cmd_tower() {
+    (($# == 2)) || bad_usage
+    open_lab "$1"
+    LAYERS=(images tower systemd base) SEEDS=(every node full tower)
+    add_hosts full "$2"
+    open_host "$2"
+    on_host systemctl --quiet is-active dnsmasq </dev/null || die "dnsmasq did not start on $NAME"
+}
+
+# What a CNI DaemonSet would do: a pod subnet for the host, and a route to it.
+seed_pod_network() {
+    ((INDEX < 256)) || die "only the first 255 hosts of a lab get a pod subnet"
+    local subnet=10.244.$INDEX.0/24
+    sed -i "s|@SUBNET@|$subnet|" "$HOST/seed/etc/cni/net.d/10-lab.conflist"
+    ip -n "$NETNS" route add "$subnet" via "$ADDRESS"
+}
+
+# A host has no modules of its own. Those that the machine's kernel has now are
+# listed as built in, so that modprobe succeeds for them and loads nothing.
+seed_kernel_files() {
+    local release modules names=(/sys/module/*)
+    release=$(uname -r)
+    modules=$HOST/seed/usr/lib/modules/$release
+    # Built in, br_netfilter has no folder under /sys/module.
+    [[ ! -d /proc/sys/net/bridge ]] || names+=(br_netfilter)
+    mkdir -p "$modules"
+    printf 'kernel/%s.ko\n' "${names[@]##*/}" | sort -u >"$modules/modules.builtin"
+    printf '%s.file=lab\0' "${names[@]##*/}" >"$modules/modules.builtin.modinfo"
+    : >"$modules/modules.order"
+    # kubeadm's preflight reads this where there is no /proc/config.gz.
+    [[ ! -r /boot/config-$release ]] || install -D -m 644 "/boot/config-$release" "$HOST/seed/boot/config-$release"
+}
