@@ -1,0 +1,89 @@
+//! The variables of `-e`, which win over all others.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Variables, is_variable_name, split_key_values};
+use crate::source::{InputError, InputErrors, Node, Source, toml, yaml};
+
+const FORMS: &str = "write -e name=value, -e '{\"name\": 1}' or -e @file";
+
+#[derive(Debug, Clone, Default)]
+pub struct ExtraVars(Variables);
+
+impl ExtraVars {
+    /// A later argument wins over an earlier one.
+    pub fn parse(arguments: &[String]) -> Result<Self, InputErrors> {
+        let mut variables = Self::default();
+        let mut errors = InputErrors::default();
+        for argument in arguments {
+            let source = Source::new("-e", argument);
+            let added = if let Some(path) = argument.strip_prefix('@') {
+                read_file(Path::new(path), &source).and_then(|file| variables.add_map(&file))
+            } else if argument.trim_start().starts_with(['{', '[']) {
+                yaml::parse(&source).and_then(|document| variables.add_map(&document))
+            } else {
+                variables.add_pairs(&source)
+            };
+            errors.keep(added);
+        }
+        errors.or(variables)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        self.0.get(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    fn add_map(&mut self, document: &Node) -> Result<(), InputError> {
+        let entries = document.map("extra variables").map_err(|error| error.hint(FORMS))?;
+        for entry in entries {
+            // YAML reads `{a:1}` and `{a=1}` as a lone key.
+            if entry.value.is_null() && entry.key.contains([':', '=']) {
+                let error = entry.key_span.error("this is a name without a value");
+                return Err(error.hint("put a colon and a space after the name: {name: value}"));
+            }
+            self.0.insert(entry.key.clone(), entry.value.clone());
+        }
+        Ok(())
+    }
+
+    fn add_pairs(&mut self, source: &Arc<Source>) -> Result<(), InputError> {
+        let words = split_key_values(source.text())
+            .map_err(|problem| source.whole().error(problem).hint(FORMS))?;
+        let alone = words.len() == 1;
+        for word in words {
+            let span = source.span(word.range);
+            let (problem, hint) = match word.pair {
+                Some((name, value)) if is_variable_name(&name) => {
+                    self.0.insert(name, Node::from_text(&value, span));
+                    continue;
+                }
+                Some(_) => (
+                    "this does not start with a variable name",
+                    "a name has letters, digits and `_`, and starts with no digit",
+                ),
+                None if alone => ("this is not name=value", FORMS),
+                None => (
+                    "this is not name=value",
+                    "leave no space around `=`, and quote a value with spaces: -e 'name=\"a b\"'",
+                ),
+            };
+            return Err(span.error(problem).hint(hint));
+        }
+        Ok(())
+    }
+}
+
+fn read_file(path: &Path, argument: &Arc<Source>) -> Result<Node, InputError> {
+    let file = Source::read(path).map_err(|error| error.at(&argument.whole()))?;
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+        toml::parse(&file)
+    } else {
+        // JSON is YAML too.
+        yaml::parse(&file)
+    }
+}

@@ -1,0 +1,114 @@
+//! Finds the hosts that a pattern stands for, in Ansible's order.
+
+use std::collections::HashSet;
+
+use fancy_regex::Regex;
+use indexmap::IndexSet;
+
+use super::pattern::{Matcher, Operation, Pattern, Subscript, Term};
+use super::{ALL, CONTROL_PLANE_NAMES, HostId, Inventory};
+use crate::source::{InputError, Span, did_you_mean};
+
+impl Inventory {
+    /// Terms that add hosts come first, wherever they stand; with none, the start is `all`.
+    pub fn select(&self, pattern: &Pattern) -> Result<Vec<HostId>, InputError> {
+        let (additions, filters): (Vec<&Term>, Vec<&Term>) =
+            pattern.terms.iter().partition(|term| term.operation == Operation::Add);
+        let mut selected = IndexSet::<HostId>::new();
+        if additions.is_empty() {
+            selected.extend(&self.groups[ALL].members);
+        }
+        for term in additions {
+            selected.extend(self.hosts_of(term)?);
+        }
+        for term in filters {
+            let named: HashSet<HostId> = self.hosts_of(term)?.into_iter().collect();
+            let keep_named = term.operation == Operation::Intersect;
+            selected.retain(|host| named.contains(host) == keep_named);
+        }
+        Ok(selected.into_iter().collect())
+    }
+
+    fn hosts_of(&self, term: &Term) -> Result<Vec<HostId>, InputError> {
+        let hosts = match &term.matcher {
+            Matcher::Name(name) => self.named(name, term)?,
+            Matcher::Regex(regex) => self.matching(regex, &term.span)?,
+        };
+        match &term.subscript {
+            Some(subscript) if !hosts.is_empty() => pick(&hosts, subscript, &term.span),
+            _ => Ok(hosts),
+        }
+    }
+
+    fn named(&self, name: &str, term: &Term) -> Result<Vec<HostId>, InputError> {
+        // Where a host and a group share a name, Ansible takes the host for the bare name only.
+        let bare = term.operation == Operation::Add && term.subscript.is_none();
+        match (self.find(name), self.members(name)) {
+            (Some(host), _) if bare || !self.groups.contains_key(name) => Ok(vec![host]),
+            (_, Some(members)) => Ok(members.to_vec()),
+            _ => Err(self.unknown_name(name, term)),
+        }
+    }
+
+    fn matching(&self, regex: &Regex, span: &Span) -> Result<Vec<HostId>, InputError> {
+        let matches = |name: &str| match regex.find(name) {
+            Ok(found) => Ok(found.is_some_and(|found| found.start() == 0)),
+            Err(error) => Err(span
+                .error(format!("this host pattern cannot be matched: {error}"))
+                .hint("use a simpler regex")),
+        };
+        let mut hosts = Vec::new();
+        for (name, group) in &self.groups {
+            if matches(name)? {
+                hosts.extend(&group.members);
+            }
+        }
+        for host in self.hosts() {
+            if matches(self.name(host))? {
+                hosts.push(host);
+            }
+        }
+        Ok(hosts)
+    }
+
+    fn unknown_name(&self, name: &str, term: &Term) -> InputError {
+        let message = format!("the inventory has no group or host `{}`", name.escape_debug());
+        let error = term.span.error(message);
+        let hosts = || self.hosts.keys().map(String::as_str);
+        let has_short_name = |host: &&str| host.split('.').next() == Some(name);
+        if let Some(host) = hosts().find(has_short_name) {
+            return error.hint(format!("did you mean `{host}`?"));
+        }
+        let general_hint = if name == CONTROL_PLANE_NAMES[0] {
+            format!("list a control-plane host in one of: {}", CONTROL_PLANE_NAMES.join(", "))
+        } else if name.contains(':') {
+            "separate the parts of a pattern with commas or with colons, not both".to_owned()
+        } else if term.subscript.is_some() {
+            "brackets pick hosts of a group by position, as in nodes[0:2]".to_owned()
+        } else {
+            let error = error.hint("`enlist inventory --graph` shows the groups and hosts");
+            return error.suggest(name, self.groups().chain(hosts()));
+        };
+        match did_you_mean(name, self.groups()) {
+            Some(close) => error.hint(format!("did you mean `{close}`?")),
+            None => error.hint(general_hint),
+        }
+    }
+}
+
+fn pick(hosts: &[HostId], subscript: &Subscript, span: &Span) -> Result<Vec<HostId>, InputError> {
+    match subscript {
+        Subscript::Slice(range) => {
+            let up_to_end = hosts.iter().take(range.end().saturating_add(1));
+            Ok(up_to_end.skip(*range.start()).copied().collect())
+        }
+        Subscript::Index(index) => {
+            let origin = if *index < 0 { hosts.len() } else { 0 };
+            let host = origin.checked_add_signed(*index).and_then(|at| hosts.get(at));
+            host.map(|host| vec![*host]).ok_or_else(|| {
+                span.error(format!("there is no host at position {index}"))
+                    .hint(format!("positions here go from 0 to {}", hosts.len().saturating_sub(1)))
+            })
+        }
+    }
+}
