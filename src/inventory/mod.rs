@@ -13,6 +13,8 @@ mod key_values;
 mod load;
 mod pattern;
 mod select;
+#[cfg(test)]
+mod tests;
 mod toml;
 
 use std::path::{Path, PathBuf};
