@@ -1,0 +1,111 @@
+//! Errors that point into a template and never hold the value of a variable.
+
+use std::borrow::Cow;
+use std::error::Error as _;
+use std::ops::Range;
+
+use minijinja::ErrorKind as Engine;
+
+use super::missing::Place;
+use crate::source::did_you_mean;
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct JinjaError {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub hint: Option<String>,
+    /// Bytes in the source.
+    pub range: Option<Range<usize>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum ErrorKind {
+    Syntax,
+    /// `name` is the path as written, up to its first undefined step: `foo` or `foo.bar`.
+    Undefined {
+        name: Option<String>,
+    },
+    Other,
+}
+
+pub(super) type Result<T, E = minijinja::Error> = std::result::Result<T, E>;
+
+/// A failure while a template runs. The message must not quote a value.
+pub(super) fn invalid(message: impl Into<Cow<'static, str>>) -> minijinja::Error {
+    minijinja::Error::new(Engine::InvalidOperation, message)
+}
+
+impl JinjaError {
+    pub(super) fn syntax(message: impl Into<String>, range: Range<usize>) -> Self {
+        Self { kind: ErrorKind::Syntax, message: message.into(), hint: None, range: Some(range) }
+    }
+
+    pub(super) fn unknown<'a>(
+        what: &str,
+        name: &str,
+        choices: impl IntoIterator<Item = &'a str>,
+        range: Range<usize>,
+    ) -> Self {
+        Self::syntax(format!("unknown {what} `{name}`"), range).with_hint(
+            match did_you_mean(name, choices) {
+                Some(choice) => format!("did you mean `{choice}`?"),
+                None => "docs/jinja.md lists what is supported".to_owned(),
+            },
+        )
+    }
+
+    pub(super) fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub(super) fn shifted(self, by: usize) -> Self {
+        Self { range: self.range.map(|range| range.start + by..range.end + by), ..self }
+    }
+
+    pub(super) fn from_engine(error: &minijinja::Error, source: &str) -> Self {
+        let range = error.range().filter(|range| source.get(range.clone()).is_some());
+        if error.kind() == Engine::UndefinedError {
+            let place = error.source().and_then(|cause| cause.downcast_ref::<Place>());
+            return Self::undefined(place, range, source);
+        }
+        let detail = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
+        let (kind, message, hint) = match error.kind() {
+            Engine::SyntaxError | Engine::BadEscape => (ErrorKind::Syntax, detail, None),
+            Engine::OutOfFuel => (
+                ErrorKind::Other,
+                "the template takes too many steps or builds too large a value".to_owned(),
+                Some("look for nested loops or a large repetition"),
+            ),
+            Engine::UnknownMethod => (
+                ErrorKind::Other,
+                detail,
+                Some("lists and maps cannot be changed in place; use `+`, `combine` or a filter"),
+            ),
+            // This is the one message of the engine that quotes its operands.
+            _ if detail.starts_with("unable to calculate") => {
+                (ErrorKind::Other, "division by zero, or a number out of range".to_owned(), None)
+            }
+            _ => (ErrorKind::Other, detail, None),
+        };
+        Self { kind, message, hint: hint.map(str::to_owned), range }
+    }
+
+    fn undefined(place: Option<&Place>, fallback: Option<Range<usize>>, source: &str) -> Self {
+        let (name, range) = match place {
+            Some(Place::Path(range)) => (source.get(range.clone()), Some(range.clone())),
+            Some(Place::Result(range)) => (None, Some(range.clone())),
+            Some(Place::Unknown) | None => (None, fallback),
+        };
+        let message = match name {
+            Some(name) => format!("`{name}` is undefined"),
+            None => "this reads an item or attribute that does not exist".to_owned(),
+        };
+        Self {
+            kind: ErrorKind::Undefined { name: name.map(str::to_owned) },
+            message,
+            hint: Some("define it, or guard it with `| default(...)` or `is defined`".to_owned()),
+            range,
+        }
+    }
+}

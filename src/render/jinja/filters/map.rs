@@ -1,0 +1,101 @@
+//! Filters over maps.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use minijinja::Value;
+
+use super::super::call::{Call, Entry};
+use super::super::error::{Result, invalid};
+use super::super::{missing, value};
+use super::list::flatten;
+
+const FIELDS: &[&str] = &["key_name", "value_name"];
+const MAX_MERGE_DEPTH: usize = 128;
+
+pub const TABLE: &[Entry] = &[
+    Entry::engine("items"),
+    Entry::with_state("dictsort", &["case_sensitive", "by", "reverse"], |state, c| {
+        state.apply_filter("dictsort", &[c.input.clone(), c.as_keywords()])
+    }),
+    Entry::new("combine", &["*", "recursive", "list_merge"], combine),
+    Entry::new("dict2items", FIELDS, dict2items),
+    Entry::new("items2dict", FIELDS, items2dict),
+];
+
+type List = Vec<Value>;
+
+struct Merge {
+    recursive: bool,
+    /// Given the earlier and the later list, and the earlier without the items of the later.
+    lists: fn(List, List, List) -> [List; 2],
+}
+
+fn combine(call: &Call) -> Result<Value> {
+    let merge = Merge {
+        recursive: call.flag("recursive", false),
+        lists: match call.text_or("list_merge", "replace")?.as_str() {
+            "replace" => |_, new, _| [new, Vec::new()],
+            "keep" => |old, _, _| [old, Vec::new()],
+            "append" => |old, new, _| [old, new],
+            "prepend" => |old, new, _| [new, old],
+            "append_rp" => |_, new, only_old| [only_old, new],
+            "prepend_rp" => |_, new, only_old| [new, only_old],
+            _ => {
+                return Err(invalid(
+                    "`list_merge` must be replace, keep, append, prepend, append_rp or prepend_rp",
+                ));
+            }
+        },
+    };
+    let terms: Value = std::iter::once(call.input).chain(call.rest()).collect();
+    let empty = Value::from_pairs(Vec::<(Value, Value)>::new());
+    flatten(&terms, 1, true)?.iter().try_fold(empty, |old, new| merge.maps(&old, new, 0))
+}
+
+impl Merge {
+    fn maps(&self, old: &Value, new: &Value, depth: usize) -> Result<Value> {
+        if depth > MAX_MERGE_DEPTH {
+            return Err(invalid(format!("a map is nested more than {MAX_MERGE_DEPTH} deep")));
+        }
+        let mut merged = IndexMap::<_, _>::from_iter(value::pairs(old)?);
+        for (key, new) in value::pairs(new)? {
+            let item = match merged.get(&key) {
+                Some(old) if self.recursive && value::is_map(old) && value::is_map(&new) => {
+                    self.maps(old, &new, depth + 1)?
+                }
+                Some(old) if value::is_list(old) && value::is_list(&new) => {
+                    let (old, new) = (value::items(old)?, value::items(&new)?);
+                    let in_new = BTreeSet::from_iter(&new);
+                    let only_old = old.iter().filter(|i| !in_new.contains(i)).cloned().collect();
+                    (self.lists)(old, new, only_old).concat().into()
+                }
+                _ => new,
+            };
+            merged.insert(key, item);
+        }
+        Ok(Value::from_pairs(merged))
+    }
+}
+
+fn fields(call: &Call) -> Result<[Value; 2]> {
+    Ok([call.text_or("key_name", "key")?.into(), call.text_or("value_name", "value")?.into()])
+}
+
+fn dict2items(call: &Call) -> Result<Value> {
+    let fields = fields(call)?;
+    let entry = |(key, item)| Value::from_pairs(fields.iter().zip([key, item]));
+    Ok(value::pairs(call.input)?.into_iter().map(entry).collect())
+}
+
+fn items2dict(call: &Call) -> Result<Value> {
+    let [key, item] = fields(call)?;
+    let field = |entry: &Value, name| {
+        Some(missing::item(entry, name)?)
+            .filter(|found| !missing::is_undefined(found))
+            .ok_or_else(|| invalid("each item must be a map with the key and the value field"))
+    };
+    let entries = call.input_items()?;
+    let pairs = entries.iter().map(|entry| Ok((field(entry, &key)?, field(entry, &item)?)));
+    pairs.collect::<Result<Vec<_>>>().map(Value::from_pairs)
+}

@@ -1,0 +1,27 @@
+//! Jinja's and Ansible's filters. None reads the clock, a file, the environment or chance.
+
+mod encoding;
+mod list;
+mod map;
+pub mod pattern;
+mod scalar;
+mod select;
+mod text;
+mod yaml;
+
+pub use scalar::spelled_bool;
+
+use super::call::Entry;
+
+pub const TABLES: &[&[Entry]] = &[
+    encoding::TABLE,
+    list::TABLE,
+    map::TABLE,
+    pattern::TABLE,
+    scalar::TABLE,
+    select::TABLE,
+    text::TABLE,
+    yaml::TABLE,
+];
+
+pub const ALIASES: &[(&str, &str)] = &[("d", "default"), ("count", "length"), ("e", "escape")];

@@ -1,0 +1,129 @@
+//! Filters and tests that take a regular expression.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use fancy_regex::{Captures, Regex};
+use minijinja::Value;
+
+use super::super::call::{Call, Entry};
+use super::super::error::{Result, invalid};
+use super::super::regex::{expand_python_replacement, python_regex};
+use super::super::value;
+
+const CACHED_PATTERNS: usize = 128;
+
+pub const TABLE: &[Entry] = &[
+    Entry::new(
+        "regex_replace",
+        &["pattern", "replacement", "ignorecase", "multiline", "count", "mandatory_count"],
+        replace,
+    ),
+    Entry::new("regex_search", &["pattern", "*", "ignorecase", "multiline"], search),
+    Entry::new("regex_findall", &["pattern", "multiline", "ignorecase"], find_all),
+    Entry::new("regex_escape", &["re_type"], escape),
+];
+
+thread_local! {
+    /// Compiling costs far more than matching, and the same pattern recurs for each host and item.
+    static COMPILED: RefCell<HashMap<String, Rc<Regex>>> = RefCell::default();
+}
+
+fn compile(call: &Call, before: &str, after: &str) -> Result<Rc<Regex>> {
+    let flag = |name, inline| if call.flag(name, false) { inline } else { "" };
+    let pattern = value::text(call.required("pattern")?)?;
+    let pattern =
+        [flag("ignorecase", "(?i)"), flag("multiline", "(?m)"), before, &pattern, after].concat();
+    COMPILED.with_borrow_mut(|compiled| {
+        if let Some(regex) = compiled.get(&pattern) {
+            return Ok(regex.clone());
+        }
+        if compiled.len() >= CACHED_PATTERNS {
+            compiled.clear();
+        }
+        let regex = Rc::new(python_regex(&pattern).map_err(invalid)?);
+        compiled.insert(pattern, regex.clone());
+        Ok(regex)
+    })
+}
+
+fn gave_up(_: fancy_regex::Error) -> minijinja::Error {
+    invalid("the regular expression backtracks too much")
+}
+
+pub fn matches(call: &Call, match_type: &str) -> Result<Value> {
+    let regex = match match_type {
+        "search" => compile(call, "", "")?,
+        "match" => compile(call, r"\A(?:", ")")?,
+        "fullmatch" => compile(call, r"\A(?:", r")\Z")?,
+        _ => return Err(invalid("`match_type` must be search, match or fullmatch")),
+    };
+    Ok(regex.is_match(call.input_text()?.as_str()).map_err(gave_up)?.into())
+}
+
+fn replace(call: &Call) -> Result<Value> {
+    let (text, regex) = (call.input_text()?, compile(call, "", "")?);
+    let replacement = call.text_or("replacement", "")?;
+    let limit = call.count("count")?.filter(|count| *count > 0).unwrap_or(usize::MAX);
+    let (mut out, mut copied, mut made) = (String::new(), 0, 0);
+    for captures in regex.captures_iter(text.as_str()).take(limit) {
+        let captures = captures.map_err(gave_up)?;
+        let Some(whole) = captures.get(0) else { continue };
+        out.push_str(text.get(copied..whole.start()).unwrap_or_default());
+        out.push_str(&expand_python_replacement(&replacement, &captures).map_err(invalid)?);
+        value::check_size(out.len())?;
+        (copied, made) = (whole.end(), made + 1);
+    }
+    match call.count("mandatory_count")? {
+        Some(wanted) if wanted > 0 && wanted != made => {
+            Err(invalid(format!("made {made} replacements, which is not `mandatory_count`")))
+        }
+        _ => Ok((out + text.get(copied..).unwrap_or_default()).into()),
+    }
+}
+
+fn search(call: &Call) -> Result<Value> {
+    let (text, regex) = (call.input_text()?, compile(call, "", "")?);
+    let Some(captures) = regex.captures(text.as_str()).map_err(gave_up)? else {
+        return Ok(().into());
+    };
+    let group = |index| Value::from(captures.get(index).map(|found| found.as_str()));
+    if call.rest().is_empty() {
+        return Ok(group(0));
+    }
+    let index = |reference: &Value| {
+        let reference = reference.as_str()?.strip_prefix('\\')?;
+        let name = reference.strip_prefix("g<").and_then(|rest| rest.strip_suffix('>'));
+        let by_name = regex.capture_names().position(|known| known.is_some() && known == name);
+        by_name.or_else(|| name.unwrap_or(reference).parse().ok().filter(|n| *n < captures.len()))
+    };
+    let groups: Option<Value> = call.rest().iter().map(|arg| index(arg).map(group)).collect();
+    groups.ok_or_else(|| invalid(r"each further argument must name a group, as \1 or \g<name>"))
+}
+
+fn find_all(call: &Call) -> Result<Value> {
+    let (text, regex) = (call.input_text()?, compile(call, "", "")?);
+    let found = |captures: Captures<str>| {
+        let group = |index| Value::from(captures.get(index).map_or("", |found| found.as_str()));
+        match captures.len() {
+            count @ (1 | 2) => group(count - 1),
+            count => (1..count).map(group).collect(),
+        }
+    };
+    let all = regex.captures_iter(text.as_str()).take(value::MAX_ITEMS + 1);
+    let all = all.map(|captures| captures.map(found).map_err(gave_up));
+    let all = all.collect::<Result<Vec<_>>>()?;
+    value::check_count(all.len())?;
+    Ok(all.into())
+}
+
+fn escape(call: &Call) -> Result<Value> {
+    let special = match call.text_or("re_type", "python")?.as_str() {
+        "python" => "()[]{}?*+-|^$\\.&~# \t\n\r\x0b\x0c",
+        "posix_basic" => "].[^$*\\",
+        _ => return Err(invalid("`re_type` must be python or posix_basic")),
+    };
+    let escaped = |c| special.contains(c).then_some('\\').into_iter().chain([c]);
+    Ok(call.input_text()?.chars().flat_map(escaped).collect::<String>().into())
+}

@@ -1,0 +1,75 @@
+//! Filters that run another filter or test over a list, or read an attribute of each item.
+
+use minijinja::{State, Value};
+
+use super::super::call::{Call, Entry, Family, Takes};
+use super::super::error::Result;
+use super::super::{missing, value};
+
+const BY_ITEM: &[&str] = &["test", "*", "**"];
+const BY_ATTRIBUTE: &[&str] = &["attribute", "test", "*", "**"];
+
+pub const TABLE: &[Entry] = &[
+    Entry::with_state("map", &["filter", "*", "**"], map).taking(Takes::UndefinedItems),
+    Entry::with_state("select", BY_ITEM, |s, c| select(s, c, true)).taking(Takes::UndefinedItems),
+    Entry::with_state("reject", BY_ITEM, |s, c| select(s, c, false)).taking(Takes::UndefinedItems),
+    Entry::with_state("selectattr", BY_ATTRIBUTE, |s, c| select(s, c, true))
+        .taking(Takes::UndefinedItems),
+    Entry::with_state("rejectattr", BY_ATTRIBUTE, |s, c| select(s, c, false))
+        .taking(Takes::UndefinedItems),
+    Entry::new("extract", &["container", "morekeys"], extract),
+];
+
+/// Follows a path such as `a.b.0`. With no path, the item itself.
+pub fn attribute(item: &Value, path: Option<&Value>) -> Result<Value> {
+    let Some(path) = path else { return Ok(item.clone()) };
+    value::text(path)?.split('.').try_fold(item.clone(), |value, step| {
+        missing::item(&value, &step.parse::<i64>().map_or_else(|_| step.into(), Value::from))
+    })
+}
+
+fn map(state: &mut State, call: &Call) -> Result<Value> {
+    let filter = call.optional("filter").map(value::text).transpose()?;
+    let mut results = Vec::new();
+    for item in call.input_items()? {
+        let result = match &filter {
+            Some(name) => Family::Filter.apply(state, name, &item, call.forwarded())?,
+            None => {
+                let found = attribute(&item, Some(call.required("attribute")?))?;
+                let default = call.optional("default").filter(|_| missing::is_undefined(&found));
+                default.cloned().unwrap_or(found)
+            }
+        };
+        // The engine sees only the length of the list, not what its items took to build.
+        let size = if value::is_map(&result) { None } else { result.len() };
+        state.consume_fuel(1 + size.unwrap_or(0) as u64 / 16)?;
+        results.push(result);
+    }
+    missing::seal(results.into())
+}
+
+fn select(state: &mut State, call: &Call, wanted: bool) -> Result<Value> {
+    let test = call.text_or("test", "truthy")?;
+    let mut kept = Vec::new();
+    for item in call.input_items()? {
+        state.consume_fuel(1)?;
+        let subject = attribute(&item, call.optional("attribute"))?;
+        let verdict = Family::Test.apply(state, &test, &subject, call.forwarded())?;
+        if missing::is_undefined(&verdict) {
+            return Ok(verdict);
+        }
+        if verdict.is_true() == wanted {
+            kept.push(item);
+        }
+    }
+    missing::seal(kept.into())
+}
+
+fn extract(call: &Call) -> Result<Value> {
+    let more = match call.optional("morekeys") {
+        Some(keys) if value::is_list(keys) => value::items(keys)?,
+        key => key.into_iter().cloned().collect(),
+    };
+    let first = missing::item(call.required("container")?, call.input)?;
+    more.iter().try_fold(first, |value, key| missing::item(&value, key))
+}

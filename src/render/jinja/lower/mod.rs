@@ -1,0 +1,133 @@
+//! Rewrites a parsed template into one that calls the helpers in `runtime`.
+//!
+//! The same walk checks the names of filters, tests and functions and notes the variables that are
+//! always needed. New nodes take the spans of those they replace, so errors point into the source.
+
+mod expression;
+mod statement;
+
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
+use minijinja::Value;
+use minijinja::machinery::ast::{self, CallArg, Expr, Spanned, Stmt};
+use minijinja::machinery::{self, Span};
+
+use super::scan::{Dialect, Scanned, range};
+use super::{JinjaError, runtime};
+
+type Lowered<T> = Result<T, JinjaError>;
+
+pub struct Program<'s> {
+    pub body: Body<'s>,
+    pub required: IndexSet<&'s str>,
+}
+
+pub enum Body<'s> {
+    Expression(Expr<'s>),
+    Template(Vec<Stmt<'s>>),
+}
+
+/// How much of a value must be defined for the template to succeed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Nothing,
+    /// The value, though not every item in it.
+    Itself,
+    Whole,
+}
+
+struct Lowerer<'s> {
+    scanned: &'s Scanned<'s>,
+    /// Names that the template has given a value so far.
+    bound: HashSet<&'s str>,
+    functions: Vec<(&'s str, Span)>,
+    required: IndexSet<&'s str>,
+    /// Whether some evaluations skip the code at hand.
+    conditional: bool,
+    /// Whether what is printed here goes to a macro or block, not to the output.
+    captured: bool,
+}
+
+pub fn lower<'s>(scanned: &'s Scanned<'s>) -> Lowered<Program<'s>> {
+    let mut lowerer = Lowerer {
+        scanned,
+        bound: HashSet::new(),
+        functions: Vec::new(),
+        required: IndexSet::new(),
+        conditional: false,
+        captured: false,
+    };
+    let text = &*scanned.text;
+    let unparsed = |error| JinjaError::from_engine(&error, text);
+    let body = if scanned.dialect == Dialect::Condition {
+        let parsed = machinery::parse_expr(text).map_err(|error| match unparsed(error) {
+            error if text.contains("{{") => error.with_hint("write a condition without `{{ }}`"),
+            error => error,
+        })?;
+        Body::Expression(lowerer.defined(&parsed)?)
+    } else {
+        let parsed = machinery::parse(text, "", scanned.syntax.clone()).map_err(unparsed)?;
+        let statements = match &parsed {
+            Stmt::Template(template) => template.children.as_slice(),
+            other => std::slice::from_ref(other),
+        };
+        match statements {
+            [Stmt::EmitExpr(only)] => Body::Expression(lowerer.defined(&only.expr)?),
+            _ => Body::Template(lowerer.statements(statements)?),
+        }
+    };
+    lowerer.check_functions()?;
+    Ok(Program { body, required: lowerer.required })
+}
+
+impl Lowerer<'_> {
+    fn maybe_skipped<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.conditional, true);
+        let lowered = lower(self);
+        self.conditional = outer;
+        lowered
+    }
+
+    fn check_functions(&self) -> Lowered<()> {
+        let known = || runtime::globals().chain(["loop", "caller"]);
+        let unknown = self
+            .functions
+            .iter()
+            .find(|(name, _)| !self.bound.contains(name) && !known().any(|known| known == *name));
+        match unknown {
+            None => Ok(()),
+            Some(&(name @ ("lookup" | "query" | "q"), span)) => {
+                Err(JinjaError::syntax(format!("`{name}()` is not supported yet"), range(span))
+                    .with_hint("pass the value in as a variable, for instance with `-e`"))
+            }
+            Some(&(name, span)) => Err(JinjaError::unknown("function", name, known(), range(span))),
+        }
+    }
+}
+
+/// The code generator forgets a span that starts on another line than the last one did, and only
+/// offsets matter here.
+fn node<T>(inner: T, span: Span) -> Spanned<T> {
+    Spanned::new(inner, Span { start_line: 1, end_line: 1, ..span })
+}
+
+fn constant<'s>(value: impl Into<Value>, span: Span) -> Expr<'s> {
+    Expr::Const(node(ast::Const { value: value.into() }, span))
+}
+
+fn helper<'s, const N: usize>(
+    name: &'static str,
+    input: Expr<'s>,
+    args: [Expr<'s>; N],
+    span: Span,
+) -> Expr<'s> {
+    let args = args.into_iter().map(CallArg::Pos).collect();
+    Expr::Filter(node(ast::Filter { name, expr: Some(input), args }, span))
+}
+
+/// Unpacks the result of a helper that returns a `runtime::Passed`.
+fn unpacked(expr: Expr) -> Expr {
+    let span = expr.span();
+    Expr::GetAttr(node(ast::GetAttr { expr, name: "value" }, span))
+}

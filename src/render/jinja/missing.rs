@@ -1,0 +1,113 @@
+//! The marker that stands for an undefined value.
+//!
+//! As in Ansible, it passes through attributes, methods, filters and tests until a guard such as
+//! `default` takes it or something needs a real value. It remembers where it arose.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use minijinja::value::{Object, ObjectRepr, ValueKind};
+use minijinja::{Error, ErrorKind, State, Value};
+
+use super::error::Result;
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("undefined value")]
+pub enum Place {
+    /// A variable and the attributes after it.
+    Path(Range<usize>),
+    /// Any other expression.
+    Result(Range<usize>),
+    /// Inside a filter, which does not know where it was called.
+    Unknown,
+}
+
+#[derive(Debug)]
+struct Missing {
+    place: Place,
+    /// Set when this is a list or map that only holds an undefined value, as `[a, b]` may before
+    /// `select('defined')`. Wrapping it saves searching every container for markers.
+    container: Option<Value>,
+}
+
+impl Object for Missing {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        match &self.container {
+            Some(container) => container.get_item(key).ok(),
+            None => Some(Value::from_dyn_object(self.clone())),
+        }
+    }
+
+    fn call_method(self: &Arc<Self>, _: &mut State, _: &str, _: &[Value]) -> Result<Value> {
+        Ok(at(self.place.clone()))
+    }
+}
+
+pub fn at(place: Place) -> Value {
+    Value::from_object(Missing { place, container: None })
+}
+
+fn marker(value: &Value) -> Option<&Missing> {
+    value.downcast_object_ref()
+}
+
+pub fn is_undefined(value: &Value) -> bool {
+    marker(value).map_or(value.is_undefined(), |missing| missing.container.is_none())
+}
+
+/// A marker, if `value` is undefined or holds something that is.
+pub fn within(value: &Value) -> Option<Value> {
+    marker(value).map(|missing| at(missing.place.clone()))
+}
+
+pub fn require(value: &Value) -> Result<&Value> {
+    match marker(value) {
+        Some(missing) => {
+            Err(Error::from(ErrorKind::UndefinedError).with_source(missing.place.clone()))
+        }
+        None => Ok(value),
+    }
+}
+
+/// The list or map itself, even if some of its items are undefined.
+pub fn open(value: &Value) -> Result<&Value> {
+    marker(value).and_then(|missing| missing.container.as_ref()).map_or_else(|| require(value), Ok)
+}
+
+/// Gives an undefined value the place of the marker `here`, unless it has one.
+pub fn locate(value: &Value, here: &Value) -> Value {
+    match (marker(value), marker(here)) {
+        (Some(Missing { place: Place::Unknown, container }), Some(here)) => {
+            Value::from_object(Missing { place: here.place.clone(), container: container.clone() })
+        }
+        _ if value.is_undefined() => here.clone(),
+        _ => value.clone(),
+    }
+}
+
+/// Wraps a new list or map if one of its items is undefined.
+pub fn seal(container: Value) -> Result<Value> {
+    let is_map = container.kind() == ValueKind::Map;
+    for key in container.try_iter()? {
+        let item = if is_map { container.get_item(require(&key)?)? } else { key };
+        if let Some(Missing { place, .. }) = marker(&item) {
+            let place = place.clone();
+            return Ok(Value::from_object(Missing { place, container: Some(container) }));
+        }
+    }
+    Ok(container)
+}
+
+/// `value[key]`, or a marker.
+pub fn item(value: &Value, key: &Value) -> Result<Value> {
+    let found = value.get_item(key)?;
+    // A lazy map reports a failure as an invalid value, which only a checked iterator unpacks.
+    if found.kind() == ValueKind::Invalid {
+        Value::from(vec![found.clone()]).try_iter()?.checked().next().transpose()?;
+    }
+    Ok(if found.is_undefined() { at(Place::Unknown) } else { found })
+}

@@ -1,0 +1,107 @@
+//! Jinja as ansible-core 2.19 evaluates it.
+//!
+//! minijinja parses and runs a template. In between, `lower` rewrites the syntax tree so that
+//! undefined values, filters, tests and some operators go through this module's own code.
+
+mod call;
+mod error;
+mod filters;
+mod header;
+mod lower;
+mod missing;
+mod predicates;
+mod regex;
+mod runtime;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod value;
+mod version;
+
+use minijinja::Value;
+
+pub use self::regex::{expand_python_replacement, python_regex};
+pub use error::{ErrorKind, JinjaError};
+use lower::Program;
+use runtime::Outcome;
+use scan::{Dialect, Scanned};
+pub use value::{is_omit, omit, to_jinja, to_text};
+
+/// How a string in a playbook is read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    Template,
+    /// A bare expression, such as a `when:` condition.
+    Expression,
+}
+
+pub fn is_template(text: &str) -> bool {
+    ["{{", "{%", "{#"].iter().any(|opener| text.contains(opener))
+}
+
+/// Finds syntax errors and unknown filters, tests and functions.
+pub fn check(source: &str, syntax: Syntax) -> Result<(), JinjaError> {
+    compile(source, syntax.into(), |_| Ok(()))
+}
+
+/// A template whose whole output comes from one `{{ }}` keeps the type of that value.
+pub fn evaluate(
+    source: &str,
+    syntax: Syntax,
+    context: Value,
+) -> Result<serde_json::Value, JinjaError> {
+    if syntax == Syntax::Template && !is_template(source) {
+        return Ok(source.into());
+    }
+    compile(source, syntax.into(), |program| {
+        let mut result = match runtime::run(&program, context)? {
+            Outcome::Native(value) => value::to_json(&value)?,
+            Outcome::Text(text) => text.into(),
+        };
+        if let (Syntax::Template, serde_json::Value::String(text)) = (syntax, &mut result)
+            && !value::is_omit_text(text)
+        {
+            restore_newlines(source, text);
+        }
+        Ok(result)
+    })
+}
+
+/// Renders the source file of a `template` task.
+pub fn render_file(source: &str, context: Value) -> Result<String, JinjaError> {
+    compile(source, Dialect::File, |program| {
+        let mut text = match runtime::run(&program, context)? {
+            Outcome::Native(value) => value::printed(&value)?,
+            Outcome::Text(text) => text,
+        };
+        restore_newlines(source, &mut text);
+        Ok(text)
+    })
+}
+
+/// The variables without which every evaluation fails. Empty if `source` does not compile.
+pub fn required_variables(source: &str, syntax: Syntax) -> Vec<String> {
+    compile(source, syntax.into(), |program| {
+        Ok(program.required.into_iter().map(str::to_owned).collect())
+    })
+    .unwrap_or_default()
+}
+
+fn compile<T>(
+    source: &str,
+    dialect: Dialect,
+    then: impl FnOnce(Program) -> Result<T, minijinja::Error>,
+) -> Result<T, JinjaError> {
+    let (syntax, body) = header::split(source, dialect)?;
+    Scanned::new(body, dialect, syntax)
+        .and_then(|scanned| {
+            then(lower::lower(&scanned)?).map_err(|error| JinjaError::from_engine(&error, body))
+        })
+        .map_err(|error| error.shifted(source.len() - body.len()))
+}
+
+/// Jinja drops a final newline. Ansible then pads the result to as many as the source ends with.
+fn restore_newlines(source: &str, text: &mut String) {
+    let count = |text: &str| text.bytes().rev().take_while(|&byte| byte == b'\n').count();
+    text.push_str(&"\n".repeat(count(source).saturating_sub(count(text))));
+}

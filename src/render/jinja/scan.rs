@@ -1,0 +1,157 @@
+//! A pass over the tokens before parsing: limits on size and depth, and literal backslashes.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use minijinja::machinery::{Span, Token, tokenize};
+use minijinja::syntax::SyntaxConfig;
+
+use super::{JinjaError, Syntax};
+
+const MAX_SOURCE_BYTES: usize = 16 << 20;
+/// Bounds the depth of the syntax tree, and so the stack that walking it takes. An operator or an
+/// `elif` counts 1.
+const MAX_DEPTH: usize = 200;
+/// What an open bracket or block counts.
+const NESTING_COST: usize = 5;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    /// A string in a playbook or inventory. Inside `{{ }}`, a backslash is an ordinary character.
+    Value,
+    Condition,
+    File,
+}
+
+impl From<Syntax> for Dialect {
+    fn from(syntax: Syntax) -> Self {
+        match syntax {
+            Syntax::Template => Self::Value,
+            Syntax::Expression => Self::Condition,
+        }
+    }
+}
+
+pub struct Scanned<'s> {
+    /// The source with its verbatim strings blanked out. Offsets are those of the source.
+    pub text: Cow<'s, str>,
+    pub dialect: Dialect,
+    pub syntax: SyntaxConfig,
+    verbatim: BTreeMap<usize, &'s str>,
+}
+
+pub fn range(span: Span) -> Range<usize> {
+    span.start_offset as usize..span.end_offset as usize
+}
+
+impl<'s> Scanned<'s> {
+    pub fn new(
+        source: &'s str,
+        dialect: Dialect,
+        syntax: SyntaxConfig,
+    ) -> Result<Self, JinjaError> {
+        if source.len() > MAX_SOURCE_BYTES {
+            let message = format!("the template is larger than {} MiB", MAX_SOURCE_BYTES >> 20);
+            return Err(JinjaError::syntax(message, 0..0));
+        }
+        let has_verbatim = dialect == Dialect::Value && source.contains('\\');
+        let lexable = if has_verbatim { defuse_escapes(source).into() } else { Cow::from(source) };
+        let mut scanned = Self {
+            text: source.into(),
+            dialect,
+            syntax: syntax.clone(),
+            verbatim: BTreeMap::new(),
+        };
+        let mut depth = Depth::default();
+        let mut in_variable = false;
+        // The parser reports what the lexer cannot read.
+        let tokens = tokenize(&lexable, dialect == Dialect::Condition, syntax);
+        for (token, span) in tokens.map_while(Result::ok) {
+            if depth.after(&token) > MAX_DEPTH {
+                return Err(JinjaError::syntax("the template is nested too deeply", range(span))
+                    .with_hint("move a part of it into a variable"));
+            }
+            match token {
+                Token::VariableStart => in_variable = true,
+                Token::VariableEnd => in_variable = false,
+                Token::Str(_) | Token::String(_) if has_verbatim && in_variable => {
+                    let inside = range(span).start + 1..range(span).end - 1;
+                    if let Some(content) = source.get(inside.clone()) {
+                        scanned.verbatim.insert(inside.start, content);
+                        scanned.text.to_mut().replace_range(inside, &" ".repeat(content.len()));
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(scanned)
+    }
+
+    /// The text of the adjacent string literals at `span`, if they were blanked out.
+    pub fn verbatim(&self, span: Span) -> Option<String> {
+        let mut parts = self.verbatim.range(range(span)).map(|(_, part)| *part).peekable();
+        parts.peek().is_some().then(|| parts.collect())
+    }
+}
+
+/// Hides escapes that the lexer may refuse, as in `'C:\users'`, without moving any token.
+fn defuse_escapes(source: &str) -> String {
+    let mut defused = String::with_capacity(source.len());
+    let mut escaped = false;
+    for character in source.chars() {
+        defused.push(if escaped && character.is_ascii_alphanumeric() { '_' } else { character });
+        escaped = !escaped && character == '\\';
+    }
+    defused
+}
+
+/// An upper bound on how deep the syntax tree is at the current token.
+#[derive(Default)]
+struct Depth {
+    current: usize,
+    /// The depth just inside each open block, tag and bracket.
+    open: Vec<usize>,
+    at_keyword: bool,
+}
+
+impl Depth {
+    fn after(&mut self, token: &Token) -> usize {
+        let at_keyword =
+            std::mem::replace(&mut self.at_keyword, matches!(token, Token::BlockStart));
+        match token {
+            Token::Ident(keyword) if at_keyword => {
+                match *keyword {
+                    "if" | "for" => self.enter(),
+                    "endif" | "endfor" => self.leave(),
+                    "elif" => self.current += 1,
+                    _ => {}
+                }
+                self.enter();
+            }
+            Token::VariableStart | Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => {
+                self.enter();
+            }
+            Token::VariableEnd | Token::BlockEnd => self.leave(),
+            Token::ParenClose | Token::BracketClose | Token::BraceClose => {
+                self.leave();
+                self.current += 1;
+            }
+            Token::Comma => self.current = self.open.last().copied().unwrap_or(0),
+            Token::Ident("and" | "or" | "not" | "if" | "is" | "in") => self.current += 1,
+            Token::Ident(_) | Token::Str(_) | Token::String(_) | Token::Int(_) => {}
+            Token::TemplateData(_) | Token::BlockStart => {}
+            _ => self.current += 1,
+        }
+        self.current
+    }
+
+    fn enter(&mut self) {
+        self.current += NESTING_COST;
+        self.open.push(self.current);
+    }
+
+    fn leave(&mut self) {
+        self.current = self.open.pop().map_or(self.current, |inside| inside - NESTING_COST);
+    }
+}

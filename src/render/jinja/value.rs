@@ -1,0 +1,253 @@
+//! Conversions between JSON, the engine's values and the text that Python would print.
+
+use std::cmp::Ordering;
+use std::fmt::{self, Write};
+use std::sync::{Arc, LazyLock};
+
+use minijinja::Value;
+use minijinja::value::{Object, ObjectRepr, ValueKind};
+use serde_json::Value as Json;
+
+use super::error::{Result, invalid};
+use super::missing;
+
+pub const MAX_BYTES: usize = 64 << 20;
+pub const MAX_ITEMS: usize = 1_000_000;
+const MAX_NESTING: usize = 128;
+/// What a value counts towards `MAX_BYTES`, besides its text.
+const VALUE_BYTES: usize = 32;
+
+#[derive(Debug)]
+struct Omit;
+
+impl Object for Omit {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn render(self: &Arc<Self>, _: &mut fmt::Formatter) -> fmt::Result {
+        Ok(())
+    }
+}
+
+static OMIT: LazyLock<Value> = LazyLock::new(|| Value::from_object(Omit));
+/// `omit` as JSON. It is random so that no input can spell it, and a template never sees it.
+static OMIT_TEXT: LazyLock<String> = LazyLock::new(|| format!("omit-{:x}", fastrand::u128(..)));
+
+pub fn omit() -> Value {
+    OMIT.clone()
+}
+
+pub fn is_omit(value: &Json) -> bool {
+    value.as_str().is_some_and(is_omit_text)
+}
+
+pub fn is_omit_text(text: &str) -> bool {
+    text == *OMIT_TEXT
+}
+
+pub fn to_jinja(value: &Json) -> Value {
+    match value {
+        Json::Null => ().into(),
+        Json::Bool(flag) => (*flag).into(),
+        Json::Number(number) => {
+            let whole = number.as_i64().map(Value::from).or(number.as_u64().map(Value::from));
+            whole.unwrap_or_else(|| number.as_f64().into())
+        }
+        Json::String(text) if is_omit_text(text) => omit(),
+        Json::String(text) => text.into(),
+        Json::Array(items) => items.iter().map(to_jinja).collect::<Vec<_>>().into(),
+        Json::Object(map) => Value::from_pairs(map.iter().map(|(key, item)| (key, to_jinja(item)))),
+    }
+}
+
+/// Drops omitted entries and items, and fails on undefined ones.
+pub fn to_json(value: &Value) -> Result<Json> {
+    convert(value, 0, &mut 0)
+}
+
+fn convert(value: &Value, nesting: usize, bytes: &mut usize) -> Result<Json> {
+    missing::require(value)?;
+    *bytes += VALUE_BYTES + value.as_str().map_or(0, str::len);
+    check_size(*bytes)?;
+    if nesting > MAX_NESTING {
+        return Err(invalid(format!("a value is nested more than {MAX_NESTING} deep")));
+    }
+    Ok(match value.kind() {
+        ValueKind::None => Json::Null,
+        ValueKind::Bool => value.is_true().into(),
+        ValueKind::String => value.as_str().into(),
+        ValueKind::Number => number(value).ok_or_else(|| invalid("a number is out of range"))?,
+        ValueKind::Seq | ValueKind::Iterable => {
+            let mut list = Vec::new();
+            for item in value.try_iter()?.checked() {
+                list.extend(Some(convert(&item?, nesting + 1, bytes)?).filter(|i| !is_omit(i)));
+            }
+            list.into()
+        }
+        ValueKind::Map => {
+            let mut map = serde_json::Map::new();
+            for (key, item) in pairs(value)? {
+                let item = convert(&item, nesting + 1, bytes)?;
+                if !is_omit(&item) {
+                    map.insert(to_text(&convert(&key, nesting + 1, bytes)?), item);
+                }
+            }
+            map.into()
+        }
+        ValueKind::Undefined => return Err(minijinja::ErrorKind::UndefinedError.into()),
+        _ if value.downcast_object_ref::<Omit>().is_some() => OMIT_TEXT.as_str().into(),
+        _ => return Err(invalid("the result is a function or an object, not data")),
+    })
+}
+
+fn number(value: &Value) -> Option<Json> {
+    let number = if value.is_integer() {
+        serde_json::Number::from_i128(value.clone().try_into().ok()?)
+    } else {
+        serde_json::Number::from_f64(value.clone().try_into().ok()?)
+    };
+    number.map(Json::Number)
+}
+
+pub fn check_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_BYTES {
+        return Err(invalid(format!("a value is larger than {} MiB", MAX_BYTES >> 20)));
+    }
+    Ok(())
+}
+
+pub fn check_count(count: usize) -> Result<()> {
+    if count > MAX_ITEMS {
+        return Err(invalid(format!("a list has more than {MAX_ITEMS} items")));
+    }
+    Ok(())
+}
+
+/// A value as it appears amid the text of a template, where null and `omit` leave nothing.
+pub fn to_text(value: &Json) -> String {
+    match value {
+        Json::String(text) if !is_omit_text(text) => text.clone(),
+        Json::String(_) | Json::Null => String::new(),
+        _ => Repr(value).to_string(),
+    }
+}
+
+/// [`to_text`] for a value of the engine.
+pub fn printed(value: &Value) -> Result<String> {
+    match value.as_str() {
+        Some(text) => Ok(text.to_owned()),
+        None => to_json(value).map(|json| to_text(&json)),
+    }
+}
+
+/// Python's `str()`.
+pub fn text(value: &Value) -> Result<String> {
+    if value.is_none() { Ok("None".to_owned()) } else { printed(value) }
+}
+
+/// Python's `repr()`.
+pub struct Repr<'a>(pub &'a Json);
+
+impl fmt::Display for Repr<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let comma = |index| if index == 0 { "" } else { ", " };
+        match self.0 {
+            Json::Null => out.write_str("None"),
+            Json::Bool(flag) => out.write_str(if *flag { "True" } else { "False" }),
+            Json::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
+                Some(float) => write_float(out, float),
+                None => write!(out, "{number}"),
+            },
+            Json::String(text) => write_quoted(out, text),
+            Json::Array(items) => {
+                out.write_char('[')?;
+                for (index, item) in items.iter().enumerate() {
+                    write!(out, "{}{}", comma(index), Repr(item))?;
+                }
+                out.write_char(']')
+            }
+            Json::Object(map) => {
+                out.write_char('{')?;
+                for (index, (key, item)) in map.iter().enumerate() {
+                    out.write_str(comma(index))?;
+                    write_quoted(out, key)?;
+                    write!(out, ": {}", Repr(item))?;
+                }
+                out.write_char('}')
+            }
+        }
+    }
+}
+
+/// Rust's `Debug` turns to an exponent where Python does, but writes it without sign or padding.
+fn write_float(out: &mut fmt::Formatter, float: f64) -> fmt::Result {
+    let text = format!("{float:?}");
+    match text.split_once('e').and_then(|(digits, e)| Some((digits, e.parse::<i32>().ok()?))) {
+        Some((digits, exponent)) => write!(out, "{digits}e{exponent:+03}"),
+        None => out.write_str(&text),
+    }
+}
+
+fn write_quoted(out: &mut fmt::Formatter, text: &str) -> fmt::Result {
+    let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
+    out.write_char(quote)?;
+    for character in text.chars() {
+        match character {
+            '\n' | '\r' | '\t' | '\\' => write!(out, "{}", character.escape_default())?,
+            _ if character == quote => write!(out, "\\{quote}")?,
+            _ if character.is_control() => write!(out, "\\x{:02x}", u32::from(character))?,
+            _ => out.write_char(character)?,
+        }
+    }
+    out.write_char(quote)
+}
+
+pub fn is_list(value: &Value) -> bool {
+    matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable)
+}
+
+pub fn is_map(value: &Value) -> bool {
+    value.kind() == ValueKind::Map
+}
+
+pub fn is_iterable(value: &Value) -> bool {
+    is_list(value) || is_map(value) || value.kind() == ValueKind::String
+}
+
+/// The value, if Python could loop over it. Its items may be undefined.
+pub fn iterable(value: &Value) -> Result<&Value> {
+    let value = missing::open(value)?;
+    if !is_iterable(value) {
+        return Err(invalid(format!("expected a list, got {}", value.kind())));
+    }
+    Ok(value)
+}
+
+pub fn items(value: &Value) -> Result<Vec<Value>> {
+    let items = iterable(value)?.try_iter()?.checked().take(MAX_ITEMS + 1);
+    let items = items.collect::<Result<Vec<_>>>()?;
+    check_count(items.len())?;
+    Ok(items)
+}
+
+pub fn pairs(value: &Value) -> Result<Vec<(Value, Value)>> {
+    if !is_map(missing::open(value)?) {
+        return Err(invalid(format!("expected a map, got {}", value.kind())));
+    }
+    items(value)?
+        .into_iter()
+        .map(|key| missing::item(value, &key).map(|item| (key, item)))
+        .collect()
+}
+
+/// Orders two values, unless Python would refuse to.
+pub fn compare(left: &Value, right: &Value) -> Result<Ordering> {
+    let is_numeric = |value: &Value| matches!(value.kind(), ValueKind::Number | ValueKind::Bool);
+    let is_text = |value: &Value| value.kind() == ValueKind::String;
+    if [is_numeric, is_text, is_list].iter().any(|is| is(left) && is(right)) {
+        return Ok(left.cmp(right));
+    }
+    let (left, right) = (left.kind(), right.kind());
+    Err(invalid(format!("cannot compare {left} with {right}; convert one, as with `| int`")))
+}

@@ -1,0 +1,3 @@
+//! Turning templates and variables into values.
+
+pub mod jinja;
