@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2153
 # Booting a host that shares the machine's kernel. All its mounts are made in
 # its own mount namespace, so they end with it.
 
@@ -106,7 +106,8 @@ mount_kernel_views() {
 mount_for_systemd() {
     local folder name value
     mount_cgroups
-    ln -s null root/dev/kmsg
+    # Not a link, or a unit that hides the kernel log would lose /dev/null too.
+    cp -a /dev/null root/dev/kmsg
     # Overlayfs cannot stack on itself, so runtimes get plain folders.
     for folder in containerd docker kubelet; do
         mkdir -p "storage/$folder" "root/var/lib/$folder"

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2153
 # A full host's cgroups. It gets a child in each hierarchy and, through its
 # cgroup namespace, sees that child as the root.
 

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2153
 # What every command shares: messages, a lab's paths, and recorded processes.
 
 CONTROLLER=198.18.0.1

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2153
 # Making hosts, and the commands that act on one.
 #
 # A host's root is an overlay: cached layers, then its seed (name, keys, the
@@ -75,6 +75,7 @@ authorize_users() {
 
 start_host() {
     rm -f "$RUN/hosts/$NAME/init"
+    ip -n "$NETNS" route delete unreachable "$ADDRESS" 2>/dev/null || true
     choose_delegation
     daemon "$RUN/hosts/$NAME/supervisor" "$HOST/console.log" "${DELEGATE[@]}" "$SELF" _supervise "$DIR" "$NAME"
     wait_until 120 has_booted || die "$NAME did not boot in time: $(tail -n 20 "$HOST/console.log")"
@@ -127,6 +128,8 @@ cmd_stop() {
 stop_host() {
     power_off "$NAME"
     unplug
+    # Or a connection to it would hang for minutes.
+    ip -n "$NETNS" route replace unreachable "$ADDRESS"
 }
 
 cmd_reboot() {

@@ -41,6 +41,7 @@ build_base() {
         '' root "deb [trusted=yes] copy:$PARTS/mirror ./"
     rm -f root/etc/ssh/ssh_host_* root/etc/apt/apt.conf.d/99mmdebstrap root/etc/{resolv.conf,hostname}
     # Without PAM, sshd refuses an account whose password field is "!".
+    # shellcheck disable=SC2016
     chroot root sh -euc '
         usermod --password "*" root
         for user in ops guest asker; do useradd --create-home --shell /bin/bash --password "*" $user; done

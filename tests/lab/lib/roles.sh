@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2153
 # The kinds of host, each as cached LAYERS (uppermost first) and SEEDS from files/.
 
 cmd_light() {
