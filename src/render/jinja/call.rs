@@ -172,13 +172,13 @@ impl<'a> Call<'a> {
 
     fn check_arguments(&self) -> Result<()> {
         let params = self.entry.params;
-        if self.positional.len() > params.len() && !params.contains(&"*") {
-            return Err(invalid(format!("takes at most {} arguments", params.len())));
-        }
+        let too_many = self.positional.len() > params.len() && !params.contains(&"*");
         let mut keywords = self.keywords.iter().filter_map(|(key, _)| key.as_str());
-        match keywords.find(|key| !params.contains(key) && !params.contains(&"**")) {
-            Some(key) => Err(invalid(format!("has no argument `{key}`"))),
-            None => Ok(()),
+        let unknown = keywords.any(|key| !params.contains(&key)) && !params.contains(&"**");
+        match (too_many || unknown, params) {
+            (false, _) => Ok(()),
+            (true, []) => Err(invalid("takes no arguments")),
+            (true, _) => Err(invalid(format!("takes only the arguments ({})", params.join(", ")))),
         }
     }
 

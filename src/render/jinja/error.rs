@@ -29,6 +29,13 @@ pub enum ErrorKind {
     Other,
 }
 
+/// Messages of the engine that may quote a value or a part of one, and what is said instead.
+const REWORDED: [(&str, &str); 3] = [
+    ("unable to calculate", "division by zero, or a number out of range"),
+    (" at offset ", "the format string is malformed or does not fit its arguments"),
+    ("unknown keyword argument", "a keyword argument is unknown"),
+];
+
 pub(super) type Result<T, E = minijinja::Error> = std::result::Result<T, E>;
 
 /// A failure while a template runs. The message must not quote a value.
@@ -70,6 +77,8 @@ impl JinjaError {
             return Self::undefined(place, range, source);
         }
         let detail = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
+        let reworded = REWORDED.iter().find(|(sign, _)| detail.contains(sign));
+        let detail = reworded.map_or(detail, |(_, message)| (*message).to_owned());
         let (kind, message, hint) = match error.kind() {
             Engine::SyntaxError | Engine::BadEscape => (ErrorKind::Syntax, detail, None),
             Engine::OutOfFuel => (
@@ -80,12 +89,8 @@ impl JinjaError {
             Engine::UnknownMethod => (
                 ErrorKind::Other,
                 detail,
-                Some("lists and maps cannot be changed in place; use `+`, `combine` or a filter"),
+                Some("docs/jinja.md lists the methods; none changes a list or map in place"),
             ),
-            // This is the one message of the engine that quotes its operands.
-            _ if detail.starts_with("unable to calculate") => {
-                (ErrorKind::Other, "division by zero, or a number out of range".to_owned(), None)
-            }
             _ => (ErrorKind::Other, detail, None),
         };
         Self { kind, message, hint: hint.map(str::to_owned), range }

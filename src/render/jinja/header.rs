@@ -7,7 +7,7 @@ use minijinja::syntax::SyntaxConfig;
 use super::JinjaError;
 use super::scan::Dialect;
 
-const PREFIX: &str = "#jinja2:";
+pub const PREFIX: &str = "#jinja2:";
 const SWITCHES: [&str; 3] = ["trim_blocks", "lstrip_blocks", "keep_trailing_newline"];
 const DELIMITERS: [&str; 6] = [
     "block_start_string",

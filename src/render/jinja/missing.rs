@@ -81,8 +81,14 @@ pub fn open(value: &Value) -> Result<&Value> {
 /// Gives an undefined value the place of the marker `here`, unless it has one.
 pub fn locate(value: &Value, here: &Value) -> Value {
     match (marker(value), marker(here)) {
-        (Some(Missing { place: Place::Unknown, container }), Some(here)) => {
-            Value::from_object(Missing { place: here.place.clone(), container: container.clone() })
+        (Some(Missing { place: Place::Unknown, container }), Some(Missing { place, .. })) => {
+            let container = container.as_ref().map(|list| match list.try_iter() {
+                Ok(items) if list.kind() == ValueKind::Seq => {
+                    items.map(|item| locate(&item, here)).collect()
+                }
+                _ => list.clone(),
+            });
+            Value::from_object(Missing { place: place.clone(), container })
         }
         _ if value.is_undefined() => here.clone(),
         _ => value.clone(),

@@ -20,7 +20,7 @@ mod version;
 
 use minijinja::Value;
 
-pub use self::regex::{expand_python_replacement, python_regex};
+pub use self::regex::{expand_python_replacement, python_regex, python_substitute};
 pub use error::{ErrorKind, JinjaError};
 use lower::Program;
 use runtime::Outcome;
@@ -69,8 +69,12 @@ pub fn evaluate(
 
 /// Renders the source file of a `template` task.
 pub fn render_file(source: &str, context: Value) -> Result<String, JinjaError> {
+    if !is_template(source) && !source.starts_with(header::PREFIX) {
+        return Ok(source.to_owned());
+    }
     compile(source, Dialect::File, |program| {
         let mut text = match runtime::run(&program, context)? {
+            Outcome::Native(value) if value.is_none() => return Ok(String::new()),
             Outcome::Native(value) => value::printed(&value)?,
             Outcome::Text(text) => text,
         };

@@ -2,7 +2,11 @@
 
 use fancy_regex::{Captures, Regex, RegexBuilder};
 
+use super::value::MAX_BYTES;
+
 const BACKTRACK_LIMIT: usize = 1_000_000;
+pub const GAVE_UP: &str = "the regular expression backtracks too much";
+const NO_SUCH_GROUP: &str = "the replacement names a group that the pattern lacks";
 
 /// Compiles a pattern of Python's `re`. An error does not quote the pattern.
 pub fn python_regex(pattern: &str) -> Result<Regex, String> {
@@ -58,6 +62,58 @@ fn translate(pattern: &str) -> String {
     out
 }
 
+/// Each match in turn. Unlike the library's iterator, Python's accepts an empty match that
+/// directly follows another match.
+pub fn python_matches<'t>(
+    regex: &Regex,
+    text: &'t str,
+) -> impl Iterator<Item = Result<Captures<'t, str>, String>> {
+    let mut next = Some(0);
+    std::iter::from_fn(move || {
+        let Ok(found) = regex.captures_from_pos(text, next.take()?) else {
+            return Some(Err(GAVE_UP.to_owned()));
+        };
+        let whole = found.as_ref()?.get(0)?.range();
+        next = if whole.is_empty() {
+            text.get(whole.end..)?.chars().next().map(|skipped| whole.end + skipped.len_utf8())
+        } else {
+            Some(whole.end)
+        };
+        found.map(Ok)
+    })
+}
+
+/// Python's `re.subn`: the new text and the number of replacements. A `count` of 0 means all.
+pub fn python_substitute(
+    regex: &Regex,
+    replacement: &str,
+    text: &str,
+    count: usize,
+) -> Result<(String, usize), String> {
+    let references = replacement.split(r"\\").flat_map(|part| part.split(r"\g<").skip(1));
+    for (name, _) in references.filter_map(|reference| reference.split_once('>')) {
+        group_index(regex, name).ok_or(NO_SUCH_GROUP)?;
+    }
+    let (mut out, mut copied, mut made) = (String::new(), 0, 0);
+    for captures in python_matches(regex, text).take(if count == 0 { usize::MAX } else { count }) {
+        let captures = captures?;
+        let Some(whole) = captures.get(0) else { continue };
+        out.push_str(text.get(copied..whole.start()).unwrap_or_default());
+        out.push_str(&expand_python_replacement(replacement, &captures)?);
+        if out.len() > MAX_BYTES {
+            return Err(format!("the result is larger than {} MiB", MAX_BYTES >> 20));
+        }
+        (copied, made) = (whole.end(), made + 1);
+    }
+    Ok((out + text.get(copied..).unwrap_or_default(), made))
+}
+
+/// The group that a name or a number refers to.
+pub fn group_index(regex: &Regex, name: &str) -> Option<usize> {
+    let by_name = regex.capture_names().position(|known| known == Some(name));
+    by_name.or_else(|| name.parse().ok().filter(|number| *number < regex.captures_len()))
+}
+
 /// Fills in `\1`, `\g<1>`, `\g<name>` and escapes such as `\n`, as `re.sub` does.
 pub fn expand_python_replacement(
     template: &str,
@@ -109,7 +165,7 @@ pub fn expand_python_replacement(
 fn group<'t>(captures: &Captures<'t, str>, name: &str) -> Result<&'t str, String> {
     let found = match name.parse::<usize>() {
         Ok(number) if number < captures.len() => captures.get(number),
-        Ok(_) => return Err("the replacement names a group that the pattern lacks".to_owned()),
+        Ok(_) => return Err(NO_SUCH_GROUP.to_owned()),
         Err(_) => captures.name(name),
     };
     Ok(found.map_or("", |found| found.as_str()))

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use indexmap::IndexMap;
 use minijinja::machinery::{self, CodeGenerator};
-use minijinja::value::{Object, ObjectRepr, Rest, ValueKind, ValueOrKwargs};
+use minijinja::value::{Kwargs, Object, ObjectRepr, Rest, ValueKind, ValueOrKwargs};
 use minijinja::{AutoEscape, Environment, State, Value};
 
 use super::call::Family;
@@ -22,6 +23,7 @@ pub const PERCENT: &str = "$percent";
 pub const PRINT: &str = "$print";
 pub const REQUIRE: &str = "$require";
 pub const SEAL: &str = "$seal";
+pub const STORE: &str = "$store";
 pub const TEST: &str = "$test";
 
 /// An instruction costs 1, and so do 64 bytes of text.
@@ -35,10 +37,14 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     env.set_recursion_limit(RECURSION_LIMIT);
     env.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     env.remove_global("debug");
+    env.add_function("dict", dict);
     env.add_global("omit", value::omit());
     env.add_filter(LOCATE, |value: &Value, here: &Value| pass(&missing::locate(value, here)));
     env.add_filter(REQUIRE, |value: &Value| missing::require(value).map(pass));
     env.add_filter(ITERATE, |value: &Value| value::iterable(value).map(pass));
+    env.add_filter(STORE, |state: &State, value: &Value| {
+        check_storable(state, value, 0).map(|()| pass(value))
+    });
     env.add_filter(SEAL, missing::seal);
     env.add_filter(PRINT, value::printed);
     env.add_filter(EMIT, emit);
@@ -131,6 +137,34 @@ fn emit(state: &mut State, value: &Value) -> Result<String> {
         }
     }
     Ok(text)
+}
+
+/// Through a namespace, a loop could wrap a value until dropping it overflows the stack. Maps of
+/// the context are not entered, since they may be lazy.
+fn check_storable(state: &State, value: &Value, nesting: usize) -> Result<()> {
+    value::check_nesting(nesting)?;
+    let children = match value.downcast_object_ref::<IndexMap<Value, Value>>() {
+        Some(map) => map.iter().flat_map(|(key, item)| [key.clone(), item.clone()]).collect(),
+        None if value::is_list(value) => value::items(value)?,
+        None => return Ok(()),
+    };
+    state.consume_fuel(1 + children.len() as u64 / 16)?;
+    children.iter().try_for_each(|child| check_storable(state, child, nesting + 1))
+}
+
+/// Python's `dict()`, which also takes a list of pairs.
+fn dict(start: Option<Value>, more: Kwargs) -> Result<Value> {
+    let pair = |item: &Value| match <[Value; 2]>::try_from(value::items(item)?) {
+        Ok([key, value]) => Ok((key, value)),
+        Err(_) => Err(invalid("`dict` takes a map or a list of pairs")),
+    };
+    let mut pairs = match start {
+        Some(map) if value::is_map(&map) => value::pairs(&map)?,
+        Some(list) => value::items(&list)?.iter().map(pair).collect::<Result<_>>()?,
+        None => Vec::new(),
+    };
+    pairs.extend(value::pairs(&more.into())?);
+    Ok(Value::from_pairs(pairs))
 }
 
 /// Python's `%`: it formats text, and a remainder has the sign of the divisor.

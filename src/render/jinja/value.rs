@@ -70,9 +70,7 @@ fn convert(value: &Value, nesting: usize, bytes: &mut usize) -> Result<Json> {
     missing::require(value)?;
     *bytes += VALUE_BYTES + value.as_str().map_or(0, str::len);
     check_size(*bytes)?;
-    if nesting > MAX_NESTING {
-        return Err(invalid(format!("a value is nested more than {MAX_NESTING} deep")));
-    }
+    check_nesting(nesting)?;
     Ok(match value.kind() {
         ValueKind::None => Json::Null,
         ValueKind::Bool => value.is_true().into(),
@@ -113,6 +111,13 @@ fn number(value: &Value) -> Option<Json> {
 pub fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_BYTES {
         return Err(invalid(format!("a value is larger than {} MiB", MAX_BYTES >> 20)));
+    }
+    Ok(())
+}
+
+pub fn check_nesting(nesting: usize) -> Result<()> {
+    if nesting > MAX_NESTING {
+        return Err(invalid(format!("a value is nested more than {MAX_NESTING} deep")));
     }
     Ok(())
 }

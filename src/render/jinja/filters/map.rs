@@ -11,7 +11,6 @@ use super::super::{missing, value};
 use super::list::flatten;
 
 const FIELDS: &[&str] = &["key_name", "value_name"];
-const MAX_MERGE_DEPTH: usize = 128;
 
 pub const TABLE: &[Entry] = &[
     Entry::engine("items"),
@@ -55,9 +54,7 @@ fn combine(call: &Call) -> Result<Value> {
 
 impl Merge {
     fn maps(&self, old: &Value, new: &Value, depth: usize) -> Result<Value> {
-        if depth > MAX_MERGE_DEPTH {
-            return Err(invalid(format!("a map is nested more than {MAX_MERGE_DEPTH} deep")));
-        }
+        value::check_nesting(depth)?;
         let mut merged = IndexMap::<_, _>::from_iter(value::pairs(old)?);
         for (key, new) in value::pairs(new)? {
             let item = match merged.get(&key) {

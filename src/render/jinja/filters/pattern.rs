@@ -9,7 +9,7 @@ use minijinja::Value;
 
 use super::super::call::{Call, Entry};
 use super::super::error::{Result, invalid};
-use super::super::regex::{expand_python_replacement, python_regex};
+use super::super::regex::{GAVE_UP, group_index, python_matches, python_regex, python_substitute};
 use super::super::value;
 
 const CACHED_PATTERNS: usize = 128;
@@ -49,7 +49,7 @@ fn compile(call: &Call, before: &str, after: &str) -> Result<Rc<Regex>> {
 }
 
 fn gave_up(_: fancy_regex::Error) -> minijinja::Error {
-    invalid("the regular expression backtracks too much")
+    invalid(GAVE_UP)
 }
 
 pub fn matches(call: &Call, match_type: &str) -> Result<Value> {
@@ -65,21 +65,13 @@ pub fn matches(call: &Call, match_type: &str) -> Result<Value> {
 fn replace(call: &Call) -> Result<Value> {
     let (text, regex) = (call.input_text()?, compile(call, "", "")?);
     let replacement = call.text_or("replacement", "")?;
-    let limit = call.count("count")?.filter(|count| *count > 0).unwrap_or(usize::MAX);
-    let (mut out, mut copied, mut made) = (String::new(), 0, 0);
-    for captures in regex.captures_iter(text.as_str()).take(limit) {
-        let captures = captures.map_err(gave_up)?;
-        let Some(whole) = captures.get(0) else { continue };
-        out.push_str(text.get(copied..whole.start()).unwrap_or_default());
-        out.push_str(&expand_python_replacement(&replacement, &captures).map_err(invalid)?);
-        value::check_size(out.len())?;
-        (copied, made) = (whole.end(), made + 1);
-    }
+    let count = call.count("count")?.unwrap_or(0);
+    let (out, made) = python_substitute(&regex, &replacement, &text, count).map_err(invalid)?;
     match call.count("mandatory_count")? {
         Some(wanted) if wanted > 0 && wanted != made => {
             Err(invalid(format!("made {made} replacements, which is not `mandatory_count`")))
         }
-        _ => Ok((out + text.get(copied..).unwrap_or_default()).into()),
+        _ => Ok(out.into()),
     }
 }
 
@@ -95,8 +87,7 @@ fn search(call: &Call) -> Result<Value> {
     let index = |reference: &Value| {
         let reference = reference.as_str()?.strip_prefix('\\')?;
         let name = reference.strip_prefix("g<").and_then(|rest| rest.strip_suffix('>'));
-        let by_name = regex.capture_names().position(|known| known.is_some() && known == name);
-        by_name.or_else(|| name.unwrap_or(reference).parse().ok().filter(|n| *n < captures.len()))
+        group_index(&regex, name.unwrap_or(reference))
     };
     let groups: Option<Value> = call.rest().iter().map(|arg| index(arg).map(group)).collect();
     groups.ok_or_else(|| invalid(r"each further argument must name a group, as \1 or \g<name>"))
@@ -111,8 +102,8 @@ fn find_all(call: &Call) -> Result<Value> {
             count => (1..count).map(group).collect(),
         }
     };
-    let all = regex.captures_iter(text.as_str()).take(value::MAX_ITEMS + 1);
-    let all = all.map(|captures| captures.map(found).map_err(gave_up));
+    let all = python_matches(&regex, &text).take(value::MAX_ITEMS + 1);
+    let all = all.map(|captures| captures.map(found).map_err(invalid));
     let all = all.collect::<Result<Vec<_>>>()?;
     value::check_count(all.len())?;
     Ok(all.into())

@@ -3,9 +3,11 @@
 use minijinja::{State, Value};
 
 use super::super::call::{Call, Entry, Family, Takes};
-use super::super::error::Result;
+use super::super::error::{Result, invalid};
 use super::super::{missing, value};
 
+/// Bounds the recursion of `map('map', 'map', ...)`.
+const MAX_FORWARDED: usize = 32;
 const BY_ITEM: &[&str] = &["test", "*", "**"];
 const BY_ATTRIBUTE: &[&str] = &["attribute", "test", "*", "**"];
 
@@ -29,6 +31,9 @@ pub fn attribute(item: &Value, path: Option<&Value>) -> Result<Value> {
 }
 
 fn map(state: &mut State, call: &Call) -> Result<Value> {
+    if call.rest().len() > MAX_FORWARDED {
+        return Err(invalid(format!("takes at most {MAX_FORWARDED} arguments for its filter")));
+    }
     let filter = call.optional("filter").map(value::text).transpose()?;
     let mut results = Vec::new();
     for item in call.input_items()? {

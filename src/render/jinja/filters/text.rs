@@ -21,7 +21,7 @@ pub const TABLE: &[Entry] = &[
     Entry::engine("capitalize"),
     Entry::engine("escape"),
     Entry::engine("format"),
-    Entry::engine("indent"),
+    Entry::new("indent", &["width", "first", "blank"], indent),
     Entry::engine("lower"),
     Entry::engine("replace"),
     Entry::engine("title"),
@@ -51,6 +51,26 @@ fn quote(call: &Call) -> Result<Value> {
         return Ok(text.into());
     }
     Ok(format!("'{}'", text.replace('\'', r#"'"'"'"#)).into())
+}
+
+fn indent(call: &Call) -> Result<Value> {
+    let margin = match call.optional("width").and_then(Value::as_str) {
+        Some(margin) => margin.to_owned(),
+        None => {
+            let width = call.count("width")?.unwrap_or(4);
+            value::check_size(width)?;
+            " ".repeat(width)
+        }
+    };
+    let (first, blank) = (call.flag("first", false), call.flag("blank", false));
+    let mut out = String::new();
+    for (index, line) in (call.input_text()? + "\n").lines().enumerate() {
+        let is_indented = if index == 0 { first } else { blank || !line.is_empty() };
+        out.extend([if is_indented { &margin } else { "" }, line, "\n"]);
+        value::check_size(out.len())?;
+    }
+    out.pop();
+    Ok(out.into())
 }
 
 fn comment(call: &Call) -> Result<Value> {

@@ -71,10 +71,7 @@ impl<'s> Lowerer<'s> {
     fn item(&mut self, item: &Spanned<ast::GetItem<'s>>, need: Need) -> Lowered<Expr<'s>> {
         let lowered = ast::GetItem {
             expr: self.expression(&item.expr, need.min(Need::Itself))?,
-            subscript_expr: match need {
-                Need::Nothing => self.expression(&item.subscript_expr, need)?,
-                _ => self.defined(&item.subscript_expr)?,
-            },
+            subscript_expr: self.defined(&item.subscript_expr)?,
         };
         Ok(Expr::GetItem(node(lowered, item.span())))
     }
@@ -202,6 +199,7 @@ impl<'s> Lowerer<'s> {
         let entry = known(family, name, span)?;
         self.check_named_by(entry, args)?;
         let (of_input, of_args) = match (entry.takes, need) {
+            _ if entry.name == "mandatory" => (Need::Itself, Need::Nothing),
             (Takes::Undefined, _) | (_, Need::Nothing) => (Need::Nothing, Need::Nothing),
             (Takes::UndefinedItems, _) => (Need::Itself, Need::Nothing),
             (Takes::Defined, _) => (Need::Whole, Need::Whole),

@@ -138,7 +138,7 @@ impl<'s> Lowerer<'s> {
     fn assignment(&mut self, target: &Expr<'s>, value: &Expr<'s>) -> Lowered<(Expr<'s>, Expr<'s>)> {
         let value = match target {
             Expr::Var(_) => self.expression(value, Need::Nothing)?,
-            _ => self.defined(value)?,
+            _ => unpacked(helper(runtime::STORE, self.defined(value)?, [], value.span())),
         };
         Ok((self.target(target)?, value))
     }

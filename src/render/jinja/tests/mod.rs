@@ -51,6 +51,32 @@ fn results_are_those_of_ansible() {
 }
 
 #[test]
+fn documented_differences() {
+    for (source, expected) in [
+        ("{% set x %}{{ l }}{% endset %}{{ x }}", json!("[3, 1, 2]")),
+        ("{{ 'a' if false }}", json!("")),
+        ("{{ l | union([5, 1]) }}", json!([3, 1, 2, 5])),
+        ("x{{ {1: 2} }}", json!("x{'1': 2}")),
+        ("{{ 'ab' | regex_replace('a??', '-') }}", json!("-a-b-")),
+        ("{{ 'a\nb' | to_yaml }}", json!("\"a\\nb\"\n")),
+    ] {
+        assert_eq!(template(source).unwrap(), expected, "{source}");
+    }
+}
+
+#[test]
+fn deep_values_are_refused() {
+    for deeper in ["[ns.x]", "{'a': ns.x}", "dict(a=ns.x)", "[ns.x] | batch(1)"] {
+        let source = "{% set ns = namespace(x=1) %}{% for i in range(99999) %}{% set ns.x = ";
+        let error = template(&[source, deeper, " %}{% endfor %}"].concat()).unwrap_err();
+        assert!(error.message.contains("nested"), "{deeper}: {error:?}");
+    }
+    let source = "{% set ns = namespace(x=[]) %}{% for i in range(300) %}\
+                  {% set ns.x = ns.x + [i] %}{% endfor %}{{ ns.x | length }}";
+    assert_eq!(template(source).unwrap(), 300);
+}
+
+#[test]
 fn conditions_and_files_read_escapes() {
     let condition = r"'a\nb' | length == 3 and 'ab' | regex_replace('(a)', '\\1\\1') == 'aab'";
     assert_eq!(evaluate(condition, Syntax::Expression, context()).unwrap(), true);
@@ -62,8 +88,9 @@ fn files_are_text() {
     for (source, expected) in [
         ("", ""),
         ("{{ l }}\n", "[3, 1, 2]\n"),
-        ("{{ nil }}\n", "\n"),
-        ("a\r\nb\r\n", "a\nb\n"),
+        ("{{ nil }}\n", ""),
+        ("a\r\nb\r\n", "a\r\nb\r\n"),
+        ("a\r\n{{ n }}\r\n", "a\n3\n"),
         ("{% if true %}\na\n{% endif %}\n", "a\n"),
         ("{% if true %}a{% endif %}\n\n", "a\n\n"),
         ("#jinja2: trim_blocks:False\n{% if true %}\na{% endif %}", "\na"),
@@ -165,7 +192,7 @@ fn errors_hold_no_values() {
         "'a' is search('\\\\p{' ~ text ~ '}')",
         "'a' | regex_replace('a', '\\\\g<' ~ text ~ '>')",
         "'a' | comment(**{text: 1})",
-        "'a' | indent(**{text: 1})",
+        "'a' | replace('a', 'b', **{text: 1})",
     ] {
         let error = evaluate(source, Syntax::Expression, secrets.clone()).unwrap_err();
         let shown = format!("{error:?}");
@@ -180,7 +207,7 @@ fn runaway_templates_are_stopped() {
         ("{{ 'x' * 10**12 }}".to_owned(), "too large"),
         ("{{ [1] * 10**12 }}".to_owned(), "too large"),
         ("{{ '%999999999999d' % 1 }}".to_owned(), "too large"),
-        ("{{ 'a\nb' | indent(10**12) }}".to_owned(), "too large"),
+        ("{{ 'a\nb' | indent(10**12) }}".to_owned(), "larger than"),
         ("{{ [['x' * 10**6] * 1000] * 1000 }}".to_owned(), "larger than"),
         ("{{ range(9999) | product(range(9999)) }}".to_owned(), "more than"),
         ("{% for a in range(99999) %}{{ 'x' * 99999 }}{% endfor %}".to_owned(), "too many steps"),
