@@ -1,3 +1,14 @@
-//! Turning templates and variables into values.
+//! Turns a playbook's values into data for one host.
+//!
+//! Variables are rendered only when they are read, and each render notes what it read. That is how
+//! an unknown or secret input is known to reach a result, through any filter or condition.
 
+mod context;
 pub mod jinja;
+mod renderer;
+mod scope;
+mod variables;
+
+pub use renderer::{Reads, RenderError, Renderer, check_syntax};
+pub use scope::{Scope, Scoped, TypedRender};
+pub use variables::{Binding, Variables};

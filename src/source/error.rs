@@ -59,14 +59,12 @@ pub struct InputErrors(Vec<InputError>);
 impl InputErrors {
     /// Many hosts trip over the same line; it is reported once.
     pub fn push(&mut self, error: InputError) {
-        let place = |error: &InputError| {
-            error.span.as_ref().map(|span| (span.source().name().to_owned(), span.range()))
-        };
-        let repeated = |known: &InputError| match place(known) {
+        const MAX_REPORTED: usize = 100;
+        let repeated = |known: &InputError| match &known.span {
             None => known.message == error.message,
-            known => known == place(&error),
+            place => *place == error.span,
         };
-        if !self.0.iter().any(repeated) {
+        if self.0.len() < MAX_REPORTED && !self.0.iter().any(repeated) {
             self.0.push(error);
         }
     }

@@ -10,8 +10,15 @@ use super::{Entry, InputError, Node, NodeKind, Source};
 pub fn parse(source: &Arc<Source>) -> Result<Node, InputError> {
     let table = DeTable::parse(source.text()).map_err(|error| {
         let span = source.span(error.span().unwrap_or(0..0));
-        span.error(format!("this is not valid TOML: {}", error.message()))
-            .hint("text needs quotes, and so does a key with a dot in it")
+        let line = source.text().lines().nth(span.line() - 1).unwrap_or_default();
+        let hint = if line.contains('\r') {
+            "this file ends its lines with a bare carriage return; save it with LF or CRLF"
+        } else if line.contains(['\u{a0}', '\u{200b}', '“', '”', '‘', '’']) {
+            "this line has a no-break space or a curly quote, as pasted text often does"
+        } else {
+            "write `name = value`; text needs quotes, and so does a key with a dot in it"
+        };
+        span.error(format!("this is not valid TOML: {}", error.message())).hint(hint)
     })?;
     Ok(Node { span: source.span(0..0), kind: map(source, table.get_ref())? })
 }

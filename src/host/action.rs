@@ -1,0 +1,75 @@
+//! The changes that a decision can ask for.
+
+use serde::Serialize;
+
+use super::State;
+use super::command::CommandAction;
+use super::files::{Content, FileAction};
+use crate::remote::Script;
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    File(Box<FileAction>),
+    Command(CommandAction),
+}
+
+impl std::ops::Deref for Action {
+    type Target = dyn Effect;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::File(action) => action.as_ref(),
+            Self::Command(action) => action,
+        }
+    }
+}
+
+/// What each kind of action tells the engine. Its serialised form goes into the host's journal,
+/// so it holds what was there before, and nothing that may be secret.
+pub trait Effect {
+    /// The action as an operator would type it, for a plan or a failure.
+    fn describe(&self) -> String;
+
+    /// Makes the change, or exits with another status than 0 and says why on stderr.
+    fn script(&self) -> Script;
+
+    fn footprint(&self) -> Footprint;
+
+    /// Records the state that the action leaves, for later tasks to read.
+    fn predict(&self, _state: &mut State) {}
+
+    fn input(&self) -> Option<Input> {
+        None
+    }
+
+    fn site(&self) -> Site {
+        Site::Host
+    }
+}
+
+/// How far an action reaches beyond what it predicts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Footprint {
+    /// Not at all.
+    Exact,
+    /// It starts or stops programs, which may touch files.
+    Service,
+    /// It may also bring in programs, units and users.
+    Anything,
+}
+
+/// What an action's script reads on stdin.
+#[derive(Debug, Clone)]
+pub enum Input {
+    Content(Content),
+    /// One line with a bootstrap token, which the engine makes and revokes.
+    JoinToken,
+}
+
+/// The machine that a script runs on, seen from the host that a task is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Site {
+    Host,
+    ControlPlane,
+}

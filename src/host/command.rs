@@ -1,0 +1,57 @@
+//! A command from a playbook. Only it knows what it does.
+
+use serde::Serialize;
+
+use super::{Effect, Footprint, Input};
+use crate::remote::Script;
+use crate::sh;
+
+/// No field is serialised: any of them may hold a secret, and none says how to undo the command.
+#[derive(Debug, Clone, Serialize)]
+pub struct CommandAction {
+    #[serde(skip)]
+    pub program: Program,
+    #[serde(skip)]
+    pub directory: Option<String>,
+    #[serde(skip)]
+    pub stdin: Option<String>,
+    #[serde(skip)]
+    pub strip_final_newlines: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum Program {
+    Arguments(Vec<String>),
+    Shell { executable: String, text: String },
+}
+
+impl Effect for CommandAction {
+    fn describe(&self) -> String {
+        match &self.program {
+            Program::Arguments(words) => Script::words(words).as_str().to_owned(),
+            Program::Shell { text, .. } => text.trim_end().to_owned(),
+        }
+    }
+
+    fn script(&self) -> Script {
+        let mut script = Script::default();
+        if let Some(directory) = &self.directory {
+            script.line(sh!("cd -- ", directory, " || exit"));
+        }
+        script.line(match &self.program {
+            Program::Arguments(words) => sh!("exec ", Script::words(words)),
+            Program::Shell { executable, text } => sh!("exec ", executable, " -c ", text),
+        });
+        script
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::Anything
+    }
+
+    /// Always some input, so that the command gets a shell to itself: a daemon that it leaves
+    /// behind keeps that shell's output, and could write into later replies.
+    fn input(&self) -> Option<Input> {
+        Some(Input::Content(self.stdin.clone().unwrap_or_default().into()))
+    }
+}

@@ -1,0 +1,73 @@
+//! The bytes that are to go into a file.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+/// The largest file that is read into memory, on either side, to be edited or compared.
+pub const MAX_CONTENT_BYTES: u64 = 16 << 20;
+
+#[derive(Debug, Clone)]
+pub enum Content {
+    Bytes(Arc<[u8]>),
+    /// A file on the controller that is too large to hold, and is streamed.
+    Large {
+        path: PathBuf,
+        size: u64,
+        digest: String,
+    },
+}
+
+impl Content {
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        const HELD_BYTES: u64 = 1 << 20;
+        let mut file = std::fs::File::open(path)?;
+        let size = file.metadata()?.len();
+        if size <= HELD_BYTES {
+            let mut bytes = Vec::new();
+            file.take(HELD_BYTES).read_to_end(&mut bytes)?;
+            return Ok(Self::Bytes(bytes.into()));
+        }
+        let (mut hasher, mut chunk) = (Sha256::new(), vec![0; 1 << 16]);
+        while let read @ 1.. = file.read(&mut chunk)? {
+            hasher.update(&chunk[..read]);
+        }
+        Ok(Self::Large { path: path.to_owned(), size, digest: hex::encode(hasher.finalize()) })
+    }
+
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Large { size, .. } => *size,
+        }
+    }
+
+    pub fn digest(&self) -> String {
+        match self {
+            Self::Bytes(bytes) => sha256(bytes),
+            Self::Large { digest, .. } => digest.clone(),
+        }
+    }
+
+    /// The content as one shell word, if it is small and is text. `bash` reads a script a byte at
+    /// a time, so anything larger is faster as a stream.
+    pub(super) fn inline_text(&self) -> Option<&str> {
+        const INLINE_BYTES: usize = 32 << 10;
+        let Self::Bytes(bytes) = self else { return None };
+        std::str::from_utf8(bytes)
+            .ok()
+            .filter(|text| text.len() <= INLINE_BYTES && !text.contains('\0'))
+    }
+}
+
+impl From<String> for Content {
+    fn from(text: String) -> Self {
+        Self::Bytes(text.into_bytes().into())
+    }
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}

@@ -1,0 +1,59 @@
+//! What `lstat` says of a path.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub kind: Kind,
+    pub attributes: Attributes,
+    pub size: u64,
+    /// `None` in a prediction.
+    #[serde(skip)]
+    pub measured: Option<Measured>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    File,
+    Directory,
+    /// With the target as the link spells it.
+    Link(String),
+    Socket,
+    Fifo,
+    BlockDevice,
+    CharacterDevice,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attributes {
+    /// The permission bits, with setuid, setgid and sticky.
+    pub mode: u32,
+    pub owner: Account,
+    pub group: Account,
+}
+
+/// A user or a group. One with no name is named by its number.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    pub name: String,
+    /// `None` for one that an earlier step of the plan has yet to create.
+    pub id: Option<u32>,
+}
+
+impl Account {
+    pub fn is(&self, name_or_number: &str) -> bool {
+        self.name == name_or_number || self.id.is_some_and(|id| id.to_string() == name_or_number)
+    }
+}
+
+/// What only the host can tell.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Measured {
+    pub device: u64,
+    pub inode: u64,
+    pub links: u64,
+    pub accessed: i64,
+    pub modified: i64,
+    pub changed: i64,
+}

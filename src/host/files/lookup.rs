@@ -1,0 +1,208 @@
+//! Walks a path as the kernel would, over observed and predicted entries alike.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::tree::Origin;
+use super::{Account, Attributes, Content, Entry, Kind, MAX_CONTENT_BYTES, RealPath, RemotePath};
+use crate::host::{Footprint, Halt, Observation, Probe, View};
+
+/// Whether a link in the last part of a path is followed. Links before it always are.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Follow {
+    Yes,
+    No,
+}
+
+/// Where a path leads, and what is there.
+#[derive(Debug, Clone)]
+pub struct Found {
+    pub path: RealPath,
+    pub entry: Option<Entry>,
+    /// The directories above `path` that do not exist, outermost first.
+    pub missing_parents: Vec<RealPath>,
+    /// What a directory that is created here gets when nothing else is asked for.
+    pub(super) natural: Attributes,
+}
+
+impl Found {
+    pub fn kind(&self) -> Option<&Kind> {
+        self.entry.as_ref().map(|entry| &entry.kind)
+    }
+
+    /// The attributes of what is here, or else those that a new entry of this kind would get.
+    pub fn attributes_for(&self, kind: &Kind) -> Attributes {
+        let same_kind =
+            |entry: &&Entry| std::mem::discriminant(&entry.kind) == std::mem::discriminant(kind);
+        let mode = match kind {
+            Kind::Directory => self.natural.mode,
+            Kind::Link(_) => 0o777,
+            _ => self.natural.mode & 0o666,
+        };
+        let existing = self.entry.as_ref().filter(same_kind).map(|entry| entry.attributes.clone());
+        existing.unwrap_or_else(|| Attributes { mode, ..self.natural.clone() })
+    }
+
+    /// Each missing parent as a place where a directory can be made.
+    pub fn parents_to_make(&self) -> impl Iterator<Item = Found> + '_ {
+        self.missing_parents.iter().map(|path| Found {
+            path: path.clone(),
+            entry: None,
+            missing_parents: Vec::new(),
+            natural: self.natural.clone(),
+        })
+    }
+}
+
+impl View<'_> {
+    pub fn find(&self, path: &RemotePath, follow: Follow) -> Result<Found, Halt> {
+        self.walk(path, follow, None)
+    }
+
+    /// Follows links. The content is `None` unless a regular file is there.
+    pub fn read(&self, path: &RemotePath) -> Result<(Found, Option<Arc<[u8]>>), Halt> {
+        let found = self.walk(path, Follow::Yes, Some(Probe::Content))?;
+        if found.kind() != Some(&Kind::File) {
+            return Ok((found, None));
+        }
+        let content = match self.state.predicted_files.origin(&found.path) {
+            Origin::Empty => Arc::default(),
+            Origin::Written(Content::Bytes(bytes)) => bytes,
+            Origin::Written(Content::Large { size, .. }) if size > MAX_CONTENT_BYTES => {
+                return Err(Halt::Fail(super::probe::too_large(&found.path)));
+            }
+            Origin::Written(Content::Large { path, .. }) => std::fs::read(&path)
+                .map_err(|error| Halt::Fail(format!("cannot read {}: {error}", path.display())))?
+                .into(),
+            Origin::Host(path) => match self.observation(Probe::Content(path))? {
+                Observation::Content(bytes) => Arc::clone(bytes),
+                _ => return Err(Halt::Unobserved),
+            },
+        };
+        Ok((found, Some(content)))
+    }
+
+    /// The text of a file, or `None` if there is no file.
+    pub fn read_text(&self, path: &RemotePath) -> Result<(Found, Option<String>), Halt> {
+        let (found, bytes) = self.read(path)?;
+        let text = bytes.map(|bytes| String::from_utf8(bytes.to_vec())).transpose();
+        let text = text.map_err(|_| Halt::Fail(format!("{path} is not UTF-8 text")))?;
+        Ok((found, text))
+    }
+
+    /// Follows links. The SHA-256 is `None` unless a regular file is there.
+    pub fn digest(&self, path: &RemotePath) -> Result<(Found, Option<String>), Halt> {
+        let found = self.walk(path, Follow::Yes, Some(Probe::Digest))?;
+        if found.kind() != Some(&Kind::File) {
+            return Ok((found, None));
+        }
+        let digest = match self.state.predicted_files.origin(&found.path) {
+            Origin::Empty => super::sha256(&[]),
+            Origin::Written(content) => content.digest(),
+            Origin::Host(path) => match self.observation(Probe::Digest(path))? {
+                Observation::Digest(digest) => digest.clone(),
+                _ => return Err(Halt::Unobserved),
+            },
+        };
+        Ok((found, Some(digest)))
+    }
+
+    fn walk(
+        &self,
+        path: &RemotePath,
+        follow: Follow,
+        next_probe: Option<fn(RealPath) -> Probe>,
+    ) -> Result<Found, Halt> {
+        const MAX_LINKS: usize = 40;
+        self.depend_on(Footprint::Service);
+        let mut parts = split(&path.expand(&self.identity().home));
+        let (mut here, mut links) = (RealPath::root(), 0);
+        let mut missing: Vec<RealPath> = Vec::new();
+        while let Some(part) = parts.pop_front() {
+            if part == ".." {
+                missing.pop();
+                here = here.parent();
+                continue;
+            }
+            let next = here.child(&part);
+            let entry = if missing.is_empty() { self.entry(&next) } else { Ok(None) };
+            if entry == Err(Halt::Unobserved) {
+                self.want_as_if_free_of_links(&next, &parts, next_probe);
+            }
+            match entry?.map(|entry| entry.kind) {
+                Some(Kind::Link(target)) if follow == Follow::Yes || !parts.is_empty() => {
+                    links += 1;
+                    if links > MAX_LINKS {
+                        return Err(Halt::Fail(format!("{path} leads through a loop of links")));
+                    }
+                    if target.starts_with('/') {
+                        here = RealPath::root();
+                    }
+                    parts = split(&target).into_iter().chain(parts).collect();
+                    continue;
+                }
+                Some(Kind::Directory) => {}
+                Some(_) if parts.is_empty() => {}
+                // Nothing is below a file. Making a directory of it fails, and says so.
+                Some(_) | None => missing.push(next.clone()),
+            }
+            here = next;
+        }
+        let entry = if missing.pop().is_some() { None } else { self.entry(&here)? };
+        let natural = self.natural_attributes(&missing.first().unwrap_or(&here).parent())?;
+        Ok(Found { path: here, entry, missing_parents: missing, natural })
+    }
+
+    /// Most paths hold no link, and then this guess saves a round trip for each part.
+    fn want_as_if_free_of_links(
+        &self,
+        start: &RealPath,
+        parts: &VecDeque<String>,
+        next_probe: Option<fn(RealPath) -> Probe>,
+    ) {
+        self.want(Probe::Entry(RealPath::root()));
+        let mut path = start.clone();
+        for part in parts {
+            path = if part == ".." { path.parent() } else { path.child(part) };
+            self.want(Probe::Entry(path.clone()));
+        }
+        if let Some(probe) = next_probe {
+            self.want(probe(path));
+        }
+    }
+
+    fn entry(&self, path: &RealPath) -> Result<Option<Entry>, Halt> {
+        let files = &self.state.predicted_files;
+        if let Some(predicted) = files.get(path) {
+            return Ok(predicted.entry.clone());
+        }
+        if !matches!(files.origin(&path.parent()), Origin::Host(_)) {
+            return Ok(None);
+        }
+        match self.observation(Probe::Entry(path.clone()))? {
+            Observation::Entry(entry) => Ok(entry.clone()),
+            _ => Err(Halt::Unobserved),
+        }
+    }
+
+    fn natural_attributes(&self, directory: &RealPath) -> Result<Attributes, Halt> {
+        const SETGID: u32 = 0o2000;
+        let me = self.identity();
+        let owner = Account { name: me.user.clone(), id: Some(me.uid) };
+        let mode = 0o777 & !me.umask;
+        Ok(match self.entry(directory)?.map(|entry| entry.attributes) {
+            Some(parent) if parent.mode & SETGID != 0 => {
+                Attributes { mode: mode | SETGID, owner, group: parent.group }
+            }
+            _ => Attributes {
+                mode,
+                owner,
+                group: Account { name: me.group.clone(), id: Some(me.gid) },
+            },
+        })
+    }
+}
+
+fn split(path: &str) -> VecDeque<String> {
+    path.split('/').filter(|part| !matches!(*part, "" | ".")).map(str::to_owned).collect()
+}

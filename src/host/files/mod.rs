@@ -1,0 +1,16 @@
+//! Files on a host: paths, what is at them, and the actions that change that.
+
+mod action;
+mod content;
+mod entry;
+mod lookup;
+mod path;
+pub(super) mod probe;
+mod tree;
+
+pub use action::{FileAction, FileOp, WriteOptions};
+pub use content::{Content, MAX_CONTENT_BYTES, sha256};
+pub use entry::{Account, Attributes, Entry, Kind, Measured};
+pub use lookup::{Follow, Found};
+pub use path::{RealPath, RemotePath};
+pub(super) use tree::FileTree;

@@ -1,0 +1,89 @@
+//! A path as a playbook gives it, and the same path once its links are resolved.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// An absolute path, or one below `~`, that may lead through symbolic links.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RemotePath(String);
+
+impl RemotePath {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        if text.contains(['\n', '\0']) {
+            Err("a path cannot hold a line break or a NUL".into())
+        } else if text.starts_with('/') || text.starts_with("~/") || text == "~" {
+            Ok(Self(text.to_owned()))
+        } else {
+            Err(format!("the path `{text}` must start with `/` or `~/`"))
+        }
+    }
+
+    /// A path that is written in the program.
+    pub fn fixed(path: &'static str) -> Self {
+        Self(path.to_owned())
+    }
+
+    pub fn join(&self, relative: &str) -> Result<Self, String> {
+        Self::parse(&format!("{}/{relative}", self.0.trim_end_matches('/')))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn expand(&self, home: &str) -> String {
+        self.0.strip_prefix('~').map_or_else(|| self.0.clone(), |rest| format!("{home}{rest}"))
+    }
+}
+
+/// An absolute path with no `.` or `..`, and no link before its last part. Observations are kept
+/// under these, so two names for one file share one state.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RealPath(String);
+
+impl RealPath {
+    pub(super) fn root() -> Self {
+        Self("/".into())
+    }
+
+    pub(super) fn child(&self, name: &str) -> Self {
+        Self(format!("{}/{name}", self.0.trim_end_matches('/')))
+    }
+
+    /// The root is its own parent.
+    pub fn parent(&self) -> Self {
+        match self.0.rsplit_once('/') {
+            Some((parent, _)) if !parent.is_empty() => Self(parent.into()),
+            _ => Self::root(),
+        }
+    }
+
+    pub(super) fn is_below(&self, directory: &Self) -> bool {
+        let rest = self.0.strip_prefix(directory.0.trim_end_matches('/'));
+        self != directory && rest.is_some_and(|rest| rest.starts_with('/'))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&RealPath> for RemotePath {
+    fn from(path: &RealPath) -> Self {
+        Self(path.0.clone())
+    }
+}
+
+impl fmt::Display for RemotePath {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl fmt::Display for RealPath {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}

@@ -1,0 +1,16 @@
+//! What can be observed on a host and what can be done to it, as plain data.
+//!
+//! Nothing here connects. A [`Probe`] or an [`Action`] renders itself to `sh`, and the engine
+//! runs that. Modules read a [`View`], which cannot change anything.
+
+mod action;
+pub mod command;
+pub mod files;
+mod probe;
+mod state;
+mod view;
+
+pub use action::{Action, Effect, Footprint, Input, Site};
+pub use probe::{Observation, Probe, Request, requests};
+pub use state::State;
+pub use view::{Halt, Round, View};

@@ -1,0 +1,76 @@
+//! Read-only questions to a host, and how a batch of them becomes a few scripts.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Site;
+use super::files::{self, Entry, RealPath};
+use crate::remote::{Reply, Script};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Probe {
+    Entry(RealPath),
+    Digest(RealPath),
+    Content(RealPath),
+    /// A script that one module owns. It must change nothing.
+    Query(Site, Script),
+}
+
+impl Probe {
+    pub(super) fn path(&self) -> Option<&RealPath> {
+        match self {
+            Self::Entry(path) | Self::Digest(path) | Self::Content(path) => Some(path),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Observation {
+    Entry(Option<Entry>),
+    Digest(String),
+    Content(Arc<[u8]>),
+    Reply(Reply),
+    /// The probe gave no answer. Only a task that reads it fails.
+    Failed(String),
+}
+
+type Parser = Box<dyn FnOnce(Reply) -> Vec<(Probe, Observation)>>;
+
+/// One script of a batch, with the parser that answers each of its probes.
+pub struct Request {
+    pub site: Site,
+    pub script: Script,
+    pub parse: Parser,
+}
+
+impl Request {
+    pub fn new(
+        script: Script,
+        parse: impl FnOnce(Reply) -> Vec<(Probe, Observation)> + 'static,
+    ) -> Self {
+        Self { site: Site::Host, script, parse: Box::new(parse) }
+    }
+}
+
+/// Starting a process is what costs on a host, so probes of one kind share one.
+pub fn requests(probes: BTreeSet<Probe>) -> Vec<Request> {
+    /// Keeps a command line far below the kernel's limit.
+    const PER_PROCESS: usize = 200;
+    let (mut entries, mut digests, mut requests) = (Vec::new(), Vec::new(), Vec::new());
+    for probe in probes {
+        match probe {
+            Probe::Entry(path) => entries.push(path),
+            Probe::Digest(path) => digests.push(path),
+            Probe::Content(path) => requests.push(files::probe::content(path)),
+            Probe::Query(site, script) => {
+                let probe = Probe::Query(site, script.clone());
+                let parse = move |reply| vec![(probe, Observation::Reply(reply))];
+                requests.push(Request { site, ..Request::new(script, parse) });
+            }
+        }
+    }
+    requests.extend(entries.chunks(PER_PROCESS).map(|paths| files::probe::entries(paths.to_vec())));
+    requests.extend(digests.chunks(PER_PROCESS).map(|paths| files::probe::digests(paths.to_vec())));
+    requests
+}

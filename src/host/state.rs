@@ -1,0 +1,76 @@
+//! What is known of one host, as one user sees it: observations, with predictions laid over them.
+
+use std::collections::HashMap;
+
+use super::files::FileTree;
+use super::{Action, Footprint, Observation, Probe, Site};
+use crate::remote::Identity;
+use crate::step::StepId;
+
+#[derive(Debug, Clone)]
+pub struct State {
+    pub identity: Identity,
+    observed: HashMap<Probe, Observation>,
+    predicted: HashMap<Probe, Observation>,
+    pub(super) predicted_files: FileTree,
+    /// The last planned step of each reach. Empty in an apply, which looks again instead.
+    planned: HashMap<Footprint, StepId>,
+}
+
+impl State {
+    pub fn new(identity: Identity) -> Self {
+        Self {
+            identity,
+            observed: HashMap::new(),
+            predicted: HashMap::new(),
+            predicted_files: FileTree::default(),
+            planned: HashMap::new(),
+        }
+    }
+
+    pub fn observe(&mut self, probe: Probe, observation: Observation) {
+        self.observed.insert(probe, observation);
+    }
+
+    /// Sets the answer that later tasks of the plan get to a probe other than a file's.
+    pub fn predict(&mut self, probe: Probe, observation: Observation) {
+        self.predicted.insert(probe, observation);
+    }
+
+    /// Carries a planned action forward.
+    pub fn plan(&mut self, action: &Action, step: StepId) {
+        action.predict(self);
+        if action.site() == Site::Host {
+            self.plan_unseen(action.footprint(), step);
+        }
+    }
+
+    /// Notes that a step may change the host in ways that no prediction here covers.
+    pub fn plan_unseen(&mut self, footprint: Footprint, step: StepId) {
+        self.planned.insert(footprint, step);
+    }
+
+    /// Drops what an action that has run may have outdated.
+    pub fn after_running(&mut self, action: &Action) {
+        if matches!(action, Action::File(_)) && action.footprint() == Footprint::Exact {
+            action.predict(self);
+            self.observed.retain(|probe, _| probe.path().is_some());
+        } else {
+            self.forget();
+        }
+    }
+
+    pub fn forget(&mut self) {
+        self.observed.clear();
+        self.predicted_files = FileTree::default();
+    }
+
+    pub(super) fn get(&self, probe: &Probe) -> Option<&Observation> {
+        self.predicted.get(probe).or_else(|| self.observed.get(probe))
+    }
+
+    /// The last planned step that reaches at least this far.
+    pub(super) fn last_planned(&self, footprint: Footprint) -> Option<StepId> {
+        self.planned.iter().filter(|(reach, _)| **reach >= footprint).map(|(_, step)| *step).max()
+    }
+}

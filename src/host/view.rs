@@ -1,0 +1,120 @@
+//! A module's read-only window on a host.
+//!
+//! Asking for something that has not been observed yet notes the probe and halts the decision.
+//! The engine then fetches what this task and the later ones asked for, in one batch, and decides
+//! again. So ask for everything first and apply `?` afterwards, and one round trip is enough:
+//! `let (a, b) = (host.read(x), host.query(y)); let (a, b) = (a?, b?);`
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::{Footprint, Observation, Probe, Site, State};
+use crate::remote::{Identity, Reply, Script};
+use crate::step::StepId;
+
+/// Why there is no decision.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Halt {
+    Unobserved,
+    /// The task cannot be done. If an earlier step of a plan may mend the cause, the task is
+    /// reported as unknown instead.
+    Fail(String),
+    /// The task cannot be done, whatever the earlier steps do.
+    Refuse(String),
+    /// An apply looks again every `interval`; after `timeout` it asks once more, as overdue.
+    /// A plan only reports what it would wait for.
+    NotYet {
+        waiting_for: String,
+        interval: Duration,
+        timeout: Duration,
+    },
+}
+
+/// Where the engine stands with the task that is being decided.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Round {
+    pub planning: bool,
+    /// The task's actions have run, and this decision checks their result.
+    pub acted: bool,
+    /// The timeout of a [`Halt::NotYet`] has passed.
+    pub overdue: bool,
+}
+
+pub struct View<'a> {
+    pub(super) state: &'a State,
+    pub round: Round,
+    wanted: RefCell<BTreeSet<Probe>>,
+    expected_after: Cell<Option<StepId>>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(state: &'a State, round: Round) -> Self {
+        Self { state, round, wanted: RefCell::default(), expected_after: Cell::new(None) }
+    }
+
+    pub fn identity(&self) -> &'a Identity {
+        &self.state.identity
+    }
+
+    /// Runs a script that changes nothing. Its exit status is for the caller to judge.
+    pub fn query(&self, script: Script) -> Result<&'a Reply, Halt> {
+        self.query_at(Site::Host, script)
+    }
+
+    pub fn query_at(&self, site: Site, script: Script) -> Result<&'a Reply, Halt> {
+        match self.observation(Probe::Query(site, script))? {
+            Observation::Reply(reply) => Ok(reply),
+            _ => Err(Halt::Unobserved),
+        }
+    }
+
+    /// Whether an earlier step of this plan, such as a package or a command, may bring in
+    /// programs, units, users or files that are missing now. Never so in an apply.
+    pub fn may_gain_software(&self) -> bool {
+        self.depend_on(Footprint::Anything).is_some()
+    }
+
+    /// Whether an earlier step of this plan may create files that are missing now.
+    pub fn may_gain_files(&self) -> bool {
+        self.depend_on(Footprint::Service).is_some()
+    }
+
+    /// The planned step that may outdate what this view was asked, if there is one.
+    pub fn expected_after(&self) -> Option<StepId> {
+        self.expected_after.get()
+    }
+
+    pub fn into_wanted(self) -> BTreeSet<Probe> {
+        self.wanted.into_inner()
+    }
+
+    pub(super) fn observation(&self, probe: Probe) -> Result<&'a Observation, Halt> {
+        match &probe {
+            Probe::Query(Site::ControlPlane, _) => None,
+            probe if probe.path().is_some() => self.depend_on(Footprint::Service),
+            // A program's answer may hang on any file.
+            _ => self.depend_on(Footprint::Exact),
+        };
+        match self.state.get(&probe) {
+            Some(Observation::Failed(why)) => Err(Halt::Fail(why.clone())),
+            Some(observation) => Ok(observation),
+            None => {
+                self.want(probe);
+                Err(Halt::Unobserved)
+            }
+        }
+    }
+
+    pub(super) fn want(&self, probe: Probe) {
+        if self.state.get(&probe).is_none() {
+            self.wanted.borrow_mut().insert(probe);
+        }
+    }
+
+    pub(super) fn depend_on(&self, footprint: Footprint) -> Option<StepId> {
+        let step = self.state.last_planned(footprint);
+        self.expected_after.set(self.expected_after.get().max(step));
+        step
+    }
+}

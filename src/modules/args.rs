@@ -1,0 +1,167 @@
+//! A task's arguments, rendered for one host and checked against the module's parameters.
+
+use indexmap::IndexMap;
+use serde_json::{Map, Value};
+
+use super::{LocalFiles, Param, Type};
+use crate::host::files::RemotePath;
+use crate::render::{RenderError, Renderer, jinja};
+use crate::source::{InputError, Node, Span};
+
+/// An argument as the playbook has it, under its parameter's main name.
+#[derive(Debug, Clone)]
+pub struct Argument {
+    pub name: String,
+    pub param: &'static Param,
+    pub node: Node,
+}
+
+impl Argument {
+    pub fn new(param: &'static Param, written_as: &str, node: Node) -> Self {
+        let name = if param.name() == Param::ANY_NAME { written_as } else { param.name() };
+        Self { name: name.to_owned(), param, node }
+    }
+
+    /// `None` if it is empty or `omit`.
+    pub fn render(&self, renderer: &Renderer) -> Result<Option<Value>, RenderError> {
+        if self.param.kind == Type::Expressions {
+            return Ok(Some(self.node.to_value()));
+        }
+        let value = self.param.kind.render(&self.name, &self.node, renderer)?;
+        if value.is_none() && self.param.required {
+            return Err(self.node.span.error(format!("`{}` needs a value", self.name)).into());
+        }
+        Ok(value)
+    }
+}
+
+impl Type {
+    /// Renders a value that must be of this type. `None` if it is empty or `omit`.
+    pub fn render(
+        self,
+        name: &str,
+        node: &Node,
+        renderer: &Renderer,
+    ) -> Result<Option<Value>, RenderError> {
+        renderer.reads().number = None;
+        let value = renderer.node(node)?;
+        if jinja::is_omit(&value) || (value.is_null() && self != Self::Any) {
+            return Ok(None);
+        }
+        let number = renderer.reads().number.take();
+        Ok(Some(self.check(name, value, node, number.as_ref())?))
+    }
+
+    /// `number` is where the value is spelt, if it is a number.
+    pub fn check(
+        self,
+        name: &str,
+        value: Value,
+        node: &Node,
+        number: Option<&Span>,
+    ) -> Result<Value, InputError> {
+        self.coerce(value, number.map(Span::text)).map_err(|misfit| {
+            let error = node.span.error(format!("`{name}` must be {}", misfit.wanted));
+            InputError { hint: misfit.hint, ..error }
+        })
+    }
+}
+
+/// Each getter gives `None` for an argument that was left out; a required one never is.
+pub struct Args<'a> {
+    pub renderer: &'a Renderer,
+    pub files: &'a LocalFiles,
+    /// The module's name in the task.
+    span: &'a Span,
+    values: IndexMap<&'a str, (Value, &'a Node)>,
+}
+
+impl<'a> Args<'a> {
+    pub fn render(
+        arguments: &'a [Argument],
+        span: &'a Span,
+        renderer: &'a Renderer,
+        files: &'a LocalFiles,
+    ) -> Result<Self, RenderError> {
+        let (mut values, mut unknown) = (IndexMap::new(), None);
+        for argument in arguments {
+            match argument.render(renderer) {
+                Ok(value) => values
+                    .extend(value.map(|value| (argument.name.as_str(), (value, &argument.node)))),
+                Err(RenderError::Unknown(step)) => unknown = unknown.max(Some(step)),
+                Err(mistake) => return Err(mistake),
+            }
+        }
+        unknown.map_or(Ok(Self { renderer, files, span, values }), |step| {
+            Err(RenderError::Unknown(step))
+        })
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.values.iter().map(|(name, (value, _))| (*name, value))
+    }
+
+    pub fn value(&self, name: &str) -> Option<&Value> {
+        self.values.get(name).map(|(value, _)| value)
+    }
+
+    pub fn node(&self, name: &str) -> Option<&'a Node> {
+        self.values.get(name).map(|(_, node)| *node)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.value(name)?.as_str()
+    }
+
+    pub fn string(&self, name: &str) -> Option<String> {
+        self.text(name).map(str::to_owned)
+    }
+
+    pub fn path(&self, name: &str) -> Option<RemotePath> {
+        RemotePath::parse(self.text(name)?).ok()
+    }
+
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        self.value(name)?.as_bool()
+    }
+
+    /// A whole number that fits `T`.
+    pub fn number<T: TryFrom<i64>>(&self, name: &str) -> Result<Option<T>, InputError> {
+        let number = self.value(name).and_then(Value::as_i64).map(T::try_from).transpose();
+        number.map_err(|_| self.error(name, format!("`{name}` is out of range")))
+    }
+
+    pub fn list(&self, name: &str) -> Option<Vec<String>> {
+        Some(self.value(name)?.as_array()?.iter().map(jinja::to_text).collect())
+    }
+
+    pub fn map(&self, name: &str) -> Option<&Map<String, Value>> {
+        self.value(name)?.as_object()
+    }
+
+    /// `args.need("path", Args::path)?`, for an argument that this use of the module must have.
+    pub fn need<'s, T>(
+        &'s self,
+        name: &str,
+        get: impl Fn(&'s Self, &str) -> Option<T>,
+    ) -> Result<T, InputError> {
+        get(self, name)
+            .ok_or_else(|| self.error(name, format!("`{}` needs `{name}` here", self.span.text())))
+    }
+
+    /// An error at that argument, or at the module if the argument was left out.
+    pub fn error(&self, name: &str, message: impl Into<String>) -> InputError {
+        self.node(name).map_or(self.span, |node| &node.span).error(message)
+    }
+
+    /// Refuses a task that gives more than one of these.
+    pub fn at_most_one(&self, names: &[&str]) -> Result<(), InputError> {
+        let mut given = names.iter().filter(|name| self.value(name).is_some());
+        match (given.next(), given.next()) {
+            (Some(first), Some(second)) => Err(self
+                .error(second, format!("`{first}` and `{second}` exclude each other"))
+                .hint("keep one")),
+            _ => Ok(()),
+        }
+    }
+}

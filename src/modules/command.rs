@@ -1,0 +1,149 @@
+//! `command` and `shell`: run a program, unless `creates` or `removes` says that it is done.
+
+use super::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::host::command::{CommandAction, Program};
+use crate::host::files::{Follow, RemotePath};
+use crate::host::{Action, Halt, View};
+
+use crate::sh;
+use crate::source::InputError;
+
+macro_rules! params {
+    ($own:expr) => {
+        &[
+            Param::optional(&["cmd"], Type::Text).free_form(),
+            $own,
+            Param::optional(&["chdir"], Type::Path),
+            Param::optional(&["creates"], Type::Line),
+            Param::optional(&["removes"], Type::Line),
+            Param::optional(&["stdin"], Type::Text),
+            Param::optional(&["stdin_add_newline"], Type::Bool),
+            Param::optional(&["strip_empty_ends"], Type::Bool),
+        ]
+    };
+}
+
+pub const COMMAND: Module = Module {
+    names: &["command"],
+    about: "Run a program, with no shell",
+    params: params!(Param::optional(&["argv"], Type::Any)),
+    build: |args| {
+        args.at_most_one(&["cmd", "argv"])?;
+        let words = match args.value("argv") {
+            Some(_) => {
+                args.list("argv").ok_or_else(|| args.error("argv", "`argv` must be a list"))?
+            }
+            None => split(args.need("cmd", Args::text)?)
+                .ok_or_else(|| args.error("cmd", "a quote in this command is never closed"))?,
+        };
+        if words.first().is_none_or(|program| program.is_empty() || program.starts_with('-')) {
+            return Err(args.error("cmd", "this command names no program").into());
+        }
+        build(args, Program::Arguments(words))
+    },
+};
+
+pub const SHELL: Module = Module {
+    names: &["shell"],
+    about: "Run text in a shell",
+    params: params!(Param::optional(&["executable"], Type::Line)),
+    build: |args| {
+        let executable = args.text("executable").unwrap_or("/bin/sh").to_owned();
+        build(args, Program::Shell { executable, text: args.need("cmd", Args::string)? })
+    },
+};
+
+/// Splits as a shell does, except that `#` starts no comment.
+fn split(command: &str) -> Option<Vec<String>> {
+    // The text holds no NUL, so that can stand in for `#`.
+    let words = shlex::split(&command.replace('#', "\0"))?;
+    Some(words.iter().map(|word| word.replace('\0', "#")).collect())
+}
+
+struct Command {
+    action: CommandAction,
+    directory: Option<RemotePath>,
+    creates: Option<RemotePath>,
+    removes: Option<RemotePath>,
+}
+
+fn build(args: &Args<'_>, program: Program) -> Built {
+    let directory = args.path("chdir");
+    let guard = |name: &str| -> Result<Option<RemotePath>, InputError> {
+        let Some(text) = args.text(name) else { return Ok(None) };
+        let path = RemotePath::parse(text).or_else(|why| directory.as_ref().ok_or(why)?.join(text));
+        path.map(Some).map_err(|why| args.error(name, why).hint("or set `chdir`"))
+    };
+    let newline = if args.flag("stdin_add_newline").unwrap_or(true) { "\n" } else { "" };
+    let action = CommandAction {
+        program,
+        directory: None,
+        stdin: args.text("stdin").map(|text| format!("{text}{newline}")),
+        strip_final_newlines: args.flag("strip_empty_ends").unwrap_or(true),
+    };
+    Work::on_host(Command {
+        action,
+        creates: guard("creates")?,
+        removes: guard("removes")?,
+        directory,
+    })
+}
+
+impl Resource for Command {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let check =
+            |guard: &Option<RemotePath>| guard.as_ref().map(|path| exists(host, path)).transpose();
+        let (created, present) = (check(&self.creates), check(&self.removes));
+        let reason = match (&self.creates, created?, &self.removes, present?) {
+            (Some(path), Some(true), ..) => format!("{path} exists"),
+            (.., Some(path), Some(false)) => format!("{path} does not exist"),
+            _ => {
+                let directory =
+                    self.directory.as_ref().map(|path| path.expand(&host.identity().home));
+                let action = Action::Command(CommandAction { directory, ..self.action.clone() });
+                return Ok(Decision::change(format!("run {}", action.describe()), vec![action]));
+            }
+        };
+        let said = format!("skipped, since {reason}");
+        Ok(Decision::unchanged(reason)
+            .result("rc", 0)
+            .result("stdout_lines", vec![said.clone()])
+            .result("stdout", said)
+            .result("stderr", "")
+            .result("stderr_lines", Vec::<String>::new()))
+    }
+}
+
+/// A guard may hold wildcards, as in Ansible.
+fn exists(host: &View<'_>, path: &RemotePath) -> Result<bool, Halt> {
+    if !path.as_str().contains(['*', '?', '[']) {
+        return Ok(host.find(path, Follow::No)?.entry.is_some());
+    }
+    // Unquoted, with no field splitting, a variable's value is matched and never run.
+    let pattern = path.expand(&host.identity().home);
+    let script = sh!("IFS=; glob=", pattern, "; set -- $glob; [ -e \"$1\" ] || [ -L \"$1\" ]");
+    Ok(host.query(script)?.succeeded())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::TestHost;
+
+    #[test]
+    fn a_guard_sees_a_file_and_a_wildcard() {
+        let mut host = TestHost::new();
+        for guard in ["ROOT/done", "ROOT/d*e"] {
+            let task = format!("command: {{cmd: touch ROOT/done, creates: '{guard}'}}");
+            assert!(host.apply(&task).unwrap().summary.starts_with("run touch "));
+            assert!(host.apply(&task).unwrap().actions.is_empty());
+            std::fs::remove_file(host.path("done")).unwrap();
+        }
+    }
+
+    #[test]
+    fn shell_syntax_in_a_command_stays_text() {
+        let mut host = TestHost::new();
+        host.apply("command: {cmd: \"touch 'a; b' #c $(d)\", chdir: ROOT}").unwrap();
+        assert!(["a; b", "#c", "$(d)"].iter().all(|name| host.path(name).exists()));
+    }
+}

@@ -1,0 +1,111 @@
+//! What a module concludes: nothing to do and why, or the actions and what they change.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use crate::host::files::Found;
+use crate::host::{Action, Observation, Probe};
+
+#[derive(Debug, Default)]
+pub struct Decision {
+    /// With actions, what they do, as a command: "install tree". Without, the reason: "tree is
+    /// installed". It leaves out the host's name, so that hosts with the same change fold together.
+    pub summary: String,
+    pub actions: Vec<Action>,
+    pub diffs: Vec<Diff>,
+    /// What `register` stores beside `changed` and `failed`.
+    pub result: Map<String, Value>,
+    /// Shown to the operator even when nothing changes.
+    pub warnings: Vec<String>,
+    /// The summary is the point of the task, as with `debug`, so it is always shown.
+    pub is_message: bool,
+    /// The actions are housekeeping, such as a daemon reload, and do not count as a change.
+    pub is_quiet: bool,
+    /// Once the actions have run, look again and decide again; the task fails unless nothing is left.
+    pub recheck: bool,
+    /// In a plan, what these probes would answer after the actions.
+    pub leaves: Vec<(Probe, Observation)>,
+    /// Variables to set for the host.
+    pub variables: Map<String, Value>,
+}
+
+impl Decision {
+    pub fn unchanged(reason: impl Into<String>) -> Self {
+        Self { summary: reason.into(), ..Self::default() }
+    }
+
+    pub fn change(summary: impl Into<String>, actions: Vec<Action>) -> Self {
+        Self { actions, ..Self::unchanged(summary) }
+    }
+
+    pub fn diff(mut self, diff: Diff) -> Self {
+        self.diffs.push(diff);
+        self
+    }
+
+    pub fn result(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.result.insert(name.to_owned(), value.into());
+        self
+    }
+
+    pub fn warn(mut self, warning: impl Into<String>) -> Self {
+        self.warnings.push(warning.into());
+        self
+    }
+
+    pub fn rechecked(self) -> Self {
+        Self { recheck: true, ..self }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Diff {
+    /// The lines of a file. `None` is a file that does not exist.
+    Text { subject: String, before: Option<Arc<str>>, after: Option<Arc<str>> },
+    /// One setting, such as the mode of a path or the state of a unit.
+    Value { subject: String, before: String, after: String },
+    /// A change of content that is not shown, and why.
+    Hidden { subject: String, why: &'static str },
+}
+
+impl Diff {
+    const MAX_SHOWN_BYTES: u64 = 256 << 10;
+
+    pub fn value(
+        subject: impl Into<String>,
+        before: impl Into<String>,
+        after: impl Into<String>,
+    ) -> Self {
+        Self::Value { subject: subject.into(), before: before.into(), after: after.into() }
+    }
+
+    /// The diff of a file that gets `size` bytes and `mode`, if its lines are not to be shown. Ask
+    /// this first, and such a file need not be fetched.
+    pub fn hidden(file: &Found, size: u64, mode: u32) -> Option<Self> {
+        const OTHERS_READ: u32 = 0o004;
+        let old = file.entry.as_ref();
+        let why = if mode & old.map_or(mode, |old| old.attributes.mode) & OTHERS_READ == 0 {
+            "others may not read this file"
+        } else if size.max(old.map_or(0, |old| old.size)) > Self::MAX_SHOWN_BYTES {
+            "it is larger than 256 KiB"
+        } else {
+            return None;
+        };
+        Some(Self::Hidden { subject: file.path.to_string(), why })
+    }
+
+    /// The change of a file's content to `after`, with `mode`.
+    pub fn content(file: &Found, before: Option<&[u8]>, after: &[u8], mode: u32) -> Self {
+        let subject = file.path.to_string();
+        let text = |bytes| {
+            std::str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).map(Arc::from)
+        };
+        Self::hidden(file, after.len() as u64, mode).unwrap_or_else(|| {
+            match (before.map(text), text(after)) {
+                (Some(None), _) | (_, None) => Self::Hidden { subject, why: "it is not text" },
+                (before, after) => Self::Text { subject, before: before.flatten(), after },
+            }
+        })
+    }
+}

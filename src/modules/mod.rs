@@ -1,0 +1,87 @@
+//! A file for each kind of resource: its parameters, and a pure decision from a view of the host.
+
+mod args;
+mod command;
+mod decision;
+mod local_files;
+mod param;
+#[cfg(test)]
+mod testing;
+
+use std::fmt;
+
+pub use args::{Args, Argument};
+pub use decision::{Decision, Diff};
+pub use local_files::LocalFiles;
+pub use param::{Param, Type};
+
+use crate::facts::Gather;
+use crate::host::{Halt, View};
+use crate::render::RenderError;
+
+/// Every module. A new one is a file and a line here.
+const MODULES: &[&Module] = &[&command::COMMAND, &command::SHELL];
+
+pub struct Module {
+    /// Its name, then any aliases.
+    pub names: &'static [&'static str],
+    pub about: &'static str,
+    pub params: &'static [Param],
+    pub build: fn(&Args<'_>) -> Built,
+}
+
+pub type Built = Result<Work, RenderError>;
+
+/// What a task comes to once its arguments are known.
+pub enum Work {
+    /// State to bring about on a host, or to read from it.
+    Resource(Box<dyn Resource>),
+    /// Settled on the controller, with no connection.
+    Local(Result<Decision, String>),
+    Gather(Gather),
+}
+
+impl Work {
+    pub fn on_host(resource: impl Resource + 'static) -> Built {
+        Ok(Self::Resource(Box::new(resource)))
+    }
+}
+
+pub trait Resource {
+    /// Called again whenever what it asked the view for has arrived. Plan and apply both use it,
+    /// so they cannot disagree.
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt>;
+
+    /// Whether its probes are cheap and safe enough to join an earlier task's batch.
+    fn looks_ahead(&self) -> bool {
+        true
+    }
+}
+
+impl Module {
+    pub fn all() -> impl Iterator<Item = &'static Module> {
+        MODULES.iter().copied()
+    }
+
+    pub fn find(name: &str) -> Option<&'static Module> {
+        const COLLECTIONS: [&str; 4] =
+            ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];
+        let name = COLLECTIONS.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
+        Self::all().find(|module| module.names.contains(&name))
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.names.first().copied().unwrap_or_default()
+    }
+
+    pub fn param(&self, name: &str) -> Option<&'static Param> {
+        let named = self.params.iter().find(|param| param.names.contains(&name));
+        named.or_else(|| self.params.iter().find(|param| param.name() == Param::ANY_NAME))
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}

@@ -1,0 +1,153 @@
+//! Runs a module's decisions in unit tests, with no SSH.
+//!
+//! File probes and actions really run, in a local `sh`, on a temporary folder that tasks call
+//! `ROOT`. Every other probe can be given its answer as data.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use super::{Args, Argument, Decision, LocalFiles, Module, Work};
+use crate::host::files::Content;
+use crate::host::{Halt, Input, Round, State, View, requests};
+use crate::inventory::Inventory;
+use crate::remote::{Identity, Reply, Script};
+use crate::render::{RenderError, Renderer, Variables};
+use crate::source::{Source, yaml};
+use crate::step::StepId;
+
+pub struct TestHost {
+    root: tempfile::TempDir,
+    planned: State,
+    answers: Vec<(String, Reply)>,
+    pub round: Round,
+}
+
+impl TestHost {
+    pub fn new() -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let said = |command| run(&Script::from_code(command), &[]).text().trim().to_owned();
+        let metadata = root.path().metadata().unwrap();
+        let identity = Identity {
+            uid: metadata.uid(),
+            gid: metadata.gid(),
+            user: said("id -un"),
+            group: said("id -gn"),
+            umask: u32::from_str_radix(&said("umask"), 8).unwrap(),
+            home: root.path().display().to_string(),
+            login: said("id -un"),
+        };
+        Self { root, planned: State::new(identity), answers: Vec::new(), round: Round::default() }
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.root.path().join(relative)
+    }
+
+    /// Answers every probe script that holds `part` with `reply`, in place of running it.
+    pub fn answer(&mut self, part: &str, reply: Reply) {
+        self.answers.insert(0, (part.to_owned(), reply));
+        self.planned = State::new(self.planned.identity.clone());
+    }
+
+    /// Decides a task such as `file: {path: ROOT/a}`, and carries its prediction to the next `plan`.
+    pub fn plan(&mut self, task: &str) -> Result<Decision, String> {
+        let mut state = self.planned.clone();
+        let decision = self.decide(task, &mut state, Round { planning: true, ..self.round })?;
+        decision.actions.iter().for_each(|action| state.plan(action, StepId(0)));
+        decision.leaves.iter().cloned().for_each(|(probe, left)| state.predict(probe, left));
+        self.planned = state;
+        Ok(decision)
+    }
+
+    /// Decides from a fresh look and runs the actions. Only for tasks that stay inside `ROOT`.
+    pub fn apply(&mut self, task: &str) -> Result<Decision, String> {
+        self.planned = State::new(self.planned.identity.clone());
+        let decision = self.decide(task, &mut self.planned.clone(), self.round)?;
+        for action in &decision.actions {
+            let input = match action.input() {
+                Some(Input::Content(Content::Bytes(bytes))) => bytes.to_vec(),
+                Some(Input::Content(Content::Large { path, .. })) => std::fs::read(path).unwrap(),
+                Some(Input::JoinToken) | None => Vec::new(),
+            };
+            let reply = run(&action.script(), &input);
+            if !reply.succeeded() {
+                return Err(reply.error_text().into_owned());
+            }
+        }
+        Ok(decision)
+    }
+
+    fn decide(&self, task: &str, state: &mut State, round: Round) -> Result<Decision, String> {
+        let resource = match self.build(task) {
+            Ok(Work::Resource(resource)) => resource,
+            Ok(Work::Local(result)) => return result,
+            Ok(Work::Gather(_)) => panic!("gathering needs the engine"),
+            Err(RenderError::Invalid(error) | RenderError::Undefined(error)) => {
+                return Err(error.message);
+            }
+            Err(RenderError::Unknown(_)) => panic!("no test variable is unknown"),
+        };
+        loop {
+            let view = View::new(state, round);
+            match resource.decide(&view) {
+                Ok(decision) => return Ok(decision),
+                Err(Halt::Fail(why) | Halt::Refuse(why)) => return Err(why),
+                Err(Halt::NotYet { waiting_for, .. }) => {
+                    return Err(format!("waiting for {waiting_for}"));
+                }
+                Err(Halt::Unobserved) => {}
+            }
+            let wanted = view.into_wanted();
+            assert!(!wanted.is_empty(), "the module halted without asking for anything");
+            for request in requests(wanted) {
+                let given =
+                    self.answers.iter().find(|(part, _)| request.script.as_str().contains(part));
+                let reply =
+                    given.map_or_else(|| run(&request.script, &[]), |(_, reply)| reply.clone());
+                (request.parse)(reply)
+                    .into_iter()
+                    .for_each(|(probe, seen)| state.observe(probe, seen));
+            }
+        }
+    }
+
+    fn build(&self, task: &str) -> super::Built {
+        let task = task.replace("ROOT", &self.root.path().display().to_string());
+        let task = yaml::parse(&Source::new("task.yml", &task))?;
+        let call = &task.map("the task")?[0];
+        let module = Module::find(&call.key).expect("the module exists");
+        let argument = |entry: &crate::source::Entry| {
+            let param = module.param(&entry.key).expect("the parameter exists");
+            Argument::new(param, &entry.key, entry.value.clone())
+        };
+        let arguments: Vec<_> = call.value.map("the arguments")?.iter().map(argument).collect();
+        let inventory = Inventory::from_toml(&Source::new("hosts.toml", "[all.hosts.h1]")).unwrap();
+        let host = inventory.find("h1").unwrap();
+        let variables = Variables::new(Arc::new(inventory), Arc::default(), HashSet::new());
+        let renderer = Renderer::new(&variables, host, &Arc::default());
+        let files = LocalFiles::on_disk(self.root.path());
+        (module.build)(&Args::render(&arguments, &call.key_span, &renderer, &files)?)
+    }
+}
+
+fn run(script: &Script, input: &[u8]) -> Reply {
+    let mut child = Command::new("sh")
+        .args(["-c", script.as_str()])
+        .env("LC_ALL", "C")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let _ = child.stdin.take().unwrap().write_all(input);
+    let output = child.wait_with_output().unwrap();
+    Reply {
+        status: output.status.code().unwrap_or(-1),
+        stdout: output.stdout,
+        stderr: output.stderr,
+    }
+}

@@ -1,0 +1,147 @@
+//! Finds the module that a task calls, and reads its arguments in each of Ansible's spellings.
+
+use super::keywords;
+use crate::inventory::split_key_values;
+use crate::modules::{Argument, Module, Type};
+use crate::render::check_syntax;
+use crate::render::jinja::Syntax;
+use crate::source::{Entry, InputError, Node, NodeKind};
+
+/// The one key of a task that is no keyword.
+pub fn module_entry(task: &Node) -> Result<&Entry, InputError> {
+    let entries = task.map("a task")?;
+    let others: Vec<&Entry> =
+        entries.iter().filter(|entry| !keywords::is_known(&entry.key, keywords::TASK)).collect();
+    let is_module = |entry: &&&Entry| is_meta(entry) || Module::find(&entry.key).is_some();
+    let module = others.iter().find(is_module);
+    let stray = others.iter().find(|entry| module.is_none_or(|module| module.key != entry.key));
+    match (module, stray) {
+        (Some(module), None) => Ok(module),
+        (_, Some(stray)) => {
+            Err(keywords::unsupported(stray).unwrap_or_else(|| stray_key(stray, module.copied())))
+        }
+        (None, None) => {
+            let span = entries.first().map_or(&task.span, |entry| &entry.key_span);
+            Err(span
+                .error("this task calls no module")
+                .hint("add one, such as `command: …`, or `use: TEMPLATE`"))
+        }
+    }
+}
+
+pub fn is_meta(entry: &Entry) -> bool {
+    entry.key.trim_start_matches("ansible.builtin.") == "meta"
+}
+
+fn stray_key(stray: &Entry, module: Option<&Entry>) -> InputError {
+    let (key, at) = (&stray.key, &stray.key_span);
+    let keywords = keywords::TASK.iter().flat_map(|group| group.iter().copied());
+    let Some(module) = module else {
+        let names = Module::all().flat_map(|module| module.names.iter().copied());
+        let error = at
+            .error(format!("there is no module `{key}`"))
+            .hint("docs/modules.md lists the modules");
+        return error.suggest(
+            key.rsplit('.').next().unwrap_or(key),
+            names.chain(["use", "block"]).chain(keywords),
+        );
+    };
+    let error = at.error(format!("`{key}` is no keyword of a task"));
+    if Module::find(&module.key)
+        .is_some_and(|module| module.params.iter().any(|param| param.names.contains(&key.as_str())))
+    {
+        error.hint(format!("it is an argument of `{}`: indent it under that", module.key))
+    } else if Module::find(key).is_some() {
+        at.error(format!("this task calls both `{}` and `{key}`", module.key))
+            .hint("start a new task with `- `")
+    } else {
+        error.hint("docs/playbooks.md lists the keywords").suggest(key, keywords)
+    }
+}
+
+pub fn arguments(
+    module: &'static Module,
+    call: &Entry,
+    more: Option<&Node>,
+) -> Result<Vec<Argument>, InputError> {
+    let mut given = match &call.value.kind {
+        NodeKind::Map(_) | NodeKind::List(_) | NodeKind::Null => {
+            call.value.map("the arguments")?.to_vec()
+        }
+        _ => one_line(module, &call.value)?,
+    };
+    given.extend_from_slice(more.map_or(Ok(&[][..]), |more| more.map("`args`"))?);
+
+    let mut arguments: Vec<Argument> = Vec::new();
+    for Entry { key, key_span, value } in given {
+        let param = module.param(&key).ok_or_else(|| {
+            let error = key_span.error(format!("`{}` has no argument `{key}`", module.name()));
+            error
+                .hint("docs/modules.md lists its arguments")
+                .suggest(&key, module.params.iter().map(|param| param.name()))
+        })?;
+        check_syntax(
+            &value,
+            if param.kind == Type::Expressions { Syntax::Expression } else { Syntax::Template },
+        )?;
+        let argument = Argument::new(param, &key, value);
+        if arguments.iter().any(|earlier| earlier.name == argument.name) {
+            return Err(key_span
+                .error(format!("`{}` is given twice", argument.name))
+                .hint("keep one"));
+        }
+        arguments.push(argument);
+    }
+    let is_given = |name| arguments.iter().any(|argument| argument.name == name);
+    match module.params.iter().find(|param| param.required && !is_given(param.name())) {
+        None => Ok(arguments),
+        Some(param) => {
+            let error = call.key_span.error(format!(
+                "`{}` needs the argument `{}`",
+                module.name(),
+                param.name()
+            ));
+            Err(error.hint(format!("add `{}: …` under it", param.name())))
+        }
+    }
+}
+
+/// `file: path=/x state=directory`, or `command: cat /x chdir=/tmp`. The line is split before it is
+/// rendered, so a variable's value cannot add an argument.
+fn one_line(module: &Module, node: &Node) -> Result<Vec<Entry>, InputError> {
+    let text = node.text("the arguments")?;
+    let free_form = module.params.iter().find(|param| param.free_form);
+    let words = match split_key_values(text) {
+        Ok(words) => words,
+        // A script may hold a lone quote, in a comment for one.
+        Err(_) if free_form.is_some() => Vec::new(),
+        Err(why) => return Err(node.span.error(why).hint("write the arguments as a map")),
+    };
+    let (mut entries, mut rest, mut taken) = (Vec::new(), String::new(), 0);
+    for word in words {
+        let span = node.span.narrow_to(&text[word.range.clone()]);
+        let is_argument = |key: &str| {
+            free_form.is_none() || module.param(key).is_some_and(|param| !param.free_form)
+        };
+        match word.pair {
+            Some((key, value)) if is_argument(&key) => {
+                rest.push_str(text[taken..word.range.start].trim_end_matches(' '));
+                taken = word.range.end;
+                let value = Node::from_text(&value, span.clone());
+                entries.push(Entry { key_span: span.narrow_to(&key), key, value });
+            }
+            _ if free_form.is_some() => {}
+            _ => {
+                return Err(span
+                    .error("this is no `name=value`")
+                    .hint("write the arguments as a map"));
+            }
+        }
+    }
+    rest.push_str(&text[taken..]);
+    if let Some(param) = free_form.filter(|_| !rest.trim().is_empty()) {
+        let value = Node::from_text(rest.trim_start_matches(' '), node.span.clone());
+        entries.push(Entry { key: param.name().to_owned(), key_span: node.span.clone(), value });
+    }
+    Ok(entries)
+}

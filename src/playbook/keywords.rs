@@ -1,0 +1,204 @@
+//! The keywords of plays and tasks, and those that pass from a play, block or call to its tasks.
+
+use std::sync::Arc;
+
+use crate::modules::Type;
+use crate::render::jinja::{self, Syntax};
+use crate::render::{Scope, Scoped, check_syntax};
+use crate::source::{Entry, InputError, Node};
+
+const EVERYWHERE: &[&str] = &[
+    "name",
+    "id",
+    "needs",
+    "vars",
+    "tags",
+    "become",
+    "become_user",
+    "become_method",
+    "environment",
+    "no_log",
+    "timeout",
+    "ignore_errors",
+    "run_once",
+];
+pub const PLAY: &[&[&str]] = &[
+    EVERYWHERE,
+    &["hosts", "gather_facts", "gather_subset", "gather_timeout", "tasks", "handlers"],
+];
+pub const BLOCK: &[&[&str]] = &[EVERYWHERE, &["block", "when", "delegate_to"]];
+pub const CALL: &[&[&str]] = &[EVERYWHERE, &["use", "with", "when", "delegate_to"]];
+pub const TASK: &[&[&str]] = &[
+    EVERYWHERE,
+    &[
+        "when",
+        "delegate_to",
+        "args",
+        "loop",
+        "with_items",
+        "loop_control",
+        "register",
+        "notify",
+        "listen",
+    ],
+    &["changed_when", "failed_when", "until", "retries", "delay"],
+];
+
+/// Ansible's, and not ours. Naming them makes for a better error than "unknown".
+const UNSUPPORTED: &[&str] = &[
+    "always",
+    "any_errors_fatal",
+    "async",
+    "become_flags",
+    "check_mode",
+    "collections",
+    "connection",
+    "delegate_facts",
+    "diff",
+    "force_handlers",
+    "ignore_unreachable",
+    "import_playbook",
+    "import_role",
+    "import_tasks",
+    "include_role",
+    "include_tasks",
+    "include_vars",
+    "local_action",
+    "max_fail_percentage",
+    "module_defaults",
+    "order",
+    "poll",
+    "port",
+    "post_tasks",
+    "pre_tasks",
+    "remote_user",
+    "rescue",
+    "roles",
+    "serial",
+    "strategy",
+    "throttle",
+    "vars_files",
+    "vars_prompt",
+];
+
+pub fn is_known(key: &str, known: &[&[&str]]) -> bool {
+    known.iter().any(|group| group.contains(&key))
+}
+
+pub fn unsupported(entry: &Entry) -> Option<InputError> {
+    let key = entry.key.trim_start_matches("ansible.builtin.");
+    let hint = if key.starts_with("with_") {
+        "use `loop`"
+    } else if key.starts_with("import_") || key.starts_with("include_") || key == "roles" {
+        "call a task template with `use`"
+    } else if UNSUPPORTED.contains(&key) {
+        "remove it; docs/playbooks.md lists the keywords that work"
+    } else {
+        return None;
+    };
+    Some(entry.key_span.error(format!("`{key}` is not supported")).hint(hint))
+}
+
+/// Refuses the first key that is none of `known`, so that nothing is silently ignored.
+pub fn allow_only(node: &Node, what: &str, known: &[&[&str]]) -> Result<(), InputError> {
+    match node.map(what)?.iter().find(|entry| !is_known(&entry.key, known)) {
+        None => Ok(()),
+        Some(entry) => Err(unsupported(entry).unwrap_or_else(|| {
+            let error = entry.key_span.error(format!("`{}` is no keyword of {what}", entry.key));
+            error.suggest(&entry.key, known.iter().flat_map(|group| group.iter().copied()))
+        })),
+    }
+}
+
+/// A switch that shapes the graph, and so must be known before any variable is.
+pub fn fixed_flag(node: &Node, key: &str) -> Result<Option<bool>, InputError> {
+    let Some(value) = node.get(key) else { return Ok(None) };
+    let flag = Type::Bool.coerce(value.to_value(), None).ok().and_then(|flag| flag.as_bool());
+    let error =
+        || value.span.error(format!("`{key}` must be true or false")).hint("it cannot hold Jinja");
+    flag.map(Some).ok_or_else(error)
+}
+
+pub fn conditions(node: &Node, key: &str) -> Result<Vec<Node>, InputError> {
+    let Some(value) = node.get(key) else { return Ok(Vec::new()) };
+    check_syntax(value, Syntax::Expression)?;
+    Ok(value.one_or_many().to_vec())
+}
+
+pub fn value(node: &Node, key: &str) -> Result<Option<Node>, InputError> {
+    let value = node.get(key).filter(|value| !value.is_null());
+    value.map(|value| check_syntax(value, Syntax::Template).map(|()| value.clone())).transpose()
+}
+
+pub fn variable_name<'a>(node: &'a Node, what: &str) -> Result<&'a str, InputError> {
+    let name = node.text(what)?;
+    let is_word = name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    if is_word && name.starts_with(|c: char| !c.is_numeric()) {
+        return Ok(name);
+    }
+    Err(node
+        .span
+        .error(format!("`{name}` cannot name a variable"))
+        .hint("use letters, digits and `_`"))
+}
+
+/// What a task gets from the play, blocks and calls around it, with its own keywords on top.
+#[derive(Clone, Default)]
+pub struct Inherited {
+    pub scope: Arc<Scope>,
+    /// Each list of conditions, outermost first, with the scope that it was written in.
+    pub when: Vec<(Arc<Scope>, Vec<Node>)>,
+    pub tags: Vec<String>,
+    pub environment: Vec<Node>,
+    pub elevate: Option<Node>,
+    pub elevate_to: Option<Node>,
+    pub delegate_to: Option<Node>,
+    pub no_log: Option<Node>,
+    pub timeout: Option<Node>,
+    pub ignore_errors: Option<Node>,
+    pub run_once: bool,
+}
+
+impl Inherited {
+    pub(super) fn with_variables(&self, node: &Node) -> Result<Self, InputError> {
+        let variables = value(node, "vars")?;
+        let entries =
+            variables.as_ref().map_or(Ok(&[][..]), |variables| variables.map("`vars`"))?;
+        let variables =
+            entries.iter().map(|entry| (entry.key.clone(), Scoped::Variable(entry.value.clone())));
+        Ok(Self { scope: self.scope.nest(variables), ..self.clone() })
+    }
+
+    pub(super) fn nest(&self, node: &Node) -> Result<Self, InputError> {
+        let mut nested = self.with_variables(node)?;
+        nested.when.push((Arc::clone(&nested.scope), conditions(node, "when")?));
+        nested.environment.extend(value(node, "environment")?);
+        nested.run_once = fixed_flag(node, "run_once")?.unwrap_or(self.run_once);
+        for tag in node.get("tags").map(Node::one_or_many).unwrap_or_default() {
+            let text = tag.text("a tag")?;
+            if jinja::is_template(text) {
+                return Err(tag.span.error("a tag cannot hold Jinja").hint("use `when` instead"));
+            }
+            nested.tags.extend(text.split(',').map(|tag| tag.trim().to_owned()));
+        }
+        if let Some(method) =
+            node.get("become_method").filter(|method| method.as_text() != Some("sudo"))
+        {
+            return Err(method
+                .span
+                .error("`sudo` is the only become method")
+                .hint("remove this line"));
+        }
+        for (key, setting) in [
+            ("become", &mut nested.elevate),
+            ("become_user", &mut nested.elevate_to),
+            ("delegate_to", &mut nested.delegate_to),
+            ("no_log", &mut nested.no_log),
+            ("timeout", &mut nested.timeout),
+            ("ignore_errors", &mut nested.ignore_errors),
+        ] {
+            *setting = value(node, key)?.or(setting.take());
+        }
+        Ok(nested)
+    }
+}

@@ -1,0 +1,127 @@
+//! One task: a module call, and the keywords around it.
+
+use std::sync::Arc;
+
+use super::call;
+use super::keywords::{self, Inherited};
+use crate::modules::{Argument, LocalFiles, Module};
+use crate::source::{Entry, InputError, Node, Span};
+use crate::step::StepId;
+
+pub struct Task {
+    pub module: &'static Module,
+    pub module_span: Span,
+    pub arguments: Vec<Argument>,
+    pub files: Arc<LocalFiles>,
+    pub settings: Inherited,
+    pub repeat: Option<Loop>,
+    pub retry: Option<Retry>,
+    pub register: Option<String>,
+    pub changed_when: Vec<Node>,
+    pub failed_when: Vec<Node>,
+    /// Filled in once the play's handlers are loaded.
+    pub notifies: Vec<StepId>,
+}
+
+pub struct Loop {
+    pub items: Node,
+    /// `with_items` flattens one level.
+    pub flatten: bool,
+    pub variable: String,
+    pub index_variable: Option<String>,
+    pub label: Option<Node>,
+}
+
+pub struct Retry {
+    /// With none, the task is tried until it succeeds.
+    pub until: Vec<Node>,
+    pub retries: Option<Node>,
+    pub delay: Option<Node>,
+}
+
+impl Task {
+    pub(super) fn plain(
+        call: &Entry,
+        settings: Inherited,
+        files: &Arc<LocalFiles>,
+        more: Option<&Node>,
+    ) -> Result<Self, InputError> {
+        let module = Module::find(&call.key)
+            .ok_or_else(|| call.key_span.error(format!("`{}` cannot be used here", call.key)))?;
+        Ok(Self {
+            module,
+            module_span: call.key_span.clone(),
+            arguments: call::arguments(module, call, more)?,
+            files: Arc::clone(files),
+            settings,
+            repeat: None,
+            retry: None,
+            register: None,
+            changed_when: Vec::new(),
+            failed_when: Vec::new(),
+            notifies: Vec::new(),
+        })
+    }
+
+    pub(super) fn read(
+        node: &Node,
+        call: &Entry,
+        around: &Inherited,
+        files: &Arc<LocalFiles>,
+    ) -> Result<Self, InputError> {
+        let register = node.get("register").map(|name| keywords::variable_name(name, "`register`"));
+        let retry = Retry {
+            until: keywords::conditions(node, "until")?,
+            retries: keywords::value(node, "retries")?,
+            delay: keywords::value(node, "delay")?,
+        };
+        Ok(Self {
+            repeat: Loop::read(node)?,
+            retry: (!retry.until.is_empty() || retry.retries.is_some()).then_some(retry),
+            register: register.transpose()?.map(str::to_owned),
+            changed_when: keywords::conditions(node, "changed_when")?,
+            failed_when: keywords::conditions(node, "failed_when")?,
+            ..Self::plain(call, around.nest(node)?, files, node.get("args"))?
+        })
+    }
+
+    /// The variables that its module sets, as `set_fact` does.
+    pub fn sets(&self) -> impl Iterator<Item = &str> {
+        let named_freely =
+            self.arguments.iter().filter(|argument| argument.name != argument.param.name());
+        named_freely.map(|argument| argument.name.as_str())
+    }
+}
+
+impl Loop {
+    fn read(task: &Node) -> Result<Option<Self>, InputError> {
+        let (items, flatten) =
+            match (keywords::value(task, "loop")?, keywords::value(task, "with_items")?) {
+                (None, None) => return Ok(None),
+                (Some(items), None) => (items, false),
+                (None, Some(items)) => (items, true),
+                (Some(_), Some(second)) => {
+                    return Err(second.span.error("this task has two loops").hint("keep one"));
+                }
+            };
+        let mut repeat =
+            Self { items, flatten, variable: "item".into(), index_variable: None, label: None };
+        if let Some(control) = task.get("loop_control") {
+            keywords::allow_only(
+                control,
+                "`loop_control`",
+                &[&["loop_var", "index_var", "label"]],
+            )?;
+            let name = |key| {
+                control
+                    .get(key)
+                    .map(|name| keywords::variable_name(name, key).map(str::to_owned))
+                    .transpose()
+            };
+            repeat.variable = name("loop_var")?.unwrap_or(repeat.variable);
+            repeat.index_variable = name("index_var")?;
+            repeat.label = keywords::value(control, "label")?;
+        }
+        Ok(Some(repeat))
+    }
+}

@@ -1,0 +1,286 @@
+//! A long-lived `sh` on a host, which runs one script at a time and frames each reply.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use openssh::{Child, ChildStderr, ChildStdin, ChildStdout, Session, Stdio};
+use secrecy::ExposeSecret;
+use tokio::io::{AsyncRead, AsyncWriteExt};
+use tokio::time::timeout;
+use tokio::try_join;
+
+use super::elevate::PROMPT;
+use super::frame::FrameReader;
+use super::{RemoteError, RunAs, Script, random_word};
+use crate::sh;
+
+/// `sudo` can take many seconds on a host that cannot resolve its own name yet.
+const START_TIMEOUT: Duration = Duration::from_secs(90);
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Reply {
+    pub status: i32,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+impl Reply {
+    pub fn success(stdout: impl Into<Vec<u8>>) -> Self {
+        Self { stdout: stdout.into(), ..Self::default() }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.status == 0
+    }
+
+    pub fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.stdout)
+    }
+
+    pub fn error_text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.stderr)
+    }
+}
+
+/// Whom a shell runs as.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Identity {
+    pub uid: u32,
+    pub user: String,
+    pub gid: u32,
+    pub group: String,
+    pub umask: u32,
+    pub home: String,
+    /// The user that logged in, before any `sudo`.
+    pub login: String,
+}
+
+pub struct Shell {
+    pub identity: Identity,
+    process_group: String,
+    stdin: ChildStdin,
+    stdout: FrameReader<ChildStdout>,
+    stderr: FrameReader<ChildStderr>,
+    _channel: Child<Arc<Session>>,
+}
+
+impl Shell {
+    pub(super) async fn open(session: Arc<Session>, run_as: &RunAs) -> Result<Self, RemoteError> {
+        // The signal marker shows in the host's process list, so replies get another.
+        let (signal_marker, marker) = (random_word(16), random_word(26));
+        let mut channel = Session::to_raw_command(session, run_as.command(&signal_marker).as_str())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .await
+            .map_err(channel_error)?;
+        let streams = (channel.stdin().take(), channel.stdout().take(), channel.stderr().take());
+        let (Some(mut stdin), Some(stdout), Some(mut stderr)) = streams else {
+            return Err(RemoteError::Lost);
+        };
+        let start = async {
+            answer_sudo(run_as, &mut stdin, FrameReader::new(&mut stderr, &signal_marker)).await?;
+            let mut shell = Self {
+                identity: Identity::default(),
+                process_group: String::new(),
+                stdin,
+                stdout: FrameReader::new(stdout, &marker),
+                stderr: FrameReader::new(stderr, &marker),
+                _channel: channel,
+            };
+            match shell.greet(&marker).await {
+                Ok(()) => Ok(shell),
+                Err(RemoteError::Lost) => Err(no_shell(run_as, &shell.stderr.last_words().await)),
+                Err(other) => Err(other),
+            }
+        };
+        timeout(START_TIMEOUT, start).await.unwrap_or_else(|_| {
+            Err(RemoteError::NoShell(format!(
+                "no shell started within {} s",
+                START_TIMEOUT.as_secs()
+            )))
+        })
+    }
+
+    async fn greet(&mut self, marker: &str) -> Result<(), RemoteError> {
+        self.write(&sh!(
+            "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin${PATH:+:$PATH}\n",
+            "LC_ALL=C; export PATH LC_ALL; unset LANGUAGE CDPATH\n",
+            "enlist_start() { printf '%s<' ",
+            marker,
+            "; printf '%s<' ",
+            marker,
+            " >&2; }\n",
+            "enlist_end() { printf '%s>%s\\n' ",
+            marker,
+            " $?; printf '%s>\\n' ",
+            marker,
+            " >&2; }\n",
+            "enlist_run() { enlist_start; (eval \"$1\") </dev/null; enlist_end; }\n",
+            "enlist_start; id; umask; read -r _ _ _ _ enlist_group _ </proc/$$/stat; ",
+            "printf '%s\\n' \"$enlist_group\" \"${SUDO_USER:-$USER}\" \"$HOME\"; enlist_end\n"
+        ))
+        .await?;
+        let reply = self.receive().await?;
+        (self.identity, self.process_group) = parse_greeting(&reply.text()).ok_or_else(|| {
+            RemoteError::NoShell(format!("the host's `id` does not work: {}", reply.error_text()))
+        })?;
+        Ok(())
+    }
+
+    /// Runs a script in a subshell, with no input.
+    pub async fn run(&mut self, script: &Script) -> Result<Reply, RemoteError> {
+        self.send(script).await?;
+        self.receive().await
+    }
+
+    /// Queues a script without waiting for its reply. As one quoted word, a script that a broken
+    /// connection cuts short does not run at all.
+    pub async fn send(&mut self, script: &Script) -> Result<(), RemoteError> {
+        self.write(&sh!("enlist_run ", script.as_str(), "\n")).await
+    }
+
+    pub async fn receive(&mut self) -> Result<Reply, RemoteError> {
+        let (stdout, stderr) = try_join!(self.stdout.read_reply(), self.stderr.read_reply())?;
+        assemble(stdout, stderr)
+    }
+
+    /// Runs a script in the shell itself, so that the descriptors it opens stay open.
+    pub async fn run_in_place(&mut self, script: &Script) -> Result<Reply, RemoteError> {
+        self.write(&sh!("enlist_start; eval ", script.as_str(), "; enlist_end\n")).await?;
+        self.receive().await
+    }
+
+    /// Runs a last script with `input` as its stdin.
+    ///
+    /// The input follows only once the script has started, because `dash` reads ahead. The shell
+    /// then exits, so that input which the script left unread is never taken for commands.
+    pub async fn finish_with_input(
+        mut self,
+        script: &Script,
+        mut input: impl AsyncRead + Unpin,
+    ) -> Result<Reply, RemoteError> {
+        self.write(&sh!("enlist_start; (eval ", script.as_str(), "); enlist_end; exit\n")).await?;
+        self.stdout.skip_to_start().await?;
+        let Self { mut stdin, mut stdout, mut stderr, .. } = self;
+        let feed = async move {
+            // A script that fails early stops reading. Its reply says why.
+            let _ = tokio::io::copy(&mut input, &mut stdin).await;
+            Ok(())
+        };
+        let ((), stdout, stderr) = try_join!(feed, stdout.read_to_end(), stderr.read_reply())?;
+        assemble(stdout, stderr)
+    }
+
+    /// Keeps the shell, and what it holds open, until `release` or until the host has heard
+    /// nothing from the controller for ten minutes.
+    pub async fn hold_until(mut self, release: impl Future<Output = ()>) {
+        let wait = sh!("while [ -n \"$(timeout 600 head -n 1 9>&-)\" ]; do :; done; exit\n");
+        let mut written = self.write(&wait).await;
+        let mut release = std::pin::pin!(release);
+        while written.is_ok() {
+            tokio::select! {
+                () = &mut release => break,
+                _ = self.stdout.skip_to_start() => return,
+                () = tokio::time::sleep(Duration::from_secs(60)) => written = self.write(&sh!("#\n")).await,
+            }
+        }
+        drop(self.stdin);
+        let _ = timeout(Duration::from_secs(5), self.stdout.skip_to_start()).await;
+    }
+
+    /// A script for another shell of the same user, which ends this one and all that it started.
+    pub fn kill_script(&self) -> Script {
+        let group = format!("-{}", self.process_group);
+        sh!("kill -s TERM -- ", group, " && sleep 1 && kill -s KILL -- ", group)
+    }
+
+    async fn write(&mut self, script: &Script) -> Result<(), RemoteError> {
+        self.stdin.write_all(script.as_str().as_bytes()).await.map_err(|_| RemoteError::Lost)
+    }
+}
+
+async fn answer_sudo(
+    run_as: &RunAs,
+    stdin: &mut ChildStdin,
+    mut signals: FrameReader<&mut ChildStderr>,
+) -> Result<(), RemoteError> {
+    let Some(password) = run_as.password() else { return Ok(()) };
+    let mut answered = false;
+    loop {
+        match signals.read_signal().await {
+            Err(_) => return Err(no_shell(run_as, &signals.last_words().await)),
+            Ok(signal) if signal != PROMPT.as_bytes() => return Ok(()),
+            // One try only: more could lock the account.
+            Ok(_) if answered => {
+                return Err(RemoteError::NoShell("the sudo password is wrong".into()));
+            }
+            Ok(_) => {
+                let line = format!("{}\n", password.expose_secret());
+                stdin.write_all(line.as_bytes()).await.map_err(|_| RemoteError::Lost)?;
+                answered = true;
+            }
+        }
+    }
+}
+
+fn no_shell(run_as: &RunAs, said: &str) -> RemoteError {
+    if said.is_empty() { RemoteError::Lost } else { RemoteError::NoShell(run_as.explain(said)) }
+}
+
+fn channel_error(error: openssh::Error) -> RemoteError {
+    match error {
+        openssh::Error::SshMux(cause) if cause.to_string().contains("refused") => {
+            RemoteError::NoSession
+        }
+        openssh::Error::ChildIo(cause) => {
+            RemoteError::NoShell(format!("cannot open a channel: {cause}"))
+        }
+        _ => RemoteError::Lost,
+    }
+}
+
+type Frame = (Vec<u8>, Vec<u8>);
+
+fn assemble((stdout, status): Frame, (stderr, _): Frame) -> Result<Reply, RemoteError> {
+    let status = String::from_utf8_lossy(&status).parse().map_err(|_| RemoteError::Lost)?;
+    Ok(Reply { status, stdout, stderr })
+}
+
+fn parse_greeting(text: &str) -> Option<(Identity, String)> {
+    let [id, umask, process_group, login, home, ..] = text.lines().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    // `uid=0(root) gid=0(root)`. A name may hold spaces, and an id may have no name.
+    let field = |key: &str| {
+        let rest = id.split_once(key)?.1;
+        let (number, rest) =
+            rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
+        let name = rest.strip_prefix('(').and_then(|rest| rest.split_once(')'));
+        Some((number.parse().ok()?, name.map_or(number, |(name, _)| name).to_owned()))
+    };
+    let ((uid, user), (gid, group)) = (field("uid=")?, field("gid=")?);
+    let umask = u32::from_str_radix(umask, 8).ok()?;
+    // Signalling group 1 would reach every process on the host.
+    let process_group = process_group.parse::<u32>().ok().filter(|group| *group > 1)?.to_string();
+    Some((
+        Identity { uid, user, gid, group, umask, home: home.into(), login: login.into() },
+        process_group,
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directory_account_and_a_nameless_group_are_understood() {
+        let text = "uid=1601(corp\\ann lee) gid=513 groups=513\n0027\n812\nops\n/home/ann\n";
+        let (identity, group) = parse_greeting(text).unwrap();
+        assert_eq!((identity.uid, identity.user.as_str()), (1601, "corp\\ann lee"));
+        assert_eq!((identity.gid, identity.group.as_str()), (513, "513"));
+        assert_eq!((identity.umask, group.as_str()), (0o027, "812"));
+    }
+}

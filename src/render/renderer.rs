@@ -1,0 +1,271 @@
+//! Renders values, conditions and template files for one host at one place in a playbook.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde_json::Value;
+
+use super::context::Context;
+use super::jinja::{self, ErrorKind, JinjaError, Syntax};
+use super::{Binding, Scope, Variables};
+use crate::inventory::HostId;
+use crate::source::{InputError, Node, NodeKind, Source, Span, did_you_mean};
+use crate::step::StepId;
+
+const MAX_TEXT_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Clone)]
+pub enum RenderError {
+    Invalid(InputError),
+    Undefined(InputError),
+    /// The value hangs on what this step of the plan will give.
+    Unknown(StepId),
+}
+
+impl From<InputError> for RenderError {
+    fn from(error: InputError) -> Self {
+        Self::Invalid(error)
+    }
+}
+
+/// What the renders of one task have read.
+#[derive(Debug, Clone, Default)]
+pub struct Reads {
+    pub secret: bool,
+    pub expected_after: Option<StepId>,
+    /// Something that another host gathers or registers, and may not have yet.
+    pub other_hosts: bool,
+    /// How the last number that was read is spelt in its file, such as `0o644` or `3.10`.
+    pub number: Option<Span>,
+    pub(super) lookups: usize,
+}
+
+#[derive(Clone)]
+pub struct Renderer {
+    pub(super) variables: Arc<Variables>,
+    pub(super) host: HostId,
+    pub(super) scope: Arc<Scope>,
+    /// Such as a loop's `item`. They win over everything else.
+    pub(super) locals: Arc<Vec<(String, Binding)>>,
+    /// The definitions that are being rendered, outermost first, to catch one that needs itself.
+    pub(super) rendering: Vec<(HostId, Span)>,
+    reads: Arc<Mutex<Reads>>,
+}
+
+impl Renderer {
+    pub fn new(variables: &Arc<Variables>, host: HostId, scope: &Arc<Scope>) -> Self {
+        Self {
+            variables: Arc::clone(variables),
+            host,
+            scope: Arc::clone(scope),
+            locals: Arc::default(),
+            rendering: Vec::new(),
+            reads: Arc::default(),
+        }
+    }
+
+    /// The same renderer with one more variable. Both keep one record of what was read.
+    pub fn with_local(&self, name: &str, binding: Binding) -> Self {
+        let mut nested = self.clone();
+        Arc::make_mut(&mut nested.locals).push((name.to_owned(), binding));
+        nested
+    }
+
+    pub fn in_scope(&self, scope: &Arc<Scope>) -> Self {
+        Self { scope: Arc::clone(scope), ..self.clone() }
+    }
+
+    /// For a delegate's connection settings, which are its own and not the task's host's.
+    pub fn for_host(&self, host: HostId) -> Self {
+        Self { host, ..self.clone() }
+    }
+
+    pub fn reads(&self) -> MutexGuard<'_, Reads> {
+        self.reads.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn node(&self, node: &Node) -> Result<Value, RenderError> {
+        match &node.kind {
+            NodeKind::Text(text) if jinja::is_template(text) => {
+                self.evaluate(text, Syntax::Template, &node.span)
+            }
+            NodeKind::List(items) => {
+                let items = all(items.iter().map(|item| self.node(item)))?;
+                Ok(items.into_iter().filter(|item| !jinja::is_omit(item)).collect())
+            }
+            NodeKind::Map(entries) => {
+                let pairs = all(entries.iter().map(|entry| {
+                    let key = self.node(&Node::from_text(&entry.key, entry.key_span.clone()))?;
+                    Ok((jinja::to_text(&key), self.node(&entry.value)?))
+                }))?;
+                Ok(pairs.into_iter().filter(|(_, value)| !jinja::is_omit(value)).collect())
+            }
+            NodeKind::Int(_) | NodeKind::Float(_) => {
+                self.reads().number = Some(node.span.clone());
+                Ok(node.to_value())
+            }
+            _ => Ok(node.to_value()),
+        }
+    }
+
+    /// An expression with no braces around it, as in `when`. One in braces is read too.
+    pub fn expression(&self, node: &Node) -> Result<Value, RenderError> {
+        match node.as_text() {
+            Some(text) if !text.trim_start().starts_with("{{") => {
+                self.evaluate(text, Syntax::Expression, &node.span)
+            }
+            _ => self.node(node),
+        }
+    }
+
+    /// The first condition that does not hold. One that is unknown counts only if no other is false.
+    pub fn first_false<'a>(&self, conditions: &'a [Node]) -> Result<Option<&'a Node>, RenderError> {
+        let mut unknown = None;
+        for condition in conditions {
+            match self.expression(condition) {
+                Ok(Value::Bool(true)) => {}
+                Ok(Value::Bool(false)) => return Ok(Some(condition)),
+                Err(RenderError::Unknown(step)) => unknown = unknown.max(Some(step)),
+                // It may never be reached.
+                _ if unknown.is_some() => break,
+                Err(error) => return Err(error),
+                Ok(_) => {
+                    let error = condition.span.error("this condition gives neither true nor false");
+                    return Err(error
+                        .hint("compare it, or end it with `| bool` or `| length > 0`")
+                        .into());
+                }
+            }
+        }
+        unknown.map_or(Ok(None), |step| Err(RenderError::Unknown(step)))
+    }
+
+    pub fn file(&self, source: &Arc<Source>) -> Result<String, RenderError> {
+        let text = source.text();
+        self.run(text, Syntax::Template, &source.whole(), |context| {
+            jinja::render_file(text, context)
+        })
+    }
+
+    /// A variable's value and the place that defines it, if it is defined in a file.
+    pub fn variable(&self, name: &str) -> Result<Option<(Value, Option<Span>)>, RenderError> {
+        Context::new(self.clone()).plain_value(name)
+    }
+
+    fn evaluate(&self, text: &str, syntax: Syntax, span: &Span) -> Result<Value, RenderError> {
+        let value =
+            self.run(text, syntax, span, |context| jinja::evaluate(text, syntax, context))?;
+        if value.as_str().is_some_and(|text| text.len() > MAX_TEXT_BYTES) {
+            let limit = MAX_TEXT_BYTES >> 20;
+            return Err(span
+                .error(format!("this renders to more than the limit of {limit} MiB"))
+                .into());
+        }
+        Ok(value)
+    }
+
+    fn run<T>(
+        &self,
+        text: &str,
+        syntax: Syntax,
+        span: &Span,
+        render: impl FnOnce(minijinja::Value) -> Result<T, JinjaError>,
+    ) -> Result<T, RenderError> {
+        let context = Context::new(self.clone());
+        let result = render(context.as_value());
+        let misses = context.take_misses();
+        if let Some(error) = misses.invalid {
+            return Err(RenderError::Invalid(error));
+        }
+        if let Some(step) = misses.unknown {
+            // The render stopped at the unknown value, so a typo after it is still to be found.
+            let required = jinja::required_variables(text, syntax);
+            return Err(match required.iter().find(|name| !context.defines(name)) {
+                Some(name) => RenderError::Undefined(self.undefined(&context, name, span)),
+                None => RenderError::Unknown(step),
+            });
+        }
+        result.map_err(|error| match &error.kind {
+            ErrorKind::Undefined { name } => {
+                let name = name.as_deref().unwrap_or_default();
+                let cause = misses
+                    .undefined
+                    .into_iter()
+                    .find(|(variable, _)| name.contains(variable.as_str()));
+                RenderError::Undefined(match cause {
+                    Some((_, cause)) if cause.span.is_some() => cause,
+                    Some((_, cause)) => cause.at(&span.narrow_to(name)),
+                    None if name.is_empty() => locate(&error, text, span),
+                    None => self.undefined(&context, name, &locate_span(&error, text, span)),
+                })
+            }
+            _ => RenderError::Invalid(locate(&error, text, span)),
+        })
+    }
+
+    fn undefined(&self, context: &Context, name: &str, span: &Span) -> InputError {
+        let host = self.variables.inventory.name(self.host);
+        let root = name.split(['.', '[']).next().unwrap_or(name);
+        let error = span.narrow_to(name).error(format!("`{name}` is undefined for {host}"));
+        if context.defines(root) {
+            return error
+                .hint(format!("`{root}` has no such member; `| default(…)` gives it a fallback"));
+        }
+        let names = context.names();
+        error.hint(match did_you_mean(root, names.iter().map(String::as_str)) {
+            Some(close) => format!("did you mean `{close}`?"),
+            None if self.variables.set_by_tasks.contains(root) => {
+                "a task sets it, but that task has not run on this host before this point".into()
+            }
+            None => format!("set it in the inventory or with `-e {root}=…`, or add `| default(…)`"),
+        })
+    }
+}
+
+/// Jinja's error at its place in the file.
+pub(super) fn locate(error: &JinjaError, text: &str, span: &Span) -> InputError {
+    InputError { hint: error.hint.clone(), ..locate_span(error, text, span).error(&error.message) }
+}
+
+fn locate_span(error: &JinjaError, text: &str, span: &Span) -> Span {
+    let Some(range) = error.range.clone() else { return span.clone() };
+    match span.text().find(text) {
+        Some(at) => {
+            let start = span.range().start + at;
+            span.source().span(start + range.start..start + range.end)
+        }
+        // Folding or escapes make the value differ from its spelling.
+        None => span.narrow_to(text.get(range).unwrap_or_default()),
+    }
+}
+
+/// Collects results. A mistake anywhere is reported ahead of a value that is merely unknown.
+fn all<T>(results: impl Iterator<Item = Result<T, RenderError>>) -> Result<Vec<T>, RenderError> {
+    let (mut values, mut unknown) = (Vec::new(), None);
+    for result in results {
+        match result {
+            Ok(value) => values.push(value),
+            Err(RenderError::Unknown(step)) => unknown = unknown.max(Some(step)),
+            Err(error) => return Err(error),
+        }
+    }
+    unknown.map_or(Ok(values), |step| Err(RenderError::Unknown(step)))
+}
+
+/// Checks the Jinja in a value, with no variables.
+pub fn check_syntax(node: &Node, syntax: Syntax) -> Result<(), InputError> {
+    match &node.kind {
+        NodeKind::Text(text) => {
+            let syntax =
+                if text.trim_start().starts_with("{{") { Syntax::Template } else { syntax };
+            if matches!(syntax, Syntax::Template) && !jinja::is_template(text) {
+                return Ok(());
+            }
+            jinja::check(text, syntax).map_err(|error| locate(&error, text, &node.span))
+        }
+        NodeKind::List(items) => items.iter().try_for_each(|item| check_syntax(item, syntax)),
+        NodeKind::Map(entries) => {
+            entries.iter().try_for_each(|entry| check_syntax(&entry.value, syntax))
+        }
+        _ => Ok(()),
+    }
+}

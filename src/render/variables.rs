@@ -1,0 +1,91 @@
+//! Every host's variables during a run: the inventory's, and those that tasks add.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::inventory::{ExtraVars, HostId, Inventory};
+use crate::source::did_you_mean;
+use crate::step::StepId;
+
+/// A variable that a task set. It is data, and is never rendered again: it may come from a host.
+#[derive(Debug, Clone)]
+pub enum Binding {
+    Known {
+        value: Arc<Value>,
+        secret: bool,
+        expected_after: Option<StepId>,
+    },
+    /// In a plan, what only running that step can tell.
+    Unknown(StepId),
+    /// A fact that could not be gathered, and why. It is undefined, so `default` applies.
+    Missing(Arc<str>),
+}
+
+impl Binding {
+    pub fn plain(value: Value) -> Self {
+        Self::Known { value: Arc::new(value), secret: false, expected_after: None }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct HostVariables {
+    /// By their full names, such as `ansible_hostname`.
+    pub facts: IndexMap<String, Binding>,
+    /// From `set_fact` and `register`.
+    pub set: IndexMap<String, Binding>,
+    /// A step that would gather facts but has no connection, and the names that it is known to give.
+    pub facts_pending: Option<(StepId, &'static [&'static str])>,
+}
+
+impl HostVariables {
+    /// Some facts are named after the host's devices, so only a near miss is known to be none.
+    pub fn fact(&self, name: &str) -> Option<Binding> {
+        self.facts.get(name).cloned().or_else(|| {
+            let (step, known) = self.facts_pending?;
+            let short = name.strip_prefix("ansible_")?;
+            let is_typo =
+                did_you_mean(short, known.iter().copied()).is_some_and(|close| close != short);
+            (!is_typo).then_some(Binding::Unknown(step))
+        })
+    }
+}
+
+pub struct Variables {
+    pub inventory: Arc<Inventory>,
+    pub(super) extra: Arc<ExtraVars>,
+    /// The names that some task registers or sets, on any host.
+    pub(super) set_by_tasks: HashSet<String>,
+    pub(super) groups: OnceLock<minijinja::Value>,
+    hosts: Vec<Mutex<HostVariables>>,
+}
+
+impl Variables {
+    pub fn new(
+        inventory: Arc<Inventory>,
+        extra: Arc<ExtraVars>,
+        set_by_tasks: HashSet<String>,
+    ) -> Arc<Self> {
+        let hosts = inventory.hosts().map(|_| Mutex::default()).collect();
+        Arc::new(Self { inventory, extra, set_by_tasks, groups: OnceLock::new(), hosts })
+    }
+
+    pub fn set(&self, host: HostId, name: &str, binding: Binding) {
+        self.of(host).set.insert(name.to_owned(), binding);
+    }
+
+    /// `name` has no `ansible_` prefix.
+    pub fn set_fact(&self, host: HostId, name: &str, binding: Binding) {
+        self.of(host).facts.insert(format!("ansible_{name}"), binding);
+    }
+
+    pub fn set_facts_pending(&self, host: HostId, step: StepId, names: &'static [&'static str]) {
+        self.of(host).facts_pending = Some((step, names));
+    }
+
+    pub(super) fn of(&self, host: HostId) -> MutexGuard<'_, HostVariables> {
+        self.hosts[host.index()].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
