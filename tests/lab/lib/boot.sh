@@ -27,14 +27,17 @@ cmd__supervise() {
 # The kernel removes a dead namespace's links only some time later.
 unplug() { ip -n "$NETNS" link delete "host$INDEX" 2>/dev/null || true; }
 
-cmd__boot() {
-    open_lab_host "$@"
-    (($$ == 1)) || die "_boot is for the lab's own use"
+become_init() {
+    (($$ == 1)) || die "this command is for the lab's own use"
     # /proc is still the machine's, so this is the id that the machine knows.
     local pid
     read -r pid _ </proc/self/stat
     record "$RUN/hosts/$NAME/init" "$pid"
+}
 
+cmd__boot() {
+    open_lab_host "$@"
+    become_init
     echo "$NAME" >/proc/sys/kernel/hostname
     plug_in
     cd "$HOST" || exit

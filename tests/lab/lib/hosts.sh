@@ -41,6 +41,7 @@ create_host() {
     seed_host
     [[ $KIND == light ]] || seed_pod_network
     [[ $KIND != full ]] || seed_kernel_files
+    [[ $KIND != vm ]] || make_vm_disks
     start_host
 }
 
@@ -76,6 +77,10 @@ authorize_users() {
 start_host() {
     rm -f "$RUN/hosts/$NAME/init"
     ip -n "$NETNS" route delete unreachable "$ADDRESS" 2>/dev/null || true
+    if [[ $KIND == vm ]]; then
+        start_vm
+        return
+    fi
     choose_delegation
     daemon "$RUN/hosts/$NAME/supervisor" "$HOST/console.log" "${DELEGATE[@]}" "$SELF" _supervise "$DIR" "$NAME"
     wait_until 120 has_booted || die "$NAME did not boot in time: $(tail -n 20 "$HOST/console.log")"
@@ -115,6 +120,10 @@ cmd_on() {
 }
 
 on_host() {
+    if [[ $KIND == vm ]]; then
+        on_vm "$@"
+        return
+    fi
     alive "$RUN/hosts/$NAME/init" || die "$NAME is not running"
     env -i PATH="$HOST_PATH" HOME=/root LANG=C.UTF-8 \
         nsenter --target "$PID" --all --root --wd "${CONFINE[@]}" "$@"
@@ -126,6 +135,7 @@ cmd_stop() {
 }
 
 stop_host() {
+    [[ $KIND != vm ]] || sync_vm
     power_off "$NAME"
     unplug
     # Or a connection to it would hang for minutes.
@@ -141,6 +151,7 @@ cmd_reboot() {
 # A folder's size and time change with what is in it, so they are left out.
 cmd_changes() {
     open_lab_host "$@"
+    [[ $KIND != vm ]] || die "a VM host has a disk, not an overlay, so its changes cannot be listed"
     local path noise=()
     for path in run var/log var/lib/systemd var/lib/private var/cache/private 'tmp/systemd-private-*' \
         'var/tmp/systemd-private-*'; do

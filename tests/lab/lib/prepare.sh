@@ -23,16 +23,17 @@ check_overlay() {
 }
 
 cmd_prepare() {
-    (($# == 0)) || bad_usage
+    [[ $# == 0 || $* == --vm ]] || bad_usage
     cmd_check
     prepare
+    (($# == 0)) || prepare_vm
 }
 
 # Sets PARTS to a folder that links to each built part by its name.
 prepare() {
     PARTS=$CACHE/parts-$({
         cat /etc/os-release "${SELF%/*}"/lib/{prepare,recipe}*.sh
-        files_digest rpm deb
+        files_digest rpm deb vm-disk
     } | digest)
     [[ -e $PARTS/complete ]] && have_tools && return
     find_conda
@@ -43,6 +44,14 @@ prepare() {
         build_all
         build_all_kubernetes
         touch "$PARTS/complete"
+    ) 9>"$CACHE/lock"
+}
+
+prepare_vm() {
+    [[ ! -e $PARTS/vm_disk ]] || return 0
+    (
+        flock 9
+        build_all_vm
     ) 9>"$CACHE/lock"
 }
 

@@ -24,12 +24,18 @@ cmd_full() {
 }
 
 cmd_cluster() {
-    (($# == 2)) || bad_usage
-    open_lab "$1"
+    open_lab "${1:-}"
+    shift
+    local kubelet=lab
+    if [[ ${1:-} == --stock-kubelet ]]; then
+        kubelet=stock
+        shift
+    fi
+    (($# == 1)) || bad_usage
     LAYERS=(images control_plane systemd base) SEEDS=(every node full control-plane)
-    add_hosts full "$2"
-    open_host "$2"
-    on_host /usr/lib/lab/make-cluster "$ADDRESS" </dev/null >"$HOST/cluster.log" 2>&1 ||
+    add_hosts full "$1"
+    open_host "$1"
+    on_host /usr/lib/lab/make-cluster "$ADDRESS" "$kubelet" </dev/null >"$HOST/cluster.log" 2>&1 ||
         die "the control plane on $NAME did not come up: $(tail -n 30 "$HOST/cluster.log")"
 }
 
@@ -40,6 +46,15 @@ cmd_tower() {
     add_hosts full "$2"
     open_host "$2"
     on_host systemctl --quiet is-active dnsmasq </dev/null || die "dnsmasq did not start on $NAME"
+}
+
+cmd_vm() {
+    (($# == 2)) || bad_usage
+    open_lab "$1"
+    PARTS=$(readlink "$DIR/parts")
+    prepare_vm
+    LAYERS=(qemu base) SEEDS=(every node vm)
+    add_hosts vm "$2"
 }
 
 # What a CNI DaemonSet would do: a pod subnet for the host, and a route to it.
