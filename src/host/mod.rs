@@ -6,8 +6,10 @@
 mod action;
 pub mod command;
 pub mod files;
+pub mod fstab;
 mod probe;
 mod state;
+pub mod tcp;
 mod view;
 
 pub use action::{Action, Effect, Footprint, Input, Site};

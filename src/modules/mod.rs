@@ -2,11 +2,13 @@
 
 mod args;
 mod command;
+mod control;
 mod decision;
 mod local_files;
 mod param;
 #[cfg(test)]
 mod testing;
+mod wait_for;
 
 use std::fmt;
 
@@ -20,7 +22,16 @@ use crate::host::{Halt, View};
 use crate::render::RenderError;
 
 /// Every module. A new one is a file and a line here.
-const MODULES: &[&Module] = &[&command::COMMAND, &command::SHELL];
+const MODULES: &[&Module] = &[
+    &command::COMMAND,
+    &command::SHELL,
+    &control::SETUP,
+    &control::SET_FACT,
+    &control::DEBUG,
+    &control::ASSERT,
+    &control::FAIL,
+    &wait_for::WAIT_FOR,
+];
 
 pub struct Module {
     /// Its name, then any aliases.

@@ -1,0 +1,177 @@
+//! `setup`, `set_fact`, `debug`, `assert` and `fail`: tasks that steer a run and change no host.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{Args, Built, Decision, Module, Param, Type, Work};
+use crate::facts::{self, Gather};
+use crate::render::{RenderError, jinja};
+use crate::source::Node;
+
+pub const SETUP: Module = Module {
+    names: &["setup", "gather_facts"],
+    about: "Gather facts",
+    params: &[
+        Param::optional(&["gather_subset"], Type::List),
+        Param::optional(&["gather_timeout"], Type::Int),
+    ],
+    build: |args| {
+        let collectors = facts::select(&args.list("gather_subset").unwrap_or_default())
+            .map_err(|why| args.error("gather_subset", why))?;
+        let timeout = match args.number::<u32>("gather_timeout")? {
+            Some(0) => {
+                return Err(args
+                    .error("gather_timeout", "`gather_timeout` must be 1 or more")
+                    .into());
+            }
+            seconds => seconds.map(|seconds| Duration::from_secs(seconds.into())),
+        };
+        Ok(Work::Gather(Gather { collectors, timeout }))
+    },
+};
+
+pub const SET_FACT: Module = Module {
+    names: &["set_fact"],
+    about: "Set variables for the host",
+    params: &[
+        Param::optional(&["cacheable"], Type::Bool),
+        Param::optional(&[Param::ANY_NAME], Type::Any),
+    ],
+    build: set_fact,
+};
+
+pub const DEBUG: Module = Module {
+    names: &["debug"],
+    about: "Show a message or a variable",
+    params: &[Param::optional(&["msg"], Type::Any), Param::optional(&["var"], Type::Expressions)],
+    build: debug,
+};
+
+pub const ASSERT: Module = Module {
+    names: &["assert"],
+    about: "Fail unless every condition holds",
+    params: &[
+        Param::required(&["that"], Type::Expressions),
+        Param::optional(&["fail_msg", "msg"], Type::Any),
+        Param::optional(&["success_msg"], Type::Any),
+        Param::optional(&["quiet"], Type::Bool),
+    ],
+    build: assert,
+};
+
+pub const FAIL: Module = Module {
+    names: &["fail"],
+    about: "Fail with a message",
+    params: &[Param::optional(&["msg"], Type::Any)],
+    build: |args| {
+        Ok(Work::Local(Err(shown(&message(args, "msg", "Failed as requested from task")))))
+    },
+};
+
+fn set_fact(args: &Args<'_>) -> Built {
+    let mut decision = Decision::default();
+    for (name, value) in args.all().filter(|(name, _)| *name != "cacheable") {
+        let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_word || name.chars().next().is_none_or(|first| first.is_ascii_digit()) {
+            let error = args.error(name, format!("`{name}` cannot be the name of a variable"));
+            return Err(error.hint("use letters, digits and `_`, and start with a letter").into());
+        }
+        decision.variables.insert(name.to_owned(), value.clone());
+    }
+    let names: Vec<&str> = decision.variables.keys().map(String::as_str).collect();
+    if names.is_empty() {
+        return Err(args
+            .error("", "this sets no variable")
+            .hint("add `NAME: VALUE` under it")
+            .into());
+    }
+    decision.summary = format!("set {}", names.join(", "));
+    let variables = decision.variables.clone();
+    Ok(Work::Local(Ok(decision.result("ansible_facts", variables))))
+}
+
+fn debug(args: &Args<'_>) -> Built {
+    args.at_most_one(&["msg", "var"])?;
+    let (summary, name, value) = match args.node("var") {
+        None => {
+            let value = message(args, "msg", "Hello world!");
+            (shown(&value), "msg", value)
+        }
+        Some(node) => {
+            let name = node.text("`var`")?;
+            let value = match args.renderer.expression(node) {
+                Err(RenderError::Undefined(error)) => {
+                    let missing = error.span.as_ref().map_or(name, |span| span.text());
+                    format!("<< error 1 - '{missing}' is undefined >>").into()
+                }
+                value => value?,
+            };
+            (format!("{name}: {value:#}"), name, value)
+        }
+    };
+    let decision = Decision { is_message: true, ..Decision::unchanged(summary) };
+    Ok(Work::Local(Ok(decision.result(name, value))))
+}
+
+fn assert(args: &Args<'_>) -> Built {
+    let conditions = args.node("that").map_or(&[][..], Node::one_or_many);
+    if let Some(condition) = args.renderer.first_false(conditions)? {
+        let why = shown(&message(args, "fail_msg", "Assertion failed"));
+        let condition = condition.text("a condition")?.trim();
+        return Ok(Work::Local(Err(format!("{why}\nThis does not hold: {condition}"))));
+    }
+    let said = message(args, "success_msg", "All assertions passed");
+    let is_message = args.value("success_msg").is_some() && args.flag("quiet") != Some(true);
+    let decision = Decision { is_message, ..Decision::unchanged(shown(&said)) };
+    Ok(Work::Local(Ok(decision.result("msg", said))))
+}
+
+fn message(args: &Args<'_>, name: &str, default: &str) -> Value {
+    args.value(name).cloned().unwrap_or_else(|| default.into())
+}
+
+/// A list of texts is a message of several lines.
+fn shown(value: &Value) -> String {
+    match value {
+        Value::Array(lines) if !lines.is_empty() && lines.iter().all(Value::is_string) => {
+            lines.iter().map(jinja::to_text).collect::<Vec<_>>().join("\n")
+        }
+        Value::Array(_) | Value::Object(_) => format!("{value:#}"),
+        _ => jinja::to_text(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::testing::TestHost;
+
+    #[test]
+    fn set_fact_keeps_types_and_refuses_a_name_that_jinja_cannot_read() {
+        let mut host = TestHost::new();
+        let set = host.plan("set_fact: {a: '{{ [1 + 1] }}', b: null, cacheable: true}").unwrap();
+        assert_eq!(json!(set.variables), json!({ "a": [2], "b": null }));
+        assert!(host.plan("set_fact: {a-b: 1}").unwrap_err().contains("`a-b` cannot be"));
+    }
+
+    #[test]
+    fn debug_shows_an_undefined_variable_without_failing() {
+        let mut host = TestHost::new();
+        assert_eq!(
+            host.plan("debug: {var: inventory_hostname}").unwrap().summary,
+            "inventory_hostname: \"h1\""
+        );
+        let shown = host.plan("debug: {var: nothing}").unwrap();
+        assert_eq!(shown.result["nothing"], "<< error 1 - 'nothing' is undefined >>");
+    }
+
+    #[test]
+    fn a_failed_assertion_names_its_condition() {
+        let mut host = TestHost::new();
+        let why = host.plan("assert: {that: [1 < 2, 2 < 1], msg: wrong}").unwrap_err();
+        assert_eq!(why, "wrong\nThis does not hold: 2 < 1");
+        assert_eq!(host.plan("assert: {that: 1 < 2}").unwrap().summary, "All assertions passed");
+    }
+}
