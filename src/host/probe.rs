@@ -12,6 +12,8 @@ pub enum Probe {
     Entry(RealPath),
     Digest(RealPath),
     Content(RealPath),
+    /// The names in a directory.
+    Names(RealPath),
     /// A script that one module owns. It must change nothing.
     Query(Site, Script),
 }
@@ -19,7 +21,9 @@ pub enum Probe {
 impl Probe {
     pub(super) fn path(&self) -> Option<&RealPath> {
         match self {
-            Self::Entry(path) | Self::Digest(path) | Self::Content(path) => Some(path),
+            Self::Entry(path) | Self::Digest(path) | Self::Content(path) | Self::Names(path) => {
+                Some(path)
+            }
             _ => None,
         }
     }
@@ -30,6 +34,7 @@ pub enum Observation {
     Entry(Option<Entry>),
     Digest(String),
     Content(Arc<[u8]>),
+    Names(Vec<String>),
     Reply(Reply),
     /// The probe gave no answer. Only a task that reads it fails.
     Failed(String),
@@ -63,6 +68,7 @@ pub fn requests(probes: BTreeSet<Probe>) -> Vec<Request> {
             Probe::Entry(path) => entries.push(path),
             Probe::Digest(path) => digests.push(path),
             Probe::Content(path) => requests.push(files::probe::content(path)),
+            Probe::Names(path) => requests.push(files::probe::names(path)),
             Probe::Query(site, script) => {
                 let probe = Probe::Query(site, script.clone());
                 let parse = move |reply| vec![(probe, Observation::Reply(reply))];

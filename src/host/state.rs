@@ -52,7 +52,7 @@ impl State {
 
     /// Drops what an action that has run may have outdated.
     pub fn after_running(&mut self, action: &Action) {
-        if matches!(action, Action::File(_)) && action.footprint() == Footprint::Exact {
+        if matches!(action, Action::File(file) if file.prediction_lasts()) {
             action.predict(self);
             self.observed.retain(|probe, _| probe.path().is_some());
         } else {

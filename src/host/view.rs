@@ -31,6 +31,14 @@ pub enum Halt {
     },
 }
 
+impl Halt {
+    /// Collects results only once all have been asked for, so that their probes share a batch.
+    pub fn all<T>(results: impl IntoIterator<Item = Result<T, Self>>) -> Result<Vec<T>, Self> {
+        let asked: Vec<_> = results.into_iter().collect();
+        asked.into_iter().collect()
+    }
+}
+
 /// Where the engine stands with the task that is being decided.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Round {

@@ -4,6 +4,7 @@ mod args;
 mod command;
 mod control;
 mod decision;
+pub mod files;
 mod local_files;
 mod param;
 #[cfg(test)]
@@ -25,6 +26,12 @@ use crate::render::RenderError;
 const MODULES: &[&Module] = &[
     &command::COMMAND,
     &command::SHELL,
+    &files::BLOCKINFILE,
+    &files::COPY,
+    &files::FILE,
+    &files::LINEINFILE,
+    &files::REPLACE,
+    &files::TEMPLATE,
     &control::SETUP,
     &control::SET_FACT,
     &control::DEBUG,

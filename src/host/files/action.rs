@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::tree::Origin;
-use super::{Attributes, Content, Entry, Found, Kind, RealPath};
+use super::{Attributes, Content, Entry, Found, Kind, RealPath, WriteOptions};
 use crate::host::{Action, Effect, Footprint, Input, State};
 use crate::remote::Script;
 use crate::sh;
@@ -15,6 +15,8 @@ pub struct FileAction {
     pub op: FileOp,
     #[serde(skip)]
     natural: Attributes,
+    #[serde(skip)]
+    missing_parents: Vec<RealPath>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -27,6 +29,19 @@ pub enum FileOp {
         #[serde(skip)]
         options: WriteOptions,
     },
+    /// Writes what another file of the host holds.
+    Copy {
+        from: RealPath,
+        size: u64,
+        attributes: Attributes,
+        #[serde(skip)]
+        options: WriteOptions,
+    },
+    /// Gives the file `from`, which is `entry`, a second name.
+    HardLink {
+        from: RealPath,
+        entry: Entry,
+    },
     MakeDirectory(Attributes),
     Link {
         target: String,
@@ -38,18 +53,15 @@ pub enum FileOp {
     Remove,
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct WriteOptions {
-    /// A command that must accept the new file first. `%s` in a word stands for its path.
-    pub validate: Option<Vec<String>>,
-    /// Keep the old file beside the new one, under a name with the time in it.
-    pub backup: bool,
-}
-
 impl Found {
     pub fn action(&self, op: FileOp) -> Action {
-        let (path, before, natural) = (self.path.clone(), self.entry.clone(), self.natural.clone());
-        Action::File(Box::new(FileAction { path, before, op, natural }))
+        Action::File(Box::new(FileAction {
+            path: self.path.clone(),
+            before: self.entry.clone(),
+            op,
+            natural: self.natural.clone(),
+            missing_parents: self.missing_parents.clone(),
+        }))
     }
 }
 
@@ -59,12 +71,29 @@ impl FileAction {
         self.replaces_a_file() && !matches!(self.op, FileOp::SetAttributes(_) | FileOp::Touch)
     }
 
-    fn replaces_a_file(&self) -> bool {
+    /// Whether the prediction still holds once this has run. That of a copy reads through to its
+    /// source, which a later action may change.
+    pub(in crate::host) fn prediction_lasts(&self) -> bool {
+        self.footprint() == Footprint::Exact && !matches!(self.op, FileOp::Copy { .. })
+    }
+
+    fn changes_other_names(&self) -> bool {
+        let has_other_names = self.replaces_a_file()
+            && self.before.as_ref().and_then(|entry| entry.measured).is_some_and(|it| it.links > 1);
+        has_other_names && matches!(self.op, FileOp::SetAttributes(_))
+    }
+
+    pub(super) fn replaces_a_file(&self) -> bool {
         self.before.as_ref().is_some_and(|entry| entry.kind == Kind::File)
     }
 
     /// `chown` clears setuid, so it comes first. Five digits make `chmod` clear a directory's setgid.
-    fn set_attributes(&self, variable: Script, wanted: &Attributes, is_link: bool) -> Script {
+    pub(super) fn set_attributes(
+        &self,
+        variable: Script,
+        wanted: &Attributes,
+        is_link: bool,
+    ) -> Script {
         let owners = |of: &Attributes| (of.owner.name.clone(), of.group.name.clone());
         let before = self.before.as_ref().map(|entry| &entry.attributes);
         let is_new = !matches!(self.op, FileOp::SetAttributes(_));
@@ -82,66 +111,9 @@ impl FileAction {
         }
         script
     }
-
-    /// Writes a hidden sibling, syncs it and renames it, so that no reader sees half a file.
-    fn write(&self, content: &Content, attributes: &Attributes, options: &WriteOptions) -> Script {
-        let mut script = sh!(
-            "new=${path%/*}/.enlist.$$~; trap '[ ! -e \"$new\" ] || rm -f \"$new\"' EXIT\n",
-            "umask 077; set -C; : >\"$new\"; set +C\n"
-        );
-        if self.replaces_a_file() {
-            // This carries the SELinux label, ACLs and extended attributes over. BusyBox cannot.
-            script.code(
-                "cp -a --attributes-only \"$path\" \"$new\" 2>/dev/null || :; chmod 600 \"$new\"\n",
-            );
-        }
-        let source = content
-            .inline_text()
-            .map_or_else(Script::default, |text| sh!("printf %s ", text, " | "));
-        script.line(sh!(
-            "said=$(",
-            source,
-            "dd of=\"$new\" bs=64k conv=fsync 2>&1) || fail \"${said%%[0-9]*+*}\""
-        ));
-        if content.inline_text().is_none() {
-            // A broken connection looks like the end of the input.
-            let size = content.size().to_string();
-            script.line(sh!(
-                "[ $(wc -c <\"$new\") = ",
-                size,
-                " ] || fail 'the file arrived with another size'"
-            ));
-        }
-        script.part(&self.set_attributes(sh!("\"$new\""), attributes, false));
-        if let Some(words) = &options.validate {
-            for word in words {
-                for (index, piece) in word.split("%s").enumerate() {
-                    script.code(if index == 0 { " " } else { "\"$new\"" }).part(&piece);
-                }
-            }
-            script.code(" </dev/null >&2 || fail 'the new content failed validation, and the file is unchanged'\n");
-        }
-        if options.backup && self.replaces_a_file() {
-            script.code("cp -p \"$path\" \"$path.$$.$(date +%Y-%m-%d@%H:%M:%S)~\"\n");
-        }
-        // `mv` would move the file into the directory that a link leads to.
-        script.code("if [ -L \"$path\" ] && [ -d \"$path\" ]; then rm \"$path\"; fi\n");
-        // A file that is a mount point, as resolv.conf often is, can only be written in place.
-        script.line(sh!(
-            "said=$(mv -f \"$new\" \"$path\" 2>&1) || case $said in\n",
-            "*busy) cat \"$new\" >\"$path\"\n",
-            self.set_attributes(sh!("\"$path\""), attributes, false),
-            ";;\n",
-            "*) fail \"$said\";; esac"
-        ));
-        if !self.replaces_a_file() {
-            script.code(DEFAULT_LABEL);
-        }
-        script
-    }
 }
 
-const DEFAULT_LABEL: &str =
+pub(super) const DEFAULT_LABEL: &str =
     "[ ! -e /sys/fs/selinux/enforce ] || restorecon \"$path\" 2>/dev/null || :\n";
 
 /// `rm -r` descends into mounts, and so could empty a volume that is merely mounted below the path.
@@ -157,11 +129,11 @@ impl Effect for FileAction {
         let path = &self.path;
         match &self.op {
             FileOp::Write { .. } => format!("write {path}"),
+            FileOp::Copy { from, .. } => format!("copy {from} to {path}"),
+            FileOp::HardLink { from, .. } => format!("make {path} a hard link to {from}"),
             FileOp::MakeDirectory(_) => format!("create the directory {path}"),
             FileOp::Link { target, .. } => format!("link {path} to {target}"),
-            FileOp::SetAttributes(Attributes { mode, owner, group }) => {
-                format!("set {path} to {mode:04o} {}:{}", owner.name, group.name)
-            }
+            FileOp::SetAttributes(attributes) => format!("set {path} to {attributes}"),
             FileOp::Touch => format!("touch {path}"),
             FileOp::Remove => format!("remove {path}"),
         }
@@ -172,8 +144,12 @@ impl Effect for FileAction {
         let set = |wanted, is_link| self.set_attributes(sh!("\"$path\""), wanted, is_link);
         let body = match &self.op {
             FileOp::Write { content, attributes, options } => {
-                self.write(content, attributes, options)
+                self.replace(&content.fill(), attributes, options)
             }
+            FileOp::Copy { from, attributes, options, .. } => {
+                self.replace(&sh!("fill <", from.as_str()), attributes, options)
+            }
+            FileOp::HardLink { from, .. } => sh!("ln -fn ", from.as_str(), " \"$path\""),
             // Closed at first, in case it is to be private.
             FileOp::MakeDirectory(wanted) => {
                 sh!(
@@ -199,7 +175,12 @@ impl Effect for FileAction {
     }
 
     fn footprint(&self) -> Footprint {
-        Footprint::Exact
+        // Predictions are kept by name, so they miss what two names of one file share.
+        if self.changes_other_names() || matches!(self.op, FileOp::HardLink { .. }) {
+            Footprint::Service
+        } else {
+            Footprint::Exact
+        }
     }
 
     fn input(&self) -> Option<Input> {
@@ -219,7 +200,19 @@ impl Effect for FileAction {
             size,
             measured: None,
         };
+        // What no action here makes is expected from an earlier step, such as a package.
+        for parent in &self.missing_parents {
+            if files.get(parent).is_none_or(|known| known.entry.is_none()) {
+                files.set(parent, entry(Kind::Directory, &self.natural, 0), Origin::Empty);
+            }
+        }
         match (&self.op, &self.before) {
+            (FileOp::Copy { from, size, attributes, .. }, _) => {
+                files.set(path, entry(Kind::File, attributes, *size), files.origin(from));
+            }
+            (FileOp::HardLink { from, entry }, _) => {
+                files.set(path, entry.clone(), files.origin(from));
+            }
             (FileOp::Write { content, attributes, .. }, _) => {
                 files.set(
                     path,
@@ -235,11 +228,8 @@ impl Effect for FileAction {
                 files.set(path, link, Origin::Empty);
             }
             (FileOp::SetAttributes(attributes), Some(before)) => {
-                files.set(
-                    path,
-                    entry(before.kind.clone(), attributes, before.size),
-                    files.origin(path),
-                );
+                let after = Entry { attributes: attributes.clone(), ..before.clone() };
+                files.set(path, after, files.origin(path));
             }
             (FileOp::Remove, _) => files.remove(path),
             (FileOp::Touch, _) | (FileOp::SetAttributes(_), None) => {}

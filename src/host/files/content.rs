@@ -23,6 +23,10 @@ pub enum Content {
 impl Content {
     pub fn of_file(path: &Path) -> io::Result<Self> {
         const HELD_BYTES: u64 = 1 << 20;
+        // Opening a FIFO would block.
+        if !path.metadata()?.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
         let mut file = std::fs::File::open(path)?;
         let size = file.metadata()?.len();
         if size <= HELD_BYTES {

@@ -1,5 +1,7 @@
 //! What `lstat` says of a path.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -7,7 +9,7 @@ pub struct Entry {
     pub kind: Kind,
     pub attributes: Attributes,
     pub size: u64,
-    /// `None` in a prediction.
+    /// `None` for what this run creates or rewrites.
     #[serde(skip)]
     pub measured: Option<Measured>,
 }
@@ -31,6 +33,25 @@ pub struct Attributes {
     pub mode: u32,
     pub owner: Account,
     pub group: Account,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Link(target) => return write!(out, "a link to {target}"),
+            Self::File => "a file",
+            Self::Directory => "a directory",
+            Self::Socket => "a socket",
+            Self::Fifo => "a FIFO",
+            Self::BlockDevice | Self::CharacterDevice => "a device",
+        })
+    }
+}
+
+impl fmt::Display for Attributes {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:04o} {}:{}", self.mode, self.owner.name, self.group.name)
+    }
 }
 
 /// A user or a group. One with no name is named by its number.

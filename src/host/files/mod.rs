@@ -3,14 +3,17 @@
 mod action;
 mod content;
 mod entry;
+mod listing;
 mod lookup;
 mod path;
 pub(super) mod probe;
+mod replace;
 mod tree;
 
-pub use action::{FileAction, FileOp, WriteOptions};
+pub use action::{FileAction, FileOp};
 pub use content::{Content, MAX_CONTENT_BYTES, sha256};
 pub use entry::{Account, Attributes, Entry, Kind, Measured};
 pub use lookup::{Follow, Found};
 pub use path::{RealPath, RemotePath};
+pub use replace::WriteOptions;
 pub(super) use tree::FileTree;

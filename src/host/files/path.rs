@@ -28,6 +28,12 @@ impl RemotePath {
         Self::parse(&format!("{}/{relative}", self.0.trim_end_matches('/')))
     }
 
+    /// Where a relative link at this path leads.
+    pub fn sibling(&self, relative: &str) -> Result<Self, String> {
+        let directory = self.0.trim_end_matches('/').rsplit_once('/').unwrap_or_default().0;
+        Self::parse(&format!("{directory}/{relative}"))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -60,7 +66,12 @@ impl RealPath {
         }
     }
 
-    pub(super) fn is_below(&self, directory: &Self) -> bool {
+    /// The last part.
+    pub fn name(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn is_below(&self, directory: &Self) -> bool {
         let rest = self.0.strip_prefix(directory.0.trim_end_matches('/'));
         self != directory && rest.is_some_and(|rest| rest.starts_with('/'))
     }

@@ -175,6 +175,27 @@ pub fn content(path: RealPath) -> Request {
     })
 }
 
+/// The shell lists the directory itself, with no process.
+pub fn names(path: RealPath) -> Request {
+    let script = sh!(
+        "cd ",
+        path.as_str(),
+        " && [ -r . ] || { echo 'Permission denied' >&2; exit 1; }\n",
+        "for name in * .[!.]* ..?*; do\n",
+        "if [ -e \"./$name\" ] || [ -L \"./$name\" ]; then printf %s/ \"$name\"; fi; done\n"
+    );
+    Request::new(script, move |reply| {
+        let observation = match std::str::from_utf8(&reply.stdout) {
+            _ if !reply.succeeded() => Observation::Failed(unreadable(&path, &reply.error_text())),
+            Ok(text) if !text.contains('\n') => {
+                Observation::Names(text.split_terminator('/').map(str::to_owned).collect())
+            }
+            _ => Observation::Failed(format!("a name in {path} has a line break or is not UTF-8")),
+        };
+        vec![(Probe::Names(path), observation)]
+    })
+}
+
 pub(super) fn too_large(path: &RealPath) -> String {
     format!("{path} is larger than the limit of {} MiB for reading a file", MAX_CONTENT_BYTES >> 20)
 }

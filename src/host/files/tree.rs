@@ -32,6 +32,11 @@ impl FileTree {
         self.get(path).map_or_else(|| Origin::Host(path.clone()), |known| known.origin.clone())
     }
 
+    pub(super) fn names_in(&self, directory: &RealPath) -> impl Iterator<Item = &str> {
+        let is_inside = move |path: &&RealPath| *path != directory && path.parent() == *directory;
+        self.0.keys().filter(is_inside).map(RealPath::name)
+    }
+
     pub(super) fn set(&mut self, path: &RealPath, entry: Entry, origin: Origin) {
         self.0.insert(path.clone(), Predicted { entry: Some(entry), origin });
     }

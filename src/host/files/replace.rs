@@ -1,0 +1,78 @@
+//! The script that gives a path new content, so that no reader sees half a file.
+
+use super::action::DEFAULT_LABEL;
+use super::{Attributes, Content, FileAction};
+use crate::remote::Script;
+use crate::sh;
+
+#[derive(Debug, Clone, Default)]
+pub struct WriteOptions {
+    /// A command that must accept the new file first. `%s` in a word stands for its path.
+    pub validate: Option<Vec<String>>,
+    /// Keep the old file beside the new one, with this after its name.
+    pub backup_suffix: Option<String>,
+}
+
+/// Makes the empty, private file `$new` beside `$path`, and `fill`, which syncs stdin into it.
+const PREPARE: &str = r#"new=${path%/*}/.enlist.$$~; trap '[ ! -e "$new" ] || rm -f "$new"' EXIT
+umask 077; set -C; : >"$new"; set +C
+fill() { said=$(dd of="$new" bs=64k conv=fsync 2>&1) || fail "$said"; }
+"#;
+
+impl Content {
+    pub(super) fn fill(&self) -> Script {
+        match self.inline_text() {
+            Some(text) => sh!("printf %s ", text, " | fill"),
+            // A broken connection looks like the end of the input.
+            None => sh!(
+                "fill; [ $(wc -c <\"$new\") = ",
+                self.size().to_string(),
+                " ] || fail 'the file arrived with another size'"
+            ),
+        }
+    }
+}
+
+impl FileAction {
+    /// Runs `fill` to write a hidden sibling, and renames that.
+    pub(super) fn replace(
+        &self,
+        fill: &Script,
+        attributes: &Attributes,
+        options: &WriteOptions,
+    ) -> Script {
+        let mut script = Script::from_code(PREPARE);
+        if self.replaces_a_file() {
+            // This carries the SELinux label, ACLs and extended attributes over. BusyBox cannot.
+            script.code(
+                "cp -a --attributes-only \"$path\" \"$new\" 2>/dev/null || :; chmod 600 \"$new\"\n",
+            );
+        }
+        script.line(sh!(fill, "\n", self.set_attributes(sh!("\"$new\""), attributes, false)));
+        if let Some(words) = &options.validate {
+            for word in words {
+                for (index, piece) in word.split("%s").enumerate() {
+                    script.code(if index == 0 { " " } else { "\"$new\"" }).part(&piece);
+                }
+            }
+            script.code(" </dev/null >&2 || fail 'the new content failed validation, and the file is unchanged'\n");
+        }
+        if let Some(suffix) = options.backup_suffix.as_ref().filter(|_| self.replaces_a_file()) {
+            script.line(sh!("cp -p \"$path\" \"$path\"", suffix));
+        }
+        // `mv` would move the file into the directory that a link leads to.
+        script.code("if [ -L \"$path\" ] && [ -d \"$path\" ]; then rm \"$path\"; fi\n");
+        // A file that is a mount point, as resolv.conf often is, can only be written in place.
+        script.line(sh!(
+            "said=$(mv -f \"$new\" \"$path\" 2>&1) || case $said in\n",
+            "*busy) cat \"$new\" >\"$path\"\n",
+            self.set_attributes(sh!("\"$path\""), attributes, false),
+            ";;\n",
+            "*) fail \"$said\";; esac"
+        ));
+        if !self.replaces_a_file() {
+            script.code(DEFAULT_LABEL);
+        }
+        script
+    }
+}

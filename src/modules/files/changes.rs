@@ -1,0 +1,169 @@
+//! Collects the file actions of one decision, each with its diff.
+
+use std::collections::HashSet;
+
+use super::Wanted;
+use crate::host::files::{Attributes, FileOp, Follow, Found, Kind, RealPath};
+use crate::host::{Action, Halt, View};
+use crate::modules::{Decision, Diff};
+
+/// What to do when the directory of a new entry is missing.
+#[derive(Debug, Clone, Default)]
+pub enum Parents {
+    #[default]
+    MustExist,
+    Create(Wanted),
+}
+
+#[derive(Default)]
+pub struct Changes {
+    decision: Decision,
+    directories_made: HashSet<RealPath>,
+    /// The actions as the summary names them, which leaves out parent directories.
+    steps: Vec<String>,
+}
+
+impl Changes {
+    pub fn push(&mut self, action: Action, diffs: impl IntoIterator<Item = Diff>) {
+        self.steps.push(action.describe());
+        self.decision.actions.push(action);
+        self.decision.diffs.extend(diffs);
+    }
+
+    pub(super) fn result(&mut self, name: &str, value: String) {
+        self.decision.result.insert(name.to_owned(), value.into());
+    }
+
+    /// Sees to it that `found` has a directory to be created in.
+    pub fn parents(&mut self, host: &View<'_>, found: &Found, rule: &Parents) -> Result<(), Halt> {
+        let Some(outermost) = found.missing_parents.first() else { return Ok(()) };
+        if host.find(&outermost.into(), Follow::No)?.entry.is_some() {
+            return Err(Halt::Fail(format!("{outermost} is not a directory")));
+        }
+        match rule {
+            Parents::MustExist if host.may_gain_files() => Ok(()),
+            Parents::MustExist => Err(Halt::Fail(format!(
+                "the directory {} does not exist; create it first, with `file` and `state: directory`",
+                found.path.parent()
+            ))),
+            Parents::Create(wanted) => {
+                let named = self.steps.len();
+                for parent in found.parents_to_make() {
+                    self.make_directory(host, &parent, wanted)?;
+                }
+                self.steps.truncate(named);
+                Ok(())
+            }
+        }
+    }
+
+    /// Creates a directory with its parents, unless it is there.
+    pub fn directory(&mut self, host: &View<'_>, found: &Found, new: &Wanted) -> Result<(), Halt> {
+        match found.kind() {
+            Some(Kind::Directory) => Ok(()),
+            Some(_) => Err(wrong_kind(found, "a directory")),
+            None => {
+                self.parents(host, found, &Parents::Create(new.clone()))?;
+                self.make_directory(host, found, new)
+            }
+        }
+    }
+
+    fn make_directory(&mut self, host: &View<'_>, at: &Found, wanted: &Wanted) -> Result<(), Halt> {
+        let attributes = wanted.resolve(host, at, &Kind::Directory)?;
+        if self.directories_made.insert(at.path.clone()) {
+            let diff = becomes(at, format!("a directory, {attributes}"));
+            self.push(at.action(FileOp::MakeDirectory(attributes)), [diff]);
+        }
+        Ok(())
+    }
+
+    /// Makes `found` a symbolic link, in place of whatever else is there.
+    pub fn link(
+        &mut self,
+        host: &View<'_>,
+        found: &Found,
+        target: &str,
+        wanted: &Wanted,
+    ) -> Result<(), Halt> {
+        let link = Kind::Link(target.to_owned());
+        if found.kind() == Some(&link) {
+            return self.attributes(host, found, wanted);
+        }
+        let attributes = wanted.resolve(host, found, &link)?;
+        let mut place = found.clone();
+        if found.kind() == Some(&Kind::Directory) {
+            if !host.list(found)?.is_empty() {
+                return Err(Halt::Fail(format!("the directory {} is not empty", found.path)));
+            }
+            self.push(found.action(FileOp::Remove), []);
+            place.entry = None;
+        }
+        let action = place.action(FileOp::Link { target: target.to_owned(), attributes });
+        self.push(action, [becomes(found, link.to_string())]);
+        Ok(())
+    }
+
+    pub fn attributes(&mut self, host: &View<'_>, of: &Found, wanted: &Wanted) -> Result<(), Halt> {
+        let Some(entry) = &of.entry else { return Ok(()) };
+        let attributes = wanted.resolve(host, of, &entry.kind)?;
+        if attributes != entry.attributes {
+            let diffs = attribute_diffs(of, &attributes);
+            self.push(of.action(FileOp::SetAttributes(attributes)), diffs);
+        }
+        Ok(())
+    }
+
+    pub fn remove(&mut self, found: &Found) {
+        if found.entry.is_some() {
+            self.push(found.action(FileOp::Remove), [becomes(found, "absent".into())]);
+        }
+    }
+
+    /// `reason` is the summary if nothing changes.
+    pub fn decide(self, reason: impl Into<String>) -> Decision {
+        let summary = match self.steps.as_slice() {
+            [] => reason.into(),
+            [_] | [_, _] => self.steps.join(", "),
+            [first, rest @ ..] => format!("{first}, and {} more changes", rest.len()),
+        };
+        Decision { summary, ..self.decision }
+    }
+}
+
+pub(super) fn becomes(found: &Found, after: String) -> Diff {
+    Diff::value(found.path.to_string(), what_is_at(found), after)
+}
+
+pub(super) fn wrong_kind(found: &Found, wanted: &str) -> Halt {
+    Halt::Fail(format!("{} is {}, not {wanted}", found.path, what_is_at(found)))
+}
+
+fn what_is_at(found: &Found) -> String {
+    found.kind().map_or_else(|| "absent".into(), Kind::to_string)
+}
+
+pub(super) fn attribute_diffs(found: &Found, after: &Attributes) -> Vec<Diff> {
+    let Some(before) = found.entry.as_ref().map(|entry| &entry.attributes) else {
+        return Vec::new();
+    };
+    [
+        ("mode", format!("{:04o}", before.mode), format!("{:04o}", after.mode)),
+        ("owner", before.owner.name.clone(), after.owner.name.clone()),
+        ("group", before.group.name.clone(), after.group.name.clone()),
+    ]
+    .into_iter()
+    .filter(|(_, before, after)| before != after)
+    .map(|(what, before, after)| Diff::value(format!("{what} of {}", found.path), before, after))
+    .collect()
+}
+
+/// Adds the fields that Ansible registers for any path.
+pub(super) fn with_file_fields(decision: Decision, attributes: &Attributes) -> Decision {
+    decision
+        .result("mode", format!("{:04o}", attributes.mode))
+        .result("owner", attributes.owner.name.as_str())
+        .result("group", attributes.group.name.as_str())
+        .result("uid", attributes.owner.id)
+        .result("gid", attributes.group.id)
+}

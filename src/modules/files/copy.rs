@@ -1,0 +1,323 @@
+//! `copy` and `template`: put a file, or a folder of them, on the host.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::attributes::mode_argument;
+use super::changes::wrong_kind;
+use super::writer::{finish, options};
+use super::{Changes, Parents, Wanted, Writer};
+use crate::host::files::{Attributes, Content, Follow, Found, Kind, RemotePath};
+use crate::host::{Halt, View};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::render::Binding;
+use crate::source::InputError;
+
+pub const COPY: Module = Module {
+    names: &["copy"],
+    about: "Put text, a file or a folder on the host",
+    params: with_writer![
+        Param::required(&["dest"], Type::Path),
+        Param::optional(&["src"], Type::Line),
+        Param::optional(&["content"], Type::Any),
+        Param::optional(&["remote_src"], Type::Bool),
+        Param::optional(&["force"], Type::Bool),
+        Param::optional(&["follow"], Type::Bool),
+        Param::optional(&["directory_mode"], Type::Mode),
+    ],
+    build: |args| {
+        args.at_most_one(&["src", "content"])?;
+        let source = match (args.text("src").filter(|src| !src.is_empty()), text_content(args)?) {
+            (_, Some(text)) => Source::File(Item::Local { content: text.into(), mode: None }),
+            (Some(src), _) if args.flag("remote_src") == Some(true) => {
+                Source::OnHost(RemotePath::parse(src).map_err(|why| args.error("src", why))?)
+            }
+            (Some(src), _) => local_source(args, src).map_err(|error| at_src(args, error))?,
+            (None, None) => {
+                return Err(args.error("src", "`copy` needs `src` or `content`").into());
+            }
+        };
+        build(args, source)
+    },
+};
+
+pub const TEMPLATE: Module = Module {
+    names: &["template"],
+    about: "Render a Jinja file and put it on the host",
+    params: with_writer![
+        Param::required(&["src"], Type::Line),
+        Param::required(&["dest"], Type::Path),
+        Param::optional(&["force"], Type::Bool),
+        Param::optional(&["follow"], Type::Bool),
+    ],
+    build: |args| {
+        let src = args.need("src", Args::text)?;
+        let template = args.files.template(src).map_err(|error| at_src(args, error))?;
+        let mut renderer = args.renderer.clone();
+        if renderer.variable("ansible_managed")?.is_none() {
+            let value = std::sync::Arc::new("Ansible managed".into());
+            let text = Binding::Known { value, secret: false, expected_after: None };
+            renderer = renderer.with_local("ansible_managed", text);
+        }
+        let content = renderer.file(&template)?.into();
+        build(args, Source::File(Item::Local { content, mode: local_mode(args, "templates", src) }))
+    },
+};
+
+enum Source {
+    File(Item),
+    /// Each item under its path below the folder, parents first.
+    Folder(Vec<(String, Item)>),
+    OnHost(RemotePath),
+}
+
+enum Item {
+    /// With its own mode, if that is to be kept.
+    Local {
+        content: Content,
+        mode: Option<u32>,
+    },
+    LocalFolder,
+    OnHost {
+        found: Found,
+        keeps_mode: bool,
+    },
+}
+
+struct Copy {
+    source: Source,
+    /// The last part of `src`. Empty where that ends in a slash, or is not given.
+    name: String,
+    dest: RemotePath,
+    writer: Writer,
+    directories: Wanted,
+    preserves_mode: bool,
+    force: bool,
+}
+
+pub(super) fn at_src(args: &Args<'_>, error: InputError) -> InputError {
+    InputError { span: error.span.or(args.node("src").map(|node| node.span.clone())), ..error }
+}
+
+/// A list or a map is written as JSON, spaced as Python does it.
+fn text_content(args: &Args<'_>) -> Result<Option<String>, InputError> {
+    use serde_json::Value;
+    fn json(value: &Value) -> String {
+        let member =
+            |(key, value): (&String, _)| format!("{}: {}", Value::from(&**key), json(value));
+        match value {
+            Value::Array(items) => {
+                format!("[{}]", items.iter().map(json).collect::<Vec<_>>().join(", "))
+            }
+            Value::Object(map) => {
+                format!("{{{}}}", map.iter().map(member).collect::<Vec<_>>().join(", "))
+            }
+            scalar => scalar.to_string(),
+        }
+    }
+    Ok(match (args.value("content"), args.node("content")) {
+        (Some(Value::String(text)), _) => Some(text.clone()),
+        (Some(value @ (Value::Array(_) | Value::Object(_))), _) => Some(json(value)),
+        (Some(value), Some(node)) if !value.is_null() => {
+            let text = Type::Text.check("content", value.clone(), node, Some(&node.span))?;
+            text.as_str().map(str::to_owned)
+        }
+        _ => None,
+    })
+}
+
+fn preserves_mode(args: &Args<'_>) -> bool {
+    args.text("mode") == Some("preserve") && args.value("src").is_some()
+}
+
+fn local_mode(args: &Args<'_>, subfolder: &str, name: &str) -> Option<u32> {
+    let path = preserves_mode(args).then(|| args.files.locate(subfolder, name).ok())??;
+    Some(path.metadata().ok()?.permissions().mode() & 0o7777)
+}
+
+fn local_file(args: &Args<'_>, name: &str) -> Result<Item, InputError> {
+    Ok(Item::Local { content: args.files.content(name)?, mode: local_mode(args, "files", name) })
+}
+
+fn local_source(args: &Args<'_>, src: &str) -> Result<Source, InputError> {
+    local_file(args, src).map(Source::File).or_else(|error| {
+        let folder = args.files.locate("files", src).ok().and_then(|path| path.canonicalize().ok());
+        let mut items = Vec::new();
+        walk(args, &folder.filter(|path| path.is_dir()).ok_or(error)?, "", &mut items)?;
+        Ok(Source::Folder(items))
+    })
+}
+
+/// Follows links. The kernel ends a loop of them, with an error.
+fn walk(
+    args: &Args<'_>,
+    root: &Path,
+    below: &str,
+    items: &mut Vec<(String, Item)>,
+) -> Result<(), InputError> {
+    const MAX_ITEMS: usize = 10_000;
+    let folder = root.join(below);
+    let failed = |why: String| InputError::new(format!("cannot copy {}: {why}", folder.display()));
+    let mut names = (folder.read_dir())
+        .and_then(|list| list.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>, _>>())
+        .map_err(|error| failed(error.to_string()))?;
+    names.sort();
+    for name in names {
+        if items.len() >= MAX_ITEMS {
+            return Err(failed(format!("it is past the limit of {MAX_ITEMS} entries")));
+        }
+        let name = name.to_str().ok_or_else(|| failed("a name in it is not UTF-8".into()))?;
+        let (path, relative) = (folder.join(name), format!("{below}{name}"));
+        if path.is_dir() {
+            items.push((relative.clone(), Item::LocalFolder));
+            walk(args, root, &format!("{relative}/"), items)?;
+        } else {
+            items.push((relative, local_file(args, &path.to_string_lossy())?));
+        }
+    }
+    Ok(())
+}
+
+fn build(args: &Args<'_>, source: Source) -> Built {
+    let dest = args.need("dest", Args::path)?;
+    let name = args.text("src").and_then(|src| src.rsplit('/').next()).unwrap_or_default();
+    if args.value("src").is_none() && dest.as_str().ends_with('/') {
+        return Err(args.error("dest", "with `content`, `dest` must name a file").into());
+    }
+    let owners = Wanted::owners_from(args);
+    let directories = Wanted { mode: mode_argument(args, "directory_mode")?, ..owners.clone() };
+    let writer = Writer {
+        wanted: if preserves_mode(args) { owners } else { Wanted::from_args(args)? },
+        options: options(args)?,
+        parents: Parents::MustExist,
+        replaces_link: args.flag("follow") != Some(true),
+    };
+    Work::on_host(Copy {
+        source,
+        name: if name == ".." { "" } else { name }.to_owned(),
+        dest,
+        writer,
+        directories,
+        preserves_mode: preserves_mode(args),
+        force: args.flag("force").unwrap_or(true),
+    })
+}
+
+impl Resource for Copy {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let source = match &self.source {
+            Source::File(item) => return self.file(host, item),
+            Source::Folder(items) => return self.folder(host, items),
+            Source::OnHost(path) => {
+                // Both are asked for now, so that they share a batch.
+                let (source, _) = (host.digest(path), host.digest(&self.dest));
+                source?.0
+            }
+        };
+        if source.kind() != Some(&Kind::Directory) {
+            return self
+                .file(host, &Item::OnHost { found: source, keeps_mode: self.preserves_mode });
+        }
+        let keeps_mode = self.writer.wanted.mode.is_none();
+        let item = |found: Found| {
+            let relative = found.path.as_str().strip_prefix(source.path.as_str());
+            (relative.unwrap_or_default().to_owned(), Item::OnHost { found, keeps_mode })
+        };
+        self.folder(host, &host.descendants(&source)?.into_iter().map(item).collect::<Vec<_>>())
+    }
+}
+
+impl Copy {
+    fn file(&self, host: &View<'_>, item: &Item) -> Result<Decision, Halt> {
+        let ends_in_slash = self.dest.as_str().ends_with('/');
+        let is_directory = || {
+            // The digest is asked for here, so that it arrives with the entry.
+            let _ = self.force.then(|| host.digest(&self.dest));
+            Ok(host.find(&self.dest, Follow::Yes)?.kind() == Some(&Kind::Directory))
+        };
+        let path = if ends_in_slash || (!self.name.is_empty() && is_directory()?) {
+            self.dest.join(&self.name).map_err(Halt::Refuse)?
+        } else {
+            self.dest.clone()
+        };
+        let mut changes = Changes::default();
+        Ok(match self.place(&mut changes, host, &path, item, ends_in_slash)? {
+            Some(attributes) => finish(changes, &path, &attributes),
+            None => changes.decide(format!("{path} exists")).result("dest", path.as_str()),
+        })
+    }
+
+    fn folder(&self, host: &View<'_>, items: &[(String, Item)]) -> Result<Decision, Halt> {
+        let root = self.dest.join(&self.name).map_err(Halt::Refuse)?;
+        if let Source::OnHost(source) = &self.source {
+            let source = host.find(source, Follow::Yes)?.path;
+            if host.find(&root, Follow::Yes)?.path.is_below(&source) {
+                return Err(Halt::Refuse(format!("cannot copy {source} into itself")));
+            }
+        }
+        let mut changes = Changes::default();
+        let top = (String::new(), Item::LocalFolder);
+        Halt::all([&top].into_iter().chain(items).map(|(relative, item)| {
+            let path = root.join(relative).map_err(Halt::Refuse)?;
+            self.place(&mut changes, host, &path, item, true)
+        }))?;
+        Ok(changes.decide(format!("{root} is up to date")).result("dest", self.dest.as_str()))
+    }
+
+    /// Gives the attributes of a file that it writes or finds up to date.
+    fn place(
+        &self,
+        changes: &mut Changes,
+        host: &View<'_>,
+        path: &RemotePath,
+        item: &Item,
+        makes_parents: bool,
+    ) -> Result<Option<Attributes>, Halt> {
+        let mut writer = self.writer.clone();
+        if makes_parents {
+            writer.parents = Parents::Create(self.directories.clone());
+        }
+        let follow = if writer.replaces_link { Follow::No } else { Follow::Yes };
+        if !self.force && host.find(path, follow)?.entry.is_some() {
+            return Ok(None);
+        }
+        match item {
+            Item::LocalFolder => {
+                changes.directory(host, &host.find(path, Follow::Yes)?, &self.directories)?;
+            }
+            Item::Local { content, mode } => {
+                if let Some(mode) = mode {
+                    writer.wanted = writer.wanted.with_mode(*mode);
+                }
+                return writer.put_into(changes, host, path, content.clone()).map(Some);
+            }
+            Item::OnHost { found, keeps_mode } => {
+                let entry = found.entry.as_ref().ok_or_else(|| wrong_kind(found, "a file"))?;
+                match &entry.kind {
+                    Kind::Directory => {
+                        let mut wanted = self.directories.clone();
+                        if wanted.mode.is_none() {
+                            wanted = wanted.with_mode(entry.attributes.mode);
+                        }
+                        changes.directory(host, &host.find(path, Follow::Yes)?, &wanted)?;
+                    }
+                    Kind::Link(target) => {
+                        changes.link(
+                            host,
+                            &host.find(path, Follow::No)?,
+                            target,
+                            &writer.wanted,
+                        )?;
+                    }
+                    _ => {
+                        if *keeps_mode {
+                            writer.wanted = writer.wanted.with_mode(entry.attributes.mode);
+                        }
+                        return writer.copy_into(changes, host, path, found).map(Some);
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,247 @@
+//! `file`: directories, links, attributes and removal.
+
+use super::changes::{becomes, with_file_fields, wrong_kind};
+use super::{Changes, Parents, Wanted, Writer};
+use crate::host::files::{Entry, FileOp, Follow, Found, Kind, RemotePath};
+use crate::host::{Halt, View};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+
+pub const FILE: Module = Module {
+    names: &["file"],
+    about: "Make a directory or a link, set attributes, or remove a path",
+    params: with_attributes![
+        Param::required(&["path", "dest", "name"], Type::Path),
+        Param::optional(
+            &["state"],
+            Type::Choice(&["absent", "directory", "file", "hard", "link", "touch"])
+        ),
+        Param::optional(&["src"], Type::Line),
+        Param::optional(&["recurse"], Type::Bool),
+        Param::optional(&["force"], Type::Bool),
+        Param::optional(&["follow"], Type::Bool),
+        Param::optional(&["modification_time"], Type::Choice(&["now", "preserve"])),
+        Param::optional(&["access_time"], Type::Choice(&["now", "preserve"])),
+    ],
+    build,
+};
+
+struct File {
+    path: RemotePath,
+    state: State,
+    wanted: Wanted,
+    follow: Follow,
+    force: bool,
+}
+
+enum State {
+    /// Whatever is there, as long as something is.
+    Existing,
+    File,
+    Directory {
+        recurse: bool,
+    },
+    Link(String),
+    Hard(RemotePath),
+    Touch {
+        keeps_times: bool,
+    },
+    Absent,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let recurse = args.flag("recurse").unwrap_or(false);
+    let source = || args.need("src", |args, name| args.text(name).filter(|src| !src.is_empty()));
+    let keeps = |time| args.text(time) == Some("preserve");
+    let state = match args.text("state") {
+        Some("absent") => State::Absent,
+        Some("file") => State::File,
+        Some("link") => State::Link(source()?.to_owned()),
+        Some("hard") => {
+            State::Hard(RemotePath::parse(source()?).map_err(|why| args.error("src", why))?)
+        }
+        Some("touch") => State::Touch { keeps_times: keeps("modification_time") },
+        None if !recurse => State::Existing,
+        _ => State::Directory { recurse },
+    };
+    let is_touch = matches!(state, State::Touch { .. });
+    for (name, fits, needs) in [
+        ("recurse", !recurse || matches!(state, State::Directory { .. }), "`state: directory`"),
+        ("src", matches!(state, State::Link(_) | State::Hard(_)), "`state: link` or `hard`"),
+        ("modification_time", is_touch, "`state: touch`"),
+        ("access_time", is_touch, "`state: touch`"),
+    ] {
+        if !fits && args.value(name).is_some() {
+            return Err(args.error(name, format!("`{name}` needs {needs}")).into());
+        }
+    }
+    if keeps("modification_time") != keeps("access_time") {
+        let error = args.error("state", "one time cannot be kept while the other is set");
+        return Err(error.hint("give `modification_time` and `access_time` one value").into());
+    }
+    Work::on_host(File {
+        path: args.need("path", Args::path)?,
+        state,
+        wanted: Wanted::from_args(args)?,
+        follow: if args.flag("follow").unwrap_or(true) { Follow::Yes } else { Follow::No },
+        force: args.flag("force").unwrap_or(false),
+    })
+}
+
+impl Resource for File {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let follow = match self.state {
+            State::Absent | State::Link(_) | State::Hard(_) => Follow::No,
+            _ => self.follow,
+        };
+        let (path, mut changes) = (&self.path, Changes::default());
+        // Asked for ahead of `?`, so that it joins the same batch.
+        let source = self.source(host);
+        let (found, source) = (host.find(path, follow)?, source?);
+        let kind = match (&self.state, found.kind(), &source) {
+            (State::Absent, ..) => {
+                if found.path.parent() == found.path {
+                    return Err(Halt::Refuse(format!("{path} is the root directory")));
+                }
+                changes.remove(&found);
+                let decision = changes.decide(format!("{path} is absent"));
+                return Ok(decision.result("path", path.as_str()).result("state", "absent"));
+            }
+            (State::Directory { recurse }, ..) => {
+                changes.directory(host, &found, &self.wanted)?;
+                changes.attributes(host, &found, &self.wanted)?;
+                if *recurse && self.wanted != Wanted::default() {
+                    let below = host.descendants(&found)?;
+                    Halt::all(below.iter().map(|it| changes.attributes(host, it, &self.wanted)))?;
+                }
+                Kind::Directory
+            }
+            (State::Link(target), _, Some(source)) => {
+                let target = expand(target, host);
+                self.link(&mut changes, host, &found, &target, source)?;
+                Kind::Link(target)
+            }
+            (State::Hard(_), _, Some(source)) => {
+                self.hard_link(&mut changes, host, &found, source)?;
+                Kind::File
+            }
+            (State::Touch { .. }, None, _) => {
+                let writer = Writer { wanted: self.wanted.clone(), ..Writer::default() };
+                writer.put_into(&mut changes, host, path, String::new().into())?;
+                Kind::File
+            }
+            (State::File, Some(kind @ (Kind::Directory | Kind::Link(_))), _) => {
+                return Err(Halt::Fail(format!("{path} is {kind}, not a file")));
+            }
+            (state, Some(kind), _) => {
+                if matches!(state, State::Touch { keeps_times: false }) {
+                    changes.push(found.action(FileOp::Touch), []);
+                }
+                changes.attributes(host, &found, &self.wanted)?;
+                kind.clone()
+            }
+            (_, None, _) => {
+                return Err(Halt::Fail(format!(
+                    "{path} does not exist; `state: touch` creates it"
+                )));
+            }
+        };
+        let state = match (&self.state, &kind) {
+            (State::Hard(_), _) => "hard",
+            (_, Kind::Directory) => "directory",
+            (_, Kind::Link(_)) => "link",
+            _ => "file",
+        };
+        let decision = changes.decide(format!("{path} is {kind}"));
+        Ok(with_file_fields(decision, &self.wanted.resolve(host, &found, &kind)?)
+            .result("path", path.as_str())
+            .result("dest", path.as_str())
+            .result("state", state))
+    }
+}
+
+fn expand(target: &str, host: &View<'_>) -> String {
+    RemotePath::parse(target)
+        .map_or_else(|_| target.to_owned(), |path| path.expand(&host.identity().home))
+}
+
+fn is_same_file(one: &Entry, other: &Entry) -> bool {
+    let identity = |entry: &Entry| entry.measured.map(|it| (it.device, it.inode));
+    identity(one).is_some() && identity(one) == identity(other)
+}
+
+impl File {
+    /// What a link is to lead to.
+    fn source(&self, host: &View<'_>) -> Result<Option<Found>, Halt> {
+        let path = match &self.state {
+            State::Hard(source) => source.clone(),
+            State::Link(target) => RemotePath::parse(target)
+                .or_else(|_| self.path.sibling(target))
+                .map_err(Halt::Refuse)?,
+            _ => return Ok(None),
+        };
+        host.find(&path, Follow::Yes).map(Some)
+    }
+
+    fn may_replace(&self, found: &Found) -> Result<(), Halt> {
+        match found.kind() {
+            None | Some(Kind::Link(_)) => Ok(()),
+            Some(_) if self.force => Ok(()),
+            Some(kind) => {
+                Err(Halt::Fail(format!("{} is {kind}; `force: true` replaces it", found.path)))
+            }
+        }
+    }
+
+    fn link(
+        &self,
+        changes: &mut Changes,
+        host: &View<'_>,
+        found: &Found,
+        target: &str,
+        source: &Found,
+    ) -> Result<(), Halt> {
+        if source.path == found.path {
+            return Err(Halt::Refuse(format!("{} would be a link to itself", found.path)));
+        }
+        if source.entry.is_none() && !self.force && !host.may_gain_files() {
+            let missing = &source.path;
+            return Err(Halt::Fail(format!(
+                "{missing} does not exist; `force: true` links anyway"
+            )));
+        }
+        self.may_replace(found)?;
+        changes.parents(host, found, &Parents::MustExist)?;
+        match self.follow {
+            Follow::No => changes.link(host, found, target, &self.wanted),
+            Follow::Yes => {
+                changes.link(host, found, target, &Wanted::default())?;
+                changes.attributes(host, source, &self.wanted)
+            }
+        }
+    }
+
+    fn hard_link(
+        &self,
+        changes: &mut Changes,
+        host: &View<'_>,
+        found: &Found,
+        source: &Found,
+    ) -> Result<(), Halt> {
+        let Some(entry) = source.entry.as_ref().filter(|entry| entry.kind == Kind::File) else {
+            return Err(wrong_kind(source, "a file"));
+        };
+        if found.kind() == Some(&Kind::Directory) {
+            return Err(wrong_kind(found, "a file"));
+        }
+        let is_linked = found.entry.as_ref().is_some_and(|there| is_same_file(there, entry));
+        let mut linked = found.clone();
+        if !is_linked && found.path != source.path {
+            self.may_replace(found)?;
+            changes.parents(host, found, &Parents::MustExist)?;
+            let op = FileOp::HardLink { from: source.path.clone(), entry: entry.clone() };
+            changes.push(found.action(op), [becomes(found, format!("the file {}", source.path))]);
+            linked.entry = Some(entry.clone());
+        }
+        changes.attributes(host, &linked, &self.wanted)
+    }
+}

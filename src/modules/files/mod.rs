@@ -1,0 +1,44 @@
+//! Modules for files, and [`Writer`], with which any module brings a file to a given content.
+
+/// A module's own parameters, then `mode`, `owner` and `group`.
+macro_rules! with_attributes {
+    ($($own:expr),* $(,)?) => {
+        &[
+            $($own,)*
+            Param::optional(&["mode"], Type::Mode),
+            Param::optional(&["owner"], Type::Line),
+            Param::optional(&["group"], Type::Line),
+        ]
+    };
+}
+
+/// A module's own parameters, then all that [`Writer::from_args`] reads.
+macro_rules! with_writer {
+    ($($own:expr),* $(,)?) => {
+        with_attributes![
+            $($own,)*
+            Param::optional(&["backup"], Type::Bool),
+            Param::optional(&["validate"], Type::Line),
+        ]
+    };
+}
+
+mod attributes;
+mod blockinfile;
+mod changes;
+mod copy;
+mod file;
+mod lineinfile;
+mod lines;
+mod mode;
+mod replace;
+mod writer;
+
+pub use attributes::Wanted;
+pub use blockinfile::BLOCKINFILE;
+pub use changes::{Changes, Parents};
+pub use copy::{COPY, TEMPLATE};
+pub use file::FILE;
+pub use lineinfile::LINEINFILE;
+pub use replace::REPLACE;
+pub use writer::Writer;

@@ -1,0 +1,244 @@
+//! Brings a path to a content and to attributes, with the diff.
+//!
+//! `Writer::creating(0o644).put(host, &path, text.into())` is a whole decision. For several files
+//! in one decision, call [`Writer::put_into`] with one [`Changes`].
+
+use super::changes::{attribute_diffs, becomes, with_file_fields, wrong_kind};
+use super::{Changes, Parents, Wanted};
+use crate::host::files::{
+    Attributes, Content, FileOp, Follow, Found, Kind, RemotePath, WriteOptions,
+};
+use crate::host::{Halt, View};
+use crate::modules::{Args, Decision, Diff};
+use crate::source::InputError;
+
+#[derive(Debug, Clone, Default)]
+pub struct Writer {
+    pub wanted: Wanted,
+    pub options: WriteOptions,
+    pub parents: Parents,
+    /// A link at the path gives way to a file. Otherwise the file that it leads to is written.
+    pub replaces_link: bool,
+}
+
+impl Writer {
+    /// Sets this mode, and creates missing directories.
+    pub fn creating(mode: u32) -> Self {
+        Self { wanted: Wanted::default().with_mode(mode), ..Self::default() }.with_parents()
+    }
+
+    /// Reads `mode`, `owner`, `group`, `backup` and `validate`, where the module has them.
+    pub fn from_args(args: &Args<'_>) -> Result<Self, InputError> {
+        Ok(Self { wanted: Wanted::from_args(args)?, options: options(args)?, ..Self::default() })
+    }
+
+    pub fn with_parents(self) -> Self {
+        Self { parents: Parents::Create(Wanted::default()), ..self }
+    }
+
+    /// Compares digests, and fetches the old content only for a diff that can be shown.
+    pub fn put(
+        &self,
+        host: &View<'_>,
+        path: &RemotePath,
+        content: Content,
+    ) -> Result<Decision, Halt> {
+        let mut changes = Changes::default();
+        let size = content.size();
+        let attributes = self.put_into(&mut changes, host, path, content)?;
+        Ok(finish(changes, path, &attributes).result("size", size))
+    }
+
+    pub fn put_into(
+        &self,
+        changes: &mut Changes,
+        host: &View<'_>,
+        path: &RemotePath,
+        content: Content,
+    ) -> Result<Attributes, Halt> {
+        let (found, digest) = self.look(host, path)?;
+        if digest == Some(content.digest()) {
+            return self.keep(changes, host, &found);
+        }
+        self.write(changes, host, &found, content)
+    }
+
+    /// Hands `edit` the file's bytes, or `None` if there is no file. It answers with the bytes that
+    /// the file is to have, or `None` to leave them, or the lack of a file, alone.
+    pub fn edit_bytes(
+        &self,
+        host: &View<'_>,
+        path: &RemotePath,
+        edit: impl FnOnce(Option<&[u8]>) -> Result<Option<Vec<u8>>, Halt>,
+    ) -> Result<Decision, Halt> {
+        let (found, before) = host.read(path)?;
+        if found.entry.is_some() && before.is_none() {
+            return Err(wrong_kind(&found, "a file"));
+        }
+        let mut changes = Changes::default();
+        let attributes = match edit(before.as_deref())? {
+            Some(after) if before.as_deref() != Some(&after) => {
+                self.write(&mut changes, host, &found, Content::Bytes(after.into()))?
+            }
+            _ if before.is_none() => return Ok(Decision::unchanged(format!("{path} is absent"))),
+            _ => self.keep(&mut changes, host, &found)?,
+        };
+        Ok(finish(changes, path, &attributes))
+    }
+
+    /// As [`Self::edit_bytes`], for a file that must be UTF-8.
+    pub fn edit(
+        &self,
+        host: &View<'_>,
+        path: &RemotePath,
+        edit: impl FnOnce(Option<&str>) -> Result<Option<String>, Halt>,
+    ) -> Result<Decision, Halt> {
+        self.edit_bytes(host, path, |bytes| {
+            let text = bytes.map(std::str::from_utf8).transpose();
+            let text = text.map_err(|_| Halt::Fail(format!("{path} is not UTF-8 text")))?;
+            Ok(edit(text)?.map(String::into_bytes))
+        })
+    }
+
+    /// As [`Self::put_into`], with the content of `source`, a regular file on the host.
+    pub(super) fn copy_into(
+        &self,
+        changes: &mut Changes,
+        host: &View<'_>,
+        path: &RemotePath,
+        source: &Found,
+    ) -> Result<Attributes, Halt> {
+        let from = RemotePath::from(&source.path);
+        let (ours, theirs) = (self.look(host, path), host.digest(&from));
+        let (found, digest) = ours?;
+        let (Some(entry), Some(wanted)) = (&source.entry, theirs?.1) else {
+            return Err(wrong_kind(source, "a file"));
+        };
+        if digest == Some(wanted) {
+            return self.keep(changes, host, &found);
+        }
+        let attributes = self.prepare(changes, host, &found)?;
+        // What others may not read in the source is not shown for the copy either.
+        let diff = match Diff::hidden(&found, entry.size, attributes.mode & entry.attributes.mode) {
+            Some(hidden) => hidden,
+            None => shown(host, &found, &host.read(&from)?.1.unwrap_or_default(), &attributes)?,
+        };
+        let op = FileOp::Copy {
+            from: source.path.clone(),
+            size: entry.size,
+            attributes: attributes.clone(),
+            options: self.options.clone(),
+        };
+        self.push(changes, &found, op, diff, &attributes);
+        Ok(attributes)
+    }
+
+    /// The place to write, and the digest of the regular file there.
+    pub(super) fn look(
+        &self,
+        host: &View<'_>,
+        path: &RemotePath,
+    ) -> Result<(Found, Option<String>), Halt> {
+        let followed = host.digest(path);
+        if self.replaces_link {
+            let found = host.find(path, Follow::No)?;
+            if matches!(found.kind(), Some(Kind::Link(_))) {
+                return Ok((found, None));
+            }
+        }
+        followed
+    }
+
+    pub(super) fn keep(
+        &self,
+        changes: &mut Changes,
+        host: &View<'_>,
+        found: &Found,
+    ) -> Result<Attributes, Halt> {
+        changes.attributes(host, found, &self.wanted)?;
+        self.wanted.resolve(host, found, &Kind::File)
+    }
+
+    /// Checks that a file can go there, and gives its attributes.
+    pub(super) fn prepare(
+        &self,
+        changes: &mut Changes,
+        host: &View<'_>,
+        found: &Found,
+    ) -> Result<Attributes, Halt> {
+        if !matches!(found.kind(), None | Some(Kind::File | Kind::Link(_))) {
+            return Err(wrong_kind(found, "a file"));
+        }
+        changes.parents(host, found, &self.parents)?;
+        self.wanted.resolve(host, found, &Kind::File)
+    }
+
+    fn write(
+        &self,
+        changes: &mut Changes,
+        host: &View<'_>,
+        found: &Found,
+        content: Content,
+    ) -> Result<Attributes, Halt> {
+        let attributes = self.prepare(changes, host, found)?;
+        let diff = match (Diff::hidden(found, content.size(), attributes.mode), &content) {
+            (Some(hidden), _) => hidden,
+            (None, Content::Bytes(after)) => shown(host, found, after, &attributes)?,
+            (None, Content::Large { size, .. }) => becomes(found, format!("{size} bytes")),
+        };
+        let options = self.options.clone();
+        let op = FileOp::Write { content, attributes: attributes.clone(), options };
+        self.push(changes, found, op, diff, &attributes);
+        Ok(attributes)
+    }
+
+    pub(super) fn push(
+        &self,
+        changes: &mut Changes,
+        found: &Found,
+        op: FileOp,
+        content: Diff,
+        attributes: &Attributes,
+    ) {
+        let mut diffs = match found.kind() {
+            Some(Kind::File) => attribute_diffs(found, attributes),
+            _ => vec![becomes(found, format!("a file, {attributes}"))],
+        };
+        diffs.push(content);
+        if let (Some(Kind::File), Some(suffix)) = (found.kind(), &self.options.backup_suffix) {
+            changes.result("backup_file", format!("{}{suffix}", found.path));
+        }
+        changes.push(found.action(op), diffs);
+    }
+}
+
+fn shown(host: &View<'_>, found: &Found, after: &[u8], with: &Attributes) -> Result<Diff, Halt> {
+    let before = match found.kind() {
+        Some(Kind::File) => host.read(&(&found.path).into())?.1,
+        _ => None,
+    };
+    Ok(Diff::content(found, before.as_deref(), after, with.mode))
+}
+
+pub(super) fn finish(changes: Changes, path: &RemotePath, attributes: &Attributes) -> Decision {
+    with_file_fields(changes.decide(format!("{path} is up to date")), attributes)
+        .result("dest", path.as_str())
+        .result("state", "file")
+}
+
+pub(super) fn options(args: &Args<'_>) -> Result<WriteOptions, InputError> {
+    let split = |command: &str| {
+        shlex::split(command)
+            .filter(|words| words.iter().any(|word| word.contains("%s")))
+            .ok_or_else(|| {
+                args.error("validate", "`validate` must be a command with `%s` in it")
+                    .hint("`%s` stands for the new file, as in `visudo -cf %s`")
+            })
+    };
+    // Ansible's shape of name. Its process id is the microsecond here, so that no two are alike.
+    let suffix = || jiff::Timestamp::now().strftime(".%6f.%Y-%m-%d@%H:%M:%S~").to_string();
+    Ok(WriteOptions {
+        validate: args.text("validate").map(split).transpose()?,
+        backup_suffix: args.flag("backup").unwrap_or(false).then(suffix),
+    })
+}
