@@ -12,6 +12,8 @@ use crate::remote::Script;
 pub enum Action {
     File(Box<FileAction>),
     Command(CommandAction),
+    Firewall(super::firewall::FirewallAction),
+    Resolver(super::resolver::ResolverAction),
 }
 
 impl std::ops::Deref for Action {
@@ -21,6 +23,8 @@ impl std::ops::Deref for Action {
         match self {
             Self::File(action) => action.as_ref(),
             Self::Command(action) => action,
+            Self::Firewall(action) => action,
+            Self::Resolver(action) => action,
         }
     }
 }
@@ -46,6 +50,19 @@ pub trait Effect {
     fn site(&self) -> Site {
         Site::Host
     }
+
+    /// For a change that can lock the controller out.
+    fn confirmation(&self) -> Option<Confirmation> {
+        None
+    }
+}
+
+/// The host undoes the action unless `script` runs in time. The engine runs it only after a new
+/// SSH connection has logged in, since a firewall lets the old one through regardless.
+pub struct Confirmation {
+    /// Fails if the host has already undone the action.
+    pub script: Script,
+    pub within: std::time::Duration,
 }
 
 /// How far an action reaches beyond what it predicts.

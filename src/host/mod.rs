@@ -5,14 +5,17 @@
 
 mod action;
 pub mod command;
+pub mod dns;
 pub mod files;
+pub mod firewall;
 pub mod fstab;
 mod probe;
+pub mod resolver;
 mod state;
 pub mod tcp;
 mod view;
 
-pub use action::{Action, Effect, Footprint, Input, Site};
+pub use action::{Action, Confirmation, Effect, Footprint, Input, Site};
 pub use probe::{Observation, Probe, Request, requests};
 pub use state::State;
 pub use view::{Halt, Round, View};

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::host::files::Found;
-use crate::host::{Action, Observation, Probe};
+use crate::host::{Action, Observation, Probe, Site};
+use crate::remote::{Reply, Script};
 
 #[derive(Debug, Default)]
 pub struct Decision {
@@ -52,6 +53,12 @@ impl Decision {
     pub fn warn(mut self, warning: impl Into<String>) -> Self {
         self.warnings.push(warning.into());
         self
+    }
+
+    /// In a plan, later tasks get this output from that query.
+    pub fn leave_output(&mut self, query: Script, output: String) {
+        let reply = Observation::Reply(Reply::success(output));
+        self.leaves.push((Probe::Query(Site::Host, query), reply));
     }
 
     pub fn rechecked(self) -> Self {

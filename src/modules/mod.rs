@@ -4,7 +4,9 @@ mod args;
 mod command;
 mod control;
 mod decision;
+mod dns;
 pub mod files;
+mod firewall;
 mod local_files;
 mod param;
 #[cfg(test)]
@@ -26,6 +28,10 @@ use crate::render::RenderError;
 const MODULES: &[&Module] = &[
     &command::COMMAND,
     &command::SHELL,
+    &dns::DNS_QUERY,
+    &dns::RESOLVER,
+    &firewall::FIREWALL_PORT,
+    &firewall::IPTABLES,
     &files::BLOCKINFILE,
     &files::COPY,
     &files::FILE,

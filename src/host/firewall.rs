@@ -1,0 +1,273 @@
+//! Changes to a running firewall, one rule at a time, and the guard that undoes a lock-out.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Effect, Footprint};
+use crate::remote::Script;
+use crate::sh;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Protocol {
+    Tcp,
+    Udp,
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(if *self == Self::Tcp { "tcp" } else { "udp" })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Family {
+    Ipv4,
+    Ipv6,
+}
+
+impl Family {
+    pub fn pick<T>(self, ipv4: T, ipv6: T) -> T {
+        if self == Self::Ipv4 { ipv4 } else { ipv6 }
+    }
+
+    pub fn iptables(self) -> &'static str {
+        self.pick("iptables", "ip6tables")
+    }
+
+    /// Prints one table, or nothing if it is not in use. Unlike `iptables -S`, this takes no lock
+    /// and loads no kernel module.
+    pub fn list_table(self, table: &str) -> Script {
+        let program = format!("{}-save", self.iptables());
+        let lines = format!("1p; /^\\*{table}$/,/^COMMIT/p");
+        sh!(
+            "command -v ",
+            program,
+            " >/dev/null || exit 0; rules=$(",
+            program,
+            ") || exit; printf '%s\\n' \"$rules\" | sed -n ",
+            lines
+        )
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Add,
+    Remove,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// With no chain, it is for the whole table.
+    Iptables { family: Family, table: String, chain: Option<String>, op: IptablesOp },
+    /// `chain` is the family, the table and the chain's name. A new rule goes first.
+    Nftables { step: Step, chain: [String; 3], rule: String },
+    /// `kind` is `port` or `rich-rule`.
+    Firewalld { step: Step, permanent: bool, zone: String, kind: &'static str, value: String },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IptablesOp {
+    /// Positions count from 1.
+    Insert {
+        position: usize,
+        rule: Vec<String>,
+    },
+    Append {
+        rule: Vec<String>,
+    },
+    Delete {
+        rule: Vec<String>,
+    },
+    Policy {
+        before: String,
+        after: String,
+    },
+    CreateChain,
+    DeleteChain,
+    Flush,
+}
+
+/// Defines `xtables PROGRAM ARGUMENT...`. Old versions take no limit with `-w`, hence `timeout`.
+pub fn xtables_function(wait_seconds: u32) -> Script {
+    const BODY: &str = r#"
+xtables() {
+    program=$1; shift; status=0
+    timeout "$patience" "$program" -w "$@" || status=$?
+    case $status in 124|143) echo "another program has held the xtables lock for $patience s" >&2;; esac
+    return $status
+}
+"#;
+    sh!("patience=", wait_seconds.to_string(), Script::from_code(BODY))
+}
+
+const NFT_REMOVE: &str = r##"nft_remove() {
+    listing=$(nft -a list chain "$1" "$2" "$3") || return
+    printf '%s\n' "$listing" | while read -r line; do
+        case $line in "$4 # handle "*) nft delete rule "$1" "$2" "$3" handle "${line##* }"; exit;; esac
+    done
+}
+"##;
+
+impl Change {
+    /// The command, as an operator would type it.
+    fn words(&self) -> Vec<String> {
+        let owned =
+            |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
+        match self {
+            Self::Iptables { family, table, chain, op } => {
+                let (flag, rest) = match op {
+                    IptablesOp::Insert { position, rule } => {
+                        ("-I", [&[position.to_string()], &rule[..]].concat())
+                    }
+                    IptablesOp::Append { rule } => ("-A", rule.clone()),
+                    IptablesOp::Delete { rule } => ("-D", rule.clone()),
+                    IptablesOp::Policy { after, .. } => ("-P", vec![after.clone()]),
+                    IptablesOp::CreateChain => ("-N", Vec::new()),
+                    IptablesOp::DeleteChain => ("-X", Vec::new()),
+                    IptablesOp::Flush => ("-F", Vec::new()),
+                };
+                let start = owned(&[family.iptables(), "-t", table, flag]);
+                start.into_iter().chain(chain.clone()).chain(rest).collect()
+            }
+            Self::Nftables { step, chain: [family, table, chain], rule } => {
+                let verb = if *step == Step::Add { "insert" } else { "delete" };
+                owned(&["nft", verb, "rule", family, table, chain, rule])
+            }
+            Self::Firewalld { step, permanent, zone, kind, value } => {
+                let flag =
+                    format!("--{}-{kind}", if *step == Step::Add { "add" } else { "remove" });
+                let mut words = owned(&["firewall-cmd", "--zone", zone, &flag, value]);
+                words.extend(permanent.then(|| "--permanent".into()));
+                words
+            }
+        }
+    }
+
+    fn script(&self) -> Script {
+        match self {
+            Self::Iptables { .. } => sh!("xtables ", Script::words(self.words())),
+            Self::Nftables { step: Step::Remove, chain, rule } => {
+                sh!("nft_remove ", Script::words(chain), " ", rule)
+            }
+            _ => Script::words(self.words()),
+        }
+    }
+
+    /// Code that runs before the change, and code that then takes it back. For iptables that puts
+    /// the one chain back in a single step, which also keeps the order of its rules.
+    fn undo(&self, number: usize) -> (Script, Script) {
+        let mut opposite = self.clone();
+        match &mut opposite {
+            Self::Iptables { family, table, chain, .. } => {
+                let (program, chain) = (family.iptables(), Script::words(chain.as_slice()));
+                let (old, restore) = (format!("old{number}"), format!("{program}-restore"));
+                let keep = sh!(old, "=$(xtables ", program, " -t ", *table, " -S ", chain, ")");
+                let lines = sh!(format!("*{table}"), " \"-F $*\" \"$", old, "\" COMMIT");
+                let put_back = sh!(
+                    "set -- ",
+                    chain,
+                    "; for _ in 1 2 3 4 5; do printf '%s\\n' ",
+                    lines,
+                    " | grep -v '^-N ' | ",
+                    restore,
+                    " --noflush && break; sleep 1; done"
+                );
+                return (keep, put_back);
+            }
+            Self::Nftables { step, .. } | Self::Firewalld { step, .. } => {
+                *step = if *step == Step::Add { Step::Remove } else { Step::Add };
+            }
+        }
+        (Script::default(), opposite.script())
+    }
+
+    /// Only what plainly lets more through is safe.
+    fn may_cut_ssh(&self) -> bool {
+        match self {
+            Self::Iptables { table, op, .. } => match op {
+                IptablesOp::Insert { rule, .. } | IptablesOp::Append { rule } => {
+                    table != "filter" || !rule.windows(2).any(|pair| pair == ["-j", "ACCEPT"])
+                }
+                IptablesOp::Policy { after, .. } => after != "ACCEPT",
+                IptablesOp::CreateChain | IptablesOp::DeleteChain => false,
+                IptablesOp::Delete { .. } | IptablesOp::Flush => true,
+            },
+            Self::Nftables { step, .. } | Self::Firewalld { step, .. } => *step == Step::Remove,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Patience {
+    /// Seconds to wait for the xtables lock.
+    pub lock: u32,
+    /// Seconds after which the host undoes a change that has not been confirmed.
+    pub confirmation: u32,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct FirewallAction {
+    pub changes: Vec<Change>,
+    #[serde(skip)]
+    pub patience: Patience,
+}
+
+/// Whoever removes the folder first decides: the controller keeps the change, or the host undoes it.
+/// The watcher outlives the connection, and holds none of its descriptors.
+const WATCHER: &str = r#"pending=$(mktemp -d /run/enlist-unconfirmed.XXXXXX)
+(
+    set +e; trap '' HUP PIPE
+    while [ "$seconds" -gt 0 ] && [ -d "$pending" ]; do sleep 1; seconds=$((seconds - 1)); done
+    rmdir "$pending" && undo
+) </dev/null >/dev/null 2>&1 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&- &
+trap '[ $? = 0 ] || { set +e; rmdir "$pending" && undo >/dev/null 2>&1; }' EXIT
+"#;
+
+impl FirewallAction {
+    fn is_guarded(&self) -> bool {
+        self.changes.iter().any(Change::may_cut_ssh)
+    }
+}
+
+impl Effect for FirewallAction {
+    fn describe(&self) -> String {
+        let command = |change: &Change| Script::words(change.words()).as_str().to_owned();
+        self.changes.iter().map(command).collect::<Vec<_>>().join("; ")
+    }
+
+    fn script(&self) -> Script {
+        let mut script =
+            sh!("set -e\n", xtables_function(self.patience.lock), Script::from_code(NFT_REMOVE));
+        if self.is_guarded() {
+            let mut undo = Script::default();
+            for (number, change) in self.changes.iter().enumerate().rev() {
+                let (keep, put_back) = change.undo(number);
+                script.line(keep);
+                undo.line(put_back);
+            }
+            let seconds = self.patience.confirmation.to_string();
+            script.line(sh!("undo() {\n", undo, "}\nseconds=", seconds)).code(WATCHER);
+        }
+        for change in &self.changes {
+            script.line(change.script());
+        }
+        script
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::Exact
+    }
+
+    fn confirmation(&self) -> Option<super::Confirmation> {
+        self.is_guarded().then(|| super::Confirmation {
+            script: sh!("rmdir /run/enlist-unconfirmed.*"),
+            within: std::time::Duration::from_secs(self.patience.confirmation.into()),
+        })
+    }
+}

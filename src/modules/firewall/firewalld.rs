@@ -1,0 +1,215 @@
+//! firewalld. Its running and its permanent settings each get the rule, so no reload is needed.
+
+use super::flow::{Chains, Fit, Flow, Judged, Passage, Verdict, network};
+use super::listed;
+use super::store::{Dialect, Firewall, Place, Standing, Store, splice_lines};
+use crate::host::firewall::{Change, Step};
+use crate::host::{Halt, View};
+use crate::remote::Script;
+use crate::sh;
+
+const IF_RUNNING: &str =
+    "command -v firewall-cmd >/dev/null && systemctl -q is-active firewalld || exit 0\n";
+
+/// The zone of the interface with the default route, or else the default zone.
+const USUAL_ZONE: &str = r#"device=$(ip -o route show default | sed -n 's/.* dev \([^ ]*\).*/\1/p' | head -n 1)
+firewall-cmd --get-zone-of-interface="${device:-lo}" 2>/dev/null || firewall-cmd --get-default-zone"#;
+
+pub fn observe(host: &View<'_>, zone: Option<&str>) -> Result<Firewall, Halt> {
+    let if_running = |script: Script| sh!(Script::from_code(IF_RUNNING), script);
+    let live = if_running(sh!("firewall-cmd --list-all-zones"));
+    let saved = if_running(sh!("firewall-cmd --permanent --list-all-zones"));
+    let replies = [&live, &saved, &if_running(Script::from_code(USUAL_ZONE))]
+        .map(|script| listed(host.query(script.clone())?, "firewalld"));
+    let [live_text, saved_text, usual] = replies;
+    let (live_text, saved_text, usual) = (live_text?, saved_text?, usual?);
+    if live_text.is_empty() {
+        return Ok(Firewall::default());
+    }
+    if let Some(zone) = zone.filter(|name| zones(&live_text).iter().all(|zone| zone.name != *name))
+    {
+        return Err(Halt::Fail(format!("firewalld has no zone `{zone}`")));
+    }
+    let store = |name: &str, script, text, permanent| {
+        let usual = usual.lines().last().unwrap_or_default().to_owned();
+        let dialect = Box::new(Firewalld { permanent, chosen: zone.map(str::to_owned), usual });
+        Store { name: name.into(), place: Place::Listing(script), text, dialect }
+    };
+    Ok(Firewall {
+        live: Some(store("firewalld", live, live_text, false)),
+        saved: vec![store("firewalld's permanent settings", saved, saved_text, true)],
+    })
+}
+
+struct Zone<'a> {
+    name: &'a str,
+    /// Its lines, trimmed and numbered. The first is its name.
+    lines: Vec<(usize, &'a str)>,
+}
+
+fn zones(text: &str) -> Vec<Zone<'_>> {
+    let mut zones: Vec<Zone<'_>> = Vec::new();
+    for (number, line) in text.lines().enumerate() {
+        if let Some(name) = line.split(char::is_whitespace).next().filter(|name| !name.is_empty()) {
+            zones.push(Zone { name, lines: Vec::new() });
+        }
+        if let Some(zone) = zones.last_mut() {
+            zone.lines.push((number, line.trim()));
+        }
+    }
+    zones
+}
+
+impl<'a> Zone<'a> {
+    fn field(&self, label: &str) -> Option<(usize, &'a str)> {
+        self.lines.iter().find_map(|(number, line)| Some((*number, line.strip_prefix(label)?)))
+    }
+
+    fn items(&self, label: &str) -> impl Iterator<Item = &'a str> {
+        self.field(label).unwrap_or_default().1.split_whitespace()
+    }
+
+    /// Rich rules go by priority, and within one, denials come first. Ports count as priority 0.
+    fn passage(&self, flow: &Flow) -> Passage {
+        let rich = self.lines.iter().filter(|(_, line)| line.starts_with("rule "));
+        let mut rules: Vec<(i32, Judged)> = rich.map(|(_, rule)| judge(rule, flow)).collect();
+        for (ports, protocol) in self.items("ports:").filter_map(|port| port.split_once('/')) {
+            let fit = flow.fit_ports(ports).min(flow.fit_protocol(protocol));
+            rules.push((0, Judged { fit, verdict: Verdict::Accept, text: String::new() }));
+        }
+        rules.sort_by_key(|(priority, rule)| (*priority, rule.verdict != Verdict::Deny));
+        let rules = rules.into_iter().map(|(_, rule)| rule).collect();
+        Passage::through(&Chains::from([(self.name, rules)]), self.name)
+    }
+}
+
+fn judge(rule: &str, flow: &Flow) -> (i32, Judged) {
+    let (mut priority, mut fit, mut verdict) = (0, Fit::Yes, Verdict::Continue);
+    let (mut element, mut negated) = (String::new(), false);
+    for word in shlex::split(rule).unwrap_or_default() {
+        let Some((key, value)) = word.split_once('=') else {
+            match word.as_str() {
+                "accept" => verdict = Verdict::Accept,
+                "reject" | "drop" => verdict = Verdict::Deny,
+                _ => {}
+            }
+            negated = word.eq_ignore_ascii_case("not");
+            if !negated {
+                element = word;
+            }
+            continue;
+        };
+        fit = fit.min(match (element.as_str(), key) {
+            ("rule", "priority") => {
+                priority = value.parse().unwrap_or_default();
+                Fit::Yes
+            }
+            ("rule", "family") => Fit::of(value == flow.family().pick("ipv4", "ipv6")),
+            ("source", "address") => flow.fit_source(value).negated_if(negated),
+            ("destination", "address") => Fit::destination(value).negated_if(negated),
+            ("port", "port") => flow.fit_ports(value),
+            ("port", "protocol") | ("protocol", "value") => flow.fit_protocol(value),
+            ("log" | "limit" | "reject", _) => Fit::Yes,
+            // Which ports a service has is not in the listing.
+            ("service", _) => Fit::Maybe,
+            _ => Fit::unknown(negated),
+        });
+    }
+    (priority, Judged { fit, verdict, text: rule.into() })
+}
+
+pub struct Firewalld {
+    pub permanent: bool,
+    pub chosen: Option<String>,
+    pub usual: String,
+}
+
+impl Firewalld {
+    /// A zone that is bound to the source takes its packets, whatever the interface.
+    fn zone<'a>(&self, text: &'a str, flow: &Flow) -> Option<Zone<'a>> {
+        let mut zones = zones(text);
+        let holds_source = |zone: &Zone<'_>| {
+            zone.items("sources:").filter_map(network).any(|net| net.contains(&flow.source))
+        };
+        let named = |name: &str| zones.iter().position(|zone| zone.name == name);
+        let index = match &self.chosen {
+            Some(name) => named(name),
+            None => zones.iter().position(holds_source).or_else(|| named(&self.usual)),
+        };
+        Some(zones.swap_remove(index?))
+    }
+
+    /// Each way to accept the flow, plainest first. The last goes ahead of every denial.
+    fn spellings(flow: &Flow) -> [(&'static str, String); 2] {
+        let (ports, protocol) = (flow.ports.spelt_with('-'), flow.protocol);
+        let rich = |priority: &str| {
+            let family = flow.family().pick("ipv4", "ipv6");
+            let source = format!("source address=\"{}\" ", flow.source);
+            let source = if flow.is_from_anywhere() { "" } else { &source };
+            let port = format!("port port=\"{ports}\" protocol=\"{protocol}\"");
+            ("rich-rule", format!("rule {priority}family=\"{family}\" {source}{port} accept"))
+        };
+        let plain = if flow.is_from_anywhere() {
+            ("port", format!("{ports}/{protocol}"))
+        } else {
+            rich("")
+        };
+        [plain, rich("priority=\"-32768\" ")]
+    }
+
+    /// `None` if there is nothing to add or remove.
+    fn edit(
+        &self,
+        text: &mut String,
+        flow: &Flow,
+        step: Step,
+        kind: &'static str,
+        value: String,
+    ) -> Option<Change> {
+        let zone = self.zone(text, flow)?;
+        let (line, removed, added) = if kind == "port" {
+            let mut ports: Vec<&str> = zone.items("ports:").collect();
+            match (step, ports.iter().position(|port| *port == value)) {
+                (Step::Add, None) => ports.push(&value),
+                (Step::Remove, Some(index)) => drop(ports.remove(index)),
+                _ => return None,
+            }
+            (zone.field("ports:")?.0, 1, format!("  ports: {}\n", ports.join(" ")))
+        } else {
+            match (step, zone.lines.iter().find(|(_, line)| *line == value)) {
+                (Step::Add, None) => (zone.field("rich rules:")?.0 + 1, 0, format!("\t{value}\n")),
+                (Step::Remove, Some((line, _))) => (*line, 1, String::new()),
+                _ => return None,
+            }
+        };
+        let zone = zone.name.to_owned();
+        splice_lines(text, line, removed, &added);
+        Some(Change::Firewalld { step, permanent: self.permanent, zone, kind, value })
+    }
+}
+
+impl Dialect for Firewalld {
+    fn standing(&self, text: &str, flow: &Flow) -> Standing {
+        let Some(zone) = self.zone(text, flow) else { return Standing::Closed };
+        let passage = zone.passage(flow);
+        let accepts = zone.items("target:").any(|target| target == "ACCEPT");
+        if passage.is_open(accepts) { Standing::Open(passage.exceptions) } else { Standing::Closed }
+    }
+
+    fn add_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
+        for (kind, value) in Self::spellings(flow) {
+            let mut tried = text.clone();
+            let change = self.edit(&mut tried, flow, Step::Add, kind, value);
+            if self.standing(&tried, flow) != Standing::Closed {
+                *text = tried;
+                return change.into_iter().collect();
+            }
+        }
+        Vec::new()
+    }
+
+    fn remove_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
+        let remove = |(kind, value)| self.edit(text, flow, Step::Remove, kind, value);
+        Self::spellings(flow).into_iter().filter_map(remove).collect()
+    }
+}

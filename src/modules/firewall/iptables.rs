@@ -1,0 +1,315 @@
+//! `iptables`: one live rule, policy or chain, as in Ansible.
+
+use super::{listed, patience, unreadable};
+use crate::host::firewall::{
+    Change, Family, FirewallAction, IptablesOp, Patience, xtables_function,
+};
+use crate::host::{Action, Halt, Observation, Probe, Site, View};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::remote::{Reply, Script};
+use crate::sh;
+use crate::source::InputError;
+
+const fn line(names: &'static [&'static str]) -> Param {
+    Param::optional(names, Type::Line)
+}
+
+const fn choice(names: &'static [&'static str], choices: &'static [&'static str]) -> Param {
+    Param::optional(names, Type::Choice(choices))
+}
+
+pub const IPTABLES: Module = Module {
+    names: &["iptables"],
+    about: "Add or remove one live iptables rule, or set a chain's policy",
+    params: &[
+        choice(&["table"], &["filter", "nat", "mangle", "raw", "security"]),
+        choice(&["state"], &["present", "absent"]),
+        choice(&["action"], &["append", "insert"]),
+        choice(&["ip_version"], &["ipv4", "ipv6"]),
+        choice(&["policy"], &["ACCEPT", "DROP"]),
+        choice(&["syn"], &["ignore", "match", "negate"]),
+        line(&["chain"]),
+        line(&["protocol"]),
+        line(&["source"]),
+        line(&["destination"]),
+        line(&["jump"]),
+        line(&["goto"]),
+        line(&["in_interface"]),
+        line(&["out_interface"]),
+        line(&["source_port"]),
+        line(&["destination_port"]),
+        line(&["to_destination"]),
+        line(&["to_source"]),
+        line(&["to_ports"]),
+        line(&["src_range"]),
+        line(&["dst_range"]),
+        line(&["limit"]),
+        line(&["limit_burst"]),
+        line(&["uid_owner"]),
+        line(&["log_prefix"]),
+        line(&["log_level"]),
+        line(&["reject_with"]),
+        line(&["icmp_type"]),
+        line(&["comment"]),
+        Param::optional(&["match"], Type::List),
+        Param::optional(&["destination_ports"], Type::List),
+        Param::optional(&["ctstate"], Type::List),
+        Param::optional(&["rule_num"], Type::Int),
+        Param::optional(&["flush"], Type::Bool),
+        Param::optional(&["chain_management"], Type::Bool),
+        Param::optional(&["wait"], Type::Int),
+        Param::optional(&["undo_after"], Type::Int),
+    ],
+    build,
+};
+
+enum Goal {
+    Flush,
+    Policy(String),
+    Chain { is_wanted: bool },
+    Rule { words: Vec<String>, is_wanted: bool, position: Option<usize>, creates_chain: bool },
+}
+
+struct Iptables {
+    family: Family,
+    table: String,
+    chain: Option<String>,
+    goal: Goal,
+    patience: Patience,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let family = if args.text("ip_version") == Some("ipv6") { Family::Ipv6 } else { Family::Ipv4 };
+    let is_wanted = args.text("state") != Some("absent");
+    let manages_chain = args.flag("chain_management") == Some(true);
+    let words = rule_words(args, family);
+    let goal = match (args.flag("flush") == Some(true), args.string("policy")) {
+        (true, Some(_)) => {
+            return Err(args.error("policy", "`flush` and `policy` exclude each other").into());
+        }
+        (true, None) => Goal::Flush,
+        (false, Some(policy)) => Goal::Policy(policy),
+        _ if words.is_empty() && manages_chain => Goal::Chain { is_wanted },
+        _ if words.is_empty() => {
+            let error = args.error("chain", "this task describes no rule");
+            return Err(error
+                .hint("to create or delete a chain, set `chain_management: true`")
+                .into());
+        }
+        _ => {
+            Goal::Rule { words, is_wanted, position: position(args)?, creates_chain: manages_chain }
+        }
+    };
+    let chain = match goal {
+        Goal::Flush => args.string("chain"),
+        _ => Some(args.need("chain", Args::string)?),
+    };
+    let is_odd =
+        |name: &str| name.is_empty() || name.starts_with('-') || name.contains(char::is_whitespace);
+    if chain.as_deref().is_some_and(is_odd) {
+        return Err(args.error("chain", "this is not the name of a chain").into());
+    }
+    let table = args.text("table").unwrap_or("filter").into();
+    Work::on_host(Iptables { family, table, chain, goal, patience: patience(args)? })
+}
+
+fn position(args: &Args<'_>) -> Result<Option<usize>, InputError> {
+    match (args.text("action") == Some("insert"), args.number("rule_num")?) {
+        (true, Some(0)) => Err(args.error("rule_num", "rules count from 1")),
+        (true, number) => Ok(number.or(Some(1))),
+        (false, Some(_)) => Err(args.error("rule_num", "`rule_num` needs `action: insert`")),
+        (false, None) => Ok(None),
+    }
+}
+
+/// Matches stand in Ansible's order, since iptables takes a rule in another order for another rule.
+fn rule_words(args: &Args<'_>, family: Family) -> Vec<String> {
+    let matches = args.list("match").unwrap_or_default();
+    let has_match = |name: &str| matches.iter().any(|given| given == name);
+    let state_flag =
+        if has_match("state") && !has_match("conntrack") { "state" } else { "conntrack" };
+    // Each parameter with the match that it needs, and its flag.
+    let layout = [
+        ("protocol", "", "-p"),
+        ("source", "", "-s"),
+        ("destination", "", "-d"),
+        ("match", "", "-m"),
+        ("jump", "", "-j"),
+        ("log_prefix", "", "--log-prefix"),
+        ("log_level", "", "--log-level"),
+        ("to_destination", "", "--to-destination"),
+        ("destination_ports", "multiport", "--dports"),
+        ("to_source", "", "--to-source"),
+        ("goto", "", "-g"),
+        ("in_interface", "", "-i"),
+        ("out_interface", "", "-o"),
+        ("source_port", "", "--source-port"),
+        ("destination_port", "", "--destination-port"),
+        ("to_ports", "", "--to-ports"),
+        ("syn", "", "--syn"),
+        ("ctstate", state_flag, if state_flag == "state" { "--state" } else { "--ctstate" }),
+        ("src_range", "iprange", "--src-range"),
+        ("dst_range", "iprange", "--dst-range"),
+        ("limit", "limit", "--limit"),
+        ("limit_burst", "limit", "--limit-burst"),
+        ("uid_owner", "owner", "--uid-owner"),
+        ("reject_with", "", "--reject-with"),
+        ("icmp_type", "", family.pick("--icmp-type", "--icmpv6-type")),
+        ("comment", "comment", "--comment"),
+    ];
+    let (mut words, mut loaded): (Vec<String>, _) = (Vec::new(), matches.clone());
+    for (name, needs, flag) in layout {
+        let value = args.string(name).or_else(|| Some(args.list(name)?.join(",")));
+        let Some(value) = value.filter(|value| !value.is_empty()) else { continue };
+        let mut add = |more: &[&str]| words.extend(more.iter().map(|word| (*word).to_owned()));
+        if !needs.is_empty() && !loaded.iter().any(|known| known == needs) {
+            loaded.push(needs.into());
+            add(&["-m", needs]);
+        }
+        match (name, value.strip_prefix('!')) {
+            ("match", _) => matches.iter().for_each(|name| add(&[flag, name])),
+            ("syn", _) if value == "ignore" => {}
+            ("syn", _) => add(if value == "match" { &["--syn"] } else { &["!", "--syn"] }),
+            ("reject_with", _) if args.text("jump").is_none() => {
+                add(&["-j", "REJECT", flag, &value])
+            }
+            ("comment" | "log_prefix", _) | (_, None) => add(&[flag, &value]),
+            (_, Some(negated)) => add(&["!", flag, negated.trim_start()]),
+        }
+    }
+    words
+}
+
+/// What `iptables -C` says when the rule, or the chain that it jumps to, is not there.
+const NO_SUCH_RULE: [&str; 4] =
+    ["Bad rule", "No chain/target/match", "does not exist", "Couldn't load target"];
+
+impl Iptables {
+    /// Puts edited lines back between the first and last line of a table, for later tasks of a plan.
+    fn as_listing(&self, lines: &[String]) -> String {
+        let kept = lines.iter().filter(|line| line.starts_with([':', '-']));
+        format!(
+            "*{}\n{}COMMIT\n",
+            self.table,
+            kept.map(|line| format!("{line}\n")).collect::<String>()
+        )
+    }
+
+    fn check(&self, chain: &str, words: &[String]) -> Script {
+        let start = Script::words([self.family.iptables(), "-t", &self.table, "-C", chain]);
+        sh!(xtables_function(self.patience.lock), "xtables ", start, " ", Script::words(words))
+    }
+
+    fn has_rule(&self, host: &View<'_>, check: Script) -> Result<bool, Halt> {
+        let reply = host.query(check)?;
+        match reply.status {
+            0 => Ok(true),
+            1 | 2 if NO_SUCH_RULE.iter().any(|sign| reply.error_text().contains(sign)) => Ok(false),
+            _ => Err(unreadable(reply, self.family.iptables())),
+        }
+    }
+}
+
+impl Resource for Iptables {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let listing = self.family.list_table(&self.table);
+        let text = listed(host.query(listing.clone())?, self.family.iptables())?;
+        let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();
+        let chain = self.chain.as_deref().unwrap_or_default();
+        let (declaration, rule_start) = (format!(":{chain} "), format!("-A {chain} "));
+        let is_declaration = |line: &String| line.starts_with(&declaration);
+        let is_rule =
+            |line: &String| line.starts_with(if chain.is_empty() { "-A " } else { &rule_start });
+        let policy =
+            lines.iter().find(|line| is_declaration(line)).and_then(|line| line.split(' ').nth(1));
+        let is_built_in =
+            ["INPUT", "FORWARD", "OUTPUT", "PREROUTING", "POSTROUTING"].contains(&chain);
+        let policy = policy.or(is_built_in.then_some("ACCEPT")).map(str::to_owned);
+        let no_chain = || Halt::Fail(format!("the {} table has no chain {chain}", self.table));
+        let create = |lines: &mut Vec<String>, ops: &mut Vec<IptablesOp>| {
+            lines.push(format!("{declaration}- [0:0]"));
+            ops.push(IptablesOp::CreateChain);
+        };
+
+        let (mut ops, mut decision) = (Vec::new(), Decision::default());
+        let reason = match &self.goal {
+            Goal::Flush if policy.is_none() && !chain.is_empty() => return Err(no_chain()),
+            Goal::Flush => {
+                ops.extend(lines.iter().any(is_rule).then_some(IptablesOp::Flush));
+                lines.retain(|line| !is_rule(line));
+                "there are no rules to flush".into()
+            }
+            Goal::Policy(after) => {
+                let before = policy.ok_or_else(no_chain)?;
+                if before != *after {
+                    lines.retain(|line| !is_declaration(line));
+                    lines.push(format!("{declaration}{after} [0:0]"));
+                    ops.push(IptablesOp::Policy { before, after: after.clone() });
+                }
+                format!("the policy of {chain} is {after}")
+            }
+            Goal::Chain { is_wanted } => {
+                match (is_wanted, policy) {
+                    (true, None) => create(&mut lines, &mut ops),
+                    (false, Some(_)) => {
+                        lines.retain(|line| !is_declaration(line));
+                        ops.push(IptablesOp::DeleteChain);
+                    }
+                    _ => {}
+                }
+                format!(
+                    "the chain {chain} {}",
+                    if *is_wanted { "exists" } else { "does not exist" }
+                )
+            }
+            Goal::Rule { words, is_wanted, position, creates_chain } => {
+                let (check, rule) = (self.check(chain, words), words.clone());
+                // An empty chain needs no check, which would load the table's kernel module.
+                let is_there = lines.iter().any(is_rule) && self.has_rule(host, check.clone())?;
+                match (is_wanted, is_there) {
+                    (true, false) => {
+                        match (policy, creates_chain) {
+                            (None, true) => create(&mut lines, &mut ops),
+                            (None, false) => return Err(no_chain()),
+                            (Some(_), _) => {}
+                        }
+                        let next = position.and_then(|position| {
+                            (0..).zip(&lines).filter(|(_, line)| is_rule(line)).nth(position - 1)
+                        });
+                        let at = next.map_or(lines.len(), |(at, _)| at);
+                        lines.insert(at, format!("{rule_start}{}", Script::words(words).as_str()));
+                        ops.push(match *position {
+                            Some(position) => IptablesOp::Insert { position, rule },
+                            None => IptablesOp::Append { rule },
+                        });
+                        decision.leave_output(check, String::new());
+                    }
+                    (false, true) => {
+                        ops.push(IptablesOp::Delete { rule });
+                        let gone =
+                            Reply { status: 1, stderr: b"Bad rule".into(), ..Reply::default() };
+                        decision
+                            .leaves
+                            .push((Probe::Query(Site::Host, check), Observation::Reply(gone)));
+                    }
+                    _ => {}
+                }
+                format!("the rule is {} {chain}", if *is_wanted { "in" } else { "not in" })
+            }
+        };
+        if ops.is_empty() {
+            return Ok(Decision::unchanged(reason));
+        }
+        decision.leave_output(listing, self.as_listing(&lines));
+        for op in ops {
+            let (family, table, chain) = (self.family, self.table.clone(), self.chain.clone());
+            let changes = vec![Change::Iptables { family, table, chain, op }];
+            decision
+                .actions
+                .push(Action::Firewall(FirewallAction { changes, patience: self.patience }));
+        }
+        let commands: Vec<String> =
+            decision.actions.iter().map(|action| action.describe()).collect();
+        Ok(Decision { summary: format!("run {}", commands.join("; ")), ..decision })
+    }
+}

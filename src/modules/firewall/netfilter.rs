@@ -1,0 +1,227 @@
+//! iptables and ufw, whose live and saved rules are all in the format of `iptables-save`.
+//!
+//! The `ufw` command reloads its chains to insert or delete a rule. So the rule goes straight into
+//! ufw's chain, and into its file in the form that ufw itself writes.
+
+use super::flow::{Chains, Fate, Flow, Passage};
+use super::iptables_rule::Rule;
+use super::listed;
+use super::store::{Dialect, Firewall, Place, Standing, Store, splice_lines};
+use crate::host::files::{RemotePath, WriteOptions};
+use crate::host::firewall::{Change, Family, IptablesOp};
+use crate::host::{Halt, View};
+
+const OKD_CHAIN: &str = "OS_FIREWALL_ALLOW";
+const UFW_TUPLE: &str = "### tuple ###";
+const UFW_END: &str = "### END RULES ###";
+
+fn ufw_chain(family: Family) -> &'static str {
+    family.pick("ufw-user-input", "ufw6-user-input")
+}
+
+pub fn observe(host: &View<'_>, family: Family) -> Result<Firewall, Halt> {
+    let read = |path| host.read_text(&RemotePath::fixed(path)).map(|(_, text)| (path, text));
+    let script = family.list_table("filter");
+    let (live, ufw) = (host.query(script.clone()), read("/etc/ufw/ufw.conf"));
+    let debian = read(family.pick("/etc/iptables/rules.v4", "/etc/iptables/rules.v6"));
+    let red_hat = read(family.pick("/etc/sysconfig/iptables", "/etc/sysconfig/ip6tables"));
+    let text = listed(live?, family.iptables())?;
+
+    let mut files = vec![(debian?, Netfilter::whole(family)), (red_hat?, Netfilter::whole(family))];
+    if ufw?.1.is_some_and(|settings| settings.lines().any(|line| line == "ENABLED=yes")) {
+        let rules = read(family.pick("/etc/ufw/user.rules", "/etc/ufw/user6.rules"));
+        let defaults = read("/etc/default/ufw")?.1.unwrap_or_default();
+        let accepts = defaults.lines().any(|line| line == "DEFAULT_INPUT_POLICY=\"ACCEPT\"");
+        files.push((rules?, Netfilter { family, ufw_file_accepts: Some(accepts) }));
+    }
+    let saved = files.into_iter().filter_map(|((path, text), dialect)| {
+        let place = Place::File(RemotePath::fixed(path), WriteOptions::default());
+        Some(Store { name: path.into(), place, text: text?, dialect: Box::new(dialect) })
+    });
+    let name = if Table::parse(&text).has(ufw_chain(family)) { "ufw" } else { family.iptables() };
+    let dialect = Box::new(Netfilter::whole(family));
+    let live = Store { name: name.into(), place: Place::Listing(script), text, dialect };
+    Ok(Firewall { live: Some(live), saved: saved.collect() })
+}
+
+/// The filter table.
+#[derive(Default)]
+struct Table<'a> {
+    /// Each with its policy.
+    chains: Vec<(&'a str, &'a str)>,
+    rules: Vec<Rule<'a>>,
+    /// The line before which the rules end.
+    end: usize,
+}
+
+impl<'a> Table<'a> {
+    fn parse(text: &'a str) -> Self {
+        let mut table = Self::default();
+        for (number, line) in
+            text.lines().enumerate().skip_while(|(_, line)| line.trim() != "*filter")
+        {
+            table.end = number;
+            let words: Vec<&str> = line.split_whitespace().take(3).collect();
+            match words[..] {
+                _ if ["COMMIT", UFW_END].contains(&line.trim()) => break,
+                ["-P", chain, policy] => table.chains.push((chain, policy)),
+                ["-N", chain] => table.chains.push((chain, "-")),
+                [first, policy, ..] if first.starts_with(':') => {
+                    table.chains.push((first.trim_start_matches(':'), policy));
+                }
+                _ => table.rules.extend(Rule::parse(number, line)),
+            }
+        }
+        table
+    }
+
+    fn has(&self, chain: &str) -> bool {
+        self.chains.iter().any(|(name, _)| *name == chain)
+    }
+
+    fn rules_of(&self, chain: &str) -> impl Iterator<Item = &Rule<'a>> {
+        self.rules.iter().filter(move |rule| rule.chain == chain)
+    }
+
+    fn passage(&self, chain: &str, flow: &Flow) -> Passage {
+        let mut chains = Chains::new();
+        for rule in &self.rules {
+            chains.entry(&rule.chain).or_default().push(rule.judge(flow));
+        }
+        Passage::through(&chains, chain)
+    }
+}
+
+pub struct Netfilter {
+    family: Family,
+    /// For ufw's file, which holds one chain: whether ufw lets in what that chain leaves undecided.
+    ufw_file_accepts: Option<bool>,
+}
+
+impl Netfilter {
+    pub fn whole(family: Family) -> Self {
+        Self { family, ufw_file_accepts: None }
+    }
+
+    fn first_chain(&self) -> &'static str {
+        if self.ufw_file_accepts.is_some() { ufw_chain(self.family) } else { "INPUT" }
+    }
+
+    fn change(&self, chain: &str, op: IptablesOp) -> Change {
+        Change::Iptables {
+            family: self.family,
+            table: "filter".into(),
+            chain: Some(chain.into()),
+            op,
+        }
+    }
+
+    /// Each chain gets the spelling that its own tool would look for.
+    fn spell(&self, chain: &str, flow: &Flow) -> String {
+        let (protocol, ports) = (flow.protocol, flow.ports.spelt_with(':'));
+        let from =
+            |source| if flow.is_from_anywhere() { String::new() } else { format!("-s {source} ") };
+        if chain == ufw_chain(self.family) {
+            let flag = if ports.contains(':') { "-m multiport --dports" } else { "--dport" };
+            return format!("-p {protocol} {flag} {ports} {}-j ACCEPT", from(flow.short_source()));
+        }
+        let state = if chain == OKD_CHAIN { "-m state --state NEW " } else { "" };
+        let from = from(flow.source.to_string());
+        format!("{from}-p {protocol} {state}-m {protocol} --dport {ports} -j ACCEPT")
+    }
+
+    /// The lines of a rule: in ufw's file, a comment before it and a blank line after it belong to it.
+    fn lines_of(text: &str, rule: &Rule<'_>) -> (usize, usize) {
+        let line = |number: Option<usize>| text.lines().nth(number?);
+        let has_tuple =
+            line(rule.line.checked_sub(1)).is_some_and(|line| line.starts_with(UFW_TUPLE));
+        let has_gap = has_tuple && line(Some(rule.line + 1)) == Some("");
+        (rule.line - usize::from(has_tuple), 1 + usize::from(has_tuple) + usize::from(has_gap))
+    }
+
+    fn remove(&self, text: &mut String, flow: &Flow, only_in: Option<&str>) -> Vec<Change> {
+        let (before, mut changes) = (text.clone(), Vec::new());
+        let input_chains = ["INPUT", OKD_CHAIN, ufw_chain(self.family)];
+        for rule in Table::parse(&before).rules.iter().rev() {
+            let chain = rule.chain.as_str();
+            let is_meant = only_in.map_or(input_chains.contains(&chain), |only| only == chain);
+            if is_meant && rule.accepts_exactly(flow) {
+                let (first, count) = Self::lines_of(&before, rule);
+                splice_lines(text, first, count, "");
+                changes.push(self.change(chain, IptablesOp::Delete { rule: rule.words.clone() }));
+            }
+        }
+        changes
+    }
+
+    /// Puts the rule just ahead of whatever stops the flow in this chain. A copy that is shadowed
+    /// there goes, so that one rule is left.
+    fn insert(&self, text: &mut String, flow: &Flow, chain: &str) -> Vec<Change> {
+        let mut changes = self.remove(text, flow, Some(chain));
+        let table = Table::parse(text);
+        let index = table.passage(chain, flow).leaves_at;
+        let rules: Vec<_> = table.rules_of(chain).collect();
+        let line = match (rules.get(index), rules.last()) {
+            (Some(next), _) => {
+                // Both rules that ufw makes for "any protocol" stand under one comment.
+                let above = text.lines().take(next.line).collect::<Vec<_>>();
+                let tuple = above.iter().rposition(|line| line.starts_with(UFW_TUPLE));
+                tuple.filter(|_| self.ufw_file_accepts.is_some()).unwrap_or(next.line)
+            }
+            (None, Some(last)) if self.ufw_file_accepts.is_none() => last.line + 1,
+            (None, _) => table.end,
+        };
+        let rule = self.spell(chain, flow);
+        let mut added = format!("-A {chain} {rule}\n");
+        if self.ufw_file_accepts.is_some() {
+            let (ports, anywhere) =
+                (flow.ports.spelt_with(':'), self.family.pick("0.0.0.0/0", "::/0"));
+            let (protocol, source) = (flow.protocol, flow.short_source());
+            added = format!(
+                "{UFW_TUPLE} allow {protocol} {ports} {anywhere} any {source} in\n{added}\n"
+            );
+        }
+        splice_lines(text, line, 0, &added);
+        let rule = rule.split(' ').map(str::to_owned).collect();
+        changes.push(self.change(chain, IptablesOp::Insert { position: index + 1, rule }));
+        changes
+    }
+}
+
+impl Dialect for Netfilter {
+    fn standing(&self, text: &str, flow: &Flow) -> Standing {
+        let table = Table::parse(text);
+        // With its iptables back end, firewalld's rules show here. They are changed through it.
+        if flow.family() != self.family || table.has("INPUT_ZONES") {
+            return Standing::Unfiltered;
+        }
+        let policy = table.chains.iter().rfind(|(name, _)| *name == "INPUT");
+        let accepts = self.ufw_file_accepts.unwrap_or(policy.is_none_or(|(_, to)| *to != "DROP"));
+        let passage = table.passage(self.first_chain(), flow);
+        match passage.is_open(accepts) {
+            false => Standing::Closed,
+            true if passage.fate == Fate::Undecided && passage.exceptions.is_empty() => {
+                Standing::Unfiltered
+            }
+            true => Standing::Open(passage.exceptions),
+        }
+    }
+
+    fn add_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
+        for chain in [OKD_CHAIN, ufw_chain(self.family)] {
+            let mut tried = text.clone();
+            if Table::parse(text).has(chain) {
+                let changes = self.insert(&mut tried, flow, chain);
+                if self.standing(&tried, flow) != Standing::Closed {
+                    *text = tried;
+                    return changes;
+                }
+            }
+        }
+        self.insert(text, flow, self.first_chain())
+    }
+
+    fn remove_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
+        if flow.family() == self.family { self.remove(text, flow, None) } else { Vec::new() }
+    }
+}

@@ -1,0 +1,241 @@
+//! nftables. A packet must pass every chain on the input hook, so each that stops it gets the rule.
+
+use std::collections::HashSet;
+
+use super::flow::{Chains, Fate, Fit, Flow, Judged, Passage, Verdict};
+use super::listed;
+use super::nft_syntax::{Chain, Ruleset, Statement};
+use super::store::{Dialect, Firewall, Place, Standing, Store};
+use crate::host::files::{RemotePath, WriteOptions};
+use crate::host::firewall::{Change, Step};
+use crate::host::{Halt, View};
+use crate::remote::Script;
+use crate::sh;
+
+/// Only tables with a chain on the input hook are listed. firewalld's is changed through firewalld,
+/// and iptables' own through iptables, which cannot read a table once it holds a foreign rule.
+const LIST: &str = r#"command -v nft >/dev/null || exit 0
+chains=$(nft list chains) || exit
+printf '%s\n' "$chains" | while read -r word first second rest; do
+    case $word in
+    table) family=$first table=$second;;
+    chain) chain=$first;;
+    type) case "$first $rest" in 'filter input '*)
+        case "$family $table $chain" in
+        *' firewalld '*) ;;
+        'ip '*' INPUT' | 'ip6 '*' INPUT')
+            "${family}tables-save" 2>/dev/null | sed -n '/(nf_tables)/,$p' | grep -qxF "*$table" || echo "$family $table";;
+        *) echo "$family $table";;
+        esac;; esac;;
+    esac
+done | uniq | while read -r family table; do nft list table "$family" "$table" || exit; done"#;
+
+const MAIN_FILES: [&str; 2] = ["/etc/nftables.conf", "/etc/sysconfig/nftables.conf"];
+
+pub fn observe(host: &View<'_>) -> Result<Firewall, Halt> {
+    let script = Script::from_code(LIST);
+    let (live, saved) = (host.query(script.clone()), saved(host));
+    let (text, place) = (listed(live?, "nftables")?, Place::Listing(script));
+    let live = Store { name: "nftables".into(), place, text, dialect: Box::new(Nftables) };
+    Ok(Firewall { live: Some(live), saved: saved? })
+}
+
+/// The main files, and those that they include.
+fn saved(host: &View<'_>) -> Result<Vec<Store>, Halt> {
+    let mut paths: Vec<RemotePath> = MAIN_FILES.map(RemotePath::fixed).into();
+    let (mut stores, mut seen) = (Vec::new(), HashSet::new());
+    while !paths.is_empty() {
+        let reads: Vec<_> = paths.drain(..).map(|path| (host.read_text(&path), path)).collect();
+        for (read, path) in reads {
+            let (file, text) = read?;
+            let Some(text) = text.filter(|_| seen.insert(file.path)) else { continue };
+            for pattern in Ruleset::parse(&text).includes {
+                let matches = sh!("cd /etc; IFS=; glob=", pattern, "; printf '%s\\n' $glob");
+                let etc = RemotePath::fixed("/etc");
+                let absolute = |name| RemotePath::parse(name).or_else(|_| etc.join(name)).ok();
+                paths.extend(host.query(matches)?.text().lines().filter_map(absolute));
+            }
+            // An included file may use names that only the main file defines.
+            let check = ["nft", "--check", "--file", "%s"].map(str::to_owned).into();
+            let validate = MAIN_FILES.contains(&path.as_str()).then_some(check);
+            let name = path.to_string();
+            let place = Place::File(path, WriteOptions { validate, ..WriteOptions::default() });
+            stores.push(Store { name, place, text, dialect: Box::new(Nftables) });
+        }
+    }
+    Ok(stores)
+}
+
+pub struct Nftables;
+
+impl Ruleset<'_> {
+    fn input_chains(&self, flow: &Flow) -> impl DoubleEndedIterator<Item = &Chain<'_>> {
+        let families = ["inet", flow.family().pick("ip", "ip6")];
+        self.chains
+            .iter()
+            .filter(move |chain| chain.is_input_filter && families.contains(&chain.family))
+    }
+
+    fn passage(&self, start: &Chain<'_>, flow: &Flow) -> Passage {
+        let mut chains = Chains::new();
+        for chain in &self.chains {
+            if (chain.family, chain.table) == (start.family, start.table) {
+                let rules = chain.rules.iter().map(|rule| judge(rule, flow));
+                chains.entry(chain.name).or_default().extend(rules);
+            }
+        }
+        Passage::through(&chains, start.name)
+    }
+}
+
+fn judge(rule: &Statement<'_>, flow: &Flow) -> Judged {
+    let (mut fit, mut words) = (Fit::Yes, &rule.words[..]);
+    let family = flow.family();
+    let verdict = loop {
+        // What comes before the value, the test for each item of the value, and the rest.
+        let (gate, test, rest): (Fit, &dyn Fn(&str) -> Fit, _) = match words {
+            [] => break Verdict::Continue,
+            ["accept", ..] => break Verdict::Accept,
+            ["drop" | "reject", ..] => break Verdict::Deny,
+            ["return", ..] => break Verdict::Return,
+            ["jump", to, ..] => break Verdict::Jump((*to).into()),
+            ["goto", to, ..] => break Verdict::Goto((*to).into()),
+            ["meta" | "counter" | "log", rest @ ..]
+            | [
+                "packets" | "bytes" | "name" | "prefix" | "level" | "group" | "flags",
+                _,
+                rest @ ..,
+            ] => {
+                words = rest;
+                continue;
+            }
+            ["th", "dport", rest @ ..] => (Fit::Yes, &|port| flow.fit_ports(port), rest),
+            [protocol, "dport", rest @ ..] => {
+                (flow.fit_protocol(protocol), &|port| flow.fit_ports(port), rest)
+            }
+            [ip @ ("ip" | "ip6"), field, rest @ ..] => {
+                let gate = Fit::of(*ip == family.pick("ip", "ip6"));
+                match *field {
+                    "saddr" => (gate, &|net| flow.fit_source(net), rest),
+                    "daddr" => (gate, &Fit::destination, rest),
+                    "protocol" | "nexthdr" => (gate, &|name| flow.fit_protocol(name), rest),
+                    _ => (Fit::No, &|_| Fit::No, rest),
+                }
+            }
+            ["l4proto", rest @ ..] => (Fit::Yes, &|name| flow.fit_protocol(name), rest),
+            ["nfproto", rest @ ..] => {
+                (Fit::Yes, &|name| Fit::of(name == family.pick("ipv4", "ipv6")), rest)
+            }
+            ["iif" | "iifname", rest @ ..] => (Fit::Yes, &Fit::interface, rest),
+            ["ct", "state", rest @ ..] => (Fit::Yes, &|state| Fit::of(state == "new"), rest),
+            [_, rest @ ..] => {
+                (fit, words) = (fit.min(Fit::unknown(rule.words.contains(&"!="))), rest);
+                continue;
+            }
+        };
+        let (negated, items, rest) = value(rest);
+        let any = items.iter().map(|item| test(item.trim_matches('"'))).max().unwrap_or(Fit::No);
+        (fit, words) = (fit.min(gate).min(any.negated_if(negated)), rest);
+    };
+    Judged { fit, verdict, text: rule.words.join(" ") }
+}
+
+/// Reads `[!=] a`, `a, b` or `{ a, b }`: whether it is negated, its items, and what follows.
+fn value<'w, 'a>(words: &'w [&'a str]) -> (bool, Vec<&'a str>, &'w [&'a str]) {
+    let negated = words.first() == Some(&"!=");
+    let (mut items, mut rest) = (Vec::new(), words.strip_prefix(&["!="]).unwrap_or(words));
+    let mut in_set = false;
+    while let [word, after @ ..] = rest {
+        rest = after;
+        match *word {
+            "{" => in_set = true,
+            "}" => break,
+            "," => {}
+            item => {
+                items.push(item);
+                if !in_set && rest.first() != Some(&",") {
+                    break;
+                }
+            }
+        }
+    }
+    (negated, items, rest)
+}
+
+/// As nftables prints it.
+fn spell(flow: &Flow) -> String {
+    let rule = format!("{} dport {} accept", flow.protocol, flow.ports.spelt_with('-'));
+    if flow.is_from_anywhere() {
+        return rule;
+    }
+    format!("{} saddr {} {rule}", flow.family().pick("ip", "ip6"), flow.short_source())
+}
+
+fn change(step: Step, chain: &Chain<'_>, flow: &Flow) -> Change {
+    let chain = [chain.family, chain.table, chain.name].map(str::to_owned);
+    Change::Nftables { step, chain, rule: spell(flow) }
+}
+
+/// The blank space between the start of the line and `offset`, if nothing else is there.
+fn indent(text: &str, offset: usize) -> Option<&str> {
+    text[..offset].rsplit('\n').next().filter(|start| start.trim().is_empty())
+}
+
+/// Edits go from the end of the text to its start, so that the offsets before them stay right.
+fn remove_from(text: &mut String, before: &str, chain: &Chain<'_>, flow: &Flow) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for rule in chain.rules.iter().rev().filter(|rule| rule.words.join(" ") == spell(flow)) {
+        let (start, end) = (rule.span.start, rule.span.end);
+        let whole_line = indent(before, start).filter(|_| before[end..].starts_with('\n'));
+        text.replace_range(
+            whole_line.map_or(start..end, |indent| start - indent.len()..end + 1),
+            "",
+        );
+        changes.push(change(Step::Remove, chain, flow));
+    }
+    changes
+}
+
+impl Dialect for Nftables {
+    fn standing(&self, text: &str, flow: &Flow) -> Standing {
+        let ruleset = Ruleset::parse(text);
+        let (mut exceptions, mut is_filtered) = (Vec::new(), false);
+        for chain in ruleset.input_chains(flow) {
+            let passage = ruleset.passage(chain, flow);
+            if !passage.is_open(chain.policy_accepts) {
+                return Standing::Closed;
+            }
+            is_filtered |= passage.fate == Fate::Accepted || !passage.exceptions.is_empty();
+            exceptions.extend(passage.exceptions);
+        }
+        if is_filtered { Standing::Open(exceptions) } else { Standing::Unfiltered }
+    }
+
+    fn add_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
+        let (before, mut changes) = (text.clone(), Vec::new());
+        let ruleset = Ruleset::parse(&before);
+        for chain in ruleset.input_chains(flow).rev() {
+            if ruleset.passage(chain, flow).is_open(chain.policy_accepts) {
+                continue;
+            }
+            changes.extend(remove_from(text, &before, chain, flow));
+            let at = chain.rules.first().map_or(chain.end, |first| first.span.start);
+            let deeper = if chain.rules.is_empty() { "\t" } else { "" };
+            let rule = spell(flow);
+            let added = match indent(&before, at) {
+                Some(indent) => format!("{deeper}{rule}\n{indent}"),
+                None => format!("{rule}; "),
+            };
+            text.insert_str(at, &added);
+            changes.push(change(Step::Add, chain, flow));
+        }
+        changes
+    }
+
+    fn remove_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
+        let before = text.clone();
+        let ruleset = Ruleset::parse(&before);
+        let chains = ruleset.input_chains(flow).rev();
+        chains.flat_map(|chain| remove_from(text, &before, chain, flow)).collect()
+    }
+}

@@ -1,0 +1,204 @@
+//! `firewall_port`: open a port in every firewall that stands in its way, live and saved.
+
+use indexmap::IndexSet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+
+use super::flow::{Flow, Ports, network};
+use super::store::{Firewall, Place, Standing, Store};
+use super::{firewalld, netfilter, nftables, patience, protocols};
+use crate::host::firewall::{Change, Family, FirewallAction, Patience, Protocol};
+use crate::host::{Action, Halt, View};
+use crate::modules::files::{Changes, Writer};
+use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+
+pub const FIREWALL_PORT: Module = Module {
+    names: &["firewall_port"],
+    about: "Open a port in iptables, ufw, nftables or firewalld, live and saved",
+    params: &[
+        Param::required(&["port", "ports"], Type::List),
+        Param::optional(&["protocols", "protocol"], Type::List),
+        Param::optional(&["sources", "source"], Type::List),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
+        Param::optional(&["zone"], Type::Line),
+        Param::optional(&["wait"], Type::Int),
+        Param::optional(&["undo_after"], Type::Int),
+    ],
+    build,
+};
+
+struct Port {
+    flows: Vec<Flow>,
+    /// As in "53/udp, 53/tcp from 10.0.0.0/24".
+    title: String,
+    is_wanted: bool,
+    zone: Option<String>,
+    patience: Patience,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    const MAX_RULES: usize = 1000;
+    let ports = args.need("port", Args::list)?;
+    let ports: Option<Vec<Ports>> =
+        ports.iter().map(|text| Ports::parse(text).filter(|ports| ports.first > 0)).collect();
+    let ports = ports.filter(|ports| !ports.is_empty()).ok_or_else(|| {
+        args.error("port", "`port` must be from 1 to 65535").hint("a range is written 9000-10000")
+    })?;
+    let source = |text: &String| {
+        network(text).ok_or_else(|| {
+            let error = args.error("sources", format!("`{text}` is not an address or a subnet"));
+            error.hint("write it as in 10.0.0.0/24")
+        })
+    };
+    let (sources, from): (IndexSet<IpNet>, _) = match args.list("sources") {
+        None => ([Ipv4Net::default().into(), Ipv6Net::default().into()].into(), String::new()),
+        Some(list) if list.is_empty() => {
+            let error = args.error("sources", "`sources` is empty");
+            return Err(error.hint("leave it out to mean every address").into());
+        }
+        Some(list) => (
+            list.iter().map(source).collect::<Result<_, _>>()?,
+            format!(" from {}", list.join(", ")),
+        ),
+    };
+    let protocols = protocols(args, &[Protocol::Tcp])?;
+    if ports.len() * protocols.len() * sources.len() > MAX_RULES {
+        let error = args.error("sources", format!("this takes more than {MAX_RULES} rules"));
+        return Err(error.hint("use wider subnets or ranges of ports").into());
+    }
+    let (mut flows, mut names) = (Vec::new(), Vec::new());
+    for &ports in &ports {
+        for &protocol in &protocols {
+            names.push(format!("{}/{protocol}", ports.spelt_with('-')));
+            flows.extend(sources.iter().map(|&source| Flow { protocol, ports, source }));
+        }
+    }
+    Work::on_host(Port {
+        flows,
+        title: format!("{}{from}", names.join(", ")),
+        is_wanted: args.text("state") != Some("absent"),
+        zone: args.string("zone"),
+        patience: patience(args)?,
+    })
+}
+
+/// What the task comes to, over all stores.
+#[derive(Default)]
+struct Outcome {
+    commands: Vec<Change>,
+    files: Changes,
+    decision: Decision,
+    /// The stores that change, and those that have a say on the port.
+    changed: IndexSet<String>,
+    filtering: IndexSet<String>,
+    warnings: IndexSet<String>,
+}
+
+impl Port {
+    fn firewalls(&self, host: &View<'_>) -> Result<Vec<Firewall>, Halt> {
+        let mut firewalls: Vec<_> = [Family::Ipv4, Family::Ipv6]
+            .into_iter()
+            .filter(|family| self.flows.iter().any(|flow| flow.family() == *family))
+            .map(|family| netfilter::observe(host, family))
+            .collect();
+        firewalls.extend([nftables::observe(host), firewalld::observe(host, self.zone.as_deref())]);
+        firewalls.into_iter().collect()
+    }
+
+    /// Says whether the store has a say on the port.
+    fn settle(&self, host: &View<'_>, store: Store, outcome: &mut Outcome) -> Result<bool, Halt> {
+        let Store { name, place, text: before, dialect } = store;
+        let (mut text, mut commands, mut has_a_say) = (before.clone(), Vec::new(), false);
+        for flow in &self.flows {
+            if !self.is_wanted {
+                commands.extend(dialect.remove_rule(&mut text, flow));
+            } else if dialect.standing(&text, flow) == Standing::Closed {
+                commands.extend(dialect.add_rule(&mut text, flow));
+            }
+        }
+        for flow in &self.flows {
+            let standing = dialect.standing(&text, flow);
+            has_a_say |= standing != Standing::Unfiltered;
+            match standing {
+                Standing::Closed if self.is_wanted => {
+                    return Err(Halt::Fail(format!("found no place in {name} to let in {flow}")));
+                }
+                Standing::Open(exceptions) if self.is_wanted => outcome.warnings.extend(
+                    exceptions
+                        .iter()
+                        .map(|rule| format!("this rule in {name} still applies: {rule}")),
+                ),
+                Standing::Open(_) => {
+                    outcome
+                        .warnings
+                        .insert(format!("{name} still lets in {flow}, by a wider rule"));
+                }
+                Standing::Closed | Standing::Unfiltered => {}
+            }
+        }
+        outcome.filtering.extend(has_a_say.then(|| name.clone()));
+        if text == before {
+            return Ok(has_a_say);
+        }
+        let diff = |subject| Diff::Text {
+            subject,
+            before: Some(before.into()),
+            after: Some(text.as_str().into()),
+        };
+        match place {
+            Place::Listing(script) => {
+                outcome.commands.extend(commands);
+                outcome.decision.diffs.push(diff(name.clone()));
+                outcome.decision.leave_output(script, text);
+            }
+            Place::File(path, options) => {
+                let writer = Writer { options, ..Writer::default() };
+                writer.put_into(&mut outcome.files, host, &path, text.into())?;
+            }
+        }
+        outcome.changed.insert(name);
+        Ok(has_a_say)
+    }
+}
+
+impl Resource for Port {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let mut outcome = Outcome::default();
+        for Firewall { live, saved } in self.firewalls(host)? {
+            let Some(live) = live else { continue };
+            let name = live.name.clone();
+            let (is_live, mut is_saved) = (self.settle(host, live, &mut outcome)?, false);
+            for store in saved {
+                is_saved |= self.settle(host, store, &mut outcome)?;
+            }
+            if self.is_wanted && is_live && !is_saved && outcome.changed.contains(&name) {
+                outcome.warnings.insert(format!(
+                    "no saved rules of {name} filter this port, so only the live rules change; if a \
+                     script loads them, add the port there too"
+                ));
+            }
+        }
+        let Outcome { commands, files, mut decision, changed, filtering, warnings } = outcome;
+        let list = |names: IndexSet<String>| Vec::from_iter(names).join(" and ");
+        let title = &self.title;
+        decision.summary = match (self.is_wanted, changed.is_empty()) {
+            (true, false) => format!("open {title} in {}", list(changed)),
+            (false, false) => format!("remove the rule for {title} from {}", list(changed)),
+            (true, true) if filtering.is_empty() => format!("no firewall blocks {title}"),
+            (true, true) => format!("{title} is open in {}", list(filtering)),
+            (false, true) => format!("there is no rule for {title}"),
+        };
+        // Live rules go first: a change that locks the controller out is never saved.
+        let (permanent, live): (Vec<_>, Vec<_>) = commands
+            .into_iter()
+            .partition(|change| matches!(change, Change::Firewalld { permanent: true, .. }));
+        for changes in [live, permanent].into_iter().filter(|changes| !changes.is_empty()) {
+            let action = FirewallAction { changes, patience: self.patience };
+            decision.actions.push(Action::Firewall(action));
+        }
+        let files = files.decide("");
+        decision.actions.extend(files.actions);
+        decision.diffs.extend(files.diffs);
+        decision.warnings.extend(warnings);
+        Ok(decision.rechecked())
+    }
+}

@@ -1,0 +1,115 @@
+description: Resolve names through the cluster's DNS host, with a dnsmasq on the node that forwards only to it.
+
+params:
+  servers:
+    type: list
+    description: The addresses of the DNS hosts, one to three.
+  node_local:
+    type: bool
+    default: "{{ dns_node_local | default(false) }}"
+    description: OKD's layout, in which the node's own address is its only name server and dnsmasq forwards.
+  node_address:
+    type: string
+    default: "{{ dns_node_address | default(ansible_default_ipv4.address) }}"
+    description: The node's own address, with `node_local`.
+  upstream_file:
+    type: path
+    default: "{{ dns_upstream_file | default('/etc/dnsmasq.d/origin-upstream-dns.conf') }}"
+    description: The file that names dnsmasq's upstream servers.
+  search:
+    type: list
+    default: "{{ dns_search | default([]) }}"
+    description: Search domains to put ahead of the node's own.
+  keep_other_servers:
+    type: bool
+    default: "{{ dns_keep_other_servers | default(false) }}"
+    description: Keep the node's old name servers behind the DNS hosts. Not with `node_local`.
+  test_name:
+    type: string
+    default: "{{ dns_test_name | default('') }}"
+    description: A name that must resolve. Without one, any answer from the server will do.
+
+tasks:
+  - name: Check that the node is not its own DNS host
+    assert:
+      that: servers | intersect(ansible_all_ipv4_addresses + ['127.0.0.1', '::1']) | length == 0
+      fail_msg: >-
+        {{ servers | join(', ') }} includes this host, whose dnsmasq would forward to itself.
+        The DNS host cannot also be a DNS client.
+      quiet: true
+
+  # This comes first because the package mirror's name may need it.
+  - name: Resolve names through the DNS host
+    resolver:
+      nameservers: "{{ servers }}"
+      search: "{{ search }}"
+      exclusive: "{{ node_local or not keep_other_servers }}"
+      test_name: "{{ test_name }}"
+      unless_served_by: "{{ node_address if node_local else omit }}"
+
+  # Debian starts dnsmasq as it installs it, so its settings go in before the package.
+  - name: Make dnsmasq's folder
+    file:
+      path: /etc/dnsmasq.d
+      state: directory
+      mode: "0755"
+      follow: true
+
+  - name: Name dnsmasq's upstream servers
+    template:
+      src: upstream.conf.j2
+      dest: "{{ upstream_file }}"
+      mode: "0644"
+      follow: true
+    notify: Restart dnsmasq
+
+  - name: Keep dnsmasq from asking any other server
+    template:
+      src: forwarder.conf.j2
+      dest: /etc/dnsmasq.d/enlist-forwarder.conf
+      mode: "0644"
+      follow: true
+    notify: Restart dnsmasq
+
+  - name: Install dnsmasq
+    package:
+      name: dnsmasq
+
+  - name: Run dnsmasq, now and at boot
+    service:
+      name: dnsmasq
+      state: started
+      enabled: true
+
+  - meta: flush_handlers
+
+  - name: Resolve names through the node's own dnsmasq
+    resolver:
+      nameservers: ["{{ node_address }}"]
+      search: "{{ search }}"
+      exclusive: true
+      test_name: "{{ test_name }}"
+    when: node_local
+
+  - name: Ask the DNS host
+    dns_query:
+      server: "{{ item }}"
+      name: "{{ test_name }}"
+    loop: "{{ servers }}"
+
+  - name: Ask the node's dnsmasq
+    dns_query:
+      server: "{{ node_address if node_local else '127.0.0.1' }}"
+      name: "{{ test_name }}"
+
+handlers:
+  # A failed check stops the host here, and the running dnsmasq keeps its old settings.
+  - name: Check dnsmasq's settings
+    command: dnsmasq --test --conf-dir=/etc/dnsmasq.d,.dpkg-dist,.dpkg-old,.dpkg-new,.rpmnew,.rpmsave,.rpmorig
+    listen: Restart dnsmasq
+
+  - name: Restart dnsmasq on its new settings
+    service:
+      name: dnsmasq
+      state: restarted
+    listen: Restart dnsmasq
