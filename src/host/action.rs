@@ -3,8 +3,10 @@
 use serde::Serialize;
 
 use super::State;
+use super::accounts::AccountAction;
 use super::command::CommandAction;
 use super::files::{Content, FileAction};
+use super::settings::SettingAction;
 use crate::remote::Script;
 
 #[derive(Debug, Clone, Serialize)]
@@ -14,6 +16,8 @@ pub enum Action {
     Command(CommandAction),
     Firewall(super::firewall::FirewallAction),
     Resolver(super::resolver::ResolverAction),
+    Account(AccountAction),
+    Setting(SettingAction),
 }
 
 impl std::ops::Deref for Action {
@@ -25,6 +29,8 @@ impl std::ops::Deref for Action {
             Self::Command(action) => action,
             Self::Firewall(action) => action,
             Self::Resolver(action) => action,
+            Self::Account(action) => action,
+            Self::Setting(action) => action,
         }
     }
 }

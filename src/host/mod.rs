@@ -3,6 +3,7 @@
 //! Nothing here connects. A [`Probe`] or an [`Action`] renders itself to `sh`, and the engine
 //! runs that. Modules read a [`View`], which cannot change anything.
 
+pub mod accounts;
 mod action;
 pub mod command;
 pub mod dns;
@@ -11,6 +12,7 @@ pub mod firewall;
 pub mod fstab;
 mod probe;
 pub mod resolver;
+pub mod settings;
 mod state;
 pub mod tcp;
 mod view;

@@ -1,5 +1,6 @@
 //! A file for each kind of resource: its parameters, and a pure decision from a view of the host.
 
+mod accounts;
 mod args;
 mod command;
 mod control;
@@ -9,6 +10,7 @@ pub mod files;
 mod firewall;
 mod local_files;
 mod param;
+mod settings;
 #[cfg(test)]
 mod testing;
 mod wait_for;
@@ -32,6 +34,14 @@ const MODULES: &[&Module] = &[
     &dns::RESOLVER,
     &firewall::FIREWALL_PORT,
     &firewall::IPTABLES,
+    &accounts::USER,
+    &accounts::GROUP,
+    &accounts::AUTHORIZED_KEY,
+    &settings::HOSTNAME,
+    &settings::MOUNT,
+    &settings::SEBOOLEAN,
+    &settings::SELINUX,
+    &settings::SWAP,
     &files::BLOCKINFILE,
     &files::COPY,
     &files::FILE,

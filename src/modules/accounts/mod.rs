@@ -1,0 +1,35 @@
+//! Users, groups and the keys that may log in.
+
+mod authorized_key;
+mod group;
+mod user;
+
+pub use authorized_key::AUTHORIZED_KEY;
+pub use group::GROUP;
+pub use user::USER;
+
+use super::{Args, Param, Type};
+use crate::source::InputError;
+
+const STATE: Param = Param::optional(&["state"], Type::Choice(&["present", "absent"]));
+
+/// Whether a word can stand in a command and in the account files as a name or an id.
+fn is_account(word: &str) -> bool {
+    !word.is_empty() && !word.starts_with(['-', '+']) && !word.contains([':', ',', '/'])
+}
+
+fn name(args: &Args<'_>, param: &str) -> Result<String, InputError> {
+    let name = args.need(param, Args::string)?;
+    // A lookup would take a number for an id, and find another account.
+    if is_account(&name) && name.trim().parse::<u64>().is_err() {
+        return Ok(name);
+    }
+    Err(args
+        .error(param, format!("`{name}` cannot be the name of an account"))
+        .hint("a name is no number, does not start with `-` or `+`, and holds no `:`, `,` or `/`"))
+}
+
+/// The options whose flag is set.
+fn switches<const N: usize>(options: [(bool, &str); N]) -> Vec<String> {
+    options.into_iter().filter(|(is_set, _)| *is_set).map(|(_, option)| option.to_owned()).collect()
+}

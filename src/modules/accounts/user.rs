@@ -1,0 +1,305 @@
+//! `user`: an account exists, with given settings, or does not.
+
+use std::collections::BTreeSet;
+
+use super::{STATE, is_account, switches};
+use crate::host::accounts::{AccountAction, AccountOp, Group, User, id_text};
+use crate::host::{Action, Halt, View};
+use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+
+pub const USER: Module = Module {
+    names: &["user"],
+    about: "Add, change or remove a user",
+    params: &[
+        Param::required(&["name", "user"], Type::Line),
+        STATE,
+        Param::optional(&["uid"], Type::Int),
+        Param::optional(&["group"], Type::Line),
+        Param::optional(&["groups"], Type::List),
+        Param::optional(&["append"], Type::Bool),
+        Param::optional(&["comment"], Type::Line),
+        Param::optional(&["home"], Type::Line),
+        Param::optional(&["shell"], Type::Line),
+        Param::optional(&["create_home", "createhome"], Type::Bool),
+        Param::optional(&["move_home"], Type::Bool),
+        Param::optional(&["system"], Type::Bool),
+        Param::optional(&["password"], Type::Line),
+        Param::optional(&["update_password"], Type::Choice(&["always", "on_create"])),
+        Param::optional(&["password_lock"], Type::Bool),
+        Param::optional(&["remove"], Type::Bool),
+        Param::optional(&["force"], Type::Bool),
+    ],
+    build,
+};
+
+struct Absent {
+    name: String,
+    options: Vec<String>,
+}
+
+struct Present {
+    name: String,
+    uid: Option<u32>,
+    group: Option<String>,
+    groups: Option<Vec<String>>,
+    append: bool,
+    comment: Option<String>,
+    home: Option<String>,
+    shell: Option<String>,
+    create_home: bool,
+    move_home: bool,
+    system: bool,
+    hash: Option<String>,
+    keep_old_hash: bool,
+    locked: Option<bool>,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let name = super::name(args, "name")?;
+    let is_set = |flag| args.flag(flag) == Some(true);
+    if args.text("state") == Some("absent") {
+        let options = switches([(is_set("force"), "-f"), (is_set("remove"), "-r")]);
+        return Work::on_host(Absent { name, options });
+    }
+    for field in ["comment", "home", "shell", "password"] {
+        if args.text(field).is_some_and(|text| text.contains(':')) {
+            return Err(args.error(field, format!("`{field}` cannot hold a `:`")).into());
+        }
+    }
+    if args.text("home").is_some_and(|home| !home.starts_with('/')) {
+        return Err(args.error("home", "`home` must start with `/`").into());
+    }
+    if args
+        .text("password")
+        .is_some_and(|hash| !hash.is_empty() && !hash.starts_with(['$', '!', '*']))
+    {
+        let error = args.error("password", "`password` must be a hash, not the password itself");
+        return Err(error.hint("`openssl passwd -6` makes one").into());
+    }
+    let (group, groups) = (args.string("group"), args.list("groups"));
+    for (param, names) in
+        [("group", group.as_slice()), ("groups", groups.as_deref().unwrap_or_default())]
+    {
+        if let Some(wrong) = names.iter().find(|name| !is_account(name)) {
+            return Err(args
+                .error(param, format!("`{wrong}` cannot be the name of a group"))
+                .into());
+        }
+    }
+    Work::on_host(Present {
+        name,
+        uid: args.number("uid")?,
+        group,
+        groups,
+        append: is_set("append"),
+        comment: args.string("comment"),
+        home: args.string("home"),
+        shell: args.string("shell"),
+        create_home: args.flag("create_home").unwrap_or(true),
+        move_home: is_set("move_home"),
+        system: is_set("system"),
+        hash: args.string("password"),
+        keep_old_hash: args.text("update_password") == Some("on_create"),
+        locked: args.flag("password_lock"),
+    })
+}
+
+fn action(name: &str, op: AccountOp, options: Vec<String>) -> Action {
+    Action::Account(AccountAction { name: name.to_owned(), op, options })
+}
+
+impl Resource for Absent {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let name = self.name.as_str();
+        let decision = match host.user(name)? {
+            None => Decision::unchanged(format!("there is no user {name}")),
+            Some(user) => {
+                let remove = action(name, AccountOp::RemoveUser(user.into()), self.options.clone());
+                let decision = Decision::change(format!("remove the user {name}"), vec![remove]);
+                Decision { leaves: vec![User::prediction(name, None)], ..decision }
+            }
+        };
+        Ok(decision.result("name", name).result("state", "absent"))
+    }
+}
+
+/// Each setting's name, the option of `useradd` and `usermod` for it, and its value.
+fn settings(user: &User) -> [(&'static str, &'static str, String); 6] {
+    let groups: BTreeSet<&str> = user.groups.iter().map(String::as_str).collect();
+    [
+        ("uid", "-u", id_text(user.uid)),
+        ("group", "-g", user.group.name.clone()),
+        ("groups", "-G", Vec::from_iter(groups).join(",")),
+        ("comment", "-c", user.comment.clone()),
+        ("home", "-d", user.home.clone()),
+        ("shell", "-s", user.shell.clone()),
+    ]
+}
+
+impl Present {
+    /// The account with this task's settings laid over it.
+    fn over(&self, host: &View<'_>, old: &User, is_new: bool) -> Result<User, Halt> {
+        let find = |name: &String| match host.group(name)? {
+            Some(group) => Ok(group),
+            None if host.may_gain_software() => {
+                Ok(Group { name: name.clone(), gid: name.parse().ok() })
+            }
+            None => Err(Halt::Fail(format!("there is no group {name}; add it with `group` first"))),
+        };
+        let listed: Vec<_> = self.groups.iter().flatten().map(find).collect();
+        let primary = self.group.as_ref().map(find).transpose()?;
+        let mut groups =
+            if self.append || self.groups.is_none() { old.groups.clone() } else { Vec::new() };
+        for group in listed {
+            groups.push(group?.name);
+        }
+        let given = self.hash.as_ref().filter(|_| is_new || !self.keep_old_hash);
+        let hash = given.unwrap_or(&old.hash);
+        let unlocked = hash.trim_start_matches('!');
+        let hash = match self.locked {
+            Some(true) if hash == unlocked => format!("!{hash}"),
+            // With no hash behind the lock, unlocking would let anyone in.
+            Some(false) if !unlocked.is_empty() => unlocked.to_owned(),
+            // The right password stays locked unless the task says otherwise.
+            None if !unlocked.is_empty() && old.hash.trim_start_matches('!') == hash => {
+                old.hash.clone()
+            }
+            _ => hash.clone(),
+        };
+        let or_old = |given: &Option<String>, old| given.as_ref().unwrap_or(old).clone();
+        let is_other = |group: &Group| group.gid.is_none() || group.gid != old.group.gid;
+        Ok(User {
+            uid: self.uid.or(old.uid),
+            group: primary.filter(is_other).unwrap_or_else(|| old.group.clone()),
+            comment: or_old(&self.comment, &old.comment),
+            home: or_old(&self.home, &old.home),
+            shell: or_old(&self.shell, &old.shell),
+            groups,
+            hash,
+        })
+    }
+
+    /// What `useradd` makes when it is told nothing, and the options that every new account gets.
+    fn blank(&self, namesake: Option<Group>) -> (User, Vec<String>) {
+        let name = &self.name;
+        let mut options =
+            switches([(self.system, "-r"), (self.create_home, "-m"), (!self.create_home, "-M")]);
+        // `useradd` would fail to make a group of the same name.
+        if namesake.is_some() && self.group.is_none() {
+            options.push("-N".into());
+        }
+        let group = match namesake {
+            None if self.group.is_none() => Group { name: name.clone(), gid: None },
+            _ => Group::default(),
+        };
+        (
+            User { group, home: format!("/home/{name}"), hash: "!".into(), ..User::default() },
+            options,
+        )
+    }
+}
+
+impl Resource for Present {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let name = self.name.as_str();
+        let (found, namesake) = (host.user(name), host.group(name));
+        let (found, namesake) = (found?, namesake?);
+        let is_new = found.is_none();
+        let makes_group = is_new && namesake.is_none() && self.group.is_none();
+        let (old, mut options) =
+            found.map_or_else(|| self.blank(namesake), |user| (user, Vec::new()));
+        let new = self.over(host, &old, is_new)?;
+
+        let verb = if is_new { "add" } else { "change" };
+        let mut decision = Decision::change(format!("{verb} the user {name}"), Vec::new());
+        for ((setting, option, before), (.., after)) in
+            settings(&old).into_iter().zip(settings(&new))
+        {
+            // The host's default home need not be the one that is assumed here.
+            if before != after || (is_new && setting == "home" && self.home.is_some()) {
+                let before = if is_new { "" } else { &before };
+                decision =
+                    decision.diff(Diff::value(format!("{setting} of {name}"), before, &after));
+                options.extend([option.to_owned(), after]);
+            }
+        }
+        if is_new {
+            decision.actions.push(action(name, AccountOp::AddUser, options));
+        } else if !options.is_empty() {
+            options.extend(switches([(self.move_home && new.home != old.home, "-m")]));
+            decision.actions.push(action(name, AccountOp::ChangeUser(old.clone().into()), options));
+        }
+        if new.hash != old.hash {
+            decision.actions.push(action(
+                name,
+                AccountOp::SetPassword(new.hash.clone()),
+                Vec::new(),
+            ));
+            decision = decision
+                .diff(Diff::Hidden { subject: format!("password of {name}"), why: "it is secret" });
+        }
+        if decision.actions.is_empty() {
+            decision = Decision::unchanged(format!("the user {name} is as wanted"));
+        } else {
+            decision.recheck = true;
+            decision.leaves.push(User::prediction(name, Some(&new)));
+            decision.leaves.extend(makes_group.then(|| Group::prediction(name, Some(&new.group))));
+        }
+        Ok(decision
+            .result("name", name)
+            .result("state", "present")
+            .result("uid", new.uid)
+            .result("group", new.group.gid)
+            .result("groups", self.groups.as_ref().map(|groups| groups.join(",")))
+            .result("comment", new.comment)
+            .result("home", new.home)
+            .result("shell", new.shell))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::modules::testing::TestHost;
+    use crate::remote::Reply;
+
+    fn host(hash: &str) -> TestHost {
+        let mut host = TestHost::new();
+        host.answer("getent group", Reply { status: 2, ..Reply::default() });
+        host.answer("getent group adm", Reply::success("adm:x:4:\n"));
+        let ann = format!("ann:x:1001:1001::/home/ann:/bin/sh\nann\nsudo:\n{hash}");
+        host.answer("getent passwd", Reply::success(ann));
+        host
+    }
+
+    fn commands(host: &mut TestHost, task: &str) -> Vec<String> {
+        let decision = host.plan(&format!("user: {{name: ann, {task}}}")).unwrap();
+        decision.actions.iter().map(|action| action.describe()).collect()
+    }
+
+    #[test]
+    fn only_what_differs_is_changed_and_a_plan_remembers_it() {
+        let mut host = host("$6$old");
+        let task = "shell: /bin/sh, groups: adm, append: true";
+        assert_eq!(commands(&mut host, task), ["usermod -G adm,sudo ann"]);
+        assert!(commands(&mut host, task).is_empty());
+        assert_eq!(commands(&mut host, "groups: ''"), ["usermod -G '' ann"]);
+    }
+
+    #[test]
+    fn a_hash_is_in_no_script_diff_result_or_journal_entry() {
+        let decision =
+            host("$6$old").plan("user: {name: ann, password: $6$new, comment: x}").unwrap();
+        let scripts: Vec<_> = decision.actions.iter().map(|action| action.script()).collect();
+        let journal = serde_json::to_string(&decision.actions).unwrap();
+        let all = format!("{scripts:?} {journal} {:?} {:?}", decision.diffs, decision.result);
+        assert!(all.contains("chpasswd") && !all.contains("$6$"), "{all}");
+    }
+
+    #[test]
+    fn a_lock_stays_unless_it_is_lifted_and_never_opens_onto_an_empty_password() {
+        assert!(commands(&mut host("!$6$a"), "password: $6$a").is_empty());
+        assert_eq!(commands(&mut host("!$6$a"), "password_lock: false").len(), 1);
+        assert!(commands(&mut host("!"), "password_lock: false").is_empty());
+        assert!(host("!").plan("user: {name: ann, password: plain}").unwrap_err().contains("hash"));
+    }
+}

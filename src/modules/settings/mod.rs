@@ -1,0 +1,40 @@
+//! Settings of the machine itself, each both in the running kernel and in the file that it boots with.
+
+mod hostname;
+mod mount;
+mod seboolean;
+mod selinux;
+mod swap;
+
+pub use hostname::HOSTNAME;
+pub use mount::MOUNT;
+pub use seboolean::SEBOOLEAN;
+pub use selinux::SELINUX;
+pub use swap::SWAP;
+
+use super::files::{Changes, Writer};
+use crate::host::files::RemotePath;
+use crate::host::{Halt, Observation, Probe, Site, View};
+use crate::remote::{Reply, Script};
+
+const FSTAB: &str = "/etc/fstab";
+
+/// What a query is to print for the later tasks of a plan.
+fn will_print(query: Script, text: impl Into<Vec<u8>>) -> (Probe, Observation) {
+    (Probe::Query(Site::Host, query), Observation::Reply(Reply::success(text)))
+}
+
+/// Gives a file these lines, unless it has them already. Its attributes stay.
+fn put_lines(
+    changes: &mut Changes,
+    host: &View<'_>,
+    path: &RemotePath,
+    old: &str,
+    lines: &[String],
+) -> Result<(), Halt> {
+    if !old.lines().eq(lines) {
+        let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
+        Writer::default().put_into(changes, host, path, text.into())?;
+    }
+    Ok(())
+}

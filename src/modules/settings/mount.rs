@@ -1,0 +1,211 @@
+//! `mount`: an entry in fstab, and whether it is mounted.
+
+use super::{FSTAB, put_lines, will_print};
+use crate::host::files::{Follow, Kind, RemotePath};
+use crate::host::fstab::{self, Entry};
+use crate::host::settings::SettingAction;
+use crate::host::{Action, Halt, View};
+use crate::modules::files::{Changes, Wanted};
+use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::remote::Script;
+use crate::sh;
+use crate::source::InputError;
+
+pub const MOUNT: Module = Module {
+    names: &["mount"],
+    about: "Mount or unmount a file system, and keep its line in fstab",
+    params: &[
+        Param::required(&["path", "name"], Type::Line),
+        Param::required(
+            &["state"],
+            Type::Choice(&["mounted", "present", "unmounted", "absent", "absent_from_fstab"]),
+        ),
+        Param::optional(&["src"], Type::Line),
+        Param::optional(&["fstype"], Type::Line),
+        Param::optional(&["opts"], Type::Line),
+        Param::optional(&["dump"], Type::Int),
+        Param::optional(&["passno"], Type::Int),
+        Param::optional(&["boot"], Type::Bool),
+        Param::optional(&["fstab"], Type::Path),
+    ],
+    build,
+};
+
+enum State {
+    Mounted(Entry),
+    Present(Entry),
+    Unmounted,
+    Absent,
+    AbsentFromFstab,
+}
+
+struct Mount {
+    point: String,
+    source: Option<String>,
+    state: State,
+    fstab: RemotePath,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let point = normal(args.need("path", Args::text)?).to_owned();
+    let state = match args.need("state", Args::text)? {
+        "mounted" => State::Mounted(entry(args, &point)?),
+        "present" => State::Present(entry(args, &point)?),
+        "unmounted" => State::Unmounted,
+        "absent" => State::Absent,
+        _ => State::AbsentFromFstab,
+    };
+    if is_swap(&point) && !matches!(state, State::Mounted(_)) {
+        args.need("src", Args::text)?;
+    } else if !point.starts_with('/') {
+        let error = args.error("path", "`path` must start with `/`");
+        return Err(error
+            .hint("only a swap area has the path `none`, and it is never `mounted`")
+            .into());
+    }
+    let fstab = args.path("fstab").unwrap_or(RemotePath::fixed(FSTAB));
+    Work::on_host(Mount { point, source: args.string("src"), state, fstab })
+}
+
+fn entry(args: &Args<'_>, point: &str) -> Result<Entry, InputError> {
+    let field = |name| match args.need(name, Args::string)? {
+        text if text.is_empty() || text.starts_with(['-', '#']) => {
+            Err(args.error(name, format!("`{name}` cannot be empty, or start with `-` or `#`")))
+        }
+        text => Ok(text),
+    };
+    let mut options = if args.value("opts").is_some() { field("opts")? } else { "defaults".into() };
+    if args.flag("boot") == Some(false) && options.split(',').all(|option| option != "noauto") {
+        options.push_str(",noauto");
+    }
+    Ok(Entry {
+        source: field("src")?,
+        point: point.to_owned(),
+        kind: field("fstype")?,
+        options,
+        dump: args.number("dump")?.unwrap_or(0),
+        pass: args.number("passno")?.unwrap_or(0),
+    })
+}
+
+fn normal(point: &str) -> &str {
+    Some(point.trim_end_matches('/')).filter(|point| !point.is_empty()).unwrap_or(point)
+}
+
+/// All swap areas share a path, so their source tells them apart.
+fn is_swap(point: &str) -> bool {
+    matches!(point, "none" | "swap")
+}
+
+fn live_query(point: &str) -> Script {
+    let field = format!(" {} ", fstab::escape(point));
+    sh!("exec grep -F -e ", field, " /proc/self/mounts")
+}
+
+impl Mount {
+    fn own(&self, line: &str) -> Option<Entry> {
+        let entry = Entry::parse(line).filter(|entry| normal(&entry.point) == self.point)?;
+        let is_own = !is_swap(&self.point) || self.source.as_ref() == Some(&entry.source);
+        is_own.then(|| Entry { point: self.point.clone(), ..entry })
+    }
+
+    /// The path under which the kernel lists the point, and the topmost mount there. A point that
+    /// is listed as it is spelt is not looked at, so that one whose server is dead can be unmounted.
+    fn live(&self, host: &View<'_>) -> Result<(String, Option<Entry>), Halt> {
+        let at = |point: &str| {
+            let table = host.query(live_query(point))?.text();
+            let mount = table.lines().filter_map(Entry::parse).rfind(|mount| mount.point == point);
+            Ok((point.to_owned(), mount))
+        };
+        match at(&self.point)? {
+            (_, None) => at(host.find(&self.path()?, Follow::Yes)?.path.as_str()),
+            mounted => Ok(mounted),
+        }
+    }
+
+    fn path(&self) -> Result<RemotePath, Halt> {
+        RemotePath::parse(&self.point).map_err(Halt::Refuse)
+    }
+
+    fn make_point(&self, changes: &mut Changes, host: &View<'_>) -> Result<(), Halt> {
+        let found = host.find(&self.path()?, Follow::Yes)?;
+        // A bind mount may go onto a file.
+        if found.kind() == Some(&Kind::File) {
+            return Ok(());
+        }
+        changes.directory(host, &found, &Wanted::default())
+    }
+
+    fn lines(&self, old: &str) -> Vec<String> {
+        let mut wanted = match &self.state {
+            State::Mounted(entry) | State::Present(entry) => Some(entry),
+            State::Absent | State::AbsentFromFstab => None,
+            State::Unmounted => return old.lines().map(str::to_owned).collect(),
+        };
+        let keep = |line: &str| match self.own(line) {
+            None => Some(line.to_owned()),
+            Some(had) => {
+                wanted.take().map(|new| if *new == had { line.to_owned() } else { new.to_string() })
+            }
+        };
+        let mut lines: Vec<String> = old.lines().filter_map(keep).collect();
+        lines.extend(wanted.map(Entry::to_string));
+        lines
+    }
+}
+
+impl Resource for Mount {
+    /// The mount comes before the line, so that a line which cannot work never stops a boot.
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let is_live = !is_swap(&self.point)
+            && !matches!(self.state, State::Present(_) | State::AbsentFromFstab);
+        let (old, live) =
+            (host.read_text(&self.fstab), is_live.then(|| self.live(host)).transpose());
+        let (old, live) = (old?.1.unwrap_or_default(), live?);
+        let (mut changes, mut leaves) = (Changes::default(), Vec::new());
+        if let Some((point, mounted)) = live {
+            let saved = old.lines().find_map(|line| self.own(line));
+            let wanted = if let State::Mounted(entry) = &self.state { Some(entry) } else { None };
+            if wanted.is_some() && mounted.is_none() {
+                self.make_point(&mut changes, host)?;
+            }
+            let state = |is_mounted| if is_mounted { "mounted" } else { "not mounted" };
+            let mut diff = (mounted.is_some() != wanted.is_some()).then(|| {
+                Diff::value(&self.point, state(mounted.is_some()), state(wanted.is_some()))
+            });
+            for step in steps(mounted, saved, wanted) {
+                changes.push(Action::Setting(step), diff.take());
+            }
+            let left =
+                wanted.map(|entry| Entry { point: point.clone(), ..entry.clone() }.to_string());
+            leaves.push(will_print(live_query(&point), left.unwrap_or_default()));
+        }
+        put_lines(&mut changes, host, &self.fstab, &old, &self.lines(&old))?;
+        let decision =
+            Decision { leaves, ..changes.decide(format!("{} is as wanted", self.point)) };
+        Ok(decision.result("name", self.point.as_str()).result("fstab", self.fstab.as_str()))
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+}
+
+/// The kernel spells sources and options in its own way, so a change shows against fstab only.
+fn steps(
+    mounted: Option<Entry>,
+    saved: Option<Entry>,
+    wanted: Option<&Entry>,
+) -> Vec<SettingAction> {
+    let Some(new) = wanted.cloned() else {
+        return mounted.map(SettingAction::Unmount).into_iter().collect();
+    };
+    match (mounted, saved) {
+        (None, _) => vec![SettingAction::Mount(new)],
+        (Some(mounted), Some(old)) if (&old.source, &old.kind) != (&new.source, &new.kind) => {
+            vec![SettingAction::Unmount(mounted), SettingAction::Mount(new)]
+        }
+        (_, Some(old)) if old.options == new.options => Vec::new(),
+        _ => vec![SettingAction::Remount(new)],
+    }
+}
