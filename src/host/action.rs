@@ -6,7 +6,9 @@ use super::State;
 use super::accounts::AccountAction;
 use super::command::CommandAction;
 use super::files::{Content, FileAction};
+use super::packages::PackageAction;
 use super::settings::SettingAction;
+use super::units::UnitAction;
 use crate::remote::Script;
 
 #[derive(Debug, Clone, Serialize)]
@@ -18,6 +20,10 @@ pub enum Action {
     Resolver(super::resolver::ResolverAction),
     Account(AccountAction),
     Setting(SettingAction),
+    Package(PackageAction),
+    Key(super::packages::KeyAction),
+    Unit(UnitAction),
+    Kernel(super::kernel::KernelAction),
 }
 
 impl std::ops::Deref for Action {
@@ -31,6 +37,10 @@ impl std::ops::Deref for Action {
             Self::Resolver(action) => action,
             Self::Account(action) => action,
             Self::Setting(action) => action,
+            Self::Package(action) => action,
+            Self::Key(action) => action,
+            Self::Unit(action) => action,
+            Self::Kernel(action) => action,
         }
     }
 }

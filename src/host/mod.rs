@@ -10,11 +10,14 @@ pub mod dns;
 pub mod files;
 pub mod firewall;
 pub mod fstab;
+pub mod kernel;
+pub mod packages;
 mod probe;
 pub mod resolver;
 pub mod settings;
 mod state;
 pub mod tcp;
+pub mod units;
 mod view;
 
 pub use action::{Action, Confirmation, Effect, Footprint, Input, Site};

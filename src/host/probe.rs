@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use super::Site;
 use super::files::{self, Entry, RealPath};
+use super::packages::{self, Format, Installed};
+use super::units::{self, Unit, UnitName};
 use crate::remote::{Reply, Script};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -12,6 +14,8 @@ pub enum Probe {
     Entry(RealPath),
     Digest(RealPath),
     Content(RealPath),
+    Packages(Format),
+    Unit(UnitName),
     /// The names in a directory.
     Names(RealPath),
     /// A script that one module owns. It must change nothing.
@@ -35,6 +39,8 @@ pub enum Observation {
     Digest(String),
     Content(Arc<[u8]>),
     Names(Vec<String>),
+    Packages(Arc<Installed>),
+    Unit(Unit),
     Reply(Reply),
     /// The probe gave no answer. Only a task that reads it fails.
     Failed(String),
@@ -63,12 +69,15 @@ pub fn requests(probes: BTreeSet<Probe>) -> Vec<Request> {
     /// Keeps a command line far below the kernel's limit.
     const PER_PROCESS: usize = 200;
     let (mut entries, mut digests, mut requests) = (Vec::new(), Vec::new(), Vec::new());
+    let mut units = Vec::new();
     for probe in probes {
         match probe {
             Probe::Entry(path) => entries.push(path),
             Probe::Digest(path) => digests.push(path),
             Probe::Content(path) => requests.push(files::probe::content(path)),
             Probe::Names(path) => requests.push(files::probe::names(path)),
+            Probe::Packages(format) => requests.push(packages::request(format)),
+            Probe::Unit(name) => units.push(name),
             Probe::Query(site, script) => {
                 let probe = Probe::Query(site, script.clone());
                 let parse = move |reply| vec![(probe, Observation::Reply(reply))];
@@ -78,5 +87,6 @@ pub fn requests(probes: BTreeSet<Probe>) -> Vec<Request> {
     }
     requests.extend(entries.chunks(PER_PROCESS).map(|paths| files::probe::entries(paths.to_vec())));
     requests.extend(digests.chunks(PER_PROCESS).map(|paths| files::probe::digests(paths.to_vec())));
+    requests.extend(units.chunks(PER_PROCESS).map(|names| units::request(names.to_vec())));
     requests
 }

@@ -45,6 +45,8 @@ pub struct Round {
     pub planning: bool,
     /// The task's actions have run, and this decision checks their result.
     pub acted: bool,
+    /// A decision that was only a preparation has run.
+    pub prepared: bool,
     /// The timeout of a [`Halt::NotYet`] has passed.
     pub overdue: bool,
 }

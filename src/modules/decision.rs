@@ -25,6 +25,8 @@ pub struct Decision {
     pub is_quiet: bool,
     /// Once the actions have run, look again and decide again; the task fails unless nothing is left.
     pub recheck: bool,
+    /// The actions only make the real decision possible, which is taken once they have run.
+    pub is_preparation: bool,
     /// In a plan, what these probes would answer after the actions.
     pub leaves: Vec<(Probe, Observation)>,
     /// Variables to set for the host.
@@ -59,6 +61,20 @@ impl Decision {
     pub fn leave_output(&mut self, query: Script, output: String) {
         let reply = Observation::Reply(Reply::success(output));
         self.leaves.push((Probe::Query(Site::Host, query), reply));
+    }
+
+    /// Adds another part of the same task. A part with no actions adds only its warnings.
+    pub fn and(mut self, other: Self) -> Self {
+        if self.actions.is_empty() && !other.actions.is_empty() {
+            self.summary = other.summary;
+        } else if !other.actions.is_empty() {
+            self.summary = format!("{}; {}", self.summary, other.summary);
+        }
+        self.actions.extend(other.actions);
+        self.diffs.extend(other.diffs);
+        self.warnings.extend(other.warnings);
+        self.leaves.extend(other.leaves);
+        self
     }
 
     pub fn rechecked(self) -> Self {

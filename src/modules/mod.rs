@@ -8,8 +8,12 @@ mod decision;
 mod dns;
 pub mod files;
 mod firewall;
+mod kernel;
 mod local_files;
+mod packages;
 mod param;
+mod runtime;
+mod service;
 mod settings;
 #[cfg(test)]
 mod testing;
@@ -42,6 +46,18 @@ const MODULES: &[&Module] = &[
     &settings::SEBOOLEAN,
     &settings::SELINUX,
     &settings::SWAP,
+    &packages::PACKAGE,
+    &packages::APT,
+    &packages::DNF,
+    &packages::APT_KEYRING,
+    &packages::APT_REPOSITORY,
+    &packages::RPM_KEY,
+    &packages::YUM_REPOSITORY,
+    &service::SERVICE,
+    &kernel::MODPROBE,
+    &kernel::SYSCTL,
+    &runtime::RUNTIME_CHECK,
+    &runtime::RUNTIME_INFO,
     &files::BLOCKINFILE,
     &files::COPY,
     &files::FILE,

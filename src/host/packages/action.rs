@@ -1,0 +1,120 @@
+//! One run of a package manager, and the packages that it leaves.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Format, Spec, apt, yum};
+use crate::host::{Effect, Footprint, Input, Observation, Probe, State};
+use crate::remote::Script;
+use crate::sh;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct PackageAction {
+    pub format: Format,
+    pub op: PackageOp,
+    /// The name and version of each named package that was there already.
+    pub before: Vec<(String, String)>,
+    #[serde(skip)]
+    pub options: Options,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PackageOp {
+    /// Fetches the repositories' lists.
+    Refresh,
+    /// Finishes what a killed dpkg began.
+    Repair,
+    Install(Vec<Spec>),
+    Upgrade(Vec<Spec>),
+    Downgrade(Vec<Spec>),
+    Remove(Vec<String>),
+    /// dpkg's own mark. RPM has none.
+    Hold {
+        names: Vec<String>,
+        held: bool,
+    },
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// More words for the manager's command line.
+    pub flags: Vec<String>,
+    /// Lists older than this many seconds are fetched again before an install.
+    pub max_cache_age: Option<u32>,
+    pub lock_timeout: u32,
+}
+
+/// `attempt` runs a manager, keeps its words in `$said`, and waits for a lock that was taken after
+/// the decision. `finish` shows the end of what was said, where a manager puts its reason.
+const HELPERS: &str = r#"said= earlier=
+attempt() { while :; do
+said=$("$@" 2>&1 </dev/null) && return
+case $said in *'ould not get lock'*|*'locked by'*|*'holding the yum lock'*) ;; *) return 1;; esac
+[ $((patience -= 2)) -gt 0 ] || return 1; sleep 2
+done; }
+finish() {
+[ "$1" = 0 ] && { printf '%s\n' "$said"; exit; }
+[ -z "$earlier" ] || printf '%s\n' "$earlier" | tail -n 10 >&2
+printf '%s\n' "$said" | tail -n 30 >&2; exit 1; }
+"#;
+
+pub(super) fn words(specs: &[Spec]) -> Script {
+    Script::words(specs.iter().map(|spec| &spec.text))
+}
+
+impl Effect for PackageAction {
+    fn describe(&self) -> String {
+        let list = |specs: &[Spec]| {
+            specs.iter().map(|spec| spec.text.as_str()).collect::<Vec<_>>().join(", ")
+        };
+        match &self.op {
+            PackageOp::Refresh => "refresh the package lists".into(),
+            PackageOp::Repair => "finish an interrupted dpkg run".into(),
+            PackageOp::Install(specs) => format!("install {}", list(specs)),
+            PackageOp::Upgrade(specs) => format!("upgrade {}", list(specs)),
+            PackageOp::Downgrade(specs) => format!("downgrade to {}", list(specs)),
+            PackageOp::Remove(names) => format!("remove {}", names.join(", ")),
+            PackageOp::Hold { names, held: true } => format!("hold {}", names.join(", ")),
+            PackageOp::Hold { names, held: false } => format!("release {}", names.join(", ")),
+        }
+    }
+
+    fn script(&self) -> Script {
+        let body = match self.format {
+            Format::Deb => apt::script(&self.op, &self.options),
+            Format::Rpm => yum::script(&self.op, &self.options),
+        };
+        let patience = self.options.lock_timeout.to_string();
+        sh!("patience=", patience, "\n", Script::from_code(HELPERS), body, "\nfinish $?")
+    }
+
+    fn footprint(&self) -> Footprint {
+        match self.op {
+            PackageOp::Refresh | PackageOp::Hold { .. } => Footprint::Exact,
+            _ => Footprint::Anything,
+        }
+    }
+
+    /// Some input, so that a daemon which a package starts cannot keep the shared shell's output.
+    fn input(&self) -> Option<Input> {
+        Some(Input::Content(String::new().into()))
+    }
+
+    fn predict(&self, state: &mut State) {
+        let probe = Probe::Packages(self.format);
+        let Some(Observation::Packages(mut listing)) = state.get(&probe).cloned() else { return };
+        let installed = Arc::make_mut(&mut listing);
+        match &self.op {
+            PackageOp::Refresh => {}
+            PackageOp::Repair => installed.repair(),
+            PackageOp::Install(specs) | PackageOp::Upgrade(specs) | PackageOp::Downgrade(specs) => {
+                specs.iter().for_each(|spec| installed.add(spec));
+            }
+            PackageOp::Remove(names) => installed.remove(names),
+            PackageOp::Hold { names, held } => installed.hold(names, *held),
+        }
+        state.predict(probe, Observation::Packages(listing));
+    }
+}

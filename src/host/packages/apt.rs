@@ -1,0 +1,76 @@
+//! How apt is driven, and asked about its lists.
+
+use super::action::words;
+use super::{Options, PackageOp, Spec};
+use crate::remote::Script;
+use crate::sh;
+
+const SETUP: &str = r#"export DEBIAN_FRONTEND=noninteractive DEBIAN_PRIORITY=critical APT_LISTCHANGES_FRONTEND=none UCF_FORCE_CONFFOLD=1 NEEDRESTART_MODE=l
+apt() { attempt apt-get -q -y -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@"; }
+refresh() { attempt apt-get -q update || return
+case $said in *'Failed to fetch'*) return 1;; esac; touch /var/lib/apt/lists; }
+"#;
+
+/// A package whose files were only partly unpacked cannot be configured, only unpacked again.
+const REPAIR: &str = r#"attempt dpkg --force-confdef --force-confold --configure -a
+broken=$(dpkg-query -W -f '${Status} ${binary:Package}\n' | sed -n '/ reinstreq \| half-installed /s/.* //p')
+with_lists apt --no-remove --fix-broken --reinstall install $broken"#;
+
+/// Lists can be outdated without looking so, when a mirror has moved on: hence the second try.
+const WITH_LISTS: &str = r#"with_lists() {
+if ! lists_are_stale; then
+"$@" && return
+case $said in *'Unable to locate'*|*'was not found'*|*'no installation candidate'*|*'Failed to fetch'*) ;; *) return 1;; esac
+fi
+refresh || earlier=$said
+"$@"; }
+"#;
+
+/// Succeeds if the lists were never fetched, or are older than a source or than `max_age` seconds.
+pub(super) fn lists_are_stale(max_age: Option<u32>) -> Script {
+    let too_old = max_age.map_or_else(Script::default, |seconds| {
+        sh!(" || [ $(($(date +%s) - $(stat -c %Y $lists))) -ge ", seconds.to_string(), " ]")
+    });
+    sh!(
+        "lists=/var/lib/apt/lists; set -- $lists/*Packages*; [ ! -e \"$1\" ] || ",
+        "[ -n \"$(find /etc/apt/sources.list* -newer $lists 2>/dev/null)\" ]",
+        too_old
+    )
+}
+
+/// Prints the name of each package that an install would change. With no cache files
+/// named, apt builds its index in memory and writes nothing.
+pub(super) fn upgrades(specs: &[Spec], options: &Options) -> Script {
+    sh!(
+        "said=$(apt-get --simulate -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= ",
+        "-o Dir::Log::Planner= ",
+        Script::words(&options.flags),
+        " install ",
+        words(specs),
+        ") || exit\nprintf '%s\\n' \"$said\" | sed -n 's/^Inst \\([^ :]*\\).*/\\1/p'"
+    )
+}
+
+pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
+    let flags = Script::words(&options.flags);
+    let command = match op {
+        PackageOp::Refresh => sh!("refresh"),
+        PackageOp::Repair => Script::from_code(REPAIR),
+        PackageOp::Install(specs) | PackageOp::Upgrade(specs) | PackageOp::Downgrade(specs) => {
+            sh!("with_lists apt ", flags, " install ", words(specs))
+        }
+        PackageOp::Remove(names) => sh!("apt ", flags, " remove ", Script::words(names)),
+        PackageOp::Hold { names, held } => {
+            let verb = if *held { "hold" } else { "unhold" };
+            sh!("attempt apt-mark ", verb, " ", Script::words(names))
+        }
+    };
+    sh!(
+        Script::from_code(SETUP),
+        "lists_are_stale() { ",
+        lists_are_stale(options.max_cache_age),
+        "; }\n",
+        Script::from_code(WITH_LISTS),
+        command
+    )
+}

@@ -1,0 +1,72 @@
+//! Makes a package manager trust a signing key, or stop trusting it.
+
+use serde::Serialize;
+
+use crate::host::files::RealPath;
+use crate::host::{Effect, Footprint};
+use crate::remote::Script;
+use crate::sh;
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyAction {
+    /// The URL is not kept, since it may hold a password.
+    Download {
+        path: RealPath,
+        replaces: bool,
+        #[serde(skip)]
+        url: String,
+        #[serde(skip)]
+        sha256: Option<String>,
+    },
+    Import {
+        fingerprint: String,
+        #[serde(skip)]
+        armoured: String,
+    },
+    /// `package` is the key's name in the RPM database.
+    Erase { package: String },
+}
+
+/// apt's own downloader is on every host, and knows apt's proxies. apt goes by a keyring's name, and
+/// passes over one in the other form, or an error page, with no word of why.
+const DOWNLOAD: &str = r#"fail() { printf '%s\n' "$1" >&2; exit 1; }
+new=${path%/*}/.enlist.$$~; trap 'rm -f "$new" "$new.FAILED"' EXIT
+said=$(/usr/lib/apt/apt-helper -q download-file "$url" "$new" ${sum:+"SHA256:$sum"} 2>&1) || fail "$said"
+if grep -q -e '-----BEGIN PGP PUBLIC KEY BLOCK-----' "$new"; then form=asc
+else case $(od -An -N1 -tx1 "$new") in *98|*99|*9a|*c6) form=gpg;; *) fail 'the download is no OpenPGP key';; esac
+fi
+[ "${path##*.}" = $form ] || fail "apt reads a key in this form only from a file that ends in .$form"
+chmod 644 "$new" && mv -f "$new" "$path"
+"#;
+
+impl Effect for KeyAction {
+    fn describe(&self) -> String {
+        match self {
+            Self::Download { path, .. } => format!("download a key to {path}"),
+            Self::Import { fingerprint, .. } => format!("import the key {fingerprint}"),
+            Self::Erase { package } => format!("remove the key {package}"),
+        }
+    }
+
+    fn script(&self) -> Script {
+        match self {
+            Self::Download { path, url, sha256, .. } => {
+                let (sum, download) =
+                    (sha256.as_deref().unwrap_or_default(), Script::from_code(DOWNLOAD));
+                sh!("path=", path.as_str(), " url=", url, " sum=", sum, "\n", download)
+            }
+            Self::Import { armoured, .. } => sh!(
+                "key=$(mktemp) || exit; trap 'rm -f \"$key\"' EXIT; printf %s ",
+                armoured,
+                " >\"$key\" && rpm --import \"$key\""
+            ),
+            Self::Erase { package } => sh!("exec rpm --erase --allmatches -- ", package),
+        }
+    }
+
+    /// What a download holds cannot be predicted.
+    fn footprint(&self) -> Footprint {
+        if matches!(self, Self::Download { .. }) { Footprint::Service } else { Footprint::Exact }
+    }
+}

@@ -1,0 +1,27 @@
+//! Packages on a host: what is installed, and the transactions that change that.
+
+mod action;
+mod apt;
+mod installed;
+mod key;
+mod lock;
+mod queries;
+mod spec;
+mod version;
+mod yum;
+
+use serde::{Deserialize, Serialize};
+
+pub use action::{Options, PackageAction, PackageOp};
+pub(super) use installed::request;
+pub use installed::{Installed, Package};
+pub use key::KeyAction;
+pub use spec::Spec;
+
+/// A package database, with the managers that work on it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Deb,
+    Rpm,
+}

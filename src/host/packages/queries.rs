@@ -1,0 +1,81 @@
+//! The questions about packages that the listing cannot answer.
+
+use super::{Format, Options, Spec, apt, yum};
+use crate::host::files::{Follow, RemotePath};
+use crate::host::{Halt, View};
+use crate::sh;
+
+impl View<'_> {
+    /// Debian can have rpm and Red Hat dpkg, so the distribution's name comes before its programs.
+    pub fn package_format(&self) -> Result<Format, Halt> {
+        let script = sh!(
+            "[ ! -r /etc/os-release ] || . /etc/os-release\n",
+            "case \"$ID $ID_LIKE\" in *debian*|*ubuntu*) echo deb;; *rhel*|*fedora*|*centos*) echo rpm;;\n",
+            "*) if command -v dnf || command -v yum; then echo rpm; ",
+            "elif command -v apt-get; then echo deb; fi;; esac"
+        );
+        match self.query(script)?.text().lines().last() {
+            Some("deb") => Ok(Format::Deb),
+            Some("rpm") => Ok(Format::Rpm),
+            _ => Err(Halt::Refuse("this host has none of apt, dnf and yum".into())),
+        }
+    }
+
+    /// Whether the lists should be fetched before they are trusted to name the newest versions.
+    pub fn package_lists_are_stale(
+        &self,
+        format: Format,
+        max_age: Option<u32>,
+    ) -> Result<bool, Halt> {
+        match format {
+            Format::Deb => Ok(self.query(apt::lists_are_stale(max_age))?.succeeded()),
+            Format::Rpm => Ok(true),
+        }
+    }
+
+    /// Those of `specs` for which the lists, as they are, have a newer version.
+    pub fn upgradable(
+        &self,
+        format: Format,
+        specs: &[Spec],
+        options: &Options,
+    ) -> Result<Vec<Spec>, Halt> {
+        let script = if format == Format::Deb { apt::upgrades } else { yum::upgrades };
+        let (reply, installed) = (self.query(script(specs, options))?, self.packages(format)?);
+        if !reply.succeeded() {
+            let said = reply.error_text();
+            return Err(Halt::Fail(format!("cannot look for upgrades: {}", said.trim())));
+        }
+        let names = reply.text();
+        let is_listed = |spec: &&Spec| {
+            installed.satisfying(spec).is_some_and(|one| names.lines().any(|name| name == one.name))
+        };
+        Ok(specs.iter().filter(is_listed).cloned().collect())
+    }
+
+    /// What a package file on the host holds.
+    pub fn package_in_file(&self, format: Format, path: &RemotePath) -> Result<Spec, Halt> {
+        let (found, file) = (self.find(path, Follow::Yes)?, path.expand(&self.identity().home));
+        let is_to_come = match &found.entry {
+            Some(entry) => self.round.planning && entry.measured.is_none(),
+            None if self.may_gain_files() => true,
+            None => return Err(Halt::Fail(format!("{path} does not exist on the host"))),
+        };
+        if is_to_come {
+            return Ok(Spec::of_file(format, &file, &file, ""));
+        }
+        let reply = self.query(match format {
+            Format::Deb => sh!("dpkg-deb -W --showformat '${Package} ${Version}' ", file),
+            // With no database named, rpm would open the real one for its keys, and write there.
+            Format::Rpm => sh!(
+                "rpm -qp --nosignature --noglob --dbpath /dev/null ",
+                "--qf '%{NAME} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}' ",
+                file
+            ),
+        })?;
+        match reply.text().split_once(' ').filter(|_| reply.succeeded()) {
+            Some((name, version)) => Ok(Spec::of_file(format, &file, name, version)),
+            None => Err(Halt::Fail(format!("{path} is no package: {}", reply.error_text().trim()))),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! How dnf is driven, or yum where there is no dnf.
+
+use super::action::words;
+use super::{Options, PackageOp, Spec};
+use crate::remote::Script;
+use crate::sh;
+
+const MANAGER: &str = "manager=$(command -v dnf || command -v yum) || \
+    { echo 'this host has neither dnf nor yum' >&2; exit 1; }\n";
+
+/// Both fetch a list by themselves when it has expired or its repo file is newer. A list that only
+/// looks fresh gets a second try. Left alone, yum skips unknown names and both wait for ever.
+const SETUP: &str = r#"yum() { attempt "$manager" -y --setopt=exit_on_lock=1 --setopt=skip_missing_names_on_install=0 "$@"; }
+expire() { yum clean expire-cache; }
+with_lists() { "$@" && return
+case $said in *'No match for'*|*'No package '*|*'mirrors'*) expire; "$@";; *) return 1;; esac; }
+"#;
+
+/// Prints the name of each package that has an upgrade in the cached lists. Status 100 means some.
+pub(super) fn upgrades(specs: &[Spec], options: &Options) -> Script {
+    sh!(
+        Script::from_code(MANAGER),
+        "said=$(\"$manager\" -q --cacheonly ",
+        Script::words(&options.flags),
+        " check-update ",
+        words(specs),
+        ") || [ $? = 100 ] || exit\n",
+        "printf '%s\\n' \"$said\" | sed -n 's/^\\([^ ]*\\)\\.[^ .]*\\( .*\\)\\{0,1\\}$/\\1/p'"
+    )
+}
+
+pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
+    let flags = Script::words(&options.flags);
+    let with_lists = |verb: &str, specs| {
+        let expire = options.max_cache_age.map(|_| sh!("expire\n")).unwrap_or_default();
+        sh!(expire, "with_lists yum ", flags, " ", verb, " ", words(specs))
+    };
+    let command = match op {
+        PackageOp::Refresh => sh!("expire && yum ", flags, " makecache"),
+        PackageOp::Install(specs) => with_lists("install", specs),
+        PackageOp::Upgrade(specs) => with_lists("upgrade", specs),
+        PackageOp::Downgrade(specs) => with_lists("downgrade", specs),
+        PackageOp::Remove(names) => sh!("yum ", flags, " remove ", Script::words(names)),
+        PackageOp::Repair | PackageOp::Hold { .. } => sh!("said='only dpkg has this step'; false"),
+    };
+    sh!(Script::from_code(MANAGER), Script::from_code(SETUP), command)
+}

@@ -1,0 +1,138 @@
+//! What one `systemctl show` says of all the units that tasks ask about.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::host::{Halt, Observation, Probe, Request, View};
+use crate::remote::Script;
+use crate::sh;
+
+/// A full name, such as `dnsmasq.service`, that `systemctl` takes for exactly one unit.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct UnitName(String);
+
+impl UnitName {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        const MAX_LENGTH: usize = 255;
+        const KINDS: [&str; 11] = [
+            "service",
+            "socket",
+            "target",
+            "timer",
+            "mount",
+            "automount",
+            "swap",
+            "path",
+            "slice",
+            "scope",
+            "device",
+        ];
+        let (stem, kind) = (text.rsplit_once('.').filter(|(_, kind)| KINDS.contains(kind)))
+            .unwrap_or((text, "service"));
+        let name = format!("{stem}.{kind}");
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || ":-_.\\@".contains(c);
+        if stem.ends_with('@') {
+            Err(format!("`{text}` is a template; name an instance after the `@`"))
+        } else if stem.is_empty()
+            || stem.starts_with('@')
+            || name.len() > MAX_LENGTH
+            || !stem.chars().all(is_allowed)
+        {
+            Err(format!("`{text}` is no unit name"))
+        } else {
+            Ok(Self(name))
+        }
+    }
+
+    /// A name that is written in the program.
+    pub fn fixed(name: &'static str) -> Self {
+        Self(name.to_owned())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The names that its file may have: its own, and its template's if it is an instance.
+    pub fn file_names(&self) -> impl Iterator<Item = String> {
+        let parts = self.0.split_once('@').zip(self.0.rsplit_once('.'));
+        let template = parts.map(|((stem, _), (_, kind))| format!("{stem}@.{kind}"));
+        std::iter::once(self.0.clone()).chain(template)
+    }
+}
+
+impl fmt::Display for UnitName {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.0.strip_suffix(".service").unwrap_or(&self.0))
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(transparent)]
+pub struct Unit(BTreeMap<String, String>);
+
+impl Unit {
+    /// Empty if systemd gives no such property.
+    pub fn get(&self, property: &str) -> &str {
+        self.0.get(property).map_or("", String::as_str)
+    }
+
+    pub(super) fn set(&mut self, property: &str, value: &str) {
+        self.0.insert(property.to_owned(), value.to_owned());
+    }
+
+    pub fn exists(&self) -> bool {
+        self.get("LoadState") != "not-found"
+    }
+
+    pub fn is_masked(&self) -> bool {
+        self.get("LoadState") == "masked"
+    }
+
+    /// Also while it starts, or waits to be started again after a crash.
+    pub fn is_running(&self) -> bool {
+        matches!(self.get("ActiveState"), "active" | "activating" | "reloading")
+    }
+
+    pub fn is_between_crashes(&self) -> bool {
+        self.get("SubState").starts_with("auto-restart")
+    }
+}
+
+impl View<'_> {
+    pub fn unit(&self, name: &UnitName) -> Result<&Unit, Halt> {
+        match self.observation(Probe::Unit(name.clone()))? {
+            Observation::Unit(unit) => Ok(unit),
+            _ => Err(Halt::Unobserved),
+        }
+    }
+}
+
+/// The answers come in the order of the names, with an empty line between them.
+pub fn request(names: Vec<UnitName>) -> Request {
+    let script = sh!("exec systemctl show -- ", Script::words(names.iter().map(UnitName::as_str)));
+    Request::new(script, move |reply| {
+        let text = reply.text();
+        let blocks: Vec<&str> = text.split("\n\n").filter(|block| block.contains('=')).collect();
+        let is_whole = blocks.len() == names.len();
+        let answer = |(index, name): (usize, UnitName)| {
+            let observation = match blocks.get(index).filter(|_| is_whole) {
+                Some(block) => Observation::Unit(parse(block)),
+                None => {
+                    let said = reply.error_text();
+                    Observation::Failed(format!("systemd does not answer: {}", said.trim()))
+                }
+            };
+            (Probe::Unit(name), observation)
+        };
+        names.iter().cloned().enumerate().map(answer).collect()
+    })
+}
+
+fn parse(block: &str) -> Unit {
+    let pairs = block.lines().filter_map(|line| line.split_once('='));
+    Unit(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+}

@@ -1,0 +1,8 @@
+//! The kernel's settings and modules. The running kernel and the files for the next boot are
+//! checked apart, since either can be right while the other is wrong.
+
+mod modprobe;
+mod sysctl;
+
+pub use modprobe::MODPROBE;
+pub use sysctl::SYSCTL;

@@ -1,0 +1,167 @@
+//! `sysctl`: one kernel setting, in a file and in the running kernel.
+
+use crate::host::files::RemotePath;
+use crate::host::kernel::KernelAction;
+use crate::host::{Action, Halt, View};
+use crate::modules::files::Writer;
+use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::sh;
+
+pub const SYSCTL: Module = Module {
+    names: &["sysctl"],
+    about: "Set a kernel parameter, now and at boot",
+    params: &[
+        Param::required(&["name", "key"], Type::Line),
+        Param::optional(&["value", "val"], Type::Line),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
+        Param::optional(&["sysctl_file"], Type::Path),
+        Param::optional(&["sysctl_set"], Type::Bool),
+        Param::optional(&["reload"], Type::Bool),
+        Param::optional(&["ignoreerrors"], Type::Bool),
+    ],
+    build,
+};
+
+struct Sysctl {
+    name: String,
+    /// `None` takes it out of the file.
+    value: Option<String>,
+    file: RemotePath,
+    sets_live: bool,
+    may_be_unknown: bool,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let name = args.need("name", Args::text)?.trim();
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@+".contains(c);
+    let is_odd_part = |part: &str| matches!(part, "" | "." | "..");
+    if !name.starts_with(|c: char| c.is_ascii_alphabetic())
+        || !name.chars().all(is_allowed)
+        || relative_path(name).split('/').any(is_odd_part)
+    {
+        let error = args.error("name", format!("`{name}` is no name of a kernel parameter"));
+        return Err(error.hint("write it as in net.ipv4.ip_forward").into());
+    }
+    let value = match args.text("state") {
+        Some("absent") => None,
+        _ => Some(match args.need("value", Args::text)?.trim() {
+            "" => return Err(args.error("value", "`value` is empty").into()),
+            word if ["true", "yes", "on"].contains(&word.to_lowercase().as_str()) => "1".into(),
+            word if ["false", "no", "off"].contains(&word.to_lowercase().as_str()) => "0".into(),
+            value => value.to_owned(),
+        }),
+    };
+    Work::on_host(Sysctl {
+        name: name.to_owned(),
+        value,
+        file: args.path("sysctl_file").unwrap_or_else(|| RemotePath::fixed("/etc/sysctl.conf")),
+        sets_live: args.flag("reload") != Some(false) || args.flag("sysctl_set") == Some(true),
+        may_be_unknown: args.flag("ignoreerrors").unwrap_or(false),
+    })
+}
+
+/// In a name with dots between its parts, a slash stands for a dot, as in `eth0/100`.
+fn relative_path(name: &str) -> String {
+    let uses_dots = name.chars().find(|c| "./".contains(*c)) == Some('.');
+    let swap = |c| match c {
+        '.' if uses_dots => '/',
+        '/' if uses_dots => '.',
+        other => other,
+    };
+    name.chars().map(swap).collect()
+}
+
+fn same_words(left: &str, right: &str) -> bool {
+    left.split_whitespace().eq(right.split_whitespace())
+}
+
+impl Resource for Sysctl {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let file =
+            Writer::default().with_parents().edit(host, &self.file, |text| Ok(self.edit(text)));
+        let (live, file) = (self.live(host)?, file?);
+        let reason = match &self.value {
+            Some(value) => format!("{} is {value}", self.name),
+            None => format!("{} is not in {}", self.name, self.file),
+        };
+        // The kernel goes first, so that a value which it refuses is not kept for the next boot.
+        Ok(Decision::unchanged(reason).and(live).and(file))
+    }
+}
+
+impl Sysctl {
+    fn live(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let Some(value) = self.value.as_ref().filter(|_| self.sets_live) else {
+            return Ok(Decision::default());
+        };
+        let (name, path) = (&self.name, format!("/proc/sys/{}", relative_path(&self.name)));
+        let script = sh!("exec cat ", path);
+        let reply = host.query(script.clone())?;
+        let before = reply.succeeded().then(|| reply.text().trim().to_owned());
+        if before.as_ref().is_some_and(|before| same_words(before, value)) {
+            return Ok(Decision::default());
+        }
+        if reply.error_text().contains("No such file") && !host.may_gain_files() {
+            let why = format!("this kernel has no {name}; its module may not be loaded");
+            return if self.may_be_unknown {
+                Ok(Decision::default().warn(why))
+            } else {
+                Err(Halt::Fail(why))
+            };
+        }
+        let diff = Diff::value(name, before.as_deref().unwrap_or("unknown"), value);
+        let action = Action::Kernel(KernelAction::Set { path, value: value.clone(), before });
+        let mut decision = Decision::change(format!("set {name} to {value}"), vec![action]);
+        decision.leave_output(script, value.clone());
+        Ok(decision.diff(diff))
+    }
+
+    /// The first line that sets it is kept or corrected, and later ones go, since the last would win.
+    fn edit(&self, text: Option<&str>) -> Option<String> {
+        let mut wanted = self.value.as_ref();
+        let mut lines = Vec::new();
+        let new_line = |value| format!("{}={value}", self.name);
+        for line in text.unwrap_or_default().lines() {
+            let is_ours = |key: &str| {
+                relative_path(key.trim().trim_start_matches('-')) == relative_path(&self.name)
+            };
+            match line.split_once('=').filter(|(key, _)| is_ours(key)) {
+                None => lines.push(line.to_owned()),
+                Some((_, had)) => lines.extend(wanted.take().map(|value| {
+                    if same_words(had, value) { line.to_owned() } else { new_line(value) }
+                })),
+            }
+        }
+        lines.extend(wanted.map(new_line));
+        let is_same = text.unwrap_or_default().lines().eq(lines.iter().map(String::as_str));
+        (!is_same).then(|| lines.into_iter().map(|line| line + "\n").collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::modules::testing::TestHost;
+    use crate::remote::Reply;
+
+    #[test]
+    fn the_file_and_the_kernel_are_judged_apart() {
+        let mut host = TestHost::new();
+        let file = host.path("s.conf");
+        std::fs::write(&file, "# a.b=0\nno.such = 1\na.b = 0\na/b=2\n").unwrap();
+        let task = "sysctl: {name: a.b, value: true, sysctl_file: ROOT/s.conf}";
+        host.answer("/proc/sys/a/b", Reply::success("1\n"));
+        host.apply(task).unwrap();
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), "# a.b=0\nno.such = 1\na.b=1\n");
+        host.answer("/proc/sys/a/b", Reply::success("0\n"));
+        assert_eq!(host.plan(task).unwrap().summary, "set a.b to 1");
+        assert!(host.plan(task).unwrap().actions.is_empty());
+    }
+
+    #[test]
+    fn a_name_cannot_lead_out_of_the_kernel_s_settings() {
+        for name in ["net/../../../etc/x", "net.//.//.x", "/net", "a=b"] {
+            let refusal = TestHost::new().plan(&format!("sysctl: {{name: '{name}', value: 1}}"));
+            assert!(refusal.unwrap_err().contains("is no name"), "{name}");
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! `apt_keyring`: a signing key from a URL, in a file for a source's `signed-by`.
+
+use crate::host::files::RemotePath;
+use crate::host::packages::KeyAction;
+use crate::host::{Action, Halt, View};
+use crate::modules::files::{Changes, Parents, Wanted};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+
+pub const APT_KEYRING: Module = Module {
+    names: &["apt_keyring"],
+    about: "Download a repository's signing key, with no need for curl or gpg",
+    params: &[
+        Param::required(&["path"], Type::Path),
+        Param::required(&["url"], Type::Line),
+        Param::optional(&["sha256"], Type::Line),
+    ],
+    build,
+};
+
+struct Keyring {
+    path: RemotePath,
+    url: String,
+    sha256: Option<String>,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let (path, url) = (args.need("path", Args::path)?, args.need("url", Args::string)?);
+    if !path.as_str().ends_with(".asc") && !path.as_str().ends_with(".gpg") {
+        let error = args.error("path", "apt does not read a keyring of this name");
+        return Err(error
+            .hint("end it in .asc for a key in text, or in .gpg for a binary one")
+            .into());
+    }
+    if !super::is_web_address(&url) {
+        return Err(args.error("url", "`url` must start with http:// or https://").into());
+    }
+    let sha256 = args.text("sha256").map(str::to_lowercase);
+    if sha256.as_ref().is_some_and(|sum| hex::decode_to_slice(sum, &mut [0; 32]).is_err()) {
+        return Err(args.error("sha256", "`sha256` must be 64 hexadecimal digits").into());
+    }
+    Work::on_host(Keyring { path, url, sha256 })
+}
+
+impl Resource for Keyring {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let (found, digest) = host.digest(&self.path)?;
+        if found.entry.is_some() && digest.is_none() {
+            return Err(Halt::Fail(format!("{} is not a file", self.path)));
+        }
+        let mut changes = Changes::default();
+        if digest.is_none() || (self.sha256.is_some() && digest != self.sha256) {
+            // apt checks signatures as a user of its own.
+            changes.parents(host, &found, &Parents::Create(Wanted::default().with_mode(0o755)))?;
+            let (url, sha256) = (self.url.clone(), self.sha256.clone());
+            let download =
+                KeyAction::Download { path: found.path, replaces: digest.is_some(), url, sha256 };
+            changes.push(Action::Key(download), []);
+        }
+        Ok(changes.decide(format!("{} is there", self.path)))
+    }
+}

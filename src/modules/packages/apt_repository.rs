@@ -1,0 +1,134 @@
+//! `apt_repository`: one `deb` line among apt's sources.
+
+use crate::host::files::{Follow, RemotePath};
+use crate::host::packages::{Format, Options, PackageAction, PackageOp};
+use crate::host::{Action, Halt, View};
+use crate::modules::files::{Changes, Wanted, Writer};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+
+const FOLDER: &str = "/etc/apt/sources.list.d";
+
+pub const APT_REPOSITORY: Module = Module {
+    names: &["apt_repository"],
+    about: "Add or remove a source of apt",
+    params: &[
+        Param::required(&["repo"], Type::Line),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
+        Param::optional(&["filename"], Type::Line),
+        Param::optional(&["mode"], Type::Mode),
+        Param::optional(&["update_cache", "update-cache"], Type::Bool),
+    ],
+    build,
+};
+
+struct Repository {
+    line: String,
+    present: bool,
+    /// Where the line goes if no file has it.
+    path: RemotePath,
+    writer: Writer,
+    refreshes: bool,
+}
+
+/// Without its comment, and with single spaces.
+fn plain(line: &str) -> String {
+    line.split('#').next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A file's name from the source's address, or `None` if apt could not read the line.
+fn file_stem(line: &str) -> Option<String> {
+    let rest = line.strip_prefix("deb ").or_else(|| line.strip_prefix("deb-src "))?;
+    let rest = if rest.starts_with('[') { rest.split_once("] ")?.1 } else { rest };
+    let mut words = rest.split(' ');
+    let (address, suite) = (words.next()?.split_once(':')?.1, words.next()?);
+    let without_login = address.rsplit('@').next()?;
+    let parts = without_login.split(|c: char| !c.is_ascii_alphanumeric());
+    let stem = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_");
+    // A flat repository has no components, and any other has some.
+    (suite.ends_with('/') != words.next().is_some()).then_some(stem)
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let line = plain(args.need("repo", Args::text)?);
+    let stem = file_stem(&line).ok_or_else(|| {
+        args.error("repo", "`repo` is no source line that apt can read").hint(
+            "write `deb [OPTIONS] URL SUITE COMPONENT…`, or `deb URL /` for a flat repository",
+        )
+    })?;
+    let path =
+        super::file_in(&RemotePath::fixed(FOLDER), args.text("filename").unwrap_or(&stem), "list");
+    let wanted = Wanted::from_args(args)?;
+    let wanted = if wanted == Wanted::default() { wanted.with_mode(0o644) } else { wanted };
+    Work::on_host(Repository {
+        line,
+        present: args.text("state") != Some("absent"),
+        path: path.map_err(|why| args.error("filename", why))?,
+        writer: Writer { wanted, ..Writer::default() }.with_parents(),
+        refreshes: args.flag("update_cache").unwrap_or(false),
+    })
+}
+
+impl Resource for Repository {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let listed = host.list(&host.find(&RemotePath::fixed(FOLDER), Follow::Yes)?)?;
+        let mut paths: Vec<RemotePath> = listed.iter().map(|found| (&found.path).into()).collect();
+        paths.retain(|path| path.as_str().ends_with(".list"));
+        paths.push(RemotePath::fixed("/etc/apt/sources.list"));
+        let texts =
+            Halt::all(paths.iter().map(|path| Ok(host.read_text(path)?.1.unwrap_or_default())))?;
+        let is_ours = |line: &str| plain(line) == self.line;
+        let mut holders = paths.iter().zip(&texts).filter(|(_, text)| text.lines().any(is_ours));
+        let mut changes = Changes::default();
+        if !self.present {
+            for (path, text) in holders {
+                let rest: String =
+                    text.split_inclusive('\n').filter(|line| !is_ours(line)).collect();
+                if rest.trim().is_empty() {
+                    changes.remove(&host.find(path, Follow::No)?);
+                } else {
+                    Writer::default().put_into(&mut changes, host, path, rest.into())?;
+                }
+            }
+        } else if holders.next().is_none() {
+            let text = host.read_text(&self.path)?.1.unwrap_or_default();
+            let after: String =
+                text.lines().chain([self.line.as_str()]).flat_map(|line| [line, "\n"]).collect();
+            self.writer.put_into(&mut changes, host, &self.path, after.into())?;
+        }
+        let mut decision = changes.decide(if self.present {
+            "apt has this source"
+        } else {
+            "apt lacks this source"
+        });
+        if self.refreshes && !decision.actions.is_empty() {
+            let (format, op, options) = (Format::Deb, PackageOp::Refresh, Options::default());
+            decision.actions.push(Action::Package(PackageAction {
+                format,
+                op,
+                before: Vec::new(),
+                options,
+            }));
+        }
+        Ok(decision.result("repo", self.line.as_str()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::file_stem;
+
+    #[test]
+    fn a_line_names_its_file_unless_it_would_break_apt() {
+        let stem = file_stem("deb [arch=amd64] https://me:pw@apt.example.test/a-b stable main");
+        assert_eq!(stem.unwrap(), "apt_example_test_a_b");
+        for line in [
+            "ppa:a/b",
+            "deb http://a",
+            "deb http://a stable",
+            "deb http://a ./ main",
+            "deb [a http://a /",
+        ] {
+            assert_eq!(file_stem(line), None, "{line}");
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Compares the packages that a task wants with those that are installed.
+
+use std::time::Duration;
+
+use super::exclude;
+use super::package::{Goal, Packages};
+use crate::host::packages::{Format, Installed, PackageAction, PackageOp, Spec};
+use crate::host::{Action, Halt, View};
+use crate::modules::{Decision, Resource};
+
+impl Resource for Packages {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let format = self.format.map_or_else(|| host.package_format(), Ok)?;
+        let task = Task { wanted: self, host, format };
+        if self.only_refreshes {
+            return task.refresh();
+        }
+        let (installed, specs) = (host.packages(format), task.specs());
+        let (installed, specs) = (installed?, specs?);
+        task.decide(installed, &specs)
+    }
+
+    /// Looking for upgrades is slow, and any earlier change would discard the answer.
+    fn looks_ahead(&self) -> bool {
+        self.goal != Goal::Latest
+    }
+}
+
+/// A request on one host, whose package format is known.
+struct Task<'a> {
+    wanted: &'a Packages,
+    host: &'a View<'a>,
+    format: Format,
+}
+
+impl Task<'_> {
+    fn specs(&self) -> Result<Vec<Spec>, Halt> {
+        let named = (self.wanted.names.iter())
+            .map(|name| Spec::parse(self.format, name).map_err(Halt::Refuse));
+        let files =
+            self.wanted.files.iter().map(|file| self.host.package_in_file(self.format, file));
+        Halt::all(named.chain(files))
+    }
+
+    fn decide(&self, installed: &Installed, specs: &[Spec]) -> Result<Decision, Halt> {
+        let mut ops = match self.wanted.goal {
+            Goal::Absent => self.removals(installed, specs),
+            Goal::Present | Goal::Latest => self.installs(installed, specs)?,
+        };
+        let before = installed.usable().filter(|one| specs.iter().any(|spec| spec.names(one)));
+        let before: Vec<_> = before.map(|one| (one.name.clone(), one.version.clone())).collect();
+        if self.host.round.acted && !ops.is_empty() {
+            let left = summary(&self.actions(ops, &before));
+            return Err(Halt::Fail(format!(
+                "the package manager reported success, but did not {left}"
+            )));
+        }
+        let mut is_unsure = false;
+        let floating = self.floating(installed, specs);
+        if !floating.is_empty() && !self.host.round.acted {
+            let newer = if self.lists_are_stale()? && !self.host.round.prepared {
+                if !self.host.round.planning {
+                    return Ok(Decision { is_preparation: true, ..self.refresh()? });
+                }
+                is_unsure = true;
+                floating
+            } else {
+                self.host.upgradable(self.format, &floating, self.wanted.options(self.format))?
+            };
+            ops.extend((!newer.is_empty()).then_some(PackageOp::Upgrade(newer)));
+        }
+        if !ops.is_empty() && installed.needs_repair() {
+            ops.insert(0, PackageOp::Repair);
+        }
+        let holds = self.holds(installed, specs, &mut ops)?;
+        if !ops.is_empty() {
+            self.wait_for_lock()?;
+        }
+        let state = if self.wanted.goal == Goal::Absent { "absent" } else { "installed" };
+        let names: Vec<&str> = specs.iter().map(|spec| spec.name.as_str()).collect();
+        let actions = self.actions(ops, &before);
+        let doubt = if is_unsure { ", if fresh lists have a newer version" } else { "" };
+        let decision = Decision::unchanged(format!("already {state}: {}", names.join(", ")))
+            .and(Decision::change(summary(&actions) + doubt, actions))
+            .and(holds);
+        Ok(decision.rechecked())
+    }
+
+    fn removals(&self, installed: &Installed, specs: &[Spec]) -> Vec<PackageOp> {
+        let doomed = specs.iter().flat_map(|spec| installed.removable(spec, self.wanted.purge));
+        let names: Vec<String> = doomed.map(|package| package.name.clone()).collect();
+        Vec::from_iter((!names.is_empty()).then_some(PackageOp::Remove(names)))
+    }
+
+    fn installs(&self, installed: &Installed, specs: &[Spec]) -> Result<Vec<PackageOp>, Halt> {
+        let (mut forward, mut back) = (Vec::new(), Vec::new());
+        for spec in specs.iter().filter(|spec| installed.satisfying(spec).is_none()).cloned() {
+            match installed.usable().find(|package| spec.downgrades(package)) {
+                Some(newer) if !self.wanted.allow_downgrade => {
+                    return Err(Halt::Refuse(format!(
+                        "{} {} is installed, which is newer than {}; set `allow_downgrade: true` to go back",
+                        newer.name,
+                        newer.version,
+                        spec.version()
+                    )));
+                }
+                Some(_) => back.push(spec),
+                None => forward.push(spec),
+            }
+        }
+        let back = (!back.is_empty()).then_some(PackageOp::Downgrade(back));
+        Ok(back
+            .into_iter()
+            .chain((!forward.is_empty()).then_some(PackageOp::Install(forward)))
+            .collect())
+    }
+
+    /// The installed packages that are to follow their repository.
+    fn floating(&self, installed: &Installed, specs: &[Spec]) -> Vec<Spec> {
+        let floats = |spec: &&Spec| {
+            self.wanted.goal == Goal::Latest
+                && !spec.names_one_version()
+                && installed.satisfying(spec).is_some_and(|package| !package.is_planned())
+        };
+        specs.iter().filter(floats).cloned().collect()
+    }
+
+    /// Adds dpkg's mark to `ops`, or gives the edit that stands for one with RPM.
+    fn holds(
+        &self,
+        installed: &Installed,
+        specs: &[Spec],
+        ops: &mut Vec<PackageOp>,
+    ) -> Result<Decision, Halt> {
+        let Some(held) = self.wanted.hold else { return Ok(Decision::default()) };
+        let name_of =
+            |spec: &Spec| installed.satisfying(spec).map_or(&spec.name, |one| &one.name).clone();
+        if self.format == Format::Rpm {
+            return exclude::decide(
+                self.host,
+                &specs.iter().map(name_of).collect::<Vec<_>>(),
+                held,
+            );
+        }
+        // apt drops the mark of a package that it changes.
+        let marks_may_go = held && !ops.is_empty();
+        let differs = |spec: &&Spec| {
+            marks_may_go || installed.satisfying(spec).is_some_and(|one| one.is_held != held)
+        };
+        let names: Vec<String> = specs.iter().filter(differs).map(name_of).collect();
+        ops.extend((!names.is_empty()).then_some(PackageOp::Hold { names, held }));
+        Ok(Decision::default())
+    }
+
+    fn lists_are_stale(&self) -> Result<bool, Halt> {
+        self.host
+            .package_lists_are_stale(self.format, self.wanted.options(self.format).max_cache_age)
+    }
+
+    fn refresh(&self) -> Result<Decision, Halt> {
+        if !self.lists_are_stale()? {
+            return Ok(
+                Decision::unchanged("the package lists are fresh").result("cache_updated", false)
+            );
+        }
+        self.wait_for_lock()?;
+        let actions = self.actions(vec![PackageOp::Refresh], &[]);
+        let decision = Decision::change(summary(&actions), actions).result("cache_updated", true);
+        Ok(Decision { is_quiet: true, ..decision })
+    }
+
+    fn wait_for_lock(&self) -> Result<(), Halt> {
+        if self.host.round.planning {
+            return Ok(());
+        }
+        let seconds = self.wanted.options(self.format).lock_timeout;
+        match self.host.package_lock_holder(self.format)? {
+            None => Ok(()),
+            Some(holder) if self.host.round.overdue => Err(Halt::Fail(format!(
+                "{holder} still holds the package lock after {seconds} s; let it finish, or raise `lock_timeout`"
+            ))),
+            Some(holder) => Err(Halt::NotYet {
+                waiting_for: format!("the package lock, which {holder} holds"),
+                interval: Duration::from_secs(1),
+                timeout: Duration::from_secs(seconds.into()),
+            }),
+        }
+    }
+
+    fn actions(&self, ops: Vec<PackageOp>, before: &[(String, String)]) -> Vec<Action> {
+        let (format, options) = (self.format, self.wanted.options(self.format));
+        let action =
+            |op| PackageAction { format, op, before: before.to_vec(), options: options.clone() };
+        ops.into_iter().map(action).map(Action::Package).collect()
+    }
+}
+
+fn summary(actions: &[Action]) -> String {
+    actions.iter().map(|action| action.describe()).collect::<Vec<_>>().join("; ")
+}

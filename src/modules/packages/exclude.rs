@@ -1,0 +1,53 @@
+//! Holds RPMs by excluding them in the manager's configuration, which needs no plugin.
+
+use super::ini;
+use crate::host::files::{Follow, RemotePath};
+use crate::host::{Halt, View};
+use crate::modules::Decision;
+use crate::modules::files::Writer;
+
+pub fn decide(host: &View<'_>, names: &[String], held: bool) -> Result<Decision, Halt> {
+    let [dnf, yum] = ["/etc/dnf/dnf.conf", "/etc/yum.conf"].map(RemotePath::fixed);
+    let path = if host.find(&dnf, Follow::Yes)?.entry.is_some() { dnf } else { yum };
+    let decision = Writer::default()
+        .edit(host, &path, |text| Ok(edit(text.unwrap_or_default(), names, held)))?;
+    let verb = if held { "hold" } else { "release" };
+    Ok(Decision { summary: format!("{verb} {}", names.join(", ")), ..decision })
+}
+
+/// `None` if the text is right as it is.
+fn edit(text: &str, names: &[String], held: bool) -> Option<String> {
+    let Some(main) = ini::section(text, "main") else {
+        return edit(&format!("[main]\n{text}"), names, held);
+    };
+    let (place, value) =
+        ini::setting(text, main.clone(), "exclude").unwrap_or((main.end..main.end, ""));
+    let before: Vec<&str> =
+        value.split([',', ' ', '\t', '\r', '\n']).filter(|word| !word.is_empty()).collect();
+    let mut after = before.clone();
+    for name in names {
+        if !held {
+            after.retain(|listed| listed != name);
+        } else if !after.contains(&name.as_str()) {
+            after.push(name);
+        }
+    }
+    let line =
+        if after.is_empty() { String::new() } else { format!("exclude={}\n", after.join(" ")) };
+    (after != before).then(|| ini::splice(text, place, &line))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::edit;
+
+    #[test]
+    fn a_hold_keeps_the_operator_s_excludes_and_a_release_undoes_it() {
+        let names = ["kubelet".to_owned()];
+        let held = edit("[main]\nexclude = a*,\n  b\n[x]\nexclude=c\n", &names, true).unwrap();
+        assert_eq!(held, "[main]\nexclude=a* b kubelet\n[x]\nexclude=c\n");
+        assert_eq!(edit(&held, &names, true), None);
+        let held = edit("[main]\nbest=1", &names, true).unwrap();
+        assert_eq!(edit(&held, &names, false).unwrap(), "[main]\nbest=1\n");
+    }
+}

@@ -1,0 +1,42 @@
+//! The sections of yum's configuration files, edited so that every other line stays as it is.
+
+use std::ops::Range;
+
+/// From the section's header to its last setting. Comments after that belong to the next section.
+pub fn section(text: &str, name: &str) -> Option<Range<usize>> {
+    let header = format!("[{name}]");
+    let mut lines = lines(text, 0..text.len()).skip_while(|(_, line)| line.trim_end() != header);
+    let (first, _) = lines.next()?;
+    let body = lines.take_while(|(_, line)| !line.starts_with('['));
+    let last =
+        body.filter(|(_, line)| !line.trim().is_empty() && !line.starts_with(['#', ';'])).last();
+    Some(first.start..last.map_or(first.end, |(place, _)| place.end))
+}
+
+/// The lines of a setting, with any indented ones that continue it, and its value.
+pub fn setting<'a>(
+    text: &'a str,
+    section: Range<usize>,
+    key: &str,
+) -> Option<(Range<usize>, &'a str)> {
+    let has_key = |line: &str| line.split_once('=').is_some_and(|(name, _)| name.trim_end() == key);
+    let mut lines = lines(text, section).skip_while(|(_, line)| !has_key(line));
+    let (first, _) = lines.next()?;
+    let last = lines.take_while(|(_, line)| line.starts_with([' ', '\t'])).last();
+    let place = first.start..last.map_or(first.end, |(place, _)| place.end);
+    Some((place.clone(), text[place].split_once('=')?.1))
+}
+
+/// Puts whole lines in place of `place`.
+pub fn splice(text: &str, place: Range<usize>, lines: &str) -> String {
+    let (head, tail) = (&text[..place.start], &text[place.end..]);
+    let line_break = if head.is_empty() || head.ends_with('\n') { "" } else { "\n" };
+    format!("{head}{line_break}{lines}{tail}")
+}
+
+fn lines(text: &str, within: Range<usize>) -> impl Iterator<Item = (Range<usize>, &str)> {
+    text[within.clone()].split_inclusive('\n').scan(within.start, |at, line| {
+        let start = std::mem::replace(at, *at + line.len());
+        Some((start..*at, line))
+    })
+}

@@ -1,0 +1,32 @@
+//! Packages, and the repositories and keys that they come with.
+
+mod apt_keyring;
+mod apt_repository;
+mod decide;
+mod exclude;
+mod ini;
+mod package;
+mod rpm_key;
+#[cfg(test)]
+mod tests;
+mod yum_repository;
+
+pub use apt_keyring::APT_KEYRING;
+pub use apt_repository::APT_REPOSITORY;
+pub use package::{APT, DNF, PACKAGE};
+pub use rpm_key::RPM_KEY;
+pub use yum_repository::YUM_REPOSITORY;
+
+use crate::host::files::RemotePath;
+
+fn is_web_address(text: &str) -> bool {
+    text.starts_with("http://") || text.starts_with("https://")
+}
+
+/// A manager passes over a file in a subfolder, or with unusual characters in its name.
+fn file_in(folder: &RemotePath, stem: &str, extension: &str) -> Result<RemotePath, String> {
+    if stem.is_empty() || !stem.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c)) {
+        return Err(format!("`{stem}` cannot name a file here; use letters, digits and -_."));
+    }
+    folder.join(&format!("{stem}.{extension}"))
+}

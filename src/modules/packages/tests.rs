@@ -1,0 +1,61 @@
+//! Decisions about packages, from listings given as data.
+
+use crate::modules::testing::TestHost;
+use crate::remote::Reply;
+
+fn debian(listing: &str) -> TestHost {
+    let mut host = TestHost::new();
+    host.answer("dpkg-query", Reply::success(listing.replace('|', "\t")));
+    host.answer("/proc/locks", Reply::default());
+    host
+}
+
+#[test]
+fn only_what_is_missing_is_installed_and_later_tasks_see_it() {
+    let mut host = debian(
+        "mawk|amd64|1.3|install ok installed|awk\ntree|amd64|2|deinstall ok config-files|\n",
+    );
+    let task = "apt: {name: [awk, 'mawk:amd64', tree, 'kubelet=1.34.3-*']}";
+    assert_eq!(host.plan(task).unwrap().summary, "install tree, kubelet=1.34.3-*");
+    assert!(host.plan(task).unwrap().actions.is_empty());
+    assert_eq!(
+        host.plan("apt: {name: [awk, 'tr*'], state: absent}").unwrap().summary,
+        "remove tree"
+    );
+}
+
+#[test]
+fn a_package_that_the_manager_skipped_is_named() {
+    let mut host = TestHost::new();
+    host.answer(
+        "rpm -qa",
+        Reply::success("vim-enhanced\tx86_64\t2:7.4-1\tinstall ok installed\t\n+vim\n"),
+    );
+    host.round.acted = true;
+    assert_eq!(
+        host.plan("yum: {name: 'vim,lrzzs'}").unwrap_err(),
+        "the package manager reported success, but did not install lrzzs"
+    );
+}
+
+#[test]
+fn going_back_needs_leave_and_renews_the_hold() {
+    let mut host = debian("kubelet|amd64|1.35.0-1.1|hold ok installed|\n");
+    let refusal = host.plan("apt: {name: 'kubelet=1.34.3-*', hold: true}").unwrap_err();
+    assert!(refusal.contains("set `allow_downgrade: true`"));
+    let task = "apt: {name: 'kubelet=1.34.3-*', hold: true, allow_downgrade: true}";
+    assert_eq!(host.plan(task).unwrap().summary, "downgrade to kubelet=1.34.3-*; hold kubelet");
+    assert!(host.plan(task).unwrap().actions.is_empty());
+}
+
+#[test]
+fn a_request_that_cannot_be_checked_is_refused_before_any_connection() {
+    for (task, why) in [
+        ("package: {name: 'tree*'}", "has a wildcard"),
+        ("dnf: {name: 'https://example.test/a.rpm'}", "is no package name"),
+        ("apt: {state: latest}", "asks for nothing"),
+        ("apt: {deb: /a.deb, state: absent}", "goes with neither"),
+    ] {
+        assert!(TestHost::new().plan(task).unwrap_err().contains(why), "{task}");
+    }
+}

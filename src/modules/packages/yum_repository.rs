@@ -1,0 +1,150 @@
+//! `yum_repository`: one section of a `.repo` file.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::ini;
+use crate::host::files::{Follow, RemotePath};
+use crate::host::{Halt, View};
+use crate::modules::files::{Changes, Writer};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::render::jinja;
+
+/// The parameters that say where the section goes. Every other one is a setting in it.
+const PLACE: [&str; 7] = ["name", "file", "reposdir", "state", "mode", "owner", "group"];
+
+pub const YUM_REPOSITORY: Module = Module {
+    names: &["yum_repository"],
+    about: "Add or remove a repository of yum or dnf",
+    params: &[
+        Param::required(&["name"], Type::Line),
+        Param::optional(&["file"], Type::Line),
+        Param::optional(&["reposdir"], Type::Path),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
+        Param::optional(&["mode"], Type::Mode),
+        Param::optional(&["owner"], Type::Line),
+        Param::optional(&["group"], Type::Line),
+        Param::optional(&["description"], Type::Line),
+        Param::optional(&["baseurl"], Type::List),
+        Param::optional(&["mirrorlist"], Type::Line),
+        Param::optional(&["metalink"], Type::Line),
+        Param::optional(&["enabled"], Type::Bool),
+        Param::optional(&["gpgcheck"], Type::Bool),
+        Param::optional(&["repo_gpgcheck"], Type::Bool),
+        Param::optional(&["gpgkey"], Type::List),
+        Param::optional(&["exclude", "excludepkgs"], Type::List),
+        Param::optional(&["includepkgs"], Type::List),
+        Param::optional(&["priority"], Type::Int),
+        Param::optional(&["cost"], Type::Int),
+        Param::optional(&["metadata_expire"], Type::Line),
+        Param::optional(&["module_hotfixes"], Type::Bool),
+        Param::optional(&["skip_if_unavailable"], Type::Bool),
+        Param::optional(&["proxy"], Type::Line),
+        Param::optional(&["timeout"], Type::Int),
+        Param::optional(&["sslverify", "validate_certs"], Type::Bool),
+        Param::optional(&["sslcacert", "ca_cert"], Type::Line),
+        Param::optional(&["sslclientcert", "client_cert"], Type::Line),
+        Param::optional(&["sslclientkey", "client_key"], Type::Line),
+    ],
+    build,
+};
+
+struct Repository {
+    name: String,
+    path: RemotePath,
+    /// `None` removes it.
+    section: Option<String>,
+    writer: Writer,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let name = args.need("name", Args::string)?;
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c)) {
+        let error = args.error("name", format!("`{name}` is no id of a repository"));
+        return Err(error
+            .hint("use letters, digits and -_.: and put the rest in `description`")
+            .into());
+    }
+    let folder = args.path("reposdir").unwrap_or_else(|| RemotePath::fixed("/etc/yum.repos.d"));
+    let path = super::file_in(&folder, args.text("file").unwrap_or(&name), "repo");
+    let path = path.map_err(|why| args.error("file", why))?;
+    let present = args.text("state") != Some("absent");
+    if present {
+        args.need("description", Args::text)?;
+        if ["baseurl", "mirrorlist", "metalink"].iter().all(|name| args.value(name).is_none()) {
+            let error = args.error("baseurl", "this repository has no address");
+            return Err(error.hint("set `baseurl`, `mirrorlist` or `metalink`").into());
+        }
+    }
+    let section = present.then(|| section(&name, args));
+    Work::on_host(Repository {
+        name,
+        path,
+        section,
+        writer: Writer::from_args(args)?.with_parents(),
+    })
+}
+
+fn section(name: &str, args: &Args<'_>) -> String {
+    let settings = args.all().filter(|(key, _)| !PLACE.contains(key)).map(|(key, value)| {
+        let separator = if matches!(key, "baseurl" | "gpgkey") { "\n\t" } else { " " };
+        let text = match value {
+            Value::Bool(flag) => u8::from(*flag).to_string(),
+            Value::Array(_) => args.list(key).unwrap_or_default().join(separator),
+            other => jinja::to_text(other),
+        };
+        (if key == "description" { "name" } else { key }, text)
+    });
+    let sorted: BTreeMap<_, _> = settings.collect();
+    let lines: String = sorted.iter().map(|(key, text)| format!("{key} = {text}\n")).collect();
+    format!("[{name}]\n{lines}")
+}
+
+impl Resource for Repository {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let text = host.read_text(&self.path)?.1.unwrap_or_default();
+        let after = match (ini::section(&text, &self.name), &self.section) {
+            (None, None) => return Ok(Decision::unchanged(format!("{} is absent", self.name))),
+            (None, Some(section)) => {
+                ini::splice(&text, text.len()..text.len(), &format!("{section}\n"))
+            }
+            (Some(place), section) => {
+                ini::splice(&text, place, section.as_deref().unwrap_or_default())
+            }
+        };
+        let mut changes = Changes::default();
+        if after.trim().is_empty() {
+            changes.remove(&host.find(&self.path, Follow::No)?);
+        } else {
+            self.writer.put_into(&mut changes, host, &self.path, after.into())?;
+        }
+        Ok(changes
+            .decide(format!("{} is up to date", self.path))
+            .result("repo", self.name.as_str()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::modules::testing::TestHost;
+
+    #[test]
+    fn a_section_is_replaced_among_others_and_the_last_one_takes_the_file() {
+        let mut host = TestHost::new();
+        let file = host.path("all.repo");
+        std::fs::write(&file, "[a]\nenabled=0\n\n# Theirs\n[b]\nname=B\n").unwrap();
+        let task = |rest| format!("yum_repository: {{reposdir: ROOT, file: all, {rest}}}");
+        let add = task("name: a, description: A, baseurl: [u, v], gpgcheck: no");
+        host.apply(&add).unwrap();
+        assert_eq!(
+            std::fs::read_to_string(&file).unwrap(),
+            "[a]\nbaseurl = u\n\tv\ngpgcheck = 0\nname = A\n\n# Theirs\n[b]\nname=B\n"
+        );
+        assert!(host.apply(&add).unwrap().actions.is_empty());
+        std::fs::remove_file(&file).unwrap();
+        host.apply(&add).unwrap();
+        host.apply(&task("name: a, state: absent")).unwrap();
+        assert!(!file.exists());
+    }
+}

@@ -1,0 +1,114 @@
+//! `runtime_check`: asks the running daemon, since its configuration file proves nothing.
+
+use std::time::Duration;
+
+use crate::host::units::UnitName;
+use crate::host::{Halt, View};
+use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
+use crate::remote::{Reply, Script};
+use crate::sh;
+
+pub const RUNTIME_CHECK: Module = Module {
+    names: &["runtime_check"],
+    about: "Check that the running container runtime can serve a kubelet",
+    params: &[
+        Param::required(&["runtime"], Type::Choice(&["containerd", "docker"])),
+        Param::required(&["cgroup_driver"], Type::Choice(&["systemd", "cgroupfs"])),
+    ],
+    build: |args| {
+        let is_docker = args.text("runtime") == Some("docker");
+        let unit = UnitName::fixed(if is_docker { "docker.service" } else { "containerd.service" });
+        Work::on_host(Check { is_docker, unit, driver: args.need("cgroup_driver", Args::string)? })
+    },
+};
+
+/// Only a CRI client can ask for the settings. Without one, the daemon logged them as it started;
+/// and if that is gone, the files will do as long as the process is younger than they are.
+const CONTAINERD: &str = r#"plugins=$(timeout 20 ctr plugins ls) || exit
+printf '%s\n' "$plugins" | grep -q '^io.containerd.grpc.v1  *cri .* ok *$' || {
+echo 'no CRI'; journalctl -q -o cat _PID=$pid | grep 'failed to load plugin.*cri' | tail -n 1 >&2; exit; }
+setting() { grep -io 'SystemdCgroup[\\" :=]*[a-z]*'; }
+! command -v crictl >/dev/null || { timeout 20 crictl -r unix:///run/containerd/containerd.sock info | setting && exit; }
+logged=$(journalctl -q -b -o cat -u containerd.service _PID=$pid | grep -i 'start[a-z]* cri plugin\|SystemdCgroup') &&
+printf '%s\n' "$logged" | setting && exit
+[ -z "$(find /etc/containerd -type f -newer /proc/$pid)" ] || { echo outdated; exit; }
+containerd config dump | setting; :"#;
+
+struct Check {
+    is_docker: bool,
+    unit: UnitName,
+    driver: String,
+}
+
+impl Resource for Check {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let (name, wanted) = (&self.unit, &self.driver);
+        if host.may_gain_files() {
+            return Ok(Decision::unchanged(format!("{name} is asked once it has its settings")));
+        }
+        // Asking a docker that is down would start it, through its socket.
+        let unit = host.unit(name)?;
+        if !unit.is_running() {
+            return Err(Halt::Fail(format!("{name} is not running")));
+        }
+        let reply = host.query(match self.is_docker {
+            true => sh!("exec timeout 20 docker -H unix:///var/run/docker.sock info --format '{{.CgroupDriver}}'"),
+            false => sh!("pid=", unit.get("MainPID"), "\n", Script::from_code(CONTAINERD)),
+        })?;
+        if !reply.succeeded() && !host.round.overdue && !host.round.planning {
+            let (interval, timeout) = (Duration::from_secs(1), Duration::from_secs(30));
+            return Err(Halt::NotYet {
+                waiting_for: format!("{name} to answer"),
+                interval,
+                timeout,
+            });
+        }
+        match self.live_driver(reply).map_err(Halt::Fail)? {
+            live if live == *wanted => {
+                Ok(Decision::unchanged(format!("{name} runs with the {live} cgroup driver")))
+            }
+            live => Err(Halt::Fail(format!(
+                "{name} runs with the {live} cgroup driver, but the kubelet will use {wanted}; \
+                 restart it, and look for a flag or a file that overrides its settings"
+            ))),
+        }
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+}
+
+impl Check {
+    fn live_driver(&self, reply: &Reply) -> Result<String, String> {
+        let (name, text, said) = (&self.unit, reply.text(), reply.error_text());
+        match text.trim() {
+            _ if !reply.succeeded() => Err(format!("{name} does not answer: {}", said.trim())),
+            driver if self.is_docker => Ok(driver.to_owned()),
+            "no CRI" if said.trim().is_empty() => Err(format!(
+                "{name} runs without its CRI plugin; take `cri` out of `disabled_plugins` and restart it"
+            )),
+            "no CRI" => Err(format!("{name} could not load its CRI plugin: {}", said.trim())),
+            "outdated" => Err(format!("{name} has not been restarted since its settings changed")),
+            settings if settings.lines().any(|line| line.ends_with("true")) => Ok("systemd".into()),
+            _ => Ok("cgroupfs".into()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::modules::testing::TestHost;
+    use crate::remote::Reply;
+
+    #[test]
+    fn docker_is_believed_over_its_file() {
+        let mut host = TestHost::new();
+        host.answer("systemctl show", Reply::success("ActiveState=active\n"));
+        host.answer("CgroupDriver", Reply::success("cgroupfs\n"));
+        let failure =
+            host.plan("runtime_check: {runtime: docker, cgroup_driver: systemd}").unwrap_err();
+        assert!(failure.starts_with("docker runs with the cgroupfs cgroup driver, but"));
+        assert!(host.plan("runtime_check: {runtime: docker, cgroup_driver: cgroupfs}").is_ok());
+    }
+}
