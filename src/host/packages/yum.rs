@@ -10,7 +10,8 @@ const MANAGER: &str = "manager=$(command -v dnf || command -v yum) || \
 
 /// Both fetch a list by themselves when it has expired or its repo file is newer. A list that only
 /// looks fresh gets a second try. Left alone, yum skips unknown names and both wait for ever.
-const SETUP: &str = r#"yum() { attempt "$manager" -y --setopt=exit_on_lock=1 --setopt=skip_missing_names_on_install=0 "$@"; }
+const SETUP: &str = r#"strict=; case $manager in *yum) strict=--setopt=skip_missing_names_on_install=0;; esac
+yum() { attempt "$manager" -y --setopt=exit_on_lock=1 $strict "$@"; }
 expire() { yum clean expire-cache; }
 with_lists() { "$@" && return
 case $said in *'No match for'*|*'No package '*|*'mirrors'*) expire; "$@";; *) return 1;; esac; }

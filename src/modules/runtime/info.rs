@@ -17,6 +17,7 @@ pub const RUNTIME_INFO: Module = Module {
 /// docker 1.13 has a `containerd` only under another name, and with no CRI.
 const PROGRAMS: &str = r#"for name in containerd dockerd cri-dockerd; do command -v $name >/dev/null && echo $name; done; :"#;
 const DOCKER_UNIT: &str = "systemctl cat docker.service 2>/dev/null";
+const CRI_RUNTIME: &str = "io.containerd.cri.v1.runtime";
 const DRIVER_OPTION: &str = "native.cgroupdriver=";
 
 struct Info;
@@ -34,7 +35,6 @@ impl Resource for Info {
             toml::from_str(&containerd?.1.unwrap_or_default()).unwrap_or_default();
         let daemon: Value =
             serde_json::from_str(&daemon?.1.unwrap_or_default()).unwrap_or_default();
-        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
         let command = start_command(&unit);
         let files = unit.lines().filter_map(|line| line.strip_prefix("EnvironmentFile="));
         let files = files.filter_map(|path| RemotePath::parse(path.trim_start_matches('-')).ok());
@@ -51,9 +51,12 @@ impl Resource for Info {
             .result("containerd", has("containerd"))
             .result("docker", has("dockerd") || !command.is_empty())
             .result("cri_dockerd", has("cri-dockerd"))
-            .result("containerd_config_version", containerd["version"].as_u64().unwrap_or(1))
-            .result("containerd_disabled_plugins", list(&containerd["disabled_plugins"]))
-            .result("docker_exec_opts", list(&daemon["exec-opts"]))
+            .result("containerd_config_version", config_version(&containerd))
+            .result(
+                "containerd_has_bin_dirs",
+                containerd["plugins"][CRI_RUNTIME]["cni"]["bin_dirs"].is_array(),
+            )
+            .result("docker_exec_opts", daemon["exec-opts"].as_array().cloned().unwrap_or_default())
             .result("docker_driver_files", flag_files)
             .result("docker_command", command))
     }
@@ -70,4 +73,11 @@ fn start_command(unit: &str) -> String {
         .filter(|part| !part.is_empty())
         .collect();
     words.join(" ")
+}
+
+/// A file with no version is read as version 1, but only short plugin names tie it to that.
+fn config_version(config: &Value) -> u64 {
+    let plugins = config["plugins"].as_object();
+    let has_short_names = plugins.is_some_and(|all| all.keys().any(|name| !name.contains('.')));
+    config["version"].as_u64().unwrap_or(if has_short_names { 1 } else { 2 })
 }

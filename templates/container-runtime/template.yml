@@ -1,0 +1,196 @@
+description: Install containerd or docker, set it up for the kubelet, and ask the running daemon.
+
+params:
+  cgroup_driver:
+    type: string
+    choices: [systemd, cgroupfs]
+    description: The kubelet's cgroup driver.
+  sandbox_image:
+    type: string
+    default: ""
+    description: The pause image. Empty leaves containerd's own.
+  runtime:
+    type: string
+    choices: [containerd, docker]
+    default: "{{ container_runtime | default('containerd') }}"
+    description: The runtime.
+  package_name:
+    type: string
+    default: "{{ container_runtime_package | default(usual_packages[runtime]) }}"
+    description: The package to install if the runtime is not there under any name.
+  repo_url:
+    type: string
+    default: >-
+      {{ container_runtime_repo_url | default(docker_site ~ '/$releasever/$basearch/stable'
+         if package_name in ['containerd.io', 'docker-ce'] else '') }}
+    description: A yum repository for that package. Empty if the host has one.
+  key_url:
+    type: string
+    default: "{{ container_runtime_repo_key_url | default(docker_site ~ '/gpg') }}"
+    description: Its signing key. Empty for a repository that is not signed.
+  cni_folder:
+    type: path
+    default: "{{ cni_bin_dir | default('/opt/cni/bin') }}"
+    description: Where the CNI plugins are. The default is where kubernetes-cni puts them.
+  containerd_extra:
+    type: map
+    default: "{{ containerd_settings | default({}) }}"
+    description: Settings to merge into containerd's config.toml, on top of these.
+  docker_extra:
+    type: map
+    default: "{{ docker_settings | default({}) }}"
+    description: Settings to merge into docker's daemon.json, on top of these.
+
+vars:
+  docker_site: https://download.docker.com/linux/centos
+  usual_packages: >-
+    {{ {'containerd': 'containerd', 'docker': 'docker.io'} if ansible_os_family == 'Debian'
+       else {'containerd': 'containerd', 'docker': 'moby-engine'} if ansible_distribution == 'Fedora'
+       else {'containerd': 'containerd', 'docker': 'docker'} if ansible_distribution == 'Amazon'
+       else {'containerd': 'containerd.io',
+             'docker': 'docker' if ansible_distribution_major_version == '7' else 'docker-ce'} }}
+  must_install: "{{ not runtimes_before[runtime] }}"
+  # Every docker but EL7's 1.13 runs on a containerd, which serves the kubelet unless cri-dockerd does.
+  uses_containerd: >-
+    {{ runtime == 'containerd' or (not runtimes.cri_dockerd
+       and (runtimes.containerd or (must_install and package_name != 'docker'))) }}
+  daemons: "{{ (['containerd'] if uses_containerd else []) + (['docker'] if runtime == 'docker' else []) }}"
+
+  # containerd replaces a runtime's table as a whole, so its type must be given too.
+  cri_runtimes:
+    runtimes:
+      runc:
+        runtime_type: io.containerd.runc.v2
+        options:
+          SystemdCgroup: "{{ cgroup_driver == 'systemd' }}"
+  containerd_version_2:
+    version: 2
+    plugins:
+      io.containerd.grpc.v1.cri:
+        sandbox_image: "{{ sandbox_image or omit }}"
+        cni:
+          bin_dir: "{{ cni_folder }}"
+        containerd: "{{ cri_runtimes }}"
+  containerd_version_3:
+    plugins:
+      io.containerd.cri.v1.images:
+        pinned_images:
+          sandbox: "{{ sandbox_image or omit }}"
+      io.containerd.cri.v1.runtime:
+        cni: "{{ {'bin_dirs': [cni_folder]} if runtimes.containerd_has_bin_dirs else {'bin_dir': cni_folder} }}"
+        containerd: "{{ cri_runtimes }}"
+
+  driver_option: "native.cgroupdriver={{ cgroup_driver }}"
+  driver_pattern: native[.]cgroupdriver=[a-z]+
+  driver_in_unit: "{{ runtimes.docker_command is search(driver_pattern) }}"
+  # docker refuses to start when a flag and daemon.json both give the option, even if they agree.
+  docker_own: >-
+    {{ {} if driver_in_unit or runtimes.docker_driver_files
+       else {'exec-opts': runtimes.docker_exec_opts | reject('match', driver_pattern) | list + [driver_option]} }}
+
+tasks:
+  - name: Look for a container runtime
+    runtime_info:
+    register: runtimes_before
+
+  - name: Add the runtime's yum repository
+    yum_repository:
+      name: container-runtime
+      description: Container runtime
+      baseurl: "{{ repo_url }}"
+      gpgcheck: "{{ key_url != '' }}"
+      gpgkey: "{{ key_url or omit }}"
+    when: must_install and ansible_os_family == 'RedHat' and repo_url != ''
+
+  - name: Install the container runtime
+    package:
+      name: "{{ package_name }}"
+    when: must_install
+
+  - name: See how the runtime takes its settings
+    runtime_info:
+    register: runtimes
+
+  - name: Set containerd up
+    when: uses_containerd
+    block:
+      - name: Check the version of containerd's settings
+        assert:
+          that: runtimes.containerd_config_version >= 2
+          fail_msg: /etc/containerd/config.toml is in the format of version 1. Convert it, or move it away.
+          quiet: true
+
+      - name: Merge containerd's settings
+        config_merge:
+          path: /etc/containerd/config.toml
+          settings: >-
+            {{ (containerd_version_2 if runtimes.containerd_config_version == 2 else containerd_version_3)
+               | combine(containerd_extra, recursive=true) }}
+          remove_from_lists:
+            disabled_plugins: [cri, io.containerd.grpc.v1.cri, io.containerd.cri.v1.images, io.containerd.cri.v1.runtime]
+        notify: Restart containerd
+
+  - name: Set docker up
+    when: runtime == 'docker'
+    block:
+      - name: Merge docker's settings
+        config_merge:
+          path: /etc/docker/daemon.json
+          settings: "{{ docker_own | combine(docker_extra, recursive=true) }}"
+        notify: Restart docker
+
+      - name: Set the cgroup driver among docker's options
+        replace:
+          path: "{{ item }}"
+          regexp: "{{ driver_pattern }}"
+          replace: "{{ driver_option }}"
+        loop: "{{ runtimes.docker_driver_files }}"
+        notify: Restart docker
+
+      - name: Override the cgroup driver in docker's unit
+        when: driver_in_unit and driver_option not in runtimes.docker_command
+        block:
+          - name: Make a folder for docker's drop-ins
+            file:
+              path: /etc/systemd/system/docker.service.d
+              state: directory
+              mode: "0755"
+              follow: true
+
+          - name: Write docker's command with the wanted cgroup driver
+            copy:
+              dest: /etc/systemd/system/docker.service.d/zz-cgroup-driver.conf
+              content: |
+                [Service]
+                ExecStart=
+                ExecStart={{ runtimes.docker_command | regex_replace(driver_pattern, driver_option) }}
+              mode: "0644"
+              follow: true
+            notify: Restart docker
+
+  - meta: flush_handlers
+
+  - name: Start the container runtime
+    service:
+      name: "{{ item }}"
+      state: started
+      enabled: true
+    loop: "{{ daemons }}"
+
+  - name: Ask the running daemon
+    runtime_check:
+      runtime: "{{ item }}"
+      cgroup_driver: "{{ cgroup_driver }}"
+    loop: "{{ daemons }}"
+
+handlers:
+  - name: Restart containerd
+    service:
+      name: containerd
+      state: restarted
+
+  - name: Restart docker
+    service:
+      name: docker
+      state: restarted
+      daemon_reload: true
