@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::State;
 use super::accounts::AccountAction;
 use super::command::CommandAction;
-use super::files::{Content, FileAction};
+use super::files::{Content, Extract, FileAction};
 use super::packages::PackageAction;
 use super::settings::SettingAction;
 use super::units::UnitAction;
@@ -15,6 +15,7 @@ use crate::remote::Script;
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     File(Box<FileAction>),
+    Extract(Extract),
     Command(CommandAction),
     Firewall(super::firewall::FirewallAction),
     Resolver(super::resolver::ResolverAction),
@@ -32,6 +33,7 @@ impl std::ops::Deref for Action {
     fn deref(&self) -> &Self::Target {
         match self {
             Self::File(action) => action.as_ref(),
+            Self::Extract(action) => action,
             Self::Command(action) => action,
             Self::Firewall(action) => action,
             Self::Resolver(action) => action,

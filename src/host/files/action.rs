@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::tree::Origin;
-use super::{Attributes, Content, Entry, Found, Kind, RealPath, WriteOptions};
+use super::{Attributes, Content, Download, Entry, Found, Kind, RealPath, WriteOptions};
 use crate::host::{Action, Effect, Footprint, Input, State};
 use crate::remote::Script;
 use crate::sh;
@@ -33,6 +33,12 @@ pub enum FileOp {
     Copy {
         from: RealPath,
         size: u64,
+        attributes: Attributes,
+        #[serde(skip)]
+        options: WriteOptions,
+    },
+    Download {
+        download: Download,
         attributes: Attributes,
         #[serde(skip)]
         options: WriteOptions,
@@ -72,9 +78,10 @@ impl FileAction {
     }
 
     /// Whether the prediction still holds once this has run. That of a copy reads through to its
-    /// source, which a later action may change.
+    /// source, which a later action may change, and that of a touch leaves out the times.
     pub(in crate::host) fn prediction_lasts(&self) -> bool {
-        self.footprint() == Footprint::Exact && !matches!(self.op, FileOp::Copy { .. })
+        self.footprint() == Footprint::Exact
+            && !matches!(self.op, FileOp::Copy { .. } | FileOp::Touch)
     }
 
     fn changes_other_names(&self) -> bool {
@@ -130,6 +137,9 @@ impl Effect for FileAction {
         match &self.op {
             FileOp::Write { .. } => format!("write {path}"),
             FileOp::Copy { from, .. } => format!("copy {from} to {path}"),
+            FileOp::Download { download, .. } => {
+                format!("download {} to {path}", download.public_url())
+            }
             FileOp::HardLink { from, .. } => format!("make {path} a hard link to {from}"),
             FileOp::MakeDirectory(_) => format!("create the directory {path}"),
             FileOp::Link { target, .. } => format!("link {path} to {target}"),
@@ -148,6 +158,9 @@ impl Effect for FileAction {
             }
             FileOp::Copy { from, attributes, options, .. } => {
                 self.replace(&sh!("fill <", from.as_str()), attributes, options)
+            }
+            FileOp::Download { download, attributes, options } => {
+                self.replace(&download.fill(), attributes, options)
             }
             FileOp::HardLink { from, .. } => sh!("ln -fn ", from.as_str(), " \"$path\""),
             // Closed at first, in case it is to be private.
@@ -175,8 +188,11 @@ impl Effect for FileAction {
     }
 
     fn footprint(&self) -> Footprint {
-        // Predictions are kept by name, so they miss what two names of one file share.
-        if self.changes_other_names() || matches!(self.op, FileOp::HardLink { .. }) {
+        // Predictions are kept by name, so they miss what two names of one file share. What a
+        // download holds is not predicted at all.
+        if self.changes_other_names()
+            || matches!(self.op, FileOp::HardLink { .. } | FileOp::Download { .. })
+        {
             Footprint::Service
         } else {
             Footprint::Exact
@@ -209,6 +225,9 @@ impl Effect for FileAction {
         match (&self.op, &self.before) {
             (FileOp::Copy { from, size, attributes, .. }, _) => {
                 files.set(path, entry(Kind::File, attributes, *size), files.origin(from));
+            }
+            (FileOp::Download { attributes, .. }, _) => {
+                files.set(path, entry(Kind::File, attributes, 0), Origin::Unknown);
             }
             (FileOp::HardLink { from, entry }, _) => {
                 files.set(path, entry.clone(), files.origin(from));

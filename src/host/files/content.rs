@@ -27,18 +27,21 @@ impl Content {
         if !path.metadata()?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let mut file = std::fs::File::open(path)?;
+        let file = std::fs::File::open(path)?;
         let size = file.metadata()?.len();
         if size <= HELD_BYTES {
             let mut bytes = Vec::new();
             file.take(HELD_BYTES).read_to_end(&mut bytes)?;
             return Ok(Self::Bytes(bytes.into()));
         }
-        let (mut hasher, mut chunk) = (Sha256::new(), vec![0; 1 << 16]);
-        while let read @ 1.. = file.read(&mut chunk)? {
-            hasher.update(&chunk[..read]);
-        }
-        Ok(Self::Large { path: path.to_owned(), size, digest: hex::encode(hasher.finalize()) })
+        Ok(Self::Large { path: path.to_owned(), size, digest: sha256_of(file)? })
+    }
+
+    pub fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+        Ok(match self {
+            Self::Bytes(bytes) => Box::new(&**bytes),
+            Self::Large { path, .. } => Box::new(std::fs::File::open(path)?),
+        })
     }
 
     pub fn size(&self) -> u64 {
@@ -74,4 +77,12 @@ impl From<String> for Content {
 
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
+}
+
+pub fn sha256_of(mut stream: impl Read) -> io::Result<String> {
+    let (mut hasher, mut chunk) = (Sha256::new(), vec![0; 1 << 16]);
+    while let read @ 1.. = stream.read(&mut chunk)? {
+        hasher.update(&chunk[..read]);
+    }
+    Ok(hex::encode(hasher.finalize()))
 }

@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::tree::Origin;
-use super::{Account, Attributes, Content, Entry, Kind, MAX_CONTENT_BYTES, RealPath, RemotePath};
+use super::{
+    Account, Attributes, Content, Entry, Kind, MAX_CONTENT_BYTES, Measured, RealPath, RemotePath,
+};
 use crate::host::{Footprint, Halt, Observation, Probe, View};
 
 /// Whether a link in the last part of a path is followed. Links before it always are.
@@ -67,6 +69,7 @@ impl View<'_> {
         }
         let content = match self.state.predicted_files.origin(&found.path) {
             Origin::Empty => Arc::default(),
+            Origin::Unknown => return Err(not_downloaded(path)),
             Origin::Written(Content::Bytes(bytes)) => bytes,
             Origin::Written(Content::Large { size, .. }) if size > MAX_CONTENT_BYTES => {
                 return Err(Halt::Fail(super::probe::too_large(&found.path)));
@@ -98,6 +101,7 @@ impl View<'_> {
         }
         let digest = match self.state.predicted_files.origin(&found.path) {
             Origin::Empty => super::sha256(&[]),
+            Origin::Unknown => return Err(not_downloaded(path)),
             Origin::Written(content) => content.digest(),
             Origin::Host(path) => match self.observation(Probe::Digest(path))? {
                 Observation::Digest(digest) => digest.clone(),
@@ -105,6 +109,30 @@ impl View<'_> {
             },
         };
         Ok((found, Some(digest)))
+    }
+
+    /// The times and the inode, also of what this run has written. In a plan, what is yet to be
+    /// written has the present time, and the inode 0.
+    pub fn measure(&self, found: &Found) -> Result<Option<Measured>, Halt> {
+        let Some(entry) = &found.entry else { return Ok(None) };
+        if entry.measured.is_some() {
+            return Ok(entry.measured);
+        }
+        if self.round.planning {
+            let now = jiff::Timestamp::now().as_second();
+            let (accessed, modified, changed) = (now, now, now);
+            return Ok(Some(Measured {
+                device: 0,
+                inode: 0,
+                links: 1,
+                accessed,
+                modified,
+                changed,
+            }));
+        }
+        let reply = self.query(super::probe::entries(vec![found.path.clone()]).script)?;
+        let fresh = super::probe::parse_entry(&reply.text(), &found.path).map_err(Halt::Fail)?;
+        Ok(fresh.and_then(|entry| entry.measured))
     }
 
     fn walk(
@@ -201,6 +229,10 @@ impl View<'_> {
             },
         })
     }
+}
+
+fn not_downloaded(path: &RemotePath) -> Halt {
+    Halt::Fail(format!("what {path} holds is not known until it is downloaded"))
 }
 
 fn split(path: &str) -> VecDeque<String> {

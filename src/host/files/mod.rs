@@ -1,8 +1,11 @@
 //! Files on a host: paths, what is at them, and the actions that change that.
 
 mod action;
+mod checksum;
 mod content;
+mod download;
 mod entry;
+mod extract;
 mod listing;
 mod lookup;
 mod path;
@@ -11,8 +14,11 @@ mod replace;
 mod tree;
 
 pub use action::{FileAction, FileOp};
-pub use content::{Content, MAX_CONTENT_BYTES, sha256};
+pub use checksum::{Algorithm, Checksum};
+pub use content::{Content, MAX_CONTENT_BYTES, sha256, sha256_of};
+pub use download::Download;
 pub use entry::{Account, Attributes, Entry, Kind, Measured};
+pub use extract::{Archive, Compression, Extract};
 pub use lookup::{Follow, Found};
 pub use path::{RealPath, RemotePath};
 pub use replace::WriteOptions;

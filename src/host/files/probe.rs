@@ -31,7 +31,7 @@ pub fn entries(paths: Vec<RealPath>) -> Request {
     })
 }
 
-fn parse_entry(text: &str, path: &RealPath) -> Result<Option<Entry>, String> {
+pub(super) fn parse_entry(text: &str, path: &RealPath) -> Result<Option<Entry>, String> {
     let (listing, targets) = text.split_once("\nTARGETS\n").unwrap_or((text, ""));
     let line = listing.split('\n').filter(|line| line.ends_with(path.as_str())).find_map(|line| {
         let fields: [&str; 13] =
@@ -119,7 +119,7 @@ fn absence(listing: &str, path: &RealPath) -> Result<(), String> {
     }
 }
 
-fn unreadable(path: &RealPath, said: &str) -> String {
+pub(super) fn unreadable(path: &RealPath, said: &str) -> String {
     let cause = said.trim().rsplit(": ").next().unwrap_or_default();
     let advice =
         if cause == "Permission denied" { "; the task may need `become: true`" } else { "" };

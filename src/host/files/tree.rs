@@ -21,6 +21,8 @@ pub(super) enum Origin {
     Written(Content),
     /// A new directory holds only what is predicted in it.
     Empty,
+    /// It is yet to be downloaded.
+    Unknown,
 }
 
 impl FileTree {

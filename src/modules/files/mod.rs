@@ -26,19 +26,33 @@ macro_rules! with_writer {
 mod attributes;
 mod blockinfile;
 mod changes;
+mod config_merge;
 mod copy;
 mod file;
+mod get_url;
+mod ini_file;
 mod lineinfile;
 mod lines;
 mod mode;
+mod move_files;
 mod replace;
+mod stat;
+#[cfg(test)]
+mod tests;
+mod unarchive;
 mod writer;
 
 pub use attributes::Wanted;
 pub use blockinfile::BLOCKINFILE;
 pub use changes::{Changes, Parents};
+pub use config_merge::CONFIG_MERGE;
 pub use copy::{COPY, TEMPLATE};
 pub use file::FILE;
+pub use get_url::GET_URL;
+pub use ini_file::INI_FILE;
 pub use lineinfile::LINEINFILE;
+pub use move_files::MOVE_FILES;
 pub use replace::REPLACE;
+pub use stat::{SLURP, STAT};
+pub use unarchive::UNARCHIVE;
 pub use writer::Writer;

@@ -1,0 +1,117 @@
+//! The script with which a host downloads a file. The address and credentials stay out of argv.
+
+use serde::{Serialize, Serializer};
+
+use super::Checksum;
+use crate::remote::Script;
+use crate::sh;
+
+#[derive(Debug, Clone)]
+pub struct Download {
+    pub url: String,
+    /// A user and a password.
+    pub login: Option<(String, String)>,
+    pub headers: Vec<String>,
+    pub checksum: Option<Checksum>,
+    /// For the connection, and for any silence after that.
+    pub timeout_seconds: u32,
+    pub checks_certificate: bool,
+}
+
+impl Serialize for Download {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.public_url().serialize(serializer)
+    }
+}
+
+impl Download {
+    /// The address less its user, password and query, any of which may be secret.
+    pub fn public_url(&self) -> String {
+        let (scheme, rest) = self.url.split_once("://").unwrap_or_default();
+        let rest = rest.split(['?', '#']).next().unwrap_or_default();
+        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default())
+    }
+
+    pub fn file_name(&self) -> String {
+        let url = self.public_url();
+        let name = url.split('/').skip(3).last().filter(|name| !matches!(*name, "" | "." | ".."));
+        name.unwrap_or("index.html").to_owned()
+    }
+
+    /// Writes `$new`.
+    pub(super) fn fill(&self) -> Script {
+        let mut script = sh!(
+            "if command -v curl >/dev/null; then ",
+            self.curl(),
+            "\nelif wget --version >/dev/null 2>&1; then ",
+            self.gnu_wget(),
+            "\nelse ",
+            self.busybox_wget(),
+            "\nfi || fail ",
+            format!("cannot download {}", self.public_url()),
+            "\ndd if=/dev/null of=\"$new\" conv=notrunc,fsync 2>/dev/null\n"
+        );
+        if let Some(Checksum { algorithm, digest }) = &self.checksum {
+            script.line(sh!("sum=$(", algorithm.program(), " <\"$new\"); sum=${sum%% *}"));
+            script.line(sh!(
+                "[ \"$sum\" = ",
+                digest,
+                " ] || fail \"the download's checksum is $sum, not \"",
+                digest
+            ));
+        }
+        script
+    }
+
+    fn curl(&self) -> Script {
+        let seconds = self.timeout_seconds.to_string();
+        let login = self.login.as_ref().map(|(user, password)| format!("{user}:{password}"));
+        let config: String =
+            [("url", &self.url), ("connect-timeout", &seconds), ("speed-time", &seconds)]
+                .into_iter()
+                .chain(login.iter().map(|login| ("user", login)))
+                .chain(self.headers.iter().map(|header| ("header", header)))
+                .map(|(name, value)| {
+                    format!("{name} = \"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\""))
+                })
+                .collect();
+        let insecure = Script::from_code(if self.checks_certificate { "" } else { " -k" });
+        sh!("printf %s ", config, " | curl -q -fsSLg -K - -o \"$new\"", insecure)
+    }
+
+    /// It prints the address, so only the last part of what it says is passed on.
+    fn gnu_wget(&self) -> Script {
+        let mut config = format!("tries = 1\ntimeout = {}\n", self.timeout_seconds);
+        if let Some((user, password)) = &self.login {
+            config.push_str(&format!("user = {user}\npassword = {password}\n"));
+        }
+        config.extend(self.headers.iter().map(|header| format!("header = {header}\n")));
+        sh!(
+            "said=$(printf %s ",
+            config,
+            " | { printf '%s\\n' ",
+            self.url,
+            " | WGETRC=/dev/fd/3 wget -nv -i - -O \"$new\"",
+            self.wget_insecure(),
+            "; } 3<&0 2>&1) || { printf '%s\\n' \"$said\" | grep -v :// >&2; false; }"
+        )
+    }
+
+    fn busybox_wget(&self) -> Script {
+        if self.login.is_some() || !self.headers.is_empty() || self.url != self.public_url() {
+            return sh!("fail \"BusyBox's wget would show credentials in argv; install curl\"");
+        }
+        if self.url.starts_with("https") && self.checks_certificate && self.checksum.is_none() {
+            return sh!(
+                "fail \"BusyBox's wget checks no certificate; add a checksum or install curl\""
+            );
+        }
+        // Not every build has a timeout of its own.
+        sh!("wget -q -O \"$new\"", self.wget_insecure(), " ", self.url)
+    }
+
+    fn wget_insecure(&self) -> Script {
+        Script::from_code(if self.checks_certificate { "" } else { " --no-check-certificate" })
+    }
+}

@@ -1,0 +1,104 @@
+//! Unpacks a tar archive with the host's `tar`.
+
+use std::io::{self, Read};
+
+use serde::Serialize;
+
+use super::{Content, RealPath};
+use crate::host::{Effect, Footprint, Halt, Input, View};
+use crate::remote::Script;
+use crate::sh;
+
+/// What the members replace is not recorded, so this cannot be undone.
+#[derive(Debug, Clone, Serialize)]
+pub struct Extract {
+    #[serde(skip)]
+    pub archive: Archive,
+    pub into: RealPath,
+    pub options: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Archive {
+    Sent(Content, Compression),
+    OnHost(RealPath),
+}
+
+/// `tar` tells this by itself from a file, but not from a stream.
+#[derive(Debug, Clone, Copy)]
+pub enum Compression {
+    None,
+    Gzip,
+    Bzip2,
+    Xz,
+    Zstd,
+}
+
+impl Compression {
+    pub fn of(archive: &Content) -> io::Result<Self> {
+        let mut start = Vec::new();
+        archive.open()?.take(6).read_to_end(&mut start)?;
+        Ok(match start.as_slice() {
+            [0x1f, 0x8b, ..] => Self::Gzip,
+            [b'B', b'Z', b'h', ..] => Self::Bzip2,
+            b"\xfd7zXZ\0" => Self::Xz,
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Zstd,
+            _ => Self::None,
+        })
+    }
+
+    fn option(self) -> &'static str {
+        match self {
+            Self::None => "",
+            Self::Gzip => " -z",
+            Self::Bzip2 => " -j",
+            Self::Xz => " -J",
+            Self::Zstd => " --zstd",
+        }
+    }
+}
+
+impl Extract {
+    fn tar(&self, verb: &str) -> Script {
+        let archive = match &self.archive {
+            Archive::Sent(_, compression) => sh!("-", Script::from_code(compression.option())),
+            Archive::OnHost(path) => sh!(path.as_str()),
+        };
+        let options = Script::words(&self.options);
+        sh!("tar ", verb, " -C ", self.into.as_str(), " -f ", archive, " ", options)
+    }
+
+    /// Asks GNU `tar` whether the contents and links of an archive on the host are in place.
+    pub fn is_done(&self, host: &View<'_>) -> Result<bool, Halt> {
+        const IGNORED: [&str; 4] = ["Mode", "Uid", "Gid", "Mod time"];
+        let reply = host.query(self.tar("--compare"))?;
+        let (said, complaints) = (reply.text(), reply.error_text());
+        if complaints.contains("BusyBox") {
+            return Err(Halt::Refuse("BusyBox's tar cannot compare; add `creates`".into()));
+        }
+        let is_ignored =
+            |line: &str| IGNORED.iter().any(|it| line.ends_with(&format!(": {it} differs")));
+        // A member that `--strip-components` leaves no name is reported as missing.
+        let is_missing = |line: &str| line.contains("Cannot") && !line.starts_with("tar: : ");
+        Ok(reply.status < 2 && said.lines().all(is_ignored) && !complaints.lines().any(is_missing))
+    }
+}
+
+impl Effect for Extract {
+    fn describe(&self) -> String {
+        self.script().as_str().trim_end().to_owned()
+    }
+
+    fn script(&self) -> Script {
+        self.tar("-x")
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::Anything
+    }
+
+    fn input(&self) -> Option<Input> {
+        let Archive::Sent(content, _) = &self.archive else { return None };
+        Some(Input::Content(content.clone()))
+    }
+}

@@ -1,0 +1,135 @@
+//! `config_merge`: some settings of a TOML or JSON file, with all its other keys left alone.
+
+mod toml;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::Writer;
+use crate::host::files::RemotePath;
+use crate::host::{Halt, View};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+
+pub const CONFIG_MERGE: Module = Module {
+    names: &["config_merge"],
+    about: "Merge settings into a TOML or JSON file",
+    params: with_writer![
+        Param::required(&["path", "dest"], Type::Path),
+        Param::optional(&["settings"], Type::Map),
+        Param::optional(&["remove_from_lists"], Type::Map),
+        Param::optional(&["format"], Type::Choice(&["toml", "json"])),
+    ],
+    build,
+};
+
+type Table = Map<String, Value>;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Toml,
+    Json,
+}
+
+struct ConfigMerge {
+    path: RemotePath,
+    writer: Writer,
+    format: Format,
+    settings: Table,
+    /// Shaped like the file, with the items to take out in place of each list.
+    removals: Table,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let path = args.need("path", Args::path)?;
+    let format = match args.text("format").or(path.as_str().rsplit('.').next()) {
+        Some("toml") => Format::Toml,
+        Some("json") => Format::Json,
+        _ => {
+            let error = args.error("path", "this name does not tell the file's format");
+            return Err(error.hint("add `format: toml` or `format: json`").into());
+        }
+    };
+    let removals = args.map("remove_from_lists").cloned().unwrap_or_default();
+    let settings = match args.value("remove_from_lists") {
+        Some(_) => args.map("settings").cloned().unwrap_or_default(),
+        None => args.need("settings", Args::map)?.clone(),
+    };
+    if format == Format::Toml && !settings.values().all(toml::can_hold) {
+        let message = "TOML has no null, and no whole number past 63 bits";
+        return Err(args.error("settings", message).hint("`omit` leaves a key out").into());
+    }
+    if !ends_in_lists(&removals) {
+        let error = args.error("remove_from_lists", "each key here must lead to a list");
+        return Err(error.hint("write `{ disabled_plugins: [cri] }`").into());
+    }
+    let writer = Writer::from_args(args)?.with_parents();
+    Work::on_host(ConfigMerge { path, writer, format, settings, removals })
+}
+
+fn ends_in_lists(table: &Table) -> bool {
+    table.values().all(|value| value.is_array() || value.as_object().is_some_and(ends_in_lists))
+}
+
+impl Resource for ConfigMerge {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.writer.edit(host, &self.path, |text| {
+            self.edit(text.unwrap_or_default()).map_err(|why| {
+                Halt::Fail(format!("cannot merge settings into {}: {why}", self.path))
+            })
+        })
+    }
+}
+
+impl ConfigMerge {
+    fn edit(&self, text: &str) -> Result<Option<String>, String> {
+        let before = match self.format {
+            _ if text.trim().is_empty() => Table::new(),
+            Format::Toml => toml::parse(text)?,
+            Format::Json => match serde_json::from_str(text).map_err(|error| error.to_string())? {
+                Value::Object(table) => table,
+                _ => return Err("it is not a JSON object".into()),
+            },
+        };
+        let mut after = before.clone();
+        merge(&mut after, &self.settings);
+        remove(&mut after, &self.removals);
+        match self.format {
+            _ if after == before => Ok(None),
+            Format::Toml => toml::rewrite(text, &before, &after).map(Some),
+            Format::Json => json_like(text, &after).map(Some),
+        }
+    }
+}
+
+fn merge(table: &mut Table, settings: &Table) {
+    for (key, wanted) in settings {
+        match (table.get_mut(key), wanted) {
+            (Some(Value::Object(inner)), Value::Object(wanted)) => merge(inner, wanted),
+            _ => drop(table.insert(key.clone(), wanted.clone())),
+        }
+    }
+}
+
+fn remove(table: &mut Table, removals: &Table) {
+    for (key, unwanted) in removals {
+        match (table.get_mut(key), unwanted) {
+            (Some(Value::Object(inner)), Value::Object(unwanted)) => remove(inner, unwanted),
+            (Some(Value::Array(items)), Value::Array(unwanted)) => {
+                items.retain(|item| !unwanted.contains(item));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Indented as `old` is.
+fn json_like(old: &str, table: &Table) -> Result<String, String> {
+    let indent = (old.lines())
+        .filter_map(|line| line.strip_suffix(line.trim_start_matches([' ', '\t'])))
+        .find(|indent| !indent.is_empty());
+    let style = serde_json::ser::PrettyFormatter::with_indent(indent.unwrap_or("  ").as_bytes());
+    let mut bytes = Vec::new();
+    let written = table.serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, style));
+    written.map_err(|error| error.to_string())?;
+    Ok(format!("{}\n", String::from_utf8_lossy(&bytes)))
+}

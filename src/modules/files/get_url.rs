@@ -1,0 +1,111 @@
+//! `get_url`: a file that the host downloads.
+
+use super::changes::with_file_fields;
+use super::{Changes, Writer};
+use crate::host::files::{Algorithm, Checksum, Download, FileOp, Follow, Kind, RemotePath};
+use crate::host::{Halt, View};
+use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::render::jinja;
+use crate::sh;
+use crate::source::InputError;
+
+pub const GET_URL: Module = Module {
+    names: &["get_url"],
+    about: "Download a file on the host",
+    params: with_writer![
+        Param::required(&["url"], Type::Line),
+        Param::required(&["dest"], Type::Path),
+        Param::optional(&["checksum"], Type::Line),
+        Param::optional(&["force"], Type::Bool),
+        Param::optional(&["url_username", "username"], Type::Line),
+        Param::optional(&["url_password", "password"], Type::Line),
+        Param::optional(&["headers"], Type::Map),
+        Param::optional(&["timeout"], Type::Int),
+        Param::optional(&["validate_certs"], Type::Bool),
+    ],
+    build,
+};
+
+struct GetUrl {
+    download: Download,
+    dest: RemotePath,
+    writer: Writer,
+    force: bool,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let url = args.need("url", Args::string)?;
+    let has_scheme = ["http://", "https://", "ftp://"].iter().any(|it| url.starts_with(it));
+    if !has_scheme || url.contains(|letter: char| letter.is_whitespace() || letter.is_control()) {
+        let error = args.error("url", "`url` must be an http, https or ftp address with no spaces");
+        return Err(error.hint("`copy` with `remote_src` copies a file on the host").into());
+    }
+    let headers: Vec<String> = (args.map("headers").into_iter().flatten())
+        .map(|(name, value)| format!("{name}: {}", jinja::to_text(value)))
+        .collect();
+    if headers.iter().any(|header| header.contains(char::is_control)) {
+        return Err(args.error("headers", "a header cannot hold a control character").into());
+    }
+    let password = args.string("url_password").unwrap_or_default();
+    let download = Download {
+        url,
+        login: args.string("url_username").map(|user| (user, password)),
+        headers,
+        checksum: checksum(args)?,
+        timeout_seconds: args.number("timeout")?.unwrap_or(10),
+        checks_certificate: args.flag("validate_certs").unwrap_or(true),
+    };
+    Work::on_host(GetUrl {
+        download,
+        dest: args.need("dest", Args::path)?,
+        writer: Writer::from_args(args)?,
+        force: args.flag("force").unwrap_or(false),
+    })
+}
+
+fn checksum(args: &Args<'_>) -> Result<Option<Checksum>, InputError> {
+    let Some(text) = args.text("checksum").filter(|text| !text.is_empty()) else { return Ok(None) };
+    Checksum::parse(text).map(Some).ok_or_else(|| {
+        args.error("checksum", "`checksum` must be an algorithm, a colon and the whole digest")
+            .hint(format!(
+                "the algorithms are {}; a URL will not do, as a plan downloads nothing",
+                Algorithm::NAMES.join(", ")
+            ))
+    })
+}
+
+impl Resource for GetUrl {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let (url, mut changes) = (self.download.public_url(), Changes::default());
+        let mut found = host.find(&self.dest, Follow::Yes)?;
+        if found.kind() == Some(&Kind::Directory) || self.dest.as_str().ends_with('/') {
+            let path = self.dest.join(&self.download.file_name()).map_err(Halt::Refuse)?;
+            found = host.find(&path, Follow::Yes)?;
+        }
+        let is_there = found.kind() == Some(&Kind::File)
+            && match &self.download.checksum {
+                Some(wanted) => host.checksum(&found, wanted.algorithm)? == wanted.digest,
+                None => !self.force,
+            };
+        let attributes = if is_there {
+            self.writer.keep(&mut changes, host, &found)?
+        } else {
+            let can_download = host.query(sh!("command -v curl || command -v wget"));
+            let attributes = self.writer.prepare(&mut changes, host, &found)?;
+            if !can_download?.succeeded() && !host.may_gain_software() {
+                return Err(Halt::Fail("the host has neither curl nor wget; install one".into()));
+            }
+            let op = FileOp::Download {
+                download: self.download.clone(),
+                attributes: attributes.clone(),
+                options: self.writer.options.clone(),
+            };
+            let diff = Diff::Hidden { subject: found.path.to_string(), why: "it is a download" };
+            self.writer.push(&mut changes, &found, op, diff, &attributes);
+            attributes
+        };
+        Ok(with_file_fields(changes.decide(format!("{} is there", found.path)), &attributes)
+            .result("dest", found.path.as_str())
+            .result("url", url))
+    }
+}

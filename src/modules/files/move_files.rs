@@ -1,0 +1,143 @@
+//! `move_files`: put the files of a directory that match some patterns aside.
+
+use fancy_regex::Regex;
+
+use super::changes::wrong_kind;
+use super::{Changes, Wanted};
+use crate::host::files::{FileOp, Follow, Found, Kind, RemotePath, WriteOptions, sha256};
+use crate::host::{Halt, View};
+use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::source::InputError;
+
+pub const MOVE_FILES: Module = Module {
+    names: &["move_files"],
+    about: "Move the files of a directory that match patterns into a backup folder",
+    params: &[
+        Param::required(&["path", "src"], Type::Path),
+        Param::required(&["dest"], Type::Path),
+        Param::required(&["patterns"], Type::List),
+        Param::optional(&["excludes"], Type::List),
+    ],
+    build,
+};
+
+struct MoveFiles {
+    path: RemotePath,
+    dest: RemotePath,
+    patterns: Vec<Regex>,
+    excludes: Vec<Regex>,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let globs = |name| -> Result<Vec<Regex>, InputError> {
+        let compile = |pattern: &String| {
+            glob(pattern).ok_or_else(|| {
+                args.error(name, format!("`{pattern}` is no pattern for a file's name"))
+                    .hint("use `*`, `?` and `[a-z]`, and no `/`")
+            })
+        };
+        args.list(name).unwrap_or_default().iter().map(compile).collect()
+    };
+    Work::on_host(MoveFiles {
+        path: args.need("path", Args::path)?,
+        dest: args.need("dest", Args::path)?,
+        patterns: globs("patterns")?,
+        excludes: globs("excludes")?,
+    })
+}
+
+/// As in a shell, only a pattern that starts with a dot matches a name that does.
+fn glob(pattern: &str) -> Option<Regex> {
+    let mut regex = String::from(if pattern.starts_with('.') { "^" } else { r"^(?!\.)" });
+    let (mut letters, mut in_class) = (pattern.chars().peekable(), false);
+    while let Some(letter) = letters.next() {
+        match (letter, in_class) {
+            ('/', _) => return None,
+            ('*', false) => regex.push_str(".*"),
+            ('?', false) => regex.push('.'),
+            ('[', false) | (']', true) => {
+                in_class = !in_class;
+                regex.push(letter);
+                regex.extend(letters.next_if(|next| in_class && "!^".contains(*next)).map(|_| '^'));
+            }
+            ('-', true) => regex.push('-'),
+            _ => regex.push_str(&format!(r"\x{{{:x}}}", u32::from(letter))),
+        }
+    }
+    Regex::new(&format!("{regex}$")).ok()
+}
+
+impl Resource for MoveFiles {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let (from, to) = (host.find(&self.path, Follow::Yes), host.find(&self.dest, Follow::Yes));
+        let (from, to) = (from?, to?);
+        if from.path == to.path {
+            return Err(Halt::Refuse(format!("`path` and `dest` are both {}", from.path)));
+        }
+        if from.kind().is_some_and(|kind| *kind != Kind::Directory) {
+            return Err(wrong_kind(&from, "a directory"));
+        }
+        let mut files = host.list(&from)?;
+        files.retain(|file| {
+            let any = |globs: &[Regex]| {
+                globs.iter().any(|glob| glob.is_match(file.path.name()).unwrap_or(false))
+            };
+            matches!(file.kind(), Some(Kind::File | Kind::Link(_)))
+                && any(&self.patterns)
+                && !any(&self.excludes)
+        });
+        let mut changes = Changes::default();
+        if !files.is_empty() {
+            changes.directory(host, &to, &Wanted::default())?;
+        }
+        Halt::all(files.iter().map(|file| self.move_one(&mut changes, host, file)))?;
+        let names: Vec<&str> = files.iter().map(|file| file.path.name()).collect();
+        let mut decision = changes.decide(format!("no file in {} matches", self.path));
+        if !names.is_empty() {
+            decision.summary = format!("move {} to {}", names.join(", "), self.dest);
+        }
+        Ok(decision.result("moved", names))
+    }
+}
+
+/// Equal for two files with one content, or two links with one target.
+fn fingerprint(host: &View<'_>, found: &Found) -> Result<Option<String>, Halt> {
+    Ok(match found.kind() {
+        Some(Kind::File) => host.digest(&(&found.path).into())?.1,
+        other => other.map(|kind| sha256(kind.to_string().as_bytes())),
+    })
+}
+
+impl MoveFiles {
+    /// Copies and then removes, so that a run that dies in between loses nothing.
+    fn move_one(&self, changes: &mut Changes, host: &View<'_>, file: &Found) -> Result<(), Halt> {
+        let find = |name: &str| host.find(&self.dest.join(name).map_err(Halt::Refuse)?, Follow::No);
+        let (ours, place) = (fingerprint(host, file), find(file.path.name()));
+        let (Some(ours), Some(entry), mut place) = (ours?, &file.entry, place?) else {
+            return Ok(());
+        };
+        let is_taken = |place: &Found| Ok(fingerprint(host, place)?.is_some_and(|it| it != ours));
+        if is_taken(&place)? {
+            place = find(&format!("{}.{ours:.8}", file.path.name()))?;
+            if is_taken(&place)? {
+                return Err(Halt::Fail(format!("another file is at {}", place.path)));
+            }
+        }
+        if place.entry.is_none() {
+            let attributes = entry.attributes.clone();
+            let op = match &entry.kind {
+                Kind::Link(target) => FileOp::Link { target: target.clone(), attributes },
+                _ => FileOp::Copy {
+                    from: file.path.clone(),
+                    size: entry.size,
+                    attributes,
+                    options: WriteOptions::default(),
+                },
+            };
+            changes.push(place.action(op), []);
+        }
+        let diff = Diff::value("place", file.path.as_str(), place.path.as_str());
+        changes.push(file.action(FileOp::Remove), [diff]);
+        Ok(())
+    }
+}

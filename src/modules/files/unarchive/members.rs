@@ -1,0 +1,66 @@
+//! Reads a tar archive on the controller, so that a plan can compare it without sending it.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::host::files::{Compression, Content, sha256_of};
+
+pub struct Member {
+    pub name: String,
+    pub shape: Shape,
+}
+
+pub enum Shape {
+    /// With its SHA-256.
+    File(String),
+    Link(String),
+    Other,
+}
+
+/// An archive is read once, whatever the number of hosts.
+pub fn of(archive: &Content, compression: Compression, strip: usize) -> io::Result<Arc<[Member]>> {
+    type Known = BTreeMap<(String, usize), Arc<[Member]>>;
+    static KNOWN: Mutex<Known> = Mutex::new(BTreeMap::new());
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = (archive.digest(), strip);
+    if let Some(members) = known.get(&key) {
+        return Ok(Arc::clone(members));
+    }
+    let members = match compression {
+        Compression::None => read(archive.open()?, strip)?,
+        Compression::Gzip => read(flate2::read::MultiGzDecoder::new(archive.open()?), strip)?,
+        _ => return Err(io::Error::other("it is neither plain nor gzip")),
+    };
+    known.insert(key, Arc::clone(&members));
+    Ok(members)
+}
+
+fn read(stream: impl Read, strip: usize) -> io::Result<Arc<[Member]>> {
+    const MAX_MEMBERS: usize = 10_000;
+    let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).map_err(io::Error::other);
+    // Of two members with one name, the later wins.
+    let mut members = BTreeMap::new();
+    for (count, entry) in tar::Archive::new(stream).entries()?.enumerate() {
+        if count == MAX_MEMBERS {
+            return Err(io::Error::other(format!("it is past the limit of {MAX_MEMBERS} members")));
+        }
+        let mut entry = entry?;
+        let (path, kind) = (text(&entry.path_bytes())?, entry.header().entry_type());
+        let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
+        if parts.contains(&"..") {
+            return Err(io::Error::other(format!("`{path}` leads out of the directory")));
+        }
+        let name = parts.get(strip..).unwrap_or_default().join("/");
+        if name.is_empty() || kind.is_pax_global_extensions() {
+            continue;
+        }
+        let shape = match entry.link_name_bytes().filter(|_| kind.is_symlink()) {
+            Some(target) => Shape::Link(text(&target)?),
+            None if kind.is_file() => Shape::File(sha256_of(&mut entry)?),
+            None => Shape::Other,
+        };
+        members.insert(name, shape);
+    }
+    Ok(members.into_iter().map(|(name, shape)| Member { name, shape }).collect())
+}

@@ -1,0 +1,132 @@
+//! `unarchive`: the members of a tar archive are in a directory.
+
+mod members;
+
+use std::sync::Arc;
+
+use self::members::{Member, Shape};
+use super::changes::wrong_kind;
+use super::copy::at_src;
+use crate::host::files::{Archive, Compression, Content, Extract, Follow, Kind, RemotePath};
+use crate::host::{Action, Halt, View};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::source::InputError;
+
+pub const UNARCHIVE: Module = Module {
+    names: &["unarchive"],
+    about: "Unpack a tar archive on the host",
+    params: &[
+        Param::required(&["src"], Type::Line),
+        Param::required(&["dest"], Type::Path),
+        Param::optional(&["remote_src"], Type::Bool),
+        Param::optional(&["creates"], Type::Path),
+        Param::optional(&["extra_opts"], Type::List),
+    ],
+    build,
+};
+
+struct Unarchive {
+    src: String,
+    source: Source,
+    dest: RemotePath,
+    creates: Option<RemotePath>,
+    options: Vec<String>,
+}
+
+enum Source {
+    /// The members are not read if `creates` tells whether the work is done.
+    Local(Content, Compression, Arc<[Member]>),
+    OnHost(RemotePath),
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let (src, creates) = (args.need("src", Args::string)?, args.path("creates"));
+    let options = args.list("extra_opts").unwrap_or_default();
+    if src.ends_with(".zip") {
+        return Err(args.error("src", "`unarchive` unpacks tar archives only").into());
+    }
+    let source = if args.flag("remote_src") == Some(true) {
+        let hint = "download an archive with `get_url` first";
+        Source::OnHost(RemotePath::parse(&src).map_err(|why| args.error("src", why).hint(hint))?)
+    } else {
+        let content = args.files.content(&src).map_err(|error| at_src(args, error))?;
+        let unreadable = |error| args.error("src", format!("cannot read this archive: {error}"));
+        let compression = Compression::of(&content).map_err(unreadable)?;
+        let members =
+            match creates {
+                Some(_) => Arc::default(),
+                None => members::of(&content, compression, stripped(args, &options)?).map_err(
+                    |error| unreadable(error).hint("with `creates`, only the host reads it"),
+                )?,
+            };
+        Source::Local(content, compression, members)
+    };
+    Work::on_host(Unarchive { src, source, dest: args.need("dest", Args::path)?, creates, options })
+}
+
+/// How many leading parts `tar` drops from each name.
+fn stripped(args: &Args<'_>, options: &[String]) -> Result<usize, InputError> {
+    options.iter().filter(|option| *option != "--no-same-owner").try_fold(0, |_, option| {
+        option.strip_prefix("--strip-components=").and_then(|n| n.parse().ok()).ok_or_else(|| {
+            args.error("extra_opts", format!("a plan cannot tell what `{option}` does"))
+                .hint("add `creates`, or keep to `--strip-components=N` and `--no-same-owner`")
+        })
+    })
+}
+
+impl Resource for Unarchive {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let unchanged = |why| Ok(Decision::unchanged(why).result("dest", self.dest.as_str()));
+        let dest = host.find(&self.dest, Follow::Yes);
+        if let Some(creates) = &self.creates
+            && host.find(creates, Follow::Yes)?.entry.is_some()
+        {
+            return unchanged(format!("{creates} exists"));
+        }
+        let dest = dest?;
+        let (archive, is_there) = match &self.source {
+            Source::Local(content, compression, _) => {
+                (Archive::Sent(content.clone(), *compression), true)
+            }
+            Source::OnHost(path) => {
+                let found = host.find(path, Follow::Yes)?;
+                let is_there = found.kind() == Some(&Kind::File);
+                if !is_there && (found.entry.is_some() || !host.may_gain_files()) {
+                    return Err(wrong_kind(&found, "a file"));
+                }
+                (Archive::OnHost(found.path), is_there)
+            }
+        };
+        let has_dest = dest.kind() == Some(&Kind::Directory);
+        if !has_dest && (dest.entry.is_some() || !host.may_gain_files()) {
+            return Err(wrong_kind(&dest, "a directory"));
+        }
+        let extract = Extract { archive, into: dest.path, options: self.options.clone() };
+        if self.creates.is_none() && is_there && has_dest && self.is_unpacked(host, &extract)? {
+            return unchanged(format!("{} holds what {} does", self.dest, self.src));
+        }
+        let summary = format!("unpack {} into {}", self.src, self.dest);
+        let decision = Decision::change(summary, vec![Action::Extract(extract)]);
+        Ok(decision.result("dest", self.dest.as_str()))
+    }
+}
+
+impl Unarchive {
+    /// Compares contents and links. Modes and owners are left for a later `file` task to change.
+    fn is_unpacked(&self, host: &View<'_>, extract: &Extract) -> Result<bool, Halt> {
+        let Source::Local(.., members) = &self.source else {
+            return extract.is_done(host);
+        };
+        let is_there = |member: &Member| {
+            let path = self.dest.join(&member.name).map_err(Halt::Refuse)?;
+            Ok(match &member.shape {
+                Shape::File(digest) => host.digest(&path)?.1.as_ref() == Some(digest),
+                Shape::Link(target) => {
+                    host.find(&path, Follow::No)?.kind() == Some(&Kind::Link(target.clone()))
+                }
+                Shape::Other => host.find(&path, Follow::No)?.entry.is_some(),
+            })
+        };
+        Ok(!Halt::all(members.iter().map(is_there))?.contains(&false))
+    }
+}
