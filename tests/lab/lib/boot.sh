@@ -8,19 +8,14 @@ CONFINE=(setpriv '--bounding-set=-sys_time,-sys_module,-sys_rawio,-mac_admin,-ma
 cmd__supervise() {
     open_lab_host "$@"
     local status=129
-    CGROUPS=()
     [[ $KIND == light ]] || plan_cgroups
     # A reboot from inside a PID namespace is reported as death by SIGHUP.
     while ((status == 129)); do
         unplug
         remove_cgroups "$NAME"
-        (
-            enter_cgroups
-            exec unshare --mount --uts --ipc --net --pid --cgroup --fork --kill-child \
-                "$SELF" _boot "$DIR" "$NAME"
-        ) &
         status=0
-        wait $! || status=$?
+        unshare --mount --uts --ipc --net --pid --fork --kill-child \
+            "$SELF" _contain "$DIR" "$NAME" || status=$?
     done
 }
 
@@ -33,6 +28,15 @@ become_init() {
     local pid
     read -r pid _ </proc/self/stat
     record "$RUN/hosts/$NAME/init" "$pid"
+}
+
+# Only the host's first process joins its cgroups: on v2, another left at their
+# top would keep controllers from the host's own children.
+cmd__contain() {
+    open_lab_host "$@"
+    become_init
+    [[ $KIND == light ]] || enter_cgroups
+    exec unshare --cgroup "$SELF" _boot "$DIR" "$NAME"
 }
 
 cmd__boot() {

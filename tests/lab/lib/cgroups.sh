@@ -27,10 +27,9 @@ choose_delegation() {
     fi
 }
 
-# Sets CGROUPS to the host's folders, and records them for teardown.
+# Records the host's folders before they are made, so that teardown misses none.
 plan_cgroups() {
-    local folder path own
-    CGROUPS=()
+    local folder path own folders=()
     if unified_cgroups; then
         own=$(own_unified_cgroup)
         if [[ -d /run/systemd/system ]]; then
@@ -40,25 +39,25 @@ plan_cgroups() {
         fi
         grep -qw memory "$own/cgroup.subtree_control" ||
             die "on cgroup v2, full hosts need systemd, or controllers enabled in $own/cgroup.subtree_control"
-        CGROUPS=("$own/$NETNS-$INDEX")
+        folders=("$own/$NETNS-$INDEX")
     else
         while read -r _ folder path; do
-            CGROUPS+=("/sys/fs/cgroup/$folder${path%/}/$NETNS-$INDEX")
+            folders+=("/sys/fs/cgroup/$folder${path%/}/$NETNS-$INDEX")
         done < <(legacy_cgroups)
     fi
-    printf '%s\n' "${CGROUPS[@]}" >"$RUN/hosts/$NAME/cgroups"
+    printf '%s\n' "${folders[@]}" >"$RUN/hosts/$NAME/cgroups"
 }
 
 enter_cgroups() {
     local folder file
-    for folder in "${CGROUPS[@]}"; do
+    while read -r folder; do
         mkdir "$folder"
         # A new v1 cpuset is empty, and takes no process until it is filled.
         if [[ -e $folder/tasks && -e $folder/cpuset.cpus ]]; then
             for file in cpuset.cpus cpuset.mems; do cat "$folder/../$file" >"$folder/$file"; done
         fi
-        echo "$BASHPID" >"$folder/cgroup.procs"
-    done
+        echo $$ >"$folder/cgroup.procs"
+    done <"$RUN/hosts/$NAME/cgroups"
 }
 
 mount_cgroups() {
