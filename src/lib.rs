@@ -1,11 +1,16 @@
 //! The internals of the `enlist` binary. This library is no public interface.
 
+pub mod cli;
+pub mod cluster;
+pub mod engine;
 pub mod facts;
+pub mod graph;
 pub mod host;
 pub mod inventory;
 pub mod modules;
 pub mod playbook;
 pub mod remote;
 pub mod render;
+pub mod report;
 pub mod source;
 pub mod step;

@@ -8,7 +8,7 @@ use crate::host::files::Found;
 use crate::host::{Action, Observation, Probe, Site};
 use crate::remote::{Reply, Script};
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Decision {
     /// With actions, what they do, as a command: "install tree". Without, the reason: "tree is
     /// installed". It leaves out the host's name, so that hosts with the same change fold together.

@@ -131,6 +131,11 @@ impl Module {
         self.names.first().copied().unwrap_or_default()
     }
 
+    /// Whether it does its work on the controller, and never touches a host.
+    pub fn is_local(&self) -> bool {
+        matches!(self.name(), "assert" | "debug" | "fail" | "set_fact")
+    }
+
     pub fn param(&self, name: &str) -> Option<&'static Param> {
         let named = self.params.iter().find(|param| param.names.contains(&name));
         named.or_else(|| self.params.iter().find(|param| param.name() == Param::ANY_NAME))

@@ -3,8 +3,8 @@
 use super::keywords;
 use crate::inventory::split_key_values;
 use crate::modules::{Argument, Module, Type};
-use crate::render::check_syntax;
 use crate::render::jinja::Syntax;
+use crate::render::{check_syntax, is_literal};
 use crate::source::{Entry, InputError, Node, NodeKind};
 
 /// The one key of a task that is no keyword.
@@ -84,6 +84,9 @@ pub fn arguments(
             &value,
             if param.kind == Type::Expressions { Syntax::Expression } else { Syntax::Template },
         )?;
+        if is_literal(&value) {
+            param.kind.check(&key, value.to_value(), &value, Some(&value.span))?;
+        }
         let argument = Argument::new(param, &key, value);
         if arguments.iter().any(|earlier| earlier.name == argument.name) {
             return Err(key_span

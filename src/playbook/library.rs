@@ -24,8 +24,11 @@ impl PlaybookFile {
     }
 
     pub fn scaleup() -> Self {
-        let source =
-            Source::new("(shipped) scaleup.yml", include_str!("../../playbooks/scaleup.yml"));
+        Self::built_in("scaleup.yml", include_str!("../../playbooks/scaleup.yml"))
+    }
+
+    pub fn built_in(name: &str, text: &str) -> Self {
+        let source = Source::new(format!("(shipped) {name}"), text);
         Self { source, files: Arc::new(LocalFiles::on_disk(Path::new(""))) }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::keywords;
 use crate::modules::Type;
-use crate::render::{RenderError, Renderer, Scoped, jinja};
+use crate::render::{RenderError, Renderer, Scoped, is_literal, jinja};
 use crate::source::{Entry, InputError, Node, NodeKind};
 
 const TYPES: [(&str, Type); 7] = [
@@ -59,7 +59,7 @@ pub fn bind(
             let error = name.span.error(format!("`{template_name}` needs the parameter `{key}`"));
             error.hint(format!("add `with: {{ {key}: … }}`"))
         })?;
-        if !node.is_null() && !node.as_text().is_some_and(jinja::is_template) {
+        if is_literal(&node) {
             parameter.check(
                 parameter.kind.check(&key, node.to_value(), &node, Some(&node.span))?,
                 &node,

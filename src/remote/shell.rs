@@ -136,10 +136,28 @@ impl Shell {
         self.receive().await
     }
 
-    /// Queues a script without waiting for its reply. As one quoted word, a script that a broken
-    /// connection cuts short does not run at all.
+    /// Runs each script in turn, in one round trip.
+    pub async fn run_all(&mut self, scripts: &[&Script]) -> Result<Vec<Reply>, RemoteError> {
+        let requests: String =
+            scripts.iter().map(|script| request(script).as_str().to_owned()).collect();
+        let Self { stdin, stdout, stderr, .. } = self;
+        // Reading goes on meanwhile, or a long reply and a long request would block each other.
+        let write =
+            async { stdin.write_all(requests.as_bytes()).await.map_err(|_| RemoteError::Lost) };
+        let read = async {
+            let mut replies = Vec::new();
+            for _ in scripts {
+                let (stdout, stderr) = try_join!(stdout.read_reply(), stderr.read_reply())?;
+                replies.push(assemble(stdout, stderr)?);
+            }
+            Ok(replies)
+        };
+        Ok(try_join!(write, read)?.1)
+    }
+
+    /// Queues a script without waiting for its reply.
     pub async fn send(&mut self, script: &Script) -> Result<(), RemoteError> {
-        self.write(&sh!("enlist_run ", script.as_str(), "\n")).await
+        self.write(&request(script)).await
     }
 
     pub async fn receive(&mut self) -> Result<Reply, RemoteError> {
@@ -194,12 +212,23 @@ impl Shell {
     /// A script for another shell of the same user, which ends this one and all that it started.
     pub fn kill_script(&self) -> Script {
         let group = format!("-{}", self.process_group);
-        sh!("kill -s TERM -- ", group, " && sleep 1 && kill -s KILL -- ", group)
+        sh!(
+            "kill -s TERM -- ",
+            group,
+            " && { sleep 2; kill -s KILL -- ",
+            group,
+            "; } >/dev/null 2>&1 &"
+        )
     }
 
     async fn write(&mut self, script: &Script) -> Result<(), RemoteError> {
         self.stdin.write_all(script.as_str().as_bytes()).await.map_err(|_| RemoteError::Lost)
     }
+}
+
+/// As one quoted word, a script that a broken connection cuts short does not run at all.
+fn request(script: &Script) -> Script {
+    sh!("enlist_run ", script.as_str(), "\n")
 }
 
 async fn answer_sudo(

@@ -9,6 +9,6 @@ mod renderer;
 mod scope;
 mod variables;
 
-pub use renderer::{Reads, RenderError, Renderer, check_syntax};
+pub use renderer::{Reads, RenderError, Renderer, check_syntax, is_literal};
 pub use scope::{Scope, Scoped, TypedRender};
 pub use variables::{Binding, Variables};

@@ -269,3 +269,14 @@ pub fn check_syntax(node: &Node, syntax: Syntax) -> Result<(), InputError> {
         _ => Ok(()),
     }
 }
+
+/// Whether a value is given in full, so that its type can be checked with no variables.
+pub fn is_literal(node: &Node) -> bool {
+    match &node.kind {
+        NodeKind::Null => false,
+        NodeKind::Text(text) => !jinja::is_template(text),
+        NodeKind::List(items) => items.iter().all(is_literal),
+        NodeKind::Map(entries) => entries.iter().all(|entry| is_literal(&entry.value)),
+        _ => true,
+    }
+}

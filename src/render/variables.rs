@@ -85,6 +85,18 @@ impl Variables {
         self.of(host).facts_pending = Some((step, names));
     }
 
+    /// The facts that were gathered, by name.
+    pub fn facts(&self, host: HostId) -> serde_json::Map<String, Value> {
+        let known = |(name, fact): (&String, &Binding)| match fact {
+            Binding::Known { value, .. } => Some((name.clone(), (**value).clone())),
+            Binding::Unknown(_) | Binding::Missing(_) => None,
+        };
+        let mut facts: serde_json::Map<_, _> =
+            self.of(host).facts.iter().filter_map(known).collect();
+        facts.sort_keys();
+        facts
+    }
+
     pub(super) fn of(&self, host: HostId) -> MutexGuard<'_, HostVariables> {
         self.hosts[host.index()].lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -26,6 +26,11 @@ impl InputError {
         self
     }
 
+    /// Whether the hint names what was probably meant.
+    pub fn is_near_miss(&self) -> bool {
+        self.hint.as_ref().is_some_and(|hint| hint.starts_with("did you mean"))
+    }
+
     /// Hints at the choice closest to a name that matched none, or else lists the choices.
     pub fn suggest<'a>(self, given: &str, choices: impl IntoIterator<Item = &'a str>) -> Self {
         const MAX_LISTED: usize = 30;

@@ -1,0 +1,42 @@
+//! Exit statuses.
+
+use std::process::ExitCode;
+
+use crate::engine::{Outcome, Status};
+
+/// Where several hold, the last of them here is the one to report.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Done,
+    ChangesPending,
+    Unreachable,
+    Failed,
+    BadInput,
+    Interrupted,
+}
+
+impl Exit {
+    pub fn of(outcome: &Outcome) -> Self {
+        let holding = [
+            (Self::Interrupted, outcome.interrupted),
+            // Status 2 promises that nothing was changed.
+            (Self::BadInput, !outcome.acted && outcome.input_errors().next().is_some()),
+            (Self::Failed, outcome.has(Status::Failed)),
+            (Self::Unreachable, outcome.has(Status::Unreachable)),
+        ];
+        holding.into_iter().find(|(_, holds)| *holds).map_or(Self::Done, |(exit, _)| exit)
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Done => 0,
+            Exit::Failed => 1,
+            Exit::BadInput => 2,
+            Exit::ChangesPending => 3,
+            Exit::Unreachable => 4,
+            Exit::Interrupted => 130,
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! The flags that several commands share, as they were typed.
+
+use std::path::PathBuf;
+
+use clap::{Args, value_parser};
+
+#[derive(Args)]
+pub struct HostFlags {
+    /// The inventory; several are merged
+    #[arg(short, long = "inventory", value_name = "FILE", required = true)]
+    pub inventories: Vec<PathBuf>,
+
+    /// Work on these hosts only, and on the tasks elsewhere that they need
+    #[arg(short, long, value_name = "PATTERN")]
+    pub limit: Option<String>,
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    #[command(flatten)]
+    pub hosts: HostFlags,
+
+    /// Variables that win over all others: name=value, JSON, or @FILE
+    #[arg(short, long, value_name = "VARS")]
+    pub extra_vars: Vec<String>,
+
+    /// Run only the tasks with one of these tags
+    #[arg(short, long, value_delimiter = ',')]
+    pub tags: Vec<String>,
+
+    /// Leave out the tasks with one of these tags
+    #[arg(long, value_name = "TAGS", value_delimiter = ',')]
+    pub skip_tags: Vec<String>,
+
+    /// How many hosts work at once
+    #[arg(short, long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u32).range(1..))]
+    pub forks: u32,
+
+    /// The deadline of each fact collector
+    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    pub gather_timeout: u32,
+
+    /// The deadline of each task that sets no `timeout`
+    #[arg(long, value_name = "SECONDS", default_value_t = 1800, value_parser = value_parser!(u32).range(1..))]
+    pub task_timeout: u32,
+
+    #[command(flatten)]
+    pub connection: ConnectionFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub struct ConnectionFlags {
+    /// Log in as this user, unless ansible_user is set
+    #[arg(short, long)]
+    pub user: Option<String>,
+
+    /// Log in with this key, unless ansible_ssh_private_key_file is set
+    #[arg(long, value_name = "FILE", visible_alias = "key-file")]
+    pub private_key: Option<String>,
+
+    /// The config file for ssh
+    #[arg(short = 'F', long, value_name = "FILE")]
+    pub ssh_config: Option<PathBuf>,
+
+    /// Trust and record the key of a host that ssh has not seen; a changed key is still refused
+    #[arg(long)]
+    pub accept_new_host_keys: bool,
+
+    /// How long to wait for a connection
+    #[arg(short = 'T', long, value_name = "SECONDS", default_value_t = 15, value_parser = value_parser!(u16).range(1..))]
+    pub timeout: u16,
+
+    /// Run tasks through sudo
+    #[arg(short = 'b', long = "become")]
+    pub elevate: bool,
+
+    /// The user to become [default: root]
+    #[arg(long, value_name = "USER")]
+    pub become_user: Option<String>,
+
+    /// Ask for the sudo password; with no terminal, read it from stdin
+    #[arg(short = 'K', long)]
+    pub ask_become_pass: bool,
+}
+
+/// For commands that change hosts.
+#[derive(Args)]
+pub struct ChangeFlags {
+    /// Apply at once, without showing the plan or asking
+    #[arg(short, long)]
+    pub yes: bool,
+
+    /// Only show the plan
+    #[arg(short = 'C', long, visible_alias = "dry-run")]
+    pub check: bool,
+
+    /// With --check, exit with 3 if changes are pending
+    #[arg(long, requires = "check")]
+    pub detailed_exitcode: bool,
+}

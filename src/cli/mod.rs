@@ -1,0 +1,87 @@
+//! The command line: a file for each command, with its arguments and its wiring.
+
+mod apply;
+mod exit;
+mod facts;
+mod flags;
+mod inventory;
+mod plan;
+mod project;
+mod scaleup;
+mod session;
+mod validate;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::exit::Exit;
+use crate::report::{Format, diagnostic, output};
+use crate::source::{InputError, InputErrors};
+
+/// Add machines to Kubernetes and OKD clusters over SSH, with a plan you can trust.
+#[derive(Parser)]
+#[command(
+    name = "enlist",
+    version,
+    after_help = "Example:\n  enlist plan -i inventory.toml\n  enlist scaleup -i inventory.toml"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// How to print the result
+    #[arg(long, global = true, value_enum, default_value_t = Format::Text, display_order = 100)]
+    format: Format,
+
+    /// Also show what is unchanged, and all that commands print
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 100)]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Scaleup(scaleup::Arguments),
+    Plan(plan::Arguments),
+    Apply(apply::Arguments),
+    Validate(validate::Arguments),
+    Inventory(inventory::Arguments),
+    Facts(facts::Arguments),
+}
+
+#[derive(Clone, Copy)]
+struct Display {
+    format: Format,
+    verbosity: u8,
+}
+
+/// An error means that the input was refused, and nothing was changed.
+type Ending = Result<Exit, InputErrors>;
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let display = Display { format: cli.format, verbosity: cli.verbose };
+    let exit = run(cli.command, display).unwrap_or_else(|errors| {
+        diagnostic::print_refusal(errors.all(), display.format);
+        Exit::BadInput
+    });
+    if output::was_lost() { exit.max(Exit::Failed) } else { exit }.into()
+}
+
+fn run(command: Command, display: Display) -> Ending {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| InputError::new(format!("cannot start: {error}")))?;
+    let ending = runtime.block_on(async {
+        match command {
+            Command::Scaleup(arguments) => scaleup::run(arguments, display).await,
+            Command::Plan(arguments) => plan::run(arguments, display).await,
+            Command::Apply(arguments) => apply::run(arguments, display).await,
+            Command::Validate(arguments) => validate::run(arguments, display).await,
+            Command::Inventory(arguments) => inventory::run(&arguments),
+            Command::Facts(arguments) => facts::run(arguments, display).await,
+        }
+    });
+    // A question that Ctrl-C cut short still has a thread waiting for its answer.
+    runtime.shutdown_background();
+    ending
+}

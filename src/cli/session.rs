@@ -1,0 +1,143 @@
+//! The course of every command that runs a playbook: check, connect, plan, ask, apply.
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+
+use super::exit::Exit;
+use super::flags::{ChangeFlags, RunFlags};
+use super::{Display, Ending};
+use crate::engine::{self, Fleet, Job, Mode, Outcome, Permit, Status};
+use crate::report::{Format, Kind, Live, Report, diagnostic, output, prompt};
+use crate::source::{InputError, InputErrors};
+
+/// Runs the whole playbook with no connection, and refuses it for any mistake that shows so.
+pub async fn rehearse(job: &Job) -> Result<Outcome, InputErrors> {
+    let outcome = engine::run(job, Mode::Offline, &(), watch::channel(false).1).await;
+    mistakes(&outcome).or(outcome)
+}
+
+fn mistakes(outcome: &Outcome) -> InputErrors {
+    let mut errors = InputErrors::default();
+    outcome.input_errors().for_each(|error| errors.push(error.clone()));
+    errors
+}
+
+pub fn report<'a>(job: &'a Job, outcome: &'a Outcome, kind: Kind, display: Display) -> Report<'a> {
+    Report { job, outcome, kind, verbosity: display.verbosity, follows_plan: false }
+}
+
+/// A changing command, from its plan to its end.
+pub async fn change(job: Job, flags: &RunFlags, change: &ChangeFlags, display: Display) -> Ending {
+    let mut session = Session::start(job, flags, display).await?;
+    if change.check {
+        return Ok(session.plan(change.detailed_exitcode).await);
+    }
+    if !change.yes {
+        if !prompt::is_possible() {
+            let error = InputError::new("there is no terminal to ask on, so nothing was changed");
+            return Err(error.hint("pass --yes to apply, or --check to see the plan").into());
+        }
+        if let Some(exit) = session.ask().await {
+            return Ok(exit);
+        }
+    }
+    let Some(outcome) = session.run(Kind::Apply).await else { return Ok(Exit::Interrupted) };
+    Ok(session.conclude(Report {
+        follows_plan: !change.yes,
+        ..report(&session.job, &outcome, Kind::Apply, display)
+    }))
+}
+
+pub struct Session {
+    pub job: Job,
+    fleet: Fleet,
+    display: Display,
+    signals: [Signal; 2],
+}
+
+impl Session {
+    pub async fn start(
+        mut job: Job,
+        flags: &RunFlags,
+        display: Display,
+    ) -> Result<Self, InputErrors> {
+        rehearse(&job).await?;
+        let options = flags.ssh_options()?;
+        let cannot = |error| InputError::new(format!("cannot start: {error}"));
+        if flags.connection.ask_become_pass {
+            job.settings.sudo_password = Some(prompt::password("sudo password: ").map_err(cannot)?);
+        }
+        let signals = [
+            signal(SignalKind::interrupt()).map_err(cannot)?,
+            signal(SignalKind::terminate()).map_err(cannot)?,
+        ];
+        Ok(Self { job, fleet: Fleet::start(options).map_err(cannot)?, display, signals })
+    }
+
+    pub async fn plan(&mut self, detailed_exitcode: bool) -> Exit {
+        let Some(outcome) = self.run(Kind::Plan).await else { return Exit::Interrupted };
+        let exit = self.conclude(report(&self.job, &outcome, Kind::Plan, self.display));
+        let is_pending = outcome.has(Status::Changed) || outcome.has(Status::Unknown);
+        if detailed_exitcode && is_pending { exit.max(Exit::ChangesPending) } else { exit }
+    }
+
+    /// Shows the plan. Returns how the command ends, unless the operator wants it applied.
+    async fn ask(&mut self) -> Option<Exit> {
+        let Some(outcome) = self.run(Kind::Plan).await else { return Some(Exit::Interrupted) };
+        let plan = report(&self.job, &outcome, Kind::Plan, self.display);
+        if Exit::of(&outcome) >= Exit::BadInput || !outcome.leaves_work() {
+            return Some(self.conclude(plan));
+        }
+        match self.display.format {
+            Format::Text => plan.print(Format::Text),
+            Format::Json => plan.print_aside(),
+        }
+        let exit = tokio::select! {
+            answer = tokio::task::spawn_blocking(|| prompt::confirm("Apply this plan?")) => match answer {
+                Ok(true) => return None,
+                _ => Exit::BadInput,
+            },
+            () = next_signal(&mut self.signals) => Exit::Interrupted,
+        };
+        output::stderr("Nothing was changed.\n");
+        if self.display.format == Format::Json {
+            plan.print(Format::Json);
+        }
+        Some(exit)
+    }
+
+    /// `None` if the operator interrupted it twice.
+    pub async fn run(&mut self, kind: Kind) -> Option<Outcome> {
+        let mode = if kind == Kind::Apply {
+            Mode::Apply(&self.fleet, Permit)
+        } else {
+            Mode::Plan(&self.fleet)
+        };
+        let live = Live::new(&self.job, kind);
+        let (interrupt, interrupted) = watch::channel(false);
+        let signals = async {
+            next_signal(&mut self.signals).await;
+            live.say("Stopping when the current actions have ended. Interrupt again to stop now.");
+            interrupt.send_replace(true);
+            next_signal(&mut self.signals).await;
+        };
+        tokio::select! {
+            outcome = engine::run(&self.job, mode, &live, interrupted) => Some(outcome),
+            () = signals => None,
+            never = live.animate() => match never {},
+        }
+    }
+
+    fn conclude(&self, report: Report<'_>) -> Exit {
+        diagnostic::print(mistakes(report.outcome).all());
+        report.print(self.display.format);
+        Exit::of(report.outcome)
+    }
+}
+
+async fn next_signal([interrupt, terminate]: &mut [Signal; 2]) {
+    tokio::select! {
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+}

@@ -1,0 +1,26 @@
+//! `enlist validate`.
+
+use std::path::PathBuf;
+
+use super::exit::Exit;
+use super::flags::RunFlags;
+use super::{Display, Ending, session};
+use crate::report::Kind;
+
+/// Make every check of an inventory and a playbook that needs no connection
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  enlist validate site.yml -i inventory.toml")]
+pub struct Arguments {
+    /// A playbook in Ansible's YAML [default: the scale-up]
+    playbook: Option<PathBuf>,
+
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+pub async fn run(arguments: Arguments, display: Display) -> Ending {
+    let job = arguments.run.job(arguments.playbook.as_deref())?;
+    let outcome = session::rehearse(&job).await?;
+    session::report(&job, &outcome, Kind::Validate, display).print(display.format);
+    Ok(Exit::of(&outcome))
+}

@@ -1,0 +1,131 @@
+//! Runs a decision's actions. Nothing else in the program sends a change to a host's resources.
+
+use std::io::Cursor;
+
+use secrecy::ExposeSecret;
+use serde_json::{Map, Value};
+use tokio::sync::MutexGuard;
+
+use super::attempt::Attempt;
+use super::decide::Place;
+use super::journal::Event;
+use super::machine::Stream;
+use super::outcome::Stop;
+use super::task::TaskRun;
+use super::{Failure, Permit};
+use crate::host::command::{CommandAction, Program};
+use crate::host::files::Content;
+use crate::host::{Action, Input, Site};
+use crate::modules::Decision;
+use crate::remote::Reply;
+use crate::sh;
+
+impl TaskRun<'_> {
+    pub(super) async fn act(
+        &self,
+        permit: Permit,
+        place: &Place<'_>,
+        mut decision: Decision,
+        turn: MutexGuard<'_, ()>,
+    ) -> Result<Attempt, Stop> {
+        if self.run.is_interrupted() {
+            return Err(Stop::Interrupted);
+        }
+        self.run.owe(self.host, &self.task.notifies).await?;
+        let is_command = |action: &Action| matches!(action, Action::Command(_));
+        let undoable = decision
+            .actions
+            .iter()
+            .filter(|action| action.site() == Site::Host && !is_command(action));
+        let changes: Vec<Event<'_>> = undoable.map(Event::Change).collect();
+        if !changes.is_empty() {
+            self.run.write_journal(permit, &place.access, &changes).await?;
+        }
+
+        // A command was decided on no state but its guards, so independent tasks may go on meanwhile.
+        let turn = Some(turn).filter(|_| !decision.actions.iter().all(is_command));
+        let (mut last_reply, mut failure) = (None, None);
+        for action in &decision.actions {
+            self.run.acted.set(true);
+            let reply = self.send(place, action).await;
+            let machine = &place.access.machine;
+            let _turn = if turn.is_none() { Some(machine.turn.lock().await) } else { None };
+            for (user, state) in machine.states.borrow_mut().iter_mut() {
+                match &reply {
+                    Ok(reply) if reply.succeeded() && *user == place.access.user => {
+                        state.after_running(action)
+                    }
+                    _ => state.forget(),
+                }
+            }
+            let message = match reply {
+                Err(Stop::Failed(message)) => Some(message),
+                Err(stop) => return Err(stop),
+                Ok(reply) => {
+                    let message = (!reply.succeeded())
+                        .then(|| format!("it exited with status {}", reply.status));
+                    if let Action::Command(command) = action {
+                        decision.result.extend(command_result(command, &reply));
+                    }
+                    last_reply = (message.is_some() || is_command(action)).then_some(reply);
+                    message
+                }
+            };
+            if let Some(message) = message {
+                failure = Some(Failure { message, command: Some(action.describe()), input: None });
+                break;
+            }
+        }
+        let has_run = decision.actions.iter().all(is_command);
+        let mut attempt = self.adopt(decision);
+        attempt.detail.reply = last_reply;
+        if failure.is_some() {
+            attempt.detail.diffs.clear();
+            attempt.conclude(has_run, failure);
+        }
+        Ok(attempt)
+    }
+
+    async fn send(&self, place: &Place<'_>, action: &Action) -> Result<Reply, Stop> {
+        let input: Option<Stream> = match action.input() {
+            None => None,
+            Some(Input::Content(Content::Bytes(bytes))) => Some(Box::new(Cursor::new(bytes))),
+            Some(Input::Content(Content::Large { path, .. })) => {
+                let file = tokio::fs::File::open(&path).await;
+                let file = file.map_err(|error| {
+                    Stop::Failed(format!("cannot read {}: {error}", path.display()))
+                })?;
+                Some(Box::new(tokio::io::BufReader::with_capacity(1 << 20, file)))
+            }
+            Some(Input::JoinToken) => {
+                let token =
+                    self.run.lease.token(self.access_at(place, Site::ControlPlane).await?).await?;
+                Some(Box::new(Cursor::new(format!("{}\n", token.expose_secret()))))
+            }
+        };
+        let script = match action.site() {
+            Site::Host => sh!(place.ready.environment, action.script()),
+            Site::ControlPlane => action.script(),
+        };
+        self.access_at(place, action.site()).await?.run(&script, input, place.deadline).await
+    }
+}
+
+fn command_result(command: &CommandAction, reply: &Reply) -> Map<String, Value> {
+    let mut result = Map::new();
+    result.insert("rc".into(), reply.status.into());
+    result.insert(
+        "cmd".into(),
+        match &command.program {
+            Program::Arguments(words) => words.clone().into(),
+            Program::Shell { text, .. } => text.clone().into(),
+        },
+    );
+    for (name, text) in [("stdout", reply.text()), ("stderr", reply.error_text())] {
+        let text =
+            if command.strip_final_newlines { text.trim_end_matches(['\r', '\n']) } else { &text };
+        result.insert(name.into(), text.into());
+        result.insert(format!("{name}_lines"), text.lines().collect());
+    }
+    result
+}

@@ -1,0 +1,312 @@
+//! One item of a task, from its rendering to its verdict: `changed_when`, `failed_when`, `until`.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use super::outcome::Stop;
+use super::prepare::{self, Item, Prepared, Ready};
+use super::task::TaskRun;
+use super::{Detail, Failure, Mode, Status};
+use crate::modules::{Decision, Work};
+use crate::render::{Binding, RenderError, Renderer};
+use crate::source::Node;
+use crate::step::StepId;
+
+#[derive(Default)]
+pub struct Attempt {
+    pub detail: Detail,
+    /// What `register` gets. `None` if only an apply can tell.
+    pub result: Option<Map<String, Value>>,
+    /// The step that keeps this one's status unknown.
+    pub waits_for: Option<StepId>,
+}
+
+impl Attempt {
+    pub fn decided(decision: Decision) -> Self {
+        let changed = !decision.actions.is_empty() && !decision.is_quiet;
+        let is_pending = !decision.actions.is_empty();
+        let Decision { summary, diffs, warnings, is_message, result, .. } = decision;
+        let detail =
+            Detail { summary, diffs, warnings, is_message, is_pending, ..Detail::default() };
+        let mut attempt = Self { detail, result: Some(result), waits_for: None };
+        attempt.conclude(changed, None);
+        attempt
+    }
+
+    pub fn stopped(stop: Stop) -> Self {
+        let mut attempt = Self { result: Some(Map::new()), ..Self::default() };
+        let failure = |message| Some(Failure { message, ..Failure::default() });
+        match stop {
+            Stop::Unknown(step) => return Self::unknown(step, String::new()),
+            Stop::Failed(message) => attempt.conclude(false, failure(message)),
+            Stop::Interrupted => attempt.conclude(false, failure("interrupted".into())),
+            Stop::Unreachable(message) => {
+                attempt.conclude(false, failure(message));
+                attempt.detail.status = Status::Unreachable;
+            }
+            Stop::Input(error) => {
+                attempt.conclude(
+                    false,
+                    Some(Failure {
+                        message: error.message.clone(),
+                        command: None,
+                        input: Some(error),
+                    }),
+                );
+                attempt.result = None;
+            }
+        }
+        attempt
+    }
+
+    pub fn unknown(waits_for: StepId, summary: String) -> Self {
+        let detail = Detail { status: Status::Unknown, summary, ..Detail::default() };
+        Self { detail, result: None, waits_for: Some(waits_for) }
+    }
+
+    fn skipped(condition: String) -> Self {
+        let detail = Detail { summary: format!("`{condition}` is false"), ..Detail::default() };
+        let result = [
+            ("changed", false.into()),
+            ("skipped", true.into()),
+            ("skip_reason", "Conditional result was False".into()),
+            ("false_condition", condition.into()),
+        ];
+        let result =
+            result.into_iter().map(|(name, value): (&str, Value)| (name.to_owned(), value));
+        Self { detail, result: Some(result.collect()), waits_for: None }
+    }
+
+    /// Sets the verdict, in the record and in the result alike.
+    pub fn conclude(&mut self, changed: bool, failure: Option<Failure>) {
+        if let Some(result) = &mut self.result {
+            result.insert("changed".into(), changed.into());
+            result.insert("failed".into(), failure.is_some().into());
+            result.extend(
+                failure.as_ref().map(|failure| ("msg".to_owned(), failure.message.clone().into())),
+            );
+        }
+        self.detail.status = match (&failure, changed) {
+            (Some(_), _) => Status::Failed,
+            (None, true) => Status::Changed,
+            (None, false) => Status::Ok,
+        };
+        (self.detail.changed, self.detail.failure) = (changed, failure);
+    }
+
+    fn fail(&mut self, message: String) {
+        let command = self
+            .detail
+            .reply
+            .as_ref()
+            .map(|_| self.detail.summary.trim_start_matches("run ").to_owned());
+        self.conclude(self.detail.changed, Some(Failure { message, command, input: None }));
+    }
+
+    /// Whether the module came to a result that conditions can judge.
+    fn has_verdict(&self) -> bool {
+        let is_mistake =
+            self.detail.failure.as_ref().is_some_and(|failure| failure.input.is_some());
+        matches!(self.detail.status, Status::Ok | Status::Changed | Status::Failed) && !is_mistake
+    }
+}
+
+impl TaskRun<'_> {
+    pub(super) async fn attempt_until_done(&self, item: &Item) -> Attempt {
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let mut attempt = self.attempt(item).await;
+            if !attempt.has_verdict() || self.run.is_interrupted() {
+                return attempt;
+            }
+            let pause = match self.judge(&mut attempt, item, tries).await {
+                Ok(None) => return attempt,
+                Ok(Some(pause)) => pause,
+                Err(error) => return Attempt::stopped(error.into()),
+            };
+            if let Err(stop) =
+                self.run.unless_interrupted(self.idle(tokio::time::sleep(pause))).await
+            {
+                return Attempt::stopped(stop);
+            }
+        }
+    }
+
+    async fn attempt(&self, item: &Item) -> Attempt {
+        let ready =
+            match self.render(|| self.run.prepare(self.host, self.task, &item.renderer)).await {
+                Ok(Prepared::Skipped(condition)) => return Attempt::skipped(condition),
+                Ok(Prepared::Ready(ready)) => ready,
+                Err(error) => return self.unrendered(error, &item.renderer),
+            };
+        let mut attempt = self.work(&ready).await.unwrap_or_else(Attempt::stopped);
+        attempt.detail.delegate = Some(ready.target.host).filter(|target| *target != self.host);
+        if let Mode::Offline = self.run.mode {
+            attempt.detail.arguments = Some(prepare::visible_arguments(self.task, &item.renderer));
+        }
+        attempt
+    }
+
+    async fn work(&self, ready: &Ready) -> Result<Attempt, Stop> {
+        self.run.inherit_debts(self.host, &self.task.notifies).await?;
+        match (&ready.work, self.run.mode.fleet()) {
+            (Work::Local(Ok(decision)), _) => Ok(self.adopt(decision.clone())),
+            (Work::Local(Err(message)), _) => {
+                Ok(self.failure_or_doubt(message.clone(), self.renderer.reads().expected_after))
+            }
+            (Work::Gather(_), None) => {
+                self.run.variables.set_facts_pending(
+                    self.host,
+                    self.step,
+                    crate::facts::all_names(),
+                );
+                Ok(Attempt::unknown(self.step, String::new()))
+            }
+            (Work::Resource(_), None) => Ok(Attempt::unknown(self.step, String::new())),
+            (Work::Gather(gather), Some(fleet)) => {
+                self.run.unless_interrupted(self.gather(fleet, &ready.target, gather)).await?
+            }
+            (Work::Resource(resource), Some(fleet)) => {
+                self.settle(fleet, ready, resource.as_ref()).await
+            }
+        }
+    }
+
+    /// Takes a decision as the task's result, and sets the variables that it gives.
+    pub(super) fn adopt(&self, mut decision: Decision) -> Attempt {
+        for (name, value) in std::mem::take(&mut decision.variables) {
+            self.set(&name, &prepare::known(value, &self.renderer, self.is_secret()));
+        }
+        Attempt::decided(decision)
+    }
+
+    /// A plan cannot be sure of a failure that an earlier step may prevent.
+    pub(super) fn failure_or_doubt(&self, message: String, earlier: Option<StepId>) -> Attempt {
+        match earlier {
+            Some(step) => Attempt::unknown(step, format!("as things stand, {message}")),
+            None => Attempt::stopped(Stop::Failed(message)),
+        }
+    }
+
+    /// A task whose rendering gave no result.
+    pub(super) fn unrendered(&self, error: RenderError, renderer: &Renderer) -> Attempt {
+        let (waits_for, mistake) = match (error, prepare::first_false(self.task, renderer)) {
+            (RenderError::Unknown(step), Err(_)) => {
+                match self.run.make_ready(self.host, self.task, renderer) {
+                    Err(RenderError::Invalid(error) | RenderError::Undefined(error))
+                        if self.task.repeat.is_none() =>
+                    {
+                        (step, Some(error))
+                    }
+                    _ => (step, None),
+                }
+            }
+            (RenderError::Unknown(step), _) => (step, None),
+            (
+                RenderError::Invalid(error) | RenderError::Undefined(error),
+                Err(RenderError::Unknown(step)),
+            ) => (step, Some(error)),
+            (mistake, _) => {
+                self.task.sets().for_each(|name| self.set(name, &Binding::Unknown(self.step)));
+                return Attempt::stopped(mistake.into());
+            }
+        };
+        self.assume_anything(waits_for, renderer);
+        let mut attempt = Attempt::unknown(waits_for, String::new());
+        // The task may never run, so only what looks like a typo is an error already.
+        match mistake {
+            Some(error) if error.is_near_miss() => return Attempt::stopped(error.into()),
+            Some(error) => {
+                attempt.detail.warnings.push(format!("if it runs, it will fail: {}", error.message))
+            }
+            None => {}
+        }
+        if let Mode::Offline = self.run.mode {
+            attempt.detail.arguments = Some(prepare::visible_arguments(self.task, renderer));
+        }
+        attempt
+    }
+
+    /// Applies the task's own conditions. Returns how long to pause, if it is to be tried again.
+    async fn judge(
+        &self,
+        attempt: &mut Attempt,
+        item: &Item,
+        tries: u64,
+    ) -> Result<Option<Duration>, RenderError> {
+        let task = self.task;
+        if !task.changed_when.is_empty() {
+            // What runs is shown, even if it counts as no change.
+            attempt.detail.is_message |= attempt.result.is_none();
+            match self.holds(&task.changed_when, attempt, item).await? {
+                Ok(changed) => attempt.conclude(changed, attempt.detail.failure.clone()),
+                Err(step) => {
+                    (attempt.detail.status, attempt.detail.changed) = (Status::Unknown, false);
+                    attempt.waits_for = Some(step);
+                    return Ok(None);
+                }
+            }
+        }
+        if !task.failed_when.is_empty() {
+            match self.holds(&task.failed_when, attempt, item).await? {
+                Ok(true) if attempt.detail.failure.is_some() => {}
+                Ok(true) => attempt.fail("`failed_when` holds".into()),
+                Ok(false) | Err(_) => attempt.conclude(attempt.detail.changed, None),
+            }
+        }
+        let Some(retry) = &task.retry else { return Ok(None) };
+        if let Some(result) = &mut attempt.result {
+            result.insert("attempts".into(), tries.into());
+        }
+        let is_done = match &retry.until[..] {
+            [] => attempt.detail.failure.is_none(),
+            until => self.holds(until, attempt, item).await?.unwrap_or(true),
+        };
+        if is_done {
+            return Ok(None);
+        }
+        if self.run.mode.permit().is_none() {
+            *attempt =
+                Attempt::unknown(self.step, "it would be tried again until it succeeds".into());
+            return Ok(None);
+        }
+        if tries
+            <= prepare::whole_number("retries", retry.retries.as_ref(), &item.renderer)?
+                .unwrap_or(3)
+        {
+            let delay = prepare::whole_number("delay", retry.delay.as_ref(), &item.renderer)?;
+            return Ok(Some(Duration::from_secs(delay.unwrap_or(5))));
+        }
+        let cause = attempt
+            .detail
+            .failure
+            .as_ref()
+            .map_or("`until` does not hold", |failure| &failure.message);
+        attempt.fail(format!("{cause}, after {tries} attempts"));
+        Ok(None)
+    }
+
+    /// Whether all conditions hold for this result, or else the step that keeps that unknown.
+    async fn holds(
+        &self,
+        conditions: &[Node],
+        attempt: &Attempt,
+        item: &Item,
+    ) -> Result<Result<bool, StepId>, RenderError> {
+        let result = attempt
+            .result
+            .clone()
+            .map_or(Binding::Unknown(self.step), |result| Binding::plain(result.into()));
+        let renderer = match &self.task.register {
+            Some(name) => item.renderer.with_local(name, result),
+            None => item.renderer.clone(),
+        };
+        match self.render(|| renderer.first_false(conditions)).await {
+            Ok(first_false) => Ok(Ok(first_false.is_none())),
+            Err(RenderError::Unknown(step)) => Ok(Err(step)),
+            Err(mistake) => Err(mistake),
+        }
+    }
+}

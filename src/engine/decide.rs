@@ -1,0 +1,263 @@
+//! Observes until a module can decide, and then plans or applies what it decided.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::attempt::Attempt;
+use super::machine::{Access, Deadline, Fleet};
+use super::outcome::Stop;
+use super::prepare::{self, Prepared, Ready};
+use super::task::TaskRun;
+use crate::host::{Action, Footprint, Halt, Probe, Request, Round, Site, View, requests};
+use crate::modules::{Decision, Resource, Work};
+use crate::playbook::StepKind;
+use crate::remote::RunAs;
+use crate::render::Renderer;
+use crate::step::StepId;
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_LOOK_AHEAD: usize = 500;
+
+/// What a task's rounds of observing, deciding and acting share.
+pub struct Place<'a> {
+    pub fleet: &'a Fleet,
+    pub access: Access,
+    pub ready: &'a Ready,
+    pub deadline: Deadline,
+}
+
+impl TaskRun<'_> {
+    pub(super) async fn settle(
+        &self,
+        fleet: &Fleet,
+        ready: &Ready,
+        resource: &dyn Resource,
+    ) -> Result<Attempt, Stop> {
+        let access = self.run.unless_interrupted(fleet.access(&ready.target)).await??;
+        let place = Place { fleet, access, ready, deadline: Deadline::after(ready.timeout) };
+        let permit = self.run.mode.permit();
+        let mut round = Round { planning: permit.is_none(), ..Round::default() };
+        let (mut done, mut waiting_since): (Option<Attempt>, Option<Instant>) = (None, None);
+        let mut looks_afresh = self.task.retry.is_some() && permit.is_some();
+        loop {
+            let turn = place.access.machine.turn.lock().await;
+            if std::mem::replace(&mut looks_afresh, true) {
+                place.access.with_state(|state| state.forget());
+            }
+            let (decided, expected_after) =
+                self.run.unless_interrupted(self.decide(&place, resource, round)).await??;
+            let decision = match decided {
+                Ok(decision) => decision,
+                Err(Halt::NotYet { waiting_for, .. }) if round.planning => {
+                    let decision = Decision {
+                        is_message: true,
+                        ..Decision::unchanged(format!("wait for {waiting_for}"))
+                    };
+                    let mut attempt = Attempt { result: None, ..Attempt::decided(decision) };
+                    attempt.detail.is_pending = true;
+                    return Ok(attempt);
+                }
+                Err(Halt::NotYet { waiting_for, .. })
+                    if round.overdue || Instant::now() >= place.deadline.at =>
+                {
+                    return Err(Stop::Failed(format!("gave up waiting for {waiting_for}")));
+                }
+                Err(Halt::NotYet { interval, timeout, .. }) => {
+                    drop(turn);
+                    let since = *waiting_since.get_or_insert_with(Instant::now);
+                    let pause = interval.min(timeout.saturating_sub(since.elapsed()));
+                    self.run.unless_interrupted(self.idle(sleep(pause))).await?;
+                    round.overdue = since.elapsed() >= timeout;
+                    continue;
+                }
+                Err(Halt::Fail(why)) => {
+                    let attempt = self.failure_or_doubt(why, expected_after);
+                    if let Some(step) = attempt.waits_for {
+                        self.assume_anything(step, &self.renderer);
+                    }
+                    return Ok(attempt);
+                }
+                Err(Halt::Refuse(why)) => return Err(Stop::Failed(why)),
+                Err(Halt::Unobserved) => {
+                    return Err(Stop::Failed("the host keeps changing while it is read".into()));
+                }
+            };
+            if let Some(mut attempt) = done {
+                if !decision.actions.is_empty() {
+                    return Err(Stop::Failed(format!(
+                        "the change did not hold; still to do: {}",
+                        decision.summary
+                    )));
+                }
+                attempt.detail.warnings.extend(decision.warnings);
+                attempt.result.iter_mut().for_each(|result| result.extend(decision.result.clone()));
+                return Ok(attempt);
+            }
+            let Some(permit) = permit.filter(|_| !decision.actions.is_empty()) else {
+                return Ok(self.carry_forward(&place.access, decision));
+            };
+            let changes_host = decision.actions.iter().any(|action| action.site() == Site::Host);
+            if changes_host && self.run.lock(permit, &place.access, ready.target.host).await? {
+                continue;
+            }
+            let recheck = decision.recheck;
+            let attempt = self.act(permit, &place, decision, turn).await?;
+            if !recheck || attempt.detail.failure.is_some() {
+                return Ok(attempt);
+            }
+            (done, waiting_since, round.acted, round.overdue) = (Some(attempt), None, true, false);
+        }
+    }
+
+    /// Makes the plan's later tasks see what this one would leave.
+    fn carry_forward(&self, access: &Access, mut decision: Decision) -> Attempt {
+        let changes_host = decision.actions.iter().any(|action| action.site() == Site::Host);
+        for (user, state) in access.machine.states.borrow_mut().iter_mut() {
+            if *user == access.user {
+                decision.actions.iter().for_each(|action| state.plan(action, self.step));
+                std::mem::take(&mut decision.leaves)
+                    .into_iter()
+                    .for_each(|(probe, left)| state.predict(probe, left));
+            } else if changes_host {
+                state.plan_unseen(Footprint::Anything, self.step);
+            }
+        }
+        if changes_host {
+            access.machine.last_planned.set(Some(self.step));
+        }
+        let has_output = decision.actions.iter().any(|action| matches!(action, Action::Command(_)));
+        let mut attempt = self.adopt(decision);
+        attempt.result.take_if(|_| has_output);
+        attempt
+    }
+
+    async fn decide(
+        &self,
+        place: &Place<'_>,
+        resource: &dyn Resource,
+        round: Round,
+    ) -> Result<(Result<Decision, Halt>, Option<StepId>), Stop> {
+        /// Each link in a path can take one more.
+        const MAX_BATCHES: usize = 100;
+        let mut later = None;
+        for _ in 0..MAX_BATCHES {
+            let (decided, expected_after, mut wanted) = place.access.with_state(|state| {
+                let view = View::new(state, round);
+                (resource.decide(&view), view.expected_after(), view.into_wanted())
+            });
+            if wanted.is_empty() || !matches!(decided, Err(Halt::Unobserved)) {
+                let mut reads = self.renderer.reads();
+                reads.expected_after = reads.expected_after.max(expected_after);
+                return Ok((decided, reads.expected_after));
+            }
+            if resource.looks_ahead() && !round.acted {
+                let later = later.get_or_insert_with(|| self.later_resources(place));
+                wanted.extend(self.wanted_by(later, &place.access, round.planning));
+            }
+            self.observe(place, wanted).await?;
+        }
+        Ok((Err(Halt::Unobserved), None))
+    }
+
+    /// What the rest of this play is known to ask of the same user on the same machine.
+    fn later_resources(&self, place: &Place<'_>) -> Vec<Box<dyn Resource>> {
+        let playbook = &self.run.job.playbook;
+        let first = if self.task.repeat.is_some() { self.position.0 } else { self.position.0 + 1 };
+        let steps =
+            (first..playbook.plays[playbook.step(self.position).play].steps.end).map(StepId);
+        let tasks = steps.filter(|step| self.run.job.selection.runs(*step)).filter_map(|step| {
+            match &playbook.step(step).kind {
+                StepKind::Task(task) if !task.module.is_local() && !task.settings.run_once => {
+                    Some(task)
+                }
+                _ => None,
+            }
+        });
+        let user = |run_as: &RunAs| match run_as {
+            RunAs::Login => None,
+            RunAs::User { name, .. } => Some(name.clone()),
+        };
+        let here = &place.ready.target;
+        let resources = tasks.flat_map(|task| {
+            let renderer = Renderer::new(&self.run.variables, self.host, &task.settings.scope);
+            prepare::items(task, &renderer).unwrap_or_default().into_iter().filter_map(
+                move |item| {
+                    let Ok(Prepared::Ready(ready)) =
+                        self.run.prepare(self.host, task, &item.renderer)
+                    else {
+                        return None;
+                    };
+                    let is_here = ready.target.destination == here.destination
+                        && user(&ready.target.run_as) == user(&here.run_as);
+                    match ready.work {
+                        Work::Resource(resource) if is_here && resource.looks_ahead() => {
+                            Some(resource)
+                        }
+                        _ => None,
+                    }
+                },
+            )
+        });
+        resources.take(MAX_LOOK_AHEAD).collect()
+    }
+
+    fn wanted_by(
+        &self,
+        later: &[Box<dyn Resource>],
+        access: &Access,
+        planning: bool,
+    ) -> BTreeSet<Probe> {
+        access.with_state(|state| {
+            let view = View::new(state, Round { planning, ..Round::default() });
+            for resource in later {
+                let actions =
+                    resource.decide(&view).map(|decision| decision.actions).unwrap_or_default();
+                // An apply will forget at that point, so looking further is wasted.
+                if !planning && actions.iter().any(|action| !matches!(action, Action::File(_))) {
+                    break;
+                }
+            }
+            view.into_wanted()
+        })
+    }
+
+    async fn observe(&self, place: &Place<'_>, probes: BTreeSet<Probe>) -> Result<(), Stop> {
+        let (here, there): (Vec<Request>, _) =
+            requests(probes).into_iter().partition(|request| request.site == Site::Host);
+        for (site, requests) in [(Site::Host, here), (Site::ControlPlane, there)] {
+            if requests.is_empty() {
+                continue;
+            }
+            let scripts: Vec<_> = requests.iter().map(|request| &request.script).collect();
+            let access = self.access_at(place, site).await?;
+            let replies = access.run_all(&scripts, place.deadline.or_sooner(PROBE_TIMEOUT)).await?;
+            let observations = requests
+                .into_iter()
+                .zip(replies)
+                .flat_map(|(request, reply)| (request.parse)(reply));
+            place.access.with_state(|state| {
+                observations.for_each(|(probe, seen)| state.observe(probe, seen))
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) async fn access_at(&self, place: &Place<'_>, site: Site) -> Result<Access, Stop> {
+        if site == Site::Host {
+            return Ok(place.access.clone());
+        }
+        let target = self.run.control_plane()?;
+        place.fleet.access(&target).await.map_err(|error| {
+            let message = format!(
+                "on the control plane, {}: {error}",
+                self.run.job.inventory.name(target.host)
+            );
+            match error.into() {
+                Stop::Unreachable(_) => Stop::Unreachable(message),
+                _ => Stop::Failed(message),
+            }
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! Takes one host through its plays, at its own pace, waiting only where an edge says so.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::watch;
+
+use super::handlers::{self, Debts};
+use super::task::TaskRun;
+use super::{Certainty, Detail, Job, Record, Run, Status};
+use crate::inventory::HostId;
+use crate::playbook::{EdgeKind, StepKind, Task};
+use crate::step::StepId;
+
+#[derive(Default)]
+pub struct HostState {
+    plays: Vec<usize>,
+    /// The steps that come after one that failed here.
+    stopped: RefCell<HashSet<StepId>>,
+    unreachable: Cell<bool>,
+    pub debts: RefCell<Debts>,
+}
+
+pub fn host_states(job: &Job) -> HashMap<HostId, HostState> {
+    let mut states: HashMap<HostId, HostState> = HashMap::new();
+    for play in 0..job.playbook.plays.len() {
+        for host in job.selection.hosts(play) {
+            states.entry(*host).or_default().plays.push(play);
+        }
+    }
+    states
+}
+
+impl HostState {
+    fn is_stopped(&self, step: StepId) -> bool {
+        self.unreachable.get() || self.stopped.borrow().contains(&step)
+    }
+}
+
+/// A `run_once` task: the host that runs it for all, and whether it succeeded.
+pub struct Once {
+    leader: HostId,
+    succeeded: watch::Sender<Option<bool>>,
+}
+
+pub async fn drive(run: &Run<'_>, host: HostId) {
+    let (graph, playbook) = (&run.job.graph, &run.job.playbook);
+    let starts =
+        run.hosts[&host].plays.iter().map(|play| StepId(playbook.plays[*play].steps.start));
+    let mut running: FuturesUnordered<_> = starts.map(|start| visit(run, host, start)).collect();
+    // For each step that is near: how many of those that it follows are still to end.
+    let mut awaited: HashMap<StepId, usize> = HashMap::new();
+    let follows = |(step, kind): (StepId, &EdgeKind)| (*kind == EdgeKind::Follows).then_some(step);
+    while let Some(done) = running.next().await {
+        let mut next: Vec<StepId> = graph.after(done).filter_map(follows).collect();
+        next.sort_unstable();
+        for step in next {
+            let left = awaited
+                .remove(&step)
+                .unwrap_or_else(|| graph.before(step).filter_map(follows).count());
+            if left > 1 {
+                awaited.insert(step, left - 1);
+            } else {
+                running.push(visit(run, host, step));
+            }
+        }
+    }
+}
+
+async fn visit(run: &Run<'_>, host: HostId, step: StepId) -> StepId {
+    let state = &run.hosts[&host];
+    let succeeded = !run.job.selection.runs(step) || Box::pin(take_step(run, host, step)).await;
+    if !succeeded && !state.is_stopped(step) {
+        state.stopped.borrow_mut().extend(run.job.graph.onwards(step));
+    }
+    run.progress.send_if_modified(|progress| {
+        progress.pass(&run.job.graph, step, (!succeeded).then_some(host))
+    });
+    step
+}
+
+async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
+    let (state, kind) = (&run.hosts[&host], &run.job.playbook.step(step).kind);
+    if let StepKind::Task(task) = kind
+        && task.settings.run_once
+    {
+        return run_once(run, host, step, task).await;
+    }
+    if !state.is_stopped(step) {
+        run.wait_for_edges(step, |kind| *kind != EdgeKind::Follows).await;
+    }
+    if !may_start(run, host, step) {
+        return false;
+    }
+    match kind {
+        StepKind::Start | StepKind::Handler { .. } => true,
+        StepKind::Flush { ends_play, .. } => handlers::flush(run, host, step, *ends_play).await,
+        StepKind::Facts(task) | StepKind::Task(task) => {
+            TaskRun::new(run, host, step, task).run().await
+        }
+    }
+}
+
+fn may_start(run: &Run<'_>, host: HostId, step: StepId) -> bool {
+    if run.hosts[&host].is_stopped(step) || run.is_interrupted() {
+        return false;
+    }
+    let needs = run.job.graph.before(step).filter_map(|(needed, kind)| match kind {
+        EdgeKind::Needs(name) => Some((name, run.progress.borrow().failed_on(needed)?)),
+        _ => None,
+    });
+    let Some((name, failed_on)) = needs.last() else { return true };
+    let failed_on = run.job.inventory.name(failed_on);
+    block(
+        run,
+        host,
+        step,
+        format!("it needs `{}`, which did not succeed on {failed_on}", name.text()),
+    );
+    false
+}
+
+fn block(run: &Run<'_>, host: HostId, step: StepId, summary: String) {
+    let (name, status) = (run.job.playbook.step(step).name.clone(), Status::Blocked);
+    let details = vec![Detail { status, summary, ..Detail::default() }];
+    run.record(Record {
+        step,
+        position: step,
+        host,
+        name,
+        status,
+        certainty: Certainty::Definite,
+        details,
+    });
+}
+
+/// All hosts meet here. The first that is still going runs the task for the rest.
+async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> bool {
+    run.wait_for_edges(step, |_| true).await;
+    let hosts = run.job.selection.hosts(run.job.playbook.step(step).play);
+    let once = Rc::clone(run.once.borrow_mut().entry(step).or_insert_with(|| {
+        let leader =
+            hosts.iter().copied().find(|host| !run.hosts[host].is_stopped(step)).unwrap_or(host);
+        Rc::new(Once { leader, succeeded: watch::Sender::new(None) })
+    }));
+    let may_start = may_start(run, host, step);
+    if once.leader == host {
+        let succeeded =
+            may_start && TaskRun::new(run, host, step, task).on_behalf_of(hosts).run().await;
+        once.succeeded.send_replace(Some(succeeded));
+        return succeeded;
+    }
+    if !may_start {
+        return false;
+    }
+    let mut result = once.succeeded.subscribe();
+    let succeeded =
+        result.wait_for(Option::is_some).await.is_ok_and(|succeeded| *succeeded == Some(true));
+    if !succeeded && !run.is_interrupted() {
+        block(
+            run,
+            host,
+            step,
+            format!("it runs once, and failed on {}", run.job.inventory.name(once.leader)),
+        );
+    }
+    succeeded
+}
+
+impl Run<'_> {
+    /// Until every host is past the steps that edges of these kinds come from.
+    pub(super) async fn wait_for_edges(&self, step: StepId, counts: impl Fn(&EdgeKind) -> bool) {
+        let mut progress = self.progress.subscribe();
+        for (earlier, _) in self.job.graph.before(step).filter(|(_, kind)| counts(kind)) {
+            let _ = progress.wait_for(|progress| progress.is_settled(earlier)).await;
+        }
+    }
+
+    pub(super) fn mark_unreachable(&self, host: HostId) {
+        self.hosts[&host].unreachable.set(true);
+    }
+}

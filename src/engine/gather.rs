@@ -1,0 +1,76 @@
+//! Runs the fact collectors, each against a deadline that the controller keeps.
+
+use std::sync::Arc;
+
+use tokio::time::timeout;
+
+use super::attempt::Attempt;
+use super::machine::Fleet;
+use super::outcome::Stop;
+use super::target::Target;
+use super::task::TaskRun;
+use crate::facts::Gather;
+use crate::modules::Decision;
+use crate::render::Binding;
+
+impl TaskRun<'_> {
+    /// The collectors queue on one shell. One that is late takes that shell with it, and the rest
+    /// queue on a new one.
+    pub(super) async fn gather(
+        &self,
+        fleet: &Fleet,
+        target: &Target,
+        gather: &Gather,
+    ) -> Result<Attempt, Stop> {
+        let access = fleet.access(target).await?;
+        let allowed = gather.timeout.unwrap_or(self.run.job.settings.gather_timeout);
+        let set = |name: &str, binding: Binding| {
+            for host in self.sharers.iter().chain([&self.host]) {
+                self.run.variables.set_fact(*host, name, binding.clone());
+            }
+        };
+        // Facts that a plan gathers after its own changes are those from before them.
+        let expected_after = access.machine.last_planned.get();
+        let mut decision = Decision::unchanged("gathered");
+        let mut gathered = serde_json::Map::new();
+        let mut left = &gather.collectors[..];
+        'shells: while !left.is_empty() {
+            let mut busy = access.shell().await?;
+            for collector in left {
+                busy.shell.send(&(collector.script)()).await?;
+            }
+            while let [collector, rest @ ..] = left {
+                left = rest;
+                let Ok(reply) = timeout(allowed, busy.shell.receive()).await else {
+                    let (name, seconds) = (collector.name, allowed.as_secs_f64());
+                    let late = format!("the `{name}` facts took longer than {seconds} s");
+                    for fact in collector.facts {
+                        set(
+                            fact,
+                            Binding::Missing(format!("`ansible_{fact}` is unknown: {late}").into()),
+                        );
+                    }
+                    decision = decision.warn(format!(
+                        "{late}, so these are unknown: {}",
+                        collector.facts.join(", ")
+                    ));
+                    let kill = busy.shell.kill_script();
+                    drop(busy);
+                    access.kill(&kill).await;
+                    continue 'shells;
+                };
+                for (name, value) in (collector.parse)(&reply?, &busy.shell.identity) {
+                    if self.task.register.is_some() {
+                        gathered.insert(format!("ansible_{name}"), value.clone());
+                    }
+                    set(
+                        &name,
+                        Binding::Known { value: Arc::new(value), secret: false, expected_after },
+                    );
+                }
+            }
+            access.keep(busy.into_inner());
+        }
+        Ok(Attempt::decided(decision.result("ansible_facts", gathered)))
+    }
+}

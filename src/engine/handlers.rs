@@ -1,0 +1,197 @@
+//! Handlers as debts. One is written to the host's journal before the change that incurs it and
+//! struck out after the handler has run, so that no failure or kill in between can lose a restart.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use super::journal::{self, Event};
+use super::machine::{Access, Deadline};
+use super::outcome::Stop;
+use super::task::TaskRun;
+use super::{Certainty, Run};
+use crate::inventory::HostId;
+use crate::playbook::{StepKind, Task};
+use crate::render::Renderer;
+use crate::step::StepId;
+
+const JOURNAL_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub struct Debts {
+    /// The handlers that the next flush runs.
+    due: BTreeMap<StepId, Due>,
+    /// By user: the keys that the journal holds as owed.
+    written: HashMap<String, BTreeSet<String>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Due {
+    Notified(Certainty),
+    FromEarlierRun,
+}
+
+/// A handler's line in a host's journal.
+struct Account<'a> {
+    access: Access,
+    key: &'a str,
+}
+
+impl Run<'_> {
+    fn handler(&self, step: StepId) -> Option<(&Task, &str)> {
+        match &self.job.playbook.step(step).kind {
+            StepKind::Handler { task, key } => Some((task, key)),
+            _ => None,
+        }
+    }
+
+    /// `None` where nothing is written: offline, and for a handler that never reaches a host.
+    async fn account(&self, host: HostId, handler: StepId) -> Result<Option<Account<'_>>, Stop> {
+        let (Some(fleet), Some((task, key))) = (self.mode.fleet(), self.handler(handler)) else {
+            return Ok(None);
+        };
+        if task.module.is_local() {
+            return Ok(None);
+        }
+        let renderer = Renderer::new(&self.variables, host, &task.settings.scope);
+        let access = fleet.access(&self.target_at(host, &task.settings, &renderer)?).await?;
+        let debts = &self.hosts[&host].debts;
+        if !debts.borrow().written.contains_key(&access.user) {
+            let script = access.with_state(|state| journal::read_debts(&state.identity));
+            let reply = access.run(&script, None, Deadline::after(JOURNAL_TIMEOUT)).await?;
+            if !reply.succeeded() {
+                return Err(Stop::Failed(format!(
+                    "cannot read the journal: {}",
+                    reply.error_text().trim()
+                )));
+            }
+            let owed = journal::parse_debts(&reply.text()).map_err(Stop::Failed)?;
+            debts.borrow_mut().written.entry(access.user.clone()).or_insert(owed);
+        }
+        Ok(Some(Account { access, key }))
+    }
+
+    /// Brings the journal in line with whether the handler is owed.
+    async fn write_debt(&self, host: HostId, handler: StepId, owed: bool) -> Result<(), Stop> {
+        let Some(Account { access, key }) = self.account(host, handler).await? else {
+            return Ok(());
+        };
+        let debts = &self.hosts[&host].debts;
+        if debts.borrow().holds(&access.user, key) == owed {
+            return Ok(());
+        }
+        if let Some(permit) = self.mode.permit() {
+            self.lock(permit, &access, host).await?;
+            let event = if owed { Event::Owe(key) } else { Event::Paid(key) };
+            self.write_journal(permit, &access, &[event]).await?;
+        }
+        let mut debts = debts.borrow_mut();
+        let written = debts.written.entry(access.user.clone()).or_default();
+        let _ = if owed { written.insert(key.to_owned()) } else { written.remove(key) };
+        Ok(())
+    }
+
+    pub(super) async fn write_journal(
+        &self,
+        _: super::Permit,
+        access: &Access,
+        events: &[Event<'_>],
+    ) -> Result<(), Stop> {
+        let script = access.with_state(|state| journal::append(&state.identity, &self.id, events));
+        let reply = access.run(&script, None, Deadline::after(JOURNAL_TIMEOUT)).await?;
+        if reply.succeeded() {
+            return Ok(());
+        }
+        Err(Stop::Failed(format!(
+            "cannot write the journal, so nothing was changed: {}",
+            reply.error_text().trim()
+        )))
+    }
+
+    /// Makes due what an earlier run left owed. That happens where the handler would have been
+    /// notified, and not at the first flush, by which its service may not be installed yet.
+    pub(super) async fn inherit_debts(
+        &self,
+        host: HostId,
+        handlers: &[StepId],
+    ) -> Result<(), Stop> {
+        for handler in handlers {
+            let Some(Account { access, key }) = self.account(host, *handler).await? else {
+                continue;
+            };
+            let mut debts = self.hosts[&host].debts.borrow_mut();
+            if debts.holds(&access.user, key) {
+                debts.due.entry(*handler).or_insert(Due::FromEarlierRun);
+            }
+        }
+        Ok(())
+    }
+
+    /// Before a task's first action.
+    pub(super) async fn owe(&self, host: HostId, handlers: &[StepId]) -> Result<(), Stop> {
+        for handler in handlers {
+            self.write_debt(host, *handler, true).await?;
+        }
+        Ok(())
+    }
+
+    /// After a task. `notified` is `None` if it changed nothing after all.
+    pub(super) async fn notify(
+        &self,
+        host: HostId,
+        handlers: &[StepId],
+        notified: Option<Certainty>,
+    ) -> Result<(), Stop> {
+        for handler in handlers {
+            let is_due = {
+                let due = &mut self.hosts[&host].debts.borrow_mut().due;
+                // The surest reason wins, and an old debt is as sure as any.
+                let reasons = [due.get(handler).copied(), notified.map(Due::Notified)];
+                let surest = reasons.into_iter().flatten().min_by_key(|reason| reason.certainty());
+                due.extend(surest.map(|reason| (*handler, reason)));
+                surest.is_some()
+            };
+            self.write_debt(host, *handler, is_due).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Debts {
+    fn holds(&self, user: &str, key: &str) -> bool {
+        self.written.get(user).is_some_and(|keys| keys.contains(key))
+    }
+}
+
+impl Due {
+    pub fn certainty(self) -> Certainty {
+        match self {
+            Self::Notified(certainty) => certainty,
+            Self::FromEarlierRun => Certainty::Definite,
+        }
+    }
+}
+
+/// Runs each handler that is due once, in the order of the file. Returns whether the host goes on.
+pub async fn flush(run: &Run<'_>, host: HostId, position: StepId, ends_play: bool) -> bool {
+    let play = &run.job.playbook.plays[run.job.playbook.step(position).play];
+    let mut left: Vec<StepId> = play.handlers.clone().map(StepId).collect();
+    let debts = &run.hosts[&host].debts;
+    if ends_play && let Err(stop) = run.inherit_debts(host, &left).await {
+        return run.fail_step(host, position, stop);
+    }
+    loop {
+        let next = left
+            .iter()
+            .enumerate()
+            .find_map(|(at, handler)| Some((at, debts.borrow_mut().due.remove(handler)?)));
+        let Some((at, due)) = next else { return true };
+        let step = left.remove(at);
+        let Some((task, _)) = run.handler(step) else { continue };
+        if !TaskRun::new(run, host, step, task).as_handler(position, due).run().await {
+            return false;
+        }
+        if let Err(stop) = run.notify(host, &[step], None).await {
+            return run.fail_step(host, position, stop);
+        }
+    }
+}

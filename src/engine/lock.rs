@@ -1,0 +1,99 @@
+//! Keeps a second run off a host, from this run's first action to its end.
+//!
+//! The `flock` is held by a shell that does nothing else. So no child inherits it, and it goes the
+//! moment the connection closes, even while an action is still running.
+
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::machine::Access;
+use super::outcome::Stop;
+use super::{Permit, Run, journal};
+use crate::inventory::HostId;
+use crate::sh;
+
+pub struct Lock {
+    release: oneshot::Sender<()>,
+    holder: JoinHandle<()>,
+}
+
+impl Lock {
+    pub async fn release(self) {
+        drop(self.release);
+        let _ = self.holder.await;
+    }
+}
+
+impl Run<'_> {
+    /// Returns whether the lock is new, in which case another run may have outdated what was seen.
+    pub(super) async fn lock(
+        &self,
+        _: Permit,
+        access: &Access,
+        host: HostId,
+    ) -> Result<bool, Stop> {
+        const TAKEN: i32 = 75;
+        let mut locks = access.machine.locks.lock().await;
+        match locks.get(&access.user) {
+            Some(lock) if lock.holder.is_finished() => {
+                return Err(Stop::Unreachable(
+                    "the connection was lost, and with it the lock on this host".into(),
+                ));
+            }
+            Some(_) => return Ok(false),
+            None => {}
+        }
+        let mut shell = access.shell().await?.into_inner();
+        let folder = if shell.identity.uid == 0 {
+            "/run".to_owned()
+        } else {
+            journal::folder(&shell.identity)
+        };
+        let operator = std::env::var("USER").unwrap_or_else(|_| "someone".into());
+        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let (now, name) = (jiff::Timestamp::now(), self.job.inventory.name(host));
+        let holder = format!(
+            "{}\n{name}\n{operator} on {machine} (process {}), since {now:.0}",
+            self.id,
+            std::process::id()
+        );
+        // A run that was just killed may take a moment to let go.
+        let script = sh!(
+            "lock=",
+            format!("{folder}/enlist.lock"),
+            "; umask 077\n",
+            "command -v flock >/dev/null && command -v timeout >/dev/null || { echo 'flock or timeout is missing' >&2; false; } &&\n",
+            "{ [ -d ",
+            folder,
+            " ] || mkdir -p ",
+            folder,
+            "; } && true >>\"$lock\" && exec 9>>\"$lock\" &&\n",
+            "if flock -n 9 || { sleep 1; flock -n 9; }; then printf '%s\\n' ",
+            holder,
+            " >\"$lock\"\n",
+            "else cat \"$lock\"; (exit ",
+            TAKEN.to_string(),
+            "); fi"
+        );
+        let reply = shell.run_in_place(&script).await?;
+        if reply.status == TAKEN {
+            return Err(Stop::Failed(match reply.text().lines().collect::<Vec<_>>()[..] {
+                [run, name, _] if run == self.id => {
+                    format!("the inventory lists this machine as {name} too; keep one name")
+                }
+                [_, _, who] => format!("another run of enlist holds this host: {who}"),
+                _ => "another run of enlist holds this host".into(),
+            }));
+        }
+        if !reply.succeeded() {
+            return Err(Stop::Failed(format!(
+                "cannot lock this host: {}",
+                reply.error_text().trim()
+            )));
+        }
+        let (release, released) = oneshot::channel();
+        let holder = tokio::spawn(shell.hold_until(async { drop(released.await) }));
+        locks.insert(access.user.clone(), Lock { release, holder });
+        Ok(true)
+    }
+}

@@ -1,0 +1,261 @@
+//! The machines of a run: one connection to each, its shells, and what is known of it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::io::AsyncRead;
+use tokio::sync::{Mutex, OnceCell, Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::lock::Lock;
+use super::outcome::Stop;
+use super::target::Target;
+use crate::host::{Footprint, State};
+use crate::remote::{
+    Connection, Destination, RemoteError, Reply, RunAs, Script, Shell, SshOptions, Supervisor,
+};
+use crate::step::StepId;
+
+/// Beside the lock's, this stays within sshd's default of ten sessions.
+const MAX_BUSY_SHELLS: usize = 6;
+
+/// The connections outlive a run, so that the apply after a plan does not log in again.
+pub struct Fleet {
+    machines: RefCell<HashMap<Destination, Rc<Machine>>>,
+    options: SshOptions,
+    supervisor: Supervisor,
+}
+
+/// Inventory names with the same address, port and user share one.
+pub struct Machine {
+    connection: OnceCell<Result<Connection, RemoteError>>,
+    login: RefCell<Option<String>>,
+    idle: RefCell<Vec<(String, Shell)>>,
+    busy: Semaphore,
+    /// A wrong password is tried once only.
+    refused: RefCell<HashMap<String, RemoteError>>,
+    /// Held from a task's first observation to its last action, so that nothing changes between.
+    pub turn: Mutex<()>,
+    /// By user, since users may not see the same.
+    pub states: RefCell<HashMap<String, State>>,
+    pub locks: Mutex<HashMap<String, Lock>>,
+    /// The last planned step that changes something here, for users who have no state yet.
+    pub last_planned: Cell<Option<StepId>>,
+}
+
+impl Fleet {
+    pub fn start(options: SshOptions) -> std::io::Result<Self> {
+        Ok(Self { machines: RefCell::default(), options, supervisor: Supervisor::start()? })
+    }
+
+    pub(super) fn machine(&self, destination: &Destination) -> Rc<Machine> {
+        let new = || Machine {
+            connection: OnceCell::new(),
+            login: RefCell::default(),
+            idle: RefCell::default(),
+            busy: Semaphore::new(MAX_BUSY_SHELLS),
+            refused: RefCell::default(),
+            turn: Mutex::default(),
+            states: RefCell::default(),
+            locks: Mutex::default(),
+            last_planned: Cell::new(None),
+        };
+        Rc::clone(
+            self.machines.borrow_mut().entry(destination.clone()).or_insert_with(|| Rc::new(new())),
+        )
+    }
+
+    /// Connects if need be, and makes sure that a shell can be had as the target's user.
+    pub(super) async fn access(&self, target: &Target) -> Result<Access, RemoteError> {
+        let machine = self.machine(&target.destination);
+        let connect = || Connection::open(&self.supervisor, &self.options, &target.destination);
+        machine.connection.get_or_init(connect).await;
+        let user = match &target.run_as {
+            RunAs::User { name, .. } => Some(name.clone()),
+            RunAs::Login => machine.login.borrow().clone(),
+        };
+        let mut access =
+            Access { machine, run_as: target.run_as.clone(), user: user.unwrap_or_default() };
+        if !access.machine.states.borrow().contains_key(&access.user) {
+            let shell = access.shell().await?.into_inner();
+            if access.user.is_empty() {
+                access.user.clone_from(&shell.identity.login);
+            }
+            let mut state = State::new(shell.identity.clone());
+            if let Some(step) = access.machine.last_planned.get() {
+                state.plan_unseen(Footprint::Anything, step);
+            }
+            access.machine.states.borrow_mut().entry(access.user.clone()).or_insert(state);
+            access.keep(shell);
+        }
+        Ok(access)
+    }
+
+    /// Lets the locks go, and forgets all that was seen or predicted.
+    pub(super) async fn end_run(&self) {
+        let machines: Vec<Rc<Machine>> = self.machines.borrow().values().cloned().collect();
+        let ends = machines.iter().map(|machine| async {
+            machine.states.take();
+            machine.last_planned.take();
+            join_all(machine.locks.lock().await.drain().map(|(_, lock)| lock.release())).await;
+        });
+        join_all(ends).await;
+    }
+}
+
+/// One user's way into one machine.
+#[derive(Clone)]
+pub struct Access {
+    pub machine: Rc<Machine>,
+    pub user: String,
+    run_as: RunAs,
+}
+
+/// A shell that is in use. Dropping it closes its channel.
+pub struct BusyShell<'a> {
+    pub shell: Shell,
+    _slot: SemaphorePermit<'a>,
+}
+
+impl BusyShell<'_> {
+    pub fn into_inner(self) -> Shell {
+        self.shell
+    }
+}
+
+pub type Stream = Box<dyn AsyncRead + Unpin>;
+
+impl Access {
+    pub fn with_state<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+        let mut states = self.machine.states.borrow_mut();
+        work(states.entry(self.user.clone()).or_insert_with(|| State::new(Default::default())))
+    }
+
+    pub async fn shell(&self) -> Result<BusyShell<'_>, RemoteError> {
+        const MAX_REFUSALS: u32 = 7;
+        let machine = &*self.machine;
+        let connection =
+            machine.connection.get().ok_or(RemoteError::Lost)?.as_ref().map_err(Clone::clone)?;
+        let mut refusals = 0;
+        loop {
+            let slot = machine.busy.acquire().await.map_err(|_| RemoteError::Lost)?;
+            let idle = machine.idle.borrow().iter().position(|(user, _)| *user == self.user);
+            if let Some(at) = idle {
+                return Ok(BusyShell {
+                    shell: machine.idle.borrow_mut().swap_remove(at).1,
+                    _slot: slot,
+                });
+            }
+            if let Some(error) = machine.refused.borrow().get(&self.user) {
+                return Err(error.clone());
+            }
+            match connection.shell(&self.run_as).await {
+                Ok(shell) => {
+                    machine.login.replace(Some(shell.identity.login.clone()));
+                    return Ok(BusyShell { shell, _slot: slot });
+                }
+                // Make room, or wait for a busy shell to come back. A closed one takes a moment to go.
+                Err(RemoteError::NoSession) if refusals < MAX_REFUSALS => {
+                    drop(slot);
+                    machine.idle.borrow_mut().retain(|(user, _)| *user == self.user);
+                    sleep(Duration::from_millis(fastrand::u64(10..40) << refusals)).await;
+                    let others_are_busy = machine.busy.available_permits() < MAX_BUSY_SHELLS;
+                    refusals = if others_are_busy { (refusals + 1).min(3) } else { refusals + 1 };
+                }
+                Err(error @ RemoteError::NoShell(_)) => {
+                    machine.refused.borrow_mut().insert(self.user.clone(), error.clone());
+                    return Err(error);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Takes back a shell that has answered all that it was asked.
+    pub fn keep(&self, shell: Shell) {
+        self.machine.idle.borrow_mut().push((self.user.clone(), shell));
+    }
+
+    /// Sends all the scripts at once, so that they cost one round trip.
+    pub async fn run_all(
+        &self,
+        scripts: &[&Script],
+        deadline: Deadline,
+    ) -> Result<Vec<Reply>, Stop> {
+        let mut busy = self.shell().await?;
+        let kill = busy.shell.kill_script();
+        let exchange = async move {
+            let replies = busy.shell.run_all(scripts).await?;
+            self.keep(busy.into_inner());
+            Ok(replies)
+        };
+        self.within(deadline, &kill, exchange).await
+    }
+
+    pub async fn run(
+        &self,
+        script: &Script,
+        input: Option<Stream>,
+        deadline: Deadline,
+    ) -> Result<Reply, Stop> {
+        let Some(input) = input else {
+            return Ok(self.run_all(&[script], deadline).await?.pop().ok_or(RemoteError::Lost)?);
+        };
+        let BusyShell { shell, _slot: slot } = self.shell().await?;
+        let kill = shell.kill_script();
+        let exchange = async move {
+            let _slot = slot;
+            shell.finish_with_input(script, input).await
+        };
+        self.within(deadline, &kill, exchange).await
+    }
+
+    async fn within<T>(
+        &self,
+        deadline: Deadline,
+        kill: &Script,
+        exchange: impl Future<Output = Result<T, RemoteError>>,
+    ) -> Result<T, Stop> {
+        let stop = match timeout_at(deadline.at, exchange).await {
+            Ok(Err(error @ RemoteError::TooMuchOutput)) => error.into(),
+            Ok(result) => return Ok(result?),
+            Err(_) => Stop::Failed(format!(
+                "it did not end within {} s, and was stopped",
+                deadline.allowed.as_secs()
+            )),
+        };
+        self.kill(kill).await;
+        Err(stop)
+    }
+
+    /// Ends an abandoned shell, and does not wait for it: a process stuck on a dead mount never ends.
+    pub async fn kill(&self, kill: &Script) {
+        let send = async {
+            let mut busy = self.shell().await?;
+            busy.shell.run(kill).await?;
+            self.keep(busy.into_inner());
+            Ok::<_, RemoteError>(())
+        };
+        let _ = timeout(Duration::from_secs(10), send).await;
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Deadline {
+    pub at: Instant,
+    allowed: Duration,
+}
+
+impl Deadline {
+    pub fn after(allowed: Duration) -> Self {
+        const A_YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+        Self { at: Instant::now() + allowed.min(A_YEAR), allowed }
+    }
+
+    pub fn or_sooner(self, allowed: Duration) -> Self {
+        std::cmp::min_by_key(self, Self::after(allowed), |deadline| deadline.at)
+    }
+}

@@ -1,0 +1,171 @@
+//! Runs a playbook: schedules its steps, asks modules for decisions, and in an apply acts on them.
+
+mod act;
+mod attempt;
+mod decide;
+mod driver;
+mod gather;
+mod handlers;
+mod job;
+mod journal;
+mod lease;
+mod lock;
+mod machine;
+mod outcome;
+mod prepare;
+mod target;
+mod task;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use secrecy::SecretString;
+use tokio::sync::{Semaphore, watch};
+
+pub use job::Job;
+pub use machine::Fleet;
+pub use outcome::{Certainty, Detail, Failure, Outcome, Record, Stats, Status};
+
+use crate::graph::Progress;
+use crate::inventory::HostId;
+use crate::render::Variables;
+use crate::step::StepId;
+
+/// How far a run may go. Only `Apply` carries the permit that running an action takes.
+#[derive(Clone, Copy)]
+pub enum Mode<'a> {
+    Offline,
+    Plan(&'a Fleet),
+    Apply(&'a Fleet, Permit),
+}
+
+/// The operator's consent to change hosts.
+#[derive(Clone, Copy)]
+pub struct Permit;
+
+impl<'a> Mode<'a> {
+    fn fleet(self) -> Option<&'a Fleet> {
+        match self {
+            Self::Offline => None,
+            Self::Plan(fleet) | Self::Apply(fleet, _) => Some(fleet),
+        }
+    }
+
+    fn permit(self) -> Option<Permit> {
+        match self {
+            Self::Apply(_, permit) => Some(permit),
+            Self::Offline | Self::Plan(_) => None,
+        }
+    }
+}
+
+/// What the command line sets. The inventory and the playbook can override most of it.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub forks: usize,
+    pub user: Option<String>,
+    pub key_file: Option<String>,
+    pub elevate: bool,
+    pub elevate_to: Option<String>,
+    pub sudo_password: Option<SecretString>,
+    pub gather_timeout: Duration,
+    pub task_timeout: Duration,
+}
+
+/// Hears of each task as it starts and ends on a host.
+pub trait Observer {
+    fn started(&self, _host: HostId, _step: StepId) {}
+    fn finished(&self, _record: &Record) {}
+}
+
+impl Observer for () {}
+
+/// What all hosts share while a playbook runs.
+struct Run<'a> {
+    job: &'a Job,
+    mode: Mode<'a>,
+    observer: &'a dyn Observer,
+    id: String,
+    variables: Arc<Variables>,
+    hosts: HashMap<HostId, driver::HostState>,
+    progress: watch::Sender<Progress>,
+    slots: Semaphore,
+    interrupted: watch::Receiver<bool>,
+    once: RefCell<HashMap<StepId, Rc<driver::Once>>>,
+    lease: lease::TokenLease,
+    records: RefCell<Vec<Record>>,
+    acted: Cell<bool>,
+}
+
+/// Once `interrupted` turns true, actions that have started finish and no other starts.
+pub async fn run(
+    job: &Job,
+    mode: Mode<'_>,
+    observer: &dyn Observer,
+    interrupted: watch::Receiver<bool>,
+) -> Outcome {
+    let hosts_at = |step| job.selection.hosts(job.playbook.step(step).play).len();
+    let run = Run {
+        job,
+        mode,
+        observer,
+        id: crate::remote::random_word(12),
+        variables: job.new_variables(),
+        hosts: driver::host_states(job),
+        progress: watch::Sender::new(Progress::new(&job.graph, hosts_at)),
+        slots: Semaphore::new(job.settings.forks.min(Semaphore::MAX_PERMITS)),
+        interrupted,
+        once: RefCell::default(),
+        lease: lease::TokenLease::default(),
+        records: RefCell::default(),
+        acted: Cell::new(false),
+    };
+    let hosts = job.hosts();
+    let drivers: FuturesUnordered<_> =
+        hosts.iter().map(|host| driver::drive(&run, *host)).collect();
+    drivers.count().await;
+
+    let warnings = run.lease.revoke().await;
+    if let Some(fleet) = mode.fleet() {
+        fleet.end_run().await;
+    }
+    let mut records = run.records.take();
+    records.sort_by_key(|record| (record.position, record.step, record.host));
+    Outcome {
+        hosts,
+        records,
+        warnings,
+        acted: run.acted.get(),
+        interrupted: run.is_interrupted(),
+        variables: run.variables,
+    }
+}
+
+impl Run<'_> {
+    fn is_interrupted(&self) -> bool {
+        *self.interrupted.borrow()
+    }
+
+    /// Gives up on `work` when the operator interrupts the run.
+    async fn unless_interrupted<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, outcome::Stop> {
+        let mut interrupted = self.interrupted.clone();
+        tokio::select! {
+            biased;
+            Ok(_) = interrupted.wait_for(|interrupted| *interrupted) => Err(outcome::Stop::Interrupted),
+            done = work => Ok(done),
+        }
+    }
+
+    fn record(&self, record: Record) {
+        self.observer.finished(&record);
+        self.records.borrow_mut().push(record);
+    }
+}

@@ -1,0 +1,220 @@
+//! What a run found or did, as data. Every report format is made from this.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::inventory::HostId;
+use crate::modules::Diff;
+use crate::remote::{RemoteError, Reply};
+use crate::render::{RenderError, Variables};
+use crate::source::InputError;
+use crate::step::StepId;
+
+pub struct Outcome {
+    pub hosts: Vec<HostId>,
+    /// In the order of the playbook, then of the inventory.
+    pub records: Vec<Record>,
+    /// About the run as a whole.
+    pub warnings: Vec<String>,
+    /// Whether any action was sent to any host.
+    pub acted: bool,
+    pub interrupted: bool,
+    pub variables: Arc<Variables>,
+}
+
+/// One task on one host.
+#[derive(Debug, Clone)]
+pub struct Record {
+    pub step: StepId,
+    /// The step itself, or for a handler the flush that ran it.
+    pub position: StepId,
+    pub host: HostId,
+    pub name: String,
+    pub status: Status,
+    pub certainty: Certainty,
+    /// One for each item of a loop, or else just one.
+    pub details: Vec<Detail>,
+}
+
+/// In the order in which one item's status wins over the others' in a loop.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Skipped,
+    Ok,
+    Unknown,
+    Changed,
+    /// Failed, under `ignore_errors`.
+    Ignored,
+    /// Not run, because a step that it needs did not succeed.
+    Blocked,
+    Failed,
+    Unreachable,
+}
+
+impl Status {
+    pub fn stops_the_host(self) -> bool {
+        self >= Self::Blocked
+    }
+}
+
+/// How sure a plan is. In an apply, everything is definite.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Certainty {
+    #[default]
+    Definite,
+    /// That step runs earlier and may touch the same thing.
+    Expected(StepId),
+    /// That step has yet to give an input.
+    Unknown(StepId),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Detail {
+    pub item: Option<String>,
+    pub delegate: Option<HostId>,
+    pub status: Status,
+    /// A command that fails has still run, and Ansible's recap counts that when it is ignored.
+    pub changed: bool,
+    /// In a plan: an apply has something to do here, even if that counts as no change.
+    pub is_pending: bool,
+    pub summary: String,
+    pub is_message: bool,
+    pub diffs: Vec<Diff>,
+    pub warnings: Vec<String>,
+    pub failure: Option<Failure>,
+    /// What a command printed.
+    pub reply: Option<Reply>,
+    /// In an offline plan: the arguments that can be rendered.
+    pub arguments: Option<Map<String, Value>>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Failure {
+    pub message: String,
+    pub command: Option<String>,
+    /// The mistake in the playbook or the inventory, if that is the cause.
+    pub input: Option<InputError>,
+}
+
+/// Why a task ends without a decision.
+#[derive(Debug)]
+pub(super) enum Stop {
+    Failed(String),
+    Input(InputError),
+    Unreachable(String),
+    Unknown(StepId),
+    Interrupted,
+}
+
+impl From<RemoteError> for Stop {
+    fn from(error: RemoteError) -> Self {
+        match error {
+            RemoteError::Unreachable(_) | RemoteError::Lost => Self::Unreachable(error.to_string()),
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl From<RenderError> for Stop {
+    fn from(error: RenderError) -> Self {
+        match error {
+            RenderError::Invalid(error) | RenderError::Undefined(error) => Self::Input(error),
+            RenderError::Unknown(step) => Self::Unknown(step),
+        }
+    }
+}
+
+impl From<InputError> for Stop {
+    fn from(error: InputError) -> Self {
+        Self::Input(error)
+    }
+}
+
+/// Counted as in Ansible's recap: `ok` includes `changed` and `ignored`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Stats {
+    pub ok: usize,
+    pub changed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+    pub unreachable: usize,
+    pub ignored: usize,
+    pub rescued: usize,
+    pub unknown: usize,
+}
+
+impl Outcome {
+    pub fn stats(&self) -> Vec<(HostId, Stats)> {
+        let mut by_host: HashMap<HostId, Stats> = HashMap::new();
+        for record in &self.records {
+            let stats = by_host.entry(record.host).or_default();
+            let changed = usize::from(record.details.iter().any(|detail| detail.changed));
+            match record.status {
+                Status::Skipped | Status::Blocked => stats.skipped += 1,
+                Status::Unknown => stats.unknown += 1,
+                Status::Failed => stats.failed += 1,
+                Status::Unreachable => stats.unreachable += 1,
+                Status::Ok | Status::Changed | Status::Ignored => {
+                    stats.ok += 1;
+                    stats.changed += changed;
+                    stats.ignored += usize::from(record.status == Status::Ignored);
+                }
+            }
+        }
+        self.hosts
+            .iter()
+            .map(|host| (*host, by_host.get(host).copied().unwrap_or_default()))
+            .collect()
+    }
+
+    pub fn has(&self, status: Status) -> bool {
+        self.records.iter().any(|record| record.status == status)
+    }
+
+    /// Whether applying this plan would do anything.
+    pub fn leaves_work(&self) -> bool {
+        let mut details = self.records.iter().flat_map(|record| &record.details);
+        details.any(|detail| detail.is_pending || detail.status == Status::Unknown)
+    }
+
+    pub fn input_errors(&self) -> impl Iterator<Item = &InputError> {
+        let details = self.records.iter().flat_map(|record| &record.details);
+        details.filter_map(|detail| detail.failure.as_ref()?.input.as_ref())
+    }
+}
+
+impl Detail {
+    /// Leaves only what tells nothing of a secret.
+    pub(super) fn hide(&mut self) {
+        const HIDDEN: &str = "hidden by no_log";
+        let failure = self.failure.take().map(|failure| match self.status {
+            Status::Unreachable => failure,
+            // A mistake is told by its place in the file, which holds no rendered value.
+            _ => Failure {
+                message: format!("it failed; the details are {HIDDEN}"),
+                command: None,
+                input: failure.input.map(|error| InputError {
+                    message: format!("this is wrong; the details are {HIDDEN}"),
+                    span: error.span,
+                    hint: Some("take `no_log` off to see them".into()),
+                }),
+            },
+        });
+        *self = Self {
+            item: self.item.as_ref().map(|_| "hidden".into()),
+            summary: HIDDEN.into(),
+            failure,
+            delegate: self.delegate,
+            status: self.status,
+            changed: self.changed,
+            is_pending: self.is_pending,
+            is_message: self.is_message,
+            ..Self::default()
+        };
+    }
+}

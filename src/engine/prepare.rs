@@ -1,0 +1,188 @@
+//! Renders a task for one host: its loop, its conditions, its arguments and its target.
+//!
+//! Nothing here has an effect, so the look-ahead can do the same for tasks that are yet to run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use super::Run;
+use super::target::{Target, keyword};
+use crate::inventory::HostId;
+use crate::modules::{Args, Type, Work};
+use crate::playbook::Task;
+use crate::remote::Script;
+use crate::render::{Binding, RenderError, Renderer, jinja};
+use crate::sh;
+use crate::source::{InputError, Node};
+
+const MAX_ITEMS: usize = 100_000;
+
+/// One turn of a task: an item of its loop, or the only turn of a task with none.
+pub struct Item {
+    pub renderer: Renderer,
+    pub value: Option<Value>,
+}
+
+pub enum Prepared {
+    /// With the condition that is false.
+    Skipped(String),
+    Ready(Box<Ready>),
+}
+
+pub struct Ready {
+    pub work: Work,
+    pub target: Target,
+    /// Exports the task's `environment`.
+    pub environment: Script,
+    pub timeout: Duration,
+}
+
+pub fn items(task: &Task, renderer: &Renderer) -> Result<Vec<Item>, RenderError> {
+    let Some(repeat) = &task.repeat else {
+        return Ok(vec![Item { renderer: renderer.clone(), value: None }]);
+    };
+    let values = match renderer.node(&repeat.items) {
+        // As in Ansible, `when: list is defined` may guard the loop itself.
+        Err(_) if matches!(first_false(task, renderer), Ok(Some(_))) => Vec::new(),
+        Err(error) => return Err(error),
+        Ok(Value::Array(values)) if repeat.flatten => {
+            let spread = |value| if let Value::Array(inner) = value { inner } else { vec![value] };
+            values.into_iter().flat_map(spread).collect()
+        }
+        Ok(Value::Array(values)) => values,
+        Ok(value) if repeat.flatten => vec![value],
+        Ok(_) => {
+            let error = repeat.items.span.error("`loop` must be a list");
+            return Err(error
+                .hint("a variable needs braces: \"{{ name }}\"; a map needs `| dict2items`")
+                .into());
+        }
+    };
+    if values.len() > MAX_ITEMS {
+        return Err(repeat
+            .items
+            .span
+            .error(format!("this loop is past the limit of {MAX_ITEMS} items"))
+            .into());
+    }
+    let item = |(index, value): (usize, Value)| {
+        let mut renderer = renderer.with_local(&repeat.variable, Binding::plain(value.clone()));
+        if let Some(name) = &repeat.index_variable {
+            renderer = renderer.with_local(name, Binding::plain(index.into()));
+        }
+        Item { renderer, value: Some(value) }
+    };
+    Ok(values.into_iter().enumerate().map(item).collect())
+}
+
+/// The first `when` that is false, from the outermost block or call inwards.
+pub fn first_false<'a>(
+    task: &'a Task,
+    renderer: &Renderer,
+) -> Result<Option<&'a Node>, RenderError> {
+    let mut unknown = None;
+    for (scope, conditions) in &task.settings.when {
+        match renderer.in_scope(scope).first_false(conditions) {
+            Ok(None) => {}
+            Err(RenderError::Unknown(step)) => unknown = unknown.max(Some(step)),
+            Err(_) if unknown.is_some() => break,
+            settled => return settled,
+        }
+    }
+    unknown.map_or(Ok(None), |step| Err(RenderError::Unknown(step)))
+}
+
+impl Run<'_> {
+    pub(super) fn prepare(
+        &self,
+        host: HostId,
+        task: &Task,
+        renderer: &Renderer,
+    ) -> Result<Prepared, RenderError> {
+        match first_false(task, renderer)? {
+            Some(condition) => Ok(Prepared::Skipped(jinja::to_text(&condition.to_value()))),
+            None => Ok(Prepared::Ready(Box::new(self.make_ready(host, task, renderer)?))),
+        }
+    }
+
+    pub(super) fn make_ready(
+        &self,
+        host: HostId,
+        task: &Task,
+        renderer: &Renderer,
+    ) -> Result<Ready, RenderError> {
+        let args = Args::render(&task.arguments, &task.module_span, renderer, &task.files);
+        let work = args.and_then(|args| (task.module.build)(&args)).map_err(|error| match error {
+            RenderError::Invalid(error) if error.span.is_none() => {
+                error.at(&task.module_span).into()
+            }
+            other => other,
+        });
+        let target = match (task.module.is_local(), self.target(host, &task.settings, renderer)) {
+            // `delegate_to: localhost` is a common idiom on tasks that connect to nothing.
+            (true, Err(_)) => self.target_at(host, &task.settings, renderer)?,
+            (_, target) => target?,
+        };
+        let timeout = whole_number("timeout", task.settings.timeout.as_ref(), renderer)?;
+        let timeout = match timeout {
+            None => self.job.settings.task_timeout,
+            Some(0) => Duration::MAX,
+            Some(seconds) => Duration::from_secs(seconds),
+        };
+        Ok(Ready { environment: environment(task, renderer)?, work: work?, target, timeout })
+    }
+}
+
+pub fn whole_number(
+    name: &str,
+    node: Option<&Node>,
+    renderer: &Renderer,
+) -> Result<Option<u64>, RenderError> {
+    let (Some(node), Some(number)) = (node, keyword(Type::Int, name, node, renderer)?) else {
+        return Ok(None);
+    };
+    Ok(Some(
+        number.as_u64().ok_or_else(|| node.span.error(format!("`{name}` cannot be negative")))?,
+    ))
+}
+
+fn environment(task: &Task, renderer: &Renderer) -> Result<Script, RenderError> {
+    let mut script = Script::default();
+    for node in task.settings.environment.iter().flat_map(Node::one_or_many) {
+        let Some(Value::Object(variables)) = Type::Map.render("environment", node, renderer)?
+        else {
+            continue;
+        };
+        for (name, value) in variables {
+            let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            if !is_name || !name.starts_with(|c: char| !c.is_ascii_digit()) {
+                let error: InputError =
+                    node.span.error(format!("`{name}` cannot name an environment variable"));
+                return Err(error.hint("use letters, digits and `_`").into());
+            }
+            let value = Type::Text.check(&name, jinja::to_text(&value).into(), node, None)?;
+            script.line(sh!("export ", format!("{name}={}", jinja::to_text(&value))));
+        }
+    }
+    Ok(script)
+}
+
+/// For an offline plan. An argument that cannot be rendered yet is left as it is written.
+pub fn visible_arguments(task: &Task, renderer: &Renderer) -> Map<String, Value> {
+    let visible = task.arguments.iter().filter_map(|argument| {
+        let value = argument.render(renderer).unwrap_or_else(|_| Some(argument.node.to_value()))?;
+        Some((argument.name.clone(), value))
+    });
+    visible.collect()
+}
+
+pub fn known(value: Value, renderer: &Renderer, secret: bool) -> Binding {
+    let reads = renderer.reads();
+    Binding::Known {
+        value: Arc::new(value),
+        secret: secret || reads.secret,
+        expected_after: reads.expected_after,
+    }
+}

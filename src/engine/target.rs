@@ -1,0 +1,148 @@
+//! Works out where a task connects and as whom, with Ansible's precedence: a variable wins over a
+//! keyword, and a keyword over a flag.
+
+use serde_json::Value;
+
+use super::Run;
+use crate::inventory::HostId;
+use crate::modules::Type;
+use crate::playbook::Inherited;
+use crate::remote::{Destination, RunAs};
+use crate::render::{RenderError, Renderer};
+use crate::source::{InputError, Node};
+
+#[derive(Debug, Clone)]
+pub struct Target {
+    pub host: HostId,
+    pub destination: Destination,
+    pub run_as: RunAs,
+}
+
+pub fn keyword(
+    kind: Type,
+    name: &str,
+    node: Option<&Node>,
+    renderer: &Renderer,
+) -> Result<Option<Value>, RenderError> {
+    Ok(node.map(|node| kind.render(name, node, renderer)).transpose()?.flatten())
+}
+
+fn text(value: Option<Value>) -> Option<String> {
+    value?.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+impl Run<'_> {
+    /// The host that a task is delegated to, or else its own.
+    pub(super) fn target(
+        &self,
+        host: HostId,
+        settings: &Inherited,
+        renderer: &Renderer,
+    ) -> Result<Target, RenderError> {
+        let delegate = settings.delegate_to.as_ref();
+        let (Some(node), Some(name)) =
+            (delegate, text(keyword(Type::Line, "delegate_to", delegate, renderer)?))
+        else {
+            return self.target_at(host, settings, renderer);
+        };
+        let inventory = &self.job.inventory;
+        let delegate = inventory.find(&name).ok_or_else(|| {
+            let error = node
+                .span
+                .error(format!("cannot delegate to `{name}`, which is not in the inventory"));
+            let error = error.hint("tasks run over SSH, on hosts that the inventory lists");
+            error.suggest(&name, inventory.hosts().map(|host| inventory.name(host)))
+        })?;
+        self.target_at(delegate, settings, renderer)
+    }
+
+    pub(super) fn target_at(
+        &self,
+        host: HostId,
+        settings: &Inherited,
+        renderer: &Renderer,
+    ) -> Result<Target, RenderError> {
+        let elevate = keyword(Type::Bool, "become", settings.elevate.as_ref(), renderer)?;
+        let elevate = elevate.and_then(|flag| flag.as_bool()).unwrap_or(self.job.settings.elevate);
+        let user =
+            text(keyword(Type::Line, "become_user", settings.elevate_to.as_ref(), renderer)?);
+        let user = user.or_else(|| self.job.settings.elevate_to.clone());
+        self.resolve(host, &Renderer::new(&self.variables, host, &settings.scope), elevate, user)
+    }
+
+    /// The cluster's admin credentials are root's, so this elevates unless the inventory says not to.
+    pub(super) fn control_plane(&self) -> Result<Target, RenderError> {
+        let host = self.job.inventory.members("control_plane").and_then(<[_]>::first).ok_or_else(
+            || {
+                InputError::new(
+                    "this task asks the cluster, and the inventory has no control-plane host",
+                )
+                .hint("list one under `[control_plane.hosts]`")
+            },
+        )?;
+        self.resolve(*host, &Renderer::new(&self.variables, *host, &Default::default()), true, None)
+    }
+
+    /// `own` is a renderer of its own, so that reading a password does not make the task secret.
+    fn resolve(
+        &self,
+        host: HostId,
+        own: &Renderer,
+        elevate: bool,
+        user: Option<String>,
+    ) -> Result<Target, RenderError> {
+        let (inventory, flags) = (&self.job.inventory, &self.job.settings);
+        let place = |span: Option<_>| span.unwrap_or_else(|| inventory.host_span(host).clone());
+        let variable = |names: &[&str], kind: Type| -> Result<_, RenderError> {
+            for name in names {
+                match own.variable(name) {
+                    Ok(Some((value, span))) if !value.is_null() => {
+                        let node = Node::from_text("", place(span));
+                        return Ok(Some((
+                            kind.check(name, value, &node, Some(&node.span))?,
+                            node.span,
+                        )));
+                    }
+                    Ok(_) | Err(RenderError::Unknown(_)) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(None)
+        };
+        let line = |names| {
+            Ok::<_, RenderError>(text(variable(names, Type::Line)?.map(|(value, _)| value)))
+        };
+
+        variable(&["ansible_connection"], Type::Choice(&["ssh", "smart", "paramiko"]))?;
+        variable(&["ansible_become_method"], Type::Choice(&["sudo"]))?;
+        let port = variable(&["ansible_port"], Type::Int)?.map(|(port, span)| {
+            let port =
+                port.as_u64().and_then(|port| u16::try_from(port).ok()).filter(|port| *port > 0);
+            port.ok_or_else(|| {
+                span.error("`ansible_port` is no port").hint("use a number from 1 to 65535")
+            })
+        });
+        let destination = Destination {
+            address: line(&["ansible_host"])?.map_or_else(
+                || inventory.name(host).to_owned(),
+                |address| address.trim().to_owned(),
+            ),
+            port: port.transpose()?,
+            user: line(&["ansible_user"])?.or_else(|| flags.user.clone()),
+            key_file: line(&["ansible_ssh_private_key_file", "ansible_private_key_file"])?
+                .or_else(|| flags.key_file.clone()),
+        };
+        let run_as = if variable(&["ansible_become"], Type::Bool)?
+            .map_or(elevate, |(flag, _)| flag == true)
+        {
+            let password = line(&["ansible_become_password", "ansible_become_pass"])?;
+            RunAs::User {
+                name: line(&["ansible_become_user"])?.or(user).unwrap_or_else(|| "root".into()),
+                password: password.map(Into::into).or_else(|| flags.sudo_password.clone()),
+            }
+        } else {
+            RunAs::Login
+        };
+        Ok(Target { host, destination, run_as })
+    }
+}

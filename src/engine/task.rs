@@ -1,0 +1,291 @@
+//! One task on one host: its loop, what it registers, whom it notifies, and its record.
+
+use std::cell::RefCell;
+
+use serde_json::{Value, json};
+use tokio::sync::SemaphorePermit;
+
+use super::attempt::Attempt;
+use super::handlers::Due;
+use super::outcome::Stop;
+use super::prepare::{self, Item};
+use super::target::keyword;
+use super::{Certainty, Mode, Record, Run, Status};
+use crate::host::Footprint;
+use crate::inventory::HostId;
+use crate::modules::Type;
+use crate::playbook::Task;
+use crate::render::{Binding, RenderError, Renderer, jinja};
+use crate::source::Node;
+use crate::step::StepId;
+
+pub struct TaskRun<'a> {
+    pub run: &'a Run<'a>,
+    pub host: HostId,
+    pub step: StepId,
+    pub task: &'a Task,
+    pub renderer: Renderer,
+    /// Its place in the graph.
+    pub position: StepId,
+    /// Why it runs, if it is a handler.
+    due: Option<Due>,
+    /// The other hosts that get what it registers, under `run_once`.
+    pub sharers: &'a [HostId],
+    slot: RefCell<Option<SemaphorePermit<'a>>>,
+}
+
+impl<'a> TaskRun<'a> {
+    pub fn new(run: &'a Run<'a>, host: HostId, step: StepId, task: &'a Task) -> Self {
+        let renderer = Renderer::new(&run.variables, host, &task.settings.scope);
+        Self {
+            run,
+            host,
+            step,
+            task,
+            renderer,
+            position: step,
+            due: None,
+            sharers: &[],
+            slot: RefCell::default(),
+        }
+    }
+
+    pub fn as_handler(self, flush: StepId, due: Due) -> Self {
+        Self { position: flush, due: Some(due), ..self }
+    }
+
+    pub fn on_behalf_of(self, sharers: &'a [HostId]) -> Self {
+        Self { sharers, ..self }
+    }
+
+    /// Returns whether the host goes on.
+    pub async fn run(self) -> bool {
+        self.idle(async {}).await;
+        if self.run.is_interrupted() {
+            return false;
+        }
+        self.run.observer.started(self.host, self.step);
+        let mut attempts =
+            self.attempt_all().await.unwrap_or_else(|stop| vec![Attempt::stopped(stop)]);
+        let mut status =
+            attempts.iter().map(|attempt| attempt.detail.status).max().unwrap_or_default();
+        let certainty = self.certainty(&attempts, status);
+        self.register(&attempts, certainty);
+
+        let notified = matches!(status, Status::Changed | Status::Unknown).then_some(certainty);
+        if !matches!(status, Status::Skipped | Status::Failed | Status::Unreachable)
+            && let Err(stop) = self.run.notify(self.host, &self.task.notifies, notified).await
+        {
+            attempts.push(Attempt::stopped(stop));
+            status = attempts.iter().map(|attempt| attempt.detail.status).max().unwrap_or_default();
+        }
+        let is_mistake = attempts.iter().any(|attempt| {
+            attempt.detail.failure.as_ref().is_some_and(|failure| failure.input.is_some())
+        });
+        if status == Status::Failed
+            && !is_mistake
+            && self.flag("ignore_errors", self.task.settings.ignore_errors.as_ref()) == Some(true)
+        {
+            status = Status::Ignored;
+        }
+        let lost_own_host = |attempt: &Attempt| {
+            attempt.detail.status == Status::Unreachable && attempt.detail.delegate.is_none()
+        };
+        if attempts.iter().any(lost_own_host) {
+            self.run.mark_unreachable(self.host);
+        }
+        self.run.record(self.to_record(attempts, status, certainty));
+        // Offline, going on finds the other mistakes too.
+        !status.stops_the_host() || is_mistake && matches!(self.run.mode, Mode::Offline)
+    }
+
+    /// Waits without holding one of the `--forks` slots, and then takes one.
+    pub async fn idle<T>(&self, wait: impl Future<Output = T>) -> T {
+        self.slot.take();
+        let result = wait.await;
+        self.slot.replace(self.run.slots.acquire().await.ok());
+        result
+    }
+
+    /// Renders; and if that read what other hosts gather or register, lets them catch up first.
+    pub async fn render<T>(
+        &self,
+        render: impl Fn() -> Result<T, RenderError>,
+    ) -> Result<T, RenderError> {
+        let result = render();
+        if !std::mem::take(&mut self.renderer.reads().other_hosts) {
+            return result;
+        }
+        self.idle(self.run.wait_for_edges(self.position, |_| true)).await;
+        render()
+    }
+
+    async fn attempt_all(&self) -> Result<Vec<Attempt>, Stop> {
+        let items = match self.render(|| prepare::items(self.task, &self.renderer)).await {
+            Ok(items) => items,
+            Err(error) => return Ok(vec![self.unrendered(error, &self.renderer)]),
+        };
+        let mut attempts: Vec<Attempt> = Vec::new();
+        for item in &items {
+            let mut attempt = match self.due.map(Due::certainty) {
+                Some(Certainty::Unknown(step)) => {
+                    self.unrendered(RenderError::Unknown(step), &item.renderer)
+                }
+                _ => self.attempt_until_done(item).await,
+            };
+            attempt.detail.item = self.label(item);
+            if let (Some(repeat), Some(value), Some(result)) =
+                (&self.task.repeat, &item.value, &mut attempt.result)
+            {
+                result.insert(repeat.variable.clone(), value.clone());
+                result.insert("ansible_loop_var".into(), repeat.variable.clone().into());
+            }
+            let gives_up =
+                attempt.detail.status == Status::Unreachable || self.run.is_interrupted();
+            attempts.push(attempt);
+            if gives_up {
+                break;
+            }
+        }
+        if attempts.len() < items.len() && self.run.is_interrupted() {
+            attempts.push(Attempt::stopped(Stop::Interrupted));
+        }
+        Ok(attempts)
+    }
+
+    /// A task that may run, with inputs that a plan lacks, may do anything.
+    pub fn assume_anything(&self, waits_for: StepId, renderer: &Renderer) {
+        for name in self.task.sets() {
+            self.set(name, &Binding::Unknown(waits_for));
+        }
+        if let Mode::Plan(fleet) = self.run.mode
+            && !self.task.module.is_local()
+            && let Ok(target) = self
+                .run
+                .target(self.host, &self.task.settings, renderer)
+                .or_else(|_| self.run.target_at(self.host, &self.task.settings, renderer))
+        {
+            let machine = fleet.machine(&target.destination);
+            machine.last_planned.set(Some(self.step));
+            machine
+                .states
+                .borrow_mut()
+                .values_mut()
+                .for_each(|state| state.plan_unseen(Footprint::Anything, self.step));
+        }
+    }
+
+    pub fn set(&self, name: &str, binding: &Binding) {
+        for host in self.sharers.iter().chain([&self.host]) {
+            self.run.variables.set(*host, name, binding.clone());
+        }
+    }
+
+    /// A `no_log` that cannot be rendered counts as true.
+    pub fn is_secret(&self) -> bool {
+        let no_log = self.task.settings.no_log.as_ref();
+        no_log.is_some() && self.flag("no_log", no_log) != Some(false)
+            || self.renderer.reads().secret
+    }
+
+    fn flag(&self, name: &str, node: Option<&Node>) -> Option<bool> {
+        keyword(Type::Bool, name, node, &self.renderer).ok()??.as_bool()
+    }
+
+    fn label(&self, item: &Item) -> Option<String> {
+        let label = self
+            .task
+            .repeat
+            .as_ref()?
+            .label
+            .as_ref()
+            .and_then(|label| item.renderer.node(label).ok());
+        label.as_ref().or(item.value.as_ref()).map(jinja::to_text)
+    }
+
+    fn certainty(&self, attempts: &[Attempt], status: Status) -> Certainty {
+        let waits_for = attempts.iter().filter_map(|attempt| attempt.waits_for).max();
+        let due = self.due.and_then(|due| match due.certainty() {
+            Certainty::Expected(step) => Some(step),
+            _ => None,
+        });
+        match (waits_for, status, self.renderer.reads().expected_after.max(due)) {
+            (Some(step), Status::Unknown, _) => Certainty::Unknown(step),
+            (Some(step), _, _) | (None, _, Some(step)) => Certainty::Expected(step),
+            (None, _, None) => Certainty::Definite,
+        }
+    }
+
+    fn register(&self, attempts: &[Attempt], certainty: Certainty) {
+        let Some(name) = &self.task.register else { return };
+        let results: Option<Vec<Value>> =
+            attempts.iter().map(|attempt| attempt.result.clone().map(Value::Object)).collect();
+        let any = |status| attempts.iter().any(|attempt| attempt.detail.status == status);
+        let value = results.map(|mut results| match self.task.repeat {
+            None => results.pop().unwrap_or_default(),
+            Some(_) => json!({
+                "changed": attempts.iter().any(|attempt| attempt.detail.changed),
+                "failed": any(Status::Failed),
+                "skipped": attempts.iter().all(|attempt| attempt.detail.status == Status::Skipped),
+                "msg": if any(Status::Failed) { "One or more items failed" } else { "All items completed" },
+                "results": results,
+            }),
+        });
+        let binding = match (value, certainty) {
+            (Some(value), _) => prepare::known(value, &self.renderer, self.is_secret()),
+            (None, Certainty::Unknown(step)) => Binding::Unknown(step),
+            (None, _) => Binding::Unknown(self.step),
+        };
+        self.set(name, &binding);
+    }
+
+    fn to_record(&self, attempts: Vec<Attempt>, status: Status, certainty: Certainty) -> Record {
+        let mut details: Vec<_> = attempts.into_iter().map(|attempt| attempt.detail).collect();
+        if self.is_secret() {
+            details.iter_mut().for_each(super::Detail::hide);
+        }
+        if let (Some(Due::FromEarlierRun), Some(first)) = (self.due, details.first_mut()) {
+            first.warnings.push("an earlier run left this handler owed".into());
+        }
+        Record {
+            step: self.step,
+            position: self.position,
+            host: self.host,
+            name: self.name(),
+            status,
+            certainty,
+            details,
+        }
+    }
+
+    /// A name that cannot be rendered, or that reads a secret, is shown as it is written.
+    fn name(&self) -> String {
+        let step = self.run.job.playbook.step(self.step);
+        if !jinja::is_template(&step.name) || self.task.settings.no_log.is_some() {
+            return step.name.clone();
+        }
+        let renderer = Renderer::new(&self.run.variables, self.host, &self.task.settings.scope);
+        let name = renderer.node(&Node::from_text(&step.name, step.span.clone())).ok();
+        name.filter(|_| !renderer.reads().secret)
+            .map_or_else(|| step.name.clone(), |name| jinja::to_text(&name))
+    }
+}
+
+impl Run<'_> {
+    /// Records the failure of a step that is no task. Returns false, as the host does not go on.
+    pub(super) fn fail_step(&self, host: HostId, step: StepId, stop: Stop) -> bool {
+        let (name, detail) =
+            (self.job.playbook.step(step).name.clone(), Attempt::stopped(stop).detail);
+        let (status, certainty) = (detail.status, Certainty::Definite);
+        self.record(Record {
+            step,
+            position: step,
+            host,
+            name,
+            status,
+            certainty,
+            details: vec![detail],
+        });
+        false
+    }
+}

@@ -1,0 +1,80 @@
+//! The order of a playbook's steps: its edges, its cycles, who runs what, and what is ready.
+//!
+//! A node is a step, not a step on a host, so the graph is as small for 10,000 hosts as for one.
+
+mod progress;
+mod selection;
+
+use petgraph::Direction;
+use petgraph::algo::{astar, tarjan_scc};
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Dfs, EdgeRef, Walker};
+
+pub use progress::Progress;
+pub use selection::{Filter, Selection};
+
+use crate::playbook::{EdgeKind, Playbook};
+use crate::source::InputError;
+use crate::step::StepId;
+
+pub struct Graph(DiGraph<(), EdgeKind>);
+
+fn node(step: StepId) -> NodeIndex {
+    NodeIndex::new(step.0)
+}
+
+impl Graph {
+    pub fn build(playbook: &Playbook) -> Result<Self, InputError> {
+        let mut graph = DiGraph::new();
+        for _ in &playbook.steps {
+            graph.add_node(());
+        }
+        for (to, step) in playbook.steps.iter().enumerate() {
+            for edge in &step.edges {
+                for from in edge.from.clone() {
+                    graph.add_edge(NodeIndex::new(from), NodeIndex::new(to), edge.kind.clone());
+                }
+            }
+        }
+        let graph = Self(graph);
+        graph.find_cycle(playbook).map_or(Ok(graph), Err)
+    }
+
+    pub fn step_count(&self) -> usize {
+        self.0.node_count()
+    }
+
+    pub fn before(&self, step: StepId) -> impl Iterator<Item = (StepId, &EdgeKind)> {
+        let edges = self.0.edges_directed(node(step), Direction::Incoming);
+        edges.map(|edge| (StepId(edge.source().index()), edge.weight()))
+    }
+
+    pub fn after(&self, step: StepId) -> impl Iterator<Item = (StepId, &EdgeKind)> {
+        self.0.edges(node(step)).map(|edge| (StepId(edge.target().index()), edge.weight()))
+    }
+
+    /// The step and all that comes after it, along edges of any kind.
+    pub fn onwards(&self, step: StepId) -> impl Iterator<Item = StepId> {
+        Dfs::new(&self.0, node(step)).iter(&self.0).map(|node| StepId(node.index()))
+    }
+
+    /// Only `needs` can point forwards in the file, so each cycle has one to blame.
+    fn find_cycle(&self, playbook: &Playbook) -> Option<InputError> {
+        let mut component = vec![0; self.step_count()];
+        for (number, members) in tarjan_scc(&self.0).into_iter().enumerate() {
+            members.into_iter().for_each(|member| component[member.index()] = number);
+        }
+        self.0.edge_references().find_map(|edge| {
+            let (needed, needer) = (edge.source(), edge.target());
+            let EdgeKind::Needs(span) = edge.weight() else { return None };
+            if needed < needer || component[needed.index()] != component[needer.index()] {
+                return None;
+            }
+            let (_, path) = astar(&self.0, needer, |node| node == needed, |_| 1, |_| 0)?;
+            let name = |node: &NodeIndex| format!("`{}`", playbook.steps[node.index()].name);
+            let chain: Vec<String> = [needer].iter().chain(path.iter().rev()).map(name).collect();
+            let error = span.error(format!("these steps wait for each other: {}", chain.join(" → ")));
+            Some(error.hint("a step with no `needs` follows the one above it; drop an edge, or give a step `needs: []`"))
+        })
+    }
+}

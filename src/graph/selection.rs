@@ -1,0 +1,136 @@
+//! Which hosts run which steps, given each play's `hosts`, `--limit` and the tags.
+
+use std::collections::HashSet;
+
+use super::Graph;
+use crate::inventory::HostId;
+use crate::playbook::{EdgeKind, Playbook, StepKind};
+use crate::step::StepId;
+
+#[derive(Default)]
+pub struct Filter {
+    pub limit: Option<HashSet<HostId>>,
+    pub tags: Vec<String>,
+    pub skip_tags: Vec<String>,
+}
+
+pub struct Selection {
+    /// By play: the hosts that go through it.
+    hosts: Vec<Vec<HostId>>,
+    /// By step: whether those hosts run it, or only pass it.
+    runs: Vec<bool>,
+}
+
+impl Selection {
+    /// `play_hosts` is what each play's `hosts` matches.
+    pub fn new(
+        playbook: &Playbook,
+        graph: &Graph,
+        play_hosts: Vec<Vec<HostId>>,
+        filter: &Filter,
+    ) -> Self {
+        let is_chosen =
+            |host: &HostId| filter.limit.as_ref().is_none_or(|limit| limit.contains(host));
+        let hosts: Vec<Vec<HostId>> = play_hosts
+            .iter()
+            .map(|hosts| hosts.iter().copied().filter(is_chosen).collect())
+            .collect();
+        let has_tags = |step: StepId| {
+            let step = playbook.step(step);
+            match &step.kind {
+                StepKind::Task(task) | StepKind::Facts(task) => filter.admits(&task.settings.tags),
+                StepKind::Flush { ends_play: false, tags } => filter.admits(tags),
+                _ => true,
+            }
+        };
+        let steps = (0..playbook.steps.len()).map(StepId);
+        let runs =
+            steps.clone().map(|step| !hosts[playbook.step(step).play].is_empty() && has_tags(step));
+        let mut selection = Self { runs: runs.collect(), hosts };
+
+        // A step that the chosen hosts need stays, even if the limit leaves none of its play's hosts.
+        let mut unchecked: Vec<StepId> = steps.filter(|step| selection.runs(*step)).collect();
+        while let Some(step) = unchecked.pop() {
+            for (needed, _) in
+                graph.before(step).filter(|(_, kind)| matches!(kind, EdgeKind::Needs(_)))
+            {
+                let play = playbook.step(needed).play;
+                if selection.runs(needed) || !has_tags(needed) || play_hosts[play].is_empty() {
+                    continue;
+                }
+                selection.hosts[play].clone_from(&play_hosts[play]);
+                let is_frame = |step: &StepId| {
+                    let kind = &playbook.step(*step).kind;
+                    matches!(
+                        kind,
+                        StepKind::Start
+                            | StepKind::Facts(_)
+                            | StepKind::Flush { ends_play: true, .. }
+                    )
+                };
+                for kept in
+                    playbook.plays[play].steps.clone().map(StepId).filter(is_frame).chain([needed])
+                {
+                    if !std::mem::replace(&mut selection.runs[kept.0], true) {
+                        unchecked.push(kept);
+                    }
+                }
+            }
+        }
+        selection
+    }
+
+    pub fn hosts(&self, play: usize) -> &[HostId] {
+        &self.hosts[play]
+    }
+
+    pub fn runs(&self, step: StepId) -> bool {
+        self.runs[step.0]
+    }
+}
+
+impl Filter {
+    /// Ansible's rules, with its special tags.
+    fn admits(&self, tags: &[String]) -> bool {
+        let has = |list: &[String], tag: &str| list.iter().any(|listed| listed == tag);
+        let matches = |list: &[String]| {
+            tags.iter().any(|tag| has(list, tag)) || has(list, "untagged") && tags.is_empty()
+        };
+        let in_bulk = |list: &[String]| has(list, "all") || has(list, "tagged") && !tags.is_empty();
+        let chosen = has(tags, "always")
+            || matches(&self.tags)
+            || (self.tags.is_empty() || in_bulk(&self.tags)) && !has(tags, "never");
+        let skipped = matches(&self.skip_tags) || in_bulk(&self.skip_tags) && !has(tags, "always");
+        chosen && !skipped
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tags_follow_ansible() {
+        let list = |text: &str| text.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
+        for (on_task, tags, skip_tags, admitted) in [
+            ("", "", "", true),
+            ("a", "b", "", false),
+            ("a b", "b", "", true),
+            ("always", "b", "", true),
+            ("always", "", "always", false),
+            ("always", "", "all", true),
+            ("never a", "", "", false),
+            ("never a", "a", "", true),
+            ("", "tagged", "", false),
+            ("", "untagged", "", true),
+            ("a b", "a", "b", false),
+        ] {
+            let filter = Filter { limit: None, tags: list(tags), skip_tags: list(skip_tags) };
+            assert_eq!(
+                filter.admits(&list(on_task)),
+                admitted,
+                "{on_task:?} {tags:?} {skip_tags:?}"
+            );
+        }
+    }
+}

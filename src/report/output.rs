@@ -1,0 +1,56 @@
+//! Writing to the two streams, and keeping foreign text from steering the terminal.
+
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static STDOUT_FAILED: AtomicBool = AtomicBool::new(false);
+
+/// A reader that has left, as `head` does, is no error.
+pub fn stdout(text: &str) {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            STDOUT_FAILED.store(true, Ordering::Relaxed);
+            stderr(&format!("cannot write the output: {error}\n"));
+        }
+        _ => {}
+    }
+}
+
+/// Whether some output was lost, as on a full disk.
+pub fn was_lost() -> bool {
+    STDOUT_FAILED.load(Ordering::Relaxed)
+}
+
+pub fn stderr(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+pub fn json(document: &serde_json::Value) {
+    stdout(&format!("{document:#}\n"));
+}
+
+/// Spells out control characters and those that reorder text. Line breaks and tabs stay.
+pub fn inert(text: &str) -> String {
+    let mut inert = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if reorders || c.is_control() && !matches!(c, '\n' | '\t') {
+            inert.extend(c.escape_default());
+        } else {
+            inert.push(c);
+        }
+    }
+    inert
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn escape_sequences_are_spelt_out() {
+        assert_eq!(
+            super::inert("é\x1b[2J\r\u{9b}\u{202e}\tx\n"),
+            "é\\u{1b}[2J\\r\\u{9b}\\u{202e}\tx\n"
+        );
+    }
+}

@@ -1,0 +1,7 @@
+//! Tests of the `enlist` binary. All but `offline` start real hosts in the lab, and need root.
+//!
+//! Those in a `slow` module run only under `make test-all`.
+
+mod support;
+
+mod engine;
