@@ -23,15 +23,14 @@ pub const RUNTIME_CHECK: Module = Module {
 };
 
 /// Only a CRI client can ask for the settings. Without one, the daemon logged them as it started;
-/// and if that is gone, the files will do as long as the process is younger than they are.
+/// and if that is gone, the files will do as long as its socket is younger than they are.
 const CONTAINERD: &str = r#"plugins=$(timeout 20 ctr plugins ls) || exit
 printf '%s\n' "$plugins" | grep -q '^io.containerd.grpc.v1  *cri .* ok *$' || {
-echo 'no CRI'; journalctl -q -o cat _PID=$pid | grep 'failed to load plugin.*cri' | tail -n 1 >&2; exit; }
+echo 'no CRI'; journalctl -q -b -o cat _PID=$pid | grep 'failed to load plugin.*cri' | tail -n 1 >&2; exit; }
 setting() { grep -io 'SystemdCgroup[\\" :=]*[a-z]*'; }
 ! command -v crictl >/dev/null || { timeout 20 crictl -r unix:///run/containerd/containerd.sock info | setting && exit; }
-logged=$(journalctl -q -b -o cat -u containerd.service _PID=$pid | grep -i 'start[a-z]* cri plugin\|SystemdCgroup') &&
-printf '%s\n' "$logged" | setting && exit
-[ -z "$(find /etc/containerd -type f -newer /proc/$pid)" ] || { echo outdated; exit; }
+journalctl -q -b -o cat _PID=$pid | grep -i 'start[a-z]* cri plugin' | setting && exit
+[ -z "$(find /etc/containerd -type f -newer /run/containerd/containerd.sock)" ] || { echo outdated; exit; }
 containerd config dump | setting; :"#;
 
 struct Check {
