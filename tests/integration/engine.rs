@@ -9,7 +9,7 @@ fn a_plan_writes_nothing_and_apply_does_what_it_showed() {
 - hosts: lab
   tasks:
     - file: {path: /etc/app, state: directory, mode: "0750"}
-    - copy: {dest: /etc/app/conf, content: "name={{ ansible_hostname }}\n"}
+    - copy: {dest: /etc/app/conf, content: "name={{ ansible_hostname }}\n", force: false}
     - file: {src: conf, dest: /etc/app/link, state: link}
     - {name: edit, lineinfile: {path: /etc/app/link, line: "port=1"}}
     - command: touch /etc/app/done creates=/etc/app/done
