@@ -36,6 +36,10 @@ pub struct RunFlags {
     #[arg(short, long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u32).range(1..))]
     pub forks: u32,
 
+    /// Let `reboot` tasks reboot hosts; otherwise they only report that it is needed
+    #[arg(long)]
+    pub allow_reboot: bool,
+
     /// The deadline of each fact collector
     #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     pub gather_timeout: u32,

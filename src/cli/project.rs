@@ -89,6 +89,7 @@ impl RunFlags {
             elevate_to: connection.become_user.clone(),
             sudo_password: None,
             gather_timeout: Duration::from_secs(self.gather_timeout.into()),
+            allow_reboot: self.allow_reboot,
             task_timeout: Duration::from_secs(self.task_timeout.into()),
         }
     }

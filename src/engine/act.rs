@@ -47,7 +47,10 @@ impl TaskRun<'_> {
         let (mut last_reply, mut failure) = (None, None);
         for action in &decision.actions {
             self.run.acted.set(true);
-            let reply = self.send(place, action).await;
+            let reply = match action {
+                Action::Reboot(reboot) => self.reboot(permit, place, reboot).await,
+                _ => self.send(place, action).await,
+            };
             let machine = &place.access.machine;
             let _turn = if turn.is_none() { Some(machine.turn.lock().await) } else { None };
             for (user, state) in machine.states.borrow_mut().iter_mut() {

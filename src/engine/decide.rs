@@ -38,7 +38,8 @@ impl TaskRun<'_> {
         let access = self.run.unless_interrupted(fleet.access(&ready.target)).await??;
         let place = Place { fleet, access, ready, deadline: Deadline::after(ready.timeout) };
         let permit = self.run.mode.permit();
-        let mut round = Round { planning: permit.is_none(), ..Round::default() };
+        let may_reboot = self.run.job.settings.allow_reboot;
+        let mut round = Round { planning: permit.is_none(), may_reboot, ..Round::default() };
         let (mut done, mut waiting_since): (Option<Attempt>, Option<Instant>) = (None, None);
         let mut looks_afresh = self.task.retry.is_some() && permit.is_some();
         loop {

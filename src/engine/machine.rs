@@ -31,7 +31,8 @@ pub struct Fleet {
 
 /// Inventory names with the same address, port and user share one.
 pub struct Machine {
-    connection: OnceCell<Result<Connection, RemoteError>>,
+    /// A reboot puts a new cell here.
+    connection: RefCell<Rc<OnceCell<Result<Connection, RemoteError>>>>,
     login: RefCell<Option<String>>,
     idle: RefCell<Vec<(String, Shell)>>,
     busy: Semaphore,
@@ -53,7 +54,7 @@ impl Fleet {
 
     pub(super) fn machine(&self, destination: &Destination) -> Rc<Machine> {
         let new = || Machine {
-            connection: OnceCell::new(),
+            connection: RefCell::default(),
             login: RefCell::default(),
             idle: RefCell::default(),
             busy: Semaphore::new(MAX_BUSY_SHELLS),
@@ -71,8 +72,7 @@ impl Fleet {
     /// Connects if need be, and makes sure that a shell can be had as the target's user.
     pub(super) async fn access(&self, target: &Target) -> Result<Access, RemoteError> {
         let machine = self.machine(&target.destination);
-        let connect = || Connection::open(&self.supervisor, &self.options, &target.destination);
-        machine.connection.get_or_init(connect).await;
+        self.connect(&machine, target).await;
         let user = match &target.run_as {
             RunAs::User { name, .. } => Some(name.clone()),
             RunAs::Login => machine.login.borrow().clone(),
@@ -92,6 +92,22 @@ impl Fleet {
             access.keep(shell);
         }
         Ok(access)
+    }
+
+    async fn connect(&self, machine: &Machine, target: &Target) {
+        let connection = Rc::clone(&machine.connection.borrow());
+        let open = || Connection::open(&self.supervisor, &self.options, &target.destination);
+        connection.get_or_init(open).await;
+    }
+
+    /// Gives up the connection, with its shells and locks, and tries once to make another.
+    pub(super) async fn reconnect(&self, target: &Target) {
+        let machine = self.machine(&target.destination);
+        machine.locks.lock().await.clear();
+        machine.idle.take();
+        machine.refused.take();
+        machine.connection.take();
+        self.connect(&machine, target).await;
     }
 
     /// Lets the locks go, and forgets all that was seen or predicted.
@@ -137,8 +153,9 @@ impl Access {
     pub async fn shell(&self) -> Result<BusyShell<'_>, RemoteError> {
         const MAX_REFUSALS: u32 = 7;
         let machine = &*self.machine;
+        let connection = Rc::clone(&machine.connection.borrow());
         let connection =
-            machine.connection.get().ok_or(RemoteError::Lost)?.as_ref().map_err(Clone::clone)?;
+            connection.get().ok_or(RemoteError::Lost)?.as_ref().map_err(Clone::clone)?;
         let mut refusals = 0;
         loop {
             let slot = machine.busy.acquire().await.map_err(|_| RemoteError::Lost)?;

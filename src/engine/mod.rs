@@ -13,6 +13,7 @@ mod lock;
 mod machine;
 mod outcome;
 mod prepare;
+mod reboot;
 mod target;
 mod task;
 
@@ -75,6 +76,7 @@ pub struct Settings {
     pub sudo_password: Option<SecretString>,
     pub gather_timeout: Duration,
     pub task_timeout: Duration,
+    pub allow_reboot: bool,
 }
 
 /// Hears of each task as it starts and ends on a host.

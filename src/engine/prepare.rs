@@ -173,7 +173,7 @@ fn environment(task: &Task, renderer: &Renderer) -> Result<Script, RenderError> 
 pub fn visible_arguments(task: &Task, renderer: &Renderer) -> Map<String, Value> {
     let visible = task.arguments.iter().filter_map(|argument| {
         let value = argument.render(renderer).unwrap_or_else(|_| Some(argument.node.to_value()))?;
-        Some((argument.name.clone(), value))
+        Some((argument.name.clone(), if argument.param.secret { "(secret)".into() } else { value }))
     });
     visible.collect()
 }

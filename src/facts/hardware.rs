@@ -32,7 +32,9 @@ pub const VIRTUAL: Collector = Collector {
     script: || {
         sh!(
             sections::prelude(),
-            r#"show /run/systemd/container
+            r#"[ ! -r /proc/1/environ ] || read -r environment </proc/1/environ
+case $environment in *container=lxc*) section lxc;; *container=*) section container;; esac
+show /run/systemd/container
 [ ! -e /.dockerenv ] || section docker; [ ! -e /run/.containerenv ] || section podman
 [ ! -e /proc/xen ] || section xen; [ ! -e /sys/module/kvm ] || section kvm
 cd /sys/class/dmi/id && show sys_vendor product_name"#
@@ -91,8 +93,9 @@ fn virtualization<'a>(files: &Sections<'a>) -> (&'a str, &'static str) {
     ];
     let is_named =
         |part| ["product_name", "sys_vendor"].iter().any(|file| files.text(file).contains(part));
-    let guest = (files.get("/run/systemd/container"))
-        .or_else(|| ["docker", "podman"].into_iter().find(|name| files.get(name).is_some()))
+    let guest = (["lxc", "docker", "podman", "container"].into_iter())
+        .find(|name| files.get(name).is_some())
+        .or(files.get("/run/systemd/container"))
         .or_else(|| FIRMWARE.iter().find(|(part, _)| is_named(*part)).map(|(_, kind)| *kind))
         .or(files.get("xen").map(|_| "xen"));
     match guest {

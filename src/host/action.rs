@@ -7,6 +7,7 @@ use super::accounts::AccountAction;
 use super::command::CommandAction;
 use super::files::{Content, Extract, FileAction};
 use super::packages::PackageAction;
+use super::reboot::RebootAction;
 use super::settings::SettingAction;
 use super::units::UnitAction;
 use crate::remote::Script;
@@ -21,6 +22,7 @@ pub enum Action {
     Resolver(super::resolver::ResolverAction),
     Account(AccountAction),
     Setting(SettingAction),
+    Reboot(RebootAction),
     Package(PackageAction),
     Key(super::packages::KeyAction),
     Unit(UnitAction),
@@ -39,6 +41,7 @@ impl std::ops::Deref for Action {
             Self::Resolver(action) => action,
             Self::Account(action) => action,
             Self::Setting(action) => action,
+            Self::Reboot(action) => action,
             Self::Package(action) => action,
             Self::Key(action) => action,
             Self::Unit(action) => action,

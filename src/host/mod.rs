@@ -13,6 +13,7 @@ pub mod fstab;
 pub mod kernel;
 pub mod packages;
 mod probe;
+pub mod reboot;
 pub mod resolver;
 pub mod settings;
 mod state;

@@ -49,6 +49,8 @@ pub struct Round {
     pub prepared: bool,
     /// The timeout of a [`Halt::NotYet`] has passed.
     pub overdue: bool,
+    /// The operator allows reboots.
+    pub may_reboot: bool,
 }
 
 pub struct View<'a> {

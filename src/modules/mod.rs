@@ -46,6 +46,8 @@ const MODULES: &[&Module] = &[
     &settings::SEBOOLEAN,
     &settings::SELINUX,
     &settings::SWAP,
+    &settings::REBOOT,
+    &settings::FIND_SERVICE,
     &packages::PACKAGE,
     &packages::APT,
     &packages::DNF,

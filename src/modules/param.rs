@@ -13,6 +13,8 @@ pub struct Param {
     pub required: bool,
     /// It takes the words of a one-line call that are no `key=value`, as in `command: cat /x`.
     pub free_form: bool,
+    /// Its value is left out where a task's arguments are listed.
+    pub secret: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -42,7 +44,7 @@ impl Param {
     pub const ANY_NAME: &'static str = "*";
 
     pub const fn optional(names: &'static [&'static str], kind: Type) -> Self {
-        Self { names, kind, required: false, free_form: false }
+        Self { names, kind, required: false, free_form: false, secret: false }
     }
 
     pub const fn required(names: &'static [&'static str], kind: Type) -> Self {
@@ -51,6 +53,10 @@ impl Param {
 
     pub const fn free_form(self) -> Self {
         Self { free_form: true, ..self }
+    }
+
+    pub const fn secret(self) -> Self {
+        Self { secret: true, ..self }
     }
 
     pub fn name(&self) -> &'static str {

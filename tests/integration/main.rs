@@ -4,4 +4,7 @@
 
 mod support;
 
+mod accounts;
 mod engine;
+mod facts;
+mod host_settings;

@@ -23,7 +23,7 @@ pub const USER: Module = Module {
         Param::optional(&["create_home", "createhome"], Type::Bool),
         Param::optional(&["move_home"], Type::Bool),
         Param::optional(&["system"], Type::Bool),
-        Param::optional(&["password"], Type::Line),
+        Param::optional(&["password"], Type::Line).secret(),
         Param::optional(&["update_password"], Type::Choice(&["always", "on_create"])),
         Param::optional(&["password_lock"], Type::Bool),
         Param::optional(&["remove"], Type::Bool),

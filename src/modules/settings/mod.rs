@@ -1,13 +1,17 @@
 //! Settings of the machine itself, each both in the running kernel and in the file that it boots with.
 
+mod find_service;
 mod hostname;
 mod mount;
+mod reboot;
 mod seboolean;
 mod selinux;
 mod swap;
 
+pub use find_service::FIND_SERVICE;
 pub use hostname::HOSTNAME;
 pub use mount::MOUNT;
+pub use reboot::REBOOT;
 pub use seboolean::SEBOOLEAN;
 pub use selinux::SELINUX;
 pub use swap::SWAP;

@@ -1,0 +1,38 @@
+//! A reboot, and the question that tells when it is over. The engine does the waiting.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{Effect, Footprint};
+use crate::remote::Script;
+use crate::sh;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct RebootAction {
+    /// Until the host must be back.
+    #[serde(skip)]
+    pub timeout: Duration,
+}
+
+/// Prints the id of this boot, and fails while the host is starting or stopping.
+pub fn boot_query() -> Script {
+    sh!(r#"cat /proc/sys/kernel/random/boot_id || exit
+[ -d /run/systemd/system ] || exit 0
+case $(systemctl is-system-running) in ''|initializing|starting|stopping) exit 1;; esac"#)
+}
+
+impl Effect for RebootAction {
+    fn describe(&self) -> String {
+        "reboot".into()
+    }
+
+    /// In the foreground, so that a refusal is heard. Losing the connection instead is success.
+    fn script(&self) -> Script {
+        sh!("exec reboot")
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::Service
+    }
+}

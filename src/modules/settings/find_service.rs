@@ -1,0 +1,30 @@
+//! `find_service`: which of several units that do the same job a host uses.
+
+use crate::host::units::{Unit, UnitName};
+use crate::host::{Halt, View};
+use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
+
+pub const FIND_SERVICE: Module = Module {
+    names: &["find_service"],
+    about: "Find which of several systemd units the host uses",
+    params: &[Param::required(&["names"], Type::List)],
+    build: |args| {
+        let names = args.need("names", Args::list)?;
+        let names: Result<_, _> = names.iter().map(|name| UnitName::parse(name)).collect();
+        Work::on_host(Candidates(names.map_err(|why| args.error("names", why))?))
+    },
+};
+
+struct Candidates(Vec<UnitName>);
+
+impl Resource for Candidates {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let units = Halt::all(self.0.iter().map(|name| Ok((name, host.unit(name)?))))?;
+        let rank = |unit: &Unit| (!unit.is_running(), unit.get("UnitFileState") != "enabled");
+        let usable = units.into_iter().filter(|(_, unit)| unit.exists() && !unit.is_masked());
+        let name = usable.min_by_key(|(_, unit)| rank(unit)).map(|(name, _)| name.to_string());
+        let summary =
+            name.as_ref().map_or("none is installed".into(), |name| format!("found {name}"));
+        Ok(Decision::unchanged(summary).result("name", name.unwrap_or_default()))
+    }
+}

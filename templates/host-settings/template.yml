@@ -1,0 +1,64 @@
+description: Turn swap off, keep the clock right, and set the host's name and SELinux mode if asked
+
+params:
+  disable_swap:
+    description: Turn swap off for good. The kubelet refuses to start with it on.
+    type: bool
+    default: "{{ disable_swap | default(true) }}"
+  time_sync:
+    description: Run the host's time service, and install chrony where there is none.
+    type: bool
+    default: "{{ time_sync | default(true) }}"
+  selinux_state:
+    description: The SELinux mode. Empty leaves it alone.
+    type: string
+    choices: ["", enforcing, permissive, disabled]
+    default: "{{ selinux_state | default('') }}"
+  node_hostname:
+    description: The host's name. Empty leaves it alone.
+    type: string
+    default: "{{ node_hostname | default('') }}"
+
+tasks:
+  - name: Set the host's name
+    hostname: { name: "{{ node_hostname }}" }
+    when: node_hostname != ''
+
+  - name: Turn swap off
+    swap: { state: disabled }
+    when: disable_swap
+
+  - when: time_sync
+    block:
+      - name: Find the time service
+        find_service:
+          names: [chrony, chronyd, systemd-timesyncd, ntpsec, ntpd, ntp, openntpd]
+        register: time_service
+
+      - name: Install chrony
+        package: { name: chrony }
+        when: time_service.name == ''
+
+      - name: Run the time service
+        service:
+          name: "{{ time_service.name or ('chrony' if ansible_os_family == 'Debian' else 'chronyd') }}"
+          state: started
+          enabled: true
+
+  - when: selinux_state != ''
+    block:
+      - name: Set the SELinux mode
+        selinux: { state: "{{ selinux_state }}" }
+        register: selinux_setting
+
+      # Labelling every file takes minutes, and a second boot.
+      - name: Reboot for SELinux
+        reboot: { reboot_timeout: 1800 }
+        when: selinux_setting.reboot_required
+        register: selinux_reboot
+
+      - name: Check the SELinux mode after the reboot
+        selinux: { state: "{{ selinux_state }}" }
+        when: selinux_reboot.rebooted | default(false)
+        register: selinux_setting
+        failed_when: selinux_setting.reboot_required
