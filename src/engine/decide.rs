@@ -65,8 +65,11 @@ impl TaskRun<'_> {
                 {
                     return Err(Stop::Failed(format!("gave up waiting for {waiting_for}")));
                 }
-                Err(Halt::NotYet { interval, timeout, .. }) => {
+                Err(Halt::NotYet { waiting_for, interval, timeout }) => {
                     drop(turn);
+                    if waiting_since.is_none() && !self.is_secret() {
+                        self.run.observer.waiting(self.host, &waiting_for);
+                    }
                     let since = *waiting_since.get_or_insert_with(Instant::now);
                     let pause = interval.min(timeout.saturating_sub(since.elapsed()));
                     self.run.unless_interrupted(self.idle(sleep(pause))).await?;
@@ -103,8 +106,12 @@ impl TaskRun<'_> {
             if changes_host && self.run.lock(permit, &place.access, ready.target.host).await? {
                 continue;
             }
-            let recheck = decision.recheck;
+            let (recheck, is_preparation) = (decision.recheck, decision.is_preparation);
             let attempt = self.act(permit, &place, decision, turn).await?;
+            if is_preparation && !round.prepared && attempt.detail.failure.is_none() {
+                round.prepared = true;
+                continue;
+            }
             if !recheck || attempt.detail.failure.is_some() {
                 return Ok(attempt);
             }

@@ -82,6 +82,7 @@ pub struct Settings {
 /// Hears of each task as it starts and ends on a host.
 pub trait Observer {
     fn started(&self, _host: HostId, _step: StepId) {}
+    fn waiting(&self, _host: HostId, _what: &str) {}
     fn finished(&self, _record: &Record) {}
 }
 

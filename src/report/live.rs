@@ -114,6 +114,10 @@ impl Observer for Live<'_> {
         self.running.borrow_mut().insert((host, step), Instant::now());
     }
 
+    fn waiting(&self, host: HostId, what: &str) {
+        self.say(&inert(&format!("{}: waiting for {what}", self.job.inventory.name(host))));
+    }
+
     fn finished(&self, record: &Record) {
         self.running.borrow_mut().remove(&(record.host, record.step));
         self.done.update(|done| done + 1);
