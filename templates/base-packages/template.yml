@@ -13,10 +13,6 @@ params:
     type: list
     default: "{{ stock_repo_patterns | default([]) }}"
     description: Repo files to move to the backup folder, such as `C*`.
-  backup_folder:
-    type: path
-    default: "{{ stock_repo_backup | default(repo_folder ~ '/bak') }}"
-    description: Where those files go.
   copy_files:
     type: list
     default: "{{ repo_files | default([]) }}"
@@ -25,10 +21,6 @@ params:
     type: string
     default: "{{ repo_files_from | default(groups.nodes | default([]) | first | default('')) }}"
     description: That node, which is only read.
-  node_packages:
-    type: list
-    default: "{{ required_packages | default(family_packages[ansible_os_family]) }}"
-    description: What kubeadm and the kubelet need.
   extra_packages:
     type: list
     default: "{{ base_packages | default([]) }}"
@@ -39,6 +31,10 @@ params:
     description: RPM and deb files on the controller. A host gets those of its own kind.
 
 vars:
+  # Where the stock repo files go.
+  backup_folder: "{{ stock_repo_backup | default(repo_folder ~ '/bak') }}"
+  # What kubeadm and the kubelet need.
+  node_packages: "{{ required_packages | default(family_packages[ansible_os_family]) }}"
   is_debian: "{{ ansible_os_family == 'Debian' }}"
   repo_folder: "{{ '/etc/apt/sources.list.d' if is_debian else '/etc/yum.repos.d' }}"
   family_packages:

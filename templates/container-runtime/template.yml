@@ -14,20 +14,6 @@ params:
     choices: [containerd, docker]
     default: "{{ container_runtime | default('containerd') }}"
     description: The runtime.
-  package_name:
-    type: string
-    default: "{{ container_runtime_package | default(usual_packages[runtime]) }}"
-    description: The package to install if the runtime is not there under any name.
-  repo_url:
-    type: string
-    default: >-
-      {{ container_runtime_repo_url | default(docker_site ~ '/$releasever/$basearch/stable'
-         if package_name in ['containerd.io', 'docker-ce'] else '') }}
-    description: A yum repository for that package. Empty if the host has one.
-  key_url:
-    type: string
-    default: "{{ container_runtime_repo_key_url | default(docker_site ~ '/gpg') }}"
-    description: Its signing key. Empty for a repository that is not signed.
   cni_folder:
     type: path
     default: "{{ cni_bin_dir | default('/opt/cni/bin') }}"
@@ -42,6 +28,14 @@ params:
     description: Settings to merge into docker's daemon.json, on top of these.
 
 vars:
+  # The package to install if the runtime is not there under any name.
+  package_name: "{{ container_runtime_package | default(usual_packages[runtime]) }}"
+  # A yum repository for that package. Empty if the host has one.
+  repo_url: >-
+    {{ container_runtime_repo_url | default(docker_site ~ '/$releasever/$basearch/stable'
+       if package_name in ['containerd.io', 'docker-ce'] else '') }}
+  # Its signing key. Empty for a repository that is not signed.
+  key_url: "{{ container_runtime_repo_key_url | default(docker_site ~ '/gpg') }}"
   docker_site: https://download.docker.com/linux/centos
   usual_packages: >-
     {{ {'containerd': 'containerd', 'docker': 'docker.io'} if ansible_os_family == 'Debian'

@@ -4,20 +4,16 @@ params:
   version:
     type: string
     description: The version, such as 1.34.3.
-  repo_url:
-    type: string
-    default: >-
-      {{ kubernetes_repo_url | default('https://pkgs.k8s.io/core:/stable:/v' ~ minor_version
-         ~ ('/deb/' if is_debian else '/rpm/')) }}
-    description: The repository. Empty if the host has it already.
-  key_url:
-    type: string
-    default: >-
-      {{ kubernetes_repo_key_url | default(repo_url.rstrip('/')
-         ~ ('/Release.key' if is_debian else '/repodata/repomd.xml.key')) }}
-    description: Its signing key, in text form. Empty for a repository that is not signed.
 
 vars:
+  # The repository. Empty if the host has it already.
+  repo_url: >-
+    {{ kubernetes_repo_url | default('https://pkgs.k8s.io/core:/stable:/v' ~ minor_version
+       ~ ('/deb/' if is_debian else '/rpm/')) }}
+  # Its signing key, in text form. Empty for a repository that is not signed.
+  key_url: >-
+    {{ kubernetes_repo_key_url | default(repo_url.rstrip('/')
+       ~ ('/Release.key' if is_debian else '/repodata/repomd.xml.key')) }}
   is_debian: "{{ ansible_os_family == 'Debian' }}"
   exact_version: "{{ version.lstrip('v') }}"
   minor_version: "{{ exact_version.split('.')[:2] | join('.') }}"

@@ -8,3 +8,6 @@ mod accounts;
 mod engine;
 mod facts;
 mod host_settings;
+mod packages;
+mod runtime;
+mod services;

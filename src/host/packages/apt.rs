@@ -5,8 +5,9 @@ use super::{Options, PackageOp, Spec};
 use crate::remote::Script;
 use crate::sh;
 
+/// Without `Pattern-Only`, apt takes an unknown name with a dot or a plus for a regular expression.
 const SETUP: &str = r#"export DEBIAN_FRONTEND=noninteractive DEBIAN_PRIORITY=critical APT_LISTCHANGES_FRONTEND=none UCF_FORCE_CONFFOLD=1 NEEDRESTART_MODE=l
-apt() { attempt apt-get -q -y -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@"; }
+apt() { attempt apt-get -q -y -o APT::Cmd::Pattern-Only=true -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@"; }
 refresh() { attempt apt-get -q update || return
 case $said in *'Failed to fetch'*) return 1;; esac; touch /var/lib/apt/lists; }
 "#;
