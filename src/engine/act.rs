@@ -1,10 +1,12 @@
 //! Runs a decision's actions. Nothing else in the program sends a change to a host's resources.
 
 use std::io::Cursor;
+use std::time::Duration;
 
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
 use tokio::sync::MutexGuard;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::attempt::Attempt;
 use super::decide::Place;
@@ -15,7 +17,7 @@ use super::task::TaskRun;
 use super::{Failure, Permit};
 use crate::host::command::{CommandAction, Program};
 use crate::host::files::Content;
-use crate::host::{Action, Input, Site};
+use crate::host::{Action, Confirmation, Input, Site};
 use crate::modules::Decision;
 use crate::remote::Reply;
 use crate::sh;
@@ -110,7 +112,30 @@ impl TaskRun<'_> {
             Site::Host => sh!(place.ready.environment, action.script()),
             Site::ControlPlane => action.script(),
         };
-        self.access_at(place, action.site()).await?.run(&script, input, place.deadline).await
+        let access = self.access_at(place, action.site()).await?;
+        let reply = access.run(&script, input, place.deadline).await?;
+        if let Some(confirmation) = action.confirmation().filter(|_| reply.succeeded()) {
+            self.confirm(place, confirmation).await?;
+        }
+        Ok(reply)
+    }
+
+    /// Keeps a change that could lock the controller out, if a new login still works.
+    async fn confirm(&self, place: &Place<'_>, confirmation: Confirmation) -> Result<(), Stop> {
+        const TIME_TO_UNDO: Duration = Duration::from_secs(2);
+        let (Confirmation { script, within }, start) = (confirmation, Instant::now());
+        let login = timeout(within, place.fleet.log_in(&place.ready.target.destination)).await;
+        if matches!(login, Ok(Ok(_)))
+            && place.access.run(&script, None, place.deadline).await?.succeeded()
+        {
+            return Ok(());
+        }
+        // Whatever runs next should meet the host as it was.
+        self.run.unless_interrupted(sleep_until(start + within + TIME_TO_UNDO)).await?;
+        Err(Stop::Failed(format!(
+            "no new SSH connection got through within {} s of this change, so the host undid it",
+            within.as_secs()
+        )))
     }
 }
 

@@ -69,6 +69,11 @@ impl Fleet {
         )
     }
 
+    /// A new connection, which shares nothing with the machine's own.
+    pub(super) async fn log_in(&self, to: &Destination) -> Result<Connection, RemoteError> {
+        Connection::open(&self.supervisor, &self.options, to).await
+    }
+
     /// Connects if need be, and makes sure that a shell can be had as the target's user.
     pub(super) async fn access(&self, target: &Target) -> Result<Access, RemoteError> {
         let machine = self.machine(&target.destination);
@@ -96,7 +101,7 @@ impl Fleet {
 
     async fn connect(&self, machine: &Machine, target: &Target) {
         let connection = Rc::clone(&machine.connection.borrow());
-        let open = || Connection::open(&self.supervisor, &self.options, &target.destination);
+        let open = || self.log_in(&target.destination);
         connection.get_or_init(open).await;
     }
 

@@ -5,8 +5,10 @@
 mod support;
 
 mod accounts;
+mod dns;
 mod engine;
 mod facts;
+mod firewall;
 mod host_settings;
 mod packages;
 mod runtime;
