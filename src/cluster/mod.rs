@@ -1,6 +1,46 @@
-//! The cluster's API, reached through `kubectl` on a control-plane host.
+//! The cluster's API, reached through `kubectl` or `oc` on a control-plane host.
 //!
 //! The operator's machine so needs no route to the API server, and no credentials for it.
 
-mod client;
+pub mod info;
+pub mod kubelet;
+pub mod membership;
+pub mod node;
 pub mod token;
+
+use serde_json::Value;
+
+use crate::host::kube::kubectl;
+use crate::host::{Halt, Site, View};
+use crate::remote::{Reply, Script};
+
+/// The reply to a request, unless the API could not be asked.
+fn ask<'a>(host: &View<'a>, script: Script) -> Result<&'a Reply, Halt> {
+    let reply = host.query_at(Site::ControlPlane, script)?;
+    if reply.succeeded() || reply.error_text().contains("(NotFound)") {
+        return Ok(reply);
+    }
+    let said = reply.error_text();
+    Err(Halt::Refuse(format!(
+        "cannot ask the cluster: {}",
+        said.trim().lines().last().unwrap_or_default()
+    )))
+}
+
+fn get_script(path: &str) -> Script {
+    kubectl(["get", "--raw", path])
+}
+
+/// An object by its API path, or `None` if there is none.
+pub fn get(host: &View<'_>, path: &str) -> Result<Option<Value>, Halt> {
+    let reply = ask(host, get_script(path))?;
+    let parse = || serde_json::from_slice(&reply.stdout);
+    let object = reply.succeeded().then(parse).transpose();
+    object.map_err(|error| {
+        Halt::Refuse(format!("the cluster's answer for {path} is no JSON: {error}"))
+    })
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
-use super::client::kubectl;
+use crate::host::kube::kubectl;
 use crate::remote::{Script, random_word};
 use crate::sh;
 

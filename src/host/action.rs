@@ -6,6 +6,7 @@ use super::State;
 use super::accounts::AccountAction;
 use super::command::CommandAction;
 use super::files::{Content, Extract, FileAction};
+use super::kube::{KubeadmJoin, NodeEdit};
 use super::packages::PackageAction;
 use super::reboot::RebootAction;
 use super::settings::SettingAction;
@@ -18,6 +19,8 @@ pub enum Action {
     File(Box<FileAction>),
     Extract(Extract),
     Command(CommandAction),
+    KubeadmJoin(KubeadmJoin),
+    NodeEdit(NodeEdit),
     Firewall(super::firewall::FirewallAction),
     Resolver(super::resolver::ResolverAction),
     Account(AccountAction),
@@ -37,6 +40,8 @@ impl std::ops::Deref for Action {
             Self::File(action) => action.as_ref(),
             Self::Extract(action) => action,
             Self::Command(action) => action,
+            Self::KubeadmJoin(action) => action,
+            Self::NodeEdit(action) => action,
             Self::Firewall(action) => action,
             Self::Resolver(action) => action,
             Self::Account(action) => action,

@@ -5,12 +5,14 @@
 
 pub mod accounts;
 mod action;
+mod clock;
 pub mod command;
 pub mod dns;
 pub mod files;
 pub mod firewall;
 pub mod fstab;
 pub mod kernel;
+pub mod kube;
 pub mod packages;
 mod probe;
 pub mod reboot;

@@ -16,6 +16,7 @@ pub enum Probe {
     Content(RealPath),
     Packages(Format),
     Unit(UnitName),
+    Clock(Site),
     /// The names in a directory.
     Names(RealPath),
     /// A script that one module owns. It must change nothing.
@@ -41,6 +42,7 @@ pub enum Observation {
     Names(Vec<String>),
     Packages(Arc<Installed>),
     Unit(Unit),
+    Seconds(i64),
     Reply(Reply),
     /// The probe gave no answer. Only a task that reads it fails.
     Failed(String),
@@ -69,7 +71,7 @@ pub fn requests(probes: BTreeSet<Probe>) -> Vec<Request> {
     /// Keeps a command line far below the kernel's limit.
     const PER_PROCESS: usize = 200;
     let (mut entries, mut digests, mut requests) = (Vec::new(), Vec::new(), Vec::new());
-    let mut units = Vec::new();
+    let (mut units, mut clocks) = (Vec::new(), Vec::new());
     for probe in probes {
         match probe {
             Probe::Entry(path) => entries.push(path),
@@ -78,6 +80,7 @@ pub fn requests(probes: BTreeSet<Probe>) -> Vec<Request> {
             Probe::Names(path) => requests.push(files::probe::names(path)),
             Probe::Packages(format) => requests.push(packages::request(format)),
             Probe::Unit(name) => units.push(name),
+            Probe::Clock(site) => clocks.push(super::clock::request(site)),
             Probe::Query(site, script) => {
                 let probe = Probe::Query(site, script.clone());
                 let parse = move |reply| vec![(probe, Observation::Reply(reply))];
@@ -88,5 +91,7 @@ pub fn requests(probes: BTreeSet<Probe>) -> Vec<Request> {
     requests.extend(entries.chunks(PER_PROCESS).map(|paths| files::probe::entries(paths.to_vec())));
     requests.extend(digests.chunks(PER_PROCESS).map(|paths| files::probe::digests(paths.to_vec())));
     requests.extend(units.chunks(PER_PROCESS).map(|names| units::request(names.to_vec())));
+    // Last, so that no slow probe comes between the reading of a clock and its arrival.
+    requests.extend(clocks);
     requests
 }

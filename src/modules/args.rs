@@ -31,6 +31,10 @@ impl Argument {
         if value.is_none() && self.param.required {
             return Err(self.node.span.error(format!("`{}` needs a value", self.name)).into());
         }
+        let checked = value.iter().try_for_each(self.param.check);
+        checked.map_err(|why| {
+            self.node.span.error(why).hint(format!("mend what `{}` is given", self.name))
+        })?;
         Ok(value)
     }
 }

@@ -9,6 +9,7 @@ mod dns;
 pub mod files;
 mod firewall;
 mod kernel;
+mod kube;
 mod local_files;
 mod packages;
 mod param;
@@ -34,6 +35,10 @@ use crate::render::RenderError;
 const MODULES: &[&Module] = &[
     &command::COMMAND,
     &command::SHELL,
+    &kube::KUBE_CLUSTER,
+    &kube::KUBE_JOIN,
+    &kube::KUBE_NODE,
+    &kube::KUBE_PREFLIGHT,
     &dns::DNS_QUERY,
     &dns::RESOLVER,
     &firewall::FIREWALL_PORT,

@@ -15,7 +15,11 @@ pub struct Param {
     pub free_form: bool,
     /// Its value is left out where a task's arguments are listed.
     pub secret: bool,
+    /// Unlike a check in `build`, it is made even while other arguments are still unknown.
+    pub check: Check,
 }
+
+pub type Check = fn(&Value) -> Result<(), String>;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Type {
@@ -44,11 +48,15 @@ impl Param {
     pub const ANY_NAME: &'static str = "*";
 
     pub const fn optional(names: &'static [&'static str], kind: Type) -> Self {
-        Self { names, kind, required: false, free_form: false, secret: false }
+        Self { names, kind, required: false, free_form: false, secret: false, check: |_| Ok(()) }
     }
 
     pub const fn required(names: &'static [&'static str], kind: Type) -> Self {
         Self { required: true, ..Self::optional(names, kind) }
+    }
+
+    pub const fn checked(self, check: Check) -> Self {
+        Self { check, ..self }
     }
 
     pub const fn free_form(self) -> Self {

@@ -1,0 +1,196 @@
+//! What a node must agree with the cluster on, read from the cluster itself.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{get, text};
+use crate::host::kube::{KUBEADM_CONFIG, OKD_CONFIG};
+use crate::host::{Halt, Site, View};
+use crate::sh;
+use crate::source::{Source, yaml};
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Flavour {
+    Kubeadm,
+    Okd3,
+}
+
+pub fn flavour(host: &View<'_>) -> Result<Flavour, Halt> {
+    let script = sh!(
+        "if [ -f ",
+        KUBEADM_CONFIG,
+        " ]; then echo kubeadm; elif [ -f ",
+        OKD_CONFIG,
+        " ]; then echo okd3\n",
+        "elif [ -d /etc/kubernetes/static-pod-resources ]; then echo openshift4; fi"
+    );
+    let why = match host.query_at(Site::ControlPlane, script)?.text().trim() {
+        "kubeadm" => return Ok(Flavour::Kubeadm),
+        "okd3" => return Ok(Flavour::Okd3),
+        "openshift4" => {
+            "this is OpenShift 4, whose nodes boot from an Ignition config and are managed by the \
+             Machine Config Operator. Add them through a MachineSet or `oc adm node-image create`"
+                .to_owned()
+        }
+        _ => format!(
+            "the control-plane host has neither {KUBEADM_CONFIG} nor {OKD_CONFIG}; check `control_plane` in the inventory"
+        ),
+    };
+    Err(Halt::Refuse(why))
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u32, pub u32, pub u32);
+
+impl Version {
+    /// Reads `v1.34.3`, with or without a vendor's suffix.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut numbers =
+            text.trim_start_matches('v').split(['.', '-', '+']).map(|number| number.parse().ok());
+        Some(Self(numbers.next()??, numbers.next()??, numbers.next()??))
+    }
+}
+
+impl std::fmt::Display for Version {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+/// The version of the API server that answers.
+pub fn version(host: &View<'_>) -> Result<Version, Halt> {
+    let said = text(&get(host, "/version")?.unwrap_or_default()["gitVersion"]);
+    Version::parse(&said)
+        .ok_or_else(|| Halt::Refuse(format!("cannot understand the cluster's version, `{said}`")))
+}
+
+/// How nodes reach the API server, and how they know that it is the right one.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Endpoint {
+    pub host: String,
+    pub port: u16,
+    /// In PEM.
+    pub authority: String,
+}
+
+impl Endpoint {
+    /// From the first cluster of a kubeconfig.
+    pub fn of_kubeconfig(config: &Value) -> Option<Self> {
+        let cluster = &config["clusters"][0]["cluster"];
+        let address = cluster["server"].as_str()?.strip_prefix("https://")?.split('/').next()?;
+        let with_port =
+            address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
+        let (host, port) = with_port.unwrap_or((address, 443));
+        let authority =
+            BASE64_STANDARD.decode(cluster["certificate-authority-data"].as_str()?).ok()?;
+        Some(Self { host: host.to_owned(), port, authority: String::from_utf8(authority).ok()? })
+    }
+
+    pub fn address(&self) -> String {
+        format!("{}:{}", self.host, self.port)
+    }
+
+    /// Whether a PEM bundle holds one of the cluster's authorities. There are two during a rotation.
+    pub fn shares_authority_with(&self, bundle: &str) -> bool {
+        let certificates = |bundle: &str| -> Vec<String> {
+            let blocks = bundle.split("-----BEGIN CERTIFICATE-----").skip(1);
+            blocks
+                .filter_map(|block| {
+                    Some(block.split("-----END").next()?.split_whitespace().collect())
+                })
+                .collect()
+        };
+        let own = certificates(&self.authority);
+        certificates(bundle).iter().any(|certificate| own.contains(certificate))
+    }
+}
+
+pub fn endpoint(host: &View<'_>) -> Result<Endpoint, Halt> {
+    let config = embedded_yaml(host, "kube-public", "cluster-info", "kubeconfig")?;
+    config.as_ref().and_then(Endpoint::of_kubeconfig).ok_or_else(|| {
+        Halt::Refuse("the ConfigMap kube-public/cluster-info names no API server and CA; `kubeadm init phase bootstrap-token` writes it".into())
+    })
+}
+
+/// kubeadm's `ClusterConfiguration`.
+pub fn cluster_configuration(host: &View<'_>) -> Result<Value, Halt> {
+    embedded_yaml(host, "kube-system", "kubeadm-config", "ClusterConfiguration")?.ok_or_else(|| {
+        Halt::Refuse(
+            "the cluster has no ConfigMap kube-system/kubeadm-config, which `kubeadm join` needs"
+                .into(),
+        )
+    })
+}
+
+/// The `KubeletConfiguration` that a joining node downloads. Its name held the version until 1.24.
+pub fn kubelet_configuration(host: &View<'_>, version: Version) -> Result<Value, Halt> {
+    for name in ["kubelet-config".to_owned(), format!("kubelet-config-{}.{}", version.0, version.1)]
+    {
+        if let Some(configuration) = embedded_yaml(host, "kube-system", &name, "kubelet")? {
+            return Ok(configuration);
+        }
+    }
+    Err(Halt::Refuse(
+        "the cluster has no ConfigMap kube-system/kubelet-config, which `kubeadm join` needs"
+            .into(),
+    ))
+}
+
+/// The pause image that the cluster's kubeadm expects. With a version given, it asks no server.
+pub fn sandbox_image(
+    host: &View<'_>,
+    version: Version,
+    repository: &str,
+) -> Result<Option<String>, Halt> {
+    let (version, repository) =
+        (format!("--kubernetes-version=v{version}"), format!("--image-repository={repository}"));
+    let images = host.query_at(
+        Site::ControlPlane,
+        sh!("kubeadm config images list ", version, " ", repository),
+    )?;
+    Ok(images.text().lines().find(|image| image.contains("/pause:")).map(str::to_owned))
+}
+
+pub fn embedded_yaml(
+    host: &View<'_>,
+    namespace: &str,
+    name: &str,
+    key: &str,
+) -> Result<Option<Value>, Halt> {
+    let map = get(host, &format!("/api/v1/namespaces/{namespace}/configmaps/{name}"))?
+        .unwrap_or_default();
+    let parsed =
+        map["data"][key].as_str().map(|text| yaml::parse(&Source::new(name, text))).transpose();
+    let parsed = parsed
+        .map_err(|error| Halt::Refuse(format!("in the ConfigMap {namespace}/{name}: {error}")))?;
+    Ok(parsed.map(|node| node.to_value()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_vendor_suffix_is_no_part_of_a_version() {
+        assert_eq!(Version::parse("v1.11.0+d4cacc0"), Some(Version(1, 11, 0)));
+        assert_eq!(Version::parse("v1.30.10-eks.1"), Some(Version(1, 30, 10)));
+        assert_eq!(Version::parse("v1.30"), None);
+    }
+
+    #[test]
+    fn an_endpoint_may_be_ipv6_or_have_no_port() {
+        for (server, address) in [
+            ("https://[fd00::1]:6443", "[fd00::1]:6443"),
+            ("https://[fd00::1]", "[fd00::1]:443"),
+            ("https://api.test/", "api.test:443"),
+        ] {
+            let config = json!({"clusters": [{"cluster": {"server": server, "certificate-authority-data": ""}}]});
+            assert_eq!(Endpoint::of_kubeconfig(&config).unwrap().address(), address);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! `kubeadm join`, with the token on stdin and then in a private folder in memory.
+
+use serde::Serialize;
+
+use crate::host::{Effect, Footprint, Input};
+use crate::remote::Script;
+use crate::sh;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct KubeadmJoin {
+    pub node: String,
+    pub endpoint: String,
+    /// A `JoinConfiguration` that reads [`Self::DISCOVERY_FILE`].
+    #[serde(skip)]
+    pub configuration: String,
+    /// A kubeconfig with [`Self::TOKEN`] where the token belongs.
+    #[serde(skip)]
+    pub discovery: String,
+}
+
+impl KubeadmJoin {
+    pub const DISCOVERY_FILE: &'static str = "/run/enlist-join/discovery.conf";
+    pub const TOKEN: &'static str = "@TOKEN@";
+}
+
+impl Effect for KubeadmJoin {
+    fn describe(&self) -> String {
+        format!("kubeadm join {}", self.endpoint)
+    }
+
+    /// kubeadm writes to a file and not to the channel, so that a lost connection cannot cut
+    /// a join short.
+    fn script(&self) -> Script {
+        let (head, tail) = self.discovery.rsplit_once(Self::TOKEN).unwrap_or_default();
+        sh!(
+            "set -e; read -r token; folder=/run/enlist-join\n",
+            "trap 'rm -rf $folder' EXIT; trap 'exit 143' TERM; rm -rf $folder; mkdir -m 700 $folder\n",
+            "printf %s ",
+            head,
+            " \"$token\" ",
+            tail,
+            " >",
+            Self::DISCOVERY_FILE,
+            "\n",
+            "printf %s ",
+            self.configuration,
+            " >$folder/join.json\n",
+            "status=0; kubeadm join --config $folder/join.json >$folder/log 2>&1 || status=$?\n",
+            "[ $status != 0 ] || exit 0\n",
+            "cat $folder/log >&2\n",
+            "{ ",
+            super::kubelet_log(),
+            "; } | grep -B 1 'ain process exited' | tail -n 2 >&2; exit $status"
+        )
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::Anything
+    }
+
+    fn input(&self) -> Option<Input> {
+        Some(Input::JoinToken)
+    }
+}

@@ -1,0 +1,37 @@
+//! The scripts that talk to the cluster and to a host's kubelet.
+
+mod join;
+mod marks;
+
+pub use join::KubeadmJoin;
+pub use marks::{NodeEdit, Taint, check_label};
+
+use crate::remote::Script;
+use crate::sh;
+
+pub const KUBEADM_CONFIG: &str = "/etc/kubernetes/admin.conf";
+pub const OKD_CONFIG: &str = "/etc/origin/master/admin.kubeconfig";
+
+/// The cluster's client with the admin's credentials, for a control-plane host. Its home cannot
+/// exist, so that a plan leaves no cache there.
+pub fn kubectl<S: AsRef<str>>(arguments: impl IntoIterator<Item = S>) -> Script {
+    sh!(
+        "(set -- ",
+        Script::words(arguments),
+        "; export HOME=/proc/none KUBECONFIG=",
+        KUBEADM_CONFIG,
+        "; client=kubectl\n",
+        "[ -f \"$KUBECONFIG\" ] || { KUBECONFIG=",
+        OKD_CONFIG,
+        "; client=oc; case $1 in taint|drain|cordon|uncordon|certificate) set -- adm \"$@\";; esac; }\n",
+        "exec $client --request-timeout=20s \"$@\")"
+    )
+}
+
+/// The kubelet's log since it was given its configuration. Before that, it exits by design.
+pub fn kubelet_log() -> Script {
+    sh!(
+        "since=$(stat -c %Y /var/lib/kubelet/config.yaml /etc/origin/node/node.kubeconfig 2>/dev/null | head -n 1)\n",
+        "[ -z \"$since\" ] || journalctl -u kubelet -u origin-node --since \"@$((since + 1))\" -o cat --no-pager | tail -n 1000"
+    )
+}

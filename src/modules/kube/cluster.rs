@@ -1,0 +1,60 @@
+//! `kube_cluster`: reads what a new node must match. It changes nothing.
+
+use serde_json::json;
+
+use crate::cluster::info::{self, Flavour};
+use crate::host::{Halt, View};
+use crate::modules::{Decision, Module, Resource, Work};
+
+pub const KUBE_CLUSTER: Module = Module {
+    names: &["kube_cluster"],
+    about: "Read the cluster's version, endpoint, networks and kubelet settings",
+    params: &[],
+    build: |_| Work::on_host(Cluster),
+};
+
+struct Cluster;
+
+impl Resource for Cluster {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let flavour = info::flavour(host)?;
+        if flavour != Flavour::Kubeadm {
+            return Err(Halt::Refuse("only kubeadm clusters can be joined".into()));
+        }
+        let (version, endpoint, settings) =
+            (info::version(host), info::endpoint(host), info::cluster_configuration(host));
+        let (version, endpoint, settings) = (version?, endpoint?, settings?);
+        let repository = settings["imageRepository"].as_str().unwrap_or_default();
+        let (kubelet, sandbox_image) = (
+            info::kubelet_configuration(host, version),
+            info::sandbox_image(host, version, repository),
+        );
+        let (kubelet, sandbox_image) = (kubelet?, sandbox_image?);
+        // This is the kubelet's own default. kubeadm writes its `systemd` out.
+        let cgroup_driver = kubelet["cgroupDriver"].as_str().unwrap_or("cgroupfs");
+        let subnets = |key: &str| {
+            let listed =
+                settings["networking"][key].as_str().unwrap_or_default().split(',').map(str::trim);
+            listed.filter(|subnet| !subnet.is_empty()).collect::<Vec<_>>()
+        };
+        let summary = format!(
+            "Kubernetes {version} at {}, with the {cgroup_driver} cgroup driver",
+            endpoint.address()
+        );
+        Ok(Decision { is_message: true, ..Decision::unchanged(summary) }
+            .result("flavour", json!(flavour))
+            .result("version", version.to_string())
+            .result("endpoint", endpoint.address())
+            .result("cgroup_driver", cgroup_driver)
+            .result("image_repository", repository)
+            .result("sandbox_image", sandbox_image)
+            .result("allows_swap", kubelet["failSwapOn"] == false)
+            .result("pod_subnets", subnets("podSubnet"))
+            .result("service_subnets", subnets("serviceSubnet"))
+            .result("dns_domain", settings["networking"]["dnsDomain"].clone()))
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,160 @@
+//! `kube_join`: makes a prepared host a node of a kubeadm cluster.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Map, Value, json};
+
+use crate::cluster::info::{self, Endpoint, Flavour, Version};
+use crate::cluster::membership::Traces;
+use crate::cluster::node::Node;
+use crate::host::kube::{KubeadmJoin, Taint};
+use crate::host::{Action, Halt, View};
+use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+
+pub const KUBE_JOIN: Module = Module {
+    names: &["kube_join"],
+    about: "Join a prepared host to the cluster with kubeadm and a short-lived token",
+    params: &[
+        super::NAME,
+        super::TAINTS,
+        Param::optional(&["cri_socket"], Type::Line),
+        Param::optional(&["kubelet_arguments"], Type::Map),
+        Param::optional(&["ignore_preflight_errors"], Type::List),
+    ],
+    build,
+};
+
+struct Join {
+    name: String,
+    taints: Vec<Taint>,
+    cri_socket: Option<String>,
+    kubelet_arguments: Vec<(String, String)>,
+    ignored_checks: Vec<String>,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let argument = |(name, value): (&String, &Value)| {
+        Some((name.trim_start_matches('-').to_owned(), super::label_text(value)?))
+    };
+    Work::on_host(Join {
+        name: super::node_name(args)?,
+        taints: super::taints(args, "taints"),
+        cri_socket: args.string("cri_socket"),
+        kubelet_arguments: args
+            .map("kubelet_arguments")
+            .into_iter()
+            .flatten()
+            .filter_map(argument)
+            .collect(),
+        ignored_checks: args.list("ignore_preflight_errors").unwrap_or_default(),
+    })
+}
+
+impl Resource for Join {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let (endpoint, version, traces) =
+            (info::endpoint(host), info::version(host), Traces::read(host, Flavour::Kubeadm));
+        let node = Node::find(host, &self.name);
+        let (endpoint, version, traces, node) = (endpoint?, version?, traces?, node?);
+        let is_ours = traces
+            .authority
+            .as_ref()
+            .is_none_or(|authority| endpoint.shares_authority_with(authority));
+        match (traces.is_empty(), node) {
+            (true, None) => {}
+            (true, Some(_)) => {
+                return Err(Halt::Refuse(format!(
+                    "the cluster has a node {} already, and this host is not it",
+                    self.name
+                )));
+            }
+            _ if !is_ours => {
+                return Err(Halt::Refuse("this host is a node of another cluster".into()));
+            }
+            (false, Some(_)) if traces.has_credentials => {
+                return Ok(Decision::unchanged("it has joined"));
+            }
+            (false, _) => {
+                return Err(Halt::Fail(
+                    "this host is half-joined; run `enlist clear` on it first".into(),
+                ));
+            }
+        }
+        let action = KubeadmJoin {
+            node: self.name.clone(),
+            endpoint: endpoint.address(),
+            configuration: self.configuration(version).to_string(),
+            discovery: discovery(&endpoint).to_string(),
+        };
+        let summary = format!(
+            "join the cluster at {}, with a token that is revoked afterwards",
+            endpoint.address()
+        );
+        let mut decision = Decision::change(summary, vec![Action::KubeadmJoin(action)]);
+        decision.diffs.extend(
+            self.taints.iter().map(|taint| Diff::value("taint", "none", taint.to_string())),
+        );
+        let node = Node {
+            taints: self.taints.clone(),
+            not_ready: Some("it has just joined".into()),
+            ..Node::default()
+        };
+        decision.leaves.push(node.predicted(&self.name));
+        Ok(decision)
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+}
+
+impl Join {
+    /// The taints go in at registration, so that no pod lands on the node before them.
+    fn configuration(&self, version: Version) -> Value {
+        let arguments = self.kubelet_arguments.iter();
+        let as_map = || {
+            arguments
+                .clone()
+                .map(|(name, value)| (name.clone(), json!(value)))
+                .collect::<Map<_, _>>()
+                .into()
+        };
+        let (api, arguments): (_, Value) = match (version.0, version.1) {
+            (1, ..22) => ("v1beta2", as_map()),
+            (1, 22..31) => ("v1beta3", as_map()),
+            _ => (
+                "v1beta4",
+                arguments
+                    .clone()
+                    .map(|(name, value)| json!({ "name": name, "value": value }))
+                    .collect(),
+            ),
+        };
+        json!({
+            "apiVersion": format!("kubeadm.k8s.io/{api}"),
+            "kind": "JoinConfiguration",
+            "discovery": { "file": { "kubeConfigPath": KubeadmJoin::DISCOVERY_FILE } },
+            "nodeRegistration": {
+                "name": self.name,
+                "criSocket": self.cri_socket,
+                "taints": self.taints,
+                "kubeletExtraArgs": arguments,
+                "ignorePreflightErrors": self.ignored_checks,
+            },
+        })
+    }
+}
+
+/// The CA came over SSH from the control plane, so kubeadm need not discover it and pin a hash.
+fn discovery(endpoint: &Endpoint) -> Value {
+    let server = format!("https://{}", endpoint.address());
+    let authority = BASE64_STANDARD.encode(&endpoint.authority);
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{ "name": "kubernetes", "cluster": { "server": server, "certificate-authority-data": authority } }],
+        "contexts": [{ "name": "join", "context": { "cluster": "kubernetes", "user": "join" } }],
+        "current-context": "join",
+        "users": [{ "name": "join", "user": { "token": KubeadmJoin::TOKEN } }],
+    })
+}

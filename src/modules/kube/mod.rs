@@ -1,0 +1,57 @@
+//! The modules that read a cluster, check a host against it, join it and mark its Node.
+
+mod cluster;
+mod join;
+mod node;
+mod preflight;
+
+use serde_json::Value;
+
+pub use cluster::KUBE_CLUSTER;
+pub use join::KUBE_JOIN;
+pub use node::KUBE_NODE;
+pub use preflight::KUBE_PREFLIGHT;
+
+use super::{Args, Param, Type};
+use crate::cluster::node::name as kubelet_name;
+use crate::host::kube::{Taint, check_label};
+use crate::render::jinja::to_text;
+use crate::source::InputError;
+
+const NAME: Param = Param::required(&["name"], Type::Line);
+
+const TAINTS: Param = Param::optional(&["taints"], Type::Items).checked(|taints| {
+    taints.as_array().into_iter().flatten().try_for_each(|taint| Taint::parse(taint).map(drop))
+});
+
+const LABELS: Param = Param::optional(&["labels"], Type::Map).checked(|labels| {
+    labels.as_object().into_iter().flatten().try_for_each(|(key, value)| match value {
+        Value::Object(_) => {
+            Err(format!("the label `{key}` holds a map; in TOML, a key with dots needs quotes"))
+        }
+        // `1.10` would arrive as 1.1.
+        Value::Number(number) if number.is_f64() => {
+            Err(format!("the value of the label `{key}` needs quotes"))
+        }
+        _ => check_label(key, &label_text(value).unwrap_or_default()),
+    })
+});
+
+/// `None` removes the label.
+fn label_text(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::Bool(flag) => Some(flag.to_string()),
+        other => Some(to_text(other)),
+    }
+}
+
+fn node_name(args: &Args<'_>) -> Result<String, InputError> {
+    kubelet_name(args.need("name", Args::text)?)
+        .map_err(|why| args.error("name", why).hint("set `node_name` for this host"))
+}
+
+fn taints(args: &Args<'_>, name: &str) -> Vec<Taint> {
+    let given = args.value(name).and_then(Value::as_array).into_iter().flatten();
+    given.filter_map(|taint| Taint::parse(taint).ok()).collect()
+}

@@ -1,0 +1,227 @@
+//! `kube_preflight`: finds out what a host is, and every reason why it could not join.
+
+use serde_json::{Value, json};
+
+use crate::cluster::info::{self, Endpoint};
+use crate::cluster::kubelet::Health;
+use crate::cluster::membership::{Membership, Traces};
+use crate::cluster::node::{self, Identity};
+use crate::host::files::RemotePath;
+use crate::host::tcp::{CANNOT_TRY, tcp_connect};
+use crate::host::{Halt, Site, View};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::sh;
+
+pub const KUBE_PREFLIGHT: Module = Module {
+    names: &["kube_preflight"],
+    about: "Sort a host as blank or a member, and report all that would keep it from joining",
+    params: &[
+        super::NAME,
+        Param::required(&["machine_id"], Type::Line),
+        Param::required(&["addresses"], Type::List),
+        Param::optional(&["peers"], Type::Map),
+        Param::optional(&["findings"], Type::Items),
+        Param::optional(&["max_clock_skew"], Type::Int),
+        Param::optional(&["min_free_mib"], Type::Int),
+        Param::optional(&["swap"], Type::Choice(&["refuse", "warn", "allow"])),
+        Param::optional(&["resolves_later"], Type::Bool),
+    ],
+    build,
+};
+
+struct Preflight {
+    me: Identity,
+    /// The other new hosts, by inventory name.
+    peers: Vec<(String, Identity)>,
+    /// What the playbook has already found.
+    findings: Vec<String>,
+    max_clock_skew: u64,
+    min_free_mib: u64,
+    swap: String,
+    /// The host's DNS is yet to be set up, so it need not know the endpoint's name.
+    resolves_later: bool,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let peer = |(host, identity): (&String, &Value)| {
+        let identity: Identity = serde_json::from_value(identity.clone()).map_err(|error| {
+            args.error("peers", format!("the peer `{host}` is malformed: {error}"))
+        })?;
+        Ok((
+            host.clone(),
+            Identity { name: node::name(&identity.name).unwrap_or_default(), ..identity },
+        ))
+    };
+    let peers: Result<_, crate::source::InputError> =
+        args.map("peers").into_iter().flatten().map(peer).collect();
+    let mut findings = args.list("findings").unwrap_or_default();
+    let name = node::name(args.need("name", Args::text)?).unwrap_or_else(|why| {
+        findings.push(format!("{why}; set `node_name` for this host"));
+        String::new()
+    });
+    Work::on_host(Preflight {
+        me: Identity {
+            name,
+            machine_id: args.need("machine_id", Args::string)?,
+            addresses: args.need("addresses", Args::list)?,
+        },
+        peers: peers?,
+        findings,
+        max_clock_skew: args.number("max_clock_skew")?.unwrap_or(30),
+        min_free_mib: args.number("min_free_mib")?.unwrap_or(2048),
+        swap: args.text("swap").unwrap_or("refuse").to_owned(),
+        resolves_later: args.flag("resolves_later").unwrap_or(false),
+    })
+}
+
+impl Resource for Preflight {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let flavour = info::flavour(host)?;
+        let (endpoint, nodes, traces) =
+            (info::endpoint(host), node::identities(host), Traces::read(host, flavour));
+        let (endpoint, nodes) = (endpoint?, nodes?);
+        if host.identity().uid != 0 {
+            return Err(Halt::Refuse(
+                "joining needs root: log in as root, or set `ansible_become = true`".into(),
+            ));
+        }
+        let mut findings = match traces?.sort(&self.me, &nodes, &endpoint) {
+            Membership::Member(name) => {
+                let decision = Decision::unchanged("it is a member already, and is left as it is");
+                return Ok(Decision { is_message: true, ..decision }.result("member", true).result("name", name));
+            }
+            Membership::Foreign => vec!["it is a node of another cluster: its kubelet trusts another CA. Remove it from that cluster first".into()],
+            Membership::HalfJoined => vec![format!(
+                "it is half-joined: it has the files of a join, and the cluster has no Node for it. {} \
+                 Run `enlist clear` on it, and then scale up again",
+                Health::read(host)?.explain()
+            )],
+            Membership::Blank => Vec::new(),
+        };
+        let is_blank = findings.is_empty();
+        let checks = [self.clock(host), self.disk(host), self.api_port(host, &endpoint)];
+        let (swap, kubelet_port) = (has_swap(host), kubelet_port_is_taken(host));
+        findings.extend(self.findings.iter().cloned().chain(self.clashes(&nodes)));
+        for check in checks {
+            findings.extend(check?);
+        }
+        if kubelet_port? && is_blank {
+            findings.push("something listens on the kubelet's port, 10250, already".into());
+        }
+        let mut decision = Decision::unchanged("it can join")
+            .result("member", false)
+            .result("name", json!(self.me.name));
+        match (swap?, self.swap.as_str()) {
+            (true, "refuse") => findings
+                .push("swap is on, and the cluster's kubelet does not start with swap".into()),
+            (true, "warn") => decision = decision.warn("swap is on, and will be turned off"),
+            _ => {}
+        }
+        if findings.is_empty() {
+            return Ok(decision);
+        }
+        Err(Halt::Refuse(
+            findings.iter().fold("this host cannot join:".into(), |text, finding| {
+                format!("{text}\n- {finding}")
+            }),
+        ))
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+}
+
+impl Preflight {
+    fn clashes(&self, nodes: &[Identity]) -> Vec<String> {
+        let me = &self.me;
+        let mut findings = Vec::new();
+        if me.machine_id.is_empty() {
+            findings.push("it has no machine id; run `systemd-machine-id-setup` on it".into());
+        }
+        if me.name.split('.').next() == Some("localhost") {
+            findings.push("it is called localhost; give it a host name, or set `node_name`".into());
+        }
+        // A peer that has joined is among the nodes too.
+        let new_peers = self.peers.iter().filter(|(_, peer)| {
+            nodes
+                .iter()
+                .all(|node| (&node.name, &node.machine_id) != (&peer.name, &peer.machine_id))
+        });
+        let others = (nodes.iter().map(|node| (format!("the node {}", node.name), node, true)))
+            .chain(new_peers.map(|(host, peer)| (format!("the new host {host}"), peer, false)));
+        for (who, other, is_node) in others {
+            let same_id = !me.machine_id.is_empty() && other.machine_id == me.machine_id;
+            let same_name = !me.name.is_empty() && other.name == me.name;
+            if is_node && same_id && same_name {
+                findings.push(format!("the cluster still has {who} for it, though it has been reset; run `enlist remove --dead {}` first", other.name));
+                continue;
+            }
+            if same_name {
+                findings.push(format!("its node name, {}, is also that of {who}; change its host name, or set `node_name`", me.name));
+            }
+            if let Some(address) =
+                me.addresses.iter().find(|address| other.addresses.contains(address))
+            {
+                findings.push(format!("its address, {address}, is also that of {who}"));
+            }
+            if same_id {
+                findings.push(format!("its machine id is also that of {who}; on a clone, empty /etc/machine-id and reboot"));
+            }
+        }
+        findings
+    }
+
+    fn clock(&self, host: &View<'_>) -> Result<Option<String>, Halt> {
+        let (here, there) = (host.clock_lead(Site::Host), host.clock_lead(Site::ControlPlane));
+        let lead = here?.saturating_sub(there?);
+        let (seconds, way) = (lead.unsigned_abs(), if lead > 0 { "ahead of" } else { "behind" });
+        Ok((seconds > self.max_clock_skew)
+            .then(|| format!("its clock is {seconds} s {way} the control plane's, so certificates may not be valid for it; set the time")))
+    }
+
+    fn disk(&self, host: &View<'_>) -> Result<Option<String>, Halt> {
+        let script = sh!(
+            "for folder in /var/lib /var/lib/kubelet /var/lib/containerd /var/lib/docker; do [ ! -d $folder ] || stat -f -c '%a %S %n' $folder; done"
+        );
+        let listing = host.query(script)?.text();
+        let free = listing.lines().filter_map(|line| {
+            let [blocks, size, folder] = line.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            Some((blocks.parse::<u64>().ok()?.saturating_mul(size.parse().ok()?) >> 20, folder))
+        });
+        let short = free.min().filter(|(mib, _)| *mib < self.min_free_mib);
+        Ok(short.map(|(mib, folder)| {
+            format!("{folder} has {mib} MiB free, and a node needs {} MiB", self.min_free_mib)
+        }))
+    }
+
+    fn api_port(&self, host: &View<'_>, endpoint: &Endpoint) -> Result<Option<String>, Halt> {
+        let is_name = endpoint.host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_err();
+        if is_name
+            && self.resolves_later
+            && !host.query(sh!("timeout 10 getent hosts ", endpoint.host))?.succeeded()
+        {
+            return Ok(None);
+        }
+        let reply = host.query(tcp_connect(&endpoint.host, endpoint.port, 5))?;
+        let said = reply.error_text();
+        let cause =
+            said.lines().next().and_then(|line| line.rsplit(": ").next()).unwrap_or_default();
+        Ok((!reply.succeeded() && reply.status != CANNOT_TRY)
+            .then(|| format!("it cannot reach the API server at {}: {cause}", endpoint.address())))
+    }
+}
+
+fn has_swap(host: &View<'_>) -> Result<bool, Halt> {
+    Ok(host
+        .read_text(&RemotePath::fixed("/proc/swaps"))?
+        .1
+        .is_some_and(|table| table.lines().count() > 1))
+}
+
+fn kubelet_port_is_taken(host: &View<'_>) -> Result<bool, Halt> {
+    // 10250 in hexadecimal, in the state LISTEN.
+    Ok(host.query(sh!("grep -qs ':280A [0-9A-F:]* 0A ' /proc/net/tcp /proc/net/tcp6"))?.succeeded())
+}

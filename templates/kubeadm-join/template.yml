@@ -1,0 +1,34 @@
+description: Join a prepared host with kubeadm. The token lasts 15 minutes, and is revoked when the run ends.
+
+params:
+  name:
+    type: string
+    description: The node's name.
+  taints:
+    type: list
+    default: "{{ node_taints | default([]) }}"
+    description: Taints that the node has from its first moment.
+  arguments:
+    type: map
+    default: "{{ kubelet_extra_args | default({}) }}"
+    description: More flags for the kubelet, by name.
+  ignored_checks:
+    type: list
+    default: "{{ kubeadm_ignore_preflight_errors | default([]) }}"
+    description: Checks of kubeadm's own that may fail.
+
+tasks:
+  - name: Find the runtime's socket
+    runtime_info:
+    register: join_runtimes
+
+  - name: Join the cluster
+    kube_join:
+      name: "{{ name }}"
+      taints: "{{ taints }}"
+      cri_socket: >-
+        {{ cri_socket | default('unix:///run/cri-dockerd.sock'
+           if join_runtimes.cri_dockerd and container_runtime | default('') == 'docker'
+           else 'unix:///run/containerd/containerd.sock') }}
+      kubelet_arguments: "{{ arguments }}"
+      ignore_preflight_errors: "{{ ignored_checks }}"

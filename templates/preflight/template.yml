@@ -1,0 +1,59 @@
+description: >-
+  Find every reason why a host could not join, before any host is changed. Registers `node_info`,
+  with the node's `name` and whether it is a `member` already, and sets `node_subnet`.
+
+params:
+  allows_swap:
+    type: bool
+    default: false
+    description: Whether the cluster's kubelet starts with swap on.
+  name:
+    type: string
+    default: "{{ node_name | default(node_hostname) | default(ansible_nodename) }}"
+    description: The node's name.
+  os_families:
+    type: list
+    default: "{{ supported_os_families | default(['Debian', 'RedHat']) }}"
+    description: The families that the other templates can prepare.
+  free_mib:
+    type: int
+    default: "{{ min_free_mib | default(2048) }}"
+    description: The space that /var/lib must have free.
+  clock_skew:
+    type: int
+    default: "{{ max_clock_skew | default(30) }}"
+    description: How many seconds the clock may differ from the control plane's.
+
+vars:
+  route: "{{ ansible_default_ipv4 or ansible_default_ipv6 }}"
+  other_hosts: "{{ groups.new_nodes | reject('eq', inventory_hostname) }}"
+
+tasks:
+  - name: Note what identifies the host
+    set_fact:
+      node_identity:
+        name: "{{ name }}"
+        machine_id: "{{ ansible_machine_id | default('') }}"
+        addresses: "{{ [route.address] if route else [] }}"
+
+  # Reading the other hosts' identities makes this wait for them.
+  - name: Check the host
+    kube_preflight:
+      name: "{{ node_identity.name }}"
+      machine_id: "{{ node_identity.machine_id }}"
+      addresses: "{{ node_identity.addresses }}"
+      peers: >-
+        {{ dict(other_hosts | zip(other_hosts | map('extract', hostvars) | map(attribute='node_identity', default={}))) }}
+      findings:
+        - "{{ omit if ansible_os_family in os_families else ansible_distribution ~ ' is not of a supported family: ' ~ os_families | join(', ') }}"
+        - "{{ omit if ansible_service_mgr == 'systemd' else 'it does not run systemd' }}"
+        - "{{ omit if route else 'it has no default route, from which the kubelet takes its address' }}"
+      min_free_mib: "{{ free_mib }}"
+      max_clock_skew: "{{ clock_skew }}"
+      swap: "{{ 'warn' if disable_swap | default(true) | bool else 'allow' if allows_swap else 'refuse' }}"
+      resolves_later: "{{ groups.dns | length > 0 }}"
+    register: node_info
+
+  - name: Note the host's subnet
+    set_fact:
+      node_subnet: "{{ route.network | default(route.address) }}/{{ route.prefix }}"
