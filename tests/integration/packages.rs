@@ -1,10 +1,6 @@
 //! Packages, repositories and keys, with the real apt, dnf and rpm.
 
-use crate::support::Lab;
-
-fn play(tasks: &str) -> String {
-    format!("- hosts: all\n  gather_facts: false\n  tasks:\n{tasks}")
-}
+use crate::support::{Lab, play};
 
 /// Plans without a trace, applies, and finds nothing left to do.
 #[track_caller]
@@ -60,6 +56,11 @@ fn apt_installs_holds_and_removes_with_a_plan_that_writes_nothing() {
     build_deb(&lab, "hello", "0.1", "");
     lab.on("h", "dpkg -i /tmp/hello-0.1.deb; apt-get update");
     converges(&lab, &play("  - apt: {name: [hello, tree], state: latest}"), 1);
+    lab.on("h", "dpkg -i /tmp/hello-0.1.deb; rm /var/lib/apt/lists/*Packages*");
+    let latest = play("  - apt: {name: hello, state: latest, update_cache: true}");
+    lab.plan(&latest).succeeds().says("if fresh lists have a newer version");
+    lab.apply(&latest).succeeds().counts("h", "changed=1");
+    lab.apply(&latest).succeeds().counts("h", "changed=0");
 
     lab.apply(&play("  - apt: {name: [socat, made-up]}"))
         .exits(1)
@@ -93,6 +94,12 @@ fn a_held_lock_is_waited_for_and_a_killed_dpkg_is_finished() {
         lab.on("h", "dpkg --audit; dpkg-query -W -f '${db:Status-Abbrev}' slow tree"),
         "ii ii"
     );
+
+    // The state that dpkg leaves when it is killed while it unpacks.
+    lab.on("h", "sed -i '/^Package: tree$/{n;s/ok installed/reinstreq half-installed/}' /var/lib/dpkg/status
+        rm /usr/bin/tree");
+    lab.apply(&play("  - apt: {name: hello}")).succeeds().says("finish an interrupted dpkg run");
+    assert_eq!(lab.on("h", "dpkg --audit; command -v tree"), "/usr/bin/tree");
 }
 
 #[test]

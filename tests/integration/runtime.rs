@@ -103,4 +103,37 @@ mod slow {
             r#"{"max-concurrent-downloads":2}"#
         );
     }
+
+    /// The RPMs are empty but for the kubelet's unit. dnf, rpm and systemd are real.
+    #[test]
+    fn a_red_hat_node_is_held_at_the_version_whatever_the_release() {
+        let lab = Lab::of("full", &["h"]);
+        lab.on("h", r#"apt-get update; apt-get install -y --no-install-recommends dnf rpm createrepo-c
+            mkdir -p /etc/dnf/vars /etc/rpm; echo 9 >/etc/dnf/vars/releasever
+            echo '%_dbpath /var/lib/rpm' >/etc/rpm/macros
+            rm /etc/os-release; printf 'ID=rocky\nID_LIKE=rhel\nVERSION_ID=9\n' >/etc/os-release
+            for name in kubelet kubeadm; do for version in 1.34.3 1.34.30; do
+                unit=/etc/systemd/system/$name.service
+                printf '%s\n' "Name: $name" "Version: $version" 'Release: 150500.1.1' 'Summary: -' \
+                    'License: MIT' %description %install 'mkdir -p %{buildroot}/etc/systemd/system' \
+                    "printf '[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target' >%{buildroot}$unit" \
+                    %files $unit >/tmp/spec
+                rpmbuild -bb --define '_rpmdir /srv/repo' /tmp/spec
+            done; done; createrepo_c /srv/repo"#);
+        lab.write(
+            "inventory.toml",
+            "[all.hosts.h]\nkubernetes_repo_url = 'file:///srv/repo'\nkubernetes_repo_key_url = ''",
+        );
+        lab.plan(RUNTIME)
+            .succeeds()
+            .counts("h", "unknown=0")
+            .says("install containerd.io")
+            .says("/$releasever/");
+        let site = "- {hosts: all, tasks: [{use: kubernetes-packages, with: {version: 1.34.3}}]}";
+        lab.plan(site).succeeds().counts("h", "changed=3 unknown=0");
+        lab.apply(site).succeeds().counts("h", "changed=3");
+        lab.plan(site).succeeds().counts("h", "changed=0");
+        let versions = "dnf -y upgrade >/dev/null; rpm -q --qf '%{VERSION} ' kubelet kubeadm";
+        assert_eq!(lab.on("h", versions), "1.34.3 1.34.3");
+    }
 }

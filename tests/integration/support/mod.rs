@@ -7,3 +7,8 @@ mod ran;
 pub use lab::Lab;
 pub use project::Project;
 pub use ran::Ran;
+
+/// A playbook of these tasks, each indented by two spaces, for all hosts and with no facts.
+pub fn play(tasks: &str) -> String {
+    format!("- hosts: all\n  gather_facts: false\n  tasks:\n{tasks}")
+}
