@@ -12,4 +12,5 @@ mod firewall;
 mod host_settings;
 mod packages;
 mod runtime;
+mod scaleup;
 mod services;

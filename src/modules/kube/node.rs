@@ -51,7 +51,11 @@ impl Resource for KubeNode {
                 return Err(Halt::Fail(format!("the cluster has no node {}", self.name)));
             }
             Ok(None) => {
-                return Err(self.wait(host, "the node to register", "the node never registered")?);
+                return Err(self.wait(
+                    host,
+                    "the node to register",
+                    "the node never registered",
+                )?);
             }
             // An API server that restarts is no reason to give a node up.
             Err(Halt::Refuse(why)) if !host.round.planning => {

@@ -153,16 +153,16 @@ impl Preflight {
         for (who, other, is_node) in others {
             let same_id = !me.machine_id.is_empty() && other.machine_id == me.machine_id;
             let same_name = !me.name.is_empty() && other.name == me.name;
-            if is_node && same_id && same_name {
+            let same_address =
+                me.addresses.iter().find(|address| other.addresses.contains(address));
+            if is_node && same_id && same_name && same_address.is_some() {
                 findings.push(format!("the cluster still has {who} for it, though it has been reset; run `enlist remove --dead {}` first", other.name));
                 continue;
             }
             if same_name {
                 findings.push(format!("its node name, {}, is also that of {who}; change its host name, or set `node_name`", me.name));
             }
-            if let Some(address) =
-                me.addresses.iter().find(|address| other.addresses.contains(address))
-            {
+            if let Some(address) = same_address {
                 findings.push(format!("its address, {address}, is also that of {who}"));
             }
             if same_id {

@@ -1,5 +1,6 @@
 //! What the tests share: a project folder, a lab, and the result of running `enlist`.
 
+mod cluster;
 mod lab;
 mod project;
 mod ran;

@@ -1,0 +1,45 @@
+# `demo`, `test`, `test-all` and `bench` start real hosts, and need root: see docs/lab.md.
+
+LAB := tests/lab/lab
+# The tests compare enlist with the real Ansible.
+PEERS := $(CURDIR)/target/peers
+ANSIBLE_CORE := ansible-core>=2.19,<2.20
+WITH_PEERS := PATH="$(PEERS)/bin:$$PATH"
+SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches tests ':!*.rs') $(wildcard tests/lab/lib/*.sh)
+
+.PHONY: demo test test-all test-offline bench lint lab
+
+demo: lab
+	cargo build --locked
+	tests/lab/demo target/debug/enlist
+
+test: lab $(PEERS)/installed
+	$(WITH_PEERS) cargo test --locked -- --skip slow::
+
+# One slow test at a time: a VM takes both cores.
+test-all: test
+	$(LAB) prepare --vm
+	$(WITH_PEERS) cargo test --locked --test integration -- slow:: --test-threads 1
+
+test-offline:
+	cargo test --locked --lib
+	cargo test --locked --test integration offline::
+
+bench: lab
+	cargo build --locked --release
+	benches/floor target/release/enlist $(PLAYBOOK)
+
+lint:
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	shellcheck -x $(SCRIPTS)
+
+lab:
+	@$(LAB) check
+	$(LAB) prepare
+
+$(PEERS)/installed: | lab
+	python3 -c 'import ensurepip' 2>/dev/null || { apt-get update && apt-get install -y python3-venv; }
+	python3 -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet '$(ANSIBLE_CORE)'
+	touch $@

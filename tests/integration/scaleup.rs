@@ -1,0 +1,240 @@
+//! The shipped scale-up, against a real control plane.
+
+use serde_json::Value;
+
+use crate::support::{Lab, Ran};
+
+const SCALE_UP: &str = "scaleup --yes --format json";
+
+/// Each task's result on a host, by the task's number.
+fn results(ran: &Ran, host: &str) -> Vec<(u64, Value)> {
+    let tasks = ran.json()["tasks"].as_array().unwrap().clone();
+    let result = |task: Value| Some((task["number"].as_u64()?, task["hosts"].get(host)?.clone()));
+    tasks.into_iter().filter_map(result).collect()
+}
+
+/// An apply may find an expected change already made, as when a package starts its own service.
+/// It makes no change that the plan lacked, and a definite one exactly as it was shown.
+fn assert_apply_kept_to_plan(plan: &Ran, apply: &Ran, host: &str) {
+    let (planned, applied) = (results(plan, host), results(apply, host));
+    let numbers =
+        |results: &[(u64, Value)]| results.iter().map(|(number, _)| *number).collect::<Vec<_>>();
+    assert_eq!(numbers(&planned), numbers(&applied));
+    for ((number, planned), (_, applied)) in planned.iter().zip(&applied) {
+        let diffs = |result: &Value| result["items"][0]["diffs"].clone();
+        if planned["certainty"] == "definite" {
+            assert_eq!(
+                (&planned["status"], diffs(planned)),
+                (&applied["status"], diffs(applied)),
+                "task {number}"
+            );
+        } else if applied["status"] == "changed" {
+            assert_eq!(planned["status"], "changed", "task {number}");
+        }
+    }
+}
+
+/// Stands in front of a program on a host, and records each command line and what it is sent.
+fn spy_on(lab: &Lab, host: &str, program: &str) {
+    let real = format!("$(PATH=/usr/bin:/usr/local/bin command -v {program})");
+    lab.on(host, &format!(
+        r#"printf '%s\n' '#!/bin/sh' 'echo "$*" >>/run/argv' 'case "$*" in *create*) tee -a /run/sent | {real} "$@";; *) exec {real} "$@";; esac' \
+           >/usr/local/sbin/{program}; chmod +x /usr/local/sbin/{program}"#
+    ));
+}
+
+#[test]
+fn blank_hosts_become_ready_nodes_as_the_plan_said() {
+    let lab = Lab::cluster(&["node1", "Node2"]);
+    lab.control("tower", &["tower"]);
+    lab.cluster_inventory(
+        r#"ansible_user = "ops"
+dns_test_name = "outside.example.test"
+[dns.hosts.tower]
+[new_nodes.hosts.node1]
+node_labels = { "topology.kubernetes.io/zone" = "b", "node-role.kubernetes.io/worker" = "" }
+[new_nodes.hosts.second]
+ansible_host = "Node2"
+node_taints = ["dedicated=gpu:NoSchedule"]
+"#,
+    );
+    spy_on(&lab, "cp1", "kubectl");
+    spy_on(&lab, "node1", "kubeadm");
+    let written = || ["cp1", "tower", "node1", "Node2"].map(|host| lab.changes(host));
+    // The control plane's own database is all that may change there.
+    let on_control_plane = || {
+        lab.changes("cp1")
+            .lines()
+            .filter(|line| !line.contains("etcd"))
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+
+    let (before, control_plane_before) = (written(), on_control_plane());
+    let plan = lab
+        .enlist("plan --format json --detailed-exitcode")
+        .exits(3)
+        .counts("node1", "unknown=0 failed=0");
+    assert_eq!(plan.task("Join the cluster", "node1")["status"], "changed");
+    assert_eq!(written()[1..], before[1..]);
+    assert_eq!(lab.join_tokens(), "");
+
+    let apply = lab.enlist(&format!("{SCALE_UP} -v")).succeeds();
+    for host in ["node1", "second", "tower"] {
+        assert_apply_kept_to_plan(&plan, &apply, host);
+    }
+    assert_eq!(on_control_plane(), control_plane_before);
+    assert_eq!(lab.ready_nodes(), "cp1 node1 node2");
+    assert_eq!(
+        lab.kubectl(
+            "get nodes -l topology.kubernetes.io/zone=b,node-role.kubernetes.io/worker -o name"
+        ),
+        "node/node1"
+    );
+    assert_eq!(
+        lab.kubectl("get node node2 -o jsonpath='{.spec.taints[?(@.key==\"dedicated\")].value}'"),
+        "gpu"
+    );
+    assert!(lab.on("node1", "getent hosts outside.example.test").starts_with("198.18.255.1"));
+    lab.run_pod_on("node1");
+
+    let sent = lab.on("cp1", "cat /run/sent");
+    let token: Value = serde_json::from_str(&sent).expect("one token serves both hosts");
+    let secret = token["stringData"]["token-secret"].as_str().unwrap();
+    assert_eq!(lab.join_tokens(), "");
+    apply.never_says(secret);
+    assert!(lab.on("node1", "cat /run/argv").contains("join --config"));
+    for host in ["cp1", "node1"] {
+        let traces = "/run/argv /run/enlist* /var/lib/enlist /etc/kubernetes /tmp /var/log";
+        assert_eq!(lab.on(host, &format!("grep -rls {secret} {traces} || true")), "");
+        assert!(!lab.on(host, "journalctl --no-pager").contains(secret));
+    }
+
+    let joined = written();
+    let again = lab.enlist(SCALE_UP).succeeds();
+    ["node1", "second", "tower"]
+        .into_iter()
+        .fold(again, |again, host| again.counts(host, "changed=0"));
+    assert_eq!(written()[1..], joined[1..]);
+}
+
+#[test]
+fn a_broken_host_does_not_stop_another_and_existing_nodes_are_not_written_to() {
+    let lab = Lab::cluster(&["old", "good"]);
+    lab.enlist(&format!("{SCALE_UP} -l old")).succeeds();
+    lab.control("full", &["--crashing-kubelet", "crashing"]);
+    lab.control("light", &["gone"]);
+    lab.control("stop", &["gone"]);
+    lab.cluster_inventory("[nodes.hosts.old]\n[new_nodes]\nhosts = ['gone', 'crashing', 'good']");
+    let old_node =
+        || (lab.changes("old"), lab.on("old", "systemctl show -p InvocationID kubelet containerd"));
+
+    let before = old_node();
+    let ran =
+        lab.enlist(SCALE_UP).exits(1).counts("good", "failed=0").counts("gone", "unreachable=1");
+    ran.counts("crashing", "failed=1").says("Failed to start ContainerManager");
+    assert_eq!(lab.ready_nodes(), "cp1 good old");
+    assert_eq!(lab.join_tokens(), "");
+    assert_eq!(old_node(), before);
+
+    let half_joined = lab.changes("crashing");
+    lab.enlist(SCALE_UP)
+        .exits(1)
+        .counts("good", "changed=0 failed=0")
+        .says("half-joined")
+        .says("enlist clear");
+    assert_eq!(lab.changes("crashing"), half_joined);
+}
+
+#[test]
+fn preflight_reports_every_finding_at_once_and_changes_nothing() {
+    let lab = Lab::cluster(&["twin1", "twin2", "clone", "foreign"]);
+    lab.control("light", &["bare"]);
+    lab.cluster_inventory(
+        "[new_nodes]\nhosts = { twin1 = {}, twin2 = { node_name = 'TWIN1' }, foreign = {}, bare = { ansible_user = 'guest' }, \
+         clone = { node_name = 'cp1', min_free_mib = 999999999 } }",
+    );
+    lab.on(
+        "clone",
+        &format!(
+            "echo {} >/run/id; mount --bind /run/id /etc/machine-id",
+            lab.on("cp1", "cat /etc/machine-id")
+        ),
+    );
+    lab.on("twin2", "iptables -A OUTPUT -p tcp --dport 6443 -j REJECT");
+    // The clock is the machine's own, so a `date` that is an hour ahead stands in for it.
+    lab.on("twin2", r#"printf '#!/bin/sh\nexec /bin/date -d "+1 hour" "$@"\n' >/usr/local/bin/date; chmod +x /usr/local/bin/date"#);
+    lab.on(
+        "twin2",
+        "printf 'Filename Type\\n/swap file\\n' >/run/swaps; mount --bind /run/swaps /proc/swaps",
+    );
+    lab.on(
+        "foreign",
+        "mkdir -p /etc/kubernetes/pki; cd /etc/kubernetes; touch kubelet.conf
+         printf -- '-----BEGIN CERTIFICATE-----\\nAAAA\\n-----END CERTIFICATE-----\\n' >pki/ca.crt",
+    );
+    let written = || ["twin1", "twin2", "clone", "foreign", "bare"].map(|host| lab.changes(host));
+
+    let before = written();
+    let ran = lab
+        .enlist(&format!("{SCALE_UP} -e disable_swap=false"))
+        .exits(1)
+        .says("cannot become root");
+    for (host, findings) in [
+        ("twin1", &["also that of the new host twin2"][..]),
+        (
+            "twin2",
+            &[
+                "also that of the new host twin1",
+                "cannot reach the API server",
+                "s ahead of the control plane",
+                "swap is on",
+            ],
+        ),
+        (
+            "clone",
+            &[
+                "its node name, cp1, is also that of the node cp1",
+                "machine id is also that of the node cp1",
+                "MiB free",
+            ],
+        ),
+        ("foreign", &["a node of another cluster"]),
+    ] {
+        let error = ran.task("Check the host", host)["items"][0]["error"].to_string();
+        assert!(findings.iter().all(|finding| error.contains(finding)), "{host}: {error}");
+    }
+    assert_eq!(written(), before);
+    assert_eq!(lab.ready_nodes(), "cp1");
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_host_with_its_own_kernel_joins_with_a_stock_kubelet_and_is_ready_after_a_reboot() {
+        let lab = Lab::new();
+        lab.control("cluster", &["--stock-kubelet", "cp1"]);
+        lab.control("vm", &["vm1"]);
+        lab.cluster_inventory(
+            "[new_nodes.hosts.vm1]\ncontainerd_settings = {}\nnode_ready_timeout = 900",
+        );
+        let kernel = "stat -fc %T /sys/fs/cgroup; grep -c ^/ /proc/swaps || true; grep -c ^br_netfilter /proc/modules || true";
+        assert_eq!(lab.on("vm1", kernel), "cgroup2fs\n1\n0");
+
+        lab.enlist(&format!("{SCALE_UP} --gather-timeout 120"))
+            .succeeds()
+            .says("systemd cgroup driver");
+        lab.run_pod_on("vm1");
+
+        lab.on("vm1", "sync");
+        lab.control("reboot", &["vm1"]);
+        let boot = lab.on("vm1", "cat /proc/sys/kernel/random/boot_id");
+        let state = r#"{.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}"#;
+        lab.wait_for(
+            "cp1",
+            &format!("[ \"$(kubectl get node vm1 -o jsonpath='{state}')\" = '{boot} True' ]"),
+        );
+        assert_eq!(lab.on("vm1", kernel), "cgroup2fs\n0\n1");
+    }
+}
