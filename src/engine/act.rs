@@ -111,6 +111,10 @@ impl TaskRun<'_> {
         let script = match action.site() {
             Site::Host => sh!(place.ready.environment, action.script()),
             Site::ControlPlane => action.script(),
+            Site::Controller => {
+                let reply = super::controller::run(&action.script(), input).await;
+                return reply.map_err(|error| Stop::Failed(format!("cannot run sh: {error}")));
+            }
         };
         let access = self.access_at(place, action.site()).await?;
         let reply = access.run(&script, input, place.deadline).await?;

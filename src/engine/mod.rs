@@ -2,6 +2,7 @@
 
 mod act;
 mod attempt;
+mod controller;
 mod decide;
 mod driver;
 mod gather;

@@ -18,6 +18,7 @@ use crate::remote::Script;
 pub enum Action {
     File(Box<FileAction>),
     Extract(Extract),
+    Save(super::files::Save),
     Command(CommandAction),
     KubeadmJoin(KubeadmJoin),
     NodeEdit(NodeEdit),
@@ -39,6 +40,7 @@ impl std::ops::Deref for Action {
         match self {
             Self::File(action) => action.as_ref(),
             Self::Extract(action) => action,
+            Self::Save(action) => action,
             Self::Command(action) => action,
             Self::KubeadmJoin(action) => action,
             Self::NodeEdit(action) => action,
@@ -115,4 +117,6 @@ pub enum Input {
 pub enum Site {
     Host,
     ControlPlane,
+    /// The operator's own machine. Only an action runs there.
+    Controller,
 }

@@ -68,17 +68,22 @@ impl LocalFiles {
 
     /// A file or folder on disk, looked for in `subfolder` and then in the folder itself.
     pub fn locate(&self, subfolder: &str, name: &str) -> Result<PathBuf, InputError> {
-        let folder = match &self.folder {
-            Folder::Disk(folder) => folder,
-            // A shipped template may be handed a file of the operator's.
-            Folder::Shipped(_) => Path::new(""),
-        };
+        let folder = self.folder();
         let places = [folder.join(subfolder).join(name), folder.join(name)];
         places.iter().find(|place| place.exists()).cloned().ok_or_else(|| {
             let [first, second] = places.each_ref().map(|place| place.display());
             InputError::new(format!("cannot find the file `{name}`"))
                 .hint(format!("looked for {first} and {second}"))
         })
+    }
+
+    /// What a relative path on the controller starts from.
+    pub fn folder(&self) -> &Path {
+        match &self.folder {
+            Folder::Disk(folder) => folder,
+            // A shipped template may be handed a file of the operator's.
+            Folder::Shipped(_) => Path::new(""),
+        }
     }
 
     fn shipped_file(&self, name: &str) -> Option<&'static include_dir::File<'static>> {

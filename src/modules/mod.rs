@@ -68,6 +68,7 @@ const MODULES: &[&Module] = &[
     &files::BLOCKINFILE,
     &files::CONFIG_MERGE,
     &files::COPY,
+    &files::FETCH,
     &files::FILE,
     &files::GET_URL,
     &files::INI_FILE,

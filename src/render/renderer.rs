@@ -79,6 +79,10 @@ impl Renderer {
         Self { host, ..self.clone() }
     }
 
+    pub fn host_name(&self) -> &str {
+        self.variables.inventory.name(self.host)
+    }
+
     pub fn reads(&self) -> MutexGuard<'_, Reads> {
         self.reads.lock().unwrap_or_else(PoisonError::into_inner)
     }

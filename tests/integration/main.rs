@@ -8,6 +8,7 @@ mod accounts;
 mod dns;
 mod engine;
 mod facts;
+mod files;
 mod firewall;
 mod host_settings;
 mod packages;

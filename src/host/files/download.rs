@@ -80,21 +80,26 @@ impl Download {
         sh!("printf %s ", config, " | curl -q -fsSLg -K - -o \"$new\"", insecure)
     }
 
-    /// It prints the address, so only the last part of what it says is passed on.
+    /// It reads only addresses from a pipe, and what it says of them is not passed on.
     fn gnu_wget(&self) -> Script {
-        let mut config = format!("tries = 1\ntimeout = {}\n", self.timeout_seconds);
-        if let Some((user, password)) = &self.login {
-            config.push_str(&format!("user = {user}\npassword = {password}\n"));
+        if !self.headers.is_empty() {
+            return sh!("fail 'wget would show the headers in argv; install curl'");
         }
-        config.extend(self.headers.iter().map(|header| format!("header = {header}\n")));
+        let encode =
+            |text: &str| text.bytes().map(|byte| format!("%{byte:02X}")).collect::<String>();
+        let url = match &self.login {
+            Some((user, password)) => {
+                self.url.replacen("://", &format!("://{}:{}@", encode(user), encode(password)), 1)
+            }
+            None => self.url.clone(),
+        };
         sh!(
-            "said=$(printf %s ",
-            config,
-            " | { printf '%s\\n' ",
-            self.url,
-            " | WGETRC=/dev/fd/3 wget -nv -i - -O \"$new\"",
+            "said=$(printf '%s\\n' ",
+            url,
+            " | wget -nv -t 1 -i - -O \"$new\" -T ",
+            self.timeout_seconds.to_string(),
             self.wget_insecure(),
-            "; } 3<&0 2>&1) || { printf '%s\\n' \"$said\" | grep -v :// >&2; false; }"
+            " 2>&1) || { printf '%s\\n' \"$said\" | grep -v :// >&2; false; }"
         )
     }
 
@@ -113,5 +118,70 @@ impl Download {
 
     fn wget_insecure(&self) -> Script {
         Script::from_code(if self.checks_certificate { "" } else { " --no-check-certificate" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+    use std::process::Command;
+
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
+    use super::*;
+
+    /// Asks for a login, and then answers with the request that it got.
+    fn echo_server() -> u16 {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        std::thread::spawn(move || {
+            for mut client in listener.incoming().flatten() {
+                let lines = BufReader::new(&client).lines().map_while(Result::ok);
+                let request =
+                    lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+                let status = if request.contains("Authorization") { 200 } else { 401 };
+                let headers = "WWW-Authenticate: Basic realm=\"r\"\r\nConnection: close";
+                let _ = write!(client, "HTTP/1.1 {status} X\r\n{headers}\r\n\r\n{request}");
+            }
+        });
+        port
+    }
+
+    #[test]
+    fn curl_and_wget_get_the_address_and_credentials_through_a_pipe() {
+        let origin = format!("http://127.0.0.1:{}", echo_server());
+        let download = Download {
+            url: format!("{origin}/f?token=secret"),
+            login: Some(("me".into(), r#"se"c\ret $(x)"#.into())),
+            headers: vec!["X-Key: a secret".into()],
+            checksum: None,
+            timeout_seconds: 10,
+            checks_certificate: true,
+        };
+        assert_eq!(download.public_url(), format!("{origin}/f"));
+        let plain = Download { headers: Vec::new(), ..download.clone() };
+        for (program, header) in [(download.curl(), "X-Key: a secret"), (plain.gnu_wget(), "Wget")]
+        {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let show_argv = sh!(
+                "curl() { echo \"$@\" >&4; command curl \"$@\"; }\n",
+                "wget() { echo \"$@\" >&4; command wget \"$@\"; }; exec 4>&1\n"
+            );
+            let mut shell = Command::new("sh");
+            shell
+                .env_clear()
+                .env("new", file.path())
+                .args(["-c", sh!(show_argv, program).as_str()]);
+            let output = shell.output().unwrap();
+            assert!(output.status.success(), "{output:?}");
+            let argv = String::from_utf8(output.stdout).unwrap();
+            assert!(argv.contains(" -") && !argv.contains("ret"), "{argv}");
+            let request = std::fs::read_to_string(file.path()).unwrap();
+            let login = BASE64_STANDARD.encode(r#"me:se"c\ret $(x)"#);
+            for part in ["/f?token=secret", header, &login] {
+                assert!(request.contains(part), "{request}");
+            }
+        }
     }
 }

@@ -65,7 +65,8 @@ impl Extract {
             Archive::OnHost(path) => sh!(path.as_str()),
         };
         let options = Script::words(&self.options);
-        sh!("tar ", verb, " -C ", self.into.as_str(), " -f ", archive, " ", options)
+        // GNU's `-C` would read a backslash in the name as an escape.
+        sh!("cd ", self.into.as_str(), " && tar ", verb, " -f ", archive, " ", options)
     }
 
     /// Asks GNU `tar` whether the contents and links of an archive on the host are in place.

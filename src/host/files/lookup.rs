@@ -9,6 +9,8 @@ use super::{
 };
 use crate::host::{Footprint, Halt, Observation, Probe, View};
 
+type Bytes = Arc<[u8]>;
+
 /// Whether a link in the last part of a path is followed. Links before it always are.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Follow {
@@ -62,7 +64,7 @@ impl View<'_> {
     }
 
     /// Follows links. The content is `None` unless a regular file is there.
-    pub fn read(&self, path: &RemotePath) -> Result<(Found, Option<Arc<[u8]>>), Halt> {
+    pub fn read(&self, path: &RemotePath) -> Result<(Found, Option<Bytes>), Halt> {
         let found = self.walk(path, Follow::Yes, Some(Probe::Content))?;
         if found.kind() != Some(&Kind::File) {
             return Ok((found, None));

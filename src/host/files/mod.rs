@@ -11,6 +11,7 @@ mod lookup;
 mod path;
 pub(super) mod probe;
 mod replace;
+mod save;
 mod tree;
 
 pub use action::{FileAction, FileOp};
@@ -22,4 +23,5 @@ pub use extract::{Archive, Compression, Extract};
 pub use lookup::{Follow, Found};
 pub use path::{RealPath, RemotePath};
 pub use replace::WriteOptions;
+pub use save::Save;
 pub(super) use tree::FileTree;

@@ -36,6 +36,7 @@ impl Changes {
 
     /// Sees to it that `found` has a directory to be created in.
     pub fn parents(&mut self, host: &View<'_>, found: &Found, rule: &Parents) -> Result<(), Halt> {
+        may_write_beside(host, found)?;
         let Some(outermost) = found.missing_parents.first() else { return Ok(()) };
         if host.find(&outermost.into(), Follow::No)?.entry.is_some() {
             return Err(Halt::Fail(format!("{outermost} is not a directory")));
@@ -108,6 +109,9 @@ impl Changes {
         let Some(entry) = &of.entry else { return Ok(()) };
         let attributes = wanted.resolve(host, of, &entry.kind)?;
         if attributes != entry.attributes {
+            if is_foreign(host, &entry.attributes) {
+                return Err(needs_root(&of.path));
+            }
             let diffs = attribute_diffs(of, &attributes);
             self.push(of.action(FileOp::SetAttributes(attributes)), diffs);
         }
@@ -129,6 +133,26 @@ impl Changes {
         };
         Decision { summary, ..self.decision }
     }
+}
+
+fn is_foreign(host: &View<'_>, attributes: &Attributes) -> bool {
+    let uid = host.identity().uid;
+    uid != 0 && attributes.owner.id != Some(uid)
+}
+
+/// Fails only where no group and no ACL can let this user write: an ACL shows in the group's bits.
+fn may_write_beside(host: &View<'_>, found: &Found) -> Result<(), Halt> {
+    let directory = found.missing_parents.first().unwrap_or(&found.path).parent();
+    match host.find(&(&directory).into(), Follow::No)?.entry {
+        Some(it) if is_foreign(host, &it.attributes) && it.attributes.mode & 0o022 == 0 => {
+            Err(needs_root(&directory))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn needs_root(path: &RealPath) -> Halt {
+    Halt::Fail(format!("cannot change {path}: Permission denied; the task may need `become: true`"))
 }
 
 pub(super) fn becomes(found: &Found, after: String) -> Diff {

@@ -79,7 +79,7 @@ enum Item {
     },
     LocalFolder,
     OnHost {
-        found: Found,
+        found: Box<Found>,
         keeps_mode: bool,
     },
 }
@@ -215,13 +215,18 @@ impl Resource for Copy {
             }
         };
         if source.kind() != Some(&Kind::Directory) {
-            return self
-                .file(host, &Item::OnHost { found: source, keeps_mode: self.preserves_mode });
+            return self.file(
+                host,
+                &Item::OnHost { found: Box::new(source), keeps_mode: self.preserves_mode },
+            );
         }
         let keeps_mode = self.writer.wanted.mode.is_none();
         let item = |found: Found| {
             let relative = found.path.as_str().strip_prefix(source.path.as_str());
-            (relative.unwrap_or_default().to_owned(), Item::OnHost { found, keeps_mode })
+            (
+                relative.unwrap_or_default().to_owned(),
+                Item::OnHost { found: Box::new(found), keeps_mode },
+            )
         };
         self.folder(host, &host.descendants(&source)?.into_iter().map(item).collect::<Vec<_>>())
     }

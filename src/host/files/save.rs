@@ -1,0 +1,48 @@
+//! Saves a host's file on the controller.
+
+use serde::Serialize;
+
+use super::Content;
+use crate::host::{Effect, Footprint, Input, Site};
+use crate::remote::Script;
+use crate::sh;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Save {
+    /// Absolute, on the controller.
+    pub path: String,
+    #[serde(skip)]
+    pub content: Content,
+    pub is_private: bool,
+}
+
+impl Effect for Save {
+    fn describe(&self) -> String {
+        format!("save {} on the controller", self.path)
+    }
+
+    fn script(&self) -> Script {
+        sh!(
+            "set -e; path=",
+            self.path,
+            "; mkdir -p \"${path%/*}/\"\n",
+            Script::from_code(if self.is_private { "umask 077\n" } else { "" }),
+            "new=${path%/*}/.enlist.$$~; trap 'rm -f \"$new\"' EXIT\n",
+            "set -C; cat >\"$new\"; [ $(wc -c <\"$new\") = ",
+            self.content.size().to_string(),
+            " ]; mv -f \"$new\" \"$path\""
+        )
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::Exact
+    }
+
+    fn input(&self) -> Option<Input> {
+        Some(Input::Content(self.content.clone()))
+    }
+
+    fn site(&self) -> Site {
+        Site::Controller
+    }
+}

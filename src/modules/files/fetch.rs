@@ -1,0 +1,84 @@
+//! `fetch`: a copy of a host's file is on the controller.
+
+use std::path::Path;
+
+use super::changes::wrong_kind;
+use crate::host::files::{Content, RemotePath, Save};
+use crate::host::{Action, Halt, View};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+
+pub const FETCH: Module = Module {
+    names: &["fetch"],
+    about: "Copy a file of the host to the controller",
+    params: &[
+        Param::required(&["src"], Type::Path),
+        Param::required(&["dest"], Type::Line),
+        Param::optional(&["flat"], Type::Bool),
+        Param::optional(&["fail_on_missing"], Type::Bool),
+    ],
+    build,
+};
+
+struct Fetch {
+    src: RemotePath,
+    /// The file on the controller.
+    dest: String,
+    must_exist: bool,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let (src, dest) = (args.need("src", Args::path)?, args.need("dest", Args::text)?);
+    if src.as_str().split('/').any(|part| part == "..") {
+        let error = args.error("src", "a `..` in `src` could lead out of `dest`");
+        return Err(error.hint("write the path without it").into());
+    }
+    let host = args.renderer.host_name();
+    let path = match args.flag("flat") {
+        Some(true) if dest.ends_with('/') => {
+            format!("{dest}{}", src.as_str().rsplit('/').next().unwrap_or_default())
+        }
+        Some(true) => dest.to_owned(),
+        _ if host.contains('/') || matches!(host, "." | "..") => {
+            let error =
+                args.error("dest", format!("the host's name `{host}` cannot name a folder"));
+            return Err(error.hint("set `flat: true` and name the file in `dest`").into());
+        }
+        _ => Path::new(dest)
+            .join(host)
+            .join(src.as_str().trim_start_matches('/'))
+            .display()
+            .to_string(),
+    };
+    let path = match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(below), Some(home)) => home.join(below),
+        _ => args.files.folder().join(path),
+    };
+    let path = std::path::absolute(path).map_err(|error| args.error("dest", error.to_string()))?;
+    let must_exist = args.flag("fail_on_missing").unwrap_or(true);
+    Work::on_host(Fetch { src, dest: path.display().to_string(), must_exist })
+}
+
+impl Resource for Fetch {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let (src, dest) = (&self.src, &self.dest);
+        let (found, digest) = host.digest(src)?;
+        let (Some(entry), Some(digest)) = (&found.entry, digest) else {
+            if self.must_exist {
+                return Err(wrong_kind(&found, "a file"));
+            }
+            return Ok(Decision::unchanged(format!("{src} is no file")));
+        };
+        if Path::new(dest).is_dir() {
+            return Err(Halt::Refuse(format!("{dest} is a directory; end `dest` with `/`")));
+        }
+        let decision = if Content::of_file(Path::new(dest)).is_ok_and(|it| it.digest() == digest) {
+            Decision::unchanged(format!("{src} is fetched"))
+        } else {
+            let content = Content::Bytes(host.read(src)?.1.unwrap_or_default());
+            let is_private = entry.attributes.mode & 0o004 == 0;
+            let save = Save { path: dest.clone(), content, is_private };
+            Decision::change(format!("fetch {src} to {dest}"), vec![Action::Save(save)])
+        };
+        Ok(decision.result("dest", dest.as_str()).result("file", src.as_str()))
+    }
+}

@@ -1,0 +1,251 @@
+//! The file modules on real hosts, and beside ansible-core.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::{Lab, Ran};
+
+/// Every path below a folder, with its kind, attributes, link target and content.
+fn tree(lab: &Lab, host: &str, folder: &str) -> String {
+    lab.on(
+        host,
+        &format!(
+            "cd {folder}; {{ /usr/bin/find . -printf '%p %y %m %u:%g %n %l\\n'; \
+             /usr/bin/find . -type f -exec /usr/bin/sha256sum {{}} +; }} | sed 's/\\.[0-9]*\\.[-0-9]*@[0-9:]*~/.BACKUP/' | sort"
+        ),
+    )
+}
+
+fn noise(length: usize) -> Vec<u8> {
+    let mut random = fastrand::Rng::with_seed(1);
+    std::iter::repeat_with(|| random.u8(..)).take(length).collect()
+}
+
+const AWKWARD: &str = r#"
+- hosts: all
+  gather_facts: false
+  vars: { d: "/srv/t/a b'c\"$(touch pwned)`x`*\\n|é" }
+  tasks:
+    - file: { path: "{{ d }}", state: directory, mode: "2755", group: ops }
+    - copy: { dest: "{{ d }}/-rf", content: "k=1\r\nlast", owner: guest, mode: "4755" }
+    - file: { path: "{{ d }}/link ", src: "-rf", state: link }
+    - lineinfile: { path: "{{ d }}/link ", line: "%s $(id) \\c", validate: "grep -q last %s" }
+    - copy: { src: big, dest: "{{ d }}/" }
+    - copy: { src: small, dest: "{{ d }}" }
+    - copy: { src: "{{ d }}", dest: /srv/t/twin/, remote_src: true }
+    - move_files: { path: "{{ d }}", patterns: "sm*", dest: "{{ d }}/old" }
+    - file: { path: "{{ d }}/link ", state: absent }
+    - lineinfile: { path: /etc/sysconfig/selinux, regexp: ^SELINUX=disabled, line: SELINUX=enforcing }
+    - copy: { dest: /srv/t/mounted, content: "new\n", mode: "0640" }
+    - config_merge: { path: /srv/t/c.toml, settings: { a: { b: 1 } } }
+    - fetch: { src: "{{ d }}/big", dest: got }
+    - stat: { path: "{{ d }}/-rf" }
+      register: file
+    - slurp: { src: "{{ d }}/-rf" }
+      register: read
+    - assert:
+        that:
+          - file.stat.mode == '4755' and file.stat.gr_name == 'ops' and file.stat.mtime > 0
+          - (read.content | b64decode).splitlines()[:2] == ['k=1', 'last']
+    - unarchive: { src: a.tgz, dest: "{{ d }}/old" }
+"#;
+
+#[test]
+fn awkward_files_are_planned_as_applied_under_dash_bash_and_busybox() {
+    let hosts = ["dash", "bash", "busybox"];
+    let lab = Lab::light(&hosts);
+    lab.write("files/big", noise(5 << 20));
+    lab.write("files/small", noise(999));
+    Ran::of(lab.command("tar").args(["-czf", "a.tgz", "files/small"])).succeeds();
+    lab.on("bash", "ln -sf bash /bin/sh");
+    lab.on(
+        "busybox",
+        "ln -sf busybox /bin/sh; for applet in cat chmod chown cp dd head ln mkdir mv readlink rm \
+         sha1sum sha256sum stat tar touch wc; do ln -s /bin/busybox /usr/local/bin/$applet; done",
+    );
+    let before = hosts.map(|host| {
+        lab.on(
+            host,
+            "mkdir -p /srv/t /etc/sysconfig /etc/selinux; cd /etc/selinux
+             echo SELINUX=disabled >config; chown ops:guest config; chmod 604 config
+             ln -s ../selinux/config ../sysconfig/selinux
+             cd /srv/t; echo old >under; : >mounted; mount --bind under mounted",
+        );
+        lab.changes(host)
+    });
+
+    let plan = lab.plan(AWKWARD).succeeds();
+    assert_eq!(hosts.map(|host| lab.changes(host)), before);
+    assert!(!lab.path("got").exists());
+    let applied = lab.apply(AWKWARD).succeeds();
+    let name = "srv/t/a b'c\"$(touch pwned)`x`*\\n|é";
+    for host in hosts {
+        assert_eq!(applied.tasks_with("changed", host).len(), 14, "{applied}");
+        for at in 0..17 {
+            let items = |ran: &Ran| ran.json()["tasks"][at]["hosts"][host]["items"][0].clone();
+            for field in ["summary", "diffs"] {
+                assert_eq!(items(&plan)[field], items(&applied)[field], "task {at} on {host}");
+            }
+        }
+        assert_eq!(tree(&lab, host, "/srv/t"), tree(&lab, "dash", "/srv/t"), "on {host}");
+        let said = lab.on(
+            host,
+            "cd /srv/t; cat a*/-rf under /etc/selinux/config; stat -c '%a %U:%G' /etc/selinux/config
+             readlink /etc/sysconfig/selinux; find / -xdev -name pwned -o -name '.enlist.*'",
+        );
+        let expected =
+            "k=1\r\nlast\n%s $(id) \\c\nnew\nSELINUX=enforcing\n604 ops:guest\n../selinux/config";
+        assert_eq!(said, expected);
+        let fetched = std::fs::read(lab.path(&format!("got/{host}/{name}/big"))).unwrap();
+        assert!(fetched == noise(5 << 20));
+    }
+
+    let removal =
+        "[{hosts: all, gather_facts: false, tasks: [file: {path: /srv/t, state: absent}]}]";
+    lab.apply(removal).exits(1).says("/srv/t/mounted is a mount point");
+    assert_eq!(lab.on("busybox", "cat /srv/t/under"), "new");
+}
+
+#[test]
+fn a_plain_user_writes_at_home_and_is_told_what_needs_root() {
+    let lab = Lab::light(&["h"]);
+    let play = |tasks: &str| {
+        format!(
+            "[{{hosts: all, gather_facts: false, vars: {{ansible_user: guest}}, tasks: [{tasks}]}}]"
+        )
+    };
+    let at_home = play(
+        "lineinfile: {path: ~/a/f, line: x, create: true, mode: '0400'}, \
+         blockinfile: {path: ~/a/f, block: y}, fetch: {src: ~/a/f, dest: got/, flat: true}",
+    );
+    lab.apply(&at_home).succeeds().counts("h", "changed=3");
+    lab.apply(&at_home).succeeds().counts("h", "changed=0");
+    assert_eq!(lab.on("h", "stat -c '%a %U' ~guest/a/f"), "400 guest");
+    assert_eq!(lab.path("got/f").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    for task in [
+        "slurp: {src: /etc/shadow}",
+        "stat: {path: /root/.ssh/x}",
+        "copy: {dest: /etc/new, content: x}",
+        "file: {path: /etc/passwd, mode: '0600'}",
+    ] {
+        lab.plan(&play(task)).exits(1).says("`become: true`");
+    }
+    lab.plan(&play("fetch: {src: /etc/../../x, dest: got}")).exits(2).says("lead out of `dest`");
+}
+
+#[test]
+fn a_download_waits_for_apply_and_is_dropped_if_its_checksum_differs() {
+    let lab = Lab::light(&["h"]);
+    lab.write("lab/www/file", "abc");
+    let play = |digest: &str| {
+        format!(
+            "[{{hosts: all, gather_facts: false, tasks: [get_url: \
+             {{url: 'http://198.18.0.1/file', dest: /srv, checksum: 'sha1:{digest}'}}]}}]"
+        )
+    };
+    let good = play("a9993e364706816aba3e25717850c26c9cd0d89d");
+    lab.plan(&good).exits(1).says("neither curl nor wget");
+    lab.on("h", "ln -s /bin/busybox /usr/local/bin/wget");
+    let before = lab.changes("h");
+    lab.plan(&good).succeeds().counts("h", "changed=1");
+    assert_eq!(lab.changes("h"), before);
+    lab.apply(&good).succeeds().counts("h", "changed=1");
+    lab.apply(&good).succeeds().counts("h", "changed=0");
+    lab.write("lab/www/file", "other");
+    lab.apply(&play(&"0".repeat(40))).exits(1).says("the download's checksum is");
+    assert_eq!(lab.on("h", "ls -A /srv; cat /srv/file"), "file\nabc");
+}
+
+const BOTH_TOOLS: &str = r##"
+- hosts: all
+  gather_facts: false
+  tasks:
+    - file: { path: /srv/a/b, state: directory, mode: "u=rwx,g=rx,o=", owner: ops }
+    - file: { path: /srv/a/t, state: touch, modification_time: preserve, access_time: preserve }
+    - file: { path: /srv/hard, src: /srv/a/t, state: hard }
+    - file: { path: /srv/suid, owner: guest }
+    - file: { path: /srv/deep, recurse: true, mode: "go=rX", group: guest }
+    - file: { path: /srv/gone, state: absent }
+    - file: { path: /srv/was-file, src: real, state: link, force: true, mode: 0640 }
+    - template: { src: t.j2, dest: /srv/a, mode: preserve }
+    - copy: { dest: /srv/json, content: { a: [1, true, x] } }
+    - copy: { dest: /srv/link, content: no link }
+    - copy: { dest: /srv/through, content: "via\n", follow: true, backup: true }
+    - copy: { src: folder, dest: /srv/new/, directory_mode: "0750", owner: guest, mode: "0604" }
+    - copy: { src: folder/, dest: /srv/flat }
+    - copy: { src: /srv/deep/d/f, dest: /srv/remote, remote_src: true }
+    - lineinfile: { path: /srv/crlf, regexp: "^k=", line: k=2 }
+    - lineinfile: { path: /srv/crlf, line: first, insertbefore: "^z" }
+    - lineinfile: { path: /srv/open, regexp: '^(b)=\d', line: '\1=9', backrefs: true }
+    - lineinfile: { path: /srv/open, search_string: "a=", state: absent }
+    - lineinfile: { path: /srv/made/f, line: x, create: true, owner: ops }
+    - blockinfile: { path: /srv/open, block: "one\ntwo\n", insertafter: "^b", append_newline: true }
+    - replace: { path: /srv/open, regexp: "^(c)=3$", replace: '\g<1>=4', after: one }
+    - unarchive: { src: a.tgz, dest: /srv/a/b }
+    - stat: { path: /srv/through }
+      register: link
+    - stat: { path: /srv/through, follow: true }
+      register: file
+    - slurp: { src: /srv/crlf }
+      register: read
+    - copy:
+        dest: /srv/report
+        content: >-
+          {{ link.stat.lnk_source }} {{ link.stat.lnk_target }} {{ link.stat.islnk }} {{ read.content }}
+          {% for key in 'checksum mode size uid pw_name isreg rgrp wgrp executable nlink'.split() %}
+          {{ file.stat[key] }}{% endfor %}
+    - fetch: { src: /srv/report, dest: got }
+"##;
+
+#[test]
+fn ansible_leaves_the_same_tree_and_counts_the_same_changes() {
+    let lab = Lab::of("light", &["--python", "ours", "theirs"]);
+    lab.write("site.yml", BOTH_TOOLS);
+    lab.write(
+        "templates/t.j2",
+        "# {{ ansible_managed }}\n{% for n in [1, 2] %}\n{{ n }}\n{% endfor %}\n",
+    );
+    lab.write("files/folder/sub/f", noise(99));
+    lab.write("files/folder/g", "g");
+    std::fs::create_dir(lab.path("files/folder/empty")).unwrap();
+    Ran::of(lab.command("tar").args(["-czf", "a.tgz", "templates"])).succeeds();
+    for host in ["ours", "theirs"] {
+        lab.on(
+            host,
+            r"cd /srv; mkdir -p deep/d gone/x; echo f >deep/d/f; chmod -R go= deep
+              for name in suid real was-file; do echo $name >$name; done; chmod 4755 suid
+              ln -s real link; ln -s real through
+              printf 'k=1\r\nz\r\n' >crlf; printf 'a=1\nb=2\nc=3' >open",
+        );
+    }
+    let ssh = format!(
+        "-F {} -o ControlMaster=auto -o ControlPersist=5",
+        lab.path("lab/ssh_config").display()
+    );
+    let mut ansible = lab.controller("ansible-playbook");
+    ansible.args([
+        "site.yml",
+        "-i",
+        "theirs,",
+        "-e",
+        "ansible_python_interpreter=/usr/bin/python3",
+    ]);
+    ansible.envs([("ANSIBLE_SSH_ARGS", &*ssh), ("ANSIBLE_PIPELINING", "1"), ("LC_ALL", "C.UTF-8")]);
+    let theirs = Ran::of(&mut ansible).succeeds();
+
+    let apply = || lab.enlist("apply site.yml --yes --format json -l ours").succeeds();
+    let stats = &apply().json()["stats"]["ours"];
+    let (ours, reference) = (tree(&lab, "ours", "/srv"), tree(&lab, "theirs", "/srv"));
+    assert!(
+        ours == reference,
+        "{}",
+        similar::TextDiff::from_lines(&reference, &ours).unified_diff()
+    );
+    theirs.says(&format!(
+        "ok={:<4} changed={:<4}",
+        stats["ok"].to_string(),
+        stats["changed"].to_string()
+    ));
+    let fetched = |host| std::fs::read(lab.path(&format!("got/{host}/srv/report"))).unwrap();
+    assert_eq!(fetched("ours"), fetched("theirs"));
+    apply().counts("ours", "changed=0");
+}
