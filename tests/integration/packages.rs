@@ -82,6 +82,7 @@ fn a_held_lock_is_waited_for_and_a_killed_dpkg_is_finished() {
 
     lab.write("site.yml", play("  - apt: {name: tree}"));
     let mut command = lab.enlist_command("apply site.yml --yes");
+    command.stdout(std::process::Stdio::null());
     let mut run =
         command.stderr(std::fs::File::create(lab.path("progress")).unwrap()).spawn().unwrap();
     while !std::fs::read_to_string(lab.path("progress")).unwrap().contains(&holder) {
