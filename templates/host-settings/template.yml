@@ -57,7 +57,8 @@ tasks:
         when: selinux_setting.reboot_required
         register: selinux_reboot
 
-      - name: Check the SELinux mode after the reboot
+      # The boot that labels the files is permissive, so enforcing starts here.
+      - name: Set the SELinux mode after the reboot
         selinux: { state: "{{ selinux_state }}" }
         when: selinux_reboot.rebooted | default(false)
         register: selinux_setting

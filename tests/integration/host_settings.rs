@@ -126,7 +126,7 @@ fn selinux_that_is_off_is_never_said_to_enforce() {
         .says("--allow-reboot");
     assert_eq!(
         lab.on("n1", "[ -L /etc/sysconfig/selinux ]; cat /.autorelabel /etc/selinux/config"),
-        "-F\n# SELINUX= can be\nSELINUX=enforcing\nSELINUXTYPE=targeted"
+        "-F\n# SELINUX= can be\nSELINUX=permissive\nSELINUXTYPE=targeted"
     );
     lab.apply(&play(&["selinux: { state: enforcing, policy: mls }"]))
         .exits(1)
@@ -140,7 +140,10 @@ fn selinux_that_is_off_is_never_said_to_enforce() {
     };
     converge(&lab, &[template, &boolean(false), &boolean(true)], 3);
     lab.apply(&play(&[template])).succeeds().never_says("reboot is needed");
-    assert_eq!(lab.on("n1", "cat /run/mode"), "Enforcing");
+    assert_eq!(
+        lab.on("n1", "cat /run/mode; grep ^SELINUX= /etc/selinux/config"),
+        "Enforcing\nSELINUX=enforcing"
+    );
 }
 
 mod slow {
@@ -157,7 +160,7 @@ mod slow {
         assert_eq!(state(), "Disabled\n0");
         lab.enlist("apply site.yml --allow-reboot --yes --format json")
             .succeeds()
-            .counts("n1", "changed=1");
+            .counts("n1", "changed=2");
         assert_eq!(state(), "Enforcing\n0");
         lab.plan(&playbook).succeeds().counts("n1", "changed=0").never_says("reboot is needed");
     }

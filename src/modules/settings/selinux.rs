@@ -105,8 +105,11 @@ impl Resource for Selinux {
         let (is_off, wants_off) = (live == DISABLED, state == DISABLED);
         let (mut changes, mut reboot_required) = (Changes::default(), is_off != wants_off);
 
-        let configured =
-            config.iter().flat_map(|text| text.lines()).find_map(|line| value(line, "SELINUXTYPE"));
+        let setting =
+            |key| config.iter().flat_map(|text| text.lines()).find_map(|line| value(line, key));
+        let configured = setting("SELINUXTYPE");
+        // A boot that enforces on files with no labels may not even start the relabel, or sshd.
+        let mut awaits_labels = false;
         let policy = self.policy.as_deref().or(configured);
         if !wants_off {
             let policy = policy.filter(|_| config.is_some()).ok_or_else(|| {
@@ -119,21 +122,23 @@ impl Resource for Selinux {
             if needs_labels {
                 check_next_boot(host, policy, is_off)?;
             }
-            // Ahead of the config, so that no boot enforces on files that have no labels.
             if needs_labels && !flagged {
                 Writer::default().put_into(&mut changes, host, &flag, "-F\n".to_owned().into())?;
             }
-            reboot_required |= needs_labels || flagged;
+            awaits_labels = needs_labels || (flagged && setting("SELINUX") == Some(PERMISSIVE));
+            reboot_required |= awaits_labels;
         }
+        let at_boot = if awaits_labels { PERMISSIVE } else { state };
         if let Some(config) = &config {
             let mut lines = config.lines().map(str::to_owned).collect();
-            set(&mut lines, "SELINUX", state);
+            set(&mut lines, "SELINUX", at_boot);
             policy.inspect(|policy| set(&mut lines, "SELINUXTYPE", policy));
             put_lines(&mut changes, host, &self.config, config, &lines)?;
         }
         let reached = match state {
             _ if is_off => DISABLED,
             DISABLED => PERMISSIVE,
+            ENFORCING if awaits_labels => &live,
             state => state,
         };
         if reached != live {
@@ -146,9 +151,10 @@ impl Resource for Selinux {
         if reboot_required {
             let relabel =
                 if wants_off { "" } else { ", which labels every file and takes minutes" };
+            let then = if at_boot == state { "" } else { "; run again after it to enforce" };
             decision = decision.warn(format!(
-                "a reboot is needed: SELinux is {reached} now, and is set to be {state} after the next boot{relabel}"
-            ));
+    "a reboot is needed: SELinux is {reached} now, and will be {at_boot} after the next boot{relabel}{then}"
+));
         }
         Ok(decision
             .result("state", state)
