@@ -37,10 +37,10 @@ impl Family {
     }
 
     /// Prints one table, or nothing if it is not in use. Unlike `iptables -S`, this takes no lock
-    /// and loads no kernel module.
+    /// and loads no kernel module. Counters are zeroed, so that the same rules give the same plan.
     pub fn list_table(self, table: &str) -> Script {
         let program = format!("{}-save", self.iptables());
-        let lines = format!("1p; /^\\*{table}$/,/^COMMIT/p");
+        let lines = format!(r"/^:/s/\[[0-9:]*\]$/[0:0]/; /^\*{table}$/,/^COMMIT/p");
         sh!(
             "command -v ",
             program,

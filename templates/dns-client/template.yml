@@ -29,10 +29,13 @@ params:
     default: "{{ dns_test_name | default('') }}"
     description: A name that must resolve. Without one, any answer from the server will do.
 
+vars:
+  own_addresses: "{{ ansible_all_ipv4_addresses + ansible_all_ipv6_addresses + ['127.0.0.1', '::1'] }}"
+
 tasks:
   - name: Check that the node is not its own DNS host
     assert:
-      that: servers | intersect(ansible_all_ipv4_addresses + ['127.0.0.1', '::1']) | length == 0
+      that: servers | intersect(own_addresses) | length == 0
       fail_msg: >-
         {{ servers | join(', ') }} includes this host, whose dnsmasq would forward to itself.
         The DNS host cannot also be a DNS client.

@@ -193,7 +193,9 @@ mod slow {
             "firewall-offline-cmd --add-port 22/tcp; firewall-offline-cmd --remove-service ssh
             systemctl restart firewalld; firewall-cmd --state";
         let (mark, has_mark) = ("firewall-cmd --add-port 7/tcp", "firewall-cmd --query-port 7/tcp");
-        opens_with_no_reload("firewalld", start, mark, has_mark);
+        let lab = opens_with_no_reload("firewalld", start, mark, has_mark);
+        lab.on("tower", "systemctl stop firewalld");
+        lab.plan(&on("tower", &[OPEN_DNS])).succeeds().says("stopped but starts at boot");
     }
 
     #[test]

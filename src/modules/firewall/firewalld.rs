@@ -21,10 +21,16 @@ pub fn observe(host: &View<'_>, zone: Option<&str>) -> Result<Firewall, Halt> {
     let saved = if_running(sh!("firewall-cmd --permanent --list-all-zones"));
     let replies = [&live, &saved, &if_running(Script::from_code(USUAL_ZONE))]
         .map(|script| listed(host.query(script.clone())?, "firewalld"));
+    let starts_at_boot =
+        host.query(sh!("command -v firewall-cmd && systemctl -q is-enabled firewalld"));
     let [live_text, saved_text, usual] = replies;
     let (live_text, saved_text, usual) = (live_text?, saved_text?, usual?);
     if live_text.is_empty() {
-        return Ok(Firewall::default());
+        return Ok(if starts_at_boot?.succeeded() {
+            Firewall::Stopped("firewalld")
+        } else {
+            Firewall::Unused
+        });
     }
     if let Some(zone) = zone.filter(|name| zones(&live_text).iter().all(|zone| zone.name != *name))
     {
@@ -35,8 +41,8 @@ pub fn observe(host: &View<'_>, zone: Option<&str>) -> Result<Firewall, Halt> {
         let dialect = Box::new(Firewalld { permanent, chosen: zone.map(str::to_owned), usual });
         Store { name: name.into(), place: Place::Listing(script), text, dialect }
     };
-    Ok(Firewall {
-        live: Some(store("firewalld", live, live_text, false)),
+    Ok(Firewall::InUse {
+        live: store("firewalld", live, live_text, false),
         saved: vec![store("firewalld's permanent settings", saved, saved_text, true)],
     })
 }

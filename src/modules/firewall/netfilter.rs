@@ -41,7 +41,7 @@ pub fn observe(host: &View<'_>, family: Family) -> Result<Firewall, Halt> {
     let name = if Table::parse(&text).has(ufw_chain(family)) { "ufw" } else { family.iptables() };
     let dialect = Box::new(Netfilter::whole(family));
     let live = Store { name: name.into(), place: Place::Listing(script), text, dialect };
-    Ok(Firewall { live: Some(live), saved: saved.collect() })
+    Ok(Firewall::InUse { live, saved: saved.collect() })
 }
 
 /// The filter table.

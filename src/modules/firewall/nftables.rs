@@ -28,7 +28,7 @@ printf '%s\n' "$chains" | while read -r word first second rest; do
         *) echo "$family $table";;
         esac;; esac;;
     esac
-done | uniq | while read -r family table; do nft list table "$family" "$table" || exit; done"#;
+done | uniq | while read -r family table; do nft --stateless list table "$family" "$table" || exit; done"#;
 
 const MAIN_FILES: [&str; 2] = ["/etc/nftables.conf", "/etc/sysconfig/nftables.conf"];
 
@@ -37,7 +37,7 @@ pub fn observe(host: &View<'_>) -> Result<Firewall, Halt> {
     let (live, saved) = (host.query(script.clone()), saved(host));
     let (text, place) = (listed(live?, "nftables")?, Place::Listing(script));
     let live = Store { name: "nftables".into(), place, text, dialect: Box::new(Nftables) };
-    Ok(Firewall { live: Some(live), saved: saved? })
+    Ok(Firewall::InUse { live, saved: saved? })
 }
 
 /// The main files, and those that they include.

@@ -163,8 +163,18 @@ impl Port {
 impl Resource for Port {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let mut outcome = Outcome::default();
-        for Firewall { live, saved } in self.firewalls(host)? {
-            let Some(live) = live else { continue };
+        for firewall in self.firewalls(host)? {
+            let (live, saved) = match firewall {
+                Firewall::InUse { live, saved } => (live, saved),
+                Firewall::Stopped(name) => {
+                    outcome.warnings.insert(format!(
+                        "{name} is stopped but starts at boot, and its rules were not checked; \
+                         start it and run again, or disable it"
+                    ));
+                    continue;
+                }
+                Firewall::Unused => continue,
+            };
             let name = live.name.clone();
             let (is_live, mut is_saved) = (self.settle(host, live, &mut outcome)?, false);
             for store in saved {

@@ -19,11 +19,15 @@ pub enum Place {
     File(RemotePath, WriteOptions),
 }
 
-/// The stores of one firewall program.
-#[derive(Default)]
-pub struct Firewall {
-    pub live: Option<Store>,
-    pub saved: Vec<Store>,
+/// One firewall program.
+pub enum Firewall {
+    InUse {
+        live: Store,
+        saved: Vec<Store>,
+    },
+    /// It will run after a reboot, but cannot be asked now.
+    Stopped(&'static str),
+    Unused,
 }
 
 #[derive(Debug, PartialEq)]
