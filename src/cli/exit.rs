@@ -24,6 +24,10 @@ impl Exit {
             (Self::Failed, outcome.has(Status::Failed)),
             (Self::Unreachable, outcome.has(Status::Unreachable)),
         ];
+        Self::first_of(holding)
+    }
+
+    pub fn first_of(holding: impl IntoIterator<Item = (Self, bool)>) -> Self {
         holding.into_iter().find(|(_, holds)| *holds).map_or(Self::Done, |(exit, _)| exit)
     }
 }

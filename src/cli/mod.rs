@@ -9,6 +9,7 @@ mod plan;
 mod project;
 mod scaleup;
 mod session;
+mod trust;
 mod validate;
 
 use std::process::ExitCode;
@@ -47,6 +48,7 @@ enum Command {
     Validate(validate::Arguments),
     Inventory(inventory::Arguments),
     Facts(facts::Arguments),
+    Trust(trust::Arguments),
 }
 
 #[derive(Clone, Copy)]
@@ -78,6 +80,7 @@ fn run(command: Command, display: Display) -> Ending {
             Command::Apply(arguments) => apply::run(arguments, display).await,
             Command::Validate(arguments) => validate::run(arguments, display).await,
             Command::Inventory(arguments) => inventory::run(&arguments),
+            Command::Trust(arguments) => trust::run(arguments, display).await,
             Command::Facts(arguments) => facts::run(arguments, display).await,
         }
     });

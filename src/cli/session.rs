@@ -32,20 +32,25 @@ pub async fn change(job: Job, flags: &RunFlags, change: &ChangeFlags, display: D
     if change.check {
         return Ok(session.plan(change.detailed_exitcode).await);
     }
-    if !change.yes {
-        if !prompt::is_possible() {
-            let error = InputError::new("there is no terminal to ask on, so nothing was changed");
-            return Err(error.hint("pass --yes to apply, or --check to see the plan").into());
-        }
-        if let Some(exit) = session.ask().await {
-            return Ok(exit);
-        }
+    check_consent_is_possible(change)?;
+    if !change.yes
+        && let Some(exit) = session.ask().await
+    {
+        return Ok(exit);
     }
     let Some(outcome) = session.run(Kind::Apply).await else { return Ok(Exit::Interrupted) };
     Ok(session.conclude(Report {
         follows_plan: !change.yes,
         ..report(&session.job, &outcome, Kind::Apply, display)
     }))
+}
+
+pub fn check_consent_is_possible(change: &ChangeFlags) -> Result<(), InputError> {
+    if change.yes || change.check || prompt::is_possible() {
+        return Ok(());
+    }
+    let error = InputError::new("there is no terminal to ask on, so nothing was changed");
+    Err(error.hint("pass --yes to apply, or --check to see the plan"))
 }
 
 pub struct Session {

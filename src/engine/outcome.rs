@@ -148,23 +148,28 @@ pub struct Stats {
     pub unknown: usize,
 }
 
+impl Stats {
+    pub fn count(&mut self, status: Status, changed: bool) {
+        match status {
+            Status::Skipped | Status::Blocked => self.skipped += 1,
+            Status::Unknown => self.unknown += 1,
+            Status::Failed => self.failed += 1,
+            Status::Unreachable => self.unreachable += 1,
+            Status::Ok | Status::Changed | Status::Ignored => {
+                self.ok += 1;
+                self.changed += usize::from(changed);
+                self.ignored += usize::from(status == Status::Ignored);
+            }
+        }
+    }
+}
+
 impl Outcome {
     pub fn stats(&self) -> Vec<(HostId, Stats)> {
         let mut by_host: HashMap<HostId, Stats> = HashMap::new();
         for record in &self.records {
-            let stats = by_host.entry(record.host).or_default();
-            let changed = usize::from(record.details.iter().any(|detail| detail.changed));
-            match record.status {
-                Status::Skipped | Status::Blocked => stats.skipped += 1,
-                Status::Unknown => stats.unknown += 1,
-                Status::Failed => stats.failed += 1,
-                Status::Unreachable => stats.unreachable += 1,
-                Status::Ok | Status::Changed | Status::Ignored => {
-                    stats.ok += 1;
-                    stats.changed += changed;
-                    stats.ignored += usize::from(record.status == Status::Ignored);
-                }
-            }
+            let changed = record.details.iter().any(|detail| detail.changed);
+            by_host.entry(record.host).or_default().count(record.status, changed);
         }
         self.hosts
             .iter()

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::Run;
+use super::{Job, Run};
 use crate::inventory::HostId;
 use crate::modules::Type;
 use crate::playbook::Inherited;
@@ -67,7 +67,12 @@ impl Run<'_> {
         let user =
             text(keyword(Type::Line, "become_user", settings.elevate_to.as_ref(), renderer)?);
         let user = user.or_else(|| self.job.settings.elevate_to.clone());
-        self.resolve(host, &Renderer::new(&self.variables, host, &settings.scope), elevate, user)
+        self.job.resolve(
+            host,
+            &Renderer::new(&self.variables, host, &settings.scope),
+            elevate,
+            user,
+        )
     }
 
     /// The cluster's admin credentials are root's, so this elevates unless the inventory says not to.
@@ -80,7 +85,30 @@ impl Run<'_> {
                 .hint("list one under `[control_plane.hosts]`")
             },
         )?;
-        self.resolve(*host, &Renderer::new(&self.variables, *host, &Default::default()), true, None)
+        self.job.resolve(
+            *host,
+            &Renderer::new(&self.variables, *host, &Default::default()),
+            true,
+            None,
+        )
+    }
+}
+
+impl Job {
+    /// Where each host is reached, going by the inventory and the flags alone.
+    pub fn destinations(&self) -> Result<Vec<(HostId, Destination)>, InputError> {
+        let variables = self.new_variables();
+        let destination = |host| {
+            let own = Renderer::new(&variables, host, &Default::default());
+            match self.resolve(host, &own, false, None) {
+                Ok(target) => Ok((host, target.destination)),
+                Err(RenderError::Invalid(error) | RenderError::Undefined(error)) => Err(error),
+                Err(RenderError::Unknown(_)) => {
+                    Err(InputError::new("an address depends on a task"))
+                }
+            }
+        };
+        self.hosts().into_iter().map(destination).collect()
     }
 
     /// `own` is a renderer of its own, so that reading a password does not make the task secret.
@@ -91,7 +119,7 @@ impl Run<'_> {
         elevate: bool,
         user: Option<String>,
     ) -> Result<Target, RenderError> {
-        let (inventory, flags) = (&self.job.inventory, &self.job.settings);
+        let (inventory, flags) = (&self.inventory, &self.settings);
         let place = |span: Option<_>| span.unwrap_or_else(|| inventory.host_span(host).clone());
         let variable = |names: &[&str], kind: Type| -> Result<_, RenderError> {
             for name in names {

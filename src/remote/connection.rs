@@ -1,6 +1,6 @@
 //! One SSH connection to a host, held by an OpenSSH master process.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -19,6 +19,13 @@ pub struct SshOptions {
     pub config_file: Option<PathBuf>,
     pub accept_new_host_keys: bool,
     pub connect_timeout: Duration,
+}
+
+impl SshOptions {
+    /// ssh's own timeout ends with the key exchange; a login can hang after it.
+    pub(super) fn login_timeout(&self) -> Duration {
+        self.connect_timeout.saturating_mul(4)
+    }
 }
 
 /// Where and as whom to log in. What is `None` is left to the user's ssh config.
@@ -41,14 +48,10 @@ impl Connection {
         options: &SshOptions,
         destination: &Destination,
     ) -> Result<Self, RemoteError> {
-        const RETRIES: u32 = 7;
         let mut attempt = 0;
         loop {
             match Self::start_master(supervisor, options, destination).await {
-                Err(said) if attempt < RETRIES && dropped_before_login(&said) => {
-                    sleep(Duration::from_millis(fastrand::u64(20..100) << attempt)).await;
-                    attempt += 1;
-                }
+                Err(said) if pause_to_retry(&said, &mut attempt).await => {}
                 other => return other.map_err(|said| RemoteError::Unreachable(explain(&said))),
             }
         }
@@ -67,20 +70,16 @@ impl Connection {
         let log = socket.with_extension("log");
         let cannot_run = |error| format!("cannot run ssh: {error}");
         // The crate's own builder would accept unknown host keys, and it takes no `-o`.
-        let mut master = Command::new("ssh")
-            .args(arguments(options, destination, &socket))
-            // BatchMode does not reach the ssh that ProxyJump starts; it must not prompt either.
-            .envs([("SSH_ASKPASS_REQUIRE", "force"), ("SSH_ASKPASS", "false")])
+        let flags = ["-N", "-M", BATCH, "-oControlPersist=no", "-S"].map(OsStr::new);
+        let mut master = ssh(&[&flags[..], &[socket.as_os_str()]].concat(), options, destination)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(File::create(&log).map_err(cannot_run)?)
             .process_group(supervisor.process_group())
-            .kill_on_drop(true)
             .spawn()
             .map_err(cannot_run)?;
 
-        // ssh's own timeout ends with the key exchange; a login can hang after it.
-        let patience = options.connect_timeout.saturating_mul(4);
+        let patience = options.login_timeout();
         let listening = timeout(patience, async {
             tokio::select! {
                 _ = master.wait() => false,
@@ -103,7 +102,8 @@ impl Connection {
     }
 }
 
-const KEY_CHANGED: &str = "REMOTE HOST IDENTIFICATION HAS CHANGED";
+pub(super) const BATCH: &str = "-oBatchMode=yes";
+pub(super) const KEY_CHANGED: &str = "REMOTE HOST IDENTIFICATION HAS CHANGED";
 
 /// The master listens on its socket once it has logged in.
 async fn appears(socket: &Path) {
@@ -114,12 +114,18 @@ async fn appears(socket: &Path) {
     }
 }
 
-fn arguments(options: &SshOptions, destination: &Destination, socket: &Path) -> Vec<OsString> {
-    let mut arguments: Vec<OsString> = vec!["-N".into(), "-M".into(), "-S".into(), socket.into()];
-    let mut add = |flag: &str, value: OsString| arguments.extend([flag.into(), value]);
+/// `flags` win over the rest, since ssh takes the first value of an option.
+pub(super) fn ssh(flags: &[&OsStr], options: &SshOptions, destination: &Destination) -> Command {
+    let mut ssh = Command::new("ssh");
+    ssh.args(flags).kill_on_drop(true);
+    if flags.contains(&OsStr::new(BATCH)) {
+        // BatchMode does not reach the ssh that ProxyJump starts; it must not prompt either.
+        ssh.envs([("SSH_ASKPASS_REQUIRE", "force"), ("SSH_ASKPASS", "false")]);
+    }
+    let mut add = |flag: &str, value: OsString| {
+        ssh.arg(flag).arg(value);
+    };
     for option in [
-        "BatchMode=yes",
-        "ControlPersist=no",
         "ClearAllForwardings=yes",
         "LogLevel=ERROR",
         "ServerAliveInterval=15",
@@ -143,17 +149,25 @@ fn arguments(options: &SshOptions, destination: &Destination, socket: &Path) -> 
         }
     }
     add("--", destination.address.clone().into());
-    arguments
+    ssh
 }
 
-/// A server past its `MaxStartups` hangs up before it greets.
-fn dropped_before_login(said: &str) -> bool {
-    let hung_up = said.contains("_exchange_identification");
-    let jump_host_gave_up = ["open failed", "Permission denied", "Host key", "ssh: "];
-    hung_up && !jump_host_gave_up.iter().any(|sign| said.contains(sign))
+/// A server past its `MaxStartups` hangs up before it greets. Returns whether to try again.
+pub(super) async fn pause_to_retry(said: &str, attempt: &mut u32) -> bool {
+    const RETRIES: u32 = 14;
+    let has = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
+    let hung_up = has(&["_exchange_identification", "Connection closed by", "Connection reset by"]);
+    let gave_up =
+        has(&["open failed", "Permission denied", "Host key", "ssh: ", "Server host key"]);
+    if !hung_up || gave_up || *attempt >= RETRIES {
+        return false;
+    }
+    sleep(Duration::from_millis(fastrand::u64(20..100) << (*attempt).min(5))).await;
+    *attempt += 1;
+    true
 }
 
-fn explain(said: &str) -> String {
+pub(super) fn explain(said: &str) -> String {
     let said = said.trim().replace('\r', "");
     if said.contains(KEY_CHANGED) {
         let place = said.lines().find(|line| line.starts_with("Offending")).unwrap_or_default();
@@ -163,9 +177,9 @@ fn explain(said: &str) -> String {
         );
     }
     let advice = if said.contains("Host key verification failed") {
-        "Add the host's key to known_hosts, or pass --accept-new-host-keys."
+        "Check and record the host's key with `enlist trust`, or pass --accept-new-host-keys."
     } else if said.contains("Permission denied") {
-        "Check ansible_user and the key. A key with a passphrase must be in ssh-agent."
+        "Check ansible_user, and install your key with `enlist trust`. One with a passphrase must be in ssh-agent."
     } else if said.is_empty() {
         "ssh ended without a message."
     } else {

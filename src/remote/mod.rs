@@ -6,6 +6,7 @@ mod frame;
 mod script;
 mod shell;
 mod supervisor;
+pub mod trust;
 
 pub use connection::{Connection, Destination, SshOptions};
 pub use elevate::RunAs;

@@ -8,6 +8,7 @@ mod live;
 pub mod output;
 pub mod prompt;
 mod text;
+pub mod trust;
 
 pub use live::Live;
 

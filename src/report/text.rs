@@ -52,7 +52,7 @@ struct Page<'a> {
     numbers: Numbers,
 }
 
-fn style_of(status: Status) -> Style {
+pub(super) fn style_of(status: Status) -> Style {
     match status {
         Status::Skipped => Style::new().dim(),
         Status::Ok => Style::new().green(),
@@ -63,14 +63,18 @@ fn style_of(status: Status) -> Style {
     }
 }
 
+/// Every line passes through here, so no text from a host or a file can steer the terminal.
+pub(super) fn line(colour: bool, indent: usize, style: Style, text: &str) -> String {
+    let style = style.force_styling(colour);
+    inert(text)
+        .split('\n')
+        .map(|line| format!("{:indent$}{}\n", "", style.apply_to(line)))
+        .collect()
+}
+
 impl Page<'_> {
-    /// Every line passes through here, so no text from a host or a file can steer the terminal.
     fn line(&self, indent: usize, style: Style, text: &str) -> String {
-        let style = style.force_styling(self.colour);
-        inert(text)
-            .split('\n')
-            .map(|line| format!("{:indent$}{}\n", "", style.apply_to(line)))
-            .collect()
+        line(self.colour, indent, style, text)
     }
 
     fn shows(&self, record: &Record) -> bool {

@@ -1,0 +1,191 @@
+//! `enlist trust`.
+
+use std::path::{Path, PathBuf};
+
+use futures_util::{StreamExt, stream};
+
+use super::exit::Exit;
+use super::flags::{ChangeFlags, RunFlags};
+use super::{Display, Ending, session};
+use crate::engine::Status;
+use crate::playbook::PlaybookFile;
+use crate::remote::trust::{self, Contact, PublicKey, Visitor};
+use crate::report::trust::{Finding, HostTrust, TrustReport};
+use crate::report::{Format, Kind, output, prompt};
+use crate::source::{InputError, Source};
+
+/// Show and record each host's key, and install your public key as ssh-copy-id does
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  enlist trust -i inventory.toml -l new_nodes")]
+pub struct Arguments {
+    /// The key to install [default: the .pub file of the first key that ssh would log in with]
+    #[arg(long, value_name = "FILE")]
+    public_key: Option<PathBuf>,
+
+    /// Record host keys, and install no key
+    #[arg(long, conflicts_with = "public_key")]
+    host_keys_only: bool,
+
+    #[command(flatten)]
+    change: ChangeFlags,
+
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+struct Host<'a> {
+    name: &'a str,
+    visitor: Visitor<'a>,
+    known_hosts: Option<PathBuf>,
+    key: Option<PublicKey>,
+}
+
+pub async fn run(arguments: Arguments, display: Display) -> Ending {
+    tokio::select! {
+        biased;
+        Ok(()) = tokio::signal::ctrl_c() => Ok(Exit::Interrupted),
+        ending = plan_and_apply(&arguments, display.format) => ending,
+    }
+}
+
+async fn plan_and_apply(arguments: &Arguments, format: Format) -> Ending {
+    let Arguments { change, run, .. } = arguments;
+    let playbook = PlaybookFile::built_in("trust", "[{hosts: all}]");
+    let job = run.job_for(run.hosts.inventory()?, &playbook, None)?;
+    let (destinations, options) = (job.destinations()?, run.ssh_options()?);
+    session::check_consent_is_possible(change)?;
+
+    let mut hosts = Vec::new();
+    for (host, destination) in &destinations {
+        let (name, visitor) =
+            (job.inventory.name(*host), Visitor { options: &options, destination });
+        let config = visitor.config().await.map_err(InputError::new)?;
+        let key = arguments.key_for(name, &config.identities)?;
+        hosts.push(Host { name, visitor, known_hosts: config.known_hosts, key });
+    }
+    let contacts = stream::iter(&hosts).map(|host| host.visitor.inspect(host.key.as_ref()));
+    let contacts: Vec<Contact> = contacts.buffered(job.settings.forks).collect().await;
+    let planned = hosts.iter().zip(&contacts).map(|(host, contact)| host.plan(contact));
+    let mut report = TrustReport { kind: Kind::Plan, hosts: planned.collect() };
+    let is_pending = report.count(Status::Changed) > 0;
+
+    if is_pending && !change.check && !change.yes {
+        report.print_aside();
+        let question = "Check new fingerprints against the hosts' consoles. Apply this plan?";
+        if !matches!(tokio::task::spawn_blocking(|| prompt::confirm(question)).await, Ok(true)) {
+            output::stderr("Nothing was changed.\n");
+            if format == Format::Json {
+                report.print(format);
+            }
+            return Ok(Exit::BadInput);
+        }
+    }
+    if !change.check {
+        report.kind = Kind::Apply;
+        // One at a time, since ssh may ask for each host's password.
+        for ((host, contact), row) in hosts.iter().zip(&contacts).zip(&mut report.hosts) {
+            host.apply(contact, row).await;
+        }
+    }
+    report.print(format);
+    let holding = [
+        (Exit::Failed, report.count(Status::Failed) > 0),
+        (Exit::Unreachable, report.count(Status::Unreachable) > 0),
+        (Exit::ChangesPending, change.detailed_exitcode && is_pending),
+    ];
+    Ok(Exit::first_of(holding))
+}
+
+impl Arguments {
+    fn key_for(&self, host: &str, identities: &[PathBuf]) -> Result<Option<PublicKey>, InputError> {
+        if self.host_keys_only {
+            return Ok(None);
+        }
+        let public = |identity: &PathBuf| {
+            let name = identity.to_string_lossy();
+            PathBuf::from(format!("{}.pub", name.trim_end_matches(".pub")))
+        };
+        let usual = || identities.iter().map(public).find(|path| path.exists());
+        let path = self.public_key.clone().or_else(usual).ok_or_else(|| {
+            InputError::new(format!("there is no public key to install on {host}"))
+                .hint("make one with `ssh-keygen`, or pass --public-key FILE or --host-keys-only")
+        })?;
+        read_key(&path).map(Some)
+    }
+}
+
+/// The error shows no snippet: the file may be a private key.
+fn read_key(path: &Path) -> Result<PublicKey, InputError> {
+    let source = Source::read(path)?;
+    let line = Some(source.text().trim()).filter(|text| !text.contains(['\n', '\0']));
+    line.and_then(PublicKey::parse).ok_or_else(|| {
+        InputError::new(format!("{} is no public key", path.display()))
+            .hint("name a `.pub` file that holds one key")
+    })
+}
+
+impl Host<'_> {
+    fn plan(&self, contact: &Contact) -> HostTrust {
+        let finding = |status, fingerprint: Option<&String>, summary: &str| Finding {
+            status,
+            fingerprint: fingerprint.cloned(),
+            summary: summary.to_owned(),
+        };
+        let host_key = match (contact, &self.known_hosts) {
+            (Contact::Known { host_key, .. }, _) => finding(Status::Ok, Some(host_key), "known"),
+            (Contact::Unknown(key), Some(file)) => {
+                let summary = format!("new, will be recorded in {}", file.display());
+                finding(Status::Changed, Some(&key.fingerprint), &summary)
+            }
+            (Contact::Unknown(key), None) => {
+                let summary = "new, and the ssh config has no UserKnownHostsFile to record it in";
+                finding(Status::Failed, Some(&key.fingerprint), summary)
+            }
+            (Contact::Changed(why), _) => finding(Status::Failed, None, why),
+            (Contact::Unreachable(why), _) => finding(Status::Unreachable, None, why),
+        };
+        let (status, summary) = match contact {
+            Contact::Known { admits: true, .. } => (Status::Ok, "there already"),
+            Contact::Known { .. } => (Status::Changed, "will be installed"),
+            _ => (Status::Changed, "will be installed, unless it is there"),
+        };
+        let key = self.key.as_ref().filter(|_| !host_key.status.stops_the_host());
+        let public_key = key.map(|key| finding(status, Some(&key.fingerprint), summary));
+        HostTrust { name: self.name.to_owned(), host_key, public_key }
+    }
+
+    async fn apply(&self, contact: &Contact, row: &mut HostTrust) {
+        if let (Contact::Unknown(key), Some(file)) = (contact, &self.known_hosts) {
+            let (finding, place) = (&mut row.host_key, file.display());
+            if let Err(error) = trust::record(key, file) {
+                (finding.status, row.public_key) = (Status::Failed, None);
+                finding.summary = format!("cannot write {place}: {error}");
+                return;
+            }
+            finding.summary = format!("recorded in {place}");
+        }
+        if let (Some(key), Some(finding)) = (&self.key, &mut row.public_key)
+            && finding.status == Status::Changed
+        {
+            (finding.status, finding.summary) = self.install(key).await;
+        }
+    }
+
+    async fn install(&self, key: &PublicKey) -> (Status, String) {
+        let is_admitted = async || {
+            matches!(self.visitor.inspect(Some(key)).await, Contact::Known { admits: true, .. })
+        };
+        if is_admitted().await {
+            return (Status::Ok, "there already".into());
+        }
+        match self.visitor.install(key).await {
+            Err(said) => (Status::Failed, format!("not installed\n{said}")),
+            Ok(()) if is_admitted().await => (Status::Changed, "installed".into()),
+            Ok(()) => {
+                let advice =
+                    "Add the key to ssh-agent, and check who may write to the home folder.";
+                (Status::Changed, format!("installed, but a login with it still fails\n{advice}"))
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The first contact with a host: its key, and the operator's key in its `authorized_keys`.
+//!
+//! Every question is put to `ssh` itself, so that aliases, jump hosts and hashed files work.
+
+use std::ffi::OsStr;
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use sha2::{Digest, Sha256};
+
+use super::connection::{self, BATCH, KEY_CHANGED};
+use super::{Destination, Reply, Script, SshOptions};
+use crate::sh;
+
+const STRICT: &str = "-oStrictHostKeyChecking=yes";
+
+#[derive(Debug, Clone)]
+pub struct PublicKey {
+    pub fingerprint: String,
+    /// In base64.
+    data: String,
+    line: String,
+}
+
+impl PublicKey {
+    /// Finds the key in a line of a `.pub` or a `known_hosts` file.
+    pub fn parse(line: &str) -> Option<Self> {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        words.iter().zip(words.iter().skip(1)).find_map(|(kind, data)| {
+            // A key's data opens with its kind, after four bytes of length.
+            let bytes = STANDARD.decode(data).ok()?;
+            bytes.get(4..)?.starts_with(kind.as_bytes()).then(|| Self {
+                fingerprint: format!("SHA256:{}", STANDARD_NO_PAD.encode(Sha256::digest(&bytes))),
+                data: (*data).to_owned(),
+                line: line.trim().to_owned(),
+            })
+        })
+    }
+
+    /// Succeeds if the login user's `authorized_keys` lists this key.
+    fn is_listed(&self) -> Script {
+        sh!("grep -v '^[[:space:]]*#' ~/.ssh/authorized_keys 2>/dev/null | grep -qF ", self.data)
+    }
+}
+
+pub enum Contact {
+    /// `admits` is whether the operator's key is seen to be installed.
+    Known {
+        host_key: String,
+        admits: bool,
+    },
+    Unknown(PublicKey),
+    Changed(String),
+    Unreachable(String),
+}
+
+/// What the operator's ssh config says about a host.
+pub struct Config {
+    pub known_hosts: Option<PathBuf>,
+    pub identities: Vec<PathBuf>,
+}
+
+pub struct Visitor<'a> {
+    pub options: &'a SshOptions,
+    pub destination: &'a Destination,
+}
+
+impl Visitor<'_> {
+    pub async fn config(&self) -> Result<Config, String> {
+        let reply = self.ssh(&["-G"], None).await?;
+        if !reply.succeeded() {
+            return Err(connection::explain(&reply.error_text()));
+        }
+        let text = reply.text();
+        let values = |key| text.lines().filter_map(move |line| line.strip_prefix(key));
+        let expand = |path: &str| match (path.strip_prefix("~/"), std::env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => PathBuf::from(path),
+        };
+        // ssh records in the first file. It prints the list with spaces between, and no quotes.
+        let known_hosts = values("userknownhostsfile ")
+            .find_map(|files| files.split(" /").next()?.split(" ~").next())
+            .filter(|file| !["none", "/dev/null"].contains(file));
+        Ok(Config {
+            known_hosts: known_hosts.map(expand),
+            identities: values("identityfile ").map(expand).collect(),
+        })
+    }
+
+    /// Asks the operator nothing, and writes nothing on either side.
+    pub async fn inspect(&self, key: Option<&PublicKey>) -> Contact {
+        self.try_inspect(key).await.unwrap_or_else(Contact::Unreachable)
+    }
+
+    async fn try_inspect(&self, key: Option<&PublicKey>) -> Result<Contact, String> {
+        let script = key.map_or_else(|| sh!("true"), PublicKey::is_listed);
+        let reply = self.unattended(&[STRICT, "-oLogLevel=DEBUG1"], &script).await?;
+        let log = reply.error_text();
+        let logged = |start: &'static str| log.lines().find_map(|line| line.strip_prefix(start));
+        let Some(host_key) = logged("debug1: Server host key: ") else {
+            let is_message = |line: &&str| !line.starts_with("debug") && !line.contains("OpenSSH_");
+            let said: Vec<&str> = log.lines().filter(is_message).collect();
+            return Err(connection::explain(&said.join("\n")));
+        };
+        if log.contains(KEY_CHANGED) {
+            return Ok(Contact::Changed(connection::explain(&log)));
+        }
+        if log.contains("REVOKED HOST KEY") {
+            return Ok(Contact::Changed("the host key is marked as revoked".into()));
+        }
+        if log.contains("Host key verification failed") {
+            return self.scan().await.map(Contact::Unknown);
+        }
+        // The server may take its keys from elsewhere than the usual file.
+        let accepted = logged("debug1: Server accepts key: ").unwrap_or_default();
+        let admits =
+            reply.succeeded() || key.is_some_and(|key| accepted.contains(&key.fingerprint));
+        let host_key = host_key.split_whitespace().last().unwrap_or_default().to_owned();
+        Ok(Contact::Known { host_key, admits })
+    }
+
+    /// The line that ssh would add to `known_hosts`. No login is tried.
+    async fn scan(&self) -> Result<PublicKey, String> {
+        let cannot = |error| format!("cannot note the host key: {error}");
+        let file = tempfile::NamedTempFile::new_in("/tmp").map_err(cannot)?;
+        let flags = [
+            &format!("-oUserKnownHostsFile={}", file.path().display()),
+            "-oStrictHostKeyChecking=accept-new",
+            "-oPreferredAuthentications=none",
+        ];
+        let reply = self.unattended(&flags, &sh!("true")).await?;
+        let noted = std::fs::read_to_string(file.path()).map_err(cannot)?;
+        PublicKey::parse(&noted).ok_or_else(|| connection::explain(&reply.error_text()))
+    }
+
+    /// Lets ssh ask for a password, on the terminal or through askpass.
+    pub async fn install(&self, key: &PublicKey) -> Result<(), String> {
+        let script = sh!(
+            key.is_listed(),
+            " && exit; cd && umask 077 && mkdir -p .ssh && file=.ssh/authorized_keys && ",
+            "{ [ -z \"$(tail -c 1 $file 2>/dev/null)\" ] || echo >>$file; } && ",
+            "printf '%s\\n' ",
+            key.line,
+            " >>$file || exit; ",
+            "if command -v restorecon >/dev/null; then restorecon -F .ssh $file; fi; exit 0"
+        );
+        let reply = self.ssh(&[STRICT], Some(&script)).await?;
+        if reply.succeeded() { Ok(()) } else { Err(reply.error_text().trim().replace('\r', "")) }
+    }
+
+    async fn unattended(&self, flags: &[&str], script: &Script) -> Result<Reply, String> {
+        let flags = [flags, &[BATCH]].concat();
+        let mut attempt = 0;
+        loop {
+            let reply = self.ssh(&flags, Some(script));
+            let reply = tokio::time::timeout(self.options.login_timeout(), reply).await;
+            let reply = reply.map_err(|_| "the login did not finish in time")??;
+            if !connection::pause_to_retry(&reply.error_text(), &mut attempt).await {
+                return Ok(reply);
+            }
+        }
+    }
+
+    async fn ssh(&self, flags: &[&str], script: Option<&Script>) -> Result<Reply, String> {
+        // The first value of an option wins, so these come before the usual ones.
+        let own = ["-T", "-oControlPath=none", "-oRemoteCommand=none", "-oUpdateHostKeys=no"];
+        let flags: Vec<&OsStr> = flags.iter().chain(&own).map(OsStr::new).collect();
+        let mut command = connection::ssh(&flags, self.options, self.destination);
+        command.args(script.map(|script| sh!("exec sh -c ", script.as_str()).as_str().to_owned()));
+        let output = command.stdin(Stdio::null()).output().await;
+        let output = output.map_err(|error| format!("cannot run ssh: {error}"))?;
+        let status = output.status.code().unwrap_or(-1);
+        Ok(Reply { status, stdout: output.stdout, stderr: output.stderr })
+    }
+}
+
+/// Adds the very line whose fingerprint the operator saw.
+pub fn record(host_key: &PublicKey, known_hosts: &Path) -> io::Result<()> {
+    if let Some(folder) = known_hosts.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    let mut file = OpenOptions::new().create(true).append(true).open(known_hosts)?;
+    let is_unfinished = std::fs::read(known_hosts)?.last().is_some_and(|last| *last != b'\n');
+    let start = if is_unfinished { "\n" } else { "" };
+    file.write_all(format!("{start}{}\n", host_key.line).as_bytes())
+}
