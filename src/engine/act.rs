@@ -46,7 +46,7 @@ impl TaskRun<'_> {
 
         // A command was decided on no state but its guards, so independent tasks may go on meanwhile.
         let turn = Some(turn).filter(|_| !decision.actions.iter().all(is_command));
-        let (mut last_reply, mut failure) = (None, None);
+        let (mut last_reply, mut failure, mut is_cut_short) = (None, None, false);
         for action in &decision.actions {
             self.run.acted.set(true);
             let reply = match action {
@@ -64,7 +64,10 @@ impl TaskRun<'_> {
                 }
             }
             let message = match reply {
-                Err(Stop::Failed(message)) => Some(message),
+                Err(Stop::Failed(message)) => {
+                    is_cut_short = true;
+                    Some(message)
+                }
                 Err(stop) => return Err(stop),
                 Ok(reply) => {
                     let message = (!reply.succeeded())
@@ -81,9 +84,9 @@ impl TaskRun<'_> {
                 break;
             }
         }
-        let has_run = decision.actions.iter().all(is_command);
+        let has_run = !is_cut_short && decision.actions.iter().all(is_command);
         let mut attempt = self.adopt(decision);
-        attempt.detail.reply = last_reply;
+        (attempt.detail.reply, attempt.is_cut_short) = (last_reply, is_cut_short);
         if failure.is_some() {
             attempt.detail.diffs.clear();
             attempt.conclude(has_run, failure);

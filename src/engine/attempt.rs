@@ -20,6 +20,8 @@ pub struct Attempt {
     pub result: Option<Map<String, Value>>,
     /// The step that keeps this one's status unknown.
     pub waits_for: Option<StepId>,
+    /// A timeout, a refused `sudo` or a lock stopped it, so there is no result to judge or forgive.
+    pub is_cut_short: bool,
 }
 
 impl Attempt {
@@ -29,7 +31,7 @@ impl Attempt {
         let Decision { summary, diffs, warnings, is_message, result, .. } = decision;
         let detail =
             Detail { summary, diffs, warnings, is_message, is_pending, ..Detail::default() };
-        let mut attempt = Self { detail, result: Some(result), waits_for: None };
+        let mut attempt = Self { detail, result: Some(result), ..Self::default() };
         attempt.conclude(changed, None);
         attempt
     }
@@ -62,7 +64,7 @@ impl Attempt {
 
     pub fn unknown(waits_for: StepId, summary: String) -> Self {
         let detail = Detail { status: Status::Unknown, summary, ..Detail::default() };
-        Self { detail, result: None, waits_for: Some(waits_for) }
+        Self { detail, waits_for: Some(waits_for), ..Self::default() }
     }
 
     fn skipped(condition: String) -> Self {
@@ -75,7 +77,7 @@ impl Attempt {
         ];
         let result =
             result.into_iter().map(|(name, value): (&str, Value)| (name.to_owned(), value));
-        Self { detail, result: Some(result.collect()), waits_for: None }
+        Self { detail, result: Some(result.collect()), ..Self::default() }
     }
 
     /// Sets the verdict, in the record and in the result alike.
@@ -108,7 +110,9 @@ impl Attempt {
     fn has_verdict(&self) -> bool {
         let is_mistake =
             self.detail.failure.as_ref().is_some_and(|failure| failure.input.is_some());
-        matches!(self.detail.status, Status::Ok | Status::Changed | Status::Failed) && !is_mistake
+        matches!(self.detail.status, Status::Ok | Status::Changed | Status::Failed)
+            && !is_mistake
+            && !self.is_cut_short
     }
 }
 
@@ -118,12 +122,27 @@ impl TaskRun<'_> {
         loop {
             tries += 1;
             let mut attempt = self.attempt(item).await;
-            if !attempt.has_verdict() || self.run.is_interrupted() {
+            if matches!(self.run.mode, Mode::Offline) && attempt.waits_for == Some(self.step) {
+                // With no result to judge, the conditions can still name what does not exist.
+                let until = self.task.retry.as_ref().map_or(&[][..], |retry| &retry.until);
+                for conditions in [&self.task.changed_when[..], &self.task.failed_when, until] {
+                    if let Err(mistake) = self.holds(conditions, &attempt, item).await {
+                        return Attempt::stopped(mistake.into());
+                    }
+                }
+            }
+            if !attempt.has_verdict() {
                 return attempt;
             }
             let pause = match self.judge(&mut attempt, item, tries).await {
                 Ok(None) => return attempt,
                 Ok(Some(pause)) => pause,
+                // A module that fails gives few fields; its own message says more than their absence.
+                Err(RenderError::Undefined(_))
+                    if attempt.detail.failure.is_some() && attempt.detail.reply.is_none() =>
+                {
+                    return attempt;
+                }
                 Err(error) => return Attempt::stopped(error.into()),
             };
             if let Err(stop) =
@@ -141,7 +160,10 @@ impl TaskRun<'_> {
                 Ok(Prepared::Ready(ready)) => ready,
                 Err(error) => return self.unrendered(error, &item.renderer),
             };
-        let mut attempt = self.work(&ready).await.unwrap_or_else(Attempt::stopped);
+        let mut attempt = self
+            .work(&ready)
+            .await
+            .unwrap_or_else(|stop| Attempt { is_cut_short: true, ..Attempt::stopped(stop) });
         attempt.detail.delegate = Some(ready.target.host).filter(|target| *target != self.host);
         if let Mode::Offline = self.run.mode {
             attempt.detail.arguments = Some(prepare::visible_arguments(self.task, &item.renderer));
@@ -250,7 +272,11 @@ impl TaskRun<'_> {
             }
         }
         if !task.failed_when.is_empty() {
-            match self.holds(&task.failed_when, attempt, item).await? {
+            let holds = self.holds(&task.failed_when, attempt, item).await?;
+            if let (Some(result), Ok(holds)) = (&mut attempt.result, holds) {
+                result.insert("failed_when_result".into(), holds.into());
+            }
+            match holds {
                 Ok(true) if attempt.detail.failure.is_some() => {}
                 Ok(true) => attempt.fail("`failed_when` holds".into()),
                 Ok(false) | Err(_) => attempt.conclude(attempt.detail.changed, None),

@@ -41,6 +41,7 @@ impl TaskRun<'_> {
         let may_reboot = self.run.job.settings.allow_reboot;
         let mut round = Round { planning: permit.is_none(), may_reboot, ..Round::default() };
         let (mut done, mut waiting_since): (Option<Attempt>, Option<Instant>) = (None, None);
+        let failed = |why| Ok(Attempt::stopped(Stop::Failed(why)));
         let mut looks_afresh = self.task.retry.is_some() && permit.is_some();
         loop {
             let turn = place.access.machine.turn.lock().await;
@@ -63,7 +64,7 @@ impl TaskRun<'_> {
                 Err(Halt::NotYet { waiting_for, .. })
                     if round.overdue || Instant::now() >= place.deadline.at =>
                 {
-                    return Err(Stop::Failed(format!("gave up waiting for {waiting_for}")));
+                    return failed(format!("gave up waiting for {waiting_for}"));
                 }
                 Err(Halt::NotYet { waiting_for, interval, timeout }) => {
                     drop(turn);
@@ -83,17 +84,17 @@ impl TaskRun<'_> {
                     }
                     return Ok(attempt);
                 }
-                Err(Halt::Refuse(why)) => return Err(Stop::Failed(why)),
+                Err(Halt::Refuse(why)) => return failed(why),
                 Err(Halt::Unobserved) => {
                     return Err(Stop::Failed("the host keeps changing while it is read".into()));
                 }
             };
             if let Some(mut attempt) = done {
                 if !decision.actions.is_empty() {
-                    return Err(Stop::Failed(format!(
+                    return failed(format!(
                         "the change did not hold; still to do: {}",
                         decision.summary
-                    )));
+                    ));
                 }
                 attempt.detail.warnings.extend(decision.warnings);
                 attempt.result.iter_mut().for_each(|result| result.extend(decision.result.clone()));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::modules::Type;
 use crate::render::jinja::{self, Syntax};
-use crate::render::{Scope, Scoped, check_syntax};
+use crate::render::{Scope, Scoped, check_syntax, is_literal};
 use crate::source::{Entry, InputError, Node};
 
 const EVERYWHERE: &[&str] = &[
@@ -130,6 +130,15 @@ pub fn value(node: &Node, key: &str) -> Result<Option<Node>, InputError> {
     value.map(|value| check_syntax(value, Syntax::Template).map(|()| value.clone())).transpose()
 }
 
+/// Checks the type at once if the value holds no Jinja, since the keyword may be read only rarely.
+pub fn typed(node: &Node, key: &str, kind: Type) -> Result<Option<Node>, InputError> {
+    let value = value(node, key)?;
+    if let Some(value) = value.as_ref().filter(|value| is_literal(value)) {
+        kind.check(key, value.to_value(), value, Some(&value.span))?;
+    }
+    Ok(value)
+}
+
 pub fn variable_name<'a>(node: &'a Node, what: &str) -> Result<&'a str, InputError> {
     let name = node.text(what)?;
     let is_word = name.chars().all(|c| c.is_alphanumeric() || c == '_');
@@ -189,15 +198,15 @@ impl Inherited {
                 .error("`sudo` is the only become method")
                 .hint("remove this line"));
         }
-        for (key, setting) in [
-            ("become", &mut nested.elevate),
-            ("become_user", &mut nested.elevate_to),
-            ("delegate_to", &mut nested.delegate_to),
-            ("no_log", &mut nested.no_log),
-            ("timeout", &mut nested.timeout),
-            ("ignore_errors", &mut nested.ignore_errors),
+        for (key, kind, setting) in [
+            ("become", Type::Bool, &mut nested.elevate),
+            ("become_user", Type::Line, &mut nested.elevate_to),
+            ("delegate_to", Type::Line, &mut nested.delegate_to),
+            ("no_log", Type::Bool, &mut nested.no_log),
+            ("timeout", Type::Int, &mut nested.timeout),
+            ("ignore_errors", Type::Bool, &mut nested.ignore_errors),
         ] {
-            *setting = value(node, key)?.or(setting.take());
+            *setting = typed(node, key, kind)?.or(setting.take());
         }
         Ok(nested)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::call;
 use super::keywords::{self, Inherited};
-use crate::modules::{Argument, LocalFiles, Module};
+use crate::modules::{Argument, LocalFiles, Module, Type};
 use crate::source::{Entry, InputError, Node, Span};
 use crate::step::StepId;
 
@@ -72,8 +72,8 @@ impl Task {
         let register = node.get("register").map(|name| keywords::variable_name(name, "`register`"));
         let retry = Retry {
             until: keywords::conditions(node, "until")?,
-            retries: keywords::value(node, "retries")?,
-            delay: keywords::value(node, "delay")?,
+            retries: keywords::typed(node, "retries", Type::Int)?,
+            delay: keywords::typed(node, "delay", Type::Int)?,
         };
         Ok(Self {
             repeat: Loop::read(node)?,
@@ -97,7 +97,18 @@ impl Loop {
     fn read(task: &Node) -> Result<Option<Self>, InputError> {
         let (items, flatten) =
             match (keywords::value(task, "loop")?, keywords::value(task, "with_items")?) {
-                (None, None) => return Ok(None),
+                (None, None) => {
+                    let Some(stray) = ["loop", "with_items", "loop_control"]
+                        .into_iter()
+                        .find_map(|key| task.get(key))
+                    else {
+                        return Ok(None);
+                    };
+                    return Err(stray
+                        .span
+                        .error("this task has nothing to loop over")
+                        .hint("give `loop` a list, or remove it and `loop_control`"));
+                }
                 (Some(items), None) => (items, false),
                 (None, Some(items)) => (items, true),
                 (Some(_), Some(second)) => {

@@ -121,6 +121,8 @@ impl Parameter {
         if choices.is_empty() || choices.contains(&jinja::to_text(&value)) {
             return Ok(value);
         }
-        Err(node.span.error(format!("`{}` must be one of {}", self.name, choices.join(", "))))
+        let error =
+            node.span.error(format!("`{}` must be one of {}", self.name, choices.join(", ")));
+        Err(error.suggest(&jinja::to_text(&value), choices.iter().map(String::as_str)))
     }
 }
