@@ -72,13 +72,6 @@ impl<'a> TaskRun<'a> {
         let certainty = self.certainty(&attempts, status);
         self.register(&attempts, certainty);
 
-        let notified = matches!(status, Status::Changed | Status::Unknown).then_some(certainty);
-        if !matches!(status, Status::Skipped | Status::Failed | Status::Unreachable)
-            && let Err(stop) = self.run.notify(self.host, &self.task.notifies, notified).await
-        {
-            attempts.push(Attempt::stopped(stop));
-            status = attempts.iter().map(|attempt| attempt.detail.status).max().unwrap_or_default();
-        }
         let is_mistake = attempts.iter().any(|attempt| {
             attempt.detail.failure.as_ref().is_some_and(|failure| failure.input.is_some())
         });
@@ -87,6 +80,14 @@ impl<'a> TaskRun<'a> {
             && self.flag("ignore_errors", self.task.settings.ignore_errors.as_ref()) == Some(true)
         {
             status = Status::Ignored;
+        }
+        let notified = matches!(status, Status::Changed | Status::Unknown).then_some(certainty);
+        if status != Status::Skipped
+            && !status.stops_the_host()
+            && let Err(stop) = self.run.notify(self.host, &self.task.notifies, notified).await
+        {
+            attempts.push(Attempt::stopped(stop));
+            status = attempts.iter().map(|attempt| attempt.detail.status).max().unwrap_or_default();
         }
         let lost_own_host = |attempt: &Attempt| {
             attempt.detail.status == Status::Unreachable && attempt.detail.delegate.is_none()

@@ -55,6 +55,8 @@ struct Loader<'a> {
     /// The current play's, until its end.
     notifies: Vec<(StepId, Reference)>,
     handlers: Vec<(Node, Frame)>,
+    /// Across plays, or one play would settle what another's handler of the same name owes.
+    uses_of_key: HashMap<String, usize>,
 }
 
 /// A name in `needs` or `notify`, and the calls to look it up in, outermost first.
@@ -106,6 +108,7 @@ impl<'a> Loader<'a> {
             needs: Vec::new(),
             notifies: Vec::new(),
             handlers: Vec::new(),
+            uses_of_key: HashMap::new(),
         }
     }
 
@@ -336,12 +339,12 @@ impl<'a> Loader<'a> {
 
     fn load_handlers(&mut self) {
         let mut topics: IndexMap<(usize, String), Vec<StepId>> = IndexMap::new();
-        let mut uses_of_key = HashMap::new();
+
         for (node, frame) in std::mem::take(&mut self.handlers) {
             let listens = node.get("listen").map(Node::one_or_many).unwrap_or_default();
             let names: Vec<&str> =
                 node.get("name").into_iter().chain(listens).filter_map(Node::as_text).collect();
-            let loaded = self.handler(&node, &names, &frame, &mut uses_of_key);
+            let loaded = self.handler(&node, &names, &frame);
             let step = self.errors.keep(loaded);
             for name in names {
                 let call = frame.calls.last().copied().unwrap_or(0);
@@ -372,7 +375,6 @@ impl<'a> Loader<'a> {
         node: &Node,
         names: &[&str],
         frame: &Frame,
-        uses_of_key: &mut HashMap<String, usize>,
     ) -> Result<StepId, InputError> {
         let span = first_key(node);
         if let Some(key) = ["id", "needs", "run_once", "use", "block"]
@@ -390,7 +392,7 @@ impl<'a> Loader<'a> {
         let around = Inherited { when: Vec::new(), run_once: false, ..frame.around.clone() };
         let task = Box::new(Task::read(node, call::module_entry(node)?, &around, &frame.files)?);
         let key = [&frame.templates[..], &[(*name).to_owned()]].concat().join("/");
-        let uses = uses_of_key.entry(key.clone()).and_modify(|uses| *uses += 1).or_insert(1);
+        let uses = self.uses_of_key.entry(key.clone()).and_modify(|uses| *uses += 1).or_insert(1);
         let key = if *uses == 1 { key } else { format!("{key}#{uses}") };
         let step = self.push(
             (*name).to_owned(),
