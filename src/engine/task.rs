@@ -118,6 +118,9 @@ impl<'a> TaskRun<'a> {
             return result;
         }
         self.idle(self.run.wait_for_edges(self.position, |_| true)).await;
+        if self.renderer.reads().steps_to_come.is_empty() {
+            self.renderer.reads().steps_to_come.extend(self.run.job.graph.onwards(self.position));
+        }
         render()
     }
 
@@ -178,7 +181,7 @@ impl<'a> TaskRun<'a> {
 
     pub fn set(&self, name: &str, binding: &Binding) {
         for host in self.sharers.iter().chain([&self.host]) {
-            self.run.variables.set(*host, name, binding.clone());
+            self.run.variables.set(*host, self.position, name, binding.clone());
         }
     }
 

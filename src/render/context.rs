@@ -109,10 +109,12 @@ impl Context {
         if self.is_foreign && (is_fact || variables.set_by_tasks.contains(name)) {
             self.renderer.reads().other_hosts = true;
         }
+        let is_past =
+            |step| !self.is_foreign || !self.renderer.reads().steps_to_come.contains(&step);
         self.magic(name)
             .map(Definition::Magic)
             .or_else(|| variables.extra.get(name).map(written))
-            .or_else(|| variables.of(*host).set.get(name).cloned().map(Definition::Bound))
+            .or_else(|| variables.of(*host).last_set(name, is_past).map(Definition::Bound))
             .or_else(|| {
                 in_scope.map(|(found, _)| Definition::Written(found.clone(), Arc::clone(scope)))
             })

@@ -1,5 +1,6 @@
 //! Renders values, conditions and template files for one host at one place in a playbook.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
@@ -34,6 +35,8 @@ pub struct Reads {
     pub expected_after: Option<StepId>,
     /// Something that another host gathers or registers, and may not have yet.
     pub other_hosts: bool,
+    /// This step and those after it. What a host that is ahead has set in them stays unseen.
+    pub steps_to_come: HashSet<StepId>,
     /// How the last number that was read is spelt in its file, such as `0o644` or `3.10`.
     pub number: Option<Span>,
     pub(super) lookups: usize,

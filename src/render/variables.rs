@@ -34,13 +34,17 @@ impl Binding {
 pub(super) struct HostVariables {
     /// By their full names, such as `ansible_hostname`.
     pub facts: IndexMap<String, Binding>,
-    /// From `set_fact` and `register`.
-    pub set: IndexMap<String, Binding>,
+    /// From `set_fact` and `register`: each value that a name has had, with the step that set it.
+    pub set: IndexMap<String, Vec<(StepId, Binding)>>,
     /// A step that would gather facts but has no connection, and the names that it is known to give.
     pub facts_pending: Option<(StepId, &'static [&'static str])>,
 }
 
 impl HostVariables {
+    pub fn last_set(&self, name: &str, counts: impl Fn(StepId) -> bool) -> Option<Binding> {
+        self.set.get(name)?.iter().rfind(|(step, _)| counts(*step)).map(|(_, value)| value.clone())
+    }
+
     /// Some facts are named after the host's devices, so only a near miss is known to be none.
     pub fn fact(&self, name: &str) -> Option<Binding> {
         self.facts.get(name).cloned().or_else(|| {
@@ -72,8 +76,11 @@ impl Variables {
         Arc::new(Self { inventory, extra, set_by_tasks, groups: OnceLock::new(), hosts })
     }
 
-    pub fn set(&self, host: HostId, name: &str, binding: Binding) {
-        self.of(host).set.insert(name.to_owned(), binding);
+    pub fn set(&self, host: HostId, step: StepId, name: &str, binding: Binding) {
+        let mut variables = self.of(host);
+        let values = variables.set.entry(name.to_owned()).or_default();
+        values.retain(|(earlier, _)| *earlier != step);
+        values.push((step, binding));
     }
 
     /// `name` has no `ansible_` prefix.
