@@ -34,7 +34,8 @@ struct Line<'a> {
 pub fn folder(identity: &Identity) -> String {
     match identity.uid {
         0 => "/var/lib/enlist".into(),
-        _ => format!("{}/.local/state/enlist", identity.home),
+        _ if identity.can_write_home => format!("{}/.local/state/enlist", identity.home),
+        uid => format!("/var/tmp/enlist-{uid}"),
     }
 }
 

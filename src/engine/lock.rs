@@ -59,15 +59,14 @@ impl Run<'_> {
         );
         // A run that was just killed may take a moment to let go.
         let script = sh!(
-            "lock=",
-            format!("{folder}/enlist.lock"),
-            "; umask 077\n",
+            "folder=",
+            folder,
+            "; lock=$folder/enlist.lock; umask 077\n",
             "command -v flock >/dev/null && command -v timeout >/dev/null || { echo 'flock or timeout is missing' >&2; false; } &&\n",
-            "{ [ -d ",
-            folder,
-            " ] || mkdir -p ",
-            folder,
-            "; } && true >>\"$lock\" && exec 9>>\"$lock\" &&\n",
+            "{ [ -d \"$folder\" ] || mkdir -p \"$folder\"; } &&\n",
+            // Anyone can make a name in /var/tmp.
+            "{ [ -O \"$folder\" ] && [ ! -L \"$folder\" ] || { echo \"$folder is not this user's own\" >&2; false; }; } &&\n",
+            "true >>\"$lock\" && exec 9>>\"$lock\" &&\n",
             "if flock -n 9 || { sleep 1; flock -n 9; }; then printf '%s\\n' ",
             holder,
             " >\"$lock\"\n",

@@ -38,6 +38,7 @@ impl TestHost {
             group: said("id -gn"),
             umask: u32::from_str_radix(&said("umask"), 8).unwrap(),
             home: root.path().display().to_string(),
+            can_write_home: true,
             login: said("id -un"),
         };
         Self { root, planned: State::new(identity), answers: Vec::new(), round: Round::default() }

@@ -52,6 +52,7 @@ pub struct Identity {
     pub group: String,
     pub umask: u32,
     pub home: String,
+    pub can_write_home: bool,
     /// The user that logged in, before any `sudo`.
     pub login: String,
 }
@@ -120,7 +121,8 @@ impl Shell {
             " >&2; }\n",
             "enlist_run() { enlist_start; (eval \"$1\") </dev/null; enlist_end; }\n",
             "enlist_start; id; umask; read -r _ _ _ _ enlist_group _ </proc/$$/stat; ",
-            "printf '%s\\n' \"$enlist_group\" \"${SUDO_USER:-$USER}\" \"$HOME\"; enlist_end\n"
+            "printf '%s\\n' \"$enlist_group\" \"${SUDO_USER:-$USER}\" \"$HOME\"; ",
+            "[ -w \"$HOME\" ]; echo $?; enlist_end\n"
         ))
         .await?;
         let reply = self.receive().await?;
@@ -279,7 +281,9 @@ fn assemble((stdout, status): Frame, (stderr, _): Frame) -> Result<Reply, Remote
 }
 
 fn parse_greeting(text: &str) -> Option<(Identity, String)> {
-    let [id, umask, process_group, login, home, ..] = text.lines().collect::<Vec<_>>()[..] else {
+    let [id, umask, process_group, login, home, home_test, ..] =
+        text.lines().collect::<Vec<_>>()[..]
+    else {
         return None;
     };
     // `uid=0(root) gid=0(root)`. A name may hold spaces, and an id may have no name.
@@ -295,7 +299,16 @@ fn parse_greeting(text: &str) -> Option<(Identity, String)> {
     // Signalling group 1 would reach every process on the host.
     let process_group = process_group.parse::<u32>().ok().filter(|group| *group > 1)?.to_string();
     Some((
-        Identity { uid, user, gid, group, umask, home: home.into(), login: login.into() },
+        Identity {
+            uid,
+            user,
+            gid,
+            group,
+            umask,
+            home: home.into(),
+            can_write_home: home_test == "0",
+            login: login.into(),
+        },
         process_group,
     ))
 }
@@ -306,7 +319,7 @@ mod tests {
 
     #[test]
     fn a_directory_account_and_a_nameless_group_are_understood() {
-        let text = "uid=1601(corp\\ann lee) gid=513 groups=513\n0027\n812\nops\n/home/ann\n";
+        let text = "uid=1601(corp\\ann lee) gid=513 groups=513\n0027\n812\nops\n/home/ann\n0\n";
         let (identity, group) = parse_greeting(text).unwrap();
         assert_eq!((identity.uid, identity.user.as_str()), (1601, "corp\\ann lee"));
         assert_eq!((identity.gid, identity.group.as_str()), (513, "513"));
