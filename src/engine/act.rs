@@ -111,8 +111,12 @@ impl TaskRun<'_> {
                 Some(Box::new(Cursor::new(format!("{}\n", token.expose_secret()))))
             }
         };
+        let unlisted = match action {
+            Action::Command(command) if self.is_secret() => command.unlisted_script(),
+            _ => None,
+        };
         let script = match action.site() {
-            Site::Host => sh!(place.ready.environment, action.script()),
+            Site::Host => sh!(place.ready.environment, unlisted.unwrap_or_else(|| action.script())),
             Site::ControlPlane => action.script(),
             Site::Controller => {
                 let reply = super::controller::run(&action.script(), input).await;

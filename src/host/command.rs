@@ -25,6 +25,19 @@ pub enum Program {
     Shell { executable: String, text: String },
 }
 
+impl CommandAction {
+    /// The same command with a shell's text in the environment, which other users cannot read.
+    pub fn unlisted_script(&self) -> Option<Script> {
+        let Program::Shell { executable, text } = &self.program else { return None };
+        let is_posix =
+            ["sh", "bash", "dash", "ash", "ksh", "zsh"].contains(&executable.rsplit('/').next()?);
+        let reader = r#"eval "unset ENLIST_TEXT; $ENLIST_TEXT""#.to_owned();
+        let program = Program::Shell { executable: executable.clone(), text: reader };
+        let script = Self { program, ..self.clone() }.script();
+        is_posix.then(|| sh!("export ENLIST_TEXT=", text, "\n", script))
+    }
+}
+
 impl Effect for CommandAction {
     fn describe(&self) -> String {
         match &self.program {
