@@ -4,6 +4,7 @@
 
 mod support;
 
+mod access;
 mod accounts;
 mod dns;
 mod engine;
@@ -11,7 +12,11 @@ mod facts;
 mod files;
 mod firewall;
 mod host_settings;
+mod journal;
+mod keywords;
+mod offline;
 mod packages;
 mod runtime;
 mod scaleup;
 mod services;
+mod terminal;

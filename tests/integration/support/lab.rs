@@ -1,6 +1,6 @@
 //! A lab of real hosts for one test. docs/lab.md describes the hosts.
 
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::project::ENLIST;
@@ -74,14 +74,7 @@ impl Lab {
 
     /// Waits until a script succeeds on a host.
     pub fn wait_for(&self, host: &str, script: &str) {
-        let start = Instant::now();
-        while self.try_on(host, script).status != 0 {
-            assert!(
-                start.elapsed() < Duration::from_secs(180),
-                "never succeeded on {host}: {script}"
-            );
-            std::thread::sleep(Duration::from_millis(100));
-        }
+        wait_until(&format!("{script} on {host}"), || self.try_on(host, script).status == 0);
     }
 
     /// A program on the lab's network, in the project folder. Its process id is the program's own.
@@ -106,6 +99,12 @@ impl Lab {
         Ran::of(&mut self.enlist_command(arguments))
     }
 
+    /// The same in the background. `Ran::after` waits for it.
+    pub fn start(&self, arguments: &str) -> Child {
+        let mut command = self.enlist_command(arguments);
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
     /// Saves the playbook as `site.yml`, and plans it with JSON output.
     pub fn plan(&self, playbook: &str) -> Ran {
         self.write("site.yml", playbook);
@@ -122,5 +121,13 @@ impl Lab {
 impl Drop for Lab {
     fn drop(&mut self) {
         let _ = self.lab_command("down").status();
+    }
+}
+
+pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(180), "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(100));
     }
 }

@@ -5,8 +5,8 @@ mod lab;
 mod project;
 mod ran;
 
-pub use lab::Lab;
-pub use project::Project;
+pub use lab::{Lab, wait_until};
+pub use project::{ENLIST, Project};
 pub use ran::Ran;
 
 /// A playbook of these tasks, each indented by two spaces, for all hosts and with no facts.

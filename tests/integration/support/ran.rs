@@ -1,7 +1,7 @@
 //! What a program did, with assertions that show all of it when they fail.
 
 use std::fmt;
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output};
 
 use serde_json::Value;
 
@@ -25,6 +25,10 @@ impl From<Output> for Ran {
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
         command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}")).into()
+    }
+
+    pub fn after(child: Child) -> Self {
+        child.wait_with_output().unwrap().into()
     }
 
     #[track_caller]

@@ -1,0 +1,88 @@
+//! What an operator sees and types on a terminal, which util-linux's `script` provides.
+
+use std::io::Write;
+use std::process::{Child, Stdio};
+
+use crate::support::{ENLIST, Lab, Ran, wait_until};
+
+struct Terminal<'a> {
+    lab: &'a Lab,
+    script: Child,
+}
+
+impl<'a> Terminal<'a> {
+    fn run(lab: &'a Lab, arguments: &str) -> Self {
+        lab.write("screen", "");
+        let line = format!("stty cols 100 rows 40; exec \"$ENLIST\" {arguments} -i inventory.toml");
+        let mut command = lab.controller("script");
+        command.args(["-qefc", &line, "screen"]).envs([("TERM", "xterm"), ("ENLIST", ENLIST)]);
+        Self { lab, script: command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap() }
+    }
+
+    fn screen(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.lab.path("screen")).unwrap()).into_owned()
+    }
+
+    fn shows(self, text: &str) -> Self {
+        wait_until(text, || self.screen().contains(text));
+        self
+    }
+
+    fn answer(self, question: &str, keys: &str) -> Self {
+        let terminal = self.shows(question);
+        terminal.script.stdin.as_ref().unwrap().write_all(keys.as_bytes()).unwrap();
+        terminal
+    }
+
+    fn ends(mut self) -> Ran {
+        // `wait` would close it, which `script` passes on as Ctrl-D.
+        let _keyboard = self.script.stdin.take();
+        let status = self.script.wait().unwrap().code().unwrap();
+        Ran { status, stdout: self.screen(), stderr: String::new() }
+    }
+}
+
+#[test]
+fn the_plan_is_shown_folded_and_only_a_yes_applies_it() {
+    let lab = Lab::light(&["a", "b"]);
+    lab.write(
+        "site.yml",
+        r#"
+- hosts: lab
+  tasks:
+    - copy: {dest: /greeting, content: "hello\n"}
+    - {name: Wait for the gate, shell: "until [ -e /go ]; do sleep 0.1; done", args: {creates: /go}}
+"#,
+    );
+    let apply = || Terminal::run(&lab, "apply site.yml -F lab/ssh_config");
+    for (keys, status) in [("no\n", 2), ("\n", 2), ("\x03", 130)] {
+        let ran = apply().answer("[y/N]", keys).ends().exits(status).says("Nothing was changed.");
+        assert_eq!(ran.stdout.matches("\x1b[32m+hello").count(), 1, "{ran}");
+        ran.says("will change: a, b").says("Plan: 4 changes on 2 of 2 hosts.");
+    }
+    assert_eq!(lab.changes("a"), "");
+
+    let running = apply().answer("[y/N]", "yes\n").shows("b: Wait for the gate (");
+    for host in ["a", "b"] {
+        lab.on(host, "touch /go");
+    }
+    running.ends().succeeds().says("Applied: 4 changes on 2 of 2 hosts.");
+    apply().ends().succeeds().says("no changes").never_says("[y/N]");
+}
+
+#[test]
+fn trust_asks_before_it_records_and_ssh_asks_for_the_password() {
+    let lab = Lab::light(&["a"]);
+    lab.on(
+        "a",
+        "echo PasswordAuthentication yes >/etc/ssh/sshd_config.d/0.conf; rm -r ~asker/.ssh",
+    );
+    lab.control("reboot", &["a"]);
+    lab.write("config", "User asker\nIdentityFile lab/id_ed25519\nUserKnownHostsFile seen\n");
+    let trust = || Terminal::run(&lab, "trust -F config");
+    trust().answer("[y/N]", "n\n").ends().exits(2).says("SHA256:");
+    assert!(!lab.path("seen").exists());
+    let ran = trust().answer("[y/N]", "y\n").answer("password:", "lab-password\n").ends();
+    ran.succeeds().never_says("lab-password");
+    trust().ends().succeeds().says("no changes");
+}
