@@ -1,25 +1,31 @@
 //! Keeps a second run off a host, from this run's first action to its end.
 //!
-//! The `flock` is held by a shell that does nothing else. So no child inherits it, and it goes the
+//! The `flock` is held by a shell that runs no task. So no child inherits it, and it goes the
 //! moment the connection closes, even while an action is still running.
 
-use tokio::sync::oneshot;
+use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::machine::Access;
 use super::outcome::Stop;
 use super::{Permit, Run, journal};
 use crate::inventory::HostId;
+use crate::remote::Script;
 use crate::sh;
 
 pub struct Lock {
-    release: oneshot::Sender<()>,
+    errands: mpsc::UnboundedSender<Script>,
     holder: JoinHandle<()>,
 }
 
 impl Lock {
+    /// Has the lock's shell run one line. Returns whether that shell is still there.
+    pub fn send_errand(&self, script: &Script) -> bool {
+        self.errands.send(script.clone()).is_ok()
+    }
+
     pub async fn release(self) {
-        drop(self.release);
+        drop(self.errands);
         let _ = self.holder.await;
     }
 }
@@ -90,9 +96,9 @@ impl Run<'_> {
                 reply.error_text().trim()
             )));
         }
-        let (release, released) = oneshot::channel();
-        let holder = tokio::spawn(shell.hold_until(async { drop(released.await) }));
-        locks.insert(access.user.clone(), Lock { release, holder });
+        let (errands, received) = mpsc::unbounded_channel();
+        let holder = tokio::spawn(shell.hold(received));
+        locks.insert(access.user.clone(), Lock { errands, holder });
         Ok(true)
     }
 }

@@ -255,6 +255,12 @@ impl Access {
 
     /// Ends an abandoned shell, and does not wait for it: a process stuck on a dead mount never ends.
     pub async fn kill(&self, kill: &Script) {
+        // The lock and the stuck shell may be all the sessions that the server allows.
+        if let Ok(locks) = self.machine.locks.try_lock()
+            && locks.get(&self.user).is_some_and(|lock| lock.send_errand(kill))
+        {
+            return;
+        }
         let send = async {
             let mut busy = self.shell().await?;
             busy.shell.run(kill).await?;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use openssh::{Child, ChildStderr, ChildStdin, ChildStdout, Session, Stdio};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncWriteExt};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 use tokio::try_join;
 
@@ -194,18 +195,24 @@ impl Shell {
         assemble(stdout, stderr)
     }
 
-    /// Keeps the shell, and what it holds open, until `release` or until the host has heard
-    /// nothing from the controller for ten minutes.
-    pub async fn hold_until(mut self, release: impl Future<Output = ()>) {
-        let wait = sh!("while [ -n \"$(timeout 600 head -n 1 9>&-)\" ]; do :; done; exit\n");
+    /// Keeps the shell, and what it holds open, until `errands` closes or the host has heard nothing
+    /// from the controller for ten minutes. An errand is a script of one line, and gets no reply.
+    pub async fn hold(mut self, mut errands: UnboundedReceiver<Script>) {
+        let wait = sh!(
+            "while line=$(timeout 600 sh -c 'read -r line && printf %s \"$line\"' 9>&-); do ",
+            "(exec 9>&-; eval \"$line\") </dev/null; done; exit\n"
+        );
         let mut written = self.write(&wait).await;
-        let mut release = std::pin::pin!(release);
         while written.is_ok() {
-            tokio::select! {
-                () = &mut release => break,
+            let line = tokio::select! {
+                errand = errands.recv() => match errand {
+                    Some(errand) => errand,
+                    None => break,
+                },
                 _ = self.stdout.skip_to_start() => return,
-                () = tokio::time::sleep(Duration::from_secs(60)) => written = self.write(&sh!("#\n")).await,
-            }
+                () = tokio::time::sleep(Duration::from_secs(60)) => Script::default(),
+            };
+            written = self.write(&sh!(line, "\n")).await;
         }
         drop(self.stdin);
         let _ = timeout(Duration::from_secs(5), self.stdout.skip_to_start()).await;
@@ -214,13 +221,8 @@ impl Shell {
     /// A script for another shell of the same user, which ends this one and all that it started.
     pub fn kill_script(&self) -> Script {
         let group = format!("-{}", self.process_group);
-        sh!(
-            "kill -s TERM -- ",
-            group,
-            " && { sleep 2; kill -s KILL -- ",
-            group,
-            "; } >/dev/null 2>&1 &"
-        )
+        // The one spelling that dash, bash and BusyBox all take.
+        sh!("kill -TERM ", group, " && { { sleep 2; kill -KILL ", group, "; } >/dev/null 2>&1 & }")
     }
 
     async fn write(&mut self, script: &Script) -> Result<(), RemoteError> {
