@@ -1,6 +1,9 @@
 //! Shows a mistake in the input with its file, line, snippet and hint.
 
-use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource};
+use miette::{
+    GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError,
+    MietteSpanContents, SourceCode, SourceSpan, SpanContents,
+};
 use serde_json::{Value, json};
 
 use super::output::{self, inert};
@@ -33,12 +36,11 @@ pub(super) fn to_json(error: &InputError) -> Value {
 fn render(error: &InputError) -> String {
     let mut diagnostic = MietteDiagnostic::new(inert(&error.message));
     diagnostic.help = error.hint.as_deref().map(inert);
-    let report = match error.span.as_ref().map(|span| (span, excerpt(span))) {
+    let report = match error.span.as_ref().map(Excerpt::of) {
         None => miette::Report::new(diagnostic),
-        Some((span, (text, marked))) => {
-            let source = NamedSource::new(inert(span.source().name()), text);
-            miette::Report::new(diagnostic.with_label(LabeledSpan::underline(marked)))
-                .with_source_code(source)
+        Some(excerpt) => {
+            let label = LabeledSpan::underline(excerpt.marked.clone());
+            miette::Report::new(diagnostic.with_label(label)).with_source_code(excerpt)
         }
     };
     let theme = if console::colors_enabled_stderr() {
@@ -47,28 +49,56 @@ fn render(error: &InputError) -> String {
         GraphicalTheme::unicode_nocolor()
     };
     let mut text = String::new();
-    // Neighbouring lines are left out: one of them may hold a password.
-    let handler =
-        GraphicalReportHandler::new_themed(theme).with_context_lines(0).with_wrap_lines(false);
+
+    let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
     let _ = handler.render_report(&mut text, report.as_ref());
     text + "\n"
 }
 
-/// The span's first line at its own line number, made safe to print, and the span's place in that.
-fn excerpt(span: &Span) -> (String, std::ops::Range<usize>) {
-    const MAX_AROUND: usize = 120;
-    let text = span.source().text();
-    let (head, tail) = text.split_at(span.range().start);
-    let before = head.rsplit('\n').next().unwrap_or_default();
-    let rest = tail.lines().next().unwrap_or_default();
-    let (marked, after) = rest.split_at(span.range().len().min(rest.len()));
-    let start = |text: &str| inert(&text.chars().take(MAX_AROUND).collect::<String>());
-    let before: String =
-        before.chars().skip(before.chars().count().saturating_sub(MAX_AROUND)).collect();
-    // An `-e` argument is one line, and its other words may be passwords.
-    let (before, after) =
-        if span.source().name() == "-e" { (String::new(), "") } else { (inert(&before), after) };
-    let (lead, marked) = ("\n".repeat(span.line() - 1) + &before, start(marked));
-    let range = lead.len()..lead.len() + marked.len();
-    (format!("{lead}{marked}{}\n", start(after)), range)
+/// A span's first line, made safe to print. Its neighbours are left out: they may hold a password.
+struct Excerpt {
+    file: String,
+    /// From 0, like `column`.
+    line: usize,
+    column: usize,
+    text: String,
+    marked: std::ops::Range<usize>,
+}
+
+impl Excerpt {
+    fn of(span: &Span) -> Self {
+        const MAX_AROUND: usize = 120;
+        let (head, tail) = span.source().text().split_at(span.range().start);
+        let before = head.rsplit('\n').next().unwrap_or_default();
+        let rest = tail.lines().next().unwrap_or_default();
+        let (marked, after) = rest.split_at(span.range().len().min(rest.len()));
+        let column = before.chars().count();
+        // The other words of an `-e` argument or an inline table may be passwords too.
+        let is_private =
+            span.source().name() == "-e" || before.contains("_pass") || after.contains("_pass");
+        let (before, after) = if is_private { ("", "") } else { (before, after) };
+        let part =
+            |text: &str, skip| inert(&text.chars().skip(skip).take(MAX_AROUND).collect::<String>());
+        let (before, marked) = (part(before, column.saturating_sub(MAX_AROUND)), part(marked, 0));
+        Self {
+            file: inert(span.source().name()),
+            line: span.line() - 1,
+            column,
+            marked: before.len()..before.len() + marked.len(),
+            text: format!("{before}{marked}{}\n", part(after, 0)),
+        }
+    }
+}
+
+impl SourceCode for Excerpt {
+    fn read_span(
+        &self,
+        _: &SourceSpan,
+        _: usize,
+        _: usize,
+    ) -> Result<Box<dyn SpanContents<'_> + '_>, MietteError> {
+        let (file, text) = (self.file.clone(), self.text.as_bytes());
+        let whole = (0..text.len()).into();
+        Ok(Box::new(MietteSpanContents::new_named(file, text, whole, self.line, self.column, 1)))
+    }
 }
