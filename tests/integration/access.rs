@@ -53,7 +53,8 @@ fn the_user_key_and_port_come_from_flags_and_the_inventory_wins() {
     let lab = Lab::light(&["a"]);
     configure_sshd(&lab, "a", "Port 2222");
     lab.write("site.yml", WHO);
-    lab.write("bare", "UserKnownHostsFile seen\nStrictHostKeyChecking accept-new\n");
+    let bare = "UserKnownHostsFile seen\nStrictHostKeyChecking accept-new";
+ lab.write("bare", format!("{bare}\nHostName {}\n", lab.address("a")));
     let apply =
         |flags: &str| lab.enlist(&format!("apply site.yml -y --format json -F bare {flags}"));
     apply("").exits(4).says("Connection refused");
@@ -149,7 +150,7 @@ fn any_shell_login_noise_locale_and_long_path_give_the_same_result() {
   handlers: [{name: h, shell: echo >>/handled}]
 "#,
     );
-    configure_ssh(&lab, &format!("Host {long}\nHostName dash"));
+    configure_ssh(&lab, &format!("Host {long}\nHostName {}", lab.address("dash")));
     lab.write("inventory.toml", format!("lab.hosts = ['{long}', 'bash', 'busybox']"));
     for _ in 0..2 {
         let arguments = format!("apply {long}/site.yml -y -u ops -F config --format json");
@@ -177,8 +178,9 @@ fn trust_records_host_keys_and_installs_the_operators_key_by_password() {
     let others = lab.on("b", &format!("cat {keys}"));
     let keygen = ["-qt", "ed25519", "-N", "", "-C", "it's $(me)", "-f", "mine"];
     Ran::of(lab.command("ssh-keygen").args(keygen)).succeeds();
-    let seen = lab.path("my ssh/seen");
-    lab.write("config", format!("User asker\nIdentityFile mine\nHashKnownHosts yes\nUserKnownHostsFile {seen:?} /other\n"));
+    let (seen, a, b) = (lab.path("my ssh/seen"), lab.address("a"), lab.address("b"));
+    let files = format!("IdentityFile mine\nHashKnownHosts yes\nUserKnownHostsFile {seen:?} /other");
+    lab.write("config", format!("User asker\n{files}\nHost a\nHostName {a}\nHost b\nHostName {b}"));
     let trust = |flags: &str, password: &str| {
         lab.write_program("askpass", &format!("echo >>asked; echo {password}"));
         let mut command = lab.enlist_command(&format!("trust -F config {flags}"));

@@ -74,8 +74,7 @@ fn each_mistake_is_shown_at_its_place_with_a_hint_before_any_connection() {
         ("{command: id, when: zone}", "neither true nor false"),
         ("{file: {path: /x, mode: 644}}", "0644"),
         ("{template: {src: none.j2, dest: /x}}", "none.j2"),
-        ("command: echo a: b", "help:"),
-    ] {
+        ("command: echo a: b", "help:"), ] {
         let playbook =
             format!("- hosts: web\n  tasks:\n  - {{id: first, command: id}}\n  - {task}\n");
         project.write("site.yml", playbook);
@@ -100,7 +99,7 @@ fn only_a_consented_run_connects() {
         plan.task("t", "w2")["items"][0]["arguments"],
         json!({ "dest": "/etc/a", "content": "{{ ansible_fqdn }}" })
     );
-    let listed = enlist(&project, "inventory --list").succeeds().json();
+    let listed = project.offline("inventory --list -i inventory.toml").succeeds().json();
     assert_eq!(listed["web"]["hosts"], json!(["w1", "w2"]));
     enlist(&project, "apply site.yml").exits(2).says("--yes");
     enlist(&project, "trust --host-keys-only").exits(2).says("--yes");

@@ -78,7 +78,8 @@ fn trust_asks_before_it_records_and_ssh_asks_for_the_password() {
         "echo PasswordAuthentication yes >/etc/ssh/sshd_config.d/0.conf; rm -r ~asker/.ssh",
     );
     lab.control("reboot", &["a"]);
-    lab.write("config", "User asker\nIdentityFile lab/id_ed25519\nUserKnownHostsFile seen\n");
+    let config = "User asker\nIdentityFile lab/id_ed25519\nUserKnownHostsFile seen";
+ lab.write("config", format!("{config}\nHostName {}\n", lab.address("a")));
     let trust = || Terminal::run(&lab, "trust -F config");
     trust().answer("[y/N]", "n\n").ends().exits(2).says("SHA256:");
     assert!(!lab.path("seen").exists());
