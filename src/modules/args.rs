@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::{LocalFiles, Param, Type};
 use crate::host::files::RemotePath;
-use crate::render::{RenderError, Renderer, jinja};
+use crate::render::{RenderError, Renderer, is_literal, jinja};
 use crate::source::{InputError, Node, Span};
 
 /// An argument as the playbook has it, under its parameter's main name.
@@ -66,7 +66,12 @@ impl Type {
     ) -> Result<Value, InputError> {
         self.coerce(value, number.map(Span::text)).map_err(|misfit| {
             let error = node.span.error(format!("`{name}` must be {}", misfit.wanted));
-            InputError { hint: misfit.hint, ..error }
+            error.hint(misfit.hint.unwrap_or_else(|| match self {
+                Self::Int => "write digits only, with no unit".into(),
+                Self::Map => "write `{ name: value }`".into(),
+                _ if !is_literal(node) => "`debug` shows what the Jinja gives".into(),
+                _ => format!("change it to {}", misfit.wanted),
+            }))
         })
     }
 }

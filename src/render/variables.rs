@@ -10,6 +10,10 @@ use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::source::did_you_mean;
 use crate::step::StepId;
 
+/// How the variables start that Ansible sets by itself and enlist does not.
+const NO_FACTS: [&str; 7] =
+    ["play_", "check_mode", "diff_mode", "version", "loop", "run_tags", "verbosity"];
+
 /// A variable that a task set. It is data, and is never rendered again: it may come from a host.
 #[derive(Debug, Clone)]
 pub enum Binding {
@@ -52,7 +56,8 @@ impl HostVariables {
             let short = name.strip_prefix("ansible_")?;
             let is_typo =
                 did_you_mean(short, known.iter().copied()).is_some_and(|close| close != short);
-            (!is_typo).then_some(Binding::Unknown(step))
+            (!is_typo && !NO_FACTS.iter().any(|start| short.starts_with(start)))
+                .then_some(Binding::Unknown(step))
         })
     }
 }

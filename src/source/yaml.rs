@@ -38,14 +38,22 @@ fn syntax_error(source: &Arc<Source>, error: &serde_saphyr::Error) -> InputError
     let indent: usize =
         line.chars().take(column.saturating_sub(1) as usize).map(char::len_utf8).sum();
     let span = source.span(start + indent..start + indent + 1);
-    let hint = if line.trim_start_matches(' ').starts_with('\t') {
+    let said = error.without_snippet().to_string();
+    if said.starts_with("duplicate mapping key") {
+        return span
+            .error("this key is given twice")
+            .hint("keep one, or start a new item with `- `");
+    }
+    let hint = if line.contains('\u{a0}') {
+        "this line has a no-break space, as pasted text often does"
+    } else if line.trim_start_matches(' ').starts_with('\t') {
         "YAML is indented with spaces, and this line has a tab"
     } else if line.contains(": {{") || line.contains("- {{") {
         QUOTE_JINJA
     } else {
         "check the indentation, and quote a value that holds `: ` or ` #`"
     };
-    span.error(format!("this is not valid YAML: {}", error.without_snippet())).hint(hint)
+    span.error(format!("this is not valid YAML: {said}")).hint(hint)
 }
 
 const QUOTE_JINJA: &str = "a value that starts with `{{` needs quotes: \"{{ name }}\"";

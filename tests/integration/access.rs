@@ -54,7 +54,7 @@ fn the_user_key_and_port_come_from_flags_and_the_inventory_wins() {
     configure_sshd(&lab, "a", "Port 2222");
     lab.write("site.yml", WHO);
     let bare = "UserKnownHostsFile seen\nStrictHostKeyChecking accept-new";
- lab.write("bare", format!("{bare}\nHostName {}\n", lab.address("a")));
+    lab.write("bare", format!("{bare}\nHostName {}\n", lab.address("a")));
     let apply =
         |flags: &str| lab.enlist(&format!("apply site.yml -y --format json -F bare {flags}"));
     apply("").exits(4).says("Connection refused");
@@ -179,7 +179,8 @@ fn trust_records_host_keys_and_installs_the_operators_key_by_password() {
     let keygen = ["-qt", "ed25519", "-N", "", "-C", "it's $(me)", "-f", "mine"];
     Ran::of(lab.command("ssh-keygen").args(keygen)).succeeds();
     let (seen, a, b) = (lab.path("my ssh/seen"), lab.address("a"), lab.address("b"));
-    let files = format!("IdentityFile mine\nHashKnownHosts yes\nUserKnownHostsFile {seen:?} /other");
+    let files =
+        format!("IdentityFile mine\nHashKnownHosts yes\nUserKnownHostsFile {seen:?} /other");
     lab.write("config", format!("User asker\n{files}\nHost a\nHostName {a}\nHost b\nHostName {b}"));
     let trust = |flags: &str, password: &str| {
         lab.write_program("askpass", &format!("echo >>asked; echo {password}"));

@@ -71,10 +71,13 @@ fn each_mistake_is_shown_at_its_place_with_a_hint_before_any_connection() {
         ("{command: 'echo {{ ansible_hostnam }}'}", "did you mean `ansible_hostname`?"),
         ("{command: 'echo {{ zone | uper }}'}", "uper"),
         ("{command: 'echo {{ zone'}", "help:"),
+        ("{command: 'echo {{ ansible_check_mode }}'}", "`ansible_check_mode` is undefined"),
+        ("{command: id, when: true, when: false}", "given twice"),
         ("{command: id, when: zone}", "neither true nor false"),
         ("{file: {path: /x, mode: 644}}", "0644"),
         ("{template: {src: none.j2, dest: /x}}", "none.j2"),
-        ("command: echo a: b", "help:"), ] {
+        ("command: echo a: b", "help:"),
+    ] {
         let playbook =
             format!("- hosts: web\n  tasks:\n  - {{id: first, command: id}}\n  - {task}\n");
         project.write("site.yml", playbook);
@@ -82,10 +85,16 @@ fn each_mistake_is_shown_at_its_place_with_a_hint_before_any_connection() {
     }
     project.write("site.yml", "- hosts: web\n  tasks:\n  - template: src=motd.j2 dest=/x\n");
     refused("motd.j2:2:", "zone {{ zome }}", "did you mean `zone`?");
+    project.write("site.yml", "- hosts: web\n  handlers: [{name: h, command: id, notify: h}]\n");
+    refused("site.yml:2:", "notify: h", "in a circle");
     project.write("site.yml", "- hosts: wob\n");
     refused("site.yml:1:", "- hosts: wob", "did you mean `web`?");
     project.write("inventory.toml", "[web.vars]\nzone = a\n");
     refused("inventory.toml:2:", "zone = a", "help:");
+    project
+        .write("inventory.toml", "web.hosts.w = {ansible_become_pass = 'hush', ansible_port = 0}");
+    project.write("site.yml", "- hosts: web\n");
+    enlist(&project, "validate site.yml").exits(2).says("inventory.toml:1:").never_says("hush");
 }
 
 #[test]

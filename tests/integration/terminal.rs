@@ -79,7 +79,7 @@ fn trust_asks_before_it_records_and_ssh_asks_for_the_password() {
     );
     lab.control("reboot", &["a"]);
     let config = "User asker\nIdentityFile lab/id_ed25519\nUserKnownHostsFile seen";
- lab.write("config", format!("{config}\nHostName {}\n", lab.address("a")));
+    lab.write("config", format!("{config}\nHostName {}\n", lab.address("a")));
     let trust = || Terminal::run(&lab, "trust -F config");
     trust().answer("[y/N]", "n\n").ends().exits(2).says("SHA256:");
     assert!(!lab.path("seen").exists());
