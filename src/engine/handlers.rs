@@ -171,21 +171,17 @@ impl Due {
     }
 }
 
-/// Runs each handler that is due once, in the order of the file. Returns whether the host goes on.
+/// Runs the handlers that are due, in the order of the file. Returns whether the host goes on.
 pub async fn flush(run: &Run<'_>, host: HostId, position: StepId, ends_play: bool) -> bool {
     let play = &run.job.playbook.plays[run.job.playbook.step(position).play];
-    let mut left: Vec<StepId> = play.handlers.clone().map(StepId).collect();
+    let handlers: Vec<StepId> = play.handlers.clone().map(StepId).collect();
     let debts = &run.hosts[&host].debts;
-    if ends_play && let Err(stop) = run.inherit_debts(host, &left).await {
+    if ends_play && let Err(stop) = run.inherit_debts(host, &handlers).await {
         return run.fail_step(host, position, stop);
     }
     loop {
-        let next = left
-            .iter()
-            .enumerate()
-            .find_map(|(at, handler)| Some((at, debts.borrow_mut().due.remove(handler)?)));
-        let Some((at, due)) = next else { return true };
-        let step = left.remove(at);
+        let next = handlers.iter().find_map(|handler| debts.borrow_mut().due.remove_entry(handler));
+        let Some((step, due)) = next else { return true };
         let Some((task, _)) = run.handler(step) else { continue };
         if !TaskRun::new(run, host, step, task).as_handler(position, due).run().await {
             return false;

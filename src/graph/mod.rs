@@ -6,7 +6,7 @@ mod progress;
 mod selection;
 
 use petgraph::Direction;
-use petgraph::algo::{astar, tarjan_scc};
+use petgraph::algo::{astar, tarjan_scc, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, EdgeRef, Walker};
 
@@ -37,7 +37,7 @@ impl Graph {
             }
         }
         let graph = Self(graph);
-        graph.find_cycle(playbook).map_or(Ok(graph), Err)
+        graph.find_cycle(playbook).or_else(|| find_handler_cycle(playbook)).map_or(Ok(graph), Err)
     }
 
     pub fn step_count(&self) -> usize {
@@ -77,4 +77,16 @@ impl Graph {
             Some(error.hint("a step with no `needs` follows the one above it; drop an edge, or give a step `needs: []`"))
         })
     }
+}
+
+/// A flush goes on until no handler is due, so it would never end.
+fn find_handler_cycle(playbook: &Playbook) -> Option<InputError> {
+    let notifies = playbook.steps.iter().enumerate().flat_map(|(from, step)| {
+        let handlers = step.task().into_iter().flat_map(|task| &task.notifies);
+        handlers.map(move |handler| (NodeIndex::new(from), node(*handler)))
+    });
+    let cycle = toposort(&DiGraph::<(), ()>::from_edges(notifies), None).err()?;
+    let handler = &playbook.steps[cycle.node_id().index()];
+    let error = handler.span.error("handlers notify each other in a circle");
+    Some(error.hint(format!("drop the `notify` that leads back to `{}`", handler.name)))
 }

@@ -61,6 +61,21 @@ fn a_restart_that_a_failed_run_owes_is_planned_and_made_once() {
 }
 
 #[test]
+fn a_run_that_succeeds_leaves_nothing_owed() {
+    let lab = Lab::light(&["a"]);
+    let playbook = r#"
+- hosts: lab
+  tasks: [{copy: {dest: /conf, content: x}, notify: [restart, rebuild]}]
+  handlers:
+    - {name: restart, shell: echo restart >>/log}
+    - {name: rebuild, shell: echo rebuild >>/log, notify: restart}
+"#;
+    lab.apply(playbook).succeeds();
+    lab.apply(playbook).succeeds().counts("a", "changed=0");
+    assert_eq!(lab.on("a", "xargs </log"), "restart rebuild restart");
+}
+
+#[test]
 fn however_a_run_ends_it_leaves_nothing_behind_and_loses_no_restart() {
     let lab = Lab::light(&["a"]);
     lab.write("site.yml", PLAYBOOK);
