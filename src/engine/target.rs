@@ -143,20 +143,32 @@ impl Job {
 
         variable(&["ansible_connection"], Type::Choice(&["ssh", "smart", "paramiko"]))?;
         variable(&["ansible_become_method"], Type::Choice(&["sudo"]))?;
-        let port = variable(&["ansible_port"], Type::Int)?.map(|(port, span)| {
-            let port =
-                port.as_u64().and_then(|port| u16::try_from(port).ok()).filter(|port| *port > 0);
-            port.ok_or_else(|| {
-                span.error("`ansible_port` is no port").hint("use a number from 1 to 65535")
-            })
-        });
+        let port =
+            variable(&["ansible_port", "ansible_ssh_port"], Type::Int)?.map(|(port, span)| {
+                let port = port
+                    .as_u64()
+                    .and_then(|port| u16::try_from(port).ok())
+                    .filter(|port| *port > 0);
+                port.ok_or_else(|| {
+                    span.error("`ansible_port` is no port").hint("use a number from 1 to 65535")
+                })
+            });
+        let mut arguments = Vec::new();
+        for name in ["ansible_ssh_common_args", "ansible_ssh_extra_args"] {
+            if let Some((value, span)) = variable(&[name], Type::Text)? {
+                let unclosed =
+                    || span.error(format!("a quote in `{name}` is never closed")).hint("close it");
+                arguments.extend(value.as_str().and_then(shlex::split).ok_or_else(unclosed)?);
+            }
+        }
         let destination = Destination {
-            address: line(&["ansible_host"])?.map_or_else(
+            arguments,
+            address: line(&["ansible_host", "ansible_ssh_host"])?.map_or_else(
                 || inventory.name(host).to_owned(),
                 |address| address.trim().to_owned(),
             ),
             port: port.transpose()?,
-            user: line(&["ansible_user"])?.or_else(|| flags.user.clone()),
+            user: line(&["ansible_user", "ansible_ssh_user"])?.or_else(|| flags.user.clone()),
             key_file: line(&["ansible_ssh_private_key_file", "ansible_private_key_file"])?
                 .or_else(|| flags.key_file.clone()),
         };

@@ -35,6 +35,8 @@ pub struct Destination {
     pub port: Option<u16>,
     pub user: Option<String>,
     pub key_file: Option<String>,
+    /// More options for ssh, from the inventory.
+    pub arguments: Vec<String>,
 }
 
 pub struct Connection {
@@ -148,7 +150,7 @@ pub(super) fn ssh(flags: &[&OsStr], options: &SshOptions, destination: &Destinat
             add(flag, value);
         }
     }
-    add("--", destination.address.clone().into());
+    ssh.args(&destination.arguments).arg("--").arg(&destination.address);
     ssh
 }
 

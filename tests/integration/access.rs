@@ -63,6 +63,11 @@ fn the_user_key_and_port_come_from_flags_and_the_inventory_wins() {
     assert_eq!(who(apply("-u ops --private-key lab/id_ed25519"), "a"), "ops");
     let variables = "-e 'ansible_user=guest ansible_ssh_private_key_file=lab/id_ed25519'";
     assert_eq!(who(apply(&format!("-u ops {variables}")), "a"), "guest");
+    lab.write(
+        "inventory.toml",
+        "[lab.hosts.a]\nansible_ssh_user = 'ops'\nansible_ssh_common_args = \"-o 'Port 2222'\"",
+    );
+    assert_eq!(who(apply("--private-key lab/id_ed25519"), "a"), "ops");
 }
 
 #[test]
