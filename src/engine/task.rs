@@ -143,6 +143,9 @@ impl<'a> TaskRun<'a> {
             {
                 result.insert(repeat.variable.clone(), value.clone());
                 result.insert("ansible_loop_var".into(), repeat.variable.clone().into());
+                result.extend(
+                    repeat.index_variable.clone().map(|name| (name, attempts.len().into())),
+                );
             }
             let gives_up =
                 attempt.detail.status == Status::Unreachable || self.run.is_interrupted();

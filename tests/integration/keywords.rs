@@ -60,7 +60,11 @@ fn essence(value: &Value) -> Value {
     match value {
         Value::Array(items) => items.iter().map(essence).collect(),
         Value::Object(fields) => {
-            let field = |name: &str| Some((name.to_owned(), essence(fields.get(name)?)));
+            // Ansible leaves out `failed: false` in some results and not in others.
+            let field = |name: &str| {
+                let value = fields.get(name).filter(|value| name != "failed" || **value == true)?;
+                Some((name.to_owned(), essence(value)))
+            };
             kept.split_whitespace().filter_map(field).collect()
         }
         other => other.clone(),
