@@ -17,6 +17,7 @@ use crate::source::{InputError, Source};
 /// Show and record each host's key, and install your public key as ssh-copy-id does
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist trust -i inventory.toml -l new_nodes")]
+#[command(mut_args = hide_playbook_flags)]
 pub struct Arguments {
     /// The key to install [default: the .pub file of the first key that ssh would log in with]
     #[arg(long, value_name = "FILE")]
@@ -31,6 +32,15 @@ pub struct Arguments {
 
     #[command(flatten)]
     run: RunFlags,
+}
+
+/// They are accepted, so that the flags of a scale-up can be reused as they are.
+fn hide_playbook_flags(flag: clap::Arg) -> clap::Arg {
+    let for_tasks = ["tags", "skip_tags", "allow_reboot", "gather_timeout", "task_timeout"];
+    let for_sudo = ["elevate", "become_user", "ask_become_pass"];
+    let id = flag.get_id().as_str();
+    let is_idle = for_tasks.contains(&id) || for_sudo.contains(&id) || id == "accept_new_host_keys";
+    flag.hide(is_idle)
 }
 
 struct Host<'a> {

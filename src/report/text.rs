@@ -113,11 +113,14 @@ impl Page<'_> {
     }
 
     fn verdict(&self, status: Status, records: &[&Record]) -> String {
+        let is_pending =
+            records.iter().flat_map(|record| &record.details).any(|detail| detail.is_pending);
         let word = match (status, self.report.kind) {
             (Status::Changed, Kind::Apply) => "changed",
             (Status::Changed, _) => "will change",
             (Status::Unknown, Kind::Offline | Kind::Validate) => "for",
             (Status::Unknown, _) => "unknown",
+            (Status::Ok, Kind::Plan) if is_pending => "will run",
             (Status::Ok, _) => "ok",
             (Status::Skipped, _) => "skipped",
             (Status::Ignored, _) => "failed, ignored",

@@ -141,7 +141,7 @@ fn any_shell_login_noise_locale_and_long_path_give_the_same_result() {
             ),
         );
     }
-    lab.on("busybox", "busybox --install -s /usr/local/bin; rm -f /usr/local/bin/sh");
+    lab.on("busybox", "busybox --install -s /usr/local/bin; rm -f /usr/local/bin/setpriv");
     let long = "x".repeat(150);
     lab.write(
         &format!("{long}/site.yml"),
