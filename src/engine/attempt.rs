@@ -305,6 +305,10 @@ impl TaskRun<'_> {
             let delay = prepare::whole_number("delay", retry.delay.as_ref(), &item.renderer)?;
             return Ok(Some(Duration::from_secs(delay.unwrap_or(5))));
         }
+        // Ansible leaves the last try out of the count when it gives up.
+        if let Some(result) = &mut attempt.result {
+            result.insert("attempts".into(), (tries - 1).into());
+        }
         let cause = attempt
             .detail
             .failure

@@ -230,7 +230,8 @@ impl Renderer {
 
 /// Jinja's error at its place in the file.
 pub(super) fn locate(error: &JinjaError, text: &str, span: &Span) -> InputError {
-    InputError { hint: error.hint.clone(), ..locate_span(error, text, span).error(&error.message) }
+    let hint = error.hint.as_deref().unwrap_or("check this Jinja; docs/jinja.md lists what works");
+    locate_span(error, text, span).error(&error.message).hint(hint)
 }
 
 fn locate_span(error: &JinjaError, text: &str, span: &Span) -> Span {
