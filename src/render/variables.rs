@@ -10,9 +10,9 @@ use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::source::did_you_mean;
 use crate::step::StepId;
 
-/// How the variables start that Ansible sets by itself and enlist does not.
-const NO_FACTS: [&str; 7] =
-    ["play_", "check_mode", "diff_mode", "version", "loop", "run_tags", "verbosity"];
+/// How those of Ansible's own variables start that look like facts and are none.
+const NO_FACTS: [&str; 8] =
+    ["play_", "check_mode", "diff_mode", "version", "loop", "run_tags", "verbosity", "managed"];
 
 /// A variable that a task set. It is data, and is never rendered again: it may come from a host.
 #[derive(Debug, Clone)]
