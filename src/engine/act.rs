@@ -15,7 +15,7 @@ use super::machine::Stream;
 use super::outcome::Stop;
 use super::task::TaskRun;
 use super::{Failure, Permit};
-use crate::host::command::{CommandAction, Program};
+use crate::host::command::CommandAction;
 use crate::host::files::Content;
 use crate::host::{Action, Confirmation, Input, Site};
 use crate::modules::Decision;
@@ -153,13 +153,7 @@ impl TaskRun<'_> {
 fn command_result(command: &CommandAction, reply: &Reply) -> Map<String, Value> {
     let mut result = Map::new();
     result.insert("rc".into(), reply.status.into());
-    result.insert(
-        "cmd".into(),
-        match &command.program {
-            Program::Arguments(words) => words.clone().into(),
-            Program::Shell { text, .. } => text.clone().into(),
-        },
-    );
+    result.insert("cmd".into(), command.program.to_value());
     for (name, text) in [("stdout", reply.text()), ("stderr", reply.error_text())] {
         let text =
             if command.strip_final_newlines { text.trim_end_matches(['\r', '\n']) } else { &text };

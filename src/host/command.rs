@@ -25,6 +25,16 @@ pub enum Program {
     Shell { executable: String, text: String },
 }
 
+impl Program {
+    /// As a task's result has it under `cmd`.
+    pub fn to_value(&self) -> serde_json::Value {
+        match self {
+            Self::Arguments(words) => words.clone().into(),
+            Self::Shell { text, .. } => text.clone().into(),
+        }
+    }
+}
+
 impl CommandAction {
     /// The same command with a shell's text in the environment, which other users cannot read.
     pub fn unlisted_script(&self) -> Option<Script> {

@@ -107,6 +107,7 @@ impl Resource for Command {
         let said = format!("skipped, since {reason}");
         Ok(Decision::unchanged(reason)
             .result("rc", 0)
+            .result("cmd", self.action.program.to_value())
             .result("stdout_lines", vec![said.clone()])
             .result("stdout", said)
             .result("stderr", "")
