@@ -163,5 +163,18 @@ mod slow {
             .counts("n1", "changed=2");
         assert_eq!(state(), "Enforcing\n0");
         lab.plan(&playbook).succeeds().counts("n1", "changed=0").never_says("reboot is needed");
+
+        // A file made in /etc would get etc_t, and these have other labels.
+        lab.on("n1", "echo a >/etc/own; chcon -t net_conf_t /etc/own; ln -s own /etc/link");
+        let labels = || lab.on("n1", "stat -c %C /etc/own /etc/hosts /etc/selinux/config");
+        let before = labels();
+        assert!(!before.contains(":etc_t:"), "{before}");
+        let edits = play(&[
+            "lineinfile: { path: /etc/link, line: b }",
+            "blockinfile: { path: /etc/hosts, block: '# b' }",
+            "lineinfile: { path: /etc/selinux/config, line: '# b' }",
+        ]);
+        lab.apply(&edits).succeeds().counts("n1", "changed=3");
+        assert_eq!(labels(), before);
     }
 }

@@ -102,6 +102,15 @@ node_taints = ["dedicated=gpu:NoSchedule"]
     let token: Value = serde_json::from_str(&sent).expect("one token serves both hosts");
     let secret = token["stringData"]["token-secret"].as_str().unwrap();
     assert_eq!(lab.join_tokens(), "");
+    let seconds = |host, command: &str| lab.on(host, command).parse::<i64>().unwrap();
+    let made = seconds("cp1", "stat -c %Y /run/sent");
+    let prepared = ["node1", "Node2"].map(|host| seconds(host, "stat -c %Z /usr/bin/kubeadm"));
+    assert!(
+        prepared.iter().any(|prepared| *prepared <= made),
+        "the token is made only for the join"
+    );
+    let expires = seconds("cp1", &format!("date +%s -d {}", token["stringData"]["expiration"]));
+    assert!(expires <= made + 15 * 60);
     apply.never_says(secret);
     assert!(lab.on("node1", "cat /run/argv").contains("join --config"));
     for host in ["cp1", "node1"] {
@@ -121,7 +130,12 @@ node_taints = ["dedicated=gpu:NoSchedule"]
 #[test]
 fn a_broken_host_does_not_stop_another_and_existing_nodes_are_not_written_to() {
     let lab = Lab::cluster(&["old", "good"]);
-    lab.enlist(&format!("{SCALE_UP} -l old")).succeeds();
+    // A kubeadm that fails after the node has registered: the rerun finds a member.
+    lab.on("old", r#"cd /usr/local/sbin; printf '#!/bin/sh\n/usr/bin/kubeadm "$@"; exit 1' >kubeadm; chmod +x kubeadm"#);
+    lab.enlist(&format!("{SCALE_UP} -l old")).exits(1).says("kubeadm join 198.18.1.1:6443");
+    lab.wait_for("cp1", "kubectl get node old");
+    lab.enlist(&format!("{SCALE_UP} -l old")).succeeds().counts("old", "changed=0");
+    lab.on("good", "apt-get -qq update; apt-get -qq install systemd-resolved; grep 127.0.0.53 /etc/resolv.conf");
     lab.control("full", &["--crashing-kubelet", "crashing"]);
     lab.control("light", &["gone"]);
     lab.control("stop", &["gone"]);
@@ -136,6 +150,10 @@ fn a_broken_host_does_not_stop_another_and_existing_nodes_are_not_written_to() {
     assert_eq!(lab.ready_nodes(), "cp1 good old");
     assert_eq!(lab.join_tokens(), "");
     assert_eq!(old_node(), before);
+    lab.on(
+        "good",
+        "grep -e --resolv-conf=/run/systemd/resolve/resolv.conf /var/lib/kubelet/kubeadm-flags.env",
+    );
 
     let half_joined = lab.changes("crashing");
     lab.enlist(SCALE_UP)
@@ -227,7 +245,6 @@ mod slow {
             .says("systemd cgroup driver");
         lab.run_pod_on("vm1");
 
-        lab.on("vm1", "sync");
         lab.control("reboot", &["vm1"]);
         let boot = lab.on("vm1", "cat /proc/sys/kernel/random/boot_id");
         let state = r#"{.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}"#;

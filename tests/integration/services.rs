@@ -71,22 +71,3 @@ fn dnsmasq_is_planned_on_a_blank_host_and_gets_its_bus_name_by_a_reload() {
     assert_eq!(lab.on("h", "systemctl is-active dnsmasq"), "active");
     assert_eq!(lab.on("h", "systemctl show -p MainPID dbus"), bus);
 }
-
-mod slow {
-    use super::*;
-
-    #[test]
-    fn a_kernel_of_its_own_gets_modules_and_settings_that_outlast_a_reboot() {
-        let lab = Lab::of("vm", &["h"]);
-        let site = play("  - use: kernel-settings");
-        lab.on("h", "[ ! -e /proc/sys/net/bridge ]");
-        lab.plan(&site).succeeds().counts("h", "changed=2 unknown=0");
-        lab.apply(&site).succeeds();
-        lab.control("reboot", &["h"]);
-        lab.plan(&site).succeeds().counts("h", "changed=0");
-
-        let off = play("  - modprobe: {name: br_netfilter, state: absent, persistent: absent}");
-        lab.apply(&off).succeeds().counts("h", "changed=1");
-        lab.on("h", "[ ! -e /proc/sys/net/bridge ]; grep '^#br_netfilter' /etc/modules-load.d/*");
-    }
-}

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::cluster::info::{self, Endpoint, Flavour, Version};
 use crate::cluster::membership::Traces;
 use crate::cluster::node::Node;
+use crate::host::files::{Follow, RemotePath};
 use crate::host::kube::{KubeadmJoin, Taint};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
@@ -54,7 +55,7 @@ impl Resource for Join {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (endpoint, version, traces) =
             (info::endpoint(host), info::version(host), Traces::read(host, Flavour::Kubeadm));
-        let node = Node::find(host, &self.name);
+        let (node, resolver) = (Node::find(host, &self.name), resolver_file(host));
         let (endpoint, version, traces, node) = (endpoint?, version?, traces?, node?);
         let is_ours = traces
             .authority
@@ -83,7 +84,7 @@ impl Resource for Join {
         let action = KubeadmJoin {
             node: self.name.clone(),
             endpoint: endpoint.address(),
-            configuration: self.configuration(version).to_string(),
+            configuration: self.configuration(version, resolver?).to_string(),
             discovery: discovery(&endpoint).to_string(),
         };
         let summary = format!(
@@ -110,8 +111,11 @@ impl Resource for Join {
 
 impl Join {
     /// The taints go in at registration, so that no pod lands on the node before them.
-    fn configuration(&self, version: Version) -> Value {
-        let arguments = self.kubelet_arguments.iter();
+    fn configuration(&self, version: Version, resolver: Option<&str>) -> Value {
+        let is_given = self.kubelet_arguments.iter().any(|(name, _)| name == "resolv-conf");
+        let resolver =
+            resolver.filter(|_| !is_given).map(|file| ("resolv-conf".to_owned(), file.to_owned()));
+        let arguments = self.kubelet_arguments.iter().chain(&resolver);
         let as_map = || {
             arguments
                 .clone()
@@ -143,6 +147,24 @@ impl Join {
             },
         })
     }
+}
+
+/// The file that pods get their name servers from, where the cluster's one setting for all nodes
+/// does not suit this one. Inside a pod, systemd-resolved's stub address leads nowhere.
+fn resolver_file(host: &View<'_>) -> Result<Option<&'static str>, Halt> {
+    const PLAIN: &str = "/etc/resolv.conf";
+    const BEHIND_STUB: &str = "/run/systemd/resolve/resolv.conf";
+    let (own, behind) = (
+        host.read_text(&RemotePath::fixed(PLAIN)),
+        host.find(&RemotePath::fixed(BEHIND_STUB), Follow::Yes),
+    );
+    let is_stub = |line: &str| line.split_whitespace().eq(["nameserver", "127.0.0.53"]);
+    if own?.1.is_some_and(|text| text.lines().any(is_stub)) {
+        return Ok(Some(BEHIND_STUB));
+    }
+    let expects_resolved =
+        info::kubelet_configuration(host, info::version(host)?)?["resolvConf"] == BEHIND_STUB;
+    Ok((expects_resolved && behind?.entry.is_none()).then_some(PLAIN))
 }
 
 /// The CA came over SSH from the control plane, so kubeadm need not discover it and pin a hash.
