@@ -174,7 +174,7 @@ impl TaskRun<'_> {
     async fn work(&self, ready: &Ready) -> Result<Attempt, Stop> {
         self.run.inherit_debts(self.host, &self.task.notifies).await?;
         match (&ready.work, self.run.mode.fleet()) {
-            (Work::Local(Ok(decision)), _) => Ok(self.adopt(decision.clone())),
+            (Work::Local(Ok(decision)), _) => Ok(self.adopt(Decision::clone(decision))),
             (Work::Local(Err(message)), _) => {
                 Ok(self.failure_or_doubt(message.clone(), self.renderer.reads().expected_after))
             }

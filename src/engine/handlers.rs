@@ -183,7 +183,7 @@ pub async fn flush(run: &Run<'_>, host: HostId, position: StepId, ends_play: boo
         let next = handlers.iter().find_map(|handler| debts.borrow_mut().due.remove_entry(handler));
         let Some((step, due)) = next else { return true };
         let Some((task, _)) = run.handler(step) else { continue };
-        if !TaskRun::new(run, host, step, task).as_handler(position, due).run().await {
+        if !TaskRun::new(run, host, step, task).in_flush(position, due).run().await {
             return false;
         }
         if let Err(stop) = run.notify(host, &[step], None).await {

@@ -50,7 +50,7 @@ impl<'a> TaskRun<'a> {
         }
     }
 
-    pub fn as_handler(self, flush: StepId, due: Due) -> Self {
+    pub fn in_flush(self, flush: StepId, due: Due) -> Self {
         Self { position: flush, due: Some(due), ..self }
     }
 

@@ -88,7 +88,7 @@ fn set_fact(args: &Args<'_>) -> Built {
     }
     decision.summary = format!("set {}", names.join(", "));
     let variables = decision.variables.clone();
-    Ok(Work::Local(Ok(decision.result("ansible_facts", variables))))
+    Ok(Work::Local(Ok(decision.result("ansible_facts", variables).into())))
 }
 
 fn debug(args: &Args<'_>) -> Built {
@@ -111,7 +111,7 @@ fn debug(args: &Args<'_>) -> Built {
         }
     };
     let decision = Decision { is_message: true, ..Decision::unchanged(summary) };
-    Ok(Work::Local(Ok(decision.result(name, value))))
+    Ok(Work::Local(Ok(decision.result(name, value).into())))
 }
 
 fn assert(args: &Args<'_>) -> Built {
@@ -124,7 +124,7 @@ fn assert(args: &Args<'_>) -> Built {
     let said = message(args, "success_msg", "All assertions passed");
     let is_message = args.value("success_msg").is_some() && args.flag("quiet") != Some(true);
     let decision = Decision { is_message, ..Decision::unchanged(shown(&said)) };
-    Ok(Work::Local(Ok(decision.result("msg", said))))
+    Ok(Work::Local(Ok(decision.result("msg", said).into())))
 }
 
 fn message(args: &Args<'_>, name: &str, default: &str) -> Value {

@@ -102,7 +102,7 @@ pub enum Work {
     /// State to bring about on a host, or to read from it.
     Resource(Box<dyn Resource>),
     /// Settled on the controller, with no connection.
-    Local(Result<Decision, String>),
+    Local(Result<Box<Decision>, String>),
     Gather(Gather),
 }
 

@@ -85,7 +85,7 @@ impl TestHost {
     fn decide(&self, task: &str, state: &mut State, round: Round) -> Result<Decision, String> {
         let resource = match self.build(task) {
             Ok(Work::Resource(resource)) => resource,
-            Ok(Work::Local(result)) => return result,
+            Ok(Work::Local(result)) => return result.map(|decision| *decision),
             Ok(Work::Gather(_)) => panic!("gathering needs the engine"),
             Err(RenderError::Invalid(error) | RenderError::Undefined(error)) => {
                 return Err(error.message);
