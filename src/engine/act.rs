@@ -106,8 +106,7 @@ impl TaskRun<'_> {
                 Some(Box::new(tokio::io::BufReader::with_capacity(1 << 20, file)))
             }
             Some(Input::JoinToken) => {
-                let token =
-                    self.run.lease.token(self.access_at(place, Site::ControlPlane).await?).await?;
+                let token = self.run.join_token(place.fleet).await?;
                 Some(Box::new(Cursor::new(format!("{}\n", token.expose_secret()))))
             }
         };
@@ -115,15 +114,17 @@ impl TaskRun<'_> {
             Action::Command(command) if self.is_secret() => command.unlisted_script(),
             _ => None,
         };
-        let script = match action.site() {
-            Site::Host => sh!(place.ready.environment, unlisted.unwrap_or_else(|| action.script())),
-            Site::ControlPlane => action.script(),
+        let (access, script) = match action.site() {
+            Site::Host => {
+                let script = unlisted.unwrap_or_else(|| action.script());
+                (place.access.clone(), sh!(place.ready.environment, script))
+            }
+            Site::ControlPlane => (self.run.control_plane(place.fleet).await?, action.script()),
             Site::Controller => {
                 let reply = super::controller::run(&action.script(), input).await;
                 return reply.map_err(|error| Stop::Failed(format!("cannot run sh: {error}")));
             }
         };
-        let access = self.access_at(place, action.site()).await?;
         let reply = access.run(&script, input, place.deadline).await?;
         if let Some(confirmation) = action.confirmation().filter(|_| reply.succeeded()) {
             self.confirm(place, confirmation).await?;

@@ -240,8 +240,12 @@ impl TaskRun<'_> {
                 continue;
             }
             let scripts: Vec<_> = requests.iter().map(|request| &request.script).collect();
-            let access = self.access_at(place, site).await?;
-            let replies = access.run_all(&scripts, place.deadline.or_sooner(PROBE_TIMEOUT)).await?;
+            let replies = match site {
+                Site::ControlPlane => self.run.ask_control_plane(place.fleet, &scripts).await?.1,
+                _ => {
+                    place.access.run_all(&scripts, place.deadline.or_sooner(PROBE_TIMEOUT)).await?
+                }
+            };
             let observations = requests
                 .into_iter()
                 .zip(replies)
@@ -251,22 +255,5 @@ impl TaskRun<'_> {
             });
         }
         Ok(())
-    }
-
-    pub(super) async fn access_at(&self, place: &Place<'_>, site: Site) -> Result<Access, Stop> {
-        if site == Site::Host {
-            return Ok(place.access.clone());
-        }
-        let target = self.run.control_plane()?;
-        place.fleet.access(&target).await.map_err(|error| {
-            let message = format!(
-                "on the control plane, {}: {error}",
-                self.run.job.inventory.name(target.host)
-            );
-            match error.into() {
-                Stop::Unreachable(_) => Stop::Unreachable(message),
-                _ => Stop::Failed(message),
-            }
-        })
     }
 }

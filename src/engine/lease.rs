@@ -8,7 +8,8 @@ use secrecy::SecretString;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::machine::{Access, Deadline};
+use super::Run;
+use super::machine::{Deadline, Fleet};
 use super::outcome::Stop;
 use crate::cluster::token::{LIFETIME, Token};
 
@@ -19,26 +20,25 @@ pub struct TokenLease(Mutex<Vec<Leased>>);
 
 struct Leased {
     token: Token,
-    control_plane: Access,
     /// `None` if its creation failed, which does not prove that it does not exist.
     created: Option<Instant>,
 }
 
-impl TokenLease {
+impl Run<'_> {
     /// All hosts share one token, unless one comes so late that it could expire during the join.
-    pub async fn token(&self, control_plane: Access) -> Result<SecretString, Stop> {
-        let mut leased = self.0.lock().await;
+    pub(super) async fn join_token(&self, fleet: &Fleet) -> Result<SecretString, Stop> {
+        let mut leased = self.lease.0.lock().await;
         let is_fresh = |leased: &&Leased| {
             leased.created.is_some_and(|created| created.elapsed() < LIFETIME / 2)
         };
         if let Some(fresh) = leased.last().filter(is_fresh) {
             return Ok(fresh.token.text());
         }
-        let token = Token::generate();
+        let (token, control_plane) = (Token::generate(), self.control_plane(fleet).await?);
         let result =
             control_plane.run(&token.create_script(), None, Deadline::after(TIMEOUT)).await;
         let (text, created) = (token.text(), result.as_ref().is_ok_and(|reply| reply.succeeded()));
-        leased.push(Leased { token, control_plane, created: created.then(Instant::now) });
+        leased.push(Leased { token, created: created.then(Instant::now) });
         match result? {
             _ if created => Ok(text),
             reply => Err(Stop::Failed(format!(
@@ -49,12 +49,11 @@ impl TokenLease {
     }
 
     /// Returns a warning for each token that may be left.
-    pub async fn revoke(&self) -> Vec<String> {
+    pub(super) async fn revoke_tokens(&self, fleet: &Fleet) -> Vec<String> {
         let mut warnings = Vec::new();
-        for Leased { token, control_plane, .. } in std::mem::take(&mut *self.0.lock().await) {
-            let reply =
-                control_plane.run(&token.revoke_script(), None, Deadline::after(TIMEOUT)).await;
-            if !reply.is_ok_and(|reply| reply.succeeded()) {
+        for Leased { token, .. } in std::mem::take(&mut *self.lease.0.lock().await) {
+            let answer = self.ask_control_plane(fleet, &[&token.revoke_script()]).await;
+            if !answer.is_ok_and(|(_, replies)| replies.iter().all(|reply| reply.succeeded())) {
                 let (id, minutes) = (token.id(), LIFETIME.as_secs() / 60);
                 warnings.push(format!(
                     "the join token could not be revoked. It expires within {minutes} minutes, or run `kubeadm token delete {id}`"

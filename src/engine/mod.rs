@@ -2,6 +2,7 @@
 
 mod act;
 mod attempt;
+mod control_plane;
 mod controller;
 mod decide;
 mod driver;
@@ -102,6 +103,7 @@ struct Run<'a> {
     interrupted: watch::Receiver<bool>,
     once: RefCell<HashMap<StepId, Rc<driver::Once>>>,
     lease: lease::TokenLease,
+    passed_over: control_plane::PassedOver,
     records: RefCell<Vec<Record>>,
     acted: Cell<bool>,
 }
@@ -126,6 +128,7 @@ pub async fn run(
         interrupted,
         once: RefCell::default(),
         lease: lease::TokenLease::default(),
+        passed_over: control_plane::PassedOver::default(),
         records: RefCell::default(),
         acted: Cell::new(false),
     };
@@ -134,8 +137,10 @@ pub async fn run(
         hosts.iter().map(|host| driver::drive(&run, *host)).collect();
     drivers.count().await;
 
-    let warnings = run.lease.revoke().await;
+    let mut warnings = Vec::new();
     if let Some(fleet) = mode.fleet() {
+        warnings.extend(run.revoke_tokens(fleet).await);
+        warnings.extend(run.control_plane_warnings());
         fleet.end_run().await;
     }
     let mut records = run.records.take();

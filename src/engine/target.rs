@@ -74,24 +74,6 @@ impl Run<'_> {
             user,
         )
     }
-
-    /// The cluster's admin credentials are root's, so this elevates unless the inventory says not to.
-    pub(super) fn control_plane(&self) -> Result<Target, RenderError> {
-        let host = self.job.inventory.members("control_plane").and_then(<[_]>::first).ok_or_else(
-            || {
-                InputError::new(
-                    "this task asks the cluster, and the inventory has no control-plane host",
-                )
-                .hint("list one under `[control_plane.hosts]`")
-            },
-        )?;
-        self.job.resolve(
-            *host,
-            &Renderer::new(&self.variables, *host, &Default::default()),
-            true,
-            None,
-        )
-    }
 }
 
 impl Job {
@@ -112,7 +94,7 @@ impl Job {
     }
 
     /// `own` is a renderer of its own, so that reading a password does not make the task secret.
-    fn resolve(
+    pub(super) fn resolve(
         &self,
         host: HostId,
         own: &Renderer,

@@ -165,6 +165,39 @@ fn a_broken_host_does_not_stop_another_and_existing_nodes_are_not_written_to() {
 }
 
 #[test]
+fn control_plane_hosts_that_are_down_or_die_in_mid_run_are_passed_over() {
+    let lab = Lab::cluster(&["node1"]);
+    lab.control("light", &["down", "cut-off", "dying"]);
+    lab.control("stop", &["down"]);
+    for host in ["cut-off", "dying"] {
+        let files = "/usr/bin/kubectl /usr/bin/kubeadm /etc/kubernetes/admin.conf";
+        let copy = format!(
+            "ssh -F lab/ssh_config cp1 tar -cP {files} | ssh -F lab/ssh_config {host} tar -xP"
+        );
+        Ran::of(lab.controller("sh").args(["-c", &copy])).succeeds();
+    }
+    lab.on("cut-off", "iptables -A OUTPUT -p tcp --dport 6443 -j REJECT");
+    lab.cluster_inventory("[new_nodes.hosts.node1]\n[control_plane.hosts.down]\n[control_plane.hosts.cut-off]\n[control_plane.hosts.dying]");
+    // The join waits, so that the host which made the token is gone before it is revoked.
+    lab.on("node1", r#"cd /usr/local/sbin; printf '#!/bin/sh\ntouch /run/joining; until [ -e /run/go ]; do sleep 0.1; done; exec /usr/bin/kubeadm "$@"' >kubeadm; chmod +x kubeadm"#);
+
+    let ran = std::thread::scope(|scope| {
+        let run = scope.spawn(|| lab.enlist(SCALE_UP));
+        lab.wait_for("node1", "test -e /run/joining");
+        assert_ne!(lab.join_tokens(), "");
+        lab.control("stop", &["dying"]);
+        lab.on("node1", "touch /run/go");
+        run.join().unwrap()
+    });
+    ran.succeeds()
+        .says("host down fails")
+        .says("cut-off cannot reach its API server")
+        .says("host dying fails");
+    assert_eq!(lab.ready_nodes(), "cp1 node1");
+    assert_eq!(lab.join_tokens(), "");
+}
+
+#[test]
 fn preflight_reports_every_finding_at_once_and_changes_nothing() {
     let lab = Lab::cluster(&["twin1", "twin2", "clone", "foreign"]);
     lab.control("light", &["bare"]);

@@ -6,7 +6,7 @@ mod marks;
 pub use join::KubeadmJoin;
 pub use marks::{NodeEdit, Taint, check_label};
 
-use crate::remote::Script;
+use crate::remote::{Reply, Script};
 use crate::sh;
 
 pub const KUBEADM_CONFIG: &str = "/etc/kubernetes/admin.conf";
@@ -26,6 +26,13 @@ pub fn kubectl<S: AsRef<str>>(arguments: impl IntoIterator<Item = S>) -> Script 
         "; client=oc; case $1 in taint|drain|cordon|uncordon|certificate) set -- adm \"$@\";; esac; }\n",
         "exec $client --request-timeout=20s \"$@\")"
     )
+}
+
+/// Whether the client failed because no API server answered it.
+pub fn api_is_down(reply: &Reply) -> bool {
+    let signs =
+        ["The connection to the server", "Unable to connect to the server", "connection refused"];
+    !reply.succeeded() && signs.iter().any(|sign| reply.error_text().contains(sign))
 }
 
 /// The kubelet's log since it was given its configuration. Before that, it exits by design.
