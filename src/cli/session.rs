@@ -58,6 +58,7 @@ pub struct Session {
     fleet: Fleet,
     display: Display,
     signals: [Signal; 2],
+    hangup: Option<Signal>,
 }
 
 impl Session {
@@ -76,7 +77,12 @@ impl Session {
             signal(SignalKind::interrupt()).map_err(cannot)?,
             signal(SignalKind::terminate()).map_err(cannot)?,
         ];
-        Ok(Self { job, fleet: Fleet::start(options).map_err(cannot)?, display, signals })
+        // Under `nohup`, which takes the terminal away, a hang-up stays ignored.
+        let hangup = prompt::is_possible()
+            .then(|| signal(SignalKind::hangup()))
+            .transpose()
+            .map_err(cannot)?;
+        Ok(Self { job, fleet: Fleet::start(options).map_err(cannot)?, display, signals, hangup })
     }
 
     pub async fn plan(&mut self, detailed_exitcode: bool) -> Exit {
@@ -121,7 +127,11 @@ impl Session {
         let live = Live::new(&self.job, kind);
         let (interrupt, interrupted) = watch::channel(false);
         let signals = async {
-            next_signal(&mut self.signals).await;
+            // A closing terminal can send several hang-ups, so one never counts as the second signal.
+            tokio::select! {
+                () = next_signal(&mut self.signals) => {}
+                Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
+            }
             live.say("Stopping when the current actions have ended. Interrupt again to stop now.");
             interrupt.send_replace(true);
             next_signal(&mut self.signals).await;

@@ -214,27 +214,28 @@ impl TaskRun<'_> {
 
     /// A task whose rendering gave no result.
     pub(super) fn unrendered(&self, error: RenderError, renderer: &Renderer) -> Attempt {
-        let (waits_for, mistake) = match (error, prepare::first_false(self.task, renderer)) {
-            (RenderError::Unknown(step), Err(_)) => {
-                match self.run.make_ready(self.host, self.task, renderer) {
-                    Err(RenderError::Invalid(error) | RenderError::Undefined(error))
-                        if self.task.repeat.is_none() =>
-                    {
-                        (step, Some(error))
+        let (waits_for, mistake) =
+            match (error, prepare::first_false(&self.task.settings, renderer)) {
+                (RenderError::Unknown(step), Err(_)) => {
+                    match self.run.make_ready(self.host, self.task, renderer) {
+                        Err(RenderError::Invalid(error) | RenderError::Undefined(error))
+                            if self.task.repeat.is_none() =>
+                        {
+                            (step, Some(error))
+                        }
+                        _ => (step, None),
                     }
-                    _ => (step, None),
                 }
-            }
-            (RenderError::Unknown(step), _) => (step, None),
-            (
-                RenderError::Invalid(error) | RenderError::Undefined(error),
-                Err(RenderError::Unknown(step)),
-            ) => (step, Some(error)),
-            (mistake, _) => {
-                self.task.sets().for_each(|name| self.set(name, &Binding::Unknown(self.step)));
-                return Attempt::stopped(mistake.into());
-            }
-        };
+                (RenderError::Unknown(step), _) => (step, None),
+                (
+                    RenderError::Invalid(error) | RenderError::Undefined(error),
+                    Err(RenderError::Unknown(step)),
+                ) => (step, Some(error)),
+                (mistake, _) => {
+                    self.task.sets().for_each(|name| self.set(name, &Binding::Unknown(self.step)));
+                    return Attempt::stopped(mistake.into());
+                }
+            };
         self.assume_anything(waits_for, renderer);
         let mut attempt = Attempt::unknown(waits_for, String::new());
         // The task may never run, so only what looks like a typo is an error already.

@@ -9,10 +9,12 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::watch;
 
 use super::handlers::{self, Debts};
+use super::prepare;
 use super::task::TaskRun;
 use super::{Certainty, Detail, Job, Record, Run, Status};
 use crate::inventory::HostId;
 use crate::playbook::{EdgeKind, StepKind, Task};
+use crate::render::{RenderError, Renderer};
 use crate::step::StepId;
 
 #[derive(Default)]
@@ -97,7 +99,19 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
     }
     match kind {
         StepKind::Start | StepKind::Handler { .. } => true,
-        StepKind::Flush { ends_play, .. } => handlers::flush(run, host, step, *ends_play).await,
+        StepKind::Flush { ends_play, settings } => {
+            match prepare::first_false(
+                settings,
+                &Renderer::new(&run.variables, host, &settings.scope),
+            ) {
+                Ok(Some(_)) => true,
+                // A plan that cannot tell shows the handlers at the earliest place.
+                Ok(None) | Err(RenderError::Unknown(_)) => {
+                    handlers::flush(run, host, step, *ends_play).await
+                }
+                Err(mistake) => run.fail_step(host, step, mistake.into()),
+            }
+        }
         StepKind::Facts(task) | StepKind::Task(task) => {
             TaskRun::new(run, host, step, task).run().await
         }

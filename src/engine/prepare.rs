@@ -11,7 +11,7 @@ use super::Run;
 use super::target::{Target, keyword};
 use crate::inventory::HostId;
 use crate::modules::{Args, Type, Work};
-use crate::playbook::Task;
+use crate::playbook::{Inherited, Task};
 use crate::remote::Script;
 use crate::render::{Binding, RenderError, Renderer, jinja};
 use crate::sh;
@@ -45,7 +45,7 @@ pub fn items(task: &Task, renderer: &Renderer) -> Result<Vec<Item>, RenderError>
     };
     let values = match renderer.node(&repeat.items) {
         // As in Ansible, `when: list is defined` may guard the loop itself.
-        Err(_) if matches!(first_false(task, renderer), Ok(Some(_))) => Vec::new(),
+        Err(_) if matches!(first_false(&task.settings, renderer), Ok(Some(_))) => Vec::new(),
         Err(error) => return Err(error),
         Ok(Value::Array(values)) if repeat.flatten => {
             let spread = |value| if let Value::Array(inner) = value { inner } else { vec![value] };
@@ -79,11 +79,11 @@ pub fn items(task: &Task, renderer: &Renderer) -> Result<Vec<Item>, RenderError>
 
 /// The first `when` that is false, from the outermost block or call inwards.
 pub fn first_false<'a>(
-    task: &'a Task,
+    settings: &'a Inherited,
     renderer: &Renderer,
 ) -> Result<Option<&'a Node>, RenderError> {
     let mut unknown = None;
-    for (scope, conditions) in &task.settings.when {
+    for (scope, conditions) in &settings.when {
         match renderer.in_scope(scope).first_false(conditions) {
             Ok(None) => {}
             Err(RenderError::Unknown(step)) => unknown = unknown.max(Some(step)),
@@ -101,7 +101,7 @@ impl Run<'_> {
         task: &Task,
         renderer: &Renderer,
     ) -> Result<Prepared, RenderError> {
-        match first_false(task, renderer)? {
+        match first_false(&task.settings, renderer)? {
             Some(condition) => Ok(Prepared::Skipped(jinja::to_text(&condition.to_value()))),
             None => Ok(Prepared::Ready(Box::new(self.make_ready(host, task, renderer)?))),
         }

@@ -39,7 +39,7 @@ impl Selection {
             let step = playbook.step(step);
             match &step.kind {
                 StepKind::Task(task) | StepKind::Facts(task) => filter.admits(&task.settings.tags),
-                StepKind::Flush { ends_play: false, tags } => filter.admits(tags),
+                StepKind::Flush { ends_play: false, settings } => filter.admits(&settings.tags),
                 _ => true,
             }
         };

@@ -149,7 +149,7 @@ impl<'a> Loader<'a> {
             );
         }
         self.body(node, &frame, &Waits::following(start..self.steps.len()));
-        let flush = StepKind::Flush { ends_play: true, tags: Vec::new() };
+        let flush = StepKind::Flush { ends_play: true, settings: Box::default() };
         self.push(
             "Run handlers".into(),
             &span,
@@ -416,7 +416,11 @@ fn name_of(node: &Node) -> Result<Option<String>, InputError> {
 }
 
 fn flush(node: &Node, entry: &Entry, frame: &Frame) -> Result<StepKind, InputError> {
-    keywords::allow_only(node, "a `meta` task", &[&["name", "id", "needs", "tags", &entry.key]])?;
+    keywords::allow_only(
+        node,
+        "a `meta` task",
+        &[&["name", "id", "needs", "tags", "when", &entry.key]],
+    )?;
     if entry.value.as_text() != Some("flush_handlers") {
         return Err(entry
             .value
@@ -424,7 +428,7 @@ fn flush(node: &Node, entry: &Entry, frame: &Frame) -> Result<StepKind, InputErr
             .error("`flush_handlers` is the only `meta` task")
             .hint("remove this task"));
     }
-    Ok(StepKind::Flush { ends_play: false, tags: frame.around.nest(node)?.tags })
+    Ok(StepKind::Flush { ends_play: false, settings: Box::new(frame.around.nest(node)?) })
 }
 
 /// A play's fact keywords are a call of `setup`.

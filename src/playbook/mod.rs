@@ -55,7 +55,7 @@ pub enum StepKind {
     Task(Box<Task>),
     Flush {
         ends_play: bool,
-        tags: Vec<String>,
+        settings: Box<Inherited>,
     },
     /// Runs only within a flush. `key` names it in the hosts' journals, across runs.
     Handler {

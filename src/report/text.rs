@@ -9,6 +9,8 @@ use super::output::inert;
 use super::{Kind, Numbers, Report, counted};
 use crate::engine::{Certainty, Detail, Record, Status};
 use crate::inventory::HostId;
+use crate::playbook::{Step, StepKind};
+use crate::step::StepId;
 
 const MAX_HOSTS_NAMED: usize = 8;
 const MAX_OUTPUT_LINES: usize = 30;
@@ -104,12 +106,14 @@ impl Page<'_> {
         } else {
             &step.name
         };
-        let number =
-            step.task().map(|_| format!("{}. ", self.numbers.get(first.step))).unwrap_or_default();
+        let number = match step.kind {
+            StepKind::Handler { .. } => "Handler: ".to_owned(),
+            StepKind::Facts(_) | StepKind::Task(_) => format!("{}. ", self.numbers.get(first.step)),
+            StepKind::Start | StepKind::Flush { .. } => String::new(),
+        };
         let template =
             step.template.as_ref().map(|template| format!("{template}: ")).unwrap_or_default();
-        let handler = if first.position == first.step { "" } else { " (handler)" };
-        self.line(0, Style::new().bold(), &format!("{number}{template}{name}{handler}"))
+        self.line(0, Style::new().bold(), &format!("{number}{template}{name}"))
     }
 
     fn verdict(&self, status: Status, records: &[&Record]) -> String {
@@ -147,15 +151,19 @@ impl Page<'_> {
     fn body(&self, record: &Record) -> String {
         let details = record.details.iter().filter(|detail| self.shows_detail(detail));
         let mut text: String = details.map(|detail| self.detail(record, detail)).collect();
-        let cause = self.numbers.cause(record.certainty).unwrap_or_default();
+        let cause = |step: StepId| match &self.report.job.playbook.step(step) {
+            _ if step == record.step => "its earlier items".to_owned(),
+            Step { kind: StepKind::Handler { .. }, name, .. } => format!("the handler `{name}`"),
+            _ => format!("task {}", self.numbers.get(step)),
+        };
         let note = match record.certainty {
             _ if self.report.kind != Kind::Plan => return text,
             Certainty::Definite => return text,
-            Certainty::Expected(_) => format!("expected, after task {cause}"),
+            Certainty::Expected(step) => format!("expected, after {}", cause(step)),
             Certainty::Unknown(step) if step == record.step => {
                 "it runs, and its result decides".into()
             }
-            Certainty::Unknown(_) => format!("decided when task {cause} has run"),
+            Certainty::Unknown(step) => format!("decided when {} has run", cause(step)),
         };
         text += &self.line(4, Style::new().dim(), &format!("({note})"));
         text

@@ -29,6 +29,8 @@ const PLAYBOOK: &str = r#"
       changed_when: name == 'z'
       register: looped
       notify: [first, first]
+    - {when: false, block: [meta: flush_handlers]}
+    - {shell: echo unflushed >>/log}
     - {command: "false", loop: [], register: empty}
     - {command: "test {{ item }} = 1", with_items: [[1], 2], register: partly, ignore_errors: true}
     - {shell: "echo >>/tries; wc -l </tries", register: tried, until: tried.stdout == '3', delay: 0}
