@@ -172,7 +172,9 @@ fn environment(task: &Task, renderer: &Renderer) -> Result<Script, RenderError> 
 /// For an offline plan. An argument that cannot be rendered yet is left as it is written.
 pub fn visible_arguments(task: &Task, renderer: &Renderer) -> Map<String, Value> {
     let visible = task.arguments.iter().filter_map(|argument| {
-        let value = argument.render(renderer).unwrap_or_else(|_| Some(argument.node.to_value()))?;
+        let mut value =
+            argument.render(renderer).unwrap_or_else(|_| Some(argument.node.to_value()))?;
+        crate::modules::hide_passwords_in(&mut value);
         Some((argument.name.clone(), if argument.param.secret { "(secret)".into() } else { value }))
     });
     visible.collect()

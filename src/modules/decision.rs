@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use super::passwords::hide_passwords;
 use crate::host::files::Found;
 use crate::host::{Action, Observation, Probe, Site};
 use crate::remote::{Reply, Script};
@@ -122,11 +123,15 @@ impl Diff {
     pub fn content(file: &Found, before: Option<&[u8]>, after: &[u8], mode: u32) -> Self {
         let subject = file.path.to_string();
         let text = |bytes| {
-            std::str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).map(Arc::from)
+            let text = std::str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))?;
+            Some(Arc::<str>::from(hide_passwords(text)))
         };
         Self::hidden(file, after.len() as u64, mode).unwrap_or_else(|| {
             match (before.map(text), text(after)) {
                 (Some(None), _) | (_, None) => Self::Hidden { subject, why: "it is not text" },
+                (Some(old), new) if old == new && before != Some(after) => {
+                    Self::Hidden { subject, why: "only a password changes" }
+                }
                 (before, after) => Self::Text { subject, before: before.flatten(), after },
             }
         })

@@ -13,6 +13,7 @@ mod kube;
 mod local_files;
 mod packages;
 mod param;
+mod passwords;
 mod runtime;
 mod service;
 mod settings;
@@ -26,6 +27,7 @@ pub use args::{Args, Argument};
 pub use decision::{Decision, Diff};
 pub use local_files::LocalFiles;
 pub use param::{Param, Type};
+pub use passwords::hide_passwords_in;
 
 use crate::facts::Gather;
 use crate::host::{Halt, View};

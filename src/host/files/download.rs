@@ -72,9 +72,7 @@ impl Download {
                 .into_iter()
                 .chain(login.iter().map(|login| ("user", login)))
                 .chain(self.headers.iter().map(|header| ("header", header)))
-                .map(|(name, value)| {
-                    format!("{name} = \"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\""))
-                })
+                .map(|(name, value)| curl_setting(name, value))
                 .collect();
         let insecure = Script::from_code(if self.checks_certificate { "" } else { " -k" });
         sh!("printf %s ", config, " | curl -q -fsSLg -K - -o \"$new\"", insecure)
@@ -121,67 +119,45 @@ impl Download {
     }
 }
 
+/// A line for `curl -K -`, which keeps the value out of argv.
+pub fn curl_setting(name: &str, value: &str) -> String {
+    format!("{name} = \"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, BufReader, Write};
-    use std::net::TcpListener;
-    use std::process::Command;
-
-    use base64::prelude::{BASE64_STANDARD, Engine};
-
     use super::*;
 
-    /// Asks for a login, and then answers with the request that it got.
-    fn echo_server() -> u16 {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let port = listener.local_addr().unwrap().port();
-        std::thread::spawn(move || {
-            for mut client in listener.incoming().flatten() {
-                let lines = BufReader::new(&client).lines().map_while(Result::ok);
-                let request =
-                    lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
-                let status = if request.contains("Authorization") { 200 } else { 401 };
-                let headers = "WWW-Authenticate: Basic realm=\"r\"\r\nConnection: close";
-                let _ = write!(client, "HTTP/1.1 {status} X\r\n{headers}\r\n\r\n{request}");
-            }
-        });
-        port
-    }
-
+    /// Shell functions stand in for both programs, and tell what they were given and how.
     #[test]
     fn curl_and_wget_get_the_address_and_credentials_through_a_pipe() {
-        let origin = format!("http://127.0.0.1:{}", echo_server());
+        const STAND_INS: &str = r#"exec 4>&1
+curl() { echo "$@" >&4; cat >&4; }; wget() { curl "$@"; }
+"#;
         let download = Download {
-            url: format!("{origin}/f?token=secret"),
-            login: Some(("me".into(), r#"se"c\ret $(x)"#.into())),
+            url: "http://example.test/f?token=secret".into(),
+            login: Some(("me".into(), r#""\ret $(x)"#.into())),
             headers: vec!["X-Key: a secret".into()],
             checksum: None,
             timeout_seconds: 10,
             checks_certificate: true,
         };
-        assert_eq!(download.public_url(), format!("{origin}/f"));
+        assert_eq!(download.public_url(), "http://example.test/f");
         let plain = Download { headers: Vec::new(), ..download.clone() };
-        for (program, header) in [(download.curl(), "X-Key: a secret"), (plain.gnu_wget(), "Wget")]
-        {
-            let file = tempfile::NamedTempFile::new().unwrap();
-            let show_argv = sh!(
-                "curl() { echo \"$@\" >&4; command curl \"$@\"; }\n",
-                "wget() { echo \"$@\" >&4; command wget \"$@\"; }; exec 4>&1\n"
-            );
-            let mut shell = Command::new("sh");
-            shell
-                .env_clear()
-                .env("new", file.path())
-                .args(["-c", sh!(show_argv, program).as_str()]);
-            let output = shell.output().unwrap();
-            assert!(output.status.success(), "{output:?}");
-            let argv = String::from_utf8(output.stdout).unwrap();
-            assert!(argv.contains(" -") && !argv.contains("ret"), "{argv}");
-            let request = std::fs::read_to_string(file.path()).unwrap();
-            let login = BASE64_STANDARD.encode(r#"me:se"c\ret $(x)"#);
-            for part in ["/f?token=secret", header, &login] {
-                assert!(request.contains(part), "{request}");
-            }
+        let settings = r#"url = "http://example.test/f?token=secret"
+connect-timeout = "10"
+speed-time = "10"
+user = "me:\"\\ret $(x)"
+header = "X-Key: a secret"
+"#;
+        let address = "http://%6D%65:%22%5C%72%65%74%20%24%28%78%29@example.test/f?token=secret\n";
+        for (program, piped) in [(download.curl(), settings), (plain.gnu_wget(), address)] {
+            let script = sh!(Script::from_code(STAND_INS), program);
+            let output = std::process::Command::new("sh").args(["-c", script.as_str()]).output();
+            let said = String::from_utf8(output.unwrap().stdout).unwrap();
+            let (argv, input) = said.split_once('\n').unwrap();
+            assert!(!argv.contains("ret") && !argv.contains("example"), "{argv}");
+            assert_eq!(input, piped);
         }
     }
 }

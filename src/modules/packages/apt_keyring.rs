@@ -34,6 +34,12 @@ fn build(args: &Args<'_>) -> Built {
     if !super::is_web_address(&url) {
         return Err(args.error("url", "`url` must start with http:// or https://").into());
     }
+    if url.split('/').nth(2).is_some_and(|authority| authority.contains('@')) {
+        let error = args.error("url", "a login in `url` would show in the host's process list");
+        return Err(error
+            .hint("put it in /etc/apt/auth.conf.d, or fetch the key with `get_url`")
+            .into());
+    }
     let sha256 = args.text("sha256").map(str::to_lowercase);
     if sha256.as_ref().is_some_and(|sum| hex::decode_to_slice(sum, &mut [0; 32]).is_err()) {
         return Err(args.error("sha256", "`sha256` must be 64 hexadecimal digits").into());

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha1::{Digest, Sha1};
 
-use crate::host::files::RemotePath;
+use crate::host::files::{RemotePath, curl_setting};
 use crate::host::packages::{Format, KeyAction};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
@@ -106,8 +106,11 @@ impl RpmKey {
                 text.ok_or_else(|| Halt::Fail(format!("{path} does not exist on the host")))?
             }
             Source::Url(url) => {
-                let reply =
-                    host.query(sh!("exec curl -fsSL --max-time 60 --max-filesize 1048576 ", url))?;
+                let reply = host.query(sh!(
+                    "printf %s ",
+                    curl_setting("url", url),
+                    " | curl -q -fsSLg -K - --max-time 60 --max-filesize 1048576"
+                ))?;
                 if !reply.succeeded() {
                     return Err(Halt::Fail(format!(
                         "cannot fetch the key: {}",
