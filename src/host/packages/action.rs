@@ -112,7 +112,7 @@ impl Effect for PackageAction {
             PackageOp::Install(specs) | PackageOp::Upgrade(specs) | PackageOp::Downgrade(specs) => {
                 specs.iter().for_each(|spec| installed.add(spec));
             }
-            PackageOp::Remove(names) => installed.remove(names),
+            PackageOp::Remove(names) => installed.remove(self.format, names),
             PackageOp::Hold { names, held } => installed.hold(names, *held),
         }
         state.predict(probe, Observation::Packages(listing));

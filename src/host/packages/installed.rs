@@ -80,8 +80,10 @@ impl Installed {
         self.packages.push(Package { name, version, ..Package::default() });
     }
 
-    pub(super) fn remove(&mut self, names: &[String]) {
-        self.packages.retain(|package| !names.contains(&package.name));
+    pub(super) fn remove(&mut self, format: Format, words: &[String]) {
+        for spec in words.iter().filter_map(|word| Spec::parse(format, word).ok()) {
+            self.packages.retain(|package| !spec.is(package));
+        }
     }
 
     pub(super) fn hold(&mut self, names: &[String], is_held: bool) {

@@ -71,9 +71,30 @@ impl Spec {
 
     /// Whether this is the package's own name, whatever its version.
     pub fn names(&self, package: &Package) -> bool {
-        let separator = if self.format == Format::Deb { ':' } else { '.' };
         glob(&self.name, &package.name)
-            || self.name == format!("{}{separator}{}", package.name, package.architecture)
+            || self.name == format!("{}{}", package.name, self.architecture_suffix(package))
+    }
+
+    fn architecture_suffix(&self, package: &Package) -> String {
+        let separator = if self.format == Format::Deb { ':' } else { '.' };
+        format!("{separator}{}", package.architecture)
+    }
+
+    /// The word that removes a package which this names, and no other of its name. Several
+    /// architectures can be installed side by side, and with RPM several versions.
+    pub fn word_to_remove(&self, package: &Package) -> String {
+        let mut word = package.name.clone();
+        if self.text == word || package.is_planned() {
+            return word;
+        }
+        if self.format == Format::Rpm && self.wanted != Wanted::Any {
+            word = format!("{word}-{}", package.version);
+        }
+        let suffix = self.architecture_suffix(package);
+        if self.name.ends_with(&suffix) || self.text.ends_with(&suffix) {
+            word += &suffix;
+        }
+        word
     }
 
     pub fn is(&self, package: &Package) -> bool {

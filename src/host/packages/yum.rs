@@ -10,8 +10,12 @@ const MANAGER: &str = "manager=$(command -v dnf || command -v yum) || \
 
 /// Both fetch a list by themselves when it has expired or its repo file is newer. A list that only
 /// looks fresh gets a second try. Left alone, yum skips unknown names and both wait for ever.
+/// yum 3 overwrites `disable_excludes` with a flag of its own, which dnf 5 does not have.
 const SETUP: &str = r#"strict=; case $manager in *yum) strict=--setopt=skip_missing_names_on_install=0;; esac
-yum() { attempt "$manager" -y --setopt=exit_on_lock=1 $strict "$@"; }
+yum() { for word do shift
+case $manager:$word in *yum:--setopt=disable_excludes=*) word=--disableexcludes=${word##*=};; esac
+set -- "$@" "$word"; done
+attempt "$manager" -y --setopt=exit_on_lock=1 $strict "$@"; }
 expire() { yum clean expire-cache; }
 with_lists() { "$@" && return
 case $said in *'No match for'*|*'No package '*|*'mirrors'*) expire; "$@";; *) return 1;; esac; }
@@ -45,4 +49,27 @@ pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
         PackageOp::Repair | PackageOp::Hold { .. } => sh!("said='only dpkg has this step'; false"),
     };
     sh!(Script::from_code(MANAGER), Script::from_code(SETUP), command)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_manager_gets_its_own_spelling_for_disabled_excludes() {
+        for (manager, flag) in
+            [("/bin/yum", "--disableexcludes=main"), ("/bin/dnf", "--setopt=disable_excludes=main")]
+        {
+            let script = sh!(
+                "attempt() { printf '<%s>' \"$@\"; }; manager=",
+                manager,
+                "\n",
+                Script::from_code(SETUP),
+                "yum --setopt=disable_excludes=main install 'a >= 1'"
+            );
+            let output = std::process::Command::new("sh").args(["-c", script.as_str()]).output();
+            let words = String::from_utf8(output.unwrap().stdout).unwrap();
+            assert!(words.ends_with(&format!("<{flag}><install><a >= 1>")), "{words}");
+        }
+    }
 }

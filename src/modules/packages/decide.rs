@@ -87,8 +87,11 @@ impl Task<'_> {
     }
 
     fn removals(&self, installed: &Installed, specs: &[Spec]) -> Vec<PackageOp> {
-        let doomed = specs.iter().flat_map(|spec| installed.removable(spec, self.wanted.purge));
-        let names: Vec<String> = doomed.map(|package| package.name.clone()).collect();
+        let mut names = Vec::new();
+        for spec in specs {
+            let doomed = installed.removable(spec, self.wanted.purge);
+            names.extend(doomed.map(|package| spec.word_to_remove(package)));
+        }
         Vec::from_iter((!names.is_empty()).then_some(PackageOp::Remove(names)))
     }
 

@@ -59,3 +59,48 @@ fn a_request_that_cannot_be_checked_is_refused_before_any_connection() {
         assert!(TestHost::new().plan(task).unwrap_err().contains(why), "{task}");
     }
 }
+
+#[test]
+fn a_removal_keeps_to_the_architecture_and_the_version_that_it_names() {
+    let host = debian("libc6|amd64|2|install ok installed|\nlibc6|i386|2|install ok installed|\n");
+    let mut hosts = [host, TestHost::new()];
+    let rpms =
+        ["glibc|x86_64|2-1", "glibc|i686|2-1", "kernel|x86_64|3.1-9", "kernel|x86_64|3.1-10"];
+    let rpms = rpms.map(|rpm| format!("{rpm}|install ok installed|\n")).concat();
+    hosts[1].answer("rpm -qa", Reply::success(rpms.replace('|', "\t")));
+    for (host, module, doomed, kept) in [
+        (0, "apt", "libc6:i386", "libc6:amd64"),
+        (1, "dnf", "glibc.i686", "glibc.x86_64"),
+        (1, "dnf", "kernel-3.1-9", "kernel-3.1-10"),
+    ] {
+        let mut plan = |name, state| {
+            hosts[host].plan(&format!("{module}: {{name: '{name}', state: {state}}}")).unwrap()
+        };
+        assert_eq!(plan(doomed, "absent").summary, format!("remove {doomed}"));
+        assert!(plan(doomed, "absent").actions.is_empty(), "{doomed}");
+        assert!(plan(kept, "present").actions.is_empty(), "{kept}");
+    }
+}
+
+#[test]
+fn a_repository_s_password_is_written_and_not_shown() {
+    let mut host = TestHost::new();
+    let mut diffs = |password: &str| {
+        let task = format!(
+            "yum_repository: {{name: r, description: R, reposdir: ROOT, mode: '0644', \
+             baseurl: 'https://me:{password}@example.test/r'}}"
+        );
+        format!("{:?}", host.apply(&task).unwrap().diffs)
+    };
+    let (first, second) = (diffs("hunter2"), diffs("hunter3"));
+    assert!(first.contains("baseurl = https://(secret)@example.test/r"), "{first}");
+    assert!(second.contains("only a password changes"), "{second}");
+    assert!(std::fs::read_to_string(host.path("r.repo")).unwrap().contains("me:hunter3@"));
+}
+
+#[test]
+fn a_key_s_address_with_a_login_is_refused_where_it_would_show_in_argv() {
+    let task = "apt_keyring: {path: /k.asc, url: 'https://me:hunter2@example.test/k'}";
+    let refusal = TestHost::new().plan(task).unwrap_err();
+    assert!(refusal.contains("process list") && !refusal.contains("hunter2"), "{refusal}");
+}
