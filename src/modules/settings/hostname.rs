@@ -1,6 +1,6 @@
 //! `hostname`: the machine's name, now and after a reboot.
 
-use super::{put_lines, will_print};
+use super::put_lines;
 use crate::host::files::RemotePath;
 use crate::host::settings::{SettingAction, hostname_query};
 use crate::host::{Action, Halt, View};
@@ -48,7 +48,7 @@ impl Resource for Hostname {
         let mut decision = changes.decide(format!("the host's name is {name}"));
         if !decision.actions.is_empty() {
             decision.summary = format!("set the host's name to {name}");
-            decision.leaves.push(will_print(hostname_query(), format!("{name}\n")));
+            decision.leave_output(hostname_query(), format!("{name}\n"));
             decision.variables.insert("ansible_nodename".into(), name.as_str().into());
             decision.variables.insert("ansible_hostname".into(), name.split('.').next().into());
         }

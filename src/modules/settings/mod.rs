@@ -18,15 +18,9 @@ pub use swap::SWAP;
 
 use super::files::{Changes, Writer};
 use crate::host::files::RemotePath;
-use crate::host::{Halt, Observation, Probe, Site, View};
-use crate::remote::{Reply, Script};
+use crate::host::{Halt, View};
 
 const FSTAB: &str = "/etc/fstab";
-
-/// What a query is to print for the later tasks of a plan.
-fn will_print(query: Script, text: impl Into<Vec<u8>>) -> (Probe, Observation) {
-    (Probe::Query(Site::Host, query), Observation::Reply(Reply::success(text)))
-}
 
 /// Gives a file these lines, unless it has them already. Its attributes stay.
 fn put_lines(

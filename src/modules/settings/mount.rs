@@ -1,6 +1,6 @@
 //! `mount`: an entry in fstab, and whether it is mounted.
 
-use super::{FSTAB, put_lines, will_print};
+use super::{FSTAB, put_lines};
 use crate::host::files::{Follow, Kind, RemotePath};
 use crate::host::fstab::{self, Entry};
 use crate::host::settings::SettingAction;
@@ -162,7 +162,7 @@ impl Resource for Mount {
         let (old, live) =
             (host.read_text(&self.fstab), is_live.then(|| self.live(host)).transpose());
         let (old, live) = (old?.1.unwrap_or_default(), live?);
-        let (mut changes, mut leaves) = (Changes::default(), Vec::new());
+        let (mut changes, mut predicted) = (Changes::default(), Decision::default());
         if let Some((point, mounted)) = live {
             let saved = old.lines().find_map(|line| self.own(line));
             let wanted = if let State::Mounted(entry) = &self.state { Some(entry) } else { None };
@@ -173,16 +173,20 @@ impl Resource for Mount {
             let mut diff = (mounted.is_some() != wanted.is_some()).then(|| {
                 Diff::value(&self.point, state(mounted.is_some()), state(wanted.is_some()))
             });
-            for step in steps(mounted, saved, wanted) {
+            let steps = steps(mounted, saved, wanted);
+            if !steps.is_empty() && wanted.is_some_and(|entry| entry.options.contains("password="))
+            {
+                predicted = predicted.warn("the password in `opts` shows in the host's process list; use `credentials=FILE`");
+            }
+            for step in steps {
                 changes.push(Action::Setting(step), diff.take());
             }
             let left =
                 wanted.map(|entry| Entry { point: point.clone(), ..entry.clone() }.to_string());
-            leaves.push(will_print(live_query(&point), left.unwrap_or_default()));
+            predicted.leave_output(live_query(&point), left.unwrap_or_default());
         }
         put_lines(&mut changes, host, &self.fstab, &old, &self.lines(&old))?;
-        let decision =
-            Decision { leaves, ..changes.decide(format!("{} is as wanted", self.point)) };
+        let decision = changes.decide(format!("{} is as wanted", self.point)).and(predicted);
         Ok(decision.result("name", self.point.as_str()).result("fstab", self.fstab.as_str()))
     }
 

@@ -1,7 +1,6 @@
 //! `seboolean`: a switch of the SELinux policy.
 
 use super::selinux::{DISABLED, live_mode};
-use super::will_print;
 use crate::host::settings::SettingAction;
 use crate::host::{Action, Halt, View};
 use crate::modules::{Args, Decision, Diff, Module, Param, Resource, Type, Work};
@@ -90,14 +89,12 @@ impl Resource for Boolean {
                 after: *on,
                 persistent: *persistent,
             };
-            Decision {
-                diffs,
-                leaves: vec![will_print(self.query(), format!("{name} --> {}\n{line}", word(*on)))],
-                ..Decision::change(
-                    format!("turn {name} {}", word(*on)),
-                    vec![Action::Setting(action)],
-                )
-            }
+            let mut decision = Decision::change(
+                format!("turn {name} {}", word(*on)),
+                vec![Action::Setting(action)],
+            );
+            decision.leave_output(self.query(), format!("{name} --> {}\n{line}", word(*on)));
+            Decision { diffs, ..decision }
         };
         Ok(decision
             .result("name", name.as_str())

@@ -1,6 +1,6 @@
 //! `selinux`: the mode in the running kernel, as far as it can change there, and in the config.
 
-use super::{put_lines, will_print};
+use super::put_lines;
 use crate::host::files::{Follow, RemotePath};
 use crate::host::settings::SettingAction;
 use crate::host::{Action, Halt, View};
@@ -147,7 +147,7 @@ impl Resource for Selinux {
         }
 
         let mut decision = changes.decide(format!("SELinux is {live}"));
-        decision.leaves.push(will_print(mode_query(), reached));
+        decision.leave_output(mode_query(), reached.into());
         if reboot_required {
             let relabel =
                 if wants_off { "" } else { ", which labels every file and takes minutes" };

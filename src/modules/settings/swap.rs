@@ -1,6 +1,6 @@
 //! `swap`: no swap is on, and none comes on at the next boot.
 
-use super::{FSTAB, put_lines, will_print};
+use super::{FSTAB, put_lines};
 use crate::host::files::{Follow, RemotePath};
 use crate::host::settings::SettingAction;
 use crate::host::{Action, Halt, View, fstab};
@@ -74,7 +74,7 @@ impl Resource for SwapOff {
                 areas.iter().map(|area| Diff::value(format!("swap on {area}"), "on", "off")),
             );
             decision.actions.push(Action::Setting(SettingAction::SwapOff(areas)));
-            decision.leaves.push(will_print(query(), ""));
+            decision.leave_output(query(), String::new());
             decision.recheck = true;
         }
         Ok(decision)
