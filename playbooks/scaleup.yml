@@ -11,7 +11,7 @@
       run_once: true
       register: cluster_info
     - use: preflight # registers node_info
-      with: { allows_swap: "{{ cluster_info.allows_swap }}" }
+      with: { flavour: "{{ cluster_info.flavour }}", allows_swap: "{{ cluster_info.allows_swap }}" }
 
 - name: Let the new nodes query the DNS host
   id: dns_open
@@ -33,19 +33,14 @@
   vars:
     dns_addresses: "{{ groups.dns | map('extract', hostvars, ['ansible_default_ipv4', 'address']) }}"
   tasks:
-    - when: not node_info.member
-      block:
-        - use: dns-client
-          with: { servers: "{{ dns_servers | default(dns_addresses) }}" }
-          when: groups.dns | length > 0
-        - use: base-packages
-        - use: host-settings
-        - use: kernel-settings
-        - use: container-runtime
-          with: { cgroup_driver: "{{ cluster_info.cgroup_driver }}", sandbox_image: "{{ cluster_info.sandbox_image }}" }
-        - use: kubernetes-packages
-          with: { version: "{{ cluster_info.version }}" }
-        - use: kubeadm-join
-          with: { name: "{{ node_info.name }}" }
+    - use: kubeadm-node
+      with: &join
+        cluster: "{{ cluster_info }}"
+        node: "{{ node_info }}"
+        name_servers: "{{ dns_servers | default(dns_addresses) }}"
+      when: cluster_info.flavour == 'kubeadm'
+    - use: okd-node
+      with: *join
+      when: cluster_info.flavour == 'okd3'
     - use: node-ready
       with: { name: "{{ node_info.name }}" }

@@ -3,8 +3,9 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::okd::Bootstrap;
 use super::{get, text};
 use crate::host::kube::{KUBEADM_CONFIG, OKD_CONFIG};
 use crate::host::{Halt, Site, View};
@@ -89,6 +90,20 @@ impl Endpoint {
         Some(Self { host: host.to_owned(), port, authority: String::from_utf8(authority).ok()? })
     }
 
+    /// A kubeconfig that logs in here as `user`.
+    pub fn kubeconfig(&self, user: &Value) -> Value {
+        let server = format!("https://{}", self.address());
+        let authority = BASE64_STANDARD.encode(&self.authority);
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{ "name": "kubernetes", "cluster": { "server": server, "certificate-authority-data": authority } }],
+            "contexts": [{ "name": "join", "context": { "cluster": "kubernetes", "user": "join" } }],
+            "current-context": "join",
+            "users": [{ "name": "join", "user": user }],
+        })
+    }
+
     pub fn address(&self) -> String {
         format!("{}:{}", self.host, self.port)
     }
@@ -109,6 +124,9 @@ impl Endpoint {
 }
 
 pub fn endpoint(host: &View<'_>) -> Result<Endpoint, Halt> {
+    if flavour(host)? == Flavour::Okd3 {
+        return Ok(Bootstrap::read(host)?.endpoint);
+    }
     let config = embedded_yaml(host, "kube-public", "cluster-info", "kubeconfig")?;
     config.as_ref().and_then(Endpoint::of_kubeconfig).ok_or_else(|| {
         Halt::Refuse("the ConfigMap kube-public/cluster-info names no API server and CA; `kubeadm init phase bootstrap-token` writes it".into())
@@ -171,8 +189,6 @@ pub fn embedded_yaml(
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

@@ -2,10 +2,12 @@
 //!
 //! The operator's machine so needs no route to the API server, and no credentials for it.
 
+pub mod csr;
 pub mod info;
 pub mod kubelet;
 pub mod membership;
 pub mod node;
+pub mod okd;
 pub mod token;
 
 use serde_json::Value;

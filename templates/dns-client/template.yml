@@ -28,6 +28,14 @@ params:
     type: string
     default: "{{ dns_test_name | default('') }}"
     description: A name that must resolve. Without one, any answer from the server will do.
+  forwarder:
+    type: bool
+    default: true
+    description: Set dnsmasq up too. False suits a host whose package repositories are yet to be set up.
+  more_settings:
+    type: map
+    default: {}
+    description: Other files for /etc/dnsmasq.d, by name.
 
 vars:
   own_addresses: "{{ ansible_all_ipv4_addresses + ansible_all_ipv6_addresses + ['127.0.0.1', '::1'] }}"
@@ -50,60 +58,73 @@ tasks:
       test_name: "{{ test_name }}"
       unless_served_by: "{{ node_address if node_local else omit }}"
 
-  # Debian starts dnsmasq as it installs it, so its settings go in before the package.
-  - name: Make dnsmasq's folder
-    file:
-      path: /etc/dnsmasq.d
-      state: directory
-      mode: "0755"
-      follow: true
+  - when: forwarder
+    block:
+      # Debian starts dnsmasq as it installs it, so its settings go in before the package.
+      - name: Make dnsmasq's folder
+        file:
+          path: /etc/dnsmasq.d
+          state: directory
+          mode: "0755"
+          follow: true
 
-  - name: Name dnsmasq's upstream servers
-    template:
-      src: upstream.conf.j2
-      dest: "{{ upstream_file }}"
-      mode: "0644"
-      follow: true
-    notify: Restart dnsmasq
+      - name: Name dnsmasq's upstream servers
+        template:
+          src: upstream.conf.j2
+          dest: "{{ upstream_file }}"
+          mode: "0644"
+          follow: true
+        notify: Restart dnsmasq
 
-  - name: Keep dnsmasq from asking any other server
-    template:
-      src: forwarder.conf.j2
-      dest: /etc/dnsmasq.d/enlist-forwarder.conf
-      mode: "0644"
-      follow: true
-    notify: Restart dnsmasq
+      - name: Keep dnsmasq from asking any other server
+        template:
+          src: forwarder.conf.j2
+          dest: /etc/dnsmasq.d/enlist-forwarder.conf
+          mode: "0644"
+          follow: true
+        notify: Restart dnsmasq
 
-  - name: Install dnsmasq
-    package:
-      name: dnsmasq
+      - name: Write dnsmasq's other settings
+        copy:
+          content: "{{ item.value }}"
+          dest: /etc/dnsmasq.d/{{ item.key }}
+          mode: "0644"
+          follow: true
+        loop: "{{ more_settings | dict2items }}"
+        loop_control:
+          label: "{{ item.key }}"
+        notify: Restart dnsmasq
 
-  - name: Run dnsmasq, now and at boot
-    service:
-      name: dnsmasq
-      state: started
-      enabled: true
+      - name: Install dnsmasq
+        package:
+          name: dnsmasq
 
-  - meta: flush_handlers
+      - name: Run dnsmasq, now and at boot
+        service:
+          name: dnsmasq
+          state: started
+          enabled: true
 
-  - name: Resolve names through the node's own dnsmasq
-    resolver:
-      nameservers: ["{{ node_address }}"]
-      search: "{{ search }}"
-      exclusive: true
-      test_name: "{{ test_name }}"
-    when: node_local
+      - meta: flush_handlers
 
-  - name: Ask the DNS host
-    dns_query:
-      server: "{{ item }}"
-      name: "{{ test_name }}"
-    loop: "{{ servers }}"
+      - name: Resolve names through the node's own dnsmasq
+        resolver:
+          nameservers: ["{{ node_address }}"]
+          search: "{{ search }}"
+          exclusive: true
+          test_name: "{{ test_name }}"
+        when: node_local
 
-  - name: Ask the node's dnsmasq
-    dns_query:
-      server: "{{ node_address if node_local else '127.0.0.1' }}"
-      name: "{{ test_name }}"
+      - name: Ask the DNS host
+        dns_query:
+          server: "{{ item }}"
+          name: "{{ test_name }}"
+        loop: "{{ servers }}"
+
+      - name: Ask the node's dnsmasq
+        dns_query:
+          server: "{{ node_address if node_local else '127.0.0.1' }}"
+          name: "{{ test_name }}"
 
 handlers:
   # A failed check stops the host here, and the running dnsmasq keeps its old settings.

@@ -7,6 +7,15 @@ params:
     type: bool
     default: false
     description: Whether the cluster's kubelet starts with swap on.
+  flavour:
+    type: string
+    choices: [kubeadm, okd3]
+    default: kubeadm
+    description: What kind of cluster it is.
+  node_group:
+    type: string
+    default: "{{ openshift_node_group_name | default('node-config-compute') }}"
+    description: On OKD, the group whose configuration the node gets.
   name:
     type: string
     default: "{{ node_name | default(node_hostname) | default(ansible_nodename) }}"
@@ -26,6 +35,7 @@ params:
 
 vars:
   route: "{{ ansible_default_ipv4 or ansible_default_ipv6 }}"
+  is_renamed: "{{ name | lower != node_hostname | default(ansible_nodename, true) | lower }}"
   other_hosts: "{{ groups.new_nodes | reject('eq', inventory_hostname) }}"
 
 tasks:
@@ -48,10 +58,13 @@ tasks:
         - "{{ omit if ansible_os_family in os_families else ansible_distribution ~ ' is not of a supported family: ' ~ os_families | join(', ') }}"
         - "{{ omit if ansible_service_mgr == 'systemd' else 'it does not run systemd' }}"
         - "{{ omit if route else 'it has no default route, from which the kubelet takes its address' }}"
+        - "{{ 'OKD comes only as RPMs' if flavour == 'okd3' and ansible_os_family == 'Debian' else omit }}"
+        - "{{ 'OKD names a node after its host; set `node_hostname`, not `node_name`' if flavour == 'okd3' and is_renamed else omit }}"
+      node_group: "{{ node_group }}"
       min_free_mib: "{{ free_mib }}"
       max_clock_skew: "{{ clock_skew }}"
       swap: "{{ 'warn' if disable_swap | default(true) | bool else 'allow' if allows_swap else 'refuse' }}"
-      resolves_later: "{{ groups.dns | length > 0 }}"
+      resolves_later: "{{ groups.dns | length > 0 or dns_servers is defined }}"
     register: node_info
 
   - name: Note the host's subnet

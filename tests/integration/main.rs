@@ -15,6 +15,7 @@ mod host_settings;
 mod journal;
 mod keywords;
 mod offline;
+mod okd;
 mod packages;
 mod runtime;
 mod scaleup;

@@ -1,8 +1,13 @@
 //! The scripts that talk to the cluster and to a host's kubelet.
 
+mod credentials;
 mod join;
 mod marks;
 
+pub use credentials::{
+    CLIENT_IDENTITY, CLIENT_REQUEST, CLIENT_USAGES, CSR_PATH, CredentialAction, NODE_GROUP,
+    node_user,
+};
 pub use join::KubeadmJoin;
 pub use marks::{NodeEdit, Taint, check_label};
 

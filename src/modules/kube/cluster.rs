@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::cluster::info::{self, Flavour};
+use crate::cluster::okd;
 use crate::host::{Halt, View};
 use crate::modules::{Decision, Module, Resource, Work};
 
@@ -18,8 +19,8 @@ struct Cluster;
 impl Resource for Cluster {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let flavour = info::flavour(host)?;
-        if flavour != Flavour::Kubeadm {
-            return Err(Halt::Refuse("only kubeadm clusters can be joined".into()));
+        if flavour == Flavour::Okd3 {
+            return describe_okd(host);
         }
         let (version, endpoint, settings) =
             (info::version(host), info::endpoint(host), info::cluster_configuration(host));
@@ -57,4 +58,15 @@ impl Resource for Cluster {
     fn looks_ahead(&self) -> bool {
         false
     }
+}
+
+/// The kubelet's settings differ by node group, so `kube_preflight` reads them.
+fn describe_okd(host: &View<'_>) -> Result<Decision, Halt> {
+    let (version, endpoint) = (okd::version(host), info::endpoint(host));
+    let (version, endpoint) = (version?, endpoint?.address());
+    Ok(Decision { is_message: true, ..Decision::unchanged(format!("OKD {version} at {endpoint}")) }
+        .result("flavour", json!(Flavour::Okd3))
+        .result("version", version.to_string())
+        .result("endpoint", endpoint)
+        .result("allows_swap", true))
 }

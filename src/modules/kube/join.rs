@@ -1,7 +1,5 @@
 //! `kube_join`: makes a prepared host a node of a kubeadm cluster.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 
 use crate::cluster::info::{self, Endpoint, Flavour, Version};
@@ -169,14 +167,5 @@ fn resolver_file(host: &View<'_>) -> Result<Option<&'static str>, Halt> {
 
 /// The CA came over SSH from the control plane, so kubeadm need not discover it and pin a hash.
 fn discovery(endpoint: &Endpoint) -> Value {
-    let server = format!("https://{}", endpoint.address());
-    let authority = BASE64_STANDARD.encode(&endpoint.authority);
-    json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{ "name": "kubernetes", "cluster": { "server": server, "certificate-authority-data": authority } }],
-        "contexts": [{ "name": "join", "context": { "cluster": "kubernetes", "user": "join" } }],
-        "current-context": "join",
-        "users": [{ "name": "join", "user": { "token": KubeadmJoin::TOKEN } }],
-    })
+    endpoint.kubeconfig(&json!({ "token": KubeadmJoin::TOKEN }))
 }

@@ -3,6 +3,7 @@
 mod cluster;
 mod join;
 mod node;
+mod okd;
 mod preflight;
 
 use serde_json::Value;
@@ -10,6 +11,7 @@ use serde_json::Value;
 pub use cluster::KUBE_CLUSTER;
 pub use join::KUBE_JOIN;
 pub use node::KUBE_NODE;
+pub use okd::{OKD_BOOTSTRAP, OKD_CLIENT_CSR, OKD_JOIN, OKD_SERVING_CSR};
 pub use preflight::KUBE_PREFLIGHT;
 
 use super::{Args, Param, Type};

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::info::{self, Endpoint};
+use crate::cluster::info::{self, Endpoint, Flavour};
 use crate::cluster::kubelet::Health;
 use crate::cluster::membership::{Membership, Traces};
 use crate::cluster::node::{self, Identity};
@@ -25,6 +25,7 @@ pub const KUBE_PREFLIGHT: Module = Module {
         Param::optional(&["min_free_mib"], Type::Int),
         Param::optional(&["swap"], Type::Choice(&["refuse", "warn", "allow"])),
         Param::optional(&["resolves_later"], Type::Bool),
+        Param::optional(&["node_group"], Type::Line),
     ],
     build,
 };
@@ -40,6 +41,8 @@ struct Preflight {
     swap: String,
     /// The host's DNS is yet to be set up, so it need not know the endpoint's name.
     resolves_later: bool,
+    /// On OKD, the group whose configuration the node gets.
+    node_group: Option<String>,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -71,6 +74,7 @@ fn build(args: &Args<'_>) -> Built {
         min_free_mib: args.number("min_free_mib")?.unwrap_or(2048),
         swap: args.text("swap").unwrap_or("refuse").to_owned(),
         resolves_later: args.flag("resolves_later").unwrap_or(false),
+        node_group: args.string("node_group"),
     })
 }
 
@@ -85,12 +89,16 @@ impl Resource for Preflight {
                 "joining needs root: log in as root, or set `ansible_become = true`".into(),
             ));
         }
-        let mut findings = match traces?.sort(&self.me, &nodes, &endpoint) {
+        let membership = traces?.sort(&self.me, &nodes, &endpoint);
+        let is_blank = membership == Membership::Blank;
+        let mut findings = match membership {
             Membership::Member(name) => {
                 let decision = Decision::unchanged("it is a member already, and is left as it is");
                 return Ok(Decision { is_message: true, ..decision }.result("member", true).result("name", name));
             }
             Membership::Foreign => vec!["it is a node of another cluster: its kubelet trusts another CA. Remove it from that cluster first".into()],
+            // Each step of OKD's join goes on from what the host has.
+            Membership::HalfJoined if flavour == Flavour::Okd3 => Vec::new(),
             Membership::HalfJoined => vec![format!(
                 "it is half-joined: it has the files of a join, and the cluster has no Node for it. {} \
                  Run `enlist clear` on it, and then scale up again",
@@ -98,7 +106,6 @@ impl Resource for Preflight {
             )],
             Membership::Blank => Vec::new(),
         };
-        let is_blank = findings.is_empty();
         let checks = [self.clock(host), self.disk(host), self.api_port(host, &endpoint)];
         let (swap, kubelet_port) = (has_swap(host), kubelet_port_is_taken(host));
         findings.extend(self.findings.iter().cloned().chain(self.clashes(&nodes)));
@@ -116,6 +123,9 @@ impl Resource for Preflight {
                 .push("swap is on, and the cluster's kubelet does not start with swap".into()),
             (true, "warn") => decision = decision.warn("swap is on, and will be turned off"),
             _ => {}
+        }
+        if let (Flavour::Okd3, Some(group)) = (flavour, &self.node_group) {
+            decision = super::okd::check(host, &self.me.name, group, decision, &mut findings)?;
         }
         if findings.is_empty() {
             return Ok(decision);

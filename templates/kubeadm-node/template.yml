@@ -1,0 +1,32 @@
+description: Prepare a host for a kubeadm cluster, and join it. A member is left alone.
+
+params:
+  cluster:
+    type: map
+    description: What `kube_cluster` registered.
+  node:
+    type: map
+    description: What `kube_preflight` registered.
+  name_servers:
+    type: list
+    description: The DNS hosts' addresses. Empty leaves the host's DNS alone.
+
+tasks:
+  - when: not node.member
+    block:
+      # The repositories may need the DNS host, and dnsmasq needs the repositories.
+      - use: dns-client
+        with: { servers: "{{ name_servers }}", forwarder: false }
+        when: name_servers | length > 0
+      - use: base-packages
+      - use: dns-client
+        with: { servers: "{{ name_servers }}" }
+        when: name_servers | length > 0
+      - use: host-settings
+      - use: kernel-settings
+      - use: container-runtime
+        with: { cgroup_driver: "{{ cluster.cgroup_driver }}", sandbox_image: "{{ cluster.sandbox_image }}" }
+      - use: kubernetes-packages
+        with: { version: "{{ cluster.version }}" }
+      - use: kubeadm-join
+        with: { name: "{{ node.name }}" }

@@ -1,0 +1,62 @@
+description: Prepare a host for an OKD 3.11 cluster, and join it. A member only gets a serving certificate that it lacks.
+
+params:
+  cluster:
+    type: map
+    description: What `kube_cluster` registered.
+  node:
+    type: map
+    description: What `kube_preflight` registered.
+  name_servers:
+    type: list
+    description: The DNS hosts' addresses. Empty keeps the host's present servers as its upstreams.
+  tcp_ports:
+    type: list
+    default: "{{ okd_tcp_ports | default([10250, 10256, 80, 443, 1936, '9000-10000']) }}"
+    description: The kubelet, the proxy's health check, the router, its statistics, and metrics exporters.
+  udp_ports:
+    type: list
+    default: "{{ okd_udp_ports | default([4789]) }}"
+    description: The SDN's VXLAN.
+  serving_names:
+    type: list
+    default: "{{ okd_serving_names | default([]) }}"
+    description: Names and addresses that the kubelet's certificate may hold, beyond the host's own.
+
+tasks:
+  - when: not node.member
+    block:
+      # The repositories may need the DNS host, and dnsmasq needs the repositories.
+      - use: dns-client
+        with: { servers: "{{ name_servers }}", node_local: true, forwarder: false }
+        when: name_servers | length > 0
+      - use: okd-packages
+        with: { version: "{{ cluster.version }}" }
+      - use: okd-dns
+        with: { upstreams: "{{ name_servers }}", domain: "{{ node.dns_domain }}" }
+      - use: host-settings
+      - use: kernel-settings
+      - use: container-runtime
+        with: { runtime: docker, cgroup_driver: "{{ node.cgroup_driver }}" }
+
+      # The boolean comes with docker's policy.
+      - name: Let containers manage cgroups
+        seboolean: { name: container_manage_cgroup, state: true, persistent: true }
+        when: >-
+          selinux_state | default('') != 'disabled'
+          and (ansible_selinux.status == 'enabled' or selinux_reboot.rebooted | default(false))
+
+      - name: Open the node's ports
+        firewall_port: { port: "{{ item.ports }}", protocols: "{{ item.protocol }}" }
+        loop: [{ protocol: tcp, ports: "{{ tcp_ports }}" }, { protocol: udp, ports: "{{ udp_ports }}" }]
+        loop_control: { label: "{{ item.protocol }}" }
+        when: item.ports | length > 0
+
+      - use: okd-join
+        with: { name: "{{ node.name }}", group: "{{ node.group }}", version: "{{ cluster.version }}" }
+
+  # The cluster restarts a new node's kubelet, which then asks again with another key.
+  - name: Approve the node's serving certificate
+    okd_serving_csr: { name: "{{ node.name }}", other_names: "{{ serving_names }}" }
+    retries: 2
+    delay: 1
