@@ -22,6 +22,8 @@ pub struct Debts {
     due: BTreeMap<StepId, Due>,
     /// By user: the keys that the journal holds as owed.
     written: HashMap<String, BTreeSet<String>>,
+    /// Owed by a task that has not ended, whose next loop item must not take that for an old debt.
+    fresh: BTreeSet<StepId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -119,7 +121,7 @@ impl Run<'_> {
                 continue;
             };
             let mut debts = self.hosts[&host].debts.borrow_mut();
-            if debts.holds(&access.user, key) {
+            if debts.holds(&access.user, key) && !debts.fresh.contains(handler) {
                 debts.due.entry(*handler).or_insert(Due::FromEarlierRun);
             }
         }
@@ -129,6 +131,7 @@ impl Run<'_> {
     /// Before a task's first action.
     pub(super) async fn owe(&self, host: HostId, handlers: &[StepId]) -> Result<(), Stop> {
         for handler in handlers {
+            self.hosts[&host].debts.borrow_mut().fresh.insert(*handler);
             self.write_debt(host, *handler, true).await?;
         }
         Ok(())
@@ -142,6 +145,7 @@ impl Run<'_> {
         notified: Option<Certainty>,
     ) -> Result<(), Stop> {
         for handler in handlers {
+            self.hosts[&host].debts.borrow_mut().fresh.remove(handler);
             let is_due = {
                 let due = &mut self.hosts[&host].debts.borrow_mut().due;
                 // The surest reason wins, and an old debt is as sure as any.

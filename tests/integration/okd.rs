@@ -161,7 +161,7 @@ mod slow {
             .succeeds()
             .never_says(&token)
             .never_says("PRIVATE KEY")
-            .never_says("an earlier run")
+            .never_says("left this handler owed")
             .says("node-bootstrapper sent it")
             .says(&format!("{MASTER} is no name or address of this host"));
         assert_eq!(node_state(&lab), "Ready");
