@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use super::handlers::{self, Debts};
 use super::prepare;
 use super::task::TaskRun;
-use super::{Certainty, Detail, Job, Record, Run, Status};
+use super::{Certainty, Detail, Job, Mode, Record, Run, Status};
 use crate::inventory::HostId;
 use crate::playbook::{EdgeKind, StepKind, Task};
 use crate::render::{RenderError, Renderer};
@@ -100,6 +100,9 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
     match kind {
         StepKind::Start | StepKind::Handler { .. } => true,
         StepKind::Flush { ends_play, settings } => {
+            if *ends_play && matches!(run.mode, Mode::Offline) {
+                check_settings(run, host, step);
+            }
             match prepare::first_false(
                 settings,
                 &Renderer::new(&run.variables, host, &settings.scope),
@@ -114,6 +117,21 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
         }
         StepKind::Facts(task) | StepKind::Task(task) => {
             TaskRun::new(run, host, step, task).run().await
+        }
+    }
+}
+
+/// Offline, a task that waits on a fact may never come to read a broken setting. So each template
+/// parameter is also rendered on its own, and a mistake that lies in the inventory is reported.
+fn check_settings(run: &Run<'_>, host: HostId, step: StepId) {
+    let playbook = &run.job.playbook;
+    for (scope, name) in &playbook.plays[playbook.step(step).play].parameters {
+        let renderer = Renderer::new(&run.variables, host, scope);
+        if let Err(RenderError::Invalid(error) | RenderError::Undefined(error)) =
+            renderer.variable(name)
+            && renderer.is_in_a_setting(&error)
+        {
+            run.fail_step(host, step, error.into());
         }
     }
 }

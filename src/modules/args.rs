@@ -27,6 +27,10 @@ impl Argument {
         if self.param.kind == Type::Expressions {
             return Ok(Some(self.node.to_value()));
         }
+        renderer.blaming_setting(&self.node, || self.checked_value(renderer))
+    }
+
+    fn checked_value(&self, renderer: &Renderer) -> Result<Option<Value>, RenderError> {
         let value = self.param.kind.render(&self.name, &self.node, renderer)?;
         if value.is_none() && self.param.required {
             return Err(self.node.span.error(format!("`{}` needs a value", self.name)).into());

@@ -11,6 +11,7 @@ use super::{
     Edge, EdgeKind, Library, Play, Playbook, PlaybookFile, Step, StepKind, Task, call, template,
 };
 use crate::modules::LocalFiles;
+use crate::render::Scope;
 use crate::source::{Entry, InputError, InputErrors, Node, NodeKind, Span, yaml};
 use crate::step::StepId;
 
@@ -55,6 +56,7 @@ struct Loader<'a> {
     /// The current play's, until its end.
     notifies: Vec<(StepId, Reference)>,
     handlers: Vec<(Node, Frame)>,
+    parameters: Vec<(Arc<Scope>, String)>,
     /// Across plays, or one play would settle what another's handler of the same name owes.
     uses_of_key: HashMap<String, usize>,
 }
@@ -108,6 +110,7 @@ impl<'a> Loader<'a> {
             needs: Vec::new(),
             notifies: Vec::new(),
             handlers: Vec::new(),
+            parameters: Vec::new(),
             uses_of_key: HashMap::new(),
         }
     }
@@ -162,7 +165,15 @@ impl<'a> Loader<'a> {
         self.ids.extend(id.map(|id| (id, steps.clone())));
         self.load_handlers();
         let handlers = steps.end..self.steps.len();
-        self.plays.push(Play { name, hosts, scope: frame.around.scope, steps, handlers });
+        let parameters = std::mem::take(&mut self.parameters);
+        self.plays.push(Play {
+            name,
+            hosts,
+            scope: frame.around.scope,
+            steps,
+            handlers,
+            parameters,
+        });
         Ok(())
     }
 
@@ -251,7 +262,10 @@ impl<'a> Loader<'a> {
         let file = self.library.find(name)?;
         let document = yaml::parse(&file.source)?;
         let mut around = frame.around.nest(node)?;
-        around.scope = around.scope.nest(template::bind(&document, node, name)?);
+        let bound = template::bind(&document, node, name)?;
+        around.scope = around.scope.nest(bound.clone());
+        self.parameters
+            .extend(bound.into_iter().map(|(name, _)| (Arc::clone(&around.scope), name)));
         self.calls += 1;
         let inner = Frame {
             around: around.with_variables(&document)?,

@@ -35,6 +35,8 @@ pub struct Play {
     /// From its start to its last flush of handlers.
     pub steps: Range<usize>,
     pub handlers: Range<usize>,
+    /// The parameters of every template that it calls, each with the scope that holds it.
+    pub parameters: Vec<(Arc<Scope>, String)>,
 }
 
 pub struct Step {

@@ -171,8 +171,15 @@ impl Context {
             let error = node.span.error(format!("`{name}` is defined in terms of itself"));
             return Err(error.hint("give the new value a name of its own").into());
         }
+        let variables = &nested.variables;
+        let setting =
+            variables.extra.get(name).or_else(|| variables.inventory.variable(nested.host, name));
+        let is_setting = setting.is_some_and(|setting| setting.span == node.span);
         let lookups = {
             let mut reads = nested.reads();
+            if is_setting {
+                reads.settings = (reads.settings.0 + 1, Some(node.span.clone()));
+            }
             reads.secret |= PASSWORDS.contains(&name);
             reads.lookups += 1;
             reads.lookups
@@ -183,10 +190,18 @@ impl Context {
             )).into());
         }
         nested.rendering.push(this);
-        match written {
-            Scoped::Variable(node) => nested.node(node),
-            Scoped::Parameter(node, render) => render(node, &nested),
-        }
+        let Scoped::Parameter(_, render) = written else {
+            let value = nested.node(node);
+            if let (true, Err(RenderError::Undefined(error))) = (is_setting, &value) {
+                nested.reads().broken_setting = Some(error.clone());
+            }
+            return value;
+        };
+        // With `node_taints | default([])`, a typo inside the setting must not mean "no taints".
+        nested.reads().broken_setting = None;
+        let value = nested.blaming_setting(node, || render(node, &nested));
+        let broken = nested.reads().broken_setting.take();
+        broken.map_or(value, |error| Err(error.into()))
     }
 
     fn open(&self, binding: Binding) -> Result<Arc<Value>, RenderError> {

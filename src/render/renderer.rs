@@ -39,6 +39,10 @@ pub struct Reads {
     pub steps_to_come: HashSet<StepId>,
     /// How the last number that was read is spelt in its file, such as `0o644` or `3.10`.
     pub number: Option<Span>,
+    /// How many variables of the inventory or of `-e` were read, and where the last is defined.
+    pub(super) settings: (usize, Option<Span>),
+    /// Why a setting that is there could not be rendered, even if a `default` covered for it.
+    pub(super) broken_setting: Option<InputError>,
     pub(super) lookups: usize,
 }
 
@@ -112,6 +116,30 @@ impl Renderer {
             }
             _ => Ok(node.to_value()),
         }
+    }
+
+    /// Runs a check of `node`'s value. If that value is one setting of the operator's, a refusal
+    /// points at the setting, and not at a template that merely passes it on.
+    pub fn blaming_setting<T>(
+        &self,
+        node: &Node,
+        check: impl FnOnce() -> Result<T, RenderError>,
+    ) -> Result<T, RenderError> {
+        let before = self.reads().settings.0;
+        check().map_err(|error| match (error, &self.reads().settings) {
+            (RenderError::Invalid(error), (count, Some(setting)))
+                if *count == before + 1 && error.span.as_ref() == Some(&node.span) =>
+            {
+                error.at(setting).into()
+            }
+            (error, _) => error,
+        })
+    }
+
+    /// Whether an error lies in the file of the last setting that was read.
+    pub fn is_in_a_setting(&self, error: &InputError) -> bool {
+        let places = error.span.as_ref().zip(self.reads().settings.1.clone());
+        places.is_some_and(|(error, setting)| Arc::ptr_eq(error.source(), setting.source()))
     }
 
     /// An expression with no braces around it, as in `when`. One in braces is read too.

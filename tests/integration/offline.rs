@@ -98,6 +98,39 @@ fn each_mistake_is_shown_at_its_place_with_a_hint_before_any_connection() {
 }
 
 #[test]
+fn the_shipped_scale_up_takes_the_examples_and_points_at_each_wrong_setting() {
+    let project = project();
+    for example in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/inventories")).unwrap() {
+        project.write("inventory.toml", std::fs::read(example.unwrap().path()).unwrap());
+        enlist(&project, "validate").succeeds().never_says("warning");
+        enlist(&project, "plan --offline").succeeds().says("kube_node");
+    }
+    let (control_plane, node) = ("[control_plane.hosts.cp]\n", "[new_nodes.hosts.a]\n");
+    for (inventory, line, cause) in [
+        (format!("{control_plane}[new_node.hosts.a]"), 2, "no group `new_nodes`"),
+        (format!("{control_plane}[new_nodes]"), 2, "is empty"),
+        (format!("{node}[masters]"), 2, "`masters` is empty"),
+        (format!("{control_plane}[new_nodes.hosts.cp]"), 1, "both a new node and"),
+        (format!("{control_plane}{node}container_runtime = 'crio'"), 3, "containerd, docker"),
+        (
+            format!("{control_plane}{node}base_packages = '{{{{ nope }}}}'"),
+            3,
+            "`nope` is undefined",
+        ),
+        (format!("{control_plane}{node}node_taints = ['gpu']"), 3, "needs an effect"),
+        (format!("{control_plane}{node}node_labels.a.b = 'c'"), 3, "needs quotes"),
+        (format!("{control_plane}{node}node_ready_timeout = '5m'"), 3, "a whole number"),
+    ] {
+        project.write("inventory.toml", inventory);
+        enlist(&project, "scaleup --yes")
+            .exits(2)
+            .says(&format!("inventory.toml:{line}:"))
+            .says(cause);
+    }
+    assert!(!project.path("connected").exists());
+}
+
+#[test]
 fn only_a_consented_run_connects() {
     let project = project();
     let playbook = "- hosts: web\n  tasks:\n  - name: t\n    copy: {dest: '/etc/{{ zone }}', content: '{{ ansible_fqdn }}'}\n";
