@@ -100,9 +100,12 @@ impl TaskRun<'_> {
                 attempt.result.iter_mut().for_each(|result| result.extend(decision.result.clone()));
                 return Ok(attempt);
             }
-            let Some(permit) = permit.filter(|_| !decision.actions.is_empty()) else {
+            let Some(permit) = permit else {
                 return Ok(self.carry_forward(&place.access, decision));
             };
+            if decision.actions.is_empty() {
+                return Ok(self.adopt(decision));
+            }
             let changes_host = decision.actions.iter().any(|action| action.site() == Site::Host);
             if changes_host && self.run.lock(permit, &place.access, ready.target.host).await? {
                 continue;

@@ -131,7 +131,11 @@ fn selinux_that_is_off_is_never_said_to_enforce() {
     lab.apply(&play(&["selinux: { state: enforcing, policy: mls }"]))
         .exits(1)
         .says("is not installed");
-    lab.on("n1", "echo selinux=0 >/run/cmdline");
+    // What a task would leave in a plan must not stand in for a fresh look in an apply.
+    let (first, boot) = ("selinux: { state: permissive }", "shell: echo Permissive >/run/mode");
+    let second = "selinux: { state: permissive }, register: r, failed_when: r.mode == 'disabled'";
+    lab.apply(&play(&[first, boot, second])).succeeds();
+    lab.on("n1", "echo Disabled >/run/mode; echo selinux=0 >/run/cmdline");
     lab.apply(&play(&[template])).exits(1).says("boots with `selinux=0`");
 
     lab.on("n1", "rm /.autorelabel; echo Permissive >/run/mode");
