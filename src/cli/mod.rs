@@ -1,14 +1,19 @@
 //! The command line: a file for each command, with its arguments and its wiring.
 
 mod apply;
+mod clear;
 mod exit;
 mod facts;
 mod flags;
 mod inventory;
 mod plan;
 mod project;
+mod promote;
+mod remove;
 mod scaleup;
 mod session;
+mod survey;
+mod targets;
 mod trust;
 mod validate;
 
@@ -49,6 +54,9 @@ enum Command {
     Inventory(inventory::Arguments),
     Facts(facts::Arguments),
     Trust(trust::Arguments),
+    Remove(remove::Arguments),
+    Clear(clear::Arguments),
+    Promote(promote::Arguments),
 }
 
 #[derive(Clone, Copy)]
@@ -81,6 +89,9 @@ fn run(command: Command, display: Display) -> Ending {
             Command::Validate(arguments) => validate::run(arguments, display).await,
             Command::Inventory(arguments) => inventory::run(&arguments),
             Command::Trust(arguments) => trust::run(arguments, display).await,
+            Command::Remove(arguments) => remove::run(arguments, display).await,
+            Command::Promote(arguments) => promote::run(arguments, display).await,
+            Command::Clear(arguments) => clear::run(arguments, display).await,
             Command::Facts(arguments) => facts::run(arguments, display).await,
         }
     });

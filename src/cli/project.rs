@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::flags::{HostFlags, RunFlags};
 use crate::engine::{Job, Settings};
 use crate::graph::Filter;
@@ -77,6 +79,30 @@ impl RunFlags {
         }
         let extra = ExtraVars::parse(&self.extra_vars)?;
         Job::new(Arc::new(inventory), Arc::new(extra), playbook, &filter, self.settings())
+    }
+
+    /// A shipped playbook for exactly these hosts, with variables that the command has worked out.
+    pub fn job_on(
+        &self,
+        inventory: Arc<Inventory>,
+        file: &PlaybookFile,
+        hosts: &[HostId],
+        variables: &Value,
+    ) -> Result<Job, InputErrors> {
+        let library = Library::beside(self.hosts.inventories.iter().map(PathBuf::as_path));
+        let filter = Filter {
+            limit: Some(hosts.iter().copied().collect()),
+            tags: Vec::new(),
+            skip_tags: self.skip_tags.clone(),
+        };
+        let extra = ExtraVars::parse(&[&self.extra_vars[..], &[variables.to_string()]].concat())?;
+        Job::new(
+            inventory,
+            Arc::new(extra),
+            playbook::load(file, &library)?,
+            &filter,
+            self.settings(),
+        )
     }
 
     fn settings(&self) -> Settings {

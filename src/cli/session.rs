@@ -28,7 +28,11 @@ pub fn report<'a>(job: &'a Job, outcome: &'a Outcome, kind: Kind, display: Displ
 
 /// A changing command, from its plan to its end.
 pub async fn change(job: Job, flags: &RunFlags, change: &ChangeFlags, display: Display) -> Ending {
-    let mut session = Session::start(job, flags, display).await?;
+    carry_out(Session::start(job, flags, display).await?, change).await
+}
+
+pub async fn carry_out(mut session: Session, change: &ChangeFlags) -> Ending {
+    let display = session.display;
     if change.check {
         return Ok(session.plan(change.detailed_exitcode).await);
     }
@@ -85,6 +89,14 @@ impl Session {
         Ok(Self { job, fleet: Fleet::start(options).map_err(cannot)?, display, signals, hangup })
     }
 
+    /// Goes on to another job, with the connections and the password of this one.
+    pub async fn turn_to(&mut self, mut job: Job) -> Result<(), InputErrors> {
+        rehearse(&job).await?;
+        job.settings.sudo_password = self.job.settings.sudo_password.take();
+        self.job = job;
+        Ok(())
+    }
+
     pub async fn plan(&mut self, detailed_exitcode: bool) -> Exit {
         let Some(outcome) = self.run(Kind::Plan).await else { return Exit::Interrupted };
         let exit = self.conclude(report(&self.job, &outcome, Kind::Plan, self.display));
@@ -103,18 +115,16 @@ impl Session {
             Format::Text => plan.print(Format::Text),
             Format::Json => plan.print_aside(),
         }
-        let exit = tokio::select! {
-            answer = tokio::task::spawn_blocking(|| prompt::confirm("Apply this plan?")) => match answer {
-                Ok(true) => return None,
-                _ => Exit::BadInput,
-            },
-            () = next_signal(&mut self.signals) => Exit::Interrupted,
-        };
-        output::stderr("Nothing was changed.\n");
+        let exit = confirm(&mut self.signals).await?;
         if self.display.format == Format::Json {
             plan.print(Format::Json);
         }
         Some(exit)
+    }
+
+    /// Asks about a plan that the command has shown itself.
+    pub async fn confirm(&mut self) -> Option<Exit> {
+        confirm(&mut self.signals).await
     }
 
     /// `None` if the operator interrupted it twice.
@@ -148,6 +158,19 @@ impl Session {
         report.print(self.display.format);
         Exit::of(report.outcome)
     }
+}
+
+/// `None` is consent.
+async fn confirm(signals: &mut [Signal; 2]) -> Option<Exit> {
+    let exit = tokio::select! {
+        answer = tokio::task::spawn_blocking(|| prompt::confirm("Apply this plan?")) => match answer {
+            Ok(true) => return None,
+            _ => Exit::BadInput,
+        },
+        () = next_signal(signals) => Exit::Interrupted,
+    };
+    output::stderr("Nothing was changed.\n");
+    Some(exit)
 }
 
 async fn next_signal([interrupt, terminate]: &mut [Signal; 2]) {

@@ -77,20 +77,7 @@ impl Traces {
         {
             return Membership::Foreign;
         }
-        // Clones share a machine id, so it takes a name or an address as well. A Node that has just
-        // registered may have no machine id yet.
-        let is_me = |node: &&Identity| {
-            let (same_name, same_address) = (
-                node.name == me.name,
-                node.addresses.iter().any(|address| me.addresses.contains(address)),
-            );
-            if node.machine_id.is_empty() {
-                same_name
-            } else {
-                node.machine_id == me.machine_id && (same_name || same_address)
-            }
-        };
-        match nodes.iter().find(is_me) {
+        match nodes.iter().find(|node| node.is_node_of(me)) {
             Some(node) if self.has_credentials => Membership::Member(node.name.clone()),
             _ => Membership::HalfJoined,
         }

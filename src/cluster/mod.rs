@@ -8,7 +8,9 @@ pub mod kubelet;
 pub mod membership;
 pub mod node;
 pub mod okd;
+pub mod standing;
 pub mod token;
+pub mod workload;
 
 use serde_json::Value;
 

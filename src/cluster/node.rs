@@ -10,12 +10,28 @@ use crate::host::{Halt, Observation, Probe, Site, View};
 use crate::remote::Reply;
 
 /// What tells one machine from another.
-#[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
 pub struct Identity {
     pub name: String,
     pub machine_id: String,
     pub addresses: Vec<String>,
+}
+
+impl Identity {
+    /// Clones share a machine id, so it takes a name or an address as well. A Node that has just
+    /// registered may have no machine id yet.
+    pub fn is_node_of(&self, machine: &Self) -> bool {
+        let same_name = self.name == machine.name;
+        if self.machine_id.is_empty() {
+            return same_name;
+        }
+        self.machine_id == machine.machine_id && (same_name || self.shares_address_with(machine))
+    }
+
+    pub fn shares_address_with(&self, other: &Self) -> bool {
+        self.addresses.iter().any(|address| other.addresses.contains(address))
+    }
 }
 
 /// Every node of the cluster. The whole objects of a large cluster would be tens of megabytes.
@@ -33,12 +49,34 @@ pub fn identities(host: &View<'_>) -> Result<Vec<Identity>, Halt> {
     Ok(listing.lines().filter_map(identity).collect())
 }
 
+const CONTROL_PLANE_LABELS: [&str; 2] =
+    ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+
+pub fn control_plane_names(host: &View<'_>) -> Result<Vec<String>, Halt> {
+    let with = |label| {
+        ask(
+            host,
+            kubectl([
+                "get",
+                "nodes",
+                "--selector",
+                label,
+                "--output=jsonpath={.items[*].metadata.name}",
+            ]),
+        )
+    };
+    let listings = Halt::all(CONTROL_PLANE_LABELS.map(with))?;
+    let all = listings.iter().map(|reply| reply.text()).collect::<Vec<_>>().join(" ");
+    Ok(all.split_whitespace().map(str::to_owned).collect())
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     /// Why it is not Ready, or `None` if it is.
     pub not_ready: Option<String>,
+    pub is_cordoned: bool,
 }
 
 fn path(name: &str) -> String {
@@ -62,6 +100,7 @@ impl Node {
                 .iter()
                 .filter_map(|taint| Taint::parse(taint).ok())
                 .collect(),
+            is_cordoned: object["spec"]["unschedulable"] == true,
             not_ready: match ready {
                 Some(ready) if ready["status"] == "True" => None,
                 Some(ready) => Some(text(&ready["message"])),
@@ -70,12 +109,22 @@ impl Node {
         }
     }
 
+    pub fn is_control_plane(&self) -> bool {
+        CONTROL_PLANE_LABELS.iter().any(|label| self.labels.contains_key(*label))
+    }
+
+    /// For a plan: later tasks find no node of this name.
+    pub fn predicted_gone(name: &str) -> (Probe, Observation) {
+        let reply = Reply { status: 1, stderr: b"(NotFound)".to_vec(), ..Reply::default() };
+        (Probe::Query(Site::ControlPlane, get_script(&path(name))), Observation::Reply(reply))
+    }
+
     /// For a plan: this node as the answer that later tasks get.
     pub fn predicted(&self, name: &str) -> (Probe, Observation) {
         let status = if self.not_ready.is_none() { "True" } else { "False" };
         let object = json!({
             "metadata": { "labels": self.labels },
-            "spec": { "taints": self.taints },
+            "spec": { "taints": self.taints, "unschedulable": self.is_cordoned },
             "status": { "conditions": [{ "type": "Ready", "status": status, "message": self.not_ready }] },
         });
         (

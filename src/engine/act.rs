@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::attempt::Attempt;
 use super::decide::Place;
-use super::journal::Event;
+use super::journal::{self, Event};
 use super::machine::Stream;
 use super::outcome::Stop;
 use super::task::TaskRun;
@@ -40,7 +40,7 @@ impl TaskRun<'_> {
             .iter()
             .filter(|action| action.site() == Site::Host && !is_command(action));
         let changes: Vec<Event<'_>> = undoable.map(Event::Change).collect();
-        if !changes.is_empty() {
+        if !changes.is_empty() && !decision.is_undoing {
             self.run.write_journal(permit, &place.access, &changes).await?;
         }
 
@@ -116,8 +116,9 @@ impl TaskRun<'_> {
         };
         let (access, script) = match action.site() {
             Site::Host => {
-                let script = unlisted.unwrap_or_else(|| action.script());
-                (place.access.clone(), sh!(place.ready.environment, script))
+                let usual =
+                    || place.access.with_state(|state| journal::witnessed(&state.identity, action));
+                (place.access.clone(), sh!(place.ready.environment, unlisted.unwrap_or_else(usual)))
             }
             Site::ControlPlane => (self.run.control_plane(place.fleet).await?, action.script()),
             Site::Controller => {

@@ -8,11 +8,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::host::Action;
-use crate::host::files::sha256;
+use crate::host::journal::{VERSION, check_version, copy_of, folder};
+use crate::host::packages::{Format, KeyAction, PackageOp};
 use crate::remote::{Identity, Script};
 use crate::sh;
-
-const VERSION: u32 = 1;
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,14 +28,6 @@ struct Line<'a> {
     event: &'a Event<'a>,
     run: &'a str,
     time: String,
-}
-
-pub fn folder(identity: &Identity) -> String {
-    match identity.uid {
-        0 => "/var/lib/enlist".into(),
-        _ if identity.can_write_home => format!("{}/.local/state/enlist", identity.home),
-        uid => format!("/var/tmp/enlist-{uid}"),
-    }
 }
 
 pub fn append(identity: &Identity, run: &str, events: &[Event<'_>]) -> Script {
@@ -57,15 +48,20 @@ pub fn append(identity: &Identity, run: &str, events: &[Event<'_>]) -> Script {
             run,
             time: time.clone(),
         }));
-        if let Event::Change(Action::File(change)) = event
-            && change.destroys_content()
-        {
-            let copy = format!("before/{}", sha256(change.path.as_str().as_bytes()));
+        let replaced = match event {
+            Event::Change(Action::File(change)) if change.destroys_content() => Some(&change.path),
+            Event::Change(Action::Key(KeyAction::Download { path, replaces: true, .. })) => {
+                Some(path)
+            }
+            _ => None,
+        };
+        if let Some(path) = replaced {
+            let copy = copy_of(path);
             script.line(sh!(
                 "[ -e ",
                 copy,
                 " ] || { cat ",
-                change.path.as_str(),
+                path.as_str(),
                 " >before/new; mv before/new ",
                 copy,
                 "; }"
@@ -78,6 +74,42 @@ pub fn append(identity: &Identity, run: &str, events: &[Event<'_>]) -> Script {
         " >>journal; dd if=/dev/null of=journal conv=notrunc,fsync 2>/dev/null"
     ));
     script
+}
+
+/// The action's script. For an install it also notes which packages came and went, since only the
+/// package manager knows the dependencies. `~` marks one of which only the settings are left.
+pub fn witnessed(identity: &Identity, action: &Action) -> Script {
+    let format = match action {
+        Action::Package(change)
+            if matches!(
+                change.op,
+                PackageOp::Install(_) | PackageOp::Upgrade(_) | PackageOp::Downgrade(_)
+            ) =>
+        {
+            change.format
+        }
+        _ => return action.script(),
+    };
+    let list = match format {
+        Format::Deb => sh!(r"dpkg-query -W -f '${Status} ${Package}\n'"),
+        Format::Rpm => sh!(r"rpm -qa --nodigest --nosignature --qf '%{NAME}\n'"),
+    };
+    let line = format!(r#"\n{{"version":{VERSION},"packages":{{"came":"%s","went":"%s"}}}}"#);
+    sh!(
+        "names() { all=$(",
+        list,
+        ") || return\n",
+        r#"printf '%s\n' "$all" | sed -e '/ not-installed /d; /^gpg-pubkey$/d; s/.* config-files /~/; s/.* //' | sort -u; }
+only() { printf '%s\n' "$1" "$2" "$2" | sort | uniq -u | tr '\n' ' '; }
+had=$(names) || exit
+("#,
+        action.script(),
+        "\n); status=$?\nhas=$(names) && printf ",
+        line,
+        r#" "$(only "$has" "$had")" "$(only "$had" "$has")" >>"#,
+        format!("{}/journal", folder(identity)),
+        "\nexit $status"
+    )
 }
 
 /// Prints all lines but those of changes, which are the bulk.
@@ -97,12 +129,7 @@ pub fn parse_debts(lines: &str) -> Result<BTreeSet<String>, String> {
     }
     let mut owed = BTreeSet::new();
     for debt in lines.lines().filter_map(|line| serde_json::from_str::<Debt>(line).ok()) {
-        if debt.version > VERSION {
-            return Err(format!(
-                "a newer enlist wrote this host's journal (format {}); upgrade enlist",
-                debt.version
-            ));
-        }
+        check_version(debt.version)?;
         owed.extend(debt.owe);
         owed.retain(|key| debt.paid.as_ref() != Some(key));
     }

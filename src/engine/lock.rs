@@ -8,7 +8,8 @@ use tokio::task::JoinHandle;
 
 use super::machine::Access;
 use super::outcome::Stop;
-use super::{Permit, Run, journal};
+use super::{Permit, Run};
+use crate::host::journal;
 use crate::inventory::HostId;
 use crate::remote::Script;
 use crate::sh;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Effect, Footprint};
 use crate::remote::Script;
@@ -20,7 +20,7 @@ impl fmt::Display for Protocol {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Family {
     Ipv4,
@@ -52,14 +52,14 @@ impl Family {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
     Add,
     Remove,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     /// With no chain, it is for the whole table.
@@ -67,10 +67,10 @@ pub enum Change {
     /// `chain` is the family, the table and the chain's name. A new rule goes first.
     Nftables { step: Step, chain: [String; 3], rule: String },
     /// `kind` is `port` or `rich-rule`.
-    Firewalld { step: Step, permanent: bool, zone: String, kind: &'static str, value: String },
+    Firewalld { step: Step, permanent: bool, zone: String, kind: String, value: String },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum IptablesOp {
     /// Positions count from 1.
@@ -116,7 +116,7 @@ const NFT_REMOVE: &str = r##"nft_remove() {
 
 impl Change {
     /// The command, as an operator would type it.
-    fn words(&self) -> Vec<String> {
+    pub fn words(&self) -> Vec<String> {
         let owned =
             |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
         match self {

@@ -1,12 +1,12 @@
 //! Changes to the running kernel, which last until the next boot.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Effect, Footprint};
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum KernelAction {
     /// `path` is the setting's file under /proc/sys.

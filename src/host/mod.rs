@@ -11,6 +11,7 @@ pub mod dns;
 pub mod files;
 pub mod firewall;
 pub mod fstab;
+pub mod journal;
 pub mod kernel;
 pub mod kube;
 pub mod packages;
@@ -20,8 +21,10 @@ pub mod resolver;
 pub mod settings;
 mod state;
 pub mod tcp;
+pub mod undo;
 pub mod units;
 mod view;
+pub mod wipe;
 
 pub use action::{Action, Confirmation, Effect, Footprint, Input, Site};
 pub use probe::{Observation, Probe, Request, requests};

@@ -1,14 +1,14 @@
 //! The two ends of a switch of name servers. The file actions between them do the switching; the
 //! first keeps what they replace, and the last puts it back if names stop resolving.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::files::RealPath;
 use super::{Effect, Footprint};
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ResolverAction {
     Keep { files: Vec<RealPath> },
@@ -16,7 +16,7 @@ pub enum ResolverAction {
 }
 
 /// How a program is made to read its settings again. None of these takes a link down.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reload {
     NetworkManager,
@@ -26,7 +26,7 @@ pub enum Reload {
 }
 
 /// What must hold after the switch.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Check {
     /// The file in which the setting shows, and the server that it must name first.
     pub listing: String,
@@ -35,7 +35,7 @@ pub struct Check {
 }
 
 impl Reload {
-    fn command(self) -> &'static str {
+    pub fn command(self) -> &'static str {
         match self {
             Self::NetworkManager => "systemctl reload NetworkManager",
             Self::Resolved => "systemctl restart systemd-resolved",

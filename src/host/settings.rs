@@ -1,13 +1,13 @@
 //! Changes to a running kernel: its host name, SELinux, swap and mounts. What makes each last over
 //! a reboot is a file, and a file action.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Effect, Footprint, fstab};
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SettingAction {
     Hostname {

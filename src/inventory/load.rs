@@ -11,6 +11,14 @@ impl Inventory {
     /// Merges files and comma-separated host lists. Where they set the same variable on the same
     /// host or group, the later one wins.
     pub fn load(paths: &[PathBuf]) -> Result<Self, InputErrors> {
+        Self::load_over(paths, |_| None)
+    }
+
+    /// `edited` gives the text that stands in for a file's.
+    pub(super) fn load_over(
+        paths: &[PathBuf],
+        edited: impl Fn(&Path) -> Option<Arc<Source>>,
+    ) -> Result<Self, InputErrors> {
         let mut builder = Builder::new();
         let mut directory = None;
         for path in paths {
@@ -19,7 +27,7 @@ impl Inventory {
                     read_host_list(&mut builder, list);
                 }
                 _ => {
-                    if let Some(source) = builder.keep(open_toml(path)) {
+                    if let Some(source) = edited(path).or_else(|| builder.keep(open_toml(path))) {
                         toml::read(&mut builder, &source);
                     }
                     directory = directory.or_else(|| folder_of(path));

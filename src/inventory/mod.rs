@@ -12,6 +12,7 @@ mod host_entry;
 mod key_values;
 mod load;
 mod pattern;
+pub mod promote;
 mod select;
 #[cfg(test)]
 mod tests;

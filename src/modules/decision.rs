@@ -28,6 +28,8 @@ pub struct Decision {
     pub recheck: bool,
     /// The actions only make the real decision possible, which is taken once they have run.
     pub is_preparation: bool,
+    /// The actions take earlier ones back, so the journal does not record them.
+    pub is_undoing: bool,
     /// In a plan, what these probes would answer after the actions.
     pub leaves: Vec<(Probe, Observation)>,
     /// Variables to set for the host.
@@ -76,6 +78,10 @@ impl Decision {
         self.warnings.extend(other.warnings);
         self.leaves.extend(other.leaves);
         self
+    }
+
+    pub fn undoing(self) -> Self {
+        Self { is_undoing: true, ..self }
     }
 
     pub fn rechecked(self) -> Self {

@@ -19,6 +19,7 @@ mod service;
 mod settings;
 #[cfg(test)]
 mod testing;
+mod undo;
 mod wait_for;
 
 use std::fmt;
@@ -27,7 +28,7 @@ pub use args::{Args, Argument};
 pub use decision::{Decision, Diff};
 pub use local_files::LocalFiles;
 pub use param::{Param, Type};
-pub use passwords::hide_passwords_in;
+pub use passwords::{hide_passwords, hide_passwords_in};
 
 use crate::facts::Gather;
 use crate::host::{Halt, View};
@@ -39,12 +40,17 @@ const MODULES: &[&Module] = &[
     &command::SHELL,
     &kube::KUBE_CLUSTER,
     &kube::KUBE_JOIN,
+    &kube::KUBE_LEAVE,
+    &kube::KUBE_MEMBER,
     &kube::KUBE_NODE,
     &kube::KUBE_PREFLIGHT,
     &kube::OKD_BOOTSTRAP,
     &kube::OKD_CLIENT_CSR,
     &kube::OKD_JOIN,
     &kube::OKD_SERVING_CSR,
+    &kube::KUBE_RESET,
+    &undo::UNDO,
+    &undo::WIPE,
     &dns::DNS_QUERY,
     &dns::RESOLVER,
     &firewall::FIREWALL_PORT,

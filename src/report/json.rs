@@ -87,7 +87,7 @@ fn item(report: &Report<'_>, detail: &Detail) -> Value {
     }))
 }
 
-fn diff(change: &Diff) -> Value {
+pub fn diff(change: &Diff) -> Value {
     match change {
         Diff::Value { subject, before, after } => {
             json!({ "subject": subject, "before": before, "after": after })

@@ -6,6 +6,7 @@ pub mod facts;
 mod json;
 mod live;
 pub mod output;
+pub mod promotion;
 pub mod prompt;
 mod text;
 pub mod trust;

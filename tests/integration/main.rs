@@ -17,6 +17,7 @@ mod keywords;
 mod offline;
 mod okd;
 mod packages;
+mod removal;
 mod runtime;
 mod scaleup;
 mod services;

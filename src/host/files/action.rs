@@ -23,7 +23,8 @@ pub struct FileAction {
 #[serde(rename_all = "snake_case")]
 pub enum FileOp {
     Write {
-        #[serde(skip)]
+        /// Tells later whether someone else has edited the file.
+        #[serde(rename = "sha256", serialize_with = "digest")]
         content: Content,
         attributes: Attributes,
         #[serde(skip)]
@@ -57,6 +58,10 @@ pub enum FileOp {
     /// Sets the times of what is there to now.
     Touch,
     Remove,
+}
+
+fn digest<S: serde::Serializer>(content: &Content, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(&content.digest())
 }
 
 impl Found {

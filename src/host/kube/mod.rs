@@ -2,14 +2,18 @@
 
 mod credentials;
 mod join;
+mod leave;
 mod marks;
+mod reset;
 
 pub use credentials::{
     CLIENT_IDENTITY, CLIENT_REQUEST, CLIENT_USAGES, CSR_PATH, CredentialAction, NODE_GROUP,
     node_user,
 };
 pub use join::KubeadmJoin;
+pub use leave::Leave;
 pub use marks::{NodeEdit, Taint, check_label};
+pub use reset::Reset;
 
 use crate::remote::{Reply, Script};
 use crate::sh;

@@ -15,6 +15,8 @@ pub struct PackageAction {
     pub op: PackageOp,
     /// The name and version of each named package that was there already.
     pub before: Vec<(String, String)>,
+    /// The packages that were held already.
+    pub held_before: Vec<String>,
     #[serde(skip)]
     pub options: Options,
 }
@@ -30,6 +32,8 @@ pub enum PackageOp {
     Upgrade(Vec<Spec>),
     Downgrade(Vec<Spec>),
     Remove(Vec<String>),
+    /// Takes the settings too, and never another package.
+    Purge(Vec<String>),
     /// dpkg's own mark. RPM has none.
     Hold {
         names: Vec<String>,
@@ -76,6 +80,7 @@ impl Effect for PackageAction {
             PackageOp::Upgrade(specs) => format!("upgrade {}", list(specs)),
             PackageOp::Downgrade(specs) => format!("downgrade to {}", list(specs)),
             PackageOp::Remove(names) => format!("remove {}", names.join(", ")),
+            PackageOp::Purge(names) => format!("purge {}", names.join(", ")),
             PackageOp::Hold { names, held: true } => format!("hold {}", names.join(", ")),
             PackageOp::Hold { names, held: false } => format!("release {}", names.join(", ")),
         }
@@ -112,7 +117,9 @@ impl Effect for PackageAction {
             PackageOp::Install(specs) | PackageOp::Upgrade(specs) | PackageOp::Downgrade(specs) => {
                 specs.iter().for_each(|spec| installed.add(spec));
             }
-            PackageOp::Remove(names) => installed.remove(self.format, names),
+            PackageOp::Remove(names) | PackageOp::Purge(names) => {
+                installed.remove(self.format, names)
+            }
             PackageOp::Hold { names, held } => installed.hold(names, *held),
         }
         state.predict(probe, Observation::Packages(listing));

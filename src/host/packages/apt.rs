@@ -61,6 +61,13 @@ pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
             sh!("with_lists apt ", flags, " install ", words(specs))
         }
         PackageOp::Remove(names) => sh!("apt ", flags, " remove ", Script::words(names)),
+        // Unlike apt, dpkg needs no repair first, which a failed install may not allow.
+        PackageOp::Purge(names) => {
+            sh!(
+                "attempt dpkg --purge --force-hold --force-remove-reinstreq -- ",
+                Script::words(names)
+            )
+        }
         PackageOp::Hold { names, held } => {
             let verb = if *held { "hold" } else { "unhold" };
             sh!("attempt apt-mark ", verb, " ", Script::words(names))

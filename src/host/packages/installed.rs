@@ -64,6 +64,11 @@ impl Installed {
         })
     }
 
+    /// In any state, even if only its settings are left.
+    pub fn knows(&self, name: &str) -> bool {
+        self.packages.iter().any(|package| package.name == name)
+    }
+
     pub fn needs_repair(&self) -> bool {
         self.was_interrupted || self.packages.iter().any(|one| one.status == Status::Unfinished)
     }

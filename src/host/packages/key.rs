@@ -1,13 +1,13 @@
 //! Makes a package manager trust a signing key, or stop trusting it.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::host::files::RealPath;
 use crate::host::{Effect, Footprint};
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum KeyAction {
     /// The URL is not kept, since it may hold a password.

@@ -2,6 +2,7 @@
 
 mod action;
 mod apt;
+mod dependents;
 mod installed;
 mod key;
 mod lock;

@@ -1,13 +1,13 @@
 //! One `systemctl` call. A start is watched, and a failed one is explained by the unit's journal.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::UnitName;
 use crate::host::{Effect, Footprint, Observation, Probe, State};
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum UnitAction {
     DaemonReload,
@@ -23,7 +23,7 @@ pub enum UnitAction {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verb {
     Start,

@@ -75,6 +75,10 @@ impl fmt::Display for UnitName {
 pub struct Unit(BTreeMap<String, String>);
 
 impl Unit {
+    pub fn missing() -> Self {
+        parse("LoadState=not-found")
+    }
+
     /// Empty if systemd gives no such property.
     pub fn get(&self, property: &str) -> &str {
         self.0.get(property).map_or("", String::as_str)
@@ -86,6 +90,10 @@ impl Unit {
 
     pub fn exists(&self) -> bool {
         self.get("LoadState") != "not-found"
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.get("UnitFileState") == "enabled"
     }
 
     pub fn is_masked(&self) -> bool {

@@ -190,7 +190,7 @@ impl Firewalld {
         };
         let zone = zone.name.to_owned();
         splice_lines(text, line, removed, &added);
-        Some(Change::Firewalld { step, permanent: self.permanent, zone, kind, value })
+        Some(Change::Firewalld { step, permanent: self.permanent, zone, kind: kind.into(), value })
     }
 }
 

@@ -2,17 +2,23 @@
 
 mod cluster;
 mod join;
+mod leave;
+mod member;
 mod node;
 mod okd;
 mod preflight;
+mod reset;
 
 use serde_json::Value;
 
 pub use cluster::KUBE_CLUSTER;
 pub use join::KUBE_JOIN;
+pub use leave::KUBE_LEAVE;
+pub use member::KUBE_MEMBER;
 pub use node::KUBE_NODE;
 pub use okd::{OKD_BOOTSTRAP, OKD_CLIENT_CSR, OKD_JOIN, OKD_SERVING_CSR};
 pub use preflight::KUBE_PREFLIGHT;
+pub use reset::KUBE_RESET;
 
 use super::{Args, Param, Type};
 use crate::cluster::node::name as kubelet_name;

@@ -103,6 +103,7 @@ impl Resource for Repository {
         if self.refreshes && !decision.actions.is_empty() {
             let (format, op, options) = (Format::Deb, PackageOp::Refresh, Options::default());
             decision.actions.push(Action::Package(PackageAction {
+                held_before: Vec::new(),
                 format,
                 op,
                 before: Vec::new(),

@@ -192,8 +192,16 @@ impl Task<'_> {
 
     fn actions(&self, ops: Vec<PackageOp>, before: &[(String, String)]) -> Vec<Action> {
         let (format, options) = (self.format, self.wanted.options(self.format));
-        let action =
-            |op| PackageAction { format, op, before: before.to_vec(), options: options.clone() };
+        let installed = self.host.packages(format).into_iter().flat_map(Installed::usable);
+        let held: Vec<_> =
+            installed.filter(|one| one.is_held).map(|one| one.name.clone()).collect();
+        let action = |op| PackageAction {
+            format,
+            op,
+            before: before.to_vec(),
+            held_before: held.clone(),
+            options: options.clone(),
+        };
         ops.into_iter().map(action).map(Action::Package).collect()
     }
 }

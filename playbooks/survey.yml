@@ -1,0 +1,19 @@
+# `enlist remove` and `enlist promote` run this first, and set `surveyed_hosts`. It changes nothing.
+
+- name: Ask the cluster
+  hosts: control_plane
+  become: true
+  gather_facts: false
+  tasks:
+    - name: List the Nodes
+      kube_member: { list: true }
+      register: cluster_nodes
+
+- name: Ask the hosts
+  hosts: "{{ surveyed_hosts }}"
+  become: true
+  gather_facts: false
+  tasks:
+    - name: Find the host's Node
+      kube_member: { name: "{{ node_name | default(node_hostname) | default(omit) }}" }
+      register: membership

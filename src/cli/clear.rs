@@ -1,0 +1,48 @@
+//! `enlist clear`.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::flags::{ChangeFlags, RunFlags};
+use super::{Display, Ending, session, targets};
+use crate::playbook::PlaybookFile;
+use crate::source::{InputError, InputErrors};
+
+/// Undo what enlist did to hosts that are no members, so that a failed install can start again
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  enlist clear node6 -i inventory.toml")]
+pub struct Arguments {
+    /// Hosts of the inventory
+    #[arg(required = true, value_name = "HOST")]
+    names: Vec<String>,
+
+    /// Also remove docker and containerd, whoever installed them, with all images and containers
+    #[arg(long)]
+    remove_runtime: bool,
+
+    #[command(flatten)]
+    change: ChangeFlags,
+
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+pub async fn run(arguments: Arguments, display: Display) -> Ending {
+    let inventory = Arc::new(arguments.run.hosts.inventory()?);
+    targets::check(&arguments.names, &inventory, &arguments.run)?;
+    let (mut hosts, mut errors) = (Vec::new(), InputErrors::default());
+    for name in &arguments.names {
+        hosts.extend(errors.keep(targets::find(&inventory, name).ok_or_else(|| {
+            let known = targets::workers(&inventory).map(|host| inventory.name(host));
+            InputError::new(format!("the inventory has no host `{name}`")).suggest(name, known)
+        })));
+    }
+    errors.or(())?;
+    let names: Vec<&str> = hosts.iter().map(|host| inventory.name(*host)).collect();
+    let variables =
+        json!({ "clearing": { "hosts": names, "remove_runtime": arguments.remove_runtime } });
+    let playbook = PlaybookFile::built_in("clear.yml", include_str!("../../playbooks/clear.yml"));
+    let job = arguments.run.job_on(inventory, &playbook, &hosts, &variables)?;
+    session::change(job, &arguments.run, &arguments.change, display).await
+}

@@ -1,0 +1,69 @@
+//! Asks the cluster for its Nodes and hosts for their standing, ahead of a command's own work.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::Display;
+use super::flags::RunFlags;
+use super::session::Session;
+use crate::cluster::node::Identity;
+use crate::cluster::standing::Standing;
+use crate::engine::Outcome;
+use crate::inventory::{HostId, Inventory};
+use crate::playbook::PlaybookFile;
+use crate::render::Renderer;
+use crate::source::{InputError, InputErrors};
+
+#[derive(Deserialize)]
+pub struct Cluster {
+    pub nodes: Vec<Identity>,
+    /// The names of the Nodes with that role.
+    pub control_plane: Vec<String>,
+}
+
+pub async fn start(
+    inventory: &Arc<Inventory>,
+    hosts: &[HostId],
+    flags: &RunFlags,
+    display: Display,
+) -> Result<Session, InputErrors> {
+    let control_plane =
+        inventory.members("control_plane").filter(|hosts| !hosts.is_empty()).ok_or_else(|| {
+            InputError::new("the inventory has no control-plane host")
+                .hint("list one as `[control_plane.hosts.\"NAME\"]`")
+        })?;
+    let names: Vec<&str> = hosts.iter().map(|host| inventory.name(*host)).collect();
+    let playbook = PlaybookFile::built_in("survey.yml", include_str!("../../playbooks/survey.yml"));
+    let all = [hosts, control_plane].concat();
+    let job = flags.job_on(
+        Arc::clone(inventory),
+        &playbook,
+        &all,
+        &json!({ "surveyed_hosts": names }),
+    )?;
+    Session::start(job, flags, display).await
+}
+
+/// The first control-plane host that answered, and its answer.
+pub fn cluster(outcome: &Outcome) -> Option<(HostId, Cluster)> {
+    let mut hosts = outcome.variables.inventory.members("control_plane")?.iter();
+    hosts.find_map(|host| Some((*host, variable(outcome, *host, "cluster_nodes")?)))
+}
+
+/// `None` if the host was not asked, or did not answer.
+pub fn standing(outcome: &Outcome, host: HostId) -> Option<Standing> {
+    #[derive(Deserialize)]
+    struct Registered {
+        standing: Standing,
+    }
+    variable(outcome, host, "membership").map(|Registered { standing }| standing)
+}
+
+pub fn variable<T: DeserializeOwned>(outcome: &Outcome, host: HostId, name: &str) -> Option<T> {
+    let (value, _) =
+        Renderer::new(&outcome.variables, host, &Arc::default()).variable(name).ok()??;
+    serde_json::from_value(value).ok()
+}

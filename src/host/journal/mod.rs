@@ -1,0 +1,51 @@
+//! Where a host's journal is, and what it says of the host as it was. The engine writes it.
+
+mod ledger;
+mod recorded;
+
+pub use ledger::{FileHistory, Ledger, Original, Packages, Stage};
+
+use super::files::{RealPath, sha256};
+use super::{Halt, View};
+use crate::remote::Identity;
+use crate::sh;
+
+pub const VERSION: u32 = 1;
+
+pub fn folder(identity: &Identity) -> String {
+    match identity.uid {
+        0 => "/var/lib/enlist".into(),
+        _ if identity.can_write_home => format!("{}/.local/state/enlist", identity.home),
+        uid => format!("/var/tmp/enlist-{uid}"),
+    }
+}
+
+/// Where, in the folder, a file's first content is kept.
+pub fn copy_of(path: &RealPath) -> String {
+    format!("before/{}", sha256(path.as_str().as_bytes()))
+}
+
+pub fn check_version(version: u32) -> Result<(), String> {
+    if version > VERSION {
+        return Err(format!(
+            "a newer enlist wrote this host's journal (format {version}); upgrade enlist"
+        ));
+    }
+    Ok(())
+}
+
+impl View<'_> {
+    /// `None` if the host has no journal.
+    pub fn ledger(&self) -> Result<Option<Ledger>, Halt> {
+        let journal = format!("{}/journal", folder(self.identity()));
+        let reply = self.query(sh!("[ ! -e ", journal, " ] || exec cat ", journal))?;
+        if !reply.succeeded() {
+            return Err(Halt::Refuse(format!(
+                "cannot read the journal: {}",
+                reply.error_text().trim()
+            )));
+        }
+        let read = || Ledger::read(&reply.text()).map_err(Halt::Refuse);
+        (!reply.stdout.is_empty()).then(read).transpose()
+    }
+}

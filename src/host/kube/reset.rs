@@ -1,0 +1,99 @@
+//! Ends the pods of a node whose kubelet is stopped, and runs `kubeadm reset`.
+
+use serde::Serialize;
+
+use crate::host::wipe::MOUNT_FUNCTIONS;
+use crate::host::{Effect, Footprint};
+use crate::remote::Script;
+use crate::sh;
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reset {
+    /// What is mounted below these folders.
+    Unmount(Vec<String>),
+    Kubeadm,
+    /// Those that kubeadm leaves when it has no `crictl`, and all on OKD.
+    Containers,
+    Links(Vec<String>),
+}
+
+/// A client would start a docker that waits behind its socket, so a stopped daemon is not asked.
+const CONTAINER_FUNCTIONS: &str = r#"is_up() { command -v "$2" >/dev/null && systemctl -q is-active "$1" 2>/dev/null; }
+in_containerd() { ! is_up containerd ctr || timeout 30 ctr -n k8s.io containers list -q; }
+in_docker() { ! is_up docker docker || timeout 30 docker ps -aq --filter label=io.kubernetes.pod.name; }
+"#;
+
+const REMOVE_CONTAINERS: &str = r#"for id in $(in_containerd); do
+ctr -n k8s.io tasks delete --force "$id" >/dev/null 2>&1; ctr -n k8s.io containers delete "$id"; done
+for id in $(in_docker); do docker rm -f "$id" >/dev/null; done
+[ -z "$(in_containerd; in_docker)" ] || { echo 'some containers of pods are left' >&2; exit 1; }"#;
+
+/// Left to itself, kubeadm gives up between two sockets, and empties /var/lib/etcd on any host.
+const KUBEADM: &str = r#"socket=$(cat /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/instance-config.yaml 2>/dev/null |
+sed -n 's|.*\(unix://[^ "]*\).*|\1|p' | head -n 1)
+exec kubeadm reset --force --skip-phases remove-etcd-member --cri-socket "${socket:-unix:///run/containerd/containerd.sock}" >&2"#;
+
+impl Reset {
+    /// Prints a line for each thing that this step would take away.
+    pub fn query(&self) -> Script {
+        match self {
+            Self::Unmount(folders) => each_folder(folders, "mounts_below"),
+            Self::Kubeadm => sh!(
+                "command -v kubeadm >/dev/null || exit 0\n",
+                "ls -d /etc/kubernetes/*kubelet.conf /etc/kubernetes/pki/ca.crt /var/lib/kubelet/config.yaml"
+            ),
+            Self::Containers => {
+                sh!(Script::from_code(CONTAINER_FUNCTIONS), "in_containerd; in_docker")
+            }
+            Self::Links(names) => each_link(names, "echo"),
+        }
+    }
+}
+
+fn each_folder(folders: &[String], function: &str) -> Script {
+    sh!(
+        Script::from_code(MOUNT_FUNCTIONS),
+        "for folder in ",
+        Script::words(folders),
+        "; do ",
+        function,
+        " \"$folder\"; done"
+    )
+}
+
+fn each_link(names: &[String], command: &'static str) -> Script {
+    sh!(
+        "for link in ",
+        Script::words(names),
+        "; do ! ip link show dev \"$link\" >/dev/null 2>&1 || ",
+        Script::from_code(command),
+        " \"$link\" || exit; done"
+    )
+}
+
+impl Effect for Reset {
+    fn describe(&self) -> String {
+        match self {
+            Self::Unmount(_) => "unmount the pods' volumes".into(),
+            Self::Kubeadm => "kubeadm reset".into(),
+            Self::Containers => "remove the pods' containers".into(),
+            Self::Links(_) => "delete the pod network's links".into(),
+        }
+    }
+
+    fn script(&self) -> Script {
+        match self {
+            Self::Unmount(folders) => each_folder(folders, "unmount_below"),
+            Self::Kubeadm => Script::from_code(KUBEADM),
+            Self::Containers => {
+                sh!(Script::from_code(CONTAINER_FUNCTIONS), Script::from_code(REMOVE_CONTAINERS))
+            }
+            Self::Links(names) => each_link(names, "ip link delete dev"),
+        }
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::Service
+    }
+}

@@ -1,0 +1,113 @@
+//! An inventory file's old and new text, and the replacing of the one by the other.
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+
+use similar::{ChangeTag, TextDiff};
+use tempfile::NamedTempFile;
+
+use crate::source::InputError;
+
+pub struct FileEdit {
+    pub path: PathBuf,
+    pub before: String,
+    pub after: String,
+}
+
+impl FileEdit {
+    /// `rewrite` sees whole lines that end in a line feed. `None` if it changes nothing.
+    pub(super) fn of(
+        path: &Path,
+        rewrite: impl Fn(&str) -> Result<String, String>,
+    ) -> Result<Option<Self>, InputError> {
+        let refusal = |why: String| {
+            InputError::new(format!("cannot edit {}: {why}", path.display()))
+                .hint("nothing was changed; move the hosts by hand")
+        };
+        let before = std::fs::read_to_string(path).map_err(|error| refusal(error.to_string()))?;
+        let body = before.strip_prefix('\u{feff}').unwrap_or(&before);
+        let plain: String = body.lines().map(|line| format!("{line}\n")).collect();
+        let edited = rewrite(&plain).map_err(refusal)?;
+        if edited == plain {
+            return Ok(None);
+        }
+        let kept = comments(&edited);
+        if let Some(lost) = comments(&plain).into_iter().find(|comment| !kept.contains(comment)) {
+            return Err(refusal(format!("there would be no place for the comment `{lost}`")));
+        }
+        let mark = if body.len() < before.len() { "\u{feff}" } else { "" };
+        let after = format!("{mark}{}", with_endings_of(body, &plain, &edited));
+        Ok(Some(Self { path: path.to_owned(), before, after }))
+    }
+
+    /// The new file beside the real one, which a link may lead to.
+    fn stage(&self) -> io::Result<(NamedTempFile, PathBuf)> {
+        let real = self.path.canonicalize()?;
+        if std::fs::read_to_string(&real)? != self.before {
+            return Err(io::Error::other("it has changed since the plan was made"));
+        }
+        let (old, mut new) =
+            (real.metadata()?, NamedTempFile::new_in(real.parent().unwrap_or(&real))?);
+        new.write_all(self.after.as_bytes())?;
+        // Only root may give a file away, and others only to a group of their own.
+        let _ = fchown(&new, Some(old.uid()), Some(old.gid()))
+            .or_else(|_| fchown(&new, None, Some(old.gid())));
+        new.as_file().set_permissions(old.permissions())?;
+        new.as_file().sync_all()?;
+        Ok((new, real))
+    }
+}
+
+/// Replaces no file until all the new ones are on disk.
+pub fn write(edits: &[FileEdit]) -> Result<(), String> {
+    let failure = |edit: &FileEdit, error: io::Error| {
+        format!("cannot write {}: {error}", edit.path.display())
+    };
+    let staged: Result<Vec<_>, _> =
+        edits.iter().map(|edit| edit.stage().map_err(|error| failure(edit, error))).collect();
+    for (edit, (new, real)) in edits.iter().zip(staged?) {
+        new.persist(real).map_err(|error| failure(edit, error.error))?;
+    }
+    Ok(())
+}
+
+/// From the first `#` of each line that is outside quotes.
+fn comments(text: &str) -> HashSet<&str> {
+    let comment = |line| {
+        let mut quote = None;
+        let start = str::find(line, |letter| {
+            match (quote, letter) {
+                (None, '"' | '\'') => quote = Some(letter),
+                (Some(open), _) if open == letter => quote = None,
+                _ => {}
+            }
+            quote.is_none() && letter == '#'
+        });
+        str::get(line, start?..).map(str::trim_end)
+    };
+    text.lines().filter_map(comment).collect()
+}
+
+/// Each line that stays keeps its ending, and a new one ends as the first line does.
+fn with_endings_of(original: &str, plain: &str, edited: &str) -> String {
+    let old: Vec<&str> = original.split_inclusive('\n').collect();
+    let ending = |line: Option<&&str>| {
+        Some(if line.filter(|line| line.ends_with('\n'))?.ends_with("\r\n") {
+            "\r\n"
+        } else {
+            "\n"
+        })
+    };
+    let usual = ending(old.first()).unwrap_or("\n");
+    let (mut text, mut last) = (String::new(), "");
+    for change in TextDiff::from_lines(plain, edited)
+        .iter_all_changes()
+        .filter(|it| it.tag() != ChangeTag::Delete)
+    {
+        text.extend([last, change.value().trim_end_matches('\n')]);
+        last = ending(change.old_index().and_then(|at| old.get(at))).unwrap_or(usual);
+    }
+    text + if original.ends_with('\n') { last } else { "" }
+}

@@ -1,0 +1,157 @@
+//! Moves hosts from `new_nodes` to `nodes` in the files of an inventory.
+//!
+//! The edited files are read back and compared with the old ones, so a layout that the editing
+//! gets wrong is refused and never written.
+
+mod document;
+mod file;
+mod list;
+mod range;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
+use indexmap::{IndexMap, IndexSet};
+
+pub use file::{FileEdit, write};
+
+use super::{GroupId, HostId, Inventory};
+use crate::source::{InputError, InputErrors, Node, Source};
+
+const FROM: &str = "new_nodes";
+const TO: &str = "nodes";
+
+pub struct Promotion {
+    /// Only the files that change.
+    pub edits: Vec<FileEdit>,
+    /// Each way in which a host's variables or groups are touched.
+    pub notes: Vec<String>,
+}
+
+/// What is to happen in every file.
+#[derive(Default)]
+struct Moves<'a> {
+    /// The hosts, each with the variables that it must take along.
+    hosts: HashMap<&'a str, IndexMap<&'a str, &'a Node>>,
+    /// The groups that they are taken out of.
+    sources: IndexSet<&'a str>,
+    /// Parents and children. A group whose hosts have all joined moves as a whole.
+    groups: Vec<(&'a str, &'a str)>,
+}
+
+impl Promotion {
+    pub fn plan(paths: &[PathBuf], joined: &[&str]) -> Result<Self, InputErrors> {
+        let old = Inventory::load(paths)?;
+        let hosts: Vec<HostId> = joined.iter().filter_map(|name| old.find(name)).collect();
+        let mut moves = Moves::of(&old, &hosts);
+        let (_, tried) = edit(paths, &moves)?;
+        let mut notes = Vec::new();
+        for host in hosts {
+            let name = old.name(host);
+            let carried = lost_variables(&old, host, &tried);
+            let now = tried
+                .find(name)
+                .map(|host| (tried.variables(host), tried.group_names(host)))
+                .unwrap_or_default();
+            let gained =
+                now.0.keys().filter(|it| old.variable(host, it).is_none()).copied().collect();
+            let left = old
+                .group_names(host)
+                .into_iter()
+                .filter(|it| *it != FROM && !now.1.contains(it))
+                .collect();
+            let facts: [(&str, Vec<&str>); 3] = [
+                (
+                    "keeps as its own what its groups would no longer give it",
+                    carried.keys().copied().collect(),
+                ),
+                ("gains these variables from its new groups", gained),
+                ("also leaves these groups", left),
+            ];
+            let facts = facts.into_iter().filter(|(_, names)| !names.is_empty());
+            notes.extend(facts.map(|(what, names)| format!("{name} {what}: {}", names.join(", "))));
+            moves.hosts.insert(name, carried);
+        }
+        let (edits, new) = edit(paths, &moves)?;
+        verify(&old, &new, &moves)?;
+        Ok(Self { edits, notes })
+    }
+}
+
+impl<'a> Moves<'a> {
+    fn of(inventory: &'a Inventory, hosts: &[HostId]) -> Self {
+        let mut moves = Self::default();
+        moves.hosts.extend(hosts.iter().map(|host| (inventory.name(*host), IndexMap::new())));
+        let mut queue: IndexSet<GroupId> =
+            inventory.groups.get_index_of(FROM).map(GroupId).into_iter().collect();
+        while let Some(&parent) = queue.get_index(moves.sources.len()) {
+            moves.sources.insert(inventory.group_name(parent));
+            for &child in &inventory.groups[parent.0].children {
+                let members = &inventory.groups[child.0].members;
+                if !members.is_empty()
+                    && members.iter().all(|host| moves.hosts.contains_key(inventory.name(*host)))
+                {
+                    moves.groups.push((inventory.group_name(parent), inventory.group_name(child)));
+                } else {
+                    queue.insert(child);
+                }
+            }
+        }
+        moves
+    }
+}
+
+/// The edits, and the inventory that they leave.
+fn edit(paths: &[PathBuf], moves: &Moves<'_>) -> Result<(Vec<FileEdit>, Inventory), InputErrors> {
+    let mut edits = Vec::new();
+    for path in paths.iter().filter(|path| path.is_file()).collect::<IndexSet<_>>() {
+        edits.extend(FileEdit::of(path, |text| document::rewrite(text, moves))?);
+    }
+    let edited = |path: &std::path::Path| {
+        let edit = edits.iter().find(|edit| edit.path == path)?;
+        Some(Source::new(format!("{} (as promoted)", path.display()), &edit.after))
+    };
+    let inventory = Inventory::load_over(paths, edited)?;
+    Ok((edits, inventory))
+}
+
+fn lost_variables<'a>(
+    old: &'a Inventory,
+    host: HostId,
+    new: &Inventory,
+) -> IndexMap<&'a str, &'a Node> {
+    let now = new.find(old.name(host));
+    let mut variables = old.variables(host);
+    variables.retain(|name, was| {
+        now.and_then(|host| new.variable(host, name))
+            .is_none_or(|is| is.to_value() != was.to_value())
+    });
+    variables
+}
+
+fn verify(old: &Inventory, new: &Inventory, moves: &Moves<'_>) -> Result<(), InputError> {
+    let names = |inventory: &Inventory, group| -> BTreeSet<String> {
+        let members = inventory.members(group).unwrap_or_default();
+        members.iter().map(|host| inventory.name(*host).to_owned()).collect()
+    };
+    let (waited, waiting, nodes) = (names(old, FROM), names(new, FROM), names(new, TO));
+    for host in old.hosts() {
+        let name = old.name(host);
+        let is_in_place = match moves.hosts.contains_key(name) {
+            true => nodes.contains(name) && !waiting.contains(name),
+            false => new.find(name).is_some() && waited.contains(name) == waiting.contains(name),
+        };
+        let why = match lost_variables(old, host, new).keys().next() {
+            Some(variable) => format!("the move would change `{variable}` for {name}"),
+            None if !is_in_place => format!("{name} would not end in the right group"),
+            None => continue,
+        };
+        return Err(old
+            .host_span(host)
+            .error(why)
+            .hint("nothing was changed; move the hosts by hand"));
+    }
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! Promotions from text to text.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::{Promotion, write};
+
+/// The files afterwards, and the notes.
+fn promoted(files: &[&str], joined: &[&str]) -> Result<(Vec<String>, String), String> {
+    let folder = tempfile::tempdir().unwrap();
+    let paths: Vec<_> =
+        (0..files.len()).map(|at| folder.path().join(format!("{at}.toml"))).collect();
+    paths.iter().zip(files).for_each(|(path, text)| std::fs::write(path, text).unwrap());
+    let promotion =
+        Promotion::plan(&paths, joined).map_err(|errors| errors.all()[0].message.clone())?;
+    write(&promotion.edits)?;
+    Ok((
+        paths.iter().map(|path| std::fs::read_to_string(path).unwrap()).collect(),
+        promotion.notes.join("\n"),
+    ))
+}
+
+#[track_caller]
+fn check(before: &str, joined: &[&str], after: &str) -> String {
+    let (files, notes) = promoted(&[before], joined).unwrap();
+    assert_eq!(files[0], after);
+    notes
+}
+
+#[test]
+fn a_name_takes_its_comments_from_list_to_list() {
+    check(
+        "[nodes]\nhosts = [\n  'a', # old\n]\n\n[new_nodes]\nhosts = [ # waiting\n  # rack 2\n  'b', # big\n  'c', # small\n]\n",
+        &["b"],
+        "[nodes]\nhosts = [\n  'a', # old\n  # rack 2\n  \"b\", # big\n]\n\n[new_nodes]\nhosts = [ # waiting\n  'c', # small\n]\n",
+    );
+}
+
+#[test]
+fn a_range_is_cut_where_it_has_joined_and_line_endings_stay() {
+    check(
+        "\u{feff}# top\r\n[nodes]\r\nhosts = []\r\n\n[new_nodes]\r\nhosts = [\"n[08:13].x:22\"]",
+        &["n09.x", "n10.x"],
+        "\u{feff}# top\r\n[nodes]\r\nhosts = [\"n[09:10].x:22\"]\r\n\n[new_nodes]\r\nhosts = [\"n08.x:22\", \"n[11:13].x:22\"]",
+    );
+}
+
+#[test]
+fn a_table_is_renamed_in_place_and_a_list_that_must_hold_it_becomes_a_table() {
+    check(
+        "# old\n[nodes]\nhosts = [\"n[1:5]\"] # five\n\n# new\n[new_nodes.hosts.\"n6\"] # six\nzone = 'b' # why\n",
+        &["n6"],
+        "# old\n# five\n[nodes.hosts]\n\"n[1:5]\" = {}\n\n# new\n[nodes.hosts.\"n6\"] # six\nzone = 'b' # why\n\n[new_nodes.hosts]\n",
+    );
+}
+
+#[test]
+fn variables_that_would_change_go_with_the_host_and_are_named() {
+    let notes = check(
+        "[all.vars]\nuser = 'ops'\n[nodes.vars]\nuser = 'old'\nextra = 1\n[nodes.hosts]\na = {}\n[new_nodes.vars]\nmode = 0o644\n[new_nodes.hosts]\nb = { x = 1 } # b\nc = {}\n",
+        &["b"],
+        "[all.vars]\nuser = 'ops'\n[nodes.vars]\nuser = 'old'\nextra = 1\n[nodes.hosts]\na = {}\nb = { x = 1, user = 'ops', mode = 0o644 } # b\n[new_nodes.vars]\nmode = 0o644\n[new_nodes.hosts]\nc = {}\n",
+    );
+    assert!(
+        notes.contains(
+            "no longer give it: user, mode\nb gains these variables from its new groups: extra"
+        ),
+        "{notes}"
+    );
+}
+
+#[test]
+fn a_child_group_moves_whole_only_if_all_of_it_has_joined() {
+    let files = [
+        "[new_nodes]\nchildren = ['r1', 'r2']\n",
+        "[r1]\nhosts = ['a']\n[r2]\nhosts = ['b', 'c']\nvars = { v = [1] }\n",
+    ];
+    let (files, notes) = promoted(&files, &["a", "b"]).unwrap();
+    assert_eq!(files[0], "[new_nodes]\nchildren = ['r2']\n\n[nodes]\nchildren = [\"r1\"]\n");
+    assert_eq!(
+        files[1],
+        "[r1]\nhosts = ['a']\n[r2]\nhosts = ['c']\nvars = { v = [1] }\n\n[nodes.hosts]\nb = { v = [1] }\n"
+    );
+    assert!(notes.ends_with("b also leaves these groups: r2"), "{notes}");
+}
+
+/// The plan itself checks the groups, variables and comments of what it would write.
+#[test]
+fn every_spelling_of_one_group_goes_into_every_spelling_of_the_other() {
+    let old = [
+        "",
+        "nodes = { hosts = ['a'] }",
+        "nodes.hosts = ['a']",
+        "nodes.hosts.a.x = 1",
+        "[nodes]\nhosts = { a = {} }",
+        "[nodes.hosts.n1]",
+        "[nodes]\nchildren = ['new_nodes']\nhosts = ['a']",
+    ];
+    let new = [
+        "new_nodes = { hosts = { 'n[1:3]' = { x = 1 } } }",
+        "new_nodes.hosts = ['n[1:3]']",
+        "new_nodes.hosts.'n[1:3]'.x = 1",
+        "[new_nodes]\nhosts = ['n3', 'n[1:2]']\nvars.y = 2",
+        "[new_nodes.hosts.'n[1:3]']\nx = 1\n[new_nodes.hosts.'n[1:3]'.labels]\ny = 2",
+    ];
+    for (old, new) in old.iter().flat_map(|old| new.map(|new| (old, new))) {
+        let text = if old.starts_with('[') {
+            format!("{new}\n{old}\n")
+        } else {
+            format!("{old}\n{new}\n")
+        };
+        for joined in [&["n2"][..], &["n1", "n2", "n3"]] {
+            let (files, _) = promoted(&[&text], joined)
+                .unwrap_or_else(|why| panic!("{why}: {joined:?} in\n{text}"));
+            assert_ne!(files[0], text);
+        }
+    }
+}
+
+#[test]
+fn a_comment_that_would_be_lost_refuses_the_move() {
+    let why = promoted(&["nodes = { hosts = {} }\n[new_nodes.hosts.a]\nx = 1 # why\n"], &["a"])
+        .unwrap_err();
+    assert!(why.ends_with("no place for the comment `# why`"), "{why}");
+}
+
+#[test]
+fn the_file_behind_a_link_keeps_its_mode_and_an_edit_made_meanwhile_is_not_overwritten() {
+    let folder = tempfile::tempdir().unwrap();
+    let (real, link) = (folder.path().join("real"), [folder.path().join("hosts.toml")]);
+    std::fs::write(&real, "[new_nodes.hosts.a]\n").unwrap();
+    std::fs::set_permissions(&real, PermissionsExt::from_mode(0o640)).unwrap();
+    std::os::unix::fs::symlink("real", &link[0]).unwrap();
+    let promotion = Promotion::plan(&link, &["a"]).unwrap();
+    write(&promotion.edits).unwrap();
+    assert!(
+        link[0].is_symlink()
+            && std::fs::read_to_string(&real).unwrap().starts_with("[nodes.hosts.a]")
+    );
+    assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert!(write(&promotion.edits).unwrap_err().contains("changed since"));
+}

@@ -1,0 +1,99 @@
+//! `kube_reset`: stops a host's kubelet, and takes its pods and its membership away.
+
+use crate::cluster::standing::Standing;
+use crate::host::kube::Reset;
+use crate::host::units::UnitName;
+use crate::host::{Action, Halt, View};
+use crate::modules::undo::{listed, switch_off};
+use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+
+pub const KUBE_RESET: Module = Module {
+    names: &["kube_reset"],
+    about: "Stop this host's kubelet, or reset a host that is no member any more",
+    params: &[
+        Param::optional(&["name"], Type::Line),
+        Param::optional(&["state"], Type::Choice(&["stopped", "reset"])),
+        Param::optional(&["unmount_below"], Type::List),
+        Param::optional(&["links"], Type::List),
+    ],
+    build,
+};
+
+struct KubeReset {
+    name: Option<String>,
+    /// Empty if the kubelet is only to stop.
+    steps: Vec<Reset>,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let list = |name| args.list(name).unwrap_or_default();
+    // Volumes go first: kubeadm deletes the folders that they are mounted in.
+    let steps = vec![
+        Reset::Unmount(list("unmount_below")),
+        Reset::Kubeadm,
+        Reset::Containers,
+        Reset::Links(list("links")),
+    ];
+    let only_stops = args.text("state") == Some("stopped");
+    Work::on_host(KubeReset {
+        name: args.string("name"),
+        steps: if only_stops { Vec::new() } else { steps },
+    })
+}
+
+impl Resource for KubeReset {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let refuse = |why: &str| Err(Halt::Refuse(why.into()));
+        if host.identity().uid != 0 {
+            return refuse("this needs root: log in as root, or set `ansible_become = true`");
+        }
+        // An enabled kubelet would register again at the next boot.
+        let kubelets = ["kubelet.service", "origin-node.service", "atomic-openshift-node.service"]
+            .map(UnitName::fixed);
+        let (stops, is_master) = (switch_off(host, &kubelets), Standing::runs_control_plane(host));
+        let found = Halt::all(self.steps.iter().map(|step| host.query(step.query())));
+        let needs_cluster = !self.steps.is_empty() && Standing::needs_cluster(host)?;
+        let (mut actions, found) = (stops?, found?);
+        if is_master? {
+            return refuse("this is a control-plane host, and enlist resets only workers");
+        }
+        if needs_cluster {
+            match Standing::read(host, self.name.as_deref())? {
+                Standing { is_member: true, node: Some(node), .. } => {
+                    return refuse(&format!(
+                        "it is a member of the cluster, as the Node {node}; take it out with `enlist remove {node}`"
+                    ));
+                }
+                Standing { is_foreign: true, .. }
+                    if Halt::all(kubelets.iter().map(|it| host.unit(it)))?
+                        .iter()
+                        .any(|it| it.is_running()) =>
+                {
+                    return refuse(
+                        "it is a running node of another cluster; remove it from that one, or stop its kubelet if that cluster is gone",
+                    );
+                }
+                _ => {}
+            }
+        }
+        let mut diffs = Vec::new();
+        for (step, reply) in
+            self.steps.iter().zip(found).filter(|(_, reply)| !reply.stdout.is_empty())
+        {
+            let state = match step {
+                Reset::Unmount(_) => Some(("mounted", "unmounted, with its data kept")),
+                Reset::Links(_) => Some(("a link", "absent")),
+                Reset::Kubeadm | Reset::Containers => None,
+            };
+            if let Some((before, after)) = state {
+                diffs.extend(reply.text().lines().map(|line| Diff::value(line, before, after)));
+            }
+            actions.push(Action::Reset(step.clone()));
+        }
+        Ok(Decision { diffs, ..listed(actions, "no kubelet or pod runs here") }.undoing())
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+}

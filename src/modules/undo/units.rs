@@ -1,0 +1,74 @@
+//! Services: those that were not running stop first, and the others start again last, on their
+//! old files.
+
+use super::{listed, unit_change};
+use crate::host::journal::Ledger;
+use crate::host::resolver::Reload;
+use crate::host::undo::UndoAction;
+use crate::host::units::{UnitAction, UnitName, Verb};
+use crate::host::{Action, Halt, View};
+use crate::modules::Decision;
+
+pub fn stop(
+    host: &View<'_>,
+    ledger: &Ledger,
+    keep: &[String],
+    also: &[UnitName],
+) -> Result<Decision, Halt> {
+    let recorded = ledger
+        .units
+        .iter()
+        .filter(|(name, _)| !also.contains(name) && !keep.contains(&name.to_string()));
+    let recorded = recorded
+        .map(|(name, was)| (name, was.was_running == Some(false), was.was_enabled == Some(false)));
+    let wanted: Vec<_> = also.iter().map(|name| (name, true, false)).chain(recorded).collect();
+    let units = Halt::all(wanted.iter().map(|(name, ..)| host.unit(name)))?;
+    let mut actions = Vec::new();
+    for ((name, stops, disables), unit) in wanted.into_iter().zip(units) {
+        actions.extend((stops && unit.is_running()).then(|| unit_change(name, Verb::Stop)));
+        actions.extend((disables && unit.is_enabled()).then(|| unit_change(name, Verb::Disable)));
+    }
+    Ok(listed(actions, "no service is left to stop"))
+}
+
+pub fn restore(host: &View<'_>, ledger: &Ledger) -> Result<Decision, Halt> {
+    let units = Halt::all(ledger.units.keys().map(|name| host.unit(name)));
+    let reloads = Halt::all(ledger.resolver_reloads.iter().map(|reload| reload_of(host, *reload)));
+    let mut actions = Vec::new();
+    for ((name, was), unit) in ledger.units.iter().zip(units?).filter(|(_, unit)| unit.exists()) {
+        let is_usable = !was.was_masked.unwrap_or(unit.is_masked());
+        let start = if unit.is_running() { Verb::Restart } else { Verb::Start };
+        let verbs = [
+            (is_usable && unit.is_masked(), Verb::Unmask),
+            (!is_usable && !unit.is_masked(), Verb::Mask),
+            (is_usable && was.was_enabled == Some(true) && !unit.is_enabled(), Verb::Enable),
+            (is_usable && was.was_running == Some(true), start),
+        ];
+        actions.extend(
+            verbs
+                .into_iter()
+                .filter(|(is_due, _)| *is_due)
+                .map(|(_, verb)| unit_change(name, verb)),
+        );
+    }
+    actions.extend(reloads?.into_iter().flatten());
+    // Unit files and /etc/fstab may have changed under systemd.
+    if !ledger.units.is_empty() {
+        actions.insert(0, Action::Unit(UnitAction::DaemonReload));
+    }
+    Ok(listed(actions, "no service is to start again"))
+}
+
+/// Has the owner of resolv.conf read its old settings, if it is still there.
+fn reload_of(host: &View<'_>, reload: Reload) -> Result<Option<Action>, Halt> {
+    let unit = match reload {
+        Reload::NetworkManager => Some("NetworkManager.service"),
+        Reload::Resolved => Some("systemd-resolved.service"),
+        Reload::Dnsmasq => Some("dnsmasq.service"),
+        Reload::Resolvconf => None,
+    };
+    let unit = unit.map(|name| host.unit(&UnitName::fixed(name))).transpose()?;
+    Ok(unit
+        .is_none_or(|unit| unit.is_running())
+        .then_some(Action::Undo(UndoAction::Reload(reload))))
+}

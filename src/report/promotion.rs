@@ -1,0 +1,105 @@
+//! The output of `enlist promote`.
+
+use std::sync::Arc;
+
+use fancy_regex::Regex;
+use serde_json::{Map, json};
+
+use super::output::{self, inert};
+use super::{Format, Report, counted, diff, json};
+use crate::inventory::promote::Promotion;
+use crate::modules::{Diff, hide_passwords};
+
+pub struct PromotionReport<'a> {
+    pub promotion: &'a Promotion,
+    pub joined: Vec<&'a str>,
+    pub waiting: Vec<&'a str>,
+    pub is_written: bool,
+    /// The operator has just read the plan.
+    pub follows_plan: bool,
+}
+
+impl PromotionReport<'_> {
+    /// `survey` is the run that asked the hosts.
+    pub fn print(&self, survey: &Report<'_>, format: Format) {
+        if format == Format::Text {
+            let plan = if self.follows_plan { String::new() } else { self.plan(survey) };
+            let done = format!("Promoted {}.\n", counted(self.joined.len(), "host"));
+            return output::stdout(&(plan + if self.is_written { &done } else { "" }));
+        }
+        let mut stats = json::stats(survey);
+        for host in &self.joined {
+            stats[*host]["changed"] = 1.into();
+        }
+        let failures: Map<_, _> =
+            failures(survey).map(|(host, why)| (host.to_owned(), why.into())).collect();
+        output::json(&json!({
+            "version": json::VERSION,
+            "mode": survey.kind,
+            "promoted": self.joined,
+            "waiting": self.waiting,
+            "diffs": self.diffs().map(|it| json::diff(&it)).collect::<Vec<_>>(),
+            "warnings": self.promotion.notes,
+            "failures": failures,
+            "stats": stats,
+        }));
+    }
+
+    /// It must not mix into a JSON document.
+    pub fn print_for_question(&self, survey: &Report<'_>, format: Format) {
+        let write = if format == Format::Json { output::stderr } else { output::stdout };
+        write(&self.plan(survey));
+    }
+
+    fn plan(&self, survey: &Report<'_>) -> String {
+        let mut lines: Vec<String> =
+            self.diffs().flat_map(|it| diff::lines(&it)).map(|(_, line)| line).collect();
+        lines.extend(self.promotion.notes.iter().map(|note| format!("warning: {note}")));
+        lines.extend(
+            self.waiting
+                .iter()
+                .map(|host| format!("{host} has not joined, and stays in new_nodes")),
+        );
+        lines.extend(
+            failures(survey).map(|(host, why)| format!("{host} could not be asked: {why}")),
+        );
+        lines.push(match &self.joined[..] {
+            [] => "There is no host to promote.".into(),
+            hosts => format!("From new_nodes to nodes: {}", hosts.join(", ")),
+        });
+        inert(&(lines.join("\n") + "\n"))
+    }
+
+    fn diffs(&self) -> impl Iterator<Item = Diff> {
+        self.promotion.edits.iter().map(|edit| Diff::Text {
+            subject: edit.path.display().to_string(),
+            before: shown(&edit.before),
+            after: shown(&edit.after),
+        })
+    }
+}
+
+fn failures<'a>(survey: &'a Report<'_>) -> impl Iterator<Item = (&'a str, &'a str)> {
+    survey.outcome.records.iter().filter_map(|record| {
+        let failure = record.details.iter().find_map(|detail| detail.failure.as_ref())?;
+        Some((survey.job.inventory.name(record.host), failure.message.as_str()))
+    })
+}
+
+/// The file without the values of keys that name a secret.
+fn shown(text: &str) -> Option<Arc<str>> {
+    const SECRET: &str = r#"(?is)((?:pass|secret|token)[\w-]*["']?\s*=\s*)(?:""".*?"""|'''.*?'''|"(?:\\.|[^"\\])*"|'[^']*'|\d+)"#;
+    let text = hide_passwords(text).replace("\r\n", "\n");
+    Some(Regex::new(SECRET).ok()?.try_replacen(&text, 0, "${1}(hidden)").ok()?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_password_is_not_shown() {
+        let text = r#"a = { ansible_become_password = "x\"y", user = 'ops', "api_token" = 'z' }"#;
+        let hidden =
+            r#"a = { ansible_become_password = (hidden), user = 'ops', "api_token" = (hidden) }"#;
+        assert_eq!(super::shown(text).as_deref(), Some(hidden));
+    }
+}
