@@ -162,6 +162,19 @@ mod slow {
     use super::*;
 
     #[test]
+    fn a_node_that_the_inventory_lacks_is_removed_as_dead_unless_its_role_is_control_plane() {
+        let lab = Lab::cluster(&[]);
+        let node = r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "other"}}"#;
+        lab.on("cp1", &format!("echo '{node}' | kubectl create -f -"));
+        lab.kubectl("label node other node-role.kubernetes.io/master=true");
+        lab.enlist("remove other --dead --yes").exits(2).says("control-plane host");
+        lab.kubectl("label node other node-role.kubernetes.io/master-");
+        lab.enlist("remove other --yes").exits(2).says("--dead");
+        lab.enlist("remove Other --dead --yes").succeeds();
+        assert_eq!(lab.kubectl("get nodes -o name"), "node/cp1");
+    }
+
+    #[test]
     fn after_a_failed_join_clear_leaves_etc_as_it_was_but_for_the_documented_list() {
         let lab = Lab::cluster(&[]);
         lab.control("full", &["--crashing-kubelet", "n1"]);
