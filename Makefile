@@ -16,10 +16,9 @@ demo: lab
 test: lab $(PEERS)/installed
 	$(WITH_PEERS) cargo test --locked -- --skip slow::
 
-# One slow test at a time: a VM takes both cores.
 test-all: test
 	$(LAB) prepare --vm
-	$(WITH_PEERS) cargo test --locked --test integration -- slow:: --test-threads 1
+	$(WITH_PEERS) cargo test --locked --test integration -- slow::
 
 test-offline:
 	cargo test --locked --lib
