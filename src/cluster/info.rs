@@ -20,14 +20,11 @@ pub enum Flavour {
 }
 
 pub fn flavour(host: &View<'_>) -> Result<Flavour, Halt> {
-    let script = sh!(
-        "if [ -f ",
-        KUBEADM_CONFIG,
-        " ]; then echo kubeadm; elif [ -f ",
-        OKD_CONFIG,
+    let script = sh! {
+        "if [ -f ", KUBEADM_CONFIG, " ]; then echo kubeadm; elif [ -f ", OKD_CONFIG,
         " ]; then echo okd3\n",
-        "elif [ -d /etc/kubernetes/static-pod-resources ]; then echo openshift4; fi"
-    );
+        "elif [ -d /etc/kubernetes/static-pod-resources ]; then echo openshift4; fi",
+    };
     let why = match host.query_at(Site::ControlPlane, script)?.text().trim() {
         "kubeadm" => return Ok(Flavour::Kubeadm),
         "okd3" => return Ok(Flavour::Okd3),

@@ -49,18 +49,13 @@ impl Token {
         })
         .to_string();
         let (head, tail) = secret.split_once(EXPIRY).unwrap_or_default();
-        sh!(
-            "expiry=$(date -u -d @$(($(date +%s) + ",
-            LIFETIME.as_secs().to_string(),
+        sh! {
+            "expiry=$(date -u -d @$(($(date +%s) + ", LIFETIME.as_secs().to_string(),
             ")) +%Y-%m-%dT%H:%M:%SZ) &&\n",
-            "printf %s ",
-            head,
-            " \"$expiry\" ",
-            tail,
-            " | ",
+            "printf %s ", head, " \"$expiry\" ", tail, " | ",
             kubectl(["create", "--raw", "/api/v1/namespaces/kube-system/secrets", "-f", "-"]),
-            " >/dev/null"
-        )
+            " >/dev/null",
+        }
     }
 
     pub fn revoke_script(&self) -> Script {

@@ -32,12 +32,10 @@ struct Line<'a> {
 
 pub fn append(identity: &Identity, run: &str, events: &[Event<'_>]) -> Script {
     let time = format!("{:.0}", jiff::Timestamp::now());
-    let mut script = sh!(
-        "set -e; umask 077; folder=",
-        folder(identity),
-        "\n",
-        "[ -d \"$folder/before\" ] || mkdir -p \"$folder/before\"; cd \"$folder\"\n"
-    );
+    let mut script = sh! {
+        "set -e; umask 077; folder=", folder(identity), "\n",
+        "[ -d \"$folder/before\" ] || mkdir -p \"$folder/before\"; cd \"$folder\"\n",
+    };
     let mut lines = String::new();
     for event in events {
         // The line break comes first, so that a line torn by a crash does not swallow the next.
@@ -57,22 +55,16 @@ pub fn append(identity: &Identity, run: &str, events: &[Event<'_>]) -> Script {
         };
         if let Some(path) = replaced {
             let copy = copy_of(path);
-            script.line(sh!(
-                "[ -e ",
-                copy,
-                " ] || { cat ",
-                path.as_str(),
-                " >before/new; mv before/new ",
-                copy,
-                "; }"
-            ));
+            script.line(sh! {
+                "[ -e ", copy, " ] || { cat ", path.as_str(), " >before/new; mv before/new ", copy,
+                "; }",
+            });
         }
     }
-    script.line(sh!(
-        "printf %s ",
-        lines,
-        " >>journal; dd if=/dev/null of=journal conv=notrunc,fsync 2>/dev/null"
-    ));
+    script.line(sh! {
+        "printf %s ", lines,
+        " >>journal; dd if=/dev/null of=journal conv=notrunc,fsync 2>/dev/null",
+    });
     script
 }
 
@@ -95,21 +87,15 @@ pub fn witnessed(identity: &Identity, action: &Action) -> Script {
         Format::Rpm => sh!(r"rpm -qa --nodigest --nosignature --qf '%{NAME}\n'"),
     };
     let line = format!(r#"\n{{"version":{VERSION},"packages":{{"came":"%s","went":"%s"}}}}"#);
-    sh!(
-        "names() { all=$(",
-        list,
-        ") || return\n",
+    sh! {
+        "names() { all=$(", list, ") || return\n",
         r#"printf '%s\n' "$all" | sed -e '/ not-installed /d; /^gpg-pubkey$/d; s/.* config-files /~/; s/.* //' | sort -u; }
 only() { printf '%s\n' "$1" "$2" "$2" | sort | uniq -u | tr '\n' ' '; }
 had=$(names) || exit
-("#,
-        action.script(),
-        "\n); status=$?\nhas=$(names) && printf ",
-        line,
+("#, action.script(), "\n); status=$?\nhas=$(names) && printf ", line,
         r#" "$(only "$has" "$had")" "$(only "$had" "$has")" >>"#,
-        format!("{}/journal", folder(identity)),
-        "\nexit $status"
-    )
+        format!("{}/journal", folder(identity)), "\nexit $status",
+    }
 }
 
 /// Prints all lines but those of changes, which are the bulk.

@@ -21,15 +21,14 @@ pub const NETWORK: Collector = Collector {
         "all_ipv6_addresses",
     ],
     script: || {
-        sh!(
-            sections::prelude(),
-            r#"command -v ip >/dev/null || ip() { busybox ip "$@"; }
+        sh! {
+            sections::prelude(), r#"command -v ip >/dev/null || ip() { busybox ip "$@"; }
 section links; ip -o link || exit
 section addresses; ip -o addr
 section routes4; ip -4 route show 0.0.0.0/0
 section routes6; ip -6 route show ::/0
-section kinds; printf '%s\n' /sys/class/net/*/bridge /sys/class/net/*/bonding"#
-        )
+section kinds; printf '%s\n' /sys/class/net/*/bridge /sys/class/net/*/bonding"#,
+        }
     },
     parse,
 };

@@ -38,9 +38,8 @@ pub const SYSTEM: Collector = Collector {
         "effective_group_id",
     ],
     script: || {
-        sh!(
-            sections::prelude(),
-            r#"cd /proc/sys/kernel && show hostname ostype osrelease version
+        sh! {
+            sections::prelude(), r#"cd /proc/sys/kernel && show hostname ostype osrelease version
 if [ -r arch ]; then show arch; else section arch; uname -m; fi
 cd /etc; [ -r os-release ] || show /usr/lib/os-release
 show os-release debian_version redhat-release machine-id resolv.conf /proc/1/comm
@@ -50,8 +49,8 @@ section present
 for path in /run/systemd/system /sbin/openrc /etc/init.d /run/ostree-booted /usr/bin/apt-get \
 /usr/bin/dnf5 /usr/bin/dnf /usr/bin/yum /usr/bin/zypper /sbin/apk /usr/bin/pacman; do
 [ ! -e $path ] || echo $path; done
-section date; exec date '+%s %N %z %Z'"#
-        )
+section date; exec date '+%s %N %z %Z'"#,
+        }
     },
     parse,
 };

@@ -32,17 +32,15 @@ pub struct Group {
 
 impl User {
     fn script(name: &str) -> Script {
-        sh!(
-            "user=",
-            name,
-            r#"
+        sh! {
+            "user=", name, r#"
 line=$(getent passwd "$user") || exit; printf '%s\n' "$line"
 id -gn "$user"
 while IFS=: read -r name _ _ members; do
 case ,$members, in *,"$user",*) printf '%s:' "$name";; esac; done </etc/group; echo
 [ -r /etc/shadow ] || exit 0
-while IFS=: read -r name hash _; do [ "$name" != "$user" ] || printf %s "$hash"; done </etc/shadow"#
-        )
+while IFS=: read -r name hash _; do [ "$name" != "$user" ] || printf %s "$hash"; done </etc/shadow"#,
+        }
     }
 
     fn parse(text: &str) -> Option<Self> {

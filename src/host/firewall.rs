@@ -41,14 +41,10 @@ impl Family {
     pub fn list_table(self, table: &str) -> Script {
         let program = format!("{}-save", self.iptables());
         let lines = format!(r"/^:/s/\[[0-9:]*\]$/[0:0]/; /^\*{table}$/,/^COMMIT/p");
-        sh!(
-            "command -v ",
-            program,
-            " >/dev/null || exit 0; rules=$(",
-            program,
-            ") || exit; printf '%s\\n' \"$rules\" | sed -n ",
-            lines
-        )
+        sh! {
+            "command -v ", program, " >/dev/null || exit 0; rules=$(", program,
+            ") || exit; printf '%s\\n' \"$rules\" | sed -n ", lines,
+        }
     }
 }
 
@@ -169,15 +165,10 @@ impl Change {
                 let (old, restore) = (format!("old{number}"), format!("{program}-restore"));
                 let keep = sh!(old, "=$(xtables ", program, " -t ", *table, " -S ", chain, ")");
                 let lines = sh!(format!("*{table}"), " \"-F $*\" \"$", old, "\" COMMIT");
-                let put_back = sh!(
-                    "set -- ",
-                    chain,
-                    "; for _ in 1 2 3 4 5; do printf '%s\\n' ",
-                    lines,
-                    " | grep -v '^-N ' | ",
-                    restore,
-                    " --noflush && break; sleep 1; done"
-                );
+                let put_back = sh! {
+                    "set -- ", chain, "; for _ in 1 2 3 4 5; do printf '%s\\n' ", lines,
+                    " | grep -v '^-N ' | ", restore, " --noflush && break; sleep 1; done",
+                };
                 return (keep, put_back);
             }
             Self::Nftables { step, .. } | Self::Firewalld { step, .. } => {

@@ -58,18 +58,14 @@ impl Effect for SettingAction {
 
     fn script(&self) -> Script {
         match self {
-            Self::Hostname { after, .. } => sh!(
-                "if command -v hostname >/dev/null; then ",
-                self.command(),
-                "; else echo ",
-                after,
-                " >/proc/sys/kernel/hostname; fi"
-            ),
+            Self::Hostname { after, .. } => sh! {
+                "if command -v hostname >/dev/null; then ", self.command(), "; else echo ", after,
+                " >/proc/sys/kernel/hostname; fi",
+            },
             // Until it reloads, systemd may turn the swap on again along with any unit.
-            Self::SwapOff(_) => sh!(
-                "{ [ ! -d /run/systemd/system ] || systemctl daemon-reload; } && ",
-                self.command()
-            ),
+            Self::SwapOff(_) => sh! {
+                "{ [ ! -d /run/systemd/system ] || systemctl daemon-reload; } && ", self.command(),
+            },
             Self::Mount(entry) | Self::Remount(entry) => sh!(self.command(), " -o ", entry.options),
             _ => self.command(),
         }

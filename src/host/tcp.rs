@@ -12,14 +12,8 @@ pub fn tcp_connect(host: &str, port: u16, seconds: u32) -> Script {
     let host = host.trim_start_matches('[').trim_end_matches(']');
     // To `timeout`, 0 means no limit.
     let (port, seconds) = (port.to_string(), seconds.max(1).to_string());
-    sh!(
-        "host=",
-        host,
-        " port=",
-        port,
-        " seconds=",
-        seconds,
-        r#"
+    sh! {
+        "host=", host, " port=", port, " seconds=", seconds, r#"
 has() { command -v "$1" >/dev/null; }
 case $host in ''|-*) echo "'$host' is no host name" >&2; exit 1;; esac
 if has bash; then set -- bash -c 'exec 3<>"/dev/tcp/$0/$1"' "$host" "$port"
@@ -28,11 +22,10 @@ set -- busybox nc "$host" "$port" -e true
 elif has nc; then set -- nc -z "$host" "$port"
 elif has perl; then
 set -- perl -MIO::Socket::IP -e 'IO::Socket::IP->new(PeerHost => shift, PeerPort => shift) or die "$@\n"' "$host" "$port"
-else echo 'trying a port needs bash, nc or perl on the host' >&2; exit "#,
-        CANNOT_TRY.to_string(),
+else echo 'trying a port needs bash, nc or perl on the host' >&2; exit "#, CANNOT_TRY.to_string(),
         r#"; fi
 timeout "$seconds" "$@" && exit
 case $? in 124|143) echo "no answer within $seconds s" >&2;; esac
-exit 1"#
-    )
+exit 1"#,
+    }
 }

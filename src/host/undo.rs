@@ -51,30 +51,23 @@ impl Effect for UndoAction {
                 // A later change must keep a fresh copy.
                 let copies =
                     Script::from_code(if *stage == Stage::Files { "; rm -f before/*" } else { "" });
-                sh!(
-                    "set -e; cd ",
-                    folder,
-                    "; printf %s ",
-                    line,
-                    " >>journal\n",
-                    "dd if=/dev/null of=journal conv=notrunc,fsync 2>/dev/null",
-                    copies
-                )
+                sh! {
+                    "set -e; cd ", folder, "; printf %s ", line, " >>journal\n",
+                    "dd if=/dev/null of=journal conv=notrunc,fsync 2>/dev/null", copies,
+                }
             }
             // The journal goes last, so that a kill leaves no copies without it.
             Self::Forget { folder } => {
-                sh!(
-                    "set -e; cd ",
-                    folder,
-                    "; rm -f before/* journal; rmdir before \"$PWD\" 2>/dev/null || :"
-                )
+                sh! {
+                    "set -e; cd ", folder,
+                    "; rm -f before/* journal; rmdir before \"$PWD\" 2>/dev/null || :",
+                }
             }
             Self::Prune(paths) => {
-                sh!(
-                    "rmdir -- ",
-                    Script::words(paths.iter().map(RealPath::as_str)),
-                    " 2>/dev/null || :"
-                )
+                sh! {
+                    "rmdir -- ", Script::words(paths.iter().map(RealPath::as_str)),
+                    " 2>/dev/null || :",
+                }
             }
             Self::Reload(reload) => Script::from_code(reload.command()),
             Self::SwapOn(areas) => sh!("swapon ", Script::words(areas)),

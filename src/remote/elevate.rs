@@ -36,19 +36,10 @@ impl RunAs {
             }
         };
         // A host where root logs in need not have sudo at all.
-        let choose = sh!(
-            "if [ \"$USER\" = ",
-            name,
-            " ]; then exec ",
-            shell,
-            "; fi; ",
-            "LC_ALL=C; export LC_ALL; exec sudo ",
-            options,
-            " -H -u ",
-            name,
-            " -- ",
-            shell
-        );
+        let choose = sh! {
+            "if [ \"$USER\" = ", name, " ]; then exec ", shell, "; fi; ",
+            "LC_ALL=C; export LC_ALL; exec sudo ", options, " -H -u ", name, " -- ", shell,
+        };
         sh!("exec /bin/sh -c ", choose.as_str())
     }
 

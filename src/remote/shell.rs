@@ -107,24 +107,17 @@ impl Shell {
     }
 
     async fn greet(&mut self, marker: &str) -> Result<(), RemoteError> {
-        self.write(&sh!(
+        self.write(&sh! {
             "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin${PATH:+:$PATH}\n",
             "LC_ALL=C; export PATH LC_ALL; unset LANGUAGE CDPATH\n",
-            "enlist_start() { printf '%s<' ",
-            marker,
-            "; printf '%s<' ",
-            marker,
-            " >&2; }\n",
-            "enlist_end() { printf '%s>%s\\n' ",
-            marker,
-            " $?; printf '%s>\\n' ",
-            marker,
+            "enlist_start() { printf '%s<' ", marker, "; printf '%s<' ", marker, " >&2; }\n",
+            "enlist_end() { printf '%s>%s\\n' ", marker, " $?; printf '%s>\\n' ", marker,
             " >&2; }\n",
             "enlist_run() { enlist_start; (eval \"$1\") </dev/null; enlist_end; }\n",
             "enlist_start; id; umask; read -r _ _ _ _ enlist_group _ </proc/$$/stat; ",
             "printf '%s\\n' \"$enlist_group\" \"${SUDO_USER:-$USER}\" \"$HOME\"; ",
-            "[ -w \"$HOME\" ]; echo $?; enlist_end\n"
-        ))
+            "[ -w \"$HOME\" ]; echo $?; enlist_end\n",
+        })
         .await?;
         let reply = self.receive().await?;
         (self.identity, self.process_group) = parse_greeting(&reply.text()).ok_or_else(|| {

@@ -140,15 +140,13 @@ impl Visitor<'_> {
 
     /// Lets ssh ask for a password, on the terminal or through askpass.
     pub async fn install(&self, key: &PublicKey) -> Result<(), String> {
-        let script = sh!(
+        let script = sh! {
             key.is_listed(),
             " && exit; cd && umask 077 && mkdir -p .ssh && file=.ssh/authorized_keys && ",
-            "{ [ -z \"$(tail -c 1 $file 2>/dev/null)\" ] || echo >>$file; } && ",
-            "printf '%s\\n' ",
-            key.line,
-            " >>$file || exit; ",
-            "if command -v restorecon >/dev/null; then restorecon -F .ssh $file; fi; exit 0"
-        );
+            "{ [ -z \"$(tail -c 1 $file 2>/dev/null)\" ] || echo >>$file; } && ", "printf '%s\\n' ",
+            key.line, " >>$file || exit; ",
+            "if command -v restorecon >/dev/null; then restorecon -F .ssh $file; fi; exit 0",
+        };
         let reply = self.ssh(&[STRICT], Some(&script)).await?;
         if reply.succeeded() { Ok(()) } else { Err(reply.error_text().trim().replace('\r', "")) }
     }

@@ -103,6 +103,10 @@ fn awkward_files_are_planned_as_applied_under_dash_bash_and_busybox() {
         "[{hosts: all, gather_facts: false, tasks: [file: {path: /srv/t, state: absent}]}]";
     lab.apply(removal).exits(1).says("/srv/t/mounted is a mount point");
     assert_eq!(lab.on("busybox", "cat /srv/t/under"), "new");
+
+    // The mount table spells this space as `\040`, right before another digit.
+    lab.on("busybox", "mkdir -p '/srv/a 1/volume'; mount -t tmpfs none '/srv/a 1/volume'");
+    lab.apply(&removal.replace("/srv/t", "/srv/a 1")).exits(1).says("1/volume is a mount point");
 }
 
 #[test]

@@ -267,8 +267,9 @@ mod slow {
         let lab = Lab::new();
         lab.control("cluster", &["--stock-kubelet", "cp1"]);
         lab.control("vm", &["vm1"]);
+        // Without ca-certificates, whose set-up takes minutes under emulation.
         lab.cluster_inventory(
-            "[new_nodes.hosts.vm1]\ncontainerd_settings = {}\nnode_ready_timeout = 900",
+            "[new_nodes.hosts.vm1]\ncontainerd_settings = {}\nrequired_packages = ['conntrack']",
         );
         let kernel = "stat -fc %T /sys/fs/cgroup; grep -c ^/ /proc/swaps || true; grep -c ^br_netfilter /proc/modules || true";
         assert_eq!(lab.on("vm1", kernel), "cgroup2fs\n1\n0");

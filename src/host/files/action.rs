@@ -130,7 +130,7 @@ pub(super) const DEFAULT_LABEL: &str =
 
 /// `rm -r` descends into mounts, and so could empty a volume that is merely mounted below the path.
 const REMOVE_DIRECTORY: &str = r#"while read -r _ mounted _; do
-case $mounted in *\\*) mounted=$(printf %b "$mounted");; esac
+case $mounted in *\\*) mounted=$(printf %b "$(printf '%s\n' "$mounted" | sed 's/\\/\\0/g')");; esac
 case $mounted/ in "$path"/*) fail "$mounted is a mount point; unmount it first";; esac
 done </proc/self/mounts
 rm -rf "$path"
@@ -170,11 +170,10 @@ impl Effect for FileAction {
             FileOp::HardLink { from, .. } => sh!("ln -fn ", from.as_str(), " \"$path\""),
             // Closed at first, in case it is to be private.
             FileOp::MakeDirectory(wanted) => {
-                sh!(
+                sh! {
                     "umask 077; mkdir \"$path\"\n",
-                    set(wanted, false),
-                    Script::from_code(DEFAULT_LABEL)
-                )
+                    set(wanted, false), Script::from_code(DEFAULT_LABEL),
+                }
             }
             FileOp::Link { target, attributes } => {
                 sh!("ln -sfn -- ", target, " \"$path\"\n", set(attributes, true))
@@ -184,12 +183,11 @@ impl Effect for FileAction {
             FileOp::Remove if was == Some(&Kind::Directory) => Script::from_code(REMOVE_DIRECTORY),
             FileOp::Remove => sh!("rm -f \"$path\""),
         };
-        sh!(
-            "set -e; fail() { printf '%s\\n' \"$1\" >&2; exit 1; }; path=",
-            self.path.as_str(),
+        sh! {
+            "set -e; fail() { printf '%s\\n' \"$1\" >&2; exit 1; }; path=", self.path.as_str(),
             "\n",
-            body
-        )
+            body,
+        }
     }
 
     fn footprint(&self) -> Footprint {

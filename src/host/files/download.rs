@@ -41,25 +41,18 @@ impl Download {
 
     /// Writes `$new`.
     pub(super) fn fill(&self) -> Script {
-        let mut script = sh!(
-            "if command -v curl >/dev/null; then ",
-            self.curl(),
-            "\nelif wget --version >/dev/null 2>&1; then ",
-            self.gnu_wget(),
-            "\nelse ",
-            self.busybox_wget(),
-            "\nfi || fail ",
-            format!("cannot download {}", self.public_url()),
-            "\ndd if=/dev/null of=\"$new\" conv=notrunc,fsync 2>/dev/null\n"
-        );
+        let mut script = sh! {
+            "if command -v curl >/dev/null; then ", self.curl(),
+            "\nelif wget --version >/dev/null 2>&1; then ", self.gnu_wget(), "\nelse ",
+            self.busybox_wget(), "\nfi || fail ", format!("cannot download {}", self.public_url()),
+            "\ndd if=/dev/null of=\"$new\" conv=notrunc,fsync 2>/dev/null\n",
+        };
         if let Some(Checksum { algorithm, digest }) = &self.checksum {
             script.line(sh!("sum=$(", algorithm.program(), " <\"$new\"); sum=${sum%% *}"));
-            script.line(sh!(
-                "[ \"$sum\" = ",
+            script.line(sh! {
+                "[ \"$sum\" = ", digest, " ] || fail \"the download's checksum is $sum, not \"",
                 digest,
-                " ] || fail \"the download's checksum is $sum, not \"",
-                digest
-            ));
+            });
         }
         script
     }
@@ -91,14 +84,11 @@ impl Download {
             }
             None => self.url.clone(),
         };
-        sh!(
-            "said=$(printf '%s\\n' ",
-            url,
-            " | wget -nv -t 1 -i - -O \"$new\" -T ",
-            self.timeout_seconds.to_string(),
-            self.wget_insecure(),
-            " 2>&1) || { printf '%s\\n' \"$said\" | grep -v :// >&2; false; }"
-        )
+        sh! {
+            "said=$(printf '%s\\n' ", url, " | wget -nv -t 1 -i - -O \"$new\" -T ",
+            self.timeout_seconds.to_string(), self.wget_insecure(),
+            " 2>&1) || { printf '%s\\n' \"$said\" | grep -v :// >&2; false; }",
+        }
     }
 
     fn busybox_wget(&self) -> Script {

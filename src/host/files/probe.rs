@@ -11,15 +11,13 @@ fn words(paths: &[RealPath]) -> Script {
 
 /// One `stat` for all paths, and one `readlink` for all links where it takes several.
 pub fn entries(paths: Vec<RealPath>) -> Request {
-    let script = sh!(
-        "set -- ",
-        words(&paths),
-        "\n",
+    let script = sh! {
+        "set -- ", words(&paths), "\n",
         "stat -c 'S|%f|%u|%g|%s|%d|%i|%h|%X|%Y|%Z|%U|%G|%n' -- \"$@\" 2>&1\n",
         "for path do shift; [ -L \"$path\" ] && set -- \"$@\" \"$path\"; done\n",
         "[ $# = 0 ] && exit; printf 'L|%s\\n' \"$@\"; echo TARGETS\n",
-        "readlink -- \"$@\" 2>/dev/null || for path do readlink -- \"$path\"; done\n"
-    );
+        "readlink -- \"$@\" 2>/dev/null || for path do readlink -- \"$path\"; done\n",
+    };
     Request::new(script, move |reply| {
         let text = reply.text();
         let answer = |path: RealPath| {
@@ -128,13 +126,11 @@ pub(super) fn unreadable(path: &RealPath, said: &str) -> String {
 
 /// One `sha256sum` for all regular files. Opening anything else, such as a FIFO, could block.
 pub fn digests(paths: Vec<RealPath>) -> Request {
-    let script = sh!(
-        "set -- ",
-        words(&paths),
-        "\n",
+    let script = sh! {
+        "set -- ", words(&paths), "\n",
         "for path do shift; [ -f \"$path\" ] && [ ! -L \"$path\" ] && set -- \"$@\" \"$path\"; done\n",
-        "[ $# = 0 ] || exec sha256sum -- \"$@\"\n"
-    );
+        "[ $# = 0 ] || exec sha256sum -- \"$@\"\n",
+    };
     Request::new(script, move |reply| {
         let answer = |path: RealPath| {
             let observation = parse_digest(&reply, &path);
@@ -177,13 +173,11 @@ pub fn content(path: RealPath) -> Request {
 
 /// The shell lists the directory itself, with no process.
 pub fn names(path: RealPath) -> Request {
-    let script = sh!(
-        "cd ",
-        path.as_str(),
-        " && [ -r . ] || { echo 'Permission denied' >&2; exit 1; }\n",
+    let script = sh! {
+        "cd ", path.as_str(), " && [ -r . ] || { echo 'Permission denied' >&2; exit 1; }\n",
         "for name in * .[!.]* ..?*; do\n",
-        "if [ -e \"./$name\" ] || [ -L \"./$name\" ]; then printf %s/ \"$name\"; fi; done\n"
-    );
+        "if [ -e \"./$name\" ] || [ -L \"./$name\" ]; then printf %s/ \"$name\"; fi; done\n",
+    };
     Request::new(script, move |reply| {
         let observation = match std::str::from_utf8(&reply.stdout) {
             _ if !reply.succeeded() => Observation::Failed(unreadable(&path, &reply.error_text())),

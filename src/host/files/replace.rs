@@ -24,11 +24,10 @@ impl Content {
         match self.inline_text() {
             Some(text) => sh!("printf %s ", text, " | fill"),
             // A broken connection looks like the end of the input.
-            None => sh!(
-                "fill; [ $(wc -c <\"$new\") = ",
-                self.size().to_string(),
-                " ] || fail 'the file arrived with another size'"
-            ),
+            None => sh! {
+                "fill; [ $(wc -c <\"$new\") = ", self.size().to_string(),
+                " ] || fail 'the file arrived with another size'",
+            },
         }
     }
 }
@@ -63,13 +62,12 @@ impl FileAction {
         // `mv` would move the file into the directory that a link leads to.
         script.code("if [ -L \"$path\" ] && [ -d \"$path\" ]; then rm \"$path\"; fi\n");
         // A file that is a mount point, as resolv.conf often is, can only be written in place.
-        script.line(sh!(
+        script.line(sh! {
             "said=$(mv -f \"$new\" \"$path\" 2>&1) || case $said in\n",
             "*busy) cat \"$new\" >\"$path\"\n",
-            self.set_attributes(sh!("\"$path\""), attributes, false),
-            ";;\n",
-            "*) fail \"$said\";; esac"
-        ));
+            self.set_attributes(sh!("\"$path\""), attributes, false), ";;\n",
+            "*) fail \"$said\";; esac",
+        });
         if !self.replaces_a_file() {
             script.code(DEFAULT_LABEL);
         }

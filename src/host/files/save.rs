@@ -22,16 +22,13 @@ impl Effect for Save {
     }
 
     fn script(&self) -> Script {
-        sh!(
-            "set -e; path=",
-            self.path,
-            "; mkdir -p \"${path%/*}/\"\n",
+        sh! {
+            "set -e; path=", self.path, "; mkdir -p \"${path%/*}/\"\n",
             Script::from_code(if self.is_private { "umask 077\n" } else { "" }),
             "new=${path%/*}/.enlist.$$~; trap 'rm -f \"$new\"' EXIT\n",
-            "set -C; cat >\"$new\"; [ $(wc -c <\"$new\") = ",
-            self.content.size().to_string(),
-            " ]; mv -f \"$new\" \"$path\""
-        )
+            "set -C; cat >\"$new\"; [ $(wc -c <\"$new\") = ", self.content.size().to_string(),
+            " ]; mv -f \"$new\" \"$path\"",
+        }
     }
 
     fn footprint(&self) -> Footprint {

@@ -55,25 +55,18 @@ impl Effect for CredentialAction {
     }
 
     fn script(&self) -> Script {
-        let start = sh!(
-            "set -e; umask 077; key=",
-            CLIENT_KEY,
-            " request=",
-            CLIENT_REQUEST,
-            " current=",
-            CLIENT_IDENTITY,
-            "\nmkdir -p ${key%/*}\n"
-        );
+        let start = sh! {
+            "set -e; umask 077; key=", CLIENT_KEY, " request=", CLIENT_REQUEST, " current=",
+            CLIENT_IDENTITY, "\nmkdir -p ${key%/*}\n",
+        };
         match self {
-            Self::MakeRequest { node } => sh!(
+            Self::MakeRequest { node } => sh! {
                 start,
                 "rm -f $request $key; openssl ecparam -name prime256v1 -genkey -noout -out $key\n",
                 "openssl req -new -sha256 -key $key -out $request.new -subj ",
-                format!("/O={NODE_GROUP}/CN={}", node_user(node)),
-                "\n",
-                flush("$key"),
-                "mv $request.new $request"
-            ),
+                format!("/O={NODE_GROUP}/CN={}", node_user(node)), "\n",
+                flush("$key"), "mv $request.new $request",
+            },
             Self::Submit { name, pem } => {
                 let object = json!({
                     "apiVersion": "certificates.k8s.io/v1beta1",
@@ -88,15 +81,11 @@ impl Effect for CredentialAction {
             Self::Install { certificate: None } => {
                 sh!("echo 'the certificate has not been issued' >&2; exit 1")
             }
-            Self::Install { certificate: Some(certificate) } => sh!(
-                start,
-                "pair=${key%/*}/kubelet-client-$(date +%Y-%m-%d-%H-%M-%S).pem\n",
-                "{ printf '%s\\n' ",
-                certificate.trim_end(),
-                "; cat $key; } >$pair\n",
-                flush("$pair"),
-                "ln -sfn $pair $current; rm $request $key"
-            ),
+            Self::Install { certificate: Some(certificate) } => sh! {
+                start, "pair=${key%/*}/kubelet-client-$(date +%Y-%m-%d-%H-%M-%S).pem\n",
+                "{ printf '%s\\n' ", certificate.trim_end(), "; cat $key; } >$pair\n",
+                flush("$pair"), "ln -sfn $pair $current; rm $request $key",
+            },
         }
     }
 

@@ -32,26 +32,17 @@ impl Effect for KubeadmJoin {
     /// a join short.
     fn script(&self) -> Script {
         let (head, tail) = self.discovery.rsplit_once(Self::TOKEN).unwrap_or_default();
-        sh!(
+        sh! {
             "set -e; read -r token; folder=/run/enlist-join\n",
             "trap 'rm -rf $folder' EXIT; trap 'exit 143' TERM; rm -rf $folder; mkdir -m 700 $folder\n",
-            "printf %s ",
-            head,
-            " \"$token\" ",
-            tail,
-            " >",
-            Self::DISCOVERY_FILE,
-            "\n",
-            "printf %s ",
-            self.configuration,
-            " >$folder/join.json\n",
+            "printf %s ", head, " \"$token\" ", tail, " >", Self::DISCOVERY_FILE, "\n",
+            "printf %s ", self.configuration, " >$folder/join.json\n",
             "status=0; kubeadm join --config $folder/join.json >$folder/log 2>&1 || status=$?\n",
             "[ $status != 0 ] || exit 0\n",
             "cat $folder/log >&2\n",
-            "{ ",
-            super::kubelet_log(),
-            "; } | grep -B 1 'ain process exited' | tail -n 2 >&2; exit $status"
-        )
+            "{ ", super::kubelet_log(),
+            "; } | grep -B 1 'ain process exited' | tail -n 2 >&2; exit $status",
+        }
     }
 
     fn footprint(&self) -> Footprint {

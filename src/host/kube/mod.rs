@@ -24,17 +24,13 @@ pub const OKD_CONFIG: &str = "/etc/origin/master/admin.kubeconfig";
 /// The cluster's client with the admin's credentials, for a control-plane host. Its home cannot
 /// exist, so that a plan leaves no cache there.
 pub fn kubectl<S: AsRef<str>>(arguments: impl IntoIterator<Item = S>) -> Script {
-    sh!(
-        "(set -- ",
-        Script::words(arguments),
-        "; export HOME=/proc/none KUBECONFIG=",
-        KUBEADM_CONFIG,
-        "; client=kubectl\n",
-        "[ -f \"$KUBECONFIG\" ] || { KUBECONFIG=",
-        OKD_CONFIG,
+    sh! {
+        "(set -- ", Script::words(arguments), "; export HOME=/proc/none KUBECONFIG=",
+        KUBEADM_CONFIG, "; client=kubectl\n",
+        "[ -f \"$KUBECONFIG\" ] || { KUBECONFIG=", OKD_CONFIG,
         "; client=oc; case $1 in taint|drain|cordon|uncordon|certificate) set -- adm \"$@\";; esac; }\n",
-        "exec $client --request-timeout=20s \"$@\")"
-    )
+        "exec $client --request-timeout=20s \"$@\")",
+    }
 }
 
 /// Whether the client failed because no API server answered it.

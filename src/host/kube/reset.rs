@@ -52,24 +52,18 @@ impl Reset {
 }
 
 fn each_folder(folders: &[String], function: &str) -> Script {
-    sh!(
-        Script::from_code(MOUNT_FUNCTIONS),
-        "for folder in ",
-        Script::words(folders),
-        "; do ",
-        function,
-        " \"$folder\"; done"
-    )
+    sh! {
+        Script::from_code(MOUNT_FUNCTIONS), "for folder in ", Script::words(folders), "; do ",
+        function, " \"$folder\"; done",
+    }
 }
 
 fn each_link(names: &[String], command: &'static str) -> Script {
-    sh!(
-        "for link in ",
-        Script::words(names),
-        "; do ! ip link show dev \"$link\" >/dev/null 2>&1 || ",
-        Script::from_code(command),
-        " \"$link\" || exit; done"
-    )
+    sh! {
+        "for link in ", Script::words(names),
+        "; do ! ip link show dev \"$link\" >/dev/null 2>&1 || ", Script::from_code(command),
+        " \"$link\" || exit; done",
+    }
 }
 
 impl Effect for Reset {

@@ -32,24 +32,20 @@ pub(super) fn lists_are_stale(max_age: Option<u32>) -> Script {
     let too_old = max_age.map_or_else(Script::default, |seconds| {
         sh!(" || [ $(($(date +%s) - $(stat -c %Y $lists))) -ge ", seconds.to_string(), " ]")
     });
-    sh!(
+    sh! {
         "lists=/var/lib/apt/lists; set -- $lists/*Packages*; [ ! -e \"$1\" ] || ",
-        "[ -n \"$(find /etc/apt/sources.list* -newer $lists 2>/dev/null)\" ]",
-        too_old
-    )
+        "[ -n \"$(find /etc/apt/sources.list* -newer $lists 2>/dev/null)\" ]", too_old,
+    }
 }
 
 /// Prints the name of each package that an install would change. With no cache files
 /// named, apt builds its index in memory and writes nothing.
 pub(super) fn upgrades(specs: &[Spec], options: &Options) -> Script {
-    sh!(
+    sh! {
         "said=$(apt-get --simulate -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= ",
-        "-o Dir::Log::Planner= ",
-        Script::words(&options.flags),
-        " install ",
-        words(specs),
-        ") || exit\nprintf '%s\\n' \"$said\" | sed -n 's/^Inst \\([^ :]*\\).*/\\1/p'"
-    )
+        "-o Dir::Log::Planner= ", Script::words(&options.flags), " install ", words(specs),
+        ") || exit\nprintf '%s\\n' \"$said\" | sed -n 's/^Inst \\([^ :]*\\).*/\\1/p'",
+    }
 }
 
 pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
@@ -73,12 +69,9 @@ pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
             sh!("attempt apt-mark ", verb, " ", Script::words(names))
         }
     };
-    sh!(
-        Script::from_code(SETUP),
-        "lists_are_stale() { ",
-        lists_are_stale(options.max_cache_age),
+    sh! {
+        Script::from_code(SETUP), "lists_are_stale() { ", lists_are_stale(options.max_cache_age),
         "; }\n",
-        Script::from_code(WITH_LISTS),
-        command
-    )
+        Script::from_code(WITH_LISTS), command,
+    }
 }

@@ -42,12 +42,10 @@ impl View<'_> {
             Format::Deb => sh!("dpkg-query -L"),
             Format::Rpm => sh!(Script::from_code(QUIET_RPM), "ask -ql"),
         };
-        let reply = self.query(sh!(
-            list,
-            " -- ",
-            Script::words(names),
-            r" | sed -n 's|^.*/lib/systemd/system/\([^/]*\)$|\1|p'"
-        ))?;
+        let reply = self.query(sh! {
+            list, " -- ", Script::words(names),
+            r" | sed -n 's|^.*/lib/systemd/system/\([^/]*\)$|\1|p'",
+        })?;
         let listing = reply.text();
         let files = listing.lines().filter(|file| {
             [".service", ".socket", ".timer", ".path"].iter().any(|kind| file.ends_with(kind))

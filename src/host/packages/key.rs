@@ -56,11 +56,10 @@ impl Effect for KeyAction {
                     (sha256.as_deref().unwrap_or_default(), Script::from_code(DOWNLOAD));
                 sh!("path=", path.as_str(), " url=", url, " sum=", sum, "\n", download)
             }
-            Self::Import { armoured, .. } => sh!(
-                "key=$(mktemp) || exit; trap 'rm -f \"$key\"' EXIT; printf %s ",
-                armoured,
-                " >\"$key\" && rpm --import \"$key\""
-            ),
+            Self::Import { armoured, .. } => sh! {
+                "key=$(mktemp) || exit; trap 'rm -f \"$key\"' EXIT; printf %s ", armoured,
+                " >\"$key\" && rpm --import \"$key\"",
+            },
             Self::Erase { package } => sh!("exec rpm --erase --allmatches -- ", package),
         }
     }

@@ -67,11 +67,10 @@ impl View<'_> {
         let reply = self.query(match format {
             Format::Deb => sh!("dpkg-deb -W --showformat '${Package} ${Version}' ", file),
             // With no database named, rpm would open the real one for its keys, and write there.
-            Format::Rpm => sh!(
+            Format::Rpm => sh! {
                 "rpm -qp --nosignature --noglob --dbpath /dev/null ",
-                "--qf '%{NAME} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}' ",
-                file
-            ),
+                "--qf '%{NAME} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}' ", file,
+            },
         })?;
         match reply.text().split_once(' ').filter(|_| reply.succeeded()) {
             Some((name, version)) => Ok(Spec::of_file(format, &file, name, version)),

@@ -23,15 +23,12 @@ case $said in *'No match for'*|*'No package '*|*'mirrors'*) expire; "$@";; *) re
 
 /// Prints the name of each package that has an upgrade in the cached lists. Status 100 means some.
 pub(super) fn upgrades(specs: &[Spec], options: &Options) -> Script {
-    sh!(
-        Script::from_code(MANAGER),
-        "said=$(\"$manager\" -q --cacheonly ",
-        Script::words(&options.flags),
-        " check-update ",
-        words(specs),
+    sh! {
+        Script::from_code(MANAGER), "said=$(\"$manager\" -q --cacheonly ",
+        Script::words(&options.flags), " check-update ", words(specs),
         ") || [ $? = 100 ] || exit\n",
-        "printf '%s\\n' \"$said\" | sed -n 's/^\\([^ ]*\\)\\.[^ .]*\\( .*\\)\\{0,1\\}$/\\1/p'"
-    )
+        "printf '%s\\n' \"$said\" | sed -n 's/^\\([^ ]*\\)\\.[^ .]*\\( .*\\)\\{0,1\\}$/\\1/p'",
+    }
 }
 
 pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
@@ -63,13 +60,10 @@ mod tests {
         for (manager, flag) in
             [("/bin/yum", "--disableexcludes=main"), ("/bin/dnf", "--setopt=disable_excludes=main")]
         {
-            let script = sh!(
-                "attempt() { printf '<%s>' \"$@\"; }; manager=",
-                manager,
-                "\n",
-                Script::from_code(SETUP),
-                "yum --setopt=disable_excludes=main install 'a >= 1'"
-            );
+            let script = sh! {
+                "attempt() { printf '<%s>' \"$@\"; }; manager=", manager, "\n",
+                Script::from_code(SETUP), "yum --setopt=disable_excludes=main install 'a >= 1'",
+            };
             let output = std::process::Command::new("sh").args(["-c", script.as_str()]).output();
             let words = String::from_utf8(output.unwrap().stdout).unwrap();
             assert!(words.ends_with(&format!("<{flag}><install><a >= 1>")), "{words}");

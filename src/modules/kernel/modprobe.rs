@@ -61,15 +61,13 @@ impl Modprobe {
     fn live(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let name = &self.name;
         // A built-in module with no parameters has no folder in /sys/module.
-        let script = sh!(
-            "name=",
-            canonical(name),
-            "\nif [ -e /sys/module/$name/initstate ]; then echo loaded\n",
+        let script = sh! {
+            "name=", canonical(name), "\nif [ -e /sys/module/$name/initstate ]; then echo loaded\n",
             "elif [ -d /sys/module/$name ] || grep -qs ",
             format!("/{}\\.ko$", canonical(name).replace('_', "[-_]")),
             " \"/lib/modules/$(uname -r)/modules.builtin\"; then echo built in\n",
-            "elif modprobe -n $name; then echo unloaded; fi"
-        );
+            "elif modprobe -n $name; then echo unloaded; fi",
+        };
         let reply = host.query(script.clone())?;
         let (module, params) = (name.clone(), self.params.clone());
         let (verb, action, left) = match (reply.text().trim(), self.loaded) {

@@ -106,11 +106,10 @@ impl RpmKey {
                 text.ok_or_else(|| Halt::Fail(format!("{path} does not exist on the host")))?
             }
             Source::Url(url) => {
-                let reply = host.query(sh!(
-                    "printf %s ",
-                    curl_setting("url", url),
-                    " | curl -q -fsSLg -K - --max-time 60 --max-filesize 1048576"
-                ))?;
+                let reply = host.query(sh! {
+                    "printf %s ", curl_setting("url", url),
+                    " | curl -q -fsSLg -K - --max-time 60 --max-filesize 1048576",
+                })?;
                 if !reply.succeeded() {
                     return Err(Halt::Fail(format!(
                         "cannot fetch the key: {}",

@@ -42,15 +42,13 @@ impl Boolean {
     /// Prints `NAME --> on`, then `NAME=1` if the policy store has a setting. `getsebool` gives the
     /// present name for an old one, and the store has moved twice since CentOS 7.0.
     fn query(&self) -> Script {
-        sh!(
-            "live=$(getsebool ",
-            self.name,
-            r#") || exit; echo "$live"
+        sh! {
+            "live=$(getsebool ", self.name, r#") || exit; echo "$live"
 policy=$(sed -n 's/^SELINUXTYPE=//p' /etc/selinux/config)
 for store in /var/lib/selinux/$policy /etc/selinux/$policy /etc/selinux/$policy/modules; do
 [ ! -d "$store/active" ] || { grep -s "^${live%% *}=" "$store/active/booleans.local"; break; }
-done; true"#
-        )
+done; true"#,
+        }
     }
 }
 

@@ -79,12 +79,10 @@ fn opposite(change: &Change) -> Option<Change> {
 fn is_due(host: &View<'_>, change: &Change, all: &[Change]) -> Result<bool, Halt> {
     let (check, is_removal) = match change {
         Change::Nftables { step, chain, rule } => (
-            sh!(
-                "nft -a list chain ",
-                Script::words(chain),
-                " | grep -qF -e ",
-                format!("{rule} # handle ")
-            ),
+            sh! {
+                "nft -a list chain ", Script::words(chain), " | grep -qF -e ",
+                format!("{rule} # handle "),
+            },
             *step == Step::Remove,
         ),
         Change::Firewalld { step, permanent, zone, kind, value } => {
@@ -124,16 +122,10 @@ fn is_due(host: &View<'_>, change: &Change, all: &[Change]) -> Result<bool, Halt
                 }
                 _ => return Ok(false),
             };
-            let check = sh!(
-                "timeout 30 ",
-                family.iptables(),
-                " -w -t ",
-                table,
-                " -C ",
-                name,
-                " ",
-                Script::words(rule)
-            );
+            let check = sh! {
+                "timeout 30 ", family.iptables(), " -w -t ", table, " -C ", name, " ",
+                Script::words(rule),
+            };
             let reply = host.query(check)?;
             // 2 is for a jump to a chain that is gone.
             if reply.status > 2 {

@@ -30,11 +30,10 @@ pub(super) enum Progress {
 impl Progress {
     pub(super) fn read(host: &View<'_>, node: &str) -> Result<Self, Halt> {
         // Only openssl reads this file, which holds the key too.
-        let subject = host.query(sh!(
-            "set -- openssl x509 -noout -in ",
-            CLIENT_IDENTITY,
-            "\n\"$@\" -checkend 3600 >/dev/null && \"$@\" -subject -nameopt multiline"
-        ));
+        let subject = host.query(sh! {
+            "set -- openssl x509 -noout -in ", CLIENT_IDENTITY,
+            "\n\"$@\" -checkend 3600 >/dev/null && \"$@\" -subject -nameopt multiline",
+        });
         let request = host.read_text(&RemotePath::fixed(CLIENT_REQUEST));
         let (subject, (_, request)) = (subject?.text(), request?);
         if subject.split_whitespace().any(|word| word == node_user(node)) {
