@@ -11,7 +11,10 @@
       run_once: true
       register: cluster_info
     - use: preflight # registers node_info
-      with: { flavour: "{{ cluster_info.flavour }}", allows_swap: "{{ cluster_info.allows_swap }}" }
+      with:
+        flavour: "{{ cluster_info.flavour }}"
+        allows_swap: "{{ cluster_info.allows_swap }}"
+        reserved_subnets: "{{ cluster_info.pod_subnets | default([]) + cluster_info.service_subnets | default([]) }}"
 
 - name: Let the new nodes query the DNS host
   id: dns_open
@@ -44,3 +47,4 @@
       when: cluster_info.flavour == 'okd3'
     - use: node-ready
       with: { name: "{{ node_info.name }}" }
+      when: not prepare_only | default(false) | bool

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::exit::Exit;
 use super::flags::RunFlags;
+use super::scaleup::StageFlags;
 use super::session::{self, Session};
 use super::{Display, Ending};
 use crate::report::Kind;
@@ -24,10 +25,14 @@ pub struct Arguments {
     detailed_exitcode: bool,
 
     #[command(flatten)]
+    stage: StageFlags,
+
+    #[command(flatten)]
     run: RunFlags,
 }
 
-pub async fn run(arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+    arguments.stage.add_to(&mut arguments.run);
     let job = arguments.run.job(arguments.playbook.as_deref())?;
     if arguments.offline {
         let outcome = session::rehearse(&job).await?;

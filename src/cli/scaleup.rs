@@ -16,13 +16,37 @@ pub struct Arguments {
     playbook: Option<PathBuf>,
 
     #[command(flatten)]
+    stage: StageFlags,
+
+    #[command(flatten)]
     change: ChangeFlags,
 
     #[command(flatten)]
     run: RunFlags,
 }
 
-pub async fn run(arguments: Arguments, display: Display) -> Ending {
+/// Each sets a variable of the same name, so that a playbook of the operator's can honour it too.
+#[derive(clap::Args)]
+pub struct StageFlags {
+    /// Do everything up to the join, and leave that for a later run
+    #[arg(long)]
+    prepare_only: bool,
+
+    /// Reset a host that a failed join left half-joined, and join it afresh
+    #[arg(long)]
+    reset_failed: bool,
+}
+
+impl StageFlags {
+    pub fn add_to(&self, run: &mut RunFlags) {
+        let flags = [("prepare_only", self.prepare_only), ("reset_failed", self.reset_failed)];
+        let given = flags.into_iter().filter(|(_, is_given)| *is_given);
+        run.extra_vars.extend(given.map(|(name, _)| serde_json::json!({ name: true }).to_string()));
+    }
+}
+
+pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+    arguments.stage.add_to(&mut arguments.run);
     let job = arguments.run.job(arguments.playbook.as_deref())?;
     session::change(job, &arguments.run, &arguments.change, display).await
 }

@@ -1,5 +1,7 @@
 //! What a node must agree with the cluster on, read from the cluster itself.
 
+use std::net::SocketAddr;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
@@ -7,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::okd::Bootstrap;
 use super::{get, text};
-use crate::host::kube::{KUBEADM_CONFIG, OKD_CONFIG};
+use crate::host::kube::{KUBEADM_CONFIG, OKD_CONFIG, kubectl};
 use crate::host::{Halt, Site, View};
 use crate::sh;
 use crate::source::{Source, yaml};
@@ -58,11 +60,68 @@ impl std::fmt::Display for Version {
     }
 }
 
-/// The version of the API server that answers.
+/// The version of the oldest API server that answers. In mid-upgrade they differ, and a kubelet
+/// must not be newer than any.
 pub fn version(host: &View<'_>) -> Result<Version, Halt> {
-    let said = text(&get(host, "/version")?.unwrap_or_default()["gitVersion"]);
-    Version::parse(&said)
-        .ok_or_else(|| Halt::Refuse(format!("cannot understand the cluster's version, `{said}`")))
+    let (own, servers) =
+        (get(host, "/version"), get(host, "/api/v1/namespaces/default/endpoints/kubernetes"));
+    let (said, servers) =
+        (text(&own?.unwrap_or_default()["gitVersion"]), api_servers(&servers?.unwrap_or_default()));
+    let own = Version::parse(&said).ok_or_else(|| {
+        Halt::Refuse(format!("cannot understand the cluster's version, `{said}`"))
+    })?;
+    let others = servers.iter().filter(|_| servers.len() > 1);
+    let ask = |server| {
+        host.query_at(
+            Site::ControlPlane,
+            sh!(kubectl(["get", "--raw", "/version", "--server", server]), " || true"),
+        )
+    };
+    let replies: Vec<_> = others.map(|server| ask(server.as_str())).collect();
+    replies.into_iter().try_fold(own, |oldest, reply| {
+        let answer: Value = serde_json::from_slice(&reply?.stdout).unwrap_or_default();
+        Ok(Version::parse(&text(&answer["gitVersion"]))
+            .map_or(oldest, |version| version.min(oldest)))
+    })
+}
+
+fn api_servers(endpoints: &Value) -> Vec<String> {
+    let subset = &endpoints["subsets"][0];
+    let url = |address: &Value| {
+        let port = u16::try_from(subset["ports"][0]["port"].as_u64()?).ok()?;
+        Some(format!("https://{}", SocketAddr::new(address["ip"].as_str()?.parse().ok()?, port)))
+    };
+    subset["addresses"].as_array().into_iter().flatten().filter_map(url).collect()
+}
+
+/// The network plugins that the cluster runs, told by the names of their DaemonSets.
+pub fn network_plugins(host: &View<'_>) -> Result<Vec<&'static str>, Halt> {
+    const SIGNS: [(&str, &str); 4] = [
+        ("calico-node", "calico"),
+        ("canal", "flannel"),
+        ("kube-flannel", "flannel"),
+        ("cilium", "cilium"),
+    ];
+    let listing =
+        super::ask(host, kubectl(["get", "daemonsets", "--all-namespaces", "--output=name"]))?
+            .text();
+    let runs = |sign: &str| {
+        listing
+            .lines()
+            .filter_map(|line| line.rsplit('/').next())
+            .any(|name| name.starts_with(sign))
+    };
+    let mut plugins: Vec<_> =
+        SIGNS.into_iter().filter(|(sign, _)| runs(sign)).map(|(_, plugin)| plugin).collect();
+    plugins.dedup();
+    Ok(plugins)
+}
+
+/// A flag of the API server. kubeadm has them in a map, and from 1.31 in a list.
+pub fn api_server_flag<'a>(configuration: &'a Value, name: &str) -> Option<&'a str> {
+    let flags = &configuration["apiServer"]["extraArgs"];
+    let listed = flags.as_array().and_then(|flags| flags.iter().rfind(|flag| flag["name"] == name));
+    listed.map_or(&flags[name], |flag| &flag["value"]).as_str()
 }
 
 /// How nodes reach the API server, and how they know that it is the right one.

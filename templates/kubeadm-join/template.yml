@@ -12,6 +12,10 @@ params:
     type: map
     default: "{{ kubelet_extra_args | default({}) }}"
     description: More flags for the kubelet, by name.
+  address:
+    type: string
+    default: "{{ node_ip | default('') }}"
+    description: The node's address. Empty leaves the choice to the kubelet.
   ignored_checks:
     type: list
     default: "{{ kubeadm_ignore_preflight_errors | default([]) }}"
@@ -30,5 +34,5 @@ tasks:
         {{ cri_socket | default('unix:///run/cri-dockerd.sock'
            if join_runtimes.cri_dockerd and container_runtime | default('') == 'docker'
            else 'unix:///run/containerd/containerd.sock') }}
-      kubelet_arguments: "{{ arguments }}"
+      kubelet_arguments: "{{ arguments | combine({'node-ip': address} if address else {}) }}"
       ignore_preflight_errors: "{{ ignored_checks }}"

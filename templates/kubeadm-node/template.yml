@@ -10,10 +10,16 @@ params:
   name_servers:
     type: list
     description: The DNS hosts' addresses. Empty leaves the host's DNS alone.
+  stops_before_join:
+    type: bool
+    default: "{{ prepare_only | default(false) }}"
+    description: Only prepare the host.
 
 tasks:
   - when: not node.member
     block:
+      - use: node-reset
+        when: node.needs_reset
       # The repositories may need the DNS host, and dnsmasq needs the repositories.
       - use: dns-client
         with: { servers: "{{ name_servers }}", forwarder: false }
@@ -28,5 +34,8 @@ tasks:
         with: { cgroup_driver: "{{ cluster.cgroup_driver }}", sandbox_image: "{{ cluster.sandbox_image }}" }
       - use: kubernetes-packages
         with: { version: "{{ cluster.version }}" }
+      - use: node-network
+        with: { plugins: "{{ cluster.network_plugins }}", node_ports: "{{ cluster.node_port_range }}" }
       - use: kubeadm-join
         with: { name: "{{ node.name }}" }
+        when: not stops_before_join

@@ -22,6 +22,10 @@ params:
     type: list
     default: "{{ okd_serving_names | default([]) }}"
     description: Names and addresses that the kubelet's certificate may hold, beyond the host's own.
+  stops_before_join:
+    type: bool
+    default: "{{ prepare_only | default(false) }}"
+    description: Only prepare the host.
 
 tasks:
   - when: not node.member
@@ -54,9 +58,11 @@ tasks:
 
       - use: okd-join
         with: { name: "{{ node.name }}", group: "{{ node.group }}", version: "{{ cluster.version }}" }
+        when: not stops_before_join
 
   # The cluster restarts a new node's kubelet, which then asks again with another key.
   - name: Approve the node's serving certificate
     okd_serving_csr: { name: "{{ node.name }}", other_names: "{{ serving_names }}" }
     retries: 2
     delay: 1
+    when: not stops_before_join

@@ -12,6 +12,18 @@ params:
     choices: [kubeadm, okd3]
     default: kubeadm
     description: What kind of cluster it is.
+  reserved_subnets:
+    type: list
+    default: []
+    description: The cluster's pod and service ranges.
+  address:
+    type: string
+    default: "{{ node_ip | default('') }}"
+    description: The node's address. Empty takes that of the default route.
+  resets:
+    type: bool
+    default: "{{ reset_failed | default(false) }}"
+    description: Whether a half-joined host is to be reset, in place of being refused.
   node_group:
     type: string
     default: "{{ openshift_node_group_name | default('node-config-compute') }}"
@@ -36,6 +48,7 @@ params:
 vars:
   route: "{{ ansible_default_ipv4 or ansible_default_ipv6 }}"
   is_renamed: "{{ name | lower != node_hostname | default(ansible_nodename, true) | lower }}"
+  own_addresses: "{{ ansible_all_ipv4_addresses + ansible_all_ipv6_addresses }}"
   other_hosts: "{{ groups.new_nodes | reject('eq', inventory_hostname) }}"
 
 tasks:
@@ -44,7 +57,7 @@ tasks:
       node_identity:
         name: "{{ name }}"
         machine_id: "{{ ansible_machine_id | default('') }}"
-        addresses: "{{ [route.address] if route else [] }}"
+        addresses: "{{ [address] if address else [route.address] if route else [] }}"
 
   # Reading the other hosts' identities makes this wait for them.
   - name: Check the host
@@ -58,9 +71,13 @@ tasks:
         - "{{ omit if ansible_os_family in os_families else ansible_distribution ~ ' is not of a supported family: ' ~ os_families | join(', ') }}"
         - "{{ omit if ansible_service_mgr == 'systemd' else 'it does not run systemd' }}"
         - "{{ omit if route else 'it has no default route, from which the kubelet takes its address' }}"
+        - "{{ 'its `node_ip`, ' ~ address ~ ', is on none of its cards' if address and address not in own_addresses else omit }}"
+        - "{{ '`node_ip` works only with kubeadm' if address and flavour == 'okd3' else omit }}"
         - "{{ 'OKD comes only as RPMs' if flavour == 'okd3' and ansible_os_family == 'Debian' else omit }}"
         - "{{ 'OKD names a node after its host; set `node_hostname`, not `node_name`' if flavour == 'okd3' and is_renamed else omit }}"
       node_group: "{{ node_group }}"
+      reserved_subnets: "{{ reserved_subnets }}"
+      resets: "{{ resets }}"
       min_free_mib: "{{ free_mib }}"
       max_clock_skew: "{{ clock_skew }}"
       swap: "{{ 'warn' if disable_swap | default(true) | bool else 'allow' if allows_swap else 'refuse' }}"

@@ -125,6 +125,10 @@ node_taints = ["dedicated=gpu:NoSchedule"]
         .into_iter()
         .fold(again, |again, host| again.counts(host, "changed=0"));
     assert_eq!(written()[1..], joined[1..]);
+
+    lab.enlist("clear tower --yes").succeeds().says("port 53 rule");
+    lab.on("node1", "getent hosts outside.example.test");
+    lab.on("tower", "grep -e '--dport 53' /etc/iptables/rules.v4");
 }
 
 #[test]
@@ -162,6 +166,19 @@ fn a_broken_host_does_not_stop_another_and_existing_nodes_are_not_written_to() {
         .says("half-joined")
         .says("enlist clear");
     assert_eq!(lab.changes("crashing"), half_joined);
+
+    // What the kubelet wants of these sysctls, and may not write.
+    let mend = "for setting in kernel/panic=10 kernel/panic_on_oops=1 vm/overcommit_memory=1; do
+        file=$(mktemp /run/XXXXXX); echo ${setting#*=} >$file; mount --bind $file /proc/sys/${setting%=*}; done";
+    lab.on("crashing", &format!("systemctl stop kubelet; {mend}"));
+    lab.enlist("plan -l crashing --reset-failed")
+        .succeeds()
+        .says("Reset the node")
+        .says("Join the cluster");
+    lab.enlist(&format!("{SCALE_UP} -l crashing,good --reset-failed"))
+        .succeeds()
+        .counts("good", "changed=0");
+    assert_eq!(lab.ready_nodes(), "cp1 crashing good old");
 }
 
 #[test]
@@ -195,6 +212,58 @@ fn control_plane_hosts_that_are_down_or_die_in_mid_run_are_passed_over() {
         .says("host dying fails");
     assert_eq!(lab.ready_nodes(), "cp1 node1");
     assert_eq!(lab.join_tokens(), "");
+}
+
+#[test]
+fn a_staged_node_with_two_cards_joins_by_the_chosen_one_and_serves_logs_through_its_firewall() {
+    let lab = Lab::cluster(&["node1"]);
+    // The second card is on a network of its own, which the control plane has a route to.
+    lab.on("node1", "ip link add card2 type veth peer name wire2; ip address add 198.19.0.5/24 dev card2
+        ip link set card2 up; ip link set wire2 up
+        iptables -A INPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT; iptables -A INPUT -i lo -j ACCEPT
+        iptables -A INPUT -p tcp --dport 22 -j ACCEPT; iptables -A INPUT -j REJECT");
+    lab.on("node1", "mkdir -p /etc/NetworkManager/conf.d
+        printf '[keyfile]\\nunmanaged-devices=interface-name:*0;interface-name:*2' >/etc/NetworkManager/conf.d/10-site.conf
+        apt-get -qq update; apt-get -qq install network-manager; systemctl start NetworkManager");
+    lab.on("cp1", &format!("ip route add 198.19.0.0/24 via {}", lab.address("node1")));
+    lab.kubectl(
+        r#"create deployment kube-flannel-ds --image=none --dry-run=client -o json |
+        sed 's/"Deployment"/"DaemonSet"/; s/"containers"/"nodeSelector": {"none": "none"}, &/' |
+        kubectl create --validate=false -f -"#,
+    );
+    let with_address = |address: &str| {
+        lab.cluster_inventory(&format!("[new_nodes.hosts.node1]\nnode_ip = '{address}'"))
+    };
+
+    with_address("10.244.9.9");
+    lab.enlist(SCALE_UP)
+        .exits(1)
+        .says("is on none of its cards")
+        .says("which the cluster keeps for pods or services");
+
+    with_address("198.19.0.5");
+    lab.enlist(&format!("{SCALE_UP} --prepare-only")).succeeds();
+    assert_eq!((lab.ready_nodes(), lab.join_tokens()), ("cp1".into(), String::new()));
+    let rules = lab.on("node1", "iptables -S INPUT; NetworkManager --print-config");
+    for wanted in [
+        "tcp --dport 10250",
+        "tcp --dport 30000:32767",
+        "udp --dport 8472",
+        "interface-name:*2",
+        "interface-name:flannel*",
+    ] {
+        assert!(rules.contains(wanted), "{wanted}: {rules}");
+    }
+    assert!(!rules.contains("--dport 179"), "{rules}");
+
+    let joined = lab.enlist(SCALE_UP).succeeds().counts("node1", "changed=1");
+    assert_eq!(joined.task("Join the cluster", "node1")["status"], "changed");
+    assert_eq!(
+        lab.kubectl("get node node1 -o jsonpath='{.status.addresses[0].address}'"),
+        "198.19.0.5"
+    );
+    lab.run_pod_on("node1");
+    assert_eq!(lab.kubectl("logs probe-node1"), "hello");
 }
 
 #[test]

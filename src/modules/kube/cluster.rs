@@ -25,6 +25,8 @@ impl Resource for Cluster {
         let (version, endpoint, settings) =
             (info::version(host), info::endpoint(host), info::cluster_configuration(host));
         let (version, endpoint, settings) = (version?, endpoint?, settings?);
+        let plugins = info::network_plugins(host);
+        let node_ports = info::api_server_flag(&settings, "service-node-port-range");
         let repository = settings["imageRepository"].as_str().unwrap_or_default();
         let (kubelet, sandbox_image) = (
             info::kubelet_configuration(host, version),
@@ -50,6 +52,8 @@ impl Resource for Cluster {
             .result("image_repository", repository)
             .result("sandbox_image", sandbox_image)
             .result("allows_swap", kubelet["failSwapOn"] == false)
+            .result("network_plugins", plugins?)
+            .result("node_port_range", node_ports.unwrap_or("30000-32767"))
             .result("pod_subnets", subnets("podSubnet"))
             .result("service_subnets", subnets("serviceSubnet"))
             .result("dns_domain", settings["networking"]["dnsDomain"].clone()))
@@ -69,4 +73,57 @@ fn describe_okd(host: &View<'_>) -> Result<Decision, Halt> {
         .result("version", version.to_string())
         .result("endpoint", endpoint)
         .result("allows_swap", true))
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::Engine;
+
+    use super::*;
+    use crate::modules::testing::TestHost;
+    use crate::remote::Reply;
+
+    #[test]
+    fn the_oldest_api_server_that_answers_sets_the_version() {
+        let version = |text: &str| json!({ "gitVersion": text }).to_string();
+        let data = |key: &str, yaml: &str| json!({ "data": { key: yaml } }).to_string();
+        let authority = base64::prelude::BASE64_STANDARD.encode("ca");
+        let servers = ["10.0.0.1", "10.0.0.2", "fd00::3"].map(|ip| json!({ "ip": ip }));
+        let mut host = TestHost::new();
+        for (part, reply) in [
+            ("echo kubeadm", "kubeadm".to_owned()),
+            ("/version", version("v1.34.3")),
+            ("https://10.0.0.2:6443", version("v1.33.10")),
+            ("https://[fd00::3]:6443", String::new()),
+            (
+                "endpoints/kubernetes",
+                json!({ "subsets": [{ "addresses": servers, "ports": [{ "port": 6443 }] }] })
+                    .to_string(),
+            ),
+            (
+                "cluster-info",
+                data(
+                    "kubeconfig",
+                    &format!(
+                        "clusters: [cluster: {{server: 'https://api:443', certificate-authority-data: {authority}}}]"
+                    ),
+                ),
+            ),
+            (
+                "kubeadm-config",
+                data(
+                    "ClusterConfiguration",
+                    "apiServer: {extraArgs: {service-node-port-range: 80-90}}",
+                ),
+            ),
+            ("kubelet-config", data("kubelet", "{}")),
+            ("images list", String::new()),
+            ("daemonsets", "daemonset.apps/canal\ndaemonset.apps/kube-proxy\n".to_owned()),
+        ] {
+            host.answer(part, Reply::success(reply));
+        }
+        let result = host.plan("kube_cluster: {}").unwrap().result;
+        let read = json!([result["version"], result["node_port_range"], result["network_plugins"]]);
+        assert_eq!(read, json!(["1.33.10", "80-90", ["flannel"]]));
+    }
 }

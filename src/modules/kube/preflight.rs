@@ -1,5 +1,6 @@
 //! `kube_preflight`: finds out what a host is, and every reason why it could not join.
 
+use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use crate::cluster::info::{self, Endpoint, Flavour};
@@ -25,6 +26,8 @@ pub const KUBE_PREFLIGHT: Module = Module {
         Param::optional(&["min_free_mib"], Type::Int),
         Param::optional(&["swap"], Type::Choice(&["refuse", "warn", "allow"])),
         Param::optional(&["resolves_later"], Type::Bool),
+        Param::optional(&["resets"], Type::Bool),
+        Param::optional(&["reserved_subnets"], Type::List),
         Param::optional(&["node_group"], Type::Line),
     ],
     build,
@@ -41,6 +44,10 @@ struct Preflight {
     swap: String,
     /// The host's DNS is yet to be set up, so it need not know the endpoint's name.
     resolves_later: bool,
+    /// A half-joined host is to be reset, and so is no finding.
+    resets: bool,
+    /// The cluster's pod and service ranges.
+    reserved_subnets: Vec<IpNet>,
     /// On OKD, the group whose configuration the node gets.
     node_group: Option<String>,
 }
@@ -62,6 +69,11 @@ fn build(args: &Args<'_>) -> Built {
         findings.push(format!("{why}; set `node_name` for this host"));
         String::new()
     });
+    let reserved = args.list("reserved_subnets").unwrap_or_default().into_iter().map(|subnet| {
+        subnet
+            .parse()
+            .map_err(|_| args.error("reserved_subnets", format!("`{subnet}` is no subnet")))
+    });
     Work::on_host(Preflight {
         me: Identity {
             name,
@@ -74,6 +86,8 @@ fn build(args: &Args<'_>) -> Built {
         min_free_mib: args.number("min_free_mib")?.unwrap_or(2048),
         swap: args.text("swap").unwrap_or("refuse").to_owned(),
         resolves_later: args.flag("resolves_later").unwrap_or(false),
+        resets: args.flag("resets").unwrap_or(false),
+        reserved_subnets: reserved.collect::<Result<_, _>>()?,
         node_group: args.string("node_group"),
     })
 }
@@ -91,6 +105,7 @@ impl Resource for Preflight {
         }
         let membership = traces?.sort(&self.me, &nodes, &endpoint);
         let is_blank = membership == Membership::Blank;
+        let needs_reset = membership == Membership::HalfJoined && flavour == Flavour::Kubeadm;
         let mut findings = match membership {
             Membership::Member(name) => {
                 let decision = Decision::unchanged("it is a member already, and is left as it is");
@@ -98,10 +113,10 @@ impl Resource for Preflight {
             }
             Membership::Foreign => vec!["it is a node of another cluster: its kubelet trusts another CA. Remove it from that cluster first".into()],
             // Each step of OKD's join goes on from what the host has.
-            Membership::HalfJoined if flavour == Flavour::Okd3 => Vec::new(),
+            Membership::HalfJoined if flavour == Flavour::Okd3 || self.resets => Vec::new(),
             Membership::HalfJoined => vec![format!(
                 "it is half-joined: it has the files of a join, and the cluster has no Node for it. {} \
-                 Run `enlist clear` on it, and then scale up again",
+                 Scale up with --reset-failed, or run `enlist clear` on it",
                 Health::read(host)?.explain()
             )],
             Membership::Blank => Vec::new(),
@@ -117,6 +132,7 @@ impl Resource for Preflight {
         }
         let mut decision = Decision::unchanged("it can join")
             .result("member", false)
+            .result("needs_reset", needs_reset)
             .result("name", json!(self.me.name));
         match (swap?, self.swap.as_str()) {
             (true, "refuse") => findings
@@ -151,6 +167,13 @@ impl Preflight {
         }
         if me.name.split('.').next() == Some("localhost") {
             findings.push("it is called localhost; give it a host name, or set `node_name`".into());
+        }
+        for address in me.addresses.iter().filter_map(|text| text.parse::<std::net::IpAddr>().ok())
+        {
+            let holders = self.reserved_subnets.iter().filter(|subnet| subnet.contains(&address));
+            findings.extend(holders.map(|subnet| {
+                format!("its address, {address}, lies in {subnet}, which the cluster keeps for pods or services")
+            }));
         }
         // A peer that has joined is among the nodes too.
         let new_peers = self.peers.iter().filter(|(_, peer)| {
