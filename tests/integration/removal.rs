@@ -71,7 +71,9 @@ fn a_node_joins_is_removed_and_joins_again() {
         .never_says("restart containerd");
     assert_eq!(lab.ready_nodes(), "cp1 node6");
 
-    lab.enlist("remove n1 --pod-selector run=other --check").succeeds().never_says("probe-node6");
+    lab.enlist("remove n1 --pod-selector run=other --check")
+        .succeeds()
+        .says("probe-node6 is not selected");
     lab.enlist("remove n1 --force --pod-selector run --grace-period 1 --drain-timeout 2 --yes")
         .exits(1)
         .says("block the drain: default/probe-node6")
