@@ -131,6 +131,18 @@ fn the_shipped_scale_up_takes_the_examples_and_points_at_each_wrong_setting() {
 }
 
 #[test]
+fn a_mode_from_toml_goes_by_its_spelling() {
+    let project = project();
+    project
+        .write("site.yml", "[{hosts: all, tasks: [{name: t, file: {path: /x, mode: '{{ m }}'}}]}]");
+    project.write("inventory.toml", "[all.hosts.a]\nm = 0o644");
+    let plan = enlist(&project, "plan site.yml --offline --format json").succeeds();
+    assert_eq!(plan.task("t", "a")["items"][0]["arguments"]["mode"], "0644");
+    project.write("inventory.toml", "[all.hosts.a]\nm = 644");
+    enlist(&project, "validate site.yml").exits(2).says("inventory.toml:2:").says("\"0644\"");
+}
+
+#[test]
 fn only_a_consented_run_connects() {
     let project = project();
     let playbook = "- hosts: web\n  tasks:\n  - name: t\n    copy: {dest: '/etc/{{ zone }}', content: '{{ ansible_fqdn }}'}\n";

@@ -1,5 +1,8 @@
 //! The shipped scale-up, against a real control plane.
 
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::support::{Lab, Ran};
@@ -41,6 +44,13 @@ fn spy_on(lab: &Lab, host: &str, program: &str) {
         r#"printf '%s\n' '#!/bin/sh' 'echo "$*" >>/run/argv' 'case "$*" in *create*) tee -a /run/sent | {real} "$@";; *) exec {real} "$@";; esac' \
            >/usr/local/sbin/{program}; chmod +x /usr/local/sbin/{program}"#
     ));
+}
+
+/// Makes kubeadm create `/run/joining`, wait for `/run/go`, do its work, and end with `ending`.
+fn hold_the_join(lab: &Lab, host: &str, ending: &str) {
+    let wait = "touch /run/joining; until [ -e /run/go ]; do sleep 0.1; done";
+    let script = format!("#!/bin/sh\n{wait}; /usr/bin/kubeadm \"$@\"; {ending}");
+    lab.on(host, &format!("cd /usr/local/sbin; echo '{script}' >kubeadm; chmod +x kubeadm"));
 }
 
 #[test]
@@ -134,9 +144,15 @@ node_taints = ["dedicated=gpu:NoSchedule"]
 #[test]
 fn a_broken_host_does_not_stop_another_and_existing_nodes_are_not_written_to() {
     let lab = Lab::cluster(&["old", "good"]);
-    // A kubeadm that fails after the node has registered: the rerun finds a member.
-    lab.on("old", r#"cd /usr/local/sbin; printf '#!/bin/sh\n/usr/bin/kubeadm "$@"; exit 1' >kubeadm; chmod +x kubeadm"#);
-    lab.enlist(&format!("{SCALE_UP} -l old")).exits(1).says("kubeadm join 198.18.1.1:6443");
+    // Ctrl-C in mid-join, and a kubeadm that fails after it has joined: the rerun finds a member.
+    hold_the_join(&lab, "old", "exit 1");
+    let mut run = lab.enlist_command(&format!("{SCALE_UP} -l old"));
+    let run = run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    lab.wait_for("old", "test -e /run/joining");
+    kill_process(Pid::from_child(&run), Signal::INT).unwrap();
+    lab.on("old", "touch /run/go");
+    Ran::after(run).exits(130).says("kubeadm join 198.18.1.1:6443");
+    assert_eq!(lab.join_tokens(), "");
     lab.wait_for("cp1", "kubectl get node old");
     lab.enlist(&format!("{SCALE_UP} -l old")).succeeds().counts("old", "changed=0");
     lab.on("good", "apt-get -qq update; apt-get -qq install systemd-resolved; grep 127.0.0.53 /etc/resolv.conf");
@@ -196,7 +212,7 @@ fn control_plane_hosts_that_are_down_or_die_in_mid_run_are_passed_over() {
     lab.on("cut-off", "iptables -A OUTPUT -p tcp --dport 6443 -j REJECT");
     lab.cluster_inventory("[new_nodes.hosts.node1]\n[control_plane.hosts.down]\n[control_plane.hosts.cut-off]\n[control_plane.hosts.dying]");
     // The join waits, so that the host which made the token is gone before it is revoked.
-    lab.on("node1", r#"cd /usr/local/sbin; printf '#!/bin/sh\ntouch /run/joining; until [ -e /run/go ]; do sleep 0.1; done; exec /usr/bin/kubeadm "$@"' >kubeadm; chmod +x kubeadm"#);
+    hold_the_join(&lab, "node1", "exit");
 
     let ran = std::thread::scope(|scope| {
         let run = scope.spawn(|| lab.enlist(SCALE_UP));
