@@ -78,7 +78,8 @@ impl Context {
     }
 
     pub fn plain_value(&self, name: &str) -> Result<Option<(Value, Option<Span>)>, RenderError> {
-        match self.definition(name) {
+        // Every task asks for a dozen connection variables, and guessing at facts is slow.
+        match self.present_definition(name) {
             Some(Definition::Written(written, scope)) => {
                 let (Scoped::Variable(node) | Scoped::Parameter(node, _)) = &written;
                 Ok(Some((self.render(name, &written, scope)?, Some(node.span.clone()))))
@@ -92,8 +93,14 @@ impl Context {
         self.misses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Ansible's precedence, highest first.
     fn definition(&self, name: &str) -> Option<Definition> {
+        let Renderer { variables, host, .. } = &self.renderer;
+        let awaited_fact = || variables.of(*host).fact(name).map(Definition::Bound);
+        self.present_definition(name).or_else(awaited_fact)
+    }
+
+    /// Ansible's precedence, highest first.
+    fn present_definition(&self, name: &str) -> Option<Definition> {
         let Renderer { variables, host, scope, locals, .. } = &self.renderer;
         let written =
             |node: &Node| Definition::Written(Scoped::Variable(node.clone()), Arc::clone(scope));
@@ -121,7 +128,6 @@ impl Context {
             .or_else(|| variables.of(*host).facts.get(name).cloned().map(Definition::Bound))
             .or_else(|| in_inventory.map(written))
             .or_else(|| self.connection_default(name).map(Definition::Magic))
-            .or_else(|| variables.of(*host).fact(name).map(Definition::Bound))
     }
 
     fn connection_default(&self, name: &str) -> Option<Jinja> {
