@@ -237,7 +237,7 @@ mod tests {
     use super::*;
 
     /// From a real scale-up. Hosts keep their journals for years, so this file never changes.
-    const FORMAT_1: &str = include_str!("format-1.jsonl");
+    const FORMAT_1: &str = include_str!("../../../tests/formats/journal-1.jsonl");
 
     fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
         items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
