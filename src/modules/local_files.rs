@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::host::files::Content;
-use crate::source::{InputError, Source};
+use crate::source::{InputError, Source, inputs};
 
 /// The folder of a playbook or task template. A file is read once, whatever the number of hosts,
 /// so an apply also writes the very bytes that its plan showed.
@@ -70,7 +70,7 @@ impl LocalFiles {
     pub fn locate(&self, subfolder: &str, name: &str) -> Result<PathBuf, InputError> {
         let folder = self.folder();
         let places = [folder.join(subfolder).join(name), folder.join(name)];
-        places.iter().find(|place| place.exists()).cloned().ok_or_else(|| {
+        places.iter().find(|place| inputs::kind(place).is_some()).cloned().ok_or_else(|| {
             let [first, second] = places.each_ref().map(|place| place.display());
             InputError::new(format!("cannot find the file `{name}`"))
                 .hint(format!("looked for {first} and {second}"))

@@ -1,6 +1,7 @@
 //! Input files, places in them, and the errors that point at those places.
 
 mod error;
+pub mod inputs;
 mod node;
 mod span;
 pub mod toml;

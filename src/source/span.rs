@@ -1,14 +1,11 @@
 //! A loaded input text, and a range of it.
 
 use std::fmt;
-use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::InputError;
-
-const MAX_INPUT_BYTES: u64 = 32 << 20;
+use super::{InputError, inputs};
 
 /// The text of an inventory, playbook, template or command-line value.
 pub struct Source {
@@ -24,14 +21,8 @@ impl Source {
 
     pub fn read(path: &Path) -> Result<Arc<Self>, InputError> {
         let name = path.display().to_string();
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes))
+        let bytes = inputs::read(path)
             .map_err(|error| InputError::new(format!("cannot read {name}: {error}")))?;
-        if bytes.len() as u64 > MAX_INPUT_BYTES {
-            let limit = MAX_INPUT_BYTES >> 20;
-            return Err(InputError::new(format!("{name} is larger than the limit of {limit} MiB")));
-        }
         match std::str::from_utf8(&bytes) {
             Ok(text) => Ok(Self::new(name, text)),
             Err(error) => {

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+use crate::source::inputs::{self, PathKind};
+
 /// The largest file that is read into memory, on either side, to be edited or compared.
 pub const MAX_CONTENT_BYTES: u64 = 16 << 20;
 
@@ -24,16 +26,14 @@ impl Content {
     pub fn of_file(path: &Path) -> io::Result<Self> {
         const HELD_BYTES: u64 = 1 << 20;
         // Opening a FIFO would block.
-        if !path.metadata()?.is_file() {
+        if matches!(inputs::kind(path), Some(PathKind::Folder | PathKind::Other)) {
             return Err(io::Error::other("it is not a regular file"));
+        }
+        if inputs::is_kept(path) || path.metadata()?.len() <= HELD_BYTES {
+            return Ok(Self::Bytes(inputs::read(path)?.into()));
         }
         let file = std::fs::File::open(path)?;
         let size = file.metadata()?.len();
-        if size <= HELD_BYTES {
-            let mut bytes = Vec::new();
-            file.take(HELD_BYTES).read_to_end(&mut bytes)?;
-            return Ok(Self::Bytes(bytes.into()));
-        }
         Ok(Self::Large { path: path.to_owned(), size, digest: sha256_of(file)? })
     }
 

@@ -1,6 +1,5 @@
 //! `copy` and `template`: put a file, or a folder of them, on the host.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::attributes::mode_argument;
@@ -12,6 +11,7 @@ use crate::host::{Halt, View};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::render::Binding;
 use crate::source::InputError;
+use crate::source::inputs::{self, PathKind};
 
 pub const COPY: Module = Module {
     names: &["copy"],
@@ -132,7 +132,7 @@ fn preserves_mode(args: &Args<'_>) -> bool {
 
 fn local_mode(args: &Args<'_>, subfolder: &str, name: &str) -> Option<u32> {
     let path = preserves_mode(args).then(|| args.files.locate(subfolder, name).ok())??;
-    Some(path.metadata().ok()?.permissions().mode() & 0o7777)
+    Some(inputs::mode(&path)? & 0o7777)
 }
 
 fn local_file(args: &Args<'_>, name: &str) -> Result<Item, InputError> {
@@ -141,11 +141,16 @@ fn local_file(args: &Args<'_>, name: &str) -> Result<Item, InputError> {
 
 fn local_source(args: &Args<'_>, src: &str) -> Result<Source, InputError> {
     local_file(args, src).map(Source::File).or_else(|error| {
-        let folder = args.files.locate("files", src).ok().and_then(|path| path.canonicalize().ok());
+        let folder =
+            args.files.locate("files", src).ok().and_then(|path| inputs::absolute(&path).ok());
         let mut items = Vec::new();
-        walk(args, &folder.filter(|path| path.is_dir()).ok_or(error)?, "", &mut items)?;
+        walk(args, &folder.filter(|path| is_folder(path)).ok_or(error)?, "", &mut items)?;
         Ok(Source::Folder(items))
     })
+}
+
+fn is_folder(path: &Path) -> bool {
+    inputs::kind(path) == Some(PathKind::Folder)
 }
 
 /// Follows links. The kernel ends a loop of them, with an error.
@@ -158,17 +163,16 @@ fn walk(
     const MAX_ITEMS: usize = 10_000;
     let folder = root.join(below);
     let failed = |why: String| InputError::new(format!("cannot copy {}: {why}", folder.display()));
-    let mut names = (folder.read_dir())
-        .and_then(|list| list.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>, _>>())
-        .map_err(|error| failed(error.to_string()))?;
-    names.sort();
-    for name in names {
+    for path in inputs::list(&folder).map_err(|error| failed(error.to_string()))? {
         if items.len() >= MAX_ITEMS {
             return Err(failed(format!("it is past the limit of {MAX_ITEMS} entries")));
         }
-        let name = name.to_str().ok_or_else(|| failed("a name in it is not UTF-8".into()))?;
-        let (path, relative) = (folder.join(name), format!("{below}{name}"));
-        if path.is_dir() {
+        let name = path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .ok_or_else(|| failed("a name in it is not UTF-8".into()))?;
+        let relative = format!("{below}{name}");
+        if is_folder(&path) {
             items.push((relative.clone(), Item::LocalFolder));
             walk(args, root, &format!("{relative}/"), items)?;
         } else {
