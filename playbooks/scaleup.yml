@@ -48,3 +48,5 @@
     - use: node-ready
       with: { name: "{{ node_info.name }}" }
       when: not prepare_only | default(false) | bool
+    - use: after-ready
+      when: not node_info.member and not prepare_only | default(false) | bool

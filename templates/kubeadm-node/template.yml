@@ -20,6 +20,7 @@ tasks:
     block:
       - use: node-reset
         when: node.needs_reset
+      - use: before-prepare
       # The repositories may need the DNS host, and dnsmasq needs the repositories.
       - use: dns-client
         with: { servers: "{{ name_servers }}", forwarder: false }
@@ -36,6 +37,7 @@ tasks:
         with: { version: "{{ cluster.version }}" }
       - use: node-network
         with: { plugins: "{{ cluster.network_plugins }}", node_ports: "{{ cluster.node_port_range }}" }
+      - use: before-join
       - use: kubeadm-join
         with: { name: "{{ node.name }}" }
         when: not stops_before_join

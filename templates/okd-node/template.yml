@@ -30,6 +30,7 @@ params:
 tasks:
   - when: not node.member
     block:
+      - use: before-prepare
       # The repositories may need the DNS host, and dnsmasq needs the repositories.
       - use: dns-client
         with: { servers: "{{ name_servers }}", node_local: true, forwarder: false }
@@ -56,6 +57,7 @@ tasks:
         loop_control: { label: "{{ item.protocol }}" }
         when: item.ports | length > 0
 
+      - use: before-join
       - use: okd-join
         with: { name: "{{ node.name }}", group: "{{ node.group }}", version: "{{ cluster.version }}" }
         when: not stops_before_join
