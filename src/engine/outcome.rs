@@ -50,6 +50,8 @@ pub enum Status {
     Changed,
     /// Failed, under `ignore_errors`.
     Ignored,
+    /// Failed, in a block whose `rescue` takes over.
+    Rescued,
     /// Not run, because a step that it needs did not succeed.
     Blocked,
     Failed,
@@ -154,6 +156,7 @@ impl Stats {
             Status::Skipped | Status::Blocked => self.skipped += 1,
             Status::Unknown => self.unknown += 1,
             Status::Failed => self.failed += 1,
+            Status::Rescued => self.rescued += 1,
             Status::Unreachable => self.unreachable += 1,
             Status::Ok | Status::Changed | Status::Ignored => {
                 self.ok += 1;

@@ -150,7 +150,7 @@ pub fn whole_number(
 
 fn environment(task: &Task, renderer: &Renderer) -> Result<Script, RenderError> {
     let mut script = Script::default();
-    for node in task.settings.environment.iter().flat_map(Node::one_or_many) {
+    for node in &task.settings.environment {
         let Some(Value::Object(variables)) = Type::Map.render("environment", node, renderer)?
         else {
             continue;

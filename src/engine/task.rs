@@ -15,7 +15,7 @@ use crate::host::Footprint;
 use crate::inventory::HostId;
 use crate::modules::Type;
 use crate::playbook::Task;
-use crate::render::{Binding, RenderError, Renderer, jinja};
+use crate::render::{Binding, RenderError, Renderer, Stored, jinja};
 use crate::source::Node;
 use crate::step::StepId;
 
@@ -183,8 +183,13 @@ impl<'a> TaskRun<'a> {
     }
 
     pub fn set(&self, name: &str, binding: &Binding) {
+        self.store(name, &Stored::Data(binding.clone()));
+    }
+
+    pub fn store(&self, name: &str, value: &Stored) {
+        let owner = self.task.settings.scope.owner(name);
         for host in self.sharers.iter().chain([&self.host]) {
-            self.run.variables.set(*host, self.position, name, binding.clone());
+            self.run.variables.set(*host, self.position, owner, name, value.clone());
         }
     }
 

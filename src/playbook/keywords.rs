@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::modules::Type;
 use crate::render::jinja::{self, Syntax};
-use crate::render::{Scope, Scoped, check_syntax, is_literal};
-use crate::source::{Entry, InputError, Node};
+use crate::render::{Layer, Rank, Scope, Scoped, TypedRender, check_syntax, is_literal};
+use crate::source::{Entry, InputError, Node, Source};
 
 const EVERYWHERE: &[&str] = &[
     "name",
@@ -175,13 +175,43 @@ impl Inherited {
             variables.as_ref().map_or(Ok(&[][..]), |variables| variables.map("`vars`"))?;
         let variables =
             entries.iter().map(|entry| (entry.key.clone(), Scoped::Variable(entry.value.clone())));
-        Ok(Self { scope: self.scope.nest(variables), ..self.clone() })
+        Ok(Self { scope: self.scope.nest(Layer::new(Rank::Task, variables)), ..self.clone() })
+    }
+
+    /// Goes into a template, which sees none of its caller's names. So a keyword around the call
+    /// that holds Jinja goes in as one more parameter.
+    pub(super) fn enter_call(
+        mut self,
+        number: usize,
+        mut parameters: Vec<(String, Scoped)>,
+        exports: Vec<String>,
+    ) -> Self {
+        let keywords = [
+            &mut self.elevate,
+            &mut self.elevate_to,
+            &mut self.delegate_to,
+            &mut self.no_log,
+            &mut self.timeout,
+            &mut self.ignore_errors,
+        ];
+        let nodes = keywords.into_iter().flatten().chain(&mut self.environment);
+        for node in nodes.filter(|node| !is_literal(node)) {
+            let name = format!("_keyword_{number}_{}", parameters.len());
+            let place = Source::new(&name, "").whole();
+            let written = node.clone();
+            let render: TypedRender =
+                Arc::new(move |_, renderer| renderer.at_call().node(&written));
+            *node = Node::from_text(&format!("{{{{ {name} }}}}"), node.span.clone());
+            parameters.push((name, Scoped::Parameter(Node::from_text("", place), render)));
+        }
+        Self { scope: self.scope.call(number, parameters, exports), ..self }
     }
 
     pub(super) fn nest(&self, node: &Node) -> Result<Self, InputError> {
         let mut nested = self.with_variables(node)?;
         nested.when.push((Arc::clone(&nested.scope), conditions(node, "when")?));
-        nested.environment.extend(value(node, "environment")?);
+        let environment = value(node, "environment")?;
+        nested.environment.extend(environment.iter().flat_map(Node::one_or_many).cloned());
         nested.run_once = fixed_flag(node, "run_once")?.unwrap_or(self.run_once);
         for tag in node.get("tags").map(Node::one_or_many).unwrap_or_default() {
             let text = tag.text("a tag")?;

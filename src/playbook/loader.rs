@@ -125,7 +125,8 @@ impl<'a> Loader<'a> {
             .ok_or_else(|| span.error("this play has no `hosts`").hint("add `hosts: GROUP`"))?;
         let name =
             name_of(node)?.unwrap_or_else(|| crate::render::jinja::to_text(&hosts.to_value()));
-        let around = Inherited::default().nest(node)?;
+        let around = Inherited { scope: Scope::of_play(self.plays.len()), ..Inherited::default() };
+        let around = around.nest(node)?;
         let frame =
             Frame { around, files: Arc::clone(files), calls: vec![0], templates: Vec::new() };
         let facts = facts_task(node, &frame)?;
@@ -261,12 +262,16 @@ impl<'a> Loader<'a> {
         }
         let file = self.library.find(name)?;
         let document = yaml::parse(&file.source)?;
-        let mut around = frame.around.nest(node)?;
         let bound = template::bind(&document, node, name)?;
-        around.scope = around.scope.nest(bound.clone());
-        self.parameters
-            .extend(bound.into_iter().map(|(name, _)| (Arc::clone(&around.scope), name)));
+        let names: Vec<String> = bound.iter().map(|(name, _)| name.clone()).collect();
+        let exports = document.get("exports").map(Node::one_or_many).unwrap_or_default();
+        let exported = exports
+            .iter()
+            .map(|name| keywords::variable_name(name, "a name in `exports`").map(str::to_owned));
         self.calls += 1;
+        let around = frame.around.nest(node)?;
+        let around = around.enter_call(self.calls, bound, exported.collect::<Result<_, _>>()?);
+        self.parameters.extend(names.into_iter().map(|name| (Arc::clone(&around.scope), name)));
         let inner = Frame {
             around: around.with_variables(&document)?,
             files: file.files,

@@ -36,7 +36,7 @@ pub fn bind(
     keywords::allow_only(
         template,
         "a task template",
-        &[&["description", "params", "vars", "tasks", "handlers"]],
+        &[&["description", "params", "exports", "vars", "tasks", "handlers"]],
     )?;
     let declared = template.get("params").map_or(Ok(&[][..]), |params| params.map("`params`"))?;
     let given = keywords::value(call, "with")?;
@@ -107,7 +107,9 @@ impl Parameter {
 
     /// An empty value or `omit` asks for the default.
     fn render(&self, node: &Node, renderer: &Renderer) -> Result<Value, RenderError> {
-        match (self.kind.render(&self.name, node, renderer)?, &self.default) {
+        let is_default = self.default.as_ref().is_some_and(|default| default.span == node.span);
+        let written_in = if is_default { renderer } else { &renderer.at_call() };
+        match (self.kind.render(&self.name, node, written_in)?, &self.default) {
             (Some(value), _) => Ok(self.check(value, node)?),
             (None, Some(default)) => {
                 Ok(self.kind.render(&self.name, default, renderer)?.unwrap_or_default())

@@ -1,4 +1,4 @@
-//! What Jinja sees when it asks for a name: precedence, `hostvars`, `groups` and `ansible_facts`.
+//! What Jinja sees when it asks for a name: its value, `hostvars`, `groups` and `ansible_facts`.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,8 +8,9 @@ use minijinja::value::{Enumerator, Object};
 use serde_json::Value;
 
 use super::jinja::to_jinja;
-use super::{Binding, RenderError, Renderer, Scope, Scoped};
-use crate::source::{InputError, Node, Span};
+use super::precedence::{Definition, Written};
+use super::{Binding, RenderError, Renderer};
+use crate::source::{InputError, Span};
 use crate::step::StepId;
 
 const MAX_NESTING: usize = 40;
@@ -30,16 +31,10 @@ pub struct Misses {
 
 #[derive(Clone)]
 pub struct Context {
-    renderer: Renderer,
+    pub(super) renderer: Renderer,
     misses: Arc<Mutex<Misses>>,
     /// Reached through `hostvars` from another host.
-    is_foreign: bool,
-}
-
-enum Definition {
-    Written(Scoped, Arc<Scope>),
-    Bound(Binding),
-    Magic(Jinja),
+    pub(super) is_foreign: bool,
 }
 
 impl Context {
@@ -63,12 +58,13 @@ impl Context {
         let Renderer { variables, host, scope, locals, .. } = &self.renderer;
         let (set, inventory) = (variables.of(*host), variables.inventory.variables(*host));
         let mut names: Vec<String> = (inventory.keys().copied())
-            .chain(set.facts.keys().chain(set.set.keys()).map(String::as_str))
-            .chain(scope.names())
+            .chain(set.facts.keys().map(String::as_str))
+            .chain(set.names_seen_from(scope))
             .chain(locals.iter().map(|(name, _)| name.as_str()))
             .chain(variables.extra.names())
             .chain(HOST_MAGIC)
             .map(str::to_owned)
+            .chain(scope.names())
             .collect();
         let pending = set.facts_pending.iter().flat_map(|(_, names)| names.iter());
         names.extend(pending.map(|name| format!("ansible_{name}")));
@@ -80,10 +76,10 @@ impl Context {
     pub fn plain_value(&self, name: &str) -> Result<Option<(Value, Option<Span>)>, RenderError> {
         // Every task asks for a dozen connection variables, and guessing at facts is slow.
         match self.present_definition(name) {
-            Some(Definition::Written(written, scope)) => {
-                let (Scoped::Variable(node) | Scoped::Parameter(node, _)) = &written;
-                Ok(Some((self.render(name, &written, scope)?, Some(node.span.clone()))))
+            Some(Definition::Written(written)) => {
+                Ok(Some((self.render(name, &written)?, Some(written.node.span))))
             }
+            Some(Definition::Doubtful(error)) => Err(error),
             Some(Definition::Bound(binding)) => Ok(Some(((*self.open(binding)?).clone(), None))),
             Some(Definition::Magic(_)) | None => Ok(None),
         }
@@ -93,52 +89,15 @@ impl Context {
         self.misses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn definition(&self, name: &str) -> Option<Definition> {
-        let Renderer { variables, host, .. } = &self.renderer;
-        let awaited_fact = || variables.of(*host).fact(name).map(Definition::Bound);
-        self.present_definition(name).or_else(awaited_fact)
-    }
-
-    /// Ansible's precedence, highest first.
-    fn present_definition(&self, name: &str) -> Option<Definition> {
-        let Renderer { variables, host, scope, locals, .. } = &self.renderer;
-        let written =
-            |node: &Node| Definition::Written(Scoped::Variable(node.clone()), Arc::clone(scope));
-        if let Some((_, binding)) = locals.iter().rfind(|(local, _)| local == name) {
-            return Some(Definition::Bound(binding.clone()));
-        }
-        let in_scope = scope.find(name);
-        if let Some((parameter @ Scoped::Parameter(..), caller)) = in_scope {
-            return Some(Definition::Written(parameter.clone(), Arc::clone(caller)));
-        }
-        let in_inventory = variables.inventory.variable(*host, name);
-        let is_fact = name.starts_with("ansible_") && in_inventory.is_none();
-        if self.is_foreign && (is_fact || variables.set_by_tasks.contains(name)) {
-            self.renderer.reads().other_hosts = true;
-        }
-        let is_past =
-            |step| !self.is_foreign || !self.renderer.reads().steps_to_come.contains(&step);
-        self.magic(name)
-            .map(Definition::Magic)
-            .or_else(|| variables.extra.get(name).map(written))
-            .or_else(|| variables.of(*host).last_set(name, is_past).map(Definition::Bound))
-            .or_else(|| {
-                in_scope.map(|(found, _)| Definition::Written(found.clone(), Arc::clone(scope)))
-            })
-            .or_else(|| variables.of(*host).facts.get(name).cloned().map(Definition::Bound))
-            .or_else(|| in_inventory.map(written))
-            .or_else(|| self.connection_default(name).map(Definition::Magic))
-    }
-
-    fn connection_default(&self, name: &str) -> Option<Jinja> {
+    pub(super) fn connection_default(&self, name: &str) -> Option<Jinja> {
         (name == "ansible_host")
             .then(|| self.renderer.variables.inventory.name(self.renderer.host).into())
     }
 
-    fn magic(&self, name: &str) -> Option<Jinja> {
+    pub(super) fn magic(&self, name: &str) -> Option<Definition> {
         let (variables, host) = (&self.renderer.variables, self.renderer.host);
         let inventory = &variables.inventory;
-        Some(match name {
+        Some(Definition::Magic(match name {
             "inventory_hostname" => inventory.name(host).into(),
             "inventory_hostname_short" => {
                 let name = inventory.name(host);
@@ -161,19 +120,17 @@ impl Context {
                     .clone()
             }
             _ => return None,
-        })
+        }))
     }
 
-    fn render(
-        &self,
-        name: &str,
-        written: &Scoped,
-        scope: Arc<Scope>,
-    ) -> Result<Value, RenderError> {
-        let (Scoped::Variable(node) | Scoped::Parameter(node, _)) = written;
-        let mut nested = self.renderer.in_scope(&scope);
-        let this = (nested.host, node.span.clone());
-        if nested.rendering.contains(&this) {
+    fn render(&self, name: &str, written: &Written) -> Result<Value, RenderError> {
+        let Written { node, scope, typed } = written;
+        let mut nested = self.renderer.in_scope(scope);
+        let leaves_template = self.renderer.scope.outside.is_some() && scope.outside.is_none();
+        if typed.is_some() || leaves_template {
+            nested.locals = Arc::default();
+        }
+        if nested.is_rendering(node) {
             let error = node.span.error(format!("`{name}` is defined in terms of itself"));
             return Err(error.hint("give the new value a name of its own").into());
         }
@@ -195,8 +152,8 @@ impl Context {
                 "`{name}` is past the limit of {MAX_NESTING} nested variables and {MAX_LOOKUPS} lookups for a task"
             )).into());
         }
-        nested.rendering.push(this);
-        let Scoped::Parameter(_, render) = written else {
+        nested.rendering.push((nested.host, node.span.clone()));
+        let Some(render) = typed else {
             let value = nested.node(node);
             if let (true, Err(RenderError::Undefined(error))) = (is_setting, &value) {
                 nested.reads().broken_setting = Some(error.clone());
@@ -229,9 +186,10 @@ impl Context {
         let result = match definition {
             Definition::Magic(value) => Ok(value),
             Definition::Bound(binding) => self.open(binding).map(|value| to_jinja(&value)),
-            Definition::Written(node, scope) => {
-                self.render(name, &node, scope).map(|value| to_jinja(&value))
+            Definition::Written(written) => {
+                self.render(name, &written).map(|value| to_jinja(&value))
             }
+            Definition::Doubtful(error) => Err(error),
         };
         let mut misses = self.misses();
         match result {
@@ -271,7 +229,7 @@ impl Object for HostVars {
         let host = other.renderer.variables.inventory.find(key.as_str()?)?;
         other.is_foreign |= host != other.renderer.host;
         other.renderer.host = host;
-        other.renderer.scope = Arc::default();
+        other.renderer.scope = other.renderer.scope.emptied();
         other.renderer.locals = Arc::default();
         Some(Jinja::from_object(other))
     }

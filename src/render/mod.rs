@@ -5,10 +5,11 @@
 
 mod context;
 pub mod jinja;
+mod precedence;
 mod renderer;
 mod scope;
 mod variables;
 
 pub use renderer::{Reads, RenderError, Renderer, check_syntax, is_literal};
-pub use scope::{Scope, Scoped, TypedRender};
-pub use variables::{Binding, Variables};
+pub use scope::{Layer, Owner, Rank, Scope, Scoped, TypedRender};
+pub use variables::{Binding, Gate, Stored, Variables};

@@ -81,6 +81,15 @@ impl Renderer {
         Self { scope: Arc::clone(scope), ..self.clone() }
     }
 
+    /// Where the template that it is in was called, so that `with: { a: "{{ a }}" }` is no circle.
+    pub fn at_call(&self) -> Self {
+        self.in_scope(self.scope.caller().unwrap_or(&self.scope))
+    }
+
+    pub(super) fn is_rendering(&self, node: &Node) -> bool {
+        self.rendering.iter().any(|(host, span)| *host == self.host && *span == node.span)
+    }
+
     /// For a delegate's connection settings, which are its own and not the task's host's.
     pub fn for_host(&self, host: HostId) -> Self {
         Self { host, ..self.clone() }
@@ -249,7 +258,9 @@ impl Renderer {
         error.hint(match did_you_mean(root, names.iter().map(String::as_str)) {
             Some(close) => format!("did you mean `{close}`?"),
             None if self.variables.set_by_tasks.contains(root) => {
-                "a task sets it, but that task has not run on this host before this point".into()
+                "a task sets it, but not on this host before this point, or in a task template \
+                 that does not list it in `exports`"
+                    .into()
             }
             None => format!("set it in the inventory or with `-e {root}=…`, or add `| default(…)`"),
         })

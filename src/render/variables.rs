@@ -1,13 +1,14 @@
 //! Every host's variables during a run: the inventory's, and those that tasks add.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::{Owner, Scope};
 use crate::inventory::{ExtraVars, HostId, Inventory};
-use crate::source::did_you_mean;
+use crate::source::{Node, did_you_mean};
 use crate::step::StepId;
 
 /// How those of Ansible's own variables start that look like facts and are none.
@@ -34,19 +35,51 @@ impl Binding {
     }
 }
 
+/// A way into steps that a host may or may not take: a turn of an include, or a part of a block.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Gate {
+    pub opener: StepId,
+    /// Which of that step's gates it is.
+    pub number: usize,
+}
+
+#[derive(Clone)]
+pub enum Stored {
+    Data(Binding),
+    /// From `include_vars`. It is rendered where it is used.
+    Written {
+        node: Node,
+        secret: bool,
+    },
+}
+
 #[derive(Default)]
 pub(super) struct HostVariables {
     /// By their full names, such as `ansible_hostname`.
     pub facts: IndexMap<String, Binding>,
-    /// From `set_fact` and `register`: each value that a name has had, with the step that set it.
-    pub set: IndexMap<String, Vec<(StepId, Binding)>>,
+    /// Each value that tasks have given a name, with the step that did.
+    set: HashMap<Owner, IndexMap<String, Vec<(StepId, Stored)>>>,
     /// A step that would gather facts but has no connection, and the names that it is known to give.
     pub facts_pending: Option<(StepId, &'static [&'static str])>,
 }
 
 impl HostVariables {
-    pub fn last_set(&self, name: &str, counts: impl Fn(StepId) -> bool) -> Option<Binding> {
-        self.set.get(name)?.iter().rfind(|(step, _)| counts(*step)).map(|(_, value)| value.clone())
+    /// `set_fact` and `register` win over `include_vars`, whichever came last.
+    pub fn last_set(
+        &self,
+        owner: Owner,
+        name: &str,
+        counts: impl Fn(StepId) -> bool,
+    ) -> Option<Stored> {
+        let values = self.set.get(&owner)?.get(name)?.iter().filter(|(step, _)| counts(*step));
+        values.map(|(_, value)| value).max_by_key(|value| matches!(value, Stored::Data(_))).cloned()
+    }
+
+    pub fn names_seen_from<'a>(&'a self, scope: &'a Scope) -> impl Iterator<Item = &'a str> {
+        self.set.iter().flat_map(move |(owner, values)| {
+            let is_seen = move |name: &&str| [Owner::Playbook, scope.owner(name)].contains(owner);
+            values.keys().map(String::as_str).filter(is_seen)
+        })
     }
 
     /// Some facts are named after the host's devices, so only a near miss is known to be none.
@@ -81,11 +114,11 @@ impl Variables {
         Arc::new(Self { inventory, extra, set_by_tasks, groups: OnceLock::new(), hosts })
     }
 
-    pub fn set(&self, host: HostId, step: StepId, name: &str, binding: Binding) {
+    pub fn set(&self, host: HostId, step: StepId, owner: Owner, name: &str, value: Stored) {
         let mut variables = self.of(host);
-        let values = variables.set.entry(name.to_owned()).or_default();
+        let values = variables.set.entry(owner).or_default().entry(name.to_owned()).or_default();
         values.retain(|(earlier, _)| *earlier != step);
-        values.push((step, binding));
+        values.push((step, value));
     }
 
     /// `name` has no `ansible_` prefix.

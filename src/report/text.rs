@@ -60,7 +60,7 @@ pub(super) fn style_of(status: Status) -> Style {
         Status::Ok => Style::new().green(),
         Status::Changed => Style::new().yellow(),
         Status::Unknown => Style::new().cyan(),
-        Status::Ignored | Status::Blocked => Style::new().magenta(),
+        Status::Ignored | Status::Rescued | Status::Blocked => Style::new().magenta(),
         Status::Failed | Status::Unreachable => Style::new().red().bold(),
     }
 }
@@ -128,6 +128,7 @@ impl Page<'_> {
             (Status::Ok, _) => "ok",
             (Status::Skipped, _) => "skipped",
             (Status::Ignored, _) => "failed, ignored",
+            (Status::Rescued, _) => "failed, rescued",
             (Status::Blocked, _) => "not run",
             (Status::Failed, _) => "failed",
             (Status::Unreachable, _) => "unreachable",

@@ -19,6 +19,8 @@ params:
     type: string
     default: "{{ node_hostname | default('') }}"
 
+exports: [selinux_reboot]
+
 tasks:
   - name: Set the host's name
     hostname: { name: "{{ node_hostname }}" }

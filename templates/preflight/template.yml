@@ -45,6 +45,8 @@ params:
     default: "{{ max_clock_skew | default(30) }}"
     description: How many seconds the clock may differ from the control plane's.
 
+exports: [node_info, node_subnet]
+
 vars:
   route: "{{ ansible_default_ipv4 or ansible_default_ipv6 }}"
   is_renamed: "{{ name | lower != node_hostname | default(ansible_nodename, true) | lower }}"

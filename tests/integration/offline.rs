@@ -226,6 +226,52 @@ fn a_task_template_has_typed_parameters_and_the_projects_own_wins() {
 }
 
 #[test]
+fn a_task_template_keeps_its_names_to_itself_unless_it_exports_them() {
+    let project = project();
+    project.write(
+        "templates/outer/template.yml",
+        r#"
+params: {name: {type: string}}
+exports: [passed_on]
+vars: {own: outer}
+tasks:
+  - set_fact: {kept: outer}
+  - {use: inner, with: {given: "{{ name }}{{ item | default('') }}"}, ignore_errors: "{{ own == 'outer' }}"}
+  - {name: outer, debug: {msg: "{{ kept }} {{ handed }} {{ hostvars.w2.kept }} {{ own }}"}}
+"#,
+    );
+    project.write(
+        "templates/inner/template.yml",
+        r#"
+params:
+  given: {type: string}
+  zone: {default: "{{ zone }}-{{ given }}-{{ name | default('none') }}"}
+exports: [handed, passed_on]
+tasks:
+  - set_fact: {kept: inner, handed: up, passed_on: far}
+  - fail:
+  - {name: inner, loop: [1], debug: {msg: "{{ zone }} {{ own | default('none') }} {{ of_play }}"}}
+"#,
+    );
+    project.write(
+        "site.yml",
+        r#"
+- hosts: web
+  vars: {of_play: "{{ given | default('none') }}"}
+  tasks:
+    - set_fact: {kept: play}
+    - {use: outer, with: {name: x}}
+    - {name: play, debug: {msg: "{{ kept }} {{ handed | default('none') }} {{ passed_on }}"}}
+"#,
+    );
+    let ran = enlist(&project, "plan site.yml --offline --format json").succeeds();
+    assert_eq!(
+        ["inner", "outer", "play"].map(|task| message(&ran, task)),
+        ["a-x-none none none", "outer up outer outer", "play none far"]
+    );
+}
+
+#[test]
 fn files_saved_on_windows_mean_the_same() {
     let project = project();
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));

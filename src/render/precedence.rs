@@ -1,0 +1,115 @@
+//! Which of a name's definitions wins.
+
+use std::sync::Arc;
+
+use minijinja::Value as Jinja;
+
+use super::context::Context;
+use super::variables::Stored;
+use super::{Binding, Owner, Rank, RenderError, Scope, Scoped, TypedRender};
+use crate::source::Node;
+
+pub enum Definition {
+    Written(Written),
+    Bound(Binding),
+    Magic(Jinja),
+    /// It cannot be told which definition counts.
+    Doubtful(RenderError),
+}
+
+/// A value in a file, and the scope to render it in.
+pub struct Written {
+    pub node: Node,
+    pub scope: Arc<Scope>,
+    /// Only a template's parameter has one.
+    pub typed: Option<TypedRender>,
+}
+
+impl Definition {
+    fn written(node: &Node, scope: &Arc<Scope>) -> Self {
+        Self::Written(Written { node: node.clone(), scope: Arc::clone(scope), typed: None })
+    }
+}
+
+impl Context {
+    pub(super) fn definition(&self, name: &str) -> Option<Definition> {
+        let (variables, host) = (&self.renderer.variables, self.renderer.host);
+        let awaited_fact = || variables.of(host).fact(name).map(Definition::Bound);
+        self.present_definition(name).or_else(awaited_fact)
+    }
+
+    /// Ansible's precedence, highest first, with a template's own names above it all.
+    pub(super) fn present_definition(&self, name: &str) -> Option<Definition> {
+        let (variables, scope) = (&self.renderer.variables, &self.renderer.scope);
+        if let Some((_, binding)) = self.renderer.locals.iter().rfind(|(local, _)| local == name) {
+            return Some(Definition::Bound(binding.clone()));
+        }
+        let in_inventory = variables.inventory.variable(self.renderer.host, name);
+        let is_fact = name.starts_with("ansible_") && in_inventory.is_none();
+        if self.is_foreign && (is_fact || variables.set_by_tasks.contains(name)) {
+            self.renderer.reads().other_hosts = true;
+        }
+        let mut own = scope.caller().and_then(|_| self.in_scope(scope, name));
+        let from = |found: &mut Option<(Rank, Definition)>, rank| {
+            found.take_if(|(has, _)| *has >= rank).map(|(_, definition)| definition)
+        };
+        let owner = Some(scope.owner(name)).filter(|owner| *owner != Owner::Playbook);
+        let private = from(&mut own, Rank::Parameter)
+            .or_else(|| self.magic(name))
+            .or_else(|| from(&mut own, Rank::Passed))
+            .or_else(|| self.set_by_task(owner?, name, scope))
+            .or_else(|| from(&mut own, Rank::Play));
+        if private.is_some() {
+            return private;
+        }
+        let outside = scope.outside.as_ref().unwrap_or(scope);
+        if let Some(node) = variables.extra.get(name) {
+            return Some(Definition::written(node, outside));
+        }
+        let mut shared = self.in_scope(outside, name);
+        from(&mut shared, Rank::Passed)
+            .or_else(|| self.set_by_task(Owner::Playbook, name, outside))
+            .or_else(|| from(&mut shared, Rank::Play))
+            .or_else(|| {
+                variables.of(self.renderer.host).facts.get(name).cloned().map(Definition::Bound)
+            })
+            .or_else(|| in_inventory.map(|node| Definition::written(node, outside)))
+            .or_else(|| from(&mut own, Rank::Default))
+            .or_else(|| from(&mut shared, Rank::Default))
+            .or_else(|| self.connection_default(name).map(Definition::Magic))
+    }
+
+    fn in_scope(&self, scope: &Arc<Scope>, name: &str) -> Option<(Rank, Definition)> {
+        scope.layers_with(name).into_iter().find_map(|layer| {
+            let counts = layer.condition.as_ref().map_or(Ok(true), |holds| holds(&self.renderer));
+            let definition = match (counts, layer.values.get(name)?) {
+                (Ok(false), _) => return None,
+                (Err(error), _) => Definition::Doubtful(error),
+                (_, Scoped::Variable(node)) => Definition::written(node, scope),
+                // So `default: "{{ port | default(53) }}"` may read the setting of the same name.
+                (_, Scoped::Parameter(node, _)) if self.renderer.is_rendering(node) => return None,
+                (_, Scoped::Parameter(node, typed)) => Definition::Written(Written {
+                    node: node.clone(),
+                    scope: scope.parameters_only(),
+                    typed: Some(Arc::clone(typed)),
+                }),
+                (_, Scoped::Data(value)) => Definition::Bound(Binding::plain(value.clone())),
+                (_, Scoped::Turn(gate)) => self.set_by_task(Owner::Turn(*gate), name, scope)?,
+            };
+            Some((layer.rank, definition))
+        })
+    }
+
+    fn set_by_task(&self, owner: Owner, name: &str, scope: &Arc<Scope>) -> Option<Definition> {
+        let is_past =
+            |step| !self.is_foreign || !self.renderer.reads().steps_to_come.contains(&step);
+        let stored = self.renderer.variables.of(self.renderer.host).last_set(owner, name, is_past);
+        Some(match stored? {
+            Stored::Data(binding) => Definition::Bound(binding),
+            Stored::Written { node, secret } => {
+                self.renderer.reads().secret |= secret;
+                Definition::written(&node, scope)
+            }
+        })
+    }
+}
