@@ -9,7 +9,7 @@ SYSTEMD_PACKAGES=(systemd systemd-sysv dbus kmod)
 OTHER_PACKAGES=(
     dnsmasq containerd docker.io containernetworking-plugins iptables-persistent conntrack socat
     ethtool ca-certificates curl gnupg bind9-dnsutils chrony tree hello network-manager
-    systemd-resolved firewalld nftables createrepo-c etcd-server
+    systemd-resolved firewalld nftables createrepo-c etcd-server tinyproxy docker-registry
 )
 # These conflict with some of the above, so apt resolves them apart.
 RIVAL_PACKAGES=(resolvconf ufw)
