@@ -9,6 +9,7 @@ pub mod host;
 pub mod inventory;
 pub mod modules;
 pub mod playbook;
+pub mod project;
 pub mod remote;
 pub mod render;
 pub mod report;

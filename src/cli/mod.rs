@@ -14,6 +14,7 @@ mod scaleup;
 mod session;
 mod survey;
 mod targets;
+mod templates;
 mod trust;
 mod validate;
 
@@ -57,6 +58,7 @@ enum Command {
     Remove(remove::Arguments),
     Clear(clear::Arguments),
     Promote(promote::Arguments),
+    Templates(templates::Arguments),
 }
 
 #[derive(Clone, Copy)]
@@ -91,6 +93,7 @@ fn run(command: Command, display: Display) -> Ending {
             Command::Trust(arguments) => trust::run(arguments, display).await,
             Command::Remove(arguments) => remove::run(arguments, display).await,
             Command::Promote(arguments) => promote::run(arguments, display).await,
+            Command::Templates(arguments) => templates::run(arguments, display).await,
             Command::Clear(arguments) => clear::run(arguments, display).await,
             Command::Facts(arguments) => facts::run(arguments, display).await,
         }

@@ -1,15 +1,21 @@
-//! Where playbooks and task templates come from: the operator's project first, then the binary.
+//! Where playbooks and task templates come from: the operator's project, then the sources that its
+//! `enlist.toml` names, then the binary.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use include_dir::{Dir, include_dir};
 
 use crate::modules::LocalFiles;
+use crate::project::{self, File, Manifest, Pin, Tree};
+use crate::source::inputs::{self, PathKind};
 use crate::source::{InputError, Node, Source};
 
 static SHIPPED_TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
-const TEMPLATE_FILE: &str = "template.yml";
+pub const TEMPLATE_FILE: &str = "template.yml";
+/// The shipped templates that are empty, for a site to fill.
+const HOOKS: [&str; 3] = ["before-prepare", "before-join", "after-ready"];
 
 /// A playbook or a task template, and the folder of the files that it names.
 pub struct PlaybookFile {
@@ -33,64 +39,177 @@ impl PlaybookFile {
     }
 }
 
+/// With no project, it has the shipped templates.
 #[derive(Default)]
 pub struct Library {
+    /// Those of the playbook and the inventories.
     folders: Vec<PathBuf>,
+    /// Found at the first `use`, so that a run which calls no template needs no source.
+    shelves: OnceLock<Result<Vec<Shelf>, InputError>>,
+}
+
+/// One place that has templates.
+pub struct Shelf {
+    /// What `use: SOURCE/NAME` calls it.
+    pub source: String,
+    /// `None` for the shipped ones.
+    pub folder: Option<PathBuf>,
+    pub pin: Option<Pin>,
 }
 
 impl Library {
-    /// Looks for `templates/` beside each of these files, or beside the `playbooks/` or
-    /// `inventories/` folder that holds it.
-    pub fn beside<'a>(files: impl IntoIterator<Item = &'a Path>) -> Self {
+    /// For a run with these playbooks and inventories, each a file or a folder.
+    pub fn beside<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Self {
         let mut folders = Vec::new();
-        for file in files.into_iter().filter_map(|file| std::path::absolute(file).ok()) {
-            let Some(folder) = file.parent() else { continue };
-            let is_subfolder = folder.ends_with("playbooks") || folder.ends_with("inventories");
-            let project = folder.parent().filter(|_| is_subfolder);
-            folders.extend(
-                [Some(folder), project]
-                    .into_iter()
-                    .flatten()
-                    .map(|folder| folder.join("templates")),
-            );
+        for path in paths.into_iter().map(project::normal) {
+            let own =
+                Some(path.as_path()).filter(|path| inputs::kind(path) == Some(PathKind::Folder));
+            folders.extend(own.or(path.parent()).map(Path::to_owned));
         }
-        Self { folders }
+        Self { folders, shelves: OnceLock::new() }
+    }
+
+    /// The `templates/` that all runs of this folder's project see.
+    pub fn home(folder: &Path) -> PathBuf {
+        let project = Manifest::locate(folder);
+        project.as_deref().or(above(folder)).unwrap_or(folder).join("templates")
+    }
+
+    /// In the order in which they are searched.
+    pub fn shelves(&self) -> Result<&[Shelf], InputError> {
+        self.shelves.get_or_init(|| self.find_shelves()).as_deref().map_err(Clone::clone)
+    }
+
+    fn find_shelves(&self) -> Result<Vec<Shelf>, InputError> {
+        let projects = unique(self.folders.iter().filter_map(|folder| Manifest::locate(folder)));
+        let near = self.folders.iter().flat_map(|folder| [Some(folder.as_path()), above(folder)]);
+        let own = near.flatten().chain(projects.iter().map(PathBuf::as_path));
+        let mut shelves: Vec<_> = unique(own.map(|folder| folder.join("templates")))
+            .into_iter()
+            .map(|folder| Shelf { source: Manifest::OWN.into(), folder: Some(folder), pin: None })
+            .collect();
+        for project in projects {
+            let manifest = Manifest::read(&project)?;
+            for source in &manifest.sources {
+                let (folder, pin) = manifest.open(source)?;
+                shelves.push(Shelf { source: source.name.clone(), folder: Some(folder), pin });
+            }
+        }
+        shelves.push(Shelf { source: Manifest::SHIPPED.into(), folder: None, pin: None });
+        Ok(shelves)
+    }
+
+    pub fn names(&self) -> Result<BTreeSet<String>, InputError> {
+        Ok(self.shelves()?.iter().flat_map(Shelf::names).collect())
+    }
+
+    /// For `NAME` or `SOURCE/NAME`: the bare name, the shelf that wins, and those that it shadows.
+    pub fn look_up<'a>(&self, text: &'a str) -> Result<(&'a str, &Shelf, Vec<&Shelf>), InputError> {
+        let shelves = self.shelves()?;
+        let (source, name) =
+            text.split_once('/').map_or((None, text), |(source, name)| (Some(source), name));
+        if let Some(stray) = source.filter(|source| shelves.iter().all(|it| it.source != *source)) {
+            let error = InputError::new(format!("there is no template source `{stray}`"));
+            return Err(error.suggest(stray, unique(shelves.iter().map(|it| it.source.as_str()))));
+        }
+        let searched = shelves.iter().filter(|shelf| source.is_none_or(|it| shelf.source == it));
+        let mut holders = searched.clone().filter(|shelf| shelf.has(name));
+        let Some(winner) = holders.next() else {
+            let names: BTreeSet<_> = searched.flat_map(Shelf::names).collect();
+            return Err(InputError::new(format!("there is no task template `{text}`"))
+                .hint("`enlist templates list` lists them")
+                .suggest(name, names.iter().map(String::as_str)));
+        };
+        Ok((name, winner, holders.collect()))
     }
 
     pub(super) fn find(&self, name: &Node) -> Result<PlaybookFile, InputError> {
+        self.shelves()?;
         let text = name.text("`use`")?;
-        let is_plain =
-            !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
-        let own = self
-            .folders
-            .iter()
-            .map(|folder| folder.join(text).join(TEMPLATE_FILE))
-            .find(|path| path.exists());
-        match (own, SHIPPED_TEMPLATES.get_dir(text)) {
-            (Some(path), _) if is_plain => {
-                PlaybookFile::read(&path).map_err(|error| error.at(&name.span))
+        let found = self.look_up(text).and_then(|(bare, shelf, _)| {
+            if shelf.folder.is_none() && HOOKS.contains(&text) {
+                self.refuse_misspelt(text)?;
             }
-            (_, Some(folder)) if is_plain => {
-                let files = Arc::new(LocalFiles::shipped(folder));
+            shelf.open(bare)
+        });
+        found.map_err(|error| error.at(&name.span))
+    }
+
+    /// Nothing names a site's hook, so one with a slip in its name would silently never run.
+    fn refuse_misspelt(&self, hook: &str) -> Result<(), InputError> {
+        let names = self.names()?;
+        let is_slip = |name: &&String| {
+            let letters = |text: &str| text.to_lowercase().replace(['-', '_'], "");
+            *name != hook && strsim::osa_distance(&letters(name), &letters(hook)) <= 1
+        };
+        names.iter().find(is_slip).map_or(Ok(()), |name| {
+            Err(InputError::new(format!(
+                "the template `{name}` is not the hook `{hook}`, and would not run"
+            ))
+            .hint(format!("rename its folder to `{hook}`, or to something less like it")))
+        })
+    }
+}
+
+/// The project that holds `playbooks/`, `inventories/` or `inventories/CLUSTER/`.
+fn above(folder: &Path) -> Option<&Path> {
+    let is_subfolder = |it: &&Path| {
+        ["playbooks", "inventories", "inventory"].iter().any(|name| it.ends_with(name))
+    };
+    folder.ancestors().take(2).find(is_subfolder)?.parent()
+}
+
+fn unique<T: std::hash::Hash + Eq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+}
+
+impl Shelf {
+    fn has(&self, name: &str) -> bool {
+        project::is_plain_name(name)
+            && match &self.folder {
+                Some(folder) => inputs::kind(&folder.join(name).join(TEMPLATE_FILE)).is_some(),
+                None => SHIPPED_TEMPLATES.get_dir(name).is_some(),
+            }
+    }
+
+    fn names(&self) -> Vec<String> {
+        let paths = match &self.folder {
+            Some(folder) => inputs::list(folder).unwrap_or_default(),
+            None => SHIPPED_TEMPLATES.dirs().map(|folder| folder.path().to_owned()).collect(),
+        };
+        let names = paths.iter().filter_map(|path| path.file_name()?.to_str());
+        names.filter(|name| self.has(name)).map(str::to_owned).collect()
+    }
+
+    pub fn open(&self, name: &str) -> Result<PlaybookFile, InputError> {
+        match &self.folder {
+            Some(folder) => PlaybookFile::read(&folder.join(name).join(TEMPLATE_FILE)),
+            None => {
+                let files = Arc::new(LocalFiles::shipped(shipped(name)?));
                 Ok(PlaybookFile { source: files.template(TEMPLATE_FILE)?, files })
-            }
-            _ => {
-                let error = name.span.error(format!("there is no task template `{text}`"));
-                Err(error.suggest(text, self.names().iter().map(String::as_str)))
             }
         }
     }
 
-    fn names(&self) -> Vec<String> {
-        let entries =
-            self.folders.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
-        let own =
-            entries.map(|entry| entry.path()).filter(|path| path.join(TEMPLATE_FILE).exists());
-        let all = own.chain(SHIPPED_TEMPLATES.dirs().map(|folder| folder.path().to_owned()));
-        let mut names: Vec<_> =
-            all.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect();
-        names.sort_unstable();
-        names.dedup();
-        names
+    /// All that lies in a template's folder.
+    pub fn files(&self, name: &str) -> Result<Tree, InputError> {
+        if let Some(folder) = &self.folder {
+            let unreadable = |why| InputError::new(format!("cannot read `{name}`: {why}"));
+            return Tree::read(&folder.join(name)).map_err(unreadable);
+        }
+        let (mut tree, mut folders) = (Tree::default(), vec![shipped(name)?]);
+        while let Some(folder) = folders.pop() {
+            folders.extend(folder.dirs());
+            for file in folder.files() {
+                let path = file.path().strip_prefix(name).unwrap_or(file.path());
+                tree.0.insert(path.display().to_string(), File::plain(file.contents()));
+            }
+        }
+        Ok(tree)
     }
+}
+
+fn shipped(name: &str) -> Result<&'static Dir<'static>, InputError> {
+    let missing = || InputError::new(format!("there is no shipped task template `{name}`"));
+    SHIPPED_TEMPLATES.get_dir(name).ok_or_else(missing)
 }

@@ -5,14 +5,14 @@ mod keywords;
 mod library;
 mod loader;
 mod task;
-mod template;
+pub mod template;
 
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use keywords::Inherited;
-pub use library::{Library, PlaybookFile};
+pub use library::{Library, PlaybookFile, Shelf, TEMPLATE_FILE};
 pub use loader::load;
 pub use task::{Loop, Retry, Task};
 

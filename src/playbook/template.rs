@@ -9,7 +9,9 @@ use crate::modules::Type;
 use crate::render::{RenderError, Renderer, Scoped, is_literal, jinja};
 use crate::source::{Entry, InputError, Node, NodeKind};
 
-const TYPES: [(&str, Type); 7] = [
+pub const KEYWORDS: &[&str] = &["description", "params", "exports", "vars", "tasks", "handlers"];
+pub const PARAMETER_KEYWORDS: &[&str] = &["type", "default", "required", "choices", "description"];
+pub const TYPES: [(&str, Type); 7] = [
     ("string", Type::Text),
     ("path", Type::Path),
     ("bool", Type::Bool),
@@ -19,12 +21,20 @@ const TYPES: [(&str, Type); 7] = [
     ("any", Type::Any),
 ];
 
-struct Parameter {
-    name: String,
-    kind: Type,
+/// What a caller needs to know of a template.
+pub struct Signature {
+    pub description: String,
+    pub parameters: Vec<Parameter>,
+}
+
+pub struct Parameter {
+    pub name: String,
+    pub kind: Type,
+    pub description: String,
     /// With none, the parameter is required.
-    default: Option<Node>,
-    choices: Vec<Value>,
+    pub default: Option<Node>,
+    /// For a list, what each item may be.
+    pub choices: Vec<Value>,
 }
 
 /// `call` is the task with `use` and `with`.
@@ -33,38 +43,32 @@ pub fn bind(
     call: &Node,
     name: &Node,
 ) -> Result<Vec<(String, Scoped)>, InputError> {
-    keywords::allow_only(
-        template,
-        "a task template",
-        &[&["description", "params", "exports", "vars", "tasks", "handlers"]],
-    )?;
-    let declared = template.get("params").map_or(Ok(&[][..]), |params| params.map("`params`"))?;
+    let declared = Signature::read(template)?.parameters;
     let given = keywords::value(call, "with")?;
     let given = given.as_ref().map_or(Ok(&[][..]), |given| given.map("`with`"))?;
     let template_name = name.text("`use`")?;
     if let Some(stray) =
-        given.iter().find(|entry| declared.iter().all(|param| param.key != entry.key))
+        given.iter().find(|entry| declared.iter().all(|param| param.name != entry.key))
     {
         let error =
             stray.key_span.error(format!("`{template_name}` has no parameter `{}`", stray.key));
+        let hint = match declared.len() {
+            0 => "it takes none".to_owned(),
+            _ => format!("`enlist templates show {template_name}` lists them"),
+        };
         return Err(error
-            .hint("it takes none")
-            .suggest(&stray.key, declared.iter().map(|param| param.key.as_str())));
+            .hint(hint)
+            .suggest(&stray.key, declared.iter().map(|param| param.name.as_str())));
     }
-    let bind_one = |declaration: &Entry| {
-        let parameter = Parameter::read(declaration)?;
+    let bind_one = |parameter: Parameter| {
         let key = parameter.name.clone();
         let value = given.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
+        let value = value.filter(|value| !value.is_null() || parameter.kind == Type::Any);
         let node = value.or(parameter.default.as_ref()).cloned().ok_or_else(|| {
             let error = name.span.error(format!("`{template_name}` needs the parameter `{key}`"));
             error.hint(format!("add `with: {{ {key}: … }}`"))
         })?;
-        if is_literal(&node) {
-            parameter.check(
-                parameter.kind.check(&key, node.to_value(), &node, Some(&node.span))?,
-                &node,
-            )?;
-        }
+        parameter.check_literal(&node)?;
         Ok((
             key,
             Scoped::Parameter(
@@ -73,16 +77,40 @@ pub fn bind(
             ),
         ))
     };
-    declared.iter().map(bind_one).collect()
+    declared.into_iter().map(bind_one).collect()
+}
+
+impl Signature {
+    pub fn read(template: &Node) -> Result<Self, InputError> {
+        keywords::allow_only(template, "a task template", &[KEYWORDS])?;
+        let declared =
+            template.get("params").map_or(Ok(&[][..]), |params| params.map("`params`"))?;
+        let variable =
+            |param: &Entry| Some((template.get("vars")?.get(&param.key)?, param.key.clone()));
+        if let Some((variable, name)) = declared.iter().find_map(variable) {
+            let error =
+                variable.span.error(format!("`{name}` is a parameter too, and this would hide it"));
+            return Err(error.hint("rename one, or make this the parameter's `default`"));
+        }
+        Ok(Self {
+            description: description(template)?,
+            parameters: declared.iter().map(Parameter::read).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+fn description(node: &Node) -> Result<String, InputError> {
+    let text = node.get("description").map_or(Ok(""), |text| text.text("`description`"))?;
+    Ok(text.trim().to_owned())
 }
 
 impl Parameter {
-    fn read(Entry { key, value, .. }: &Entry) -> Result<Self, InputError> {
-        keywords::allow_only(
-            value,
-            "a parameter",
-            &[&["type", "default", "required", "choices", "description"]],
-        )?;
+    fn read(Entry { key, key_span, value }: &Entry) -> Result<Self, InputError> {
+        keywords::variable_name(&Node::from_text(key, key_span.clone()), "a parameter")?;
+        value.map("a parameter").map_err(|error| {
+            error.hint(format!("write `{key}: {{ type: string, default: … }}`"))
+        })?;
+        keywords::allow_only(value, "a parameter", &[PARAMETER_KEYWORDS])?;
         let kind = value.get("type").map_or(Ok(Type::Any), |kind| {
             let text = kind.text("`type`")?;
             let known = TYPES.iter().find(|(name, _)| *name == text).map(|(_, kind)| *kind);
@@ -92,17 +120,26 @@ impl Parameter {
                     .suggest(text, TYPES.map(|(name, _)| name))
             })
         })?;
+        let required = keywords::fixed_flag(value, "required")?;
+        if let (Some(true), Some(default)) = (required, value.get("default")) {
+            let error = default.span.error(format!("`{key}` is required, and so has no default"));
+            return Err(error.hint("remove one of the two"));
+        }
         let empty = || Node { span: value.span.clone(), kind: NodeKind::Null };
-        let is_optional = keywords::fixed_flag(value, "required")? == Some(false)
-            || value.get("default").is_some();
-        let choices =
-            value.get("choices").map_or(Ok(&[][..]), |choices| choices.list("`choices`"))?;
-        Ok(Self {
+        let is_optional = required == Some(false) || value.get("default").is_some();
+        let parameter = Self {
             name: key.clone(),
             kind,
+            description: description(value)?,
             default: keywords::value(value, "default")?.or_else(|| is_optional.then(empty)),
-            choices: choices.iter().map(Node::to_value).collect(),
-        })
+            choices: value.get("choices").map_or(Ok(Vec::new()), |all| choices(key, kind, all))?,
+        };
+        parameter.default.iter().try_for_each(|default| parameter.check_literal(default))?;
+        Ok(parameter)
+    }
+
+    pub fn type_name(&self) -> &'static str {
+        TYPES.iter().find(|(_, kind)| *kind == self.kind).map_or("any", |(name, _)| name)
     }
 
     /// An empty value or `omit` asks for the default.
@@ -112,19 +149,108 @@ impl Parameter {
         match (self.kind.render(&self.name, node, written_in)?, &self.default) {
             (Some(value), _) => Ok(self.check(value, node)?),
             (None, Some(default)) => {
-                Ok(self.kind.render(&self.name, default, renderer)?.unwrap_or_default())
+                let value = self.kind.render(&self.name, default, renderer)?;
+                Ok(self.check(value.unwrap_or_default(), default)?)
             }
             (None, None) => Err(node.span.error(format!("`{}` needs a value", self.name)).into()),
         }
     }
 
+    /// A value that holds Jinja is checked when it is rendered.
+    fn check_literal(&self, node: &Node) -> Result<(), InputError> {
+        if is_literal(node) && !node.is_null() {
+            self.check(
+                self.kind.check(&self.name, node.to_value(), node, Some(&node.span))?,
+                node,
+            )?;
+        }
+        Ok(())
+    }
+
     fn check(&self, value: Value, node: &Node) -> Result<Value, InputError> {
         let choices: Vec<String> = self.choices.iter().map(jinja::to_text).collect();
-        if choices.is_empty() || choices.contains(&jinja::to_text(&value)) {
-            return Ok(value);
+        let (items, subject) = match &value {
+            Value::Null if self.default.is_some() => (&[][..], ""),
+            Value::Array(items) if self.kind == Type::Items => (&items[..], "each item of "),
+            value => (std::slice::from_ref(value), ""),
+        };
+        let is_stray = |item: &String| !choices.is_empty() && !choices.contains(item);
+        let Some(stray) = items.iter().map(jinja::to_text).find(is_stray) else { return Ok(value) };
+        let message = format!("{subject}`{}` must be one of {}", self.name, choices.join(", "));
+        Err(node.span.error(message).suggest(&stray, choices.iter().map(String::as_str)))
+    }
+}
+
+/// Each in the form that a value of the parameter's type is brought to.
+fn choices(name: &str, kind: Type, all: &Node) -> Result<Vec<Value>, InputError> {
+    let choices = all.list("`choices`")?;
+    if choices.is_empty() || !is_literal(all) {
+        let error = all.span.error("`choices` must list plain values, with no Jinja");
+        return Err(error.hint("list one or more, or remove `choices`"));
+    }
+    let kind = if kind == Type::Items { Type::Any } else { kind };
+    choices.iter().map(|it| kind.check(name, it.to_value(), it, Some(&it.span))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::{Source, yaml};
+
+    /// The file of the mistake, and its message.
+    fn mistake(params: &str, with: &str) -> Option<String> {
+        let parse = |name, text: String| yaml::parse(&Source::new(name, &text)).unwrap();
+        let template = parse("template", format!("params: {{{params}}}\nvars: {{v: 1}}"));
+        let call = parse("caller", format!("use: t\nwith: {{{with}}}"));
+        let error = bind(&template, &call, call.get("use").unwrap()).err()?;
+        Some(format!("{}: {}", error.span.unwrap(), error.message))
+    }
+
+    #[test]
+    fn a_wrong_declaration_is_the_templates_mistake_whatever_the_caller_gives() {
+        for (params, message) in [
+            ("p: {type: int, default: many}", "`p` must be a whole number"),
+            ("p: {default: 3, choices: [1, 2]}", "`p` must be one of 1, 2"),
+            ("p: {type: int, choices: [1, two]}", "`p` must be a whole number"),
+            ("p: {choices: []}", "`choices` must list plain values, with no Jinja"),
+            ("p: {choices: ['{{ x }}']}", "`choices` must list plain values, with no Jinja"),
+            ("p: {required: true, default: 1}", "`p` is required, and so has no default"),
+            ("p: {description: [a]}", "`description` must be text, but it is a list"),
+            ("p: int", "a parameter must be a map, but it is text"),
+            ("p: {}, my-p: {}", "`my-p` cannot name a variable"),
+        ] {
+            assert_eq!(mistake(params, "p: 1"), Some(format!("template:1: {message}")));
         }
-        let error =
-            node.span.error(format!("`{}` must be one of {}", self.name, choices.join(", ")));
-        Err(error.suggest(&jinja::to_text(&value), choices.iter().map(String::as_str)))
+        assert!(
+            mistake("v: {}", "v: 1").unwrap().starts_with("template:2: `v` is a parameter too")
+        );
+    }
+
+    #[test]
+    fn a_wrong_value_is_the_callers_mistake() {
+        for (params, with, message) in [
+            ("p: {type: bool}", "p: maybe", "caller:2: `p` must be true or false"),
+            ("p: {type: int}", "p: ", "caller:1: `t` needs the parameter `p`"),
+            (
+                "p: {type: list, choices: [a, b]}",
+                "p: [a, c]",
+                "caller:2: each item of `p` must be one of a, b",
+            ),
+        ] {
+            assert_eq!(mistake(params, with).as_deref(), Some(message));
+        }
+    }
+
+    #[test]
+    fn an_empty_value_asks_for_the_default_and_choices_go_by_the_type() {
+        for (params, with) in [
+            ("p: {type: string, required: false, choices: [a]}", ""),
+            ("p: {type: int, default: 2}", "p: "),
+            ("p: {type: list, choices: [a, b]}", "p: [b, a]"),
+            ("p: {type: string, choices: [3.10]}", "p: '3.10'"),
+            ("p: {type: bool, choices: ['yes']}", "p: true"),
+        ] {
+            assert_eq!(mistake(params, with), None, "{params}");
+        }
     }
 }

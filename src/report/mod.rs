@@ -8,6 +8,7 @@ mod live;
 pub mod output;
 pub mod promotion;
 pub mod prompt;
+pub mod templates;
 mod text;
 pub mod trust;
 

@@ -14,6 +14,7 @@ mod firewall;
 mod host_settings;
 mod journal;
 mod keywords;
+mod library;
 mod offline;
 mod okd;
 mod packages;

@@ -1,0 +1,140 @@
+//! `enlist templates`.
+
+use std::path::{Path, PathBuf};
+
+use super::exit::Exit;
+use super::flags::ChangeFlags;
+use super::{Display, Ending, session};
+use crate::playbook::Library;
+use crate::project::{self, Manifest, Update};
+use crate::report::templates::{self as report, Listed};
+use crate::report::{Format, output, prompt};
+use crate::source::{InputError, inputs};
+
+/// List, show and copy task templates, and fetch those that enlist.toml names
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  enlist templates list\n  enlist templates eject before-join")]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+
+    /// Use the project of this inventory or folder
+    #[arg(short, long, value_name = "PATH", global = true, default_value = ".")]
+    inventory: PathBuf,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the templates, where each comes from, and what it shadows
+    List,
+    /// Show a template's parameters; with -v, its text too
+    Show {
+        /// NAME, or SOURCE/NAME for one that is shadowed
+        name: String,
+    },
+    /// Copy a shipped or a library's template into the project's templates/, to edit it
+    Eject {
+        /// NAME, or SOURCE/NAME for one that is shadowed
+        name: String,
+    },
+    /// Download what enlist.lock pins; the lock is only read
+    Fetch,
+    /// Show what each git source's revision leads to now, and pin that in enlist.lock
+    Update {
+        /// Only these sources
+        #[arg(value_name = "SOURCE")]
+        sources: Vec<String>,
+
+        #[command(flatten)]
+        change: ChangeFlags,
+    },
+}
+
+pub async fn run(Arguments { action, inventory }: Arguments, display: Display) -> Ending {
+    let path = project::normal(&inventory);
+    let folder = match inputs::kind(&path) {
+        Some(inputs::PathKind::Folder) => &path,
+        Some(_) => path.parent().unwrap_or(&path),
+        None => return Err(InputError::new(format!("there is no {}", inventory.display())).into()),
+    };
+    let (library, format) = (Library::beside([folder]), display.format);
+    let work = async {
+        match action {
+            Action::List => {
+                let names = library.names()?;
+                let all = names.iter().map(|name| Listed::of(&library, name));
+                report::print_list(&all.collect::<Result<Vec<_>, _>>()?, format);
+            }
+            Action::Show { name } => {
+                Listed::of(&library, &name)?.print(format, display.verbosity > 0)?
+            }
+            Action::Eject { name } => eject(&library, &name, folder, format)?,
+            Action::Fetch => {
+                report::print_fetched(&project::fetch(&manifest(folder)?).await?, format)
+            }
+            Action::Update { sources, change } => {
+                let update = Update::plan(&manifest(folder)?, &sources).await?;
+                return carry_out(&update, &change, format).await;
+            }
+        }
+        Ok(Exit::Done)
+    };
+    // Dropping the work ends git and removes its clone.
+    tokio::select! {
+        biased;
+        Ok(()) = tokio::signal::ctrl_c() => Ok(Exit::Interrupted),
+        ending = work => ending,
+    }
+}
+
+fn manifest(folder: &Path) -> Result<Manifest, InputError> {
+    Manifest::read(&Manifest::locate(folder).ok_or_else(|| {
+        InputError::new(format!("there is no enlist.toml in {} or above it", folder.display()))
+            .hint("docs/templates.md describes it, and `enlist init DIR` writes one")
+    })?)
+}
+
+fn eject(library: &Library, text: &str, folder: &Path, format: Format) -> Result<(), InputError> {
+    let (name, shelf, _) = library.look_up(text)?;
+    let target = Library::home(folder).join(name);
+    let own = shelf.folder.as_ref().filter(|_| shelf.source == Manifest::OWN);
+    let taken = own.map(|own| own.join(name));
+    if let Some(taken) = taken.or_else(|| target.symlink_metadata().ok().map(|_| target.clone())) {
+        let message = format!("{} exists already, so nothing was written", project::shown(&taken));
+        return Err(InputError::new(message).hint("edit that, or move it aside first"));
+    }
+    let files = shelf.files(name)?;
+    project::create_all(&target, &files)?;
+    report::print_written(
+        &target,
+        &files,
+        &format!("It now wins over {}/{name}.", shelf.source),
+        format,
+    );
+    Ok(())
+}
+
+async fn carry_out(update: &Update, change: &ChangeFlags, format: Format) -> Ending {
+    let is_pending = !update.moves.is_empty();
+    if change.check {
+        report::print_update(update, false, true, format);
+        return Ok(Exit::first_of([(
+            Exit::ChangesPending,
+            is_pending && change.detailed_exitcode,
+        )]));
+    }
+    let asks = is_pending && !change.yes;
+    if asks {
+        session::check_consent_is_possible(change)?;
+        report::print_moves_for_question(update, format);
+        let answer = tokio::task::spawn_blocking(|| prompt::confirm("Pin these?")).await;
+        if !answer.unwrap_or(false) {
+            output::stderr("Nothing was changed.\n");
+            report::print_update(update, false, false, format);
+            return Ok(Exit::BadInput);
+        }
+    }
+    update.write()?;
+    report::print_update(update, true, !asks, format);
+    Ok(Exit::Done)
+}

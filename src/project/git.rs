@@ -1,0 +1,192 @@
+//! Reads a repository with the system's git.
+//!
+//! The clone is bare and temporary, and files are read from its objects. With no checkout, no
+//! hook, filter, attribute or submodule of the repository's takes effect.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::process::Stdio;
+
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use super::remote::{Revision, Subfolder, Url, is_commit};
+use super::{File, Tree};
+use crate::modules::hide_passwords;
+use crate::source::InputError;
+
+const SETTINGS: [&str; 5] = [
+    "core.hooksPath=/dev/null",
+    "protocol.ext.allow=never",
+    "log.showSignature=false",
+    "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=60",
+];
+/// Inside a git hook these are set, and would turn git to the operator's own repository.
+const OF_ANOTHER_REPOSITORY: [&str; 8] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_QUARANTINE_PATH",
+];
+
+pub struct Repository(TempDir);
+
+/// What a revision names in a repository.
+pub struct Resolved {
+    pub commit: String,
+    /// A branch is meant to move on. A tag is not.
+    pub is_branch: bool,
+}
+
+impl Repository {
+    pub async fn clone(url: &Url) -> Result<Self, InputError> {
+        let clone = Self(tempfile::tempdir().map_err(cannot_run)?);
+        let options = ["clone", "--quiet", "--bare", "--template=", "--", url.as_str()];
+        let arguments = options.map(OsStr::new).into_iter().chain([clone.0.path().as_os_str()]);
+        run(git().args(arguments), "").await.map_err(|error| InputError {
+            message: format!("cannot fetch {url}: {}", error.message),
+            ..error.hint(format!("enlist runs the system's git, so try `git ls-remote {url}`"))
+        })?;
+        Ok(clone)
+    }
+
+    pub async fn resolve(&self, rev: &Revision) -> Result<Resolved, InputError> {
+        let names = match rev.as_str() {
+            whole if is_commit(whole) || whole.starts_with("refs/") => vec![whole.to_owned()],
+            short => vec![format!("refs/tags/{short}"), format!("refs/heads/{short}")],
+        };
+        let mut found = Vec::new();
+        for name in names {
+            let is_branch = name.starts_with("refs/heads/");
+            found.extend(self.commit(&name).await?.map(|commit| Resolved { commit, is_branch }));
+        }
+        match (found.pop(), found.is_empty()) {
+            (Some(only), true) => Ok(only),
+            (Some(_), false) => Err(InputError::new(format!("`{rev}` is both a tag and a branch"))
+                .hint(format!("write `refs/tags/{rev}` or `refs/heads/{rev}`"))),
+            (None, _) => {
+                let known =
+                    self.text(&["for-each-ref", "--format=%(refname:lstrip=2)"], "").await?;
+                Err(InputError::new(format!("the repository has no tag, branch or commit `{rev}`"))
+                    .hint("a commit needs its whole id")
+                    .suggest(rev.as_str(), known.lines()))
+            }
+        }
+    }
+
+    /// The commit that a whole id or a ref's whole name leads to.
+    pub async fn commit(&self, name: &str) -> Result<Option<String>, InputError> {
+        let question = format!("{name}^{{commit}}\n");
+        let answer = self.text(&["cat-file", "--batch-check=%(objectname)"], &question).await?;
+        Ok(Some(answer.trim().to_owned()).filter(|id| is_commit(id)))
+    }
+
+    /// The commits that `to` has and `from` lacks, newest first, each as its id and subject.
+    pub async fn log(&self, from: &str, to: &str) -> Result<Vec<(String, String)>, InputError> {
+        let log = self.text(&["log", "--format=%H %s", &format!("{from}..{to}"), "--"], "").await?;
+        let commits = log.lines().filter_map(|line| line.split_once(' '));
+        Ok(commits.map(|(id, subject)| (id.to_owned(), subject.to_owned())).collect())
+    }
+
+    /// A link to a file in the repository is read as that file. Any other is refused.
+    pub async fn tree(&self, commit: &str, folder: &Subfolder) -> Result<Tree, InputError> {
+        let entries = self.entries(commit, folder).await?;
+        let inside = if folder.as_str().is_empty() { String::new() } else { format!("{folder}/") };
+        let question: String =
+            entries.iter().map(|(name, _)| format!("{commit}:{inside}{name}\n")).collect();
+        let answers =
+            self.text(&["cat-file", "--batch-check", "--follow-symlinks"], &question).await?;
+        let (mut answers, mut sizes, mut total) = (answers.lines(), Vec::new(), 0u64);
+        for (name, _) in &entries {
+            let answer = answers.next().and_then(|line| line.split_once(" blob "));
+            let size = answer.and_then(|(_, size)| size.parse::<u32>().ok()).ok_or_else(|| {
+                unfit(&format!("{inside}{name} is a link that leads to no file in the repository"))
+            })?;
+            total += u64::from(size);
+            sizes.push(size as usize);
+        }
+        Tree::check_size(entries.len(), total).map_err(|why| unfit(&why))?;
+
+        // With an empty format, each file comes between two line breaks.
+        let all = self.bytes(&["cat-file", "--batch=", "--follow-symlinks"], &question).await?;
+        let (mut tree, mut start) = (Tree::default(), 1);
+        for ((name, is_executable), size) in entries.into_iter().zip(sizes) {
+            let bytes =
+                all.get(start..start + size).ok_or_else(|| unfit("git's answer was cut short"))?;
+            tree.0.insert(name, File { bytes: bytes.to_vec(), is_executable });
+            start += size + 2;
+        }
+        Ok(tree)
+    }
+
+    /// Each file's name, and whether it is executable.
+    async fn entries(
+        &self,
+        commit: &str,
+        folder: &Subfolder,
+    ) -> Result<Vec<(String, bool)>, InputError> {
+        let listing = self.bytes(&["ls-tree", "-r", "-z", &format!("{commit}:{folder}")], "").await;
+        let listing =
+            listing.map_err(|_| unfit(&format!("there is no folder `{folder}` at {commit}")))?;
+        let listing =
+            String::from_utf8(listing).map_err(|_| unfit("a file's name is not UTF-8"))?;
+        let entries = listing.split_terminator('\0').filter_map(|entry| entry.split_once('\t'));
+        let entries = entries.map(|(about, name)| match about.split(' ').next() {
+            Some("160000") => Err(unfit(&format!("{name} is a submodule"))),
+            _ if !Tree::is_safe_name(name) => {
+                Err(unfit(&format!("{name:?} is no safe name for a file")))
+            }
+            mode => Ok((name.to_owned(), mode == Some("100755"))),
+        });
+        let entries: Vec<_> = entries.collect::<Result<_, _>>()?;
+        Tree::check_size(entries.len(), 0).map_err(|why| unfit(&why))?;
+        Ok(entries)
+    }
+
+    async fn bytes(&self, arguments: &[&str], input: &str) -> Result<Vec<u8>, InputError> {
+        run(git().arg("--git-dir").arg(self.0.path()).args(arguments), input).await
+    }
+
+    async fn text(&self, arguments: &[&str], input: &str) -> Result<String, InputError> {
+        Ok(String::from_utf8_lossy(&self.bytes(arguments, input).await?).into_owned())
+    }
+}
+
+fn git() -> Command {
+    let mut git = Command::new("git");
+    git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).kill_on_drop(true);
+    for name in OF_ANOTHER_REPOSITORY {
+        git.env_remove(name);
+    }
+    git
+}
+
+async fn run(git: &mut Command, input: &str) -> Result<Vec<u8>, InputError> {
+    // From a file, so that neither side can stall on a full pipe.
+    let stdin = || {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(input.as_bytes())?;
+        std::io::Seek::rewind(&mut file)?;
+        Ok(Stdio::from(file))
+    };
+    let output = git.stdin(stdin().map_err(cannot_run)?).output().await.map_err(cannot_run)?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    // The operator's own `insteadOf` may have put a login into the URL that git repeats.
+    Err(InputError::new(hide_passwords(String::from_utf8_lossy(&output.stderr).trim())))
+}
+
+fn cannot_run(error: std::io::Error) -> InputError {
+    InputError::new(format!("cannot run git: {error}"))
+}
+
+fn unfit(why: &str) -> InputError {
+    InputError::new(format!("cannot use this source: {why}"))
+        .hint("set `folder` to one that holds only templates and their plain files")
+}
