@@ -13,5 +13,7 @@ pub mod project;
 pub mod remote;
 pub mod render;
 pub mod report;
+pub mod review;
+pub mod secrets;
 pub mod source;
 pub mod step;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::flags::RunFlags;
-use super::session::{self, Session};
+use super::session::Session;
 use super::{Display, Ending};
 use crate::playbook::PlaybookFile;
 use crate::report::{self, Kind};
@@ -33,9 +33,6 @@ pub async fn run(arguments: Arguments, display: Display) -> Ending {
     let job = arguments.run.job_for(arguments.run.hosts.inventory()?, &playbook, None)?;
     let mut session = Session::start(job, &arguments.run, display).await?;
     let Some(outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
-    report::facts::print(
-        &session::report(&session.job, &outcome, Kind::Apply, display),
-        display.format,
-    );
+    report::facts::print(&session.job, &outcome, display.format);
     Ok(Exit::of(&outcome))
 }

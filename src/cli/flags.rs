@@ -40,6 +40,14 @@ pub struct RunFlags {
     #[arg(long)]
     pub allow_reboot: bool,
 
+    /// In a plan, run the commands of tasks with `check_mode: false`
+    #[arg(long)]
+    pub allow_commands: bool,
+
+    /// Also show the diffs of files that others may not read
+    #[arg(long)]
+    pub show_private_diffs: bool,
+
     /// The deadline of each fact collector
     #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     pub gather_timeout: u32,

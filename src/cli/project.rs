@@ -116,6 +116,8 @@ impl RunFlags {
             sudo_password: None,
             gather_timeout: Duration::from_secs(self.gather_timeout.into()),
             allow_reboot: self.allow_reboot,
+            allow_commands: self.allow_commands,
+            show_private_diffs: self.show_private_diffs,
             task_timeout: Duration::from_secs(self.task_timeout.into()),
         }
     }

@@ -8,6 +8,7 @@ use super::flags::{ChangeFlags, RunFlags};
 use super::{Display, Ending};
 use crate::engine::{self, Fleet, Job, Mode, Outcome, Permit, Status};
 use crate::report::{Format, Kind, Live, Report, diagnostic, output, prompt};
+use crate::review::Document;
 use crate::source::{InputError, InputErrors};
 
 /// Runs the whole playbook with no connection, and refuses it for any mistake that shows so.
@@ -22,8 +23,9 @@ fn mistakes(outcome: &Outcome) -> InputErrors {
     errors
 }
 
-pub fn report<'a>(job: &'a Job, outcome: &'a Outcome, kind: Kind, display: Display) -> Report<'a> {
-    Report { job, outcome, kind, verbosity: display.verbosity, follows_plan: false }
+pub fn report(job: &Job, outcome: &Outcome, kind: Kind, display: Display) -> Report {
+    let document = Document::of(job, outcome, kind);
+    Report { document, verbosity: display.verbosity, follows_plan: false }
 }
 
 /// A changing command, from its plan to its end.
@@ -43,10 +45,13 @@ pub async fn carry_out(mut session: Session, change: &ChangeFlags) -> Ending {
         return Ok(exit);
     }
     let Some(outcome) = session.run(Kind::Apply).await else { return Ok(Exit::Interrupted) };
-    Ok(session.conclude(Report {
-        follows_plan: !change.yes,
-        ..report(&session.job, &outcome, Kind::Apply, display)
-    }))
+    Ok(session.conclude(
+        &outcome,
+        &Report {
+            follows_plan: !change.yes,
+            ..report(&session.job, &outcome, Kind::Apply, display)
+        },
+    ))
 }
 
 pub fn check_consent_is_possible(change: &ChangeFlags) -> Result<(), InputError> {
@@ -99,7 +104,7 @@ impl Session {
 
     pub async fn plan(&mut self, detailed_exitcode: bool) -> Exit {
         let Some(outcome) = self.run(Kind::Plan).await else { return Exit::Interrupted };
-        let exit = self.conclude(report(&self.job, &outcome, Kind::Plan, self.display));
+        let exit = self.conclude(&outcome, &report(&self.job, &outcome, Kind::Plan, self.display));
         let is_pending = outcome.has(Status::Changed) || outcome.has(Status::Unknown);
         if detailed_exitcode && is_pending { exit.max(Exit::ChangesPending) } else { exit }
     }
@@ -109,7 +114,7 @@ impl Session {
         let Some(outcome) = self.run(Kind::Plan).await else { return Some(Exit::Interrupted) };
         let plan = report(&self.job, &outcome, Kind::Plan, self.display);
         if Exit::of(&outcome) >= Exit::BadInput || !outcome.leaves_work() {
-            return Some(self.conclude(plan));
+            return Some(self.conclude(&outcome, &plan));
         }
         match self.display.format {
             Format::Text => plan.print(Format::Text),
@@ -153,10 +158,10 @@ impl Session {
         }
     }
 
-    fn conclude(&self, report: Report<'_>) -> Exit {
-        diagnostic::print(mistakes(report.outcome).all());
+    fn conclude(&self, outcome: &Outcome, report: &Report) -> Exit {
+        diagnostic::print(mistakes(outcome).all());
         report.print(self.display.format);
-        Exit::of(report.outcome)
+        Exit::of(outcome)
     }
 }
 

@@ -49,6 +49,7 @@ impl TaskRun<'_> {
         let (mut last_reply, mut failure, mut is_cut_short) = (None, None, false);
         for action in &decision.actions {
             self.run.acted.set(true);
+            self.note_deed(action);
             let reply = match action {
                 Action::Reboot(reboot) => self.reboot(permit, place, reboot).await,
                 _ => self.send(place, action).await,

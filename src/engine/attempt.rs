@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::outcome::Stop;
 use super::prepare::{self, Item, Prepared, Ready};
 use super::task::TaskRun;
-use super::{Detail, Failure, Mode, Status};
+use super::{Detail, Failure, Mode, Review, Status};
 use crate::modules::{Decision, Work};
 use crate::render::{Binding, RenderError, Renderer};
 use crate::source::Node;
@@ -28,9 +28,9 @@ impl Attempt {
     pub fn decided(decision: Decision) -> Self {
         let changed = !decision.actions.is_empty() && !decision.is_quiet;
         let is_pending = !decision.actions.is_empty();
-        let Decision { summary, diffs, warnings, is_message, result, .. } = decision;
+        let Decision { summary, diffs, warnings, is_message, result, pins, .. } = decision;
         let detail =
-            Detail { summary, diffs, warnings, is_message, is_pending, ..Detail::default() };
+            Detail { summary, diffs, warnings, is_message, is_pending, pins, ..Detail::default() };
         let mut attempt = Self { detail, result: Some(result), ..Self::default() };
         attempt.conclude(changed, None);
         attempt
@@ -67,7 +67,7 @@ impl Attempt {
         Self { detail, waits_for: Some(waits_for), ..Self::default() }
     }
 
-    fn skipped(condition: String) -> Self {
+    pub fn skipped(condition: String) -> Self {
         let detail = Detail { summary: format!("`{condition}` is false"), ..Detail::default() };
         let result = [
             ("changed", false.into()),
@@ -164,6 +164,13 @@ impl TaskRun<'_> {
             .work(&ready)
             .await
             .unwrap_or_else(|stop| Attempt { is_cut_short: true, ..Attempt::stopped(stop) });
+        attempt.detail.deeds = self.deeds.take();
+        attempt.detail.is_volatile = self.renderer.reads().volatile;
+        if !matches!(self.run.job.review, Review::None) {
+            let Ready { target, environment, .. } = &*ready;
+            let place = format!("{} {:?}", target.destination.address, target.destination.port);
+            attempt.detail.pins.extend([place, environment.as_str().to_owned()]);
+        }
         attempt.detail.delegate = Some(ready.target.host).filter(|target| *target != self.host);
         if let Mode::Offline = self.run.mode {
             attempt.detail.arguments = Some(prepare::visible_arguments(self.task, &item.renderer));
@@ -217,7 +224,9 @@ impl TaskRun<'_> {
         let (waits_for, mistake) =
             match (error, prepare::first_false(&self.task.settings, renderer)) {
                 (RenderError::Unknown(step), Err(_)) => {
-                    match self.run.make_ready(self.host, self.task, renderer) {
+                    match self
+                        .watching_inputs(|| self.run.make_ready(self.host, self.task, renderer))
+                    {
                         Err(RenderError::Invalid(error) | RenderError::Undefined(error))
                             if self.task.repeat.is_none() =>
                         {

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::Review;
 use super::attempt::Attempt;
 use super::machine::{Access, Deadline, Fleet};
 use super::outcome::Stop;
 use super::prepare::{self, Prepared, Ready};
 use super::task::TaskRun;
-use crate::host::{Action, Footprint, Halt, Probe, Request, Round, Site, View, requests};
+use crate::host::{Action, Halt, Probe, Request, Round, Site, View, requests};
 use crate::modules::{Decision, Resource, Work};
 use crate::playbook::StepKind;
 use crate::remote::RunAs;
@@ -35,11 +36,11 @@ impl TaskRun<'_> {
         ready: &Ready,
         resource: &dyn Resource,
     ) -> Result<Attempt, Stop> {
-        let access = self.run.unless_interrupted(fleet.access(&ready.target)).await??;
+        let access = self.run.unless_interrupted(self.run.access(fleet, &ready.target)).await??;
         let place = Place { fleet, access, ready, deadline: Deadline::after(ready.timeout) };
-        let permit = self.run.mode.permit();
-        let may_reboot = self.run.job.settings.allow_reboot;
-        let mut round = Round { planning: permit.is_none(), may_reboot, ..Round::default() };
+        let pretends = self.check_mode() == Some(true);
+        let permit = self.run.mode.permit().filter(|_| !pretends);
+        let mut round = self.first_round(permit.is_none());
         let (mut done, mut waiting_since): (Option<Attempt>, Option<Instant>) = (None, None);
         let failed = |why| Ok(Attempt::stopped(Stop::Failed(why)));
         let mut looks_afresh = self.task.retry.is_some() && permit.is_some();
@@ -100,12 +101,22 @@ impl TaskRun<'_> {
                 attempt.result.iter_mut().for_each(|result| result.extend(decision.result.clone()));
                 return Ok(attempt);
             }
+            if pretends {
+                return Ok(self.pretend(decision));
+            }
+            if let Some(why) = self.overreach(ready.target.host, &decision.actions) {
+                return Err(Stop::Failed(why));
+            }
             let Some(permit) = permit else {
-                return Ok(self.carry_forward(&place.access, decision));
+                return match self.permit_in_a_plan(&place, &decision.actions) {
+                    Some(permit) => self.act(permit, &place, decision, turn).await,
+                    None => Ok(self.carry_forward(&place, decision)),
+                };
             };
             if decision.actions.is_empty() {
                 return Ok(self.adopt(decision));
             }
+            self.check_approval(&decision.actions)?;
             let changes_host = decision.actions.iter().any(|action| action.site() == Site::Host);
             if changes_host && self.run.lock(permit, &place.access, ready.target.host).await? {
                 continue;
@@ -123,26 +134,15 @@ impl TaskRun<'_> {
         }
     }
 
-    /// Makes the plan's later tasks see what this one would leave.
-    fn carry_forward(&self, access: &Access, mut decision: Decision) -> Attempt {
-        let changes_host = decision.actions.iter().any(|action| action.site() == Site::Host);
-        for (user, state) in access.machine.states.borrow_mut().iter_mut() {
-            if *user == access.user {
-                decision.actions.iter().for_each(|action| state.plan(action, self.step));
-                std::mem::take(&mut decision.leaves)
-                    .into_iter()
-                    .for_each(|(probe, left)| state.predict(probe, left));
-            } else if changes_host {
-                state.plan_unseen(Footprint::Anything, self.step);
-            }
+    fn first_round(&self, planning: bool) -> Round {
+        let job = self.run.job;
+        Round {
+            planning,
+            may_reboot: job.settings.allow_reboot,
+            shows_private: job.settings.show_private_diffs,
+            pins_versions: !matches!(job.review, Review::None),
+            ..Round::default()
         }
-        if changes_host {
-            access.machine.last_planned.set(Some(self.step));
-        }
-        let has_output = decision.actions.iter().any(|action| matches!(action, Action::Command(_)));
-        let mut attempt = self.adopt(decision);
-        attempt.result.take_if(|_| has_output);
-        attempt
     }
 
     async fn decide(
@@ -157,7 +157,9 @@ impl TaskRun<'_> {
         for _ in 0..MAX_BATCHES {
             let (decided, expected_after, mut wanted) = place.access.with_state(|state| {
                 let view = View::new(state, round);
-                (resource.decide(&view), view.expected_after(), view.into_wanted())
+                let decided = resource.decide(&view);
+                self.note_files(view.opened.take(), decided.as_ref().ok());
+                (decided, view.expected_after(), view.into_wanted())
             });
             if wanted.is_empty() || !matches!(decided, Err(Halt::Unobserved)) {
                 let mut reads = self.renderer.reads();
@@ -222,7 +224,7 @@ impl TaskRun<'_> {
         planning: bool,
     ) -> BTreeSet<Probe> {
         access.with_state(|state| {
-            let view = View::new(state, Round { planning, ..Round::default() });
+            let view = View::new(state, self.first_round(planning));
             for resource in later {
                 let actions =
                     resource.decide(&view).map(|decision| decision.actions).unwrap_or_default();

@@ -165,6 +165,7 @@ fn block(run: &Run<'_>, host: HostId, step: StepId, summary: String) {
         name,
         status,
         certainty: Certainty::Definite,
+        timing: None,
         details,
     });
 }

@@ -22,7 +22,7 @@ impl TaskRun<'_> {
         target: &Target,
         gather: &Gather,
     ) -> Result<Attempt, Stop> {
-        let access = fleet.access(target).await?;
+        let access = self.run.access(fleet, target).await?;
         let allowed = gather.timeout.unwrap_or(self.run.job.settings.gather_timeout);
         let set = |name: &str, binding: Binding| {
             for host in self.sharers.iter().chain([&self.host]) {

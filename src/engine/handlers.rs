@@ -55,7 +55,7 @@ impl Run<'_> {
             return Ok(None);
         }
         let renderer = Renderer::new(&self.variables, host, &task.settings.scope);
-        let access = fleet.access(&self.target_at(host, &task.settings, &renderer)?).await?;
+        let access = self.access(fleet, &self.target_at(host, &task.settings, &renderer)?).await?;
         let debts = &self.hosts[&host].debts;
         if !debts.borrow().written.contains_key(&access.user) {
             let script = access.with_state(|state| journal::read_debts(&state.identity));

@@ -6,9 +6,10 @@
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::machine::Access;
+use super::machine::{Access, Fleet};
 use super::outcome::Stop;
-use super::{Permit, Run};
+use super::target::Target;
+use super::{Operator, Permit, Review, Run};
 use crate::host::journal;
 use crate::inventory::HostId;
 use crate::remote::Script;
@@ -32,6 +33,17 @@ impl Lock {
 }
 
 impl Run<'_> {
+    /// A host that a saved plan may change is locked before it is first read.
+    pub(super) async fn access(&self, fleet: &Fleet, target: &Target) -> Result<Access, Stop> {
+        let access = fleet.access(target).await?;
+        if let Review::Held(approval) = &self.job.review
+            && approval.locks(self.job.inventory.name(target.host), &access.user)
+        {
+            self.lock(Permit, &access, target.host).await?;
+        }
+        Ok(access)
+    }
+
     /// Returns whether the lock is new, in which case another run may have outdated what was seen.
     pub(super) async fn lock(
         &self,
@@ -56,8 +68,7 @@ impl Run<'_> {
         } else {
             journal::folder(&shell.identity)
         };
-        let operator = std::env::var("USER").unwrap_or_else(|_| "someone".into());
-        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let Operator { user: operator, machine } = Operator::here();
         let (now, name) = (jiff::Timestamp::now(), self.job.inventory.name(host));
         let holder = format!(
             "{}\n{name}\n{operator} on {machine} (process {}), since {now:.0}",

@@ -78,10 +78,7 @@ impl Fleet {
     pub(super) async fn access(&self, target: &Target) -> Result<Access, RemoteError> {
         let machine = self.machine(&target.destination);
         self.connect(&machine, target).await;
-        let user = match &target.run_as {
-            RunAs::User { name, .. } => Some(name.clone()),
-            RunAs::Login => machine.login.borrow().clone(),
-        };
+        let user = machine.user(&target.run_as);
         let mut access =
             Access { machine, run_as: target.run_as.clone(), user: user.unwrap_or_default() };
         if !access.machine.states.borrow().contains_key(&access.user) {
@@ -115,15 +112,30 @@ impl Fleet {
         self.connect(&machine, target).await;
     }
 
-    /// Lets the locks go, and forgets all that was seen or predicted.
-    pub(super) async fn end_run(&self) {
-        let machines: Vec<Rc<Machine>> = self.machines.borrow().values().cloned().collect();
-        let ends = machines.iter().map(|machine| async {
+    /// Drops all that was seen or predicted.
+    pub(super) fn forget(&self) {
+        for machine in self.machines.borrow().values() {
             machine.states.take();
             machine.last_planned.take();
+        }
+    }
+
+    pub async fn unlock(&self) {
+        let machines: Vec<Rc<Machine>> = self.machines.borrow().values().cloned().collect();
+        let ends = machines.iter().map(|machine| async {
             join_all(machine.locks.lock().await.drain().map(|(_, lock)| lock.release())).await;
         });
         join_all(ends).await;
+    }
+}
+
+impl Machine {
+    /// `None` for the login's own user, before the first login.
+    pub fn user(&self, run_as: &RunAs) -> Option<String> {
+        match run_as {
+            RunAs::User { name, .. } => Some(name.clone()),
+            RunAs::Login => self.login.borrow().clone(),
+        }
     }
 }
 

@@ -1,11 +1,14 @@
 //! Runs a playbook: schedules its steps, asks modules for decisions, and in an apply acts on them.
 
 mod act;
+mod approval;
 mod attempt;
 mod control_plane;
 mod controller;
 mod decide;
 mod driver;
+mod exposure;
+mod foresee;
 mod gather;
 mod handlers;
 mod job;
@@ -13,30 +16,35 @@ mod journal;
 mod lease;
 mod lock;
 mod machine;
+mod operator;
 mod outcome;
 mod prepare;
+mod reach;
 mod reboot;
 mod target;
 mod task;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{Semaphore, watch};
 
+pub use approval::{Approval, Review, Salt};
 pub use job::Job;
 pub use machine::Fleet;
-pub use outcome::{Certainty, Detail, Failure, Outcome, Record, Stats, Status};
+pub use operator::Operator;
+pub use outcome::{Certainty, Deed, Detail, Failure, Outcome, Place, Record, Stats, Status};
 
 use crate::graph::Progress;
 use crate::inventory::HostId;
 use crate::render::Variables;
+use crate::secrets::Known;
 use crate::step::StepId;
 
 /// How far a run may go. Only `Apply` carries the permit that running an action takes.
@@ -79,13 +87,16 @@ pub struct Settings {
     pub gather_timeout: Duration,
     pub task_timeout: Duration,
     pub allow_reboot: bool,
+    pub allow_commands: bool,
+    pub show_private_diffs: bool,
 }
 
 /// Hears of each task as it starts and ends on a host.
 pub trait Observer {
+    fn began(&self, _run: &str, _at: jiff::Timestamp) {}
     fn started(&self, _host: HostId, _step: StepId) {}
     fn waiting(&self, _host: HostId, _what: &str) {}
-    fn finished(&self, _record: &Record) {}
+    fn finished(&self, _record: &Record, _secrets: &Known) {}
 }
 
 impl Observer for () {}
@@ -106,6 +117,9 @@ struct Run<'a> {
     passed_over: control_plane::PassedOver,
     records: RefCell<Vec<Record>>,
     acted: Cell<bool>,
+    start: Instant,
+    secrets: RefCell<Known>,
+    actors: RefCell<BTreeSet<(HostId, String)>>,
 }
 
 /// Once `interrupted` turns true, actions that have started finish and no other starts.
@@ -131,7 +145,15 @@ pub async fn run(
         passed_over: control_plane::PassedOver::default(),
         records: RefCell::default(),
         acted: Cell::new(false),
+        start: Instant::now(),
+        secrets: RefCell::default(),
+        actors: RefCell::default(),
     };
+    let started = jiff::Timestamp::now();
+    observer.began(&run.id, started);
+    if let Some(password) = &job.settings.sudo_password {
+        run.secrets.borrow_mut().add(password.expose_secret());
+    }
     let hosts = job.hosts();
     let drivers: FuturesUnordered<_> =
         hosts.iter().map(|host| driver::drive(&run, *host)).collect();
@@ -141,7 +163,11 @@ pub async fn run(
     if let Some(fleet) = mode.fleet() {
         warnings.extend(run.revoke_tokens(fleet).await);
         warnings.extend(run.control_plane_warnings());
-        fleet.end_run().await;
+        fleet.forget();
+        // What was checked against a saved plan must stay as it is until the apply.
+        if !matches!((mode, &job.review), (Mode::Plan(_), Review::Held(_))) {
+            fleet.unlock().await;
+        }
     }
     let mut records = run.records.take();
     records.sort_by_key(|record| (record.position, record.step, record.host));
@@ -151,6 +177,11 @@ pub async fn run(
         warnings,
         acted: run.acted.get(),
         interrupted: run.is_interrupted(),
+        started,
+        took: run.start.elapsed(),
+        secrets: run.secrets.take(),
+        actors: run.actors.take(),
+        id: run.id,
         variables: run.variables,
     }
 }
@@ -173,8 +204,12 @@ impl Run<'_> {
         }
     }
 
+    fn note_actor(&self, host: HostId, user: &str) {
+        self.actors.borrow_mut().insert((host, user.to_owned()));
+    }
+
     fn record(&self, record: Record) {
-        self.observer.finished(&record);
+        self.observer.finished(&record, &self.secrets.borrow());
         self.records.borrow_mut().push(record);
     }
 }

@@ -1,19 +1,27 @@
 //! What a run found or did, as data. Every report format is made from this.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::approval::Sealed;
+use crate::host::Concern;
 use crate::inventory::HostId;
 use crate::modules::Diff;
 use crate::remote::{RemoteError, Reply};
 use crate::render::{RenderError, Variables};
+use crate::secrets::Known;
 use crate::source::InputError;
 use crate::step::StepId;
 
 pub struct Outcome {
+    pub id: String,
+    pub started: jiff::Timestamp,
+    pub took: Duration,
     pub hosts: Vec<HostId>,
     /// In the order of the playbook, then of the inventory.
     pub records: Vec<Record>,
@@ -23,6 +31,9 @@ pub struct Outcome {
     pub acted: bool,
     pub interrupted: bool,
     pub variables: Arc<Variables>,
+    pub secrets: Known,
+    /// In a plan: each host that an apply may change, with the user who would do it.
+    pub actors: BTreeSet<(HostId, String)>,
 }
 
 /// One task on one host.
@@ -35,12 +46,16 @@ pub struct Record {
     pub name: String,
     pub status: Status,
     pub certainty: Certainty,
+    /// From the start of the run. `None` if it never began.
+    pub timing: Option<Range<Duration>>,
     /// One for each item of a loop, or else just one.
     pub details: Vec<Detail>,
 }
 
 /// In the order in which one item's status wins over the others' in a loop.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     #[default]
@@ -86,6 +101,12 @@ pub struct Detail {
     pub is_pending: bool,
     pub summary: String,
     pub is_message: bool,
+    /// It read a fact that never stays the same.
+    pub is_volatile: bool,
+    /// The actions that a plan foresees, or that an apply has started.
+    pub deeds: Vec<Deed>,
+    /// What a saved plan must find unchanged, beyond the deeds. No report shows it.
+    pub pins: Vec<String>,
     pub diffs: Vec<Diff>,
     pub warnings: Vec<String>,
     pub failure: Option<Failure>,
@@ -93,6 +114,23 @@ pub struct Detail {
     pub reply: Option<Reply>,
     /// In an offline plan: the arguments that can be rendered.
     pub arguments: Option<Map<String, Value>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Deed {
+    pub what: String,
+    pub on: Place,
+    pub concern: Option<Concern>,
+    /// Only for a plan that is saved, or was.
+    pub(super) sealed: Option<Sealed>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    Host,
+    Cluster,
+    Controller,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -138,7 +176,7 @@ impl From<InputError> for Stop {
 }
 
 /// Counted as in Ansible's recap: `ok` includes `changed` and `ignored`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stats {
     pub ok: usize,
     pub changed: usize,
@@ -147,14 +185,16 @@ pub struct Stats {
     pub unreachable: usize,
     pub ignored: usize,
     pub rescued: usize,
-    pub unknown: usize,
+    /// `None` in an apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unknown: Option<usize>,
 }
 
 impl Stats {
     pub fn count(&mut self, status: Status, changed: bool) {
         match status {
             Status::Skipped | Status::Blocked => self.skipped += 1,
-            Status::Unknown => self.unknown += 1,
+            Status::Unknown => *self.unknown.get_or_insert(0) += 1,
             Status::Failed => self.failed += 1,
             Status::Rescued => self.rescued += 1,
             Status::Unreachable => self.unreachable += 1,
@@ -198,24 +238,27 @@ impl Outcome {
 
 impl Detail {
     /// Leaves only what tells nothing of a secret.
-    pub(super) fn hide(&mut self) {
-        const HIDDEN: &str = "hidden by no_log";
+    pub(super) fn hide(&mut self, by_no_log: bool) {
+        let hidden = if by_no_log { "hidden by no_log" } else { "hidden, as it reads a secret" };
         let failure = self.failure.take().map(|failure| match self.status {
             Status::Unreachable => failure,
             // A mistake is told by its place in the file, which holds no rendered value.
             _ => Failure {
-                message: format!("it failed; the details are {HIDDEN}"),
+                message: format!("it failed; the details are {hidden}"),
                 command: None,
                 input: failure.input.map(|error| InputError {
-                    message: format!("this is wrong; the details are {HIDDEN}"),
+                    message: format!("this is wrong; the details are {hidden}"),
                     span: error.span,
-                    hint: Some("take `no_log` off to see them".into()),
+                    hint: by_no_log.then(|| "take `no_log` off to see them".into()),
                 }),
             },
         });
+        self.deeds.iter_mut().for_each(|deed| deed.what = hidden.into());
         *self = Self {
+            deeds: std::mem::take(&mut self.deeds),
+            pins: std::mem::take(&mut self.pins),
             item: self.item.as_ref().map(|_| "hidden".into()),
-            summary: HIDDEN.into(),
+            summary: hidden.into(),
             failure,
             delegate: self.delegate,
             status: self.status,

@@ -174,7 +174,7 @@ pub fn visible_arguments(task: &Task, renderer: &Renderer) -> Map<String, Value>
     let visible = task.arguments.iter().filter_map(|argument| {
         let mut value =
             argument.render(renderer).unwrap_or_else(|_| Some(argument.node.to_value()))?;
-        crate::modules::hide_passwords_in(&mut value);
+        crate::secrets::hide_passwords_in(&mut value);
         Some((argument.name.clone(), if argument.param.secret { "(secret)".into() } else { value }))
     });
     visible.collect()

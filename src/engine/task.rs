@@ -5,13 +5,15 @@ use std::cell::RefCell;
 use serde_json::{Value, json};
 use tokio::sync::SemaphorePermit;
 
+use super::approval::Sealed;
 use super::attempt::Attempt;
+use super::exposure::Exposure;
 use super::handlers::Due;
 use super::outcome::Stop;
 use super::prepare::{self, Item};
 use super::target::keyword;
-use super::{Certainty, Mode, Record, Run, Status};
-use crate::host::Footprint;
+use super::{Certainty, Deed, Mode, Place, Record, Review, Run, Status};
+use crate::host::{Action, Footprint, Site};
 use crate::inventory::HostId;
 use crate::modules::Type;
 use crate::playbook::Task;
@@ -32,6 +34,9 @@ pub struct TaskRun<'a> {
     /// The other hosts that get what it registers, under `run_once`.
     pub sharers: &'a [HostId],
     slot: RefCell<Option<SemaphorePermit<'a>>>,
+    /// Those of the item at hand.
+    pub deeds: RefCell<Vec<Deed>>,
+    pub exposure: RefCell<Exposure>,
 }
 
 impl<'a> TaskRun<'a> {
@@ -47,6 +52,8 @@ impl<'a> TaskRun<'a> {
             due: None,
             sharers: &[],
             slot: RefCell::default(),
+            deeds: RefCell::default(),
+            exposure: RefCell::default(),
         }
     }
 
@@ -65,6 +72,7 @@ impl<'a> TaskRun<'a> {
             return false;
         }
         self.run.observer.started(self.host, self.step);
+        let start = self.run.start.elapsed();
         let mut attempts =
             self.attempt_all().await.unwrap_or_else(|stop| vec![Attempt::stopped(stop)]);
         let mut status =
@@ -95,7 +103,9 @@ impl<'a> TaskRun<'a> {
         if attempts.iter().any(lost_own_host) {
             self.run.mark_unreachable(self.host);
         }
-        self.run.record(self.to_record(attempts, status, certainty));
+        self.note_secrets(&attempts);
+        let timing = Some(start..self.run.start.elapsed());
+        self.run.record(Record { timing, ..self.to_record(attempts, status, certainty) });
         // Offline, going on finds the other mistakes too.
         !status.stops_the_host() || is_mistake && matches!(self.run.mode, Mode::Offline)
     }
@@ -113,6 +123,7 @@ impl<'a> TaskRun<'a> {
         &self,
         render: impl Fn() -> Result<T, RenderError>,
     ) -> Result<T, RenderError> {
+        let render = || self.watching_inputs(&render);
         let result = render();
         if !std::mem::take(&mut self.renderer.reads().other_hosts) {
             return result;
@@ -174,12 +185,30 @@ impl<'a> TaskRun<'a> {
         {
             let machine = fleet.machine(&target.destination);
             machine.last_planned.set(Some(self.step));
+            self.run.note_actor(target.host, &machine.user(&target.run_as).unwrap_or_default());
             machine
                 .states
                 .borrow_mut()
                 .values_mut()
                 .for_each(|state| state.plan_unseen(Footprint::Anything, self.step));
         }
+    }
+
+    pub fn note_deed(&self, action: &Action) {
+        let is_sealed =
+            !matches!(self.run.job.review, Review::None) && self.run.mode.permit().is_none();
+        let on = match action.site() {
+            Site::Host => Place::Host,
+            Site::ControlPlane => Place::Cluster,
+            Site::Controller => Place::Controller,
+        };
+        let mut deeds = self.deeds.borrow_mut();
+        if on == Place::Host && action.touches_the_cluster() {
+            let what = "make a bootstrap token, and revoke it afterwards".into();
+            deeds.push(Deed { what, on: Place::Cluster, concern: None, sealed: None });
+        }
+        let sealed = is_sealed.then(|| Sealed::of(action));
+        deeds.push(Deed { what: action.describe(), on, concern: action.concern(), sealed });
     }
 
     pub fn set(&self, name: &str, binding: &Binding) {
@@ -193,14 +222,17 @@ impl<'a> TaskRun<'a> {
         }
     }
 
-    /// A `no_log` that cannot be rendered counts as true.
     pub fn is_secret(&self) -> bool {
-        let no_log = self.task.settings.no_log.as_ref();
-        no_log.is_some() && self.flag("no_log", no_log) != Some(false)
-            || self.renderer.reads().secret
+        self.has_no_log() || self.renderer.reads().secret
     }
 
-    fn flag(&self, name: &str, node: Option<&Node>) -> Option<bool> {
+    /// One that cannot be rendered counts as true.
+    pub fn has_no_log(&self) -> bool {
+        let no_log = self.task.settings.no_log.as_ref();
+        no_log.is_some() && self.flag("no_log", no_log) != Some(false)
+    }
+
+    pub fn flag(&self, name: &str, node: Option<&Node>) -> Option<bool> {
         keyword(Type::Bool, name, node, &self.renderer).ok()??.as_bool()
     }
 
@@ -254,7 +286,7 @@ impl<'a> TaskRun<'a> {
     fn to_record(&self, attempts: Vec<Attempt>, status: Status, certainty: Certainty) -> Record {
         let mut details: Vec<_> = attempts.into_iter().map(|attempt| attempt.detail).collect();
         if self.is_secret() {
-            details.iter_mut().for_each(super::Detail::hide);
+            details.iter_mut().for_each(|detail| detail.hide(self.has_no_log()));
         }
         if let (Some(Due::FromEarlierRun), Some(first)) = (self.due, details.first_mut()) {
             first.warnings.push("an earlier run left this handler owed".into());
@@ -266,6 +298,7 @@ impl<'a> TaskRun<'a> {
             name: self.name(),
             status,
             certainty,
+            timing: None,
             details,
         }
     }
@@ -296,6 +329,7 @@ impl Run<'_> {
             name,
             status,
             certainty,
+            timing: None,
             details: vec![detail],
         });
         false

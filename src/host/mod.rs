@@ -11,6 +11,7 @@ pub mod dns;
 pub mod files;
 pub mod firewall;
 pub mod fstab;
+mod intent;
 pub mod journal;
 pub mod kernel;
 pub mod kube;
@@ -27,6 +28,7 @@ mod view;
 pub mod wipe;
 
 pub use action::{Action, Confirmation, Effect, Footprint, Input, Site};
+pub use intent::{Concern, Intent};
 pub use probe::{Observation, Probe, Request, requests};
 pub use state::State;
 pub use view::{Halt, Round, View};

@@ -62,7 +62,10 @@ impl State {
 
     pub fn forget(&mut self) {
         self.observed.clear();
-        self.predicted_files = FileTree::default();
+        // A plan that runs a command keeps its predictions.
+        if self.planned.is_empty() {
+            self.predicted_files = FileTree::default();
+        }
     }
 
     pub(super) fn get(&self, probe: &Probe) -> Option<&Observation> {

@@ -9,6 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::files::Found;
 use super::{Footprint, Observation, Probe, Site, State};
 use crate::remote::{Identity, Reply, Script};
 use crate::step::StepId;
@@ -51,6 +52,10 @@ pub struct Round {
     pub overdue: bool,
     /// The operator allows reboots.
     pub may_reboot: bool,
+    /// The operator asks for the diffs of files that others may not read.
+    pub shows_private: bool,
+    /// The plan is to be saved, or was: a package gets the version that is on offer now.
+    pub pins_versions: bool,
 }
 
 pub struct View<'a> {
@@ -58,11 +63,19 @@ pub struct View<'a> {
     pub round: Round,
     wanted: RefCell<BTreeSet<Probe>>,
     expected_after: Cell<Option<StepId>>,
+    /// The files whose content was asked for.
+    pub opened: RefCell<Vec<Found>>,
 }
 
 impl<'a> View<'a> {
     pub fn new(state: &'a State, round: Round) -> Self {
-        Self { state, round, wanted: RefCell::default(), expected_after: Cell::new(None) }
+        Self {
+            state,
+            round,
+            wanted: RefCell::default(),
+            expected_after: Cell::new(None),
+            opened: RefCell::default(),
+        }
     }
 
     pub fn identity(&self) -> &'a Identity {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::passwords::hide_passwords;
-use crate::host::files::Found;
+use crate::host::files::{Found, is_private};
 use crate::host::{Action, Observation, Probe, Site};
 use crate::remote::{Reply, Script};
+use crate::secrets::hide_passwords;
 
 #[derive(Debug, Clone, Default)]
 pub struct Decision {
@@ -32,6 +32,8 @@ pub struct Decision {
     pub is_undoing: bool,
     /// In a plan, what these probes would answer after the actions.
     pub leaves: Vec<(Probe, Observation)>,
+    /// What a saved plan must find unchanged, beyond the actions.
+    pub pins: Vec<String>,
     /// Variables to set for the host.
     pub variables: Map<String, Value>,
 }
@@ -52,6 +54,11 @@ impl Decision {
 
     pub fn result(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.result.insert(name.to_owned(), value.into());
+        self
+    }
+
+    pub fn pin(mut self, value: impl Into<String>) -> Self {
+        self.pins.push(value.into());
         self
     }
 
@@ -113,9 +120,9 @@ impl Diff {
     /// The diff of a file that gets `size` bytes and `mode`, if its lines are not to be shown. Ask
     /// this first, and such a file need not be fetched.
     pub fn hidden(file: &Found, size: u64, mode: u32) -> Option<Self> {
-        const OTHERS_READ: u32 = 0o004;
         let old = file.entry.as_ref();
-        let why = if mode & old.map_or(mode, |old| old.attributes.mode) & OTHERS_READ == 0 {
+        let is_private = is_private(mode) || old.is_some_and(|old| is_private(old.attributes.mode));
+        let why = if is_private && !file.shows_private {
             "others may not read this file"
         } else if size.max(old.map_or(0, |old| old.size)) > Self::MAX_SHOWN_BYTES {
             "it is larger than 256 KiB"

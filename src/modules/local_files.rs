@@ -11,7 +11,7 @@ use crate::source::{InputError, Source, inputs};
 /// so an apply also writes the very bytes that its plan showed.
 pub struct LocalFiles {
     folder: Folder,
-    sources: Mutex<HashMap<String, Arc<Source>>>,
+    sources: Mutex<HashMap<PathBuf, Arc<Source>>>,
     contents: Mutex<HashMap<PathBuf, Content>>,
 }
 
@@ -35,18 +35,21 @@ impl LocalFiles {
 
     /// A text file, looked for in `templates/` and then in the folder itself.
     pub fn template(&self, name: &str) -> Result<Arc<Source>, InputError> {
+        let shipped = self.shipped_file(name);
+        let path =
+            shipped.map_or_else(|| self.locate("templates", name), |it| Ok(it.path().into()))?;
         let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(source) = sources.get(name) {
+        if let Some(source) = sources.get(&path) {
             return Ok(Arc::clone(source));
         }
-        let source = match self.shipped_file(name) {
+        let source = match shipped {
             Some(file) => {
-                let name = format!("(shipped) {}", file.path().display());
+                let name = format!("(shipped) {}", path.display());
                 Source::new(name, &String::from_utf8_lossy(file.contents()))
             }
-            None => Source::read(&self.locate("templates", name)?)?,
+            None => Source::read(&path)?,
         };
-        sources.insert(name.to_owned(), Arc::clone(&source));
+        sources.insert(path, Arc::clone(&source));
         Ok(source)
     }
 

@@ -13,7 +13,6 @@ mod kube;
 mod local_files;
 mod packages;
 mod param;
-mod passwords;
 mod runtime;
 mod service;
 mod settings;
@@ -28,7 +27,6 @@ pub use args::{Args, Argument};
 pub use decision::{Decision, Diff};
 pub use local_files::LocalFiles;
 pub use param::{Param, Type};
-pub use passwords::{hide_passwords, hide_passwords_in};
 
 use crate::facts::Gather;
 use crate::host::{Halt, View};

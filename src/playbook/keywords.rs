@@ -21,10 +21,11 @@ const EVERYWHERE: &[&str] = &[
     "timeout",
     "ignore_errors",
     "run_once",
+    "check_mode",
 ];
 pub const PLAY: &[&[&str]] = &[
     EVERYWHERE,
-    &["hosts", "gather_facts", "gather_subset", "gather_timeout", "tasks", "handlers"],
+    &["hosts", "reach", "gather_facts", "gather_subset", "gather_timeout", "tasks", "handlers"],
 ];
 pub const BLOCK: &[&[&str]] = &[EVERYWHERE, &["block", "when", "delegate_to"]];
 pub const CALL: &[&[&str]] = &[EVERYWHERE, &["use", "with", "when", "delegate_to"]];
@@ -50,7 +51,6 @@ const UNSUPPORTED: &[&str] = &[
     "any_errors_fatal",
     "async",
     "become_flags",
-    "check_mode",
     "collections",
     "connection",
     "delegate_facts",
@@ -163,6 +163,7 @@ pub struct Inherited {
     pub elevate_to: Option<Node>,
     pub delegate_to: Option<Node>,
     pub no_log: Option<Node>,
+    pub check_mode: Option<Node>,
     pub timeout: Option<Node>,
     pub ignore_errors: Option<Node>,
     pub run_once: bool,
@@ -233,6 +234,7 @@ impl Inherited {
             ("become_user", Type::Line, &mut nested.elevate_to),
             ("delegate_to", Type::Line, &mut nested.delegate_to),
             ("no_log", Type::Bool, &mut nested.no_log),
+            ("check_mode", Type::Bool, &mut nested.check_mode),
             ("timeout", Type::Int, &mut nested.timeout),
             ("ignore_errors", Type::Bool, &mut nested.ignore_errors),
         ] {

@@ -170,6 +170,7 @@ impl<'a> Loader<'a> {
         self.plays.push(Play {
             name,
             hosts,
+            reach: keywords::value(node, "reach")?,
             scope: frame.around.scope,
             steps,
             handlers,

@@ -4,6 +4,7 @@ mod call;
 mod keywords;
 mod library;
 mod loader;
+mod numbers;
 mod task;
 pub mod template;
 
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use keywords::Inherited;
 pub use library::{Library, PlaybookFile, Shelf, TEMPLATE_FILE};
 pub use loader::load;
+pub use numbers::Numbers;
 pub use task::{Loop, Retry, Task};
 
 use crate::render::Scope;
@@ -31,6 +33,7 @@ pub struct Playbook {
 pub struct Play {
     pub name: String,
     pub hosts: Node,
+    pub reach: Option<Node>,
     pub scope: Arc<Scope>,
     /// From its start to its last flush of handlers.
     pub steps: Range<usize>,

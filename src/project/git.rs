@@ -12,7 +12,7 @@ use tokio::process::Command;
 
 use super::remote::{Revision, Subfolder, Url, is_commit};
 use super::{File, Tree};
-use crate::modules::hide_passwords;
+use crate::secrets::hide_passwords;
 use crate::source::InputError;
 
 const SETTINGS: [&str; 5] = [

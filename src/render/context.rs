@@ -10,15 +10,16 @@ use serde_json::Value;
 use super::jinja::to_jinja;
 use super::precedence::{Definition, Written};
 use super::{Binding, RenderError, Renderer};
-use crate::source::{InputError, Span};
+use crate::secrets::is_secret_name;
+use crate::source::{InputError, Node, Span};
 use crate::step::StepId;
 
 const MAX_NESTING: usize = 40;
 const MAX_LOOKUPS: usize = 1_000_000;
 const HOST_MAGIC: [&str; 5] =
     ["inventory_hostname", "inventory_hostname_short", "group_names", "groups", "ansible_facts"];
-const PASSWORDS: [&str; 4] =
-    ["ansible_become_password", "ansible_become_pass", "ansible_password", "ansible_ssh_pass"];
+const VOLATILE_FACTS: [&str; 6] =
+    ["date_time", "mounts", "memfree_mb", "memory_mb", "swapfree_mb", "uptime_seconds"];
 
 /// The lookups of one render that gave no value. Jinja is told only "undefined".
 #[derive(Default)]
@@ -143,7 +144,12 @@ impl Context {
             if is_setting {
                 reads.settings = (reads.settings.0 + 1, Some(node.span.clone()));
             }
-            reads.secret |= PASSWORDS.contains(&name);
+            if typed.is_none() {
+                reads.secret |= is_secret(name, node);
+                if !reads.definitions.iter().rev().take(16).any(|(_, it)| it.span == node.span) {
+                    reads.definitions.push((name.to_owned(), node.clone()));
+                }
+            }
             reads.lookups += 1;
             reads.lookups
         };
@@ -183,6 +189,8 @@ impl Context {
     }
 
     fn resolve(&self, name: &str, definition: Definition) -> Option<Jinja> {
+        self.renderer.reads().volatile |=
+            VOLATILE_FACTS.contains(&name.trim_start_matches("ansible_"));
         let result = match definition {
             Definition::Magic(value) => Ok(value),
             Definition::Bound(binding) => self.open(binding).map(|value| to_jinja(&value)),
@@ -204,6 +212,14 @@ impl Context {
         }
         None
     }
+}
+
+/// A switch such as `ask_password = "no"` is none.
+fn is_secret(name: &str, definition: &Node) -> bool {
+    let text = definition.text("").unwrap_or_default();
+    let is_switch =
+        ["", "yes", "no", "true", "false"].iter().any(|it| it.eq_ignore_ascii_case(text));
+    !is_switch && is_secret_name(name) || text.contains("PRIVATE KEY-----")
 }
 
 impl Object for Context {

@@ -32,6 +32,10 @@ impl From<InputError> for RenderError {
 #[derive(Debug, Clone, Default)]
 pub struct Reads {
     pub secret: bool,
+    /// A fact that never stays the same, such as the time.
+    pub volatile: bool,
+    /// The variables that are written in some input, by name.
+    pub definitions: Vec<(String, Node)>,
     pub expected_after: Option<StepId>,
     /// Something that another host gathers or registers, and may not have yet.
     pub other_hosts: bool,

@@ -4,10 +4,12 @@ use miette::{
     GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError,
     MietteSpanContents, SourceCode, SourceSpan, SpanContents,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::Format;
 use super::output::{self, inert};
-use super::{Format, json::VERSION};
+use crate::review::{Mistake, VERSION};
+use crate::secrets::{hide_passwords, may_hold_a_secret};
 use crate::source::{InputError, Span};
 
 pub fn print(errors: &[InputError]) {
@@ -18,24 +20,15 @@ pub fn print(errors: &[InputError]) {
 pub fn print_refusal(errors: &[InputError], format: Format) {
     print(errors);
     if format == Format::Json {
-        let errors: Vec<Value> = errors.iter().map(to_json).collect();
+        let errors: Vec<Mistake> = errors.iter().map(Mistake::of).collect();
         output::json(&json!({ "version": VERSION, "stats": {}, "errors": errors }));
     }
 }
 
-pub(super) fn to_json(error: &InputError) -> Value {
-    let span = error.span.as_ref();
-    json!({
-        "message": error.message,
-        "file": span.map(|span| span.source().name()),
-        "line": span.map(Span::line),
-        "hint": error.hint,
-    })
-}
-
 fn render(error: &InputError) -> String {
-    let mut diagnostic = MietteDiagnostic::new(inert(&error.message));
-    diagnostic.help = error.hint.as_deref().map(inert);
+    let Mistake { message, hint, .. } = Mistake::of(error);
+    let mut diagnostic = MietteDiagnostic::new(inert(&message));
+    diagnostic.help = hint.as_deref().map(inert);
     let report = match error.span.as_ref().map(Excerpt::of) {
         None => miette::Report::new(diagnostic),
         Some(excerpt) => {
@@ -75,11 +68,12 @@ impl Excerpt {
         let column = before.chars().count();
         // The other words of an `-e` argument or an inline table may be passwords too.
         let is_private =
-            span.source().name() == "-e" || before.contains("_pass") || after.contains("_pass");
+            span.source().name() == "-e" || may_hold_a_secret(&format!("{before}{rest}"));
         let (before, after) = if is_private { ("", "") } else { (before, after) };
         let part =
             |text: &str, skip| inert(&text.chars().skip(skip).take(MAX_AROUND).collect::<String>());
-        let (before, marked) = (part(before, column.saturating_sub(MAX_AROUND)), part(marked, 0));
+        let (before, marked) =
+            (part(before, column.saturating_sub(MAX_AROUND)), part(&hide_passwords(marked), 0));
         Self {
             file: inert(span.source().name()),
             line: span.line() - 1,

@@ -2,19 +2,20 @@
 
 use serde_json::{Map, Value, json};
 
+use super::Format;
 use super::output::{self, inert};
-use super::{Format, Report, json};
+use crate::engine::{Job, Outcome};
+use crate::review::{Document, Kind, VERSION};
 
-pub fn print(report: &Report<'_>, format: Format) {
+pub fn print(job: &Job, outcome: &Outcome, format: Format) {
     let (mut facts, mut warnings, mut failures) = (Map::new(), Vec::new(), Map::new());
-    for record in &report.outcome.records {
-        let host = report.job.inventory.name(record.host);
+    for record in &outcome.records {
+        let host = job.inventory.name(record.host);
         for detail in &record.details {
             warnings.extend(detail.warnings.iter().map(|warning| format!("{host}: {warning}")));
             match &detail.failure {
                 Some(failure) => failures.insert(host.to_owned(), failure.message.clone().into()),
-                None => facts
-                    .insert(host.to_owned(), report.outcome.variables.facts(record.host).into()),
+                None => facts.insert(host.to_owned(), outcome.variables.facts(record.host).into()),
             };
         }
     }
@@ -23,9 +24,9 @@ pub fn print(report: &Report<'_>, format: Format) {
         output::stderr(&inert(&format!("{host}: {}\n", failure.as_str().unwrap_or_default())));
     }
     if format == Format::Json {
-        let stats = json::stats(report);
+        let stats = Document::of(job, outcome, Kind::Apply).stats;
         return output::json(
-            &json!({ "version": json::VERSION, "facts": facts, "warnings": warnings, "failures": failures, "stats": stats }),
+            &json!({ "version": VERSION, "facts": facts, "warnings": warnings, "failures": failures, "stats": stats }),
         );
     }
     for (host, facts) in &facts {

@@ -11,6 +11,7 @@ use super::output::{self, inert};
 use super::{Kind, counted};
 use crate::engine::{Job, Observer, Record, Status};
 use crate::inventory::HostId;
+use crate::secrets::{Known, hide_passwords};
 use crate::step::StepId;
 
 const MAX_LINES: usize = 12;
@@ -115,10 +116,11 @@ impl Observer for Live<'_> {
     }
 
     fn waiting(&self, host: HostId, what: &str) {
+        let what = hide_passwords(what);
         self.say(&inert(&format!("{}: waiting for {what}", self.job.inventory.name(host))));
     }
 
-    fn finished(&self, record: &Record) {
+    fn finished(&self, record: &Record, secrets: &Known) {
         self.running.borrow_mut().remove(&(record.host, record.step));
         self.done.update(|done| done + 1);
         self.changed.update(|changed| changed + usize::from(record.status == Status::Changed));
@@ -130,7 +132,10 @@ impl Observer for Live<'_> {
             Status::Changed if self.panel.is_none() => style("changed").yellow(),
             _ => return,
         };
-        let (host, name) = (inert(self.job.inventory.name(record.host)), inert(&record.name));
+        let (host, name) = (
+            inert(self.job.inventory.name(record.host)),
+            inert(&secrets.mask().apply(&record.name)),
+        );
         self.say(&format!("{host}: {}: {name}", word.for_stderr()));
     }
 }

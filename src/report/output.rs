@@ -26,8 +26,8 @@ pub fn stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
-pub fn json(document: &serde_json::Value) {
-    stdout(&format!("{document:#}\n"));
+pub fn json(document: &impl serde::Serialize) {
+    stdout(&(serde_json::to_string_pretty(document).unwrap_or_default() + "\n"));
 }
 
 /// Spells out control characters and those that reorder text. Line breaks and tabs stay.

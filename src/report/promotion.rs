@@ -6,9 +6,12 @@ use fancy_regex::Regex;
 use serde_json::{Map, json};
 
 use super::output::{self, inert};
-use super::{Format, Report, counted, diff, json};
+use super::{Format, Report, counted};
 use crate::inventory::promote::Promotion;
-use crate::modules::{Diff, hide_passwords};
+use crate::modules::Diff;
+use crate::review::VERSION;
+use crate::review::diff::ShownDiff;
+use crate::secrets::hide_passwords;
 
 pub struct PromotionReport<'a> {
     pub promotion: &'a Promotion,
@@ -21,24 +24,24 @@ pub struct PromotionReport<'a> {
 
 impl PromotionReport<'_> {
     /// `survey` is the run that asked the hosts.
-    pub fn print(&self, survey: &Report<'_>, format: Format) {
+    pub fn print(&self, survey: &Report, format: Format) {
         if format == Format::Text {
             let plan = if self.follows_plan { String::new() } else { self.plan(survey) };
             let done = format!("Promoted {}.\n", counted(self.joined.len(), "host"));
             return output::stdout(&(plan + if self.is_written { &done } else { "" }));
         }
-        let mut stats = json::stats(survey);
+        let mut stats = json!(survey.document.stats);
         for host in &self.joined {
             stats[*host]["changed"] = 1.into();
         }
         let failures: Map<_, _> =
             failures(survey).map(|(host, why)| (host.to_owned(), why.into())).collect();
         output::json(&json!({
-            "version": json::VERSION,
-            "mode": survey.kind,
+            "version": VERSION,
+            "mode": survey.document.mode,
             "promoted": self.joined,
             "waiting": self.waiting,
-            "diffs": self.diffs().map(|it| json::diff(&it)).collect::<Vec<_>>(),
+            "diffs": self.diffs().collect::<Vec<_>>(),
             "warnings": self.promotion.notes,
             "failures": failures,
             "stats": stats,
@@ -46,14 +49,14 @@ impl PromotionReport<'_> {
     }
 
     /// It must not mix into a JSON document.
-    pub fn print_for_question(&self, survey: &Report<'_>, format: Format) {
+    pub fn print_for_question(&self, survey: &Report, format: Format) {
         let write = if format == Format::Json { output::stderr } else { output::stdout };
         write(&self.plan(survey));
     }
 
-    fn plan(&self, survey: &Report<'_>) -> String {
+    fn plan(&self, survey: &Report) -> String {
         let mut lines: Vec<String> =
-            self.diffs().flat_map(|it| diff::lines(&it)).map(|(_, line)| line).collect();
+            self.diffs().flat_map(|it| it.lines()).map(|(_, line)| line).collect();
         lines.extend(self.promotion.notes.iter().map(|note| format!("warning: {note}")));
         lines.extend(
             self.waiting
@@ -70,19 +73,22 @@ impl PromotionReport<'_> {
         inert(&(lines.join("\n") + "\n"))
     }
 
-    fn diffs(&self) -> impl Iterator<Item = Diff> {
-        self.promotion.edits.iter().map(|edit| Diff::Text {
-            subject: edit.path.display().to_string(),
-            before: shown(&edit.before),
-            after: shown(&edit.after),
-        })
+    fn diffs(&self) -> impl Iterator<Item = ShownDiff> {
+        self.promotion
+            .edits
+            .iter()
+            .map(|edit| Diff::Text {
+                subject: edit.path.display().to_string(),
+                before: shown(&edit.before),
+                after: shown(&edit.after),
+            })
+            .map(|diff| ShownDiff::of(&diff))
     }
 }
 
-fn failures<'a>(survey: &'a Report<'_>) -> impl Iterator<Item = (&'a str, &'a str)> {
-    survey.outcome.records.iter().filter_map(|record| {
-        let failure = record.details.iter().find_map(|detail| detail.failure.as_ref())?;
-        Some((survey.job.inventory.name(record.host), failure.message.as_str()))
+fn failures(survey: &Report) -> impl Iterator<Item = (&str, &str)> {
+    survey.document.tasks.iter().flat_map(|task| &task.hosts).filter_map(|(host, result)| {
+        Some((host.as_str(), result.items.iter().find_map(|item| item.error.as_deref())?))
     })
 }
 

@@ -5,12 +5,14 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::output::{self, inert};
-use super::{Format, counted, diagnostic, diff, json};
+use super::{Format, counted};
 use crate::modules::Diff;
 use crate::playbook::template::{Parameter, Signature};
 use crate::playbook::{Library, PlaybookFile, Shelf};
 use crate::project::{Fetched, Move, Pin, Tree, Update, shown};
 use crate::render::jinja::to_text;
+use crate::review::diff::ShownDiff;
+use crate::review::{Mistake, VERSION};
 use crate::source::{InputError, yaml};
 
 /// A template as `use` would find it.
@@ -71,7 +73,7 @@ impl<'a> Listed<'a> {
             "description": self.read.as_ref().ok().map(|(_, signature)| &signature.description),
             "from": place(self.shelf),
             "shadows": self.shadowed.iter().copied().map(place).collect::<Vec<_>>(),
-            "error": self.read.as_ref().err().map(diagnostic::to_json),
+            "error": self.read.as_ref().err().map(Mistake::of),
         })
     }
 }
@@ -161,7 +163,7 @@ pub fn print_update(update: &Update, is_applied: bool, with_moves: bool, format:
             "gained": commits(&it.gained),
             "lost": commits(&it.lost),
             "warnings": it.warnings,
-            "diffs": diffs(it).map(|change| json::diff(&change)).collect::<Vec<_>>(),
+            "diffs": diffs(it).map(|change| ShownDiff::of(&change)).collect::<Vec<_>>(),
         })
     });
     let mode = if is_applied { "apply" } else { "plan" };
@@ -185,8 +187,11 @@ fn move_lines(step: &Move) -> Vec<String> {
     for (verb, commits) in [("gains", &step.gained), ("loses", &step.lost)] {
         lines.extend(commits.iter().map(|(id, subject)| format!("  {verb} {id:.12} {subject}")));
     }
-    lines
-        .extend(diffs(step).flat_map(|it| diff::lines(&it)).map(|(_, line)| format!("    {line}")));
+    lines.extend(
+        diffs(step)
+            .flat_map(|it| ShownDiff::of(&it).lines())
+            .map(|(_, line)| format!("    {line}")),
+    );
     lines
 }
 
@@ -225,7 +230,7 @@ fn print(lines: &[String], fields: Value, format: Format) {
     if format != Format::Json {
         return output::stdout(&joined(lines));
     }
-    let mut document = json!({ "version": json::VERSION, "stats": {} });
+    let mut document = json!({ "version": VERSION, "stats": {} });
     for (key, value) in fields.as_object().into_iter().flatten() {
         document[key] = value.clone();
     }

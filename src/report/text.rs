@@ -1,57 +1,47 @@
-//! The report for a person. What is unchanged is left out, hosts with the same result are folded
-//! together, and the counts come last.
+//! The report for a person. It opens with what the run touches. What is unchanged is left out,
+//! hosts with the same result are folded together, and the counts come last.
 
 use console::Style;
 use indexmap::IndexMap;
 
-use super::diff::{self, Line};
 use super::output::inert;
-use super::{Kind, Numbers, Report, counted};
-use crate::engine::{Certainty, Detail, Record, Status};
-use crate::inventory::HostId;
-use crate::playbook::{Step, StepKind};
-use crate::step::StepId;
+use super::words::{conclusion, counted, some_of, verdict};
+use super::{Kind, Report};
+use crate::engine::{Stats, Status};
+use crate::review::diff::Line;
+use crate::review::{Document, HostResult, Item, Reach, Task, Touch};
 
 const MAX_HOSTS_NAMED: usize = 8;
 const MAX_OUTPUT_LINES: usize = 30;
 
-pub fn render(report: &Report<'_>, colour: bool) -> String {
-    let page = Page { report, colour, numbers: Numbers::of(&report.job.playbook) };
-    let mut text = String::new();
+pub fn render(report: &Report, colour: bool) -> String {
+    let page = Page { report, document: &report.document, colour };
+    let reach = page.document.reach.as_ref().filter(|_| page.document.mode == Kind::Plan);
+    let mut text = reach.map(|reach| page.reach(reach)).unwrap_or_default();
     let mut last_play = None;
-    let same_task = |a: &Record, b: &Record| (a.position, a.step) == (b.position, b.step);
-    for records in report.outcome.records.chunk_by(same_task) {
-        let mut folded: IndexMap<(Status, String), Vec<&Record>> = IndexMap::new();
-        for record in records.iter().filter(|record| page.shows(record)) {
-            folded.entry((record.status, page.body(record))).or_default().push(record);
+    for task in &page.document.tasks {
+        let results = page.results(task);
+        if results.is_empty() {
+            continue;
         }
-        let Some(first) = folded.values().flatten().next() else { continue };
-        let play = report.job.playbook.step(first.step).play;
-        if last_play.replace(play) != Some(play) {
-            text += &page.line(
-                0,
-                Style::new().bold().underlined(),
-                &report.job.playbook.plays[play].name,
-            );
+        if last_play.replace(&task.play) != Some(&task.play) {
+            text += &page.line(0, Style::new().bold().underlined(), &task.play);
             text += "\n";
         }
-        text += &page.title(records);
-        for ((status, body), records) in &folded {
-            text += &page.verdict(*status, records);
-            text += body;
-        }
+        text += &page.line(0, Style::new().bold(), &task.title());
+        text += &results;
         text += "\n";
     }
-    for warning in &report.outcome.warnings {
+    for warning in &page.document.warnings {
         text += &page.line(0, Style::new().yellow(), &format!("warning: {warning}"));
     }
-    text + &page.recap()
+    text + &page.recap() + &page.line(0, Style::new().bold(), &conclusion(page.document))
 }
 
 struct Page<'a> {
-    report: &'a Report<'a>,
+    report: &'a Report,
+    document: &'a Document,
     colour: bool,
-    numbers: Numbers,
 }
 
 pub(super) fn style_of(status: Status) -> Style {
@@ -79,125 +69,93 @@ impl Page<'_> {
         line(self.colour, indent, style, text)
     }
 
-    fn shows(&self, record: &Record) -> bool {
-        match self.report.kind {
+    fn hosts(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+        some_of(names, if self.report.verbosity > 0 { usize::MAX } else { MAX_HOSTS_NAMED })
+    }
+
+    fn reach(&self, reach: &Reach) -> String {
+        let row = |place: &str, what: &str| {
+            let what = if what.is_empty() { "none" } else { what };
+            self.line(2, Style::new(), &format!("{place:<16}{what}"))
+        };
+        let touches = |place: &str, touches: &[Touch]| {
+            let each = touches.iter().map(|it| format!("{} ({})", it.task, self.hosts(&it.hosts)));
+            let places = [place].into_iter().chain(std::iter::repeat(""));
+            places.zip(each).map(|(place, what)| row(place, &what)).collect::<String>()
+        };
+        let mut text = self.line(0, Style::new().bold(), "This plan touches");
+        text += &row("new nodes:", &self.hosts(&reach.new_nodes));
+        text += &row("existing hosts:", &self.hosts(&reach.existing_hosts));
+        for alert in &reach.alerts {
+            let style = alert.concern.map_or(Style::new().cyan(), |_| Style::new().red().bold());
+            let what = if alert.concern.is_some() { &alert.what } else { &alert.task };
+            let (label, hosts) = (alert.label(), self.hosts(&alert.hosts));
+            text += &self.line(4, style, &format!("! {label} on {hosts}: {what}"));
+        }
+        text += &match &reach.cluster[..] {
+            [] => row("the cluster:", "nothing"),
+            tasks => touches("the cluster:", tasks),
+        };
+        text + &touches("this machine:", &reach.controller) + "\n"
+    }
+
+    fn results(&self, task: &Task) -> String {
+        let mut folded: IndexMap<(Status, &str, String), Vec<&str>> = IndexMap::new();
+        for (host, result) in task.hosts.iter().filter(|(_, result)| self.shows(result)) {
+            let key = (result.status, verdict(self.document.mode, result), self.body(task, result));
+            folded.entry(key).or_default().push(host);
+        }
+        let block = |((status, word, body), hosts): ((Status, &str, String), Vec<&str>)| {
+            // Each host that went wrong is named.
+            let hosts = if status > Status::Changed { hosts.join(", ") } else { self.hosts(hosts) };
+            self.line(2, style_of(status), &format!("{word}: {hosts}")) + &body
+        };
+        folded.into_iter().map(block).collect()
+    }
+
+    fn shows(&self, result: &HostResult) -> bool {
+        let mut items = result.items.iter();
+        match self.document.mode {
             Kind::Validate => {
-                record.status == Status::Failed
-                    || record.details.iter().any(|detail| !detail.warnings.is_empty())
+                result.status == Status::Failed || items.any(|item| !item.warnings.is_empty())
             }
-            _ => {
-                record.status > Status::Ok
-                    || record.details.iter().any(|detail| self.shows_detail(detail))
-            }
+            _ => result.status > Status::Ok || items.any(|item| self.shows_item(item)),
         }
     }
 
-    fn shows_detail(&self, detail: &Detail) -> bool {
-        let is_notable =
-            detail.status > Status::Ok || detail.is_message || !detail.warnings.is_empty();
-        is_notable || self.report.verbosity > 0 || self.report.kind == Kind::Offline
+    fn shows_item(&self, item: &Item) -> bool {
+        item.is_notable() || self.report.verbosity > 0 || self.document.mode == Kind::Offline
     }
 
-    fn title(&self, records: &[Record]) -> String {
-        let Some(first) = records.first() else { return String::new() };
-        let step = self.report.job.playbook.step(first.step);
-        let name = if records.iter().all(|record| record.name == first.name) {
-            &first.name
-        } else {
-            &step.name
-        };
-        let number = match step.kind {
-            StepKind::Handler { .. } => "Handler: ".to_owned(),
-            StepKind::Facts(_) | StepKind::Task(_) => format!("{}. ", self.numbers.get(first.step)),
-            StepKind::Start | StepKind::Flush { .. } => String::new(),
-        };
-        let template =
-            step.template.as_ref().map(|template| format!("{template}: ")).unwrap_or_default();
-        self.line(0, Style::new().bold(), &format!("{number}{template}{name}"))
+    fn body(&self, task: &Task, result: &HostResult) -> String {
+        let items = result.items.iter().filter(|item| self.shows_item(item));
+        let doubt = self.document.doubt(task, result);
+        let doubt = doubt.map(|note| self.line(4, Style::new().dim(), &format!("({note})")));
+        items.map(|item| self.item(task, item)).chain(doubt).collect()
     }
 
-    fn verdict(&self, status: Status, records: &[&Record]) -> String {
-        let is_pending =
-            records.iter().flat_map(|record| &record.details).any(|detail| detail.is_pending);
-        let word = match (status, self.report.kind) {
-            (Status::Changed, Kind::Apply) => "changed",
-            (Status::Changed, _) => "will change",
-            (Status::Unknown, Kind::Offline | Kind::Validate) => "for",
-            (Status::Unknown, _) => "unknown",
-            (Status::Ok, Kind::Plan) if is_pending => "will run",
-            (Status::Ok, _) => "ok",
-            (Status::Skipped, _) => "skipped",
-            (Status::Ignored, _) => "failed, ignored",
-            (Status::Rescued, _) => "failed, rescued",
-            (Status::Blocked, _) => "not run",
-            (Status::Failed, _) => "failed",
-            (Status::Unreachable, _) => "unreachable",
-        };
-        let hosts: Vec<HostId> = records.iter().map(|record| record.host).collect();
-        // Each host that went wrong is named.
-        let all = status > Status::Changed || self.report.verbosity > 0;
-        self.line(2, style_of(status), &format!("{word}: {}", self.host_list(&hosts, all)))
-    }
-
-    fn host_list(&self, hosts: &[HostId], all: bool) -> String {
-        let named = if all { hosts.len() } else { MAX_HOSTS_NAMED.min(hosts.len()) };
-        let names: Vec<&str> =
-            hosts[..named].iter().map(|host| self.report.job.inventory.name(*host)).collect();
-        match hosts.len() - named {
-            0 => names.join(", "),
-            more => format!("{} and {more} more", names.join(", ")),
-        }
-    }
-
-    fn body(&self, record: &Record) -> String {
-        let details = record.details.iter().filter(|detail| self.shows_detail(detail));
-        let mut text: String = details.map(|detail| self.detail(record, detail)).collect();
-        let cause = |step: StepId| match &self.report.job.playbook.step(step) {
-            _ if step == record.step => "its earlier items".to_owned(),
-            Step { kind: StepKind::Handler { .. }, name, .. } => format!("the handler `{name}`"),
-            _ => format!("task {}", self.numbers.get(step)),
-        };
-        let note = match record.certainty {
-            _ if self.report.kind != Kind::Plan => return text,
-            Certainty::Definite => return text,
-            Certainty::Expected(step) => format!("expected, after {}", cause(step)),
-            Certainty::Unknown(step) if step == record.step => {
-                "it runs, and its result decides".into()
-            }
-            Certainty::Unknown(step) => format!("decided when {} has run", cause(step)),
-        };
-        text += &self.line(4, Style::new().dim(), &format!("({note})"));
-        text
-    }
-
-    fn detail(&self, record: &Record, detail: &Detail) -> String {
+    fn item(&self, task: &Task, item: &Item) -> String {
         let (plain, red) = (Style::new, || Style::new().red());
-        let delegate =
-            detail.delegate.map(|host| format!("on {}", self.report.job.inventory.name(host)));
-        let item = detail.item.as_ref().map(|item| format!("[{item}]"));
-        let summary = Some(detail.summary.clone())
-            .filter(|summary| !summary.is_empty() && detail.failure.is_none());
-        let heading: Vec<String> = [item, delegate, summary].into_iter().flatten().collect();
-        let mut text = if heading.is_empty() {
-            String::new()
-        } else {
-            self.line(4, plain(), &heading.join(" "))
-        };
-
-        let step = self.report.job.playbook.step(record.step);
-        if let (Some(arguments), Some(task), Kind::Offline) =
-            (&detail.arguments, step.task(), self.report.kind)
-        {
-            text += &self.line(4, plain(), &format!("{}:", task.module.name()));
-            text.extend(
-                arguments
-                    .iter()
-                    .map(|(name, value)| self.line(6, plain(), &format!("{name}: {value}"))),
-            );
+        let heading = [
+            item.item.as_ref().map(|label| format!("[{label}]")),
+            item.delegate.as_ref().map(|host| format!("on {host}")),
+            Some(item.summary.clone()).filter(|it| !it.is_empty() && item.error.is_none()),
+        ];
+        let heading: Vec<String> = heading.into_iter().flatten().collect();
+        let mut text = String::new();
+        if !heading.is_empty() {
+            text += &self.line(4, plain(), &heading.join(" "));
         }
-        for (kind, line) in
-            detail.diffs.iter().filter(|_| !self.report.follows_plan).flat_map(diff::lines)
+        if let (Some(arguments), Some(module), Kind::Offline) =
+            (&item.arguments, &task.module, self.document.mode)
         {
+            text += &self.line(4, plain(), &format!("{module}:"));
+            for (name, value) in arguments {
+                text += &self.line(6, plain(), &format!("{name}: {value}"));
+            }
+        }
+        let diffs = item.diffs.iter().filter(|_| !self.report.follows_plan);
+        for (kind, line) in diffs.flat_map(|diff| diff.lines()) {
             let style = match kind {
                 Line::Heading => Style::new().dim(),
                 Line::Kept | Line::Setting => plain(),
@@ -206,136 +164,53 @@ impl Page<'_> {
             };
             text += &self.line(6, style, &line);
         }
-        if let Some(failure) = &detail.failure {
-            text.extend(
-                failure
-                    .command
-                    .iter()
-                    .map(|command| self.line(4, plain(), &format!("$ {command}"))),
-            );
-            text += &self.line(4, red(), &failure.message);
+        text.extend(item.command.iter().map(|it| self.line(4, plain(), &format!("$ {it}"))));
+        text.extend(item.error.iter().map(|error| self.line(4, red(), error)));
+        if item.error.is_some() || self.report.verbosity > 0 {
+            text.extend(item.stdout.iter().chain(&item.stderr).map(|output| self.quoted(output)));
         }
-        if let Some(reply) =
-            detail.reply.as_ref().filter(|_| detail.failure.is_some() || self.report.verbosity > 0)
-        {
-            text += &self.quoted(&reply.text());
-            text += &self.quoted(&reply.error_text());
+        if item.error.is_some() {
+            text += &self.line(4, Style::new().dim(), &format!("at {}", task.source));
         }
-        if detail.failure.is_some() {
-            text += &self.line(4, Style::new().dim(), &format!("at {}", step.span));
+        for warning in &item.warnings {
+            text += &self.line(4, Style::new().yellow(), &format!("warning: {warning}"));
         }
-        text.extend(
-            detail
-                .warnings
-                .iter()
-                .map(|warning| self.line(4, Style::new().yellow(), &format!("warning: {warning}"))),
-        );
         text
     }
 
     /// The end of a program's output, where the cause usually is.
     fn quoted(&self, output: &str) -> String {
         let lines: Vec<&str> = output.trim_end().lines().collect();
-        let cut = if self.report.verbosity > 0 {
-            0
-        } else {
-            lines.len().saturating_sub(MAX_OUTPUT_LINES)
-        };
-        let note = (cut > 0).then(|| {
-            self.line(
-                4,
-                Style::new().dim(),
-                &format!("│ … {} before; -v shows all", counted(cut, "line")),
-            )
-        });
+        let kept = if self.report.verbosity > 0 { usize::MAX } else { MAX_OUTPUT_LINES };
+        let cut = lines.len().saturating_sub(kept);
+        let note = format!("│ … {} before; -v shows all", counted(cut, "line"));
+        let note = (cut > 0).then(|| self.line(4, Style::new().dim(), &note));
         note.into_iter()
             .chain(lines[cut..].iter().map(|line| self.line(4, Style::new(), &format!("│ {line}"))))
             .collect()
     }
 
     fn recap(&self) -> String {
-        let (outcome, kind) = (self.report.outcome, self.report.kind);
-        let stats = outcome.stats();
-        let (tasks, hosts) =
-            (self.numbers.0.last().copied().unwrap_or(0), counted(stats.len(), "host"));
-        let bold = |text: String| self.line(0, Style::new().bold(), &text);
-        match kind {
-            Kind::Validate if outcome.has(Status::Failed) => {
-                return bold("The checks failed.".into());
-            }
-            Kind::Validate => {
-                return bold(format!("Valid: {} for {hosts}.", counted(tasks, "task")));
-            }
-            Kind::Offline => {
-                return bold(format!(
-                    "Offline plan: {} for {hosts}. No host was read.",
-                    counted(tasks, "task")
-                ));
-            }
-            Kind::Plan | Kind::Apply => {}
+        if matches!(self.document.mode, Kind::Validate | Kind::Offline) {
+            return String::new();
         }
-        let width = stats
-            .iter()
-            .map(|(host, _)| console::measure_text_width(self.report.job.inventory.name(*host)))
-            .max();
-        let mut text = String::new();
-        for (host, stats) in &stats {
-            let unknown = if kind == Kind::Plan {
-                format!(" unknown={}", stats.unknown)
-            } else {
-                String::new()
+        let stats = &self.document.stats;
+        let width = stats.keys().map(|host| console::measure_text_width(host)).max().unwrap_or(0);
+        let row = |(host, stats): (&String, &Stats)| {
+            let Stats { ok, changed, failed, skipped, unreachable, ignored, rescued, unknown } =
+                stats;
+            let worst = match (failed + unreachable, changed + unknown.unwrap_or(0)) {
+                (1.., _) => Status::Failed,
+                (0, 1..) => Status::Changed,
+                (0, 0) => Status::Ok,
             };
-            let worst = [
-                (stats.failed + stats.unreachable, Status::Failed),
-                (stats.changed + stats.unknown, Status::Changed),
-            ];
-            let worst = worst
-                .iter()
-                .find(|(count, _)| *count > 0)
-                .map_or(Status::Ok, |(_, status)| *status);
-            let name = console::pad_str(
-                self.report.job.inventory.name(*host),
-                width.unwrap_or(0),
-                console::Alignment::Left,
-                None,
-            );
-            text += &self.line(0, style_of(worst), &format!(
-                "{name}  ok={} changed={}{unknown} failed={} unreachable={} skipped={} ignored={}",
-                stats.ok, stats.changed, stats.failed, stats.unreachable, stats.skipped, stats.ignored
-            ));
-        }
-        let total = |count: fn(&crate::engine::Stats) -> usize| {
-            stats.iter().map(|(_, stats)| count(stats)).sum::<usize>()
+            let name = console::pad_str(host, width, console::Alignment::Left, None);
+            let unknown = unknown.map(|count| format!(" unknown={count}")).unwrap_or_default();
+            let rescued = if *rescued > 0 { format!(" rescued={rescued}") } else { String::new() };
+            self.line(0, style_of(worst), &format!(
+                "{name}  ok={ok} changed={changed}{unknown} failed={failed} unreachable={unreachable} skipped={skipped} ignored={ignored}{rescued}"
+            ))
         };
-        let mut parts =
-            vec![
-                match (total(|stats| stats.changed), total(|stats| usize::from(stats.changed > 0)))
-                {
-                    (0, _) => "no changes".to_owned(),
-                    (changes, changed_hosts) => {
-                        format!("{} on {changed_hosts} of {hosts}", counted(changes, "change"))
-                    }
-                },
-            ];
-        let blocked =
-            outcome.records.iter().filter(|record| record.status == Status::Blocked).count();
-        let others = [
-            (total(|stats| stats.unknown), "unknown"),
-            (total(|stats| stats.failed), "failed"),
-            (total(|stats| stats.unreachable), "unreachable"),
-            (blocked, "held back"),
-        ];
-        parts.extend(
-            others
-                .iter()
-                .filter(|(count, _)| *count > 0)
-                .map(|(count, what)| format!("{count} {what}")),
-        );
-        let label = match kind {
-            _ if outcome.interrupted => "Interrupted",
-            Kind::Apply => "Applied",
-            _ => "Plan",
-        };
-        text + &bold(format!("{label}: {}.", parts.join(", ")))
+        stats.iter().map(row).collect()
     }
 }

@@ -4,10 +4,10 @@ use console::Style;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::json::VERSION;
 use super::text::{self, style_of};
 use super::{Format, Kind, counted, output};
 use crate::engine::{Stats, Status};
+use crate::review::VERSION;
 
 #[derive(Serialize)]
 pub struct Finding {

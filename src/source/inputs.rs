@@ -24,6 +24,8 @@ pub struct Snapshot {
     /// `st_mode`, or `None` for a path that was not there.
     pub modes: BTreeMap<PathBuf, Option<u32>>,
     pub listings: BTreeMap<PathBuf, Vec<PathBuf>>,
+    /// What has been asked for since `watch` began.
+    pub watched: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -89,6 +91,12 @@ pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(names.into_iter().map(|name| folder.join(name)).collect())
 }
 
+/// Does some work, and tells which paths it asked for. Without a snapshot, that is none.
+pub fn watch<T>(work: impl FnOnce() -> T) -> (T, Vec<PathBuf>) {
+    with_view(|view| view.watched.clear());
+    (work(), with_view(|view| std::mem::take(&mut view.watched)).unwrap_or_default())
+}
+
 /// Whether `read` would take this file from a snapshot.
 pub fn is_kept(path: &Path) -> bool {
     absolute(path).is_ok_and(|key| with_view(|view| view.files.contains_key(&key)) == Some(true))
@@ -107,6 +115,7 @@ fn kept<T: Clone>(
     else {
         return from_disk();
     };
+    with_view(|view| view.watched.push(key.clone()));
     if let Some(known) = with_view(|view| table(view).get(&key).cloned()).flatten() {
         return Ok(known);
     }

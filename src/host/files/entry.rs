@@ -35,6 +35,11 @@ pub struct Attributes {
     pub group: Account,
 }
 
+/// Whether others may not read a file of this mode.
+pub fn is_private(mode: u32) -> bool {
+    mode & 0o004 == 0
+}
+
 impl fmt::Display for Kind {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {

@@ -27,6 +27,8 @@ pub struct Found {
     pub missing_parents: Vec<RealPath>,
     /// What a directory that is created here gets when nothing else is asked for.
     pub(super) natural: Attributes,
+    /// The operator asks for its diff, even if others may not read it.
+    pub shows_private: bool,
 }
 
 impl Found {
@@ -53,7 +55,7 @@ impl Found {
             path: path.clone(),
             entry: None,
             missing_parents: Vec::new(),
-            natural: self.natural.clone(),
+            ..self.clone()
         })
     }
 }
@@ -180,7 +182,10 @@ impl View<'_> {
         }
         let entry = if missing.pop().is_some() { None } else { self.entry(&here)? };
         let natural = self.natural_attributes(&missing.first().unwrap_or(&here).parent())?;
-        Ok(Found { path: here, entry, missing_parents: missing, natural })
+        let shows_private = self.round.shows_private;
+        let found = Found { path: here, entry, missing_parents: missing, natural, shows_private };
+        self.opened.borrow_mut().extend(next_probe.map(|_| found.clone()));
+        Ok(found)
     }
 
     /// Most paths hold no link, and then this guess saves a round trip for each part.

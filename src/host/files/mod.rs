@@ -18,7 +18,7 @@ pub use action::{FileAction, FileOp};
 pub use checksum::{Algorithm, Checksum};
 pub use content::{Content, MAX_CONTENT_BYTES, sha256, sha256_of};
 pub use download::{Download, curl_setting};
-pub use entry::{Account, Attributes, Entry, Kind, Measured};
+pub use entry::{Account, Attributes, Entry, Kind, Measured, is_private};
 pub use extract::{Archive, Compression, Extract};
 pub use lookup::{Follow, Found};
 pub use path::{RealPath, RemotePath};

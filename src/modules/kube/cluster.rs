@@ -45,6 +45,7 @@ impl Resource for Cluster {
             endpoint.address()
         );
         Ok(Decision { is_message: true, ..Decision::unchanged(summary) }
+            .pin(&endpoint.authority)
             .result("flavour", json!(flavour))
             .result("version", version.to_string())
             .result("endpoint", endpoint.address())
@@ -67,8 +68,10 @@ impl Resource for Cluster {
 /// The kubelet's settings differ by node group, so `kube_preflight` reads them.
 fn describe_okd(host: &View<'_>) -> Result<Decision, Halt> {
     let (version, endpoint) = (okd::version(host), info::endpoint(host));
-    let (version, endpoint) = (version?, endpoint?.address());
+    let (version, endpoint) = (version?, endpoint?);
+    let (authority, endpoint) = (&endpoint.authority, endpoint.address());
     Ok(Decision { is_message: true, ..Decision::unchanged(format!("OKD {version} at {endpoint}")) }
+        .pin(authority)
         .result("flavour", json!(Flavour::Okd3))
         .result("version", version.to_string())
         .result("endpoint", endpoint)

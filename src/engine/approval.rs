@@ -1,0 +1,148 @@
+//! What a saved plan allows, and the check that holds an apply to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::outcome::Stop;
+use super::task::TaskRun;
+use super::{Certainty, Job, Outcome, Record, Status};
+use crate::host::files::sha256;
+use crate::host::{Action, Intent};
+
+/// Makes digests that say nothing of a secret to one who cannot guess it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Salt(String);
+
+impl Salt {
+    pub fn random() -> Self {
+        Self(crate::remote::random_word(24))
+    }
+
+    pub fn digest<T: AsRef<[u8]>>(&self, parts: impl IntoIterator<Item = T>) -> String {
+        let parts: String = parts.into_iter().map(|part| sha256(part.as_ref())).collect();
+        sha256((self.0.clone() + &parts).as_bytes())
+    }
+}
+
+/// How a run stands to a saved plan.
+#[derive(Debug, Clone, Default)]
+pub enum Review {
+    #[default]
+    None,
+    /// It is the plan that will be saved.
+    Saving,
+    /// It plans again, under lock, and then applies.
+    Held(Approval),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Approval {
+    pub salt: Salt,
+    /// Each host that may be changed, with the user who would do it.
+    locks: BTreeSet<(String, String)>,
+    /// By host and the task's number.
+    tasks: BTreeMap<String, BTreeMap<usize, Allowance>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Allowance {
+    /// The plan could not tell what the task would do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_open: bool,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    intents: BTreeSet<String>,
+    /// Covers what the report does not show: whole files, secrets, addresses, the cluster's CA.
+    seal: String,
+}
+
+impl Approval {
+    pub fn of(job: &Job, plan: &Outcome, salt: Salt) -> Self {
+        let name = |host| job.inventory.name(host).to_owned();
+        let mut tasks: BTreeMap<String, BTreeMap<usize, Allowance>> = BTreeMap::new();
+        for record in plan.records.iter().filter(|it| it.status != Status::Skipped) {
+            let of_host = tasks.entry(name(record.host)).or_default();
+            of_host.entry(job.numbers.get(record.step)).or_default().add(record, &salt);
+        }
+        let locks = plan.actors.iter().map(|(host, user)| (name(*host), user.clone())).collect();
+        Self { salt, locks, tasks }
+    }
+
+    pub(super) fn locks(&self, host: &str, user: &str) -> bool {
+        self.locks.contains(&(host.to_owned(), user.to_owned()))
+    }
+
+    /// Whether two plans with one salt agree on all that the report leaves out.
+    pub fn agrees_on(&self, other: &Self, host: &str, task: usize) -> bool {
+        self.allowance(host, task) == other.allowance(host, task)
+    }
+
+    fn allowance(&self, host: &str, task: usize) -> Option<&Allowance> {
+        self.tasks.get(host)?.get(&task)
+    }
+
+    fn admits(&self, host: &str, task: usize, action: &Action) -> bool {
+        let Some(allowance) = self.allowance(host, task) else { return false };
+        let is_approved = |intent: &Intent| {
+            let mut starts = (1..=intent.len()).map(|length| self.salt.digest(&intent[..length]));
+            starts.any(|start| allowance.intents.contains(&start))
+        };
+        allowance.is_open || Sealed::of(action).exact_intents().all(|it| is_approved(&it))
+    }
+}
+
+impl Allowance {
+    /// A handler can have a record for each flush.
+    fn add(&mut self, record: &Record, salt: &Salt) {
+        for detail in &record.details {
+            let is_undecided = detail.status == Status::Unknown || detail.is_pending;
+            self.is_open |= is_undecided && detail.deeds.is_empty();
+            let sealed = detail.deeds.iter().filter_map(|deed| deed.sealed.as_ref());
+            for action in sealed.clone() {
+                let intents = match record.certainty {
+                    Certainty::Definite => action.exact_intents().collect(),
+                    Certainty::Expected(_) | Certainty::Unknown(_) => action.intents.clone(),
+                };
+                self.intents.extend(intents.iter().map(|intent| salt.digest(intent)));
+            }
+            let fingerprints = sealed.filter_map(|action| action.fingerprint.as_ref());
+            self.seal =
+                salt.digest([&self.seal].into_iter().chain(&detail.pins).chain(fingerprints));
+        }
+    }
+}
+
+/// An action, as far as an approval needs to know it.
+#[derive(Debug, Clone)]
+pub struct Sealed {
+    intents: Vec<Intent>,
+    fingerprint: Option<String>,
+}
+
+impl Sealed {
+    pub(super) fn of(action: &Action) -> Self {
+        let fingerprint = action.is_exact().then(|| action.fingerprint());
+        Self { intents: action.intents(), fingerprint }
+    }
+
+    fn exact_intents(&self) -> impl Iterator<Item = Intent> {
+        let exact = |intent: &Intent| intent.iter().chain(&self.fingerprint).cloned().collect();
+        self.intents.iter().map(exact)
+    }
+}
+
+impl TaskRun<'_> {
+    /// Refuses an action that the saved plan did not have.
+    pub(super) fn check_approval(&self, actions: &[Action]) -> Result<(), Stop> {
+        let job = self.run.job;
+        let Review::Held(approval) = &job.review else { return Ok(()) };
+        let (host, task) = (job.inventory.name(self.host), job.numbers.get(self.step));
+        match actions.iter().find(|action| !approval.admits(host, task, action)) {
+            None => Ok(()),
+            Some(action) => Err(Stop::Failed(format!(
+                "the saved plan does not have this, so it was not done: {}. Make a new plan, which will show it",
+                action.describe()
+            ))),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What an action amounts to for a reviewer: its subject, and whether it calls for a second look.
+
+use serde::{Deserialize, Serialize};
+
+use super::accounts::AccountOp;
+use super::files::{Content, FileOp, sha256};
+use super::packages::{PackageOp, Spec};
+use super::units::{UnitAction, Verb};
+use super::{Action, Input, Site};
+
+/// What can hurt a host that is in service.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Concern {
+    Reboot,
+    Restart,
+    Stop,
+    Removal,
+    Upgrade,
+    Firewall,
+}
+
+/// From the general to the particular. Approving one approves all that begin with it.
+pub type Intent = Vec<String>;
+
+impl Action {
+    pub fn concern(&self) -> Option<Concern> {
+        Some(match self {
+            Self::Reboot(_) => Concern::Reboot,
+            Self::Unit(UnitAction::Change { verb: Verb::Restart, .. }) => Concern::Restart,
+            Self::Unit(UnitAction::Change { verb: Verb::Stop, .. }) => Concern::Stop,
+            Self::Firewall(_) => Concern::Firewall,
+            Self::File(file) if matches!(file.op, FileOp::Remove) => Concern::Removal,
+            Self::Package(change) => match change.op {
+                PackageOp::Remove(_) | PackageOp::Purge(_) => Concern::Removal,
+                PackageOp::Upgrade(_) | PackageOp::Downgrade(_) => Concern::Upgrade,
+                _ => return None,
+            },
+            Self::Account(account) => match account.op {
+                AccountOp::RemoveUser(_) | AccountOp::RemoveGroup(_) => Concern::Removal,
+                _ => return None,
+            },
+            Self::Leave(_) | Self::Reset(_) | Self::Wipe(_) | Self::Undo(_) => Concern::Removal,
+            _ => return None,
+        })
+    }
+
+    /// What it does, without the particulars that an earlier step of a plan may still alter.
+    /// Housekeeping, which leaves nothing changed that a task asks for, has none.
+    pub fn intents(&self) -> Vec<Intent> {
+        let intent = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect();
+        let installs = |specs: &[Spec]| {
+            let words = |spec: &Spec| {
+                let version = Some(spec.version()).filter(|_| spec.names_one_version());
+                ["install", &spec.name].into_iter().chain(version).map(str::to_owned).collect()
+            };
+            specs.iter().map(words).collect()
+        };
+        let each = |verb, names: &[String]| names.iter().map(|it| intent(&[verb, it])).collect();
+        vec![match self {
+            Self::File(file) if matches!(file.op, FileOp::Remove) => {
+                intent(&["remove a file", file.path.as_str()])
+            }
+            Self::File(file) => intent(&["set a file", file.path.as_str()]),
+            Self::Unit(UnitAction::DaemonReload) => return Vec::new(),
+            // Whether a package starts its service decides between a start and a restart.
+            Self::Unit(UnitAction::Change { unit, verb, .. }) => match verb {
+                Verb::Start | Verb::Restart | Verb::Reload => intent(&["run", &unit.to_string()]),
+                _ => intent(&[verb.word(), &unit.to_string()]),
+            },
+            Self::Package(change) => {
+                return match &change.op {
+                    PackageOp::Refresh | PackageOp::Repair => Vec::new(),
+                    PackageOp::Install(specs)
+                    | PackageOp::Upgrade(specs)
+                    | PackageOp::Downgrade(specs) => installs(specs),
+                    PackageOp::Remove(names) | PackageOp::Purge(names) => each("remove", names),
+                    PackageOp::Hold { names, .. } => each("mark", names),
+                };
+            }
+            Self::Account(account) => intent(&["account", &account.name]),
+            Self::Command(_) => intent(&["command", &self.fingerprint()]),
+            // It holds the cluster's address and CA.
+            Self::KubeadmJoin(join) => intent(&["join", &join.node, &join.discovery]),
+            _ => intent(&[&self.kind()]),
+        }]
+    }
+
+    /// Whether a definite plan fixes the whole script. A package's has its intents to do that, and
+    /// one for the cluster meets objects that others keep changing.
+    pub fn is_exact(&self) -> bool {
+        self.site() != Site::ControlPlane && !matches!(self, Self::Package(_))
+    }
+
+    /// A digest of all that would be sent. It may derive from a secret, so it is never shown.
+    pub fn fingerprint(&self) -> String {
+        let input = match self.input() {
+            Some(Input::Content(content)) => Content::digest(&content),
+            Some(Input::JoinToken) | None => String::new(),
+        };
+        sha256((input + self.script().as_str()).as_bytes())
+    }
+
+    pub fn touches_the_cluster(&self) -> bool {
+        self.site() == Site::ControlPlane || matches!(self.input(), Some(Input::JoinToken))
+    }
+
+    /// Its name in the journal.
+    fn kind(&self) -> String {
+        let record = serde_json::to_value(self).unwrap_or_default();
+        record.as_object().and_then(|it| it.keys().next().cloned()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,64 @@
+//! The phrases that all views of a run share.
+
+use crate::engine::{Stats, Status};
+use crate::review::{Document, HostResult, Kind};
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Names the first few, and counts the rest.
+pub fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>, at_most: usize) -> String {
+    let mut names = names.into_iter();
+    let named: Vec<String> = names.by_ref().take(at_most).map(|it| it.as_ref().into()).collect();
+    match names.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
+pub fn verdict(mode: Kind, result: &HostResult) -> &'static str {
+    match (result.status, mode) {
+        (Status::Changed, Kind::Apply) => "changed",
+        (Status::Changed, _) => "will change",
+        (Status::Unknown, Kind::Offline | Kind::Validate) => "for",
+        (Status::Unknown, _) => "unknown",
+        (Status::Ok, _) if result.items.iter().any(|item| item.pending) => "will run",
+        (Status::Ok, _) => "ok",
+        (Status::Skipped, _) => "skipped",
+        (Status::Ignored, _) => "failed, ignored",
+        (Status::Rescued, _) => "failed, rescued",
+        (Status::Blocked, _) => "not run",
+        (Status::Failed, _) => "failed",
+        (Status::Unreachable, _) => "unreachable",
+    }
+}
+
+/// The whole run in one sentence.
+pub fn conclusion(document: &Document) -> String {
+    let total = |count: fn(&Stats) -> usize| document.stats.values().map(count).sum::<usize>();
+    let (tasks, hosts) =
+        (counted(document.task_count, "task"), counted(document.stats.len(), "host"));
+    let label = match document.mode {
+        Kind::Validate if total(|it| it.failed) > 0 => return "The checks failed.".into(),
+        Kind::Validate => return format!("Valid: {tasks} for {hosts}."),
+        Kind::Offline => return format!("Offline plan: {tasks} for {hosts}. No host was read."),
+        _ if document.interrupted => "Interrupted",
+        Kind::Apply => "Applied",
+        Kind::Plan => "Plan",
+    };
+    let changes = match (total(|it| it.changed), total(|it| usize::from(it.changed > 0))) {
+        (0, _) => "no changes".to_owned(),
+        (changes, changed) => format!("{} on {changed} of {hosts}", counted(changes, "change")),
+    };
+    let results = document.tasks.iter().flat_map(|task| task.hosts.values());
+    let others = [
+        (total(|it| it.unknown.unwrap_or(0)), "unknown"),
+        (total(|it| it.failed), "failed"),
+        (total(|it| it.unreachable), "unreachable"),
+        (results.filter(|result| result.status == Status::Blocked).count(), "held back"),
+    ];
+    let others = others.iter().filter(|(count, _)| *count > 0);
+    let others: String = others.map(|(count, what)| format!(", {count} {what}")).collect();
+    format!("{label}: {changes}{others}.")
+}

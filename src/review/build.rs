@@ -1,0 +1,188 @@
+//! Turns the engine's outcome into a document. All text passes the mask of secrets here.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::diff::ShownDiff;
+use super::{Deed, Document, HostResult, Item, Kind, Mistake, Reach, RunInfo, Sureness, Task};
+use crate::engine::{Certainty, Detail, Job, Operator, Outcome, Record};
+use crate::modules::Diff;
+use crate::secrets::{Known, Mask, hide_passwords};
+use crate::source::{InputError, Span};
+
+impl Document {
+    pub fn of(job: &Job, outcome: &Outcome, mode: Kind) -> Self {
+        let mut builder = Builder::new(job, &outcome.secrets, mode);
+        let same_task = |a: &Record, b: &Record| (a.position, a.step) == (b.position, b.step);
+        let tasks: Vec<Task> =
+            outcome.records.chunk_by(same_task).filter_map(|it| builder.task(it)).collect();
+        let stats = outcome.stats().into_iter().map(|(host, mut stats)| {
+            stats.unknown = (mode != Kind::Apply).then_some(stats.unknown.unwrap_or(0));
+            (job.inventory.name(host).to_owned(), stats)
+        });
+        Self {
+            version: super::VERSION,
+            mode,
+            playbook: job.playbook.name.clone(),
+            run: (mode == Kind::Apply).then(|| RunInfo::of(outcome)),
+            interrupted: outcome.interrupted,
+            reach: matches!(mode, Kind::Plan | Kind::Apply).then(|| Reach::of(job, &tasks)),
+            tasks,
+            warnings: outcome.warnings.iter().map(|it| builder.mask.apply(it)).collect(),
+            stats: stats.collect(),
+            task_count: job.numbers.count(),
+        }
+    }
+}
+
+impl RunInfo {
+    pub fn starting(id: &str, started: jiff::Timestamp) -> Self {
+        let Operator { user, machine } = Operator::here();
+        let enlist = env!("CARGO_PKG_VERSION").to_owned();
+        Self { id: id.to_owned(), user, machine, enlist, started, seconds: None, plan: None }
+    }
+
+    pub fn of(outcome: &Outcome) -> Self {
+        Self {
+            seconds: Some(seconds(outcome.took)),
+            ..Self::starting(&outcome.id, outcome.started)
+        }
+    }
+}
+
+impl Mistake {
+    pub fn of(error: &InputError) -> Self {
+        let span = error.span.as_ref();
+        Self {
+            message: hide_passwords(&error.message).into_owned(),
+            file: span.map(|span| span.source().name().to_owned()),
+            line: span.map(Span::line),
+            hint: error.hint.as_deref().map(|hint| hide_passwords(hint).into_owned()),
+        }
+    }
+}
+
+fn seconds(duration: Duration) -> f64 {
+    duration.as_millis() as f64 / 1000.0
+}
+
+pub(super) struct Builder<'a> {
+    job: &'a Job,
+    secrets: &'a Known,
+    mask: Mask,
+    mode: Kind,
+    /// Most hosts have the same diffs.
+    diffs: HashMap<Diff, ShownDiff>,
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn new(job: &'a Job, secrets: &'a Known, mode: Kind) -> Self {
+        Self { job, secrets, mask: secrets.mask(), mode, diffs: HashMap::new() }
+    }
+
+    /// The records are those of one task.
+    pub(super) fn task(&mut self, records: &[Record]) -> Option<Task> {
+        let (first, job) = (records.first()?, self.job);
+        let step = job.playbook.step(first.step);
+        let has_one_name = records.iter().all(|record| record.name == first.name);
+        Some(Task {
+            number: step.task().map(|_| job.numbers.get(first.step)),
+            name: self.mask.apply(if has_one_name { &first.name } else { &step.name }),
+            play: self.mask.apply(&job.playbook.plays[step.play].name),
+            template: step.template.clone(),
+            module: step.task().map(|task| task.module.name().to_owned()),
+            handler: first.position != first.step,
+            source: step.span.to_string(),
+            hosts: (records.iter())
+                .map(|record| (job.inventory.name(record.host).to_owned(), self.result(record)))
+                .collect(),
+        })
+    }
+
+    fn result(&mut self, record: &Record) -> HostResult {
+        let (certainty, after) = match record.certainty {
+            Certainty::Definite => (Sureness::Definite, None),
+            Certainty::Expected(step) => (Sureness::Expected, Some(step)),
+            Certainty::Unknown(step) => (Sureness::Unknown, Some(step)),
+        };
+        let timing = record.timing.clone().filter(|_| self.mode == Kind::Apply);
+        HostResult {
+            status: record.status,
+            certainty,
+            after: after.map(|step| self.job.numbers.get(step)),
+            started: timing.as_ref().map(|timing| seconds(timing.start)),
+            seconds: timing.map(|timing| seconds(timing.end.saturating_sub(timing.start))),
+            items: record.details.iter().map(|detail| self.item(detail)).collect(),
+        }
+    }
+
+    fn item(&mut self, detail: &Detail) -> Item {
+        let diffs = detail.diffs.iter().map(|diff| self.diff(diff)).collect();
+        let (failure, reply) = (detail.failure.as_ref(), detail.reply.as_ref());
+        let shown = |text: &str| self.mask.apply(text);
+        let deed = |deed: &crate::engine::Deed| Deed {
+            what: shown(&deed.what),
+            on: deed.on,
+            concern: deed.concern,
+        };
+        let mistake = |error| {
+            let Mistake { message, file, line, hint } = Mistake::of(error);
+            Mistake { message: shown(&message), file, line, hint: hint.as_deref().map(shown) }
+        };
+        let mut arguments = detail.arguments.clone();
+        arguments.iter_mut().flatten().for_each(|(_, value)| self.mask_in(value));
+        Item {
+            item: detail.item.as_deref().map(shown),
+            status: detail.status,
+            delegate: detail.delegate.map(|host| self.job.inventory.name(host).to_owned()),
+            summary: shown(&detail.summary),
+            message: detail.is_message,
+            pending: detail.is_pending && self.mode == Kind::Plan,
+            volatile: detail.is_volatile && self.mode == Kind::Plan,
+            arguments,
+            actions: detail.deeds.iter().map(deed).collect(),
+            diffs,
+            warnings: detail.warnings.iter().map(|warning| shown(warning)).collect(),
+            error: failure.map(|failure| shown(&failure.message)),
+            input_error: failure.and_then(|failure| failure.input.as_ref()).map(mistake),
+            command: failure.and_then(|failure| failure.command.as_deref()).map(shown),
+            rc: reply.map(|reply| reply.status),
+            stdout: reply.map(|reply| shown(&reply.text())),
+            stderr: reply.map(|reply| shown(&reply.error_text())),
+        }
+    }
+
+    fn mask_in(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.mask.apply(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_in(item)),
+            Value::Object(map) => map.values_mut().for_each(|item| self.mask_in(item)),
+            _ => {}
+        }
+    }
+
+    fn diff(&mut self, diff: &Diff) -> ShownDiff {
+        let shown = |text: &str| self.mask.apply(text);
+        let masked = || match diff {
+            Diff::Text { subject, .. } if self.secrets.files.contains(subject) => {
+                Diff::Hidden { subject: shown(subject), why: "a task with a secret handles it" }
+            }
+            Diff::Text { subject, before, after } => {
+                let side = |text: &Option<_>| text.as_deref().map(|text| shown(text).into());
+                match (side(before), side(after)) {
+                    (was, is) if was == is && before != after => {
+                        Diff::Hidden { subject: shown(subject), why: "only a secret changes" }
+                    }
+                    (before, after) => Diff::Text { subject: shown(subject), before, after },
+                }
+            }
+            Diff::Value { subject, before, after } => {
+                Diff::value(shown(subject), shown(before), shown(after))
+            }
+            Diff::Hidden { subject, why } => Diff::Hidden { subject: shown(subject), why },
+        };
+        self.diffs.entry(diff.clone()).or_insert_with(|| ShownDiff::of(&masked())).clone()
+    }
+}

@@ -1,0 +1,194 @@
+//! The one structure that every view of a run is made from. As JSON it is the report for scripts,
+//! and a part of saved plans and logs, so a field is never renamed. It holds no secret.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Reach;
+use super::diff::ShownDiff;
+use crate::engine::{Place, Stats, Status};
+use crate::host::Concern;
+
+pub const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Validate,
+    Offline,
+    Plan,
+    Apply,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Document {
+    pub version: u32,
+    pub mode: Kind,
+    pub playbook: String,
+    /// In a saved plan and in an apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunInfo>,
+    pub interrupted: bool,
+    /// In a plan and in an apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reach: Option<Reach>,
+    pub tasks: Vec<Task>,
+    pub warnings: Vec<String>,
+    pub stats: IndexMap<String, Stats>,
+    /// How many tasks the playbook has, run or not.
+    #[serde(skip)]
+    pub task_count: usize,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RunInfo {
+    /// The hosts' journals have it too.
+    pub id: String,
+    pub user: String,
+    pub machine: String,
+    pub enlist: String,
+    pub started: jiff::Timestamp,
+    /// `None` for a run that never ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
+    /// The id of the saved plan that it applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Task {
+    /// `None` for a step that is no task, such as a flush of handlers that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub number: Option<usize>,
+    pub name: String,
+    pub play: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
+    pub handler: bool,
+    pub source: String,
+    pub hosts: IndexMap<String, HostResult>,
+}
+
+impl Task {
+    /// Such as `7. dns-client: Install dnsmasq`.
+    pub fn title(&self) -> String {
+        let number = match self.number {
+            _ if self.handler => "Handler: ".to_owned(),
+            Some(number) => format!("{number}. "),
+            None => String::new(),
+        };
+        let template = self.template.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+        format!("{number}{template}{}", self.name)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sureness {
+    Definite,
+    Expected,
+    Unknown,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct HostResult {
+    pub status: Status,
+    pub certainty: Sureness,
+    /// The number of the task that keeps this one from being definite.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<usize>,
+    /// In an apply: seconds from the start of the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<Item>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Item {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<String>,
+    pub status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegate: Option<String>,
+    pub summary: String,
+    /// The summary is the point of the task, as with `debug`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub message: bool,
+    /// In a plan: an apply has something to do here, even if that counts as no change.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pending: bool,
+    /// It read a fact that never stays the same, such as the time.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub volatile: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Map<String, Value>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub actions: Vec<Deed>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub diffs: Vec<ShownDiff>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_error: Option<Mistake>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rc: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stdout: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
+}
+
+impl Item {
+    /// Whether a view shows it without being asked for everything.
+    pub fn is_notable(&self) -> bool {
+        self.status > Status::Ok || self.message || !self.warnings.is_empty()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Deed {
+    pub what: String,
+    pub on: Place,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concern: Option<Concern>,
+}
+
+/// A mistake in the input.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mistake {
+    pub message: String,
+    pub file: Option<String>,
+    pub line: Option<usize>,
+    pub hint: Option<String>,
+}
+
+impl Document {
+    /// Why a result is not definite, in words.
+    pub fn doubt(&self, task: &Task, result: &HostResult) -> Option<String> {
+        let after = result.after.filter(|_| self.mode == Kind::Plan)?;
+        let is_own = task.number == Some(after);
+        let cause = match self.tasks.iter().find(|it| it.handler && it.number == Some(after)) {
+            _ if is_own => "its earlier items".to_owned(),
+            Some(handler) => format!("the handler `{}`", handler.name),
+            None => format!("task {after}"),
+        };
+        Some(match result.certainty {
+            Sureness::Definite => return None,
+            Sureness::Expected => format!("expected, after {cause}"),
+            Sureness::Unknown if is_own => "it runs, and its result decides".into(),
+            Sureness::Unknown => format!("decided when {cause} has run"),
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! Keeps secrets out of what is shown and stored: by their shape, their name, and their value.
+
+mod known;
+mod patterns;
+
+pub use known::{Known, Mask};
+pub use patterns::{hide_passwords, hide_passwords_in, is_secret_name, may_hold_a_secret};
+
+pub const HIDDEN: &str = "(secret)";
