@@ -14,6 +14,7 @@ pub mod remote;
 pub mod render;
 pub mod report;
 pub mod review;
+pub mod schema;
 pub mod secrets;
 pub mod source;
 pub mod step;

@@ -5,6 +5,7 @@ mod clear;
 mod exit;
 mod facts;
 mod flags;
+mod init;
 mod inventory;
 mod plan;
 mod project;
@@ -59,6 +60,7 @@ enum Command {
     Clear(clear::Arguments),
     Promote(promote::Arguments),
     Templates(templates::Arguments),
+    Init(init::Arguments),
 }
 
 #[derive(Clone, Copy)]
@@ -93,6 +95,7 @@ fn run(command: Command, display: Display) -> Ending {
             Command::Trust(arguments) => trust::run(arguments, display).await,
             Command::Remove(arguments) => remove::run(arguments, display).await,
             Command::Promote(arguments) => promote::run(arguments, display).await,
+            Command::Init(arguments) => init::run(&arguments, display),
             Command::Templates(arguments) => templates::run(arguments, display).await,
             Command::Clear(arguments) => clear::run(arguments, display).await,
             Command::Facts(arguments) => facts::run(arguments, display).await,

@@ -134,14 +134,17 @@ pub trait Resource {
 }
 
 impl Module {
+    /// What may stand before a module's name.
+    pub const COLLECTIONS: [&str; 4] =
+        ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];
+
     pub fn all() -> impl Iterator<Item = &'static Module> {
         MODULES.iter().copied()
     }
 
     pub fn find(name: &str) -> Option<&'static Module> {
-        const COLLECTIONS: [&str; 4] =
-            ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];
-        let name = COLLECTIONS.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
+        let name =
+            Self::COLLECTIONS.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
         Self::all().find(|module| module.names.contains(&name))
     }
 

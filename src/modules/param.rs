@@ -17,6 +17,9 @@ pub struct Param {
     pub secret: bool,
     /// Unlike a check in `build`, it is made even while other arguments are still unknown.
     pub check: Check,
+    /// For the manual and the schemas, in Markdown: what it means, and what holds without it.
+    pub about: &'static str,
+    pub default: &'static str,
 }
 
 pub type Check = fn(&Value) -> Result<(), String>;
@@ -48,11 +51,29 @@ impl Param {
     pub const ANY_NAME: &'static str = "*";
 
     pub const fn optional(names: &'static [&'static str], kind: Type) -> Self {
-        Self { names, kind, required: false, free_form: false, secret: false, check: |_| Ok(()) }
+        Self {
+            names,
+            kind,
+            required: false,
+            free_form: false,
+            secret: false,
+            check: |_| Ok(()),
+            about: "",
+            default: "",
+        }
     }
 
     pub const fn required(names: &'static [&'static str], kind: Type) -> Self {
         Self { required: true, ..Self::optional(names, kind) }
+    }
+
+    pub const fn about(self, about: &'static str) -> Self {
+        Self { about, ..self }
+    }
+
+    /// It only tells the reader. The module's `build` applies it.
+    pub const fn by_default(self, default: &'static str) -> Self {
+        Self { default, ..self }
     }
 
     pub const fn checked(self, check: Check) -> Self {

@@ -1,7 +1,7 @@
 //! Plays, tasks and task templates, loaded into one flat list of steps that know their source.
 
 mod call;
-mod keywords;
+pub mod keywords;
 mod library;
 mod loader;
 mod numbers;

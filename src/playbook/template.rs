@@ -37,6 +37,24 @@ pub struct Parameter {
     pub choices: Vec<Value>,
 }
 
+/// The variable by which an inventory sets a parameter.
+#[derive(Debug, PartialEq)]
+pub struct Variable {
+    pub name: String,
+    /// The expression that holds without it.
+    pub otherwise: String,
+}
+
+/// The shipped templates, by name.
+pub fn shipped() -> Result<Vec<(String, Signature)>, InputError> {
+    let library = super::Library::default();
+    let read = |name: String| {
+        let file = library.look_up(&name)?.1.open(&name)?;
+        Ok((name, Signature::read(&crate::source::yaml::parse(&file.source)?)?))
+    };
+    library.names()?.into_iter().map(read).collect()
+}
+
 /// `call` is the task with `use` and `with`.
 pub fn bind(
     template: &Node,
@@ -140,6 +158,21 @@ impl Parameter {
 
     pub fn type_name(&self) -> &'static str {
         TYPES.iter().find(|(_, kind)| *kind == self.kind).map_or("any", |(name, _)| name)
+    }
+
+    /// If its default is `{{ NAME | default(…) }}`, and nothing more.
+    pub fn variable(&self) -> Option<Variable> {
+        let text =
+            self.default.as_ref()?.as_text()?.split_whitespace().collect::<Vec<_>>().join(" ");
+        let (name, otherwise) =
+            text.strip_prefix("{{ ")?.strip_suffix(") }}")?.split_once(" | default(")?;
+        let mut depths = otherwise.chars().scan(0, |depth, c| {
+            *depth += i32::from(c == '(') - i32::from(c == ')');
+            Some(*depth)
+        });
+        let is_plain = name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        (is_plain && depths.all(|depth| depth >= 0))
+            .then(|| Variable { name: name.into(), otherwise: otherwise.into() })
     }
 
     /// An empty value or `omit` asks for the default.

@@ -5,6 +5,7 @@ mod git;
 mod lock;
 mod manifest;
 mod remote;
+pub mod scaffold;
 mod tree;
 mod update;
 mod write;

@@ -21,5 +21,6 @@ mod packages;
 mod removal;
 mod runtime;
 mod scaleup;
+mod schemas;
 mod services;
 mod terminal;

@@ -1,0 +1,39 @@
+//! `enlist init`.
+
+use std::path::PathBuf;
+
+use super::exit::Exit;
+use super::{Display, Ending};
+use crate::project::{self, scaffold};
+use crate::report::templates::print_written;
+
+/// Start a project: an inventory, enlist.toml, an example template, and schemas for editors
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  enlist init cluster\n  enlist plan -i cluster/inventory.toml --offline"
+)]
+pub struct Arguments {
+    /// The folder, which is made if need be; no file in it is overwritten
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+
+    /// Write only schemas/, for a project that you have
+    #[arg(long)]
+    schemas: bool,
+}
+
+pub fn run(Arguments { folder, schemas }: &Arguments, display: Display) -> Ending {
+    let (files, then) = if *schemas {
+        (scaffold::schemas()?, "docs/templates.md says how to point an editor at them.".to_owned())
+    } else {
+        let inventory = folder.join("inventory.toml");
+        let then = format!(
+            "Put your hosts in {}, and give that to `enlist plan -i`.",
+            inventory.display()
+        );
+        (scaffold::project(folder)?, then)
+    };
+    project::create_all(folder, &files)?;
+    print_written(folder, &files, &then, display.format);
+    Ok(Exit::Done)
+}
