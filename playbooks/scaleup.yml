@@ -1,5 +1,5 @@
 # Adds the hosts in `new_nodes` to the cluster. Each `use` is a folder under templates/.
-# A host that is a member already is checked and labelled, and is otherwise left alone.
+# A host that is a member already is checked and labelled, and proven if it is still held. It is otherwise left alone.
 
 - name: Check the new nodes
   hosts: new_nodes
@@ -48,5 +48,8 @@
     - use: node-ready
       with: { name: "{{ node_info.name }}" }
       when: not prepare_only | default(false) | bool
+    - use: node-proof
+      with: { cluster: "{{ cluster_info }}", node: "{{ node_info }}" }
+      when: not prepare_only | default(false) | bool
     - use: after-ready
-      when: not node_info.member and not prepare_only | default(false) | bool
+      when: (not node_info.member or node_info.held) and not prepare_only | default(false) | bool

@@ -38,13 +38,15 @@ pub async fn run(Arguments { change, run: flags }: Arguments, display: Display) 
         .iter()
         .filter_map(|host| Some((inventory.name(*host), survey::standing(&outcome, *host)?)));
     let (joined, waiting): (Vec<_>, Vec<_>) = answers.partition(|(_, standing)| standing.is_member);
-    let [joined, waiting] =
-        [joined, waiting].map(|hosts| hosts.into_iter().map(|(name, _)| name).collect::<Vec<_>>());
+    let (held, joined) = joined.into_iter().partition(|(_, standing)| standing.is_held);
+    let [joined, held, waiting] = [joined, held, waiting]
+        .map(|hosts| hosts.into_iter().map(|(name, _)| name).collect::<Vec<_>>());
     let promotion = Promotion::plan(&flags.hosts.inventories, &joined)?;
 
     let mut report = PromotionReport {
         promotion: &promotion,
         joined,
+        held,
         waiting,
         is_written: false,
         follows_plan: false,

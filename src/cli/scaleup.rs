@@ -35,11 +35,19 @@ pub struct StageFlags {
     /// Reset a host that a failed join left half-joined, and join it afresh
     #[arg(long)]
     reset_failed: bool,
+
+    /// Join with no taint and no probe pod, and release a node that is still held
+    #[arg(long)]
+    skip_proof: bool,
 }
 
 impl StageFlags {
     pub fn add_to(&self, run: &mut RunFlags) {
-        let flags = [("prepare_only", self.prepare_only), ("reset_failed", self.reset_failed)];
+        let flags = [
+            ("prepare_only", self.prepare_only),
+            ("reset_failed", self.reset_failed),
+            ("skip_proof", self.skip_proof),
+        ];
         let given = flags.into_iter().filter(|(_, is_given)| *is_given);
         run.extra_vars.extend(given.map(|(name, _)| serde_json::json!({ name: true }).to_string()));
     }

@@ -1,5 +1,6 @@
 //! What a node must agree with the cluster on, read from the cluster itself.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use base64::Engine;
@@ -94,27 +95,26 @@ fn api_servers(endpoints: &Value) -> Vec<String> {
     subset["addresses"].as_array().into_iter().flatten().filter_map(url).collect()
 }
 
-/// The network plugins that the cluster runs, told by the names of their DaemonSets.
-pub fn network_plugins(host: &View<'_>) -> Result<Vec<&'static str>, Halt> {
+/// The network plugin that a DaemonSet of this name runs.
+pub fn network_plugin_of(daemon_set: &str) -> Option<&'static str> {
     const SIGNS: [(&str, &str); 4] = [
         ("calico-node", "calico"),
         ("canal", "flannel"),
         ("kube-flannel", "flannel"),
         ("cilium", "cilium"),
     ];
+    let known = SIGNS.into_iter().find(|(sign, _)| daemon_set.starts_with(sign));
+    known.map(|(_, plugin)| plugin).or((daemon_set == "sdn").then_some("openshift-sdn"))
+}
+
+/// The network plugins that the cluster runs, told by the names of their DaemonSets.
+pub fn network_plugins(host: &View<'_>) -> Result<Vec<&'static str>, Halt> {
     let listing =
         super::ask(host, kubectl(["get", "daemonsets", "--all-namespaces", "--output=name"]))?
             .text();
-    let runs = |sign: &str| {
-        listing
-            .lines()
-            .filter_map(|line| line.rsplit('/').next())
-            .any(|name| name.starts_with(sign))
-    };
-    let mut plugins: Vec<_> =
-        SIGNS.into_iter().filter(|(sign, _)| runs(sign)).map(|(_, plugin)| plugin).collect();
-    plugins.dedup();
-    Ok(plugins)
+    let names = listing.lines().filter_map(|line| line.rsplit('/').next());
+    let plugins: BTreeSet<_> = names.filter_map(network_plugin_of).collect();
+    Ok(plugins.into_iter().collect())
 }
 
 /// A flag of the API server. kubeadm has them in a map, and from 1.31 in a list.

@@ -3,11 +3,16 @@
 //! The operator's machine so needs no route to the API server, and no credentials for it.
 
 pub mod csr;
+pub mod daemons;
+pub mod handshake;
+pub mod hold;
 pub mod info;
 pub mod kubelet;
 pub mod membership;
 pub mod node;
 pub mod okd;
+pub mod pod;
+pub mod proof;
 pub mod standing;
 pub mod token;
 pub mod workload;
@@ -43,6 +48,10 @@ pub fn get(host: &View<'_>, path: &str) -> Result<Option<Value>, Halt> {
     object.map_err(|error| {
         Halt::Refuse(format!("the cluster's answer for {path} is no JSON: {error}"))
     })
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 fn text(value: &Value) -> String {

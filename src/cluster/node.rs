@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{ask, get, get_script, text};
+use super::{ask, get, get_script, hold, items, text};
 use crate::host::kube::{Taint, kubectl};
 use crate::host::{Halt, Observation, Probe, Site, View};
 use crate::remote::Reply;
@@ -34,19 +34,79 @@ impl Identity {
     }
 }
 
-/// Every node of the cluster. The whole objects of a large cluster would be tens of megabytes.
-pub fn identities(host: &View<'_>) -> Result<Vec<Identity>, Halt> {
-    let fields = r#"--output=jsonpath={range .items[*]}{.metadata.name}|{.status.nodeInfo.machineID}|{.status.addresses[?(@.type=="InternalIP")].address}{"\n"}{end}"#;
+const ADDRESSES: &str = r#"{.status.addresses[?(@.type=="InternalIP")].address}"#;
+
+/// Some fields of every node. The whole objects of a large cluster would be tens of megabytes.
+/// Only the last field may hold a `|`.
+fn table<const N: usize>(host: &View<'_>, fields: [&str; N]) -> Result<Vec<[String; N]>, Halt> {
+    let output =
+        format!(r#"--output=jsonpath={{range .items[*]}}{}{{"\n"}}{{end}}"#, fields.join("|"));
     let listing =
-        ask(host, kubectl(["get", "nodes", "--allow-missing-template-keys", fields]))?.text();
-    let identity = |line: &str| {
-        let [name, machine_id, addresses] = line.split('|').collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        let addresses = addresses.split_whitespace().map(str::to_owned).collect();
-        Some(Identity { name: name.into(), machine_id: machine_id.into(), addresses })
+        ask(host, kubectl(["get", "nodes", "--allow-missing-template-keys", &output]))?.text();
+    let row =
+        |line: &str| line.splitn(N, '|').map(str::to_owned).collect::<Vec<_>>().try_into().ok();
+    Ok(listing.lines().filter_map(row).collect())
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(str::to_owned).collect()
+}
+
+pub fn identities(host: &View<'_>) -> Result<Vec<Identity>, Halt> {
+    let rows = table(host, ["{.metadata.name}", "{.status.nodeInfo.machineID}", ADDRESSES])?;
+    let identity = |[name, machine_id, addresses]: [String; 3]| Identity {
+        name,
+        machine_id,
+        addresses: words(&addresses),
     };
-    Ok(listing.lines().filter_map(identity).collect())
+    Ok(rows.into_iter().map(identity).collect())
+}
+
+/// What a node is built from, as its kubelet reports it.
+#[derive(Debug)]
+pub struct System {
+    pub os: String,
+    pub kernel: String,
+    pub architecture: String,
+    pub runtime: String,
+    pub runtime_version: String,
+    pub addresses: Vec<String>,
+    pub is_control_plane: bool,
+}
+
+pub fn systems(host: &View<'_>) -> Result<Vec<System>, Halt> {
+    let fields = [
+        "{.metadata.name}",
+        "{.status.nodeInfo.kernelVersion}",
+        "{.status.nodeInfo.architecture}",
+        "{.status.nodeInfo.containerRuntimeVersion}",
+        ADDRESSES,
+        "{.status.nodeInfo.osImage}",
+    ];
+    let (rows, control_plane) = (table(host, fields), control_plane_names(host));
+    let (rows, control_plane) = (rows?, control_plane?);
+    let system = |[name, kernel, architecture, runtime, addresses, os]: [String; 6]| {
+        let (runtime, version) = runtime.split_once("://").unwrap_or_default();
+        System {
+            os,
+            kernel,
+            architecture,
+            runtime: runtime.into(),
+            runtime_version: version.into(),
+            addresses: words(&addresses),
+            is_control_plane: control_plane.contains(&name),
+        }
+    };
+    Ok(rows.into_iter().map(system).collect())
+}
+
+/// How many nodes, this one included, joined no more than an hour before it.
+pub fn count_recent(host: &View<'_>, name: &str) -> Result<u64, Halt> {
+    const AN_HOUR: i64 = 3600;
+    let rows = table(host, ["{.metadata.name}", "{.metadata.creationTimestamp}"])?;
+    let joined = |[_, time]: &[String; 2]| Some(time.parse::<jiff::Timestamp>().ok()?.as_second());
+    let own = rows.iter().find(|[listed, _]| listed == name).and_then(joined).unwrap_or(0);
+    Ok(rows.iter().filter_map(joined).filter(|joined| *joined >= own - AN_HOUR).count() as u64)
 }
 
 const CONTROL_PLANE_LABELS: [&str; 2] =
@@ -67,7 +127,7 @@ pub fn control_plane_names(host: &View<'_>) -> Result<Vec<String>, Halt> {
     };
     let listings = Halt::all(CONTROL_PLANE_LABELS.map(with))?;
     let all = listings.iter().map(|reply| reply.text()).collect::<Vec<_>>().join(" ");
-    Ok(all.split_whitespace().map(str::to_owned).collect())
+    Ok(words(&all))
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -89,15 +149,12 @@ impl Node {
     }
 
     fn parse(object: &Value) -> Self {
-        let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
         let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
-        let ready = items(&object["status"]["conditions"])
-            .into_iter()
-            .find(|condition| condition["type"] == "Ready");
+        let ready =
+            items(&object["status"]["conditions"]).find(|condition| condition["type"] == "Ready");
         Self {
             labels: labels.map(|(key, value)| (key.clone(), text(value))).collect(),
             taints: items(&object["spec"]["taints"])
-                .iter()
                 .filter_map(|taint| Taint::parse(taint).ok())
                 .collect(),
             is_cordoned: object["spec"]["unschedulable"] == true,
@@ -107,6 +164,11 @@ impl Node {
                 None => Some("its kubelet has not reported yet".into()),
             },
         }
+    }
+
+    /// Whether it has joined and is not proven yet.
+    pub fn is_held(&self) -> bool {
+        self.taints.iter().any(hold::is_hold)
     }
 
     pub fn is_control_plane(&self) -> bool {

@@ -16,6 +16,8 @@ pub struct Standing {
     /// The Node of this machine. It outlives a reset of the host.
     pub node: Option<String>,
     pub is_member: bool,
+    /// A member that is not proven yet.
+    pub is_held: bool,
     pub is_foreign: bool,
     pub is_control_plane: bool,
 }
@@ -60,6 +62,7 @@ impl Standing {
             name: me.name,
             node: listed.filter(|_| object.is_some()),
             is_member: object.is_some() && traces.has_credentials && !is_foreign,
+            is_held: object.as_ref().is_some_and(Node::is_held),
             is_foreign,
             is_control_plane: has_files? || object.is_some_and(|node| node.is_control_plane()),
         })

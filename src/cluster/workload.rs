@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{ask, text};
+use super::{ask, items, text};
 use crate::host::kube::kubectl;
 use crate::host::{Halt, View};
 
@@ -14,10 +14,6 @@ pub struct Pod {
     pub is_unmanaged: bool,
     pub empty_dirs: Vec<String>,
     pub host_paths: Vec<String>,
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// The pods that a drain evicts, which are all but static ones and those of DaemonSets.

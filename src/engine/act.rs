@@ -50,6 +50,7 @@ impl TaskRun<'_> {
         for action in &decision.actions {
             self.run.acted.set(true);
             self.note_deed(action);
+            self.loans.borrow_mut().extend(action.loan());
             let reply = match action {
                 Action::Reboot(reboot) => self.reboot(permit, place, reboot).await,
                 _ => self.send(place, action).await,
@@ -122,6 +123,7 @@ impl TaskRun<'_> {
                 (place.access.clone(), sh!(place.ready.environment, unlisted.unwrap_or_else(usual)))
             }
             Site::ControlPlane => (self.run.control_plane(place.fleet).await?, action.script()),
+            Site::Sibling => return Err(Stop::Failed("an existing node is only read".into())),
             Site::Controller => {
                 let reply = super::controller::run(&action.script(), input).await;
                 return reply.map_err(|error| Stop::Failed(format!("cannot run sh: {error}")));

@@ -164,6 +164,7 @@ impl TaskRun<'_> {
             .work(&ready)
             .await
             .unwrap_or_else(|stop| Attempt { is_cut_short: true, ..Attempt::stopped(stop) });
+        self.take_back_loans(&mut attempt).await;
         attempt.detail.deeds = self.deeds.take();
         attempt.detail.is_volatile = self.renderer.reads().volatile;
         if !matches!(self.run.job.review, Review::None) {

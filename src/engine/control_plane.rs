@@ -61,7 +61,7 @@ impl Run<'_> {
         self.passed_over.0.borrow().iter().map(warning).collect()
     }
 
-    fn control_plane_host(&self) -> Result<(HostId, bool), InputError> {
+    pub(super) fn control_plane_host(&self) -> Result<(HostId, bool), InputError> {
         let hosts = self.job.inventory.members("control_plane").unwrap_or_default();
         let at = self.passed_over.0.borrow().len();
         let host = hosts.get(at).ok_or_else(|| {

@@ -75,7 +75,8 @@ impl TaskRun<'_> {
                     let since = *waiting_since.get_or_insert_with(Instant::now);
                     let pause = interval.min(timeout.saturating_sub(since.elapsed()));
                     self.run.unless_interrupted(self.idle(sleep(pause))).await?;
-                    round.overdue = since.elapsed() >= timeout;
+                    round.waited = since.elapsed();
+                    round.overdue = round.waited >= timeout;
                     continue;
                 }
                 Err(Halt::Fail(why)) => {
@@ -238,15 +239,19 @@ impl TaskRun<'_> {
     }
 
     async fn observe(&self, place: &Place<'_>, probes: BTreeSet<Probe>) -> Result<(), Stop> {
-        let (here, there): (Vec<Request>, _) =
+        let (here, there): (Vec<Request>, Vec<Request>) =
             requests(probes).into_iter().partition(|request| request.site == Site::Host);
-        for (site, requests) in [(Site::Host, here), (Site::ControlPlane, there)] {
+        let (aside, there) = there.into_iter().partition(|request| request.site == Site::Sibling);
+        for (site, requests) in
+            [(Site::Host, here), (Site::ControlPlane, there), (Site::Sibling, aside)]
+        {
             if requests.is_empty() {
                 continue;
             }
             let scripts: Vec<_> = requests.iter().map(|request| &request.script).collect();
             let replies = match site {
                 Site::ControlPlane => self.run.ask_control_plane(place.fleet, &scripts).await?.1,
+                Site::Sibling => self.run.ask_sibling(place.fleet, &scripts).await,
                 _ => {
                     place.access.run_all(&scripts, place.deadline.or_sooner(PROBE_TIMEOUT)).await?
                 }

@@ -14,6 +14,7 @@ mod handlers;
 mod job;
 mod journal;
 mod lease;
+mod loan;
 mod lock;
 mod machine;
 mod operator;
@@ -21,6 +22,7 @@ mod outcome;
 mod prepare;
 mod reach;
 mod reboot;
+mod sibling;
 mod target;
 mod task;
 
@@ -115,6 +117,7 @@ struct Run<'a> {
     once: RefCell<HashMap<StepId, Rc<driver::Once>>>,
     lease: lease::TokenLease,
     passed_over: control_plane::PassedOver,
+    sibling: sibling::Answers,
     records: RefCell<Vec<Record>>,
     acted: Cell<bool>,
     start: Instant,
@@ -143,6 +146,7 @@ pub async fn run(
         once: RefCell::default(),
         lease: lease::TokenLease::default(),
         passed_over: control_plane::PassedOver::default(),
+        sibling: sibling::Answers::default(),
         records: RefCell::default(),
         acted: Cell::new(false),
         start: Instant::now(),

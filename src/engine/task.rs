@@ -13,7 +13,7 @@ use super::outcome::Stop;
 use super::prepare::{self, Item};
 use super::target::keyword;
 use super::{Certainty, Deed, Mode, Place, Record, Review, Run, Status};
-use crate::host::{Action, Footprint, Site};
+use crate::host::{Action, Footprint, Loan, Site};
 use crate::inventory::HostId;
 use crate::modules::Type;
 use crate::playbook::Task;
@@ -33,6 +33,7 @@ pub struct TaskRun<'a> {
     due: Option<Due>,
     /// The other hosts that get what it registers, under `run_once`.
     pub sharers: &'a [HostId],
+    pub loans: RefCell<Vec<Loan>>,
     slot: RefCell<Option<SemaphorePermit<'a>>>,
     /// Those of the item at hand.
     pub deeds: RefCell<Vec<Deed>>,
@@ -51,6 +52,7 @@ impl<'a> TaskRun<'a> {
             position: step,
             due: None,
             sharers: &[],
+            loans: RefCell::default(),
             slot: RefCell::default(),
             deeds: RefCell::default(),
             exposure: RefCell::default(),
@@ -199,7 +201,7 @@ impl<'a> TaskRun<'a> {
             !matches!(self.run.job.review, Review::None) && self.run.mode.permit().is_none();
         let on = match action.site() {
             Site::Host => Place::Host,
-            Site::ControlPlane => Place::Cluster,
+            Site::ControlPlane | Site::Sibling => Place::Cluster,
             Site::Controller => Place::Controller,
         };
         let mut deeds = self.deeds.borrow_mut();

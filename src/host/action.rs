@@ -22,6 +22,7 @@ pub enum Action {
     Command(CommandAction),
     KubeadmJoin(KubeadmJoin),
     NodeEdit(NodeEdit),
+    ProbePod(super::kube::ProbePod),
     Credential(super::kube::CredentialAction),
     Leave(super::kube::Leave),
     Reset(super::kube::Reset),
@@ -49,6 +50,7 @@ impl std::ops::Deref for Action {
             Self::Command(action) => action,
             Self::KubeadmJoin(action) => action,
             Self::NodeEdit(action) => action,
+            Self::ProbePod(action) => action,
             Self::Credential(action) => action,
             Self::Leave(action) => action,
             Self::Reset(action) => action,
@@ -93,6 +95,19 @@ pub trait Effect {
     fn confirmation(&self) -> Option<Confirmation> {
         None
     }
+
+    /// For an object in the cluster that must not outlive the task.
+    fn loan(&self) -> Option<Loan> {
+        None
+    }
+}
+
+/// The engine runs `take_back` on the control plane as the task ends, however it ends.
+pub struct Loan {
+    /// Safe to repeat, and to run though the action failed.
+    pub take_back: Script,
+    /// The warning if that fails.
+    pub if_left: String,
 }
 
 /// The host undoes the action unless `script` runs in time. The engine runs it only after a new
@@ -127,6 +142,8 @@ pub enum Input {
 pub enum Site {
     Host,
     ControlPlane,
+    /// One of the existing nodes, the same for the whole run. Only a query runs there.
+    Sibling,
     /// The operator's own machine. Only an action runs there.
     Controller,
 }

@@ -27,7 +27,7 @@ pub mod units;
 mod view;
 pub mod wipe;
 
-pub use action::{Action, Confirmation, Effect, Footprint, Input, Site};
+pub use action::{Action, Confirmation, Effect, Footprint, Input, Loan, Site};
 pub use intent::{Concern, Intent};
 pub use probe::{Observation, Probe, Request, requests};
 pub use state::State;

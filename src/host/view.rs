@@ -50,6 +50,8 @@ pub struct Round {
     pub prepared: bool,
     /// The timeout of a [`Halt::NotYet`] has passed.
     pub overdue: bool,
+    /// How long ago the first [`Halt::NotYet`] was, for a wait with more than one limit.
+    pub waited: Duration,
     /// The operator allows reboots.
     pub may_reboot: bool,
     /// The operator asks for the diffs of files that others may not read.
@@ -116,7 +118,7 @@ impl<'a> View<'a> {
 
     pub(super) fn observation(&self, probe: Probe) -> Result<&'a Observation, Halt> {
         match &probe {
-            Probe::Query(Site::ControlPlane, _) => None,
+            Probe::Query(Site::ControlPlane | Site::Sibling, _) => None,
             probe if probe.path().is_some() => self.depend_on(Footprint::Service),
             // A program's answer may hang on any file.
             _ => self.depend_on(Footprint::Exact),

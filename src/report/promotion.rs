@@ -16,6 +16,8 @@ use crate::secrets::hide_passwords;
 pub struct PromotionReport<'a> {
     pub promotion: &'a Promotion,
     pub joined: Vec<&'a str>,
+    /// They have joined, and still have the taint.
+    pub held: Vec<&'a str>,
     pub waiting: Vec<&'a str>,
     pub is_written: bool,
     /// The operator has just read the plan.
@@ -40,6 +42,7 @@ impl PromotionReport<'_> {
             "version": VERSION,
             "mode": survey.document.mode,
             "promoted": self.joined,
+            "held": self.held,
             "waiting": self.waiting,
             "diffs": self.diffs().collect::<Vec<_>>(),
             "warnings": self.promotion.notes,
@@ -63,6 +66,11 @@ impl PromotionReport<'_> {
                 .iter()
                 .map(|host| format!("{host} has not joined, and stays in new_nodes")),
         );
+        lines.extend(self.held.iter().map(|host| {
+            format!(
+                "{host} is not proven yet, and stays in new_nodes; `enlist scaleup` goes on with it"
+            )
+        }));
         lines.extend(
             failures(survey).map(|(host, why)| format!("{host} could not be asked: {why}")),
         );

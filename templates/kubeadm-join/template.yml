@@ -8,6 +8,10 @@ params:
     type: list
     default: "{{ node_taints | default([]) }}"
     description: Taints that the node has from its first moment.
+  unproven:
+    type: bool
+    default: "{{ skip_proof | default(false) }}"
+    description: Join without the taint that `node-proof` lifts.
   arguments:
     type: map
     default: "{{ kubelet_extra_args | default({}) }}"
@@ -26,10 +30,14 @@ tasks:
     runtime_info:
     register: join_runtimes
 
+  - name: Compare the runtime's version with the nodes'
+    kube_compare: { runtime: "{{ container_runtime | default('containerd') }}", compare: runtime_version }
+
   - name: Join the cluster
     kube_join:
       name: "{{ name }}"
       taints: "{{ taints }}"
+      hold: "{{ not unproven }}"
       cri_socket: >-
         {{ cri_socket | default('unix:///run/cri-dockerd.sock'
            if join_runtimes.cri_dockerd and container_runtime | default('') == 'docker'

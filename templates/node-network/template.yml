@@ -1,4 +1,6 @@
-description: Open the ports that the cluster reaches a node on, and keep NetworkManager off the CNI's interfaces.
+description: >-
+  Open the ports that the cluster reaches a node on, keep NetworkManager off the CNI's interfaces,
+  and test the way to the API server.
 
 params:
   plugins:
@@ -6,7 +8,11 @@ params:
     description: The network plugins that the cluster runs.
   node_ports:
     type: string
-    description: The cluster's NodePort range, such as 30000-32767.
+    description: The cluster's NodePort range, such as 30000-32767. Empty leaves it closed.
+  more_tcp_ports:
+    type: list
+    default: []
+    description: Ports to open beside the usual ones.
   tcp_ports:
     type: list
     default: "{{ node_tcp_ports | default(omit) }}"
@@ -25,9 +31,12 @@ vars:
     calico: { tcp: [179, 5473], udp: [4789] } # BGP, Typha, VXLAN
     flannel: { tcp: [], udp: [8472] } # VXLAN
     cilium: { tcp: [4240], udp: [8472, 6081] } # health checks, VXLAN, Geneve
+    openshift-sdn: { tcp: [10256], udp: [4789] } # its proxy's health check, VXLAN
   usual_ports:
-    tcp: "{{ [10250, node_ports] + plugins | map('extract', plugin_ports, 'tcp') | flatten }}"
-    udp: "{{ [node_ports] + plugins | map('extract', plugin_ports, 'udp') | flatten }}"
+    tcp: "{{ ([10250, node_ports] + more_tcp_ports + plugins | map('extract', plugin_ports, 'tcp') | flatten) | select | unique }}"
+    udp: "{{ ([node_ports] + plugins | map('extract', plugin_ports, 'udp') | flatten) | select | unique }}"
+  # Only with that plugin, since a VPN may be called tun0 too.
+  sdn_interfaces: "{{ ['tun0', 'vxlan_sys_*', 'ovs-system'] if 'openshift-sdn' in plugins else [] }}"
   cni_interfaces: [cni0, flannel*, cali*, tunl*, vxlan.calico, vxlan-v6.calico, cilium_*, lxc*]
 
 tasks:
@@ -52,13 +61,16 @@ tasks:
       dest: /etc/NetworkManager/conf.d/90-enlist-cni.conf
       content: |
         [keyfile]
-        unmanaged-devices+={{ cni_interfaces | map('regex_replace', '^', 'interface-name:') | join(';') }}
+        unmanaged-devices+={{ (cni_interfaces + sdn_interfaces) | map('regex_replace', '^', 'interface-name:') | join(';') }}
       mode: "0644"
       follow: true
     when: network_manager.name != ''
     notify: Reload NetworkManager
 
   - meta: flush_handlers
+
+  - name: Test the cluster's endpoint
+    kube_endpoint:
 
 handlers:
   # Only if it runs: starting it could take over the link that SSH uses.

@@ -25,6 +25,9 @@ tasks:
       taints: "{{ taints }}"
       timeout: "{{ seconds }}"
 
+  - name: Let the network plugin on to the node
+    kube_hold: { name: "{{ name }}" }
+
   - name: Wait until the node is Ready
     kube_node:
       name: "{{ name }}"

@@ -1,5 +1,14 @@
 description: Stop the kubelet of a host that is no member, and delete what a join left there. Packages and settings stay.
 
+params:
+  keeps_okd_dns:
+    type: bool
+    default: false
+    description: Keep OKD's list of upstream name servers, for a host that is to join again.
+
+vars:
+  okd_join_files: [certificates, pods, node.kubeconfig, bootstrap.kubeconfig, client-ca.crt, node-config.yaml]
+
 tasks:
   - name: Reset the node
     kube_reset:
@@ -18,4 +27,8 @@ tasks:
         - /etc/kubernetes/pki
         - /etc/kubernetes/kubelet.conf
         - /etc/origin/openvswitch
-        - /etc/origin/node
+        - "{{ omit if keeps_okd_dns else '/etc/origin/node' }}"
+
+  - name: Delete the node's OKD credentials
+    wipe: { paths: "{{ okd_join_files | map('regex_replace', '^', '/etc/origin/node/') | list }}" }
+    when: keeps_okd_dns

@@ -10,6 +10,10 @@ params:
   version:
     type: string
     description: The cluster's version.
+  hold:
+    type: list
+    default: []
+    description: Taints that the kubelet registers with.
   log_level:
     type: int
     default: "{{ okd_log_level | default(2) }}"

@@ -10,14 +10,6 @@ params:
   name_servers:
     type: list
     description: The DNS hosts' addresses. Empty keeps the host's present servers as its upstreams.
-  tcp_ports:
-    type: list
-    default: "{{ okd_tcp_ports | default([10250, 10256, 80, 443, 1936, '9000-10000']) }}"
-    description: The kubelet, the proxy's health check, the router, its statistics, and metrics exporters.
-  udp_ports:
-    type: list
-    default: "{{ okd_udp_ports | default([4789]) }}"
-    description: The SDN's VXLAN.
   serving_names:
     type: list
     default: "{{ okd_serving_names | default([]) }}"
@@ -30,6 +22,9 @@ params:
 tasks:
   - when: not node.member
     block:
+      - use: node-reset
+        with: { keeps_okd_dns: true }
+        when: node.needs_reset
       - use: before-prepare
       # The repositories may need the DNS host, and dnsmasq needs the repositories.
       - use: dns-client
@@ -51,15 +46,21 @@ tasks:
           selinux_state | default('') != 'disabled'
           and (ansible_selinux.status == 'enabled' or selinux_reboot.rebooted | default(false))
 
-      - name: Open the node's ports
-        firewall_port: { port: "{{ item.ports }}", protocols: "{{ item.protocol }}" }
-        loop: [{ protocol: tcp, ports: "{{ tcp_ports }}" }, { protocol: udp, ports: "{{ udp_ports }}" }]
-        loop_control: { label: "{{ item.protocol }}" }
-        when: item.ports | length > 0
+      - use: node-network
+        with:
+          plugins: "{{ cluster.network_plugins or ['openshift-sdn'] }}"
+          node_ports: ""
+          more_tcp_ports: [80, 443, 1936, 9000-10000] # the router, its statistics, metrics exporters
+          tcp_ports: "{{ okd_tcp_ports | default(node_tcp_ports) | default(omit) }}"
+          udp_ports: "{{ okd_udp_ports | default(node_udp_ports) | default(omit) }}"
 
       - use: before-join
       - use: okd-join
-        with: { name: "{{ node.name }}", group: "{{ node.group }}", version: "{{ cluster.version }}" }
+        with:
+          name: "{{ node.name }}"
+          group: "{{ node.group }}"
+          version: "{{ cluster.version }}"
+          hold: "{{ [] if skip_proof | default(false) | bool else [cluster.hold_taint] }}"
         when: not stops_before_join
 
   # The cluster restarts a new node's kubelet, which then asks again with another key.

@@ -86,6 +86,12 @@ tasks:
       resolves_later: "{{ groups.dns | length > 0 or dns_servers is defined }}"
     register: node_info
 
+  - name: Compare the host with the nodes
+    kube_compare:
+      runtime: "{{ 'docker' if flavour == 'okd3' else container_runtime | default('containerd') }}"
+      address: "{{ address or omit }}"
+    when: not node_info.member
+
   - name: Note the host's subnet
     set_fact:
       node_subnet: "{{ route.network | default(route.address) }}/{{ route.prefix }}"

@@ -18,6 +18,7 @@ mod library;
 mod offline;
 mod okd;
 mod packages;
+mod proof;
 mod removal;
 mod runtime;
 mod scaleup;

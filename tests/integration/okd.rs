@@ -259,20 +259,38 @@ mod slow {
         assert_eq!(lab.changes("node6"), blank);
 
         with_group("node-config-compute");
+        lab.enlist(&format!("{SCALE_UP} --prepare-only")).succeeds();
+        lab.on("node6", "rpm -q origin-node; [ ! -e /etc/origin/node/bootstrap.kubeconfig ]");
+        assert_eq!(node_state(&lab), "");
         for words in ["create?--raw", "approve*enlist-", "approve*csr-"] {
             kill_at(&lab, words);
             lab.enlist("plan --format json").succeeds().counts("node6", "failed=0");
         }
-        lab.enlist(SCALE_UP).succeeds().counts("node6", "changed=1");
+        let taints = "kubectl get node node6 -o jsonpath={.spec.taints[*].key}";
+        assert!(lab.on("master", taints).contains("enlist/unproven"));
+        lab.enlist(SCALE_UP)
+            .succeeds()
+            .counts("node6", "changed=2")
+            .says("passed: pod start, logs");
         assert_eq!((node_state(&lab), pending_requests(&lab)), ("Ready".into(), String::new()));
         assert_eq!(lab.on("master", "kubectl get csr | grep -c node6"), "2");
         assert_eq!(lab.on("node6", UPSTREAMS), format!("server={TOWER}\nnameserver {TOWER}"));
 
         // A host whose Node was deleted registers again, with the certificate that it has.
         lab.on("master", "kubectl delete node node6");
-        lab.enlist(SCALE_UP).succeeds().counts("node6", "changed=2");
+        lab.enlist(SCALE_UP).succeeds().counts("node6", "changed=3");
         let taint =
             "kubectl get node node6 -o jsonpath='{.spec.taints[?(@.key==\"dedicated\")].value}'";
         assert_eq!((node_state(&lab), lab.on("master", taint)), ("Ready".into(), "db".into()));
+
+        // With --reset-failed it starts afresh, with a new key.
+        let key = || {
+            lab.on("node6", "sha256sum /etc/origin/node/certificates/kubelet-client-current.pem")
+        };
+        let old_key = key();
+        lab.on("master", "kubectl delete node node6");
+        lab.enlist(&format!("{SCALE_UP} --reset-failed")).succeeds();
+        assert_eq!((node_state(&lab), key() == old_key), ("Ready".into(), false));
+        assert_eq!(lab.on("node6", UPSTREAMS), format!("server={TOWER}\nnameserver {TOWER}"));
     }
 }

@@ -41,14 +41,15 @@ fn assert_apply_kept_to_plan(plan: &Ran, apply: &Ran, host: &str) {
 fn spy_on(lab: &Lab, host: &str, program: &str) {
     let real = format!("$(PATH=/usr/bin:/usr/local/bin command -v {program})");
     lab.on(host, &format!(
-        r#"printf '%s\n' '#!/bin/sh' 'echo "$*" >>/run/argv' 'case "$*" in *create*) tee -a /run/sent | {real} "$@";; *) exec {real} "$@";; esac' \
+        r#"printf '%s\n' '#!/bin/sh' 'echo "$*" >>/run/argv' 'case "$*" in *create*secrets*) tee -a /run/sent | {real} "$@";; *) exec {real} "$@";; esac' \
            >/usr/local/sbin/{program}; chmod +x /usr/local/sbin/{program}"#
     ));
 }
 
-/// Makes kubeadm create `/run/joining`, wait for `/run/go`, do its work, and end with `ending`.
+/// Makes `kubeadm join` create `/run/joining`, wait for `/run/go`, do its work, and end with `ending`.
 fn hold_the_join(lab: &Lab, host: &str, ending: &str) {
-    let wait = "touch /run/joining; until [ -e /run/go ]; do sleep 0.1; done";
+    let wait = r#"[ "$1" = join ] || exec /usr/bin/kubeadm "$@"
+        touch /run/joining; until [ -e /run/go ]; do sleep 0.1; done"#;
     let script = format!("#!/bin/sh\n{wait}; /usr/bin/kubeadm \"$@\"; {ending}");
     lab.on(host, &format!("cd /usr/local/sbin; echo '{script}' >kubeadm; chmod +x kubeadm"));
 }
@@ -129,6 +130,7 @@ node_taints = ["dedicated=gpu:NoSchedule"]
         assert!(!lab.on(host, "journalctl --no-pager").contains(secret));
     }
 
+    ["node1", "Node2"].into_iter().for_each(|host| lab.wait_for_probe_to_go(host));
     let joined = written();
     let again = lab.enlist(SCALE_UP).succeeds();
     ["node1", "second", "tower"]
@@ -154,7 +156,7 @@ fn a_broken_host_does_not_stop_another_and_existing_nodes_are_not_written_to() {
     Ran::after(run).exits(130).says("kubeadm join 198.18.1.1:6443");
     assert_eq!(lab.join_tokens(), "");
     lab.wait_for("cp1", "kubectl get node old");
-    lab.enlist(&format!("{SCALE_UP} -l old")).succeeds().counts("old", "changed=0");
+    lab.enlist(&format!("{SCALE_UP} -l old")).succeeds().counts("old", "changed=1");
     lab.on("good", "apt-get -qq update; apt-get -qq install systemd-resolved; grep 127.0.0.53 /etc/resolv.conf");
     lab.control("full", &["--crashing-kubelet", "crashing"]);
     lab.control("light", &["gone"]);
@@ -163,6 +165,7 @@ fn a_broken_host_does_not_stop_another_and_existing_nodes_are_not_written_to() {
     let old_node =
         || (lab.changes("old"), lab.on("old", "systemctl show -p InvocationID kubelet containerd"));
 
+    lab.wait_for_probe_to_go("old");
     let before = old_node();
     let ran =
         lab.enlist(SCALE_UP).exits(1).counts("good", "failed=0").counts("gone", "unreachable=1");
@@ -272,7 +275,7 @@ fn a_staged_node_with_two_cards_joins_by_the_chosen_one_and_serves_logs_through_
     }
     assert!(!rules.contains("--dport 179"), "{rules}");
 
-    let joined = lab.enlist(SCALE_UP).succeeds().counts("node1", "changed=1");
+    let joined = lab.enlist(SCALE_UP).succeeds().counts("node1", "changed=2");
     assert_eq!(joined.task("Join the cluster", "node1")["status"], "changed");
     assert_eq!(
         lab.kubectl("get node node1 -o jsonpath='{.status.addresses[0].address}'"),

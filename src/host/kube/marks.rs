@@ -40,6 +40,11 @@ impl Taint {
         Ok(Self { key, value, effect })
     }
 
+    /// The word by which `kubectl taint` removes it.
+    pub fn removal(&self) -> String {
+        format!("{}:{}-", self.key, self.effect)
+    }
+
     /// A node has one taint for each key and effect.
     pub fn has_place_of(&self, other: &Self) -> bool {
         (&self.key, &self.effect) == (&other.key, &other.effect)
@@ -84,6 +89,8 @@ pub fn check_label(key: &str, value: &str) -> Result<(), String> {
 pub enum NodeEdit {
     Label { node: String, words: Vec<String> },
     Taint { node: String, words: Vec<String> },
+    Cordon { node: String },
+    Uncordon { node: String },
 }
 
 impl NodeEdit {
@@ -91,6 +98,8 @@ impl NodeEdit {
         let (verb, node, words) = match self {
             Self::Label { node, words } => ("label", node, words),
             Self::Taint { node, words } => ("taint", node, words),
+            Self::Cordon { node } => return vec!["cordon", node],
+            Self::Uncordon { node } => return vec!["uncordon", node],
         };
         [verb, "node", node, "--overwrite"]
             .into_iter()

@@ -4,6 +4,7 @@ mod credentials;
 mod join;
 mod leave;
 mod marks;
+mod probe_pod;
 mod reset;
 
 pub use credentials::{
@@ -13,6 +14,7 @@ pub use credentials::{
 pub use join::KubeadmJoin;
 pub use leave::Leave;
 pub use marks::{NodeEdit, Taint, check_label};
+pub use probe_pod::ProbePod;
 pub use reset::Reset;
 
 use crate::remote::{Reply, Script};

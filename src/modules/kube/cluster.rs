@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::cluster::info::{self, Flavour};
-use crate::cluster::okd;
+use crate::cluster::{hold, okd};
 use crate::host::{Halt, View};
 use crate::modules::{Decision, Module, Resource, Work};
 
@@ -68,6 +68,7 @@ impl Resource for Cluster {
 /// The kubelet's settings differ by node group, so `kube_preflight` reads them.
 fn describe_okd(host: &View<'_>) -> Result<Decision, Halt> {
     let (version, endpoint) = (okd::version(host), info::endpoint(host));
+    let plugins = info::network_plugins(host);
     let (version, endpoint) = (version?, endpoint?);
     let (authority, endpoint) = (&endpoint.authority, endpoint.address());
     Ok(Decision { is_message: true, ..Decision::unchanged(format!("OKD {version} at {endpoint}")) }
@@ -75,6 +76,8 @@ fn describe_okd(host: &View<'_>) -> Result<Decision, Halt> {
         .result("flavour", json!(Flavour::Okd3))
         .result("version", version.to_string())
         .result("endpoint", endpoint)
+        .result("network_plugins", plugins?)
+        .result("hold_taint", hold::taint().to_string())
         .result("allows_swap", true))
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::cluster::hold;
 use crate::cluster::info::{self, Endpoint, Flavour, Version};
 use crate::cluster::membership::Traces;
 use crate::cluster::node::Node;
@@ -16,6 +17,7 @@ pub const KUBE_JOIN: Module = Module {
     params: &[
         super::NAME,
         super::TAINTS,
+        Param::optional(&["hold"], Type::Bool),
         Param::optional(&["cri_socket"], Type::Line),
         Param::optional(&["kubelet_arguments"], Type::Map),
         Param::optional(&["ignore_preflight_errors"], Type::List),
@@ -35,9 +37,11 @@ fn build(args: &Args<'_>) -> Built {
     let argument = |(name, value): (&String, &Value)| {
         Some((name.trim_start_matches('-').to_owned(), super::label_text(value)?))
     };
+    let mut taints = super::taints(args, "taints");
+    taints.extend((args.flag("hold") == Some(true)).then(hold::taint));
     Work::on_host(Join {
         name: super::node_name(args)?,
-        taints: super::taints(args, "taints"),
+        taints,
         cri_socket: args.string("cri_socket"),
         kubelet_arguments: args
             .map("kubelet_arguments")

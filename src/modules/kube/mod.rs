@@ -1,23 +1,29 @@
 //! The modules that read a cluster, check a host against it, join it and mark its Node.
 
 mod cluster;
+mod compare;
+mod endpoint;
 mod join;
 mod leave;
 mod member;
 mod node;
 mod okd;
 mod preflight;
+mod proof;
 mod reset;
 
 use serde_json::Value;
 
 pub use cluster::KUBE_CLUSTER;
+pub use compare::KUBE_COMPARE;
+pub use endpoint::KUBE_ENDPOINT;
 pub use join::KUBE_JOIN;
 pub use leave::KUBE_LEAVE;
 pub use member::KUBE_MEMBER;
 pub use node::KUBE_NODE;
 pub use okd::{OKD_BOOTSTRAP, OKD_CLIENT_CSR, OKD_JOIN, OKD_SERVING_CSR};
 pub use preflight::KUBE_PREFLIGHT;
+pub use proof::{KUBE_DAEMONS, KUBE_HOLD, KUBE_RELEASE};
 pub use reset::KUBE_RESET;
 
 use super::{Args, Param, Type};

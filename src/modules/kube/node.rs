@@ -135,7 +135,7 @@ impl KubeNode {
         for taint in &self.unwanted_taints {
             if let Some(had) = take(taint) {
                 diffs.push(Diff::value("taint", had, "none"));
-                taints.push(format!("{}:{}-", taint.key, taint.effect));
+                taints.push(taint.removal());
             }
         }
         after.taints.extend(missing.into_iter().cloned());

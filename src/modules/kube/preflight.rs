@@ -3,10 +3,11 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
+use crate::cluster::handshake::Handshake;
 use crate::cluster::info::{self, Endpoint, Flavour};
 use crate::cluster::kubelet::Health;
 use crate::cluster::membership::{Membership, Traces};
-use crate::cluster::node::{self, Identity};
+use crate::cluster::node::{self, Identity, Node};
 use crate::host::files::RemotePath;
 use crate::host::tcp::{CANNOT_TRY, tcp_connect};
 use crate::host::{Halt, Site, View};
@@ -105,12 +106,9 @@ impl Resource for Preflight {
         }
         let membership = traces?.sort(&self.me, &nodes, &endpoint);
         let is_blank = membership == Membership::Blank;
-        let needs_reset = membership == Membership::HalfJoined && flavour == Flavour::Kubeadm;
+        let needs_reset = membership == Membership::HalfJoined && self.resets;
         let mut findings = match membership {
-            Membership::Member(name) => {
-                let decision = Decision::unchanged("it is a member already, and is left as it is");
-                return Ok(Decision { is_message: true, ..decision }.result("member", true).result("name", name));
-            }
+            Membership::Member(name) => return member(host, name),
             Membership::Foreign => vec!["it is a node of another cluster: its kubelet trusts another CA. Remove it from that cluster first".into()],
             // Each step of OKD's join goes on from what the host has.
             Membership::HalfJoined if flavour == Flavour::Okd3 || self.resets => Vec::new(),
@@ -132,6 +130,7 @@ impl Resource for Preflight {
         }
         let mut decision = Decision::unchanged("it can join")
             .result("member", false)
+            .result("held", false)
             .result("needs_reset", needs_reset)
             .result("name", json!(self.me.name));
         match (swap?, self.swap.as_str()) {
@@ -242,9 +241,22 @@ impl Preflight {
         let said = reply.error_text();
         let cause =
             said.lines().next().and_then(|line| line.rsplit(": ").next()).unwrap_or_default();
-        Ok((!reply.succeeded() && reply.status != CANNOT_TRY)
-            .then(|| format!("it cannot reach the API server at {}: {cause}", endpoint.address())))
+        let handshake = match reply.succeeded() || reply.status == CANNOT_TRY {
+            true => Handshake::attempt(host, endpoint)?,
+            false => Handshake::NoRoute(cause.into()),
+        };
+        Ok(handshake.finding(endpoint))
     }
+}
+
+fn member(host: &View<'_>, name: String) -> Result<Decision, Halt> {
+    let is_held = Node::find(host, &name)?.is_some_and(|node| node.is_held());
+    let summary = match is_held {
+        true => "it has joined, and is still to be proven",
+        false => "it is a member already, and is left as it is",
+    };
+    let decision = Decision { is_message: true, ..Decision::unchanged(summary) };
+    Ok(decision.result("member", true).result("held", is_held).result("name", name))
 }
 
 fn has_swap(host: &View<'_>) -> Result<bool, Halt> {

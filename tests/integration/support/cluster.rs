@@ -42,6 +42,11 @@ impl Lab {
         self.kubectl(&format!("wait pod/probe-{node} --for=condition=Ready --timeout=180s"));
     }
 
+    /// A kubelet takes a deleted probe pod down a little later, which changes the host's files.
+    pub fn wait_for_probe_to_go(&self, host: &str) {
+        self.wait_for(host, "! grep -rqs enlist-probe /var/lib/cni/results");
+    }
+
     pub fn join_tokens(&self) -> String {
         self.kubectl("get secrets -A --field-selector type=bootstrap.kubernetes.io/token -o name")
     }

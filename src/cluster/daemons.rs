@@ -1,0 +1,166 @@
+//! DaemonSets: which of them belong on a node, and how their pods fare there.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::info::network_plugin_of;
+use super::node::Node;
+use super::{get, items, text};
+use crate::host::kube::Taint;
+use crate::host::{Halt, View};
+
+pub struct DaemonSet(Value);
+
+impl DaemonSet {
+    pub fn all(host: &View<'_>) -> Result<Vec<Self>, Halt> {
+        let list = get(host, "/apis/apps/v1/daemonsets")?.unwrap_or_default();
+        let is_live = |set: &&Value| set["metadata"].get("deletionTimestamp").is_none();
+        Ok(items(&list["items"]).filter(is_live).cloned().map(Self).collect())
+    }
+
+    /// With its namespace.
+    pub fn name(&self) -> String {
+        let metadata = &self.0["metadata"];
+        format!("{}/{}", text(&metadata["namespace"]), text(&metadata["name"]))
+    }
+
+    fn spec(&self) -> &Value {
+        &self.0["spec"]["template"]["spec"]
+    }
+
+    /// By its node selector and its required affinity.
+    pub fn selects(&self, name: &str, labels: &BTreeMap<String, String>) -> bool {
+        let mut selector = self.spec()["nodeSelector"].as_object().into_iter().flatten();
+        let required = &self.spec()["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        let label = |rule: &Value| labels.get(rule["key"].as_str()?).map(String::as_str);
+        let matches = |term: &Value| {
+            let by_label = items(&term["matchExpressions"]).map(|rule| holds(rule, label(rule)));
+            let by_name = items(&term["matchFields"]).map(|rule| holds(rule, Some(name)));
+            let verdicts: Vec<bool> = by_label.chain(by_name).collect();
+            !verdicts.is_empty() && !verdicts.contains(&false)
+        };
+        selector.all(|(key, value)| labels.get(key).is_some_and(|had| value == had))
+            && (required.is_null() || items(&required["nodeSelectorTerms"]).any(matches))
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        let is_open = |field: &Value| field.as_str().is_none_or(str::is_empty);
+        let covers = |toleration: &Value| {
+            (is_open(&toleration["effect"]) || toleration["effect"] == taint.effect)
+                && (is_open(&toleration["key"]) || toleration["key"] == taint.key)
+                && (toleration["operator"] == "Exists" || text(&toleration["value"]) == taint.value)
+        };
+        taint.effect == "PreferNoSchedule" || items(&self.spec()["tolerations"]).any(covers)
+    }
+
+    /// Kubernetes' own taints either go by themselves or do not stop a DaemonSet.
+    pub fn gets_past<'a>(&self, taints: impl IntoIterator<Item = &'a Taint>) -> bool {
+        let is_kubernetes_own = |taint: &Taint| taint.key.starts_with("node.kubernetes.io/");
+        taints.into_iter().all(|taint| is_kubernetes_own(taint) || self.tolerates(taint))
+    }
+
+    pub fn belongs_on(&self, name: &str, node: &Node) -> bool {
+        self.selects(name, &node.labels) && self.gets_past(&node.taints)
+    }
+
+    /// Whether other pods may depend on it for their network: it is known to, or it is built to
+    /// run on a node that has none yet.
+    pub fn brings_network(&self) -> bool {
+        let name = text(&self.0["metadata"]["name"]);
+        let not_ready = Taint {
+            key: "node.kubernetes.io/not-ready".into(),
+            value: String::new(),
+            effect: "NoSchedule".into(),
+        };
+        let is_known = network_plugin_of(&name).is_some() || name == "kube-proxy";
+        self.spec()["hostNetwork"] == true && (is_known || self.tolerates(&not_ready))
+    }
+
+    pub fn owns(&self, pod: &Value) -> bool {
+        items(&pod["metadata"]["ownerReferences"])
+            .any(|owner| owner["uid"] == self.0["metadata"]["uid"])
+    }
+
+    fn count(&self, field: &str) -> u64 {
+        self.0["status"][field].as_u64().unwrap_or(0)
+    }
+
+    /// Whether its controller has placed every pod that it means to.
+    pub fn is_fully_placed(&self) -> bool {
+        self.count("currentNumberScheduled") >= self.count("desiredNumberScheduled")
+    }
+
+    /// Whether it belongs on nodes other than the `new` ones, and is ready on none.
+    pub fn fails_on_older_nodes(&self, new: u64) -> bool {
+        self.count("numberReady") == 0 && self.count("desiredNumberScheduled") > new
+    }
+}
+
+fn holds(rule: &Value, value: Option<&str>) -> bool {
+    let is_listed = items(&rule["values"]).any(|listed| value.is_some_and(|it| listed == it));
+    let number = |text: Option<&str>| text?.parse::<i64>().ok();
+    let numbers = number(value).zip(number(rule["values"][0].as_str()));
+    match rule["operator"].as_str() {
+        Some("In") => is_listed,
+        Some("NotIn") => !is_listed,
+        Some("Exists") => value.is_some(),
+        Some("DoesNotExist") => value.is_none(),
+        Some("Gt") => numbers.is_some_and(|(had, limit)| had > limit),
+        Some("Lt") => numbers.is_some_and(|(had, limit)| had < limit),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::cluster::hold;
+
+    fn set(spec: Value) -> DaemonSet {
+        DaemonSet(
+            json!({ "metadata": { "name": "agent" }, "spec": { "template": { "spec": spec } } }),
+        )
+    }
+
+    #[test]
+    fn selectors_and_affinity_decide_where_it_belongs() {
+        let labels = BTreeMap::from([("os".into(), "linux".into()), ("gpus".into(), "2".into())]);
+        let terms = |terms: Value| {
+            let required = json!({ "nodeSelectorTerms": terms });
+            json!({ "affinity": { "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": required } } })
+        };
+        let rule = |key: &str, operator: &str, value: &str| json!({ "matchExpressions": [{ "key": key, "operator": operator, "values": [value] }] });
+        let by_name = json!({ "matchFields": [{ "key": "metadata.name", "operator": "In", "values": ["n1"] }] });
+        for (spec, belongs) in [
+            (json!({}), true),
+            (json!({ "nodeSelector": { "os": "linux" } }), true),
+            (json!({ "nodeSelector": { "os": "windows" } }), false),
+            (terms(json!([rule("os", "In", "windows"), rule("gpus", "Gt", "1")])), true),
+            (terms(json!([rule("gpus", "Lt", "2"), rule("os", "DoesNotExist", "")])), false),
+            (terms(json!([rule("zone", "NotIn", "a")])), true),
+            (terms(json!([by_name])), true),
+            (terms(json!([{}])), false),
+        ] {
+            assert_eq!(set(spec.clone()).selects("n1", &labels), belongs, "{spec}");
+        }
+    }
+
+    #[test]
+    fn a_toleration_must_cover_key_value_and_effect() {
+        for (toleration, covers) in [
+            (json!({ "operator": "Exists" }), true),
+            (json!({ "operator": "Exists", "effect": "NoSchedule" }), true),
+            (json!({ "operator": "Exists", "effect": "NoExecute" }), false),
+            (json!({ "key": "enlist/unproven" }), true),
+            (json!({ "key": "enlist/unproven", "value": "x" }), false),
+            (json!({ "key": "other", "operator": "Exists" }), false),
+        ] {
+            let set = set(json!({ "tolerations": [toleration] }));
+            assert_eq!(set.tolerates(&hold::taint()), covers, "{toleration}");
+            assert!(set.tolerates(&hold::soft_taint(true)));
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The pod that proves a node. It lives no longer than the task that starts it.
+
+use serde::Serialize;
+
+use super::kubectl;
+use crate::host::{Effect, Footprint, Loan, Site};
+use crate::remote::Script;
+use crate::sh;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ProbePod {
+    pub namespace: String,
+    pub name: String,
+    /// It names pods of other nodes, which come and go.
+    #[serde(skip)]
+    pub manifest: String,
+}
+
+impl ProbePod {
+    /// The pod has no grace period, so this needs no answer from its kubelet.
+    fn delete(&self) -> Script {
+        kubectl(["delete", "pod", &self.name, "--namespace", &self.namespace, "--ignore-not-found"])
+    }
+}
+
+impl Effect for ProbePod {
+    fn describe(&self) -> String {
+        format!("kubectl create pod {} --namespace {}", self.name, self.namespace)
+    }
+
+    /// A run that was killed may have left its pod, whose verdict is stale.
+    fn script(&self) -> Script {
+        let pods = format!("/api/v1/namespaces/{}/pods", self.namespace);
+        let create =
+            sh!("printf %s ", self.manifest, " | ", kubectl(["create", "--raw", &pods, "-f", "-"]));
+        sh!("{ ", create, " 2>&1 || { ", self.delete(), "; ", create, "; }; } >/dev/null")
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::Exact
+    }
+
+    fn site(&self) -> Site {
+        Site::ControlPlane
+    }
+
+    fn loan(&self) -> Option<Loan> {
+        let Self { namespace, name, .. } = self;
+        Some(Loan {
+            take_back: self.delete(),
+            if_left: format!(
+                "the probe pod could not be deleted. It stops by itself; remove it with `kubectl delete pod {name} --namespace {namespace}`"
+            ),
+        })
+    }
+}

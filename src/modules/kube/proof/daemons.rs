@@ -1,0 +1,110 @@
+//! `kube_daemons`: waits until each DaemonSet that belongs on a node has a ready pod there.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{failure, find_node, not_yet, patiently};
+use crate::cluster::daemons::DaemonSet;
+use crate::cluster::{node, pod};
+use crate::host::{Halt, View};
+use crate::modules::kube::{NAME, node_name};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+
+pub const KUBE_DAEMONS: Module = Module {
+    names: &["kube_daemons"],
+    about: "Wait until the DaemonSets that belong on this host's Node run there",
+    params: &[
+        NAME,
+        Param::optional(&["ignore"], Type::List),
+        Param::optional(&["required"], Type::Bool),
+        Param::optional(&["timeout"], Type::Int),
+    ],
+    build,
+};
+
+/// How long a DaemonSet's controller may take to notice the node. One that then wants no more pods
+/// knows of a rule that this does not, such as a namespace's own node selector.
+const NOTICE: Duration = Duration::from_secs(20);
+
+struct Daemons {
+    name: String,
+    ignored: Vec<String>,
+    /// Otherwise it only warns, and does not wait.
+    is_required: bool,
+    timeout: Duration,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    Work::on_host(Daemons {
+        name: node_name(args)?,
+        ignored: args.list("ignore").unwrap_or_default(),
+        is_required: args.flag("required").unwrap_or(true),
+        timeout: Duration::from_secs(args.number("timeout")?.unwrap_or(300)),
+    })
+}
+
+impl Resource for Daemons {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        if host.round.planning && self.is_required {
+            return Err(not_yet("the node's DaemonSet pods"));
+        }
+        patiently(host, self.timeout, self.examine(host))
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+}
+
+impl Daemons {
+    fn examine(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let mut sets = DaemonSet::all(host)?;
+        sets.retain(|set| !self.ignored.contains(&set.name()));
+        if sets.is_empty() {
+            return Ok(Decision::unchanged("there is no DaemonSet to wait for"));
+        }
+        let (node, pods) = (find_node(host, &self.name), pod::on_node(host, &self.name));
+        let (node, pods) = (node?, pods?);
+        sets.retain(|set| set.belongs_on(&self.name, &node));
+        let waited = host.round.waited;
+        let (mut lacking, mut excused) = (Vec::new(), Vec::new());
+        for set in &sets {
+            let pod = pods.iter().find(|pod| set.owns(pod));
+            match pod {
+                Some(pod) if pod::is_ready(pod) => {}
+                None if set.is_fully_placed() && waited >= NOTICE.min(self.timeout) => {
+                    excused.push(format!("the DaemonSet {} sends no pod here", set.name()));
+                }
+                _ if self.is_broken_everywhere(host, set)? => excused.push(format!(
+                    "the DaemonSet {} is ready on no other node either, and is not waited for",
+                    set.name()
+                )),
+                _ => lacking.push((set, pod)),
+            }
+        }
+        if self.is_required && !lacking.is_empty() && waited < self.timeout {
+            let names: Vec<_> = lacking.iter().map(|(set, _)| set.name()).collect();
+            return Err(not_yet(format!("the pods of {}", names.join(", "))));
+        }
+        let cause = |(set, pod): &(&DaemonSet, Option<&Value>)| {
+            let why = pod.map_or(Ok("it has no pod here".into()), |pod| pod::trouble(host, pod));
+            Ok(format!("the DaemonSet {} does not run here: {}", set.name(), why?))
+        };
+        let causes = Halt::all(lacking.iter().map(cause))?;
+        if self.is_required && !causes.is_empty() {
+            return Err(failure(&node, "the node lacks DaemonSet pods", &causes));
+        }
+        let running = sets.len() - lacking.len() - excused.len();
+        let summary = format!("{running} of the node's {} DaemonSets run", sets.len());
+        Ok(Decision { warnings: [causes, excused].concat(), ..Decision::unchanged(summary) })
+    }
+
+    /// That is no fault of this node's. Nodes that join with it, and fail alike, prove nothing.
+    fn is_broken_everywhere(&self, host: &View<'_>, set: &DaemonSet) -> Result<bool, Halt> {
+        if !set.fails_on_older_nodes(1) {
+            return Ok(false);
+        }
+        Ok(set.fails_on_older_nodes(node::count_recent(host, &self.name)?))
+    }
+}

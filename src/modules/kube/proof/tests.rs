@@ -1,0 +1,73 @@
+//! The cases that a lab's young cluster cannot stage, from canned replies.
+
+use serde_json::{Value, json};
+
+use crate::modules::Decision;
+use crate::modules::testing::TestHost;
+use crate::remote::Reply;
+
+fn cluster(node_spec: Value, daemon_set: Value) -> TestHost {
+    let mut host = TestHost::new();
+    let labels = json!({ "kubernetes.io/hostname": "n1" });
+    for (part, reply) in [
+        ("/nodes/n1", json!({ "metadata": { "labels": labels }, "spec": node_spec })),
+        ("daemonsets", json!({ "items": [daemon_set] })),
+        ("pods?", json!({ "items": [] })),
+    ] {
+        host.answer(part, Reply::success(reply.to_string()));
+    }
+    host
+}
+
+fn commands(decision: Result<Decision, String>) -> Vec<String> {
+    decision.unwrap().actions.iter().map(|action| action.describe()).collect()
+}
+
+#[test]
+fn a_release_lifts_only_a_cordon_of_its_own() {
+    let plugin = json!({
+        "metadata": { "namespace": "kube-system", "name": "calico-node" },
+        "spec": { "template": { "spec": { "hostNetwork": true } } },
+    });
+    let taints = json!([{ "key": "enlist/unproven", "effect": "NoSchedule" }]);
+    for was_cordoned in [false, true] {
+        let node = json!({ "taints": taints, "unschedulable": was_cordoned });
+        let mut host = cluster(node, plugin.clone());
+        assert_eq!(commands(host.plan("kube_hold: {name: n1}"))[1], "kubectl cordon n1");
+        assert!(commands(host.plan("kube_hold: {name: n1}")).is_empty());
+        let release = commands(host.plan("kube_release: {name: n1, prove: false}"));
+        assert_eq!(release.contains(&"kubectl uncordon n1".into()), !was_cordoned);
+        assert!(commands(host.plan("kube_release: {name: n1}")).is_empty());
+    }
+}
+
+#[test]
+fn a_daemon_set_is_excused_only_if_it_fails_on_an_older_node_too() {
+    let failing = json!({
+        "metadata": { "namespace": "logs", "name": "agent" },
+        "status": { "desiredNumberScheduled": 2, "numberReady": 0 },
+    });
+    for (other_joined, outcome) in [
+        ("2024-01-01T09:00:00Z", "is ready on no other node either"),
+        ("2024-01-01T11:59:00Z", "waiting for the pods of logs/agent"),
+    ] {
+        let mut host = cluster(json!({}), failing.clone());
+        let joined = format!("n0|{other_joined}\nn1|2024-01-01T12:00:00Z\n");
+        host.answer("creationTimestamp", Reply::success(joined));
+        let said = host.apply("kube_daemons: {name: n1}").map(|it| it.warnings.concat());
+        assert!(said.unwrap_or_else(|halt| halt).contains(outcome));
+    }
+}
+
+#[test]
+fn what_cannot_be_skipped_or_resolved_is_refused_before_any_connection() {
+    for (argument, error) in [
+        ("skip: [start]", "is no check that can be skipped"),
+        ("resolve: '-x y'", "is no host name"),
+        ("namespace: ../secrets", "is no namespace"),
+        ("patience: -1", "out of range"),
+    ] {
+        let task = format!("kube_release: {{name: n1, {argument}}}");
+        assert!(TestHost::new().plan(&task).unwrap_err().contains(error), "{argument}");
+    }
+}
