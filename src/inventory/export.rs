@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table};
 
 use super::{ALL, DEFAULT_PRIORITY, Group, GroupId, HostId, Inventory, PRIORITY};
-use crate::source::{InputError, Node, NodeKind};
+use crate::source::{InputError, Node, NodeKind, VAULTED_KEY, VERBATIM_KEY};
 
 /// A group with several parents is drawn under each, so a small inventory can have a vast graph.
 const MAX_GRAPH_LINES: usize = 2_000_000;
@@ -187,6 +187,8 @@ fn toml_value(node: &Node) -> Result<toml_edit::Value, InputError> {
         }
         NodeKind::Bool(flag) => (*flag).into(),
         NodeKind::Text(text) => (**text).into(),
+        NodeKind::Verbatim(text) => InlineTable::from_iter([(VERBATIM_KEY, &**text)]).into(),
+        NodeKind::Vaulted(text) => InlineTable::from_iter([(VAULTED_KEY, &**text)]).into(),
         NodeKind::Int(number) => as_written(node, (*number).into()),
         NodeKind::Float(number) => as_written(node, (*number).into()),
         NodeKind::List(items) => items.iter().map(toml_value).collect::<Result<Array, _>>()?.into(),

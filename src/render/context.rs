@@ -139,6 +139,7 @@ impl Context {
         let setting =
             variables.extra.get(name).or_else(|| variables.inventory.variable(nested.host, name));
         let is_setting = setting.is_some_and(|setting| setting.span == node.span);
+        nested.is_in_setting = is_setting;
         let lookups = {
             let mut reads = nested.reads();
             if is_setting {

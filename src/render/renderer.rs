@@ -9,7 +9,7 @@ use super::context::Context;
 use super::jinja::{self, ErrorKind, JinjaError, Syntax};
 use super::{Binding, Scope, Variables};
 use crate::inventory::HostId;
-use crate::source::{InputError, Node, NodeKind, Source, Span, did_you_mean};
+use crate::source::{InputError, Node, NodeKind, Source, Span, did_you_mean, vault};
 use crate::step::StepId;
 
 const MAX_TEXT_BYTES: usize = 16 << 20;
@@ -48,6 +48,8 @@ pub struct Reads {
     /// Why a setting that is there could not be rendered, even if a `default` covered for it.
     pub(super) broken_setting: Option<InputError>,
     pub(super) lookups: usize,
+    /// The last setting, such as `3.10`, that is written as a number and was read as text.
+    version: Option<Span>,
 }
 
 #[derive(Clone)]
@@ -59,6 +61,8 @@ pub struct Renderer {
     pub(super) locals: Arc<Vec<(String, Binding)>>,
     /// The definitions that are being rendered, outermost first, to catch one that needs itself.
     pub(super) rendering: Vec<(HostId, Span)>,
+    /// Whether the innermost of them is in the inventory or in `-e`.
+    pub(super) is_in_setting: bool,
     reads: Arc<Mutex<Reads>>,
 }
 
@@ -70,6 +74,7 @@ impl Renderer {
             scope: Arc::clone(scope),
             locals: Arc::default(),
             rendering: Vec::new(),
+            is_in_setting: false,
             reads: Arc::default(),
         }
     }
@@ -108,7 +113,16 @@ impl Renderer {
     }
 
     pub fn node(&self, node: &Node) -> Result<Value, RenderError> {
+        self.reads().secret |= node.span.source().is_secret();
+        if let Some(version) = node.as_version().filter(|_| self.is_in_setting) {
+            self.reads().version = Some(node.span.clone());
+            return Ok(version.into());
+        }
         match &node.kind {
+            NodeKind::Vaulted(sealed) => {
+                self.reads().secret = true;
+                Ok(vault::open_text(sealed).map_err(|error| error.at(&node.span))?.into())
+            }
             NodeKind::Text(text) if jinja::is_template(text) => {
                 self.evaluate(text, Syntax::Template, &node.span)
             }
@@ -208,7 +222,23 @@ impl Renderer {
                 .error(format!("this renders to more than the limit of {limit} MiB"))
                 .into());
         }
+        self.check_no_sum_of_versions(&value)?;
         Ok(value)
+    }
+
+    /// Most arithmetic on a version fails, since it is text. But `1.50 * 2` would give `1.501.50`.
+    fn check_no_sum_of_versions(&self, value: &Value) -> Result<(), InputError> {
+        let (Some(version), Some(text)) = (self.reads().version.clone(), value.as_str()) else {
+            return Ok(());
+        };
+        let is_run_together = text.strip_suffix(version.text()).is_some_and(|before| {
+            before.ends_with('0') && before.chars().all(|c| c.is_ascii_digit() || c == '.')
+        });
+        if !is_run_together {
+            return Ok(());
+        }
+        let error = version.error("this is read as a version, and is used as a number");
+        Err(error.hint("drop the last zero if it is a number, and quote it if it is a version"))
     }
 
     fn run<T>(
@@ -218,6 +248,7 @@ impl Renderer {
         span: &Span,
         render: impl FnOnce(minijinja::Value) -> Result<T, JinjaError>,
     ) -> Result<T, RenderError> {
+        self.reads().secret |= span.source().is_secret();
         let context = Context::new(self.clone());
         let result = render(context.as_value());
         let misses = context.take_misses();
@@ -324,7 +355,7 @@ pub fn check_syntax(node: &Node, syntax: Syntax) -> Result<(), InputError> {
 /// Whether a value is given in full, so that its type can be checked with no variables.
 pub fn is_literal(node: &Node) -> bool {
     match &node.kind {
-        NodeKind::Null => false,
+        NodeKind::Null | NodeKind::Vaulted(_) => false,
         NodeKind::Text(text) => !jinja::is_template(text),
         NodeKind::List(items) => items.iter().all(is_literal),
         NodeKind::Map(entries) => entries.iter().all(|entry| is_literal(&entry.value)),

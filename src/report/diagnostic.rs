@@ -2,7 +2,7 @@
 
 use miette::{
     GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError,
-    MietteSpanContents, SourceCode, SourceSpan, SpanContents,
+    MietteSpanContents, Severity, SourceCode, SourceSpan, SpanContents,
 };
 use serde_json::json;
 
@@ -10,10 +10,15 @@ use super::Format;
 use super::output::{self, inert};
 use crate::review::{Mistake, VERSION};
 use crate::secrets::{hide_passwords, may_hold_a_secret};
-use crate::source::{InputError, Span};
+use crate::source::{InputError, Span, vault::HIDDEN};
 
 pub fn print(errors: &[InputError]) {
-    errors.iter().for_each(|error| output::stderr(&render(error)));
+    errors.iter().for_each(|error| output::stderr(&render(error, Severity::Error)));
+}
+
+/// For what is probably a mistake, and does not stop the command.
+pub fn warn(doubts: &[InputError]) {
+    doubts.iter().for_each(|doubt| output::stderr(&render(doubt, Severity::Warning)));
 }
 
 /// For a command that ends on these. A script that asked for JSON still gets one document.
@@ -25,9 +30,11 @@ pub fn print_refusal(errors: &[InputError], format: Format) {
     }
 }
 
-fn render(error: &InputError) -> String {
+fn render(error: &InputError, severity: Severity) -> String {
     let Mistake { message, hint, .. } = Mistake::of(error);
-    let mut diagnostic = MietteDiagnostic::new(inert(&message));
+    let label = if severity == Severity::Warning { "warning: " } else { "" };
+    let mut diagnostic =
+        MietteDiagnostic::new(label.to_owned() + &inert(&message)).with_severity(severity);
     diagnostic.help = hint.as_deref().map(inert);
     let report = match error.span.as_ref().map(Excerpt::of) {
         None => miette::Report::new(diagnostic),
@@ -61,6 +68,11 @@ struct Excerpt {
 impl Excerpt {
     fn of(span: &Span) -> Self {
         const MAX_AROUND: usize = 120;
+        if span.source().is_secret() {
+            let (file, line) = (inert(span.source().name()), span.line() - 1);
+            let text = format!("{HIDDEN}\n");
+            return Self { file, line, column: 0, text, marked: 0..HIDDEN.len() };
+        }
         let (head, tail) = span.source().text().split_at(span.range().start);
         let before = head.rsplit('\n').next().unwrap_or_default();
         let rest = tail.lines().next().unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Mistakes in the operator's input.
 
 use super::Span;
+use super::vault::HIDDEN;
 
 /// One mistake: what is wrong, where, and what to do about it.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -18,11 +19,25 @@ impl InputError {
 
     pub fn at(mut self, span: &Span) -> Self {
         self.span = Some(span.clone());
-        self
+        self.concealed()
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
+        self.concealed()
+    }
+
+    /// Takes out what the message and the hint quote of a place in a vaulted file.
+    fn concealed(mut self) -> Self {
+        let Some(span) = self.span.as_ref().filter(|span| span.source().is_secret()) else {
+            return self;
+        };
+        for text in self.hint.iter_mut().chain([&mut self.message]) {
+            let is_quoted = |at: usize, piece: &str| at % 2 == 1 && span.text().contains(piece);
+            let pieces = text.split('`').enumerate();
+            let shown = pieces.map(|(at, piece)| if is_quoted(at, piece) { HIDDEN } else { piece });
+            *text = shown.collect::<Vec<_>>().join("`");
+        }
         self
     }
 

@@ -5,8 +5,9 @@ pub mod inputs;
 mod node;
 mod span;
 pub mod toml;
+pub mod vault;
 pub mod yaml;
 
 pub use error::{InputError, InputErrors, did_you_mean};
-pub use node::{Entry, Node, NodeKind};
+pub use node::{Entry, Node, NodeKind, VAULTED_KEY, VERBATIM_KEY};
 pub use span::{Source, Span};

@@ -20,6 +20,10 @@ pub enum NodeKind {
     Int(i64),
     Float(f64),
     Text(Arc<str>),
+    /// Text under `!unsafe`, which is never rendered.
+    Verbatim(Arc<str>),
+    /// Text under `!vault`, still encrypted. It is opened where it is used.
+    Vaulted(Arc<str>),
     List(Arc<[Node]>),
     Map(Arc<[Entry]>),
 }
@@ -29,6 +33,24 @@ pub struct Entry {
     pub key: String,
     pub key_span: Span,
     pub value: Node,
+}
+
+/// The keys under which JSON and TOML, which have no tags, hold `!vault` and `!unsafe` text.
+pub const VAULTED_KEY: &str = "__ansible_vault";
+pub const VERBATIM_KEY: &str = "__ansible_unsafe";
+
+impl NodeKind {
+    /// A map, or the tagged text that it stands for.
+    pub fn of_entries(entries: Vec<Entry>) -> Self {
+        if let [Entry { key, value: Node { kind: Self::Text(text), .. }, .. }] = &entries[..] {
+            match key.as_str() {
+                VAULTED_KEY => return Self::Vaulted(Arc::clone(text)),
+                VERBATIM_KEY => return Self::Verbatim(Arc::clone(text)),
+                _ => {}
+            }
+        }
+        Self::Map(entries.into())
+    }
 }
 
 impl Node {
@@ -42,7 +64,7 @@ impl Node {
 
     pub fn as_text(&self) -> Option<&str> {
         match &self.kind {
-            NodeKind::Text(text) => Some(text),
+            NodeKind::Text(text) | NodeKind::Verbatim(text) => Some(text),
             _ => None,
         }
     }
@@ -55,7 +77,7 @@ impl Node {
     /// A scalar as text. A number keeps its spelling, so `3.10` does not turn into `3.1`.
     pub fn text(&self, what: &str) -> Result<&str, InputError> {
         match &self.kind {
-            NodeKind::Text(text) => Ok(text),
+            NodeKind::Text(text) | NodeKind::Verbatim(text) => Ok(text),
             NodeKind::Int(_) | NodeKind::Float(_) | NodeKind::Bool(_) => Ok(self.span.text()),
             _ => Err(self.expected(what, "text")),
         }
@@ -89,11 +111,30 @@ impl Node {
             NodeKind::Null => "empty",
             NodeKind::Bool(_) => "a boolean",
             NodeKind::Int(_) | NodeKind::Float(_) => "a number",
-            NodeKind::Text(_) => "text",
+            NodeKind::Text(_) | NodeKind::Verbatim(_) => "text",
+            NodeKind::Vaulted(_) => "a vaulted value",
             NodeKind::List(_) => "a list",
             NodeKind::Map(_) => "a map",
         };
         self.span.error(format!("{what} must be {wanted}, but it is {found}"))
+    }
+
+    /// YAML reads the mode `0755` as 493 and the ports `22:22` as 1342, which nobody means.
+    pub fn is_number_by_accident(&self) -> bool {
+        let spelling = self.span.text();
+        matches!(self.kind, NodeKind::Int(_))
+            && (matches!(spelling.as_bytes(), [b'0', b'0'..=b'9', ..]) || spelling.contains(':'))
+    }
+
+    /// The spelling of a number such as `3.10`, whose last zero shows that it is a version.
+    pub fn as_version(&self) -> Option<&str> {
+        let spelling = self.span.text();
+        let (NodeKind::Float(1.0..), Some((major, minor))) = (&self.kind, spelling.split_once('.'))
+        else {
+            return None;
+        };
+        let is_plain = major.chars().chain(minor.chars()).all(|digit| digit.is_ascii_digit());
+        (is_plain && minor.ends_with('0') && !minor.starts_with('0')).then_some(spelling)
     }
 
     /// The plain data, with any Jinja left as it was written.
@@ -101,9 +142,11 @@ impl Node {
         match &self.kind {
             NodeKind::Null => Value::Null,
             NodeKind::Bool(flag) => (*flag).into(),
+            NodeKind::Int(_) if self.is_number_by_accident() => self.span.text().into(),
             NodeKind::Int(number) => (*number).into(),
             NodeKind::Float(number) => (*number).into(),
-            NodeKind::Text(text) => (**text).into(),
+            NodeKind::Text(text) | NodeKind::Verbatim(text) => (**text).into(),
+            NodeKind::Vaulted(text) => serde_json::json!({ VAULTED_KEY: **text }),
             NodeKind::List(items) => items.iter().map(Self::to_value).collect(),
             NodeKind::Map(entries) => {
                 entries.iter().map(|entry| (entry.key.clone(), entry.value.to_value())).collect()

@@ -5,32 +5,53 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{InputError, inputs};
+use super::{InputError, inputs, vault};
 
 /// The text of an inventory, playbook, template or command-line value.
 pub struct Source {
     name: String,
     text: String,
+    is_secret: bool,
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: &str) -> Arc<Self> {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text).to_owned();
-        Arc::new(Self { name: name.into(), text })
+        Self::with_secrecy(name.into(), text, false)
     }
 
+    /// A file that Ansible Vault has encrypted is opened, and is secret.
     pub fn read(path: &Path) -> Result<Arc<Self>, InputError> {
         let name = path.display().to_string();
         let bytes = inputs::read(path)
             .map_err(|error| InputError::new(format!("cannot read {name}: {error}")))?;
-        match std::str::from_utf8(&bytes) {
-            Ok(text) => Ok(Self::new(name, text)),
+        let source = Self::decode(name, &bytes, false)?;
+        if !vault::is_vaulted(&source.text) {
+            return Ok(source);
+        }
+        let header = source.span(0..vault::MARK.len());
+        let opened = vault::open(&source.text).map_err(|error| error.at(&header))?;
+        Self::decode(source.name.clone(), &opened, true)
+    }
+
+    pub fn decode(name: String, bytes: &[u8], is_secret: bool) -> Result<Arc<Self>, InputError> {
+        match std::str::from_utf8(bytes) {
+            Ok(text) => Ok(Self::with_secrecy(name, text, is_secret)),
             Err(error) => {
                 let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
                 Err(InputError::new(format!("{name}:{line}: the file is not UTF-8 text"))
-                    .hint("save it as UTF-8"))
+                    .hint("save it as UTF-8; UTF-16 and the Windows code pages are not read"))
             }
         }
+    }
+
+    fn with_secrecy(name: String, text: &str, is_secret: bool) -> Arc<Self> {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text).to_owned();
+        Arc::new(Self { name, text, is_secret })
+    }
+
+    /// Whether it came out of a vault, so that none of its values may be shown.
+    pub fn is_secret(&self) -> bool {
+        self.is_secret
     }
 
     pub fn name(&self) -> &str {

@@ -31,7 +31,7 @@ fn map(source: &Arc<Source>, table: &DeTable<'_>) -> Result<NodeKind, InputError
             value: node(source, value)?,
         })
     });
-    Ok(NodeKind::Map(entries.collect::<Result<_, _>>()?))
+    Ok(NodeKind::of_entries(entries.collect::<Result<_, _>>()?))
 }
 
 fn node(source: &Arc<Source>, value: &Spanned<DeValue<'_>>) -> Result<Node, InputError> {

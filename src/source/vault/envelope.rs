@@ -1,0 +1,54 @@
+//! Ansible Vault's format 1.1, and 1.2, which adds a label.
+//!
+//! After a header come, in hexadecimal, three lines that are hexadecimal again: a salt, an
+//! HMAC-SHA256 of the ciphertext, and the ciphertext, which is AES-256-CTR over padded content.
+
+use aes::Aes256;
+use ctr::Ctr128BE;
+use ctr::cipher::{KeyIvInit, StreamCipher};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+use super::MARK;
+
+const ROUNDS: u32 = 10_000;
+
+pub struct Envelope<'a> {
+    pub label: Option<&'a str>,
+    salt: Vec<u8>,
+    signature: Vec<u8>,
+    ciphertext: Vec<u8>,
+}
+
+impl<'a> Envelope<'a> {
+    pub fn parse(sealed: &'a str) -> Result<Self, &'static str> {
+        const DAMAGED: &str = "its digits are cut short or damaged";
+        let sealed = sealed.trim_start();
+        let (header, body) =
+            sealed.split_once(['\n', '\r']).or(sealed.split_once(' ')).unwrap_or((sealed, ""));
+        let label = match header.split(';').map(str::trim).collect::<Vec<_>>()[..] {
+            [MARK, "1.1" | "1.2", "AES256"] => None,
+            [MARK, "1.1" | "1.2", "AES256", label] => Some(label),
+            _ => return Err("its header is not that of version 1.1 or 1.2 with AES256"),
+        };
+        let lines = hex::decode(body.split_whitespace().collect::<String>()).or(Err(DAMAGED))?;
+        let mut lines = lines.splitn(3, |byte| *byte == b'\n').map(hex::decode);
+        let mut line = || lines.next().and_then(Result::ok).ok_or(DAMAGED);
+        Ok(Self { label, salt: line()?, signature: line()?, ciphertext: line()? })
+    }
+
+    /// `None` if this is not its password.
+    pub fn open(&self, password: &[u8]) -> Option<Vec<u8>> {
+        let mut keys = [0; 80];
+        pbkdf2::pbkdf2_hmac::<Sha256>(password, &self.salt, ROUNDS, &mut keys);
+        let (cipher_key, signing_key, counter) = (&keys[..32], &keys[32..64], &keys[64..]);
+        let signer = Hmac::<Sha256>::new_from_slice(signing_key).ok()?;
+        signer.chain_update(&self.ciphertext).verify_slice(&self.signature).ok()?;
+        let mut content = self.ciphertext.clone();
+        let mut cipher = Ctr128BE::<Aes256>::new_from_slices(cipher_key, counter).ok()?;
+        cipher.try_apply_keystream(&mut content).ok()?;
+        let padding = usize::from(*content.last()?);
+        content.truncate(content.len().checked_sub(padding)?);
+        Some(content)
+    }
+}

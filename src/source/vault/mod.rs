@@ -1,0 +1,79 @@
+//! Opens what Ansible Vault has encrypted: whole files, and values under `!vault`.
+//!
+//! Any file that is read may turn out to be vaulted, so the passwords belong to the process.
+
+mod envelope;
+mod password;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use self::envelope::Envelope;
+pub use self::password::Password;
+use super::InputError;
+
+pub const MARK: &str = "$ANSIBLE_VAULT";
+/// What is shown in place of a value from a vault.
+pub const HIDDEN: &str = "(secret)";
+
+static PASSWORDS: OnceLock<Vec<Password>> = OnceLock::new();
+/// Deriving a key is slow on purpose, and every host reads the same values.
+static OPENED: Mutex<BTreeMap<String, Result<Arc<[u8]>, InputError>>> = Mutex::new(BTreeMap::new());
+
+/// Only the first call that succeeds asks for the passwords.
+pub fn unlock(
+    passwords: impl FnOnce() -> Result<Vec<Password>, InputError>,
+) -> Result<(), InputError> {
+    if PASSWORDS.get().is_none() {
+        let passwords = passwords()?;
+        PASSWORDS.get_or_init(|| passwords);
+    }
+    Ok(())
+}
+
+pub fn is_vaulted(content: impl AsRef<[u8]>) -> bool {
+    content.as_ref().starts_with(MARK.as_bytes())
+}
+
+pub fn open(sealed: &str) -> Result<Arc<[u8]>, InputError> {
+    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(known) = opened.get(sealed) {
+        return known.clone();
+    }
+    let content = open_with(sealed, PASSWORDS.get().map_or(&[], Vec::as_slice));
+    opened.insert(sealed.to_owned(), content.clone());
+    content
+}
+
+pub fn open_text(sealed: &str) -> Result<String, InputError> {
+    String::from_utf8(open(sealed)?.to_vec()).map_err(|_| {
+        InputError::new("this vaulted value is not UTF-8 text").hint("encrypt it as Base64")
+    })
+}
+
+/// As in Ansible, a label only says which password to try first.
+fn open_with(sealed: &str, passwords: &[Password]) -> Result<Arc<[u8]>, InputError> {
+    let envelope = Envelope::parse(sealed).map_err(|why| {
+        InputError::new(format!("this is not what Ansible Vault writes: {why}"))
+            .hint("restore it, or encrypt it again with `ansible-vault`")
+    })?;
+    let mut in_order: Vec<&Password> = passwords.iter().collect();
+    in_order.sort_by_key(|password| password.label() != envelope.label);
+    let mut unread = None;
+    for password in in_order {
+        match password.bytes().map(|password| envelope.open(password)) {
+            Ok(Some(content)) => return Ok(content.into()),
+            Ok(None) => {}
+            Err(error) => unread = unread.or(Some(error)),
+        }
+    }
+    let id = envelope.label.map(|label| format!(" with the id `{}`", label.escape_debug()));
+    let problem = match passwords {
+        [] => "no vault password was given",
+        _ => "the vault password is wrong, or the text was changed",
+    };
+    Err(unread.unwrap_or_else(|| {
+        InputError::new(format!("this is vaulted{}, and {problem}", id.unwrap_or_default()))
+            .hint("give its password with --ask-vault-pass, --vault-password-file or --vault-id")
+    }))
+}

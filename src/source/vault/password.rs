@@ -1,0 +1,101 @@
+//! A vault password: typed, in a file, or printed by a program.
+//!
+//! These files are read straight from the disk, so that no saved plan carries them.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use secrecy::{ExposeSecret, SecretSlice, SecretString};
+
+use crate::source::InputError;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+type Fetched = Result<SecretSlice<u8>, InputError>;
+
+pub struct Password {
+    label: Option<String>,
+    bytes: LazyLock<Fetched, Box<dyn FnOnce() -> Fetched + Send>>,
+}
+
+impl Password {
+    pub fn typed(label: Option<String>, text: SecretString) -> Self {
+        let fetch = move || filled(text.expose_secret().trim().as_bytes(), "the prompt");
+        Self { label, bytes: LazyLock::new(Box::new(fetch)) }
+    }
+
+    /// The file is read when the password is first needed. If it is a program, `may_run` is asked.
+    pub fn in_file(
+        label: Option<String>,
+        path: PathBuf,
+        may_run: impl FnOnce(&Path) -> Result<(), InputError> + Send + 'static,
+    ) -> Self {
+        let id = label.clone();
+        let fetch = move || {
+            let name = path.display().to_string();
+            let unreadable = |error| {
+                InputError::new(format!("cannot read the vault password file {name}: {error}"))
+            };
+            let file = File::open(&path).map_err(unreadable)?;
+            let metadata = file.metadata().map_err(unreadable)?;
+            if metadata.is_file() && metadata.permissions().mode() & 0o111 != 0 {
+                may_run(&path)?;
+                return from_program(&path, id.as_deref());
+            }
+            let mut bytes = Vec::new();
+            file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+            filled(bytes.trim_ascii(), &name)
+        };
+        Self { label, bytes: LazyLock::new(Box::new(fetch)) }
+    }
+
+    pub fn label(&self) -> Option<&str> {
+        self.label.as_deref()
+    }
+
+    /// Fetches it now, so that a mistake shows even if nothing is vaulted.
+    pub fn checked(self) -> Result<Self, InputError> {
+        self.bytes()?;
+        Ok(self)
+    }
+
+    pub(super) fn bytes(&self) -> Result<&[u8], InputError> {
+        self.bytes.as_ref().map(ExposeSecret::expose_secret).map_err(Clone::clone)
+    }
+}
+
+/// A program whose name ends in `-client` is told which password is wanted.
+fn from_program(path: &Path, id: Option<&str>) -> Fetched {
+    let name = path.display().to_string();
+    let mut program = Command::new(Path::new(".").join(path));
+    if path.file_stem().is_some_and(|stem| stem.to_string_lossy().ends_with("-client")) {
+        program.args(["--vault-id", id.unwrap_or("default")]);
+    }
+    // It may have a question of its own, as gpg does.
+    let output = program.stdin(Stdio::inherit()).stderr(Stdio::inherit()).output();
+    let output = output.map_err(|error| {
+        InputError::new(format!("cannot run the vault password program {name}: {error}"))
+            .hint(format!("if it holds the password itself: chmod -x {name}"))
+    })?;
+    if !output.status.success() {
+        let status = output.status;
+        return Err(InputError::new(format!(
+            "the vault password program {name} failed ({status})"
+        )));
+    }
+    let is_text = |byte: &u8| !matches!(byte, b'\r' | b'\n');
+    let start = output.stdout.iter().position(is_text).unwrap_or(0);
+    let end = output.stdout.iter().rposition(is_text).map_or(0, |last| last + 1);
+    filled(&output.stdout[start..end], &name)
+}
+
+fn filled(password: &[u8], origin: &str) -> Fetched {
+    if password.is_empty() {
+        return Err(InputError::new(format!("the vault password from {origin} is empty")));
+    }
+    Ok(password.to_vec().into())
+}
