@@ -110,3 +110,26 @@ fn one_library_from_git_serves_two_inventories_offline_until_it_is_updated() {
     west().succeeds();
     assert_eq!(banners(), ["two East 1", "two West 2"]);
 }
+
+mod slow {
+    use crate::support::Lab;
+
+    #[test]
+    fn each_hook_runs_once_at_its_stage_and_none_on_a_member() {
+        let lab = Lab::cluster(&["node1"]);
+        let note = "echo {{ node_info.name }} {{ cluster_info.flavour }} $(ls /usr/bin/kubeadm /etc/kubernetes/kubelet.conf) >>/hooks";
+        for hook in ["before-prepare", "before-join", "after-ready"] {
+            lab.write(
+                &format!("templates/{hook}/template.yml"),
+                format!("tasks:\n- shell: {note}"),
+            );
+        }
+        lab.enlist("scaleup --yes").succeeds();
+        lab.enlist("scaleup --yes --format json").succeeds().counts("node1", "changed=0");
+        let stages = ["", " /usr/bin/kubeadm", " /etc/kubernetes/kubelet.conf /usr/bin/kubeadm"];
+        assert_eq!(
+            lab.on("node1", "cat /hooks"),
+            stages.map(|it| format!("node1 kubeadm{it}")).join("\n")
+        );
+    }
+}
