@@ -6,6 +6,7 @@
   become: true
   gather_subset: [network]
   tasks:
+    - use: site-settings
     - name: Read the cluster
       kube_cluster:
       run_once: true

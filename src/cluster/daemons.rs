@@ -29,6 +29,18 @@ impl DaemonSet {
         &self.0["spec"]["template"]["spec"]
     }
 
+    /// What any Linux node would pull for it. A pod that brings its own login is left to the kubelet.
+    pub fn images_for_any_node(&self) -> impl Iterator<Item = &str> {
+        let linux =
+            ["kubernetes.io/os", "beta.kubernetes.io/os"].map(|key| (key.into(), "linux".into()));
+        let (spec, runs_anywhere) = (self.spec(), self.selects("", &linux.into()));
+        let is_wanted = runs_anywhere && items(&spec["imagePullSecrets"]).next().is_none();
+        let containers = items(&spec["initContainers"]).chain(items(&spec["containers"]));
+        containers
+            .filter(move |container| is_wanted && container["imagePullPolicy"] != "Never")
+            .filter_map(|container| container["image"].as_str())
+    }
+
     /// By its node selector and its required affinity.
     pub fn selects(&self, name: &str, labels: &BTreeMap<String, String>) -> bool {
         let mut selector = self.spec()["nodeSelector"].as_object().into_iter().flatten();
@@ -162,5 +174,18 @@ mod tests {
             assert_eq!(set.tolerates(&hold::taint()), covers, "{toleration}");
             assert!(set.tolerates(&hold::soft_taint(true)));
         }
+    }
+
+    #[test]
+    fn only_what_any_node_would_pull_without_a_secret_is_pulled_ahead() {
+        let images = |mut pod: Value| {
+            pod["containers"] =
+                json!([{ "image": "a" }, { "image": "b", "imagePullPolicy": "Never" }]);
+            let set = DaemonSet(json!({ "spec": { "template": { "spec": pod } } }));
+            set.images_for_any_node().collect::<String>()
+        };
+        assert_eq!(images(json!({ "nodeSelector": { "kubernetes.io/os": "linux" } })), "a");
+        assert_eq!(images(json!({ "nodeSelector": { "gpu": "yes" } })), "");
+        assert_eq!(images(json!({ "imagePullSecrets": [{ "name": "login" }] })), "");
     }
 }

@@ -8,6 +8,16 @@ use crate::host::{Halt, Site, View};
 use crate::sh;
 use crate::source::{Source, did_you_mean, yaml};
 
+/// The pod and the service ranges, which only OpenShift's own SDN publishes.
+pub fn subnets(host: &View<'_>) -> Result<(Vec<String>, Vec<String>), Halt> {
+    let network = super::get(host, "/apis/network.openshift.io/v1/clusternetworks/default")?
+        .unwrap_or_default();
+    let pods = network["clusterNetworks"].as_array().into_iter().flatten();
+    let subnet = |value: &serde_json::Value| value.as_str().map(str::to_owned);
+    let pods = pods.filter_map(|entry| subnet(&entry["CIDR"])).collect();
+    Ok((pods, Vec::from_iter(subnet(&network["serviceNetwork"]))))
+}
+
 /// OpenShift's own version. `/version` has that of the Kubernetes inside it.
 pub fn version(host: &View<'_>) -> Result<Version, Halt> {
     let said = text(&get(host, "/version/openshift")?.unwrap_or_default()["gitVersion"]);

@@ -120,7 +120,14 @@ impl TaskRun<'_> {
             Site::Host => {
                 let usual =
                     || place.access.with_state(|state| journal::witnessed(&state.identity, action));
-                (place.access.clone(), sh!(place.ready.environment, unlisted.unwrap_or_else(usual)))
+                (
+                    place.access.clone(),
+                    sh!(
+                        action.environment(),
+                        place.ready.environment,
+                        unlisted.unwrap_or_else(usual)
+                    ),
+                )
             }
             Site::ControlPlane => (self.run.control_plane(place.fleet).await?, action.script()),
             Site::Sibling => return Err(Stop::Failed("an existing node is only read".into())),

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::State;
 use super::accounts::AccountAction;
 use super::command::CommandAction;
-use super::files::{Content, Extract, FileAction};
+use super::files::{Content, Extract, FileAction, FileOp};
 use super::kube::{KubeadmJoin, NodeEdit};
 use super::packages::PackageAction;
 use super::reboot::RebootAction;
@@ -35,8 +35,23 @@ pub enum Action {
     Reboot(RebootAction),
     Package(PackageAction),
     Key(super::packages::KeyAction),
+    Trust(super::authorities::RebuildTrust),
+    Image(super::images::ImageAction),
     Unit(UnitAction),
     Kernel(super::kernel::KernelAction),
+}
+
+impl Action {
+    /// What goes ahead of its script: the host's proxy, if it reaches out to the network.
+    pub fn environment(&self) -> Script {
+        match self {
+            Self::File(file) if !matches!(file.op, FileOp::Download { .. }) => Script::default(),
+            Self::File(_) | Self::Package(_) | Self::Key(_) | Self::KubeadmJoin(_) => {
+                super::proxy::exports()
+            }
+            _ => Script::default(),
+        }
+    }
 }
 
 impl std::ops::Deref for Action {
@@ -63,6 +78,8 @@ impl std::ops::Deref for Action {
             Self::Reboot(action) => action,
             Self::Package(action) => action,
             Self::Key(action) => action,
+            Self::Trust(action) => action,
+            Self::Image(action) => action,
             Self::Unit(action) => action,
             Self::Kernel(action) => action,
         }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::accounts::AccountOp;
 use super::files::{Content, FileOp, sha256};
+use super::images::ImageOp;
 use super::packages::{PackageOp, Spec};
 use super::units::{UnitAction, Verb};
 use super::{Action, Input, Site};
@@ -78,6 +79,13 @@ impl Action {
                     PackageOp::Hold { names, .. } => each("mark", names),
                 };
             }
+            Self::Image(change) => match &change.op {
+                ImageOp::Import { archive, .. } => intent(&["import", &archive.digest()]),
+                ImageOp::Pull { needed, optional, .. } => {
+                    let images = needed.iter().chain(optional);
+                    return images.map(|image| intent(&["pull", image.as_str()])).collect();
+                }
+            },
             Self::Account(account) => intent(&["account", &account.name]),
             Self::Command(_) => intent(&["command", &self.fingerprint()]),
             // It holds the cluster's address and CA.

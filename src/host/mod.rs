@@ -5,18 +5,21 @@
 
 pub mod accounts;
 mod action;
+pub mod authorities;
 mod clock;
 pub mod command;
 pub mod dns;
 pub mod files;
 pub mod firewall;
 pub mod fstab;
+pub mod images;
 mod intent;
 pub mod journal;
 pub mod kernel;
 pub mod kube;
 pub mod packages;
 mod probe;
+pub mod proxy;
 pub mod reboot;
 pub mod resolver;
 pub mod settings;

@@ -16,6 +16,7 @@ mod param;
 mod runtime;
 mod service;
 mod settings;
+mod site;
 #[cfg(test)]
 mod testing;
 mod undo;
@@ -80,6 +81,11 @@ const MODULES: &[&Module] = &[
     &kernel::SYSCTL,
     &runtime::RUNTIME_CHECK,
     &runtime::RUNTIME_INFO,
+    &runtime::REGISTRIES,
+    &runtime::CONTAINER_IMAGES,
+    &site::SITE_CHECK,
+    &site::PROXY,
+    &site::CA_CERTIFICATES,
     &files::BLOCKINFILE,
     &files::CONFIG_MERGE,
     &files::COPY,
@@ -159,7 +165,7 @@ impl Module {
 
     /// Whether it does its work on the controller, and never touches a host.
     pub fn is_local(&self) -> bool {
-        matches!(self.name(), "assert" | "debug" | "fail" | "set_fact")
+        matches!(self.name(), "assert" | "debug" | "fail" | "set_fact" | "site_check")
     }
 
     pub fn param(&self, name: &str) -> Option<&'static Param> {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Format;
 use super::output::{self, inert};
 use crate::review::{Mistake, VERSION};
-use crate::secrets::{hide_passwords, may_hold_a_secret};
+use crate::secrets::{hide_in_mistake, may_hold_a_secret};
 use crate::source::{InputError, Span, vault::HIDDEN};
 
 pub fn print(errors: &[InputError]) {
@@ -85,7 +85,7 @@ impl Excerpt {
         let part =
             |text: &str, skip| inert(&text.chars().skip(skip).take(MAX_AROUND).collect::<String>());
         let (before, marked) =
-            (part(before, column.saturating_sub(MAX_AROUND)), part(&hide_passwords(marked), 0));
+            (part(before, column.saturating_sub(MAX_AROUND)), part(&hide_in_mistake(marked), 0));
         Self {
             file: inert(span.source().name()),
             line: span.line() - 1,

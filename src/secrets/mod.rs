@@ -4,6 +4,8 @@ mod known;
 mod patterns;
 
 pub use known::{Known, Mask};
-pub use patterns::{hide_passwords, hide_passwords_in, is_secret_name, may_hold_a_secret};
+pub use patterns::{
+    hide_in_mistake, hide_passwords, hide_passwords_in, is_secret_name, may_hold_a_secret,
+};
 
 pub const HIDDEN: &str = "(secret)";

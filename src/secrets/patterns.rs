@@ -32,6 +32,15 @@ pub fn hide_passwords(text: &str) -> Cow<'_, str> {
     hidden.unwrap_or(HIDDEN.into())
 }
 
+/// The same for a piece of input that is wrong, where a login may lack its scheme or hold a slash, and
+/// a password in quotes may hold spaces. Its end cannot be told then, so all is hidden.
+pub fn hide_in_mistake(text: &str) -> Cow<'_, str> {
+    let hidden = hide_passwords(text);
+    let mut heads = hidden.split_whitespace().filter_map(|word| Some(word.rsplit_once('@')?.0));
+    let has_login = heads.any(|head| head.contains(':') && !head.ends_with(HIDDEN));
+    if has_login || (text.contains("password") && hidden != text) { HIDDEN.into() } else { hidden }
+}
+
 pub fn hide_passwords_in(value: &mut Value) {
     match value {
         Value::String(text) => *text = hide_passwords(text).into_owned(),

@@ -33,12 +33,12 @@ params:
 vars:
   # Where the stock repo files go.
   backup_folder: "{{ stock_repo_backup | default(repo_folder ~ '/bak') }}"
-  # What kubeadm and the kubelet need.
+  # What kubeadm and the kubelet need, and the curl that pulls images. Every Red Hat host has that.
   node_packages: "{{ required_packages | default(family_packages[ansible_os_family]) }}"
   is_debian: "{{ ansible_os_family == 'Debian' }}"
   repo_folder: "{{ '/etc/apt/sources.list.d' if is_debian else '/etc/yum.repos.d' }}"
   family_packages:
-    Debian: [ca-certificates, conntrack, ethtool, iproute2, iptables, kmod, socat]
+    Debian: [ca-certificates, conntrack, curl, ethtool, iproute2, iptables, kmod, socat]
     RedHat: [ca-certificates, conntrack-tools, ethtool, iproute, iptables, kmod, socat]
   yum_keys: [name, description, baseurl, mirrorlist, metalink, enabled, gpgcheck, gpgkey, exclude, priority, sslverify]
   apt_keys: [name, repo, key_url, key_file]
@@ -49,9 +49,11 @@ vars:
   own_apt_sources: "{{ apt_sources if is_debian else [] }}"
   # A wide pattern must not move, on the next run, what this run writes.
   own_repo_files: >-
-    {{ copy_files + ['kubernetes.list', 'kubernetes.repo', 'container-runtime.repo']
+    {{ copy_files + ['kubernetes.list', 'kubernetes.repo', 'container-runtime.list', 'container-runtime.repo']
        + own_yum_sources | map(attribute='name') | map('regex_replace', '$', '.repo') | list
        + own_apt_sources | map(attribute='name') | map('regex_replace', '$', '.list') | list }}
+  # A file in which this is found is for root alone.
+  password_pattern: '://[^\s/]+@|password\s*='
   package_folder: /var/cache/enlist/packages
   own_package_files: "{{ package_files | select('search', '[.]deb$' if is_debian else '[.]rpm$') | list }}"
 
@@ -98,7 +100,7 @@ tasks:
     copy:
       content: "{{ item.content | b64decode }}"
       dest: "{{ repo_folder }}/{{ item.item }}"
-      mode: "0644"
+      mode: "{{ '0600' if item.content | b64decode is search(password_pattern) else '0644' }}"
       follow: true
     loop: "{{ repo_files_read.results if copy_files else [] }}"
     loop_control:
@@ -117,6 +119,7 @@ tasks:
       exclude: "{{ item.exclude | default(omit) }}"
       priority: "{{ item.priority | default(omit) }}"
       sslverify: "{{ item.sslverify | default(omit) }}"
+      mode: "{{ '0600' if item | to_json is search(password_pattern) else omit }}"
     loop: "{{ own_yum_sources }}"
     loop_control:
       label: "{{ item.name }}"
@@ -133,6 +136,7 @@ tasks:
     apt_repository:
       repo: "{{ item.repo }}"
       filename: "{{ item.name }}"
+      mode: "{{ '0600' if item.repo is search(password_pattern) else omit }}"
     loop: "{{ own_apt_sources }}"
     loop_control:
       label: "{{ item.name }}"

@@ -1,4 +1,4 @@
-description: Install containerd or docker, set it up for the kubelet, and ask the running daemon.
+description: Install containerd, CRI-O or docker, set it up for the kubelet, and ask the running daemon.
 
 params:
   cgroup_driver:
@@ -8,12 +8,20 @@ params:
   sandbox_image:
     type: string
     default: ""
-    description: The pause image. Empty leaves containerd's own.
+    description: The pause image. Empty leaves the runtime's own.
   runtime:
     type: string
-    choices: [containerd, docker]
-    default: "{{ container_runtime | default('containerd') }}"
-    description: The runtime.
+    choices: [containerd, crio, docker, auto]
+    default: "{{ container_runtime | default('auto') }}"
+    description: The runtime. `auto` is CRI-O or docker where CRI-O or cri-dockerd is installed, and else containerd.
+  image_registries:
+    type: list
+    default: "{{ registries | default([]) }}"
+    description: Registries, each with `name` and any of `username`, `password`, `ca`, `insecure` and `mirrors`.
+  auth_file:
+    type: path
+    default: /var/lib/kubelet/config.json
+    description: Where the kubelet looks for the registries' logins.
   cni_folder:
     type: path
     default: "{{ cni_bin_dir | default('/opt/cni/bin') }}"
@@ -28,27 +36,41 @@ params:
     description: Settings to merge into docker's daemon.json, on top of these.
 
 vars:
+  chosen: "{{ runtimes_before.runtime }}"
+  is_debian: "{{ ansible_os_family == 'Debian' }}"
   # The package to install if the runtime is not there under any name.
-  package_name: "{{ container_runtime_package | default(usual_packages[runtime]) }}"
-  # A yum repository for that package. Empty if the host has one.
+  package_name: "{{ container_runtime_package | default('cri-o' if chosen == 'crio' else usual_packages[chosen]) }}"
+  # A repository for that package. Empty if the host has one.
   repo_url: >-
     {{ container_runtime_repo_url | default(docker_site ~ '/$releasever/$basearch/stable'
-       if package_name in ['containerd.io', 'docker-ce'] else '') }}
+       if package_name in ['containerd.io', 'docker-ce'] and not is_debian else '') }}
+  # What follows the URL in apt's line, such as `bookworm stable`.
+  repo_suite: "{{ container_runtime_repo_suite | default('/') }}"
   # Its signing key. Empty for a repository that is not signed.
-  key_url: "{{ container_runtime_repo_key_url | default(docker_site ~ '/gpg') }}"
+  key_url: >-
+    {{ container_runtime_repo_key_url | default(repo_url.rstrip('/') ~ '/Release.key' if is_debian
+       else repo_url.rstrip('/') ~ '/repodata/repomd.xml.key' if chosen == 'crio' else docker_site ~ '/gpg') }}
+  keyring: /etc/apt/keyrings/container-runtime.asc
+  # A URL may hold a password.
+  repo_mode: "{{ '0600' if '@' in repo_url ~ key_url else '0644' }}"
   docker_site: https://download.docker.com/linux/centos
   usual_packages: >-
-    {{ {'containerd': 'containerd', 'docker': 'docker.io'} if ansible_os_family == 'Debian'
+    {{ {'containerd': 'containerd', 'docker': 'docker.io'} if is_debian
        else {'containerd': 'containerd', 'docker': 'moby-engine'} if ansible_distribution == 'Fedora'
        else {'containerd': 'containerd', 'docker': 'docker'} if ansible_distribution == 'Amazon'
        else {'containerd': 'containerd.io',
              'docker': 'docker' if ansible_distribution_major_version == '7' else 'docker-ce'} }}
-  must_install: "{{ not runtimes_before[runtime] }}"
+  must_install: "{{ not runtimes_before[chosen] }}"
   # Every docker but EL7's 1.13 runs on a containerd, which serves the kubelet unless cri-dockerd does.
   uses_containerd: >-
-    {{ runtime == 'containerd' or (not runtimes.cri_dockerd
+    {{ chosen == 'containerd' or (chosen == 'docker' and not runtimes.cri_dockerd
        and (runtimes.containerd or (must_install and package_name != 'docker'))) }}
-  daemons: "{{ (['containerd'] if uses_containerd else []) + (['docker'] if runtime == 'docker' else []) }}"
+  daemons: "{{ (['containerd'] if uses_containerd else []) + ([] if chosen == 'containerd' else [chosen]) }}"
+  uses_shim: "{{ chosen == 'docker' and runtimes.cri_dockerd }}"
+  sandbox_flag: --pod-infra-container-image
+  shim_command: >-
+    {{ runtimes.cri_dockerd_command | regex_replace(' ' ~ sandbox_flag ~ '[= ][^ ]*', '') }}
+    {{ sandbox_flag }}={{ sandbox_image }}
 
   # containerd replaces a runtime's table as a whole, so its type must be given too.
   cri_runtimes:
@@ -85,6 +107,7 @@ vars:
 tasks:
   - name: Look for a container runtime
     runtime_info:
+      runtime: "{{ omit if runtime == 'auto' else runtime }}"
     register: runtimes_before
 
   - name: Add the runtime's yum repository
@@ -94,7 +117,22 @@ tasks:
       baseurl: "{{ repo_url }}"
       gpgcheck: "{{ key_url != '' }}"
       gpgkey: "{{ key_url or omit }}"
-    when: must_install and ansible_os_family == 'RedHat' and repo_url != ''
+      mode: "{{ repo_mode }}"
+    when: must_install and not is_debian and repo_url != ''
+
+  - when: must_install and is_debian and repo_url != ''
+    block:
+      - name: Fetch the key of the runtime's repository
+        apt_keyring: { url: "{{ key_url }}", path: "{{ keyring }}" }
+        when: key_url != ''
+
+      - name: Add the runtime's apt repository
+        copy:
+          dest: /etc/apt/sources.list.d/container-runtime.list
+          content: |
+            deb [{{ 'signed-by=' ~ keyring if key_url else 'trusted=yes' }}] {{ repo_url }} {{ repo_suite }}
+          mode: "{{ repo_mode }}"
+          follow: true
 
   - name: Install the container runtime
     package:
@@ -125,7 +163,7 @@ tasks:
         notify: Restart containerd
 
   - name: Set docker up
-    when: runtime == 'docker'
+    when: chosen == 'docker'
     block:
       - name: Merge docker's settings
         config_merge:
@@ -162,6 +200,48 @@ tasks:
               follow: true
             notify: Restart docker
 
+  - name: Give cri-dockerd the sandbox image
+    when: uses_shim and sandbox_image != ''
+    block:
+      - name: Make a folder for cri-dockerd's drop-ins
+        file: { path: /etc/systemd/system/cri-docker.service.d, state: directory, mode: "0755", follow: true }
+
+      - name: Write cri-dockerd's command with the sandbox image
+        copy:
+          dest: /etc/systemd/system/cri-docker.service.d/zz-sandbox-image.conf
+          content: |
+            [Service]
+            ExecStart=
+            ExecStart={{ shim_command }}
+          mode: "0644"
+          follow: true
+        notify: Restart cri-dockerd
+
+  # With cgroupfs, an older CRI-O refuses its own default for the monitor, a systemd slice.
+  - name: Merge CRI-O's settings
+    config_merge:
+      path: /etc/crio/crio.conf.d/90-enlist.conf
+      format: toml
+      settings:
+        crio:
+          runtime:
+            cgroup_manager: "{{ cgroup_driver }}"
+            conmon_cgroup: "{{ omit if cgroup_driver == 'systemd' else 'pod' }}"
+          image:
+            pause_image: "{{ sandbox_image or omit }}"
+          network:
+            plugin_dirs: "{{ [cni_folder, '/usr/libexec/cni'] | unique }}"
+    when: chosen == 'crio'
+    notify: Restart CRI-O
+
+  # cri-dockerd pulls the sandbox image itself, and looks for a login at the root.
+  - name: Set the image registries up
+    registries:
+      registries: "{{ image_registries }}"
+      runtimes: "{{ daemons }}"
+      auth_files: "{{ [auth_file] + (['/.docker/config.json'] if uses_shim else []) }}"
+    notify: [Restart containerd, Restart CRI-O, Restart docker, Restart cri-dockerd]
+
   - meta: flush_handlers
 
   - name: Start the container runtime
@@ -169,7 +249,7 @@ tasks:
       name: "{{ item }}"
       state: started
       enabled: true
-    loop: "{{ daemons }}"
+    loop: "{{ daemons + (['cri-docker'] if uses_shim else []) }}"
 
   - name: Ask the running daemon
     runtime_check:
@@ -182,9 +262,24 @@ handlers:
     service:
       name: containerd
       state: restarted
+    when: uses_containerd
+
+  - name: Restart CRI-O
+    service:
+      name: crio
+      state: restarted
+    when: chosen == 'crio'
 
   - name: Restart docker
     service:
       name: docker
       state: restarted
       daemon_reload: true
+    when: chosen == 'docker'
+
+  - name: Restart cri-dockerd
+    service:
+      name: cri-docker
+      state: restarted
+      daemon_reload: true
+    when: uses_shim

@@ -28,19 +28,17 @@ params:
 tasks:
   - name: Find the runtime's socket
     runtime_info:
+      runtime: "{{ omit if container_runtime | default('auto') == 'auto' else container_runtime }}"
     register: join_runtimes
 
   - name: Compare the runtime's version with the nodes'
-    kube_compare: { runtime: "{{ container_runtime | default('containerd') }}", compare: runtime_version }
+    kube_compare: { runtime: "{{ join_runtimes.runtime }}", compare: runtime_version }
 
   - name: Join the cluster
     kube_join:
       name: "{{ name }}"
       taints: "{{ taints }}"
       hold: "{{ not unproven }}"
-      cri_socket: >-
-        {{ cri_socket | default('unix:///run/cri-dockerd.sock'
-           if join_runtimes.cri_dockerd and container_runtime | default('') == 'docker'
-           else 'unix:///run/containerd/containerd.sock') }}
+      cri_socket: "{{ cri_socket | default(join_runtimes.cri_socket) }}"
       kubelet_arguments: "{{ arguments | combine({'node-ip': address} if address else {}) }}"
       ignore_preflight_errors: "{{ ignored_checks }}"

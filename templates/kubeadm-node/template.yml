@@ -25,6 +25,8 @@ tasks:
       - use: dns-client
         with: { servers: "{{ name_servers }}", forwarder: false }
         when: name_servers | length > 0
+      - use: node-proxy
+        with: { cluster: "{{ cluster }}", domain: "{{ cluster.dns_domain }}" }
       - use: base-packages
       - use: dns-client
         with: { servers: "{{ name_servers }}" }
@@ -35,6 +37,10 @@ tasks:
         with: { cgroup_driver: "{{ cluster.cgroup_driver }}", sandbox_image: "{{ cluster.sandbox_image }}" }
       - use: kubernetes-packages
         with: { version: "{{ cluster.version }}" }
+      - use: node-images
+        with:
+          needed: "{{ [cluster.sandbox_image] | select | list + cluster.kube_proxy_images }}"
+          optional: "{{ cluster.daemon_images }}"
       - use: node-network
         with: { plugins: "{{ cluster.network_plugins }}", node_ports: "{{ cluster.node_port_range }}" }
       - use: before-join

@@ -14,6 +14,8 @@ vars:
   key_url: >-
     {{ kubernetes_repo_key_url | default(repo_url.rstrip('/')
        ~ ('/Release.key' if is_debian else '/repodata/repomd.xml.key')) }}
+  # A URL may hold a password.
+  repo_mode: "{{ '0600' if '@' in repo_url ~ key_url else '0644' }}"
   is_debian: "{{ ansible_os_family == 'Debian' }}"
   exact_version: "{{ version.lstrip('v') }}"
   minor_version: "{{ exact_version.split('.')[:2] | join('.') }}"
@@ -39,7 +41,7 @@ tasks:
       dest: /etc/apt/sources.list.d/kubernetes.list
       content: |
         deb [{{ 'signed-by=' ~ keyring if key_url else 'trusted=yes' }}] {{ repo_url }} /
-      mode: "0644"
+      mode: "{{ repo_mode }}"
       follow: true
     when: is_debian and repo_url != ''
 
@@ -50,6 +52,7 @@ tasks:
       baseurl: "{{ repo_url }}"
       gpgcheck: "{{ key_url != '' }}"
       gpgkey: "{{ key_url or omit }}"
+      mode: "{{ repo_mode }}"
     when: not is_debian and repo_url != ''
 
   # A repo file from upstream's instructions excludes these packages itself.

@@ -47,6 +47,10 @@ tasks:
         undo: { part: firewall }
         tags: firewall
 
+      # Putting the files back would leave them in the bundle that is built from those.
+      - name: Stop trusting the site's authorities
+        ca_certificates: { certificates: [] }
+
       # Before the packages, which remove their own files only if those are unedited.
       - name: Put the files back
         undo: { part: files, keep: "{{ access_paths + keep_paths }}", also: [/etc/cni/net.d] }

@@ -30,6 +30,8 @@ tasks:
       - use: dns-client
         with: { servers: "{{ name_servers }}", node_local: true, forwarder: false }
         when: name_servers | length > 0
+      - use: node-proxy
+        with: { cluster: "{{ cluster }}", domain: "{{ node.dns_domain }}", runtime: docker, node_unit: origin-node }
       - use: okd-packages
         with: { version: "{{ cluster.version }}" }
       - use: okd-dns
@@ -37,7 +39,9 @@ tasks:
       - use: host-settings
       - use: kernel-settings
       - use: container-runtime
-        with: { runtime: docker, cgroup_driver: "{{ node.cgroup_driver }}" }
+        with: { runtime: docker, cgroup_driver: "{{ node.cgroup_driver }}", auth_file: /var/lib/origin/.docker/config.json }
+      - use: node-images
+        with: { store: docker, auth_folder: /var/lib/origin/.docker }
 
       # The boolean comes with docker's policy.
       - name: Let containers manage cgroups

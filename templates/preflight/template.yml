@@ -86,9 +86,14 @@ tasks:
       resolves_later: "{{ groups.dns | length > 0 or dns_servers is defined }}"
     register: node_info
 
+  - name: See which runtime the host is to have
+    runtime_info:
+      runtime: "{{ omit if container_runtime | default('auto') == 'auto' else container_runtime }}"
+    register: runtimes
+
   - name: Compare the host with the nodes
     kube_compare:
-      runtime: "{{ 'docker' if flavour == 'okd3' else container_runtime | default('containerd') }}"
+      runtime: "{{ 'docker' if flavour == 'okd3' else runtimes.runtime }}"
       address: "{{ address or omit }}"
     when: not node_info.member
 

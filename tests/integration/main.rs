@@ -20,6 +20,7 @@ mod okd;
 mod packages;
 mod proof;
 mod removal;
+mod restricted;
 mod runtime;
 mod scaleup;
 mod schemas;

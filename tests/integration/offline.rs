@@ -100,6 +100,7 @@ fn each_mistake_is_shown_at_its_place_with_a_hint_before_any_connection() {
 #[test]
 fn the_shipped_scale_up_takes_the_examples_and_points_at_each_wrong_setting() {
     let project = project();
+    crate::restricted::write_example_files(&project);
     for example in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/inventories")).unwrap() {
         project.write("inventory.toml", std::fs::read(example.unwrap().path()).unwrap());
         enlist(&project, "validate").succeeds().never_says("warning");
@@ -111,7 +112,7 @@ fn the_shipped_scale_up_takes_the_examples_and_points_at_each_wrong_setting() {
         (format!("{control_plane}[new_nodes]"), 2, "is empty"),
         (format!("{node}[masters]"), 2, "`masters` is empty"),
         (format!("{control_plane}[new_nodes.hosts.cp]"), 1, "both a new node and"),
-        (format!("{control_plane}{node}container_runtime = 'crio'"), 3, "containerd, docker"),
+        (format!("{control_plane}{node}container_runtime = 'rkt'"), 3, "containerd, crio, docker"),
         (
             format!("{control_plane}{node}base_packages = '{{{{ nope }}}}'"),
             3,

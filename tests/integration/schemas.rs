@@ -126,7 +126,7 @@ mod offline {
         );
         let variables = [
             ("ansible_port = 'ssh'", "ansible_port = 22"),
-            ("container_runtime = 'crio'", "container_runtime = 'docker'"),
+            ("container_runtime = 'rkt'", "container_runtime = 'docker'"),
             ("node_labels = ['a']", "my_own = ['a']"),
         ];
         tell("inventory", "toml", "[new_nodes.hosts.a]\n@", &variables);

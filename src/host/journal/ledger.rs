@@ -181,6 +181,8 @@ impl Ledger {
             | Recorded::Resolver(_)
             | Recorded::KubeadmJoin(_)
             | Recorded::Credential(_)
+            | Recorded::Trust(_)
+            | Recorded::Image(_)
             | Recorded::Reboot(_) => {}
         }
     }

@@ -63,6 +63,10 @@ pub enum Recorded {
     /// A reset deletes all that these leave.
     Credential(IgnoredAny),
     Reboot(IgnoredAny),
+    /// Its files are recorded by themselves.
+    Trust(IgnoredAny),
+    /// Images go with the runtime's data.
+    Image(IgnoredAny),
 }
 
 #[derive(Deserialize)]

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::Wanted;
-use crate::host::files::{Attributes, FileOp, Follow, Found, Kind, RealPath};
+use super::{Wanted, Writer};
+use crate::host::files::{Attributes, FileOp, Follow, Found, Kind, RealPath, RemotePath};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Decision, Diff};
 
@@ -122,6 +122,24 @@ impl Changes {
         if found.entry.is_some() {
             self.push(found.action(FileOp::Remove), [becomes(found, "absent".into())]);
         }
+    }
+
+    /// A file that is wholly enlist's: it gets this text, or with none it goes.
+    pub fn own(
+        &mut self,
+        host: &View<'_>,
+        path: &RemotePath,
+        text: Option<String>,
+        mode: u32,
+    ) -> Result<(), Halt> {
+        match text {
+            Some(text) => Writer::creating(mode).put_into(self, host, path, text.into()).map(drop),
+            None => host.find(path, Follow::No).map(|found| self.remove(&found)),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.decision.actions.is_empty()
     }
 
     /// `reason` is the summary if nothing changes.

@@ -46,7 +46,7 @@ mod writer;
 pub use attributes::Wanted;
 pub use blockinfile::BLOCKINFILE;
 pub use changes::{Changes, Parents};
-pub use config_merge::CONFIG_MERGE;
+pub use config_merge::{CONFIG_MERGE, Format as ConfigFormat};
 pub use copy::{COPY, TEMPLATE};
 pub use fetch::FETCH;
 pub use file::FILE;

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::cluster::daemons::DaemonSet;
 use crate::cluster::info::{self, Flavour};
 use crate::cluster::{hold, okd};
 use crate::host::{Halt, View};
@@ -26,13 +27,19 @@ impl Resource for Cluster {
             (info::version(host), info::endpoint(host), info::cluster_configuration(host));
         let (version, endpoint, settings) = (version?, endpoint?, settings?);
         let plugins = info::network_plugins(host);
+        let daemons = DaemonSet::all(host);
         let node_ports = info::api_server_flag(&settings, "service-node-port-range");
         let repository = settings["imageRepository"].as_str().unwrap_or_default();
         let (kubelet, sandbox_image) = (
             info::kubelet_configuration(host, version),
             info::sandbox_image(host, version, repository),
         );
-        let (kubelet, sandbox_image) = (kubelet?, sandbox_image?);
+        let (kubelet, sandbox_image, daemons) = (kubelet?, sandbox_image?, daemons?);
+        let images = |of_proxy: bool| {
+            let sets =
+                daemons.iter().filter(|set| (set.name() == "kube-system/kube-proxy") == of_proxy);
+            sets.flat_map(DaemonSet::images_for_any_node).collect::<Vec<_>>()
+        };
         // This is the kubelet's own default. kubeadm writes its `systemd` out.
         let cgroup_driver = kubelet["cgroupDriver"].as_str().unwrap_or("cgroupfs");
         let subnets = |key: &str| {
@@ -52,6 +59,8 @@ impl Resource for Cluster {
             .result("cgroup_driver", cgroup_driver)
             .result("image_repository", repository)
             .result("sandbox_image", sandbox_image)
+            .result("kube_proxy_images", images(true))
+            .result("daemon_images", images(false))
             .result("allows_swap", kubelet["failSwapOn"] == false)
             .result("network_plugins", plugins?)
             .result("node_port_range", node_ports.unwrap_or("30000-32767"))
@@ -69,7 +78,8 @@ impl Resource for Cluster {
 fn describe_okd(host: &View<'_>) -> Result<Decision, Halt> {
     let (version, endpoint) = (okd::version(host), info::endpoint(host));
     let plugins = info::network_plugins(host);
-    let (version, endpoint) = (version?, endpoint?);
+    let subnets = okd::subnets(host);
+    let (version, endpoint, (pods, services)) = (version?, endpoint?, subnets?);
     let (authority, endpoint) = (&endpoint.authority, endpoint.address());
     Ok(Decision { is_message: true, ..Decision::unchanged(format!("OKD {version} at {endpoint}")) }
         .pin(authority)
@@ -78,6 +88,8 @@ fn describe_okd(host: &View<'_>) -> Result<Decision, Halt> {
         .result("endpoint", endpoint)
         .result("network_plugins", plugins?)
         .result("hold_taint", hold::taint().to_string())
+        .result("pod_subnets", pods)
+        .result("service_subnets", services)
         .result("allows_swap", true))
 }
 
@@ -125,6 +137,7 @@ mod tests {
             ("kubelet-config", data("kubelet", "{}")),
             ("images list", String::new()),
             ("daemonsets", "daemonset.apps/canal\ndaemonset.apps/kube-proxy\n".to_owned()),
+            ("apps/v1/daemonsets", "{}".to_owned()),
         ] {
             host.answer(part, Reply::success(reply));
         }

@@ -29,7 +29,8 @@ struct Compare {
 
 fn build(args: &Args<'_>) -> Built {
     Work::on_host(Compare {
-        runtime: args.need("runtime", Args::string)?,
+        // As a Node spells it.
+        runtime: args.need("runtime", Args::text)?.replace("crio", "cri-o"),
         address: args.string("address"),
         only_runtime_version: args.text("compare") == Some("runtime_version"),
     })

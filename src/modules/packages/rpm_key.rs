@@ -5,7 +5,7 @@ use sha1::{Digest, Sha1};
 
 use crate::host::files::{RemotePath, curl_setting};
 use crate::host::packages::{Format, KeyAction};
-use crate::host::{Action, Halt, View};
+use crate::host::{Action, Halt, View, proxy};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::sh;
 
@@ -107,7 +107,7 @@ impl RpmKey {
             }
             Source::Url(url) => {
                 let reply = host.query(sh! {
-                    "printf %s ", curl_setting("url", url),
+                    proxy::exports(), "printf %s ", curl_setting("url", url),
                     " | curl -q -fsSLg -K - --max-time 60 --max-filesize 1048576",
                 })?;
                 if !reply.succeeded() {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::host::images::Runtime;
 use crate::host::units::UnitName;
 use crate::host::{Halt, View};
 use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
@@ -12,13 +13,16 @@ pub const RUNTIME_CHECK: Module = Module {
     names: &["runtime_check"],
     about: "Check that the running container runtime can serve a kubelet",
     params: &[
-        Param::required(&["runtime"], Type::Choice(&["containerd", "docker"])),
+        Param::required(&["runtime"], Type::Choice(Runtime::NAMES)),
         Param::required(&["cgroup_driver"], Type::Choice(&["systemd", "cgroupfs"])),
     ],
     build: |args| {
-        let is_docker = args.text("runtime") == Some("docker");
-        let unit = UnitName::fixed(if is_docker { "docker.service" } else { "containerd.service" });
-        Work::on_host(Check { is_docker, unit, driver: args.need("cgroup_driver", Args::string)? })
+        let runtime = args.need("runtime", |args, name| Runtime::named(args.text(name)?))?;
+        Work::on_host(Check {
+            runtime,
+            unit: runtime.unit(),
+            driver: args.need("cgroup_driver", Args::string)?,
+        })
     },
 };
 
@@ -33,8 +37,13 @@ journalctl -q -b -o cat _PID=$pid | grep -i 'start[a-z]* cri plugin' | setting &
 [ -z "$(find /etc/containerd -type f -newer /run/containerd/containerd.sock)" ] || { echo outdated; exit; }
 containerd config dump | setting; :"#;
 
+/// The command was a program of its own until 1.28.
+const CRIO: &str = r#"status='crio status'; ! command -v crio-status >/dev/null || status=crio-status
+info=$(timeout 20 $status info) || exit
+printf '%s\n' "$info" | sed -n 's/^cgroup driver: *//p'"#;
+
 struct Check {
-    is_docker: bool,
+    runtime: Runtime,
     unit: UnitName,
     driver: String,
 }
@@ -50,9 +59,10 @@ impl Resource for Check {
         if !unit.is_running() {
             return Err(Halt::Fail(format!("{name} is not running")));
         }
-        let reply = host.query(match self.is_docker {
-            true => sh!("exec timeout 20 docker -H unix:///var/run/docker.sock info --format '{{.CgroupDriver}}'"),
-            false => sh!("pid=", unit.get("MainPID"), "\n", Script::from_code(CONTAINERD)),
+        let reply = host.query(match self.runtime {
+            Runtime::Crio => Script::from_code(CRIO),
+            Runtime::Docker => sh!("exec timeout 20 docker -H unix:///var/run/docker.sock info --format '{{.CgroupDriver}}'"),
+            Runtime::Containerd => sh!("pid=", unit.get("MainPID"), "\n", Script::from_code(CONTAINERD)),
         })?;
         if !reply.succeeded() && !host.round.overdue && !host.round.planning {
             let (interval, timeout) = (Duration::from_secs(1), Duration::from_secs(30));
@@ -83,7 +93,7 @@ impl Check {
         let (name, text, said) = (&self.unit, reply.text(), reply.error_text());
         match text.trim() {
             _ if !reply.succeeded() => Err(format!("{name} does not answer: {}", said.trim())),
-            driver if self.is_docker => Ok(driver.to_owned()),
+            driver if self.runtime != Runtime::Containerd => Ok(driver.to_owned()),
             "no CRI" if said.trim().is_empty() => Err(format!(
                 "{name} runs without its CRI plugin; take `cri` out of `disabled_plugins` and restart it"
             )),

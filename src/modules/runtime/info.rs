@@ -3,33 +3,51 @@
 use serde_json::Value;
 
 use crate::host::files::RemotePath;
+use crate::host::images::Runtime;
 use crate::host::{Halt, View};
-use crate::modules::{Decision, Module, Resource, Work};
+use crate::modules::{Decision, Module, Param, Resource, Type, Work};
 use crate::remote::Script;
 
 pub const RUNTIME_INFO: Module = Module {
     names: &["runtime_info"],
     about: "Find the container runtimes, and how each is configured",
-    params: &[],
-    build: |_| Work::on_host(Info),
+    params: &[Param::optional(&["runtime"], Type::Choice(Runtime::NAMES))],
+    build: |args| Work::on_host(Info { chosen: args.text("runtime").and_then(Runtime::named) }),
 };
 
 /// docker 1.13 has a `containerd` only under another name, and with no CRI.
-const PROGRAMS: &str = r#"for name in containerd dockerd cri-dockerd; do command -v $name >/dev/null && echo $name; done; :"#;
+const PROGRAMS: &str = r#"for name in containerd crio dockerd cri-dockerd; do command -v $name >/dev/null && echo $name; done; :"#;
 const DOCKER_UNIT: &str = "systemctl cat docker.service 2>/dev/null";
+const SHIM_UNIT: &str = "systemctl cat cri-docker.service 2>/dev/null";
+pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
+pub const DOCKER_CONFIG: &str = "/etc/docker/daemon.json";
 const CRI_RUNTIME: &str = "io.containerd.cri.v1.runtime";
 const DRIVER_OPTION: &str = "native.cgroupdriver=";
 
-struct Info;
+struct Info {
+    chosen: Option<Runtime>,
+}
 
 impl Resource for Info {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let programs = host.query(Script::from_code(PROGRAMS));
         let unit = host.query(Script::from_code(DOCKER_UNIT));
-        let containerd = host.read_text(&RemotePath::fixed("/etc/containerd/config.toml"));
-        let daemon = host.read_text(&RemotePath::fixed("/etc/docker/daemon.json"));
+        let containerd = host.read_text(&RemotePath::fixed(CONTAINERD_CONFIG));
+        let daemon = host.read_text(&RemotePath::fixed(DOCKER_CONFIG));
         let (programs, unit) = (programs?.text(), unit?.text());
         let has = |name| programs.lines().any(|line| line == name);
+        let shim = has("cri-dockerd").then(|| host.query(Script::from_code(SHIM_UNIT)));
+        let shim_command = shim.transpose()?.map(|unit| start_command(&unit.text()));
+        // containerd may have come with docker; the other two are only ever installed for a kubelet.
+        let runtime = self.chosen.unwrap_or(match (has("crio"), has("cri-dockerd")) {
+            (true, _) => Runtime::Crio,
+            (_, true) => Runtime::Docker,
+            _ => Runtime::Containerd,
+        });
+        let serving = match runtime {
+            Runtime::Docker if !has("cri-dockerd") => Runtime::Containerd,
+            runtime => runtime,
+        };
         // A file that cannot be parsed is reported by the task that edits it.
         let containerd: Value =
             toml::from_str(&containerd?.1.unwrap_or_default()).unwrap_or_default();
@@ -48,9 +66,14 @@ impl Resource for Info {
         let found: Vec<&str> = programs.lines().collect();
         let found = if found.is_empty() { "no runtime".into() } else { found.join(", ") };
         Ok(Decision::unchanged(format!("found {found}"))
+            .result("runtime", runtime.name())
+            .result("serves_kubelet", serving.name())
+            .result("cri_socket", format!("unix://{}", serving.cri_socket()))
             .result("containerd", has("containerd"))
+            .result("crio", has("crio"))
             .result("docker", has("dockerd") || !command.is_empty())
             .result("cri_dockerd", has("cri-dockerd"))
+            .result("cri_dockerd_command", shim_command.unwrap_or_default())
             .result("containerd_config_version", config_version(&containerd))
             .result(
                 "containerd_has_bin_dirs",
@@ -76,8 +99,31 @@ fn start_command(unit: &str) -> String {
 }
 
 /// A file with no version is read as version 1, but only short plugin names tie it to that.
-fn config_version(config: &Value) -> u64 {
+pub fn config_version(config: &Value) -> u64 {
     let plugins = config["plugins"].as_object();
     let has_short_names = plugins.is_some_and(|all| all.keys().any(|name| !name.contains('.')));
     config["version"].as_u64().unwrap_or(if has_short_names { 1 } else { 2 })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::modules::testing::TestHost;
+    use crate::remote::Reply;
+
+    #[test]
+    fn the_socket_follows_the_choice_or_else_what_is_installed() {
+        for (programs, arguments, socket) in [
+            ("", "{}", "containerd.sock"),
+            ("containerd\ndockerd", "{runtime: docker}", "containerd.sock"),
+            ("containerd\ndockerd\ncri-dockerd", "{}", "cri-dockerd.sock"),
+            ("containerd\ncrio", "{}", "crio.sock"),
+            ("containerd\ncrio", "{runtime: containerd}", "containerd.sock"),
+        ] {
+            let mut host = TestHost::new();
+            host.answer("systemctl cat", Reply::success(""));
+            host.answer("command -v $name", Reply::success(programs));
+            let result = host.plan(&format!("runtime_info: {arguments}")).unwrap().result;
+            assert!(result["cri_socket"].as_str().unwrap().ends_with(socket), "{programs}");
+        }
+    }
 }

@@ -1,7 +1,11 @@
-//! Read-only questions about the container runtime: what is installed, and what the daemon does.
+//! The container runtime: what is installed, what the daemon does, its registries and its images.
 
 mod check;
+pub(super) mod images;
 mod info;
+pub(super) mod registries;
 
 pub use check::RUNTIME_CHECK;
+pub use images::CONTAINER_IMAGES;
 pub use info::RUNTIME_INFO;
+pub use registries::REGISTRIES;

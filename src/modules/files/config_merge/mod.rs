@@ -25,7 +25,7 @@ pub const CONFIG_MERGE: Module = Module {
 type Table = Map<String, Value>;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Format {
+pub enum Format {
     Toml,
     Json,
 }
@@ -73,16 +73,25 @@ fn ends_in_lists(table: &Table) -> bool {
 impl Resource for ConfigMerge {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         self.writer.edit(host, &self.path, |text| {
-            self.edit(text.unwrap_or_default()).map_err(|why| {
+            let edited = self.format.edit(text.unwrap_or_default(), |table| {
+                merge(table, &self.settings);
+                remove(table, &self.removals);
+            });
+            edited.map_err(|why| {
                 Halt::Fail(format!("cannot merge settings into {}: {why}", self.path))
             })
         })
     }
 }
 
-impl ConfigMerge {
-    fn edit(&self, text: &str) -> Result<Option<String>, String> {
-        let before = match self.format {
+impl Format {
+    /// The text after a change to its values, or `None` if they stay as they are.
+    pub fn edit(
+        self,
+        text: &str,
+        change: impl FnOnce(&mut Table),
+    ) -> Result<Option<String>, String> {
+        let before = match self {
             _ if text.trim().is_empty() => Table::new(),
             Format::Toml => toml::parse(text)?,
             Format::Json => match serde_json::from_str(text).map_err(|error| error.to_string())? {
@@ -91,9 +100,8 @@ impl ConfigMerge {
             },
         };
         let mut after = before.clone();
-        merge(&mut after, &self.settings);
-        remove(&mut after, &self.removals);
-        match self.format {
+        change(&mut after);
+        match self {
             _ if after == before => Ok(None),
             Format::Toml => toml::rewrite(text, &before, &after).map(Some),
             Format::Json => json_like(text, &after).map(Some),

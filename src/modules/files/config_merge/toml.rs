@@ -18,7 +18,7 @@ pub fn can_hold(value: &Value) -> bool {
     to_toml(value).is_some()
 }
 
-/// `after` has every key of `before`, which is what `text` holds.
+/// `before` is what `text` holds.
 pub fn rewrite(text: &str, before: &Table, after: &Table) -> Result<String, String> {
     let mut document: DocumentMut =
         text.parse().map_err(|error: toml_edit::TomlError| error.message().to_owned())?;
@@ -60,6 +60,9 @@ impl End {
 /// `end` is `None` inside an inline table, where there can be no header.
 fn update(table: &mut dyn TableLike, before: &Table, after: &Table, mut end: Option<&mut End>) {
     let nothing = Table::new();
+    for key in before.keys().filter(|key| !after.contains_key(*key)) {
+        table.remove(key);
+    }
     for (key, new) in after.iter().filter(|(key, new)| before.get(*key) != Some(new)) {
         let old = before.get(key);
         if let Value::Object(new) = new {

@@ -1,0 +1,118 @@
+//! The two calls of the kubelet's gRPC interface that list and pull images.
+//!
+//! Only a pull through it uses the daemon's own proxy, mirrors and logins; `ctr` has none of them.
+//! Few hosts have `crictl`, but curl speaks HTTP/2 to a socket, and the messages are small.
+
+use super::{ImageName, Runtime};
+use crate::remote::Script;
+use crate::sh;
+
+/// `call METHOD REQUEST` prints the reply, or fails with the daemon's words on stderr. Status 12 says
+/// that the daemon is from before version 1 of the interface.
+const CALL: &str = r#"if curl -V 2>/dev/null | grep -q HTTP2; then client=curl
+elif command -v crictl >/dev/null; then client=crictl; else client=none; fi
+call() { for api in v1 v1alpha2; do
+{ head=$(printf "$2" | curl -q -sS --noproxy '*' --max-time $patience --http2-prior-knowledge --unix-socket "$socket" \
+-H 'content-type: application/grpc' -H 'te: trailers' --data-binary @- -D /dev/stderr \
+"http://localhost/runtime.$api.ImageService/$1" 2>&1 >&3); } 3>&1
+case $head in *'grpc-status: 0'*) return;; *'grpc-status: 12'*) ;; *) break;; esac; done
+printf '%s\n' "$head" | sed -n 's/^grpc-message: //p; /^curl: /p' >&2; return 1; }
+"#;
+
+/// Sets `$client` and `$socket`, and defines `call`.
+pub(super) fn client(runtime: Runtime, patience_seconds: u32) -> Script {
+    let patience = patience_seconds.to_string();
+    sh!("socket=", runtime.cri_socket(), " patience=", patience, "\n", Script::from_code(CALL))
+}
+
+pub(super) fn list_request() -> String {
+    request(&[])
+}
+
+pub(super) fn pull_request(image: &ImageName) -> String {
+    request(&first_field(&first_field(image.as_str().as_bytes())))
+}
+
+/// A message in its frame, as a format for `printf`.
+fn request(message: &[u8]) -> String {
+    let frame = [&[0][..], &(message.len() as u32).to_be_bytes(), message].concat();
+    frame.iter().map(|byte| format!("\\{byte:03o}")).collect()
+}
+
+fn first_field(content: &[u8]) -> Vec<u8> {
+    let (mut bytes, mut length) = (vec![1 << 3 | 2], content.len());
+    while length >= 0x80 {
+        bytes.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    bytes.push(length as u8);
+    [&bytes, content].concat()
+}
+
+/// Each image of a `ListImagesResponse`: its id, then its tags and digests.
+pub(super) fn listed(frame: &[u8]) -> Option<Vec<Vec<String>>> {
+    let image = |(_, message): (u64, &[u8])| {
+        let texts = fields(message)?.into_iter().filter(|(number, _)| *number <= 3);
+        Some(texts.map(|(_, text)| String::from_utf8_lossy(text).into_owned()).collect())
+    };
+    fields(frame.get(5..)?)?.into_iter().map(image).collect()
+}
+
+/// The fields that have a length, by number. These messages have no others but whole numbers.
+fn fields(mut message: &[u8]) -> Option<Vec<(u64, &[u8])>> {
+    let mut found = Vec::new();
+    while !message.is_empty() {
+        let (key, value) = (varint(&mut message)?, varint(&mut message)?);
+        if key & 7 == 2 {
+            found.push((key >> 3, message.split_off(..usize::try_from(value).ok()?)?));
+        }
+    }
+    Some(found)
+}
+
+fn varint(bytes: &mut &[u8]) -> Option<u64> {
+    let last = bytes.iter().take(10).position(|byte| *byte < 0x80)?;
+    let digits = bytes.split_off(..=last)?;
+    Some(digits.iter().rev().fold(0, |number, byte| number << 7 | u64::from(byte & 0x7f)))
+}
+
+/// gRPC writes `%`, line breaks and all but ASCII as `%XX`.
+pub(super) fn decoded(message: &str) -> String {
+    let mut parts = message.split('%');
+    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
+    for part in parts {
+        match part
+            .split_at_checked(2)
+            .and_then(|(code, rest)| Some((hex::decode(code).ok()?, rest)))
+        {
+            Some((byte, rest)) => bytes.extend(byte.into_iter().chain(rest.bytes())),
+            None => bytes.extend(b"%".iter().copied().chain(part.bytes())),
+        }
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_listing_is_read_past_numbers_and_long_fields() {
+        let id = "x".repeat(300);
+        let image = [first_field(id.as_bytes()), b"\x12\x03a:1\x20\xff\x01\x32\x04root".to_vec()];
+        let frame = [vec![0; 5], first_field(&image.concat())].concat();
+        assert_eq!(listed(&frame), Some(vec![vec![id, "a:1".into()]]));
+        assert_eq!(listed(&frame[..frame.len() - 1]), None);
+        assert_eq!(decoded("a%0Ab 5% %25"), "a\nb 5% %");
+    }
+
+    proptest! {
+        #[test]
+        fn no_reply_is_a_panic(bytes: Vec<u8>) {
+            listed(&bytes);
+            decoded(&String::from_utf8_lossy(&bytes));
+        }
+    }
+}

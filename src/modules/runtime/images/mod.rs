@@ -1,0 +1,206 @@
+//! `container_images`: images that the runtime is to have, from archives or from their registries.
+
+mod archive;
+mod cause;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use archive::Archive;
+
+use crate::host::files::RemotePath;
+use crate::host::images::{ImageAction, ImageName, ImageOp, Listing, Runtime};
+use crate::host::{Action, Halt, View};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::source::InputError;
+
+pub const CONTAINER_IMAGES: Module = Module {
+    names: &["container_images"],
+    about: "Import image archives from the controller, and pull the images that are still missing",
+    params: &[
+        Param::required(&["runtime"], Type::Choice(Runtime::NAMES)),
+        ARCHIVES,
+        PULL,
+        Param::optional(&["try_pull"], Type::List),
+        Param::optional(&["auth_folder"], Type::Path),
+    ],
+    build,
+};
+
+pub const ARCHIVES: Param = Param::optional(&["archives"], Type::List);
+pub const PULL: Param = Param::optional(&["pull"], Type::List).checked(check_names);
+const NO_CLIENT: &str =
+    "the host has neither a curl with HTTP/2 nor crictl to ask the runtime with";
+
+struct Images {
+    runtime: Runtime,
+    archives: Vec<Archive>,
+    needed: Vec<ImageName>,
+    optional: Vec<ImageName>,
+    auth_folder: Option<RemotePath>,
+}
+
+fn check_names(names: &serde_json::Value) -> Result<(), String> {
+    let mut names = names.as_array().into_iter().flatten().filter_map(|name| name.as_str());
+    names.try_for_each(|name| ImageName::parse(name).map(drop))
+}
+
+pub fn read_archives(args: &Args<'_>) -> Result<Vec<Archive>, InputError> {
+    let open = |name: String| -> Result<Archive, InputError> {
+        let content = args.files.content(&name)?;
+        Archive::read(&name, content).map_err(|why| {
+            args.error("archives", format!("{name} is no archive of images: {why}")).hint(
+                "make one with `docker save NAME:TAG` or `ctr images export`; gzip may follow",
+            )
+        })
+    };
+    let archives = args.list("archives").into_iter().flatten().map(open);
+    let archives: Vec<Archive> = archives.collect::<Result<_, _>>()?;
+    if let Some(clash) = archive::clash(&archives) {
+        return Err(args.error("archives", clash).hint("keep one of them"));
+    }
+    Ok(archives)
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let archives = read_archives(args)?;
+    // Each image has one source: an archive, or else the first list that names it.
+    let mut taken: Vec<ImageName> = archives.iter().flat_map(Archive::names).cloned().collect();
+    let mut names = |parameter| {
+        let first = taken.len();
+        for name in args.list(parameter).iter().flatten().flat_map(|name| ImageName::parse(name)) {
+            if !taken.contains(&name) {
+                taken.push(name);
+            }
+        }
+        taken[first..].to_vec()
+    };
+    Work::on_host(Images {
+        runtime: args.need("runtime", |args, name| Runtime::named(args.text(name)?))?,
+        needed: names("pull"),
+        optional: names("try_pull"),
+        archives,
+        auth_folder: args.path("auth_folder"),
+    })
+}
+
+impl Resource for Images {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        if self.archives.is_empty() && self.needed.is_empty() && self.optional.is_empty() {
+            return Ok(Decision::unchanged("no image is asked for"));
+        }
+        let present = match host.images(self.runtime)? {
+            Listing::Images(images) => images,
+            Listing::NoClient if host.may_gain_software() => BTreeMap::new(),
+            Listing::Unanswered(_) if host.may_gain_files() => BTreeMap::new(),
+            Listing::NoClient if self.archives.is_empty() => {
+                return Ok(Decision::unchanged("the kubelet will pull the images").warn(NO_CLIENT));
+            }
+            Listing::NoClient => return Err(Halt::Fail(NO_CLIENT.into())),
+            Listing::Unanswered(why) => {
+                let name = self.runtime.name();
+                let failure = format!("{name} does not list its images: {why}");
+                return Err(soon(host, format!("{name} to answer"), failure));
+            }
+        };
+        let missing = |names: &[ImageName]| -> Vec<ImageName> {
+            names.iter().filter(|name| !present.contains_key(name)).cloned().collect()
+        };
+        let (needed, optional) = (missing(&self.needed), missing(&self.optional));
+        let unsent: Vec<_> = self.archives.iter().filter(|it| !it.is_among(&present)).collect();
+        if host.round.acted {
+            return self.verdict(host, &unsent, &needed, &optional);
+        }
+        let has_pulls = !needed.is_empty() || !optional.is_empty();
+        let pull = ImageOp::Pull { needed, optional, auth_folder: self.auth_folder.clone() };
+        let ops = unsent.into_iter().map(Archive::import).chain(has_pulls.then_some(pull));
+        let change = |op| {
+            let action = Action::Image(ImageAction { runtime: self.runtime, op });
+            Decision::change(action.describe(), vec![action])
+        };
+        Ok(ops
+            .map(change)
+            .fold(Decision::unchanged("the images are there"), Decision::and)
+            .rechecked())
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+}
+
+impl Images {
+    /// Given what is still missing after the imports and pulls.
+    fn verdict(
+        &self,
+        host: &View<'_>,
+        unsent: &[&Archive],
+        needed: &[ImageName],
+        optional: &[ImageName],
+    ) -> Result<Decision, Halt> {
+        let runtime = self.runtime.name();
+        // containerd tells its CRI plugin of an import only afterwards.
+        if let Some(Archive { name, .. }) = unsent.first() {
+            let failure = format!(
+                "{runtime} took {name}, and does not list its images; are they for this host's architecture?"
+            );
+            return Err(soon(host, format!("{runtime} to list the images of {name}"), failure));
+        }
+        let explain = |image: &ImageName| -> Result<String, Halt> {
+            Ok(match host.pull_failure(image)? {
+                Some(said) => cause::explain(image, runtime, &said),
+                None => format!("{runtime} pulled {image}, and does not list it"),
+            })
+        };
+        if let Some(image) = needed.first() {
+            return Err(Halt::Fail(explain(image)?));
+        }
+        let warnings = Halt::all(optional.iter().map(explain))?;
+        Ok(Decision { warnings, ..Decision::default() })
+    }
+}
+
+/// Gives a daemon that has just started, or has just been given something, a moment.
+fn soon(host: &View<'_>, waiting_for: String, failure: String) -> Halt {
+    if host.round.overdue || host.round.planning {
+        return Halt::Fail(failure);
+    }
+    let (interval, timeout) = (Duration::from_millis(500), Duration::from_secs(30));
+    Halt::NotYet { waiting_for, interval, timeout }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::modules::testing::TestHost;
+    use crate::remote::Reply;
+
+    const TASK: &str = "container_images: {runtime: docker, pull: ['a:1', b], try_pull: [b, c]}";
+
+    fn host_with(images: &str) -> TestHost {
+        let mut host = TestHost::new();
+        host.answer("systemctl show", Reply::success("ActiveState=active\n"));
+        host.answer("images --no-trunc", Reply::success(format!("docker\n{images}")));
+        host
+    }
+
+    #[test]
+    fn only_what_is_missing_is_pulled_and_only_once() {
+        let summary = host_with("1 a:1").plan(TASK).unwrap().summary;
+        assert_eq!(summary, "pull docker.io/library/b:latest, docker.io/library/c:latest");
+        assert!(host_with("1 a:1 b c").plan(TASK).unwrap().actions.is_empty());
+    }
+
+    #[test]
+    fn a_needed_image_fails_the_task_and_an_optional_one_warns() {
+        let after_pulls = |images| {
+            let mut host = host_with(images);
+            let said = "docker.io/library/b:latest x509: certificate signed by unknown authority\n\
+                        docker.io/library/c:latest manifest unknown\n";
+            host.answer("failed-pulls", Reply::success(said));
+            host.round.acted = true;
+            host.plan(TASK)
+        };
+        assert!(after_pulls("1 a:1").unwrap_err().contains("the CA of docker.io is unknown"));
+        assert!(after_pulls("1 a:1 b").unwrap().warnings[0].contains("has no such image"));
+    }
+}

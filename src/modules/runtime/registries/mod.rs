@@ -1,0 +1,201 @@
+//! `registries`: mirrors, logins and authorities of image registries, for the runtimes and the kubelet.
+//!
+//! A record on the host lists what the last run wrote, so that what the operator drops is taken away,
+//! and what others put in the same files stays.
+
+mod layout;
+mod registry;
+
+use std::collections::BTreeSet;
+
+use layout::{Layout, Place, Setting};
+use registry::Registry;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::info::CONTAINERD_CONFIG;
+use crate::host::files::RemotePath;
+use crate::host::images::Runtime;
+use crate::host::{Halt, View};
+use crate::modules::files::{Changes, ConfigFormat, Writer};
+use crate::modules::site::certificates;
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::source::InputError;
+
+pub const REGISTRIES: Module = Module {
+    names: &["registries"],
+    about: "Tell the container runtimes and the kubelet of registries' mirrors, logins and CAs",
+    params: &[
+        LIST,
+        Param::required(&["runtimes"], Type::List),
+        Param::optional(&["auth_files"], Type::List),
+    ],
+    build,
+};
+
+pub const LIST: Param = Param::required(&["registries"], Type::Items)
+    .secret()
+    .checked(|list| registry::parse_all(list).map(drop));
+const RECORD: &str = "/etc/enlist/registries.json";
+
+struct Registries {
+    all: Vec<Registry>,
+    runtimes: Vec<Runtime>,
+    auth_files: Vec<String>,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Record {
+    files: BTreeSet<String>,
+    settings: Vec<Place>,
+}
+
+pub fn read(args: &Args<'_>) -> Result<Vec<Registry>, InputError> {
+    let all = registry::parse_all(args.need("registries", Args::value)?);
+    let mut all = all.map_err(|why| args.error("registries", why))?;
+    for source in all.iter_mut().filter_map(|registry| registry.ca.as_mut()) {
+        *source = certificates(args, "registries", source)?.concat();
+    }
+    Ok(all)
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let runtimes = args.need("runtimes", Args::list)?;
+    let runtimes = runtimes.iter().map(|name| Runtime::named(name)).collect::<Option<_>>();
+    let runtimes = runtimes.ok_or_else(|| {
+        args.error("runtimes", format!("the runtimes are {}", Runtime::NAMES.join(", ")))
+    })?;
+    let auth_files = args.list("auth_files").unwrap_or_default();
+    for file in &auth_files {
+        RemotePath::parse(file).map_err(|why| args.error("auth_files", why))?;
+    }
+    Work::on_host(Registries { all: read(args)?, runtimes, auth_files })
+}
+
+fn path(text: &str) -> Result<RemotePath, Halt> {
+    RemotePath::parse(text).map_err(Halt::Refuse)
+}
+
+impl Resource for Registries {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let old = host.read_text(&RemotePath::fixed(RECORD))?.1;
+        let old = old.map(|text| serde_json::from_str(&text)).transpose();
+        let old: Record = old
+            .map_err(|error| Halt::Refuse(format!("{RECORD} is damaged: {error}")))?
+            .unwrap_or_default();
+        let (layout, warnings) = self.layout(host, &old)?;
+        let new = Record {
+            files: layout.files.keys().cloned().collect(),
+            settings: layout.settings.iter().map(|setting| setting.place.clone()).collect(),
+        };
+
+        let mut changes = Changes::default();
+        let owned = old
+            .files
+            .union(&new.files)
+            .map(|file| changes.own(host, &path(file)?, layout.files.get(file).cloned(), 0o644));
+        Halt::all(owned)?;
+        let shared: BTreeSet<&str> =
+            old.settings.iter().chain(&new.settings).map(|place| place.file.as_str()).collect();
+        Halt::all(shared.into_iter().map(|file| {
+            let dropped =
+                old.settings.iter().filter(|it| it.file == file && !new.settings.contains(it));
+            let wanted = layout.settings.iter().filter(|setting| setting.place.file == file);
+            edit(&mut changes, host, file, &Vec::from_iter(dropped), &Vec::from_iter(wanted))
+        }))?;
+        let record = serde_json::to_string_pretty(&new).ok().filter(|_| new != Record::default());
+        // Its diff would only repeat the others, and this mode hides it.
+        changes.own(host, &RemotePath::fixed(RECORD), record.map(|text| text + "\n"), 0o600)?;
+        let reason =
+            if self.all.is_empty() { "no registry is listed" } else { "the registries are set" };
+        Ok(Decision { warnings, ..changes.decide(reason) })
+    }
+}
+
+impl Registries {
+    fn layout(&self, host: &View<'_>, old: &Record) -> Result<(Layout, Vec<String>), Halt> {
+        let (mut layout, mut warnings) = (Layout::default(), Vec::new());
+        self.auth_files.iter().for_each(|file| layout.auth_file(&self.all, file));
+        for runtime in &self.runtimes {
+            match runtime {
+                Runtime::Docker => warnings = layout.docker(&self.all),
+                Runtime::Crio => {
+                    layout.crio(&self.all, self.auth_files.first().map(String::as_str))
+                }
+                Runtime::Containerd => {
+                    // As it would be without us, or our own settings would pass for the operator's.
+                    let text = host.read_text(&RemotePath::fixed(CONTAINERD_CONFIG))?.1;
+                    let mut config = toml::from_str(&text.unwrap_or_default()).unwrap_or_default();
+                    let ours = old.settings.iter().filter(|place| place.file == CONTAINERD_CONFIG);
+                    ours.for_each(|place| take(&mut config, &place.keys, None));
+                    layout.containerd(&self.all, &config.into()).map_err(Halt::Fail)?;
+                }
+            }
+        }
+        Ok((layout, warnings))
+    }
+}
+
+/// Brings one shared file to our settings. One that holds nothing else goes with the last of them.
+fn edit(
+    changes: &mut Changes,
+    host: &View<'_>,
+    file: &str,
+    dropped: &[&Place],
+    wanted: &[&Setting],
+) -> Result<(), Halt> {
+    let (found, text) = host.read_text(&path(file)?)?;
+    let (text, mut is_left_empty) = (text.unwrap_or_default(), false);
+    let format = if file.ends_with(".toml") { ConfigFormat::Toml } else { ConfigFormat::Json };
+    let edited = format.edit(&text, |table| {
+        dropped.iter().for_each(|place| take(table, &place.keys, place.item.as_deref()));
+        wanted.iter().for_each(|setting| put(table, &setting.place.keys, setting));
+        is_left_empty = table.is_empty();
+    });
+    let edited = edited.map_err(|why| Halt::Fail(format!("cannot edit {file}: {why}")))?;
+    if is_left_empty {
+        changes.remove(&found);
+        return Ok(());
+    }
+    let writer = match wanted.iter().any(|setting| setting.is_secret) {
+        true => Writer::creating(0o600),
+        false => Writer::default().with_parents(),
+    };
+    writer.put_into(changes, host, &path(file)?, edited.unwrap_or(text).into()).map(drop)
+}
+
+fn put(table: &mut Map<String, Value>, keys: &[String], setting: &Setting) {
+    let Some((key, rest)) = keys.split_first() else { return };
+    let (there, value) = (table.entry(key).or_insert(Value::Null), &setting.value);
+    match (there, rest) {
+        (Value::Array(items), []) if items.contains(value) => {}
+        (Value::Array(items), []) => items.push(value.clone()),
+        (there, []) if setting.place.item.is_some() => *there = vec![value.clone()].into(),
+        (there, []) => *there = value.clone(),
+        (Value::Object(inner), _) => put(inner, rest, setting),
+        (there, _) => {
+            let mut inner = Map::new();
+            put(&mut inner, rest, setting);
+            *there = inner.into();
+        }
+    }
+}
+
+/// Also takes the tables and lists that this leaves empty.
+fn take(table: &mut Map<String, Value>, keys: &[String], item: Option<&str>) {
+    let Some((key, rest)) = keys.split_first() else { return };
+    let goes = match (table.get_mut(key), rest) {
+        (Some(Value::Array(items)), []) => {
+            items.retain(|it| it.as_str() != item);
+            items.is_empty()
+        }
+        (Some(Value::Object(inner)), [_, ..]) => {
+            take(inner, rest, item);
+            inner.is_empty()
+        }
+        (_, rest) => rest.is_empty(),
+    };
+    if goes {
+        table.shift_remove(key);
+    }
+}

@@ -1,0 +1,122 @@
+//! `ca_certificates`: the site's own authorities in the host's store, and no longer those it has dropped.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use x509_parser::pem::Pem;
+
+use crate::host::authorities::{RebuildTrust, TrustStore};
+use crate::host::files::{Follow, RemotePath, sha256};
+use crate::host::{Action, Halt, View};
+use crate::modules::files::Changes;
+use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
+use crate::source::InputError;
+
+pub const CA_CERTIFICATES: Module = Module {
+    names: &["ca_certificates"],
+    about: "Make the host trust these certificate authorities beside its usual ones",
+    params: &[CERTIFICATES],
+    build: |args| Work::on_host(read(args)?),
+};
+
+pub const CERTIFICATES: Param = Param::required(&["certificates"], Type::Items);
+/// Lists the files that the bundle was last built with. It is written after the rebuild, so a run that
+/// is cut short before that is finished by the next.
+const BUILT_WITH: &str = "/etc/enlist/authorities";
+const PREFIX: &str = "enlist-";
+
+/// Each certificate by the name of its file. Debian wants one to a file.
+pub struct Authorities(BTreeMap<String, String>);
+
+pub fn read(args: &Args<'_>) -> Result<Authorities, InputError> {
+    let mut files = BTreeMap::new();
+    for source in args.list("certificates").unwrap_or_default() {
+        for pem in certificates(args, "certificates", &source)? {
+            files.insert(format!("{PREFIX}{:.16}.crt", sha256(pem.as_bytes())), pem);
+        }
+    }
+    Ok(Authorities(files))
+}
+
+/// The certificates, each in PEM, of a source: PEM itself, or the name of a file on the controller.
+pub fn certificates(args: &Args<'_>, param: &str, source: &str) -> Result<Vec<String>, InputError> {
+    const MAX_BYTES: u64 = 1 << 20;
+    let (mut bytes, mut name) = (source.as_bytes().to_vec(), "the text");
+    let mistake = |name: &str, why: &str| {
+        args.error(param, format!("{name} {why}"))
+            .hint("give a CA's certificate in PEM, or its file")
+    };
+    if !source.contains("-----BEGIN") {
+        let content = args.files.content(source)?;
+        (bytes, name) = (Vec::new(), source);
+        if content.size() > MAX_BYTES {
+            return Err(mistake(name, "is past the limit of 1 MiB"));
+        }
+        let read = content.open().and_then(|mut file| file.read_to_end(&mut bytes));
+        read.map_err(|error| mistake(name, &format!("cannot be read: {error}")))?;
+    }
+    split(&bytes).map_err(|why| mistake(name, why))
+}
+
+fn split(bundle: &[u8]) -> Result<Vec<String>, &'static str> {
+    const NONE: &str = "holds no certificate in PEM";
+    let one = |block: Result<Pem, _>| {
+        let block = block.map_err(|_| NONE)?;
+        if block.label.contains("PRIVATE KEY") {
+            return Err("holds a private key, which must not go to the nodes");
+        }
+        block.parse_x509().map_err(|_| "holds something that is no certificate")?;
+        let lines = block.contents.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n");
+        let lines: String = lines.collect();
+        Ok(format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n"))
+    };
+    let all: Vec<String> = Pem::iter_from_buffer(bundle).map(one).collect::<Result<_, _>>()?;
+    if all.is_empty() { Err(NONE) } else { Ok(all) }
+}
+
+impl Resource for Authorities {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let record = RemotePath::fixed(BUILT_WITH);
+        let (built_with, red_hat) = (
+            host.read_text(&record),
+            host.find(&RemotePath::fixed("/etc/pki/ca-trust"), Follow::Yes),
+        );
+        let store = if red_hat?.entry.is_some() { TrustStore::RedHat } else { TrustStore::Debian };
+        let (built_with, folder) = (built_with?.1, RemotePath::fixed(store.folder()));
+
+        let mut changes = Changes::default();
+        Halt::all(self.0.iter().map(|(name, pem)| {
+            let path = folder.join(name).map_err(Halt::Refuse)?;
+            changes.own(host, &path, Some(pem.clone()), 0o644)
+        }))?;
+        let is_dropped = |name: &str| name.starts_with(PREFIX) && !self.0.contains_key(name);
+        let present = host.list(&host.find(&folder, Follow::Yes)?)?;
+        present.iter().filter(|it| is_dropped(it.path.name())).for_each(|it| changes.remove(it));
+
+        let names = self.0.keys().map(|name| format!("{name}\n"));
+        let names = (!self.0.is_empty()).then(|| names.collect::<String>());
+        if names != built_with || !changes.is_empty() {
+            let after_removal = built_with.iter().flat_map(|names| names.lines()).any(is_dropped);
+            changes.push(Action::Trust(RebuildTrust { store, after_removal }), []);
+        }
+        changes.own(host, &record, names, 0o644)?;
+        Ok(changes.decide(match self.0.len() {
+            0 => "the site has no authority of its own",
+            _ => "the site's authorities are trusted",
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_certificates_are_taken() {
+        let block = |label| format!("-----BEGIN {label}-----\nAAAA\n-----END {label}-----\n");
+        assert!(split(block("EC PRIVATE KEY").as_bytes()).unwrap_err().contains("private key"));
+        assert!(split(block("CERTIFICATE").as_bytes()).unwrap_err().contains("no certificate"));
+        assert!(split(b"\x30\x82 DER").is_err() && split(b"").is_err());
+    }
+}

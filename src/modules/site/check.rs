@@ -1,0 +1,29 @@
+//! `site_check`: finds a mistake in the site's settings with no connection.
+//!
+//! The tasks that use them run only on some hosts of some clusters, so for those `validate` can only warn.
+
+use super::{authorities, proxy};
+use crate::modules::runtime::{images, registries};
+use crate::modules::{Args, Built, Decision, Module, Work};
+
+pub const SITE_CHECK: Module = Module {
+    names: &["site_check"],
+    about: "Check the arguments of proxy, ca_certificates, registries and container_images",
+    params: &[
+        proxy::HTTP,
+        proxy::HTTPS,
+        proxy::EXCEPTIONS,
+        authorities::CERTIFICATES,
+        registries::LIST,
+        images::ARCHIVES,
+        images::PULL,
+    ],
+    build,
+};
+
+fn build(args: &Args<'_>) -> Built {
+    authorities::read(args)?;
+    registries::read(args)?;
+    images::read_archives(args)?;
+    Ok(Work::Local(Ok(Box::new(Decision::unchanged("they are sound")))))
+}

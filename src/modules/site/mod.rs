@@ -1,0 +1,9 @@
+//! What a site's network asks of every host: its proxy, and its own certificate authorities.
+
+mod authorities;
+mod check;
+mod proxy;
+
+pub use authorities::{CA_CERTIFICATES, certificates};
+pub use check::SITE_CHECK;
+pub use proxy::PROXY;
