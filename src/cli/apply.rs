@@ -2,24 +2,35 @@
 
 use std::path::PathBuf;
 
-use super::flags::{ChangeFlags, RunFlags};
-use super::{Display, Ending, session};
+use super::flags::{ApplyFlags, RunFlags};
+use super::{Display, Ending, saved, session};
 
 /// Run a playbook: show its plan, ask, and apply it
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  enlist apply site.yml -i inventory.toml -l node6")]
+#[command(
+    after_help = "Examples:\n  enlist apply site.yml -i inventory.toml -l node6\n  enlist apply --plan scaleup.plan",
+    mut_arg("inventories", |flag| flag.required(false).required_unless_present("plan"))
+)]
 pub struct Arguments {
     /// A playbook in Ansible's YAML
-    playbook: PathBuf,
+    #[arg(required_unless_present = "plan")]
+    playbook: Option<PathBuf>,
+
+    /// Apply a plan that `plan --out` saved, unless anything in it has changed since
+    #[arg(long, value_name = "FILE", conflicts_with = "playbook")]
+    plan: Option<PathBuf>,
 
     #[command(flatten)]
-    change: ChangeFlags,
+    change: ApplyFlags,
 
     #[command(flatten)]
     run: RunFlags,
 }
 
 pub async fn run(arguments: Arguments, display: Display) -> Ending {
-    let job = arguments.run.job(Some(&arguments.playbook))?;
+    if let Some(file) = &arguments.plan {
+        return saved::apply(file, &arguments.run, &arguments.change, display).await;
+    }
+    let job = arguments.run.job(arguments.playbook.as_deref())?;
     session::change(job, &arguments.run, &arguments.change, display).await
 }

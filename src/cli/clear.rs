@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::flags::{ChangeFlags, RunFlags};
+use super::flags::{ApplyFlags, RunFlags};
 use super::{Display, Ending, session, targets};
 use crate::playbook::PlaybookFile;
 use crate::source::{InputError, InputErrors};
@@ -22,7 +22,7 @@ pub struct Arguments {
     remove_runtime: bool,
 
     #[command(flatten)]
-    change: ChangeFlags,
+    change: ApplyFlags,
 
     #[command(flatten)]
     run: RunFlags,

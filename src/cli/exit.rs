@@ -27,6 +27,12 @@ impl Exit {
         Self::first_of(holding)
     }
 
+    /// For a plan, under `--detailed-exitcode`.
+    pub fn or_pending(self, plan: &Outcome, is_asked: bool) -> Self {
+        let is_pending = plan.has(Status::Changed) || plan.has(Status::Unknown);
+        if is_asked && is_pending { self.max(Self::ChangesPending) } else { self }
+    }
+
     pub fn first_of(holding: impl IntoIterator<Item = (Self, bool)>) -> Self {
         holding.into_iter().find(|(_, holds)| *holds).map_or(Self::Done, |(exit, _)| exit)
     }

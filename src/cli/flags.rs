@@ -111,3 +111,22 @@ pub struct ChangeFlags {
     #[arg(long, requires = "check")]
     pub detailed_exitcode: bool,
 }
+
+/// For commands that change hosts by running a playbook.
+#[derive(Args)]
+pub struct ApplyFlags {
+    #[command(flatten)]
+    change: ChangeFlags,
+
+    /// Write the run's log here [default: a new file in ~/.local/state/enlist/runs]
+    #[arg(long, value_name = "FILE")]
+    pub log: Option<PathBuf>,
+}
+
+impl std::ops::Deref for ApplyFlags {
+    type Target = ChangeFlags;
+
+    fn deref(&self) -> &ChangeFlags {
+        &self.change
+    }
+}

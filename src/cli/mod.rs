@@ -11,13 +11,16 @@ mod plan;
 mod project;
 mod promote;
 mod remove;
+mod saved;
 mod scaleup;
 mod session;
+mod show;
 mod survey;
 mod targets;
 mod templates;
 mod trust;
 mod validate;
+mod watcher;
 
 use std::process::ExitCode;
 
@@ -52,6 +55,7 @@ enum Command {
     Scaleup(scaleup::Arguments),
     Plan(plan::Arguments),
     Apply(apply::Arguments),
+    Show(show::Arguments),
     Validate(validate::Arguments),
     Inventory(inventory::Arguments),
     Facts(facts::Arguments),
@@ -90,6 +94,7 @@ fn run(command: Command, display: Display) -> Ending {
             Command::Scaleup(arguments) => scaleup::run(arguments, display).await,
             Command::Plan(arguments) => plan::run(arguments, display).await,
             Command::Apply(arguments) => apply::run(arguments, display).await,
+            Command::Show(arguments) => show::run(arguments, display),
             Command::Validate(arguments) => validate::run(arguments, display).await,
             Command::Inventory(arguments) => inventory::run(&arguments),
             Command::Trust(arguments) => trust::run(arguments, display).await,

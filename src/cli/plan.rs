@@ -6,12 +6,16 @@ use super::exit::Exit;
 use super::flags::RunFlags;
 use super::scaleup::StageFlags;
 use super::session::{self, Session};
-use super::{Display, Ending};
+use super::{Display, Ending, saved};
+use crate::engine::Job;
 use crate::report::Kind;
+use crate::source::InputErrors;
 
 /// Read the hosts and show what would change, without changing anything
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  enlist plan -i inventory.toml")]
+#[command(
+    after_help = "Examples:\n  enlist plan -i inventory.toml\n  enlist plan site.yml -i inventory.toml --out site.plan"
+)]
 pub struct Arguments {
     /// A playbook in Ansible's YAML [default: the scale-up]
     playbook: Option<PathBuf>,
@@ -19,6 +23,10 @@ pub struct Arguments {
     /// Connect to nothing, and list each task with the arguments that can be rendered
     #[arg(long)]
     offline: bool,
+
+    /// Save the plan, for `enlist show` and `enlist apply --plan`
+    #[arg(short, long, value_name = "FILE", conflicts_with = "offline")]
+    out: Option<PathBuf>,
 
     /// Exit with 3 if changes are pending
     #[arg(long, conflicts_with = "offline")]
@@ -28,12 +36,23 @@ pub struct Arguments {
     stage: StageFlags,
 
     #[command(flatten)]
-    run: RunFlags,
+    pub run: RunFlags,
+}
+
+impl Arguments {
+    pub fn job(&mut self) -> Result<Job, InputErrors> {
+        self.stage.add_to(&mut self.run);
+        self.run.job(self.playbook.as_deref())
+    }
 }
 
 pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
-    arguments.stage.add_to(&mut arguments.run);
-    let job = arguments.run.job(arguments.playbook.as_deref())?;
+    let destination = arguments.out.as_deref().map(saved::begin).transpose()?;
+    let job = arguments.job()?;
+    if let Some(destination) = destination {
+        return saved::save(job, destination, &arguments.run, arguments.detailed_exitcode, display)
+            .await;
+    }
     if arguments.offline {
         let outcome = session::rehearse(&job).await?;
         session::report(&job, &outcome, Kind::Offline, display).print(display.format);

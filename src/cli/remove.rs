@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::exit::Exit;
-use super::flags::{ChangeFlags, RunFlags};
+use super::flags::{ApplyFlags, RunFlags};
 use super::survey::{self, Cluster};
 use super::{Display, Ending, session, targets};
 use crate::cluster::node;
@@ -54,7 +54,7 @@ pub struct Arguments {
     remove_runtime: bool,
 
     #[command(flatten)]
-    change: ChangeFlags,
+    change: ApplyFlags,
 
     #[command(flatten)]
     run: RunFlags,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::flags::{ChangeFlags, RunFlags};
+use super::flags::{ApplyFlags, RunFlags};
 use super::{Display, Ending, session};
 use crate::inventory::Inventory;
 use crate::source::{InputError, InputErrors, did_you_mean};
@@ -19,7 +19,7 @@ pub struct Arguments {
     stage: StageFlags,
 
     #[command(flatten)]
-    change: ChangeFlags,
+    change: ApplyFlags,
 
     #[command(flatten)]
     run: RunFlags,

@@ -4,9 +4,10 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 
 use super::exit::Exit;
-use super::flags::{ChangeFlags, RunFlags};
+use super::flags::{ApplyFlags, ChangeFlags, RunFlags};
+use super::watcher::{Logger, Watcher};
 use super::{Display, Ending};
-use crate::engine::{self, Fleet, Job, Mode, Outcome, Permit, Status};
+use crate::engine::{self, Fleet, Job, Mode, Outcome, Permit};
 use crate::report::{Format, Kind, Live, Report, diagnostic, output, prompt};
 use crate::review::Document;
 use crate::source::{InputError, InputErrors};
@@ -24,17 +25,15 @@ fn mistakes(outcome: &Outcome) -> InputErrors {
 }
 
 pub fn report(job: &Job, outcome: &Outcome, kind: Kind, display: Display) -> Report {
-    let document = Document::of(job, outcome, kind);
-    Report { document, verbosity: display.verbosity, follows_plan: false }
+    Report::new(Document::of(job, outcome, kind), display.verbosity)
 }
 
 /// A changing command, from its plan to its end.
-pub async fn change(job: Job, flags: &RunFlags, change: &ChangeFlags, display: Display) -> Ending {
+pub async fn change(job: Job, flags: &RunFlags, change: &ApplyFlags, display: Display) -> Ending {
     carry_out(Session::start(job, flags, display).await?, change).await
 }
 
-pub async fn carry_out(mut session: Session, change: &ChangeFlags) -> Ending {
-    let display = session.display;
+pub async fn carry_out(mut session: Session, change: &ApplyFlags) -> Ending {
     if change.check {
         return Ok(session.plan(change.detailed_exitcode).await);
     }
@@ -44,14 +43,7 @@ pub async fn carry_out(mut session: Session, change: &ChangeFlags) -> Ending {
     {
         return Ok(exit);
     }
-    let Some(outcome) = session.run(Kind::Apply).await else { return Ok(Exit::Interrupted) };
-    Ok(session.conclude(
-        &outcome,
-        &Report {
-            follows_plan: !change.yes,
-            ..report(&session.job, &outcome, Kind::Apply, display)
-        },
-    ))
+    session.apply(change, None).await
 }
 
 pub fn check_consent_is_possible(change: &ChangeFlags) -> Result<(), InputError> {
@@ -105,8 +97,23 @@ impl Session {
     pub async fn plan(&mut self, detailed_exitcode: bool) -> Exit {
         let Some(outcome) = self.run(Kind::Plan).await else { return Exit::Interrupted };
         let exit = self.conclude(&outcome, &report(&self.job, &outcome, Kind::Plan, self.display));
-        let is_pending = outcome.has(Status::Changed) || outcome.has(Status::Unknown);
-        if detailed_exitcode && is_pending { exit.max(Exit::ChangesPending) } else { exit }
+        exit.or_pending(&outcome, detailed_exitcode)
+    }
+
+    /// `plan` is the id of the saved plan that it is held to.
+    pub async fn apply(&mut self, flags: &ApplyFlags, plan: Option<String>) -> Ending {
+        let logger = Logger::open(flags.log.as_deref(), plan)?;
+        let Some(outcome) = self.watch(Kind::Apply, Some(&logger)).await else {
+            return Ok(Exit::Interrupted);
+        };
+        let mut report = report(&self.job, &outcome, Kind::Apply, self.display);
+        report.follows_plan = !flags.yes;
+        output::stderr(&logger.end(&mut report.document));
+        Ok(self.conclude(&outcome, &report))
+    }
+
+    pub async fn unlock(&self) {
+        self.fleet.unlock().await;
     }
 
     /// Shows the plan. Returns how the command ends, unless the operator wants it applied.
@@ -116,6 +123,10 @@ impl Session {
         if Exit::of(&outcome) >= Exit::BadInput || !outcome.leaves_work() {
             return Some(self.conclude(&outcome, &plan));
         }
+        self.ask_about(&plan).await
+    }
+
+    pub async fn ask_about(&mut self, plan: &Report) -> Option<Exit> {
         match self.display.format {
             Format::Text => plan.print(Format::Text),
             Format::Json => plan.print_aside(),
@@ -134,12 +145,17 @@ impl Session {
 
     /// `None` if the operator interrupted it twice.
     pub async fn run(&mut self, kind: Kind) -> Option<Outcome> {
+        self.watch(kind, None).await
+    }
+
+    async fn watch(&mut self, kind: Kind, logger: Option<&Logger>) -> Option<Outcome> {
         let mode = if kind == Kind::Apply {
             Mode::Apply(&self.fleet, Permit)
         } else {
             Mode::Plan(&self.fleet)
         };
-        let live = Live::new(&self.job, kind);
+        let watcher = Watcher { job: &self.job, live: Live::new(&self.job, kind), logger };
+        let live = &watcher.live;
         let (interrupt, interrupted) = watch::channel(false);
         let signals = async {
             // A closing terminal can send several hang-ups, so one never counts as the second signal.
@@ -152,13 +168,13 @@ impl Session {
             next_signal(&mut self.signals).await;
         };
         tokio::select! {
-            outcome = engine::run(&self.job, mode, &live, interrupted) => Some(outcome),
+            outcome = engine::run(&self.job, mode, &watcher, interrupted) => Some(outcome),
             () = signals => None,
             never = live.animate() => match never {},
         }
     }
 
-    fn conclude(&self, outcome: &Outcome, report: &Report) -> Exit {
+    pub fn conclude(&self, outcome: &Outcome, report: &Report) -> Exit {
         diagnostic::print(mistakes(outcome).all());
         report.print(self.display.format);
         Exit::of(outcome)

@@ -68,6 +68,11 @@ impl Approval {
         Self { salt, locks, tasks }
     }
 
+    /// For a check that is followed by no apply, and so must write nothing.
+    pub fn without_locks(&self) -> Self {
+        Self { locks: BTreeSet::new(), ..self.clone() }
+    }
+
     pub(super) fn locks(&self, host: &str, user: &str) -> bool {
         self.locks.contains(&(host.to_owned(), user.to_owned()))
     }

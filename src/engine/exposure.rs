@@ -61,6 +61,7 @@ impl TaskRun<'_> {
             .map(|argument| jinja::to_text(&argument.node.to_value()))
             .collect();
         if has_no_log || exposure.has_private_file || !own.is_empty() {
+            known.private_names.extend(definitions.iter().map(|(name, _)| name.clone()));
             let spans = definitions.iter().map(|(_, it)| &it.span).chain([&self.task.module_span]);
             known
                 .sources

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::host::Action;
+use crate::host::files::FileOp;
 use crate::host::journal::{VERSION, check_version, copy_of, folder};
 use crate::host::packages::{Format, KeyAction, PackageOp};
 use crate::remote::{Identity, Script};
@@ -53,10 +54,17 @@ pub fn append(identity: &Identity, run: &str, events: &[Event<'_>]) -> Script {
             }
             _ => None,
         };
+        // A file that we made needs no copy, which would only keep a secret in a second place.
+        if let Event::Change(Action::File(change)) = event
+            && change.before.is_none()
+            && matches!(change.op, FileOp::Write { .. })
+        {
+            script.line(sh!("true >", copy_of(&change.path), ".absent"));
+        }
         if let Some(path) = replaced {
             let copy = copy_of(path);
             script.line(sh! {
-                "[ -e ", copy, " ] || { cat ", path.as_str(), " >before/new; mv before/new ", copy,
+                "[ -e ", copy, " ] || [ -e ", copy, ".absent ] || { cat ", path.as_str(), " >before/new; mv before/new ", copy,
                 "; }",
             });
         }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::files::FileTree;
+use super::packages::PackageOp;
 use super::{Action, Footprint, Observation, Probe, Site};
 use crate::remote::Identity;
 use crate::step::StepId;
@@ -15,6 +16,8 @@ pub struct State {
     pub(super) predicted_files: FileTree,
     /// The last planned step of each reach. Empty in an apply, which looks again instead.
     planned: HashMap<Footprint, StepId>,
+    /// A planned step may change what the package repositories offer.
+    pub(super) offers_may_change: bool,
 }
 
 impl State {
@@ -25,6 +28,7 @@ impl State {
             predicted: HashMap::new(),
             predicted_files: FileTree::default(),
             planned: HashMap::new(),
+            offers_may_change: false,
         }
     }
 
@@ -41,13 +45,19 @@ impl State {
     pub fn plan(&mut self, action: &Action, step: StepId) {
         action.predict(self);
         if action.site() == Site::Host {
-            self.plan_unseen(action.footprint(), step);
+            self.planned.insert(action.footprint(), step);
+            self.offers_may_change |= match action {
+                Action::File(file) => file.path.as_str().starts_with("/etc/apt/"),
+                Action::Package(change) => matches!(change.op, PackageOp::Refresh),
+                _ => action.footprint() == Footprint::Anything,
+            };
         }
     }
 
     /// Notes that a step may change the host in ways that no prediction here covers.
     pub fn plan_unseen(&mut self, footprint: Footprint, step: StepId) {
         self.planned.insert(footprint, step);
+        self.offers_may_change = true;
     }
 
     /// Drops what an action that has run may have outdated.

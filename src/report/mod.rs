@@ -6,6 +6,7 @@ mod live;
 pub mod output;
 pub mod promotion;
 pub mod prompt;
+pub mod stale;
 pub mod templates;
 mod text;
 pub mod trust;
@@ -31,6 +32,10 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn new(document: Document, verbosity: u8) -> Self {
+        Self { document, verbosity, follows_plan: false }
+    }
+
     pub fn print(&self, format: Format) {
         match format {
             Format::Text => output::stdout(&text::render(self, console::colors_enabled())),

@@ -175,6 +175,21 @@ pub struct Mistake {
 }
 
 impl Document {
+    pub(super) fn empty(mode: Kind, playbook: String) -> Self {
+        Self {
+            version: VERSION,
+            mode,
+            playbook,
+            run: None,
+            interrupted: false,
+            reach: None,
+            tasks: Vec::new(),
+            warnings: Vec::new(),
+            stats: IndexMap::new(),
+            task_count: 0,
+        }
+    }
+
     /// Why a result is not definite, in words.
     pub fn doubt(&self, task: &Task, result: &HostResult) -> Option<String> {
         let after = result.after.filter(|_| self.mode == Kind::Plan)?;

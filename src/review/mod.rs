@@ -1,11 +1,22 @@
 //! A run as plain data, to be shown, stored and compared: the report, the saved plan and the log.
 
 mod build;
+mod carried;
 pub mod diff;
 mod document;
+mod log;
 mod reach;
+mod saved;
+mod stale;
+mod stored;
+mod variables;
 
+pub use carried::ChangedInput;
 pub use document::{
     Deed, Document, HostResult, Item, Kind, Mistake, RunInfo, Sureness, Task, VERSION,
 };
+pub use log::Log;
 pub use reach::{Alert, Reach, Touch};
+pub use saved::{Destination, Flags, SavedPlan};
+pub use stale::Staleness;
+pub use stored::Stored;

@@ -26,6 +26,8 @@ pub struct Known {
     pub files: HashSet<String>,
     /// The inputs that define, or are read by, a task with `no_log` or with a private file.
     pub sources: HashSet<PathBuf>,
+    /// The variables that such a task reads.
+    pub private_names: HashSet<String>,
 }
 
 impl Known {

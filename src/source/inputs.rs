@@ -51,10 +51,18 @@ pub fn absolute(path: &Path) -> io::Result<PathBuf> {
     std::path::absolute(path)
 }
 
+/// Where a path of the snapshot lies on this disk: below the current folder if it is there, as in
+/// another checkout, or else where it was.
+pub fn on_disk(path: &Path) -> PathBuf {
+    let Some(folder) = with_view(|view| view.folder.clone()) else { return path.to_owned() };
+    let here = path.strip_prefix(&folder).unwrap_or(path);
+    if here.exists() { here.to_owned() } else { folder.join(path) }
+}
+
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let from_disk = || {
         let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+        std::fs::File::open(on_disk(path))?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > MAX_BYTES {
             let limit = MAX_BYTES >> 20;
             return Err(io::Error::other(format!("it is larger than the limit of {limit} MiB")));
@@ -66,7 +74,7 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
 
 /// The type and permissions of what a path leads to.
 pub fn mode(path: &Path) -> Option<u32> {
-    let from_disk = || Ok(path.metadata().ok().map(|metadata| metadata.mode()));
+    let from_disk = || Ok(on_disk(path).metadata().ok().map(|metadata| metadata.mode()));
     kept(path, |view| &mut view.modes, from_disk).ok()?
 }
 
@@ -82,7 +90,8 @@ pub fn kind(path: &Path) -> Option<PathKind> {
 /// The paths in a folder, sorted.
 pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let from_disk = || {
-        let entries = folder.read_dir()?.map(|entry| Ok(PathBuf::from(entry?.file_name())));
+        let entries =
+            on_disk(folder).read_dir()?.map(|entry| Ok(PathBuf::from(entry?.file_name())));
         let mut names = entries.collect::<io::Result<Vec<_>>>()?;
         names.sort_unstable();
         Ok(names)

@@ -29,12 +29,13 @@ impl Content {
         if matches!(inputs::kind(path), Some(PathKind::Folder | PathKind::Other)) {
             return Err(io::Error::other("it is not a regular file"));
         }
-        if inputs::is_kept(path) || path.metadata()?.len() <= HELD_BYTES {
+        if inputs::is_kept(path) || inputs::on_disk(path).metadata()?.len() <= HELD_BYTES {
             return Ok(Self::Bytes(inputs::read(path)?.into()));
         }
-        let file = std::fs::File::open(path)?;
+        let path = inputs::on_disk(path);
+        let file = std::fs::File::open(&path)?;
         let size = file.metadata()?.len();
-        Ok(Self::Large { path: path.to_owned(), size, digest: sha256_of(file)? })
+        Ok(Self::Large { path, size, digest: sha256_of(file)? })
     }
 
     pub fn open(&self) -> io::Result<Box<dyn Read + '_>> {

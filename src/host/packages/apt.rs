@@ -38,13 +38,13 @@ pub(super) fn lists_are_stale(max_age: Option<u32>) -> Script {
     }
 }
 
-/// Prints the name of each package that an install would change. With no cache files
+/// Prints the name and new version of each package that an install would change. With no cache files
 /// named, apt builds its index in memory and writes nothing.
 pub(super) fn upgrades(specs: &[Spec], options: &Options) -> Script {
     sh! {
         "said=$(apt-get --simulate -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= ",
         "-o Dir::Log::Planner= ", Script::words(&options.flags), " install ", words(specs),
-        ") || exit\nprintf '%s\\n' \"$said\" | sed -n 's/^Inst \\([^ :]*\\).*/\\1/p'",
+        ") || exit\nprintf '%s\\n' \"$said\" | sed -n 's/^Inst \\([^ :]*\\)[^(]*(\\([^ ]*\\).*/\\1 \\2/p'",
     }
 }
 

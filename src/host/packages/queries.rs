@@ -48,9 +48,29 @@ impl View<'_> {
         }
         let names = reply.text();
         let is_listed = |spec: &&Spec| {
-            installed.satisfying(spec).is_some_and(|one| names.lines().any(|name| name == one.name))
+            installed.satisfying(spec).is_some_and(|one| {
+                names.lines().any(|line| line.split(' ').next() == Some(&one.name))
+            })
         };
         Ok(specs.iter().filter(is_listed).cloned().collect())
+    }
+
+    /// The name and version of all that installing these would bring, where that can be seen
+    /// without a write: in apt's lists, if they are fresh and no planned step may outdate them.
+    pub fn on_offer(
+        &self,
+        format: Format,
+        specs: &[Spec],
+        options: &Options,
+    ) -> Result<Vec<(String, String)>, Halt> {
+        if self.state.offers_may_change
+            || self.package_lists_are_stale(format, options.max_cache_age)?
+        {
+            return Ok(Vec::new());
+        }
+        let offers = self.query(apt::upgrades(specs, options))?.text();
+        let offers = offers.lines().filter_map(|line| line.split_once(' '));
+        Ok(offers.map(|(name, version)| (name.to_owned(), version.to_owned())).collect())
     }
 
     /// What a package file on the host holds.

@@ -6,7 +6,7 @@ use super::exclude;
 use super::package::{Goal, Packages};
 use crate::host::packages::{Format, Installed, PackageAction, PackageOp, Spec};
 use crate::host::{Action, Halt, View};
-use crate::modules::{Decision, Resource};
+use crate::modules::{Decision, Diff, Resource};
 
 impl Resource for Packages {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
@@ -72,6 +72,7 @@ impl Task<'_> {
         if !ops.is_empty() && installed.needs_repair() {
             ops.insert(0, PackageOp::Repair);
         }
+        let dependencies = self.pin_versions(&mut ops)?;
         let holds = self.holds(installed, specs, &mut ops)?;
         if !ops.is_empty() {
             self.wait_for_lock()?;
@@ -81,9 +82,38 @@ impl Task<'_> {
         let actions = self.actions(ops, &before);
         let doubt = if is_unsure { ", if fresh lists have a newer version" } else { "" };
         let decision = Decision::unchanged(format!("already {state}: {}", names.join(", ")))
-            .and(Decision::change(summary(&actions) + doubt, actions))
+            .and(Decision {
+                diffs: dependencies,
+                ..Decision::change(summary(&actions) + doubt, actions)
+            })
             .and(holds);
         Ok(decision.rechecked())
+    }
+
+    /// For a saved plan, names the version of each package that is to come. Returns the others
+    /// that come with them.
+    fn pin_versions(&self, ops: &mut [PackageOp]) -> Result<Vec<Diff>, Halt> {
+        let mut dependencies = Vec::new();
+        for op in ops.iter_mut().filter(|_| self.host.round.pins_versions) {
+            let (PackageOp::Install(specs) | PackageOp::Upgrade(specs)) = op else { continue };
+            let options = self.wanted.options(self.format);
+            for (name, version) in self.host.on_offer(self.format, specs, options)? {
+                match specs.iter_mut().find(|spec| spec.name == name) {
+                    Some(spec) if spec.text == name => {
+                        *spec = Spec::parse(self.format, &format!("{name}={version}"))
+                            .map_err(Halt::Refuse)?;
+                    }
+                    Some(_) => {}
+                    None => {
+                        let had =
+                            self.host.packages(self.format)?.usable().find(|it| it.name == name);
+                        let had = had.map_or("none", |package| &package.version);
+                        dependencies.push(Diff::value(format!("dependency {name}"), had, version));
+                    }
+                }
+            }
+        }
+        Ok(dependencies)
     }
 
     fn removals(&self, installed: &Installed, specs: &[Spec]) -> Vec<PackageOp> {

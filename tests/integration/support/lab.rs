@@ -99,7 +99,14 @@ impl Lab {
         Ran::of(&mut self.enlist_command(arguments))
     }
 
-    /// The same in the background. `Ran::after` waits for it.
+    /// With these arguments alone, in a folder of the project.
+    pub fn bare(&self, folder: &str, arguments: &str) -> Ran {
+        std::fs::create_dir_all(self.path(folder)).unwrap();
+        let mut command = self.controller(ENLIST);
+        Ran::of(command.current_dir(self.path(folder)).args(shlex::split(arguments).unwrap()))
+    }
+
+    /// `enlist_command` in the background. `Ran::after` waits for it.
     pub fn start(&self, arguments: &str) -> Child {
         let mut command = self.enlist_command(arguments);
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()

@@ -26,6 +26,10 @@ impl Project {
         std::fs::write(path, content).unwrap();
     }
 
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
     pub fn write_program(&self, name: &str, script: &str) {
         self.write(name, format!("#!/bin/sh\n{script}\n"));
         std::fs::set_permissions(self.path(name), Permissions::from_mode(0o755)).unwrap();

@@ -1,0 +1,25 @@
+//! `enlist show`.
+
+use std::path::PathBuf;
+
+use super::exit::Exit;
+use super::{Display, Ending};
+use crate::report::Report;
+use crate::review::{Log, Stored};
+use crate::source::InputError;
+
+/// Show a saved plan or the log of a run, with no connection
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  enlist show scaleup.plan --format markdown")]
+pub struct Arguments {
+    /// A file from `plan --out`, or a log [default: the log of your last run]
+    file: Option<PathBuf>,
+}
+
+pub fn run(arguments: Arguments, display: Display) -> Ending {
+    let file = arguments.file.or_else(Log::latest).ok_or_else(|| {
+        InputError::new("there is no log of a run yet").hint("name a saved plan or a log")
+    })?;
+    Report::new(Stored::open(&file)?.into_document(), display.verbosity).print(display.format);
+    Ok(Exit::Done)
+}

@@ -1,0 +1,87 @@
+//! A saved plan: the report that was reviewed, what it allows, and all it takes to plan again.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::carried::Carried;
+use super::variables::Variables;
+use super::{Document, RunInfo};
+use crate::engine::{Approval, Job, Outcome, Salt};
+use crate::source::InputError;
+
+/// A command's flags by their long names, which later versions keep. The playbook has no name.
+pub type Flags = IndexMap<String, Vec<String>>;
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedPlan {
+    format: String,
+    version: u32,
+    pub report: Document,
+    pub flags: Flags,
+    pub variables: Variables,
+    pub inputs: Carried,
+    pub approval: Approval,
+}
+
+impl SavedPlan {
+    pub(super) const FORMAT: &str = "enlist-plan";
+    pub(super) const VERSION: u32 = 1;
+
+    /// `extra_vars` are the arguments of `-e`, which `flags` must not hold.
+    pub fn of(
+        job: &Job,
+        plan: &Outcome,
+        report: Document,
+        flags: Flags,
+        extra_vars: &[String],
+    ) -> Self {
+        let salt = Salt::random();
+        Self {
+            format: Self::FORMAT.into(),
+            version: Self::VERSION,
+            report: Document { run: Some(RunInfo::of(plan)), ..report },
+            flags,
+            variables: Variables::of(extra_vars, &job.extra, &plan.secrets, &salt),
+            inputs: Carried::of(&plan.secrets, &salt),
+            approval: Approval::of(job, plan, salt),
+        }
+    }
+}
+
+/// The place of a plan, claimed before the hosts are read. Only its owner can read the file.
+pub struct Destination {
+    pub path: PathBuf,
+    draft: NamedTempFile,
+}
+
+impl Destination {
+    pub fn claim(path: &Path) -> Result<Self, InputError> {
+        let name = path.display();
+        if path.metadata().is_ok_and(|it| !it.is_file() || it.len() > 0 && !is_a_plan(path)) {
+            let error = InputError::new(format!("{name} exists, and is no saved plan"));
+            return Err(error.hint("give --out another name"));
+        }
+        let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        let draft = tempfile::Builder::new().prefix(".enlist-plan").tempfile_in(folder);
+        let cannot =
+            |error: io::Error| InputError::new(format!("cannot write {name}: {}", error.kind()));
+        Ok(Self { path: path.to_owned(), draft: draft.map_err(cannot)? })
+    }
+
+    pub fn write(mut self, plan: &SavedPlan) -> io::Result<()> {
+        self.draft.write_all((serde_json::to_string(plan)? + "\n").as_bytes())?;
+        self.draft.as_file().sync_all()?;
+        self.draft.persist(&self.path)?;
+        Ok(())
+    }
+}
+
+fn is_a_plan(path: &Path) -> bool {
+    let mut start = String::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(32).read_to_string(&mut start));
+    read.is_ok() && start.contains(SavedPlan::FORMAT)
+}

@@ -1,0 +1,102 @@
+//! Compares a saved plan with the plan as it is now.
+
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+
+use super::carried::ChangedInput;
+use super::{Document, HostResult, Item, Task};
+use crate::engine::{Approval, Status};
+
+#[derive(Default, Serialize)]
+pub struct Staleness {
+    pub inputs: Vec<ChangedInput>,
+    pub tasks: Vec<ChangedTask>,
+}
+
+/// If both results read the same, what has changed is something that a report leaves out.
+#[derive(Serialize)]
+pub struct ChangedTask {
+    pub task: String,
+    pub hosts: Vec<String>,
+    pub planned: Option<HostResult>,
+    pub now: Option<HostResult>,
+}
+
+impl ChangedTask {
+    pub fn reads_the_same(&self) -> bool {
+        self.planned.as_ref().map(comparable) == self.now.as_ref().map(comparable)
+    }
+}
+
+/// A handler can run more than once, so a result is known by its turn as well.
+type Results<'a> = IndexMap<(&'a str, Option<usize>, usize), (&'a Task, &'a HostResult)>;
+
+impl Staleness {
+    pub fn is_empty(&self) -> bool {
+        self.inputs.is_empty() && self.tasks.is_empty()
+    }
+
+    pub fn between(saved: (&Document, &Approval), fresh: (&Document, &Approval)) -> Self {
+        let (was, is) = (results(saved.0), results(fresh.0));
+        let keys: IndexSet<_> = was.keys().chain(is.keys()).collect();
+        let mut cut_off = IndexSet::new();
+        let mut folded: IndexMap<String, ChangedTask> = IndexMap::new();
+        for key @ (host, number, _) in keys {
+            let (planned, now) = (was.get(key), is.get(key));
+            let seen = |side: Option<&(&Task, &HostResult)>| {
+                side.map(|(task, result)| (task.name.clone(), comparable(result)))
+            };
+            let agrees = seen(planned) == seen(now)
+                && number.is_none_or(|number| saved.1.agrees_on(fresh.1, host, number));
+            // One failure explains all that follows it on that host.
+            let Some((task, _)) = now.or(planned).filter(|_| !agrees && !cut_off.contains(host))
+            else {
+                continue;
+            };
+            if now.is_some_and(|(_, result)| result.status.stops_the_host()) {
+                cut_off.insert(host);
+            }
+            let result =
+                |side: Option<&(_, &HostResult)>| side.map(|(_, result)| (*result).clone());
+            let (task, planned, now) = (task.title(), result(planned), result(now));
+            let change = ChangedTask { task, hosts: Vec::new(), planned, now };
+            let likeness = serde_json::to_string(&change).unwrap_or_default();
+            folded.entry(likeness).or_insert(change).hosts.push((*host).to_owned());
+        }
+        Self { inputs: Vec::new(), tasks: folded.into_values().collect() }
+    }
+}
+
+fn results(document: &Document) -> Results<'_> {
+    let mut results = Results::new();
+    for task in &document.tasks {
+        for (host, result) in &task.hosts {
+            let mut keys = (0..).map(|turn| (host.as_str(), task.number, turn));
+            let key = keys.find(|key| !results.contains_key(key));
+            results.extend(key.map(|key| (key, (task, result))));
+        }
+    }
+    results
+}
+
+/// What a reviewer relied on. Output, the wording of a failure or of "nothing to do", and anything
+/// that tells the time or the free space are checked again, but not compared.
+fn comparable(result: &HostResult) -> impl PartialEq + use<> {
+    let item = |item: &Item| {
+        let bare = Item {
+            status: item.status,
+            delegate: item.delegate.clone(),
+            pending: item.pending,
+            actions: item.actions.clone(),
+            diffs: item.diffs.clone(),
+            ..Item::default()
+        };
+        if item.volatile || item.error.is_some() {
+            return bare;
+        }
+        let is_told = item.message || item.status == Status::Changed;
+        let summary = if is_told { item.summary.clone() } else { String::new() };
+        Item { item: item.item.clone(), summary, warnings: item.warnings.clone(), ..bare }
+    };
+    (result.status, result.certainty, result.items.iter().map(item).collect::<Vec<_>>())
+}

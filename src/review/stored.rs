@@ -1,0 +1,84 @@
+//! Opens a saved plan or a run's log, and says plainly what is wrong with one that is damaged.
+
+use std::io::Read;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{Document, SavedPlan, log};
+use crate::source::InputError;
+
+const MAX_BYTES: u64 = 1 << 30;
+
+pub enum Stored {
+    Plan(Box<SavedPlan>),
+    Log(Box<Document>),
+}
+
+/// What every stored file starts with.
+#[derive(Deserialize)]
+struct Label {
+    format: String,
+    version: u32,
+}
+
+impl Stored {
+    pub fn open(path: &Path) -> Result<Self, InputError> {
+        let name = path.display();
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|mut file| {
+                // So that a device or some large file of another kind is refused at once.
+                file.by_ref().take(64).read_to_end(&mut bytes)?;
+                let rest = if starts_as_stored(&bytes) { MAX_BYTES } else { 0 };
+                file.take(rest).read_to_end(&mut bytes)
+            })
+            .map_err(|error| InputError::new(format!("cannot read {name}: {error}")))?;
+        let foreign = || {
+            InputError::new(format!("{name} is neither a saved plan nor a run's log"))
+                .hint("`enlist plan --out FILE` saves a plan")
+        };
+        if !starts_as_stored(&bytes) {
+            return Err(foreign());
+        }
+        let Label { format, version } = first_value(&bytes, path)?;
+        let newest = match format.as_str() {
+            SavedPlan::FORMAT => SavedPlan::VERSION,
+            log::FORMAT => log::VERSION,
+            _ => return Err(foreign()),
+        };
+        if version > newest {
+            let error =
+                format!("{name} has format {version}, and this enlist reads up to {newest}");
+            return Err(InputError::new(error).hint("use the newer enlist that wrote it"));
+        }
+        Ok(match format.as_str() {
+            SavedPlan::FORMAT => Self::Plan(first_value(&bytes, path)?),
+            _ => Self::Log(log::read(first_value(&bytes, path)?, &bytes).into()),
+        })
+    }
+
+    pub fn into_document(self) -> Document {
+        match self {
+            Self::Plan(plan) => plan.report,
+            Self::Log(document) => *document,
+        }
+    }
+}
+
+fn starts_as_stored(bytes: &[u8]) -> bool {
+    bytes.trim_ascii_start().starts_with(b"{")
+}
+
+fn first_value<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T, InputError> {
+    T::deserialize(&mut serde_json::Deserializer::from_slice(bytes)).map_err(|error| {
+        let name = path.display();
+        let message = if error.is_eof() {
+            format!("{name} is cut short, after {} bytes", bytes.len())
+        } else {
+            format!("{name} is damaged, or is no saved plan or log: {error}")
+        };
+        InputError::new(message).hint("copy it again, or make a new plan")
+    })
+}

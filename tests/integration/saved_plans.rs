@@ -1,0 +1,223 @@
+//! Saving a plan, showing it, holding an apply to it, and the log of that run.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::support::{Lab, Project, Ran, play};
+
+const SAVE: &str = "plan site.yml --out site.plan --format json";
+const APPLY: &str = "apply --plan site.plan --yes --format json";
+
+fn mode(lab: &Lab, file: &str) -> u32 {
+    lab.path(file).metadata().unwrap().permissions().mode() & 0o777
+}
+
+#[test]
+fn a_saved_plan_needs_no_other_input_and_its_run_is_logged() {
+    let lab = Lab::light(&["a", "b"]);
+    lab.write("files/logo", [0xff, 0, 1]);
+    lab.write("motd.j2", "{{ greeting }} {{ inventory_hostname }}\n");
+    lab.write(
+        "site.yml",
+        r#"
+- hosts: all
+  tasks:
+  - {name: motd, template: {src: motd.j2, dest: /etc/motd}, notify: told}
+  - copy: {src: logo, dest: /etc/logo}
+  - debug: {msg: "{{ ansible_date_time.epoch }} {{ ansible_facts.memfree_mb }}"}
+  - {command: echo made, register: made}
+  - {name: unknown, copy: {content: "{{ made.stdout }}", dest: /etc/made}}
+  - {copy: {content: x, dest: /etc/left-out}, tags: skipped}
+  handlers:
+  - {name: told, shell: echo told >>/etc/told}
+"#,
+    );
+    let plan = lab
+        .enlist(&format!("{SAVE} -e greeting=hello --skip-tags skipped --detailed-exitcode"))
+        .exits(3);
+    assert_eq!((lab.changes("a"), mode(&lab, "site.plan")), (String::new(), 0o600));
+    assert_eq!(lab.offline("show site.plan --format json").succeeds().json(), plan.json());
+    lab.offline("show site.plan").says("+hello a").says("existing hosts: a, b");
+
+    for file in ["site.yml", "motd.j2", "files/logo", "inventory.toml"] {
+        std::fs::remove_file(lab.path(file)).unwrap();
+    }
+    // The clock has to move for the test to mean something.
+    lab.on("a", "sleep 1");
+    let apply = |flags: &str| lab.bare("elsewhere", &format!("apply --plan ../site.plan {flags}"));
+    apply("").exits(2).says("no terminal");
+    apply("--yes --limit a").exits(2).says("--limit cannot change what a saved plan does");
+    apply("--yes -e greeting=bye")
+        .exits(2)
+        .says("-e greeting: the plan was made with another value");
+    apply("--check").succeeds().says("still holds");
+    assert_eq!(lab.changes("a"), "");
+    let applied = apply("--yes --format json --log ../run.log").succeeds().counts("b", "changed=5");
+    let left = "cd /etc; cat motd made told; wc -c <logo; [ ! -e left-out ]";
+    assert_eq!(lab.on("b", left), "hello b\nmadetold\n3");
+
+    let log = lab.offline("show run.log --format json").succeeds();
+    assert_eq!((log.json(), mode(&lab, "run.log")), (applied.json(), 0o600));
+    let run = &log.json()["run"];
+    assert_eq!((&run["user"], &run["plan"]), (&json!("tester"), &plan.json()["run"]["id"]));
+    assert!(lab.on("a", "cat /var/lib/enlist/journal").contains(run["id"].as_str().unwrap()));
+    assert!(log.task("motd", "a")["seconds"].is_f64());
+    assert_eq!(log.task("motd", "a")["items"][0]["actions"][0]["what"], "write /etc/motd");
+    apply("--yes").exits(2).says("in the plan: will change").says("now: ok");
+}
+
+#[test]
+fn drift_on_one_of_two_hosts_stops_a_saved_plan_on_both() {
+    let lab = Lab::light(&["a", "b"]);
+    let tasks = "  - copy: {content: new, dest: /etc/first}
+  - {name: edit, lineinfile: {path: /etc/app.conf, line: added}}
+  - {name: quiet, copy: {content: same, dest: /etc/same}}\n";
+    lab.write("site.yml", play(tasks));
+    let restore = "cd /etc; seq 20 >app.conf; printf same >same";
+    lab.on("a", restore);
+    lab.on("b", restore);
+    lab.enlist(SAVE).succeeds();
+    let is_refused = |says: &str| {
+        let before = ["a", "b"].map(|host| lab.changes(host));
+        let refusal = lab.enlist(APPLY).exits(2).says(says).says("nothing was changed");
+        assert_eq!(["a", "b"].map(|host| lab.changes(host)), before);
+        refusal.json()["stale"].clone()
+    };
+    for (drift, says) in [
+        ("echo 21 >>/etc/app.conf", " 21"),
+        ("sed -i 1d /etc/app.conf; sed -i 1i0 /etc/app.conf", "that a plan does not show"),
+        ("printf other >/etc/same", "-other"),
+        ("rm /etc/app.conf", "now: failed"),
+    ] {
+        lab.on("b", drift);
+        let stale = is_refused(says);
+        assert_eq!(stale["tasks"].as_array().unwrap().len(), 1, "{stale}");
+        assert_eq!(stale["tasks"][0]["hosts"], json!(["b"]));
+        lab.on("b", restore);
+    }
+    lab.write("site.yml", play(&tasks.replace("added", "sneaked")));
+    is_refused("+  - {name: edit, lineinfile: {path: /etc/app.conf, line: sneaked}}");
+    lab.write("site.yml", play(tasks));
+
+    lab.write(
+        "hold.yml",
+        play("  - shell: touch /run/held; until [ -e /run/go ]; do sleep 0.1; done\n"),
+    );
+    let holder = lab.start("apply hold.yml --yes -l b");
+    lab.wait_for("b", "test -e /run/held");
+    is_refused("another run of enlist holds this host");
+    lab.on("b", "touch /run/go");
+    Ran::after(holder).succeeds();
+
+    lab.control("stop", &["b"]);
+    lab.enlist(APPLY).exits(2).says("now: unreachable");
+    lab.control("reboot", &["b"]);
+    lab.enlist(APPLY).succeeds().counts("a", "changed=2").counts("b", "changed=2");
+}
+
+#[test]
+fn an_action_that_the_plan_lacked_is_refused_and_a_package_keeps_its_version() {
+    let lab = Lab::light(&["a"]);
+    lab.on("a", "apt-get -q update");
+    lab.write(
+        "site.yml",
+        play(
+            "  - {name: tree, package: {name: tree}}
+  - shell: echo surprise >/etc/surprise
+  - {name: tidy, file: {path: /etc/surprise, state: absent}}\n",
+        ),
+    );
+    let version = lab.on("a", "apt-cache policy tree | sed -n 's/.*Candidate: //p'");
+    let before = lab.changes("a");
+    let plan = lab.enlist(SAVE).succeeds();
+    assert_eq!(lab.changes("a"), before);
+    assert_eq!(plan.task("tree", "a")["items"][0]["summary"], format!("install tree={version}"));
+
+    let offer = |from: &str, to: &str| {
+        lab.on("a", &format!("sed -i '/^Package: tree$/,/^$/s/^Version: {from}/Version: {to}/' /var/lib/apt/lists/*Packages"))
+    };
+    offer("", "9:");
+    lab.enlist(APPLY).exits(2).says(&format!("install tree=9:{version}"));
+    offer("9:", "");
+    let applied = lab
+        .enlist(APPLY)
+        .exits(1)
+        .says("the saved plan does not have this, so it was not done: remove /etc/surprise");
+    assert_eq!(applied.task("tidy", "a")["status"], "failed");
+    assert_eq!(
+        lab.on("a", "cat /etc/surprise; dpkg-query -W -f '${Version}' tree"),
+        format!("surprise\n{version}")
+    );
+}
+
+#[test]
+fn a_killed_run_leaves_a_log_of_what_had_ended() {
+    let lab = Lab::light(&["a"]);
+    lab.write("site.yml", play("  - {name: first, copy: {content: x, dest: /etc/x}}\n  - shell: touch /run/began; sleep 60\n"));
+    let mut run = lab.start("apply site.yml --yes");
+    lab.wait_for("a", "test -e /run/began");
+    run.kill().unwrap();
+    run.wait().unwrap();
+    let log = lab.offline("show --format json").succeeds().says("this log has no end");
+    assert_eq!(log.tasks_with("changed", "a"), ["1. first"]);
+    lab.write("taken.log", "earlier");
+    lab.enlist("apply site.yml --yes --log taken.log").exits(2).says("cannot create the log");
+    assert_eq!(lab.read("taken.log"), "earlier");
+}
+
+mod offline {
+    use super::*;
+
+    const PLAN: &str = include_str!("../formats/plan-1.json");
+    const LOG: &str = include_str!("../formats/log-1.jsonl");
+
+    /// Every field of the stored report comes out again.
+    fn assert_holds(shown: &Value, stored: &Value) {
+        match stored {
+            Value::Object(fields) => {
+                fields.iter().for_each(|(name, it)| assert_holds(&shown[name], it))
+            }
+            Value::Array(items) => {
+                items.iter().enumerate().for_each(|(at, it)| assert_holds(&shown[at], it))
+            }
+            _ => assert_eq!(shown, stored),
+        }
+    }
+
+    #[test]
+    fn the_first_formats_open_whole() {
+        let project = Project::new();
+        for sample in [PLAN, LOG] {
+            project.write("sample", sample);
+            let stored: Value = serde_json::from_str(sample.lines().last().unwrap()).unwrap();
+            assert_holds(
+                &project.offline("show sample --format json").succeeds().json(),
+                &stored["report"],
+            );
+            project.offline("show sample").succeeds().says("+hello a");
+        }
+    }
+
+    #[test]
+    fn a_damaged_or_newer_file_is_a_clear_error() {
+        let project = Project::new();
+        for (content, says) in [
+            (&PLAN[..PLAN.len() / 2], "is cut short"),
+            (&PLAN[..PLAN.len() - 2], "is cut short"),
+            (&PLAN[..9], "is cut short"),
+            (&PLAN.replacen(r#""version":1"#, r#""version":2,"report":[]"#, 1), "has format 2"),
+            (&PLAN.replace(r#""tasks":["#, r#""tasks":[7,"#), "is damaged"),
+            ("", "neither a saved plan nor a run's log"),
+            ("- hosts: all", "neither a saved plan nor a run's log"),
+        ] {
+            project.write("plan", content);
+            project.offline("show plan").exits(2).says(says);
+            project.offline("apply --plan plan --yes").exits(2).says(says);
+        }
+        project.write("log", LOG);
+        project.offline("apply --plan log --yes").exits(2).says("is the log of a run");
+        project.offline("plan -i a, --out log").exits(2).says("exists, and is no saved plan");
+        assert_eq!(project.read("log"), LOG);
+    }
+}
