@@ -248,6 +248,14 @@ impl TaskRun<'_> {
             };
         self.assume_anything(waits_for, renderer);
         let mut attempt = Attempt::unknown(waits_for, String::new());
+        match self.run.target(self.host, &self.task.settings, renderer) {
+            Ok(target) => attempt.detail.delegate = Some(target.host).filter(|it| *it != self.host),
+            Err(_) if self.task.settings.delegate_to.is_some() && !self.task.module.is_local() => {
+                let warning = "it may run on any host: `delegate_to` cannot be told yet";
+                attempt.detail.warnings.extend(self.run.mode.fleet().map(|_| warning.into()));
+            }
+            Err(_) => {}
+        }
         // The task may never run, so only what looks like a typo is an error already.
         match mistake {
             Some(error) if error.is_near_miss() => return Attempt::stopped(error.into()),

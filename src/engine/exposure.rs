@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
+use super::Detail;
 use super::attempt::Attempt;
 use super::task::TaskRun;
 use crate::host::Action;
 use crate::host::files::{FileOp, Found, is_private};
-use crate::modules::Decision;
-use crate::render::{is_literal, jinja};
+use crate::modules::{Argument, Decision};
+use crate::render::{Renderer, is_literal, jinja};
 use crate::source::inputs;
 
 /// The arguments that carry what a task writes, as against where and how.
-const PAYLOADS: [&str; 6] = ["content", "line", "block", "stdin", "value", "replace"];
+const PAYLOADS: [&str; 5] = ["content", "line", "block", "stdin", "replace"];
 
 #[derive(Default)]
 pub struct Exposure {
@@ -44,6 +45,35 @@ impl TaskRun<'_> {
             exposure.files.push(path.to_string());
             exposure.has_private_file |= attributes.is_some_and(|it| is_private(it.mode));
         }
+    }
+
+    /// Takes out of a secret task's details what could tell of the secret. Where that is only in
+    /// what the task writes, the reviewer still sees where it writes, and a failure its cause.
+    pub(super) fn hide(&self, details: &mut [Detail]) {
+        let renderer = Renderer::new(&self.run.variables, self.host, &self.task.settings.scope);
+        let is_payload = |it: &&Argument| it.param.secret || PAYLOADS.contains(&it.name.as_str());
+        let mut others = self.task.arguments.iter().filter(|argument| !is_payload(argument));
+        let is_only_payload = !self.has_no_log()
+            && !self.task.module.is_local()
+            && self.task.repeat.is_none()
+            && others.all(|argument| argument.render(&renderer).is_ok())
+            && !renderer.reads().secret;
+        for detail in details {
+            let is_mistake = detail.failure.as_ref().is_some_and(|it| it.input.is_some());
+            if is_only_payload
+                && detail.reply.as_ref().is_none_or(|_| !self.runs_a_program())
+                && !is_mistake
+            {
+                detail.hide_content();
+            } else {
+                detail.hide(self.has_no_log());
+            }
+        }
+    }
+
+    /// Such a program may print the secret in some other form.
+    fn runs_a_program(&self) -> bool {
+        self.task.arguments.iter().any(|it| ["cmd", "argv", "validate"].contains(&it.name.as_str()))
     }
 
     pub(super) fn note_secrets(&self, attempts: &[Attempt]) {

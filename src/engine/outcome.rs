@@ -237,6 +237,15 @@ impl Outcome {
 }
 
 impl Detail {
+    pub(super) fn hide_content(&mut self) {
+        self.arguments = None;
+        for diff in &mut self.diffs {
+            if let Diff::Text { subject, .. } = diff {
+                *diff = Diff::Hidden { subject: subject.clone(), why: "it holds a secret" };
+            }
+        }
+    }
+
     /// Leaves only what tells nothing of a secret.
     pub(super) fn hide(&mut self, by_no_log: bool) {
         let hidden = if by_no_log { "hidden by no_log" } else { "hidden, as it reads a secret" };

@@ -288,7 +288,7 @@ impl<'a> TaskRun<'a> {
     fn to_record(&self, attempts: Vec<Attempt>, status: Status, certainty: Certainty) -> Record {
         let mut details: Vec<_> = attempts.into_iter().map(|attempt| attempt.detail).collect();
         if self.is_secret() {
-            details.iter_mut().for_each(|detail| detail.hide(self.has_no_log()));
+            self.hide(&mut details);
         }
         if let (Some(Due::FromEarlierRun), Some(first)) = (self.due, details.first_mut()) {
             first.warnings.push("an earlier run left this handler owed".into());

@@ -59,7 +59,7 @@ fn a_plan_runs_a_command_only_when_the_task_and_the_operator_both_ask() {
     let plan =
         lab.enlist("plan site.yml --allow-commands --out site.plan --format json").succeeds();
     assert!(
-        plan.task("reads", "a")["items"][0]["diffs"][0]["unified"]
+        plan.task("reads", "a")["items"][0]["diffs"][1]["unified"]
             .as_str()
             .unwrap()
             .contains("+ran")

@@ -85,7 +85,10 @@ unused_password = "MARKER-unused"
         let [offline, plan, without, other, apply, rotated] = runs;
         let runs = [
             offline.succeeds(),
-            plan.succeeds().says("+proxy=http://(secret)@proxy.test:3128").says("-e licence"),
+            plan.succeeds()
+                .says("+proxy=http://(secret)@proxy.test:3128")
+                .says("-e licence")
+                .says("write /srv/token"),
             without.exits(2).says("give it again"),
             other.exits(2).says("another value"),
             apply.succeeds().says("port=2"),
