@@ -1,8 +1,10 @@
 # Adds the hosts in `new_nodes` to the cluster. Each `use` is a folder under templates/.
 # A host that is a member already is checked and labelled, and proven if it is still held. It is otherwise left alone.
+# `reach` is all that a play may change. A site's hook adds hosts with `scaleup_reach`.
 
 - name: Check the new nodes
   hosts: new_nodes
+  reach: {}
   become: true
   gather_subset: [network]
   tasks:
@@ -20,6 +22,8 @@
 - name: Let the new nodes query the DNS host
   id: dns_open
   hosts: dns
+  reach:
+    hosts: "{{ {'dns': ['firewall_port']} | combine(scaleup_reach | default({})) }}"
   become: true
   gather_subset: [network]
   vars:
@@ -32,6 +36,9 @@
 - name: Prepare and join the new nodes
   hosts: new_nodes
   needs: [dns_open]
+  reach:
+    hosts: "{{ {'new_nodes': 'all'} | combine(scaleup_reach | default({})) }}"
+    cluster: [kube_join, kube_node, kube_hold, kube_release, okd_bootstrap, okd_client_csr, okd_serving_csr]
   become: true
   gather_facts: false
   vars:

@@ -83,14 +83,32 @@ node_taints = ["dedicated=gpu:NoSchedule"]
 
     let (before, control_plane_before) = (written(), on_control_plane());
     let plan = lab
-        .enlist("plan --format json --detailed-exitcode")
+        .enlist("plan --out scaleup.plan --format json --detailed-exitcode")
         .exits(3)
         .counts("node1", "unknown=0 failed=0");
     assert_eq!(plan.task("Join the cluster", "node1")["status"], "changed");
     assert_eq!(written()[1..], before[1..]);
     assert_eq!(lab.join_tokens(), "");
 
-    let apply = lab.enlist(&format!("{SCALE_UP} -v")).succeeds();
+    let reach = &plan.json()["reach"];
+    assert_eq!(reach["existing_hosts"], serde_json::json!(["tower"]));
+    assert!(reach["alerts"].as_array().unwrap().iter().all(|it| it["concern"] == "firewall"));
+    assert!(reach["cluster"].to_string().contains("Join the cluster"));
+
+    // The same cluster with one more CA to trust.
+    let saved = "apply --plan scaleup.plan --yes --format json -v";
+    let trust = |files: &str| {
+        let authority = format!("$(cd /etc/kubernetes/pki; cat {files} | base64 -w0)");
+        lab.kubectl(&format!(
+            r#"--cache-dir /run/cache -n kube-public get cm cluster-info -o yaml | sed "s|authority-data: .*|authority-data: {authority}|" | kubectl --cache-dir /run/cache replace -f -"#
+        ))
+    };
+    trust("ca.crt front-proxy-ca.crt");
+    lab.enlist(saved).exits(2).says("Read the cluster").says("the cluster's CA");
+    assert_eq!(written()[1..], before[1..]);
+    trust("ca.crt");
+
+    let apply = lab.enlist(saved).succeeds();
     for host in ["node1", "second", "tower"] {
         assert_apply_kept_to_plan(&plan, &apply, host);
     }
