@@ -7,7 +7,7 @@ ANSIBLE_CORE := ansible-core>=2.19,<2.20
 WITH_PEERS := PATH="$(PEERS)/bin:$$PATH"
 SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches tests ':!*.rs') $(wildcard tests/lab/lib/*.sh)
 
-.PHONY: demo test test-all test-offline bench lint lab
+.PHONY: demo test test-all test-offline bench lint lab reference
 
 demo: lab
 	cargo build --locked
@@ -27,6 +27,10 @@ test-offline:
 bench: lab
 	cargo build --locked --release
 	benches/floor target/release/enlist $(PLAYBOOK)
+
+# The manual's tables of parameters, and schemas/.
+reference:
+	WRITE_REFERENCE=1 cargo test --locked --test integration reference::
 
 lint:
 	cargo fmt --check

@@ -11,14 +11,30 @@ use crate::source::InputError;
 macro_rules! params {
     ($own:expr) => {
         &[
-            Param::optional(&["cmd"], Type::Text).free_form(),
+            Param::optional(&["cmd"], Type::Text)
+                .about(
+                    "The command. It may also follow the module's name: `command: cat /x \
+                     chdir=/tmp`.",
+                )
+                .free_form(),
             $own,
-            Param::optional(&["chdir"], Type::Path),
-            Param::optional(&["creates"], Type::Line),
-            Param::optional(&["removes"], Type::Line),
-            Param::optional(&["stdin"], Type::Text),
-            Param::optional(&["stdin_add_newline"], Type::Bool),
-            Param::optional(&["strip_empty_ends"], Type::Bool),
+            Param::optional(&["chdir"], Type::Path).about("The folder to run in."),
+            Param::optional(&["creates"], Type::Line).about(
+                "Run only if this path is missing. It may hold wildcards, and is relative \
+                 to `chdir`.",
+            ),
+            Param::optional(&["removes"], Type::Line)
+                .about("Run only if this path, written as for `creates`, is there."),
+            Param::optional(&["stdin"], Type::Text).about(
+                "Its input. Put secrets here: the command's own words show in the host's \
+                 process list.",
+            ),
+            Param::optional(&["stdin_add_newline"], Type::Bool)
+                .by_default("`true`")
+                .about("Add a line break to `stdin`."),
+            Param::optional(&["strip_empty_ends"], Type::Bool)
+                .by_default("`true`")
+                .about("Drop the line breaks at the end of its output."),
         ]
     };
 }
@@ -26,7 +42,7 @@ macro_rules! params {
 pub const COMMAND: Module = Module {
     names: &["command"],
     about: "Run a program, with no shell",
-    params: params!(Param::optional(&["argv"], Type::Any)),
+    params: params!(Param::optional(&["argv"], Type::Any).about("The words as a list.")),
     build: |args| {
         args.at_most_one(&["cmd", "argv"])?;
         let words = match args.value("argv") {
@@ -46,7 +62,9 @@ pub const COMMAND: Module = Module {
 pub const SHELL: Module = Module {
     names: &["shell"],
     about: "Run text in a shell",
-    params: params!(Param::optional(&["executable"], Type::Line)),
+    params: params!(
+        Param::optional(&["executable"], Type::Line).by_default("`/bin/sh`").about("The shell.")
+    ),
     build: |args| {
         let executable = args.text("executable").unwrap_or("/bin/sh").to_owned();
         build(args, Program::Shell { executable, text: args.need("cmd", Args::string)? })

@@ -13,8 +13,10 @@ pub const SETUP: Module = Module {
     names: &["setup", "gather_facts"],
     about: "Gather facts",
     params: &[
-        Param::optional(&["gather_subset"], Type::List),
-        Param::optional(&["gather_timeout"], Type::Int),
+        Param::optional(&["gather_subset"], Type::List).by_default("`all`").about("Which facts."),
+        Param::optional(&["gather_timeout"], Type::Int)
+            .by_default("10")
+            .about("Seconds for each collector."),
     ],
     build: |args| {
         let collectors = facts::select(&args.list("gather_subset").unwrap_or_default())
@@ -35,8 +37,10 @@ pub const SET_FACT: Module = Module {
     names: &["set_fact"],
     about: "Set variables for the host",
     params: &[
-        Param::optional(&["cacheable"], Type::Bool),
-        Param::optional(&[Param::ANY_NAME], Type::Any),
+        Param::optional(&["cacheable"], Type::Bool)
+            .about("It has no effect, since there is no fact cache."),
+        Param::optional(&[Param::ANY_NAME], Type::Any)
+            .about("Sets that variable of the host for the rest of the run."),
     ],
     build: set_fact,
 };
@@ -44,7 +48,15 @@ pub const SET_FACT: Module = Module {
 pub const DEBUG: Module = Module {
     names: &["debug"],
     about: "Show a message or a variable",
-    params: &[Param::optional(&["msg"], Type::Any), Param::optional(&["var"], Type::Expressions)],
+    params: &[
+        Param::optional(&["msg"], Type::Any)
+            .by_default("`Hello world!`")
+            .about("What to show. A list of texts is shown as lines."),
+        Param::optional(&["var"], Type::Expressions).about(
+            "An expression to show in place of `msg`. An undefined one is shown as such and \
+             does not fail.",
+        ),
+    ],
     build: debug,
 };
 
@@ -52,10 +64,17 @@ pub const ASSERT: Module = Module {
     names: &["assert"],
     about: "Fail unless every condition holds",
     params: &[
-        Param::required(&["that"], Type::Expressions),
-        Param::optional(&["fail_msg", "msg"], Type::Any),
-        Param::optional(&["success_msg"], Type::Any),
-        Param::optional(&["quiet"], Type::Bool),
+        Param::required(&["that"], Type::Expressions).about(
+            "A condition or a list of them, as in `when`. A failure names the first that \
+             does not hold.",
+        ),
+        Param::optional(&["fail_msg", "msg"], Type::Any)
+            .by_default("`Assertion failed`")
+            .about("Shown if one does not hold."),
+        Param::optional(&["success_msg"], Type::Any).about("Shown if all hold."),
+        Param::optional(&["quiet"], Type::Bool)
+            .by_default("`false`")
+            .about("Do not show `success_msg`."),
     ],
     build: assert,
 };
@@ -63,7 +82,9 @@ pub const ASSERT: Module = Module {
 pub const FAIL: Module = Module {
     names: &["fail"],
     about: "Fail with a message",
-    params: &[Param::optional(&["msg"], Type::Any)],
+    params: &[Param::optional(&["msg"], Type::Any)
+        .by_default("`Failed as requested from task`")
+        .about("Why the host fails.")],
     build: |args| {
         Ok(Work::Local(Err(shown(&message(args, "msg", "Failed as requested from task")))))
     },

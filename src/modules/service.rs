@@ -10,13 +10,22 @@ pub const SERVICE: Module = Module {
     names: &["service", "systemd", "systemd_service"],
     about: "Start, stop, enable or mask a systemd unit",
     params: &[
-        Param::optional(&["name", "service", "unit"], Type::Line),
-        Param::optional(&["state"], Type::Choice(&["started", "stopped", "restarted", "reloaded"])),
-        Param::optional(&["enabled"], Type::Bool),
-        Param::optional(&["masked"], Type::Bool),
-        Param::optional(&["daemon_reload", "daemon-reload"], Type::Bool),
-        Param::optional(&["no_block"], Type::Bool),
-        Param::optional(&["settle"], Type::Int),
+        Param::optional(&["name", "service", "unit"], Type::Line)
+            .about("One unit. `.service` may be left out."),
+        Param::optional(&["state"], Type::Choice(&["started", "stopped", "restarted", "reloaded"]))
+            .about("What is to become of it now."),
+        Param::optional(&["enabled"], Type::Bool).about("Whether it starts at boot."),
+        Param::optional(&["masked"], Type::Bool).about("Whether nothing can start it."),
+        Param::optional(&["daemon_reload", "daemon-reload"], Type::Bool)
+            .by_default("`false`")
+            .about("Reload systemd first. It does not count as a change."),
+        Param::optional(&["no_block"], Type::Bool)
+            .by_default("`false`")
+            .about("Queue the job, and neither wait nor watch."),
+        Param::optional(&["settle"], Type::Int).by_default("1").about(
+            "Not in Ansible. For how many seconds a started unit must stay up; 0 for one \
+             that is meant to crash for now, as the kubelet does before a join.",
+        ),
     ],
     build,
 };

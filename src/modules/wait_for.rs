@@ -14,16 +14,31 @@ pub const WAIT_FOR: Module = Module {
     names: &["wait_for"],
     about: "Wait for a port, a file or text in a file",
     params: &[
-        Param::optional(&["port"], Type::Int),
-        Param::optional(&["host"], Type::Line),
-        Param::optional(&["path"], Type::Path),
-        Param::optional(&["search_regex"], Type::Text),
-        Param::optional(&["state"], Type::Choice(&["started", "stopped", "present", "absent"])),
-        Param::optional(&["timeout"], Type::Int),
-        Param::optional(&["connect_timeout"], Type::Int),
-        Param::optional(&["delay"], Type::Int),
-        Param::optional(&["sleep"], Type::Int),
-        Param::optional(&["msg"], Type::Text),
+        Param::optional(&["port"], Type::Int)
+            .about("A TCP port to connect to. The host needs `bash`, `nc` or `perl` for it."),
+        Param::optional(&["host"], Type::Line)
+            .by_default("`127.0.0.1`")
+            .about("The address for `port`."),
+        Param::optional(&["path"], Type::Path).about("A file."),
+        Param::optional(&["search_regex"], Type::Text)
+            .about("A pattern to find in `path`. `^` and `$` match at each line."),
+        Param::optional(&["state"], Type::Choice(&["started", "stopped", "present", "absent"]))
+            .by_default("`started`")
+            .about(
+                "`started` or `present` waits until it is there; `stopped` or `absent` until it \
+                 is not.",
+            ),
+        Param::optional(&["timeout"], Type::Int)
+            .by_default("300")
+            .about("Seconds until the task fails."),
+        Param::optional(&["connect_timeout"], Type::Int)
+            .by_default("5")
+            .about("Seconds for one attempt to connect."),
+        Param::optional(&["delay"], Type::Int)
+            .by_default("0")
+            .about("Seconds before the first look."),
+        Param::optional(&["sleep"], Type::Int).by_default("1").about("Seconds between looks."),
+        Param::optional(&["msg"], Type::Text).about("The message after `timeout`."),
     ],
     build,
 };

@@ -4,15 +4,21 @@ params:
   yum_sources:
     type: list
     default: "{{ yum_repos | default([]) }}"
-    description: Repositories for Red Hat hosts, each with `name`, `baseurl` and other keys of `yum_repository`.
+    description: >-
+      Repositories for Red Hat hosts, each with `name` and any of `description`, `baseurl`, `mirrorlist`,
+      `metalink`, `enabled`, `gpgcheck`, `gpgkey`, `exclude`, `priority`, `sslverify`.
   apt_sources:
     type: list
     default: "{{ apt_repos | default([]) }}"
-    description: Repositories for Debian hosts, each with `name`, `repo` and perhaps `key_url` and `key_file`.
+    description: >-
+      Repositories for Debian hosts, each with `name`, `repo` and perhaps `key_url`. The key goes to `key_file`, by
+      default `/etc/apt/keyrings/NAME.asc`; name that in the line's `signed-by`.
   move_patterns:
     type: list
     default: "{{ stock_repo_patterns | default([]) }}"
-    description: Repo files to move to the backup folder, such as `C*`.
+    description: >-
+      Files in `yum.repos.d` or `sources.list.d` to move aside, such as `C*`. Files that the templates write are
+      left.
   copy_files:
     type: list
     default: "{{ repo_files | default([]) }}"
@@ -28,7 +34,9 @@ params:
   package_files:
     type: list
     default: "{{ local_packages | default([]) }}"
-    description: RPM and deb files on the controller. A host gets those of its own kind.
+    description: >-
+      RPM and deb files on the controller, relative to the working folder. A host gets those of its own kind, and
+      keeps them in `/var/cache/enlist/packages`.
 
 vars:
   # Where the stock repo files go.

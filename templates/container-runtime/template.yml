@@ -29,7 +29,7 @@ params:
   containerd_extra:
     type: map
     default: "{{ containerd_settings | default({}) }}"
-    description: Settings to merge into containerd's config.toml, on top of these.
+    description: Settings to merge into containerd's config.toml, on top of these, in the layout of the host's file.
   docker_extra:
     type: map
     default: "{{ docker_settings | default({}) }}"

@@ -107,7 +107,14 @@ fn one_library_from_git_serves_two_inventories_offline_until_it_is_updated() {
     west().exits(2).says("is not the one that enlist.lock pins");
     lab.offline("templates update --yes").succeeds().says("Say two");
     east().succeeds();
-    west().succeeds();
+
+    // A saved plan needs neither the project nor the cache.
+    lab.write("inventory.toml", "[lab.hosts.west]\nsite_name = 'West'\nsite_level = 2");
+    lab.enlist("plan site.yml --out site.plan").succeeds();
+    upstream.forget();
+    rename(&lab, "enlist.toml", "gone.toml");
+    rename(&lab, "enlist.lock", "gone.lock");
+    lab.bare("", "apply --plan site.plan --yes").succeeds();
     assert_eq!(banners(), ["two East 1", "two West 2"]);
 }
 

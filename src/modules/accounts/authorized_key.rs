@@ -13,14 +13,20 @@ pub const AUTHORIZED_KEY: Module = Module {
     names: &["authorized_key"],
     about: "Add or remove a user's SSH keys",
     params: &[
-        Param::required(&["user"], Type::Line),
-        Param::required(&["key"], Type::Text),
+        Param::required(&["user"], Type::Line).about("Whose keys they are."),
+        Param::required(&["key"], Type::Text).about("Public keys, one a line."),
         STATE,
-        Param::optional(&["exclusive"], Type::Bool),
-        Param::optional(&["key_options"], Type::Line),
-        Param::optional(&["comment"], Type::Line),
-        Param::optional(&["path"], Type::Path),
-        Param::optional(&["manage_dir"], Type::Bool),
+        Param::optional(&["exclusive"], Type::Bool)
+            .by_default("`false`")
+            .about("Remove every other key."),
+        Param::optional(&["key_options"], Type::Line).about("Replaces the options in `key`."),
+        Param::optional(&["comment"], Type::Line).about("Replaces the comment in `key`."),
+        Param::optional(&["path"], Type::Path)
+            .by_default("`~USER/.ssh/authorized_keys`")
+            .about("The file."),
+        Param::optional(&["manage_dir"], Type::Bool).by_default("`true`").about(
+            "When the file is written, create its directory or set it to the user and 0700.",
+        ),
     ],
     build,
 };

@@ -9,11 +9,15 @@ pub const GROUP: Module = Module {
     names: &["group"],
     about: "Add, change or remove a group",
     params: &[
-        Param::required(&["name"], Type::Line),
+        Param::required(&["name"], Type::Line).about("The group's name."),
         STATE,
-        Param::optional(&["gid"], Type::Int),
-        Param::optional(&["system"], Type::Bool),
-        Param::optional(&["non_unique"], Type::Bool),
+        Param::optional(&["gid"], Type::Int).about("Its id."),
+        Param::optional(&["system"], Type::Bool)
+            .by_default("`false`")
+            .about("Make a new group a system group."),
+        Param::optional(&["non_unique"], Type::Bool)
+            .by_default("`false`")
+            .about("Another group may have the id too."),
     ],
     build: |args| {
         let non_unique = args.flag("non_unique") == Some(true);

@@ -11,7 +11,9 @@ pub use user::USER;
 use super::{Args, Param, Type};
 use crate::source::InputError;
 
-const STATE: Param = Param::optional(&["state"], Type::Choice(&["present", "absent"]));
+const STATE: Param = Param::optional(&["state"], Type::Choice(&["present", "absent"]))
+    .by_default("`present`")
+    .about("Whether it is to be there.");
 
 /// Whether a word can stand in a command and in the account files as a name or an id.
 fn is_account(word: &str) -> bool {

@@ -11,23 +11,43 @@ pub const USER: Module = Module {
     names: &["user"],
     about: "Add, change or remove a user",
     params: &[
-        Param::required(&["name", "user"], Type::Line),
+        Param::required(&["name", "user"], Type::Line).about("The user's name."),
         STATE,
-        Param::optional(&["uid"], Type::Int),
-        Param::optional(&["group"], Type::Line),
-        Param::optional(&["groups"], Type::List),
-        Param::optional(&["append"], Type::Bool),
-        Param::optional(&["comment"], Type::Line),
-        Param::optional(&["home"], Type::Line),
-        Param::optional(&["shell"], Type::Line),
-        Param::optional(&["create_home", "createhome"], Type::Bool),
-        Param::optional(&["move_home"], Type::Bool),
-        Param::optional(&["system"], Type::Bool),
-        Param::optional(&["password"], Type::Line).secret(),
-        Param::optional(&["update_password"], Type::Choice(&["always", "on_create"])),
-        Param::optional(&["password_lock"], Type::Bool),
-        Param::optional(&["remove"], Type::Bool),
-        Param::optional(&["force"], Type::Bool),
+        Param::optional(&["uid"], Type::Int).about("The user's id."),
+        Param::optional(&["group"], Type::Line)
+            .about("The primary group, by name or id. It must exist."),
+        Param::optional(&["groups"], Type::List).about("The supplementary groups: exactly these."),
+        Param::optional(&["append"], Type::Bool)
+            .by_default("`false`")
+            .about("At least `groups`, and any others."),
+        Param::optional(&["comment"], Type::Line).about("The full name."),
+        Param::optional(&["home"], Type::Line).about("The home directory."),
+        Param::optional(&["shell"], Type::Line).about("The login shell."),
+        Param::optional(&["create_home", "createhome"], Type::Bool)
+            .by_default("`true`")
+            .about("Make a new user's home."),
+        Param::optional(&["move_home"], Type::Bool)
+            .by_default("`false`")
+            .about("Move the old home's content to a new `home`."),
+        Param::optional(&["system"], Type::Bool)
+            .by_default("`false`")
+            .about("Make a new user a system user."),
+        Param::optional(&["password"], Type::Line)
+            .about(
+                "A hash, such as `openssl passwd -6` prints, or `!` or `*`. It travels on \
+                 stdin, and is in no command line, plan or journal.",
+            )
+            .secret(),
+        Param::optional(&["update_password"], Type::Choice(&["always", "on_create"]))
+            .by_default("`always`")
+            .about("When `password` is set."),
+        Param::optional(&["password_lock"], Type::Bool).about("Lock or unlock the password."),
+        Param::optional(&["remove"], Type::Bool)
+            .by_default("`false`")
+            .about("With `absent`: `userdel -r`."),
+        Param::optional(&["force"], Type::Bool)
+            .by_default("`false`")
+            .about("With `absent`: `userdel -f`."),
     ],
     build,
 };

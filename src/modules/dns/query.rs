@@ -14,11 +14,21 @@ pub const DNS_QUERY: Module = Module {
     names: &["dns_query"],
     about: "Check that a name server answers the host",
     params: &[
-        Param::required(&["server"], Type::Line),
-        Param::optional(&["name"], Type::Line),
-        Param::optional(&["type"], Type::Choice(&["A", "AAAA"])),
-        Param::optional(&["protocols", "protocol"], Type::List),
-        Param::optional(&["timeout"], Type::Int),
+        Param::required(&["server"], Type::Line).about("The address to ask, from the host."),
+        Param::optional(&["name"], Type::Line).about(
+            "A name that must have an address. With none, it asks for `enlist.test`, and \
+             any answer will do, even NXDOMAIN. REFUSED and SERVFAIL then get a warning.",
+        ),
+        Param::optional(&["type"], Type::Choice(&["A", "AAAA"]))
+            .by_default("`A`")
+            .about("The record to ask for."),
+        Param::optional(&["protocols", "protocol"], Type::List)
+            .by_default("`[udp, tcp]`")
+            .about("Each must answer."),
+        Param::optional(&["timeout"], Type::Int).by_default("10").about(
+            "Seconds that an apply keeps trying. A plan asks once, and reports what it will \
+             wait for.",
+        ),
     ],
     build: |args| {
         Work::on_host(Query {

@@ -22,13 +22,24 @@ pub const RESOLVER: Module = Module {
     names: &["resolver"],
     about: "Set the host's name servers, through the program that owns resolv.conf",
     params: &[
-        Param::required(&["nameservers"], Type::List),
-        Param::optional(&["search"], Type::List),
-        Param::optional(&["options"], Type::List),
-        Param::optional(&["exclusive"], Type::Bool),
-        Param::optional(&["test_name"], Type::Line),
-        Param::optional(&["unless_served_by"], Type::Line),
-        Param::optional(&["timeout"], Type::Int),
+        Param::required(&["nameservers"], Type::List).about(
+            "One to three addresses. They go first. A server that falls off past the third \
+             is named in a warning.",
+        ),
+        Param::optional(&["search"], Type::List)
+            .about("Domains that go ahead of the host's own, which are kept."),
+        Param::optional(&["options"], Type::List)
+            .about("Options that go ahead of the host's own, which are kept."),
+        Param::optional(&["exclusive"], Type::Bool)
+            .by_default("`false`")
+            .about("Drop the other servers."),
+        Param::optional(&["test_name"], Type::Line)
+            .about("A name that must resolve, before and after the switch."),
+        Param::optional(&["unless_served_by"], Type::Line)
+            .about("Change nothing if this address is the first server now, and answers."),
+        Param::optional(&["timeout"], Type::Int)
+            .by_default("10")
+            .about("Seconds to wait for the first server to answer."),
     ],
     build,
 };

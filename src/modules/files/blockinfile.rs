@@ -10,17 +10,36 @@ pub const BLOCKINFILE: Module = Module {
     names: &["blockinfile"],
     about: "Keep a block of lines between two markers in a file",
     params: with_writer![
-        Param::required(&["path", "dest", "destfile", "name"], Type::Path),
-        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
-        Param::optional(&["block", "content"], Type::Text),
-        Param::optional(&["marker"], Type::Line),
-        Param::optional(&["marker_begin"], Type::Line),
-        Param::optional(&["marker_end"], Type::Line),
-        Param::optional(&["insertafter"], Type::Text),
-        Param::optional(&["insertbefore"], Type::Text),
-        Param::optional(&["append_newline"], Type::Bool),
-        Param::optional(&["prepend_newline"], Type::Bool),
-        Param::optional(&["create"], Type::Bool),
+        Param::required(&["path", "dest", "destfile", "name"], Type::Path).about("The file."),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"]))
+            .by_default("`present`")
+            .about("`absent` removes the block."),
+        Param::optional(&["block", "content"], Type::Text)
+            .by_default("empty")
+            .about("The lines. Empty removes the block."),
+        Param::optional(&["marker"], Type::Line)
+            .by_default("`# {mark} ANSIBLE MANAGED BLOCK`")
+            .about("The line above and below it."),
+        Param::optional(&["marker_begin"], Type::Line)
+            .by_default("`BEGIN`")
+            .about("What stands for `{mark}` above."),
+        Param::optional(&["marker_end"], Type::Line)
+            .by_default("`END`")
+            .about("What stands for `{mark}` below."),
+        Param::optional(&["insertafter"], Type::Text)
+            .by_default("`EOF`")
+            .about("A new block goes after the last line that matches this."),
+        Param::optional(&["insertbefore"], Type::Text)
+            .about("Or before it. `BOF` is the start of the file."),
+        Param::optional(&["append_newline"], Type::Bool)
+            .by_default("`false`")
+            .about("Keep a blank line below."),
+        Param::optional(&["prepend_newline"], Type::Bool)
+            .by_default("`false`")
+            .about("Keep a blank line above."),
+        Param::optional(&["create"], Type::Bool)
+            .by_default("`false`")
+            .about("Create the file and its directories."),
     ],
     build,
 };

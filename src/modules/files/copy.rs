@@ -13,17 +13,34 @@ use crate::render::Binding;
 use crate::source::InputError;
 use crate::source::inputs::{self, PathKind};
 
+const DEST: Param = Param::required(&["dest"], Type::Path)
+    .about("A file, or a directory to put it in. One that ends in `/` is created.");
+const FORCE: Param = Param::optional(&["force"], Type::Bool)
+    .by_default("`true`")
+    .about("`false` leaves any existing file alone.");
+const FOLLOW: Param = Param::optional(&["follow"], Type::Bool)
+    .by_default("`false`")
+    .about("Write through a link at `dest`, and do not replace it.");
+
 pub const COPY: Module = Module {
     names: &["copy"],
     about: "Put text, a file or a folder on the host",
     params: with_writer![
-        Param::required(&["dest"], Type::Path),
-        Param::optional(&["src"], Type::Line),
-        Param::optional(&["content"], Type::Any),
-        Param::optional(&["remote_src"], Type::Bool),
-        Param::optional(&["force"], Type::Bool),
-        Param::optional(&["follow"], Type::Bool),
-        Param::optional(&["directory_mode"], Type::Mode),
+        DEST,
+        Param::optional(&["src"], Type::Line).about(
+            "Looked for in `files/`, then beside the playbook. It may be a folder; with a \
+             final `/`, only what is in it.",
+        ),
+        Param::optional(&["content"], Type::Any)
+            .about("The text itself. A list or a map is written as JSON."),
+        Param::optional(&["remote_src"], Type::Bool)
+            .by_default("`false`")
+            .about("`src` is on the host."),
+        FORCE,
+        FOLLOW,
+        Param::optional(&["directory_mode"], Type::Mode)
+            .by_default("the umask's")
+            .about("The mode of directories that it creates."),
     ],
     build: |args| {
         args.at_most_one(&["src", "content"])?;
@@ -45,10 +62,11 @@ pub const TEMPLATE: Module = Module {
     names: &["template"],
     about: "Render a Jinja file and put it on the host",
     params: with_writer![
-        Param::required(&["src"], Type::Line),
-        Param::required(&["dest"], Type::Path),
-        Param::optional(&["force"], Type::Bool),
-        Param::optional(&["follow"], Type::Bool),
+        Param::required(&["src"], Type::Line)
+            .about("Looked for in `templates/`, then beside the playbook."),
+        DEST,
+        FORCE,
+        FOLLOW,
     ],
     build: |args| {
         let src = args.need("src", Args::text)?;

@@ -11,10 +11,17 @@ pub const FETCH: Module = Module {
     names: &["fetch"],
     about: "Copy a file of the host to the controller",
     params: &[
-        Param::required(&["src"], Type::Path),
-        Param::required(&["dest"], Type::Line),
-        Param::optional(&["flat"], Type::Bool),
-        Param::optional(&["fail_on_missing"], Type::Bool),
+        Param::required(&["src"], Type::Path).about("A file on the host."),
+        Param::required(&["dest"], Type::Line).about(
+            "A folder on the controller, relative to the playbook. The file goes to \
+             `dest/HOST/src`.",
+        ),
+        Param::optional(&["flat"], Type::Bool)
+            .by_default("`false`")
+            .about("`dest` is the file itself or, with a final `/`, its folder."),
+        Param::optional(&["fail_on_missing"], Type::Bool)
+            .by_default("`true`")
+            .about("Fail if `src` is not there."),
     ],
     build,
 };

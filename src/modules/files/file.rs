@@ -10,17 +10,29 @@ pub const FILE: Module = Module {
     names: &["file"],
     about: "Make a directory or a link, set attributes, or remove a path",
     params: with_attributes![
-        Param::required(&["path", "dest", "name"], Type::Path),
+        Param::required(&["path", "dest", "name"], Type::Path).about("The path."),
         Param::optional(
             &["state"],
             Type::Choice(&["absent", "directory", "file", "hard", "link", "touch"])
-        ),
-        Param::optional(&["src"], Type::Line),
-        Param::optional(&["recurse"], Type::Bool),
-        Param::optional(&["force"], Type::Bool),
-        Param::optional(&["follow"], Type::Bool),
-        Param::optional(&["modification_time"], Type::Choice(&["now", "preserve"])),
-        Param::optional(&["access_time"], Type::Choice(&["now", "preserve"])),
+        )
+        .by_default("what is there")
+        .about("`file` only sets attributes."),
+        Param::optional(&["src"], Type::Line).about("What a link leads to."),
+        Param::optional(&["recurse"], Type::Bool)
+            .by_default("`false`")
+            .about("Set the attributes of everything in a directory."),
+        Param::optional(&["force"], Type::Bool)
+            .by_default("`false`")
+            .about("Link to what does not exist, or in place of a file or an empty directory."),
+        Param::optional(&["follow"], Type::Bool)
+            .by_default("`true`")
+            .about("Set the attributes of a link's target."),
+        Param::optional(&["modification_time"], Type::Choice(&["now", "preserve"]))
+            .by_default("`now`")
+            .about("With `touch`, `preserve` for both times leaves an existing file unchanged."),
+        Param::optional(&["access_time"], Type::Choice(&["now", "preserve"]))
+            .by_default("`now`")
+            .about("The other of those times."),
     ],
     build,
 };

@@ -13,15 +13,27 @@ pub const GET_URL: Module = Module {
     names: &["get_url"],
     about: "Download a file on the host",
     params: with_writer![
-        Param::required(&["url"], Type::Line),
-        Param::required(&["dest"], Type::Path),
-        Param::optional(&["checksum"], Type::Line),
-        Param::optional(&["force"], Type::Bool),
-        Param::optional(&["url_username", "username"], Type::Line),
-        Param::optional(&["url_password", "password"], Type::Line).secret(),
-        Param::optional(&["headers"], Type::Map).secret(),
-        Param::optional(&["timeout"], Type::Int),
-        Param::optional(&["validate_certs"], Type::Bool),
+        Param::required(&["url"], Type::Line).about("`http`, `https` or `ftp`."),
+        Param::required(&["dest"], Type::Path)
+            .about("A file, or a directory for the last part of the address."),
+        Param::optional(&["checksum"], Type::Line).about(
+            "`sha1:`, `sha256:` or `sha512:` and the digest. A file that differs is \
+             downloaded again, and a download that differs is dropped.",
+        ),
+        Param::optional(&["force"], Type::Bool)
+            .by_default("`false`")
+            .about("With no checksum, download on every run."),
+        Param::optional(&["url_username", "username"], Type::Line).about("The login."),
+        Param::optional(&["url_password", "password"], Type::Line).about("Its password.").secret(),
+        Param::optional(&["headers"], Type::Map)
+            .about("More HTTP headers. They need `curl`.")
+            .secret(),
+        Param::optional(&["timeout"], Type::Int)
+            .by_default("10")
+            .about("Seconds to connect, and of silence."),
+        Param::optional(&["validate_certs"], Type::Bool)
+            .by_default("`true`")
+            .about("Check the server's certificate."),
     ],
     build,
 };

@@ -11,19 +11,37 @@ pub const INI_FILE: Module = Module {
     names: &["ini_file"],
     about: "Set or remove an option of an INI file",
     params: with_writer![
-        Param::required(&["path", "dest"], Type::Path),
-        Param::optional(&["section"], Type::Line),
-        Param::optional(&["option"], Type::Line),
-        Param::optional(&["value"], Type::Line),
-        Param::optional(&["values"], Type::List),
-        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
-        Param::optional(&["exclusive"], Type::Bool),
-        Param::optional(&["no_extra_spaces"], Type::Bool),
-        Param::optional(&["ignore_spaces"], Type::Bool),
-        Param::optional(&["allow_no_value"], Type::Bool),
-        Param::optional(&["modify_inactive_option"], Type::Bool),
-        Param::optional(&["create"], Type::Bool),
-        Param::optional(&["follow"], Type::Choice(&["yes"])),
+        Param::required(&["path", "dest"], Type::Path).about("A UTF-8 file."),
+        Param::optional(&["section"], Type::Line)
+            .by_default("above the first header")
+            .about("The section."),
+        Param::optional(&["option"], Type::Line)
+            .about("With none, the task is about the whole section."),
+        Param::optional(&["value"], Type::Line).about("The option's value."),
+        Param::optional(&["values"], Type::List)
+            .about("Several values, each on a line of its own."),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"]))
+            .by_default("`present`")
+            .about("Whether it is to be there."),
+        Param::optional(&["exclusive"], Type::Bool)
+            .by_default("`true`")
+            .about("Remove the option's other lines."),
+        Param::optional(&["no_extra_spaces"], Type::Bool)
+            .by_default("`false`")
+            .about("Write `a=b` in place of `a = b`."),
+        Param::optional(&["ignore_spaces"], Type::Bool)
+            .by_default("`false`")
+            .about("Spacing alone is no change."),
+        Param::optional(&["allow_no_value"], Type::Bool)
+            .by_default("`false`")
+            .about("Write the option's name alone."),
+        Param::optional(&["modify_inactive_option"], Type::Bool)
+            .by_default("`true`")
+            .about("Take over a line that is commented out."),
+        Param::optional(&["create"], Type::Bool)
+            .by_default("`true`")
+            .about("Create the file and its directories."),
+        Param::optional(&["follow"], Type::Choice(&["yes"])).about("A link is always followed."),
     ],
     build,
 };

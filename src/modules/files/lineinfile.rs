@@ -13,16 +13,29 @@ pub const LINEINFILE: Module = Module {
     names: &["lineinfile"],
     about: "Add, replace or remove a line of a file",
     params: with_writer![
-        Param::required(&["path", "dest", "destfile", "name"], Type::Path),
-        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
-        Param::optional(&["line", "value"], Type::Line),
-        Param::optional(&["regexp", "regex"], Type::Text),
-        Param::optional(&["search_string"], Type::Line),
-        Param::optional(&["insertafter"], Type::Text),
-        Param::optional(&["insertbefore"], Type::Text),
-        Param::optional(&["backrefs"], Type::Bool),
-        Param::optional(&["firstmatch"], Type::Bool),
-        Param::optional(&["create"], Type::Bool),
+        Param::required(&["path", "dest", "destfile", "name"], Type::Path).about("The file."),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"]))
+            .by_default("`present`")
+            .about("`absent` removes every line that matches."),
+        Param::optional(&["line", "value"], Type::Line)
+            .about("One line. If it is there already, it is not added again."),
+        Param::optional(&["regexp", "regex"], Type::Text)
+            .about("The last line that matches is replaced."),
+        Param::optional(&["search_string"], Type::Line).about("Plain text in place of `regexp`."),
+        Param::optional(&["insertafter"], Type::Text)
+            .by_default("`EOF`")
+            .about("A new line goes after the last that matches this."),
+        Param::optional(&["insertbefore"], Type::Text)
+            .about("Or before it. `BOF` is the start of the file."),
+        Param::optional(&["backrefs"], Type::Bool)
+            .by_default("`false`")
+            .about("Fill `\\1` and `\\g<name>` in `line`; with no match, change nothing."),
+        Param::optional(&["firstmatch"], Type::Bool)
+            .by_default("`false`")
+            .about("Use the first match in place of the last."),
+        Param::optional(&["create"], Type::Bool)
+            .by_default("`false`")
+            .about("Create the file and its directories."),
     ],
     build,
 };

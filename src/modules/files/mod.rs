@@ -5,9 +5,18 @@ macro_rules! with_attributes {
     ($($own:expr),* $(,)?) => {
         &[
             $($own,)*
-            Param::optional(&["mode"], Type::Mode),
-            Param::optional(&["owner"], Type::Line),
-            Param::optional(&["group"], Type::Line),
+            Param::optional(&["mode"], Type::Mode)
+                .about(
+                    "`\"0644\"`, `\"644\"`, `0644`, `0o644` or `u=rw,go=r`. A bare `644` is \
+                     refused. Left out, a file keeps its mode and a new one follows the umask.",
+                ),
+            Param::optional(&["owner"], Type::Line)
+                .about(
+                    "A name or a number. An unknown name fails the plan, unless an earlier \
+                     package or command may create it.",
+                ),
+            Param::optional(&["group"], Type::Line)
+                .about("A name or a number, as for `owner`."),
         ]
     };
 }
@@ -17,8 +26,16 @@ macro_rules! with_writer {
     ($($own:expr),* $(,)?) => {
         with_attributes![
             $($own,)*
-            Param::optional(&["backup"], Type::Bool),
-            Param::optional(&["validate"], Type::Line),
+            Param::optional(&["backup"], Type::Bool)
+                .by_default("`false`")
+                .about(
+                    "Keep the old file as `NAME.NUMBER.DATE@TIME~`, and register `backup_file`.",
+                ),
+            Param::optional(&["validate"], Type::Line)
+                .about(
+                    "A command that must accept the new file, which is `%s`. It runs with no \
+                     shell, and not in a plan.",
+                ),
         ]
     };
 }

@@ -13,10 +13,15 @@ pub const MOVE_FILES: Module = Module {
     names: &["move_files"],
     about: "Move the files of a directory that match patterns into a backup folder",
     params: &[
-        Param::required(&["path", "src"], Type::Path),
-        Param::required(&["dest"], Type::Path),
-        Param::required(&["patterns"], Type::List),
-        Param::optional(&["excludes"], Type::List),
+        Param::required(&["path", "src"], Type::Path).about(
+            "The directory. Its files and links are looked at, and its subdirectories are \
+             not.",
+        ),
+        Param::required(&["dest"], Type::Path)
+            .about("The backup folder, created when there is something to move."),
+        Param::required(&["patterns"], Type::List)
+            .about("Shell patterns for names: `*`, `?`, `[a-z]`."),
+        Param::optional(&["excludes"], Type::List).about("Patterns for names to leave."),
     ],
     build,
 };

@@ -12,11 +12,13 @@ pub const REPLACE: Module = Module {
     names: &["replace"],
     about: "Replace every match of a pattern in a file",
     params: with_writer![
-        Param::required(&["path", "dest", "destfile", "name"], Type::Path),
-        Param::required(&["regexp"], Type::Text),
-        Param::optional(&["replace"], Type::Text),
-        Param::optional(&["after"], Type::Text),
-        Param::optional(&["before"], Type::Text),
+        Param::required(&["path", "dest", "destfile", "name"], Type::Path).about("A UTF-8 file."),
+        Param::required(&["regexp"], Type::Text).about("`^` and `$` match at each line."),
+        Param::optional(&["replace"], Type::Text)
+            .by_default("empty")
+            .about("It may hold `\\1` and `\\g<name>`."),
+        Param::optional(&["after"], Type::Text).about("Work only on what follows this pattern."),
+        Param::optional(&["before"], Type::Text).about("Work only on what precedes this pattern."),
     ],
     build,
 };

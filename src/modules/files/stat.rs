@@ -13,15 +13,23 @@ pub const STAT: Module = Module {
     names: &["stat"],
     about: "Read what is at a path",
     params: &[
-        Param::required(&["path", "dest", "name"], Type::Path),
-        Param::optional(&["follow"], Type::Bool),
-        Param::optional(&["get_checksum"], Type::Bool),
+        Param::required(&["path", "dest", "name"], Type::Path).about("The path."),
+        Param::optional(&["follow"], Type::Bool)
+            .by_default("`false`")
+            .about("Describe a link's target."),
+        Param::optional(&["get_checksum"], Type::Bool)
+            .by_default("`true`")
+            .about("Register a file's checksum."),
         Param::optional(
             &["checksum_algorithm", "checksum_algo", "checksum"],
             Type::Choice(Algorithm::NAMES),
-        ),
-        Param::optional(&["get_mime", "mime"], Type::Choice(&["no"])),
-        Param::optional(&["get_attributes", "attr", "attributes"], Type::Choice(&["no"])),
+        )
+        .by_default("`sha1`")
+        .about("Which checksum."),
+        Param::optional(&["get_mime", "mime"], Type::Choice(&["no"]))
+            .about("It can only be turned off."),
+        Param::optional(&["get_attributes", "attr", "attributes"], Type::Choice(&["no"]))
+            .about("It can only be turned off."),
     ],
     build: |args| {
         let algorithm = Algorithm::named(args.text("checksum_algorithm").unwrap_or("sha1"));
@@ -36,7 +44,7 @@ pub const STAT: Module = Module {
 pub const SLURP: Module = Module {
     names: &["slurp"],
     about: "Read a file of the host, as base64",
-    params: &[Param::required(&["src", "path"], Type::Path)],
+    params: &[Param::required(&["src", "path"], Type::Path).about("The file.")],
     build: |args| Work::on_host(Slurp(args.need("src", Args::path)?)),
 };
 

@@ -22,43 +22,61 @@ pub const IPTABLES: Module = Module {
     names: &["iptables"],
     about: "Add or remove one live iptables rule, or set a chain's policy",
     params: &[
-        choice(&["table"], &["filter", "nat", "mangle", "raw", "security"]),
-        choice(&["state"], &["present", "absent"]),
-        choice(&["action"], &["append", "insert"]),
-        choice(&["ip_version"], &["ipv4", "ipv6"]),
-        choice(&["policy"], &["ACCEPT", "DROP"]),
-        choice(&["syn"], &["ignore", "match", "negate"]),
-        line(&["chain"]),
-        line(&["protocol"]),
-        line(&["source"]),
-        line(&["destination"]),
-        line(&["jump"]),
-        line(&["goto"]),
-        line(&["in_interface"]),
-        line(&["out_interface"]),
-        line(&["source_port"]),
-        line(&["destination_port"]),
-        line(&["to_destination"]),
-        line(&["to_source"]),
-        line(&["to_ports"]),
-        line(&["src_range"]),
-        line(&["dst_range"]),
-        line(&["limit"]),
-        line(&["limit_burst"]),
-        line(&["uid_owner"]),
-        line(&["log_prefix"]),
-        line(&["log_level"]),
-        line(&["reject_with"]),
-        line(&["icmp_type"]),
-        line(&["comment"]),
-        Param::optional(&["match"], Type::List),
-        Param::optional(&["destination_ports"], Type::List),
-        Param::optional(&["ctstate"], Type::List),
-        Param::optional(&["rule_num"], Type::Int),
-        Param::optional(&["flush"], Type::Bool),
-        Param::optional(&["chain_management"], Type::Bool),
-        Param::optional(&["wait"], Type::Int),
-        Param::optional(&["undo_after"], Type::Int),
+        choice(&["table"], &["filter", "nat", "mangle", "raw", "security"])
+            .by_default("`filter`")
+            .about("The table."),
+        choice(&["state"], &["present", "absent"])
+            .by_default("`present`")
+            .about("Whether the rule is to be there."),
+        choice(&["action"], &["append", "insert"])
+            .by_default("`append`")
+            .about("Where a new rule goes."),
+        choice(&["ip_version"], &["ipv4", "ipv6"])
+            .by_default("`ipv4`")
+            .about("iptables, or ip6tables."),
+        choice(&["policy"], &["ACCEPT", "DROP"]).about("Set the chain's policy."),
+        choice(&["syn"], &["ignore", "match", "negate"])
+            .by_default("`ignore`")
+            .about("Match packets that open a connection."),
+        line(&["chain"]).about("The chain."),
+        line(&["protocol"]).about("Match this protocol."),
+        line(&["source"]).about("Match this sender."),
+        line(&["destination"]).about("Match this receiver."),
+        line(&["jump"]).about("The target."),
+        line(&["goto"]).about("A chain to go on in, with no return."),
+        line(&["in_interface"]).about("Match the interface it came by."),
+        line(&["out_interface"]).about("Match the interface it leaves by."),
+        line(&["source_port"]).about("Match a port or `FIRST:LAST`."),
+        line(&["destination_port"]).about("Match a port or `FIRST:LAST`."),
+        line(&["to_destination"]).about("For DNAT."),
+        line(&["to_source"]).about("For SNAT."),
+        line(&["to_ports"]).about("For REDIRECT and MASQUERADE."),
+        line(&["src_range"]).about("Match senders in `FIRST-LAST`."),
+        line(&["dst_range"]).about("Match receivers in `FIRST-LAST`."),
+        line(&["limit"]).about("Match at this rate, such as `5/minute`."),
+        line(&["limit_burst"]).about("The burst for `limit`."),
+        line(&["uid_owner"]).about("Match the sending user."),
+        line(&["log_prefix"]).about("For LOG."),
+        line(&["log_level"]).about("For LOG."),
+        line(&["reject_with"]).about("For REJECT, which it implies."),
+        line(&["icmp_type"]).about("Match this ICMP type."),
+        line(&["comment"]).about("The rule's comment."),
+        Param::optional(&["match"], Type::List).about("Match extensions to load."),
+        Param::optional(&["destination_ports"], Type::List).about("Match any of these ports."),
+        Param::optional(&["ctstate"], Type::List).about("Match these connection states."),
+        Param::optional(&["rule_num"], Type::Int).about("The position for `insert`."),
+        Param::optional(&["flush"], Type::Bool)
+            .by_default("`false`")
+            .about("Empty the chain, or with no chain the table."),
+        Param::optional(&["chain_management"], Type::Bool)
+            .by_default("`false`")
+            .about("Create the chain if needed. With `state: absent` and no rule, delete it."),
+        Param::optional(&["wait"], Type::Int)
+            .by_default("30")
+            .about("Seconds to wait for the xtables lock."),
+        Param::optional(&["undo_after"], Type::Int)
+            .by_default("30")
+            .about("Seconds for the lock-out guard."),
     ],
     build,
 };

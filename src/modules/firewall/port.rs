@@ -15,13 +15,29 @@ pub const FIREWALL_PORT: Module = Module {
     names: &["firewall_port"],
     about: "Open a port in iptables, ufw, nftables or firewalld, live and saved",
     params: &[
-        Param::required(&["port", "ports"], Type::List),
-        Param::optional(&["protocols", "protocol"], Type::List),
-        Param::optional(&["sources", "source"], Type::List),
-        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
-        Param::optional(&["zone"], Type::Line),
-        Param::optional(&["wait"], Type::Int),
-        Param::optional(&["undo_after"], Type::Int),
+        Param::required(&["port", "ports"], Type::List)
+            .about("A port, a range such as `9000-10000`, or a list of those."),
+        Param::optional(&["protocols", "protocol"], Type::List)
+            .by_default("`[tcp]`")
+            .about("`tcp`, `udp` or both."),
+        Param::optional(&["sources", "source"], Type::List)
+            .by_default("every address, IPv4 and IPv6")
+            .about("Addresses or subnets. An empty list is refused."),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"]))
+            .by_default("`present`")
+            .about(
+                "`absent` removes the rule for exactly this traffic. It adds no denial, and \
+                 warns if a wider rule still lets it in.",
+            ),
+        Param::optional(&["zone"], Type::Line)
+            .by_default("the one that the traffic meets")
+            .about("The firewalld zone."),
+        Param::optional(&["wait"], Type::Int)
+            .by_default("30")
+            .about("Seconds to wait for the xtables lock."),
+        Param::optional(&["undo_after"], Type::Int)
+            .by_default("30")
+            .about("Seconds for the lock-out guard."),
     ],
     build,
 };

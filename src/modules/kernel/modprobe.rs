@@ -11,10 +11,19 @@ pub const MODPROBE: Module = Module {
     names: &["modprobe"],
     about: "Load or unload a kernel module",
     params: &[
-        Param::required(&["name"], Type::Line),
-        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
-        Param::optional(&["params"], Type::Line),
-        Param::optional(&["persistent"], Type::Choice(&["disabled", "present", "absent"])),
+        Param::required(&["name"], Type::Line)
+            .about("The module. One that is built in counts as loaded."),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"]))
+            .by_default("`present`")
+            .about("Whether it is to be loaded."),
+        Param::optional(&["params"], Type::Line).about("Its parameters, used when it is loaded."),
+        Param::optional(&["persistent"], Type::Choice(&["disabled", "present", "absent"]))
+            .by_default("`disabled`")
+            .about(
+                "`present` names it in `/etc/modules-load.d`, and any `params` in \
+                 `/etc/modprobe.d`. `absent` turns such lines into comments. `disabled` touches \
+                 neither.",
+            ),
     ],
     build,
 };

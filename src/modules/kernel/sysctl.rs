@@ -11,13 +11,23 @@ pub const SYSCTL: Module = Module {
     names: &["sysctl"],
     about: "Set a kernel parameter, now and at boot",
     params: &[
-        Param::required(&["name", "key"], Type::Line),
-        Param::optional(&["value", "val"], Type::Line),
-        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
-        Param::optional(&["sysctl_file"], Type::Path),
-        Param::optional(&["sysctl_set"], Type::Bool),
-        Param::optional(&["reload"], Type::Bool),
-        Param::optional(&["ignoreerrors"], Type::Bool),
+        Param::required(&["name", "key"], Type::Line).about("The parameter."),
+        Param::optional(&["value", "val"], Type::Line).about("Its value. Booleans become 1 and 0."),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"]))
+            .by_default("`present`")
+            .about("`absent` only edits the file."),
+        Param::optional(&["sysctl_file"], Type::Path)
+            .by_default("`/etc/sysctl.conf`")
+            .about("The file."),
+        Param::optional(&["sysctl_set"], Type::Bool)
+            .by_default("`false`")
+            .about("Set the running kernel, even without `reload`."),
+        Param::optional(&["reload"], Type::Bool)
+            .by_default("`true`")
+            .about("Set the running kernel."),
+        Param::optional(&["ignoreerrors"], Type::Bool)
+            .by_default("`false`")
+            .about("Only warn if the kernel has no such parameter."),
     ],
     build,
 };

@@ -13,9 +13,14 @@ pub const KUBE_COMPARE: Module = Module {
     names: &["kube_compare"],
     about: "Warn of what differs between this host and the cluster's nodes",
     params: &[
-        Param::required(&["runtime"], Type::Line),
-        Param::optional(&["address"], Type::Line),
-        Param::optional(&["compare"], Type::Choice(&["host", "runtime_version"])),
+        Param::required(&["runtime"], Type::Line)
+            .about("The runtime that the host will have: `containerd`, `cri-o` or `docker`."),
+        Param::optional(&["address"], Type::Line)
+            .by_default("the default route's")
+            .about("It picks the card whose MTU is compared."),
+        Param::optional(&["compare"], Type::Choice(&["host", "runtime_version"]))
+            .by_default("`host`")
+            .about("`runtime_version` compares only that, if the runtime is installed."),
     ],
     build,
 };

@@ -17,10 +17,15 @@ pub const KUBE_JOIN: Module = Module {
     params: &[
         super::NAME,
         super::TAINTS,
-        Param::optional(&["hold"], Type::Bool),
-        Param::optional(&["cri_socket"], Type::Line),
-        Param::optional(&["kubelet_arguments"], Type::Map),
-        Param::optional(&["ignore_preflight_errors"], Type::List),
+        Param::optional(&["hold"], Type::Bool)
+            .by_default("`false`")
+            .about("Also register with `enlist/unproven:NoSchedule`."),
+        Param::optional(&["cri_socket"], Type::Line)
+            .by_default("kubeadm looks for one")
+            .about("The runtime's socket."),
+        Param::optional(&["kubelet_arguments"], Type::Map).about("More flags for the kubelet."),
+        Param::optional(&["ignore_preflight_errors"], Type::List)
+            .about("Checks of kubeadm's that may fail."),
     ],
     build,
 };

@@ -11,13 +11,24 @@ pub const KUBE_LEAVE: Module = Module {
     about: "Cordon, drain or delete a worker's Node",
     params: &[
         super::NAME,
-        Param::required(&["state"], Type::Choice(&["cordoned", "drained", "absent"])),
-        Param::optional(&["pod_selector"], Type::Line),
-        Param::optional(&["force"], Type::Bool),
-        Param::optional(&["delete_local_data"], Type::Bool),
-        Param::optional(&["grace_period"], Type::Int),
-        Param::optional(&["timeout"], Type::Int),
-        Param::optional(&["dead"], Type::Bool),
+        Param::required(&["state"], Type::Choice(&["cordoned", "drained", "absent"]))
+            .about("How far to go."),
+        Param::optional(&["pod_selector"], Type::Line).about("Evict only these pods."),
+        Param::optional(&["force"], Type::Bool)
+            .by_default("`false`")
+            .about("Also evict pods that no controller would replace."),
+        Param::optional(&["delete_local_data"], Type::Bool)
+            .by_default("`false`")
+            .about("Also evict pods with an `emptyDir`."),
+        Param::optional(&["grace_period"], Type::Int)
+            .by_default("each pod's own")
+            .about("Seconds that a pod gets to end."),
+        Param::optional(&["timeout"], Type::Int)
+            .by_default("300")
+            .about("Seconds until the drain gives up."),
+        Param::optional(&["dead"], Type::Bool)
+            .by_default("`false`")
+            .about("The host is gone for good."),
     ],
     build,
 };

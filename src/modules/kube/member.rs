@@ -10,7 +10,12 @@ use crate::modules::{Decision, Module, Param, Resource, Type, Work};
 pub const KUBE_MEMBER: Module = Module {
     names: &["kube_member"],
     about: "Find out which Node this host is, or list the cluster's Nodes",
-    params: &[Param::optional(&["name"], Type::Line), Param::optional(&["list"], Type::Bool)],
+    params: &[
+        Param::optional(&["name"], Type::Line).about("The name that its Node would have."),
+        Param::optional(&["list"], Type::Bool)
+            .by_default("`false`")
+            .about("Register the cluster's `nodes` and `control_plane` in place of `standing`."),
+    ],
     build: |args| match args.flag("list") {
         Some(true) => Work::on_host(Listing),
         _ => Work::on_host(Member { name: args.string("name") }),

@@ -32,24 +32,28 @@ use crate::host::kube::{Taint, check_label};
 use crate::render::jinja::to_text;
 use crate::source::InputError;
 
-const NAME: Param = Param::required(&["name"], Type::Line);
+const NAME: Param = Param::required(&["name"], Type::Line).about("The Node's name.");
 
-const TAINTS: Param = Param::optional(&["taints"], Type::Items).checked(|taints| {
-    taints.as_array().into_iter().flatten().try_for_each(|taint| Taint::parse(taint).map(drop))
-});
+const TAINTS: Param = Param::optional(&["taints"], Type::Items)
+    .about("Each is `key=value:Effect`, or a map with those three. The Node keeps its others.")
+    .checked(|taints| {
+        taints.as_array().into_iter().flatten().try_for_each(|taint| Taint::parse(taint).map(drop))
+    });
 
-const LABELS: Param = Param::optional(&["labels"], Type::Map).checked(|labels| {
-    labels.as_object().into_iter().flatten().try_for_each(|(key, value)| match value {
-        Value::Object(_) => {
-            Err(format!("the label `{key}` holds a map; in TOML, a key with dots needs quotes"))
-        }
-        // `1.10` would arrive as 1.1.
-        Value::Number(number) if number.is_f64() => {
-            Err(format!("the value of the label `{key}` needs quotes"))
-        }
-        _ => check_label(key, &label_text(value).unwrap_or_default()),
-    })
-});
+const LABELS: Param = Param::optional(&["labels"], Type::Map)
+    .about("A null value removes the label. The Node keeps its others.")
+    .checked(|labels| {
+        labels.as_object().into_iter().flatten().try_for_each(|(key, value)| match value {
+            Value::Object(_) => {
+                Err(format!("the label `{key}` holds a map; in TOML, a key with dots needs quotes"))
+            }
+            // `1.10` would arrive as 1.1.
+            Value::Number(number) if number.is_f64() => {
+                Err(format!("the value of the label `{key}` needs quotes"))
+            }
+            _ => check_label(key, &label_text(value).unwrap_or_default()),
+        })
+    });
 
 /// `None` removes the label.
 fn label_text(value: &Value) -> Option<String> {

@@ -15,9 +15,11 @@ pub const KUBE_NODE: Module = Module {
         super::NAME,
         super::LABELS,
         super::TAINTS,
-        Param { names: &["remove_taints"], ..super::TAINTS },
-        Param::optional(&["state"], Type::Choice(&["present", "ready"])),
-        Param::optional(&["timeout"], Type::Int),
+        Param { names: &["remove_taints"], ..super::TAINTS }.about("Taints to take off."),
+        Param::optional(&["state"], Type::Choice(&["present", "ready"]))
+            .by_default("`present`")
+            .about("`ready` also waits until the Node is Ready."),
+        Param::optional(&["timeout"], Type::Int).by_default("300").about("Seconds to wait."),
     ],
     build,
 };

@@ -19,17 +19,33 @@ pub const KUBE_PREFLIGHT: Module = Module {
     about: "Sort a host as blank or a member, and report all that would keep it from joining",
     params: &[
         super::NAME,
-        Param::required(&["machine_id"], Type::Line),
-        Param::required(&["addresses"], Type::List),
-        Param::optional(&["peers"], Type::Map),
-        Param::optional(&["findings"], Type::Items),
-        Param::optional(&["max_clock_skew"], Type::Int),
-        Param::optional(&["min_free_mib"], Type::Int),
-        Param::optional(&["swap"], Type::Choice(&["refuse", "warn", "allow"])),
-        Param::optional(&["resolves_later"], Type::Bool),
-        Param::optional(&["resets"], Type::Bool),
-        Param::optional(&["reserved_subnets"], Type::List),
-        Param::optional(&["node_group"], Type::Line),
+        Param::required(&["machine_id"], Type::Line).about("This host's machine id."),
+        Param::required(&["addresses"], Type::List).about("This host's addresses."),
+        Param::optional(&["peers"], Type::Map).about(
+            "`name`, `machine_id` and `addresses` of each other new host, by inventory \
+             name.",
+        ),
+        Param::optional(&["findings"], Type::Items)
+            .about("Findings of the playbook's own, to report with the rest."),
+        Param::optional(&["max_clock_skew"], Type::Int)
+            .by_default("30")
+            .about("Seconds that the clock may be off."),
+        Param::optional(&["min_free_mib"], Type::Int)
+            .by_default("2048")
+            .about("The space that `/var/lib` needs."),
+        Param::optional(&["swap"], Type::Choice(&["refuse", "warn", "allow"]))
+            .by_default("`refuse`")
+            .about("What to do if swap is on."),
+        Param::optional(&["resolves_later"], Type::Bool)
+            .by_default("`false`")
+            .about("Skip the API's port if the host cannot resolve its name yet."),
+        Param::optional(&["resets"], Type::Bool)
+            .by_default("`false`")
+            .about("Let a half-joined host pass."),
+        Param::optional(&["reserved_subnets"], Type::List)
+            .about("Subnets that its addresses must not lie in."),
+        Param::optional(&["node_group"], Type::Line)
+            .about("On OKD, the node group that it is to join."),
     ],
     build,
 };

@@ -11,10 +11,13 @@ pub const KUBE_RESET: Module = Module {
     names: &["kube_reset"],
     about: "Stop this host's kubelet, or reset a host that is no member any more",
     params: &[
-        Param::optional(&["name"], Type::Line),
-        Param::optional(&["state"], Type::Choice(&["stopped", "reset"])),
-        Param::optional(&["unmount_below"], Type::List),
-        Param::optional(&["links"], Type::List),
+        Param::optional(&["name"], Type::Line).about("The name that its Node would have."),
+        Param::optional(&["state"], Type::Choice(&["stopped", "reset"]))
+            .by_default("`reset`")
+            .about("`stopped` only stops and disables the kubelet."),
+        Param::optional(&["unmount_below"], Type::List)
+            .about("Folders whose mounts are undone first."),
+        Param::optional(&["links"], Type::List).about("Network interfaces to delete."),
     ],
     build,
 };

@@ -10,9 +10,16 @@ pub const APT_KEYRING: Module = Module {
     names: &["apt_keyring"],
     about: "Download a repository's signing key, with no need for curl or gpg",
     params: &[
-        Param::required(&["path"], Type::Path),
-        Param::required(&["url"], Type::Line),
-        Param::optional(&["sha256"], Type::Line),
+        Param::required(&["path"], Type::Path).about(
+            "The file for `signed-by`: `.asc` for a key in text, `.gpg` for a binary one. A \
+             download in the other form, or one that is no key, fails.",
+        ),
+        Param::required(&["url"], Type::Line).about(
+            "An HTTP or HTTPS address. It shows in the host's process list, so a login is \
+             refused: put that in `/etc/apt/auth.conf.d`.",
+        ),
+        Param::optional(&["sha256"], Type::Line)
+            .about("The file's checksum. Without it, a file that exists is kept."),
     ],
     build,
 };

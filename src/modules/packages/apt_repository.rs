@@ -12,11 +12,20 @@ pub const APT_REPOSITORY: Module = Module {
     names: &["apt_repository"],
     about: "Add or remove a source of apt",
     params: &[
-        Param::required(&["repo"], Type::Line),
-        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
-        Param::optional(&["filename"], Type::Line),
-        Param::optional(&["mode"], Type::Mode),
-        Param::optional(&["update_cache", "update-cache"], Type::Bool),
+        Param::required(&["repo"], Type::Line).about(
+            "A `deb` or `deb-src` line. It counts as present in `sources.list` or any \
+             `.list` file.",
+        ),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"]))
+            .by_default("`present`")
+            .about("Whether it is to be there."),
+        Param::optional(&["filename"], Type::Line)
+            .by_default("from the URL")
+            .about("The name in `sources.list.d`, without `.list`."),
+        Param::optional(&["mode"], Type::Mode).by_default("`0644`").about("That file's mode."),
+        Param::optional(&["update_cache", "update-cache"], Type::Bool)
+            .by_default("`false`")
+            .about("Refresh at once after a change."),
     ],
     build,
 };

@@ -8,33 +8,60 @@ use crate::source::InputError;
 macro_rules! params {
     ($($own:expr),*) => {
         &[
-            Param::optional(&["name", "pkg", "package"], Type::List),
+            Param::optional(&["name", "pkg", "package"], Type::List)
+                .about(
+                    "Each is `NAME`, `NAME=VERSION`, `NAME>=VERSION`, a name that a package \
+                     provides, or the path of a `.deb` or `.rpm` on the host. A version may \
+                     hold `*`. RPMs also take `NAME-VERSION[-RELEASE]` and `NAME.ARCH`.",
+                ),
             Param::optional(
                 &["state"],
                 Type::Choice(&["present", "installed", "latest", "absent", "removed"]),
-            ),
-            Param::optional(&["update_cache", "update-cache", "expire-cache"], Type::Bool),
-            Param::optional(&["allow_downgrade", "allow_downgrades"], Type::Bool),
-            Param::optional(&["lock_timeout"], Type::Int),
-            Param::optional(&["hold"], Type::Bool),
+            )
+                .by_default("`present`")
+                .about("`installed` is `present`, and `removed` is `absent`."),
+            Param::optional(&["update_cache", "update-cache", "expire-cache"], Type::Bool)
+                .by_default("`false`")
+                .about("Refresh the lists before an install. With no `name`, only refresh."),
+            Param::optional(&["allow_downgrade", "allow_downgrades"], Type::Bool)
+                .by_default("`false`")
+                .about("Go back from a newer version."),
+            Param::optional(&["lock_timeout"], Type::Int)
+                .by_default("300")
+                .about("Seconds to wait for the manager's lock."),
+            Param::optional(&["hold"], Type::Bool)
+                .about(
+                    "Not in Ansible. `true` keeps the packages at their version, `false` \
+                     releases them. Either lets this task change a held package.",
+                ),
             $($own),*
         ]
     };
 }
 
-const CACHE_VALID_TIME: Param = Param::optional(&["cache_valid_time"], Type::Int);
+const CACHE_VALID_TIME: Param = Param::optional(&["cache_valid_time"], Type::Int)
+    .about("As `update_cache`, but only for apt's lists that are older than this many seconds.");
 const RECOMMENDS: Param =
-    Param::optional(&["install_recommends", "install-recommends"], Type::Bool);
-const ENABLE_REPO: Param = Param::optional(&["enablerepo"], Type::List);
-const DISABLE_REPO: Param = Param::optional(&["disablerepo"], Type::List);
-const DISABLE_EXCLUDES: Param = Param::optional(&["disable_excludes"], Type::Line);
-const DISABLE_GPG_CHECK: Param = Param::optional(&["disable_gpg_check"], Type::Bool);
+    Param::optional(&["install_recommends", "install-recommends"], Type::Bool)
+        .by_default("apt's own setting")
+        .about("Install recommended packages too.");
+const ENABLE_REPO: Param = Param::optional(&["enablerepo"], Type::List)
+    .about("RPM repositories to turn on for this task.");
+const DISABLE_REPO: Param = Param::optional(&["disablerepo"], Type::List)
+    .about("RPM repositories to turn off for this task.");
+const DISABLE_EXCLUDES: Param = Param::optional(&["disable_excludes"], Type::Line)
+    .about("Disregard `exclude=` in `all`, `main` or this repository.");
+const DISABLE_GPG_CHECK: Param = Param::optional(&["disable_gpg_check"], Type::Bool)
+    .by_default("`false`")
+    .about("Install RPMs without checking their signatures.");
 
 pub const PACKAGE: Module = Module {
     names: &["package"],
     about: "Install or remove packages with the host's own manager",
     params: params!(
-        Param::optional(&["use"], Type::Choice(&["auto", "apt", "dnf", "dnf5", "yum"])),
+        Param::optional(&["use"], Type::Choice(&["auto", "apt", "dnf", "dnf5", "yum"]))
+            .by_default("`auto`")
+            .about("The manager."),
         CACHE_VALID_TIME,
         RECOMMENDS,
         ENABLE_REPO,
@@ -55,10 +82,15 @@ pub const APT: Module = Module {
     params: params!(
         CACHE_VALID_TIME,
         RECOMMENDS,
-        Param::optional(&["deb"], Type::Path),
-        Param::optional(&["purge"], Type::Bool),
-        Param::optional(&["default_release", "default-release"], Type::Line),
+        Param::optional(&["deb"], Type::Path).about("A `.deb` on the host."),
+        Param::optional(&["purge"], Type::Bool)
+            .by_default("`false`")
+            .about("With `absent`, remove configuration files too."),
+        Param::optional(&["default_release", "default-release"], Type::Line)
+            .about("The release to prefer."),
         Param::optional(&["allow_change_held_packages"], Type::Bool)
+            .by_default("whether `hold` is given")
+            .about("Change packages that are held.")
     ),
     build: |args| build(args, Some(Format::Deb)),
 };
@@ -71,8 +103,10 @@ pub const DNF: Module = Module {
         DISABLE_REPO,
         DISABLE_EXCLUDES,
         DISABLE_GPG_CHECK,
-        Param::optional(&["exclude"], Type::List),
+        Param::optional(&["exclude"], Type::List).about("Packages that it must not install."),
         Param::optional(&["install_weak_deps"], Type::Bool)
+            .by_default("dnf's own setting")
+            .about("Install weak dependencies too.")
     ),
     build: |args| build(args, Some(Format::Rpm)),
 };

@@ -13,9 +13,15 @@ pub const RPM_KEY: Module = Module {
     names: &["rpm_key"],
     about: "Import or remove a key that signs RPMs",
     params: &[
-        Param::required(&["key"], Type::Line),
-        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
-        Param::optional(&["fingerprint"], Type::List),
+        Param::required(&["key"], Type::Line).about(
+            "A path on the host, or a URL, which the host fetches with curl. With `absent`, \
+             also a key's id.",
+        ),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"]))
+            .by_default("`present`")
+            .about("Whether rpm is to trust it."),
+        Param::optional(&["fingerprint"], Type::List)
+            .about("One or more. A key with any other is refused."),
     ],
     build,
 };

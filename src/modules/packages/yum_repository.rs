@@ -18,34 +18,45 @@ pub const YUM_REPOSITORY: Module = Module {
     names: &["yum_repository"],
     about: "Add or remove a repository of yum or dnf",
     params: &[
-        Param::required(&["name"], Type::Line),
-        Param::optional(&["file"], Type::Line),
-        Param::optional(&["reposdir"], Type::Path),
-        Param::optional(&["state"], Type::Choice(&["present", "absent"])),
-        Param::optional(&["mode"], Type::Mode),
-        Param::optional(&["owner"], Type::Line),
-        Param::optional(&["group"], Type::Line),
-        Param::optional(&["description"], Type::Line),
-        Param::optional(&["baseurl"], Type::List),
-        Param::optional(&["mirrorlist"], Type::Line),
-        Param::optional(&["metalink"], Type::Line),
-        Param::optional(&["enabled"], Type::Bool),
-        Param::optional(&["gpgcheck"], Type::Bool),
-        Param::optional(&["repo_gpgcheck"], Type::Bool),
-        Param::optional(&["gpgkey"], Type::List),
-        Param::optional(&["exclude", "excludepkgs"], Type::List),
-        Param::optional(&["includepkgs"], Type::List),
-        Param::optional(&["priority"], Type::Int),
-        Param::optional(&["cost"], Type::Int),
-        Param::optional(&["metadata_expire"], Type::Line),
-        Param::optional(&["module_hotfixes"], Type::Bool),
-        Param::optional(&["skip_if_unavailable"], Type::Bool),
-        Param::optional(&["proxy"], Type::Line),
-        Param::optional(&["timeout"], Type::Int),
-        Param::optional(&["sslverify", "validate_certs"], Type::Bool),
-        Param::optional(&["sslcacert", "ca_cert"], Type::Line),
-        Param::optional(&["sslclientcert", "client_cert"], Type::Line),
-        Param::optional(&["sslclientkey", "client_key"], Type::Line),
+        Param::required(&["name"], Type::Line).about("The section's id."),
+        Param::optional(&["file"], Type::Line)
+            .by_default("`name`")
+            .about("The file in `reposdir`, without `.repo`."),
+        Param::optional(&["reposdir"], Type::Path)
+            .by_default("`/etc/yum.repos.d`")
+            .about("The file's folder."),
+        Param::optional(&["state"], Type::Choice(&["present", "absent"]))
+            .by_default("`present`")
+            .about("The last section takes its file with it."),
+        Param::optional(&["mode"], Type::Mode).about("The file's mode."),
+        Param::optional(&["owner"], Type::Line).about("The file's owner."),
+        Param::optional(&["group"], Type::Line).about("The file's group."),
+        Param::optional(&["description"], Type::Line).about("The section's `name` setting."),
+        Param::optional(&["baseurl"], Type::List)
+            .about("Where the packages are. This, `mirrorlist` or `metalink` is required."),
+        Param::optional(&["mirrorlist"], Type::Line).about("The URL of a list of mirrors."),
+        Param::optional(&["metalink"], Type::Line).about("The URL of a metalink file."),
+        Param::optional(&["enabled"], Type::Bool).about("Whether it is used."),
+        Param::optional(&["gpgcheck"], Type::Bool).about("Check the packages' signatures."),
+        Param::optional(&["repo_gpgcheck"], Type::Bool).about("Check the metadata's signature."),
+        Param::optional(&["gpgkey"], Type::List).about("The URLs of its keys."),
+        Param::optional(&["exclude", "excludepkgs"], Type::List).about("Packages to hide."),
+        Param::optional(&["includepkgs"], Type::List).about("The only packages to show."),
+        Param::optional(&["priority"], Type::Int).about("The lowest wins."),
+        Param::optional(&["cost"], Type::Int).about("Breaks ties of `priority`."),
+        Param::optional(&["metadata_expire"], Type::Line).about("How long its lists stay fresh."),
+        Param::optional(&["module_hotfixes"], Type::Bool).about("Exempt it from module filtering."),
+        Param::optional(&["skip_if_unavailable"], Type::Bool)
+            .about("Go on without it if it is down."),
+        Param::optional(&["proxy"], Type::Line).about("The proxy's URL."),
+        Param::optional(&["timeout"], Type::Int).about("Seconds to wait for the server."),
+        Param::optional(&["sslverify", "validate_certs"], Type::Bool)
+            .about("Check the server's certificate."),
+        Param::optional(&["sslcacert", "ca_cert"], Type::Line).about("The CA's file on the host."),
+        Param::optional(&["sslclientcert", "client_cert"], Type::Line)
+            .about("A client certificate there."),
+        Param::optional(&["sslclientkey", "client_key"], Type::Line)
+            .about("That certificate's key."),
     ],
     build,
 };

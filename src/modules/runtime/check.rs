@@ -13,8 +13,9 @@ pub const RUNTIME_CHECK: Module = Module {
     names: &["runtime_check"],
     about: "Check that the running container runtime can serve a kubelet",
     params: &[
-        Param::required(&["runtime"], Type::Choice(Runtime::NAMES)),
-        Param::required(&["cgroup_driver"], Type::Choice(&["systemd", "cgroupfs"])),
+        Param::required(&["runtime"], Type::Choice(Runtime::NAMES)).about("The daemon to ask."),
+        Param::required(&["cgroup_driver"], Type::Choice(&["systemd", "cgroupfs"]))
+            .about("The driver that it must use."),
     ],
     build: |args| {
         let runtime = args.need("runtime", |args, name| Runtime::named(args.text(name)?))?;

@@ -11,7 +11,8 @@ use crate::remote::Script;
 pub const RUNTIME_INFO: Module = Module {
     names: &["runtime_info"],
     about: "Find the container runtimes, and how each is configured",
-    params: &[Param::optional(&["runtime"], Type::Choice(Runtime::NAMES))],
+    params: &[Param::optional(&["runtime"], Type::Choice(Runtime::NAMES))
+        .about("The operator's choice, if there is one.")],
     build: |args| Work::on_host(Info { chosen: args.text("runtime").and_then(Runtime::named) }),
 };
 

@@ -7,7 +7,7 @@ use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
 pub const FIND_SERVICE: Module = Module {
     names: &["find_service"],
     about: "Find which of several systemd units the host uses",
-    params: &[Param::required(&["names"], Type::List)],
+    params: &[Param::required(&["names"], Type::List).about("The systemd units to choose from.")],
     build: |args| {
         let names = args.need("names", Args::list)?;
         let names: Result<_, _> = names.iter().map(|name| UnitName::parse(name)).collect();

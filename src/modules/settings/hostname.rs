@@ -13,7 +13,7 @@ const MAX_LENGTH: usize = 64;
 pub const HOSTNAME: Module = Module {
     names: &["hostname"],
     about: "Set the host's name",
-    params: &[Param::required(&["name"], Type::Line)],
+    params: &[Param::required(&["name"], Type::Line).about("The host's name.")],
     build: |args| {
         let name = args.need("name", Args::string)?;
         let is_label = |label: &str| {

@@ -15,18 +15,23 @@ pub const MOUNT: Module = Module {
     names: &["mount"],
     about: "Mount or unmount a file system, and keep its line in fstab",
     params: &[
-        Param::required(&["path", "name"], Type::Line),
+        Param::required(&["path", "name"], Type::Line)
+            .about("The mount point, or `none` for a swap area."),
         Param::required(
             &["state"],
             Type::Choice(&["mounted", "present", "unmounted", "absent", "absent_from_fstab"]),
+        )
+        .about("Whether it is in fstab, and whether it is mounted."),
+        Param::optional(&["src"], Type::Line).about("The device. `mounted` and `present` need it."),
+        Param::optional(&["fstype"], Type::Line).about("The file system. They need this too."),
+        Param::optional(&["opts"], Type::Line).by_default("`defaults`").about(
+            "The options. They show in the host's process list, so `password=` gets a \
+             warning.",
         ),
-        Param::optional(&["src"], Type::Line),
-        Param::optional(&["fstype"], Type::Line),
-        Param::optional(&["opts"], Type::Line),
-        Param::optional(&["dump"], Type::Int),
-        Param::optional(&["passno"], Type::Int),
-        Param::optional(&["boot"], Type::Bool),
-        Param::optional(&["fstab"], Type::Path),
+        Param::optional(&["dump"], Type::Int).by_default("0").about("fstab's fifth field."),
+        Param::optional(&["passno"], Type::Int).by_default("0").about("fstab's sixth field."),
+        Param::optional(&["boot"], Type::Bool).by_default("`true`").about("`false` adds `noauto`."),
+        Param::optional(&["fstab"], Type::Path).by_default("`/etc/fstab`").about("The file."),
     ],
     build,
 };

@@ -9,7 +9,9 @@ use crate::modules::{Decision, Module, Param, Resource, Type, Work};
 pub const REBOOT: Module = Module {
     names: &["reboot"],
     about: "Reboot the host and wait for it, with --allow-reboot",
-    params: &[Param::optional(&["reboot_timeout", "timeout"], Type::Int)],
+    params: &[Param::optional(&["reboot_timeout", "timeout"], Type::Int)
+        .by_default("600")
+        .about("Seconds until the host must be back.")],
     build: |args| match args.number::<u32>("reboot_timeout")?.unwrap_or(600) {
         0 => Err(args.error("reboot_timeout", "`reboot_timeout` must be 1 or more").into()),
         seconds => Work::on_host(RebootAction { timeout: Duration::from_secs(seconds.into()) }),

@@ -11,9 +11,11 @@ pub const SEBOOLEAN: Module = Module {
     names: &["seboolean"],
     about: "Set an SELinux boolean",
     params: &[
-        Param::required(&["name"], Type::Line),
-        Param::required(&["state"], Type::Bool),
-        Param::optional(&["persistent"], Type::Bool),
+        Param::required(&["name"], Type::Line).about("The boolean."),
+        Param::required(&["state"], Type::Bool).about("Its value."),
+        Param::optional(&["persistent"], Type::Bool)
+            .by_default("`false`")
+            .about("Keep it over a reboot."),
     ],
     build: |args| {
         let name = args.need("name", Args::string)?;

@@ -20,9 +20,14 @@ pub const SELINUX: Module = Module {
     names: &["selinux"],
     about: "Set SELinux's mode and policy",
     params: &[
-        Param::required(&["state"], Type::Choice(&[ENFORCING, PERMISSIVE, DISABLED])),
-        Param::optional(&["policy"], Type::Line),
-        Param::optional(&["configfile", "conf", "file"], Type::Path),
+        Param::required(&["state"], Type::Choice(&[ENFORCING, PERMISSIVE, DISABLED]))
+            .about("The mode."),
+        Param::optional(&["policy"], Type::Line)
+            .by_default("the configured one")
+            .about("Such as `targeted`. It must be installed."),
+        Param::optional(&["configfile", "conf", "file"], Type::Path)
+            .by_default("`/etc/selinux/config`")
+            .about("A link is followed, never replaced."),
     ],
     build: |args| {
         let policy = args.string("policy");

@@ -12,7 +12,8 @@ use crate::sh;
 pub const SWAP: Module = Module {
     names: &["swap"],
     about: "Turn swap off, now and after a reboot",
-    params: &[Param::required(&["state"], Type::Choice(&["disabled"]))],
+    params: &[Param::required(&["state"], Type::Choice(&["disabled"]))
+        .about("It can only be turned off.")],
     build: |_| Work::on_host(SwapOff),
 };
 

@@ -20,7 +20,8 @@ pub const CA_CERTIFICATES: Module = Module {
     build: |args| Work::on_host(read(args)?),
 };
 
-pub const CERTIFICATES: Param = Param::required(&["certificates"], Type::Items);
+pub const CERTIFICATES: Param = Param::required(&["certificates"], Type::Items)
+    .about("All that enlist is to have in the host's store.");
 /// Lists the files that the bundle was last built with. It is written after the rebuild, so a run that
 /// is cut short before that is finished by the next.
 const BUILT_WITH: &str = "/etc/enlist/authorities";

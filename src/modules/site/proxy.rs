@@ -12,13 +12,24 @@ use crate::secrets::hide_passwords;
 pub const PROXY: Module = Module {
     names: &["proxy"],
     about: "Set the host's proxy, or with no address take it away",
-    params: &[HTTP, HTTPS, EXCEPTIONS, Param::optional(&["units"], Type::List)],
+    params: &[
+        HTTP,
+        HTTPS,
+        EXCEPTIONS,
+        Param::optional(&["units"], Type::List)
+            .about("The units that get the drop-in. It does not reload or restart them."),
+    ],
     build,
 };
 
-pub const HTTP: Param = Param::optional(&["http_proxy"], Type::Line).checked(check_url);
-pub const HTTPS: Param = Param::optional(&["https_proxy"], Type::Line).checked(check_url);
-pub const EXCEPTIONS: Param = Param::optional(&["no_proxy"], Type::List).checked(check_exceptions);
+pub const HTTP: Param = Param::optional(&["http_proxy"], Type::Line)
+    .about("The proxy for HTTP. With neither address, the files go.")
+    .checked(check_url);
+pub const HTTPS: Param =
+    Param::optional(&["https_proxy"], Type::Line).about("The proxy for HTTPS.").checked(check_url);
+pub const EXCEPTIONS: Param = Param::optional(&["no_proxy"], Type::List)
+    .about("What is reached without it. Nothing is added.")
+    .checked(check_exceptions);
 const APT_FILE: &str = "/etc/apt/apt.conf.d/90enlist-proxy";
 const HEADER: &str = "# Written by enlist.\n";
 

@@ -26,9 +26,9 @@ pub const UNDO: Module = Module {
     names: &["undo"],
     about: "Take back one kind of change that this host's journal records",
     params: &[
-        Param::required(&["part"], Type::Choice(PARTS)),
-        Param::optional(&["keep"], Type::List),
-        Param::optional(&["also"], Type::List),
+        Param::required(&["part"], Type::Choice(PARTS)).about("Which kind of change."),
+        Param::optional(&["keep"], Type::List).about("Units, files or packages to leave."),
+        Param::optional(&["also"], Type::List).about("More units, folders or packages to take."),
     ],
     build,
 };

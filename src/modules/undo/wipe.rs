@@ -8,7 +8,7 @@ use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work}
 pub const WIPE: Module = Module {
     names: &["wipe"],
     about: "Delete files and folders of state, and never what is mounted in them",
-    params: &[Param::required(&["paths"], Type::List)],
+    params: &[Param::required(&["paths"], Type::List).about("What to delete.")],
     build,
 };
 

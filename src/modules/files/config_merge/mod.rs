@@ -14,10 +14,17 @@ pub const CONFIG_MERGE: Module = Module {
     names: &["config_merge"],
     about: "Merge settings into a TOML or JSON file",
     params: with_writer![
-        Param::required(&["path", "dest"], Type::Path),
-        Param::optional(&["settings"], Type::Map),
-        Param::optional(&["remove_from_lists"], Type::Map),
-        Param::optional(&["format"], Type::Choice(&["toml", "json"])),
+        Param::required(&["path", "dest"], Type::Path)
+            .about("Created with its directories if there is something to set."),
+        Param::optional(&["settings"], Type::Map).about(
+            "Maps merge at every depth. Any other value, a list too, replaces what is \
+             there. A dot in a key is part of the key.",
+        ),
+        Param::optional(&["remove_from_lists"], Type::Map)
+            .about("Shaped like the file, with the items to take out in place of each list."),
+        Param::optional(&["format"], Type::Choice(&["toml", "json"]))
+            .by_default("the extension")
+            .about("The file's format."),
     ],
     build,
 };

@@ -16,11 +16,13 @@ pub const UNARCHIVE: Module = Module {
     names: &["unarchive"],
     about: "Unpack a tar archive on the host",
     params: &[
-        Param::required(&["src"], Type::Line),
-        Param::required(&["dest"], Type::Path),
-        Param::optional(&["remote_src"], Type::Bool),
-        Param::optional(&["creates"], Type::Path),
-        Param::optional(&["extra_opts"], Type::List),
+        Param::required(&["src"], Type::Line).about("A tar archive, plain or compressed."),
+        Param::required(&["dest"], Type::Path).about("A directory that exists."),
+        Param::optional(&["remote_src"], Type::Bool)
+            .by_default("`false`")
+            .about("`src` is on the host."),
+        Param::optional(&["creates"], Type::Path).about("Unpack only if this path is missing."),
+        Param::optional(&["extra_opts"], Type::List).about("Options for `tar`."),
     ],
     build,
 };

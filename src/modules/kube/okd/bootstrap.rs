@@ -10,7 +10,7 @@ use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
 pub const OKD_BOOTSTRAP: Module = Module {
     names: &["okd_bootstrap"],
     about: "Copy an OKD cluster's CA, bootstrap kubeconfig and node configuration to the host",
-    params: &[Param::required(&["group"], Type::Line)],
+    params: &[Param::required(&["group"], Type::Line).about("The node group.")],
     build: |args| Work::on_host(Files { group: args.need("group", Args::string)? }),
 };
 

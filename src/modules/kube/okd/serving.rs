@@ -18,8 +18,9 @@ pub const OKD_SERVING_CSR: Module = Module {
     about: "Approve the serving certificate that this host's kubelet asks for",
     params: &[
         NAME,
-        Param::optional(&["other_names"], Type::List),
-        Param::optional(&["timeout"], Type::Int),
+        Param::optional(&["other_names"], Type::List)
+            .about("Names and addresses that the certificate may hold, beyond the host's own."),
+        Param::optional(&["timeout"], Type::Int).by_default("60").about("Seconds to wait."),
     ],
     build,
 };

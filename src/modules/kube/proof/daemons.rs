@@ -16,9 +16,12 @@ pub const KUBE_DAEMONS: Module = Module {
     about: "Wait until the DaemonSets that belong on this host's Node run there",
     params: &[
         NAME,
-        Param::optional(&["ignore"], Type::List),
-        Param::optional(&["required"], Type::Bool),
-        Param::optional(&["timeout"], Type::Int),
+        Param::optional(&["ignore"], Type::List)
+            .about("DaemonSets to leave out, as `namespace/name`."),
+        Param::optional(&["required"], Type::Bool)
+            .by_default("`true`")
+            .about("`false` only warns, and does not wait."),
+        Param::optional(&["timeout"], Type::Int).by_default("300").about("Seconds to wait."),
     ],
     build,
 };

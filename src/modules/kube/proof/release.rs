@@ -20,15 +20,31 @@ pub const KUBE_RELEASE: Module = Module {
     about: "Prove this host's Node with a probe pod, and lift the taint that it joined with",
     params: &[
         NAME,
-        Param::optional(&["prove"], Type::Bool),
-        Param::optional(&["image"], Type::Line),
-        Param::optional(&["sandbox_image"], Type::Line),
+        Param::optional(&["prove"], Type::Bool)
+            .by_default("`true`")
+            .about("`false` releases with no probe."),
+        Param::optional(&["image"], Type::Line)
+            .by_default("those that the cluster has")
+            .about("An image with a shell."),
+        Param::optional(&["sandbox_image"], Type::Line)
+            .about("For a node that does not list its own yet."),
         Param::optional(&["namespace"], Type::Line)
+            .by_default("`kube-system`")
+            .about("Where the probe pod runs.")
             .checked(|given| domain_name(given, "namespace")),
-        Param::optional(&["resolve"], Type::Line).checked(|given| domain_name(given, "host name")),
-        Param::optional(&["skip"], Type::List).checked(|given| skipped(given).map(drop)),
-        Param::optional(&["patience"], Type::Int),
-        Param::optional(&["timeout"], Type::Int),
+        Param::optional(&["resolve"], Type::Line)
+            .by_default("`kubernetes.default.svc.cluster.local`")
+            .about("The name that it must resolve.")
+            .checked(|given| domain_name(given, "host name")),
+        Param::optional(&["skip"], Type::List)
+            .about("Any of `dns`, `pod_network` and `logs`.")
+            .checked(|given| skipped(given).map(drop)),
+        Param::optional(&["patience"], Type::Int)
+            .by_default("30")
+            .about("Seconds to repeat a failing check."),
+        Param::optional(&["timeout"], Type::Int)
+            .by_default("300")
+            .about("Seconds for the pod to start."),
     ],
     build,
 };

@@ -18,17 +18,22 @@ pub const CONTAINER_IMAGES: Module = Module {
     names: &["container_images"],
     about: "Import image archives from the controller, and pull the images that are still missing",
     params: &[
-        Param::required(&["runtime"], Type::Choice(Runtime::NAMES)),
+        Param::required(&["runtime"], Type::Choice(Runtime::NAMES))
+            .about("The runtime that is to have them."),
         ARCHIVES,
         PULL,
-        Param::optional(&["try_pull"], Type::List),
-        Param::optional(&["auth_folder"], Type::Path),
+        Param::optional(&["try_pull"], Type::List).about("Images whose pull may fail."),
+        Param::optional(&["auth_folder"], Type::Path)
+            .about("For docker, the folder of the `config.json` to pull with."),
     ],
     build,
 };
 
-pub const ARCHIVES: Param = Param::optional(&["archives"], Type::List);
-pub const PULL: Param = Param::optional(&["pull"], Type::List).checked(check_names);
+pub const ARCHIVES: Param =
+    Param::optional(&["archives"], Type::List).about("Files on the controller to import.");
+pub const PULL: Param = Param::optional(&["pull"], Type::List)
+    .about("Images that must be pulled.")
+    .checked(check_names);
 const NO_CLIENT: &str =
     "the host has neither a curl with HTTP/2 nor crictl to ask the runtime with";
 

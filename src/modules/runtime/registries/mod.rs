@@ -27,13 +27,18 @@ pub const REGISTRIES: Module = Module {
     about: "Tell the container runtimes and the kubelet of registries' mirrors, logins and CAs",
     params: &[
         LIST,
-        Param::required(&["runtimes"], Type::List),
-        Param::optional(&["auth_files"], Type::List),
+        Param::required(&["runtimes"], Type::List)
+            .about("Any of `containerd`, `crio`, `docker`. It does not restart them."),
+        Param::optional(&["auth_files"], Type::List).about(
+            "Files in the form of docker's `config.json` that get the logins. CRI-O is \
+             pointed at the first.",
+        ),
     ],
     build,
 };
 
 pub const LIST: Param = Param::required(&["registries"], Type::Items)
+    .about("As the inventory variable of this name.")
     .secret()
     .checked(|list| registry::parse_all(list).map(drop));
 const RECORD: &str = "/etc/enlist/registries.json";
