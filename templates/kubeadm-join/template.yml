@@ -32,7 +32,7 @@ tasks:
     register: join_runtimes
 
   - name: Compare the runtime's version with the nodes'
-    kube_compare: { runtime: "{{ join_runtimes.runtime }}", compare: runtime_version }
+    kube_compare: { runtime: "{{ join_runtimes.serves_kubelet }}", compare: runtime_version }
 
   - name: Join the cluster
     kube_join:

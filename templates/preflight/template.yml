@@ -93,7 +93,7 @@ tasks:
 
   - name: Compare the host with the nodes
     kube_compare:
-      runtime: "{{ 'docker' if flavour == 'okd3' else runtimes.runtime }}"
+      runtime: "{{ 'docker' if flavour == 'okd3' else runtimes.serves_kubelet }}"
       address: "{{ address or omit }}"
     when: not node_info.member
 

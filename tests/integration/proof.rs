@@ -131,7 +131,11 @@ fn a_ready_node_gets_no_work_until_each_check_passes() {
     run.wait().unwrap();
     lab.on("node1", "iptables -F FORWARD");
     lab.on("cp1", "iptables -F OUTPUT");
-    let mended = lab.enlist(SCALE_UP).succeeds().counts("node1", "changed=1");
+    lab.enlist("plan --out release.plan").succeeds();
+    let mended = lab
+        .bare(".", "apply --plan release.plan --yes --format json")
+        .succeeds()
+        .counts("node1", "changed=1");
     assert!(
         proof(&mended, "node1", "summary").contains("pod start, DNS, pod to pod, logs"),
         "{mended}"
