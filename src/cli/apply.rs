@@ -8,8 +8,7 @@ use super::{Display, Ending, saved, session};
 /// Run a playbook: show its plan, ask, and apply it
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  enlist apply site.yml -i inventory.toml -l node6\n  enlist apply --plan scaleup.plan",
-    mut_arg("inventories", |flag| flag.required(false).required_unless_present("plan"))
+    after_help = "Examples:\n  enlist apply site.yml -i inventory.toml -l node6\n  enlist apply --plan scaleup.plan"
 )]
 pub struct Arguments {
     /// A playbook in Ansible's YAML
@@ -27,7 +26,8 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-pub async fn run(arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+    arguments.run.hosts.trust_unless_checking(&arguments.change);
     if let Some(file) = &arguments.plan {
         return saved::apply(file, &arguments.run, &arguments.change, display).await;
     }

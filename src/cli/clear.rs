@@ -28,7 +28,8 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-pub async fn run(arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+    arguments.run.hosts.trust_unless_checking(&arguments.change);
     let inventory = Arc::new(arguments.run.hosts.inventory()?);
     targets::check(&arguments.names, &inventory, &arguments.run)?;
     let (mut hosts, mut errors) = (Vec::new(), InputErrors::default());

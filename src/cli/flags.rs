@@ -4,15 +4,24 @@ use std::path::PathBuf;
 
 use clap::{Args, value_parser};
 
+use super::vault::VaultFlags;
+
 #[derive(Args)]
 pub struct HostFlags {
-    /// The inventory; several are merged
-    #[arg(short, long = "inventory", value_name = "FILE", required = true)]
+    /// The inventory: a file, a folder or a program; several are merged [default: ansible.cfg's]
+    #[arg(short, long = "inventory", value_name = "PATH")]
     pub inventories: Vec<PathBuf>,
 
     /// Work on these hosts only, and on the tasks elsewhere that they need
     #[arg(short, long, value_name = "PATTERN")]
     pub limit: Option<String>,
+
+    /// In a plan, run an executable inventory, and commands in the inventory's ssh arguments
+    #[arg(long)]
+    pub allow_inventory_commands: bool,
+
+    #[command(flatten)]
+    pub vault: VaultFlags,
 }
 
 #[derive(Args)]
@@ -32,9 +41,9 @@ pub struct RunFlags {
     #[arg(long, value_name = "TAGS", value_delimiter = ',')]
     pub skip_tags: Vec<String>,
 
-    /// How many hosts work at once
-    #[arg(short, long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u32).range(1..))]
-    pub forks: u32,
+    /// How many hosts work at once [default: ansible.cfg's, or 256]
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub forks: Option<u32>,
 
     /// Let `reboot` tasks reboot hosts; otherwise they only report that it is needed
     #[arg(long)]
@@ -48,9 +57,9 @@ pub struct RunFlags {
     #[arg(long)]
     pub show_private_diffs: bool,
 
-    /// The deadline of each fact collector
-    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
-    pub gather_timeout: u32,
+    /// The deadline of each fact collector [default: ansible.cfg's, or 10]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
+    pub gather_timeout: Option<u32>,
 
     /// The deadline of each task that sets no `timeout`
     #[arg(long, value_name = "SECONDS", default_value_t = 1800, value_parser = value_parser!(u32).range(1..))]

@@ -1,20 +1,32 @@
 //! `enlist inventory`.
 
-use super::Ending;
+use std::path::PathBuf;
+
 use super::exit::Exit;
 use super::flags::HostFlags;
-use crate::report::output;
+use super::{Display, Ending, hosts};
+use crate::inventory::{ExtraVars, HostId, Inventory, Sources};
+use crate::report::{diagnostic, explanation, output};
 use crate::source::InputError;
 
 /// Show an inventory as enlist reads it
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  enlist inventory -i inventory.toml --graph")]
+#[command(after_help = "Example:\n  enlist inventory -i hosts.ini --host node6 --explain node_ip")]
 pub struct Arguments {
     #[command(flatten)]
-    hosts: HostFlags,
+    view: View,
+
+    /// With --host: each definition of this variable, with its file and line, and which wins
+    #[arg(long, value_name = "VARIABLE", requires = "host", conflicts_with_all = ["list", "graph", "to"])]
+    explain: Option<String>,
+
+    /// Also read the group_vars and host_vars in this folder, as a playbook in it would
+    /// [default: the current one, as in Ansible; with --explain, none]
+    #[arg(long, value_name = "FOLDER")]
+    playbook_dir: Option<PathBuf>,
 
     #[command(flatten)]
-    view: View,
+    hosts: HostFlags,
 }
 
 #[derive(clap::Args)]
@@ -37,22 +49,52 @@ struct View {
     to: Option<String>,
 }
 
-pub fn run(Arguments { hosts, view }: &Arguments) -> Ending {
-    let inventory = hosts.inventory()?;
-    let limit = hosts.limit(&inventory)?;
-    match view {
-        View { graph: Some(group), .. } => {
-            output::stdout(&inventory.to_graph(group, limit.as_deref())?)
+pub fn run(arguments: Arguments, display: Display) -> Ending {
+    let Arguments { hosts: mut flags, view, explain, playbook_dir } = arguments;
+    // To list an executable inventory is to ask for it to be run.
+    flags.allow_inventory_commands = true;
+    // A listing is Ansible's, and an explanation is of what a run would use.
+    let sources = Sources { completes_groups: explain.is_some(), ..flags.sources()? };
+    let mut inventory = hosts::load(&sources)?;
+    if let Some(folder) = playbook_dir.or(explain.is_none().then(PathBuf::new)) {
+        inventory.read_variables_in(&folder)?;
+        diagnostic::warn(&inventory.take_doubts());
+    }
+    let none = ExtraVars::default();
+    diagnostic::warn(&inventory.misspellings(&hosts::our_variables(), &none, &[]));
+    let limit = flags.limit(&inventory)?;
+    match (view, explain) {
+        (View { graph: Some(group), .. }, _) => {
+            output::stdout(&output::inert(&inventory.to_graph(&group, limit.as_deref())?))
         }
-        View { to: Some(_), .. } => output::stdout(&inventory.to_toml()?),
-        View { host: Some(name), .. } => {
-            let host = inventory.find(name).ok_or_else(|| {
-                let names = inventory.hosts().map(|host| inventory.name(host));
-                InputError::new(format!("the inventory has no host `{name}`")).suggest(name, names)
-            })?;
-            output::json(&inventory.to_host_json(host));
+        (View { to: Some(_), .. }, _) => {
+            output::stdout(&inventory.to_toml()?);
+            diagnostic::warn(&inventory.left_out_of_toml());
         }
-        View { .. } => output::json(&inventory.to_list_json(limit.as_deref())),
+        (View { host: Some(name), .. }, None) => {
+            output::json(&inventory.to_host_json(find(&inventory, &name)?));
+        }
+        (View { host: Some(name), .. }, Some(variable)) => {
+            let host = find(&inventory, &name)?;
+            inventory.translate(&none);
+            let known = inventory.variables(host);
+            if !known.contains_key(variable.as_str())
+                && inventory.variable(host, &variable).is_none()
+            {
+                let error =
+                    InputError::new(format!("the inventory sets no `{variable}` for {name}"));
+                return Err(error.suggest(&variable, known.into_keys()).into());
+            }
+            explanation::print(&inventory, host, &variable, display.format);
+        }
+        _ => output::json(&inventory.to_list_json(limit.as_deref())),
     }
     Ok(Exit::Done)
+}
+
+fn find(inventory: &Inventory, name: &str) -> Result<HostId, InputError> {
+    inventory.find(name).ok_or_else(|| {
+        let names = inventory.hosts().map(|host| inventory.name(host));
+        InputError::new(format!("the inventory has no host `{name}`")).suggest(name, names)
+    })
 }

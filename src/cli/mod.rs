@@ -5,6 +5,7 @@ mod clear;
 mod exit;
 mod facts;
 mod flags;
+mod hosts;
 mod init;
 mod inventory;
 mod plan;
@@ -20,6 +21,7 @@ mod targets;
 mod templates;
 mod trust;
 mod validate;
+mod vault;
 mod watcher;
 
 use std::process::ExitCode;
@@ -96,7 +98,7 @@ fn run(command: Command, display: Display) -> Ending {
             Command::Apply(arguments) => apply::run(arguments, display).await,
             Command::Show(arguments) => show::run(arguments, display),
             Command::Validate(arguments) => validate::run(arguments, display).await,
-            Command::Inventory(arguments) => inventory::run(&arguments),
+            Command::Inventory(arguments) => inventory::run(arguments, display),
             Command::Trust(arguments) => trust::run(arguments, display).await,
             Command::Remove(arguments) => remove::run(arguments, display).await,
             Command::Promote(arguments) => promote::run(arguments, display).await,

@@ -7,36 +7,19 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::flags::{HostFlags, RunFlags};
+use super::flags::RunFlags;
+use super::hosts::our_variables;
 use crate::engine::{Job, Settings};
 use crate::graph::Filter;
-use crate::inventory::{ExtraVars, HostId, Inventory, Pattern};
-use crate::playbook::{self, Library, PlaybookFile};
+use crate::inventory::config::{self, Config};
+use crate::inventory::{ExtraVars, HostId, Inventory};
+use crate::playbook::{self, Library, Playbook, PlaybookFile};
 use crate::remote::SshOptions;
-use crate::source::{InputError, InputErrors, Source};
+use crate::report::diagnostic;
+use crate::source::{InputError, InputErrors};
 
-impl HostFlags {
-    pub fn inventory(&self) -> Result<Inventory, InputErrors> {
-        Inventory::load(&self.inventories)
-    }
-
-    pub fn limit(&self, inventory: &Inventory) -> Result<Option<Vec<HostId>>, InputError> {
-        let Some(text) = &self.limit else { return Ok(None) };
-        let span = Source::new("--limit", text).whole();
-        // An empty shell variable must not widen a run to every host.
-        let hosts = if text.trim().is_empty() {
-            Vec::new()
-        } else {
-            inventory.select(&Pattern::parse(text, &span)?)?
-        };
-        if hosts.is_empty() {
-            return Err(span
-                .error("--limit matches no host")
-                .hint("`enlist inventory --graph` lists the hosts"));
-        }
-        Ok(Some(hosts))
-    }
-}
+const FORKS: u32 = 256;
+const GATHER_SECONDS: u32 = 10;
 
 impl RunFlags {
     /// The operator's playbook, or else the shipped scale-up.
@@ -53,12 +36,12 @@ impl RunFlags {
 
     pub fn job_for(
         &self,
-        inventory: Inventory,
+        mut inventory: Inventory,
         file: &PlaybookFile,
         path: Option<&Path>,
     ) -> Result<Job, InputErrors> {
         let library = Library::beside(
-            path.into_iter().chain(self.hosts.inventories.iter().map(PathBuf::as_path)),
+            path.into_iter().chain(self.hosts.sources()?.paths.iter().map(PathBuf::as_path)),
         );
         let playbook = playbook::load(file, &library)?;
         let filter = Filter {
@@ -78,7 +61,11 @@ impl RunFlags {
                 .into());
         }
         let extra = ExtraVars::parse(&self.extra_vars)?;
-        Job::new(Arc::new(inventory), Arc::new(extra), playbook, &filter, self.settings())
+        if let Some(folder) = path.and_then(Path::parent) {
+            inventory.read_variables_in(folder)?;
+        }
+        fit_to(&playbook, &mut inventory, &extra);
+        Job::new(Arc::new(inventory), Arc::new(extra), playbook, &filter, self.settings()?)
     }
 
     /// A shipped playbook for exactly these hosts, with variables that the command has worked out.
@@ -89,7 +76,7 @@ impl RunFlags {
         hosts: &[HostId],
         variables: &Value,
     ) -> Result<Job, InputErrors> {
-        let library = Library::beside(self.hosts.inventories.iter().map(PathBuf::as_path));
+        let library = Library::beside(self.hosts.sources()?.paths.iter().map(PathBuf::as_path));
         let filter = Filter {
             limit: Some(hosts.iter().copied().collect()),
             tags: Vec::new(),
@@ -101,25 +88,38 @@ impl RunFlags {
             Arc::new(extra),
             playbook::load(file, &library)?,
             &filter,
-            self.settings(),
+            self.settings()?,
         )
     }
 
-    fn settings(&self) -> Settings {
-        let connection = &self.connection;
-        Settings {
-            forks: self.forks as usize,
-            user: connection.user.clone(),
-            key_file: connection.private_key.clone(),
-            elevate: connection.elevate,
-            elevate_to: connection.become_user.clone(),
+    /// A flag wins over `ansible.cfg`.
+    fn settings(&self) -> Result<Settings, InputError> {
+        let (connection, config) = (&self.connection, Config::find()?);
+        let text = |key| config.get(key).map(|setting| setting.text().to_owned());
+        let key_file = config.get(&config::PRIVATE_KEY).map(|key| key.path(key.text()));
+        let subset = config.get(&config::GATHER_SUBSET).map(|setting| {
+            let subset: Vec<String> = setting.items().map(str::to_owned).collect();
+            crate::facts::select(&subset).map_err(|why| setting.span.error(why))
+        });
+        let gather_timeout = self.gather_timeout.or(config.count(&config::GATHER_TIMEOUT)?);
+        Ok(Settings {
+            forks: self.forks.or(config.count(&config::FORKS)?).unwrap_or(FORKS) as usize,
+            user: connection.user.clone().or_else(|| text(&config::USER)),
+            key_file: connection
+                .private_key
+                .clone()
+                .or(key_file.map(|it| it.display().to_string())),
+            elevate: connection.elevate || config.flag(&config::BECOME)?,
+            elevate_to: connection.become_user.clone().or_else(|| text(&config::BECOME_USER)),
+            trust: self.hosts.trust(),
+            collectors: subset.transpose()?,
             sudo_password: None,
-            gather_timeout: Duration::from_secs(self.gather_timeout.into()),
+            gather_timeout: Duration::from_secs(gather_timeout.unwrap_or(GATHER_SECONDS).into()),
             allow_reboot: self.allow_reboot,
             allow_commands: self.allow_commands,
             show_private_diffs: self.show_private_diffs,
             task_timeout: Duration::from_secs(self.task_timeout.into()),
-        }
+        })
     }
 
     pub fn ssh_options(&self) -> Result<SshOptions, InputError> {
@@ -137,4 +137,18 @@ impl RunFlags {
             connect_timeout: Duration::from_secs(connection.timeout.into()),
         })
     }
+}
+
+/// Gives task templates our variables for other tools', and warns of what will not be read.
+fn fit_to(playbook: &Playbook, inventory: &mut Inventory, extra: &ExtraVars) {
+    diagnostic::warn(&inventory.take_doubts());
+    if playbook.steps.iter().any(|step| step.template.is_some()) {
+        diagnostic::warn(&inventory.translate(extra));
+    }
+    let mut seen = HashSet::new();
+    let files = playbook.steps.iter().map(|step| step.span.source());
+    let own =
+        files.filter(|file| !file.name().starts_with("(shipped)") && seen.insert(file.name()));
+    let texts: Vec<&str> = own.map(|file| file.text()).collect();
+    diagnostic::warn(&inventory.misspellings(&our_variables(), extra, &texts));
 }

@@ -21,7 +21,8 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-pub async fn run(Arguments { change, run: flags }: Arguments, display: Display) -> Ending {
+pub async fn run(Arguments { change, run: mut flags }: Arguments, display: Display) -> Ending {
+    flags.hosts.trust_unless_checking(&change);
     let inventory = Arc::new(flags.hosts.inventory()?);
     // An empty group is what a promotion leaves, so only a missing one is a mistake.
     if inventory.members("new_nodes").is_none() {
@@ -41,7 +42,7 @@ pub async fn run(Arguments { change, run: flags }: Arguments, display: Display) 
     let (held, joined) = joined.into_iter().partition(|(_, standing)| standing.is_held);
     let [joined, held, waiting] = [joined, held, waiting]
         .map(|hosts| hosts.into_iter().map(|(name, _)| name).collect::<Vec<_>>());
-    let promotion = Promotion::plan(&flags.hosts.inventories, &joined)?;
+    let promotion = Promotion::plan(&flags.hosts.sources()?, &joined)?;
 
     let mut report = PromotionReport {
         promotion: &promotion,

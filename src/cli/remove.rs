@@ -66,7 +66,8 @@ fn selector(text: &str) -> Result<String, &'static str> {
     is_selector.then(|| text.to_owned()).ok_or("a selector is like app=web,tier!=db")
 }
 
-pub async fn run(arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+    arguments.run.hosts.trust_unless_checking(&arguments.change);
     let (flags, names) = (&arguments.run, &arguments.names);
     let inventory = Arc::new(flags.hosts.inventory()?);
     targets::check(names, &inventory, flags)?;
@@ -100,14 +101,14 @@ pub async fn run(arguments: Arguments, display: Display) -> Ending {
     errors.or(())?;
 
     // A dead Node needs no line in the inventory, but a run needs a host for it.
-    let mut sources = flags.hosts.inventories.clone();
-    sources.extend(
+    let mut sources = flags.hosts.sources()?;
+    sources.paths.extend(
         nodes
             .keys()
             .filter(|host| inventory.find(host).is_none())
             .map(|host| format!("{host},").into()),
     );
-    let inventory = Arc::new(Inventory::load(&sources)?);
+    let inventory = Arc::new(sources.load()?);
     let hosts: Vec<HostId> = nodes.keys().filter_map(|host| inventory.find(host)).collect();
     let variables = json!({ "removal": {
         "nodes": nodes,

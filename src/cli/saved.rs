@@ -16,8 +16,18 @@ use crate::source::InputError;
 use crate::source::inputs::{self, Snapshot};
 
 /// They steer one command, and are no part of a plan.
-const PASSING: [&str; 9] =
-    ["out", "plan", "log", "format", "verbose", "yes", "check", "detailed-exitcode", "extra-vars"];
+const PASSING: [&str; 10] = [
+    "allow-inventory-commands",
+    "out",
+    "plan",
+    "log",
+    "format",
+    "verbose",
+    "yes",
+    "check",
+    "detailed-exitcode",
+    "extra-vars",
+];
 /// Whoever applies a plan may log in, and open its secrets, in their own way.
 const PERSONAL: [&str; 7] = [
     "user",
@@ -181,6 +191,7 @@ fn arguments(saved: &SavedPlan, given: &RunFlags) -> Result<plan::Arguments, Inp
     match Cli::try_parse_from(words.into_iter().chain(playbook)).map(|cli| cli.command) {
         Ok(Command::Plan(mut arguments)) => {
             arguments.run.extra_vars = [&saved.variables.arguments[..], &given.extra_vars].concat();
+            arguments.run.hosts.allow_inventory_commands = given.hosts.allow_inventory_commands;
             Ok(arguments)
         }
         _ => Err(InputError::new("the saved plan has a flag that this enlist does not know")

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use super::flags::{ApplyFlags, RunFlags};
-use super::{Display, Ending, session};
-use crate::inventory::Inventory;
+use super::{Display, Ending, hosts, session};
+use crate::inventory::{CONTROL_PLANE_NAMES, Inventory};
+use crate::report::diagnostic;
 use crate::source::{InputError, InputErrors, did_you_mean};
 
 /// Prepare the hosts in `new_nodes` and join them to the cluster
@@ -54,6 +55,7 @@ impl StageFlags {
 }
 
 pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+    arguments.run.hosts.trust_unless_checking(&arguments.change);
     arguments.stage.add_to(&mut arguments.run);
     let job = arguments.run.job(arguments.playbook.as_deref())?;
     session::change(job, &arguments.run, &arguments.change, display).await
@@ -62,20 +64,24 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
 /// What the shipped playbook needs of an inventory.
 pub fn check_inventory(inventory: &Inventory) -> Result<(), InputErrors> {
     let mut errors = InputErrors::default();
-    for (group, role) in
-        [("new_nodes", "machine to add"), ("control_plane", "control-plane host of the cluster")]
-    {
+    let needed: [(&str, &[&str], &str); 2] = [
+        ("new_nodes", &["new_nodes"], "machine to add"),
+        ("control_plane", &CONTROL_PLANE_NAMES, "control-plane host of the cluster"),
+    ];
+    for (group, names, role) in needed {
         let error = match (inventory.members(group), inventory.group_span(group)) {
             (Some([_, ..]), _) => continue,
             (_, Some(span)) => span.error(format!("the group `{}` is empty", span.text())),
             (_, None) => InputError {
-                span: did_you_mean(group, inventory.groups())
+                span: (names.iter().find_map(|name| did_you_mean(name, inventory.groups())))
                     .and_then(|close| inventory.group_span(close))
+                    .or(inventory.group_span("new_nodes"))
+                    .or(inventory.hosts().next().map(|host| inventory.host_span(host)))
                     .cloned(),
                 ..InputError::new(format!("the inventory has no group `{group}`"))
             },
         };
-        errors.push(error.hint(format!("list a {role} as `[{group}.hosts.\"NAME\"]`")));
+        errors.push(error.hint(format!("list a {role} in the group `{}`", names.join("` or `"))));
     }
     let members = |group| inventory.members(group).unwrap_or_default();
     for host in members("new_nodes").iter().filter(|host| members("control_plane").contains(host)) {
@@ -85,5 +91,7 @@ pub fn check_inventory(inventory: &Inventory) -> Result<(), InputErrors> {
         ));
         errors.push(error.hint("take it out of `new_nodes`"));
     }
+    let doubts = errors.keep(inventory.check_new_nodes_are_linked(&hosts::our_variables()));
+    diagnostic::warn(&doubts.unwrap_or_default());
     errors.or(())
 }

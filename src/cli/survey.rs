@@ -33,7 +33,7 @@ pub async fn start(
     let control_plane =
         inventory.members("control_plane").filter(|hosts| !hosts.is_empty()).ok_or_else(|| {
             InputError::new("the inventory has no control-plane host")
-                .hint("list one as `[control_plane.hosts.\"NAME\"]`")
+                .hint("list one in the group `control_plane`")
         })?;
     let names: Vec<&str> = hosts.iter().map(|host| inventory.name(*host)).collect();
     let playbook = PlaybookFile::built_in("survey.yml", include_str!("../../playbooks/survey.yml"));

@@ -1,7 +1,7 @@
 //! The names that `remove` and `clear` are given. Each stands for one machine, and never for more.
 
 use super::flags::RunFlags;
-use crate::inventory::{HostId, Inventory};
+use crate::inventory::{CONTROL_PLANE_NAMES, HostId, Inventory};
 use crate::source::{InputError, InputErrors};
 
 /// Refuses all that can be told from the inventory.
@@ -45,9 +45,7 @@ pub fn find(inventory: &Inventory, name: &str) -> Option<HostId> {
 }
 
 pub fn is_control_plane(inventory: &Inventory, host: HostId) -> bool {
-    let groups = ["control_plane", "masters", "kube_control_plane", "etcd"];
-    groups
-        .iter()
+    (CONTROL_PLANE_NAMES.iter().chain(&["etcd"]))
         .filter_map(|group| inventory.members(group))
         .any(|members| members.contains(&host))
 }

@@ -50,7 +50,8 @@ struct Host<'a> {
     key: Option<PublicKey>,
 }
 
-pub async fn run(arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+    arguments.run.hosts.trust_unless_checking(&arguments.change);
     tokio::select! {
         biased;
         Ok(()) = tokio::signal::ctrl_c() => Ok(Exit::Interrupted),

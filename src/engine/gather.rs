@@ -33,7 +33,8 @@ impl TaskRun<'_> {
         let expected_after = access.machine.last_planned.get();
         let mut decision = Decision::unchanged("gathered");
         let mut gathered = serde_json::Map::new();
-        let mut left = &gather.collectors[..];
+        let usual = self.run.job.settings.collectors.as_ref().filter(|_| !gather.names_a_subset);
+        let mut left = &usual.unwrap_or(&gather.collectors)[..];
         'shells: while !left.is_empty() {
             let mut busy = access.shell().await?;
             for collector in left {

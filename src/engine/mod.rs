@@ -86,6 +86,9 @@ pub struct Settings {
     pub elevate: bool,
     pub elevate_to: Option<String>,
     pub sudo_password: Option<SecretString>,
+    pub trust: crate::inventory::Trust,
+    /// For a gathering that names no subset.
+    pub collectors: Option<Vec<&'static crate::facts::Collector>>,
     pub gather_timeout: Duration,
     pub task_timeout: Duration,
     pub allow_reboot: bool,

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::{Job, Run};
-use crate::inventory::HostId;
+use crate::inventory::{HostId, connection, trust};
 use crate::modules::Type;
 use crate::playbook::Inherited;
 use crate::remote::{Destination, RunAs};
@@ -123,43 +123,53 @@ impl Job {
             Ok::<_, RenderError>(text(variable(names, Type::Line)?.map(|(value, _)| value)))
         };
 
-        variable(&["ansible_connection"], Type::Choice(&["ssh", "smart", "paramiko"]))?;
-        variable(&["ansible_become_method"], Type::Choice(&["sudo"]))?;
-        let port =
-            variable(&["ansible_port", "ansible_ssh_port"], Type::Int)?.map(|(port, span)| {
-                let port = port
-                    .as_u64()
-                    .and_then(|port| u16::try_from(port).ok())
-                    .filter(|port| *port > 0);
-                port.ok_or_else(|| {
-                    span.error("`ansible_port` is no port").hint("use a number from 1 to 65535")
-                })
-            });
+        variable(connection::KIND, Type::Choice(&["ssh", "smart", "paramiko"]))?;
+        variable(connection::BECOME_METHOD, Type::Choice(&["sudo"]))?;
+        let port = variable(connection::PORT, Type::Int)?.map(|(port, span)| {
+            let port =
+                port.as_u64().and_then(|port| u16::try_from(port).ok()).filter(|port| *port > 0);
+            port.ok_or_else(|| {
+                span.error("`ansible_port` is no port").hint("use a number from 1 to 65535")
+            })
+        });
         let mut arguments = Vec::new();
-        for name in ["ansible_ssh_common_args", "ansible_ssh_extra_args"] {
+        for name in connection::SSH_ARGUMENTS {
             if let Some((value, span)) = variable(&[name], Type::Text)? {
                 let unclosed =
                     || span.error(format!("a quote in `{name}` is never closed")).hint("close it");
                 arguments.extend(value.as_str().and_then(shlex::split).ok_or_else(unclosed)?);
+                if let Some(option) = trust::doubtful_ssh_argument(&arguments) {
+                    let risk = format!("`{name}` has {option}, with which ssh may run a command");
+                    flags.trust.allows(|| span.error(risk))?;
+                }
             }
         }
         let destination = Destination {
             arguments,
-            address: line(&["ansible_host", "ansible_ssh_host"])?.map_or_else(
+            address: line(connection::ADDRESS)?.map_or_else(
                 || inventory.name(host).to_owned(),
                 |address| address.trim().to_owned(),
             ),
             port: port.transpose()?,
-            user: line(&["ansible_user", "ansible_ssh_user"])?.or_else(|| flags.user.clone()),
-            key_file: line(&["ansible_ssh_private_key_file", "ansible_private_key_file"])?
-                .or_else(|| flags.key_file.clone()),
+            user: line(connection::USER)?.or_else(|| flags.user.clone()),
+            key_file: line(connection::KEY_FILE)?.or_else(|| flags.key_file.clone()),
         };
-        let run_as = if variable(&["ansible_become"], Type::Bool)?
+        // ssh puts both into the shell command that reaches a jump host.
+        let is_plain = destination
+            .user
+            .iter()
+            .chain([&destination.address])
+            .all(|it| trust::is_plain_name(it));
+        if !destination.arguments.is_empty() && !is_plain {
+            let risk = "this host's address or user has a character that a shell would act on";
+            flags.trust.allows(|| place(None).error(risk))?;
+        }
+        let run_as = if variable(connection::BECOME, Type::Bool)?
             .map_or(elevate, |(flag, _)| flag == true)
         {
-            let password = line(&["ansible_become_password", "ansible_become_pass"])?;
+            let password = line(connection::BECOME_PASSWORD)?;
             RunAs::User {
-                name: line(&["ansible_become_user"])?.or(user).unwrap_or_else(|| "root".into()),
+                name: line(connection::BECOME_USER)?.or(user).unwrap_or_else(|| "root".into()),
                 password: password.map(Into::into).or_else(|| flags.sudo_password.clone()),
             }
         } else {

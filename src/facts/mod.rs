@@ -52,6 +52,8 @@ const COLLECTORS: &[(&Collector, &[&str])] = &[
 #[derive(Debug, Clone)]
 pub struct Gather {
     pub collectors: Vec<&'static Collector>,
+    /// Otherwise the run's own subset, if it has one, takes their place.
+    pub names_a_subset: bool,
     /// For each collector.
     pub timeout: Option<Duration>,
 }

@@ -1,23 +1,26 @@
 //! Collects what the readers find, from any number of sources, and checks it.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::host_entry::{HostEntry, MAX_HOSTS, check_name};
+use super::host_entry::{HostEntry, MAX_HOSTS, check_host_name, check_name};
+use super::read::Format;
 use super::{
     ALL, DEFAULT_PRIORITY, Group, GroupId, Host, HostId, Inventory, PRIORITY, UNGROUPED, Variables,
     hierarchy,
 };
-use crate::source::{Entry, InputError, InputErrors, Node, NodeKind, Span, did_you_mean};
+use crate::source::{
+    Entry, InputError, InputErrors, Node, NodeKind, Source, Span, did_you_mean, inputs, yaml,
+};
 
 const MAX_GROUPS: usize = 10_000;
 const MAX_HOST_MENTIONS: usize = 1_000_000;
-const MAX_ERRORS: usize = 100;
 
 /// A mention of a group as another's child.
+#[derive(Debug)]
 pub struct Link {
     pub parent: GroupId,
     pub child: GroupId,
@@ -26,10 +29,10 @@ pub struct Link {
 
 pub struct Builder {
     inventory: Inventory,
-    links: Vec<Link>,
+    /// The one that is being read.
+    file: Option<Arc<Path>>,
     /// Groups with a section of their own, as opposed to those only named as a child.
     declared: HashSet<GroupId>,
-    host_mentions: usize,
     errors: InputErrors,
 }
 
@@ -39,18 +42,49 @@ impl Builder {
             [ALL, UNGROUPED].map(|name| (name.to_owned(), empty_group())).into();
         groups[GroupId::ALL.0].children.insert(GroupId::UNGROUPED);
         Self {
-            inventory: Inventory { hosts: IndexMap::new(), groups, directory: None },
-            links: Vec::new(),
+            inventory: Inventory {
+                hosts: IndexMap::new(),
+                groups,
+                folders: Vec::new(),
+                listings: Vec::new(),
+                links: Vec::new(),
+                toml_files: IndexSet::new(),
+                doubts: InputErrors::default(),
+            },
+            file: None,
             declared: [GroupId::ALL, GroupId::UNGROUPED].into(),
-            host_mentions: 0,
             errors: InputErrors::default(),
         }
     }
 
-    pub fn report(&mut self, error: InputError) {
-        if !self.has_enough_errors() {
-            self.errors.push(error);
+    pub fn so_far(&self) -> &Inventory {
+        &self.inventory
+    }
+
+    pub fn start_file(&mut self, path: Option<&Path>) {
+        self.file = path.and_then(|path| inputs::absolute(path).ok()).map(Arc::from);
+    }
+
+    pub fn note_format(&mut self, path: &Path, source: &Source) {
+        if Format::of(source) == Format::Toml && !source.is_secret() {
+            self.inventory.toml_files.insert(path.to_owned());
         }
+    }
+
+    pub fn report(&mut self, error: InputError) {
+        self.errors.push(error);
+    }
+
+    pub fn warn(&mut self, doubt: InputError) {
+        self.inventory.doubts.push(doubt);
+    }
+
+    pub fn parse_yaml(&mut self, source: &Arc<Source>) -> Option<Node> {
+        self.errors.keep(parse_yaml(source, &mut self.inventory.doubts))
+    }
+
+    pub fn has_group(&self, name: &str) -> bool {
+        self.inventory.groups.contains_key(name)
     }
 
     /// Keeps the error, if any, and lets the reader go on to find more.
@@ -67,7 +101,7 @@ impl Builder {
     pub fn add_child(&mut self, parent: GroupId, name: &str, at: &Span) -> Result<(), InputError> {
         let child = self.mention_group(name, at)?;
         if self.inventory.groups[parent.0].children.insert(child) {
-            self.links.push(Link { parent, child, span: at.clone() });
+            self.inventory.links.push(Link { parent, child, span: at.clone() });
         }
         Ok(())
     }
@@ -77,7 +111,8 @@ impl Builder {
         if variable.key == PRIORITY {
             group.priority = priority(&variable.value)?;
         } else {
-            group.variables.insert(variable.key.clone(), variable.value.clone());
+            check_variable_name(variable)?;
+            group.replaced.extend(group.variables.insert(variable.key.clone(), variable.clone()));
         }
         Ok(())
     }
@@ -90,33 +125,63 @@ impl Builder {
         span: &Span,
         variables: &[Entry],
     ) -> Result<(), InputError> {
-        // The limit was reported at the entry that crossed it.
-        if self.host_mentions > MAX_HOST_MENTIONS || self.inventory.hosts.len() > MAX_HOSTS {
+        if self.is_past_a_limit() {
             return Ok(());
         }
-        let entry = HostEntry::parse(entry, span)?;
-        self.host_mentions += entry.names.len();
-        if self.host_mentions > MAX_HOST_MENTIONS {
-            let message = format!("hosts are listed more than {MAX_HOST_MENTIONS} times in all");
-            return Err(span.error(message).hint("list each host once, and use `children`"));
+        self.add_entry(group, HostEntry::parse(entry, span)?, span, variables)
+    }
+
+    /// Adds a host whose name is neither a range nor has a port.
+    pub fn add_host(&mut self, group: GroupId, name: &str, span: &Span) -> Result<(), InputError> {
+        if self.is_past_a_limit() {
+            return Ok(());
         }
+        check_host_name(name, span)?;
+        self.add_entry(group, HostEntry { names: vec![name.into()], port: None }, span, &[])
+    }
+
+    pub fn set_host_variables(&mut self, name: &str, variables: &[Entry]) {
+        let variables = self.keep(variables_of(variables));
+        if let Some(host) = self.inventory.hosts.get_mut(name) {
+            host.variables.extend(variables.map(Arc::new));
+        }
+    }
+
+    /// That was reported at the entry that crossed it.
+    fn is_past_a_limit(&self) -> bool {
+        self.inventory.listings.len() > MAX_HOST_MENTIONS || self.inventory.hosts.len() > MAX_HOSTS
+    }
+
+    fn add_entry(
+        &mut self,
+        group: GroupId,
+        entry: HostEntry,
+        span: &Span,
+        variables: &[Entry],
+    ) -> Result<(), InputError> {
         let port = entry.port.map(|port| {
-            let span = span.narrow_to(&port.to_string());
-            let value = Node { span, kind: NodeKind::Int(port.get().into()) };
-            Arc::new(Variables::from([("ansible_port".to_owned(), value)]))
+            let (key, key_span) = ("ansible_port".to_owned(), span.narrow_to(&port.to_string()));
+            let value = Node { span: key_span.clone(), kind: NodeKind::Int(port.get().into()) };
+            Arc::new(Variables::from([(key.clone(), Entry { key, key_span, value })]))
         });
-        let variables = variables.iter().map(|entry| (entry.key.clone(), entry.value.clone()));
-        let variables = Some(Arc::new(Variables::from_iter(variables))).filter(|v| !v.is_empty());
+        let variables = Some(Arc::new(variables_of(variables)?)).filter(|it| !it.is_empty());
         for name in entry.names {
             let slot = self.inventory.hosts.entry(name);
             self.inventory.groups[group.0].hosts.insert(HostId(slot.index()));
+            self.inventory.listings.push((group, HostId(slot.index()), span.clone()));
             // As in Ansible, a port counts only at a host's first mention.
             let host = slot.or_insert_with(|| Host {
                 span: span.clone(),
                 variables: port.iter().cloned().collect(),
                 groups: Vec::new(),
+                file: self.file.clone(),
+                translated: Default::default(),
             });
             host.variables.extend(variables.clone());
+        }
+        if self.inventory.listings.len() > MAX_HOST_MENTIONS {
+            let message = format!("hosts are listed more than {MAX_HOST_MENTIONS} times in all");
+            return Err(span.error(message).hint("list each host once, and use `children`"));
         }
         if self.inventory.hosts.len() > MAX_HOSTS {
             let message = format!("the inventory has more than {MAX_HOSTS} hosts");
@@ -125,9 +190,9 @@ impl Builder {
         Ok(())
     }
 
-    pub fn finish(mut self, directory: Option<PathBuf>) -> Result<Inventory, InputErrors> {
+    pub fn finish(mut self) -> Result<Inventory, InputErrors> {
         let mut checked = self.declared.clone();
-        let links = std::mem::take(&mut self.links);
+        let links = std::mem::take(&mut self.inventory.links);
         for link in &links {
             if checked.insert(link.child) && !self.has_enough_errors() {
                 self.keep(self.check_undeclared_child(link));
@@ -136,11 +201,25 @@ impl Builder {
         if let Err(errors) = hierarchy::resolve(&mut self.inventory, &links) {
             errors.into_iter().for_each(|error| self.report(error));
         }
-        self.errors.or(Inventory { directory, ..self.inventory })
+        self.errors.or(Inventory { links, ..self.inventory })
     }
 
-    fn has_enough_errors(&self) -> bool {
-        self.errors.all().len() >= MAX_ERRORS
+    pub fn has_enough_errors(&self) -> bool {
+        self.errors.is_full()
+    }
+
+    /// For a format in which every group needs a section of its own.
+    pub fn undeclared_group(&self, name: &str, mention: &Span) -> InputError {
+        let shown = name.escape_debug();
+        let error = mention.error(format!("there is no group `{shown}`"));
+        let others = self.inventory.groups().filter(|other| *other != name);
+        error.hint(match did_you_mean(name, others) {
+            _ if self.inventory.find(name).is_some() => {
+                "it is a host, and this takes a group".into()
+            }
+            Some(close) => format!("did you mean `{close}`? If not, add a line `[{shown}]`"),
+            None => format!("add a line `[{shown}]`, with any hosts under it"),
+        })
     }
 
     fn mention_group(&mut self, name: &str, span: &Span) -> Result<GroupId, InputError> {
@@ -179,9 +258,30 @@ impl Builder {
     }
 }
 
+/// As in Ansible, a repeated key is borne, and the last counts.
+pub fn parse_yaml(source: &Arc<Source>, doubts: &mut InputErrors) -> Result<Node, InputError> {
+    let (document, repeats) = yaml::parse_with_repeats(source)?;
+    repeats
+        .into_iter()
+        .for_each(|repeat| doubts.push(repeat.hint("this one counts; remove the other")));
+    Ok(document)
+}
+
+pub fn variables_of(entries: &[Entry]) -> Result<Variables, InputError> {
+    let named =
+        |entry: &Entry| check_variable_name(entry).map(|()| (entry.key.clone(), entry.clone()));
+    entries.iter().map(named).collect()
+}
+
+/// Ansible bears a plain space in a name, which at least can be seen.
+fn check_variable_name(variable: &Entry) -> Result<(), InputError> {
+    check_name("variable", &variable.key.replace(' ', "_"), &variable.key_span)
+}
+
 fn empty_group() -> Group {
     Group {
         span: None,
+        replaced: Vec::new(),
         variables: Variables::new(),
         priority: DEFAULT_PRIORITY,
         hosts: IndexSet::new(),

@@ -1,12 +1,12 @@
-//! The views of `enlist inventory`: Ansible's JSON and graph, and TOML.
+//! The views of `enlist inventory`: Ansible's JSON and graph.
 
 use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Table};
 
-use super::{ALL, DEFAULT_PRIORITY, Group, GroupId, HostId, Inventory, PRIORITY};
-use crate::source::{InputError, Node, NodeKind, VAULTED_KEY, VERBATIM_KEY};
+use super::{ALL, GroupId, HostId, Inventory};
+use crate::secrets::HIDDEN;
+use crate::source::{InputError, Node, NodeKind, VERBATIM_KEY};
 
 /// A group with several parents is drawn under each, so a small inventory can have a vast graph.
 const MAX_GRAPH_LINES: usize = 2_000_000;
@@ -77,7 +77,7 @@ impl Inventory {
             }
         }
         let hostvars: Map<_, _> = (self.hosts().filter(|host| limit.allows(*host)))
-            .map(|host| (self.name(host).to_owned(), self.to_host_json(host)))
+            .map(|host| (self.name(host).to_owned(), self.printed_variables(host, true)))
             .filter(|(_, variables)| *variables != json!({}))
             .collect();
         let mut meta = json!({ "profile": "inventory_legacy" });
@@ -88,9 +88,13 @@ impl Inventory {
 
     /// The document of `ansible-inventory --host`.
     pub fn to_host_json(&self, host: HostId) -> Value {
+        sorted(self.printed_variables(host, false))
+    }
+
+    fn printed_variables(&self, host: HostId, marks_verbatim: bool) -> Value {
         let variables = self.variables(host).into_iter();
         let listed = variables.filter(|(name, _)| !RESERVED_VARIABLES.contains(name));
-        sorted(listed.map(|(name, value)| (name, value.to_value())).collect())
+        listed.map(|(name, value)| (name, printed(value, marks_verbatim))).collect()
     }
 
     /// The text of `ansible-inventory --graph`, with its final newline.
@@ -102,42 +106,6 @@ impl Inventory {
         let mut lines = Vec::new();
         self.draw(GroupId(top), 0, &Limit::new(only), &mut lines)?;
         Ok(lines.concat())
-    }
-
-    /// A file in the layout of Ansible's TOML plugin that lists the same as this inventory.
-    pub fn to_toml(&self) -> Result<String, InputError> {
-        let mut document = DocumentMut::new();
-        let mut written = HashSet::new();
-        for (name, group) in &self.groups {
-            let mut variables = Table::new();
-            for (name, value) in &group.variables {
-                variables.insert(name, toml_value(value)?.into());
-            }
-            if group.priority != DEFAULT_PRIORITY {
-                variables.insert(PRIORITY, group.priority.into());
-            }
-            let mut hosts = Table::new();
-            for host in &group.hosts {
-                let first = written.insert(*host);
-                let own = if first { self.own_variables(*host)? } else { InlineTable::new() };
-                hosts.insert(self.name(*host), own.into());
-            }
-            let mut table = Table::new();
-            if !group.children.is_empty() {
-                table.insert("children", Array::from_iter(self.child_names(group)).into());
-            }
-            let sections = [("vars", variables), ("hosts", hosts)].into_iter();
-            let filled = sections.filter(|(_, section)| !section.is_empty());
-            table.extend(filled.map(|(key, section)| (key, Item::Table(section))));
-            // An empty group is declared by its header alone.
-            table.set_implicit(!table.is_empty() || group.span.is_none());
-            document.insert(name, table.into());
-        }
-        Ok(document.to_string())
-    }
-
-    fn child_names<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a str> {
-        group.children.iter().map(|child| self.group_name(*child))
     }
 
     /// Ansible shows no host directly under `all`; each is in `ungrouped` or another group too.
@@ -167,11 +135,6 @@ impl Inventory {
         lines.extend(self.shown_hosts(group, limit).map(|host| format!("{branch}{host}\n")));
         Ok(())
     }
-
-    fn own_variables(&self, host: HostId) -> Result<InlineTable, InputError> {
-        let variables = self.hosts[host.0].variables.iter().flat_map(|layer| layer.iter());
-        variables.map(|(name, value)| Ok((name, toml_value(value)?))).collect()
-    }
 }
 
 fn sorted(mut value: Value) -> Value {
@@ -179,30 +142,20 @@ fn sorted(mut value: Value) -> Value {
     value
 }
 
-fn toml_value(node: &Node) -> Result<toml_edit::Value, InputError> {
-    Ok(match &node.kind {
-        NodeKind::Null => {
-            let error = node.span.error("TOML cannot hold an empty value");
-            return Err(error.hint("give the variable a value, or remove it"));
-        }
-        NodeKind::Bool(flag) => (*flag).into(),
-        NodeKind::Text(text) => (**text).into(),
-        NodeKind::Verbatim(text) => InlineTable::from_iter([(VERBATIM_KEY, &**text)]).into(),
-        NodeKind::Vaulted(text) => InlineTable::from_iter([(VAULTED_KEY, &**text)]).into(),
-        NodeKind::Int(number) => as_written(node, (*number).into()),
-        NodeKind::Float(number) => as_written(node, (*number).into()),
-        NodeKind::List(items) => items.iter().map(toml_value).collect::<Result<Array, _>>()?.into(),
-        NodeKind::Map(entries) => {
-            let pairs = entries.iter().map(|entry| Ok((&entry.key, toml_value(&entry.value)?)));
-            pairs.collect::<Result<InlineTable, InputError>>()?.into()
-        }
-    })
+/// A value as Ansible prints it, unless it is from a vaulted file.
+pub fn listed(node: &Node) -> Value {
+    printed(node, false)
 }
 
-/// A number keeps its spelling, so that a version `3.10` or a mode `0o644` still reads as one.
-fn as_written(node: &Node, number: toml_edit::Value) -> toml_edit::Value {
-    let same = |written: &toml_edit::Value| {
-        (written.as_integer(), written.as_float()) == (number.as_integer(), number.as_float())
-    };
-    node.span.text().parse().ok().filter(same).unwrap_or(number)
+fn printed(node: &Node, marks_verbatim: bool) -> Value {
+    match &node.kind {
+        _ if node.span.source().is_secret() => HIDDEN.into(),
+        NodeKind::Int(number) => (*number).into(),
+        NodeKind::Verbatim(text) if marks_verbatim => json!({ VERBATIM_KEY: **text }),
+        NodeKind::List(items) => items.iter().map(|item| printed(item, marks_verbatim)).collect(),
+        NodeKind::Map(entries) => {
+            entries.iter().map(|it| (it.key.clone(), printed(&it.value, marks_verbatim))).collect()
+        }
+        _ => node.to_value(),
+    }
 }

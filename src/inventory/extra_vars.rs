@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Variables, is_variable_name, split_key_values};
-use crate::source::{InputError, InputErrors, Node, Source, toml, yaml};
+use crate::source::{Entry, InputError, InputErrors, Node, Source, toml, yaml};
 
 const FORMS: &str = "write -e name=value, -e '{\"name\": 1}' or -e @file";
 
 #[derive(Debug, Clone, Default)]
-pub struct ExtraVars(Variables);
+pub struct ExtraVars(pub(super) Variables);
 
 impl ExtraVars {
     /// A later argument wins over an earlier one.
@@ -31,6 +31,10 @@ impl ExtraVars {
     }
 
     pub fn get(&self, name: &str) -> Option<&Node> {
+        self.entry(name).map(|entry| &entry.value)
+    }
+
+    pub(super) fn entry(&self, name: &str) -> Option<&Entry> {
         self.0.get(name)
     }
 
@@ -46,7 +50,7 @@ impl ExtraVars {
                 let error = entry.key_span.error("this is a name without a value");
                 return Err(error.hint("put a colon and a space after the name: {name: value}"));
             }
-            self.0.insert(entry.key.clone(), entry.value.clone());
+            self.0.insert(entry.key.clone(), entry.clone());
         }
         Ok(())
     }
@@ -59,7 +63,8 @@ impl ExtraVars {
             let span = source.span(word.range);
             let (problem, hint) = match word.pair {
                 Some((name, value)) if is_variable_name(&name) => {
-                    self.0.insert(name, Node::from_text(&value, span));
+                    let (key_span, value) = (span.narrow_to(&name), Node::from_text(&value, span));
+                    self.0.insert(name.clone(), Entry { key: name, key_span, value });
                     continue;
                 }
                 Some(_) => (

@@ -18,20 +18,25 @@ impl HostEntry {
     pub fn parse(entry: &str, span: &Span) -> Result<Self, InputError> {
         check_name("host", entry, span)?;
         let (name, port) = split_port(entry, span)?;
-        check_name("host", name, span)?;
-        if name.starts_with('-') {
-            let error = span.error("a host name cannot start with `-`");
-            return Err(error.hint("ssh would read it as an option"));
-        }
-        if name.contains(',') {
-            let error = span.error("a host name cannot hold a comma");
-            return Err(error.hint("give each host an entry of its own"));
-        }
+        check_host_name(name, span)?;
         Ok(Self { names: expand(name, span)?, port })
     }
 }
 
-/// What holds for the names of both hosts and groups. Messages may quote a name that passes.
+pub fn check_host_name(name: &str, span: &Span) -> Result<(), InputError> {
+    check_name("host", name, span)?;
+    if name.starts_with('-') {
+        let error = span.error("a host name cannot start with `-`");
+        return Err(error.hint("ssh would read it as an option"));
+    }
+    if name.contains(',') {
+        let error = span.error("a host name cannot hold a comma");
+        return Err(error.hint("give each host an entry of its own"));
+    }
+    Ok(())
+}
+
+/// What holds for the names of hosts, groups and variables. Messages may quote a name that passes.
 pub fn check_name(kind: &str, name: &str, span: &Span) -> Result<(), InputError> {
     let unseen = |letter: &char| {
         letter.is_whitespace()
@@ -40,6 +45,8 @@ pub fn check_name(kind: &str, name: &str, span: &Span) -> Result<(), InputError>
     };
     let (problem, hint) = if name.is_empty() {
         ("be empty".to_owned(), "give it a name, or remove it")
+    } else if name.contains('\0') {
+        ("hold a NUL (U+0000)".to_owned(), "save the file as UTF-8; UTF-16 is not read")
     } else if name.len() > MAX_NAME_BYTES {
         (format!("be longer than {MAX_NAME_BYTES} bytes"), "shorten it")
     } else if let Some(letter) = name.chars().find(unseen) {

@@ -92,7 +92,7 @@ fn decode_escapes(mut rest: &str) -> String {
 }
 
 /// The character that the text after a backslash stands for, and what follows it.
-fn escape(text: &str) -> Option<(char, &str)> {
+pub(super) fn escape(text: &str) -> Option<(char, &str)> {
     let (code, rest) = text.split_at_checked(1)?;
     let hexadecimal = |length| {
         let (digits, rest) = rest.split_at_checked(length)?;

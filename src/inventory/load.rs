@@ -1,77 +1,172 @@
-//! Picks the reader for each `-i` argument.
+//! Finds the files that the `-i` arguments stand for, and hands each to its reader.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use fancy_regex::Regex;
+
 use super::builder::Builder;
-use super::{GroupId, Inventory, toml};
+use super::read::{self, program};
+use super::{Inventory, Trust};
+use crate::source::inputs::{self, PathKind};
 use crate::source::{InputError, InputErrors, Source};
 
-impl Inventory {
-    /// Merges files and comma-separated host lists. Where they set the same variable on the same
-    /// host or group, the later one wins.
-    pub fn load(paths: &[PathBuf]) -> Result<Self, InputErrors> {
-        Self::load_over(paths, |_| None)
+const MAX_FOLDER_DEPTH: usize = 16;
+const NO_INVENTORIES: [&str; 3] = ["group_vars", "host_vars", "vars_plugins"];
+const IGNORED_ENDINGS: [&str; 12] =
+    [".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry"];
+
+/// What to read, and how.
+#[derive(Clone)]
+pub struct Sources {
+    /// Files, folders, programs and comma-separated host lists. Where they set the same variable on
+    /// the same host or group, the later one wins.
+    pub paths: Vec<PathBuf>,
+    pub trust: Trust,
+    /// The names in a folder that are no inventories.
+    pub ignored_endings: Vec<String>,
+    pub ignored_patterns: Vec<Regex>,
+    /// Whether to add the groups that kubespray adds when it runs. A listing has none.
+    pub completes_groups: bool,
+}
+
+impl Sources {
+    pub fn new(paths: Vec<PathBuf>) -> Self {
+        Self {
+            paths,
+            trust: Trust::ReadOnly,
+            ignored_endings: IGNORED_ENDINGS.map(String::from).into(),
+            ignored_patterns: Vec::new(),
+            completes_groups: false,
+        }
+    }
+
+    pub fn load(&self) -> Result<Inventory, InputErrors> {
+        self.load_over(|_| None)
     }
 
     /// `edited` gives the text that stands in for a file's.
     pub(super) fn load_over(
-        paths: &[PathBuf],
+        &self,
         edited: impl Fn(&Path) -> Option<Arc<Source>>,
-    ) -> Result<Self, InputErrors> {
+    ) -> Result<Inventory, InputErrors> {
         let mut builder = Builder::new();
-        let mut directory = None;
-        for path in paths {
-            match path.to_str() {
-                Some(list) if list.contains(',') && !path.exists() => {
-                    read_host_list(&mut builder, list);
+        let mut folders = Vec::new();
+        for path in &self.paths {
+            match (inputs::kind(path), path.to_str()) {
+                (None, Some(list)) if list.contains(',') => {
+                    builder.start_file(None);
+                    read::host_list(&mut builder, list);
                 }
-                _ => {
-                    if let Some(source) = edited(path).or_else(|| builder.keep(open_toml(path))) {
-                        toml::read(&mut builder, &source);
+                (None, _) => builder.report(missing(path)),
+                (Some(PathKind::Folder), _) => {
+                    let files = builder.keep(self.files_in(path)).unwrap_or_default();
+                    for file in &files {
+                        self.read_file(&mut builder, file, edited(file), true);
                     }
-                    directory = directory.or_else(|| folder_of(path));
+                    folders.push(path.as_path());
+                }
+                (Some(_), _) => {
+                    self.read_file(&mut builder, path, edited(path), false);
+                    folders.extend(path.parent());
                 }
             }
         }
-        builder.finish(directory)
-    }
-
-    pub fn from_toml(source: &Arc<Source>) -> Result<Self, InputErrors> {
-        let mut builder = Builder::new();
-        toml::read(&mut builder, source);
-        builder.finish(None)
-    }
-}
-
-fn open_toml(path: &Path) -> Result<Arc<Source>, InputError> {
-    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-        return Source::read(path);
-    }
-    let name = path.display();
-    Err(if path.exists() {
-        InputError::new(format!("{name} is not a TOML file, and inventories are read as TOML"))
-            .hint("give a file whose name ends in .toml; INI, YAML and folders are not read")
-    } else {
-        InputError::new(format!("there is no inventory file {name}"))
-            .hint(format!("give a TOML file or, for a host of this name, add a comma: -i {name},"))
-    })
-}
-
-fn folder_of(file: &Path) -> Option<PathBuf> {
-    Some(std::path::absolute(file).ok()?.parent()?.to_owned())
-}
-
-fn read_host_list(builder: &mut Builder, list: &str) {
-    let source = Source::new("-i", list);
-    let mut start = 0;
-    for piece in source.text().split(',') {
-        let entry = piece.trim();
-        if !entry.is_empty() {
-            let span = source.span(start..start + piece.len()).narrow_to(entry);
-            let added = builder.add_hosts(GroupId::UNGROUPED, entry, &span, &[]);
-            builder.keep(added);
+        if self.completes_groups {
+            builder.complete_groups();
         }
-        start += piece.len() + 1;
+        let mut inventory = builder.finish()?;
+        for folder in folders {
+            inventory.read_variables_in(folder)?;
+        }
+        Ok(inventory)
     }
+
+    fn read_file(
+        &self,
+        builder: &mut Builder,
+        path: &Path,
+        text: Option<Arc<Source>>,
+        is_one_of_many: bool,
+    ) {
+        builder.start_file(Some(path));
+        let outcome = if text.is_none() && program::is_program(path) {
+            program::read(builder, path, self.trust)
+        } else {
+            text.map_or_else(|| open(path), Ok).map(|source| {
+                if !(is_one_of_many && read::is_blank(&source)) {
+                    builder.note_format(path, &source);
+                    read::file(builder, &source);
+                }
+            })
+        };
+        builder.keep(outcome);
+    }
+
+    fn files_in(&self, folder: &Path) -> Result<Vec<PathBuf>, InputError> {
+        let files = files_under(folder, 0, &|name, _| {
+            !NO_INVENTORIES.contains(&name)
+                && !self.ignored_endings.iter().any(|ending| name.ends_with(ending))
+                && !self.ignored_patterns.iter().any(|it| it.is_match(name).unwrap_or(false))
+        })?;
+        if files.is_empty() {
+            let error = InputError::new(format!("there is no inventory in {}", folder.display()));
+            let endings = self.ignored_endings.join(" ");
+            return Err(error.hint(format!("names that end in these are passed over: {endings}")));
+        }
+        Ok(files)
+    }
+}
+
+impl Inventory {
+    /// One file's text, with no `group_vars` beside it.
+    pub fn from_text(source: &Arc<Source>) -> Result<Self, InputErrors> {
+        let mut builder = Builder::new();
+        read::file(&mut builder, source);
+        builder.finish()
+    }
+}
+
+/// In order of name, without hidden files. `counts` gets a name, and whether it is a folder's.
+pub(super) fn files_under(
+    folder: &Path,
+    depth: usize,
+    counts: &dyn Fn(&str, bool) -> bool,
+) -> Result<Vec<PathBuf>, InputError> {
+    if depth > MAX_FOLDER_DEPTH {
+        let message = format!("{} is more than {MAX_FOLDER_DEPTH} folders deep", folder.display());
+        return Err(InputError::new(message).hint("look for a link that leads back up"));
+    }
+    let mut files = Vec::new();
+    for path in list(folder)? {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_folder = inputs::kind(&path) == Some(PathKind::Folder);
+        match (!name.starts_with('.') && counts(&name, is_folder), is_folder) {
+            (true, true) => files.extend(files_under(&path, depth + 1, counts)?),
+            (true, false) => files.push(path),
+            (false, _) => {}
+        }
+    }
+    Ok(files)
+}
+
+pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
+    inputs::list(folder)
+        .map_err(|error| InputError::new(format!("cannot read {}: {error}", folder.display())))
+}
+
+fn open(path: &Path) -> Result<Arc<Source>, InputError> {
+    let source = Source::read(path)?;
+    let first = source.text().lines().next().unwrap_or_default();
+    if first.starts_with("#!/") && !first.contains("ansible") {
+        let error = source.span(0..first.len()).error("this is a program, and is not executable");
+        return Err(error.hint(format!("chmod +x {}", path.display())));
+    }
+    Ok(source)
+}
+
+fn missing(path: &Path) -> InputError {
+    let name = path.display();
+    InputError::new(format!("there is no inventory file {name}"))
+        .hint(format!("give a file, a folder or, for a host of this name, add a comma: -i {name},"))
 }

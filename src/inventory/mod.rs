@@ -4,35 +4,51 @@
 //! and makes the `Inventory`, which knows nothing about formats.
 
 mod builder;
-mod dotted;
+pub mod config;
+pub mod connection;
+mod dialect;
 mod export;
 mod extra_vars;
 mod hierarchy;
 mod host_entry;
 mod key_values;
+mod linking;
 mod load;
 mod pattern;
+mod precedence;
 pub mod promote;
+mod read;
 mod select;
 #[cfg(test)]
 mod tests;
-mod toml;
+mod to_toml;
+pub mod trust;
+mod vars_files;
+mod vocabulary;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::source::{Node, Span};
+use crate::source::{Entry, InputError, InputErrors, Span};
+pub use export::listed;
 pub use extra_vars::ExtraVars;
 pub use key_values::{Word, split_key_values};
+pub use load::Sources;
 pub use pattern::Pattern;
+pub use trust::Trust;
+pub use vocabulary::Vocabulary;
 
 const ALL: &str = "all";
 const UNGROUPED: &str = "ungrouped";
 const PRIORITY: &str = "ansible_group_priority";
 const DEFAULT_PRIORITY: i64 = 1;
-const CONTROL_PLANE_NAMES: [&str; 3] = ["control_plane", "masters", "kube_control_plane"];
+const NEW_NODES: &str = "new_nodes";
+/// Ours, then the names that stand in for it. kubespray's come last.
+pub const CONTROL_PLANE_NAMES: [&str; 4] =
+    ["control_plane", "masters", "kube_control_plane", "kube-master"];
+const NODES_NAMES: [&str; 3] = ["nodes", "kube_node", "kube-node"];
 const OPTIONAL_GROUPS: [&str; 2] = ["dns", "nodes"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -53,7 +69,7 @@ impl GroupId {
     const UNGROUPED: Self = Self(1);
 }
 
-type Variables = IndexMap<String, Node>;
+type Variables = IndexMap<String, Entry>;
 
 #[derive(Debug)]
 struct Host {
@@ -62,6 +78,9 @@ struct Host {
     variables: Vec<Arc<Variables>>,
     /// With their ancestors, weakest first.
     groups: Vec<GroupId>,
+    /// The absolute path of the file with its first mention.
+    file: Option<Arc<Path>>,
+    translated: dialect::Translated,
 }
 
 #[derive(Debug)]
@@ -69,6 +88,8 @@ struct Group {
     /// `all` and `ungrouped` exist without a mention.
     span: Option<Span>,
     variables: Variables,
+    /// The definitions that a later one has taken the place of.
+    replaced: Vec<Entry>,
     priority: i64,
     hosts: IndexSet<HostId>,
     children: IndexSet<GroupId>,
@@ -80,7 +101,14 @@ struct Group {
 pub struct Inventory {
     hosts: IndexMap<String, Host>,
     groups: IndexMap<String, Group>,
-    directory: Option<PathBuf>,
+    /// Weakest first.
+    folders: Vec<vars_files::VarsFolder>,
+    /// Each place that lists a host in a group.
+    listings: Vec<(GroupId, HostId, Span)>,
+    links: Vec<builder::Link>,
+    /// Those that can be rewritten.
+    toml_files: IndexSet<PathBuf>,
+    doubts: InputErrors,
 }
 
 impl Inventory {
@@ -111,9 +139,14 @@ impl Inventory {
         self.group_or_synonym(group)?.span.as_ref()
     }
 
-    /// The absolute folder of the first inventory file.
-    pub fn directory(&self) -> Option<&Path> {
-        self.directory.as_deref()
+    /// The absolute path of the file with the host's first mention.
+    pub fn file(&self, host: HostId) -> Option<&Path> {
+        self.hosts[host.0].file.as_deref()
+    }
+
+    /// What was probably not meant, among all that has been read since the last call.
+    pub fn take_doubts(&mut self) -> Vec<InputError> {
+        std::mem::take(&mut self.doubts).all().to_vec()
     }
 
     /// `all`, `ungrouped` and every group that the inventory names.
@@ -121,8 +154,8 @@ impl Inventory {
         self.groups.keys().map(String::as_str)
     }
 
-    /// A group's hosts with those of its descendants. When absent, `dns` and `nodes` are empty,
-    /// and `control_plane` stands for `masters` or `kube_control_plane`.
+    /// A group's hosts with those of its descendants. Other tools' names stand in for
+    /// `control_plane` and `nodes`. When absent, `dns` and `nodes` are empty.
     pub fn members(&self, group: &str) -> Option<&[HostId]> {
         match self.group_or_synonym(group) {
             Some(group) => Some(&group.members),
@@ -138,19 +171,23 @@ impl Inventory {
         names
     }
 
-    pub fn variable(&self, host: HostId, name: &str) -> Option<&Node> {
-        self.layers(host).rev().find_map(|layer| layer.get(name))
+    /// Each place that puts a host or a group into a group: the group, its member, and the place.
+    fn mentions(&self) -> impl Iterator<Item = (&str, &str, &Span)> {
+        let hosts = self.listings.iter().map(|(group, host, at)| (*group, self.name(*host), at));
+        let groups = self.links.iter().map(|it| (it.parent, self.group_name(it.child), &it.span));
+        hosts.chain(groups).map(|(group, member, span)| (self.group_name(group), member, span))
     }
 
-    pub fn variables(&self, host: HostId) -> IndexMap<&str, &Node> {
-        self.layers(host).flatten().map(|(name, value)| (name.as_str(), value)).collect()
+    fn child_names<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a str> {
+        group.children.iter().map(|child| self.group_name(*child))
     }
 
-    /// Every set of variables that reaches the host, weakest first.
-    fn layers(&self, host: HostId) -> impl DoubleEndedIterator<Item = &Variables> {
-        let host = &self.hosts[host.0];
-        let inherited = host.groups.iter().map(|group| &self.groups[group.0].variables);
-        inherited.chain(host.variables.iter().map(Arc::as_ref))
+    fn group_id(&self, name: &str) -> Option<GroupId> {
+        self.groups.get_index_of(name).map(GroupId)
+    }
+
+    fn first_group<'a>(&self, names: &[&'a str]) -> Option<&'a str> {
+        names.iter().copied().find(|name| self.groups.contains_key(*name))
     }
 
     fn group_name(&self, group: GroupId) -> &str {
@@ -158,11 +195,9 @@ impl Inventory {
     }
 
     fn group_or_synonym(&self, name: &str) -> Option<&Group> {
-        if name == CONTROL_PLANE_NAMES[0] {
-            CONTROL_PLANE_NAMES.iter().find_map(|name| self.groups.get(*name))
-        } else {
-            self.groups.get(name)
-        }
+        let synonyms = [&CONTROL_PLANE_NAMES[..], &NODES_NAMES];
+        let synonyms = synonyms.into_iter().find(|names| names.first() == Some(&name));
+        self.groups.get(synonyms.map_or(Some(name), |names| self.first_group(names))?)
     }
 }
 

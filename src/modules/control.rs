@@ -19,8 +19,8 @@ pub const SETUP: Module = Module {
             .about("Seconds for each collector."),
     ],
     build: |args| {
-        let collectors = facts::select(&args.list("gather_subset").unwrap_or_default())
-            .map_err(|why| args.error("gather_subset", why))?;
+        let subset = args.list("gather_subset").unwrap_or_default();
+        let collectors = facts::select(&subset).map_err(|why| args.error("gather_subset", why))?;
         let timeout = match args.number::<u32>("gather_timeout")? {
             Some(0) => {
                 return Err(args
@@ -29,7 +29,7 @@ pub const SETUP: Module = Module {
             }
             seconds => seconds.map(|seconds| Duration::from_secs(seconds.into())),
         };
-        Ok(Work::Gather(Gather { collectors, timeout }))
+        Ok(Work::Gather(Gather { collectors, names_a_subset: !subset.is_empty(), timeout }))
     },
 };
 

@@ -126,7 +126,7 @@ impl TestHost {
             Argument::new(param, &entry.key, entry.value.clone())
         };
         let arguments: Vec<_> = call.value.map("the arguments")?.iter().map(argument).collect();
-        let inventory = Inventory::from_toml(&Source::new("hosts.toml", "[all.hosts.h1]")).unwrap();
+        let inventory = Inventory::from_text(&Source::new("hosts.toml", "[all.hosts.h1]")).unwrap();
         let host = inventory.find("h1").unwrap();
         let variables = Variables::new(Arc::new(inventory), Arc::default(), HashSet::new());
         let renderer = Renderer::new(&variables, host, &Arc::default());

@@ -69,6 +69,13 @@ impl Library {
         Self { folders, shelves: OnceLock::new() }
     }
 
+    /// The text of the shipped scale-up, and of each shipped template.
+    pub fn shipped_texts() -> Vec<String> {
+        let files = SHIPPED_TEMPLATES.dirs().flat_map(Dir::files);
+        let templates = files.filter_map(|file| file.contents_utf8().map(str::to_owned));
+        templates.chain([PlaybookFile::scaleup().source.text().to_owned()]).collect()
+    }
+
     /// The `templates/` that all runs of this folder's project see.
     pub fn home(folder: &Path) -> PathBuf {
         let project = Manifest::locate(folder);

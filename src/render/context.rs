@@ -105,7 +105,10 @@ impl Context {
                 let is_address = name.parse::<std::net::IpAddr>().is_ok();
                 name.split('.').next().filter(|_| !is_address).unwrap_or(name).into()
             }
-            "inventory_dir" => inventory.directory()?.to_string_lossy().into_owned().into(),
+            "inventory_dir" => {
+                inventory.file(host)?.parent()?.to_string_lossy().into_owned().into()
+            }
+            "inventory_file" => inventory.file(host)?.to_string_lossy().into_owned().into(),
             "group_names" => inventory.group_names(host).into_iter().map(Jinja::from).collect(),
             "hostvars" => Jinja::from_object(HostVars(self.clone())),
             "ansible_facts" => Jinja::from_object(Facts(self.clone())),

@@ -9,8 +9,8 @@ use serde_json::json;
 use super::Format;
 use super::output::{self, inert};
 use crate::review::{Mistake, VERSION};
-use crate::secrets::{hide_in_mistake, may_hold_a_secret};
-use crate::source::{InputError, Span, vault::HIDDEN};
+use crate::secrets::{HIDDEN, hide_in_mistake, may_hold_a_secret};
+use crate::source::{InputError, Span};
 
 pub fn print(errors: &[InputError]) {
     errors.iter().for_each(|error| output::stderr(&render(error, Severity::Error)));
@@ -74,8 +74,8 @@ impl Excerpt {
             return Self { file, line, column: 0, text, marked: 0..HIDDEN.len() };
         }
         let (head, tail) = span.source().text().split_at(span.range().start);
-        let before = head.rsplit('\n').next().unwrap_or_default();
-        let rest = tail.lines().next().unwrap_or_default();
+        let before = head.rsplit(['\n', '\r']).next().unwrap_or_default();
+        let rest = tail.split(['\n', '\r']).next().unwrap_or_default();
         let (marked, after) = rest.split_at(span.range().len().min(rest.len()));
         let column = before.chars().count();
         // The other words of an `-e` argument or an inline table may be passwords too.

@@ -1,6 +1,7 @@
 //! The only code that prints. Results go to stdout; progress and diagnostics go to stderr.
 
 pub mod diagnostic;
+pub mod explanation;
 pub mod facts;
 mod live;
 pub mod output;

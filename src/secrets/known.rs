@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 
 use super::patterns::url_passwords;
 use super::{HIDDEN, hide_passwords, is_secret_name};
-use crate::source::{Node, NodeKind};
+use crate::source::{Node, NodeKind, vault};
 
 /// Hiding a shorter text everywhere would garble a report, and so give the text away.
 const MIN_LENGTH: usize = 6;
@@ -58,6 +58,9 @@ impl Known {
     fn search(&mut self, node: &Node, is_secret: bool) {
         match &node.kind {
             NodeKind::Text(text) if is_secret => self.add(text),
+            NodeKind::Vaulted(sealed) => {
+                vault::open_text(sealed).iter().for_each(|it| self.add(it))
+            }
             NodeKind::Text(text) => url_passwords(text).for_each(|password| self.add(password)),
             NodeKind::List(items) => items.iter().for_each(|item| self.search(item, is_secret)),
             NodeKind::Map(entries) => {

@@ -1,7 +1,7 @@
 //! Mistakes in the operator's input.
 
 use super::Span;
-use super::vault::HIDDEN;
+use crate::secrets::HIDDEN;
 
 /// One mistake: what is wrong, where, and what to do about it.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -79,14 +79,18 @@ pub struct InputErrors(Vec<InputError>);
 impl InputErrors {
     /// Many hosts trip over the same line; it is reported once.
     pub fn push(&mut self, error: InputError) {
-        const MAX_REPORTED: usize = 100;
         let repeated = |known: &InputError| match &known.span {
             None => known.message == error.message,
             place => *place == error.span,
         };
-        if self.0.len() < MAX_REPORTED && !self.0.iter().any(repeated) {
+        if !self.is_full() && !self.0.iter().any(repeated) {
             self.0.push(error);
         }
+    }
+
+    pub fn is_full(&self) -> bool {
+        const MAX_REPORTED: usize = 100;
+        self.0.len() >= MAX_REPORTED
     }
 
     /// Keeps the error, if any, and lets the caller go on to find more.

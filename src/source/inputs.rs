@@ -60,16 +60,18 @@ pub fn on_disk(path: &Path) -> PathBuf {
 }
 
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let from_disk = || {
-        let mut bytes = Vec::new();
-        std::fs::File::open(on_disk(path))?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > MAX_BYTES {
-            let limit = MAX_BYTES >> 20;
-            return Err(io::Error::other(format!("it is larger than the limit of {limit} MiB")));
-        }
-        Ok(bytes.into())
-    };
+    let from_disk = || read_to_limit(std::fs::File::open(on_disk(path))?).map(Arc::from);
     Ok(kept(path, |view| &mut view.files, from_disk)?.to_vec())
+}
+
+pub fn read_to_limit(input: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    input.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        let limit = MAX_BYTES >> 20;
+        return Err(io::Error::other(format!("it is larger than the limit of {limit} MiB")));
+    }
+    Ok(bytes)
 }
 
 /// The type and permissions of what a path leads to.

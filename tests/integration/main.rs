@@ -12,6 +12,7 @@ mod facts;
 mod files;
 mod firewall;
 mod host_settings;
+mod inventories;
 mod journal;
 mod keywords;
 mod library;

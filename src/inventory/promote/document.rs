@@ -1,12 +1,10 @@
 //! The move within one TOML document. A host that has a table of its own stays where it is in the
 //! file, under a new header.
 
-use indexmap::IndexMap;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Table, TableLike, Value};
 
 use super::list::{Comments, List, text};
-use super::{Moves, TO, range};
-use crate::source::{Node, NodeKind};
+use super::{Moves, range};
 
 /// Variables by name, as TOML spells them.
 type Carried<'a> = Vec<(&'a str, String)>;
@@ -43,7 +41,7 @@ pub fn rewrite(source: &str, moves: &Moves<'_>) -> Result<String, String> {
     if hosts.is_empty() && children.is_empty() {
         return Ok(source.to_owned());
     }
-    let nodes = document.entry(TO).or_insert_with(implicit_table);
+    let nodes = document.entry(moves.to).or_insert_with(implicit_table);
     if !children.is_empty() {
         extend_list(nodes, "children", children.iter().map(|slot| (slot.name(), slot.comments())));
     }
@@ -59,21 +57,7 @@ fn implicit_table() -> Item {
 
 /// Each part of an entry, and if it moves, the variables that it takes along.
 fn parts<'a>(entry: &str, moves: &Moves<'a>) -> Vec<(String, Option<Carried<'a>>)> {
-    let spelt = |carried: &IndexMap<&'a str, &Node>| {
-        carried.iter().map(|(name, node)| (*name, value_of(node).to_string())).collect()
-    };
-    range::split(entry, |name| moves.hosts.get(name).map(spelt))
-}
-
-/// A scalar keeps its spelling, so that `0o644` stays a mode.
-fn value_of(node: &Node) -> Value {
-    match &node.kind {
-        NodeKind::List(items) => items.iter().map(value_of).collect(),
-        NodeKind::Map(entries) => {
-            entries.iter().map(|entry| (entry.key.as_str(), value_of(&entry.value))).collect()
-        }
-        _ => node.span.text().parse().unwrap_or_else(|_| node.span.text().into()),
-    }
+    range::split(entry, |name| moves.hosts.get(name).cloned())
 }
 
 impl Moved {

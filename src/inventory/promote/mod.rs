@@ -3,6 +3,7 @@
 //! The edited files are read back and compared with the old ones, so a layout that the editing
 //! gets wrong is refused and never written.
 
+mod by_hand;
 mod document;
 mod file;
 mod list;
@@ -11,17 +12,14 @@ mod range;
 mod tests;
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::PathBuf;
 
 use indexmap::{IndexMap, IndexSet};
 
 pub use file::{FileEdit, write};
 
-use super::{GroupId, HostId, Inventory};
-use crate::source::{InputError, InputErrors, Node, Source};
-
-const FROM: &str = "new_nodes";
-const TO: &str = "nodes";
+use super::to_toml::toml_value;
+use super::{GroupId, HostId, Inventory, NEW_NODES as FROM, NODES_NAMES, Sources};
+use crate::source::{InputError, InputErrors, Node, NodeKind, Source};
 
 pub struct Promotion {
     /// Only the files that change.
@@ -33,8 +31,10 @@ pub struct Promotion {
 /// What is to happen in every file.
 #[derive(Default)]
 struct Moves<'a> {
-    /// The hosts, each with the variables that it must take along.
-    hosts: HashMap<&'a str, IndexMap<&'a str, &'a Node>>,
+    /// `nodes`, or the group that stands in for it.
+    to: &'a str,
+    /// The hosts, each with the variables that it must take along, as TOML spells them.
+    hosts: HashMap<&'a str, Vec<(&'a str, String)>>,
     /// The groups that they are taken out of.
     sources: IndexSet<&'a str>,
     /// Parents and children. A group whose hosts have all joined moves as a whole.
@@ -42,11 +42,14 @@ struct Moves<'a> {
 }
 
 impl Promotion {
-    pub fn plan(paths: &[PathBuf], joined: &[&str]) -> Result<Self, InputErrors> {
-        let old = Inventory::load(paths)?;
+    pub fn plan(sources: &Sources, joined: &[&str]) -> Result<Self, InputErrors> {
+        // kubespray's `new_nodes` is part of `kube_node` in a run, and must not be here.
+        let sources = &Sources { completes_groups: false, ..sources.clone() };
+        let old = sources.load()?;
         let hosts: Vec<HostId> = joined.iter().filter_map(|name| old.find(name)).collect();
         let mut moves = Moves::of(&old, &hosts);
-        let (_, tried) = edit(paths, &moves)?;
+        by_hand::check(&old, &moves)?;
+        let (_, tried) = edit(sources, &old, &moves)?;
         let mut notes = Vec::new();
         for host in hosts {
             let name = old.name(host);
@@ -72,9 +75,12 @@ impl Promotion {
             ];
             let facts = facts.into_iter().filter(|(_, names)| !names.is_empty());
             notes.extend(facts.map(|(what, names)| format!("{name} {what}: {}", names.join(", "))));
-            moves.hosts.insert(name, carried);
+            let spelt = carried.into_iter().map(|(variable, node)| {
+                toml_value(variable, node).map(|value| (variable, value.to_string()))
+            });
+            moves.hosts.insert(name, spelt.collect::<Result<_, _>>()?);
         }
-        let (edits, new) = edit(paths, &moves)?;
+        let (edits, new) = edit(sources, &old, &moves)?;
         verify(&old, &new, &moves)?;
         Ok(Self { edits, notes })
     }
@@ -82,8 +88,9 @@ impl Promotion {
 
 impl<'a> Moves<'a> {
     fn of(inventory: &'a Inventory, hosts: &[HostId]) -> Self {
-        let mut moves = Self::default();
-        moves.hosts.extend(hosts.iter().map(|host| (inventory.name(*host), IndexMap::new())));
+        let to = inventory.first_group(&NODES_NAMES).unwrap_or(NODES_NAMES[0]);
+        let mut moves = Self { to, ..Self::default() };
+        moves.hosts.extend(hosts.iter().map(|host| (inventory.name(*host), Vec::new())));
         let mut queue: IndexSet<GroupId> =
             inventory.groups.get_index_of(FROM).map(GroupId).into_iter().collect();
         while let Some(&parent) = queue.get_index(moves.sources.len()) {
@@ -104,16 +111,20 @@ impl<'a> Moves<'a> {
 }
 
 /// The edits, and the inventory that they leave.
-fn edit(paths: &[PathBuf], moves: &Moves<'_>) -> Result<(Vec<FileEdit>, Inventory), InputErrors> {
+fn edit(
+    sources: &Sources,
+    old: &Inventory,
+    moves: &Moves<'_>,
+) -> Result<(Vec<FileEdit>, Inventory), InputErrors> {
     let mut edits = Vec::new();
-    for path in paths.iter().filter(|path| path.is_file()).collect::<IndexSet<_>>() {
+    for path in &old.toml_files {
         edits.extend(FileEdit::of(path, |text| document::rewrite(text, moves))?);
     }
     let edited = |path: &std::path::Path| {
         let edit = edits.iter().find(|edit| edit.path == path)?;
-        Some(Source::new(format!("{} (as promoted)", path.display()), &edit.after))
+        Some(Source::new(format!("(as promoted) {}", path.display()), &edit.after))
     };
-    let inventory = Inventory::load_over(paths, edited)?;
+    let inventory = sources.load_over(edited)?;
     Ok((edits, inventory))
 }
 
@@ -125,8 +136,7 @@ fn lost_variables<'a>(
     let now = new.find(old.name(host));
     let mut variables = old.variables(host);
     variables.retain(|name, was| {
-        now.and_then(|host| new.variable(host, name))
-            .is_none_or(|is| is.to_value() != was.to_value())
+        now.and_then(|host| new.variable(host, name)).is_none_or(|is| !is_same(is, was))
     });
     variables
 }
@@ -136,7 +146,7 @@ fn verify(old: &Inventory, new: &Inventory, moves: &Moves<'_>) -> Result<(), Inp
         let members = inventory.members(group).unwrap_or_default();
         members.iter().map(|host| inventory.name(*host).to_owned()).collect()
     };
-    let (waited, waiting, nodes) = (names(old, FROM), names(new, FROM), names(new, TO));
+    let (waited, waiting, nodes) = (names(old, FROM), names(new, FROM), names(new, moves.to));
     for host in old.hosts() {
         let name = old.name(host);
         let is_in_place = match moves.hosts.contains_key(name) {
@@ -154,4 +164,12 @@ fn verify(old: &Inventory, new: &Inventory, moves: &Moves<'_>) -> Result<(), Inp
             .hint("nothing was changed; move the hosts by hand"));
     }
     Ok(())
+}
+
+/// YAML's `0644` and TOML's `0o644` are one number, though only the first is used as text.
+fn is_same(one: &Node, other: &Node) -> bool {
+    match (&one.kind, &other.kind) {
+        (NodeKind::Int(one), NodeKind::Int(other)) => one == other,
+        _ => one.to_value() == other.to_value(),
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use super::{Promotion, write};
+use super::{Promotion, Sources, write};
 
 /// The files afterwards, and the notes.
 fn promoted(files: &[&str], joined: &[&str]) -> Result<(Vec<String>, String), String> {
@@ -10,8 +10,8 @@ fn promoted(files: &[&str], joined: &[&str]) -> Result<(Vec<String>, String), St
     let paths: Vec<_> =
         (0..files.len()).map(|at| folder.path().join(format!("{at}.toml"))).collect();
     paths.iter().zip(files).for_each(|(path, text)| std::fs::write(path, text).unwrap());
-    let promotion =
-        Promotion::plan(&paths, joined).map_err(|errors| errors.all()[0].message.clone())?;
+    let promotion = Promotion::plan(&Sources::new(paths.clone()), joined)
+        .map_err(|errors| errors.all()[0].message.clone())?;
     write(&promotion.edits)?;
     Ok((
         paths.iter().map(|path| std::fs::read_to_string(path).unwrap()).collect(),
@@ -130,7 +130,7 @@ fn the_file_behind_a_link_keeps_its_mode_and_an_edit_made_meanwhile_is_not_overw
     std::fs::write(&real, "[new_nodes.hosts.a]\n").unwrap();
     std::fs::set_permissions(&real, PermissionsExt::from_mode(0o640)).unwrap();
     std::os::unix::fs::symlink("real", &link[0]).unwrap();
-    let promotion = Promotion::plan(&link, &["a"]).unwrap();
+    let promotion = Promotion::plan(&Sources::new(link.to_vec()), &["a"]).unwrap();
     write(&promotion.edits).unwrap();
     assert!(
         link[0].is_symlink()

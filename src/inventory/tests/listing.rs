@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{Inventory, cluster, names, read, select};
+use super::{Sources, cluster, names, read, select};
 
 #[test]
 fn list_has_ansibles_groups_and_sorted_keys() {
@@ -130,11 +130,11 @@ fn later_sources_add_to_earlier_ones_and_win() {
     let (first, second) = (folder.path().join("a,b.toml"), folder.path().join("second.toml"));
     fs::write(&first, "\u{feff}g.vars = { x = 1, y = 1 }\r\ng.hosts.a = { z = 1 }\r\n").unwrap();
     fs::write(&second, "g.vars = { x = 2, z = 2 }\ng.hosts = ['b']").unwrap();
-    let inventory = Inventory::load(&["c:2200, a,".into(), first, second]).unwrap();
+    let inventory = Sources::new(vec!["c:2200, a,".into(), first, second]).load().unwrap();
     let expected = json!({ "a": { "x": 2, "y": 1, "z": 1 }, "b": { "x": 2, "y": 1, "z": 2 }, "c": { "ansible_port": 2200 } });
     assert_eq!(inventory.to_list_json(None)["_meta"]["hostvars"], expected);
     assert_eq!(names(&inventory, inventory.members("ungrouped").unwrap()), "c");
-    assert_eq!(inventory.directory(), Some(folder.path()));
+    assert_eq!(inventory.file(inventory.find("c").unwrap()), None);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Inventories that are refused.
 
-use super::{Inventory, assert_error, read};
+use super::{Sources, assert_error, read};
 
 #[track_caller]
 fn assert_refused(text: &str, place: &str, says: &str) {
@@ -122,14 +122,7 @@ fn limits_hold_for_the_inventory_as_a_whole() {
 }
 
 #[test]
-fn other_formats_are_told_that_toml_is_read() {
-    let folder = tempfile::tempdir().unwrap();
-    let ini = folder.path().join("hosts");
-    std::fs::write(&ini, "[nodes]\n").unwrap();
-    for path in [ini, folder.path().to_owned()] {
-        let errors = Inventory::load(&[path]).unwrap_err();
-        assert!(errors.all()[0].message.ends_with("inventories are read as TOML"));
-    }
-    let errors = Inventory::load(&["node6".into()]).unwrap_err();
+fn a_missing_file_may_have_been_meant_as_a_host() {
+    let errors = Sources::new(vec!["node6".into()]).load().unwrap_err();
     assert!(errors.all()[0].hint.as_ref().unwrap().ends_with("-i node6,"));
 }

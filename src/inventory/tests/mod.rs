@@ -1,16 +1,17 @@
 //! Tests of the inventory through its public interface.
 
 mod arguments;
+mod formats;
 mod listing;
 mod mistakes;
 mod patterns;
 mod properties;
 
-use super::{HostId, Inventory, Pattern};
+use super::{HostId, Inventory, Pattern, Sources};
 use crate::source::{InputError, InputErrors, Source};
 
 fn read(text: &str) -> Result<Inventory, InputErrors> {
-    Inventory::from_toml(&Source::new("inventory.toml", text))
+    Inventory::from_text(&Source::new("inventory.toml", text))
 }
 
 fn cluster() -> Inventory {

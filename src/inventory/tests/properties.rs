@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{cluster, read, select};
+use super::{Inventory, Source, cluster, read, select};
 use crate::inventory::split_key_values;
 
 /// Text joined from pieces of syntax, which reaches further than random characters do.
@@ -41,6 +41,19 @@ proptest! {
                 prop_assert_eq!(again.to_list_json(None), inventory.to_list_json(None));
             }
             Err(errors) => prop_assert!(errors.all().iter().all(|error| error.hint.is_some())),
+        }
+    }
+
+    #[test]
+    fn any_ini_is_read_or_has_a_place_and_a_hint(
+        start in text_of("h a=|[g:vars]\na=|[g]\n|[g:children]\n|[|]|:|\r|\n"),
+        rest in text_of("'|\"|\\|[|]|{|}|(|)|,|:|=| |\t|#|-|0|1|_|.|e|0x|r|True|é|\u{a0}|\\7|\\u|\n"),
+    ) {
+        match Inventory::from_text(&Source::new("hosts.ini", &(start + &rest))) {
+            Ok(inventory) => prop_assert!(inventory.to_list_json(None)["all"].is_object()),
+            Err(errors) => {
+                prop_assert!(errors.all().iter().all(|it| it.span.is_some() && it.hint.is_some()));
+            }
         }
     }
 

@@ -13,8 +13,6 @@ pub use self::password::Password;
 use super::InputError;
 
 pub const MARK: &str = "$ANSIBLE_VAULT";
-/// What is shown in place of a value from a vault.
-pub const HIDDEN: &str = "(secret)";
 
 static PASSWORDS: OnceLock<Vec<Password>> = OnceLock::new();
 /// Deriving a key is slow on purpose, and every host reads the same values.

@@ -4,30 +4,15 @@ use std::sync::Arc;
 
 use toml_edit::Key;
 
-use super::builder::Builder;
-use super::{GroupId, dotted};
+use super::{dotted, each};
+use crate::inventory::GroupId;
+use crate::inventory::builder::Builder;
 use crate::source::{self, Entry, InputError, Node, NodeKind, Source, did_you_mean};
 
 pub fn read(builder: &mut Builder, source: &Arc<Source>) {
     let Some(document) = builder.keep(source::toml::parse(source)) else { return };
     let groups = builder.keep(document.map("an inventory")).unwrap_or_default();
-    if groups.is_empty() {
-        let error = document.span.error(format!("the inventory {} is empty", source.name()));
-        builder.report(error.hint("list a host, as in [new_nodes.hosts.\"node6.example.test\"]"));
-    }
     each(builder, groups, read_group);
-}
-
-/// Goes on past an item with a mistake, so that one pass finds them all.
-fn each<T>(
-    builder: &mut Builder,
-    items: &[T],
-    read: impl Fn(&mut Builder, &T) -> Result<(), InputError>,
-) {
-    for item in items {
-        let outcome = read(builder, item);
-        builder.keep(outcome);
-    }
 }
 
 fn read_group(builder: &mut Builder, table: &Entry) -> Result<(), InputError> {

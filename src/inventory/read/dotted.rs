@@ -3,7 +3,7 @@
 //! TOML reads `[g.hosts.node6.example.test]` as a host `node6` with a map variable `example`. Real
 //! map variables are written the same way, so only clear signs count.
 
-use super::is_variable_name;
+use crate::inventory::is_variable_name;
 use crate::source::{Entry, InputError, NodeKind};
 
 const DOMAIN_ENDINGS: [&str; 14] = [

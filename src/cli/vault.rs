@@ -1,0 +1,83 @@
+//! The flags that give vault passwords, and the settings that stand in for them.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::inventory::Trust;
+use crate::inventory::config::{self, Config, Setting};
+use crate::report::prompt;
+use crate::source::InputError;
+use crate::source::vault::{self, Password};
+
+#[derive(Args, Clone, Default)]
+pub struct VaultFlags {
+    /// Ask for the vault password; with no terminal, read it from stdin
+    #[arg(short = 'J', long, alias = "ask-vault-password", help_heading = "Vault")]
+    ask_vault_pass: bool,
+
+    /// A file that holds a vault password, or a program that prints one
+    #[arg(long, value_name = "FILE", alias = "vault-pass-file", help_heading = "Vault")]
+    vault_password_file: Vec<PathBuf>,
+
+    /// A vault password with its id, as ID@FILE or ID@prompt
+    #[arg(long, value_name = "ID@SOURCE", help_heading = "Vault")]
+    vault_id: Vec<String>,
+}
+
+impl VaultFlags {
+    /// Makes the passwords known to every reader of files.
+    pub fn unlock(&self, config: &Config, trust: Trust) -> Result<(), InputError> {
+        vault::unlock(|| {
+            let given = |id, path| Password::in_file(id, path, |_| Ok(())).checked();
+            let mut passwords = Vec::new();
+            for identity in &self.vault_id {
+                passwords.push(identified(identity, |id, path| given(id, config::expand(path)))?);
+            }
+            for path in &self.vault_password_file {
+                passwords.push(given(None, path.clone())?);
+            }
+            if self.ask_vault_pass
+                || passwords.is_empty() && config.flag(&config::ASK_VAULT_PASSWORD)?
+            {
+                passwords.push(ask(None)?);
+            }
+            if let Some(list) = config.get(&config::VAULT_IDS) {
+                for identity in list.items() {
+                    passwords
+                        .push(identified(identity, |id, path| Ok(set_up(id, path, &list, trust)))?);
+                }
+            }
+            let file = config.get(&config::VAULT_PASSWORD_FILE);
+            passwords.extend(file.map(|file| set_up(None, file.text(), &file, trust)));
+            Ok(passwords)
+        })
+    }
+}
+
+fn identified(
+    identity: &str,
+    in_file: impl FnOnce(Option<String>, &str) -> Result<Password, InputError>,
+) -> Result<Password, InputError> {
+    let (id, source) = identity.split_once('@').unwrap_or(("", identity));
+    let id = Some(id.to_owned()).filter(|id| !id.is_empty());
+    if source == "prompt" { ask(id) } else { in_file(id, source) }
+}
+
+fn ask(id: Option<String>) -> Result<Password, InputError> {
+    let which = id.as_ref().map(|id| format!(" ({})", id.escape_debug())).unwrap_or_default();
+    let typed = prompt::password(&format!("vault password{which}: "))
+        .map_err(|error| InputError::new(format!("cannot read the vault password: {error}")))?;
+    Password::typed(id, typed).checked()
+}
+
+/// It is read only if something vaulted is met.
+fn set_up(id: Option<String>, path: &str, setting: &Setting, trust: Trust) -> Password {
+    let trust = if setting.is_from_environment() { Trust::RunsCommands } else { trust };
+    Password::in_file(id, setting.path(path), move |program: &Path| {
+        trust.allows(|| {
+            let name = program.display();
+            InputError::new(format!("the vault password file {name} of ansible.cfg is a program"))
+        })
+    })
+}

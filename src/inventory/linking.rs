@@ -1,0 +1,55 @@
+//! Finds new nodes that were left out of the group that holds the cluster's variables.
+
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
+
+use super::dialect::OPENSHIFT_GROUP;
+use super::{CONTROL_PLANE_NAMES, GroupId, Inventory, NEW_NODES, NODES_NAMES, Vocabulary};
+use crate::source::InputError;
+
+impl Inventory {
+    /// It is an error if a new node thereby lacks a variable that enlist reads. A warning is
+    /// returned if it lacks only others.
+    pub fn check_new_nodes_are_linked(
+        &self,
+        ours: &Vocabulary,
+    ) -> Result<Vec<InputError>, InputError> {
+        let mut doubts = Vec::new();
+        for (index, (name, group)) in self.groups.iter().enumerate().skip(1) {
+            let has_child = |names: &[&str]| self.child_names(group).any(|it| names.contains(&it));
+            if name != OPENSHIFT_GROUP
+                && !(has_child(&CONTROL_PLANE_NAMES) && has_child(&NODES_NAMES))
+            {
+                continue;
+            }
+            let shared = self.group_layers(GroupId(index)).flat_map(|layer| layer.keys());
+            let shared: IndexSet<&str> = shared.map(String::as_str).collect();
+            let inside: HashSet<_> = group.members.iter().collect();
+            let new_nodes = self.members(NEW_NODES).unwrap_or_default().iter();
+            let mut doubt = None;
+            for host in new_nodes.filter(|host| !inside.contains(host)) {
+                let lacks = |name: &&&str| {
+                    ours.spellings(name).iter().all(|it| self.entry(*host, it).is_none())
+                };
+                let error = |variable: &str| {
+                    let message = format!(
+                        "`{NEW_NODES}` is not a child of `{name}`, so {} lacks `{variable}` \
+                         and the rest that the cluster's hosts share",
+                        self.name(*host)
+                    );
+                    let span = self.group_span(NEW_NODES).unwrap_or(self.host_span(*host));
+                    let place =
+                        group.span.as_ref().map(|at| format!(" at {at}")).unwrap_or_default();
+                    span.error(message).hint(format!("add it to the children of `{name}`{place}"))
+                };
+                if let Some(needed) = shared.iter().filter(|it| ours.has(it)).find(lacks) {
+                    return Err(error(needed));
+                }
+                doubt = doubt.or_else(|| shared.iter().find(lacks).map(|other| error(other)));
+            }
+            doubts.extend(doubt);
+        }
+        Ok(doubts)
+    }
+}

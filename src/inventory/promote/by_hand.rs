@@ -1,0 +1,40 @@
+//! Says what to edit in an inventory that enlist does not rewrite.
+
+use super::Moves;
+use crate::inventory::Inventory;
+use crate::source::{InputErrors, Span};
+
+/// Refuses the whole move if a part of it lies in a file that is not plain TOML.
+pub fn check(inventory: &Inventory, moves: &Moves<'_>) -> Result<(), InputErrors> {
+    let is_editable = |span: &Span| {
+        inventory.toml_files.iter().any(|path| path.to_string_lossy() == span.source().name())
+    };
+    let mut errors = InputErrors::default();
+    for (group, member, span) in inventory.mentions() {
+        let moves_out = moves.groups.contains(&(group, member))
+            || moves.sources.contains(group) && moves.hosts.contains_key(member);
+        if !moves_out || is_editable(span) {
+            continue;
+        }
+        let layers = moves.sources.iter().filter_map(|group| inventory.group_id(group));
+        let layers = layers.flat_map(|group| inventory.group_layers(group));
+        let names: Vec<&str> = layers.flat_map(|layer| layer.keys()).map(String::as_str).collect();
+        let carry = match &names[..] {
+            [] => String::new(),
+            names => format!(", and give it what it gets from `{group}`: {}", names.join(", ")),
+        };
+        let sharers = inventory.mentions().filter(|(_, _, other)| *other == span);
+        let joined: Vec<&str> = (sharers.map(|(_, name, _)| name))
+            .filter(|name| *name == member || moves.hosts.contains_key(name))
+            .collect();
+        let (joined, to) = (joined.join(", "), moves.to);
+        let error = span.error(format!("move {joined} from `{group}` to `{to}` by hand{carry}"));
+        errors.push(error.hint(
+            "nothing was changed: only plain TOML is rewritten, and `enlist inventory --to toml` converts",
+        ));
+        if errors.is_full() {
+            break;
+        }
+    }
+    errors.or(())
+}

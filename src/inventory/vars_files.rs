@@ -1,0 +1,112 @@
+//! The `group_vars` and `host_vars` beside an inventory or a playbook.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+
+use super::builder::{parse_yaml, variables_of};
+use super::load::{files_under, list};
+use super::{GroupId, HostId, Inventory, Variables};
+use crate::source::inputs::{self, PathKind};
+use crate::source::{InputError, InputErrors, Source, did_you_mean};
+
+/// Of several files for one name, only the first in this order is read.
+const ENDINGS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
+
+/// What one folder gives to each group and host: a set of variables for each file.
+#[derive(Debug)]
+pub struct VarsFolder {
+    path: PathBuf,
+    pub groups: HashMap<GroupId, Vec<Variables>>,
+    pub hosts: HashMap<HostId, Vec<Variables>>,
+    /// The files and folders that are named after nothing in the inventory.
+    pub unread: Vec<PathBuf>,
+}
+
+impl Inventory {
+    /// They win over those of the folders that were read before.
+    pub fn read_variables_in(&mut self, folder: &Path) -> Result<(), InputErrors> {
+        let mut reader = Reader::default();
+        let groups = reader.read(&folder.join("group_vars"), self.groups(), GroupId);
+        for path in &reader.unread {
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            let bare = self.groups().filter(|group| {
+                *group != name && self.group_id(group).is_some_and(|id| !groups.contains_key(&id))
+            });
+            // `rack2` is no misspelling of `rack1`.
+            let is_numbered = name.contains(|letter: char| letter.is_ascii_digit());
+            if let Some(close) = did_you_mean(&name, bare).filter(|_| !is_numbered) {
+                let doubt = format!("{} is not read: there is no group `{name}`", path.display());
+                reader.doubts.push(InputError::new(doubt).hint(format!("did you mean `{close}`?")));
+            }
+        }
+        let names = self.hosts.keys().map(String::as_str);
+        let hosts = reader.read(&folder.join("host_vars"), names, HostId);
+        let path = inputs::absolute(&folder.join(".")).unwrap_or_default();
+        self.folders.retain(|earlier| earlier.path != path);
+        if !(groups.is_empty() && hosts.is_empty() && reader.unread.is_empty()) {
+            self.folders.push(VarsFolder { path, groups, hosts, unread: reader.unread });
+        }
+        reader.doubts.all().iter().for_each(|doubt| self.doubts.push(doubt.clone()));
+        reader.errors.or(())
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    errors: InputErrors,
+    doubts: InputErrors,
+    unread: Vec<PathBuf>,
+}
+
+impl Reader {
+    fn read<'a, Id: std::hash::Hash + Eq>(
+        &mut self,
+        folder: &Path,
+        names: impl Iterator<Item = &'a str>,
+        id: impl Fn(usize) -> Id,
+    ) -> HashMap<Id, Vec<Variables>> {
+        let mut found = HashMap::new();
+        if inputs::kind(folder) != Some(PathKind::Folder) {
+            return found;
+        }
+        let named = |path: PathBuf| Some((path.file_name()?.to_str()?.to_owned(), path));
+        let listed = self.errors.keep(list(folder)).into_iter().flatten();
+        let mut left: IndexMap<String, PathBuf> = listed.filter_map(named).collect();
+        for (index, name) in names.enumerate() {
+            let mut paths =
+                ENDINGS.iter().filter_map(|it| left.swap_remove(&format!("{name}{it}")));
+            let Some(path) = paths.next() else { continue };
+            for other in paths {
+                let (other, path) = (other.display(), path.display());
+                let doubt = InputError::new(format!("{other} is not read, because {path} is"));
+                self.doubts.push(doubt.hint("put both into a folder of that name"));
+            }
+            let files = self.errors.keep(files_of(path)).unwrap_or_default();
+            found.insert(id(index), files.iter().filter_map(|file| self.file(file)).collect());
+        }
+        left.retain(|name, _| !name.starts_with('.') && !name.ends_with('~'));
+        self.unread.extend(left.into_values());
+        found
+    }
+
+    fn file(&mut self, path: &Path) -> Option<Variables> {
+        let read = Source::read(path).and_then(|source| {
+            let hint = |error: InputError| error.hint("this file is YAML: write `name: value`");
+            let document = parse_yaml(&source, &mut self.doubts)?;
+            variables_of(document.map("a file of variables").map_err(hint)?)
+        });
+        self.errors.keep(read)
+    }
+}
+
+fn files_of(path: PathBuf) -> Result<Vec<PathBuf>, InputError> {
+    if inputs::kind(&path) != Some(PathKind::Folder) {
+        return Ok(vec![path]);
+    }
+    files_under(&path, 0, &|name, is_folder| {
+        let ending = name.rfind('.').map_or("", |dot| &name[dot..]);
+        !name.ends_with('~') && (ending.is_empty() || !is_folder && ENDINGS.contains(&ending))
+    })
+}
