@@ -13,7 +13,7 @@ use crate::engine::{Job, Settings};
 use crate::graph::Filter;
 use crate::inventory::config::{self, Config};
 use crate::inventory::{ExtraVars, HostId, Inventory};
-use crate::playbook::{self, Library, Playbook, PlaybookFile};
+use crate::playbook::{self, Library, Playbook, PlaybookFile, Surroundings};
 use crate::remote::SshOptions;
 use crate::report::diagnostic;
 use crate::source::{InputError, InputErrors};
@@ -43,16 +43,24 @@ impl RunFlags {
         let library = Library::beside(
             path.into_iter().chain(self.hosts.sources()?.paths.iter().map(PathBuf::as_path)),
         );
-        let playbook = playbook::load(file, &library)?;
+        if let Some(folder) = path.and_then(Path::parent) {
+            inventory.read_variables_in(folder)?;
+        }
+        let (mut inventory, extra) =
+            (Arc::new(inventory), Arc::new(ExtraVars::parse(&self.extra_vars)?));
+        let playbook = load(file, &library, &inventory, &extra)?;
         let filter = Filter {
             limit: self.hosts.limit(&inventory)?.map(HashSet::from_iter),
             tags: self.tags.clone(),
             skip_tags: self.skip_tags.clone(),
         };
-        let tasks = playbook.steps.iter().filter_map(|step| step.task());
+        let settings = playbook.steps.iter().filter_map(|step| step.settings());
         let special = ["all", "always", "never", "tagged", "untagged"];
-        let mut known: Vec<&str> =
-            tasks.flat_map(|task| &task.settings.tags).map(String::as_str).chain(special).collect();
+        let mut known: Vec<&str> = settings
+            .flat_map(|settings| &settings.tags)
+            .map(String::as_str)
+            .chain(special)
+            .collect();
         known.sort_unstable();
         known.dedup();
         if let Some(tag) = self.tags.iter().find(|tag| !known.contains(&tag.as_str())) {
@@ -60,12 +68,9 @@ impl RunFlags {
                 .suggest(tag, known)
                 .into());
         }
-        let extra = ExtraVars::parse(&self.extra_vars)?;
-        if let Some(folder) = path.and_then(Path::parent) {
-            inventory.read_variables_in(folder)?;
-        }
-        fit_to(&playbook, &mut inventory, &extra);
-        Job::new(Arc::new(inventory), Arc::new(extra), playbook, &filter, self.settings()?)
+        // The loader has let go of it.
+        Arc::get_mut(&mut inventory).into_iter().for_each(|it| fit_to(&playbook, it, &extra));
+        Job::new(inventory, extra, playbook, &filter, self.settings()?)
     }
 
     /// A shipped playbook for exactly these hosts, with variables that the command has worked out.
@@ -83,13 +88,9 @@ impl RunFlags {
             skip_tags: self.skip_tags.clone(),
         };
         let extra = ExtraVars::parse(&[&self.extra_vars[..], &[variables.to_string()]].concat())?;
-        Job::new(
-            inventory,
-            Arc::new(extra),
-            playbook::load(file, &library)?,
-            &filter,
-            self.settings()?,
-        )
+        let extra = Arc::new(extra);
+        let playbook = load(file, &library, &inventory, &extra)?;
+        Job::new(inventory, extra, playbook, &filter, self.settings()?)
     }
 
     /// A flag wins over `ansible.cfg`.
@@ -137,6 +138,16 @@ impl RunFlags {
             connect_timeout: Duration::from_secs(connection.timeout.into()),
         })
     }
+}
+
+fn load(
+    file: &PlaybookFile,
+    library: &Library,
+    inventory: &Arc<Inventory>,
+    extra: &Arc<ExtraVars>,
+) -> Result<Playbook, InputErrors> {
+    let roles_path = &Config::find()?.roles_path();
+    playbook::load(file, &Surroundings { library, inventory, extra, roles_path })
 }
 
 /// Gives task templates our variables for other tools', and warns of what will not be read.

@@ -9,7 +9,7 @@ use super::prepare::{self, Item, Prepared, Ready};
 use super::task::TaskRun;
 use super::{Detail, Failure, Mode, Review, Status};
 use crate::modules::{Decision, Work};
-use crate::render::{Binding, RenderError, Renderer};
+use crate::render::{Binding, RenderError, Renderer, Stored};
 use crate::source::Node;
 use crate::step::StepId;
 
@@ -46,6 +46,10 @@ impl Attempt {
             Stop::Unreachable(message) => {
                 attempt.conclude(false, failure(message));
                 attempt.detail.status = Status::Unreachable;
+                for result in attempt.result.iter_mut() {
+                    result.remove("failed");
+                    result.insert("unreachable".into(), true.into());
+                }
             }
             Stop::Input(error) => {
                 attempt.conclude(
@@ -209,6 +213,12 @@ impl TaskRun<'_> {
         for (name, value) in std::mem::take(&mut decision.variables) {
             self.set(&name, &prepare::known(value, &self.renderer, self.is_secret()));
         }
+        for entry in std::mem::take(&mut decision.definitions) {
+            self.store(
+                &entry.key,
+                &Stored::Written { node: entry.value, secret: self.has_no_log() },
+            );
+        }
         Attempt::decided(decision)
     }
 
@@ -222,30 +232,27 @@ impl TaskRun<'_> {
 
     /// A task whose rendering gave no result.
     pub(super) fn unrendered(&self, error: RenderError, renderer: &Renderer) -> Attempt {
-        let (waits_for, mistake) =
-            match (error, prepare::first_false(&self.task.settings, renderer)) {
-                (RenderError::Unknown(step), Err(_)) => {
-                    match self
-                        .watching_inputs(|| self.run.make_ready(self.host, self.task, renderer))
+        let (waits_for, mistake) = match (error, self.task.settings.first_false(renderer)) {
+            (RenderError::Unknown(step), Err(_)) => {
+                match self.watching_inputs(|| self.run.make_ready(self.host, self.task, renderer)) {
+                    Err(RenderError::Invalid(error) | RenderError::Undefined(error))
+                        if self.task.repeat.is_none() =>
                     {
-                        Err(RenderError::Invalid(error) | RenderError::Undefined(error))
-                            if self.task.repeat.is_none() =>
-                        {
-                            (step, Some(error))
-                        }
-                        _ => (step, None),
+                        (step, Some(error))
                     }
+                    _ => (step, None),
                 }
-                (RenderError::Unknown(step), _) => (step, None),
-                (
-                    RenderError::Invalid(error) | RenderError::Undefined(error),
-                    Err(RenderError::Unknown(step)),
-                ) => (step, Some(error)),
-                (mistake, _) => {
-                    self.task.sets().for_each(|name| self.set(name, &Binding::Unknown(self.step)));
-                    return Attempt::stopped(mistake.into());
-                }
-            };
+            }
+            (RenderError::Unknown(step), _) => (step, None),
+            (
+                RenderError::Invalid(error) | RenderError::Undefined(error),
+                Err(RenderError::Unknown(step)),
+            ) => (step, Some(error)),
+            (mistake, _) => {
+                self.task.sets().for_each(|name| self.set(name, &Binding::Unknown(self.step)));
+                return Attempt::stopped(mistake.into());
+            }
+        };
         self.assume_anything(waits_for, renderer);
         let mut attempt = Attempt::unknown(waits_for, String::new());
         match self.run.target(self.host, &self.task.settings, renderer) {
@@ -257,7 +264,9 @@ impl TaskRun<'_> {
             Err(_) => {}
         }
         // The task may never run, so only what looks like a typo is an error already.
-        match mistake {
+        let is_meant =
+            !self.task.settings.is_guessed || self.task.settings.doubt(renderer).is_none();
+        match mistake.filter(|_| is_meant) {
             Some(error) if error.is_near_miss() => return Attempt::stopped(error.into()),
             Some(error) => {
                 attempt.detail.warnings.push(format!("if it runs, it will fail: {}", error.message))
@@ -338,7 +347,7 @@ impl TaskRun<'_> {
     }
 
     /// Whether all conditions hold for this result, or else the step that keeps that unknown.
-    async fn holds(
+    pub(super) async fn holds(
         &self,
         conditions: &[Node],
         attempt: &Attempt,

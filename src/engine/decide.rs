@@ -182,14 +182,16 @@ impl TaskRun<'_> {
         let first = if self.task.repeat.is_some() { self.position.0 } else { self.position.0 + 1 };
         let steps =
             (first..playbook.plays[playbook.step(self.position).play].steps.end).map(StepId);
-        let tasks = steps.filter(|step| self.run.job.selection.runs(*step)).filter_map(|step| {
-            match &playbook.step(step).kind {
+        let tasks = steps
+            .filter(|step| {
+                self.run.job.selection.runs(*step) && !self.run.is_shut(self.host, *step)
+            })
+            .filter_map(|step| match &playbook.step(step).kind {
                 StepKind::Task(task) if !task.module.is_local() && !task.settings.run_once => {
                     Some(task)
                 }
                 _ => None,
-            }
-        });
+            });
         let user = |run_as: &RunAs| match run_as {
             RunAs::Login => None,
             RunAs::User { name, .. } => Some(name.clone()),

@@ -9,11 +9,11 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::watch;
 
 use super::handlers::{self, Debts};
-use super::prepare;
+use super::rescue::Course;
 use super::task::TaskRun;
 use super::{Certainty, Detail, Job, Mode, Record, Run, Status};
 use crate::inventory::HostId;
-use crate::playbook::{EdgeKind, StepKind, Task};
+use crate::playbook::{Edge, EdgeKind, StepKind, Task};
 use crate::render::{RenderError, Renderer};
 use crate::step::StepId;
 
@@ -24,6 +24,7 @@ pub struct HostState {
     stopped: RefCell<HashSet<StepId>>,
     unreachable: Cell<bool>,
     pub debts: RefCell<Debts>,
+    pub course: RefCell<Course>,
 }
 
 pub fn host_states(job: &Job) -> HashMap<HostId, HostState> {
@@ -75,8 +76,11 @@ pub async fn drive(run: &Run<'_>, host: HostId) {
 async fn visit(run: &Run<'_>, host: HostId, step: StepId) -> StepId {
     let state = &run.hosts[&host];
     let succeeded = !run.job.selection.runs(step) || Box::pin(take_step(run, host, step)).await;
+    if state.unreachable.get() {
+        run.variables.set_stopped(host, step);
+    }
     if !succeeded && !state.is_stopped(step) {
-        state.stopped.borrow_mut().extend(run.job.graph.onwards(step));
+        state.stopped.borrow_mut().extend(run.stopped_by(host, step));
     }
     run.progress.send_if_modified(|progress| {
         progress.pass(&run.job.graph, step, (!succeeded).then_some(host))
@@ -86,6 +90,9 @@ async fn visit(run: &Run<'_>, host: HostId, step: StepId) -> StepId {
 
 async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
     let (state, kind) = (&run.hosts[&host], &run.job.playbook.step(step).kind);
+    if run.is_shut(host, step) {
+        return !state.is_stopped(step) && !run.is_interrupted();
+    }
     if let StepKind::Task(task) = kind
         && task.settings.run_once
     {
@@ -103,10 +110,7 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
             if *ends_play && matches!(run.mode, Mode::Offline) {
                 check_settings(run, host, step);
             }
-            match prepare::first_false(
-                settings,
-                &Renderer::new(&run.variables, host, &settings.scope),
-            ) {
+            match settings.first_false(&Renderer::new(&run.variables, host, &settings.scope)) {
                 Ok(Some(_)) => true,
                 // A plan that cannot tell shows the handlers at the earliest place.
                 Ok(None) | Err(RenderError::Unknown(_)) => {
@@ -115,6 +119,8 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
                 Err(mistake) => run.fail_step(host, step, mistake.into()),
             }
         }
+        StepKind::Include(include) => run.include(host, step, include).await,
+        StepKind::Mark { mark, settings } => run.pass_mark(host, step, mark, settings),
         StepKind::Facts(task) | StepKind::Task(task) => {
             TaskRun::new(run, host, step, task).run().await
         }
@@ -140,9 +146,15 @@ fn may_start(run: &Run<'_>, host: HostId, step: StepId) -> bool {
     if run.hosts[&host].is_stopped(step) || run.is_interrupted() {
         return false;
     }
-    let needs = run.job.graph.before(step).filter_map(|(needed, kind)| match kind {
-        EdgeKind::Needs(name) => Some((name, run.progress.borrow().failed_on(needed)?)),
-        _ => None,
+    let playbook = &run.job.playbook;
+    let needs = playbook.step(step).edges.iter().filter_map(|Edge { from, kind }| {
+        let EdgeKind::Needs(name) = kind else { return None };
+        // Of a whole block, only its end tells whether it succeeded.
+        let counts = |needed| {
+            playbook.parts_around(needed).all(|(_, block, _)| !from.contains(&block.begin))
+        };
+        let failed_on = |needed| run.progress.borrow().failed_on(needed).filter(|_| counts(needed));
+        Some((name, from.clone().map(StepId).find_map(failed_on)?))
     });
     let Some((name, failed_on)) = needs.last() else { return true };
     let failed_on = run.job.inventory.name(failed_on);
@@ -175,8 +187,9 @@ async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> boo
     run.wait_for_edges(step, |_| true).await;
     let hosts = run.job.selection.hosts(run.job.playbook.step(step).play);
     let once = Rc::clone(run.once.borrow_mut().entry(step).or_insert_with(|| {
-        let leader =
-            hosts.iter().copied().find(|host| !run.hosts[host].is_stopped(step)).unwrap_or(host);
+        let takes_it =
+            |host: &HostId| !run.hosts[host].is_stopped(step) && !run.is_shut(*host, step);
+        let leader = hosts.iter().copied().find(takes_it).unwrap_or(host);
         Rc::new(Once { leader, succeeded: watch::Sender::new(None) })
     }));
     let may_start = may_start(run, host, step);
@@ -192,7 +205,7 @@ async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> boo
     let mut result = once.succeeded.subscribe();
     let succeeded =
         result.wait_for(Option::is_some).await.is_ok_and(|succeeded| *succeeded == Some(true));
-    if !succeeded && !run.is_interrupted() {
+    if !succeeded && !run.is_interrupted() && !run.is_caught(host, step) {
         block(
             run,
             host,
@@ -209,6 +222,14 @@ impl Run<'_> {
         let mut progress = self.progress.subscribe();
         for (earlier, _) in self.job.graph.before(step).filter(|(_, kind)| counts(kind)) {
             let _ = progress.wait_for(|progress| progress.is_settled(earlier)).await;
+        }
+    }
+
+    /// For a render that reads what other hosts gather or register.
+    pub(super) async fn let_others_catch_up(&self, step: StepId, renderer: &Renderer) {
+        self.wait_for_edges(step, |_| true).await;
+        if renderer.reads().steps_to_come.is_empty() {
+            renderer.reads().steps_to_come.extend(self.job.graph.onwards(step));
         }
     }
 

@@ -3,6 +3,8 @@
 //! The `flock` is held by a shell that runs no task. So no child inherits it, and it goes the
 //! moment the connection closes, even while an action is still running.
 
+use std::rc::Rc;
+
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
@@ -36,12 +38,21 @@ impl Run<'_> {
     /// A host that a saved plan may change is locked before it is first read.
     pub(super) async fn access(&self, fleet: &Fleet, target: &Target) -> Result<Access, Stop> {
         let access = fleet.access(target).await?;
+        self.note_login(target.host, &access.machine);
         if let Review::Held(approval) = &self.job.review
             && approval.locks(self.job.inventory.name(target.host), &access.user)
         {
             self.lock(Permit, &access, target.host).await?;
         }
         Ok(access)
+    }
+
+    fn is_locked_by_another_login(&self, access: &Access, host: HostId) -> bool {
+        let lockers = self.logins.lockers.borrow();
+        let locks =
+            lockers.get(&(host, access.user.clone())).and_then(|it| it.locks.try_lock().ok());
+        locks
+            .is_some_and(|locks| locks.get(&access.user).is_some_and(|it| !it.holder.is_finished()))
     }
 
     /// Returns whether the lock is new, in which case another run may have outdated what was seen.
@@ -60,6 +71,7 @@ impl Run<'_> {
                 ));
             }
             Some(_) => return Ok(false),
+            None if self.is_locked_by_another_login(access, host) => return Ok(false),
             None => {}
         }
         let mut shell = access.shell().await?.into_inner();
@@ -111,6 +123,8 @@ impl Run<'_> {
         let (errands, received) = mpsc::unbounded_channel();
         let holder = tokio::spawn(shell.hold(received));
         locks.insert(access.user.clone(), Lock { errands, holder });
+        let locker = Rc::clone(&access.machine);
+        self.logins.lockers.borrow_mut().insert((host, access.user.clone()), locker);
         Ok(true)
     }
 }

@@ -11,17 +11,21 @@ mod exposure;
 mod foresee;
 mod gather;
 mod handlers;
+mod include;
 mod job;
 mod journal;
 mod lease;
 mod loan;
 mod lock;
+mod logins;
 mod machine;
 mod operator;
 mod outcome;
 mod prepare;
 mod reach;
 mod reboot;
+mod repeat;
+mod rescue;
 mod sibling;
 mod target;
 mod task;
@@ -119,6 +123,7 @@ struct Run<'a> {
     interrupted: watch::Receiver<bool>,
     once: RefCell<HashMap<StepId, Rc<driver::Once>>>,
     lease: lease::TokenLease,
+    logins: logins::Logins,
     passed_over: control_plane::PassedOver,
     sibling: sibling::Answers,
     records: RefCell<Vec<Record>>,
@@ -148,6 +153,7 @@ pub async fn run(
         interrupted,
         once: RefCell::default(),
         lease: lease::TokenLease::default(),
+        logins: logins::Logins::default(),
         passed_over: control_plane::PassedOver::default(),
         sibling: sibling::Answers::default(),
         records: RefCell::default(),

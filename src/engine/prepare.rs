@@ -11,18 +11,16 @@ use super::Run;
 use super::target::{Target, keyword};
 use crate::inventory::HostId;
 use crate::modules::{Args, Type, Work};
-use crate::playbook::{Inherited, Task};
+use crate::playbook::{Task, Turn};
 use crate::remote::Script;
 use crate::render::{Binding, RenderError, Renderer, jinja};
 use crate::sh;
 use crate::source::{InputError, Node};
 
-const MAX_ITEMS: usize = 100_000;
-
 /// One turn of a task: an item of its loop, or the only turn of a task with none.
 pub struct Item {
     pub renderer: Renderer,
-    pub value: Option<Value>,
+    pub turn: Turn,
 }
 
 pub enum Prepared {
@@ -41,57 +39,14 @@ pub struct Ready {
 
 pub fn items(task: &Task, renderer: &Renderer) -> Result<Vec<Item>, RenderError> {
     let Some(repeat) = &task.repeat else {
-        return Ok(vec![Item { renderer: renderer.clone(), value: None }]);
+        return Ok(vec![Item { renderer: renderer.clone(), turn: Turn::new() }]);
     };
-    let values = match renderer.node(&repeat.items) {
+    let turns = match repeat.turns(renderer) {
         // As in Ansible, `when: list is defined` may guard the loop itself.
-        Err(_) if matches!(first_false(&task.settings, renderer), Ok(Some(_))) => Vec::new(),
-        Err(error) => return Err(error),
-        Ok(Value::Array(values)) if repeat.flatten => {
-            let spread = |value| if let Value::Array(inner) = value { inner } else { vec![value] };
-            values.into_iter().flat_map(spread).collect()
-        }
-        Ok(Value::Array(values)) => values,
-        Ok(value) if repeat.flatten => vec![value],
-        Ok(_) => {
-            let error = repeat.items.span.error("`loop` must be a list");
-            return Err(error
-                .hint("a variable needs braces: \"{{ name }}\"; a map needs `| dict2items`")
-                .into());
-        }
+        Err(_) if matches!(task.settings.first_false(renderer), Ok(Some(_))) => Vec::new(),
+        turns => turns?,
     };
-    if values.len() > MAX_ITEMS {
-        return Err(repeat
-            .items
-            .span
-            .error(format!("this loop is past the limit of {MAX_ITEMS} items"))
-            .into());
-    }
-    let item = |(index, value): (usize, Value)| {
-        let mut renderer = renderer.with_local(&repeat.variable, Binding::plain(value.clone()));
-        if let Some(name) = &repeat.index_variable {
-            renderer = renderer.with_local(name, Binding::plain(index.into()));
-        }
-        Item { renderer, value: Some(value) }
-    };
-    Ok(values.into_iter().enumerate().map(item).collect())
-}
-
-/// The first `when` that is false, from the outermost block or call inwards.
-pub fn first_false<'a>(
-    settings: &'a Inherited,
-    renderer: &Renderer,
-) -> Result<Option<&'a Node>, RenderError> {
-    let mut unknown = None;
-    for (scope, conditions) in &settings.when {
-        match renderer.in_scope(scope).first_false(conditions) {
-            Ok(None) => {}
-            Err(RenderError::Unknown(step)) => unknown = unknown.max(Some(step)),
-            Err(_) if unknown.is_some() => break,
-            settled => return settled,
-        }
-    }
-    unknown.map_or(Ok(None), |step| Err(RenderError::Unknown(step)))
+    Ok(turns.into_iter().map(|turn| Item { renderer: renderer.with_locals(&turn), turn }).collect())
 }
 
 impl Run<'_> {
@@ -101,7 +56,7 @@ impl Run<'_> {
         task: &Task,
         renderer: &Renderer,
     ) -> Result<Prepared, RenderError> {
-        match first_false(&task.settings, renderer)? {
+        match task.settings.first_false(renderer)? {
             Some(condition) => Ok(Prepared::Skipped(jinja::to_text(&condition.to_value()))),
             None => Ok(Prepared::Ready(Box::new(self.make_ready(host, task, renderer)?))),
         }

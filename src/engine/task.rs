@@ -10,13 +10,13 @@ use super::attempt::Attempt;
 use super::exposure::Exposure;
 use super::handlers::Due;
 use super::outcome::Stop;
-use super::prepare::{self, Item};
+use super::prepare;
 use super::target::keyword;
 use super::{Certainty, Deed, Mode, Place, Record, Review, Run, Status};
 use crate::host::{Action, Footprint, Loan, Site};
 use crate::inventory::HostId;
 use crate::modules::Type;
-use crate::playbook::Task;
+use crate::playbook::{Inherited, Task};
 use crate::render::{Binding, RenderError, Renderer, Stored, jinja};
 use crate::source::Node;
 use crate::step::StepId;
@@ -75,25 +75,37 @@ impl<'a> TaskRun<'a> {
         }
         self.run.observer.started(self.host, self.step);
         let start = self.run.start.elapsed();
-        let mut attempts =
-            self.attempt_all().await.unwrap_or_else(|stop| vec![Attempt::stopped(stop)]);
+        let mut attempts = self.attempt_all(self.due.map(Due::certainty)).await;
         let mut status =
             attempts.iter().map(|attempt| attempt.detail.status).max().unwrap_or_default();
         let certainty = self.certainty(&attempts, status);
-        self.register(&attempts, certainty);
+        if let Some(name) = &self.task.register {
+            self.set(name, &self.result(&attempts, certainty));
+        }
 
         let is_mistake = attempts.iter().any(|attempt| {
             attempt.detail.failure.as_ref().is_some_and(|failure| failure.input.is_some())
         });
-        if status == Status::Failed
-            && !is_mistake
-            && self.flag("ignore_errors", self.task.settings.ignore_errors.as_ref()) == Some(true)
-        {
-            status = Status::Ignored;
-        }
+        let settings = &self.task.settings;
+        status = match status {
+            Status::Failed if is_mistake => status,
+            Status::Failed if self.ignores_errors() => Status::Ignored,
+            Status::Failed if self.is_caught(self.result(&attempts, certainty)) => Status::Rescued,
+            Status::Unreachable
+                if self.flag("ignore_unreachable", settings.ignore_unreachable.as_ref())
+                    == Some(true) =>
+            {
+                Status::Ignored
+            }
+            _ => status,
+        };
+        self.note_course(&attempts, status, certainty);
+        let is_cut_off =
+            attempts.iter().any(|attempt| attempt.detail.status == Status::Unreachable);
         let notified = matches!(status, Status::Changed | Status::Unknown).then_some(certainty);
         if status != Status::Skipped
             && !status.stops_the_host()
+            && !is_cut_off
             && let Err(stop) = self.run.notify(self.host, &self.task.notifies, notified).await
         {
             attempts.push(Attempt::stopped(stop));
@@ -102,14 +114,15 @@ impl<'a> TaskRun<'a> {
         let lost_own_host = |attempt: &Attempt| {
             attempt.detail.status == Status::Unreachable && attempt.detail.delegate.is_none()
         };
-        if attempts.iter().any(lost_own_host) {
+        if status != Status::Ignored && attempts.iter().any(lost_own_host) {
             self.run.mark_unreachable(self.host);
         }
         self.note_secrets(&attempts);
         let timing = Some(start..self.run.start.elapsed());
         self.run.record(Record { timing, ..self.to_record(attempts, status, certainty) });
         // Offline, going on finds the other mistakes too.
-        !status.stops_the_host() || is_mistake && matches!(self.run.mode, Mode::Offline)
+        !status.stops_the_host() && status != Status::Rescued
+            || is_mistake && matches!(self.run.mode, Mode::Offline)
     }
 
     /// Waits without holding one of the `--forks` slots, and then takes one.
@@ -130,47 +143,8 @@ impl<'a> TaskRun<'a> {
         if !std::mem::take(&mut self.renderer.reads().other_hosts) {
             return result;
         }
-        self.idle(self.run.wait_for_edges(self.position, |_| true)).await;
-        if self.renderer.reads().steps_to_come.is_empty() {
-            self.renderer.reads().steps_to_come.extend(self.run.job.graph.onwards(self.position));
-        }
+        self.idle(self.run.let_others_catch_up(self.position, &self.renderer)).await;
         render()
-    }
-
-    async fn attempt_all(&self) -> Result<Vec<Attempt>, Stop> {
-        let items = match self.render(|| prepare::items(self.task, &self.renderer)).await {
-            Ok(items) => items,
-            Err(error) => return Ok(vec![self.unrendered(error, &self.renderer)]),
-        };
-        let mut attempts: Vec<Attempt> = Vec::new();
-        for item in &items {
-            let mut attempt = match self.due.map(Due::certainty) {
-                Some(Certainty::Unknown(step)) => {
-                    self.unrendered(RenderError::Unknown(step), &item.renderer)
-                }
-                _ => self.attempt_until_done(item).await,
-            };
-            attempt.detail.item = self.label(item);
-            if let (Some(repeat), Some(value), Some(result)) =
-                (&self.task.repeat, &item.value, &mut attempt.result)
-            {
-                result.insert(repeat.variable.clone(), value.clone());
-                result.insert("ansible_loop_var".into(), repeat.variable.clone().into());
-                result.extend(
-                    repeat.index_variable.clone().map(|name| (name, attempts.len().into())),
-                );
-            }
-            let gives_up =
-                attempt.detail.status == Status::Unreachable || self.run.is_interrupted();
-            attempts.push(attempt);
-            if gives_up {
-                break;
-            }
-        }
-        if attempts.len() < items.len() && self.run.is_interrupted() {
-            attempts.push(Attempt::stopped(Stop::Interrupted));
-        }
-        Ok(attempts)
     }
 
     /// A task that may run, with inputs that a plan lacks, may do anything.
@@ -238,15 +212,8 @@ impl<'a> TaskRun<'a> {
         keyword(Type::Bool, name, node, &self.renderer).ok()??.as_bool()
     }
 
-    fn label(&self, item: &Item) -> Option<String> {
-        let label = self
-            .task
-            .repeat
-            .as_ref()?
-            .label
-            .as_ref()
-            .and_then(|label| item.renderer.node(label).ok());
-        label.as_ref().or(item.value.as_ref()).map(jinja::to_text)
+    pub fn ignores_errors(&self) -> bool {
+        self.flag("ignore_errors", self.task.settings.ignore_errors.as_ref()) == Some(true)
     }
 
     fn certainty(&self, attempts: &[Attempt], status: Status) -> Certainty {
@@ -262,8 +229,8 @@ impl<'a> TaskRun<'a> {
         }
     }
 
-    fn register(&self, attempts: &[Attempt], certainty: Certainty) {
-        let Some(name) = &self.task.register else { return };
+    /// What `register` gets.
+    fn result(&self, attempts: &[Attempt], certainty: Certainty) -> Binding {
         let results: Option<Vec<Value>> =
             attempts.iter().map(|attempt| attempt.result.clone().map(Value::Object)).collect();
         let any = |status| attempts.iter().any(|attempt| attempt.detail.status == status);
@@ -277,18 +244,20 @@ impl<'a> TaskRun<'a> {
                 "results": results,
             }),
         });
-        let binding = match (value, certainty) {
+        match (value, certainty) {
             (Some(value), _) => prepare::known(value, &self.renderer, self.is_secret()),
             (None, Certainty::Unknown(step)) => Binding::Unknown(step),
             (None, _) => Binding::Unknown(self.step),
-        };
-        self.set(name, &binding);
+        }
     }
 
     fn to_record(&self, attempts: Vec<Attempt>, status: Status, certainty: Certainty) -> Record {
         let mut details: Vec<_> = attempts.into_iter().map(|attempt| attempt.detail).collect();
         if self.is_secret() {
             self.hide(&mut details);
+        }
+        if self.flag("diff", self.task.settings.diff.as_ref()) == Some(false) {
+            details.iter_mut().for_each(|detail| detail.diffs.clear());
         }
         if let (Some(Due::FromEarlierRun), Some(first)) = (self.due, details.first_mut()) {
             first.warnings.push("an earlier run left this handler owed".into());
@@ -297,28 +266,28 @@ impl<'a> TaskRun<'a> {
             step: self.step,
             position: self.position,
             host: self.host,
-            name: self.name(),
+            name: self.run.step_name(self.host, self.step, &self.task.settings),
             status,
             certainty,
             timing: None,
             details,
         }
     }
+}
 
+impl Run<'_> {
     /// A name that cannot be rendered, or that reads a secret, is shown as it is written.
-    fn name(&self) -> String {
-        let step = self.run.job.playbook.step(self.step);
-        if !jinja::is_template(&step.name) || self.task.settings.no_log.is_some() {
+    pub(super) fn step_name(&self, host: HostId, step: StepId, settings: &Inherited) -> String {
+        let step = self.job.playbook.step(step);
+        if !jinja::is_template(&step.name) || settings.no_log.is_some() {
             return step.name.clone();
         }
-        let renderer = Renderer::new(&self.run.variables, self.host, &self.task.settings.scope);
+        let renderer = Renderer::new(&self.variables, host, &settings.scope);
         let name = renderer.node(&Node::from_text(&step.name, step.span.clone())).ok();
         name.filter(|_| !renderer.reads().secret)
             .map_or_else(|| step.name.clone(), |name| jinja::to_text(&name))
     }
-}
 
-impl Run<'_> {
     /// Records the failure of a step that is no task. Returns false, as the host does not go on.
     pub(super) fn fail_step(&self, host: HostId, step: StepId, stop: Stop) -> bool {
         let (name, detail) =

@@ -40,6 +40,7 @@ impl Selection {
             match &step.kind {
                 StepKind::Task(task) | StepKind::Facts(task) => filter.admits(&task.settings.tags),
                 StepKind::Flush { ends_play: false, settings } => filter.admits(&settings.tags),
+                StepKind::Include(include) => filter.admits(&include.settings.tags),
                 _ => true,
             }
         };
@@ -59,14 +60,13 @@ impl Selection {
                     continue;
                 }
                 selection.hosts[play].clone_from(&play_hosts[play]);
-                let is_frame = |step: &StepId| {
-                    let kind = &playbook.step(*step).kind;
-                    matches!(
-                        kind,
-                        StepKind::Start
-                            | StepKind::Facts(_)
-                            | StepKind::Flush { ends_play: true, .. }
-                    )
+                let gates =
+                    playbook.step(needed).settings().map_or(&[][..], |settings| &settings.gates);
+                let is_frame = |step: &StepId| match &playbook.step(*step).kind {
+                    StepKind::Start | StepKind::Facts(_) | StepKind::Mark { .. } => true,
+                    StepKind::Flush { ends_play, .. } => *ends_play,
+                    StepKind::Include(_) => gates.iter().any(|gate| gate.opener == *step),
+                    StepKind::Task(_) | StepKind::Handler { .. } => false,
                 };
                 for kept in
                     playbook.plays[play].steps.clone().map(StepId).filter(is_frame).chain([needed])

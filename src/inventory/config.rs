@@ -22,6 +22,7 @@ const IGNORED_PATTERNS: [Key; 2] = [
     Key("inventory", "ignore_patterns", "ANSIBLE_INVENTORY_IGNORE_REGEX"),
     Key("defaults", "inventory_ignore_patterns", "ANSIBLE_INVENTORY_IGNORE_REGEX"),
 ];
+const ROLES_PATH: Key = Key("defaults", "roles_path", "ANSIBLE_ROLES_PATH");
 const HASH_BEHAVIOUR: Key = Key("defaults", "hash_behaviour", "ANSIBLE_HASH_BEHAVIOUR");
 const BECOME_METHOD: Key = Key("privilege_escalation", "become_method", "ANSIBLE_BECOME_METHOD");
 pub const USER: Key = Key("defaults", "remote_user", "ANSIBLE_REMOTE_USER");
@@ -38,6 +39,8 @@ pub const VAULT_PASSWORD_FILE: Key =
 
 const FILE_NAME: &str = "ansible.cfg";
 const USUAL_INVENTORY: &str = "/etc/ansible/hosts";
+const USUAL_ROLES_PATH: [&str; 3] =
+    ["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"];
 
 #[derive(Default)]
 pub struct Config {
@@ -177,6 +180,13 @@ impl Config {
             })?;
         }
         Ok(sources)
+    }
+
+    pub fn roles_path(&self) -> Vec<PathBuf> {
+        match self.get(&ROLES_PATH) {
+            Some(setting) => setting.text().split(':').map(|it| setting.path(it.trim())).collect(),
+            None => USUAL_ROLES_PATH.map(expand).into(),
+        }
     }
 
     /// With the settings that would make Ansible act otherwise, and that enlist does not follow.

@@ -8,6 +8,7 @@ use crate::host::files::{Found, is_private};
 use crate::host::{Action, Observation, Probe, Site};
 use crate::remote::{Reply, Script};
 use crate::secrets::hide_passwords;
+use crate::source::Entry;
 
 #[derive(Debug, Clone, Default)]
 pub struct Decision {
@@ -36,6 +37,8 @@ pub struct Decision {
     pub pins: Vec<String>,
     /// Variables to set for the host.
     pub variables: Map<String, Value>,
+    /// The same, but rendered where they are used.
+    pub definitions: Vec<Entry>,
 }
 
 impl Decision {

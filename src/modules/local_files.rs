@@ -1,16 +1,20 @@
 //! Finds the files on the controller that a task names, such as a template's `src`.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::files::glob;
 use crate::host::files::Content;
+use crate::source::inputs::PathKind;
 use crate::source::{InputError, Source, inputs};
 
-/// The folder of a playbook or task template. A file is read once, whatever the number of hosts,
+/// The folder of a playbook, role or task template. A file is read once, whatever the number of hosts,
 /// so an apply also writes the very bytes that its plan showed.
 pub struct LocalFiles {
     folder: Folder,
+    /// Where to look next: for a role, the folder of its playbook.
+    outer: Option<Arc<LocalFiles>>,
     sources: Mutex<HashMap<PathBuf, Arc<Source>>>,
     contents: Mutex<HashMap<PathBuf, Content>>,
 }
@@ -29,15 +33,24 @@ impl LocalFiles {
         Self::new(Folder::Shipped(folder))
     }
 
+    /// Looks in one more folder, ahead of these.
+    pub fn inside(self: &Arc<Self>, folder: &Path) -> Arc<Self> {
+        Arc::new(Self { outer: Some(Arc::clone(self)), ..Self::on_disk(folder) })
+    }
+
     fn new(folder: Folder) -> Self {
-        Self { folder, sources: Mutex::default(), contents: Mutex::default() }
+        Self { folder, outer: None, sources: Mutex::default(), contents: Mutex::default() }
     }
 
     /// A text file, looked for in `templates/` and then in the folder itself.
     pub fn template(&self, name: &str) -> Result<Arc<Source>, InputError> {
+        self.text("templates", name)
+    }
+
+    pub fn text(&self, subfolder: &str, name: &str) -> Result<Arc<Source>, InputError> {
         let shipped = self.shipped_file(name);
         let path =
-            shipped.map_or_else(|| self.locate("templates", name), |it| Ok(it.path().into()))?;
+            shipped.map_or_else(|| self.locate(subfolder, name), |it| Ok(it.path().into()))?;
         let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(source) = sources.get(&path) {
             return Ok(Arc::clone(source));
@@ -71,17 +84,65 @@ impl LocalFiles {
 
     /// A file or folder on disk, looked for in `subfolder` and then in the folder itself.
     pub fn locate(&self, subfolder: &str, name: &str) -> Result<PathBuf, InputError> {
-        let folder = self.folder();
-        let places = [folder.join(subfolder).join(name), folder.join(name)];
-        places.iter().find(|place| inputs::kind(place).is_some()).cloned().ok_or_else(|| {
-            let [first, second] = places.each_ref().map(|place| place.display());
+        let exists = |place: &PathBuf| inputs::kind(place).is_some();
+        self.places(subfolder, name).find(exists).ok_or_else(|| {
+            let places: Vec<_> =
+                self.places(subfolder, name).map(|place| place.display().to_string()).collect();
             InputError::new(format!("cannot find the file `{name}`"))
-                .hint(format!("looked for {first} and {second}"))
+                .hint(format!("looked for {}", places.join(" and ")))
         })
+    }
+
+    /// The same as a path that is spelt in one way only.
+    pub fn find(&self, subfolder: &str, name: &str) -> Option<PathBuf> {
+        self.locate(subfolder, name).ok().map(|path| full_path(&path))
+    }
+
+    /// The files that match a pattern, in the first place that has any.
+    pub fn matching(&self, subfolder: &str, pattern: &str) -> Vec<PathBuf> {
+        let found = self.folders(subfolder).map(|folder| expand(&folder, pattern));
+        found.into_iter().find(|files| !files.is_empty()).unwrap_or_default()
+    }
+
+    /// The YAML files that a name with unknown parts may come to mean. Where a role has some, those
+    /// beside the playbook are left unread: a saved plan carries all that was read.
+    pub fn candidates(&self, subfolder: &str, pattern: &str) -> Vec<PathBuf> {
+        let is_yaml = |path: &PathBuf| {
+            path.extension()
+                .is_some_and(|end| ["yml", "yaml", "json"].iter().any(|known| end == *known))
+        };
+        let mut found = Vec::new();
+        for folder in self.folders(subfolder) {
+            if found.is_empty()
+                || folder != self.folder() && folder != self.folder().join(subfolder)
+            {
+                found.extend(expand(&folder, pattern).into_iter().filter(is_yaml));
+            }
+        }
+        found
+    }
+
+    fn chain(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |files| files.outer.as_deref())
+    }
+
+    fn folders(&self, subfolder: &str) -> impl Iterator<Item = PathBuf> {
+        self.chain().map(Self::own_folder).flat_map(move |folder| {
+            let below = (!subfolder.is_empty()).then(|| folder.join(subfolder));
+            below.into_iter().chain([folder.to_owned()])
+        })
+    }
+
+    fn places(&self, subfolder: &str, name: &str) -> impl Iterator<Item = PathBuf> {
+        self.folders(subfolder).map(move |folder| folder.join(name))
     }
 
     /// What a relative path on the controller starts from.
     pub fn folder(&self) -> &Path {
+        self.chain().last().unwrap_or(self).own_folder()
+    }
+
+    fn own_folder(&self) -> &Path {
         match &self.folder {
             Folder::Disk(folder) => folder,
             // A shipped template may be handed a file of the operator's.
@@ -93,4 +154,38 @@ impl LocalFiles {
         let Folder::Shipped(folder) = self.folder else { return None };
         folder.get_file(folder.path().join(name))
     }
+}
+
+/// Absolute, and with no `.` or `..`. Links are not followed, as in Ansible.
+pub fn full_path(path: &Path) -> PathBuf {
+    let absolute = inputs::absolute(&Path::new(".").join(path)).unwrap_or_else(|_| path.to_owned());
+    let mut full = PathBuf::new();
+    for part in absolute.components() {
+        match part {
+            Component::ParentDir => _ = full.pop(),
+            _ => full.push(part),
+        }
+    }
+    full
+}
+
+fn expand(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    let mut paths = vec![full_path(folder)];
+    for part in Path::new(pattern).components() {
+        let text = part.as_os_str().to_string_lossy();
+        let Some(regex) = glob(&text).filter(|_| text.contains(['*', '?', '['])) else {
+            paths.iter_mut().for_each(|path| path.push(part));
+            continue;
+        };
+        let fits = |path: &PathBuf| {
+            regex
+                .is_match(&*path.file_name().unwrap_or_default().to_string_lossy())
+                .unwrap_or(false)
+        };
+        let inside = paths.iter().flat_map(|path| inputs::list(path).unwrap_or_default());
+        paths = inside.filter(fits).collect();
+    }
+    let is_file =
+        |path: &&PathBuf| matches!(inputs::kind(path), Some(PathKind::File | PathKind::Executable));
+    paths.iter().filter(is_file).map(|path| full_path(path)).collect()
 }

@@ -8,6 +8,7 @@ mod decision;
 mod dns;
 pub mod files;
 mod firewall;
+mod include_vars;
 mod kernel;
 mod kube;
 mod local_files;
@@ -26,7 +27,8 @@ use std::fmt;
 
 pub use args::{Args, Argument};
 pub use decision::{Decision, Diff};
-pub use local_files::LocalFiles;
+pub use include_vars::{files_of_variables, read_variables};
+pub use local_files::{LocalFiles, full_path};
 pub use param::{Param, Type};
 
 use crate::facts::Gather;
@@ -102,6 +104,7 @@ const MODULES: &[&Module] = &[
     &files::UNARCHIVE,
     &control::SETUP,
     &control::SET_FACT,
+    &include_vars::INCLUDE_VARS,
     &control::DEBUG,
     &control::ASSERT,
     &control::FAIL,
@@ -165,7 +168,10 @@ impl Module {
 
     /// Whether it does its work on the controller, and never touches a host.
     pub fn is_local(&self) -> bool {
-        matches!(self.name(), "assert" | "debug" | "fail" | "set_fact" | "site_check")
+        matches!(
+            self.name(),
+            "assert" | "debug" | "fail" | "include_vars" | "set_fact" | "site_check"
+        )
     }
 
     pub fn param(&self, name: &str) -> Option<&'static Param> {

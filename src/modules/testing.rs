@@ -128,7 +128,12 @@ impl TestHost {
         let arguments: Vec<_> = call.value.map("the arguments")?.iter().map(argument).collect();
         let inventory = Inventory::from_text(&Source::new("hosts.toml", "[all.hosts.h1]")).unwrap();
         let host = inventory.find("h1").unwrap();
-        let variables = Variables::new(Arc::new(inventory), Arc::default(), HashSet::new());
+        let variables = Variables::new(
+            Arc::new(inventory),
+            Arc::default(),
+            HashSet::new(),
+            Arc::new(LocalFiles::on_disk("".as_ref())),
+        );
         let renderer = Renderer::new(&variables, host, &Arc::default());
         let files = LocalFiles::on_disk(self.root.path());
         (module.build)(&Args::render(&arguments, &call.key_span, &renderer, &files)?)

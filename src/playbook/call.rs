@@ -43,7 +43,10 @@ fn stray_key(stray: &Entry, module: Option<&Entry>) -> InputError {
             .hint("docs/modules.md lists the modules");
         return error.suggest(
             key.rsplit('.').next().unwrap_or(key),
-            names.chain(["use", "block"]).chain(keywords),
+            names
+                .chain(["use", "block"])
+                .chain([keywords::IMPORTS, keywords::INCLUDES].concat())
+                .chain(keywords),
         );
     };
     let error = at.error(format!("`{key}` is no keyword of a task"));
@@ -68,7 +71,13 @@ pub fn arguments(
         NodeKind::Map(_) | NodeKind::List(_) | NodeKind::Null => {
             call.value.map("the arguments")?.to_vec()
         }
-        _ => one_line(module, &call.value)?,
+        _ => {
+            let free_form = module.params.iter().find(|param| param.free_form);
+            let is_named = |key: &str| {
+                module.param(key).is_some_and(|param| !param.free_form || param.name() == "file")
+            };
+            one_line(free_form.map(|param| param.name()), is_named, &call.value)?
+        }
     };
     given.extend_from_slice(more.map_or(Ok(&[][..]), |more| more.map("`args`"))?);
 
@@ -109,11 +118,36 @@ pub fn arguments(
     }
 }
 
+/// The arguments of an import or an include as a map, whichever way they are written.
+pub fn own_arguments(
+    call: &Entry,
+    more: Option<&Node>,
+    known: &[&str],
+) -> Result<Node, InputError> {
+    let mut given = match &call.value.kind {
+        NodeKind::Text(_) => one_line(
+            known.contains(&"file").then_some("file"),
+            |key| known.contains(&key),
+            &call.value,
+        )?,
+        _ => call.value.map("the arguments")?.to_vec(),
+    };
+    given.extend_from_slice(more.map_or(Ok(&[][..]), |more| more.map("`args`"))?);
+    if let Some(stray) = given.iter().find(|entry| !known.contains(&entry.key.as_str())) {
+        let error = stray.key_span.error(format!("`{}` has no argument `{}`", call.key, stray.key));
+        return Err(error.suggest(&stray.key, known.iter().copied()));
+    }
+    Ok(Node { span: call.value.span.clone(), kind: NodeKind::Map(given.into()) })
+}
+
 /// `file: path=/x state=directory`, or `command: cat /x chdir=/tmp`. The line is split before it is
 /// rendered, so a variable's value cannot add an argument.
-fn one_line(module: &Module, node: &Node) -> Result<Vec<Entry>, InputError> {
+fn one_line(
+    free_form: Option<&str>,
+    is_named: impl Fn(&str) -> bool,
+    node: &Node,
+) -> Result<Vec<Entry>, InputError> {
     let text = node.text("the arguments")?;
-    let free_form = module.params.iter().find(|param| param.free_form);
     let words = match split_key_values(text) {
         Ok(words) => words,
         // A script may hold a lone quote, in a comment for one.
@@ -123,11 +157,8 @@ fn one_line(module: &Module, node: &Node) -> Result<Vec<Entry>, InputError> {
     let (mut entries, mut rest, mut taken) = (Vec::new(), String::new(), 0);
     for word in words {
         let span = node.span.narrow_to(&text[word.range.clone()]);
-        let is_argument = |key: &str| {
-            free_form.is_none() || module.param(key).is_some_and(|param| !param.free_form)
-        };
         match word.pair {
-            Some((key, value)) if is_argument(&key) => {
+            Some((key, value)) if free_form.is_none() || is_named(&key) => {
                 rest.push_str(text[taken..word.range.start].trim_end_matches(' '));
                 taken = word.range.end;
                 let value = Node::from_text(&value, span.clone());
@@ -142,9 +173,9 @@ fn one_line(module: &Module, node: &Node) -> Result<Vec<Entry>, InputError> {
         }
     }
     rest.push_str(&text[taken..]);
-    if let Some(param) = free_form.filter(|_| !rest.trim().is_empty()) {
+    if let Some(name) = free_form.filter(|_| !rest.trim().is_empty()) {
         let value = Node::from_text(rest.trim_start_matches(' '), node.span.clone());
-        entries.push(Entry { key: param.name().to_owned(), key_span: node.span.clone(), value });
+        entries.push(Entry { key: name.to_owned(), key_span: node.span.clone(), value });
     }
     Ok(entries)
 }

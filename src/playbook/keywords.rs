@@ -4,82 +4,126 @@ use std::sync::Arc;
 
 use crate::modules::Type;
 use crate::render::jinja::{self, Syntax};
-use crate::render::{Layer, Rank, Scope, Scoped, TypedRender, check_syntax, is_literal};
+use crate::render::lookup::Lookup;
+use crate::render::{
+    Gate, Layer, Rank, RenderError, Renderer, Scope, Scoped, TypedRender, check_syntax, is_literal,
+};
 use crate::source::{Entry, InputError, Node, Source};
+use crate::step::StepId;
 
-const EVERYWHERE: &[&str] = &[
-    "name",
-    "id",
-    "needs",
+/// On anything that stands in a list of plays or tasks.
+const PLACE: &[&str] = &["name", "id", "needs"];
+/// What passes from a play, role, block or call to its tasks.
+const PASSED_ON: &[&str] = &[
     "vars",
     "tags",
     "become",
     "become_user",
     "become_method",
+    "remote_user",
+    "port",
     "environment",
     "no_log",
+    "diff",
     "timeout",
     "ignore_errors",
+    "ignore_unreachable",
     "run_once",
     "check_mode",
+    "collections",
+];
+const BELOW_A_PLAY: &[&str] = &["when", "delegate_to"];
+pub const LOOPS: &[&str] = &[
+    "loop",
+    "loop_control",
+    "with_dict",
+    "with_env",
+    "with_file",
+    "with_fileglob",
+    "with_first_found",
+    "with_flattened",
+    "with_indexed_items",
+    "with_items",
+    "with_list",
+    "with_nested",
+    "with_sequence",
+    "with_subelements",
+    "with_template",
+    "with_together",
+    "with_vars",
 ];
 pub const PLAY: &[&[&str]] = &[
-    EVERYWHERE,
-    &["hosts", "reach", "gather_facts", "gather_subset", "gather_timeout", "tasks", "handlers"],
+    PLACE,
+    PASSED_ON,
+    &["hosts", "reach", "gather_facts", "gather_subset", "gather_timeout", "vars_files"],
+    &["pre_tasks", "roles", "tasks", "post_tasks", "handlers", "force_handlers"],
 ];
-pub const BLOCK: &[&[&str]] = &[EVERYWHERE, &["block", "when", "delegate_to"]];
-pub const CALL: &[&[&str]] = &[EVERYWHERE, &["use", "with", "when", "delegate_to"]];
+pub const BLOCK: &[&[&str]] =
+    &[PLACE, PASSED_ON, BELOW_A_PLAY, &["block", "rescue", "always", "notify"]];
+pub const CALL: &[&[&str]] = &[PLACE, PASSED_ON, BELOW_A_PLAY, &["use", "with"]];
 pub const TASK: &[&[&str]] = &[
-    EVERYWHERE,
+    PLACE,
+    PASSED_ON,
+    BELOW_A_PLAY,
+    LOOPS,
     &[
-        "when",
-        "delegate_to",
         "args",
-        "loop",
-        "with_items",
-        "loop_control",
         "register",
         "notify",
         "listen",
+        "changed_when",
+        "failed_when",
+        "until",
+        "retries",
+        "delay",
     ],
-    &["changed_when", "failed_when", "until", "retries", "delay"],
 ];
+pub const LOOP_CONTROL: &[&[&str]] =
+    &[&["loop_var", "index_var", "label", "pause", "extended", "extended_allitems", "break_when"]];
+/// An entry of `roles`, whose other keys are parameters.
+pub const ROLE: &[&[&str]] = &[PLACE, PASSED_ON, BELOW_A_PLAY, &["role"]];
+pub const IMPORTS: &[&str] = &["import_tasks", "import_role"];
+pub const IMPORT: &[&[&str]] = &[PLACE, PASSED_ON, BELOW_A_PLAY, &["args", "notify"]];
+pub const INCLUDES: &[&str] = &["include_tasks", "include_role"];
+pub const INCLUDE: &[&[&str]] =
+    &[PLACE, LOOPS, &["args", "vars", "tags", "when", "no_log", "ignore_errors", "collections"]];
+pub const APPLY: &[&[&str]] = &[PASSED_ON, BELOW_A_PLAY, &["notify"]];
+pub const IMPORT_PLAYBOOK: &[&str] = &["name", "vars", "tags", "when"];
 
 /// Ansible's, and not ours. Naming them makes for a better error than "unknown".
 const UNSUPPORTED: &[&str] = &[
-    "always",
     "any_errors_fatal",
     "async",
     "become_flags",
-    "collections",
     "connection",
     "delegate_facts",
-    "diff",
-    "force_handlers",
-    "ignore_unreachable",
-    "import_playbook",
-    "import_role",
-    "import_tasks",
-    "include_role",
-    "include_tasks",
-    "include_vars",
     "local_action",
     "max_fail_percentage",
     "module_defaults",
     "order",
     "poll",
-    "port",
-    "post_tasks",
-    "pre_tasks",
-    "remote_user",
-    "rescue",
-    "roles",
     "serial",
     "strategy",
     "throttle",
-    "vars_files",
     "vars_prompt",
 ];
+
+/// The key that is one of these names, with or without Ansible's prefix.
+pub fn action<'a>(node: &'a Node, names: &[&str]) -> Option<&'a Entry> {
+    let is_named = |entry: &&Entry| {
+        names.contains(
+            &entry.key.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy."),
+        )
+    };
+    node.map("").ok()?.iter().find(is_named)
+}
+
+pub fn layer(rank: Rank, entries: &[Entry]) -> Layer {
+    Layer::new(
+        rank,
+        entries.iter().map(|entry| (entry.key.clone(), Scoped::Variable(entry.value.clone()))),
+    )
+}
 
 pub fn is_known(key: &str, known: &[&[&str]]) -> bool {
     known.iter().any(|group| group.contains(&key))
@@ -87,10 +131,11 @@ pub fn is_known(key: &str, known: &[&[&str]]) -> bool {
 
 pub fn unsupported(entry: &Entry) -> Option<InputError> {
     let key = entry.key.trim_start_matches("ansible.builtin.");
-    let hint = if key.starts_with("with_") {
-        "use `loop`"
-    } else if key.starts_with("import_") || key.starts_with("include_") || key == "roles" {
-        "call a task template with `use`"
+    if let Some(Err(refusal)) = key.strip_prefix("with_").map(Lookup::find) {
+        return Some(refusal.at(&entry.key_span));
+    }
+    let hint = if key == "include" {
+        "use `import_tasks` or `include_tasks`"
     } else if UNSUPPORTED.contains(&key) {
         "remove it; docs/playbooks.md lists the keywords that work"
     } else {
@@ -157,6 +202,10 @@ pub struct Inherited {
     pub scope: Arc<Scope>,
     /// Each list of conditions, outermost first, with the scope that it was written in.
     pub when: Vec<(Arc<Scope>, Vec<Node>)>,
+    /// The includes and parts of blocks around it, which a host may or may not take.
+    pub gates: Vec<Gate>,
+    /// It stands in a file that merely fits an include's name, and may be meant for another use.
+    pub is_guessed: bool,
     pub tags: Vec<String>,
     pub environment: Vec<Node>,
     pub elevate: Option<Node>,
@@ -166,17 +215,40 @@ pub struct Inherited {
     pub check_mode: Option<Node>,
     pub timeout: Option<Node>,
     pub ignore_errors: Option<Node>,
+    pub ignore_unreachable: Option<Node>,
+    pub diff: Option<Node>,
     pub run_once: bool,
 }
 
 impl Inherited {
-    pub(super) fn with_variables(&self, node: &Node) -> Result<Self, InputError> {
+    /// The first `when` that is false, from the outermost block or call inwards.
+    pub fn first_false(&self, renderer: &Renderer) -> Result<Option<&Node>, RenderError> {
+        let mut unknown = self.doubt(renderer);
+        for (scope, conditions) in &self.when {
+            match renderer.in_scope(scope).first_false(conditions) {
+                Ok(None) => {}
+                Err(RenderError::Unknown(step)) => unknown = unknown.max(Some(step)),
+                Err(_) if unknown.is_some() => break,
+                settled => return settled,
+            }
+        }
+        unknown.map_or(Ok(None), |step| Err(RenderError::Unknown(step)))
+    }
+
+    /// The step that keeps a plan from telling whether the host comes through the gates.
+    pub fn doubt(&self, renderer: &Renderer) -> Option<StepId> {
+        let doubts = self.gates.iter().filter_map(|gate| match renderer.is_open(*gate) {
+            Err(RenderError::Unknown(step)) => Some(step),
+            _ => None,
+        });
+        doubts.max()
+    }
+
+    pub(super) fn with_variables(&self, node: &Node, rank: Rank) -> Result<Self, InputError> {
         let variables = value(node, "vars")?;
         let entries =
             variables.as_ref().map_or(Ok(&[][..]), |variables| variables.map("`vars`"))?;
-        let variables =
-            entries.iter().map(|entry| (entry.key.clone(), Scoped::Variable(entry.value.clone())));
-        Ok(Self { scope: self.scope.nest(Layer::new(Rank::Task, variables)), ..self.clone() })
+        Ok(Self { scope: self.scope.nest(layer(rank, entries)), ..self.clone() })
     }
 
     /// Goes into a template, which sees none of its caller's names. So a keyword around the call
@@ -194,6 +266,9 @@ impl Inherited {
             &mut self.no_log,
             &mut self.timeout,
             &mut self.ignore_errors,
+            &mut self.ignore_unreachable,
+            &mut self.check_mode,
+            &mut self.diff,
         ];
         let nodes = keywords.into_iter().flatten().chain(&mut self.environment);
         for node in nodes.filter(|node| !is_literal(node)) {
@@ -209,7 +284,21 @@ impl Inherited {
     }
 
     pub(super) fn nest(&self, node: &Node) -> Result<Self, InputError> {
-        let mut nested = self.with_variables(node)?;
+        self.nest_at(node, Rank::Task)
+    }
+
+    /// `rank` is that of its `vars`.
+    pub(super) fn nest_at(&self, node: &Node, rank: Rank) -> Result<Self, InputError> {
+        let mut nested = self.with_variables(node, rank)?;
+        // As the weakest definition of the older name, a keyword loses to any variable and wins over a flag.
+        for (key, kind, name) in [
+            ("remote_user", Type::Line, "ansible_ssh_user"),
+            ("port", Type::Int, "ansible_ssh_port"),
+        ] {
+            let setting =
+                typed(node, key, kind)?.map(|value| (name.to_owned(), Scoped::Variable(value)));
+            nested.scope = nested.scope.nest(Layer::new(Rank::Default, setting));
+        }
         nested.when.push((Arc::clone(&nested.scope), conditions(node, "when")?));
         let environment = value(node, "environment")?;
         nested.environment.extend(environment.iter().flat_map(Node::one_or_many).cloned());
@@ -237,6 +326,8 @@ impl Inherited {
             ("check_mode", Type::Bool, &mut nested.check_mode),
             ("timeout", Type::Int, &mut nested.timeout),
             ("ignore_errors", Type::Bool, &mut nested.ignore_errors),
+            ("ignore_unreachable", Type::Bool, &mut nested.ignore_unreachable),
+            ("diff", Type::Bool, &mut nested.diff),
         ] {
             *setting = typed(node, key, kind)?.or(setting.take());
         }

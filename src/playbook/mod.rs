@@ -1,10 +1,13 @@
 //! Plays, tasks and task templates, loaded into one flat list of steps that know their source.
 
 mod call;
+mod include;
 pub mod keywords;
 mod library;
 mod loader;
 mod numbers;
+mod repeat;
+mod role;
 mod task;
 pub mod template;
 
@@ -12,20 +15,29 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde_json::Value;
+
+pub use include::Include;
 pub use keywords::Inherited;
 pub use library::{Library, PlaybookFile, Shelf, TEMPLATE_FILE};
-pub use loader::load;
+pub use loader::{Surroundings, load};
 pub use numbers::Numbers;
-pub use task::{Loop, Retry, Task};
+pub use repeat::{Loop, Turn};
+pub use task::{Retry, Task};
 
-use crate::render::Scope;
-use crate::source::{Node, Span};
+use crate::inventory::{HostId, Pattern};
+use crate::modules::LocalFiles;
+use crate::render::{RenderError, Renderer, Scope, Variables, jinja};
+use crate::source::{InputError, Node, Span};
 use crate::step::StepId;
 
 pub struct Playbook {
     pub name: String,
+    pub files: Arc<LocalFiles>,
     pub plays: Vec<Play>,
     pub steps: Vec<Step>,
+    /// Those with a `rescue` or an `always`. One inside another comes after it.
+    pub blocks: Vec<Guarded>,
     /// The names that `register` and `set_fact` define anywhere in it.
     pub set_by_tasks: HashSet<String>,
 }
@@ -67,6 +79,36 @@ pub enum StepKind {
         task: Box<Task>,
         key: String,
     },
+    /// Opens the gates of the branches that a host takes.
+    Include(Box<Include>),
+    Mark {
+        mark: Mark,
+        settings: Box<Inherited>,
+    },
+}
+
+/// A place between tasks where a host's course is decided. The numbers are those of blocks.
+pub enum Mark {
+    Begin,
+    /// Opens its gate if a task of the block has failed.
+    Rescue(usize),
+    /// Fails if the block has a failure that was not rescued.
+    End(usize),
+    /// The start of an included file, with its name.
+    Enter(String),
+    /// Opens its gate unless the host has run a task of these earlier uses of a role.
+    UnlessRun(Vec<Range<usize>>),
+}
+
+/// The steps of a block's parts. Its marks lie before, between and after them.
+#[derive(Default)]
+pub struct Guarded {
+    pub begin: usize,
+    pub body: Range<usize>,
+    pub rescue: Option<Range<usize>>,
+    pub always: Range<usize>,
+    /// It is a play with `force_handlers`, whose `always` runs the handlers.
+    pub is_play: bool,
 }
 
 /// Steps that must end before another starts.
@@ -92,8 +134,25 @@ impl Step {
             StepKind::Facts(task) | StepKind::Task(task) | StepKind::Handler { task, .. } => {
                 Some(task)
             }
-            StepKind::Start | StepKind::Flush { .. } => None,
+            _ => None,
         }
+    }
+
+    pub fn settings(&self) -> Option<&Inherited> {
+        match &self.kind {
+            StepKind::Flush { settings, .. } | StepKind::Mark { settings, .. } => Some(settings),
+            StepKind::Include(include) => Some(&include.settings),
+            _ => self.task().map(|task| &task.settings),
+        }
+    }
+
+    /// Whether reports give it a number.
+    pub fn is_listed(&self) -> bool {
+        self.task().is_some()
+            || matches!(
+                self.kind,
+                StepKind::Include(_) | StepKind::Mark { mark: Mark::Enter(_), .. }
+            )
     }
 }
 
@@ -101,4 +160,56 @@ impl Playbook {
     pub fn step(&self, id: StepId) -> &Step {
         &self.steps[id.0]
     }
+
+    /// Each block around a step, innermost first, with its number and the part that holds the step.
+    pub fn parts_around(
+        &self,
+        step: StepId,
+    ) -> impl Iterator<Item = (usize, &Guarded, &Range<usize>)> {
+        self.blocks.iter().enumerate().rev().filter_map(move |(number, block)| {
+            let mut parts = [&block.body, &block.always].into_iter().chain(&block.rescue);
+            Some((number, block, parts.find(|part| part.contains(&step.0))?))
+        })
+    }
+
+    /// The block whose `rescue` takes a failure of this step.
+    pub fn rescuer(&self, step: StepId) -> Option<usize> {
+        let mut around = self.parts_around(step);
+        let found =
+            around.find(|(_, block, _)| block.rescue.is_some() && block.body.contains(&step.0));
+        found.map(|(number, ..)| number)
+    }
+}
+
+/// A play's keyword that is read once, for all its hosts. With none given, any will do.
+pub fn before_any_task(
+    node: &Node,
+    keyword: &str,
+    scope: &Arc<Scope>,
+    host: Option<HostId>,
+    variables: &Arc<Variables>,
+) -> Result<Value, InputError> {
+    let Some(host) = host.or(variables.inventory.hosts().next()) else {
+        return Ok(node.to_value());
+    };
+    Renderer::new(variables, host, scope).node(node).map_err(|error| match error {
+        RenderError::Invalid(error) | RenderError::Undefined(error) => error,
+        RenderError::Unknown(_) => node.span.error(format!("`{keyword}` cannot depend on a task")),
+    })
+}
+
+pub fn hosts_of(
+    hosts: &Node,
+    scope: &Arc<Scope>,
+    variables: &Arc<Variables>,
+) -> Result<Vec<HostId>, InputError> {
+    let rendered = before_any_task(hosts, "hosts", scope, None, variables)?;
+    let text = match rendered {
+        Value::Array(patterns) => patterns.iter().map(jinja::to_text).collect::<Vec<_>>().join(","),
+        pattern => jinja::to_text(&pattern),
+    };
+    if text.is_empty() {
+        return Ok(Vec::new());
+    }
+    variables.inventory.select(&Pattern::parse(&text, &hosts.span)?)
 }

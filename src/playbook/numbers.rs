@@ -8,7 +8,7 @@ pub struct Numbers(Vec<usize>);
 impl Numbers {
     pub fn of(playbook: &Playbook) -> Self {
         let count = |seen: &mut usize, step: &Step| {
-            *seen += usize::from(step.task().is_some());
+            *seen += usize::from(step.is_listed());
             Some(*seen)
         };
         Self(playbook.steps.iter().scan(0, count).collect())

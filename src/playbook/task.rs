@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::call;
 use super::keywords::{self, Inherited};
+use super::{Loop, call};
 use crate::modules::{Argument, LocalFiles, Module, Type};
 use crate::source::{Entry, InputError, Node, Span};
 use crate::step::StepId;
@@ -21,15 +21,8 @@ pub struct Task {
     pub failed_when: Vec<Node>,
     /// Filled in once the play's handlers are loaded.
     pub notifies: Vec<StepId>,
-}
-
-pub struct Loop {
-    pub items: Node,
-    /// `with_items` flattens one level.
-    pub flatten: bool,
-    pub variable: String,
-    pub index_variable: Option<String>,
-    pub label: Option<Node>,
+    /// What the files that an `include_vars` may read define.
+    pub(super) included_names: Vec<String>,
 }
 
 pub struct Retry {
@@ -60,6 +53,7 @@ impl Task {
             changed_when: Vec::new(),
             failed_when: Vec::new(),
             notifies: Vec::new(),
+            included_names: Vec::new(),
         })
     }
 
@@ -76,7 +70,7 @@ impl Task {
             delay: keywords::typed(node, "delay", Type::Int)?,
         };
         Ok(Self {
-            repeat: Loop::read(node)?,
+            repeat: Loop::read(node, &call.key)?,
             retry: (!retry.until.is_empty() || retry.retries.is_some()).then_some(retry),
             register: register.transpose()?.map(str::to_owned),
             changed_when: keywords::conditions(node, "changed_when")?,
@@ -89,50 +83,6 @@ impl Task {
     pub fn sets(&self) -> impl Iterator<Item = &str> {
         let named_freely =
             self.arguments.iter().filter(|argument| argument.name != argument.param.name());
-        named_freely.map(|argument| argument.name.as_str())
-    }
-}
-
-impl Loop {
-    fn read(task: &Node) -> Result<Option<Self>, InputError> {
-        let (items, flatten) =
-            match (keywords::value(task, "loop")?, keywords::value(task, "with_items")?) {
-                (None, None) => {
-                    let Some(stray) = ["loop", "with_items", "loop_control"]
-                        .into_iter()
-                        .find_map(|key| task.get(key))
-                    else {
-                        return Ok(None);
-                    };
-                    return Err(stray
-                        .span
-                        .error("this task has nothing to loop over")
-                        .hint("give `loop` a list, or remove it and `loop_control`"));
-                }
-                (Some(items), None) => (items, false),
-                (None, Some(items)) => (items, true),
-                (Some(_), Some(second)) => {
-                    return Err(second.span.error("this task has two loops").hint("keep one"));
-                }
-            };
-        let mut repeat =
-            Self { items, flatten, variable: "item".into(), index_variable: None, label: None };
-        if let Some(control) = task.get("loop_control") {
-            keywords::allow_only(
-                control,
-                "`loop_control`",
-                &[&["loop_var", "index_var", "label"]],
-            )?;
-            let name = |key| {
-                control
-                    .get(key)
-                    .map(|name| keywords::variable_name(name, key).map(str::to_owned))
-                    .transpose()
-            };
-            repeat.variable = name("loop_var")?.unwrap_or(repeat.variable);
-            repeat.index_variable = name("index_var")?;
-            repeat.label = keywords::value(control, "label")?;
-        }
-        Ok(Some(repeat))
+        named_freely.map(|argument| &argument.name).chain(&self.included_names).map(String::as_str)
     }
 }

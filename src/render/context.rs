@@ -7,15 +7,15 @@ use minijinja::Value as Jinja;
 use minijinja::value::{Enumerator, Object};
 use serde_json::Value;
 
-use super::jinja::to_jinja;
+use super::jinja::{to_jinja, to_json};
 use super::precedence::{Definition, Written};
-use super::{Binding, RenderError, Renderer};
-use crate::secrets::is_secret_name;
+use super::{Binding, RenderError, Renderer, lookup};
+use crate::inventory::HostId;
+use crate::modules::full_path;
+use crate::secrets::{PRIVATE_KEY, is_secret_name};
 use crate::source::{InputError, Node, Span};
 use crate::step::StepId;
 
-const MAX_NESTING: usize = 40;
-const MAX_LOOKUPS: usize = 1_000_000;
 const HOST_MAGIC: [&str; 5] =
     ["inventory_hostname", "inventory_hostname_short", "group_names", "groups", "ansible_facts"];
 const VOLATILE_FACTS: [&str; 6] =
@@ -110,6 +110,15 @@ impl Context {
             }
             "inventory_file" => inventory.file(host)?.to_string_lossy().into_owned().into(),
             "group_names" => inventory.group_names(host).into_iter().map(Jinja::from).collect(),
+            "ansible_play_hosts" | "ansible_play_batch" | "play_hosts" => self.play_hosts(true)?,
+            "ansible_play_hosts_all" => self.play_hosts(false)?,
+            // A plan shows what an apply will do, so both must render the same.
+            "ansible_check_mode" => false.into(),
+            "playbook_dir" => {
+                let scope = self.renderer.scope.outside.as_ref().unwrap_or(&self.renderer.scope);
+                let files = scope.files.as_ref().unwrap_or(&variables.files);
+                full_path(files.folder()).display().to_string().into()
+            }
             "hostvars" => Jinja::from_object(HostVars(self.clone())),
             "ansible_facts" => Jinja::from_object(Facts(self.clone())),
             "groups" => {
@@ -143,7 +152,7 @@ impl Context {
             variables.extra.get(name).or_else(|| variables.inventory.variable(nested.host, name));
         let is_setting = setting.is_some_and(|setting| setting.span == node.span);
         nested.is_in_setting = is_setting;
-        let lookups = {
+        {
             let mut reads = nested.reads();
             if is_setting {
                 reads.settings = (reads.settings.0 + 1, Some(node.span.clone()));
@@ -154,15 +163,8 @@ impl Context {
                     reads.definitions.push((name.to_owned(), node.clone()));
                 }
             }
-            reads.lookups += 1;
-            reads.lookups
-        };
-        if nested.rendering.len() >= MAX_NESTING || lookups > MAX_LOOKUPS {
-            return Err(node.span.error(format!(
-                "`{name}` is past the limit of {MAX_NESTING} nested variables and {MAX_LOOKUPS} lookups for a task"
-            )).into());
         }
-        nested.rendering.push((nested.host, node.span.clone()));
+        let nested = nested.deeper(name, &node.span)?;
         let Some(render) = typed else {
             let value = nested.node(node);
             if let (true, Err(RenderError::Undefined(error))) = (is_setting, &value) {
@@ -177,7 +179,7 @@ impl Context {
         broken.map_or(value, |error| Err(error.into()))
     }
 
-    fn open(&self, binding: Binding) -> Result<Arc<Value>, RenderError> {
+    pub(super) fn open(&self, binding: Binding) -> Result<Arc<Value>, RenderError> {
         match binding {
             Binding::Known { value, secret, expected_after } => {
                 let mut reads = self.renderer.reads();
@@ -185,36 +187,75 @@ impl Context {
                 reads.expected_after = reads.expected_after.max(expected_after);
                 Ok(value)
             }
-            Binding::Unknown(step) => Err(RenderError::Unknown(step)),
+            Binding::Unknown(_) if self.renderer.is_guessing => Ok(Arc::new("*".into())),
+            Binding::Unknown(step) => {
+                self.renderer.reads().unknown = Some(step);
+                Err(RenderError::Unknown(step))
+            }
             Binding::Missing(why) => Err(RenderError::Undefined(
                 InputError::new(&*why).hint("raise --gather-timeout, or add `| default(…)`"),
             )),
         }
     }
 
+    /// A variable whose name is only known as the run goes.
+    pub(super) fn data(&self, name: &str) -> Result<Value, RenderError> {
+        let undefined = || {
+            let error =
+                InputError::new(format!("`{name}` is undefined for {}", self.renderer.host_name()));
+            RenderError::Undefined(error.hint("set it, or give the lookup a `default`"))
+        };
+        let value = self.value_of(name, self.definition(name).ok_or_else(undefined)?)?;
+        to_json(&value).map_err(|_| undefined())
+    }
+
     fn resolve(&self, name: &str, definition: Definition) -> Option<Jinja> {
+        self.value_of(name, definition).map_err(|error| self.note_miss(name, error)).ok()
+    }
+
+    fn value_of(&self, name: &str, definition: Definition) -> Result<Jinja, RenderError> {
         self.renderer.reads().volatile |=
             VOLATILE_FACTS.contains(&name.trim_start_matches("ansible_"));
-        let result = match definition {
+        match definition {
             Definition::Magic(value) => Ok(value),
             Definition::Bound(binding) => self.open(binding).map(|value| to_jinja(&value)),
             Definition::Written(written) => {
                 self.render(name, &written).map(|value| to_jinja(&value))
             }
             Definition::Doubtful(error) => Err(error),
-        };
+        }
+    }
+
+    pub(super) fn note_miss(&self, name: &str, error: RenderError) {
         let mut misses = self.misses();
-        match result {
-            Ok(value) => return Some(value),
-            Err(RenderError::Unknown(step)) => misses.unknown = misses.unknown.max(Some(step)),
-            Err(RenderError::Undefined(error)) => misses.undefined.push((name.to_owned(), error)),
+        match error {
+            RenderError::Unknown(step) => misses.unknown = misses.unknown.max(Some(step)),
+            RenderError::Undefined(error) => misses.undefined.push((name.to_owned(), error)),
             // After an unknown value, Jinja may have taken a branch that the real run will not.
-            Err(RenderError::Invalid(error)) if misses.unknown.is_none() => {
+            RenderError::Invalid(error) if misses.unknown.is_none() => {
                 misses.invalid.get_or_insert(error);
             }
-            Err(RenderError::Invalid(_)) => {}
+            RenderError::Invalid(_) => {}
         }
-        None
+    }
+
+    /// With `still_in`, less those that a failure has stopped, which takes a wait for them.
+    fn play_hosts(&self, still_in: bool) -> Option<Jinja> {
+        let Renderer { variables, scope, .. } = &self.renderer;
+        let hosts = variables.play_hosts(scope.play?);
+        let mut reads = self.renderer.reads();
+        reads.other_hosts |= still_in;
+        let is_in = |host: &&HostId| {
+            let stopped_at = variables.of(**host).stopped_at;
+            !still_in || stopped_at.is_none_or(|step| reads.steps_to_come.contains(&step))
+        };
+        Some(
+            hosts
+                .iter()
+                .filter(is_in)
+                .map(|host| Jinja::from(variables.inventory.name(*host)))
+                .collect(),
+        )
     }
 }
 
@@ -223,7 +264,7 @@ fn is_secret(name: &str, definition: &Node) -> bool {
     let text = definition.text("").unwrap_or_default();
     let is_switch =
         ["", "yes", "no", "true", "false"].iter().any(|it| it.eq_ignore_ascii_case(text));
-    !is_switch && is_secret_name(name) || text.contains("PRIVATE KEY-----")
+    !is_switch && is_secret_name(name) || text.contains(PRIVATE_KEY)
 }
 
 impl Object for Context {
@@ -232,7 +273,15 @@ impl Object for Context {
         if self.misses().invalid.is_some() {
             return None;
         }
-        self.resolve(name, self.definition(name)?)
+        match self.definition(name) {
+            Some(definition) => self.resolve(name, definition),
+            None => lookup::FUNCTIONS.contains(&name).then(|| {
+                Jinja::from_object(lookup::Function {
+                    context: Self::clone(self),
+                    gives_list: name != "lookup",
+                })
+            }),
+        }
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {

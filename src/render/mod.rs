@@ -4,12 +4,15 @@
 //! an unknown or secret input is known to reach a result, through any filter or condition.
 
 mod context;
+mod guess;
 pub mod jinja;
+pub mod lookup;
 mod precedence;
 mod renderer;
 mod scope;
 mod variables;
 
+pub use guess::ALTERNATIVE;
 pub use renderer::{Reads, RenderError, Renderer, check_syntax, is_literal};
-pub use scope::{Layer, Owner, Rank, Scope, Scoped, TypedRender};
+pub use scope::{Condition, Layer, Owner, Rank, Scope, Scoped, TypedRender};
 pub use variables::{Binding, Gate, Stored, Variables};

@@ -56,7 +56,7 @@ impl Context {
         let owner = Some(scope.owner(name)).filter(|owner| *owner != Owner::Playbook);
         let private = from(&mut own, Rank::Parameter)
             .or_else(|| self.magic(name))
-            .or_else(|| from(&mut own, Rank::Passed))
+            .or_else(|| from(&mut own, Rank::RoleParameter))
             .or_else(|| self.set_by_task(owner?, name, scope))
             .or_else(|| from(&mut own, Rank::Play));
         if private.is_some() {
@@ -67,7 +67,7 @@ impl Context {
             return Some(Definition::written(node, outside));
         }
         let mut shared = self.in_scope(outside, name);
-        from(&mut shared, Rank::Passed)
+        from(&mut shared, Rank::RoleParameter)
             .or_else(|| self.set_by_task(Owner::Playbook, name, outside))
             .or_else(|| from(&mut shared, Rank::Play))
             .or_else(|| {

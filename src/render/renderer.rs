@@ -7,11 +7,13 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::jinja::{self, ErrorKind, JinjaError, Syntax};
-use super::{Binding, Scope, Variables};
+use super::{Binding, Gate, Scope, Variables};
 use crate::inventory::HostId;
 use crate::source::{InputError, Node, NodeKind, Source, Span, did_you_mean, vault};
 use crate::step::StepId;
 
+const MAX_NESTING: usize = 40;
+const MAX_LOOKUPS: usize = 1_000_000;
 const MAX_TEXT_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Clone)]
@@ -20,6 +22,17 @@ pub enum RenderError {
     Undefined(InputError),
     /// The value hangs on what this step of the plan will give.
     Unknown(StepId),
+}
+
+impl RenderError {
+    /// Gives it a place, unless it has one.
+    pub fn or_at(self, span: &Span) -> Self {
+        match self {
+            Self::Invalid(error) if error.span.is_none() => Self::Invalid(error.at(span)),
+            Self::Undefined(error) if error.span.is_none() => Self::Undefined(error.at(span)),
+            placed => placed,
+        }
+    }
 }
 
 impl From<InputError> for RenderError {
@@ -37,6 +50,8 @@ pub struct Reads {
     /// The variables that are written in some input, by name.
     pub definitions: Vec<(String, Node)>,
     pub expected_after: Option<StepId>,
+    /// A step whose result was asked for in vain.
+    pub unknown: Option<StepId>,
     /// Something that another host gathers or registers, and may not have yet.
     pub other_hosts: bool,
     /// This step and those after it. What a host that is ahead has set in them stays unseen.
@@ -61,6 +76,7 @@ pub struct Renderer {
     pub(super) locals: Arc<Vec<(String, Binding)>>,
     /// The definitions that are being rendered, outermost first, to catch one that needs itself.
     pub(super) rendering: Vec<(HostId, Span)>,
+    pub(super) is_guessing: bool,
     /// Whether the innermost of them is in the inventory or in `-e`.
     pub(super) is_in_setting: bool,
     reads: Arc<Mutex<Reads>>,
@@ -74,6 +90,7 @@ impl Renderer {
             scope: Arc::clone(scope),
             locals: Arc::default(),
             rendering: Vec::new(),
+            is_guessing: false,
             is_in_setting: false,
             reads: Arc::default(),
         }
@@ -83,6 +100,14 @@ impl Renderer {
     pub fn with_local(&self, name: &str, binding: Binding) -> Self {
         let mut nested = self.clone();
         Arc::make_mut(&mut nested.locals).push((name.to_owned(), binding));
+        nested
+    }
+
+    pub fn with_locals(&self, values: &serde_json::Map<String, Value>) -> Self {
+        let mut nested = self.clone();
+        let plain =
+            values.iter().map(|(name, value)| (name.clone(), Binding::plain(value.clone())));
+        Arc::make_mut(&mut nested.locals).extend(plain);
         nested
     }
 
@@ -119,6 +144,9 @@ impl Renderer {
             return Ok(version.into());
         }
         match &node.kind {
+            NodeKind::Text(text) if self.is_guessing && jinja::is_template(text) => {
+                self.guess(text, &node.span)
+            }
             NodeKind::Vaulted(sealed) => {
                 self.reads().secret = true;
                 Ok(vault::open_text(sealed).map_err(|error| error.at(&node.span))?.into())
@@ -203,9 +231,32 @@ impl Renderer {
 
     pub fn file(&self, source: &Arc<Source>) -> Result<String, RenderError> {
         let text = source.text();
-        self.run(text, Syntax::Template, &source.whole(), |context| {
+        let mut nested = self.deeper(source.name(), &source.whole())?;
+        if self.variable("ansible_managed")?.is_none() {
+            nested = nested.with_local("ansible_managed", Binding::plain("Ansible managed".into()));
+        }
+        nested.run(text, Syntax::Template, &source.whole(), |context| {
             jinja::render_file(text, context)
         })
+    }
+
+    /// For a definition or a file that another one reads.
+    pub(super) fn deeper(&self, name: &str, span: &Span) -> Result<Self, InputError> {
+        self.reads().lookups += 1;
+        if self.rendering.len() >= MAX_NESTING || self.reads().lookups > MAX_LOOKUPS {
+            return Err(span.error(format!(
+                "`{name}` is past the limit of {MAX_NESTING} nested variables and {MAX_LOOKUPS} lookups for a task"
+            )));
+        }
+        let mut nested = self.clone();
+        nested.rendering.push((self.host, span.clone()));
+        Ok(nested)
+    }
+
+    /// Whether this host takes the steps behind a gate.
+    pub fn is_open(&self, gate: Gate) -> Result<bool, RenderError> {
+        let state = self.variables.gate(self.host, gate);
+        state.map_or(Ok(false), |state| Context::new(self.clone()).open(state).map(|_| true))
     }
 
     /// A variable's value and the place that defines it, if it is defined in a file.
@@ -213,7 +264,12 @@ impl Renderer {
         Context::new(self.clone()).plain_value(name)
     }
 
-    fn evaluate(&self, text: &str, syntax: Syntax, span: &Span) -> Result<Value, RenderError> {
+    pub(super) fn evaluate(
+        &self,
+        text: &str,
+        syntax: Syntax,
+        span: &Span,
+    ) -> Result<Value, RenderError> {
         let value =
             self.run(text, syntax, span, |context| jinja::evaluate(text, syntax, context))?;
         if value.as_str().is_some_and(|text| text.len() > MAX_TEXT_BYTES) {
@@ -253,7 +309,7 @@ impl Renderer {
         let result = render(context.as_value());
         let misses = context.take_misses();
         if let Some(error) = misses.invalid {
-            return Err(RenderError::Invalid(error));
+            return Err(RenderError::Invalid(error).or_at(span));
         }
         if let Some(step) = misses.unknown {
             // The render stopped at the unknown value, so a typo after it is still to be found.

@@ -42,7 +42,9 @@ pub enum Rank {
     Play,
     Role,
     Task,
-    /// Handed to a role or an include. It wins over `set_fact` and `register`.
+    /// Handed to a role. From here on, a rank wins over `set_fact` and `register`.
+    RoleParameter,
+    /// Handed to an include.
     Passed,
     /// A template's parameter, which nothing overrides.
     Parameter,
@@ -84,8 +86,8 @@ impl Layer {
 }
 
 impl Scope {
-    pub fn of_play(play: usize) -> Arc<Self> {
-        Arc::new(Self { play: Some(play), ..Self::default() })
+    pub fn for_play(&self, play: usize) -> Arc<Self> {
+        Arc::new(Self { play: Some(play), exposed: Arc::default(), ..self.clone() })
     }
 
     pub fn nest(self: &Arc<Self>, layer: Layer) -> Arc<Self> {
@@ -141,7 +143,8 @@ impl Scope {
 
     /// For `hostvars`, which has what tasks set, in this call too, and no `vars`.
     pub(super) fn emptied(&self) -> Arc<Self> {
-        let (call, files) = (self.call.clone(), self.files.clone());
+        let (call, files) =
+            (self.call.clone(), self.outside.as_deref().unwrap_or(self).files.clone());
         Arc::new(Self { call, files, play: self.play, ..Self::default() })
     }
 

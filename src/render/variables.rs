@@ -8,12 +8,13 @@ use serde_json::Value;
 
 use super::{Owner, Scope};
 use crate::inventory::{ExtraVars, HostId, Inventory};
+use crate::modules::LocalFiles;
 use crate::source::{Node, did_you_mean};
 use crate::step::StepId;
 
 /// How those of Ansible's own variables start that look like facts and are none.
 const NO_FACTS: [&str; 8] =
-    ["play_", "check_mode", "diff_mode", "version", "loop", "run_tags", "verbosity", "managed"];
+    ["play_", "failed_", "diff_mode", "version", "loop", "run_tags", "verbosity", "managed"];
 
 /// A variable that a task set. It is data, and is never rendered again: it may come from a host.
 #[derive(Debug, Clone)]
@@ -33,6 +34,11 @@ impl Binding {
     pub fn plain(value: Value) -> Self {
         Self::Known { value: Arc::new(value), secret: false, expected_after: None }
     }
+
+    /// For a gate that is open, or after that step is expected to be.
+    pub fn sure(expected_after: Option<StepId>) -> Self {
+        Self::Known { value: Arc::default(), secret: false, expected_after }
+    }
 }
 
 /// A way into steps that a host may or may not take: a turn of an include, or a part of a block.
@@ -41,6 +47,13 @@ pub struct Gate {
     pub opener: StepId,
     /// Which of that step's gates it is.
     pub number: usize,
+}
+
+impl Gate {
+    /// Of a step that has just one.
+    pub fn only(opener: StepId) -> Self {
+        Self { opener, number: 0 }
+    }
 }
 
 #[derive(Clone)]
@@ -59,6 +72,10 @@ pub(super) struct HostVariables {
     pub facts: IndexMap<String, Binding>,
     /// Each value that tasks have given a name, with the step that did.
     set: HashMap<Owner, IndexMap<String, Vec<(StepId, Stored)>>>,
+    /// Those that are not shut. The value means nothing, but how sure it is does.
+    gates: HashMap<Gate, Binding>,
+    /// Where a failure ended the host's run.
+    pub stopped_at: Option<StepId>,
     /// A step that would gather facts but has no connection, and the names that it is known to give.
     pub facts_pending: Option<(StepId, &'static [&'static str])>,
 }
@@ -101,7 +118,10 @@ pub struct Variables {
     /// The names that some task registers or sets, on any host.
     pub(super) set_by_tasks: HashSet<String>,
     pub(super) groups: OnceLock<minijinja::Value>,
+    /// Where a file is looked for from outside any play, as by a connection variable.
+    pub(super) files: Arc<LocalFiles>,
     hosts: Vec<Mutex<HostVariables>>,
+    play_hosts: Mutex<HashMap<usize, Arc<[HostId]>>>,
 }
 
 impl Variables {
@@ -109,9 +129,18 @@ impl Variables {
         inventory: Arc<Inventory>,
         extra: Arc<ExtraVars>,
         set_by_tasks: HashSet<String>,
+        files: Arc<LocalFiles>,
     ) -> Arc<Self> {
         let hosts = inventory.hosts().map(|_| Mutex::default()).collect();
-        Arc::new(Self { inventory, extra, set_by_tasks, groups: OnceLock::new(), hosts })
+        Arc::new(Self {
+            inventory,
+            extra,
+            set_by_tasks,
+            groups: OnceLock::new(),
+            files,
+            hosts,
+            play_hosts: Mutex::default(),
+        })
     }
 
     pub fn set(&self, host: HostId, step: StepId, owner: Owner, name: &str, value: Stored) {
@@ -119,6 +148,28 @@ impl Variables {
         let values = variables.set.entry(owner).or_default().entry(name.to_owned()).or_default();
         values.retain(|(earlier, _)| *earlier != step);
         values.push((step, value));
+    }
+
+    pub fn open_gate(&self, host: HostId, gate: Gate, sureness: Binding) {
+        self.of(host).gates.insert(gate, sureness);
+    }
+
+    /// `None` while it is shut.
+    pub fn gate(&self, host: HostId, gate: Gate) -> Option<Binding> {
+        self.of(host).gates.get(&gate).cloned()
+    }
+
+    pub fn set_play_hosts(&self, play: usize, hosts: &[HostId]) {
+        self.play_hosts.lock().unwrap_or_else(PoisonError::into_inner).insert(play, hosts.into());
+    }
+
+    pub(super) fn play_hosts(&self, play: usize) -> Arc<[HostId]> {
+        let plays = self.play_hosts.lock().unwrap_or_else(PoisonError::into_inner);
+        plays.get(&play).cloned().unwrap_or_default()
+    }
+
+    pub fn set_stopped(&self, host: HostId, step: StepId) {
+        self.of(host).stopped_at.get_or_insert(step);
     }
 
     /// `name` has no `ansible_` prefix.

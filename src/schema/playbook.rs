@@ -8,15 +8,22 @@ use crate::playbook::keywords;
 use crate::playbook::template::Signature;
 
 pub fn schema(shipped: &[(String, Signature)]) -> Value {
-    let kinds = [("use", "call"), ("block", "block")];
-    let task = kinds.into_iter().rfold(reference("module_task"), |otherwise, (key, kind)| {
-        json!({ "if": { "required": [key] }, "then": reference(kind), "else": otherwise })
+    let kinds = [
+        (&["use"][..], "call"),
+        (&["block"], "block"),
+        (keywords::IMPORTS, "import"),
+        (keywords::INCLUDES, "include"),
+    ];
+    let task = kinds.into_iter().rfold(reference("module_task"), |otherwise, (keys, kind)| {
+        json!({ "if": has_any(keys), "then": reference(kind), "else": otherwise })
     });
     let own = json!({
         "play": merged(with_keywords(keywords::PLAY), json!({ "required": ["hosts"] })),
         "tasks": { "type": ["array", "null"], "items": task },
         "block": with_keywords(keywords::BLOCK),
         "call": call(shipped),
+        "import": with_action(keywords::IMPORT, keywords::IMPORTS),
+        "include": with_action(keywords::INCLUDE, keywords::INCLUDES),
         "module_task": module_task(),
     });
     let modules =
@@ -24,13 +31,34 @@ pub fn schema(shipped: &[(String, Signature)]) -> Value {
     json!({
         "type": "array",
         "minItems": 1,
-        "items": reference("play"),
+        "items": {
+            "if": has_any(&["import_playbook"]),
+            "then": with_action(&[keywords::IMPORT_PLAYBOOK], &["import_playbook"]),
+            "else": reference("play"),
+        },
         "definitions": merged(merged(own, value::definitions()), modules),
     })
 }
 
 fn with_keywords(table: &[&[&str]]) -> Value {
     closed(table.concat().into_iter().map(|key| (key, keyword(key))))
+}
+
+fn spellings(names: &[&str]) -> impl Iterator<Item = String> {
+    names.iter().flat_map(|name| [(*name).to_owned(), format!("ansible.builtin.{name}")])
+}
+
+fn has_any(names: &[&str]) -> Value {
+    json!({ "anyOf": spellings(names).map(|name| json!({ "required": [name] })).collect::<Value>() })
+}
+
+/// Keywords around an import or an include.
+fn with_action(table: &[&[&str]], actions: &[&str]) -> Value {
+    let mut schema = with_keywords(table);
+    for name in spellings(actions) {
+        schema["properties"][name] = json!({ "type": ["object", "string"] });
+    }
+    schema
 }
 
 /// A keyword that is not named here takes any value.
@@ -40,7 +68,9 @@ fn keyword(key: &str) -> Value {
         "needs" => (value::of(Type::List), "The ids to wait for, in place of what stands above."),
         "use" => (json!({ "type": "string" }), "The task template to call: NAME or SOURCE/NAME."),
         "with" => (value::of(Type::Map), "The task template's parameters."),
-        "tasks" | "handlers" | "block" => (reference("tasks"), ""),
+        "tasks" | "pre_tasks" | "post_tasks" | "handlers" | "block" | "rescue" | "always" => {
+            (reference("tasks"), "")
+        }
         "name" | "register" | "become_user" | "delegate_to" => (value::of(Type::Line), ""),
         "become" | "no_log" | "ignore_errors" | "run_once" | "gather_facts" => {
             (value::of(Type::Bool), "")

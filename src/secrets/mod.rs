@@ -8,4 +8,7 @@ pub use patterns::{
     hide_in_mistake, hide_passwords, hide_passwords_in, is_secret_name, may_hold_a_secret,
 };
 
+/// What a private key in PEM holds.
+pub const PRIVATE_KEY: &str = "PRIVATE KEY-----";
+
 pub const HIDDEN: &str = "(secret)";

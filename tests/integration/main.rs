@@ -6,6 +6,7 @@ mod support;
 
 mod access;
 mod accounts;
+mod differential;
 mod dns;
 mod engine;
 mod facts;
@@ -29,4 +30,5 @@ mod scaleup;
 mod schemas;
 mod secrets;
 mod services;
+mod structure;
 mod terminal;

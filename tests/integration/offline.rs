@@ -71,7 +71,7 @@ fn each_mistake_is_shown_at_its_place_with_a_hint_before_any_connection() {
         ("{command: 'echo {{ ansible_hostnam }}'}", "did you mean `ansible_hostname`?"),
         ("{command: 'echo {{ zone | uper }}'}", "uper"),
         ("{command: 'echo {{ zone'}", "help:"),
-        ("{command: 'echo {{ ansible_check_mode }}'}", "`ansible_check_mode` is undefined"),
+        ("{command: 'echo {{ ansible_diff_mode }}'}", "`ansible_diff_mode` is undefined"),
         ("{command: id, when: true, when: false}", "given twice"),
         ("{command: id, when: zone}", "neither true nor false"),
         ("{file: {path: /x, mode: 644}}", "0644"),

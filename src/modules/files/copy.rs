@@ -9,7 +9,6 @@ use super::{Changes, Parents, Wanted, Writer};
 use crate::host::files::{Attributes, Content, Follow, Found, Kind, RemotePath};
 use crate::host::{Halt, View};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
-use crate::render::Binding;
 use crate::source::InputError;
 use crate::source::inputs::{self, PathKind};
 
@@ -71,13 +70,7 @@ pub const TEMPLATE: Module = Module {
     build: |args| {
         let src = args.need("src", Args::text)?;
         let template = args.files.template(src).map_err(|error| at_src(args, error))?;
-        let mut renderer = args.renderer.clone();
-        if renderer.variable("ansible_managed")?.is_none() {
-            let value = std::sync::Arc::new("Ansible managed".into());
-            let text = Binding::Known { value, secret: false, expected_after: None };
-            renderer = renderer.with_local("ansible_managed", text);
-        }
-        let content = renderer.file(&template)?.into();
+        let content = args.renderer.file(&template)?.into();
         build(args, Source::File(Item::Local { content, mode: local_mode(args, "templates", src) }))
     },
 };

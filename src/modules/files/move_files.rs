@@ -52,7 +52,7 @@ fn build(args: &Args<'_>) -> Built {
 }
 
 /// As in a shell, only a pattern that starts with a dot matches a name that does.
-fn glob(pattern: &str) -> Option<Regex> {
+pub fn glob(pattern: &str) -> Option<Regex> {
     let mut regex = String::from(if pattern.starts_with('.') { "^" } else { r"^(?!\.)" });
     let (mut letters, mut in_class) = (pattern.chars().peekable(), false);
     while let Some(letter) = letters.next() {

@@ -25,7 +25,7 @@ pub use error::{ErrorKind, JinjaError};
 use lower::Program;
 use runtime::Outcome;
 use scan::{Dialect, Scanned};
-pub use value::{is_omit, omit, to_jinja, to_text};
+pub use value::{is_omit, omit, to_jinja, to_json, to_text};
 
 /// How a string in a playbook is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

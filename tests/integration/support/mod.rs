@@ -4,10 +4,12 @@ mod cluster;
 mod lab;
 mod project;
 mod ran;
+mod twins;
 
 pub use lab::{Lab, wait_until};
 pub use project::{ENLIST, Project};
 pub use ran::Ran;
+pub use twins::Twins;
 
 /// A playbook of these tasks, each indented by two spaces, for all hosts and with no facts.
 pub fn play(tasks: &str) -> String {

@@ -9,6 +9,7 @@ use super::super::missing::{self, Place};
 use super::super::scan::range;
 use super::super::{JinjaError, runtime};
 use super::{Lowered, Lowerer, Need, constant, helper, node, unpacked};
+use crate::render::lookup;
 
 impl<'s> Lowerer<'s> {
     /// Lowers an expression whose value is used, so that an undefined one is an error.
@@ -161,6 +162,14 @@ impl<'s> Lowerer<'s> {
         let (expr, is_macro) = match &call.expr {
             Expr::Var(function) => {
                 self.functions.push((function.id, function.span()));
+                if let Some(CallArg::Pos(Expr::Const(name))) = call.args.first()
+                    && lookup::FUNCTIONS.contains(&function.id)
+                    && !self.bound.contains(function.id)
+                    && let Err(error) = lookup::Lookup::find(&name.value.to_string())
+                {
+                    let refusal = JinjaError::syntax(error.message, range(name.span()));
+                    return Err(refusal.with_hint(error.hint.unwrap_or_default()));
+                }
                 (self.variable(function, Need::Nothing), self.bound.contains(function.id))
             }
             Expr::GetAttr(method) => (self.attribute(method, need)?, false),

@@ -90,17 +90,14 @@ impl Lowerer<'_> {
     }
 
     fn check_functions(&self) -> Lowered<()> {
-        let known = || runtime::globals().chain(["loop", "caller"]);
+        let known =
+            || runtime::globals().chain(["loop", "caller"]).chain(crate::render::lookup::FUNCTIONS);
         let unknown = self
             .functions
             .iter()
             .find(|(name, _)| !self.bound.contains(name) && !known().any(|known| known == *name));
         match unknown {
             None => Ok(()),
-            Some(&(name @ ("lookup" | "query" | "q"), span)) => {
-                Err(JinjaError::syntax(format!("`{name}()` is not supported yet"), range(span))
-                    .with_hint("pass the value in as a variable, for instance with `-e`"))
-            }
             Some(&(name, span)) => Err(JinjaError::unknown("function", name, known(), range(span))),
         }
     }

@@ -126,7 +126,7 @@ fn check_points_at_mistakes() {
         ("{{ a | map('uper') }}", "'uper'", "`upper`"),
         ("{{ a | selectattr('b', 'mach', 'c') }}", "'mach'", "`match`"),
         ("{{ rnage(3) }}", "rnage", "`range`"),
-        ("{{ lookup('env', 'HOME') }}", "lookup", "variable"),
+        ("{{ lookup('pipe', 'id') }}", "'pipe'", "nothing runs"),
         ("{{ 9 | random }}", "random", "docs/jinja.md"),
         ("#jinja2: trim_block: True\n", "#jinja2: trim_block: True", "`trim_blocks`"),
     ] {

@@ -1,0 +1,102 @@
+//! Takes a task through the items of its loop.
+
+use std::time::Duration;
+
+use super::attempt::Attempt;
+use super::outcome::Stop;
+use super::prepare::{self, Item};
+use super::target::keyword;
+use super::task::TaskRun;
+use super::{Certainty, Status};
+use crate::modules::Type;
+use crate::render::{Binding, RenderError, jinja};
+use crate::step::StepId;
+
+impl TaskRun<'_> {
+    /// `certainty` is how sure it is that a handler is due.
+    pub(super) async fn attempt_all(&self, certainty: Option<Certainty>) -> Vec<Attempt> {
+        let items = match self.render(|| prepare::items(self.task, &self.renderer)).await {
+            Ok(items) => items,
+            Err(error) => return vec![self.unrendered(error, &self.renderer)],
+        };
+        let mut waits_for = match certainty {
+            Some(Certainty::Unknown(step)) => Some(step),
+            _ => None,
+        };
+        let mut attempts: Vec<Attempt> = Vec::new();
+        for mut item in items {
+            if let Some(last) = attempts.last() {
+                if let Err(stop) = self.pause(&item).await {
+                    attempts.push(Attempt::stopped(stop));
+                    break;
+                }
+                if let Some(name) = &self.task.register {
+                    let result = last.result.clone().map(|result| Binding::plain(result.into()));
+                    let result = result.unwrap_or(Binding::Unknown(self.step));
+                    item.renderer = item.renderer.with_local(name, result);
+                }
+            }
+            let mut attempt = match waits_for {
+                Some(step) => self.unrendered(RenderError::Unknown(step), &item.renderer),
+                None => self.attempt_until_done(&item).await,
+            };
+            attempt.detail.item = self.label(&item);
+            attempt.result.iter_mut().for_each(|result| result.extend(item.turn.clone()));
+            let ends = self.ends_loop(&attempt, &item).await;
+            attempts.push(attempt);
+            match ends {
+                Ok(Ok(false)) => {}
+                Ok(Ok(true)) => break,
+                Ok(Err(step)) => waits_for = waits_for.or(Some(step)),
+                Err(mistake) => {
+                    attempts.push(Attempt::stopped(mistake.into()));
+                    break;
+                }
+            }
+        }
+        attempts
+    }
+
+    async fn ends_loop(
+        &self,
+        attempt: &Attempt,
+        item: &Item,
+    ) -> Result<Result<bool, StepId>, RenderError> {
+        match &self.task.repeat {
+            _ if attempt.detail.status == Status::Unreachable => Ok(Ok(true)),
+            Some(repeat) if !repeat.break_when.is_empty() => {
+                self.holds(&repeat.break_when, attempt, item).await
+            }
+            _ => Ok(Ok(false)),
+        }
+    }
+
+    /// Between two items. Only an apply waits.
+    async fn pause(&self, item: &Item) -> Result<(), Stop> {
+        if self.run.is_interrupted() {
+            return Err(Stop::Interrupted);
+        }
+        let Some(node) = self.task.repeat.as_ref().and_then(|repeat| repeat.pause.as_ref()) else {
+            return Ok(());
+        };
+        let text = match keyword(Type::Line, "pause", Some(node), &item.renderer) {
+            Ok(None) | Err(RenderError::Unknown(_)) => return Ok(()),
+            Ok(Some(value)) => jinja::to_text(&value),
+            Err(mistake) => return Err(mistake.into()),
+        };
+        let pause = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let wrong =
+            || node.span.error("`pause` must be a number of seconds").hint("write `pause: 2`");
+        let pause = pause.ok_or_else(wrong)?;
+        if self.run.mode.permit().is_some() {
+            self.run.unless_interrupted(self.idle(tokio::time::sleep(pause))).await?;
+        }
+        Ok(())
+    }
+
+    fn label(&self, item: &Item) -> Option<String> {
+        let repeat = self.task.repeat.as_ref()?;
+        let label = repeat.label.as_ref().and_then(|label| item.renderer.node(label).ok());
+        label.as_ref().or(item.turn.get(&repeat.variable)).map(jinja::to_text)
+    }
+}

@@ -1,0 +1,86 @@
+//! `include_vars`, and the reading of a file of variables, which roles and `vars_files` share.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use super::{Args, Built, Decision, Module, Param, Type, Work};
+use crate::render::jinja::python_regex;
+use crate::source::inputs::{self, PathKind};
+use crate::source::{Entry, InputError, Node, NodeKind, Source, yaml};
+
+pub const INCLUDE_VARS: Module = Module {
+    names: &["include_vars"],
+    about: "Set variables for the host from files on the controller",
+    params: &[
+        Param { free_form: true, ..Param::optional(&["file"], Type::Line) }
+            .about("A file, looked for in `vars/` first."),
+        Param::optional(&["dir"], Type::Line)
+            .about("A folder: its `.yml`, `.yaml` and `.json` files by name, then its subfolders."),
+        Param::optional(&["files_matching"], Type::Line)
+            .about("A regular expression to find in each file's name."),
+        Param::optional(&["name"], Type::Line).about("Puts all under this one variable."),
+    ],
+    build: include_vars,
+};
+
+const MAX_DEPTH: usize = 16;
+
+fn include_vars(args: &Args<'_>) -> Built {
+    args.at_most_one(&["file", "dir"])?;
+    let key = if args.text("dir").is_some() { "dir" } else { "file" };
+    let given = args.need(key, Args::text)?.trim();
+    // A task's failure and no mistake, so that `ignore_errors` can make a file optional.
+    let Some(path) = args.files.find("vars", given) else {
+        return Ok(Work::Local(Err(format!("cannot find the {key} `{given}`"))));
+    };
+    let mut paths = files_of_variables(&path);
+    if let Some(pattern) = args.text("files_matching") {
+        let regex = python_regex(pattern).map_err(|why| args.error("files_matching", why))?;
+        let name = |path: &PathBuf| path.file_name().unwrap_or_default().display().to_string();
+        paths.retain(|path| regex.is_match(&name(path)).unwrap_or(false));
+    }
+    let mut entries = read_variables(&paths)?;
+    args.renderer.reads().secret |= entries.iter().any(|entry| entry.key_span.source().is_secret());
+    if let (Some(name), Some(node)) = (args.string("name"), args.node("name")) {
+        let value = Node { span: node.span.clone(), kind: NodeKind::Map(entries.into()) };
+        entries = vec![Entry { key: name, key_span: node.span.clone(), value }];
+    }
+    let written: Map<String, Value> =
+        entries.iter().map(|entry| (entry.key.clone(), entry.value.to_value())).collect();
+    let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+    let decision =
+        Decision { definitions: entries, ..Decision::unchanged(format!("read {given}")) };
+    let decision = decision.result("ansible_facts", written);
+    Ok(Work::Local(Ok(decision.result("ansible_included_var_files", names).into())))
+}
+
+/// A file, or the YAML and JSON files in a folder and then in its subfolders.
+pub fn files_of_variables(path: &Path) -> Vec<PathBuf> {
+    let is_folder = |path: &PathBuf| inputs::kind(path) == Some(PathKind::Folder);
+    let (mut files, mut left) = (Vec::new(), vec![(path.to_owned(), 0)]);
+    while let Some((path, depth)) = left.pop() {
+        let is_data =
+            |ending: &std::ffi::OsStr| ["yml", "yaml", "json"].iter().any(|known| ending == *known);
+        if !is_folder(&path) {
+            files.extend(
+                Some(path).filter(|path| depth == 0 || path.extension().is_some_and(is_data)),
+            );
+        } else if depth < MAX_DEPTH {
+            let mut inside = inputs::list(&path).unwrap_or_default();
+            inside.sort_by_key(is_folder);
+            left.extend(inside.into_iter().rev().map(|path| (path, depth + 1)));
+        }
+    }
+    files
+}
+
+pub fn read_variables(paths: &[PathBuf]) -> Result<Vec<Entry>, InputError> {
+    let mut entries = Vec::new();
+    for path in paths {
+        let document = yaml::parse(&Source::read(path)?)?;
+        let map = document.map("a file of variables");
+        entries.extend_from_slice(map.map_err(|error| error.hint("write `name: value` lines"))?);
+    }
+    Ok(entries)
+}

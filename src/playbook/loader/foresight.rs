@@ -1,0 +1,304 @@
+//! What can be told of the hosts' variables while the playbook loads, and so which files to load.
+//!
+//! It only has to find enough. As the run goes, each host renders the names again and takes its own.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::Value;
+
+use super::Surroundings;
+use super::plays::first_file;
+use crate::inventory::HostId;
+use crate::modules::{Args, LocalFiles, Work, files_of_variables, read_variables};
+use crate::playbook::include::{self, Branch, Include, Target};
+use crate::playbook::repeat::Turn;
+use crate::playbook::{Loop, Step, StepKind, Task, hosts_of};
+use crate::render::{
+    Binding, Gate, Owner, RenderError, Renderer, Scope, Stored, Variables, is_literal,
+};
+use crate::source::{InputError, Node, NodeKind, Source, Span, yaml};
+use crate::step::StepId;
+
+const CHOOSE_LATER: &str = "`include_tasks` and `include_role` can choose for each host";
+
+pub struct Foresight {
+    variables: Arc<Variables>,
+    /// Those of the play that is being loaded, or with none some host to render for.
+    hosts: Vec<HostId>,
+    /// The same by play.
+    hosts_of_plays: IndexMap<usize, Vec<HostId>>,
+    /// How many steps have had what they set noted.
+    steps_seen: usize,
+}
+
+/// The hosts that may take a branch, each with the variables of its turn.
+#[derive(Default)]
+struct Takers {
+    hosts: Vec<(HostId, Turn)>,
+    /// One of them names its file in full.
+    is_sure: bool,
+}
+
+impl Foresight {
+    pub fn new(surroundings: &Surroundings<'_>, files: &Arc<LocalFiles>) -> Self {
+        let (inventory, extra) =
+            (Arc::clone(surroundings.inventory), Arc::clone(surroundings.extra));
+        let variables = Variables::new(inventory, extra, Default::default(), Arc::clone(files));
+        for host in variables.inventory.hosts() {
+            variables.set_facts_pending(host, StepId(0), crate::facts::all_names());
+        }
+        Self { variables, hosts: Vec::new(), hosts_of_plays: IndexMap::new(), steps_seen: 0 }
+    }
+
+    /// Goes on to a play, by its number and its `hosts`. A mistake in those is reported later.
+    pub fn turn_to(&mut self, play: Option<(usize, &Node, &Arc<Scope>)>) {
+        self.hosts.clear();
+        if let Some((number, hosts, scope)) = play {
+            self.hosts = hosts_of(hosts, scope, &self.variables).unwrap_or_default();
+            self.variables.set_play_hosts(number, &self.hosts);
+            self.hosts_of_plays.insert(number, self.hosts.clone());
+        }
+        if self.hosts.is_empty() {
+            self.hosts.extend(self.variables.inventory.hosts().next());
+        }
+    }
+
+    fn renderers(&mut self, scope: &Arc<Scope>, steps: &[Step]) -> Vec<Renderer> {
+        for (number, step) in steps.iter().enumerate().skip(self.steps_seen) {
+            let StepKind::Task(task) = &step.kind else { continue };
+            if task.sets().next().is_some() || task.register.is_some() {
+                let hosts = self.hosts_of_plays.get(&step.play).into_iter().flatten();
+                hosts.for_each(|host| self.note(StepId(number), task, *host));
+            }
+        }
+        self.steps_seen = steps.len();
+        self.hosts.iter().map(|host| Renderer::new(&self.variables, *host, scope)).collect()
+    }
+
+    /// A plain `set_fact` or `include_vars` is known already. All else that a task sets is not.
+    fn note(&self, step: StepId, task: &Task, host: HostId) {
+        let settings = &task.settings;
+        let set = |name: &str, value| {
+            self.variables.set(host, step, settings.scope.owner(name), name, value)
+        };
+        let unknown = |name| set(name, Stored::Data(Binding::Unknown(step)));
+        task.register.as_deref().into_iter().for_each(unknown);
+        let renderer = Renderer::new(&self.variables, host, &settings.scope);
+        let is_plain = task.repeat.is_none() && settings.gates.is_empty() && !settings.run_once;
+        let work =
+            match (task.module.is_local() && is_plain).then(|| settings.first_false(&renderer)) {
+                Some(Ok(Some(_))) => return,
+                Some(Ok(None)) => {
+                    Args::render(&task.arguments, &task.module_span, &renderer, &task.files)
+                        .and_then(|args| (task.module.build)(&args))
+                        .ok()
+                }
+                _ => None,
+            };
+        let Some(Work::Local(Ok(decision))) = work else { return task.sets().for_each(unknown) };
+        for (name, value) in decision.variables {
+            set(&name, Stored::Data(Binding::plain(value)));
+        }
+        for entry in decision.definitions {
+            set(&entry.key, Stored::Written { node: entry.value, secret: false });
+        }
+    }
+
+    /// The name in an import, which must be one and the same for all hosts.
+    pub fn fixed(
+        &mut self,
+        name: &Node,
+        scope: &Arc<Scope>,
+        steps: &[Step],
+    ) -> Result<String, InputError> {
+        let written = name.text("the name")?.to_owned();
+        if is_literal(name) {
+            return Ok(written);
+        }
+        let mut texts = IndexSet::new();
+        for renderer in self.renderers(scope, steps) {
+            texts.insert(
+                include::text(name, &renderer).map_err(|error| too_early(error, &name.span))?,
+            );
+        }
+        match texts.len() {
+            0 | 1 => Ok(texts.pop().unwrap_or(written)),
+            _ => Err(name.span.error("this name differs from host to host").hint(CHOOSE_LATER)),
+        }
+    }
+
+    /// Each turn and file that some host may come to. `inside` are the files around the include.
+    pub fn branches(
+        &mut self,
+        include: &Include,
+        opener: StepId,
+        inside: &[PathBuf],
+        steps: &[Step],
+    ) -> Result<Vec<Branch>, InputError> {
+        let mut found: IndexMap<(usize, Target), Takers> = IndexMap::new();
+        let is_named = is_literal(include.named.name());
+        for (renderer, host) in
+            self.renderers(&include.settings.scope, steps).iter().zip(&self.hosts)
+        {
+            let Foreseen { turns, is_guess } = foresee(include.repeat.as_ref(), renderer);
+            if let Some(repeat) = &include.repeat {
+                check_length_is_known(repeat, turns.as_deref(), is_guess)?;
+            }
+            for (number, turn) in turns.into_iter().flatten().enumerate() {
+                let renderer = renderer.with_locals(&turn);
+                let (targets, is_guess) = match include.target(&renderer) {
+                    Ok(target) => (vec![target], false),
+                    Err(RenderError::Invalid(error))
+                        if is_named && error.span.as_ref() == Some(&include.named.name().span) =>
+                    {
+                        return Err(error);
+                    }
+                    Err(RenderError::Unknown(_)) => (include.named.guesses(&renderer)?, true),
+                    // A host that comes to a name that is wrong is told so then.
+                    Err(_) => (include.named.guesses(&renderer).unwrap_or_default(), true),
+                };
+                for target in
+                    targets.into_iter().filter(|target| !is_guess || !inside.contains(&target.file))
+                {
+                    let takers = found.entry((number, target)).or_default();
+                    takers.is_sure |= !is_guess;
+                    takers.hosts.push((*host, turn.clone()));
+                }
+            }
+        }
+        found.sort_by_cached_key(|(turn, _), _| *turn);
+        let mut branches = Vec::new();
+        for (number, ((turn, target), takers)) in found.into_iter().enumerate() {
+            let gate = Gate { opener, number };
+            for (host, variables) in takers.hosts {
+                self.variables.open_gate(host, gate, Binding::sure(None));
+                for (name, value) in variables {
+                    let value = Stored::Data(Binding::plain(value));
+                    self.variables.set(host, opener, Owner::Turn(gate), &name, value);
+                }
+            }
+            branches.push(Branch { turn, target, is_guess: !takers.is_sure, mistake: None });
+        }
+        Ok(branches)
+    }
+
+    /// The files that an entry of `vars_files` may mean.
+    pub fn variable_files(
+        &mut self,
+        choice: &Node,
+        scope: &Arc<Scope>,
+        files: &LocalFiles,
+        steps: &[Step],
+    ) -> Result<IndexSet<PathBuf>, InputError> {
+        let (mut paths, mut guesses) = (IndexSet::new(), IndexSet::new());
+        for renderer in self.renderers(scope, steps) {
+            match first_file(choice, &renderer, files) {
+                Ok(path) => _ = paths.insert(path),
+                Err(RenderError::Invalid(error) | RenderError::Undefined(error)) => {
+                    return Err(error);
+                }
+                Err(RenderError::Unknown(_)) => {
+                    let names = choice.one_or_many().iter();
+                    guesses.extend(names.flat_map(|name| guess_files(name, &renderer, files)));
+                    if guesses.is_empty() {
+                        return Err(choice
+                            .span
+                            .error("no file fits this name")
+                            .hint("add one under vars/"));
+                    }
+                }
+            }
+        }
+        // The playbook itself may fit the name.
+        paths.extend(guesses.into_iter().filter(|path| !holds_a_list(path)));
+        Ok(paths)
+    }
+
+    /// All that an `include_vars` may set, so that a plan which cannot tell the file knows the names.
+    pub fn included_names(&mut self, task: &Task, steps: &[Step]) -> Vec<String> {
+        let argument = |name| {
+            task.arguments
+                .iter()
+                .find(|argument| argument.name == name)
+                .map(|argument| &argument.node)
+        };
+        let (mut paths, mut names) = (IndexSet::new(), IndexSet::new());
+        for renderer in self.renderers(&task.settings.scope, steps) {
+            let turns = foresee(task.repeat.as_ref(), &renderer).turns;
+            for turn in turns.unwrap_or_else(|| vec![Turn::new()]) {
+                let renderer = renderer.with_locals(&turn);
+                match (argument("name"), argument("file").or(argument("dir"))) {
+                    (Some(name), _) => names.extend(include::text(name, &renderer).ok()),
+                    (_, Some(file)) => paths.extend(guess_files(file, &renderer, &task.files)),
+                    _ => {}
+                }
+            }
+        }
+        let files = paths.iter().flat_map(|path| files_of_variables(path));
+        let entries = files.flat_map(|file| read_variables(&[file]).unwrap_or_default());
+        names.extend(entries.map(|entry| entry.key));
+        names.into_iter().collect()
+    }
+}
+
+/// For the name in an import.
+pub fn too_early(error: RenderError, at: &Span) -> InputError {
+    match error {
+        RenderError::Invalid(error) | RenderError::Undefined(error) => error,
+        RenderError::Unknown(_) => {
+            at.error("this name cannot hang on a fact or on a task's result").hint(CHOOSE_LATER)
+        }
+    }
+}
+
+fn holds_a_list(path: &Path) -> bool {
+    let document = Source::read(path).and_then(|source| yaml::parse(&source));
+    document.is_ok_and(|document| matches!(document.kind, NodeKind::List(_)))
+}
+
+fn guess_files(name: &Node, renderer: &Renderer, files: &LocalFiles) -> Vec<PathBuf> {
+    let guess = include::text(name, &renderer.guessing()).unwrap_or_default();
+    let exact = files.find("vars", &guess).filter(|_| !guess.is_empty());
+    exact.map_or_else(|| include::candidates(files, "vars", &guess), |path| vec![path])
+}
+
+struct Foreseen {
+    /// `None` if not even a guess gives a list.
+    turns: Option<Vec<Turn>>,
+    is_guess: bool,
+}
+
+fn foresee(repeat: Option<&Loop>, renderer: &Renderer) -> Foreseen {
+    let Some(repeat) = repeat else {
+        return Foreseen { turns: Some(vec![Turn::new()]), is_guess: false };
+    };
+    match repeat.turns(renderer) {
+        Err(RenderError::Unknown(_)) => {
+            Foreseen { turns: repeat.turns(&renderer.guessing()).ok(), is_guess: true }
+        }
+        // A `when` may guard a loop that is wrong. If none does, the run says so.
+        known => Foreseen { turns: Some(known.unwrap_or_default()), is_guess: false },
+    }
+}
+
+/// Parts of the items may be unknown, but not how many there are.
+fn check_length_is_known(
+    repeat: &Loop,
+    turns: Option<&[Turn]>,
+    is_guess: bool,
+) -> Result<(), InputError> {
+    let is_listed = matches!(repeat.items.kind, NodeKind::List(_))
+        && repeat.lookup.is_none_or(|lookup| lookup.name == "list");
+    let is_blank = |turn: &Turn| turn.get(&repeat.variable).and_then(Value::as_str) == Some("*");
+    let is_known = |turns: &[Turn]| is_listed || !turns.is_empty() && !turns.iter().any(is_blank);
+    if !is_guess || repeat.finds_first_file() || turns.is_some_and(is_known) {
+        return Ok(());
+    }
+    let error = repeat
+        .items
+        .span
+        .error("a loop over an include cannot hang on a fact or on a task's result");
+    Err(error.hint("all tasks are listed before the run: put the loop on each included task"))
+}

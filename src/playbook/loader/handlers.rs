@@ -1,0 +1,166 @@
+//! A play's handlers, and which of them each `notify` means.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+
+use super::needs::{Reference, Waits};
+use super::{Frame, Loader, first_key, list, title};
+use crate::playbook::{StepKind, call, keywords};
+use crate::source::{InputError, Node};
+use crate::step::StepId;
+
+/// The handlers of a play, a template or a role.
+pub struct List {
+    nodes: Vec<Node>,
+    frame: Frame,
+    /// That of a role, which has one list however often it is used.
+    file: Option<PathBuf>,
+}
+
+struct Handler {
+    /// `None` if it has a mistake, which is not to fail those that notify it as well.
+    step: Option<StepId>,
+    call: usize,
+    /// Its name, and in a role `role : name` too.
+    names: Vec<String>,
+    topics: Vec<String>,
+}
+
+impl Loader<'_> {
+    pub(super) fn note_handlers(&mut self, nodes: &[Node], frame: &Frame, file: Option<PathBuf>) {
+        let is_same = |list: &&mut List| {
+            file.is_some() && list.file == file && list.frame.calls == frame.calls
+        };
+        match self.current.handlers.iter_mut().find(is_same) {
+            // As in Ansible, the last use gives the variables, unless a host may never come to it.
+            Some(known) if frame.around.gates.is_empty() => known.frame = frame.clone(),
+            Some(_) => {}
+            None => self.current.handlers.push(List {
+                nodes: nodes.to_vec(),
+                frame: frame.clone(),
+                file,
+            }),
+        }
+    }
+
+    pub(super) fn note_notifies(&mut self, node: &Node, step: StepId, frame: &Frame) {
+        let own = node.get("notify").map(|names| Reference::each(Some(names), &frame.calls, frame));
+        let references = own.unwrap_or_else(|| frame.notify.clone());
+        self.current.notifies.extend(references.into_iter().map(|reference| (step, reference)));
+    }
+
+    pub(super) fn load_handlers(&mut self) {
+        let mut lists = Vec::new();
+        for List { nodes, mut frame, .. } in std::mem::take(&mut self.current.handlers) {
+            let is_optional = !frame.around.gates.is_empty();
+            // The conditions of a call decide whether its tasks notify, not whether a debt is paid.
+            (frame.around.when, frame.around.gates, frame.notify) = Default::default();
+            (frame.around.run_once, frame.around.is_guessed) = (false, false);
+            let mut handlers = Vec::new();
+            self.handlers(&nodes, &frame, &mut handlers);
+            lists.push(((is_optional, Reverse(lists.len())), handlers));
+        }
+        // Of two handlers with one name, that of the later list counts, and within a list the first.
+        lists.sort_by_key(|(rank, _)| *rank);
+        let mut meant: IndexMap<(usize, &str), Vec<StepId>> = IndexMap::new();
+        let mut taken = HashSet::new();
+        for handler in lists.iter().flat_map(|(_, handlers)| handlers) {
+            let by_name = handler.names.iter().map(|name| (name, Some(name)));
+            let by_topic = handler.topics.iter().map(|topic| (topic, handler.names.first()));
+            for (word, name) in by_name.chain(by_topic) {
+                if name.is_none() || taken.insert((handler.call, word, name)) {
+                    meant.entry((handler.call, word)).or_default().extend(handler.step);
+                }
+            }
+        }
+        for (step, reference) in std::mem::take(&mut self.current.notifies) {
+            let handlers = self.keep(reference.guess, notified(&reference, &meant));
+            if let StepKind::Task(task) | StepKind::Handler { task, .. } =
+                &mut self.steps[step.0].kind
+            {
+                task.notifies.extend(handlers.into_iter().flatten());
+            }
+        }
+    }
+
+    fn handlers(&mut self, nodes: &[Node], frame: &Frame, found: &mut Vec<Handler>) {
+        for node in nodes {
+            let loaded = self.check_size().and_then(|()| self.handler_item(node, frame, found));
+            self.keep(frame.guess, loaded);
+        }
+    }
+
+    fn handler_item(
+        &mut self,
+        node: &Node,
+        frame: &Frame,
+        found: &mut Vec<Handler>,
+    ) -> Result<(), InputError> {
+        let refused = ["id", "needs", "run_once", "use", "rescue", "always", "import_role"];
+        let refused =
+            keywords::action(node, &refused).or(keywords::action(node, keywords::INCLUDES));
+        let group = node.get("block").is_some();
+        if let (None, Some(import)) = (refused, keywords::action(node, keywords::IMPORTS)) {
+            let (nodes, inner) = self.imported_tasks(node, import, frame)?;
+            self.handlers(&nodes, &inner, found);
+            return Ok(());
+        }
+        if refused.is_none() && group {
+            keywords::allow_only(node, "a block", keywords::BLOCK)?;
+            self.handlers(list(node, "block")?, &frame.enclosed_by(node)?, found);
+            return Ok(());
+        }
+        let texts = |key| -> Vec<String> {
+            let nodes = node.get(key).map(Node::one_or_many).unwrap_or_default();
+            nodes.iter().filter_map(Node::as_text).map(str::to_owned).collect()
+        };
+        let (mut names, topics) = (texts("name"), texts("listen"));
+        let step = match (refused, names.first().or(topics.first())) {
+            (Some(entry), _) => Err(entry
+                .key_span
+                .error(format!("a handler cannot have `{}`", entry.key))
+                .hint("a handler is one task, run on each host that notified it; several can `listen` to one name")),
+            (_, None) => Err(first_key(node).error("this handler has no name").hint("add `name: …`")),
+            (_, Some(name)) => self.handler(node, name, frame),
+        };
+        if frame.role.is_some() && !names.is_empty() {
+            names.extend(title(node, "", frame).ok());
+        }
+        let call = frame.calls.last().copied().unwrap_or(0);
+        found.push(Handler { step: step.as_ref().ok().copied(), call, names, topics });
+        step.map(drop)
+    }
+
+    fn handler(&mut self, node: &Node, name: &str, frame: &Frame) -> Result<StepId, InputError> {
+        let task = self.task(node, call::module_entry(node)?, frame)?;
+        let name = title(node, name, frame)?;
+        let key = [&frame.templates[..], std::slice::from_ref(&name)].concat().join("/");
+        let uses = self.uses_of_key.entry(key.clone()).and_modify(|uses| *uses += 1).or_insert(1);
+        let key = if *uses == 1 { key } else { format!("{key}#{uses}") };
+        let step = self.push(
+            name,
+            &first_key(node),
+            StepKind::Handler { task, key },
+            frame,
+            &Waits::default(),
+        );
+        self.note_notifies(node, step, frame);
+        Ok(step)
+    }
+}
+
+fn notified(
+    Reference { name, spaces, .. }: &Reference,
+    meant: &IndexMap<(usize, &str), Vec<StepId>>,
+) -> Result<Vec<StepId>, InputError> {
+    let text = name.text("a name in `notify`")?;
+    let found = spaces.iter().rev().find_map(|call| meant.get(&(*call, text)));
+    found.cloned().ok_or_else(|| {
+        let visible = meant.keys().filter(|(call, _)| spaces.contains(call)).map(|(_, name)| *name);
+        let error = name.span.error(format!("this play has no handler `{text}`"));
+        error.hint("add it under `handlers`").suggest(text, visible)
+    })
+}

@@ -1,0 +1,243 @@
+//! `import_tasks` and `import_role`, which stand for their tasks, and `include_tasks` and
+//! `include_role`, which become a branch for each turn and file that some host may choose.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::foresight::too_early;
+use super::needs::Waits;
+use super::{Frame, Loader, descend, first_key, title};
+use crate::playbook::include::{Branch, Include, Named, Target};
+use crate::playbook::keywords::{self, Inherited};
+use crate::playbook::role::{Parts, Role, Use};
+use crate::playbook::{Loop, Mark, StepKind, call};
+use crate::render::{Gate, Layer, Rank, Scoped};
+use crate::source::{Entry, InputError, Node, Source, Span, yaml};
+use crate::step::StepId;
+
+const OF_TASKS: &[&str] = &["file", "apply"];
+const OF_ROLE: &[&str] = &[
+    "name",
+    "role",
+    "tasks_from",
+    "vars_from",
+    "defaults_from",
+    "handlers_from",
+    "allow_duplicates",
+    "public",
+    "apply",
+];
+
+impl Loader<'_> {
+    pub(super) fn import(
+        &mut self,
+        node: &Node,
+        action: &Entry,
+        frame: &Frame,
+        waits: &Waits,
+    ) -> Result<(), InputError> {
+        if !is_of_role(action) {
+            let (tasks, inner) = self.imported_tasks(node, action, frame)?;
+            self.tasks(&tasks, &inner, waits);
+            return Ok(());
+        }
+        let (arguments, inner, target) = self.imported(node, action, frame)?;
+        let is_public = keywords::fixed_flag(&arguments, "public")? != Some(false);
+        let used = self.named_role(&target, &arguments, &inner)?;
+        if is_public {
+            self.expose(&used.role, &inner);
+        }
+        self.role(&used, &inner, waits)
+    }
+
+    pub(super) fn imported_tasks(
+        &mut self,
+        node: &Node,
+        action: &Entry,
+        frame: &Frame,
+    ) -> Result<(Vec<Node>, Frame), InputError> {
+        let (_, inner, target) = self.imported(node, action, frame)?;
+        self.open_tasks(&target.file, &action.value.span, &inner)
+    }
+
+    fn imported(
+        &mut self,
+        node: &Node,
+        action: &Entry,
+        frame: &Frame,
+    ) -> Result<(Node, Frame, Target), InputError> {
+        let arguments = arguments(node, action)?;
+        let include = action.key.replace("import_", "include_");
+        let dynamic = node
+            .map("")?
+            .iter()
+            .find(|entry| Loop::is_keyword(&entry.key))
+            .map(|entry| &entry.value);
+        if let Some(stray) = dynamic.or(arguments.get("apply")) {
+            let error = stray.span.error(format!("`{}` takes no loop and no `apply`", action.key));
+            return Err(error.hint(format!("use `{include}`")));
+        }
+        let what = format!("`{}`", action.key);
+        keywords::allow_only(node, &what, &[keywords::IMPORT, &[&[action.key.as_str()]]].concat())?;
+        let inner = frame.enclosed_by(node)?;
+        let named = named(action, &arguments, frame)?;
+        let scope = &inner.around.scope;
+        let target = named.target(|name| Ok(self.foresight.fixed(name, scope, &self.steps)?));
+        Ok((arguments, inner, target.map_err(|error| too_early(error, &action.value.span))?))
+    }
+
+    /// The tasks in a file, and the frame in which paths start from its folder.
+    pub(super) fn open_tasks(
+        &mut self,
+        path: &Path,
+        at: &Span,
+        frame: &Frame,
+    ) -> Result<(Vec<Node>, Frame), InputError> {
+        self.expand()?;
+        let mut inner = Frame { inside: descend(&frame.inside, path, at)?, ..frame.clone() };
+        let document = yaml::parse(&Source::read(path).map_err(|error| error.at(at))?)?;
+        let tasks = document
+            .list("a file of tasks")
+            .map_err(|error| error.hint("start each task with `- `"))?;
+        let is_new =
+            |folder: &&Path| frame.inside.last().and_then(|outer| outer.parent()) != Some(folder);
+        if let Some(folder) = path.parent().filter(is_new) {
+            inner.task_files = frame.task_files.inside(folder);
+            let files = frame.files.inside(folder);
+            // A role's `vars/Debian.yml` comes before its `tasks/Debian.yml`.
+            inner.use_files(
+                frame.role.as_ref().map_or(files.clone(), |role| files.inside(&role.folder)),
+            );
+        }
+        Ok((tasks.to_vec(), inner))
+    }
+
+    pub(super) fn include(
+        &mut self,
+        node: &Node,
+        action: &Entry,
+        frame: &Frame,
+        waits: &Waits,
+    ) -> Result<(), InputError> {
+        let (arguments, what) = (arguments(node, action)?, format!("`{}`", action.key));
+        keywords::allow_only(node, &what, &[keywords::INCLUDE, &[&[action.key.as_str()]]].concat())
+            .map_err(|error| match error.is_near_miss() {
+                true => error,
+                false => error.hint("a keyword for the included tasks goes under `apply`"),
+            })?;
+        let include = Include {
+            named: named(action, &arguments, frame)?,
+            settings: frame.around.nest_at(node, Rank::Passed)?,
+            repeat: Loop::read(node, "include")?,
+            branches: Vec::new(),
+        };
+        let (name, span) = (title(node, &action.key, frame)?, first_key(node));
+        let opener = StepId(self.steps.len());
+        let branches = self.foresight.branches(&include, opener, &frame.inside, &self.steps)?;
+        let turn_names = include.repeat.as_ref().map(Loop::names).unwrap_or_default();
+        // Its other keywords are for the include alone.
+        let Inherited { scope, no_log, .. } = include.settings.clone();
+        let include = Include { branches: branches.clone(), ..include };
+        self.push(name.clone(), &span, StepKind::Include(Box::new(include)), frame, waits);
+
+        for (number, Branch { target, is_guess, .. }) in branches.iter().enumerate() {
+            let gate = Gate { opener, number };
+            let turn = turn_names.iter().map(|name| (name.clone(), Scoped::Turn(gate)));
+            let mut inner = frame.behind(gate);
+            (inner.around.scope, inner.around.no_log) =
+                (scope.nest(Layer::new(Rank::Passed, turn)), no_log.clone());
+            inner.id_spaces.push(self.expand()?);
+            inner.guess = is_guess.then_some(gate).or(frame.guess);
+            inner.around.is_guessed |= is_guess;
+            let mark = Mark::Enter(target.label());
+            let entered = self.push_mark(mark, &name, &span, &inner, &self.after(opener.0, waits));
+            let loaded = self.branch(target, &arguments, &inner, &self.after(entered.0, waits));
+            self.keep(inner.guess, loaded);
+        }
+        Ok(())
+    }
+
+    fn branch(
+        &mut self,
+        target: &Target,
+        arguments: &Node,
+        frame: &Frame,
+        waits: &Waits,
+    ) -> Result<(), InputError> {
+        let inner = match arguments.get("apply") {
+            None => frame.clone(),
+            Some(apply) => {
+                keywords::allow_only(apply, "`apply`", keywords::APPLY)?;
+                frame.enclosed_by(apply)?
+            }
+        };
+        if target.role.is_none() {
+            let (tasks, inner) = self.open_tasks(&target.file, &arguments.span, &inner)?;
+            self.tasks(&tasks, &inner, waits);
+            return Ok(());
+        }
+        let used = self.named_role(target, arguments, &inner)?;
+        if keywords::fixed_flag(arguments, "public")? == Some(true) {
+            self.expose(&used.role, &inner);
+        }
+        self.role(&used, &inner, waits)
+    }
+
+    fn named_role(
+        &mut self,
+        target: &Target,
+        arguments: &Node,
+        frame: &Frame,
+    ) -> Result<Use, InputError> {
+        let mut part = |key| {
+            let name = keywords::value(arguments, key)?;
+            let fixed = |name: Node| {
+                self.foresight
+                    .fixed(&name, &frame.around.scope, &self.steps)
+                    .map(|text| Node::from_text(&text, name.span))
+            };
+            name.map(fixed).transpose()
+        };
+        let parts = Parts {
+            defaults: part("defaults_from")?,
+            variables: part("vars_from")?,
+            handlers: part("handlers_from")?,
+        };
+        let folder = target.role.as_deref().unwrap_or(&target.file);
+        let mut role = Role::read(folder, &parts, &frame.role_paths, &arguments.span)?;
+        role.allows_duplicates =
+            keywords::fixed_flag(arguments, "allow_duplicates")? != Some(false);
+        role.tasks = Some(target.file.clone()).filter(|file| file != folder);
+        Ok(Use { role: Arc::new(role), entry: arguments.clone() })
+    }
+}
+
+fn is_of_role(action: &Entry) -> bool {
+    action.key.ends_with("_role")
+}
+
+/// As a map, whichever way they are written.
+fn arguments(task: &Node, action: &Entry) -> Result<Node, InputError> {
+    let known = if is_of_role(action) { OF_ROLE } else { OF_TASKS };
+    call::own_arguments(action, task.get("args"), known)
+}
+
+fn named(action: &Entry, arguments: &Node, frame: &Frame) -> Result<Named, InputError> {
+    let key = if is_of_role(action) { "name" } else { "file" };
+    let name = keywords::value(arguments, key)?
+        .or(keywords::value(arguments, "role")?)
+        .ok_or_else(|| {
+            let error =
+                action.key_span.error(format!("`{}` needs the argument `{key}`", action.key));
+            error.hint(format!("add `{key}: …` under it"))
+        })?;
+    name.text(&format!("`{key}`"))?;
+    Ok(match is_of_role(action) {
+        true => Named::Role {
+            name,
+            tasks_from: keywords::value(arguments, "tasks_from")?,
+            paths: frame.role_paths.clone(),
+        },
+        false => Named::Tasks { name, files: Arc::clone(&frame.task_files) },
+    })
+}

@@ -1,0 +1,239 @@
+//! Flattens plays, roles, blocks, includes and template calls into one list of steps.
+
+mod foresight;
+mod handlers;
+mod includes;
+mod needs;
+mod plays;
+mod roles;
+mod tasks;
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::keywords::{self, Inherited};
+use super::role::{Role, RolePaths};
+use super::{Guarded, Library, Mark, Play, Playbook, PlaybookFile, Step, StepKind};
+use crate::inventory::{ExtraVars, Inventory};
+use crate::modules::LocalFiles;
+use crate::render::{Gate, Scope};
+use crate::source::{Entry, InputError, InputErrors, Node, Span};
+use crate::step::StepId;
+use foresight::Foresight;
+use needs::{Reference, Waits};
+
+const MAX_STEPS: usize = 20_000;
+const MAX_FILE_DEPTH: usize = 32;
+
+/// What a playbook is loaded against. The variables say which files its includes name.
+pub struct Surroundings<'a> {
+    pub library: &'a Library,
+    pub inventory: &'a Arc<Inventory>,
+    pub extra: &'a Arc<ExtraVars>,
+    pub roles_path: &'a [PathBuf],
+}
+
+pub fn load(file: &PlaybookFile, surroundings: &Surroundings<'_>) -> Result<Playbook, InputErrors> {
+    let mut loader = Loader {
+        library: surroundings.library,
+        roles_path: surroundings.roles_path,
+        foresight: Foresight::new(surroundings, &file.files),
+        plays: Vec::new(),
+        steps: Vec::new(),
+        blocks: Vec::new(),
+        errors: InputErrors::default(),
+        ids: IndexMap::new(),
+        expansions: 0,
+        needs: Vec::new(),
+        current: CurrentPlay::default(),
+        uses_of_key: HashMap::new(),
+    };
+    loader.playbook(file, &Inherited::default(), &[])?;
+    loader.resolve_needs();
+    let Loader { plays, steps, blocks, errors, .. } = loader;
+    let tasks = steps.iter().filter_map(Step::task);
+    let set_by_tasks: HashSet<String> = tasks
+        .flat_map(|task| task.sets().chain(task.register.as_deref()))
+        .map(str::to_owned)
+        .collect();
+    let (name, files) = (file.source.name().to_owned(), Arc::clone(&file.files));
+    errors.or(Playbook { name, files, plays, steps, blocks, set_by_tasks })
+}
+
+struct Loader<'a> {
+    library: &'a Library,
+    roles_path: &'a [PathBuf],
+    foresight: Foresight,
+    plays: Vec<Play>,
+    steps: Vec<Step>,
+    blocks: Vec<Guarded>,
+    errors: InputErrors,
+    /// By the number of the call or include that they belong to; 0 is the playbook.
+    ids: IndexMap<(usize, String), Range<usize>>,
+    /// How many calls, roles and files have been expanded, which also numbers them.
+    expansions: usize,
+    needs: Vec<(StepId, Reference)>,
+    current: CurrentPlay,
+    /// Across plays, or one play would settle what another's handler of the same name owes.
+    uses_of_key: HashMap<String, usize>,
+}
+
+#[derive(Default)]
+struct CurrentPlay {
+    notifies: Vec<(StepId, Reference)>,
+    handlers: Vec<handlers::List>,
+    parameters: Vec<(Arc<Scope>, String)>,
+    roles: Vec<roles::Instance>,
+}
+
+/// Where in the tree of plays, roles, blocks, includes and calls a task stands.
+#[derive(Clone)]
+struct Frame {
+    around: Inherited,
+    /// Where a `src` is looked for.
+    files: Arc<LocalFiles>,
+    /// Where a file of tasks is.
+    task_files: Arc<LocalFiles>,
+    role_paths: RolePaths,
+    role: Option<Arc<Role>>,
+    /// The template calls, outermost first. Each has its own handlers.
+    calls: Vec<usize>,
+    /// The same with the includes between them. Each has its own ids.
+    id_spaces: Vec<usize>,
+    templates: Vec<String>,
+    /// The files that are being loaded, to catch one that includes itself.
+    inside: Vec<PathBuf>,
+    /// What the blocks around it notify.
+    notify: Vec<Reference>,
+    /// The innermost include whose file was only guessed at.
+    guess: Option<Gate>,
+}
+
+impl Frame {
+    fn with(&self, around: Inherited) -> Self {
+        Self { around, ..self.clone() }
+    }
+
+    fn use_files(&mut self, files: Arc<LocalFiles>) {
+        self.around.scope = self.around.scope.with_files(&files);
+        self.files = files;
+    }
+
+    fn behind(&self, gate: Gate) -> Self {
+        let mut inner = self.clone();
+        inner.around.gates.push(gate);
+        inner
+    }
+}
+
+/// `inside` with one more file, which `at` names.
+fn descend(inside: &[PathBuf], path: &Path, at: &Span) -> Result<Vec<PathBuf>, InputError> {
+    if inside.iter().any(|outer| outer == path) {
+        let error = at.error(format!("{} includes itself", path.display()));
+        return Err(
+            error.hint("all tasks are listed before the run, so repeat with `until` or `loop`")
+        );
+    }
+    if inside.len() >= MAX_FILE_DEPTH {
+        let error = at.error(format!("this is past the limit of {MAX_FILE_DEPTH} nested files"));
+        return Err(error.hint("include it from further up"));
+    }
+    Ok([inside, &[path.to_owned()]].concat())
+}
+
+impl Loader<'_> {
+    fn push(
+        &mut self,
+        name: String,
+        span: &Span,
+        kind: StepKind,
+        frame: &Frame,
+        waits: &Waits,
+    ) -> StepId {
+        let id = StepId(self.steps.len());
+        self.needs.extend(waits.needs.iter().map(|reference| (id, reference.clone())));
+        self.steps.push(Step {
+            play: self.plays.len(),
+            name,
+            template: frame.templates.last().cloned(),
+            span: span.clone(),
+            kind,
+            edges: waits.edge.iter().cloned().collect(),
+        });
+        id
+    }
+
+    fn push_mark(
+        &mut self,
+        mark: Mark,
+        name: &str,
+        span: &Span,
+        frame: &Frame,
+        waits: &Waits,
+    ) -> StepId {
+        let kind = StepKind::Mark { mark, settings: Box::new(frame.around.clone()) };
+        self.push(name.to_owned(), span, kind, frame, waits)
+    }
+
+    /// Waits for all steps from `start` on, or if there are none, as `waits` says.
+    fn after(&self, start: usize, waits: &Waits) -> Waits {
+        if start < self.steps.len() {
+            Waits::following(start..self.steps.len())
+        } else {
+            waits.clone()
+        }
+    }
+
+    /// Numbers one more call, role or file.
+    fn expand(&mut self) -> Result<usize, InputError> {
+        self.expansions += 1;
+        self.check_size().map(|()| self.expansions)
+    }
+
+    fn check_size(&mut self) -> Result<(), InputError> {
+        if self.steps.len().max(self.expansions) <= MAX_STEPS {
+            return Ok(());
+        }
+        let error = InputError::new(format!(
+            "the playbook expands to more than the limit of {MAX_STEPS} tasks"
+        ));
+        self.errors.push(error.clone());
+        Err(error)
+    }
+
+    /// A file that was only guessed at may be no file of tasks at all. So a mistake in it is kept
+    /// for a host that comes to choose it.
+    fn keep<T>(&mut self, guess: Option<Gate>, result: Result<T, InputError>) -> Option<T> {
+        let branch = guess.and_then(|gate| match &mut self.steps[gate.opener.0].kind {
+            StepKind::Include(include) => include.branches.get_mut(gate.number),
+            _ => None,
+        });
+        match branch {
+            Some(branch) => result.map_err(|error| _ = branch.mistake.get_or_insert(error)).ok(),
+            None => self.errors.keep(result),
+        }
+    }
+}
+
+fn first_key(node: &Node) -> Span {
+    let first = node.map("").ok().and_then(<[Entry]>::first);
+    first.map_or(&node.span, |entry| &entry.key_span).clone()
+}
+
+fn name_of(node: &Node) -> Result<Option<String>, InputError> {
+    keywords::value(node, "name")?.map(|name| name.text("`name`").map(str::to_owned)).transpose()
+}
+
+/// As Ansible shows it: `role : name`.
+fn title(node: &Node, action: &str, frame: &Frame) -> Result<String, InputError> {
+    let name = name_of(node)?.unwrap_or_else(|| action.to_owned());
+    Ok(frame.role.as_ref().map_or(name.clone(), |role| format!("{} : {name}", role.name)))
+}
+
+fn list<'a>(node: &'a Node, key: &str) -> Result<&'a [Node], InputError> {
+    node.get(key).map_or(Ok(&[]), |items| items.list(&format!("`{key}`")))
+}

@@ -1,0 +1,256 @@
+//! A playbook's plays, their variables, and the order of their parts.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::needs::Waits;
+use super::{Frame, Loader, descend, first_key, list, name_of};
+use crate::modules::{LocalFiles, full_path, read_variables};
+use crate::playbook::keywords::{self, Inherited};
+use crate::playbook::role::RolePaths;
+use crate::playbook::{Edge, EdgeKind, Play, PlaybookFile, StepKind, Task};
+use crate::render::{
+    Condition, Layer, Rank, RenderError, Renderer, Scope, Scoped, is_literal, jinja,
+};
+use crate::source::{Entry, InputError, Node, NodeKind, Span, yaml};
+
+impl Loader<'_> {
+    pub(super) fn playbook(
+        &mut self,
+        file: &PlaybookFile,
+        around: &Inherited,
+        inside: &[PathBuf],
+    ) -> Result<(), InputError> {
+        let document = yaml::parse(&file.source)?;
+        let plays = document.list("a playbook");
+        let plays = plays.map_err(|error| error.hint("start each play with `- hosts: GROUP`"))?;
+        if plays.is_empty() {
+            let error = document.span.error("this playbook has no play");
+            return Err(error.hint("start one with `- hosts: GROUP`"));
+        }
+        let frame = Frame {
+            around: Inherited { scope: around.scope.with_files(&file.files), ..around.clone() },
+            files: Arc::clone(&file.files),
+            task_files: Arc::clone(&file.files),
+            role_paths: RolePaths::new(file.files.folder(), self.roles_path),
+            role: None,
+            calls: vec![0],
+            id_spaces: vec![0],
+            templates: Vec::new(),
+            inside: descend(inside, &full_path(file.source.name().as_ref()), &document.span)?,
+            notify: Vec::new(),
+            guess: None,
+        };
+        for node in plays {
+            let loaded = match keywords::action(node, &["import_playbook"]) {
+                Some(import) => self.import_playbook(node, import, &frame),
+                None => self.play(node, &frame),
+            };
+            self.errors.keep(loaded);
+        }
+        Ok(())
+    }
+
+    fn import_playbook(
+        &mut self,
+        node: &Node,
+        import: &Entry,
+        frame: &Frame,
+    ) -> Result<(), InputError> {
+        keywords::allow_only(
+            node,
+            "`import_playbook`",
+            &[keywords::IMPORT_PLAYBOOK, &[&import.key]],
+        )?;
+        self.expand()?;
+        // These win over the plays' own.
+        let around = frame.around.nest_at(node, Rank::Role)?;
+        self.foresight.turn_to(None);
+        let name = self.foresight.fixed(&import.value, &around.scope, &self.steps)?;
+        let path = frame.files.locate("", &name).map_err(|error| error.at(&import.value.span))?;
+        descend(&frame.inside, &full_path(&path), &import.value.span)?;
+        self.playbook(&PlaybookFile::read(&path)?, &around, &frame.inside)
+    }
+
+    fn play(&mut self, node: &Node, outer: &Frame) -> Result<(), InputError> {
+        let span = first_key(node);
+        let start = self.steps.len();
+        // Registered first, so that a mistake in this play does not also fail those that need it.
+        let id = self.declare(node, &[0], start..start)?;
+        keywords::allow_only(node, "a play", keywords::PLAY)?;
+        let hosts = keywords::value(node, "hosts")?
+            .ok_or_else(|| span.error("this play has no `hosts`").hint("add `hosts: GROUP`"))?;
+        let name = name_of(node)?.unwrap_or_else(|| jinja::to_text(&hosts.to_value()));
+        let frame = outer.with(self.play_settings(node, &name, &hosts, outer)?);
+        let facts = facts_task(node, &frame)?;
+        let reach = keywords::value(node, "reach")?;
+        let forces_handlers = keywords::fixed_flag(node, "force_handlers")? == Some(true);
+
+        let waits = match node.get("needs") {
+            Some(needs) => Waits::default().and_needs(needs, &frame),
+            None => {
+                let above = self.plays.last().map(|above| above.steps.clone());
+                Waits {
+                    edge: above.map(|from| Edge { from, kind: EdgeKind::AfterPlay }),
+                    needs: Vec::new(),
+                }
+            }
+        };
+        self.push(name.clone(), &span, StepKind::Start, &frame, &waits);
+        if let Some(task) = facts {
+            let kind = StepKind::Facts(Box::new(task));
+            self.push("Gather facts".into(), &span, kind, &frame, &self.after(start, &waits));
+        }
+        let entry = self.after(start, &waits);
+        let loaded = if forces_handlers {
+            let flush =
+                |loader: &mut Self, waits: &Waits| loader.flush(false, &span, &frame, waits);
+            let body =
+                |loader: &mut Self, frame: &Frame, waits: &Waits| loader.parts(node, frame, waits);
+            let number = self.blocks.len();
+            let loaded = self.guarded(&span, &frame, &entry, body, &[], flush);
+            self.blocks[number].is_play = true;
+            loaded
+        } else {
+            self.parts(node, &frame, &entry)
+        };
+        self.errors.keep(loaded);
+        self.flush(true, &span, &frame, &self.after(start, &waits));
+
+        let steps = start..self.steps.len();
+        self.ids.extend(id.map(|id| (id, steps.clone())));
+        self.load_handlers();
+        let handlers = steps.end..self.steps.len();
+        let parameters = std::mem::take(&mut self.current).parameters;
+        self.plays.push(Play {
+            name,
+            hosts,
+            reach,
+            scope: frame.around.scope,
+            steps,
+            handlers,
+            parameters,
+        });
+        Ok(())
+    }
+
+    fn play_settings(
+        &mut self,
+        node: &Node,
+        name: &str,
+        hosts: &Node,
+        outer: &Frame,
+    ) -> Result<Inherited, InputError> {
+        let play = self.plays.len();
+        let own =
+            Layer::new(Rank::Passed, [("ansible_play_name".into(), Scoped::Data(name.into()))]);
+        let scope = outer.around.scope.for_play(play).nest(own);
+        let mut around = Inherited { scope, ..outer.around.clone() }.nest_at(node, Rank::Play)?;
+        let files = keywords::value(node, "vars_files")?;
+        for choice in files.iter().flat_map(Node::one_or_many) {
+            self.foresight.turn_to(Some((play, hosts, &around.scope)));
+            around.scope = self.with_variable_file(choice, &around.scope, &outer.files)?;
+        }
+        self.foresight.turn_to(Some((play, hosts, &around.scope)));
+        Ok(around)
+    }
+
+    /// One entry of `vars_files`: a name, or a list of which the first that exists counts. Where
+    /// hosts may differ, each file that it may mean is a layer for the hosts that choose it.
+    fn with_variable_file(
+        &mut self,
+        choice: &Node,
+        scope: &Arc<Scope>,
+        files: &Arc<LocalFiles>,
+    ) -> Result<Arc<Scope>, InputError> {
+        let paths = self.foresight.variable_files(choice, scope, files, &self.steps)?;
+        let mut nested = Arc::clone(scope);
+        for path in paths {
+            let entries = read_variables(std::slice::from_ref(&path))?;
+            let (choice, scope, files) = (choice.clone(), Arc::clone(scope), Arc::clone(files));
+            let differs = !is_literal(&choice);
+            let is_chosen: Condition = Arc::new(move |renderer| {
+                match first_file(&choice, &renderer.in_scope(&scope), &files) {
+                    // As in Ansible, a name that reads facts counts for nothing until they are there.
+                    Err(RenderError::Undefined(_)) => Ok(false),
+                    chosen => Ok(chosen? == path),
+                }
+            });
+            let layer = keywords::layer(Rank::Play, &entries);
+            nested = nested.nest(Layer { condition: differs.then_some(is_chosen), ..layer });
+        }
+        Ok(nested)
+    }
+
+    /// Handlers run after `pre_tasks`, after the roles and `tasks`, and after `post_tasks`.
+    fn parts(&mut self, play: &Node, frame: &Frame, entry: &Waits) -> Result<(), InputError> {
+        let (start, span) = (self.steps.len(), first_key(play));
+        let roles = self.listed_roles(list(play, "roles")?, frame);
+        self.note_handlers(list(play, "handlers")?, frame, None);
+        let (before, after) = (list(play, "pre_tasks")?, list(play, "post_tasks")?);
+        if !before.is_empty() {
+            self.tasks(before, frame, entry);
+            self.flush(false, &span, frame, &self.after(start, entry));
+        }
+        let waits = self.after(start, entry);
+        self.sequence(
+            &roles,
+            |used| &used.entry,
+            frame,
+            &waits,
+            |loader, used, waits| loader.listed_role(used, frame, waits),
+        );
+        self.tasks(list(play, "tasks")?, frame, &self.after(start, entry));
+        if !after.is_empty() {
+            self.flush(false, &span, frame, &self.after(start, entry));
+            self.tasks(after, frame, &self.after(start, entry));
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, ends_play: bool, span: &Span, frame: &Frame, waits: &Waits) {
+        let settings = Box::new(Inherited { tags: vec!["always".into()], ..Inherited::default() });
+        self.push(
+            "Run handlers".into(),
+            span,
+            StepKind::Flush { ends_play, settings },
+            frame,
+            waits,
+        );
+    }
+}
+
+/// The file that an entry of `vars_files` means for one host.
+pub fn first_file(
+    choice: &Node,
+    renderer: &Renderer,
+    files: &LocalFiles,
+) -> Result<PathBuf, RenderError> {
+    let mut missing = choice.span.error("this list names no file").hint("remove it");
+    for name in choice.one_or_many() {
+        match files.locate("vars", &jinja::to_text(&renderer.node(name)?)) {
+            Ok(path) => return Ok(full_path(&path)),
+            Err(error) => missing = error.at(&name.span),
+        }
+    }
+    Err(missing.into())
+}
+
+/// A play's fact keywords are a call of `setup`.
+fn facts_task(play: &Node, frame: &Frame) -> Result<Option<Task>, InputError> {
+    if keywords::fixed_flag(play, "gather_facts")? == Some(false) {
+        return Ok(None);
+    }
+    let is_argument =
+        |entry: &&Entry| ["gather_subset", "gather_timeout"].contains(&entry.key.as_str());
+    let arguments =
+        NodeKind::Map(play.map("a play")?.iter().filter(is_argument).cloned().collect());
+    let span = first_key(play);
+    let call = Entry {
+        key: "setup".into(),
+        key_span: span.clone(),
+        value: Node { span, kind: arguments },
+    };
+    let settings = Inherited { tags: vec!["always".into()], ..frame.around.clone() };
+    Task::plain(&call, settings, &frame.files, None).map(Some)
+}

@@ -1,0 +1,163 @@
+//! `loop`, `with_*` and `loop_control`, and the variables that each turn of a loop gets.
+
+use serde_json::{Map, Value, json};
+
+use super::keywords;
+use crate::modules::Type;
+use crate::render::lookup::{Lookup, MAX_ITEMS, Request};
+use crate::render::{RenderError, Renderer};
+use crate::source::{Entry, InputError, Node, NodeKind};
+
+/// Each turn holds a copy of the list.
+const MAX_ALL_ITEMS: usize = 1_000;
+
+pub struct Loop {
+    pub items: Node,
+    /// That of a `with_*`.
+    pub lookup: Option<&'static Lookup>,
+    subfolder: &'static str,
+    pub variable: String,
+    index_variable: Option<String>,
+    extended: bool,
+    has_all_items: bool,
+    pub label: Option<Node>,
+    pub pause: Option<Node>,
+    pub break_when: Vec<Node>,
+}
+
+/// The variables of one turn, which a result holds as well.
+pub type Turn = Map<String, Value>;
+
+impl Loop {
+    pub(super) fn is_keyword(key: &str) -> bool {
+        keywords::LOOPS.contains(&key)
+    }
+
+    pub(super) fn read(task: &Node, action: &str) -> Result<Option<Self>, InputError> {
+        let mut loops = task
+            .map("a task")?
+            .iter()
+            .filter(|entry| Self::is_keyword(&entry.key) && entry.key != "loop_control");
+        let nothing = |stray: &Node| {
+            let error = stray.span.error("this task has nothing to loop over");
+            error.hint("give `loop` a list, or remove it and `loop_control`")
+        };
+        let Entry { key, key_span, value } = match (loops.next(), loops.next()) {
+            (None, _) => {
+                return task.get("loop_control").map_or(Ok(None), |stray| Err(nothing(stray)));
+            }
+            (Some(only), None) => only,
+            (_, Some(second)) => {
+                return Err(second.key_span.error("this task has two loops").hint("keep one"));
+            }
+        };
+        let empty = Node { span: value.span.clone(), kind: NodeKind::Null };
+        let control = task.get("loop_control").unwrap_or(&empty);
+        keywords::allow_only(control, "`loop_control`", keywords::LOOP_CONTROL)?;
+        let name = |key| {
+            let name = control.get(key).map(|name| keywords::variable_name(name, key));
+            name.transpose().map(|name| name.map(str::to_owned))
+        };
+        let lookup = key.strip_prefix("with_").map(Lookup::find).transpose();
+        let subfolders = [("template", "templates"), ("var", "vars")];
+        let subfolder = subfolders.iter().find(|(word, _)| action.contains(word));
+        Ok(Some(Self {
+            items: keywords::value(task, key)?.ok_or_else(|| nothing(value))?,
+            lookup: lookup.map_err(|error| error.at(key_span))?,
+            subfolder: subfolder.map_or("files", |(_, subfolder)| subfolder),
+            variable: name("loop_var")?.unwrap_or_else(|| "item".into()),
+            index_variable: name("index_var")?,
+            extended: keywords::fixed_flag(control, "extended")? == Some(true),
+            has_all_items: keywords::fixed_flag(control, "extended_allitems")? != Some(false),
+            label: keywords::value(control, "label")?,
+            pause: keywords::typed(control, "pause", Type::Line)?,
+            break_when: keywords::conditions(control, "break_when")?,
+        }))
+    }
+
+    /// The keys of each of its turns.
+    pub fn names(&self) -> Vec<String> {
+        self.turn(&[Value::Null], 0).into_iter().map(|(name, _)| name).collect()
+    }
+
+    pub(super) fn finds_first_file(&self) -> bool {
+        self.lookup.is_some_and(|lookup| lookup.name == "first_found")
+    }
+
+    pub fn turns(&self, renderer: &Renderer) -> Result<Vec<Turn>, RenderError> {
+        let items = self.values(renderer)?;
+        let (limit, hint) = if self.extended && self.has_all_items {
+            (MAX_ALL_ITEMS, "set `extended_allitems: false`")
+        } else {
+            (MAX_ITEMS, "split it")
+        };
+        if items.len() > limit {
+            let error =
+                self.items.span.error(format!("this loop is past the limit of {limit} items"));
+            return Err(error.hint(hint).into());
+        }
+        Ok((0..items.len()).map(|index| self.turn(&items, index)).collect())
+    }
+
+    fn values(&self, renderer: &Renderer) -> Result<Vec<Value>, RenderError> {
+        let rendered = if self.finds_first_file() {
+            defined_parts(&self.items, renderer)?
+        } else {
+            renderer.node(&self.items)?
+        };
+        let (lookup, terms) = match (self.lookup, rendered) {
+            (None, Value::Array(items)) => return Ok(items),
+            (None, _) => {
+                let error = self.items.span.error("`loop` must be a list");
+                let hint = "a variable needs braces: \"{{ name }}\"; a map needs `| dict2items`";
+                return Err(error.hint(hint).into());
+            }
+            (Some(lookup), Value::Array(terms)) => (lookup, terms),
+            (Some(lookup), term) => (lookup, vec![term]),
+        };
+        let request = Request { renderer, terms, options: Map::new(), subfolder: self.subfolder };
+        lookup.run(&request).map_err(|error| error.or_at(&self.items.span))
+    }
+
+    fn turn(&self, items: &[Value], index: usize) -> Turn {
+        let mut turn = Turn::new();
+        turn.extend(items.get(index).map(|item| (self.variable.clone(), item.clone())));
+        turn.insert("ansible_loop_var".into(), self.variable.as_str().into());
+        if let Some(name) = &self.index_variable {
+            turn.insert(name.clone(), index.into());
+            turn.insert("ansible_index_var".into(), name.as_str().into());
+        }
+        if self.extended {
+            let left = items.len() - index;
+            let mut place = json!({
+                "index": index + 1, "index0": index, "first": index == 0, "last": left == 1,
+                "length": items.len(), "revindex": left, "revindex0": left - 1,
+            });
+            for (name, value) in [
+                ("allitems", self.has_all_items.then(|| items.into())),
+                ("nextitem", items.get(index + 1).cloned()),
+                ("previtem", index.checked_sub(1).and_then(|before| items.get(before)).cloned()),
+            ] {
+                value.into_iter().for_each(|value| place[name] = value);
+            }
+            turn.insert("ansible_loop".into(), place);
+        }
+        turn
+    }
+}
+
+/// `with_first_found` passes over a name that reads an undefined variable.
+fn defined_parts(node: &Node, renderer: &Renderer) -> Result<Value, RenderError> {
+    match &node.kind {
+        NodeKind::List(items) => items.iter().map(|item| defined_parts(item, renderer)).collect(),
+        NodeKind::Map(entries) => {
+            let pair =
+                |entry: &Entry| Ok((entry.key.clone(), defined_parts(&entry.value, renderer)?));
+            entries.iter().map(pair).collect()
+        }
+        _ => match renderer.node(node) {
+            Err(RenderError::Undefined(_)) => Ok(Value::Null),
+            rendered => rendered,
+        },
+    }
+}

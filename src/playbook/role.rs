@@ -1,0 +1,206 @@
+//! Finds a role, and reads its defaults, variables and dependencies.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::keywords;
+use crate::modules::{files_of_variables, full_path, read_variables};
+use crate::render::{Layer, Rank, is_literal};
+use crate::source::inputs::{self, PathKind};
+use crate::source::{InputError, Node, Source, Span, yaml};
+
+const META: &[&str] = &["dependencies", "allow_duplicates", "galaxy_info", "collections"];
+const MAX_DEPTH: usize = 32;
+
+/// The folders that hold roles, in the order in which they are searched.
+#[derive(Clone)]
+pub struct RolePaths(Vec<PathBuf>);
+
+pub struct Role {
+    pub name: String,
+    pub folder: PathBuf,
+    pub tasks: Option<PathBuf>,
+    pub handlers: Option<PathBuf>,
+    pub dependencies: Vec<Use>,
+    pub allows_duplicates: bool,
+    /// Its defaults and variables after those of all that it depends on, by the folder of each.
+    layers: IndexMap<PathBuf, Arc<[Layer; 2]>>,
+}
+
+/// The files to read in place of `main.yml`.
+#[derive(Default)]
+pub struct Parts {
+    pub defaults: Option<Node>,
+    pub variables: Option<Node>,
+    pub handlers: Option<Node>,
+}
+
+pub struct Use {
+    pub role: Arc<Role>,
+    /// The role's name, or a map with that, keywords and parameters.
+    pub entry: Node,
+}
+
+/// A role that many depend on is read once.
+#[derive(Default)]
+struct Reader {
+    read: IndexMap<PathBuf, Arc<Role>>,
+    reading: Vec<PathBuf>,
+}
+
+impl RolePaths {
+    pub fn new(playbook: &Path, configured: &[PathBuf]) -> Self {
+        Self([&[playbook.join("roles")], configured, &[playbook.to_owned()]].concat())
+    }
+
+    pub fn and_beside(&self, role: &Path) -> Self {
+        let beside = role.parent().map(Path::to_owned);
+        let is_new = |beside: &PathBuf| self.0.iter().all(|known| full_path(known) != *beside);
+        Self(self.0.iter().cloned().chain(beside.filter(is_new)).collect())
+    }
+
+    pub fn find(&self, name: &str, at: &Span) -> Result<PathBuf, InputError> {
+        let is_folder = |path: &PathBuf| inputs::kind(path) == Some(PathKind::Folder);
+        let found = self.0.iter().map(|folder| folder.join(name)).find(is_folder);
+        found.filter(|_| !name.is_empty()).map(|folder| full_path(&folder)).ok_or_else(|| {
+            let searched: Vec<_> =
+                self.0.iter().map(|folder| full_path(folder).display().to_string()).collect();
+            let own =
+                self.0.iter().take(1).flat_map(|folder| inputs::list(folder).unwrap_or_default());
+            let names: Vec<_> = own.filter(is_folder).map(|folder| name_of(&folder)).collect();
+            let error = at.error(format!("there is no role `{name}`"));
+            error.hint(match crate::source::did_you_mean(name, names.iter().map(String::as_str)) {
+                Some(close) => format!("did you mean `{close}`?"),
+                None => format!("looked in {}", searched.join(", ")),
+            })
+        })
+    }
+}
+
+fn name_of(folder: &Path) -> String {
+    folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// `tasks/NAME`, with any of the endings that Ansible tries.
+pub fn part(role: &Path, kind: &str, name: &str) -> Option<PathBuf> {
+    let paths = [".yml", ".yaml", ".json", ""]
+        .map(|ending| role.join(kind).join(format!("{name}{ending}")));
+    paths.into_iter().find(|path| inputs::kind(path).is_some()).map(|path| full_path(&path))
+}
+
+pub fn missing_part(role: &Path, kind: &str, name: &str, at: &Span) -> InputError {
+    let error = at.error(format!("the role `{}` has no `{kind}/{name}`", name_of(role)));
+    error.hint(format!("looked in {}", role.join(kind).display()))
+}
+
+impl Role {
+    pub fn read(
+        folder: &Path,
+        parts: &Parts,
+        paths: &RolePaths,
+        at: &Span,
+    ) -> Result<Self, InputError> {
+        Reader::default().role(folder, parts, paths, at)
+    }
+
+    pub fn layers(&self) -> Vec<Layer> {
+        self.layers.values().flat_map(|layers| layers.iter().cloned()).collect()
+    }
+}
+
+impl Use {
+    pub fn name(entry: &Node) -> Result<&Node, InputError> {
+        let name = entry.get("role").or(entry.get("name")).unwrap_or(entry);
+        name.text("a role's name").map(|_| name).map_err(|error| error.hint("write `- role: NAME`"))
+    }
+
+    pub fn read(entry: &Node, name: &Node, paths: &RolePaths) -> Result<Self, InputError> {
+        Reader::default().used(entry, name, paths)
+    }
+
+    /// What tells this use from another of the same role.
+    pub fn settings(&self) -> Value {
+        let mut settings = self.entry.to_value().as_object().cloned().unwrap_or_default();
+        settings.retain(|key, _| !["role", "name", "id", "needs"].contains(&key.as_str()));
+        settings.into()
+    }
+}
+
+impl Reader {
+    fn used(&mut self, entry: &Node, name: &Node, paths: &RolePaths) -> Result<Use, InputError> {
+        let folder = paths.find(name.text("a role's name")?, &name.span)?;
+        let role = match self.read.get(&folder) {
+            Some(role) => Arc::clone(role),
+            None => Arc::new(self.role(&folder, &Parts::default(), paths, &name.span)?),
+        };
+        self.read.insert(folder, Arc::clone(&role));
+        Ok(Use { role, entry: entry.clone() })
+    }
+
+    fn role(
+        &mut self,
+        folder: &Path,
+        parts: &Parts,
+        paths: &RolePaths,
+        at: &Span,
+    ) -> Result<Role, InputError> {
+        let name = name_of(folder);
+        if self.reading.iter().any(|outer| outer == folder) || self.reading.len() >= MAX_DEPTH {
+            let chain: Vec<_> = self.reading.iter().map(|outer| name_of(outer)).collect();
+            let error = at.error(format!(
+                "the role `{name}` depends on itself, or lies more than {MAX_DEPTH} deep"
+            ));
+            return Err(error.hint(format!("the dependencies are {} → {name}", chain.join(" → "))));
+        }
+        let find = |kind, given: &Option<Node>| match given {
+            None => Ok(part(folder, kind, "main")),
+            Some(node) => {
+                let name = node.text(kind)?;
+                part(folder, kind, name)
+                    .map(Some)
+                    .ok_or_else(|| missing_part(folder, kind, name, &node.span))
+            }
+        };
+        let layer = |rank, path: Option<PathBuf>| {
+            let files = path.map(|path| files_of_variables(&path)).unwrap_or_default();
+            read_variables(&files).map(|entries| keywords::layer(rank, &entries))
+        };
+        let own = [
+            layer(Rank::Default, find("defaults", &parts.defaults)?)?,
+            layer(Rank::Role, find("vars", &parts.variables)?)?,
+        ];
+        let (mut dependencies, mut allows_duplicates) = (Vec::new(), false);
+        if let Some(path) = part(folder, "meta", "main") {
+            let meta = yaml::parse(&Source::read(&path)?)?;
+            keywords::allow_only(&meta, "a role's `meta`", &[META])?;
+            allows_duplicates = keywords::fixed_flag(&meta, "allow_duplicates")? == Some(true);
+            self.reading.push(folder.to_owned());
+            for entry in
+                meta.get("dependencies").map_or(Ok(&[][..]), |all| all.list("`dependencies`"))?
+            {
+                let name = Use::name(entry)?;
+                if !is_literal(name) {
+                    let error = name.span.error("the name of a dependency cannot hold Jinja");
+                    return Err(error.hint("use `include_role` in the role's tasks"));
+                }
+                dependencies.push(self.used(entry, name, &paths.and_beside(folder))?);
+            }
+            self.reading.pop();
+        }
+        let inherited = dependencies.iter().flat_map(|needed| needed.role.layers.clone());
+        let layers = inherited.chain([(folder.to_owned(), Arc::new(own))]).collect();
+        let (tasks, handlers) = (part(folder, "tasks", "main"), find("handlers", &parts.handlers)?);
+        Ok(Role {
+            name,
+            folder: folder.to_owned(),
+            tasks,
+            handlers,
+            dependencies,
+            allows_duplicates,
+            layers,
+        })
+    }
+}

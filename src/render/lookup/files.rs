@@ -1,0 +1,99 @@
+//! The lookups that read the controller's files.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use super::{Found, Request, is_true, lists, wrong};
+use crate::modules::LocalFiles;
+use crate::render::guess::ALTERNATIVE;
+use crate::render::jinja::to_text;
+
+impl Request<'_> {
+    fn files(&self) -> &LocalFiles {
+        self.renderer.scope.files.as_ref().unwrap_or(&self.renderer.variables.files)
+    }
+}
+
+fn text_of(path: PathBuf) -> Value {
+    path.to_string_lossy().into()
+}
+
+pub fn file(request: &Request<'_>) -> Found {
+    let strips = |side, default| is_true(request.options.get(side)).unwrap_or(default);
+    let read = |name: &Value| {
+        let source = request.files().text("files", &to_text(name))?;
+        let text = source.text();
+        request.renderer.reads().secret |=
+            source.is_secret() || text.contains(crate::secrets::PRIVATE_KEY);
+        let text = if strips("lstrip", false) { text.trim_start() } else { text };
+        Ok(if strips("rstrip", true) { text.trim_end() } else { text }.into())
+    };
+    request.terms.iter().map(read).collect()
+}
+
+pub fn template(request: &Request<'_>) -> Found {
+    let renderer = match request.options.get("template_vars") {
+        None => request.renderer.clone(),
+        Some(Value::Object(given)) => request.renderer.with_locals(given),
+        Some(_) => return Err(wrong("`template_vars` must be a map")),
+    };
+    let render =
+        |name: &Value| Ok(renderer.file(&request.files().template(&to_text(name))?)?.into());
+    request.terms.iter().map(render).collect()
+}
+
+pub fn fileglob(request: &Request<'_>) -> Found {
+    let files = request.files();
+    let matches = request.terms.iter().flat_map(|term| files.matching("files", &to_text(term)));
+    Ok(matches.map(text_of).collect())
+}
+
+pub fn first_found(request: &Request<'_>) -> Found {
+    let (files, mut options) = (request.files(), request.options.clone());
+    let mut names = if request.terms.is_empty() { names_in(&options) } else { Vec::new() };
+    for term in lists::flattened(request)? {
+        match term {
+            Value::Object(own) => {
+                options.extend(own);
+                names.extend(names_in(&options));
+            }
+            name => {
+                options.insert("files".into(), name);
+                names.extend(names_in(&options));
+            }
+        }
+    }
+    let mut found = Vec::new();
+    for name in names {
+        if request.renderer.is_guessing && name.contains('*') {
+            found.extend(files.candidates(request.subfolder, &name));
+        } else if let Some(path) = files.find(request.subfolder, &name) {
+            found.push(path);
+            break;
+        }
+    }
+    let found: Vec<_> = found.iter().map(|path| path.to_string_lossy()).collect();
+    match (found.is_empty(), is_true(options.get("skip"))) {
+        (false, _) => Ok(vec![found.join(ALTERNATIVE).into()]),
+        (true, Some(true)) => Ok(Vec::new()),
+        (true, _) => Err(wrong("`first_found` found none of its files")),
+    }
+}
+
+/// Each of the `files` in each of the `paths`.
+fn names_in(options: &Map<String, Value>) -> Vec<String> {
+    let split = |key: &str, marks: &[char]| -> Vec<String> {
+        let texts = lists::spread(options.get(key).map(std::slice::from_ref).unwrap_or_default());
+        let parts =
+            |text: &Value| to_text(text).split(marks).map(str::to_owned).collect::<Vec<_>>();
+        texts.iter().flat_map(parts).filter(|part| !part.is_empty()).collect()
+    };
+    let (files, paths) = (split("files", &[',', ';']), split("paths", &[',', ':', ';']));
+    if paths.is_empty() {
+        return files;
+    }
+    let below =
+        |path| files.iter().map(move |file| Path::new(path).join(file).display().to_string());
+    paths.iter().flat_map(below).collect()
+}

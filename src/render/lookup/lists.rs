@@ -1,0 +1,93 @@
+//! The lookups that only rearrange their terms.
+
+use serde_json::{Value, json};
+
+use super::{Found, MAX_ITEMS, Request, is_true, wrong};
+
+/// Flattens one level.
+pub fn spread(terms: &[Value]) -> Vec<Value> {
+    terms.iter().flat_map(as_list).cloned().collect()
+}
+
+fn as_list(term: &Value) -> &[Value] {
+    term.as_array().map_or(std::slice::from_ref(term), Vec::as_slice)
+}
+
+pub fn flattened(request: &Request<'_>) -> Found {
+    let (mut flat, mut left): (_, Vec<&Value>) = (Vec::new(), request.terms.iter().rev().collect());
+    while let Some(term) = left.pop() {
+        match term {
+            Value::Array(inner) => left.extend(inner.iter().rev()),
+            Value::Null => {}
+            _ => flat.push(term.clone()),
+        }
+    }
+    Ok(flat)
+}
+
+pub fn indexed_items(request: &Request<'_>) -> Found {
+    Ok(spread(&request.terms).into_iter().enumerate().map(|pair| json!(pair)).collect())
+}
+
+pub fn dict(request: &Request<'_>) -> Found {
+    let mut items = Vec::new();
+    for term in &request.terms {
+        let map = term.as_object().ok_or_else(|| wrong("`dict` takes maps"))?;
+        items.extend(map.iter().map(|(key, value)| json!({ "key": key, "value": value })));
+    }
+    Ok(items)
+}
+
+pub fn nested(request: &Request<'_>) -> Found {
+    if request.terms.is_empty() {
+        return Err(wrong("`nested` needs at least one list"));
+    }
+    let mut rows: Vec<Vec<Value>> = vec![Vec::new()];
+    for list in request.terms.iter().map(as_list) {
+        if rows.len().saturating_mul(list.len()) > MAX_ITEMS {
+            return Err(wrong(format!("`nested` is past the limit of {MAX_ITEMS} items")));
+        }
+        let longer =
+            |row: Vec<Value>| list.iter().map(move |item| [&row[..], as_list(item)].concat());
+        rows = rows.into_iter().flat_map(longer).collect();
+    }
+    Ok(rows.into_iter().map(Value::from).collect())
+}
+
+pub fn together(request: &Request<'_>) -> Found {
+    let lists: Vec<&[Value]> = request.terms.iter().map(as_list).collect();
+    let longest = lists.iter().map(|list| list.len()).max();
+    let row = |at: usize| {
+        let row: Vec<_> =
+            lists.iter().map(|list| list.get(at).cloned().unwrap_or_default()).collect();
+        spread(&row).into()
+    };
+    Ok((0..longest.ok_or_else(|| wrong("`together` needs at least one list"))?).map(row).collect())
+}
+
+pub fn subelements(request: &Request<'_>) -> Found {
+    let (elements, key, flags): (Vec<&Value>, _, _) = match &request.terms[..] {
+        [Value::Array(list), Value::String(key), flags @ ..] => (list.iter().collect(), key, flags),
+        [Value::Object(map), Value::String(key), flags @ ..] => {
+            (map.values().collect(), key, flags)
+        }
+        _ => return Err(wrong("`subelements` takes a list and the name of a key")),
+    };
+    let skips = is_true(flags.first().and_then(|flags| flags.get("skip_missing"))) == Some(true);
+    let mut pairs = Vec::new();
+    for element in elements.into_iter().filter(|element| element["skipped"] != true) {
+        // As in Ansible, the list is taken out of the element that is paired with its items.
+        let mut element = element.clone();
+        let mut path = key.split('.');
+        let last = path.next_back().unwrap_or_default();
+        let holder = path.try_fold(&mut element, |value, part| value.get_mut(part));
+        match holder.and_then(|holder| holder.as_object_mut()?.shift_remove(last)) {
+            Some(Value::Array(list)) => {
+                pairs.extend(list.iter().map(|item| json!([element, item])))
+            }
+            None if skips => {}
+            _ => return Err(wrong(format!("an element has no list under `{key}`"))),
+        }
+    }
+    Ok(pairs)
+}

@@ -1,0 +1,179 @@
+//! `lookup()`, `query()` and the `with_*` loops. None of them runs a command.
+
+mod files;
+mod lists;
+mod sequence;
+
+use std::sync::Arc;
+
+use minijinja::value::{Object, ObjectRepr};
+use minijinja::{ErrorKind, State, Value as Jinja};
+use serde_json::{Map, Value};
+
+use super::context::Context;
+use super::jinja::{to_jinja, to_json, to_text};
+use super::{RenderError, Renderer};
+use crate::source::InputError;
+
+pub const MAX_ITEMS: usize = 100_000;
+pub const FUNCTIONS: [&str; 3] = ["lookup", "query", "q"];
+
+pub struct Lookup {
+    pub name: &'static str,
+    options: &'static [&'static str],
+    run: fn(&Request<'_>) -> Found,
+}
+
+type Found = Result<Vec<Value>, RenderError>;
+
+pub struct Request<'a> {
+    pub renderer: &'a Renderer,
+    pub terms: Vec<Value>,
+    pub options: Map<String, Value>,
+    /// Where `first_found` looks first, such as `vars` for an `include_vars`.
+    pub subfolder: &'a str,
+}
+
+const LOOKUPS: &[Lookup] = &[
+    Lookup { name: "dict", options: &[], run: lists::dict },
+    Lookup { name: "env", options: &["default"], run: env },
+    Lookup { name: "file", options: &["lstrip", "rstrip"], run: files::file },
+    Lookup { name: "fileglob", options: &[], run: files::fileglob },
+    Lookup { name: "first_found", options: &["files", "paths", "skip"], run: files::first_found },
+    Lookup { name: "flattened", options: &[], run: lists::flattened },
+    Lookup { name: "indexed_items", options: &[], run: lists::indexed_items },
+    Lookup { name: "items", options: &[], run: |request| Ok(lists::spread(&request.terms)) },
+    Lookup { name: "list", options: &[], run: |request| Ok(request.terms.clone()) },
+    Lookup { name: "nested", options: &[], run: lists::nested },
+    Lookup { name: "sequence", options: sequence::FIELDS, run: sequence::sequence },
+    Lookup { name: "subelements", options: &[], run: lists::subelements },
+    Lookup { name: "template", options: &["template_vars"], run: files::template },
+    Lookup { name: "together", options: &[], run: lists::together },
+    Lookup { name: "vars", options: &["default"], run: vars },
+];
+
+impl Lookup {
+    pub fn find(name: &str) -> Result<&'static Self, InputError> {
+        let short = name.strip_prefix("ansible.builtin.").unwrap_or(name);
+        LOOKUPS.iter().find(|lookup| lookup.name == short).ok_or_else(|| {
+            let error = InputError::new(format!("the lookup `{short}` is not supported"));
+            match short {
+                "pipe" | "lines" => error
+                    .hint("nothing runs on the operator's machine; pass the value in with `-e`"),
+                _ => error.suggest(short, Self::names()),
+            }
+        })
+    }
+
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        LOOKUPS.iter().map(|lookup| lookup.name)
+    }
+
+    pub fn run(&self, request: &Request<'_>) -> Found {
+        match request.options.keys().find(|key| !self.options.contains(&key.as_str())) {
+            None => (self.run)(request),
+            Some(key) => {
+                let error = format!("the lookup `{}` has no option `{key}`", self.name);
+                let error = InputError::new(error).hint("it takes none");
+                Err(error.suggest(key, self.options.iter().copied()).into())
+            }
+        }
+    }
+}
+
+fn wrong(message: impl Into<String>) -> RenderError {
+    InputError::new(message).hint("docs/jinja.md describes the lookups").into()
+}
+
+fn is_true(value: Option<&Value>) -> Option<bool> {
+    crate::modules::Type::Bool.coerce(value?.clone(), None).ok()?.as_bool()
+}
+
+fn env(request: &Request<'_>) -> Found {
+    let default = || request.options.get("default").cloned().unwrap_or_else(|| "".into());
+    let read = |name: &Value| {
+        request.renderer.reads().secret |= crate::secrets::is_secret_name(&to_text(name));
+        std::env::var(to_text(name)).map_or_else(|_| default(), Value::from)
+    };
+    Ok(request.terms.iter().map(read).collect())
+}
+
+fn vars(request: &Request<'_>) -> Found {
+    let read = |name: &Value| {
+        let found = Context::new(request.renderer.clone()).data(&to_text(name));
+        match (found, request.options.get("default")) {
+            (Err(RenderError::Undefined(_)), Some(default)) => Ok(default.clone()),
+            (found, _) => found,
+        }
+    };
+    request.terms.iter().map(read).collect()
+}
+
+/// `lookup`, or with `gives_list` `query`, as Jinja calls it.
+#[derive(Debug)]
+pub(super) struct Function {
+    pub context: Context,
+    pub gives_list: bool,
+}
+
+impl Function {
+    fn look_up(
+        &self,
+        mut terms: Vec<Value>,
+        mut options: Map<String, Value>,
+    ) -> Result<Value, RenderError> {
+        if terms.is_empty() {
+            return Err(wrong("a lookup starts with its name, as in `lookup('env', 'HOME')`"));
+        }
+        let lookup = Lookup::find(&to_text(&terms.remove(0)))?;
+        let wants_list = is_true(options.remove("wantlist").as_ref()) == Some(true);
+        let gives_list = self.gives_list || wants_list;
+        let forgives = options.remove("errors").is_some_and(|errors| errors != "strict");
+        let request = Request { renderer: &self.context.renderer, terms, options, subfolder: "" };
+        let mut found = match lookup.run(&request) {
+            Err(RenderError::Invalid(_)) if forgives && !gives_list => return Ok(Value::Null),
+            Err(RenderError::Invalid(_)) if forgives => Vec::new(),
+            found => found?,
+        };
+        let texts: Option<Vec<&str>> = found.iter().map(Value::as_str).collect();
+        Ok(match texts {
+            _ if gives_list || found.is_empty() => found.into(),
+            Some(texts) => texts.join(",").into(),
+            None if found.len() == 1 => found.swap_remove(0),
+            None => found.into(),
+        })
+    }
+}
+
+impl Object for Function {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn call(
+        self: &Arc<Self>,
+        _: &mut State,
+        arguments: &[Jinja],
+    ) -> Result<Jinja, minijinja::Error> {
+        let (mut terms, mut options) = (Vec::new(), Map::new());
+        for argument in arguments {
+            match to_json(argument)? {
+                Value::Object(named) if argument.is_kwargs() => options = named,
+                term => terms.push(term),
+            }
+        }
+        match self.look_up(terms, options) {
+            Ok(value) => Ok(to_jinja(&value)),
+            Err(error) => {
+                let is_undefined = matches!(error, RenderError::Undefined(_));
+                // Jinja names a call that gave nothing by its whole text, which any cause fits.
+                self.context.note_miss("", error);
+                if is_undefined {
+                    Ok(Jinja::UNDEFINED)
+                } else {
+                    Err(ErrorKind::InvalidOperation.into())
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! `sequence`: `start=1 end=9 stride=2 format=n%02d`, or in short `1-9/2:n%02d`.
+
+use serde_json::{Map, Value};
+
+use super::{Found, MAX_ITEMS, Request, wrong};
+use crate::inventory::split_key_values;
+use crate::render::RenderError;
+use crate::render::jinja::{self, Syntax, to_text};
+
+pub const FIELDS: &[&str] = &["start", "end", "count", "stride", "format"];
+
+pub fn sequence(request: &Request<'_>) -> Found {
+    if request.terms.is_empty() {
+        return numbers(&request.options);
+    }
+    let mut all = Vec::new();
+    for term in &request.terms {
+        let mut fields = request.options.clone();
+        fields.extend(read(&to_text(term))?.into_iter().map(|(name, text)| (name, text.into())));
+        all.extend(numbers(&fields)?);
+        if all.len() > MAX_ITEMS {
+            return Err(too_long());
+        }
+    }
+    Ok(all)
+}
+
+fn too_long() -> RenderError {
+    wrong(format!("`sequence` is past the limit of {MAX_ITEMS} items"))
+}
+
+fn read(term: &str) -> Result<Vec<(String, String)>, RenderError> {
+    if !term.starts_with(|first: char| first.is_ascii_digit()) {
+        let pairs = split_key_values(term).map_err(wrong)?.into_iter().map(|word| {
+            let pair = word.pair.filter(|(name, _)| FIELDS.contains(&name.as_str()));
+            pair.ok_or_else(|| wrong(format!("`sequence` takes only {}", FIELDS.join(", "))))
+        });
+        return pairs.collect();
+    }
+    let (mut rest, mut fields) = (term, Vec::new());
+    for (mark, name) in [(':', "format"), ('/', "stride"), ('-', "end")] {
+        if let Some((before, after)) = rest.split_once(mark) {
+            fields.push((name.to_owned(), after.to_owned()));
+            rest = before;
+        }
+    }
+    let has_end = fields.iter().any(|(name, _)| name == "end");
+    fields.push((if has_end { "start" } else { "end" }.to_owned(), rest.to_owned()));
+    Ok(fields)
+}
+
+fn numbers(fields: &Map<String, Value>) -> Found {
+    let number = |name: &str| {
+        let parsed = fields.get(name).map(|value| to_text(value).parse::<i64>().map(i128::from));
+        parsed.transpose().map_err(|_| wrong(format!("`{name}` must be a whole number")))
+    };
+    let (start, stride) = (number("start")?.unwrap_or(1), number("stride")?.unwrap_or(1));
+    let count = match (number("end")?, number("count")?) {
+        (Some(_), None) | (None, Some(_)) if stride == 0 => 0,
+        (Some(end), None) if (end - start).signum() == -stride.signum() => {
+            return Err(wrong("`stride` leads away from `end`"));
+        }
+        (Some(end), None) => (end - start) / stride + 1,
+        (None, Some(count)) => count,
+        _ => return Err(wrong("`sequence` needs either `end` or `count`")),
+    };
+    if count > MAX_ITEMS as i128 {
+        return Err(too_long());
+    }
+    let format = fields.get("format").map_or_else(|| "%d".into(), to_text);
+    let spell = |at: i128| {
+        let context =
+            minijinja::context! { format => format.as_str(), number => start + at * stride };
+        jinja::evaluate("format % number", Syntax::Expression, context)
+            .map_err(|_| wrong("`format` must hold one `%d` or the like"))
+    };
+    (0..count).map(spell).collect()
+}

@@ -1,0 +1,2 @@
+- fail:
+- set_fact: {trail: "{{ trail + ['never'] }}"}

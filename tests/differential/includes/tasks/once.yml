@@ -1,0 +1,2 @@
+- set_fact: {done: true}
+- set_fact: {trail: "{{ trail + ['the condition is not asked again'] }}"}

@@ -1,0 +1,2 @@
+- set_fact: {trail: "{{ trail + [site.name, at, ansible_loop.last] }}"}
+- {include_tasks: user.yml, loop: "{{ site.users }}"}

@@ -1,0 +1,1 @@
+- {shell: echo "$WORD $(id -un)", register: who}

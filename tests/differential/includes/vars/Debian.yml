@@ -1,0 +1,2 @@
+family: Debian
+package: "deb for {{ inventory_hostname }}"

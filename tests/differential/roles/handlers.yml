@@ -1,0 +1,1 @@
+- {name: imported, listen: topic, set_fact: {trail: "{{ trail + ['imported handler'] }}"}}

@@ -1,0 +1,1 @@
+imported_default: seen before its import

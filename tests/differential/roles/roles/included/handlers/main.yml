@@ -1,0 +1,1 @@
+- {name: included, set_fact: {trail: "{{ trail + ['included handler'] }}"}}

@@ -1,0 +1,3 @@
+- set_fact: {trail: "{{ trail + [passed, private] }}"}
+  changed_when: true
+  notify: included

@@ -1,0 +1,3 @@
+web_default: default
+over_default: default
+ansible_ssh_user: default

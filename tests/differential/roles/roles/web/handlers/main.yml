@@ -1,0 +1,1 @@
+- {name: reload, set_fact: {trail: "{{ trail + ['reload'] }}"}}

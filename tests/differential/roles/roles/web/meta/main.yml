@@ -1,0 +1,2 @@
+galaxy_info: {description: A role with a dependency}
+dependencies: [base]

@@ -1,0 +1,1 @@
+- copy: {src: static.txt, dest: /out/static}

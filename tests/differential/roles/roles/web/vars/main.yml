@@ -1,0 +1,2 @@
+under_vars: role
+port_name: role
