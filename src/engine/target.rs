@@ -154,13 +154,13 @@ impl Job {
             user: line(connection::USER)?.or_else(|| flags.user.clone()),
             key_file: line(connection::KEY_FILE)?.or_else(|| flags.key_file.clone()),
         };
-        // ssh puts both into the shell command that reaches a jump host.
+        // ssh puts both into the shell command of a ProxyJump or a ProxyCommand.
         let is_plain = destination
             .user
             .iter()
             .chain([&destination.address])
             .all(|it| trust::is_plain_name(it));
-        if !destination.arguments.is_empty() && !is_plain {
+        if !is_plain {
             let risk = "this host's address or user has a character that a shell would act on";
             flags.trust.allows(|| place(None).error(risk))?;
         }

@@ -39,7 +39,7 @@ impl Trust {
 /// Whether a host's or user's name means nothing to a shell.
 pub fn is_plain_name(name: &str) -> bool {
     !name.starts_with('-')
-        && name.chars().all(|it| it.is_alphanumeric() || "@.,:_-+%/[]".contains(it))
+        && name.chars().all(|it| it.is_alphanumeric() || r"@.,:_-+%/[]\".contains(it))
 }
 
 /// The name of the first argument for ssh that is not known to be harmless.

@@ -1,12 +1,14 @@
 //! A task's arguments, rendered for one host and checked against the module's parameters.
 
+use std::io::Read;
+
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::{LocalFiles, Param, Type};
-use crate::host::files::RemotePath;
+use crate::host::files::{Content, RemotePath};
 use crate::render::{RenderError, Renderer, is_literal, jinja};
-use crate::source::{InputError, Node, Span};
+use crate::source::{InputError, Node, Span, inputs, vault};
 
 /// An argument as the playbook has it, under its parameter's main name.
 #[derive(Debug, Clone)]
@@ -90,6 +92,21 @@ pub struct Args<'a> {
 }
 
 impl<'a> Args<'a> {
+    /// A file on the controller. One that is vaulted is opened, and makes the task secret.
+    pub fn content(&self, name: &str) -> Result<Content, InputError> {
+        let content = self.files.content(name)?;
+        let mut start = [0; vault::MARK.len()];
+        let has_start = content.open().and_then(|mut file| file.read_exact(&mut start)).is_ok();
+        if !has_start || !vault::is_vaulted(start) {
+            return Ok(content);
+        }
+        let sealed = (content.open().and_then(inputs::read_to_limit))
+            .map_err(|error| InputError::new(format!("cannot read {name}: {error}")))?;
+        let opened = vault::open(&String::from_utf8_lossy(&sealed))?;
+        self.renderer.reads().secret = true;
+        Ok(Content::Bytes(opened))
+    }
+
     pub fn render(
         arguments: &'a [Argument],
         span: &'a Span,

@@ -33,7 +33,9 @@ impl InputError {
             return self;
         };
         for text in self.hint.iter_mut().chain([&mut self.message]) {
-            let is_quoted = |at: usize, piece: &str| at % 2 == 1 && span.text().contains(piece);
+            let is_quoted = |at: usize, piece: &str| {
+                at % 2 == 1 && (span.text().contains(piece) || piece.contains(span.text()))
+            };
             let pieces = text.split('`').enumerate();
             let shown = pieces.map(|(at, piece)| if is_quoted(at, piece) { HIDDEN } else { piece });
             *text = shown.collect::<Vec<_>>().join("`");

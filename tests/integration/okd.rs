@@ -15,7 +15,7 @@ fn openshift_4_is_refused_with_the_reason_and_nothing_is_written() {
     assert_eq!(written(), before);
 }
 
-mod slow {
+pub mod slow {
     use std::process::Stdio;
 
     use base64::Engine;
@@ -25,7 +25,7 @@ mod slow {
     use super::*;
     use crate::support::Ran;
 
-    const TOWER: &str = "198.18.1.1";
+    pub const TOWER: &str = "198.18.1.1";
     const MASTER: &str = "198.18.1.2";
     const NODE: &str = "198.18.1.3";
     const SERVERS: &str = "sed -n 's/^nameserver //p' /etc/resolv.conf | xargs";
@@ -34,7 +34,7 @@ mod slow {
     const AS_BOOTSTRAPPER: &str = "--kubeconfig /etc/origin/master/bootstrap.kubeconfig";
 
     /// A tower, a master, and a blank node6 whose NetworkManager gives it this name server.
-    fn lab_with(name_server: &str) -> Lab {
+    pub fn lab_with(name_server: &str) -> Lab {
         let lab = Lab::of("tower", &["tower"]);
         lab.control("okd", &["master"]);
         lab.control("centos", &["node6"]);

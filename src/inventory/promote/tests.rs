@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use super::{Promotion, Sources, write};
+use super::{InputErrors, Promotion, Sources, write};
 
 /// The files afterwards, and the notes.
 fn promoted(files: &[&str], joined: &[&str]) -> Result<(Vec<String>, String), String> {
@@ -138,4 +138,37 @@ fn the_file_behind_a_link_keeps_its_mode_and_an_edit_made_meanwhile_is_not_overw
     );
     assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
     assert!(write(&promotion.edits).unwrap_err().contains("changed since"));
+}
+
+fn plan_in_folder(files: &[(&str, &str)], joined: &[&str]) -> Result<Promotion, InputErrors> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("group_vars")).unwrap();
+    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    Promotion::plan(&Sources::new(vec![folder.path().into()]), joined)
+}
+
+#[test]
+fn a_host_in_another_format_is_left_to_the_operator_with_what_to_take_along() {
+    let files = [
+        ("a.toml", "[new_nodes.hosts.a]\n"),
+        ("b.ini", "[new_nodes]\nb[1:3]\n[new_nodes:vars]\nzone=x\n"),
+    ];
+    let errors = plan_in_folder(&files, &["a", "b1", "b3"]).err().unwrap();
+    let [error] = errors.all() else { panic!("{errors:?}") };
+    assert_eq!(
+        error.message,
+        "move b1, b3 from `new_nodes` to `nodes` by hand, and give it what it gets from `new_nodes`: zone"
+    );
+    assert_eq!(error.span.as_ref().unwrap().line(), 2);
+}
+
+#[test]
+fn a_host_takes_its_group_vars_along_into_kubesprays_group() {
+    let files = [
+        ("hosts.toml", "[kube_node.hosts.old]\n\n[new_nodes.hosts.a]\n"),
+        ("group_vars/new_nodes.yml", "mode: 0644\nflag: yes\nword: 'it''s'\n"),
+    ];
+    let after = plan_in_folder(&files, &["a"]).unwrap().edits.remove(0).after;
+    let moved = "[kube_node.hosts.a]\nmode = 0o644\nflag = true\nword = \"it's\"\n";
+    assert!(after.contains(moved), "{after}");
 }

@@ -147,7 +147,7 @@ fn local_mode(args: &Args<'_>, subfolder: &str, name: &str) -> Option<u32> {
 }
 
 fn local_file(args: &Args<'_>, name: &str) -> Result<Item, InputError> {
-    Ok(Item::Local { content: args.files.content(name)?, mode: local_mode(args, "files", name) })
+    Ok(Item::Local { content: args.content(name)?, mode: local_mode(args, "files", name) })
 }
 
 fn local_source(args: &Args<'_>, src: &str) -> Result<Source, InputError> {

@@ -49,7 +49,7 @@ pub fn certificates(args: &Args<'_>, param: &str, source: &str) -> Result<Vec<St
             .hint("give a CA's certificate in PEM, or its file")
     };
     if !source.contains("-----BEGIN") {
-        let content = args.files.content(source)?;
+        let content = args.content(source)?;
         (bytes, name) = (Vec::new(), source);
         if content.size() > MAX_BYTES {
             return Err(mistake(name, "is past the limit of 1 MiB"));

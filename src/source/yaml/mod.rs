@@ -243,12 +243,19 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> InputError {
     let line = lines.next().unwrap_or_default();
     let indent: usize = line.chars().take(column).map(char::len_utf8).sum();
     let span = source.span(start + indent..start + indent + 1);
+    let is_indented_with_tab = |line: &str| line.trim_start_matches(' ').starts_with('\t');
+    // The parser points at the start of a scalar that runs on into a tab.
+    let below = lines.next().unwrap_or_default();
     let hint = if line.contains('\u{a0}') {
         NO_BREAK_SPACE
     } else if line.contains('\0') {
         "save it as UTF-8; UTF-16 is not read"
-    } else if line.trim_start_matches(' ').starts_with('\t') {
+    } else if is_indented_with_tab(line) {
         "YAML is indented with spaces, and this line has a tab"
+    } else if is_indented_with_tab(below) {
+        "YAML is indented with spaces, and the next line has a tab"
+    } else if line.starts_with("```") {
+        "this is Markdown's fence around code; remove it"
     } else if line.contains(": {{") || line.contains("- {{") {
         QUOTE_JINJA
     } else {

@@ -41,6 +41,7 @@ fn common_mistakes_name_their_cause() {
         ("a: 1\nb: {{ x }}\n", 2, "needs quotes"),
         ("a: 1\nb: {{ x }}/y\n", 2, "needs quotes"),
         ("a:\n\tb: 1\n", 2, "has a tab"),
+        ("- a: b\n\tc: 1\n", 1, "next line has a tab"),
         ("a:\n\u{a0}\u{a0}b: 1\n", 2, "no-break space"),
         ("a:\n  b:\u{a0}1\n", 2, "no-break space"),
         ("a:\n  -\u{a0}b\n", 2, "no-break space"),

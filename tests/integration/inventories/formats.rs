@@ -62,7 +62,7 @@ fn assert_same(project: &Project, arguments: &str) {
     assert_eq!(list(arguments), expected);
     let toml = project.offline(&format!("inventory {arguments} --to toml")).succeeds().stdout;
     project.write("converted/all.toml", toml);
-    assert_eq!(list("-i converted/all.toml"), expected);
+    assert_eq!(list("-i converted/all.toml --playbook-dir converted"), expected);
 }
 
 #[test]

@@ -92,6 +92,7 @@ fn their_variables_stand_for_ours() {
 
 mod slow {
     use super::*;
+    use crate::okd::slow::{TOWER, lab_with};
 
     fn enlist(lab: &Lab, arguments: &str) -> Ran {
         let arguments = arguments.split(' ').chain(["-F", "lab/ssh_config"]);
@@ -119,9 +120,8 @@ mod slow {
 
     #[test]
     fn an_openshift_ansible_inventory_is_enough() {
-        let lab = Lab::new();
-        lab.control("okd", &["master"]);
-        lab.control("centos", &["node6"]);
+        let lab = lab_with(TOWER);
+        lab.on("tower", "iptables -F");
         lab.write("hosts", OPENSHIFT);
         lab.write(
             "group_vars/new_nodes.yml",

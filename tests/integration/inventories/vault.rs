@@ -1,7 +1,7 @@
 //! What `ansible-vault` has encrypted is opened where it is used, and shown nowhere.
 
 use super::{ansible, assert_holds, project};
-use crate::support::{ENLIST, Project, Ran, play};
+use crate::support::{ENLIST, Lab, Project, Ran, play};
 
 const BOTH: &str = "-i hosts --vault-password-file one --vault-id prod@two";
 
@@ -74,4 +74,36 @@ fn a_password_comes_from_a_prompt_the_environment_or_a_program() {
     validate("--allow-inventory-commands").succeeds();
     validate("--vault-id dev@keys-client.sh").succeeds();
     validate("--vault-id other@keys-client.sh").exits(2).says("is empty");
+}
+
+#[test]
+fn vaulted_files_and_values_reach_a_host_and_no_report_or_saved_plan() {
+    let lab = Lab::light(&["n1"]);
+    lab.write("password", "first");
+    lab.write("key", "sesame-1\n");
+    lab.write("key.j2", "sesame-{{ 1 + 1 }}\n");
+    lab.write("group_vars/all.yml", "word: sesame-3");
+    let vault = |arguments: &str| {
+        ansible(&lab, "ansible-vault", &format!("{arguments} --vault-password-file password"))
+            .stdout
+    };
+    vault("encrypt key key.j2 group_vars/all.yml");
+    lab.write("host_vars/n1.yml", vault("encrypt_string -n other sesame-4"));
+    lab.write(
+        "site.yml",
+        play(
+            "  - copy: { src: key, dest: /tmp/1 }
+  - template: { src: key.j2, dest: /tmp/2 }
+  - copy: { content: '{{ word }} {{ other }}', dest: /tmp/3 }
+",
+        ),
+    );
+    lab.enlist("plan site.yml -v --vault-id password --out saved").succeeds().never_says("sesame");
+    lab.enlist("apply --plan saved --yes -v --log log --vault-id password")
+        .succeeds()
+        .never_says("sesame");
+    assert_eq!(lab.on("n1", "cat /tmp/1 /tmp/2 /tmp/3"), "sesame-1\nsesame-2\nsesame-3 sesame-4");
+    for file in ["saved", "log"] {
+        assert!(!std::fs::read_to_string(lab.path(file)).unwrap().contains("sesame"));
+    }
 }

@@ -51,7 +51,7 @@ fn build(args: &Args<'_>) -> Built {
         let hint = "download an archive with `get_url` first";
         Source::OnHost(RemotePath::parse(&src).map_err(|why| args.error("src", why).hint(hint))?)
     } else {
-        let content = args.files.content(&src).map_err(|error| at_src(args, error))?;
+        let content = args.content(&src).map_err(|error| at_src(args, error))?;
         let unreadable = |error| args.error("src", format!("cannot read this archive: {error}"));
         let compression = Compression::of(&content).map_err(unreadable)?;
         let members =

@@ -52,7 +52,7 @@ fn check_names(names: &serde_json::Value) -> Result<(), String> {
 
 pub fn read_archives(args: &Args<'_>) -> Result<Vec<Archive>, InputError> {
     let open = |name: String| -> Result<Archive, InputError> {
-        let content = args.files.content(&name)?;
+        let content = args.content(&name)?;
         Archive::read(&name, content).map_err(|why| {
             args.error("archives", format!("{name} is no archive of images: {why}")).hint(
                 "make one with `docker save NAME:TAG` or `ctr images export`; gzip may follow",
