@@ -40,6 +40,10 @@ impl Vocabulary {
         Self(names.into_iter().map(str::to_owned).chain(own.map(str::to_owned)).collect())
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.0.contains(name)
     }

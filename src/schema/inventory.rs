@@ -3,7 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::{closed, described, merged, reference, value};
+use crate::inventory::Vocabulary;
 use crate::modules::Type;
+use crate::playbook::Library;
 use crate::playbook::template::Signature;
 
 const CONNECTION: [(&str, Type, &str); 7] = [
@@ -65,6 +67,10 @@ fn variables(shipped: &[(String, Signature)]) -> Map<String, Value> {
             let about = format!("{} (For the template {template}.)", parameter.description);
             all.entry(variable.name).or_insert_with(|| described(schema, &about));
         }
+    }
+    // The rest have no declared type, and are only offered.
+    for name in Vocabulary::of(&Library::shipped_texts()).names() {
+        all.entry(name).or_insert_with(|| json!({}));
     }
     all
 }

@@ -22,6 +22,7 @@ mod okd;
 mod packages;
 mod proof;
 mod reach;
+mod reference;
 mod removal;
 mod restricted;
 mod runtime;
