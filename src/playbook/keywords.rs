@@ -290,11 +290,10 @@ impl Inherited {
     /// `rank` is that of its `vars`.
     pub(super) fn nest_at(&self, node: &Node, rank: Rank) -> Result<Self, InputError> {
         let mut nested = self.with_variables(node, rank)?;
-        // As the weakest definition of the older name, a keyword loses to any variable and wins over a flag.
-        for (key, kind, name) in [
-            ("remote_user", Type::Line, "ansible_ssh_user"),
-            ("port", Type::Int, "ansible_ssh_port"),
-        ] {
+        // As the weakest definition of its variable, a keyword loses to any variable and wins over a flag.
+        for (key, kind, name) in
+            [("remote_user", Type::Line, "ansible_user"), ("port", Type::Int, "ansible_port")]
+        {
             let setting =
                 typed(node, key, kind)?.map(|value| (name.to_owned(), Scoped::Variable(value)));
             nested.scope = nested.scope.nest(Layer::new(Rank::Default, setting));

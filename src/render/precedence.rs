@@ -85,6 +85,14 @@ impl Context {
             let definition = match (counts, layer.values.get(name)?) {
                 (Ok(false), _) => return None,
                 (Err(error), _) => Definition::Doubtful(error),
+                // So `remote_user`, which defines `ansible_user`, may also read it.
+                (_, Scoped::Variable(node))
+                    if name.starts_with("ansible_")
+                        && layer.rank == Rank::Default
+                        && self.renderer.is_rendering(node) =>
+                {
+                    return None;
+                }
                 (_, Scoped::Variable(node)) => Definition::written(node, scope),
                 // So `default: "{{ port | default(53) }}"` may read the setting of the same name.
                 (_, Scoped::Parameter(node, _)) if self.renderer.is_rendering(node) => return None,

@@ -53,7 +53,7 @@ fn remote_user_loses_to_a_variable_and_a_plan_follows_a_change_of_login() {
     let playbook = play(
         "  - {name: first, copy: {dest: /f, content: x}, remote_user: root}
   - {name: second, file: {path: /f, mode: '0600'}, remote_user: ops, become: true}
-  - {shell: id -un >/tmp/keyword, remote_user: ops}
+  - {shell: id -un >/tmp/keyword, remote_user: \"{{ ansible_user | default('ops') }}\"}
   - {shell: id -un >/tmp/variable, remote_user: ops, vars: {ansible_user: root}}
 ",
     );

@@ -44,7 +44,7 @@ impl Twins {
             let entry = |host: &[&str; 3]| {
                 format!("[lab.hosts.{}]\nansible_host = '{}'\n", host[0], host[side])
             };
-            let user = "[all.vars]\nansible_ssh_user = 'ops'\n";
+            let user = "[all.vars]\nansible_user = 'ops'\n";
             twins.lab.write(file, HOSTS.iter().map(entry).collect::<String>() + user);
         }
         let saved = twins.registered.iter().map(|name| format!("'{name}': {name} | default(none)"));

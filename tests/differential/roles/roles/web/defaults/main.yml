@@ -1,3 +1,3 @@
 web_default: default
 over_default: default
-ansible_ssh_user: default
+ansible_user: default

@@ -1,3 +1,3 @@
-- set_fact: {trail: "{{ trail + [passed, base_default, over_default, ansible_ssh_user, under_vars, port_name] }}"}
+- set_fact: {trail: "{{ trail + [passed, base_default, over_default, ansible_user, under_vars, port_name] }}"}
 - {template: {src: site.j2, dest: "/out/{{ passed }}"}, notify: reload}
 - import_tasks: more/files.yml
