@@ -110,7 +110,7 @@ pub(super) fn toml_value(name: &str, node: &Node) -> Result<Value, InputError> {
             return Err(error.hint("give the variable a value, or remove it"));
         }
         NodeKind::Bool(flag) => (*flag).into(),
-        NodeKind::Text(text) => (**text).into(),
+        NodeKind::Text(text) => as_written(node, (**text).into()),
         NodeKind::Verbatim(text) => InlineTable::from_iter([(VERBATIM_KEY, &**text)]).into(),
         NodeKind::Vaulted(text) => InlineTable::from_iter([(VAULTED_KEY, &**text)]).into(),
         NodeKind::Int(number) => as_written(node, (*number).into()),
@@ -125,12 +125,13 @@ pub(super) fn toml_value(name: &str, node: &Node) -> Result<Value, InputError> {
     })
 }
 
-/// A number keeps its spelling, so that a version `3.10` or a mode `0644` still reads as one.
-fn as_written(node: &Node, number: Value) -> Value {
+/// A scalar keeps its spelling, so that a version `3.10` or a mode `0644` still reads as one.
+fn as_written(node: &Node, value: Value) -> Value {
     let same = |written: &Value| {
-        (written.as_integer(), written.as_float()) == (number.as_integer(), number.as_float())
+        (written.as_integer(), written.as_float(), written.as_str())
+            == (value.as_integer(), value.as_float(), value.as_str())
     };
     let spelling = node.span.text();
     let octal = || format!("0o{}", spelling.strip_prefix('0')?).parse().ok();
-    spelling.parse().ok().or_else(octal).filter(same).unwrap_or(number)
+    spelling.parse().ok().or_else(octal).filter(same).unwrap_or(value)
 }

@@ -29,7 +29,7 @@ impl Format {
         let mut words = first.split_whitespace();
         let is_key = words.next().is_some_and(|word| word.ends_with(':') && !word.ends_with("::"));
         let looks_like_yaml = is_key
-            || words.next() == Some(":")
+            || words.next() == Some(":") && !first.starts_with('[')
             || ["---", "{", "%YAML", "- "].iter().any(|start| first.starts_with(start));
         match extension.to_ascii_lowercase().to_str() {
             Some("toml") => Self::Toml,

@@ -14,9 +14,11 @@ use super::InputError;
 
 pub const MARK: &str = "$ANSIBLE_VAULT";
 
+type Opened = Result<Arc<[u8]>, InputError>;
+
 static PASSWORDS: OnceLock<Vec<Password>> = OnceLock::new();
 /// Deriving a key is slow on purpose, and every host reads the same values.
-static OPENED: Mutex<BTreeMap<String, Result<Arc<[u8]>, InputError>>> = Mutex::new(BTreeMap::new());
+static OPENED: Mutex<BTreeMap<String, Opened>> = Mutex::new(BTreeMap::new());
 
 /// Only the first call that succeeds asks for the passwords.
 pub fn unlock(
@@ -33,7 +35,7 @@ pub fn is_vaulted(content: impl AsRef<[u8]>) -> bool {
     content.as_ref().starts_with(MARK.as_bytes())
 }
 
-pub fn open(sealed: &str) -> Result<Arc<[u8]>, InputError> {
+pub fn open(sealed: &str) -> Opened {
     let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(known) = opened.get(sealed) {
         return known.clone();
@@ -50,7 +52,7 @@ pub fn open_text(sealed: &str) -> Result<String, InputError> {
 }
 
 /// As in Ansible, a label only says which password to try first.
-fn open_with(sealed: &str, passwords: &[Password]) -> Result<Arc<[u8]>, InputError> {
+fn open_with(sealed: &str, passwords: &[Password]) -> Opened {
     let envelope = Envelope::parse(sealed).map_err(|why| {
         InputError::new(format!("this is not what Ansible Vault writes: {why}"))
             .hint("restore it, or encrypt it again with `ansible-vault`")
