@@ -2,7 +2,7 @@
 
 use crate::host::kube::Taint;
 
-const KEY: &str = "enlist/unproven";
+pub(super) const KEY: &str = "enlist/unproven";
 const CORDONED: &str = "cordoned";
 
 /// What a node joins with.

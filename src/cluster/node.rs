@@ -100,6 +100,12 @@ pub fn systems(host: &View<'_>) -> Result<Vec<System>, Halt> {
     Ok(rows.into_iter().map(system).collect())
 }
 
+pub fn held_names(host: &View<'_>) -> Result<Vec<String>, Halt> {
+    let rows = table(host, ["{.metadata.name}", "{.spec.taints[*].key}"])?;
+    let held = rows.into_iter().filter(|[_, keys]| keys.split(' ').any(|key| key == hold::KEY));
+    Ok(held.map(|[name, _]| name).collect())
+}
+
 /// How many nodes, this one included, joined no more than an hour before it.
 pub fn count_recent(host: &View<'_>, name: &str) -> Result<u64, Halt> {
     const AN_HOUR: i64 = 3600;

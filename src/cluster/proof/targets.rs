@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::cluster::{get, items, pod, text};
+use crate::cluster::{get, items, node, pod, text};
 use crate::host::{Halt, View};
 
 /// A check that fails only because the cluster has no DNS yet would keep its first worker, and so
@@ -36,7 +36,7 @@ pub fn cluster_dns(host: &View<'_>) -> Result<Result<(), String>, Halt> {
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Peer {
-    /// As in `the pod kube-system/coredns-1 on cp1`.
+    /// As in `kube-system/coredns-1 on cp1`.
     pub label: String,
     pub address: String,
     pub port: u16,
@@ -49,20 +49,27 @@ pub fn peers(host: &View<'_>, node: &str) -> Result<Result<Vec<Peer>, String>, H
         format!("pods?limit=200&fieldSelector=status.phase%3DRunning,spec.nodeName!%3D{node}");
     let lists = [format!("/api/v1/namespaces/kube-system/{query}"), format!("/api/v1/{query}")];
     let policies = get(host, "/apis/networking.k8s.io/v1/networkpolicies");
+    let held = node::held_names(host);
     let (lists, policies) = (Halt::all(lists.map(|path| get(host, &path)))?, policies?);
     let pods = lists.iter().flatten().flat_map(|list| items(&list["items"]));
-    let peers = choose(pods, &policies.unwrap_or_default()["items"]);
+    let peers = choose(pods, &policies.unwrap_or_default()["items"], &held?);
     let none = "no pod on another node has a port that the probe may reach";
     Ok(if peers.is_empty() { Err(none.into()) } else { Ok(peers) })
 }
 
-fn choose<'a>(pods: impl Iterator<Item = &'a Value>, policies: &Value) -> Vec<Peer> {
+/// A node that is unproven itself is no witness, whether it answers or not.
+fn choose<'a>(
+    pods: impl Iterator<Item = &'a Value>,
+    policies: &Value,
+    held: &[String],
+) -> Vec<Peer> {
     const MOST_TRIED: usize = 3;
     let ranked = |pod: &Value| {
         let (metadata, spec) = (&pod["metadata"], &pod["spec"]);
         let namespace = metadata["namespace"].as_str()?;
         let is_guarded = items(policies).any(|it| it["metadata"]["namespace"] == namespace);
-        if is_guarded || spec["hostNetwork"] == true || !pod::is_ready(pod) {
+        let is_unproven = held.iter().any(|node| spec["nodeName"] == *node);
+        if is_guarded || is_unproven || spec["hostNetwork"] == true || !pod::is_ready(pod) {
             return None;
         }
         let peer = Peer {
@@ -119,8 +126,9 @@ mod tests {
             pod("udp", port("UDP"), false),
             pod("kube-system", json!({ "readinessProbe": { "httpGet": { "port": 8181 } } }), false),
         ];
-        let peers = choose(pods.iter(), &json!([{ "metadata": { "namespace": "guarded" } }]));
+        let peers = choose(pods.iter(), &json!([{ "metadata": { "namespace": "guarded" } }]), &[]);
         let chosen: Vec<_> = peers.iter().map(|peer| (peer.label.as_str(), peer.port)).collect();
         assert_eq!(chosen, [("kube-system/p on n", 8181), ("app/p on n", 53)]);
+        assert_eq!(choose(pods.iter(), &Value::Null, &["n".into()]), []);
     }
 }

@@ -50,7 +50,7 @@ fn build(args: &Args<'_>) -> Built {
 impl Resource for Daemons {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         if host.round.planning && self.is_required {
-            return Err(not_yet("the node's DaemonSet pods"));
+            return Err(not_yet(host, "the node's DaemonSet pods"));
         }
         patiently(host, self.timeout, self.examine(host))
     }
@@ -88,7 +88,7 @@ impl Daemons {
         }
         if self.is_required && !lacking.is_empty() && waited < self.timeout {
             let names: Vec<_> = lacking.iter().map(|(set, _)| set.name()).collect();
-            return Err(not_yet(format!("the pods of {}", names.join(", "))));
+            return Err(not_yet(host, format!("the pods of {}", names.join(", "))));
         }
         let cause = |(set, pod): &(&DaemonSet, Option<&Value>)| {
             let why = pod.map_or(Ok("it has no pod here".into()), |pod| pod::trouble(host, pod));

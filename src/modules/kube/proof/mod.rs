@@ -24,10 +24,11 @@ fn find_node(host: &View<'_>, name: &str) -> Result<Node, Halt> {
     })
 }
 
-fn not_yet(waiting_for: impl Into<String>) -> Halt {
+/// Many nodes that wait long would otherwise keep the control-plane host busy.
+fn not_yet(host: &View<'_>, waiting_for: impl Into<String>) -> Halt {
+    let interval = (host.round.waited / 8).clamp(Duration::from_secs(1), Duration::from_secs(10));
     // Each module keeps its own time, by `Round::waited`.
-    let (interval, timeout) = (Duration::from_secs(1), Duration::MAX);
-    Halt::NotYet { waiting_for: waiting_for.into(), interval, timeout }
+    Halt::NotYet { waiting_for: waiting_for.into(), interval, timeout: Duration::MAX }
 }
 
 /// An API server that restarts is no reason to give a node up.
@@ -38,7 +39,7 @@ fn patiently(
 ) -> Result<Decision, Halt> {
     match decided {
         Err(Halt::Refuse(_)) if !host.round.planning && host.round.waited < limit => {
-            Err(not_yet("the API server"))
+            Err(not_yet(host, "the API server"))
         }
         decided => decided,
     }

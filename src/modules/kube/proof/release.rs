@@ -191,7 +191,7 @@ impl Release {
         let (probe, waited) = (Probe::new(&pod), host.round.waited);
         let started = match probe.started(self.image.is_some()) {
             Verdict::Pending if waited < self.timeout => {
-                return Err(not_yet("the probe pod to start"));
+                return Err(not_yet(host, "the probe pod to start"));
             }
             Verdict::Pending => Verdict::Failed(pod::trouble(host, &pod)?),
             verdict => verdict,
@@ -204,7 +204,7 @@ impl Release {
                 Ok(Verdict::Failed("the check never ended".into()))
             }
             Verdict::Pending if probe.is_checking() || waited < self.timeout => {
-                Err(not_yet("the probe pod's checks"))
+                Err(not_yet(host, "the probe pod's checks"))
             }
             Verdict::Pending => Ok(probe.settled(check)),
             verdict => Ok(verdict),
@@ -213,7 +213,7 @@ impl Release {
         let logs = self.unless_skipped(Check::Logs, || probe.logs(host).map(Ok));
         // A kubelet may still be waiting for its serving certificate.
         if matches!(logs, Ok(Ok(Verdict::Failed(_)))) && waited < self.patience {
-            return Err(not_yet("the kubelet to serve a log"));
+            return Err(not_yet(host, "the kubelet to serve a log"));
         }
         // The script leaves out a check that has no target, and the lack is the better reason.
         let (no_dns, no_peers) = (self.dns(host), self.peers(host));
