@@ -14,6 +14,8 @@ fn a_plan_shows_a_rescue_unless_it_knows_that_the_block_succeeds() {
   gather_subset: ["!all"]
   tasks:
     - include_tasks: "{{ ansible_os_family }}.yml"
+    - {copy: {dest: /shown, content: in the diff}}
+    - {copy: {dest: /quiet, content: left out}, diff: false}
     - block: [{file: {path: /etc, state: directory}}]
       rescue: [{name: needless, command: id}]
     - block: [{name: missing, file: {path: /none, state: file}}, {name: cut off, command: id}]
@@ -39,6 +41,7 @@ fn a_plan_shows_a_rescue_unless_it_knows_that_the_block_succeeds() {
         let found = plan.task(task, "a");
         assert_eq!([&found["status"], &found["certainty"]], [status, certainty], "{task}");
     }
+    let plan = plan.says("in the diff").never_says("left out");
     plan.never_says("needless").never_says("cut off").never_says("\"other\"");
 
     let mut apply = lab.controller(ENLIST);
