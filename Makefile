@@ -13,7 +13,7 @@ demo: lab
 	cargo build --locked
 	tests/lab/demo target/debug/enlist
 
-test: lab $(PEERS)/installed
+test: lab viewers $(PEERS)/installed
 	$(WITH_PEERS) cargo test --locked -- --skip slow::
 
 test-all: test
@@ -40,6 +40,10 @@ lint:
 lab:
 	@$(LAB) check
 	$(LAB) prepare
+
+# The tests open the page in Chromium, and draw the graph with Graphviz.
+viewers: | lab
+	command -v chromium && command -v dot || { apt-get update && apt-get install -y --no-install-recommends chromium graphviz; }
 
 $(PEERS)/installed: | lab
 	python3 -c 'import ensurepip' 2>/dev/null || { apt-get update && apt-get install -y python3-venv; }

@@ -5,6 +5,7 @@ mod clear;
 mod exit;
 mod facts;
 mod flags;
+mod graph;
 mod hosts;
 mod init;
 mod inventory;
@@ -59,6 +60,7 @@ enum Command {
     Apply(apply::Arguments),
     Show(show::Arguments),
     Validate(validate::Arguments),
+    Graph(graph::Arguments),
     Inventory(inventory::Arguments),
     Facts(facts::Arguments),
     Trust(trust::Arguments),
@@ -67,6 +69,29 @@ enum Command {
     Promote(promote::Arguments),
     Templates(templates::Arguments),
     Init(init::Arguments),
+}
+
+impl Command {
+    fn check_format(&self, format: Format) -> Result<(), InputError> {
+        let formats = match self {
+            Self::Scaleup(_)
+            | Self::Plan(_)
+            | Self::Apply(_)
+            | Self::Show(_)
+            | Self::Validate(_)
+            | Self::Remove(_)
+            | Self::Clear(_) => Format::OF_A_RUN,
+            Self::Graph(_) => Format::OF_A_GRAPH,
+            _ => Format::OF_DATA,
+        };
+        if formats.contains(&format) {
+            return Ok(());
+        }
+        let name = |format: &Format| format!("{format:?}").to_lowercase();
+        let names: Vec<String> = formats.iter().map(name).collect();
+        let error = InputError::new(format!("this command has no format `{}`", name(&format)));
+        Err(error.hint(format!("it has {}", names.join(", "))))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -89,6 +114,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command, display: Display) -> Ending {
+    command.check_format(display.format)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| InputError::new(format!("cannot start: {error}")))?;
     let ending = runtime.block_on(async {
@@ -99,6 +125,7 @@ fn run(command: Command, display: Display) -> Ending {
             Command::Show(arguments) => show::run(arguments, display),
             Command::Validate(arguments) => validate::run(arguments, display).await,
             Command::Inventory(arguments) => inventory::run(arguments, display),
+            Command::Graph(arguments) => graph::run(&arguments, display),
             Command::Trust(arguments) => trust::run(arguments, display).await,
             Command::Remove(arguments) => remove::run(arguments, display).await,
             Command::Promote(arguments) => promote::run(arguments, display).await,

@@ -129,11 +129,11 @@ impl Session {
     pub async fn ask_about(&mut self, plan: &Report) -> Option<Exit> {
         match self.display.format {
             Format::Text => plan.print(Format::Text),
-            Format::Json => plan.print_aside(),
+            _ => plan.print_aside(),
         }
         let exit = confirm(&mut self.signals).await?;
-        if self.display.format == Format::Json {
-            plan.print(Format::Json);
+        if self.display.format != Format::Text {
+            plan.print(self.display.format);
         }
         Some(exit)
     }

@@ -20,6 +20,7 @@ pub fn run(arguments: Arguments, display: Display) -> Ending {
     let file = arguments.file.or_else(Log::latest).ok_or_else(|| {
         InputError::new("there is no log of a run yet").hint("name a saved plan or a log")
     })?;
-    Report::new(Stored::open(&file)?.into_document(), display.verbosity).print(display.format);
+    let report = Report::new(Stored::open(&file)?.into_document(), display.verbosity);
+    Report { looks_back: true, ..report }.print(display.format);
     Ok(Exit::Done)
 }

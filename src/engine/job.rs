@@ -22,7 +22,7 @@ pub struct Job {
     pub reaches: Vec<Option<Reach>>,
     pub extra: Arc<ExtraVars>,
     pub(super) graph: Graph,
-    pub(super) selection: Selection,
+    pub selection: Selection,
 }
 
 impl Job {

@@ -3,13 +3,18 @@
 pub mod diagnostic;
 pub mod explanation;
 pub mod facts;
+pub mod graph;
+mod html;
 mod live;
+mod markdown;
 pub mod output;
 pub mod promotion;
 pub mod prompt;
+mod results;
 pub mod stale;
 pub mod templates;
 mod text;
+mod timeline;
 pub mod trust;
 mod words;
 
@@ -23,6 +28,22 @@ pub use crate::review::Kind;
 pub enum Format {
     Text,
     Json,
+    /// For a comment on a pull request
+    Markdown,
+    /// One page that needs no other file
+    Html,
+    /// For `graph`
+    Dot,
+    /// For `graph`
+    Mermaid,
+    /// For `graph`
+    Svg,
+}
+
+impl Format {
+    pub const OF_DATA: &[Self] = &[Self::Text, Self::Json];
+    pub const OF_A_RUN: &[Self] = &[Self::Text, Self::Json, Self::Markdown, Self::Html];
+    pub const OF_A_GRAPH: &[Self] = &[Self::Text, Self::Json, Self::Dot, Self::Mermaid, Self::Svg];
 }
 
 pub struct Report {
@@ -30,17 +51,21 @@ pub struct Report {
     pub verbosity: u8,
     /// The operator has just read the plan, and need not see its diffs again.
     pub follows_plan: bool,
+    /// The text also tells who ran it, when, and where the time went. Other formats always do.
+    pub looks_back: bool,
 }
 
 impl Report {
     pub fn new(document: Document, verbosity: u8) -> Self {
-        Self { document, verbosity, follows_plan: false }
+        Self { document, verbosity, follows_plan: false, looks_back: false }
     }
 
     pub fn print(&self, format: Format) {
         match format {
-            Format::Text => output::stdout(&text::render(self, console::colors_enabled())),
             Format::Json => output::json(&self.document),
+            Format::Markdown => output::stdout(&markdown::render(self)),
+            Format::Html => output::stdout(&html::render(self)),
+            _ => output::stdout(&text::render(self, console::colors_enabled())),
         }
     }
 

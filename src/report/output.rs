@@ -34,14 +34,22 @@ pub fn json(document: &impl serde::Serialize) {
 pub fn inert(text: &str) -> String {
     let mut inert = String::with_capacity(text.len());
     for c in text.chars() {
-        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if reorders || c.is_control() && !matches!(c, '\n' | '\t') {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{200e}' | '\u{200f}' | '\u{61c}');
+        // Line separators, and the two that XML forbids.
+        let breaks = matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}');
+        if reorders || breaks || c.is_control() && !matches!(c, '\n' | '\t') {
             inert.extend(c.escape_default());
         } else {
             inert.push(c);
         }
     }
     inert
+}
+
+/// Inert text for HTML or XML, in an element or between double quotes.
+pub fn escaped(text: &str) -> String {
+    let text = inert(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    text.replace('"', "&quot;")
 }
 
 #[cfg(test)]

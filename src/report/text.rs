@@ -2,22 +2,24 @@
 //! hosts with the same result are folded together, and the counts come last.
 
 use console::Style;
-use indexmap::IndexMap;
 
 use super::output::inert;
-use super::words::{conclusion, counted, some_of, verdict};
+use super::results::{Fold, Results, Row, Tone};
+use super::timeline::{Lane, Timeline};
+use super::words::{conclusion, origin, some_of};
 use super::{Kind, Report};
 use crate::engine::{Stats, Status};
 use crate::review::diff::Line;
-use crate::review::{Document, HostResult, Item, Reach, Task, Touch};
+use crate::review::{Document, Reach, Task, Touch};
 
 const MAX_HOSTS_NAMED: usize = 8;
-const MAX_OUTPUT_LINES: usize = 30;
 
 pub fn render(report: &Report, colour: bool) -> String {
     let page = Page { report, document: &report.document, colour };
     let reach = page.document.reach.as_ref().filter(|_| page.document.mode == Kind::Plan);
-    let mut text = reach.map(|reach| page.reach(reach)).unwrap_or_default();
+    let origin = origin(page.document).filter(|_| report.looks_back);
+    let mut text = origin.map(|it| page.line(0, Style::new(), &it) + "\n").unwrap_or_default();
+    text.extend(reach.map(|reach| page.reach(reach)));
     let mut last_play = None;
     for task in &page.document.tasks {
         let results = page.results(task);
@@ -31,6 +33,9 @@ pub fn render(report: &Report, colour: bool) -> String {
         text += &page.line(0, Style::new().bold(), &task.title());
         text += &results;
         text += "\n";
+    }
+    if report.looks_back {
+        text.extend(Timeline::of(page.document).map(|timeline| page.timeline(&timeline)));
     }
     for warning in &page.document.warnings {
         text += &page.line(0, Style::new().yellow(), &format!("warning: {warning}"));
@@ -100,94 +105,42 @@ impl Page<'_> {
     }
 
     fn results(&self, task: &Task) -> String {
-        let mut folded: IndexMap<(Status, &str, String), Vec<&str>> = IndexMap::new();
-        for (host, result) in task.hosts.iter().filter(|(_, result)| self.shows(result)) {
-            let key = (result.status, verdict(self.document.mode, result), self.body(task, result));
-            folded.entry(key).or_default().push(host);
-        }
-        let block = |((status, word, body), hosts): ((Status, &str, String), Vec<&str>)| {
+        let (verbose, with_diffs) = (self.report.verbosity > 0, !self.report.follows_plan);
+        let block = |Fold { status, verdict, rows, hosts, .. }: Fold<'_>| {
             // Each host that went wrong is named.
             let hosts = if status > Status::Changed { hosts.join(", ") } else { self.hosts(hosts) };
-            self.line(2, style_of(status), &format!("{word}: {hosts}")) + &body
+            let rows: String = rows.iter().map(|row| self.row(row)).collect();
+            self.line(2, style_of(status), &format!("{verdict}: {hosts}")) + &rows
         };
-        folded.into_iter().map(block).collect()
+        let results = Results { document: self.document, verbose, with_diffs };
+        results.exact(task).into_iter().map(block).collect()
     }
 
-    fn shows(&self, result: &HostResult) -> bool {
-        let mut items = result.items.iter();
-        match self.document.mode {
-            Kind::Validate => {
-                result.status == Status::Failed || items.any(|item| !item.warnings.is_empty())
-            }
-            _ => result.status > Status::Ok || items.any(|item| self.shows_item(item)),
-        }
+    fn row(&self, (tone, text): &Row) -> String {
+        let style = match tone {
+            Tone::Aside | Tone::Diff(Line::Heading) => Style::new().dim(),
+            Tone::Error | Tone::Diff(Line::Removed) => Style::new().red(),
+            Tone::Diff(Line::Added) => Style::new().green(),
+            Tone::Warning => Style::new().yellow(),
+            Tone::Plain | Tone::Argument | Tone::Diff(Line::Kept | Line::Setting) => Style::new(),
+        };
+        self.line(if matches!(tone, Tone::Argument | Tone::Diff(_)) { 6 } else { 4 }, style, text)
     }
 
-    fn shows_item(&self, item: &Item) -> bool {
-        item.is_notable() || self.report.verbosity > 0 || self.document.mode == Kind::Offline
-    }
-
-    fn body(&self, task: &Task, result: &HostResult) -> String {
-        let items = result.items.iter().filter(|item| self.shows_item(item));
-        let doubt = self.document.doubt(task, result);
-        let doubt = doubt.map(|note| self.line(4, Style::new().dim(), &format!("({note})")));
-        items.map(|item| self.item(task, item)).chain(doubt).collect()
-    }
-
-    fn item(&self, task: &Task, item: &Item) -> String {
-        let (plain, red) = (Style::new, || Style::new().red());
-        let heading = [
-            item.item.as_ref().map(|label| format!("[{label}]")),
-            item.delegate.as_ref().map(|host| format!("on {host}")),
-            Some(item.summary.clone()).filter(|it| !it.is_empty() && item.error.is_none()),
-        ];
-        let heading: Vec<String> = heading.into_iter().flatten().collect();
-        let mut text = String::new();
-        if !heading.is_empty() {
-            text += &self.line(4, plain(), &heading.join(" "));
-        }
-        if let (Some(arguments), Some(module), Kind::Offline) =
-            (&item.arguments, &task.module, self.document.mode)
-        {
-            text += &self.line(4, plain(), &format!("{module}:"));
-            for (name, value) in arguments {
-                text += &self.line(6, plain(), &format!("{name}: {value}"));
-            }
-        }
-        let diffs = item.diffs.iter().filter(|_| !self.report.follows_plan);
-        for (kind, line) in diffs.flat_map(|diff| diff.lines()) {
-            let style = match kind {
-                Line::Heading => Style::new().dim(),
-                Line::Kept | Line::Setting => plain(),
-                Line::Removed => red(),
-                Line::Added => Style::new().green(),
-            };
-            text += &self.line(6, style, &line);
-        }
-        text.extend(item.command.iter().map(|it| self.line(4, plain(), &format!("$ {it}"))));
-        text.extend(item.error.iter().map(|error| self.line(4, red(), error)));
-        if item.error.is_some() || self.report.verbosity > 0 {
-            text.extend(item.stdout.iter().chain(&item.stderr).map(|output| self.quoted(output)));
-        }
-        if item.error.is_some() {
-            text += &self.line(4, Style::new().dim(), &format!("at {}", task.source));
-        }
-        for warning in &item.warnings {
-            text += &self.line(4, Style::new().yellow(), &format!("warning: {warning}"));
-        }
-        text
-    }
-
-    /// The end of a program's output, where the cause usually is.
-    fn quoted(&self, output: &str) -> String {
-        let lines: Vec<&str> = output.trim_end().lines().collect();
-        let kept = if self.report.verbosity > 0 { usize::MAX } else { MAX_OUTPUT_LINES };
-        let cut = lines.len().saturating_sub(kept);
-        let note = format!("│ … {} before; -v shows all", counted(cut, "line"));
-        let note = (cut > 0).then(|| self.line(4, Style::new().dim(), &note));
-        note.into_iter()
-            .chain(lines[cut..].iter().map(|line| self.line(4, Style::new(), &format!("│ {line}"))))
-            .collect()
+    fn timeline(&self, timeline: &Timeline<'_>) -> String {
+        let verbose = self.report.verbosity > 0;
+        let chart = |title: &str, lanes: &[Lane<'_>]| {
+            let lines = lanes.iter().map(|lane| {
+                let line = timeline.line(lane, if verbose { usize::MAX } else { 3 });
+                let status = Some(lane.whole.status).filter(|it| *it > Status::Changed);
+                self.line(2, status.map_or(Style::new(), style_of), &line)
+            });
+            self.line(0, Style::new().bold(), title) + &lines.collect::<String>() + "\n"
+        };
+        let changes = Some(&timeline.changes).filter(|changes| !changes.is_empty());
+        let title = format!("Critical path: {}", timeline.path_summary(verbose));
+        changes.map(|it| chart("Each change and its duration", it)).unwrap_or_default()
+            + &chart(&title, &timeline.path(verbose))
     }
 
     fn recap(&self) -> String {
@@ -199,7 +152,7 @@ impl Page<'_> {
         let row = |(host, stats): (&String, &Stats)| {
             let Stats { ok, changed, failed, skipped, unreachable, ignored, rescued, unknown } =
                 stats;
-            let worst = match (failed + unreachable, changed + unknown.unwrap_or(0)) {
+            let worst = match (*failed.max(unreachable), unknown.unwrap_or(0).max(*changed)) {
                 (1.., _) => Status::Failed,
                 (0, 1..) => Status::Changed,
                 (0, 0) => Status::Ok,

@@ -44,8 +44,8 @@ impl TrustReport {
 
     pub fn print(&self, format: Format) {
         match format {
-            Format::Text => output::stdout(&self.text(console::colors_enabled())),
             Format::Json => output::json(&self.document()),
+            _ => output::stdout(&self.text(console::colors_enabled())),
         }
     }
 

@@ -18,12 +18,16 @@ pub fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>, at_most: usize)
 }
 
 pub fn verdict(mode: Kind, result: &HostResult) -> &'static str {
-    match (result.status, mode) {
+    let will_run = result.status == Status::Ok && result.items.iter().any(|item| item.pending);
+    if will_run { "will run" } else { status_word(mode, result.status) }
+}
+
+pub fn status_word(mode: Kind, status: Status) -> &'static str {
+    match (status, mode) {
         (Status::Changed, Kind::Apply) => "changed",
         (Status::Changed, _) => "will change",
         (Status::Unknown, Kind::Offline | Kind::Validate) => "for",
         (Status::Unknown, _) => "unknown",
-        (Status::Ok, _) if result.items.iter().any(|item| item.pending) => "will run",
         (Status::Ok, _) => "ok",
         (Status::Skipped, _) => "skipped",
         (Status::Ignored, _) => "failed, ignored",
@@ -34,11 +38,44 @@ pub fn verdict(mode: Kind, result: &HostResult) -> &'static str {
     }
 }
 
+/// The name of a status in a style sheet.
+pub fn class_of(status: Status) -> String {
+    format!("{status:?}").to_lowercase()
+}
+
+pub fn clipped(text: &str, at_most: usize) -> String {
+    match text.char_indices().nth(at_most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds as u64 {
+        0 => format!("{:.0}ms", seconds * 1000.0),
+        1..60 => format!("{seconds:.1}s"),
+        whole => format!("{}m {:02}s", whole / 60, whole % 60),
+    }
+}
+
+/// Who made a saved plan or ran an apply, and when.
+pub fn origin(document: &Document) -> Option<String> {
+    let run = document.run.as_ref()?;
+    let what = if document.mode == Kind::Apply { "Run" } else { "Plan" };
+    let time = run.started.strftime("%Y-%m-%d %H:%M:%S UTC");
+    let mut text = format!("{what} {} by {}@{} at {time}", run.id, run.user, run.machine);
+    text.extend(run.seconds.map(|seconds| format!(", in {}", duration(seconds))));
+    text.extend(run.plan.iter().map(|plan| format!(", of plan {plan}")));
+    Some(text)
+}
+
 /// The whole run in one sentence.
 pub fn conclusion(document: &Document) -> String {
-    let total = |count: fn(&Stats) -> usize| document.stats.values().map(count).sum::<usize>();
+    let total = |count: fn(&Stats) -> usize| {
+        document.stats.values().map(count).fold(0, usize::saturating_add)
+    };
     let (tasks, hosts) =
-        (counted(document.task_count, "task"), counted(document.stats.len(), "host"));
+        (counted(document.graph.task_count, "task"), counted(document.stats.len(), "host"));
     let label = match document.mode {
         Kind::Validate if total(|it| it.failed) > 0 => return "The checks failed.".into(),
         Kind::Validate => return format!("Valid: {tasks} for {hosts}."),

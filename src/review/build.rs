@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::diff::ShownDiff;
-use super::{Deed, Document, HostResult, Item, Kind, Mistake, Reach, RunInfo, Sureness, Task};
+use super::{
+    Deed, Document, HostResult, Item, Kind, Mistake, Outline, Reach, RunInfo, Sureness, Task,
+};
 use crate::engine::{Certainty, Detail, Job, Operator, Outcome, Record};
 use crate::modules::Diff;
 use crate::secrets::{Known, Mask, hide_passwords};
@@ -32,7 +34,7 @@ impl Document {
             tasks,
             warnings: outcome.warnings.iter().map(|it| builder.mask.apply(it)).collect(),
             stats: stats.collect(),
-            task_count: job.numbers.count(),
+            graph: Outline::of(job, &builder.mask),
         }
     }
 }

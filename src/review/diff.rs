@@ -16,7 +16,7 @@ pub enum ShownDiff {
     Hidden { subject: String, hidden: String },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Line {
     Heading,
     Kept,

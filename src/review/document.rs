@@ -5,8 +5,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Reach;
 use super::diff::ShownDiff;
+use super::{Outline, Reach};
 use crate::engine::{Place, Stats, Status};
 use crate::host::Concern;
 
@@ -36,9 +36,8 @@ pub struct Document {
     pub tasks: Vec<Task>,
     pub warnings: Vec<String>,
     pub stats: IndexMap<String, Stats>,
-    /// How many tasks the playbook has, run or not.
-    #[serde(skip)]
-    pub task_count: usize,
+    #[serde(default)]
+    pub graph: Outline,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -186,7 +185,7 @@ impl Document {
             tasks: Vec::new(),
             warnings: Vec::new(),
             stats: IndexMap::new(),
-            task_count: 0,
+            graph: Outline::default(),
         }
     }
 

@@ -5,6 +5,7 @@ mod carried;
 pub mod diff;
 mod document;
 mod log;
+mod outline;
 mod reach;
 mod saved;
 mod stale;
@@ -16,6 +17,7 @@ pub use document::{
     Deed, Document, HostResult, Item, Kind, Mistake, RunInfo, Sureness, Task, VERSION,
 };
 pub use log::Log;
+pub use outline::{Link, Outline, Role, Stop, Wait};
 pub use reach::{Alert, Reach, Touch};
 pub use saved::{Destination, Flags, SavedPlan};
 pub use stale::Staleness;

@@ -33,3 +33,4 @@ mod secrets;
 mod services;
 mod structure;
 mod terminal;
+mod views;

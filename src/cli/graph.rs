@@ -1,0 +1,27 @@
+//! `enlist graph`.
+
+use std::path::PathBuf;
+
+use super::exit::Exit;
+use super::flags::RunFlags;
+use super::{Display, Ending};
+use crate::report::graph;
+use crate::review::Outline;
+use crate::secrets::Known;
+
+/// Show the order of a playbook's tasks as text, DOT, Mermaid or SVG, with no connection
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  enlist graph -i inventory.toml --format svg > graph.svg")]
+pub struct Arguments {
+    /// A playbook in Ansible's YAML [default: the scale-up]
+    playbook: Option<PathBuf>,
+
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+pub fn run(arguments: &Arguments, display: Display) -> Ending {
+    let job = arguments.run.job(arguments.playbook.as_deref())?;
+    graph::print(&Outline::of(&job, &Known::default().mask()), display.format)?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,68 @@
+//! The top of the page: what the run touches, its alerts, its failures and its warnings.
+
+use super::hosts;
+use crate::report::output::escaped;
+use crate::report::words::counted;
+use crate::review::{Document, Reach, Touch};
+
+const MAX_FAILURES_LISTED: usize = 20;
+
+pub fn render(document: &Document) -> String {
+    let warning =
+        |it: &String| format!("<li><b class=\"tag\">warning</b><span>{}</span></li>", escaped(it));
+    let warnings: String = document.warnings.iter().map(warning).collect();
+    let reach = document.reach.as_ref().map(reach).unwrap_or_default();
+    reach + &failures(document) + &notice("changed", "Warnings", &warnings)
+}
+
+fn notice(class: &str, title: &str, items: &str) -> String {
+    if items.is_empty() {
+        return String::new();
+    }
+    format!(r#"<section class="notice {class}"><h2>{title}</h2><ul>{items}</ul></section>"#)
+}
+
+fn reach(reach: &Reach) -> String {
+    let tile = |title: &str, count: usize, noun: &str, body: String| {
+        let count = if count == 0 { "untouched".to_owned() } else { counted(count, noun) };
+        format!(
+            r#"<div class="panel"><h2>{title}</h2><strong>{count}</strong><div>{body}</div></div>"#
+        )
+    };
+    let of_hosts = |title, names: &[String]| tile(title, names.len(), "host", hosts(names));
+    let of_tasks = |title, touches: &[Touch]| {
+        let each = |it: &Touch| format!("<p>{} for {}</p>", escaped(&it.task), hosts(&it.hosts));
+        tile(title, touches.len(), "task", touches.iter().map(each).collect())
+    };
+    let mut tiles = of_hosts("New nodes", &reach.new_nodes)
+        + &of_hosts("Existing hosts", &reach.existing_hosts)
+        + &of_tasks("The cluster", &reach.cluster);
+    if !reach.controller.is_empty() {
+        tiles += &of_tasks("The controller", &reach.controller);
+    }
+    let alerts = reach.alerts.iter().map(|alert| {
+        let class = if alert.concern.is_some() { "" } else { " unknown" };
+        let (what, task) = (escaped(&alert.what), escaped(&alert.task));
+        let (label, hosts) = (alert.label(), hosts(&alert.hosts));
+        format!(r#"<li><b class="tag{class}">{label}</b><span>on {hosts}, in {task}<code>{what}</code></span></li>"#)
+    });
+    let title = format!("{} on existing hosts", counted(reach.alerts.len(), "alert"));
+    format!(r#"<section class="reach" aria-label="What it touches">{tiles}</section>"#)
+        + &notice("failed", &title, &alerts.collect::<String>())
+}
+
+fn failures(document: &Document) -> String {
+    let mut items = document.tasks.iter().enumerate().filter_map(|(at, task)| {
+        let failed = task.hosts.iter().filter(|(_, result)| result.status.stops_the_host());
+        let names: Vec<&String> = failed.map(|(host, _)| host).collect();
+        let title = escaped(&task.title());
+        (!names.is_empty()).then(|| {
+            format!(r##"<li><span><a href="#t{at}">{title}</a> on {}</span></li>"##, hosts(names))
+        })
+    });
+    let mut listed: String = items.by_ref().take(MAX_FAILURES_LISTED).collect();
+    if let more @ 1.. = items.count() {
+        listed += &format!("<li>and {more} more, below</li>");
+    }
+    notice("failed", "Failed or held back", &listed)
+}

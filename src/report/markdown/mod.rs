@@ -1,0 +1,140 @@
+//! The report as a comment on a pull request. Foreign text stands only in code, where GitHub
+//! makes no link, mention or markup of it.
+
+mod budget;
+mod quote;
+
+use self::budget::{Part, Rank};
+use self::quote::{code, fenced, tag};
+use super::results::{Fold, Results, Tone};
+use super::timeline::{Lane, Timeline};
+use super::words::{conclusion, counted, origin, some_of};
+use super::{Kind, Report};
+use crate::engine::Status;
+use crate::review::diff::Line;
+use crate::review::{Reach, Task};
+
+const MAX_HOSTS_NAMED: usize = 8;
+
+pub fn render(report: &Report) -> String {
+    let document = &report.document;
+    let mut head = format!("## {}\n\n{}", conclusion(document), code(&document.playbook));
+    head.extend(origin(document).map(|origin| format!(" · {}", code(&origin))));
+    let mut parts = vec![Part::new(Rank::Frame, head + "\n\n")];
+    parts.extend(document.reach.iter().flat_map(|it| reach(it, document.mode)));
+    let warning = |it: &String| Part::new(Rank::Warning, format!("**Warning:** {}\n\n", code(it)));
+    parts.extend(document.warnings.iter().map(warning));
+
+    let results = Results { document, verbose: report.verbosity > 0, with_diffs: true };
+    let (mut failures, mut changes, mut last_play) = (Vec::new(), Vec::new(), None);
+    for task in &document.tasks {
+        for fold in results.alike(task) {
+            if fold.status.stops_the_host() {
+                failures.push(result(task, &fold));
+                continue;
+            }
+            if last_play.replace(&task.play) != Some(&task.play) {
+                changes
+                    .push(Part::new(Rank::Heading, format!("### Play {}\n\n", code(&task.play))));
+            }
+            changes.push(result(task, &fold));
+        }
+    }
+    if !failures.is_empty() {
+        parts.push(Part::new(Rank::Frame, "### Failures\n\n".into()));
+    }
+    parts.extend(failures.into_iter().chain(changes));
+    parts.extend(Timeline::of(document).iter().flat_map(|it| timeline(it, results.verbose)));
+    budget::fit(&parts)
+}
+
+fn hosts(names: impl IntoIterator<Item = impl AsRef<str>>, quote: fn(&str) -> String) -> String {
+    some_of(names.into_iter().map(|name| quote(name.as_ref())), MAX_HOSTS_NAMED)
+}
+
+fn reach(reach: &Reach, mode: Kind) -> Vec<Part> {
+    let list = |names: &[String]| match names.len() {
+        0 => "none".to_owned(),
+        _ => hosts(names, code),
+    };
+    let subject = if mode == Kind::Apply { "run touched" } else { "plan touches" };
+    let (new, existing) = (list(&reach.new_nodes), list(&reach.existing_hosts));
+    let opening =
+        format!("### This {subject}\n\n- **New nodes:** {new}\n- **Existing hosts:** {existing}\n");
+    let mut parts = vec![Part::new(Rank::Frame, opening)];
+    if reach.cluster.is_empty() {
+        parts.push(Part::new(Rank::Frame, "- **The cluster:** nothing\n".into()));
+    }
+    for (place, touches) in [("The cluster", &reach.cluster), ("The controller", &reach.controller)]
+    {
+        for touch in touches {
+            let (task, hosts) = (code(&touch.task), hosts(&touch.hosts, code));
+            parts.push(Part::new(Rank::Touch, format!("- **{place}:** {task} for {hosts}\n")));
+        }
+    }
+    if !reach.alerts.is_empty() {
+        let count = counted(reach.alerts.len(), "alert");
+        parts.push(Part::new(
+            Rank::Frame,
+            format!("\n> [!CAUTION]\n> **{count} on existing hosts**\n"),
+        ));
+    }
+    for alert in &reach.alerts {
+        let (label, hosts) = (alert.label(), hosts(&alert.hosts, code));
+        let (what, task) = (code(&alert.what), code(&alert.task));
+        parts.push(Part::new(
+            Rank::Alert,
+            format!("> - **{label}** on {hosts}: {what}, in {task}\n"),
+        ));
+    }
+    parts.push(Part::new(Rank::Frame, "\n".into()));
+    parts
+}
+
+fn result(task: &Task, fold: &Fold<'_>) -> Part {
+    let odd = if fold.is_odd { " <b>(unlike the other hosts)</b>" } else { "" };
+    let (title, names) = (tag(&task.title()), hosts(&fold.hosts, tag));
+    let summary = format!("{title} <b>{}</b>: {names}{odd}", fold.verdict);
+    let rank = match fold.status {
+        status if status.stops_the_host() => Rank::Failure,
+        _ if fold.is_odd => Rank::Odd,
+        _ => Rank::Change,
+    };
+    // A mark on each line keeps a host's output from being coloured as a diff.
+    let lines = fold.rows.iter().flat_map(|(tone, text)| {
+        let mark = match tone {
+            Tone::Diff(Line::Added | Line::Removed | Line::Kept) => "",
+            Tone::Error | Tone::Warning => "! ",
+            Tone::Aside | Tone::Diff(Line::Heading) => "# ",
+            Tone::Plain | Tone::Argument | Tone::Diff(Line::Setting) => "  ",
+        };
+        text.split('\n').map(move |line| format!("{mark}{line}"))
+    });
+    let is_open = fold.status >= Status::Failed;
+    folded(rank, &summary, is_open, "diff", lines.collect())
+}
+
+fn folded(rank: Rank, summary: &str, is_open: bool, language: &str, lines: Vec<String>) -> Part {
+    let mut part = Part::new(rank, format!("<p>{summary}</p>\n\n"));
+    if !lines.is_empty() {
+        let (open, body) = (if is_open { " open" } else { "" }, fenced(language, &lines));
+        part.full =
+            Some(format!("<details{open}><summary>{summary}</summary>\n\n{body}\n</details>\n\n"));
+    }
+    part
+}
+
+fn timeline(timeline: &Timeline<'_>, verbose: bool) -> Vec<Part> {
+    let chart = |summary: &str, lanes: &[Lane<'_>]| {
+        let lines = lanes.iter().map(|lane| timeline.line(lane, 3)).collect();
+        folded(Rank::Change, summary, false, "text", lines)
+    };
+    vec![
+        Part::new(Rank::Heading, "### Timeline\n\n".into()),
+        chart(
+            &format!("Critical path: {}", timeline.path_summary(verbose)),
+            &timeline.path(verbose),
+        ),
+        chart("Each change and its duration", &timeline.changes),
+    ]
+}

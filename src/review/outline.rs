@@ -1,0 +1,176 @@
+//! The steps of a playbook and their order as plain data, so that a stored run needs no playbook.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::Job;
+use crate::playbook::{EdgeKind, Playbook, StepKind};
+use crate::secrets::Mask;
+use crate::step::StepId;
+
+/// It may come from a file, so no index in it is trusted.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Outline {
+    /// How many tasks the playbook has, chosen or not.
+    pub task_count: usize,
+    /// The plays that have hosts, each followed by its chosen tasks and its handlers.
+    pub steps: Vec<Stop>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stop {
+    pub kind: Role,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub number: Option<usize>,
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
+    /// Of a play.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
+    /// All hosts meet here, and one runs it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub once: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<Link>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Play,
+    #[default]
+    Task,
+    Handler,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    /// An index into the outline's steps.
+    pub step: usize,
+    pub kind: Wait,
+}
+
+/// From the weakest to the strongest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    Notify,
+    Follows,
+    AfterPlay,
+    Needs,
+}
+
+impl Outline {
+    pub fn of(job: &Job, mask: &Mask) -> Self {
+        let (playbook, numbers) = (&job.playbook, &job.numbers);
+        let (mut steps, mut places) = (Vec::new(), BTreeMap::new());
+        for (at, step) in playbook.steps.iter().enumerate() {
+            let number = numbers.get(StepId(at));
+            let has_number = number > at.checked_sub(1).map_or(0, |it| numbers.get(StepId(it)));
+            let kind = match step.kind {
+                _ if !job.selection.runs(StepId(at)) => continue,
+                StepKind::Start => Role::Play,
+                StepKind::Handler { .. } => Role::Handler,
+                _ if has_number => Role::Task,
+                _ => continue,
+            };
+            let hosts = job.selection.hosts(step.play).iter().filter(|_| kind == Role::Play);
+            places.insert(at, steps.len());
+            steps.push(Stop {
+                kind,
+                number: has_number.then_some(number),
+                name: mask.apply(&step.name),
+                template: step.template.clone(),
+                hosts: hosts.map(|host| job.inventory.name(*host).to_owned()).collect(),
+                once: step.task().is_some_and(|task| task.settings.run_once),
+                after: Vec::new(),
+            });
+        }
+        let direct = direct_edges(playbook);
+        for (at, place) in &places {
+            steps[*place].after = nearest(*at, &direct, &places);
+        }
+        let mut outline = Self { task_count: numbers.count(), steps };
+        for place in 0..outline.steps.len() {
+            outline.drop_implied(place);
+        }
+        for (at, step) in &places {
+            let handlers = playbook.steps[*at].task().into_iter().flat_map(|task| &task.notifies);
+            for handler in handlers.filter_map(|handler| places.get(&handler.0)) {
+                outline.steps[*handler].after.push(Link { step: *step, kind: Wait::Notify });
+            }
+        }
+        outline
+    }
+
+    /// All that these links wait for, each with the strongest wait on the way to it.
+    pub fn behind(&self, links: impl IntoIterator<Item = Link>) -> HashMap<usize, Wait> {
+        let (mut found, mut open) = (HashMap::new(), Vec::from_iter(links));
+        while let Some(Link { step, kind }) = open.pop() {
+            let Some(stop) = self.steps.get(step) else { continue };
+            if found.get(&step) < Some(&kind) {
+                found.insert(step, kind);
+                open.extend(stop.after.iter().map(|it| Link { kind: it.kind.max(kind), ..*it }));
+            }
+        }
+        found
+    }
+
+    /// For each step, the index of its play.
+    pub fn plays(&self) -> Vec<usize> {
+        let latest = |play: &mut usize, (at, stop): (usize, &Stop)| {
+            *play = if stop.kind == Role::Play { at } else { *play };
+            Some(*play)
+        };
+        self.steps.iter().enumerate().scan(0, latest).collect()
+    }
+
+    /// An edge goes if a longer way waits for the same step at least as strongly.
+    fn drop_implied(&mut self, place: usize) {
+        let links = &self.steps[place].after;
+        if links.len() > 1 {
+            let implied = self.behind(links.iter().flat_map(|link| {
+                let further = self.steps[link.step].after.iter();
+                further.map(|it| Link { kind: it.kind.max(link.kind), ..*it })
+            }));
+            self.steps[place].after.retain(|link| implied.get(&link.step) < Some(&link.kind));
+        }
+    }
+}
+
+/// An edge comes from a range of steps, of which only those that end it matter.
+fn direct_edges(playbook: &Playbook) -> Vec<Vec<Link>> {
+    let mut follower = vec![usize::MAX; playbook.steps.len()];
+    for (at, step) in playbook.steps.iter().enumerate().rev() {
+        for edge in step.edges.iter().filter(|edge| edge.kind == EdgeKind::Follows) {
+            follower[edge.from.clone()].fill(at);
+        }
+    }
+    let links = |edge: &crate::playbook::Edge| {
+        let kind = match edge.kind {
+            EdgeKind::Follows => Wait::Follows,
+            EdgeKind::AfterPlay => Wait::AfterPlay,
+            EdgeKind::Needs(_) => Wait::Needs,
+        };
+        let last = edge.from.clone().filter(|step| follower[*step] >= edge.from.end);
+        last.map(|step| Link { step, kind }).collect::<Vec<_>>()
+    };
+    playbook.steps.iter().map(|step| step.edges.iter().flat_map(links).collect()).collect()
+}
+
+/// Leads a step's edges through the steps that the outline leaves out.
+fn nearest(at: usize, direct: &[Vec<Link>], places: &BTreeMap<usize, usize>) -> Vec<Link> {
+    let (mut found, mut seen, mut open) = (BTreeMap::new(), HashSet::new(), direct[at].clone());
+    while let Some(Link { step, kind }) = open.pop() {
+        if let Some(place) = places.get(&step) {
+            let strongest = found.entry(*place).or_insert(kind);
+            *strongest = kind.max(*strongest);
+        } else if seen.insert((step, kind)) {
+            open.extend(direct[step].iter().map(|it| Link { kind: it.kind.max(kind), ..*it }));
+        }
+    }
+    found.into_iter().map(|(step, kind)| Link { step, kind }).collect()
+}
