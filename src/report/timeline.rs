@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
-use super::words::{duration, some_of};
+use super::words::{counted, duration, some_of};
 use crate::engine::Status;
 use crate::review::{Document, Link, Role, Task, Wait};
 
@@ -94,7 +94,7 @@ impl<'a> Timeline<'a> {
         let busy = duration(self.path.iter().map(|it| it.seconds).sum());
         let rest = match self.path.len() - self.path(whole).len() {
             0 => String::new(),
-            short => format!("; leaves out {short} below 1% each"),
+            short => format!("; {} under 1% not listed", counted(short, "step")),
         };
         format!("{busy} of {}{rest}", duration(self.seconds))
     }

@@ -33,6 +33,9 @@ pub struct Stop {
     /// All hosts meet here, and one runs it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub once: bool,
+    /// It runs only after a failure in its block.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rescue: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<Link>,
 }
@@ -86,6 +89,7 @@ impl Outline {
                 template: step.template.clone(),
                 hosts: hosts.map(|host| job.inventory.name(*host).to_owned()).collect(),
                 once: step.task().is_some_and(|task| task.settings.run_once),
+                rescue: playbook.blocks.iter().flat_map(|it| &it.rescue).any(|it| it.contains(&at)),
                 after: Vec::new(),
             });
         }

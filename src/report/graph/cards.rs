@@ -1,13 +1,13 @@
 //! Joins the steps that simply follow each other within a template into one card, which keeps a
-//! picture of a hundred tasks readable.
+//! picture of a hundred tasks readable. A handler goes on the card that notifies it, if only one does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::report::output::inert;
 use crate::report::words::{clipped, some_of};
 use crate::review::{Link, Outline, Role, Stop, Wait};
 
-const MAX_LABEL: usize = 44;
+const MAX_LABEL: usize = 56;
 
 pub struct Picture<'a> {
     pub cards: Vec<Card<'a>>,
@@ -30,8 +30,16 @@ impl<'a> Picture<'a> {
         for link in steps.iter().flat_map(|it| &it.after).filter(|it| it.kind != Wait::Notify) {
             followers.get_mut(link.step).into_iter().for_each(|count| *count += 1);
         }
-        let (mut cards, mut card_of) = (Vec::<Card<'a>>::new(), Vec::new());
+        let (mut cards, mut card_of) = (Vec::<Card<'a>>::new(), Vec::<usize>::new());
         for (at, stop) in steps.iter().enumerate() {
+            let notifiers = stop.after.iter().filter(|link| link.kind == Wait::Notify);
+            let notifiers: BTreeSet<usize> =
+                notifiers.filter_map(|it| card_of.get(it.step).copied()).collect();
+            if let (Some(card), 1) = (notifiers.first(), notifiers.len()) {
+                cards[*card].tasks.push(stop);
+                card_of.push(*card);
+                continue;
+            }
             let continues = |card: &&mut Card<'a>| {
                 let chain = [Link { step: at - 1, kind: Wait::Follows }];
                 let is_next = stop.after == chain && followers[at - 1] == 1;
@@ -86,9 +94,13 @@ impl Card<'_> {
 }
 
 pub fn numbered(stop: &Stop) -> String {
-    let number = stop.number.filter(|_| stop.kind == Role::Task);
-    let number = number.map(|number| format!("{number}. ")).unwrap_or_default();
-    format!("{number}{}{}", stop.name, if stop.once { " (once)" } else { "" })
+    let number = match stop.number {
+        _ if stop.kind == Role::Handler => "↻ ".to_owned(),
+        Some(number) => format!("{number}. "),
+        None => String::new(),
+    };
+    let rescue = if stop.rescue { "rescue: " } else { "" };
+    format!("{number}{rescue}{}{}", stop.name, if stop.once { " (once)" } else { "" })
 }
 
 fn label(text: &str) -> String {

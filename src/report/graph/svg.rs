@@ -18,6 +18,7 @@ const LINE: f64 = 17.0;
 const PADDING: f64 = 8.0;
 /// The font has a fixed width, so that a label's size is known without it.
 const LETTER: f64 = 6.65;
+const MIN_LETTERS: usize = 40;
 const DOT: f64 = 13.0;
 
 /// By a task's number: its worst status, and its index in the document.
@@ -156,7 +157,8 @@ impl<'a> Face<'a> {
 
     fn size(&self) -> (f64, f64) {
         let all = || self.title.iter().chain(self.lines.iter().map(|(line, _)| line));
-        let letters = all().map(|line| console::measure_text_width(line)).max().unwrap_or(0);
+        let letters =
+            all().map(|line| console::measure_text_width(line)).fold(MIN_LETTERS, usize::max);
         (letters as f64 * LETTER + DOT + PADDING * 2.0, all().count() as f64 * LINE + PADDING * 1.5)
     }
 

@@ -20,7 +20,8 @@ use crate::review::{Document, Kind};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
-const MAX_HOSTS_NAMED: usize = 6;
+/// Names are shown until they are this long together.
+const MAX_NAMES_LENGTH: usize = 40;
 
 pub fn render(report: &Report) -> String {
     let document = &report.document;
@@ -78,7 +79,13 @@ fn graph(document: &Document) -> String {
 /// The first few names. The rest are there too, for the search and behind a button.
 fn hosts(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let names: Vec<String> = names.into_iter().map(|name| escaped(name.as_ref())).collect();
-    let (first, rest) = names.split_at(names.len().min(MAX_HOSTS_NAMED));
+    let mut length = 0;
+    let shown = names.iter().take_while(|name| {
+        let has_room = length < MAX_NAMES_LENGTH;
+        length += name.len() + ", ".len();
+        has_room
+    });
+    let (first, rest) = names.split_at(shown.count());
     let rest = match rest.len() {
         0 => String::new(),
         count => format!(

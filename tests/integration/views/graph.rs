@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::{Project, Ran};
+use crate::support::{Project, Ran, play};
 
 const SITE: &str = r#"
 - name: Open
@@ -55,14 +55,27 @@ Join (b)
 "#
     );
     graph("--skip-tags side").never_says("Right");
-    graph("--format mermaid").says("n1 ==>|needed by| n4").says("Port #34;53#34; #60;b#62;");
+    graph("--format mermaid")
+        .says("n1 ==>|needed by| n3")
+        .says("#8635; Reload")
+        .says("Port #34;53#34; #60;b#62;");
     let svg = graph("--format svg").says("Port &quot;53&quot; &lt;b&gt; &amp; \\N").stdout;
     assert_eq!(svg.matches("class=\"arrow needs\"").count(), 3);
 
     project.write("graph.dot", graph("--format dot").stdout);
     let drawn = Ran::of(project.command("dot").args(["-Tsvg", "graph.dot"])).succeeds();
-    assert_eq!(drawn.stdout.matches("class=\"edge\"").count(), 7);
+    assert_eq!(drawn.stdout.matches("class=\"edge\"").count(), 6);
     drawn.says("Port &quot;53&quot; &lt;b&gt; &amp; \\N");
+}
+
+#[test]
+fn a_task_that_only_rescues_is_marked() {
+    let project = project();
+    let block = "  - {block: [{name: Try, debug: }], rescue: [{name: Mend, debug: }], always: [{name: Tidy, debug: }]}";
+    project.write("site.yml", play(block));
+    project
+        .offline("graph site.yml -i hosts.toml")
+        .says("  1. Try\n  2. rescue: Mend\n  3. Tidy\n");
 }
 
 #[test]
