@@ -106,7 +106,16 @@ impl Action {
             Some(Input::Content(content)) => Content::digest(&content),
             Some(Input::JoinToken) | None => String::new(),
         };
-        sha256((input + self.script().as_str()).as_bytes())
+        let script = self.script();
+        let timeless = self.backup_suffix().map(|suffix| script.as_str().replace(suffix, "~"));
+        sha256((input + timeless.as_deref().unwrap_or(script.as_str())).as_bytes())
+    }
+
+    pub fn backup_suffix(&self) -> Option<&str> {
+        match self {
+            Self::File(file) => file.backup_suffix(),
+            _ => None,
+        }
     }
 
     pub fn touches_the_cluster(&self) -> bool {

@@ -44,6 +44,9 @@ impl State {
     /// Carries a planned action forward.
     pub fn plan(&mut self, action: &Action, step: StepId) {
         action.predict(self);
+        if let Action::File(file) = action {
+            file.cast_doubts(&mut self.predicted_files, step);
+        }
         if action.site() == Site::Host {
             self.planned.insert(action.footprint(), step);
             self.offers_may_change |= match action {

@@ -141,7 +141,12 @@ impl<'a> View<'a> {
 
     pub(super) fn depend_on(&self, footprint: Footprint) -> Option<StepId> {
         let step = self.state.last_planned(footprint);
-        self.expected_after.set(self.expected_after.get().max(step));
+        self.doubt(step);
         step
+    }
+
+    /// Notes a planned step that may outdate the answer.
+    pub(super) fn doubt(&self, step: Option<StepId>) {
+        self.expected_after.set(self.expected_after.get().max(step));
     }
 }

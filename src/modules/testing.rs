@@ -64,6 +64,15 @@ impl TestHost {
         Ok(decision)
     }
 
+    /// Whether a plan would call the task expected rather than definite, once it has observed.
+    pub fn doubts(&mut self, task: &str) -> bool {
+        self.plan(task).unwrap();
+        let Ok(Work::Resource(resource)) = self.build(task) else { panic!("{task} asks no host") };
+        let view = View::new(&self.planned, Round { planning: true, ..self.round });
+        resource.decide(&view).unwrap();
+        view.expected_after().is_some()
+    }
+
     /// Decides from a fresh look and runs the actions. Only for tasks that stay inside `ROOT`.
     pub fn apply(&mut self, task: &str) -> Result<Decision, String> {
         self.planned = State::new(self.planned.identity.clone());

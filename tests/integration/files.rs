@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{Lab, Ran};
+use crate::support::{Lab, Ran, play};
 
 /// Every path below a folder, with its kind, attributes, link target and content.
 fn tree(lab: &Lab, host: &str, folder: &str) -> String {
@@ -98,6 +98,10 @@ fn awkward_files_are_planned_as_applied_under_dash_bash_and_busybox() {
         let fetched = std::fs::read(lab.path(&format!("got/{host}/{name}/big"))).unwrap();
         assert!(fetched == noise(5 << 20));
     }
+
+    lab.on("busybox", "ln -s under/ /srv/t/broken");
+    lab.apply(&play("  - copy: { dest: /srv/t/broken, content: mended }")).succeeds();
+    assert_eq!(lab.on("busybox", "cat /srv/t/broken"), "mended");
 
     let removal =
         "[{hosts: all, gather_facts: false, tasks: [file: {path: /srv/t, state: absent}]}]";

@@ -2,11 +2,13 @@
 
 use serde::Serialize;
 
-use super::tree::Origin;
+use super::entry::SETGID;
+use super::tree::{FileTree, Origin};
 use super::{Attributes, Content, Download, Entry, Found, Kind, RealPath, WriteOptions};
 use crate::host::{Action, Effect, Footprint, Input, State};
 use crate::remote::Script;
 use crate::sh;
+use crate::step::StepId;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct FileAction {
@@ -86,13 +88,39 @@ impl FileAction {
     /// source, which a later action may change, and that of a touch leaves out the times.
     pub(in crate::host) fn prediction_lasts(&self) -> bool {
         self.footprint() == Footprint::Exact
+            && self.backup_suffix().is_none()
             && !matches!(self.op, FileOp::Copy { .. } | FileOp::Touch)
     }
 
+    fn has_other_names(&self) -> bool {
+        self.replaces_a_file() && self.before.as_ref().is_some_and(Entry::has_other_names)
+    }
+
     fn changes_other_names(&self) -> bool {
-        let has_other_names = self.replaces_a_file()
-            && self.before.as_ref().and_then(|entry| entry.measured).is_some_and(|it| it.links > 1);
-        has_other_names && matches!(self.op, FileOp::SetAttributes(_))
+        self.has_other_names() && matches!(self.op, FileOp::SetAttributes(_))
+    }
+
+    /// If the old file is kept. It tells the time, so a plan does not know an apply's.
+    pub fn backup_suffix(&self) -> Option<&str> {
+        let (FileOp::Write { options, .. }
+        | FileOp::Copy { options, .. }
+        | FileOp::Download { options, .. }) = &self.op
+        else {
+            return None;
+        };
+        options.backup_suffix.as_deref().filter(|_| self.replaces_a_file())
+    }
+
+    /// Notes what a planned action changes beside its own path.
+    pub(in crate::host) fn cast_doubts(&self, files: &mut FileTree, step: StepId) {
+        if self.backup_suffix().is_some() {
+            files.gains_backup.insert(self.path.parent(), step);
+        }
+        let removes_directory = matches!(self.op, FileOp::Remove)
+            && self.before.as_ref().is_some_and(|entry| entry.kind == Kind::Directory);
+        if removes_directory || self.has_other_names() && self.destroys_content() {
+            files.last_unlinking = Some(step);
+        }
     }
 
     pub(super) fn replaces_a_file(&self) -> bool {
@@ -110,10 +138,13 @@ impl FileAction {
         let before = self.before.as_ref().map(|entry| &entry.attributes);
         let is_new = !matches!(self.op, FileOp::SetAttributes(_));
         let mut script = Script::default();
-        if before
-            .into_iter()
-            .chain(is_new.then_some(&self.natural))
-            .any(|had| owners(had) != owners(wanted))
+        // A parent that is made on the way need not hand its group down as the one above it does.
+        let is_group_unsure = !self.missing_parents.is_empty() && self.natural.mode & SETGID != 0;
+        if is_group_unsure
+            || before
+                .into_iter()
+                .chain(is_new.then_some(&self.natural))
+                .any(|had| owners(had) != owners(wanted))
         {
             let owner = format!("{}:{}", wanted.owner.name, wanted.group.name);
             script.line(sh!("chown -h -- ", owner, " ", variable));

@@ -14,6 +14,14 @@ pub struct Entry {
     pub measured: Option<Measured>,
 }
 
+impl Entry {
+    pub(super) fn has_other_names(&self) -> bool {
+        self.kind == Kind::File && self.measured.is_some_and(|it| it.links > 1)
+    }
+}
+
+pub(super) const SETGID: u32 = 0o2000;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {

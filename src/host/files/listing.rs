@@ -15,6 +15,7 @@ impl View<'_> {
             return Ok(Vec::new());
         }
         let (files, path) = (&self.state.predicted_files, &directory.path);
+        self.doubt(files.gains_backup.get(path).copied());
         let mut names: BTreeSet<&str> = files.names_in(path).collect();
         if let Origin::Host(path) = files.origin(path) {
             let Observation::Names(seen) = self.observation(Probe::Names(path))? else {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::entry::SETGID;
 use super::tree::Origin;
 use super::{
     Account, Attributes, Content, Entry, Kind, MAX_CONTENT_BYTES, Measured, RealPath, RemotePath,
@@ -51,10 +52,10 @@ impl Found {
 
     /// Each missing parent as a place where a directory can be made.
     pub fn parents_to_make(&self) -> impl Iterator<Item = Found> + '_ {
-        self.missing_parents.iter().map(|path| Found {
+        self.missing_parents.iter().enumerate().map(|(depth, path)| Found {
             path: path.clone(),
             entry: None,
-            missing_parents: Vec::new(),
+            missing_parents: self.missing_parents[..depth].to_vec(),
             ..self.clone()
         })
     }
@@ -119,7 +120,12 @@ impl View<'_> {
     /// written has the present time, and the inode 0.
     pub fn measure(&self, found: &Found) -> Result<Option<Measured>, Halt> {
         let Some(entry) = &found.entry else { return Ok(None) };
-        if entry.measured.is_some() {
+        let files = &self.state.predicted_files;
+        if entry.has_other_names() {
+            self.doubt(files.last_unlinking);
+        }
+        // An action on one path moves the times and the link counts of others.
+        if entry.measured.is_some() && (self.round.planning || files.is_empty()) {
             return Ok(entry.measured);
         }
         if self.round.planning {
@@ -221,7 +227,6 @@ impl View<'_> {
     }
 
     fn natural_attributes(&self, directory: &RealPath) -> Result<Attributes, Halt> {
-        const SETGID: u32 = 0o2000;
         let me = self.identity();
         let owner = Account { name: me.user.clone(), id: Some(me.uid) };
         let mode = 0o777 & !me.umask;

@@ -56,11 +56,12 @@ impl FileAction {
             }
             script.code(" </dev/null >&2 || fail 'the new content failed validation, and the file is unchanged'\n");
         }
-        if let Some(suffix) = options.backup_suffix.as_ref().filter(|_| self.replaces_a_file()) {
+        if let Some(suffix) = self.backup_suffix() {
             script.line(sh!("cp -p \"$path\" \"$path\"", suffix));
         }
-        // `mv` would move the file into the directory that a link leads to.
-        script.code("if [ -L \"$path\" ] && [ -d \"$path\" ]; then rm \"$path\"; fi\n");
+        // `mv` would move the file into a directory that a link leads to, and BusyBox's fails on a
+        // link that it cannot follow.
+        script.code("if [ -L \"$path\" ] && [ ! -f \"$path\" ]; then rm \"$path\"; fi\n");
         // A file that is a mount point, as resolv.conf often is, can only be written in place.
         script.line(sh! {
             "said=$(mv -f \"$new\" \"$path\" 2>&1) || case $said in\n",

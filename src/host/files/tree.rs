@@ -3,9 +3,16 @@
 use std::collections::HashMap;
 
 use super::{Content, Entry, RealPath};
+use crate::step::StepId;
 
 #[derive(Debug, Clone, Default)]
-pub struct FileTree(HashMap<RealPath, Predicted>);
+pub struct FileTree {
+    known: HashMap<RealPath, Predicted>,
+    /// The directories in which a planned step leaves a file whose name is not known yet.
+    pub(super) gains_backup: HashMap<RealPath, StepId>,
+    /// The last planned step that may take a name from a file that has several.
+    pub(super) last_unlinking: Option<StepId>,
+}
 
 #[derive(Debug, Clone)]
 pub(super) struct Predicted {
@@ -26,8 +33,12 @@ pub(super) enum Origin {
 }
 
 impl FileTree {
+    pub(super) fn is_empty(&self) -> bool {
+        self.known.is_empty()
+    }
+
     pub(super) fn get(&self, path: &RealPath) -> Option<&Predicted> {
-        self.0.get(path)
+        self.known.get(path)
     }
 
     pub(super) fn origin(&self, path: &RealPath) -> Origin {
@@ -36,15 +47,15 @@ impl FileTree {
 
     pub(super) fn names_in(&self, directory: &RealPath) -> impl Iterator<Item = &str> {
         let is_inside = move |path: &&RealPath| *path != directory && path.parent() == *directory;
-        self.0.keys().filter(is_inside).map(RealPath::name)
+        self.known.keys().filter(is_inside).map(RealPath::name)
     }
 
     pub(super) fn set(&mut self, path: &RealPath, entry: Entry, origin: Origin) {
-        self.0.insert(path.clone(), Predicted { entry: Some(entry), origin });
+        self.known.insert(path.clone(), Predicted { entry: Some(entry), origin });
     }
 
     pub(super) fn remove(&mut self, path: &RealPath) {
-        self.0.retain(|known, _| !known.is_below(path));
-        self.0.insert(path.clone(), Predicted { entry: None, origin: Origin::Empty });
+        self.known.retain(|known, _| !known.is_below(path));
+        self.known.insert(path.clone(), Predicted { entry: None, origin: Origin::Empty });
     }
 }

@@ -2,6 +2,7 @@
 
 mod edits;
 mod paths;
+mod predictions;
 
 use crate::modules::testing::TestHost;
 
