@@ -1,4 +1,4 @@
-# `demo`, `test`, `test-all` and `bench` start real hosts, and need root: see docs/lab.md.
+# `demo`, `test`, `test-all`, `test-property` and `bench` start real hosts, and need root: see docs/lab.md.
 
 LAB := tests/lab/lab
 # The tests compare enlist with the real Ansible.
@@ -7,7 +7,7 @@ ANSIBLE_CORE := ansible-core>=2.19,<2.20
 WITH_PEERS := PATH="$(PEERS)/bin:$$PATH"
 SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches tests ':!*.rs') $(wildcard tests/lab/lib/*.sh)
 
-.PHONY: demo test test-all test-offline bench lint lab reference
+.PHONY: demo test test-all test-offline test-property bench lint lab reference
 
 demo: lab
 	cargo build --locked
@@ -23,6 +23,9 @@ test-all: test
 test-offline:
 	cargo test --locked --lib
 	cargo test --locked --test integration offline::
+
+test-property: lab
+	ENLIST_CASES=$${ENLIST_CASES:-1000} cargo test --locked --test integration property:: -- --nocapture
 
 bench: lab
 	cargo build --locked --release

@@ -21,6 +21,7 @@ mod offline;
 mod okd;
 mod packages;
 mod proof;
+mod property;
 mod reach;
 mod reference;
 mod removal;
