@@ -1,24 +1,38 @@
 //! `enlist facts`.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use serde_json::json;
 
 use super::exit::Exit;
 use super::flags::RunFlags;
 use super::session::Session;
 use super::{Display, Ending};
+use crate::engine::Outcome;
+use crate::facts::compare::{self, Comparison, Sibling};
+use crate::inventory::{HostId, Inventory, Pattern};
 use crate::playbook::PlaybookFile;
 use crate::report::{self, Kind};
-use crate::source::InputError;
+use crate::source::{InputError, Source};
 
 /// Gather and show each host's facts
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  enlist facts -i inventory.toml -l node6 --gather-subset '!all,network'"
+    after_help = "Examples:\n  enlist facts -i inventory.toml -l node6 --gather-subset '!all,network'\n  enlist facts -i inventory.toml --compare"
 )]
 pub struct Arguments {
     /// Which facts, as in Ansible: all, min, network, hardware, and each with ! before it
     #[arg(long, value_name = "SUBSETS", value_delimiter = ',')]
     gather_subset: Vec<String>,
+
+    /// Show only where a host differs from its siblings: the hosts in the same groups, or these
+    #[arg(long, value_name = "PATTERN", conflicts_with = "tags")]
+    compare: Option<Option<String>>,
+
+    /// With --compare, exit with 3 if a host differs
+    #[arg(long, requires = "compare")]
+    detailed_exitcode: bool,
 
     #[command(flatten)]
     run: RunFlags,
@@ -31,9 +45,64 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
         "facts",
         &json!([{ "hosts": "all", "gather_subset": arguments.gather_subset }]).to_string(),
     );
-    let job = arguments.run.job_for(arguments.run.hosts.inventory()?, &playbook, None)?;
-    let mut session = Session::start(job, &arguments.run, display).await?;
+    let (flags, inventory) = (&arguments.run, arguments.run.hosts.inventory()?);
+    let limit = flags.hosts.limit(&inventory)?;
+    let sets = (arguments.compare.as_ref())
+        .map(|pattern| sets_to_compare(&inventory, pattern.as_deref(), limit.as_deref()))
+        .transpose()?;
+    let job = match &sets {
+        Some(sets) => flags.job_on(Arc::new(inventory), &playbook, &sets.concat(), &json!({}))?,
+        None => flags.job_for(inventory, &playbook, None)?,
+    };
+    let mut session = Session::start(job, flags, display).await?;
     let Some(outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
-    report::facts::print(&session.job, &outcome, display.format);
-    Ok(Exit::of(&outcome))
+    let comparisons = sets.map(|sets| compare(&outcome, &sets, limit));
+    report::facts::print(&session.job, &outcome, comparisons.as_deref(), display.format);
+    let differs = comparisons.iter().flatten().any(|it| !it.differences.is_empty());
+    let pending = Exit::first_of([(Exit::ChangesPending, differs && arguments.detailed_exitcode)]);
+    Ok(Exit::of(&outcome).max(pending))
+}
+
+/// The hosts of `limit`, or else all, each among its siblings.
+fn sets_to_compare(
+    inventory: &Inventory,
+    pattern: Option<&str>,
+    limit: Option<&[HostId]>,
+) -> Result<Vec<Vec<HostId>>, InputError> {
+    let chosen: HashSet<HostId> = limit.into_iter().flatten().copied().collect();
+    let mut sets = match pattern {
+        None => compare::siblings(inventory),
+        Some(text) => {
+            let span = Source::new("--compare", text).whole();
+            let named = inventory.select(&Pattern::parse(text, &span)?)?;
+            let set: HashSet<HostId> = named.into_iter().chain(chosen.iter().copied()).collect();
+            vec![inventory.hosts().filter(|host| set.contains(host)).collect()]
+        }
+    };
+    sets.retain(|set| limit.is_none() || set.iter().any(|host| chosen.contains(host)));
+    if sets.iter().all(|set| set.len() < 2) {
+        return Err(InputError::new("no host has a sibling to be compared with")
+            .hint("siblings are in the same groups; `--compare PATTERN` names others"));
+    }
+    Ok(sets)
+}
+
+/// A host that gave no facts is left out.
+fn compare(outcome: &Outcome, sets: &[Vec<HostId>], limit: Option<Vec<HostId>>) -> Vec<Comparison> {
+    let limit: Option<HashSet<HostId>> = limit.map(HashSet::from_iter);
+    let warned = outcome
+        .records
+        .iter()
+        .filter(|record| record.details.iter().any(|detail| !detail.warnings.is_empty()));
+    let warned: HashSet<HostId> = warned.map(|record| record.host).collect();
+    let sibling = |host: &HostId| Sibling {
+        name: outcome.variables.inventory.name(*host).to_owned(),
+        facts: outcome.variables.facts(*host),
+        is_chosen: limit.as_ref().is_none_or(|chosen| chosen.contains(host)),
+        has_gaps: warned.contains(host),
+    };
+    let answered = |set: &Vec<HostId>| -> Vec<Sibling> {
+        set.iter().map(sibling).filter(|it| !it.facts.is_empty()).collect()
+    };
+    sets.iter().map(answered).filter(|set| !set.is_empty()).map(|it| Comparison::of(&it)).collect()
 }

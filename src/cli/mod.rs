@@ -2,6 +2,7 @@
 
 mod apply;
 mod clear;
+mod drift;
 mod exit;
 mod facts;
 mod flags;

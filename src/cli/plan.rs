@@ -6,7 +6,7 @@ use super::exit::Exit;
 use super::flags::RunFlags;
 use super::scaleup::StageFlags;
 use super::session::{self, Session};
-use super::{Display, Ending, saved};
+use super::{Display, Ending, drift, saved};
 use crate::engine::Job;
 use crate::report::Kind;
 use crate::source::InputErrors;
@@ -23,6 +23,13 @@ pub struct Arguments {
     /// Connect to nothing, and list each task with the arguments that can be rendered
     #[arg(long)]
     offline: bool,
+
+    /// Show where the hosts in `nodes` have drifted from the scale-up's preparation
+    #[arg(
+        long,
+        conflicts_with_all = ["playbook", "offline", "out", "allow_commands", "prepare_only", "reset_failed"]
+    )]
+    existing: bool,
 
     /// Save the plan, for `enlist show` and `enlist apply --plan`
     #[arg(short, long, value_name = "FILE", conflicts_with = "offline")]
@@ -47,6 +54,9 @@ impl Arguments {
 }
 
 pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+    if arguments.existing {
+        return drift::plan(&arguments.run, arguments.detailed_exitcode, display).await;
+    }
     let destination = arguments.out.as_deref().map(saved::begin).transpose()?;
     let job = arguments.job()?;
     if let Some(destination) = destination {

@@ -3,6 +3,7 @@
 //! A collector is a script and its parser. The engine runs them in order on one shell, so those
 //! that can hang are small and come last.
 
+pub mod compare;
 mod distribution;
 mod hardware;
 mod lookups;

@@ -51,7 +51,7 @@ vars:
   route: "{{ ansible_default_ipv4 or ansible_default_ipv6 }}"
   is_renamed: "{{ name | lower != node_hostname | default(ansible_nodename, true) | lower }}"
   own_addresses: "{{ ansible_all_ipv4_addresses + ansible_all_ipv6_addresses }}"
-  other_hosts: "{{ groups.new_nodes | reject('eq', inventory_hostname) }}"
+  other_hosts: "{{ groups.new_nodes | default([]) | reject('eq', inventory_hostname) }}"
 
 tasks:
   - name: Note what identifies the host

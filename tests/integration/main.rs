@@ -8,6 +8,7 @@ mod access;
 mod accounts;
 mod differential;
 mod dns;
+mod drift;
 mod engine;
 mod facts;
 mod files;

@@ -124,7 +124,7 @@ impl Resource for Preflight {
         let is_blank = membership == Membership::Blank;
         let needs_reset = membership == Membership::HalfJoined && self.resets;
         let mut findings = match membership {
-            Membership::Member(name) => return member(host, name),
+            Membership::Member(name) => return self.member(host, name, flavour),
             Membership::Foreign => vec!["it is a node of another cluster: its kubelet trusts another CA. Remove it from that cluster first".into()],
             // Each step of OKD's join goes on from what the host has.
             Membership::HalfJoined if flavour == Flavour::Okd3 || self.resets => Vec::new(),
@@ -174,6 +174,22 @@ impl Resource for Preflight {
 }
 
 impl Preflight {
+    fn member(&self, host: &View<'_>, name: String, flavour: Flavour) -> Result<Decision, Halt> {
+        let is_held = Node::find(host, &name)?.is_some_and(|node| node.is_held());
+        let summary = match is_held {
+            true => "it has joined, and is still to be proven",
+            false => "it is a member already, and is left as it is",
+        };
+        let mut decision = Decision { is_message: true, ..Decision::unchanged(summary) };
+        if let (Flavour::Okd3, Some(group)) = (flavour, &self.node_group) {
+            // A plan of its drift needs the group's settings. Nothing here can keep it from joining.
+            let mut findings = Vec::new();
+            decision = super::okd::check(host, &name, group, decision, &mut findings)?;
+            decision.warnings = findings;
+        }
+        Ok(decision.result("member", true).result("held", is_held).result("name", name))
+    }
+
     fn clashes(&self, nodes: &[Identity]) -> Vec<String> {
         let me = &self.me;
         let mut findings = Vec::new();
@@ -263,16 +279,6 @@ impl Preflight {
         };
         Ok(handshake.finding(endpoint))
     }
-}
-
-fn member(host: &View<'_>, name: String) -> Result<Decision, Halt> {
-    let is_held = Node::find(host, &name)?.is_some_and(|node| node.is_held());
-    let summary = match is_held {
-        true => "it has joined, and is still to be proven",
-        false => "it is a member already, and is left as it is",
-    };
-    let decision = Decision { is_message: true, ..Decision::unchanged(summary) };
-    Ok(decision.result("member", true).result("held", is_held).result("name", name))
 }
 
 fn has_swap(host: &View<'_>) -> Result<bool, Halt> {

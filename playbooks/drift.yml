@@ -1,0 +1,47 @@
+# `enlist plan --existing` plans this, and no command applies it: it shows where the hosts in `nodes`
+# differ from what the scale-up would make of them today.
+
+- name: Check the nodes
+  hosts: nodes:!control_plane
+  become: true
+  gather_subset: [network]
+  tasks:
+    - use: site-settings
+    - name: Read the cluster
+      kube_cluster:
+      run_once: true
+      register: cluster_info
+    - use: preflight # registers node_info
+      with: { flavour: "{{ cluster_info.flavour }}" }
+    - name: Check that the host is a member
+      assert:
+        that: node_info.member
+        fail_msg: it is listed under `nodes`, and has not joined the cluster
+        quiet: true
+
+- name: Find the DNS host's address
+  id: dns_address
+  hosts: dns
+  gather_subset: [network]
+
+- name: Plan the preparation
+  hosts: nodes:!control_plane
+  needs: [dns_address]
+  become: true
+  gather_facts: false
+  vars:
+    dns_addresses: "{{ groups.dns | map('extract', hostvars, ['ansible_default_ipv4', 'address']) }}"
+    # The kubelet pulls these again by itself, and removes those that lie unused.
+    pull_cluster_images: false
+  tasks:
+    # These leave a member alone, so each node stands for a host that has yet to join.
+    - use: kubeadm-node
+      with: &preparation
+        cluster: "{{ cluster_info }}"
+        node: "{{ node_info | combine({'member': false, 'needs_reset': false}) }}"
+        name_servers: "{{ dns_servers | default(dns_addresses) }}"
+        stops_before_join: true
+      when: cluster_info.flavour == 'kubeadm'
+    - use: okd-node
+      with: *preparation
+      when: cluster_info.flavour == 'okd3'

@@ -1,0 +1,28 @@
+//! `enlist plan --existing`: the scale-up's preparation, planned against the hosts in `nodes`.
+
+use super::flags::RunFlags;
+use super::session::Session;
+use super::{Display, Ending};
+use crate::playbook::PlaybookFile;
+use crate::source::InputError;
+
+/// The job never leaves this function, so that nothing can save or apply it.
+pub async fn plan(flags: &RunFlags, detailed_exitcode: bool, display: Display) -> Ending {
+    let inventory = flags.hosts.inventory()?;
+    let members = |group| inventory.members(group).unwrap_or_default();
+    if members("control_plane").is_empty() {
+        let error = InputError::new("the inventory has no control-plane host");
+        return Err(error.hint("list one as `[control_plane.hosts.\"NAME\"]`").into());
+    }
+    // A nightly job that looks at no host must not pass.
+    let limit = flags.hosts.limit(&inventory)?;
+    let is_chosen = |host| limit.as_ref().is_none_or(|chosen| chosen.contains(host));
+    if !members("nodes").iter().any(|it| is_chosen(it) && !members("control_plane").contains(it)) {
+        let among = if limit.is_some() { "--limit leaves" } else { "the inventory has" };
+        let error = InputError::new(format!("{among} no worker in the group `nodes`"));
+        return Err(error.hint("`enlist promote` moves joined hosts there").into());
+    }
+    let playbook = PlaybookFile::built_in("drift.yml", include_str!("../../playbooks/drift.yml"));
+    let job = flags.job_for(inventory, &playbook, None)?;
+    Ok(Session::start(job, flags, display).await?.plan(detailed_exitcode).await)
+}

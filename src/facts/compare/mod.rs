@@ -1,0 +1,174 @@
+//! Where a host's facts differ from those of its siblings.
+
+mod lasting;
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::inventory::{HostId, Inventory};
+
+/// Like machines report these a little differently, as firmware and the kernel keep some back.
+const ROUGH_SIZES: &[&str] = &["ansible_memtotal_mb", "ansible_swaptotal_mb", "size_total"];
+const ROUGH_SHARE: f64 = 0.02;
+
+/// The sets of hosts that are in the same groups. A new node counts as a node.
+pub fn siblings(inventory: &Inventory) -> Vec<Vec<HostId>> {
+    let mut sets: IndexMap<BTreeSet<&str>, Vec<HostId>> = IndexMap::new();
+    for host in inventory.hosts() {
+        let groups = inventory.group_names(host).into_iter();
+        let groups = groups.map(|group| if group == "new_nodes" { "nodes" } else { group });
+        sets.entry(groups.collect()).or_default().push(host);
+    }
+    sets.into_values().collect()
+}
+
+pub struct Sibling {
+    pub name: String,
+    pub facts: Map<String, Value>,
+    /// Its differences are asked for. The others are the measure.
+    pub is_chosen: bool,
+    /// A collector gave no answer, so a fact that it lacks says nothing.
+    pub has_gaps: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub hosts: Vec<String>,
+    pub differences: Vec<Difference>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Difference {
+    pub fact: String,
+    /// `None` where no value is the most common, and then `odd` has them all.
+    pub usual: Option<Variant>,
+    pub odd: Vec<Variant>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Variant {
+    /// Null where the hosts lack the fact.
+    pub value: Value,
+    pub hosts: Vec<String>,
+}
+
+type Held<'a> = (&'a Sibling, &'a Value);
+
+impl Comparison {
+    pub fn of(siblings: &[Sibling]) -> Self {
+        let facts: Vec<Value> = siblings.iter().map(|it| lasting::lasting(&it.facts)).collect();
+        let hosts = siblings.iter().map(|it| it.name.clone()).collect();
+        let mut comparison = Self { hosts, differences: Vec::new() };
+        comparison.descend(&[], &siblings.iter().zip(&facts).collect::<Vec<_>>());
+        comparison
+    }
+
+    /// Each of `held` is a map.
+    fn descend(&mut self, path: &[&str], held: &[Held<'_>]) {
+        let maps = held.iter().filter_map(|(_, value)| value.as_object());
+        for name in maps.flat_map(Map::keys).collect::<BTreeSet<_>>() {
+            let path = [path, &[name]].concat();
+            let inner = held.iter().map(|(host, value)| (*host, &value[name]));
+            let mut inner: Vec<Held<'_>> =
+                inner.filter(|(host, value)| !(host.has_gaps && value.is_null())).collect();
+            self.differences.extend(Difference::among(&path, &inner));
+            inner.retain(|(_, value)| value.is_object());
+            self.descend(&path, &inner);
+        }
+    }
+}
+
+impl Difference {
+    fn among(path: &[&str], held: &[Held<'_>]) -> Option<Self> {
+        let is_rough = path.last().is_some_and(|name| ROUGH_SIZES.contains(name));
+        let is_alike = |one: &Value, other: &Value| match (one.as_f64(), other.as_f64()) {
+            (Some(one), Some(other)) if is_rough => (one - other).abs() <= one * ROUGH_SHARE,
+            _ => one == other,
+        };
+        let mut kinds: Vec<(Value, Vec<&Sibling>)> = Vec::new();
+        for (host, value) in held {
+            // What is in a map is compared field by field.
+            let value = if value.is_object() { "(present)".into() } else { (*value).clone() };
+            match kinds.iter_mut().find(|(known, _)| is_alike(known, &value)) {
+                Some((_, hosts)) => hosts.push(host),
+                None => kinds.push((value, vec![host])),
+            }
+        }
+        let all_are_chosen = held.iter().all(|(host, _)| host.is_chosen);
+        let votes =
+            |hosts: &[&Sibling]| hosts.iter().filter(|it| all_are_chosen || !it.is_chosen).count();
+        kinds.sort_by_key(|(_, hosts)| Reverse(votes(hosts)));
+        let [(_, first), (_, second), ..] = &kinds[..] else { return None };
+        let has_usual = votes(first) > votes(second);
+        let variant = |(value, hosts): (Value, Vec<&Sibling>)| Variant {
+            value,
+            hosts: hosts.iter().map(|host| host.name.clone()).collect(),
+        };
+        let usual = has_usual.then(|| variant(kinds.remove(0)));
+        if !kinds.iter().flat_map(|(_, hosts)| hosts).any(|host| host.is_chosen) {
+            return None;
+        }
+        if has_usual {
+            kinds.retain(|(_, hosts)| hosts.iter().any(|host| host.is_chosen));
+        }
+        Some(Self { fact: path.join("."), usual, odd: kinds.into_iter().map(variant).collect() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The hosts are a, b, c and so on. Those in `chosen` are chosen.
+    fn differences(chosen: &str, facts: &[Value]) -> Value {
+        let sibling = |(name, facts): (char, &Value)| Sibling {
+            name: name.into(),
+            facts: facts.as_object().unwrap().clone(),
+            is_chosen: chosen.contains(name),
+            has_gaps: facts.as_object().unwrap().is_empty(),
+        };
+        let siblings: Vec<_> = ('a'..).zip(facts).map(sibling).collect();
+        json!(Comparison::of(&siblings).differences)
+    }
+
+    #[test]
+    fn the_hosts_that_are_not_chosen_are_the_measure() {
+        let facts = [1, 1, 2].map(|kernel| json!({ "kernel": kernel }));
+        let (old, new) =
+            (json!({ "value": 1, "hosts": ["a", "b"] }), json!({ "value": 2, "hosts": ["c"] }));
+        let found = |usual: &Value, odd| json!([{ "fact": "kernel", "usual": usual, "odd": odd }]);
+        assert_eq!(differences("abc", &facts), found(&old, json!([new])));
+        assert_eq!(differences("ab", &facts), found(&new, json!([old])));
+        assert_eq!(differences("a", &facts), found(&Value::Null, json!([old, new])));
+        let four = [1, 1, 2, 1].map(|kernel| json!({ "kernel": kernel }));
+        assert_eq!(differences("a", &four), json!([]));
+    }
+
+    #[test]
+    fn what_like_nodes_differ_in_is_no_difference() {
+        let node = |n: u32| {
+            let address = format!("10.0.0.{n}");
+            json!({
+                "ansible_all_ipv4_addresses": [address],
+                "ansible_dns": { "nameservers": [address] },
+                "ansible_memtotal_mb": 7820 + n,
+                format!("ansible_veth{n}"): { "device": format!("veth{n}") },
+                "ansible_cni0": { "device": "cni0", "ipv4": { "network": format!("10.244.{n}.0") } },
+                "ansible_mounts": [
+                    { "mount": "/", "size_available": n },
+                    { "mount": format!("/var/lib/kubelet/pods/{n}") },
+                ],
+            })
+        };
+        assert_eq!(differences("abc", &[node(1), node(2), json!({})]), json!([]));
+        let mut small = node(3);
+        small["ansible_memtotal_mb"] = 3900.into();
+        assert_eq!(differences("abc", &[node(1), node(2), small])[0]["odd"][0]["value"], 3900);
+    }
+}
