@@ -45,7 +45,7 @@ impl State {
     pub fn plan(&mut self, action: &Action, step: StepId) {
         action.predict(self);
         if let Action::File(file) = action {
-            file.cast_doubts(&mut self.predicted_files, step);
+            file.plan_surroundings(&mut self.predicted_files, step);
         }
         if action.site() == Site::Host {
             self.planned.insert(action.footprint(), step);

@@ -103,6 +103,13 @@ fn awkward_files_are_planned_as_applied_under_dash_bash_and_busybox() {
     lab.apply(&play("  - copy: { dest: /srv/t/broken, content: mended }")).succeeds();
     assert_eq!(lab.on("busybox", "cat /srv/t/broken"), "mended");
 
+    // The copy of `file` makes the apply forget that it has made `new/from`.
+    lab.on("busybox", "mkdir -p /srv/from/sub; echo x >/srv/from/file");
+    let twice = "  - { copy: { src: /srv/from, dest: /srv/new, remote_src: true }, loop: [1, 2] }";
+    lab.write("site.yml", play(twice));
+    let copied = lab.enlist("apply site.yml --yes --format json -l busybox").succeeds();
+    assert_eq!(copied.task("copy", "busybox")["items"][1]["status"], "ok");
+
     let removal =
         "[{hosts: all, gather_facts: false, tasks: [file: {path: /srv/t, state: absent}]}]";
     lab.apply(removal).exits(1).says("/srv/t/mounted is a mount point");

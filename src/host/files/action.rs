@@ -111,8 +111,16 @@ impl FileAction {
         options.backup_suffix.as_deref().filter(|_| self.replaces_a_file())
     }
 
-    /// Notes what a planned action changes beside its own path.
-    pub(in crate::host) fn cast_doubts(&self, files: &mut FileTree, step: StepId) {
+    /// Notes what a planned action implies beside its own path. An apply looks instead.
+    pub(in crate::host) fn plan_surroundings(&self, files: &mut FileTree, step: StepId) {
+        // What no action here makes is expected from an earlier step, such as a package.
+        for parent in &self.missing_parents {
+            if files.get(parent).is_none_or(|known| known.entry.is_none()) {
+                let attributes = self.natural.clone();
+                let entry = Entry { kind: Kind::Directory, attributes, size: 0, measured: None };
+                files.set(parent, entry, Origin::Empty);
+            }
+        }
         if self.backup_suffix().is_some() {
             files.gains_backup.insert(self.path.parent(), step);
         }
@@ -250,12 +258,6 @@ impl Effect for FileAction {
             size,
             measured: None,
         };
-        // What no action here makes is expected from an earlier step, such as a package.
-        for parent in &self.missing_parents {
-            if files.get(parent).is_none_or(|known| known.entry.is_none()) {
-                files.set(parent, entry(Kind::Directory, &self.natural, 0), Origin::Empty);
-            }
-        }
         match (&self.op, &self.before) {
             (FileOp::Copy { from, size, attributes, .. }, _) => {
                 files.set(path, entry(Kind::File, attributes, *size), files.origin(from));

@@ -91,12 +91,17 @@ impl Maker<'_> {
     }
 
     fn step(&mut self) -> Value {
-        if !self.dice.percent(10) {
+        if !self.dice.percent(12) {
             return self.task();
         }
         let mut block = json!({});
         self.maybe_condition(&mut block);
         block["block"] = json!([self.task(), self.task()]);
+        if self.dice.bool() {
+            block["block"][0]["ignore_errors"] = json!(false);
+            block["rescue"] = json!([self.task()]);
+            block["always"] = json!([self.task()]);
+        }
         block
     }
 

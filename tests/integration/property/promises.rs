@@ -112,7 +112,9 @@ impl<'a> Case<'a> {
             }
             // Where the end is certain, a step that is only expected has nothing to excuse it.
             if !planned.is_definite() && (self.end().is_none() || self.keeps_backups()) {
-                if applied.is_some_and(|it| it.result["status"] == "failed") {
+                if applied
+                    .is_some_and(|it| ["failed", "rescued"].contains(&text(&it.result["status"])))
+                {
                     return Ok(());
                 }
                 continue;
@@ -142,9 +144,25 @@ impl<'a> Case<'a> {
 
     /// The task that tells what the plan takes each path to be after the play, if it is sure.
     fn end(&self) -> Option<&Step<'a>> {
+        self.survey(self.plan).filter(|end| end.is_definite())
+    }
+
+    fn survey(&self, steps: &'a [Step<'a>]) -> Option<&'a Step<'a>> {
         let survey = format!("survey {}", self.number);
-        let end = self.plan.iter().find(|step| step.play == survey && step.name == END_STATE);
-        end.filter(|end| end.is_definite())
+        steps.iter().find(|step| step.play == survey && step.name == END_STATE)
+    }
+
+    fn is_true(&self, survey: &Step<'_>, run: &str) -> Verdict {
+        for line in text(&survey.items()[0]["summary"]).split_terminator(';') {
+            let (path, believed) = line.split_once('|').unwrap();
+            let real = self.after.describe(path);
+            if believed.trim_end() != real.trim_end() {
+                return Err(format!(
+                    "the {run} ends with {path} as `{believed}`, and it is `{real}`"
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn keeps_backups(&self) -> bool {
@@ -152,14 +170,10 @@ impl<'a> Case<'a> {
     }
 
     fn host_ends_as_predicted(&self, tally: &mut Tally) -> Verdict {
+        // An apply carries predictions forward too, to save round trips.
+        self.survey(self.apply).map_or(Ok(()), |end| self.is_true(end, "apply"))?;
         let Some(end) = self.end() else { return Ok(()) };
-        for line in text(&end.items()[0]["summary"]).split_terminator(';') {
-            let (path, predicted) = line.split_once('|').unwrap();
-            let real = self.after.describe(path);
-            if predicted.trim_end() != real.trim_end() {
-                return Err(format!("{path} was to end as `{predicted}`, and is `{real}`"));
-            }
-        }
+        self.is_true(end, "plan")?;
         let plan = self.own(self.plan);
         let named: Vec<_> =
             plan.iter().flat_map(|it| it.items()).flat_map(paths_acted_on).collect();
@@ -196,6 +210,9 @@ impl<'a> Case<'a> {
             return Ok(());
         };
         let Some(position) = applied.iter().position(|it| (it.0, it.1) == (name, at)) else {
+            if self.play.yaml.contains("rescue") {
+                return Ok(());
+            }
             return Err(format!("the second plan has `{name}`, which did not run: {item}"));
         };
         let traits = &self.play.traits[name];
