@@ -249,6 +249,32 @@ pub mod slow {
     }
 
     #[test]
+    fn a_node_joins_through_a_proxy_with_an_image_from_a_private_registry() {
+        use crate::restricted::{SECRET, TRUST, add_site, proxy, registries, wall_in};
+        let lab = lab_with(TOWER);
+        lab.on("tower", "iptables -F");
+        add_site(&lab);
+        wall_in(&lab, "node6");
+        let (proxy, registries) = (proxy(&lab), registries(""));
+        inventory(
+            &lab,
+            &format!(
+                "{proxy}{TRUST}{registries}pull_images = ['registry.example.test/app:1']
+            centos_vault_url = 'http://mirror.example.test/centos'
+            centos_vault_key_url = ''\nokd_repo_key_url = ''"
+            ),
+        );
+        // The stand-in for update-ca-trust builds a bundle that no program reads by itself.
+        lab.on("node6", "ln -s /etc/pki/ca-trust/extracted.pem /etc/ssl/certs/stand-in.pem");
+
+        lab.enlist(&format!("{SCALE_UP} -v")).succeeds().never_says(SECRET);
+        assert_eq!(node_state(&lab), "Ready");
+        lab.on("node6", "docker inspect registry.example.test/app:1
+            grep registry.example.test /var/lib/origin/.docker/config.json
+            grep -z '^NO_PROXY=.*,.cluster.local,198.18.1.2,' /proc/$(systemctl show -P MainPID origin-node)/environ");
+    }
+
+    #[test]
     fn a_join_from_the_vault_with_no_dns_group_resumes_after_each_kill() {
         let lab = lab_with(TOWER);
         lab.on("tower", "iptables -F");

@@ -6,12 +6,12 @@ const SCALE_UP: &str = "scaleup --yes -v --format json";
 const STAGE: &str = "scaleup --yes -v --format json --prepare-only";
 const REGISTRY: &str = "registry.example.test";
 /// Both passwords hold it.
-const SECRET: &str = "Sesame";
-const TRUST: &str = "ca_certificates = ['ca.pem']\n";
+pub const SECRET: &str = "Sesame";
+pub const TRUST: &str = "ca_certificates = ['ca.pem']\n";
 
 /// Adds the host `site`, which alone knows the names of the package mirror and of the registry.
 /// The registry has the lab's images as `k8s/pause`, `k8s/kube-proxy:1`, `app:1` and `hub/library/tool:1`.
-fn add_site(lab: &Lab) {
+pub fn add_site(lab: &Lab) {
     lab.control("full", &["site"]);
     lab.on("site", r#"apt-get -qq update; apt-get -qq install --no-install-recommends tinyproxy docker-registry containerd openssl
         printf '127.0.0.1 registry.example.test\n198.18.0.1 mirror.example.test\n' >>/etc/hosts
@@ -38,7 +38,7 @@ END
 }
 
 /// Leaves the host no way to packages or images but the proxy.
-fn wall_in(lab: &Lab, host: &str) {
+pub fn wall_in(lab: &Lab, host: &str) {
     lab.on(
         host,
         "iptables -A OUTPUT -p tcp -m multiport --dports 80,443 -j REJECT
@@ -47,12 +47,12 @@ fn wall_in(lab: &Lab, host: &str) {
 }
 
 /// The proxy's password has a character written as `%XX`, as one with `@` in it must.
-fn proxy(lab: &Lab) -> String {
+pub fn proxy(lab: &Lab) -> String {
     let url = format!("http://node:open%2D{SECRET}@{}:3128", lab.address("site"));
     format!("http_proxy = '{url}'\nhttps_proxy = '{url}'\n")
 }
 
-fn registries(more: &str) -> String {
+pub fn registries(more: &str) -> String {
     format!(
         r#"registries = [
             {{ name = "{REGISTRY}", username = "puller", password = 'open "{SECRET}"'{more} }},
