@@ -5,7 +5,9 @@ LAB := tests/lab/lab
 PEERS := $(CURDIR)/target/peers
 ANSIBLE_CORE := ansible-core>=2.19,<2.20
 WITH_PEERS := PATH="$(PEERS)/bin:$$PATH"
-SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches tests ':!*.rs') $(wildcard tests/lab/lib/*.sh)
+# The benchmarks time it against these.
+RIVALS := $(CURDIR)/target/rivals
+SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches tests ':!*.rs') $(wildcard tests/lab/lib/*.sh benches/*/*.sh)
 
 .PHONY: demo test test-all test-offline test-property bench lint lab reference
 
@@ -27,9 +29,10 @@ test-offline:
 test-property: lab
 	ENLIST_CASES=$${ENLIST_CASES:-1000} cargo test --locked --test integration property:: -- --nocapture
 
-bench: lab
+bench: lab $(RIVALS)/installed
+	test -x /usr/bin/time && command -v pgrep || { apt-get update && apt-get install -y time procps; }
 	cargo build --locked --release
-	benches/floor target/release/enlist $(PLAYBOOK)
+	PATH="$(RIVALS)/bin:$$PATH" benches/run target/release/enlist $(CASES)
 
 # The manual's tables of parameters, and schemas/.
 reference:
@@ -52,4 +55,9 @@ $(PEERS)/installed: | lab
 	python3 -c 'import ensurepip' 2>/dev/null || { apt-get update && apt-get install -y python3-venv; }
 	python3 -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet '$(ANSIBLE_CORE)'
+	touch $@
+
+$(RIVALS)/installed: | $(PEERS)/installed
+	python3 -m venv $(RIVALS)
+	$(RIVALS)/bin/pip install --quiet '$(ANSIBLE_CORE)' mitogen pyinfra
 	touch $@

@@ -1,0 +1,24 @@
+# shellcheck shell=bash disable=SC2154
+# A case's lab, and the ways into it.
+
+lab() { "$here/../tests/lab/lab" "$1" "$work/lab" "${@:2}"; }
+
+# Sets `inside`, which runs a command on the lab's network with less delay than `lab run`, and `enlist`.
+start_lab() {
+    lab up --owner $$
+    inside=(nsenter --net="/run/netns/$(<lab/netns)")
+    # shellcheck disable=SC2034
+    enlist=("${inside[@]}" "$program")
+}
+
+ssh_to() { "${inside[@]}" ssh -F lab/ssh_config "$@"; }
+
+# on_all COMMAND HOST...: logs in to all at once.
+on_all() {
+    # shellcheck disable=SC2016
+    "${inside[@]}" bash -ec 'for host; do ssh -n -F lab/ssh_config "$host" "$0" & all+=($!); done
+        for login in "${all[@]}"; do wait "$login"; done' "$@"
+}
+
+# inventory_of HOST...
+inventory_of() { printf '[all.hosts.%s]\n' "$@"; }
