@@ -57,7 +57,7 @@ fn round(lab: &Lab, seed: u64, tally: &mut Tally) -> Vec<String> {
     let before: Vec<_> = (HOSTS.iter().zip(&states))
         .map(|(host, states)| Snapshot::after_setting(lab, host, states))
         .collect();
-    let (plan, apply) = if seed % 2 == 0 {
+    let (plan, apply) = if seed.is_multiple_of(2) {
         tally.through_saved_plans += CASES_IN_A_ROUND;
         ("plan site.yml --out site.plan", "apply --plan site.plan --yes")
     } else {
