@@ -38,7 +38,7 @@ pub enum Type {
     Choice(&'static [&'static str]),
     /// A list of single lines, or text with commas between them.
     List,
-    /// A list of anything. A lone value is a list of one.
+    /// A list of anything. One line of text is split at its commas; any other lone value is a list of one.
     Items,
     Map,
     Any,
@@ -157,11 +157,30 @@ impl Type {
             },
             Self::Items if value.is_array() => Ok(value),
             Self::Items if value.is_object() => Err(misfit("a list")),
-            Self::Items => Ok(vec![value].into()),
+            Self::Items => {
+                match value.as_str().filter(|text| !text.contains('\n')).map(str::trim) {
+                    Some(text) if text.starts_with('[') && text.ends_with(']') => Err(Misfit {
+                        hint: Some("write `a,b`, or quote each item: `\"['a', 'b']\"`".into()),
+                        ..misfit("a list, not text in brackets")
+                    }),
+                    Some(text) => Ok(between_commas(text).collect()),
+                    None => Ok(vec![value].into()),
+                }
+            }
             Self::Map if value.is_object() => Ok(value),
             Self::Map => Err(misfit("a map")),
         }
     }
+}
+
+/// A comma in brackets, as in apt's `[arch=amd64,arm64]`, belongs to its item.
+fn between_commas(text: &str) -> impl Iterator<Item = &str> {
+    let mut is_inside = false;
+    let ends_item = move |c| {
+        is_inside = c == '[' || is_inside && c != ']';
+        c == ',' && !is_inside
+    };
+    text.split(ends_item).map(str::trim).filter(|item| !item.is_empty())
 }
 
 fn as_bool(value: &Value) -> Option<bool> {
@@ -199,6 +218,17 @@ mod tests {
         assert_eq!(Type::Mode.coerce(json!(420), Some("0o644")), Ok(json!("0644")));
         let misfit = Type::Mode.coerce(json!(644), Some("644")).unwrap_err();
         assert_eq!(misfit.hint.unwrap(), "write \"0644\", in quotes");
+    }
+
+    #[test]
+    fn a_list_may_be_written_with_commas_as_in_an_ini_file() {
+        let items = |text: &str| Type::Items.coerce(text.into(), None);
+        assert_eq!(items("tree, jq,"), Ok(json!(["tree", "jq"])));
+        assert_eq!(items(""), Ok(json!([])));
+        for whole in ["deb [arch=amd64,arm64] http://a.test/ ./", "# A, B\n-----BEGIN"] {
+            assert_eq!(items(whole), Ok(json!([whole])));
+        }
+        assert!(items("[tree, jq]").is_err());
     }
 
     #[test]

@@ -3,8 +3,12 @@ description: Load the kernel modules and set the parameters that pods' storage a
 params:
   modules:
     type: list
-    default: "{{ ['overlay', 'br_netfilter'] + kernel_modules | default([]) }}"
+    default: [overlay, br_netfilter]
     description: Modules to load, now and at boot.
+  extra_modules:
+    type: list
+    default: "{{ kernel_modules | default([]) }}"
+    description: The operator's own.
   settings:
     type: map
     default: "{{ kernel_settings | default({}) }}"
@@ -21,7 +25,7 @@ tasks:
     modprobe:
       name: "{{ item }}"
       persistent: present
-    loop: "{{ modules }}"
+    loop: "{{ modules + extra_modules }}"
 
   # Files are read in the order of their names, and this one must follow 99-sysctl.conf.
   - name: Set the kernel parameters

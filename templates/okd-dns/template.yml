@@ -4,6 +4,10 @@ params:
   upstreams:
     type: list
     description: Their addresses. Empty keeps the servers that the host has now.
+  search:
+    type: list
+    default: "{{ dns_search | default([]) }}"
+    description: Search domains to put after the cluster's.
   domain:
     type: string
     description: The cluster's DNS domain.
@@ -63,7 +67,7 @@ tasks:
     with:
       servers: "{{ chosen }}"
       node_local: true
-      search: "{{ [domain] + dns_search | default([]) }}"
+      search: "{{ [domain] + search }}"
       more_settings:
         origin-dns.conf: |
           # Written by enlist. The SDN tells dnsmasq over D-Bus where the cluster's names are.

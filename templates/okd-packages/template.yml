@@ -1,6 +1,10 @@
 description: Set up the repositories that an OKD node needs, and install the node's packages at one version.
 
 params:
+  extra_packages:
+    type: list
+    default: "{{ base_packages | default([]) }}"
+    description: The operator's own packages.
   version:
     type: string
     description: The version, such as 3.11.0.
@@ -45,7 +49,7 @@ tasks:
         {{ yum_repos | default([]) + ([origin_repo] if origin_url else [])
            + (vault_repos | map('combine', vault_signing) | list if use_vault else []) }}
       move_patterns: "{{ stock_repo_patterns | default(['CentOS-*.repo'] if use_vault else []) }}"
-      extra_packages: "{{ ['openssl'] + base_packages | default([]) }}"
+      extra_packages: "{{ ['openssl'] + extra_packages }}"
 
   # OKD's excluder package hides these from yum between upgrades.
   - name: Install the node's packages
