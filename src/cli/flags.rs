@@ -53,6 +53,10 @@ pub struct RunFlags {
     #[arg(long)]
     pub allow_commands: bool,
 
+    /// Diffs are always shown; this is for those who type Ansible's `--check --diff`
+    #[arg(short = 'D', long, hide = true)]
+    pub diff: bool,
+
     /// Also show the diffs of files that others may not read
     #[arg(long)]
     pub show_private_diffs: bool,

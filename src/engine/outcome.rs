@@ -15,7 +15,7 @@ use crate::modules::Diff;
 use crate::remote::{RemoteError, Reply};
 use crate::render::{RenderError, Variables};
 use crate::secrets::Known;
-use crate::source::InputError;
+use crate::source::{InputError, vault};
 use crate::step::StepId;
 
 pub struct Outcome {
@@ -251,6 +251,7 @@ impl Detail {
         let hidden = if by_no_log { "hidden by no_log" } else { "hidden, as it reads a secret" };
         let failure = self.failure.take().map(|failure| match self.status {
             Status::Unreachable => failure,
+            _ if failure.input.as_ref().is_some_and(vault::is_refusal) => failure,
             // A mistake is told by its place in the file, which holds no rendered value.
             _ => Failure {
                 message: format!("it failed; the details are {hidden}"),

@@ -78,7 +78,7 @@ pub fn files_of_variables(path: &Path) -> Vec<PathBuf> {
 pub fn read_variables(paths: &[PathBuf]) -> Result<Vec<Entry>, InputError> {
     let mut entries = Vec::new();
     for path in paths {
-        let document = yaml::parse(&Source::read(path)?)?;
+        let document = yaml::parse(&Source::read_found(path)?)?;
         let map = document.map("a file of variables");
         entries.extend_from_slice(map.map_err(|error| error.hint("write `name: value` lines"))?);
     }

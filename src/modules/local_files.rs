@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use indexmap::IndexSet;
+
 use super::files::glob;
 use crate::host::files::Content;
 use crate::source::inputs::PathKind;
@@ -60,7 +62,7 @@ impl LocalFiles {
                 let name = format!("(shipped) {}", path.display());
                 Source::new(name, &String::from_utf8_lossy(file.contents()))
             }
-            None => Source::read(&path)?,
+            None => Source::read_found(&path)?,
         };
         sources.insert(path, Arc::clone(&source));
         Ok(source)
@@ -86,10 +88,12 @@ impl LocalFiles {
     pub fn locate(&self, subfolder: &str, name: &str) -> Result<PathBuf, InputError> {
         let exists = |place: &PathBuf| inputs::kind(place).is_some();
         self.places(subfolder, name).find(exists).ok_or_else(|| {
-            let places: Vec<_> =
-                self.places(subfolder, name).map(|place| place.display().to_string()).collect();
+            let places: IndexSet<_> = self
+                .places(subfolder, name)
+                .map(|it| inputs::short(&it).display().to_string())
+                .collect();
             InputError::new(format!("cannot find the file `{name}`"))
-                .hint(format!("looked for {}", places.join(" and ")))
+                .hint(format!("looked for {}", Vec::from_iter(places).join(" and ")))
         })
     }
 

@@ -26,7 +26,7 @@ pub struct PlaybookFile {
 impl PlaybookFile {
     pub fn read(path: &Path) -> Result<Self, InputError> {
         let files = LocalFiles::on_disk(path.parent().unwrap_or(Path::new("")));
-        Ok(Self { source: Source::read(path)?, files: Arc::new(files) })
+        Ok(Self { source: Source::read_found(path)?, files: Arc::new(files) })
     }
 
     pub fn scaleup() -> Self {

@@ -66,8 +66,11 @@ impl RolePaths {
         let is_folder = |path: &PathBuf| inputs::kind(path) == Some(PathKind::Folder);
         let found = self.0.iter().map(|folder| folder.join(name)).find(is_folder);
         found.filter(|_| !name.is_empty()).map(|folder| full_path(&folder)).ok_or_else(|| {
-            let searched: Vec<_> =
-                self.0.iter().map(|folder| full_path(folder).display().to_string()).collect();
+            let searched: Vec<_> = self
+                .0
+                .iter()
+                .map(|it| inputs::short(&full_path(it)).display().to_string())
+                .collect();
             let own =
                 self.0.iter().take(1).flat_map(|folder| inputs::list(folder).unwrap_or_default());
             let names: Vec<_> = own.filter(is_folder).map(|folder| name_of(&folder)).collect();
@@ -93,7 +96,7 @@ pub fn part(role: &Path, kind: &str, name: &str) -> Option<PathBuf> {
 
 pub fn missing_part(role: &Path, kind: &str, name: &str, at: &Span) -> InputError {
     let error = at.error(format!("the role `{}` has no `{kind}/{name}`", name_of(role)));
-    error.hint(format!("looked in {}", role.join(kind).display()))
+    error.hint(format!("looked in {}", inputs::short(&role.join(kind)).display()))
 }
 
 impl Role {
@@ -174,7 +177,7 @@ impl Reader {
         ];
         let (mut dependencies, mut allows_duplicates) = (Vec::new(), false);
         if let Some(path) = part(folder, "meta", "main") {
-            let meta = yaml::parse(&Source::read(&path)?)?;
+            let meta = yaml::parse(&Source::read_found(&path)?)?;
             keywords::allow_only(&meta, "a role's `meta`", &[META])?;
             allows_duplicates = keywords::fixed_flag(&meta, "allow_duplicates")? == Some(true);
             self.reading.push(folder.to_owned());

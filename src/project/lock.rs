@@ -45,7 +45,7 @@ pub struct Lock {
 impl Lock {
     pub fn read(project: &Path) -> Result<Self, InputError> {
         let path = project.join("enlist.lock");
-        let file = inputs::kind(&path).map(|_| Source::read(&path)).transpose()?;
+        let file = inputs::kind(&path).map(|_| Source::read_found(&path)).transpose()?;
         let pins = file.as_ref().map_or(Ok(Pins::new()), |file| parse(file))?;
         Ok(Self { path, file, pins })
     }

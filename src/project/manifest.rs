@@ -51,7 +51,7 @@ impl Manifest {
     }
 
     pub fn read(folder: &Path) -> Result<Self, InputError> {
-        let source = Source::read(&folder.join(Self::FILE))?;
+        let source = Source::read_found(&folder.join(Self::FILE))?;
         // First, since any other error would show the line.
         let is_secret =
             |line: &str| !line.trim_start().starts_with('#') && remote::holds_a_secret(line);

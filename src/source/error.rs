@@ -81,9 +81,13 @@ pub struct InputErrors(Vec<InputError>);
 impl InputErrors {
     /// Many hosts trip over the same line; it is reported once.
     pub fn push(&mut self, error: InputError) {
-        let repeated = |known: &InputError| match &known.span {
-            None => known.message == error.message,
-            place => *place == error.span,
+        let repeated = |known: &InputError| match (&known.span, &error.span) {
+            (None, _) => known.message == error.message,
+            // A template is read anew for each call.
+            (Some(place), Some(other)) if known.message == error.message => {
+                place.range() == other.range() && place.source().name() == other.source().name()
+            }
+            (place, other) => place == other,
         };
         if !self.is_full() && !self.0.iter().any(repeated) {
             self.0.push(error);

@@ -51,6 +51,13 @@ pub fn absolute(path: &Path) -> io::Result<PathBuf> {
     std::path::absolute(path)
 }
 
+/// A path that a search has made absolute, as the user would write it: from the current folder if
+/// it lies below that.
+pub fn short(path: &Path) -> &Path {
+    let below = absolute(Path::new(".")).ok().and_then(|here| path.strip_prefix(here).ok());
+    below.filter(|below| !below.as_os_str().is_empty()).unwrap_or(path)
+}
+
 /// Where a path of the snapshot lies on this disk: below the current folder if it is there, as in
 /// another checkout, or else where it was.
 pub fn on_disk(path: &Path) -> PathBuf {

@@ -33,6 +33,11 @@ impl Source {
         Self::decode(source.name.clone(), &opened, true)
     }
 
+    /// The same for a file that another one names, and that a search has found.
+    pub fn read_found(path: &Path) -> Result<Arc<Self>, InputError> {
+        Self::read(inputs::short(path))
+    }
+
     pub fn decode(name: String, bytes: &[u8], is_secret: bool) -> Result<Arc<Self>, InputError> {
         match std::str::from_utf8(bytes) {
             Ok(text) => Ok(Self::with_secrecy(name, text, is_secret)),

@@ -185,6 +185,26 @@ mod offline {
     }
 
     #[test]
+    fn a_mistake_in_another_file_is_told_once_and_by_its_short_path() {
+        let project = project();
+        project.write("enlist.toml", "");
+        let wrong = "[copy: {dst: /x}]";
+        project.write("roles/own/tasks/main.yml", wrong);
+        project.write("tasks/more.yml", wrong);
+        project.write("templates/own/template.yml", format!("tasks: {wrong}"));
+        for (tasks, file) in [
+            ("import_role: {name: own}", "roles/own/tasks/main.yml"),
+            ("include_tasks: tasks/more.yml", "tasks/more.yml"),
+            ("use: own, use: own", "templates/own/template.yml"),
+        ] {
+            project.write("site.yml", format!("- {{hosts: web, tasks: [{tasks}]}}"));
+            let ran = project.offline("validate site.yml -i inventory.toml --diff --format json");
+            let errors = ran.exits(2).json()["errors"].take();
+            assert_eq!((&errors[0]["file"], errors.get(1)), (&file.into(), None));
+        }
+    }
+
+    #[test]
     fn roles_are_found_along_the_roles_path() {
         let project = project();
         project.write(".ansible/roles/own/tasks/main.yml", "- {name: t, debug: {}}");

@@ -254,7 +254,7 @@ pub fn too_early(error: RenderError, at: &Span) -> InputError {
 }
 
 fn holds_a_list(path: &Path) -> bool {
-    let document = Source::read(path).and_then(|source| yaml::parse(&source));
+    let document = Source::read_found(path).and_then(|source| yaml::parse(&source));
     document.is_ok_and(|document| matches!(document.kind, NodeKind::List(_)))
 }
 

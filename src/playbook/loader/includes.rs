@@ -95,7 +95,7 @@ impl Loader<'_> {
     ) -> Result<(Vec<Node>, Frame), InputError> {
         self.expand()?;
         let mut inner = Frame { inside: descend(&frame.inside, path, at)?, ..frame.clone() };
-        let document = yaml::parse(&Source::read(path).map_err(|error| error.at(at))?)?;
+        let document = yaml::parse(&Source::read_found(path).map_err(|error| error.at(at))?)?;
         let tasks = document
             .list("a file of tasks")
             .map_err(|error| error.hint("start each task with `- `"))?;

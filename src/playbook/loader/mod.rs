@@ -21,7 +21,7 @@ use super::{Guarded, Library, Mark, Play, Playbook, PlaybookFile, Step, StepKind
 use crate::inventory::{ExtraVars, Inventory};
 use crate::modules::LocalFiles;
 use crate::render::{Gate, Scope};
-use crate::source::{Entry, InputError, InputErrors, Node, Span};
+use crate::source::{Entry, InputError, InputErrors, Node, Span, inputs};
 use crate::step::StepId;
 use foresight::Foresight;
 use needs::{Reference, Waits};
@@ -133,7 +133,7 @@ impl Frame {
 /// `inside` with one more file, which `at` names.
 fn descend(inside: &[PathBuf], path: &Path, at: &Span) -> Result<Vec<PathBuf>, InputError> {
     if inside.iter().any(|outer| outer == path) {
-        let error = at.error(format!("{} includes itself", path.display()));
+        let error = at.error(format!("{} includes itself", inputs::short(path).display()));
         return Err(
             error.hint("all tasks are listed before the run, so repeat with `until` or `loop`")
         );

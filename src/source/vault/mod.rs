@@ -51,6 +51,12 @@ pub fn open_text(sealed: &str) -> Result<String, InputError> {
     })
 }
 
+/// Whether the error says why something could not be opened, and so tells nothing of its content.
+pub fn is_refusal(error: &InputError) -> bool {
+    let opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    opened.values().any(|it| it.as_ref().is_err_and(|refusal| refusal.message == error.message))
+}
+
 /// As in Ansible, a label only says which password to try first.
 fn open_with(sealed: &str, passwords: &[Password]) -> Opened {
     let envelope = Envelope::parse(sealed).map_err(|why| {
