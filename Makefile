@@ -1,15 +1,17 @@
-# `demo`, `test`, `test-all`, `test-property` and `bench` start real hosts, and need root: see docs/lab.md.
+# `demo`, `bench` and each `test` but `test-offline` start real hosts, and need root: see docs/lab.md.
 
 LAB := tests/lab/lab
 # The tests compare enlist with the real Ansible.
 PEERS := $(CURDIR)/target/peers
 ANSIBLE_CORE := ansible-core>=2.19,<2.20
+# Its collections, which only the slow cases use.
+ANSIBLE := ansible>=12,<13
 WITH_PEERS := PATH="$(PEERS)/bin:$$PATH"
 # The benchmarks time it against these.
 RIVALS := $(CURDIR)/target/rivals
 SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches tests ':!*.rs') $(wildcard tests/lab/lib/*.sh benches/*/*.sh)
 
-.PHONY: demo test test-all test-offline test-property bench lint lab reference
+.PHONY: demo test test-all test-differential test-offline test-property bench lint lab reference
 
 demo: lab
 	cargo build --locked
@@ -18,9 +20,12 @@ demo: lab
 test: lab viewers $(PEERS)/installed
 	$(WITH_PEERS) cargo test --locked -- --skip slow::
 
-test-all: test
+test-all: test $(PEERS)/collections
 	$(LAB) prepare --vm
 	$(WITH_PEERS) cargo test --locked --test integration -- slow::
+
+test-differential: lab $(PEERS)/collections
+	$(WITH_PEERS) cargo test --locked --test integration differential::
 
 test-offline:
 	cargo test --locked --lib
@@ -60,4 +65,8 @@ $(PEERS)/installed: | lab
 $(RIVALS)/installed: | $(PEERS)/installed
 	python3 -m venv $(RIVALS)
 	$(RIVALS)/bin/pip install --quiet '$(ANSIBLE_CORE)' mitogen pyinfra
+	touch $@
+
+$(PEERS)/collections: $(PEERS)/installed
+	$(PEERS)/bin/pip install --quiet --no-compile '$(ANSIBLE)'
 	touch $@

@@ -34,6 +34,8 @@ struct DaemonReload;
 
 struct Service {
     name: UnitName,
+    /// With or without `.service`, as the task has it.
+    written: String,
     state: Option<(String, Verb)>,
     enabled: Option<bool>,
     masked: Option<bool>,
@@ -57,9 +59,11 @@ fn build(args: &Args<'_>) -> Built {
         "restarted" => Verb::Restart,
         _ => Verb::Reload,
     };
-    let name = UnitName::parse(args.need("name", Args::text)?);
+    let written = args.need("name", Args::string)?;
+    let name = UnitName::parse(&written);
     let service = Service {
         name: name.map_err(|why| args.error("name", why))?,
+        written,
         state: args.text("state").map(|state| (state.to_owned(), verb(state))),
         enabled: args.flag("enabled"),
         masked: args.flag("masked"),
@@ -105,7 +109,7 @@ impl Resource for Service {
         };
         let actions = reload.into_iter().chain(changes).map(Action::Unit).collect();
         let mut decision = Decision::change(summary, actions)
-            .result("name", name.to_string())
+            .result("name", self.written.as_str())
             .result("status", serde_json::json!(unit));
         decision.is_quiet = verbs.is_empty();
         decision.diffs = verbs.iter().filter_map(|verb| self.diff(*verb)).collect();

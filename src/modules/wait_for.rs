@@ -129,8 +129,12 @@ impl WaitFor {
                 captures.map(|captures| {
                     let groups =
                         captures.iter().skip(1).map(|group| group.map(|group| group.as_str()));
+                    let named = regex.capture_names().flatten().map(|name| {
+                        (name.to_owned(), captures.name(name).map(|group| group.as_str()).into())
+                    });
                     found
                         .result("path", path.as_str())
+                        .result("match_groupdict", named.collect::<serde_json::Map<_, _>>())
                         .result("match_groups", groups.collect::<Vec<_>>())
                 })
             }

@@ -95,6 +95,16 @@ enum Item {
     },
 }
 
+impl Item {
+    fn size(&self) -> Option<u64> {
+        match self {
+            Self::Local { content, .. } => Some(content.size()),
+            Self::LocalFolder => None,
+            Self::OnHost { found, .. } => found.entry.as_ref().map(|entry| entry.size),
+        }
+    }
+}
+
 struct Copy {
     source: Source,
     /// The last part of `src`. Empty where that ends in a slash, or is not given.
@@ -262,7 +272,7 @@ impl Copy {
         };
         let mut changes = Changes::default();
         Ok(match self.place(&mut changes, host, &path, item, ends_in_slash)? {
-            Some(attributes) => finish(changes, &path, &attributes),
+            Some(attributes) => finish(changes, &path, &attributes).result("size", item.size()),
             None => changes.decide(format!("{path} exists")).result("dest", path.as_str()),
         })
     }

@@ -164,6 +164,11 @@ impl Resource for File {
             _ => "file",
         };
         let decision = changes.decide(format!("{path} is {kind}"));
+        let decision = match &self.state {
+            State::Link(target) => decision.result("src", expand(target, host)),
+            State::Hard(target) => decision.result("src", target.as_str()),
+            _ => decision,
+        };
         Ok(with_file_fields(decision, &self.wanted.resolve(host, &found, &kind)?)
             .result("path", path.as_str())
             .result("dest", path.as_str())

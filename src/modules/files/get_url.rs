@@ -118,6 +118,7 @@ impl Resource for GetUrl {
         };
         Ok(with_file_fields(changes.decide(format!("{} is there", found.path)), &attributes)
             .result("dest", found.path.as_str())
+            .result("state", "file")
             .result("url", url))
     }
 }

@@ -8,6 +8,7 @@
       ignore_unreachable: true
       register: cut_off
     - {command: id -un, port: 22, register: reached_again}
+    - {command: id -un, become: true, become_user: guest, become_method: sudo, register: became}
 
 - hosts: lab
   gather_facts: false

@@ -17,6 +17,10 @@
     - {debug: {}, with_sequence: ["start=4 end=0 stride=-2 format=n%02d", count=2, "2", "8-12/3:%x"], register: of_sequence}
     - {debug: {}, with_fileglob: ["*.txt", "none/*"], register: of_glob}
     - {debug: {}, with_file: padded.txt, register: of_file}
+    - {debug: {}, with_flattened: [[1, [2]], "{{ letters }}"], register: of_flattened}
+    - {debug: {}, with_env: [USER, NOTHING], register: of_env}
+    - {debug: {}, with_vars: [letters, map], register: of_vars}
+    - {debug: {}, with_template: line.j2, vars: {given: 2}, register: of_template}
     - debug:
       loop: "{{ letters }}"
       loop_control: {extended: true, index_var: at, label: "{{ at }}", pause: 0.1}

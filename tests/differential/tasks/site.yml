@@ -25,7 +25,7 @@
     - {shell: echo unflushed >>/out/log}
     - {command: "false", loop: [], register: empty}
     - {command: "test {{ item }} = 1", with_items: [[1], 2], register: partly, ignore_errors: true}
-    - {shell: "echo >>/out/tries; wc -l </out/tries", register: tried, until: tried.stdout == '3', delay: 0}
+    - {shell: "echo >>/out/tries; wc -l </out/tries", register: tried, until: tried.stdout | int % 3 == 0, delay: 0}
     - {command: "false", register: spent, until: spent.rc == 0, retries: 2, delay: 0, ignore_errors: true}
     - {command: sleep 600, timeout: 1, failed_when: false, ignore_errors: true}
     - {command: touch /made creates=/etc/passwd, register: guarded, notify: never}

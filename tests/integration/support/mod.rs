@@ -1,11 +1,13 @@
 //! What the tests share: a project folder, a lab, and the result of running `enlist`.
 
+mod case;
 mod cluster;
 mod lab;
 mod project;
 mod ran;
 mod twins;
 
+pub use case::Case;
 pub use lab::{Lab, wait_until};
 pub use project::{ENLIST, Project};
 pub use ran::Ran;

@@ -8,18 +8,41 @@ cmd_light() {
     case ${1:-} in
         --python) LAYERS=(python base) && shift ;;
         --dnf) LAYERS=(dnf python base) SEEDS+=(dnf) && shift ;;
+        --selinux)
+            prepare_selinux
+            LAYERS=(selinux python base) && shift
+            ;;
     esac
     add_hosts light "$@"
 }
+
+# SELinux's programs and Python's bindings. Few tests need them, so they are built on first use.
+SELINUX_PACKAGES=(selinux-utils python3-selinux)
+
+prepare_selinux() {
+    PARTS=$(readlink "$DIR/parts")
+    (
+        flock 9
+        part selinux_mirror "$(built mirror)" "${SELINUX_PACKAGES[@]}"
+        part selinux "$(built python selinux_mirror)"
+    ) 9>"$CACHE/selinux.lock"
+}
+
+build_selinux_mirror() {
+    download "${SELINUX_PACKAGES[*]}"
+    index_debs
+}
+
+build_selinux() { install_layer python:base "${SELINUX_PACKAGES[@]}"; }
 
 cmd_full() {
     open_lab "${1:-}"
     shift
     LAYERS=(images systemd base) SEEDS=(every node full)
-    if [[ ${1:-} == --crashing-kubelet ]]; then
-        SEEDS+=(crashing-kubelet)
-        shift
-    fi
+    case ${1:-} in
+        --crashing-kubelet) SEEDS+=(crashing-kubelet) && shift ;;
+        --python) LAYERS=(images systemd python base) && shift ;;
+    esac
     add_hosts full "$@"
 }
 

@@ -1,0 +1,1 @@
+- {set_fact: {of_role: ["{{ role_path }}", "{{ role_name }}", "{{ ansible_role_name }}"]}, register: role_variables}

@@ -1,0 +1,4 @@
+#!/bin/sh
+systemctl show -p Id,ActiveState,UnitFileState fresh stale hidden
+hostname
+list /out /etc/hostname

@@ -1,0 +1,14 @@
+- hosts: lab
+  gather_subset: ["!all"]
+  become: true
+  tasks:
+    - {service: {name: fresh, state: started, enabled: true}, register: started}
+    - {systemd: {name: stale.service, state: stopped, enabled: false}, register: stopped}
+    - {systemd_service: {name: hidden, masked: true}, register: masked}
+    - {systemd: {daemon_reload: true}, register: reread}
+    - {service: {name: fresh, state: reloaded}, register: reloaded}
+    - {service: {name: fresh, state: restarted}, register: restarted}
+    - {service: {name: made-up, state: started}, ignore_errors: true, register: unknown}
+    - {hostname: {name: node6.lab.test}, register: named}
+    - copy: {dest: /out/name, content: "{{ ansible_hostname }} {{ ansible_nodename }}"}
+    - {reboot: {reboot_timeout: 180}, register: rebooted}
