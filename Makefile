@@ -1,4 +1,4 @@
-# `demo`, `bench` and each `test` but `test-offline` start real hosts, and need root: see docs/lab.md.
+# `demo`, `soak`, `bench` and each `test` but `test-offline` start real hosts, and need root: see docs/lab.md.
 
 LAB := tests/lab/lab
 # The tests compare enlist with the real Ansible.
@@ -11,7 +11,7 @@ WITH_PEERS := PATH="$(PEERS)/bin:$$PATH"
 RIVALS := $(CURDIR)/target/rivals
 SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches tests ':!*.rs') $(wildcard tests/lab/lib/*.sh benches/*/*.sh)
 
-.PHONY: demo test test-all test-differential test-offline test-property bench lint lab reference
+.PHONY: demo test test-all test-differential test-offline test-property soak bench lint lab reference
 
 demo: lab
 	cargo build --locked
@@ -33,6 +33,9 @@ test-offline:
 
 test-property: lab
 	ENLIST_CASES=$${ENLIST_CASES:-1000} cargo test --locked --test integration property:: -- --nocapture
+
+soak: lab
+	ENLIST_KILLS=$${ENLIST_KILLS:-200} cargo test --locked --test integration faults::kills:: -- --nocapture --test-threads 3
 
 bench: lab $(RIVALS)/installed
 	test -x /usr/bin/time && command -v pgrep || { apt-get update && apt-get install -y time procps; }

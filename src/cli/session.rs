@@ -166,6 +166,12 @@ impl Session {
             live.say("Stopping when the current actions have ended. Interrupt again to stop now.");
             interrupt.send_replace(true);
             next_signal(&mut self.signals).await;
+            if kind == Kind::Apply {
+                live.say(
+                    "Stopped. Actions that had started go on, and the next run waits for them. \
+                     A join token, if one was made, expires within 15 minutes.",
+                );
+            }
         };
         tokio::select! {
             outcome = engine::run(&self.job, mode, &watcher, interrupted) => Some(outcome),

@@ -19,7 +19,7 @@ pub mod workload;
 
 use serde_json::Value;
 
-use crate::host::kube::kubectl;
+use crate::host::kube::{api_is_down, kubectl};
 use crate::host::{Halt, Site, View};
 use crate::remote::{Reply, Script};
 
@@ -31,7 +31,8 @@ fn ask<'a>(host: &View<'a>, script: Script) -> Result<&'a Reply, Halt> {
     }
     let said = reply.error_text();
     Err(Halt::Refuse(format!(
-        "cannot ask the cluster: {}",
+        "cannot ask the cluster{}: {}",
+        if api_is_down(reply) { ", since its API server is down" } else { "" },
         said.trim().lines().last().unwrap_or_default()
     )))
 }

@@ -9,18 +9,24 @@ use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::attempt::Attempt;
+use super::cause::with_cause;
 use super::decide::Place;
 use super::journal::{self, Event};
 use super::machine::Stream;
+use super::orphans::{Which, unless_ousted};
 use super::outcome::Stop;
 use super::task::TaskRun;
 use super::{Failure, Permit};
 use crate::host::command::CommandAction;
 use crate::host::files::Content;
-use crate::host::{Action, Confirmation, Input, Site};
+use crate::host::{Action, Confirmation, Effect, Input, Site};
 use crate::modules::Decision;
-use crate::remote::Reply;
+use crate::remote::{Output, Reply, Script};
 use crate::sh;
+use crate::source::NodeKind;
+
+/// As a list, short lines take many times their size in memory.
+const MAX_LISTED_LINES: usize = 200_000;
 
 impl TaskRun<'_> {
     pub(super) async fn act(
@@ -41,7 +47,9 @@ impl TaskRun<'_> {
             .filter(|action| action.site() == Site::Host && !is_command(action));
         let changes: Vec<Event<'_>> = undoable.map(Event::Change).collect();
         if !changes.is_empty() && !decision.is_undoing {
-            self.run.write_journal(permit, &place.access, &changes).await?;
+            self.run
+                .write_journal(permit, &place.access, place.ready.target.host, &changes)
+                .await?;
         }
 
         // A command was decided on no state but its guards, so independent tasks may go on meanwhile.
@@ -70,12 +78,20 @@ impl TaskRun<'_> {
                     is_cut_short = true;
                     Some(message)
                 }
+                Err(stop) if stop.is_loss() => {
+                    drop((_turn, turn));
+                    return Err(self.lost_in(place, action, stop).await);
+                }
                 Err(stop) => return Err(stop),
                 Ok(reply) => {
-                    let message = (!reply.succeeded())
-                        .then(|| format!("it exited with status {}", reply.status));
+                    let message = (!reply.succeeded()).then(|| {
+                        let failure = format!("it exited with status {}", reply.status);
+                        with_cause(&failure, &reply.error_text())
+                    });
                     if let Action::Command(command) = action {
-                        decision.result.extend(command_result(command, &reply));
+                        let (result, unlisted) = command_result(command, &reply);
+                        decision.result.extend(result);
+                        decision.warnings.extend(unlisted.filter(|_| self.task.register.is_some()));
                     }
                     last_reply = (message.is_some() || is_command(action)).then_some(reply);
                     message
@@ -96,7 +112,28 @@ impl TaskRun<'_> {
         Ok(attempt)
     }
 
+    /// The action may have started, so it is not sent again.
+    async fn lost_in(&self, place: &Place<'_>, action: &Action, stop: Stop) -> Stop {
+        /// As long as kubeadm tries.
+        const JOIN_TIME: Duration = Duration::from_secs(300);
+        let target = &place.ready.target;
+        let stop = self.run.explain_loss(target, stop).await;
+        if let Some(Input::JoinToken) = action.input() {
+            // The join goes on, and would be left half done if the run ended and revoked its token.
+            let _ = self.run.outwait(&place.access, target.host, Which::All, JOIN_TIME).await;
+        }
+        match stop {
+            Stop::Unreachable(why) => Stop::Unreachable(format!(
+                "{why}\nThe change may have been made, so it was not sent again. Run enlist again to finish."
+            )),
+            other => other,
+        }
+    }
+
     async fn send(&self, place: &Place<'_>, action: &Action) -> Result<Reply, Stop> {
+        if let Action::Command(command) = action {
+            return self.send_command(place, command).await;
+        }
         let input: Option<Stream> = match action.input() {
             None => None,
             Some(Input::Content(Content::Bytes(bytes))) => Some(Box::new(Cursor::new(bytes))),
@@ -112,35 +149,55 @@ impl TaskRun<'_> {
                 Some(Box::new(Cursor::new(format!("{}\n", token.expose_secret()))))
             }
         };
-        let unlisted = match action {
-            Action::Command(command) if self.is_secret() => command.unlisted_script(),
-            _ => None,
-        };
-        let (access, script) = match action.site() {
+        let reply = match action.site() {
             Site::Host => {
-                let usual =
-                    || place.access.with_state(|state| journal::witnessed(&state.identity, action));
-                (
-                    place.access.clone(),
-                    sh!(
-                        action.environment(),
-                        place.ready.environment,
-                        unlisted.unwrap_or_else(usual)
-                    ),
-                )
+                let script =
+                    place.access.with_state(|state| journal::witnessed(&state.identity, action));
+                let prelude = self.prelude(place).await;
+                let script = sh!(prelude, action.environment(), place.ready.environment, script);
+                unless_ousted(place.access.run(&script, input, place.deadline).await?)?
             }
-            Site::ControlPlane => (self.run.control_plane(place.fleet).await?, action.script()),
+            Site::ControlPlane => {
+                let access = self.run.control_plane(place.fleet).await?;
+                let reply = access.run(&action.script(), input, place.deadline).await;
+                reply.map_err(Stop::of_control_plane)?
+            }
             Site::Sibling => return Err(Stop::Failed("an existing node is only read".into())),
             Site::Controller => {
                 let reply = super::controller::run(&action.script(), input).await;
                 return reply.map_err(|error| Stop::Failed(format!("cannot run sh: {error}")));
             }
         };
-        let reply = access.run(&script, input, place.deadline).await?;
         if let Some(confirmation) = action.confirmation().filter(|_| reply.succeeded()) {
             self.confirm(place, confirmation).await?;
         }
         Ok(reply)
+    }
+
+    async fn send_command(
+        &self,
+        place: &Place<'_>,
+        command: &CommandAction,
+    ) -> Result<Reply, Stop> {
+        let unlisted = self.is_secret().then(|| command.unlisted_script()).flatten();
+        let mut script = unlisted.unwrap_or_else(|| command.script());
+        let mut stream = command.stdin.clone().unwrap_or_default();
+        // As a stream, input that a lost connection cut short would look whole to the command.
+        if !stream.is_empty() && !stream.contains('\0') {
+            script = sh!("printf %s ", std::mem::take(&mut stream), " | (", script, ")");
+        }
+        let script = sh!(self.prelude(place).await, place.ready.environment, script);
+        let only_reads =
+            self.task.changed_when.iter().any(|it| matches!(it.kind, NodeKind::Bool(false)));
+        let output =
+            (if only_reads { Output::Direct } else { Output::Relayed }, &place.fleet.output);
+        let input = Box::new(Cursor::new(stream));
+        unless_ousted(place.access.run_command(&script, input, output, place.deadline).await?)
+    }
+
+    async fn prelude(&self, place: &Place<'_>) -> Script {
+        let task = &self.run.job.playbook.step(self.step).name;
+        self.run.prelude(&place.access, place.ready.target.host, task).await
     }
 
     /// Keeps a change that could lock the controller out, if a new login still works.
@@ -162,15 +219,22 @@ impl TaskRun<'_> {
     }
 }
 
-fn command_result(command: &CommandAction, reply: &Reply) -> Map<String, Value> {
-    let mut result = Map::new();
+/// With a warning, if a list of lines is left out.
+fn command_result(command: &CommandAction, reply: &Reply) -> (Map<String, Value>, Option<String>) {
+    let (mut result, mut warning) = (Map::new(), None);
     result.insert("rc".into(), reply.status.into());
     result.insert("cmd".into(), command.program.to_value());
     for (name, text) in [("stdout", reply.text()), ("stderr", reply.error_text())] {
         let text =
             if command.strip_final_newlines { text.trim_end_matches(['\r', '\n']) } else { &text };
         result.insert(name.into(), text.into());
-        result.insert(format!("{name}_lines"), text.lines().collect());
+        if text.lines().nth(MAX_LISTED_LINES).is_none() {
+            result.insert(format!("{name}_lines"), text.lines().collect());
+        } else {
+            warning = Some(format!(
+                "`{name}_lines` is not registered, since there are more than {MAX_LISTED_LINES}"
+            ));
+        }
     }
-    result
+    (result, warning)
 }

@@ -164,10 +164,13 @@ impl TaskRun<'_> {
                 Ok(Prepared::Ready(ready)) => ready,
                 Err(error) => return self.unrendered(error, &item.renderer),
             };
-        let mut attempt = self
-            .work(&ready)
-            .await
-            .unwrap_or_else(|stop| Attempt { is_cut_short: true, ..Attempt::stopped(stop) });
+        let mut attempt = match self.work(&ready).await {
+            Ok(attempt) => attempt,
+            Err(stop) => {
+                let stop = self.run.explain_loss(&ready.target, stop).await;
+                Attempt { is_cut_short: true, ..Attempt::stopped(stop) }
+            }
+        };
         self.take_back_loans(&mut attempt).await;
         attempt.detail.deeds = self.deeds.take();
         attempt.detail.is_volatile = self.renderer.reads().volatile;

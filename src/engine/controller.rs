@@ -12,6 +12,8 @@ pub async fn run(script: &Script, input: Option<Stream>) -> io::Result<Reply> {
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
+        // Ctrl-C lets an action finish.
+        .process_group(0)
         .spawn()?;
     let stdin = child.stdin.take();
     let feed = async {

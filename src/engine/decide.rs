@@ -37,6 +37,7 @@ impl TaskRun<'_> {
         resource: &dyn Resource,
     ) -> Result<Attempt, Stop> {
         let access = self.run.unless_interrupted(self.run.access(fleet, &ready.target)).await??;
+        self.run.outwait_orphans(&access, ready.target.host).await?;
         let place = Place { fleet, access, ready, deadline: Deadline::after(ready.timeout) };
         let pretends = self.check_mode() == Some(true);
         let permit = self.run.mode.permit().filter(|_| !pretends);

@@ -4,14 +4,18 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
+use super::cause::with_cause;
 use super::journal::{self, Event};
 use super::machine::{Access, Deadline};
+use super::orphans::unless_ousted;
 use super::outcome::Stop;
+use super::target::Target;
 use super::task::TaskRun;
 use super::{Certainty, Run};
 use crate::inventory::HostId;
 use crate::playbook::{StepKind, Task};
 use crate::render::Renderer;
+use crate::sh;
 use crate::step::StepId;
 
 const JOURNAL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -24,6 +28,8 @@ pub struct Debts {
     written: HashMap<String, BTreeSet<String>>,
     /// Owed by a task that has not ended, whose next loop item must not take that for an old debt.
     fresh: BTreeSet<StepId>,
+    /// Written by this run. A debt that was read before the lock may since have been paid.
+    own: BTreeSet<StepId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +40,7 @@ pub enum Due {
 
 /// A handler's line in a host's journal.
 struct Account<'a> {
+    target: Target,
     access: Access,
     key: &'a str,
 }
@@ -55,11 +62,15 @@ impl Run<'_> {
             return Ok(None);
         }
         let renderer = Renderer::new(&self.variables, host, &task.settings.scope);
-        let access = self.access(fleet, &self.target_at(host, &task.settings, &renderer)?).await?;
+        let target = self.target_at(host, &task.settings, &renderer)?;
+        let access = self.access(fleet, &target).await?;
         let debts = &self.hosts[&host].debts;
         if !debts.borrow().written.contains_key(&access.user) {
             let script = access.with_state(|state| journal::read_debts(&state.identity));
-            let reply = access.run(&script, None, Deadline::after(JOURNAL_TIMEOUT)).await?;
+            let reply = match access.run(&script, None, Deadline::after(JOURNAL_TIMEOUT)).await {
+                Ok(reply) => reply,
+                Err(stop) => return Err(self.explain_loss(&target, stop).await),
+            };
             if !reply.succeeded() {
                 return Err(Stop::Failed(format!(
                     "cannot read the journal: {}",
@@ -69,22 +80,30 @@ impl Run<'_> {
             let owed = journal::parse_debts(&reply.text()).map_err(Stop::Failed)?;
             debts.borrow_mut().written.entry(access.user.clone()).or_insert(owed);
         }
-        Ok(Some(Account { access, key }))
+        Ok(Some(Account { target, access, key }))
     }
 
     /// Brings the journal in line with whether the handler is owed.
     async fn write_debt(&self, host: HostId, handler: StepId, owed: bool) -> Result<(), Stop> {
-        let Some(Account { access, key }) = self.account(host, handler).await? else {
+        let Some(Account { target, access, key }) = self.account(host, handler).await? else {
             return Ok(());
         };
         let debts = &self.hosts[&host].debts;
-        if debts.borrow().holds(&access.user, key) == owed {
+        let is_about_to_change = debts.borrow().fresh.contains(&handler);
+        let renews = is_about_to_change && debts.borrow_mut().own.insert(handler);
+        if debts.borrow().holds(&access.user, key) == owed && !renews {
             return Ok(());
         }
         if let Some(permit) = self.mode.permit() {
-            self.lock(permit, &access, host).await?;
             let event = if owed { Event::Owe(key) } else { Event::Paid(key) };
-            self.write_journal(permit, &access, &[event]).await?;
+            let write = async {
+                self.lock(permit, &access, host).await?;
+                self.write_journal(permit, &access, host, &[event]).await
+            };
+            if let Err(stop) = write.await {
+                debts.borrow_mut().own.remove(&handler);
+                return Err(self.explain_loss(&target, stop).await);
+            }
         }
         let mut debts = debts.borrow_mut();
         let written = debts.written.entry(access.user.clone()).or_default();
@@ -96,17 +115,23 @@ impl Run<'_> {
         &self,
         _: super::Permit,
         access: &Access,
+        host: HostId,
         events: &[Event<'_>],
     ) -> Result<(), Stop> {
         let script = access.with_state(|state| journal::append(&state.identity, &self.id, events));
-        let reply = access.run(&script, None, Deadline::after(JOURNAL_TIMEOUT)).await?;
+        let script = sh!(self.prelude(access, host, "write the journal").await, script);
+        let reply =
+            unless_ousted(access.run(&script, None, Deadline::after(JOURNAL_TIMEOUT)).await?)?;
         if reply.succeeded() {
             return Ok(());
         }
-        Err(Stop::Failed(format!(
-            "cannot write the journal, so nothing was changed: {}",
-            reply.error_text().trim()
-        )))
+        let failure = match events {
+            [Event::Paid(_)] => "cannot write the journal, so the next run repeats a handler",
+            _ => "cannot write the journal, so nothing was changed",
+        };
+        let said = reply.error_text();
+        let last_words = said.lines().last().unwrap_or_default();
+        Err(Stop::Failed(format!("{}: {last_words}", with_cause(failure, &said))))
     }
 
     /// Makes due what an earlier run left owed. That happens where the handler would have been
@@ -117,7 +142,7 @@ impl Run<'_> {
         handlers: &[StepId],
     ) -> Result<(), Stop> {
         for handler in handlers {
-            let Some(Account { access, key }) = self.account(host, *handler).await? else {
+            let Some(Account { access, key, .. }) = self.account(host, *handler).await? else {
                 continue;
             };
             let mut debts = self.hosts[&host].debts.borrow_mut();

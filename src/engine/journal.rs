@@ -64,14 +64,17 @@ pub fn append(identity: &Identity, run: &str, events: &[Event<'_>]) -> Script {
         if let Some(path) = replaced {
             let copy = copy_of(path);
             script.line(sh! {
-                "[ -e ", copy, " ] || [ -e ", copy, ".absent ] || { cat ", path.as_str(), " >before/new; mv before/new ", copy,
-                "; }",
+                "[ -e ", copy, " ] || [ -e ", copy, ".absent ] || {\n",
+                "said=$(dd of=before/new bs=64k conv=fsync 2>&1 <", path.as_str(),
+                ") || { rm -f before/new; printf '%s\\n' \"$said\" | head -n 1 >&2; exit 1; }\n",
+                "mv before/new ", copy, "; }",
             });
         }
     }
+    // dash does not say why a write failed, and `cat` does.
     script.line(sh! {
-        "printf %s ", lines,
-        " >>journal; dd if=/dev/null of=journal conv=notrunc,fsync 2>/dev/null",
+        "printf %s ", lines, " >>journal || { echo | cat >>journal; exit 1; }\n",
+        "dd if=/dev/null of=journal conv=notrunc,fsync 2>/dev/null",
     });
     script
 }

@@ -39,7 +39,7 @@ impl Run<'_> {
             control_plane.run(&token.create_script(), None, Deadline::after(TIMEOUT)).await;
         let (text, created) = (token.text(), result.as_ref().is_ok_and(|reply| reply.succeeded()));
         leased.push(Leased { token, created: created.then(Instant::now) });
-        match result? {
+        match result.map_err(Stop::of_control_plane)? {
             _ if created => Ok(text),
             reply => Err(Stop::Failed(format!(
                 "cannot create a join token: {}",

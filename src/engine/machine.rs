@@ -1,7 +1,7 @@
 //! The machines of a run: one connection to each, its shells, and what is known of it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,12 +11,16 @@ use tokio::sync::{Mutex, OnceCell, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::lock::Lock;
+use super::loss::Loss;
+use super::orphans;
 use super::outcome::Stop;
 use super::target::Target;
 use crate::host::{Footprint, State};
 use crate::remote::{
-    Connection, Destination, RemoteError, Reply, RunAs, Script, Shell, SshOptions, Supervisor,
+    Allowance, Connection, Destination, Output, RemoteError, Reply, RunAs, Script, Shell,
+    SshOptions, Supervisor,
 };
+use crate::sh;
 use crate::step::StepId;
 
 /// Beside the lock's, this stays within sshd's default of ten sessions.
@@ -27,6 +31,7 @@ pub struct Fleet {
     machines: RefCell<HashMap<Destination, Rc<Machine>>>,
     options: SshOptions,
     supervisor: Supervisor,
+    pub(super) output: Allowance,
 }
 
 /// Inventory names with the same address, port and user share one.
@@ -36,6 +41,7 @@ pub struct Machine {
     login: RefCell<Option<String>>,
     idle: RefCell<Vec<(String, Shell)>>,
     busy: Semaphore,
+    shells_opened: Cell<u64>,
     /// A wrong password is tried once only.
     refused: RefCell<HashMap<String, RemoteError>>,
     /// Held from a task's first observation to its last action, so that nothing changes between.
@@ -45,11 +51,25 @@ pub struct Machine {
     pub locks: Mutex<HashMap<String, Lock>>,
     /// The last planned step that changes something here, for users who have no state yet.
     pub last_planned: Cell<Option<StepId>>,
+    /// The boot id that the latest shell saw.
+    pub boot: RefCell<Option<String>>,
+    pub last_loss: Mutex<Option<Loss>>,
+    /// The users whose first shell found an action of an earlier run still running.
+    pub orphaned: RefCell<HashSet<String>>,
 }
 
 impl Fleet {
     pub fn start(options: SshOptions) -> std::io::Result<Self> {
-        Ok(Self { machines: RefCell::default(), options, supervisor: Supervisor::start()? })
+        Ok(Self {
+            machines: RefCell::default(),
+            options,
+            supervisor: Supervisor::start()?,
+            output: Allowance::default(),
+        })
+    }
+
+    pub(super) fn connect_timeout(&self) -> Duration {
+        self.options.connect_timeout
     }
 
     pub(super) fn machine(&self, destination: &Destination) -> Rc<Machine> {
@@ -58,11 +78,15 @@ impl Fleet {
             login: RefCell::default(),
             idle: RefCell::default(),
             busy: Semaphore::new(MAX_BUSY_SHELLS),
+            shells_opened: Cell::new(0),
             refused: RefCell::default(),
             turn: Mutex::default(),
             states: RefCell::default(),
             locks: Mutex::default(),
             last_planned: Cell::new(None),
+            boot: RefCell::default(),
+            last_loss: Mutex::default(),
+            orphaned: RefCell::default(),
         };
         Rc::clone(
             self.machines.borrow_mut().entry(destination.clone()).or_insert_with(|| Rc::new(new())),
@@ -186,17 +210,24 @@ impl Access {
             if let Some(error) = machine.refused.borrow().get(&self.user) {
                 return Err(error.clone());
             }
-            match connection.shell(&self.run_as).await {
+            match connection.shell(&self.run_as, &self.look()).await {
                 Ok(shell) => {
                     machine.login.replace(Some(shell.identity.login.clone()));
+                    machine.shells_opened.update(|count| count + 1);
+                    machine.boot.replace(shell.first_look.first().cloned());
+                    if shell.first_look.len() > 1 {
+                        machine.orphaned.borrow_mut().insert(shell.identity.user.clone());
+                    }
                     return Ok(BusyShell { shell, _slot: slot });
                 }
                 // Make room, or wait for a busy shell to come back. A closed one takes a moment to go.
                 Err(RemoteError::NoSession) if refusals < MAX_REFUSALS => {
                     drop(slot);
+                    let opened = machine.shells_opened.get();
                     machine.idle.borrow_mut().retain(|(user, _)| *user == self.user);
                     sleep(Duration::from_millis(fastrand::u64(10..40) << refusals)).await;
-                    let others_are_busy = machine.busy.available_permits() < MAX_BUSY_SHELLS;
+                    let others_are_busy = machine.busy.available_permits() < MAX_BUSY_SHELLS
+                        || machine.shells_opened.get() > opened;
                     refusals = if others_are_busy { (refusals + 1).min(3) } else { refusals + 1 };
                 }
                 Err(error @ RemoteError::NoShell(_)) => {
@@ -205,6 +236,15 @@ impl Access {
                 }
                 Err(error) => return Err(error),
             }
+        }
+    }
+
+    /// Prints the boot id, and in a user's first shell a line for each orphaned action.
+    fn look(&self) -> Script {
+        let is_first = !self.machine.states.borrow().contains_key(&self.user);
+        sh! {
+            "read -r enlist_boot </proc/sys/kernel/random/boot_id; echo \"$enlist_boot\"\n",
+            is_first.then(orphans::first_look).unwrap_or_default(),
         }
     }
 
@@ -238,11 +278,34 @@ impl Access {
         let Some(input) = input else {
             return Ok(self.run_all(&[script], deadline).await?.pop().ok_or(RemoteError::Lost)?);
         };
-        let BusyShell { shell, _slot: slot } = self.shell().await?;
+        self.finish(self.shell().await?, script, input, Output::Direct, deadline).await
+    }
+
+    /// For a playbook's own command, which may print any amount.
+    pub async fn run_command(
+        &self,
+        script: &Script,
+        input: Stream,
+        (output, allowance): (Output, &Allowance),
+        deadline: Deadline,
+    ) -> Result<Reply, Stop> {
+        let mut busy = self.shell().await?;
+        busy.shell.count_against(allowance);
+        self.finish(busy, script, input, output, deadline).await
+    }
+
+    async fn finish(
+        &self,
+        BusyShell { shell, _slot: slot }: BusyShell<'_>,
+        script: &Script,
+        input: Stream,
+        output: Output,
+        deadline: Deadline,
+    ) -> Result<Reply, Stop> {
         let kill = shell.kill_script();
         let exchange = async move {
             let _slot = slot;
-            shell.finish_with_input(script, input).await
+            shell.finish_with_input(script, input, output).await
         };
         self.within(deadline, &kill, exchange).await
     }
@@ -254,7 +317,9 @@ impl Access {
         exchange: impl Future<Output = Result<T, RemoteError>>,
     ) -> Result<T, Stop> {
         let stop = match timeout_at(deadline.at, exchange).await {
-            Ok(Err(error @ RemoteError::TooMuchOutput)) => error.into(),
+            Ok(Err(error @ (RemoteError::TooMuchOutput | RemoteError::TooMuchOutputInAll))) => {
+                error.into()
+            }
             Ok(result) => return Ok(result?),
             Err(_) => Stop::Failed(format!(
                 "it did not end within {} s, and was stopped",

@@ -3,6 +3,7 @@
 mod act;
 mod approval;
 mod attempt;
+mod cause;
 mod control_plane;
 mod controller;
 mod decide;
@@ -18,8 +19,10 @@ mod lease;
 mod loan;
 mod lock;
 mod logins;
+mod loss;
 mod machine;
 mod operator;
+mod orphans;
 mod outcome;
 mod prepare;
 mod reach;
@@ -125,6 +128,7 @@ struct Run<'a> {
     lease: lease::TokenLease,
     logins: logins::Logins,
     passed_over: control_plane::PassedOver,
+    outage: control_plane::Outage,
     sibling: sibling::Answers,
     records: RefCell<Vec<Record>>,
     acted: Cell<bool>,
@@ -155,6 +159,7 @@ pub async fn run(
         lease: lease::TokenLease::default(),
         logins: logins::Logins::default(),
         passed_over: control_plane::PassedOver::default(),
+        outage: control_plane::Outage::default(),
         sibling: sibling::Answers::default(),
         records: RefCell::default(),
         acted: Cell::new(false),

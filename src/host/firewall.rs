@@ -210,10 +210,11 @@ pub struct FirewallAction {
 }
 
 /// Whoever removes the folder first decides: the controller keeps the change, or the host undoes it.
-/// The watcher outlives the connection, and holds none of its descriptors.
+/// The watcher outlives the connection, and holds none of its descriptors. It enters the list of
+/// running actions, or a rerun would rely on a change that is about to be undone.
 const WATCHER: &str = r#"pending=$(mktemp -d /run/enlist-unconfirmed.XXXXXX)
 (
-    set +e; trap '' HUP PIPE
+    set +e; trap '' HUP PIPE; enlist_enter
     while [ "$seconds" -gt 0 ] && [ -d "$pending" ]; do sleep 1; seconds=$((seconds - 1)); done
     rmdir "$pending" && undo
 ) </dev/null >/dev/null 2>&1 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&- &

@@ -11,7 +11,7 @@ use openssh::Session;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
-use super::{RemoteError, RunAs, Shell, Supervisor};
+use super::{RemoteError, RunAs, Script, Shell, Supervisor};
 
 /// What the command line says about every connection.
 #[derive(Debug, Clone)]
@@ -59,8 +59,9 @@ impl Connection {
         }
     }
 
-    pub async fn shell(&self, run_as: &RunAs) -> Result<Shell, RemoteError> {
-        Shell::open(Arc::clone(&self.session), run_as).await
+    /// `look` runs in the new shell as part of its greeting, and so costs no round trip.
+    pub async fn shell(&self, run_as: &RunAs, look: &Script) -> Result<Shell, RemoteError> {
+        Shell::open(Arc::clone(&self.session), run_as, look).await
     }
 
     async fn start_master(
@@ -127,12 +128,7 @@ pub(super) fn ssh(flags: &[&OsStr], options: &SshOptions, destination: &Destinat
     let mut add = |flag: &str, value: OsString| {
         ssh.arg(flag).arg(value);
     };
-    for option in [
-        "ClearAllForwardings=yes",
-        "LogLevel=ERROR",
-        "ServerAliveInterval=15",
-        "ServerAliveCountMax=4",
-    ] {
+    for option in ["ClearAllForwardings=yes", "LogLevel=ERROR"] {
         add("-o", option.into());
     }
     add("-o", format!("ConnectTimeout={}", options.connect_timeout.as_secs()).into());
@@ -150,7 +146,9 @@ pub(super) fn ssh(flags: &[&OsStr], options: &SshOptions, destination: &Destinat
             add(flag, value);
         }
     }
-    ssh.args(&destination.arguments).arg("--").arg(&destination.address);
+    // Last, so that the inventory can say how soon a silent host counts as lost.
+    let keep_alive = ["-oServerAliveInterval=15", "-oServerAliveCountMax=4"];
+    ssh.args(&destination.arguments).args(keep_alive).arg("--").arg(&destination.address);
     ssh
 }
 

@@ -6,7 +6,8 @@
 use memchr::memmem;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::RemoteError;
+use super::allowance::Share;
+use super::{Allowance, RemoteError};
 
 pub const MAX_REPLY_BYTES: usize = 64 << 20;
 
@@ -14,11 +15,16 @@ pub struct FrameReader<R> {
     stream: R,
     buffer: Vec<u8>,
     marker: String,
+    share: Option<Share>,
 }
 
 impl<R: AsyncRead + Unpin> FrameReader<R> {
     pub fn new(stream: R, marker: &str) -> Self {
-        Self { stream, buffer: Vec::new(), marker: marker.to_owned() }
+        Self { stream, buffer: Vec::new(), marker: marker.to_owned(), share: None }
+    }
+
+    pub fn count_against(&mut self, allowance: &Allowance) {
+        self.share = Some(allowance.share());
     }
 
     /// Drops whatever came before the next reply.
@@ -29,6 +35,7 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
     /// The body and the trailer of a reply that has started.
     pub async fn read_to_end(&mut self) -> Result<(Vec<u8>, Vec<u8>), RemoteError> {
         let body = self.take_until(format!("{}>", self.marker).as_bytes()).await?;
+        self.share.iter_mut().for_each(Share::keep);
         Ok((body, self.take_until(b"\n").await?))
     }
 
@@ -59,6 +66,9 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
             }
             if self.buffer.len() > MAX_REPLY_BYTES {
                 return Err(RemoteError::TooMuchOutput);
+            }
+            if let Some(share) = &mut self.share {
+                share.grow_to(self.buffer.len())?;
             }
             searched = self.buffer.len().saturating_sub(needle.len());
             self.buffer.reserve(8192);

@@ -1,5 +1,6 @@
 //! The SSH connection to a host, and the shell protocol that runs over it.
 
+mod allowance;
 mod connection;
 mod elevate;
 mod frame;
@@ -8,10 +9,11 @@ mod shell;
 mod supervisor;
 pub mod trust;
 
+pub use allowance::Allowance;
 pub use connection::{Connection, Destination, SshOptions};
 pub use elevate::RunAs;
 pub use script::{Script, quote};
-pub use shell::{Identity, Reply, Shell};
+pub use shell::{Identity, Output, Reply, Shell};
 pub use supervisor::Supervisor;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -28,6 +30,11 @@ pub enum RemoteError {
     Lost,
     #[error("the output is larger than the limit of {} MiB", frame::MAX_REPLY_BYTES >> 20)]
     TooMuchOutput,
+    #[error(
+        "the output of all commands together is larger than the limit of {} MiB",
+        allowance::MAX_BYTES_IN_ALL >> 20
+    )]
+    TooMuchOutputInAll,
 }
 
 /// A random word that no host and no input can guess.

@@ -13,11 +13,20 @@ use tokio::try_join;
 
 use super::elevate::PROMPT;
 use super::frame::FrameReader;
-use super::{RemoteError, RunAs, Script, random_word};
+use super::{Allowance, RemoteError, RunAs, Script, random_word};
 use crate::sh;
 
 /// `sudo` can take many seconds on a host that cannot resolve its own name yet.
 const START_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// Once the channel is gone, output is dropped for as long as the command's shell lives.
+const RELAY: &str =
+    "enlist_relay() { cat 2>/dev/null || { kill -0 $$ 2>/dev/null && exec cat >/dev/null; }; }\n";
+
+/// A daemon that keeps the output keeps the relays, and a shell that waits for those uses up a
+/// session. The process group tells the shell from a later process with its id.
+const END_SHELL: &str =
+    r#"sleep 1; read -r _ _ _ _ group _ <"/proc/$0/stat" && [ "$group" = "$1" ] && kill "$0""#;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Reply {
@@ -58,8 +67,19 @@ pub struct Identity {
     pub login: String,
 }
 
+/// How a last script's output reaches the channel.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Output {
+    /// If the connection is lost, the script's next write ends it.
+    Direct,
+    /// The script runs to its end whatever becomes of the connection, for a few processes more.
+    Relayed,
+}
+
 pub struct Shell {
     pub identity: Identity,
+    /// The lines that the look in its greeting printed.
+    pub first_look: Vec<String>,
     process_group: String,
     stdin: ChildStdin,
     stdout: FrameReader<ChildStdout>,
@@ -68,7 +88,11 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub(super) async fn open(session: Arc<Session>, run_as: &RunAs) -> Result<Self, RemoteError> {
+    pub(super) async fn open(
+        session: Arc<Session>,
+        run_as: &RunAs,
+        look: &Script,
+    ) -> Result<Self, RemoteError> {
         // The signal marker shows in the host's process list, so replies get another.
         let (signal_marker, marker) = (random_word(16), random_word(26));
         let mut channel = Session::to_raw_command(session, run_as.command(&signal_marker).as_str())
@@ -86,13 +110,14 @@ impl Shell {
             answer_sudo(run_as, &mut stdin, FrameReader::new(&mut stderr, &signal_marker)).await?;
             let mut shell = Self {
                 identity: Identity::default(),
+                first_look: Vec::new(),
                 process_group: String::new(),
                 stdin,
                 stdout: FrameReader::new(stdout, &marker),
                 stderr: FrameReader::new(stderr, &marker),
                 _channel: channel,
             };
-            match shell.greet(&marker).await {
+            match shell.greet(&marker, look).await {
                 Ok(()) => Ok(shell),
                 Err(RemoteError::Lost) => Err(no_shell(run_as, &shell.stderr.last_words().await)),
                 Err(other) => Err(other),
@@ -106,7 +131,7 @@ impl Shell {
         })
     }
 
-    async fn greet(&mut self, marker: &str) -> Result<(), RemoteError> {
+    async fn greet(&mut self, marker: &str, look: &Script) -> Result<(), RemoteError> {
         self.write(&sh! {
             "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin${PATH:+:$PATH}\n",
             "LC_ALL=C; export PATH LC_ALL; unset LANGUAGE CDPATH\n",
@@ -116,13 +141,14 @@ impl Shell {
             "enlist_run() { enlist_start; (eval \"$1\") </dev/null; enlist_end; }\n",
             "enlist_start; id; umask; read -r _ _ _ _ enlist_group _ </proc/$$/stat; ",
             "printf '%s\\n' \"$enlist_group\" \"${SUDO_USER:-$USER}\" \"$HOME\"; ",
-            "[ -w \"$HOME\" ]; echo $?; enlist_end\n",
+            "[ -w \"$HOME\" ]; echo $?; eval ", look.as_str(), "; enlist_end\n",
         })
         .await?;
         let reply = self.receive().await?;
         (self.identity, self.process_group) = parse_greeting(&reply.text()).ok_or_else(|| {
             RemoteError::NoShell(format!("the host's `id` does not work: {}", reply.error_text()))
         })?;
+        self.first_look = reply.text().lines().skip(GREETING_LINES).map(str::to_owned).collect();
         Ok(())
     }
 
@@ -174,9 +200,29 @@ impl Shell {
     pub async fn finish_with_input(
         mut self,
         script: &Script,
-        mut input: impl AsyncRead + Unpin,
+        input: impl AsyncRead + Unpin,
+        output: Output,
     ) -> Result<Reply, RemoteError> {
-        self.write(&sh!("enlist_start; (eval ", script.as_str(), "); enlist_end; exit\n")).await?;
+        let framed = sh!("enlist_start; (eval ", script.as_str(), "); enlist_end");
+        let last = match output {
+            Output::Direct => sh!(framed, "; exit\n"),
+            Output::Relayed => sh! {
+                Script::from_code(RELAY), "{ { ", framed, "; exec /bin/sh -c ", END_SHELL,
+                " $$ ", self.process_group, " >/dev/null 2>&1 & } ",
+                "2>&1 >&3 3>&- | enlist_relay >&2 3>&-; } 3>&1 | enlist_relay; exit\n",
+            },
+        };
+        self.write(&last).await?;
+        self.feed(input).await
+    }
+
+    /// Makes all further output count towards a limit that other shells share.
+    pub fn count_against(&mut self, allowance: &Allowance) {
+        self.stdout.count_against(allowance);
+        self.stderr.count_against(allowance);
+    }
+
+    async fn feed(mut self, mut input: impl AsyncRead + Unpin) -> Result<Reply, RemoteError> {
         self.stdout.skip_to_start().await?;
         let Self { mut stdin, mut stdout, mut stderr, .. } = self;
         let feed = async move {
@@ -189,11 +235,11 @@ impl Shell {
     }
 
     /// Keeps the shell, and what it holds open, until `errands` closes or the host has heard nothing
-    /// from the controller for ten minutes. An errand is a script of one line, and gets no reply.
+    /// from the controller for ten minutes. An errand is one line for the shell itself, and gets no reply.
     pub async fn hold(mut self, mut errands: UnboundedReceiver<Script>) {
         let wait = sh!(
             "while line=$(timeout 600 sh -c 'read -r line && printf %s \"$line\"' 9>&-); do ",
-            "(exec 9>&-; eval \"$line\") </dev/null; done; exit\n"
+            "eval \"$line\"; done; exit\n"
         );
         let mut written = self.write(&wait).await;
         while written.is_ok() {
@@ -274,6 +320,8 @@ fn assemble((stdout, status): Frame, (stderr, _): Frame) -> Result<Reply, Remote
     let status = String::from_utf8_lossy(&status).parse().map_err(|_| RemoteError::Lost)?;
     Ok(Reply { status, stdout, stderr })
 }
+
+const GREETING_LINES: usize = 6;
 
 fn parse_greeting(text: &str) -> Option<(Identity, String)> {
     let [id, umask, process_group, login, home, home_test, ..] =

@@ -11,6 +11,7 @@ mod dns;
 mod drift;
 mod engine;
 mod facts;
+mod faults;
 mod files;
 mod firewall;
 mod host_settings;

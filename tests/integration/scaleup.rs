@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::support::{Lab, Ran};
 
-const SCALE_UP: &str = "scaleup --yes --format json";
+pub const SCALE_UP: &str = "scaleup --yes --format json";
 
 /// Each task's result on a host, by the task's number.
 fn results(ran: &Ran, host: &str) -> Vec<(u64, Value)> {
@@ -47,7 +47,7 @@ fn spy_on(lab: &Lab, host: &str, program: &str) {
 }
 
 /// Makes `kubeadm join` create `/run/joining`, wait for `/run/go`, do its work, and end with `ending`.
-fn hold_the_join(lab: &Lab, host: &str, ending: &str) {
+pub fn hold_the_join(lab: &Lab, host: &str, ending: &str) {
     let wait = r#"[ "$1" = join ] || exec /usr/bin/kubeadm "$@"
         touch /run/joining; until [ -e /run/go ]; do sleep 0.1; done"#;
     let script = format!("#!/bin/sh\n{wait}; /usr/bin/kubeadm \"$@\"; {ending}");

@@ -16,7 +16,7 @@ pub struct FileAction {
     pub before: Option<Entry>,
     pub op: FileOp,
     #[serde(skip)]
-    natural: Attributes,
+    pub(super) natural: Attributes,
     #[serde(skip)]
     missing_parents: Vec<RealPath>,
 }

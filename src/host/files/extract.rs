@@ -87,11 +87,19 @@ impl Extract {
 
 impl Effect for Extract {
     fn describe(&self) -> String {
-        self.script().as_str().trim_end().to_owned()
+        self.tar("-x").as_str().trim_end().to_owned()
     }
 
+    /// An archive arrives whole first, or a lost connection would leave one of its members torn.
     fn script(&self) -> Script {
-        self.tar("-x")
+        let Archive::Sent(content, _) = &self.archive else { return self.tar("-x") };
+        sh! {
+            "new=$(mktemp ", self.into.as_str(), "/.enlist.XXXXXX) || exit\n",
+            "exec 3>\"$new\" 4<\"$new\" 5<\"$new\"; rm \"$new\"; cat >&3 || exit\n",
+            "[ $(wc -c <&4) = ", content.size().to_string(),
+            " ] || { echo 'the archive arrived with another size' >&2; exit 1; }\n",
+            "exec <&5 3>&- 4<&- 5<&-; ", self.tar("-x"),
+        }
     }
 
     fn footprint(&self) -> Footprint {

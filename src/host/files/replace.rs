@@ -1,7 +1,7 @@
 //! The script that gives a path new content, so that no reader sees half a file.
 
 use super::action::DEFAULT_LABEL;
-use super::{Attributes, Content, FileAction};
+use super::{Attributes, Content, FileAction, RealPath, sha256};
 use crate::remote::Script;
 use crate::sh;
 
@@ -13,11 +13,20 @@ pub struct WriteOptions {
     pub backup_suffix: Option<String>,
 }
 
-/// Makes the empty, private file `$new` beside `$path`, and `fill`, which syncs stdin into it.
-const PREPARE: &str = r#"new=${path%/*}/.enlist.$$~; trap '[ ! -e "$new" ] || rm -f "$new"' EXIT
+/// Makes `$new` an empty, private file, and `fill`, which syncs stdin into it.
+const PREPARE: &str = r#"trap '[ ! -e "$new" ] || rm -f "$new"' EXIT; [ ! -e "$new" ] || rm -f "$new"
 umask 077; set -C; : >"$new"; set +C
 fill() { said=$(dd of="$new" bs=64k conv=fsync 2>&1) || fail "$said"; }
 "#;
+
+impl RealPath {
+    /// Sets `$new` to where `user` prepares this path's content, which `$path` must hold. The name
+    /// is the same in each run, so that the next one clears away what a power cut left.
+    pub(in crate::host) fn name_scratch_file(&self, user: &str) -> Script {
+        let digest = sha256(format!("{user}:{self}").as_bytes());
+        sh!("new=${path%/*}/", format!(".enlist.{digest:.12}~"), "\n")
+    }
+}
 
 impl Content {
     pub(super) fn fill(&self) -> Script {
@@ -40,7 +49,8 @@ impl FileAction {
         attributes: &Attributes,
         options: &WriteOptions,
     ) -> Script {
-        let mut script = Script::from_code(PREPARE);
+        let mut script =
+            sh!(self.path.name_scratch_file(&self.natural.owner.name), Script::from_code(PREPARE));
         if self.replaces_a_file() {
             // This carries the SELinux label, ACLs and extended attributes over. BusyBox cannot.
             script.code(
@@ -57,7 +67,11 @@ impl FileAction {
             script.code(" </dev/null >&2 || fail 'the new content failed validation, and the file is unchanged'\n");
         }
         if let Some(suffix) = self.backup_suffix() {
-            script.line(sh!("cp -p \"$path\" \"$path\"", suffix));
+            script.line(sh!(
+                "kept=\"$path\"",
+                suffix,
+                "; cp -p \"$path\" \"$kept\" || { rm -f \"$kept\"; exit 1; }"
+            ));
         }
         // `mv` would move the file into a directory that a link leads to, and BusyBox's fails on a
         // link that it cannot follow.

@@ -38,7 +38,7 @@ pub(super) enum Status {
 pub struct Installed {
     packages: Vec<Package>,
     /// dpkg has journal entries that it never applied.
-    was_interrupted: bool,
+    pub was_interrupted: bool,
 }
 
 impl Installed {

@@ -31,7 +31,7 @@ pub enum KeyAction {
 /// apt's own downloader is on every host, and knows apt's proxies. apt goes by a keyring's name, and
 /// passes over one in the other form, or an error page, with no word of why.
 const DOWNLOAD: &str = r#"fail() { printf '%s\n' "$1" >&2; exit 1; }
-new=${path%/*}/.enlist.$$~; trap 'rm -f "$new" "$new.FAILED"' EXIT
+trap 'rm -f "$new" "$new.FAILED"' EXIT; [ ! -e "$new" ] || rm -f "$new"
 said=$(/usr/lib/apt/apt-helper -q download-file "$url" "$new" ${sum:+"SHA256:$sum"} 2>&1) || fail "$said"
 if grep -q -e '-----BEGIN PGP PUBLIC KEY BLOCK-----' "$new"; then form=asc
 else case $(od -An -N1 -tx1 "$new") in *98|*99|*9a|*c6) form=gpg;; *) fail 'the download is no OpenPGP key';; esac
@@ -54,7 +54,17 @@ impl Effect for KeyAction {
             Self::Download { path, url, sha256, .. } => {
                 let (sum, download) =
                     (sha256.as_deref().unwrap_or_default(), Script::from_code(DOWNLOAD));
-                sh!("path=", path.as_str(), " url=", url, " sum=", sum, "\n", download)
+                sh!(
+                    "path=",
+                    path.as_str(),
+                    " url=",
+                    url,
+                    " sum=",
+                    sum,
+                    "\n",
+                    path.name_scratch_file(""),
+                    download
+                )
             }
             Self::Import { armoured, .. } => sh! {
                 "key=$(mktemp) || exit; trap 'rm -f \"$key\"' EXIT; printf %s ", armoured,

@@ -1,5 +1,7 @@
 //! `kube_preflight`: finds out what a host is, and every reason why it could not join.
 
+use std::time::Duration;
+
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
@@ -121,6 +123,9 @@ impl Resource for Preflight {
             ));
         }
         let membership = traces?.sort(&self.me, &nodes, &endpoint);
+        if membership == Membership::HalfJoined && flavour == Flavour::Kubeadm {
+            await_registration(host)?;
+        }
         let is_blank = membership == Membership::Blank;
         let needs_reset = membership == Membership::HalfJoined && self.resets;
         let mut findings = match membership {
@@ -171,6 +176,23 @@ impl Resource for Preflight {
     fn looks_ahead(&self) -> bool {
         false
     }
+}
+
+/// `kubeadm join` can end a moment before the kubelet registers. A run that comes just then, after
+/// one that was cut off, must not take the host for half-joined and perhaps reset it.
+fn await_registration(host: &View<'_>) -> Result<(), Halt> {
+    if host.round.planning || host.round.overdue {
+        return Ok(());
+    }
+    let fresh = host.query(sh!("find /etc/kubernetes/kubelet.conf -mmin -1"))?;
+    if fresh.stdout.is_empty() || Health::read(host)?.is_crash_looping {
+        return Ok(());
+    }
+    Err(Halt::NotYet {
+        waiting_for: "the node to register".into(),
+        interval: Duration::from_secs(1),
+        timeout: Duration::from_secs(20),
+    })
 }
 
 impl Preflight {

@@ -69,7 +69,7 @@ impl Task<'_> {
             };
             ops.extend((!newer.is_empty()).then_some(PackageOp::Upgrade(newer)));
         }
-        if !ops.is_empty() && installed.needs_repair() {
+        if !ops.is_empty() && installed.needs_repair() || self.was_cut_off(installed)? {
             ops.insert(0, PackageOp::Repair);
         }
         let dependencies = self.pin_versions(&mut ops)?;
@@ -88,6 +88,14 @@ impl Task<'_> {
             })
             .and(holds);
         Ok(decision.rechecked())
+    }
+
+    /// dpkg can be stopped after the wanted packages are in, while it runs their triggers.
+    fn was_cut_off(&self, installed: &Installed) -> Result<bool, Halt> {
+        Ok(installed.was_interrupted
+            && !self.host.round.acted
+            && self.host.identity().uid == 0
+            && self.host.package_lock_holder(self.format)?.is_none())
     }
 
     /// For a saved plan, names the version of each package that is to come. Returns the others

@@ -20,7 +20,7 @@ const HOSTS: [&str; 4] = ["dash", "bash", "busybox", "sudo"];
 const PLAYS: usize = 3;
 const CASES_IN_A_ROUND: usize = HOSTS.len() * PLAYS;
 
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect(name))
 }
 
