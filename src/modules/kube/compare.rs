@@ -13,8 +13,9 @@ pub const KUBE_COMPARE: Module = Module {
     names: &["kube_compare"],
     about: "Warn of what differs between this host and the cluster's nodes",
     params: &[
-        Param::required(&["runtime"], Type::Line)
-            .about("The runtime that the host will have: `containerd`, `cri-o` or `docker`."),
+        // A plan asks the program of this name for its version.
+        Param::required(&["runtime"], Type::Choice(&["containerd", "cri-o", "crio", "docker"]))
+            .about("The runtime that the host will have."),
         Param::optional(&["address"], Type::Line)
             .by_default("the default route's")
             .about("It picks the card whose MTU is compared."),

@@ -22,7 +22,10 @@ pub const UNARCHIVE: Module = Module {
             .by_default("`false`")
             .about("`src` is on the host."),
         Param::optional(&["creates"], Type::Path).about("Unpack only if this path is missing."),
-        Param::optional(&["extra_opts"], Type::List).about("Options for `tar`."),
+        Param::optional(&["extra_opts"], Type::List).about(
+            "Options for `tar`. Without `creates`, only `--strip-components=N` and \
+             `--no-same-owner`, and with `remote_src` also `--exclude=PATTERN`.",
+        ),
     ],
     build,
 };
@@ -48,6 +51,11 @@ fn build(args: &Args<'_>) -> Built {
         return Err(args.error("src", "`unarchive` unpacks tar archives only").into());
     }
     let source = if args.flag("remote_src") == Some(true) {
+        if creates.is_none() {
+            // A plan passes them to `tar --compare`, where others run programs or write files.
+            let others = options.iter().filter(|option| !option.starts_with("--exclude="));
+            stripped(args, &others.cloned().collect::<Vec<_>>())?;
+        }
         let hint = "download an archive with `get_url` first";
         Source::OnHost(RemotePath::parse(&src).map_err(|why| args.error("src", why).hint(hint))?)
     } else {
