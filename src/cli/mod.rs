@@ -107,8 +107,9 @@ type Ending = Result<Exit, InputErrors>;
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let display = Display { format: cli.format, verbosity: cli.verbose };
+    let format = cli.command.check_format(cli.format).map_or(Format::Text, |()| cli.format);
     let exit = run(cli.command, display).unwrap_or_else(|errors| {
-        diagnostic::print_refusal(errors.all(), display.format);
+        diagnostic::print_refusal(errors.all(), format);
         Exit::BadInput
     });
     if output::was_lost() { exit.max(Exit::Failed) } else { exit }.into()

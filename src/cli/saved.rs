@@ -68,13 +68,13 @@ pub async fn save(
     }
     let plan = SavedPlan::of(&session.job, &outcome, report.document, typed(), &flags.extra_vars);
     let name = destination.path.display().to_string();
-    let written = destination.write(&plan);
+    let cannot = |error| InputError::new(format!("cannot write {name}: {error}"));
+    destination.write(&plan).map_err(cannot)?;
     let withheld: Vec<String> = (plan.inputs.withheld().map(|file| file.display().to_string()))
         .chain(plan.variables.withheld.iter().map(|name| format!("-e {name}")))
         .collect();
     report.document = plan.report;
     let exit = session.conclude(&outcome, &report).or_pending(&outcome, detailed_exitcode);
-    written.map_err(|error| InputError::new(format!("cannot write {name}: {error}")))?;
     let mut note = format!("Saved as {name}. Apply it with: enlist apply --plan {name}\n");
     if !withheld.is_empty() {
         note += &format!(

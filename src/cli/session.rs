@@ -15,13 +15,7 @@ use crate::source::{InputError, InputErrors};
 /// Runs the whole playbook with no connection, and refuses it for any mistake that shows so.
 pub async fn rehearse(job: &Job) -> Result<Outcome, InputErrors> {
     let outcome = engine::run(job, Mode::Offline, &(), watch::channel(false).1).await;
-    mistakes(&outcome).or(outcome)
-}
-
-fn mistakes(outcome: &Outcome) -> InputErrors {
-    let mut errors = InputErrors::default();
-    outcome.input_errors().for_each(|error| errors.push(error.clone()));
-    errors
+    outcome.mistakes().or(outcome)
 }
 
 pub fn report(job: &Job, outcome: &Outcome, kind: Kind, display: Display) -> Report {
@@ -68,7 +62,7 @@ impl Session {
         flags: &RunFlags,
         display: Display,
     ) -> Result<Self, InputErrors> {
-        rehearse(&job).await?;
+        job.secrets = rehearse(&job).await?.secrets.handed_on();
         let options = flags.ssh_options()?;
         let cannot = |error| InputError::new(format!("cannot start: {error}"));
         if flags.connection.ask_become_pass {
@@ -88,7 +82,7 @@ impl Session {
 
     /// Goes on to another job, with the connections and the password of this one.
     pub async fn turn_to(&mut self, mut job: Job) -> Result<(), InputErrors> {
-        rehearse(&job).await?;
+        job.secrets = rehearse(&job).await?.secrets.handed_on();
         job.settings.sudo_password = self.job.settings.sudo_password.take();
         self.job = job;
         Ok(())
@@ -181,7 +175,7 @@ impl Session {
     }
 
     pub fn conclude(&self, outcome: &Outcome, report: &Report) -> Exit {
-        diagnostic::print(mistakes(outcome).all());
+        diagnostic::print(outcome.mistakes().all());
         report.print(self.display.format);
         Exit::of(outcome)
     }

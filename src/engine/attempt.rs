@@ -9,6 +9,7 @@ use super::prepare::{self, Item, Prepared, Ready};
 use super::task::TaskRun;
 use super::{Detail, Failure, Mode, Review, Status};
 use crate::modules::{Decision, Work};
+use crate::remote::RunAs;
 use crate::render::{Binding, RenderError, Renderer, Stored};
 use crate::source::Node;
 use crate::step::StepId;
@@ -177,7 +178,11 @@ impl TaskRun<'_> {
         if !matches!(self.run.job.review, Review::None) {
             let Ready { target, environment, .. } = &*ready;
             let place = format!("{} {:?}", target.destination.address, target.destination.port);
-            attempt.detail.pins.extend([place, environment.as_str().to_owned()]);
+            let user = match &target.run_as {
+                RunAs::Login => String::new(),
+                RunAs::User { name, .. } => name.clone(),
+            };
+            attempt.detail.pins.extend([place, user, environment.as_str().to_owned()]);
         }
         attempt.detail.delegate = Some(ready.target.host).filter(|target| *target != self.host);
         if let Mode::Offline = self.run.mode {

@@ -9,6 +9,7 @@ use crate::host::Action;
 use crate::host::files::{FileOp, Found, is_private};
 use crate::modules::{Argument, Decision};
 use crate::render::{Renderer, is_literal, jinja};
+use crate::secrets::{is_secret_name, secrets_in};
 use crate::source::inputs;
 
 /// The arguments that carry what a task writes, as against where and how.
@@ -21,6 +22,8 @@ pub struct Exposure {
     /// On the host.
     files: Vec<String>,
     has_private_file: bool,
+    /// It has read out a file that no diff may show.
+    has_secret_result: bool,
 }
 
 impl TaskRun<'_> {
@@ -33,7 +36,7 @@ impl TaskRun<'_> {
     pub(super) fn note_files(&self, opened: Vec<Found>, decision: Option<&Decision>) {
         let modes = opened.iter().map(|it| (&it.path, it.entry.as_ref().map(|it| &it.attributes)));
         let actions = decision.iter().flat_map(|decision| &decision.actions);
-        let written = actions.filter_map(|action| match action {
+        let written = actions.clone().filter_map(|action| match action {
             Action::File(file) => match &file.op {
                 FileOp::Write { attributes, .. } => Some((&file.path, Some(attributes))),
                 _ => None,
@@ -45,6 +48,40 @@ impl TaskRun<'_> {
             exposure.files.push(path.to_string());
             exposure.has_private_file |= attributes.is_some_and(|it| is_private(it.mode));
         }
+        let secret_files = &mut self.run.secrets.borrow_mut().files;
+        if decision.is_some_and(|decision| decision.result.contains_key("content")) {
+            exposure.has_secret_result |= exposure.files.iter().any(|it| secret_files.contains(it))
+                || exposure.has_private_file && !self.run.job.settings.show_private_diffs;
+        }
+        for action in actions {
+            if let Action::File(file) = action
+                && let FileOp::Copy { from, .. } = &file.op
+                && secret_files.contains(from.as_str())
+            {
+                secret_files.insert(file.path.to_string());
+            }
+        }
+    }
+
+    pub(super) fn has_secret_result(&self) -> bool {
+        self.is_secret() || self.exposure.borrow().has_secret_result
+    }
+
+    /// Whether it would write a private file, even if it never gets as far as the host.
+    fn asks_for_privacy(&self, exposure: &Exposure) -> bool {
+        let arguments = &self.task.arguments;
+        let writes = !exposure.inputs.is_empty()
+            || arguments.iter().any(|argument| PAYLOADS.contains(&argument.name.as_str()));
+        let mode = arguments.iter().find(|argument| writes && argument.name == "mode");
+        mode.is_some_and(|mode| {
+            let renderer = Renderer::new(&self.run.variables, self.host, &self.task.settings.scope);
+            let Ok(Some(mode)) = mode.render(&renderer) else { return false };
+            let mode = jinja::to_text(&mode);
+            // `u=rw` leaves the rest to the host, and `go=` does not.
+            let shuts_out = |part: &str| part.ends_with("o=") || part.contains("o-r");
+            u32::from_str_radix(&mode, 8)
+                .map_or_else(|_| mode.split(',').any(shuts_out), is_private)
+        })
     }
 
     /// Takes out of a secret task's details what could tell of the secret. Where that is only in
@@ -81,6 +118,16 @@ impl TaskRun<'_> {
         let (exposure, mut known) = (self.exposure.take(), self.run.secrets.borrow_mut());
         let definitions = std::mem::take(&mut self.renderer.reads().definitions);
         definitions.iter().for_each(|(name, node)| known.note(name, node, has_no_log));
+        std::mem::take(&mut self.renderer.reads().secrets).iter().for_each(|it| known.add(it));
+        for result in attempts.iter().filter_map(|attempt| attempt.result.as_ref()) {
+            let set = result.get("ansible_facts").filter(|_| self.task.module.name() == "set_fact");
+            set.iter().flat_map(|it| secrets_in(it, false)).for_each(|it| known.add(&it));
+            let stat = |key| result.get("stat")?.get(key)?.as_str();
+            if stat("path").is_some_and(|path| known.files.contains(path)) {
+                known.add(stat("checksum").unwrap_or_default());
+            }
+        }
+        let is_private = exposure.has_private_file || self.asks_for_privacy(&exposure);
         if is_secret {
             // Another task's diff of such a file would show the secret in its context.
             known.files.extend(exposure.files);
@@ -90,16 +137,17 @@ impl TaskRun<'_> {
             .filter(|it| it.param.secret || has_no_log && PAYLOADS.contains(&it.name.as_str()))
             .map(|argument| jinja::to_text(&argument.node.to_value()))
             .collect();
-        if has_no_log || exposure.has_private_file || !own.is_empty() {
+        if has_no_log || is_private || !own.is_empty() {
             known.private_names.extend(definitions.iter().map(|(name, _)| name.clone()));
             let spans = definitions.iter().map(|(_, it)| &it.span).chain([&self.task.module_span]);
             known
                 .sources
                 .extend(spans.map(|span| span.source().name().into()).chain(exposure.inputs));
         }
-        // A command under `no_log` may make a password.
+        // A command may make a password.
+        let makes_one = has_no_log || self.task.register.as_deref().is_some_and(is_secret_name);
         let replies = attempts.iter().filter_map(|attempt| attempt.detail.reply.as_ref());
-        let printed = replies.filter(|_| has_no_log).map(|reply| reply.text().into_owned());
+        let printed = replies.filter(|_| makes_one).map(|reply| reply.text().into_owned());
         for text in printed.chain(own) {
             if text.trim().len() >= 8 && !text.trim().contains(char::is_whitespace) {
                 known.add(&text);

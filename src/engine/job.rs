@@ -10,6 +10,7 @@ use crate::graph::{Filter, Graph, Selection};
 use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::playbook::{Numbers, Play, Playbook, before_any_task, hosts_of};
 use crate::render::Variables;
+use crate::secrets::Known;
 use crate::source::InputErrors;
 
 pub struct Job {
@@ -17,6 +18,8 @@ pub struct Job {
     pub playbook: Playbook,
     pub settings: Settings,
     pub review: Review,
+    /// Those that an offline run has met. A real one may end before the tasks that read them.
+    pub secrets: Known,
     pub numbers: Numbers,
     /// By play.
     pub reaches: Vec<Option<Reach>>,
@@ -57,6 +60,7 @@ impl Job {
             playbook,
             settings,
             review,
+            secrets: Known::default(),
             numbers,
             reaches,
             extra,

@@ -164,7 +164,7 @@ pub async fn run(
         records: RefCell::default(),
         acted: Cell::new(false),
         start: Instant::now(),
-        secrets: RefCell::default(),
+        secrets: RefCell::new(job.secrets.clone()),
         actors: RefCell::default(),
     };
     let started = jiff::Timestamp::now();

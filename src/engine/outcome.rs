@@ -1,5 +1,6 @@
 //! What a run found or did, as data. Every report format is made from this.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,8 +16,10 @@ use crate::modules::Diff;
 use crate::remote::{RemoteError, Reply};
 use crate::render::{RenderError, Variables};
 use crate::secrets::Known;
-use crate::source::{InputError, vault};
+use crate::source::{InputError, InputErrors, Span, vault};
 use crate::step::StepId;
+
+const NO_LOG_HINT: &str = "take `no_log` off to see them";
 
 pub struct Outcome {
     pub id: String,
@@ -234,6 +237,25 @@ impl Outcome {
         let details = self.records.iter().flat_map(|record| &record.details);
         details.filter_map(|detail| detail.failure.as_ref()?.input.as_ref())
     }
+
+    /// Each of those once, with no secret in its words or in the line that it quotes.
+    pub fn mistakes(&self) -> InputErrors {
+        let (mut errors, mut masked) = (InputErrors::default(), InputErrors::default());
+        self.input_errors().for_each(|error| errors.push(error.clone()));
+        let mask = LazyCell::new(|| self.secrets.mask());
+        for InputError { message, span, hint } in errors.all() {
+            let is_quotable = |span: &Span| {
+                let line = span.source().text().lines().nth(span.line() - 1).unwrap_or_default();
+                hint.as_deref() != Some(NO_LOG_HINT) && !mask.finds_a_value_in(line.as_bytes())
+            };
+            masked.push(InputError {
+                message: mask.apply(message),
+                span: span.clone().map(|it| if is_quotable(&it) { it } else { it.concealed() }),
+                hint: hint.as_deref().map(|hint| mask.apply(hint)),
+            });
+        }
+        masked
+    }
 }
 
 impl Detail {
@@ -259,7 +281,7 @@ impl Detail {
                 input: failure.input.map(|error| InputError {
                     message: format!("this is wrong; the details are {hidden}"),
                     span: error.span,
-                    hint: by_no_log.then(|| "take `no_log` off to see them".into()),
+                    hint: by_no_log.then(|| NO_LOG_HINT.into()),
                 }),
             },
         });

@@ -245,7 +245,7 @@ impl<'a> TaskRun<'a> {
             }),
         });
         match (value, certainty) {
-            (Some(value), _) => prepare::known(value, &self.renderer, self.is_secret()),
+            (Some(value), _) => prepare::known(value, &self.renderer, self.has_secret_result()),
             (None, Certainty::Unknown(step)) => Binding::Unknown(step),
             (None, _) => Binding::Unknown(self.step),
         }

@@ -12,7 +12,7 @@ use super::precedence::{Definition, Written};
 use super::{Binding, RenderError, Renderer, lookup};
 use crate::inventory::HostId;
 use crate::modules::full_path;
-use crate::secrets::{PRIVATE_KEY, is_secret_name};
+use crate::secrets::{PRIVATE_KEY, is_secret_name, is_switch};
 use crate::source::{InputError, Node, Span};
 use crate::step::StepId;
 
@@ -218,9 +218,19 @@ impl Context {
             VOLATILE_FACTS.contains(&name.trim_start_matches("ansible_"));
         match definition {
             Definition::Magic(value) => Ok(value),
-            Definition::Bound(binding) => self.open(binding).map(|value| to_jinja(&value)),
+            Definition::Bound(binding) => {
+                let value = self.open(binding)?;
+                // A registered result is a map, whose keys say nothing of it.
+                self.renderer.reads().secret |= value.is_object() && is_secret_name(name);
+                self.renderer.note_secrets_in(&value, is_secret_name(name));
+                Ok(to_jinja(&value))
+            }
             Definition::Written(written) => {
-                self.render(name, &written).map(|value| to_jinja(&value))
+                let value = self.render(name, &written)?;
+                let is_secret = written.typed.is_none()
+                    && (is_secret_name(name) || written.node.span.source().is_secret());
+                self.renderer.note_secrets_in(&value, is_secret);
+                Ok(to_jinja(&value))
             }
             Definition::Doubtful(error) => Err(error),
         }
@@ -259,12 +269,9 @@ impl Context {
     }
 }
 
-/// A switch such as `ask_password = "no"` is none.
 fn is_secret(name: &str, definition: &Node) -> bool {
     let text = definition.text("").unwrap_or_default();
-    let is_switch =
-        ["", "yes", "no", "true", "false"].iter().any(|it| it.eq_ignore_ascii_case(text));
-    !is_switch && is_secret_name(name) || text.contains(PRIVATE_KEY)
+    !is_switch(text) && is_secret_name(name) || text.contains(PRIVATE_KEY)
 }
 
 impl Object for Context {

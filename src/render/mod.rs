@@ -10,6 +10,7 @@ pub mod lookup;
 mod precedence;
 mod renderer;
 mod scope;
+mod secrecy;
 mod variables;
 
 pub use guess::ALTERNATIVE;

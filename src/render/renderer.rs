@@ -1,6 +1,6 @@
 //! Renders values, conditions and template files for one host at one place in a playbook.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
@@ -45,6 +45,8 @@ impl From<InputError> for RenderError {
 #[derive(Debug, Clone, Default)]
 pub struct Reads {
     pub secret: bool,
+    /// The secrets themselves, also those that lie inside a value which is otherwise fit to show.
+    pub secrets: BTreeSet<String>,
     /// A fact that never stays the same, such as the time.
     pub volatile: bool,
     /// The variables that are written in some input, by name.
@@ -149,7 +151,9 @@ impl Renderer {
             }
             NodeKind::Vaulted(sealed) => {
                 self.reads().secret = true;
-                Ok(vault::open_text(sealed).map_err(|error| error.at(&node.span))?.into())
+                let text = vault::open_text(sealed).map_err(|error| error.at(&node.span))?;
+                self.reads().secrets.insert(text.clone());
+                Ok(text.into())
             }
             NodeKind::Text(text) if jinja::is_template(text) => {
                 self.evaluate(text, Syntax::Template, &node.span)
@@ -308,6 +312,7 @@ impl Renderer {
         let context = Context::new(self.clone());
         let result = render(context.as_value());
         let misses = context.take_misses();
+        self.note_use_of_secrets(text, syntax);
         if let Some(error) = misses.invalid {
             return Err(RenderError::Invalid(error).or_at(span));
         }

@@ -4,12 +4,13 @@ use miette::{
     GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError,
     MietteSpanContents, Severity, SourceCode, SourceSpan, SpanContents,
 };
-use serde_json::json;
 
 use super::Format;
 use super::output::{self, inert};
-use crate::review::{Mistake, VERSION};
-use crate::secrets::{HIDDEN, hide_in_mistake, may_hold_a_secret};
+use super::refusal::{Reason, Refusal};
+use super::results::Tone;
+use crate::review::Mistake;
+use crate::secrets::{HIDDEN, hide_in_mistake, is_secret_name, may_hold_a_secret};
 use crate::source::{InputError, Span};
 
 pub fn print(errors: &[InputError]) {
@@ -21,13 +22,19 @@ pub fn warn(doubts: &[InputError]) {
     doubts.iter().for_each(|doubt| output::stderr(&render(doubt, Severity::Warning)));
 }
 
-/// For a command that ends on these. A script that asked for JSON still gets one document.
+/// For a command that ends on these. Another format than text still gets one document.
 pub fn print_refusal(errors: &[InputError], format: Format) {
     print(errors);
-    if format == Format::Json {
-        let errors: Vec<Mistake> = errors.iter().map(Mistake::of).collect();
-        output::json(&json!({ "version": VERSION, "stats": {}, "errors": errors }));
-    }
+    let errors: Vec<Mistake> = errors.iter().map(Mistake::of).collect();
+    let reason = |Mistake { message, file, line, hint }: &Mistake| {
+        let place = file.as_ref().zip(*line).map(|(file, line)| format!("{file}:{line}"));
+        let hint = hint.iter().map(|hint| (Tone::Plain, format!("help: {hint}")));
+        let rows = [(Tone::Error, message.clone())].into_iter().chain(hint).collect();
+        Reason { heading: place.unwrap_or_else(|| "error".into()), rows }
+    };
+    let reasons = errors.iter().map(reason).collect();
+    let (title, hint) = ("The input was refused", "Nothing was changed.");
+    Refusal { title, hint, reasons, errors, stale: None }.print(format);
 }
 
 fn render(error: &InputError, severity: Severity) -> String {
@@ -81,6 +88,10 @@ impl Excerpt {
         // The other words of an `-e` argument or an inline table may be passwords too.
         let is_private =
             span.source().name() == "-e" || may_hold_a_secret(&format!("{before}{rest}"));
+        let name = before.trim_end_matches([' ', '"', '\'', '[']).strip_suffix(['=', ':']);
+        let mut words = name.unwrap_or_default().rsplit(|c: char| !c.is_alphanumeric() && c != '_');
+        let is_its_value = words.find(|word| !word.is_empty()).is_some_and(is_secret_name);
+        let marked = if is_its_value && !marked.contains("{{") { HIDDEN } else { marked };
         let (before, after) = if is_private { ("", "") } else { (before, after) };
         let part =
             |text: &str, skip| inert(&text.chars().skip(skip).take(MAX_AROUND).collect::<String>());

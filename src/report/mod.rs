@@ -10,6 +10,7 @@ mod markdown;
 pub mod output;
 pub mod promotion;
 pub mod prompt;
+mod refusal;
 mod results;
 pub mod stale;
 pub mod templates;

@@ -26,19 +26,25 @@ pub fn stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
+/// JSON itself escapes only the first 32 of the characters that steer a terminal.
 pub fn json(document: &impl serde::Serialize) {
-    stdout(&(serde_json::to_string_pretty(document).unwrap_or_default() + "\n"));
+    let text = serde_json::to_string_pretty(document).unwrap_or_default() + "\n";
+    stdout(&spelt_out(&text, |c| format!("\\u{:04x}", u32::from(c))));
 }
 
 /// Spells out control characters and those that reorder text. Line breaks and tabs stay.
 pub fn inert(text: &str) -> String {
+    spelt_out(text, |c| c.escape_default().to_string())
+}
+
+fn spelt_out(text: &str, spelling: impl Fn(char) -> String) -> String {
     let mut inert = String::with_capacity(text.len());
     for c in text.chars() {
         let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{200e}' | '\u{200f}' | '\u{61c}');
         // Line separators, and the two that XML forbids.
         let breaks = matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}');
         if reorders || breaks || c.is_control() && !matches!(c, '\n' | '\t') {
-            inert.extend(c.escape_default());
+            inert += &spelling(c);
         } else {
             inert.push(c);
         }

@@ -103,8 +103,9 @@ fn failures(survey: &Report) -> impl Iterator<Item = (&str, &str)> {
 /// The file without the values of keys that name a secret.
 fn shown(text: &str) -> Option<Arc<str>> {
     const SECRET: &str = r#"(?is)((?:pass|secret|token)[\w-]*["']?\s*=\s*)(?:""".*?"""|'''.*?'''|"(?:\\.|[^"\\])*"|'[^']*'|\d+)"#;
-    let text = hide_passwords(text).replace("\r\n", "\n");
-    Some(Regex::new(SECRET).ok()?.try_replacen(&text, 0, "${1}(hidden)").ok()?.into())
+    let text = text.replace("\r\n", "\n");
+    let text = Regex::new(SECRET).ok()?.try_replacen(&text, 0, "${1}(secret)").ok()?;
+    Some(hide_passwords(&text).into())
 }
 
 #[cfg(test)]
@@ -113,7 +114,7 @@ mod tests {
     fn a_password_is_not_shown() {
         let text = r#"a = { ansible_become_password = "x\"y", user = 'ops', "api_token" = 'z' }"#;
         let hidden =
-            r#"a = { ansible_become_password = (hidden), user = 'ops', "api_token" = (hidden) }"#;
+            r#"a = { ansible_become_password = (secret), user = 'ops', "api_token" = (secret) }"#;
         assert_eq!(super::shown(text).as_deref(), Some(hidden));
     }
 }

@@ -69,6 +69,17 @@ pub(super) fn line(colour: bool, indent: usize, style: Style, text: &str) -> Str
         .collect()
 }
 
+pub(super) fn row(colour: bool, (tone, text): &Row) -> String {
+    let style = match tone {
+        Tone::Aside | Tone::Diff(Line::Heading) => Style::new().dim(),
+        Tone::Error | Tone::Diff(Line::Removed) => Style::new().red(),
+        Tone::Diff(Line::Added) => Style::new().green(),
+        Tone::Warning => Style::new().yellow(),
+        Tone::Plain | Tone::Argument | Tone::Diff(Line::Kept | Line::Setting) => Style::new(),
+    };
+    line(colour, if matches!(tone, Tone::Argument | Tone::Diff(_)) { 6 } else { 4 }, style, text)
+}
+
 impl Page<'_> {
     fn line(&self, indent: usize, style: Style, text: &str) -> String {
         line(self.colour, indent, style, text)
@@ -109,22 +120,11 @@ impl Page<'_> {
         let block = |Fold { status, verdict, rows, hosts, .. }: Fold<'_>| {
             // Each host that went wrong is named.
             let hosts = if status > Status::Changed { hosts.join(", ") } else { self.hosts(hosts) };
-            let rows: String = rows.iter().map(|row| self.row(row)).collect();
+            let rows: String = rows.iter().map(|it| row(self.colour, it)).collect();
             self.line(2, style_of(status), &format!("{verdict}: {hosts}")) + &rows
         };
         let results = Results { document: self.document, verbose, with_diffs };
         results.exact(task).into_iter().map(block).collect()
-    }
-
-    fn row(&self, (tone, text): &Row) -> String {
-        let style = match tone {
-            Tone::Aside | Tone::Diff(Line::Heading) => Style::new().dim(),
-            Tone::Error | Tone::Diff(Line::Removed) => Style::new().red(),
-            Tone::Diff(Line::Added) => Style::new().green(),
-            Tone::Warning => Style::new().yellow(),
-            Tone::Plain | Tone::Argument | Tone::Diff(Line::Kept | Line::Setting) => Style::new(),
-        };
-        self.line(if matches!(tone, Tone::Argument | Tone::Diff(_)) { 6 } else { 4 }, style, text)
     }
 
     fn timeline(&self, timeline: &Timeline<'_>) -> String {

@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::diff::ShownDiff;
-use crate::engine::Salt;
+use crate::engine::{Job, Salt};
 use crate::modules::Diff;
 use crate::secrets::{Known, hide_passwords, may_hold_a_secret};
 use crate::source::inputs::{self, Snapshot};
@@ -47,9 +47,17 @@ impl ChangedInput {
 }
 
 impl Carried {
-    pub(super) fn of(secrets: &Known, salt: &Salt) -> Self {
+    pub(super) fn of(job: &Job, secrets: &Known, salt: &Salt) -> Self {
         let Snapshot { folder, files, modes, listings, .. } = inputs::snapshot();
-        let sources = secrets.sources.iter().filter_map(|path| inputs::absolute(path).ok());
+        // A task that no host runs is in its file all the same.
+        let quiet = job
+            .playbook
+            .steps
+            .iter()
+            .filter(|step| step.settings().is_some_and(|it| it.no_log.is_some()));
+        let sources = quiet.map(|step| Path::new(step.span.source().name()));
+        let sources = sources.chain(secrets.sources.iter().map(PathBuf::as_path));
+        let sources = sources.filter_map(|path| inputs::absolute(path).ok());
         let (sources, mask): (HashSet<PathBuf>, _) = (sources.collect(), secrets.mask());
         let file = |(path, bytes): (PathBuf, Arc<[u8]>)| {
             let is_withheld = sources.contains(&path)
@@ -108,7 +116,8 @@ impl Carried {
             }
         };
         let Some(now) = now.ok().filter(|now| *now != was) else { return Ok(was) };
-        let text = |bytes| std::str::from_utf8(bytes).ok().filter(|it| !may_hold_a_secret(it));
+        let is_open = |text: &&str| !may_hold_a_secret(text) && !text.contains("no_log");
+        let text = |bytes| std::str::from_utf8(bytes).ok().filter(is_open);
         let diff = text(&was).zip(text(&now)).map(|(was, now)| {
             let side = |text| Some(hide_passwords(text).into());
             ShownDiff::of(&Diff::Text {

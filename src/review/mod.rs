@@ -20,5 +20,5 @@ pub use log::Log;
 pub use outline::{Link, Outline, Role, Stop, Wait};
 pub use reach::{Alert, Reach, Touch};
 pub use saved::{Destination, Flags, SavedPlan};
-pub use stale::Staleness;
+pub use stale::{ChangedTask, Staleness};
 pub use stored::Stored;

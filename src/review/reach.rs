@@ -85,7 +85,11 @@ impl Reach {
                 for deed in &item.actions {
                     let elsewhere = match deed.on {
                         Place::Host => {
-                            touch_host(deed.concern.map(|it| (Some(it), deed.what.as_str())));
+                            // A firewall's own commands say less than what the task makes of them.
+                            let is_firewall = deed.concern == Some(Concern::Firewall);
+                            let has_summary = is_firewall && !item.summary.is_empty();
+                            let what = if has_summary { &item.summary } else { &deed.what };
+                            touch_host(deed.concern.map(|it| (Some(it), what.as_str())));
                             continue;
                         }
                         Place::Cluster => &mut cluster,

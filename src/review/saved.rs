@@ -46,7 +46,7 @@ impl SavedPlan {
             report: Document { run: Some(RunInfo::of(plan)), ..report },
             flags,
             variables: Variables::of(extra_vars, &job.extra, &plan.secrets, &salt),
-            inputs: Carried::of(&plan.secrets, &salt),
+            inputs: Carried::of(job, &plan.secrets, &salt),
             approval: Approval::of(job, plan, salt),
         }
     }

@@ -7,21 +7,18 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 
-use super::patterns::url_passwords;
-use super::{HIDDEN, hide_passwords, is_secret_name};
-use crate::source::{Node, NodeKind, vault};
+use super::{HIDDEN, hide_passwords};
+use crate::source::{Node, NodeKind};
 
 /// Hiding a shorter text everywhere would garble a report, and so give the text away.
 const MIN_LENGTH: usize = 6;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Known {
     values: BTreeSet<String>,
     /// By name: the definitions that secret tasks have read.
     read_in_secret: HashMap<String, Vec<Node>>,
     read_in_the_open: HashSet<String>,
-    /// Each definition that has been searched, as its text's address and its place in that.
-    searched: HashSet<(usize, usize)>,
     /// Files on hosts that secret tasks read or write.
     pub files: HashSet<String>,
     /// The inputs that define, or are read by, a task with `no_log` or with a private file.
@@ -31,18 +28,25 @@ pub struct Known {
 }
 
 impl Known {
+    /// Each long word that is a line of its own counts too, since the lines may get indented.
     pub fn add(&mut self, value: &str) {
-        if value.trim().len() >= MIN_LENGTH {
-            self.values.insert(value.trim().to_owned());
+        const MIN_LINE: usize = 16;
+        let value = value.trim();
+        if value.len() < MIN_LENGTH || self.values.contains(value) {
+            return;
         }
+        let lines = value.lines().map(str::trim);
+        let words = lines.filter(|it| it.len() >= MIN_LINE && !it.contains(char::is_whitespace));
+        self.values.extend(words.chain([value]).map(str::to_owned));
+    }
+
+    /// What a later run starts with, which may stop short of the tasks that this one has seen.
+    pub fn handed_on(self) -> Self {
+        Self { read_in_the_open: HashSet::new(), ..self }
     }
 
     /// A task has read this variable.
     pub fn note(&mut self, name: &str, definition: &Node, task_is_secret: bool) {
-        let span = &definition.span;
-        if self.searched.insert((span.source().text().as_ptr().addr(), span.range().start)) {
-            self.search(definition, is_secret_name(name));
-        }
         if !task_is_secret {
             if !self.read_in_the_open.contains(name) {
                 self.read_in_the_open.insert(name.to_owned());
@@ -50,23 +54,8 @@ impl Known {
             return;
         }
         let definitions = self.read_in_secret.entry(name.to_owned()).or_default();
-        if definitions.last().is_none_or(|last| last.span != *span) {
+        if definitions.last().is_none_or(|last| last.span != definition.span) {
             definitions.push(definition.clone());
-        }
-    }
-
-    fn search(&mut self, node: &Node, is_secret: bool) {
-        match &node.kind {
-            NodeKind::Text(text) if is_secret => self.add(text),
-            NodeKind::Vaulted(sealed) => {
-                vault::open_text(sealed).iter().for_each(|it| self.add(it))
-            }
-            NodeKind::Text(text) => url_passwords(text).for_each(|password| self.add(password)),
-            NodeKind::List(items) => items.iter().for_each(|item| self.search(item, is_secret)),
-            NodeKind::Map(entries) => {
-                entries.iter().for_each(|it| self.search(&it.value, is_secret_name(&it.key)))
-            }
-            _ => {}
         }
     }
 
@@ -78,7 +67,8 @@ impl Known {
         let mut nodes: Vec<&Node> = private.flat_map(|(_, definitions)| definitions).collect();
         while let Some(node) = nodes.pop() {
             match &node.kind {
-                NodeKind::Text(text) if text.len() > MIN_LENGTH + 1 && !text.starts_with('/') => {
+                NodeKind::Text(text) if text.contains("{{") || text.starts_with('/') => {}
+                NodeKind::Text(text) if text.len() > MIN_LENGTH + 1 => {
                     values.insert(text.trim());
                 }
                 NodeKind::List(items) => nodes.extend(items.iter()),
@@ -86,13 +76,14 @@ impl Known {
                 _ => {}
             }
         }
-        let literal = values.into_iter().filter(|it| it.len() >= MIN_LENGTH && !it.contains("{{"));
-        let spellings = literal.flat_map(spellings);
-        Mask(AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(spellings).ok())
+        let spellings = values.into_iter().filter(|it| it.len() >= MIN_LENGTH).flat_map(spellings);
+        let mut search = AhoCorasick::builder();
+        search.match_kind(MatchKind::LeftmostLongest).ascii_case_insensitive(true);
+        Mask(search.build(spellings).ok())
     }
 }
 
-/// A value as it is, quoted, and at each of the three offsets that it can have within Base64.
+/// A value as it is, quoted for JSON, a shell or a URL, and at each of the three offsets that it can have within Base64.
 fn spellings(value: &str) -> Vec<String> {
     let quoted = serde_json::Value::from(value).to_string();
     let in_base64 = |offset: usize| {
@@ -101,7 +92,17 @@ fn spellings(value: &str) -> Vec<String> {
         encoded.get((offset * 4).div_ceil(3)..padded.len() * 4 / 3).map(str::to_owned)
     };
     let plain = [value, quoted.get(1..quoted.len() - 1).unwrap_or(value)].map(str::to_owned);
-    plain.into_iter().chain((0..3).filter_map(in_base64)).collect()
+    let in_url = |kept: &[u8]| {
+        let spelt = |byte: u8| match byte.is_ascii_alphanumeric() || kept.contains(&byte) {
+            true => char::from(byte).to_string(),
+            false => format!("%{byte:02X}"),
+        };
+        value.bytes().map(spelt).collect()
+    };
+    let in_shell = [r"'\''", r#"'"'"'"#].map(|quote| value.replace('\'', quote));
+    let others = [in_url(b"-._~"), in_url(b"-._~/")].into_iter().chain(in_shell);
+    let others = others.filter(|spelling| spelling != value);
+    plain.into_iter().chain(others).chain((0..3).filter_map(in_base64)).collect()
 }
 
 /// Takes the known secrets, and those of a known shape, out of text. `None` hides all.
@@ -126,6 +127,7 @@ impl Mask {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::secrets::secrets_in;
     use crate::source::{Source, yaml};
 
     fn node(text: &str) -> Node {
@@ -142,10 +144,23 @@ mod tests {
             ("service", node("postgresql"), false),
         ];
         let mut known = Known::default();
-        definitions.iter().for_each(|(name, node, secret)| known.note(name, node, *secret));
+        for (name, node, secret) in &definitions {
+            known.note(name, node, *secret);
+            secrets_in(&node.to_value(), false).iter().for_each(|it| known.add(it));
+        }
         let text = r#"robot-one in"ner-1 in\"ner-1 from-url only-in-secret postgresql"#;
         let shown = "robot-one (secret) (secret) (secret) (secret) postgresql";
         assert_eq!(known.mask().apply(text), shown);
+    }
+
+    #[test]
+    fn a_secret_is_found_quoted_in_capitals_and_line_by_line() {
+        let mut known = Known::default();
+        known.add("it's a/b");
+        known.add("first-long-line-of-it\nsecond-long-line-of-it");
+        for text in ["IT'S A/B", "it%27s%20a/b", r"it'\''s a/b", "second-long-line-of-it"] {
+            assert_eq!(known.mask().apply(text), HIDDEN);
+        }
     }
 
     #[test]

@@ -5,7 +5,8 @@ mod patterns;
 
 pub use known::{Known, Mask};
 pub use patterns::{
-    hide_in_mistake, hide_passwords, hide_passwords_in, is_secret_name, may_hold_a_secret,
+    hide_in_mistake, hide_passwords, hide_passwords_in, holds_a_private_key, is_secret_name,
+    is_switch, may_hold_a_secret, secrets_in,
 };
 
 /// What a private key in PEM holds.

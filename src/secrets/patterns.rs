@@ -6,14 +6,19 @@ use std::sync::LazyLock;
 use fancy_regex::Regex;
 use serde_json::Value;
 
-use super::HIDDEN;
+use super::{HIDDEN, PRIVATE_KEY};
+
+const IN_A_QUERY: &str = r#"([?&][\w-]*(?i:token|key|sig|signature|secret|pass|passwd|password|pwd|auth|jwt|credential)=)[^\s&"']+()"#;
+/// The end of a private key's first line, at each of the offsets that it can have.
+const KEY_IN_BASE64: &str = r"()[A-Za-z0-9+/]*(?:UFJJVkFURSBLRVktLS0tL|BSSVZBVEUgS0VZLS0tLS|QUklWQVRFIEtFWS0tLS0t)[A-Za-z0-9+/=]*()";
 
 /// In each, the groups are what stays around the secret.
-const SHAPES: [&str; 7] = [
+const SHAPES: [&str; 8] = [
     r#"(://)[^\s/?#"']+(@)"#,
-    r#"([?&][\w-]*(?i:token|key|sig|signature|secret|password|credential)=)[^\s&"']+()"#,
-    r#"(\b(?:proxy_)?password ?= ?)\S+()"#,
-    r#"(\b(?i:password|token|client-key-data)["']?: +)[^\s{|>]\S*()"#,
+    IN_A_QUERY,
+    r#"(\b[\w-]*(?i:password|passwd|token|secret|api_?key) ?= ?)(?:"(?:\\.|[^"\\\n])+"|'[^'\n]+'|[^\s=]\S*)()"#,
+    r#"(\b(?:(?:\w+[_-])*(?i:password|passwd|token|api_?key)|client-key-data)(?:["']: *|: +))(?:"(?:\\.|[^"\\\n])+"|'[^'\n]+'|[^\s{|>]\S*)()"#,
+    KEY_IN_BASE64,
     r#"(\b(?i:authorization)["']?: *["']?\w+ )[\w.~+/=-]+()"#,
     // A bootstrap token's first half is its public id.
     r"(\b[a-z0-9]{6}\.)[a-z0-9]{16}(\b)",
@@ -26,7 +31,13 @@ static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&SHAPES.joi
 pub fn hide_passwords(text: &str) -> Cow<'_, str> {
     let replace = |found: &fancy_regex::Captures<'_, str>| {
         let mut kept = found.iter().skip(1).flatten().map(|group| group.as_str());
-        format!("{}{HIDDEN}{}", kept.next().unwrap_or_default(), kept.next().unwrap_or_default())
+        let (before, after) = (kept.next().unwrap_or_default(), kept.next().unwrap_or_default());
+        let value = found[0].strip_prefix(before).filter(|_| after.is_empty());
+        let value = value.map(|value| value.trim_matches(['"', '\'', ',']));
+        match value.filter(|value| is_switch(value) || *value == HIDDEN) {
+            Some(_) => found[0].to_owned(),
+            None => format!("{before}{HIDDEN}{after}"),
+        }
     };
     let hidden = SECRET.as_ref().and_then(|it| it.try_replacen(text, 0, replace).ok());
     hidden.unwrap_or(HIDDEN.into())
@@ -50,12 +61,42 @@ pub fn hide_passwords_in(value: &mut Value) {
     }
 }
 
-/// The password of each URL in the text.
-pub(super) fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
-    text.split("://").skip(1).filter_map(|rest| {
-        let authority = rest.split(|c: char| c.is_whitespace() || "/?#".contains(c)).next()?;
-        let login = authority.rsplit_once('@')?.0;
-        Some(login.split_once(':').map_or(login, |(_, password)| password))
+/// What `ask_password = "no"` has is no secret.
+pub fn is_switch(text: &str) -> bool {
+    ["", "0", "1", "yes", "no", "true", "false"].iter().any(|it| it.eq_ignore_ascii_case(text))
+}
+
+/// In PEM, or in PEM that is itself in Base64, as `slurp` and a kubeconfig have it.
+pub fn holds_a_private_key(text: &str) -> bool {
+    static ENCODED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(KEY_IN_BASE64).ok());
+    text.contains(PRIVATE_KEY)
+        || ENCODED.as_ref().is_none_or(|encoded| encoded.is_match(text).unwrap_or(true))
+}
+
+/// The secrets in a value: all its texts if `is_secret`, or else those under a secret's name,
+/// private keys, and the passwords and tokens in URLs.
+pub fn secrets_in(value: &Value, is_secret: bool) -> Vec<String> {
+    match value {
+        Value::String(text) if is_switch(text) => Vec::new(),
+        Value::String(text) if is_secret || holds_a_private_key(text) => vec![text.clone()],
+        Value::String(text) => in_urls(text).map(str::to_owned).collect(),
+        Value::Number(number) if is_secret => secrets_in(&number.to_string().into(), true),
+        Value::Array(items) => items.iter().flat_map(|it| secrets_in(it, is_secret)).collect(),
+        Value::Object(map) => {
+            map.iter().flat_map(|(key, it)| secrets_in(it, is_secret_name(key))).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn in_urls(text: &str) -> impl Iterator<Item = &str> {
+    static QUERY: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(IN_A_QUERY).ok());
+    text.split("://").skip(1).flat_map(|rest| {
+        let url = rest.split(char::is_whitespace).next().unwrap_or_default();
+        let login = url.split(['/', '?', '#']).next().and_then(|it| Some(it.rsplit_once('@')?.0));
+        let password = login.map(|login| login.split_once(':').map_or(login, |(_, it)| it));
+        let settings = QUERY.iter().flat_map(move |query| query.find_iter(url).flatten());
+        password.into_iter().chain(settings.filter_map(|it| Some(it.as_str().split_once('=')?.1)))
     })
 }
 
@@ -101,6 +142,12 @@ mod tests {
                 "https://a.test/f?v=1&X-Amz-Signature=ab&x",
                 "https://a.test/f?v=1&X-Amz-Signature=(secret)&x",
             ),
+            ("https://a.test/?pwd=ab&auth=cd", "https://a.test/?pwd=(secret)&auth=(secret)"),
+            ("DB_PASSWORD='two words' A=b", "DB_PASSWORD=(secret) A=b"),
+            ("api_token: \"two words\"", "api_token: (secret)"),
+            (r#"password = "a\" b" c"#, "password = (secret) c"),
+            (r#"{"password":"ab","a":1}"#, r#"{"password":(secret),"a":1}"#),
+            ("tls.key: LS0tLS1CRUdJTiBQUklWQVRFIEtFWS0tLS0tCk1ICg==\n", "tls.key: (secret)\n"),
             ("  client-key-data: LS0t\n", "  client-key-data: (secret)\n"),
             ("Authorization: Bearer a.b-c", "Authorization: Bearer (secret)"),
             ("--token abc123.0123456789abcdef -v", "--token abc123.(secret) -v"),

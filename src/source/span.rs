@@ -116,6 +116,13 @@ impl Span {
         }
     }
 
+    /// The same line of the same file, with none of its text.
+    pub fn concealed(&self) -> Self {
+        let lines = "\n".repeat(self.line() - 1);
+        Source::with_secrecy(self.source().name.clone(), &lines, true)
+            .span(lines.len()..lines.len())
+    }
+
     pub fn error(&self, message: impl Into<String>) -> InputError {
         InputError::new(message).at(self)
     }

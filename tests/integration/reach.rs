@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Lab, play};
+use crate::support::{Lab, Project, play};
 
 #[test]
 fn a_plan_opens_with_what_it_touches_and_a_play_is_held_to_its_reach() {
@@ -67,4 +67,32 @@ fn a_plan_runs_a_command_only_when_the_task_and_the_operator_both_ask() {
     assert_eq!((lab.on("a", "cat /run/ran"), lab.changes("a")), ("ran".into(), String::new()));
     lab.enlist("apply --plan site.plan --yes").succeeds();
     lab.on("a", "cd /etc; test -e said && test -e other && test -e file && test ! -e never");
+}
+
+#[test]
+fn a_firewall_alert_says_what_is_opened() {
+    let lab = Lab::light(&["a"]);
+    lab.on("a", "iptables -A INPUT -p tcp --dport 8080 -j DROP");
+    lab.write("site.yml", play("  - firewall_port: {port: 8080}\n"));
+    lab.enlist("plan site.yml").succeeds().says("! firewall on a: open ");
+}
+
+mod offline {
+    use super::*;
+
+    #[test]
+    fn an_argument_cannot_name_a_program_for_a_plan_to_run() {
+        let project = Project::new();
+        let validate = |task: &str| {
+            project.write("site.yml", play(&format!("  - {task}\n")));
+            project.offline("validate site.yml -i a,")
+        };
+        let unpack =
+            |rest| format!("unarchive: {{src: /a.tar, dest: /srv, remote_src: true, {rest}}}");
+        validate(&unpack("extra_opts: [-I, unzstd]")).exits(2).says("cannot tell what `-I` does");
+        validate(&unpack("extra_opts: [--index-file=/srv/list]")).exits(2).says("add `creates`");
+        validate(&unpack("extra_opts: [-I, unzstd], creates: /srv/a")).succeeds();
+        validate(&unpack("extra_opts: [--exclude=doc, --strip-components=1]")).succeeds();
+        validate("kube_compare: {runtime: /bin/date}").exits(2).says("containerd");
+    }
 }

@@ -4,7 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Project, Ran, play};
+use crate::support::{ENLIST, Lab, Project, Ran, play};
+use crate::views::assert_fits_the_schema;
 
 const SAVE: &str = "plan site.yml --out site.plan --format json";
 const APPLY: &str = "apply --plan site.plan --yes --format json";
@@ -116,6 +117,70 @@ fn drift_on_one_of_two_hosts_stops_a_saved_plan_on_both() {
     lab.enlist(APPLY).succeeds().counts("a", "changed=2").counts("b", "changed=2");
 }
 
+/// The `enlist` commands of the manual's workflow, with a playbook in place of the scale-up.
+fn workflow(lab: &Lab) -> Vec<impl Fn() -> Ran> {
+    let lines = include_str!("../../docs/reviewing.md").lines();
+    let commands = lines.filter_map(|line| Some(line.split_once("run: enlist ")?.1));
+    let step = |command: &str| {
+        let connects = command.starts_with("plan") || command.starts_with("apply");
+        let command = command.replacen("plan -i", "plan site.yml -i", 1);
+        let script =
+            format!("'{ENLIST}' {command} {}", if connects { "-F lab/ssh_config" } else { "" });
+        move || {
+            Ran::of(
+                lab.controller("sh").args(["-c", &script]).env("GITHUB_STEP_SUMMARY", "summary"),
+            )
+        }
+    };
+    commands.map(step).collect()
+}
+
+#[test]
+fn the_manuals_workflow_comments_a_plan_and_applies_it_or_says_why_not() {
+    let lab = Lab::light(&["a"]);
+    lab.write("enlist.toml", "");
+    let task = "  - copy: {content: new, dest: /etc/app.conf}\n";
+    let [fetch, plan, page, apply] = &workflow(&lab)[..] else {
+        panic!("the workflow has changed")
+    };
+    fetch().succeeds();
+    lab.write("site.yml", play(&task.replace("dest", "dset")));
+    plan().exits(2);
+    assert!(lab.read("plan.md").contains("did you mean `dest`?"));
+
+    lab.write("site.yml", play(task));
+    plan().succeeds();
+    page().succeeds();
+    assert!(lab.read("plan.md").contains("+new") && lab.read("plan.html").contains("+new"));
+
+    lab.on("a", r"printf '<b>```\033[2J\302\233' >/etc/app.conf");
+    apply().exits(2).never_says("\x1b").never_says("\u{9b}");
+    let summary = lab.read("summary");
+    assert!(summary.starts_with("## The saved plan no longer holds"), "{summary}");
+    assert!(summary.contains("````diff\n") && summary.contains(r"-<b>```\u{1b}[2J"), "{summary}");
+    let refusal = |format| lab.enlist(&format!("apply --plan scaleup.plan -C --format {format}"));
+    assert!(refusal("html").exits(2).stdout.contains(r"-&lt;b&gt;```\u{1b}[2J"));
+    assert_fits_the_schema(&refusal("json").exits(2).says(r"\u009b").never_says("\u{9b}"));
+
+    lab.on("a", "rm /etc/app.conf");
+    apply().succeeds();
+    assert!(lab.read("summary").contains("Critical path"));
+    assert_eq!(lab.on("a", "cat /etc/app.conf"), "new");
+}
+
+#[test]
+fn a_plan_is_stale_if_another_user_would_act_but_not_for_another_folder() {
+    let lab = Lab::light(&["a"]);
+    let tasks = r#"  - {command: id, become: true, become_user: "{{ lookup('env', 'WHO') or 'root' }}"}
+  - fetch: {src: /etc/passwd, dest: fetched, flat: true}
+"#;
+    lab.write("site.yml", play(tasks));
+    lab.enlist(SAVE).succeeds();
+    Ran::of(lab.enlist_command(APPLY).env("WHO", "nobody")).exits(2).says("the user to become");
+    lab.bare("elsewhere", "apply --plan ../site.plan --yes").succeeds();
+    assert!(lab.read("fetched").starts_with("root:"));
+}
+
 #[test]
 fn an_action_that_the_plan_lacked_is_refused_and_a_package_keeps_its_version() {
     let lab = Lab::light(&["a"]);
@@ -196,6 +261,7 @@ mod offline {
                 &stored["report"],
             );
             project.offline("show sample").succeeds().says("+hello a");
+            project.offline("show sample --format html").succeeds().says("<svg");
         }
     }
 

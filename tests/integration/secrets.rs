@@ -6,7 +6,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use sha2::{Digest, Sha256};
 
-use crate::support::{Lab, Ran, play};
+use crate::support::{Lab, Project, Ran, play};
+
+const FORMATS: [&str; 4] = ["text", "json", "markdown", "html"];
 
 const PLAYBOOK: &str = r#"
 - hosts: all
@@ -73,11 +75,11 @@ unused_password = "MARKER-unused"
         });
         // The watcher must end even if a run does not do as it should.
         let runs = [
-            format!("plan site.yml --offline -vvv {given}"),
+            format!("plan site.yml --offline -vvv --format html {given}"),
             format!("plan site.yml --out site.plan -vvv {given}"),
             "apply --plan site.plan --yes".to_owned(),
-            format!("apply --plan site.plan --yes {given}x"),
-            format!("apply --plan site.plan --yes --log run.log -vvv {given}"),
+            format!("apply --plan site.plan --yes --format html {given}x"),
+            format!("apply --plan site.plan --yes --log run.log -vvv --format markdown {given}"),
             format!("plan site.yml --show-private-diffs -vvv {given}-rotated"),
         ];
         let runs = runs.map(|arguments| lab.enlist(&arguments));
@@ -101,7 +103,7 @@ unused_password = "MARKER-unused"
 
     for file in ["site.plan", "run.log"] {
         seen += &lab.read(file);
-        for format in ["text", "json"] {
+        for format in FORMATS {
             seen +=
                 &lab.offline(&format!("show {file} -vvv --format {format}")).succeeds().to_string();
         }
@@ -141,4 +143,115 @@ fn the_diff_of_a_private_file_is_shown_only_on_request() {
         .never_says("-before");
     assert!(!lab.read("site.plan").contains("content: after"));
     lab.enlist("plan site.yml --show-private-diffs").says("-before").says("+after");
+}
+
+/// Each line is a way around the name of a variable, or around `no_log`.
+const DETOURS: &str = r#"
+- hosts: all
+  gather_facts: false
+  vars:
+    read_password: "{{ lookup('file', 'word.txt') }}"
+  tasks:
+  - {name: "as {{ db.password | reverse }}", debug: {msg: "{{ db['password'] | hash('sha256') }}"}}
+  - {debug: {msg: "{{ item.password | reverse }}"}, loop: ["{{ db }}"]}
+  - {debug: {msg: "{{ feed | hash('sha256') }}"}}
+  - {name: whole, debug: {msg: "{{ feed }} {{ feed | b64encode }} {{ feed | upper }} {{ db }}"}}
+  - {copy: {content: "{{ read_password }}", dest: /srv/word}}
+  - {copy: {src: /srv/word, dest: /srv/copied, remote_src: true}}
+  - {slurp: {src: /srv/copied}, register: copied}
+  - {debug: {msg: "{{ copied.content | b64decode | reverse }}"}}
+  - {stat: {path: /srv/word, checksum_algorithm: sha256}, register: word}
+  - {debug: {var: word.stat.checksum}}
+  - {slurp: {src: /etc/private}, register: private}
+  - {debug: {var: private}}
+  - {slurp: {src: /etc/key.pem}, register: pem}
+  - {debug: {var: pem}}
+  - {command: base64 -w0 /etc/key.pem}
+  - {command: cat /etc/made, register: join_token}
+  - {debug: {msg: "{{ join_token.stdout | reverse }}"}}
+  - {command: cat /srv/word}
+"#;
+
+#[test]
+fn what_is_picked_out_of_a_value_or_read_back_from_a_host_is_a_secret_too() {
+    let marker = format!("m{:016x}", fastrand::u64(..));
+    let feed = format!("https://feed.test/list?access_token={marker}-feed");
+    let lab = Lab::light(&["a"]);
+    lab.write("site.yml", DETOURS);
+    lab.write("word.txt", format!("{marker}-word"));
+    lab.write(
+        "inventory.toml",
+        format!(
+            "[all.hosts.a]\nfeed = '{feed}'\ndb = {{ user = 'robot', password = '{marker}-db' }}"
+        ),
+    );
+    lab.on(
+        "a",
+        &format!(
+            "cd /etc; echo {marker}-made >made; echo {marker}-private >private; chmod 600 private
+            printf '%s\n' '-----BEGIN PRIVATE KEY-----' {marker} '-----END PRIVATE KEY-----' >key.pem"
+        ),
+    );
+    let plan = lab.enlist("plan site.yml --out site.plan -vvv").succeeds().says("word.txt");
+    let apply = lab.enlist("apply --plan site.plan --yes --log run.log -vvv").succeeds();
+    let apply = apply.says("https://feed.test/list?access_token=(secret)").says("robot");
+    assert_eq!(lab.on("a", "cat /srv/copied"), format!("{marker}-word"));
+
+    let seen = format!("{plan}{apply}{}{}", lab.read("site.plan"), lab.read("run.log"));
+    let digests = [feed, format!("{marker}-db"), format!("{marker}-word")];
+    let digests = digests.map(|it| hex::encode(Sha256::digest(it)));
+    let in_base64 = ["", "a", "ab"]
+        .map(|before| BASE64_STANDARD.encode(format!("{before}{marker}"))[4..20].to_owned());
+    let plain = [marker.clone(), marker.to_uppercase(), marker.chars().rev().collect()];
+    for trace in plain.iter().chain(&digests).chain(&in_base64) {
+        assert_eq!(seen.lines().find(|line| line.contains(trace)), None, "{trace}");
+    }
+}
+
+#[test]
+fn a_saved_plan_carries_no_secret_of_a_task_that_it_never_reached() {
+    let lab = Lab::light(&["a"]);
+    lab.write("inventory.toml", "[all.hosts.a]\nlicence = 'sesame-1'\n");
+    lab.write("private.txt", "sesame-2");
+    lab.write("fetched", "sesame-3");
+    lab.write("other.yml", "- {copy: {content: sesame-4, dest: /x}, no_log: true, tags: never}");
+    lab.write(
+        "site.yml",
+        play(
+            r#"  - fetch: {src: /etc/passwd, dest: fetched, flat: true}
+  - lineinfile: {path: /etc/missing, line: stops the host}
+  - {copy: {content: "{{ licence }}", dest: /srv/licence}, no_log: true}
+  - copy: {src: private.txt, dest: /srv/private, mode: "0600"}
+  - import_tasks: other.yml
+"#,
+        ),
+    );
+    lab.enlist("plan site.yml --out site.plan").exits(1).says("/etc/missing");
+    assert!(!lab.read("site.plan").contains("sesame"), "{}", lab.read("site.plan"));
+}
+
+mod offline {
+    use super::*;
+
+    #[test]
+    fn a_mistake_quotes_no_secret() {
+        let project = Project::new();
+        let tasks = r#"  - wait_for: {port: "{{ db_password }}"}
+  - {wait_for: {port: "{{ licence }}"}, no_log: true}
+  - package: {name: "{{ db | string }}"}
+"#;
+        project.write("site.yml", play(tasks));
+        let variables =
+            "db_password = 'sesame 1'\nlicence = 'sesame 2'\ndb = { password = 'sesame 3' }";
+        project.write("inventory.toml", format!("[all.hosts.a]\n{variables}"));
+        for format in FORMATS {
+            let ran =
+                project.offline(&format!("plan site.yml -i inventory.toml --format {format}"));
+            let ran = ran.exits(2).never_says("sesame").says("inventory.toml:3");
+            assert_eq!(ran.stdout.contains("no package name"), format != "text", "{ran}");
+        }
+        project.write("bad.toml", "[all.hosts.a]\nansible_become_password = ['sesame 4']");
+        project.write("site.yml", play("  - {command: id, become: true}\n"));
+        project.offline("validate site.yml -i bad.toml").exits(2).never_says("sesame");
+    }
 }

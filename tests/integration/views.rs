@@ -12,7 +12,7 @@ use crate::support::{Lab, Ran};
 
 /// The published schema allows fields that it does not know. This does not, so that none is missed.
 #[track_caller]
-fn assert_fits_the_schema(ran: &Ran) {
+pub fn assert_fits_the_schema(ran: &Ran) {
     fn close(schema: &mut Value) {
         match schema {
             Value::Array(items) => items.iter_mut().for_each(close),

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::changes::wrong_kind;
-use crate::host::files::{Content, RemotePath, Save};
+use crate::host::files::{Content, RemotePath, Save, sha256_of};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::source::inputs;
 
 pub const FETCH: Module = Module {
     names: &["fetch"],
@@ -60,7 +61,7 @@ fn build(args: &Args<'_>) -> Built {
         (Some(below), Some(home)) => home.join(below),
         _ => args.files.folder().join(path),
     };
-    let path = std::path::absolute(path).map_err(|error| args.error("dest", error.to_string()))?;
+    let path = inputs::absolute(&path).map_err(|error| args.error("dest", error.to_string()))?;
     let must_exist = args.flag("fail_on_missing").unwrap_or(true);
     Work::on_host(Fetch { src, dest: path.display().to_string(), must_exist })
 }
@@ -78,7 +79,10 @@ impl Resource for Fetch {
         if Path::new(dest).is_dir() {
             return Err(Halt::Refuse(format!("{dest} is a directory; end `dest` with `/`")));
         }
-        let decision = if Content::of_file(Path::new(dest)).is_ok_and(|it| it.digest() == digest) {
+        // Straight from the disk: it is no input, and a saved plan must not carry it.
+        let is_fetched = Path::new(dest).is_file()
+            && std::fs::File::open(dest).and_then(sha256_of).is_ok_and(|it| it == digest);
+        let decision = if is_fetched {
             Decision::unchanged(format!("{src} is fetched"))
         } else {
             let content = Content::Bytes(host.read(src)?.1.unwrap_or_default());

@@ -24,6 +24,7 @@ pub use self::regex::{expand_python_replacement, python_regex, python_substitute
 pub use error::{ErrorKind, JinjaError};
 use lower::Program;
 use runtime::Outcome;
+pub use scan::mentions;
 use scan::{Dialect, Scanned};
 pub use value::{is_omit, omit, to_jinja, to_json, to_text};
 

@@ -95,6 +95,19 @@ impl<'s> Scanned<'s> {
     }
 }
 
+/// Whether some member, filter or string in the source has a name that `fits`.
+pub fn mentions(source: &str, syntax: Syntax, fits: impl Fn(&str) -> bool) -> bool {
+    let (lexable, mut follows_mark) = (defuse_escapes(source), false);
+    let tokens = tokenize(&lexable, syntax == Syntax::Expression, SyntaxConfig::default());
+    tokens.map_while(Result::ok).any(|(token, _)| {
+        let is_mark = matches!(token, Token::Dot | Token::Pipe);
+        match (std::mem::replace(&mut follows_mark, is_mark), token) {
+            (true, Token::Ident(name)) | (_, Token::Str(name)) => fits(name),
+            _ => false,
+        }
+    })
+}
+
 /// Hides escapes that the lexer may refuse, as in `'C:\users'`, without moving any token.
 fn defuse_escapes(source: &str) -> String {
     let mut defused = String::with_capacity(source.len());

@@ -24,8 +24,8 @@ pub fn file(request: &Request<'_>) -> Found {
     let read = |name: &Value| {
         let source = request.files().text("files", &to_text(name))?;
         let text = source.text();
-        request.renderer.reads().secret |=
-            source.is_secret() || text.contains(crate::secrets::PRIVATE_KEY);
+        request.renderer.note_secrets_in(&text.into(), source.is_secret());
+        request.renderer.reads().secret |= source.is_secret();
         let text = if strips("lstrip", false) { text.trim_start() } else { text };
         Ok(if strips("rstrip", true) { text.trim_end() } else { text }.into())
     };

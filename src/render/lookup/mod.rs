@@ -92,8 +92,11 @@ fn is_true(value: Option<&Value>) -> Option<bool> {
 fn env(request: &Request<'_>) -> Found {
     let default = || request.options.get("default").cloned().unwrap_or_else(|| "".into());
     let read = |name: &Value| {
-        request.renderer.reads().secret |= crate::secrets::is_secret_name(&to_text(name));
-        std::env::var(to_text(name)).map_or_else(|_| default(), Value::from)
+        let is_secret = crate::secrets::is_secret_name(&to_text(name));
+        let value = std::env::var(to_text(name)).map_or_else(|_| default(), Value::from);
+        request.renderer.reads().secret |= is_secret;
+        request.renderer.note_secrets_in(&value, is_secret);
+        value
     };
     Ok(request.terms.iter().map(read).collect())
 }

@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 use super::Report;
 use super::graph::svg::{self, Marks};
 use super::output::escaped;
+use super::refusal::{Reason, Refusal};
 use super::results::Results;
 use super::timeline::Timeline;
 use super::words::{conclusion, origin};
@@ -27,9 +28,6 @@ pub fn render(report: &Report) -> String {
     let document = &report.document;
     let results = Results { document, verbose: report.verbosity > 0, with_diffs: true };
     let folds: Vec<_> = document.tasks.iter().map(|task| results.alike(task)).collect();
-    let style = format!("{STYLE}{}", svg::STYLE);
-    let digest = |text: &str| BASE64_STANDARD.encode(Sha256::digest(text));
-    let (style_digest, script_digest) = (digest(&style), digest(SCRIPT));
     let (title, playbook) = (conclusion(document), escaped(&document.playbook));
     let origin = origin(document).map(|it| format!(" · {}", escaped(&it))).unwrap_or_default();
     let summary = summary::render(document);
@@ -37,20 +35,39 @@ pub fn render(report: &Report) -> String {
     let timeline = Timeline::of(document).map(|it| chart::render(&it, results.verbose));
     let timeline = timeline.unwrap_or_default();
     let (tasks, graph) = (tasks::render(document, &folds), graph(document));
-    format!(
-        r#"<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'sha256-{style_digest}'; script-src 'sha256-{script_digest}'; base-uri 'none'; form-action 'none'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<link rel="icon" href="data:,"><title>{title} · enlist</title><style>{style}</style></head>
-<body><header><b>enlist</b>
+    let body = format!(
+        r#"<header><b>enlist</b>
 <input id="search" type="search" placeholder="Search hosts, tasks, diffs  ( / )" aria-label="Search">
 <output id="found" for="search"></output>
 <button id="expand" title="Key: e">Expand all</button><button id="theme" title="Key: t">Theme</button></header>
 <main><h1>{title}</h1><p class="origin">{playbook}{origin}</p>
 {summary}{grid}{timeline}<div class="columns">{tasks}{graph}</div>
 <footer><kbd>/</kbd> search <kbd>j</kbd><kbd>k</kbd> next and previous result <kbd>Enter</kbd> open <kbd>e</kbd> expand all <kbd>t</kbd> theme <kbd>←</kbd><kbd>→</kbd> move in the grid</footer>
-</main><script>{SCRIPT}</script></body></html>
+</main><script>{SCRIPT}</script>"#
+    );
+    page(&title, &body)
+}
+
+pub fn refusal(Refusal { title, hint, reasons, .. }: &Refusal<'_>) -> String {
+    let section = |Reason { heading, rows }: &Reason| {
+        let (heading, rows) = (escaped(heading), tasks::rows(rows));
+        format!(r#"<section class="notice failed"><h4>{heading}</h4><pre>{rows}</pre></section>"#)
+    };
+    let sections: String = reasons.iter().map(section).collect();
+    page(title, &format!(r#"<main><h1>{title}</h1><p class="origin">{hint}</p>{sections}</main>"#))
+}
+
+fn page(title: &str, body: &str) -> String {
+    let style = format!("{STYLE}{}", svg::STYLE);
+    let digest = |text: &str| BASE64_STANDARD.encode(Sha256::digest(text));
+    let (style_digest, script_digest) = (digest(&style), digest(SCRIPT));
+    format!(
+        r#"<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'sha256-{style_digest}'; script-src 'sha256-{script_digest}'; base-uri 'none'; form-action 'none'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,"><title>{title} · enlist</title><style>{style}</style></head>
+<body>{body}</body></html>
 "#
     )
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::hosts;
 use crate::engine::Status;
 use crate::report::output::escaped;
-use crate::report::results::{Fold, Tone};
+use crate::report::results::{Fold, Row, Tone};
 use crate::report::words::{class_of, counted, status_word};
 use crate::review::diff::Line;
 use crate::review::{Document, Task};
@@ -67,7 +67,15 @@ fn fold(fold: &Fold<'_>, may_open: bool) -> String {
     if fold.rows.is_empty() {
         return format!(r#"<p class="result">{head}</p>"#);
     }
-    let rows = fold.rows.iter().map(|(tone, text)| {
+    let is_urgent = fold.is_odd || fold.status.stops_the_host();
+    let open =
+        if may_open && (is_urgent || fold.rows.len() <= MAX_ROWS_OPEN) { " open" } else { "" };
+    let rows = rows(&fold.rows);
+    format!(r#"<details class="result"{open}><summary>{head}</summary><pre>{rows}</pre></details>"#)
+}
+
+pub fn rows(rows: &[Row]) -> String {
+    let spans = rows.iter().map(|(tone, text)| {
         let class = match tone {
             Tone::Diff(Line::Added) => " class=added",
             Tone::Diff(Line::Removed) => " class=removed",
@@ -78,9 +86,5 @@ fn fold(fold: &Fold<'_>, may_open: bool) -> String {
         };
         format!("<span{class}>{}\n</span>", escaped(text))
     });
-    let is_urgent = fold.is_odd || fold.status.stops_the_host();
-    let open =
-        if may_open && (is_urgent || fold.rows.len() <= MAX_ROWS_OPEN) { " open" } else { "" };
-    let rows: String = rows.collect();
-    format!(r#"<details class="result"{open}><summary>{head}</summary><pre>{rows}</pre></details>"#)
+    spans.collect()
 }

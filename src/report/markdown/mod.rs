@@ -6,7 +6,8 @@ mod quote;
 
 use self::budget::{Part, Rank};
 use self::quote::{code, fenced, tag};
-use super::results::{Fold, Results, Tone};
+use super::refusal::{Reason, Refusal};
+use super::results::{Fold, Results, Row, Tone};
 use super::timeline::{Lane, Timeline};
 use super::words::{conclusion, counted, origin, some_of};
 use super::{Kind, Report};
@@ -45,6 +46,14 @@ pub fn render(report: &Report) -> String {
     }
     parts.extend(failures.into_iter().chain(changes));
     parts.extend(Timeline::of(document).iter().flat_map(|it| timeline(it, results.verbose)));
+    budget::fit(&parts)
+}
+
+pub fn refusal(Refusal { title, hint, reasons, .. }: &Refusal<'_>) -> String {
+    let mut parts = vec![Part::new(Rank::Frame, format!("## {title}\n\n{hint}\n\n"))];
+    for Reason { heading, rows } in reasons {
+        parts.push(folded(Rank::Failure, &tag(heading), true, "diff", marked(rows)));
+    }
     budget::fit(&parts)
 }
 
@@ -100,8 +109,13 @@ fn result(task: &Task, fold: &Fold<'_>) -> Part {
         _ if fold.is_odd => Rank::Odd,
         _ => Rank::Change,
     };
-    // A mark on each line keeps a host's output from being coloured as a diff.
-    let lines = fold.rows.iter().flat_map(|(tone, text)| {
+    let is_open = fold.status >= Status::Failed;
+    folded(rank, &summary, is_open, "diff", marked(&fold.rows))
+}
+
+/// A mark on each line keeps a host's output from being coloured as a diff.
+fn marked(rows: &[Row]) -> Vec<String> {
+    let lines = rows.iter().flat_map(|(tone, text)| {
         let mark = match tone {
             Tone::Diff(Line::Added | Line::Removed | Line::Kept) => "",
             Tone::Error | Tone::Warning => "! ",
@@ -110,8 +124,7 @@ fn result(task: &Task, fold: &Fold<'_>) -> Part {
         };
         text.split('\n').map(move |line| format!("{mark}{line}"))
     });
-    let is_open = fold.status >= Status::Failed;
-    folded(rank, &summary, is_open, "diff", lines.collect())
+    lines.collect()
 }
 
 fn folded(rank: Rank, summary: &str, is_open: bool, language: &str, lines: Vec<String>) -> Part {
