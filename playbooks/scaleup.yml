@@ -36,6 +36,7 @@
 - name: Prepare and join the new nodes
   hosts: new_nodes
   needs: [dns_open]
+  serial: "{{ scaleup_serial | default(0) }}"
   reach:
     hosts: "{{ {'new_nodes': 'all'} | combine(scaleup_reach | default({})) }}"
     cluster: [kube_join, kube_node, kube_hold, kube_release, okd_bootstrap, okd_client_csr, okd_serving_csr]

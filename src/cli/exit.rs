@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::engine::{Outcome, Status};
+use crate::engine::{Outcome, Record, Status};
 
 /// Where several hold, the last of them here is the one to report.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +23,8 @@ impl Exit {
             (Self::BadInput, !outcome.acted && outcome.input_errors().next().is_some()),
             (Self::Failed, outcome.has(Status::Failed)),
             (Self::Unreachable, outcome.has(Status::Unreachable)),
+            // A fatal task may be rescued where it failed, and still stop a host with no `rescue`.
+            (Self::Failed, outcome.records.iter().any(Record::is_stop)),
         ];
         Self::first_of(holding)
     }

@@ -38,8 +38,16 @@ pub fn host_states(job: &Job) -> HashMap<HostId, HostState> {
 }
 
 impl HostState {
-    fn is_stopped(&self, step: StepId) -> bool {
+    pub fn is_stopped(&self, step: StepId) -> bool {
         self.unreachable.get() || self.stopped.borrow().contains(&step)
+    }
+
+    pub fn is_unreachable(&self) -> bool {
+        self.unreachable.get()
+    }
+
+    pub fn stop(&self, steps: impl IntoIterator<Item = StepId>) {
+        self.stopped.borrow_mut().extend(steps);
     }
 }
 
@@ -74,17 +82,24 @@ pub async fn drive(run: &Run<'_>, host: HostId) {
 }
 
 async fn visit(run: &Run<'_>, host: HostId, step: StepId) -> StepId {
-    let state = &run.hosts[&host];
+    let (state, stage) = (&run.hosts[&host], run.stage(host, step));
+    let was_going = !state.is_stopped(step);
     let succeeded = !run.job.selection.runs(step) || Box::pin(take_step(run, host, step)).await;
     if state.unreachable.get() {
         run.variables.set_stopped(host, step);
     }
     if !succeeded && !state.is_stopped(step) {
-        state.stopped.borrow_mut().extend(run.stopped_by(host, step));
+        state.stop(run.stopped_by(host, step));
+    } else if !succeeded {
+        run.tell_of_stop(host, step);
     }
-    run.progress.send_if_modified(|progress| {
-        progress.pass(&run.job.graph, step, (!succeeded).then_some(host))
-    });
+    if !succeeded && was_going {
+        run.note_loss(host, stage);
+    }
+    run.pass(stage, (!succeeded).then_some(host));
+    if run.fates.is_checkpoint(step) {
+        run.wait_for(stage).await;
+    }
     step
 }
 
@@ -99,13 +114,16 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
         return run_once(run, host, step, task).await;
     }
     if !state.is_stopped(step) {
-        run.wait_for_edges(step, |kind| *kind != EdgeKind::Follows).await;
+        let stage = run.stage(host, step);
+        run.wait_for_edges(stage, |kind| *kind != EdgeKind::Follows).await;
+        run.wait_for_batch(host, stage).await;
     }
     if !may_start(run, host, step) {
         return false;
     }
     match kind {
-        StepKind::Start | StepKind::Handler { .. } => true,
+        StepKind::Start => run.start_play(host, step),
+        StepKind::Handler { .. } => true,
         StepKind::Flush { ends_play, settings } => {
             if *ends_play && matches!(run.mode, Mode::Offline) {
                 check_settings(run, host, step);
@@ -146,14 +164,14 @@ fn may_start(run: &Run<'_>, host: HostId, step: StepId) -> bool {
     if run.hosts[&host].is_stopped(step) || run.is_interrupted() {
         return false;
     }
-    let playbook = &run.job.playbook;
+    let (playbook, stage) = (&run.job.playbook, run.stage(host, step));
     let needs = playbook.step(step).edges.iter().filter_map(|Edge { from, kind }| {
         let EdgeKind::Needs(name) = kind else { return None };
         // Of a whole block, only its end tells whether it succeeded.
         let counts = |needed| {
             playbook.parts_around(needed).all(|(_, block, _)| !from.contains(&block.begin))
         };
-        let failed_on = |needed| run.progress.borrow().failed_on(needed).filter(|_| counts(needed));
+        let failed_on = |needed| run.progress.failed_on(needed, stage).filter(|_| counts(needed));
         Some((name, from.clone().map(StepId).find_map(failed_on)?))
     });
     let Some((name, failed_on)) = needs.last() else { return true };
@@ -168,25 +186,15 @@ fn may_start(run: &Run<'_>, host: HostId, step: StepId) -> bool {
 }
 
 fn block(run: &Run<'_>, host: HostId, step: StepId, summary: String) {
-    let (name, status) = (run.job.playbook.step(step).name.clone(), Status::Blocked);
-    let details = vec![Detail { status, summary, ..Detail::default() }];
-    run.record(Record {
-        step,
-        position: step,
-        host,
-        name,
-        status,
-        certainty: Certainty::Definite,
-        timing: None,
-        details,
-    });
+    run.hold_back(host, step, Detail { summary, ..Detail::default() });
 }
 
-/// All hosts meet here. The first that is still going runs the task for the rest.
+/// All hosts of a batch meet here. The first that is still going runs the task for the rest.
 async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> bool {
-    run.wait_for_edges(step, |_| true).await;
-    let hosts = run.job.selection.hosts(run.job.playbook.step(step).play);
-    let once = Rc::clone(run.once.borrow_mut().entry(step).or_insert_with(|| {
+    let stage = run.stage(host, step);
+    run.wait_for_edges(stage, |_| true).await;
+    let hosts = run.job.rollout(step).batches.hosts(stage.batch);
+    let once = Rc::clone(run.once.borrow_mut().entry(stage).or_insert_with(|| {
         let takes_it =
             |host: &HostId| !run.hosts[host].is_stopped(step) && !run.is_shut(*host, step);
         let leader = hosts.iter().copied().find(takes_it).unwrap_or(host);
@@ -217,20 +225,19 @@ async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> boo
 }
 
 impl Run<'_> {
-    /// Until every host is past the steps that edges of these kinds come from.
-    pub(super) async fn wait_for_edges(&self, step: StepId, counts: impl Fn(&EdgeKind) -> bool) {
-        let mut progress = self.progress.subscribe();
-        for (earlier, _) in self.job.graph.before(step).filter(|(_, kind)| counts(kind)) {
-            let _ = progress.wait_for(|progress| progress.is_settled(earlier)).await;
-        }
-    }
-
-    /// For a render that reads what other hosts gather or register.
-    pub(super) async fn let_others_catch_up(&self, step: StepId, renderer: &Renderer) {
-        self.wait_for_edges(step, |_| true).await;
-        if renderer.reads().steps_to_come.is_empty() {
-            renderer.reads().steps_to_come.extend(self.job.graph.onwards(step));
-        }
+    /// Records that a host does not run a step, because of what happened elsewhere.
+    pub(super) fn hold_back(&self, host: HostId, step: StepId, detail: Detail) {
+        let (name, status) = (self.job.playbook.step(step).name.clone(), Status::Blocked);
+        self.record(Record {
+            step,
+            position: step,
+            host,
+            name,
+            status,
+            certainty: Certainty::Definite,
+            timing: None,
+            details: vec![Detail { status, ..detail }],
+        });
     }
 
     pub(super) fn mark_unreachable(&self, host: HostId) {

@@ -186,6 +186,10 @@ impl Run<'_> {
 }
 
 impl Debts {
+    pub fn has_due(&self) -> bool {
+        !self.due.is_empty()
+    }
+
     fn holds(&self, user: &str, key: &str) -> bool {
         self.written.get(user).is_some_and(|keys| keys.contains(key))
     }

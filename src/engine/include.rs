@@ -22,7 +22,7 @@ impl Run<'_> {
         let renderer = Renderer::new(&self.variables, host, &include.settings.scope);
         let mut chosen = self.choose(step, include, &renderer);
         if std::mem::take(&mut renderer.reads().other_hosts) {
-            self.let_others_catch_up(step, &renderer).await;
+            self.let_others_catch_up(host, step, &renderer).await;
             chosen = self.choose(step, include, &renderer);
         }
         let (choices, skipped) = match chosen {

@@ -8,10 +8,11 @@ use super::reach::Reach;
 use super::{Review, Settings};
 use crate::graph::{Filter, Graph, Selection};
 use crate::inventory::{ExtraVars, HostId, Inventory};
-use crate::playbook::{Numbers, Play, Playbook, before_any_task, hosts_of};
+use crate::playbook::{Numbers, Play, Playbook, Rollout, before_any_task, hosts_of};
 use crate::render::Variables;
 use crate::secrets::Known;
 use crate::source::InputErrors;
+use crate::step::StepId;
 
 pub struct Job {
     pub inventory: Arc<Inventory>,
@@ -23,6 +24,8 @@ pub struct Job {
     pub numbers: Numbers,
     /// By play.
     pub reaches: Vec<Option<Reach>>,
+    /// By play.
+    pub rollouts: Vec<Rollout>,
     pub extra: Arc<ExtraVars>,
     pub(super) graph: Graph,
     pub selection: Selection,
@@ -54,6 +57,12 @@ impl Job {
             errors.keep(value.and_then(|value| Reach::read(&value, &node.span, &inventory)))
         };
         let reaches = playbook.plays.iter().enumerate().map(reach).collect();
+        let rollout = |(at, play)| errors.keep(Rollout::of(play, selection.hosts(at), &variables));
+        let rollouts: Vec<Rollout> =
+            playbook.plays.iter().enumerate().filter_map(rollout).collect();
+        if rollouts.len() == playbook.plays.len() {
+            errors.keep(graph.check_batches(&playbook, &rollouts));
+        }
         let (review, numbers) = (Review::None, Numbers::of(&playbook));
         errors.or(Self {
             inventory,
@@ -63,6 +72,7 @@ impl Job {
             secrets: Known::default(),
             numbers,
             reaches,
+            rollouts,
             extra,
             graph,
             selection,
@@ -77,6 +87,11 @@ impl Job {
         hosts.into_iter().collect()
     }
 
+    /// That of the step's play.
+    pub fn rollout(&self, step: StepId) -> &Rollout {
+        &self.rollouts[self.playbook.step(step).play]
+    }
+
     pub(super) fn new_variables(&self) -> Arc<Variables> {
         let variables = Variables::new(
             Arc::clone(&self.inventory),
@@ -84,8 +99,8 @@ impl Job {
             self.playbook.set_by_tasks.clone(),
             Arc::clone(&self.playbook.files),
         );
-        for play in 0..self.playbook.plays.len() {
-            variables.set_play_hosts(play, self.selection.hosts(play));
+        for (play, rollout) in self.rollouts.iter().enumerate() {
+            variables.set_play_hosts(play, Arc::clone(&rollout.batches));
         }
         variables
     }

@@ -9,6 +9,7 @@ mod controller;
 mod decide;
 mod driver;
 mod exposure;
+mod fatal;
 mod foresee;
 mod gather;
 mod handlers;
@@ -24,6 +25,7 @@ mod machine;
 mod operator;
 mod orphans;
 mod outcome;
+mod pace;
 mod prepare;
 mod reach;
 mod reboot;
@@ -50,7 +52,7 @@ pub use machine::Fleet;
 pub use operator::Operator;
 pub use outcome::{Certainty, Deed, Detail, Failure, Outcome, Place, Record, Stats, Status};
 
-use crate::graph::Progress;
+use crate::graph::{Progress, Stage};
 use crate::inventory::HostId;
 use crate::render::Variables;
 use crate::secrets::Known;
@@ -121,10 +123,12 @@ struct Run<'a> {
     id: String,
     variables: Arc<Variables>,
     hosts: HashMap<HostId, driver::HostState>,
-    progress: watch::Sender<Progress>,
+    progress: Progress<'a>,
+    pace: pace::Pace,
+    fates: fatal::Fates,
     slots: Semaphore,
     interrupted: watch::Receiver<bool>,
-    once: RefCell<HashMap<StepId, Rc<driver::Once>>>,
+    once: RefCell<HashMap<Stage, Rc<driver::Once>>>,
     lease: lease::TokenLease,
     logins: logins::Logins,
     passed_over: control_plane::PassedOver,
@@ -144,7 +148,6 @@ pub async fn run(
     observer: &dyn Observer,
     interrupted: watch::Receiver<bool>,
 ) -> Outcome {
-    let hosts_at = |step| job.selection.hosts(job.playbook.step(step).play).len();
     let run = Run {
         job,
         mode,
@@ -152,7 +155,9 @@ pub async fn run(
         id: crate::remote::random_word(12),
         variables: job.new_variables(),
         hosts: driver::host_states(job),
-        progress: watch::Sender::new(Progress::new(&job.graph, hosts_at)),
+        progress: Progress::new(&job.graph, &job.playbook, &job.rollouts),
+        pace: pace::Pace::default(),
+        fates: fatal::Fates::new(job),
         slots: Semaphore::new(job.settings.forks.min(Semaphore::MAX_PERMITS)),
         interrupted,
         once: RefCell::default(),

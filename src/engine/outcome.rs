@@ -55,6 +55,12 @@ pub struct Record {
     pub details: Vec<Detail>,
 }
 
+impl Record {
+    pub fn is_stop(&self) -> bool {
+        self.details.iter().any(|detail| detail.is_stop)
+    }
+}
+
 /// In the order in which one item's status wins over the others' in a loop.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
@@ -104,6 +110,8 @@ pub struct Detail {
     pub is_pending: bool,
     pub summary: String,
     pub is_message: bool,
+    /// The host's run ends here, because of failures on others.
+    pub is_stop: bool,
     /// It read a fact that never stays the same.
     pub is_volatile: bool,
     /// The actions that a plan foresees, or that an apply has started.
@@ -188,6 +196,9 @@ pub struct Stats {
     pub unreachable: usize,
     pub ignored: usize,
     pub rescued: usize,
+    /// Failures on other hosts ended this one's run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stopped: bool,
     /// `None` in an apply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unknown: Option<usize>,
@@ -215,7 +226,12 @@ impl Outcome {
         let mut by_host: HashMap<HostId, Stats> = HashMap::new();
         for record in &self.records {
             let changed = record.details.iter().any(|detail| detail.changed);
-            by_host.entry(record.host).or_default().count(record.status, changed);
+            let stats = by_host.entry(record.host).or_default();
+            if record.is_stop() {
+                stats.stopped = true;
+            } else {
+                stats.count(record.status, changed);
+            }
         }
         self.hosts
             .iter()

@@ -11,7 +11,7 @@ use super::attempt::Attempt;
 use super::task::TaskRun;
 use super::{Certainty, Mode, Run, Status};
 use crate::inventory::HostId;
-use crate::playbook::{Inherited, Mark};
+use crate::playbook::{Guarded, Inherited, Mark};
 use crate::render::{Binding, Gate, Owner, Stored};
 use crate::step::StepId;
 
@@ -38,6 +38,16 @@ impl TaskRun<'_> {
         else {
             return false;
         };
+        let failure = self.failure(result);
+        // As in Ansible, a `run_once` task fails for all.
+        for host in self.sharers.iter().chain([&self.host]) {
+            self.run.catch(*host, block, &failure);
+        }
+        true
+    }
+
+    /// The values of `FAILURE_NAMES`.
+    pub(super) fn failure(&self, result: Binding) -> [Binding; 2] {
         let arguments: Map<_, _> = self
             .task
             .arguments
@@ -47,13 +57,7 @@ impl TaskRun<'_> {
         let name = self.run.step_name(self.host, self.step, &self.task.settings);
         let task =
             json!({ "name": name, "action": self.task.module_span.text(), "args": arguments });
-        let task = super::prepare::known(task, &self.renderer, self.is_secret());
-        // As in Ansible, a `run_once` task fails for all.
-        for host in self.sharers.iter().chain([&self.host]) {
-            let mut course = self.run.hosts[host].course.borrow_mut();
-            course.caught.entry(block).or_insert_with(|| [task.clone(), result.clone()]);
-        }
-        true
+        [super::prepare::known(task, &self.renderer, self.is_secret()), result]
     }
 
     pub(super) fn note_course(&self, attempts: &[Attempt], status: Status, certainty: Certainty) {
@@ -63,21 +67,51 @@ impl TaskRun<'_> {
             || attempts.iter().any(|attempt| attempt.detail.is_pending);
         let is_in_doubt = may_fail && self.run.mode.permit().is_none() && !self.ignores_errors();
         let block = self.run.job.playbook.rescuer(self.position).filter(|_| is_in_doubt);
+        let is_open_ended = attempts.iter().any(|attempt| attempt.result.is_none());
         for host in self.sharers.iter().chain([&self.host]) {
-            let mut course = self.run.hosts[host].course.borrow_mut();
-            course.ran.extend((status != Status::Skipped).then_some((self.position.0, waits_for)));
+            let ran = (status != Status::Skipped).then_some((self.position.0, waits_for));
+            self.run.hosts[host].course.borrow_mut().ran.extend(ran);
             let Some(block) = block else { continue };
-            course.doubts.entry(block).or_insert(self.step);
-            // An offline run shows no outcome, and checks a task better if it need not doubt it.
-            if let Mode::Plan(_) = self.run.mode {
-                let is_open_ended = attempts.iter().any(|attempt| attempt.result.is_none());
-                self.run.doubt_the_rest(*host, block, self.step, is_open_ended);
-            }
+            self.run.doubt(*host, block, self.step, is_open_ended);
+        }
+        if block.is_some() && self.run.is_fatal(self.host, &self.task.settings) {
+            let stage = self.run.stage(self.host, self.position);
+            self.run.note_fatal_doubt(stage, self.step, is_open_ended);
         }
     }
 }
 
 impl Run<'_> {
+    pub(super) fn catch(&self, host: HostId, block: usize, failure: &[Binding; 2]) {
+        let mut course = self.hosts[&host].course.borrow_mut();
+        course.caught.entry(block).or_insert_with(|| failure.clone());
+    }
+
+    /// Notes that the step may fail, and so send the host into the block's `rescue`.
+    pub(super) fn doubt(&self, host: HostId, block: usize, step: StepId, is_open_ended: bool) {
+        self.hosts[&host].course.borrow_mut().doubts.entry(block).or_insert(step);
+        // An offline run shows no outcome, and checks a task better if it need not doubt it.
+        if let Mode::Plan(_) = self.mode {
+            self.doubt_the_rest(host, block, step, is_open_ended);
+        }
+    }
+
+    /// Less the blocks in an include or a `rescue` that the host does not take, where only
+    /// another host's failure can stop it.
+    fn parts_around(
+        &self,
+        host: HostId,
+        step: StepId,
+    ) -> impl Iterator<Item = (usize, &Guarded, &Range<usize>)> {
+        let parts = self.job.playbook.parts_around(step);
+        parts.filter(move |(_, block, _)| !self.is_shut(host, StepId(block.begin)))
+    }
+
+    pub(super) fn rescuer_of(&self, host: HostId, step: StepId) -> Option<usize> {
+        let found = self.parts_around(host, step).find(|(_, block, _)| block.rescues(step));
+        found.map(|(number, ..)| number)
+    }
+
     /// The rest of a block runs only if this step succeeds. That is expected of a change to a file
     /// or a package, but a command often stands in such a block because it may fail.
     fn doubt_the_rest(&self, host: HostId, block: usize, step: StepId, is_open_ended: bool) {
@@ -107,7 +141,7 @@ impl Run<'_> {
     /// The steps that a failure keeps this host from.
     pub(super) fn stopped_by(&self, host: HostId, step: StepId) -> Vec<StepId> {
         let onwards = self.job.graph.onwards(step);
-        let Some((number, block, part)) = self.job.playbook.parts_around(step).next() else {
+        let Some((number, block, part)) = self.parts_around(host, step).next() else {
             self.variables.set_stopped(host, step);
             return onwards.collect();
         };

@@ -1,6 +1,6 @@
 //! One task on one host: its loop, what it registers, whom it notifies, and its record.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use serde_json::{Value, json};
 use tokio::sync::SemaphorePermit;
@@ -10,6 +10,7 @@ use super::attempt::Attempt;
 use super::exposure::Exposure;
 use super::handlers::Due;
 use super::outcome::Stop;
+use super::pace::Throttle;
 use super::prepare;
 use super::target::keyword;
 use super::{Certainty, Deed, Mode, Place, Record, Review, Run, Status};
@@ -35,6 +36,8 @@ pub struct TaskRun<'a> {
     pub sharers: &'a [HostId],
     pub loans: RefCell<Vec<Loan>>,
     slot: RefCell<Option<SemaphorePermit<'a>>>,
+    pub throttle_limit: Cell<Option<usize>>,
+    pub throttle: RefCell<Throttle>,
     /// Those of the item at hand.
     pub deeds: RefCell<Vec<Deed>>,
     pub exposure: RefCell<Exposure>,
@@ -54,6 +57,8 @@ impl<'a> TaskRun<'a> {
             sharers: &[],
             loans: RefCell::default(),
             slot: RefCell::default(),
+            throttle_limit: Cell::default(),
+            throttle: RefCell::default(),
             deeds: RefCell::default(),
             exposure: RefCell::default(),
         }
@@ -69,13 +74,16 @@ impl<'a> TaskRun<'a> {
 
     /// Returns whether the host goes on.
     pub async fn run(self) -> bool {
-        self.idle(async {}).await;
+        let turn = self.take_turn().await;
         if self.run.is_interrupted() {
             return false;
         }
         self.run.observer.started(self.host, self.step);
         let start = self.run.start.elapsed();
-        let mut attempts = self.attempt_all(self.due.map(Due::certainty)).await;
+        let mut attempts = match turn {
+            Ok(()) => self.attempt_all(self.due.map(Due::certainty)).await,
+            Err(mistake) => vec![Attempt::stopped(mistake.into())],
+        };
         let mut status =
             attempts.iter().map(|attempt| attempt.detail.status).max().unwrap_or_default();
         let certainty = self.certainty(&attempts, status);
@@ -117,12 +125,17 @@ impl<'a> TaskRun<'a> {
         if status != Status::Ignored && attempts.iter().any(lost_own_host) {
             self.run.mark_unreachable(self.host);
         }
+        // Offline, going on finds the other mistakes too.
+        let goes_on = !status.stops_the_host() && status != Status::Rescued
+            || is_mistake && matches!(self.run.mode, Mode::Offline);
+        if !goes_on && self.run.is_fatal(self.host, settings) {
+            let failure = (!is_mistake).then(|| self.failure(self.result(&attempts, certainty)));
+            self.run.note_fatal(self.host, (self.position, self.step), status, failure);
+        }
         self.note_secrets(&attempts);
         let timing = Some(start..self.run.start.elapsed());
         self.run.record(Record { timing, ..self.to_record(attempts, status, certainty) });
-        // Offline, going on finds the other mistakes too.
-        !status.stops_the_host() && status != Status::Rescued
-            || is_mistake && matches!(self.run.mode, Mode::Offline)
+        goes_on
     }
 
     /// Waits without holding one of the `--forks` slots, and then takes one.
@@ -143,7 +156,7 @@ impl<'a> TaskRun<'a> {
         if !std::mem::take(&mut self.renderer.reads().other_hosts) {
             return result;
         }
-        self.idle(self.run.let_others_catch_up(self.position, &self.renderer)).await;
+        self.let_others_catch_up().await;
         render()
     }
 
@@ -293,6 +306,9 @@ impl Run<'_> {
         let (name, detail) =
             (self.job.playbook.step(step).name.clone(), Attempt::stopped(stop).detail);
         let (status, certainty) = (detail.status, Certainty::Definite);
+        if self.job.playbook.step(step).settings().is_some_and(|it| self.is_fatal(host, it)) {
+            self.note_fatal(host, (step, step), status, None);
+        }
         self.record(Record {
             step,
             position: step,

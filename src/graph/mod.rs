@@ -10,10 +10,10 @@ use petgraph::algo::{astar, tarjan_scc, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, EdgeRef, Walker};
 
-pub use progress::Progress;
+pub use progress::{Progress, Stage};
 pub use selection::{Filter, Selection};
 
-use crate::playbook::{EdgeKind, Playbook};
+use crate::playbook::{EdgeKind, Playbook, Rollout};
 use crate::source::InputError;
 use crate::step::StepId;
 
@@ -56,6 +56,38 @@ impl Graph {
     /// The step and all that comes after it, along edges of any kind.
     pub fn onwards(&self, step: StepId) -> impl Iterator<Item = StepId> {
         Dfs::new(&self.0, node(step)).iter(&self.0).map(|node| StepId(node.index()))
+    }
+
+    /// Another play waits for all batches of this one, so the first batch cannot wait for that play.
+    pub fn check_batches(
+        &self,
+        playbook: &Playbook,
+        rollouts: &[Rollout],
+    ) -> Result<(), InputError> {
+        let play = |step: NodeIndex| playbook.steps[step.index()].play;
+        let is_split = |step| rollouts[play(step)].batches.count() > 1;
+        if rollouts.iter().all(|rollout| rollout.batches.count() == 1) {
+            return Ok(());
+        }
+        let whole = |step| {
+            if is_split(step) {
+                NodeIndex::new(playbook.plays[play(step)].steps.start)
+            } else {
+                step
+            }
+        };
+        let edges = self.0.edge_references().map(|it| (whole(it.source()), whole(it.target())));
+        let joined = DiGraph::<(), ()>::from_edges(edges.filter(|(from, to)| from != to));
+        let Some(cycle) = tarjan_scc(&joined).into_iter().find(|members| members.len() > 1) else {
+            return Ok(());
+        };
+        let split = cycle.iter().filter(|step| is_split(**step)).map(|step| play(*step)).min();
+        let Some(play) = split.map(|play| &playbook.plays[play]) else { return Ok(()) };
+        let error = play.serial.as_ref().unwrap_or(&play.hosts).span.error(format!(
+            "the first batch of `{}` would wait for another play, which waits for its last batch",
+            play.name
+        ));
+        Err(error.hint("split the play where it `needs` the other, or drop `serial`"))
     }
 
     /// Only `needs` can point forwards in the file, so each cycle has one to blame.

@@ -1,56 +1,137 @@
-//! How far the hosts have come, step by step. Hosts that wait on an edge watch this.
+//! How far the hosts have come, step by step and batch by batch.
+
+use std::cell::Cell;
+use std::ops::Range;
 
 use super::Graph;
 use crate::inventory::HostId;
+use crate::playbook::{Playbook, Rollout};
 use crate::step::StepId;
 
-pub struct Progress(Vec<StepProgress>);
-
-#[derive(Default)]
-struct StepProgress {
-    hosts_left: usize,
-    /// Every host is past it, and past all that comes before it.
-    settled: bool,
-    failed_on: Option<HostId>,
+/// A step, for one batch of its play's hosts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Stage {
+    pub step: StepId,
+    pub batch: usize,
 }
 
-impl Progress {
-    pub fn new(graph: &Graph, hosts_at: impl Fn(StepId) -> usize) -> Self {
-        let steps = || (0..graph.step_count()).map(StepId);
-        let start = |step| StepProgress { hosts_left: hosts_at(step), ..StepProgress::default() };
-        let mut progress = Self(steps().map(start).collect());
-        for step in steps() {
-            progress.settle(graph, step);
+pub struct Progress<'a> {
+    graph: &'a Graph,
+    playbook: &'a Playbook,
+    steps: Vec<StepProgress>,
+}
+
+struct StepProgress {
+    batches: Vec<StageProgress>,
+    failed_on: Cell<Option<HostId>>,
+}
+
+#[derive(Default)]
+struct StageProgress {
+    hosts_left: Cell<usize>,
+    /// Every host is past it, and past all that comes before it.
+    settled: Cell<bool>,
+    failed_on: Cell<Option<HostId>>,
+}
+
+impl<'a> Progress<'a> {
+    pub fn new(graph: &'a Graph, playbook: &'a Playbook, rollouts: &[Rollout]) -> Self {
+        let steps = playbook.steps.iter().map(|step| {
+            let batches = &rollouts[step.play].batches;
+            let start = |batch| StageProgress {
+                hosts_left: batches.hosts(batch).len().into(),
+                ..StageProgress::default()
+            };
+            StepProgress {
+                batches: (0..batches.count()).map(start).collect(),
+                failed_on: None.into(),
+            }
+        });
+        let progress = Self { graph, playbook, steps: steps.collect() };
+        for step in (0..playbook.steps.len()).map(StepId) {
+            progress.settle(Stage { step, batch: 0 });
         }
         progress
     }
 
-    pub fn is_settled(&self, step: StepId) -> bool {
-        self.0[step.0].settled
+    pub fn is_settled(&self, stage: Stage) -> bool {
+        self.steps[stage.step.0].batches[stage.batch].settled.get()
     }
 
-    /// A host on which the step failed, or which never came to run it.
-    pub fn failed_on(&self, step: StepId) -> Option<HostId> {
-        self.0[step.0].failed_on
+    /// What an edge from `earlier` waits for: the same batch within a play, or else the last.
+    pub fn source(&self, earlier: StepId, of: Stage) -> Stage {
+        let batch = if self.share_a_play(earlier, of.step) { of.batch } else { self.last(earlier) };
+        Stage { step: earlier, batch }
     }
 
-    /// Returns whether that settles the step, which is all that other hosts wait for.
-    pub fn pass(&mut self, graph: &Graph, step: StepId, failed_on: Option<HostId>) -> bool {
-        let progress = &mut self.0[step.0];
-        progress.hosts_left = progress.hosts_left.saturating_sub(1);
-        progress.failed_on = progress.failed_on.or(failed_on);
-        self.settle(graph, step);
-        self.is_settled(step)
+    /// For the start of a play: the end of the batch before.
+    pub fn batch_before(&self, stage: Stage) -> Option<Stage> {
+        let steps = self.play_of(stage.step);
+        let batch = stage.batch.checked_sub(1).filter(|_| stage.step.0 == steps.start)?;
+        Some(Stage { step: StepId(steps.end - 1), batch })
     }
 
-    fn settle(&mut self, graph: &Graph, step: StepId) {
-        let mut candidates = vec![step];
-        while let Some(step) = candidates.pop() {
-            let is_due = self.0[step.0].hosts_left == 0 && !self.is_settled(step);
-            if is_due && graph.before(step).all(|(earlier, _)| self.is_settled(earlier)) {
-                self.0[step.0].settled = true;
-                candidates.extend(graph.after(step).map(|(later, _)| later));
+    /// A host on which `needed` failed, or which never came to run it.
+    pub fn failed_on(&self, needed: StepId, by: Stage) -> Option<HostId> {
+        let progress = &self.steps[needed.0];
+        if self.share_a_play(needed, by.step) {
+            progress.batches[by.batch].failed_on.get()
+        } else {
+            progress.failed_on.get()
+        }
+    }
+
+    /// Returns the stages that this settles, each before those that follow it.
+    pub fn pass(&self, stage: Stage, failed_on: Option<HostId>) -> Vec<Stage> {
+        let step = &self.steps[stage.step.0];
+        step.failed_on.update(|first| first.or(failed_on));
+        let progress = &step.batches[stage.batch];
+        progress.hosts_left.update(|left| left.saturating_sub(1));
+        progress.failed_on.update(|first| first.or(failed_on));
+        self.settle(stage)
+    }
+
+    fn settle(&self, stage: Stage) -> Vec<Stage> {
+        let (mut candidates, mut settled) = (vec![stage], Vec::new());
+        while let Some(stage @ Stage { step, batch }) = candidates.pop() {
+            if !self.is_due(stage) {
+                continue;
+            }
+            self.steps[step.0].batches[batch].settled.set(true);
+            settled.push(stage);
+            let (play, is_last) = (self.play_of(step), batch == self.last(step));
+            for (later, _) in self.graph.after(step) {
+                if play.contains(&later.0) {
+                    candidates.push(Stage { step: later, batch });
+                } else if is_last {
+                    candidates
+                        .extend((0..=self.last(later)).map(|batch| Stage { step: later, batch }));
+                }
+            }
+            if step.0 + 1 == play.end && !is_last {
+                candidates.push(Stage { step: StepId(play.start), batch: batch + 1 });
             }
         }
+        settled
+    }
+
+    fn is_due(&self, stage: Stage) -> bool {
+        let progress = &self.steps[stage.step.0].batches[stage.batch];
+        let earlier = self.graph.before(stage.step).map(|(earlier, _)| self.source(earlier, stage));
+        progress.hosts_left.get() == 0
+            && !progress.settled.get()
+            && earlier.chain(self.batch_before(stage)).all(|earlier| self.is_settled(earlier))
+    }
+
+    fn last(&self, step: StepId) -> usize {
+        self.steps[step.0].batches.len() - 1
+    }
+
+    fn play_of(&self, step: StepId) -> &'a Range<usize> {
+        &self.playbook.plays[self.playbook.step(step).play].steps
+    }
+
+    fn share_a_play(&self, one: StepId, other: StepId) -> bool {
+        self.playbook.step(one).play == self.playbook.step(other).play
     }
 }

@@ -3,6 +3,7 @@
 //! A reader for a format tells a `Builder` what its file declares. The builder checks the whole
 //! and makes the `Inventory`, which knows nothing about formats.
 
+mod batches;
 mod builder;
 pub mod config;
 pub mod connection;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::source::{Entry, InputError, InputErrors, Span};
+pub use batches::{BatchSize, Batches};
 pub use export::listed;
 pub use extra_vars::ExtraVars;
 pub use key_values::{Word, split_key_values};

@@ -29,6 +29,8 @@ const PASSED_ON: &[&str] = &[
     "ignore_errors",
     "ignore_unreachable",
     "run_once",
+    "any_errors_fatal",
+    "throttle",
     "check_mode",
     "collections",
 ];
@@ -57,6 +59,7 @@ pub const PLAY: &[&[&str]] = &[
     PASSED_ON,
     &["hosts", "reach", "gather_facts", "gather_subset", "gather_timeout", "vars_files"],
     &["pre_tasks", "roles", "tasks", "post_tasks", "handlers", "force_handlers"],
+    &["serial", "max_fail_percentage"],
 ];
 pub const BLOCK: &[&[&str]] =
     &[PLACE, PASSED_ON, BELOW_A_PLAY, &["block", "rescue", "always", "notify"]];
@@ -92,19 +95,15 @@ pub const IMPORT_PLAYBOOK: &[&str] = &["name", "vars", "tags", "when"];
 
 /// Ansible's, and not ours. Naming them makes for a better error than "unknown".
 const UNSUPPORTED: &[&str] = &[
-    "any_errors_fatal",
     "async",
     "become_flags",
     "connection",
     "delegate_facts",
     "local_action",
-    "max_fail_percentage",
     "module_defaults",
     "order",
     "poll",
-    "serial",
     "strategy",
-    "throttle",
     "vars_prompt",
 ];
 
@@ -217,6 +216,8 @@ pub struct Inherited {
     pub ignore_errors: Option<Node>,
     pub ignore_unreachable: Option<Node>,
     pub diff: Option<Node>,
+    pub any_errors_fatal: Option<Node>,
+    pub throttle: Option<Node>,
     pub run_once: bool,
 }
 
@@ -269,6 +270,8 @@ impl Inherited {
             &mut self.ignore_unreachable,
             &mut self.check_mode,
             &mut self.diff,
+            &mut self.any_errors_fatal,
+            &mut self.throttle,
         ];
         let nodes = keywords.into_iter().flatten().chain(&mut self.environment);
         for node in nodes.filter(|node| !is_literal(node)) {
@@ -327,6 +330,8 @@ impl Inherited {
             ("ignore_errors", Type::Bool, &mut nested.ignore_errors),
             ("ignore_unreachable", Type::Bool, &mut nested.ignore_unreachable),
             ("diff", Type::Bool, &mut nested.diff),
+            ("any_errors_fatal", Type::Bool, &mut nested.any_errors_fatal),
+            ("throttle", Type::Int, &mut nested.throttle),
         ] {
             *setting = typed(node, key, kind)?.or(setting.take());
         }

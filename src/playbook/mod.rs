@@ -8,6 +8,7 @@ mod loader;
 mod numbers;
 mod repeat;
 mod role;
+mod rollout;
 mod task;
 pub mod template;
 
@@ -23,6 +24,7 @@ pub use library::{Library, PlaybookFile, Shelf, TEMPLATE_FILE};
 pub use loader::{Surroundings, load};
 pub use numbers::Numbers;
 pub use repeat::{Loop, Turn};
+pub use rollout::Rollout;
 pub use task::{Retry, Task};
 
 use crate::inventory::{HostId, Pattern};
@@ -46,6 +48,8 @@ pub struct Play {
     pub name: String,
     pub hosts: Node,
     pub reach: Option<Node>,
+    pub serial: Option<Node>,
+    pub max_fail_percentage: Option<Node>,
     pub scope: Arc<Scope>,
     /// From its start to its last flush of handlers.
     pub steps: Range<usize>,
@@ -111,6 +115,12 @@ pub struct Guarded {
     pub is_play: bool,
 }
 
+impl Guarded {
+    pub fn rescues(&self, step: StepId) -> bool {
+        self.rescue.is_some() && self.body.contains(&step.0)
+    }
+}
+
 /// Steps that must end before another starts.
 #[derive(Debug, Clone)]
 pub struct Edge {
@@ -174,9 +184,7 @@ impl Playbook {
 
     /// The block whose `rescue` takes a failure of this step.
     pub fn rescuer(&self, step: StepId) -> Option<usize> {
-        let mut around = self.parts_around(step);
-        let found =
-            around.find(|(_, block, _)| block.rescue.is_some() && block.body.contains(&step.0));
+        let found = self.parts_around(step).find(|(_, block, _)| block.rescues(step));
         found.map(|(number, ..)| number)
     }
 }

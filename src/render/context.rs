@@ -21,6 +21,15 @@ const HOST_MAGIC: [&str; 5] =
 const VOLATILE_FACTS: [&str; 6] =
     ["date_time", "mounts", "memfree_mb", "memory_mb", "swapfree_mb", "uptime_seconds"];
 
+/// Which hosts of a play.
+#[derive(PartialEq)]
+enum Among {
+    All,
+    StillIn,
+    /// Those of this host's batch that are still in.
+    Batch,
+}
+
 /// The lookups of one render that gave no value. Jinja is told only "undefined".
 #[derive(Default)]
 pub struct Misses {
@@ -110,8 +119,9 @@ impl Context {
             }
             "inventory_file" => inventory.file(host)?.to_string_lossy().into_owned().into(),
             "group_names" => inventory.group_names(host).into_iter().map(Jinja::from).collect(),
-            "ansible_play_hosts" | "ansible_play_batch" | "play_hosts" => self.play_hosts(true)?,
-            "ansible_play_hosts_all" => self.play_hosts(false)?,
+            "ansible_play_batch" | "play_hosts" => self.play_hosts(Among::Batch)?,
+            "ansible_play_hosts" => self.play_hosts(Among::StillIn)?,
+            "ansible_play_hosts_all" => self.play_hosts(Among::All)?,
             // A plan shows what an apply will do, so both must render the same.
             "ansible_check_mode" => false.into(),
             "playbook_dir" => {
@@ -249,15 +259,20 @@ impl Context {
         }
     }
 
-    /// With `still_in`, less those that a failure has stopped, which takes a wait for them.
-    fn play_hosts(&self, still_in: bool) -> Option<Jinja> {
-        let Renderer { variables, scope, .. } = &self.renderer;
-        let hosts = variables.play_hosts(scope.play?);
+    /// Leaving out those that a failure has stopped takes a wait for them.
+    fn play_hosts(&self, among: Among) -> Option<Jinja> {
+        let Renderer { variables, scope, host, .. } = &self.renderer;
+        let Some(batches) = variables.play_hosts(scope.play?) else {
+            return Some(Vec::<Jinja>::new().into());
+        };
+        let batch = batches.number_of(*host).filter(|_| among == Among::Batch);
+        let hosts = batch.map_or(batches.all(), |batch| batches.hosts(batch));
+        let still_in = among != Among::All;
         let mut reads = self.renderer.reads();
         reads.other_hosts |= still_in;
         let is_in = |host: &&HostId| {
             let stopped_at = variables.of(**host).stopped_at;
-            !still_in || stopped_at.is_none_or(|step| reads.steps_to_come.contains(&step))
+            !still_in || stopped_at.is_none_or(|step| reads.is_to_come(**host, step))
         };
         Some(
             hosts

@@ -110,7 +110,7 @@ impl Context {
 
     fn set_by_task(&self, owner: Owner, name: &str, scope: &Arc<Scope>) -> Option<Definition> {
         let is_past =
-            |step| !self.is_foreign || !self.renderer.reads().steps_to_come.contains(&step);
+            |step| !self.is_foreign || !self.renderer.reads().is_to_come(self.renderer.host, step);
         let stored = self.renderer.variables.of(self.renderer.host).last_set(owner, name, is_past);
         Some(match stored? {
             Stored::Data(binding) => Definition::Bound(binding),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::context::Context;
 use super::jinja::{self, ErrorKind, JinjaError, Syntax};
 use super::{Binding, Gate, Scope, Variables};
-use crate::inventory::HostId;
+use crate::inventory::{Batches, HostId};
 use crate::source::{InputError, Node, NodeKind, Source, Span, did_you_mean, vault};
 use crate::step::StepId;
 
@@ -58,6 +58,8 @@ pub struct Reads {
     pub other_hosts: bool,
     /// This step and those after it. What a host that is ahead has set in them stays unseen.
     pub steps_to_come: HashSet<StepId>,
+    /// That of the host which reads. Earlier batches are through the play, and not ahead.
+    pub batch: Option<(Arc<Batches>, usize)>,
     /// How the last number that was read is spelt in its file, such as `0o644` or `3.10`.
     pub number: Option<Span>,
     /// How many variables of the inventory or of `-e` were read, and where the last is defined.
@@ -67,6 +69,16 @@ pub struct Reads {
     pub(super) lookups: usize,
     /// The last setting, such as `3.10`, that is written as a number and was read as text.
     version: Option<Span>,
+}
+
+impl Reads {
+    /// Whether another host took this step only because it is ahead.
+    pub(super) fn is_to_come(&self, host: HostId, step: StepId) -> bool {
+        let is_earlier = |(batches, own): &(Arc<Batches>, usize)| {
+            batches.number_of(host).is_some_and(|batch| batch < *own)
+        };
+        self.steps_to_come.contains(&step) && !self.batch.as_ref().is_some_and(is_earlier)
+    }
 }
 
 #[derive(Clone)]

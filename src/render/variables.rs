@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{Owner, Scope};
-use crate::inventory::{ExtraVars, HostId, Inventory};
+use crate::inventory::{Batches, ExtraVars, HostId, Inventory};
 use crate::modules::LocalFiles;
 use crate::source::{Node, did_you_mean};
 use crate::step::StepId;
@@ -121,7 +121,7 @@ pub struct Variables {
     /// Where a file is looked for from outside any play, as by a connection variable.
     pub(super) files: Arc<LocalFiles>,
     hosts: Vec<Mutex<HostVariables>>,
-    play_hosts: Mutex<HashMap<usize, Arc<[HostId]>>>,
+    play_hosts: Mutex<HashMap<usize, Arc<Batches>>>,
 }
 
 impl Variables {
@@ -159,13 +159,13 @@ impl Variables {
         self.of(host).gates.get(&gate).cloned()
     }
 
-    pub fn set_play_hosts(&self, play: usize, hosts: &[HostId]) {
-        self.play_hosts.lock().unwrap_or_else(PoisonError::into_inner).insert(play, hosts.into());
+    pub fn set_play_hosts(&self, play: usize, hosts: Arc<Batches>) {
+        self.play_hosts.lock().unwrap_or_else(PoisonError::into_inner).insert(play, hosts);
     }
 
-    pub(super) fn play_hosts(&self, play: usize) -> Arc<[HostId]> {
+    pub(super) fn play_hosts(&self, play: usize) -> Option<Arc<Batches>> {
         let plays = self.play_hosts.lock().unwrap_or_else(PoisonError::into_inner);
-        plays.get(&play).cloned().unwrap_or_default()
+        plays.get(&play).cloned()
     }
 
     pub fn set_stopped(&self, host: HostId, step: StepId) {

@@ -1,5 +1,6 @@
 //! The only code that prints. Results go to stdout; progress and diagnostics go to stderr.
 
+mod batches;
 pub mod diagnostic;
 pub mod explanation;
 pub mod facts;

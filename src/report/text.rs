@@ -3,6 +3,7 @@
 
 use console::Style;
 
+use super::batches::{self, Listing};
 use super::output::inert;
 use super::results::{Fold, Results, Row, Tone};
 use super::timeline::{Lane, Timeline};
@@ -20,6 +21,7 @@ pub fn render(report: &Report, colour: bool) -> String {
     let origin = origin(page.document).filter(|_| report.looks_back);
     let mut text = origin.map(|it| page.line(0, Style::new(), &it) + "\n").unwrap_or_default();
     text.extend(reach.map(|reach| page.reach(reach)));
+    text.extend(batches::of(page.document, report.verbosity > 0).iter().map(|it| page.batches(it)));
     let mut last_play = None;
     for task in &page.document.tasks {
         let results = page.results(task);
@@ -115,6 +117,13 @@ impl Page<'_> {
         text + &touches("this machine:", &reach.controller) + "\n"
     }
 
+    fn batches(&self, Listing { play, count, listed, more }: &Listing<'_>) -> String {
+        let rows = listed.iter().map(|(number, hosts)| format!("{number}. {}", self.hosts(*hosts)));
+        let rows: String =
+            rows.chain(more.clone()).map(|it| self.line(2, Style::new(), &it)).collect();
+        self.line(0, Style::new().bold(), &format!("{play} goes in {count}")) + &rows + "\n"
+    }
+
     fn results(&self, task: &Task) -> String {
         let (verbose, with_diffs) = (self.report.verbosity > 0, !self.report.follows_plan);
         let block = |Fold { status, verdict, rows, hosts, .. }: Fold<'_>| {
@@ -150,18 +159,21 @@ impl Page<'_> {
         let stats = &self.document.stats;
         let width = stats.keys().map(|host| console::measure_text_width(host)).max().unwrap_or(0);
         let row = |(host, stats): (&String, &Stats)| {
-            let Stats { ok, changed, failed, skipped, unreachable, ignored, rescued, unknown } =
-                stats;
+            let Stats {
+                ok, changed, failed, skipped, unreachable, ignored, rescued, unknown, ..
+            } = stats;
             let worst = match (*failed.max(unreachable), unknown.unwrap_or(0).max(*changed)) {
                 (1.., _) => Status::Failed,
+                _ if stats.stopped => Status::Blocked,
                 (0, 1..) => Status::Changed,
                 (0, 0) => Status::Ok,
             };
             let name = console::pad_str(host, width, console::Alignment::Left, None);
             let unknown = unknown.map(|count| format!(" unknown={count}")).unwrap_or_default();
             let rescued = if *rescued > 0 { format!(" rescued={rescued}") } else { String::new() };
+            let stopped = if stats.stopped { " (stopped)" } else { "" };
             self.line(0, style_of(worst), &format!(
-                "{name}  ok={ok} changed={changed}{unknown} failed={failed} unreachable={unreachable} skipped={skipped} ignored={ignored}{rescued}"
+                "{name}  ok={ok} changed={changed}{unknown} failed={failed} unreachable={unreachable} skipped={skipped} ignored={ignored}{rescued}{stopped}"
             ))
         };
         stats.iter().map(row).collect()

@@ -89,11 +89,14 @@ pub fn conclusion(document: &Document) -> String {
         (changes, changed) => format!("{} on {changed} of {hosts}", counted(changes, "change")),
     };
     let results = document.tasks.iter().flat_map(|task| task.hosts.values());
+    let blocked = results.filter(|result| result.status == Status::Blocked).count();
+    let stopped = total(|it| usize::from(it.stopped));
     let others = [
         (total(|it| it.unknown.unwrap_or(0)), "unknown"),
         (total(|it| it.failed), "failed"),
         (total(|it| it.unreachable), "unreachable"),
-        (results.filter(|result| result.status == Status::Blocked).count(), "held back"),
+        (blocked.saturating_sub(stopped), "held back"),
+        (stopped, if stopped == 1 { "host stopped" } else { "hosts stopped" }),
     ];
     let others = others.iter().filter(|(count, _)| *count > 0);
     let others: String = others.map(|(count, what)| format!(", {count} {what}")).collect();

@@ -30,6 +30,9 @@ pub struct Stop {
     /// Of a play.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<String>,
+    /// Of a play with several: how many of its hosts, in their order, are in each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub batches: Vec<usize>,
     /// All hosts meet here, and one runs it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub once: bool,
@@ -81,6 +84,8 @@ impl Outline {
                 _ => continue,
             };
             let hosts = job.selection.hosts(step.play).iter().filter(|_| kind == Role::Play);
+            let batches = &job.rollouts[step.play].batches;
+            let shown = if kind == Role::Play && batches.count() > 1 { batches.count() } else { 0 };
             places.insert(at, steps.len());
             steps.push(Stop {
                 kind,
@@ -88,6 +93,7 @@ impl Outline {
                 name: mask.apply(&step.name),
                 template: step.template.clone(),
                 hosts: hosts.map(|host| job.inventory.name(*host).to_owned()).collect(),
+                batches: (0..shown).map(|batch| batches.hosts(batch).len()).collect(),
                 once: step.task().is_some_and(|task| task.settings.run_once),
                 rescue: playbook.blocks.iter().flat_map(|it| &it.rescue).any(|it| it.contains(&at)),
                 after: Vec::new(),

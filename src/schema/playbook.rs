@@ -72,10 +72,11 @@ fn keyword(key: &str) -> Value {
             (reference("tasks"), "")
         }
         "name" | "register" | "become_user" | "delegate_to" => (value::of(Type::Line), ""),
-        "become" | "no_log" | "ignore_errors" | "run_once" | "gather_facts" => {
-            (value::of(Type::Bool), "")
+        "become" | "no_log" | "ignore_errors" | "run_once" | "any_errors_fatal"
+        | "gather_facts" => (value::of(Type::Bool), ""),
+        "timeout" | "throttle" | "retries" | "delay" | "gather_timeout" => {
+            (value::of(Type::Int), "")
         }
-        "timeout" | "retries" | "delay" | "gather_timeout" => (value::of(Type::Int), ""),
         "hosts" | "tags" | "notify" | "listen" | "gather_subset" => (value::of(Type::List), ""),
         "vars" | "args" | "loop_control" => (value::of(Type::Map), ""),
         _ => (json!({}), ""),

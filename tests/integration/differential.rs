@@ -79,6 +79,15 @@ mod slow {
     }
 
     #[test]
+    fn batches_and_failures_that_stop_other_hosts() {
+        let twins = Twins::new("fleets");
+        twins.agree("-t batches").succeeds();
+        for tag in ["fatal", "rescued", "percentage", "whole_batch"] {
+            twins.agree(&format!("-t {tag}")).exits(1);
+        }
+    }
+
+    #[test]
     fn loops_and_lookups() {
         Twins::single("light --python", "loops").agree("").succeeds();
     }

@@ -14,6 +14,7 @@ mod facts;
 mod faults;
 mod files;
 mod firewall;
+mod fleets;
 mod host_settings;
 mod inventories;
 mod journal;

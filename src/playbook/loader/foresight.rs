@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::Surroundings;
 use super::plays::first_file;
-use crate::inventory::HostId;
+use crate::inventory::{Batches, HostId};
 use crate::modules::{Args, LocalFiles, Work, files_of_variables, read_variables};
 use crate::playbook::include::{self, Branch, Include, Target};
 use crate::playbook::repeat::Turn;
@@ -57,7 +57,7 @@ impl Foresight {
         self.hosts.clear();
         if let Some((number, hosts, scope)) = play {
             self.hosts = hosts_of(hosts, scope, &self.variables).unwrap_or_default();
-            self.variables.set_play_hosts(number, &self.hosts);
+            self.variables.set_play_hosts(number, Batches::new(&self.hosts, &[]).into());
             self.hosts_of_plays.insert(number, self.hosts.clone());
         }
         if self.hosts.is_empty() {

@@ -84,6 +84,8 @@ impl Loader<'_> {
         let frame = outer.with(self.play_settings(node, &name, &hosts, outer)?);
         let facts = facts_task(node, &frame)?;
         let reach = keywords::value(node, "reach")?;
+        let serial = keywords::value(node, "serial")?;
+        let max_fail_percentage = keywords::value(node, "max_fail_percentage")?;
         let forces_handlers = keywords::fixed_flag(node, "force_handlers")? == Some(true);
 
         let waits = match node.get("needs") {
@@ -126,6 +128,8 @@ impl Loader<'_> {
             name,
             hosts,
             reach,
+            serial,
+            max_fail_percentage,
             scope: frame.around.scope,
             steps,
             handlers,

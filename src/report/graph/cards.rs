@@ -87,10 +87,17 @@ impl Card<'_> {
 
     pub fn lines(&self) -> Vec<String> {
         match self.first.kind {
-            Role::Play => vec![label(&format!("on {}", some_of(&self.first.hosts, 2)))],
+            Role::Play => {
+                let hosts = label(&format!("on {}", some_of(&self.first.hosts, 2)));
+                [hosts].into_iter().chain(in_batches(self.first)).collect()
+            }
             _ => self.tasks.iter().map(|task| label(&numbered(task))).collect(),
         }
     }
+}
+
+pub fn in_batches(play: &Stop) -> Option<String> {
+    (!play.batches.is_empty()).then(|| format!("in {} batches", play.batches.len()))
 }
 
 pub fn numbered(stop: &Stop) -> String {

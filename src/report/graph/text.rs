@@ -2,7 +2,7 @@
 
 use console::Style;
 
-use super::cards::numbered;
+use super::cards::{in_batches, numbered};
 use crate::report::text::line;
 use crate::report::words::{counted, some_of};
 use crate::review::{Link, Outline, Role, Wait};
@@ -18,7 +18,8 @@ pub fn render(outline: &Outline, colour: bool) -> String {
         let indent = if template.is_some() { 4 } else { 2 };
         text += &match stop.kind {
             Role::Play => {
-                let title = format!("{} ({})", stop.name, some_of(&stop.hosts, 8));
+                let mut title = format!("{} ({})", stop.name, some_of(&stop.hosts, 8));
+                title.extend(in_batches(stop).map(|batches| format!(", {batches}")));
                 "\n".repeat(at.min(1)) + &line(0, Style::new().bold().underlined(), &title)
             }
             Role::Task => line(indent, Style::new(), &numbered(stop)),

@@ -1,6 +1,7 @@
 //! The top of the page: what the run touches, its alerts, its failures and its warnings.
 
 use super::hosts;
+use crate::report::batches::{self, Listing};
 use crate::report::output::escaped;
 use crate::report::words::counted;
 use crate::review::{Document, Reach, Touch};
@@ -12,7 +13,8 @@ pub fn render(document: &Document) -> String {
         |it: &String| format!("<li><b class=\"tag\">warning</b><span>{}</span></li>", escaped(it));
     let warnings: String = document.warnings.iter().map(warning).collect();
     let reach = document.reach.as_ref().map(reach).unwrap_or_default();
-    reach + &failures(document) + &notice("changed", "Warnings", &warnings)
+    let batches: String = batches::of(document, true).iter().map(batches).collect();
+    reach + &batches + &failures(document) + &notice("changed", "Warnings", &warnings)
 }
 
 fn notice(class: &str, title: &str, items: &str) -> String {
@@ -20,6 +22,13 @@ fn notice(class: &str, title: &str, items: &str) -> String {
         return String::new();
     }
     format!(r#"<section class="notice {class}"><h2>{title}</h2><ul>{items}</ul></section>"#)
+}
+
+fn batches(Listing { play, count, listed, .. }: &Listing<'_>) -> String {
+    let rows = listed
+        .iter()
+        .map(|(number, names)| format!(r#"<li><b class="tag">{number}</b>{}</li>"#, hosts(*names)));
+    notice("unknown", &format!("{} goes in {count}", escaped(play)), &rows.collect::<String>())
 }
 
 fn reach(reach: &Reach) -> String {

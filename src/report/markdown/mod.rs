@@ -6,6 +6,7 @@ mod quote;
 
 use self::budget::{Part, Rank};
 use self::quote::{code, fenced, tag};
+use super::batches::{self, Listing};
 use super::refusal::{Reason, Refusal};
 use super::results::{Fold, Results, Row, Tone};
 use super::timeline::{Lane, Timeline};
@@ -23,6 +24,7 @@ pub fn render(report: &Report) -> String {
     head.extend(origin(document).map(|origin| format!(" · {}", code(&origin))));
     let mut parts = vec![Part::new(Rank::Frame, head + "\n\n")];
     parts.extend(document.reach.iter().flat_map(|it| reach(it, document.mode)));
+    parts.extend(batches::of(document, report.verbosity > 0).iter().map(batches));
     let warning = |it: &String| Part::new(Rank::Warning, format!("**Warning:** {}\n\n", code(it)));
     parts.extend(document.warnings.iter().map(warning));
 
@@ -98,6 +100,12 @@ fn reach(reach: &Reach, mode: Kind) -> Vec<Part> {
     }
     parts.push(Part::new(Rank::Frame, "\n".into()));
     parts
+}
+
+fn batches(Listing { play, count, listed, more }: &Listing<'_>) -> Part {
+    let rows = listed.iter().map(|(number, names)| format!("{number}. {}\n", hosts(*names, code)));
+    let rows: String = rows.chain(more.iter().map(|more| format!("\n{more}\n"))).collect();
+    Part::new(Rank::Touch, format!("### {} goes in {count}\n\n{rows}\n", code(play)))
 }
 
 fn result(task: &Task, fold: &Fold<'_>) -> Part {

@@ -110,7 +110,9 @@ impl Twins {
             let observed = |host| read(host, &format!("{LIST}\n{observe}"));
             found.in_lines(name, &observed(host), &observed(twin));
 
-            let line = recap.lines().find(|line| line.starts_with(name)).unwrap();
+            // Ansible's recap leaves out a host that never started.
+            let line = recap.lines().find(|line| line.starts_with(name));
+            let line = line.unwrap_or("ok=0 failed=0 skipped=0 stopped=true");
             for (what, count) in line.split(' ').filter_map(|pair| pair.split_once('=')) {
                 let own = &ours.json()["stats"][name][what];
                 found.in_values(&format!("{name}: {what}"), own, &count.parse().unwrap());

@@ -1,0 +1,61 @@
+//! A play's `serial` and `max_fail_percentage`.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Play, before_any_task};
+use crate::inventory::{BatchSize, Batches, HostId};
+use crate::render::{Variables, jinja};
+use crate::source::{InputError, Node};
+
+/// How a play takes its hosts, and how many of a batch may fail.
+pub struct Rollout {
+    pub batches: Arc<Batches>,
+    pub max_fail_percentage: Option<f64>,
+}
+
+impl Rollout {
+    pub fn of(
+        play: &Play,
+        hosts: &[HostId],
+        variables: &Arc<Variables>,
+    ) -> Result<Self, InputError> {
+        let render = |node: &Node, keyword| {
+            before_any_task(node, keyword, &play.scope, hosts.first().copied(), variables)
+        };
+        let sizes = play.serial.as_ref().map(|node| sizes(render(node, "serial")?, node));
+        let limit = (play.max_fail_percentage.as_ref())
+            .map(|node| percentage(&render(node, "max_fail_percentage")?, node));
+        Ok(Self {
+            batches: Arc::new(Batches::new(hosts, &sizes.transpose()?.unwrap_or_default())),
+            max_fail_percentage: limit.transpose()?.flatten(),
+        })
+    }
+}
+
+fn sizes(value: Value, node: &Node) -> Result<Vec<BatchSize>, InputError> {
+    let size = |value: &Value| {
+        let text = jinja::to_text(value);
+        BatchSize::parse(&text).ok_or_else(|| {
+            let error = node.span.error(format!("`{text}` is no size of a batch"));
+            error.hint("use a whole number, a percentage such as \"25%\", or a list of those")
+        })
+    };
+    match value {
+        Value::Null => Ok(Vec::new()),
+        Value::Array(values) => values.iter().map(size).collect(),
+        value => Ok(vec![size(&value)?]),
+    }
+}
+
+fn percentage(value: &Value, node: &Node) -> Result<Option<f64>, InputError> {
+    if value.is_null() {
+        return Ok(None);
+    }
+    let text = jinja::to_text(value);
+    let number = text.trim().trim_end_matches('%').trim().parse().ok();
+    number.filter(|number| (0.0..=100.0).contains(number)).map(Some).ok_or_else(|| {
+        node.span.error(format!("`{text}` is no percentage")).hint("use a number from 0 to 100")
+    })
+}
