@@ -96,6 +96,10 @@ pub struct ConnectionFlags {
     #[arg(short = 'T', long, value_name = "SECONDS", default_value_t = 15, value_parser = value_parser!(u16).range(1..))]
     pub timeout: u16,
 
+    /// How many logins may be under way through one jump host; keep it below sshd's MaxStartups
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u16).range(1..))]
+    pub jump_logins: u16,
+
     /// Run tasks through sudo
     #[arg(short = 'b', long = "become")]
     pub elevate: bool,

@@ -3,6 +3,7 @@
 mod apply;
 mod clear;
 mod drift;
+mod exec;
 mod exit;
 mod facts;
 mod flags;
@@ -64,6 +65,7 @@ enum Command {
     Graph(graph::Arguments),
     Inventory(inventory::Arguments),
     Facts(facts::Arguments),
+    Exec(exec::Arguments),
     Trust(trust::Arguments),
     Remove(remove::Arguments),
     Clear(clear::Arguments),
@@ -134,6 +136,7 @@ fn run(command: Command, display: Display) -> Ending {
             Command::Init(arguments) => init::run(&arguments, display),
             Command::Templates(arguments) => templates::run(arguments, display).await,
             Command::Clear(arguments) => clear::run(arguments, display).await,
+            Command::Exec(arguments) => exec::run(arguments, display).await,
             Command::Facts(arguments) => facts::run(arguments, display).await,
         }
     });

@@ -14,7 +14,7 @@ use crate::graph::Filter;
 use crate::inventory::config::{self, Config};
 use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::playbook::{self, Library, Playbook, PlaybookFile, Surroundings};
-use crate::remote::SshOptions;
+use crate::remote::{Jumps, SshOptions};
 use crate::report::diagnostic;
 use crate::source::{InputError, InputErrors};
 
@@ -136,6 +136,7 @@ impl RunFlags {
             config_file: connection.ssh_config.clone(),
             accept_new_host_keys: connection.accept_new_host_keys,
             connect_timeout: Duration::from_secs(connection.timeout.into()),
+            jumps: Arc::new(Jumps::new(connection.jump_logins)),
         })
     }
 }

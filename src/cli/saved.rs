@@ -29,7 +29,7 @@ const PASSING: [&str; 10] = [
     "extra-vars",
 ];
 /// Whoever applies a plan may log in, and open its secrets, in their own way.
-const PERSONAL: [&str; 7] = [
+const PERSONAL: [&str; 8] = [
     "user",
     "private-key",
     "ssh-config",
@@ -37,6 +37,7 @@ const PERSONAL: [&str; 7] = [
     "timeout",
     "ask-become-pass",
     "forks",
+    "jump-logins",
 ];
 
 fn is_personal(flag: &str) -> bool {

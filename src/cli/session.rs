@@ -96,14 +96,26 @@ impl Session {
 
     /// `plan` is the id of the saved plan that it is held to.
     pub async fn apply(&mut self, flags: &ApplyFlags, plan: Option<String>) -> Ending {
+        let ended = self.apply_and_log(flags, plan, |_| {}).await?;
+        Ok(ended.map_or(Exit::Interrupted, |(outcome, report)| self.conclude(&outcome, &report)))
+    }
+
+    /// Prints no report. `None` if the operator interrupted it twice.
+    pub async fn apply_and_log(
+        &mut self,
+        flags: &ApplyFlags,
+        plan: Option<String>,
+        amend: impl FnOnce(&mut Outcome),
+    ) -> Result<Option<(Outcome, Report)>, InputError> {
         let logger = Logger::open(flags.log.as_deref(), plan)?;
-        let Some(outcome) = self.watch(Kind::Apply, Some(&logger)).await else {
-            return Ok(Exit::Interrupted);
+        let Some(mut outcome) = self.watch(Kind::Apply, Some(&logger)).await else {
+            return Ok(None);
         };
+        amend(&mut outcome);
         let mut report = report(&self.job, &outcome, Kind::Apply, self.display);
         report.follows_plan = !flags.yes;
         output::stderr(&logger.end(&mut report.document));
-        Ok(self.conclude(&outcome, &report))
+        Ok(Some((outcome, report)))
     }
 
     pub async fn unlock(&self) {

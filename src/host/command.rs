@@ -17,6 +17,9 @@ pub struct CommandAction {
     pub stdin: Option<String>,
     #[serde(skip)]
     pub strip_final_newlines: bool,
+    /// Bytes of each stream. The host drops the rest.
+    #[serde(skip)]
+    pub max_output: Option<u64>,
 }
 
 #[derive(Debug, Clone)]
@@ -61,9 +64,18 @@ impl Effect for CommandAction {
         if let Some(directory) = &self.directory {
             script.line(sh!("cd -- ", directory, " || exit"));
         }
-        script.line(match &self.program {
+        let run = match &self.program {
             Program::Arguments(words) => sh!("exec ", Script::words(words)),
             Program::Shell { executable, text } => sh!("exec ", executable, " -c ", text),
+        };
+        script.line(match self.max_output {
+            None => run,
+            // The command runs to its end, and its status leaves the pipeline by descriptor 3.
+            Some(bytes) => sh! {
+                "enlist_keep() { head -c ", bytes.to_string(), "; cat >/dev/null; }\n",
+                "{ enlist_status=$( { { { (", run, ") 3>&- 4>&-; echo $? >&3; } | enlist_keep >&4; } ",
+                "2>&1 | enlist_keep >&2; } 3>&1 ); } 4>&1; exit \"${enlist_status:-1}\"",
+            },
         });
         script
     }

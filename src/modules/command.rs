@@ -35,6 +35,10 @@ macro_rules! params {
             Param::optional(&["strip_empty_ends"], Type::Bool)
                 .by_default("`true`")
                 .about("Drop the line breaks at the end of its output."),
+            Param::optional(&["max_output"], Type::Int).about(
+                "Keep this many bytes of each stream, and drop the rest on the host. The task \
+                 then waits until nothing holds its output open. Not in Ansible.",
+            ),
         ]
     };
 }
@@ -98,6 +102,7 @@ fn build(args: &Args<'_>, program: Program) -> Built {
         directory: None,
         stdin: args.text("stdin").map(|text| format!("{text}{newline}")),
         strip_final_newlines: args.flag("strip_empty_ends").unwrap_or(true),
+        max_output: args.number("max_output")?,
     };
     Work::on_host(Command {
         action,

@@ -11,7 +11,7 @@ use openssh::Session;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
-use super::{RemoteError, RunAs, Script, Shell, Supervisor};
+use super::{Jumps, RemoteError, RunAs, Script, Shell, Supervisor};
 
 /// What the command line says about every connection.
 #[derive(Debug, Clone)]
@@ -19,6 +19,7 @@ pub struct SshOptions {
     pub config_file: Option<PathBuf>,
     pub accept_new_host_keys: bool,
     pub connect_timeout: Duration,
+    pub jumps: Arc<Jumps>,
 }
 
 impl SshOptions {
@@ -50,6 +51,7 @@ impl Connection {
         options: &SshOptions,
         destination: &Destination,
     ) -> Result<Self, RemoteError> {
+        let _turn = super::jump::turn(options, destination).await;
         let mut attempt = 0;
         loop {
             match Self::start_master(supervisor, options, destination).await {

@@ -153,6 +153,7 @@ impl Visitor<'_> {
 
     async fn unattended(&self, flags: &[&str], script: &Script) -> Result<Reply, String> {
         let flags = [flags, &[BATCH]].concat();
+        let _turn = super::jump::turn(self.options, self.destination).await;
         let mut attempt = 0;
         loop {
             let reply = self.ssh(&flags, Some(script));

@@ -2,6 +2,7 @@
 
 mod batches;
 pub mod diagnostic;
+pub mod exec;
 pub mod explanation;
 pub mod facts;
 pub mod graph;
@@ -12,6 +13,7 @@ pub mod output;
 pub mod promotion;
 pub mod prompt;
 mod refusal;
+mod ranges;
 mod results;
 pub mod stale;
 pub mod templates;

@@ -1,5 +1,7 @@
 //! Many hosts: batches, failures that stop others, `throttle`, jump hosts and `exec`.
 
+mod exec;
+mod jump;
 mod offline;
 
 use crate::support::Lab;

@@ -1,0 +1,147 @@
+//! `enlist exec`: a playbook of one command, so it has the lock, the log and the signals of an apply.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use clap::value_parser;
+use serde_json::json;
+
+use super::exit::Exit;
+use super::flags::{ApplyFlags, RunFlags};
+use super::session::{self, Session};
+use super::{Display, Ending};
+use crate::engine::{Job, Outcome};
+use crate::inventory::{HostId, Pattern};
+use crate::playbook::PlaybookFile;
+use crate::remote::Script;
+use crate::report::exec::ExecReport;
+use crate::report::{Format, Kind};
+use crate::source::{InputError, InputErrors, Source};
+
+/// Run a command on many hosts, and show each different result once
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  enlist exec nodes -i inventory.toml -- uname -r\n  enlist exec 'all:!dns' -i inventory.toml -b --yes -- 'journalctl -u kubelet | tail -n 3'",
+    mut_args = hide_what_needs_a_playbook
+)]
+pub struct Arguments {
+    /// The hosts, as in a play's `hosts`
+    pattern: String,
+
+    /// A program and its arguments, or as a single word, a line for /bin/sh
+    #[arg(last = true, required = true)]
+    command: Vec<String>,
+
+    /// How much to keep of each host's stdout, and of its stderr
+    #[arg(long, value_name = "BYTES", default_value_t = 64 << 10, value_parser = value_parser!(u32).range(1..=32 << 20))]
+    max_output: u32,
+
+    #[command(flatten)]
+    change: ApplyFlags,
+
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+fn hide_what_needs_a_playbook(flag: clap::Arg) -> clap::Arg {
+    match flag.get_id().as_str() {
+        "tags" | "skip_tags" | "allow_reboot" | "allow_commands" | "show_private_diffs"
+        | "gather_timeout" => flag.hide(true).conflicts_with("command"),
+        "task_timeout" => flag.help("The command's deadline on each host"),
+        "limit" => flag.help("Leave out the hosts that this does not match too"),
+        _ => flag,
+    }
+}
+
+pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+    arguments.run.hosts.trust_unless_checking(&arguments.change);
+    let (change, kept) = (&arguments.change, arguments.max_output as usize);
+    let job = arguments.job()?;
+    session::check_consent_is_possible(change)?;
+    let mut session = Session::start(job, &arguments.run, display).await?;
+    let command = match &arguments.command[..] {
+        [line] => line.clone(),
+        words => Script::words(words).as_str().to_owned(),
+    };
+
+    if change.check || !change.yes {
+        let Some(outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
+        let document = session::report(&session.job, &outcome, Kind::Plan, display).document;
+        let (plan, exit) = (ExecReport::of(document, &outcome, &command), Exit::of(&outcome));
+        if change.check || exit >= Exit::BadInput || !outcome.leaves_work() {
+            plan.print(display.format);
+            return Ok(exit.or_pending(&outcome, change.detailed_exitcode));
+        }
+        plan.print_aside();
+        if let Some(exit) = session.confirm().await {
+            if display.format == Format::Json {
+                plan.print(display.format);
+            }
+            return Ok(exit);
+        }
+    }
+    let applied = session.apply_and_log(change, None, |outcome| note_cuts(outcome, kept)).await?;
+    let Some((outcome, report)) = applied else {
+        return Ok(Exit::Interrupted);
+    };
+    ExecReport::of(report.document, &outcome, &command).print(display.format);
+    Ok(Exit::of(&outcome))
+}
+
+fn note_cuts(outcome: &mut Outcome, kept: usize) {
+    for detail in outcome.records.iter_mut().flat_map(|record| &mut record.details) {
+        let Some(reply) = &mut detail.reply else { continue };
+        for (name, stream) in [("stdout", &mut reply.stdout), ("stderr", &mut reply.stderr)] {
+            if stream.len() > kept {
+                stream.truncate(kept);
+                detail.warnings.push(format!("{name} is cut after {kept} bytes; see --max-output"));
+            }
+        }
+    }
+}
+
+impl Arguments {
+    fn job(&self) -> Result<Job, InputErrors> {
+        let inventory = self.run.hosts.inventory()?;
+        let span = Source::new("PATTERN", &self.pattern).whole();
+        // An empty shell variable must not mean every host.
+        let mut hosts = match self.pattern.trim() {
+            "" => Vec::new(),
+            _ => inventory.select(&Pattern::parse(&self.pattern, &span)?)?,
+        };
+        if let Some(limit) = self.run.hosts.limit(&inventory)? {
+            let limit: HashSet<HostId> = limit.into_iter().collect();
+            hosts.retain(|host| limit.contains(host));
+        }
+        if hosts.is_empty() {
+            let within = if self.run.hosts.limit.is_some() { " within --limit" } else { "" };
+            let error = span.error(format!("the pattern matches no host{within}"));
+            return Err(error.hint("`enlist inventory --graph` lists the hosts").into());
+        }
+        // What a filter gives is never rendered, so braces in the command stay as they are.
+        let literal =
+            |word: &String| format!("{{{{ '{}' | b64decode }}}}", BASE64_STANDARD.encode(word));
+        // One byte more tells whether there was more.
+        let kept = self.max_output + 1;
+        let mut task = match &self.command[..] {
+            [first, ..] if first.trim().is_empty() || first.starts_with('-') => {
+                let error = InputError::new("the command names no program");
+                return Err(error
+                    .hint("put enlist's flags before `--`, and the command after")
+                    .into());
+            }
+            [line] => json!({ "shell": { "cmd": literal(line), "max_output": kept } }),
+            words => {
+                let words: Vec<String> = words.iter().map(literal).collect();
+                json!({ "command": { "argv": words, "max_output": kept } })
+            }
+        };
+        task["name"] = "Run the command".into();
+        let plays =
+            json!([{ "name": "exec", "hosts": "all", "gather_facts": false, "tasks": [task] }]);
+        let playbook = PlaybookFile::built_in("exec", &plays.to_string());
+        self.run.job_on(Arc::new(inventory), &playbook, &hosts, &json!({}))
+    }
+}
