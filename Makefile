@@ -11,7 +11,7 @@ WITH_PEERS := PATH="$(PEERS)/bin:$$PATH"
 RIVALS := $(CURDIR)/target/rivals
 SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches tests ':!*.rs') $(wildcard tests/lab/lib/*.sh benches/*/*.sh)
 
-.PHONY: demo test test-all test-differential test-offline test-property soak bench lint lab reference
+.PHONY: demo test test-all test-differential test-offline test-property soak fuzz bench lint lab reference
 
 demo: lab
 	cargo build --locked
@@ -36,6 +36,12 @@ test-property: lab
 
 soak: lab
 	ENLIST_KILLS=$${ENLIST_KILLS:-200} cargo test --locked --test integration faults::kills:: -- --nocapture --test-threads 3
+
+# The parsers' property tests, with many more cases than CI runs.
+fuzz: ENLIST_SEED ?= $(shell od -An -N4 -tu4 /dev/urandom | tr -d ' ')
+fuzz: ENLIST_ROUNDS ?= 30
+fuzz:
+	ENLIST_SEED=$(ENLIST_SEED) ENLIST_ROUNDS=$(ENLIST_ROUNDS) cargo test --locked --lib --quiet fuzz::
 
 bench: lab $(RIVALS)/installed
 	test -x /usr/bin/time && command -v pgrep || { apt-get update && apt-get install -y time procps; }

@@ -4,9 +4,12 @@ pub mod cli;
 pub mod cluster;
 pub mod engine;
 pub mod facts;
+#[cfg(test)]
+mod fuzz;
 pub mod graph;
 pub mod host;
 pub mod inventory;
+pub mod limits;
 pub mod modules;
 pub mod playbook;
 pub mod project;

@@ -107,6 +107,20 @@ struct Display {
 type Ending = Result<Exit, InputErrors>;
 
 pub fn main() -> ExitCode {
+    /// Each kind of nesting has a limit, but they multiply. Only what is used takes memory.
+    const STACK_BYTES: usize = 256 << 20;
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(parse_and_run);
+    match thread.map(std::thread::JoinHandle::join) {
+        Ok(ending) => ending.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(error) => {
+            let error = InputError::new(format!("cannot start: {error}"));
+            diagnostic::print_refusal(&[error], Format::Text);
+            Exit::BadInput.into()
+        }
+    }
+}
+
+fn parse_and_run() -> ExitCode {
     let cli = Cli::parse();
     let display = Display { format: cli.format, verbosity: cli.verbose };
     let format = cli.command.check_format(cli.format).map_or(Format::Text, |()| cli.format);

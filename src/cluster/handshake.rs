@@ -45,7 +45,7 @@ impl Handshake {
         })
     }
 
-    fn of_kubeadm(said: &str) -> Self {
+    pub(super) fn of_kubeadm(said: &str) -> Self {
         let line = said.lines().find(|line| line.contains("failed to list bootstrap tokens"));
         let Some(line) = line else { return Self::of_silence(said) };
         let cause = line.rsplit(": ").next().unwrap_or_default().to_owned();
@@ -69,7 +69,7 @@ impl Handshake {
         }
     }
 
-    fn of_openssl(said: &str) -> Self {
+    pub(super) fn of_openssl(said: &str) -> Self {
         let error = said.lines().find_map(|line| line.strip_prefix("verify error:num="));
         match error.and_then(|error| error.split(':').next()) {
             Some("62" | "64") => Self::NameMissing,

@@ -15,7 +15,7 @@ impl Health {
         Ok(Self::parse(&host.query(kubelet_log())?.text()))
     }
 
-    fn parse(log: &str) -> Self {
+    pub(super) fn parse(log: &str) -> Self {
         const CRASHES: usize = 3;
         let lines: Vec<&str> = log.lines().collect();
         let exits: Vec<usize> =

@@ -4,6 +4,8 @@
 
 pub mod csr;
 pub mod daemons;
+#[cfg(test)]
+mod fuzz;
 pub mod handshake;
 pub mod hold;
 pub mod info;

@@ -5,6 +5,8 @@
 
 pub mod compare;
 mod distribution;
+#[cfg(test)]
+mod fuzz;
 mod hardware;
 mod lookups;
 mod mounts;

@@ -213,3 +213,39 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{check, edits};
+
+    fn answer(addresses: &[IpAddr]) -> Vec<u8> {
+        let count = [addresses.len() as u8];
+        let mut packet =
+            [&b"en\x81\x80\0\x01\0"[..], &count, b"\0\0\0\0\x01a\0\0\x01\0\x01"].concat();
+        for address in addresses {
+            let (kind, data) = match address {
+                IpAddr::V4(address) => (Record::A, address.octets().to_vec()),
+                IpAddr::V6(address) => (Record::Aaaa, address.octets().to_vec()),
+            };
+            packet.extend([0xc0, 12, 0, kind as u8, 0, 1, 0, 0, 0, 9, 0, data.len() as u8]);
+            packet.extend(data);
+        }
+        packet
+    }
+
+    #[test]
+    fn a_reply_gives_its_addresses_and_a_damaged_one_no_more_than_it_holds() {
+        check(1000, (prop::collection::vec(any::<IpAddr>(), 0..5), edits()), |(sent, edits)| {
+            let packet = answer(&sent);
+            prop_assert_eq!(parse(&packet), Some(Response::Addresses(sent)));
+            let damaged = edits.apply(&packet, &packet);
+            if let Some(Response::Addresses(found)) = parse(&damaged) {
+                prop_assert!(found.len() * 15 <= damaged.len());
+            }
+            Ok(())
+        });
+    }
+}

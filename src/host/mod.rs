@@ -12,6 +12,8 @@ pub mod dns;
 pub mod files;
 pub mod firewall;
 pub mod fstab;
+#[cfg(test)]
+mod fuzz;
 pub mod images;
 mod intent;
 pub mod journal;

@@ -6,18 +6,16 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::host_entry::{HostEntry, MAX_HOSTS, check_host_name, check_name};
+use super::host_entry::{HostEntry, check_host_name, check_name};
 use super::read::Format;
 use super::{
     ALL, DEFAULT_PRIORITY, Group, GroupId, Host, HostId, Inventory, PRIORITY, UNGROUPED, Variables,
     hierarchy,
 };
+use crate::limits::{GROUPS, HOST_MENTIONS, HOSTS};
 use crate::source::{
     Entry, InputError, InputErrors, Node, NodeKind, Source, Span, did_you_mean, inputs, yaml,
 };
-
-const MAX_GROUPS: usize = 10_000;
-const MAX_HOST_MENTIONS: usize = 1_000_000;
 
 /// A mention of a group as another's child.
 #[derive(Debug)]
@@ -149,7 +147,7 @@ impl Builder {
 
     /// That was reported at the entry that crossed it.
     fn is_past_a_limit(&self) -> bool {
-        self.inventory.listings.len() > MAX_HOST_MENTIONS || self.inventory.hosts.len() > MAX_HOSTS
+        self.inventory.listings.len() > HOST_MENTIONS || self.inventory.hosts.len() > HOSTS
     }
 
     fn add_entry(
@@ -179,12 +177,12 @@ impl Builder {
             });
             host.variables.extend(variables.clone());
         }
-        if self.inventory.listings.len() > MAX_HOST_MENTIONS {
-            let message = format!("hosts are listed more than {MAX_HOST_MENTIONS} times in all");
+        if self.inventory.listings.len() > HOST_MENTIONS {
+            let message = format!("hosts are listed more than {HOST_MENTIONS} times in all");
             return Err(span.error(message).hint("list each host once, and use `children`"));
         }
-        if self.inventory.hosts.len() > MAX_HOSTS {
-            let message = format!("the inventory has more than {MAX_HOSTS} hosts");
+        if self.inventory.hosts.len() > HOSTS {
+            let message = format!("the inventory has more than {HOSTS} hosts");
             return Err(span.error(message).hint("check the ends of the ranges"));
         }
         Ok(())
@@ -225,8 +223,8 @@ impl Builder {
     fn mention_group(&mut self, name: &str, span: &Span) -> Result<GroupId, InputError> {
         check_name("group", name, span)?;
         let groups = &mut self.inventory.groups;
-        if groups.len() >= MAX_GROUPS && !groups.contains_key(name) {
-            let message = format!("the inventory has more than {MAX_GROUPS} groups");
+        if groups.len() >= GROUPS && !groups.contains_key(name) {
+            let message = format!("the inventory has more than {GROUPS} groups");
             return Err(InputError::new(message).hint("keep one inventory for each cluster"));
         }
         let slot = groups.entry(name.to_owned());

@@ -83,7 +83,7 @@ impl Config {
     }
 
     /// The syntax is that of Python's `configparser`.
-    fn read(&mut self, source: &Arc<Source>, folder: &Path) -> Result<(), InputError> {
+    pub(super) fn read(&mut self, source: &Arc<Source>, folder: &Path) -> Result<(), InputError> {
         let (mut section, mut last, mut start) = (None, None, 0);
         for whole in source.text().split(['\n', '\r']) {
             let comment = [" ;", "\t;"].iter().filter_map(|mark| whole.find(mark)).min();

@@ -5,11 +5,9 @@ use std::collections::HashSet;
 use serde_json::{Map, Value, json};
 
 use super::{ALL, GroupId, HostId, Inventory};
+use crate::limits::GRAPH_LINES;
 use crate::secrets::HIDDEN;
 use crate::source::{InputError, Node, NodeKind, VERBATIM_KEY};
-
-/// A group with several parents is drawn under each, so a small inventory can have a vast graph.
-const MAX_GRAPH_LINES: usize = 2_000_000;
 
 /// Ansible sets these itself, and leaves them out of a listing even if the inventory has them.
 const RESERVED_VARIABLES: &[&str] = &[
@@ -122,8 +120,8 @@ impl Inventory {
         limit: &Limit,
         lines: &mut Vec<String>,
     ) -> Result<(), InputError> {
-        if lines.len() > MAX_GRAPH_LINES {
-            let message = format!("the graph is longer than {MAX_GRAPH_LINES} lines");
+        if lines.len() > GRAPH_LINES {
+            let message = format!("the graph is longer than {GRAPH_LINES} lines");
             return Err(InputError::new(message).hint("draw a smaller group, or use --list"));
         }
         let branch = |depth| if depth == 0 { String::new() } else { "  |".repeat(depth) + "--" };

@@ -8,24 +8,22 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::builder::Link;
 use super::{GroupId, HostId, Inventory};
+use crate::limits::{GROUP_NESTING, MEMBERSHIPS};
 use crate::source::InputError;
-
-const MAX_DEPTH: usize = 64;
-const MAX_MEMBERSHIPS: usize = 10_000_000;
 
 pub fn resolve(inventory: &mut Inventory, links: &[Link]) -> Result<(), Vec<InputError>> {
     adopt_top_groups(inventory, links);
     gather_ungrouped(inventory);
     let depths = depths(inventory, &parents_first(inventory, links)?);
-    if let Some(link) = links.iter().find(|link| depths[link.child.0] > MAX_DEPTH) {
-        let error = link.span.error(format!("groups are nested more than {MAX_DEPTH} deep"));
+    if let Some(link) = links.iter().find(|link| depths[link.child.0] > GROUP_NESTING) {
+        let error = link.span.error(format!("groups are nested more than {GROUP_NESTING} deep"));
         return Err(vec![error.hint("list the inner groups under a group nearer the top")]);
     }
     let mut weakest_first: Vec<GroupId> = (0..inventory.groups.len()).map(GroupId).collect();
     weakest_first.sort_by_key(|group| {
         (depths[group.0], inventory.groups[group.0].priority, inventory.group_name(*group))
     });
-    let mut budget = MAX_MEMBERSHIPS;
+    let mut budget = MEMBERSHIPS;
     for group in weakest_first {
         let members = members(inventory, group, &mut budget).map_err(|error| vec![error])?;
         members.iter().for_each(|host| inventory.hosts[host.0].groups.push(group));
@@ -111,10 +109,8 @@ fn members(
         let group = &inventory.groups[next.0];
         *budget =
             budget.checked_sub(group.hosts.len() + group.children.len()).ok_or_else(|| {
-                InputError::new(format!(
-                    "the groups have more than {MAX_MEMBERSHIPS} members in all"
-                ))
-                .hint("make the large groups children of fewer groups")
+                InputError::new(format!("the groups have more than {MEMBERSHIPS} members in all"))
+                    .hint("make the large groups children of fewer groups")
             })?;
         members.extend(&group.hosts);
         queue.extend(&group.children);

@@ -2,10 +2,9 @@
 
 use std::num::NonZeroU16;
 
+use crate::limits::{HOSTS, NAME_BYTES};
 use crate::source::{InputError, Span};
 
-pub const MAX_HOSTS: usize = 100_000;
-const MAX_NAME_BYTES: usize = 255;
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 const RANGE_HINT: &str = "write a range as [1:5], [01:20], [a:f] or, with a step, [0:10:2]";
 
@@ -47,8 +46,8 @@ pub fn check_name(kind: &str, name: &str, span: &Span) -> Result<(), InputError>
         ("be empty".to_owned(), "give it a name, or remove it")
     } else if name.contains('\0') {
         ("hold a NUL (U+0000)".to_owned(), "save the file as UTF-8; UTF-16 is not read")
-    } else if name.len() > MAX_NAME_BYTES {
-        (format!("be longer than {MAX_NAME_BYTES} bytes"), "shorten it")
+    } else if name.len() > NAME_BYTES {
+        (format!("be longer than {NAME_BYTES} bytes"), "shorten it")
     } else if let Some(letter) = name.chars().find(unseen) {
         let code = u32::from(letter);
         (
@@ -104,8 +103,8 @@ fn expand(name: &str, span: &Span) -> Result<Vec<String>, InputError> {
         ranges.push((range, tail));
     }
     let count = ranges.iter().fold(1_u64, |count, (range, _)| count.saturating_mul(range.count()));
-    if count > MAX_HOSTS as u64 {
-        let message = format!("`{name}` stands for more than the limit of {MAX_HOSTS} hosts");
+    if count > HOSTS as u64 {
+        let message = format!("`{name}` stands for more than the limit of {HOSTS} hosts");
         return Err(span.error(message).hint("check the ends of the range"));
     }
     Ok(ranges.iter().fold(vec![head.to_owned()], |heads, (range, tail)| {

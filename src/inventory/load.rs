@@ -8,10 +8,9 @@ use fancy_regex::Regex;
 use super::builder::Builder;
 use super::read::{self, program};
 use super::{Inventory, Trust};
-use crate::source::inputs::{self, PathKind};
+use crate::source::inputs::{self, PathKind, Walk};
 use crate::source::{InputError, InputErrors, Source};
 
-const MAX_FOLDER_DEPTH: usize = 16;
 const NO_INVENTORIES: [&str; 3] = ["group_vars", "host_vars", "vars_plugins"];
 const IGNORED_ENDINGS: [&str; 12] =
     [".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry"];
@@ -104,7 +103,7 @@ impl Sources {
     }
 
     fn files_in(&self, folder: &Path) -> Result<Vec<PathBuf>, InputError> {
-        let files = files_under(folder, 0, &|name, _| {
+        let files = files_under(folder, &|name, _| {
             !NO_INVENTORIES.contains(&name)
                 && !self.ignored_endings.iter().any(|ending| name.ends_with(ending))
                 && !self.ignored_patterns.iter().any(|it| it.is_match(name).unwrap_or(false))
@@ -130,21 +129,24 @@ impl Inventory {
 /// In order of name, without hidden files. `counts` gets a name, and whether it is a folder's.
 pub(super) fn files_under(
     folder: &Path,
-    depth: usize,
     counts: &dyn Fn(&str, bool) -> bool,
 ) -> Result<Vec<PathBuf>, InputError> {
-    if depth > MAX_FOLDER_DEPTH {
-        let message = format!("{} is more than {MAX_FOLDER_DEPTH} folders deep", folder.display());
-        return Err(InputError::new(message).hint("look for a link that leads back up"));
-    }
-    let mut files = Vec::new();
-    for path in list(folder)? {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_folder = inputs::kind(&path) == Some(PathKind::Folder);
-        match (!name.starts_with('.') && counts(&name, is_folder), is_folder) {
-            (true, true) => files.extend(files_under(&path, depth + 1, counts)?),
-            (true, false) => files.push(path),
-            (false, _) => {}
+    let (mut files, mut walk) = (Vec::new(), Walk::default());
+    let mut left = vec![(folder.to_owned(), true, 0)];
+    while let Some((path, is_folder, depth)) = left.pop() {
+        if !is_folder {
+            files.push(path);
+            continue;
+        }
+        Walk::check_depth(&path, depth)?;
+        let inside = list(&path)?;
+        walk.count(&path, inside.len())?;
+        for path in inside.into_iter().rev() {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let is_folder = inputs::kind(&path) == Some(PathKind::Folder);
+            if !name.starts_with('.') && counts(&name, is_folder) {
+                left.push((path, is_folder, depth + 1));
+            }
         }
     }
     Ok(files)

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use fancy_regex::Regex;
 
+use crate::limits::{self, PATTERN_REGEXES, PATTERN_TERMS, REGEX_BYTES};
 use crate::source::{InputError, Span};
 
 #[derive(Debug, Clone)]
@@ -44,8 +45,26 @@ pub(super) enum Subscript {
 impl Pattern {
     pub fn parse(text: &str, span: &Span) -> Result<Self, InputError> {
         let words = split(text.trim()).into_iter().map(str::trim).filter(|word| !word.is_empty());
-        let terms: Vec<Term> =
-            words.map(|word| term(word, span.narrow_to(word))).collect::<Result<_, _>>()?;
+        let words: Vec<&str> = words.collect();
+        let regexes = words.iter().filter(|word| word.contains(['~', '*', '?', '[']));
+        if words.len() > PATTERN_TERMS || regexes.count() > PATTERN_REGEXES {
+            let [terms, regexes] = [PATTERN_TERMS, PATTERN_REGEXES].map(limits::count);
+            let message = format!(
+                "this pattern is past the limit of {terms} terms, or of {regexes} wildcards"
+            );
+            return Err(span.error(message).hint("put the hosts into a group, and name that"));
+        }
+        // Searching on from the last term keeps a long list of names linear.
+        let mut rest = span.clone();
+        let placed = |word| {
+            let place = rest.narrow_to(word);
+            if place == rest {
+                return term(word, place);
+            }
+            rest = span.source().span(place.range().end..span.range().end);
+            term(word, place)
+        };
+        let terms: Vec<Term> = words.into_iter().map(placed).collect::<Result<_, _>>()?;
         if terms.is_empty() {
             return Err(span.error("the host pattern is empty").hint("name a group or a host"));
         }
@@ -77,6 +96,10 @@ fn term(word: &str, span: Span) -> Result<Term, InputError> {
         return Err(error.hint(format!("write it as in nodes:{word}node3")));
     }
     let compile = |expression: &str| {
+        if expression.len() > REGEX_BYTES {
+            let message = format!("this term is past the limit of {}", limits::size(REGEX_BYTES));
+            return Err(span.error(message).hint("put the hosts into a group, and name that"));
+        }
         Regex::new(expression).map(Matcher::Regex).map_err(|error| {
             span.error(format!("this host pattern is not valid: {error}"))
                 .hint("check its brackets; a regex with a colon in it needs a comma after it")

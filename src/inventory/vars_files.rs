@@ -105,7 +105,7 @@ fn files_of(path: PathBuf) -> Result<Vec<PathBuf>, InputError> {
     if inputs::kind(&path) != Some(PathKind::Folder) {
         return Ok(vec![path]);
     }
-    files_under(&path, 0, &|name, is_folder| {
+    files_under(&path, &|name, is_folder| {
         let ending = name.rfind('.').map_or("", |dot| &name[dot..]);
         !name.ends_with('~') && (ending.is_empty() || !is_folder && ENDINGS.contains(&ending))
     })

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::{Args, Built, Decision, Module, Param, Type, Work};
 use crate::render::jinja::python_regex;
-use crate::source::inputs::{self, PathKind};
+use crate::source::inputs::{self, PathKind, Walk};
 use crate::source::{Entry, InputError, Node, NodeKind, Source, yaml};
 
 pub const INCLUDE_VARS: Module = Module {
@@ -24,8 +24,6 @@ pub const INCLUDE_VARS: Module = Module {
     build: include_vars,
 };
 
-const MAX_DEPTH: usize = 16;
-
 fn include_vars(args: &Args<'_>) -> Built {
     args.at_most_one(&["file", "dir"])?;
     let key = if args.text("dir").is_some() { "dir" } else { "file" };
@@ -34,7 +32,7 @@ fn include_vars(args: &Args<'_>) -> Built {
     let Some(path) = args.files.find("vars", given) else {
         return Ok(Work::Local(Err(format!("cannot find the {key} `{given}`"))));
     };
-    let mut paths = files_of_variables(&path);
+    let mut paths = files_of_variables(&path)?;
     if let Some(pattern) = args.text("files_matching") {
         let regex = python_regex(pattern).map_err(|why| args.error("files_matching", why))?;
         let name = |path: &PathBuf| path.file_name().unwrap_or_default().display().to_string();
@@ -56,7 +54,8 @@ fn include_vars(args: &Args<'_>) -> Built {
 }
 
 /// A file, or the YAML and JSON files in a folder and then in its subfolders.
-pub fn files_of_variables(path: &Path) -> Vec<PathBuf> {
+pub fn files_of_variables(path: &Path) -> Result<Vec<PathBuf>, InputError> {
+    let mut walk = Walk::default();
     let is_folder = |path: &PathBuf| inputs::kind(path) == Some(PathKind::Folder);
     let (mut files, mut left) = (Vec::new(), vec![(path.to_owned(), 0)]);
     while let Some((path, depth)) = left.pop() {
@@ -66,13 +65,15 @@ pub fn files_of_variables(path: &Path) -> Vec<PathBuf> {
             files.extend(
                 Some(path).filter(|path| depth == 0 || path.extension().is_some_and(is_data)),
             );
-        } else if depth < MAX_DEPTH {
+        } else {
+            Walk::check_depth(&path, depth)?;
             let mut inside = inputs::list(&path).unwrap_or_default();
-            inside.sort_by_key(is_folder);
+            walk.count(&path, inside.len())?;
+            inside.sort_by_cached_key(is_folder);
             left.extend(inside.into_iter().rev().map(|path| (path, depth + 1)));
         }
     }
-    files
+    Ok(files)
 }
 
 pub fn read_variables(paths: &[PathBuf]) -> Result<Vec<Entry>, InputError> {

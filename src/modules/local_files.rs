@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 
 use super::files::glob;
 use crate::host::files::Content;
-use crate::source::inputs::PathKind;
+use crate::source::inputs::{PathKind, Walk};
 use crate::source::{InputError, Source, inputs};
 
 /// The folder of a playbook, role or task template. A file is read once, whatever the number of hosts,
@@ -103,9 +103,9 @@ impl LocalFiles {
     }
 
     /// The files that match a pattern, in the first place that has any.
-    pub fn matching(&self, subfolder: &str, pattern: &str) -> Vec<PathBuf> {
-        let found = self.folders(subfolder).map(|folder| expand(&folder, pattern));
-        found.into_iter().find(|files| !files.is_empty()).unwrap_or_default()
+    pub fn matching(&self, subfolder: &str, pattern: &str) -> Result<Vec<PathBuf>, InputError> {
+        let mut found = self.folders(subfolder).map(|folder| expand(&folder, pattern));
+        found.find(|files| !files.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
     }
 
     /// The YAML files that a name with unknown parts may come to mean. Where a role has some, those
@@ -120,7 +120,8 @@ impl LocalFiles {
             if found.is_empty()
                 || folder != self.folder() && folder != self.folder().join(subfolder)
             {
-                found.extend(expand(&folder, pattern).into_iter().filter(is_yaml));
+                // A guess that is too wide finds nothing, which the include then reports.
+                found.extend(expand(&folder, pattern).into_iter().flatten().filter(is_yaml));
             }
         }
         found
@@ -173,8 +174,8 @@ pub fn full_path(path: &Path) -> PathBuf {
     full
 }
 
-fn expand(folder: &Path, pattern: &str) -> Vec<PathBuf> {
-    let mut paths = vec![full_path(folder)];
+fn expand(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, InputError> {
+    let (mut paths, mut walk) = (vec![full_path(folder)], Walk::default());
     for part in Path::new(pattern).components() {
         let text = part.as_os_str().to_string_lossy();
         let Some(regex) = glob(&text).filter(|_| text.contains(['*', '?', '['])) else {
@@ -186,10 +187,13 @@ fn expand(folder: &Path, pattern: &str) -> Vec<PathBuf> {
                 .is_match(&*path.file_name().unwrap_or_default().to_string_lossy())
                 .unwrap_or(false)
         };
-        let inside = paths.iter().flat_map(|path| inputs::list(path).unwrap_or_default());
-        paths = inside.filter(fits).collect();
+        for path in std::mem::take(&mut paths) {
+            let inside = inputs::list(&path).unwrap_or_default();
+            walk.count(&path, inside.len())?;
+            paths.extend(inside.into_iter().filter(fits));
+        }
     }
     let is_file =
         |path: &&PathBuf| matches!(inputs::kind(path), Some(PathKind::File | PathKind::Executable));
-    paths.iter().filter(is_file).map(|path| full_path(path)).collect()
+    Ok(paths.iter().filter(is_file).map(|path| full_path(path)).collect())
 }

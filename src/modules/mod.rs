@@ -8,6 +8,8 @@ mod decision;
 mod dns;
 pub mod files;
 mod firewall;
+#[cfg(test)]
+mod fuzz;
 mod include_vars;
 mod kernel;
 mod kube;

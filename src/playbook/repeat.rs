@@ -3,13 +3,12 @@
 use serde_json::{Map, Value, json};
 
 use super::keywords;
+use crate::limits::{LOOP_ALL_ITEMS, LOOP_ITEMS};
 use crate::modules::Type;
-use crate::render::lookup::{Lookup, MAX_ITEMS, Request};
+use crate::render::jinja::{check_weight, weight};
+use crate::render::lookup::{Lookup, Request};
 use crate::render::{RenderError, Renderer};
 use crate::source::{Entry, InputError, Node, NodeKind};
-
-/// Each turn holds a copy of the list.
-const MAX_ALL_ITEMS: usize = 1_000;
 
 pub struct Loop {
     pub items: Node,
@@ -87,14 +86,19 @@ impl Loop {
     pub fn turns(&self, renderer: &Renderer) -> Result<Vec<Turn>, RenderError> {
         let items = self.values(renderer)?;
         let (limit, hint) = if self.extended && self.has_all_items {
-            (MAX_ALL_ITEMS, "set `extended_allitems: false`")
+            (LOOP_ALL_ITEMS, "set `extended_allitems: false`")
         } else {
-            (MAX_ITEMS, "split it")
+            (LOOP_ITEMS, "split it")
         };
         if items.len() > limit {
             let error =
                 self.items.span.error(format!("this loop is past the limit of {limit} items"));
             return Err(error.hint(hint).into());
+        }
+        if self.extended && self.has_all_items {
+            // Each turn holds a copy of the list.
+            let bytes = items.iter().map(weight).sum::<usize>() * items.len();
+            check_weight(bytes).map_err(|error| error.at(&self.items.span).hint(hint))?;
         }
         Ok((0..items.len()).map(|index| self.turn(&items, index)).collect())
     }

@@ -7,13 +7,13 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::keywords;
+use crate::limits::ROLE_NESTING;
 use crate::modules::{files_of_variables, full_path, read_variables};
 use crate::render::{Layer, Rank, is_literal};
 use crate::source::inputs::{self, PathKind};
 use crate::source::{InputError, Node, Source, Span, yaml};
 
 const META: &[&str] = &["dependencies", "allow_duplicates", "galaxy_info", "collections"];
-const MAX_DEPTH: usize = 32;
 
 /// The folders that hold roles, in the order in which they are searched.
 #[derive(Clone)]
@@ -151,10 +151,10 @@ impl Reader {
         at: &Span,
     ) -> Result<Role, InputError> {
         let name = name_of(folder);
-        if self.reading.iter().any(|outer| outer == folder) || self.reading.len() >= MAX_DEPTH {
+        if self.reading.iter().any(|outer| outer == folder) || self.reading.len() >= ROLE_NESTING {
             let chain: Vec<_> = self.reading.iter().map(|outer| name_of(outer)).collect();
             let error = at.error(format!(
-                "the role `{name}` depends on itself, or lies more than {MAX_DEPTH} deep"
+                "the role `{name}` depends on itself, or lies more than {ROLE_NESTING} deep"
             ));
             return Err(error.hint(format!("the dependencies are {} → {name}", chain.join(" → "))));
         }
@@ -168,7 +168,7 @@ impl Reader {
             }
         };
         let layer = |rank, path: Option<PathBuf>| {
-            let files = path.map(|path| files_of_variables(&path)).unwrap_or_default();
+            let files = path.map(|path| files_of_variables(&path)).transpose()?.unwrap_or_default();
             read_variables(&files).map(|entries| keywords::layer(rank, &entries))
         };
         let own = [

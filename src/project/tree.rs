@@ -6,11 +6,9 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
+use crate::limits::{SOURCE_BYTES, SOURCE_FILES, SOURCE_NESTING};
 use crate::source::inputs::{self, PathKind};
 
-const MAX_FILES: usize = 10_000;
-const MAX_BYTES: u64 = 32 << 20;
-const MAX_DEPTH: usize = 32;
 const ALGORITHM: &str = "sha256:";
 
 /// By path, with `/` between the parts.
@@ -38,7 +36,8 @@ impl Tree {
             let failure = |error| format!("{name}: {error}");
             match inputs::kind(&path) {
                 Some(PathKind::Folder)
-                    if name.split('/').count() < MAX_DEPTH && seen < MAX_FILES * MAX_DEPTH =>
+                    if name.split('/').count() < SOURCE_NESTING
+                        && seen < SOURCE_FILES * SOURCE_NESTING =>
                 {
                     pending.extend(inputs::list(&path).map_err(failure)?);
                 }
@@ -57,9 +56,9 @@ impl Tree {
     }
 
     pub(super) fn check_size(files: usize, bytes: u64) -> Result<(), String> {
-        if files > MAX_FILES || bytes > MAX_BYTES {
-            let limit = MAX_BYTES >> 20;
-            return Err(format!("it is past the limit of {MAX_FILES} files and {limit} MiB"));
+        if files > SOURCE_FILES || bytes > SOURCE_BYTES {
+            let limit = SOURCE_BYTES >> 20;
+            return Err(format!("it is past the limit of {SOURCE_FILES} files and {limit} MiB"));
         }
         Ok(())
     }
@@ -69,7 +68,7 @@ impl Tree {
     pub(super) fn is_safe_name(name: &str) -> bool {
         let is_plain = |part: &str| !matches!(&*part.to_lowercase(), "" | "." | ".." | ".git");
         name.split('/').all(is_plain)
-            && name.split('/').count() <= MAX_DEPTH
+            && name.split('/').count() <= SOURCE_NESTING
             && !name.contains(|c: char| c.is_control() || c == '\\')
     }
 

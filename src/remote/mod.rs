@@ -4,6 +4,8 @@ mod allowance;
 mod connection;
 mod elevate;
 mod frame;
+#[cfg(test)]
+mod fuzz;
 mod jump;
 mod script;
 mod shell;

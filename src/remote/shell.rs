@@ -323,7 +323,7 @@ fn assemble((stdout, status): Frame, (stderr, _): Frame) -> Result<Reply, Remote
 
 const GREETING_LINES: usize = 6;
 
-fn parse_greeting(text: &str) -> Option<(Identity, String)> {
+pub(super) fn parse_greeting(text: &str) -> Option<(Identity, String)> {
     let [id, umask, process_group, login, home, home_test, ..] =
         text.lines().collect::<Vec<_>>()[..]
     else {

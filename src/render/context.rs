@@ -1,5 +1,6 @@
 //! What Jinja sees when it asks for a name: its value, `hostvars`, `groups` and `ansible_facts`.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -7,7 +8,7 @@ use minijinja::Value as Jinja;
 use minijinja::value::{Enumerator, Object};
 use serde_json::Value;
 
-use super::jinja::{to_jinja, to_json};
+use super::jinja::{note_read, to_jinja, to_json, weight};
 use super::precedence::{Definition, Written};
 use super::{Binding, RenderError, Renderer, lookup};
 use crate::inventory::HostId;
@@ -45,11 +46,25 @@ pub struct Context {
     misses: Arc<Mutex<Misses>>,
     /// Reached through `hostvars` from another host.
     pub(super) is_foreign: bool,
+    route: Route,
+    /// What this template has read. A loop over hosts names the same large variable at each turn.
+    values: Arc<Mutex<HashMap<Key, Jinja>>>,
 }
+
+/// How a template comes by a name, which decides what it means.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Route {
+    Plain,
+    HostVars,
+    Facts,
+}
+
+type Key = (HostId, bool, Route, String);
 
 impl Context {
     pub fn new(renderer: Renderer) -> Self {
-        Self { renderer, misses: Arc::default(), is_foreign: false }
+        let (misses, values) = Default::default();
+        Self { renderer, misses, is_foreign: false, route: Route::Plain, values }
     }
 
     pub fn as_value(&self) -> Jinja {
@@ -130,7 +145,9 @@ impl Context {
                 full_path(files.folder()).display().to_string().into()
             }
             "hostvars" => Jinja::from_object(HostVars(self.clone())),
-            "ansible_facts" => Jinja::from_object(Facts(self.clone())),
+            "ansible_facts" => {
+                Jinja::from_object(Facts(Self { route: Route::Facts, ..self.clone() }))
+            }
             "groups" => {
                 let members = |group| {
                     let names = inventory.members(group)?.iter().map(|host| inventory.name(*host));
@@ -220,7 +237,16 @@ impl Context {
     }
 
     fn resolve(&self, name: &str, definition: Definition) -> Option<Jinja> {
-        self.value_of(name, definition).map_err(|error| self.note_miss(name, error)).ok()
+        let values = || self.values.lock().unwrap_or_else(PoisonError::into_inner);
+        // `hostvars` holds this context, which would then never be dropped.
+        let key = (!matches!(definition, Definition::Magic(_)))
+            .then(|| (self.renderer.host, self.is_foreign, self.route, name.to_owned()));
+        if let Some(known) = key.as_ref().and_then(|key| values().get(key).cloned()) {
+            return Some(known);
+        }
+        let value = self.value_of(name, definition).map_err(|it| self.note_miss(name, it)).ok()?;
+        values().extend(key.map(|key| (key, value.clone())));
+        Some(value)
     }
 
     fn value_of(&self, name: &str, definition: Definition) -> Result<Jinja, RenderError> {
@@ -233,6 +259,7 @@ impl Context {
                 // A registered result is a map, whose keys say nothing of it.
                 self.renderer.reads().secret |= value.is_object() && is_secret_name(name);
                 self.renderer.note_secrets_in(&value, is_secret_name(name));
+                note_read(weight(&value))?;
                 Ok(to_jinja(&value))
             }
             Definition::Written(written) => {
@@ -319,6 +346,7 @@ impl Object for HostVars {
         let mut other = self.0.clone();
         let host = other.renderer.variables.inventory.find(key.as_str()?)?;
         other.is_foreign |= host != other.renderer.host;
+        other.route = Route::HostVars;
         other.renderer.host = host;
         other.renderer.scope = other.renderer.scope.emptied();
         other.renderer.locals = Arc::default();

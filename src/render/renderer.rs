@@ -9,12 +9,9 @@ use super::context::Context;
 use super::jinja::{self, ErrorKind, JinjaError, Syntax};
 use super::{Binding, Gate, Scope, Variables};
 use crate::inventory::{Batches, HostId};
+use crate::limits::{self, TEMPLATE_BYTES, VARIABLE_NESTING, VARIABLE_READS};
 use crate::source::{InputError, Node, NodeKind, Source, Span, did_you_mean, vault};
 use crate::step::StepId;
-
-const MAX_NESTING: usize = 40;
-const MAX_LOOKUPS: usize = 1_000_000;
-const MAX_TEXT_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Clone)]
 pub enum RenderError {
@@ -152,7 +149,41 @@ impl Renderer {
     }
 
     pub fn node(&self, node: &Node) -> Result<Value, RenderError> {
+        self.part(node, &mut 0)
+    }
+
+    /// `bytes` is the weight of the whole value so far.
+    fn part(&self, node: &Node, bytes: &mut usize) -> Result<Value, RenderError> {
         self.reads().secret |= node.span.source().is_secret();
+        let weighed = |value: &Value, bytes: &mut usize| {
+            let weight = jinja::weight(value);
+            *bytes += weight;
+            let checked = jinja::check_weight(*bytes).and_then(|()| jinja::note_read(weight));
+            checked.map_err(|error| error.at(&node.span))
+        };
+        match &node.kind {
+            NodeKind::List(items) => {
+                weighed(&Value::Null, bytes)?;
+                let items = all(items.iter().map(|item| self.part(item, bytes)))?;
+                Ok(items.into_iter().filter(|item| !jinja::is_omit(item)).collect())
+            }
+            NodeKind::Map(entries) => {
+                weighed(&Value::Null, bytes)?;
+                let pairs = all(entries.iter().map(|entry| {
+                    let key = Node::from_text(&entry.key, entry.key_span.clone());
+                    Ok((jinja::to_text(&self.part(&key, bytes)?), self.part(&entry.value, bytes)?))
+                }))?;
+                Ok(pairs.into_iter().filter(|(_, value)| !jinja::is_omit(value)).collect())
+            }
+            _ => {
+                let value = self.scalar(node)?;
+                weighed(&value, bytes)?;
+                Ok(value)
+            }
+        }
+    }
+
+    fn scalar(&self, node: &Node) -> Result<Value, RenderError> {
         if let Some(version) = node.as_version().filter(|_| self.is_in_setting) {
             self.reads().version = Some(node.span.clone());
             return Ok(version.into());
@@ -169,17 +200,6 @@ impl Renderer {
             }
             NodeKind::Text(text) if jinja::is_template(text) => {
                 self.evaluate(text, Syntax::Template, &node.span)
-            }
-            NodeKind::List(items) => {
-                let items = all(items.iter().map(|item| self.node(item)))?;
-                Ok(items.into_iter().filter(|item| !jinja::is_omit(item)).collect())
-            }
-            NodeKind::Map(entries) => {
-                let pairs = all(entries.iter().map(|entry| {
-                    let key = self.node(&Node::from_text(&entry.key, entry.key_span.clone()))?;
-                    Ok((jinja::to_text(&key), self.node(&entry.value)?))
-                }))?;
-                Ok(pairs.into_iter().filter(|(_, value)| !jinja::is_omit(value)).collect())
             }
             NodeKind::Int(_) | NodeKind::Float(_) => {
                 self.reads().number = Some(node.span.clone());
@@ -259,10 +279,10 @@ impl Renderer {
     /// For a definition or a file that another one reads.
     pub(super) fn deeper(&self, name: &str, span: &Span) -> Result<Self, InputError> {
         self.reads().lookups += 1;
-        if self.rendering.len() >= MAX_NESTING || self.reads().lookups > MAX_LOOKUPS {
+        if self.rendering.len() >= VARIABLE_NESTING || self.reads().lookups > VARIABLE_READS {
             return Err(span.error(format!(
-                "`{name}` is past the limit of {MAX_NESTING} nested variables and {MAX_LOOKUPS} lookups for a task"
-            )));
+                "`{name}` is past the limit of {VARIABLE_NESTING} nested variables and {VARIABLE_READS} lookups for a task"
+            )).hint("look for a template that includes itself, or keep a step's result with `set_fact`"));
         }
         let mut nested = self.clone();
         nested.rendering.push((self.host, span.clone()));
@@ -288,11 +308,10 @@ impl Renderer {
     ) -> Result<Value, RenderError> {
         let value =
             self.run(text, syntax, span, |context| jinja::evaluate(text, syntax, context))?;
-        if value.as_str().is_some_and(|text| text.len() > MAX_TEXT_BYTES) {
-            let limit = MAX_TEXT_BYTES >> 20;
-            return Err(span
-                .error(format!("this renders to more than the limit of {limit} MiB"))
-                .into());
+        if value.as_str().is_some_and(|text| text.len() > TEMPLATE_BYTES) {
+            let limit = limits::size(TEMPLATE_BYTES);
+            let error = span.error(format!("this renders to more than the limit of {limit}"));
+            return Err(error.hint("put large text into a file, and `copy` it").into());
         }
         self.check_no_sum_of_versions(&value)?;
         Ok(value)

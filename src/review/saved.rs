@@ -12,6 +12,7 @@ use super::variables::Variables;
 use super::{Document, RunInfo};
 use crate::engine::{Approval, Job, Outcome, Salt};
 use crate::source::InputError;
+use crate::source::inputs;
 
 /// A command's flags by their long names, which later versions keep. The playbook has no name.
 pub type Flags = IndexMap<String, Vec<String>>;
@@ -82,6 +83,6 @@ impl Destination {
 
 fn is_a_plan(path: &Path) -> bool {
     let mut start = String::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(32).read_to_string(&mut start));
+    let read = inputs::open(path).and_then(|file| file.take(32).read_to_string(&mut start));
     read.is_ok() && start.contains(SavedPlan::FORMAT)
 }

@@ -1,15 +1,14 @@
 //! Opens a saved plan or a run's log, and says plainly what is wrong with one that is damaged.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Document, SavedPlan, log};
-use crate::source::InputError;
-
-const MAX_BYTES: u64 = 1 << 30;
+use crate::limits::STORED_BYTES;
+use crate::source::{InputError, inputs};
 
 pub enum Stored {
     Plan(Box<SavedPlan>),
@@ -26,15 +25,7 @@ struct Label {
 impl Stored {
     pub fn open(path: &Path) -> Result<Self, InputError> {
         let name = path.display();
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|mut file| {
-                // So that a device or some large file of another kind is refused at once.
-                file.by_ref().take(64).read_to_end(&mut bytes)?;
-                let rest = if starts_as_stored(&bytes) { MAX_BYTES } else { 0 };
-                file.take(rest).read_to_end(&mut bytes)
-            })
-            .map_err(|error| InputError::new(format!("cannot read {name}: {error}")))?;
+        let bytes = read(path).map_err(|error| inputs::unreadable(&name, &error))?;
         let foreign = || {
             InputError::new(format!("{name} is neither a saved plan nor a run's log"))
                 .hint("`enlist plan --out FILE` saves a plan")
@@ -65,6 +56,19 @@ impl Stored {
             Self::Log(document) => *document,
         }
     }
+}
+
+/// A device or some large file of another kind is refused at once, by its first bytes.
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut start) = (inputs::open(path)?, Vec::new());
+    file.by_ref().take(64).read_to_end(&mut start)?;
+    if !starts_as_stored(&start) {
+        return Ok(start);
+    }
+    if path.metadata()?.len() > STORED_BYTES {
+        return Err(inputs::too_large(STORED_BYTES));
+    }
+    inputs::read_at_most(start.as_slice().chain(file), STORED_BYTES)
 }
 
 fn starts_as_stored(bytes: &[u8]) -> bool {

@@ -1,6 +1,7 @@
 //! Mistakes in the operator's input.
 
 use super::Span;
+use crate::limits::{MISTAKES, NAME_BYTES};
 use crate::secrets::HIDDEN;
 
 /// One mistake: what is wrong, where, and what to do about it.
@@ -64,6 +65,10 @@ pub fn did_you_mean<'a>(
     given: &str,
     choices: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
+    // A distance takes the product of two lengths.
+    if given.len() > NAME_BYTES {
+        return None;
+    }
     let tolerated = (given.chars().count() / 3).clamp(1, 3);
     choices
         .into_iter()
@@ -95,8 +100,7 @@ impl InputErrors {
     }
 
     pub fn is_full(&self) -> bool {
-        const MAX_REPORTED: usize = 100;
-        self.0.len() >= MAX_REPORTED
+        self.0.len() >= MISTAKES
     }
 
     /// Keeps the error, if any, and lets the caller go on to find more.

@@ -4,14 +4,17 @@
 //! a later run can read the same on another machine. The disk is global, and so is this view of it.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
-use rustix::fs::FileType;
+use rustix::fs::{FileType, Mode, OFlags};
 
-const MAX_BYTES: u64 = 32 << 20;
+use super::InputError;
+use crate::limits::{self, FILE_BYTES, FOLDER_ENTRIES, FOLDER_NESTING, PIPE_SECONDS};
 
 static VIEW: Mutex<Option<Snapshot>> = Mutex::new(None);
 
@@ -67,18 +70,61 @@ pub fn on_disk(path: &Path) -> PathBuf {
 }
 
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let from_disk = || read_to_limit(std::fs::File::open(on_disk(path))?).map(Arc::from);
+    let from_disk = || read_to_limit(open(&on_disk(path))?).map(Arc::from);
     Ok(kept(path, |view| &mut view.files, from_disk)?.to_vec())
 }
 
-pub fn read_to_limit(input: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    input.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_BYTES {
-        let limit = MAX_BYTES >> 20;
-        return Err(io::Error::other(format!("it is larger than the limit of {limit} MiB")));
+/// What is on the disk now, for a file that is about to be replaced.
+pub fn read_afresh(path: &Path) -> io::Result<String> {
+    String::from_utf8(read_to_limit(open(path)?)?).map_err(io::Error::other)
+}
+
+/// Past any snapshot. Opening a named pipe in the usual way waits for a writer for ever.
+pub fn open(path: &Path) -> io::Result<impl Read + use<>> {
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    let mut file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    let mut first = Vec::new();
+    if file.metadata()?.file_type().is_fifo() {
+        let deadline = Instant::now() + Duration::from_secs(PIPE_SECONDS);
+        loop {
+            match file.by_ref().take(1).read_to_end(&mut first) {
+                Ok(0) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(10)),
+                Ok(0) => {
+                    let why = format!("it is a pipe, and nothing wrote to it for {PIPE_SECONDS} s");
+                    return Err(io::Error::new(io::ErrorKind::TimedOut, why));
+                }
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+                _ => break,
+            }
+        }
     }
-    Ok(bytes)
+    rustix::fs::fcntl_setfl(&file, rustix::fs::fcntl_getfl(&file)? - OFlags::NONBLOCK)?;
+    Ok(io::Cursor::new(first).chain(file))
+}
+
+pub fn read_to_limit(input: impl Read) -> io::Result<Vec<u8>> {
+    read_at_most(input, FILE_BYTES)
+}
+
+pub fn read_at_most(input: impl Read, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    input.take(most + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > most { Err(too_large(most)) } else { Ok(bytes) }
+}
+
+pub fn too_large(most: u64) -> io::Error {
+    let why = format!("it is larger than the limit of {}", limits::size(most));
+    io::Error::new(io::ErrorKind::FileTooLarge, why)
+}
+
+/// With a next step, where a limit is the cause.
+pub fn unreadable(what: impl std::fmt::Display, error: &io::Error) -> InputError {
+    let refusal = InputError::new(format!("cannot read {what}: {error}"));
+    match error.kind() {
+        io::ErrorKind::FileTooLarge => refusal.hint("check that it is the right file, or split it"),
+        io::ErrorKind::TimedOut => refusal.hint("start the pipe's writer first, or give a file"),
+        _ => refusal,
+    }
 }
 
 /// The type and permissions of what a path leads to.
@@ -107,6 +153,32 @@ pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
     };
     let names = kept(folder, |view| &mut view.listings, from_disk)?;
     Ok(names.into_iter().map(|name| folder.join(name)).collect())
+}
+
+/// Counts what one walk over folders has listed. Through links, a few folders have endless paths.
+#[derive(Default)]
+pub struct Walk {
+    listed: usize,
+}
+
+impl Walk {
+    pub fn count(&mut self, folder: &Path, entries: usize) -> Result<(), InputError> {
+        self.listed += entries;
+        if self.listed <= FOLDER_ENTRIES {
+            return Ok(());
+        }
+        let (folder, limit) = (folder.display(), limits::count(FOLDER_ENTRIES));
+        let error = format!("at {folder}, this is past the limit of {limit} files and folders");
+        Err(InputError::new(error).hint("name a smaller folder, and look for links to folders"))
+    }
+
+    pub fn check_depth(folder: &Path, depth: usize) -> Result<(), InputError> {
+        if depth <= FOLDER_NESTING {
+            return Ok(());
+        }
+        let message = format!("{} is more than {FOLDER_NESTING} folders deep", folder.display());
+        Err(InputError::new(message).hint("look for a link that leads back up"))
+    }
 }
 
 /// Does some work, and tells which paths it asked for. Without a snapshot, that is none.

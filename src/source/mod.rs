@@ -1,8 +1,11 @@
 //! Input files, places in them, and the errors that point at those places.
 
 mod error;
+#[cfg(test)]
+mod fuzz;
 pub mod inputs;
 mod node;
+pub mod program;
 mod span;
 pub mod toml;
 pub mod vault;

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{InputError, inputs, vault};
+use crate::limits::{self, FILE_VALUES};
 
 /// The text of an inventory, playbook, template or command-line value.
 pub struct Source {
@@ -22,8 +23,7 @@ impl Source {
     /// A file that Ansible Vault has encrypted is opened, and is secret.
     pub fn read(path: &Path) -> Result<Arc<Self>, InputError> {
         let name = path.display().to_string();
-        let bytes = inputs::read(path)
-            .map_err(|error| InputError::new(format!("cannot read {name}: {error}")))?;
+        let bytes = inputs::read(path).map_err(|error| inputs::unreadable(&name, &error))?;
         let source = Self::decode(name, &bytes, false)?;
         if !vault::is_vaulted(&source.text) {
             return Ok(source);
@@ -65,6 +65,15 @@ impl Source {
 
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// Bounds the memory of parsing, for a format in which each value comes with one of `marks`.
+    pub fn check_values(self: &Arc<Self>, marks: &[u8]) -> Result<(), InputError> {
+        if self.text.len() <= FILE_VALUES {
+            return Ok(());
+        }
+        let mut found = self.text.bytes().enumerate().filter(|(_, byte)| marks.contains(byte));
+        found.nth(FILE_VALUES).map_or(Ok(()), |(at, _)| Err(self.span(at..at + 1).past_values()))
     }
 
     /// The range is clamped to whole characters of the text, so a span can always be shown.
@@ -121,6 +130,11 @@ impl Span {
         let lines = "\n".repeat(self.line() - 1);
         Source::with_secrecy(self.source().name.clone(), &lines, true)
             .span(lines.len()..lines.len())
+    }
+
+    pub(super) fn past_values(&self) -> InputError {
+        let limit = limits::count(FILE_VALUES);
+        self.error(format!("here the file is past the limit of {limit} values")).hint("split it")
     }
 
     pub fn error(&self, message: impl Into<String>) -> InputError {

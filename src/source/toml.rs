@@ -6,10 +6,16 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Entry, InputError, Node, NodeKind, Source};
+use crate::limits::TOML_NESTING;
 
 pub fn parse(source: &Arc<Source>) -> Result<Node, InputError> {
+    source.check_values(b"=,[{.")?;
     let table = DeTable::parse(source.text()).map_err(|error| {
         let span = source.span(error.span().unwrap_or(0..0));
+        if error.message().contains("recurs") {
+            let message = format!("lists and tables are nested more than {TOML_NESTING} deep");
+            return span.error(message).hint("move the inner ones into a variable");
+        }
         let line = source.text().lines().nth(span.line() - 1).unwrap_or_default();
         let hint = if line.contains('\r') {
             "this file ends its lines with a bare carriage return; save it with LF or CRLF"

@@ -20,6 +20,7 @@ mod inventories;
 mod journal;
 mod keywords;
 mod library;
+mod limits;
 mod offline;
 mod okd;
 mod packages;

@@ -151,6 +151,16 @@ mod offline {
     }
 
     #[test]
+    fn the_table_of_limits_is_current() {
+        const LIMITS: &str = "<!-- limits -->\n";
+        let page = std::fs::read_to_string(path("docs/limits.md")).unwrap();
+        let (before, after) = (page.split_once(LIMITS).unwrap().0, page.split_once(END).unwrap().1);
+        let rows = enlist::limits::table().into_iter().map(Vec::from);
+        let table = table(&["Area", "What", "At most"], rows);
+        keep_current(&path("docs/limits.md"), &format!("{before}{LIMITS}{table}\n{END}{after}"));
+    }
+
+    #[test]
     fn the_schemas_are_current() {
         for (name, file) in enlist::schema::files().unwrap().0 {
             keep_current(&path("schemas").join(name), str::from_utf8(&file.bytes).unwrap());

@@ -8,9 +8,6 @@ use sha2::{Digest, Sha256};
 
 use crate::source::inputs::{self, PathKind};
 
-/// The largest file that is read into memory, on either side, to be edited or compared.
-pub const MAX_CONTENT_BYTES: u64 = 16 << 20;
-
 #[derive(Debug, Clone)]
 pub enum Content {
     Bytes(Arc<[u8]>),

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use super::tree::Origin;
 use super::{Follow, Found, Kind, RealPath};
 use crate::host::{Halt, Observation, Probe, View};
-
-const MAX_ENTRIES: usize = 10_000;
+use crate::limits::TREE_ENTRIES;
 
 impl View<'_> {
     /// The entries of a directory, by name. Links are not followed. Empty for anything else.
@@ -41,9 +40,9 @@ impl View<'_> {
 }
 
 fn within_limit(count: usize, directory: &RealPath) -> Result<(), Halt> {
-    if count > MAX_ENTRIES {
+    if count > TREE_ENTRIES {
         return Err(Halt::Refuse(format!(
-            "{directory} holds more than the limit of {MAX_ENTRIES} entries; use a `command` for it"
+            "{directory} holds more than the limit of {TREE_ENTRIES} entries; use a `command` for it"
         )));
     }
     Ok(())

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::entry::SETGID;
 use super::tree::Origin;
-use super::{
-    Account, Attributes, Content, Entry, Kind, MAX_CONTENT_BYTES, Measured, RealPath, RemotePath,
-};
+use super::{Account, Attributes, Content, Entry, Kind, Measured, RealPath, RemotePath};
 use crate::host::{Footprint, Halt, Observation, Probe, View};
+use crate::limits::CONTENT_BYTES;
 
 type Bytes = Arc<[u8]>;
 
@@ -76,7 +75,7 @@ impl View<'_> {
             Origin::Empty => Arc::default(),
             Origin::Unknown => return Err(not_downloaded(path)),
             Origin::Written(Content::Bytes(bytes)) => bytes,
-            Origin::Written(Content::Large { size, .. }) if size > MAX_CONTENT_BYTES => {
+            Origin::Written(Content::Large { size, .. }) if size > CONTENT_BYTES => {
                 return Err(Halt::Fail(super::probe::too_large(&found.path)));
             }
             Origin::Written(Content::Large { path, .. }) => std::fs::read(&path)

@@ -12,11 +12,12 @@ mod path;
 pub(super) mod probe;
 mod replace;
 mod save;
+pub mod tar;
 mod tree;
 
 pub use action::{FileAction, FileOp};
 pub use checksum::{Algorithm, Checksum};
-pub use content::{Content, MAX_CONTENT_BYTES, sha256, sha256_of};
+pub use content::{Content, sha256, sha256_of};
 pub use download::{Download, curl_setting};
 pub use entry::{Account, Attributes, Entry, Kind, Measured, is_private};
 pub use extract::{Archive, Compression, Extract};

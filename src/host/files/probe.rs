@@ -1,7 +1,8 @@
 //! The scripts that look at files, each beside its parser.
 
-use super::{Account, Attributes, Entry, Kind, MAX_CONTENT_BYTES, Measured, RealPath};
+use super::{Account, Attributes, Entry, Kind, Measured, RealPath};
 use crate::host::{Observation, Probe, Request};
+use crate::limits::{self, CONTENT_BYTES};
 use crate::remote::{Reply, Script};
 use crate::sh;
 
@@ -156,13 +157,13 @@ fn parse_digest(reply: &Reply, path: &RealPath) -> Observation {
 }
 
 pub fn content(path: RealPath) -> Request {
-    let one_too_many = (MAX_CONTENT_BYTES + 1).to_string();
+    let one_too_many = (CONTENT_BYTES + 1).to_string();
     let script =
         sh!("[ -f ", path.as_str(), " ] && exec head -c ", one_too_many, " -- ", path.as_str());
     Request::new(script, move |reply| {
         let observation = if !reply.succeeded() {
             Observation::Failed(unreadable(&path, &reply.error_text()))
-        } else if reply.stdout.len() as u64 > MAX_CONTENT_BYTES {
+        } else if reply.stdout.len() as u64 > CONTENT_BYTES {
             Observation::Failed(too_large(&path))
         } else {
             Observation::Content(reply.stdout.into())
@@ -191,5 +192,6 @@ pub fn names(path: RealPath) -> Request {
 }
 
 pub(super) fn too_large(path: &RealPath) -> String {
-    format!("{path} is larger than the limit of {} MiB for reading a file", MAX_CONTENT_BYTES >> 20)
+    let limit = limits::size(CONTENT_BYTES);
+    format!("{path} is larger than the limit of {limit} for reading a file; use a `command` for it")
 }

@@ -94,8 +94,6 @@ pub(super) fn decoded(message: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     #[test]
@@ -107,12 +105,30 @@ mod tests {
         assert_eq!(listed(&frame[..frame.len() - 1]), None);
         assert_eq!(decoded("a%0Ab 5% %25"), "a\nb 5% %");
     }
+}
 
-    proptest! {
-        #[test]
-        fn no_reply_is_a_panic(bytes: Vec<u8>) {
-            listed(&bytes);
-            decoded(&String::from_utf8_lossy(&bytes));
-        }
+#[cfg(test)]
+mod fuzz {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{check, edits, text_of};
+
+    #[test]
+    fn a_listing_reads_back_and_a_damaged_one_is_no_panic() {
+        let name =
+            (text_of("a|:|%|%0A|é"), 1..40_usize).prop_map(|(text, times)| text.repeat(times));
+        check(300, (vec(vec(name, 0..3), 0..3), edits()), |(images, edits)| {
+            let image = |names: &Vec<String>| {
+                first_field(&Vec::from_iter(names.iter().flat_map(|it| first_field(it.as_bytes()))))
+            };
+            let frame: Vec<u8> = [0; 5].into_iter().chain(images.iter().flat_map(image)).collect();
+            prop_assert_eq!(listed(&frame), Some(images));
+            let damaged = edits.apply(&frame, &frame);
+            listed(&damaged);
+            decoded(&String::from_utf8_lossy(&damaged));
+            Ok(())
+        });
     }
 }

@@ -7,6 +7,7 @@ pub use ledger::{FileHistory, Ledger, Original, Packages, Stage};
 
 use super::files::{RealPath, sha256};
 use super::{Halt, View};
+use crate::limits::{self, JOURNAL_BYTES};
 use crate::remote::Identity;
 use crate::sh;
 
@@ -38,7 +39,14 @@ impl View<'_> {
     /// `None` if the host has no journal.
     pub fn ledger(&self) -> Result<Option<Ledger>, Halt> {
         let journal = format!("{}/journal", folder(self.identity()));
-        let reply = self.query(sh!("[ ! -e ", journal, " ] || exec cat ", journal))?;
+        let read = sh!("head -c ", (JOURNAL_BYTES + 1).to_string(), " ", journal);
+        let reply = self.query(sh!("[ ! -e ", journal, " ] || exec ", read))?;
+        if reply.stdout.len() > JOURNAL_BYTES {
+            let limit = limits::size(JOURNAL_BYTES);
+            return Err(Halt::Refuse(format!(
+                "{journal} is larger than the limit of {limit}; undo what it lists by hand, or reinstall the host"
+            )));
+        }
         if !reply.succeeded() {
             return Err(Halt::Refuse(format!(
                 "cannot read the journal: {}",

@@ -99,3 +99,26 @@ mod tests {
         assert_eq!(compare(Format::Rpm, "2:1.13.1-75.el7", "1.13.01"), Ordering::Equal);
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{check, text_like};
+
+    #[test]
+    fn the_order_is_the_same_from_either_side() {
+        let version = || text_like(&["1:1.34.3~rc1-1.1", "2:3.11.0^git1-62.el7", "0:7.88.1-10+b2"]);
+        check(500, (version(), version()), |(a, b)| {
+            // What the wanted version leaves out is not compared.
+            let is_whole = |text| matches!(split(text), (Some(_), _, Some(_)));
+            for format in [Format::Deb, Format::Rpm] {
+                prop_assert!(compare(format, &a, &a).is_eq());
+                let is_mirrored = compare(format, &a, &b) == compare(format, &b, &a).reverse();
+                prop_assert!(is_mirrored || !is_whole(&a) || !is_whole(&b));
+            }
+            Ok(())
+        });
+    }
+}

@@ -6,13 +6,16 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use indexmap::IndexSet;
 
 use super::each;
 use crate::inventory::builder::Builder;
 use crate::inventory::{GroupId, Trust};
+use crate::limits::{PROGRAM_BYTES, PROGRAM_SECONDS};
 use crate::source::inputs::{self, PathKind};
+use crate::source::program::{Bounds, finish};
 use crate::source::{Entry, InputError, Node, NodeKind, Source, yaml};
 
 const SECTIONS: [&str; 3] = ["hosts", "vars", "children"];
@@ -93,8 +96,10 @@ fn ask(path: &Path, arguments: &[&str]) -> Result<Node, InputError> {
     let source = match answers.entry(call.clone()) {
         Slot::Occupied(known) => known.into_mut(),
         Slot::Vacant(slot) => {
-            let printed = run(path, arguments)
-                .map_err(|error| InputError::new(format!("`{call}` failed: {error}")))?;
+            let printed = run(path, arguments).map_err(|error| {
+                InputError::new(format!("`{call}` failed: {error}"))
+                    .hint("run it by hand, and see what it prints")
+            })?;
             slot.insert(Source::decode(call, &printed, false)?)
         }
     };
@@ -112,14 +117,12 @@ fn run(path: &Path, arguments: &[&str]) -> io::Result<Vec<u8>> {
     let mut complaints = tempfile::tempfile()?;
     let mut program = Command::new(Path::new(".").join(inputs::on_disk(path)));
     program.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped());
-    let mut child = program.stderr(complaints.try_clone()?).spawn().map_err(|error| {
+    let child = program.stderr(complaints.try_clone()?).spawn().map_err(|error| {
         io::Error::other(format!("{error}; check its `#!` line, which must not end in CRLF"))
     })?;
-    let printed = child.stdout.take().map_or(Ok(Vec::new()), inputs::read_to_limit);
-    if printed.is_err() {
-        child.kill()?;
-    }
-    let (status, printed) = (child.wait()?, printed?);
+    let time = Some(Duration::from_secs(PROGRAM_SECONDS));
+    let bounds = Bounds { bytes: PROGRAM_BYTES, time, complaints: Some(&complaints) };
+    let (status, printed) = finish(child, &bounds)?;
     if status.success() {
         return Ok(printed);
     }

@@ -2,10 +2,10 @@
 
 mod arguments;
 mod formats;
+mod fuzz;
 mod listing;
 mod mistakes;
 mod patterns;
-mod properties;
 
 use super::{HostId, Inventory, Pattern, Sources};
 use crate::source::{InputError, InputErrors, Source};

@@ -8,6 +8,7 @@ use super::writer::{finish, options};
 use super::{Changes, Parents, Wanted, Writer};
 use crate::host::files::{Attributes, Content, Follow, Found, Kind, RemotePath};
 use crate::host::{Halt, View};
+use crate::limits::TREE_ENTRIES;
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::source::InputError;
 use crate::source::inputs::{self, PathKind};
@@ -181,12 +182,12 @@ fn walk(
     below: &str,
     items: &mut Vec<(String, Item)>,
 ) -> Result<(), InputError> {
-    const MAX_ITEMS: usize = 10_000;
     let folder = root.join(below);
     let failed = |why: String| InputError::new(format!("cannot copy {}: {why}", folder.display()));
     for path in inputs::list(&folder).map_err(|error| failed(error.to_string()))? {
-        if items.len() >= MAX_ITEMS {
-            return Err(failed(format!("it is past the limit of {MAX_ITEMS} entries")));
+        if items.len() >= TREE_ENTRIES {
+            let error = failed(format!("it is past the limit of {TREE_ENTRIES} entries"));
+            return Err(error.hint("pack it, and use `unarchive` with `creates`"));
         }
         let name = path
             .file_name()

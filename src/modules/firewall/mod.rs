@@ -2,6 +2,8 @@
 
 mod firewalld;
 mod flow;
+#[cfg(test)]
+mod fuzz;
 mod iptables;
 mod iptables_rule;
 mod netfilter;

@@ -71,6 +71,8 @@ impl<'a> Table<'a> {
                 }
                 _ => table.rules.extend(Rule::parse(number, line)),
             }
+            // A file may lack its `COMMIT`.
+            table.end += 1;
         }
         table
     }

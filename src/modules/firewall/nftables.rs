@@ -224,6 +224,8 @@ impl Dialect for Nftables {
             let rule = spell(flow);
             let added = match indent(&before, at) {
                 Some(indent) => format!("{deeper}{rule}\n{indent}"),
+                // The last statement before a brace needs no semicolon.
+                None if !before[..at].trim_end().ends_with([';', '{']) => format!("; {rule}; "),
                 None => format!("{rule}; "),
             };
             text.insert_str(at, &added);

@@ -8,6 +8,7 @@ use super::store::{Firewall, Place, Standing, Store};
 use super::{firewalld, netfilter, nftables, patience, protocols};
 use crate::host::firewall::{Change, Family, FirewallAction, Patience, Protocol};
 use crate::host::{Action, Halt, View};
+use crate::limits::FIREWALL_RULES;
 use crate::modules::files::{Changes, Writer};
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
 
@@ -52,7 +53,6 @@ struct Port {
 }
 
 fn build(args: &Args<'_>) -> Built {
-    const MAX_RULES: usize = 1000;
     let ports = args.need("port", Args::list)?;
     let ports: Option<Vec<Ports>> =
         ports.iter().map(|text| Ports::parse(text).filter(|ports| ports.first > 0)).collect();
@@ -77,8 +77,8 @@ fn build(args: &Args<'_>) -> Built {
         ),
     };
     let protocols = protocols(args, &[Protocol::Tcp])?;
-    if ports.len() * protocols.len() * sources.len() > MAX_RULES {
-        let error = args.error("sources", format!("this takes more than {MAX_RULES} rules"));
+    if ports.len() * protocols.len() * sources.len() > FIREWALL_RULES {
+        let error = args.error("sources", format!("this takes more than {FIREWALL_RULES} rules"));
         return Err(error.hint("use wider subnets or ranges of ports").into());
     }
     let (mut flows, mut names) = (Vec::new(), Vec::new());

@@ -52,6 +52,9 @@ pub trait Dialect {
 
 /// Takes out `removed` lines at line `at`, and puts `added` there.
 pub fn splice_lines(text: &mut String, at: usize, removed: usize, added: &str) {
+    if !text.is_empty() && !text.ends_with('\n') && at >= text.lines().count() {
+        text.push('\n');
+    }
     let start_of = |line| text.split_inclusive('\n').take(line).map(str::len).sum::<usize>();
     let range = start_of(at)..start_of(at + removed);
     text.replace_range(range, added);

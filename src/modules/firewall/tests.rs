@@ -1,7 +1,5 @@
 //! Where a rule goes, decided from listings alone.
 
-use proptest::prelude::*;
-
 use super::firewalld::Firewalld;
 use super::flow::{Flow, Ports, network};
 use super::netfilter::Netfilter;
@@ -13,7 +11,7 @@ use crate::remote::Reply;
 
 const OURS: &str = "-s 10.0.0.0/24 -p udp -m udp --dport 53 -j ACCEPT";
 
-fn dns() -> Flow {
+pub(super) fn dns() -> Flow {
     let (ports, source) = (Ports::parse("53").unwrap(), network("10.0.0.9/24").unwrap());
     Flow { protocol: Protocol::Udp, ports, source }
 }
@@ -154,18 +152,14 @@ fn bad_arguments_are_refused_with_no_host() {
     }
 }
 
-proptest! {
-    #[test]
-    fn no_saved_file_makes_an_edit_panic(
-        body in "(\\{|\\}|;|\n| |\"|é|#|\\\\|drop|jump i|udp dport 53|-A INPUT |-j DROP|COMMIT){0,30}"
-    ) {
-        let nft = format!("table t {{ chain i {{ type filter hook input priority 0; policy drop; {body}");
-        let iptables = Netfilter::whole(Family::Ipv4);
-        for (dialect, mut text) in [(&Nftables as &dyn Dialect, nft), (&iptables, table(&body))] {
-            if dialect.standing(&text, &dns()) == Standing::Closed {
-                prop_assert!(!dialect.add_rule(&mut text, &dns()).is_empty());
-            }
-            dialect.remove_rule(&mut text, &dns());
-        }
+#[test]
+fn a_rule_is_kept_apart_from_a_last_statement_that_has_no_end() {
+    let iptables = Netfilter::whole(Family::Ipv4);
+    for saved in
+        ["*filter\n:INPUT DROP [0:0]", "*filter\n:INPUT DROP [0:0]\n-A INPUT -i lo -j ACCEPT"]
+    {
+        assert_eq!(opened(&iptables, saved), format!("{saved}\n-A INPUT {OURS}\n"));
     }
+    let saved = "table t { chain i { type filter hook input priority 0; policy drop } }";
+    assert!(opened(&Nftables, saved).contains("policy drop ; ip saddr"));
 }

@@ -9,6 +9,7 @@ use x509_parser::pem::Pem;
 use crate::host::authorities::{RebuildTrust, TrustStore};
 use crate::host::files::{Follow, RemotePath, sha256};
 use crate::host::{Action, Halt, View};
+use crate::limits::{self, CERTIFICATE_BYTES};
 use crate::modules::files::Changes;
 use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
 use crate::source::InputError;
@@ -42,7 +43,6 @@ pub fn read(args: &Args<'_>) -> Result<Authorities, InputError> {
 
 /// The certificates, each in PEM, of a source: PEM itself, or the name of a file on the controller.
 pub fn certificates(args: &Args<'_>, param: &str, source: &str) -> Result<Vec<String>, InputError> {
-    const MAX_BYTES: u64 = 1 << 20;
     let (mut bytes, mut name) = (source.as_bytes().to_vec(), "the text");
     let mistake = |name: &str, why: &str| {
         args.error(param, format!("{name} {why}"))
@@ -51,8 +51,9 @@ pub fn certificates(args: &Args<'_>, param: &str, source: &str) -> Result<Vec<St
     if !source.contains("-----BEGIN") {
         let content = args.content(source)?;
         (bytes, name) = (Vec::new(), source);
-        if content.size() > MAX_BYTES {
-            return Err(mistake(name, "is past the limit of 1 MiB"));
+        if content.size() > CERTIFICATE_BYTES {
+            let limit = limits::size(CERTIFICATE_BYTES);
+            return Err(mistake(name, &format!("is past the limit of {limit}")));
         }
         let read = content.open().and_then(|mut file| file.read_to_end(&mut bytes));
         read.map_err(|error| mistake(name, &format!("cannot be read: {error}")))?;

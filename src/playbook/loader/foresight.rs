@@ -236,7 +236,7 @@ impl Foresight {
                 }
             }
         }
-        let files = paths.iter().flat_map(|path| files_of_variables(path));
+        let files = paths.iter().flat_map(|path| files_of_variables(path).unwrap_or_default());
         let entries = files.flat_map(|file| read_variables(&[file]).unwrap_or_default());
         names.extend(entries.map(|entry| entry.key));
         names.into_iter().collect()

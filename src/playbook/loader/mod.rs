@@ -19,15 +19,13 @@ use super::keywords::{self, Inherited};
 use super::role::{Role, RolePaths};
 use super::{Guarded, Library, Mark, Play, Playbook, PlaybookFile, Step, StepKind};
 use crate::inventory::{ExtraVars, Inventory};
+use crate::limits::{INCLUDE_NESTING, TASKS};
 use crate::modules::LocalFiles;
 use crate::render::{Gate, Scope};
 use crate::source::{Entry, InputError, InputErrors, Node, Span, inputs};
 use crate::step::StepId;
 use foresight::Foresight;
 use needs::{Reference, Waits};
-
-const MAX_STEPS: usize = 20_000;
-const MAX_FILE_DEPTH: usize = 32;
 
 /// What a playbook is loaded against. The variables say which files its includes name.
 pub struct Surroundings<'a> {
@@ -138,8 +136,8 @@ fn descend(inside: &[PathBuf], path: &Path, at: &Span) -> Result<Vec<PathBuf>, I
             error.hint("all tasks are listed before the run, so repeat with `until` or `loop`")
         );
     }
-    if inside.len() >= MAX_FILE_DEPTH {
-        let error = at.error(format!("this is past the limit of {MAX_FILE_DEPTH} nested files"));
+    if inside.len() >= INCLUDE_NESTING {
+        let error = at.error(format!("this is past the limit of {INCLUDE_NESTING} nested files"));
         return Err(error.hint("include it from further up"));
     }
     Ok([inside, &[path.to_owned()]].concat())
@@ -195,12 +193,17 @@ impl Loader<'_> {
     }
 
     fn check_size(&mut self) -> Result<(), InputError> {
-        if self.steps.len().max(self.expansions) <= MAX_STEPS {
+        if self.steps.len().max(self.expansions) <= TASKS {
             return Ok(());
         }
         let error = InputError::new(format!(
-            "the playbook expands to more than the limit of {MAX_STEPS} tasks"
-        ));
+            "the playbook expands to more than the limit of {TASKS} tasks"
+        ))
+        .hint("look for files or roles that include each other many times over, or split it");
+        let error = match self.steps.last() {
+            Some(last) => error.at(&last.span),
+            None => error,
+        };
         self.errors.push(error.clone());
         Err(error)
     }

@@ -7,7 +7,7 @@ use minijinja::value::Kwargs;
 use minijinja::{State, Value};
 
 use super::error::{Result, invalid};
-use super::{filters, missing, predicates, value};
+use super::{filters, meter, missing, predicates, shape, value};
 
 #[derive(Clone, Copy)]
 pub enum Family {
@@ -38,6 +38,8 @@ pub struct Entry {
     params: &'static [&'static str],
     run: Run,
     pub takes: Takes,
+    /// Whether it puts what it is given into new lists or maps.
+    wraps: bool,
 }
 
 impl Entry {
@@ -46,7 +48,7 @@ impl Entry {
         params: &'static [&'static str],
         run: fn(&Call) -> Result<Value>,
     ) -> Self {
-        Self { name, params, run: Run::Plain(run), takes: Takes::Defined }
+        Self { name, params, run: Run::Plain(run), takes: Takes::Defined, wraps: false }
     }
 
     pub const fn with_state(
@@ -54,11 +56,15 @@ impl Entry {
         params: &'static [&'static str],
         run: fn(&mut State, &Call) -> Result<Value>,
     ) -> Self {
-        Self { name, params, run: Run::WithState(run), takes: Takes::Defined }
+        Self { name, params, run: Run::WithState(run), takes: Takes::Defined, wraps: false }
     }
 
     pub const fn engine(name: &'static str) -> Self {
-        Self { name, params: &[], run: Run::Engine, takes: Takes::Defined }
+        Self { name, params: &[], run: Run::Engine, takes: Takes::Defined, wraps: false }
+    }
+
+    pub const fn wrapping(self) -> Self {
+        Self { wraps: true, ..self }
     }
 
     pub const fn taking(self, takes: Takes) -> Self {
@@ -120,17 +126,25 @@ impl Family {
         if let Some(marker) = call.undefined_operand() {
             return Ok(marker);
         }
+        let text = input.as_str().map_or(0, str::len);
+        value::check_size(text).and_then(|()| meter::visit(text))?;
         let result = match entry.run {
             Run::Plain(run) => call.check_arguments().and_then(|()| run(&call)),
             Run::WithState(run) => call.check_arguments().and_then(|()| run(state, &call)),
             Run::Engine => {
                 let args = [std::slice::from_ref(input), args].concat();
                 match self {
-                    Self::Filter => state.apply_filter(entry.name, &args),
+                    // It may write a whole list out as text.
+                    Self::Filter => (args.iter().try_for_each(|arg| shape::check(arg).map(drop)))
+                        .and_then(|()| state.apply_filter(entry.name, &args)),
                     Self::Test => state.perform_test(entry.name, &args).map(Value::from),
                 }
             }
         };
+        let result = result.and_then(|result| match entry.wraps {
+            true => shape::check(&result).map(|_| result),
+            false => Ok(result),
+        });
         result.map_err(|error| match error.detail() {
             Some(detail) if error.kind() == minijinja::ErrorKind::InvalidOperation => {
                 invalid(format!("`{}`: {detail}", entry.name))

@@ -7,6 +7,7 @@ use std::ops::Range;
 use minijinja::ErrorKind as Engine;
 
 use super::missing::Place;
+use crate::limits::{self, CALL_DEPTH, RANGE_ITEMS, STEPS, VALUE_BYTES};
 use crate::source::did_you_mean;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -43,6 +44,21 @@ pub(super) fn invalid(message: impl Into<Cow<'static, str>>) -> minijinja::Error
     minijinja::Error::new(Engine::InvalidOperation, message)
 }
 
+/// The engine does not name its limits.
+fn past_a_limit(kind: Engine, detail: &str) -> Option<String> {
+    let (what, limit) = match detail {
+        _ if kind == Engine::OutOfFuel => (
+            "the template takes too many steps or builds too large a value",
+            format!("{} steps", limits::count(STEPS)),
+        ),
+        "range has too many elements" => (detail, limits::count(RANGE_ITEMS)),
+        "recursion limit exceeded" => ("the recursion is too deep", limits::count(CALL_DEPTH)),
+        _ if detail.starts_with("repeated ") => (detail, limits::size(VALUE_BYTES)),
+        _ => return detail.contains("the limit of ").then(|| detail.to_owned()),
+    };
+    Some(format!("{what}: the limit is {limit}"))
+}
+
 impl JinjaError {
     pub(super) fn syntax(message: impl Into<String>, range: Range<usize>) -> Self {
         Self { kind: ErrorKind::Syntax, message: message.into(), hint: None, range: Some(range) }
@@ -77,15 +93,15 @@ impl JinjaError {
             return Self::undefined(place, range, source);
         }
         let detail = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
+        if let Some(message) = past_a_limit(error.kind(), &detail) {
+            let hint = "look for nested loops, a large repetition, or a value that doubles itself; \
+                docs/limits.md lists the limits";
+            return Self { kind: ErrorKind::Other, message, hint: Some(hint.into()), range };
+        }
         let reworded = REWORDED.iter().find(|(sign, _)| detail.contains(sign));
         let detail = reworded.map_or(detail, |(_, message)| (*message).to_owned());
         let (kind, message, hint) = match error.kind() {
             Engine::SyntaxError | Engine::BadEscape => (ErrorKind::Syntax, detail, None),
-            Engine::OutOfFuel => (
-                ErrorKind::Other,
-                "the template takes too many steps or builds too large a value".to_owned(),
-                Some("look for nested loops or a large repetition"),
-            ),
             Engine::UnknownMethod => (
                 ErrorKind::Other,
                 detail,

@@ -75,7 +75,12 @@ pub fn require(value: &Value) -> Result<&Value> {
 
 /// The list or map itself, even if some of its items are undefined.
 pub fn open(value: &Value) -> Result<&Value> {
-    marker(value).and_then(|missing| missing.container.as_ref()).map_or_else(|| require(value), Ok)
+    require(container(value))
+}
+
+/// What a marker wraps, or else the value.
+pub fn container(value: &Value) -> &Value {
+    marker(value).and_then(|missing| missing.container.as_ref()).unwrap_or(value)
 }
 
 /// Gives an undefined value the place of the marker `here`, unless it has one.

@@ -8,11 +8,13 @@ mod error;
 mod filters;
 mod header;
 mod lower;
+mod meter;
 mod missing;
 mod predicates;
 mod regex;
 mod runtime;
 mod scan;
+mod shape;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -23,10 +25,13 @@ use minijinja::Value;
 pub use self::regex::{expand_python_replacement, python_regex, python_substitute};
 pub use error::{ErrorKind, JinjaError};
 use lower::Program;
+pub use meter::weight;
 use runtime::Outcome;
 pub use scan::mentions;
 use scan::{Dialect, Scanned};
-pub use value::{is_omit, omit, to_jinja, to_json, to_text};
+pub use value::{built, is_omit, omit, to_jinja, to_json, to_text};
+
+use crate::source::InputError;
 
 /// How a string in a playbook is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -92,6 +97,21 @@ pub fn required_variables(source: &str, syntax: Syntax) -> Vec<String> {
     .unwrap_or_default()
 }
 
+/// Refuses a value of this [`weight`], if it is too large.
+pub fn check_weight(bytes: usize) -> Result<(), InputError> {
+    value::check_size(bytes).map_err(past_a_limit)
+}
+
+/// Counts a variable's value, or a part of it, towards the template that reads it.
+pub fn note_read(bytes: usize) -> Result<(), InputError> {
+    meter::read(bytes).map_err(past_a_limit)
+}
+
+fn past_a_limit(error: minijinja::Error) -> InputError {
+    let JinjaError { message, hint, .. } = JinjaError::from_engine(&error, "");
+    InputError { message, hint, span: None }
+}
+
 fn compile<T>(
     source: &str,
     dialect: Dialect,
@@ -100,7 +120,10 @@ fn compile<T>(
     let (syntax, body) = header::split(source, dialect)?;
     Scanned::new(body, dialect, syntax)
         .and_then(|scanned| {
-            then(lower::lower(&scanned)?).map_err(|error| JinjaError::from_engine(&error, body))
+            let program = lower::lower(&scanned)?;
+            // Compiling is work too, and a variable may be compiled for each host.
+            meter::within(|| meter::visit(16 * source.len()).and_then(|()| then(program)))
+                .map_err(|error| JinjaError::from_engine(&error, body))
         })
         .map_err(|error| error.shifted(source.len() - body.len()))
 }

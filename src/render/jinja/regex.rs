@@ -2,15 +2,17 @@
 
 use fancy_regex::{Captures, Regex, RegexBuilder};
 
-use super::value::MAX_BYTES;
+use crate::limits::{self, REGEX_BYTES, REGEX_STEPS, VALUE_BYTES};
 
-const BACKTRACK_LIMIT: usize = 1_000_000;
-pub const GAVE_UP: &str = "the regular expression backtracks too much";
 const NO_SUCH_GROUP: &str = "the replacement names a group that the pattern lacks";
 
 /// Compiles a pattern of Python's `re`. An error does not quote the pattern.
 pub fn python_regex(pattern: &str) -> Result<Regex, String> {
-    let built = RegexBuilder::new(&translate(pattern)).backtrack_limit(BACKTRACK_LIMIT).build();
+    if pattern.len() > REGEX_BYTES {
+        let limit = limits::size(REGEX_BYTES);
+        return Err(format!("the regular expression is larger than the limit of {limit}"));
+    }
+    let built = RegexBuilder::new(&translate(pattern)).backtrack_limit(REGEX_STEPS).build();
     built.map_err(|error| {
         let reason = match &error {
             fancy_regex::Error::ParseError(_, reason) => reason.to_string(),
@@ -20,6 +22,21 @@ pub fn python_regex(pattern: &str) -> Result<Regex, String> {
         let reason = reason.split(':').next().unwrap_or_default().to_lowercase();
         format!("invalid regular expression: {reason}")
     })
+}
+
+pub fn gave_up() -> String {
+    let limit = limits::count(REGEX_STEPS);
+    format!("the regular expression backtracks past the limit of {limit} steps")
+}
+
+fn check_size(result: &str) -> Result<(), String> {
+    if result.len() > VALUE_BYTES {
+        return Err(format!(
+            "the result is larger than the limit of {}",
+            limits::size(VALUE_BYTES)
+        ));
+    }
+    Ok(())
 }
 
 /// Rewrites what the two dialects read differently.
@@ -71,7 +88,7 @@ pub fn python_matches<'t>(
     let mut next = Some(0);
     std::iter::from_fn(move || {
         let Ok(found) = regex.captures_from_pos(text, next.take()?) else {
-            return Some(Err(GAVE_UP.to_owned()));
+            return Some(Err(gave_up()));
         };
         let whole = found.as_ref()?.get(0)?.range();
         next = if whole.is_empty() {
@@ -100,9 +117,7 @@ pub fn python_substitute(
         let Some(whole) = captures.get(0) else { continue };
         out.push_str(text.get(copied..whole.start()).unwrap_or_default());
         out.push_str(&expand_python_replacement(replacement, &captures)?);
-        if out.len() > MAX_BYTES {
-            return Err(format!("the result is larger than {} MiB", MAX_BYTES >> 20));
-        }
+        check_size(&out)?;
         (copied, made) = (whole.end(), made + 1);
     }
     Ok((out + text.get(copied..).unwrap_or_default(), made))
@@ -122,6 +137,7 @@ pub fn expand_python_replacement(
     let mut out = String::new();
     let mut rest = template;
     while let Some((plain, escape)) = rest.split_once('\\') {
+        check_size(&out)?;
         out.push_str(plain);
         let octal = escape.bytes().take(3).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
         let digits = escape.bytes().take(2).take_while(u8::is_ascii_digit).count();

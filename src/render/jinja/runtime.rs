@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use indexmap::IndexMap;
 use minijinja::machinery::{self, CodeGenerator};
 use minijinja::value::{Kwargs, Object, ObjectRepr, Rest, ValueKind, ValueOrKwargs};
 use minijinja::{AutoEscape, Environment, State, Value};
@@ -11,7 +10,8 @@ use minijinja::{AutoEscape, Environment, State, Value};
 use super::call::Family;
 use super::error::{Result, invalid};
 use super::lower::{Body, Program};
-use super::{missing, value};
+use super::{meter, missing, shape, value};
+use crate::limits::{CALL_DEPTH, STEPS};
 
 // A template cannot name these: `lower` accepts only the filters in its own tables.
 pub const CONCAT: &str = "$concat";
@@ -26,31 +26,29 @@ pub const SEAL: &str = "$seal";
 pub const STORE: &str = "$store";
 pub const TEST: &str = "$test";
 
-/// An instruction costs 1, and so do 64 bytes of text.
-const FUEL: u64 = 5_000_000;
-const RECURSION_LIMIT: usize = 150;
-
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut env = Environment::new();
     env.set_debug(false);
-    env.set_fuel(Some(FUEL));
-    env.set_recursion_limit(RECURSION_LIMIT);
-    env.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    env.set_fuel(Some(STEPS));
+    env.set_recursion_limit(CALL_DEPTH);
+    env.set_unknown_method_callback(method);
     env.remove_global("debug");
     env.add_function("dict", dict);
+    env.add_function("namespace", namespace);
     env.add_global("omit", value::omit());
-    env.add_filter(LOCATE, |value: &Value, here: &Value| pass(&missing::locate(value, here)));
+    env.add_filter(LOCATE, |state: &State, value: &Value, here: &Value| {
+        meter::note_fuel(state).map(|()| pass(&missing::locate(value, here)))
+    });
     env.add_filter(REQUIRE, |value: &Value| missing::require(value).map(pass));
     env.add_filter(ITERATE, |value: &Value| value::iterable(value).map(pass));
-    env.add_filter(STORE, |state: &State, value: &Value| {
-        check_storable(state, value, 0).map(|()| pass(value))
-    });
-    env.add_filter(SEAL, missing::seal);
+    env.add_filter(STORE, |value: &Value| shape::check_stored(value).map(|_| pass(value)));
+    env.add_filter(SEAL, |value: Value| shape::check(&value).and_then(|_| missing::seal(value)));
     env.add_filter(PRINT, value::printed);
     env.add_filter(EMIT, emit);
     env.add_filter(PERCENT, percent);
     env.add_filter(CONCAT, |left: &Value, right: &Value| -> Result<String> {
-        Ok(value::text(left)? + &value::text(right)?)
+        let (left, right) = (value::text(left)?, value::text(right)?);
+        value::check_size(left.len() + right.len()).map(|()| left + &right)
     });
     for (helper, family) in [(FILTER, Family::Filter), (TEST, Family::Test)] {
         env.add_filter(
@@ -92,6 +90,7 @@ pub fn run(program: &Program, context: Value) -> Result<Outcome> {
             AutoEscape::None,
         )?
     };
+    meter::note_fuel(&state)?;
     Ok(match (&program.body, state.get_extension::<Emitted>()) {
         (Body::Expression(_), _) => Outcome::Native(result.unwrap_or_default()),
         (_, Some(Emitted::One { value, bytes })) if *bytes == text.len() => {
@@ -139,17 +138,36 @@ fn emit(state: &mut State, value: &Value) -> Result<String> {
     Ok(text)
 }
 
-/// Through a namespace, a loop could wrap a value until dropping it overflows the stack. Maps of
-/// the context are not entered, since they may be lazy.
-fn check_storable(state: &State, value: &Value, nesting: usize) -> Result<()> {
-    value::check_nesting(nesting)?;
-    let children = match value.downcast_object_ref::<IndexMap<Value, Value>>() {
-        Some(map) => map.iter().flat_map(|(key, item)| [key.clone(), item.clone()]).collect(),
-        None if value::is_list(value) => value::items(value)?,
-        None => return Ok(()),
-    };
-    state.consume_fuel(1 + children.len() as u64 / 16)?;
-    children.iter().try_for_each(|child| check_storable(state, child, nesting + 1))
+fn method(state: &mut State, value: &Value, name: &str, args: &[Value]) -> Result<Value> {
+    match name {
+        "split" => value::check_pieces(value, args.first())?,
+        "splitlines" => value::check_pieces(value, Some(&"\n".into()))?,
+        "join" => args.iter().try_for_each(|arg| shape::check(arg).map(drop))?,
+        "format" => check_format(value.as_str().unwrap_or_default(), args)?,
+        _ => meter::visit(value.as_str().map_or(0, str::len))?,
+    }
+    minijinja_contrib::pycompat::unknown_method_callback(state, value, name, args)
+}
+
+/// The engine pads a field to any width, and repeats an argument any number of times.
+fn check_format(format: &str, args: &[Value]) -> Result<()> {
+    let largest = args.iter().try_fold(0, |most, arg| shape::check(arg).map(|it| it.max(most)))?;
+    let mut bytes = 0_usize;
+    for field in format.split('{').skip(1) {
+        let spec = field.split('}').next().and_then(|field| field.split_once(':'));
+        let numbers = spec.unwrap_or_default().1.split(|letter: char| !letter.is_ascii_digit());
+        let widths = numbers.filter(|it| !it.is_empty()).map(|it| it.parse().unwrap_or(usize::MAX));
+        bytes = widths.fold(bytes.saturating_add(largest), usize::saturating_add);
+    }
+    value::check_size(bytes)
+}
+
+fn namespace(state: &mut State, start: Rest<ValueOrKwargs>) -> Result<Value> {
+    let start = start.into_values();
+    for map in &start {
+        shape::check_stored(&Value::from_pairs(value::pairs(map)?))?;
+    }
+    Value::from_function(minijinja::functions::namespace).call(state, &start)
 }
 
 /// Python's `dict()`, which also takes a list of pairs.
@@ -164,7 +182,8 @@ fn dict(start: Option<Value>, more: Kwargs) -> Result<Value> {
         None => Vec::new(),
     };
     pairs.extend(value::pairs(&more.into())?);
-    Ok(Value::from_pairs(pairs))
+    let map = Value::from_pairs(pairs);
+    shape::check(&map).map(|_| map)
 }
 
 /// Python's `%`: it formats text, and a remainder has the sign of the divisor.

@@ -8,12 +8,10 @@ use minijinja::machinery::{Span, Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 
 use super::{JinjaError, Syntax};
+use crate::limits::{self, SYNTAX_DEPTH, TEMPLATE_BYTES};
 
-const MAX_SOURCE_BYTES: usize = 16 << 20;
-/// Bounds the depth of the syntax tree, and so the stack that walking it takes. An operator or an
+/// What an open bracket or block counts towards the depth of the syntax tree. An operator or an
 /// `elif` counts 1.
-const MAX_DEPTH: usize = 200;
-/// What an open bracket or block counts.
 const NESTING_COST: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,9 +49,10 @@ impl<'s> Scanned<'s> {
         dialect: Dialect,
         syntax: SyntaxConfig,
     ) -> Result<Self, JinjaError> {
-        if source.len() > MAX_SOURCE_BYTES {
-            let message = format!("the template is larger than {} MiB", MAX_SOURCE_BYTES >> 20);
-            return Err(JinjaError::syntax(message, 0..0));
+        if source.len() > TEMPLATE_BYTES {
+            let limit = limits::size(TEMPLATE_BYTES);
+            let message = format!("the template is larger than the limit of {limit}");
+            return Err(JinjaError::syntax(message, 0..0).with_hint("split it, or `copy` it"));
         }
         let has_verbatim = dialect == Dialect::Value && source.contains('\\');
         let lexable = if has_verbatim { defuse_escapes(source).into() } else { Cow::from(source) };
@@ -68,8 +67,9 @@ impl<'s> Scanned<'s> {
         // The parser reports what the lexer cannot read.
         let tokens = tokenize(&lexable, dialect == Dialect::Condition, syntax);
         for (token, span) in tokens.map_while(Result::ok) {
-            if depth.after(&token) > MAX_DEPTH {
-                return Err(JinjaError::syntax("the template is nested too deeply", range(span))
+            if depth.after(&token) > SYNTAX_DEPTH {
+                let message = format!("the template is nested past the limit of {SYNTAX_DEPTH}");
+                return Err(JinjaError::syntax(message, range(span))
                     .with_hint("move a part of it into a variable"));
             }
             match token {

@@ -9,13 +9,9 @@ use minijinja::value::{Object, ObjectRepr, ValueKind};
 use serde_json::Value as Json;
 
 use super::error::{Result, invalid};
+use super::meter::{self, ITEM_BYTES};
 use super::missing;
-
-pub const MAX_BYTES: usize = 64 << 20;
-pub const MAX_ITEMS: usize = 1_000_000;
-const MAX_NESTING: usize = 128;
-/// What a value counts towards `MAX_BYTES`, besides its text.
-const VALUE_BYTES: usize = 32;
+use crate::limits::{self, LIST_ITEMS, VALUE_BYTES, VALUE_NESTING};
 
 #[derive(Debug)]
 struct Omit;
@@ -63,12 +59,14 @@ pub fn to_jinja(value: &Json) -> Value {
 
 /// Drops omitted entries and items, and fails on undefined ones.
 pub fn to_json(value: &Value) -> Result<Json> {
-    convert(value, 0, &mut 0)
+    let mut bytes = 0;
+    let json = convert(value, 0, &mut bytes)?;
+    meter::visit(bytes).map(|()| json)
 }
 
 fn convert(value: &Value, nesting: usize, bytes: &mut usize) -> Result<Json> {
     missing::require(value)?;
-    *bytes += VALUE_BYTES + value.as_str().map_or(0, str::len);
+    *bytes += ITEM_BYTES + value.as_str().map_or(0, str::len);
     check_size(*bytes)?;
     check_nesting(nesting)?;
     Ok(match value.kind() {
@@ -109,22 +107,24 @@ fn number(value: &Value) -> Option<Json> {
 }
 
 pub fn check_size(bytes: usize) -> Result<()> {
-    if bytes > MAX_BYTES {
-        return Err(invalid(format!("a value is larger than {} MiB", MAX_BYTES >> 20)));
+    if bytes > VALUE_BYTES {
+        let limit = limits::size(VALUE_BYTES);
+        return Err(invalid(format!("a value is larger than the limit of {limit}")));
     }
     Ok(())
 }
 
 pub fn check_nesting(nesting: usize) -> Result<()> {
-    if nesting > MAX_NESTING {
-        return Err(invalid(format!("a value is nested more than {MAX_NESTING} deep")));
+    if nesting > VALUE_NESTING {
+        return Err(invalid(format!("a value is nested past the limit of {VALUE_NESTING}")));
     }
     Ok(())
 }
 
 pub fn check_count(count: usize) -> Result<()> {
-    if count > MAX_ITEMS {
-        return Err(invalid(format!("a list has more than {MAX_ITEMS} items")));
+    if count > LIST_ITEMS {
+        let limit = limits::count(LIST_ITEMS);
+        return Err(invalid(format!("a list has more than the limit of {limit} items")));
     }
     Ok(())
 }
@@ -230,9 +230,10 @@ pub fn iterable(value: &Value) -> Result<&Value> {
 }
 
 pub fn items(value: &Value) -> Result<Vec<Value>> {
-    let items = iterable(value)?.try_iter()?.checked().take(MAX_ITEMS + 1);
+    let items = iterable(value)?.try_iter()?.checked().take(LIST_ITEMS + 1);
     let items = items.collect::<Result<Vec<_>>>()?;
     check_count(items.len())?;
+    meter::visit(items.len() * ITEM_BYTES)?;
     Ok(items)
 }
 
@@ -244,6 +245,22 @@ pub fn pairs(value: &Value) -> Result<Vec<(Value, Value)>> {
         .into_iter()
         .map(|key| missing::item(value, &key).map(|item| (key, item)))
         .collect()
+}
+
+/// The engine would build all the pieces before it counts them.
+pub fn check_pieces(text: &Value, separator: Option<&Value>) -> Result<()> {
+    let Some(text) = text.as_str().filter(|text| text.len() > LIST_ITEMS) else { return Ok(()) };
+    check_count(match separator.and_then(Value::as_str) {
+        Some(separator) => text.split(separator).take(LIST_ITEMS + 1).count(),
+        None => text.split_whitespace().take(LIST_ITEMS + 1).count(),
+    })
+}
+
+/// A value that a filter or a lookup has made, whose items the engine does not count.
+pub fn built(json: &Json) -> Result<Value> {
+    let bytes = meter::weight(json);
+    check_size(bytes)?;
+    meter::build(bytes).map(|()| to_jinja(json))
 }
 
 /// Orders two values, unless Python would refuse to.

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::{Found, Request, is_true, lists, wrong};
+use super::{Found, Request, check_count, gather, is_true, lists, wrong};
 use crate::modules::LocalFiles;
+use crate::render::RenderError;
 use crate::render::guess::ALTERNATIVE;
 use crate::render::jinja::to_text;
 
@@ -29,7 +30,7 @@ pub fn file(request: &Request<'_>) -> Found {
         let text = if strips("lstrip", false) { text.trim_start() } else { text };
         Ok(if strips("rstrip", true) { text.trim_end() } else { text }.into())
     };
-    request.terms.iter().map(read).collect()
+    gather(request.terms.iter().map(read))
 }
 
 pub fn template(request: &Request<'_>) -> Found {
@@ -40,29 +41,33 @@ pub fn template(request: &Request<'_>) -> Found {
     };
     let render =
         |name: &Value| Ok(renderer.file(&request.files().template(&to_text(name))?)?.into());
-    request.terms.iter().map(render).collect()
+    gather(request.terms.iter().map(render))
 }
 
 pub fn fileglob(request: &Request<'_>) -> Found {
     let files = request.files();
-    let matches = request.terms.iter().flat_map(|term| files.matching("files", &to_text(term)));
-    Ok(matches.map(text_of).collect())
+    let matches = |term| {
+        let paths = files.matching("files", &to_text(term))?;
+        Ok(paths.into_iter().map(text_of).collect())
+    };
+    Ok(lists::spread(&gather(request.terms.iter().map(matches))?))
 }
 
 pub fn first_found(request: &Request<'_>) -> Found {
     let (files, mut options) = (request.files(), request.options.clone());
-    let mut names = if request.terms.is_empty() { names_in(&options) } else { Vec::new() };
+    let mut names = if request.terms.is_empty() { names_in(&options)? } else { Vec::new() };
     for term in lists::flattened(request)? {
         match term {
             Value::Object(own) => {
                 options.extend(own);
-                names.extend(names_in(&options));
+                names.extend(names_in(&options)?);
             }
             name => {
                 options.insert("files".into(), name);
-                names.extend(names_in(&options));
+                names.extend(names_in(&options)?);
             }
         }
+        check_count("first_found", names.len())?;
     }
     let mut found = Vec::new();
     for name in names {
@@ -82,7 +87,7 @@ pub fn first_found(request: &Request<'_>) -> Found {
 }
 
 /// Each of the `files` in each of the `paths`.
-fn names_in(options: &Map<String, Value>) -> Vec<String> {
+fn names_in(options: &Map<String, Value>) -> Result<Vec<String>, RenderError> {
     let split = |key: &str, marks: &[char]| -> Vec<String> {
         let texts = lists::spread(options.get(key).map(std::slice::from_ref).unwrap_or_default());
         let parts =
@@ -91,9 +96,11 @@ fn names_in(options: &Map<String, Value>) -> Vec<String> {
     };
     let (files, paths) = (split("files", &[',', ';']), split("paths", &[',', ':', ';']));
     if paths.is_empty() {
-        return files;
+        return Ok(files);
     }
+    check_count("first_found", files.len().saturating_mul(paths.len()))?;
     let below =
         |path| files.iter().map(move |file| Path::new(path).join(file).display().to_string());
-    paths.iter().flat_map(below).collect()
+    let names = gather(paths.iter().flat_map(below).map(|name| Ok(name.into())))?;
+    Ok(names.iter().map(to_text).collect())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Found, MAX_ITEMS, Request, is_true, wrong};
+use super::{Found, Request, check_count, gather, is_true, wrong};
 
 /// Flattens one level.
 pub fn spread(terms: &[Value]) -> Vec<Value> {
@@ -42,16 +42,19 @@ pub fn nested(request: &Request<'_>) -> Found {
     if request.terms.is_empty() {
         return Err(wrong("`nested` needs at least one list"));
     }
-    let mut rows: Vec<Vec<Value>> = vec![Vec::new()];
-    for list in request.terms.iter().map(as_list) {
-        if rows.len().saturating_mul(list.len()) > MAX_ITEMS {
-            return Err(wrong(format!("`nested` is past the limit of {MAX_ITEMS} items")));
-        }
-        let longer =
-            |row: Vec<Value>| list.iter().map(move |item| [&row[..], as_list(item)].concat());
-        rows = rows.into_iter().flat_map(longer).collect();
-    }
-    Ok(rows.into_iter().map(Value::from).collect())
+    let lists: Vec<&[Value]> = request.terms.iter().map(as_list).collect();
+    let count = lists.iter().fold(1_usize, |count, list| count.saturating_mul(list.len()));
+    check_count("nested", count)?;
+    let row = |number: usize| {
+        // How many rows in a run share an item of this list.
+        let mut run = count;
+        let items = lists.iter().flat_map(|list| {
+            run /= list.len();
+            as_list(&list[number / run % list.len()])
+        });
+        Ok(items.cloned().collect())
+    };
+    gather((0..count).map(row))
 }
 
 pub fn together(request: &Request<'_>) -> Found {
@@ -60,9 +63,9 @@ pub fn together(request: &Request<'_>) -> Found {
     let row = |at: usize| {
         let row: Vec<_> =
             lists.iter().map(|list| list.get(at).cloned().unwrap_or_default()).collect();
-        spread(&row).into()
+        Ok(spread(&row).into())
     };
-    Ok((0..longest.ok_or_else(|| wrong("`together` needs at least one list"))?).map(row).collect())
+    gather((0..longest.ok_or_else(|| wrong("`together` needs at least one list"))?).map(row))
 }
 
 pub fn subelements(request: &Request<'_>) -> Found {
@@ -74,7 +77,7 @@ pub fn subelements(request: &Request<'_>) -> Found {
         _ => return Err(wrong("`subelements` takes a list and the name of a key")),
     };
     let skips = is_true(flags.first().and_then(|flags| flags.get("skip_missing"))) == Some(true);
-    let mut pairs = Vec::new();
+    let mut found = Vec::new();
     for element in elements.into_iter().filter(|element| element["skipped"] != true) {
         // As in Ansible, the list is taken out of the element that is paired with its items.
         let mut element = element.clone();
@@ -82,12 +85,11 @@ pub fn subelements(request: &Request<'_>) -> Found {
         let last = path.next_back().unwrap_or_default();
         let holder = path.try_fold(&mut element, |value, part| value.get_mut(part));
         match holder.and_then(|holder| holder.as_object_mut()?.shift_remove(last)) {
-            Some(Value::Array(list)) => {
-                pairs.extend(list.iter().map(|item| json!([element, item])))
-            }
+            Some(Value::Array(list)) => found.push((element, list)),
             None if skips => {}
             _ => return Err(wrong(format!("an element has no list under `{key}`"))),
         }
     }
-    Ok(pairs)
+    let pairs = found.iter().flat_map(|(element, list)| list.iter().map(move |it| (element, it)));
+    gather(pairs.map(|pair| Ok(json!(pair))))
 }

@@ -11,11 +11,11 @@ use minijinja::{ErrorKind, State, Value as Jinja};
 use serde_json::{Map, Value};
 
 use super::context::Context;
-use super::jinja::{to_jinja, to_json, to_text};
+use super::jinja::{built, check_weight, to_json, to_text, weight};
 use super::{RenderError, Renderer};
+use crate::limits::LOOP_ITEMS;
 use crate::source::InputError;
 
-pub const MAX_ITEMS: usize = 100_000;
 pub const FUNCTIONS: [&str; 3] = ["lookup", "query", "q"];
 
 pub struct Lookup {
@@ -85,6 +85,25 @@ fn wrong(message: impl Into<String>) -> RenderError {
     InputError::new(message).hint("docs/jinja.md describes the lookups").into()
 }
 
+fn check_count(lookup: &str, count: usize) -> Result<(), RenderError> {
+    if count <= LOOP_ITEMS {
+        return Ok(());
+    }
+    let error = InputError::new(format!("`{lookup}` is past the limit of {LOOP_ITEMS} items"));
+    Err(error.hint("check its terms, or split it").into())
+}
+
+/// Stops as soon as the items are too large together.
+fn gather(items: impl Iterator<Item = Result<Value, RenderError>>) -> Found {
+    let mut bytes = 0;
+    let weighed = |item: Result<Value, RenderError>| {
+        bytes += item.as_ref().map_or(0, weight);
+        check_weight(bytes)?;
+        item
+    };
+    items.map(weighed).collect()
+}
+
 fn is_true(value: Option<&Value>) -> Option<bool> {
     crate::modules::Type::Bool.coerce(value?.clone(), None).ok()?.as_bool()
 }
@@ -98,7 +117,7 @@ fn env(request: &Request<'_>) -> Found {
         request.renderer.note_secrets_in(&value, is_secret);
         value
     };
-    Ok(request.terms.iter().map(read).collect())
+    gather(request.terms.iter().map(read).map(Ok))
 }
 
 fn vars(request: &Request<'_>) -> Found {
@@ -109,7 +128,7 @@ fn vars(request: &Request<'_>) -> Found {
             (found, _) => found,
         }
     };
-    request.terms.iter().map(read).collect()
+    gather(request.terms.iter().map(read))
 }
 
 /// `lookup`, or with `gives_list` `query`, as Jinja calls it.
@@ -159,14 +178,19 @@ impl Object for Function {
         arguments: &[Jinja],
     ) -> Result<Jinja, minijinja::Error> {
         let (mut terms, mut options) = (Vec::new(), Map::new());
+        let mut bytes = 0;
         for argument in arguments {
-            match to_json(argument)? {
+            let json = to_json(argument)?;
+            bytes += weight(&json);
+            check_weight(bytes)
+                .map_err(|it| minijinja::Error::new(ErrorKind::InvalidOperation, it.message))?;
+            match json {
                 Value::Object(named) if argument.is_kwargs() => options = named,
                 term => terms.push(term),
             }
         }
         match self.look_up(terms, options) {
-            Ok(value) => Ok(to_jinja(&value)),
+            Ok(value) => built(&value),
             Err(error) => {
                 let is_undefined = matches!(error, RenderError::Undefined(_));
                 // Jinja names a call that gave nothing by its whole text, which any cause fits.

@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use super::{Found, MAX_ITEMS, Request, wrong};
+use super::{Found, Request, check_count, gather, wrong};
 use crate::inventory::split_key_values;
 use crate::render::RenderError;
-use crate::render::jinja::{self, Syntax, to_text};
+use crate::render::jinja::{self, Syntax, check_weight, to_text, weight};
 
 pub const FIELDS: &[&str] = &["start", "end", "count", "stride", "format"];
 
@@ -13,20 +13,17 @@ pub fn sequence(request: &Request<'_>) -> Found {
     if request.terms.is_empty() {
         return numbers(&request.options);
     }
-    let mut all = Vec::new();
+    let (mut all, mut bytes) = (Vec::new(), 0);
     for term in &request.terms {
         let mut fields = request.options.clone();
         fields.extend(read(&to_text(term))?.into_iter().map(|(name, text)| (name, text.into())));
-        all.extend(numbers(&fields)?);
-        if all.len() > MAX_ITEMS {
-            return Err(too_long());
-        }
+        let numbers = numbers(&fields)?;
+        bytes += numbers.iter().map(weight).sum::<usize>();
+        all.extend(numbers);
+        check_count("sequence", all.len())?;
+        check_weight(bytes)?;
     }
     Ok(all)
-}
-
-fn too_long() -> RenderError {
-    wrong(format!("`sequence` is past the limit of {MAX_ITEMS} items"))
 }
 
 fn read(term: &str) -> Result<Vec<(String, String)>, RenderError> {
@@ -64,9 +61,7 @@ fn numbers(fields: &Map<String, Value>) -> Found {
         (None, Some(count)) => count,
         _ => return Err(wrong("`sequence` needs either `end` or `count`")),
     };
-    if count > MAX_ITEMS as i128 {
-        return Err(too_long());
-    }
+    check_count("sequence", count.max(0).try_into().unwrap_or(usize::MAX))?;
     let format = fields.get("format").map_or_else(|| "%d".into(), to_text);
     let spell = |at: i128| {
         let context =
@@ -74,5 +69,5 @@ fn numbers(fields: &Map<String, Value>) -> Found {
         jinja::evaluate("format % number", Syntax::Expression, context)
             .map_err(|_| wrong("`format` must hold one `%d` or the like"))
     };
-    (0..count).map(spell).collect()
+    gather((0..count).map(spell))
 }

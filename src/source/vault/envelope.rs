@@ -52,3 +52,34 @@ impl<'a> Envelope<'a> {
         Some(content)
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{check, edits};
+
+    #[test]
+    fn an_envelope_gives_its_parts_however_it_is_wrapped_and_damage_is_no_panic() {
+        let ends = prop::sample::select(vec!["\n", "\r\n", "\n    ", " "]);
+        let inputs = (any::<[[u8; 9]; 3]>(), 1..90_usize, ends, edits());
+        check(500, inputs, |(parts, width, end, edits)| {
+            let lines = parts.map(hex::encode).join("\n");
+            let sealed = |lines: &[u8]| {
+                let digits = hex::encode(lines).into_bytes();
+                let body = digits.chunks(width).collect::<Vec<_>>().join(end.as_bytes());
+                [format!("{MARK};1.2;AES256;prod{end}").into_bytes(), body].concat()
+            };
+            let whole = sealed(lines.as_bytes());
+            let read = Envelope::parse(str::from_utf8(&whole)?).map_err(TestCaseError::fail)?;
+            prop_assert_eq!(read.label, Some("prod"));
+            prop_assert_eq!([read.salt, read.signature, read.ciphertext], parts.map(Vec::from));
+            let inside = sealed(&edits.apply(lines.as_bytes(), lines.as_bytes()));
+            for damaged in [edits.apply(&whole, &whole), inside] {
+                let _ = Envelope::parse(&String::from_utf8_lossy(&damaged));
+            }
+            Ok(())
+        });
+    }
+}

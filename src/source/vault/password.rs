@@ -2,8 +2,6 @@
 //!
 //! These files are read straight from the disk, so that no saved plan carries them.
 
-use std::fs::File;
-use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,9 +9,9 @@ use std::sync::LazyLock;
 
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 
-use crate::source::InputError;
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
+use crate::limits::PASSWORD_BYTES;
+use crate::source::program::{self, Bounds};
+use crate::source::{InputError, inputs};
 
 type Fetched = Result<SecretSlice<u8>, InputError>;
 
@@ -37,18 +35,15 @@ impl Password {
         let id = label.clone();
         let fetch = move || {
             let name = path.display().to_string();
-            let unreadable = |error| {
-                InputError::new(format!("cannot read the vault password file {name}: {error}"))
-            };
-            let file = File::open(&path).map_err(unreadable)?;
-            let metadata = file.metadata().map_err(unreadable)?;
+            let unreadable =
+                |error| inputs::unreadable(format!("the vault password file {name}"), &error);
+            let metadata = path.metadata().map_err(unreadable)?;
             if metadata.is_file() && metadata.permissions().mode() & 0o111 != 0 {
                 may_run(&path)?;
                 return from_program(&path, id.as_deref());
             }
-            let mut bytes = Vec::new();
-            file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
-            filled(bytes.trim_ascii(), &name)
+            let read = inputs::open(&path).and_then(|it| inputs::read_at_most(it, PASSWORD_BYTES));
+            filled(read.map_err(unreadable)?.trim_ascii(), &name)
         };
         Self { label, bytes: LazyLock::new(Box::new(fetch)) }
     }
@@ -71,26 +66,29 @@ impl Password {
 /// A program whose name ends in `-client` is told which password is wanted.
 fn from_program(path: &Path, id: Option<&str>) -> Fetched {
     let name = path.display().to_string();
-    let mut program = Command::new(Path::new(".").join(path));
+    let mut command = Command::new(Path::new(".").join(path));
     if path.file_stem().is_some_and(|stem| stem.to_string_lossy().ends_with("-client")) {
-        program.args(["--vault-id", id.unwrap_or("default")]);
+        command.args(["--vault-id", id.unwrap_or("default")]);
     }
     // It may have a question of its own, as gpg does.
-    let output = program.stdin(Stdio::inherit()).stderr(Stdio::inherit()).output();
-    let output = output.map_err(|error| {
+    let child = command.stdout(Stdio::piped()).spawn().map_err(|error| {
         InputError::new(format!("cannot run the vault password program {name}: {error}"))
             .hint(format!("if it holds the password itself: chmod -x {name}"))
     })?;
-    if !output.status.success() {
-        let status = output.status;
+    let bounds = Bounds { bytes: PASSWORD_BYTES, time: None, complaints: None };
+    let (status, printed) = program::finish(child, &bounds).map_err(|error| {
+        InputError::new(format!("cannot read what {name} prints: {error}"))
+            .hint("a vault password program prints the password and nothing else")
+    })?;
+    if !status.success() {
         return Err(InputError::new(format!(
             "the vault password program {name} failed ({status})"
         )));
     }
     let is_text = |byte: &u8| !matches!(byte, b'\r' | b'\n');
-    let start = output.stdout.iter().position(is_text).unwrap_or(0);
-    let end = output.stdout.iter().rposition(is_text).map_or(0, |last| last + 1);
-    filled(&output.stdout[start..end], &name)
+    let start = printed.iter().position(is_text).unwrap_or(0);
+    let end = printed.iter().rposition(is_text).map_or(0, |last| last + 1);
+    filled(&printed[start..end], &name)
 }
 
 fn filled(password: &[u8], origin: &str) -> Fetched {

@@ -14,10 +14,9 @@ use indexmap::IndexMap;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
 use super::{Entry, InputError, Node, NodeKind, Source, Span};
+use crate::limits::{ALIASED_VALUES, FILE_NESTING, FILE_VALUES};
 
-const MAX_DEPTH: usize = 100;
-/// What all the aliases of a file may stand for. So many bytes of text count as a value.
-const MAX_ALIASED_VALUES: usize = 5_000_000;
+/// In an alias, so many bytes of text count as a value.
 const BYTES_PER_VALUE: usize = 32;
 const QUOTE_JINJA: &str = "a value that starts with `{{` needs quotes: \"{{ name }}\"";
 const NO_BREAK_SPACE: &str = "this line has a no-break space, as pasted text often does";
@@ -34,6 +33,7 @@ pub fn parse_with_repeats(source: &Arc<Source>) -> Result<(Node, Vec<InputError>
         parser: Parser::new_from_str(source.text()),
         is_json: serde_json::from_str::<serde::de::IgnoredAny>(source.text()).is_ok(),
         anchors: HashMap::new(),
+        values: 0,
         aliased_values: 0,
         repeats: Vec::new(),
     };
@@ -57,6 +57,7 @@ struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     is_json: bool,
     anchors: HashMap<usize, Measured>,
+    values: usize,
     aliased_values: usize,
     repeats: Vec<InputError>,
 }
@@ -130,8 +131,8 @@ impl Reader<'_> {
         })?;
         check_depth(around.depth + read.size.depth, at)?;
         self.aliased_values += read.size.values;
-        if self.aliased_values > MAX_ALIASED_VALUES {
-            let message = format!("the aliases stand for more than {MAX_ALIASED_VALUES} values");
+        if self.aliased_values > ALIASED_VALUES {
+            let message = format!("the aliases stand for more than {ALIASED_VALUES} values");
             return Err(at.error(message).hint("put what is shared into a variable"));
         }
         Ok(read.clone())
@@ -146,6 +147,10 @@ impl Reader<'_> {
         check_depth(inside.depth, at)?;
         let mut items = Vec::new();
         while let Some(item) = self.next(inside)? {
+            self.values += 1;
+            if self.values > FILE_VALUES {
+                return Err(item.node.span.past_values());
+            }
             size.values += item.size.values;
             size.depth = size.depth.max(item.size.depth);
             items.push(item.node);
@@ -222,11 +227,12 @@ fn tag_name(tag: &Tag, span: &Span) -> Result<&'static str, InputError> {
 }
 
 fn check_depth(depth: usize, span: &Span) -> Result<(), InputError> {
-    if depth <= MAX_DEPTH {
-        return Ok(());
-    }
-    let error = span.error(format!("lists and maps are nested more than {MAX_DEPTH} deep"));
-    Err(error.hint("move the inner ones into a variable"))
+    if depth <= FILE_NESTING { Ok(()) } else { Err(too_deep(span)) }
+}
+
+fn too_deep(span: &Span) -> InputError {
+    let error = span.error(format!("lists and maps are nested more than {FILE_NESTING} deep"));
+    error.hint("move the inner ones into a variable")
 }
 
 /// YAML takes a no-break space for a letter, so one in the indentation, or after a dash or a key's
@@ -243,6 +249,10 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> InputError {
     let line = lines.next().unwrap_or_default();
     let indent: usize = line.chars().take(column).map(char::len_utf8).sum();
     let span = source.span(start + indent..start + indent + 1);
+    // The scanner reads ahead, and has a higher limit of its own.
+    if error.to_string().contains("recursion limit") {
+        return too_deep(&span);
+    }
     let is_indented_with_tab = |line: &str| line.trim_start_matches(' ').starts_with('\t');
     // The parser points at the start of a scalar that runs on into a tab.
     let below = lines.next().unwrap_or_default();

@@ -4,15 +4,14 @@ use indexmap::IndexMap;
 
 use super::words::Word;
 use crate::inventory::key_values::escape;
+use crate::limits::FILE_NESTING;
 use crate::source::{Entry, InputError, Node, NodeKind};
-
-const MAX_DEPTH: usize = 100;
 
 pub fn read(word: &Word) -> Result<Node, InputError> {
     let mut parser = Parser { word, rest: &word.text, depth: 0 };
     let literal = parser.tuple().filter(|_| parser.is_at_end());
-    if parser.depth > MAX_DEPTH {
-        let message = format!("lists and maps are nested more than {MAX_DEPTH} deep");
+    if parser.depth > FILE_NESTING {
+        let message = format!("lists and maps are nested more than {FILE_NESTING} deep");
         return Err(word.whole().error(message).hint("move the inner ones into a variable"));
     }
     Ok(literal.unwrap_or_else(|| Node::from_text(&word.text, word.whole())))
@@ -67,7 +66,7 @@ impl<'a> Parser<'a> {
     fn value(&mut self) -> Option<Node> {
         let start = self.skip_spaces();
         self.depth += 1;
-        let kind = if self.depth > MAX_DEPTH {
+        let kind = if self.depth > FILE_NESTING {
             return None;
         } else if self.take("[") {
             NodeKind::List(self.until("]", Self::value)?.into())

@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 use self::words::Word;
 use crate::inventory::GroupId;
 use crate::inventory::builder::Builder;
+use crate::limits::{self, GROUPS, INI_LINE_BYTES};
 use crate::source::{Entry, InputError, Source, Span};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +35,9 @@ struct Awaited {
 }
 
 pub fn read(builder: &mut Builder, source: &Arc<Source>) {
+    if let Err(error) = source.check_values(b"=,[{(") {
+        return builder.report(error);
+    }
     let section = Some((GroupId::UNGROUPED, Section::Hosts));
     let mut reader = Reader { builder, section, awaited: IndexMap::new() };
     let mut start = 0;
@@ -43,6 +47,9 @@ pub fn read(builder: &mut Builder, source: &Arc<Source>) {
         if !span.text().is_empty() && !span.text().starts_with(['#', ';']) {
             let outcome = reader.line(&span);
             reader.builder.keep(outcome);
+        }
+        if reader.builder.has_enough_errors() {
+            return;
         }
     }
     for (name, Awaited { mention, .. }) in reader.awaited {
@@ -54,6 +61,12 @@ pub fn read(builder: &mut Builder, source: &Arc<Source>) {
 
 impl Reader<'_> {
     fn line(&mut self, line: &Span) -> Result<(), InputError> {
+        if line.text().len() > INI_LINE_BYTES {
+            let message =
+                format!("this line is past the limit of {}", limits::size(INI_LINE_BYTES));
+            let start = line.source().span(line.range().start..line.range().start + 1);
+            return Err(start.error(message).hint("move its variables to group_vars or host_vars"));
+        }
         if is_header(line.text()) {
             self.section = None;
             self.section = Some(self.header(line)?);
@@ -117,7 +130,7 @@ impl Reader<'_> {
             return Err(error.hint("hosts go under a header without `:children`"));
         }
         let span = line.narrow_to(name);
-        if self.builder.has_group(name) {
+        if self.builder.has_group(name) || self.awaited.len() >= GROUPS {
             return self.builder.add_child(parent, name, &span);
         }
         self.await_group(name, &span).parents.push((parent, span));

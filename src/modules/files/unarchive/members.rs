@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::host::files::{Compression, Content, sha256_of};
+use crate::host::files::{Compression, Content, sha256_of, tar};
+use crate::limits::ARCHIVE_MEMBERS;
 
 pub struct Member {
     pub name: String,
@@ -37,30 +38,26 @@ pub fn of(archive: &Content, compression: Compression, strip: usize) -> io::Resu
 }
 
 fn read(stream: impl Read, strip: usize) -> io::Result<Arc<[Member]>> {
-    const MAX_MEMBERS: usize = 10_000;
     let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).map_err(io::Error::other);
     // Of two members with one name, the later wins.
     let mut members = BTreeMap::new();
-    for (count, entry) in tar::Archive::new(stream).entries()?.enumerate() {
-        if count == MAX_MEMBERS {
-            return Err(io::Error::other(format!("it is past the limit of {MAX_MEMBERS} members")));
-        }
-        let mut entry = entry?;
-        let (path, kind) = (text(&entry.path_bytes())?, entry.header().entry_type());
+    tar::each_member(stream, ARCHIVE_MEMBERS, |member| {
+        let (path, kind) = (text(&member.path)?, member.kind);
         let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
         if parts.contains(&"..") {
             return Err(io::Error::other(format!("`{path}` leads out of the directory")));
         }
         let name = parts.get(strip..).unwrap_or_default().join("/");
         if name.is_empty() || kind.is_pax_global_extensions() {
-            continue;
+            return Ok(());
         }
-        let shape = match entry.link_name_bytes().filter(|_| kind.is_symlink()) {
+        let shape = match member.link.filter(|_| kind.is_symlink()) {
             Some(target) => Shape::Link(text(&target)?),
-            None if kind.is_file() => Shape::File(sha256_of(&mut entry)?),
+            None if kind.is_file() => Shape::File(sha256_of(member.content)?),
             None => Shape::Other,
         };
         members.insert(name, shape);
-    }
+        Ok(())
+    })?;
     Ok(members.into_iter().map(|(name, shape)| Member { name, shape }).collect())
 }

@@ -6,8 +6,10 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::Value;
 
+use crate::host::files::tar::each_member;
 use crate::host::files::{Compression, Content, sha256};
 use crate::host::images::{ImageName, ImageOp};
+use crate::limits::{self, IMAGE_MANIFEST_BYTES, IMAGE_MEMBERS};
 
 /// Each name, with every digest that a runtime may take for its image's id.
 type Index = BTreeMap<ImageName, BTreeSet<String>>;
@@ -76,25 +78,24 @@ type Documents = BTreeMap<String, (String, Value)>;
 
 fn documents(stream: impl Read) -> io::Result<Documents> {
     const MAX_EACH: u64 = 4 << 20;
-    const MAX_ALL: usize = 64 << 20;
     let (mut documents, mut held) = (Documents::new(), 0);
-    // tar's own errors quote the bytes that it stumbled on.
-    let broken = |_| io::Error::other("it is no tar file, or is cut short");
-    for entry in tar::Archive::new(stream).entries()? {
-        let mut entry = entry.map_err(broken)?;
-        if entry.size() > MAX_EACH {
-            continue;
+    each_member(stream, IMAGE_MEMBERS, |member| {
+        if member.size > MAX_EACH {
+            return Ok(());
         }
         let mut bytes = Vec::new();
-        entry.read_to_end(&mut bytes).map_err(broken)?;
-        let Ok(document) = serde_json::from_slice(&bytes) else { continue };
-        held += bytes.len();
-        if held > MAX_ALL {
-            return Err(io::Error::other("its manifests are past the limit of 64 MiB"));
+        let read = member.content.read_to_end(&mut bytes);
+        read.map_err(|_| io::Error::other("it is no tar file, or is cut short"))?;
+        let Ok(document) = serde_json::from_slice(&bytes) else { return Ok(()) };
+        held += member.path.len() + bytes.len();
+        if held > IMAGE_MANIFEST_BYTES {
+            let limit = limits::size(IMAGE_MANIFEST_BYTES);
+            return Err(io::Error::other(format!("its manifests are past the limit of {limit}")));
         }
-        let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        let path = String::from_utf8_lossy(&member.path);
         documents.insert(path.trim_start_matches("./").to_owned(), (sha256(&bytes), document));
-    }
+        Ok(())
+    })?;
     Ok(documents)
 }
 

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 use super::super::call::{Call, Entry};
 use super::super::error::{Result, invalid};
 use super::super::value::{self, Repr};
+use crate::source::Source;
 
 const JSON: &[&str] = &["indent", "sort_keys", "ensure_ascii", "separators"];
 const MAX_INDENT: usize = 64;
@@ -21,10 +22,12 @@ pub const TABLE: &[Entry] = &[
         Ok("<>&'".chars().fold(dump(c, None, true)?, escape).into())
     }),
     Entry::new("from_json", &[], |c| {
-        let parsed = serde_json::from_str(&c.input_text()?).map_err(|error| {
+        let text = c.input_text()?;
+        Source::new("", &text).check_values(b",[{").map_err(|error| invalid(error.message))?;
+        let parsed = serde_json::from_str(&text).map_err(|error| {
             invalid(format!("invalid JSON at line {}, column {}", error.line(), error.column()))
         })?;
-        Ok(value::to_jinja(&parsed))
+        value::built(&parsed)
     }),
     Entry::new("b64encode", &[], |c| Ok(BASE64_STANDARD.encode(c.input_text()?).into())),
     Entry::new("b64decode", &[], b64decode),

@@ -6,17 +6,18 @@ use std::collections::BTreeSet;
 use minijinja::{State, Value};
 
 use super::super::call::{Call, Entry, Takes};
-use super::super::error::{Result, invalid};
+use super::super::error::Result;
+use super::super::meter::{self, ITEM_BYTES};
 use super::super::{missing, value};
 use super::select::attribute;
 
 const KEYED: &[&str] = &["case_sensitive", "attribute"];
 
 pub const TABLE: &[Entry] = &[
-    Entry::engine("batch"),
-    Entry::engine("groupby"),
+    Entry::engine("batch").wrapping(),
+    Entry::engine("groupby").wrapping(),
     Entry::engine("reverse"),
-    Entry::engine("slice"),
+    Entry::engine("slice").wrapping(),
     Entry::new("list", &[], |c| missing::seal(c.input_items()?.into()))
         .taking(Takes::UndefinedItems),
     Entry::with_state("length", &[], |s, c| on_container(s, c, "length"))
@@ -40,9 +41,9 @@ pub const TABLE: &[Entry] = &[
         let levels = c.count("levels")?.unwrap_or(usize::MAX);
         flatten(c.input, levels, c.flag("skip_nulls", true)).map(Value::from)
     }),
-    Entry::new("zip", &["*"], |c| zip(c, Iterator::min)),
-    Entry::new("zip_longest", &["*", "fillvalue"], |c| zip(c, Iterator::max)),
-    Entry::new("product", &["*"], product),
+    Entry::new("zip", &["*"], |c| zip(c, Iterator::min)).wrapping(),
+    Entry::new("zip_longest", &["*", "fillvalue"], |c| zip(c, Iterator::max)).wrapping(),
+    Entry::new("product", &["*"], product).wrapping(),
 ];
 
 fn on_container(state: &mut State, call: &Call, filter: &str) -> Result<Value> {
@@ -133,12 +134,25 @@ pub fn flatten(list: &Value, levels: usize, skip_nulls: bool) -> Result<Vec<Valu
 }
 
 fn operands(call: &Call) -> Result<Vec<Vec<Value>>> {
-    std::iter::once(call.input).chain(call.rest()).map(value::items).collect()
+    let mut count = 0;
+    let items = |list| {
+        let items = value::items(list)?;
+        count += items.len();
+        value::check_count(count)?;
+        meter::build(items.len() * ITEM_BYTES).map(|()| items)
+    };
+    std::iter::once(call.input).chain(call.rest()).map(items).collect()
+}
+
+fn build_rows(rows: usize, width: usize) -> Result<()> {
+    value::check_count(rows.saturating_mul(width))?;
+    meter::build(rows * (width + 2) * ITEM_BYTES)
 }
 
 fn zip(call: &Call, pick: fn(std::vec::IntoIter<usize>) -> Option<usize>) -> Result<Value> {
     let lists = operands(call)?;
     let length = pick(lists.iter().map(Vec::len).collect::<Vec<_>>().into_iter()).unwrap_or(0);
+    build_rows(length, lists.len())?;
     let row = |index: usize| -> Value {
         lists.iter().map(|list| list.get(index).or(call.given("fillvalue"))).collect()
     };
@@ -149,9 +163,7 @@ fn product(call: &Call) -> Result<Value> {
     let lists = operands(call)?;
     let mut rows = vec![Vec::new()];
     for list in &lists {
-        if rows.len().saturating_mul(list.len()).saturating_mul(lists.len()) > value::MAX_ITEMS {
-            return Err(invalid(format!("the result has more than {} items", value::MAX_ITEMS)));
-        }
+        build_rows(rows.len().saturating_mul(list.len()), lists.len())?;
         let extended = |row: Vec<Value>| {
             list.iter().map(move |item| [row.as_slice(), std::slice::from_ref(item)].concat())
         };

@@ -7,18 +7,20 @@ use minijinja::Value;
 
 use super::super::call::{Call, Entry};
 use super::super::error::{Result, invalid};
+use super::super::meter::{self, ITEM_BYTES};
 use super::super::{missing, value};
 use super::list::flatten;
 
 const FIELDS: &[&str] = &["key_name", "value_name"];
 
 pub const TABLE: &[Entry] = &[
-    Entry::engine("items"),
+    Entry::engine("items").wrapping(),
     Entry::with_state("dictsort", &["case_sensitive", "by", "reverse"], |state, c| {
         state.apply_filter("dictsort", &[c.input.clone(), c.as_keywords()])
-    }),
+    })
+    .wrapping(),
     Entry::new("combine", &["*", "recursive", "list_merge"], combine),
-    Entry::new("dict2items", FIELDS, dict2items),
+    Entry::new("dict2items", FIELDS, dict2items).wrapping(),
     Entry::new("items2dict", FIELDS, items2dict),
 ];
 
@@ -65,12 +67,16 @@ impl Merge {
                     let (old, new) = (value::items(old)?, value::items(&new)?);
                     let in_new = BTreeSet::from_iter(&new);
                     let only_old = old.iter().filter(|i| !in_new.contains(i)).cloned().collect();
-                    (self.lists)(old, new, only_old).concat().into()
+                    let merged = (self.lists)(old, new, only_old).concat();
+                    meter::build(merged.len() * ITEM_BYTES)?;
+                    merged.into()
                 }
                 _ => new,
             };
             merged.insert(key, item);
         }
+        // The engine counts the outermost one.
+        meter::build(if depth == 0 { 0 } else { merged.len() * 2 * ITEM_BYTES })?;
         Ok(Value::from_pairs(merged))
     }
 }
@@ -82,7 +88,9 @@ fn fields(call: &Call) -> Result<[Value; 2]> {
 fn dict2items(call: &Call) -> Result<Value> {
     let fields = fields(call)?;
     let entry = |(key, item)| Value::from_pairs(fields.iter().zip([key, item]));
-    Ok(value::pairs(call.input)?.into_iter().map(entry).collect())
+    let pairs = value::pairs(call.input)?;
+    meter::build(pairs.len() * 4 * ITEM_BYTES)?;
+    Ok(pairs.into_iter().map(entry).collect())
 }
 
 fn items2dict(call: &Call) -> Result<Value> {

@@ -9,7 +9,8 @@ use minijinja::Value;
 
 use super::super::call::{Call, Entry};
 use super::super::error::{Result, invalid};
-use super::super::regex::{GAVE_UP, group_index, python_matches, python_regex, python_substitute};
+use super::super::meter::{self, ITEM_BYTES};
+use super::super::regex::{self, group_index, python_matches, python_regex, python_substitute};
 use super::super::value;
 
 const CACHED_PATTERNS: usize = 128;
@@ -49,7 +50,7 @@ fn compile(call: &Call, before: &str, after: &str) -> Result<Rc<Regex>> {
 }
 
 fn gave_up(_: fancy_regex::Error) -> minijinja::Error {
-    invalid(GAVE_UP)
+    invalid(regex::gave_up())
 }
 
 pub fn matches(call: &Call, match_type: &str) -> Result<Value> {
@@ -81,6 +82,8 @@ fn search(call: &Call) -> Result<Value> {
         return Ok(().into());
     };
     let group = |index| Value::from(captures.get(index).map(|found| found.as_str()));
+    let longest = captures.iter().flatten().map(|found| found.as_str().len()).max();
+    meter::build(call.rest().len().saturating_mul(longest.unwrap_or(0)))?;
     if call.rest().is_empty() {
         return Ok(group(0));
     }
@@ -102,10 +105,16 @@ fn find_all(call: &Call) -> Result<Value> {
             count => (1..count).map(group).collect(),
         }
     };
-    let all = python_matches(&regex, &text).take(value::MAX_ITEMS + 1);
-    let all = all.map(|captures| captures.map(found).map_err(invalid));
-    let all = all.collect::<Result<Vec<_>>>()?;
-    value::check_count(all.len())?;
+    let (mut all, mut bytes) = (Vec::new(), 0);
+    for captures in python_matches(&regex, &text) {
+        let captures = captures.map_err(invalid)?;
+        let groups = captures.iter().map(|found| found.map_or(0, |found| found.as_str().len()));
+        bytes += groups.map(|length| ITEM_BYTES + length).sum::<usize>();
+        value::check_size(bytes)?;
+        value::check_count(all.len() + 1)?;
+        all.push(found(captures));
+    }
+    meter::build(bytes)?;
     Ok(all.into())
 }
 

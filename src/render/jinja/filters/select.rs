@@ -47,7 +47,8 @@ fn map(state: &mut State, call: &Call) -> Result<Value> {
         };
         // The engine sees only the length of the list, not what its items took to build.
         let size = if value::is_map(&result) { None } else { result.len() };
-        state.consume_fuel(1 + size.unwrap_or(0) as u64 / 16)?;
+        let per_step = if value::is_list(&result) && filter.is_some() { 2 } else { 16 };
+        state.consume_fuel(1 + size.unwrap_or(0) as u64 / per_step)?;
         results.push(result);
     }
     missing::seal(results.into())

@@ -4,7 +4,7 @@ use minijinja::Value;
 
 use super::super::call::{Call, Entry};
 use super::super::error::{Result, invalid};
-use super::super::value;
+use super::super::{meter, value};
 
 const COMMENT: &[&str] = &[
     "style",
@@ -29,7 +29,9 @@ pub const TABLE: &[Entry] = &[
     Entry::engine("upper"),
     Entry::engine("urlencode"),
     Entry::with_state("split", &["sep", "maxsplit"], |state, c| {
+        value::check_pieces(c.input, c.given("sep"))?;
         let args = [Some(c.input), c.given("sep"), c.given("maxsplit")].map(Value::from);
+        meter::build(c.input.as_str().map_or(0, str::len))?;
         Ok(value::items(&state.apply_filter("split", &args)?)?.into())
     }),
     Entry::new("safe", &[], |c| Ok(c.input_text()?.into())),

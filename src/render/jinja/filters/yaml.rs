@@ -38,7 +38,7 @@ fn parse(call: &Call) -> Result<Value> {
     // The parser's message may quote the text.
     let node = yaml::parse(&Source::new("from_yaml", text))
         .map_err(|_| invalid("the text is not one valid YAML document"))?;
-    Ok(value::to_jinja(&node.to_value()))
+    value::built(&node.to_value())
 }
 
 fn dump(call: &Call, indent: usize, flow: Option<bool>) -> Result<Value> {

@@ -124,6 +124,12 @@ impl<'s> Lowerer<'s> {
             BinOpKind::Lte => "<=",
             BinOpKind::Gt => ">",
             BinOpKind::Gte => ">=",
+            // The meter is read where a value is located, and this one may be large.
+            BinOpKind::Mul => {
+                let product = Expr::BinOp(node(ast::BinOp { op, left, right }, span));
+                let nowhere = constant(missing::at(Place::Unknown), span);
+                return Ok(unpacked(helper(runtime::LOCATE, product, [nowhere], span)));
+            }
             _ => return Ok(Expr::BinOp(node(ast::BinOp { op, left, right }, span))),
         };
         Ok(helper(runtime::TEST, left, [constant(test, span), right], span))

@@ -4,6 +4,8 @@
 //! Each result is what ansible-core 2.19 gave for the template as the `msg` of a `debug` task, with
 //! the variables of `context`.
 
+mod fuzz;
+
 use std::sync::{Arc, Mutex};
 
 use minijinja::value::Object;

@@ -1,0 +1,112 @@
+//! Walks a tar archive on the controller, within limits that hold however well it is compressed.
+
+use std::cell::Cell;
+use std::io::{self, Read};
+
+use crate::limits::{self, ARCHIVE_BYTES, MEMBER_HEADER_BYTES, MEMBER_NAME_BYTES};
+
+pub struct Member<'a> {
+    pub path: Vec<u8>,
+    pub link: Option<Vec<u8>>,
+    pub kind: tar::EntryType,
+    pub size: u64,
+    pub content: &'a mut dyn Read,
+}
+
+/// The library holds a long name or an extended header in memory, whatever size it claims.
+struct Fenced<'a, R> {
+    stream: R,
+    position: &'a Cell<u64>,
+    fence: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Fenced<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.position.get() > self.fence.get() {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let read = self.stream.read(buffer)?;
+        self.position.set(self.position.get() + read as u64);
+        Ok(read)
+    }
+}
+
+pub fn each_member(
+    stream: impl Read,
+    most: usize,
+    mut visit: impl FnMut(Member<'_>) -> io::Result<()>,
+) -> io::Result<()> {
+    let past = |limit: String| io::Error::other(format!("it is past the limit of {limit}"));
+    let (position, fence) = (Cell::new(0), Cell::new(MEMBER_HEADER_BYTES));
+    let mut archive = tar::Archive::new(Fenced { stream, position: &position, fence: &fence });
+    let mut unpacked = 0_u64;
+    for (count, entry) in archive.entries()?.enumerate() {
+        let mut entry = entry.map_err(|_| match position.get() > fence.get() {
+            true => past(format!("{} for a member's headers", limits::size(MEMBER_HEADER_BYTES))),
+            // The library's own errors quote the bytes that it stumbled on.
+            false => io::Error::other("it is no tar file, or is cut short"),
+        })?;
+        if count == most {
+            return Err(past(format!("{most} members")));
+        }
+        let (kind, size) = (entry.header().entry_type(), entry.size());
+        let stored = if kind.is_gnu_sparse() { entry.header().entry_size()? } else { size };
+        unpacked = unpacked.saturating_add(size.max(stored));
+        if unpacked > ARCHIVE_BYTES {
+            return Err(past(format!("{} unpacked", limits::size(ARCHIVE_BYTES))));
+        }
+        fence.set(position.get() + stored + MEMBER_HEADER_BYTES);
+        let (path, link) = (entry.path_bytes().to_vec(), entry.link_name_bytes().map(Vec::from));
+        if link.iter().chain([&path]).any(|name| name.len() > MEMBER_NAME_BYTES) {
+            return Err(past(format!("{} for a name", limits::size(MEMBER_NAME_BYTES))));
+        }
+        visit(Member { path, link, kind, size, content: &mut entry })?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use tar::EntryType::{GNULongName, Regular, XHeader};
+
+    use super::*;
+
+    fn header(kind: tar::EntryType, size: u64) -> io::Cursor<Vec<u8>> {
+        let mut header = tar::Header::new_gnu();
+        header.set_path("a").unwrap();
+        header.set_entry_type(kind);
+        header.set_size(size);
+        header.set_cksum();
+        io::Cursor::new(header.as_bytes().to_vec())
+    }
+
+    fn refusal(stream: impl Read) -> String {
+        each_member(stream, 2, |_| Ok(())).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn an_endless_archive_is_refused_by_its_headers() {
+        for kind in [GNULongName, XHeader] {
+            let said = refusal(header(kind, 1 << 40).chain(io::repeat(b'a')));
+            assert!(said.contains("1 MiB for a member's headers"), "{said}");
+        }
+        assert!(refusal(header(Regular, 1 << 40).chain(io::repeat(0))).contains("256 GiB"));
+        let empty = || header(Regular, 0);
+        assert!(refusal(empty().chain(empty()).chain(empty())).contains("2 members"));
+        let name = header(GNULongName, 8192).chain(io::repeat(b'a').take(8192));
+        assert!(refusal(name.chain(empty())).contains("4 KiB for a name"));
+    }
+
+    #[test]
+    fn a_member_may_be_larger_than_its_headers_may() {
+        let size = 3 * MEMBER_HEADER_BYTES;
+        let large = || header(Regular, size).chain(io::repeat(1).take(size));
+        let mut sizes = Vec::new();
+        let note = |member: Member<'_>| {
+            sizes.push(member.size);
+            Ok(())
+        };
+        each_member(large().chain(large()), 2, note).unwrap();
+        assert_eq!(sizes, [size, size]);
+    }
+}
