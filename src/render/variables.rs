@@ -105,7 +105,7 @@ impl HostVariables {
             let (step, known) = self.facts_pending?;
             let short = name.strip_prefix("ansible_")?;
             let is_typo =
-                did_you_mean(short, known.iter().copied()).is_some_and(|close| close != short);
+                !known.contains(&short) && did_you_mean(short, known.iter().copied()).is_some();
             (!is_typo && !NO_FACTS.iter().any(|start| short.starts_with(start)))
                 .then_some(Binding::Unknown(step))
         })

@@ -4,6 +4,7 @@
 //! undefined values, filters, tests and some operators go through this module's own code.
 
 mod call;
+mod compiled;
 mod error;
 mod filters;
 mod header;
@@ -23,12 +24,13 @@ mod version;
 use minijinja::Value;
 
 pub use self::regex::{expand_python_replacement, python_regex, python_substitute};
+use compiled::Compiled;
 pub use error::{ErrorKind, JinjaError};
 use lower::Program;
 pub use meter::weight;
 use runtime::Outcome;
+use scan::Dialect;
 pub use scan::mentions;
-use scan::{Dialect, Scanned};
 pub use value::{built, is_omit, omit, to_jinja, to_json, to_text};
 
 use crate::source::InputError;
@@ -60,7 +62,7 @@ pub fn evaluate(
         return Ok(source.into());
     }
     compile(source, syntax.into(), |program| {
-        let mut result = match runtime::run(&program, context)? {
+        let mut result = match runtime::run(program, context)? {
             Outcome::Native(value) => value::to_json(&value)?,
             Outcome::Text(text) => text.into(),
         };
@@ -79,7 +81,7 @@ pub fn render_file(source: &str, context: Value) -> Result<String, JinjaError> {
         return Ok(source.to_owned());
     }
     compile(source, Dialect::File, |program| {
-        let mut text = match runtime::run(&program, context)? {
+        let mut text = match runtime::run(program, context)? {
             Outcome::Native(value) if value.is_none() => return Ok(String::new()),
             Outcome::Native(value) => value::printed(&value)?,
             Outcome::Text(text) => text,
@@ -92,7 +94,7 @@ pub fn render_file(source: &str, context: Value) -> Result<String, JinjaError> {
 /// The variables without which every evaluation fails. Empty if `source` does not compile.
 pub fn required_variables(source: &str, syntax: Syntax) -> Vec<String> {
     compile(source, syntax.into(), |program| {
-        Ok(program.required.into_iter().map(str::to_owned).collect())
+        Ok(program.required.iter().copied().map(str::to_owned).collect())
     })
     .unwrap_or_default()
 }
@@ -115,17 +117,14 @@ fn past_a_limit(error: minijinja::Error) -> InputError {
 fn compile<T>(
     source: &str,
     dialect: Dialect,
-    then: impl FnOnce(Program) -> Result<T, minijinja::Error>,
+    then: impl FnOnce(&Program) -> Result<T, minijinja::Error>,
 ) -> Result<T, JinjaError> {
-    let (syntax, body) = header::split(source, dialect)?;
-    Scanned::new(body, dialect, syntax)
-        .and_then(|scanned| {
-            let program = lower::lower(&scanned)?;
-            // Compiling is work too, and a variable may be compiled for each host.
-            meter::within(|| meter::visit(16 * source.len()).and_then(|()| then(program)))
-                .map_err(|error| JinjaError::from_engine(&error, body))
-        })
-        .map_err(|error| error.shifted(source.len() - body.len()))
+    let compiled = Compiled::of(source, dialect)?;
+    let header_len = source.len() - compiled.body_len();
+    // It counts as if it were compiled each time, so that a limit does not depend on what ran before.
+    let charged = || meter::visit(16 * source.len());
+    meter::within(|| charged().and_then(|()| compiled.with_dependent(|_, program| then(program))))
+        .map_err(|error| JinjaError::from_engine(&error, &source[header_len..]).shifted(header_len))
 }
 
 /// Jinja drops a final newline. Ansible then pads the result to as many as the source ends with.

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use minijinja::machinery::{self, CodeGenerator};
+use minijinja::machinery::{self};
 use minijinja::value::{Kwargs, Object, ObjectRepr, Rest, ValueKind, ValueOrKwargs};
 use minijinja::{AutoEscape, Environment, State, Value};
 
 use super::call::Family;
 use super::error::{Result, invalid};
-use super::lower::{Body, Program};
+use super::lower::Program;
 use super::{meter, missing, shape, value};
 use crate::limits::{CALL_DEPTH, STEPS};
 
@@ -71,19 +71,13 @@ pub enum Outcome {
 }
 
 pub fn run(program: &Program, context: Value) -> Result<Outcome> {
-    let mut generator = CodeGenerator::new("", "");
-    match &program.body {
-        Body::Expression(expr) => generator.compile_expr(expr),
-        Body::Template(statements) => statements.iter().for_each(|s| generator.compile_stmt(s)),
-    }
-    let (instructions, _) = generator.finish();
     let blocks = BTreeMap::new();
     let mut text = String::new();
     let (result, state) = {
         let mut output = machinery::make_string_output(&mut text);
         machinery::eval(
             &ENVIRONMENT,
-            &instructions,
+            &program.instructions,
             context,
             &blocks,
             &mut output,
@@ -91,8 +85,8 @@ pub fn run(program: &Program, context: Value) -> Result<Outcome> {
         )?
     };
     meter::note_fuel(&state)?;
-    Ok(match (&program.body, state.get_extension::<Emitted>()) {
-        (Body::Expression(_), _) => Outcome::Native(result.unwrap_or_default()),
+    Ok(match (program.is_expression, state.get_extension::<Emitted>()) {
+        (true, _) => Outcome::Native(result.unwrap_or_default()),
         (_, Some(Emitted::One { value, bytes })) if *bytes == text.len() => {
             Outcome::Native(value.clone())
         }

@@ -14,7 +14,7 @@ use crate::limits::{self, SYNTAX_DEPTH, TEMPLATE_BYTES};
 /// `elif` counts 1.
 const NESTING_COST: usize = 5;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Dialect {
     /// A string in a playbook or inventory. Inside `{{ }}`, a backslash is an ordinary character.
     Value,
@@ -31,24 +31,20 @@ impl From<Syntax> for Dialect {
     }
 }
 
-pub struct Scanned<'s> {
+pub struct Scanned {
     /// The source with its verbatim strings blanked out. Offsets are those of the source.
-    pub text: Cow<'s, str>,
+    pub text: String,
     pub dialect: Dialect,
     pub syntax: SyntaxConfig,
-    verbatim: BTreeMap<usize, &'s str>,
+    verbatim: BTreeMap<usize, String>,
 }
 
 pub fn range(span: Span) -> Range<usize> {
     span.start_offset as usize..span.end_offset as usize
 }
 
-impl<'s> Scanned<'s> {
-    pub fn new(
-        source: &'s str,
-        dialect: Dialect,
-        syntax: SyntaxConfig,
-    ) -> Result<Self, JinjaError> {
+impl Scanned {
+    pub fn new(source: &str, dialect: Dialect, syntax: SyntaxConfig) -> Result<Self, JinjaError> {
         if source.len() > TEMPLATE_BYTES {
             let limit = limits::size(TEMPLATE_BYTES);
             let message = format!("the template is larger than the limit of {limit}");
@@ -78,8 +74,8 @@ impl<'s> Scanned<'s> {
                 Token::Str(_) | Token::String(_) if has_verbatim && in_variable => {
                     let inside = range(span).start + 1..range(span).end - 1;
                     if let Some(content) = source.get(inside.clone()) {
-                        scanned.verbatim.insert(inside.start, content);
-                        scanned.text.to_mut().replace_range(inside, &" ".repeat(content.len()));
+                        scanned.verbatim.insert(inside.start, content.to_owned());
+                        scanned.text.replace_range(inside, &" ".repeat(content.len()));
                     }
                 }
                 _ => {}
@@ -90,7 +86,7 @@ impl<'s> Scanned<'s> {
 
     /// The text of the adjacent string literals at `span`, if they were blanked out.
     pub fn verbatim(&self, span: Span) -> Option<String> {
-        let mut parts = self.verbatim.range(range(span)).map(|(_, part)| *part).peekable();
+        let mut parts = self.verbatim.range(range(span)).map(|(_, part)| part.as_str()).peekable();
         parts.peek().is_some().then(|| parts.collect())
     }
 }

@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use indexmap::IndexSet;
 use minijinja::Value;
 use minijinja::machinery::ast::{self, CallArg, Expr, Spanned, Stmt};
-use minijinja::machinery::{self, Span};
+use minijinja::machinery::{self, CodeGenerator, Instructions, Span};
 
 use super::scan::{Dialect, Scanned, range};
 use super::{JinjaError, runtime};
@@ -19,13 +19,10 @@ use super::{JinjaError, runtime};
 type Lowered<T> = Result<T, JinjaError>;
 
 pub struct Program<'s> {
-    pub body: Body<'s>,
+    pub instructions: Instructions<'s>,
+    /// It leaves a value, where another prints.
+    pub is_expression: bool,
     pub required: IndexSet<&'s str>,
-}
-
-pub enum Body<'s> {
-    Expression(Expr<'s>),
-    Template(Vec<Stmt<'s>>),
 }
 
 /// How much of a value must be defined for the template to succeed.
@@ -38,7 +35,7 @@ enum Need {
 }
 
 struct Lowerer<'s> {
-    scanned: &'s Scanned<'s>,
+    scanned: &'s Scanned,
     /// Names that the template has given a value so far.
     bound: HashSet<&'s str>,
     functions: Vec<(&'s str, Span)>,
@@ -49,7 +46,7 @@ struct Lowerer<'s> {
     captured: bool,
 }
 
-pub fn lower<'s>(scanned: &'s Scanned<'s>) -> Lowered<Program<'s>> {
+pub fn lower(scanned: &Scanned) -> Lowered<Program<'_>> {
     let mut lowerer = Lowerer {
         scanned,
         bound: HashSet::new(),
@@ -60,25 +57,30 @@ pub fn lower<'s>(scanned: &'s Scanned<'s>) -> Lowered<Program<'s>> {
     };
     let text = &*scanned.text;
     let unparsed = |error| JinjaError::from_engine(&error, text);
-    let body = if scanned.dialect == Dialect::Condition {
+    let mut generator = CodeGenerator::new("", "");
+    let is_expression = if scanned.dialect == Dialect::Condition {
         let parsed = machinery::parse_expr(text).map_err(|error| match unparsed(error) {
             error if text.contains("{{") => error.with_hint("write a condition without `{{ }}`"),
             error => error,
         })?;
-        Body::Expression(lowerer.defined(&parsed)?)
+        generator.compile_expr(&lowerer.defined(&parsed)?);
+        true
     } else {
         let parsed = machinery::parse(text, "", scanned.syntax.clone()).map_err(unparsed)?;
         let statements = match &parsed {
             Stmt::Template(template) => template.children.as_slice(),
             other => std::slice::from_ref(other),
         };
-        match statements {
-            [Stmt::EmitExpr(only)] => Body::Expression(lowerer.defined(&only.expr)?),
-            _ => Body::Template(lowerer.statements(statements)?),
+        if let [Stmt::EmitExpr(only)] = statements {
+            generator.compile_expr(&lowerer.defined(&only.expr)?);
+            true
+        } else {
+            lowerer.statements(statements)?.iter().for_each(|it| generator.compile_stmt(it));
+            false
         }
     };
     lowerer.check_functions()?;
-    Ok(Program { body, required: lowerer.required })
+    Ok(Program { instructions: generator.finish().0, is_expression, required: lowerer.required })
 }
 
 impl Lowerer<'_> {
