@@ -219,9 +219,11 @@ pub mod slow {
 
         let listed = std::fs::read_to_string(lab.path("inventory.toml")).unwrap();
         lab.write("inventory.toml", listed.replace("[new_nodes.", "[nodes."));
-        lab.enlist("plan --existing --detailed-exitcode").succeeds();
+        lab.enlist("plan --existing -l node6 --detailed-exitcode").succeeds();
         lab.on("node6", "rm /etc/sysctl.d/99-zz-kubernetes.conf");
-        lab.enlist("plan --existing --detailed-exitcode").exits(3).says("99-zz-kubernetes.conf");
+        lab.enlist("plan --existing -l node6 --detailed-exitcode")
+            .exits(3)
+            .says("99-zz-kubernetes.conf");
     }
 
     /// Starts a scale-up, and kills it when the master's `oc` is first given these words.

@@ -62,7 +62,7 @@ fn a_command_runs_everywhere_and_equal_results_fold() {
     let running = running.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     lab.wait_for("a", "test -e /started");
     kill_process(Pid::from_child(&running), Signal::INT).unwrap();
-    exec("n01 -y", &["touch /ran"]).exits(1).says("tester@");
+    exec("n01 -y", &["touch /ran"]).exits(1).says("tester on");
     lab.on("a", "touch /go");
     Ran::after(running)
         .exits(130)

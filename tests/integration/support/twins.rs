@@ -232,6 +232,6 @@ fn manual_names(module: &str, field: &str) -> bool {
     let rows = section.lines().take_while(|line| !line.starts_with('#'));
     rows.filter_map(|row| row.split_once(" | ")).any(|(modules, fields)| {
         (modules == "| Any" || modules.contains(&format!("`{module}`")))
-            && fields.contains(&format!("`{field}`"))
+            && fields.split(" | ").next().unwrap().contains(&format!("`{field}`"))
     })
 }
