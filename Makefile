@@ -9,7 +9,7 @@ ANSIBLE := ansible>=12,<13
 WITH_PEERS := PATH="$(PEERS)/bin:$$PATH"
 # The benchmarks time it against these.
 RIVALS := $(CURDIR)/target/rivals
-SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches tests ':!*.rs') $(wildcard tests/lab/lib/*.sh benches/*/*.sh)
+SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches src tests ':!*.rs') $(wildcard tests/lab/lib/*.sh benches/*/*.sh)
 
 .PHONY: demo test test-all test-differential test-offline test-property soak fuzz bench lint lab reference
 
@@ -61,9 +61,9 @@ lab:
 	@$(LAB) check
 	$(LAB) prepare
 
-# The tests open the page in Chromium, and draw the graph with Graphviz.
+# The tests open the page in Chromium, draw the graph with Graphviz, and check a join script with shellcheck.
 viewers: | lab
-	command -v chromium && command -v dot || { apt-get update && apt-get install -y --no-install-recommends chromium graphviz; }
+	command -v chromium && command -v dot && command -v shellcheck || { apt-get update && apt-get install -y --no-install-recommends chromium graphviz shellcheck; }
 
 $(PEERS)/installed: | lab
 	python3 -c 'import ensurepip' 2>/dev/null || { apt-get update && apt-get install -y python3-venv; }

@@ -9,6 +9,7 @@
   gather_subset: [network]
   tasks:
     - use: site-settings
+    - use: edge-settings # registers edge_info
     - name: Read the cluster
       kube_cluster:
       run_once: true
@@ -18,6 +19,10 @@
         flavour: "{{ cluster_info.flavour }}"
         allows_swap: "{{ cluster_info.allows_swap }}"
         reserved_subnets: "{{ cluster_info.pod_subnets | default([]) + cluster_info.service_subnets | default([]) }}"
+    - use: edge-settings
+      with: { address: "{{ node_ip | default((ansible_default_ipv4 or ansible_default_ipv6).address) }}" }
+    - use: role-checks
+      with: { flavour: "{{ cluster_info.flavour }}" }
 
 - name: Let the new nodes query the DNS host
   id: dns_open
@@ -60,5 +65,9 @@
     - use: node-proof
       with: { cluster: "{{ cluster_info }}", node: "{{ node_info }}" }
       when: not prepare_only | default(false) | bool
+    # The device plugin need not tolerate the taint of an unproven node.
+    - name: Wait for the node's GPUs
+      gpu_capacity: { name: "{{ node_info.name }}", timeout: "{{ gpu_capacity_timeout | default(60) }}" }
+      when: gpu_node | default(false) | bool and not prepare_only | default(false) | bool
     - use: after-ready
       when: (not node_info.member or node_info.held) and not prepare_only | default(false) | bool

@@ -2,6 +2,7 @@
 
 pub mod cli;
 pub mod cluster;
+pub mod doctor;
 pub mod engine;
 pub mod facts;
 #[cfg(test)]
@@ -18,6 +19,7 @@ pub mod render;
 pub mod report;
 pub mod review;
 pub mod schema;
+pub mod script;
 pub mod secrets;
 pub mod source;
 pub mod step;

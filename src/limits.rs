@@ -119,6 +119,10 @@ limits! {
         TREE_ENTRIES: usize = 10_000, count;
         /// Members of an archive that `unarchive` compares
         ARCHIVE_MEMBERS: usize = 10_000, count;
+        /// A chart's archive that `helm_release` sends
+        CHART_BYTES: u64 = 4 << 20, size;
+        /// A file in a script that `enlist script` writes
+        SCRIPTED_BYTES: u64 = 16 << 20, size;
         /// Members of an archive of images
         IMAGE_MEMBERS: usize = 100_000, count;
         /// The manifests in it, together

@@ -1,7 +1,9 @@
 //! The command line: a file for each command, with its arguments and its wiring.
 
+mod addons;
 mod apply;
 mod clear;
+mod doctor;
 mod drift;
 mod exec;
 mod exit;
@@ -17,6 +19,7 @@ mod promote;
 mod remove;
 mod saved;
 mod scaleup;
+mod script;
 mod session;
 mod show;
 mod survey;
@@ -66,6 +69,9 @@ enum Command {
     Inventory(inventory::Arguments),
     Facts(facts::Arguments),
     Exec(exec::Arguments),
+    Doctor(doctor::Arguments),
+    Addons(addons::Arguments),
+    Script(script::Arguments),
     Trust(trust::Arguments),
     Remove(remove::Arguments),
     Clear(clear::Arguments),
@@ -150,6 +156,9 @@ fn run(command: Command, display: Display) -> Ending {
             Command::Init(arguments) => init::run(&arguments, display),
             Command::Templates(arguments) => templates::run(arguments, display).await,
             Command::Clear(arguments) => clear::run(arguments, display).await,
+            Command::Doctor(arguments) => doctor::run(arguments, display).await,
+            Command::Addons(arguments) => addons::run(arguments, display).await,
+            Command::Script(arguments) => script::run(arguments, display).await,
             Command::Exec(arguments) => exec::run(arguments, display).await,
             Command::Facts(arguments) => facts::run(arguments, display).await,
         }

@@ -25,6 +25,9 @@ impl RunFlags {
     /// The operator's playbook, or else the shipped scale-up.
     pub fn job(&self, playbook: Option<&Path>) -> Result<Job, InputErrors> {
         let inventory = self.hosts.inventory()?;
+        if let Some(file) = playbook.and_then(PlaybookFile::named) {
+            return self.job_for(inventory, &file, None);
+        }
         match playbook {
             Some(path) => self.job_for(inventory, &PlaybookFile::read(path)?, Some(path)),
             None => {
@@ -139,6 +142,25 @@ impl RunFlags {
             jumps: Arc::new(Jumps::new(connection.jump_logins)),
         })
     }
+}
+
+/// A shipped playbook that calls no template, with the inventory and the settings of an earlier job.
+pub fn sequel(
+    job: &Job,
+    file: &PlaybookFile,
+    hosts: &[HostId],
+    variables: &Value,
+) -> Result<Job, InputErrors> {
+    let (inventory, library) = (&job.inventory, &Library::default());
+    let extra = &Arc::new(job.extra.with(&variables.to_string())?);
+    let playbook =
+        playbook::load(file, &Surroundings { library, inventory, extra, roles_path: &[] })?;
+    let filter = Filter {
+        limit: Some(hosts.iter().copied().collect()),
+        tags: Vec::new(),
+        skip_tags: Vec::new(),
+    };
+    Job::new(Arc::clone(inventory), Arc::clone(extra), playbook, &filter, job.settings.clone())
 }
 
 fn load(

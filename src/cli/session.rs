@@ -97,7 +97,10 @@ impl Session {
     /// `plan` is the id of the saved plan that it is held to.
     pub async fn apply(&mut self, flags: &ApplyFlags, plan: Option<String>) -> Ending {
         let ended = self.apply_and_log(flags, plan, |_| {}).await?;
-        Ok(ended.map_or(Exit::Interrupted, |(outcome, report)| self.conclude(&outcome, &report)))
+        let Some((outcome, report)) = ended else { return Ok(Exit::Interrupted) };
+        let exit = self.conclude(&outcome, &report);
+        super::doctor::follow_failure(self, &outcome).await;
+        Ok(exit)
     }
 
     /// Prints no report. `None` if the operator interrupted it twice.
@@ -154,6 +157,15 @@ impl Session {
         self.watch(kind, None).await
     }
 
+    /// With no progress shown. `None` if the operator interrupts it.
+    pub async fn run_in_silence(&mut self) -> Option<Outcome> {
+        silently(&self.job, Mode::Plan(&self.fleet), &mut self.signals).await
+    }
+
+    pub async fn transcribe(&mut self, system: crate::host::blank::System) -> Option<Outcome> {
+        silently(&self.job, Mode::Script(&self.fleet, system), &mut self.signals).await
+    }
+
     async fn watch(&mut self, kind: Kind, logger: Option<&Logger>) -> Option<Outcome> {
         let mode = if kind == Kind::Apply {
             Mode::Apply(&self.fleet, Permit)
@@ -190,6 +202,14 @@ impl Session {
         diagnostic::print(outcome.mistakes().all());
         report.print(self.display.format);
         Exit::of(outcome)
+    }
+}
+
+/// For a run that changes nothing, and so can be dropped at any point.
+async fn silently(job: &Job, mode: Mode<'_>, signals: &mut [Signal; 2]) -> Option<Outcome> {
+    tokio::select! {
+        outcome = engine::run(job, mode, &(), watch::channel(false).1) => Some(outcome),
+        () = next_signal(signals) => None,
     }
 }
 

@@ -24,17 +24,39 @@ pub struct Cluster {
     pub control_plane: Vec<String>,
 }
 
+pub fn control_plane(inventory: &Inventory) -> Result<&[HostId], InputError> {
+    inventory.members("control_plane").filter(|hosts| !hosts.is_empty()).ok_or_else(|| {
+        InputError::new("the inventory has no control-plane host")
+            .hint("list one in the group `control_plane`")
+    })
+}
+
+/// For one task that only asks the cluster. [`answer`] gives what it has registered.
+pub async fn start_asking(
+    inventory: &Arc<Inventory>,
+    flags: &RunFlags,
+    display: Display,
+    mut task: serde_json::Value,
+) -> Result<Session, InputErrors> {
+    task["register"] = "cluster_answer".into();
+    let play = json!([{ "hosts": "control_plane[0]", "gather_facts": false, "tasks": [task] }]);
+    let playbook = PlaybookFile::built_in("question", &play.to_string());
+    let job =
+        flags.job_on(Arc::clone(inventory), &playbook, control_plane(inventory)?, &json!({}))?;
+    Session::start(job, flags, display).await
+}
+
+pub fn answer<T: DeserializeOwned>(outcome: &Outcome) -> Option<T> {
+    variable(outcome, *outcome.hosts.first()?, "cluster_answer")
+}
+
 pub async fn start(
     inventory: &Arc<Inventory>,
     hosts: &[HostId],
     flags: &RunFlags,
     display: Display,
 ) -> Result<Session, InputErrors> {
-    let control_plane =
-        inventory.members("control_plane").filter(|hosts| !hosts.is_empty()).ok_or_else(|| {
-            InputError::new("the inventory has no control-plane host")
-                .hint("list one in the group `control_plane`")
-        })?;
+    let control_plane = control_plane(inventory)?;
     let names: Vec<&str> = hosts.iter().map(|host| inventory.name(*host)).collect();
     let playbook = PlaybookFile::built_in("survey.yml", include_str!("../../playbooks/survey.yml"));
     let all = [hosts, control_plane].concat();

@@ -92,7 +92,7 @@ pub struct Csr {
     pub name: String,
     pub verdict: Verdict,
     /// Who sent it, as the API server authenticated them.
-    requester: String,
+    pub requester: String,
     usages: Vec<String>,
     pem: Vec<u8>,
 }
@@ -103,7 +103,11 @@ impl Csr {
     }
 
     pub fn pending(host: &View<'_>) -> Result<Vec<Self>, Halt> {
-        let list = get(host, CSR_PATH)?.unwrap_or_default();
+        // OKD 3.11 has only the one, and Kubernetes from 1.22 only the other.
+        let list = match get(host, CSR_PATH)? {
+            Some(list) => list,
+            None => get(host, &CSR_PATH.replace("v1beta1", "v1"))?.unwrap_or_default(),
+        };
         let all = items(&list["items"]).map(Self::parse);
         Ok(all.filter(|csr| csr.verdict == Verdict::Pending).collect())
     }
@@ -125,6 +129,11 @@ impl Csr {
             usages: items(&spec["usages"]).map(text).collect(),
             pem: bytes(&spec["request"]),
         }
+    }
+
+    /// The node that it asks a certificate for, if it is a kubelet's.
+    pub fn node(&self) -> Option<String> {
+        Some(Claim::parse(&self.pem)?.user.strip_prefix("system:node:")?.into())
     }
 
     /// Whether it holds exactly this request, for use as a client and nothing else.

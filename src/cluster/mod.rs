@@ -12,9 +12,13 @@ pub mod info;
 pub mod kubelet;
 pub mod membership;
 pub mod node;
+pub mod object;
 pub mod okd;
+pub mod patch;
 pub mod pod;
 pub mod proof;
+pub mod release;
+pub mod rollout;
 pub mod standing;
 pub mod token;
 pub mod workload;
@@ -53,10 +57,10 @@ pub fn get(host: &View<'_>, path: &str) -> Result<Option<Value>, Halt> {
     })
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn text(value: &Value) -> String {
+pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }

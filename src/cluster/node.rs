@@ -100,10 +100,27 @@ pub fn systems(host: &View<'_>) -> Result<Vec<System>, Halt> {
     Ok(rows.into_iter().map(system).collect())
 }
 
-pub fn held_names(host: &View<'_>) -> Result<Vec<String>, Halt> {
-    let rows = table(host, ["{.metadata.name}", "{.spec.taints[*].key}"])?;
-    let held = rows.into_iter().filter(|[_, keys]| keys.split(' ').any(|key| key == hold::KEY));
-    Ok(held.map(|[name, _]| name).collect())
+pub const PARTITION_LABEL: &str = "distribution.io/partition";
+
+/// Each node's name, the keys of its taints, and its edge partition.
+fn placements(host: &View<'_>) -> Result<Vec<[String; 3]>, Halt> {
+    let partition = format!("{{.metadata.labels.{}}}", PARTITION_LABEL.replace('.', "\\."));
+    table(host, ["{.metadata.name}", "{.spec.taints[*].key}", &partition])
+}
+
+/// The nodes whose pods prove nothing about this one: those that are unproven themselves, and
+/// those of another edge partition, which it need not reach.
+pub fn poor_witnesses(host: &View<'_>, node: &str) -> Result<Vec<String>, Halt> {
+    let rows = placements(host)?;
+    let own = rows.iter().find(|[name, ..]| name == node).map_or("", |[.., partition]| partition);
+    let is_poor = |[_, taints, partition]: &&[String; 3]| {
+        taints.split(' ').any(|key| key == hold::KEY) || !partition.is_empty() && partition != own
+    };
+    Ok(rows.iter().filter(is_poor).map(|[name, ..]| name.clone()).collect())
+}
+
+pub fn count_in_partition(host: &View<'_>, name: &str) -> Result<u64, Halt> {
+    Ok(placements(host)?.iter().filter(|[.., partition]| partition == name).count() as u64)
 }
 
 /// How many nodes, this one included, joined no more than an hour before it.
@@ -143,7 +160,10 @@ pub struct Node {
     /// Why it is not Ready, or `None` if it is.
     pub not_ready: Option<String>,
     pub is_cordoned: bool,
+    pub gpus: u64,
 }
+
+const GPU: &str = "nvidia.com/gpu";
 
 fn path(name: &str) -> String {
     format!("/api/v1/nodes/{name}")
@@ -164,6 +184,7 @@ impl Node {
                 .filter_map(|taint| Taint::parse(taint).ok())
                 .collect(),
             is_cordoned: object["spec"]["unschedulable"] == true,
+            gpus: text(&object["status"]["capacity"][GPU]).parse().unwrap_or(0),
             not_ready: match ready {
                 Some(ready) if ready["status"] == "True" => None,
                 Some(ready) => Some(text(&ready["message"])),
@@ -193,7 +214,10 @@ impl Node {
         let object = json!({
             "metadata": { "labels": self.labels },
             "spec": { "taints": self.taints, "unschedulable": self.is_cordoned },
-            "status": { "conditions": [{ "type": "Ready", "status": status, "message": self.not_ready }] },
+            "status": {
+                "conditions": [{ "type": "Ready", "status": status, "message": self.not_ready }],
+                "capacity": { GPU: self.gpus.to_string() },
+            },
         });
         (
             Probe::Query(Site::ControlPlane, get_script(&path(name))),

@@ -26,6 +26,10 @@ impl Token {
         &self.id
     }
 
+    pub fn secret(&self) -> &SecretString {
+        &self.secret
+    }
+
     pub fn text(&self) -> SecretString {
         format!("{}.{}", self.id, self.secret.expose_secret()).into()
     }

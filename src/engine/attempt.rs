@@ -193,6 +193,14 @@ impl TaskRun<'_> {
 
     async fn work(&self, ready: &Ready) -> Result<Attempt, Stop> {
         self.run.inherit_debts(self.host, &self.task.notifies).await?;
+        match (&ready.work, self.run.mode) {
+            (Work::Gather(_), Mode::Script(_, system)) => return Ok(self.assume_facts(system)),
+            (Work::Resource(resource), Mode::Script(fleet, system)) => {
+                let transcribe = self.transcribe(fleet, system, ready, resource.as_ref());
+                return self.run.unless_interrupted(Box::pin(transcribe)).await?;
+            }
+            _ => {}
+        }
         match (&ready.work, self.run.mode.fleet()) {
             (Work::Local(Ok(decision)), _) => Ok(self.adopt(Decision::clone(decision))),
             (Work::Local(Err(message)), _) => {

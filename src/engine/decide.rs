@@ -36,15 +36,22 @@ impl TaskRun<'_> {
         ready: &Ready,
         resource: &dyn Resource,
     ) -> Result<Attempt, Stop> {
-        let access = self.run.unless_interrupted(self.run.access(fleet, &ready.target)).await??;
-        self.run.outwait_orphans(&access, ready.target.host).await?;
+        let access = if resource.needs_its_host() {
+            let access =
+                self.run.unless_interrupted(self.run.access(fleet, &ready.target)).await??;
+            self.run.outwait_orphans(&access, ready.target.host).await?;
+            access
+        } else {
+            self.run.unless_interrupted(self.run.control_plane(fleet)).await??
+        };
         let place = Place { fleet, access, ready, deadline: Deadline::after(ready.timeout) };
         let pretends = self.check_mode() == Some(true);
         let permit = self.run.mode.permit().filter(|_| !pretends);
         let mut round = self.first_round(permit.is_none());
         let (mut done, mut waiting_since): (Option<Attempt>, Option<Instant>) = (None, None);
         let failed = |why| Ok(Attempt::stopped(Stop::Failed(why)));
-        let mut looks_afresh = self.task.retry.is_some() && permit.is_some();
+        let mut looks_afresh =
+            (self.task.retry.is_some() || !resource.needs_its_host()) && permit.is_some();
         loop {
             let turn = place.access.machine.turn.lock().await;
             if std::mem::replace(&mut looks_afresh, true) {
@@ -168,7 +175,7 @@ impl TaskRun<'_> {
                 reads.expected_after = reads.expected_after.max(expected_after);
                 return Ok((decided, reads.expected_after));
             }
-            if resource.looks_ahead() && !round.acted {
+            if resource.looks_ahead() && resource.needs_its_host() && !round.acted {
                 let later = later.get_or_insert_with(|| self.later_resources(place));
                 wanted.extend(self.wanted_by(later, &place.access, round.planning));
             }
@@ -210,7 +217,9 @@ impl TaskRun<'_> {
                     let is_here = ready.target.destination == here.destination
                         && user(&ready.target.run_as) == user(&here.run_as);
                     match ready.work {
-                        Work::Resource(resource) if is_here && resource.looks_ahead() => {
+                        Work::Resource(resource)
+                            if is_here && resource.looks_ahead() && resource.needs_its_host() =>
+                        {
                             Some(resource)
                         }
                         _ => None,
@@ -242,8 +251,20 @@ impl TaskRun<'_> {
     }
 
     async fn observe(&self, place: &Place<'_>, probes: BTreeSet<Probe>) -> Result<(), Stop> {
+        let (fed, plain): (Vec<Request>, Vec<Request>) =
+            requests(probes).into_iter().partition(|request| request.noise_bytes > 0);
+        for Request { script, parse, noise_bytes, .. } in fed {
+            let mut noise = vec![0; noise_bytes];
+            fastrand::fill(&mut noise);
+            let (noise, deadline) =
+                (Box::new(std::io::Cursor::new(noise)), place.deadline.or_sooner(PROBE_TIMEOUT));
+            let observations = parse(place.access.run(&script, Some(noise), deadline).await?);
+            place.access.with_state(|state| {
+                observations.into_iter().for_each(|(probe, seen)| state.observe(probe, seen))
+            });
+        }
         let (here, there): (Vec<Request>, Vec<Request>) =
-            requests(probes).into_iter().partition(|request| request.site == Site::Host);
+            plain.into_iter().partition(|request| request.site == Site::Host);
         let (aside, there) = there.into_iter().partition(|request| request.site == Site::Sibling);
         for (site, requests) in
             [(Site::Host, here), (Site::ControlPlane, there), (Site::Sibling, aside)]

@@ -58,7 +58,7 @@ impl Run<'_> {
         let (Some(fleet), Some((task, key))) = (self.mode.fleet(), self.handler(handler)) else {
             return Ok(None);
         };
-        if task.module.is_local() {
+        if task.module.is_local() || matches!(self.mode, super::Mode::Script(..)) {
             return Ok(None);
         }
         let renderer = Renderer::new(&self.variables, host, &task.settings.scope);

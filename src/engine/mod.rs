@@ -34,6 +34,7 @@ mod rescue;
 mod sibling;
 mod target;
 mod task;
+mod transcribe;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
@@ -51,6 +52,7 @@ pub use job::Job;
 pub use machine::Fleet;
 pub use operator::Operator;
 pub use outcome::{Certainty, Deed, Detail, Failure, Outcome, Place, Record, Stats, Status};
+pub use transcribe::Transcribed;
 
 use crate::graph::{Progress, Stage};
 use crate::inventory::HostId;
@@ -64,6 +66,8 @@ pub enum Mode<'a> {
     Offline,
     Plan(&'a Fleet),
     Apply(&'a Fleet, Permit),
+    /// For a script: the cluster is asked, and the hosts are taken to be blank ones of this system.
+    Script(&'a Fleet, crate::host::blank::System),
 }
 
 /// The operator's consent to change hosts.
@@ -74,14 +78,14 @@ impl<'a> Mode<'a> {
     fn fleet(self) -> Option<&'a Fleet> {
         match self {
             Self::Offline => None,
-            Self::Plan(fleet) | Self::Apply(fleet, _) => Some(fleet),
+            Self::Plan(fleet) | Self::Apply(fleet, _) | Self::Script(fleet, _) => Some(fleet),
         }
     }
 
     fn permit(self) -> Option<Permit> {
         match self {
             Self::Apply(_, permit) => Some(permit),
-            Self::Offline | Self::Plan(_) => None,
+            Self::Offline | Self::Plan(_) | Self::Script(..) => None,
         }
     }
 }
@@ -134,6 +138,7 @@ struct Run<'a> {
     passed_over: control_plane::PassedOver,
     outage: control_plane::Outage,
     sibling: sibling::Answers,
+    transcript: transcribe::Transcript,
     records: RefCell<Vec<Record>>,
     acted: Cell<bool>,
     start: Instant,
@@ -166,6 +171,7 @@ pub async fn run(
         passed_over: control_plane::PassedOver::default(),
         outage: control_plane::Outage::default(),
         sibling: sibling::Answers::default(),
+        transcript: transcribe::Transcript::default(),
         records: RefCell::default(),
         acted: Cell::new(false),
         start: Instant::now(),
@@ -204,6 +210,7 @@ pub async fn run(
         took: run.start.elapsed(),
         secrets: run.secrets.take(),
         actors: run.actors.take(),
+        transcript: run.transcript.tasks.take(),
         id: run.id,
         variables: run.variables,
     }

@@ -37,6 +37,8 @@ pub struct Outcome {
     pub secrets: Known,
     /// In a plan: each host that an apply may change, with the user who would do it.
     pub actors: BTreeSet<(HostId, String)>,
+    /// For a script.
+    pub transcript: Vec<super::Transcribed>,
 }
 
 /// One task on one host.

@@ -80,6 +80,22 @@ impl Run<'_> {
             (true, Err(_)) => self.target_at(host, &task.settings, renderer)?,
             (_, target) => target?,
         };
+        let needs_its_host = match &work {
+            Ok(Work::Resource(resource)) => resource.needs_its_host(),
+            Ok(Work::Gather(_)) => true,
+            Ok(Work::Local(_)) | Err(_) => false,
+        };
+        if needs_its_host && target.destination.is_local {
+            let (inventory, module) = (&self.job.inventory, task.module.name());
+            let error = inventory
+                .host_span(target.host)
+                .error(format!("`{module}` cannot run on a host with `ansible_connection=local`"));
+            return Err(error
+                .hint(
+                    "such a host only serves to ask the cluster; reach it over SSH for other tasks",
+                )
+                .into());
+        }
         let timeout = whole_number("timeout", task.settings.timeout.as_ref(), renderer)?;
         let timeout = match timeout {
             None => self.job.settings.task_timeout,

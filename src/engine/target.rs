@@ -90,7 +90,10 @@ impl Job {
                 }
             }
         };
-        self.hosts().into_iter().map(destination).collect()
+        let mut all: Vec<_> =
+            self.hosts().into_iter().map(destination).collect::<Result<_, _>>()?;
+        all.retain(|(_, destination)| !destination.is_local);
+        Ok(all)
     }
 
     /// `own` is a renderer of its own, so that reading a password does not make the task secret.
@@ -123,7 +126,9 @@ impl Job {
             Ok::<_, RenderError>(text(variable(names, Type::Line)?.map(|(value, _)| value)))
         };
 
-        variable(connection::KIND, Type::Choice(&["ssh", "smart", "paramiko"]))?;
+        let kind =
+            variable(connection::KIND, Type::Choice(&["ssh", "smart", "paramiko", "local"]))?;
+        let is_local = kind.is_some_and(|(kind, _)| kind == "local");
         variable(connection::BECOME_METHOD, Type::Choice(&["sudo"]))?;
         let port = variable(connection::PORT, Type::Int)?.map(|(port, span)| {
             let port =
@@ -145,6 +150,7 @@ impl Job {
             }
         }
         let destination = Destination {
+            is_local,
             arguments,
             address: line(connection::ADDRESS)?.map_or_else(
                 || inventory.name(host).to_owned(),
@@ -165,7 +171,7 @@ impl Job {
             flags.trust.allows(|| place(None).error(risk))?;
         }
         let run_as = if variable(connection::BECOME, Type::Bool)?
-            .map_or(elevate, |(flag, _)| flag == true)
+            .map_or(elevate && !is_local, |(flag, _)| flag == true)
         {
             let password = line(connection::BECOME_PASSWORD)?;
             RunAs::User {

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::accounts::AccountOp;
 use super::files::{Content, FileOp, sha256};
 use super::images::ImageOp;
+use super::kube::ObjectOp;
+use super::kube::helm::HelmOp;
 use super::packages::{PackageOp, Spec};
 use super::units::{UnitAction, Verb};
 use super::{Action, Input, Site};
@@ -40,6 +42,16 @@ impl Action {
             Self::Account(account) => match account.op {
                 AccountOp::RemoveUser(_) | AccountOp::RemoveGroup(_) => Concern::Removal,
                 _ => return None,
+            },
+            Self::Object(change) => match change.op {
+                ObjectOp::Delete => Concern::Removal,
+                ObjectOp::Restart | ObjectOp::DeletePods { .. } => Concern::Restart,
+                ObjectOp::Create(_) | ObjectOp::Patch { .. } => return None,
+            },
+            Self::Helm(change) => match change.op {
+                HelmOp::Uninstall => Concern::Removal,
+                HelmOp::Upgrade(_) | HelmOp::Rollback(_) => Concern::Upgrade,
+                HelmOp::Install(_) => return None,
             },
             Self::Leave(_) | Self::Reset(_) | Self::Wipe(_) | Self::Undo(_) => Concern::Removal,
             _ => return None,
@@ -86,6 +98,7 @@ impl Action {
                     return images.map(|image| intent(&["pull", image.as_str()])).collect();
                 }
             },
+            Self::Object(_) | Self::Helm(_) => intent(&[&self.describe()]),
             Self::Account(account) => intent(&["account", &account.name]),
             Self::Command(_) => intent(&["command", &self.fingerprint()]),
             // It holds the cluster's address and CA.

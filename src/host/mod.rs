@@ -6,6 +6,7 @@
 pub mod accounts;
 mod action;
 pub mod authorities;
+pub mod blank;
 mod clock;
 pub mod command;
 pub mod dns;
@@ -14,6 +15,7 @@ pub mod firewall;
 pub mod fstab;
 #[cfg(test)]
 mod fuzz;
+pub mod guard;
 pub mod images;
 mod intent;
 pub mod journal;
@@ -27,6 +29,7 @@ pub mod resolver;
 pub mod settings;
 mod state;
 pub mod tcp;
+mod throughput;
 pub mod undo;
 pub mod units;
 mod view;

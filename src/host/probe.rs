@@ -17,6 +17,7 @@ pub enum Probe {
     Packages(Format),
     Unit(UnitName),
     Clock(Site),
+    Throughput,
     /// The names in a directory.
     Names(RealPath),
     /// A script that one module owns. It must change nothing.
@@ -55,6 +56,8 @@ pub struct Request {
     pub site: Site,
     pub script: Script,
     pub parse: Parser,
+    /// How many random bytes it reads on stdin.
+    pub noise_bytes: usize,
 }
 
 impl Request {
@@ -62,7 +65,7 @@ impl Request {
         script: Script,
         parse: impl FnOnce(Reply) -> Vec<(Probe, Observation)> + 'static,
     ) -> Self {
-        Self { site: Site::Host, script, parse: Box::new(parse) }
+        Self { site: Site::Host, script, parse: Box::new(parse), noise_bytes: 0 }
     }
 }
 
@@ -79,6 +82,7 @@ pub fn requests(probes: BTreeSet<Probe>) -> Vec<Request> {
             Probe::Content(path) => requests.push(files::probe::content(path)),
             Probe::Names(path) => requests.push(files::probe::names(path)),
             Probe::Packages(format) => requests.push(packages::request(format)),
+            Probe::Throughput => requests.push(super::throughput::request()),
             Probe::Unit(name) => units.push(name),
             Probe::Clock(site) => clocks.push(super::clock::request(site)),
             Probe::Query(site, script) => {

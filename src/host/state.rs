@@ -16,6 +16,8 @@ pub struct State {
     pub(super) predicted_files: FileTree,
     /// The last planned step of each reach. Empty in an apply, which looks again instead.
     planned: HashMap<Footprint, StepId>,
+    /// The last planned step of each reach that changes the cluster's objects.
+    pub(super) planned_in_cluster: HashMap<Footprint, StepId>,
     /// A planned step may change what the package repositories offer.
     pub(super) offers_may_change: bool,
 }
@@ -28,6 +30,7 @@ impl State {
             predicted: HashMap::new(),
             predicted_files: FileTree::default(),
             planned: HashMap::new(),
+            planned_in_cluster: HashMap::new(),
             offers_may_change: false,
         }
     }
@@ -46,6 +49,9 @@ impl State {
         action.predict(self);
         if let Action::File(file) = action {
             file.plan_surroundings(&mut self.predicted_files, step);
+        }
+        if matches!(action, Action::Object(_) | Action::Helm(_)) {
+            self.planned_in_cluster.insert(action.footprint(), step);
         }
         if action.site() == Site::Host {
             self.planned.insert(action.footprint(), step);

@@ -107,6 +107,13 @@ impl<'a> View<'a> {
         self.depend_on(Footprint::Service).is_some()
     }
 
+    /// Whether an earlier step of this plan may bring objects or kinds that the cluster lacks now.
+    pub fn may_gain_objects(&self) -> bool {
+        let step = self.state.planned_in_cluster.values().max().copied();
+        self.doubt(step);
+        step.is_some()
+    }
+
     /// The planned step that may outdate what this view was asked, if there is one.
     pub fn expected_after(&self) -> Option<StepId> {
         self.expected_after.get()
@@ -118,7 +125,12 @@ impl<'a> View<'a> {
 
     pub(super) fn observation(&self, probe: Probe) -> Result<&'a Observation, Halt> {
         match &probe {
-            Probe::Query(Site::ControlPlane | Site::Sibling, _) => None,
+            Probe::Query(Site::ControlPlane, _) => {
+                let chart = self.state.planned_in_cluster.get(&Footprint::Anything).copied();
+                self.doubt(chart);
+                chart
+            }
+            Probe::Query(Site::Sibling, _) => None,
             probe if probe.path().is_some() => self.depend_on(Footprint::Service),
             // A program's answer may hang on any file.
             _ => self.depend_on(Footprint::Exact),

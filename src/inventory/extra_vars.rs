@@ -12,6 +12,13 @@ const FORMS: &str = "write -e name=value, -e '{\"name\": 1}' or -e @file";
 pub struct ExtraVars(pub(super) Variables);
 
 impl ExtraVars {
+    /// These and those of one more JSON map, which win.
+    pub fn with(&self, json: &str) -> Result<Self, InputError> {
+        let mut variables = self.clone();
+        variables.add_map(&yaml::parse(&Source::new("-e", json))?)?;
+        Ok(variables)
+    }
+
     /// A later argument wins over an earlier one.
     pub fn parse(arguments: &[String]) -> Result<Self, InputErrors> {
         let mut variables = Self::default();

@@ -3,7 +3,8 @@
 use super::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::host::command::{CommandAction, Program};
 use crate::host::files::{Follow, RemotePath};
-use crate::host::{Action, Halt, View};
+use crate::host::guard::{Guarded, Step, Test};
+use crate::host::{Action, Effect, Halt, View};
 
 use crate::sh;
 use crate::source::InputError;
@@ -135,6 +136,29 @@ impl Resource for Command {
             .result("stdout", said)
             .result("stderr", "")
             .result("stderr_lines", Vec::<String>::new()))
+    }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let home = &host.identity().home;
+        let has = |path: &RemotePath| sh!("has_path ", path.expand(home));
+        let tests =
+            [self.creates.as_ref().map(has), self.removes.as_ref().map(|it| sh!("! ", has(it)))];
+        let is_done = tests.into_iter().flatten().reduce(|one, other| sh!(one, " || ", other));
+        let directory = self.directory.as_ref().map(|path| path.expand(home));
+        let action = CommandAction { directory, max_output: None, ..self.action.clone() };
+        let run = sh!(
+            "printf %s ",
+            action.stdin.as_deref().unwrap_or_default(),
+            " | (\n",
+            action.script(),
+            ")"
+        );
+        let step = Step {
+            what: format!("run {}", action.describe()),
+            is_done: is_done.map_or(Test::Never, Test::Script),
+            run,
+        };
+        Ok(Decision::scripted([Guarded::Step(step)]))
     }
 }
 

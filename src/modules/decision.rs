@@ -5,9 +5,11 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::host::files::{Found, is_private};
-use crate::host::{Action, Observation, Probe, Site};
+use crate::host::guard::Guarded;
+use crate::host::{Action, Halt, Observation, Probe, Site};
 use crate::remote::{Reply, Script};
 use crate::secrets::hide_passwords;
+use crate::sh;
 use crate::source::Entry;
 
 #[derive(Debug, Clone, Default)]
@@ -35,6 +37,8 @@ pub struct Decision {
     pub leaves: Vec<(Probe, Observation)>,
     /// What a saved plan must find unchanged, beyond the actions.
     pub pins: Vec<String>,
+    /// For a script: checks, and steps that bring their own tests. They go ahead of the actions.
+    pub scripted: Vec<Guarded>,
     /// Variables to set for the host.
     pub variables: Map<String, Value>,
     /// The same, but rendered where they are used.
@@ -48,6 +52,40 @@ impl Decision {
 
     pub fn change(summary: impl Into<String>, actions: Vec<Action>) -> Self {
         Self { actions, ..Self::unchanged(summary) }
+    }
+
+    pub fn scripted(work: impl IntoIterator<Item = Guarded>) -> Self {
+        Self { scripted: work.into_iter().collect(), ..Self::default() }
+    }
+
+    /// For a script's edit of a file. It was worked out for a machine without that file, so the
+    /// script must not begin on one that has it.
+    pub fn needing_new_files(mut self) -> Self {
+        for action in &self.actions {
+            if let Action::File(file) = action
+                && file.before.is_none()
+                && matches!(file.op, crate::host::files::FileOp::Write { .. })
+            {
+                let finding = format!(
+                    "{} exists, and this script can only write it afresh; move it away",
+                    file.path
+                );
+                self.scripted.push(Guarded::check(
+                    sh!("has_begun || [ ! -e ", file.path.as_str(), " ]"),
+                    finding,
+                ));
+            }
+        }
+        self
+    }
+
+    /// For a script. A task that takes something away finds nothing to do on a blank machine, which
+    /// says nothing of a real one.
+    pub fn adding(self) -> Result<Self, Halt> {
+        match self.actions.is_empty() {
+            true => Err(Halt::Fail("what it has to do depends on the machine's own files".into())),
+            false => Ok(self),
+        }
     }
 
     pub fn diff(mut self, diff: Diff) -> Self {

@@ -5,17 +5,21 @@ mod args;
 mod command;
 mod control;
 mod decision;
+mod diagnose;
 mod dns;
 pub mod files;
 mod firewall;
 #[cfg(test)]
 mod fuzz;
+mod helm;
 mod include_vars;
 mod kernel;
 mod kube;
 mod local_files;
+mod objects;
 mod packages;
 mod param;
+mod roles;
 mod runtime;
 mod service;
 mod settings;
@@ -57,6 +61,18 @@ const MODULES: &[&Module] = &[
     &kube::OKD_JOIN,
     &kube::OKD_SERVING_CSR,
     &kube::KUBE_RESET,
+    &objects::KUBE_OBJECT,
+    &objects::KUBE_INFO,
+    &objects::KUBE_PODS,
+    &helm::HELM_RELEASE,
+    &helm::HELM_INFO,
+    &roles::KUBE_POOLS,
+    &roles::EDGE_PARTITION,
+    &roles::EDGE_LINK,
+    &roles::GPU_DRIVER,
+    &roles::GPU_CAPACITY,
+    &diagnose::DIAGNOSE_CLUSTER,
+    &diagnose::DIAGNOSE_HOST,
     &undo::UNDO,
     &undo::WIPE,
     &dns::DNS_QUERY,
@@ -147,6 +163,17 @@ pub trait Resource {
     fn looks_ahead(&self) -> bool {
         true
     }
+
+    /// One that only asks and changes the cluster runs with no login to its task's host.
+    fn needs_its_host(&self) -> bool {
+        true
+    }
+
+    /// The same for a machine that cannot be read: the view shows a blank one, so a module opts in
+    /// only if its answer for that holds on a real one. `Halt::Fail` refuses the script.
+    fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
+        Err(Halt::Fail("its module has to read the machine".into()))
+    }
 }
 
 impl Module {
@@ -172,7 +199,14 @@ impl Module {
     pub fn is_local(&self) -> bool {
         matches!(
             self.name(),
-            "assert" | "debug" | "fail" | "include_vars" | "set_fact" | "site_check"
+            "assert"
+                | "debug"
+                | "fail"
+                | "include_vars"
+                | "set_fact"
+                | "site_check"
+                | "kube_pools"
+                | "edge_partition"
         )
     }
 

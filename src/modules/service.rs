@@ -82,6 +82,10 @@ impl Resource for DaemonReload {
         let reload = vec![Action::Unit(UnitAction::DaemonReload)];
         Ok(Decision { is_quiet: true, ..Decision::change("reload systemd", reload) })
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)
+    }
 }
 
 impl Resource for Service {
@@ -95,13 +99,7 @@ impl Resource for Service {
         }
         let verbs = self.verbs(host, unit)?;
         let reload = self.daemon_reload.then_some(UnitAction::DaemonReload);
-        let changes = verbs.iter().map(|&verb| UnitAction::Change {
-            unit: name.clone(),
-            verb,
-            was_running: unit.is_running(),
-            no_block: self.no_block,
-            settle: self.settle,
-        });
+        let changes = verbs.iter().map(|&verb| self.change(verb, unit.is_running()));
         let words: Vec<&str> = verbs.iter().map(|verb| verb.word()).collect();
         let summary = match words.as_slice() {
             [] => format!("{name} is as wanted"),
@@ -122,9 +120,27 @@ impl Resource for Service {
             None => decision,
         })
     }
+
+    fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
+        let switch =
+            |wanted: Option<bool>, on, off| wanted.map(|is_on| if is_on { on } else { off });
+        let verbs = [
+            switch(self.masked, Verb::Mask, Verb::Unmask),
+            switch(self.enabled, Verb::Enable, Verb::Disable),
+            self.state.as_ref().map(|(_, verb)| *verb),
+        ];
+        let changes = verbs.into_iter().flatten().map(|verb| self.change(verb, false));
+        let reload = self.daemon_reload.then_some(UnitAction::DaemonReload);
+        Ok(Decision::change("", reload.into_iter().chain(changes).map(Action::Unit).collect()))
+    }
 }
 
 impl Service {
+    fn change(&self, verb: Verb, was_running: bool) -> UnitAction {
+        let (unit, no_block, settle) = (self.name.clone(), self.no_block, self.settle);
+        UnitAction::Change { unit, verb, was_running, no_block, settle }
+    }
+
     fn needs_unit(&self) -> bool {
         self.enabled == Some(true)
             || self.state.as_ref().is_some_and(|(_, verb)| *verb != Verb::Stop)

@@ -29,6 +29,12 @@ impl PlaybookFile {
         Ok(Self { source: Source::read_found(path)?, files: Arc::new(files) })
     }
 
+    /// A shipped playbook that operators run by its name, unless a file has that name.
+    pub fn named(path: &Path) -> Option<Self> {
+        let is_meant = path == Path::new("infra") && inputs::kind(path) != Some(PathKind::File);
+        is_meant.then(|| Self::built_in("infra.yml", include_str!("../../playbooks/infra.yml")))
+    }
+
     pub fn scaleup() -> Self {
         Self::built_in("scaleup.yml", include_str!("../../playbooks/scaleup.yml"))
     }

@@ -38,11 +38,13 @@ pub struct Destination {
     pub key_file: Option<String>,
     /// More options for ssh, from the inventory.
     pub arguments: Vec<String>,
+    /// The controller itself, with no ssh.
+    pub is_local: bool,
 }
 
-pub struct Connection {
-    session: Arc<Session>,
-    _master: Child,
+pub enum Connection {
+    Ssh { session: Arc<Session>, _master: Child },
+    Local,
 }
 
 impl Connection {
@@ -51,6 +53,9 @@ impl Connection {
         options: &SshOptions,
         destination: &Destination,
     ) -> Result<Self, RemoteError> {
+        if destination.is_local {
+            return Ok(Self::Local);
+        }
         let _turn = super::jump::turn(options, destination).await;
         let mut attempt = 0;
         loop {
@@ -63,7 +68,11 @@ impl Connection {
 
     /// `look` runs in the new shell as part of its greeting, and so costs no round trip.
     pub async fn shell(&self, run_as: &RunAs, look: &Script) -> Result<Shell, RemoteError> {
-        Shell::open(Arc::clone(&self.session), run_as, look).await
+        let session = match self {
+            Self::Ssh { session, .. } => Some(Arc::clone(session)),
+            Self::Local => None,
+        };
+        Shell::open(session, run_as, look).await
     }
 
     async fn start_master(
@@ -100,7 +109,7 @@ impl Connection {
             // With `StrictHostKeyChecking no`, ssh only warns of a changed key.
             Ok(true) if !said.contains(KEY_CHANGED) => {
                 let session = Arc::new(Session::resume_mux(socket.into(), None));
-                Ok(Self { session, _master: master })
+                Ok(Self::Ssh { session, _master: master })
             }
             Ok(_) => Err(said),
         }

@@ -1,6 +1,7 @@
 //! The SSH connection to a host, and the shell protocol that runs over it.
 
 mod allowance;
+mod channel;
 mod connection;
 mod elevate;
 mod frame;

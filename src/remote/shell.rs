@@ -4,13 +4,14 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use openssh::{Child, ChildStderr, ChildStdin, ChildStdout, Session, Stdio};
+use openssh::Session;
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 use tokio::try_join;
 
+use super::channel::{Channel, Process, Reader, Writer};
 use super::elevate::PROMPT;
 use super::frame::FrameReader;
 use super::{Allowance, RemoteError, RunAs, Script, random_word};
@@ -81,31 +82,22 @@ pub struct Shell {
     /// The lines that the look in its greeting printed.
     pub first_look: Vec<String>,
     process_group: String,
-    stdin: ChildStdin,
-    stdout: FrameReader<ChildStdout>,
-    stderr: FrameReader<ChildStderr>,
-    _channel: Child<Arc<Session>>,
+    stdin: Writer,
+    stdout: FrameReader<Reader>,
+    stderr: FrameReader<Reader>,
+    _process: Process,
 }
 
 impl Shell {
     pub(super) async fn open(
-        session: Arc<Session>,
+        session: Option<Arc<Session>>,
         run_as: &RunAs,
         look: &Script,
     ) -> Result<Self, RemoteError> {
         // The signal marker shows in the host's process list, so replies get another.
         let (signal_marker, marker) = (random_word(16), random_word(26));
-        let mut channel = Session::to_raw_command(session, run_as.command(&signal_marker).as_str())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .await
-            .map_err(channel_error)?;
-        let streams = (channel.stdin().take(), channel.stdout().take(), channel.stderr().take());
-        let (Some(mut stdin), Some(stdout), Some(mut stderr)) = streams else {
-            return Err(RemoteError::Lost);
-        };
+        let Channel { mut stdin, stdout, mut stderr, process } =
+            Channel::open(session, &run_as.command(&signal_marker)).await?;
         let start = async {
             answer_sudo(run_as, &mut stdin, FrameReader::new(&mut stderr, &signal_marker)).await?;
             let mut shell = Self {
@@ -115,7 +107,7 @@ impl Shell {
                 stdin,
                 stdout: FrameReader::new(stdout, &marker),
                 stderr: FrameReader::new(stderr, &marker),
-                _channel: channel,
+                _process: process,
             };
             match shell.greet(&marker, look).await {
                 Ok(()) => Ok(shell),
@@ -276,8 +268,8 @@ fn request(script: &Script) -> Script {
 
 async fn answer_sudo(
     run_as: &RunAs,
-    stdin: &mut ChildStdin,
-    mut signals: FrameReader<&mut ChildStderr>,
+    stdin: &mut Writer,
+    mut signals: FrameReader<&mut Reader>,
 ) -> Result<(), RemoteError> {
     let Some(password) = run_as.password() else { return Ok(()) };
     let mut answered = false;
@@ -300,18 +292,6 @@ async fn answer_sudo(
 
 fn no_shell(run_as: &RunAs, said: &str) -> RemoteError {
     if said.is_empty() { RemoteError::Lost } else { RemoteError::NoShell(run_as.explain(said)) }
-}
-
-fn channel_error(error: openssh::Error) -> RemoteError {
-    match error {
-        openssh::Error::SshMux(cause) if cause.to_string().contains("refused") => {
-            RemoteError::NoSession
-        }
-        openssh::Error::ChildIo(cause) => {
-            RemoteError::NoShell(format!("cannot open a channel: {cause}"))
-        }
-        _ => RemoteError::Lost,
-    }
 }
 
 type Frame = (Vec<u8>, Vec<u8>);

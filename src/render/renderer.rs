@@ -140,6 +140,10 @@ impl Renderer {
         Self { host, ..self.clone() }
     }
 
+    pub fn inventory(&self) -> &crate::inventory::Inventory {
+        &self.variables.inventory
+    }
+
     pub fn host_name(&self) -> &str {
         self.variables.inventory.name(self.host)
     }

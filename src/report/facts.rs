@@ -3,38 +3,27 @@
 use serde_json::{Map, Value, json};
 
 use super::Format;
+use super::inquiry::Inquiry;
 use super::output::{self, inert};
 use super::words::{counted, some_of};
 use crate::engine::{Job, Outcome};
 use crate::facts::compare::{Comparison, Variant};
-use crate::review::{Document, Kind, VERSION};
 
 /// Comparisons take the place of the facts.
 pub fn print(job: &Job, outcome: &Outcome, comparisons: Option<&[Comparison]>, format: Format) {
-    let (mut facts, mut warnings, mut failures) = (Map::new(), Vec::new(), Map::new());
-    for record in &outcome.records {
-        let host = job.inventory.name(record.host);
-        for detail in &record.details {
-            warnings.extend(detail.warnings.iter().map(|warning| format!("{host}: {warning}")));
-            match &detail.failure {
-                Some(failure) => failures.insert(host.to_owned(), failure.message.clone().into()),
-                None => facts.insert(host.to_owned(), outcome.variables.facts(record.host).into()),
-            };
-        }
-    }
-    warnings.iter().for_each(|warning| output::stderr(&inert(&format!("warning: {warning}\n"))));
-    for (host, failure) in &failures {
-        output::stderr(&inert(&format!("{host}: {}\n", failure.as_str().unwrap_or_default())));
-    }
+    let inquiry = Inquiry::tell(job, outcome);
+    let of_host =
+        |host: &_| (job.inventory.name(*host).to_owned(), outcome.variables.facts(*host).into());
+    let mut facts: Map<String, Value> =
+        outcome.records.iter().map(|record| of_host(&record.host)).collect();
+    facts.retain(|host, _| !inquiry.failures.contains_key(host));
     if format == Format::Json {
-        let stats = Document::of(job, outcome, Kind::Apply).stats;
-        let (name, found) = match comparisons {
-            Some(comparisons) => ("comparisons", json!(comparisons)),
-            None => ("facts", facts.into()),
+        return match comparisons {
+            Some(comparisons) => {
+                inquiry.print_json(job, outcome, "comparisons", json!(comparisons))
+            }
+            None => inquiry.print_json(job, outcome, "facts", facts.into()),
         };
-        return output::json(
-            &json!({ "version": VERSION, name: found, "warnings": warnings, "failures": failures, "stats": stats }),
-        );
     }
     if let Some(comparisons) = comparisons {
         return output::stdout(&inert(&comparisons.iter().map(comparison).collect::<String>()));

@@ -1,12 +1,15 @@
 //! The only code that prints. Results go to stdout; progress and diagnostics go to stderr.
 
+pub mod addons;
 mod batches;
 pub mod diagnostic;
+pub mod doctor;
 pub mod exec;
 pub mod explanation;
 pub mod facts;
 pub mod graph;
 mod html;
+mod inquiry;
 mod live;
 mod markdown;
 pub mod output;

@@ -57,7 +57,8 @@ vars:
   own_apt_sources: "{{ apt_sources if is_debian else [] }}"
   # A wide pattern must not move, on the next run, what this run writes.
   own_repo_files: >-
-    {{ copy_files + ['kubernetes.list', 'kubernetes.repo', 'container-runtime.list', 'container-runtime.repo']
+    {{ copy_files + ['kubernetes.list', 'kubernetes.repo', 'container-runtime.list', 'container-runtime.repo',
+                     'nvidia-container-toolkit.list', 'nvidia-container-toolkit.repo']
        + own_yum_sources | map(attribute='name') | map('regex_replace', '$', '.repo') | list
        + own_apt_sources | map(attribute='name') | map('regex_replace', '$', '.list') | list }}
   # A file in which this is found is for root alone.

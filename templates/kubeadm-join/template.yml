@@ -8,6 +8,10 @@ params:
     type: list
     default: "{{ node_taints | default([]) }}"
     description: Taints that the node has from its first moment.
+  labels:
+    type: map
+    default: "{{ join_labels | default({}) }}"
+    description: Labels that it has from its first moment, as far as a kubelet may set them.
   unproven:
     type: bool
     default: "{{ skip_proof | default(false) }}"
@@ -37,7 +41,8 @@ tasks:
   - name: Join the cluster
     kube_join:
       name: "{{ name }}"
-      taints: "{{ taints }}"
+      labels: "{{ labels | combine(edge_info.labels | default({})) }}"
+      taints: "{{ taints + edge_info.taints | default([]) }}"
       hold: "{{ not unproven }}"
       cri_socket: "{{ cri_socket | default(join_runtimes.cri_socket) }}"
       kubelet_arguments: "{{ arguments | combine({'node-ip': address} if address else {}) }}"

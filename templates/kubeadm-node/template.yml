@@ -35,6 +35,9 @@ tasks:
       - use: kernel-settings
       - use: container-runtime
         with: { cgroup_driver: "{{ cluster.cgroup_driver }}", sandbox_image: "{{ cluster.sandbox_image }}" }
+      - use: node-gpu
+        with: { cgroup_driver: "{{ cluster.cgroup_driver }}" }
+        when: gpu_node | default(false) | bool
       - use: kubernetes-packages
         with: { version: "{{ cluster.version }}" }
       - use: node-images

@@ -21,8 +21,8 @@ tasks:
   - name: Set the node's labels and taints
     kube_node:
       name: "{{ name }}"
-      labels: "{{ labels }}"
-      taints: "{{ taints }}"
+      labels: "{{ labels | combine(edge_info.labels | default({})) }}"
+      taints: "{{ taints + edge_info.taints | default([]) }}"
       timeout: "{{ seconds }}"
 
   - name: Let the network plugin on to the node

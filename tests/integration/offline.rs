@@ -102,9 +102,11 @@ fn the_shipped_scale_up_takes_the_examples_and_points_at_each_wrong_setting() {
     let project = project();
     crate::restricted::write_example_files(&project);
     for example in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/inventories")).unwrap() {
-        project.write("inventory.toml", std::fs::read(example.unwrap().path()).unwrap());
-        enlist(&project, "validate").succeeds().never_says("warning");
-        enlist(&project, "plan --offline").succeeds().says("kube_node");
+        let path = example.unwrap().path();
+        project.write("inventory.toml", std::fs::read(&path).unwrap());
+        let playbook = if path.ends_with("infra.toml") { "infra" } else { "" };
+        enlist(&project, &format!("validate {playbook}")).succeeds().never_says("warning");
+        enlist(&project, &format!("plan --offline {playbook}")).succeeds().says("kube_node");
     }
     let (control_plane, node) = ("[control_plane.hosts.cp]\n", "[new_nodes.hosts.a]\n");
     for (inventory, line, cause) in [

@@ -1,7 +1,7 @@
 //! Prove, then release; the endpoint's test; and the warnings of what differs.
 
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{Lab, Ran};
 
@@ -9,28 +9,6 @@ const SCALE_UP: &str = "scaleup --yes --format json";
 const PROVE: &str = "Prove the node and release it";
 const DNS_ADDRESS: &str = "10.96.0.10";
 const API_NAME: &str = "kubernetes.default.svc.cluster.local";
-
-fn create(lab: &Lab, object: &Value) {
-    lab.on("cp1", &format!("echo '{object}' | kubectl create --validate=false -f -"));
-}
-
-/// A workload of this kind. `spec` adds to that of its pods.
-fn workload(lab: &Lab, kind: &str, name: &str, command: &str, mut spec: Value) {
-    spec["terminationGracePeriodSeconds"] = 0.into();
-    spec["containers"] = json!([{
-        "name": name,
-        "image": "localhost/busybox:lab",
-        "command": ["sh", "-c", command],
-        "ports": if command.starts_with("httpd") { json!([{ "containerPort": 8080 }]) } else { json!([]) },
-    }]);
-    let labels = json!({ "app": name });
-    let template = json!({ "metadata": { "labels": labels }, "spec": spec });
-    let spec = json!({ "selector": { "matchLabels": labels }, "template": template });
-    create(
-        lab,
-        &json!({ "apiVersion": "apps/v1", "kind": kind, "metadata": { "name": name }, "spec": spec }),
-    );
-}
 
 /// The cluster's DNS Service, with the tower's dnsmasq behind it.
 fn serve_dns(lab: &Lab) {
@@ -43,14 +21,11 @@ fn serve_dns(lab: &Lab) {
     let metadata = json!({ "namespace": "kube-system", "name": "kube-dns" });
     let ports = json!([{ "name": "dns", "port": 53, "protocol": "UDP" }]);
     let spec = json!({ "clusterIP": DNS_ADDRESS, "ports": ports });
-    create(
-        lab,
+    lab.create(
         &json!({ "apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec }),
     );
     let subsets = json!([{ "addresses": [{ "ip": lab.address("tower") }], "ports": ports }]);
-    create(
-        lab,
-        &json!({ "apiVersion": "v1", "kind": "Endpoints", "metadata": metadata, "subsets": subsets }),
+    lab.create(&json!({ "apiVersion": "v1", "kind": "Endpoints", "metadata": metadata, "subsets": subsets }),
     );
 }
 
@@ -73,10 +48,10 @@ fn a_ready_node_gets_no_work_until_each_check_passes() {
     lab.cluster_inventory("probe_patience = 1\n[new_nodes.hosts.node1]");
     lab.kubectl("label namespace kube-system pod-security.kubernetes.io/enforce=restricted");
     let anywhere = json!([{ "operator": "Exists" }]);
-    workload(&lab, "Deployment", "peer", "httpd -f -p 8080", json!({ "nodeName": "cp1" }));
-    workload(&lab, "Deployment", "work", "sleep 3600", json!({}));
-    workload(&lab, "DaemonSet", "early", "sleep 3600", json!({ "tolerations": anywhere }));
-    workload(&lab, "DaemonSet", "late", "sleep 3600", json!({}));
+    lab.workload("Deployment", "peer", "httpd -f -p 8080", json!({ "nodeName": "cp1" }));
+    lab.workload("Deployment", "work", "sleep 3600", json!({}));
+    lab.workload("DaemonSet", "early", "sleep 3600", json!({ "tolerations": anywhere }));
+    lab.workload("DaemonSet", "late", "sleep 3600", json!({}));
     let on_node = || {
         lab.kubectl("get pods --field-selector spec.nodeName=node1 -o jsonpath='{.items[*].metadata.labels.app}'")
     };
@@ -225,21 +200,18 @@ mod slow {
         // The plugin tolerates only a node that is not Ready, and node1 has no network until it has run.
         lab.on("node1", "mv /etc/cni/net.d/10-lab.conflist /etc/cni/net.d/off");
         let tolerations = json!([{ "key": "node.kubernetes.io/not-ready", "operator": "Exists" }]);
-        workload(
-            &lab,
+        lab.workload(
             "DaemonSet",
             "net",
             "sleep 3600",
             json!({ "hostNetwork": true, "tolerations": tolerations }),
         );
-        workload(
-            &lab,
-            "DaemonSet",
+        lab.workload("DaemonSet",
             "broken",
             "exit 1",
             json!({ "nodeSelector": { "broken": "yes" }, "readinessGates": [{ "conditionType": "never" }] }),
         );
-        workload(&lab, "Deployment", "work", "httpd -f -p 8080", json!({}));
+        lab.workload("Deployment", "work", "httpd -f -p 8080", json!({}));
         lab.cluster_inventory("[new_nodes.hosts.node1]\nprobe_image = 'localhost/bare:lab'\nnode_labels = { broken = 'yes' }");
 
         lab.enlist("plan").succeeds().says("hold the node by a cordon, since default/net");
@@ -257,7 +229,7 @@ mod slow {
         assert_eq!(lab.kubectl("get pods -l app=work -o jsonpath={.items[*].spec.nodeName}"), "");
 
         lab.kubectl("delete daemonset broken");
-        workload(&lab, "Deployment", "peer", "httpd -f -p 8080", json!({ "nodeName": "cp1" }));
+        lab.workload("Deployment", "peer", "httpd -f -p 8080", json!({ "nodeName": "cp1" }));
         lab.kubectl("wait deployment/peer --for condition=Available --timeout 120s");
         let warnings = proof(&lab.enlist(SCALE_UP).succeeds(), "node1", "warnings");
         assert!(

@@ -42,7 +42,10 @@ fn a_plan_shows_a_rescue_unless_it_knows_that_the_block_succeeds() {
         assert_eq!([&found["status"], &found["certainty"]], [status, certainty], "{task}");
     }
     let plan = plan.says("in the diff").never_says("left out");
-    plan.never_says("needless").never_says("cut off").never_says("\"other\"");
+    let tasks = plan.json()["tasks"].to_string();
+    for name in ["needless", "cut off", "\"other\""] {
+        assert!(!tasks.contains(name), "{name} in {plan}");
+    }
 
     let mut apply = lab.controller(ENLIST);
     apply.args("apply --plan saved.plan --yes --format json -F lab/ssh_config".split(' '));

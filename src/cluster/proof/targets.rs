@@ -49,27 +49,26 @@ pub fn peers(host: &View<'_>, node: &str) -> Result<Result<Vec<Peer>, String>, H
         format!("pods?limit=200&fieldSelector=status.phase%3DRunning,spec.nodeName!%3D{node}");
     let lists = [format!("/api/v1/namespaces/kube-system/{query}"), format!("/api/v1/{query}")];
     let policies = get(host, "/apis/networking.k8s.io/v1/networkpolicies");
-    let held = node::held_names(host);
+    let left_out = node::poor_witnesses(host, node);
     let (lists, policies) = (Halt::all(lists.map(|path| get(host, &path)))?, policies?);
     let pods = lists.iter().flatten().flat_map(|list| items(&list["items"]));
-    let peers = choose(pods, &policies.unwrap_or_default()["items"], &held?);
+    let peers = choose(pods, &policies.unwrap_or_default()["items"], &left_out?);
     let none = "no pod on another node has a port that the probe may reach";
     Ok(if peers.is_empty() { Err(none.into()) } else { Ok(peers) })
 }
 
-/// A node that is unproven itself is no witness, whether it answers or not.
 fn choose<'a>(
     pods: impl Iterator<Item = &'a Value>,
     policies: &Value,
-    held: &[String],
+    left_out: &[String],
 ) -> Vec<Peer> {
     const MOST_TRIED: usize = 3;
     let ranked = |pod: &Value| {
         let (metadata, spec) = (&pod["metadata"], &pod["spec"]);
         let namespace = metadata["namespace"].as_str()?;
         let is_guarded = items(policies).any(|it| it["metadata"]["namespace"] == namespace);
-        let is_unproven = held.iter().any(|node| spec["nodeName"] == *node);
-        if is_guarded || is_unproven || spec["hostNetwork"] == true || !pod::is_ready(pod) {
+        let is_left_out = left_out.iter().any(|node| spec["nodeName"] == *node);
+        if is_guarded || is_left_out || spec["hostNetwork"] == true || !pod::is_ready(pod) {
             return None;
         }
         let peer = Peer {

@@ -76,6 +76,19 @@ impl Effect for ImageAction {
 }
 
 impl ImageAction {
+    /// For a pull that gets no second look.
+    pub fn failing_script(&self) -> Script {
+        sh!(
+            "(\n",
+            self.script(),
+            "\n) || exit\n[ ! -s ",
+            FAILURES,
+            " ] || { cat ",
+            FAILURES,
+            "; exit 1; }"
+        )
+    }
+
     fn importer(&self) -> Script {
         match self.runtime {
             Runtime::Containerd => sh!("ctr --namespace k8s.io images import -"),

@@ -12,6 +12,7 @@ use crate::sh;
 const CALL: &str = r#"if curl -V 2>/dev/null | grep -q HTTP2; then client=curl
 elif command -v crictl >/dev/null; then client=crictl; else client=none; fi
 call() { for api in v1 v1alpha2; do
+# shellcheck disable=SC2059
 { head=$(printf "$2" | curl -q -sS --noproxy '*' --max-time $patience --http2-prior-knowledge --unix-socket "$socket" \
 -H 'content-type: application/grpc' -H 'te: trailers' --data-binary @- -D /dev/stderr \
 "http://localhost/runtime.$api.ImageService/$1" 2>&1 >&3); } 3>&1

@@ -1,9 +1,11 @@
 //! The scripts that talk to the cluster and to a host's kubelet.
 
 mod credentials;
+pub mod helm;
 mod join;
 mod leave;
 mod marks;
+mod object;
 mod probe_pod;
 mod reset;
 
@@ -14,6 +16,7 @@ pub use credentials::{
 pub use join::KubeadmJoin;
 pub use leave::Leave;
 pub use marks::{NodeEdit, Taint, check_label};
+pub use object::{ObjectAction, ObjectOp};
 pub use probe_pod::ProbePod;
 pub use reset::Reset;
 
@@ -23,14 +26,27 @@ use crate::sh;
 pub const KUBEADM_CONFIG: &str = "/etc/kubernetes/admin.conf";
 pub const OKD_CONFIG: &str = "/etc/origin/master/admin.kubeconfig";
 
-/// The cluster's client with the admin's credentials, for a control-plane host. Its home cannot
-/// exist, so that a plan leaves no cache there.
-pub fn kubectl<S: AsRef<str>>(arguments: impl IntoIterator<Item = S>) -> Script {
+/// Sets `$client` and its login. On a control-plane host that is the admin's, with a home that
+/// cannot exist, so that a plan leaves no cache. On a bastion or the controller it is the user's own.
+fn credentials() -> Script {
     sh! {
-        "(set -- ", Script::words(arguments), "; export HOME=/proc/none KUBECONFIG=",
-        KUBEADM_CONFIG, "; client=kubectl\n",
-        "[ -f \"$KUBECONFIG\" ] || { KUBECONFIG=", OKD_CONFIG,
-        "; client=oc; case $1 in taint|drain|cordon|uncordon|certificate) set -- adm \"$@\";; esac; }\n",
+        "if [ -r ", KUBEADM_CONFIG, " ]; then client=kubectl; export HOME=/proc/none KUBECONFIG=", KUBEADM_CONFIG,
+        "\nelif [ -r ", OKD_CONFIG, " ]; then client=oc; export HOME=/proc/none KUBECONFIG=", OKD_CONFIG,
+        "\nelif [ -n \"$KUBECONFIG\" ] || [ -r \"$HOME/.kube/config\" ]; then export KUBECACHEDIR=/proc/none; ",
+        "PATH=$PATH:$HOME/bin:$HOME/.local/bin; client=kubectl; ! command -v oc >/dev/null || client=oc\n",
+        "else echo \"$(id -un) has no login to the cluster on this host: it can read neither the admin's kubeconfig nor ~/.kube/config\" >&2; exit 1; fi\n",
+    }
+}
+
+/// The cluster's client, for the host through which the cluster is asked.
+pub fn kubectl<S: AsRef<str>>(arguments: impl IntoIterator<Item = S>) -> Script {
+    kubectl_with(Script::words(arguments))
+}
+
+fn kubectl_with(arguments: Script) -> Script {
+    sh! {
+        "(set -- ", arguments, "\n", credentials(),
+        "case $client:$1 in oc:taint|oc:drain|oc:cordon|oc:uncordon|oc:certificate) set -- adm \"$@\";; esac\n",
         "exec $client --request-timeout=20s \"$@\")",
     }
 }

@@ -52,7 +52,7 @@ pub struct Options {
 
 /// `attempt` runs a manager, keeps its words in `$said`, and waits for a lock that was taken after
 /// the decision. `finish` shows the end of what was said, where a manager puts its reason.
-const HELPERS: &str = r#"said= earlier=
+const HELPERS: &str = r#"said='' earlier=''
 attempt() { while :; do
 said=$("$@" 2>&1 </dev/null) && return
 case $said in *'ould not get lock'*|*'locked by'*|*'holding the yum lock'*) ;; *) return 1;; esac

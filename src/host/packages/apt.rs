@@ -30,11 +30,11 @@ refresh || earlier=$said
 /// Succeeds if the lists were never fetched, or are older than a source or than `max_age` seconds.
 pub(super) fn lists_are_stale(max_age: Option<u32>) -> Script {
     let too_old = max_age.map_or_else(Script::default, |seconds| {
-        sh!(" || [ $(($(date +%s) - $(stat -c %Y $lists))) -ge ", seconds.to_string(), " ]")
+        sh!(" || [ $(($(date +%s) - $(stat -c %Y \"$lists\"))) -ge ", seconds.to_string(), " ]")
     });
     sh! {
-        "lists=/var/lib/apt/lists; set -- $lists/*Packages*; [ ! -e \"$1\" ] || ",
-        "[ -n \"$(find /etc/apt/sources.list* -newer $lists 2>/dev/null)\" ]", too_old,
+        "lists=/var/lib/apt/lists; set -- \"$lists\"/*Packages*; [ ! -e \"$1\" ] || ",
+        "[ -n \"$(find /etc/apt/sources.list* -newer \"$lists\" 2>/dev/null)\" ]", too_old,
     }
 }
 

@@ -17,6 +17,7 @@ pub use action::{Options, PackageAction, PackageOp};
 pub(super) use installed::request;
 pub use installed::{Installed, Package};
 pub use key::KeyAction;
+pub use queries::format_query;
 pub use spec::Spec;
 
 /// A package database, with the managers that work on it.

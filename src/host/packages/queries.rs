@@ -5,16 +5,19 @@ use crate::host::files::{Follow, RemotePath};
 use crate::host::{Halt, View};
 use crate::sh;
 
+/// Debian can have rpm and Red Hat dpkg, so the distribution's name comes before its programs.
+pub fn format_query() -> crate::remote::Script {
+    sh!(
+        "[ ! -r /etc/os-release ] || . /etc/os-release\n",
+        "case \"$ID $ID_LIKE\" in *debian*|*ubuntu*) echo deb;; *rhel*|*fedora*|*centos*) echo rpm;;\n",
+        "*) if command -v dnf || command -v yum; then echo rpm; ",
+        "elif command -v apt-get; then echo deb; fi;; esac"
+    )
+}
+
 impl View<'_> {
-    /// Debian can have rpm and Red Hat dpkg, so the distribution's name comes before its programs.
     pub fn package_format(&self) -> Result<Format, Halt> {
-        let script = sh!(
-            "[ ! -r /etc/os-release ] || . /etc/os-release\n",
-            "case \"$ID $ID_LIKE\" in *debian*|*ubuntu*) echo deb;; *rhel*|*fedora*|*centos*) echo rpm;;\n",
-            "*) if command -v dnf || command -v yum; then echo rpm; ",
-            "elif command -v apt-get; then echo deb; fi;; esac"
-        );
-        match self.query(script)?.text().lines().last() {
+        match self.query(format_query())?.text().lines().last() {
             Some("deb") => Ok(Format::Deb),
             Some("rpm") => Ok(Format::Rpm),
             _ => Err(Halt::Refuse("this host has none of apt, dnf and yum".into())),

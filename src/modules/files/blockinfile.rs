@@ -97,6 +97,10 @@ impl Resource for BlockInFile {
         };
         Ok(decision.result("msg", message))
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)?.adding().map(Decision::needing_new_files)
+    }
 }
 
 impl BlockInFile {

@@ -256,6 +256,15 @@ impl Resource for Copy {
         };
         self.folder(host, &host.descendants(&source)?.into_iter().map(item).collect::<Vec<_>>())
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        match matches!(self.source, Source::OnHost(_)) || !self.force {
+            true => Err(Halt::Fail(
+                "`remote_src` and `force: false` depend on the machine's own files".into(),
+            )),
+            false => self.decide(host),
+        }
+    }
 }
 
 impl Copy {

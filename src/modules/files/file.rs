@@ -174,6 +174,13 @@ impl Resource for File {
             .result("dest", path.as_str())
             .result("state", state))
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        match self.state {
+            State::Directory { recurse: false } | State::Link(_) => self.decide(host),
+            _ => Err(Halt::Fail("a script can only make a directory or a link with it".into())),
+        }
+    }
 }
 
 fn expand(target: &str, host: &View<'_>) -> String {

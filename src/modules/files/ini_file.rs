@@ -109,6 +109,10 @@ impl Resource for IniFile {
         })?;
         Ok(decision.result("path", self.path.as_str()))
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)?.adding().map(Decision::needing_new_files)
+    }
 }
 
 fn header(line: &str) -> Option<&str> {

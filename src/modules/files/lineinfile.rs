@@ -113,6 +113,10 @@ impl Resource for LineInFile {
         let backup = decision.result.get("backup_file").cloned().unwrap_or_else(|| "".into());
         Ok(decision.result("msg", message).result("found", removed).result("backup", backup))
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)?.adding().map(Decision::needing_new_files)
+    }
 }
 
 impl Search {

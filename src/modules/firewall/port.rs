@@ -7,10 +7,12 @@ use super::flow::{Flow, Ports, network};
 use super::store::{Firewall, Place, Standing, Store};
 use super::{firewalld, netfilter, nftables, patience, protocols};
 use crate::host::firewall::{Change, Family, FirewallAction, Patience, Protocol};
+use crate::host::guard::Guarded;
 use crate::host::{Action, Halt, View};
 use crate::limits::FIREWALL_RULES;
 use crate::modules::files::{Changes, Writer};
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::sh;
 
 pub const FIREWALL_PORT: Module = Module {
     names: &["firewall_port"],
@@ -226,5 +228,46 @@ impl Resource for Port {
         decision.diffs.extend(files.diffs);
         decision.warnings.extend(warnings);
         Ok(decision.rechecked())
+    }
+
+    fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
+        if !self.is_wanted || self.zone.is_some() {
+            return Err(Halt::Fail(
+                "a script only opens ports, in firewalld's default zone".into(),
+            ));
+        }
+        let rule = |flow: &Flow| {
+            let (ports, protocol) = (flow.ports.spelt_with('-'), flow.protocol);
+            let family = if flow.family() == Family::Ipv4 { "ipv4" } else { "ipv6" };
+            match flow.is_from_anywhere() {
+                true => format!("port={ports}/{protocol}"),
+                false => format!(
+                    "rich-rule=rule family={family} source address={} port port={ports} protocol={protocol} accept",
+                    flow.source
+                ),
+            }
+        };
+        let step = |rule: String| {
+            let [query, add, remove] =
+                ["query", "add", "remove"].map(|verb| format!("--{verb}-{rule}"));
+            Guarded::step(
+                format!("open {rule} in firewalld"),
+                sh!("! firewall-cmd --state || firewall-cmd --permanent ", query),
+                sh!(
+                    "note firewalld ",
+                    remove,
+                    "\nfirewall-cmd ",
+                    add,
+                    " && firewall-cmd --permanent ",
+                    add
+                ),
+            )
+        };
+        let rules: IndexSet<String> = self.flows.iter().map(rule).collect();
+        let warning = format!(
+            "the script opens {} only in firewalld; under another firewall, open them yourself",
+            self.title
+        );
+        Ok(Decision::scripted(rules.into_iter().map(step)).warn(warning))
     }
 }

@@ -64,6 +64,10 @@ impl Resource for Modprobe {
         let (live, boot) = (self.live(host), self.boot(host));
         Ok(live?.and(boot?))
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)?.adding()
+    }
 }
 
 impl Modprobe {

@@ -97,6 +97,10 @@ impl Resource for Sysctl {
         // The kernel goes first, so that a value which it refuses is not kept for the next boot.
         Ok(Decision::unchanged(reason).and(live).and(file))
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)?.adding().map(Decision::needing_new_files)
+    }
 }
 
 impl Sysctl {

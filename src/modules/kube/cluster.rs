@@ -72,6 +72,10 @@ impl Resource for Cluster {
     fn looks_ahead(&self) -> bool {
         false
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)
+    }
 }
 
 /// The kubelet's settings differ by node group, so `kube_preflight` reads them.

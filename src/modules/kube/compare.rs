@@ -56,6 +56,10 @@ impl Resource for Compare {
     fn looks_ahead(&self) -> bool {
         false
     }
+
+    fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
+        Ok(Decision::unchanged("a script compares nothing"))
+    }
 }
 
 impl Compare {

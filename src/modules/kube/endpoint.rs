@@ -36,4 +36,8 @@ impl Resource for EndpointTest {
     fn looks_ahead(&self) -> bool {
         false
     }
+
+    fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
+        Ok(Decision::unchanged("kubeadm tests the endpoint as it joins"))
+    }
 }

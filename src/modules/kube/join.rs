@@ -1,5 +1,7 @@
 //! `kube_join`: makes a prepared host a node of a kubeadm cluster.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use crate::cluster::hold;
@@ -7,9 +9,11 @@ use crate::cluster::info::{self, Endpoint, Flavour, Version};
 use crate::cluster::membership::Traces;
 use crate::cluster::node::Node;
 use crate::host::files::{Follow, RemotePath};
-use crate::host::kube::{KubeadmJoin, Taint};
+use crate::host::guard::Guarded;
+use crate::host::kube::{KubeadmJoin, Taint, kubelet_log};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::sh;
 
 pub const KUBE_JOIN: Module = Module {
     names: &["kube_join"],
@@ -17,6 +21,8 @@ pub const KUBE_JOIN: Module = Module {
     params: &[
         super::NAME,
         super::TAINTS,
+        super::LABELS
+            .about("Labels to register with. Those that a kubelet may not set are left out."),
         Param::optional(&["hold"], Type::Bool)
             .by_default("`false`")
             .about("Also register with `enlist/unproven:NoSchedule`."),
@@ -33,6 +39,9 @@ pub const KUBE_JOIN: Module = Module {
 struct Join {
     name: String,
     taints: Vec<Taint>,
+    labels: BTreeMap<String, String>,
+    /// Those that only an administrator may set.
+    reserved_labels: Vec<String>,
     cri_socket: Option<String>,
     kubelet_arguments: Vec<(String, String)>,
     ignored_checks: Vec<String>,
@@ -44,18 +53,37 @@ fn build(args: &Args<'_>) -> Built {
     };
     let mut taints = super::taints(args, "taints");
     taints.extend((args.flag("hold") == Some(true)).then(hold::taint));
+    let given = args.map("labels").into_iter().flatten();
+    let given = given.filter_map(|(key, value)| Some((key.clone(), super::label_text(value)?)));
+    let (labels, reserved): (BTreeMap<_, _>, _) = given.partition(|(key, _)| kubelet_may_set(key));
+    let mut kubelet_arguments: Vec<_> =
+        args.map("kubelet_arguments").into_iter().flatten().filter_map(argument).collect();
+    if !labels.is_empty() {
+        let own = kubelet_arguments
+            .extract_if(.., |(name, _)| name == "node-labels")
+            .map(|(_, list)| list);
+        let all: Vec<String> =
+            own.chain(labels.iter().map(|(key, value)| format!("{key}={value}"))).collect();
+        kubelet_arguments.push(("node-labels".into(), all.join(",")));
+    }
     Work::on_host(Join {
+        labels,
+        reserved_labels: reserved.iter().map(|(key, value)| format!("{key}={value}")).collect(),
         name: super::node_name(args)?,
         taints,
         cri_socket: args.string("cri_socket"),
-        kubelet_arguments: args
-            .map("kubelet_arguments")
-            .into_iter()
-            .flatten()
-            .filter_map(argument)
-            .collect(),
+        kubelet_arguments,
         ignored_checks: args.list("ignore_preflight_errors").unwrap_or_default(),
     })
+}
+
+/// With any other label in Kubernetes's own domains, the kubelet refuses to start.
+fn kubelet_may_set(key: &str) -> bool {
+    let domain = format!(".{}", key.split_once('/').map_or("", |(domain, _)| domain));
+    let is_in = |domains: [&str; 2]| domains.iter().any(|it| domain.ends_with(it));
+    !is_in([".kubernetes.io", ".k8s.io"])
+        || is_in([".node.kubernetes.io", ".kubelet.kubernetes.io"])
+        || ["topology.kubernetes.io/zone", "topology.kubernetes.io/region"].contains(&key)
 }
 
 impl Resource for Join {
@@ -88,21 +116,20 @@ impl Resource for Join {
                 ));
             }
         }
-        let action = KubeadmJoin {
-            node: self.name.clone(),
-            endpoint: endpoint.address(),
-            configuration: self.configuration(version, resolver?).to_string(),
-            discovery: discovery(&endpoint).to_string(),
-        };
+        let action = self.action(&endpoint, version, resolver?);
         let summary = format!(
             "join the cluster at {}, with a token that is revoked afterwards",
             endpoint.address()
         );
-        let mut decision = Decision::change(summary, vec![Action::KubeadmJoin(action)]);
+        let mut decision = Decision::change(summary, vec![action]);
         decision.diffs.extend(
             self.taints.iter().map(|taint| Diff::value("taint", "none", taint.to_string())),
         );
+        decision.diffs.extend(self.labels.iter().map(|(key, value)| {
+            Diff::value(format!("label {key}"), "none", format!("\"{value}\""))
+        }));
         let node = Node {
+            labels: self.labels.clone(),
             taints: self.taints.clone(),
             not_ready: Some("it has just joined".into()),
             ..Node::default()
@@ -114,9 +141,57 @@ impl Resource for Join {
     fn looks_ahead(&self) -> bool {
         false
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let (endpoint, version) = (info::endpoint(host), info::version(host));
+        let (endpoint, version) = (endpoint?, version?);
+        let expects_resolved =
+            info::kubelet_configuration(host, version)?["resolvConf"] == BEHIND_STUB;
+        let join = |resolver| {
+            let action = self.action(&endpoint, version, resolver);
+            sh!("printf '%s\\n' \"$TOKEN\" | (\n", action.environment(), action.script(), "\n)\n")
+        };
+        let run = sh! {
+            "if grep -Eq '^nameserver[[:space:]]+127[.]0[.]0[.]53' ", PLAIN, "; then\n", join(Some(BEHIND_STUB)),
+            expects_resolved.then(|| sh!("elif [ ! -e ", BEHIND_STUB, " ]; then\n", join(Some(PLAIN)))).unwrap_or_default(),
+            "else\n", join(None), "fi",
+        };
+        let what = format!("join the cluster at {}", endpoint.address());
+        let mut decision = Decision::scripted([
+            Guarded::step(what, sh!("has_joined"), run),
+            self.registration(&endpoint),
+        ]);
+        decision.warnings.extend((!self.reserved_labels.is_empty()).then(|| {
+            format!("a node may not give itself every label; once it has joined, run `kubectl label node {} {}`", self.name, self.reserved_labels.join(" "))
+        }));
+        Ok(decision)
+    }
 }
 
 impl Join {
+    fn action(&self, endpoint: &Endpoint, version: Version, resolver: Option<&str>) -> Action {
+        Action::KubeadmJoin(KubeadmJoin {
+            node: self.name.clone(),
+            endpoint: endpoint.address(),
+            configuration: self.configuration(version, resolver).to_string(),
+            discovery: discovery(endpoint).to_string(),
+        })
+    }
+
+    /// `kubeadm join` can succeed while the kubelet cannot run. The node has no client but curl.
+    fn registration(&self, endpoint: &Endpoint) -> Guarded {
+        let ask = sh! {
+            "! command -v curl || curl -sf -m 10 -o /dev/null --noproxy '*' --cacert /etc/kubernetes/pki/ca.crt ",
+            "--cert /var/lib/kubelet/pki/kubelet-client-current.pem -g ",
+            format!("https://{}/api/v1/nodes/{}", endpoint.address(), self.name),
+        };
+        let wait = sh! {
+            "for _ in $(seq 60); do if ", ask, "; then exit; fi >/dev/null; sleep 1; done\n",
+            "echo 'The node did not register. The kubelet says:'; { ", kubelet_log(), "; } | tail -n 10; exit 1",
+        };
+        Guarded::step("wait for the node to register", ask, wait)
+    }
+
     /// The taints go in at registration, so that no pod lands on the node before them.
     fn configuration(&self, version: Version, resolver: Option<&str>) -> Value {
         let is_given = self.kubelet_arguments.iter().any(|(name, _)| name == "resolv-conf");
@@ -156,11 +231,12 @@ impl Join {
     }
 }
 
+const PLAIN: &str = "/etc/resolv.conf";
+const BEHIND_STUB: &str = "/run/systemd/resolve/resolv.conf";
+
 /// The file that pods get their name servers from, where the cluster's one setting for all nodes
 /// does not suit this one. Inside a pod, systemd-resolved's stub address leads nowhere.
 fn resolver_file(host: &View<'_>) -> Result<Option<&'static str>, Halt> {
-    const PLAIN: &str = "/etc/resolv.conf";
-    const BEHIND_STUB: &str = "/run/systemd/resolve/resolv.conf";
     let (own, behind) = (
         host.read_text(&RemotePath::fixed(PLAIN)),
         host.find(&RemotePath::fixed(BEHIND_STUB), Follow::Yes),

@@ -54,4 +54,8 @@ impl Resource for Listing {
     fn looks_ahead(&self) -> bool {
         false
     }
+
+    fn needs_its_host(&self) -> bool {
+        false
+    }
 }

@@ -11,6 +11,7 @@ mod okd;
 mod preflight;
 mod proof;
 mod reset;
+mod script_checks;
 
 use serde_json::Value;
 

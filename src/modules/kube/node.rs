@@ -20,6 +20,9 @@ pub const KUBE_NODE: Module = Module {
             .by_default("`present`")
             .about("`ready` also waits until the Node is Ready."),
         Param::optional(&["timeout"], Type::Int).by_default("300").about("Seconds to wait."),
+        Param::optional(&["cluster_only"], Type::Bool)
+            .by_default("`false`")
+            .about("Do not log in to the host. The Node must exist already."),
     ],
     build,
 };
@@ -31,6 +34,7 @@ struct KubeNode {
     unwanted_taints: Vec<Taint>,
     must_be_ready: bool,
     timeout: Duration,
+    is_cluster_only: bool,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -40,6 +44,7 @@ fn build(args: &Args<'_>) -> Built {
         labels: labels.map(|(key, value)| (key.clone(), super::label_text(value))).collect(),
         taints: super::taints(args, "taints"),
         unwanted_taints: super::taints(args, "remove_taints"),
+        is_cluster_only: args.flag("cluster_only").unwrap_or(false),
         must_be_ready: args.text("state") == Some("ready"),
         timeout: Duration::from_secs(args.number("timeout")?.unwrap_or(300)),
     })
@@ -49,7 +54,9 @@ impl Resource for KubeNode {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let node = match Node::find(host, &self.name) {
             Ok(Some(node)) => node,
-            Ok(None) if host.round.planning && !host.may_gain_software() => {
+            Ok(None)
+                if self.is_cluster_only || host.round.planning && !host.may_gain_software() =>
+            {
                 return Err(Halt::Fail(format!("the cluster has no node {}", self.name)));
             }
             Ok(None) => {
@@ -83,12 +90,19 @@ impl Resource for KubeNode {
     fn looks_ahead(&self) -> bool {
         false
     }
+
+    fn needs_its_host(&self) -> bool {
+        !self.is_cluster_only
+    }
 }
 
 impl KubeNode {
     /// `kubeadm join` can succeed while the kubelet cannot run. Waiting longer would not help then.
     fn wait(&self, host: &View<'_>, waiting_for: &str, failure: &str) -> Result<Halt, Halt> {
-        if !host.round.planning {
+        if self.is_cluster_only && host.round.overdue {
+            return Ok(Halt::Fail(failure.into()));
+        }
+        if !host.round.planning && !self.is_cluster_only {
             let kubelet = Health::read(host)?;
             if kubelet.is_crash_looping || host.round.overdue {
                 return Ok(Halt::Fail(format!("{failure}\n{}", kubelet.explain())));

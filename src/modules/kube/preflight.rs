@@ -176,6 +176,18 @@ impl Resource for Preflight {
     fn looks_ahead(&self) -> bool {
         false
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        match self.findings.first() {
+            Some(finding) => Err(Halt::Refuse(finding.clone())),
+            None => super::script_checks::decide(
+                host,
+                &self.me.name,
+                self.min_free_mib,
+                self.swap == "refuse",
+            ),
+        }
+    }
 }
 
 /// `kubeadm join` can end a moment before the kubelet registers. A run that comes just then, after

@@ -1,11 +1,13 @@
 //! `kube_reset`: stops a host's kubelet, and takes its pods and its membership away.
 
 use crate::cluster::standing::Standing;
+use crate::host::guard::{Guarded, Test};
 use crate::host::kube::Reset;
 use crate::host::units::UnitName;
 use crate::host::{Action, Halt, View};
 use crate::modules::undo::{listed, switch_off};
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::sh;
 
 pub const KUBE_RESET: Module = Module {
     names: &["kube_reset"],
@@ -98,5 +100,16 @@ impl Resource for KubeReset {
 
     fn looks_ahead(&self) -> bool {
         false
+    }
+
+    fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
+        let is_off = sh!("! systemctl -q is-active kubelet && ! systemctl -q is-enabled kubelet");
+        let stop =
+            Guarded::step("stop the kubelet", is_off, sh!("systemctl disable --now kubelet"));
+        let steps = self.steps.iter().map(|step| {
+            let is_done = sh!("[ -z \"$(\n", step.query(), "\n)\" ]");
+            Guarded::with_test(&Action::Reset(step.clone()), Test::Script(is_done))
+        });
+        Ok(Decision::scripted([stop].into_iter().chain(steps)))
     }
 }

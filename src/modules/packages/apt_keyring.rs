@@ -71,4 +71,8 @@ impl Resource for Keyring {
         }
         Ok(changes.decide(format!("{} is there", self.path)))
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)
+    }
 }

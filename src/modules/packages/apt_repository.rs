@@ -121,6 +121,10 @@ impl Resource for Repository {
         }
         Ok(decision.result("repo", self.line.as_str()))
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)?.adding().map(Decision::needing_new_files)
+    }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::exclude;
 use super::package::{Goal, Packages};
+use crate::host::guard::Guarded;
 use crate::host::packages::{Format, Installed, PackageAction, PackageOp, Spec};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Decision, Diff, Resource};
@@ -23,6 +24,41 @@ impl Resource for Packages {
     /// Looking for upgrades is slow, and any earlier change would discard the answer.
     fn looks_ahead(&self) -> bool {
         self.goal != Goal::Latest
+    }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        if self.goal != Goal::Present && !self.only_refreshes
+            || !self.files.is_empty()
+            || self.hold == Some(false)
+        {
+            return Err(Halt::Fail("a script only installs packages, by their names".into()));
+        }
+        let format = self.format.map_or_else(|| host.package_format(), Ok)?;
+        let specs = Task { wanted: self, host, format }.specs()?;
+        let names: Vec<String> = specs.iter().map(|spec| spec.name.clone()).collect();
+        let action = |op| {
+            let (before, held_before) = Default::default();
+            Action::Package(PackageAction {
+                format,
+                op,
+                before,
+                held_before,
+                options: self.options(format).clone(),
+            })
+        };
+        let first =
+            if self.only_refreshes { PackageOp::Refresh } else { PackageOp::Install(specs) };
+        let mut work = Vec::from_iter(Guarded::of(&action(first)).map_err(Halt::Fail)?);
+        match (self.hold, format) {
+            (Some(true), Format::Deb) => work.extend(
+                Guarded::of(&action(PackageOp::Hold { names, held: true })).map_err(Halt::Fail)?,
+            ),
+            (Some(true), Format::Rpm) => {
+                work.extend(names.iter().map(|name| exclude::for_script(name)))
+            }
+            _ => {}
+        }
+        Ok(Decision::scripted(work))
     }
 }
 

@@ -2,9 +2,11 @@
 
 use super::ini;
 use crate::host::files::{Follow, RemotePath};
+use crate::host::guard::Guarded;
 use crate::host::{Halt, View};
 use crate::modules::Decision;
 use crate::modules::files::Writer;
+use crate::sh;
 
 pub fn decide(host: &View<'_>, names: &[String], held: bool) -> Result<Decision, Halt> {
     let [dnf, yum] = ["/etc/dnf/dnf.conf", "/etc/yum.conf"].map(RemotePath::fixed);
@@ -13,6 +15,18 @@ pub fn decide(host: &View<'_>, names: &[String], held: bool) -> Result<Decision,
         .edit(host, &path, |text| Ok(edit(text.unwrap_or_default(), names, held)))?;
     let verb = if held { "hold" } else { "release" };
     Ok(Decision { summary: format!("{verb} {}", names.join(", ")), ..decision })
+}
+
+pub fn for_script(name: &str) -> Guarded {
+    let find = sh!("name=", name, " file=/etc/dnf/dnf.conf; [ -f $file ] || file=/etc/yum.conf\n");
+    let is_held =
+        sh!(find, "sed -n 's/^exclude *=//p' $file | tr ', ' '\\n' | grep -qxF -e \"$name\"");
+    let hold = sh! {
+        find, "keep_file $file; grep -qs '^.main.' $file || echo '[main]' >>$file\n",
+        "grep -q '^exclude *=' $file || sed -i --follow-symlinks '/^.main./a exclude=' $file\n",
+        "text=$(awk -v name=\"$name\" '/^exclude *=/ && !done++ { $0 = $0 \" \" name } 1' $file) && printf '%s\\n' \"$text\" >$file",
+    };
+    Guarded::step(format!("hold {name}"), is_held, hold)
 }
 
 /// `None` if the text is right as it is.

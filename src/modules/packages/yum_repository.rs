@@ -134,6 +134,10 @@ impl Resource for Repository {
             .decide(format!("{} is up to date", self.path))
             .result("repo", self.name.as_str()))
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)?.adding().map(Decision::needing_new_files)
+    }
 }
 
 #[cfg(test)]

@@ -87,6 +87,10 @@ impl Resource for Check {
     fn looks_ahead(&self) -> bool {
         false
     }
+
+    fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
+        Ok(Decision::unchanged("kubeadm asks the runtime as it joins"))
+    }
 }
 
 impl Check {

@@ -84,6 +84,10 @@ impl Resource for Info {
             .result("docker_driver_files", flag_files)
             .result("docker_command", command))
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)
+    }
 }
 
 /// The last `ExecStart` of a unit and its drop-ins, on one line.

@@ -27,4 +27,10 @@ impl Resource for Candidates {
             name.as_ref().map_or("none is installed".into(), |name| format!("found {name}"));
         Ok(Decision::unchanged(summary).result("name", name.unwrap_or_default()))
     }
+
+    fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
+        // The task for NetworkManager does no harm on a machine without it.
+        let name = self.0.iter().map(ToString::to_string).find(|name| name == "NetworkManager");
+        Ok(Decision::default().result("name", name.unwrap_or_default()))
+    }
 }

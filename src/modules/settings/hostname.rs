@@ -54,4 +54,8 @@ impl Resource for Hostname {
         }
         Ok(decision.result("name", name.as_str()))
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)
+    }
 }

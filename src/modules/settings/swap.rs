@@ -2,6 +2,7 @@
 
 use super::{FSTAB, put_lines};
 use crate::host::files::{Follow, RemotePath};
+use crate::host::guard::Guarded;
 use crate::host::settings::SettingAction;
 use crate::host::{Action, Halt, View, fstab};
 use crate::modules::files::{Changes, Wanted};
@@ -79,5 +80,15 @@ impl Resource for SwapOff {
             decision.recheck = true;
         }
         Ok(decision)
+    }
+
+    fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
+        let entry = "^[^#][^[:space:]]*[[:space:]]+[^[:space:]]+[[:space:]]+swap[[:space:]]";
+        let is_off = sh!("! grep -q ^/ /proc/swaps && ! grep -Eq ", entry, " ", FSTAB);
+        let run = sh! {
+            "keep_file ", FSTAB, "; note swap on\n[ ! -f ", FSTAB, " ] || sed -E -i --follow-symlinks ",
+            format!("/{entry}/s/^/#/"), " ", FSTAB, " || exit\nsystemctl mask swap.target && swapoff -a",
+        };
+        Ok(Decision::scripted([Guarded::step("turn swap off", is_off, run)]))
     }
 }

@@ -108,6 +108,10 @@ impl Resource for Authorities {
             _ => "the site's authorities are trusted",
         }))
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)
+    }
 }
 
 #[cfg(test)]

@@ -142,6 +142,10 @@ impl Resource for Proxy {
         }
         Ok(decision)
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.decide(host)
+    }
 }
 
 impl Proxy {

@@ -1,6 +1,7 @@
 //! `wipe`: deletes folders of state, after unmounting all that is mounted in them.
 
 use super::listed;
+use crate::host::guard::{Guarded, Test};
 use crate::host::wipe::Wipe;
 use crate::host::{Action, Halt, View};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
@@ -38,5 +39,9 @@ impl Resource for Wipe {
 
     fn looks_ahead(&self) -> bool {
         false
+    }
+
+    fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
+        Ok(Decision::scripted([Guarded::with_test(&Action::Wipe(self.clone()), Test::Never)]))
     }
 }

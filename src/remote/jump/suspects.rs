@@ -128,6 +128,7 @@ mod tests {
         ] {
             std::fs::write(&file, config.replace("HERE/", &format!("{place}/"))).unwrap();
             let host = Destination {
+                is_local: false,
                 address: "n1".into(),
                 port: None,
                 user: None,

@@ -26,6 +26,7 @@ use minijinja::Value;
 pub use self::regex::{expand_python_replacement, python_regex, python_substitute};
 use compiled::Compiled;
 pub use error::{ErrorKind, JinjaError};
+pub use filters::to_yaml;
 use lower::Program;
 pub use meter::weight;
 use runtime::Outcome;

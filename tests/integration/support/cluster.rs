@@ -1,5 +1,7 @@
 //! A lab with a real control plane, `cp1`.
 
+use serde_json::{Value, json};
+
 use super::Lab;
 
 const LAB_VARIABLES: &str = include_str!("../../lab/inventory-vars.toml");
@@ -24,6 +26,66 @@ impl Lab {
 
     pub fn kubectl(&self, arguments: &str) -> String {
         self.on("cp1", &format!("kubectl {arguments}"))
+    }
+
+    pub fn create(&self, object: &Value) {
+        let object = object.to_string();
+        let quoted = shlex::try_quote(&object).unwrap();
+        self.on("cp1", &format!("printf %s {quoted} | kubectl create --validate=false -f -"));
+    }
+
+    pub fn object(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.kubectl(&format!("get {arguments} -o json"))).unwrap()
+    }
+
+    /// A workload of this kind, called `NAME` or `NAMESPACE/NAME`. `spec` adds to that of its pods.
+    pub fn workload(&self, kind: &str, name: &str, command: &str, mut spec: Value) {
+        let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
+        spec["terminationGracePeriodSeconds"] = 0.into();
+        spec["containers"] = json!([{
+            "name": name,
+            "image": "localhost/busybox:lab",
+            "command": ["sh", "-c", command],
+            "ports": if command.starts_with("httpd") { json!([{ "containerPort": 8080 }]) } else { json!([]) },
+        }]);
+        let (labels, metadata) =
+            (json!({ "app": name }), json!({ "namespace": namespace, "name": name }));
+        let template = json!({ "metadata": { "labels": labels }, "spec": spec });
+        let spec = json!({ "selector": { "matchLabels": labels }, "template": template });
+        self.create(
+            &json!({ "apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec }),
+        );
+    }
+
+    /// The definition of a kind that takes any fields, such as `example.test/v1` and `Widget`.
+    pub fn definition(api_version: &str, kind: &str, scope: &str) -> Value {
+        let ((group, version), plural) =
+            (api_version.split_once('/').unwrap(), kind.to_lowercase() + "s");
+        let schema = json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": { "name": format!("{plural}.{group}"), "annotations": { "api-approved.kubernetes.io": "unapproved" } },
+            "spec": {
+                "group": group,
+                "scope": scope,
+                "names": { "kind": kind, "plural": plural },
+                "versions": [{ "name": version, "served": true, "storage": true, "schema": schema }],
+            },
+        })
+    }
+
+    pub fn define(&self, api_version: &str, kind: &str, scope: &str) {
+        self.create(&Self::definition(api_version, kind, scope));
+        self.wait_for("cp1", &format!("kubectl get --raw /apis/{api_version} | grep -w {kind}"));
+    }
+
+    /// The control plane alone, open to pods.
+    pub fn single_node() -> Self {
+        let lab = Self::cluster(&[]);
+        lab.cluster_inventory("");
+        lab.kubectl("taint node cp1 node-role.kubernetes.io/control-plane-");
+        lab
     }
 
     /// The names of the nodes that are Ready, with spaces between them.

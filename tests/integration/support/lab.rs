@@ -72,6 +72,15 @@ impl Lab {
         self.try_on(host, script).succeeds().stdout.trim().to_owned()
     }
 
+    /// Writes a file on a host, without SSH.
+    pub fn put(&self, host: &str, path: &str, content: impl AsRef<[u8]>) {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        std::io::Write::write_all(&mut file, content.as_ref()).unwrap();
+        let mut command = self.lab_command("on");
+        command.args([host, "--", "sh", "-ec", "mkdir -p \"${0%/*}\"; cat >\"$0\"", path]);
+        Ran::of(command.stdin(file.reopen().unwrap())).succeeds();
+    }
+
     /// Waits until a script succeeds on a host.
     pub fn wait_for(&self, host: &str, script: &str) {
         wait_until(&format!("{script} on {host}"), || self.try_on(host, script).status == 0);

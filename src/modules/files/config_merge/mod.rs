@@ -89,6 +89,10 @@ impl Resource for ConfigMerge {
             })
         })
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        Ok(self.decide(host)?.needing_new_files())
+    }
 }
 
 impl Format {

@@ -3,7 +3,8 @@
 use crate::host::images::ImageName;
 use crate::secrets::hide_passwords;
 
-/// Signs, and what they mean. The first that fits counts, and `@` stands for the registry.
+/// Signs, and what they mean. The first that fits counts, and `@` stands for the registry, and `%`
+/// for the server that the runtime was calling, which may be a mirror.
 const CAUSES: &[(&[&str], &str)] = &[
     (
         &["proxy authentication required", "\": unauthorized"],
@@ -12,14 +13,14 @@ const CAUSES: &[(&[&str], &str)] = &[
     (&["proxyconnect"], "the proxy cannot be reached; check `https_proxy`"),
     (
         &["no such host", "dial tcp: lookup "],
-        "the name of @ is not resolved; check the host's DNS, or set `https_proxy`",
+        "the name of % is not resolved; check the host's DNS, or set `https_proxy`",
     ),
     (
         &["unknown authority"],
-        "the CA of @ is unknown; add it to `ca_certificates`, or as `ca` in `registries`",
+        "the CA of % is unknown; add it to `ca_certificates`, or as `ca` in `registries`",
     ),
-    (&["x509:"], "the certificate of @ is for another name, or is out of date"),
-    (&["http response to https"], "@ speaks plain HTTP; set `insecure` for it in `registries`"),
+    (&["x509:"], "the certificate of % is for another name, or is out of date"),
+    (&["http response to https"], "% speaks plain HTTP; set `insecure` for it in `registries`"),
     (
         &["no match for platform", "no matching manifest", "no image found in"],
         "it is not built for this host's architecture",
@@ -44,14 +45,18 @@ const CAUSES: &[(&[&str], &str)] = &[
     (&["not found", "manifest unknown", "name unknown"], "@ has no such image"),
     (
         &["dial tcp", "timeout", "timed out", "failed to do request", "pinging container registry"],
-        "@ cannot be reached; check the route, `https_proxy` and `no_proxy`, or send the image in `image_archives`",
+        "% cannot be reached; check the route, `https_proxy` and `no_proxy`, or send the image in `image_archives`",
     ),
 ];
 
 pub fn explain(image: &ImageName, runtime: &str, said: &str) -> String {
     let words = said.replace(image.as_str(), "").to_lowercase();
     let known = CAUSES.iter().find(|(signs, _)| signs.iter().any(|sign| words.contains(sign)));
-    let cause = known.map(|(_, cause)| format!(": {}", cause.replace('@', image.registry())));
+    let called = said.split_once("\"https://").and_then(|(_, url)| url.split(['/', '"']).next());
+    let called = called.filter(|server| !server.contains('@')).unwrap_or(image.registry());
+    let cause = known.map(|(_, cause)| {
+        format!(": {}", cause.replace('@', image.registry()).replace('%', called))
+    });
     format!(
         "cannot pull {image}{}. {runtime} says: {}",
         cause.unwrap_or_default(),
@@ -75,6 +80,10 @@ mod tests {
             (
                 "failed to do request: dial tcp 10.0.0.1:443: i/o timeout",
                 "r.test cannot be reached",
+            ),
+            (
+                "Head \"https://mirror.test/v2/\": dial tcp: lookup mirror.test",
+                "name of mirror.test is not",
             ),
             ("r.test/denied:1: not found", "r.test has no such image"),
             ("http://me:pw@p/ is odd", "denied:1. crio says: http://(secret)@p/ is odd"),

@@ -9,9 +9,11 @@ use std::time::Duration;
 use archive::Archive;
 
 use crate::host::files::RemotePath;
+use crate::host::guard::Guarded;
 use crate::host::images::{ImageAction, ImageName, ImageOp, Listing, Runtime};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::sh;
 use crate::source::InputError;
 
 pub const CONTAINER_IMAGES: Module = Module {
@@ -131,6 +133,33 @@ impl Resource for Images {
 
     fn looks_ahead(&self) -> bool {
         false
+    }
+
+    fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
+        if !self.archives.is_empty() {
+            return Err(Halt::Fail("a script carries no archive of images".into()));
+        }
+        // The kubelet tries the others itself.
+        let step = |image: &ImageName| {
+            let op = ImageOp::Pull {
+                needed: vec![image.clone()],
+                optional: Vec::new(),
+                auth_folder: self.auth_folder.clone(),
+            };
+            let action = ImageAction { runtime: self.runtime, op };
+            let has = match self.runtime {
+                Runtime::Containerd => {
+                    sh!("ctr -n k8s.io images ls -q | grep -qxF ", image.as_str())
+                }
+                Runtime::Docker => sh!("docker image inspect ", image.as_str()),
+                Runtime::Crio => sh!("crictl inspecti ", image.as_str()),
+            };
+            let pull = sh!("(\n", action.failing_script(), "\n)");
+            // A runtime that has just started may not answer yet.
+            let run = sh!(pull, " && exit\nsleep 5; ", has, " || ", pull);
+            Guarded::step(format!("pull {image}"), has, run)
+        };
+        Ok(Decision::scripted(self.needed.iter().map(step)))
     }
 }
 

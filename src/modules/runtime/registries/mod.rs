@@ -115,6 +115,10 @@ impl Resource for Registries {
             if self.all.is_empty() { "no registry is listed" } else { "the registries are set" };
         Ok(Decision { warnings, ..changes.decide(reason) })
     }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        Ok(self.decide(host)?.needing_new_files())
+    }
 }
 
 impl Registries {

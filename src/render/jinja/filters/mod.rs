@@ -10,6 +10,7 @@ mod text;
 mod yaml;
 
 pub use scalar::spelled_bool;
+pub use yaml::to_yaml;
 
 use super::call::Entry;
 

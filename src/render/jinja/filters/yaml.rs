@@ -56,6 +56,12 @@ fn dump(call: &Call, indent: usize, flow: Option<bool>) -> Result<Value> {
     Ok(writer.out.into())
 }
 
+/// In block style, with its keys in their order. The cluster holds no object past the writer's limit.
+pub fn to_yaml(json: &Json) -> String {
+    let mut writer = Writer { out: String::new(), indent: 2, flow: Some(false) };
+    writer.node(json, 0).map_or_else(|_| json.to_string(), |()| writer.out)
+}
+
 struct Writer {
     out: String,
     indent: usize,

@@ -1,0 +1,33 @@
+# `enlist doctor` runs this, as does a scale-up that has failed. It changes nothing.
+# They set `examined`: the `hosts` to log in to, and the `nodes` and the `namespace` to keep to.
+
+- name: Examine the cluster
+  hosts: control_plane[0]
+  reach: {}
+  gather_facts: false
+  tasks:
+    - name: Examine the cluster
+      diagnose_cluster:
+        nodes: "{{ examined.nodes }}"
+        namespace: "{{ examined.namespace or omit }}"
+      register: cluster_diagnosis
+      ignore_errors: true
+
+- name: Find the DNS hosts' addresses
+  hosts: "{{ examined.dns_hosts }}"
+  reach: {}
+  gather_subset: [network]
+
+- name: Examine the nodes
+  hosts: "{{ examined.hosts }}"
+  reach: {}
+  become: true
+  gather_facts: false
+  vars:
+    dns_addresses: "{{ examined.dns_hosts | map('extract', hostvars) | map(attribute='ansible_default_ipv4.address') | select('defined') }}"
+  tasks:
+    - name: Examine the node
+      diagnose_host:
+        name: "{{ node_name | default(node_hostname) | default(inventory_hostname) | lower }}"
+        dns_servers: "{{ [] if inventory_hostname in groups.dns else dns_servers | default(dns_addresses) }}"
+      register: host_diagnosis

@@ -1,0 +1,42 @@
+//! `enlist addons`.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::exit::Exit;
+use super::flags::RunFlags;
+use super::{Display, Ending, survey};
+use crate::cluster::object::check_name;
+use crate::cluster::release::Addon;
+use crate::report::{self, Kind};
+use crate::source::InputError;
+
+/// List the cluster's Helm releases, each with its state
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  enlist addons -i inventory.toml")]
+pub struct Arguments {
+    /// Only those in this namespace
+    #[arg(short, long)]
+    namespace: Option<String>,
+
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+    #[derive(Deserialize)]
+    struct Listing {
+        addons: Vec<Addon>,
+    }
+    arguments.run.hosts.allow_inventory_commands = true;
+    arguments.namespace.as_deref().map(check_name).transpose().map_err(InputError::new)?;
+    let inventory = Arc::new(arguments.run.hosts.inventory()?);
+    let task = json!({ "helm_info": { "namespace": arguments.namespace } });
+    let mut session = survey::start_asking(&inventory, &arguments.run, display, task).await?;
+    let Some(outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
+    let addons = survey::answer(&outcome).map(|Listing { addons }| addons);
+    report::addons::print(&session.job, &outcome, addons.as_deref(), display.format);
+    Ok(Exit::of(&outcome))
+}

@@ -1,0 +1,204 @@
+//! `enlist doctor`, and the diagnosis that follows a failed scale-up.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::exit::Exit;
+use super::flags::RunFlags;
+use super::session::Session;
+use super::{Display, Ending, project, survey, targets};
+use crate::cluster::{node, object};
+use crate::doctor::{Finding, Rules, Source};
+use crate::engine::{Outcome, Status};
+use crate::inventory::{HostId, Inventory};
+use crate::playbook::PlaybookFile;
+use crate::render::Renderer;
+use crate::report::{self, Kind};
+use crate::source::InputError;
+
+/// Look for known faults, and tell the cause, the evidence and the cure of each; it changes nothing
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  enlist doctor -i inventory.toml\n  enlist doctor node6 -i inventory.toml"
+)]
+pub struct Arguments {
+    /// Keep to these nodes and their pods [default: the whole cluster]
+    #[arg(value_name = "NODE", conflicts_with = "limit")]
+    names: Vec<String>,
+
+    /// Keep to what is in this namespace, and log in to no node
+    #[arg(short, long)]
+    namespace: Option<String>,
+
+    /// Ask only the cluster's API, and log in to no node
+    #[arg(long)]
+    cluster_only: bool,
+
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+fn playbook() -> PlaybookFile {
+    PlaybookFile::built_in("doctor.yml", include_str!("../../playbooks/doctor.yml"))
+}
+
+/// The hosts that the playbook goes through, and its variables.
+fn examination(
+    inventory: &Inventory,
+    hosts: &[HostId],
+    nodes: &[String],
+    namespace: Option<&str>,
+) -> (Vec<HostId>, Value) {
+    let members = |group| inventory.members(group).unwrap_or_default();
+    let dns_hosts = if hosts.is_empty() { &[] } else { members("dns") };
+    let names = |hosts: &[HostId]| {
+        hosts.iter().map(|it| inventory.name(*it).to_owned()).collect::<Vec<_>>()
+    };
+    let examined = json!({ "hosts": names(hosts), "dns_hosts": names(dns_hosts), "nodes": nodes, "namespace": namespace });
+    ([hosts, dns_hosts, members("control_plane")].concat(), json!({ "examined": examined }))
+}
+
+pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+    arguments.run.hosts.allow_inventory_commands = true;
+    let (flags, namespace) = (&arguments.run, arguments.namespace.as_deref());
+    namespace.map(object::check_name).transpose().map_err(InputError::new)?;
+    let inventory = Arc::new(flags.hosts.inventory()?);
+    survey::control_plane(&inventory)?;
+    let named: Vec<_> =
+        arguments.names.iter().map(|name| (name, targets::find(&inventory, name))).collect();
+    let chosen = match flags.hosts.limit(&inventory)? {
+        _ if !named.is_empty() => Some(named.iter().filter_map(|(_, host)| *host).collect()),
+        limit => limit,
+    };
+    let all = || {
+        let groups = ["control_plane", "nodes", "new_nodes"]
+            .map(|it| inventory.members(it).unwrap_or_default());
+        groups.concat().into_iter().filter(|host| !is_local(&inventory, *host)).collect()
+    };
+    let hosts: Vec<HostId> = chosen.clone().unwrap_or_else(all);
+
+    let mut session = survey::start_asking(
+        &inventory,
+        flags,
+        display,
+        json!({ "kube_member": { "list": true } }),
+    )
+    .await?;
+    let mut nodes = Vec::new();
+    if chosen.is_some() {
+        let Some(outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
+        let known = survey::answer::<survey::Cluster>(&outcome).map(|it| it.nodes);
+        let known: Option<Vec<String>> =
+            known.map(|nodes| nodes.into_iter().map(|it| it.name).collect());
+        nodes.extend(hosts.iter().flat_map(|host| names_of(&outcome, *host)));
+        for (name, _) in named.iter().filter(|(_, host)| host.is_none()) {
+            let name = node::name(name).map_err(InputError::new)?;
+            if let Some(known) = known.as_ref().filter(|known| !known.contains(&name)) {
+                let error = InputError::new(format!(
+                    "neither the inventory nor the cluster has a node `{name}`"
+                ));
+                return Err(error.suggest(&name, known.iter().map(String::as_str)).into());
+            }
+            nodes.push(name);
+        }
+    }
+    let visited = if arguments.cluster_only || namespace.is_some() { &[][..] } else { &hosts };
+    let (hosts, variables) = examination(&inventory, visited, &nodes, namespace);
+    session.turn_to(flags.job_on(inventory, &playbook(), &hosts, &variables)?).await?;
+    let Some(outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
+    let findings = findings(&outcome);
+    report::doctor::print(&session.job, &outcome, &findings, display.format);
+    let is_unwell = !findings.is_empty() || outcome.has(Status::Ignored);
+    Ok(Exit::of(&outcome).max(Exit::first_of([(Exit::Failed, is_unwell)])))
+}
+
+fn is_local(inventory: &Inventory, host: HostId) -> bool {
+    inventory.variable(host, "ansible_connection").is_some_and(|it| it.as_text() == Some("local"))
+}
+
+/// What the host's Node may be called: what the inventory says, or else its own name, long or short.
+fn names_of(outcome: &Outcome, host: HostId) -> Vec<String> {
+    let given = ["node_name", "node_hostname"]
+        .into_iter()
+        .find_map(|it| survey::variable::<String>(outcome, host, it));
+    let own = Renderer::new(&outcome.variables, host, &Arc::default()).host_name().to_owned();
+    let short = own.split('.').next().unwrap_or_default().to_owned();
+    let names = given.map_or(vec![own, short], |name| vec![name]);
+    let mut names: Vec<String> = names.iter().filter_map(|name| node::name(name).ok()).collect();
+    names.dedup();
+    names
+}
+
+/// What a node shows itself comes first, as the likelier cause of the rest.
+fn findings(outcome: &Outcome) -> Vec<Finding> {
+    #[derive(Deserialize)]
+    struct Registered {
+        findings: Vec<Finding>,
+    }
+    let registered = ["host_diagnosis", "cluster_diagnosis"].into_iter().flat_map(|name| {
+        outcome
+            .hosts
+            .iter()
+            .filter_map(move |host| survey::variable::<Registered>(outcome, *host, name))
+    });
+    let (mask, mut seen) = (outcome.secrets.mask(), HashSet::new());
+    let all = registered.flat_map(|it| it.findings);
+    let all = all.filter(|it| {
+        seen.insert((
+            it.rule.clone(),
+            it.subject.clone(),
+            (it.rule != "clock-drift").then(|| it.evidence.clone()),
+        ))
+    });
+    all.map(|finding| Finding { evidence: mask.apply(&finding.evidence), ..finding }).collect()
+}
+
+/// Examines the new nodes on which a scale-up has failed, over the connections that it has.
+pub async fn follow_failure(session: &mut Session, failed: &Outcome) {
+    let inventory = Arc::clone(&session.job.inventory);
+    let new_nodes = inventory.members("new_nodes").unwrap_or_default();
+    let failures = failed
+        .records
+        .iter()
+        .filter(|it| it.status == Status::Failed && new_nodes.contains(&it.host));
+    let is_scale_up = session.job.playbook.set_by_tasks.contains("node_info");
+    if !is_scale_up || failed.interrupted || !failed.acted || failures.clone().next().is_none() {
+        return;
+    }
+    let messages = failures.clone().flat_map(|record| {
+        let subject = format!("node {}", inventory.name(record.host));
+        let messages = record.details.iter().filter_map(|it| it.failure.as_ref());
+        messages
+            .map(move |it| Source::Failure.sign(&subject, failed.secrets.mask().apply(&it.message)))
+    });
+    let mut found = Rules::new(None).diagnose(messages);
+    let hosts: Vec<HostId> = failures.map(|record| record.host).collect();
+    let name = |host: &HostId| {
+        survey::variable::<Value>(failed, *host, "node_info")?["name"].as_str().map(str::to_owned)
+    };
+    let nodes: Vec<String> = hosts
+        .iter()
+        .flat_map(|host| name(host).map_or_else(|| names_of(failed, *host), |it| vec![it]))
+        .collect();
+    let (hosts, variables) = examination(&inventory, &hosts, &nodes, None);
+    let job = project::sequel(&session.job, &playbook(), &hosts, &variables);
+    if let Ok(job) = job
+        && session.turn_to(job).await.is_ok()
+        && let Some(outcome) = session.run_in_silence().await
+    {
+        let mask = failed.secrets.mask();
+        let more = findings(&outcome)
+            .into_iter()
+            .map(|it| Finding { evidence: mask.apply(&it.evidence), ..it });
+        let more: Vec<_> = more
+            .filter(|it| {
+                !found.iter().any(|had| (&had.rule, &had.subject) == (&it.rule, &it.subject))
+            })
+            .collect();
+        found.extend(more);
+    }
+    report::doctor::print_aside(&found);
+}

@@ -1,0 +1,169 @@
+//! `enlist script`.
+
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use super::exit::Exit;
+use super::flags::{ApplyFlags, RunFlags};
+use super::session::{self, Session};
+use super::{Display, Ending, survey, targets};
+use crate::cluster::token::Token;
+use crate::engine::{Job, Outcome, Status};
+use crate::host::blank::System;
+use crate::playbook::PlaybookFile;
+use crate::report::{Kind, output};
+use crate::script;
+use crate::source::{InputError, InputErrors, inputs};
+
+/// Write a shell script that joins a machine which the controller cannot reach
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  enlist script node6 -i inventory.toml --out join-node6.sh")]
+pub struct Arguments {
+    /// A host of the inventory, which gives the node its name and its variables
+    #[arg(value_name = "HOST")]
+    name: String,
+
+    /// Where to write the script; only you can read it
+    #[arg(short, long, value_name = "FILE")]
+    out: PathBuf,
+
+    /// How long its join token lasts, at most a week
+    #[arg(long, value_name = "MINUTES", default_value_t = 120, value_parser = clap::value_parser!(u16).range(1..=10_080))]
+    token_ttl: u16,
+
+    /// Only for these systems [default: all]
+    #[arg(long, value_name = "SYSTEMS", value_delimiter = ',')]
+    system: Vec<System>,
+
+    #[command(flatten)]
+    change: ApplyFlags,
+
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+    arguments.run.hosts.trust_unless_checking(&arguments.change);
+    let Arguments { name, out, change, run: flags, .. } = &arguments;
+    let inventory = Arc::new(flags.hosts.inventory()?);
+    targets::check(std::slice::from_ref(name), &inventory, flags)?;
+    let host = targets::find(&inventory, name).ok_or_else(|| {
+        let known = targets::workers(&inventory).map(|host| inventory.name(host));
+        InputError::new(format!("the inventory has no host `{name}`"))
+            .hint("list it in `new_nodes`")
+            .suggest(name, known)
+    })?;
+    let control_plane = survey::control_plane(&inventory)?;
+    session::check_consent_is_possible(change)?;
+    let mut draft = claim(out)?;
+
+    let playbook = PlaybookFile::built_in("script.yml", include_str!("../../playbooks/script.yml"));
+    let variables = json!({ "scripted_host": inventory.name(host) });
+    let job = flags.job_on(Arc::clone(&inventory), &playbook, &[host], &variables)?;
+    let mut session = Session::start(job, flags, display).await?;
+    let (mut systems, mut node, mut warnings) =
+        (Vec::new(), String::new(), indexmap::IndexSet::new());
+    for system in System::ALL
+        .into_iter()
+        .filter(|it| arguments.system.is_empty() || arguments.system.contains(it))
+    {
+        let Some(outcome) = session.transcribe(system).await else { return Ok(Exit::Interrupted) };
+        refusals(&session.job, &outcome).or(())?;
+        if Exit::of(&outcome) != Exit::Done {
+            return Ok(session.conclude(
+                &outcome,
+                &session::report(&session.job, &outcome, Kind::Plan, display),
+            ));
+        }
+        let registered = survey::variable::<Value>(&outcome, host, "node_info").unwrap_or_default();
+        node = registered["name"].as_str().unwrap_or_default().into();
+        let details = outcome.records.iter().flat_map(|record| &record.details);
+        warnings.extend(
+            details.filter(|it| it.status != Status::Unknown).flat_map(|it| it.warnings.clone()),
+        );
+        systems.push((system, outcome.transcript));
+    }
+    warnings
+        .iter()
+        .for_each(|warning| output::stderr(&output::inert(&format!("warning: {warning}\n"))));
+
+    let (token, expires) = (
+        Token::generate(),
+        Timestamp::now() + SignedDuration::from_mins(arguments.token_ttl.into()),
+    );
+    let text =
+        script::render(&script::Settings { node: &node, token: &token.text(), expires }, &systems);
+    let cannot =
+        |error: std::io::Error| InputError::new(format!("cannot write {}: {error}", out.display()));
+    draft.write_all(text.as_bytes()).and_then(|()| draft.as_file().sync_all()).map_err(cannot)?;
+
+    let variables = json!({
+        "scripted_host": inventory.name(host),
+        "bootstrap_id": token.id(),
+        "bootstrap_password": token.secret().expose_secret(),
+        "bootstrap_ends": format!("{expires:.0}"),
+    });
+    let playbook = PlaybookFile::built_in(
+        "script-token.yml",
+        include_str!("../../playbooks/script-token.yml"),
+    );
+    session
+        .turn_to(flags.job_on(Arc::clone(&inventory), &playbook, control_plane, &variables)?)
+        .await?;
+    let exit = session::carry_out(session, change).await?;
+    if exit != Exit::Done || change.check {
+        return Ok(exit);
+    }
+    let revoke = format!("`kubeadm token delete {}` revokes its token", token.id());
+    if let Err(error) = draft.persist(out) {
+        output::stderr(&output::inert(&format!("{}; {revoke}.\n", cannot(error.error))));
+        return Ok(Exit::Failed);
+    }
+    let file = out.display();
+    output::stderr(&output::inert(&format!(
+        "Wrote {file}. On {node}, run `sh {file} install` as root before {expires:.0}; {revoke} sooner.\n"
+    )));
+    Ok(Exit::Done)
+}
+
+/// The file appears only once its token exists, and replaces nothing but an earlier script.
+fn claim(path: &Path) -> Result<NamedTempFile, InputError> {
+    let is_ours = || {
+        let mut start = Vec::new();
+        let read = inputs::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
+        read.is_ok() && (start.is_empty() || script::is_a_script(&String::from_utf8_lossy(&start)))
+    };
+    if path.metadata().is_ok_and(|it| !it.is_file() || !is_ours()) {
+        let error =
+            InputError::new(format!("{} exists, and is no script of enlist's", path.display()));
+        return Err(error.hint("give --out another name"));
+    }
+    let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+    let draft = tempfile::Builder::new().prefix(".enlist-script").tempfile_in(folder);
+    draft.map_err(|error| {
+        InputError::new(format!("cannot write {}: {}", path.display(), error.kind()))
+            .hint("give --out another name")
+    })
+}
+
+/// Also each task that waits for what only the machine can tell. A script stops at a failure
+/// anyway, so a `rescue` that only words it is no loss.
+fn refusals(job: &Job, outcome: &Outcome) -> InputErrors {
+    let mut errors = outcome.mistakes();
+    for record in outcome.records.iter().filter(|it| it.status == Status::Unknown) {
+        let step = job.playbook.step(record.step);
+        if step.task().is_some_and(|task| !matches!(task.module.name(), "fail" | "debug")) {
+            let error = step.span.error(
+                "this task cannot be written as a script: it depends on how an earlier one ends",
+            );
+            errors.push(error.hint("put both into one `shell` task, or use a handler"));
+        }
+    }
+    errors
+}

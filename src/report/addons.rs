@@ -1,0 +1,55 @@
+//! The output of `enlist addons`.
+
+use serde_json::json;
+
+use super::Format;
+use super::inquiry::Inquiry;
+use super::output::{self, inert};
+use crate::cluster::release::{Addon, State};
+use crate::engine::{Job, Outcome};
+
+/// `addons` is `None` if the cluster gave no answer.
+pub fn print(job: &Job, outcome: &Outcome, addons: Option<&[Addon]>, format: Format) {
+    let inquiry = Inquiry::tell(job, outcome);
+    match addons {
+        _ if format == Format::Json => {
+            inquiry.print_json(job, outcome, "addons", json!(addons.unwrap_or_default()))
+        }
+        None => {}
+        Some([]) => output::stdout("There is no Helm release.\n"),
+        Some(addons) => {
+            output::stdout(&inert(&table(addons)));
+            if addons
+                .iter()
+                .any(|it| matches!(it.state, State::Failed | State::Available | State::Unavailable))
+            {
+                output::stderr("`enlist doctor` looks for the causes.\n");
+            }
+        }
+    }
+}
+
+fn table(addons: &[Addon]) -> String {
+    let heading = ["NAMESPACE", "NAME", "STATE", "PODS", "REVISION", "CHART"].map(String::from);
+    let row = |it: &Addon| {
+        let (pods, chart) =
+            (format!("{}/{}", it.ready, it.pods), format!("{} {}", it.chart, it.chart_version));
+        [
+            it.namespace.clone(),
+            it.name.clone(),
+            it.state.to_string(),
+            pods,
+            it.revision.to_string(),
+            chart,
+        ]
+    };
+    let rows: Vec<_> = [heading].into_iter().chain(addons.iter().map(row)).collect();
+    let widths: Vec<usize> =
+        (0..6).map(|at| rows.iter().map(|row| row[at].len()).max().unwrap_or(0)).collect();
+    let line = |row: &[String; 6]| {
+        let cells: String =
+            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}

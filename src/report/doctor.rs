@@ -1,0 +1,48 @@
+//! The output of `enlist doctor`.
+
+use indexmap::IndexMap;
+use serde_json::json;
+
+use super::Format;
+use super::inquiry::Inquiry;
+use super::output::{self, inert};
+use super::words::{counted, some_of};
+use crate::doctor::Finding;
+use crate::engine::{Job, Outcome};
+
+pub fn print(job: &Job, outcome: &Outcome, findings: &[Finding], format: Format) {
+    let inquiry = Inquiry::tell(job, outcome);
+    if format == Format::Json {
+        return inquiry.print_json(job, outcome, "findings", json!(findings));
+    }
+    let gap = if inquiry.failures.is_empty() { "" } else { ", in what could be examined" };
+    let count =
+        if findings.is_empty() { "no fault".into() } else { counted(findings.len(), "fault") };
+    output::stdout(&format!("{}Found {count}{gap}.\n", text(findings)));
+}
+
+/// After another command's report, whose format it must not mix into.
+pub fn print_aside(findings: &[Finding]) {
+    if !findings.is_empty() {
+        output::stderr(&format!("\nDiagnosis\n\n{}", text(findings)));
+    }
+}
+
+/// Each cause once, with all that it affects.
+fn text(findings: &[Finding]) -> String {
+    const MOST_SHOWN: usize = 5;
+    let mut by_rule: IndexMap<&str, Vec<&Finding>> = IndexMap::new();
+    findings.iter().for_each(|it| by_rule.entry(&it.rule).or_default().push(it));
+    let mut text = String::new();
+    for group in by_rule.values() {
+        let [Finding { rule, cause, cure, .. }, ..] = group[..] else { continue };
+        text += &format!("{cause} [{rule}]\n");
+        let (shown, rest) = group.split_at(group.len().min(MOST_SHOWN));
+        text.extend(shown.iter().map(|it| format!("  {}: {}\n", it.subject, it.evidence)));
+        text.extend((!rest.is_empty()).then(|| {
+            format!("  also {}\n", some_of(rest.iter().map(|it| &it.subject), MOST_SHOWN))
+        }));
+        text += &format!("  Cure: {cure}\n\n");
+    }
+    inert(&text)
+}

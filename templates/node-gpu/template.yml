@@ -1,0 +1,104 @@
+description: Install NVIDIA's container toolkit, and make its runtime the default. It follows `container-runtime`.
+
+params:
+  cgroup_driver:
+    type: string
+    choices: [systemd, cgroupfs]
+    description: The kubelet's cgroup driver.
+  toolkit_url:
+    type: string
+    default: "{{ gpu_toolkit_repo_url | default(omit) }}"
+    description: The toolkit's repository, in place of NVIDIA's. Empty if the host has one.
+  toolkit_key_url:
+    type: string
+    default: "{{ gpu_toolkit_repo_key_url | default('https://nvidia.github.io/libnvidia-container/gpgkey') }}"
+    description: Its signing key. Empty for a repository that is not signed.
+
+vars:
+  is_debian: "{{ ansible_os_family == 'Debian' }}"
+  nvidia_url: https://nvidia.github.io/libnvidia-container/stable/{{ 'deb/$(ARCH)' if is_debian else 'rpm/$basearch' }}
+  repo_url: "{{ nvidia_url if toolkit_url is none else toolkit_url }}"
+  has_key: "{{ repo_url != '' and toolkit_key_url != '' }}"
+  # A URL may hold a password.
+  repo_mode: "{{ '0600' if '@' in repo_url ~ toolkit_key_url else '0644' }}"
+  keyring: /etc/apt/keyrings/nvidia-container-toolkit.asc
+  program: /usr/bin/nvidia-container-runtime
+  daemon: "{{ runtimes.serves_kubelet }}"
+  cri_plugin: "{{ 'io.containerd.grpc.v1.cri' if runtimes.containerd_config_version == 2 else 'io.containerd.cri.v1.runtime' }}"
+  for_containerd:
+    containerd:
+      default_runtime_name: nvidia
+      runtimes:
+        nvidia:
+          runtime_type: io.containerd.runc.v2
+          options:
+            BinaryName: "{{ program }}"
+            SystemdCgroup: "{{ cgroup_driver == 'systemd' }}"
+  runtime_files:
+    containerd:
+      path: /etc/containerd/config.toml
+      settings: "{{ {'plugins': {cri_plugin: for_containerd}} }}"
+    crio:
+      path: /etc/crio/crio.conf.d/99-enlist-nvidia.conf
+      settings:
+        crio:
+          runtime:
+            default_runtime: nvidia
+            runtimes: { nvidia: { runtime_path: "{{ program }}", runtime_type: oci } }
+    docker:
+      path: /etc/docker/daemon.json
+      settings: { default-runtime: nvidia, runtimes: { nvidia: { path: "{{ program }}" } } }
+
+tasks:
+  - block:
+      - name: Fetch the key of the toolkit's repository
+        apt_keyring: { url: "{{ toolkit_key_url }}", path: "{{ keyring }}" }
+        when: is_debian and has_key
+
+      - name: Add the toolkit's apt repository
+        copy:
+          dest: /etc/apt/sources.list.d/nvidia-container-toolkit.list
+          content: |
+            deb [{{ 'signed-by=' ~ keyring if has_key else 'trusted=yes' }}] {{ repo_url }} /
+          mode: "{{ repo_mode }}"
+          follow: true
+        when: is_debian and repo_url != ''
+
+      # NVIDIA signs the lists, and not every package.
+      - name: Add the toolkit's yum repository
+        yum_repository:
+          name: nvidia-container-toolkit
+          description: NVIDIA Container Toolkit
+          baseurl: "{{ repo_url }}"
+          gpgcheck: false
+          repo_gpgcheck: "{{ has_key }}"
+          gpgkey: "{{ toolkit_key_url or omit }}"
+          mode: "{{ repo_mode }}"
+        when: not is_debian and repo_url != ''
+
+      - name: Install the container toolkit
+        package: { name: nvidia-container-toolkit }
+    rescue:
+      - name: Stop, if the toolkit does not install
+        fail:
+          msg: >-
+            NVIDIA's container toolkit does not install; the failure above has the details. Let the host reach
+            its repository, or set `gpu_toolkit_repo_url` to a mirror.
+
+  - name: See which runtime is to use the GPU
+    runtime_info:
+      runtime: "{{ omit if container_runtime | default('auto') == 'auto' else container_runtime }}"
+    register: runtimes
+
+  - name: Make NVIDIA's runtime the default
+    config_merge:
+      path: "{{ runtime_files[daemon].path }}"
+      format: "{{ 'json' if daemon == 'docker' else 'toml' }}"
+      settings: "{{ runtime_files[daemon].settings }}"
+    notify: Restart the runtime for the GPU
+
+  - meta: flush_handlers
+
+handlers:
+  - name: Restart the runtime for the GPU
+    service: { name: "{{ daemon }}", state: restarted }
