@@ -1,5 +1,7 @@
 //! The internals of the `enlist` binary. This library is no public interface.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 pub mod cli;
 pub mod cluster;
 pub mod doctor;
@@ -18,6 +20,7 @@ pub mod remote;
 pub mod render;
 pub mod report;
 pub mod review;
+pub mod scaffold;
 pub mod schema;
 pub mod script;
 pub mod secrets;

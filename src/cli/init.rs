@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::exit::Exit;
 use super::{Display, Ending};
-use crate::project::{self, scaffold};
 use crate::report::templates::print_written;
+use crate::{project, scaffold};
 
 /// Start a project: an inventory, enlist.toml, an example template, and schemas for editors
 #[derive(clap::Args)]

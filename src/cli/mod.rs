@@ -3,6 +3,7 @@
 mod addons;
 mod apply;
 mod clear;
+mod completions;
 mod doctor;
 mod drift;
 mod exec;
@@ -13,6 +14,7 @@ mod graph;
 mod hosts;
 mod init;
 mod inventory;
+mod man_pages;
 mod plan;
 mod project;
 mod promote;
@@ -25,6 +27,8 @@ mod show;
 mod survey;
 mod targets;
 mod templates;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod validate;
 mod vault;
@@ -78,6 +82,8 @@ enum Command {
     Promote(promote::Arguments),
     Templates(templates::Arguments),
     Init(init::Arguments),
+    Completions(completions::Arguments),
+    ManPages(man_pages::Arguments),
 }
 
 impl Command {
@@ -91,6 +97,7 @@ impl Command {
             | Self::Remove(_)
             | Self::Clear(_) => Format::OF_A_RUN,
             Self::Graph(_) => Format::OF_A_GRAPH,
+            Self::Completions(_) | Self::ManPages(_) => &[Format::Text],
             _ => Format::OF_DATA,
         };
         if formats.contains(&format) {
@@ -154,6 +161,8 @@ fn run(command: Command, display: Display) -> Ending {
             Command::Remove(arguments) => remove::run(arguments, display).await,
             Command::Promote(arguments) => promote::run(arguments, display).await,
             Command::Init(arguments) => init::run(&arguments, display),
+            Command::Completions(arguments) => completions::run(&arguments),
+            Command::ManPages(arguments) => man_pages::run(&arguments),
             Command::Templates(arguments) => templates::run(arguments, display).await,
             Command::Clear(arguments) => clear::run(arguments, display).await,
             Command::Doctor(arguments) => doctor::run(arguments, display).await,

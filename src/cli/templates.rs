@@ -9,6 +9,7 @@ use crate::playbook::Library;
 use crate::project::{self, Manifest, Update};
 use crate::report::templates::{self as report, Listed};
 use crate::report::{Format, output, prompt};
+use crate::source::inputs::full_path;
 use crate::source::{InputError, inputs};
 
 /// List, show and copy task templates, and fetch those that enlist.toml names
@@ -26,20 +27,25 @@ pub struct Arguments {
 #[derive(clap::Subcommand)]
 enum Action {
     /// List the templates, where each comes from, and what it shadows
+    #[command(after_help = "Example:\n  enlist templates list")]
     List,
     /// Show a template's parameters; with -v, its text too
+    #[command(after_help = "Example:\n  enlist templates show dns-client")]
     Show {
         /// NAME, or SOURCE/NAME for one that is shadowed
         name: String,
     },
     /// Copy a shipped or a library's template into the project's templates/, to edit it
+    #[command(after_help = "Example:\n  enlist templates eject before-join")]
     Eject {
         /// NAME, or SOURCE/NAME for one that is shadowed
         name: String,
     },
     /// Download what enlist.lock pins; the lock is only read
+    #[command(after_help = "Example:\n  enlist templates fetch")]
     Fetch,
     /// Show what each git source's revision leads to now, and pin that in enlist.lock
+    #[command(after_help = "Example:\n  enlist templates update site --check")]
     Update {
         /// Only these sources
         #[arg(value_name = "SOURCE")]
@@ -51,7 +57,7 @@ enum Action {
 }
 
 pub async fn run(Arguments { action, inventory }: Arguments, display: Display) -> Ending {
-    let path = project::normal(&inventory);
+    let path = full_path(&inventory);
     let folder = match inputs::kind(&path) {
         Some(inputs::PathKind::Folder) => &path,
         Some(_) => path.parent().unwrap_or(&path),

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use fancy_regex::Regex;
 
 use super::{Sources, Trust};
-use crate::modules::Type;
-use crate::source::{InputError, Node, Source, Span, inputs};
+use crate::source::{InputError, Source, Span, inputs, spelled_bool};
 
 /// A section and a key in the file, and the variable of the environment.
 pub struct Key(&'static str, &'static str, &'static str);
@@ -126,27 +125,23 @@ impl Config {
     }
 
     pub fn flag(&self, key: &Key) -> Result<bool, InputError> {
-        Ok(self.typed(key, Type::Bool)?.is_some_and(|(flag, _)| flag == true))
+        Ok(self.typed(key, "true or false", spelled_bool)?.unwrap_or(false))
     }
 
     pub fn count(&self, key: &Key) -> Result<Option<u32>, InputError> {
-        let count = |(number, span): (serde_json::Value, Span)| {
-            let count = number.as_u64().and_then(|it| it.try_into().ok()).filter(|it| *it > 0);
-            count.ok_or_else(|| {
-                span.error(format!("`{}` is out of range", key.1)).hint("give 1 or more")
-            })
-        };
-        self.typed(key, Type::Int)?.map(count).transpose()
+        let count = |text: &str| text.trim().parse().ok().filter(|count| *count > 0);
+        self.typed(key, "a whole number, 1 or more", count)
     }
 
-    fn typed(
+    fn typed<T>(
         &self,
         key: &Key,
-        kind: Type,
-    ) -> Result<Option<(serde_json::Value, Span)>, InputError> {
+        wanted: &str,
+        read: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, InputError> {
         let Some(setting) = self.get(key) else { return Ok(None) };
-        let node = Node::from_text(setting.text(), setting.span.clone());
-        Ok(Some((kind.check(key.1, node.to_value(), &node, None)?, node.span)))
+        let misfit = || setting.span.error(format!("`{}` must be {wanted}", key.1));
+        read(setting.text()).ok_or_else(misfit).map(Some)
     }
 
     /// The inventories that were given, or else those that are set up.

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use super::builder::Builder;
 use super::{CONTROL_PLANE_NAMES, ExtraVars, HostId, Inventory, NEW_NODES, NODES_NAMES};
-use crate::render::jinja;
-use crate::source::{Entry, InputError, Node, NodeKind};
+use crate::source::{Entry, InputError, Node, NodeKind, as_bool, is_template};
 
 pub(super) const OPENSHIFT_GROUP: &str = "OSEv3";
 const KUBESPRAY_GROUPS: [&str; 2] = ["k8s_cluster", "k8s-cluster"];
@@ -210,15 +209,14 @@ fn is_filled(entry: &Entry) -> bool {
 }
 
 fn is_off(entry: &Entry) -> bool {
-    let flag = crate::modules::Type::Bool.coerce(entry.value.to_value(), None);
-    flag.is_ok_and(|flag| flag == false)
+    as_bool(&entry.value.to_value()) == Some(false)
 }
 
 /// Old releases of kubespray take labels as `a=b,c=d`.
 fn labels_in_text(labels: &Entry) -> Option<Entry> {
     let (text, span) = (labels.value.as_text()?, &labels.value.span);
     let label = |pair: &str| {
-        let (key, value) = pair.trim().split_once('=').filter(|_| !jinja::is_template(text))?;
+        let (key, value) = pair.trim().split_once('=').filter(|_| !is_template(text))?;
         let value = Node::from_text(value, span.narrow_to(value));
         Some(Entry { key: key.into(), key_span: span.narrow_to(key), value })
     };

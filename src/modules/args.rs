@@ -5,9 +5,9 @@ use std::io::Read;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::{LocalFiles, Param, Type};
+use super::{Param, Type};
 use crate::host::files::{Content, RemotePath};
-use crate::render::{RenderError, Renderer, is_literal, jinja};
+use crate::render::{LocalFiles, RenderError, Renderer, is_literal, jinja};
 use crate::source::{InputError, Node, Span, inputs, vault};
 
 /// An argument as the playbook has it, under its parameter's main name.

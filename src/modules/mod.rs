@@ -15,7 +15,6 @@ mod helm;
 mod include_vars;
 mod kernel;
 mod kube;
-mod local_files;
 mod objects;
 mod packages;
 mod param;
@@ -34,7 +33,6 @@ use std::fmt;
 pub use args::{Args, Argument};
 pub use decision::{Decision, Diff};
 pub use include_vars::{files_of_variables, read_variables};
-pub use local_files::{LocalFiles, full_path};
 pub use param::{Param, Type};
 
 use crate::facts::Gather;

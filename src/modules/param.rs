@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::host::files::RemotePath;
 use crate::render::jinja;
+use crate::source::as_bool;
 
 #[derive(Debug)]
 pub struct Param {
@@ -181,14 +182,6 @@ fn between_commas(text: &str) -> impl Iterator<Item = &str> {
         c == ',' && !is_inside
     };
     text.split(ends_item).map(str::trim).filter(|item| !item.is_empty())
-}
-
-fn as_bool(value: &Value) -> Option<bool> {
-    match jinja::to_text(value).trim().to_lowercase().as_str() {
-        "true" | "yes" | "on" | "y" | "t" | "1" => Some(true),
-        "false" | "no" | "off" | "n" | "f" | "0" => Some(false),
-        _ => None,
-    }
 }
 
 fn mode(value: &Value, spelling: Option<&str>) -> Result<Value, Misfit> {

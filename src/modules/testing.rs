@@ -10,12 +10,12 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use super::{Args, Argument, Decision, LocalFiles, Module, Work};
+use super::{Args, Argument, Decision, Module, Work};
 use crate::host::files::Content;
 use crate::host::{Halt, Input, Round, State, View, requests};
 use crate::inventory::Inventory;
 use crate::remote::{Identity, Reply, Script};
-use crate::render::{RenderError, Renderer, Variables};
+use crate::render::{LocalFiles, RenderError, Renderer, Variables};
 use crate::source::{Source, yaml};
 use crate::step::StepId;
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::repeat::Turn;
 use super::role::{self, RolePaths};
 use super::{Inherited, Loop};
-use crate::modules::{LocalFiles, full_path};
-use crate::render::{ALTERNATIVE, RenderError, Renderer, jinja};
+use crate::render::{ALTERNATIVE, LocalFiles, RenderError, Renderer, jinja};
+use crate::source::inputs::full_path;
 use crate::source::{InputError, Node};
 
 pub struct Include {

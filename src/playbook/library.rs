@@ -7,13 +7,12 @@ use std::sync::{Arc, OnceLock};
 
 use include_dir::{Dir, include_dir};
 
-use crate::modules::LocalFiles;
-use crate::project::{self, File, Manifest, Pin, Tree};
+use crate::project::{self, File, Manifest, Pin, TEMPLATE_FILE, Tree};
+use crate::render::LocalFiles;
 use crate::source::inputs::{self, PathKind};
 use crate::source::{InputError, Node, Source};
 
 static SHIPPED_TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
-pub const TEMPLATE_FILE: &str = "template.yml";
 /// The shipped templates that are empty, for a site to fill.
 const HOOKS: [&str; 3] = ["before-prepare", "before-join", "after-ready"];
 
@@ -67,7 +66,7 @@ impl Library {
     /// For a run with these playbooks and inventories, each a file or a folder.
     pub fn beside<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Self {
         let mut folders = Vec::new();
-        for path in paths.into_iter().map(project::normal) {
+        for path in paths.into_iter().map(inputs::full_path) {
             let own =
                 Some(path.as_path()).filter(|path| inputs::kind(path) == Some(PathKind::Folder));
             folders.extend(own.or(path.parent()).map(Path::to_owned));

@@ -20,7 +20,7 @@ use serde_json::Value;
 
 pub use include::Include;
 pub use keywords::Inherited;
-pub use library::{Library, PlaybookFile, Shelf, TEMPLATE_FILE};
+pub use library::{Library, PlaybookFile, Shelf};
 pub use loader::{Surroundings, load};
 pub use numbers::Numbers;
 pub use repeat::{Loop, Turn};
@@ -28,8 +28,7 @@ pub use rollout::Rollout;
 pub use task::{Retry, Task};
 
 use crate::inventory::{HostId, Pattern};
-use crate::modules::LocalFiles;
-use crate::render::{RenderError, Renderer, Scope, Variables, jinja};
+use crate::render::{LocalFiles, RenderError, Renderer, Scope, Variables, jinja};
 use crate::source::{InputError, Node, Span};
 use crate::step::StepId;
 

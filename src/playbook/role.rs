@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::keywords;
 use crate::limits::ROLE_NESTING;
-use crate::modules::{files_of_variables, full_path, read_variables};
+use crate::modules::{files_of_variables, read_variables};
 use crate::render::{Layer, Rank, is_literal};
-use crate::source::inputs::{self, PathKind};
+use crate::source::inputs::{self, PathKind, full_path};
 use crate::source::{InputError, Node, Source, Span, yaml};
 
 const META: &[&str] = &["dependencies", "allow_duplicates", "galaxy_info", "collections"];

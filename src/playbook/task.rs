@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::keywords::{self, Inherited};
 use super::{Loop, call};
-use crate::modules::{Argument, LocalFiles, Module, Type};
+use crate::modules::{Argument, Module, Type};
+use crate::render::LocalFiles;
 use crate::source::{Entry, InputError, Node, Span};
 use crate::step::StepId;
 

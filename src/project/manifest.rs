@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::cache::Cache;
 use super::lock::{Lock, Pin};
 use super::remote::{self, Refusal, Remote};
-use super::{is_plain_name, normal, shown};
+use super::{is_plain_name, shown};
 use crate::source::inputs::{self, PathKind};
 use crate::source::{Entry, InputError, Node, Source, Span, toml};
 
@@ -43,7 +43,7 @@ impl Manifest {
     /// such as `/tmp`, where anyone may have put one.
     pub fn locate(folder: &Path) -> Option<PathBuf> {
         const STICKY: u32 = 0o1000;
-        let folder = normal(folder);
+        let folder = inputs::full_path(folder);
         let is_private = |above: &&Path| inputs::mode(above).is_none_or(|mode| mode & STICKY == 0);
         let above = folder.ancestors().skip(1).take_while(is_private);
         let mut folders = std::iter::once(folder.as_path()).chain(above);
@@ -122,7 +122,7 @@ impl TemplateSource {
             }),
             [Some(_), None, _] => return Err(lacks("a `rev`", "add a tag, a branch or a commit")),
             [None, None, Some(folder)] => {
-                Location::Folder(normal(&project.join(folder.text("`folder`")?)))
+                Location::Folder(inputs::full_path(&project.join(folder.text("`folder`")?)))
             }
             [None, ..] => {
                 return Err(lacks(

@@ -5,12 +5,11 @@ mod git;
 mod lock;
 mod manifest;
 mod remote;
-pub mod scaffold;
 mod tree;
 mod update;
 mod write;
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 pub use lock::Pin;
 pub use manifest::{Location, Manifest, SOURCE_KEYS, TemplateSource};
@@ -20,22 +19,11 @@ pub use write::create_all;
 
 use crate::source::{InputError, inputs};
 
-/// The absolute path with no `..` in it, so that its ancestors are the folders above it.
-pub fn normal(path: &Path) -> PathBuf {
-    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-    let absolute = inputs::absolute(path).unwrap_or_else(|_| path.to_owned());
-    absolute.components().fold(PathBuf::new(), |mut normal, part| {
-        match part {
-            Component::ParentDir => drop(normal.pop()),
-            part => normal.push(part),
-        }
-        normal
-    })
-}
+pub const TEMPLATE_FILE: &str = "template.yml";
 
 /// A path for a message: relative if it lies below the working folder.
 pub fn shown(path: &Path) -> String {
-    path.strip_prefix(normal(Path::new("."))).unwrap_or(path).display().to_string()
+    path.strip_prefix(inputs::full_path(Path::new("."))).unwrap_or(path).display().to_string()
 }
 
 /// Whether it is fit to name a template or a source, and so a folder.

@@ -6,8 +6,7 @@ use super::cache::Cache;
 use super::git::Repository;
 use super::lock::{Lock, Pin, Pins};
 use super::remote::Remote;
-use super::{Manifest, Tree};
-use crate::playbook::TEMPLATE_FILE;
+use super::{Manifest, TEMPLATE_FILE, Tree};
 use crate::source::InputError;
 
 pub struct Fetched {

@@ -12,8 +12,8 @@ use super::jinja::{note_read, to_jinja, to_json, weight};
 use super::precedence::{Definition, Written};
 use super::{Binding, RenderError, Renderer, lookup};
 use crate::inventory::HostId;
-use crate::modules::full_path;
 use crate::secrets::{PRIVATE_KEY, is_secret_name, is_switch};
+use crate::source::inputs::full_path;
 use crate::source::{InputError, Node, Span};
 use crate::step::StepId;
 

@@ -6,6 +6,7 @@
 mod context;
 mod guess;
 pub mod jinja;
+mod local_files;
 pub mod lookup;
 mod precedence;
 mod renderer;
@@ -14,6 +15,7 @@ mod secrecy;
 mod variables;
 
 pub use guess::ALTERNATIVE;
+pub use local_files::LocalFiles;
 pub use renderer::{Reads, RenderError, Renderer, check_syntax, is_literal};
 pub use scope::{Condition, Layer, Owner, Rank, Scope, Scoped, TypedRender};
 pub use variables::{Binding, Gate, Stored, Variables};

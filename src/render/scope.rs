@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{Gate, RenderError, Renderer};
-use crate::modules::LocalFiles;
+use crate::render::LocalFiles;
 use crate::source::Node;
 
 /// What the plays, roles, blocks and includes around a task define, up to the nearest template call.

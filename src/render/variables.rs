@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Owner, Scope};
 use crate::inventory::{Batches, ExtraVars, HostId, Inventory};
-use crate::modules::LocalFiles;
+use crate::render::LocalFiles;
 use crate::source::{Node, did_you_mean};
 use crate::step::StepId;
 

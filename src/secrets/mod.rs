@@ -9,7 +9,7 @@ pub use patterns::{
     is_switch, may_hold_a_secret, secrets_in,
 };
 
+pub use crate::source::HIDDEN;
+
 /// What a private key in PEM holds.
 pub const PRIVATE_KEY: &str = "PRIVATE KEY-----";
-
-pub const HIDDEN: &str = "(secret)";

@@ -2,7 +2,9 @@
 
 use super::Span;
 use crate::limits::{MISTAKES, NAME_BYTES};
-use crate::secrets::HIDDEN;
+
+/// What is shown in place of a secret.
+pub const HIDDEN: &str = "(secret)";
 
 /// One mistake: what is wrong, where, and what to do about it.
 #[derive(Debug, Clone, thiserror::Error)]

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -52,6 +52,19 @@ pub fn snapshot() -> Snapshot {
 pub fn absolute(path: &Path) -> io::Result<PathBuf> {
     let path = with_view(|view| view.folder.join(path)).unwrap_or_else(|| path.to_owned());
     std::path::absolute(path)
+}
+
+/// Absolute, and with no `.` or `..`. Links are not followed, as in Ansible.
+pub fn full_path(path: &Path) -> PathBuf {
+    let absolute = absolute(&Path::new(".").join(path)).unwrap_or_else(|_| path.to_owned());
+    let mut full = PathBuf::new();
+    for part in absolute.components() {
+        match part {
+            Component::ParentDir => _ = full.pop(),
+            _ => full.push(part),
+        }
+    }
+    full
 }
 
 /// A path that a search has made absolute, as the user would write it: from the current folder if

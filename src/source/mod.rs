@@ -4,13 +4,17 @@ mod error;
 #[cfg(test)]
 mod fuzz;
 pub mod inputs;
+mod name_pattern;
 mod node;
 pub mod program;
+mod scalar;
 mod span;
 pub mod toml;
 pub mod vault;
 pub mod yaml;
 
-pub use error::{InputError, InputErrors, did_you_mean};
+pub use error::{HIDDEN, InputError, InputErrors, did_you_mean};
+pub use name_pattern::NamePattern;
 pub use node::{Entry, Node, NodeKind, VAULTED_KEY, VERBATIM_KEY};
+pub use scalar::{as_bool, is_template, spelled_bool};
 pub use span::{Source, Span};

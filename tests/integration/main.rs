@@ -26,6 +26,7 @@ mod journal;
 mod keywords;
 mod library;
 mod limits;
+mod manual;
 mod objects;
 mod offline;
 mod okd;

@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::kubectl;
 use crate::host::{Effect, Footprint, Site};
 use crate::remote::Script;
-use crate::render::jinja::to_text;
 use crate::sh;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -28,7 +27,11 @@ impl Taint {
                 let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
                 [key, value, effect].map(str::to_owned)
             }
-            None => ["key", "value", "effect"].map(|field| to_text(&given[field])),
+            None => ["key", "value", "effect"].map(|field| match &given[field] {
+                Value::String(text) => text.clone(),
+                Value::Null => String::new(),
+                other => other.to_string(),
+            }),
         };
         check_label(&key, &value)?;
         if !EFFECTS.contains(&effect.as_str()) {

@@ -70,7 +70,7 @@ pub use file::FILE;
 pub use get_url::GET_URL;
 pub use ini_file::INI_FILE;
 pub use lineinfile::LINEINFILE;
-pub use move_files::{MOVE_FILES, glob};
+pub use move_files::MOVE_FILES;
 pub use replace::REPLACE;
 pub use stat::{SLURP, STAT};
 pub use unarchive::UNARCHIVE;

@@ -1,13 +1,11 @@
 //! `move_files`: put the files of a directory that match some patterns aside.
 
-use fancy_regex::Regex;
-
 use super::changes::wrong_kind;
 use super::{Changes, Wanted};
 use crate::host::files::{FileOp, Follow, Found, Kind, RemotePath, WriteOptions, sha256};
 use crate::host::{Halt, View};
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
-use crate::source::InputError;
+use crate::source::{InputError, NamePattern};
 
 pub const MOVE_FILES: Module = Module {
     names: &["move_files"],
@@ -29,14 +27,14 @@ pub const MOVE_FILES: Module = Module {
 struct MoveFiles {
     path: RemotePath,
     dest: RemotePath,
-    patterns: Vec<Regex>,
-    excludes: Vec<Regex>,
+    patterns: Vec<NamePattern>,
+    excludes: Vec<NamePattern>,
 }
 
 fn build(args: &Args<'_>) -> Built {
-    let globs = |name| -> Result<Vec<Regex>, InputError> {
+    let globs = |name| -> Result<Vec<NamePattern>, InputError> {
         let compile = |pattern: &String| {
-            glob(pattern).ok_or_else(|| {
+            NamePattern::new(pattern).ok_or_else(|| {
                 args.error(name, format!("`{pattern}` is no pattern for a file's name"))
                     .hint("use `*`, `?` and `[a-z]`, and no `/`")
             })
@@ -51,27 +49,6 @@ fn build(args: &Args<'_>) -> Built {
     })
 }
 
-/// As in a shell, only a pattern that starts with a dot matches a name that does.
-pub fn glob(pattern: &str) -> Option<Regex> {
-    let mut regex = String::from(if pattern.starts_with('.') { "^" } else { r"^(?!\.)" });
-    let (mut letters, mut in_class) = (pattern.chars().peekable(), false);
-    while let Some(letter) = letters.next() {
-        match (letter, in_class) {
-            ('/', _) => return None,
-            ('*', false) => regex.push_str(".*"),
-            ('?', false) => regex.push('.'),
-            ('[', false) | (']', true) => {
-                in_class = !in_class;
-                regex.push(letter);
-                regex.extend(letters.next_if(|next| in_class && "!^".contains(*next)).map(|_| '^'));
-            }
-            ('-', true) => regex.push('-'),
-            _ => regex.push_str(&format!(r"\x{{{:x}}}", u32::from(letter))),
-        }
-    }
-    Regex::new(&format!("{regex}$")).ok()
-}
-
 impl Resource for MoveFiles {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (from, to) = (host.find(&self.path, Follow::Yes), host.find(&self.dest, Follow::Yes));
@@ -84,9 +61,8 @@ impl Resource for MoveFiles {
         }
         let mut files = host.list(&from)?;
         files.retain(|file| {
-            let any = |globs: &[Regex]| {
-                globs.iter().any(|glob| glob.is_match(file.path.name()).unwrap_or(false))
-            };
+            let any =
+                |globs: &[NamePattern]| globs.iter().any(|glob| glob.matches(file.path.name()));
             matches!(file.kind(), Some(Kind::File | Kind::Link(_)))
                 && any(&self.patterns)
                 && !any(&self.excludes)

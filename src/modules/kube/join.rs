@@ -151,10 +151,13 @@ impl Resource for Join {
             let action = self.action(&endpoint, version, resolver);
             sh!("printf '%s\\n' \"$TOKEN\" | (\n", action.environment(), action.script(), "\n)\n")
         };
+        let without_resolved = match expects_resolved {
+            true => sh!("elif [ ! -e ", BEHIND_STUB, " ]; then\n", join(Some(PLAIN))),
+            false => sh!(""),
+        };
         let run = sh! {
             "if grep -Eq '^nameserver[[:space:]]+127[.]0[.]0[.]53' ", PLAIN, "; then\n", join(Some(BEHIND_STUB)),
-            expects_resolved.then(|| sh!("elif [ ! -e ", BEHIND_STUB, " ]; then\n", join(Some(PLAIN)))).unwrap_or_default(),
-            "else\n", join(None), "fi",
+            without_resolved, "else\n", join(None), "fi",
         };
         let what = format!("join the cluster at {}", endpoint.address());
         let mut decision = Decision::scripted([

@@ -11,12 +11,12 @@ use serde_json::Value;
 use super::Surroundings;
 use super::plays::first_file;
 use crate::inventory::{Batches, HostId};
-use crate::modules::{Args, LocalFiles, Work, files_of_variables, read_variables};
+use crate::modules::{Args, Work, files_of_variables, read_variables};
 use crate::playbook::include::{self, Branch, Include, Target};
 use crate::playbook::repeat::Turn;
 use crate::playbook::{Loop, Step, StepKind, Task, hosts_of};
 use crate::render::{
-    Binding, Gate, Owner, RenderError, Renderer, Scope, Stored, Variables, is_literal,
+    Binding, Gate, LocalFiles, Owner, RenderError, Renderer, Scope, Stored, Variables, is_literal,
 };
 use crate::source::{InputError, Node, NodeKind, Source, Span, yaml};
 use crate::step::StepId;

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use super::needs::Waits;
 use super::{Frame, Loader, descend, first_key, list, name_of};
-use crate::modules::{LocalFiles, full_path, read_variables};
+use crate::modules::read_variables;
 use crate::playbook::keywords::{self, Inherited};
 use crate::playbook::role::RolePaths;
 use crate::playbook::{Edge, EdgeKind, Play, PlaybookFile, StepKind, Task};
 use crate::render::{
-    Condition, Layer, Rank, RenderError, Renderer, Scope, Scoped, is_literal, jinja,
+    Condition, Layer, LocalFiles, Rank, RenderError, Renderer, Scope, Scoped, is_literal, jinja,
 };
+use crate::source::inputs::full_path;
 use crate::source::{Entry, InputError, Node, NodeKind, Span, yaml};
 
 impl Loader<'_> {

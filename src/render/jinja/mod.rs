@@ -35,6 +35,7 @@ pub use scan::mentions;
 pub use value::{built, is_omit, omit, to_jinja, to_json, to_text};
 
 use crate::source::InputError;
+pub use crate::source::is_template;
 
 /// How a string in a playbook is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,10 +43,6 @@ pub enum Syntax {
     Template,
     /// A bare expression, such as a `when:` condition.
     Expression,
-}
-
-pub fn is_template(text: &str) -> bool {
-    ["{{", "{%", "{#"].iter().any(|opener| text.contains(opener))
 }
 
 /// Finds syntax errors and unknown filters, tests and functions.

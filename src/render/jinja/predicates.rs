@@ -7,8 +7,9 @@ use minijinja::Value;
 
 use super::call::{Call, Entry, Takes};
 use super::error::{Result, invalid};
-use super::filters::{pattern, spelled_bool};
+use super::filters::pattern;
 use super::{missing, value, version};
+use crate::source::spelled_bool;
 
 const PATTERN: &[&str] = &["pattern", "ignorecase", "multiline"];
 

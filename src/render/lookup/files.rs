@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::{Found, Request, check_count, gather, is_true, lists, wrong};
-use crate::modules::LocalFiles;
-use crate::render::RenderError;
 use crate::render::guess::ALTERNATIVE;
 use crate::render::jinja::to_text;
+use crate::render::{LocalFiles, RenderError};
 
 impl Request<'_> {
     fn files(&self) -> &LocalFiles {

@@ -105,7 +105,7 @@ fn gather(items: impl Iterator<Item = Result<Value, RenderError>>) -> Found {
 }
 
 fn is_true(value: Option<&Value>) -> Option<bool> {
-    crate::modules::Type::Bool.coerce(value?.clone(), None).ok()?.as_bool()
+    crate::source::as_bool(value?)
 }
 
 fn env(request: &Request<'_>) -> Found {

@@ -9,7 +9,6 @@ mod select;
 mod text;
 mod yaml;
 
-pub use scalar::spelled_bool;
 pub use yaml::to_yaml;
 
 use super::call::Entry;

@@ -31,14 +31,6 @@ pub const TABLE: &[Entry] = &[
 /// Each is 1024 times the one before.
 const SIZE_PREFIXES: &str = "BKMGTPEZY";
 
-pub fn spelled_bool(text: &str) -> Option<bool> {
-    match text.trim().to_lowercase().as_str() {
-        "y" | "yes" | "on" | "1" | "true" | "t" => Some(true),
-        "n" | "no" | "off" | "0" | "false" | "f" => Some(false),
-        _ => None,
-    }
-}
-
 fn default(call: &Call) -> Result<Value> {
     let is_unset =
         missing::is_undefined(call.input) || (call.flag("boolean", false) && !call.input.is_true());

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{File, Manifest, Tree};
+use crate::project::{File, Manifest, Tree};
 use crate::source::InputError;
 
 const FILES: [(&str, &str); 4] = [

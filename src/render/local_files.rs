@@ -1,15 +1,14 @@
 //! Finds the files on the controller that a task names, such as a template's `src`.
 
 use std::collections::HashMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexSet;
 
-use super::files::glob;
 use crate::host::files::Content;
-use crate::source::inputs::{PathKind, Walk};
-use crate::source::{InputError, Source, inputs};
+use crate::source::inputs::{PathKind, Walk, full_path};
+use crate::source::{InputError, NamePattern, Source, inputs};
 
 /// The folder of a playbook, role or task template. A file is read once, whatever the number of hosts,
 /// so an apply also writes the very bytes that its plan showed.
@@ -161,32 +160,16 @@ impl LocalFiles {
     }
 }
 
-/// Absolute, and with no `.` or `..`. Links are not followed, as in Ansible.
-pub fn full_path(path: &Path) -> PathBuf {
-    let absolute = inputs::absolute(&Path::new(".").join(path)).unwrap_or_else(|_| path.to_owned());
-    let mut full = PathBuf::new();
-    for part in absolute.components() {
-        match part {
-            Component::ParentDir => _ = full.pop(),
-            _ => full.push(part),
-        }
-    }
-    full
-}
-
 fn expand(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, InputError> {
     let (mut paths, mut walk) = (vec![full_path(folder)], Walk::default());
     for part in Path::new(pattern).components() {
         let text = part.as_os_str().to_string_lossy();
-        let Some(regex) = glob(&text).filter(|_| text.contains(['*', '?', '['])) else {
+        let Some(name) = NamePattern::new(&text).filter(|_| text.contains(['*', '?', '['])) else {
             paths.iter_mut().for_each(|path| path.push(part));
             continue;
         };
-        let fits = |path: &PathBuf| {
-            regex
-                .is_match(&*path.file_name().unwrap_or_default().to_string_lossy())
-                .unwrap_or(false)
-        };
+        let fits =
+            |path: &PathBuf| name.matches(&path.file_name().unwrap_or_default().to_string_lossy());
         for path in std::mem::take(&mut paths) {
             let inside = inputs::list(&path).unwrap_or_default();
             walk.count(&path, inside.len())?;

@@ -1,0 +1,28 @@
+//! `enlist man-pages`, for those who package enlist.
+
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+
+use super::exit::Exit;
+use super::{Cli, Ending};
+use crate::source::InputError;
+
+/// Write a man page for each command
+#[derive(clap::Args)]
+#[command(hide = true, after_help = "Example:\n  enlist man-pages ~/.local/share/man/man1")]
+pub struct Arguments {
+    /// The folder, which is made if need be
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+}
+
+pub fn run(Arguments { folder }: &Arguments) -> Ending {
+    let written = std::fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
+    written.map_err(|error| {
+        InputError::new(format!("cannot write to {}: {error}", folder.display()))
+            .hint("give a folder that you may write to")
+    })?;
+    Ok(Exit::Done)
+}
