@@ -105,9 +105,7 @@ fn absence(listing: &str, path: &RealPath) -> Result<(), String> {
     let errors: Vec<&str> = listing
         .lines()
         .filter(|line| !line.starts_with("S|") && !line.starts_with("L|"))
-        .filter(|line| {
-            !line.ends_with("No such file or directory") && !line.ends_with("Not a directory")
-        })
+        .filter(|line| !matches!(cause(line), "No such file or directory" | "Not a directory"))
         .collect();
     // `stat` escapes an unusual name in its messages, so any error might be about such a path.
     let about_it =
@@ -118,8 +116,14 @@ fn absence(listing: &str, path: &RealPath) -> Result<(), String> {
     }
 }
 
+/// The system's words at the end of a message. uutils, Ubuntu's coreutils, adds the error's number.
+fn cause(said: &str) -> &str {
+    let last = said.trim().rsplit(": ").next().unwrap_or_default();
+    last.split_once(" (os error ").map_or(last, |(words, _)| words)
+}
+
 pub(super) fn unreadable(path: &RealPath, said: &str) -> String {
-    let cause = said.trim().rsplit(": ").next().unwrap_or_default();
+    let cause = cause(said);
     let advice =
         if cause == "Permission denied" { "; the task may need `become: true`" } else { "" };
     format!("cannot read {path}: {cause}{advice}")
@@ -194,4 +198,23 @@ pub fn names(path: RealPath) -> Request {
 pub(super) fn too_large(path: &RealPath) -> String {
     let limit = limits::size(CONTENT_BYTES);
     format!("{path} is larger than the limit of {limit} for reading a file; use a `command` for it")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_stat_has_its_own_words_for_an_absent_path() {
+        let path = RealPath::root().child("a");
+        for said in [
+            "stat: cannot statx '/a': No such file or directory\n",
+            "stat: can't stat '/a': Not a directory\n",
+            "stat: cannot stat '/a': No such file or directory (os error 2)\n",
+        ] {
+            assert_eq!(parse_entry(said, &path), Ok(None), "{said}");
+        }
+        let denied = "stat: cannot stat '/a': Permission denied (os error 13)\n";
+        assert!(parse_entry(denied, &path).unwrap_err().ends_with("`become: true`"));
+    }
 }
