@@ -168,8 +168,7 @@ pub(super) async fn pause_to_retry(said: &str, attempt: &mut u32) -> bool {
     const RETRIES: u32 = 14;
     let has = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
     let hung_up = has(&["_exchange_identification", "Connection closed by", "Connection reset by"]);
-    let gave_up =
-        has(&["open failed", "Permission denied", "Host key", "ssh: ", "Server host key"]);
+    let gave_up = has(&["open failed", "Permission denied", "Host key", "ssh: ", "Server host "]);
     if !hung_up || gave_up || *attempt >= RETRIES {
         return false;
     }

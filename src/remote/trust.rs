@@ -102,7 +102,7 @@ impl Visitor<'_> {
         let reply = self.unattended(&[STRICT, "-oLogLevel=DEBUG1"], &script).await?;
         let log = reply.error_text();
         let logged = |start: &'static str| log.lines().find_map(|line| line.strip_prefix(start));
-        let Some(host_key) = logged("debug1: Server host key: ") else {
+        let Some(host_key) = host_fingerprint(&log) else {
             let is_message = |line: &&str| !line.starts_with("debug") && !line.contains("OpenSSH_");
             let said: Vec<&str> = log.lines().filter(is_message).collect();
             return Err(connection::explain(&said.join("\n")));
@@ -120,8 +120,7 @@ impl Visitor<'_> {
         let accepted = logged("debug1: Server accepts key: ").unwrap_or_default();
         let admits =
             reply.succeeded() || key.is_some_and(|key| accepted.contains(&key.fingerprint));
-        let host_key = host_key.split_whitespace().last().unwrap_or_default().to_owned();
-        Ok(Contact::Known { host_key, admits })
+        Ok(Contact::Known { host_key: host_key.to_owned(), admits })
     }
 
     /// The line that ssh would add to `known_hosts`. No login is tried.
@@ -178,6 +177,14 @@ impl Visitor<'_> {
     }
 }
 
+/// From ssh's debug log, which names either the host's key or its certificate.
+fn host_fingerprint(log: &str) -> Option<&str> {
+    let starts = ["debug1: Server host key: ", "debug1: Server host certificate: "];
+    let rest =
+        log.lines().find_map(|line| starts.iter().find_map(|start| line.strip_prefix(*start)))?;
+    Some(rest.split_whitespace().nth(1)?.trim_end_matches(','))
+}
+
 /// Adds the very line whose fingerprint the operator saw.
 pub fn record(host_key: &PublicKey, known_hosts: &Path) -> io::Result<()> {
     if let Some(folder) = known_hosts.parent() {
@@ -187,4 +194,21 @@ pub fn record(host_key: &PublicKey, known_hosts: &Path) -> io::Result<()> {
     let is_unfinished = std::fs::read(known_hosts)?.last().is_some_and(|last| *last != b'\n');
     let start = if is_unfinished { "\n" } else { "" };
     file.write_all(format!("{start}{}\n", host_key.line).as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_shows_a_key_or_a_certificate() {
+        for log in [
+            "debug1: Server host key: ssh-ed25519 SHA256:own\r\n",
+            "debug1: Server host certificate: ssh-ed25519-cert-v01@openssh.com SHA256:own, \
+             serial 0 ID \"n1\" CA ssh-ed25519 SHA256:signer valid forever\r\n",
+        ] {
+            assert_eq!(host_fingerprint(log), Some("SHA256:own"), "{log}");
+        }
+        assert_eq!(host_fingerprint("debug1: Connection established.\r\n"), None);
+    }
 }
