@@ -190,6 +190,8 @@ pub(super) fn explain(said: &str) -> String {
         "Check and record the host's key with `enlist trust`, or pass --accept-new-host-keys."
     } else if said.contains("Permission denied") {
         "Check ansible_user, and install your key with `enlist trust`. One with a passphrase must be in ssh-agent."
+    } else if said.contains("unsupported option \"accept-new\"") {
+        "--accept-new-host-keys needs OpenSSH 7.6. Record the host's key with `enlist trust`."
     } else if said.is_empty() {
         "ssh ended without a message."
     } else {

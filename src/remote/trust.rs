@@ -129,7 +129,8 @@ impl Visitor<'_> {
         let file = tempfile::NamedTempFile::new_in("/tmp").map_err(cannot)?;
         let flags = [
             &format!("-oUserKnownHostsFile={}", file.path().display()),
-            "-oStrictHostKeyChecking=accept-new",
+            // With an empty file this is `accept-new`, which ssh lacks before 7.6.
+            "-oStrictHostKeyChecking=no",
             "-oPreferredAuthentications=none",
         ];
         let reply = self.unattended(&flags, &sh!("true")).await?;
@@ -164,9 +165,19 @@ impl Visitor<'_> {
         }
     }
 
+    /// ssh has no `RemoteCommand` before 7.6. `IgnoreUnknown` would displace the config's own.
     async fn ssh(&self, flags: &[&str], script: Option<&Script>) -> Result<Reply, String> {
+        let with_no_command = [flags, &["-oRemoteCommand=none"]].concat();
+        let reply = self.ssh_once(&with_no_command, script).await?;
+        if reply.error_text().contains("Bad configuration option: remotecommand") {
+            return self.ssh_once(flags, script).await;
+        }
+        Ok(reply)
+    }
+
+    async fn ssh_once(&self, flags: &[&str], script: Option<&Script>) -> Result<Reply, String> {
         // The first value of an option wins, so these come before the usual ones.
-        let own = ["-T", "-oControlPath=none", "-oRemoteCommand=none", "-oUpdateHostKeys=no"];
+        let own = ["-T", "-oControlPath=none", "-oUpdateHostKeys=no"];
         let flags: Vec<&OsStr> = flags.iter().chain(&own).map(OsStr::new).collect();
         let mut command = connection::ssh(&flags, self.options, self.destination);
         command.args(script.map(|script| sh!("exec sh -c ", script.as_str()).as_str().to_owned()));
