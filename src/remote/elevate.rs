@@ -49,7 +49,9 @@ impl RunAs {
         };
         let advice = if said.contains("must have a tty") {
             "Add `Defaults:USER !requiretty` to sudoers for the login user."
-        } else if said.contains("password is required") {
+        } else if said.contains("password is required")
+            || said.contains("authentication is required")
+        {
             "Pass -K or set ansible_become_password, and check that sudoers lists the login user."
         } else if said.contains("sudo: not found") || said.contains("sudo: command not found") {
             "Install sudo on the host, or log in as that user with ansible_user."
@@ -57,5 +59,19 @@ impl RunAs {
             "Check the host's sudoers."
         };
         format!("cannot become {name}: {said}\n{advice}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sudo_and_sudo_rs_get_the_same_advice_for_a_missing_password() {
+        let root = RunAs::User { name: "root".into(), password: None };
+        for said in ["sudo: a password is required", "sudo: interactive authentication is required"]
+        {
+            assert!(root.explain(said).contains("Pass -K"), "{said}");
+        }
     }
 }
