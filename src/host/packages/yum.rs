@@ -8,23 +8,29 @@ use crate::sh;
 const MANAGER: &str = "manager=$(command -v dnf || command -v yum) || \
     { echo 'this host has neither dnf nor yum' >&2; exit 1; }\n";
 
+/// yum 3 overwrites `disable_excludes` with a flag of its own, which dnf 5 does not have.
+const RUN_MANAGER: &str = r#"run_manager() { for word do shift
+case $manager:$word in
+*yum:--setopt=disable_excludes=*) word=--disableexcludes=${word##*=};;
+esac
+set -- "$@" "$word"; done
+"$manager" "$@"; }
+"#;
+
 /// Both fetch a list by themselves when it has expired or its repo file is newer. A list that only
 /// looks fresh gets a second try. Left alone, yum skips unknown names and both wait for ever.
-/// yum 3 overwrites `disable_excludes` with a flag of its own, which dnf 5 does not have.
 const SETUP: &str = r#"strict=; case $manager in *yum) strict=--setopt=skip_missing_names_on_install=0;; esac
-yum() { for word do shift
-case $manager:$word in *yum:--setopt=disable_excludes=*) word=--disableexcludes=${word##*=};; esac
-set -- "$@" "$word"; done
-attempt "$manager" -y --setopt=exit_on_lock=1 $strict "$@"; }
+yum() { attempt run_manager -y --setopt=exit_on_lock=1 $strict "$@"; }
 expire() { yum clean expire-cache; }
 with_lists() { "$@" && return
 case $said in *'No match for'*|*'No package '*|*'mirrors'*) expire; "$@";; *) return 1;; esac; }
 "#;
 
 /// Prints the name of each package that has an upgrade in the cached lists. Status 100 means some.
+/// With `-q`, some builds of yum 3 list nothing.
 pub(super) fn upgrades(specs: &[Spec], options: &Options) -> Script {
     sh! {
-        Script::from_code(MANAGER), "said=$(\"$manager\" -q --cacheonly ",
+        Script::from_code(MANAGER), Script::from_code(RUN_MANAGER), "said=$(run_manager --cacheonly ",
         Script::words(&options.flags), " check-update ", words(specs),
         ") || [ $? = 100 ] || exit\n",
         "printf '%s\\n' \"$said\" | sed -n 's/^\\([^ ]*\\)\\.[^ .]*\\( .*\\)\\{0,1\\}$/\\1/p'",
@@ -48,25 +54,44 @@ pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
         }
         PackageOp::Repair | PackageOp::Hold { .. } => sh!("said='only dpkg has this step'; false"),
     };
-    sh!(Script::from_code(MANAGER), Script::from_code(SETUP), command)
+    let [manager, run, setup] = [MANAGER, RUN_MANAGER, SETUP].map(Script::from_code);
+    sh!(manager, run, setup, command)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Runs `script` with a function in the manager's place, and gives what it prints.
+    fn with_manager(name: &'static str, body: &'static str, script: Script) -> String {
+        let (name, body) = (Script::from_code(name), Script::from_code(body));
+        let script = sh!("command() { echo ", name, "; }\n", name, "() { ", body, "; }\n", script);
+        let output = std::process::Command::new("sh").args(["-c", script.as_str()]).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    }
+
     #[test]
     fn each_manager_gets_its_own_spelling_for_disabled_excludes() {
-        for (manager, flag) in
-            [("/bin/yum", "--disableexcludes=main"), ("/bin/dnf", "--setopt=disable_excludes=main")]
-        {
+        for (manager, which, flag) in [
+            ("fake_yum", "main", "--disableexcludes=main"),
+            ("fake_dnf", "main", "--setopt=disable_excludes=main"),
+        ] {
             let script = sh! {
-                "attempt() { printf '<%s>' \"$@\"; }; manager=", manager, "\n",
-                Script::from_code(SETUP), "yum --setopt=disable_excludes=main install 'a >= 1'",
+                Script::from_code(MANAGER), Script::from_code(RUN_MANAGER), Script::from_code(SETUP),
+                "attempt() { \"$@\"; }; yum --setopt=disable_excludes=", which, " install 'a >= 1'",
             };
-            let output = std::process::Command::new("sh").args(["-c", script.as_str()]).output();
-            let words = String::from_utf8(output.unwrap().stdout).unwrap();
+            let words = with_manager(manager, "printf '<%s>' \"$@\"", script);
             assert!(words.ends_with(&format!("<{flag}><install><a >= 1>")), "{words}");
         }
+    }
+
+    #[test]
+    fn yum_lists_the_upgrade_of_a_held_package() {
+        let yum = r#"case " $* " in *' -q '*) ;; *' --disableexcludes=main '*)
+printf '%s\n' 'Loaded plugins: fastestmirror' ' * base: a.example.test' '' 'a.x86_64  2-1  base';;
+esac; return 100"#;
+        let flags = vec!["--setopt=disable_excludes=main".to_owned()];
+        let script = upgrades(&[], &Options { flags, ..Options::default() });
+        assert_eq!(with_manager("fake_yum", yum, script), "a\n");
     }
 }
