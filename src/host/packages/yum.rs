@@ -8,10 +8,12 @@ use crate::sh;
 const MANAGER: &str = "manager=$(command -v dnf || command -v yum) || \
     { echo 'this host has neither dnf nor yum' >&2; exit 1; }\n";
 
-/// yum 3 overwrites `disable_excludes` with a flag of its own, which dnf 5 does not have.
+/// yum 3 overwrites `disable_excludes` with a flag of its own, which dnf 5 does not have. For
+/// every exclude dnf 4 wants `all` and dnf 5 `*`, and each takes the other word for a repository.
 const RUN_MANAGER: &str = r#"run_manager() { for word do shift
 case $manager:$word in
 *yum:--setopt=disable_excludes=*) word=--disableexcludes=${word##*=};;
+*:--setopt=disable_excludes=all) word="$word,*";;
 esac
 set -- "$@" "$word"; done
 "$manager" "$@"; }
@@ -74,7 +76,9 @@ mod tests {
     fn each_manager_gets_its_own_spelling_for_disabled_excludes() {
         for (manager, which, flag) in [
             ("fake_yum", "main", "--disableexcludes=main"),
+            ("fake_yum", "all", "--disableexcludes=all"),
             ("fake_dnf", "main", "--setopt=disable_excludes=main"),
+            ("fake_dnf", "all", "--setopt=disable_excludes=all,*"),
         ] {
             let script = sh! {
                 Script::from_code(MANAGER), Script::from_code(RUN_MANAGER), Script::from_code(SETUP),
