@@ -55,7 +55,7 @@ pub struct Options {
 const HELPERS: &str = r#"said='' earlier=''
 attempt() { while :; do
 said=$("$@" 2>&1 </dev/null) && return
-case $said in *'ould not get lock'*|*'locked by'*|*'holding the yum lock'*) ;; *) return 1;; esac
+case $said in *'ould not get lock'*|*'locked by'*|*'holding the yum lock'*|*'obtain rpm transaction lock'*) ;; *) return 1;; esac
 [ $((patience -= 2)) -gt 0 ] || return 1; sleep 2
 done; }
 finish() {

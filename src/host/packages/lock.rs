@@ -12,7 +12,7 @@ const DEB_LOCKS: &str = "set -- /var/lib/dpkg/lock-frontend /var/lib/dpkg/lock \
 const RPM_LOCKS: &str = r#"for file in /var/run/yum.pid /var/lib/dnf/rpmdb_lock.pid /var/cache/dnf/*_lock.pid; do
 pid=; [ -r "$file" ] && read -r pid <"$file"; [ -n "$pid" ] && holder "$pid"
 done
-set -- /var/lib/rpm/.rpm.lock /usr/lib/sysimage/rpm/.rpm.lock
+set -- /var/lib/rpm/.rpm.lock /usr/lib/sysimage/rpm/.rpm.lock /run/dnf/rpmtransaction.lock
 "#;
 
 /// On overlayfs and btrfs the device in /proc/locks is not the one that `stat` gives, so the inode
