@@ -194,7 +194,7 @@ impl Dialect for Netfilter {
     fn standing(&self, text: &str, flow: &Flow) -> Standing {
         let table = Table::parse(text);
         // With its iptables back end, firewalld's rules show here. They are changed through it.
-        if flow.family() != self.family || table.has("INPUT_ZONES") {
+        if flow.family() != self.family || table.has("INPUT_direct") {
             return Standing::Unfiltered;
         }
         let policy = table.chains.iter().rfind(|(name, _)| *name == "INPUT");

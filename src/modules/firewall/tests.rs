@@ -74,6 +74,16 @@ fn a_wider_rule_will_do_and_a_ban_of_one_address_stays() {
 }
 
 #[test]
+fn the_chains_of_any_firewalld_are_left_to_it() {
+    for zones in ["INPUT_ZONES", "INPUT_POLICIES"] {
+        let text = table(&format!(
+            ":INPUT_direct - [0:0]\n:{zones} - [0:0]\n-A INPUT -j {zones}\n-A INPUT -j REJECT"
+        ));
+        assert_eq!(Netfilter::whole(Family::Ipv4).standing(&text, &dns()), Standing::Unfiltered);
+    }
+}
+
+#[test]
 fn nftables_gets_the_rule_in_each_chain_that_stops_it() {
     let rule = "ip saddr 10.0.0.0/24 udp dport 53 accept";
     let file = |first: &str, second: &str| {
