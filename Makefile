@@ -9,13 +9,16 @@ ANSIBLE := ansible>=12,<13
 WITH_PEERS := PATH="$(PEERS)/bin:$$PATH"
 # The benchmarks time it against these.
 RIVALS := $(CURDIR)/target/rivals
-SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches src tests ':!*.rs') $(wildcard tests/lab/lib/*.sh benches/*/*.sh)
+SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches dist src tests ':!*.rs') $(wildcard tests/lab/lib/*.sh benches/*/*.sh)
 
-.PHONY: demo test test-all test-differential test-offline test-property soak fuzz bench lint lab reference
+.PHONY: demo dist test test-all test-differential test-installs test-offline test-property soak fuzz bench lint lab reference
 
 demo: lab
 	cargo build --locked
 	tests/lab/demo target/debug/enlist
+
+dist:
+	dist/build
 
 test: lab viewers $(PEERS)/installed
 	$(WITH_PEERS) cargo test --locked -- --skip slow::
@@ -26,6 +29,9 @@ test-all: test $(PEERS)/collections
 
 test-differential: lab $(PEERS)/collections
 	$(WITH_PEERS) cargo test --locked --test integration differential::
+
+test-installs: lab dist
+	tests/lab/installs
 
 test-offline:
 	cargo test --locked --lib
@@ -56,6 +62,7 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	shellcheck -x $(SCRIPTS)
+	dist/licences >/dev/null
 
 lab:
 	@$(LAB) check
