@@ -10,6 +10,8 @@ use super::registry::{Login, Registry};
 use crate::modules::runtime::info::{CONTAINERD_CONFIG, DOCKER_CONFIG, config_version};
 
 const HEADER: &str = "# Written by enlist.\n";
+const CRI_IMAGES: &str = "io.containerd.cri.v1.images";
+const LOCAL_PULL: &str = "use_local_image_pull";
 
 /// All that the registries come to on a host.
 #[derive(Default)]
@@ -72,7 +74,7 @@ impl Layout {
     pub fn containerd(&mut self, all: &[Registry], config: &Value) -> Result<(), String> {
         let plugin = match config_version(config) {
             ..=2 => "io.containerd.grpc.v1.cri",
-            _ => "io.containerd.cri.v1.images",
+            _ => CRI_IMAGES,
         };
         let place = |keys: &[&str]| {
             Place::new(CONTAINERD_CONFIG, &[&["plugins", plugin, "registry"], keys].concat())
@@ -103,6 +105,11 @@ impl Layout {
         if folders.is_empty() {
             let (place, value) = (place(&["config_path"]), folder.into());
             self.settings.push(Setting { place, value, is_secret: false });
+        }
+        // From 2.1, any other pull takes a list for one folder's name. Older daemons ignore the key.
+        if folders.contains(':') && config["plugins"][CRI_IMAGES][LOCAL_PULL] != true {
+            let place = Place::new(CONTAINERD_CONFIG, &["plugins", CRI_IMAGES, LOCAL_PULL]);
+            self.settings.push(Setting { place, value: true.into(), is_secret: false });
         }
         self.authorities(all, folder);
         for registry in all.iter().filter(has_hosts) {
@@ -215,7 +222,7 @@ mod tests {
     fn containerd_2_gets_its_own_plugin_and_keeps_its_folder() {
         let with = |registry: Value| json!({ "version": 3, "plugins": { "io.containerd.cri.v1.images": { "registry": registry } } });
         let mut layout = Layout::default();
-        layout.containerd(&registries(), &with(json!({ "config_path": "/own:/other" }))).unwrap();
+        layout.containerd(&registries(), &with(json!({ "config_path": "/own" }))).unwrap();
         let keys: Vec<_> = layout.settings.iter().map(|it| it.place.keys.join(" ")).collect();
         assert_eq!(keys, ["plugins io.containerd.cri.v1.images registry configs m.test auth"]);
         let hosts = read(&layout, "/own/docker.io/hosts.toml");
@@ -224,6 +231,24 @@ mod tests {
         assert!(
             layout.containerd(&registries(), &with(json!({ "mirrors": { "a": {} } }))).is_err()
         );
+    }
+
+    #[test]
+    fn a_list_of_folders_gets_the_kind_of_pull_that_reads_it() {
+        let list = json!({ "config_path": "/own:/other" });
+        for (version, plugins, is_set) in [
+            (3, json!({ CRI_IMAGES: { "registry": list, LOCAL_PULL: false } }), true),
+            (3, json!({ CRI_IMAGES: { "registry": list, LOCAL_PULL: true } }), false),
+            (2, json!({ "io.containerd.grpc.v1.cri": { "registry": list } }), true),
+        ] {
+            let config = json!({ "version": version, "plugins": plugins });
+            let mut layout = Layout::default();
+            layout.containerd(&registries(), &config).unwrap();
+            let keys = ["plugins", CRI_IMAGES, LOCAL_PULL];
+            let found = layout.settings.iter().any(|it| it.place.keys == keys && it.value == true);
+            assert_eq!(found, is_set, "{config}");
+            assert!(layout.files.contains_key("/own/docker.io/hosts.toml"));
+        }
     }
 
     #[test]
