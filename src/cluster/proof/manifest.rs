@@ -79,7 +79,8 @@ pub fn pod(node: &str, images: &Images, script: &Script, lifetime: Duration) -> 
 
 /// Reports a line `CHECK STATUS DETAIL` for each check. The report is the container's termination
 /// message, which arrives even where logs do not. A new node's routes and Services can lag, so a
-/// check is repeated for `patience`.
+/// check is repeated for `patience`. Calico's image can resolve only through bash, where opening a
+/// UDP socket looks the name up and sends it nothing.
 pub fn script(name: Option<&str>, peers: &[Peer], patience: Duration) -> Script {
     let cannot = CANNOT_TRY.to_string();
     let mut script = sh! {
@@ -98,7 +99,8 @@ set -f; echo "$1" $status $said >>/dev/termination-log
             Check::Dns.key(), "() { name=", name, r#"
 if has getent; then getent hosts "$name" >/dev/null && return
 elif has nslookup; then case $(nslookup "$name" 2>&1) in *Name:*) return 0;; esac
-else echo 'the image has neither getent nor nslookup'; return $cannot; fi
+elif has bash; then bash -c 'exec 3<>"/dev/udp/$0/53"' "$name" 2>/dev/null && return
+else echo 'the image has no getent, nslookup or bash'; return $cannot; fi
 servers=; while read -r key value; do [ "$key" != nameserver ] || servers="$servers $value"; done </etc/resolv.conf
 echo "a pod cannot resolve $name through$servers"; return 1
 }
