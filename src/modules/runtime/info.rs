@@ -104,9 +104,15 @@ fn start_command(unit: &str) -> String {
 }
 
 /// A file with no version is read as version 1, but only short plugin names tie it to that.
+/// A disabled `cri`, as in Docker's package, does not count, since it is taken out.
 pub fn config_version(config: &Value) -> u64 {
-    let plugins = config["plugins"].as_object();
-    let has_short_names = plugins.is_some_and(|all| all.keys().any(|name| !name.contains('.')));
+    let listed = |key: &str| config[key].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let tables = config["plugins"].as_object().into_iter().flat_map(|all| all.keys());
+    let has_short_names = tables
+        .map(String::as_str)
+        .chain(listed("disabled_plugins").filter(|name| *name != "cri"))
+        .chain(listed("required_plugins"))
+        .any(|name| !name.contains('.'));
     config["version"].as_u64().unwrap_or(if has_short_names { 1 } else { 2 })
 }
 
@@ -114,6 +120,21 @@ pub fn config_version(config: &Value) -> u64 {
 mod tests {
     use crate::modules::testing::TestHost;
     use crate::remote::Reply;
+
+    #[test]
+    fn any_short_plugin_name_that_would_stay_means_version_1() {
+        for (text, version) in [
+            ("", 2),
+            ("version = 3", 3),
+            ("disabled_plugins = ['cri', 'io.containerd.snapshotter.v1.zfs']", 2),
+            ("disabled_plugins = ['cri', 'zfs']", 1),
+            ("required_plugins = ['cri']", 1),
+            ("[plugins.cri]", 1),
+        ] {
+            let config: serde_json::Value = toml::from_str(text).unwrap();
+            assert_eq!(super::config_version(&config), version, "{text}");
+        }
+    }
 
     #[test]
     fn the_socket_follows_the_choice_or_else_what_is_installed() {
