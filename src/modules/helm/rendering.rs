@@ -36,7 +36,8 @@ pub fn render(
     let missing: Vec<(&str, &str)> =
         said.split("no matches for kind \"").skip(1).filter_map(kind_and_version).collect();
     if !missing.is_empty() {
-        let shown = documents(&host.query_at(Site::ControlPlane, request.show())?.text());
+        let shown =
+            documents(&separated(&host.query_at(Site::ControlPlane, request.show())?.text()));
         if let [chart, definitions @ ..] = &shown[..]
             && missing
                 .iter()
@@ -56,6 +57,25 @@ pub fn render(
     Err(Halt::Fail(doctor::explain_helm(said)))
 }
 
+/// Helm 3 prints the files of `crds/` with no `---` between them. A key that comes again starts the next.
+fn separated(stream: &str) -> String {
+    const KEYS: [&str; 4] = ["apiVersion:", "kind:", "metadata:", "spec:"];
+    let (mut text, mut seen) = (String::new(), Vec::<&str>::new());
+    for line in stream.lines() {
+        let key = KEYS.into_iter().find(|key| line.starts_with(*key));
+        if line.starts_with("---") {
+            seen.clear();
+        } else if key.is_some_and(|key| seen.contains(&key)) {
+            text.push_str("---\n");
+            seen.clear();
+        }
+        seen.extend(key);
+        text.push_str(line);
+        text.push('\n');
+    }
+    text
+}
+
 fn kind_and_version(rest: &str) -> Option<(&str, &str)> {
     let (kind, rest) = rest.split_once("\" in version \"")?;
     Some((kind, rest.split('"').next()?))
@@ -64,4 +84,24 @@ fn kind_and_version(rest: &str) -> Option<(&str, &str)> {
 fn defines(definition: &Value, kind: &str, api_version: &str) -> bool {
     let spec = &definition["spec"];
     spec["names"]["kind"] == kind && spec["group"].as_str() == api_version.split('/').next()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn definitions_are_told_apart_with_or_without_a_mark_between_them() {
+        let file = |kind: &str| {
+            format!("apiVersion: v1\nspec:\n  group: a.test\n  names:\n    kind: {kind}\n\n")
+        };
+        for mark in ["", "---\n"] {
+            let (one, two) = (file("One"), file("Two"));
+            let stream = format!("apiVersion: v2\nname: chart\n---\n{mark}{one}{mark}{two}");
+            let shown = documents(&separated(&stream));
+            assert_eq!(shown.len(), 3, "{stream}");
+            assert!(defines(&shown[1], "One", "a.test/v1"));
+            assert!(defines(&shown[2], "Two", "a.test/v1"));
+        }
+    }
 }
