@@ -88,6 +88,21 @@ mod tests {
                 "1 node(s) had untolerated taint, 2 Insufficient cpu",
                 "nodes-full",
             ),
+            (
+                Source::Scheduling,
+                "1 node(s) had untolerated taint {a: }, 2 node(s) had untolerated taint {b: c}.",
+                "nodes-tainted",
+            ),
+            (
+                Source::Scheduling,
+                "1 node(s) had taints that the pod didn't tolerate.",
+                "nodes-tainted",
+            ),
+            (
+                Source::Scheduling,
+                "1 node(s) had untolerated taint {a: }, 2 node(s) had volume node affinity conflict.",
+                "not-scheduled",
+            ),
         ] {
             assert_eq!(rule(source, text).as_deref(), Some(expected), "{text}");
         }

@@ -42,9 +42,10 @@
   cause: No node that the pod may use has the labels that it asks for.
   cure: Label a node, or mend the pod's selector. If such a node is tainted, add a toleration.
 
+# The control plane's taint is in nearly every such message, so it counts only with no other reason.
 - id: nodes-tainted
   reads: [scheduling]
-  matches: taint
+  matches: '^(?!.*node\(s\) (?!had (untolerated )?taint)).*taint'
   cause: The pod tolerates no node's taints.
   cure: Add a toleration or an untainted node. `enlist/unproven` goes when a scale-up has proven the node.
 
