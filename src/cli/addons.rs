@@ -16,6 +16,7 @@ use crate::source::InputError;
 /// List the cluster's Helm releases, each with its state
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist addons -i inventory.toml")]
+#[command(mut_args = super::flags::without_diffs)]
 pub struct Arguments {
     /// Only those in this namespace
     #[arg(short, long)]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::flags::{ApplyFlags, RunFlags};
+use super::flags::{ApplyFlags, PlaybookFlags};
 use super::{Display, Ending, saved, session};
 
 /// Run a playbook: show its plan, ask, and apply it
@@ -23,7 +23,7 @@ pub struct Arguments {
     change: ApplyFlags,
 
     #[command(flatten)]
-    run: RunFlags,
+    run: PlaybookFlags,
 }
 
 pub async fn run(mut arguments: Arguments, display: Display) -> Ending {

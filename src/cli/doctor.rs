@@ -24,6 +24,7 @@ use crate::source::InputError;
 #[command(
     after_help = "Examples:\n  enlist doctor -i inventory.toml\n  enlist doctor node6 -i inventory.toml"
 )]
+#[command(mut_args = super::flags::without_diffs)]
 pub struct Arguments {
     /// Keep to these nodes and their pods [default: the whole cluster]
     #[arg(value_name = "NODE", conflicts_with = "limit")]

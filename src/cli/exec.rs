@@ -47,8 +47,7 @@ pub struct Arguments {
 
 fn hide_what_needs_a_playbook(flag: clap::Arg) -> clap::Arg {
     match flag.get_id().as_str() {
-        "tags" | "skip_tags" | "allow_reboot" | "allow_commands" | "show_private_diffs"
-        | "gather_timeout" => flag.hide(true).conflicts_with("command"),
+        "show_private_diffs" | "gather_timeout" => flag.hide(true).conflicts_with("command"),
         "task_timeout" => flag.help("The command's deadline on each host"),
         "limit" => flag.help("Leave out the hosts that this does not match too"),
         _ => flag,

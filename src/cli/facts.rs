@@ -21,13 +21,14 @@ use crate::source::{InputError, Source};
 #[command(
     after_help = "Examples:\n  enlist facts -i inventory.toml -l node6 --gather-subset '!all,network'\n  enlist facts -i inventory.toml --compare"
 )]
+#[command(mut_args = super::flags::without_diffs)]
 pub struct Arguments {
     /// Which facts, as in Ansible: all, min, network, hardware, and each with ! before it
     #[arg(long, value_name = "SUBSETS", value_delimiter = ',')]
     gather_subset: Vec<String>,
 
     /// Show only where a host differs from its siblings: the hosts in the same groups, or these
-    #[arg(long, value_name = "PATTERN", conflicts_with = "tags")]
+    #[arg(long, value_name = "PATTERN")]
     compare: Option<Option<String>>,
 
     /// With --compare, exit with 3 if a host differs

@@ -1,8 +1,9 @@
 //! The flags that several commands share, as they were typed.
 
+use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 
-use clap::{Args, value_parser};
+use clap::{ArgMatches, Args, Command, FromArgMatches, value_parser};
 
 use super::vault::VaultFlags;
 
@@ -33,25 +34,9 @@ pub struct RunFlags {
     #[arg(short, long, value_name = "VARS")]
     pub extra_vars: Vec<String>,
 
-    /// Run only the tasks with one of these tags
-    #[arg(short, long, value_delimiter = ',')]
-    pub tags: Vec<String>,
-
-    /// Leave out the tasks with one of these tags
-    #[arg(long, value_name = "TAGS", value_delimiter = ',')]
-    pub skip_tags: Vec<String>,
-
     /// How many hosts work at once [default: ansible.cfg's, or 256]
     #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub forks: Option<u32>,
-
-    /// Let `reboot` tasks reboot hosts; otherwise they only report that it is needed
-    #[arg(long)]
-    pub allow_reboot: bool,
-
-    /// In a plan, run the commands of tasks with `check_mode: false`
-    #[arg(long)]
-    pub allow_commands: bool,
 
     /// Diffs are always shown; this is for those who type Ansible's `--check --diff`
     #[arg(short = 'D', long, hide = true)]
@@ -71,6 +56,72 @@ pub struct RunFlags {
 
     #[command(flatten)]
     pub connection: ConnectionFlags,
+
+    #[arg(skip)]
+    pub tasks: TaskFlags,
+}
+
+/// For commands that show no file's content.
+pub fn without_diffs(flag: clap::Arg) -> clap::Arg {
+    if flag.get_id() == "show_private_diffs" { flag.hide(true) } else { flag }
+}
+
+#[derive(Args, Default)]
+pub struct TaskFlags {
+    /// Run only the tasks with one of these tags
+    #[arg(short, long, value_delimiter = ',')]
+    pub tags: Vec<String>,
+
+    /// Leave out the tasks with one of these tags
+    #[arg(long, value_name = "TAGS", value_delimiter = ',')]
+    pub skip_tags: Vec<String>,
+
+    /// Let `reboot` tasks reboot hosts; otherwise they only report that it is needed
+    #[arg(long)]
+    pub allow_reboot: bool,
+
+    /// In a plan, run the commands of tasks with `check_mode: false`
+    #[arg(long)]
+    pub allow_commands: bool,
+}
+
+/// For commands that run a playbook of the operator's choice. Half a removal or half a diagnosis
+/// would mislead, so only these take [`TaskFlags`].
+pub struct PlaybookFlags(RunFlags);
+
+impl Args for PlaybookFlags {
+    fn augment_args(command: Command) -> Command {
+        RunFlags::augment_args(TaskFlags::augment_args(command))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for PlaybookFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let tasks = TaskFlags::from_arg_matches(matches)?;
+        Ok(Self(RunFlags { tasks, ..RunFlags::from_arg_matches(matches)? }))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+impl Deref for PlaybookFlags {
+    type Target = RunFlags;
+
+    fn deref(&self) -> &RunFlags {
+        &self.0
+    }
+}
+
+impl DerefMut for PlaybookFlags {
+    fn deref_mut(&mut self) -> &mut RunFlags {
+        &mut self.0
+    }
 }
 
 #[derive(Args)]
@@ -140,7 +191,7 @@ pub struct ApplyFlags {
     pub log: Option<PathBuf>,
 }
 
-impl std::ops::Deref for ApplyFlags {
+impl Deref for ApplyFlags {
     type Target = ChangeFlags;
 
     fn deref(&self) -> &ChangeFlags {

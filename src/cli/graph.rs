@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::exit::Exit;
-use super::flags::RunFlags;
+use super::flags::PlaybookFlags;
 use super::{Display, Ending};
 use crate::report::graph;
 use crate::review::Outline;
@@ -17,7 +17,7 @@ pub struct Arguments {
     playbook: Option<PathBuf>,
 
     #[command(flatten)]
-    run: RunFlags,
+    run: PlaybookFlags,
 }
 
 pub fn run(arguments: &Arguments, display: Display) -> Ending {

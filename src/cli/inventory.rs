@@ -22,7 +22,7 @@ pub struct Arguments {
 
     /// Also read the group_vars and host_vars in this folder, as a playbook in it would
     /// [default: the current one, as in Ansible; with --explain, none]
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "DIR")]
     playbook_dir: Option<PathBuf>,
 
     #[command(flatten)]

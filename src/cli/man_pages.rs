@@ -6,7 +6,7 @@ use clap::CommandFactory;
 
 use super::exit::Exit;
 use super::{Cli, Ending};
-use crate::source::InputError;
+use crate::source::inputs;
 
 /// Write a man page for each command
 #[derive(clap::Args)]
@@ -20,9 +20,6 @@ pub struct Arguments {
 pub fn run(Arguments { folder }: &Arguments) -> Ending {
     let written = std::fs::create_dir_all(folder)
         .and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
-    written.map_err(|error| {
-        InputError::new(format!("cannot write to {}: {error}", folder.display()))
-            .hint("give a folder that you may write to")
-    })?;
+    written.map_err(|error| inputs::unwritable(folder, &error))?;
     Ok(Exit::Done)
 }

@@ -53,8 +53,8 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
 
-    /// How to print the result
-    #[arg(long, global = true, value_enum, default_value_t = Format::Text, display_order = 100)]
+    /// text or json; also markdown or html for a plan or a run, and dot, mermaid or svg for a graph
+    #[arg(long, global = true, value_enum, hide_possible_values = true, default_value_t = Format::Text, display_order = 100)]
     format: Format,
 
     /// Also show what is unchanged, and all that commands print

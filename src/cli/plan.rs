@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::exit::Exit;
-use super::flags::RunFlags;
+use super::flags::PlaybookFlags;
 use super::scaleup::StageFlags;
 use super::session::{self, Session};
 use super::{Display, Ending, drift, saved};
@@ -43,7 +43,7 @@ pub struct Arguments {
     stage: StageFlags,
 
     #[command(flatten)]
-    pub run: RunFlags,
+    pub run: PlaybookFlags,
 }
 
 impl Arguments {

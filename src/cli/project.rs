@@ -16,7 +16,7 @@ use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::playbook::{self, Library, Playbook, PlaybookFile, Surroundings};
 use crate::remote::{Jumps, SshOptions};
 use crate::report::diagnostic;
-use crate::source::{InputError, InputErrors};
+use crate::source::{InputError, InputErrors, inputs};
 
 const FORKS: u32 = 256;
 const GATHER_SECONDS: u32 = 10;
@@ -54,8 +54,8 @@ impl RunFlags {
         let playbook = load(file, &library, &inventory, &extra)?;
         let filter = Filter {
             limit: self.hosts.limit(&inventory)?.map(HashSet::from_iter),
-            tags: self.tags.clone(),
-            skip_tags: self.skip_tags.clone(),
+            tags: self.tasks.tags.clone(),
+            skip_tags: self.tasks.skip_tags.clone(),
         };
         let settings = playbook.steps.iter().filter_map(|step| step.settings());
         let special = ["all", "always", "never", "tagged", "untagged"];
@@ -66,7 +66,7 @@ impl RunFlags {
             .collect();
         known.sort_unstable();
         known.dedup();
-        if let Some(tag) = self.tags.iter().find(|tag| !known.contains(&tag.as_str())) {
+        if let Some(tag) = self.tasks.tags.iter().find(|tag| !known.contains(&tag.as_str())) {
             return Err(InputError::new(format!("no task has the tag `{tag}`"))
                 .suggest(tag, known)
                 .into());
@@ -88,7 +88,7 @@ impl RunFlags {
         let filter = Filter {
             limit: Some(hosts.iter().copied().collect()),
             tags: Vec::new(),
-            skip_tags: self.skip_tags.clone(),
+            skip_tags: Vec::new(),
         };
         let extra = ExtraVars::parse(&[&self.extra_vars[..], &[variables.to_string()]].concat())?;
         let extra = Arc::new(extra);
@@ -119,8 +119,8 @@ impl RunFlags {
             collectors: subset.transpose()?,
             sudo_password: None,
             gather_timeout: Duration::from_secs(gather_timeout.unwrap_or(GATHER_SECONDS).into()),
-            allow_reboot: self.allow_reboot,
-            allow_commands: self.allow_commands,
+            allow_reboot: self.tasks.allow_reboot,
+            allow_commands: self.tasks.allow_commands,
             show_private_diffs: self.show_private_diffs,
             task_timeout: Duration::from_secs(self.task_timeout.into()),
         })
@@ -131,9 +131,7 @@ impl RunFlags {
         if let Some(path) =
             connection.ssh_config.as_deref().filter(|path| *path != Path::new("none"))
         {
-            std::fs::metadata(path).map_err(|error| {
-                InputError::new(format!("cannot read {}: {error}", path.display()))
-            })?;
+            std::fs::metadata(path).map_err(|error| inputs::unreadable(path.display(), &error))?;
         }
         Ok(SshOptions {
             config_file: connection.ssh_config.clone(),

@@ -13,6 +13,7 @@ use crate::source::InputError;
 /// Move the hosts that have joined from `new_nodes` to `nodes` in the inventory
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist promote -i inventory.toml")]
+#[command(mut_args = super::flags::without_diffs)]
 pub struct Arguments {
     #[command(flatten)]
     change: ChangeFlags,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::flags::{ApplyFlags, RunFlags};
+use super::flags::{ApplyFlags, PlaybookFlags, RunFlags};
 use super::{Display, Ending, hosts, session};
 use crate::inventory::{CONTROL_PLANE_NAMES, Inventory};
 use crate::report::diagnostic;
@@ -23,7 +23,7 @@ pub struct Arguments {
     change: ApplyFlags,
 
     #[command(flatten)]
-    run: RunFlags,
+    run: PlaybookFlags,
 }
 
 /// Each sets a variable of the same name, so that a playbook of the operator's can honour it too.

@@ -24,6 +24,7 @@ use crate::source::{InputError, InputErrors, inputs};
 /// Write a shell script that joins a machine which the controller cannot reach
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist script node6 -i inventory.toml --out join-node6.sh")]
+#[command(mut_args = super::flags::without_diffs)]
 pub struct Arguments {
     /// A host of the inventory, which gives the node its name and its variables
     #[arg(value_name = "HOST")]
@@ -33,9 +34,9 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE")]
     out: PathBuf,
 
-    /// How long its join token lasts, at most a week
-    #[arg(long, value_name = "MINUTES", default_value_t = 120, value_parser = clap::value_parser!(u16).range(1..=10_080))]
-    token_ttl: u16,
+    /// How long its join token lasts: from a minute to a week
+    #[arg(long, value_name = "SECONDS", default_value_t = 7200, value_parser = clap::value_parser!(u32).range(60..=604_800))]
+    token_ttl: u32,
 
     /// Only for these systems [default: all]
     #[arg(long, value_name = "SYSTEMS", value_delimiter = ',')]
@@ -95,12 +96,11 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
 
     let (token, expires) = (
         Token::generate(),
-        Timestamp::now() + SignedDuration::from_mins(arguments.token_ttl.into()),
+        Timestamp::now() + SignedDuration::from_secs(arguments.token_ttl.into()),
     );
     let text =
         script::render(&script::Settings { node: &node, token: &token.text(), expires }, &systems);
-    let cannot =
-        |error: std::io::Error| InputError::new(format!("cannot write {}: {error}", out.display()));
+    let cannot = |error: std::io::Error| inputs::unwritable(out, &error);
     draft.write_all(text.as_bytes()).and_then(|()| draft.as_file().sync_all()).map_err(cannot)?;
 
     let variables = json!({
@@ -146,10 +146,7 @@ fn claim(path: &Path) -> Result<NamedTempFile, InputError> {
     }
     let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
     let draft = tempfile::Builder::new().prefix(".enlist-script").tempfile_in(folder);
-    draft.map_err(|error| {
-        InputError::new(format!("cannot write {}: {}", path.display(), error.kind()))
-            .hint("give --out another name")
-    })
+    draft.map_err(|error| inputs::unwritable(path, &error).hint("give --out another name"))
 }
 
 /// Also each task that waits for what only the machine can tell. A script stops at a failure

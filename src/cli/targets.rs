@@ -7,11 +7,8 @@ use crate::source::{InputError, InputErrors};
 /// Refuses all that can be told from the inventory.
 pub fn check(names: &[String], inventory: &Inventory, flags: &RunFlags) -> Result<(), InputErrors> {
     let mut errors = InputErrors::default();
-    if flags.hosts.limit.is_some() || !flags.tags.is_empty() {
-        errors.push(
-            InputError::new("this command takes neither --limit nor --tags")
-                .hint("name each machine"),
-        );
+    if flags.hosts.limit.is_some() {
+        errors.push(InputError::new("this command takes no --limit").hint("name each machine"));
     }
     for name in names {
         let shown = name.escape_debug();

@@ -34,6 +34,13 @@ fn every_help_has_an_example_that_parses() {
 }
 
 #[test]
+fn only_a_playbook_can_be_run_in_part() {
+    let parses = |line: &str| Cli::try_parse_from(line.split(' ')).is_ok();
+    assert!(parses("enlist plan --skip-tags a") && parses("enlist remove n1"));
+    assert!(!parses("enlist remove n1 --skip-tags a") && !parses("enlist doctor --tags a"));
+}
+
+#[test]
 fn the_commands_in_the_manual_parse() {
     let root = env!("CARGO_MANIFEST_DIR");
     let pages = glob::glob(&format!("{root}/docs/**/*.md")).unwrap().map(Result::unwrap);

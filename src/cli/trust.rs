@@ -36,7 +36,7 @@ pub struct Arguments {
 
 /// They are accepted, so that the flags of a scale-up can be reused as they are.
 fn hide_playbook_flags(flag: clap::Arg) -> clap::Arg {
-    let for_tasks = ["tags", "skip_tags", "allow_reboot", "gather_timeout", "task_timeout"];
+    let for_tasks = ["diff", "show_private_diffs", "gather_timeout", "task_timeout"];
     let for_sudo = ["elevate", "become_user", "ask_become_pass"];
     let id = flag.get_id().as_str();
     let is_idle = for_tasks.contains(&id) || for_sudo.contains(&id) || id == "accept_new_host_keys";

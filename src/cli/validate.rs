@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::exit::Exit;
-use super::flags::RunFlags;
+use super::flags::PlaybookFlags;
 use super::{Display, Ending, session};
 use crate::report::Kind;
 
@@ -15,7 +15,7 @@ pub struct Arguments {
     playbook: Option<PathBuf>,
 
     #[command(flatten)]
-    run: RunFlags,
+    run: PlaybookFlags,
 }
 
 pub async fn run(arguments: Arguments, display: Display) -> Ending {

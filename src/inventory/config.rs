@@ -160,8 +160,11 @@ impl Config {
                 vec![USUAL_INVENTORY.into()]
             }
             None => {
-                return Err(InputError::new("no inventory is given")
-                    .hint("give one with -i, or as `inventory` in ansible.cfg"));
+                let hint = match Path::new("inventory.toml").exists() {
+                    true => "add `-i inventory.toml` for the one in this folder",
+                    false => "give one with -i or in ansible.cfg; `enlist init DIR` writes one",
+                };
+                return Err(InputError::new("no inventory is given").hint(hint));
             }
         };
         let mut sources = Sources { trust, ..Sources::new(paths) };

@@ -153,8 +153,7 @@ pub(super) fn files_under(
 }
 
 pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
-    inputs::list(folder)
-        .map_err(|error| InputError::new(format!("cannot read {}: {error}", folder.display())))
+    inputs::list(folder).map_err(|error| inputs::unreadable(folder.display(), &error))
 }
 
 fn open(path: &Path) -> Result<Arc<Source>, InputError> {

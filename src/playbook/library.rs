@@ -24,6 +24,11 @@ pub struct PlaybookFile {
 
 impl PlaybookFile {
     pub fn read(path: &Path) -> Result<Self, InputError> {
+        if path.extension().is_some_and(|end| end == "toml" || end == "ini") {
+            let error =
+                InputError::new(format!("{} is no playbook, which is YAML", path.display()));
+            return Err(error.hint("an inventory goes after -i"));
+        }
         let files = LocalFiles::on_disk(path.parent().unwrap_or(Path::new("")));
         Ok(Self { source: Source::read_found(path)?, files: Arc::new(files) })
     }

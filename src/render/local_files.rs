@@ -77,8 +77,8 @@ impl LocalFiles {
         if let Some(content) = contents.get(&path) {
             return Ok(content.clone());
         }
-        let content = Content::of_file(&path)
-            .map_err(|error| InputError::new(format!("cannot read {}: {error}", path.display())))?;
+        let content =
+            Content::of_file(&path).map_err(|error| inputs::unreadable(path.display(), &error))?;
         contents.insert(path, content.clone());
         Ok(content)
     }

@@ -68,8 +68,7 @@ impl Destination {
         }
         let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
         let draft = tempfile::Builder::new().prefix(".enlist-plan").tempfile_in(folder);
-        let cannot =
-            |error: io::Error| InputError::new(format!("cannot write {name}: {}", error.kind()));
+        let cannot = |error: io::Error| crate::source::inputs::unwritable(path, &error);
         Ok(Self { path: path.to_owned(), draft: draft.map_err(cannot)? })
     }
 

@@ -136,8 +136,22 @@ pub fn unreadable(what: impl std::fmt::Display, error: &io::Error) -> InputError
     match error.kind() {
         io::ErrorKind::FileTooLarge => refusal.hint("check that it is the right file, or split it"),
         io::ErrorKind::TimedOut => refusal.hint("start the pipe's writer first, or give a file"),
+        io::ErrorKind::NotFound => {
+            refusal.hint("check the path's spelling, and the current folder")
+        }
+        io::ErrorKind::PermissionDenied => refusal.hint("run as a user who may read it"),
+        io::ErrorKind::IsADirectory => refusal.hint("name a file in that folder"),
         _ => refusal,
     }
+}
+
+/// For a file that the operator has named. The error's own text may name a temporary file instead.
+pub fn unwritable(path: &Path, error: &io::Error) -> InputError {
+    let (cause, hint) = match error.kind() {
+        io::ErrorKind::NotFound => ("its folder does not exist".into(), "make the folder first"),
+        kind => (kind.to_string(), "choose another place"),
+    };
+    InputError::new(format!("cannot write {}: {cause}", path.display())).hint(hint)
 }
 
 /// The type and permissions of what a path leads to.

@@ -7,7 +7,7 @@ mod offline {
     use fancy_regex::Regex;
     use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
-    use crate::support::Project;
+    use crate::support::{Project, Ran};
 
     const ROOT: &str = env!("CARGO_MANIFEST_DIR");
     const INVENTORY: &str = "[control_plane.hosts.cp1]
@@ -96,6 +96,34 @@ mod offline {
             project.write("site.yml", playbook);
             assert_takes(&project, "validate site.yml -i inventory.toml", &example);
         }
+    }
+
+    #[test]
+    fn a_newcomers_first_mistakes_each_get_a_next_step() {
+        let project = Project::new();
+        project.offline("validate").exits(2).says("enlist init DIR");
+        project.offline("init .").succeeds();
+        for (command, step) in [
+            ("validate", "add `-i inventory.toml`"),
+            ("validate inventory.toml -i inventory.toml", "an inventory goes after -i"),
+            ("validate none.yml -i inventory.toml", "check the path's spelling"),
+            ("show none.plan", "check the path's spelling"),
+            ("plan -i inventory.toml --out none/a.plan", "make the folder first"),
+        ] {
+            project.offline(command).exits(2).says(step);
+        }
+    }
+
+    #[test]
+    fn bash_completes_a_command_and_each_has_a_man_page() {
+        let project = Project::new();
+        project.write("complete", project.offline("completions bash").succeeds().stdout);
+        let script =
+            ". ./complete; COMP_WORDS=(enlist sca); COMP_CWORD=1; _enlist enlist sca enlist
+            echo \"<$COMPREPLY>\"";
+        Ran::of(project.command("bash").args(["-c", script])).succeeds().says("<scaleup>");
+        project.offline("man-pages man").succeeds();
+        assert!(project.read("man/enlist-templates-eject.1").contains("before\\-join"));
     }
 
     fn anchors(page: &str) -> Vec<String> {

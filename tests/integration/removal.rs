@@ -31,7 +31,7 @@ fn offline_a_name_that_is_not_one_worker_is_refused() {
             ("nodes", "a group or a pattern"),
             ("all", "a group or a pattern"),
             ("node1 CP1", "control-plane host"),
-            ("node1 -l node2", "neither --limit"),
+            ("node1 -l node2", "takes no --limit"),
         ] {
             project.offline(&format!("{command} {names} -i hosts.toml --yes")).exits(2).says(why);
         }

@@ -48,7 +48,7 @@ fn a_host_with_no_sshd_joins_by_script_is_cleared_and_joins_again() {
     lab.enlist("script node1 --out inventory.toml --yes").exits(2).says("is no script of enlist's");
     assert_eq!((lab.join_tokens(), lab.path("join.sh").exists()), (String::new(), false));
 
-    let made = make("--yes -v --token-ttl 30")
+    let made = make("--yes -v --token-ttl 1800")
         .succeeds()
         .says("kubectl label node node1 node-role.kubernetes.io/far=");
     let secret = lab.kubectl(&format!(
