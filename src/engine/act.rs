@@ -8,11 +8,11 @@ use serde_json::{Map, Value};
 use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::access::Stream;
 use super::attempt::Attempt;
 use super::cause::with_cause;
 use super::decide::Place;
 use super::journal::{self, Event};
-use super::machine::Stream;
 use super::orphans::{Which, unless_ousted};
 use super::outcome::Stop;
 use super::task::TaskRun;

@@ -8,7 +8,9 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::Run;
-use super::machine::{Access, Deadline, Fleet};
+use super::access::Access;
+use super::deadline::Deadline;
+use super::machine::Fleet;
 use super::outcome::Stop;
 use super::target::Target;
 use crate::host::kube::{api_is_down, kubectl};

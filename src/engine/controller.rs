@@ -3,7 +3,7 @@
 use std::io;
 use std::process::Stdio;
 
-use super::machine::Stream;
+use super::access::Stream;
 use crate::remote::{Reply, Script};
 
 pub async fn run(script: &Script, input: Option<Stream>) -> io::Result<Reply> {

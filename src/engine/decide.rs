@@ -6,8 +6,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::Review;
+use super::access::Access;
 use super::attempt::Attempt;
-use super::machine::{Access, Deadline, Fleet};
+use super::deadline::Deadline;
+use super::machine::Fleet;
 use super::outcome::Stop;
 use super::prepare::{self, Prepared, Ready};
 use super::task::TaskRun;

@@ -4,9 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
+use super::access::Access;
 use super::cause::with_cause;
+use super::deadline::Deadline;
 use super::journal::{self, Event};
-use super::machine::{Access, Deadline};
 use super::orphans::unless_ousted;
 use super::outcome::Stop;
 use super::target::Target;

@@ -9,7 +9,8 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::Run;
-use super::machine::{Deadline, Fleet};
+use super::deadline::Deadline;
+use super::machine::Fleet;
 use super::outcome::Stop;
 use crate::cluster::token::{LIFETIME, Token};
 

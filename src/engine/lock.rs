@@ -9,8 +9,9 @@ use std::rc::Rc;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
+use super::access::Access;
 use super::cause::with_cause;
-use super::machine::{Access, Fleet};
+use super::machine::Fleet;
 use super::orphans::{self, Which};
 use super::outcome::Stop;
 use super::target::Target;

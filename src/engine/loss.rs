@@ -5,8 +5,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::Run;
+use super::deadline::Deadline;
 use super::lock;
-use super::machine::{Deadline, Fleet};
+use super::machine::Fleet;
 use super::outcome::Stop;
 use super::target::Target;
 use crate::host::reboot::boot_query;

@@ -1,11 +1,13 @@
 //! Runs a playbook: schedules its steps, asks modules for decisions, and in an apply acts on them.
 
+mod access;
 mod act;
 mod approval;
 mod attempt;
 mod cause;
 mod control_plane;
 mod controller;
+mod deadline;
 mod decide;
 mod driver;
 mod exposure;

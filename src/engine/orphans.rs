@@ -9,8 +9,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::Run;
+use super::access::Access;
+use super::deadline::Deadline;
 use super::lock::{self, Claim};
-use super::machine::{Access, Deadline};
 use super::outcome::Stop;
 use crate::inventory::HostId;
 use crate::remote::{Reply, Script};

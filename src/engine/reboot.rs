@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout, timeout_at};
 
 use super::Permit;
+use super::deadline::Deadline;
 use super::decide::Place;
-use super::machine::Deadline;
 use super::outcome::Stop;
 use super::task::TaskRun;
 use crate::host::Effect;

@@ -7,7 +7,8 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::Run;
-use super::machine::{Deadline, Fleet};
+use super::deadline::Deadline;
+use super::machine::Fleet;
 use super::outcome::Stop;
 use super::target::Target;
 use crate::inventory::HostId;

@@ -57,7 +57,7 @@ const OPTIONAL_GROUPS: [&str; 2] = ["dns", "nodes"];
 pub struct HostId(usize);
 
 impl HostId {
-    /// Dense: from 0 to below the inventory's `host_count`.
+    /// Dense: from 0 to below the number of hosts.
     pub fn index(self) -> usize {
         self.0
     }
@@ -117,10 +117,6 @@ impl Inventory {
     /// In order of first mention.
     pub fn hosts(&self) -> impl Iterator<Item = HostId> + '_ {
         (0..self.hosts.len()).map(HostId)
-    }
-
-    pub fn host_count(&self) -> usize {
-        self.hosts.len()
     }
 
     pub fn name(&self, host: HostId) -> &str {

@@ -12,10 +12,12 @@ mod precedence;
 mod renderer;
 mod scope;
 mod secrecy;
+mod syntax;
 mod variables;
 
 pub use guess::ALTERNATIVE;
 pub use local_files::LocalFiles;
-pub use renderer::{Reads, RenderError, Renderer, check_syntax, is_literal};
+pub use renderer::{Reads, RenderError, Renderer};
 pub use scope::{Condition, Layer, Owner, Rank, Scope, Scoped, TypedRender};
+pub use syntax::{check_syntax, is_literal};
 pub use variables::{Binding, Gate, Stored, Variables};

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::jinja::{self, ErrorKind, JinjaError, Syntax};
+use super::syntax::{locate, locate_span};
 use super::{Binding, Gate, Scope, Variables};
 use crate::inventory::{Batches, HostId};
 use crate::limits::{self, TEMPLATE_BYTES, VARIABLE_NESTING, VARIABLE_READS};
@@ -398,24 +399,6 @@ impl Renderer {
     }
 }
 
-/// Jinja's error at its place in the file.
-pub(super) fn locate(error: &JinjaError, text: &str, span: &Span) -> InputError {
-    let hint = error.hint.as_deref().unwrap_or("check this Jinja; docs/jinja.md lists what works");
-    locate_span(error, text, span).error(&error.message).hint(hint)
-}
-
-fn locate_span(error: &JinjaError, text: &str, span: &Span) -> Span {
-    let Some(range) = error.range.clone() else { return span.clone() };
-    match span.text().find(text) {
-        Some(at) => {
-            let start = span.range().start + at;
-            span.source().span(start + range.start..start + range.end)
-        }
-        // Folding or escapes make the value differ from its spelling.
-        None => span.narrow_to(text.get(range).unwrap_or_default()),
-    }
-}
-
 /// Collects results. A mistake anywhere is reported ahead of a value that is merely unknown.
 fn all<T>(results: impl Iterator<Item = Result<T, RenderError>>) -> Result<Vec<T>, RenderError> {
     let (mut values, mut unknown) = (Vec::new(), None);
@@ -427,34 +410,4 @@ fn all<T>(results: impl Iterator<Item = Result<T, RenderError>>) -> Result<Vec<T
         }
     }
     unknown.map_or(Ok(values), |step| Err(RenderError::Unknown(step)))
-}
-
-/// Checks the Jinja in a value, with no variables.
-pub fn check_syntax(node: &Node, syntax: Syntax) -> Result<(), InputError> {
-    match &node.kind {
-        NodeKind::Text(text) => {
-            let syntax =
-                if text.trim_start().starts_with("{{") { Syntax::Template } else { syntax };
-            if matches!(syntax, Syntax::Template) && !jinja::is_template(text) {
-                return Ok(());
-            }
-            jinja::check(text, syntax).map_err(|error| locate(&error, text, &node.span))
-        }
-        NodeKind::List(items) => items.iter().try_for_each(|item| check_syntax(item, syntax)),
-        NodeKind::Map(entries) => {
-            entries.iter().try_for_each(|entry| check_syntax(&entry.value, syntax))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Whether a value is given in full, so that its type can be checked with no variables.
-pub fn is_literal(node: &Node) -> bool {
-    match &node.kind {
-        NodeKind::Null | NodeKind::Vaulted(_) => false,
-        NodeKind::Text(text) => !jinja::is_template(text),
-        NodeKind::List(items) => items.iter().all(is_literal),
-        NodeKind::Map(entries) => entries.iter().all(|entry| is_literal(&entry.value)),
-        _ => true,
-    }
 }

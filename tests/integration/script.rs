@@ -14,6 +14,18 @@ handlers:
   - { name: count, shell: echo handled >>/srv/handled }
 "#;
 
+fn clears_by_a_journal_of_format_1(lab: &Lab) {
+    let state = r#"mkdir -p /var/lib/enlist/script/before /etc/sample; touch /etc/sample/made
+echo old >/var/lib/enlist/script/before/$(printf /etc/sample.conf | sha256sum | cut -c -64)
+echo new >/etc/sample.conf"#;
+    lab.on("node1", state);
+    let journal = include_str!("../formats/script-journal-1.tsv");
+    lab.put("node1", "/var/lib/enlist/script/journal", journal);
+    lab.try_on("node1", "sh /run/join.sh clear").succeeds().never_says("warning");
+    let left = "test ! -e /etc/sample; cat /etc/sample.conf /proc/sys/net/ipv4/tcp_fin_timeout";
+    assert_eq!(lab.on("node1", left), "old\n45");
+}
+
 #[test]
 fn a_host_with_no_sshd_joins_by_script_is_cleared_and_joins_again() {
     let lab = Lab::cluster(&["node1"]);
@@ -118,6 +130,7 @@ fn a_host_with_no_sshd_joins_by_script_is_cleared_and_joins_again() {
     assert_eq!(packages(), blank_packages);
     let left = "ls -d /etc/site /etc/kubernetes/*.conf /etc/containerd/* /etc/apt/sources.list.d/* /var/lib/enlist /var/lib/kubelet/* 2>/dev/null; pgrep -l 'kubelet|containerd'";
     assert_eq!(lab.try_on("node1", &format!("set +e; {left}")).stdout, "");
+    clears_by_a_journal_of_format_1(&lab);
     lab.kubectl("delete node node1; kubectl delete pod probe-node1 --force --ignore-not-found");
     joins();
 }

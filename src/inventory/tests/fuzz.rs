@@ -34,7 +34,7 @@ fn a_pattern_selects_known_hosts_once_or_has_a_hint() {
     check(500, patterns, |text| {
         match select(&inventory, &text) {
             Ok(hosts) => {
-                prop_assert!(hosts.iter().all(|id| id.index() < inventory.host_count()));
+                prop_assert!(hosts.iter().all(|id| id.index() < inventory.hosts().count()));
                 prop_assert_eq!(BTreeSet::from_iter(&hosts).len(), hosts.len());
             }
             Err(error) => prop_assert!(error.span.is_some() && error.hint.is_some()),

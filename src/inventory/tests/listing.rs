@@ -140,7 +140,7 @@ fn later_sources_add_to_earlier_ones_and_win() {
 #[test]
 fn the_hosts_of_a_range_share_their_variables() {
     let inventory = read("g.vars.a = 1\ng.hosts.'n[1:10000]' = { b = 2 }").unwrap();
-    assert_eq!(inventory.host_count(), 10_000);
+    assert_eq!(inventory.hosts().count(), 10_000);
     for name in ["a", "b"] {
         let value = |host| inventory.variable(inventory.find(host).unwrap(), name).unwrap();
         assert!(std::ptr::eq(value("n1"), value("n10000")));
