@@ -14,6 +14,8 @@ mod offline {
 [dns.hosts.tower]
 [nodes.hosts.node1]
 [new_nodes.hosts.node6]
+[all.vars.edge_partitions]
+plant-north = { category = 'IES', border_group = 'north-1', node_subnets = ['10.21.0.0/24'] }
 ";
 
     fn files(pattern: &str) -> impl Iterator<Item = (PathBuf, String)> + use<> {
