@@ -12,18 +12,20 @@ use crate::sh;
 /// `awk` keeps the topmost mount of each point, and picks one point for each device to ask for its
 /// free space. It picks only kinds that are known to be local, with no other kind above them,
 /// since a dead server or an automount on the way would block the call inside the kernel.
+/// A pod's tmpfs or overlay is dropped as it is read, unless it hides a mount that counts.
 pub const MOUNTS: Collector = Collector {
     name: "mounts",
     facts: &["mounts"],
     script: || {
         sh!(r#"awk '
-{ if (!($2 in mount)) order[++count] = $2; mount[$2] = $0 }
-function is_local(point,  field) {
-  split(mount[point], field)
-  return field[3] ~ /^(ext[234]|xfs|btrfs|zfs|f2fs|bcachefs|vfat|exfat|ntfs3|iso9660|squashfs|erofs|overlay|tmpfs|devtmpfs|proc|sysfs)$/
+function is_local(kind) {
+  if (!(kind in verdict)) verdict[kind] = kind ~ /^(ext[234]|xfs|btrfs|zfs|f2fs|bcachefs|vfat|exfat|ntfs3|iso9660|squashfs|erofs|overlay|tmpfs|devtmpfs|proc|sysfs)$/
+  return verdict[kind]
 }
+!($2 in mount) { if (!index($1, "/") && is_local($3)) next; order[++count] = $2 }
+{ mount[$2] = $0; kind_at[$2] = $3 }
 function is_safe(point) {
-  do if (point in mount && !is_local(point)) return 0
+  do if (point in mount && !is_local(kind_at[point])) return 0
   while (sub("/[^/]*$", "", point) && point != "")
   return 1
 }
