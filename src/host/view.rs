@@ -60,6 +60,14 @@ pub struct Round {
     pub pins_versions: bool,
 }
 
+impl Round {
+    /// Until the next look at the cluster. Most waits are short, and many nodes that wait long
+    /// must not keep the control-plane host busy.
+    pub fn pause(self, longest: Duration) -> Duration {
+        (self.waited / 8).max(Duration::from_millis(200)).min(longest)
+    }
+}
+
 pub struct View<'a> {
     pub(super) state: &'a State,
     pub round: Round,

@@ -110,7 +110,7 @@ impl KubeNode {
         }
         Ok(Halt::NotYet {
             waiting_for: waiting_for.into(),
-            interval: Duration::from_secs(1),
+            interval: host.round.pause(Duration::from_secs(1)),
             timeout: self.timeout,
         })
     }

@@ -24,9 +24,8 @@ fn find_node(host: &View<'_>, name: &str) -> Result<Node, Halt> {
     })
 }
 
-/// Many nodes that wait long would otherwise keep the control-plane host busy.
 fn not_yet(host: &View<'_>, waiting_for: impl Into<String>) -> Halt {
-    let interval = (host.round.waited / 8).clamp(Duration::from_secs(1), Duration::from_secs(10));
+    let interval = host.round.pause(Duration::from_secs(10));
     // Each module keeps its own time, by `Round::waited`.
     Halt::NotYet { waiting_for: waiting_for.into(), interval, timeout: Duration::MAX }
 }
