@@ -186,7 +186,7 @@ impl TaskRun<'_> {
         }
         attempt.detail.delegate = Some(ready.target.host).filter(|target| *target != self.host);
         if let Mode::Offline = self.run.mode {
-            attempt.detail.arguments = Some(prepare::visible_arguments(self.task, &item.renderer));
+            attempt.detail.arguments = Some(self.visible_arguments(&item.renderer));
         }
         attempt
     }
@@ -290,7 +290,7 @@ impl TaskRun<'_> {
             None => {}
         }
         if let Mode::Offline = self.run.mode {
-            attempt.detail.arguments = Some(prepare::visible_arguments(self.task, renderer));
+            attempt.detail.arguments = Some(self.visible_arguments(renderer));
         }
         attempt
     }

@@ -126,7 +126,7 @@ pub struct Detail {
     /// What a command printed.
     pub reply: Option<Reply>,
     /// In an offline plan: the arguments that can be rendered.
-    pub arguments: Option<Map<String, Value>>,
+    pub arguments: Option<Arc<Map<String, Value>>>,
 }
 
 #[derive(Debug, Clone)]

@@ -2,6 +2,8 @@
 //!
 //! Nothing here has an effect, so the look-ahead can do the same for tasks that are yet to run.
 
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +11,7 @@ use serde_json::{Map, Value};
 
 use super::Run;
 use super::target::{Target, keyword};
+use super::task::TaskRun;
 use crate::inventory::HostId;
 use crate::modules::{Args, Type, Work};
 use crate::playbook::{Task, Turn};
@@ -16,6 +19,7 @@ use crate::remote::Script;
 use crate::render::{Binding, RenderError, Renderer, jinja};
 use crate::sh;
 use crate::source::{InputError, Node};
+use crate::step::StepId;
 
 /// One turn of a task: an item of its loop, or the only turn of a task with none.
 pub struct Item {
@@ -140,15 +144,30 @@ fn environment(task: &Task, renderer: &Renderer) -> Result<Script, RenderError> 
     Ok(script)
 }
 
-/// For an offline plan. An argument that cannot be rendered yet is left as it is written.
-pub fn visible_arguments(task: &Task, renderer: &Renderer) -> Map<String, Value> {
-    let visible = task.arguments.iter().filter_map(|argument| {
-        let mut value =
-            argument.render(renderer).unwrap_or_else(|_| Some(argument.node.to_value()))?;
-        crate::secrets::hide_passwords_in(&mut value);
-        Some((argument.name.clone(), if argument.param.secret { "(secret)".into() } else { value }))
-    });
-    visible.collect()
+/// Most hosts give a task the same arguments, so each set is kept once.
+#[derive(Default)]
+pub struct SeenArguments(RefCell<HashMap<StepId, HashSet<Arc<Arguments>>>>);
+
+type Arguments = Map<String, Value>;
+
+impl TaskRun<'_> {
+    /// For an offline plan. An argument that cannot be rendered yet is left as it is written.
+    pub(super) fn visible_arguments(&self, renderer: &Renderer) -> Arc<Arguments> {
+        let visible = self.task.arguments.iter().filter_map(|argument| {
+            let mut value =
+                argument.render(renderer).unwrap_or_else(|_| Some(argument.node.to_value()))?;
+            crate::secrets::hide_passwords_in(&mut value);
+            let shown = if argument.param.secret { "(secret)".into() } else { value };
+            Some((argument.name.clone(), shown))
+        });
+        let visible = Arc::new(visible.collect());
+        let mut seen = self.run.seen_arguments.0.borrow_mut();
+        let seen = seen.entry(self.step).or_default();
+        seen.get(&visible).cloned().unwrap_or_else(|| {
+            seen.insert(Arc::clone(&visible));
+            visible
+        })
+    }
 }
 
 pub fn known(value: Value, renderer: &Renderer, secret: bool) -> Binding {

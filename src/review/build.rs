@@ -1,9 +1,10 @@
 //! Turns the engine's outcome into a document. All text passes the mask of secrets here.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::diff::ShownDiff;
 use super::{
@@ -70,6 +71,8 @@ fn seconds(duration: Duration) -> f64 {
     duration.as_millis() as f64 / 1000.0
 }
 
+type Arguments = Arc<Map<String, Value>>;
+
 pub(super) struct Builder<'a> {
     job: &'a Job,
     secrets: &'a Known,
@@ -77,16 +80,20 @@ pub(super) struct Builder<'a> {
     mode: Kind,
     /// Most hosts have the same diffs.
     diffs: HashMap<Diff, ShownDiff>,
+    /// Those of the task at hand, with their masked form.
+    arguments: HashMap<Arguments, Arguments>,
 }
 
 impl<'a> Builder<'a> {
     pub(super) fn new(job: &'a Job, secrets: &'a Known, mode: Kind) -> Self {
-        Self { job, secrets, mask: secrets.mask(), mode, diffs: HashMap::new() }
+        let (diffs, arguments) = Default::default();
+        Self { job, secrets, mask: secrets.mask(), mode, diffs, arguments }
     }
 
     /// The records are those of one task.
     pub(super) fn task(&mut self, records: &[Record]) -> Option<Task> {
         let (first, job) = (records.first()?, self.job);
+        self.arguments.clear();
         let step = job.playbook.step(first.step);
         let has_one_name = records.iter().all(|record| record.name == first.name);
         Some(Task {
@@ -122,6 +129,7 @@ impl<'a> Builder<'a> {
 
     fn item(&mut self, detail: &Detail) -> Item {
         let diffs = detail.diffs.iter().map(|diff| self.diff(diff)).collect();
+        let arguments = detail.arguments.as_ref().map(|it| self.arguments(it));
         let (failure, reply) = (detail.failure.as_ref(), detail.reply.as_ref());
         let shown = |text: &str| self.mask.apply(text);
         let deed = |deed: &crate::engine::Deed| Deed {
@@ -133,8 +141,6 @@ impl<'a> Builder<'a> {
             let Mistake { message, file, line, hint } = Mistake::of(error);
             Mistake { message: shown(&message), file, line, hint: hint.as_deref().map(shown) }
         };
-        let mut arguments = detail.arguments.clone();
-        arguments.iter_mut().flatten().for_each(|(_, value)| self.mask_in(value));
         Item {
             item: detail.item.as_deref().map(shown),
             status: detail.status,
@@ -154,6 +160,17 @@ impl<'a> Builder<'a> {
             stdout: reply.map(|reply| shown(&reply.text())),
             stderr: reply.map(|reply| shown(&reply.error_text())),
         }
+    }
+
+    fn arguments(&mut self, given: &Arguments) -> Arguments {
+        if let Some(masked) = self.arguments.get(given) {
+            return Arc::clone(masked);
+        }
+        let mut masked = Map::clone(given);
+        masked.values_mut().for_each(|value| self.mask_in(value));
+        let masked = if masked == **given { Arc::clone(given) } else { Arc::new(masked) };
+        self.arguments.insert(Arc::clone(given), Arc::clone(&masked));
+        masked
     }
 
     fn mask_in(&self, value: &mut Value) {

@@ -1,6 +1,8 @@
 //! The one structure that every view of a run is made from. As JSON it is the report for scripts,
 //! and a part of saved plans and logs, so a field is never renamed. It holds no secret.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -128,7 +130,7 @@ pub struct Item {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub volatile: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub arguments: Option<Map<String, Value>>,
+    pub arguments: Option<Arc<Map<String, Value>>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub actions: Vec<Deed>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
