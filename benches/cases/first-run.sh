@@ -35,7 +35,7 @@ time_pyinfra() {
 time_ansible_mitogen() { "${inside[@]}" ansible-playbook -i "$host_list," workload/site.yml </dev/null; }
 
 take_turns 3 enlist pyinfra ansible_mitogen
-expect enlist '600 changed'
+expect enlist '600 changes'
 expect ansible_mitogen 'changed=30'
 table enlist pyinfra ansible_mitogen
 pip freeze | grep -iE '^(pyinfra|ansible-core|mitogen)=='
