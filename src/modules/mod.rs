@@ -51,6 +51,7 @@ const MODULES: &[&Module] = &[
     &kube::KUBE_RELEASE,
     &kube::KUBE_JOIN,
     &kube::KUBE_LEAVE,
+    &kube::KUBE_LOOKALIKES,
     &kube::KUBE_MEMBER,
     &kube::KUBE_NODE,
     &kube::KUBE_PREFLIGHT,
@@ -203,6 +204,7 @@ impl Module {
                 | "include_vars"
                 | "set_fact"
                 | "site_check"
+                | "kube_lookalikes"
                 | "kube_pools"
                 | "edge_partition"
         )

@@ -51,7 +51,7 @@ vars:
   route: "{{ ansible_default_ipv4 or ansible_default_ipv6 }}"
   is_renamed: "{{ name | lower != node_hostname | default(ansible_nodename, true) | lower }}"
   own_addresses: "{{ ansible_all_ipv4_addresses + ansible_all_ipv6_addresses }}"
-  other_hosts: "{{ groups.new_nodes | default([]) | reject('eq', inventory_hostname) }}"
+  new_hosts: "{{ groups.new_nodes | default([]) }}"
 
 tasks:
   - name: Note what identifies the host
@@ -61,14 +61,20 @@ tasks:
         machine_id: "{{ ansible_machine_id | default('') }}"
         addresses: "{{ [address] if address else [route.address] if route else [] }}"
 
-  # Reading the other hosts' identities makes this wait for them.
+  # Once for all: if each host read every other, the work would grow with the square of their number.
+  - name: Compare the new hosts with each other
+    kube_lookalikes:
+      hosts: >-
+        {{ dict(new_hosts | zip(new_hosts | map('extract', hostvars) | map(attribute='node_identity', default={}))) }}
+    run_once: true
+    register: lookalikes
+
   - name: Check the host
     kube_preflight:
       name: "{{ node_identity.name }}"
       machine_id: "{{ node_identity.machine_id }}"
       addresses: "{{ node_identity.addresses }}"
-      peers: >-
-        {{ dict(other_hosts | zip(other_hosts | map('extract', hostvars) | map(attribute='node_identity', default={}))) }}
+      peers: "{{ lookalikes.peers.get(inventory_hostname, {}) }}"
       findings:
         - "{{ omit if ansible_os_family in os_families else ansible_distribution ~ ' is not of a supported family: ' ~ os_families | join(', ') }}"
         - "{{ omit if ansible_service_mgr == 'systemd' else 'it does not run systemd' }}"

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ipnet::IpNet;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cluster::handshake::Handshake;
 use crate::cluster::info::{self, Endpoint, Flavour};
@@ -23,10 +23,8 @@ pub const KUBE_PREFLIGHT: Module = Module {
         super::NAME,
         Param::required(&["machine_id"], Type::Line).about("This host's machine id."),
         Param::required(&["addresses"], Type::List).about("This host's addresses."),
-        Param::optional(&["peers"], Type::Map).about(
-            "`name`, `machine_id` and `addresses` of each other new host, by inventory \
-             name.",
-        ),
+        Param::optional(&["peers"], Type::Map)
+            .about("Other new hosts to tell it from, as `kube_lookalikes` gives them."),
         Param::optional(&["findings"], Type::Items)
             .about("Findings of the playbook's own, to report with the rest."),
         Param::optional(&["max_clock_skew"], Type::Int)
@@ -72,17 +70,6 @@ struct Preflight {
 }
 
 fn build(args: &Args<'_>) -> Built {
-    let peer = |(host, identity): (&String, &Value)| {
-        let identity: Identity = serde_json::from_value(identity.clone()).map_err(|error| {
-            args.error("peers", format!("the peer `{host}` is malformed: {error}"))
-        })?;
-        Ok((
-            host.clone(),
-            Identity { name: node::name(&identity.name).unwrap_or_default(), ..identity },
-        ))
-    };
-    let peers: Result<_, crate::source::InputError> =
-        args.map("peers").into_iter().flatten().map(peer).collect();
     let mut findings = args.list("findings").unwrap_or_default();
     let name = node::name(args.need("name", Args::text)?).unwrap_or_else(|why| {
         findings.push(format!("{why}; set `node_name` for this host"));
@@ -99,7 +86,7 @@ fn build(args: &Args<'_>) -> Built {
             machine_id: args.need("machine_id", Args::string)?,
             addresses: args.need("addresses", Args::list)?,
         },
-        peers: peers?,
+        peers: super::lookalikes::identities(args, "peers")?,
         findings,
         max_clock_skew: args.number("max_clock_skew")?.unwrap_or(30),
         min_free_mib: args.number("min_free_mib")?.unwrap_or(2048),
