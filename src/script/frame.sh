@@ -17,6 +17,7 @@ STATE=/var/lib/enlist/script
 JOURNAL=$STATE/journal
 FORMAT='enlist-script 1'
 TAB=$(printf '\t')
+# shellcheck disable=SC2034 # The steps use the token.
 NODE='' TOKEN='' EXPIRES=0 EXPIRES_AT=''
 #@SETTINGS
 
