@@ -124,66 +124,69 @@ fn a_ready_node_gets_no_work_until_each_check_passes() {
     assert_eq!(taints(&lab, "node1"), "");
 }
 
-#[test]
-fn the_endpoint_is_tested_by_tls_and_a_node_that_is_down_is_only_a_note() {
-    let lab = Lab::cluster(&["node1"]);
-    lab.control("light", &["down"]);
-    lab.control("stop", &["down"]);
-    lab.cluster_inventory("[nodes.hosts.down]\n[new_nodes.hosts.node1]");
-    lab.enlist(&format!("{SCALE_UP} --prepare-only"))
-        .succeeds()
-        .says("its MTU was not compared")
-        .says("down: ");
-
-    let control_plane = lab.address("cp1");
-    let divert = |port: u16| {
-        lab.on("node1", &format!(
-            "iptables -t nat -F OUTPUT; iptables -t nat -A OUTPUT -p tcp --dport 6443 -j DNAT --to {control_plane}:{port}"
-        ))
-    };
-    let rename = |from: &str, to: &str| {
-        lab.kubectl(&format!("-n kube-public get configmap cluster-info -o yaml | sed s,//{from}:,//{to}:, | kubectl replace -f -"))
-    };
-    let test = || lab.apply("- { hosts: node1, gather_facts: false, tasks: [kube_endpoint: ] }");
-    lab.on("node1", &format!("echo {control_plane} api.test >>/etc/hosts"));
-    for program in ["kubeadm", "openssl"] {
-        test().succeeds().says("has the cluster's certificate");
-        // The kubelet's certificate is signed by itself, and sshd speaks no TLS.
-        for (port, finding) in [
-            (10250, "not signed by the cluster's CA"),
-            (22, "makes no TLS handshake"),
-            (9, "cannot reach the API server"),
-        ] {
-            divert(port);
-            test().exits(1).says(finding);
-        }
-        divert(6443);
-        rename(&control_plane, "api.test");
-        test().exits(1).says("certificate lacks the name api.test");
-        rename("api.test", &control_plane);
-        if program == "kubeadm" {
-            lab.on("node1", "mv /usr/bin/kubeadm /usr/bin/kubeadm.off; command -v openssl");
-        }
-    }
-    lab.on("node1", "mv /usr/bin/kubeadm.off /usr/bin/kubeadm");
-    divert(10250);
-    lab.enlist(SCALE_UP).exits(1).says("this host cannot join").says("A proxy intercepts");
-
-    divert(6443);
-    lab.enlist(&format!("{SCALE_UP} --skip-proof"))
-        .succeeds()
-        .counts("node1", "changed=1")
-        .never_says("enlist/unproven");
-    lab.kubectl("taint node node1 enlist/unproven:NoSchedule");
-    lab.enlist(&format!("{SCALE_UP} -e probe_image=localhost/typo:1"))
-        .exits(1)
-        .says("localhost/typo:1 cannot be had");
-    lab.enlist(&format!("{SCALE_UP} --skip-proof")).succeeds().says("release the node unproven");
-    assert!(!taints(&lab, "node1").contains("enlist"));
-}
-
 mod slow {
     use super::*;
+
+    #[test]
+    fn the_endpoint_is_tested_by_tls_and_a_node_that_is_down_is_only_a_note() {
+        let lab = Lab::cluster(&["node1"]);
+        lab.control("light", &["down"]);
+        lab.control("stop", &["down"]);
+        lab.cluster_inventory("[nodes.hosts.down]\n[new_nodes.hosts.node1]");
+        lab.enlist(&format!("{SCALE_UP} --prepare-only"))
+            .succeeds()
+            .says("its MTU was not compared")
+            .says("down: ");
+
+        let control_plane = lab.address("cp1");
+        let divert = |port: u16| {
+            lab.on("node1", &format!(
+            "iptables -t nat -F OUTPUT; iptables -t nat -A OUTPUT -p tcp --dport 6443 -j DNAT --to {control_plane}:{port}"
+        ))
+        };
+        let rename = |from: &str, to: &str| {
+            lab.kubectl(&format!("-n kube-public get configmap cluster-info -o yaml | sed s,//{from}:,//{to}:, | kubectl replace -f -"))
+        };
+        let test =
+            || lab.apply("- { hosts: node1, gather_facts: false, tasks: [kube_endpoint: ] }");
+        lab.on("node1", &format!("echo {control_plane} api.test >>/etc/hosts"));
+        for program in ["kubeadm", "openssl"] {
+            test().succeeds().says("has the cluster's certificate");
+            // The kubelet's certificate is signed by itself, and sshd speaks no TLS.
+            for (port, finding) in [
+                (10250, "not signed by the cluster's CA"),
+                (22, "makes no TLS handshake"),
+                (9, "cannot reach the API server"),
+            ] {
+                divert(port);
+                test().exits(1).says(finding);
+            }
+            divert(6443);
+            rename(&control_plane, "api.test");
+            test().exits(1).says("certificate lacks the name api.test");
+            rename("api.test", &control_plane);
+            if program == "kubeadm" {
+                lab.on("node1", "mv /usr/bin/kubeadm /usr/bin/kubeadm.off; command -v openssl");
+            }
+        }
+        lab.on("node1", "mv /usr/bin/kubeadm.off /usr/bin/kubeadm");
+        divert(10250);
+        lab.enlist(SCALE_UP).exits(1).says("this host cannot join").says("A proxy intercepts");
+
+        divert(6443);
+        lab.enlist(&format!("{SCALE_UP} --skip-proof"))
+            .succeeds()
+            .counts("node1", "changed=1")
+            .never_says("enlist/unproven");
+        lab.kubectl("taint node node1 enlist/unproven:NoSchedule");
+        lab.enlist(&format!("{SCALE_UP} -e probe_image=localhost/typo:1"))
+            .exits(1)
+            .says("localhost/typo:1 cannot be had");
+        lab.enlist(&format!("{SCALE_UP} --skip-proof"))
+            .succeeds()
+            .says("release the node unproven");
+        assert!(!taints(&lab, "node1").contains("enlist"));
+    }
 
     /// Puts an image into a host's containerd that has `/bin/sleep` and no shell.
     fn import_image_without_a_shell(lab: &Lab, host: &str) {

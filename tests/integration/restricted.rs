@@ -165,35 +165,6 @@ fn offer_newer_kubelet(lab: &Lab) {
     Ran::of(lab.command("sh").args(["-ec", script])).succeeds();
 }
 
-#[test]
-fn a_node_with_no_route_out_joins_from_archives_at_the_version_of_the_cluster() {
-    let lab = Lab::cluster(&["node1"]);
-    lab.on("node1", "systemctl mask lab-images");
-    offer_newer_kubelet(&lab);
-    let pack = "gzip <lab/parts/images/root/usr/lib/lab/images.tar >images.tar.gz";
-    Ran::of(lab.command("sh").args(["-ec", pack])).succeeds();
-    lab.cluster_inventory(
-        "[new_nodes.hosts.node1]\nimage_archives = ['images.tar.gz']
-        kubernetes_repo_url = 'http://198.18.0.1/newer/'\nkubernetes_repo_key_url = ''",
-    );
-
-    lab.enlist("plan").succeeds().says("import images.tar.gz").never_says("pull registry");
-    lab.enlist(STAGE).succeeds();
-    lab.enlist(STAGE).succeeds().counts("node1", "changed=0");
-    // The name is there, and stands for another image.
-    lab.on("node1", "ctr='ctr -n k8s.io images'; $ctr tag --force $($ctr ls -q | grep -m 1 pause) localhost/busybox:lab");
-    let plan =
-        lab.enlist("plan --prepare-only --format json").succeeds().counts("node1", "changed=1");
-    assert_eq!(plan.task("Import and pull the images", "node1")["certainty"], "definite");
-
-    lab.enlist(SCALE_UP).succeeds();
-    lab.run_pod_on("node1");
-    lab.on("node1", "apt-cache policy kubelet | grep 'Candidate: 1.34.99'; apt-get -qq upgrade");
-    let version = lab.on("cp1", "kubelet --version");
-    assert_eq!(lab.on("node1", "kubelet --version"), version);
-    assert_eq!(lab.on("node1", "apt-mark showhold | xargs"), "kubeadm kubelet");
-}
-
 /// The files that the example inventories name.
 pub fn write_example_files(project: &Project) {
     project.write("manifest.json", r#"[{"RepoTags": ["app:1"]}]"#);
@@ -225,6 +196,38 @@ fn a_wrong_setting_is_refused_offline_without_its_password() {
 
 mod slow {
     use super::*;
+
+    #[test]
+    fn a_node_with_no_route_out_joins_from_archives_at_the_version_of_the_cluster() {
+        let lab = Lab::cluster(&["node1"]);
+        lab.on("node1", "systemctl mask lab-images");
+        offer_newer_kubelet(&lab);
+        let pack = "gzip <lab/parts/images/root/usr/lib/lab/images.tar >images.tar.gz";
+        Ran::of(lab.command("sh").args(["-ec", pack])).succeeds();
+        lab.cluster_inventory(
+            "[new_nodes.hosts.node1]\nimage_archives = ['images.tar.gz']
+        kubernetes_repo_url = 'http://198.18.0.1/newer/'\nkubernetes_repo_key_url = ''",
+        );
+
+        lab.enlist("plan").succeeds().says("import images.tar.gz").never_says("pull registry");
+        lab.enlist(STAGE).succeeds();
+        lab.enlist(STAGE).succeeds().counts("node1", "changed=0");
+        // The name is there, and stands for another image.
+        lab.on("node1", "ctr='ctr -n k8s.io images'; $ctr tag --force $($ctr ls -q | grep -m 1 pause) localhost/busybox:lab");
+        let plan =
+            lab.enlist("plan --prepare-only --format json").succeeds().counts("node1", "changed=1");
+        assert_eq!(plan.task("Import and pull the images", "node1")["certainty"], "definite");
+
+        lab.enlist(SCALE_UP).succeeds();
+        lab.run_pod_on("node1");
+        lab.on(
+            "node1",
+            "apt-cache policy kubelet | grep 'Candidate: 1.34.99'; apt-get -qq upgrade",
+        );
+        let version = lab.on("cp1", "kubelet --version");
+        assert_eq!(lab.on("node1", "kubelet --version"), version);
+        assert_eq!(lab.on("node1", "apt-mark showhold | xargs"), "kubeadm kubelet");
+    }
 
     const SITE: &str = "- hosts: h
   tasks:

@@ -162,148 +162,6 @@ node_taints = ["dedicated=gpu:NoSchedule"]
 }
 
 #[test]
-fn a_broken_host_does_not_stop_another_and_existing_nodes_are_not_written_to() {
-    let lab = Lab::cluster(&["old", "good"]);
-    // Ctrl-C in mid-join, and a kubeadm that fails after it has joined: the rerun finds a member.
-    hold_the_join(&lab, "old", "exit 1");
-    let mut run = lab.enlist_command(&format!("{SCALE_UP} -l old"));
-    let run = run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    lab.wait_for("old", "test -e /run/joining");
-    kill_process(Pid::from_child(&run), Signal::INT).unwrap();
-    lab.on("old", "touch /run/go");
-    Ran::after(run).exits(130).says("kubeadm join 198.18.1.1:6443");
-    assert_eq!(lab.join_tokens(), "");
-    lab.wait_for("cp1", "kubectl get node old");
-    lab.enlist(&format!("{SCALE_UP} -l old")).succeeds().counts("old", "changed=1");
-    lab.on("good", "apt-get -qq update; apt-get -qq install systemd-resolved; grep 127.0.0.53 /etc/resolv.conf");
-    lab.control("full", &["--crashing-kubelet", "crashing"]);
-    lab.control("light", &["gone"]);
-    lab.control("stop", &["gone"]);
-    lab.cluster_inventory("[nodes.hosts.old]\n[new_nodes]\nhosts = ['gone', 'crashing', 'good']");
-    let old_node =
-        || (lab.changes("old"), lab.on("old", "systemctl show -p InvocationID kubelet containerd"));
-
-    lab.wait_for_probe_to_go("old");
-    let before = old_node();
-    let ran =
-        lab.enlist(SCALE_UP).exits(1).counts("good", "failed=0").counts("gone", "unreachable=1");
-    ran.counts("crashing", "failed=1").says("Failed to start ContainerManager");
-    assert_eq!(lab.ready_nodes(), "cp1 good old");
-    assert_eq!(lab.join_tokens(), "");
-    assert_eq!(old_node(), before);
-    lab.on(
-        "good",
-        "grep -e --resolv-conf=/run/systemd/resolve/resolv.conf /var/lib/kubelet/kubeadm-flags.env",
-    );
-
-    let half_joined = lab.changes("crashing");
-    lab.enlist(SCALE_UP)
-        .exits(1)
-        .counts("good", "changed=0 failed=0")
-        .says("half-joined")
-        .says("enlist clear");
-    assert_eq!(lab.changes("crashing"), half_joined);
-
-    // What the kubelet wants of these sysctls, and may not write.
-    let mend = "for setting in kernel/panic=10 kernel/panic_on_oops=1 vm/overcommit_memory=1; do
-        file=$(mktemp /run/XXXXXX); echo ${setting#*=} >$file; mount --bind $file /proc/sys/${setting%=*}; done";
-    lab.on("crashing", &format!("systemctl stop kubelet; {mend}"));
-    lab.enlist("plan -l crashing --reset-failed")
-        .succeeds()
-        .says("Reset the node")
-        .says("Join the cluster");
-    lab.enlist(&format!("{SCALE_UP} -l crashing,good --reset-failed"))
-        .succeeds()
-        .counts("good", "changed=0");
-    assert_eq!(lab.ready_nodes(), "cp1 crashing good old");
-}
-
-#[test]
-fn control_plane_hosts_that_are_down_or_die_in_mid_run_are_passed_over() {
-    let lab = Lab::cluster(&["node1"]);
-    lab.control("light", &["down", "cut-off", "dying"]);
-    lab.control("stop", &["down"]);
-    for host in ["cut-off", "dying"] {
-        let files = "/usr/bin/kubectl /usr/bin/kubeadm /etc/kubernetes/admin.conf";
-        let copy = format!(
-            "ssh -F lab/ssh_config cp1 tar -cP {files} | ssh -F lab/ssh_config {host} tar -xP"
-        );
-        Ran::of(lab.controller("sh").args(["-c", &copy])).succeeds();
-    }
-    lab.on("cut-off", "iptables -A OUTPUT -p tcp --dport 6443 -j REJECT");
-    lab.cluster_inventory("[new_nodes.hosts.node1]\n[control_plane.hosts.down]\n[control_plane.hosts.cut-off]\n[control_plane.hosts.dying]");
-    // The join waits, so that the host which made the token is gone before it is revoked.
-    hold_the_join(&lab, "node1", "exit");
-
-    let ran = std::thread::scope(|scope| {
-        let run = scope.spawn(|| lab.enlist(SCALE_UP));
-        lab.wait_for("node1", "test -e /run/joining");
-        assert_ne!(lab.join_tokens(), "");
-        lab.control("stop", &["dying"]);
-        lab.on("node1", "touch /run/go");
-        run.join().unwrap()
-    });
-    ran.succeeds()
-        .says("host down fails")
-        .says("cut-off cannot reach its API server")
-        .says("host dying fails");
-    assert_eq!(lab.ready_nodes(), "cp1 node1");
-    assert_eq!(lab.join_tokens(), "");
-}
-
-#[test]
-fn a_staged_node_with_two_cards_joins_by_the_chosen_one_and_serves_logs_through_its_firewall() {
-    let lab = Lab::cluster(&["node1"]);
-    // The second card is on a network of its own, which the control plane has a route to.
-    lab.on("node1", "ip link add card2 type veth peer name wire2; ip address add 198.19.0.5/24 dev card2
-        ip link set card2 up; ip link set wire2 up
-        iptables -A INPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT; iptables -A INPUT -i lo -j ACCEPT
-        iptables -A INPUT -p tcp --dport 22 -j ACCEPT; iptables -A INPUT -j REJECT");
-    lab.on("node1", "mkdir -p /etc/NetworkManager/conf.d
-        printf '[keyfile]\\nunmanaged-devices=interface-name:*0;interface-name:*2' >/etc/NetworkManager/conf.d/10-site.conf
-        apt-get -qq update; apt-get -qq install network-manager; systemctl start NetworkManager");
-    lab.on("cp1", &format!("ip route add 198.19.0.0/24 via {}", lab.address("node1")));
-    lab.kubectl(
-        r#"create deployment kube-flannel-ds --image=none --dry-run=client -o json |
-        sed 's/"Deployment"/"DaemonSet"/; s/"containers"/"nodeSelector": {"none": "none"}, &/' |
-        kubectl create --validate=false -f -"#,
-    );
-    let with_address = |address: &str| {
-        lab.cluster_inventory(&format!("[new_nodes.hosts.node1]\nnode_ip = '{address}'"))
-    };
-
-    with_address("10.244.9.9");
-    lab.enlist(SCALE_UP)
-        .exits(1)
-        .says("is on none of its cards")
-        .says("which the cluster keeps for pods or services");
-
-    with_address("198.19.0.5");
-    lab.enlist(&format!("{SCALE_UP} --prepare-only")).succeeds();
-    assert_eq!((lab.ready_nodes(), lab.join_tokens()), ("cp1".into(), String::new()));
-    let rules = lab.on("node1", "iptables -S INPUT; NetworkManager --print-config");
-    for wanted in [
-        "tcp --dport 10250",
-        "tcp --dport 30000:32767",
-        "udp --dport 8472",
-        "interface-name:*2",
-        "interface-name:flannel*",
-    ] {
-        assert!(rules.contains(wanted), "{wanted}: {rules}");
-    }
-    assert!(!rules.contains("--dport 179"), "{rules}");
-
-    let joined = lab.enlist(SCALE_UP).succeeds().counts("node1", "changed=2");
-    assert_eq!(joined.task("Join the cluster", "node1")["status"], "changed");
-    assert_eq!(
-        lab.kubectl("get node node1 -o jsonpath='{.status.addresses[0].address}'"),
-        "198.19.0.5"
-    );
-    lab.run_pod_on("node1");
-    assert_eq!(lab.kubectl("logs probe-node1"), "hello");
-}
-
-#[test]
 fn preflight_reports_every_finding_at_once_and_changes_nothing() {
     let lab = Lab::cluster(&["twin1", "twin2", "clone", "foreign"]);
     lab.control("light", &["bare"]);
@@ -367,6 +225,154 @@ fn preflight_reports_every_finding_at_once_and_changes_nothing() {
 
 mod slow {
     use super::*;
+
+    #[test]
+    fn a_broken_host_does_not_stop_another_and_existing_nodes_are_not_written_to() {
+        let lab = Lab::cluster(&["old", "good"]);
+        // Ctrl-C in mid-join, and a kubeadm that fails after it has joined: the rerun finds a member.
+        hold_the_join(&lab, "old", "exit 1");
+        let mut run = lab.enlist_command(&format!("{SCALE_UP} -l old"));
+        let run = run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        lab.wait_for("old", "test -e /run/joining");
+        kill_process(Pid::from_child(&run), Signal::INT).unwrap();
+        lab.on("old", "touch /run/go");
+        Ran::after(run).exits(130).says("kubeadm join 198.18.1.1:6443");
+        assert_eq!(lab.join_tokens(), "");
+        lab.wait_for("cp1", "kubectl get node old");
+        lab.enlist(&format!("{SCALE_UP} -l old")).succeeds().counts("old", "changed=1");
+        lab.on("good", "apt-get -qq update; apt-get -qq install systemd-resolved; grep 127.0.0.53 /etc/resolv.conf");
+        lab.control("full", &["--crashing-kubelet", "crashing"]);
+        lab.control("light", &["gone"]);
+        lab.control("stop", &["gone"]);
+        lab.cluster_inventory(
+            "[nodes.hosts.old]\n[new_nodes]\nhosts = ['gone', 'crashing', 'good']",
+        );
+        let old_node = || {
+            (lab.changes("old"), lab.on("old", "systemctl show -p InvocationID kubelet containerd"))
+        };
+
+        lab.wait_for_probe_to_go("old");
+        let before = old_node();
+        let ran = lab
+            .enlist(SCALE_UP)
+            .exits(1)
+            .counts("good", "failed=0")
+            .counts("gone", "unreachable=1");
+        ran.counts("crashing", "failed=1").says("Failed to start ContainerManager");
+        assert_eq!(lab.ready_nodes(), "cp1 good old");
+        assert_eq!(lab.join_tokens(), "");
+        assert_eq!(old_node(), before);
+        lab.on(
+        "good",
+        "grep -e --resolv-conf=/run/systemd/resolve/resolv.conf /var/lib/kubelet/kubeadm-flags.env",
+    );
+
+        let half_joined = lab.changes("crashing");
+        lab.enlist(SCALE_UP)
+            .exits(1)
+            .counts("good", "changed=0 failed=0")
+            .says("half-joined")
+            .says("enlist clear");
+        assert_eq!(lab.changes("crashing"), half_joined);
+
+        // What the kubelet wants of these sysctls, and may not write.
+        let mend = "for setting in kernel/panic=10 kernel/panic_on_oops=1 vm/overcommit_memory=1; do
+        file=$(mktemp /run/XXXXXX); echo ${setting#*=} >$file; mount --bind $file /proc/sys/${setting%=*}; done";
+        lab.on("crashing", &format!("systemctl stop kubelet; {mend}"));
+        lab.enlist("plan -l crashing --reset-failed")
+            .succeeds()
+            .says("Reset the node")
+            .says("Join the cluster");
+        lab.enlist(&format!("{SCALE_UP} -l crashing,good --reset-failed"))
+            .succeeds()
+            .counts("good", "changed=0");
+        assert_eq!(lab.ready_nodes(), "cp1 crashing good old");
+    }
+
+    #[test]
+    fn a_staged_node_with_two_cards_joins_by_the_chosen_one_and_serves_logs_through_its_firewall() {
+        let lab = Lab::cluster(&["node1"]);
+        // The second card is on a network of its own, which the control plane has a route to.
+        lab.on("node1", "ip link add card2 type veth peer name wire2; ip address add 198.19.0.5/24 dev card2
+        ip link set card2 up; ip link set wire2 up
+        iptables -A INPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT; iptables -A INPUT -i lo -j ACCEPT
+        iptables -A INPUT -p tcp --dport 22 -j ACCEPT; iptables -A INPUT -j REJECT");
+        lab.on("node1", "mkdir -p /etc/NetworkManager/conf.d
+        printf '[keyfile]\\nunmanaged-devices=interface-name:*0;interface-name:*2' >/etc/NetworkManager/conf.d/10-site.conf
+        apt-get -qq update; apt-get -qq install network-manager; systemctl start NetworkManager");
+        lab.on("cp1", &format!("ip route add 198.19.0.0/24 via {}", lab.address("node1")));
+        lab.kubectl(
+            r#"create deployment kube-flannel-ds --image=none --dry-run=client -o json |
+        sed 's/"Deployment"/"DaemonSet"/; s/"containers"/"nodeSelector": {"none": "none"}, &/' |
+        kubectl create --validate=false -f -"#,
+        );
+        let with_address = |address: &str| {
+            lab.cluster_inventory(&format!("[new_nodes.hosts.node1]\nnode_ip = '{address}'"))
+        };
+
+        with_address("10.244.9.9");
+        lab.enlist(SCALE_UP)
+            .exits(1)
+            .says("is on none of its cards")
+            .says("which the cluster keeps for pods or services");
+
+        with_address("198.19.0.5");
+        lab.enlist(&format!("{SCALE_UP} --prepare-only")).succeeds();
+        assert_eq!((lab.ready_nodes(), lab.join_tokens()), ("cp1".into(), String::new()));
+        let rules = lab.on("node1", "iptables -S INPUT; NetworkManager --print-config");
+        for wanted in [
+            "tcp --dport 10250",
+            "tcp --dport 30000:32767",
+            "udp --dport 8472",
+            "interface-name:*2",
+            "interface-name:flannel*",
+        ] {
+            assert!(rules.contains(wanted), "{wanted}: {rules}");
+        }
+        assert!(!rules.contains("--dport 179"), "{rules}");
+
+        let joined = lab.enlist(SCALE_UP).succeeds().counts("node1", "changed=2");
+        assert_eq!(joined.task("Join the cluster", "node1")["status"], "changed");
+        assert_eq!(
+            lab.kubectl("get node node1 -o jsonpath='{.status.addresses[0].address}'"),
+            "198.19.0.5"
+        );
+        lab.run_pod_on("node1");
+        assert_eq!(lab.kubectl("logs probe-node1"), "hello");
+    }
+
+    #[test]
+    fn control_plane_hosts_that_are_down_or_die_in_mid_run_are_passed_over() {
+        let lab = Lab::cluster(&["node1"]);
+        lab.control("light", &["down", "cut-off", "dying"]);
+        lab.control("stop", &["down"]);
+        for host in ["cut-off", "dying"] {
+            let files = "/usr/bin/kubectl /usr/bin/kubeadm /etc/kubernetes/admin.conf";
+            let copy = format!(
+                "ssh -F lab/ssh_config cp1 tar -cP {files} | ssh -F lab/ssh_config {host} tar -xP"
+            );
+            Ran::of(lab.controller("sh").args(["-c", &copy])).succeeds();
+        }
+        lab.on("cut-off", "iptables -A OUTPUT -p tcp --dport 6443 -j REJECT");
+        lab.cluster_inventory("[new_nodes.hosts.node1]\n[control_plane.hosts.down]\n[control_plane.hosts.cut-off]\n[control_plane.hosts.dying]");
+        // The join waits, so that the host which made the token is gone before it is revoked.
+        hold_the_join(&lab, "node1", "exit");
+
+        let ran = std::thread::scope(|scope| {
+            let run = scope.spawn(|| lab.enlist(SCALE_UP));
+            lab.wait_for("node1", "test -e /run/joining");
+            assert_ne!(lab.join_tokens(), "");
+            lab.control("stop", &["dying"]);
+            lab.on("node1", "touch /run/go");
+            run.join().unwrap()
+        });
+        ran.succeeds()
+            .says("host down fails")
+            .says("cut-off cannot reach its API server")
+            .says("host dying fails");
+        assert_eq!(lab.ready_nodes(), "cp1 node1");
+        assert_eq!(lab.join_tokens(), "");
+    }
 
     #[test]
     fn a_host_with_its_own_kernel_joins_with_a_stock_kubelet_and_is_ready_after_a_reboot() {
