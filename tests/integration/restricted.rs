@@ -99,7 +99,7 @@ fn a_node_joins_through_a_proxy_and_a_private_registry_and_each_mistake_is_named
     assert_eq!(lab.changes("node1"), blank);
     for (wrong, cause) in [
         (settings.replace(TRUST, ""), "the CA of registry.example.test is unknown"),
-        (settings.replace("'open ", "'shut "), "registry.example.test refused the password"),
+        (settings.replace("'open ", "'shut "), "registry.example.test wants a password"),
     ] {
         with(&wrong, SCALE_UP).exits(1).says(cause);
         lab.on("node1", "test ! -e /etc/kubernetes/kubelet.conf");

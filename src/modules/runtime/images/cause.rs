@@ -30,13 +30,15 @@ const CAUSES: &[(&[&str], &str)] = &[
         "@ limits pulls; give it a login or a mirror in `registries`",
     ),
     (&["no space left"], "the host's disk is full"),
+    // containerd says the same of a wrong password and of none.
     (
-        &["no basic auth credentials"],
-        "@ wants a password; give it `username` and `password` in `registries`",
-    ),
-    (
-        &["401 unauthorized", "unauthorized:", "invalid username/password"],
-        "@ refused the password; check `username` and `password` in `registries`",
+        &[
+            "no basic auth credentials",
+            "401 unauthorized",
+            "unauthorized:",
+            "invalid username/password",
+        ],
+        "@ wants a password, and got none or a wrong one; check `username` and `password` in `registries`",
     ),
     (
         &["403 forbidden", "denied", "authorization failed"],
