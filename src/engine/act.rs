@@ -40,17 +40,7 @@ impl TaskRun<'_> {
             return Err(Stop::Interrupted);
         }
         self.run.owe(self.host, &self.task.notifies).await?;
-        let is_command = |action: &Action| matches!(action, Action::Command(_));
-        let undoable = decision
-            .actions
-            .iter()
-            .filter(|action| action.site() == Site::Host && !is_command(action));
-        let changes: Vec<Event<'_>> = undoable.map(Event::Change).collect();
-        if !changes.is_empty() && !decision.is_undoing {
-            self.run
-                .write_journal(permit, &place.access, place.ready.target.host, &changes)
-                .await?;
-        }
+        let mut entry = self.announce(permit, place, &decision).await?;
 
         // A command was decided on no state but its guards, so independent tasks may go on meanwhile.
         let turn = Some(turn).filter(|_| !decision.actions.iter().all(is_command));
@@ -61,7 +51,7 @@ impl TaskRun<'_> {
             self.loans.borrow_mut().extend(action.loan());
             let reply = match action {
                 Action::Reboot(reboot) => self.reboot(permit, place, reboot).await,
-                _ => self.send(place, action).await,
+                _ => self.send(place, std::mem::take(&mut entry), action).await,
             };
             let machine = &place.access.machine;
             let _turn = if turn.is_none() { Some(machine.turn.lock().await) } else { None };
@@ -112,6 +102,29 @@ impl TaskRun<'_> {
         Ok(attempt)
     }
 
+    /// Puts a decision's changes in the journal. Files change often and fast, so their entry is
+    /// returned instead, to go ahead of the first action in the same round trip.
+    async fn announce(
+        &self,
+        permit: Permit,
+        place: &Place<'_>,
+        decision: &Decision,
+    ) -> Result<Script, Stop> {
+        let is_undoable = |action: &&Action| action.site() == Site::Host && !is_command(action);
+        let changes: Vec<Event<'_>> =
+            decision.actions.iter().filter(is_undoable).map(Event::Change).collect();
+        if changes.is_empty() || decision.is_undoing {
+            return Ok(Script::default());
+        }
+        let Place { access, ready, .. } = place;
+        if let [Action::File(_), ..] = decision.actions[..] {
+            let run = &self.run.id;
+            return Ok(access.with_state(|state| journal::append(&state.identity, run, &changes)));
+        }
+        self.run.write_journal(permit, access, ready.target.host, &changes).await?;
+        Ok(Script::default())
+    }
+
     /// The action may have started, so it is not sent again.
     async fn lost_in(&self, place: &Place<'_>, action: &Action, stop: Stop) -> Stop {
         /// As long as kubeadm tries.
@@ -130,7 +143,7 @@ impl TaskRun<'_> {
         }
     }
 
-    async fn send(&self, place: &Place<'_>, action: &Action) -> Result<Reply, Stop> {
+    async fn send(&self, place: &Place<'_>, entry: Script, action: &Action) -> Result<Reply, Stop> {
         if let Action::Command(command) = action {
             return self.send_command(place, command).await;
         }
@@ -154,8 +167,10 @@ impl TaskRun<'_> {
                 let script =
                     place.access.with_state(|state| journal::witnessed(&state.identity, action));
                 let prelude = self.prelude(place).await;
-                let script = sh!(prelude, action.environment(), place.ready.environment, script);
-                unless_ousted(place.access.run(&script, input, place.deadline).await?)?
+                let script =
+                    sh!(prelude, entry, action.environment(), place.ready.environment, script);
+                let reply = place.access.run(&script, input, place.deadline).await?;
+                journal::unless_unwritten(unless_ousted(reply)?)?
             }
             Site::ControlPlane => {
                 let access = self.run.control_plane(place.fleet).await?;
@@ -217,6 +232,10 @@ impl TaskRun<'_> {
             within.as_secs()
         )))
     }
+}
+
+fn is_command(action: &Action) -> bool {
+    matches!(action, Action::Command(_))
 }
 
 /// With a warning, if a list of lines is left out.

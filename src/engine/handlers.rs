@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use super::access::Access;
-use super::cause::with_cause;
 use super::deadline::Deadline;
 use super::journal::{self, Event};
 use super::orphans::unless_ousted;
@@ -126,13 +125,11 @@ impl Run<'_> {
         if reply.succeeded() {
             return Ok(());
         }
-        let failure = match events {
-            [Event::Paid(_)] => "cannot write the journal, so the next run repeats a handler",
-            _ => "cannot write the journal, so nothing was changed",
+        let result = match events {
+            [Event::Paid(_)] => "the next run repeats a handler",
+            _ => "nothing was changed",
         };
-        let said = reply.error_text();
-        let last_words = said.lines().last().unwrap_or_default();
-        Err(Stop::Failed(format!("{}: {last_words}", with_cause(failure, &said))))
+        Err(journal::unwritten(&reply, result))
     }
 
     /// Makes due what an earlier run left owed. That happens where the handler would have been

@@ -7,11 +7,13 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::cause::with_cause;
+use super::outcome::Stop;
 use crate::host::Action;
 use crate::host::files::FileOp;
 use crate::host::journal::{VERSION, check_version, copy_of, folder};
 use crate::host::packages::{Format, KeyAction, PackageOp};
-use crate::remote::{Identity, Script};
+use crate::remote::{Identity, Reply, Script};
 use crate::sh;
 
 #[derive(Serialize)]
@@ -31,12 +33,13 @@ struct Line<'a> {
     time: String,
 }
 
+/// Ends what a host says of a journal that it could not write.
+const UNWRITTEN: &str = "the journal is not written";
+
+/// Exits if it fails, and else leaves the shell as it was, so that an action can follow it.
 pub fn append(identity: &Identity, run: &str, events: &[Event<'_>]) -> Script {
     let time = format!("{:.0}", jiff::Timestamp::now());
-    let mut script = sh! {
-        "set -e; umask 077; folder=", folder(identity), "\n",
-        "[ -d \"$folder/before\" ] || mkdir -p \"$folder/before\"; cd \"$folder\"\n",
-    };
+    let mut steps = sh!("[ -d \"$1/before\" ] || mkdir -p \"$1/before\" || return\n");
     let mut lines = String::new();
     for event in events {
         // The line break comes first, so that a line torn by a crash does not swallow the next.
@@ -47,36 +50,56 @@ pub fn append(identity: &Identity, run: &str, events: &[Event<'_>]) -> Script {
             run,
             time: time.clone(),
         }));
-        let replaced = match event {
-            Event::Change(Action::File(change)) if change.destroys_content() => Some(&change.path),
-            Event::Change(Action::Key(KeyAction::Download { path, replaces: true, .. })) => {
-                Some(path)
-            }
-            _ => None,
-        };
-        // A file that we made needs no copy, which would only keep a secret in a second place.
-        if let Event::Change(Action::File(change)) = event
-            && change.before.is_none()
-            && matches!(change.op, FileOp::Write { .. })
-        {
-            script.line(sh!("true >", copy_of(&change.path), ".absent"));
-        }
-        if let Some(path) = replaced {
-            let copy = copy_of(path);
-            script.line(sh! {
-                "[ -e ", copy, " ] || [ -e ", copy, ".absent ] || {\n",
-                "said=$(dd of=before/new bs=64k conv=fsync 2>&1 <", path.as_str(),
-                ") || { rm -f before/new; printf '%s\\n' \"$said\" | head -n 1 >&2; exit 1; }\n",
-                "mv before/new ", copy, "; }",
-            });
+        if let Event::Change(action) = event {
+            steps.part(&keep_original(action));
         }
     }
-    // dash does not say why a write failed, and `cat` does.
-    script.line(sh! {
-        "printf %s ", lines, " >>journal || { echo | cat >>journal; exit 1; }\n",
-        "dd if=/dev/null of=journal conv=notrunc,fsync 2>/dev/null",
-    });
-    script
+    sh! {
+        "enlist_journal() {\n", steps,
+        // dash does not say why a write failed, and `cat` does.
+        "printf %s ", lines, " >>\"$1/journal\" || { echo | cat >>\"$1/journal\"; return 1; }\n",
+        "dd if=/dev/null of=\"$1/journal\" conv=notrunc,fsync 2>/dev/null; }\n",
+        "umask 077; enlist_journal ", folder(identity), " || { printf %s ", UNWRITTEN, " >&2; exit 1; }\n",
+        "umask ", format!("{:04o}", identity.umask), "\n",
+    }
+}
+
+/// Fills `before/` in the folder `$1`, or returns a failure.
+fn keep_original(action: &Action) -> Script {
+    let path = match action {
+        Action::File(change) if change.destroys_content() => &change.path,
+        Action::Key(KeyAction::Download { path, replaces: true, .. }) => path,
+        // A file that we made needs no copy, which would only keep a secret in a second place.
+        Action::File(change)
+            if change.before.is_none() && matches!(change.op, FileOp::Write { .. }) =>
+        {
+            return sh!("true >\"$1\"/", copy_of(&change.path), ".absent || return\n");
+        }
+        _ => return Script::default(),
+    };
+    let copy = sh!("\"$1\"/", copy_of(path));
+    sh! {
+        "[ -e ", copy, " ] || [ -e ", copy, ".absent ] || {\n",
+        "said=$(dd of=\"$1/before/new\" bs=64k conv=fsync 2>&1 <", path.as_str(),
+        ") || { rm -f \"$1/before/new\"; printf '%s\\n' \"$said\" | head -n 1 >&2; return 1; }\n",
+        "mv \"$1/before/new\" ", copy, " || return; }\n",
+    }
+}
+
+/// The failure of a script that got no further than appending, and so had this `result`.
+pub fn unwritten(reply: &Reply, result: &str) -> Stop {
+    let said = reply.error_text();
+    let said = said.strip_suffix(UNWRITTEN).unwrap_or(&said);
+    let failure = with_cause(&format!("cannot write the journal, so {result}"), said);
+    Stop::Failed(format!("{failure}: {}", said.lines().last().unwrap_or_default()))
+}
+
+/// The reply of an action that followed its entry, if the entry was written.
+pub fn unless_unwritten(reply: Reply) -> Result<Reply, Stop> {
+    if !reply.succeeded() && reply.stderr.ends_with(UNWRITTEN.as_bytes()) {
+        return Err(unwritten(&reply, "nothing was changed"));
+    }
+    Ok(reply)
 }
 
 /// The action's script. For an install it also notes which packages came and went, since only the

@@ -121,6 +121,31 @@ fn awkward_files_are_planned_as_applied_under_dash_bash_and_busybox() {
 }
 
 #[test]
+fn new_content_is_synced_after_its_entry_and_never_more_open_than_it_will_be() {
+    let lab = Lab::light(&["h"]);
+    lab.put(
+        "h",
+        "/usr/local/sbin/dd",
+        r#"#!/bin/sh
+for word; do case $word in
+of=*/journal) echo journal "$(cat /srv/conf)";;
+of=*.enlist*) stat -c %a "${word#of=}";;
+esac; done >>/synced
+exec /bin/dd "$@"
+"#,
+    );
+    lab.on("h", "chmod +x /usr/local/sbin/dd; printf 0 >/srv/conf; chmod 644 /srv/conf");
+    let steps = [("644", "644"), ("640", "600"), ("440", "600"), ("440", "600")];
+    for (old, (mode, while_filled)) in steps.into_iter().enumerate() {
+        let task =
+            format!("  - copy: {{dest: /srv/conf, content: '{}', mode: '0{mode}'}}", old + 1);
+        lab.apply(&play(&task)).succeeds();
+        let seen = lab.on("h", "cat /synced; rm /synced; stat -c %a /srv/conf");
+        assert_eq!(seen, format!("journal {old}\n{while_filled}\n{mode}"));
+    }
+}
+
+#[test]
 fn a_plain_user_writes_at_home_and_is_told_what_needs_root() {
     let lab = Lab::light(&["h"]);
     let play = |tasks: &str| {

@@ -31,7 +31,12 @@ impl RealPath {
 impl Content {
     pub(super) fn fill(&self) -> Script {
         match self.inline_text() {
-            Some(text) => sh!("printf %s ", text, " | fill"),
+            // The shell's own write spares two processes, but only `fill` says why one failed.
+            Some(text) => sh! {
+                "enlist_text=", text, "\n",
+                "{ printf %s \"$enlist_text\" >\"$new\" && dd if=/dev/null of=\"$new\" conv=notrunc,fsync; } 2>/dev/null ||\n",
+                "printf %s \"$enlist_text\" | fill",
+            },
             // A broken connection looks like the end of the input.
             None => sh! {
                 "fill; [ $(wc -c <\"$new\") = ", self.size().to_string(),
@@ -42,6 +47,15 @@ impl Content {
 }
 
 impl FileAction {
+    /// Whether the old attributes let the owner write, and let in nobody whom the new ones keep out.
+    fn may_be_filled_as_it_was(&self, wanted: &Attributes) -> bool {
+        let is_plain_and_writable = wanted.mode & 0o7200 == 0o200;
+        is_plain_and_writable
+            && wanted.owner.name == self.natural.owner.name
+            && wanted.group.name == self.natural.group.name
+            && self.before.as_ref().is_some_and(|entry| entry.attributes == *wanted)
+    }
+
     /// Runs `fill` to write a hidden sibling, and renames that.
     pub(super) fn replace(
         &self,
@@ -53,9 +67,10 @@ impl FileAction {
             sh!(self.path.name_scratch_file(&self.natural.owner.name), Script::from_code(PREPARE));
         if self.replaces_a_file() {
             // This carries the SELinux label, ACLs and extended attributes over. BusyBox cannot.
-            script.code(
-                "cp -a --attributes-only \"$path\" \"$new\" 2>/dev/null || :; chmod 600 \"$new\"\n",
-            );
+            script.code("cp -a --attributes-only \"$path\" \"$new\" 2>/dev/null || :\n");
+            if !self.may_be_filled_as_it_was(attributes) {
+                script.code("chmod 600 \"$new\"\n");
+            }
         }
         script.line(sh!(fill, "\n", self.set_attributes(sh!("\"$new\""), attributes, false)));
         if let Some(words) = &options.validate {

@@ -52,9 +52,23 @@ fn a_full_or_read_only_disk_is_named_and_harms_no_file() {
 
     // No room for the copy that the journal keeps of a file.
     lab.on("a", "head -c 300000 /dev/zero >/etc/large");
-    lab.apply(&play("  - copy: {dest: /etc/large, content: x}")).exits(1).says(FULL);
+    let unwritten = "cannot write the journal, so nothing was changed";
+    lab.apply(&play("  - copy: {dest: /etc/large, content: x}"))
+        .exits(1)
+        .says(&format!("{unwritten}: {FULL}"));
     assert_eq!(lab.on("a", "wc -c </etc/large"), "300000");
     assert_nothing_is_left(&lab, "a");
+
+    // A file's change travels with its entry, and must still wait for it.
+    let (spoil, mend) = protect("/var/lib/enlist");
+    lab.on("a", &spoil);
+    for task in ["copy: {dest: /srv/new, content: x}", "file: {path: /srv/new, state: directory}"] {
+        lab.apply(&play(&format!("  - {task}")))
+            .exits(1)
+            .says(&format!("{unwritten}: {READ_ONLY}"));
+        assert_eq!(lab.on("a", "ls -A /srv"), "conf", "{task}");
+    }
+    lab.on("a", &mend);
 
     let install = play("  - apt: {name: tree}");
     lab.on("a", "mount --bind -o ro /usr/bin /usr/bin");
