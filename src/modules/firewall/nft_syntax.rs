@@ -1,5 +1,6 @@
 //! The chains and statements of an nftables listing or file, each with its place in the text.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 #[derive(Debug, Default)]
@@ -8,13 +9,16 @@ pub struct Ruleset<'a> {
     pub includes: Vec<&'a str>,
 }
 
+/// One block of a chain. A file may open a chain several times, and each block adds to it.
 #[derive(Debug)]
 pub struct Chain<'a> {
     pub family: &'a str,
     pub table: &'a str,
     pub name: &'a str,
     pub is_input_filter: bool,
-    pub policy_accepts: bool,
+    policy: Option<&'a str>,
+    /// Whether a rule that must come first in the chain goes into this block.
+    pub is_head: bool,
     pub rules: Vec<Statement<'a>>,
     /// The offset of its closing brace.
     pub end: usize,
@@ -86,14 +90,47 @@ impl<'a> Ruleset<'a> {
             }
             statement = Statement::default();
         }
+        ruleset.join_blocks();
         ruleset
+    }
+
+    /// Gives each block its whole chain's hook and policy, and marks the head.
+    fn join_blocks(&mut self) {
+        let mut chains: HashMap<_, Vec<&mut Chain<'a>>> = HashMap::new();
+        for block in &mut self.chains {
+            chains.entry((block.family, block.table, block.name)).or_default().push(block);
+        }
+        for blocks in chains.into_values() {
+            let is_input_filter = blocks.iter().any(|block| block.is_input_filter);
+            let policy = blocks.iter().rev().find_map(|block| block.policy);
+            // An empty block is often there only so that a `flush` after it cannot fail.
+            let first_with_rules = blocks.iter().position(|block| !block.rules.is_empty());
+            let head = first_with_rules.unwrap_or(blocks.len() - 1);
+            for (at, block) in blocks.into_iter().enumerate() {
+                (block.is_input_filter, block.policy) = (is_input_filter, policy);
+                block.is_head = at == head;
+            }
+        }
     }
 }
 
 impl<'a> Chain<'a> {
     fn new(family: &'a str, table: &'a str, name: &'a str) -> Self {
         let rules = Vec::new();
-        Self { family, table, name, is_input_filter: false, policy_accepts: true, rules, end: 0 }
+        Self {
+            family,
+            table,
+            name,
+            is_input_filter: false,
+            policy: None,
+            is_head: true,
+            rules,
+            end: 0,
+        }
+    }
+
+    pub fn policy_accepts(&self) -> bool {
+        self.policy.is_none_or(|policy| policy == "accept")
     }
 
     fn add(&mut self, statement: Statement<'a>) {
@@ -101,7 +138,7 @@ impl<'a> Chain<'a> {
             ["type", kind, "hook", hook, ..] => {
                 self.is_input_filter = (kind, hook) == ("filter", "input");
             }
-            ["policy", policy] => self.policy_accepts = policy == "accept",
+            ["policy", policy] => self.policy = Some(policy),
             [] | ["comment", _] => {}
             _ => self.rules.push(statement),
         }

@@ -200,9 +200,9 @@ impl Dialect for Nftables {
     fn standing(&self, text: &str, flow: &Flow) -> Standing {
         let ruleset = Ruleset::parse(text);
         let (mut exceptions, mut is_filtered) = (Vec::new(), false);
-        for chain in ruleset.input_chains(flow) {
+        for chain in ruleset.input_chains(flow).filter(|block| block.is_head) {
             let passage = ruleset.passage(chain, flow);
-            if !passage.is_open(chain.policy_accepts) {
+            if !passage.is_open(chain.policy_accepts()) {
                 return Standing::Closed;
             }
             is_filtered |= passage.fate == Fate::Accepted || !passage.exceptions.is_empty();
@@ -215,10 +215,13 @@ impl Dialect for Nftables {
         let (before, mut changes) = (text.clone(), Vec::new());
         let ruleset = Ruleset::parse(&before);
         for chain in ruleset.input_chains(flow).rev() {
-            if ruleset.passage(chain, flow).is_open(chain.policy_accepts) {
+            if ruleset.passage(chain, flow).is_open(chain.policy_accepts()) {
                 continue;
             }
             changes.extend(remove_from(text, &before, chain, flow));
+            if !chain.is_head {
+                continue;
+            }
             let at = chain.rules.first().map_or(chain.end, |first| first.span.start);
             let deeper = if chain.rules.is_empty() { "\t" } else { "" };
             let rule = spell(flow);

@@ -103,6 +103,23 @@ fn nftables_gets_the_rule_in_each_chain_that_stops_it() {
 }
 
 #[test]
+fn an_nftables_chain_that_a_file_opens_twice_is_one_chain() {
+    const HOOK: &str = "type filter hook input priority 0;";
+    let layouts = [
+        "table t { chain i { RULE udp dport 53 drop; } }\ntable t { chain i { HOOK tcp dport 22 accept; } }",
+        "table t { chain i { HOOK } }\nflush table t\ntable t { chain i { RULE reject; } }",
+        "table t { chain i { HOOK policy accept; }\nchain i { policy drop; RULE } }",
+    ];
+    for layout in layouts {
+        let file = |rule| layout.replace("HOOK", HOOK).replace("RULE ", rule);
+        let mut text = opened(&Nftables, &file(""));
+        assert_eq!(text, file("ip saddr 10.0.0.0/24 udp dport 53 accept; "));
+        assert_eq!(Nftables.remove_rule(&mut text, &dns()).len(), 1, "{layout}");
+        assert_eq!(Nftables.standing(&text, &dns()), Standing::Closed);
+    }
+}
+
+#[test]
 fn firewalld_gets_the_rule_in_the_zone_of_the_source_ahead_of_a_denial() {
     let zones = "public (active)\n  target: default\n  ports: 53/udp\n  rich rules: \n\n\
                  work (active)\n  target: default\n  sources: 10.0.0.0/8\n  ports: \n  rich rules: \n\
