@@ -103,6 +103,19 @@ fn awkward_files_are_planned_as_applied_under_dash_bash_and_busybox() {
     lab.apply(&play("  - copy: { dest: /srv/t/broken, content: mended }")).succeeds();
     assert_eq!(lab.on("busybox", "cat /srv/t/broken"), "mended");
 
+    let touch =
+        "  - { file: { path: '/srv/{{ item }}', state: touch, follow: no }, loop: [loop, to] }";
+    for host in hosts {
+        lab.on(
+            host,
+            "cd /srv; /bin/touch -d @5 end; ln -s loop loop; ln -s end to; /bin/touch -hd @5 to",
+        );
+    }
+    lab.apply(&play(touch)).succeeds();
+    for host in hosts {
+        assert_eq!(lab.on(host, "cd /srv; find end to -mtime -1"), "to", "on {host}");
+    }
+
     // The copy of `file` makes the apply forget that it has made `new/from`.
     lab.on("busybox", "mkdir -p /srv/from/sub; echo x >/srv/from/file");
     let twice = "  - { copy: { src: /srv/from, dest: /srv/new, remote_src: true }, loop: [1, 2] }";

@@ -218,6 +218,8 @@ impl Effect for FileAction {
                 sh!("ln -sfn -- ", target, " \"$path\"\n", set(attributes, true))
             }
             FileOp::SetAttributes(wanted) => set(wanted, matches!(was, Some(Kind::Link(_)))),
+            // The plan names the link, and says nothing of where that leads.
+            FileOp::Touch if matches!(was, Some(Kind::Link(_))) => sh!("touch -ch \"$path\""),
             FileOp::Touch => sh!("touch -c \"$path\""),
             FileOp::Remove if was == Some(&Kind::Directory) => Script::from_code(REMOVE_DIRECTORY),
             FileOp::Remove => sh!("rm -f \"$path\""),
