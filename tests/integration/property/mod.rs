@@ -63,16 +63,20 @@ fn round(lab: &Lab, seed: u64, tally: &mut Tally) -> Vec<String> {
     } else {
         ("plan site.yml", "apply site.yml --yes")
     };
+    // What is read from a private file is a secret, which would hide the end state.
+    let shown = if playbook.contains("slurp") { " --show-private-diffs" } else { "" };
+    let plan = format!("{plan}{shown}");
+    let apply = format!("{apply}{}", if apply.contains("--plan") { "" } else { shown });
     let run = || -> Result<_, String> {
         let written = || HOSTS.map(|host| lab.changes(host)).concat();
         let untouched = written();
-        let plan = report(lab, plan)?;
+        let plan = report(lab, &plan)?;
         let now = written();
         if now != untouched {
             let diff = similar::TextDiff::from_lines(&untouched, &now);
             return Err(format!("the plan wrote something:\n{}", diff.unified_diff()));
         }
-        let apply = report(lab, apply)?;
+        let apply = report(lab, &apply)?;
         let after = HOSTS.map(|host| Snapshot::take(lab, host));
         Ok(([plan, apply, report(lab, "plan site.yml")?], after))
     };

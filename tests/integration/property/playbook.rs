@@ -118,8 +118,9 @@ impl Maker<'_> {
                 self.change(&mut task);
                 if self.dice.percent(20) {
                     task["register"] = json!(name);
-                    self.conditions
-                        .push(format!("{name} is {}", self.dice.pick(&["changed", "failed"])));
+                    // In a block, the task may never run.
+                    let test = self.dice.pick(&["changed", "failed"]);
+                    self.conditions.push(format!("({name} | default({{}})) is {test}"));
                 }
             }
         }

@@ -43,8 +43,12 @@ impl<'a> Step<'a> {
         list(&self.result["items"])
     }
 
-    /// All that a definite prediction fixes.
+    /// All that a definite prediction fixes. A task that is sure not to run may yet be kept from it
+    /// sooner, by a condition or a `rescue` that the plan could not judge.
     fn outcome(&self) -> Value {
+        if self.result["status"] == "skipped" {
+            return Value::Null;
+        }
         let fields = ["item", "status", "summary", "actions", "diffs", "error"];
         let item =
             |item: &Value| Value::from_iter(fields.map(|field| (field, item[field].clone())));
