@@ -15,6 +15,7 @@ mod hosts;
 mod init;
 mod inventory;
 mod man_pages;
+mod node_finder;
 mod plan;
 mod project;
 mod promote;
