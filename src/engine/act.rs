@@ -150,12 +150,10 @@ impl TaskRun<'_> {
         let input: Option<Stream> = match action.input() {
             None => None,
             Some(Input::Content(Content::Bytes(bytes))) => Some(Box::new(Cursor::new(bytes))),
-            Some(Input::Content(Content::Large { path, .. })) => {
-                let file = tokio::fs::File::open(&path).await;
-                let file = file.map_err(|error| {
-                    Stop::Failed(format!("cannot read {}: {error}", path.display()))
-                })?;
-                Some(Box::new(tokio::io::BufReader::with_capacity(1 << 20, file)))
+            Some(Input::Content(Content::Large(file))) => {
+                Some(Box::new(file.stream().map_err(|error| {
+                    Stop::Failed(format!("cannot read {}: {error}", file.path.display()))
+                })?))
             }
             Some(Input::JoinToken) => {
                 let token = self.run.join_token(place.fleet).await?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::{Args, Built, Decision, Module, Param, Type, Work};
+use super::{Args, Built, Decision, FileParam, Module, Param, Type, Work};
 use crate::render::jinja::python_regex;
 use crate::source::inputs::{self, PathKind, Walk};
 use crate::source::{Entry, InputError, Node, NodeKind, Source, yaml};
@@ -14,8 +14,10 @@ pub const INCLUDE_VARS: Module = Module {
     about: "Set variables for the host from files on the controller",
     params: &[
         Param { free_form: true, ..Param::optional(&["file"], Type::Line) }
+            .naming(FileParam::Variables)
             .about("A file, looked for in `vars/` first."),
         Param::optional(&["dir"], Type::Line)
+            .naming(FileParam::Variables)
             .about("A folder: its `.yml`, `.yaml` and `.json` files by name, then its subfolders."),
         Param::optional(&["files_matching"], Type::Line)
             .about("A regular expression to find in each file's name."),

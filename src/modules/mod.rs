@@ -33,7 +33,7 @@ use std::fmt;
 pub use args::{Args, Argument};
 pub use decision::{Decision, Diff};
 pub use include_vars::{files_of_variables, read_variables};
-pub use param::{Param, Type};
+pub use param::{FileParam, Param, Type};
 
 use crate::facts::Gather;
 use crate::host::{Halt, View};

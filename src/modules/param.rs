@@ -16,11 +16,25 @@ pub struct Param {
     pub free_form: bool,
     /// Its value is left out where a task's arguments are listed.
     pub secret: bool,
+    /// It names files on the controller, which a plan records even if the task is unknown.
+    pub local_files: Option<FileParam>,
     /// Unlike a check in `build`, it is made even while other arguments are still unknown.
     pub check: Check,
     /// For the manual and the schemas, in Markdown: what it means, and what holds without it.
     pub about: &'static str,
     pub default: &'static str,
+}
+
+/// How a parameter names files on the controller. With `remote_src`, it names none.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum FileParam {
+    /// A file or folder, or a list of them, looked for in `files/` first.
+    Files,
+    /// A list of maps, each of which may name such a file under this key.
+    FilesUnder(&'static str),
+    Template,
+    /// A file or folder, looked for in `vars/` first.
+    Variables,
 }
 
 pub type Check = fn(&Value) -> Result<(), String>;
@@ -58,6 +72,7 @@ impl Param {
             required: false,
             free_form: false,
             secret: false,
+            local_files: None,
             check: |_| Ok(()),
             about: "",
             default: "",
@@ -83,6 +98,10 @@ impl Param {
 
     pub const fn free_form(self) -> Self {
         Self { free_form: true, ..self }
+    }
+
+    pub const fn naming(self, files: FileParam) -> Self {
+        Self { local_files: Some(files), ..self }
     }
 
     pub const fn secret(self) -> Self {

@@ -80,7 +80,7 @@ impl TestHost {
         for action in &decision.actions {
             let input = match action.input() {
                 Some(Input::Content(Content::Bytes(bytes))) => bytes.to_vec(),
-                Some(Input::Content(Content::Large { path, .. })) => std::fs::read(path).unwrap(),
+                Some(Input::Content(Content::Large(file))) => std::fs::read(file.path).unwrap(),
                 Some(Input::JoinToken) | None => Vec::new(),
             };
             let reply = run(&action.script(), &input);

@@ -1,9 +1,9 @@
-//! The controller's disk, as a run's inputs see it.
+//! The controller's disk and environment, as a run's inputs see it.
 //!
 //! Every loader reads through here, so that a saved plan can carry all that its run has read, and
 //! a later run can read the same on another machine. The disk is global, and so is this view of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::{FileType, Mode, OFlags};
 
-use super::InputError;
+use super::{InputError, LargeFile, sha256};
 use crate::limits::{self, FILE_BYTES, FOLDER_ENTRIES, FOLDER_NESTING, PIPE_SECONDS};
 
 static VIEW: Mutex<Option<Snapshot>> = Mutex::new(None);
@@ -27,8 +27,59 @@ pub struct Snapshot {
     /// `st_mode`, or `None` for a path that was not there.
     pub modes: BTreeMap<PathBuf, Option<u32>>,
     pub listings: BTreeMap<PathBuf, Vec<PathBuf>>,
+    /// The SHA-256 of each file that is too large to hold, or that a task only may read.
+    pub digests: BTreeMap<PathBuf, String>,
+    /// The environment variables, with `None` for one that was not set.
+    pub variables: BTreeMap<String, Option<String>>,
+    pub limit: Limit,
     /// What has been asked for since `watch` began.
     pub watched: Vec<PathBuf>,
+    /// What the limit has kept from being read since `take_refused` was called.
+    pub refused: BTreeSet<Input>,
+    /// What the operator has allowed in spite of the limit.
+    pub admitted: BTreeSet<Input>,
+    /// Whether `personal` is running.
+    pub is_personal: bool,
+}
+
+/// What may be read beyond what the snapshot has recorded.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Limit {
+    #[default]
+    Anything,
+    /// A saved plan of version 1 has no record of these.
+    LargeFilesAndVariables,
+    Nothing,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Input {
+    Path(PathBuf),
+    Variable(String),
+}
+
+impl std::fmt::Display for Input {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Path(path) => short(path).display().fmt(out),
+            Self::Variable(name) => write!(out, "the environment variable {name}"),
+        }
+    }
+}
+
+impl Snapshot {
+    /// Notes a refusal too, since a caller may take any error for an absent file.
+    fn allow(&mut self, input: Input, is_within_limit: bool) -> io::Result<()> {
+        let covers = |admitted: &Input| match (admitted, &input) {
+            (Input::Path(folder), Input::Path(path)) => path.starts_with(folder),
+            _ => *admitted == input,
+        };
+        if is_within_limit || self.admitted.iter().any(covers) {
+            return Ok(());
+        }
+        self.refused.insert(input);
+        Err(io::Error::other("the plan did not record it"))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -43,6 +94,27 @@ pub enum PathKind {
 /// From now on, what `snapshot` holds is read from it, and what is read from the disk joins it.
 pub fn keep_in(snapshot: Snapshot) {
     *VIEW.lock().unwrap_or_else(PoisonError::into_inner) = Some(snapshot);
+}
+
+/// Starts to record what is read, unless that has begun already.
+pub fn record() -> Result<(), InputError> {
+    let folder = std::env::current_dir()
+        .map_err(|error| InputError::new(format!("cannot find the current folder: {error}")))?;
+    let mut view = VIEW.lock().unwrap_or_else(PoisonError::into_inner);
+    view.get_or_insert_with(|| Snapshot { folder, ..Snapshot::default() });
+    Ok(())
+}
+
+pub fn set_limit(limit: Limit) {
+    with_view(|view| view.limit = limit);
+}
+
+pub fn take_refused() -> BTreeSet<Input> {
+    with_view(|view| std::mem::take(&mut view.refused)).unwrap_or_default()
+}
+
+pub fn admit(inputs: BTreeSet<Input>) {
+    with_view(|view| view.admitted.extend(inputs));
 }
 
 pub fn snapshot() -> Snapshot {
@@ -84,7 +156,69 @@ pub fn on_disk(path: &Path) -> PathBuf {
 
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let from_disk = || read_to_limit(open(&on_disk(path))?).map(Arc::from);
-    Ok(kept(path, |view| &mut view.files, from_disk)?.to_vec())
+    let is_recorded = |view: &Snapshot, key: &Path, bytes: &Arc<[u8]>| {
+        view.digests.get(key).is_some_and(|digest| *digest == sha256(bytes))
+    };
+    Ok(kept(path, |view| &mut view.files, from_disk, is_recorded)?.to_vec())
+}
+
+/// Whether a file is to be streamed, and not held in memory.
+pub fn is_large(path: &Path) -> bool {
+    const HELD_BYTES: u64 = 1 << 20;
+    let is_held = |key| with_view(|view| view.files.contains_key(&key)) == Some(true);
+    !absolute(path).is_ok_and(is_held)
+        && on_disk(path).metadata().is_ok_and(|metadata| metadata.len() > HELD_BYTES)
+}
+
+pub fn read_large(path: &Path) -> io::Result<LargeFile> {
+    let (key, file) = (absolute(path)?, LargeFile::read(on_disk(path))?);
+    let note = |view: &mut Snapshot| {
+        view.watched.push(key.clone());
+        let is_recorded = view.digests.get(&key) == Some(&file.digest);
+        view.allow(Input::Path(key.clone()), is_recorded || view.limit != Limit::Nothing)?;
+        view.digests.insert(key, file.digest.clone());
+        Ok(())
+    };
+    with_view(note).unwrap_or(Ok(())).map(|()| file)
+}
+
+/// Records the digest of a file that a task may come to read, so that a saved plan need not carry
+/// it. Gives its bytes, unless it is large.
+pub fn read_candidate(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    if is_large(path) {
+        return read_large(path).map(|_| None);
+    }
+    let key = absolute(path)?;
+    let is_new = with_view(|view| view.limit == Limit::Anything && !view.files.contains_key(&key));
+    if is_new != Some(true) {
+        return read(path).map(Some);
+    }
+    let bytes = read_to_limit(open(&on_disk(path))?)?;
+    with_view(|view| view.digests.insert(key, sha256(&bytes)));
+    Ok(Some(bytes))
+}
+
+/// The value of an environment variable.
+pub fn variable(name: &str) -> io::Result<Option<String>> {
+    let value = std::env::var(name).ok();
+    let note = |view: &mut Snapshot| {
+        if view.is_personal || view.variables.contains_key(name) {
+            return Ok(());
+        }
+        view.allow(Input::Variable(name.to_owned()), view.limit != Limit::Nothing)?;
+        view.variables.insert(name.to_owned(), value.clone());
+        Ok(())
+    };
+    with_view(note).unwrap_or(Ok(())).map(|()| value)
+}
+
+/// Does work whose environment variables are no part of a plan. Whoever applies one logs in with
+/// their own user, key and password.
+pub fn personal<T>(work: impl FnOnce() -> T) -> T {
+    let was = with_view(|view| std::mem::replace(&mut view.is_personal, true));
+    let result = work();
+    with_view(|view| view.is_personal = was.unwrap_or(false));
+    result
 }
 
 /// What is on the disk now, for a file that is about to be replaced.
@@ -157,7 +291,11 @@ pub fn unwritable(path: &Path, error: &io::Error) -> InputError {
 /// The type and permissions of what a path leads to.
 pub fn mode(path: &Path) -> Option<u32> {
     let from_disk = || Ok(on_disk(path).metadata().ok().map(|metadata| metadata.mode()));
-    kept(path, |view| &mut view.modes, from_disk).ok()?
+    // A search passes over absent paths and through folders, and neither gives a task any content.
+    let is_harmless = |_: &Snapshot, _: &Path, mode: &Option<u32>| {
+        mode.is_none_or(|mode| FileType::from_raw_mode(mode as _) == FileType::Directory)
+    };
+    kept(path, |view| &mut view.modes, from_disk, is_harmless).ok()?
 }
 
 pub fn kind(path: &Path) -> Option<PathKind> {
@@ -178,7 +316,7 @@ pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
         names.sort_unstable();
         Ok(names)
     };
-    let names = kept(folder, |view| &mut view.listings, from_disk)?;
+    let names = kept(folder, |view| &mut view.listings, from_disk, |_, _, _| false)?;
     Ok(names.into_iter().map(|name| folder.join(name)).collect())
 }
 
@@ -214,19 +352,16 @@ pub fn watch<T>(work: impl FnOnce() -> T) -> (T, Vec<PathBuf>) {
     (work(), with_view(|view| std::mem::take(&mut view.watched)).unwrap_or_default())
 }
 
-/// Whether `read` would take this file from a snapshot.
-pub fn is_kept(path: &Path) -> bool {
-    absolute(path).is_ok_and(|key| with_view(|view| view.files.contains_key(&key)) == Some(true))
-}
-
 fn with_view<T>(look: impl FnOnce(&mut Snapshot) -> T) -> Option<T> {
     VIEW.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(look)
 }
 
+/// `is_allowed` says whether a snapshot with a limit takes what is not in its table.
 fn kept<T: Clone>(
     path: &Path,
     table: impl Fn(&mut Snapshot) -> &mut BTreeMap<PathBuf, T>,
     from_disk: impl FnOnce() -> io::Result<T>,
+    is_allowed: impl FnOnce(&Snapshot, &Path, &T) -> bool,
 ) -> io::Result<T> {
     let Some(key) = with_view(|view| std::path::absolute(view.folder.join(path))).transpose()?
     else {
@@ -237,6 +372,11 @@ fn kept<T: Clone>(
         return Ok(known);
     }
     let found = from_disk()?;
-    with_view(|view| table(view).insert(key, found.clone()));
-    Ok(found)
+    let note = |view: &mut Snapshot| {
+        let is_allowed = view.limit == Limit::Anything || is_allowed(view, &key, &found);
+        view.allow(Input::Path(key.clone()), is_allowed)?;
+        table(view).insert(key, found.clone());
+        Ok(())
+    };
+    with_view(note).unwrap_or(Ok(())).map(|()| found)
 }

@@ -4,6 +4,7 @@ mod error;
 #[cfg(test)]
 mod fuzz;
 pub mod inputs;
+mod large_file;
 mod name_pattern;
 mod node;
 pub mod program;
@@ -14,6 +15,7 @@ pub mod vault;
 pub mod yaml;
 
 pub use error::{HIDDEN, InputError, InputErrors, did_you_mean};
+pub use large_file::{LargeFile, sha256, sha256_of};
 pub use name_pattern::NamePattern;
 pub use node::{Entry, Node, NodeKind, VAULTED_KEY, VERBATIM_KEY};
 pub use scalar::{as_bool, is_template, spelled_bool};

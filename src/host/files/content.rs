@@ -1,58 +1,49 @@
 //! The bytes that are to go into a file.
 
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
-
+use crate::source::LargeFile;
 use crate::source::inputs::{self, PathKind};
+pub use crate::source::{sha256, sha256_of};
 
 #[derive(Debug, Clone)]
 pub enum Content {
     Bytes(Arc<[u8]>),
-    /// A file on the controller that is too large to hold, and is streamed.
-    Large {
-        path: PathBuf,
-        size: u64,
-        digest: String,
-    },
+    Large(LargeFile),
 }
 
 impl Content {
     pub fn of_file(path: &Path) -> io::Result<Self> {
-        const HELD_BYTES: u64 = 1 << 20;
         // Opening a FIFO would block.
         if matches!(inputs::kind(path), Some(PathKind::Folder | PathKind::Other)) {
             return Err(io::Error::other("it is not a regular file"));
         }
-        if inputs::is_kept(path) || inputs::on_disk(path).metadata()?.len() <= HELD_BYTES {
-            return Ok(Self::Bytes(inputs::read(path)?.into()));
+        if inputs::is_large(path) {
+            return inputs::read_large(path).map(Self::Large);
         }
-        let path = inputs::on_disk(path);
-        let file = std::fs::File::open(&path)?;
-        let size = file.metadata()?.len();
-        Ok(Self::Large { path, size, digest: sha256_of(file)? })
+        Ok(Self::Bytes(inputs::read(path)?.into()))
     }
 
     pub fn open(&self) -> io::Result<Box<dyn Read + '_>> {
         Ok(match self {
             Self::Bytes(bytes) => Box::new(&**bytes),
-            Self::Large { path, .. } => Box::new(std::fs::File::open(path)?),
+            Self::Large(file) => Box::new(file.open()?),
         })
     }
 
     pub fn size(&self) -> u64 {
         match self {
             Self::Bytes(bytes) => bytes.len() as u64,
-            Self::Large { size, .. } => *size,
+            Self::Large(file) => file.size(),
         }
     }
 
     pub fn digest(&self) -> String {
         match self {
             Self::Bytes(bytes) => sha256(bytes),
-            Self::Large { digest, .. } => digest.clone(),
+            Self::Large(file) => file.digest.clone(),
         }
     }
 
@@ -71,16 +62,4 @@ impl From<String> for Content {
     fn from(text: String) -> Self {
         Self::Bytes(text.into_bytes().into())
     }
-}
-
-pub fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
-}
-
-pub fn sha256_of(mut stream: impl Read) -> io::Result<String> {
-    let (mut hasher, mut chunk) = (Sha256::new(), vec![0; 1 << 16]);
-    while let read @ 1.. = stream.read(&mut chunk)? {
-        hasher.update(&chunk[..read]);
-    }
-    Ok(hex::encode(hasher.finalize()))
 }

@@ -8,6 +8,7 @@ use super::tree::Origin;
 use super::{Account, Attributes, Content, Entry, Kind, Measured, RealPath, RemotePath};
 use crate::host::{Footprint, Halt, Observation, Probe, View};
 use crate::limits::CONTENT_BYTES;
+use crate::source::inputs;
 
 type Bytes = Arc<[u8]>;
 
@@ -75,11 +76,13 @@ impl View<'_> {
             Origin::Empty => Arc::default(),
             Origin::Unknown => return Err(not_downloaded(path)),
             Origin::Written(Content::Bytes(bytes)) => bytes,
-            Origin::Written(Content::Large { size, .. }) if size > CONTENT_BYTES => {
+            Origin::Written(Content::Large(file)) if file.size() > CONTENT_BYTES => {
                 return Err(Halt::Fail(super::probe::too_large(&found.path)));
             }
-            Origin::Written(Content::Large { path, .. }) => std::fs::read(&path)
-                .map_err(|error| Halt::Fail(format!("cannot read {}: {error}", path.display())))?
+            Origin::Written(Content::Large(file)) => (file.open().and_then(inputs::read_to_limit))
+                .map_err(|error| {
+                    Halt::Fail(format!("cannot read {}: {error}", file.path.display()))
+                })?
                 .into(),
             Origin::Host(path) => match self.observation(Probe::Content(path))? {
                 Observation::Content(bytes) => Arc::clone(bytes),

@@ -9,7 +9,7 @@ use super::{Changes, Parents, Wanted, Writer};
 use crate::host::files::{Attributes, Content, Follow, Found, Kind, RemotePath};
 use crate::host::{Halt, View};
 use crate::limits::TREE_ENTRIES;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Built, Decision, FileParam, Module, Param, Resource, Type, Work};
 use crate::source::InputError;
 use crate::source::inputs::{self, PathKind};
 
@@ -27,7 +27,7 @@ pub const COPY: Module = Module {
     about: "Put text, a file or a folder on the host",
     params: with_writer![
         DEST,
-        Param::optional(&["src"], Type::Line).about(
+        Param::optional(&["src"], Type::Line).naming(FileParam::Files).about(
             "Looked for in `files/`, then beside the playbook. It may be a folder; with a \
              final `/`, only what is in it.",
         ),
@@ -63,6 +63,7 @@ pub const TEMPLATE: Module = Module {
     about: "Render a Jinja file and put it on the host",
     params: with_writer![
         Param::required(&["src"], Type::Line)
+            .naming(FileParam::Template)
             .about("Looked for in `templates/`, then beside the playbook."),
         DEST,
         FORCE,

@@ -184,7 +184,7 @@ impl Writer {
         let diff = match (Diff::hidden(found, content.size(), attributes.mode), &content) {
             (Some(hidden), _) => hidden,
             (None, Content::Bytes(after)) => shown(host, found, after, &attributes)?,
-            (None, Content::Large { size, .. }) => becomes(found, format!("{size} bytes")),
+            (None, Content::Large(file)) => becomes(found, format!("{} bytes", file.size())),
         };
         let options = self.options.clone();
         let op = FileOp::Write { content, attributes: attributes.clone(), options };

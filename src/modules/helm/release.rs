@@ -13,7 +13,7 @@ use crate::host::kube::helm::{Chart, HelmAction, HelmOp, Request};
 use crate::host::{Action, Halt, View};
 use crate::limits::CHART_BYTES;
 use crate::modules::objects::{NAMESPACE, is_a_name};
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Built, Decision, Diff, FileParam, Module, Param, Resource, Type, Work};
 use crate::source::{InputError, inputs};
 
 pub const HELM_RELEASE: Module = Module {
@@ -27,6 +27,7 @@ pub const HELM_RELEASE: Module = Module {
         ),
         Param::optional(&["repo_url"], Type::Line).about("The chart's repository."),
         Param::optional(&["src"], Type::Line)
+            .naming(FileParam::Files)
             .about("In place of `chart`, an archive from `helm package` on the controller."),
         Param::optional(&["version"], Type::Line).by_default("the newest").about("The chart's version."),
         Param::optional(&["values"], Type::Map).secret().about("All the release's values; earlier ones are dropped."),

@@ -11,7 +11,7 @@ use crate::host::files::{Follow, RemotePath, sha256};
 use crate::host::{Action, Halt, View};
 use crate::limits::{self, CERTIFICATE_BYTES};
 use crate::modules::files::Changes;
-use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Decision, FileParam, Module, Param, Resource, Type, Work};
 use crate::source::InputError;
 
 pub const CA_CERTIFICATES: Module = Module {
@@ -22,6 +22,7 @@ pub const CA_CERTIFICATES: Module = Module {
 };
 
 pub const CERTIFICATES: Param = Param::required(&["certificates"], Type::Items)
+    .naming(FileParam::Files)
     .about("All that enlist is to have in the host's store.");
 /// Lists the files that the bundle was last built with. It is written after the rebuild, so a run that
 /// is cut short before that is finished by the next.

@@ -14,7 +14,7 @@ use super::context::Context;
 use super::jinja::{built, check_weight, to_json, to_text, weight};
 use super::{RenderError, Renderer};
 use crate::limits::LOOP_ITEMS;
-use crate::source::InputError;
+use crate::source::{InputError, inputs};
 
 pub const FUNCTIONS: [&str; 3] = ["lookup", "query", "q"];
 
@@ -111,13 +111,16 @@ fn is_true(value: Option<&Value>) -> Option<bool> {
 fn env(request: &Request<'_>) -> Found {
     let default = || request.options.get("default").cloned().unwrap_or_else(|| "".into());
     let read = |name: &Value| {
-        let is_secret = crate::secrets::is_secret_name(&to_text(name));
-        let value = std::env::var(to_text(name)).map_or_else(|_| default(), Value::from);
+        let name = to_text(name);
+        let is_secret = crate::secrets::is_secret_name(&name);
+        let value = inputs::variable(&name)
+            .map_err(|error| inputs::unreadable(format!("${name}"), &error))?
+            .map_or_else(default, Value::from);
         request.renderer.reads().secret |= is_secret;
         request.renderer.note_secrets_in(&value, is_secret);
-        value
+        Ok(value)
     };
-    gather(request.terms.iter().map(read).map(Ok))
+    gather(request.terms.iter().map(read))
 }
 
 fn vars(request: &Request<'_>) -> Found {

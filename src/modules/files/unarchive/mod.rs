@@ -9,14 +9,16 @@ use super::changes::wrong_kind;
 use super::copy::at_src;
 use crate::host::files::{Archive, Compression, Content, Extract, Follow, Kind, RemotePath};
 use crate::host::{Action, Halt, View};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Built, Decision, FileParam, Module, Param, Resource, Type, Work};
 use crate::source::InputError;
 
 pub const UNARCHIVE: Module = Module {
     names: &["unarchive"],
     about: "Unpack a tar archive on the host",
     params: &[
-        Param::required(&["src"], Type::Line).about("A tar archive, plain or compressed."),
+        Param::required(&["src"], Type::Line)
+            .naming(FileParam::Files)
+            .about("A tar archive, plain or compressed."),
         Param::required(&["dest"], Type::Path).about("A directory that exists."),
         Param::optional(&["remote_src"], Type::Bool)
             .by_default("`false`")

@@ -12,7 +12,7 @@ use crate::host::files::RemotePath;
 use crate::host::guard::Guarded;
 use crate::host::images::{ImageAction, ImageName, ImageOp, Listing, Runtime};
 use crate::host::{Action, Halt, View};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Built, Decision, FileParam, Module, Param, Resource, Type, Work};
 use crate::sh;
 use crate::source::InputError;
 
@@ -31,8 +31,9 @@ pub const CONTAINER_IMAGES: Module = Module {
     build,
 };
 
-pub const ARCHIVES: Param =
-    Param::optional(&["archives"], Type::List).about("Files on the controller to import.");
+pub const ARCHIVES: Param = Param::optional(&["archives"], Type::List)
+    .naming(FileParam::Files)
+    .about("Files on the controller to import.");
 pub const PULL: Param = Param::optional(&["pull"], Type::List)
     .about("Images that must be pulled.")
     .checked(check_names);

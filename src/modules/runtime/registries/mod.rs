@@ -19,7 +19,7 @@ use crate::host::images::Runtime;
 use crate::host::{Halt, View};
 use crate::modules::files::{Changes, ConfigFormat, Writer};
 use crate::modules::site::certificates;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Built, Decision, FileParam, Module, Param, Resource, Type, Work};
 use crate::source::InputError;
 
 pub const REGISTRIES: Module = Module {
@@ -38,6 +38,7 @@ pub const REGISTRIES: Module = Module {
 };
 
 pub const LIST: Param = Param::required(&["registries"], Type::Items)
+    .naming(FileParam::FilesUnder("ca"))
     .about("As the inventory variable of this name.")
     .secret()
     .checked(|list| registry::parse_all(list).map(drop));
