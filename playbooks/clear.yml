@@ -1,4 +1,4 @@
-# `enlist clear` runs this, and sets `clearing`: the `hosts`, and whether to `remove_runtime`.
+# `enlist clear` runs this, and sets `clearing`: the `hosts`, and its flags `all` and `remove_runtime`.
 
 - name: Clear the hosts
   hosts: "{{ clearing.hosts }}"
@@ -6,4 +6,4 @@
   gather_facts: false
   tasks:
     - use: node-clear
-      with: { remove_runtime: "{{ clearing.remove_runtime }}" }
+      with: { all: "{{ clearing.all }}", remove_runtime: "{{ clearing.remove_runtime }}" }

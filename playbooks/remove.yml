@@ -48,5 +48,8 @@
       delegate_to: "{{ reached_host }}"
 
     - use: node-clear
-      with: { remove_runtime: "{{ removal.remove_runtime }}" }
+      with:
+        keep_host: "{{ removal.keep_host }}"
+        all: "{{ removal.all }}"
+        remove_runtime: "{{ removal.remove_runtime }}"
       when: not removal.dead

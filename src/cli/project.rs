@@ -1,6 +1,6 @@
 //! Reads the files that the flags name, and resolves the flags against them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use super::flags::RunFlags;
 use super::hosts::our_variables;
 use crate::engine::{Job, Settings};
 use crate::graph::Filter;
+use crate::host::journal::Origin;
 use crate::inventory::config::{self, Config};
 use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::playbook::{self, Library, Playbook, PlaybookFile, Surroundings};
@@ -32,7 +33,9 @@ impl RunFlags {
             Some(path) => self.job_for(inventory, &PlaybookFile::read(path)?, Some(path)),
             None => {
                 super::scaleup::check_inventory(&inventory)?;
-                self.job_for(inventory, &PlaybookFile::scaleup(), None)
+                let mut job = self.job_for(inventory, &PlaybookFile::scaleup(), None)?;
+                job.origin = Origin::ScaleUp;
+                Ok(job)
             }
         }
     }
@@ -57,20 +60,8 @@ impl RunFlags {
             tags: self.tasks.tags.clone(),
             skip_tags: self.tasks.skip_tags.clone(),
         };
-        let settings = playbook.steps.iter().filter_map(|step| step.settings());
         let special = ["all", "always", "never", "tagged", "untagged"];
-        let mut known: Vec<&str> = settings
-            .flat_map(|settings| &settings.tags)
-            .map(String::as_str)
-            .chain(special)
-            .collect();
-        known.sort_unstable();
-        known.dedup();
-        if let Some(tag) = self.tasks.tags.iter().find(|tag| !known.contains(&tag.as_str())) {
-            return Err(InputError::new(format!("no task has the tag `{tag}`"))
-                .suggest(tag, known)
-                .into());
-        }
+        check_tags(&playbook, &self.tasks.tags, &special)?;
         // The loader has let go of it.
         Arc::get_mut(&mut inventory).into_iter().for_each(|it| fit_to(&playbook, it, &extra));
         Job::new(inventory, extra, playbook, &filter, self.settings()?)
@@ -84,15 +75,29 @@ impl RunFlags {
         hosts: &[HostId],
         variables: &Value,
     ) -> Result<Job, InputErrors> {
+        self.job_skipping(&[], inventory, file, hosts, variables)
+    }
+
+    /// As [`Self::job_on`], without the tasks that have one of these tags.
+    pub fn job_skipping(
+        &self,
+        skip_tags: &[String],
+        inventory: Arc<Inventory>,
+        file: &PlaybookFile,
+        hosts: &[HostId],
+        variables: &Value,
+    ) -> Result<Job, InputErrors> {
         let library = Library::beside(self.hosts.sources()?.paths.iter().map(PathBuf::as_path));
         let filter = Filter {
             limit: Some(hosts.iter().copied().collect()),
             tags: Vec::new(),
-            skip_tags: Vec::new(),
+            skip_tags: skip_tags.to_vec(),
         };
         let extra = ExtraVars::parse(&[&self.extra_vars[..], &[variables.to_string()]].concat())?;
         let extra = Arc::new(extra);
         let playbook = load(file, &library, &inventory, &extra)?;
+        // A misspelt tag would let the step run that the operator meant to leave out.
+        check_tags(&playbook, &filter.skip_tags, &[])?;
         Job::new(inventory, extra, playbook, &filter, self.settings()?)
     }
 
@@ -159,6 +164,18 @@ pub fn sequel(
         skip_tags: Vec::new(),
     };
     Job::new(Arc::clone(inventory), Arc::clone(extra), playbook, &filter, job.settings.clone())
+}
+
+fn check_tags(playbook: &Playbook, tags: &[String], special: &[&str]) -> Result<(), InputError> {
+    let settings = playbook.steps.iter().filter_map(|step| step.settings());
+    let on_tasks = settings.flat_map(|settings| &settings.tags).map(String::as_str);
+    let known: BTreeSet<&str> = on_tasks.chain(special.iter().copied()).collect();
+    match tags.iter().find(|tag| !known.contains(tag.as_str())) {
+        Some(tag) => {
+            Err(InputError::new(format!("no task has the tag `{tag}`")).suggest(tag, known))
+        }
+        None => Ok(()),
+    }
 }
 
 fn load(

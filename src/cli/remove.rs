@@ -47,6 +47,18 @@ pub struct Arguments {
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
     drain_timeout: u32,
 
+    /// Only reset the node, and leave the host's packages, files and settings as they are
+    #[arg(long, conflicts_with_all = ["dead", "all", "remove_runtime"])]
+    keep_host: bool,
+
+    /// Also undo what your other playbooks changed, and changes whose playbook is not recorded
+    #[arg(long, conflicts_with = "dead")]
+    all: bool,
+
+    /// Leave out these steps of the clean-up: firewall, settings, packages or services
+    #[arg(long, value_name = "TAGS", value_delimiter = ',')]
+    skip_tags: Vec<String>,
+
     /// Also remove docker and containerd, whoever installed them, with all images and containers
     #[arg(long, conflicts_with = "dead")]
     remove_runtime: bool,
@@ -117,9 +129,12 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
         "delete_local_data": arguments.delete_local_data,
         "grace_period": arguments.grace_period,
         "timeout": arguments.drain_timeout,
+        "keep_host": arguments.keep_host,
+        "all": arguments.all,
         "remove_runtime": arguments.remove_runtime,
     }});
     let playbook = PlaybookFile::built_in("remove.yml", include_str!("../../playbooks/remove.yml"));
-    session.turn_to(flags.job_on(inventory, &playbook, &hosts, &variables)?).await?;
+    let job = flags.job_skipping(&arguments.skip_tags, inventory, &playbook, &hosts, &variables)?;
+    session.turn_to(job).await?;
     session::carry_out(session, &arguments.change).await
 }

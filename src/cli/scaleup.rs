@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::flags::{ApplyFlags, PlaybookFlags, RunFlags};
 use super::{Display, Ending, hosts, session};
+use crate::host::journal::Origin;
 use crate::inventory::{CONTROL_PLANE_NAMES, Inventory};
 use crate::report::diagnostic;
 use crate::source::{InputError, InputErrors, did_you_mean};
@@ -57,7 +58,8 @@ impl StageFlags {
 pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
     arguments.run.hosts.trust_unless_checking(&arguments.change);
     arguments.stage.add_to(&mut arguments.run);
-    let job = arguments.run.job(arguments.playbook.as_deref())?;
+    let mut job = arguments.run.job(arguments.playbook.as_deref())?;
+    job.origin = Origin::ScaleUp;
     session::change(job, &arguments.run, &arguments.change, display).await
 }
 

@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use super::reach::Reach;
 use super::{Review, Settings};
 use crate::graph::{Filter, Graph, Selection};
+use crate::host::journal::Origin;
 use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::playbook::{Numbers, Play, Playbook, Rollout, before_any_task, hosts_of};
 use crate::render::Variables;
@@ -19,6 +20,8 @@ pub struct Job {
     pub playbook: Playbook,
     pub settings: Settings,
     pub review: Review,
+    /// What the journal says of its changes, so that `clear` can tell whose they are.
+    pub origin: Origin,
     /// Those that an offline run has met. A real one may end before the tasks that read them.
     pub secrets: Known,
     pub numbers: Numbers,
@@ -69,6 +72,7 @@ impl Job {
             playbook,
             settings,
             review,
+            origin: Origin::User,
             secrets: Known::default(),
             numbers,
             reaches,

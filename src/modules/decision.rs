@@ -33,6 +33,8 @@ pub struct Decision {
     pub is_preparation: bool,
     /// The actions take earlier ones back, so the journal does not record them.
     pub is_undoing: bool,
+    /// The task asks for a file to be gone, so the journal keeps no copy of it.
+    pub is_deletion: bool,
     /// In a plan, what these probes would answer after the actions.
     pub leaves: Vec<(Probe, Observation)>,
     /// What a saved plan must find unchanged, beyond the actions.
@@ -130,6 +132,10 @@ impl Decision {
 
     pub fn undoing(self) -> Self {
         Self { is_undoing: true, ..self }
+    }
+
+    pub fn deleting(self) -> Self {
+        Self { is_deletion: true, ..self }
     }
 
     pub fn rechecked(self) -> Self {

@@ -3,6 +3,14 @@ description: >-
   the journal goes last, so a run that was cut short is finished by the next.
 
 params:
+  all:
+    type: bool
+    default: false
+    description: Also undo what other playbooks than the scale-up changed.
+  keep_host:
+    type: bool
+    default: false
+    description: Only reset the node, and undo nothing.
   remove_runtime:
     type: bool
     default: false
@@ -37,7 +45,7 @@ tasks:
       msg: This is the DNS host, so its port 53 rule and all else in its journal stay.
     when: serves_others
 
-  - when: not serves_others
+  - when: not serves_others and not keep_host
     block:
       - name: Stop the services that enlist started
         undo: { part: started, keep: "{{ access_software }}", also: "{{ runtime_units if remove_runtime else [] }}" }

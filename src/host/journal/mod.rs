@@ -1,9 +1,11 @@
 //! Where a host's journal is, and what it says of the host as it was. The engine writes it.
 
 mod ledger;
+mod origin;
 mod recorded;
 
 pub use ledger::{FileHistory, Ledger, Original, Packages, Stage};
+pub use origin::{Origin, Scope};
 
 use super::files::{RealPath, sha256};
 use super::{Halt, View};
