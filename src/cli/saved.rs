@@ -60,7 +60,7 @@ pub async fn save(
     detailed_exitcode: bool,
     display: Display,
 ) -> Ending {
-    job.review = Review::Saving;
+    job.review = Review::Recording;
     let mut session = Session::start(job, flags, display).await?;
     let Some(outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
     let mut report = session::report(&session.job, &outcome, Kind::Plan, display);

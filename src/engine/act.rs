@@ -18,7 +18,7 @@ use super::outcome::Stop;
 use super::task::TaskRun;
 use super::{Failure, Permit};
 use crate::host::command::CommandAction;
-use crate::host::files::Content;
+use crate::host::files::{Content, changed_path};
 use crate::host::{Action, Confirmation, Effect, Input, Site};
 use crate::modules::Decision;
 use crate::remote::{Output, Reply, Script};
@@ -28,6 +28,16 @@ use crate::source::NodeKind;
 /// As a list, short lines take many times their size in memory.
 const MAX_LISTED_LINES: usize = 200_000;
 
+pub(super) enum Acted {
+    Done(Box<Attempt>),
+    /// An action found that `path` had changed since it was read, and did nothing.
+    Conflict {
+        path: String,
+        decision: Box<Decision>,
+        has_changed_something: bool,
+    },
+}
+
 impl TaskRun<'_> {
     pub(super) async fn act(
         &self,
@@ -35,7 +45,7 @@ impl TaskRun<'_> {
         place: &Place<'_>,
         mut decision: Decision,
         turn: MutexGuard<'_, ()>,
-    ) -> Result<Attempt, Stop> {
+    ) -> Result<Acted, Stop> {
         if self.run.is_interrupted() {
             return Err(Stop::Interrupted);
         }
@@ -45,7 +55,7 @@ impl TaskRun<'_> {
         // A command was decided on no state but its guards, so independent tasks may go on meanwhile.
         let turn = Some(turn).filter(|_| !decision.actions.iter().all(is_command));
         let (mut last_reply, mut failure, mut is_cut_short) = (None, None, false);
-        for action in &decision.actions {
+        for (done, action) in decision.actions.iter().enumerate() {
             self.run.acted.set(true);
             self.note_deed(action);
             self.loans.borrow_mut().extend(action.loan());
@@ -62,6 +72,13 @@ impl TaskRun<'_> {
                     }
                     _ => state.forget(),
                 }
+            }
+            if let (Action::File(_), Ok(reply)) = (action, &reply)
+                && let Some(path) = changed_path(reply)
+            {
+                self.deeds.borrow_mut().pop();
+                let decision = Box::new(decision);
+                return Ok(Acted::Conflict { path, decision, has_changed_something: done > 0 });
             }
             let message = match reply {
                 Err(Stop::Failed(message)) => {
@@ -99,7 +116,7 @@ impl TaskRun<'_> {
             attempt.detail.diffs.clear();
             attempt.conclude(has_run, failure);
         }
-        Ok(attempt)
+        Ok(Acted::Done(Box::new(attempt)))
     }
 
     /// Puts a decision's changes in the journal. Files change often and fast, so their entry is
@@ -119,7 +136,14 @@ impl TaskRun<'_> {
         let Place { access, ready, .. } = place;
         if let [Action::File(_), ..] = decision.actions[..] {
             let run = &self.run.id;
-            return Ok(access.with_state(|state| journal::append(&state.identity, run, &changes)));
+            let mut script = Script::default();
+            // After another kind of action, a path may well be different by the time of its own.
+            for action in &decision.actions {
+                let Action::File(file) = action else { break };
+                script.part(&file.check_before_journal());
+            }
+            let entry = access.with_state(|state| journal::append(&state.identity, run, &changes));
+            return Ok(sh!(script, entry));
         }
         self.run.write_journal(permit, access, ready.target.host, &changes).await?;
         Ok(Script::default())

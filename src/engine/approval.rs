@@ -1,11 +1,9 @@
-//! What a saved plan allows, and the check that holds an apply to it.
+//! What a reviewed plan allows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::outcome::Stop;
-use super::task::TaskRun;
 use super::{Certainty, Job, Outcome, Record, Status};
 use crate::host::files::sha256;
 use crate::host::{Action, Intent};
@@ -25,13 +23,13 @@ impl Salt {
     }
 }
 
-/// How a run stands to a saved plan.
+/// How a run stands to a plan that is reviewed, in a file or at the prompt.
 #[derive(Debug, Clone, Default)]
 pub enum Review {
     #[default]
     None,
-    /// It is the plan that will be saved.
-    Saving,
+    /// It is the plan that will be reviewed.
+    Recording,
     /// It plans again, under lock, and then applies.
     Held(Approval),
 }
@@ -53,6 +51,20 @@ struct Allowance {
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     intents: BTreeSet<String>,
     /// Covers what the report does not show: whole files, secrets, addresses, the cluster's CA.
+    seal: String,
+    /// A plan of version 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    basis: Option<Basis>,
+}
+
+/// What a task's actions start from.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Basis {
+    /// For a definite task, each file whose content it replaces, with that content's digest.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    contents: BTreeSet<String>,
+    /// Covers those contents, and the inputs that no file of the plan records.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     seal: String,
 }
 
@@ -77,28 +89,40 @@ impl Approval {
         self.locks.contains(&(host.to_owned(), user.to_owned()))
     }
 
-    /// Whether two plans with one salt agree on all that the report leaves out.
-    pub fn agrees_on(&self, other: &Self, host: &str, task: usize) -> bool {
-        self.allowance(host, task) == other.allowance(host, task)
+    /// Whether a new plan with the same salt agrees on all that the report leaves out.
+    pub fn agrees_on(&self, new: &Self, host: &str, task: usize) -> bool {
+        match (self.allowance(host, task), new.allowance(host, task)) {
+            (Some(old @ Allowance { basis: None, .. }), Some(new)) => {
+                *old == Allowance { basis: None, ..new.clone() }
+            }
+            (old, new) => old == new,
+        }
     }
 
     fn allowance(&self, host: &str, task: usize) -> Option<&Allowance> {
         self.tasks.get(host)?.get(&task)
     }
 
-    fn admits(&self, host: &str, task: usize, action: &Action) -> bool {
+    pub(super) fn admits(&self, host: &str, task: usize, action: &Sealed) -> bool {
         let Some(allowance) = self.allowance(host, task) else { return false };
-        let is_approved = |intent: &Intent| {
+        let is_approved = |intent: Intent| {
             let mut starts = (1..=intent.len()).map(|length| self.salt.digest(&intent[..length]));
             starts.any(|start| allowance.intents.contains(&start))
         };
-        allowance.is_open || Sealed::of(action).exact_intents().all(|it| is_approved(&it))
+        let has_planned_content = match (&allowance.basis, &action.replaced) {
+            (Some(basis), Some(replaced)) if !basis.contents.is_empty() => {
+                basis.contents.contains(&self.salt.digest(replaced))
+            }
+            _ => true,
+        };
+        allowance.is_open || has_planned_content && action.exact_intents().all(is_approved)
     }
 }
 
 impl Allowance {
     /// A handler can have a record for each flush.
     fn add(&mut self, record: &Record, salt: &Salt) {
+        let basis = self.basis.get_or_insert_default();
         for detail in &record.details {
             let is_undecided = detail.status == Status::Unknown || detail.is_pending;
             self.is_open |= is_undecided && detail.deeds.is_empty();
@@ -110,6 +134,14 @@ impl Allowance {
                 };
                 self.intents.extend(intents.iter().map(|intent| salt.digest(intent)));
             }
+            let replaced = sealed.clone().filter_map(|action| action.replaced.as_ref());
+            if record.certainty == Certainty::Definite {
+                basis.contents.extend(replaced.clone().map(|file| salt.digest(file)));
+            }
+            let mut parts = detail.inputs.iter().chain(replaced.flatten()).peekable();
+            if parts.peek().is_some() {
+                basis.seal = salt.digest([&basis.seal].into_iter().chain(parts));
+            }
             let fingerprints = sealed.filter_map(|action| action.fingerprint.as_ref());
             self.seal =
                 salt.digest([&self.seal].into_iter().chain(&detail.pins).chain(fingerprints));
@@ -118,36 +150,28 @@ impl Allowance {
 }
 
 /// An action, as far as an approval needs to know it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Sealed {
     intents: Vec<Intent>,
     fingerprint: Option<String>,
+    /// The path and the digest of the content that it replaces.
+    replaced: Option<[String; 2]>,
 }
 
 impl Sealed {
     pub(super) fn of(action: &Action) -> Self {
         let fingerprint = action.is_exact().then(|| action.fingerprint());
-        Self { intents: action.intents(), fingerprint }
+        let replaced = match action {
+            Action::File(file) => {
+                file.replaced_digest().map(|digest| [file.path.to_string(), digest.to_owned()])
+            }
+            _ => None,
+        };
+        Self { intents: action.intents(), fingerprint, replaced }
     }
 
     fn exact_intents(&self) -> impl Iterator<Item = Intent> {
         let exact = |intent: &Intent| intent.iter().chain(&self.fingerprint).cloned().collect();
         self.intents.iter().map(exact)
-    }
-}
-
-impl TaskRun<'_> {
-    /// Refuses an action that the saved plan did not have.
-    pub(super) fn check_approval(&self, actions: &[Action]) -> Result<(), Stop> {
-        let job = self.run.job;
-        let Review::Held(approval) = &job.review else { return Ok(()) };
-        let (host, task) = (job.inventory.name(self.host), job.numbers.get(self.step));
-        match actions.iter().find(|action| !approval.admits(host, task, action)) {
-            None => Ok(()),
-            Some(action) => Err(Stop::Failed(format!(
-                "the saved plan does not have this, so it was not done: {}. Make a new plan, which will show it",
-                action.describe()
-            ))),
-        }
     }
 }

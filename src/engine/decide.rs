@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::Review;
 use super::access::Access;
+use super::act::Acted;
 use super::attempt::Attempt;
+use super::consent::{Approved, Consent};
 use super::deadline::Deadline;
 use super::machine::Fleet;
 use super::outcome::Stop;
 use super::prepare::{self, Prepared, Ready};
 use super::task::TaskRun;
+use super::{Review, Status};
 use crate::host::{Action, Halt, Probe, Request, Round, Site, View, requests};
 use crate::modules::{Decision, Resource, Work};
 use crate::playbook::StepKind;
@@ -22,6 +24,8 @@ use crate::step::StepId;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_LOOK_AHEAD: usize = 500;
+/// How often a task is decided again because another program has changed its file.
+const MAX_CONFLICTS: usize = 10;
 
 /// What a task's rounds of observing, deciding and acting share.
 pub struct Place<'a> {
@@ -51,6 +55,7 @@ impl TaskRun<'_> {
         let permit = self.run.mode.permit().filter(|_| !pretends);
         let mut round = self.first_round(permit.is_none());
         let (mut done, mut waiting_since): (Option<Attempt>, Option<Instant>) = (None, None);
+        let (mut consent, mut conflicts, mut is_partly_done) = (Consent::default(), 0, false);
         let failed = |why| Ok(Attempt::stopped(Stop::Failed(why)));
         let mut looks_afresh =
             (self.task.retry.is_some() || !resource.needs_its_host()) && permit.is_some();
@@ -120,20 +125,40 @@ impl TaskRun<'_> {
             }
             let Some(permit) = permit else {
                 return match self.permit_in_a_plan(&place, &decision.actions) {
-                    Some(permit) => self.act(permit, &place, decision, turn).await,
+                    Some(permit) => match self.act(permit, &place, decision, turn).await? {
+                        Acted::Done(attempt) => Ok(*attempt),
+                        Acted::Conflict { path, .. } => failed(keeps_changing(&path)),
+                    },
                     None => Ok(self.carry_forward(&place, decision)),
                 };
             };
             if decision.actions.is_empty() {
-                return Ok(self.adopt(decision));
+                let mut attempt = self.adopt(decision);
+                if is_partly_done && attempt.detail.status == Status::Ok {
+                    attempt.conclude(true, None);
+                }
+                return Ok(attempt);
             }
-            self.check_approval(&decision.actions)?;
+            if let Approved::JustNow = self.approve(&decision, &mut consent).await? {
+                continue;
+            }
             let changes_host = decision.actions.iter().any(|action| action.site() == Site::Host);
             if changes_host && self.run.lock(permit, &place.access, ready.target.host).await? {
                 continue;
             }
             let (recheck, is_preparation) = (decision.recheck, decision.is_preparation);
-            let attempt = self.act(permit, &place, decision, turn).await?;
+            let attempt = match self.act(permit, &place, decision, turn).await? {
+                Acted::Done(attempt) => *attempt,
+                Acted::Conflict { path, .. } if conflicts == MAX_CONFLICTS => {
+                    return failed(keeps_changing(&path));
+                }
+                Acted::Conflict { path, decision, has_changed_something } => {
+                    conflicts += 1;
+                    is_partly_done |= has_changed_something;
+                    consent.note_conflict(path, &decision.actions);
+                    continue;
+                }
+            };
             if is_preparation && !round.prepared && attempt.detail.failure.is_none() {
                 round.prepared = true;
                 continue;
@@ -168,7 +193,8 @@ impl TaskRun<'_> {
         for _ in 0..MAX_BATCHES {
             let (decided, expected_after, mut wanted) = place.access.with_state(|state| {
                 let view = View::new(state, round);
-                let decided = resource.decide(&view);
+                let mut decided = resource.decide(&view);
+                decided.iter_mut().for_each(|it| view.add_preconditions(&mut it.actions));
                 self.note_files(view.opened.take(), decided.as_ref().ok());
                 (decided, view.expected_after(), view.into_wanted())
             });
@@ -292,4 +318,10 @@ impl TaskRun<'_> {
         }
         Ok(())
     }
+}
+
+fn keeps_changing(path: &str) -> String {
+    format!(
+        "another program keeps changing {path}, so it was not written; stop that program, and run this again"
+    )
 }

@@ -5,6 +5,7 @@ mod act;
 mod approval;
 mod attempt;
 mod cause;
+mod consent;
 mod control_plane;
 mod controller;
 mod deadline;
@@ -45,6 +46,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
+use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{Semaphore, watch};
@@ -117,6 +119,11 @@ pub trait Observer {
     fn started(&self, _host: HostId, _step: StepId) {}
     fn waiting(&self, _host: HostId, _what: &str) {}
     fn finished(&self, _record: &Record, _secrets: &Known) {}
+
+    /// Whether the operator agrees to what the plan did not have. `None` if nobody can be asked.
+    fn ask<'a>(&'a self, _record: &'a Record, _: &'a Known) -> LocalBoxFuture<'a, Option<bool>> {
+        Box::pin(async { None })
+    }
 }
 
 impl Observer for () {}

@@ -120,6 +120,8 @@ pub struct Detail {
     pub deeds: Vec<Deed>,
     /// What a saved plan must find unchanged, beyond the deeds. No report shows it.
     pub pins: Vec<String>,
+    /// The same for inputs that are no files, such as what an inventory program prints.
+    pub inputs: Vec<String>,
     pub diffs: Vec<Diff>,
     pub warnings: Vec<String>,
     pub failure: Option<Failure>,

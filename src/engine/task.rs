@@ -19,7 +19,7 @@ use crate::inventory::HostId;
 use crate::modules::Type;
 use crate::playbook::{Inherited, Task};
 use crate::render::{Binding, RenderError, Renderer, Stored, jinja};
-use crate::source::Node;
+use crate::source::{Node, inputs};
 use crate::step::StepId;
 
 pub struct TaskRun<'a> {
@@ -151,13 +151,21 @@ impl<'a> TaskRun<'a> {
         &self,
         render: impl Fn() -> Result<T, RenderError>,
     ) -> Result<T, RenderError> {
-        let render = || self.watching_inputs(&render);
-        let result = render();
-        if !std::mem::take(&mut self.renderer.reads().other_hosts) {
-            return result;
+        let mut has_waited = false;
+        loop {
+            // What the look-ahead was refused is asked for again by the task that needs it.
+            inputs::take_refused();
+            let result = self.watching_inputs(&render);
+            let refused = inputs::take_refused();
+            if !has_waited && std::mem::take(&mut self.renderer.reads().other_hosts) {
+                self.let_others_catch_up().await;
+                has_waited = true;
+            } else if refused.is_empty() {
+                return result;
+            } else {
+                self.admit(refused).await?;
+            }
         }
-        self.let_others_catch_up().await;
-        render()
     }
 
     /// A task that may run, with inputs that a plan lacks, may do anything.
@@ -264,7 +272,12 @@ impl<'a> TaskRun<'a> {
         }
     }
 
-    fn to_record(&self, attempts: Vec<Attempt>, status: Status, certainty: Certainty) -> Record {
+    pub(super) fn to_record(
+        &self,
+        attempts: Vec<Attempt>,
+        status: Status,
+        certainty: Certainty,
+    ) -> Record {
         let mut details: Vec<_> = attempts.into_iter().map(|attempt| attempt.detail).collect();
         if self.is_secret() {
             self.hide(&mut details);

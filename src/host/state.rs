@@ -49,6 +49,7 @@ impl State {
         action.predict(self);
         if let Action::File(file) = action {
             file.plan_surroundings(&mut self.predicted_files, step);
+            self.plan_through(&file.path, step);
         }
         if matches!(action, Action::Object(_) | Action::Helm(_)) {
             self.planned_in_cluster.insert(action.footprint(), step);
@@ -71,7 +72,8 @@ impl State {
 
     /// Drops what an action that has run may have outdated.
     pub fn after_running(&mut self, action: &Action) {
-        if matches!(action, Action::File(file) if file.prediction_lasts()) {
+        if matches!(action, Action::File(file) if file.prediction_lasts() && !self.has_alias(&file.path))
+        {
             action.predict(self);
             self.observed.retain(|probe, _| probe.path().is_some());
         } else {
@@ -89,6 +91,10 @@ impl State {
 
     pub(super) fn get(&self, probe: &Probe) -> Option<&Observation> {
         self.predicted.get(probe).or_else(|| self.observed.get(probe))
+    }
+
+    pub(super) fn observations(&self) -> impl Iterator<Item = (&Probe, &Observation)> {
+        self.observed.iter()
     }
 
     /// The last planned step that reaches at least this far.

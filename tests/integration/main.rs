@@ -30,6 +30,7 @@ mod manual;
 mod objects;
 mod offline;
 mod okd;
+mod other_writers;
 mod packages;
 mod proof;
 mod property;

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::entry::SETGID;
+use super::precondition::Precondition;
 use super::tree::{FileTree, Origin};
 use super::{Attributes, Content, Download, Entry, Found, Kind, RealPath, WriteOptions};
 use crate::host::{Action, Effect, Footprint, Input, State};
@@ -19,6 +20,8 @@ pub struct FileAction {
     pub(super) natural: Attributes,
     #[serde(skip)]
     missing_parents: Vec<RealPath>,
+    #[serde(skip)]
+    pub(in crate::host) precondition: Option<Precondition>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -74,6 +77,7 @@ impl Found {
             op,
             natural: self.natural.clone(),
             missing_parents: self.missing_parents.clone(),
+            precondition: None,
         }))
     }
 }
@@ -224,10 +228,17 @@ impl Effect for FileAction {
             FileOp::Remove if was == Some(&Kind::Directory) => Script::from_code(REMOVE_DIRECTORY),
             FileOp::Remove => sh!("rm -f \"$path\""),
         };
+        // New content takes time to prepare, so its script checks just before the rename.
+        let check = match self.op {
+            FileOp::Write { .. } | FileOp::Copy { .. } | FileOp::Download { .. } => {
+                Script::default()
+            }
+            _ => self.check_precondition(""),
+        };
         sh! {
             "set -e; fail() { printf '%s\\n' \"$1\" >&2; exit 1; }; path=", self.path.as_str(),
             "\n",
-            body,
+            check, body,
         }
     }
 

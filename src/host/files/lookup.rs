@@ -216,6 +216,9 @@ impl View<'_> {
 
     fn entry(&self, path: &RealPath) -> Result<Option<Entry>, Halt> {
         let files = &self.state.predicted_files;
+        if let Some(Observation::Entry(Some(entry))) = self.state.get(&Probe::Entry(path.clone())) {
+            self.doubt(files.changed_inodes.through_another_path(path, entry));
+        }
         if let Some(predicted) = files.get(path) {
             return Ok(predicted.entry.clone());
         }

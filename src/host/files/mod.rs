@@ -1,6 +1,7 @@
 //! Files on a host: paths, what is at them, and the actions that change that.
 
 mod action;
+mod aliases;
 mod checksum;
 mod content;
 mod download;
@@ -9,6 +10,7 @@ mod extract;
 mod listing;
 mod lookup;
 mod path;
+mod precondition;
 pub(super) mod probe;
 mod replace;
 mod save;
@@ -23,6 +25,7 @@ pub use entry::{Account, Attributes, Entry, Kind, Measured, is_private};
 pub use extract::{Archive, Compression, Extract};
 pub use lookup::{Follow, Found};
 pub use path::{RealPath, RemotePath};
+pub use precondition::changed_path;
 pub use replace::WriteOptions;
 pub use save::Save;
 pub(super) use tree::FileTree;

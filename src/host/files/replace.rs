@@ -88,6 +88,8 @@ impl FileAction {
                 "; cp -p \"$path\" \"$kept\" || { rm -f \"$kept\"; exit 1; }"
             ));
         }
+        let drop_backup = if self.backup_suffix().is_some() { "rm -f \"$kept\"; " } else { "" };
+        script.part(&self.check_precondition(drop_backup));
         // `mv` would move the file into a directory that a link leads to, and BusyBox's fails on a
         // link that it cannot follow.
         script.code("if [ -L \"$path\" ] && [ ! -f \"$path\" ]; then rm \"$path\"; fi\n");

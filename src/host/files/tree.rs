@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::aliases::ChangedInodes;
 use super::{Content, Entry, RealPath};
 use crate::step::StepId;
 
@@ -12,6 +13,7 @@ pub struct FileTree {
     pub(super) gains_backup: HashMap<RealPath, StepId>,
     /// The last planned step that may take a name from a file that has several.
     pub(super) last_unlinking: Option<StepId>,
+    pub(super) changed_inodes: ChangedInodes,
 }
 
 #[derive(Debug, Clone)]

@@ -1,0 +1,58 @@
+//! One file or directory under two paths, as a bind mount makes it.
+//!
+//! What is known of a host is kept by path, so a change through one path outdates the other.
+
+use std::collections::HashMap;
+
+use super::{Entry, Kind, RealPath};
+use crate::host::{Observation, Probe, State};
+use crate::step::StepId;
+
+/// The device and the inode.
+type Inode = (u64, u64);
+
+/// The paths that planned changes lead through, each with the last such step.
+#[derive(Debug, Clone, Default)]
+pub struct ChangedInodes(HashMap<Inode, HashMap<RealPath, StepId>>);
+
+impl ChangedInodes {
+    /// The last planned step that changes this entry, or something in it, through another path.
+    pub(super) fn through_another_path(&self, path: &RealPath, entry: &Entry) -> Option<StepId> {
+        let paths = self.0.get(&inode(entry)?)?;
+        paths.iter().filter(|(other, _)| *other != path).map(|(_, step)| *step).max()
+    }
+}
+
+/// A hard link is no alias, since a write gives its path a new file.
+fn inode(entry: &Entry) -> Option<Inode> {
+    let measured = entry.measured.filter(|it| entry.kind == Kind::Directory || it.links == 1)?;
+    Some((measured.device, measured.inode))
+}
+
+impl State {
+    pub(in crate::host) fn plan_through(&mut self, path: &RealPath, step: StepId) {
+        for (inode, path) in self.inodes_on_the_way_to(path) {
+            self.predicted_files.changed_inodes.0.entry(inode).or_default().insert(path, step);
+        }
+    }
+
+    /// Whether this path, or a directory above it, has also been observed under another name.
+    pub(in crate::host) fn has_alias(&self, path: &RealPath) -> bool {
+        let own = self.inodes_on_the_way_to(path);
+        self.observations().any(|observed| match observed {
+            (Probe::Entry(other), Observation::Entry(Some(entry))) => {
+                own.iter().any(|(own, path)| Some(*own) == inode(entry) && path != other)
+            }
+            _ => false,
+        })
+    }
+
+    fn inodes_on_the_way_to(&self, path: &RealPath) -> Vec<(Inode, RealPath)> {
+        let parent = |path: &RealPath| Some(path.parent()).filter(|parent| parent != path);
+        let observed = |path: RealPath| match self.get(&Probe::Entry(path.clone()))? {
+            Observation::Entry(entry) => Some((inode(entry.as_ref()?)?, path)),
+            _ => None,
+        };
+        std::iter::successors(Some(path.clone()), parent).filter_map(observed).collect()
+    }
+}

@@ -1,0 +1,135 @@
+//! The check, in a change's own script, that a path is still what the decision read.
+//!
+//! Minutes can pass between a read and a write, and the host's lock keeps out only other runs of
+//! enlist. Without the check, a write would put back the old content or mode over a newer one.
+
+use std::collections::HashSet;
+
+use super::tree::Origin;
+use super::{Attributes, Entry, FileAction, FileOp, Kind, RealPath, sha256};
+use crate::host::{Action, Observation, Probe, View};
+use crate::limits::CONTENT_BYTES;
+use crate::remote::{Reply, Script};
+use crate::sh;
+
+/// Ends what a script says when it stops at a failed check. The path comes before it.
+const CHANGED: &str = " has changed since it was read";
+const STATUS: i32 = 76;
+
+/// What a change relies on, beside its `before`.
+#[derive(Debug, Clone)]
+pub struct Precondition {
+    /// The SHA-256 of the file, if the decision looked at its content.
+    pub digest: Option<String>,
+}
+
+impl View<'_> {
+    /// Only the first action on a path gets one. A later one meets what the first has left.
+    pub fn add_preconditions(&self, actions: &mut [Action]) {
+        let opened = self.opened.borrow();
+        let opened: HashSet<&RealPath> = opened.iter().map(|found| &found.path).collect();
+        let mut seen = HashSet::new();
+        for action in actions {
+            if let Action::File(file) = action
+                && !matches!(file.op, FileOp::Touch)
+                && seen.insert(file.path.clone())
+            {
+                let was_read = file.destroys_content() && opened.contains(&file.path);
+                let digest = was_read.then(|| self.known_digest(&file.path)).flatten();
+                file.precondition = Some(Precondition { digest });
+            }
+        }
+    }
+
+    /// An edit is made from the content, so that counts ahead of a digest from another moment.
+    fn known_digest(&self, path: &RealPath) -> Option<String> {
+        match self.state.predicted_files.origin(path) {
+            Origin::Empty => Some(sha256(&[])),
+            Origin::Unknown => None,
+            Origin::Written(content) => Some(content.digest()),
+            Origin::Host(path) => [Probe::Content(path.clone()), Probe::Digest(path)]
+                .iter()
+                .find_map(|probe| match self.state.get(probe)? {
+                    Observation::Content(bytes) => Some(sha256(bytes)),
+                    Observation::Digest(digest) => Some(digest.clone()),
+                    _ => None,
+                }),
+        }
+    }
+}
+
+impl FileAction {
+    /// The SHA-256 of the content that this replaces or removes, if the decision read it.
+    pub fn replaced_digest(&self) -> Option<&str> {
+        self.precondition.as_ref()?.digest.as_deref()
+    }
+
+    /// Exits, after `clean_up`, unless the path is still as it was read.
+    pub(super) fn check_precondition(&self, clean_up: &'static str) -> Script {
+        self.check([self.kind_test(), self.attributes_test(), self.content_test()], clean_up)
+    }
+
+    /// The part of the check that goes ahead of the journal's entry. That entry says what was
+    /// there, and `clear` would otherwise take another writer's file for enlist's own.
+    pub fn check_before_journal(&self) -> Script {
+        self.check([self.kind_test(), None, self.content_test()], "")
+    }
+
+    fn check(&self, tests: [Option<Script>; 3], clean_up: &'static str) -> Script {
+        let all = tests.into_iter().flatten().reduce(|all, next| sh!(all, " && ", next));
+        let Some(all) = all.filter(|_| self.precondition.is_some()) else {
+            return Script::default();
+        };
+        sh! {
+            "path=", self.path.as_str(), "; { ", all, "; } 2>/dev/null || { ", Script::from_code(clean_up),
+            "printf %s \"$path\"", CHANGED, " >&2; exit ", STATUS.to_string(), "; }\n",
+        }
+    }
+
+    fn kind_test(&self) -> Option<Script> {
+        let is_removal = matches!(self.op, FileOp::Remove);
+        Some(match self.before.as_ref().map(|entry| &entry.kind) {
+            None => sh!("[ ! -e \"$path\" ] && [ ! -L \"$path\" ]"),
+            Some(Kind::Directory) => sh!("[ -d \"$path\" ] && [ ! -L \"$path\" ]"),
+            Some(Kind::File) => sh!("[ -f \"$path\" ] && [ ! -L \"$path\" ]"),
+            Some(Kind::Link(_)) if is_removal => sh!("[ -L \"$path\" ]"),
+            Some(Kind::Link(target)) => sh!("[ \"$(readlink \"$path\")\" = ", target, " ]"),
+            Some(_) => sh!("[ -e \"$path\" ] && [ ! -f \"$path\" ] && [ ! -d \"$path\" ]"),
+        })
+    }
+
+    /// A change sets all three from what was read, though the task may name only one.
+    fn attributes_test(&self) -> Option<Script> {
+        let before = self.before.as_ref().filter(|entry| !matches!(entry.kind, Kind::Link(_)))?;
+        let spelt =
+            |of: &Attributes| Some(format!("{:o} {} {}", of.mode, of.owner.id?, of.group.id?));
+        let accepted = match &self.op {
+            FileOp::Remove => return None,
+            // Another name of the same file may have had its turn already.
+            FileOp::SetAttributes(wanted) => {
+                sh!(spelt(&before.attributes)?, "|", spelt(wanted).unwrap_or_default())
+            }
+            _ => sh!(spelt(&before.attributes)?),
+        };
+        Some(sh!("case $(stat -c '%a %u %g' \"$path\") in ", accepted, ") ;; *) false;; esac"))
+    }
+
+    fn content_test(&self) -> Option<Script> {
+        let digest = self.replaced_digest()?;
+        Some(match &self.before {
+            // No module edits a file of this size, and to read it twice more would be slow.
+            Some(Entry { size, measured: Some(measured), .. }) if *size > CONTENT_BYTES => {
+                let stamp = format!("{size} {}", measured.modified);
+                sh!("[ \"$(stat -c '%s %Y' \"$path\")\" = ", stamp, " ]")
+            }
+            _ => sh!("[ \"$(sha256sum <\"$path\")\" = ", format!("{digest}  -"), " ]"),
+        })
+    }
+}
+
+/// The path at which a script stopped because it was no longer what had been read.
+pub fn changed_path(reply: &Reply) -> Option<String> {
+    let said = reply.error_text();
+    let path = said.strip_suffix(CHANGED).filter(|_| reply.status == STATUS)?;
+    Some(path.rsplit('\n').next().unwrap_or(path).to_owned())
+}
