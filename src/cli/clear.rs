@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::flags::{ApplyFlags, RunFlags};
-use super::{Display, Ending, session, targets};
+use super::flags::{RunFlags, TeardownFlags};
+use super::session::Session;
+use super::{Display, Ending, targets};
 use crate::playbook::PlaybookFile;
+use crate::review::Maker;
 use crate::source::{InputError, InputErrors};
 
 /// Undo the scale-up on hosts that are no members, so that a failed install can start again
@@ -30,37 +32,41 @@ pub struct Arguments {
     remove_runtime: bool,
 
     #[command(flatten)]
-    change: ApplyFlags,
+    change: TeardownFlags,
 
     #[command(flatten)]
-    run: RunFlags,
+    pub run: RunFlags,
 }
 
 pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
-    arguments.run.hosts.trust_unless_checking(&arguments.change);
-    let inventory = Arc::new(arguments.run.hosts.inventory()?);
-    targets::check(&arguments.names, &inventory, &arguments.run)?;
-    let (mut hosts, mut errors) = (Vec::new(), InputErrors::default());
-    for name in &arguments.names {
-        hosts.extend(errors.keep(targets::find(&inventory, name).ok_or_else(|| {
-            let known = targets::workers(&inventory).map(|host| inventory.name(host));
-            InputError::new(format!("the inventory has no host `{name}`")).suggest(name, known)
-        })));
+    let destination = arguments.change.begin(&mut arguments.run)?;
+    let session = arguments.start(display).await?;
+    let saving = destination.map(|destination| (Maker::Clear, destination));
+    arguments.change.save_or_carry_out(session, saving, &arguments.run).await
+}
+
+impl Arguments {
+    pub async fn start(&self, display: Display) -> Result<Session, InputErrors> {
+        let inventory = Arc::new(self.run.hosts.inventory()?);
+        targets::check(&self.names, &inventory, &self.run)?;
+        let (mut hosts, mut errors) = (Vec::new(), InputErrors::default());
+        for name in &self.names {
+            hosts.extend(errors.keep(targets::find(&inventory, name).ok_or_else(|| {
+                let known = targets::workers(&inventory).map(|host| inventory.name(host));
+                InputError::new(format!("the inventory has no host `{name}`")).suggest(name, known)
+            })));
+        }
+        errors.or(())?;
+        let names: Vec<&str> = hosts.iter().map(|host| inventory.name(*host)).collect();
+        let variables = json!({ "clearing": {
+            "hosts": names,
+            "all": self.all,
+            "remove_runtime": self.remove_runtime,
+        }});
+        let playbook =
+            PlaybookFile::built_in("clear.yml", include_str!("../../playbooks/clear.yml"));
+        let job =
+            self.run.job_skipping(&self.skip_tags, inventory, &playbook, &hosts, &variables)?;
+        Session::start(job, &self.run, display).await
     }
-    errors.or(())?;
-    let names: Vec<&str> = hosts.iter().map(|host| inventory.name(*host)).collect();
-    let variables = json!({ "clearing": {
-        "hosts": names,
-        "all": arguments.all,
-        "remove_runtime": arguments.remove_runtime,
-    }});
-    let playbook = PlaybookFile::built_in("clear.yml", include_str!("../../playbooks/clear.yml"));
-    let job = arguments.run.job_skipping(
-        &arguments.skip_tags,
-        inventory,
-        &playbook,
-        &hosts,
-        &variables,
-    )?;
-    session::change(job, &arguments.run, &arguments.change, display).await
 }

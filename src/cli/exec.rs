@@ -66,7 +66,7 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
     };
 
     if change.check || !change.yes {
-        let Some(outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
+        let Some(outcome) = session.plan_for_review().await? else { return Ok(Exit::Interrupted) };
         let document = session::report(&session.job, &outcome, Kind::Plan, display).document;
         let (plan, exit) = (ExecReport::of(document, &outcome, &command), Exit::of(&outcome));
         if change.check || exit >= Exit::BadInput || !outcome.leaves_work() {
@@ -80,6 +80,7 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
             }
             return Ok(exit);
         }
+        session.hold_to(&outcome);
     }
     let applied = session.apply_and_log(change, None, |outcome| note_cuts(outcome, kept)).await?;
     let Some((outcome, report)) = applied else {

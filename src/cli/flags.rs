@@ -3,7 +3,8 @@
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 
-use clap::{ArgMatches, Args, Command, FromArgMatches, value_parser};
+use clap::builder::Resettable;
+use clap::{ArgGroup, ArgMatches, Args, Command, FromArgMatches, value_parser};
 
 use super::vault::VaultFlags;
 
@@ -197,4 +198,25 @@ impl Deref for ApplyFlags {
     fn deref(&self) -> &ChangeFlags {
         &self.change
     }
+}
+
+impl DerefMut for ApplyFlags {
+    fn deref_mut(&mut self) -> &mut ChangeFlags {
+        &mut self.change
+    }
+}
+
+/// For `remove` and `clear`, whose plans `enlist plan` cannot make.
+#[derive(Args)]
+#[command(
+    group = ArgGroup::new("only_plans").args(["check", "out"]).multiple(true),
+    mut_arg("detailed_exitcode", |flag| flag.requires(Resettable::Reset).requires("only_plans"))
+)]
+pub struct TeardownFlags {
+    #[command(flatten)]
+    pub apply: ApplyFlags,
+
+    /// Only save the plan, for `enlist show` and `enlist apply --plan`
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["yes", "log"])]
+    pub out: Option<PathBuf>,
 }

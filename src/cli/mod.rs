@@ -20,6 +20,7 @@ mod plan;
 mod project;
 mod promote;
 mod remove;
+mod review;
 mod saved;
 mod scaleup;
 mod script;

@@ -9,6 +9,7 @@ use super::session::{self, Session};
 use super::{Display, Ending, drift, saved};
 use crate::engine::Job;
 use crate::report::Kind;
+use crate::review::Maker;
 use crate::source::InputErrors;
 
 /// Read the hosts and show what would change, without changing anything
@@ -60,8 +61,9 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
     let destination = arguments.out.as_deref().map(saved::begin).transpose()?;
     let job = arguments.job()?;
     if let Some(destination) = destination {
-        return saved::save(job, destination, &arguments.run, arguments.detailed_exitcode, display)
-            .await;
+        let session = Session::start(job, &arguments.run, display).await?;
+        let saving = (Maker::Plan, destination);
+        return saved::save(session, saving, &arguments.run, arguments.detailed_exitcode).await;
     }
     if arguments.offline {
         let outcome = session::rehearse(&job).await?;

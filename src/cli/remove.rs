@@ -1,5 +1,6 @@
 //! `enlist remove`.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use clap::value_parser;
@@ -7,12 +8,14 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::exit::Exit;
-use super::flags::{ApplyFlags, RunFlags};
+use super::flags::{RunFlags, TeardownFlags};
 use super::node_finder::Finder;
+use super::session::Session;
 use super::{Display, Ending, session, survey, targets};
 use crate::inventory::HostId;
 use crate::playbook::PlaybookFile;
 use crate::report::Kind;
+use crate::review::Maker;
 use crate::source::InputErrors;
 
 /// Drain nodes, delete them from the cluster, and clear their hosts
@@ -64,10 +67,10 @@ pub struct Arguments {
     remove_runtime: bool,
 
     #[command(flatten)]
-    change: ApplyFlags,
+    change: TeardownFlags,
 
     #[command(flatten)]
-    run: RunFlags,
+    pub run: RunFlags,
 }
 
 fn selector(text: &str) -> Result<String, &'static str> {
@@ -77,64 +80,79 @@ fn selector(text: &str) -> Result<String, &'static str> {
 }
 
 pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
-    arguments.run.hosts.trust_unless_checking(&arguments.change);
-    let (flags, names) = (&arguments.run, &arguments.names);
-    let inventory = Arc::new(flags.hosts.inventory()?);
-    targets::check(names, &inventory, flags)?;
-    let named: Vec<HostId> =
-        names.iter().filter_map(|name| targets::find(&inventory, name)).collect();
-    // Only the hosts themselves can tell which of them is the Node of some other name.
-    let asked = match (arguments.dead, named.len() == names.len()) {
-        (true, _) => Vec::new(),
-        (false, true) => named.clone(),
-        (false, false) => targets::workers(&inventory).collect(),
+    let destination = arguments.change.begin(&mut arguments.run)?;
+    let session = match arguments.start(display).await? {
+        ControlFlow::Continue(session) => session,
+        ControlFlow::Break(exit) => return Ok(exit),
     };
-    let mut session = survey::start(&inventory, &asked, flags, display).await?;
-    let Some(mut outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
-    let is_silent = |host: &HostId| !arguments.dead && survey::standing(&outcome, *host).is_none();
-    let has_silent_host = named.iter().any(is_silent);
-    let Some((control_plane, cluster)) =
-        survey::cluster(&outcome).filter(|_| !has_silent_host && !outcome.interrupted)
-    else {
-        let hint = "nothing was changed; for a machine that is gone, pass --dead";
-        outcome.warnings.extend(survey::cluster(&outcome).map(|_| hint.into()));
-        session::report(&session.job, &outcome, Kind::Plan, display).print(display.format);
-        return Ok(Exit::of(&outcome).max(Exit::Unreachable));
-    };
+    let saving = destination.map(|destination| (Maker::Remove, destination));
+    arguments.change.save_or_carry_out(session, saving, &arguments.run).await
+}
 
-    let finder = Finder { inventory: &inventory, outcome: &outcome, cluster };
-    let (mut nodes, mut errors) = (IndexMap::new(), InputErrors::default());
-    for name in names {
-        let found = errors.keep(if arguments.dead { finder.dead(name) } else { finder.live(name) });
-        nodes.extend(found);
+impl Arguments {
+    /// Finds the nodes in the cluster. It breaks off if a host or the cluster does not answer.
+    pub async fn start(&self, display: Display) -> Result<ControlFlow<Exit, Session>, InputErrors> {
+        let (flags, names) = (&self.run, &self.names);
+        let inventory = Arc::new(flags.hosts.inventory()?);
+        targets::check(names, &inventory, flags)?;
+        let named: Vec<HostId> =
+            names.iter().filter_map(|name| targets::find(&inventory, name)).collect();
+        // Only the hosts themselves can tell which of them is the Node of some other name.
+        let asked = match (self.dead, named.len() == names.len()) {
+            (true, _) => Vec::new(),
+            (false, true) => named.clone(),
+            (false, false) => targets::workers(&inventory).collect(),
+        };
+        let mut session = survey::start(&inventory, &asked, flags, display).await?;
+        let Some(mut outcome) = session.run(Kind::Plan).await else {
+            return Ok(ControlFlow::Break(Exit::Interrupted));
+        };
+        let is_silent = |host: &HostId| !self.dead && survey::standing(&outcome, *host).is_none();
+        let has_silent_host = named.iter().any(is_silent);
+        let Some((control_plane, cluster)) =
+            survey::cluster(&outcome).filter(|_| !has_silent_host && !outcome.interrupted)
+        else {
+            let hint = "nothing was changed; for a machine that is gone, pass --dead";
+            outcome.warnings.extend(survey::cluster(&outcome).map(|_| hint.into()));
+            session::report(&session.job, &outcome, Kind::Plan, display).print(display.format);
+            return Ok(ControlFlow::Break(Exit::of(&outcome).max(Exit::Unreachable)));
+        };
+
+        let finder = Finder { inventory: &inventory, outcome: &outcome, cluster };
+        let (mut nodes, mut errors) = (IndexMap::new(), InputErrors::default());
+        for name in names {
+            let found = errors.keep(if self.dead { finder.dead(name) } else { finder.live(name) });
+            nodes.extend(found);
+        }
+        errors.or(())?;
+
+        // A dead Node needs no line in the inventory, but a run needs a host for it.
+        let mut sources = flags.hosts.sources()?;
+        sources.paths.extend(
+            nodes
+                .keys()
+                .filter(|host| inventory.find(host).is_none())
+                .map(|host| format!("{host},").into()),
+        );
+        let inventory = Arc::new(sources.load()?);
+        let hosts: Vec<HostId> = nodes.keys().filter_map(|host| inventory.find(host)).collect();
+        let variables = json!({ "removal": {
+            "nodes": nodes,
+            "control_plane": inventory.name(control_plane),
+            "dead": self.dead,
+            "pod_selector": self.pod_selector,
+            "force": self.force,
+            "delete_local_data": self.delete_local_data,
+            "grace_period": self.grace_period,
+            "timeout": self.drain_timeout,
+            "keep_host": self.keep_host,
+            "all": self.all,
+            "remove_runtime": self.remove_runtime,
+        }});
+        let playbook =
+            PlaybookFile::built_in("remove.yml", include_str!("../../playbooks/remove.yml"));
+        let job = flags.job_skipping(&self.skip_tags, inventory, &playbook, &hosts, &variables)?;
+        session.turn_to(job).await?;
+        Ok(ControlFlow::Continue(session))
     }
-    errors.or(())?;
-
-    // A dead Node needs no line in the inventory, but a run needs a host for it.
-    let mut sources = flags.hosts.sources()?;
-    sources.paths.extend(
-        nodes
-            .keys()
-            .filter(|host| inventory.find(host).is_none())
-            .map(|host| format!("{host},").into()),
-    );
-    let inventory = Arc::new(sources.load()?);
-    let hosts: Vec<HostId> = nodes.keys().filter_map(|host| inventory.find(host)).collect();
-    let variables = json!({ "removal": {
-        "nodes": nodes,
-        "control_plane": inventory.name(control_plane),
-        "dead": arguments.dead,
-        "pod_selector": arguments.pod_selector,
-        "force": arguments.force,
-        "delete_local_data": arguments.delete_local_data,
-        "grace_period": arguments.grace_period,
-        "timeout": arguments.drain_timeout,
-        "keep_host": arguments.keep_host,
-        "all": arguments.all,
-        "remove_runtime": arguments.remove_runtime,
-    }});
-    let playbook = PlaybookFile::built_in("remove.yml", include_str!("../../playbooks/remove.yml"));
-    let job = flags.job_skipping(&arguments.skip_tags, inventory, &playbook, &hosts, &variables)?;
-    session.turn_to(job).await?;
-    session::carry_out(session, &arguments.change).await
 }

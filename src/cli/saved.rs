@@ -1,19 +1,20 @@
-//! `plan --out` and `apply --plan`: saving a plan with its command line, and running that again.
+//! `--out` and `apply --plan`: saving a plan with its command line, and running that again.
 
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use clap::parser::ValueSource;
 use clap::{CommandFactory, Parser};
 
 use super::exit::Exit;
-use super::flags::{ApplyFlags, RunFlags};
+use super::flags::{ApplyFlags, RunFlags, TeardownFlags};
 use super::session::{self, Session};
-use super::{Cli, Command, Display, Ending, plan};
-use crate::engine::{Approval, Job, Review};
+use super::{Cli, Command, Display, Ending, clear, plan, remove};
+use crate::engine::Review;
+use crate::inventory::ExtraVars;
 use crate::report::{self, Kind, Report, output};
-use crate::review::{ChangedInput, Destination, Document, Flags, SavedPlan, Staleness, Stored};
-use crate::source::InputError;
-use crate::source::inputs::{self, Snapshot};
+use crate::review::{ChangedInput, Destination, Flags, Maker, SavedPlan, Staleness, Stored};
+use crate::source::{InputError, InputErrors, inputs};
 
 /// They steer one command, and are no part of a plan.
 const PASSING: [&str; 10] = [
@@ -46,28 +47,46 @@ fn is_personal(flag: &str) -> bool {
 
 /// Before any input is read.
 pub fn begin(path: &Path) -> Result<Destination, InputError> {
-    let folder = std::env::current_dir()
-        .map_err(|error| InputError::new(format!("cannot find the current folder: {error}")))?;
-    inputs::keep_in(Snapshot { folder, ..Snapshot::default() });
+    inputs::record()?;
     Destination::claim(path)
+}
+
+impl TeardownFlags {
+    /// Before any input is read. With `--out`, the command only plans.
+    pub fn begin(&mut self, run: &mut RunFlags) -> Result<Option<Destination>, InputError> {
+        self.apply.check |= self.out.is_some();
+        run.hosts.trust_unless_checking(&self.apply);
+        self.out.as_deref().map(begin).transpose()
+    }
+
+    pub async fn save_or_carry_out(
+        &self,
+        session: Session,
+        saving: Option<(Maker, Destination)>,
+        run: &RunFlags,
+    ) -> Ending {
+        match saving {
+            Some(saving) => save(session, saving, run, self.apply.detailed_exitcode).await,
+            None => session::carry_out(session, &self.apply).await,
+        }
+    }
 }
 
 /// Plans, prints and saves. A plan with failures is saved too: its other hosts can go ahead.
 pub async fn save(
-    mut job: Job,
-    destination: Destination,
+    mut session: Session,
+    (command, destination): (Maker, Destination),
     flags: &RunFlags,
     detailed_exitcode: bool,
-    display: Display,
 ) -> Ending {
-    job.review = Review::Recording;
-    let mut session = Session::start(job, flags, display).await?;
-    let Some(outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
+    let display = session.display;
+    let Some(outcome) = session.plan_for_review().await? else { return Ok(Exit::Interrupted) };
     let mut report = session::report(&session.job, &outcome, Kind::Plan, display);
     if Exit::of(&outcome) >= Exit::BadInput {
         return Ok(session.conclude(&outcome, &report));
     }
-    let plan = SavedPlan::of(&session.job, &outcome, report.document, typed(), &flags.extra_vars);
+    let typed = (command, typed());
+    let plan = SavedPlan::of(&session.job, &outcome, report.document, typed, &flags.extra_vars)?;
     let name = destination.path.display().to_string();
     let cannot = |error| InputError::new(format!("cannot write {name}: {error}"));
     destination.write(&plan).map_err(cannot)?;
@@ -79,7 +98,7 @@ pub async fn save(
     let mut note = format!("Saved as {name}. Apply it with: enlist apply --plan {name}\n");
     if !withheld.is_empty() {
         note += &format!(
-            "It leaves out what may hold secrets, which the apply needs again: {}\n",
+            "It leaves out what is large or may hold secrets, which the apply needs again: {}\n",
             withheld.join(", ")
         );
     }
@@ -103,32 +122,40 @@ pub async fn apply(path: &Path, given: &RunFlags, change: &ApplyFlags, display: 
     if !changed.is_empty() {
         return refuse(inputs(changed));
     }
-    let mut arguments = arguments(&saved, given)?;
-    let mut job = arguments.job()?;
-    let changed = saved.variables.changes(&job.extra, salt);
+    let mut command = Planned::of(&saved, given)?;
+    // A file of variables may be vaulted.
+    command.flags().hosts.sources()?;
+    let changed = saved.variables.changes(&ExtraVars::parse(&command.flags().extra_vars)?, salt);
     if !changed.is_empty() {
         return refuse(inputs(changed));
     }
+    let started = command.start(display).await;
+    let unrecorded = |input| ChangedInput::new(input, "the plan did not record it");
+    let changed: Vec<ChangedInput> = inputs::take_refused().into_iter().map(unrecorded).collect();
+    if !changed.is_empty() {
+        return refuse(inputs(changed));
+    }
+    let mut session = match started? {
+        ControlFlow::Continue(session) => session,
+        ControlFlow::Break(exit) => return Ok(exit),
+    };
 
-    job.review = Review::Held(if change.check {
+    session.job.review = Review::Held(if change.check {
         saved.approval.without_locks()
     } else {
         saved.approval.clone()
     });
-    let mut session = Session::start(job, &arguments.run, display).await?;
     let reviewed = Report::new(saved.report.clone(), display.verbosity);
     // Asked first, so that no host stays locked while someone reads.
-    if !change.yes
-        && !change.check
-        && let Some(exit) = session.ask_about(&reviewed).await
-    {
-        return Ok(exit);
+    if !change.yes && !change.check {
+        session.show(&reviewed);
+        if let Some(exit) = session.confirm_or_print(&reviewed).await {
+            return Ok(exit);
+        }
     }
-    let fresh = session.run(Kind::Plan).await.filter(|outcome| !outcome.interrupted);
-    let Some(fresh) = fresh else { return Ok(Exit::Interrupted) };
-    let approval = Approval::of(&session.job, &fresh, salt.clone());
-    let document = Document::of(&session.job, &fresh, Kind::Plan);
-    let stale = Staleness::between((&saved.report, &saved.approval), (&document, &approval));
+    let Some((fresh, stale)) = session.compare(&saved.report, &saved.approval).await else {
+        return Ok(Exit::Interrupted);
+    };
     if !stale.is_empty() {
         session.unlock().await;
         return refuse(stale);
@@ -164,8 +191,53 @@ fn typed() -> Flags {
         .collect()
 }
 
-/// The plan's own command line, with the operator's personal flags and secrets.
-fn arguments(saved: &SavedPlan, given: &RunFlags) -> Result<plan::Arguments, InputError> {
+/// The command that made a saved plan.
+enum Planned {
+    Plan(plan::Arguments),
+    Remove(remove::Arguments),
+    Clear(clear::Arguments),
+}
+
+impl Planned {
+    fn of(saved: &SavedPlan, given: &RunFlags) -> Result<Self, InputError> {
+        let mut planned = match Cli::try_parse_from(command_line(saved)?).map(|cli| cli.command) {
+            Ok(Command::Plan(arguments)) => Self::Plan(arguments),
+            Ok(Command::Remove(arguments)) => Self::Remove(arguments),
+            Ok(Command::Clear(arguments)) => Self::Clear(arguments),
+            _ => {
+                let error = "the saved plan has a flag that this enlist does not know";
+                return Err(
+                    InputError::new(error).hint("use the enlist that made it, or make a new plan")
+                );
+            }
+        };
+        let flags = planned.flags();
+        flags.extra_vars = [&saved.variables.arguments[..], &given.extra_vars].concat();
+        flags.hosts.allow_inventory_commands = given.hosts.allow_inventory_commands;
+        Ok(planned)
+    }
+
+    fn flags(&mut self) -> &mut RunFlags {
+        match self {
+            Self::Plan(arguments) => &mut arguments.run,
+            Self::Remove(arguments) => &mut arguments.run,
+            Self::Clear(arguments) => &mut arguments.run,
+        }
+    }
+
+    async fn start(self, display: Display) -> Result<ControlFlow<Exit, Session>, InputErrors> {
+        Ok(ControlFlow::Continue(match self {
+            Self::Plan(mut arguments) => {
+                Session::start(arguments.job()?, &arguments.run, display).await?
+            }
+            Self::Remove(arguments) => return arguments.start(display).await,
+            Self::Clear(arguments) => arguments.start(display).await?,
+        }))
+    }
+}
+
+/// The plan's own command line, with the operator's personal flags.
+fn command_line(saved: &SavedPlan) -> Result<Vec<String>, InputError> {
     let (mut flags, typed) = (saved.flags.clone(), typed());
     for flag in ["private-key", "ssh-config", "vault-password-file"] {
         for file in flags.get_mut(flag).into_iter().flatten().filter(|file| *file != "none") {
@@ -182,20 +254,18 @@ fn arguments(saved: &SavedPlan, given: &RunFlags) -> Result<plan::Arguments, Inp
         }
         flags.insert(flag, values);
     }
-    let playbook = flags.shift_remove("").unwrap_or_default();
-    let mut words = vec!["enlist".to_owned(), "plan".to_owned()];
+    let arguments = flags.shift_remove("").unwrap_or_default();
+    let command = match saved.command {
+        Maker::Plan => "plan",
+        Maker::Remove => "remove",
+        Maker::Clear => "clear",
+    };
+    let mut words = vec!["enlist".to_owned(), command.to_owned()];
     for (flag, values) in &flags {
         words.extend(values.is_empty().then(|| format!("--{flag}")));
         words.extend(values.iter().map(|value| format!("--{flag}={value}")));
     }
     words.push("--".into());
-    match Cli::try_parse_from(words.into_iter().chain(playbook)).map(|cli| cli.command) {
-        Ok(Command::Plan(mut arguments)) => {
-            arguments.run.extra_vars = [&saved.variables.arguments[..], &given.extra_vars].concat();
-            arguments.run.hosts.allow_inventory_commands = given.hosts.allow_inventory_commands;
-            Ok(arguments)
-        }
-        _ => Err(InputError::new("the saved plan has a flag that this enlist does not know")
-            .hint("use the enlist that made it, or make a new plan")),
-    }
+    words.extend(arguments);
+    Ok(words)
 }

@@ -10,6 +10,7 @@ use super::{Display, Ending};
 use crate::engine::{self, Fleet, Job, Mode, Outcome, Permit};
 use crate::report::{Format, Kind, Live, Report, diagnostic, output, prompt};
 use crate::review::Document;
+use crate::source::inputs::{self, Limit};
 use crate::source::{InputError, InputErrors};
 
 /// Runs the whole playbook with no connection, and refuses it for any mistake that shows so.
@@ -33,7 +34,7 @@ pub async fn carry_out(mut session: Session, change: &ApplyFlags) -> Ending {
     }
     check_consent_is_possible(change)?;
     if !change.yes
-        && let Some(exit) = session.ask().await
+        && let Some(exit) = session.review().await?
     {
         return Ok(exit);
     }
@@ -51,7 +52,9 @@ pub fn check_consent_is_possible(change: &ChangeFlags) -> Result<(), InputError>
 pub struct Session {
     pub job: Job,
     fleet: Fleet,
-    display: Display,
+    pub display: Display,
+    /// The operator has approved the plan at the prompt, and so can be asked about more.
+    pub may_ask: bool,
     signals: [Signal; 2],
     hangup: Option<Signal>,
 }
@@ -77,7 +80,8 @@ impl Session {
             .then(|| signal(SignalKind::hangup()))
             .transpose()
             .map_err(cannot)?;
-        Ok(Self { job, fleet: Fleet::start(options).map_err(cannot)?, display, signals, hangup })
+        let fleet = Fleet::start(options).map_err(cannot)?;
+        Ok(Self { job, fleet, display, may_ask: false, signals, hangup })
     }
 
     /// Goes on to another job, with the connections and the password of this one.
@@ -99,6 +103,8 @@ impl Session {
         let ended = self.apply_and_log(flags, plan, |_| {}).await?;
         let Some((outcome, report)) = ended else { return Ok(Exit::Interrupted) };
         let exit = self.conclude(&outcome, &report);
+        // The diagnosis changes nothing, and no plan has recorded what it reads.
+        inputs::set_limit(Limit::Anything);
         super::doctor::follow_failure(self, &outcome).await;
         Ok(exit)
     }
@@ -125,21 +131,16 @@ impl Session {
         self.fleet.unlock().await;
     }
 
-    /// Shows the plan. Returns how the command ends, unless the operator wants it applied.
-    async fn ask(&mut self) -> Option<Exit> {
-        let Some(outcome) = self.run(Kind::Plan).await else { return Some(Exit::Interrupted) };
-        let plan = report(&self.job, &outcome, Kind::Plan, self.display);
-        if Exit::of(&outcome) >= Exit::BadInput || !outcome.leaves_work() {
-            return Some(self.conclude(&outcome, &plan));
-        }
-        self.ask_about(&plan).await
-    }
-
-    pub async fn ask_about(&mut self, plan: &Report) -> Option<Exit> {
+    /// Shows a plan that a question follows.
+    pub fn show(&self, plan: &Report) {
         match self.display.format {
             Format::Text => plan.print(Format::Text),
             _ => plan.print_aside(),
         }
+    }
+
+    /// `None` is consent. Without it, the plan is the command's result in any format.
+    pub async fn confirm_or_print(&mut self, plan: &Report) -> Option<Exit> {
         let exit = confirm(&mut self.signals).await?;
         if self.display.format != Format::Text {
             plan.print(self.display.format);
@@ -172,7 +173,9 @@ impl Session {
         } else {
             Mode::Plan(&self.fleet)
         };
-        let watcher = Watcher { job: &self.job, live: Live::new(&self.job, kind), logger };
+        let terminal = self.may_ask.then(Default::default);
+        let watcher =
+            Watcher { job: &self.job, live: Live::new(&self.job, kind), logger, terminal };
         let live = &watcher.live;
         let (interrupt, interrupted) = watch::channel(false);
         let signals = async {

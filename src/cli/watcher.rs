@@ -4,10 +4,13 @@ use std::cell::RefCell;
 use std::io;
 use std::path::Path;
 
+use futures_util::future::LocalBoxFuture;
+use tokio::sync::Mutex;
+
 use crate::engine::{Job, Observer, Record};
 use crate::inventory::HostId;
-use crate::report::{Live, output};
-use crate::review::{Document, Log, RunInfo};
+use crate::report::{Live, output, prompt, stale};
+use crate::review::{Document, Log, RunInfo, Task};
 use crate::secrets::Known;
 use crate::source::InputError;
 use crate::step::StepId;
@@ -56,6 +59,8 @@ pub struct Watcher<'a> {
     pub job: &'a Job,
     pub live: Live<'a>,
     pub logger: Option<&'a Logger>,
+    /// If the operator can be asked. It lets one question be open at a time.
+    pub terminal: Option<Mutex<()>>,
 }
 
 impl Observer for Watcher<'_> {
@@ -77,5 +82,17 @@ impl Observer for Watcher<'_> {
     fn finished(&self, record: &Record, secrets: &Known) {
         self.live.finished(record, secrets);
         self.logger.iter().for_each(|it| it.write(|log| log.note(self.job, record, secrets)));
+    }
+
+    fn ask<'a>(&'a self, record: &'a Record, known: &'a Known) -> LocalBoxFuture<'a, Option<bool>> {
+        Box::pin(async move {
+            let _terminal = self.terminal.as_ref()?.lock().await;
+            let task = Task::unplanned(self.job, record, known)?;
+            let question = async {
+                stale::print_unplanned(&task);
+                tokio::task::spawn_blocking(|| prompt::confirm("Do this too?")).await
+            };
+            Some(self.live.aside(question).await.unwrap_or(false))
+        })
     }
 }

@@ -9,7 +9,6 @@ use super::prepare::{self, Item, Prepared, Ready};
 use super::task::TaskRun;
 use super::{Detail, Failure, Mode, Review, Status};
 use crate::modules::{Decision, Work};
-use crate::remote::RunAs;
 use crate::render::{Binding, RenderError, Renderer, Stored};
 use crate::source::Node;
 use crate::step::StepId;
@@ -176,13 +175,8 @@ impl TaskRun<'_> {
         attempt.detail.deeds = self.deeds.take();
         attempt.detail.is_volatile = self.renderer.reads().volatile;
         if !matches!(self.run.job.review, Review::None) {
-            let Ready { target, environment, .. } = &*ready;
-            let place = format!("{} {:?}", target.destination.address, target.destination.port);
-            let user = match &target.run_as {
-                RunAs::Login => String::new(),
-                RunAs::User { name, .. } => name.clone(),
-            };
-            attempt.detail.pins.extend([place, user, environment.as_str().to_owned()]);
+            attempt.detail.pins.extend(ready.target.pins());
+            attempt.detail.pins.push(ready.environment.as_str().to_owned());
         }
         attempt.detail.delegate = Some(ready.target.host).filter(|target| *target != self.host);
         if let Mode::Offline = self.run.mode {
@@ -272,7 +266,12 @@ impl TaskRun<'_> {
         self.assume_anything(waits_for, renderer);
         let mut attempt = Attempt::unknown(waits_for, String::new());
         match self.run.target(self.host, &self.task.settings, renderer) {
-            Ok(target) => attempt.detail.delegate = Some(target.host).filter(|it| *it != self.host),
+            Ok(target) => {
+                attempt.detail.delegate = Some(target.host).filter(|it| *it != self.host);
+                if self.is_reviewed_plan() {
+                    attempt.detail.inputs.extend(target.pins());
+                }
+            }
             Err(_) if self.task.settings.delegate_to.is_some() && !self.task.module.is_local() => {
                 let warning = "it may run on any host: `delegate_to` cannot be told yet";
                 attempt.detail.warnings.extend(self.run.mode.fleet().map(|_| warning.into()));

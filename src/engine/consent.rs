@@ -78,20 +78,21 @@ impl TaskRun<'_> {
 
     /// For inputs that a render asked for, and that the plan has no record of.
     pub(super) async fn admit(&self, refused: BTreeSet<Input>) -> Result<(), InputError> {
-        let names: Vec<String> = refused.iter().map(Input::to_string).collect();
-        let names = names.join(", ");
-        let decision = Decision::unchanged(format!("read {names}, which the plan did not record"));
-        let mut attempt = Attempt::decided(decision);
+        let summary = format!("read {}, which the plan did not record", listed(&refused));
+        let mut attempt = Attempt::decided(Decision::unchanged(summary));
         attempt.conclude(true, None);
         if self.run.mode.permit().is_some() && matches!(self.ask(attempt).await, Ok(Some(true))) {
             inputs::admit(refused);
             return Ok(());
         }
-        let message =
-            format!("this task reads {names}, which the plan did not record as it is now");
-        Err(self.task.module_span.error(message).hint(
-            "make a new plan; if a result picks the input, write a part of its name in the task, as in `{{ name }}.j2`",
-        ))
+        Err(self.unrecorded(&refused))
+    }
+
+    pub(super) fn unrecorded(&self, refused: &BTreeSet<Input>) -> InputError {
+        let message = format!("the plan did not record {}, which this task reads", listed(refused));
+        self.task.module_span.error(message).hint(
+            "make a new plan; if a result picks a file, keep that file in `files/` or `templates/`",
+        )
     }
 
     async fn ask(&self, attempt: Attempt) -> Result<Option<bool>, Stop> {
@@ -101,4 +102,8 @@ impl TaskRun<'_> {
         self.renderer.reads().secrets.iter().for_each(|secret| secrets.add(secret));
         self.run.unless_interrupted(self.run.observer.ask(&record, &secrets)).await
     }
+}
+
+fn listed(inputs: &BTreeSet<Input>) -> String {
+    inputs.iter().map(Input::to_string).collect::<Vec<_>>().join(", ")
 }

@@ -61,6 +61,7 @@ impl TaskRun<'_> {
                     continue 'shells;
                 };
                 for (name, value) in (collector.parse)(&reply?, &busy.shell.identity) {
+                    let value = self.as_shown(fleet, &name, value, expected_after.is_some());
                     if self.task.register.is_some() {
                         gathered.insert(format!("ansible_{name}"), value.clone());
                     }

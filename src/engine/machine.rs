@@ -11,6 +11,7 @@ use tokio::sync::{Mutex, OnceCell, Semaphore};
 use super::access::Access;
 use super::lock::Lock;
 use super::loss::Loss;
+use super::shown_facts::ShownFacts;
 use super::target::Target;
 use crate::host::{Footprint, State};
 use crate::remote::{
@@ -27,6 +28,7 @@ pub struct Fleet {
     options: SshOptions,
     supervisor: Supervisor,
     pub(super) output: Allowance,
+    pub(super) shown_facts: ShownFacts,
 }
 
 /// Inventory names with the same address, port and user share one.
@@ -60,6 +62,7 @@ impl Fleet {
             options,
             supervisor: Supervisor::start()?,
             output: Allowance::default(),
+            shown_facts: ShownFacts::default(),
         })
     }
 

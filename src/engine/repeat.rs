@@ -17,7 +17,11 @@ impl TaskRun<'_> {
     pub(super) async fn attempt_all(&self, certainty: Option<Certainty>) -> Vec<Attempt> {
         let items = match self.render(|| prepare::items(self.task, &self.renderer)).await {
             Ok(items) => items,
-            Err(error) => return vec![self.unrendered(error, &self.renderer)],
+            Err(error) => {
+                let mut attempt = self.unrendered(error, &self.renderer);
+                self.record_inputs_of_any_item(&mut attempt);
+                return vec![attempt];
+            }
         };
         let mut waits_for = match certainty {
             Some(Certainty::Unknown(step)) => Some(step),
@@ -40,6 +44,7 @@ impl TaskRun<'_> {
                 Some(step) => self.unrendered(RenderError::Unknown(step), &item.renderer),
                 None => self.attempt_until_done(&item).await,
             };
+            self.record_inputs(&mut attempt, &item.renderer);
             attempt.detail.item = self.label(&item);
             attempt.result.iter_mut().for_each(|result| result.extend(item.turn.clone()));
             let ends = self.ends_loop(&attempt, &item).await;

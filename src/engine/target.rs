@@ -9,7 +9,7 @@ use crate::modules::Type;
 use crate::playbook::Inherited;
 use crate::remote::{Destination, RunAs};
 use crate::render::{RenderError, Renderer};
-use crate::source::{InputError, Node};
+use crate::source::{InputError, Node, inputs};
 
 #[derive(Debug, Clone)]
 pub struct Target {
@@ -62,17 +62,28 @@ impl Run<'_> {
         settings: &Inherited,
         renderer: &Renderer,
     ) -> Result<Target, RenderError> {
-        let elevate = keyword(Type::Bool, "become", settings.elevate.as_ref(), renderer)?;
-        let elevate = elevate.and_then(|flag| flag.as_bool()).unwrap_or(self.job.settings.elevate);
-        let user =
-            text(keyword(Type::Line, "become_user", settings.elevate_to.as_ref(), renderer)?);
-        let user = user.or_else(|| self.job.settings.elevate_to.clone());
-        self.job.resolve(
-            host,
-            &Renderer::new(&self.variables, host, &settings.scope),
-            elevate,
-            user,
-        )
+        // A reviewed plan compares the address and the user to become that result from all this.
+        inputs::personal(|| {
+            let elevate = keyword(Type::Bool, "become", settings.elevate.as_ref(), renderer)?;
+            let elevate =
+                elevate.and_then(|flag| flag.as_bool()).unwrap_or(self.job.settings.elevate);
+            let user =
+                text(keyword(Type::Line, "become_user", settings.elevate_to.as_ref(), renderer)?);
+            let user = user.or_else(|| self.job.settings.elevate_to.clone());
+            let own = Renderer::new(&self.variables, host, &settings.scope);
+            self.job.resolve(host, &own, elevate, user)
+        })
+    }
+}
+
+impl Target {
+    /// What a reviewed plan must find unchanged: the address, and the user to become.
+    pub(super) fn pins(&self) -> [String; 2] {
+        let user = match &self.run_as {
+            RunAs::Login => String::new(),
+            RunAs::User { name, .. } => name.clone(),
+        };
+        [format!("{} {:?}", self.destination.address, self.destination.port), user]
     }
 }
 

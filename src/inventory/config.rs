@@ -59,6 +59,10 @@ pub struct Setting {
 impl Config {
     /// Reads the first file that Ansible would find.
     pub fn find() -> Result<Self, InputError> {
+        inputs::personal(Self::search)
+    }
+
+    fn search() -> Result<Self, InputError> {
         let named = std::env::var("ANSIBLE_CONFIG").ok().map(|path| expand(&path));
         let named = named.into_iter().flat_map(|path| [path.join(FILE_NAME), path]);
         let others = [FILE_NAME, "~/.ansible.cfg", "/etc/ansible/ansible.cfg"].map(expand);

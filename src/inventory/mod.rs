@@ -39,6 +39,7 @@ pub use extra_vars::ExtraVars;
 pub use key_values::{Word, split_key_values};
 pub use load::Sources;
 pub use pattern::Pattern;
+pub use read::program;
 pub use trust::Trust;
 pub use vocabulary::Vocabulary;
 

@@ -19,7 +19,7 @@ use crate::step::StepId;
 
 const HOST_MAGIC: [&str; 5] =
     ["inventory_hostname", "inventory_hostname_short", "group_names", "groups", "ansible_facts"];
-const VOLATILE_FACTS: [&str; 6] =
+pub const VOLATILE_FACTS: [&str; 6] =
     ["date_time", "mounts", "memfree_mb", "memory_mb", "swapfree_mb", "uptime_seconds"];
 
 /// Which hosts of a play.

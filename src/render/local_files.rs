@@ -107,6 +107,22 @@ impl LocalFiles {
         found.find(|files| !files.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
     }
 
+    /// The files and folders that a name with unknown parts may come to mean. A wildcard alone would
+    /// match a whole project or disk, so it counts only in a subfolder of these folders.
+    pub(super) fn possible(&self, subfolder: &str, pattern: &str) -> Vec<PathBuf> {
+        let own: Vec<PathBuf> = self.chain().map(|files| full_path(files.own_folder())).collect();
+        let is_in_subfolder = |path: &PathBuf| {
+            path.parent().is_some_and(|parent| {
+                own.iter().any(|own| parent.starts_with(own)) && own.iter().all(|own| own != parent)
+            })
+        };
+        let has_name = pattern.rsplit('/').next().is_some_and(|name| name.contains(|c| c != '*'));
+        let is_file = |path: &PathBuf| inputs::kind(path) != Some(PathKind::Folder);
+        let found = self.folders(subfolder).flat_map(|folder| paths_matching(&folder, pattern));
+        let found = found.flatten().map(|path| full_path(&path));
+        found.filter(|path| is_in_subfolder(path) || has_name && is_file(path)).collect()
+    }
+
     /// The YAML files that a name with unknown parts may come to mean. Where a role has some, those
     /// beside the playbook are left unread: a saved plan carries all that was read.
     pub fn candidates(&self, subfolder: &str, pattern: &str) -> Vec<PathBuf> {
@@ -161,6 +177,16 @@ impl LocalFiles {
 }
 
 fn expand(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, InputError> {
+    let is_file =
+        |path: &&PathBuf| matches!(inputs::kind(path), Some(PathKind::File | PathKind::Executable));
+    Ok(paths_matching(folder, pattern)?
+        .iter()
+        .filter(is_file)
+        .map(|path| full_path(path))
+        .collect())
+}
+
+fn paths_matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, InputError> {
     let (mut paths, mut walk) = (vec![full_path(folder)], Walk::default());
     for part in Path::new(pattern).components() {
         let text = part.as_os_str().to_string_lossy();
@@ -176,7 +202,5 @@ fn expand(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, InputError> {
             paths.extend(inside.into_iter().filter(fits));
         }
     }
-    let is_file =
-        |path: &&PathBuf| matches!(inputs::kind(path), Some(PathKind::File | PathKind::Executable));
-    Ok(paths.iter().filter(is_file).map(|path| full_path(path)).collect())
+    Ok(paths)
 }

@@ -8,6 +8,7 @@ mod guess;
 pub mod jinja;
 mod local_files;
 pub mod lookup;
+mod possible_reads;
 mod precedence;
 mod renderer;
 mod scope;
@@ -15,8 +16,10 @@ mod secrecy;
 mod syntax;
 mod variables;
 
+pub use context::VOLATILE_FACTS;
 pub use guess::ALTERNATIVE;
 pub use local_files::LocalFiles;
+pub use possible_reads::{PossibleReads, texts_in};
 pub use renderer::{Reads, RenderError, Renderer};
 pub use scope::{Condition, Layer, Owner, Rank, Scope, Scoped, TypedRender};
 pub use syntax::{check_syntax, is_literal};

@@ -123,6 +123,11 @@ impl Renderer {
         nested
     }
 
+    /// The same renderer with a record of its own, for reads that the task does not make.
+    pub(super) fn apart(&self) -> Self {
+        Self { reads: Arc::default(), ..self.clone() }
+    }
+
     pub fn in_scope(&self, scope: &Arc<Scope>) -> Self {
         Self { scope: Arc::clone(scope), ..self.clone() }
     }

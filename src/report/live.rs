@@ -55,6 +55,7 @@ impl<'a> Live<'a> {
             })
             .await;
             match &self.panel {
+                Some(panel) if panel.is_finished() => {}
                 Some(panel) => {
                     panel.set_message(self.panel_text());
                     panel.tick();
@@ -65,6 +66,14 @@ impl<'a> Live<'a> {
                     .for_each(|line| self.say(&format!("still waiting for {line}"))),
             }
         }
+    }
+
+    /// Leaves the terminal to a question until that is answered.
+    pub async fn aside<T>(&self, question: impl Future<Output = T>) -> T {
+        self.panel.iter().for_each(ProgressBar::finish_and_clear);
+        let answer = question.await;
+        self.panel.iter().for_each(ProgressBar::reset);
+        answer
     }
 
     /// A line that stays.

@@ -1,4 +1,4 @@
-//! Says why a saved plan is no longer true.
+//! Says why a reviewed plan is no longer true.
 
 use console::Style;
 
@@ -8,22 +8,18 @@ use super::text::{line, row};
 use super::words::{some_of, verdict};
 use super::{Format, Kind, output};
 use crate::review::diff::ShownDiff;
-use crate::review::{ChangedInput, ChangedTask, HostResult, Mistake, Staleness};
+use crate::review::{ChangedInput, ChangedTask, HostResult, Mistake, Staleness, Task};
 
 const MESSAGE: &str = "the saved plan no longer holds, so nothing was changed";
 const HINT: &str = "make a new plan, and have that reviewed";
 const UNSEEN: &str = "something has changed that a plan does not show: the rest of a file, a \
-    secret, the host's address, the user to become or the cluster's CA";
+    secret, what an inventory program prints, the host's address, the user to become or the \
+    cluster's CA";
 
 pub fn print(stale: &Staleness, format: Format) {
     let colour = console::colors_enabled_stderr();
-    let reasons: Vec<Reason> =
-        stale.inputs.iter().map(input).chain(stale.tasks.iter().map(task)).collect();
-    let mut text = String::new();
-    for Reason { heading, rows } in &reasons {
-        text += &line(colour, 0, Style::new().bold(), heading);
-        text.extend(rows.iter().map(|it| row(colour, it)));
-    }
+    let reasons = reasons(stale);
+    let mut text = listed(&reasons);
     text += &line(colour, 0, Style::new().red().bold(), &format!("\nerror: {MESSAGE}"));
     output::stderr(&format!("{text}help: {HINT}\n"));
     let error =
@@ -36,6 +32,42 @@ pub fn print(stale: &Staleness, format: Format) {
         stale: Some(stale),
     };
     refusal.print(format);
+}
+
+/// For the operator at the prompt, below the new plan.
+pub fn print_changes(stale: &Staleness) {
+    if !stale.is_empty() {
+        let title = "\nThe plan that you approved no longer holds, so nothing was changed. It differs here:";
+        output::stderr(&(announced(title) + &listed(&reasons(stale))));
+    }
+}
+
+/// For the operator who is asked about it in the middle of a run.
+pub fn print_unplanned(task: &Task) {
+    let reason = |(host, result): (&String, &HostResult)| Reason {
+        heading: format!("{}, on {host}", task.title()),
+        rows: details(result).collect(),
+    };
+    let reasons: Vec<Reason> = task.hosts.iter().map(reason).collect();
+    let title = "\nThe plan that you approved does not have this:";
+    output::stderr(&(announced(title) + &listed(&reasons)));
+}
+
+fn announced(title: &str) -> String {
+    line(console::colors_enabled_stderr(), 0, Style::new().yellow().bold(), title)
+}
+
+fn reasons(stale: &Staleness) -> Vec<Reason> {
+    stale.inputs.iter().map(input).chain(stale.tasks.iter().map(task)).collect()
+}
+
+fn listed(reasons: &[Reason]) -> String {
+    let (colour, mut text) = (console::colors_enabled_stderr(), String::new());
+    for Reason { heading, rows } in reasons {
+        text += &line(colour, 0, Style::new().bold(), heading);
+        text.extend(rows.iter().map(|it| row(colour, it)));
+    }
+    text
 }
 
 fn input(input: &ChangedInput) -> Reason {

@@ -13,7 +13,9 @@ use super::diff::ShownDiff;
 use crate::engine::{Job, Salt};
 use crate::modules::Diff;
 use crate::secrets::{Known, hide_passwords, may_hold_a_secret};
-use crate::source::inputs::{self, Snapshot};
+use crate::source::inputs::{self, Input, Limit, Need, Snapshot};
+
+const CHANGED: &str = "it has changed since the plan was made";
 
 #[derive(Serialize, Deserialize)]
 pub struct Carried {
@@ -21,6 +23,18 @@ pub struct Carried {
     files: BTreeMap<PathBuf, File>,
     modes: BTreeMap<PathBuf, Option<u32>>,
     listings: BTreeMap<PathBuf, Vec<PathBuf>>,
+    /// A plan of version 1 has none.
+    #[serde(default)]
+    digests: Option<Digests>,
+}
+
+/// The inputs that a plan never carries, each with a salted digest.
+#[derive(Serialize, Deserialize)]
+struct Digests {
+    /// Large files, and those that a task only may read.
+    files: BTreeMap<PathBuf, (String, Need)>,
+    /// `None` for one that was not set.
+    environment: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,14 +55,22 @@ pub struct ChangedInput {
 }
 
 impl ChangedInput {
-    pub(super) fn new(input: impl ToString, problem: impl ToString) -> Self {
+    pub fn new(input: impl ToString, problem: impl ToString) -> Self {
         Self { input: input.to_string(), problem: problem.to_string(), diff: None }
     }
 }
 
 impl Carried {
     pub(super) fn of(job: &Job, secrets: &Known, salt: &Salt) -> Self {
-        let Snapshot { folder, files, modes, listings, .. } = inputs::snapshot();
+        let Snapshot { folder, files, modes, listings, digests, variables, .. } =
+            inputs::snapshot();
+        let others = digests.into_iter().filter(|(path, _)| !files.contains_key(path));
+        let digests = Some(Digests {
+            files: others.map(|(path, (it, need))| (path, (salt.digest([it]), need))).collect(),
+            environment: (variables.into_iter())
+                .map(|(name, value)| (name, value.map(|value| salt.digest([value]))))
+                .collect(),
+        });
         // A task that no host runs is in its file all the same.
         let quiet = job
             .playbook
@@ -70,13 +92,15 @@ impl Carried {
             };
             (path, file)
         };
-        Self { folder, files: files.into_iter().map(file).collect(), modes, listings }
+        Self { folder, files: files.into_iter().map(file).collect(), modes, listings, digests }
     }
 
     /// The files that must be at hand when the plan is applied.
     pub fn withheld(&self) -> impl Iterator<Item = &Path> {
         let files = self.files.iter().filter(|(_, file)| matches!(file, File::Digest(_)));
-        files.map(|(path, _)| self.short(path))
+        let others = self.digests.iter().flat_map(|digests| &digests.files);
+        let others = others.filter(|(_, (_, need))| *need == Need::Always).map(|(path, _)| path);
+        files.map(|(path, _)| path).chain(others).map(|path| self.short(path))
     }
 
     /// Makes the loaders read what the plan was made from. A file that is also on this disk must
@@ -93,14 +117,51 @@ impl Carried {
                 Err(change) => changed.push(*change),
             }
         }
+        snapshot.limit = Limit::LargeFilesAndVariables;
+        if let Some(digests) = &self.digests {
+            changed.extend(self.restore_digests(digests, salt, &mut snapshot));
+            snapshot.limit = Limit::Nothing;
+        }
         inputs::keep_in(snapshot);
+        changed
+    }
+
+    fn restore_digests(
+        &self,
+        digests: &Digests,
+        salt: &Salt,
+        snapshot: &mut Snapshot,
+    ) -> Vec<ChangedInput> {
+        let mut changed = Vec::new();
+        for (path, (digest, need)) in &digests.files {
+            let problem = match (inputs::digest_of(path), need) {
+                (Ok(now), _) if salt.digest([&now]) == *digest => {
+                    snapshot.digests.insert(path.clone(), (now, *need));
+                    continue;
+                }
+                (Ok(_), _) => CHANGED.to_owned(),
+                (Err(_), Need::IfRead) => continue,
+                (Err(error), Need::Always) => {
+                    format!("the plan does not carry it, and it cannot be read: {error}")
+                }
+            };
+            changed.push(ChangedInput::new(self.short(path).display(), problem));
+        }
+        for (name, digest) in &digests.environment {
+            let now = std::env::var(name).ok();
+            if now.as_ref().map(|now| salt.digest([now])) != *digest {
+                let problem = if now.is_some() { CHANGED } else { "it is no longer set" };
+                changed.push(ChangedInput::new(Input::Variable(name.clone()), problem));
+            }
+            snapshot.variables.insert(name.clone(), now);
+        }
         changed
     }
 
     fn check(&self, path: &Path, file: &File, salt: &Salt) -> Result<Vec<u8>, Box<ChangedInput>> {
         let name = self.short(path).display().to_string();
         let problem = |problem: &str| Box::new(ChangedInput::new(&name, problem));
-        let differs = || problem("it has changed since the plan was made");
+        let differs = || problem(CHANGED);
         let now = inputs::read(path);
         let was = match (file, &now) {
             (File::Text(text), _) => text.clone().into_bytes(),

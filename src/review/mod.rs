@@ -19,6 +19,6 @@ pub use document::{
 pub use log::Log;
 pub use outline::{Link, Outline, Role, Stop, Wait};
 pub use reach::{Alert, Reach, Touch};
-pub use saved::{Destination, Flags, SavedPlan};
+pub use saved::{Destination, Flags, Maker, SavedPlan};
 pub use stale::{ChangedTask, Staleness};
 pub use stored::Stored;

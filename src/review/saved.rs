@@ -11,17 +11,30 @@ use super::carried::Carried;
 use super::variables::Variables;
 use super::{Document, RunInfo};
 use crate::engine::{Approval, Job, Outcome, Salt};
-use crate::source::InputError;
-use crate::source::inputs;
+use crate::inventory::ExtraVars;
+use crate::source::{InputError, InputErrors, inputs};
 
-/// A command's flags by their long names, which later versions keep. The playbook has no name.
+/// A command's flags by their long names, which later versions keep. Its arguments have no name.
 pub type Flags = IndexMap<String, Vec<String>>;
+
+/// The command that made a plan, and that its `flags` belong to.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Maker {
+    #[default]
+    Plan,
+    Remove,
+    Clear,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct SavedPlan {
     format: String,
     version: u32,
     pub report: Document,
+    /// Only `plan` could save one of version 1.
+    #[serde(default)]
+    pub command: Maker,
     pub flags: Flags,
     pub variables: Variables,
     pub inputs: Carried,
@@ -30,26 +43,29 @@ pub struct SavedPlan {
 
 impl SavedPlan {
     pub(super) const FORMAT: &str = "enlist-plan";
-    pub(super) const VERSION: u32 = 1;
+    pub(super) const VERSION: u32 = 2;
 
     /// `extra_vars` are the arguments of `-e`, which `flags` must not hold.
     pub fn of(
         job: &Job,
         plan: &Outcome,
         report: Document,
-        flags: Flags,
+        (command, flags): (Maker, Flags),
         extra_vars: &[String],
-    ) -> Self {
+    ) -> Result<Self, InputErrors> {
         let salt = Salt::random();
-        Self {
+        // The job's own also have what the command has worked out, which the plan itself covers.
+        let given = ExtraVars::parse(extra_vars)?;
+        Ok(Self {
             format: Self::FORMAT.into(),
             version: Self::VERSION,
             report: Document { run: Some(RunInfo::of(plan)), ..report },
+            command,
             flags,
-            variables: Variables::of(extra_vars, &job.extra, &plan.secrets, &salt),
+            variables: Variables::of(extra_vars, &given, &plan.secrets, &salt),
             inputs: Carried::of(job, &plan.secrets, &salt),
             approval: Approval::of(job, plan, salt),
-        }
+        })
     }
 }
 

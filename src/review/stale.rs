@@ -1,11 +1,15 @@
-//! Compares a saved plan with the plan as it is now.
+//! Compares a reviewed plan with the plan as it is now.
+
+use std::collections::HashSet;
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
+use super::build::Builder;
 use super::carried::ChangedInput;
-use super::{Document, HostResult, Item, Task};
-use crate::engine::{Approval, Status};
+use super::{Document, HostResult, Item, Kind, Task};
+use crate::engine::{Approval, Job, Record, Status};
+use crate::secrets::Known;
 
 #[derive(Default, Serialize)]
 pub struct Staleness {
@@ -28,12 +32,28 @@ impl ChangedTask {
     }
 }
 
+impl Task {
+    /// What an apply is about to do on one host, although its plan did not have it.
+    pub fn unplanned(job: &Job, record: &Record, secrets: &Known) -> Option<Self> {
+        Builder::new(job, secrets, Kind::Plan).task(std::slice::from_ref(record))
+    }
+}
+
 /// A handler can run more than once, so a result is known by its turn as well.
 type Results<'a> = IndexMap<(&'a str, Option<usize>, usize), (&'a Task, &'a HostResult)>;
 
 impl Staleness {
     pub fn is_empty(&self) -> bool {
         self.inputs.is_empty() && self.tasks.is_empty()
+    }
+
+    /// Whether every task that differs here differed on the same hosts there.
+    pub fn is_within(&self, other: &Self) -> bool {
+        fn places(stale: &Staleness) -> HashSet<(&String, &String)> {
+            let tasks = stale.tasks.iter();
+            tasks.flat_map(|it| it.hosts.iter().map(move |host| (&it.task, host))).collect()
+        }
+        self.inputs.is_empty() && places(self).is_subset(&places(other))
     }
 
     pub fn between(saved: (&Document, &Approval), fresh: (&Document, &Approval)) -> Self {

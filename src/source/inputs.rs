@@ -12,8 +12,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{FileType, Mode, OFlags};
+use serde::{Deserialize, Serialize};
 
-use super::{InputError, LargeFile, sha256};
+use super::{InputError, LargeFile, sha256, sha256_of};
 use crate::limits::{self, FILE_BYTES, FOLDER_ENTRIES, FOLDER_NESTING, PIPE_SECONDS};
 
 static VIEW: Mutex<Option<Snapshot>> = Mutex::new(None);
@@ -28,7 +29,7 @@ pub struct Snapshot {
     pub modes: BTreeMap<PathBuf, Option<u32>>,
     pub listings: BTreeMap<PathBuf, Vec<PathBuf>>,
     /// The SHA-256 of each file that is too large to hold, or that a task only may read.
-    pub digests: BTreeMap<PathBuf, String>,
+    pub digests: BTreeMap<PathBuf, (String, Need)>,
     /// The environment variables, with `None` for one that was not set.
     pub variables: BTreeMap<String, Option<String>>,
     pub limit: Limit,
@@ -40,6 +41,15 @@ pub struct Snapshot {
     pub admitted: BTreeSet<Input>,
     /// Whether `personal` is running.
     pub is_personal: bool,
+}
+
+/// Whether an apply needs a file of which its plan has only the digest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Need {
+    /// It merely fits a name of which a part is unknown.
+    IfRead,
+    Always,
 }
 
 /// What may be read beyond what the snapshot has recorded.
@@ -74,7 +84,7 @@ impl Snapshot {
             (Input::Path(folder), Input::Path(path)) => path.starts_with(folder),
             _ => *admitted == input,
         };
-        if is_within_limit || self.admitted.iter().any(covers) {
+        if is_within_limit || self.is_personal || self.admitted.iter().any(covers) {
             return Ok(());
         }
         self.refused.insert(input);
@@ -157,7 +167,7 @@ pub fn on_disk(path: &Path) -> PathBuf {
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let from_disk = || read_to_limit(open(&on_disk(path))?).map(Arc::from);
     let is_recorded = |view: &Snapshot, key: &Path, bytes: &Arc<[u8]>| {
-        view.digests.get(key).is_some_and(|digest| *digest == sha256(bytes))
+        view.digests.get(key).is_some_and(|(digest, _)| *digest == sha256(bytes))
     };
     Ok(kept(path, |view| &mut view.files, from_disk, is_recorded)?.to_vec())
 }
@@ -174,28 +184,39 @@ pub fn read_large(path: &Path) -> io::Result<LargeFile> {
     let (key, file) = (absolute(path)?, LargeFile::read(on_disk(path))?);
     let note = |view: &mut Snapshot| {
         view.watched.push(key.clone());
-        let is_recorded = view.digests.get(&key) == Some(&file.digest);
+        let is_recorded = view.digests.get(&key).is_some_and(|(digest, _)| *digest == file.digest);
         view.allow(Input::Path(key.clone()), is_recorded || view.limit != Limit::Nothing)?;
-        view.digests.insert(key, file.digest.clone());
+        view.digests.insert(key, (file.digest.clone(), Need::Always));
         Ok(())
     };
     with_view(note).unwrap_or(Ok(())).map(|()| file)
 }
 
-/// Records the digest of a file that a task may come to read, so that a saved plan need not carry
-/// it. Gives its bytes, unless it is large.
-pub fn read_candidate(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    if is_large(path) {
-        return read_large(path).map(|_| None);
-    }
+/// For a file that a task may come to read. Nothing tells yet whether it holds a secret, so a saved
+/// plan gets only its digest.
+pub fn record_digest(path: &Path, need: Need) -> io::Result<()> {
     let key = absolute(path)?;
-    let is_new = with_view(|view| view.limit == Limit::Anything && !view.files.contains_key(&key));
-    if is_new != Some(true) {
-        return read(path).map(Some);
+    let is_recorded = |view: &mut Snapshot| {
+        view.watched.push(key.clone());
+        let known = view.digests.get_mut(&key).map(|(_, known)| *known = need.max(*known));
+        known.is_some() || view.files.contains_key(&key)
+    };
+    if with_view(is_recorded) != Some(false) {
+        return Ok(());
     }
-    let bytes = read_to_limit(open(&on_disk(path))?)?;
-    with_view(|view| view.digests.insert(key, sha256(&bytes)));
-    Ok(Some(bytes))
+    let (digest, is_large) = (digest_of(path)?, is_large(path));
+    let note = |view: &mut Snapshot| {
+        let is_allowed = view.limit == Limit::Anything || is_large && view.limit != Limit::Nothing;
+        view.allow(Input::Path(key.clone()), is_allowed)?;
+        view.digests.insert(key, (digest, need));
+        Ok(())
+    };
+    with_view(note).unwrap_or(Ok(()))
+}
+
+/// The SHA-256 of what is on the disk now.
+pub fn digest_of(path: &Path) -> io::Result<String> {
+    sha256_of(open(&on_disk(path))?)
 }
 
 /// The value of an environment variable.
@@ -212,8 +233,8 @@ pub fn variable(name: &str) -> io::Result<Option<String>> {
     with_view(note).unwrap_or(Ok(())).map(|()| value)
 }
 
-/// Does work whose environment variables are no part of a plan. Whoever applies one logs in with
-/// their own user, key and password.
+/// Does work whose inputs are no part of a plan. Whoever applies one has their own `ansible.cfg`,
+/// and logs in with their own user, key and password.
 pub fn personal<T>(work: impl FnOnce() -> T) -> T {
     let was = with_view(|view| std::mem::replace(&mut view.is_personal, true));
     let result = work();

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use indexmap::IndexSet;
@@ -16,7 +16,7 @@ use crate::inventory::{GroupId, Trust};
 use crate::limits::{PROGRAM_BYTES, PROGRAM_SECONDS};
 use crate::source::inputs::{self, PathKind};
 use crate::source::program::{Bounds, finish};
-use crate::source::{Entry, InputError, Node, NodeKind, Source, yaml};
+use crate::source::{Entry, InputError, Node, NodeKind, Source, sha256, yaml};
 
 const SECTIONS: [&str; 3] = ["hosts", "vars", "children"];
 
@@ -31,7 +31,33 @@ pub fn is_program(path: &Path) -> bool {
             .map_or(true, |bytes| STARTS.iter().any(|start| bytes.starts_with(start)))
 }
 
-pub fn read(builder: &mut Builder, path: &Path, trust: Trust) -> Result<(), InputError> {
+/// Whether a source is the output of an inventory program.
+pub fn has_printed(source: &Arc<Source>) -> bool {
+    let answers = ANSWERS.lock().unwrap_or_else(PoisonError::into_inner);
+    answers.get(source.name()).is_some_and(|answer| Arc::ptr_eq(answer, source))
+}
+
+/// Covers all that inventory programs have printed, if any has run. The order of keys does not count.
+pub fn digest() -> Option<String> {
+    static DIGEST: OnceLock<Option<String>> = OnceLock::new();
+    let sorted = |answer: &Arc<Source>| {
+        let mut value: serde_json::Value = serde_json::from_str(answer.text()).unwrap_or_default();
+        value.sort_all_objects();
+        value.to_string()
+    };
+    let digest = || {
+        let answers = ANSWERS.lock().unwrap_or_else(PoisonError::into_inner);
+        let all: String = answers.values().map(sorted).collect();
+        (!answers.is_empty()).then(|| sha256(all.as_bytes()))
+    };
+    DIGEST.get_or_init(digest).clone()
+}
+
+pub(in crate::inventory) fn read(
+    builder: &mut Builder,
+    path: &Path,
+    trust: Trust,
+) -> Result<(), InputError> {
     trust.allows(|| InputError::new(format!("the inventory {} is a program", path.display())))?;
     let document = ask(path, &["--list"])?;
     let mut hosts = IndexSet::new();

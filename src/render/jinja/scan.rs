@@ -105,7 +105,7 @@ pub fn mentions(source: &str, syntax: Syntax, fits: impl Fn(&str) -> bool) -> bo
 }
 
 /// Hides escapes that the lexer may refuse, as in `'C:\users'`, without moving any token.
-fn defuse_escapes(source: &str) -> String {
+pub(super) fn defuse_escapes(source: &str) -> String {
     let mut defused = String::with_capacity(source.len());
     let mut escaped = false;
     for character in source.chars() {

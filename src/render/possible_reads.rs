@@ -1,0 +1,198 @@
+//! Records the inputs that a task may read, where a plan cannot render all of it.
+//!
+//! A render stops at the first unknown value, and takes only one branch of a condition. An apply
+//! may go further, and is refused any input that its plan did not record. So this follows every
+//! name and every lookup in the text, and reads what they can lead to.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::context::Context;
+use super::jinja::{self, LookupCall, Syntax};
+use super::lookup::FUNCTIONS;
+use super::precedence::{Definition, Written};
+use super::{LocalFiles, RenderError, Renderer, Scoped};
+use crate::source::inputs::{self, Need, PathKind, Walk};
+use crate::source::{Node, NodeKind, Source};
+
+/// Stands for what is not known yet, in the name of a file.
+const ANYTHING: &str = "*";
+
+#[derive(Default)]
+pub struct PossibleReads {
+    /// The variables that may be read, with their definitions.
+    pub definitions: Vec<(String, Node)>,
+    /// It may read the variables of any host, or the members of any group.
+    pub has_whole_inventory: bool,
+    left: Vec<(Renderer, Node, Syntax)>,
+    /// By the address of the source and the start in it. `definitions` keeps each source alive.
+    seen_definitions: HashSet<(*const Source, usize)>,
+    seen_files: HashSet<PathBuf>,
+}
+
+impl PossibleReads {
+    /// What rendering this value may read.
+    pub fn of_value(&mut self, renderer: &Renderer, node: &Node, syntax: Syntax) {
+        self.left.push((renderer.apart(), node.clone(), syntax));
+        self.follow();
+    }
+
+    /// What a task reads that takes `names`, which may have wildcards, for files on the controller.
+    pub fn of_files(
+        &mut self,
+        renderer: &Renderer,
+        files: &LocalFiles,
+        subfolder: &str,
+        names: &[String],
+    ) {
+        for name in names {
+            // A template is the task's own text, and so a saved plan carries it.
+            if subfolder == "templates" && !name.contains(ANYTHING) {
+                let _ = files.template(name);
+            }
+            self.read(&renderer.apart(), files, subfolder, name);
+        }
+        self.follow();
+    }
+
+    fn follow(&mut self) {
+        while let Some((renderer, node, syntax)) = self.left.pop() {
+            let nested = |node: &Node| (renderer.clone(), node.clone(), syntax);
+            match &node.kind {
+                NodeKind::List(items) => self.left.extend(items.iter().map(nested)),
+                NodeKind::Map(entries) => {
+                    for entry in entries.iter() {
+                        let key = Node::from_text(&entry.key, entry.key_span.clone());
+                        self.left.extend([&key, &entry.value].map(nested));
+                    }
+                }
+                NodeKind::Text(text) if jinja::is_template(text) => {
+                    self.scan(&renderer, text, Syntax::Template, &node)
+                }
+                NodeKind::Text(text) if syntax == Syntax::Expression => {
+                    self.scan(&renderer, text, syntax, &node)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn scan(&mut self, renderer: &Renderer, text: &str, syntax: Syntax, place: &Node) {
+        let references = jinja::references(text, syntax, &FUNCTIONS);
+        let context = Context::new(renderer.clone());
+        for name in references.names.into_iter().collect::<indexmap::IndexSet<_>>() {
+            self.has_whole_inventory |= ["hostvars", "groups", "vars"].contains(&name);
+            match context.present_definition(name) {
+                Some(Definition::Written(Written { node, scope, typed })) => {
+                    // A parameter's value is written at the call, and its default in the template.
+                    let caller = scope.caller().filter(|_| typed.is_some());
+                    let scopes = caller.into_iter().chain([&scope]);
+                    self.define(scopes.map(|scope| renderer.in_scope(scope)), name, &node);
+                }
+                Some(Definition::Doubtful(_)) => {
+                    for layer in renderer.scope.layers_with(name) {
+                        if let Some(Scoped::Variable(node)) = layer.values.get(name) {
+                            self.define([renderer.clone()], name, node);
+                        }
+                    }
+                }
+                Some(Definition::Bound(_) | Definition::Magic(_)) | None => {}
+            }
+        }
+        references.lookups.iter().for_each(|call| self.look_up(renderer, call, place));
+    }
+
+    fn define(&mut self, renderers: impl IntoIterator<Item = Renderer>, name: &str, node: &Node) {
+        if self.seen_definitions.insert((Arc::as_ptr(node.span.source()), node.span.range().start))
+        {
+            self.definitions.push((name.to_owned(), node.clone()));
+            self.left.extend(renderers.into_iter().map(|it| (it, node.clone(), Syntax::Template)));
+        }
+    }
+
+    fn look_up(&mut self, renderer: &Renderer, call: &LookupCall<'_>, place: &Node) {
+        let subfolder = match call.name.trim_start_matches("ansible.builtin.") {
+            "env" => None,
+            "file" | "fileglob" | "first_found" => Some("files"),
+            "template" => Some("templates"),
+            _ => return,
+        };
+        let value = |operand: &&str| {
+            let value = renderer.evaluate(operand, Syntax::Expression, &place.span);
+            value.unwrap_or_else(|_| ANYTHING.into())
+        };
+        let names = |term: &Vec<&str>| match &term[..] {
+            [whole] => texts_in(&value(whole)),
+            operands => vec![operands.iter().map(|it| jinja::to_text(&value(it))).collect()],
+        };
+        let files = renderer.scope.files.as_ref().unwrap_or(&renderer.variables.files);
+        for name in call.terms.iter().flat_map(names) {
+            match subfolder {
+                Some(subfolder) => self.read(renderer, files, subfolder, &name),
+                None if name.contains(ANYTHING) => {}
+                None => _ = inputs::variable(&name),
+            }
+        }
+    }
+
+    /// Any error is left for the task to meet, should it come to read the file.
+    fn read(&mut self, renderer: &Renderer, files: &LocalFiles, subfolder: &str, name: &str) {
+        let (paths, need) = match name.contains(ANYTHING) {
+            _ if name.is_empty() || name.contains('\n') => return,
+            true => (files.possible(subfolder, name), Need::IfRead),
+            false => (Vec::from_iter(files.locate(subfolder, name)), Need::Always),
+        };
+        let (mut left, mut walk) =
+            (Vec::from_iter(paths.into_iter().map(|it| (it, 0))), Walk::default());
+        while let Some((path, depth)) = left.pop() {
+            match inputs::kind(&path) {
+                Some(PathKind::Folder) if subfolder != "templates" || need == Need::IfRead => {
+                    let inside = inputs::list(&path).unwrap_or_default();
+                    if walk.count(&path, inside.len()).and(Walk::check_depth(&path, depth)).is_err()
+                    {
+                        return;
+                    }
+                    left.extend(inside.into_iter().map(|path| (path, depth + 1)));
+                }
+                Some(PathKind::File | PathKind::Executable) => {
+                    self.read_file(renderer, &path, need, subfolder != "files")
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn read_file(&mut self, renderer: &Renderer, path: &Path, need: Need, has_jinja: bool) {
+        if inputs::record_digest(path, need).is_ok()
+            && has_jinja
+            && self.seen_files.insert(path.to_owned())
+            && let Ok(text) = inputs::read_afresh(&inputs::on_disk(path))
+        {
+            let whole = Source::new(path.display().to_string(), "").whole();
+            self.left.push((renderer.clone(), Node::from_text(&text, whole), Syntax::Template));
+        }
+    }
+}
+
+impl Renderer {
+    /// The value, or else a guess with a wildcard for each part that is not known yet.
+    pub fn value_or_guess(&self, node: &Node) -> Option<Value> {
+        match self.apart().node(node) {
+            Err(RenderError::Unknown(_)) => self.apart().guessing().node(node).ok(),
+            value => value.ok(),
+        }
+    }
+}
+
+/// Every text in a value, however deep.
+pub fn texts_in(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) => vec![text.clone()],
+        Value::Array(items) => items.iter().flat_map(texts_in).collect(),
+        Value::Object(map) => map.values().flat_map(texts_in).collect(),
+        _ => Vec::new(),
+    }
+}
