@@ -26,12 +26,11 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+pub async fn run(arguments: Arguments, display: Display) -> Ending {
     #[derive(Deserialize)]
     struct Listing {
         addons: Vec<Addon>,
     }
-    arguments.run.hosts.allow_inventory_commands = true;
     arguments.namespace.as_deref().map(check_name).transpose().map_err(InputError::new)?;
     let inventory = Arc::new(arguments.run.hosts.inventory()?);
     let task = json!({ "helm_info": { "namespace": arguments.namespace } });

@@ -62,8 +62,7 @@ fn examination(
     ([hosts, dns_hosts, members("control_plane")].concat(), json!({ "examined": examined }))
 }
 
-pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
-    arguments.run.hosts.allow_inventory_commands = true;
+pub async fn run(arguments: Arguments, display: Display) -> Ending {
     let (flags, namespace) = (&arguments.run, arguments.namespace.as_deref());
     namespace.map(object::check_name).transpose().map_err(InputError::new)?;
     let inventory = Arc::new(flags.hosts.inventory()?);

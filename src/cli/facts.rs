@@ -39,8 +39,7 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
-    arguments.run.hosts.allow_inventory_commands = true;
+pub async fn run(arguments: Arguments, display: Display) -> Ending {
     crate::facts::select(&arguments.gather_subset).map_err(InputError::new)?;
     let playbook = PlaybookFile::built_in(
         "facts",

@@ -18,7 +18,7 @@ pub struct HostFlags {
     #[arg(short, long, value_name = "PATTERN")]
     pub limit: Option<String>,
 
-    /// In a plan, run an executable inventory, and commands in the inventory's ssh arguments
+    /// Run an executable inventory, and commands in its ssh arguments, even when nothing is to be changed
     #[arg(long)]
     pub allow_inventory_commands: bool,
 

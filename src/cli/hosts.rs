@@ -1,14 +1,19 @@
 //! Resolves the flags that choose hosts, with `ansible.cfg` behind them.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
 use super::flags::{ChangeFlags, HostFlags};
 use crate::inventory::config::Config;
-use crate::inventory::{HostId, Inventory, Pattern, Sources, Trust, Vocabulary};
+use crate::inventory::connection::KEY_FILE;
+use crate::inventory::{ExtraVars, HostId, Inventory, Pattern, Sources, Trust, Vocabulary};
 use crate::playbook::Library;
 use crate::report::diagnostic;
-use crate::source::{InputError, InputErrors, Source};
+use crate::source::{InputError, InputErrors, Source, privacy};
 
 impl HostFlags {
-    /// A command that is to change things runs what its inventory names. Its `--check` does not.
+    /// A command that is to change things runs what its inventory names. Its `--check` does not,
+    /// and no other command does, unless the operator gives the flag.
     pub fn trust_unless_checking(&mut self, change: &ChangeFlags) {
         self.allow_inventory_commands |= !change.check;
     }
@@ -19,6 +24,11 @@ impl HostFlags {
 
     /// They can be read from now on, even if they are vaulted.
     pub fn sources(&self) -> Result<Sources, InputError> {
+        self.vault.protect_password_files();
+        let of_environment = std::env::var("ANSIBLE_INVENTORY").unwrap_or_default();
+        let of_environment = of_environment.split_terminator(',').map(PathBuf::from);
+        let named = self.inventories.iter().cloned().chain(of_environment);
+        named.for_each(|path| privacy::add_inventory(&path));
         let config = Config::find()?;
         let sources = config.sources(&self.inventories, self.trust())?;
         self.vault.unlock(&config, self.trust())?;
@@ -53,6 +63,15 @@ pub fn load(sources: &Sources) -> Result<Inventory, InputErrors> {
     let mut inventory = sources.load()?;
     diagnostic::warn(&inventory.take_doubts());
     Ok(inventory)
+}
+
+/// Makes a secret of each SSH key that the inventory or `-e` names.
+pub fn protect_key_files(inventory: &Inventory, extra: &ExtraVars) {
+    let of_host = |host| KEY_FILE.iter().filter_map(move |name| inventory.variable(host, name));
+    let given = KEY_FILE.iter().filter_map(|name| extra.get(name));
+    let nodes = inventory.hosts().flat_map(of_host).chain(given);
+    let files: BTreeSet<&str> = nodes.filter_map(|node| node.as_text()).collect();
+    files.into_iter().for_each(|file| privacy::add_credential(Path::new(file)));
 }
 
 pub fn our_variables() -> Vocabulary {

@@ -50,9 +50,7 @@ struct View {
 }
 
 pub fn run(arguments: Arguments, display: Display) -> Ending {
-    let Arguments { hosts: mut flags, view, explain, playbook_dir } = arguments;
-    // To list an executable inventory is to ask for it to be run.
-    flags.allow_inventory_commands = true;
+    let Arguments { hosts: flags, view, explain, playbook_dir } = arguments;
     // A listing is Ansible's, and an explanation is of what a run would use.
     let sources = Sources { completes_groups: explain.is_some(), ..flags.sources()? };
     let mut inventory = hosts::load(&sources)?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::flags::RunFlags;
-use super::hosts::our_variables;
+use super::hosts::{our_variables, protect_key_files};
 use crate::engine::{Job, Settings};
 use crate::graph::Filter;
 use crate::host::journal::Origin;
@@ -17,7 +17,7 @@ use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::playbook::{self, Library, Playbook, PlaybookFile, Surroundings};
 use crate::remote::{Jumps, SshOptions};
 use crate::report::diagnostic;
-use crate::source::{InputError, InputErrors, inputs};
+use crate::source::{InputError, InputErrors, inputs, privacy};
 
 const FORKS: u32 = 256;
 const GATHER_SECONDS: u32 = 10;
@@ -25,6 +25,8 @@ const GATHER_SECONDS: u32 = 10;
 impl RunFlags {
     /// The operator's playbook, or else the shipped scale-up.
     pub fn job(&self, playbook: Option<&Path>) -> Result<Job, InputErrors> {
+        playbook.into_iter().for_each(privacy::add_playbook);
+        self.connection.private_key.iter().for_each(|key| privacy::add_credential(Path::new(key)));
         let inventory = self.hosts.inventory()?;
         if let Some(file) = playbook.and_then(PlaybookFile::named) {
             return self.job_for(inventory, &file, None);
@@ -54,7 +56,7 @@ impl RunFlags {
         }
         let (mut inventory, extra) =
             (Arc::new(inventory), Arc::new(ExtraVars::parse(&self.extra_vars)?));
-        let playbook = load(file, &library, &inventory, &extra)?;
+        let playbook = self.load(file, &library, &inventory, &extra)?;
         let filter = Filter {
             limit: self.hosts.limit(&inventory)?.map(HashSet::from_iter),
             tags: self.tasks.tags.clone(),
@@ -95,10 +97,23 @@ impl RunFlags {
         };
         let extra = ExtraVars::parse(&[&self.extra_vars[..], &[variables.to_string()]].concat())?;
         let extra = Arc::new(extra);
-        let playbook = load(file, &library, &inventory, &extra)?;
+        let playbook = self.load(file, &library, &inventory, &extra)?;
         // A misspelt tag would let the step run that the operator meant to leave out.
         check_tags(&playbook, &filter.skip_tags, &[])?;
         Job::new(inventory, extra, playbook, &filter, self.settings()?)
+    }
+
+    fn load(
+        &self,
+        file: &PlaybookFile,
+        library: &Library,
+        inventory: &Arc<Inventory>,
+        extra: &Arc<ExtraVars>,
+    ) -> Result<Playbook, InputErrors> {
+        self.settings()?.key_file.iter().for_each(|key| privacy::add_credential(Path::new(key)));
+        protect_key_files(inventory, extra);
+        let roles_path = &Config::find()?.roles_path();
+        playbook::load(file, &Surroundings { library, inventory, extra, roles_path })
     }
 
     /// A flag wins over `ansible.cfg`.
@@ -176,16 +191,6 @@ fn check_tags(playbook: &Playbook, tags: &[String], special: &[&str]) -> Result<
         }
         None => Ok(()),
     }
-}
-
-fn load(
-    file: &PlaybookFile,
-    library: &Library,
-    inventory: &Arc<Inventory>,
-    extra: &Arc<ExtraVars>,
-) -> Result<Playbook, InputErrors> {
-    let roles_path = &Config::find()?.roles_path();
-    playbook::load(file, &Surroundings { library, inventory, extra, roles_path })
 }
 
 /// Gives task templates our variables for other tools', and warns of what will not be read.

@@ -7,8 +7,8 @@ use clap::Args;
 use crate::inventory::Trust;
 use crate::inventory::config::{self, Config, Setting};
 use crate::report::prompt;
-use crate::source::InputError;
 use crate::source::vault::{self, Password};
+use crate::source::{InputError, privacy};
 
 #[derive(Args, Clone, Default)]
 pub struct VaultFlags {
@@ -26,6 +26,13 @@ pub struct VaultFlags {
 }
 
 impl VaultFlags {
+    /// This comes before anything is read, since even `ansible.cfg` can be a link to one of them.
+    pub fn protect_password_files(&self) {
+        let ids = self.vault_id.iter().map(|id| id.split_once('@').map_or(&**id, |(_, it)| it));
+        let files = ids.map(config::expand).chain(self.vault_password_file.iter().cloned());
+        files.for_each(|file| privacy::add_credential(&file));
+    }
+
     /// Makes the passwords known to every reader of files.
     pub fn unlock(&self, config: &Config, trust: Trust) -> Result<(), InputError> {
         vault::unlock(|| {

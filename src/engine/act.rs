@@ -216,7 +216,7 @@ impl TaskRun<'_> {
         place: &Place<'_>,
         command: &CommandAction,
     ) -> Result<Reply, Stop> {
-        let unlisted = self.is_secret().then(|| command.unlisted_script()).flatten();
+        let unlisted = self.may_hold_a_secret(command).then(|| command.unlisted_script()).flatten();
         let mut script = unlisted.unwrap_or_else(|| command.script());
         let mut stream = command.stdin.clone().unwrap_or_default();
         // As a stream, input that a lost connection cut short would look whole to the command.

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use super::Detail;
 use super::attempt::Attempt;
 use super::task::TaskRun;
-use crate::host::Action;
+use crate::host::command::CommandAction;
 use crate::host::files::{FileOp, Found, is_private};
+use crate::host::{Action, Effect};
 use crate::modules::{Argument, Decision};
 use crate::render::{Renderer, is_literal, jinja};
-use crate::secrets::{is_secret_name, secrets_in};
+use crate::secrets::{holds_a_secret, is_secret_name, secrets_in};
 use crate::source::inputs;
 
 /// The arguments that carry what a task writes, as against where and how.
@@ -34,19 +35,19 @@ impl TaskRun<'_> {
     }
 
     pub(super) fn note_files(&self, opened: Vec<Found>, decision: Option<&Decision>) {
-        let modes = opened.iter().map(|it| (&it.path, it.entry.as_ref().map(|it| &it.attributes)));
+        let read = opened.iter().map(|it| (&it.path, it.is_private()));
         let actions = decision.iter().flat_map(|decision| &decision.actions);
         let written = actions.clone().filter_map(|action| match action {
             Action::File(file) => match &file.op {
-                FileOp::Write { attributes, .. } => Some((&file.path, Some(attributes))),
+                FileOp::Write { attributes, .. } => Some((&file.path, is_private(attributes.mode))),
                 _ => None,
             },
             _ => None,
         });
         let mut exposure = self.exposure.borrow_mut();
-        for (path, attributes) in modes.chain(written) {
+        for (path, is_private) in read.chain(written) {
             exposure.files.push(path.to_string());
-            exposure.has_private_file |= attributes.is_some_and(|it| is_private(it.mode));
+            exposure.has_private_file |= is_private;
         }
         let secret_files = &mut self.run.secrets.borrow_mut().files;
         if decision.is_some_and(|decision| decision.result.contains_key("content")) {
@@ -108,6 +109,13 @@ impl TaskRun<'_> {
         }
     }
 
+    /// Whether a command's text must be kept out of the host's process list.
+    pub(super) fn may_hold_a_secret(&self, command: &CommandAction) -> bool {
+        self.is_secret()
+            || !self.renderer.reads().secrets.is_empty()
+            || holds_a_secret(&command.describe())
+    }
+
     /// Such a program may print the secret in some other form.
     fn runs_a_program(&self) -> bool {
         self.task.arguments.iter().any(|it| ["cmd", "argv", "validate"].contains(&it.name.as_str()))
@@ -118,7 +126,8 @@ impl TaskRun<'_> {
         let (exposure, mut known) = (self.exposure.take(), self.run.secrets.borrow_mut());
         let definitions = std::mem::take(&mut self.renderer.reads().definitions);
         definitions.iter().for_each(|(name, node)| known.note(name, node, has_no_log));
-        std::mem::take(&mut self.renderer.reads().secrets).iter().for_each(|it| known.add(it));
+        let met = std::mem::take(&mut *self.run.variables.secrets_met());
+        met.iter().chain(&self.renderer.reads().secrets).for_each(|it| known.add(it));
         for result in attempts.iter().filter_map(|attempt| attempt.result.as_ref()) {
             let set = result.get("ansible_facts").filter(|_| self.task.module.name() == "set_fact");
             set.iter().flat_map(|it| secrets_in(it, false)).for_each(|it| known.add(&it));

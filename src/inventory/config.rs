@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fancy_regex::Regex;
 
 use super::{Sources, Trust};
-use crate::source::{InputError, Source, Span, inputs, spelled_bool};
+use crate::source::{InputError, Source, Span, inputs, privacy, spelled_bool};
 
 /// A section and a key in the file, and the variable of the environment.
 pub struct Key(&'static str, &'static str, &'static str);
@@ -219,6 +219,9 @@ impl Setting {
 
     /// A path that is written in this setting.
     pub fn path(&self, written: &str) -> PathBuf {
+        if !self.is_from_environment() {
+            privacy::note_variables_in(written);
+        }
         self.folder.clone().unwrap_or_default().join(expand(written))
     }
 

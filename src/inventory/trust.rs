@@ -30,7 +30,7 @@ impl Trust {
         match self {
             Self::RunsCommands => Ok(()),
             Self::ReadOnly => Err(what().hint(
-                "a plan runs nothing on this machine unless --allow-inventory-commands is given",
+                "a command that changes nothing runs it only if --allow-inventory-commands is given",
             )),
         }
     }

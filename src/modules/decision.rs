@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::host::files::{Found, is_private};
@@ -168,7 +169,7 @@ impl Diff {
     /// this first, and such a file need not be fetched.
     pub fn hidden(file: &Found, size: u64, mode: u32) -> Option<Self> {
         let old = file.entry.as_ref();
-        let is_private = is_private(mode) || old.is_some_and(|old| is_private(old.attributes.mode));
+        let is_private = is_private(mode) || file.is_private();
         let why = if is_private && !file.shows_private {
             "others may not read this file"
         } else if size.max(old.map_or(0, |old| old.size)) > Self::MAX_SHOWN_BYTES {
@@ -182,11 +183,13 @@ impl Diff {
     /// The change of a file's content to `after`, with `mode`.
     pub fn content(file: &Found, before: Option<&[u8]>, after: &[u8], mode: u32) -> Self {
         let subject = file.path.to_string();
-        let text = |bytes| {
+        let text = |bytes: &[u8]| {
             let text = std::str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))?;
             Some(Arc::<str>::from(hide_passwords(text)))
         };
         Self::hidden(file, after.len() as u64, mode).unwrap_or_else(|| {
+            let unfolded = before.and_then(|before| unfolded_json(before, after));
+            let before = unfolded.as_deref().or(before);
             match (before.map(text), text(after)) {
                 (Some(None), _) | (_, None) => Self::Hidden { subject, why: "it is not text" },
                 (Some(old), new) if old == new && before != Some(after) => {
@@ -196,4 +199,20 @@ impl Diff {
             }
         })
     }
+}
+
+/// JSON in one line, laid out as its successor is. Otherwise each line of the file would count as
+/// changed, and so be shown with whatever it holds.
+fn unfolded_json(before: &[u8], after: &[u8]) -> Option<Vec<u8>> {
+    let second_line = after.split(|byte| *byte == b'\n').nth(1)?;
+    let indent = &second_line[..second_line.len() - second_line.trim_ascii_start().len()];
+    let parse = |text| serde_json::from_slice::<Map<String, Value>>(text).ok();
+    if indent.is_empty() || before.trim_ascii().contains(&b'\n') {
+        return None;
+    }
+    let (old, new, mut text) = (parse(before)?, parse(after)?, Vec::new());
+    let style = serde_json::ser::PrettyFormatter::with_indent(indent);
+    old.serialize(&mut serde_json::Serializer::with_formatter(&mut text, style)).ok()?;
+    text.push(b'\n');
+    (old != new).then_some(text)
 }

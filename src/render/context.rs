@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::jinja::{note_read, to_jinja, to_json, weight};
 use super::precedence::{Definition, Written};
+use super::secrecy::Decoys;
 use super::{Binding, RenderError, Renderer, lookup};
 use crate::inventory::HostId;
 use crate::secrets::{PRIVATE_KEY, is_secret_name, is_switch};
@@ -49,6 +50,8 @@ pub struct Context {
     route: Route,
     /// What this template has read. A loop over hosts names the same large variable at each turn.
     values: Arc<Mutex<HashMap<Key, Jinja>>>,
+    /// For the render that tests what a template makes of the secrets inside its values.
+    decoys: Option<Arc<Decoys>>,
 }
 
 /// How a template comes by a name, which decides what it means.
@@ -64,7 +67,28 @@ type Key = (HostId, bool, Route, String);
 impl Context {
     pub fn new(renderer: Renderer) -> Self {
         let (misses, values) = Default::default();
-        Self { renderer, misses, is_foreign: false, route: Route::Plain, values }
+        Self { renderer, misses, is_foreign: false, route: Route::Plain, values, decoys: None }
+    }
+
+    /// A context with the values that this one has read, each with decoys in place of its secrets.
+    pub(super) fn with_decoys(&self, decoys: &Arc<Decoys>) -> Self {
+        let swapped = |(key, value): (&Key, &Jinja)| {
+            Some((key.clone(), to_jinja(&decoys.put_in(to_json(value).ok()?))))
+        };
+        let values = self.values.lock().unwrap_or_else(PoisonError::into_inner);
+        Self {
+            values: Arc::new(Mutex::new(values.iter().filter_map(swapped).collect())),
+            decoys: Some(Arc::clone(decoys)),
+            ..Self::new(self.renderer.clone())
+        }
+    }
+
+    /// The result of a lookup, as this context's template is to see it.
+    pub(super) fn as_seen(&self, value: Value) -> Value {
+        match &self.decoys {
+            Some(decoys) => decoys.put_in(value),
+            None => value,
+        }
     }
 
     pub fn as_value(&self) -> Jinja {
@@ -102,7 +126,11 @@ impl Context {
         // Every task asks for a dozen connection variables, and guessing at facts is slow.
         match self.present_definition(name) {
             Some(Definition::Written(written)) => {
-                Ok(Some((self.render(name, &written)?, Some(written.node.span))))
+                let value = self.render(name, &written)?;
+                if is_secret_name(name) {
+                    self.renderer.note_secrets_in(&value, true);
+                }
+                Ok(Some((value, Some(written.node.span))))
             }
             Some(Definition::Doubtful(error)) => Err(error),
             Some(Definition::Bound(binding)) => Ok(Some(((*self.open(binding)?).clone(), None))),

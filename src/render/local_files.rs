@@ -96,6 +96,11 @@ impl LocalFiles {
         })
     }
 
+    /// The same, unless the name is that of a shipped file.
+    pub fn on_disk_at(&self, subfolder: &str, name: &str) -> Option<PathBuf> {
+        self.shipped_file(name).is_none().then(|| self.locate(subfolder, name).ok())?
+    }
+
     /// The same as a path that is spelt in one way only.
     pub fn find(&self, subfolder: &str, name: &str) -> Option<PathBuf> {
         self.locate(subfolder, name).ok().map(|path| full_path(&path))

@@ -45,6 +45,8 @@ pub struct Reads {
     pub secret: bool,
     /// The secrets themselves, also those that lie inside a value which is otherwise fit to show.
     pub secrets: BTreeSet<String>,
+    /// The items of the task's loop come from a secret, though each looks like a plain value.
+    pub secret_items: bool,
     /// A fact that never stays the same, such as the time.
     pub volatile: bool,
     /// The variables that are written in some input, by name.
@@ -342,18 +344,21 @@ impl Renderer {
         Err(error.hint("drop the last zero if it is a number, and quote it if it is a version"))
     }
 
-    fn run<T>(
+    fn run<T: Clone + Into<Value>>(
         &self,
         text: &str,
         syntax: Syntax,
         span: &Span,
-        render: impl FnOnce(minijinja::Value) -> Result<T, JinjaError>,
+        render: impl Fn(minijinja::Value) -> Result<T, JinjaError>,
     ) -> Result<T, RenderError> {
         self.reads().secret |= span.source().is_secret();
         let context = Context::new(self.clone());
         let result = render(context.as_value());
         let misses = context.take_misses();
         self.note_use_of_secrets(text, syntax);
+        if let (Ok(result), None) = (&result, misses.unknown) {
+            self.note_reshaping(&context, result, |context| render(context).ok());
+        }
         if let Some(error) = misses.invalid {
             return Err(RenderError::Invalid(error).or_at(span));
         }

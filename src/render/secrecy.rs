@@ -1,26 +1,120 @@
 //! Notes the secrets that a render meets, and whether its result must count as one.
 
+use std::sync::Arc;
+
+use aho_corasick::{AhoCorasick, MatchKind};
 use serde_json::Value;
 
 use super::Renderer;
+use super::context::Context;
 use super::jinja::{self, Syntax};
-use crate::secrets::{holds_a_private_key, is_secret_name, secrets_in};
+use crate::secrets::{MIN_LENGTH, Mask, holds_a_private_key, is_secret_name, secrets_in};
 
 impl Renderer {
     /// A variable was read. `is_secret` if its name or its file says that all of it is.
     pub(super) fn note_secrets_in(&self, value: &Value, is_secret: bool) {
         let found = secrets_in(value, is_secret);
+        if found.is_empty() {
+            return;
+        }
+        self.variables.secrets_met().extend(found.iter().cloned());
         let mut reads = self.reads();
-        reads.secret |= found.iter().any(|it| is_secret || holds_a_private_key(it));
+        // The mask cannot be relied on for a short secret, so the whole task is hidden instead.
+        reads.secret |=
+            is_secret || found.iter().any(|it| it.len() < MIN_LENGTH || holds_a_private_key(it));
         reads.secrets.extend(found);
     }
 
-    /// A secret that is passed on inside its value is masked there. One that is picked out of it,
-    /// or hashed with it, can take any form.
+    /// A task sends a secret file as it is. If that is small, it is also masked in other tasks.
+    pub fn note_secret_file(&self, text: Option<&str>) {
+        const MASKED_BYTES: usize = 4096;
+        self.reads().secret = true;
+        self.note_secrets_in(&text.filter(|text| text.len() <= MASKED_BYTES).into(), true);
+    }
+
+    /// A secret that is picked out of its value, or hashed with it, hides the task.
     pub(super) fn note_use_of_secrets(&self, source: &str, syntax: Syntax) {
         let mut reads = self.reads();
+        let is_key = |word: &str| !word.contains([' ', '/', '=', '\\']) && is_secret_name(word);
         if !reads.secret && !reads.secrets.is_empty() {
-            reads.secret = jinja::mentions(source, syntax, |it| it == "hash" || is_secret_name(it));
+            reads.secret = jinja::mentions(source, syntax, |it| it == "hash" || is_key(it));
         }
     }
+
+    /// A secret that is passed on inside its value is masked there, but a template can give it any
+    /// other form. So the template is rendered again with decoys. If the two results still differ
+    /// once both are masked, something of the secret shows.
+    pub(super) fn note_reshaping<T: Clone + Into<Value>>(
+        &self,
+        context: &Context,
+        result: &T,
+        render: impl FnOnce(minijinja::Value) -> Option<T>,
+    ) {
+        let (decoys, lookups) = match &*self.reads() {
+            reads if reads.secret || reads.secrets.is_empty() => return,
+            reads => (Decoys::of(reads.secrets.iter().cloned().collect()), reads.lookups),
+        };
+        let is_masked_whole = decoys.map(Arc::new).is_some_and(|decoys| {
+            let other = render(context.with_decoys(&decoys).as_value());
+            other.is_some_and(|other| decoys.look_alike(result.clone().into(), other.into()))
+        });
+        let mut reads = self.reads();
+        reads.secret |= !is_masked_whole;
+        reads.lookups = lookups;
+    }
+}
+
+/// A stand-in of the same shape for each secret.
+pub(super) struct Decoys {
+    secrets: Vec<String>,
+    decoys: Vec<String>,
+    search: AhoCorasick,
+}
+
+impl Decoys {
+    fn of(secrets: Vec<String>) -> Option<Self> {
+        let search = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&secrets);
+        Some(Self {
+            decoys: secrets.iter().map(|it| decoy(it)).collect(),
+            secrets,
+            search: search.ok()?,
+        })
+    }
+
+    pub(super) fn put_in(&self, value: Value) -> Value {
+        let swapped = |text: &str| self.search.replace_all(text, &self.decoys);
+        match value {
+            Value::String(text) => swapped(&text).into(),
+            Value::Number(number) if self.secrets.contains(&number.to_string()) => {
+                swapped(&number.to_string()).parse().unwrap_or_default()
+            }
+            Value::Array(items) => items.into_iter().map(|it| self.put_in(it)).collect(),
+            Value::Object(map) => {
+                map.into_iter().map(|(key, it)| (swapped(&key), self.put_in(it))).collect()
+            }
+            other => other,
+        }
+    }
+
+    fn look_alike(&self, real: Value, other: Value) -> bool {
+        // Most templates leave a secret as it is, and that is cheap to tell.
+        if real == other || self.put_in(real.clone()) == other {
+            return true;
+        }
+        let mask = Mask::of(self.secrets.iter().chain(&self.decoys));
+        mask.without_values(&jinja::to_text(&real)) == mask.without_values(&jinja::to_text(&other))
+    }
+}
+
+/// The first and the last character stay, because Base64 mixes them with their neighbours.
+fn decoy(secret: &str) -> String {
+    let next = |(at, letter): (usize, char)| match letter {
+        _ if at == 0 || at + letter.len_utf8() == secret.len() => letter,
+        '9' => '0',
+        'z' => 'a',
+        'Z' => 'A',
+        _ if letter.is_alphanumeric() => char::from_u32(u32::from(letter) + 1).unwrap_or('a'),
+        _ => letter,
+    };
+    secret.char_indices().map(next).collect()
 }

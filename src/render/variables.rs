@@ -1,6 +1,6 @@
 //! Every host's variables during a run: the inventory's, and those that tasks add.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use indexmap::IndexMap;
@@ -120,6 +120,8 @@ pub struct Variables {
     pub(super) groups: OnceLock<minijinja::Value>,
     /// Where a file is looked for from outside any play, as by a connection variable.
     pub(super) files: Arc<LocalFiles>,
+    /// The secrets that any render has met, also one for a task's name or a login.
+    secrets: Mutex<BTreeSet<String>>,
     hosts: Vec<Mutex<HostVariables>>,
     play_hosts: Mutex<HashMap<usize, Arc<Batches>>>,
 }
@@ -138,9 +140,14 @@ impl Variables {
             set_by_tasks,
             groups: OnceLock::new(),
             files,
+            secrets: Mutex::default(),
             hosts,
             play_hosts: Mutex::default(),
         })
+    }
+
+    pub fn secrets_met(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.secrets.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn set(&self, host: HostId, step: StepId, owner: Owner, name: &str, value: Stored) {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use fancy_regex::Regex;
 use serde_json::{Map, json};
 
 use super::output::{self, inert};
@@ -59,7 +58,7 @@ impl PromotionReport<'_> {
 
     fn plan(&self, survey: &Report) -> String {
         let mut lines: Vec<String> =
-            self.diffs().flat_map(|it| it.lines()).map(|(_, line)| line).collect();
+            self.diffs().flat_map(|it| it.lines_for_terminal()).map(|(_, line)| line).collect();
         lines.extend(self.promotion.notes.iter().map(|note| format!("warning: {note}")));
         lines.extend(
             self.waiting
@@ -102,10 +101,7 @@ fn failures(survey: &Report) -> impl Iterator<Item = (&str, &str)> {
 
 /// The file without the values of keys that name a secret.
 fn shown(text: &str) -> Option<Arc<str>> {
-    const SECRET: &str = r#"(?is)((?:pass|secret|token)[\w-]*["']?\s*=\s*)(?:""".*?"""|'''.*?'''|"(?:\\.|[^"\\])*"|'[^']*'|\d+)"#;
-    let text = text.replace("\r\n", "\n");
-    let text = Regex::new(SECRET).ok()?.try_replacen(&text, 0, "${1}(secret)").ok()?;
-    Some(hide_passwords(&text).into())
+    Some(hide_passwords(&text.replace("\r\n", "\n")).into())
 }
 
 #[cfg(test)]

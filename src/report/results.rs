@@ -38,7 +38,17 @@ pub struct Fold<'a> {
 pub struct Results<'a> {
     pub document: &'a Document,
     pub verbose: bool,
-    pub with_diffs: bool,
+    pub diffs: Diffs,
+}
+
+/// How much of each diff a view shows.
+#[derive(Clone, Copy)]
+pub enum Diffs {
+    None,
+    /// What may be passed on.
+    Shared,
+    /// With the lines around each change, for the operator's terminal.
+    Whole,
 }
 
 impl Results<'_> {
@@ -124,8 +134,12 @@ impl Results<'_> {
                 arguments.iter().map(|(name, it)| (Tone::Argument, format!("{name}: {it}"))),
             );
         }
-        let diffs = item.diffs.iter().filter(|_| self.with_diffs);
-        rows.extend(diffs.flat_map(|it| it.lines()).map(|(kind, line)| (Tone::Diff(kind), line)));
+        let lines = item.diffs.iter().flat_map(|diff| match self.diffs {
+            Diffs::None => Vec::new(),
+            Diffs::Shared => diff.lines(),
+            Diffs::Whole => diff.lines_for_terminal(),
+        });
+        rows.extend(lines.map(|(kind, line)| (Tone::Diff(kind), line)));
         rows.extend(item.command.iter().map(|it| (Tone::Plain, format!("$ {it}"))));
         rows.extend(item.error.iter().map(|error| (Tone::Error, error.clone())));
         if item.error.is_some() || self.verbose {

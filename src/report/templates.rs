@@ -189,7 +189,7 @@ fn move_lines(step: &Move) -> Vec<String> {
     }
     lines.extend(
         diffs(step)
-            .flat_map(|it| ShownDiff::of(&it).lines())
+            .flat_map(|it| ShownDiff::of(&it).lines_for_terminal())
             .map(|(_, line)| format!("    {line}")),
     );
     lines

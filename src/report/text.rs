@@ -5,9 +5,9 @@ use console::Style;
 
 use super::batches::{self, Listing};
 use super::output::inert;
-use super::results::{Fold, Results, Row, Tone};
+use super::results::{Diffs, Fold, Results, Row, Tone};
 use super::timeline::{Lane, Timeline};
-use super::words::{conclusion, origin, some_of};
+use super::words::{PRIVATE_INPUTS, conclusion, origin, private_input, some_of};
 use super::{Kind, Report};
 use crate::engine::{Stats, Status};
 use crate::review::diff::Line;
@@ -21,6 +21,7 @@ pub fn render(report: &Report, colour: bool) -> String {
     let origin = origin(page.document).filter(|_| report.looks_back);
     let mut text = origin.map(|it| page.line(0, Style::new(), &it) + "\n").unwrap_or_default();
     text.extend(reach.map(|reach| page.reach(reach)));
+    text += &page.private_inputs();
     text.extend(batches::of(page.document, report.verbosity > 0).iter().map(|it| page.batches(it)));
     let mut last_play = None;
     for task in &page.document.tasks {
@@ -117,6 +118,16 @@ impl Page<'_> {
         text + &touches("this machine:", &reach.controller) + "\n"
     }
 
+    fn private_inputs(&self) -> String {
+        let inputs = &self.document.private_inputs;
+        if inputs.is_empty() || self.report.follows_plan {
+            return String::new();
+        }
+        let rows: String =
+            inputs.iter().map(|it| self.line(2, Style::new(), &private_input(it))).collect();
+        self.line(0, Style::new().bold(), PRIVATE_INPUTS) + &rows + "\n"
+    }
+
     fn batches(&self, Listing { play, count, listed, more }: &Listing<'_>) -> String {
         let rows = listed.iter().map(|(number, hosts)| format!("{number}. {}", self.hosts(*hosts)));
         let rows: String =
@@ -125,14 +136,15 @@ impl Page<'_> {
     }
 
     fn results(&self, task: &Task) -> String {
-        let (verbose, with_diffs) = (self.report.verbosity > 0, !self.report.follows_plan);
+        let verbose = self.report.verbosity > 0;
+        let diffs = if self.report.follows_plan { Diffs::None } else { Diffs::Whole };
         let block = |Fold { status, verdict, rows, hosts, .. }: Fold<'_>| {
             // Each host that went wrong is named.
             let hosts = if status > Status::Changed { hosts.join(", ") } else { self.hosts(hosts) };
             let rows: String = rows.iter().map(|it| row(self.colour, it)).collect();
             self.line(2, style_of(status), &format!("{verdict}: {hosts}")) + &rows
         };
-        let results = Results { document: self.document, verbose, with_diffs };
+        let results = Results { document: self.document, verbose, diffs };
         results.exact(task).into_iter().map(block).collect()
     }
 

@@ -2,6 +2,19 @@
 
 use crate::engine::{Stats, Status};
 use crate::review::{Document, HostResult, Kind};
+use crate::source::privacy::PrivateInput;
+
+pub const PRIVATE_INPUTS: &str = "Read on the controller, and kept secret";
+
+pub fn private_input(input: &PrivateInput) -> String {
+    match input {
+        PrivateInput::File { name, target: None } => format!("the file {name}"),
+        PrivateInput::File { name, target: Some(target) } => {
+            format!("the file {target}, through {name}")
+        }
+        PrivateInput::Environment { name } => format!("the environment variable {name}"),
+    }
+}
 
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

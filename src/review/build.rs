@@ -12,8 +12,8 @@ use super::{
 };
 use crate::engine::{Certainty, Detail, Job, Operator, Outcome, Record};
 use crate::modules::Diff;
-use crate::secrets::{Known, Mask, hide_passwords};
-use crate::source::{InputError, Span};
+use crate::secrets::{Known, Mask};
+use crate::source::{InputError, Span, privacy};
 
 impl Document {
     pub fn of(job: &Job, outcome: &Outcome, mode: Kind) -> Self {
@@ -32,6 +32,7 @@ impl Document {
             run: (mode == Kind::Apply).then(|| RunInfo::of(outcome)),
             interrupted: outcome.interrupted,
             reach: matches!(mode, Kind::Plan | Kind::Apply).then(|| Reach::of(job, &tasks)),
+            private_inputs: privacy::inputs_read(),
             tasks,
             warnings: outcome.warnings.iter().map(|it| builder.mask.apply(it)).collect(),
             stats: stats.collect(),
@@ -57,12 +58,12 @@ impl RunInfo {
 
 impl Mistake {
     pub fn of(error: &InputError) -> Self {
-        let span = error.span.as_ref();
+        let (span, mask) = (error.span.as_ref(), Known::default().mask());
         Self {
-            message: hide_passwords(&error.message).into_owned(),
+            message: mask.apply(&error.message),
             file: span.map(|span| span.source().name().to_owned()),
             line: span.map(Span::line),
-            hint: error.hint.as_deref().map(|hint| hide_passwords(hint).into_owned()),
+            hint: error.hint.as_deref().map(|hint| mask.apply(hint)),
         }
     }
 }
@@ -132,6 +133,7 @@ impl<'a> Builder<'a> {
         let arguments = detail.arguments.as_ref().map(|it| self.arguments(it));
         let (failure, reply) = (detail.failure.as_ref(), detail.reply.as_ref());
         let shown = |text: &str| self.mask.apply(text);
+        let content = |text: &str| self.mask.apply_to_content(text);
         let deed = |deed: &crate::engine::Deed| Deed {
             what: shown(&deed.what),
             on: deed.on,
@@ -145,7 +147,11 @@ impl<'a> Builder<'a> {
             item: detail.item.as_deref().map(shown),
             status: detail.status,
             delegate: detail.delegate.map(|host| self.job.inventory.name(host).to_owned()),
-            summary: shown(&detail.summary),
+            summary: if detail.is_message {
+                content(&detail.summary)
+            } else {
+                shown(&detail.summary)
+            },
             message: detail.is_message,
             pending: detail.is_pending && self.mode == Kind::Plan,
             volatile: detail.is_volatile && self.mode == Kind::Plan,
@@ -153,12 +159,12 @@ impl<'a> Builder<'a> {
             actions: detail.deeds.iter().map(deed).collect(),
             diffs,
             warnings: detail.warnings.iter().map(|warning| shown(warning)).collect(),
-            error: failure.map(|failure| shown(&failure.message)),
+            error: failure.map(|failure| content(&failure.message)),
             input_error: failure.and_then(|failure| failure.input.as_ref()).map(mistake),
             command: failure.and_then(|failure| failure.command.as_deref()).map(shown),
             rc: reply.map(|reply| reply.status),
-            stdout: reply.map(|reply| shown(&reply.text())),
-            stderr: reply.map(|reply| shown(&reply.error_text())),
+            stdout: reply.map(|reply| content(&reply.text())),
+            stderr: reply.map(|reply| content(&reply.error_text())),
         }
     }
 
@@ -189,7 +195,8 @@ impl<'a> Builder<'a> {
                 Diff::Hidden { subject: shown(subject), why: "a task with a secret handles it" }
             }
             Diff::Text { subject, before, after } => {
-                let side = |text: &Option<_>| text.as_deref().map(|text| shown(text).into());
+                let content = |text: &str| self.mask.apply_to_content(text).into();
+                let side = |text: &Option<Arc<str>>| text.as_deref().map(content);
                 match (side(before), side(after)) {
                     (was, is) if was == is && before != after => {
                         Diff::Hidden { subject: shown(subject), why: "only a secret changes" }

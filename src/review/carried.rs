@@ -14,6 +14,7 @@ use crate::engine::{Job, Salt};
 use crate::modules::Diff;
 use crate::secrets::{Known, hide_passwords, may_hold_a_secret};
 use crate::source::inputs::{self, Input, Limit, Need, Snapshot};
+use crate::source::privacy::Privacy;
 
 const CHANGED: &str = "it has changed since the plan was made";
 
@@ -83,6 +84,7 @@ impl Carried {
         let (sources, mask): (HashSet<PathBuf>, _) = (sources.collect(), secrets.mask());
         let file = |(path, bytes): (PathBuf, Arc<[u8]>)| {
             let is_withheld = sources.contains(&path)
+                || !Privacy::of(&path).may_be_carried()
                 || mask.finds_a_value_in(&bytes)
                 || may_hold_a_secret(&String::from_utf8_lossy(&bytes));
             let file = match std::str::from_utf8(&bytes) {
@@ -177,7 +179,11 @@ impl Carried {
             }
         };
         let Some(now) = now.ok().filter(|now| *now != was) else { return Ok(was) };
-        let is_open = |text: &&str| !may_hold_a_secret(text) && !text.contains("no_log");
+        let is_open = |text: &&str| {
+            Privacy::of(path).may_be_carried()
+                && !may_hold_a_secret(text)
+                && !text.contains("no_log")
+        };
         let text = |bytes| std::str::from_utf8(bytes).ok().filter(is_open);
         let diff = text(&was).zip(text(&now)).map(|(was, now)| {
             let side = |text| Some(hide_passwords(text).into());

@@ -11,6 +11,7 @@ use super::diff::ShownDiff;
 use super::{Outline, Reach};
 use crate::engine::{Place, Stats, Status};
 use crate::host::Concern;
+use crate::source::privacy::PrivateInput;
 
 pub const VERSION: u32 = 1;
 
@@ -35,6 +36,9 @@ pub struct Document {
     /// In a plan and in an apply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reach: Option<Reach>,
+    /// The names of the private files and the environment variables that the run has read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub private_inputs: Vec<PrivateInput>,
     pub tasks: Vec<Task>,
     pub warnings: Vec<String>,
     pub stats: IndexMap<String, Stats>,
@@ -184,6 +188,7 @@ impl Document {
             run: None,
             interrupted: false,
             reach: None,
+            private_inputs: Vec::new(),
             tasks: Vec::new(),
             warnings: Vec::new(),
             stats: IndexMap::new(),

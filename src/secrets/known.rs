@@ -7,15 +7,14 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 
-use super::{HIDDEN, hide_passwords};
-use crate::source::{Node, NodeKind};
-
-/// Hiding a shorter text everywhere would garble a report, and so give the text away.
-const MIN_LENGTH: usize = 6;
+use super::{HIDDEN, MIN_LENGTH, hide_passwords};
+use crate::source::{Node, NodeKind, privacy};
 
 #[derive(Clone, Default)]
 pub struct Known {
     values: BTreeSet<String>,
+    /// These are hidden only where they stand as whole words.
+    short_values: BTreeSet<String>,
     /// By name: the definitions that secret tasks have read.
     read_in_secret: HashMap<String, Vec<Node>>,
     read_in_the_open: HashSet<String>,
@@ -31,7 +30,11 @@ impl Known {
     /// Each long word that is a line of its own counts too, since the lines may get indented.
     pub fn add(&mut self, value: &str) {
         const MIN_LINE: usize = 16;
+        const MIN_WORD: usize = 3;
         let value = value.trim();
+        if (MIN_WORD..MIN_LENGTH).contains(&value.len()) {
+            self.short_values.insert(value.to_owned());
+        }
         if value.len() < MIN_LENGTH || self.values.contains(value) {
             return;
         }
@@ -61,7 +64,9 @@ impl Known {
 
     /// A value that only secret tasks read is taken for a secret, unless it is a path.
     pub fn mask(&self) -> Mask {
-        let mut values: BTreeSet<&str> = self.values.iter().map(String::as_str).collect();
+        let in_paths = privacy::values_in_paths();
+        let mut values: BTreeSet<&str> =
+            self.values.iter().chain(&in_paths).map(String::as_str).collect();
         let private =
             self.read_in_secret.iter().filter(|(name, _)| !self.read_in_the_open.contains(*name));
         let mut nodes: Vec<&Node> = private.flat_map(|(_, definitions)| definitions).collect();
@@ -79,7 +84,9 @@ impl Known {
         let spellings = values.into_iter().filter(|it| it.len() >= MIN_LENGTH).flat_map(spellings);
         let mut search = AhoCorasick::builder();
         search.match_kind(MatchKind::LeftmostLongest).ascii_case_insensitive(true);
-        Mask(search.build(spellings).ok())
+        let mut words = AhoCorasick::builder();
+        let words = words.match_kind(MatchKind::LeftmostLongest).build(&self.short_values);
+        Mask { values: search.build(spellings).ok(), words: words.ok() }
     }
 }
 
@@ -105,22 +112,51 @@ fn spellings(value: &str) -> Vec<String> {
     plain.into_iter().chain(others).chain((0..3).filter_map(in_base64)).collect()
 }
 
-/// Takes the known secrets, and those of a known shape, out of text. `None` hides all.
-pub struct Mask(Option<AhoCorasick>);
+/// Takes the known secrets, and those of a known shape, out of text. A search that could not be
+/// built hides all.
+pub struct Mask {
+    values: Option<AhoCorasick>,
+    words: Option<AhoCorasick>,
+}
 
 impl Mask {
+    pub fn of<'a>(values: impl IntoIterator<Item = &'a String>) -> Self {
+        let mut known = Known::default();
+        values.into_iter().for_each(|value| known.add(value));
+        known.mask()
+    }
+
+    /// Also hides short secrets. That is for a file's content and a program's output: in a name or
+    /// a path, whose words the reader knows, the gap would give the secret away.
+    pub fn apply_to_content(&self, text: &str) -> String {
+        let (text, mut shown) = (self.apply(text), String::new());
+        let Some(words) = &self.words else { return HIDDEN.into() };
+        words.replace_all_with(&text, &mut shown, |found, word, shown| {
+            let is_inside = text[..found.start()].ends_with(char::is_alphanumeric)
+                || text[found.end()..].starts_with(char::is_alphanumeric);
+            shown.push_str(if is_inside { word } else { HIDDEN });
+            true
+        });
+        shown
+    }
+
     pub fn apply(&self, text: &str) -> String {
-        let Some(secrets) = &self.0 else { return HIDDEN.into() };
+        hide_passwords(&self.without_values(text)).into_owned()
+    }
+
+    /// Hides only the known secrets.
+    pub fn without_values(&self, text: &str) -> String {
+        let Some(secrets) = &self.values else { return HIDDEN.into() };
         let mut shown = String::new();
         secrets.replace_all_with(text, &mut shown, |_, _, shown| {
             shown.push_str(HIDDEN);
             true
         });
-        hide_passwords(&shown).into_owned()
+        shown
     }
 
     pub fn finds_a_value_in(&self, bytes: &[u8]) -> bool {
-        self.0.as_ref().is_none_or(|secrets| secrets.is_match(bytes))
+        self.values.as_ref().is_none_or(|secrets| secrets.is_match(bytes))
     }
 }
 
@@ -161,6 +197,12 @@ mod tests {
         for text in ["IT'S A/B", "it%27s%20a/b", r"it'\''s a/b", "second-long-line-of-it"] {
             assert_eq!(known.mask().apply(text), HIDDEN);
         }
+    }
+
+    #[test]
+    fn a_short_secret_is_hidden_as_a_whole_word() {
+        let shown = Mask::of([&"x7q".to_owned()]).apply_to_content("pin x7q, and ax7q");
+        assert_eq!(shown, "pin (secret), and ax7q");
     }
 
     #[test]

@@ -1,15 +1,21 @@
 //! Keeps secrets out of what is shown and stored: by their shape, their name, and their value.
 
 mod known;
+mod names;
 mod patterns;
+mod settings;
 
 pub use known::{Known, Mask};
+pub use names::is_secret_name;
 pub use patterns::{
-    hide_in_mistake, hide_passwords, hide_passwords_in, holds_a_private_key, is_secret_name,
-    is_switch, may_hold_a_secret, secrets_in,
+    hide_in_mistake, hide_passwords, hide_passwords_in, holds_a_private_key, holds_a_secret,
+    is_switch, may_hold_a_secret, secrets_in, secrets_written_in,
 };
 
 pub use crate::source::HIDDEN;
 
 /// What a private key in PEM holds.
 pub const PRIVATE_KEY: &str = "PRIVATE KEY-----";
+
+/// A shorter secret occurs by chance, so hiding it inside other words would garble a report.
+pub const MIN_LENGTH: usize = 6;

@@ -1,46 +1,134 @@
 //! Secrets that can be told by their shape or their name, in text that is otherwise fit to show.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use fancy_regex::Regex;
 use serde_json::Value;
 
-use super::{HIDDEN, PRIVATE_KEY};
+use super::names::{NameKind, is_secret_name};
+use super::settings::secret_values;
+use super::{HIDDEN, MIN_LENGTH, PRIVATE_KEY};
 
-const IN_A_QUERY: &str = r#"([?&][\w-]*(?i:token|key|sig|signature|secret|pass|passwd|password|pwd|auth|jwt|credential)=)[^\s&"']+()"#;
 /// The end of a private key's first line, at each of the offsets that it can have.
-const KEY_IN_BASE64: &str = r"()[A-Za-z0-9+/]*(?:UFJJVkFURSBLRVktLS0tL|BSSVZBVEUgS0VZLS0tLS|QUklWQVRFIEtFWS0tLS0t)[A-Za-z0-9+/=]*()";
+const KEY_IN_BASE64: &str = r"([A-Za-z0-9+/]*(?:UFJJVkFURSBLRVktLS0tL|BSSVZBVEUgS0VZLS0tLS|QUklWQVRFIEtFWS0tLS0t)[A-Za-z0-9+/=]*)";
+const PEM_KEY: &str =
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?s:.*?))(?:-----END [A-Z ]*-----|\z)";
 
-/// In each, the groups are what stays around the secret.
-const SHAPES: [&str; 8] = [
-    r#"(://)[^\s/?#"']+(@)"#,
-    IN_A_QUERY,
-    r#"(\b[\w-]*(?i:password|passwd|token|secret|api_?key) ?= ?)(?:"(?:\\.|[^"\\\n])+"|'[^'\n]+'|[^\s=]\S*)()"#,
-    r#"(\b(?:(?:\w+[_-])*(?i:password|passwd|token|api_?key)|client-key-data)(?:["']: *|: +))(?:"(?:\\.|[^"\\\n])+"|'[^'\n]+'|[^\s{|>]\S*)()"#,
+/// The one group of each is the secret.
+const SHAPES: [&str; 14] = [
+    PEM_KEY,
     KEY_IN_BASE64,
-    r#"(\b(?i:authorization)["']?: *["']?\w+ )[\w.~+/=-]+()"#,
+    r#"://([^\s/?#"']+)@"#,
+    r#"\b(?i:authorization)["']?: *["']?\w+ ([\w.~+/=-]+)"#,
     // A bootstrap token's first half is its public id.
-    r"(\b[a-z0-9]{6}\.)[a-z0-9]{16}(\b)",
-    r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----)(?s:.*?)(-----END [A-Z ]*-----|\z)",
+    r"\b[a-z0-9]{6}\.([a-z0-9]{16})\b",
+    // The logins of docker's config.json and of .npmrc.
+    r#"(?:"auth"[ \t]*:[ \t]*"|\b_auth[ \t]*=[ \t]*"?)([A-Za-z0-9+/=_-]{8,})"#,
+    // A line of .netrc, and one of .pgpass.
+    r"\b(?:login|machine)[ \t]+\S+[ \t]+password[ \t]+(\S+)",
+    r"(?m:^)[\w.*-]+:(?:\d{2,5}|\*):[\w*-]+:[A-Za-z_*][\w*-]*:([^\s:]+)\r?(?m:$)",
+    // Programs that take a password after a short flag.
+    r#"\bcurl [^\n]{0,200}?(?:-u|--user)[ =]?["']?[^\s:"']+:([^\s"']+)"#,
+    r#"\b(?:sshpass|(?:docker|podman) login [^\n]{0,100}?) ?-p ?("[^"\n]*"|'[^'\n]*'|[^\s-]\S*)"#,
+    r#"\b(?:mysql|mariadb)\w*(?: [^\n]{0,100}?)? -p("[^"\n]*"|'[^'\n]*'|\S+)"#,
+    // A password's hash in the format of crypt(3).
+    r"(\$(?:1|2[aby]|5|6|y|apr1)\$[\w./=]+\$[\w./$]{20,})",
+    // The tokens of GitHub, GitLab and Slack, and JSON Web Tokens.
+    r"\b((?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-)[\w-]{20,})",
+    r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)",
 ];
 
-static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&SHAPES.join("|")).ok());
+/// Where the secrets of a known shape are. If the search fails, that is all of the text.
+fn shaped(text: &str) -> Vec<Range<usize>> {
+    // The classes are narrowed to ASCII, since Unicode's make the automaton large and slow.
+    static ANY: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let ascii = SHAPES.join("|").replace(r"[\w", "[0-9A-Za-z_").replace(r"\w", "[0-9A-Za-z_]");
+        Regex::new(&ascii.replace(r"\d", "[0-9]")).ok()
+    });
+    let found = ANY.as_ref().and_then(|any| {
+        let secret = |found: fancy_regex::Captures<'_, str>| {
+            found.iter().skip(1).flatten().next().map(|group| group.range())
+        };
+        any.captures_iter(text).map(|found| secret(found.ok()?)).collect::<Option<Vec<_>>>()
+    });
+    let mut places = found.unwrap_or_else(|| std::iter::once(0..text.len()).collect());
+    places.extend(in_queries(text));
+    places
+}
 
-/// Hides logins and tokens in URLs, `password` and `token` settings, bootstrap tokens and private keys.
-pub fn hide_passwords(text: &str) -> Cow<'_, str> {
-    let replace = |found: &fancy_regex::Captures<'_, str>| {
-        let mut kept = found.iter().skip(1).flatten().map(|group| group.as_str());
-        let (before, after) = (kept.next().unwrap_or_default(), kept.next().unwrap_or_default());
-        let value = found[0].strip_prefix(before).filter(|_| after.is_empty());
-        let value = value.map(|value| value.trim_matches(['"', '\'', ',']));
-        match value.filter(|value| is_switch(value) || *value == HIDDEN) {
-            Some(_) => found[0].to_owned(),
-            None => format!("{before}{HIDDEN}{after}"),
+/// Where the tokens in the queries of URLs are. More names count there than elsewhere.
+fn in_queries(text: &str) -> impl Iterator<Item = Range<usize>> {
+    const ENDINGS: [&str; 8] = ["key", "sig", "signature", "auth", "jwt", "hmac", "sas", "ticket"];
+    let mut done = 0;
+    text.match_indices(['?', '&']).filter_map(move |(at, _)| {
+        let rest = text.get(at + 1..).filter(|_| at >= done)?;
+        let after = rest.trim_start_matches(|it: char| it.is_alphanumeric() || "_-.".contains(it));
+        let (name, value) = (&rest[..rest.len() - after.len()], after.strip_prefix('=')?);
+        let lower = name.to_lowercase();
+        if !is_secret_name(name) && !ENDINGS.iter().any(|end| lower.ends_with(end)) {
+            return None;
         }
+        let length = value.find(|it: char| it.is_whitespace() || "&\"'".contains(it));
+        let start = text.len() - value.len();
+        done = start + length.unwrap_or(value.len());
+        (!is_switch(&text[start..done])).then_some(start..done)
+    })
+}
+
+/// Where the secrets are, by their shape or their name, in order and without overlaps.
+fn places(text: &str) -> Vec<Range<usize>> {
+    let mut found = shaped(text);
+    found.extend(secret_values(text));
+    found.sort_by_key(|place| place.start);
+    let mut joined: Vec<Range<usize>> = Vec::new();
+    for place in found {
+        match joined.last_mut() {
+            Some(last) if place.start <= last.end => last.end = last.end.max(place.end),
+            _ => joined.push(place),
+        }
+    }
+    joined
+}
+
+/// Hides the values of settings and flags with a secret's name, and whatever has a secret's shape.
+pub fn hide_passwords(text: &str) -> Cow<'_, str> {
+    let (mut shown, mut done) = (String::new(), 0);
+    for place in places(text) {
+        shown.extend([&text[done..place.start], HIDDEN]);
+        done = place.end;
+    }
+    if done == 0 { text.into() } else { (shown + &text[done..]).into() }
+}
+
+/// The secrets for which a file with this text is made private. Program code is full of lines such
+/// as `token = next()`, so only a private key counts in it.
+pub fn secrets_written_in(text: &str, is_code: bool) -> impl Iterator<Item = &str> {
+    // The user in `ssh://git@host` is no secret, but one in an HTTP URL may be a token.
+    let is_user = |place: &Range<usize>| {
+        text[..place.start].strip_suffix("://").is_some_and(|start| {
+            !start.ends_with("http")
+                && !start.ends_with("https")
+                && !text[place.clone()].contains(':')
+        })
     };
-    let hidden = SECRET.as_ref().and_then(|it| it.try_replacen(text, 0, replace).ok());
-    hidden.unwrap_or(HIDDEN.into())
+    let counts = move |place: &Range<usize>| match is_code {
+        true => text[..place.start].ends_with(PRIVATE_KEY),
+        false => !is_user(place) && !is_a_reference(&text[place.clone()]),
+    };
+    places(text).into_iter().filter(counts).map(|place| &text[place])
+}
+
+/// Whether a value is a shell variable, which stands for a secret that lies elsewhere.
+fn is_a_reference(value: &str) -> bool {
+    let name = value.trim_matches(['"', '\'']).strip_prefix('$').unwrap_or_default();
+    let name = name.trim_matches(['{', '}']);
+    !name.is_empty() && name.chars().all(|it| it.is_ascii_uppercase() || it == '_')
+}
+
+pub fn holds_a_secret(text: &str) -> bool {
+    secrets_written_in(text, false).next().is_some()
 }
 
 /// The same for a piece of input that is wrong, where a login may lack its scheme or hold a slash, and
@@ -55,15 +143,31 @@ pub fn hide_in_mistake(text: &str) -> Cow<'_, str> {
 pub fn hide_passwords_in(value: &mut Value) {
     match value {
         Value::String(text) => *text = hide_passwords(text).into_owned(),
-        Value::Array(items) => items.iter_mut().for_each(hide_passwords_in),
-        Value::Object(map) => map.values_mut().for_each(hide_passwords_in),
+        Value::Array(items) => {
+            let mut follows_flag = false;
+            for item in items {
+                let flag = item.as_str().filter(|word| word.starts_with('-'));
+                let is_secret = follows_flag && flag.is_none();
+                follows_flag = flag.is_some_and(|it| !it.contains('=') && is_secret_name(it));
+                if is_secret { *item = HIDDEN.into() } else { hide_passwords_in(item) }
+            }
+        }
+        Value::Object(map) => {
+            for (key, item) in map {
+                match is_secret_name(key) && !secrets_in(item, true).is_empty() {
+                    true => *item = HIDDEN.into(),
+                    false => hide_passwords_in(item),
+                }
+            }
+        }
         _ => {}
     }
 }
 
 /// What `ask_password = "no"` has is no secret.
 pub fn is_switch(text: &str) -> bool {
-    ["", "0", "1", "yes", "no", "true", "false"].iter().any(|it| it.eq_ignore_ascii_case(text))
+    let switches = ["", "0", "1", "yes", "no", "true", "false", "on", "off"];
+    switches.iter().any(|it| it.eq_ignore_ascii_case(text))
 }
 
 /// In PEM, or in PEM that is itself in Base64, as `slurp` and a kubeconfig have it.
@@ -83,49 +187,46 @@ pub fn secrets_in(value: &Value, is_secret: bool) -> Vec<String> {
         Value::Number(number) if is_secret => secrets_in(&number.to_string().into(), true),
         Value::Array(items) => items.iter().flat_map(|it| secrets_in(it, is_secret)).collect(),
         Value::Object(map) => {
-            map.iter().flat_map(|(key, it)| secrets_in(it, is_secret_name(key))).collect()
+            // A container's `env` and the result of `dict2items` have the name beside the value.
+            let mut label = ["name", "key"].into_iter().filter_map(|key| map.get(key)?.as_str());
+            let labels_one = label.any(is_secret_name);
+            let is_secret = |key: &str| match NameKind::of(key) {
+                NameKind::Secret => true,
+                NameKind::AboutASecret => false,
+                NameKind::Ordinary => is_secret || labels_one && key == "value",
+            };
+            map.iter().flat_map(|(key, it)| secrets_in(it, is_secret(key))).collect()
         }
         _ => Vec::new(),
     }
 }
 
 fn in_urls(text: &str) -> impl Iterator<Item = &str> {
-    static QUERY: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(IN_A_QUERY).ok());
     text.split("://").skip(1).flat_map(|rest| {
         let url = rest.split(char::is_whitespace).next().unwrap_or_default();
         let login = url.split(['/', '?', '#']).next().and_then(|it| Some(it.rsplit_once('@')?.0));
-        let password = login.map(|login| login.split_once(':').map_or(login, |(_, it)| it));
-        let settings = QUERY.iter().flat_map(move |query| query.find_iter(url).flatten());
-        password.into_iter().chain(settings.filter_map(|it| Some(it.as_str().split_once('=')?.1)))
+        // A short login with no password is a user, such as `git`, and a long one may be a token.
+        let password = login.and_then(|login| match login.split_once(':') {
+            Some((_, password)) => Some(password),
+            None => Some(login).filter(|login| login.len() >= MIN_LENGTH),
+        });
+        password.into_iter().chain(in_queries(url).map(move |place| &url[place]))
     })
-}
-
-/// Whether a variable or key of this name holds a secret itself, and not just says where one is.
-pub fn is_secret_name(name: &str) -> bool {
-    const SECRETS: &str = "password passwd pass pw passphrase secret token apikey";
-    const KEYS: &str = "private api secret access";
-    const ABOUT: &str =
-        "file path dir url name names user id ttl length enabled type method mode policy";
-    let has = |list: &str, word: &str| list.split(' ').any(|it| it.eq_ignore_ascii_case(word));
-    let words: Vec<&str> = name.split(['_', '-']).collect();
-    let is_key = |pair: &[&str]| matches!(pair, [kind, key] if has(KEYS, kind) && has("key", key));
-    let is_secret = words.iter().any(|word| has(SECRETS, word)) || words.windows(2).any(is_key);
-    is_secret && words.last().is_some_and(|last| !has(ABOUT, last))
 }
 
 /// Whether a file's text has a secret's shape, or gives a value to a secret's name. A value that
 /// is only Jinja names a secret that lies elsewhere.
 pub fn may_hold_a_secret(text: &str) -> bool {
-    const SETTING: &str = r#"([\w-]+)["']?[ \t]*[=:][ \t]*(["']?\{\{)?"#;
-    static SETTINGS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(SETTING).ok());
-    let (Some(settings), Some(shapes)) = (&*SETTINGS, &*SECRET) else { return true };
-    let sets_one = settings.captures_iter(text).any(|found| {
-        found.map_or(true, |found| found.get(2).is_none() && is_secret_name(&found[1]))
+    // This errs on the side of leaving a file out of a saved plan, which only costs convenience.
+    let sets_one = text.match_indices(['=', ':']).any(|(at, _)| {
+        let before = text[..at].trim_end_matches([' ', '\t', '"', '\'']);
+        let name = before.rsplit(|it: char| !it.is_alphanumeric() && !"_-.".contains(it)).next();
+        let value = text[at + 1..].trim_start_matches([' ', '\t', '"', '\'']);
+        !value.starts_with("{{") && name.is_some_and(is_secret_name)
     });
-    let is_literal = |found: fancy_regex::Match<'_>| !found.as_str().contains("{{");
     sets_one
         || text.contains("$ANSIBLE_VAULT")
-        || shapes.find_iter(text).any(|found| found.map_or(true, is_literal))
+        || places(text).into_iter().any(|place| !text[place].contains("{{"))
 }
 
 #[cfg(test)]
@@ -164,11 +265,82 @@ mod tests {
     }
 
     #[test]
-    fn a_name_tells_a_secret_from_a_setting_about_one() {
-        let secrets = ["db_password", "API_TOKEN", "ansible_become_pass", "tls_private_key"];
-        assert!(secrets.into_iter().all(is_secret_name));
-        let others = ["ansible_ssh_private_key_file", "token_ttl", "passive", "gpg_key", "bypass"];
-        assert!(!others.into_iter().any(is_secret_name));
+    fn a_setting_is_hidden_in_every_usual_format() {
+        for text in [
+            "AWS_SECRET_ACCESS_KEY=sesame",
+            "export PGPASSWORD='open sesame'",
+            "secret: sesame",
+            "  - adminPassword: open sesame",
+            "password   = sesame",
+            "password\t=\tsesame",
+            "db.password := sesame",
+            "'password' => 'sesame',",
+            "run --password sesame --port 1",
+            "run --api-key 'open sesame'",
+            r#"["run", "--token", "sesame"]"#,
+            r#"{\"clientSecret\":\"sesame\"}"#,
+            "db_password = { app = \"sesame\" }",
+            "\"passwords\": [\n  \"a]\",\n  \"sesame\"\n]",
+            "password = \"\"\"\nsesame\n\"\"\"",
+            "password: {SHA}sesame",
+            "password: 'it''s sesame'",
+            "password: |\n  open: sesame",
+            "db_passwords:\n- sesame",
+            "credentials:\n  app:\n    first: sesame",
+            "[all.vars.db_passwords]\napp = 'sesame'",
+            "<password>sesame</password>",
+            "requirepass sesame",
+            "  password sesame",
+            "machine a.test login me password sesame",
+            "db.test:5432:app:me:sesame",
+            r#"{"auths": {"r.test": {"auth": "sesameAA=="}}}"#,
+            "X-Api-Key: sesame",
+            "curl -s -u me:sesame http://a.test",
+            "sshpass -p sesame ssh a",
+            "mysql -u root -psesame",
+            "deb https://a.test/?channel=1&accessToken=sesame stable main",
+            "https://a.test/?private_token_v2=sesame",
+        ] {
+            let shown = hide_passwords(text);
+            assert!(shown.contains(HIDDEN) && !shown.contains("sesame"), "{text} gave {shown}");
+            assert_eq!(hide_passwords(&shown), shown);
+            assert!(holds_a_secret(text) && may_hold_a_secret(text), "{text}");
+        }
+        let after = "[credentials]\na = sesame\n[server]\nport = 80\npassword:\n  sesame\nb: c";
+        let shown = "[credentials]\na = (secret)\n[server]\nport = 80\npassword:\n  (secret)\nb: c";
+        assert_eq!(hide_passwords(after), shown);
+    }
+
+    #[test]
+    fn ordinary_settings_and_sentences_stay() {
+        for text in [
+            "PasswordAuthentication no\nPermitEmptyPasswords no",
+            "bypass=cache passthrough: always token_ttl = 15m",
+            "%ops ALL=(ALL) NOPASSWD: ALL",
+            "passwd:         files systemd",
+            "password requisite pam_deny.so",
+            "proxy_pass http://app;",
+            "/etc/passwd: no such file",
+            "the token has expired\nToken expired",
+            "docker login --password-stdin r.test",
+            "secret:\n  secretName: tls",
+            "if token == other",
+            "password: \"{{ db_password }}\"",
+            "metalink=https://a.test/?repo=epel&arch=x86_64",
+            "fd00:10:a:b::1",
+        ] {
+            assert_eq!(hide_passwords(text), text);
+        }
+        assert!(!holds_a_secret("url = ssh://git@a.test/r\npassword=$DB_PASSWORD"));
+    }
+
+    #[test]
+    fn all_below_a_secret_name_is_secret() {
+        let value = serde_json::json!({
+            "db_password": { "app": "one", "all": ["two", { "a": 33 }], "password_file": "/p" },
+            "env": [{ "name": "PGPASSWORD", "value": "four" }, { "name": "A", "value": "b" }],
+        });
+        assert_eq!(secrets_in(&value, false), ["one", "two", "33", "four"]);
     }
 
     #[test]

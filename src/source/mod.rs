@@ -7,6 +7,7 @@ pub mod inputs;
 mod large_file;
 mod name_pattern;
 mod node;
+pub mod privacy;
 pub mod program;
 mod scalar;
 mod span;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{InputError, inputs, vault};
+use super::{InputError, inputs, privacy, vault};
 use crate::limits::{self, FILE_VALUES};
 
 /// The text of an inventory, playbook, template or command-line value.
@@ -20,11 +20,12 @@ impl Source {
         Self::with_secrecy(name.into(), text, false)
     }
 
-    /// A file that Ansible Vault has encrypted is opened, and is secret.
+    /// A file that Ansible Vault has encrypted is opened, and is secret. So is a private file
+    /// outside the project.
     pub fn read(path: &Path) -> Result<Arc<Self>, InputError> {
         let name = path.display().to_string();
         let bytes = inputs::read(path).map_err(|error| inputs::unreadable(&name, &error))?;
-        let source = Self::decode(name, &bytes, false)?;
+        let source = Self::decode(name, &bytes, privacy::note_file(path))?;
         if !vault::is_vaulted(&source.text) {
             return Ok(source);
         }
@@ -54,7 +55,7 @@ impl Source {
         Arc::new(Self { name, text, is_secret })
     }
 
-    /// Whether it came out of a vault, so that none of its values may be shown.
+    /// Whether it is vaulted or private, so that none of its values may be shown.
     pub fn is_secret(&self) -> bool {
         self.is_secret
     }

@@ -61,8 +61,6 @@ vars:
                      'nvidia-container-toolkit.list', 'nvidia-container-toolkit.repo']
        + own_yum_sources | map(attribute='name') | map('regex_replace', '$', '.repo') | list
        + own_apt_sources | map(attribute='name') | map('regex_replace', '$', '.list') | list }}
-  # A file in which this is found is for root alone.
-  password_pattern: '://[^\s/]+@|password\s*='
   package_folder: /var/cache/enlist/packages
   own_package_files: "{{ package_files | select('search', '[.]deb$' if is_debian else '[.]rpm$') | list }}"
 
@@ -109,7 +107,7 @@ tasks:
     copy:
       content: "{{ item.content | b64decode }}"
       dest: "{{ repo_folder }}/{{ item.item }}"
-      mode: "{{ '0600' if item.content | b64decode is search(password_pattern) else '0644' }}"
+      mode: "{{ '0600' if item.private is defined or item.content | b64decode is secret else '0644' }}"
       follow: true
     loop: "{{ repo_files_read.results if copy_files else [] }}"
     loop_control:
@@ -128,7 +126,6 @@ tasks:
       exclude: "{{ item.exclude | default(omit) }}"
       priority: "{{ item.priority | default(omit) }}"
       sslverify: "{{ item.sslverify | default(omit) }}"
-      mode: "{{ '0600' if item | to_json is search(password_pattern) else omit }}"
     loop: "{{ own_yum_sources }}"
     loop_control:
       label: "{{ item.name }}"
@@ -145,7 +142,7 @@ tasks:
     apt_repository:
       repo: "{{ item.repo }}"
       filename: "{{ item.name }}"
-      mode: "{{ '0600' if item.repo is search(password_pattern) else omit }}"
+      mode: "{{ '0600' if item.repo is secret else omit }}"
     loop: "{{ own_apt_sources }}"
     loop_control:
       label: "{{ item.name }}"
@@ -168,7 +165,6 @@ tasks:
         copy:
           src: "{{ item }}"
           dest: "{{ package_folder }}/{{ item | basename }}"
-          mode: "0644"
           follow: true
         loop: "{{ own_package_files }}"
 

@@ -52,7 +52,7 @@ vars:
        else repo_url.rstrip('/') ~ '/repodata/repomd.xml.key' if chosen == 'crio' else docker_site ~ '/gpg') }}
   keyring: /etc/apt/keyrings/container-runtime.asc
   # A URL may hold a password.
-  repo_mode: "{{ '0600' if '@' in repo_url ~ key_url else '0644' }}"
+  repo_mode: "{{ '0600' if repo_url is secret or key_url is secret else omit }}"
   docker_site: https://download.docker.com/linux/centos
   usual_packages: >-
     {{ {'containerd': 'containerd', 'docker': 'docker.io'} if is_debian

@@ -20,7 +20,7 @@ vars:
   repo_url: "{{ nvidia_url if toolkit_url is none else toolkit_url }}"
   has_key: "{{ repo_url != '' and toolkit_key_url != '' }}"
   # A URL may hold a password.
-  repo_mode: "{{ '0600' if '@' in repo_url ~ toolkit_key_url else '0644' }}"
+  repo_mode: "{{ '0600' if repo_url is secret or toolkit_key_url is secret else omit }}"
   keyring: /etc/apt/keyrings/nvidia-container-toolkit.asc
   program: /usr/bin/nvidia-container-runtime
   daemon: "{{ runtimes.serves_kubelet }}"

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::entry::SETGID;
 use super::tree::Origin;
-use super::{Account, Attributes, Content, Entry, Kind, Measured, RealPath, RemotePath};
+use super::{
+    Account, Attributes, Content, Entry, Kind, Measured, RealPath, RemotePath, is_private,
+};
 use crate::host::{Footprint, Halt, Observation, Probe, View};
 use crate::limits::CONTENT_BYTES;
 use crate::source::inputs;
@@ -28,6 +30,8 @@ pub struct Found {
     pub missing_parents: Vec<RealPath>,
     /// What a directory that is created here gets when nothing else is asked for.
     pub(super) natural: Attributes,
+    /// A directory above it keeps others out.
+    pub is_enclosed: bool,
     /// The operator asks for its diff, even if others may not read it.
     pub shows_private: bool,
 }
@@ -35,6 +39,16 @@ pub struct Found {
 impl Found {
     pub fn kind(&self) -> Option<&Kind> {
         self.entry.as_ref().map(|entry| &entry.kind)
+    }
+
+    /// Whether others may not read what is here.
+    pub fn is_private(&self) -> bool {
+        self.is_enclosed || self.entry.as_ref().is_some_and(|it| is_private(it.attributes.mode))
+    }
+
+    /// The group that a new entry gets here.
+    pub fn natural_group(&self) -> &Account {
+        &self.natural.group
     }
 
     /// The attributes of what is here, or else those that a new entry of this kind would get.
@@ -191,9 +205,20 @@ impl View<'_> {
         let entry = if missing.pop().is_some() { None } else { self.entry(&here)? };
         let natural = self.natural_attributes(&missing.first().unwrap_or(&here).parent())?;
         let shows_private = self.round.shows_private;
-        let found = Found { path: here, entry, missing_parents: missing, natural, shows_private };
+        let is_enclosed = self.is_enclosed(missing.first().unwrap_or(&here));
+        let missing_parents = missing;
+        let found =
+            Found { path: here, entry, missing_parents, natural, is_enclosed, shows_private };
         self.opened.borrow_mut().extend(next_probe.map(|_| found.clone()));
         Ok(found)
+    }
+
+    /// The walk has seen each of these directories, so this asks the host for nothing.
+    fn is_enclosed(&self, path: &RealPath) -> bool {
+        let above = |path: &RealPath| Some(path.parent()).filter(|it| *it != RealPath::root());
+        std::iter::successors(above(path), above).any(|directory| {
+            matches!(self.entry(&directory), Ok(Some(it)) if it.attributes.mode & 0o001 == 0)
+        })
     }
 
     /// Most paths hold no link, and then this guess saves a round trip for each part.

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::files::RealPath;
+use crate::host::files::{RealPath, curl_setting};
 use crate::host::{Effect, Footprint};
 use crate::remote::Script;
+use crate::secrets::holds_a_secret;
 use crate::sh;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -29,10 +30,15 @@ pub enum KeyAction {
 }
 
 /// apt's own downloader is on every host, and knows apt's proxies. apt goes by a keyring's name, and
-/// passes over one in the other form, or an error page, with no word of why.
+/// passes over one in the other form, or an error page, with no word of why. That downloader takes
+/// the URL as an argument, so one with a token goes to curl through a pipe if the host has curl.
 const DOWNLOAD: &str = r#"fail() { printf '%s\n' "$1" >&2; exit 1; }
 trap 'rm -f "$new" "$new.FAILED"' EXIT; [ ! -e "$new" ] || rm -f "$new"
-said=$(/usr/lib/apt/apt-helper -q download-file "$url" "$new" ${sum:+"SHA256:$sum"} 2>&1) || fail "$said"
+if [ -n "$setting" ] && command -v curl >/dev/null; then
+said=$(printf %s "$setting" | curl -q -fsSLg -K - -o "$new" 2>&1) || fail "$said"
+[ -z "$sum" ] || [ "$(sha256sum <"$new")" = "$sum  -" ] || fail 'the download has another checksum'
+else said=$(/usr/lib/apt/apt-helper -q download-file "$url" "$new" ${sum:+"SHA256:$sum"} 2>&1) || fail "$said"
+fi
 if grep -q -e '-----BEGIN PGP PUBLIC KEY BLOCK-----' "$new"; then form=asc
 else case $(od -An -N1 -tx1 "$new") in *98|*99|*9a|*c6) form=gpg;; *) fail 'the download is no OpenPGP key';; esac
 fi
@@ -54,8 +60,11 @@ impl Effect for KeyAction {
             Self::Download { path, url, sha256, .. } => {
                 let (sum, download) =
                     (sha256.as_deref().unwrap_or_default(), Script::from_code(DOWNLOAD));
+                let setting = holds_a_secret(url).then(|| curl_setting("url", url));
                 sh!(
-                    "path=",
+                    "setting=",
+                    setting.unwrap_or_default(),
+                    " path=",
                     path.as_str(),
                     " url=",
                     url,

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use super::GroupId;
 use super::builder::Builder;
+use crate::source::privacy::Privacy;
 use crate::source::{InputError, Source};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -60,6 +61,14 @@ pub fn file(builder: &mut Builder, source: &Arc<Source>) {
     match Format::of(source) {
         Format::Toml => toml::read(builder, source),
         Format::Yaml => yaml::read(builder, source),
+        // Any word is a host in this format, and the names of hosts are always shown.
+        Format::Ini if Privacy::of(Path::new(source.name())) == Privacy::Secret => {
+            let error = source.span(0..0).error(format!(
+                "{} is a private file outside the project, and its lines would be shown as hosts",
+                source.name()
+            ));
+            builder.report(error.hint("if it is an inventory, give its real path with -i"));
+        }
         Format::Ini => ini::read(builder, source),
     }
 }

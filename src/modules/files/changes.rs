@@ -6,6 +6,7 @@ use super::{Wanted, Writer};
 use crate::host::files::{Attributes, FileOp, Follow, Found, Kind, RealPath, RemotePath};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Decision, Diff};
+use crate::secrets::holds_a_secret;
 
 /// What to do when the directory of a new entry is missing.
 #[derive(Debug, Clone, Default)]
@@ -19,6 +20,8 @@ pub enum Parents {
 pub struct Changes {
     decision: Decision,
     directories_made: HashSet<RealPath>,
+    /// Those of them that keep others out, which no look at the host shows yet.
+    closed_directories: HashSet<String>,
     /// The actions as the summary names them, which leaves out parent directories.
     steps: Vec<String>,
 }
@@ -27,7 +30,19 @@ impl Changes {
     pub fn push(&mut self, action: Action, diffs: impl IntoIterator<Item = Diff>) {
         self.steps.push(action.describe());
         self.decision.actions.push(action);
-        self.decision.diffs.extend(diffs);
+        let is_enclosed = |path: &str| {
+            path.match_indices('/').any(|(end, _)| self.closed_directories.contains(&path[..end]))
+        };
+        self.decision.diffs.extend(diffs.into_iter().map(|diff| match diff {
+            Diff::Text { subject, .. } if is_enclosed(&subject) => {
+                Diff::Hidden { subject, why: "others may not read this file" }
+            }
+            diff => diff,
+        }));
+    }
+
+    pub(super) fn warn(&mut self, warning: String) {
+        self.decision.warnings.push(warning);
     }
 
     pub(super) fn result(&mut self, name: &str, value: String) {
@@ -72,6 +87,9 @@ impl Changes {
 
     fn make_directory(&mut self, host: &View<'_>, at: &Found, wanted: &Wanted) -> Result<(), Halt> {
         let attributes = wanted.resolve(host, at, &Kind::Directory)?;
+        if attributes.mode & 0o001 == 0 && !at.shows_private {
+            self.closed_directories.insert(at.path.to_string());
+        }
         if self.directories_made.insert(at.path.clone()) {
             let diff = becomes(at, format!("a directory, {attributes}"));
             self.push(at.action(FileOp::MakeDirectory(attributes)), [diff]);
@@ -124,7 +142,8 @@ impl Changes {
         }
     }
 
-    /// A file that is wholly enlist's: it gets this text, or with none it goes.
+    /// A file that is wholly enlist's: it gets this text, or with none it goes. With a secret in
+    /// the text, only its owner gets the access of `mode`.
     pub fn own(
         &mut self,
         host: &View<'_>,
@@ -133,7 +152,10 @@ impl Changes {
         mode: u32,
     ) -> Result<(), Halt> {
         match text {
-            Some(text) => Writer::creating(mode).put_into(self, host, path, text.into()).map(drop),
+            Some(text) => {
+                let mode = if holds_a_secret(&text) { mode & 0o700 } else { mode };
+                Writer::creating(mode).put_into(self, host, path, text.into()).map(drop)
+            }
             None => host.find(path, Follow::No).map(|found| self.remove(&found)),
         }
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::attributes::mode_argument;
 use super::changes::wrong_kind;
-use super::writer::{finish, options};
+use super::writer::{Sensitivity, finish, options};
 use super::{Changes, Parents, Wanted, Writer};
 use crate::host::files::{Attributes, Content, Follow, Found, Kind, RemotePath};
 use crate::host::{Halt, View};
@@ -12,6 +12,7 @@ use crate::limits::TREE_ENTRIES;
 use crate::modules::{Args, Built, Decision, FileParam, Module, Param, Resource, Type, Work};
 use crate::source::InputError;
 use crate::source::inputs::{self, PathKind};
+use crate::source::privacy::Privacy;
 
 const DEST: Param = Param::required(&["dest"], Type::Path)
     .about("A file, or a directory to put it in. One that ends in `/` is created.");
@@ -45,7 +46,9 @@ pub const COPY: Module = Module {
     build: |args| {
         args.at_most_one(&["src", "content"])?;
         let source = match (args.text("src").filter(|src| !src.is_empty()), text_content(args)?) {
-            (_, Some(text)) => Source::File(Item::Local { content: text.into(), mode: None }),
+            (_, Some(text)) => {
+                Source::File(Item::Local { content: text.into(), mode: None, private_mode: None })
+            }
             (Some(src), _) if args.flag("remote_src") == Some(true) => {
                 Source::OnHost(RemotePath::parse(src).map_err(|why| args.error("src", why))?)
             }
@@ -73,7 +76,7 @@ pub const TEMPLATE: Module = Module {
         let src = args.need("src", Args::text)?;
         let template = args.files.template(src).map_err(|error| at_src(args, error))?;
         let content = args.renderer.file(&template)?.into();
-        build(args, Source::File(Item::Local { content, mode: local_mode(args, "templates", src) }))
+        build(args, Source::File(local_item(args, "templates", src, content)))
     },
 };
 
@@ -85,10 +88,12 @@ enum Source {
 }
 
 enum Item {
-    /// With its own mode, if that is to be kept.
     Local {
         content: Content,
+        /// Its own, if that is to be kept.
         mode: Option<u32>,
+        /// Its own, if others may not read it.
+        private_mode: Option<u32>,
     },
     LocalFolder,
     OnHost {
@@ -153,13 +158,15 @@ fn preserves_mode(args: &Args<'_>) -> bool {
     args.text("mode") == Some("preserve") && args.value("src").is_some()
 }
 
-fn local_mode(args: &Args<'_>, subfolder: &str, name: &str) -> Option<u32> {
-    let path = preserves_mode(args).then(|| args.files.locate(subfolder, name).ok())??;
-    Some(inputs::mode(&path)? & 0o7777)
+fn local_item(args: &Args<'_>, subfolder: &str, name: &str, content: Content) -> Item {
+    let path = args.files.on_disk_at(subfolder, name);
+    let mode = path.as_deref().filter(|_| preserves_mode(args)).and_then(inputs::mode);
+    let private_mode = path.as_deref().and_then(Privacy::private_mode);
+    Item::Local { content, mode: mode.map(|mode| mode & 0o7777), private_mode }
 }
 
 fn local_file(args: &Args<'_>, name: &str) -> Result<Item, InputError> {
-    Ok(Item::Local { content: args.content(name)?, mode: local_mode(args, "files", name) })
+    Ok(local_item(args, "files", name, args.content(name)?))
 }
 
 fn local_source(args: &Args<'_>, src: &str) -> Result<Source, InputError> {
@@ -218,6 +225,7 @@ fn build(args: &Args<'_>, source: Source) -> Built {
         options: options(args)?,
         parents: Parents::MustExist,
         replaces_link: args.flag("follow") != Some(true),
+        sensitivity: Sensitivity::of(args.renderer),
     };
     Work::on_host(Copy {
         source,
@@ -326,7 +334,8 @@ impl Copy {
             Item::LocalFolder => {
                 changes.directory(host, &host.find(path, Follow::Yes)?, &self.directories)?;
             }
-            Item::Local { content, mode } => {
+            Item::Local { content, mode, private_mode } => {
+                writer.sensitivity = writer.sensitivity.copied_from(*private_mode);
                 if let Some(mode) = mode {
                     writer.wanted = writer.wanted.with_mode(*mode);
                 }
@@ -351,9 +360,15 @@ impl Copy {
                         )?;
                     }
                     _ => {
+                        let mode = entry.attributes.mode;
                         if *keeps_mode {
-                            writer.wanted = writer.wanted.with_mode(entry.attributes.mode);
+                            // The directory that keeps others out may not be copied with it.
+                            let is_exposed = found.is_enclosed && !self.preserves_mode;
+                            let kept = if is_exposed { mode & !0o077 } else { mode };
+                            writer.wanted = writer.wanted.with_mode(kept);
                         }
+                        let private_mode = found.is_private().then_some(mode);
+                        writer.sensitivity = writer.sensitivity.copied_from(private_mode);
                         return writer.copy_into(changes, host, path, found).map(Some);
                     }
                 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::changes::wrong_kind;
+use super::writer::Sensitivity;
 use crate::host::files::{Content, RemotePath, Save, sha256_of};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
@@ -32,6 +33,7 @@ struct Fetch {
     /// The file on the controller.
     dest: String,
     must_exist: bool,
+    sensitivity: Sensitivity,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -63,14 +65,15 @@ fn build(args: &Args<'_>) -> Built {
     };
     let path = inputs::absolute(&path).map_err(|error| args.error("dest", error.to_string()))?;
     let must_exist = args.flag("fail_on_missing").unwrap_or(true);
-    Work::on_host(Fetch { src, dest: path.display().to_string(), must_exist })
+    let sensitivity = Sensitivity::of(args.renderer);
+    Work::on_host(Fetch { src, dest: path.display().to_string(), must_exist, sensitivity })
 }
 
 impl Resource for Fetch {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (src, dest) = (&self.src, &self.dest);
         let (found, digest) = host.digest(src)?;
-        let (Some(entry), Some(digest)) = (&found.entry, digest) else {
+        let Some(digest) = digest else {
             if self.must_exist {
                 return Err(wrong_kind(&found, "a file"));
             }
@@ -85,8 +88,10 @@ impl Resource for Fetch {
         let decision = if is_fetched {
             Decision::unchanged(format!("{src} is fetched"))
         } else {
-            let content = Content::Bytes(host.read(src)?.1.unwrap_or_default());
-            let is_private = entry.attributes.mode & 0o004 == 0;
+            let bytes = host.read(src)?.1.unwrap_or_default();
+            let is_private =
+                found.is_private() || self.sensitivity.is_gained(dest, None, Some(&bytes));
+            let content = Content::Bytes(bytes);
             let save = Save { path: dest.clone(), content, is_private };
             Decision::change(format!("fetch {src} to {dest}"), vec![Action::Save(save)])
         };

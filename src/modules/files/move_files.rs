@@ -105,7 +105,10 @@ impl MoveFiles {
             }
         }
         if place.entry.is_none() {
-            let attributes = entry.attributes.clone();
+            let mut attributes = entry.attributes.clone();
+            if file.is_enclosed && !place.is_enclosed && entry.kind == Kind::File {
+                attributes.mode &= !0o077;
+            }
             let op = match &entry.kind {
                 Kind::Link(target) => FileOp::Link { target: target.clone(), attributes },
                 _ => FileOp::Copy {

@@ -54,7 +54,8 @@ impl Resource for Slurp {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (found, bytes) = host.read(&self.0)?;
         let bytes = bytes.ok_or_else(|| wrong_kind(&found, "a file"))?;
-        Ok(Decision::unchanged(format!("read {}", self.0))
+        let decision = Decision::unchanged(format!("read {}", self.0));
+        Ok(if found.is_private() { decision.result("private", true) } else { decision }
             .result("content", BASE64_STANDARD.encode(bytes))
             .result("encoding", "base64")
             .result("source", self.0.as_str()))

@@ -3,6 +3,11 @@
 //! `Writer::creating(0o644).put(host, &path, text.into())` is a whole decision. For several files
 //! in one decision, call [`Writer::put_into`] with one [`Changes`].
 
+mod sensitivity;
+
+use std::sync::Arc;
+
+pub use self::sensitivity::Sensitivity;
 use super::changes::{attribute_diffs, becomes, with_file_fields, wrong_kind};
 use super::{Changes, Parents, Wanted};
 use crate::host::files::{
@@ -19,6 +24,7 @@ pub struct Writer {
     pub parents: Parents,
     /// A link at the path gives way to a file. Otherwise the file that it leads to is written.
     pub replaces_link: bool,
+    pub sensitivity: Sensitivity,
 }
 
 impl Writer {
@@ -29,7 +35,8 @@ impl Writer {
 
     /// Reads `mode`, `owner`, `group`, `backup` and `validate`, where the module has them.
     pub fn from_args(args: &Args<'_>) -> Result<Self, InputError> {
-        Ok(Self { wanted: Wanted::from_args(args)?, options: options(args)?, ..Self::default() })
+        let (wanted, sensitivity) = (Wanted::from_args(args)?, Sensitivity::of(args.renderer));
+        Ok(Self { wanted, options: options(args)?, sensitivity, ..Self::default() })
     }
 
     pub fn with_parents(self) -> Self {
@@ -117,12 +124,12 @@ impl Writer {
         if digest == Some(wanted) {
             return self.keep(changes, host, &found);
         }
-        let attributes = self.prepare(changes, host, &found)?;
-        // What others may not read in the source is not shown for the copy either.
-        let diff = match Diff::hidden(&found, entry.size, attributes.mode & entry.attributes.mode) {
+        let mut attributes = self.prepare(changes, host, &found)?;
+        let diff = match self.hidden(&found, entry.size, &attributes) {
             Some(hidden) => hidden,
             None => shown(host, &found, &host.read(&from)?.1.unwrap_or_default(), &attributes)?,
         };
+        self.protect(changes, host, &found, None, &mut attributes)?;
         let op = FileOp::Copy {
             from: source.path.clone(),
             size: entry.size,
@@ -180,16 +187,53 @@ impl Writer {
         found: &Found,
         content: Content,
     ) -> Result<Attributes, Halt> {
-        let attributes = self.prepare(changes, host, found)?;
-        let diff = match (Diff::hidden(found, content.size(), attributes.mode), &content) {
+        let mut attributes = self.prepare(changes, host, found)?;
+        let diff = match (self.hidden(found, content.size(), &attributes), &content) {
             (Some(hidden), _) => hidden,
             (None, Content::Bytes(after)) => shown(host, found, after, &attributes)?,
             (None, Content::Large(file)) => becomes(found, format!("{} bytes", file.size())),
         };
+        let bytes = if let Content::Bytes(bytes) = &content { Some(&**bytes) } else { None };
+        self.protect(changes, host, found, bytes, &mut attributes)?;
         let options = self.options.clone();
         let op = FileOp::Write { content, attributes: attributes.clone(), options };
         self.push(changes, found, op, diff, &attributes);
         Ok(attributes)
+    }
+
+    /// What others may not read in the source is not shown for the copy either.
+    fn hidden(&self, found: &Found, size: u64, attributes: &Attributes) -> Option<Diff> {
+        let mode = if self.sensitivity.has_private_source() { 0 } else { attributes.mode };
+        Diff::hidden(found, size, mode)
+    }
+
+    /// Takes access away from others if the new content calls for that and the task gives no mode.
+    fn protect(
+        &self,
+        changes: &mut Changes,
+        host: &View<'_>,
+        found: &Found,
+        after: Option<&[u8]>,
+        attributes: &mut Attributes,
+    ) -> Result<(), Halt> {
+        let private = self.sensitivity.private_mode(found, attributes);
+        if self.wanted.mode.is_some() || private == Some(attributes.mode) {
+            return Ok(());
+        }
+        // The old content is at hand only where the diff has asked for it.
+        let has_diff =
+            after.is_some_and(|it| self.hidden(found, it.len() as u64, attributes).is_none());
+        let before = if has_diff { old_content(host, found)? } else { None };
+        if self.sensitivity.is_gained(found.path.as_str(), before.as_deref(), after) {
+            match private {
+                Some(mode) => attributes.mode = mode,
+                None => changes.warn(format!(
+                    "{} gets private content, but keeps its mode because every user must be able to read it",
+                    found.path
+                )),
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn push(
@@ -213,11 +257,14 @@ impl Writer {
 }
 
 fn shown(host: &View<'_>, found: &Found, after: &[u8], with: &Attributes) -> Result<Diff, Halt> {
-    let before = match found.kind() {
-        Some(Kind::File) => host.read(&(&found.path).into())?.1,
-        _ => None,
-    };
-    Ok(Diff::content(found, before.as_deref(), after, with.mode))
+    Ok(Diff::content(found, old_content(host, found)?.as_deref(), after, with.mode))
+}
+
+fn old_content(host: &View<'_>, found: &Found) -> Result<Option<Arc<[u8]>>, Halt> {
+    match found.kind() {
+        Some(Kind::File) => Ok(host.read(&(&found.path).into())?.1),
+        _ => Ok(None),
+    }
 }
 
 pub(super) fn finish(changes: Changes, path: &RemotePath, attributes: &Attributes) -> Decision {

@@ -14,7 +14,7 @@ use super::context::Context;
 use super::jinja::{built, check_weight, to_json, to_text, weight};
 use super::{RenderError, Renderer};
 use crate::limits::LOOP_ITEMS;
-use crate::source::{InputError, inputs};
+use crate::source::{InputError, inputs, privacy};
 
 pub const FUNCTIONS: [&str; 3] = ["lookup", "query", "q"];
 
@@ -112,10 +112,12 @@ fn env(request: &Request<'_>) -> Found {
     let default = || request.options.get("default").cloned().unwrap_or_else(|| "".into());
     let read = |name: &Value| {
         let name = to_text(name);
-        let is_secret = crate::secrets::is_secret_name(&name);
         let value = inputs::variable(&name)
-            .map_err(|error| inputs::unreadable(format!("${name}"), &error))?
-            .map_or_else(default, Value::from);
+            .map_err(|error| inputs::unreadable(format!("${name}"), &error))?;
+        let is_secret = value.as_ref().is_some_and(|it| !it.is_empty())
+            && privacy::note_variable(&name)
+            || crate::secrets::is_secret_name(&name);
+        let value = value.map_or_else(default, Value::from);
         request.renderer.reads().secret |= is_secret;
         request.renderer.note_secrets_in(&value, is_secret);
         Ok(value)
@@ -193,7 +195,7 @@ impl Object for Function {
             }
         }
         match self.look_up(terms, options) {
-            Ok(value) => built(&value),
+            Ok(value) => built(&self.context.as_seen(value)),
             Err(error) => {
                 let is_undefined = matches!(error, RenderError::Undefined(_));
                 // Jinja names a call that gave nothing by its whole text, which any cause fits.

@@ -14,7 +14,7 @@ use super::Report;
 use super::graph::svg::{self, Marks};
 use super::output::escaped;
 use super::refusal::{Reason, Refusal};
-use super::results::Results;
+use super::results::{Diffs, Results};
 use super::timeline::Timeline;
 use super::words::{conclusion, origin};
 use crate::review::{Document, Kind};
@@ -26,7 +26,7 @@ const MAX_NAMES_LENGTH: usize = 40;
 
 pub fn render(report: &Report) -> String {
     let document = &report.document;
-    let results = Results { document, verbose: report.verbosity > 0, with_diffs: true };
+    let results = Results { document, verbose: report.verbosity > 0, diffs: Diffs::Shared };
     let folds: Vec<_> = document.tasks.iter().map(|task| results.alike(task)).collect();
     let (title, playbook) = (conclusion(document), escaped(&document.playbook));
     let origin = origin(document).map(|it| format!(" · {}", escaped(&it))).unwrap_or_default();

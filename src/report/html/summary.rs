@@ -3,7 +3,7 @@
 use super::hosts;
 use crate::report::batches::{self, Listing};
 use crate::report::output::escaped;
-use crate::report::words::counted;
+use crate::report::words::{PRIVATE_INPUTS, counted, private_input};
 use crate::review::{Document, Reach, Touch};
 
 const MAX_FAILURES_LISTED: usize = 20;
@@ -14,7 +14,13 @@ pub fn render(document: &Document) -> String {
     let warnings: String = document.warnings.iter().map(warning).collect();
     let reach = document.reach.as_ref().map(reach).unwrap_or_default();
     let batches: String = batches::of(document, true).iter().map(batches).collect();
-    reach + &batches + &failures(document) + &notice("changed", "Warnings", &warnings)
+    let input = |it| format!("<li><span>{}</span></li>", escaped(&private_input(it)));
+    let inputs: String = document.private_inputs.iter().map(input).collect();
+    reach
+        + &notice("unknown", PRIVATE_INPUTS, &inputs)
+        + &batches
+        + &failures(document)
+        + &notice("changed", "Warnings", &warnings)
 }
 
 fn notice(class: &str, title: &str, items: &str) -> String {

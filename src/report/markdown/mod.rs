@@ -8,13 +8,14 @@ use self::budget::{Part, Rank};
 use self::quote::{code, fenced, tag};
 use super::batches::{self, Listing};
 use super::refusal::{Reason, Refusal};
-use super::results::{Fold, Results, Row, Tone};
+use super::results::{Diffs, Fold, Results, Row, Tone};
 use super::timeline::{Lane, Timeline};
-use super::words::{conclusion, counted, origin, some_of};
+use super::words::{PRIVATE_INPUTS, conclusion, counted, origin, private_input, some_of};
 use super::{Kind, Report};
 use crate::engine::Status;
 use crate::review::diff::Line;
 use crate::review::{Reach, Task};
+use crate::source::privacy::PrivateInput;
 
 const MAX_HOSTS_NAMED: usize = 8;
 
@@ -24,11 +25,12 @@ pub fn render(report: &Report) -> String {
     head.extend(origin(document).map(|origin| format!(" · {}", code(&origin))));
     let mut parts = vec![Part::new(Rank::Frame, head + "\n\n")];
     parts.extend(document.reach.iter().flat_map(|it| reach(it, document.mode)));
+    parts.extend(private_inputs(&document.private_inputs));
     parts.extend(batches::of(document, report.verbosity > 0).iter().map(batches));
     let warning = |it: &String| Part::new(Rank::Warning, format!("**Warning:** {}\n\n", code(it)));
     parts.extend(document.warnings.iter().map(warning));
 
-    let results = Results { document, verbose: report.verbosity > 0, with_diffs: true };
+    let results = Results { document, verbose: report.verbosity > 0, diffs: Diffs::Shared };
     let (mut failures, mut changes, mut last_play) = (Vec::new(), Vec::new(), None);
     for task in &document.tasks {
         for fold in results.alike(task) {
@@ -100,6 +102,13 @@ fn reach(reach: &Reach, mode: Kind) -> Vec<Part> {
     }
     parts.push(Part::new(Rank::Frame, "\n".into()));
     parts
+}
+
+fn private_inputs(inputs: &[PrivateInput]) -> Option<Part> {
+    let rows: String =
+        inputs.iter().map(|it| format!("- {}\n", code(&private_input(it)))).collect();
+    (!rows.is_empty())
+        .then(|| Part::new(Rank::Warning, format!("### {PRIVATE_INPUTS}\n\n{rows}\n")))
 }
 
 fn batches(Listing { play, count, listed, more }: &Listing<'_>) -> Part {

@@ -11,7 +11,7 @@ use secrecy::{ExposeSecret, SecretSlice, SecretString};
 
 use crate::limits::PASSWORD_BYTES;
 use crate::source::program::{self, Bounds};
-use crate::source::{InputError, inputs};
+use crate::source::{InputError, inputs, privacy};
 
 type Fetched = Result<SecretSlice<u8>, InputError>;
 
@@ -32,6 +32,7 @@ impl Password {
         path: PathBuf,
         may_run: impl FnOnce(&Path) -> Result<(), InputError> + Send + 'static,
     ) -> Self {
+        privacy::add_credential(&path);
         let id = label.clone();
         let fetch = move || {
             let name = path.display().to_string();

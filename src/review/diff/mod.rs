@@ -1,5 +1,7 @@
 //! A diff as a report holds it, and as lines, each with what it stands for.
 
+mod shared;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +13,52 @@ use crate::modules::Diff;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum ShownDiff {
-    Text { subject: String, unified: Arc<str> },
+    Text(Unified),
     Value { subject: String, before: String, after: String },
     Hidden { subject: String, hidden: String },
+}
+
+/// The changes to the lines of a text, in the unified format.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(from = "StoredUnified")]
+pub struct Unified {
+    subject: String,
+    /// What may be stored and passed on.
+    #[serde(rename = "unified")]
+    shared: Arc<str>,
+    /// With the lines around each change, which only the operator's terminal gets.
+    #[serde(skip)]
+    whole: Arc<str>,
+}
+
+#[derive(Deserialize)]
+struct StoredUnified {
+    subject: String,
+    unified: Arc<str>,
+}
+
+impl From<StoredUnified> for Unified {
+    /// A plan or a log of version 1 has the whole diff.
+    fn from(StoredUnified { subject, unified }: StoredUnified) -> Self {
+        let has_context = unified.contains("\n@@ ") && unified.contains("\n ");
+        match has_context {
+            true => Self::of(subject, unified),
+            false => Self { subject, shared: Arc::clone(&unified), whole: unified },
+        }
+    }
+}
+
+impl Unified {
+    fn of(subject: String, whole: Arc<str>) -> Self {
+        Self { shared: shared::part_of(&subject, &whole).into(), subject, whole }
+    }
+}
+
+/// One that was read back from a file has only one of its two forms.
+impl PartialEq for Unified {
+    fn eq(&self, other: &Self) -> bool {
+        self.subject == other.subject && (self.shared == other.shared || self.whole == other.whole)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -51,12 +96,21 @@ impl ShownDiff {
                         }
                     }
                 }
-                Self::Text { subject, unified: unified.into() }
+                Self::Text(Unified::of(subject, unified.into()))
             }
         }
     }
 
+    /// Those that may be stored and passed on.
     pub fn lines(&self) -> Vec<(Line, String)> {
+        self.lines_of(|text| &text.shared)
+    }
+
+    pub fn lines_for_terminal(&self) -> Vec<(Line, String)> {
+        self.lines_of(|text| &text.whole)
+    }
+
+    fn lines_of(&self, form: fn(&Unified) -> &str) -> Vec<(Line, String)> {
         match self {
             Self::Value { subject, before, after } => {
                 vec![(Line::Setting, format!("{subject}: {before} → {after}"))]
@@ -64,14 +118,14 @@ impl ShownDiff {
             Self::Hidden { subject, hidden } => {
                 vec![(Line::Heading, format!("{subject}: the content is not shown, as {hidden}"))]
             }
-            Self::Text { unified, .. } => {
+            Self::Text(text) => {
                 let kind = |(at, line): (usize, &str)| match line.chars().next() {
                     Some('-') if at > 1 => (Line::Removed, line.to_owned()),
                     Some('+') if at > 1 => (Line::Added, line.to_owned()),
                     Some(' ') => (Line::Kept, line.to_owned()),
                     _ => (Line::Heading, line.to_owned()),
                 };
-                unified.split_terminator('\n').enumerate().map(kind).collect()
+                form(text).split_terminator('\n').enumerate().map(kind).collect()
             }
         }
     }

@@ -1,0 +1,235 @@
+//! Finds the values that a text gives to secrets' names, in the usual formats of settings and
+//! command lines. It makes one pass, and knows no format fully.
+
+use std::ops::Range;
+
+use super::names::{NameKind, is_compound_secret};
+use super::{HIDDEN, is_switch};
+use crate::limits::NAME_BYTES;
+
+/// Where such values are, in order.
+pub(super) fn secret_values(text: &str) -> Vec<Range<usize>> {
+    let mut scan = Scan { text, found: Vec::new(), done: 0, block: None, in_section: false };
+    let mut start = 0;
+    for line in text.split_inclusive('\n') {
+        scan.line(start..start + line.trim_end().len());
+        start += line.len();
+    }
+    scan.found
+}
+
+struct Scan<'a> {
+    text: &'a str,
+    found: Vec<Range<usize>>,
+    /// The end of the last value, which may lie in a later line.
+    done: usize,
+    block: Option<Block>,
+    /// The last heading, such as `[db_passwords]`, has a secret's name.
+    in_section: bool,
+}
+
+/// The indented lines below a YAML key with a secret's name.
+#[derive(Clone, Copy)]
+struct Block {
+    indent: usize,
+    /// They follow `|` or `>`, so they hold no keys.
+    is_text: bool,
+}
+
+/// What stands between a name and its value.
+#[derive(Clone, Copy, PartialEq)]
+enum Link {
+    /// `NAME=value`, after which more settings may follow in the line.
+    Tight,
+    /// `name = value` or `name: value`.
+    Spaced,
+    /// `--name value`.
+    Flag,
+    /// `name value`.
+    Blank,
+    /// `<name>value</name>`.
+    Element,
+}
+
+const QUOTES: [char; 2] = ['"', '\''];
+const BLANKS: [char; 2] = [' ', '\t'];
+
+fn is_in_name(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "_-.".contains(letter)
+}
+
+impl Scan<'_> {
+    fn line(&mut self, line: Range<usize>) {
+        let whole = &self.text[line.clone()];
+        let indent = whole.len() - whole.trim_start().len();
+        let body = whole.trim_start();
+        if body.is_empty() || line.end <= self.done {
+            return;
+        }
+        // A YAML list may be indented no deeper than its key.
+        self.block = self.block.filter(|block| {
+            indent > block.indent || indent == block.indent && body.starts_with("- ")
+        });
+        if let Some(name) = body.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
+            let name = name.trim_matches(['[', ']']).rsplit('.').next().unwrap_or_default();
+            self.in_section = !name.contains([',', ' ']) && NameKind::of(name) == NameKind::Secret;
+        }
+        let opening = body.trim_start_matches(['-', '#', ';', '"', '\'', ' ', '\t']);
+        let first = line.end - opening.strip_prefix("export ").unwrap_or(opening).len();
+        if let Some(block) = self.block
+            && (block.is_text || !body.starts_with('#') && !has_key(opening))
+        {
+            let item = body.strip_prefix("- ").unwrap_or(body);
+            return self.keep(line.end - item.len()..line.end);
+        }
+        let mut at = line.start.max(self.done);
+        while let Some(offset) = self.text.get(at..line.end).and_then(|it| it.find(is_in_name)) {
+            let rest = &self.text[at + offset..line.end];
+            let name = at + offset..line.end - rest.trim_start_matches(is_in_name).len();
+            self.setting(name.clone(), name.start == first, indent, line.end);
+            at = name.end.max(self.done);
+        }
+    }
+
+    fn setting(&mut self, place: Range<usize>, opens_line: bool, indent: usize, line_end: usize) {
+        let (before, name) = (&self.text[..place.start], &self.text[place.clone()]);
+        let Some((link, value)) = link(before, name, &self.text[place.end..line_end]) else {
+            return;
+        };
+        if name.len() > NAME_BYTES || link == Link::Blank && !opens_line {
+            return;
+        }
+        let inherits = self.block.is_some() || self.in_section && opens_line;
+        let is_secret = match (link, NameKind::of(name)) {
+            // Two words make a setting as in `auth_pass abc`, but also a sentence.
+            (Link::Blank, _) => {
+                (name == "password" || is_compound_secret(name))
+                    && !value.contains("://")
+                    && !value.ends_with(';')
+                    && quoted(value).unwrap_or_else(|| word(value)) == value.len()
+            }
+            (_, NameKind::Secret) => true,
+            (_, NameKind::Ordinary) => inherits,
+            (_, NameKind::AboutASecret) => false,
+        };
+        if !is_secret {
+            return;
+        }
+        let start = line_end - value.len();
+        let is_text = value.starts_with(['|', '>']) && value.len() <= 3;
+        if link == Link::Spaced && (value.is_empty() || is_text || value.starts_with("!vault")) {
+            if opens_line && self.block.is_none() && !value.starts_with('!') {
+                self.block = Some(Block { indent, is_text });
+            }
+            return;
+        }
+        let rest = &self.text[start..];
+        let length = match link {
+            Link::Element => value.find('<').unwrap_or(0),
+            _ if value.starts_with("{{") => value.find("}}").map_or(value.len(), |end| end + 2),
+            _ if value.starts_with(['[', '{']) => bracketed(rest),
+            _ if rest.starts_with("\"\"\"") || rest.starts_with("'''") => {
+                rest[3..].find(&rest[..3]).map_or(rest.len(), |end| end + 6)
+            }
+            // `passwd` also starts that program's messages, and a line of nsswitch.conf.
+            Link::Spaced if opens_line && name != "passwd" => quoted(value).unwrap_or(value.len()),
+            _ if before.ends_with(['?', '&']) => {
+                let ends = |letter: char| letter.is_whitespace() || "&\"'".contains(letter);
+                value.find(ends).unwrap_or(value.len())
+            }
+            _ => quoted(value).unwrap_or_else(|| word(value)),
+        };
+        self.keep(start..start + length);
+    }
+
+    fn keep(&mut self, place: Range<usize>) {
+        const NO_VALUES: &str = "null none ~ [] {} files compat";
+        self.done = place.end;
+        let value = self.text[place.clone()].trim_matches(['"', '\'', ',', ';', '}']);
+        let whole = &self.text[place.clone()];
+        // Jinja only names a secret that lies elsewhere.
+        let is_jinja = value.starts_with("{{") && whole.trim_end_matches(QUOTES).ends_with("}}");
+        let is_none = NO_VALUES.split(' ').any(|it| it.eq_ignore_ascii_case(value) || it == whole);
+        if !is_switch(value) && !is_none && !is_jinja && value != HIDDEN {
+            self.found.push(place);
+        }
+    }
+}
+
+fn has_key(line: &str) -> bool {
+    let rest = line.trim_start_matches(is_in_name).trim_start_matches(QUOTES);
+    rest == ":" || rest.starts_with(": ")
+}
+
+/// The link that follows a name, and the rest of the line after it.
+fn link<'a>(before: &str, name: &str, after: &'a str) -> Option<(Link, &'a str)> {
+    if let Some(value) = after.strip_prefix('>') {
+        return before.ends_with('<').then_some((Link::Element, value));
+    }
+    // JSON inside a JSON string has a backslash before each quote.
+    let unquoted = after.strip_prefix("\\\"").or(after.strip_prefix(QUOTES)).unwrap_or(after);
+    let (is_quoted, mark) = (unquoted.len() < after.len(), unquoted.trim_start_matches(BLANKS));
+    if let Some(rest) = ["=>", ":=", "="].into_iter().find_map(|it| mark.strip_prefix(it)) {
+        let is_spaced = mark.len() < unquoted.len();
+        let value = rest.trim_start_matches(BLANKS);
+        return match is_spaced {
+            _ if rest.starts_with('=') => None,
+            true => Some((Link::Spaced, value)),
+            // In `A= B=1` the first is empty.
+            false if value.len() < rest.len() && value[..word(value)].contains('=') => None,
+            false => Some((Link::Tight, value)),
+        };
+    }
+    if let Some(rest) = mark.strip_prefix(':') {
+        // A path before a colon starts a message, as in `/etc/passwd: no such file`.
+        let is_key = is_quoted || !before.ends_with('/');
+        let is_set_off = is_quoted || rest.is_empty() || rest.starts_with([' ', '\t', '"', '\'']);
+        return (is_key && is_set_off).then(|| (Link::Spaced, rest.trim_start_matches(BLANKS)));
+    }
+    let value = if is_quoted { mark.trim_start_matches([',', ' ']) } else { mark };
+    if value.len() == unquoted.len() || value.trim_start_matches(QUOTES).starts_with('-') {
+        return None;
+    }
+    Some((if name.starts_with('-') { Link::Flag } else { Link::Blank }, value))
+}
+
+fn word(text: &str) -> usize {
+    text.find(char::is_whitespace).unwrap_or(text.len())
+}
+
+/// The length of the string in quotes with which the line starts, or all if it is never closed.
+fn quoted(line: &str) -> Option<usize> {
+    let quote = line.chars().next().filter(|it| QUOTES.contains(it))?;
+    let mut letters = line.char_indices().skip(1).peekable();
+    while let Some((at, letter)) = letters.next() {
+        // YAML and SQL double a single quote inside single quotes.
+        let is_doubled = letter == '\'' && letters.peek().is_some_and(|it| it.1 == '\'');
+        if letter == '\\' && quote == '"' || is_doubled && quote == '\'' {
+            letters.next();
+        } else if letter == quote {
+            return Some(at + 1);
+        } else if letter == '\n' {
+            return Some(at);
+        }
+    }
+    Some(line.len())
+}
+
+/// The length of the list or map with which the text starts, and of what is joined to its end. If
+/// it is never closed, that is all of the text.
+fn bracketed(text: &str) -> usize {
+    let (mut depth, mut at) = (0usize, 0);
+    while let Some(letter) = text[at..].chars().next() {
+        match letter {
+            '[' | '{' => depth += 1,
+            ']' | '}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        at += quoted(&text[at..]).unwrap_or(letter.len_utf8());
+        if depth == 0 {
+            let is_joined = text[at..].starts_with(|it: char| !",]}\"'".contains(it));
+            return at + if is_joined { word(&text[at..]) } else { 0 };
+        }
+    }
+    text.len()
+}
