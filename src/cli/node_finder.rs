@@ -1,10 +1,12 @@
 //! Matches the names given to `enlist remove` with hosts and Nodes.
 
+use super::flags::RunFlags;
+use super::session::Session;
 use super::survey::{self, Cluster};
 use super::targets;
-use crate::cluster::node;
+use crate::cluster::node::{self, Identity};
 use crate::engine::Outcome;
-use crate::inventory::Inventory;
+use crate::inventory::{HostId, Inventory};
 use crate::source::InputError;
 
 /// Turns what the operator typed into the name of a host and that of its Node.
@@ -34,7 +36,10 @@ impl Finder<'_> {
                 let error = InputError::new(format!(
                     "no host of the inventory that answers is the Node {wanted}"
                 ));
-                return Err(error.hint("list its host, or pass --dead to leave the host as it is"));
+                return Err(error.hint(match self.cluster.ready.contains(&wanted) {
+                    true => "that Node is Ready, so list its host in the inventory, with an address that answers",
+                    false => "list its host, or pass --dead if its machine is gone for good",
+                }));
             }
             [] => return Err(self.unknown(name)),
             _ => {
@@ -58,7 +63,10 @@ impl Finder<'_> {
         if standing.node.is_none() && self.has_node(node) {
             let error =
                 InputError::new(format!("the Node {node} is another machine than the host {host}"));
-            return Err(error.hint(format!("`enlist clear {host}` cleans the host, and `enlist remove --dead {node}` deletes the Node")));
+            return Err(error.hint(format!(
+                "if that machine has replaced this host, the Node has to stay, and `enlist clear {host}` cleans only the old host. \
+                 If you mean the machine that is the Node, correct the address of {host} in the inventory"
+            )));
         }
         Ok((host.to_owned(), node.clone()))
     }
@@ -73,32 +81,70 @@ impl Finder<'_> {
                 Err(self.unknown(name))
             };
         };
-        let variable = |name| survey::variable::<String>(self.outcome, host, name);
         let own = self.inventory.name(host);
-        let address = variable("ansible_host").unwrap_or_else(|| own.to_owned());
-        let names = [
-            variable("node_name"),
-            variable("node_hostname"),
-            Some(own.to_owned()),
-            Some(address.clone()),
-        ];
-        let by_name = names
-            .into_iter()
-            .flatten()
-            .filter_map(|it| node::name(&it).ok())
-            .find(|it| self.has_node(it));
-        let by_address = || {
-            self.cluster
-                .nodes
-                .iter()
-                .find(|node| node.addresses.contains(&address))
-                .map(|node| node.name.clone())
-        };
-        let node = by_name.or_else(by_address).ok_or_else(|| {
+        let node = self.presumed_node(host).ok_or_else(|| {
             let error = InputError::new(format!("no Node has the name or the address of {own}"));
             error.hint("if it is not removed already, give the name that `kubectl get nodes` shows")
         })?;
-        Ok((own.to_owned(), self.worker_name(&node)?))
+        // A successor may have taken the dead host's name, or its address.
+        let has_name = |host| self.names(host).contains(&node.name);
+        let is_rival = |other: &HostId| {
+            has_name(*other) && !has_name(host)
+                || self.has_address(*other, node) && !self.has_address(host, node)
+        };
+        if let Some(other) = targets::workers(self.inventory).find(is_rival) {
+            let (name, other) = (&node.name, self.inventory.name(other));
+            let error =
+                InputError::new(format!("the Node {name} may be the host {other}, and not {own}"));
+            return Err(error.hint("take the host that was replaced out of the inventory"));
+        }
+        Ok((own.to_owned(), self.worker_name(&node.name)?))
+    }
+
+    /// What to do about hosts that gave no answer. A host that is gone may have left its name to a
+    /// successor, so `--dead` is suggested only if no kubelet answers under that name.
+    pub async fn advise_on_silent(
+        &self,
+        hosts: &[HostId],
+        session: &mut Session,
+        flags: &RunFlags,
+    ) -> String {
+        let nodes = hosts.iter().filter_map(|host| self.presumed_node(*host));
+        let nodes: Vec<String> = nodes.map(|node| node.name.clone()).collect();
+        match survey::alive(session, flags, &nodes).await.as_deref() {
+            None => "nothing was changed".into(),
+            Some([]) => "nothing was changed; for a machine that is gone, pass --dead".into(),
+            Some(alive) => format!(
+                "nothing was changed. The kubelet of {} is running. If another machine has taken over that name, \
+                 there is nothing to remove; otherwise fix the login to the host",
+                alive.join(", ")
+            ),
+        }
+    }
+
+    /// The Node that has one of the host's names, or else its address.
+    fn presumed_node(&self, host: HostId) -> Option<&Identity> {
+        let nodes = || self.cluster.nodes.iter();
+        let by_name = self.names(host).iter().find_map(|name| nodes().find(|it| it.name == *name));
+        by_name.or_else(|| nodes().find(|node| self.has_address(host, node)))
+    }
+
+    /// The names that the host's Node may have, the most likely first.
+    fn names(&self, host: HostId) -> Vec<String> {
+        let variable = |name| survey::variable::<String>(self.outcome, host, name);
+        let own = self.inventory.name(host).to_owned();
+        let names =
+            [variable("node_name"), variable("node_hostname"), Some(own), Some(self.address(host))];
+        names.into_iter().flatten().filter_map(|name| node::name(&name).ok()).collect()
+    }
+
+    fn address(&self, host: HostId) -> String {
+        survey::variable(self.outcome, host, "ansible_host")
+            .unwrap_or_else(|| self.inventory.name(host).to_owned())
+    }
+
+    fn has_address(&self, host: HostId, node: &Identity) -> bool {
+        node.addresses.contains(&self.address(host))
     }
 
     fn worker_name(&self, name: &str) -> Result<String, InputError> {

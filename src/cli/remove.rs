@@ -104,21 +104,27 @@ impl Arguments {
             (false, false) => targets::workers(&inventory).collect(),
         };
         let mut session = survey::start(&inventory, &asked, flags, display).await?;
-        let Some(mut outcome) = session.run(Kind::Plan).await else {
+        let Some(outcome) = session.run(Kind::Plan).await else {
             return Ok(ControlFlow::Break(Exit::Interrupted));
         };
         let is_silent = |host: &HostId| !self.dead && survey::standing(&outcome, *host).is_none();
-        let has_silent_host = named.iter().any(is_silent);
-        let Some((control_plane, cluster)) =
-            survey::cluster(&outcome).filter(|_| !has_silent_host && !outcome.interrupted)
-        else {
-            let hint = "nothing was changed; for a machine that is gone, pass --dead";
-            outcome.warnings.extend(survey::cluster(&outcome).map(|_| hint.into()));
-            session::report(&session.job, &outcome, Kind::Plan, display).print(display.format);
-            return Ok(ControlFlow::Break(Exit::of(&outcome).max(Exit::Unreachable)));
+        let silent: Vec<HostId> = named.iter().copied().filter(is_silent).collect();
+        let answer = survey::cluster(&outcome).filter(|_| !outcome.interrupted);
+        let answer = answer.map(|(control_plane, cluster)| {
+            (control_plane, Finder { inventory: &inventory, outcome: &outcome, cluster })
+        });
+        let (control_plane, finder) = match answer {
+            Some(answer) if silent.is_empty() => answer,
+            answer => {
+                let mut report = session::report(&session.job, &outcome, Kind::Plan, display);
+                if let Some((_, finder)) = answer {
+                    let advice = finder.advise_on_silent(&silent, &mut session, flags).await;
+                    report.document.warnings.push(advice);
+                }
+                report.print(display.format);
+                return Ok(ControlFlow::Break(Exit::of(&outcome).max(Exit::Unreachable)));
+            }
         };
-
-        let finder = Finder { inventory: &inventory, outcome: &outcome, cluster };
         let (mut nodes, mut errors) = (IndexMap::new(), InputErrors::default());
         for name in names {
             let found = errors.keep(if self.dead { finder.dead(name) } else { finder.live(name) });

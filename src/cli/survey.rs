@@ -11,7 +11,7 @@ use super::flags::RunFlags;
 use super::session::Session;
 use crate::cluster::node::Identity;
 use crate::cluster::standing::Standing;
-use crate::engine::Outcome;
+use crate::engine::{Job, Outcome};
 use crate::inventory::{HostId, Inventory};
 use crate::playbook::PlaybookFile;
 use crate::render::Renderer;
@@ -22,6 +22,8 @@ pub struct Cluster {
     pub nodes: Vec<Identity>,
     /// The names of the Nodes with that role.
     pub control_plane: Vec<String>,
+    /// The names of those that it lists as Ready.
+    pub ready: Vec<String>,
 }
 
 pub fn control_plane(inventory: &Inventory) -> Result<&[HostId], InputError> {
@@ -36,14 +38,20 @@ pub async fn start_asking(
     inventory: &Arc<Inventory>,
     flags: &RunFlags,
     display: Display,
-    mut task: serde_json::Value,
+    task: serde_json::Value,
 ) -> Result<Session, InputErrors> {
+    Session::start(question(inventory, flags, task)?, flags, display).await
+}
+
+fn question(
+    inventory: &Arc<Inventory>,
+    flags: &RunFlags,
+    mut task: serde_json::Value,
+) -> Result<Job, InputErrors> {
     task["register"] = "cluster_answer".into();
     let play = json!([{ "hosts": "control_plane[0]", "gather_facts": false, "tasks": [task] }]);
     let playbook = PlaybookFile::built_in("question", &play.to_string());
-    let job =
-        flags.job_on(Arc::clone(inventory), &playbook, control_plane(inventory)?, &json!({}))?;
-    Session::start(job, flags, display).await
+    flags.job_on(Arc::clone(inventory), &playbook, control_plane(inventory)?, &json!({}))
 }
 
 pub fn answer<T: DeserializeOwned>(outcome: &Outcome) -> Option<T> {
@@ -67,6 +75,23 @@ pub async fn start(
         &json!({ "surveyed_hosts": names }),
     )?;
     Session::start(job, flags, display).await
+}
+
+/// Those of these Nodes whose kubelet answers, or `None` if the cluster could not be asked. The
+/// session's job is this question afterwards.
+pub async fn alive(
+    session: &mut Session,
+    flags: &RunFlags,
+    nodes: &[String],
+) -> Option<Vec<String>> {
+    #[derive(Deserialize)]
+    struct Registered {
+        alive: Vec<String>,
+    }
+    let task = json!({ "kube_member": { "list": true, "ask_kubelets": nodes } });
+    let job = question(&Arc::clone(&session.job.inventory), flags, task).ok()?;
+    session.turn_to(job).await.ok()?;
+    answer(&session.run_in_silence().await?).map(|Registered { alive }| alive)
 }
 
 /// The first control-plane host that answered, and its answer.

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::info::network_plugin_of;
 use super::node::Node;
+use super::placement::Placement;
 use super::{get, items, text};
 use crate::host::kube::Taint;
 use crate::host::{Halt, View};
@@ -41,29 +43,17 @@ impl DaemonSet {
             .filter_map(|container| container["image"].as_str())
     }
 
+    fn placement(&self) -> Placement {
+        Placement::deserialize(self.spec()).unwrap_or_default()
+    }
+
     /// By its node selector and its required affinity.
     pub fn selects(&self, name: &str, labels: &BTreeMap<String, String>) -> bool {
-        let mut selector = self.spec()["nodeSelector"].as_object().into_iter().flatten();
-        let required = &self.spec()["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-        let label = |rule: &Value| labels.get(rule["key"].as_str()?).map(String::as_str);
-        let matches = |term: &Value| {
-            let by_label = items(&term["matchExpressions"]).map(|rule| holds(rule, label(rule)));
-            let by_name = items(&term["matchFields"]).map(|rule| holds(rule, Some(name)));
-            let verdicts: Vec<bool> = by_label.chain(by_name).collect();
-            !verdicts.is_empty() && !verdicts.contains(&false)
-        };
-        selector.all(|(key, value)| labels.get(key).is_some_and(|had| value == had))
-            && (required.is_null() || items(&required["nodeSelectorTerms"]).any(matches))
+        self.placement().selects(name, labels)
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        let is_open = |field: &Value| field.as_str().is_none_or(str::is_empty);
-        let covers = |toleration: &Value| {
-            (is_open(&toleration["effect"]) || toleration["effect"] == taint.effect)
-                && (is_open(&toleration["key"]) || toleration["key"] == taint.key)
-                && (toleration["operator"] == "Exists" || text(&toleration["value"]) == taint.value)
-        };
-        taint.effect == "PreferNoSchedule" || items(&self.spec()["tolerations"]).any(covers)
+        self.placement().tolerates(taint)
     }
 
     /// Kubernetes' own taints either go by themselves or do not stop a DaemonSet.
@@ -106,21 +96,6 @@ impl DaemonSet {
     /// Whether it belongs on nodes other than the `new` ones, and is ready on none.
     pub fn fails_on_older_nodes(&self, new: u64) -> bool {
         self.count("numberReady") == 0 && self.count("desiredNumberScheduled") > new
-    }
-}
-
-fn holds(rule: &Value, value: Option<&str>) -> bool {
-    let is_listed = items(&rule["values"]).any(|listed| value.is_some_and(|it| listed == it));
-    let number = |text: Option<&str>| text?.parse::<i64>().ok();
-    let numbers = number(value).zip(number(rule["values"][0].as_str()));
-    match rule["operator"].as_str() {
-        Some("In") => is_listed,
-        Some("NotIn") => !is_listed,
-        Some("Exists") => value.is_some(),
-        Some("DoesNotExist") => value.is_none(),
-        Some("Gt") => numbers.is_some_and(|(had, limit)| had > limit),
-        Some("Lt") => numbers.is_some_and(|(had, limit)| had < limit),
-        _ => false,
     }
 }
 

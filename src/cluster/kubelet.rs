@@ -1,7 +1,13 @@
 //! What a host's kubelet says of itself, for when its Node does not appear or is not Ready.
 
+use std::time::Duration;
+
 use crate::host::kube::kubelet_log;
 use crate::host::{Halt, View};
+use crate::sh;
+
+/// What systemd logs when a unit's process ends by itself. Old versions write it in lower case.
+const EXIT: &str = "ain process exited";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Health {
@@ -15,11 +21,18 @@ impl Health {
         Ok(Self::parse(&host.query(kubelet_log())?.text()))
     }
 
+    /// Whether it has gone on exiting in the last `span`. Older exits may have a cause that has
+    /// been fixed since, and so may the first of these, whose process started earlier.
+    pub fn still_exits(host: &View<'_>, span: Duration) -> Result<bool, Halt> {
+        let since = format!("--since=-{}s", span.as_secs());
+        let count = sh!("journalctl -u kubelet -u origin-node -o cat ", since, " | grep -c ", EXIT);
+        Ok(host.query(count)?.text().trim().parse().is_ok_and(|exits: u32| exits >= 2))
+    }
+
     pub(super) fn parse(log: &str) -> Self {
         const CRASHES: usize = 3;
         let lines: Vec<&str> = log.lines().collect();
-        let exits: Vec<usize> =
-            (0..lines.len()).filter(|at| lines[*at].contains("ain process exited")).collect();
+        let exits: Vec<usize> = (0..lines.len()).filter(|at| lines[*at].contains(EXIT)).collect();
         // klog starts a line with its severity and the date: `E1225 14:02:11.5 812 file.go:1] text`.
         let is_error = |line: &&&str| {
             let is_klog = line.starts_with(['E', 'F'])

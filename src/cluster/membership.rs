@@ -77,10 +77,18 @@ impl Traces {
         {
             return Membership::Foreign;
         }
-        match nodes.iter().find(|node| node.is_node_of(me)) {
+        match self.own_node(me, nodes) {
             Some(node) if self.has_credentials => Membership::Member(node.name.clone()),
             _ => Membership::HalfJoined,
         }
+    }
+
+    /// A machine id that was made anew does not make a running node another machine.
+    pub fn own_node<'a>(&self, me: &Identity, nodes: &'a [Identity]) -> Option<&'a Identity> {
+        nodes.iter().find(|node| {
+            node.is_node_of(me)
+                || self.has_credentials && node.name == me.name && node.shares_address_with(me)
+        })
     }
 }
 
@@ -114,6 +122,7 @@ mod tests {
             (Traces::default(), me.clone(), Membership::Blank),
             (joined("ours"), me.clone(), member("n1")),
             (joined("ours"), identity("renamed", "id1", "10.0.0.1"), member("renamed")),
+            (joined("ours"), identity("n1", "id2", "10.0.0.1"), member("n1")),
             (joined("ours"), identity("n1", "id2", "10.0.0.2"), Membership::HalfJoined),
             (joined("ours"), identity("clone", "id1", "10.0.0.2"), Membership::HalfJoined),
             (

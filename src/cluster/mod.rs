@@ -11,18 +11,24 @@ pub mod hold;
 pub mod info;
 pub mod kubelet;
 pub mod membership;
+pub mod metadata;
 pub mod node;
 pub mod object;
 pub mod okd;
 pub mod patch;
+pub mod placement;
 pub mod pod;
+pub mod processes;
 pub mod proof;
+pub mod pulse;
+pub mod readiness;
 pub mod release;
 pub mod rollout;
 pub mod standing;
 pub mod token;
 pub mod workload;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::host::kube::{api_is_down, kubectl};
@@ -49,12 +55,24 @@ fn get_script(path: &str) -> Script {
 
 /// An object by its API path, or `None` if there is none.
 pub fn get(host: &View<'_>, path: &str) -> Result<Option<Value>, Halt> {
+    read(host, path)
+}
+
+/// The same, as a struct with the fields that the caller needs.
+fn read<T: DeserializeOwned>(host: &View<'_>, path: &str) -> Result<Option<T>, Halt> {
     let reply = ask(host, get_script(path))?;
-    let parse = || serde_json::from_slice(&reply.stdout);
-    let object = reply.succeeded().then(parse).transpose();
-    object.map_err(|error| {
-        Halt::Refuse(format!("the cluster's answer for {path} is no JSON: {error}"))
+    reply.succeeded().then(|| parse(reply, path)).transpose()
+}
+
+fn parse<T: DeserializeOwned>(reply: &Reply, subject: &str) -> Result<T, Halt> {
+    serde_json::from_slice(&reply.stdout).map_err(|error| {
+        Halt::Refuse(format!("cannot read the cluster's answer for {subject}: {error}"))
     })
+}
+
+/// The time in seconds on the host through which the cluster is asked.
+pub fn now(host: &View<'_>) -> Result<i64, Halt> {
+    Ok(host.clock_lead(Site::ControlPlane)?.saturating_add(jiff::Timestamp::now().as_second()))
 }
 
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{ask, get, get_script, hold, items, text};
+use super::metadata::{Condition, List, Metadata, ready_condition};
+use super::{ask, get_script, hold, read};
 use crate::host::kube::{Taint, kubectl};
 use crate::host::{Halt, Observation, Probe, Site, View};
 use crate::remote::Reply;
 
 /// What tells one machine from another.
-#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Identity {
     pub name: String,
@@ -60,6 +63,13 @@ pub fn identities(host: &View<'_>) -> Result<Vec<Identity>, Halt> {
         addresses: words(&addresses),
     };
     Ok(rows.into_iter().map(identity).collect())
+}
+
+/// The names of the Nodes that the cluster lists as Ready.
+pub fn ready_names(host: &View<'_>) -> Result<Vec<String>, Halt> {
+    let rows =
+        table(host, ["{.metadata.name}", r#"{.status.conditions[?(@.type=="Ready")].status}"#])?;
+    Ok(rows.into_iter().filter(|[_, ready]| ready == "True").map(|[name, _]| name).collect())
 }
 
 /// What a node is built from, as its kubelet reports it.
@@ -155,12 +165,57 @@ pub fn control_plane_names(host: &View<'_>) -> Result<Vec<String>, Halt> {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {
+    /// It is empty for a Node that a plan only predicts.
+    pub uid: String,
+    pub finalizers: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
-    /// Why it is not Ready, or `None` if it is.
+    /// Why the cluster does not list it as Ready, or `None` if it does. That may be out of date,
+    /// so a step that relies on a working node asks [`super::readiness::Readiness`].
     pub not_ready: Option<String>,
+    /// When its kubelet last posted its status, by that kubelet's clock. It is `None` if no kubelet
+    /// has done so, or if the cluster has given up waiting for the next time.
+    pub heartbeat: Option<Timestamp>,
+    pub machine: Machine,
     pub is_cordoned: bool,
     pub gpus: u64,
+}
+
+/// The machine that posted a Node's status.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Machine {
+    #[serde(rename = "machineID")]
+    pub id: String,
+    #[serde(rename = "bootID")]
+    pub boot_id: String,
+    /// Such as `containerd://1.7.2`.
+    #[serde(rename = "containerRuntimeVersion")]
+    pub runtime: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Object {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    taints: Vec<Value>,
+    unschedulable: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    conditions: Vec<Condition>,
+    capacity: BTreeMap<String, String>,
+    allocatable: BTreeMap<String, String>,
+    node_info: Machine,
 }
 
 const GPU: &str = "nvidia.com/gpu";
@@ -169,28 +224,41 @@ fn path(name: &str) -> String {
     format!("/api/v1/nodes/{name}")
 }
 
-impl Node {
-    pub fn find(host: &View<'_>, name: &str) -> Result<Option<Self>, Halt> {
-        Ok(get(host, &path(name))?.map(|object| Self::parse(&object)))
-    }
-
-    fn parse(object: &Value) -> Self {
-        let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
-        let ready =
-            items(&object["status"]["conditions"]).find(|condition| condition["type"] == "Ready");
+impl From<Object> for Node {
+    fn from(Object { metadata, spec, status }: Object) -> Self {
+        let ready = ready_condition(&status.conditions);
+        // The capacity outlives a device plugin that has gone, and the allocatable count does not.
+        let gpus = status.allocatable.get(GPU).or(status.capacity.get(GPU));
         Self {
-            labels: labels.map(|(key, value)| (key.clone(), text(value))).collect(),
-            taints: items(&object["spec"]["taints"])
-                .filter_map(|taint| Taint::parse(taint).ok())
-                .collect(),
-            is_cordoned: object["spec"]["unschedulable"] == true,
-            gpus: text(&object["status"]["capacity"][GPU]).parse().unwrap_or(0),
+            uid: metadata.uid,
+            finalizers: metadata.finalizers,
+            labels: metadata.labels,
+            taints: spec.taints.iter().filter_map(|taint| Taint::parse(taint).ok()).collect(),
             not_ready: match ready {
-                Some(ready) if ready["status"] == "True" => None,
-                Some(ready) => Some(text(&ready["message"])),
+                Some(ready) if ready.status == "True" => None,
+                Some(ready) => Some(ready.message.clone().unwrap_or_default()),
                 None => Some("its kubelet has not reported yet".into()),
             },
+            heartbeat: ready
+                .filter(|ready| ready.status != "Unknown")
+                .and_then(|ready| ready.last_heartbeat_time),
+            machine: status.node_info,
+            is_cordoned: spec.unschedulable,
+            gpus: gpus.and_then(|count| count.parse().ok()).unwrap_or(0),
         }
+    }
+}
+
+impl Node {
+    pub fn find(host: &View<'_>, name: &str) -> Result<Option<Self>, Halt> {
+        Ok(read::<Object>(host, &path(name))?.map(Self::from))
+    }
+
+    /// Every Node by its name. The reply is large in a large cluster, so this is a last resort.
+    pub fn all(host: &View<'_>) -> Result<BTreeMap<String, Self>, Halt> {
+        let objects = read::<List<Object>>(host, "/api/v1/nodes")?.map(List::into_items);
+        let named = |object: Object| (object.metadata.name.clone(), object.into());
+        Ok(objects.into_iter().flatten().map(named).collect())
     }
 
     /// Whether it has joined and is not proven yet.
@@ -212,10 +280,16 @@ impl Node {
     pub fn predicted(&self, name: &str) -> (Probe, Observation) {
         let status = if self.not_ready.is_none() { "True" } else { "False" };
         let object = json!({
-            "metadata": { "labels": self.labels },
+            "metadata": { "uid": self.uid, "finalizers": self.finalizers, "labels": self.labels },
             "spec": { "taints": self.taints, "unschedulable": self.is_cordoned },
             "status": {
-                "conditions": [{ "type": "Ready", "status": status, "message": self.not_ready }],
+                "conditions": [{
+                    "type": "Ready",
+                    "status": status,
+                    "message": self.not_ready,
+                    "lastHeartbeatTime": self.heartbeat,
+                }],
+                "nodeInfo": self.machine,
                 "capacity": { GPU: self.gpus.to_string() },
             },
         });

@@ -32,6 +32,14 @@ pub fn is_ready(pod: &Value) -> bool {
     items(&pod["status"]["conditions"]).any(|it| it["type"] == "Ready" && it["status"] == "True")
 }
 
+/// When the oldest of its running containers started, in seconds on its node's clock.
+pub fn started(pod: &Value) -> Option<i64> {
+    let start = |container: &Value| {
+        container["state"]["running"]["startedAt"].as_str()?.parse::<jiff::Timestamp>().ok()
+    };
+    items(&pod["status"]["containerStatuses"]).filter_map(start).min().map(|it| it.as_second())
+}
+
 /// A reason such as `ErrImagePull`, with its message if it has one.
 pub fn explain(state: &Value) -> String {
     let parts = [&state["reason"], &state["message"]].map(|part| text(part).trim().to_owned());

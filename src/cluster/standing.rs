@@ -49,24 +49,31 @@ impl Standing {
         let (endpoint, nodes, traces) =
             (info::endpoint(host), node::identities(host), Traces::read(host, flavour?));
         let (me, endpoint, nodes, traces) = (me?, endpoint?, nodes?, traces?);
-        // A machine id that was made anew does not make a running node another machine.
-        let is_me = |node: &&Identity| {
-            node.is_node_of(&me)
-                || traces.has_credentials && node.name == me.name && node.shares_address_with(&me)
-        };
-        let listed = nodes.iter().find(is_me).map(|node| node.name.clone());
+        let listed = traces.own_node(&me, &nodes);
         // Unlike the listing, this knows of a deletion earlier in the plan.
-        let object = listed.as_deref().map(|name| Node::find(host, name)).transpose()?.flatten();
+        let object = listed.map(|node| Node::find(host, &node.name)).transpose()?.flatten();
+        // A successor made from the same image has this host's name and machine id. It differs in
+        // its addresses, and in the boot that it reports.
+        let is_elsewhere = listed.is_some_and(|node| !node.shares_address_with(&me));
+        let object = match object {
+            Some(node) if is_elsewhere && is_ready_on_another_boot(host, &node)? => None,
+            object => object,
+        };
         let is_foreign = traces.sort(&me, &nodes, &endpoint) == Membership::Foreign;
         Ok(Self {
             name: me.name,
-            node: listed.filter(|_| object.is_some()),
+            node: listed.filter(|_| object.is_some()).map(|node| node.name.clone()),
             is_member: object.is_some() && traces.has_credentials && !is_foreign,
             is_held: object.as_ref().is_some_and(Node::is_held),
             is_foreign,
             is_control_plane: has_files? || object.is_some_and(|node| node.is_control_plane()),
         })
     }
+}
+
+fn is_ready_on_another_boot(host: &View<'_>, node: &Node) -> Result<bool, Halt> {
+    let boot_id = host.query(sh!("cat /proc/sys/kernel/random/boot_id"))?.text();
+    Ok(node.not_ready.is_none() && node.machine.boot_id != boot_id.trim())
 }
 
 fn identity(host: &View<'_>, name: Option<&str>) -> Result<Identity, Halt> {

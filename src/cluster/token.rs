@@ -69,6 +69,7 @@ impl Token {
             &self.secret_name(),
             "--namespace=kube-system",
             "--ignore-not-found",
+            "--wait=false",
         ])
     }
 

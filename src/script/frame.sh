@@ -202,6 +202,6 @@ case $action in
         "wipe_$SYSTEM"
         rm -rf "$STATE"
         rmdir "${STATE%/*}" 2>/dev/null
-        echo "This machine is clear. If it had joined, delete its Node before it joins again: kubectl delete node $NODE"
+        echo "This machine is clear. If it had joined, and no other machine has taken its name, delete its Node before it joins again: kubectl delete node $NODE"
         ;;
 esac

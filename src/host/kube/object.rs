@@ -39,8 +39,12 @@ pub enum ObjectOp {
 const DELETE_PODS: &str = r#"count_ready() { pods --output 'jsonpath={range .items[*]}{.metadata.deletionTimestamp}{.status.conditions[?(@.type=="Ready")].status}{"\n"}{end}' | grep -cx True; }
 names=$(pods --output name) || exit; ready=$(count_ready)
 for pod in $names; do
-client delete "$pod" --ignore-not-found || exit
 deadline=$(($(date +%s) + seconds))
+client delete "$pod" --ignore-not-found --wait=false || exit
+until state=$(client get "$pod" --ignore-not-found --output 'jsonpath={.metadata.deletionTimestamp} {.metadata.finalizers[*]}') || exit; [ -z "${state%% *}" ]; do
+[ "$(date +%s)" -lt $deadline ] || { finalizers=${state#* }
+echo "$pod is still terminating${finalizers:+, held by the finalizer $finalizers}, so the others were left" >&2; exit 1; }
+sleep 1; done
 until [ "$(count_ready)" -ge "$ready" ]; do
 [ "$(date +%s)" -lt $deadline ] || { echo "no ready pod took the place of $pod, so the others were left" >&2; exit 1; }
 sleep 1; done; done"#;

@@ -17,9 +17,19 @@ pub struct ProbePod {
 }
 
 impl ProbePod {
-    /// The pod has no grace period, so this needs no answer from its kubelet.
+    /// The pod has no grace period, so this needs no answer from its kubelet. Only a finalizer can
+    /// keep it, and without a timeout the client would wait for that for ever.
     fn delete(&self) -> Script {
-        kubectl(["delete", "pod", &self.name, "--namespace", &self.namespace, "--ignore-not-found"])
+        let Self { namespace, name, .. } = self;
+        kubectl([
+            "delete",
+            "pod",
+            name,
+            "--namespace",
+            namespace,
+            "--ignore-not-found",
+            "--timeout=20s",
+        ])
     }
 }
 

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::cluster::node;
+use crate::cluster::node::{self, Node};
+use crate::cluster::pulse::{Liveness, Watch};
+use crate::cluster::readiness::Readiness;
 use crate::cluster::standing::Standing;
 use crate::host::{Halt, View};
 use crate::modules::{Decision, Module, Param, Resource, Type, Work};
@@ -12,12 +14,17 @@ pub const KUBE_MEMBER: Module = Module {
     about: "Find out which Node this host is, or list the cluster's Nodes",
     params: &[
         Param::optional(&["name"], Type::Line).about("The name that its Node would have."),
-        Param::optional(&["list"], Type::Bool)
-            .by_default("`false`")
-            .about("Register the cluster's `nodes` and `control_plane` in place of `standing`."),
+        Param::optional(&["list"], Type::Bool).by_default("`false`").about(
+            "Register the cluster's `nodes`, `control_plane` and `ready` in place of `standing`.",
+        ),
+        Param::optional(&["ask_kubelets"], Type::List).about(
+            "With `list`: Nodes to ask. Those whose kubelet answers are registered as `alive`.",
+        ),
     ],
     build: |args| match args.flag("list") {
-        Some(true) => Work::on_host(Listing),
+        Some(true) => {
+            Work::on_host(Listing { asked: args.list("ask_kubelets").unwrap_or_default() })
+        }
         _ => Work::on_host(Member { name: args.string("name") }),
     },
 };
@@ -26,16 +33,25 @@ struct Member {
     name: Option<String>,
 }
 
-struct Listing;
+struct Listing {
+    asked: Vec<String>,
+}
 
 impl Resource for Member {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let standing = Standing::read(host, self.name.as_deref())?;
         let summary = match &standing.node {
             Some(node) if standing.is_member => format!("it is the Node {node}"),
-            _ => "it is no member".into(),
+            _ => "it is not a member".into(),
         };
-        Ok(Decision::unchanged(summary).result("standing", json!(standing)))
+        let mut not_ready = None;
+        if let Some(name) = standing.node.as_ref().filter(|_| standing.is_member)
+            && let Some(node) = Node::find(host, name)?
+        {
+            not_ready = Readiness::default().on_host(host, name, &node)?;
+        }
+        let decision = Decision::unchanged(summary).result("standing", json!(standing));
+        Ok(decision.result("not_ready", not_ready))
     }
 
     fn looks_ahead(&self) -> bool {
@@ -46,9 +62,19 @@ impl Resource for Member {
 impl Resource for Listing {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (nodes, control_plane) = (node::identities(host), node::control_plane_names(host));
-        let decision =
-            Decision::unchanged("the cluster has answered").result("nodes", json!(nodes?));
-        Ok(decision.result("control_plane", control_plane?))
+        let (ready, watch) = (node::ready_names(host), Watch::default());
+        let if_alive = |name: &String| {
+            let name = node::name(name).map_err(Halt::Refuse)?;
+            let Some(node) = Node::find(host, &name)? else { return Ok(None) };
+            Ok((watch.liveness(host, &name, &node)? == Liveness::Alive).then_some(name))
+        };
+        let alive: Vec<String> =
+            Halt::all(self.asked.iter().map(if_alive))?.into_iter().flatten().collect();
+        Ok(Decision::unchanged("the cluster has answered")
+            .result("nodes", json!(nodes?))
+            .result("control_plane", control_plane?)
+            .result("ready", ready?)
+            .result("alive", alive))
     }
 
     fn looks_ahead(&self) -> bool {

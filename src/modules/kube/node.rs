@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::cluster::kubelet::Health;
 use crate::cluster::node::Node;
+use crate::cluster::readiness::Readiness;
 use crate::host::kube::{NodeEdit, Taint};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
@@ -18,7 +19,7 @@ pub const KUBE_NODE: Module = Module {
         Param { names: &["remove_taints"], ..super::TAINTS }.about("Taints to take off."),
         Param::optional(&["state"], Type::Choice(&["present", "ready"]))
             .by_default("`present`")
-            .about("`ready` also waits until the Node is Ready."),
+            .about("`ready` also waits until the Node is Ready with the host's present boot, kubelet and runtime."),
         Param::optional(&["timeout"], Type::Int).by_default("300").about("Seconds to wait."),
         Param::optional(&["cluster_only"], Type::Bool)
             .by_default("`false`")
@@ -35,6 +36,7 @@ struct KubeNode {
     must_be_ready: bool,
     timeout: Duration,
     is_cluster_only: bool,
+    readiness: Readiness,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -45,6 +47,7 @@ fn build(args: &Args<'_>) -> Built {
         taints: super::taints(args, "taints"),
         unwanted_taints: super::taints(args, "remove_taints"),
         is_cluster_only: args.flag("cluster_only").unwrap_or(false),
+        readiness: Readiness::default(),
         must_be_ready: args.text("state") == Some("ready"),
         timeout: Duration::from_secs(args.number("timeout")?.unwrap_or(300)),
     })
@@ -73,18 +76,24 @@ impl Resource for KubeNode {
             Err(halt) => return Err(halt),
         };
         let edits = self.edits(&node);
-        match &node.not_ready {
-            _ if !edits.actions.is_empty() => Ok(edits.rechecked()),
-            Some(why) if self.must_be_ready => Err(self.wait(
-                host,
-                "the node to be Ready",
-                &format!("the node is not Ready: {why}"),
-            )?),
-            _ if self.must_be_ready => {
-                Ok(Decision { is_message: true, ..Decision::unchanged("the node is Ready") })
-            }
-            _ => Ok(Decision::unchanged("the node has these labels and taints")),
+        if !edits.actions.is_empty() {
+            return Ok(edits.rechecked());
         }
+        if !self.must_be_ready {
+            return Ok(Decision::unchanged("the node has these labels and taints"));
+        }
+        let failure = match self.not_ready(host, &node) {
+            Ok(None) => {
+                return Ok(Decision {
+                    is_message: true,
+                    ..Decision::unchanged("the node is Ready")
+                });
+            }
+            Ok(Some(why)) => format!("the node is not Ready: {why}"),
+            Err(Halt::Refuse(why)) if !host.round.planning => why,
+            Err(halt) => return Err(halt),
+        };
+        Err(self.wait(host, "the node to be Ready", &failure)?)
     }
 
     fn looks_ahead(&self) -> bool {
@@ -97,6 +106,16 @@ impl Resource for KubeNode {
 }
 
 impl KubeNode {
+    fn not_ready(&self, host: &View<'_>, node: &Node) -> Result<Option<String>, Halt> {
+        if self.is_cluster_only {
+            return self.readiness.in_cluster(host, &self.name, node);
+        }
+        if host.may_gain_files() {
+            return Ok(Some("an earlier step of the plan may restart it".into()));
+        }
+        self.readiness.on_host(host, &self.name, node)
+    }
+
     /// `kubeadm join` can succeed while the kubelet cannot run. Waiting longer would not help then.
     fn wait(&self, host: &View<'_>, waiting_for: &str, failure: &str) -> Result<Halt, Halt> {
         if self.is_cluster_only && host.round.overdue {
@@ -104,7 +123,9 @@ impl KubeNode {
         }
         if !host.round.planning && !self.is_cluster_only {
             let kubelet = Health::read(host)?;
-            if kubelet.is_crash_looping || host.round.overdue {
+            let is_hopeless =
+                kubelet.is_crash_looping && Health::still_exits(host, host.round.waited)?;
+            if is_hopeless || host.round.overdue {
                 return Ok(Halt::Fail(format!("{failure}\n{}", kubelet.explain())));
             }
         }
@@ -166,6 +187,59 @@ impl KubeNode {
             diffs,
             leaves: vec![after.predicted(&self.name)],
             ..Decision::change("edit the Node", actions)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use serde_json::json;
+
+    use crate::modules::testing::TestHost;
+    use crate::remote::Reply;
+
+    /// The time at which systemd recorded the kubelet's start. The lab's hosts cannot set a clock.
+    const START: i64 = 1_700_000_000;
+
+    /// `step` is how far the clock has been set since that start. The others count from it.
+    fn is_ready(age: i64, step: i64, heartbeat: i64, lease: i64) -> bool {
+        let time = |offset| Timestamp::from_second(START + offset).unwrap();
+        let stat = |seconds| format!("1 (a b) S {}{}", "0 ".repeat(18), (1000 + seconds) * 100);
+        let processes = format!(
+            "Id=host\nBootId=b\nNow={}\nStat={}\n\nId=kubelet.service\nActiveState=active\nStat={}\n\
+             ExecMainStartTimestamp={}\n",
+            START + age + step,
+            stat(age),
+            stat(0),
+            time(0).strftime("%a %Y-%m-%d %H:%M:%S UTC"),
+        );
+        let ready =
+            json!({ "type": "Ready", "status": "True", "lastHeartbeatTime": time(heartbeat) });
+        let node = json!({ "status": { "conditions": [ready], "nodeInfo": { "bootID": "b" } } });
+        let lease = json!({ "spec": { "renewTime": time(lease), "leaseDurationSeconds": 40 } });
+        let mut host = TestHost::new();
+        host.answer("BootId", Reply::success(processes));
+        host.answer("/nodes/n1", Reply::success(node.to_string()));
+        host.answer("/leases/n1", Reply::success(lease.to_string()));
+        host.plan("kube_node: {name: n1, state: ready}").is_ok()
+    }
+
+    #[test]
+    fn a_report_counts_only_if_the_present_kubelet_sent_it_however_the_clock_was_set() {
+        for (case, age, step, heartbeat, lease, expected) in [
+            ("a fresh report", 2, 0, 1, 1, true),
+            ("the last kubelet's report", 2, 0, -3, -3, false),
+            ("one from the second of the restart", 1, 0, 0, 0, false),
+            ("only a Lease, too early to object", 5, 0, -100, 1, false),
+            ("a Lease and no objection", 25, 0, -100, 21, true),
+            ("a kubelet that has never got through", 25, 0, -100, -2, false),
+            ("a kubelet that has been cut off", 300, 0, 1, 270, false),
+            ("a clock that was set forward", 8, 3600, 1, 1, true),
+            ("a clock that was set back", 8, -3600, -3595, -3595, true),
+            ("a clock that was set back before the restart", 8, 0, 3600, 3600, false),
+        ] {
+            assert_eq!(is_ready(age, step, heartbeat, lease), expected, "{case}");
         }
     }
 }

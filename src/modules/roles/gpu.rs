@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::cluster::node::{self, Node};
+use crate::cluster::readiness::Readiness;
 use crate::cluster::{items, pod, text};
 use crate::host::guard::Guarded;
 use crate::host::{Halt, View};
@@ -30,6 +31,7 @@ pub const GPU_CAPACITY: Module = Module {
             name: node::name(args.need("name", Args::text)?)
                 .map_err(|why| args.error("name", why))?,
             timeout: Duration::from_secs(args.number("timeout")?.unwrap_or(60)),
+            readiness: Readiness::default(),
         })
     },
 };
@@ -70,12 +72,17 @@ impl Resource for Driver {
 struct Capacity {
     name: String,
     timeout: Duration,
+    readiness: Readiness,
 }
 
 impl Resource for Capacity {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let gpus = Node::find(host, &self.name)?.map_or(0, |node| node.gpus);
-        if gpus > 0 {
+        let node = Node::find(host, &self.name)?.unwrap_or_default();
+        let gpus = node.gpus;
+        // The count stays in the Node's status when its kubelet has gone.
+        let not_ready =
+            if gpus > 0 { self.readiness.on_host(host, &self.name, &node)? } else { None };
+        if gpus > 0 && not_ready.is_none() {
             let decision =
                 Decision::unchanged(format!("the node reports {gpus} GPU(s)")).result("gpus", gpus);
             return Ok(Decision { is_message: true, ..decision });
@@ -87,6 +94,11 @@ impl Resource for Capacity {
                 interval: Duration::from_secs(1),
                 timeout: self.timeout,
             });
+        }
+        if let Some(why) = not_ready {
+            return Err(Halt::Fail(format!(
+                "the node's GPU capacity may be out of date, since the node is not Ready: {why}"
+            )));
         }
         let pods = pod::on_node(host, &self.name)?;
         let cure = match pods.iter().find(|it| is_device_plugin(it)) {

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{failure, find_node, not_yet, patiently};
+use super::{await_ready, failure, find_node, not_yet, patiently};
 use crate::cluster::daemons::DaemonSet;
+use crate::cluster::processes::Processes;
+use crate::cluster::readiness::Readiness;
 use crate::cluster::{node, pod};
 use crate::host::{Halt, View};
 use crate::modules::kube::{NAME, node_name};
@@ -36,6 +38,7 @@ struct Daemons {
     /// Otherwise it only warns, and does not wait.
     is_required: bool,
     timeout: Duration,
+    readiness: Readiness,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -44,6 +47,7 @@ fn build(args: &Args<'_>) -> Built {
         ignored: args.list("ignore").unwrap_or_default(),
         is_required: args.flag("required").unwrap_or(true),
         timeout: Duration::from_secs(args.number("timeout")?.unwrap_or(300)),
+        readiness: Readiness::default(),
     })
 }
 
@@ -68,14 +72,20 @@ impl Daemons {
             return Ok(Decision::unchanged("there is no DaemonSet to wait for"));
         }
         let (node, pods) = (find_node(host, &self.name), pod::on_node(host, &self.name));
-        let (node, pods) = (node?, pods?);
+        let processes = Processes::read(host);
+        let (node, pods, processes) = (node?, pods?, processes?);
+        // A pod stays ready in the cluster until the kubelet of the new boot reports otherwise.
+        let boot = processes.boot.filter(|_| processes.machine_id == node.machine.id);
+        let predates_boot = |pod: &Value| {
+            boot.zip(pod::started(pod)).is_some_and(|(boot, started)| !boot.is_before(started))
+        };
         sets.retain(|set| set.belongs_on(&self.name, &node));
         let waited = host.round.waited;
         let (mut lacking, mut excused) = (Vec::new(), Vec::new());
         for set in &sets {
             let pod = pods.iter().find(|pod| set.owns(pod));
             match pod {
-                Some(pod) if pod::is_ready(pod) => {}
+                Some(pod) if pod::is_ready(pod) && !predates_boot(pod) => {}
                 None if set.is_fully_placed() && waited >= NOTICE.min(self.timeout) => {
                     excused.push(format!("the DaemonSet {} sends no pod here", set.name()));
                 }
@@ -91,7 +101,13 @@ impl Daemons {
             return Err(not_yet(host, format!("the pods of {}", names.join(", "))));
         }
         let cause = |(set, pod): &(&DaemonSet, Option<&Value>)| {
-            let why = pod.map_or(Ok("it has no pod here".into()), |pod| pod::trouble(host, pod));
+            let why = match pod {
+                None => Ok("it has no pod here".into()),
+                Some(pod) if predates_boot(pod) => {
+                    Ok("its pod has not started since the boot".into())
+                }
+                Some(pod) => pod::trouble(host, pod),
+            };
             Ok(format!("the DaemonSet {} does not run here: {}", set.name(), why?))
         };
         let causes = Halt::all(lacking.iter().map(cause))?;
@@ -99,6 +115,13 @@ impl Daemons {
             return Err(failure(&node, "the node lacks DaemonSet pods", &causes));
         }
         let running = sets.len() - lacking.len() - excused.len();
+        if running > 0 && self.is_required {
+            await_ready(host, &self.readiness, (&self.name, &node), self.timeout)?;
+        } else if running > 0
+            && let Some(why) = self.readiness.on_host(host, &self.name, &node)?
+        {
+            excused.push(format!("this may be out of date, since the node is not Ready: {why}"));
+        }
         let summary = format!("{running} of the node's {} DaemonSets run", sets.len());
         Ok(Decision { warnings: [causes, excused].concat(), ..Decision::unchanged(summary) })
     }

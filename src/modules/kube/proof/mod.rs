@@ -13,6 +13,7 @@ pub use hold::KUBE_HOLD;
 pub use release::KUBE_RELEASE;
 
 use crate::cluster::node::Node;
+use crate::cluster::readiness::Readiness;
 use crate::host::{Halt, View};
 use crate::modules::Decision;
 
@@ -28,6 +29,20 @@ fn not_yet(host: &View<'_>, waiting_for: impl Into<String>) -> Halt {
     let interval = host.round.pause(Duration::from_secs(10));
     // Each module keeps its own time, by `Round::waited`.
     Halt::NotYet { waiting_for: waiting_for.into(), interval, timeout: Duration::MAX }
+}
+
+/// Waits until the node is Ready. Until then, what the cluster says of its pods may be out of date.
+fn await_ready(
+    host: &View<'_>,
+    readiness: &Readiness,
+    (name, node): (&str, &Node),
+    limit: Duration,
+) -> Result<(), Halt> {
+    match readiness.on_host(host, name, node)? {
+        None => Ok(()),
+        Some(_) if host.round.waited < limit => Err(not_yet(host, "the node to be Ready")),
+        Some(why) => Err(failure(node, "the node is not Ready", &[why])),
+    }
 }
 
 /// An API server that restarts is no reason to give a node up.
@@ -49,7 +64,7 @@ fn failure(node: &Node, what: &str, causes: &[String]) -> Halt {
     let causes: String = causes.iter().map(|cause| format!("\n- {cause}")).collect();
     let sequel = match node.is_held() {
         true => {
-            "\nThe node stays tainted, and gets no work. Mend the cause and run this again, or release it unproven with --skip-proof."
+            "\nThe node stays tainted, and gets no work. Fix the cause and run this again, or release it unproven with --skip-proof."
         }
         false => "",
     };

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::{failure, find_node, not_yet, patiently};
+use super::{await_ready, failure, find_node, not_yet, patiently};
 use crate::cluster::node::Node;
 use crate::cluster::proof::images::Images;
 use crate::cluster::proof::verdict::Probe;
 use crate::cluster::proof::{Check, Verdict, manifest, targets};
+use crate::cluster::readiness::Readiness;
 use crate::cluster::{get, hold, pod};
 use crate::host::kube::{NodeEdit, ProbePod};
 use crate::host::{Action, Halt, View};
@@ -77,6 +78,7 @@ struct Release {
     patience: Duration,
     /// How long the pod may take to start.
     timeout: Duration,
+    readiness: Readiness,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -94,6 +96,7 @@ fn build(args: &Args<'_>) -> Built {
         skipped: args.value("skip").and_then(|given| skipped(given).ok()).unwrap_or_default(),
         patience: seconds("patience", 30)?,
         timeout: seconds("timeout", 300)?,
+        readiness: Readiness::default(),
     })
 }
 
@@ -127,6 +130,7 @@ impl Release {
         if host.round.prepared {
             return self.judge(host, node);
         }
+        await_ready(host, &self.readiness, (&self.name, &node), self.timeout)?;
         let (image, sandbox) = (self.image.as_deref(), self.sandbox_image.as_deref());
         let images = Images::choose(host, &self.name, image, sandbox);
         let (dns, peers) = (self.dns(host), self.peers(host));
