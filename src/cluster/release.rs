@@ -125,6 +125,11 @@ impl Release {
         recipe
     }
 
+    /// The values that it was given, without the chart's own.
+    pub fn values(&self) -> &Value {
+        &self.0["config"]
+    }
+
     pub fn objects(&self) -> Vec<(Reference, Value)> {
         let objects = documents(&text(&self.0["manifest"]));
         objects.into_iter().filter_map(|object| Some((Reference::of(&object)?, object))).collect()

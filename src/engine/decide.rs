@@ -10,6 +10,7 @@ use super::act::Acted;
 use super::attempt::Attempt;
 use super::consent::{Approved, Consent};
 use super::deadline::Deadline;
+use super::foresee::checked_decision;
 use super::machine::Fleet;
 use super::outcome::Stop;
 use super::prepare::{self, Prepared, Ready};
@@ -170,7 +171,7 @@ impl TaskRun<'_> {
         }
     }
 
-    fn first_round(&self, planning: bool) -> Round {
+    pub(super) fn first_round(&self, planning: bool) -> Round {
         let job = self.run.job;
         Round {
             planning,
@@ -181,7 +182,7 @@ impl TaskRun<'_> {
         }
     }
 
-    async fn decide(
+    pub(super) async fn decide(
         &self,
         place: &Place<'_>,
         resource: &dyn Resource,
@@ -193,7 +194,7 @@ impl TaskRun<'_> {
         for _ in 0..MAX_BATCHES {
             let (decided, expected_after, mut wanted) = place.access.with_state(|state| {
                 let view = View::new(state, round);
-                let mut decided = resource.decide(&view);
+                let mut decided = checked_decision(resource, &view);
                 decided.iter_mut().for_each(|it| view.add_preconditions(&mut it.actions));
                 self.note_files(view.opened.take(), decided.as_ref().ok());
                 (decided, view.expected_after(), view.into_wanted())
@@ -267,8 +268,9 @@ impl TaskRun<'_> {
         access.with_state(|state| {
             let view = View::new(state, self.first_round(planning));
             for resource in later {
-                let actions =
-                    resource.decide(&view).map(|decision| decision.actions).unwrap_or_default();
+                let actions = checked_decision(resource.as_ref(), &view)
+                    .map(|it| it.actions)
+                    .unwrap_or_default();
                 // An apply will forget at that point, so looking further is wasted.
                 if !planning && actions.iter().any(|action| !matches!(action, Action::File(_))) {
                     break;

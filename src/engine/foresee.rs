@@ -4,11 +4,20 @@ use super::attempt::Attempt;
 use super::decide::Place;
 use super::task::TaskRun;
 use super::{Permit, Status};
-use crate::host::{Action, Footprint, Site};
-use crate::modules::Decision;
+use crate::host::{Action, Footprint, Halt, Site, View};
+use crate::modules::{Decision, Resource};
 
 fn is_command(action: &Action) -> bool {
     matches!(action, Action::Command(_))
+}
+
+/// A module's decision. In a plan it fails, or warns, where its actions can be seen to fail.
+pub(super) fn checked_decision(resource: &dyn Resource, view: &View<'_>) -> Result<Decision, Halt> {
+    let mut decision = resource.decide(view)?;
+    if view.round.planning {
+        decision.warnings.extend(view.check_for_obstacles(&decision.actions)?);
+    }
+    Ok(decision)
 }
 
 impl TaskRun<'_> {

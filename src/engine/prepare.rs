@@ -126,10 +126,15 @@ pub fn whole_number(
 fn environment(task: &Task, renderer: &Renderer) -> Result<Script, RenderError> {
     let mut script = Script::default();
     for node in &task.settings.environment {
-        let Some(Value::Object(variables)) = Type::Map.render("environment", node, renderer)?
-        else {
-            continue;
-        };
+        script.part(&exports(node, renderer)?);
+    }
+    Ok(script)
+}
+
+/// Of one `environment` keyword.
+pub fn exports(node: &Node, renderer: &Renderer) -> Result<Script, RenderError> {
+    let mut script = Script::default();
+    if let Some(Value::Object(variables)) = Type::Map.render("environment", node, renderer)? {
         for (name, value) in variables {
             let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             if !is_name || !name.starts_with(|c: char| !c.is_ascii_digit()) {
@@ -144,9 +149,19 @@ fn environment(task: &Task, renderer: &Renderer) -> Result<Script, RenderError> 
     Ok(script)
 }
 
-/// Most hosts give a task the same arguments, so each set is kept once.
 #[derive(Default)]
-pub struct SeenArguments(RefCell<HashMap<StepId, HashSet<Arc<Arguments>>>>);
+pub struct SeenArguments {
+    /// Most hosts give a task the same arguments, so each set is kept once.
+    sets: RefCell<HashMap<StepId, HashSet<Arc<Arguments>>>>,
+    node_names: RefCell<HashMap<HostId, String>>,
+}
+
+impl SeenArguments {
+    /// Returns the name that the host's last task gave a Node.
+    pub fn swap_node_name(&self, host: HostId, name: &str) -> Option<String> {
+        self.node_names.borrow_mut().insert(host, name.to_owned())
+    }
+}
 
 type Arguments = Map<String, Value>;
 
@@ -161,7 +176,7 @@ impl TaskRun<'_> {
             Some((argument.name.clone(), shown))
         });
         let visible = Arc::new(visible.collect());
-        let mut seen = self.run.seen_arguments.0.borrow_mut();
+        let mut seen = self.run.seen_arguments.sets.borrow_mut();
         let seen = seen.entry(self.step).or_default();
         seen.get(&visible).cloned().unwrap_or_else(|| {
             seen.insert(Arc::clone(&visible));

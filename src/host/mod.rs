@@ -21,6 +21,8 @@ mod intent;
 pub mod journal;
 pub mod kernel;
 pub mod kube;
+mod mounts;
+mod obstacles;
 pub mod packages;
 mod probe;
 pub mod proxy;
@@ -34,6 +36,7 @@ pub mod undo;
 pub mod units;
 mod view;
 pub mod wipe;
+mod writable;
 
 pub use action::{Action, Confirmation, Effect, Footprint, Input, Loan, Site};
 pub use intent::{Concern, Intent};

@@ -20,6 +20,8 @@ pub enum Probe {
     Throughput,
     /// The names in a directory.
     Names(RealPath),
+    Mounts,
+    Writable(RealPath),
     /// A script that one module owns. It must change nothing.
     Query(Site, Script),
 }
@@ -41,6 +43,8 @@ pub enum Observation {
     Digest(String),
     Content(Arc<[u8]>),
     Names(Vec<String>),
+    Mounts(Arc<super::mounts::Mounts>),
+    Writable(super::writable::Writable),
     Packages(Arc<Installed>),
     Unit(Unit),
     Seconds(i64),
@@ -74,13 +78,15 @@ pub fn requests(probes: BTreeSet<Probe>) -> Vec<Request> {
     /// Keeps a command line far below the kernel's limit.
     const PER_PROCESS: usize = 200;
     let (mut entries, mut digests, mut requests) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut units, mut clocks) = (Vec::new(), Vec::new());
+    let (mut units, mut clocks, mut written) = (Vec::new(), Vec::new(), Vec::new());
     for probe in probes {
         match probe {
             Probe::Entry(path) => entries.push(path),
             Probe::Digest(path) => digests.push(path),
             Probe::Content(path) => requests.push(files::probe::content(path)),
             Probe::Names(path) => requests.push(files::probe::names(path)),
+            Probe::Mounts => requests.push(super::mounts::request()),
+            Probe::Writable(path) => written.push(path),
             Probe::Packages(format) => requests.push(packages::request(format)),
             Probe::Throughput => requests.push(super::throughput::request()),
             Probe::Unit(name) => units.push(name),
@@ -94,6 +100,8 @@ pub fn requests(probes: BTreeSet<Probe>) -> Vec<Request> {
     }
     requests.extend(entries.chunks(PER_PROCESS).map(|paths| files::probe::entries(paths.to_vec())));
     requests.extend(digests.chunks(PER_PROCESS).map(|paths| files::probe::digests(paths.to_vec())));
+    requests
+        .extend(written.chunks(PER_PROCESS).map(|paths| super::writable::request(paths.to_vec())));
     requests.extend(units.chunks(PER_PROCESS).map(|names| units::request(names.to_vec())));
     // Last, so that no slow probe comes between the reading of a clock and its arrival.
     requests.extend(clocks);

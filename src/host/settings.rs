@@ -73,8 +73,8 @@ impl Effect for SettingAction {
 
     fn footprint(&self) -> Footprint {
         match self {
-            // Other files show below the mount point.
-            Self::Mount(_) | Self::Unmount(_) => Footprint::Service,
+            // Other files show below the mount point, or they become writable or read-only.
+            Self::Mount(_) | Self::Remount(_) | Self::Unmount(_) => Footprint::Service,
             _ => Footprint::Exact,
         }
     }

@@ -39,7 +39,7 @@ impl Argument {
         }
         let checked = value.iter().try_for_each(self.param.check);
         checked.map_err(|why| {
-            self.node.span.error(why).hint(format!("mend what `{}` is given", self.name))
+            self.node.span.error(why).hint(format!("change what `{}` is given", self.name))
         })?;
         Ok(value)
     }
@@ -125,6 +125,19 @@ impl<'a> Args<'a> {
         unknown.map_or(Ok(Self { renderer, files, span, values }), |step| {
             Err(RenderError::Unknown(step))
         })
+    }
+
+    /// From values that are already rendered and checked.
+    pub(super) fn from_values(
+        values: Vec<(&'a Argument, Value)>,
+        span: &'a Span,
+        renderer: &'a Renderer,
+        files: &'a LocalFiles,
+    ) -> Self {
+        let entry = |(argument, value): (&'a Argument, _)| {
+            (argument.name.as_str(), (value, &argument.node))
+        };
+        Self { renderer, files, span, values: values.into_iter().map(entry).collect() }
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&str, &Value)> {

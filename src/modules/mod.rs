@@ -2,6 +2,7 @@
 
 mod accounts;
 mod args;
+mod check_variables;
 mod command;
 mod control;
 mod decision;
@@ -9,15 +10,18 @@ mod diagnose;
 mod dns;
 pub mod files;
 mod firewall;
+mod formats;
 #[cfg(test)]
 mod fuzz;
 mod helm;
 mod include_vars;
 mod kernel;
 mod kube;
+mod listing;
 mod objects;
 mod packages;
 mod param;
+mod partial;
 mod roles;
 mod runtime;
 mod service;
@@ -33,7 +37,9 @@ use std::fmt;
 pub use args::{Args, Argument};
 pub use decision::{Decision, Diff};
 pub use include_vars::{files_of_variables, read_variables};
+pub use listing::{Listing, hide_secrets_in};
 pub use param::{FileParam, Param, Type};
+pub use partial::Partial;
 
 use crate::facts::Gather;
 use crate::host::{Halt, View};
@@ -124,6 +130,7 @@ const MODULES: &[&Module] = &[
     &include_vars::INCLUDE_VARS,
     &control::DEBUG,
     &control::ASSERT,
+    &check_variables::CHECK_VARIABLES,
     &control::FAIL,
     &wait_for::WAIT_FOR,
 ];
@@ -199,6 +206,7 @@ impl Module {
         matches!(
             self.name(),
             "assert"
+                | "check_variables"
                 | "debug"
                 | "fail"
                 | "include_vars"

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use fancy_regex::Regex;
 
-use super::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use super::{Args, Built, Decision, Module, Param, Resource, Type, Work, formats};
 use crate::host::files::{Follow, RemotePath};
 use crate::host::tcp::{CANNOT_TRY, tcp_connect};
 use crate::host::{Halt, View};
@@ -15,8 +15,10 @@ pub const WAIT_FOR: Module = Module {
     about: "Wait for a port, a file or text in a file",
     params: &[
         Param::optional(&["port"], Type::Int)
+            .checked(formats::port)
             .about("A TCP port to connect to. The host needs `bash`, `nc` or `perl` for it."),
         Param::optional(&["host"], Type::Line)
+            .checked(formats::hosts)
             .by_default("`127.0.0.1`")
             .about("The address for `port`."),
         Param::optional(&["path"], Type::Path).about("A file."),

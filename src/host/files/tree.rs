@@ -43,6 +43,10 @@ impl FileTree {
         self.known.get(path)
     }
 
+    pub(in crate::host) fn is_predicted(&self, path: &RealPath) -> bool {
+        self.known.contains_key(path)
+    }
+
     pub(super) fn origin(&self, path: &RealPath) -> Origin {
         self.get(path).map_or_else(|| Origin::Host(path.clone()), |known| known.origin.clone())
     }

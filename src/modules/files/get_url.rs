@@ -4,6 +4,7 @@ use super::changes::with_file_fields;
 use super::{Changes, Writer};
 use crate::host::files::{Algorithm, Checksum, Download, FileOp, Follow, Kind, RemotePath};
 use crate::host::{Halt, View};
+use crate::modules::formats;
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
 use crate::render::jinja;
 use crate::sh;
@@ -13,7 +14,9 @@ pub const GET_URL: Module = Module {
     names: &["get_url"],
     about: "Download a file on the host",
     params: with_writer![
-        Param::required(&["url"], Type::Line).about("`http`, `https` or `ftp`."),
+        Param::required(&["url"], Type::Line)
+            .checked(formats::urls)
+            .about("`http`, `https` or `ftp`."),
         Param::required(&["dest"], Type::Path)
             .about("A file, or a directory for the last part of the address."),
         Param::optional(&["checksum"], Type::Line).about(

@@ -6,6 +6,7 @@ macro_rules! with_attributes {
         &[
             $($own,)*
             Param::optional(&["mode"], Type::Mode)
+                .checked(crate::modules::formats::mode)
                 .about(
                     "`\"0644\"`, `\"644\"`, `0644`, `0o644` or `u=rw,go=r`. A bare `644` is \
                      refused. Left out, a file keeps its mode and a new one follows the umask.",
@@ -70,6 +71,7 @@ pub use file::FILE;
 pub use get_url::GET_URL;
 pub use ini_file::INI_FILE;
 pub use lineinfile::LINEINFILE;
+pub(super) use mode::Mode;
 pub use move_files::MOVE_FILES;
 pub use replace::REPLACE;
 pub use stat::{SLURP, STAT};

@@ -5,6 +5,7 @@ use crate::host::firewall::{
     Change, Family, FirewallAction, IptablesOp, Patience, xtables_function,
 };
 use crate::host::{Action, Halt, Observation, Probe, Site, View};
+use crate::modules::formats;
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::remote::{Reply, Script};
 use crate::sh;
@@ -40,17 +41,21 @@ pub const IPTABLES: Module = Module {
             .about("Match packets that open a connection."),
         line(&["chain"]).about("The chain."),
         line(&["protocol"]).about("Match this protocol."),
-        line(&["source"]).about("Match this sender."),
-        line(&["destination"]).about("Match this receiver."),
+        line(&["source"]).checked(formats::iptables_addresses).about("Match this sender."),
+        line(&["destination"]).checked(formats::iptables_addresses).about("Match this receiver."),
         line(&["jump"]).about("The target."),
         line(&["goto"]).about("A chain to go on in, with no return."),
         line(&["in_interface"]).about("Match the interface it came by."),
         line(&["out_interface"]).about("Match the interface it leaves by."),
-        line(&["source_port"]).about("Match a port or `FIRST:LAST`."),
-        line(&["destination_port"]).about("Match a port or `FIRST:LAST`."),
+        line(&["source_port"])
+            .checked(formats::iptables_ports)
+            .about("Match a port or `FIRST:LAST`."),
+        line(&["destination_port"])
+            .checked(formats::iptables_ports)
+            .about("Match a port or `FIRST:LAST`."),
         line(&["to_destination"]).about("For DNAT."),
         line(&["to_source"]).about("For SNAT."),
-        line(&["to_ports"]).about("For REDIRECT and MASQUERADE."),
+        line(&["to_ports"]).checked(formats::iptables_ports).about("For REDIRECT and MASQUERADE."),
         line(&["src_range"]).about("Match senders in `FIRST-LAST`."),
         line(&["dst_range"]).about("Match receivers in `FIRST-LAST`."),
         line(&["limit"]).about("Match at this rate, such as `5/minute`."),
@@ -62,7 +67,9 @@ pub const IPTABLES: Module = Module {
         line(&["icmp_type"]).about("Match this ICMP type."),
         line(&["comment"]).about("The rule's comment."),
         Param::optional(&["match"], Type::List).about("Match extensions to load."),
-        Param::optional(&["destination_ports"], Type::List).about("Match any of these ports."),
+        Param::optional(&["destination_ports"], Type::List)
+            .checked(formats::iptables_ports)
+            .about("Match any of these ports."),
         Param::optional(&["ctstate"], Type::List).about("Match these connection states."),
         Param::optional(&["rule_num"], Type::Int).about("The position for `insert`."),
         Param::optional(&["flush"], Type::Bool)

@@ -30,6 +30,7 @@ pub fn between(
     let mut diffs = Vec::from_iter(
         (chart(before) != chart(after)).then(|| Diff::value("chart", chart(before), chart(after))),
     );
+    diffs.extend(after.iter().flat_map(|after| super::values::changes(before, after)));
     let [before, after, again] =
         [before, after, again].map(|it| it.map(Release::objects).unwrap_or_default());
     for (reference, new) in &after {

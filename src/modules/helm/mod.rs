@@ -3,6 +3,7 @@
 mod difference;
 mod release;
 mod rendering;
+mod values;
 
 pub use release::HELM_RELEASE;
 

@@ -12,6 +12,7 @@ use crate::host::files::sha256;
 use crate::host::kube::helm::{Chart, HelmAction, HelmOp, Request};
 use crate::host::{Action, Halt, View};
 use crate::limits::CHART_BYTES;
+use crate::modules::formats;
 use crate::modules::objects::{NAMESPACE, is_a_name};
 use crate::modules::{Args, Built, Decision, Diff, FileParam, Module, Param, Resource, Type, Work};
 use crate::source::{InputError, inputs};
@@ -22,14 +23,14 @@ pub const HELM_RELEASE: Module = Module {
     params: &[
         Param::required(&["name"], Type::Line).about("The release's name.").checked(is_a_name),
         NAMESPACE.by_default("`default`").about("The release's namespace."),
-        Param::optional(&["chart"], Type::Line).about(
+        Param::optional(&["chart"], Type::Line).checked(formats::url_if_any).about(
             "A name in `repo_url`, an `oci://` or `https://` address, or a full path on the control-plane host.",
         ),
-        Param::optional(&["repo_url"], Type::Line).about("The chart's repository."),
+        Param::optional(&["repo_url"], Type::Line).checked(formats::urls).about("The chart's repository."),
         Param::optional(&["src"], Type::Line)
             .naming(FileParam::Files)
             .about("In place of `chart`, an archive from `helm package` on the controller."),
-        Param::optional(&["version"], Type::Line).by_default("the newest").about("The chart's version."),
+        Param::optional(&["version"], Type::Line).checked(formats::chart_version).by_default("the newest").about("The chart's version."),
         Param::optional(&["values"], Type::Map).secret().about("All the release's values; earlier ones are dropped."),
         Param::optional(&["create_namespace"], Type::Bool).by_default("`false`").about("Make the namespace if need be."),
         Param::optional(&["state"], Type::Choice(&["present", "rolled_back", "absent"]))
@@ -196,10 +197,11 @@ impl Wanted {
                 return Err(Halt::Refuse("the chart has new kinds in its `crds/`, which Helm installs only with a new release; apply them first, as with `kube_object`".into()));
             }
             Rendering::OnlyAfterItsKinds { chart, version } => {
-                let diff = Diff::value("chart", "none", format!("{chart} {version}"));
+                let mut diffs = vec![Diff::value("chart", "none", format!("{chart} {version}"))];
+                diffs.extend(super::values::of_unrendered(&request.values));
                 let warning = "the chart brings its own kinds, so its objects cannot be checked before it is installed";
                 return Ok(Some(
-                    self.change(op(version), vec![diff]).warn(warning).pin(&request.values),
+                    self.change(op(version), diffs).warn(warning).pin(&request.values),
                 ));
             }
         };

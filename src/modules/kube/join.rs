@@ -12,6 +12,7 @@ use crate::host::files::{Follow, RemotePath};
 use crate::host::guard::Guarded;
 use crate::host::kube::{KubeadmJoin, Taint, kubelet_log};
 use crate::host::{Action, Halt, View};
+use crate::modules::formats;
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
 use crate::sh;
 
@@ -27,9 +28,12 @@ pub const KUBE_JOIN: Module = Module {
             .by_default("`false`")
             .about("Also register with `enlist/unproven:NoSchedule`."),
         Param::optional(&["cri_socket"], Type::Line)
+            .checked(formats::socket)
             .by_default("kubeadm looks for one")
             .about("The runtime's socket."),
-        Param::optional(&["kubelet_arguments"], Type::Map).about("More flags for the kubelet."),
+        Param::optional(&["kubelet_arguments"], Type::Map)
+            .checked(formats::flags)
+            .about("More flags for the kubelet."),
         Param::optional(&["ignore_preflight_errors"], Type::List)
             .about("Checks of kubeadm's that may fail."),
     ],

@@ -13,6 +13,7 @@ use crate::cluster::node::{self, Identity, Node};
 use crate::host::files::RemotePath;
 use crate::host::tcp::{CANNOT_TRY, tcp_connect};
 use crate::host::{Halt, Site, View};
+use crate::modules::formats;
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::sh;
 
@@ -22,7 +23,9 @@ pub const KUBE_PREFLIGHT: Module = Module {
     params: &[
         super::NAME,
         Param::required(&["machine_id"], Type::Line).about("This host's machine id."),
-        Param::required(&["addresses"], Type::List).about("This host's addresses."),
+        Param::required(&["addresses"], Type::List)
+            .checked(formats::addresses)
+            .about("This host's addresses."),
         Param::optional(&["peers"], Type::Map)
             .about("Other new hosts to tell it from, as `kube_lookalikes` gives them."),
         Param::optional(&["findings"], Type::Items)

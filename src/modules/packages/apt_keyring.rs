@@ -4,6 +4,7 @@ use crate::host::files::RemotePath;
 use crate::host::packages::KeyAction;
 use crate::host::{Action, Halt, View};
 use crate::modules::files::{Changes, Parents, Wanted};
+use crate::modules::formats;
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 
 pub const APT_KEYRING: Module = Module {
@@ -14,7 +15,7 @@ pub const APT_KEYRING: Module = Module {
             "The file for `signed-by`: `.asc` for a key in text, `.gpg` for a binary one. A \
              download in the other form, or one that is no key, fails.",
         ),
-        Param::required(&["url"], Type::Line).about(
+        Param::required(&["url"], Type::Line).checked(formats::urls).about(
             "An HTTP or HTTPS address. It shows in the host's process list, so a login is \
              refused: put that in `/etc/apt/auth.conf.d`.",
         ),

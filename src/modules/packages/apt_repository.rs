@@ -4,6 +4,7 @@ use crate::host::files::{Follow, RemotePath};
 use crate::host::packages::{Format, Options, PackageAction, PackageOp};
 use crate::host::{Action, Halt, View};
 use crate::modules::files::{Changes, Wanted, Writer};
+use crate::modules::formats;
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 
 const FOLDER: &str = "/etc/apt/sources.list.d";
@@ -12,7 +13,7 @@ pub const APT_REPOSITORY: Module = Module {
     names: &["apt_repository"],
     about: "Add or remove a source of apt",
     params: &[
-        Param::required(&["repo"], Type::Line).about(
+        Param::required(&["repo"], Type::Line).checked(formats::apt_source).about(
             "A `deb` or `deb-src` line. It counts as present in `sources.list` or any \
              `.list` file.",
         ),

@@ -6,6 +6,7 @@ use sha1::{Digest, Sha1};
 use crate::host::files::{RemotePath, curl_setting};
 use crate::host::packages::{Format, KeyAction};
 use crate::host::{Action, Halt, View, proxy};
+use crate::modules::formats;
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::sh;
 
@@ -13,7 +14,7 @@ pub const RPM_KEY: Module = Module {
     names: &["rpm_key"],
     about: "Import or remove a key that signs RPMs",
     params: &[
-        Param::required(&["key"], Type::Line).about(
+        Param::required(&["key"], Type::Line).checked(formats::url_if_any).about(
             "A path on the host, or a URL, which the host fetches with curl. With `absent`, \
              also a key's id.",
         ),

@@ -8,6 +8,7 @@ use super::ini;
 use crate::host::files::{Follow, RemotePath};
 use crate::host::{Halt, View};
 use crate::modules::files::{Changes, Writer};
+use crate::modules::formats;
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::render::jinja;
 
@@ -33,13 +34,20 @@ pub const YUM_REPOSITORY: Module = Module {
         Param::optional(&["group"], Type::Line).about("The file's group."),
         Param::optional(&["description"], Type::Line).about("The section's `name` setting."),
         Param::optional(&["baseurl"], Type::List)
+            .checked(formats::repository_urls)
             .about("Where the packages are. This, `mirrorlist` or `metalink` is required."),
-        Param::optional(&["mirrorlist"], Type::Line).about("The URL of a list of mirrors."),
-        Param::optional(&["metalink"], Type::Line).about("The URL of a metalink file."),
+        Param::optional(&["mirrorlist"], Type::Line)
+            .checked(formats::repository_urls)
+            .about("The URL of a list of mirrors."),
+        Param::optional(&["metalink"], Type::Line)
+            .checked(formats::repository_urls)
+            .about("The URL of a metalink file."),
         Param::optional(&["enabled"], Type::Bool).about("Whether it is used."),
         Param::optional(&["gpgcheck"], Type::Bool).about("Check the packages' signatures."),
         Param::optional(&["repo_gpgcheck"], Type::Bool).about("Check the metadata's signature."),
-        Param::optional(&["gpgkey"], Type::List).about("The URLs of its keys."),
+        Param::optional(&["gpgkey"], Type::List)
+            .checked(formats::repository_urls)
+            .about("The URLs of its keys."),
         Param::optional(&["exclude", "excludepkgs"], Type::List).about("Packages to hide."),
         Param::optional(&["includepkgs"], Type::List).about("The only packages to show."),
         Param::optional(&["priority"], Type::Int).about("The lowest wins."),

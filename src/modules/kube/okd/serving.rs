@@ -9,6 +9,7 @@ use crate::cluster::okd::NodeConfig;
 use crate::host::files::{Follow, RemotePath};
 use crate::host::kube::CredentialAction;
 use crate::host::{Action, Halt, View};
+use crate::modules::formats;
 use crate::modules::kube::{NAME, node_name};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::sh;
@@ -19,6 +20,7 @@ pub const OKD_SERVING_CSR: Module = Module {
     params: &[
         NAME,
         Param::optional(&["other_names"], Type::List)
+            .checked(formats::hosts)
             .about("Names and addresses that the certificate may hold, beyond the host's own."),
         Param::optional(&["timeout"], Type::Int).by_default("60").about("Seconds to wait."),
     ],
