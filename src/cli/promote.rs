@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+use serde::Deserialize;
+
 use super::exit::Exit;
 use super::flags::{ChangeFlags, RunFlags};
 use super::{Display, Ending, scaleup, session, survey};
+use crate::cluster::standing::Standing;
 use crate::inventory::promote::{self, Promotion};
 use crate::report::Kind;
 use crate::report::promotion::PromotionReport;
@@ -22,6 +26,13 @@ pub struct Arguments {
     run: RunFlags,
 }
 
+/// What `kube_member` registers for a host.
+#[derive(Deserialize)]
+struct Membership {
+    standing: Standing,
+    not_ready: Option<String>,
+}
+
 pub async fn run(Arguments { change, run: mut flags }: Arguments, display: Display) -> Ending {
     flags.hosts.trust_unless_checking(&change);
     let inventory = Arc::new(flags.hosts.inventory()?);
@@ -36,19 +47,27 @@ pub async fn run(Arguments { change, run: mut flags }: Arguments, display: Displ
     let mut session = survey::start(&inventory, &hosts, &flags, display).await?;
     let outcome = session.run(Kind::Plan).await.filter(|outcome| !outcome.interrupted);
     let Some(outcome) = outcome else { return Ok(Exit::Interrupted) };
-    let answers = hosts
-        .iter()
-        .filter_map(|host| Some((inventory.name(*host), survey::standing(&outcome, *host)?)));
-    let (joined, waiting): (Vec<_>, Vec<_>) = answers.partition(|(_, standing)| standing.is_member);
-    let (held, joined) = joined.into_iter().partition(|(_, standing)| standing.is_held);
-    let [joined, held, waiting] = [joined, held, waiting]
-        .map(|hosts| hosts.into_iter().map(|(name, _)| name).collect::<Vec<_>>());
+    let (mut joined, mut held, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
+    let mut unfinished = IndexMap::new();
+    for host in hosts {
+        let name = inventory.name(host);
+        match survey::variable::<Membership>(&outcome, host, "membership") {
+            None => {}
+            Some(Membership { standing, .. }) if !standing.is_member => waiting.push(name),
+            Some(Membership { standing, .. }) if standing.is_held => held.push(name),
+            Some(Membership { not_ready: Some(why), .. }) => {
+                unfinished.insert(name, format!("its node is not Ready: {why}"));
+            }
+            Some(_) => joined.push(name),
+        }
+    }
     let promotion = Promotion::plan(&flags.hosts.sources()?, &joined)?;
 
     let mut report = PromotionReport {
         promotion: &promotion,
         joined,
         held,
+        unfinished,
         waiting,
         is_written: false,
         follows_plan: false,

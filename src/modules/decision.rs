@@ -32,6 +32,11 @@ pub struct Decision {
     pub recheck: bool,
     /// The actions only make the real decision possible, which is taken once they have run.
     pub is_preparation: bool,
+    /// The actions are one round of longer work. The task is decided again until none is left.
+    pub has_more_rounds: bool,
+    /// The summary and the warnings tell of things that come and go by themselves, so a saved plan
+    /// does not go stale when they differ.
+    pub is_volatile: bool,
     /// The actions take earlier ones back, so the journal does not record them.
     pub is_undoing: bool,
     /// The task asks for a file to be gone, so the journal keeps no copy of it.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use serde_json::{Map, json};
 
 use super::output::{self, inert};
@@ -17,6 +18,8 @@ pub struct PromotionReport<'a> {
     pub joined: Vec<&'a str>,
     /// They have joined, and still have the taint.
     pub held: Vec<&'a str>,
+    /// They have joined and are released, and this is why they cannot be promoted yet.
+    pub unfinished: IndexMap<&'a str, String>,
     pub waiting: Vec<&'a str>,
     pub is_written: bool,
     /// The operator has just read the plan.
@@ -42,6 +45,7 @@ impl PromotionReport<'_> {
             "mode": survey.document.mode,
             "promoted": self.joined,
             "held": self.held,
+            "unfinished": self.unfinished,
             "waiting": self.waiting,
             "diffs": self.diffs().collect::<Vec<_>>(),
             "warnings": self.promotion.notes,
@@ -70,6 +74,11 @@ impl PromotionReport<'_> {
                 "{host} is not proven yet, and stays in new_nodes; `enlist scaleup` goes on with it"
             )
         }));
+        lines.extend(
+            self.unfinished
+                .iter()
+                .map(|(host, why)| format!("{host} stays in new_nodes, since {why}")),
+        );
         lines.extend(
             failures(survey).map(|(host, why)| format!("{host} could not be asked: {why}")),
         );
