@@ -1,33 +1,20 @@
 # `enlist remove` runs this, and sets `removal`: `nodes` has the Node's name for each host,
 # `control_plane` is one that answers, and the rest are its flags.
 
-# All are cordoned before any is drained, so that no pod moves to a node that leaves next.
-- name: Cordon the nodes
-  hosts: "{{ removal.nodes | list }}"
-  become: true
-  gather_facts: false
-  vars: &vars
-    node: "{{ removal.nodes[inventory_hostname] }}"
-    reached_host: "{{ removal.control_plane if removal.dead else inventory_hostname }}"
-  tasks:
-    - name: Cordon the Node
-      kube_leave:
-        name: "{{ node }}"
-        state: cordoned
-        pod_selector: "{{ removal.pod_selector }}"
-        force: "{{ removal.force }}"
-        delete_local_data: "{{ removal.delete_local_data }}"
-      delegate_to: "{{ reached_host }}"
-
 - name: Remove the nodes
   hosts: "{{ removal.nodes | list }}"
   become: true
   gather_facts: false
-  vars: *vars
+  vars:
+    node: "{{ removal.nodes[inventory_hostname] }}"
+    reached_host: "{{ removal.control_plane if removal.dead else inventory_hostname }}"
   tasks:
+    # One drain for all, so that no pod moves to a node that leaves next, and none is lost on one
+    # node while another cannot be drained.
     - name: Evict the pods
       kube_leave:
         name: "{{ node }}"
+        together_with: "{{ removal.nodes.values() | list }}"
         state: drained
         pod_selector: "{{ removal.pod_selector }}"
         force: "{{ removal.force }}"
@@ -35,6 +22,7 @@
         grace_period: "{{ removal.grace_period }}"
         timeout: "{{ removal.timeout }}"
         dead: "{{ removal.dead }}"
+      run_once: true
       delegate_to: "{{ reached_host }}"
       timeout: "{{ removal.timeout + 300 }}"
 
@@ -44,8 +32,15 @@
       when: not removal.dead
 
     - name: Delete the Node
-      kube_leave: { name: "{{ node }}", state: absent, dead: "{{ removal.dead }}" }
+      kube_leave:
+        name: "{{ node }}"
+        state: absent
+        after_drain: true
+        pod_selector: "{{ removal.pod_selector }}"
+        timeout: "{{ removal.timeout }}"
+        dead: "{{ removal.dead }}"
       delegate_to: "{{ reached_host }}"
+      timeout: "{{ removal.timeout + 300 }}"
 
     - use: node-clear
       with:

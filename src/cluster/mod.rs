@@ -2,8 +2,10 @@
 //!
 //! The operator's machine so needs no route to the API server, and no credentials for it.
 
+pub mod budget;
 pub mod csr;
 pub mod daemons;
+pub mod drain;
 #[cfg(test)]
 mod fuzz;
 pub mod handshake;

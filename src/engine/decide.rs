@@ -58,8 +58,9 @@ impl TaskRun<'_> {
         let (mut done, mut waiting_since): (Option<Attempt>, Option<Instant>) = (None, None);
         let (mut consent, mut conflicts, mut is_partly_done) = (Consent::default(), 0, false);
         let failed = |why| Ok(Attempt::stopped(Stop::Failed(why)));
-        let mut looks_afresh =
-            (self.task.retry.is_some() || !resource.needs_its_host()) && permit.is_some();
+        let mut earlier_rounds: Option<Attempt> = None;
+        let is_live = resource.reads_live_state() || !resource.needs_its_host();
+        let mut looks_afresh = (self.task.retry.is_some() || is_live) && permit.is_some();
         loop {
             let turn = place.access.machine.turn.lock().await;
             if std::mem::replace(&mut looks_afresh, true) {
@@ -107,6 +108,7 @@ impl TaskRun<'_> {
                     return Err(Stop::Failed("the host keeps changing while it is read".into()));
                 }
             };
+            self.renderer.reads().volatile |= decision.is_volatile;
             if let Some(mut attempt) = done {
                 if !decision.actions.is_empty() {
                     return failed(format!(
@@ -138,7 +140,7 @@ impl TaskRun<'_> {
                 if is_partly_done && attempt.detail.status == Status::Ok {
                     attempt.conclude(true, None);
                 }
-                return Ok(attempt);
+                return Ok(joined(earlier_rounds, attempt));
             }
             if let Approved::JustNow = self.approve(&decision, &mut consent).await? {
                 continue;
@@ -148,6 +150,7 @@ impl TaskRun<'_> {
                 continue;
             }
             let (recheck, is_preparation) = (decision.recheck, decision.is_preparation);
+            let has_more_rounds = decision.has_more_rounds;
             let attempt = match self.act(permit, &place, decision, turn).await? {
                 Acted::Done(attempt) => *attempt,
                 Acted::Conflict { path, .. } if conflicts == MAX_CONFLICTS => {
@@ -162,6 +165,10 @@ impl TaskRun<'_> {
             };
             if is_preparation && !round.prepared && attempt.detail.failure.is_none() {
                 round.prepared = true;
+                continue;
+            }
+            if has_more_rounds && attempt.detail.failure.is_none() {
+                (earlier_rounds, round.acted) = (Some(joined(earlier_rounds, attempt)), true);
                 continue;
             }
             if !recheck || attempt.detail.failure.is_some() {
@@ -320,6 +327,15 @@ impl TaskRun<'_> {
         }
         Ok(())
     }
+}
+
+/// A task of several rounds is reported as its first, with whatever the later ones add.
+fn joined(earlier: Option<Attempt>, mut next: Attempt) -> Attempt {
+    let Some(mut all) = earlier else { return next };
+    next.detail.diffs.retain(|diff| !all.detail.diffs.contains(diff));
+    all.detail.diffs.append(&mut next.detail.diffs);
+    all.detail.warnings.append(&mut next.detail.warnings);
+    all
 }
 
 fn keeps_changing(path: &str) -> String {

@@ -170,6 +170,12 @@ pub trait Resource {
         true
     }
 
+    /// Whether it reads state that changes by itself, so that an apply must not give it the answers
+    /// that an earlier task got.
+    fn reads_live_state(&self) -> bool {
+        false
+    }
+
     /// One that only asks and changes the cluster runs with no login to its task's host.
     fn needs_its_host(&self) -> bool {
         true

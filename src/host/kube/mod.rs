@@ -14,7 +14,7 @@ pub use credentials::{
     node_user,
 };
 pub use join::KubeadmJoin;
-pub use leave::Leave;
+pub use leave::{Eviction, EvictionApi, Leave, PodId};
 pub use marks::{NodeEdit, Taint, check_label};
 pub use object::{ObjectAction, ObjectOp};
 pub use probe_pod::ProbePod;

@@ -96,6 +96,10 @@ impl Resource for KubeNode {
         Err(self.wait(host, "the node to be Ready", &failure)?)
     }
 
+    fn reads_live_state(&self) -> bool {
+        true
+    }
+
     fn looks_ahead(&self) -> bool {
         false
     }

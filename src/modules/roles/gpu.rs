@@ -117,6 +117,10 @@ impl Resource for Capacity {
         )))
     }
 
+    fn reads_live_state(&self) -> bool {
+        true
+    }
+
     fn looks_ahead(&self) -> bool {
         false
     }
