@@ -1,5 +1,5 @@
 # `enlist script` writes these plays out for a blank machine of each system, and sets `scripted_host`.
-# The first becomes `install`. `clear` runs the second, undoes the first, and runs the third.
+# The first becomes `install`. `clear` runs the second, and then undoes the first.
 
 - name: Install
   hosts: "{{ scripted_host }}"
@@ -36,12 +36,3 @@
   gather_facts: false
   tasks:
     - use: node-reset
-
-- name: Wipe
-  hosts: "{{ scripted_host }}"
-  become: true
-  gather_facts: false
-  tasks:
-    # `install` begins only on a machine that has no runtime.
-    - name: Delete the runtime's data
-      wipe: { paths: [/var/lib/docker, /var/lib/containerd] }

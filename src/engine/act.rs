@@ -61,7 +61,7 @@ impl TaskRun<'_> {
             self.loans.borrow_mut().extend(action.loan());
             let reply = match action {
                 Action::Reboot(reboot) => self.reboot(permit, place, reboot).await,
-                _ => self.send(place, std::mem::take(&mut entry), action).await,
+                _ => self.send(place, std::mem::take(&mut entry), action, &decision).await,
             };
             let machine = &place.access.machine;
             let _turn = if turn.is_none() { Some(machine.turn.lock().await) } else { None };
@@ -128,21 +128,26 @@ impl TaskRun<'_> {
         decision: &Decision,
     ) -> Result<Script, Stop> {
         let is_undoable = |action: &&Action| action.site() == Site::Host && !is_command(action);
-        let changes: Vec<Event<'_>> =
-            decision.actions.iter().filter(is_undoable).map(Event::Change).collect();
-        if changes.is_empty() || decision.is_undoing {
+        let changes: Vec<Event<'_>> = decision
+            .actions
+            .iter()
+            .filter(is_undoable)
+            .filter_map(|it| Event::of(it, decision))
+            .collect();
+        if changes.is_empty() {
             return Ok(Script::default());
         }
         let Place { access, ready, .. } = place;
         if let [Action::File(_), ..] = decision.actions[..] {
-            let run = &self.run.id;
+            let (run, origin) = (&self.run.id, self.run.job.origin);
             let mut script = Script::default();
             // After another kind of action, a path may well be different by the time of its own.
             for action in &decision.actions {
                 let Action::File(file) = action else { break };
                 script.part(&file.check_before_journal());
             }
-            let entry = access.with_state(|state| journal::append(&state.identity, run, &changes));
+            let entry =
+                access.with_state(|state| journal::append(&state.identity, run, origin, &changes));
             return Ok(sh!(script, entry));
         }
         self.run.write_journal(permit, access, ready.target.host, &changes).await?;
@@ -167,7 +172,13 @@ impl TaskRun<'_> {
         }
     }
 
-    async fn send(&self, place: &Place<'_>, entry: Script, action: &Action) -> Result<Reply, Stop> {
+    async fn send(
+        &self,
+        place: &Place<'_>,
+        entry: Script,
+        action: &Action,
+        decision: &Decision,
+    ) -> Result<Reply, Stop> {
         if let Action::Command(command) = action {
             return self.send_command(place, command).await;
         }
@@ -186,8 +197,10 @@ impl TaskRun<'_> {
         };
         let reply = match action.site() {
             Site::Host => {
-                let script =
-                    place.access.with_state(|state| journal::witnessed(&state.identity, action));
+                let (origin, event) = (self.run.job.origin, Event::of(action, decision));
+                let script = place
+                    .access
+                    .with_state(|state| journal::witnessed(&state.identity, origin, action, event));
                 let prelude = self.prelude(place).await;
                 let script =
                     sh!(prelude, entry, action.environment(), place.ready.environment, script);

@@ -118,7 +118,9 @@ impl Run<'_> {
         host: HostId,
         events: &[Event<'_>],
     ) -> Result<(), Stop> {
-        let script = access.with_state(|state| journal::append(&state.identity, &self.id, events));
+        let script = access.with_state(|state| {
+            journal::append(&state.identity, &self.id, self.job.origin, events)
+        });
         let script = sh!(self.prelude(access, host, "write the journal").await, script);
         let reply =
             unless_ousted(access.run(&script, None, Deadline::after(JOURNAL_TIMEOUT)).await?)?;

@@ -1,27 +1,41 @@
 //! The journal on each host: what was there before each change, and which handlers are owed.
 //!
 //! It is a file of JSON lines that only grows, synced before the change that it announces. Beside
-//! it, `before/` keeps each file as it was before its first change. docs/architecture.md has the format.
+//! it, `before/` keeps the content that changes replace. docs/architecture.md has the format.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
 use super::cause::with_cause;
 use super::outcome::Stop;
 use crate::host::Action;
-use crate::host::files::FileOp;
-use crate::host::journal::{VERSION, check_version, copy_of, folder};
+use crate::host::files::{FileOp, Kind, RealPath};
+use crate::host::journal::{Origin, Scope, Stage, VERSION, check_version, copies, folder};
 use crate::host::packages::{Format, KeyAction, PackageOp};
+use crate::modules::Decision;
 use crate::remote::{Identity, Reply, Script};
 use crate::sh;
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event<'a> {
     Change(&'a Action),
+    /// A removal that the task asked for in so many words. No copy of the file may stay: it may be
+    /// a key, or a log that fills the disk.
+    #[serde(rename = "change")]
+    Deletion(&'a Action),
     Owe(&'a str),
     Paid(&'a str),
+}
+
+impl<'a> Event<'a> {
+    /// `None` for an action that undoes another, which the journal does not record.
+    pub fn of(action: &'a Action, decision: &Decision) -> Option<Self> {
+        let removes = matches!(action, Action::File(file) if matches!(file.op, FileOp::Remove));
+        let event = if removes && decision.is_deletion { Self::Deletion } else { Self::Change };
+        (!decision.is_undoing).then(|| event(action))
+    }
 }
 
 #[derive(Serialize)]
@@ -30,6 +44,7 @@ struct Line<'a> {
     #[serde(flatten)]
     event: &'a Event<'a>,
     run: &'a str,
+    origin: Origin,
     time: String,
 }
 
@@ -37,53 +52,80 @@ struct Line<'a> {
 const UNWRITTEN: &str = "the journal is not written";
 
 /// Exits if it fails, and else leaves the shell as it was, so that an action can follow it.
-pub fn append(identity: &Identity, run: &str, events: &[Event<'_>]) -> Script {
+pub fn append(identity: &Identity, run: &str, origin: Origin, events: &[Event<'_>]) -> Script {
     let time = format!("{:.0}", jiff::Timestamp::now());
-    let mut steps = sh!("[ -d \"$1/before\" ] || mkdir -p \"$1/before\" || return\n");
-    let mut lines = String::new();
+    let mut steps = sh!("[ -d \"$1/before\" ] || mkdir -p \"$1/before\" || return\nlines=\n");
+    let mut written = HashMap::new();
     for event in events {
+        let line = Line { version: VERSION, event, run, origin, time: time.clone() };
         // The line break comes first, so that a line torn by a crash does not swallow the next.
-        lines.push('\n');
-        lines.extend(serde_json::to_string(&Line {
-            version: VERSION,
-            event,
-            run,
-            time: time.clone(),
-        }));
-        if let Event::Change(action) = event {
-            steps.part(&keep_original(action));
-        }
+        let line = format!("\n{}", serde_json::to_string(&line).unwrap_or_default());
+        let found = match event {
+            Event::Change(action) => keep_content(&mut steps, action, origin, &mut written),
+            _ => None,
+        };
+        steps.line(match found.zip(line.strip_suffix('}')) {
+            Some((digest, start)) => {
+                sh!("lines=$lines", start, "',\"found\":\"'", digest, "'\"}'")
+            }
+            None => sh!("lines=$lines", line),
+        });
     }
+    let write = sh!("enlist_journal ", folder(identity));
+    let write = match events {
+        // Nothing of it can be undone, so on a full disk the line waits for the room that it makes.
+        [Event::Deletion(_)] => sh!("enlist_is_late=; ", write, " 2>/dev/null || enlist_is_late=1"),
+        _ => sh!(write, " || { printf %s ", UNWRITTEN, " >&2; exit 1; }"),
+    };
     sh! {
         "enlist_journal() {\n", steps,
         // dash does not say why a write failed, and `cat` does.
-        "printf %s ", lines, " >>\"$1/journal\" || { echo | cat >>\"$1/journal\"; return 1; }\n",
+        "printf %s \"$lines\" >>\"$1/journal\" || { echo | cat >>\"$1/journal\"; return 1; }\n",
         "dd if=/dev/null of=\"$1/journal\" conv=notrunc,fsync 2>/dev/null; }\n",
-        "umask 077; enlist_journal ", folder(identity), " || { printf %s ", UNWRITTEN, " >&2; exit 1; }\n",
+        "umask 077; ", write, "\n",
         "umask ", format!("{:04o}", identity.umask), "\n",
     }
 }
 
-/// Fills `before/` in the folder `$1`, or returns a failure.
-fn keep_original(action: &Action) -> Script {
-    let path = match action {
-        Action::File(change) if change.destroys_content() => &change.path,
-        Action::Key(KeyAction::Download { path, replaces: true, .. }) => path,
-        // A file that we made needs no copy, which would only keep a secret in a second place.
-        Action::File(change)
-            if change.before.is_none() && matches!(change.op, FileOp::Write { .. }) =>
-        {
-            return sh!("true >\"$1\"/", copy_of(&change.path), ".absent || return\n");
+/// Adds the steps that keep the content which an action replaces, and gives that content's digest
+/// as a word of the shell. `written` has what the earlier actions of the same entry leave.
+fn keep_content<'a>(
+    steps: &mut Script,
+    action: &'a Action,
+    origin: Origin,
+    written: &mut HashMap<&'a RealPath, Option<Script>>,
+) -> Option<Script> {
+    let (path, replaces, known, writes) = match action {
+        Action::File(file) => {
+            let writes = match &file.op {
+                FileOp::SetAttributes(_) | FileOp::Touch => return None,
+                FileOp::Write { content, .. } => Some(sh!(content.digest())),
+                _ => None,
+            };
+            (&file.path, file.destroys_content(), file.replaced_digest(), writes)
         }
-        _ => return Script::default(),
+        Action::Key(KeyAction::Download { path, replaces, .. }) => (path, *replaces, None, None),
+        _ => return None,
     };
-    let copy = sh!("\"$1\"/", copy_of(path));
-    sh! {
-        "[ -e ", copy, " ] || [ -e ", copy, ".absent ] || {\n",
-        "said=$(dd of=\"$1/before/new\" bs=64k conv=fsync 2>&1 <", path.as_str(),
-        ") || { rm -f \"$1/before/new\"; printf '%s\\n' \"$said\" | head -n 1 >&2; return 1; }\n",
-        "mv \"$1/before/new\" ", copy, " || return; }\n",
+    let found = match written.insert(path, writes.clone()) {
+        Some(earlier) => earlier,
+        None if replaces => {
+            let digest = known.map_or_else(
+                || {
+                    steps.line(sh!("found=$(sha256sum <", path.as_str(), ") || return"));
+                    sh!("\"${found%% *}\"")
+                },
+                |digest| sh!(digest),
+            );
+            steps.part(&copies::keep(path, &digest, origin));
+            Some(digest)
+        }
+        None => None,
+    };
+    if let Some(digest) = writes {
+        steps.line(sh!(copies::mark(path, &digest, origin), " || return"));
     }
+    found
 }
 
 /// The failure of a script that got no further than appending, and so had this `result`.
@@ -102,20 +144,59 @@ pub fn unless_unwritten(reply: Reply) -> Result<Reply, Stop> {
     Ok(reply)
 }
 
-/// The action's script. For an install it also notes which packages came and went, since only the
-/// package manager knows the dependencies. `~` marks one of which only the settings are left.
-pub fn witnessed(identity: &Identity, action: &Action) -> Script {
-    let format = match action {
-        Action::Package(change)
-            if matches!(
-                change.op,
-                PackageOp::Install(_) | PackageOp::Upgrade(_) | PackageOp::Downgrade(_)
-            ) =>
-        {
-            change.format
+/// The action's script, followed by what the journal can learn or do only once that has run.
+pub fn witnessed(
+    identity: &Identity,
+    origin: Origin,
+    action: &Action,
+    event: Option<Event<'_>>,
+) -> Script {
+    let afterwards = match (event, action) {
+        (Some(Event::Deletion(_)), Action::File(file)) => {
+            let is_folder = file.before.as_ref().is_some_and(|it| it.kind == Kind::Directory);
+            sh! {
+                copies::delete([&file.path]),
+                is_folder.then(|| copies::delete_below(&file.path)).unwrap_or_default(),
+                "[ -z \"$enlist_is_late\" ] || enlist_journal \"$1\"",
+            }
         }
+        (Some(_), Action::File(file)) => match file.op {
+            FileOp::Copy { .. } | FileOp::Download { .. } | FileOp::HardLink { .. } => {
+                note_content(&file.path, origin)
+            }
+            _ => return action.script(),
+        },
+        (Some(_), Action::Key(KeyAction::Download { path, .. })) => note_content(path, origin),
+        (Some(_), Action::Package(change)) => match change.op {
+            PackageOp::Install(_) | PackageOp::Upgrade(_) | PackageOp::Downgrade(_) => {
+                return note_turnover(identity, change.format, action);
+            }
+            _ => return action.script(),
+        },
         _ => return action.script(),
     };
+    // The action stands in no condition, where the shell would ignore its `set -e`.
+    sh! {
+        "(", action.script(), "\n); status=$?; [ $status = 0 ] || exit $status\n",
+        "umask 077; set -- ", folder(identity), "\n{ ", afterwards, "\n} 2>/dev/null; exit 0",
+    }
+}
+
+/// For content that never passes through the controller. Without this line, `clear` could not tell
+/// it from someone's edit, and would keep the file.
+fn note_content(path: &RealPath, origin: Origin) -> Script {
+    let name = serde_json::Value::from(path.as_str());
+    let start = format!("\n{{\"version\":{VERSION},\"left\":{{\"path\":{name},\"sha256\":\"");
+    let digest = sh!("\"${left%% *}\"");
+    sh! {
+        "[ -f ", path.as_str(), " ] && left=$(sha256sum <", path.as_str(), ") && printf %s ", start,
+        digest, "'\"}}' >>\"$1/journal\" && ", copies::mark(path, &digest, origin),
+    }
+}
+
+/// Runs an install, and notes which packages came and went, since only the package manager knows
+/// the dependencies. `~` marks one of which only the settings are left.
+fn note_turnover(identity: &Identity, format: Format, action: &Action) -> Script {
     let list = match format {
         Format::Deb => sh!(r"dpkg-query -W -f '${Status} ${Package}\n'"),
         Format::Rpm => sh!(r"rpm -qa --nodigest --nosignature --qf '%{NAME}\n'"),
@@ -134,8 +215,10 @@ had=$(names) || exit
 
 /// Prints all lines but those of changes, which are the bulk.
 pub fn read_debts(identity: &Identity) -> Script {
-    let (journal, changes) =
-        (format!("{}/journal", folder(identity)), format!("^{{\"version\":{VERSION},\"change\""));
+    let (journal, changes) = (
+        format!("{}/journal", folder(identity)),
+        format!("^{{\"version\":[1-{VERSION}],\"change\""),
+    );
     sh!("[ ! -e ", journal, " ] || grep -v -e ", changes, " ", journal, " || [ $? = 1 ]")
 }
 
@@ -146,14 +229,21 @@ pub fn parse_debts(lines: &str) -> Result<BTreeSet<String>, String> {
         version: u32,
         owe: Option<String>,
         paid: Option<String>,
+        origin: Option<Origin>,
+        undone: Option<Stage>,
+        scope: Option<Scope>,
     }
-    let mut owed = BTreeSet::new();
+    let mut owed = BTreeMap::new();
     for debt in lines.lines().filter_map(|line| serde_json::from_str::<Debt>(line).ok()) {
         check_version(debt.version)?;
-        owed.extend(debt.owe);
-        owed.retain(|key| debt.paid.as_ref() != Some(key));
+        owed.extend(debt.owe.map(|key| (key, debt.origin.unwrap_or(Origin::Unknown))));
+        // A `clear` that has undone a change has no use for its handler.
+        let cleared = debt.scope.filter(|_| debt.undone == Some(Stage::Journal));
+        owed.retain(|key, origin| {
+            debt.paid.as_ref() != Some(key) && !cleared.is_some_and(|it| it.covers(*origin))
+        });
     }
-    Ok(owed)
+    Ok(owed.into_keys().collect())
 }
 
 #[cfg(test)]
@@ -171,7 +261,16 @@ mod tests {
     }
 
     #[test]
+    fn a_clear_drops_only_the_pending_handlers_of_what_it_undid() {
+        let journal = r#"
+{"version":2,"owe":"a","origin":"scale_up"}
+{"version":2,"owe":"b","origin":"user"}
+{"version":2,"undone":"journal","scope":"scale_up"}"#;
+        assert_eq!(parse_debts(journal), Ok(["b".to_owned()].into()));
+    }
+
+    #[test]
     fn a_newer_format_is_refused() {
-        assert!(parse_debts(r#"{"version":2,"change":{}}"#).unwrap_err().contains("format 2"));
+        assert!(parse_debts(r#"{"version":3,"change":{}}"#).unwrap_err().contains("format 3"));
     }
 }

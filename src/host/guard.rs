@@ -120,7 +120,7 @@ fn guard(action: &Action) -> Option<(Test, Script)> {
         }
         Action::Kernel(KernelAction::Set { path, value, .. }) => tested(
             sh!("[ \"$(tr '\\t' ' ' <", path, ")\" = ", value, " ]"),
-            sh!("note kernel ", path, " \"$(cat ", path, ")\"\n"),
+            sh!("note kernel ", path, " \"$(cat ", path, ")\"; note set ", path, " ", value, "\n"),
         ),
         Action::Kernel(KernelAction::Load { module, .. }) => {
             let (name, file) = (module.replace('-', "_"), format!("/{module}.ko"));
@@ -135,9 +135,10 @@ fn guard(action: &Action) -> Option<(Test, Script)> {
                 none(),
             )
         }
-        Action::Setting(SettingAction::Hostname { after, .. }) => {
-            tested(sh!("[ \"$(uname -n)\" = ", after, " ]"), sh!("note hostname \"$(uname -n)\"\n"))
-        }
+        Action::Setting(SettingAction::Hostname { after, .. }) => tested(
+            sh!("[ \"$(uname -n)\" = ", after, " ]"),
+            sh!("note hostname \"$(uname -n)\"; note set hostname ", after, "\n"),
+        ),
         _ => None,
     }
 }

@@ -35,7 +35,9 @@ impl Action {
             Self::Firewall(_) => Concern::Firewall,
             Self::File(file) if matches!(file.op, FileOp::Remove) => Concern::Removal,
             Self::Package(change) => match change.op {
-                PackageOp::Remove(_) | PackageOp::Purge(_) => Concern::Removal,
+                PackageOp::Remove(_) | PackageOp::Uninstall(_) | PackageOp::Purge(_) => {
+                    Concern::Removal
+                }
                 PackageOp::Upgrade(_) | PackageOp::Downgrade(_) => Concern::Upgrade,
                 _ => return None,
             },
@@ -88,6 +90,11 @@ impl Action {
                     | PackageOp::Upgrade(specs)
                     | PackageOp::Downgrade(specs) => installs(specs),
                     PackageOp::Remove(names) | PackageOp::Purge(names) => each("remove", names),
+                    // Approving a purge approves this too, and not the other way round.
+                    PackageOp::Uninstall(names) => names
+                        .iter()
+                        .map(|it| intent(&["remove", it, "but not its settings"]))
+                        .collect(),
                     PackageOp::Hold { names, .. } => each("mark", names),
                 };
             }
@@ -99,6 +106,8 @@ impl Action {
                 }
             },
             Self::Object(_) | Self::Helm(_) => intent(&[&self.describe()]),
+            Self::Wipe(wipe) => return wipe.intents(),
+            Self::Undo(undo) => return undo.intents(),
             Self::Account(account) => intent(&["account", &account.name]),
             Self::Command(_) => intent(&["command", &self.fingerprint()]),
             // It holds the cluster's address and CA.
@@ -107,10 +116,10 @@ impl Action {
         }]
     }
 
-    /// Whether a definite plan fixes the whole script. A package's has its intents to do that, and
+    /// Whether a definite plan fixes the whole script. That of a package or a wipe has its intents, and
     /// one for the cluster meets objects that others keep changing.
     pub fn is_exact(&self) -> bool {
-        self.site() != Site::ControlPlane && !matches!(self, Self::Package(_))
+        self.site() != Site::ControlPlane && !matches!(self, Self::Package(_) | Self::Wipe(_))
     }
 
     /// A digest of all that would be sent. It may derive from a secret, so it is never shown.

@@ -1,22 +1,20 @@
 //! The steps of undoing a journal that are no ordinary change.
 
 use serde::Serialize;
+use serde_json::json;
 
 use super::files::RealPath;
-use super::journal::{Stage, VERSION};
+use super::journal::{Scope, Stage, VERSION, copies};
+use super::packages::Format;
 use super::resolver::Reload;
-use super::{Effect, Footprint};
+use super::{Effect, Footprint, Intent};
 use crate::remote::Script;
 use crate::sh;
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum UndoAction {
-    /// Notes in the journal that a stage is done.
-    Strike {
-        folder: String,
-        stage: Stage,
-    },
+    Strike(Strike),
     Forget {
         folder: String,
     },
@@ -28,11 +26,46 @@ pub enum UndoAction {
     Mount(String),
 }
 
+/// Notes in the journal that a stage is done.
+#[derive(Debug, Clone, Serialize)]
+pub struct Strike {
+    pub folder: String,
+    pub stage: Stage,
+    pub scope: Scope,
+    /// The files whose copies are of no more use.
+    pub settled: Vec<RealPath>,
+    /// The scale-up's packages that stay for another playbook's sake, and are now that one's.
+    pub handed_over: Option<(Format, Vec<String>)>,
+}
+
+impl Strike {
+    pub fn line(&self) -> String {
+        let mut line = json!({ "version": VERSION, "undone": self.stage, "scope": self.scope });
+        if let Some(packages) = &self.handed_over {
+            line["handed_over"] = json!(packages);
+        }
+        format!("\n{line}")
+    }
+}
+
+impl UndoAction {
+    pub(super) fn intents(&self) -> Vec<Intent> {
+        match self {
+            Self::Strike(_) => Vec::new(),
+            Self::Prune(paths) => paths.iter().map(super::wipe::intent_to_prune).collect(),
+            Self::SwapOn(areas) => {
+                areas.iter().map(|area| vec!["swapon".into(), area.clone()]).collect()
+            }
+            Self::Forget { .. } | Self::Reload(_) | Self::Mount(_) => vec![vec![self.describe()]],
+        }
+    }
+}
+
 impl Effect for UndoAction {
     fn describe(&self) -> String {
         match self {
-            Self::Strike { .. } => "note it in the journal".into(),
-            Self::Forget { folder } => format!("remove {folder}"),
+            Self::Strike(_) => "note it in the journal".into(),
+            Self::Forget { folder } => format!("remove the journal and its copies, in {folder}"),
             Self::Prune(paths) => {
                 format!(
                     "remove if empty: {}",
@@ -45,22 +78,16 @@ impl Effect for UndoAction {
 
     fn script(&self) -> Script {
         match self {
-            Self::Strike { folder, stage } => {
-                let line =
-                    format!("\n{}", serde_json::json!({ "version": VERSION, "undone": stage }));
-                // A later change must keep a fresh copy.
-                let copies =
-                    Script::from_code(if *stage == Stage::Files { "; rm -f before/*" } else { "" });
-                sh! {
-                    "set -e; cd ", folder, "; printf %s ", line, " >>journal\n",
-                    "dd if=/dev/null of=journal conv=notrunc,fsync 2>/dev/null", copies,
-                }
-            }
+            Self::Strike(strike) => sh! {
+                "set -e; set -- ", strike.folder, "; printf %s ", strike.line(), " >>\"$1/journal\"\n",
+                "dd if=/dev/null of=\"$1/journal\" conv=notrunc,fsync 2>/dev/null\n",
+                copies::delete(&strike.settled),
+            },
             // The journal goes last, so that a kill leaves no copies without it.
             Self::Forget { folder } => {
                 sh! {
                     "set -e; cd ", folder,
-                    "; rm -f before/* journal; rmdir before \"$PWD\" 2>/dev/null || :",
+                    "; rm -rf before; rm -f journal; rmdir \"$PWD\" 2>/dev/null || :",
                 }
             }
             Self::Prune(paths) => {
@@ -77,7 +104,7 @@ impl Effect for UndoAction {
 
     fn footprint(&self) -> Footprint {
         match self {
-            Self::Strike { .. } | Self::SwapOn(_) => Footprint::Exact,
+            Self::Strike(_) | Self::SwapOn(_) => Footprint::Exact,
             _ => Footprint::Service,
         }
     }

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::{Effect, Footprint};
+use super::files::RealPath;
+use super::{Effect, Footprint, Intent, State};
 use crate::remote::Script;
 use crate::sh;
 
@@ -26,48 +27,115 @@ done
 fail "cannot unmount this, so nothing in $1 was deleted: $left"; }
 "#;
 
-/// A folder that is a link or a file system of its own is only emptied.
-const FOLDER_FUNCTIONS: &str = r#"is_fixed() { [ -L "$1" ] || mount_points | grep -qxF -e "$(cd -P "$1" && pwd)"; }
-contents() { folder=$1; shift; find "$folder/." -mindepth 1 -maxdepth 1 ! -name lost+found "$@"; }
+/// Defines `wipe PATH`. It follows no link, and only empties a file system of its own.
+const WIPE_FUNCTION: &str = r#"wipe() {
+if [ -L "$1" ] || [ ! -d "$1" ]; then rm -f "$1" || exit; return; fi
+real=$(cd -P "$1" && pwd) || exit
+case $real in /|/etc|/home|/opt|/root|/srv|/usr|/var|/var/lib) fail "$1 is a folder of the system";; esac
+unmount_below "$1"
+find "$1/." -mindepth 1 -maxdepth 1 ! -name lost+found -exec rm -rf {} + || exit
+mount_points | grep -qxF -e "$real" || rm -rf "$1" || exit; }
 "#;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Wipe {
-    pub paths: Vec<String>,
+    /// Each goes with all that it holds.
+    pub paths: Vec<RealPath>,
+    /// These then go if they are empty, in this order.
+    pub prune: Vec<RealPath>,
+    /// Folders that hold nothing but `paths`, and are named in their place.
+    pub whole: Vec<RealPath>,
+    /// What is sure to be absent afterwards.
+    pub gone: Vec<RealPath>,
+}
+
+/// Prints one on each line.
+pub fn mount_points() -> Script {
+    sh!(Script::from_code(MOUNT_FUNCTIONS), "mount_points")
+}
+
+fn functions() -> Script {
+    sh!(Script::from_code(MOUNT_FUNCTIONS), Script::from_code(WIPE_FUNCTION))
+}
+
+/// Defines `take PATH`, which wipes a path unless that would touch one of `keep`.
+fn take_function(keep: &[String]) -> Script {
+    let mut script = sh!(functions(), "take() {\n");
+    for part in keep {
+        script.line(sh!(
+            "part=",
+            part,
+            r#"
+case $1/ in *"$part"*) return;; esac; case $part in "$1"/*) return;; esac"#
+        ));
+    }
+    sh!(script, "wipe \"$1\"; }\n")
+}
+
+/// For a script, which cannot look before it acts.
+pub fn paths(paths: &[&str], keep: &[String]) -> Script {
+    let mut script = take_function(keep);
+    paths.iter().for_each(|path| _ = script.line(sh!("take ", path)));
+    script
+}
+
+/// The same for patterns in a folder. One that ends in `/` takes only an empty folder.
+pub fn matches(folder: &str, patterns: &[&str], keep: &[String]) -> Script {
+    sh! {
+        take_function(keep), "folder=", folder, " IFS=\nset -- ", Script::words(patterns), r#"
+for pattern; do case $pattern in */) continue;; esac
+for path in "$folder"/$pattern; do if [ -e "$path" ] || [ -L "$path" ]; then take "$path"; fi; done; done
+for pattern; do case $pattern in */*) for path in "$folder"/${pattern%/*}; do rmdir "$path"; done;; esac
+done 2>/dev/null; rmdir "$folder" 2>/dev/null || :"#,
+    }
+}
+
+/// It has a word for each part of the path, so that approving a folder approves all that is in it.
+fn intent_to_delete(path: &RealPath) -> Intent {
+    let parts = path.as_str().split('/').skip(1);
+    ["delete"].into_iter().chain(parts).map(str::to_owned).collect()
+}
+
+/// No part of a path is empty, so approving this approves nothing inside the folder.
+pub(super) fn intent_to_prune(path: &RealPath) -> Intent {
+    [intent_to_delete(path), vec![String::new()]].concat()
 }
 
 impl Wipe {
-    fn for_each_path(&self, body: &'static str) -> Script {
-        let [mounts, folders, body] =
-            [MOUNT_FUNCTIONS, FOLDER_FUNCTIONS, body].map(Script::from_code);
-        sh!(mounts, folders, "for path in ", Script::words(&self.paths), "; do\n", body, "\ndone")
+    fn named<'a>(&'a self, paths: &'a [RealPath]) -> impl Iterator<Item = &'a RealPath> {
+        paths.iter().filter(|path| !self.whole.iter().any(|it| *path == it || path.is_below(it)))
     }
 
-    /// Prints the paths at which there is something to delete.
-    pub fn query(&self) -> Script {
-        self.for_each_path(
-            r#"[ -e "$path" ] || continue
-if [ ! -d "$path" ] || [ -n "$(contents "$path")" ] || ! is_fixed "$path"; then printf '%s\n' "$path"; fi"#,
-        )
+    pub(super) fn intents(&self) -> Vec<Intent> {
+        let deleted = self.whole.iter().chain(self.named(&self.paths)).map(intent_to_delete);
+        deleted.chain(self.named(&self.prune).map(intent_to_prune)).collect()
     }
 }
 
 impl Effect for Wipe {
     fn describe(&self) -> String {
-        format!("delete {}", self.paths.join(", "))
+        let whole =
+            self.whole.iter().map(|it| format!("delete {it}, which holds only the node's state"));
+        let paths = self.named(&self.paths).map(|path| format!("delete {path}"));
+        let folders: Vec<&str> = self.named(&self.prune).map(RealPath::as_str).collect();
+        let prune =
+            (!folders.is_empty()).then(|| format!("remove if empty: {}", folders.join(", ")));
+        whole.chain(paths).chain(prune).collect::<Vec<_>>().join("\n")
     }
 
     fn script(&self) -> Script {
-        self.for_each_path(
-            r#"[ -d "$path" ] || { rm -f "$path" || exit; continue; }
-case $(cd -P "$path" && pwd) in /|/etc|/home|/opt|/root|/srv|/usr|/var|/var/lib) fail "$path leads to a folder of the system";; esac
-unmount_below "$path"
-contents "$path" -exec rm -rf {} + || exit
-is_fixed "$path" || rm -rf "$path" || exit"#,
-        )
+        let words = |paths: &[RealPath]| Script::words(paths.iter().map(RealPath::as_str));
+        sh! {
+            functions(), "for path in ", words(&self.paths), "; do wipe \"$path\"; done\n",
+            "for path in ", words(&self.prune), "; do rmdir \"$path\" 2>/dev/null || :; done",
+        }
     }
 
     fn footprint(&self) -> Footprint {
         Footprint::Service
+    }
+
+    fn predict(&self, state: &mut State) {
+        self.gone.iter().for_each(|path| state.predicted_files.remove(path));
     }
 }

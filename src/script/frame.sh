@@ -15,7 +15,7 @@ umask 022
 
 STATE=/var/lib/enlist/script
 JOURNAL=$STATE/journal
-FORMAT='enlist-script 1'
+FORMAT='enlist-script 2'
 TAB=$(printf '\t')
 # shellcheck disable=SC2034 # The steps use the token.
 NODE='' TOKEN='' EXPIRES=0 EXPIRES_AT=''
@@ -60,8 +60,14 @@ has_package() {
 }
 
 list_packages() {
-    if [ "$SYSTEM" = debian ]; then dpkg-query -W -f '${binary:Package}\n'; else rpm -qa --qf '%{NAME}\n'; fi | sort -u
+    if [ "$SYSTEM" = debian ]; then
+        dpkg-query -W -f '${db:Status-Status} ${binary:Package}\n' | sed '/^config-files /d; /^not-installed /d; s/.* //'
+    else
+        rpm -qa --qf '%{NAME}\n'
+    fi | sort -u
 }
+
+package_format() { if [ "$SYSTEM" = debian ]; then echo deb; else echo rpm; fi; }
 
 # note KIND SUBJECT [VALUE]: written ahead of the change, so that `clear` also undoes half of one.
 note() { printf '%s\t%s\t%s\n' "$1" "$2" "$3" >>"$JOURNAL" || exit; }
@@ -73,20 +79,46 @@ make_parents() (
 
 kept_name() { printf '%s/before/%s' "$STATE" "$(printf %s "$1" | sha256sum | cut -c -64)"; }
 
-# keep_file PATH: keeps what is there before its first change.
+is_noted() { grep -qxF -e "$1$TAB$2$TAB$3" "$JOURNAL"; }
+
+# signature PATH: a digest of its kind, mode, owner and content.
+signature() {
+    { stat -c '%F %a %u %g' "$1" && if [ -L "$1" ]; then readlink "$1"; elif [ -f "$1" ]; then cat "$1"; fi; } 2>/dev/null |
+        sha256sum | cut -c -64
+}
+
+# keep_file PATH: keeps what is there, unless this script wrote it.
 keep_file() {
     [ ! -d "$1" ] || [ -L "$1" ] || die "$1 is a directory"
     make_parents "$1" || exit
-    ! grep -qxF "file$TAB$1$TAB" "$JOURNAL" || return 0
-    if [ -e "$1" ] || [ -L "$1" ]; then cp -a "$1" "$(kept_name "$1")" || exit; fi
-    note file "$1"
+    printf '%s\n' "$1" >"$STATE/writing" || exit
+    ! is_noted wrote "$1" "$(signature "$1")" || return 0
+    if [ -e "$1" ] || [ -L "$1" ]; then
+        cp -a "$1" "$STATE/before/new" && mv -fT "$STATE/before/new" "$(kept_name "$1")" || exit
+    fi
+    is_noted file "$1" || note file "$1"
+}
+
+# note_file STATUS: notes what the step left, so that `clear` can tell it from someone's edit.
+note_file() {
+    [ -f "$STATE/writing" ] || return 0
+    IFS= read -r written <"$STATE/writing"
+    [ "$1" != 0 ] || note wrote "$written" "$(signature "$written")"
+    rm "$STATE/writing"
 }
 
 watch_packages() { list_packages >"$STATE/packages.new" && mv "$STATE/packages.new" "$STATE/packages"; }
 
+# note_wanted NAMES: notes which of them count as asked for by name, so that `clear` sees who else asks.
+note_wanted() {
+    for name in $(wanted_packages "$(package_format)" | grep -xF -e "$1"); do note wanted "$name"; done
+}
+
 note_packages() {
     [ -f "$STATE/packages" ] || return 0
-    note packages "$(list_packages | comm -13 "$STATE/packages" - | grep -vx gpg-pubkey | tr '\n' ' ')"
+    came=$(list_packages | comm -13 "$STATE/packages" - | grep -vx gpg-pubkey)
+    note packages "$(printf '%s\n' "$came" | tr '\n' ' ')"
+    note_wanted "$came"
     rm "$STATE/packages"
 }
 
@@ -97,34 +129,75 @@ paid() { rm -f "$STATE/owed/$1"; }
 
 begin() {
     step=$1
+    rm -f "$STATE/writing"
     [ "$2" = quietly ] || { printf '%s\n' "$step" && changes=$((changes + 1)); }
 }
 
 # end STATUS
 end() {
+    note_file "$1"
     note_packages
     [ "$1" = 0 ] && return
     tail -n 40 "$STATE/log" >&2
     die "This failed: $step" "Mend the cause and run $action again. To start afresh, run clear first."
 }
 
+# kept WHAT WHY
+kept() { printf '%s stays, since %s\n' "$1" "$2" >&3; }
+
+# remove_packages NAME...: purges a package only where that provably loses nothing. Neither dpkg nor
+# rpm removes one that another package needs.
 remove_packages() {
-    [ $# != 0 ] || return 0
-    if [ "$SYSTEM" = debian ]; then
-        DEBIAN_FRONTEND=noninteractive dpkg --purge --force-hold --force-remove-reinstreq -- "$@"
+    format=$(package_format) going='' purged=''
+    installed=$(list_packages)
+    wanted=$(wanted_packages "$format") || wanted=$installed
+    for name; do
+        printf '%s\n' "$installed" | grep -qxF -e "$name" || continue
+        files=$(package_files "$format" "$name")
+        edited=$(edited_files "$(printf '%s\n' "$files" | grep '^file ')" | head -n 1)
+        handled=$({ edited_files "$(printf '%s\n' "$files" | grep '^config ')" && handled_settings "$files"; } | head -n 1)
+        if printf '%s\n' "$wanted" | grep -qxF -e "${name%:*}" && ! is_noted wanted "${name%:*}"; then
+            kept "$name" 'someone has asked for it by name'
+        elif [ -n "$edited" ]; then
+            kept "$name" "$edited was edited"
+        else
+            going="$going $name"
+            if [ -n "$handled" ]; then kept "$handled" "it may be someone's work"
+            elif [ "$format" = deb ] && ! has_own_purge "$name"; then purged="$purged $name"; fi
+        fi
+    done
+    [ -n "$going" ] || return 0
+    printf 'remove%s\n' "$going" >&3
+    # shellcheck disable=SC2086
+    if [ "$format" = rpm ]; then
+        rpm --erase --allmatches -- $going
     else
-        rpm --erase --allmatches -- "$@"
+        export DEBIAN_FRONTEND=noninteractive
+        dpkg --remove --force-hold --force-remove-reinstreq -- $going && { [ -z "$purged" ] || dpkg --purge -- $purged; }
     fi
 }
+
+restore_file() {
+    copy=$(kept_name "$1") now=$(signature "$1")
+    [ "$now" != "$(signature "$copy")" ] || return 0
+    if ! is_noted wrote "$1" "$now"; then
+        if [ -e "$1" ] || [ -L "$1" ]; then kept "$1" 'it was edited after this script wrote it'; fi
+    elif [ -e "$copy" ] || [ -L "$copy" ]; then
+        printf 'put %s back\n' "$1" >&3
+        rm -f "$1" && cp -a "$copy" "$1"
+    else
+        printf 'remove %s\n' "$1" >&3
+        rm -f "$1"
+    fi
+}
+
+# is_ours SUBJECT VALUE: whether a setting has the value that this script gave it.
+is_ours() { is_noted set "$1" "$2" || { kept "$1" "someone else has set it to $2" && false; }; }
 
 # undo KIND SUBJECT VALUE
 undo() {
     case $1 in
-        file)
-            kept=$(kept_name "$2")
-            rm -f "$2"
-            if [ -e "$kept" ] || [ -L "$kept" ]; then [ ! -d "${2%/*}" ] || cp -a "$kept" "$2"; fi
-            ;;
+        file) restore_file "$2" ;;
         directory) rmdir "$2" || : ;;
         packages)
             # shellcheck disable=SC2086
@@ -132,8 +205,11 @@ undo() {
             ;;
         started) ! systemctl -q is-active "$2" || systemctl stop "$2" ;;
         enabled) ! systemctl -q is-enabled "$2" || systemctl disable "$2" ;;
-        kernel) [ ! -e "$2" ] || printf '%s\n' "$3" >"$2" ;;
-        hostname) hostname "$2" ;;
+        kernel)
+            [ -e "$2" ] && now=$(tr '\t' ' ' <"$2") && [ "$now" != "$(printf %s "$3" | tr '\t' ' ')" ] || return 0
+            ! is_ours "$2" "$now" || printf '%s\n' "$3" >"$2"
+            ;;
+        hostname) [ "$(uname -n)" = "$2" ] || ! is_ours hostname "$(uname -n)" || hostname "$2" ;;
         firewalld) firewall-cmd "$2" && firewall-cmd --permanent "$2" ;;
         swap) systemctl unmask swap.target ;;
     esac
@@ -141,7 +217,7 @@ undo() {
 
 undo_journal() {
     tac "$JOURNAL" | while IFS=$TAB read -r kind subject value; do
-        undo "$kind" "$subject" "$value" </dev/null >"$STATE/log" 2>&1 9>&- ||
+        undo "$kind" "$subject" "$value" 3>&1 </dev/null >"$STATE/log" 2>&1 9>&- ||
             printf 'warning: cannot take back: %s %s\n%s\n' "$kind" "$subject" "$(tail -n 5 "$STATE/log")" >&2
     done
     systemctl daemon-reload
@@ -158,11 +234,29 @@ check() {
     [ -z "$findings" ] || die "This machine cannot join:$findings"
 }
 
+# Version 1 did not note what the script left. A file that is older than the journal is unedited.
+upgrade_journal() {
+    {
+        echo "$FORMAT"
+        tail -n +2 "$JOURNAL" | while IFS= read -r line; do
+            printf '%s\n' "$line"
+            subject=${line#*"$TAB"} && subject=${subject%%"$TAB"*}
+            case ${line%%"$TAB"*} in
+                file) [ -n "$(find "$subject" -newer "$JOURNAL")" ] || printf 'wrote\t%s\t%s\n' "$subject" "$(signature "$subject")" ;;
+                kernel) printf 'set\t%s\t%s\n' "$subject" "$(tr '\t' ' ' <"$subject")" ;;
+                hostname) printf 'set\thostname\t%s\n' "$(uname -n)" ;;
+                packages) for name in $subject; do printf 'wanted\t%s\t\n' "${name%:*}"; done ;;
+            esac 2>/dev/null
+        done
+    } >"$JOURNAL.new" && mv "$JOURNAL.new" "$JOURNAL" || exit
+}
+
 # It is the lock of enlist's own runs too.
 lock() {
     exec 9>>/run/enlist.lock
     flock -n 9 || die 'Another run of this script, or of enlist, is at work on this machine.'
     changes=0
+    ! has_begun || [ "$(head -n 1 "$JOURNAL")" != 'enlist-script 1' ] || upgrade_journal
     ! has_begun || [ "$(head -n 1 "$JOURNAL")" = "$FORMAT" ] || die "$JOURNAL is from a newer script; use that one."
 }
 
@@ -197,9 +291,11 @@ case $action in
         has_begun || { echo 'This script has installed nothing here.' && exit; }
         note_packages
         "reset_$SYSTEM"
+        others=$(foreign_containers)
+        [ -z "$others" ] || die 'The node is reset. All else stays, since the runtime has other containers:' "$others" \
+            'Remove them, and run clear again.'
         echo 'take back the files, settings and packages'
         undo_journal
-        "wipe_$SYSTEM"
         rm -rf "$STATE"
         rmdir "${STATE%/*}" 2>/dev/null
         echo "This machine is clear. If it had joined, and no other machine has taken its name, delete its Node before it joins again: kubectl delete node $NODE"

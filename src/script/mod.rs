@@ -8,12 +8,14 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::engine::Transcribed;
 use crate::host::blank::System;
 use crate::host::guard::{Guarded, Step, Test};
+use crate::host::kube::Reset;
+use crate::host::packages::CONTENT_FUNCTIONS;
 use crate::remote::Script;
 use crate::sh;
 
 const FRAME: &str = include_str!("frame.sh");
 /// The functions that the plays of `script.yml` become, in their order.
-const PLAYS: [&str; 3] = ["install", "reset", "wipe"];
+const PLAYS: [&str; 2] = ["install", "reset"];
 
 pub struct Settings<'a> {
     pub node: &'a str,
@@ -31,7 +33,8 @@ pub fn render(settings: &Settings<'_>, systems: &[(System, Vec<Transcribed>)]) -
         "NODE=", node, " TOKEN=", token.expose_secret(), " EXPIRES=", expires.as_second().to_string(),
         " EXPIRES_AT=", format!("{expires:.0}"),
     };
-    let mut functions = sh!("system_of() {\ncase $1 in\n");
+    let [packages, containers] = [CONTENT_FUNCTIONS, Reset::FUNCTIONS].map(Script::from_code);
+    let mut functions = sh!(packages, "\n", containers, "\nsystem_of() {\ncase $1 in\n");
     for (system, _) in systems {
         let mut ids = system.ids().iter();
         functions.part(ids.next().unwrap_or(&""));

@@ -1,6 +1,6 @@
 description: >-
-  Reset a host that is no member, and undo what its journal records. Each task can be repeated, and
-  the journal goes last, so a run that was cut short is finished by the next.
+  Reset a host that is no member, and undo what its journal records of the scale-up. Each task can be
+  repeated, and the journal goes last, so a run that was cut short is finished by the next.
 
 params:
   all:
@@ -36,9 +36,20 @@ vars:
   runtime_packages:
     [containerd, containerd.io, cri-dockerd, docker, docker-buildx-plugin, docker-ce, docker-ce-cli,
      docker-ce-rootless-extras, docker-cli, docker-client, docker-common, docker-compose-plugin, docker.io, moby-engine]
+  # What the pod networks' DaemonSets write to a node.
+  network_files:
+    [00-multus.conf, 05-cilium.conf, 05-cilium.conflist, 10-antrea.conflist, 10-aws.conflist, 10-calico.conflist,
+     10-canal.conflist, 10-flannel.conflist, 10-kindnet.conflist, 10-kuberouter.conflist, 10-ovn-kubernetes.conf,
+     10-weave.conflist, 80-openshift-network.conf, calico-kubeconfig]
+  # Someone else's containers need the runtime as it is: running, installed, and with its settings.
+  shares_runtime: "{{ not remove_runtime and node_reset.foreign_containers | default([]) | length > 0 }}"
+  kept_units: "{{ access_software + (runtime_units if shares_runtime else []) }}"
+  kept_runtime_paths: "{{ ['/etc/containerd/', '/etc/docker/', '/docker.service.d/', '/containerd.service.d/', '/etc/sysconfig/docker'] if shares_runtime else [] }}"
 
 tasks:
-  - use: node-reset
+  # OKD's list of name servers is in the journal, which can tell whether it was edited.
+  - use: node-reset # registers node_reset
+    with: { keeps_okd_dns: true, keep_paths: "{{ keep_paths }}" }
 
   - name: Keep what the other nodes share
     debug:
@@ -47,43 +58,60 @@ tasks:
 
   - when: not serves_others and not keep_host
     block:
+      - name: Keep the runtime for the containers that are not pods
+        debug:
+          msg: "The container runtime stays, since it has other containers: {{ node_reset.foreign_containers | join(', ') }}"
+        when: shares_runtime
+
       - name: Stop the services that enlist started
-        undo: { part: started, keep: "{{ access_software }}", also: "{{ runtime_units if remove_runtime else [] }}" }
+        undo: { part: started, all: "{{ all }}", keep: "{{ kept_units }}", also: "{{ runtime_units if remove_runtime else [] }}" }
 
       # Before iptables itself may go.
       - name: Take the firewall's rules back
-        undo: { part: firewall }
+        undo: { part: firewall, all: "{{ all }}" }
         tags: firewall
 
-      # Putting the files back would leave them in the bundle that is built from those.
-      - name: Stop trusting the site's authorities
-        ca_certificates: { certificates: [] }
-
-      # Before the packages, which remove their own files only if those are unedited.
+      # Before the packages, which are purged only if their files are unedited.
       - name: Put the files back
-        undo: { part: files, keep: "{{ access_paths + keep_paths }}", also: [/etc/cni/net.d] }
+        undo:
+          part: files
+          all: "{{ all }}"
+          keep: "{{ access_paths + keep_paths + kept_runtime_paths }}"
+          also: "{{ network_files | map('regex_replace', '^', '/etc/cni/net.d/') | list }}"
 
       # Before the packages too, since some of these take their programs.
       - name: Put the kernel's settings back
-        undo: { part: settings }
+        undo: { part: settings, all: "{{ all }}", keep: "{{ ['/proc/sys/net/ipv4/ip_forward'] if shares_runtime else [] }}" }
         tags: settings
 
-      # Before a package's own clean-up, which may not look for mounts.
       - name: Delete the runtime's data and settings
         wipe:
-          paths: [/var/lib/docker, /var/lib/containerd, /var/lib/cri-dockerd, /etc/docker, /etc/containerd]
+          keep: "{{ keep_paths }}"
+          paths: [/etc/docker, /etc/containerd]
+          # By name, since either folder may be a disk that holds more.
+          within:
+            /var/lib/docker:
+              [aufs, btrfs, builder, buildkit, containerd, containers, devicemapper, engine-id, fuse-overlayfs, image,
+               network, overlay, overlay2, plugins, rootfs, runtimes, swarm, tmp, trust, vfs, volumes, zfs]
+            /var/lib/containerd: ["io.containerd.*", tmpmounts]
+            /var/lib/cri-dockerd: [sandbox]
         when: remove_runtime
 
       - name: Remove the packages
-        undo: { part: packages, keep: "{{ access_software + keep_packages }}", also: "{{ runtime_packages if remove_runtime else [] }}" }
+        undo:
+          part: packages
+          all: "{{ all }}"
+          keep: "{{ access_software + keep_packages + (runtime_packages if shares_runtime else []) }}"
+          keep_paths: "{{ keep_paths }}"
+          also: "{{ runtime_packages if remove_runtime else [] }}"
         tags: packages
 
       - name: Remove the directories that enlist made
-        undo: { part: directories }
+        undo: { part: directories, all: "{{ all }}", keep: "{{ keep_paths }}" }
 
       - name: Start the services that ran before
-        undo: { part: services }
+        undo: { part: services, all: "{{ all }}", keep: "{{ runtime_units if shares_runtime else [] }}" }
         tags: services
 
-      - name: Start the journal afresh
-        undo: { part: journal }
+      - name: Close the journal
+        undo: { part: journal, all: "{{ all }}" }

@@ -5,30 +5,42 @@ params:
     type: bool
     default: false
     description: Keep OKD's list of upstream name servers, for a host that is to join again.
-
-vars:
-  okd_join_files: [certificates, pods, node.kubeconfig, bootstrap.kubeconfig, client-ca.crt, node-config.yaml]
+  keep_paths:
+    type: list
+    default: "{{ clear_keep_paths | default([]) }}"
+    description: A file whose path holds one of these stays as it is.
 
 tasks:
   - name: Reset the node
     kube_reset:
       name: "{{ node_name | default(node_hostname) | default(omit) }}"
-      unmount_below: [/var/lib/kubelet, /var/lib/origin, /etc/kubernetes]
+      unmount_below: [/var/lib/kubelet/pods, /var/lib/kubelet/plugins, /var/lib/origin/openshift.local.volumes]
       links: [cni0, flannel.1]
+    register: node_reset
 
+  # Only what kubeadm, the kubelet and the pod network write is listed. A site may keep its own files
+  # in any of these folders, and each may be a link to a disk that holds more.
   - name: Delete the node's state and credentials
     wipe:
-      paths:
-        - /var/lib/kubelet
-        - /var/lib/cni
-        - /var/lib/dockershim
-        - /var/lib/origin
-        - /etc/kubernetes/bootstrap-kubelet.conf
-        - /etc/kubernetes/pki
-        - /etc/kubernetes/kubelet.conf
-        - /etc/origin/openvswitch
-        - "{{ omit if keeps_okd_dns else '/etc/origin/node' }}"
+      keep: "{{ keep_paths }}"
+      within:
+        /etc/kubernetes: [kubelet.conf, bootstrap-kubelet.conf, pki/ca.crt, manifests/, tmp/]
+        /var/lib/kubelet:
+          [pods, plugins, plugins_registry, plugin-containers, pod-resources, device-plugins, image_manager, checkpoints/,
+           config.yaml, instance-config.yaml, kubeadm-flags.env, cpu_manager_state, memory_manager_state,
+           dra_manager_state, actuated_pods_state, allocated_pods_state, pod_status_manager_state,
+           graceful_node_shutdown_state, pki/kubelet.crt, pki/kubelet.key, pki/kubelet-client.key.tmp,
+           "pki/kubelet-client-*.pem", "pki/kubelet-server-*.pem"]
+        /var/lib/cni:
+          [flannel, networks/cbr0, networks/k8s-pod-network, networks/openshift-sdn, networks/antrea, results/, cache/results/]
+        /var/lib/dockershim: [sandbox]
+        /var/lib/origin: [openshift.local.volumes]
+        /etc/origin/openvswitch: [conf.db, .conf.db.~lock~, system-id.conf]
+        /etc/origin/node:
+          [node.kubeconfig, bootstrap.kubeconfig, client-ca.crt, node-config.yaml, bootstrap-node-config.yaml,
+           volume-config.yaml, tmp, pods/, certificates/enlist.key, "certificates/enlist.csr*",
+           "certificates/kubelet-client-*.pem", "certificates/kubelet-server-*.pem"]
 
-  - name: Delete the node's OKD credentials
-    wipe: { paths: "{{ okd_join_files | map('regex_replace', '^', '/etc/origin/node/') | list }}" }
-    when: keeps_okd_dns
+  - name: Delete OKD's list of upstream name servers
+    wipe: { paths: [/etc/origin/node/resolv.conf], keep: "{{ keep_paths }}" }
+    when: not keeps_okd_dns

@@ -47,4 +47,5 @@ mod secrets;
 mod services;
 mod structure;
 mod terminal;
+mod undoing;
 mod views;

@@ -56,7 +56,7 @@ fn a_node_joins_is_removed_and_joins_again() {
     lab.enlist("scaleup --yes").succeeds();
     lab.run_pod_on("node6");
     lab.on("cp1", WORKLOAD);
-    lab.on("n1", "mkdir -p /srv/data '/var/lib/kubelet/a 1'; echo kept >/srv/data/file; mount --bind /srv/data '/var/lib/kubelet/a 1'");
+    lab.on("n1", "mkdir -p /srv/data '/var/lib/kubelet/plugins/a 1'; echo kept >/srv/data/file; mount --bind /srv/data '/var/lib/kubelet/plugins/a 1'");
 
     lab.enlist("clear n1 --yes").exits(1).says("enlist remove node6");
     lab.enlist("remove nod6 --yes").exits(2).says("did you mean `node6`");
@@ -131,18 +131,18 @@ fn clear_undoes_the_journal_resumes_and_keeps_what_others_made() {
     lab.on("n1", "echo mine >>/etc/edited.conf");
 
     let written = lab.changes("n1");
-    lab.enlist("clear n1 --check").succeeds().says("port 81").says("edited.conf was edited");
+    lab.enlist("clear n1 --all --check").succeeds().says("port 81").says("edited.conf was edited");
     assert_eq!(lab.changes("n1"), written);
 
     lab.on(
         "n1",
         "printf '#!/bin/sh\\nexit 1\\n' >/usr/local/sbin/dpkg; chmod +x /usr/local/sbin/dpkg",
     );
-    lab.enlist("clear n1 --yes").exits(1).says("purge conntrack");
+    lab.enlist("clear n1 --all --yes").exits(1).says("purge conntrack");
     lab.on("n1", "rm /usr/local/sbin/dpkg");
-    lab.enlist("clear n1 --yes").succeeds();
+    lab.enlist("clear n1 --all --yes").succeeds();
     assert_eq!(lab.on("n1", state), before);
-    assert_eq!(differing(&etc, &lab.on("n1", ETC)), ["/etc/edited.conf"]);
+    assert_eq!(differing(&etc, &lab.on("n1", ETC)), ["/etc/edited.conf", "/etc/gone.conf"]);
     lab.enlist("clear n1 --yes --format json")
         .succeeds()
         .counts("n1", "changed=0")
@@ -157,7 +157,7 @@ fn clear_erases_the_rpms_that_enlist_installed() {
         "[{hosts: lab, gather_facts: false, tasks: [dnf: {name: [lab-tool, lab-provider]}]}]",
     )
     .succeeds();
-    lab.enlist("clear n1 --yes").succeeds();
+    lab.enlist("clear n1 --all --yes").succeeds();
     assert_eq!(lab.on("n1", "rpm -qa --qf '%{NAME} '"), "lab-provider");
 }
 
@@ -204,8 +204,8 @@ mod slow {
         let lab = Lab::of("full", &["n1"]);
         lab.apply("[{hosts: lab, gather_facts: false, tasks: [package: {name: containerd}]}]")
             .succeeds();
-        lab.on("n1", "rm -r /var/lib/enlist; mkdir -p /srv/data /var/lib/containerd/disk; touch /srv/data/file
-                      mount --bind /srv/data /var/lib/containerd/disk");
+        lab.on("n1", "rm -r /var/lib/enlist; mkdir -p /srv/data /var/lib/containerd/tmpmounts/disk; touch /srv/data/file
+                      mount --bind /srv/data /var/lib/containerd/tmpmounts/disk");
         lab.enlist("clear n1 --yes").succeeds().says("plain reset");
         lab.on("n1", "systemctl is-active containerd");
         lab.enlist("clear n1 --yes --remove-runtime").succeeds();

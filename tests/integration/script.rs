@@ -89,7 +89,7 @@ fn a_host_with_no_sshd_joins_by_script_is_cleared_and_joins_again() {
     );
     let run = |action: &str| lab.try_on("node1", &format!("sh /run/join.sh {action}"));
     let (blank, packages) =
-        (lab.changes("node1"), || lab.on("node1", "dpkg-query -W -f '${Package} '"));
+        (lab.changes("node1"), || lab.on("node1", "dpkg -l | awk '/^.i/ { print $2 }'"));
     let blank_packages = packages();
     for shell in ["dash", "bash --posix", "busybox sh"] {
         lab.try_on("node1", &format!("{shell} /run/join.sh check"))
@@ -126,7 +126,22 @@ fn a_host_with_no_sshd_joins_by_script_is_cleared_and_joins_again() {
         "$(reboot) `x` node1\nonce\nhandled"
     );
 
-    run("clear").succeeds().says("This machine is clear").never_says("warning");
+    let site = "/etc/kubernetes/pki/site.crt /etc/chrony/conf.d/site.conf /var/lib/containerd/site \
+                /etc/sysctl.d/99-zz-kubernetes.conf /etc/default/kubelet";
+    lab.on(
+        "node1",
+        &format!("for file in {site}; do echo '# site' >>$file; done; apt-get -qq install runc"),
+    );
+    run("clear")
+        .succeeds()
+        .says("This machine is clear")
+        .says("runc stays")
+        .says("99-zz-kubernetes.conf stays, since it was edited")
+        .never_says("warning");
+    lab.on(
+        "node1",
+        &format!("for file in {site}; do grep -q '# site' $file; done; dpkg --purge runc"),
+    );
     assert_eq!(packages(), blank_packages);
     let left = "ls -d /etc/site /etc/kubernetes/*.conf /etc/containerd/* /etc/apt/sources.list.d/* /var/lib/enlist /var/lib/kubelet/* 2>/dev/null; pgrep -l 'kubelet|containerd'";
     assert_eq!(lab.try_on("node1", &format!("set +e; {left}")).stdout, "");

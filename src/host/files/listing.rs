@@ -27,6 +27,14 @@ impl View<'_> {
         Ok(Halt::all(found)?.into_iter().filter(|found| found.entry.is_some()).collect())
     }
 
+    /// The file that now has the content which this one will have after the planned steps.
+    pub fn content_source(&self, file: &Found) -> Option<RealPath> {
+        match self.state.predicted_files.origin(&file.path) {
+            Origin::Host(path) => Some(path),
+            _ => None,
+        }
+    }
+
     /// Everything below a directory, each parent ahead of what it holds.
     pub fn descendants(&self, directory: &Found) -> Result<Vec<Found>, Halt> {
         let (mut all, mut level) = (Vec::new(), self.list(directory)?);

@@ -60,7 +60,7 @@ impl FileTree {
         self.known.insert(path.clone(), Predicted { entry: Some(entry), origin });
     }
 
-    pub(super) fn remove(&mut self, path: &RealPath) {
+    pub(in crate::host) fn remove(&mut self, path: &RealPath) {
         self.known.retain(|known, _| !known.is_below(path));
         self.known.insert(path.clone(), Predicted { entry: None, origin: Origin::Empty });
     }

@@ -1,180 +1,217 @@
-//! Folds a journal into what each thing was before its first change.
-//!
-//! A line is written before its change, which may then have failed. So this says only what to
-//! compare the host with, and never that something is there.
+//! Reads a journal into the changes that still stand, each with its origin.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::check_version;
-use super::recorded::{FileOp, Line, PackageOp, Recorded, Turnover};
-use crate::host::files::{Entry, RealPath};
-use crate::host::firewall::Change;
+use super::changes::Changes;
+use super::item::{Bytes, FileChange, Item, Snapshot, Stage};
+use super::packages::PackageChange;
+use super::recorded::{FileOp, Left, Line, Named, PackageOp, Recorded};
+use super::{Origin, Scope, check_version};
+use crate::host::files::{Entry, Kind, RealPath};
 use crate::host::kernel::KernelAction;
-use crate::host::packages::{Format, KeyAction};
-use crate::host::resolver::{Reload, ResolverAction};
-use crate::host::settings::SettingAction;
-use crate::host::units::{UnitAction, UnitName, Verb};
+use crate::host::packages::KeyAction;
+use crate::host::resolver::ResolverAction;
+use crate::host::units::UnitAction;
 
-/// A part of the undoing that would do harm if it were repeated after the later parts.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stage {
-    Firewall,
-    Files,
-}
-
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Ledger {
-    /// The second of the first line.
-    pub since: Option<i64>,
-    pub files: BTreeMap<RealPath, FileHistory>,
-    pub new_directories: BTreeSet<RealPath>,
-    pub packages: Packages,
-    pub units: BTreeMap<UnitName, UnitHistory>,
-    pub firewall: Vec<Change>,
-    /// By the file under /proc/sys.
-    pub sysctls: BTreeMap<String, String>,
-    pub settings: Vec<SettingAction>,
-    pub resolver_reloads: Vec<Reload>,
-    /// What cannot be taken back, as sentences.
-    pub lasting: BTreeSet<String>,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Original {
-    Absent,
-    Was(Entry),
-    /// A file whose owner and mode were not noted.
-    Content,
-}
-
-#[derive(Debug)]
-pub struct FileHistory {
-    pub original: Original,
-    /// The digest of each content that was written. `None` if one of them is not known.
-    pub written: Option<BTreeSet<String>>,
-}
-
-#[derive(Debug, Default)]
-pub struct Packages {
-    pub format: Option<Format>,
-    pub new: BTreeSet<String>,
-    /// Those of `new` whose settings an earlier removal had left.
-    pub had_settings: BTreeSet<String>,
-    /// Whether each was held.
-    pub holds: BTreeMap<String, bool>,
-    /// The version of each that was named and there already.
-    pub versions: BTreeMap<String, String>,
-    pub removed: BTreeSet<String>,
-    /// The fingerprints of imported RPM keys.
-    pub keys: BTreeSet<String>,
-}
-
-/// `None` for what was never changed.
-#[derive(Debug, Default)]
-pub struct UnitHistory {
-    pub was_running: Option<bool>,
-    pub was_enabled: Option<bool>,
-    pub was_masked: Option<bool>,
+    items: Vec<(Origin, Item)>,
 }
 
 impl Ledger {
     /// A line that a crash tore is passed over: its change never began.
     pub fn read(journal: &str) -> Result<Self, String> {
-        let mut ledger = Self::default();
-        for line in journal.lines().filter_map(|line| serde_json::from_str::<Line>(line).ok()) {
+        let lines: Vec<Line> =
+            journal.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let joins: HashSet<&String> =
+            lines.iter().filter(|line| line.is_a_join()).flat_map(|line| &line.run).collect();
+        let mut reader = Reader::default();
+        for line in &lines {
             check_version(line.version)?;
-            let time = line.time.and_then(|time| time.parse::<jiff::Timestamp>().ok());
-            ledger.since = ledger.since.or(time.map(jiff::Timestamp::as_second));
-            if let Some(turnover) = line.packages {
-                ledger.packages.note_turnover(&turnover);
+            // In version 1, only a run that joined the host is known to have been a scale-up.
+            let has_joined = line.run.as_ref().is_some_and(|run| joins.contains(run));
+            let guess = if has_joined { Origin::ScaleUp } else { Origin::Unknown };
+            reader.read(line, line.origin.unwrap_or(guess));
+        }
+        Ok(reader.ledger)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    /// What a `clear` of this scope undoes.
+    pub fn undoable(&self, scope: Scope) -> Changes {
+        self.judged(scope).filter(|(_, keeper)| keeper.is_none()).map(|(it, _)| &it.1).collect()
+    }
+
+    /// What it leaves.
+    pub fn kept(&self, scope: Scope) -> Changes {
+        self.judged(scope).filter(|(_, keeper)| keeper.is_some()).map(|(it, _)| &it.1).collect()
+    }
+
+    pub fn has_work(&self, stage: Stage, scope: Scope) -> bool {
+        self.judged(scope).any(|((_, item), keeper)| keeper.is_none() && item.stage() == stage)
+    }
+
+    /// Each thing whose change by the scale-up stays, with who changed it afterwards.
+    pub fn overlaid(&self, stage: Stage, scope: Scope) -> BTreeMap<String, Origin> {
+        self.judged(scope)
+            .filter(|((origin, item), _)| scope.covers(*origin) && item.stage() == stage)
+            .filter_map(|((_, item), keeper)| item.subject().zip(keeper))
+            .collect()
+    }
+
+    /// The names of all that an origin changed.
+    pub fn subjects(&self, origin: Origin) -> BTreeSet<String> {
+        let items = || self.items.iter().filter(|it| it.0 == origin).map(|(_, item)| item);
+        let packages = items().collect::<Changes>().packages;
+        let packages = packages.new.iter().chain(packages.holds.keys());
+        let packages = packages.map(|name| format!("the package {name}"));
+        items().filter_map(Item::subject).chain(packages).collect()
+    }
+
+    /// Forgets what a stage has undone.
+    pub fn strike(&mut self, stage: Stage, scope: Scope) {
+        let stays = |((_, item), keeper): &(&(Origin, Item), Option<Origin>)| {
+            keeper.is_some() || item.stage() != stage
+        };
+        self.items = self.judged(scope).filter(stays).map(|(it, _)| it.clone()).collect();
+    }
+
+    /// Each item, with the origin for whose sake it stays: its own if that is out of scope, or
+    /// that of a later change of the same thing, which undoing this one would destroy.
+    fn judged(&self, scope: Scope) -> impl Iterator<Item = (&(Origin, Item), Option<Origin>)> {
+        let mut later: HashMap<String, Origin> = HashMap::new();
+        let keeper = |(origin, item): &(Origin, Item)| {
+            if scope.covers(*origin) {
+                return later.get(&item.subject()?).copied();
             }
-            match line.undone {
-                Some(Stage::Firewall) => ledger.firewall.clear(),
-                Some(Stage::Files) => ledger.files.clear(),
-                None => {}
-            }
-            let Some(change) = line.change else { continue };
-            match Recorded::deserialize(&change) {
-                Ok(recorded) => ledger.note(recorded),
-                Err(_) => {
-                    let kinds = change.as_object().into_iter().flat_map(|change| change.keys());
-                    ledger.lasting.extend(
-                        kinds.map(|kind| format!("a change of the kind `{kind}` is not undone")),
-                    );
+            later.extend(item.subject().map(|subject| (subject, *origin)));
+            Some(*origin)
+        };
+        let keepers: Vec<_> = self.items.iter().rev().map(keeper).collect();
+        self.items.iter().zip(keepers.into_iter().rev())
+    }
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    ledger: Ledger,
+    /// That of the last change of packages, which a turnover belongs to.
+    installer: Option<Origin>,
+    has_begun: bool,
+    /// For version 1: the run that last replaced each file's content, and what it wrote.
+    written: HashMap<RealPath, (Option<&'a String>, Bytes)>,
+}
+
+impl<'a> Reader<'a> {
+    fn read(&mut self, line: &'a Line, origin: Origin) {
+        let time = line.time.as_ref().and_then(|time| time.parse::<jiff::Timestamp>().ok());
+        if let Some(time) = time
+            && (origin == Origin::ScaleUp && !self.has_begun || line.is_a_join())
+        {
+            self.has_begun |= origin == Origin::ScaleUp;
+            self.add(origin, Item::Began(time.as_second()));
+        }
+        if let Some((turnover, origin)) = line.packages.clone().zip(self.installer) {
+            self.add(origin, Item::Package(PackageChange::Turnover(turnover)));
+        }
+        if let Some(left) = &line.left {
+            self.note_left(left);
+        }
+        if let Some(key) = line.owe.as_ref().or(line.paid.as_ref()) {
+            self.ledger.items.retain(|(_, item)| !matches!(item, Item::Pending(it) if it == key));
+            self.ledger.items.extend(line.owe.clone().map(|key| (origin, Item::Pending(key))));
+        }
+        if let Some(stage) = line.undone {
+            self.strike(stage, line);
+        }
+        let Some(change) = &line.change else { return };
+        match Recorded::deserialize(change) {
+            Ok(recorded) => self.note(recorded, line, origin),
+            Err(_) => {
+                for kind in change.as_object().into_iter().flat_map(|change| change.keys()) {
+                    let sentence = format!("a change of the kind `{kind}` is not undone");
+                    self.add(origin, Item::Lasting(sentence));
                 }
             }
         }
-        Ok(ledger)
     }
 
-    fn note(&mut self, recorded: Recorded) {
-        match recorded {
-            Recorded::File { path, before: None, op: FileOp::MakeDirectory(_) }
-                if !self.files.contains_key(&path) =>
-            {
-                self.new_directories.insert(path);
+    fn add(&mut self, origin: Origin, item: Item) {
+        self.ledger.items.push((origin, item));
+    }
+
+    fn strike(&mut self, stage: Stage, line: &Line) {
+        self.ledger.strike(stage, line.scope.unwrap_or(Scope::All));
+        self.has_begun &= stage != Stage::Journal;
+        if stage == Stage::Files {
+            self.written.clear();
+        }
+        if let Some((format, names)) = &line.handed_over {
+            let op = PackageOp::Install(names.iter().cloned().map(|name| Named { name }).collect());
+            let (format, before, held) = (*format, Vec::new(), Vec::new());
+            let install = PackageChange::Action { format, op, before, held };
+            self.add(Origin::User, Item::Package(install));
+        }
+    }
+
+    fn note_left(&mut self, Left { path, sha256 }: &Left) {
+        let last = self.ledger.items.iter_mut().rev().find_map(|(_, item)| match item {
+            Item::File(changed, change) if changed == path => {
+                change.after.as_mut().filter(|after| after.content == Bytes::Unknown)
             }
-            Recorded::File { path, .. } if self.new_directories.contains(&path) => {}
+            _ => None,
+        });
+        if let Some(after) = last {
+            after.content = Bytes::Digest(sha256.clone());
+        }
+    }
+
+    fn note(&mut self, recorded: Recorded, line: &'a Line, origin: Origin) {
+        let lasting = |sentence| vec![Item::Lasting(sentence)];
+        let items = match recorded {
+            Recorded::File { path, before: None, op: FileOp::MakeDirectory(_) } => {
+                vec![Item::Directory(path)]
+            }
             Recorded::File { path, before, op } => {
-                let written =
-                    &mut self.file(path, before.map_or(Original::Absent, Original::Was)).written;
-                match op {
-                    FileOp::Write { sha256 } => {
-                        written.iter_mut().for_each(|all| all.extend([sha256.clone()]))
-                    }
-                    FileOp::Copy(_) | FileOp::Download(_) | FileOp::HardLink(_) | FileOp::Touch => {
-                        *written = None
-                    }
-                    FileOp::MakeDirectory(_)
-                    | FileOp::Link(_)
-                    | FileOp::SetAttributes(_)
-                    | FileOp::Remove => {}
-                }
+                Vec::from_iter(self.file(path, before.as_ref(), op, line))
             }
             Recorded::Key(KeyAction::Download { path, replaces, .. }) => {
-                self.file(path, if replaces { Original::Content } else { Original::Absent })
-                    .written = None;
+                let file =
+                    |content| Snapshot { kind: Kind::File, attributes: None, size: None, content };
+                let found = self.replaced(&path, line, Bytes::Unknown);
+                let (before, after) = (replaces.then(|| file(found)), Some(file(Bytes::Unknown)));
+                vec![Item::File(path, Box::new(FileChange { before, after }))]
             }
             Recorded::Key(KeyAction::Import { fingerprint, .. }) => {
-                self.packages.format = Some(Format::Rpm);
-                self.packages.keys.insert(fingerprint);
+                vec![Item::Package(PackageChange::Key(fingerprint))]
             }
             Recorded::Key(KeyAction::Erase { package }) => {
-                self.lasting.insert(format!("the key {package} stays removed"));
+                lasting(format!("the key {package} stays removed"))
             }
-            Recorded::Package { format, op, before, held_before } => {
-                self.packages.format = Some(format);
-                self.packages.note(op, before, &held_before);
+            Recorded::Package { op: PackageOp::Refresh | PackageOp::Repair, .. } => Vec::new(),
+            Recorded::Package { format, op, before, held_before: held } => {
+                self.installer = Some(origin);
+                vec![Item::Package(PackageChange::Action { format, op, before, held })]
             }
             Recorded::Unit(UnitAction::Change { unit, verb, was_running, .. }) => {
-                let history = self.units.entry(unit).or_default();
-                match verb {
-                    Verb::Enable | Verb::Disable => {
-                        history.was_enabled.get_or_insert(verb == Verb::Disable)
-                    }
-                    Verb::Mask | Verb::Unmask => {
-                        history.was_masked.get_or_insert(verb == Verb::Unmask)
-                    }
-                    _ => history.was_running.get_or_insert(was_running),
-                };
+                vec![Item::Unit { unit, verb, was_running }]
             }
-            Recorded::Firewall { changes } => self.firewall.extend(changes),
-            Recorded::Kernel(KernelAction::Set { path, before: Some(before), .. }) => {
-                self.sysctls.entry(path).or_insert(before);
+            Recorded::Firewall { changes } => changes.into_iter().map(Item::Firewall).collect(),
+            Recorded::Kernel(KernelAction::Set { path, before: Some(before), value: after }) => {
+                vec![Item::Sysctl { path, before, after }]
             }
-            Recorded::Setting(setting) => self.settings.push(setting),
+            Recorded::Setting(setting) => vec![Item::Setting(setting)],
             Recorded::Resolver(ResolverAction::Activate { reloads, .. }) => {
-                self.resolver_reloads.retain(|known| !reloads.contains(known));
-                self.resolver_reloads.extend(reloads);
+                reloads.into_iter().map(Item::Reload).collect()
             }
-            Recorded::Extract { into } => {
-                self.lasting.insert(format!("what was unpacked into {into} stays"));
-            }
+            Recorded::Extract { into } => lasting(format!("what was unpacked into {into} stays")),
             Recorded::Account { name } => {
-                self.lasting.insert(format!("the user or group {name} stays as it is now"));
+                lasting(format!("the user or group {name} stays as it is now"))
             }
             Recorded::Unit(_)
             | Recorded::Kernel(_)
@@ -183,97 +220,59 @@ impl Ledger {
             | Recorded::Credential(_)
             | Recorded::Trust(_)
             | Recorded::Image(_)
-            | Recorded::Reboot(_) => {}
-        }
+            | Recorded::Reboot(_) => Vec::new(),
+        };
+        self.ledger.items.extend(items.into_iter().map(|item| (origin, item)));
     }
 
-    fn file(&mut self, path: RealPath, original: Original) -> &mut FileHistory {
-        self.files.entry(path).or_insert(FileHistory { original, written: Some(BTreeSet::new()) })
-    }
-}
-
-impl Packages {
-    /// The named packages count even where the install was killed before its turnover was noted.
-    fn note(&mut self, op: PackageOp, before: Vec<(String, String)>, held_before: &[String]) {
-        match op {
-            PackageOp::Install(named) => {
-                let is_new = |name: &String| {
-                    before.iter().all(|(had, _)| had != name) && !self.removed.contains(name)
-                };
-                self.new.extend(named.into_iter().map(|one| one.name).filter(is_new));
+    fn file(
+        &mut self,
+        path: RealPath,
+        before: Option<&Entry>,
+        op: FileOp,
+        line: &'a Line,
+    ) -> Option<Item> {
+        let made = |kind, attributes, content| {
+            Some(Snapshot { kind, attributes: Some(attributes), size: None, content })
+        };
+        let after = match op {
+            FileOp::Touch => return None,
+            FileOp::Write { sha256, attributes } => {
+                made(Kind::File, attributes, Bytes::Digest(sha256))
             }
-            PackageOp::Remove(names) => self.note_removed(names),
-            PackageOp::Hold { names, held } => {
-                for name in names {
-                    let was_held = !held || held_before.contains(&name);
-                    self.holds.entry(name).or_insert(was_held);
-                }
+            FileOp::Copy { attributes } | FileOp::Download { attributes } => {
+                made(Kind::File, attributes, Bytes::Unknown)
             }
-            PackageOp::Refresh | PackageOp::Repair => {}
-        }
-        for (name, version) in before.into_iter().filter(|(name, _)| !self.new.contains(name)) {
-            self.versions.entry(name).or_insert(version);
-        }
-    }
-
-    fn note_turnover(&mut self, Turnover { came, went }: &Turnover) {
-        let came = came
-            .split_whitespace()
-            .filter(|name| !name.starts_with('~') && !self.removed.contains(*name));
-        self.new.extend(came.map(str::to_owned));
-        for name in went.split_whitespace() {
-            match name.strip_prefix('~') {
-                Some(name) => self.had_settings.extend([name.to_owned()]),
-                None => self.note_removed([name.to_owned()]),
+            FileOp::HardLink { entry } => made(entry.kind, entry.attributes, Bytes::Unknown),
+            FileOp::MakeDirectory(attributes) => made(Kind::Directory, attributes, Bytes::Unknown),
+            FileOp::Link { target, attributes } => {
+                made(Kind::Link(target), attributes, Bytes::Unknown)
             }
+            FileOp::SetAttributes(attributes) => Some(Snapshot {
+                attributes: Some(attributes),
+                ..Snapshot::of(before?, Bytes::Untouched)
+            }),
+            FileOp::Remove => None,
+        };
+        let found = match after.as_ref().map_or(Bytes::Unknown, |after| after.content.clone()) {
+            Bytes::Untouched => Bytes::Untouched,
+            written => self.replaced(&path, line, written),
+        };
+        let before = before.map(|entry| Snapshot::of(entry, found));
+        Some(Item::File(path, Box::new(FileChange { before, after })))
+    }
+
+    /// The content that a line's change replaced with `written`. Version 1 did not note it, so an
+    /// edit between two of its runs cannot be ruled out.
+    fn replaced(&mut self, path: &RealPath, line: &'a Line, written: Bytes) -> Bytes {
+        if line.version > 1 {
+            let digest = line.found.clone().filter(|digest| !digest.is_empty());
+            return digest.map_or(Bytes::Unknown, Bytes::Digest);
         }
-    }
-
-    fn note_removed(&mut self, names: impl IntoIterator<Item = String>) {
-        self.removed.extend(names.into_iter().filter(|name| !self.new.contains(name)));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// From a real scale-up. Hosts keep their journals for years, so this file never changes.
-    const FORMAT_1: &str = include_str!("../../../tests/formats/journal-1.jsonl");
-
-    fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-        items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
-    }
-
-    #[test]
-    fn a_journal_of_format_1_opens_in_full() {
-        let ledger = Ledger::read(FORMAT_1).unwrap();
-        assert_eq!(joined(&ledger.lasting), "");
-        assert_eq!(joined(&ledger.new_directories), "/etc/dnsmasq.d");
-        let existed = ledger.files.iter().filter(|(_, file)| file.original != Original::Absent);
-        assert_eq!(
-            joined(existed.map(|(path, _)| path)),
-            "/etc/containerd/config.toml /etc/iptables/rules.v4 /etc/resolv.conf"
-        );
-        assert!(ledger.packages.new.contains("runc") && !ledger.packages.new.contains("iptables"));
-        assert_eq!(ledger.packages.holds.get("kubelet"), Some(&false));
-        assert_eq!(ledger.sysctls["/proc/sys/net/ipv4/ip_forward"], "0");
-        assert_eq!((ledger.files.len(), ledger.units.len(), ledger.firewall.len()), (10, 2, 2));
-    }
-
-    #[test]
-    fn later_lines_may_be_torn_unknown_or_strike_a_stage_out() {
-        let rest = r#"{"version":1,"change":{"file":{"pa
-{"version":1,"change":{"novel":{}}}
-{"version":1,"packages":{"came":"new ~old","went":"~new old runc"}}
-{"version":1,"undone":"files"}"#;
-        let ledger = Ledger::read(&format!("{FORMAT_1}{rest}")).unwrap();
-        assert_eq!(joined(&ledger.lasting), "a change of the kind `novel` is not undone");
-        assert_eq!(
-            [&ledger.packages.had_settings, &ledger.packages.removed].map(joined),
-            ["new", "old"]
-        );
-        assert!(ledger.files.is_empty() && !ledger.firewall.is_empty());
-        assert!(Ledger::read(r#"{"version":2}"#).unwrap_err().contains("upgrade enlist"));
+        match self.written.insert(path.clone(), (line.run.as_ref(), written)) {
+            None => Bytes::FirstCopy,
+            Some((run, earlier)) if run == line.run.as_ref() => earlier,
+            Some(_) => Bytes::Unknown,
+        }
     }
 }

@@ -1,19 +1,27 @@
 //! Where a host's journal is, and what it says of the host as it was. The engine writes it.
 
+mod changes;
+pub mod copies;
+mod item;
 mod ledger;
 mod origin;
+mod packages;
 mod recorded;
+#[cfg(test)]
+mod tests;
 
-pub use ledger::{FileHistory, Ledger, Original, Packages, Stage};
+pub use changes::Changes;
+pub use item::{Bytes, FileChange, Snapshot, Stage};
+pub use ledger::Ledger;
 pub use origin::{Origin, Scope};
+pub use packages::Packages;
 
-use super::files::{RealPath, sha256};
 use super::{Halt, View};
 use crate::limits::{self, JOURNAL_BYTES};
-use crate::remote::Identity;
+use crate::remote::{Identity, Script};
 use crate::sh;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 pub fn folder(identity: &Identity) -> String {
     match identity.uid {
@@ -21,11 +29,6 @@ pub fn folder(identity: &Identity) -> String {
         _ if identity.can_write_home => format!("{}/.local/state/enlist", identity.home),
         uid => format!("/var/tmp/enlist-{uid}"),
     }
-}
-
-/// Where, in the folder, a file's first content is kept.
-pub fn copy_of(path: &RealPath) -> String {
-    format!("before/{}", sha256(path.as_str().as_bytes()))
 }
 
 pub fn check_version(version: u32) -> Result<(), String> {
@@ -38,11 +41,17 @@ pub fn check_version(version: u32) -> Result<(), String> {
 }
 
 impl View<'_> {
+    /// The query that reads the journal, whose answer a plan can predict.
+    pub fn journal_query(&self) -> Script {
+        let journal = format!("{}/journal", folder(self.identity()));
+        let read = sh!("head -c ", (JOURNAL_BYTES + 1).to_string(), " ", journal);
+        sh!("[ ! -e ", journal, " ] || exec ", read)
+    }
+
     /// `None` if the host has no journal.
     pub fn ledger(&self) -> Result<Option<Ledger>, Halt> {
         let journal = format!("{}/journal", folder(self.identity()));
-        let read = sh!("head -c ", (JOURNAL_BYTES + 1).to_string(), " ", journal);
-        let reply = self.query(sh!("[ ! -e ", journal, " ] || exec ", read))?;
+        let reply = self.query(self.journal_query())?;
         if reply.stdout.len() > JOURNAL_BYTES {
             let limit = limits::size(JOURNAL_BYTES);
             return Err(Halt::Refuse(format!(

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::Stage;
-use crate::host::files::{Entry, RealPath};
+use super::{Origin, Scope, Stage};
+use crate::host::files::{Attributes, Entry, RealPath};
 use crate::host::firewall::Change;
 use crate::host::kernel::KernelAction;
 use crate::host::packages::{Format, KeyAction};
@@ -17,15 +17,39 @@ use crate::host::units::UnitAction;
 #[derive(Deserialize)]
 pub struct Line {
     pub version: u32,
+    pub run: Option<String>,
     pub time: Option<String>,
+    pub origin: Option<Origin>,
     /// Parsed apart, so that a kind which this version does not know can be named.
     pub change: Option<Value>,
+    /// The SHA-256 of the content that the change replaces.
+    pub found: Option<String>,
+    pub left: Option<Left>,
     pub packages: Option<Turnover>,
+    pub owe: Option<String>,
+    pub paid: Option<String>,
     pub undone: Option<Stage>,
+    pub scope: Option<Scope>,
+    pub handed_over: Option<(Format, Vec<String>)>,
+}
+
+impl Line {
+    /// On OKD, a join is the making of the node's credentials.
+    pub fn is_a_join(&self) -> bool {
+        let has = |kind| self.change.as_ref().is_some_and(|change| change.get(kind).is_some());
+        has("kubeadm_join") || has("credential")
+    }
+}
+
+/// What a file held after a change whose content only the host could see.
+#[derive(Deserialize)]
+pub struct Left {
+    pub path: RealPath,
+    pub sha256: String,
 }
 
 /// What an install did to the list of packages: names with spaces between them.
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct Turnover {
     pub came: String,
     pub went: String,
@@ -72,18 +96,18 @@ pub enum Recorded {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FileOp {
-    Write { sha256: String },
-    Copy(IgnoredAny),
-    Download(IgnoredAny),
-    HardLink(IgnoredAny),
-    MakeDirectory(IgnoredAny),
-    Link(IgnoredAny),
-    SetAttributes(IgnoredAny),
+    Write { sha256: String, attributes: Attributes },
+    Copy { attributes: Attributes },
+    Download { attributes: Attributes },
+    HardLink { entry: Entry },
+    MakeDirectory(Attributes),
+    Link { target: String, attributes: Attributes },
+    SetAttributes(Attributes),
     Touch,
     Remove,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PackageOp {
     Refresh,
@@ -97,7 +121,7 @@ pub enum PackageOp {
     },
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct Named {
     pub name: String,
 }

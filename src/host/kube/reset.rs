@@ -18,29 +18,42 @@ pub enum Reset {
     Links(Vec<String>),
 }
 
-/// A client would start a docker that waits behind its socket, so a stopped daemon is not asked.
-const CONTAINER_FUNCTIONS: &str = r#"is_up() { command -v "$2" >/dev/null && systemctl -q is-active "$1" 2>/dev/null; }
-in_containerd() { ! is_up containerd ctr || timeout 30 ctr -n k8s.io containers list -q; }
-in_docker() { ! is_up docker docker || timeout 30 docker ps -aq --filter label=io.kubernetes.pod.name; }
-"#;
+const CONTAINER_FUNCTIONS: &str = include_str!("containers.sh");
 
 const REMOVE_CONTAINERS: &str = r#"for id in $(in_containerd); do
 ctr -n k8s.io tasks delete --force "$id" >/dev/null 2>&1; ctr -n k8s.io containers delete "$id"; done
 for id in $(in_docker); do docker rm -f "$id" >/dev/null; done
 [ -z "$(in_containerd; in_docker)" ] || { echo 'some containers of pods are left' >&2; exit 1; }"#;
 
-/// Left to itself, kubeadm gives up between two sockets, and empties /var/lib/etcd on any host.
-const KUBEADM: &str = r#"socket=$(cat /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/instance-config.yaml 2>/dev/null |
+/// Left to itself, kubeadm gives up between two sockets.
+const FIND_SOCKET: &str = r#"socket=$(cat /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/instance-config.yaml 2>/dev/null |
 sed -n 's|.*\(unix://[^ "]*\).*|\1|p' | head -n 1)
-exec kubeadm reset --force --skip-phases remove-etcd-member --cri-socket "${socket:-unix:///run/containerd/containerd.sock}" >&2"#;
+"#;
+
+/// kubeadm is wanted for ending the pods through the runtime, which releases their networks. It
+/// also empties these folders, whoever's files they hold. So it runs in a mount namespace of its
+/// own, in which they are covered by empty ones.
+const KUBEADM: &str = r#"mount --make-rslave / || exit
+for folder in /etc/kubernetes /var/lib/kubelet /var/lib/cni /var/lib/dockershim /var/lib/etcd /var/run/kubernetes; do
+[ -d "$folder" ] || continue
+unmount_below "$folder"; mount -n -t tmpfs enlist "$folder/" || exit; done
+exec kubeadm reset --force --skip-phases remove-etcd-member --cri-socket "$1" >&2"#;
 
 impl Reset {
+    /// The join script's `clear` uses them too.
+    pub const FUNCTIONS: &'static str = CONTAINER_FUNCTIONS;
+
+    /// Prints the name of each container that is not a pod's.
+    pub fn foreign_containers() -> Script {
+        sh!(Script::from_code(CONTAINER_FUNCTIONS), "foreign_containers")
+    }
+
     /// Prints a line for each thing that this step would take away.
     pub fn query(&self) -> Script {
         match self {
             Self::Unmount(folders) => each_folder(folders, "mounts_below"),
             Self::Kubeadm => sh!(
-                "command -v kubeadm >/dev/null || exit 0\n",
+                "command -v kubeadm >/dev/null && command -v unshare >/dev/null || exit 0\n",
                 "ls -d /etc/kubernetes/*kubelet.conf /etc/kubernetes/pki/ca.crt /var/lib/kubelet/config.yaml"
             ),
             Self::Containers => {
@@ -70,7 +83,7 @@ impl Effect for Reset {
     fn describe(&self) -> String {
         match self {
             Self::Unmount(_) => "unmount the pods' volumes".into(),
-            Self::Kubeadm => "kubeadm reset".into(),
+            Self::Kubeadm => "kubeadm reset, which is kept from deleting any file".into(),
             Self::Containers => "remove the pods' containers".into(),
             Self::Links(_) => "delete the pod network's links".into(),
         }
@@ -79,7 +92,11 @@ impl Effect for Reset {
     fn script(&self) -> Script {
         match self {
             Self::Unmount(folders) => each_folder(folders, "unmount_below"),
-            Self::Kubeadm => Script::from_code(KUBEADM),
+            Self::Kubeadm => sh! {
+                Script::from_code(FIND_SOCKET), "exec unshare -m sh -c ",
+                format!("{MOUNT_FUNCTIONS}{KUBEADM}"),
+                " sh \"${socket:-unix:///run/containerd/containerd.sock}\"",
+            },
             Self::Containers => {
                 sh!(Script::from_code(CONTAINER_FUNCTIONS), Script::from_code(REMOVE_CONTAINERS))
             }

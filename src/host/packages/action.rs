@@ -32,6 +32,8 @@ pub enum PackageOp {
     Upgrade(Vec<Spec>),
     Downgrade(Vec<Spec>),
     Remove(Vec<String>),
+    /// Leaves the settings, and never takes another package.
+    Uninstall(Vec<String>),
     /// Takes the settings too, and never another package.
     Purge(Vec<String>),
     /// dpkg's own mark. RPM has none.
@@ -79,7 +81,9 @@ impl Effect for PackageAction {
             PackageOp::Install(specs) => format!("install {}", list(specs)),
             PackageOp::Upgrade(specs) => format!("upgrade {}", list(specs)),
             PackageOp::Downgrade(specs) => format!("downgrade to {}", list(specs)),
-            PackageOp::Remove(names) => format!("remove {}", names.join(", ")),
+            PackageOp::Remove(names) | PackageOp::Uninstall(names) => {
+                format!("remove {}", names.join(", "))
+            }
             PackageOp::Purge(names) => format!("purge {}", names.join(", ")),
             PackageOp::Hold { names, held: true } => format!("hold {}", names.join(", ")),
             PackageOp::Hold { names, held: false } => format!("release {}", names.join(", ")),
@@ -117,7 +121,7 @@ impl Effect for PackageAction {
             PackageOp::Install(specs) | PackageOp::Upgrade(specs) | PackageOp::Downgrade(specs) => {
                 specs.iter().for_each(|spec| installed.add(spec));
             }
-            PackageOp::Remove(names) | PackageOp::Purge(names) => {
+            PackageOp::Remove(names) | PackageOp::Uninstall(names) | PackageOp::Purge(names) => {
                 installed.remove(self.format, names)
             }
             PackageOp::Hold { names, held } => installed.hold(names, *held),

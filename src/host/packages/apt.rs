@@ -58,9 +58,12 @@ pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
         }
         PackageOp::Remove(names) => sh!("apt ", flags, " remove ", Script::words(names)),
         // Unlike apt, dpkg needs no repair first, which a failed install may not allow.
-        PackageOp::Purge(names) => {
+        PackageOp::Uninstall(names) | PackageOp::Purge(names) => {
+            let verb = if matches!(op, PackageOp::Purge(_)) { "--purge" } else { "--remove" };
             sh!(
-                "attempt dpkg --purge --force-hold --force-remove-reinstreq -- ",
+                "attempt dpkg ",
+                verb,
+                " --force-hold --force-remove-reinstreq -- ",
                 Script::words(names)
             )
         }

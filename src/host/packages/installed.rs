@@ -69,6 +69,11 @@ impl Installed {
         self.packages.iter().any(|package| package.name == name)
     }
 
+    /// Whether more than its settings is there, even if dpkg has not finished with it.
+    pub fn has_files(&self, name: &str) -> bool {
+        self.packages.iter().any(|one| one.name == name && one.status != Status::Leftovers)
+    }
+
     pub fn needs_repair(&self) -> bool {
         self.was_interrupted || self.packages.iter().any(|one| one.status == Status::Unfinished)
     }

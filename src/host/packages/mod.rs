@@ -2,6 +2,7 @@
 
 mod action;
 mod apt;
+mod contents;
 mod dependents;
 mod installed;
 mod key;
@@ -14,6 +15,7 @@ mod yum;
 use serde::{Deserialize, Serialize};
 
 pub use action::{Options, PackageAction, PackageOp};
+pub use contents::{CONTENT_FUNCTIONS, Contents};
 pub(super) use installed::request;
 pub use installed::{Installed, Package};
 pub use key::KeyAction;

@@ -51,7 +51,7 @@ pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
         PackageOp::Upgrade(specs) => with_lists("upgrade", specs),
         PackageOp::Downgrade(specs) => with_lists("downgrade", specs),
         PackageOp::Remove(names) => sh!("yum ", flags, " remove ", Script::words(names)),
-        PackageOp::Purge(names) => {
+        PackageOp::Uninstall(names) | PackageOp::Purge(names) => {
             sh!("attempt rpm --erase --allmatches -- ", Script::words(names))
         }
         PackageOp::Repair | PackageOp::Hold { .. } => sh!("said='only dpkg has this step'; false"),

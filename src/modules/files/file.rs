@@ -115,7 +115,7 @@ impl Resource for File {
                     return Err(Halt::Refuse(format!("{path} is the root directory")));
                 }
                 changes.remove(&found);
-                let decision = changes.decide(format!("{path} is absent"));
+                let decision = changes.decide(format!("{path} is absent")).deleting();
                 return Ok(decision.result("path", path.as_str()).result("state", "absent"));
             }
             (State::Directory { recurse }, ..) => {

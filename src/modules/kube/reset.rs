@@ -32,7 +32,6 @@ struct KubeReset {
 
 fn build(args: &Args<'_>) -> Built {
     let list = |name| args.list(name).unwrap_or_default();
-    // Volumes go first: kubeadm deletes the folders that they are mounted in.
     let steps = vec![
         Reset::Unmount(list("unmount_below")),
         Reset::Kubeadm,
@@ -57,8 +56,10 @@ impl Resource for KubeReset {
             .map(UnitName::fixed);
         let (stops, is_master) = (switch_off(host, &kubelets), Standing::runs_control_plane(host));
         let found = Halt::all(self.steps.iter().map(|step| host.query(step.query())));
+        let foreign = (!self.steps.is_empty()).then(|| host.query(Reset::foreign_containers()));
         let needs_cluster = !self.steps.is_empty() && Standing::needs_cluster(host)?;
         let (mut actions, found) = (stops?, found?);
+        let foreign = foreign.transpose()?.map(|reply| reply.text()).unwrap_or_default();
         if is_master? {
             return refuse("this is a control-plane host, and enlist resets only workers");
         }
@@ -95,7 +96,8 @@ impl Resource for KubeReset {
             }
             actions.push(Action::Reset(step.clone()));
         }
-        Ok(Decision { diffs, ..listed(actions, "no kubelet or pod runs here") }.undoing())
+        let decision = Decision { diffs, ..listed(actions, "no kubelet or pod runs here") };
+        Ok(decision.result("foreign_containers", Vec::from_iter(foreign.lines())).undoing())
     }
 
     fn looks_ahead(&self) -> bool {

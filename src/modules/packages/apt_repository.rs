@@ -120,7 +120,7 @@ impl Resource for Repository {
                 options,
             }));
         }
-        Ok(decision.result("repo", self.line.as_str()))
+        Ok(decision.deleting().result("repo", self.line.as_str()))
     }
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {

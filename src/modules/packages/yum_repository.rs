@@ -140,6 +140,7 @@ impl Resource for Repository {
         }
         Ok(changes
             .decide(format!("{} is up to date", self.path))
+            .deleting()
             .result("repo", self.name.as_str()))
     }
 

@@ -1,111 +1,167 @@
-//! Files go back to what they were, unless someone else has edited them since.
+//! Files go back to what they were, as far as that loses nothing that someone else did.
 
-use std::collections::BTreeSet;
-
-use super::listed;
-use crate::host::files::{
-    Attributes, FileOp, Follow, Found, Kind, RealPath, RemotePath, WriteOptions,
-};
-use crate::host::journal::{self, FileHistory, Ledger, Original};
-use crate::host::undo::UndoAction;
+use super::history::{fits, is_same, rewind};
+use super::{is_kept, listed};
+use crate::host::authorities::{RebuildTrust, TrustStore};
+use crate::host::files::{FileOp, Follow, Found, Kind, RealPath, RemotePath, WriteOptions};
+use crate::host::journal::{self, Bytes, Changes, FileChange, Snapshot, copies};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Decision, Diff};
 
-/// `keep` holds parts of paths. `also` names folders whose files go if they are newer than the journal.
+/// `keep` holds parts of paths. `also` names files that pods write, which no journal hears of.
 pub fn restore(
     host: &View<'_>,
-    ledger: &Ledger,
+    (changes, others): (&Changes, &Changes),
     keep: &[String],
     also: &[RemotePath],
 ) -> Result<Decision, Halt> {
-    let (kept, files): (Vec<_>, Vec<_>) = ledger
-        .files
-        .iter()
-        .partition(|(path, _)| keep.iter().any(|part| format!("{path}/").contains(part)));
     let was_directory = |path: &RealPath| {
-        ledger.files.get(path).is_some_and(
-            |it| matches!(&it.original, Original::Was(was) if was.kind == Kind::Directory),
-        )
+        let first = changes.files.get(path).and_then(|history| history.first()?.before.as_ref());
+        first.is_some_and(|was| was.kind == Kind::Directory)
     };
-    let parts = files.into_iter().map(|(path, history)| {
+    let parts = changes.files.iter().map(|(path, history)| {
         let found = host.find(&path.into(), Follow::No)?;
         // A link that now lies on the way leads to somebody else's file.
-        if found.path != *path || !found.missing_parents.iter().all(was_directory) {
+        let is_elsewhere = found.path != *path || !found.missing_parents.iter().all(was_directory);
+        // A directory that enlist made goes in a later step.
+        let is_directory = found.kind() == Some(&Kind::Directory) || was_directory(path);
+        if is_elsewhere || is_directory && changes.new_directories.contains(path) {
             return Ok(Decision::default());
+        }
+        if is_kept(path.as_str(), keep) {
+            return Ok(Decision::default().warn(format!("{path} is kept, as a path to keep")));
         }
         restore_one(host, &found, history)
     });
-    let (parts, newer) =
-        (Halt::all(parts), Halt::all(also.iter().map(|folder| newer_files(host, ledger, folder))));
-    let mut all = parts?.into_iter().chain(newer?).fold(Decision::default(), Decision::and);
-    all.warnings.extend(kept.iter().map(|(path, _)| format!("{path} is kept as it is")));
+    let (parts, written) = (Halt::all(parts), written_by_pods(host, (changes, others), keep, also));
+    let mut all = parts?.into_iter().chain([written?]).fold(Decision::default(), Decision::and);
+    // The bundle that programs read would otherwise go on trusting an authority that has gone.
+    for store in [TrustStore::Debian, TrustStore::RedHat] {
+        if changes.files.keys().any(|path| path.parent().as_str() == store.folder()) {
+            all.actions.push(Action::Trust(RebuildTrust { store, after_removal: true }));
+        }
+    }
     Ok(Decision {
         diffs: all.diffs,
         warnings: all.warnings,
-        ..listed(all.actions, "every file is as it was")
+        ..listed(all.actions, "no file is left to put back")
     })
 }
 
-fn restore_one(host: &View<'_>, found: &Found, history: &FileHistory) -> Result<Decision, Halt> {
+fn restore_one(host: &View<'_>, found: &Found, history: &[FileChange]) -> Result<Decision, Halt> {
     let path = &found.path;
-    let change = |op| Decision::change("", vec![found.action(op)]);
     let left = |why: &str| Ok(Decision::default().warn(format!("{path} {why}")));
-    let copy = RemotePath::parse(&format!(
-        "{}/{}",
-        journal::folder(host.identity()),
-        journal::copy_of(path)
-    ))
-    .map_err(Halt::Refuse)?;
-    let now = if found.kind() == Some(&Kind::File) {
-        host.digest(&path.into()).map(|it| it.1)
-    } else {
-        Ok(None)
+    let digest = match found.kind() {
+        Some(Kind::File) => host.digest(&path.into()).map(|it| it.1),
+        _ => Ok(None),
     };
-    let ((copy, old), now) = (host.digest(&copy)?, now?);
-    let is_foreign =
-        now.as_ref().zip(history.written.as_ref()).is_some_and(|(now, ours)| !ours.contains(now));
-    let (kind, attributes) = match &history.original {
-        Original::Absent => (None, found.attributes_for(&Kind::File)),
-        Original::Was(entry) => (Some(&entry.kind), entry.attributes.clone()),
-        Original::Content => (Some(&Kind::File), found.attributes_for(&Kind::File)),
+    let (history, digest) = (with_first_copy(host, path, history)?, digest?);
+    let content = digest.map_or(Bytes::Unknown, Bytes::Digest);
+    let now = found.entry.as_ref().map(|entry| Snapshot::of(entry, content));
+    let original = history.first().and_then(|first| first.before.as_ref());
+    let is_rewritten =
+        history.iter().any(|it| it.after.as_ref().is_none_or(|it| it.content != Bytes::Untouched));
+    let is_original = |state: Option<&Snapshot>| {
+        let is_vague = original.is_some_and(|it| it.content == Bytes::Untouched) && is_rewritten;
+        !is_vague && fits(state, original)
     };
-    // With no copy, the content was never replaced.
-    if found.kind() == kind && (kind != Some(&Kind::File) || old.is_none() || old == now) {
-        return Ok(
-            match found.entry.as_ref().filter(|entry| !is_same(&entry.attributes, &attributes)) {
-                Some(_) => change(FileOp::SetAttributes(attributes)),
-                None => Decision::default(),
-            },
-        );
+    if is_original(now.as_ref()) {
+        return Ok(Decision::default());
     }
-    match kind {
-        _ if is_foreign => left("was edited after enlist wrote it, and is left as it is"),
-        _ if found.kind() == Some(&Kind::Directory) => {
-            left("is a directory now, and is left as it is")
-        }
-        None => Ok(change(FileOp::Remove)),
-        Some(Kind::File) if old.is_some() => {
-            let size = copy.entry.as_ref().map_or(0, |entry| entry.size);
-            let diff = content_diff(host, found, &copy, size, attributes.mode)?;
-            Ok(change(FileOp::Copy {
-                from: copy.path,
-                size,
-                attributes,
-                options: WriteOptions::default(),
-            })
-            .diff(diff))
-        }
-        Some(Kind::Link(target)) => Ok(change(FileOp::Link { target: target.clone(), attributes })),
-        Some(Kind::Directory) if found.entry.is_none() => {
-            Ok(change(FileOp::MakeDirectory(attributes))
-                .warn(format!("what {path} held was not kept")))
-        }
-        Some(kind) => left(&format!("was {kind}, which cannot be put back")),
-    }
+    let states = rewind(now.clone(), &history);
+    let Some(oldest) = states.last() else {
+        let last = history.last().and_then(|change| change.after.as_ref());
+        return left(match (&now, last) {
+            (None, _) => "was deleted after enlist changed it, and is not put back",
+            (_, Some(last)) if last.kind == Kind::File && last.content == Bytes::Unknown => {
+                "may have been edited, since the journal does not say what enlist wrote, and is left as it is"
+            }
+            _ => "was edited after enlist wrote it, and is left as it is",
+        });
+    };
+    let Some(decision) = put_back(host, found, now.as_ref(), oldest.as_ref())? else {
+        return match &now {
+            Some(now) if now.kind != Kind::Directory && states.iter().any(Option::is_none) => {
+                Ok(Decision::change("", vec![found.action(FileOp::Remove)]))
+            }
+            Some(_) => left("is left as it is, since there is no copy of what it was before"),
+            None => left("was deleted with no copy kept, and cannot be put back"),
+        };
+    };
+    Ok(match states.len() == history.len() || fits(oldest.as_ref(), original) {
+        true => decision,
+        false => decision.warn(format!(
+            "{path} was edited between two changes by enlist, and goes back only to that edit"
+        )),
+    })
 }
 
-fn is_same(now: &Attributes, was: &Attributes) -> bool {
-    (now.mode, &now.owner.name, &now.group.name) == (was.mode, &was.owner.name, &was.group.name)
+/// Fills in the digest of the one copy that a journal of version 1 kept.
+fn with_first_copy(
+    host: &View<'_>,
+    path: &RealPath,
+    history: &[FileChange],
+) -> Result<Vec<FileChange>, Halt> {
+    let mut history = history.to_vec();
+    for before in history.iter_mut().filter_map(|change| change.before.as_mut()) {
+        if before.content == Bytes::FirstCopy {
+            let digest = host.digest(&in_journal(host, &copies::first_of(path))?)?.1;
+            before.content = digest.map_or(Bytes::Unknown, Bytes::Digest);
+        }
+    }
+    Ok(history)
+}
+
+fn in_journal(host: &View<'_>, name: &str) -> Result<RemotePath, Halt> {
+    RemotePath::parse(&format!("{}/{name}", journal::folder(host.identity()))).map_err(Halt::Refuse)
+}
+
+/// `None` if the path cannot be made what it `was`.
+fn put_back(
+    host: &View<'_>,
+    found: &Found,
+    now: Option<&Snapshot>,
+    was: Option<&Snapshot>,
+) -> Result<Option<Decision>, Halt> {
+    let change = |op| Decision::change("", vec![found.action(op)]);
+    let is_directory = found.kind() == Some(&Kind::Directory);
+    let Some(was) = was else {
+        return Ok(match now {
+            None => Some(Decision::default()),
+            Some(_) => (!is_directory).then(|| change(FileOp::Remove)),
+        });
+    };
+    let attributes = was.attributes.clone().unwrap_or_else(|| found.attributes_for(&was.kind));
+    if let Some(now) = now.filter(|now| now.kind == was.kind)
+        && (was.kind != Kind::File || now.content == was.content)
+    {
+        let is_as_it_was = now.attributes.as_ref().is_some_and(|it| is_same(it, &attributes));
+        let change = (!is_as_it_was).then(|| change(FileOp::SetAttributes(attributes)));
+        return Ok(Some(change.unwrap_or_default()));
+    }
+    Ok(match (&was.kind, &was.content) {
+        _ if is_directory => None,
+        (Kind::File, Bytes::Digest(digest)) => {
+            let names = [copies::of(&found.path, digest), copies::first_of(&found.path)];
+            let copies = Halt::all(names.iter().map(|it| host.digest(&in_journal(host, it)?)))?;
+            let Some((copy, _)) = copies.into_iter().find(|it| it.1.as_ref() == Some(digest))
+            else {
+                return Ok(None);
+            };
+            let size = copy.entry.as_ref().map_or(0, |entry| entry.size);
+            let diff = content_diff(host, found, &copy, size, attributes.mode)?;
+            let options = WriteOptions::default();
+            Some(change(FileOp::Copy { from: copy.path, size, attributes, options }).diff(diff))
+        }
+        (Kind::Link(target), _) => {
+            Some(change(FileOp::Link { target: target.clone(), attributes }))
+        }
+        (Kind::Directory, _) if now.is_none() => Some(
+            change(FileOp::MakeDirectory(attributes))
+                .warn(format!("what {} held was not kept", found.path)),
+        ),
+        _ => None,
+    })
 }
 
 fn content_diff(
@@ -127,32 +183,37 @@ fn content_diff(
     Ok(Diff::content(found, now?.as_deref(), &old, mode))
 }
 
-/// Pods write the network's settings to the host, and no journal hears of that.
-fn newer_files(host: &View<'_>, ledger: &Ledger, folder: &RemotePath) -> Result<Decision, Halt> {
-    let Some(since) = ledger.since else { return Ok(Decision::default()) };
-    let mut files = host.list(&host.find(folder, Follow::Yes)?)?;
-    files.retain(|file| {
-        let measured = file
-            .entry
-            .as_ref()
-            .filter(|entry| entry.kind == Kind::File)
-            .and_then(|entry| entry.measured);
-        measured.is_some_and(|it| it.modified > since) && !ledger.files.contains_key(&file.path)
-    });
-    Ok(Decision::change("", files.iter().map(|file| file.action(FileOp::Remove)).collect()))
-}
-
-/// After the packages have gone, since they may have files in these.
-pub fn prune(host: &View<'_>, ledger: &Ledger) -> Result<Decision, Halt> {
-    let found =
-        Halt::all(ledger.new_directories.iter().map(|path| host.find(&path.into(), Follow::No)))?;
-    let paths: BTreeSet<RealPath> = (found.into_iter())
-        .filter(|it| {
-            it.kind() == Some(&Kind::Directory) && ledger.new_directories.contains(&it.path)
-        })
-        .map(|it| it.path)
-        .collect();
-    let action = (!paths.is_empty())
-        .then(|| Action::Undo(UndoAction::Prune(paths.into_iter().rev().collect())));
-    Ok(listed(Vec::from_iter(action), "no directory is left to remove"))
+/// A listed file goes if it is newer than the scale-up. The other new files beside it, and those
+/// in a listed folder, could be anyone's.
+fn written_by_pods(
+    host: &View<'_>,
+    (changes, others): (&Changes, &Changes),
+    keep: &[String],
+    listed: &[RemotePath],
+) -> Result<Decision, Halt> {
+    let Some(since) = changes.since else { return Ok(Decision::default()) };
+    let listed = Halt::all(listed.iter().map(|path| host.find(path, Follow::No)))?;
+    let folders: std::collections::BTreeSet<RealPath> =
+        (listed.iter())
+            .map(|it| {
+                if it.kind() == Some(&Kind::Directory) { it.path.clone() } else { it.path.parent() }
+            })
+            .collect();
+    let files = folders.iter().map(|it| host.list(&host.find(&it.into(), Follow::No)?));
+    let mut decision = Decision::default();
+    for file in Halt::all(files)?.concat() {
+        let path = &file.path;
+        let measured = file.entry.as_ref().and_then(|entry| entry.measured);
+        let is_recorded = changes.files.contains_key(path) || others.files.contains_key(path);
+        if is_recorded || measured.is_none_or(|it| it.modified <= since) {
+            continue;
+        }
+        let is_listed = listed.iter().any(|it| it.path == *path);
+        if is_listed && file.kind() == Some(&Kind::File) && !is_kept(path.as_str(), keep) {
+            decision.actions.push(file.action(FileOp::Remove));
+        } else {
+            decision.warnings.push(format!("{path} is kept, since it is not known to be a pod's"));
+        }
+    }
+    Ok(decision)
 }

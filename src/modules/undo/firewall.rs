@@ -2,7 +2,7 @@
 
 use super::listed;
 use crate::host::firewall::{Change, FirewallAction, IptablesOp, Patience, Step};
-use crate::host::journal::Ledger;
+use crate::host::journal::Changes;
 use crate::host::{Action, Halt, View};
 use crate::modules::Decision;
 use crate::remote::Script;
@@ -10,14 +10,8 @@ use crate::sh;
 
 const PATIENCE: Patience = Patience { lock: 30, confirmation: 30 };
 
-pub fn decide(host: &View<'_>, ledger: &Ledger) -> Result<Decision, Halt> {
-    // Only the first change of a rule tells what it was.
-    let mut firsts: Vec<&Change> = Vec::new();
-    for change in &ledger.firewall {
-        if !firsts.iter().any(|first| subject(first) == subject(change)) {
-            firsts.push(change);
-        }
-    }
+pub fn decide(host: &View<'_>, changes: &Changes) -> Result<Decision, Halt> {
+    let firsts: Vec<&Change> = changes.firewall.values().collect();
     let opposites: Vec<Change> = firsts.iter().rev().filter_map(|first| opposite(first)).collect();
     let due = Halt::all(opposites.iter().map(|change| is_due(host, change, &opposites)))?;
     let changes: Vec<Change> =
@@ -28,27 +22,6 @@ pub fn decide(host: &View<'_>, ledger: &Ledger) -> Result<Decision, Halt> {
     let warnings =
         lost.map(|change| format!("`{}` cannot be undone", change.words().join(" "))).collect();
     Ok(Decision { warnings, ..listed(Vec::from_iter(action), "no rule is left to take back") })
-}
-
-/// The same for every change of one rule, chain or policy.
-fn subject(change: &Change) -> Change {
-    let mut subject = change.clone();
-    match &mut subject {
-        Change::Nftables { step, .. } | Change::Firewalld { step, .. } => *step = Step::Add,
-        Change::Iptables { op, .. } => {
-            *op = match op.clone() {
-                IptablesOp::Insert { rule, .. } | IptablesOp::Delete { rule } => {
-                    IptablesOp::Append { rule }
-                }
-                IptablesOp::Policy { .. } => {
-                    IptablesOp::Policy { before: String::new(), after: String::new() }
-                }
-                IptablesOp::DeleteChain => IptablesOp::CreateChain,
-                other => other,
-            };
-        }
-    }
-    subject
 }
 
 fn opposite(change: &Change) -> Option<Change> {

@@ -2,10 +2,13 @@
 //!
 //! Each part compares the host with what it was, so it can be repeated and can resume.
 
+mod directories;
 mod files;
 mod firewall;
+mod history;
 mod packages;
 mod settings;
+mod sorting;
 mod units;
 mod wipe;
 
@@ -13,8 +16,8 @@ pub use wipe::WIPE;
 
 use super::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::host::files::{FileOp, RemotePath};
-use crate::host::journal::{self, Ledger, Stage};
-use crate::host::undo::UndoAction;
+use crate::host::journal::{self, Ledger, Origin, Scope, Stage};
+use crate::host::undo::{Strike, UndoAction};
 use crate::host::units::{UnitAction, UnitName, Verb};
 use crate::host::{Action, Halt, View};
 use crate::sh;
@@ -27,8 +30,14 @@ pub const UNDO: Module = Module {
     about: "Take back one kind of change that this host's journal records",
     params: &[
         Param::required(&["part"], Type::Choice(PARTS)).about("Which kind of change."),
-        Param::optional(&["keep"], Type::List).about("Units, files or packages to leave."),
-        Param::optional(&["also"], Type::List).about("More units, folders or packages to take."),
+        Param::optional(&["keep"], Type::List)
+            .about("Units, files, packages or kernel parameters to leave."),
+        Param::optional(&["keep_paths"], Type::List)
+            .about("For `packages`: parts of paths that no package may take along."),
+        Param::optional(&["also"], Type::List).about("More units, files or packages to take."),
+        Param::optional(&["all"], Type::Bool)
+            .by_default("`false`")
+            .about("Also take back the changes of other playbooks than the scale-up."),
     ],
     build,
 };
@@ -47,7 +56,9 @@ enum Part {
 
 struct Undo {
     part: Part,
+    scope: Scope,
     keep: Vec<String>,
+    keep_paths: Vec<String>,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -67,40 +78,57 @@ fn build(args: &Args<'_>) -> Built {
         "services" => Part::Services,
         _ => Part::Journal,
     };
-    Work::on_host(Undo { part, keep: args.list("keep").unwrap_or_default() })
+    let list = |name| args.list(name).unwrap_or_default();
+    let scope = if args.flag("all") == Some(true) { Scope::All } else { Scope::ScaleUp };
+    Work::on_host(Undo { part, scope, keep: list("keep"), keep_paths: list("keep_paths") })
 }
 
 impl Resource for Undo {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let ledger = host.ledger()?;
         let has_journal = ledger.is_some();
-        let ledger = ledger.unwrap_or_default();
-        let decision = match &self.part {
-            Part::Started(also) => units::stop(host, &ledger, &self.keep, also)?,
-            Part::Firewall => struck(
-                host,
-                firewall::decide(host, &ledger)?,
-                Stage::Firewall,
-                !ledger.firewall.is_empty(),
-            ),
-            Part::Files(also) => struck(
-                host,
-                files::restore(host, &ledger, &self.keep, also)?,
-                Stage::Files,
-                !ledger.files.is_empty(),
-            ),
-            Part::Packages(also) => packages::decide(host, &ledger.packages, &self.keep, also)?,
-            Part::Directories => files::prune(host, &ledger)?,
-            Part::Settings => settings::decide(host, &ledger)?,
-            Part::Services => units::restore(host, &ledger)?,
-            Part::Journal if has_journal => forget(host, ledger),
-            Part::Journal => Decision {
-                is_message: true,
-                ..Decision::unchanged(
-                    "there is no journal, so this is a plain reset, which puts no file or setting back",
-                )
-            },
+        let (ledger, keep) = (ledger.unwrap_or_default(), &self.keep[..]);
+        let (changes, others) = (&ledger.undoable(self.scope), &ledger.kept(self.scope));
+        let mut handed_over = None;
+        let (stage, mut decision) = match &self.part {
+            // The journal notes the units only once `services` has dealt with them too.
+            Part::Started(also) => return Ok(units::stop(host, changes, keep, also)?.undoing()),
+            Part::Firewall => (Stage::Firewall, firewall::decide(host, changes)?),
+            Part::Files(also) => {
+                (Stage::Files, files::restore(host, (changes, others), keep, also)?)
+            }
+            Part::Packages(also) => {
+                let wishes = packages::Wishes { keep, keep_paths: &self.keep_paths, also };
+                let (decision, kept) = packages::decide(host, (changes, others), &wishes)?;
+                handed_over = kept;
+                (Stage::Packages, decision)
+            }
+            Part::Directories => (Stage::Directories, directories::prune(host, changes, keep)?),
+            Part::Settings => (Stage::Settings, settings::decide(host, changes, keep)?),
+            Part::Services => (Stage::Services, units::restore(host, changes, keep)?),
+            Part::Journal if has_journal => (Stage::Journal, self.close(host, &ledger)),
+            Part::Journal => {
+                let plain = "there is no journal, so this is a plain reset, which puts no file or setting back";
+                return Ok(Decision { is_message: true, ..Decision::unchanged(plain) });
+            }
         };
+        for (subject, origin) in ledger.overlaid(stage, self.scope) {
+            let author = origin.author();
+            decision.warnings.push(format!(
+                "{subject} is left as it is, since {author} changed it after the scale-up"
+            ));
+        }
+        let forgets = matches!(decision.actions[..], [Action::Undo(UndoAction::Forget { .. })]);
+        if ledger.has_work(stage, self.scope) && !forgets {
+            let files = changes.files.keys().filter(|path| !others.files.contains_key(path));
+            let settled = files.filter(|_| stage == Stage::Files).cloned().collect();
+            let (folder, scope) = (journal::folder(host.identity()), self.scope);
+            let strike = Strike { folder, stage, scope, settled, handed_over };
+            let journal = host.query(host.journal_query())?.text();
+            decision.leave_output(host.journal_query(), format!("{journal}{}", strike.line()));
+            decision.is_quiet = decision.actions.is_empty();
+            decision.actions.push(Action::Undo(UndoAction::Strike(strike)));
+        }
         Ok(decision.undoing())
     }
 
@@ -109,20 +137,34 @@ impl Resource for Undo {
     }
 }
 
-fn struck(host: &View<'_>, mut decision: Decision, stage: Stage, is_recorded: bool) -> Decision {
-    if is_recorded {
-        decision.is_quiet = decision.actions.is_empty();
-        decision.actions.push(Action::Undo(UndoAction::Strike {
-            folder: journal::folder(host.identity()),
-            stage,
-        }));
+impl Undo {
+    /// The journal goes only once it holds nothing that a later `clear` could undo.
+    fn close(&self, host: &View<'_>, ledger: &Ledger) -> Decision {
+        let mut rest = ledger.clone();
+        rest.strike(Stage::Journal, self.scope);
+        let folder = journal::folder(host.identity());
+        let forget = rest.is_empty().then_some(Action::Undo(UndoAction::Forget { folder }));
+        let mut decision = listed(
+            Vec::from_iter(forget),
+            "the journal stays, with the changes that are not undone",
+        );
+        decision.warnings.extend(ledger.undoable(self.scope).lasting);
+        for origin in
+            [Origin::User, Origin::Unknown].into_iter().filter(|it| !self.scope.covers(*it))
+        {
+            let subjects = Vec::from_iter(rest.subjects(origin));
+            decision.warnings.extend((!subjects.is_empty()).then(|| {
+                let (author, subjects) = (origin.author(), subjects.join(", "));
+                format!("what {author} changed is kept, and only --all undoes it: {subjects}")
+            }));
+        }
+        decision
     }
-    decision
 }
 
-fn forget(host: &View<'_>, ledger: Ledger) -> Decision {
-    let action = Action::Undo(UndoAction::Forget { folder: journal::folder(host.identity()) });
-    Decision { warnings: ledger.lasting.into_iter().collect(), ..listed(vec![action], "") }
+/// Whether a path holds one of the parts that are to be kept.
+fn is_kept(path: &str, keep: &[String]) -> bool {
+    keep.iter().any(|part| format!("{path}/").contains(part))
 }
 
 /// A decision whose summary names each action, or is `reason` if there is none.

@@ -1,76 +1,189 @@
-//! Packages: those that came with enlist go, unless one that stays needs them.
+//! Packages: those that came with enlist go, unless someone else has come to rely on them.
+//!
+//! A purge runs a package's own clean-up and deletes its settings, so a package is purged only
+//! where that provably loses nothing. Otherwise it is removed, and its settings and data stay.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{listed, switch_off};
-use crate::host::journal::Packages;
-use crate::host::packages::{Format, Installed, KeyAction, Options, PackageAction, PackageOp};
+use super::{is_kept, listed, switch_off};
+use crate::host::journal::{Changes, Packages};
+use crate::host::packages::{
+    Contents, Format, Installed, KeyAction, Options, PackageAction, PackageOp,
+};
 use crate::host::units::Unit;
 use crate::host::{Action, Halt, Observation, Probe, View};
 use crate::modules::Decision;
 
 const LOCK_TIMEOUT: u32 = 300;
 const NOTHING: &str = "no package is left to remove";
+/// What keeps a firewall's rules in force.
+const FIREWALLS: [&str; 6] = [
+    "firewalld",
+    "iptables",
+    "iptables-persistent",
+    "iptables-services",
+    "netfilter-persistent",
+    "nftables",
+];
+
+pub struct Wishes<'a> {
+    pub keep: &'a [String],
+    pub keep_paths: &'a [String],
+    /// These go whoever installed them.
+    pub also: &'a [String],
+}
+
+/// Beside the decision, the packages that stay and that a later `--all` may remove.
+pub type Decided = (Decision, Option<(Format, Vec<String>)>);
 
 pub fn decide(
     host: &View<'_>,
-    was: &Packages,
-    keep: &[String],
-    also: &[String],
-) -> Result<Decision, Halt> {
+    (changes, others): (&Changes, &Changes),
+    wishes: &Wishes<'_>,
+) -> Result<Decided, Halt> {
+    let was = &changes.packages;
     let format = match was.format {
         Some(format) => format,
-        None if also.is_empty() => return Ok(Decision::unchanged(NOTHING)),
+        None if wishes.also.is_empty() => return Ok((Decision::unchanged(NOTHING), None)),
         None => host.package_format()?,
     };
     let installed = host.packages(format)?;
-    let keeps_settings = |name: &String| was.had_settings.contains(name) && !also.contains(name);
-    let is_there = |name: &&String| {
-        if keeps_settings(name) {
-            installed.usable().any(|one| one.name == **name)
-        } else {
-            installed.knows(name)
-        }
+    let mut going: BTreeSet<String> =
+        was.new.iter().chain(wishes.also).filter(|name| installed.knows(name)).cloned().collect();
+    let contents = match going.is_empty() {
+        true => Ok(BTreeMap::new()),
+        false => host.package_contents(format, &going),
     };
-    let mut going: BTreeSet<String> = was
-        .new
-        .iter()
-        .chain(also)
-        .filter(is_there)
-        .filter(|name| !keep.contains(name))
-        .cloned()
-        .collect();
-    let mut warnings = lasting(was, installed, &going);
+    let has_dependencies = going.iter().any(|name| !was.named.contains(name));
+    let wanted = if has_dependencies { host.wanted_packages(format) } else { Ok(None) };
+    let (contents, wanted, touched) = (contents?, wanted?, others.packages.touched());
+    let judge = Judge { installed, was, others, touched, wanted, wishes };
+
+    let (mut warnings, mut handed_over) = (Vec::new(), Vec::new());
+    for (name, contents) in &contents {
+        let is_shared = judge.is_shared(name);
+        let reason = is_shared.then(|| "another playbook relies on it".to_owned());
+        if let Some(reason) = reason.or_else(|| judge.reason_to_keep(name, contents)) {
+            warnings.push(format!("{name} stays, since {reason}"));
+            handed_over.extend(is_shared.then(|| name.clone()));
+            going.remove(name);
+        }
+    }
     if !going.is_empty() {
+        let is_shared = !handed_over.is_empty() || !judge.touched.is_empty();
         for (name, by) in host.still_needed(format, &going)? {
             warnings.push(format!("{name} stays, since {by} needs it"));
             going.remove(&name);
+            handed_over.extend(Some(name).filter(|name| is_shared && was.new.contains(name)));
         }
     }
+    warnings.extend(lasting(was, installed, &going));
+
+    let (mut purged, mut deleted) = (Vec::new(), Vec::new());
+    for (name, contents) in contents.iter().filter(|(name, _)| going.contains(*name)) {
+        let reason = judge.reason_not_to_purge(name, contents).filter(|_| format == Format::Deb);
+        let goes = |path: &str, is_config: bool| {
+            if is_config { reason.is_none() } else { path.starts_with("/etc/") }
+        };
+        let files = contents.files.iter().filter(|(path, file)| goes(path, file.is_config));
+        deleted.extend(files.map(|(path, _)| format!("delete {path}, as part of {name}")));
+        match reason {
+            None => purged.push(name.clone()),
+            Some(_) if !installed.has_files(name) => {}
+            Some(reason) => warnings.push(format!(
+                "{name} is removed and not purged, so its settings and data stay, since {reason}"
+            )),
+        }
+    }
+
     // Not every package stops its own units, or takes their links out of /etc.
-    let names = if going.is_empty() { BTreeSet::new() } else { host.units_of(format, &going)? };
-    let mut actions = switch_off(host, &names)?;
-    let leaves = names
+    let units = if going.is_empty() { BTreeSet::new() } else { host.units_of(format, &going)? };
+    let mut actions = switch_off(host, &units)?;
+    let leaves = units
         .into_iter()
         .map(|name| (Probe::Unit(name), Observation::Unit(Unit::missing())))
         .collect();
-    let marked = |held: bool| {
-        let differing = installed
-            .usable()
-            .filter(|one| one.is_held != held && was.holds.get(&one.name) == Some(&held));
-        let names: Vec<String> = differing.map(|one| one.name.clone()).collect();
-        (!names.is_empty()).then_some(PackageOp::Hold { names, held })
-    };
-    let (removed, purged): (Vec<_>, Vec<_>) = going.into_iter().partition(keeps_settings);
+    let mut removed: Vec<String> = going.into_iter().filter(|it| installed.has_files(it)).collect();
+    // They may need one another, so if any is only to be removed, all are removed together first.
+    if removed.iter().all(|name| purged.contains(name)) {
+        removed.clear();
+    }
     let ops = [
-        marked(false),
-        marked(true),
-        (!removed.is_empty()).then_some(PackageOp::Remove(removed)),
+        judge.marks(false),
+        judge.marks(true),
+        (!removed.is_empty()).then_some(PackageOp::Uninstall(removed)),
         (!purged.is_empty()).then_some(PackageOp::Purge(purged)),
     ];
     actions.extend(ops.into_iter().flatten().map(|op| action(format, op)));
     actions.extend(imported_keys(was, installed));
-    Ok(Decision { warnings, leaves, ..listed(actions, NOTHING) })
+    let mut decision = Decision { warnings, leaves, ..listed(actions, NOTHING) };
+    decision.summary = [vec![decision.summary], deleted].concat().join("\n");
+    Ok((decision, (!handed_over.is_empty()).then_some((format, handed_over))))
+}
+
+struct Judge<'a> {
+    installed: &'a Installed,
+    was: &'a Packages,
+    /// The changes that stay, and the packages that those name.
+    others: &'a Changes,
+    touched: BTreeSet<&'a String>,
+    wanted: Option<BTreeSet<String>>,
+    wishes: &'a Wishes<'a>,
+}
+
+impl Judge<'_> {
+    fn is_shared(&self, name: &String) -> bool {
+        let holds_rules = FIREWALLS.contains(&name.as_str()) && !self.others.firewall.is_empty();
+        !self.wishes.also.contains(name) && (self.touched.contains(name) || holds_rules)
+    }
+
+    fn reason_to_keep(&self, name: &String, contents: &Contents) -> Option<String> {
+        if self.wishes.keep.contains(name) {
+            return Some("it is a package to keep".into());
+        }
+        let package = self.installed.usable().find(|one| one.name == *name);
+        if let Some(package) = package.filter(|_| !self.wishes.also.contains(name)) {
+            if package.is_held && !self.was.holds.contains_key(name) {
+                return Some("someone has put it on hold".into());
+            }
+            match &self.wanted {
+                _ if self.was.named.contains(name) => {}
+                None => return Some("it is not known whether someone has asked for it".into()),
+                Some(wanted) if wanted.contains(name) => {
+                    return Some("someone has asked for it by name".into());
+                }
+                Some(_) => {}
+            }
+        }
+        self.precious_file(contents, false)
+    }
+
+    fn reason_not_to_purge(&self, name: &String, contents: &Contents) -> Option<String> {
+        let is_older = self.was.had_settings.contains(name) && !self.wishes.also.contains(name);
+        (self.precious_file(contents, true))
+            .or_else(|| Some(format!("{} may be someone's work", contents.handled.first()?)))
+            .or_else(|| is_older.then(|| "they were there before enlist".into()))
+            .or_else(|| contents.has_own_purge.then(|| "its purge script may delete data".into()))
+    }
+
+    fn precious_file(&self, contents: &Contents, is_config: bool) -> Option<String> {
+        let mut files = contents.files.iter().filter(|(_, file)| file.is_config == is_config);
+        files.find_map(|(path, file)| match file.is_edited {
+            true => Some(format!("{path} was edited")),
+            false => is_kept(path, self.wishes.keep_paths).then(|| format!("{path} is to be kept")),
+        })
+    }
+
+    /// Sets or lifts the holds that enlist lifted or set.
+    fn marks(&self, held: bool) -> Option<PackageOp> {
+        let differing = self.installed.usable().filter(|one| {
+            one.is_held != held
+                && self.was.holds.get(&one.name) == Some(&held)
+                && !self.others.packages.holds.contains_key(&one.name)
+        });
+        let names: Vec<String> = differing.map(|one| one.name.clone()).collect();
+        (!names.is_empty()).then_some(PackageOp::Hold { names, held })
+    }
 }
 
 fn action(format: Format, op: PackageOp) -> Action {

@@ -1,11 +1,9 @@
 //! The running kernel: parameters, the host's name, SELinux, swap and mounts. Modules stay loaded.
 
-use std::collections::HashSet;
-
 use super::listed;
 use crate::host::files::RemotePath;
 use crate::host::fstab;
-use crate::host::journal::Ledger;
+use crate::host::journal::Changes;
 use crate::host::kernel::KernelAction;
 use crate::host::settings::{SettingAction, hostname_query};
 use crate::host::undo::UndoAction;
@@ -13,38 +11,42 @@ use crate::host::{Action, Halt, View};
 use crate::modules::Decision;
 use crate::sh;
 
-pub fn decide(host: &View<'_>, ledger: &Ledger) -> Result<Decision, Halt> {
-    let sysctls = Halt::all(ledger.sysctls.iter().map(|(path, old)| sysctl(host, path, old)));
-    // Only the first change of a setting tells what it was.
-    let mut seen = HashSet::new();
-    let firsts: Vec<_> =
-        ledger.settings.iter().filter(|setting| seen.insert(subject(setting))).collect();
-    let settings = Halt::all(firsts.into_iter().rev().map(|first| opposite(host, first)));
-    Ok(listed(
-        sysctls?.into_iter().chain(settings?).flatten().collect(),
-        "the kernel's settings are as they were",
-    ))
+/// `keep` holds paths under /proc/sys.
+pub fn decide(host: &View<'_>, changes: &Changes, keep: &[String]) -> Result<Decision, Halt> {
+    let sysctls = changes.sysctls.iter().filter(|(path, _)| !keep.contains(path));
+    let sysctls = Halt::all(sysctls.map(|(path, history)| sysctl(host, path, history)));
+    let settings = changes.settings.values().rev().filter_map(|history| overall(history));
+    let settings = Halt::all(settings.map(|change| opposite(host, &change)));
+    let mut all = sysctls?.into_iter().fold(Decision::default(), Decision::and);
+    all.actions.extend(settings?.into_iter().flatten());
+    Ok(Decision { warnings: all.warnings, ..listed(all.actions, "no setting is left to put back") })
 }
 
-fn sysctl(host: &View<'_>, path: &str, old: &str) -> Result<Option<Action>, Halt> {
+/// A change is undone only from the value that it set.
+fn sysctl(host: &View<'_>, path: &str, history: &[(String, String)]) -> Result<Decision, Halt> {
     let reply = host.query(sh!("exec cat ", path))?;
-    let differs = reply.succeeded() && !reply.text().split_whitespace().eq(old.split_whitespace());
-    let before = Some(reply.text().trim().to_owned());
-    Ok(differs.then(|| {
-        Action::Kernel(KernelAction::Set { path: path.into(), value: old.into(), before })
-    }))
+    let is_same = |one: &str, other: &str| one.split_whitespace().eq(other.split_whitespace());
+    let now = reply.text().trim().to_owned();
+    let old = (history.iter().rev())
+        .fold(&now, |value, (before, after)| if is_same(value, after) { before } else { value });
+    Ok(if !reply.succeeded() || history.first().is_some_and(|first| is_same(&first.0, &now)) {
+        Decision::default()
+    } else if is_same(old, &now) {
+        Decision::default().warn(format!("{path} stays at {now}, which someone else has set"))
+    } else {
+        let set = KernelAction::Set { path: path.into(), value: old.clone(), before: Some(now) };
+        Decision::change("", vec![Action::Kernel(set)])
+    })
 }
 
-fn subject(setting: &SettingAction) -> String {
-    match setting {
-        SettingAction::Hostname { .. } => "hostname".into(),
-        SettingAction::Enforce(_) => "enforce".into(),
-        SettingAction::Boolean { name, .. } => format!("boolean {name}"),
-        SettingAction::SwapOff(areas) => format!("swap {areas:?}"),
-        SettingAction::Mount(it) | SettingAction::Remount(it) | SettingAction::Unmount(it) => {
-            it.point.clone()
+/// One setting's changes as one. The first tells what it was.
+fn overall(history: &[SettingAction]) -> Option<SettingAction> {
+    Some(match (history.first()?.clone(), history.last()?) {
+        (SettingAction::Hostname { before, .. }, SettingAction::Hostname { after, .. }) => {
+            SettingAction::Hostname { before, after: after.clone() }
         }
-    }
+        (first, _) => first,
+    })
 }
 
 fn opposite(host: &View<'_>, first: &SettingAction) -> Result<Option<Action>, Halt> {

@@ -2,7 +2,7 @@
 //! old files.
 
 use super::{listed, unit_change};
-use crate::host::journal::Ledger;
+use crate::host::journal::Changes;
 use crate::host::resolver::Reload;
 use crate::host::undo::UndoAction;
 use crate::host::units::{UnitAction, UnitName, Verb};
@@ -11,11 +11,11 @@ use crate::modules::Decision;
 
 pub fn stop(
     host: &View<'_>,
-    ledger: &Ledger,
+    changes: &Changes,
     keep: &[String],
     also: &[UnitName],
 ) -> Result<Decision, Halt> {
-    let recorded = ledger
+    let recorded = changes
         .units
         .iter()
         .filter(|(name, _)| !also.contains(name) && !keep.contains(&name.to_string()));
@@ -31,18 +31,23 @@ pub fn stop(
     Ok(listed(actions, "no service is left to stop"))
 }
 
-pub fn restore(host: &View<'_>, ledger: &Ledger) -> Result<Decision, Halt> {
-    let units = Halt::all(ledger.units.keys().map(|name| host.unit(name)));
-    let reloads = Halt::all(ledger.resolver_reloads.iter().map(|reload| reload_of(host, *reload)));
+pub fn restore(host: &View<'_>, changes: &Changes, keep: &[String]) -> Result<Decision, Halt> {
+    let units = Halt::all(changes.units.keys().map(|name| host.unit(name)));
+    let reloads = Halt::all(changes.resolver_reloads.iter().map(|reload| reload_of(host, *reload)));
     let mut actions = Vec::new();
-    for ((name, was), unit) in ledger.units.iter().zip(units?).filter(|(_, unit)| unit.exists()) {
+    for ((name, was), unit) in changes.units.iter().zip(units?).filter(|(_, unit)| unit.exists()) {
+        if keep.contains(&name.to_string()) {
+            continue;
+        }
+        // One that is inactive, though enlist left it running, was stopped by someone on purpose.
+        let is_meant_to_run = was.is_stopped || unit.get("ActiveState") != "inactive";
         let is_usable = !was.was_masked.unwrap_or(unit.is_masked());
         let start = if unit.is_running() { Verb::Restart } else { Verb::Start };
         let verbs = [
             (is_usable && unit.is_masked(), Verb::Unmask),
             (!is_usable && !unit.is_masked(), Verb::Mask),
             (is_usable && was.was_enabled == Some(true) && !unit.is_enabled(), Verb::Enable),
-            (is_usable && was.was_running == Some(true), start),
+            (is_usable && was.was_running == Some(true) && is_meant_to_run, start),
         ];
         actions.extend(
             verbs
@@ -53,7 +58,7 @@ pub fn restore(host: &View<'_>, ledger: &Ledger) -> Result<Decision, Halt> {
     }
     actions.extend(reloads?.into_iter().flatten());
     // Unit files and /etc/fstab may have changed under systemd.
-    if !ledger.units.is_empty() {
+    if !changes.units.is_empty() {
         actions.insert(0, Action::Unit(UnitAction::DaemonReload));
     }
     Ok(listed(actions, "no service is to start again"))

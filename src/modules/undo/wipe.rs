@@ -1,40 +1,106 @@
-//! `wipe`: deletes folders of state, after unmounting all that is mounted in them.
+//! `wipe`: deletes state by its name, after unmounting all that is mounted in it.
+
+use serde_json::Value;
 
 use super::listed;
-use crate::host::guard::{Guarded, Test};
-use crate::host::wipe::Wipe;
+use super::sorting::{Sorted, Sorter, StatePath};
+use crate::host::files::{Follow, Kind, RemotePath};
+use crate::host::guard::{Guarded, Step, Test};
+use crate::host::journal::Scope;
+use crate::host::wipe::{self, Wipe};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 
 pub const WIPE: Module = Module {
     names: &["wipe"],
     about: "Delete files and folders of state, and never what is mounted in them",
-    params: &[Param::required(&["paths"], Type::List).about("What to delete.")],
+    params: &[
+        Param::optional(&["paths"], Type::List).about(
+            "What to delete, with all that it holds. A link is not followed, and a mount point is emptied.",
+        ),
+        Param::optional(&["within"], Type::Map).about(
+            "For each folder, shell patterns for what to delete in it. The rest stays, and the folder \
+             goes if that leaves it empty. A pattern that ends in `/` takes only an empty folder.",
+        ),
+        Param::optional(&["keep"], Type::List).about("A path that holds one of these stays."),
+    ],
     build,
 };
 
-fn build(args: &Args<'_>) -> Built {
-    let paths = args.need("paths", Args::list)?;
-    let is_plain = |path: &str| {
-        let parts =
-            path.strip_prefix('/').filter(|rest| rest.contains('/')).map(|rest| rest.split('/'));
-        parts.is_some_and(|mut parts| parts.all(|part| !matches!(part, "" | "." | "..")))
-    };
-    if let Some(path) = paths.iter().find(|path| !is_plain(path)) {
-        let error = args.error("paths", format!("`{path}` cannot be wiped"));
-        return Err(error
-            .hint("give a full path below a top folder, with no `..` or final `/`")
-            .into());
-    }
-    Work::on_host(Wipe { paths })
+struct Wiping {
+    paths: Vec<RemotePath>,
+    within: Vec<(RemotePath, Vec<StatePath>)>,
+    keep: Vec<String>,
 }
 
-impl Resource for Wipe {
+fn build(args: &Args<'_>) -> Built {
+    let path = |param: &str, path: &str| {
+        let parts =
+            path.strip_prefix('/').filter(|rest| rest.contains('/')).map(|rest| rest.split('/'));
+        let is_plain =
+            parts.is_some_and(|mut parts| parts.all(|part| !matches!(part, "" | "." | "..")));
+        RemotePath::parse(path).ok().filter(|_| is_plain).ok_or_else(|| {
+            args.error(param, format!("`{path}` cannot be wiped"))
+                .hint("give a full path below a top folder, with no `..` or final `/`")
+        })
+    };
+    if args.value("within").is_none() {
+        args.need("paths", Args::list)?;
+    }
+    let paths = args.list("paths").unwrap_or_default();
+    let paths = paths.iter().map(|it| path("paths", it)).collect::<Result<_, _>>()?;
+    let mut within = Vec::new();
+    for (folder, patterns) in args.map("within").into_iter().flatten() {
+        let pattern = |pattern: &Value| StatePath::parse(pattern.as_str()?);
+        let patterns = patterns.as_array().and_then(|all| all.iter().map(pattern).collect());
+        let patterns = patterns.ok_or_else(|| {
+            args.error("within", format!("{folder} needs a list of patterns for paths inside it"))
+                .hint("write a list such as `[pods, \"pki/*.pem\"]`, with no `..`")
+        })?;
+        within.push((path("within", folder)?, patterns));
+    }
+    Work::on_host(Wiping { paths, within, keep: args.list("keep").unwrap_or_default() })
+}
+
+impl Resource for Wiping {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let paths: Vec<String> =
-            host.query(self.query())?.text().lines().map(str::to_owned).collect();
-        let action = (!paths.is_empty()).then_some(Action::Wipe(Self { paths }));
-        Ok(listed(Vec::from_iter(action), "there is nothing to delete").undoing())
+        let paths = Halt::all(self.paths.iter().map(|path| host.find(path, Follow::No)));
+        let folders = Halt::all(self.within.iter().map(|it| host.find(&it.0, Follow::No)));
+        let (mounts, ledger) = (host.query(wipe::mount_points()), host.ledger());
+        let (paths, folders, mounts) = (paths?, folders?, mounts?.text());
+        let recorded = match ledger {
+            // A reset does not depend on the journal.
+            Err(Halt::Refuse(_)) => Default::default(),
+            ledger => ledger?.unwrap_or_default().undoable(Scope::All),
+        };
+        let mount_points: Vec<&str> = mounts.lines().collect();
+        let sorter =
+            Sorter { host, keep: &self.keep, recorded: &recorded, mount_points: &mount_points };
+        let taken = Halt::all(paths.iter().map(|path| Ok((None, sorter.take(path)?))));
+        let sorted = Halt::all(folders.iter().zip(&self.within).map(|(folder, (path, state))| {
+            let sorted = sorter.sort(folder, &Vec::from_iter(state), 0)?;
+            Ok((Some(host.find(path, Follow::Yes)?.path), sorted))
+        }));
+
+        let (mut wipe, mut warnings) = (Wipe::default(), Vec::new());
+        for (folder, sorted) in taken?.into_iter().chain(sorted?) {
+            let Sorted { going, kept, folders, emptied, has_rest } = sorted;
+            warnings.extend(kept);
+            if going.is_empty() {
+                continue;
+            }
+            // A running program adds files until it is stopped, so a plan claims such a folder as
+            // a whole. The apply still takes only what the patterns match.
+            let is_in_use = going.iter().any(|it| it.kind() == Some(&Kind::Directory));
+            wipe.whole.extend(folder.filter(|_| host.round.planning && is_in_use && !has_rest));
+            let paths = going.into_iter().map(|it| it.path);
+            wipe.gone.extend(paths.clone().filter(|it| !sorter.is_mount_point(it)).chain(emptied));
+            wipe.paths.extend(paths);
+            wipe.prune.extend(folders);
+        }
+        let action = (!wipe.paths.is_empty()).then_some(Action::Wipe(wipe));
+        let decision = listed(Vec::from_iter(action), "there is nothing to delete");
+        Ok(Decision { warnings, ..decision }.undoing())
     }
 
     fn looks_ahead(&self) -> bool {
@@ -42,6 +108,23 @@ impl Resource for Wipe {
     }
 
     fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
-        Ok(Decision::scripted([Guarded::with_test(&Action::Wipe(self.clone()), Test::Never)]))
+        let step = |folder: Option<&str>, patterns: Vec<&str>| {
+            let place = folder.map(|folder| format!("from {folder}: ")).unwrap_or_default();
+            let what = format!("delete {place}{}", patterns.join(", "));
+            let run = match folder {
+                Some(folder) => wipe::matches(folder, &patterns, &self.keep),
+                None => wipe::paths(&patterns, &self.keep),
+            };
+            (!patterns.is_empty()).then_some(Guarded::Step(Step {
+                what,
+                is_done: Test::Never,
+                run,
+            }))
+        };
+        let paths = step(None, self.paths.iter().map(RemotePath::as_str).collect());
+        let within = self.within.iter().filter_map(|(folder, state)| {
+            step(Some(folder.as_str()), state.iter().map(|it| it.text.as_str()).collect())
+        });
+        Ok(Decision::scripted(paths.into_iter().chain(within)))
     }
 }

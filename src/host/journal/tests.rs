@@ -1,0 +1,64 @@
+//! Hosts keep their journals for years, so the samples never change.
+
+use super::{Bytes, Ledger, Origin, Scope, Stage};
+
+const FORMAT_1: &str = include_str!("../../../tests/formats/journal-1.jsonl");
+
+fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_journal_of_format_1_opens_in_full_and_its_joining_run_is_the_scale_up() {
+    let changes = Ledger::read(FORMAT_1).unwrap().undoable(Scope::ScaleUp);
+    assert_eq!(joined(&changes.lasting), "");
+    assert_eq!(joined(&changes.new_directories), "/etc/dnsmasq.d");
+    let existed = changes.files.iter().filter(|(_, history)| {
+        history[0].before.as_ref().is_some_and(|before| before.content == Bytes::FirstCopy)
+    });
+    assert_eq!(
+        joined(existed.map(|(path, _)| path)),
+        "/etc/containerd/config.toml /etc/iptables/rules.v4 /etc/resolv.conf"
+    );
+    assert!(changes.packages.new.contains("runc") && !changes.packages.new.contains("iptables"));
+    assert_eq!(changes.packages.holds.get("kubelet"), Some(&false));
+    assert_eq!(changes.sysctls["/proc/sys/net/ipv4/ip_forward"], [("0".into(), "1".into())]);
+    assert_eq!((changes.files.len(), changes.units.len(), changes.firewall.len()), (10, 2, 2));
+}
+
+#[test]
+fn a_run_of_format_1_that_did_not_join_is_undone_only_with_all() {
+    let lines: Vec<_> = FORMAT_1.lines().filter(|line| !line.contains("kubeadm_join")).collect();
+    let ledger = Ledger::read(&lines.join("\n")).unwrap();
+    let (by_default, all) = (ledger.undoable(Scope::ScaleUp), ledger.undoable(Scope::All));
+    assert_eq!((by_default.files.len(), by_default.packages.new.len()), (0, 0));
+    assert_eq!((all.files.len(), all.packages.new.len()), (10, 15));
+    assert!(ledger.subjects(Origin::Unknown).contains("/etc/resolv.conf"));
+}
+
+#[test]
+fn later_lines_may_be_torn_unknown_or_strike_a_stage_out() {
+    let rest = r#"{"version":1,"change":{"file":{"pa
+{"version":1,"change":{"novel":{}}}
+{"version":1,"packages":{"came":"new ~old","went":"~new old runc"}}
+{"version":1,"undone":"files"}"#;
+    let changes = Ledger::read(&format!("{FORMAT_1}{rest}")).unwrap().undoable(Scope::All);
+    assert_eq!(joined(&changes.lasting), "a change of the kind `novel` is not undone");
+    assert_eq!(
+        [&changes.packages.had_settings, &changes.packages.removed].map(joined),
+        ["new", "old"]
+    );
+    assert!(changes.files.is_empty() && !changes.firewall.is_empty());
+    assert!(Ledger::read(r#"{"version":3}"#).unwrap_err().contains("upgrade enlist"));
+}
+
+#[test]
+fn a_change_that_a_playbook_has_overlaid_outlasts_the_undoing_of_the_scale_up() {
+    let later = r#"{"version":2,"change":{"kernel":{"set":{"path":"/proc/sys/net/ipv4/ip_forward","value":"2","before":"1"}}},"run":"r","origin":"user"}"#;
+    let mut ledger = Ledger::read(&format!("{FORMAT_1}{later}")).unwrap();
+    assert!(ledger.undoable(Scope::ScaleUp).sysctls.is_empty());
+    let overlaid = ledger.overlaid(Stage::Settings, Scope::ScaleUp);
+    assert_eq!(overlaid["/proc/sys/net/ipv4/ip_forward"], Origin::User);
+    ledger.strike(Stage::Settings, Scope::ScaleUp);
+    assert_eq!(ledger.undoable(Scope::All).sysctls["/proc/sys/net/ipv4/ip_forward"].len(), 2);
+}

@@ -1,0 +1,43 @@
+//! Walks a file's changes backwards, for as long as each left exactly what the next one found.
+
+use crate::host::files::{Account, Attributes, Kind};
+use crate::host::journal::{Bytes, FileChange, Snapshot};
+
+/// The states that the path goes through as its changes are undone, the latest first. A change is
+/// undone only from the state that it left, so whatever someone else did to the path is never lost.
+pub fn rewind(now: Option<Snapshot>, changes: &[FileChange]) -> Vec<Option<Snapshot>> {
+    let (mut state, mut states) = (now, Vec::new());
+    for change in changes.iter().rev() {
+        // A change that does not fit may have failed, so the earlier ones still get their chance.
+        if !fits(state.as_ref(), change.after.as_ref()) {
+            continue;
+        }
+        let content = state.map_or(Bytes::Unknown, |state| state.content);
+        state = change.before.clone().map(|before| match before.content {
+            Bytes::Untouched => Snapshot { content, ..before },
+            _ => before,
+        });
+        states.push(state.clone());
+    }
+    states
+}
+
+/// Whether `state` is provably what the journal `recorded`.
+pub fn fits(state: Option<&Snapshot>, recorded: Option<&Snapshot>) -> bool {
+    let (Some(state), Some(recorded)) = (state, recorded) else {
+        return state.is_none() && recorded.is_none();
+    };
+    let has_content = match &recorded.content {
+        _ if recorded.kind != Kind::File => true,
+        Bytes::Digest(_) => state.content == recorded.content,
+        Bytes::Untouched => state.size == recorded.size,
+        Bytes::FirstCopy | Bytes::Unknown => false,
+    };
+    let attributes = state.attributes.as_ref().zip(recorded.attributes.as_ref());
+    state.kind == recorded.kind && has_content && attributes.is_none_or(|(a, b)| is_same(a, b))
+}
+
+pub fn is_same(one: &Attributes, other: &Attributes) -> bool {
+    let is_one = |a: &Account, b: &Account| a.name == b.name || a.id.is_some() && a.id == b.id;
+    one.mode == other.mode && is_one(&one.owner, &other.owner) && is_one(&one.group, &other.group)
+}
