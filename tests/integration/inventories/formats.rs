@@ -137,7 +137,7 @@ fn a_program_is_read_as_ansible_reads_it_and_a_plan_runs_it_only_if_allowed() {
     assert_same(&project, "-i new");
     assert_same(&project, "-i old");
     project.write_program("broken", "echo no credentials >&2; exit 3");
-    project.offline("inventory -i broken --list").exits(2).says("no credentials");
+    project.offline("inventory -i broken --list --allow-inventory-commands").exits(2).says("no credentials");
 }
 
 #[test]

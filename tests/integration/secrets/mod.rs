@@ -1,5 +1,10 @@
 //! A marker secret must reach its destination, and no output, file or process list.
 
+mod controller;
+mod hosts;
+mod inventories;
+mod names;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use base64::Engine;
