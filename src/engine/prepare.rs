@@ -50,6 +50,9 @@ pub fn items(task: &Task, renderer: &Renderer) -> Result<Vec<Item>, RenderError>
         Err(_) if matches!(task.settings.first_false(renderer), Ok(Some(_))) => Vec::new(),
         turns => turns?,
     };
+    let mut reads = renderer.reads();
+    reads.secret_items = reads.secret;
+    drop(reads);
     Ok(turns.into_iter().map(|turn| Item { renderer: renderer.with_locals(&turn), turn }).collect())
 }
 
@@ -72,6 +75,12 @@ impl Run<'_> {
         task: &Task,
         renderer: &Renderer,
     ) -> Result<Ready, RenderError> {
+        // A module must know whether what it writes is secret. What a condition read is not written.
+        let no_log = task.settings.no_log.as_ref();
+        let is_quiet = matches!(keyword(Type::Bool, "no_log", no_log, renderer), Ok(Some(Value::Bool(true))));
+        let was_secret = renderer.reads().secret;
+        let is_secret = is_quiet || renderer.reads().secret_items;
+        renderer.reads().secret = is_secret;
         let args = Args::render(&task.arguments, &task.module_span, renderer, &task.files);
         let work = args.and_then(|args| (task.module.build)(&args)).map_err(|error| match error {
             RenderError::Invalid(error) if error.span.is_none() => {
@@ -79,6 +88,7 @@ impl Run<'_> {
             }
             other => other,
         });
+        renderer.reads().secret |= was_secret;
         let target = match (task.module.is_local(), self.target(host, &task.settings, renderer)) {
             // `delegate_to: localhost` is a common idiom on tasks that connect to nothing.
             (true, Err(_)) => self.target_at(host, &task.settings, renderer)?,

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{Param, Type};
 use crate::host::files::{Content, RemotePath};
 use crate::render::{LocalFiles, RenderError, Renderer, is_literal, jinja};
-use crate::source::{InputError, Node, Span, inputs, vault};
+use crate::source::{InputError, Node, Span, inputs, privacy, vault};
 
 /// An argument as the playbook has it, under its parameter's main name.
 #[derive(Debug, Clone)]
@@ -82,6 +82,11 @@ impl Type {
     }
 }
 
+fn content_text(content: &Content) -> Option<&str> {
+    let Content::Bytes(bytes) = content else { return None };
+    std::str::from_utf8(bytes).ok()
+}
+
 /// Each getter gives `None` for an argument that was left out; a required one never is.
 pub struct Args<'a> {
     pub renderer: &'a Renderer,
@@ -92,9 +97,13 @@ pub struct Args<'a> {
 }
 
 impl<'a> Args<'a> {
-    /// A file on the controller. One that is vaulted is opened, and makes the task secret.
+    /// A file on the controller. One that is vaulted is opened. That makes the task secret, as does
+    /// a private file outside the project.
     pub fn content(&self, name: &str) -> Result<Content, InputError> {
         let content = self.files.content(name)?;
+        if self.files.on_disk_at("files", name).is_some_and(|path| privacy::note_file(&path)) {
+            self.renderer.note_secret_file(content_text(&content));
+        }
         let mut start = [0; vault::MARK.len()];
         let has_start = content.open().and_then(|mut file| file.read_exact(&mut start)).is_ok();
         if !has_start || !vault::is_vaulted(start) {
@@ -103,8 +112,9 @@ impl<'a> Args<'a> {
         let sealed = (content.open().and_then(inputs::read_to_limit))
             .map_err(|error| InputError::new(format!("cannot read {name}: {error}")))?;
         let opened = vault::open(&String::from_utf8_lossy(&sealed))?;
-        self.renderer.reads().secret = true;
-        Ok(Content::Bytes(opened))
+        let opened = Content::Bytes(opened);
+        self.renderer.note_secret_file(content_text(&opened));
+        Ok(opened)
     }
 
     pub fn render(

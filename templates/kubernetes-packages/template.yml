@@ -15,7 +15,7 @@ vars:
     {{ kubernetes_repo_key_url | default(repo_url.rstrip('/')
        ~ ('/Release.key' if is_debian else '/repodata/repomd.xml.key')) }}
   # A URL may hold a password.
-  repo_mode: "{{ '0600' if '@' in repo_url ~ key_url else '0644' }}"
+  repo_mode: "{{ '0600' if repo_url is secret or key_url is secret else omit }}"
   is_debian: "{{ ansible_os_family == 'Debian' }}"
   exact_version: "{{ version.lstrip('v') }}"
   minor_version: "{{ exact_version.split('.')[:2] | join('.') }}"

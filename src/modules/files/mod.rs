@@ -9,7 +9,8 @@ macro_rules! with_attributes {
                 .checked(crate::modules::formats::mode)
                 .about(
                     "`\"0644\"`, `\"644\"`, `0644`, `0o644` or `u=rw,go=r`. A bare `644` is \
-                     refused. Left out, a file keeps its mode and a new one follows the umask.",
+                     refused. Left out, a file keeps its mode and a new one follows the umask, \
+                     unless it gets a secret or is a copy of a private file.",
                 ),
             Param::optional(&["owner"], Type::Line)
                 .about(
@@ -54,6 +55,7 @@ mod lineinfile;
 mod lines;
 mod mode;
 mod move_files;
+mod privacy;
 mod replace;
 mod stat;
 #[cfg(test)]
@@ -73,6 +75,7 @@ pub use ini_file::INI_FILE;
 pub use lineinfile::LINEINFILE;
 pub(super) use mode::Mode;
 pub use move_files::MOVE_FILES;
+pub use privacy::Sensitivity;
 pub use replace::REPLACE;
 pub use stat::{SLURP, STAT};
 pub use unarchive::UNARCHIVE;
