@@ -117,7 +117,7 @@ pub async fn apply(path: &Path, given: &RunFlags, change: &ApplyFlags, display: 
         Ok(Exit::BadInput)
     };
     let inputs = |inputs: Vec<ChangedInput>| Staleness { inputs, ..Staleness::default() };
-    let salt = &saved.approval.salt;
+    let salt = saved.salt();
     let changed = saved.inputs.restore(salt);
     if !changed.is_empty() {
         return refuse(inputs(changed));
@@ -125,7 +125,8 @@ pub async fn apply(path: &Path, given: &RunFlags, change: &ApplyFlags, display: 
     let mut command = Planned::of(&saved, given)?;
     // A file of variables may be vaulted.
     command.flags().hosts.sources()?;
-    let changed = saved.variables.changes(&ExtraVars::parse(&command.flags().extra_vars)?, salt);
+    let variables = ExtraVars::parse(&command.flags().extra_vars)?;
+    let changed = saved.variables.changes(&variables, salt);
     if !changed.is_empty() {
         return refuse(inputs(changed));
     }
@@ -140,11 +141,12 @@ pub async fn apply(path: &Path, given: &RunFlags, change: &ApplyFlags, display: 
         ControlFlow::Break(exit) => return Ok(exit),
     };
 
-    session.job.review = Review::Held(if change.check {
-        saved.approval.without_locks()
-    } else {
-        saved.approval.clone()
-    });
+    let approval = match saved.approval(&variables) {
+        Ok(approval) => approval,
+        Err(changed) => return refuse(inputs(vec![*changed])),
+    };
+    session.job.review =
+        Review::Held(if change.check { approval.without_locks() } else { approval.clone() });
     let reviewed = Report::new(saved.report.clone(), display.verbosity);
     // Asked first, so that no host stays locked while someone reads.
     if !change.yes && !change.check {
@@ -153,7 +155,7 @@ pub async fn apply(path: &Path, given: &RunFlags, change: &ApplyFlags, display: 
             return Ok(exit);
         }
     }
-    let Some((fresh, stale)) = session.compare(&saved.report, &saved.approval).await else {
+    let Some((fresh, stale)) = session.compare(&saved.report, &approval).await else {
         return Ok(Exit::Interrupted);
     };
     if !stale.is_empty() {

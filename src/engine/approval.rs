@@ -1,27 +1,14 @@
 //! What a reviewed plan allows.
 
+mod salt;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::salt::Salt;
 use super::{Certainty, Job, Outcome, Record, Status};
-use crate::host::files::sha256;
 use crate::host::{Action, Intent};
-
-/// Makes digests that say nothing of a secret to one who cannot guess it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Salt(String);
-
-impl Salt {
-    pub fn random() -> Self {
-        Self(crate::remote::random_word(24))
-    }
-
-    pub fn digest<T: AsRef<[u8]>>(&self, parts: impl IntoIterator<Item = T>) -> String {
-        let parts: String = parts.into_iter().map(|part| sha256(part.as_ref())).collect();
-        sha256((self.0.clone() + &parts).as_bytes())
-    }
-}
 
 /// How a run stands to a plan that is reviewed, in a file or at the prompt.
 #[derive(Debug, Clone, Default)]

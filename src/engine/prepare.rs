@@ -77,7 +77,8 @@ impl Run<'_> {
     ) -> Result<Ready, RenderError> {
         // A module must know whether what it writes is secret. What a condition read is not written.
         let no_log = task.settings.no_log.as_ref();
-        let is_quiet = matches!(keyword(Type::Bool, "no_log", no_log, renderer), Ok(Some(Value::Bool(true))));
+        let is_quiet =
+            matches!(keyword(Type::Bool, "no_log", no_log, renderer), Ok(Some(Value::Bool(true))));
         let was_secret = renderer.reads().secret;
         let is_secret = is_quiet || renderer.reads().secret_items;
         renderer.reads().secret = is_secret;

@@ -66,10 +66,18 @@ impl Carried {
         let Snapshot { folder, files, modes, listings, digests, variables, .. } =
             inputs::snapshot();
         let others = digests.into_iter().filter(|(path, _)| !files.contains_key(path));
+        let digest = |(path, (sha256, need)): (PathBuf, (String, Need))| {
+            const PASSWORD_SIZED: u64 = 256;
+            let is_guessable = Privacy::of(&path) != Privacy::Public
+                || inputs::on_disk(&path).metadata().is_ok_and(|it| it.len() <= PASSWORD_SIZED);
+            let digest =
+                if is_guessable { salt.slow_digest([sha256]) } else { salt.digest([sha256]) };
+            (path, (digest, need))
+        };
         let digests = Some(Digests {
-            files: others.map(|(path, (it, need))| (path, (salt.digest([it]), need))).collect(),
+            files: others.map(digest).collect(),
             environment: (variables.into_iter())
-                .map(|(name, value)| (name, value.map(|value| salt.digest([value]))))
+                .map(|(name, value)| (name, value.map(|value| salt.slow_digest([value]))))
                 .collect(),
         });
         // A task that no host runs is in its file all the same.
@@ -88,7 +96,7 @@ impl Carried {
                 || mask.finds_a_value_in(&bytes)
                 || may_hold_a_secret(&String::from_utf8_lossy(&bytes));
             let file = match std::str::from_utf8(&bytes) {
-                _ if is_withheld => File::Digest(salt.digest([&bytes])),
+                _ if is_withheld => File::Digest(salt.slow_digest([&bytes])),
                 Ok(text) => File::Text(text.to_owned()),
                 Err(_) => File::Base64(BASE64_STANDARD.encode(&bytes)),
             };
@@ -103,6 +111,14 @@ impl Carried {
         let others = self.digests.iter().flat_map(|digests| &digests.files);
         let others = others.filter(|(_, (_, need))| *need == Need::Always).map(|(path, _)| path);
         files.map(|(path, _)| path).chain(others).map(|path| self.short(path))
+    }
+
+    /// What the plan leaves out of the files that it has read, and the environment's values.
+    pub(super) fn secrets(&self) -> Vec<Vec<u8>> {
+        let files = self.files.iter().filter(|(_, file)| matches!(file, File::Digest(_)));
+        let names = self.digests.iter().flat_map(|digests| digests.environment.keys());
+        let values = names.filter_map(|name| std::env::var(name).ok()).map(String::into_bytes);
+        files.filter_map(|(path, _)| inputs::read(path).ok()).chain(values).collect()
     }
 
     /// Makes the loaders read what the plan was made from. A file that is also on this disk must
@@ -137,7 +153,7 @@ impl Carried {
         let mut changed = Vec::new();
         for (path, (digest, need)) in &digests.files {
             let problem = match (inputs::digest_of(path), need) {
-                (Ok(now), _) if salt.digest([&now]) == *digest => {
+                (Ok(now), _) if salt.matches(digest, [&now]) => {
                     snapshot.digests.insert(path.clone(), (now, *need));
                     continue;
                 }
@@ -151,7 +167,11 @@ impl Carried {
         }
         for (name, digest) in &digests.environment {
             let now = std::env::var(name).ok();
-            if now.as_ref().map(|now| salt.digest([now])) != *digest {
+            let is_same = match (digest, &now) {
+                (Some(digest), Some(now)) => salt.matches(digest, [now]),
+                (digest, now) => digest.is_none() && now.is_none(),
+            };
+            if !is_same {
                 let problem = if now.is_some() { CHANGED } else { "it is no longer set" };
                 changed.push(ChangedInput::new(Input::Variable(name.clone()), problem));
             }
@@ -170,7 +190,7 @@ impl Carried {
             (File::Base64(text), _) => {
                 BASE64_STANDARD.decode(text).map_err(|_| problem("the plan's copy is damaged"))?
             }
-            (File::Digest(digest), Ok(now)) if *digest == salt.digest([now]) => now.clone(),
+            (File::Digest(digest), Ok(now)) if salt.matches(digest, [now]) => now.clone(),
             (File::Digest(_), Ok(_)) => return Err(differs()),
             (File::Digest(_), Err(error)) => {
                 return Err(problem(&format!(

@@ -7,12 +7,12 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use super::carried::Carried;
+use super::carried::{Carried, ChangedInput};
 use super::variables::Variables;
 use super::{Document, RunInfo};
 use crate::engine::{Approval, Job, Outcome, Salt};
 use crate::inventory::ExtraVars;
-use crate::source::{InputError, InputErrors, inputs};
+use crate::source::{InputError, InputErrors, inputs, vault};
 
 /// A command's flags by their long names, which later versions keep. Its arguments have no name.
 pub type Flags = IndexMap<String, Vec<String>>;
@@ -38,8 +38,21 @@ pub struct SavedPlan {
     pub flags: Flags,
     pub variables: Variables,
     pub inputs: Carried,
-    pub approval: Approval,
+    approval: Approval,
+    /// A plan without secrets, and one of version 1, has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    key: Option<Key>,
 }
+
+/// Says how to derive the key of the approval's digests, which the plan does not hold.
+#[derive(Serialize, Deserialize)]
+struct Key {
+    /// Whoever can read the repository has its vaults, but not their password.
+    has_vault_password: bool,
+    check: String,
+}
+
+const KEY_CHECK: [&str; 1] = ["check"];
 
 impl SavedPlan {
     pub(super) const FORMAT: &str = "enlist-plan";
@@ -56,17 +69,58 @@ impl SavedPlan {
         let salt = Salt::random();
         // The job's own also have what the command has worked out, which the plan itself covers.
         let given = ExtraVars::parse(extra_vars)?;
+        let variables = Variables::of(extra_vars, &given, &plan.secrets, &salt);
+        let inputs = Carried::of(job, &plan.secrets, &salt);
+        let password = vault::password_in_use();
+        let secrets = secrets(&inputs, &variables, &given, password);
+        let salt = if secrets.is_empty() { salt } else { salt.with_key(&secrets) };
+        let key = Key { has_vault_password: password.is_some(), check: salt.digest(KEY_CHECK) };
         Ok(Self {
             format: Self::FORMAT.into(),
             version: Self::VERSION,
             report: Document { run: Some(RunInfo::of(plan)), ..report },
             command,
             flags,
-            variables: Variables::of(extra_vars, &given, &plan.secrets, &salt),
-            inputs: Carried::of(job, &plan.secrets, &salt),
+            variables,
+            inputs,
             approval: Approval::of(job, plan, salt),
+            key: (!secrets.is_empty()).then_some(key),
         })
     }
+
+    /// That of the inputs' digests.
+    pub fn salt(&self) -> &Salt {
+        &self.approval.salt
+    }
+
+    /// The inputs must have been restored, and `given` are the variables of `-e`.
+    pub fn approval(&self, given: &ExtraVars) -> Result<Approval, Box<ChangedInput>> {
+        let mut approval = self.approval.clone();
+        let Some(key) = &self.key else { return Ok(approval) };
+        let derive = |password: Option<&[u8]>| {
+            let salt =
+                self.salt().with_key(&secrets(&self.inputs, &self.variables, given, password));
+            (salt.digest(KEY_CHECK) == key.check).then_some(salt)
+        };
+        let salt = match key.has_vault_password {
+            true => vault::passwords().map(Some).find_map(derive),
+            false => derive(None),
+        };
+        let input = if key.has_vault_password { "the vault password" } else { "a secret" };
+        approval.salt =
+            salt.ok_or_else(|| ChangedInput::new(input, "the plan was made with another one"))?;
+        Ok(approval)
+    }
+}
+
+fn secrets(
+    inputs: &Carried,
+    variables: &Variables,
+    given: &ExtraVars,
+    vault_password: Option<&[u8]>,
+) -> Vec<Vec<u8>> {
+    let others = variables.secrets(given).chain(vault_password.map(Vec::from));
+    inputs.secrets().into_iter().chain(others).collect()
 }
 
 /// The place of a plan, claimed before the hosts are read. Only its owner can read the file.

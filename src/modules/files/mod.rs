@@ -55,7 +55,6 @@ mod lineinfile;
 mod lines;
 mod mode;
 mod move_files;
-mod privacy;
 mod replace;
 mod stat;
 #[cfg(test)]
@@ -75,8 +74,7 @@ pub use ini_file::INI_FILE;
 pub use lineinfile::LINEINFILE;
 pub(super) use mode::Mode;
 pub use move_files::MOVE_FILES;
-pub use privacy::Sensitivity;
 pub use replace::REPLACE;
 pub use stat::{SLURP, STAT};
 pub use unarchive::UNARCHIVE;
-pub use writer::Writer;
+pub use writer::{Sensitivity, Writer};

@@ -31,6 +31,17 @@ pub fn unlock(
     Ok(())
 }
 
+/// The first of the passwords that has opened something.
+pub fn password_in_use() -> Option<&'static [u8]> {
+    PASSWORDS.get()?.iter().find(|password| password.is_used())?.bytes().ok()
+}
+
+/// Each is fetched only when the iterator comes to it.
+pub fn passwords() -> impl Iterator<Item = &'static [u8]> {
+    let all = PASSWORDS.get().into_iter().flatten().filter_map(|password| password.bytes().ok());
+    password_in_use().into_iter().chain(all)
+}
+
 pub fn is_vaulted(content: impl AsRef<[u8]>) -> bool {
     content.as_ref().starts_with(MARK.as_bytes())
 }
@@ -68,7 +79,10 @@ fn open_with(sealed: &str, passwords: &[Password]) -> Opened {
     let mut unread = None;
     for password in in_order {
         match password.bytes().map(|password| envelope.open(password)) {
-            Ok(Some(content)) => return Ok(content.into()),
+            Ok(Some(content)) => {
+                password.note_use();
+                return Ok(content.into());
+            }
             Ok(None) => {}
             Err(error) => unread = unread.or(Some(error)),
         }

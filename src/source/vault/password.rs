@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 
@@ -18,12 +19,13 @@ type Fetched = Result<SecretSlice<u8>, InputError>;
 pub struct Password {
     label: Option<String>,
     bytes: LazyLock<Fetched, Box<dyn FnOnce() -> Fetched + Send>>,
+    is_used: AtomicBool,
 }
 
 impl Password {
     pub fn typed(label: Option<String>, text: SecretString) -> Self {
         let fetch = move || filled(text.expose_secret().trim().as_bytes(), "the prompt");
-        Self { label, bytes: LazyLock::new(Box::new(fetch)) }
+        Self { label, bytes: LazyLock::new(Box::new(fetch)), is_used: false.into() }
     }
 
     /// The file is read when the password is first needed. If it is a program, `may_run` is asked.
@@ -46,7 +48,7 @@ impl Password {
             let read = inputs::open(&path).and_then(|it| inputs::read_at_most(it, PASSWORD_BYTES));
             filled(read.map_err(unreadable)?.trim_ascii(), &name)
         };
-        Self { label, bytes: LazyLock::new(Box::new(fetch)) }
+        Self { label, bytes: LazyLock::new(Box::new(fetch)), is_used: false.into() }
     }
 
     pub fn label(&self) -> Option<&str> {
@@ -57,6 +59,14 @@ impl Password {
     pub fn checked(self) -> Result<Self, InputError> {
         self.bytes()?;
         Ok(self)
+    }
+
+    pub(super) fn note_use(&self) {
+        self.is_used.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_used(&self) -> bool {
+        self.is_used.load(Ordering::Relaxed)
     }
 
     pub(super) fn bytes(&self) -> Result<&[u8], InputError> {

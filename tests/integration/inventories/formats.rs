@@ -56,11 +56,13 @@ second:
 
 #[track_caller]
 fn assert_same(project: &Project, arguments: &str) {
-    let list =
-        |sources: &str| project.offline(&format!("inventory {sources} --list")).succeeds().json();
+    let inventory = |rest: &str| {
+        project.offline(&format!("inventory {rest} --allow-inventory-commands")).succeeds()
+    };
+    let list = |sources: &str| inventory(&format!("{sources} --list")).json();
     let expected = ansible(project, "ansible-inventory", &format!("{arguments} --list")).json();
     assert_eq!(list(arguments), expected);
-    let toml = project.offline(&format!("inventory {arguments} --to toml")).succeeds().stdout;
+    let toml = inventory(&format!("{arguments} --to toml")).stdout;
     project.write("converted/all.toml", toml);
     assert_eq!(list("-i converted/all.toml --playbook-dir converted"), expected);
 }
@@ -137,7 +139,10 @@ fn a_program_is_read_as_ansible_reads_it_and_a_plan_runs_it_only_if_allowed() {
     assert_same(&project, "-i new");
     assert_same(&project, "-i old");
     project.write_program("broken", "echo no credentials >&2; exit 3");
-    project.offline("inventory -i broken --list --allow-inventory-commands").exits(2).says("no credentials");
+    project
+        .offline("inventory -i broken --list --allow-inventory-commands")
+        .exits(2)
+        .says("no credentials");
 }
 
 #[test]

@@ -71,7 +71,10 @@ mod offline {
         let project = Project::with_a_host();
         for script in ["exec yes", "exec yes >&2"] {
             project.write_program("cloud", script);
-            project.refuses("inventory --list -i ./cloud --allow-inventory-commands", ["cloud", "limit of 32 MiB"]);
+            project.refuses(
+                "inventory --list -i ./cloud --allow-inventory-commands",
+                ["cloud", "limit of 32 MiB"],
+            );
         }
         project.write_program("pass", "exec yes");
         project.refuses("inventory --list -i hosts --vault-password-file pass", ["pass", "1 MiB"]);

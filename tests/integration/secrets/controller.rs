@@ -79,7 +79,8 @@ fn private_files_and_the_environment_are_used_and_listed_but_not_shown_or_carrie
 
     let flags = "--vault-password-file vault.txt --private-key login-key";
     let plan = run(&format!("plan site.yml --out site.plan -vvv {flags}"));
-    let mut seen = plan.says(&format!("{outside} has {PUBLIC_KEY}")).says("+open to all").to_string();
+    let mut seen =
+        plan.says(&format!("{outside} has {PUBLIC_KEY}")).says("+open to all").to_string();
     seen += &run("apply --plan site.plan --yes --log run.log -vvv").to_string();
     for file in ["site.plan", "run.log"] {
         seen += &lab.read(file);
@@ -92,7 +93,8 @@ fn private_files_and_the_environment_are_used_and_listed_but_not_shown_or_carrie
 
     let report = lab.offline("show site.plan --format json").json();
     let listed = report["private_inputs"].as_array().unwrap().iter();
-    let mut names: Vec<_> = listed.map(|it| it["name"].as_str().unwrap().replace(&outside, "~")).collect();
+    let mut names: Vec<_> =
+        listed.map(|it| it["name"].as_str().unwrap().replace(&outside, "~")).collect();
     names.sort();
     assert_eq!(
         names.join(" "),
@@ -153,7 +155,10 @@ mod offline {
     #[test]
     fn a_project_and_an_inventory_in_private_folders_are_shown() {
         let project = Project::new();
-        project.write("site/site.yml", play("  - debug: {msg: \"{{ lookup('file', 'a') }} {{ b }}\"}\n"));
+        project.write(
+            "site/site.yml",
+            play("  - debug: {msg: \"{{ lookup('file', 'a') }} {{ b }}\"}\n"),
+        );
         project.write("site/a", "from the project");
         project.write("elsewhere/hosts", "a");
         project.write("elsewhere/group_vars/all.yml", "b: and the inventory");

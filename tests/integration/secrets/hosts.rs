@@ -31,13 +31,20 @@ fn only_the_terminal_gets_the_lines_around_an_edit() {
     lab.write("site.yml", play(EDITS));
 
     let plan = lab.enlist("plan site.yml --out site.plan").succeeds();
-    plan.says(" sesame-context").says("-sesame-first").says("secret: (secret)").never_says("nowhere");
+    plan.says(" sesame-context")
+        .says("-sesame-first")
+        .says("secret: (secret)")
+        .never_says("nowhere");
     let mut shared = vec![lab.read("site.plan")];
     for format in ["json", "markdown", "html"] {
         shared.push(lab.enlist(&format!("plan site.yml -vvv --format {format}")).stdout);
     }
     let apply = lab.enlist("apply --plan site.plan --yes --log run.log --format markdown");
-    shared.extend([apply.succeeds().stdout, lab.read("run.log"), lab.offline("show run.log").stdout]);
+    shared.extend([
+        apply.succeeds().stdout,
+        lab.read("run.log"),
+        lab.offline("show run.log").stdout,
+    ]);
     for text in &shared {
         assert!(!text.contains("sesame-c") && !text.contains("nowhere"), "{text}");
         // The playbook, which the saved plan carries, names the line that it replaces.
@@ -113,8 +120,11 @@ fn apt_and_dnf_work_with_private_repo_files() {
         echo '# nothing' >public.list",
     );
     lab.on("deb", ": >/etc/apt/sources.list");
-    lab.on("rpm", "rm /etc/yum.repos.d/lab.repo /etc/os-release
-        printf 'ID=centos\\nID_LIKE=\"rhel fedora\"\\nVERSION_ID=7\\n' >/etc/os-release");
+    lab.on(
+        "rpm",
+        "rm /etc/yum.repos.d/lab.repo /etc/os-release
+        printf 'ID=centos\\nID_LIKE=\"rhel fedora\"\\nVERSION_ID=7\\n' >/etc/os-release",
+    );
     lab.write(
         "inventory.toml",
         r#"
@@ -129,10 +139,15 @@ fn apt_and_dnf_work_with_private_repo_files() {
     );
     let site = "- {hosts: new_nodes, tasks: [use: base-packages]}";
     lab.apply(site).succeeds().never_says("sesame");
-    assert_eq!(lab.on("rpm", "stat -c %a /etc/yum.repos.d/lab.repo; rpm -q --qf %{NAME} lab-hello"), "600\nlab-hello");
+    assert_eq!(
+        lab.on("rpm", "stat -c %a /etc/yum.repos.d/lab.repo; rpm -q --qf %{NAME} lab-hello"),
+        "600\nlab-hello"
+    );
 
-    let with_token = "apt_repos = [{ name = 'token', repo = 'deb http://198.18.0.1/?token=sesame /' }]";
-    let inventory = lab.read("inventory.toml").replace("repo_files =", &format!("{with_token}\nrepo_files ="));
+    let with_token =
+        "apt_repos = [{ name = 'token', repo = 'deb http://198.18.0.1/?token=sesame /' }]";
+    let inventory =
+        lab.read("inventory.toml").replace("repo_files =", &format!("{with_token}\nrepo_files ="));
     lab.write("inventory.toml", inventory);
     lab.apply(site).succeeds().never_says("sesame");
     assert_eq!(
