@@ -38,6 +38,11 @@ pub async fn carry_out(mut session: Session, change: &ApplyFlags) -> Ending {
     {
         return Ok(exit);
     }
+    // With `--yes` there is no plan, unless it takes one to tell whether a mistake will be met.
+    if change.yes && session.has_possible_mistakes {
+        let Some(plan) = session.run_in_silence().await else { return Ok(Exit::Interrupted) };
+        plan.definite_mistakes().or(())?;
+    }
     session.apply(change, None).await
 }
 
@@ -55,6 +60,7 @@ pub struct Session {
     pub display: Display,
     /// The operator has approved the plan at the prompt, and so can be asked about more.
     pub may_ask: bool,
+    has_possible_mistakes: bool,
     signals: [Signal; 2],
     hangup: Option<Signal>,
 }
@@ -65,7 +71,9 @@ impl Session {
         flags: &RunFlags,
         display: Display,
     ) -> Result<Self, InputErrors> {
-        job.secrets = rehearse(&job).await?.secrets.handed_on();
+        let rehearsal = rehearse(&job).await?;
+        let has_possible_mistakes = rehearsal.has_possible_mistakes();
+        job.secrets = rehearsal.secrets.handed_on();
         let options = flags.ssh_options()?;
         let cannot = |error| InputError::new(format!("cannot start: {error}"));
         if flags.connection.ask_become_pass {
@@ -81,7 +89,7 @@ impl Session {
             .transpose()
             .map_err(cannot)?;
         let fleet = Fleet::start(options).map_err(cannot)?;
-        Ok(Self { job, fleet, display, may_ask: false, signals, hangup })
+        Ok(Self { job, fleet, display, may_ask: false, has_possible_mistakes, signals, hangup })
     }
 
     /// Goes on to another job, with the connections and the password of this one.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use super::mistakes::POSSIBLE_MISTAKE;
 use super::outcome::Stop;
 use super::prepare::{self, Item, Prepared, Ready};
 use super::task::TaskRun;
@@ -284,7 +285,7 @@ impl TaskRun<'_> {
         match mistake.filter(|_| is_meant) {
             Some(error) if error.is_near_miss() => return Attempt::stopped(error.into()),
             Some(error) => {
-                attempt.detail.warnings.push(format!("if it runs, it will fail: {}", error.message))
+                attempt.detail.warnings.push(format!("{POSSIBLE_MISTAKE}{}", error.message))
             }
             None => {}
         }

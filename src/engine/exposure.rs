@@ -68,6 +68,10 @@ impl TaskRun<'_> {
         self.is_secret() || self.exposure.borrow().has_secret_result
     }
 
+    pub(super) fn has_met_a_private_file(&self) -> bool {
+        self.exposure.borrow().has_private_file
+    }
+
     /// Whether it would write a private file, even if it never gets as far as the host.
     fn asks_for_privacy(&self, exposure: &Exposure) -> bool {
         let arguments = &self.task.arguments;
@@ -102,7 +106,10 @@ impl TaskRun<'_> {
                 && detail.reply.as_ref().is_none_or(|_| !self.runs_a_program())
                 && !is_mistake
             {
+                // A plan lists each argument only after it has checked that one for secrets.
+                let listed = detail.arguments.take().filter(|_| self.run.mode.fleet().is_some());
                 detail.hide_content();
+                detail.arguments = listed;
             } else {
                 detail.hide(self.has_no_log());
             }

@@ -74,7 +74,9 @@ impl TaskRun<'_> {
         decision.actions.iter().for_each(|action| self.note_deed(action));
         let has_output = decision.actions.iter().any(is_command);
         let names_backup = decision.actions.iter().any(|action| action.backup_suffix().is_some());
+        let digests = self.digests(&decision);
         let mut attempt = self.adopt(decision);
+        attempt.detail.arguments = digests;
         attempt.result.take_if(|_| has_output || names_backup);
         if attempt.detail.is_pending && self.check_mode() == Some(false) {
             (attempt.detail.status, attempt.detail.changed) = (Status::Unknown, false);

@@ -17,11 +17,7 @@ impl TaskRun<'_> {
     pub(super) async fn attempt_all(&self, certainty: Option<Certainty>) -> Vec<Attempt> {
         let items = match self.render(|| prepare::items(self.task, &self.renderer)).await {
             Ok(items) => items,
-            Err(error) => {
-                let mut attempt = self.unrendered(error, &self.renderer);
-                self.record_inputs_of_any_item(&mut attempt);
-                return vec![attempt];
-            }
+            Err(error) => return vec![self.without_items(error).await],
         };
         let mut waits_for = match certainty {
             Some(Certainty::Unknown(step)) => Some(step),
@@ -45,6 +41,8 @@ impl TaskRun<'_> {
                 None => self.attempt_until_done(&item).await,
             };
             self.record_inputs(&mut attempt, &item.renderer);
+            attempt = self.unless_invalid(attempt, &item.renderer, false);
+            self.complete(&mut attempt, &item.renderer).await;
             attempt.detail.item = self.label(&item);
             attempt.result.iter_mut().for_each(|result| result.extend(item.turn.clone()));
             let ends = self.ends_loop(&attempt, &item).await;
@@ -60,6 +58,20 @@ impl TaskRun<'_> {
             }
         }
         attempts
+    }
+
+    /// A loop whose items cannot be told yet. Its other arguments can still be checked and listed.
+    async fn without_items(&self, error: RenderError) -> Attempt {
+        let mut attempt = self.unrendered(error, &self.renderer);
+        self.record_inputs_of_any_item(&mut attempt);
+        let Some(step) = attempt.waits_for else { return attempt };
+        let names = self.task.repeat.iter().flat_map(|repeat| repeat.names());
+        let renderer = names.fold(self.renderer.clone(), |renderer, name| {
+            renderer.with_local(&name, Binding::Unknown(step))
+        });
+        let mut attempt = self.unless_invalid(attempt, &renderer, true);
+        self.complete(&mut attempt, &renderer).await;
+        attempt
     }
 
     async fn ends_loop(

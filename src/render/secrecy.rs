@@ -11,6 +11,16 @@ use super::jinja::{self, Syntax};
 use crate::secrets::{MIN_LENGTH, Mask, holds_a_private_key, is_secret_name, secrets_in};
 
 impl Renderer {
+    /// Also tells whether this render, apart from the task's others, has read a secret.
+    pub fn watching_for_secrets<T>(&self, render: impl FnOnce() -> T) -> (T, bool) {
+        let was_secret = std::mem::take(&mut self.reads().secret);
+        let rendered = render();
+        let mut reads = self.reads();
+        let is_secret = reads.secret;
+        reads.secret |= was_secret;
+        (rendered, is_secret)
+    }
+
     /// A variable was read. `is_secret` if its name or its file says that all of it is.
     pub(super) fn note_secrets_in(&self, value: &Value, is_secret: bool) {
         let found = secrets_in(value, is_secret);

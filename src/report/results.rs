@@ -134,6 +134,10 @@ impl Results<'_> {
                 arguments.iter().map(|(name, it)| (Tone::Argument, format!("{name}: {it}"))),
             );
         }
+        if let (Some(arguments), Kind::Plan) = (&item.arguments, self.document.mode) {
+            let listed: Vec<_> = arguments.iter().map(|(name, it)| setting(name, it)).collect();
+            rows.push((Tone::Argument, format!("with {}", listed.join(", "))));
+        }
         let lines = item.diffs.iter().flat_map(|diff| match self.diffs {
             Diffs::None => Vec::new(),
             Diffs::Shared => diff.lines(),
@@ -160,6 +164,15 @@ impl Results<'_> {
         let kept = lines[cut..].iter().map(|line| (Tone::Plain, format!("│ {line}")));
         (cut > 0).then_some(note).into_iter().chain(kept).collect()
     }
+}
+
+/// Text goes without quotes only where it cannot be taken for several settings.
+fn setting(name: &str, value: &serde_json::Value) -> String {
+    let is_word = |text: &&str| !text.is_empty() && !text.contains([' ', ',', '"', '\n', '\t']);
+    format!(
+        "{name}={}",
+        value.as_str().filter(is_word).map_or_else(|| value.to_string(), str::to_owned)
+    )
 }
 
 /// Splits the text where the name stands as a whole word.

@@ -111,6 +111,13 @@ impl Page<'_> {
             let (label, hosts) = (alert.label(), self.hosts(&alert.hosts));
             text += &self.line(4, style, &format!("! {label} on {hosts}: {what}"));
         }
+        if !reach.logins.is_empty() {
+            let most = if self.report.verbosity > 0 { usize::MAX } else { MAX_HOSTS_NAMED };
+            let logins = reach.logins.iter().map(|(host, login)| format!("{host} at {login}"));
+            let more = reach.logins.len().checked_sub(most).filter(|more| *more > 0);
+            let logins = logins.take(most).chain(more.map(|more| format!("and {more} more")));
+            text += &row("logins:", &logins.collect::<Vec<_>>().join(", "));
+        }
         text += &match &reach.cluster[..] {
             [] => row("the cluster:", "nothing"),
             tasks => touches("the cluster:", tasks),

@@ -31,7 +31,11 @@ impl Document {
             playbook: job.playbook.name.clone(),
             run: (mode == Kind::Apply).then(|| RunInfo::of(outcome)),
             interrupted: outcome.interrupted,
-            reach: matches!(mode, Kind::Plan | Kind::Apply).then(|| Reach::of(job, &tasks)),
+            reach: match mode {
+                Kind::Plan => Some(Reach::of(job, &tasks).with_logins(job, &builder.mask)),
+                Kind::Apply => Some(Reach::of(job, &tasks)),
+                Kind::Validate | Kind::Offline => None,
+            },
             private_inputs: privacy::inputs_read(),
             tasks,
             warnings: outcome.warnings.iter().map(|it| builder.mask.apply(it)).collect(),

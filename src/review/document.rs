@@ -158,7 +158,7 @@ pub struct Item {
 impl Item {
     /// Whether a view shows it without being asked for everything.
     pub fn is_notable(&self) -> bool {
-        self.status > Status::Ok || self.message || !self.warnings.is_empty()
+        self.status > Status::Ok || self.message || self.pending || !self.warnings.is_empty()
     }
 }
 

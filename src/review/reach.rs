@@ -9,6 +9,7 @@ use super::Task;
 use crate::engine::{Job, Place, Status};
 use crate::host::Concern;
 use crate::modules::Module;
+use crate::secrets::Mask;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Reach {
@@ -19,6 +20,9 @@ pub struct Reach {
     pub controller: Vec<Touch>,
     /// On existing hosts only.
     pub alerts: Vec<Alert>,
+    /// In a plan: `USER@ADDRESS:PORT` of each host above that is not reached by its name alone.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub logins: IndexMap<String, String>,
     /// What the plays' `reach` allows, by place. `None` unless every play has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub declared: Option<IndexMap<String, IndexSet<String>>>,
@@ -57,6 +61,20 @@ impl Alert {
 type ByHosts<K> = IndexMap<K, IndexSet<String>>;
 
 impl Reach {
+    /// Another address is another machine, although the host has the same name.
+    pub(super) fn with_logins(self, job: &Job, mask: &Mask) -> Self {
+        let touched: HashSet<_> = self.new_nodes.iter().chain(&self.existing_hosts).collect();
+        let destinations = (!touched.is_empty()).then(|| job.destinations().ok()).flatten();
+        let logins = destinations.into_iter().flatten().filter_map(|(host, to)| {
+            let name = job.inventory.name(host).to_owned();
+            let user = to.user.map(|user| format!("{user}@")).unwrap_or_default();
+            let port = to.port.map(|port| format!(":{port}")).unwrap_or_default();
+            let login = format!("{user}{}{port}", to.address);
+            (login != name && touched.contains(&name)).then(|| (name, mask.apply(&login)))
+        });
+        Self { logins: logins.collect(), ..self }
+    }
+
     pub(super) fn of(job: &Job, tasks: &[Task]) -> Self {
         let inventory = &job.inventory;
         let new: HashSet<&str> = (inventory.members("new_nodes").unwrap_or_default().iter())
@@ -115,6 +133,7 @@ impl Reach {
             cluster: touches(cluster),
             controller: touches(controller),
             alerts,
+            logins: IndexMap::new(),
             declared: declared(job),
         }
     }

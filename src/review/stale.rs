@@ -116,7 +116,8 @@ fn comparable(result: &HostResult) -> impl PartialEq + use<> {
         }
         let is_told = item.message || item.status == Status::Changed;
         let summary = if is_told { item.summary.clone() } else { String::new() };
-        Item { item: item.item.clone(), summary, warnings: item.warnings.clone(), ..bare }
+        let (warnings, arguments) = (item.warnings.clone(), item.arguments.clone());
+        Item { item: item.item.clone(), summary, warnings, arguments, ..bare }
     };
     (result.status, result.certainty, result.items.iter().map(item).collect::<Vec<_>>())
 }

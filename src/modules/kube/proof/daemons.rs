@@ -10,6 +10,7 @@ use crate::cluster::processes::Processes;
 use crate::cluster::readiness::Readiness;
 use crate::cluster::{node, pod};
 use crate::host::{Halt, View};
+use crate::modules::formats;
 use crate::modules::kube::{NAME, node_name};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 
@@ -19,6 +20,7 @@ pub const KUBE_DAEMONS: Module = Module {
     params: &[
         NAME,
         Param::optional(&["ignore"], Type::List)
+            .checked(formats::namespaced_names)
             .about("DaemonSets to leave out, as `namespace/name`."),
         Param::optional(&["required"], Type::Bool)
             .by_default("`true`")

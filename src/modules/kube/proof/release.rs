@@ -13,6 +13,7 @@ use crate::cluster::readiness::Readiness;
 use crate::cluster::{get, hold, pod};
 use crate::host::kube::{NodeEdit, ProbePod};
 use crate::host::{Action, Halt, View};
+use crate::modules::formats;
 use crate::modules::kube::{NAME, node_name};
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
 
@@ -25,6 +26,7 @@ pub const KUBE_RELEASE: Module = Module {
             .by_default("`true`")
             .about("`false` releases with no probe."),
         Param::optional(&["image"], Type::Line)
+            .checked(formats::images)
             .by_default("those that the cluster has")
             .about("An image with a shell."),
         Param::optional(&["sandbox_image"], Type::Line)
