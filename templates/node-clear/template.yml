@@ -42,7 +42,7 @@ vars:
      10-canal.conflist, 10-flannel.conflist, 10-kindnet.conflist, 10-kuberouter.conflist, 10-ovn-kubernetes.conf,
      10-weave.conflist, 80-openshift-network.conf, calico-kubeconfig]
   # Someone else's containers need the runtime as it is: running, installed, and with its settings.
-  shares_runtime: "{{ not remove_runtime and node_reset.foreign_containers | default([]) | length > 0 }}"
+  shares_runtime: "{{ not remove_runtime and node_reset.foreign_containers | length > 0 }}"
   kept_units: "{{ access_software + (runtime_units if shares_runtime else []) }}"
   kept_runtime_paths: "{{ ['/etc/containerd/', '/etc/docker/', '/docker.service.d/', '/containerd.service.d/', '/etc/sysconfig/docker'] if shares_runtime else [] }}"
 

@@ -1,5 +1,7 @@
 description: Stop the kubelet of a host that is no member, and delete what a join left there. Packages and settings stay.
 
+exports: [node_reset]
+
 params:
   keeps_okd_dns:
     type: bool

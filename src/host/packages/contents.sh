@@ -1,6 +1,6 @@
 # What removing a package would take along. FORMAT is deb or rpm. None of these changes the host.
 
-# Root's rpm and dnf write lock and index files even for a query, so they are first run as nobody.
+# Root's rpm writes lock and index files even for a query, so it is first run as nobody.
 as_nobody() { chroot --userspec=65534:65534 / "$@" 2>/dev/null || "$@"; }
 
 # package_files FORMAT NAME: prints "KIND DIGEST PATH". KIND is `config` for what only a purge deletes.
@@ -53,14 +53,13 @@ wanted_packages() {
         apt-mark -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= showmanual
     elif [ -f /usr/lib/sysimage/libdnf5/packages.toml ]; then
         sed -n 's/^"\(.*\)\.[^.]*" *= *{.*reason *= *"User".*/\1/p' /usr/lib/sysimage/libdnf5/packages.toml
-    elif command -v dnf >/dev/null; then (
-        # dnf opens its history for writing, so it gets a copy.
-        scratch=$(mktemp -d /run/enlist-dnf.XXXXXX) || exit
-        trap 'rm -rf "$scratch"' EXIT
-        cp /var/lib/dnf/history.sqlite* "$scratch" && chown -R 65534 "$scratch" || exit
-        as_nobody dnf -q --noplugins --disablerepo='*' --setopt=persistdir="$scratch" --setopt=logdir="$scratch" \
-            --setopt=cachedir="$scratch" repoquery --userinstalled --qf '%{name}\n'
-    ) else
+    elif command -v dnf >/dev/null; then
+        # dnf writes to its history and to /var/tmp, so it gets a copy in a /var/tmp of its own.
+        unshare -m sh -c 'mount --make-rslave / && mount -n -t tmpfs enlist /var/tmp &&
+            cp /var/lib/dnf/history.sqlite* /var/tmp && chown -R 65534 /var/tmp && exec "$@"' sh \
+            chroot --userspec=65534:65534 / dnf -q --noplugins --disablerepo='*' --setopt=persistdir=/var/tmp \
+            repoquery --userinstalled --qf '%{name}\n'
+    else
         grep -lsx user /var/lib/yum/yumdb/*/*/reason | sed 's|.*/[0-9a-f]*-\(.*\)-[^-]*-[^-]*-[^-]*/reason$|\1|'
     fi
 }

@@ -8,6 +8,7 @@ use crate::host::undo::UndoAction;
 use crate::host::units::{UnitAction, UnitName, Verb};
 use crate::host::{Action, Halt, View};
 use crate::modules::Decision;
+use crate::sh;
 
 pub fn stop(
     host: &View<'_>,
@@ -15,6 +16,10 @@ pub fn stop(
     keep: &[String],
     also: &[UnitName],
 ) -> Result<Decision, Halt> {
+    // A host without systemd may still have a runtime to remove.
+    if !also.is_empty() && !host.query(sh!("[ -d /run/systemd/system ]"))?.succeeded() {
+        return Ok(Decision::unchanged("the host does not run systemd"));
+    }
     let recorded = changes
         .units
         .iter()
