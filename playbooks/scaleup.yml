@@ -1,5 +1,5 @@
 # Adds the hosts in `new_nodes` to the cluster. Each `use` is a folder under templates/.
-# A host that is a member already is checked and labelled, and proven if it is still held. It is otherwise left alone.
+# A host that is a member already is checked and labelled, and its scale-up is finished if a run left it half done.
 # `reach` is all that a play may change. A site's hook adds hosts with `scaleup_reach`.
 
 - name: Check the new nodes
@@ -50,6 +50,13 @@
   vars:
     dns_addresses: "{{ groups.dns | map('extract', hostvars, ['ansible_default_ipv4', 'address']) }}"
   tasks:
+    # This comes before the join, so that no failure or kill after it can lose the hook.
+    - name: Keep the after-ready hook pending until it has run
+      pending_hook:
+        name: after-ready
+        state: "{{ 'pending' if not node_info.member or node_info.held else omit }}"
+      register: after_ready_hook
+      when: not prepare_only | default(false) | bool
     - use: kubeadm-node
       with: &join
         cluster: "{{ cluster_info }}"
@@ -63,11 +70,17 @@
       with: { name: "{{ node_info.name }}" }
       when: not prepare_only | default(false) | bool
     - use: node-proof
-      with: { cluster: "{{ cluster_info }}", node: "{{ node_info }}" }
+      with:
+        cluster: "{{ cluster_info }}"
+        node: "{{ node_info | combine({'unfinished': after_ready_hook.pending}) }}"
       when: not prepare_only | default(false) | bool
     # The device plugin need not tolerate the taint of an unproven node.
     - name: Wait for the node's GPUs
       gpu_capacity: { name: "{{ node_info.name }}", timeout: "{{ gpu_capacity_timeout | default(60) }}" }
       when: gpu_node | default(false) | bool and not prepare_only | default(false) | bool
-    - use: after-ready
-      when: (not node_info.member or node_info.held) and not prepare_only | default(false) | bool
+    - when: not prepare_only | default(false) | bool and after_ready_hook.pending
+      block:
+        - use: after-ready
+        - meta: flush_handlers
+        - name: Note that the after-ready hook has run
+          pending_hook: { name: after-ready, state: done }

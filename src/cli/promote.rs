@@ -31,6 +31,19 @@ pub struct Arguments {
 struct Membership {
     standing: Standing,
     not_ready: Option<String>,
+    pending_hooks: Vec<String>,
+}
+
+impl Membership {
+    /// Why a released member has to stay in `new_nodes`, where a scale-up still reaches it.
+    fn unfinished(&self) -> Option<String> {
+        let not_ready = self.not_ready.iter().map(|why| format!("its node is not Ready: {why}"));
+        let pending =
+            |hook| format!("its {hook} hook is pending, and `enlist scaleup` will run it");
+        let reasons: Vec<String> =
+            self.pending_hooks.iter().map(pending).chain(not_ready).collect();
+        (!reasons.is_empty()).then(|| reasons.join("; "))
+    }
 }
 
 pub async fn run(Arguments { change, run: mut flags }: Arguments, display: Display) -> Ending {
@@ -55,10 +68,10 @@ pub async fn run(Arguments { change, run: mut flags }: Arguments, display: Displ
             None => {}
             Some(Membership { standing, .. }) if !standing.is_member => waiting.push(name),
             Some(Membership { standing, .. }) if standing.is_held => held.push(name),
-            Some(Membership { not_ready: Some(why), .. }) => {
-                unfinished.insert(name, format!("its node is not Ready: {why}"));
-            }
-            Some(_) => joined.push(name),
+            Some(membership) => match membership.unfinished() {
+                Some(why) => drop(unfinished.insert(name, why)),
+                None => joined.push(name),
+            },
         }
     }
     let promotion = Promotion::plan(&flags.hosts.sources()?, &joined)?;

@@ -12,6 +12,7 @@ use super::outcome::Stop;
 use super::target::Target;
 use super::task::TaskRun;
 use super::{Certainty, Run};
+use crate::host::journal::pending;
 use crate::inventory::HostId;
 use crate::playbook::{StepKind, Task};
 use crate::render::Renderer;
@@ -66,7 +67,7 @@ impl Run<'_> {
         let access = self.access(fleet, &target).await?;
         let debts = &self.hosts[&host].debts;
         if !debts.borrow().written.contains_key(&access.user) {
-            let script = access.with_state(|state| journal::read_debts(&state.identity));
+            let script = access.with_state(|state| pending::query(&state.identity));
             let reply = match access.run(&script, None, Deadline::after(JOURNAL_TIMEOUT)).await {
                 Ok(reply) => reply,
                 Err(stop) => return Err(self.explain_loss(&target, stop).await),
@@ -77,7 +78,7 @@ impl Run<'_> {
                     reply.error_text().trim()
                 )));
             }
-            let owed = journal::parse_debts(&reply.text()).map_err(Stop::Failed)?;
+            let owed = pending::parse(&reply.text()).map_err(Stop::Failed)?;
             debts.borrow_mut().written.entry(access.user.clone()).or_insert(owed);
         }
         Ok(Some(Account { target, access, key }))

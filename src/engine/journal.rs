@@ -3,15 +3,16 @@
 //! It is a file of JSON lines that only grows, synced before the change that it announces. Beside
 //! it, `before/` keeps the content that changes replace. docs/architecture.md has the format.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::cause::with_cause;
 use super::outcome::Stop;
 use crate::host::Action;
 use crate::host::files::{FileOp, Kind, RealPath};
-use crate::host::journal::{Origin, Scope, Stage, VERSION, check_version, copies, folder};
+use crate::host::journal::pending::PendingMark;
+use crate::host::journal::{Origin, VERSION, copies, folder};
 use crate::host::packages::{Format, KeyAction, PackageOp};
 use crate::modules::Decision;
 use crate::remote::{Identity, Reply, Script};
@@ -32,6 +33,9 @@ pub enum Event<'a> {
 impl<'a> Event<'a> {
     /// `None` for an action that undoes another, which the journal does not record.
     pub fn of(action: &'a Action, decision: &Decision) -> Option<Self> {
+        if let Action::Pending(PendingMark { key, is_pending }) = action {
+            return Some(if *is_pending { Self::Owe(key) } else { Self::Paid(key) });
+        }
         let removes = matches!(action, Action::File(file) if matches!(file.op, FileOp::Remove));
         let event = if removes && decision.is_deletion { Self::Deletion } else { Self::Change };
         (!decision.is_undoing).then(|| event(action))
@@ -210,67 +214,5 @@ had=$(names) || exit
 ("#, action.script(), "\n); status=$?\nhas=$(names) && printf ", line,
         r#" "$(only "$has" "$had")" "$(only "$had" "$has")" >>"#,
         format!("{}/journal", folder(identity)), "\nexit $status",
-    }
-}
-
-/// Prints all lines but those of changes, which are the bulk.
-pub fn read_debts(identity: &Identity) -> Script {
-    let (journal, changes) = (
-        format!("{}/journal", folder(identity)),
-        format!("^{{\"version\":[1-{VERSION}],\"change\""),
-    );
-    sh!("[ ! -e ", journal, " ] || grep -v -e ", changes, " ", journal, " || [ $? = 1 ]")
-}
-
-/// The keys of the handlers that are owed.
-pub fn parse_debts(lines: &str) -> Result<BTreeSet<String>, String> {
-    #[derive(Deserialize)]
-    struct Debt {
-        version: u32,
-        owe: Option<String>,
-        paid: Option<String>,
-        origin: Option<Origin>,
-        undone: Option<Stage>,
-        scope: Option<Scope>,
-    }
-    let mut owed = BTreeMap::new();
-    for debt in lines.lines().filter_map(|line| serde_json::from_str::<Debt>(line).ok()) {
-        check_version(debt.version)?;
-        owed.extend(debt.owe.map(|key| (key, debt.origin.unwrap_or(Origin::Unknown))));
-        // A `clear` that has undone a change has no use for its handler.
-        let cleared = debt.scope.filter(|_| debt.undone == Some(Stage::Journal));
-        owed.retain(|key, origin| {
-            debt.paid.as_ref() != Some(key) && !cleared.is_some_and(|it| it.covers(*origin))
-        });
-    }
-    Ok(owed.into_keys().collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_debt_stands_until_it_is_paid_and_a_torn_line_is_passed_over() {
-        let journal = r#"
-{"version":1,"owe":"a","run":"r","time":"t"}
-{"version":1,"owe":"b","run":"r","time":"t"}
-{"version":1,"paid":"b","ru
-{"version":1,"paid":"a","run":"r","time":"t"}"#;
-        assert_eq!(parse_debts(journal), Ok(["b".to_owned()].into()));
-    }
-
-    #[test]
-    fn a_clear_drops_only_the_pending_handlers_of_what_it_undid() {
-        let journal = r#"
-{"version":2,"owe":"a","origin":"scale_up"}
-{"version":2,"owe":"b","origin":"user"}
-{"version":2,"undone":"journal","scope":"scale_up"}"#;
-        assert_eq!(parse_debts(journal), Ok(["b".to_owned()].into()));
-    }
-
-    #[test]
-    fn a_newer_format_is_refused() {
-        assert!(parse_debts(r#"{"version":3,"change":{}}"#).unwrap_err().contains("format 3"));
     }
 }

@@ -41,6 +41,7 @@ pub enum Action {
     Image(super::images::ImageAction),
     Unit(UnitAction),
     Kernel(super::kernel::KernelAction),
+    Pending(super::journal::pending::PendingMark),
 }
 
 impl Action {
@@ -86,6 +87,7 @@ impl std::ops::Deref for Action {
             Self::Image(action) => action,
             Self::Unit(action) => action,
             Self::Kernel(action) => action,
+            Self::Pending(action) => action,
         }
     }
 }

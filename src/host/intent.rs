@@ -105,7 +105,8 @@ impl Action {
                     return images.map(|image| intent(&["pull", image.as_str()])).collect();
                 }
             },
-            Self::Object(_) | Self::Helm(_) => intent(&[&self.describe()]),
+            Self::Leave(step) => return step.intents(),
+            Self::Object(_) | Self::Helm(_) | Self::Pending(_) => intent(&[&self.describe()]),
             Self::Wipe(wipe) => return wipe.intents(),
             Self::Undo(undo) => return undo.intents(),
             Self::Account(account) => intent(&["account", &account.name]),

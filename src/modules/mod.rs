@@ -22,6 +22,7 @@ mod objects;
 mod packages;
 mod param;
 mod partial;
+mod pending_hook;
 mod roles;
 mod runtime;
 mod service;
@@ -133,6 +134,7 @@ const MODULES: &[&Module] = &[
     &check_variables::CHECK_VARIABLES,
     &control::FAIL,
     &wait_for::WAIT_FOR,
+    &pending_hook::PENDING_HOOK,
 ];
 
 pub struct Module {

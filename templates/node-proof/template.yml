@@ -8,7 +8,7 @@ params:
     description: What `kube_cluster` registered.
   node:
     type: map
-    description: What `kube_preflight` registered.
+    description: What `kube_preflight` registered. With `unfinished`, a released node still counts as new.
   unproven:
     type: bool
     default: "{{ skip_proof | default(false) }}"
@@ -43,7 +43,7 @@ params:
     description: How long to wait for the DaemonSets' pods, and for the probe to start.
 
 vars:
-  is_new: "{{ node.held or not node.member }}"
+  is_new: "{{ node.held or not node.member or node.unfinished | default(false) }}"
   domain: "{{ cluster.dns_domain | default(node.dns_domain, true) | default('cluster.local', true) }}"
 
 tasks:

@@ -39,7 +39,9 @@ fn add_budget(lab: &Lab, name: &str, app: &str, min_available: u32, allowed: u32
 
 /// The names of the pods that run, and are not being deleted.
 fn running(lab: &Lab, selector: &str) -> String {
-    lab.kubectl(&format!("get pods -l '{selector}' | awk '$3 == \"Running\" {{ print $1 }}' | xargs"))
+    lab.kubectl(&format!(
+        "get pods -l '{selector}' | awk '$3 == \"Running\" {{ print $1 }}' | xargs"
+    ))
 }
 
 const RELEASE: &str = r#"--type merge -p '{"metadata": {"finalizers": null}}'"#;

@@ -6,6 +6,7 @@ mod item;
 mod ledger;
 mod origin;
 mod packages;
+pub mod pending;
 mod recorded;
 #[cfg(test)]
 mod tests;

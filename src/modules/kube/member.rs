@@ -44,14 +44,16 @@ impl Resource for Member {
             Some(node) if standing.is_member => format!("it is the Node {node}"),
             _ => "it is not a member".into(),
         };
-        let mut not_ready = None;
+        let (mut not_ready, mut hooks) = (None, Vec::new());
         if let Some(name) = standing.node.as_ref().filter(|_| standing.is_member)
             && let Some(node) = Node::find(host, name)?
         {
+            let pending = host.pending_hooks();
             not_ready = Readiness::default().on_host(host, name, &node)?;
+            hooks.extend(pending?);
         }
         let decision = Decision::unchanged(summary).result("standing", json!(standing));
-        Ok(decision.result("not_ready", not_ready))
+        Ok(decision.result("not_ready", not_ready).result("pending_hooks", hooks))
     }
 
     fn looks_ahead(&self) -> bool {

@@ -229,7 +229,7 @@ fn hooks_stand_around_the_join_and_add_nothing_until_they_are_filled() {
         .collect();
     let [prepare, join, ready] = hooks;
     assert_eq!(landmarks, [prepare, join, joins[0], prepare, join, joins[1], ready]);
-    assert_eq!(names.last().unwrap(), ready);
+    assert_eq!(names[names.len() - 2..], [ready, "Note that the after-ready hook has run"]);
     names.retain(|name| !hooks.contains(&name.as_str()));
     assert_eq!(names, plain);
 
