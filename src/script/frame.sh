@@ -145,36 +145,64 @@ end() {
 # kept WHAT WHY
 kept() { printf '%s stays, since %s\n' "$1" "$2" >&3; }
 
-# remove_packages NAME...: purges a package only where that provably loses nothing. Neither dpkg nor
-# rpm removes one that another package needs.
+# uninstall [--dry-run] NAME...: leaves the settings, and refuses a package that another one needs.
+uninstall() {
+    if [ "$SYSTEM" = debian ]; then
+        DEBIAN_FRONTEND=noninteractive dpkg --remove --force-hold --force-remove-reinstreq "$@"
+    elif [ "$1" = --dry-run ]; then
+        shift && rpm --erase --allmatches --test "$@"
+    else
+        rpm --erase --allmatches "$@"
+    fi
+}
+
+# unneeded NAME...: prints those that can go together.
+unneeded() {
+    ! uninstall --dry-run "$@" >&2 || { echo " $*" && return; }
+    free='' last=none
+    while [ "$free" != "$last" ]; do
+        last=$free
+        for name; do
+            case "$free " in *" $name "*) continue ;; esac
+            # shellcheck disable=SC2086
+            ! uninstall --dry-run $free "$name" >&2 || free="$free $name"
+        done
+    done
+    echo "$free"
+}
+
+# remove_packages NAME...: purges a package only where that provably loses nothing.
+# shellcheck disable=SC2086 # The lists hold names of packages.
 remove_packages() {
-    format=$(package_format) going='' purged=''
+    format=$(package_format) ours='' purged=''
     installed=$(list_packages)
     wanted=$(wanted_packages "$format") || wanted=$installed
     for name; do
         printf '%s\n' "$installed" | grep -qxF -e "$name" || continue
-        files=$(package_files "$format" "$name")
-        edited=$(edited_files "$(printf '%s\n' "$files" | grep '^file ')" | head -n 1)
-        handled=$({ edited_files "$(printf '%s\n' "$files" | grep '^config ')" && handled_settings "$files"; } | head -n 1)
+        edited=$(edited_files "$(package_files "$format" "$name" | grep '^file ')" | head -n 1)
         if printf '%s\n' "$wanted" | grep -qxF -e "${name%:*}" && ! is_noted wanted "${name%:*}"; then
             kept "$name" 'someone has asked for it by name'
         elif [ -n "$edited" ]; then
             kept "$name" "$edited was edited"
         else
-            going="$going $name"
-            if [ -n "$handled" ]; then kept "$handled" "it may be someone's work"
-            elif [ "$format" = deb ] && ! has_own_purge "$name"; then purged="$purged $name"; fi
+            ours="$ours $name"
+        fi
+    done
+    [ -n "$ours" ] || return 0
+    going=$(unneeded $ours)
+    for name in $ours; do
+        case "$going " in *" $name "*) ;; *) kept "$name" 'another package needs it' && continue ;; esac
+        settings=$(package_files "$format" "$name" | grep '^config ')
+        handled=$({ edited_files "$settings" && handled_settings "$settings"; } | head -n 1)
+        if [ -n "$handled" ]; then
+            kept "$handled" "it may be someone's work"
+        elif [ "$format" = deb ] && ! has_own_purge "$name"; then
+            purged="$purged $name"
         fi
     done
     [ -n "$going" ] || return 0
     printf 'remove%s\n' "$going" >&3
-    # shellcheck disable=SC2086
-    if [ "$format" = rpm ]; then
-        rpm --erase --allmatches -- $going
-    else
-        export DEBIAN_FRONTEND=noninteractive
-        dpkg --remove --force-hold --force-remove-reinstreq -- $going && { [ -z "$purged" ] || dpkg --purge -- $purged; }
-    fi
+    uninstall $going && { [ -z "$purged" ] || DEBIAN_FRONTEND=noninteractive dpkg --purge $purged; }
 }
 
 restore_file() {

@@ -82,7 +82,8 @@ fn a_node_joins_is_removed_and_joins_again() {
     lab.on("n1", "systemctl is-active kubelet");
 
     lab.kubectl("delete pdb probe");
-    lab.enlist("remove n1 --force --delete-local-data --yes").succeeds();
+    lab.enlist("remove n1 --force --delete-local-data --out remove.plan").succeeds();
+    lab.bare("", "apply --plan remove.plan --yes").succeeds();
     assert_eq!(lab.kubectl("get nodes -o name"), "node/cp1");
     assert_eq!(lab.on("n1", "cat /srv/data/file"), "kept");
     lab.on("n1", "! command -v kubelet && ! command -v runc && test ! -e /var/lib/enlist");

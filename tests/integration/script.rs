@@ -14,16 +14,15 @@ handlers:
   - { name: count, shell: echo handled >>/srv/handled }
 "#;
 
-fn clears_by_a_journal_of_format_1(lab: &Lab) {
+fn clears_by_a_stored_journal(lab: &Lab, journal: &str, old_timeout: &str) {
     let state = r#"mkdir -p /var/lib/enlist/script/before /etc/sample; touch /etc/sample/made
 echo old >/var/lib/enlist/script/before/$(printf /etc/sample.conf | sha256sum | cut -c -64)
 echo new >/etc/sample.conf"#;
     lab.on("node1", state);
-    let journal = include_str!("../formats/script-journal-1.tsv");
     lab.put("node1", "/var/lib/enlist/script/journal", journal);
     lab.try_on("node1", "sh /run/join.sh clear").succeeds().never_says("warning");
     let left = "test ! -e /etc/sample; cat /etc/sample.conf /proc/sys/net/ipv4/tcp_fin_timeout";
-    assert_eq!(lab.on("node1", left), "old\n45");
+    assert_eq!(lab.on("node1", left), format!("old\n{old_timeout}"));
 }
 
 #[test]
@@ -130,22 +129,26 @@ fn a_host_with_no_sshd_joins_by_script_is_cleared_and_joins_again() {
                 /etc/sysctl.d/99-zz-kubernetes.conf /etc/default/kubelet";
     lab.on(
         "node1",
-        &format!("for file in {site}; do echo '# site' >>$file; done; apt-get -qq install runc"),
+        &format!(
+            "for file in {site}; do echo '# site' >>$file; done; apt-get -qq install runc libcurl4"
+        ),
     );
     run("clear")
         .succeeds()
         .says("This machine is clear")
         .says("runc stays")
+        .says("stays, since another package needs it")
         .says("99-zz-kubernetes.conf stays, since it was edited")
         .never_says("warning");
     lab.on(
         "node1",
-        &format!("for file in {site}; do grep -q '# site' $file; done; dpkg --purge runc"),
+        &format!("for file in {site}; do grep -q '# site' $file; done; apt-get -qq purge runc libcurl4 libbrotli1 libldap-2.5-0 libnghttp2-14 libpsl5 librtmp1 libsasl2-modules-db libssh2-1"),
     );
     assert_eq!(packages(), blank_packages);
     let left = "ls -d /etc/site /etc/kubernetes/*.conf /etc/containerd/* /etc/apt/sources.list.d/* /var/lib/enlist /var/lib/kubelet/* 2>/dev/null; pgrep -l 'kubelet|containerd'";
     assert_eq!(lab.try_on("node1", &format!("set +e; {left}")).stdout, "");
-    clears_by_a_journal_of_format_1(&lab);
+    clears_by_a_stored_journal(&lab, include_str!("../formats/script-journal-1.tsv"), "45");
+    clears_by_a_stored_journal(&lab, include_str!("../formats/script-journal-2.tsv"), "40");
     lab.kubectl("delete node node1; kubectl delete pod probe-node1 --force --ignore-not-found");
     joins();
 }

@@ -170,14 +170,19 @@ fn a_reset_takes_the_nodes_state_by_name_and_nothing_beside_it() {
          mkdir -p ${file%/*}; echo x >$file; done
          mkdir /data/mounted /data/pods/2; mount --bind /srv/disk /data/mounted; mount --bind /srv/disk /data/pods/2",
     );
-    lab.enlist("clear n1 --check")
+    lab.enlist("clear n1 --out clear.plan")
         .succeeds()
         .says("delete /data/pods")
         .says("delete /data/pki/kubelet.key")
         .says("delete /var/lib/origin, which holds only")
         .says("/data/postgres is kept")
         .says("/etc/origin/node/pods/site.yaml is kept");
-    lab.enlist("clear n1 --yes").succeeds();
+    // What the plan did not name stops the apply, unless it is in a folder that was named whole.
+    let apply = || lab.bare("", "apply --plan clear.plan --yes");
+    lab.on("n1", "touch /data/cpu_manager_state");
+    apply().exits(2);
+    lab.on("n1", "rm /data/cpu_manager_state; touch /data/pods/3 /var/lib/dockershim/sandbox/2");
+    apply().succeeds();
     let foreign = "mounted/file=x pki/site.key=x postgres/base=x";
     assert_eq!(contents(&lab, "/data"), format!("{foreign} volumes/a/data=x"));
     assert_eq!(contents(&lab, "/var/lib/cni"), "networks/podman/10.0.0.2=x");

@@ -3,6 +3,7 @@
 use super::{Bytes, Ledger, Origin, Scope, Stage};
 
 const FORMAT_1: &str = include_str!("../../../tests/formats/journal-1.jsonl");
+const FORMAT_2: &str = include_str!("../../../tests/formats/journal-2.jsonl");
 
 fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
@@ -24,6 +25,24 @@ fn a_journal_of_format_1_opens_in_full_and_its_joining_run_is_the_scale_up() {
     assert_eq!(changes.packages.holds.get("kubelet"), Some(&false));
     assert_eq!(changes.sysctls["/proc/sys/net/ipv4/ip_forward"], [("0".into(), "1".into())]);
     assert_eq!((changes.files.len(), changes.units.len(), changes.firewall.len()), (10, 2, 2));
+}
+
+/// The sample has a scale-up, a playbook of the user's, and a `clear --skip-tags firewall`.
+#[test]
+fn a_journal_of_format_2_opens_with_what_its_clear_left() {
+    let ledger = Ledger::read(FORMAT_2).unwrap();
+    let (by_default, all) = (ledger.undoable(Scope::ScaleUp), ledger.undoable(Scope::All));
+    assert_eq!((by_default.firewall.len(), by_default.files.len()), (1, 0));
+    assert!(by_default.packages.new.is_empty() && by_default.new_directories.is_empty());
+    assert_eq!(joined(all.files.keys()), "/etc/hosts /etc/motd");
+    assert_eq!(joined(all.files.values().map(Vec::len)), "2 1");
+    assert_eq!([&all.packages.new, &all.lasting].map(joined), ["conntrack", ""]);
+
+    let before_the_clear = FORMAT_2.split(r#"{"version":2,"undone""#).next().unwrap();
+    let files = Ledger::read(before_the_clear).unwrap().undoable(Scope::ScaleUp).files;
+    assert_eq!(joined(files.keys()), "/srv/sample/copied");
+    let copied = files.values().flatten().find_map(|change| change.after.clone()).unwrap();
+    assert!(matches!(copied.content, Bytes::Digest(digest) if digest.starts_with("63a5bd00")));
 }
 
 #[test]

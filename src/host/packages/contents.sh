@@ -9,9 +9,12 @@ package_files() {
         as_nobody rpm -q --qf '[%{FILEDIGESTS} %{FILENAMES}\n]' -- "$2" | sed -n 's/^[0-9a-f]\{32,\} /file &/p'
         return
     fi
-    dpkg-query --control-show "$2" md5sums 2>/dev/null | sed 's|^\([0-9a-f]*\)  |file \1 /|'
-    dpkg-query -W -f '${Conffiles}\n' "$2" |
-        sed -n -e 's/ newconffile$/ 00000000000000000000000000000000/' -e 's|^ \(/.*\) \([0-9a-f]\{32\}\).*|config \2 \1|p'
+    # Some packages list their settings among the other files too.
+    {
+        dpkg-query -W -f '${Conffiles}\n' "$2" |
+            sed -n -e 's/ newconffile$/ 00000000000000000000000000000000/' -e 's|^ \(/.*\) \([0-9a-f]\{32\}\).*|config \2 \1|p'
+        dpkg-query --control-show "$2" md5sums 2>/dev/null | sed 's|^\([0-9a-f]*\)  |file \1 /|'
+    } | sort -s -u -t ' ' -k 3
 }
 
 # edited_files LISTING: prints the paths whose content is not the package's.
