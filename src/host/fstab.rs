@@ -21,6 +21,21 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The password of an SMB share, which `mount.cifs` also takes from `PASSWD`, and the other options.
+    pub fn split_password(&self) -> Option<(&str, String)> {
+        // Two commas stand for one inside a password.
+        if !matches!(&*self.kind, "cifs" | "smb3") || self.options.contains(",,") {
+            return None;
+        }
+        fn password(option: &str) -> Option<&str> {
+            option.strip_prefix("password=").or(option.strip_prefix("pass="))
+        }
+        let others = self.options.split(',').filter(|option| password(option).is_none());
+        let others: Vec<&str> = others.collect();
+        let given = self.options.split(',').find_map(password).filter(|it| !it.is_empty())?;
+        Some((given, if others.is_empty() { "defaults".into() } else { others.join(",") }))
+    }
+
     /// `None` for a comment, or for a line with too few fields.
     pub fn parse(line: &str) -> Option<Self> {
         let words = line.split_ascii_whitespace().take_while(|word| !word.starts_with('#'));

@@ -66,7 +66,16 @@ impl Effect for SettingAction {
             Self::SwapOff(_) => sh! {
                 "{ [ ! -d /run/systemd/system ] || systemctl daemon-reload; } && ", self.command(),
             },
-            Self::Mount(entry) | Self::Remount(entry) => sh!(self.command(), " -o ", entry.options),
+            Self::Mount(entry) | Self::Remount(entry) => {
+                let plain = sh!(self.command(), " -o ", entry.options);
+                let Some((password, others)) = entry.split_password() else { return plain };
+                // Other users can read a command line, but not the environment. The kernel itself
+                // takes a password only as an option.
+                sh! {
+                    "if [ -x /sbin/mount.", entry.kind, " ]; then PASSWD=", password, " ",
+                    self.command(), " -o ", others, "; else ", plain, "; fi",
+                }
+            }
             _ => self.command(),
         }
     }

@@ -6,7 +6,8 @@ use super::Format;
 use super::output::{self, inert};
 use crate::inventory::{HostId, Inventory, listed};
 use crate::review::VERSION;
-use crate::source::Entry;
+use crate::secrets::hide_passwords_in;
+use crate::source::{Entry, NodeKind};
 
 struct Row<'a> {
     entry: &'a Entry,
@@ -42,7 +43,7 @@ pub fn print(inventory: &Inventory, host: HostId, variable: &str, format: Format
     let owner_width = width(&mut rows.iter().map(|row| &row.owner)).unwrap_or(0);
     let mut text = format!("{variable} for {name}, weakest first:\n");
     for (Row { entry, owner, wins }, place) in rows.iter().zip(places) {
-        let (value, verdict) = (listed(&entry.value), if *wins { "  <- wins" } else { "" });
+        let (value, verdict) = (shown(entry), if *wins { "  <- wins" } else { "" });
         text += &format!("  {place:place_width$}  {owner:owner_width$}  {value}{verdict}\n");
     }
     if matches!(translation, Some(None)) {
@@ -51,13 +52,22 @@ pub fn print(inventory: &Inventory, host: HostId, variable: &str, format: Format
     output::stdout(&inert(&text));
 }
 
+/// An explanation is about where a value comes from, so it can do without a secret.
+fn shown(entry: &Entry) -> Value {
+    let mut setting = json!({ &entry.key: listed(&entry.value) });
+    if !matches!(entry.value.kind, NodeKind::Vaulted(_)) {
+        hide_passwords_in(&mut setting);
+    }
+    setting[&entry.key].take()
+}
+
 impl Row<'_> {
     fn to_json(&self) -> Value {
         json!({
             "file": self.entry.key_span.source().name(),
             "line": self.entry.key_span.line(),
             "owner": self.owner,
-            "value": listed(&self.entry.value),
+            "value": shown(self.entry),
             "wins": self.wins,
         })
     }

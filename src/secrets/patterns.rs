@@ -31,7 +31,7 @@ const SHAPES: [&str; 14] = [
     r"(?m:^)[\w.*-]+:(?:\d{2,5}|\*):[\w*-]+:[A-Za-z_*][\w*-]*:([^\s:]+)\r?(?m:$)",
     // Programs that take a password after a short flag.
     r#"\bcurl [^\n]{0,200}?(?:-u|--user)[ =]?["']?[^\s:"']+:([^\s"']+)"#,
-    r#"\b(?:sshpass|(?:docker|podman) login [^\n]{0,100}?) ?-p ?("[^"\n]*"|'[^'\n]*'|[^\s-]\S*)"#,
+    r#"\b(?:sshpass|(?:docker|podman) login(?: [^\n]{0,100}?)?) -p ?("[^"\n]*"|'[^'\n]*'|[^\s-]\S*)"#,
     r#"\b(?:mysql|mariadb)\w*(?: [^\n]{0,100}?)? -p("[^"\n]*"|'[^'\n]*'|\S+)"#,
     // A password's hash in the format of crypt(3).
     r"(\$(?:1|2[aby]|5|6|y|apr1)\$[\w./=]+\$[\w./$]{20,})",
@@ -251,7 +251,7 @@ mod tests {
             ("tls.key: LS0tLS1CRUdJTiBQUklWQVRFIEtFWS0tLS0tCk1ICg==\n", "tls.key: (secret)\n"),
             ("  client-key-data: LS0t\n", "  client-key-data: (secret)\n"),
             ("Authorization: Bearer a.b-c", "Authorization: Bearer (secret)"),
-            ("--token abc123.0123456789abcdef -v", "--token abc123.(secret) -v"),
+            ("join abc123.0123456789abcdef -v", "join abc123.(secret) -v"),
             (
                 "a\n-----BEGIN EC PRIVATE KEY-----\nMH\n-----END EC PRIVATE KEY-----\nb",
                 "a\n-----BEGIN EC PRIVATE KEY-----(secret)-----END EC PRIVATE KEY-----\nb",

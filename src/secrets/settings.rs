@@ -126,6 +126,9 @@ impl Scan<'_> {
         let rest = &self.text[start..];
         let length = match link {
             Link::Element => value.find('<').unwrap_or(0),
+            _ if value.strip_prefix(HIDDEN).is_some_and(|it| it.starts_with([',', ']', '}'])) => {
+                HIDDEN.len()
+            }
             _ if value.starts_with("{{") => value.find("}}").map_or(value.len(), |end| end + 2),
             _ if value.starts_with(['[', '{']) => bracketed(rest),
             _ if rest.starts_with("\"\"\"") || rest.starts_with("'''") => {

@@ -142,7 +142,6 @@ tasks:
     apt_repository:
       repo: "{{ item.repo }}"
       filename: "{{ item.name }}"
-      mode: "{{ '0600' if item.repo is secret else omit }}"
     loop: "{{ own_apt_sources }}"
     loop_control:
       label: "{{ item.name }}"

@@ -23,7 +23,9 @@ pub const APT_REPOSITORY: Module = Module {
         Param::optional(&["filename"], Type::Line)
             .by_default("from the URL")
             .about("The name in `sources.list.d`, without `.list`."),
-        Param::optional(&["mode"], Type::Mode).by_default("`0644`").about("That file's mode."),
+        Param::optional(&["mode"], Type::Mode)
+            .by_default("`0644`, or `0600` with a secret")
+            .about("That file's mode."),
         Param::optional(&["update_cache", "update-cache"], Type::Bool)
             .by_default("`false`")
             .about("Refresh at once after a change."),
@@ -36,7 +38,9 @@ struct Repository {
     present: bool,
     /// Where the line goes if no file has it.
     path: RemotePath,
-    writer: Writer,
+    wanted: Wanted,
+    /// The line holds a secret, and the task leaves the file's mode to enlist.
+    is_secret: bool,
     refreshes: bool,
 }
 
@@ -51,7 +55,7 @@ fn file_stem(line: &str) -> Option<String> {
     let rest = if rest.starts_with('[') { rest.split_once("] ")?.1 } else { rest };
     let mut words = rest.split(' ');
     let (address, suite) = (words.next()?.split_once(':')?.1, words.next()?);
-    let without_login = address.rsplit('@').next()?;
+    let without_login = address.split('?').next()?.rsplit('@').next()?;
     let parts = without_login.split(|c: char| !c.is_ascii_alphanumeric());
     let stem = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_");
     // A flat repository has no components, and any other has some.
@@ -68,12 +72,13 @@ fn build(args: &Args<'_>) -> Built {
     let path =
         super::file_in(&RemotePath::fixed(FOLDER), args.text("filename").unwrap_or(&stem), "list");
     let wanted = Wanted::from_args(args)?;
-    let wanted = if wanted == Wanted::default() { wanted.with_mode(0o644) } else { wanted };
+    let is_secret = wanted == Wanted::default() && super::is_secret(args, &line);
     Work::on_host(Repository {
         line,
         present: args.text("state") != Some("absent"),
         path: path.map_err(|why| args.error("filename", why))?,
-        writer: Writer { wanted, ..Writer::default() }.with_parents(),
+        wanted: if is_secret { wanted.with_mode(0o600) } else { wanted },
+        is_secret,
         refreshes: args.flag("update_cache").unwrap_or(false),
     })
 }
@@ -99,11 +104,23 @@ impl Resource for Repository {
                     Writer::default().put_into(&mut changes, host, path, rest.into())?;
                 }
             }
-        } else if holders.next().is_none() {
-            let text = host.read_text(&self.path)?.1.unwrap_or_default();
+        } else if let Some((path, _)) = holders.next() {
+            let found = host.find(path, Follow::Yes)?;
+            if self.is_secret && !found.is_private() {
+                changes.attributes(host, &found, &self.wanted)?;
+            }
+        } else {
+            let (found, text) = host.read_text(&self.path)?;
+            // Another line of a private file may hold a secret.
+            let wanted = match self.wanted == Wanted::default() && !found.is_private() {
+                true => Wanted::default().with_mode(0o644),
+                false => self.wanted.clone(),
+            };
+            let text = text.unwrap_or_default();
             let after: String =
                 text.lines().chain([self.line.as_str()]).flat_map(|line| [line, "\n"]).collect();
-            self.writer.put_into(&mut changes, host, &self.path, after.into())?;
+            let writer = Writer { wanted, ..Writer::default() }.with_parents();
+            writer.put_into(&mut changes, host, &self.path, after.into())?;
         }
         let mut decision = changes.decide(if self.present {
             "apt has this source"
@@ -136,6 +153,7 @@ mod tests {
     fn a_line_names_its_file_unless_it_would_break_apt() {
         let stem = file_stem("deb [arch=amd64] https://me:pw@apt.example.test/a-b stable main");
         assert_eq!(stem.unwrap(), "apt_example_test_a_b");
+        assert_eq!(file_stem("deb https://a.test/b?token=sesame /").unwrap(), "a_test_b");
         for line in [
             "ppa:a/b",
             "deb http://a",

@@ -18,6 +18,13 @@ pub use rpm_key::RPM_KEY;
 pub use yum_repository::YUM_REPOSITORY;
 
 use crate::host::files::RemotePath;
+use crate::modules::Args;
+use crate::modules::files::Sensitivity;
+
+/// Whether the entry of a repository holds a secret. apt and dnf read such files as root.
+fn is_secret(args: &Args<'_>, entry: &str) -> bool {
+    Sensitivity::of(args.renderer).is_gained("", None, Some(entry.as_bytes()))
+}
 
 fn is_web_address(text: &str) -> bool {
     text.starts_with("http://") || text.starts_with("https://")

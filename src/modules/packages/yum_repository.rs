@@ -29,7 +29,8 @@ pub const YUM_REPOSITORY: Module = Module {
         Param::optional(&["state"], Type::Choice(&["present", "absent"]))
             .by_default("`present`")
             .about("The last section takes its file with it."),
-        Param::optional(&["mode"], Type::Mode).about("The file's mode."),
+        Param::optional(&["mode"], Type::Mode)
+            .about("The file's mode. With a secret, the default is `0600`."),
         Param::optional(&["owner"], Type::Line).about("The file's owner."),
         Param::optional(&["group"], Type::Line).about("The file's group."),
         Param::optional(&["description"], Type::Line).about("The section's `name` setting."),
@@ -97,12 +98,12 @@ fn build(args: &Args<'_>) -> Built {
         }
     }
     let section = present.then(|| section(&name, args));
-    Work::on_host(Repository {
-        name,
-        path,
-        section,
-        writer: Writer::from_args(args)?.with_parents(),
-    })
+    let mut writer = Writer::from_args(args)?.with_parents();
+    if args.value("mode").is_none() && section.as_ref().is_some_and(|it| super::is_secret(args, it))
+    {
+        writer.wanted = writer.wanted.with_mode(0o600);
+    }
+    Work::on_host(Repository { name, path, section, writer })
 }
 
 fn section(name: &str, args: &Args<'_>) -> String {

@@ -25,8 +25,8 @@ pub const MOUNT: Module = Module {
         Param::optional(&["src"], Type::Line).about("The device. `mounted` and `present` need it."),
         Param::optional(&["fstype"], Type::Line).about("The file system. They need this too."),
         Param::optional(&["opts"], Type::Line).by_default("`defaults`").about(
-            "The options. They show in the host's process list, so `password=` gets a \
-             warning.",
+            "The options. `mount.cifs` gets a `password=` through the environment; the others show in \
+             the host's process list.",
         ),
         Param::optional(&["dump"], Type::Int).by_default("0").about("fstab's fifth field."),
         Param::optional(&["passno"], Type::Int).by_default("0").about("fstab's sixth field."),
@@ -179,7 +179,10 @@ impl Resource for Mount {
                 Diff::value(&self.point, state(mounted.is_some()), state(wanted.is_some()))
             });
             let steps = steps(mounted, saved, wanted);
-            if !steps.is_empty() && wanted.is_some_and(|entry| entry.options.contains("password="))
+            if !steps.is_empty()
+                && wanted.is_some_and(|it| {
+                    it.options.contains("password=") && it.split_password().is_none()
+                })
             {
                 predicted = predicted.warn("the password in `opts` shows in the host's process list; use `credentials=FILE`");
             }

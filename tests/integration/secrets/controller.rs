@@ -107,6 +107,27 @@ fn private_files_and_the_environment_are_used_and_listed_but_not_shown_or_carrie
     );
 }
 
+#[test]
+fn the_digests_of_a_plan_with_a_vault_need_its_password() {
+    let lab = Lab::light(&["a"]);
+    lab.write("right", "sesame-vault");
+    lab.write("other", "another");
+    lab.write("group_vars/all.yml", "pin: weak");
+    let encrypt = ["encrypt", "--vault-password-file", "right", "group_vars/all.yml"];
+    Ran::of(lab.command("ansible-vault").env("LC_ALL", "C.UTF-8").args(encrypt)).succeeds();
+    lab.write("site.yml", play("  - copy: {content: '{{ pin }}', dest: /srv/pin}\n"));
+    lab.enlist("plan site.yml --out site.plan --vault-password-file right").succeeds();
+    let plan: serde_json::Value = serde_json::from_str(&lab.read("site.plan")).unwrap();
+    assert_eq!(plan["key"]["has_vault_password"], true);
+    let mut files = plan["inputs"]["files"].as_object().unwrap().values();
+    assert!(files.find_map(|file| file["digest"].as_str()).unwrap().starts_with("pbkdf2:"));
+
+    let apply = "apply --plan site.plan --yes --vault-password-file other";
+    lab.enlist(apply).exits(2).says("the vault password is wrong");
+    lab.enlist(&format!("{apply} --vault-password-file right")).succeeds();
+    assert_eq!(lab.on("a", "stat -c %a /srv/pin; cat /srv/pin"), "600\nweak");
+}
+
 mod offline {
     use super::*;
 

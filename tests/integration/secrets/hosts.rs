@@ -77,6 +77,7 @@ const WRITES: &str = r#"  - copy: {src: private, dest: /srv/copy}
   - lineinfile: {path: /etc/hosts, line: "127.0.0.9 {{ db_password }}"}
   - copy: {content: new, dest: /etc/private, backup: true}
   - fetch: {src: /etc/closed/file, dest: fetched, flat: true}
+  - mount: {path: /mnt, src: //a.test/share, fstype: cifs, opts: "user=me,password=sesame", state: present}
   - shell: "tr '\\0' ' ' </proc/$$/cmdline >/tmp/argv; : {{ db | to_json | quote }}"
 "#;
 
@@ -103,12 +104,21 @@ fn a_copy_of_a_private_file_and_a_file_with_a_secret_are_private() {
         with_mode("600"),
         "copy existing file ini item named nested no-log remote remote-enclosed template url"
     );
-    assert_eq!(lab.on("a", "stat -c %a /etc/hosts /etc/private.*~"), "644\n600");
+    assert_eq!(lab.on("a", "stat -c %a /etc/hosts /etc/private.*~ /etc/fstab"), "644\n600\n600");
     let fetched = lab.path("fetched").metadata().unwrap();
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&fetched) & 0o777, 0o600);
     assert_eq!(lab.on("a", "grep -c sesame /tmp/argv || :"), "0");
     // Only the command runs again, and the copy whose source the playbook has changed.
     lab.apply(&play(WRITES)).succeeds().counts("a", "changed=2");
+
+    // The lab has no SMB server, so the real `mount` calls a helper that notes what it was given.
+    lab.put("a", "/sbin/mount.cifs", "#!/bin/sh\necho \"$* and $PASSWD\" >/tmp/mounted\n");
+    lab.on("a", "chmod 755 /sbin/mount.cifs");
+    let share =
+        "path: /mnt, src: //a.test/share, fstype: cifs, opts: 'username=me,password=sesame'";
+    lab.apply(&play(&format!("  - mount: {{{share}, state: mounted}}\n"))).succeeds();
+    assert!(lab.on("a", "cat /tmp/mounted").ends_with("username=me and sesame"));
+    assert_eq!(lab.on("a", "grep -c sesame /var/lib/enlist/journal || :"), "0");
 }
 
 #[test]
@@ -154,4 +164,12 @@ fn apt_and_dnf_work_with_private_repo_files() {
         lab.on("deb", "cd /etc/apt/sources.list.d; echo $(stat -c '%n %a' *) $(command -v tree)"),
         "private.list 600 public.list 644 token.list 600 /usr/bin/tree"
     );
+
+    // apt's own downloader would get the token as an argument.
+    lab.on("deb", "rm /etc/apt/sources.list.d/token.list; apt-get install -y curl; rm /usr/lib/apt/apt-helper");
+    let key = "{url: 'http://198.18.0.1/kubernetes/v1.34/deb/Release.key?token=sesame', path: /srv/k.asc}";
+    lab.apply(&format!("- {{hosts: deb, tasks: [apt_keyring: {key}]}}"))
+        .succeeds()
+        .never_says("sesame");
+    lab.on("deb", "grep -q 'PGP PUBLIC KEY' /srv/k.asc");
 }

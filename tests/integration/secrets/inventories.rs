@@ -39,8 +39,11 @@ fn no_command_that_changes_nothing_runs_an_inventory_unasked() {
     for command in commands.into_iter().filter(|command| *command != "help") {
         let help = project.offline(&format!("{command} --help")).succeeds().stdout;
         let is_tried = CHANGING_NOTHING.iter().any(|it| it.split(' ').next() == Some(command));
-        assert_eq!(is_tried, help.contains("--inventory <PATH>"), "{command}");
+        assert_eq!(is_tried, help.contains("--allow-inventory-commands"), "{command}");
     }
+    // It takes `-i` only to find the project.
+    project.offline("templates -i cloud list").succeeds();
+    assert!(!project.path("ran").exists());
 
     for line in CHANGING_NOTHING {
         let (command, rest) = line.split_once(' ').unwrap_or((line, ""));

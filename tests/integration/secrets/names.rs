@@ -54,4 +54,6 @@ password_file = "shown-file"
         }
         ran.says("https://feed.test/?accessToken=(secret)").says("shop");
     }
+    let explained = project.offline("inventory -i inventory.toml --host a --explain app");
+    explained.succeeds().says("shop").never_says("sesame");
 }
