@@ -6,7 +6,7 @@ use crate::host::kube::Reset;
 use crate::host::units::UnitName;
 use crate::host::{Action, Halt, View};
 use crate::modules::undo::{listed, switch_off};
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::sh;
 
 pub const KUBE_RESET: Module = Module {
@@ -82,21 +82,27 @@ impl Resource for KubeReset {
                 _ => {}
             }
         }
-        let mut diffs = Vec::new();
-        for (step, reply) in
-            self.steps.iter().zip(found).filter(|(_, reply)| !reply.stdout.is_empty())
-        {
-            let state = match step {
-                Reset::Unmount(_) => Some(("mounted", "unmounted, with its data kept")),
-                Reset::Links(_) => Some(("a link", "absent")),
-                Reset::Kubeadm | Reset::Containers => None,
+        // A node's pods come and go until it is drained. So its plan has each step that a pod could
+        // need, and lists the present mounts and links where a saved plan does not compare them.
+        let may_gain_pods = host.round.planning && needs_cluster;
+        let mut details = String::new();
+        for (step, reply) in self.steps.iter().zip(found) {
+            let (fate, depends_on_pods) = match step {
+                Reset::Unmount(_) => (Some("unmounted, with its data kept"), true),
+                Reset::Links(_) => (Some("a link, deleted"), true),
+                Reset::Containers => (None, true),
+                Reset::Kubeadm => (None, false),
             };
-            if let Some((before, after)) = state {
-                diffs.extend(reply.text().lines().map(|line| Diff::value(line, before, after)));
+            if let Some(fate) = fate {
+                details.extend(reply.text().lines().map(|line| format!("\n{line}: {fate}")));
             }
-            actions.push(Action::Reset(step.clone()));
+            if !reply.stdout.is_empty() || may_gain_pods && depends_on_pods {
+                actions.push(Action::Reset(step.clone()));
+            }
         }
-        let decision = Decision { diffs, ..listed(actions, "no kubelet or pod runs here") };
+        let mut decision = listed(actions, "no kubelet or pod runs here");
+        decision.summary += &details;
+        decision.is_volatile = true;
         Ok(decision.result("foreign_containers", Vec::from_iter(foreign.lines())).undoing())
     }
 

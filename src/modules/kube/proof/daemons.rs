@@ -61,6 +61,10 @@ impl Resource for Daemons {
         patiently(host, self.timeout, self.examine(host))
     }
 
+    fn reads_live_state(&self) -> bool {
+        true
+    }
+
     fn looks_ahead(&self) -> bool {
         false
     }

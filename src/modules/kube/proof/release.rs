@@ -107,6 +107,10 @@ impl Resource for Release {
         patiently(host, self.timeout, self.examine(host))
     }
 
+    fn reads_live_state(&self) -> bool {
+        true
+    }
+
     fn looks_ahead(&self) -> bool {
         false
     }
