@@ -109,6 +109,9 @@ impl Survey<'_> {
                 self.must_exist(&extract.into).and(self.create_in(&extract.into, 0))
             }
             Action::Key(KeyAction::Download { path, .. }) => self.replace(&self.at(path)?, 0),
+            Action::Wipe(wipe) => {
+                Halt::all(wipe.paths.iter().map(|path| self.alter(&self.at(path)?))).map(drop)
+            }
             Action::Kernel(KernelAction::Set { path, .. }) => {
                 self.write_in_place(&self.find(path)?)
             }
@@ -269,7 +272,7 @@ impl Survey<'_> {
             self.note(format!("{path} is immutable (`chattr +i`)"), Some(Footprint::Service));
         } else if writable.is_append_only {
             self.note(format!("{path} is append-only (`chattr +a`)"), Some(Footprint::Service));
-        } else if writable.is_denied && self.is_root() && !is_read_only {
+        } else if writable.is_denied && self.is_root() && !is_read_only && self.is_local(path)? {
             self.denied(found);
         }
         Ok(())
@@ -304,6 +307,16 @@ impl Survey<'_> {
             self.note(what, Some(Footprint::Service));
         }
         Ok(mount.is_some())
+    }
+
+    /// A file server may deny root a file, and still let it replace that file.
+    fn is_local(&self, path: &RealPath) -> Result<bool, Halt> {
+        const LOCAL: [&str; 8] =
+            ["ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "tmpfs", "overlay"];
+        Ok(self
+            .mounts()?
+            .of(path.as_str())
+            .is_some_and(|it| LOCAL.contains(&it.file_system.as_str())))
     }
 
     fn is_on_read_only_mount(&self, path: &RealPath) -> Result<bool, Halt> {

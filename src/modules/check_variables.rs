@@ -6,13 +6,15 @@
 use serde_json::{Map, Value};
 
 use super::{Args, Argument, Built, Decision, Module, Param, Partial, Type, Work};
+use crate::render::jinja::{python_regex, to_text};
 use crate::source::{InputError, Node, Span};
 
 pub const CHECK_VARIABLES: Module = Module {
     names: &["check_variables"],
     about: "Check variables by the rules of the parameters that they will be given to, with no connection",
     params: &[Param::required(&["rules"], Type::Map).about(
-        "A rule for each variable: `MODULE.PARAMETER`, `[RULE]` for each item of a list, \
+        "A rule for each variable: `MODULE.PARAMETER`, a regular expression that starts with `^`, \
+         `[RULE, …]` for each item of a list, \
          `{ KEY: RULE }` for a map in which `KEY?` may be left out, or `{ \"*\": RULE }` for each \
          key of a map. A variable that is unset or empty passes.",
     )],
@@ -54,11 +56,21 @@ impl Variable<'_> {
                 let mut items = items.as_array().into_iter().flatten();
                 items.try_for_each(|item| rules.iter().try_for_each(|rule| self.check(rule, item)))
             }
+            Value::String(pattern) if pattern.starts_with('^') => self.check_form(pattern, value),
             Value::Object(rules) => self.check_keys(rules, value),
             _ => {
                 let (module, param) = self.parameter(rule)?;
                 self.check_as(module, param, value.clone())
             }
+        }
+    }
+
+    fn check_form(&self, pattern: &str, value: &Value) -> Result<(), InputError> {
+        let regex = python_regex(pattern).map_err(|why| self.args.error("rules", why))?;
+        let text = to_text(value);
+        match regex.is_match(&text) {
+            Ok(true) => Ok(()),
+            _ => Err(self.invalid(&format!("`{text}` does not have the form `{pattern}`"))),
         }
     }
 

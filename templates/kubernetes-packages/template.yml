@@ -24,10 +24,8 @@ vars:
 
 tasks:
   - name: Check the Kubernetes version
-    assert:
-      that: exact_version is match('[0-9]+[.][0-9]+[.][0-9]+$')
-      fail_msg: "{{ version }} is not a version such as 1.34.3."
-      quiet: true
+    check_variables:
+      rules: { version: '^v?[0-9]+[.][0-9]+[.][0-9]+$' }
 
   - name: Fetch the Kubernetes repository's key
     apt_keyring:

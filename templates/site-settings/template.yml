@@ -39,7 +39,7 @@ tasks:
         base_packages: package.name
         required_packages: package.name
         container_runtime_package: package.name
-        local_packages: [copy.src]
+        local_packages: ['^.+[.](deb|rpm)$', copy.src]
         stock_repo_patterns: move_files.patterns
         stock_repo_backup: move_files.dest
         kubernetes_repo_url: yum_repository.baseurl

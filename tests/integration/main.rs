@@ -33,6 +33,7 @@ mod offline;
 mod okd;
 mod other_writers;
 mod packages;
+mod plans;
 mod proof;
 mod property;
 mod reach;
