@@ -15,9 +15,6 @@ const DOCKER: &str = "container_runtime: docker";
 const RUNTIME_REPO: &str = "container_runtime_repo_url: 'http://a.test/runtime/'";
 const REPO_FILES: &str = "repo_files: [site.list], repo_files_from: cp1";
 const GPU: &str = "gpu_node: true";
-const PARTITIONS: &str =
-    "edge_min_mbit: 0, edge_partitions: { north: { category: IES, border_group: n,
-    node_subnets: [198.18.1.2/32], pod_subnets: [10.244.64.0/20] } }";
 const EDGE: &str =
     "edge_partition: north, edge_min_mbit: 0, edge_partitions: { north: { category: IES,
     border_group: n, node_subnets: [198.18.1.2/32], pod_subnets: [10.244.64.0/20] } }";
@@ -99,7 +96,12 @@ const KUBEADM: &[Case] = &[
     (GPU, "gpu_toolkit_repo_url", "http://a.test/gpu/"),
     (GPU, "gpu_toolkit_repo_key_url", "http://a.test/other.key"),
     (GPU, "gpu_capacity_timeout", "5"),
-    (PARTITIONS, "edge_partition", "north"),
+    // A host in a partition's subnet must belong to it, so the two are set together.
+    (
+        "edge_min_mbit: 0",
+        "edge_partition",
+        "north, edge_partitions: { north: { category: IES, border_group: n, node_subnets: [198.18.1.2/32], pod_subnets: [10.244.64.0/20] } }",
+    ),
     (
         EDGE,
         "edge_partitions",
@@ -223,16 +225,31 @@ fn plan(lab: &Lab, host: &str, others: &str, own: &str) -> Ran {
     lab.enlist(&format!("plan -i {name}")).never_says("hunter2")
 }
 
-/// Plans each case, two at a time, and requires this exit status and another text than without it.
+/// A plan spends much of its time waiting for the cluster.
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    std::thread::scope(|scope| {
+        let shares = items.chunks(items.len().div_ceil(4));
+        let work = &work;
+        let threads =
+            shares.map(|share| scope.spawn(move || Vec::from_iter(share.iter().map(work))));
+        let threads: Vec<_> = threads.collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+/// Plans each case, and requires this exit status and another text than without it.
 fn each_changes_the_plan(lab: &Lab, host: &str, cases: &[Case], status: i32) {
-    let contexts: BTreeSet<&str> = cases.iter().map(|case| case.0).collect();
-    let without = |others| (others, plan(lab, host, others, "").succeeds().stdout);
-    let without: BTreeMap<_, _> = contexts.into_iter().map(without).collect();
+    let contexts = Vec::from_iter(BTreeSet::from_iter(cases.iter().map(|case| case.0)));
+    let without = in_parallel(&contexts, |others| (*others, plan(lab, host, others, "")));
+    let without = BTreeMap::from_iter(without);
     // Otherwise any two plans would differ.
-    assert_eq!(plan(lab, host, "", "").stdout, without[""]);
+    assert_eq!(plan(lab, host, "", "").succeeds().stdout, without[""].stdout);
     let fault = |(others, name, value): &Case| {
+        if without[others].status != 0 {
+            return Some(format!("the plan without {name} fails: {}", without[others]));
+        }
         let ran = plan(lab, host, others, &format!("{name}: {value}"));
-        match (ran.status == status, ran.stdout == without[others]) {
+        match (ran.status == status, ran.stdout == without[others].stdout) {
             (true, false) => None,
             (true, true) => Some(format!("{name} does not change the plan")),
             (false, _) => {
@@ -241,13 +258,7 @@ fn each_changes_the_plan(lab: &Lab, host: &str, cases: &[Case], status: i32) {
             }
         }
     };
-    let faults: Vec<String> = std::thread::scope(|scope| {
-        let halves = cases.chunks(cases.len().div_ceil(2));
-        let threads: Vec<_> = halves
-            .map(|half| scope.spawn(|| Vec::from_iter(half.iter().filter_map(fault))))
-            .collect();
-        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
-    });
+    let faults: Vec<String> = in_parallel(cases, fault).into_iter().flatten().collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
@@ -291,6 +302,11 @@ mod slow {
     fn each_variable_changes_the_plan_of_a_kubeadm_node() {
         let lab = kubeadm_lab();
         each_changes_the_plan(&lab, "node1", KUBEADM, 0);
+    }
+
+    #[test]
+    fn each_limit_decides_whether_the_plan_admits_a_node() {
+        let lab = kubeadm_lab();
         each_changes_the_plan(&lab, "node1", LIMITS, 1);
         lab.put(
             "node1",
