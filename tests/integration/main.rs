@@ -7,6 +7,7 @@ mod support;
 mod access;
 mod accounts;
 mod addons;
+mod approval;
 mod differential;
 mod dns;
 mod doctor;

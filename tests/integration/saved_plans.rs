@@ -272,7 +272,7 @@ mod offline {
             (&PLAN[..PLAN.len() / 2], "is cut short"),
             (&PLAN[..PLAN.len() - 2], "is cut short"),
             (&PLAN[..9], "is cut short"),
-            (&PLAN.replacen(r#""version":1"#, r#""version":2,"report":[]"#, 1), "has format 2"),
+            (&PLAN.replacen(r#""version":1"#, r#""version":99,"report":[]"#, 1), "has format 99"),
             (&PLAN.replace(r#""tasks":["#, r#""tasks":[7,"#), "is damaged"),
             ("", "neither a saved plan nor a run's log"),
             ("- hosts: all", "neither a saved plan nor a run's log"),

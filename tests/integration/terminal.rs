@@ -1,46 +1,6 @@
-//! What an operator sees and types on a terminal, which util-linux's `script` provides.
+//! What an operator sees and types on a terminal.
 
-use std::io::Write;
-use std::process::{Child, Stdio};
-
-use crate::support::{ENLIST, Lab, Ran, wait_until};
-
-struct Terminal<'a> {
-    lab: &'a Lab,
-    script: Child,
-}
-
-impl<'a> Terminal<'a> {
-    fn run(lab: &'a Lab, arguments: &str) -> Self {
-        lab.write("screen", "");
-        let line = format!("stty cols 100 rows 40; exec \"$ENLIST\" {arguments} -i inventory.toml");
-        let mut command = lab.controller("script");
-        command.args(["-qefc", &line, "screen"]).envs([("TERM", "xterm"), ("ENLIST", ENLIST)]);
-        Self { lab, script: command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap() }
-    }
-
-    fn screen(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(self.lab.path("screen")).unwrap()).into_owned()
-    }
-
-    fn shows(self, text: &str) -> Self {
-        wait_until(text, || self.screen().contains(text));
-        self
-    }
-
-    fn answer(self, question: &str, keys: &str) -> Self {
-        let terminal = self.shows(question);
-        terminal.script.stdin.as_ref().unwrap().write_all(keys.as_bytes()).unwrap();
-        terminal
-    }
-
-    fn ends(mut self) -> Ran {
-        // `wait` would close it, which `script` passes on as Ctrl-D.
-        let _keyboard = self.script.stdin.take();
-        let status = self.script.wait().unwrap().code().unwrap();
-        Ran { status, stdout: self.screen(), stderr: String::new() }
-    }
-}
+use crate::support::{Lab, Terminal};
 
 #[test]
 fn the_plan_is_shown_folded_and_only_a_yes_applies_it() {

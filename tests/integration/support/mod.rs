@@ -5,12 +5,14 @@ mod cluster;
 mod lab;
 mod project;
 mod ran;
+mod terminal;
 mod twins;
 
 pub use case::Case;
 pub use lab::{Lab, wait_until};
 pub use project::{ENLIST, Project};
 pub use ran::Ran;
+pub use terminal::Terminal;
 pub use twins::Twins;
 
 /// A playbook of these tasks, each indented by two spaces, for all hosts and with no facts.

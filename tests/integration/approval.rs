@@ -1,0 +1,175 @@
+//! An apply does what was shown, and reads only what its plan recorded.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::{Lab, Ran, Terminal, play};
+
+const SAVE: &str = "plan site.yml --out site.plan";
+const APPLY: &str = "apply --plan site.plan --yes";
+const ASK: &str = "apply site.yml -F lab/ssh_config";
+const REGISTER: &str = "  - {command: echo a, register: r}\n";
+
+#[test]
+fn a_file_that_only_the_apply_gets_to_read_must_be_as_the_plan_found_it() {
+    let lab = Lab::light(&["a"]);
+    let large = "x".repeat(2 << 20);
+    lab.write("templates/branch.j2", "{% if r.rc == 0 %}{{ deep }}{% endif %}");
+    lab.write("group_vars/all.yml", "deep: \"{{ lookup('file', 'a.txt') }}\"");
+    for (task, file, filler) in [
+        (r#"template: {src: a.j2, dest: "/srv/{{ r.stdout }}"}"#, "a.j2", ""),
+        (r#"template: {src: "{{ r.stdout }}.j2", dest: /srv/a}"#, "a.j2", ""),
+        (r#"copy: {src: "{{ r.stdout }}", dest: /srv/a}"#, "files/a", ""),
+        (r#"copy: {src: tree/, dest: "/srv{{ r.stdout[1:] }}"}"#, "files/tree/a", ""),
+        (r#"copy: {src: large, dest: "/srv/{{ r.stdout }}"}"#, "files/large", &large),
+        (
+            r#"copy: {content: "{{ lookup('file', r.stdout ~ '.txt') }}", dest: /srv/a}"#,
+            "a.txt",
+            "",
+        ),
+        ("template: {src: branch.j2, dest: /srv/a}", "a.txt", ""),
+        (
+            r#"{copy: {src: "{{ item }}.txt", dest: /srv/a}, loop: "{{ r.stdout_lines }}"}"#,
+            "a.txt",
+            "",
+        ),
+        (
+            r#"{copy: {src: "{{ item }}", dest: "/srv/{{ r.stdout }}"}, loop: [a.txt], when: r.rc == 0}"#,
+            "a.txt",
+            "",
+        ),
+    ] {
+        lab.on("a", "rm -f /srv/a");
+        lab.write("site.yml", play(&format!("{REGISTER}  - {task}\n")));
+        lab.write(file, format!("reviewed{filler}"));
+        lab.enlist(SAVE).succeeds();
+        let before = lab.changes("a");
+        lab.write(file, format!("sneaked!{filler}"));
+        lab.enlist(APPLY).exits(2).says(&format!("{file}: it has changed since the plan was made"));
+        assert_eq!(lab.changes("a"), before, "{task}");
+        lab.write(file, format!("reviewed{filler}"));
+        lab.enlist(APPLY).succeeds();
+        assert_eq!(lab.on("a", "head -c 8 /srv/a"), "reviewed", "{task}");
+    }
+
+    // Nothing tells whether such a file holds a secret, so the plan has only its digest.
+    assert!(!lab.read("site.plan").contains("reviewed"));
+    std::fs::remove_file(lab.path("a.txt")).unwrap();
+    lab.enlist(APPLY).exits(2).says("a.txt: the plan does not carry it");
+
+    lab.on("a", "rm /srv/a");
+    for task in [
+        r#"copy: {src: "{{ r.stdout }}.new", dest: /srv/a}"#,
+        r#"copy: {content: "{{ lookup('file', r.stdout ~ '.new', errors='ignore') }}", dest: /srv/a}"#,
+    ] {
+        lab.write("site.yml", play(&format!("{REGISTER}  - {task}\n")));
+        lab.enlist(SAVE).succeeds();
+        lab.write("files/a.new", "never reviewed");
+        lab.enlist(APPLY).exits(1).says("the plan did not record files/a.new");
+        lab.on("a", "[ ! -e /srv/a ]");
+        std::fs::remove_file(lab.path("files/a.new")).unwrap();
+    }
+}
+
+#[test]
+fn the_environment_and_an_inventory_program_are_inputs_too() {
+    let lab = Lab::light(&["a"]);
+    let task = r#"  - copy: {content: "{{ r.stdout }} {{ lookup('env', 'COLOUR') }} {{ size }}", dest: /srv/a}"#;
+    lab.write("site.yml", play(&format!("{REGISTER}{task}\n")));
+    lab.write("cloud", "#!/bin/sh\ncat cloud.json\n");
+    std::fs::set_permissions(lab.path("cloud"), PermissionsExt::from_mode(0o755)).unwrap();
+    let run = |arguments: &str, [colour, size, unread, login]: [&str; 4]| {
+        let user = "{{ lookup('env', 'LOGIN') }}";
+        let variables = serde_json::json!({ "size": size, "unread": unread, "ansible_user": user });
+        lab.write("cloud.json", serde_json::json!({ "all": { "vars": variables } }).to_string());
+        let mut command = lab.controller(crate::support::ENLIST);
+        command.args(arguments.split(' ')).envs([("COLOUR", colour), ("LOGIN", login)]);
+        Ran::of(&mut command)
+    };
+    let flags = "-i inventory.toml -i cloud -F lab/ssh_config -b --allow-inventory-commands";
+    run(&format!("{SAVE} {flags}"), ["crimson", "small", "1", "root"]).succeeds();
+    assert!(!lab.read("site.plan").contains("crimson"));
+    run(APPLY, ["blue", "small", "1", "root"])
+        .exits(2)
+        .says("the environment variable COLOUR: it has changed");
+    run(APPLY, ["crimson", "huge", "1", "root"]).exits(2).says("what an inventory program prints");
+    assert_eq!(lab.changes("a"), "");
+    run(APPLY, ["crimson", "small", "2", "ops"]).succeeds();
+    assert_eq!(lab.on("a", "cat /srv/a"), "a crimson small");
+}
+
+#[test]
+fn a_yes_is_held_to_the_plan_above_it() {
+    let lab = Lab::light(&["a"]);
+    let first = "  - copy: {src: first, dest: /srv/first}\n";
+    lab.write("files/first", "shown");
+    lab.write("site.yml", play(&format!("{first}  - file: {{path: /srv/data, state: absent}}\n")));
+    let asked_again = || {
+        let terminal = Terminal::run(&lab, ASK).shows("[y/N]");
+        lab.on("a", "mkdir /srv/data; touch /srv/data/precious");
+        let terminal = terminal.answer("[y/N]", "y\n").shows("no longer holds");
+        lab.on("a", "[ ! -e /srv/first ] && [ -e /srv/data/precious ]");
+        terminal.shows("remove /srv/data")
+    };
+    asked_again().answer("[y/N]", "n\n").ends().exits(2).says("Nothing was changed.");
+    lab.on("a", "[ ! -e /srv/first ]; rm -r /srv/data");
+    let terminal = asked_again().shows("[y/N]");
+    lab.write("files/first", "never shown");
+    terminal.answer("[y/N]", "y\n").ends().succeeds();
+    assert_eq!(lab.on("a", "ls /srv; cat /srv/first"), "first\nshown");
+
+    // What only the run itself brings to light is asked about when it comes up.
+    let tasks = "  - shell: mkdir -p /srv/data\n  - file: {path: /srv/data, state: absent}\n";
+    lab.write("site.yml", play(tasks));
+    let answered = |keys| {
+        lab.on("a", "rm -rf /srv/data");
+        let terminal = Terminal::run(&lab, ASK).answer("[y/N]", "y\n");
+        terminal.shows("remove /srv/data").answer("Do this too? [y/N]", keys).ends()
+    };
+    answered("n\n").exits(1).says("you declined it");
+    lab.on("a", "[ -d /srv/data ]");
+    answered("\x03").exits(130);
+    lab.on("a", "[ -d /srv/data ]");
+    answered("y\n").succeeds();
+    lab.on("a", "[ ! -e /srv/data ]");
+
+    let task = r#"  - copy: {src: "{{ r.stdout }}", dest: /srv/a}"#;
+    lab.write("site.yml", play(&format!("{REGISTER}{task}\n")));
+    lab.write("a", "beside the playbook");
+    let terminal = Terminal::run(&lab, ASK).answer("[y/N]", "y\n").shows("read a, which the plan");
+    terminal.answer("[y/N]", "y\n").ends().succeeds();
+    assert_eq!(lab.on("a", "cat /srv/a"), "beside the playbook");
+}
+
+#[test]
+fn a_file_that_holds_the_time_is_written_as_it_was_shown() {
+    let lab = Lab::light(&["a"]);
+    let copy = r#"copy: {content: "at {{ now }}\n", dest: "/srv/{{ now }}"}"#;
+    let fact = r#"set_fact: {now: "{{ ansible_date_time.epoch }}"}"#;
+    lab.write("site.yml", format!("- hosts: all\n  tasks:\n  - {fact}\n  - {copy}\n"));
+    let terminal = Terminal::run(&lab, ASK).shows("[y/N]");
+    // The clock has to move for the test to mean something.
+    lab.on("a", "sleep 1");
+    let ran = terminal.answer("[y/N]", "y\n").ends().succeeds();
+    assert_eq!(ran.stdout.matches("[y/N]").count(), 1);
+    ran.says(&format!("+{}", lab.on("a", "cat /srv/*")));
+}
+
+#[test]
+fn the_plan_of_a_clear_is_saved_reviewed_and_applied() {
+    let lab = Lab::light(&["a"]);
+    lab.on("a", "echo old >/srv/edited");
+    let tasks = "  - copy: {content: new, dest: /srv/made}
+  - lineinfile: {path: /srv/edited, line: new}\n";
+    lab.apply(&play(tasks)).succeeds();
+    let before = lab.changes("a");
+    lab.enlist("clear a --all --out clear.plan --yes").exits(2);
+    lab.enlist("clear a --all --out clear.plan --detailed-exitcode").exits(3);
+    lab.offline("show clear.plan").succeeds().says("/srv/made");
+    assert_eq!(lab.changes("a"), before);
+
+    lab.on("a", "mkdir -p /var/lib/kubelet/pods/new");
+    lab.enlist("apply --plan clear.plan --yes").exits(2).says("no longer holds");
+    lab.on("a", "test -e /srv/made; rm -r /var/lib/kubelet");
+    lab.enlist("apply --plan clear.plan --yes").succeeds();
+    assert_eq!(lab.on("a", "ls /srv; cat /srv/edited"), "edited\nold");
+}
