@@ -110,6 +110,28 @@ const NFT_REMOVE: &str = r##"nft_remove() {
 }
 "##;
 
+/// Defines `put_back PROGRAM TABLE LISTING [CHAIN]`, which inserts each rule of the listing that
+/// is missing now at its old position, all in one step.
+const PUT_BACK: &str = r#"missing_rules() {
+    last= end='
+'
+    printf '%s\n' "$1" | while read -r verb chain rule; do
+        [ "$verb" = -A ] || continue
+        [ "$chain" = "$last" ] || position=0
+        last=$chain position=$((position + 1))
+        case "$end$2$end" in *"$end-A $chain${rule:+ }$rule$end"*) continue;; esac
+        printf '%s\n' "-I $chain $position $rule"
+    done
+}
+put_back() {
+    for _ in 1 2 3 4 5; do
+        now=$(xtables "$1" -t "$2" -S ${4:+"$4"}) &&
+            { echo "*$2"; missing_rules "$3" "$now"; echo COMMIT; } | "$1-restore" --noflush && return
+        sleep 1
+    done
+}
+"#;
+
 impl Change {
     /// The command, as an operator would type it.
     pub fn words(&self) -> Vec<String> {
@@ -155,21 +177,33 @@ impl Change {
         }
     }
 
-    /// Code that runs before the change, and code that then takes it back. For iptables that puts
-    /// the one chain back in a single step, which also keeps the order of its rules.
+    /// Code that runs before the change, and code that then takes it back. That takes out nothing
+    /// but the change itself, since other programs may add rules meanwhile.
     fn undo(&self, number: usize) -> (Script, Script) {
-        let mut opposite = self.clone();
+        let (mut opposite, old) = (self.clone(), format!("old{number}"));
         match &mut opposite {
-            Self::Iptables { family, table, chain, .. } => {
+            Self::Iptables { family, table, chain, op } => {
                 let (program, chain) = (family.iptables(), Script::words(chain.as_slice()));
-                let (old, restore) = (format!("old{number}"), format!("{program}-restore"));
-                let keep = sh!(old, "=$(xtables ", program, " -t ", *table, " -S ", chain, ")");
-                let lines = sh!(format!("*{table}"), " \"-F $*\" \"$", old, "\" COMMIT");
-                let put_back = sh! {
-                    "set -- ", chain, "; for _ in 1 2 3 4 5; do printf '%s\\n' ", lines,
-                    " | grep -v '^-N ' | ", restore, " --noflush && break; sleep 1; done",
-                };
-                return (keep, put_back);
+                let in_table = sh!("xtables ", program, " -t ", *table);
+                match op {
+                    IptablesOp::Insert { rule, .. } | IptablesOp::Append { rule } => {
+                        // A rule that was there before is not ours to delete, should ours fail.
+                        let rule = sh!(chain, " ", Script::words(rule));
+                        let check = sh!(in_table, " -C ", rule, " 2>/dev/null");
+                        let keep = sh!(old, "=; if ", check, "; then ", old, "=yes; fi");
+                        return (keep, sh!("[ -n \"$", old, "\" ] || ", in_table, " -D ", rule));
+                    }
+                    IptablesOp::Delete { .. } | IptablesOp::Flush => {
+                        let keep = sh!(old, "=$(", in_table, " -S ", chain, ")");
+                        return (
+                            keep,
+                            sh!("put_back ", program, " ", *table, " \"$", old, "\" ", chain),
+                        );
+                    }
+                    IptablesOp::Policy { before, after } => std::mem::swap(before, after),
+                    IptablesOp::CreateChain => *op = IptablesOp::DeleteChain,
+                    IptablesOp::DeleteChain => *op = IptablesOp::CreateChain,
+                }
             }
             Self::Nftables { step, .. } | Self::Firewalld { step, .. } => {
                 *step = if *step == Step::Add { Step::Remove } else { Step::Add };
@@ -244,7 +278,10 @@ impl Effect for FirewallAction {
                 undo.line(put_back);
             }
             let seconds = self.patience.confirmation.to_string();
-            script.line(sh!("undo() {\n", undo, "}\nseconds=", seconds)).code(WATCHER);
+            script
+                .code(PUT_BACK)
+                .line(sh!("undo() {\n", undo, "}\nseconds=", seconds))
+                .code(WATCHER);
         }
         for change in &self.changes {
             script.line(change.script());

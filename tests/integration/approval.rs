@@ -1,7 +1,5 @@
 //! An apply does what was shown, and reads only what its plan recorded.
 
-use std::os::unix::fs::PermissionsExt;
-
 use crate::support::{Lab, Ran, Terminal, play};
 
 const SAVE: &str = "plan site.yml --out site.plan";
@@ -75,8 +73,7 @@ fn the_environment_and_an_inventory_program_are_inputs_too() {
     let lab = Lab::light(&["a"]);
     let task = r#"  - copy: {content: "{{ r.stdout }} {{ lookup('env', 'COLOUR') }} {{ size }}", dest: /srv/a}"#;
     lab.write("site.yml", play(&format!("{REGISTER}{task}\n")));
-    lab.write("cloud", "#!/bin/sh\ncat cloud.json\n");
-    std::fs::set_permissions(lab.path("cloud"), PermissionsExt::from_mode(0o755)).unwrap();
+    lab.write_program("cloud", "cat cloud.json");
     let run = |arguments: &str, [colour, size, unread, login]: [&str; 4]| {
         let user = "{{ lookup('env', 'LOGIN') }}";
         let variables = serde_json::json!({ "size": size, "unread": unread, "ansible_user": user });

@@ -112,6 +112,27 @@ fn a_change_that_cuts_off_ssh_undoes_itself() {
         lab.apply(&on("h1", &[task])).exits(1).says("so the host undid it");
         assert_eq!(rules(), before);
     }
+    // A rule that another program adds while the host waits for the new login is not taken out.
+    let live = lab.on("h1", "iptables -S | sort");
+    let ban = "INPUT -s 192.0.2.9/32 -j DROP";
+    for (task, has_begun) in [
+        (
+            "firewall_port: {port: 22, state: absent, undo_after: 5}",
+            "! iptables -S | grep 'dport 22'",
+        ),
+        (
+            "iptables: {chain: INPUT, action: insert, jump: DROP, undo_after: 5}",
+            "iptables -C INPUT -j DROP",
+        ),
+    ] {
+        lab.write("site.yml", on("h1", &[task]));
+        let run = lab.start("apply site.yml --yes");
+        lab.wait_for("h1", has_begun);
+        lab.on("h1", &format!("iptables -I {ban}"));
+        crate::support::Ran::after(run).exits(1).says("so the host undid it");
+        lab.on("h1", &format!("iptables -D {ban}"));
+        assert_eq!(lab.on("h1", "iptables -S | sort"), live, "{task}");
+    }
 
     let web = "iptables: {chain: WEB, protocol: tcp, destination_ports: [80, 443], ctstate: NEW, \
                source: '! 10.0.0.0/8', reject_with: tcp-reset, comment: \"it's $(web)\", \

@@ -1,5 +1,6 @@
 //! Unpacks a tar archive with the host's `tar`.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 
 use serde::Serialize;
@@ -58,6 +59,13 @@ impl Compression {
     }
 }
 
+#[derive(Default)]
+pub struct Differences {
+    /// The paths at which something else is now.
+    pub replaced: BTreeSet<String>,
+    pub has_missing: bool,
+}
+
 impl Extract {
     fn tar(&self, verb: &str) -> Script {
         let archive = match &self.archive {
@@ -69,8 +77,8 @@ impl Extract {
         sh!("cd ", self.into.as_str(), " && tar ", verb, " -f ", archive, " ", options)
     }
 
-    /// Asks GNU `tar` whether the contents and links of an archive on the host are in place.
-    pub fn is_done(&self, host: &View<'_>) -> Result<bool, Halt> {
+    /// Asks GNU `tar` how the contents and links of an archive on the host differ from what is there.
+    pub fn compare(&self, host: &View<'_>) -> Result<Differences, Halt> {
         const IGNORED: [&str; 4] = ["Mode", "Uid", "Gid", "Mod time"];
         let reply = host.query(self.tar("--compare"))?;
         let (said, complaints) = (reply.text(), reply.error_text());
@@ -81,7 +89,15 @@ impl Extract {
             |line: &str| IGNORED.iter().any(|it| line.ends_with(&format!(": {it} differs")));
         // A member that `--strip-components` leaves no name is reported as missing.
         let is_missing = |line: &str| line.contains("Cannot") && !line.starts_with("tar: : ");
-        Ok(reply.status < 2 && said.lines().all(is_ignored) && !complaints.lines().any(is_missing))
+        let different = said.lines().filter(|line| !is_ignored(line));
+        let names = different.map(|line| line.rsplit_once(": ").map_or(line, |(name, _)| name));
+        let into = self.into.as_str().trim_end_matches('/');
+        Ok(Differences {
+            replaced: names
+                .map(|name| format!("{into}/{}", name.trim_start_matches("./")))
+                .collect(),
+            has_missing: reply.status >= 2 || complaints.lines().any(is_missing),
+        })
     }
 }
 

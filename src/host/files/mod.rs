@@ -22,7 +22,7 @@ pub use checksum::{Algorithm, Checksum};
 pub use content::{Content, sha256, sha256_of};
 pub use download::{Download, curl_setting};
 pub use entry::{Account, Attributes, Entry, Kind, Measured, is_private};
-pub use extract::{Archive, Compression, Extract};
+pub use extract::{Archive, Compression, Differences, Extract};
 pub use lookup::{Follow, Found};
 pub use path::{RealPath, RemotePath};
 pub use precondition::changed_path;

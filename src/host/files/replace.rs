@@ -19,6 +19,13 @@ umask 077; set -C; : >"$new"; set +C
 fill() { said=$(dd of="$new" bs=64k conv=fsync 2>&1) || fail "$said"; }
 "#;
 
+/// Writes `$new` over `$path`. If that fails, as on a full disk, it puts the old content back, and
+/// failing that too leaves it in a file of its own.
+const IN_PLACE: &str = r#"old=$(mktemp "${new%/*}/.enlist.old.XXXXXX"); cat "$path" >"$old" || { rm -f "$old"; exit 1; }
+cat "$new" >"$path" || { cat "$old" >"$path" || fail "the old content is in $old"; rm -f "$old"; exit 1; }
+rm -f "$old"
+"#;
+
 impl RealPath {
     /// Sets `$new` to where `user` prepares this path's content, which `$path` must hold. The name
     /// is the same in each run, so that the next one clears away what a power cut left.
@@ -96,7 +103,7 @@ impl FileAction {
         // A file that is a mount point, as resolv.conf often is, can only be written in place.
         script.line(sh! {
             "said=$(mv -f \"$new\" \"$path\" 2>&1) || case $said in\n",
-            "*busy) cat \"$new\" >\"$path\"\n",
+            "*busy) ", Script::from_code(IN_PLACE),
             self.set_attributes(sh!("\"$path\""), attributes, false), ";;\n",
             "*) fail \"$said\";; esac",
         });

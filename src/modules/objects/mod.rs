@@ -1,5 +1,6 @@
 //! The modules that read and change any object of the cluster. They need no login to their own host.
 
+mod comments;
 mod embedded;
 mod info;
 mod object;

@@ -209,14 +209,7 @@ impl Object {
             data.extend(rewritten.data);
             wanted["data"] = data.into();
         }
-        Ok((
-            wanted,
-            Decision {
-                diffs: rewritten.diffs,
-                warnings: rewritten.warnings,
-                ..Decision::default()
-            },
-        ))
+        Ok((wanted, Decision { diffs: rewritten.diffs, ..Decision::default() }))
     }
 
     fn create(&self, host: &View<'_>, address: &Address) -> Result<Decision, Halt> {

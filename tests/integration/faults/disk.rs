@@ -50,6 +50,17 @@ fn a_full_or_read_only_disk_is_named_and_harms_no_file() {
         assert_eq!(lab.on("a", "cat /restarts; rm /restarts"), version.to_string(), "{spoil}");
     }
 
+    // A file that is a mount point is written in place, and has a disk of its own.
+    lab.on("a", "echo old >/srv/inner; : >/etc/mounted; mount --bind /srv/inner /etc/mounted");
+    let (spoil, mend) = fill("/srv");
+    lab.on("a", &spoil);
+    lab.apply(&play("  - copy: {dest: /etc/mounted, content: \"{{ 'x' * 9000 }}\"}"))
+        .exits(1)
+        .says(FULL);
+    assert_eq!(lab.on("a", "cat /etc/mounted"), "old");
+    assert_nothing_is_left(&lab, "a");
+    lab.on("a", &format!("{mend}; umount /etc/mounted; rm /srv/inner"));
+
     // No room for the copy that the journal keeps of a file.
     lab.on("a", "head -c 300000 /dev/zero >/etc/large");
     let unwritten = "cannot write the journal, so nothing was changed";

@@ -142,6 +142,8 @@ fn an_archive_is_unpacked_again_only_when_a_member_differs() {
         );
         host.converge(&[&task]);
         host.put("out/d/é f", "two");
+        let diffs = format!("{:?}", host.plan(&task).unwrap().diffs);
+        assert_eq!((diffs.matches("/out/").count(), diffs.contains("/out/d/")), (1, true));
         host.converge(&[&task]);
         assert_eq!(host.text("out/l/é f"), "one");
     }

@@ -7,9 +7,11 @@ use std::sync::Arc;
 use self::members::{Member, Shape};
 use super::changes::wrong_kind;
 use super::copy::at_src;
-use crate::host::files::{Archive, Compression, Content, Extract, Follow, Kind, RemotePath};
+use crate::host::files::{
+    Archive, Compression, Content, Differences, Extract, Follow, Kind, RemotePath,
+};
 use crate::host::{Action, Halt, View};
-use crate::modules::{Args, Built, Decision, FileParam, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Built, Decision, Diff, FileParam, Module, Param, Resource, Type, Work};
 use crate::source::InputError;
 
 pub const UNARCHIVE: Module = Module {
@@ -114,31 +116,45 @@ impl Resource for Unarchive {
             return Err(wrong_kind(&dest, "a directory"));
         }
         let extract = Extract { archive, into: dest.path, options: self.options.clone() };
-        if self.creates.is_none() && is_there && has_dest && self.is_unpacked(host, &extract)? {
-            return unchanged(format!("{} holds what {} does", self.dest, self.src));
+        let mut replaced = Vec::new();
+        if self.creates.is_none() && is_there && has_dest {
+            let differences = self.compare(host, &extract)?;
+            if differences.replaced.is_empty() && !differences.has_missing {
+                return unchanged(format!("{} holds what {} does", self.dest, self.src));
+            }
+            let diff = |path| Diff::value(path, "its present content", "the archive's");
+            replaced.extend(differences.replaced.into_iter().map(diff));
         }
         let summary = format!("unpack {} into {}", self.src, self.dest);
         let decision = Decision::change(summary, vec![Action::Extract(extract)]);
-        Ok(decision.result("dest", self.dest.as_str()))
+        Ok(Decision { diffs: replaced, ..decision }.result("dest", self.dest.as_str()))
     }
 }
 
 impl Unarchive {
     /// Compares contents and links. Modes and owners are left for a later `file` task to change.
-    fn is_unpacked(&self, host: &View<'_>, extract: &Extract) -> Result<bool, Halt> {
+    fn compare(&self, host: &View<'_>, extract: &Extract) -> Result<Differences, Halt> {
         let Source::Local(.., members) = &self.source else {
-            return extract.is_done(host);
+            return extract.compare(host);
         };
-        let is_there = |member: &Member| {
+        let compare = |member: &Member| {
             let path = self.dest.join(&member.name).map_err(Halt::Refuse)?;
-            Ok(match &member.shape {
+            let found = host.find(&path, Follow::No);
+            let is_same = match &member.shape {
                 Shape::File(digest) => host.digest(&path)?.1.as_ref() == Some(digest),
-                Shape::Link(target) => {
-                    host.find(&path, Follow::No)?.kind() == Some(&Kind::Link(target.clone()))
-                }
-                Shape::Other => host.find(&path, Follow::No)?.entry.is_some(),
-            })
+                Shape::Link(target) => found.clone()?.kind() == Some(&Kind::Link(target.clone())),
+                Shape::Other => true,
+            };
+            Ok((found?, is_same))
         };
-        Ok(!Halt::all(members.iter().map(is_there))?.contains(&false))
+        let mut differences = Differences::default();
+        for (found, is_same) in Halt::all(members.iter().map(compare))? {
+            match found.entry {
+                None => differences.has_missing = true,
+                Some(_) if is_same => {}
+                Some(_) => _ = differences.replaced.insert(found.path.to_string()),
+            }
+        }
+        Ok(differences)
     }
 }
