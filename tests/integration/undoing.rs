@@ -198,19 +198,21 @@ fn an_rpm_that_someone_edited_or_asked_for_stays() {
     let lab = Lab::of("light", &["--dnf", "n1"]);
     lab.on(
         "n1",
-        r#"cd /root; for name in plain edited; do
+        r#"cd /root; for name in plain edited ghost; do
 printf '%s\n' "Name: $name" 'Version: 1' 'Release: 1' 'Summary: -' 'License: MIT' 'BuildArch: noarch' \
     'Requires: lab-tool lab-provider' %description - %install 'mkdir -p %{buildroot}/etc' \
     "echo old >%{buildroot}/etc/$name.conf" %files "%config /etc/$name.conf" >$name.spec
 [ $name = plain ] || sed -i /^Requires/d $name.spec
+[ $name != ghost ] || sed -i 's/^%config/%ghost &/' $name.spec
 rpmbuild --quiet -bb --define '_rpmdir /root' $name.spec; done"#,
     );
     scale_up(
         &lab,
-        "  - dnf: { name: [/root/noarch/plain-1-1.noarch.rpm, /root/noarch/edited-1-1.noarch.rpm], disable_gpg_check: true }
+        "  - dnf: { name: '/root/noarch/{{ item }}-1-1.noarch.rpm', disable_gpg_check: true }
+    loop: [plain, edited, ghost]
   - lineinfile: { path: /etc/plain.conf, line: node }",
     );
-    lab.on("n1", "echo mine >>/etc/edited.conf; dnf -q mark install lab-tool");
+    lab.on("n1", "echo mine >>/etc/edited.conf; echo own >/etc/ghost.conf; dnf -q mark install lab-tool");
     let written = lab.changes("n1");
     lab.enlist("clear n1 --check")
         .succeeds()
@@ -220,8 +222,8 @@ rpmbuild --quiet -bb --define '_rpmdir /root' $name.spec; done"#,
         .says("lab-tool stays, since someone has asked for it");
     assert_eq!(lab.changes("n1"), written);
     lab.enlist("clear n1 --yes").succeeds();
-    let left = "rpm -qa --qf '%{NAME}\n' | sort; cat /etc/edited.conf*; ! ls /etc/plain.conf*";
-    assert_eq!(lab.on("n1", left), "edited\nlab-tool\nold\nmine");
+    let left = "rpm -qa --qf '%{NAME}\n' | sort; cat /etc/edited.conf* /etc/ghost.conf; ! ls /etc/plain.conf*";
+    assert_eq!(lab.on("n1", left), "edited\nghost\nlab-tool\nold\nmine\nown");
 }
 
 #[test]

@@ -6,7 +6,10 @@ as_nobody() { chroot --userspec=65534:65534 / "$@" 2>/dev/null || "$@"; }
 # package_files FORMAT NAME: prints "KIND DIGEST PATH". KIND is `config` for what only a purge deletes.
 package_files() {
     if [ "$1" = rpm ]; then
-        as_nobody rpm -q --qf '[%{FILEDIGESTS} %{FILENAMES}\n]' -- "$2" | sed -n 's/^[0-9a-f]\{32,\} /file &/p'
+        # A ghost setting, such as docker-ce's daemon.json, has no content but the site's, and rpm deletes it.
+        as_nobody rpm -q --qf '[%{FILEFLAGS:fflags}|%{FILEDIGESTS} %{FILENAMES}\n]' -- "$2" |
+            sed -n -e 's/^[a-z]*c[a-z]*g[a-z]*|[0-9a-f]* /|00000000000000000000000000000000 /' \
+                -e 's/^[a-z]*|\([0-9a-f]\{32,\} \)/file \1/p'
         return
     fi
     # Some packages list their settings among the other files too.
