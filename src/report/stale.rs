@@ -7,7 +7,7 @@ use super::results::{Row, Tone};
 use super::text::{line, row};
 use super::words::{some_of, verdict};
 use super::{Format, Kind, output};
-use crate::review::diff::ShownDiff;
+use crate::review::diff::{Line, ShownDiff};
 use crate::review::{ChangedInput, ChangedTask, HostResult, Mistake, Staleness, Task};
 
 const MESSAGE: &str = "the saved plan no longer holds, so nothing was changed";
@@ -18,8 +18,7 @@ const UNSEEN: &str = "something has changed that a plan does not show: the rest 
 
 pub fn print(stale: &Staleness, format: Format) {
     let colour = console::colors_enabled_stderr();
-    let reasons = reasons(stale);
-    let mut text = listed(&reasons);
+    let mut text = listed(&reasons(stale, ShownDiff::lines_for_terminal));
     text += &line(colour, 0, Style::new().red().bold(), &format!("\nerror: {MESSAGE}"));
     output::stderr(&format!("{text}help: {HINT}\n"));
     let error =
@@ -27,7 +26,7 @@ pub fn print(stale: &Staleness, format: Format) {
     let refusal = Refusal {
         title: "The saved plan no longer holds",
         hint: "Nothing was changed. Make a new plan, and have that reviewed.",
-        reasons,
+        reasons: reasons(stale, ShownDiff::lines),
         errors: vec![error],
         stale: Some(stale),
     };
@@ -38,7 +37,9 @@ pub fn print(stale: &Staleness, format: Format) {
 pub fn print_changes(stale: &Staleness) {
     if !stale.is_empty() {
         let title = "\nThe plan that you approved no longer holds, so nothing was changed. It differs here:";
-        output::stderr(&(announced(title) + &listed(&reasons(stale))));
+        output::stderr(
+            &(announced(title) + &listed(&reasons(stale, ShownDiff::lines_for_terminal))),
+        );
     }
 }
 
@@ -46,7 +47,7 @@ pub fn print_changes(stale: &Staleness) {
 pub fn print_unplanned(task: &Task) {
     let reason = |(host, result): (&String, &HostResult)| Reason {
         heading: format!("{}, on {host}", task.title()),
-        rows: details(result).collect(),
+        rows: details(result, ShownDiff::lines_for_terminal).collect(),
     };
     let reasons: Vec<Reason> = task.hosts.iter().map(reason).collect();
     let title = "\nThe plan that you approved does not have this:";
@@ -57,8 +58,12 @@ fn announced(title: &str) -> String {
     line(console::colors_enabled_stderr(), 0, Style::new().yellow().bold(), title)
 }
 
-fn reasons(stale: &Staleness) -> Vec<Reason> {
-    stale.inputs.iter().map(input).chain(stale.tasks.iter().map(task)).collect()
+/// The terminal gets more of a diff than a document does.
+type Lines = fn(&ShownDiff) -> Vec<(Line, String)>;
+
+fn reasons(stale: &Staleness, lines: Lines) -> Vec<Reason> {
+    let inputs = stale.inputs.iter().map(|it| input(it, lines));
+    inputs.chain(stale.tasks.iter().map(|it| task(it, lines))).collect()
 }
 
 fn listed(reasons: &[Reason]) -> String {
@@ -70,12 +75,12 @@ fn listed(reasons: &[Reason]) -> String {
     text
 }
 
-fn input(input: &ChangedInput) -> Reason {
+fn input(input: &ChangedInput, lines: Lines) -> Reason {
     let heading = format!("{}: {}", input.input, input.problem);
-    Reason { heading, rows: input.diff.iter().flat_map(diff).collect() }
+    Reason { heading, rows: input.diff.iter().flat_map(|it| diff(it, lines)).collect() }
 }
 
-fn task(change: &ChangedTask) -> Reason {
+fn task(change: &ChangedTask, lines: Lines) -> Reason {
     let heading = format!("{}, on {}", change.task, some_of(&change.hosts, 20));
     if change.reads_the_same() {
         return Reason { heading, rows: vec![(Tone::Plain, UNSEEN.into())] };
@@ -84,20 +89,20 @@ fn task(change: &ChangedTask) -> Reason {
     for (side, result) in [("in the plan", &change.planned), ("now", &change.now)] {
         let word = result.as_ref().map_or("not run", |result| verdict(Kind::Plan, result));
         rows.push((Tone::Warning, format!("{side}: {word}")));
-        rows.extend(result.iter().flat_map(details));
+        rows.extend(result.iter().flat_map(|it| details(it, lines)));
     }
     Reason { heading, rows }
 }
 
-fn details(result: &HostResult) -> impl Iterator<Item = Row> {
-    result.items.iter().flat_map(|item| {
+fn details(result: &HostResult, lines: Lines) -> impl Iterator<Item = Row> {
+    result.items.iter().flat_map(move |item| {
         let told = Some(item.error.as_ref().unwrap_or(&item.summary)).filter(|it| !it.is_empty());
         let warnings = item.warnings.iter().map(|warning| format!("warning: {warning}"));
         let words = told.cloned().into_iter().chain(warnings).map(|it| (Tone::Argument, it));
-        words.chain(item.diffs.iter().flat_map(diff))
+        words.chain(item.diffs.iter().flat_map(move |it| diff(it, lines)))
     })
 }
 
-fn diff(diff: &ShownDiff) -> impl Iterator<Item = Row> {
-    diff.lines().into_iter().map(|(kind, text)| (Tone::Diff(kind), text))
+fn diff(diff: &ShownDiff, lines: Lines) -> impl Iterator<Item = Row> {
+    lines(diff).into_iter().map(|(kind, text)| (Tone::Diff(kind), text))
 }

@@ -39,6 +39,15 @@ fn only_the_terminal_gets_the_lines_around_an_edit() {
     for format in ["json", "markdown", "html"] {
         shared.push(lab.enlist(&format!("plan site.yml -vvv --format {format}")).stdout);
     }
+    lab.on("a", "cp /srv/odd.conf /tmp; sed -i 1isesame-drift /srv/odd.conf");
+    for format in ["json", "markdown", "html"] {
+        let stale = lab.enlist(&format!("apply --plan site.plan --yes --format {format}")).exits(2);
+        assert!(
+            stale.stdout.contains("+added line") && !stale.stdout.contains("sesame"),
+            "{stale}"
+        );
+    }
+    lab.on("a", "cp /tmp/odd.conf /srv");
     let apply = lab.enlist("apply --plan site.plan --yes --log run.log --format markdown");
     shared.extend([
         apply.succeeds().stdout,

@@ -17,7 +17,7 @@ const CHANGING_NOTHING: [&str; 18] = [
     "exec all --check -- true",
     "doctor",
     "addons",
-    "script a --check",
+    "script a --out join.sh --check",
     "trust --check",
     "remove a --check",
     "clear a --check",
