@@ -54,7 +54,7 @@ fn a_mode_is_octal_in_every_spelling_and_a_bare_number_is_refused() {
         assert_eq!(mode(&host, &name.to_string()), 0o640, "{spelling}");
     }
     host.refuses("file: {path: ROOT/0, mode: 644}", "a bare 644 is a decimal number");
-    host.refuses("file: {path: ROOT/0, mode: '0689'}", "is no mode");
+    host.refuses("file: {path: ROOT/0, mode: '0689'}", "is not a valid mode");
 }
 
 #[test]
