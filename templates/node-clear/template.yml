@@ -93,7 +93,7 @@ tasks:
             /var/lib/docker:
               [aufs, btrfs, builder, buildkit, containerd, containers, devicemapper, engine-id, fuse-overlayfs, image,
                network, overlay, overlay2, plugins, rootfs, runtimes, swarm, tmp, trust, vfs, volumes, zfs]
-            /var/lib/containerd: ["io.containerd.*", tmpmounts]
+            /var/lib/containerd: ["io.containerd.*", tmpmounts, opt/bin/, opt/lib/]
             /var/lib/cri-dockerd: [sandbox]
         when: remove_runtime
 

@@ -142,7 +142,7 @@ fn a_host_with_no_sshd_joins_by_script_is_cleared_and_joins_again() {
         .never_says("warning");
     lab.on(
         "node1",
-        &format!("for file in {site}; do grep -q '# site' $file; done; apt-get -qq purge runc libcurl4 libbrotli1 libldap-2.5-0 libnghttp2-14 libpsl5 librtmp1 libsasl2-modules-db libssh2-1"),
+        &format!("for file in {site}; do grep -q '# site' $file; rm $file; done; apt-get -qq purge runc libcurl4 libbrotli1 libldap-2.5-0 libnghttp2-14 libpsl5 librtmp1 libsasl2-modules-db libssh2-1"),
     );
     assert_eq!(packages(), blank_packages);
     let left = "ls -d /etc/site /etc/kubernetes/*.conf /etc/containerd/* /etc/apt/sources.list.d/* /var/lib/enlist /var/lib/kubelet/* 2>/dev/null; pgrep -l 'kubelet|containerd'";
