@@ -160,7 +160,7 @@ pub fn witnessed(
             let is_folder = file.before.as_ref().is_some_and(|it| it.kind == Kind::Directory);
             sh! {
                 copies::delete([&file.path]),
-                is_folder.then(|| copies::delete_below(&file.path)).unwrap_or_default(),
+                if is_folder { copies::delete_below(&file.path) } else { Script::default() },
                 "[ -z \"$enlist_is_late\" ] || enlist_journal \"$1\"",
             }
         }

@@ -212,7 +212,10 @@ rpmbuild --quiet -bb --define '_rpmdir /root' $name.spec; done"#,
     loop: [plain, edited, ghost]
   - lineinfile: { path: /etc/plain.conf, line: node }",
     );
-    lab.on("n1", "echo mine >>/etc/edited.conf; echo own >/etc/ghost.conf; dnf -q mark install lab-tool");
+    lab.on(
+        "n1",
+        "echo mine >>/etc/edited.conf; echo own >/etc/ghost.conf; dnf -q mark install lab-tool",
+    );
     let written = lab.changes("n1");
     lab.enlist("clear n1 --check")
         .succeeds()
