@@ -88,7 +88,8 @@ fn chart_goes_through_its_states(helm: &str) {
     lab.plan(&release(&first)).exits(1).says("helm is not installed");
     lab.control("tool", &["cp1", helm]);
     let before = lab.changes("cp1");
-    lab.plan(&release(&first)).succeeds().says("Deployment one-a").never_says(marker);
+    let plan = lab.plan(&release(&first)).succeeds().says("Deployment one-a").never_says(marker);
+    plan.says("value gated").says("value parts.a").says("sleep 3600");
     let written = |listing: String| {
         listing
             .lines()

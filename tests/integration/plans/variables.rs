@@ -41,7 +41,7 @@ const KUBEADM: &[Case] = &[
     ("", "node_udp_ports", "[8472]"),
     ("", "node_port_sources", "[198.18.0.0/16]"),
     ("", "node_ready_timeout", "100"),
-    ("", "scaleup_serial", "1"),
+    ("", "selinux_state", "enforcing"),
     ("", "prepare_only", "true"),
     ("", "disable_swap", "false"),
     ("", "time_sync", "false"),
@@ -116,13 +116,15 @@ const LIMITS: &[Case] = &[
     ("", "scaleup_reach", "{ new_nodes: [copy] }"),
     ("", "ansible_become_user", "ops"),
     ("ansible_user: ops", "ansible_become", "false"),
-    ("", "selinux_state", "enforcing"),
     (EDGE, "edge_architectures", "[s390x]"),
     (EDGE, "edge_min_mbit", "99999999"),
 ];
 
 /// For a host that an earlier join has left half done, which is otherwise refused.
 const HALF_JOINED: Case = ("", "reset_failed", "true");
+
+/// It takes two hosts to make batches.
+const BATCHES: Case = ("", "scaleup_serial", "1");
 
 const OKD: &[Case] = &[
     ("", "yum_repos", "[{ name: own, baseurl: 'http://a.test/own/' }]"),
@@ -200,7 +202,7 @@ fn documented() -> BTreeSet<String> {
 
 #[test]
 fn offline_each_documented_variable_has_a_case_or_a_reason() {
-    let cases = [KUBEADM, LIMITS, &[HALF_JOINED], OKD].concat();
+    let cases = [KUBEADM, LIMITS, &[HALF_JOINED, BATCHES], OKD].concat();
     let excused = WITHOUT_A_CASE.iter().flat_map(|(_, names)| names.split_whitespace());
     let covered: BTreeSet<String> =
         cases.iter().map(|case| case.1).chain(excused).map(str::to_owned).collect();
@@ -302,6 +304,9 @@ mod slow {
     fn each_variable_changes_the_plan_of_a_kubeadm_node() {
         let lab = kubeadm_lab();
         each_changes_the_plan(&lab, "node1", KUBEADM, 0);
+        let ((others, name, value), hosts) = (BATCHES, "tower: {}, node1");
+        plan(&lab, hosts, others, "").never_says("goes in");
+        plan(&lab, hosts, &format!("{name}: {value}"), "").says("goes in 2 batches");
     }
 
     #[test]
