@@ -178,7 +178,7 @@ impl<'a> Reader<'a> {
                 vec![Item::Directory(path)]
             }
             Recorded::File { path, before, op } => {
-                Vec::from_iter(self.file(path, before.as_ref(), op, line))
+                Vec::from_iter(self.file(path, before.as_deref(), op, line))
             }
             Recorded::Key(KeyAction::Download { path, replaces, .. }) => {
                 let file =

@@ -60,7 +60,7 @@ pub struct Turnover {
 pub enum Recorded {
     File {
         path: RealPath,
-        before: Option<Entry>,
+        before: Option<Box<Entry>>,
         op: FileOp,
     },
     Package {
