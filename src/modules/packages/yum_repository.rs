@@ -160,11 +160,11 @@ mod tests {
         let file = host.path("all.repo");
         std::fs::write(&file, "[a]\nenabled=0\n\n# Theirs\n[b]\nname=B\n").unwrap();
         let task = |rest| format!("yum_repository: {{reposdir: ROOT, file: all, {rest}}}");
-        let add = task("name: a, description: A, baseurl: [u, v], gpgcheck: no");
+        let add = task("name: a, description: A, baseurl: ['file:/u', 'file:/v'], gpgcheck: no");
         host.apply(&add).unwrap();
         assert_eq!(
             std::fs::read_to_string(&file).unwrap(),
-            "[a]\nbaseurl = u\n\tv\ngpgcheck = 0\nname = A\n\n# Theirs\n[b]\nname=B\n"
+            "[a]\nbaseurl = file:/u\n\tfile:/v\ngpgcheck = 0\nname = A\n\n# Theirs\n[b]\nname=B\n"
         );
         assert!(host.apply(&add).unwrap().actions.is_empty());
         std::fs::remove_file(&file).unwrap();
