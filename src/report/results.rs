@@ -135,8 +135,7 @@ impl Results<'_> {
             );
         }
         if let (Some(arguments), Kind::Plan) = (&item.arguments, self.document.mode) {
-            let listed: Vec<_> = arguments.iter().map(|(name, it)| setting(name, it)).collect();
-            rows.push((Tone::Argument, format!("with {}", listed.join(", "))));
+            rows.push((Tone::Argument, listed_arguments(arguments)));
         }
         let lines = item.diffs.iter().flat_map(|diff| match self.diffs {
             Diffs::None => Vec::new(),
@@ -167,6 +166,11 @@ impl Results<'_> {
 }
 
 /// Text goes without quotes only where it cannot be taken for several settings.
+pub fn listed_arguments(arguments: &serde_json::Map<String, serde_json::Value>) -> String {
+    let listed: Vec<_> = arguments.iter().map(|(name, it)| setting(name, it)).collect();
+    format!("with {}", listed.join(", "))
+}
+
 fn setting(name: &str, value: &serde_json::Value) -> String {
     let is_word = |text: &&str| !text.is_empty() && !text.contains([' ', ',', '"', '\n', '\t']);
     format!(

@@ -3,7 +3,7 @@
 use console::Style;
 
 use super::refusal::{Reason, Refusal};
-use super::results::{Row, Tone};
+use super::results::{Row, Tone, listed_arguments};
 use super::text::{line, row};
 use super::words::{some_of, verdict};
 use super::{Format, Kind, output};
@@ -98,7 +98,9 @@ fn details(result: &HostResult, lines: Lines) -> impl Iterator<Item = Row> {
     result.items.iter().flat_map(move |item| {
         let told = Some(item.error.as_ref().unwrap_or(&item.summary)).filter(|it| !it.is_empty());
         let warnings = item.warnings.iter().map(|warning| format!("warning: {warning}"));
-        let words = told.cloned().into_iter().chain(warnings).map(|it| (Tone::Argument, it));
+        let arguments = item.arguments.as_deref().map(listed_arguments);
+        let words = told.cloned().into_iter().chain(arguments).chain(warnings);
+        let words = words.map(|it| (Tone::Argument, it));
         words.chain(item.diffs.iter().flat_map(move |it| diff(it, lines)))
     })
 }

@@ -28,6 +28,8 @@ pub struct ChangedTask {
 
 impl ChangedTask {
     pub fn reads_the_same(&self) -> bool {
+        let has_arguments = self.planned.as_ref().is_some_and(has_arguments);
+        let comparable = |result| comparable(result, has_arguments);
         self.planned.as_ref().map(comparable) == self.now.as_ref().map(comparable)
     }
 }
@@ -63,8 +65,9 @@ impl Staleness {
         let mut folded: IndexMap<String, ChangedTask> = IndexMap::new();
         for key @ (host, number, _) in keys {
             let (planned, now) = (was.get(key), is.get(key));
+            let has_arguments = planned.is_some_and(|(_, result)| has_arguments(result));
             let seen = |side: Option<&(&Task, &HostResult)>| {
-                side.map(|(task, result)| (task.name.clone(), comparable(result)))
+                side.map(|(task, result)| (task.name.clone(), comparable(result, has_arguments)))
             };
             let agrees = seen(planned) == seen(now)
                 && number.is_none_or(|number| saved.1.agrees_on(fresh.1, host, number));
@@ -99,9 +102,15 @@ fn results(document: &Document) -> Results<'_> {
     results
 }
 
+/// A plan of version 1 lists none. The approval covers what they lead to, so a new plan that
+/// merely lists them is not different.
+fn has_arguments(result: &HostResult) -> bool {
+    result.items.iter().any(|item| item.arguments.is_some())
+}
+
 /// What a reviewer relied on. Output, the wording of a failure or of "nothing to do", and anything
 /// that tells the time or the free space are checked again, but not compared.
-fn comparable(result: &HostResult) -> impl PartialEq + use<> {
+fn comparable(result: &HostResult, has_arguments: bool) -> impl PartialEq + use<> {
     let item = |item: &Item| {
         let bare = Item {
             status: item.status,
@@ -116,8 +125,14 @@ fn comparable(result: &HostResult) -> impl PartialEq + use<> {
         }
         let is_told = item.message || item.status == Status::Changed;
         let summary = if is_told { item.summary.clone() } else { String::new() };
-        let (warnings, arguments) = (item.warnings.clone(), item.arguments.clone());
-        Item { item: item.item.clone(), summary, warnings, arguments, ..bare }
+        let arguments = item.arguments.clone().filter(|_| has_arguments);
+        Item {
+            item: item.item.clone(),
+            summary,
+            warnings: item.warnings.clone(),
+            arguments,
+            ..bare
+        }
     };
     (result.status, result.certainty, result.items.iter().map(item).collect::<Vec<_>>())
 }

@@ -170,3 +170,25 @@ fn the_plan_of_a_clear_is_saved_reviewed_and_applied() {
     lab.enlist("apply --plan clear.plan --yes").succeeds();
     assert_eq!(lab.on("a", "ls /srv; cat /srv/edited"), "edited\nold");
 }
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn an_ordinary_scale_up_and_removal_each_ask_once() {
+        let lab = Lab::cluster(&["node1", "node2"]);
+        lab.control("tower", &["tower"]);
+        lab.cluster_inventory("[dns.hosts.tower]\n[new_nodes]\nhosts = ['node1', 'node2']\n");
+        let asks_once = |command: &str| {
+            let terminal = Terminal::run(&lab, &format!("{command} -F lab/ssh_config"));
+            // A second question gets a no, which fails the run.
+            let ran = terminal.answer("[y/N]", "y\nn\nn\nn\n").ends().succeeds();
+            assert_eq!(ran.stdout.matches("[y/N]").count(), 1, "{ran}");
+        };
+        asks_once("scaleup");
+        assert_eq!(lab.ready_nodes(), "cp1 node1 node2");
+        lab.run_pod_on("node1");
+        asks_once("remove node1");
+        assert_eq!(lab.ready_nodes(), "cp1 node2");
+    }
+}

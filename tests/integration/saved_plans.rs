@@ -231,10 +231,24 @@ fn a_killed_run_leaves_a_log_of_what_had_ended() {
     assert_eq!(lab.read("taken.log"), "earlier");
 }
 
+#[test]
+fn a_plan_of_version_1_still_applies_and_still_goes_stale() {
+    let lab = Lab::light(&["a"]);
+    lab.write("site.plan", include_str!("../formats/plan-1-applicable.json"));
+    let apply = || lab.bare("", &format!("{APPLY} -F lab/ssh_config"));
+    lab.on("a", "seq 10 >/etc/app.conf; touch /etc/old");
+    apply().exits(2).says("no longer holds");
+    lab.on("a", "seq 9 >/etc/app.conf");
+    apply().succeeds();
+    let left = "cd /etc; [ ! -e old ]; tail -n 2 app.conf; cat greeting made";
+    assert_eq!(lab.on("a", left), "9\nadded\nhello a\nmade");
+}
+
 mod offline {
     use super::*;
 
     const PLAN: &str = include_str!("../formats/plan-1.json");
+    const PLAN_2: &str = include_str!("../formats/plan-2.json");
     const LOG: &str = include_str!("../formats/log-1.jsonl");
 
     /// Every field of the stored report comes out again.
@@ -251,9 +265,9 @@ mod offline {
     }
 
     #[test]
-    fn the_first_formats_open_whole() {
+    fn every_format_opens_whole() {
         let project = Project::new();
-        for sample in [PLAN, LOG] {
+        for sample in [PLAN, PLAN_2, LOG] {
             project.write("sample", sample);
             let stored: Value = serde_json::from_str(sample.lines().last().unwrap()).unwrap();
             assert_holds(

@@ -3,9 +3,12 @@
 //!
 //! A case is one play on one host. A round is one playbook on all hosts, and has a seed of its own.
 
+mod outsider;
 mod paths;
+mod planted;
 mod playbook;
 mod promises;
+mod safety;
 mod state;
 
 use serde_json::Value;
@@ -48,7 +51,7 @@ fn report(lab: &Lab, command: &str) -> Result<Value, String> {
 /// Gives the faults that it finds.
 fn round(lab: &Lab, seed: u64, tally: &mut Tally) -> Vec<String> {
     let dice = &mut Rng::with_seed(seed);
-    let plays: [_; PLAYS] = std::array::from_fn(|play| Play::random(dice, play));
+    let plays: [_; PLAYS] = std::array::from_fn(|play| Play::random(dice, play, Vec::new()));
     let states =
         HOSTS.map(|_| std::array::from_fn::<_, PLAYS, _>(|play| state::random(dice, play)));
     let playbook: String = plays.iter().map(|play| play.yaml.as_str()).collect();

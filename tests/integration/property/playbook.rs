@@ -48,7 +48,8 @@ struct Maker<'a> {
 }
 
 impl Play {
-    pub fn random(dice: &mut Rng, play: usize) -> Self {
+    /// The tasks in `more` go in at random places.
+    pub fn random(dice: &mut Rng, play: usize, more: Vec<Value>) -> Self {
         let mut maker = Maker {
             dice,
             play,
@@ -61,6 +62,10 @@ impl Play {
         let mut tasks: Vec<Value> = (0..maker.dice.usize(2..9)).map(|_| maker.step()).collect();
         if play == 0 && maker.dice.percent(30) {
             tasks.insert(maker.dice.usize(..tasks.len()), json!({ "meta": "flush_handlers" }));
+        }
+        for mut task in more {
+            task["ignore_errors"] = json!(true);
+            tasks.insert(maker.dice.usize(..tasks.len()), task);
         }
         let handlers = ["one", "two"].map(|name| maker.handler(name));
         let paths: Vec<_> = ALL.iter().map(|path| format!("{}/{path}", maker.root)).collect();

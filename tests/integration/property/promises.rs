@@ -56,15 +56,15 @@ impl<'a> Step<'a> {
     }
 }
 
-fn list(value: &Value) -> &[Value] {
+pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn actions(item: &Value) -> impl Iterator<Item = &str> {
+pub fn actions(item: &Value) -> impl Iterator<Item = &str> {
     list(&item["actions"]).iter().map(|action| text(&action["what"]))
 }
 
@@ -72,7 +72,7 @@ fn paths_acted_on(item: &Value) -> impl Iterator<Item = &str> {
     actions(item).flat_map(|what| what.split(' ')).filter(|word| word.starts_with('/'))
 }
 
-fn is_within(path: &str, folder: &str) -> bool {
+pub fn is_within(path: &str, folder: &str) -> bool {
     std::path::Path::new(path).starts_with(folder)
 }
 
