@@ -34,10 +34,10 @@ fn every_help_has_an_example_that_parses() {
 }
 
 #[test]
-fn only_a_playbook_can_be_run_in_part() {
+fn only_a_playbook_can_be_narrowed_to_some_tags() {
     let parses = |line: &str| Cli::try_parse_from(line.split(' ')).is_ok();
-    assert!(parses("enlist plan --skip-tags a") && parses("enlist remove n1"));
-    assert!(!parses("enlist remove n1 --skip-tags a") && !parses("enlist doctor --tags a"));
+    assert!(parses("enlist plan --skip-tags a") && parses("enlist remove n1 --skip-tags a"));
+    assert!(!parses("enlist remove n1 --tags a") && !parses("enlist doctor --tags a"));
 }
 
 #[test]

@@ -16,7 +16,9 @@ use crate::modules::{Argument, Decision, Diff, Listing, hide_secrets_in};
 use crate::render::jinja::{self, Syntax};
 use crate::render::{RenderError, Renderer};
 use crate::secrets::{HIDDEN, holds_a_secret};
-use crate::source::{Node, NodeKind};
+use crate::source::inputs::{self, PathKind};
+use crate::source::privacy::Privacy;
+use crate::source::{Node, NodeKind, sha256};
 
 /// Whether the text that a task puts into a file may be listed, where there is no diff to show it.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,6 +54,9 @@ impl TaskRun<'_> {
                 list.argument(argument);
             }
         }
+        if !has_decision {
+            list.add("src_sha256", self.source_digest(renderer).into());
+        }
         if is_undecided {
             self.list_open_questions(&mut list);
         }
@@ -83,6 +88,29 @@ impl TaskRun<'_> {
         if is_repeated {
             list.values.shift_remove(&argument.name);
         }
+    }
+
+    /// The start of the SHA-256 of the file or template that an undecided task will send.
+    fn source_digest(&self, renderer: &Renderer) -> Option<String> {
+        let source = self.task.arguments.iter().find(|argument| argument.name == "src")?;
+        let (subfolder, names) = self.files_named_by(source, renderer)?;
+        let path = self.task.files.locate(subfolder, names.first()?).ok()?;
+        let is_public = inputs::kind(&path)
+            .is_some_and(|it| matches!(it, PathKind::File | PathKind::Executable))
+            && Privacy::of(&path) == Privacy::Public
+            && !self.is_secret()
+            && !self.may_write_a_private_file(renderer);
+        let has_no_secret = |bytes: &Vec<u8>| !holds_a_secret(&String::from_utf8_lossy(bytes));
+        let digest = match subfolder {
+            _ if !is_public => return None,
+            _ if inputs::is_large(&path) => self.task.files.content(names.first()?).ok()?.digest(),
+            "templates" => sha256(&inputs::read(&path).ok().filter(has_no_secret)?),
+            _ => {
+                let bytes = inputs::open(&inputs::on_disk(&path)).and_then(inputs::read_to_limit);
+                sha256(&bytes.ok().filter(has_no_secret)?)
+            }
+        };
+        Some(format!("{digest:.12}"))
     }
 
     /// Only a mode in octal that lets others read is taken to be public.
@@ -198,7 +226,7 @@ impl TaskRun<'_> {
             },
             Action::Helm(change) => match &change.op {
                 HelmOp::Install(request) | HelmOp::Upgrade(request) => match &request.chart {
-                    Chart::Archive(bytes) => Some(crate::host::files::sha256(bytes)),
+                    Chart::Archive(bytes) => Some(sha256(bytes)),
                     Chart::Named { .. } => None,
                 },
                 HelmOp::Rollback(_) | HelmOp::Uninstall => None,

@@ -82,7 +82,7 @@ impl TaskRun<'_> {
     }
 
     /// The folder in which they are looked for first, and the names, which may have wildcards.
-    fn files_named_by(
+    pub(super) fn files_named_by(
         &self,
         argument: &Argument,
         renderer: &Renderer,

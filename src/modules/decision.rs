@@ -152,15 +152,30 @@ impl Decision {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Diff {
     /// The lines of a file. `None` is a file that does not exist.
-    Text { subject: String, before: Option<Arc<str>>, after: Option<Arc<str>> },
+    Text { subject: String, before: Option<Arc<str>>, after: Option<Arc<str>>, new_lines: NewLines },
     /// One setting, such as the mode of a path or the state of a unit.
     Value { subject: String, before: String, after: String },
     /// A change of content that is not shown, and why.
     Hidden { subject: String, why: &'static str },
 }
 
+/// Where the new text of a diff comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum NewLines {
+    Project,
+    /// Another file on the host. Its secrets are not known, so only the terminal shows it.
+    Host,
+}
+
 impl Diff {
     const MAX_SHOWN_BYTES: u64 = 256 << 10;
+
+    pub fn copied_on_the_host(mut self) -> Self {
+        if let Self::Text { new_lines, .. } = &mut self {
+            *new_lines = NewLines::Host;
+        }
+        self
+    }
 
     pub fn value(
         subject: impl Into<String>,
@@ -200,7 +215,12 @@ impl Diff {
                 (Some(old), new) if old == new && before != Some(after) => {
                     Self::Hidden { subject, why: "only a password changes" }
                 }
-                (before, after) => Self::Text { subject, before: before.flatten(), after },
+                (before, after) => Self::Text {
+                    subject,
+                    before: before.flatten(),
+                    after,
+                    new_lines: NewLines::Project,
+                },
             }
         })
     }

@@ -36,7 +36,7 @@ mod wait_for;
 use std::fmt;
 
 pub use args::{Args, Argument};
-pub use decision::{Decision, Diff};
+pub use decision::{Decision, Diff, NewLines};
 pub use include_vars::{files_of_variables, read_variables};
 pub use listing::{Listing, hide_secrets_in};
 pub use param::{FileParam, Param, Type};

@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 use super::output::{self, inert};
 use super::{Format, Report, counted};
 use crate::inventory::promote::Promotion;
-use crate::modules::Diff;
+use crate::modules::{Diff, NewLines};
 use crate::review::VERSION;
 use crate::review::diff::ShownDiff;
 use crate::secrets::hide_passwords;
@@ -94,6 +94,7 @@ impl PromotionReport<'_> {
             .edits
             .iter()
             .map(|edit| Diff::Text {
+                new_lines: NewLines::Project,
                 subject: edit.path.display().to_string(),
                 before: shown(&edit.before),
                 after: shown(&edit.after),

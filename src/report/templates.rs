@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::output::{self, inert};
 use super::{Format, counted};
-use crate::modules::Diff;
+use crate::modules::{Diff, NewLines};
 use crate::playbook::template::{Parameter, Signature};
 use crate::playbook::{Library, PlaybookFile, Shelf};
 use crate::project::{Fetched, Move, Pin, Tree, Update, shown};
@@ -200,9 +200,12 @@ fn diffs(step: &Move) -> impl Iterator<Item = Diff> {
         let subject = format!("{}/{name}", step.name);
         let [before, after] = sides.map(|side| side.map(std::str::from_utf8).transpose());
         match (before, after) {
-            (Ok(before), Ok(after)) => {
-                Diff::Text { subject, before: before.map(Into::into), after: after.map(Into::into) }
-            }
+            (Ok(before), Ok(after)) => Diff::Text {
+                subject,
+                before: before.map(Into::into),
+                after: after.map(Into::into),
+                new_lines: NewLines::Project,
+            },
             _ => Diff::Hidden { subject, why: "it is not text" },
         }
     })

@@ -138,6 +138,8 @@ impl<'a> Builder<'a> {
         let (failure, reply) = (detail.failure.as_ref(), detail.reply.as_ref());
         let shown = |text: &str| self.mask.apply(text);
         let content = |text: &str| self.mask.apply_to_content(text);
+        // Without a program's output, a message has enlist's own words, which the reader knows.
+        let error = |text: &str| if reply.is_some() { content(text) } else { shown(text) };
         let deed = |deed: &crate::engine::Deed| Deed {
             what: shown(&deed.what),
             on: deed.on,
@@ -163,7 +165,7 @@ impl<'a> Builder<'a> {
             actions: detail.deeds.iter().map(deed).collect(),
             diffs,
             warnings: detail.warnings.iter().map(|warning| shown(warning)).collect(),
-            error: failure.map(|failure| content(&failure.message)),
+            error: failure.map(|failure| error(&failure.message)),
             input_error: failure.and_then(|failure| failure.input.as_ref()).map(mistake),
             command: failure.and_then(|failure| failure.command.as_deref()).map(shown),
             rc: reply.map(|reply| reply.status),
@@ -198,14 +200,16 @@ impl<'a> Builder<'a> {
             Diff::Text { subject, .. } if self.secrets.files.contains(subject) => {
                 Diff::Hidden { subject: shown(subject), why: "a task with a secret handles it" }
             }
-            Diff::Text { subject, before, after } => {
+            Diff::Text { subject, before, after, new_lines } => {
                 let content = |text: &str| self.mask.apply_to_content(text).into();
                 let side = |text: &Option<Arc<str>>| text.as_deref().map(content);
                 match (side(before), side(after)) {
                     (was, is) if was == is && before != after => {
                         Diff::Hidden { subject: shown(subject), why: "only a secret changes" }
                     }
-                    (before, after) => Diff::Text { subject: shown(subject), before, after },
+                    (before, after) => {
+                        Diff::Text { subject: shown(subject), before, after, new_lines: *new_lines }
+                    }
                 }
             }
             Diff::Value { subject, before, after } => {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::diff::ShownDiff;
 use crate::engine::{Job, Salt};
-use crate::modules::Diff;
+use crate::modules::{Diff, NewLines};
 use crate::secrets::{Known, hide_passwords, may_hold_a_secret};
 use crate::source::inputs::{self, Input, Limit, Need, Snapshot};
 use crate::source::privacy::Privacy;
@@ -208,6 +208,7 @@ impl Carried {
         let diff = text(&was).zip(text(&now)).map(|(was, now)| {
             let side = |text| Some(hide_passwords(text).into());
             ShownDiff::of(&Diff::Text {
+                new_lines: NewLines::Project,
                 subject: name.clone(),
                 before: side(was),
                 after: side(now),

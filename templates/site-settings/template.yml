@@ -11,6 +11,12 @@ tasks:
       archives: "{{ image_archives | default([]) }}"
       pull: "{{ pull_images | default([]) }}"
 
+  - name: Check that repo files have a source
+    assert:
+      that: repo_files_from | default(groups.nodes | first | default('')) != ''
+      fail_msg: repo_files needs a host in `nodes`, or repo_files_from.
+    when: repo_files | default([]) | length > 0
+
   # Later tasks mix these with facts, so they would be found wrong only in the middle of the run.
   - name: Check the other variables
     check_variables:

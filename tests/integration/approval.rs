@@ -39,11 +39,14 @@ fn a_file_that_only_the_apply_gets_to_read_must_be_as_the_plan_found_it() {
         lab.on("a", "rm -f /srv/a");
         lab.write("site.yml", play(&format!("{REGISTER}  - {task}\n")));
         lab.write(file, format!("reviewed{filler}"));
-        lab.enlist(SAVE).succeeds();
+        let plan = lab.enlist(SAVE).succeeds().stdout;
         let before = lab.changes("a");
         lab.write(file, format!("sneaked!{filler}"));
         lab.enlist(APPLY).exits(2).says(&format!("{file}: it has changed since the plan was made"));
         assert_eq!(lab.changes("a"), before, "{task}");
+        if ["src: a.j2", "src: large"].iter().any(|known| task.contains(known)) {
+            assert_ne!(lab.enlist("plan site.yml").succeeds().stdout, plan, "{task}");
+        }
         lab.write(file, format!("reviewed{filler}"));
         lab.enlist(APPLY).succeeds();
         assert_eq!(lab.on("a", "head -c 8 /srv/a"), "reviewed", "{task}");
@@ -71,12 +74,13 @@ fn a_file_that_only_the_apply_gets_to_read_must_be_as_the_plan_found_it() {
 #[test]
 fn the_environment_and_an_inventory_program_are_inputs_too() {
     let lab = Lab::light(&["a"]);
-    let task = r#"  - copy: {content: "{{ r.stdout }} {{ lookup('env', 'COLOUR') }} {{ size }}", dest: /srv/a}"#;
+    let task = r#"  - copy: {content: "{{ r.stdout }} {{ lookup('env', 'COLOUR') }} {{ size.name }}", dest: /srv/a}"#;
     lab.write("site.yml", play(&format!("{REGISTER}{task}\n")));
     lab.write_program("cloud", "cat cloud.json");
     let run = |arguments: &str, [colour, size, unread, login]: [&str; 4]| {
         let user = "{{ lookup('env', 'LOGIN') }}";
-        let variables = serde_json::json!({ "size": size, "unread": unread, "ansible_user": user });
+        let variables =
+            serde_json::json!({ "size": { "name": size }, "unread": unread, "ansible_user": user });
         lab.write("cloud.json", serde_json::json!({ "all": { "vars": variables } }).to_string());
         let mut command = lab.controller(crate::support::ENLIST);
         command.args(arguments.split(' ')).envs([("COLOUR", colour), ("LOGIN", login)]);

@@ -29,9 +29,11 @@ pub fn check(inventory: &Inventory, moves: &Moves<'_>) -> Result<(), InputErrors
             .collect();
         let (joined, to) = (joined.join(", "), moves.to);
         let error = span.error(format!("move {joined} from `{group}` to `{to}` by hand{carry}"));
-        errors.push(error.hint(
-            "nothing was changed: only plain TOML is rewritten, and `enlist inventory --to toml` converts",
-        ));
+        errors.push(error.hint(if span.source().is_secret() {
+            "nothing was changed: a vaulted file is not rewritten, and a private one outside the project only if -i gives its real path"
+        } else {
+            "nothing was changed: only plain TOML is rewritten, and `enlist inventory --to toml` converts"
+        }));
         if errors.is_full() {
             break;
         }

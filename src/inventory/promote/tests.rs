@@ -130,6 +130,8 @@ fn the_file_behind_a_link_keeps_its_mode_and_an_edit_made_meanwhile_is_not_overw
     std::fs::write(&real, "[new_nodes.hosts.a]\n").unwrap();
     std::fs::set_permissions(&real, PermissionsExt::from_mode(0o640)).unwrap();
     std::os::unix::fs::symlink("real", &link[0]).unwrap();
+    // As `-i` does. Any other private file outside the project is a secret.
+    crate::source::privacy::add_inventory(&link[0]);
     let promotion = Promotion::plan(&Sources::new(link.to_vec()), &["a"]).unwrap();
     write(&promotion.edits).unwrap();
     assert!(

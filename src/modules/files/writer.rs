@@ -127,7 +127,8 @@ impl Writer {
         let mut attributes = self.prepare(changes, host, &found)?;
         let diff = match self.hidden(&found, entry.size, &attributes) {
             Some(hidden) => hidden,
-            None => shown(host, &found, &host.read(&from)?.1.unwrap_or_default(), &attributes)?,
+            None => shown(host, &found, &host.read(&from)?.1.unwrap_or_default(), &attributes)?
+                .copied_on_the_host(),
         };
         self.protect(changes, host, &found, None, &mut attributes)?;
         let op = FileOp::Copy {

@@ -11,7 +11,7 @@ use crate::host::guard::Guarded;
 use crate::host::{Action, Halt, View};
 use crate::limits::FIREWALL_RULES;
 use crate::modules::files::{Changes, Writer};
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Built, Decision, Diff, Module, NewLines, Param, Resource, Type, Work};
 use crate::sh;
 
 pub const FIREWALL_PORT: Module = Module {
@@ -158,6 +158,7 @@ impl Port {
             return Ok(has_a_say);
         }
         let diff = |subject| Diff::Text {
+            new_lines: NewLines::Project,
             subject,
             before: Some(before.into()),
             after: Some(text.as_str().into()),

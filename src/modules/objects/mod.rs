@@ -42,7 +42,12 @@ pub fn field_diff(kind: &str, subject: &str, Change { path, before, after }: Cha
     let has_lines = |value: &Value| value.as_str().is_some_and(|text| text.contains('\n'));
     if has_lines(before) || has_lines(after) {
         let text = |value: &Value| value.as_str().map(|text| hide_passwords(text).into());
-        return Diff::Text { subject, before: text(before), after: text(after) };
+        return Diff::Text {
+            subject,
+            before: text(before),
+            after: text(after),
+            new_lines: super::NewLines::Project,
+        };
     }
     let shown = |value: &Value| if value.is_null() { "none".into() } else { value.to_string() };
     Diff::value(subject, shown(before), shown(after))

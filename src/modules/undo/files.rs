@@ -180,7 +180,7 @@ fn content_diff(
         Ok(None)
     };
     let old = host.read(&(&copy.path).into())?.1.unwrap_or_default();
-    Ok(Diff::content(found, now?.as_deref(), &old, mode))
+    Ok(Diff::content(found, now?.as_deref(), &old, mode).copied_on_the_host())
 }
 
 /// A listed file goes if it is newer than the scale-up. The other new files beside it, and those

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
-use crate::modules::Diff;
+use crate::modules::{Diff, NewLines};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -75,7 +75,7 @@ impl ShownDiff {
         match diff.clone() {
             Diff::Value { subject, before, after } => Self::Value { subject, before, after },
             Diff::Hidden { subject, why } => Self::Hidden { subject, hidden: why.to_owned() },
-            Diff::Text { subject, before, after } => {
+            Diff::Text { subject, before, after, new_lines } => {
                 // A line break in a name would pass for a line of the diff.
                 let name = subject.replace('\n', "\\n");
                 let name = |side: &Option<_>| if side.is_some() { &name } else { "/dev/null" };
@@ -96,7 +96,13 @@ impl ShownDiff {
                         }
                     }
                 }
-                Self::Text(Unified::of(subject, unified.into()))
+                Self::Text(match new_lines {
+                    NewLines::Project => Unified::of(subject, unified.into()),
+                    NewLines::Host => {
+                        let shared = shared::counts_of(&unified).into();
+                        Unified { subject, shared, whole: unified.into() }
+                    }
+                })
             }
         }
     }

@@ -33,6 +33,17 @@ pub fn part_of(subject: &str, unified: &str) -> String {
     shared
 }
 
+/// For a file whose new lines are the host's too.
+pub fn counts_of(unified: &str) -> String {
+    let mut lines = unified.split_inclusive('\n');
+    let names: String = lines.by_ref().take(2).collect();
+    let count = |(added, removed), change: &Change<'_>| {
+        (added + change.added.len(), removed + change.removed.len())
+    };
+    let (added, removed) = changes(lines).iter().fold((0, 0), count);
+    format!("{names}\\ lines added: {added}, removed: {removed}; shown only in the terminal\n")
+}
+
 /// Whether a rule is reached depends on the rules before it, so a reviewer needs those.
 fn holds_firewall_rules(subject: &str) -> bool {
     const FILES: [&str; 6] = [
@@ -149,12 +160,17 @@ fn without<'a>(lines: &[&'a str], others: &[&str]) -> Vec<&'a str> {
 mod tests {
     use serde_json::json;
 
-    use crate::modules::Diff;
+    use crate::modules::{Diff, NewLines};
     use crate::review::diff::ShownDiff;
 
     fn diff(subject: &str, before: &str, after: Option<&str>) -> ShownDiff {
         let (before, after) = (Some(before.into()), after.map(Into::into));
-        ShownDiff::of(&Diff::Text { subject: subject.into(), before, after })
+        ShownDiff::of(&Diff::Text {
+            subject: subject.into(),
+            before,
+            after,
+            new_lines: NewLines::Project,
+        })
     }
 
     fn shared(subject: &str, before: &str, after: Option<&str>) -> String {

@@ -85,6 +85,7 @@ pub fn random(dice: &mut Rng, play: usize, outside: &Path) -> Planted {
         json!({ "debug": { "msg": text } }),
         json!({ "lineinfile": { "line": "k=3", "regexp": "^k=", "path": beside } }),
         json!({ "blockinfile": { "block": "more", "path": beside } }),
+        json!({ "copy": { "src": beside, "dest": format!("{side}/again"), "remote_src": true } }),
         json!({ "copy": { "content": "other", "dest": closed } }),
         json!({ "file": { "state": "absent", "path": format!("{side}/key") } }),
     ];
