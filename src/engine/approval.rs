@@ -47,7 +47,7 @@ struct Allowance {
 /// What a task's actions start from.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Basis {
-    /// For a definite task, each file whose content it replaces, with that content's digest.
+    /// For a definite task, the content of each file on the host that it replaces or copies.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     contents: BTreeSet<String>,
     /// Covers those contents, and the inputs that no file of the plan records.
@@ -96,9 +96,9 @@ impl Approval {
             let mut starts = (1..=intent.len()).map(|length| self.salt.digest(&intent[..length]));
             starts.any(|start| allowance.intents.contains(&start))
         };
-        let has_planned_content = match (&allowance.basis, &action.replaced) {
-            (Some(basis), Some(replaced)) if !basis.contents.is_empty() => {
-                basis.contents.contains(&self.salt.digest(replaced))
+        let has_planned_content = match (&allowance.basis, &action.basis) {
+            (Some(basis), Some(contents)) if !basis.contents.is_empty() => {
+                basis.contents.contains(&self.salt.digest(contents))
             }
             _ => true,
         };
@@ -121,11 +121,11 @@ impl Allowance {
                 };
                 self.intents.extend(intents.iter().map(|intent| salt.digest(intent)));
             }
-            let replaced = sealed.clone().filter_map(|action| action.replaced.as_ref());
+            let contents = sealed.clone().filter_map(|action| action.basis.as_ref());
             if record.certainty == Certainty::Definite {
-                basis.contents.extend(replaced.clone().map(|file| salt.digest(file)));
+                basis.contents.extend(contents.clone().map(|file| salt.digest(file)));
             }
-            let mut parts = detail.inputs.iter().chain(replaced.flatten()).peekable();
+            let mut parts = detail.inputs.iter().chain(contents.flatten()).peekable();
             if parts.peek().is_some() {
                 basis.seal = salt.digest([&basis.seal].into_iter().chain(parts));
             }
@@ -141,20 +141,13 @@ impl Allowance {
 pub struct Sealed {
     intents: Vec<Intent>,
     fingerprint: Option<String>,
-    /// The path and the digest of the content that it replaces.
-    replaced: Option<[String; 2]>,
+    basis: Option<[String; 2]>,
 }
 
 impl Sealed {
     pub(super) fn of(action: &Action) -> Self {
         let fingerprint = action.is_exact().then(|| action.fingerprint());
-        let replaced = match action {
-            Action::File(file) => {
-                file.replaced_digest().map(|digest| [file.path.to_string(), digest.to_owned()])
-            }
-            _ => None,
-        };
-        Self { intents: action.intents(), fingerprint, replaced }
+        Self { intents: action.intents(), fingerprint, basis: action.basis() }
     }
 
     fn exact_intents(&self) -> impl Iterator<Item = Intent> {

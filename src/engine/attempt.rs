@@ -29,9 +29,17 @@ impl Attempt {
     pub fn decided(decision: Decision) -> Self {
         let changed = !decision.actions.is_empty() && !decision.is_quiet;
         let is_pending = !decision.actions.is_empty();
-        let Decision { summary, diffs, warnings, is_message, result, pins, .. } = decision;
-        let detail =
-            Detail { summary, diffs, warnings, is_message, is_pending, pins, ..Detail::default() };
+        let Decision { summary, diffs, warnings, is_message, result, pins, inputs, .. } = decision;
+        let detail = Detail {
+            summary,
+            diffs,
+            warnings,
+            is_message,
+            is_pending,
+            pins,
+            inputs,
+            ..Detail::default()
+        };
         let mut attempt = Self { detail, result: Some(result), ..Self::default() };
         attempt.conclude(changed, None);
         attempt

@@ -71,7 +71,7 @@ impl TaskRun<'_> {
                 "{cause}, so this was not done: {action}. Make a new plan, which will show it"
             ))),
             (None, None) => Err(Stop::Failed(format!(
-                "the saved plan does not have this, so it was not done: {action}. Make a new plan, which will show it"
+                "the saved plan does not have this, so it was not done: {action}. Make a new plan, which will show it unless an earlier task of each run causes it"
             ))),
         }
     }

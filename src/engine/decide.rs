@@ -184,7 +184,7 @@ impl TaskRun<'_> {
             planning,
             may_reboot: job.settings.allow_reboot,
             shows_private: job.settings.show_private_diffs,
-            pins_versions: !matches!(job.review, Review::None),
+            is_reviewed: !matches!(job.review, Review::None),
             ..Round::default()
         }
     }

@@ -1,12 +1,13 @@
 //! Tells the run's record of secrets what a task has read, and what it has left where.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::Detail;
 use super::attempt::Attempt;
 use super::task::TaskRun;
 use crate::host::command::CommandAction;
-use crate::host::files::{FileOp, Found, is_private};
+use crate::host::files::{FileOp, Found, Kind, RealPath, is_private};
 use crate::host::{Action, Effect};
 use crate::modules::{Argument, Decision};
 use crate::render::{Renderer, is_literal, jinja};
@@ -49,18 +50,36 @@ impl TaskRun<'_> {
             exposure.files.push(path.to_string());
             exposure.has_private_file |= is_private;
         }
-        let secret_files = &mut self.run.secrets.borrow_mut().files;
+        let known = &mut self.run.secrets.borrow_mut();
+        let hides_private = !self.run.job.settings.show_private_diffs;
         if decision.is_some_and(|decision| decision.result.contains_key("content")) {
-            exposure.has_secret_result |= exposure.files.iter().any(|it| secret_files.contains(it))
-                || exposure.has_private_file && !self.run.job.settings.show_private_diffs;
+            exposure.has_secret_result |= exposure.files.iter().any(|it| known.has_file(it))
+                || exposure.has_private_file && hides_private;
         }
+        let private: HashSet<&RealPath> =
+            opened.iter().filter(|it| it.is_private()).map(|it| &it.path).collect();
         for action in actions {
-            if let Action::File(file) = action
-                && let FileOp::Copy { from, .. } = &file.op
-                && secret_files.contains(from.as_str())
-            {
-                secret_files.insert(file.path.to_string());
-            }
+            let Action::File(file) = action else { continue };
+            let path = file.path.to_string();
+            // A plan runs before anyone has agreed to open a file, so it must not show one that
+            // only its own earlier tasks would open.
+            let mode = file.before.as_ref().map(|it| (&it.kind, it.attributes.mode));
+            match (mode, &file.op) {
+                (Some((Kind::Directory, was)), FileOp::SetAttributes(now))
+                    if hides_private && was & 0o001 < now.mode & 0o001 =>
+                {
+                    known.directories.insert(path)
+                }
+                (Some((Kind::File, was)), _) if hides_private && is_private(was) => {
+                    known.files.insert(path)
+                }
+                (_, FileOp::Copy { from, .. } | FileOp::HardLink { from, .. })
+                    if known.has_file(from.as_str()) || hides_private && private.contains(from) =>
+                {
+                    known.files.insert(path)
+                }
+                _ => false,
+            };
         }
     }
 
@@ -139,7 +158,7 @@ impl TaskRun<'_> {
             let set = result.get("ansible_facts").filter(|_| self.task.module.name() == "set_fact");
             set.iter().flat_map(|it| secrets_in(it, false)).for_each(|it| known.add(&it));
             let stat = |key| result.get("stat")?.get(key)?.as_str();
-            if stat("path").is_some_and(|path| known.files.contains(path)) {
+            if stat("path").is_some_and(|path| known.has_file(path)) {
                 known.add(stat("checksum").unwrap_or_default());
             }
         }

@@ -16,6 +16,9 @@ pub(super) fn checked_decision(resource: &dyn Resource, view: &View<'_>) -> Resu
     let mut decision = resource.decide(view)?;
     if view.round.planning {
         decision.warnings.extend(view.check_for_obstacles(&decision.actions)?);
+        let survey = view.survey_removals(&decision.actions)?;
+        decision.warnings.extend(survey.warnings);
+        decision.inputs.extend(survey.stamps);
     }
     Ok(decision)
 }

@@ -120,7 +120,7 @@ pub struct Detail {
     pub deeds: Vec<Deed>,
     /// What a saved plan must find unchanged, beyond the deeds. No report shows it.
     pub pins: Vec<String>,
-    /// The same for inputs that are no files, such as what an inventory program prints.
+    /// The same for what a plan of version 1 did not record, such as an inventory program's output.
     pub inputs: Vec<String>,
     pub diffs: Vec<Diff>,
     pub warnings: Vec<String>,
@@ -309,6 +309,7 @@ impl Detail {
         *self = Self {
             deeds: std::mem::take(&mut self.deeds),
             pins: std::mem::take(&mut self.pins),
+            inputs: std::mem::take(&mut self.inputs),
             item: self.item.as_ref().map(|_| "hidden".into()),
             summary: hidden.into(),
             failure,

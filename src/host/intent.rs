@@ -55,6 +55,7 @@ impl Action {
                 HelmOp::Upgrade(_) | HelmOp::Rollback(_) => Concern::Upgrade,
                 HelmOp::Install(_) => return None,
             },
+            Self::Undo(super::undo::UndoAction::Strike(_)) => return None,
             Self::Leave(_) | Self::Reset(_) | Self::Wipe(_) | Self::Undo(_) => Concern::Removal,
             _ => return None,
         })
@@ -140,6 +141,20 @@ impl Action {
         };
         let timeless = self.backup_suffix().map(|suffix| script.as_str().replace(suffix, "~"));
         sha256((input + timeless.as_deref().unwrap_or(script.as_str())).as_bytes())
+    }
+
+    /// The path that it changes, and the digests of the host's files that it replaces or copies.
+    /// Its script is the same whatever those hold.
+    pub fn basis(&self) -> Option<[String; 2]> {
+        let (path, digests): (_, String) = match self {
+            Self::File(file) => {
+                let read = file.precondition.as_ref()?;
+                (&file.path, read.digest.iter().chain(&read.source).cloned().collect())
+            }
+            Self::Extract(extract) => (&extract.into, extract.digests.concat()),
+            _ => return None,
+        };
+        (!digests.is_empty()).then(|| [path.to_string(), digests])
     }
 
     pub fn backup_suffix(&self) -> Option<&str> {

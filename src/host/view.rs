@@ -56,8 +56,8 @@ pub struct Round {
     pub may_reboot: bool,
     /// The operator asks for the diffs of files that others may not read.
     pub shows_private: bool,
-    /// The plan is to be saved, or was: a package gets the version that is on offer now.
-    pub pins_versions: bool,
+    /// The apply is held to the plan, so a package gets the version that is on offer now.
+    pub is_reviewed: bool,
 }
 
 impl Round {

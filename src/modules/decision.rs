@@ -45,6 +45,8 @@ pub struct Decision {
     pub leaves: Vec<(Probe, Observation)>,
     /// What a saved plan must find unchanged, beyond the actions.
     pub pins: Vec<String>,
+    /// The same for what the actions destroy. A saved plan of version 1 has no record of it.
+    pub inputs: Vec<String>,
     /// For a script: checks, and steps that bring their own tests. They go ahead of the actions.
     pub scripted: Vec<Guarded>,
     /// Variables to set for the host.

@@ -197,8 +197,8 @@ impl<'a> Builder<'a> {
     fn diff(&mut self, diff: &Diff) -> ShownDiff {
         let shown = |text: &str| self.mask.apply(text);
         let masked = || match diff {
-            Diff::Text { subject, .. } if self.secrets.files.contains(subject) => {
-                Diff::Hidden { subject: shown(subject), why: "a task with a secret handles it" }
+            Diff::Text { subject, .. } if self.secrets.has_file(subject) => {
+                Diff::Hidden { subject: shown(subject), why: "it has a secret or private content" }
             }
             Diff::Text { subject, before, after, new_lines } => {
                 let content = |text: &str| self.mask.apply_to_content(text).into();

@@ -18,8 +18,10 @@ pub struct Known {
     /// By name: the definitions that secret tasks have read.
     read_in_secret: HashMap<String, Vec<Node>>,
     read_in_the_open: HashSet<String>,
-    /// Files on hosts that secret tasks read or write.
+    /// Files on hosts that secret tasks read or write, or that have a private file's content.
     pub files: HashSet<String>,
+    /// Directories on hosts that kept others out until this run opened them.
+    pub directories: HashSet<String>,
     /// The inputs that define, or are read by, a task with `no_log` or with a private file.
     pub sources: HashSet<PathBuf>,
     /// The variables that such a task reads.
@@ -41,6 +43,12 @@ impl Known {
         let lines = value.lines().map(str::trim);
         let words = lines.filter(|it| it.len() >= MIN_LINE && !it.contains(char::is_whitespace));
         self.values.extend(words.chain([value]).map(str::to_owned));
+    }
+
+    /// Whether the content of this file on a host is to be hidden.
+    pub fn has_file(&self, path: &str) -> bool {
+        let mut above = path.match_indices('/').map(|(end, _)| &path[..end]);
+        self.files.contains(path) || above.any(|directory| self.directories.contains(directory))
     }
 
     /// What a later run starts with, which may stop short of the tasks that this one has seen.
@@ -148,8 +156,15 @@ impl Mask {
     pub fn without_values(&self, text: &str) -> String {
         let Some(secrets) = &self.values else { return HIDDEN.into() };
         let mut shown = String::new();
-        secrets.replace_all_with(text, &mut shown, |_, _, shown| {
-            shown.push_str(HIDDEN);
+        secrets.replace_all_with(text, &mut shown, |found, value, shown| {
+            // A gap in `postgresql` would tell that the password is `postgres`.
+            let is_letter = |letter: char| letter.is_ascii_lowercase();
+            let is_part_of_a_word = value.len() <= 10
+                && value.chars().all(is_letter)
+                && (text[..found.start()].ends_with(is_letter)
+                    && !text[..found.start() - 1].ends_with(['\\', '-'])
+                    || text[found.end()..].starts_with(is_letter));
+            shown.push_str(if is_part_of_a_word { value } else { HIDDEN });
             true
         });
         shown

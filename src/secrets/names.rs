@@ -18,10 +18,13 @@ const ABOUT: &str = "file filename path dir directory folder url uri endpoint na
     id ttl timeout expiry expiration expire lifetime duration interval age day hour minute second \
     length len size count limit retries min max enabled disabled required type kind method mode \
     policy format algorithm authentication provider helper store source backend ref namespace \
-    prompt command cmd stdin env issuer audience through thru";
+    prompt command cmd stdin env issuer audience through thru encryption map server header factor \
+    history rotation complexity";
+/// These may follow a secret's word, and leave it the secret itself.
+const FORMS: &str = "key hash value string text data list base new old";
 /// Ordinary words and well-known names that look like a secret's.
 const LOOKALIKES: &str = "bypass compass surpass overpass underpass trespass encompass lowpass \
-    highpass bandpass multipass askpass nopasswd nopass chpasswd gpasswd mkpasswd oldpwd \
+    highpass bandpass multipass askpass nopasswd nopass chpasswd gpasswd mkpasswd kpasswd oldpwd \
     imagepullsecret existingsecret updatepassword maxtoken numtoken";
 
 fn has(list: &str, word: &str) -> bool {
@@ -60,6 +63,13 @@ impl NameKind {
             _ => Self::Secret,
         }
     }
+}
+
+/// Whether a secret's word comes last, as in `db_password` and not in `password_reset`.
+pub(super) fn ends_as_a_secret(name: &str) -> bool {
+    let words = words(name);
+    let meant = words.len() - words.iter().rev().take_while(|word| has(FORMS, word)).count();
+    (meant.max(1)..=words.len()).any(|end| ends_in_a_secret(&words[..end]))
 }
 
 /// Whether a name ends with the word that makes it a secret's, as `auth_pass` does.
@@ -112,11 +122,10 @@ fn words(name: &str) -> Vec<String> {
 /// Splits a word such as `pgpassfile` after its secret. `passive` and `tokenizer` stay whole.
 fn unjoined(word: &str) -> Vec<String> {
     const LONGEST_END: usize = 16;
-    const MORE: &str = "key hash value string text data list map base new old";
     let mut splits = (word.len().saturating_sub(LONGEST_END).max(2)..word.len())
         .filter_map(|at| word.split_at_checked(at));
     let parts = splits.find(|(start, end)| {
-        (has(ABOUT, end) || has(MORE, end) || start.ends_with("password") && *end != "less")
+        (has(ABOUT, end) || has(FORMS, end) || start.ends_with("password") && *end != "less")
             && is_secret_word(start, 0)
     });
     match parts {

@@ -8,7 +8,7 @@ use fancy_regex::Regex;
 use serde_json::Value;
 
 use super::names::{NameKind, is_secret_name};
-use super::settings::secret_values;
+use super::settings::{Likelihood, secret_values};
 use super::{HIDDEN, MIN_LENGTH, PRIVATE_KEY};
 
 /// The end of a private key's first line, at each of the offsets that it can have.
@@ -16,12 +16,27 @@ const KEY_IN_BASE64: &str = r"([A-Za-z0-9+/]*(?:UFJJVkFURSBLRVktLS0tL|BSSVZBVEUg
 const PEM_KEY: &str =
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?s:.*?))(?:-----END [A-Z ]*-----|\z)";
 
-/// The one group of each is the secret.
-const SHAPES: [&str; 14] = [
+/// The end of a secret's name, for the forms that the scan of settings does not know.
+const NAME: &str = "(?:[Pp]assw(?:or)?d|PASSW(?:OR)?D|[Ss]ecret|SECRET|[Tt]oken|TOKEN|API_KEY)";
+
+/// The one group of each is the secret. `‹name›` stands for [`NAME`].
+const SHAPES: [&str; 22] = [
     PEM_KEY,
     KEY_IN_BASE64,
     r#"://([^\s/?#"']+)@"#,
     r#"\b(?i:authorization)["']?: *["']?\w+ ([\w.~+/=-]+)"#,
+    // Headers in nginx's and Apache's settings.
+    r#"\b(?:Authorization +"(?:Bearer|Basic|Token) |X-(?:Api-Key|Auth-Token) +"?)([\w.~+/=-]+)"#,
+    // A name as a call's first argument or as an index, in PHP, Python and the like.
+    r#"(?:define\( *["'][\w.-]*‹name›["'] *, *|\[["'][\w.-]*‹name›["']\] *= *)("[^"\n]+"|'[^'\n]+')"#,
+    // A name beside its value, in a container's `env` and in XML.
+    r#"name"?: *["']?[\w.-]*‹name›["']?,?\s+"?value"?: *("[^"\n]+"|'[^'\n]+'|[^\s"'{][^\s,}]*)"#,
+    r#"(?:key|name)="[\w.-]*‹name›" +value="([^"\n]+)"#,
+    r"‹name›</name>\s*<value>([^<]+)",
+    // SQL, Redis, HAProxy, and a data source of Go's MySQL driver.
+    r"(?:IDENTIFIED BY|identified by|(?:WITH|ENCRYPTED|LOGIN) PASSWORD|with password) +('[^'\n]+')",
+    r"\b(?:masterauth|stats auth|insecure-password)[ \t]+([^\s<]\S*)",
+    r"\w:([^\s:@/]+)@(?:tcp|unix)\(",
     // A bootstrap token's first half is its public id.
     r"\b[a-z0-9]{6}\.([a-z0-9]{16})\b",
     // The logins of docker's config.json and of .npmrc.
@@ -44,7 +59,11 @@ const SHAPES: [&str; 14] = [
 fn shaped(text: &str) -> Vec<Range<usize>> {
     // The classes are narrowed to ASCII, since Unicode's make the automaton large and slow.
     static ANY: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let ascii = SHAPES.join("|").replace(r"[\w", "[0-9A-Za-z_").replace(r"\w", "[0-9A-Za-z_]");
+        let ascii = SHAPES
+            .join("|")
+            .replace("‹name›", NAME)
+            .replace(r"[\w", "[0-9A-Za-z_")
+            .replace(r"\w", "[0-9A-Za-z_]");
         Regex::new(&ascii.replace(r"\d", "[0-9]")).ok()
     });
     let found = ANY.as_ref().and_then(|any| {
@@ -80,7 +99,7 @@ fn in_queries(text: &str) -> impl Iterator<Item = Range<usize>> {
 /// Where the secrets are, by their shape or their name, in order and without overlaps.
 fn places(text: &str) -> Vec<Range<usize>> {
     let mut found = shaped(text);
-    found.extend(secret_values(text));
+    found.extend(secret_values(text).into_iter().map(|(place, _)| place));
     found.sort_by_key(|place| place.start);
     let mut joined: Vec<Range<usize>> = Vec::new();
     for place in found {
@@ -103,7 +122,7 @@ pub fn hide_passwords(text: &str) -> Cow<'_, str> {
 }
 
 /// The secrets for which a file with this text is made private. Program code is full of lines such
-/// as `token = next()`, so only a private key counts in it.
+/// as `token = next()`, so only a private key and a literal password count in it.
 pub fn secrets_written_in(text: &str, is_code: bool) -> impl Iterator<Item = &str> {
     // The user in `ssh://git@host` is no secret, but one in an HTTP URL may be a token.
     let is_user = |place: &Range<usize>| {
@@ -115,9 +134,12 @@ pub fn secrets_written_in(text: &str, is_code: bool) -> impl Iterator<Item = &st
     };
     let counts = move |place: &Range<usize>| match is_code {
         true => text[..place.start].ends_with(PRIVATE_KEY),
-        false => !is_user(place) && !is_a_reference(&text[place.clone()]),
+        false => !is_user(place),
     };
-    places(text).into_iter().filter(counts).map(|place| &text[place])
+    let least = if is_code { Likelihood::Anywhere } else { Likelihood::InSettings };
+    let settings = secret_values(text).into_iter().filter(move |(_, it)| *it >= least);
+    let places = shaped(text).into_iter().filter(counts).chain(settings.map(|(place, _)| place));
+    places.map(|place| &text[place]).filter(|value| !is_a_reference(value))
 }
 
 /// Whether a value is a shell variable, which stands for a secret that lies elsewhere.
@@ -128,7 +150,9 @@ fn is_a_reference(value: &str) -> bool {
 }
 
 pub fn holds_a_secret(text: &str) -> bool {
+    let is_value = |(place, _): (Range<usize>, _)| !is_a_reference(&text[place]);
     secrets_written_in(text, false).next().is_some()
+        || secret_values(text).into_iter().any(is_value)
 }
 
 /// The same for a piece of input that is wrong, where a login may lack its scheme or hold a slash, and
@@ -300,6 +324,21 @@ mod tests {
             "mysql -u root -psesame",
             "deb https://a.test/?channel=1&accessToken=sesame stable main",
             "https://a.test/?private_token_v2=sesame",
+            "define('DB_PASSWORD', 'sesame');",
+            "os.environ['API_TOKEN'] = 'sesame'",
+            "- name: DB_PASSWORD\n  value: sesame",
+            r#"{"name": "DB_PASSWORD", "value": "sesame"}"#,
+            "proxy_set_header Authorization \"Bearer sesame\";",
+            "proxy_set_header X-Api-Key sesame;",
+            r#"<add key="DbPassword" value="sesame"/>"#,
+            "<name>db.password</name>\n<value>sesame</value>",
+            "CREATE USER app IDENTIFIED BY 'sesame';",
+            "ALTER ROLE app WITH PASSWORD 'sesame';",
+            "masterauth sesame",
+            "stats auth admin:sesame",
+            "user admin insecure-password sesame",
+            "app:sesame@tcp(db:3306)/app",
+            "cifs credentials=/root/.smb,password=sesame 0 0",
         ] {
             let shown = hide_passwords(text);
             assert!(shown.contains(HIDDEN) && !shown.contains("sesame"), "{text} gave {shown}");
@@ -312,12 +351,42 @@ mod tests {
     }
 
     #[test]
+    fn only_a_likely_secret_makes_its_file_private() {
+        let counts = |text, is_code| secrets_written_in(text, is_code).next().is_some();
+        for text in [
+            ";admin_password = admin",
+            "# password: example",
+            "secrets:\n  - db_pw",
+            r#"{"forgot_password": "Forgot your password?"}"#,
+            "Forgot your password: call the helpdesk",
+            "password_reset = email",
+        ] {
+            assert!(!counts(text, false), "{text}");
+        }
+        for text in ["password = sesame", "db_passwords:\n  app: sesame", "SECRET_KEY_BASE=a1"] {
+            assert!(counts(text, false), "{text}");
+        }
+        for text in ["export PGPASSWORD=sesame", "$db_password = 'sesame';"] {
+            assert!(counts(text, true), "{text}");
+        }
+        for text in ["token = next()", "password = ask()", "PGPASSWORD=$(cat /p)", "token = 'if'"] {
+            assert!(!counts(text, true), "{text}");
+        }
+    }
+
+    #[test]
     fn ordinary_settings_and_sentences_stay() {
         for text in [
             "PasswordAuthentication no\nPermitEmptyPasswords no",
             "bypass=cache passthrough: always token_ttl = 15m",
             "%ops ALL=(ALL) NOPASSWD: ALL",
             "passwd:         files systemd",
+            "passwd: sss files",
+            "password_encryption = scram-sha-256",
+            "smtp_sasl_password_maps = hash:/etc/postfix/sasl_passwd",
+            "kpasswd_server = kdc.test",
+            "token: 3000\nallocate_tokens_for_local_replication_factor: 3",
+            "//s/x /mnt cifs credentials=/root/.smb,uid=1000 0 0",
             "password requisite pam_deny.so",
             "proxy_pass http://app;",
             "/etc/passwd: no such file",

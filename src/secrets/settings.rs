@@ -3,12 +3,23 @@
 
 use std::ops::Range;
 
-use super::names::{NameKind, is_compound_secret};
+use super::names::{NameKind, ends_as_a_secret, is_compound_secret};
 use super::{HIDDEN, is_switch};
 use crate::limits::NAME_BYTES;
 
+/// Any such value is masked. Only a likely one makes its file private, since that can keep a
+/// service from its settings.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Likelihood {
+    /// It may be a comment, a sentence, or a setting about secrets.
+    Possible,
+    /// It is one in a file of settings. In a program it may be an expression.
+    InSettings,
+    Anywhere,
+}
+
 /// Where such values are, in order.
-pub(super) fn secret_values(text: &str) -> Vec<Range<usize>> {
+pub(super) fn secret_values(text: &str) -> Vec<(Range<usize>, Likelihood)> {
     let mut scan = Scan { text, found: Vec::new(), done: 0, block: None, in_section: false };
     let mut start = 0;
     for line in text.split_inclusive('\n') {
@@ -20,7 +31,7 @@ pub(super) fn secret_values(text: &str) -> Vec<Range<usize>> {
 
 struct Scan<'a> {
     text: &'a str,
-    found: Vec<Range<usize>>,
+    found: Vec<(Range<usize>, Likelihood)>,
     /// The end of the last value, which may lie in a later line.
     done: usize,
     block: Option<Block>,
@@ -34,6 +45,7 @@ struct Block {
     indent: usize,
     /// They follow `|` or `>`, so they hold no keys.
     is_text: bool,
+    likelihood: Likelihood,
 }
 
 /// What stands between a name and its value.
@@ -80,7 +92,7 @@ impl Scan<'_> {
             && (block.is_text || !body.starts_with('#') && !has_key(opening))
         {
             let item = body.strip_prefix("- ").unwrap_or(body);
-            return self.keep(line.end - item.len()..line.end);
+            return self.keep(line.end - item.len()..line.end, block.likelihood);
         }
         let mut at = line.start.max(self.done);
         while let Some(offset) = self.text.get(at..line.end).and_then(|it| it.find(is_in_name)) {
@@ -115,11 +127,15 @@ impl Scan<'_> {
         if !is_secret {
             return;
         }
+        if is_a_path(value) || is_a_count(name, value) {
+            return;
+        }
         let start = line_end - value.len();
+        let likelihood = self.likelihood(place, link, value);
         let is_text = value.starts_with(['|', '>']) && value.len() <= 3;
         if link == Link::Spaced && (value.is_empty() || is_text || value.starts_with("!vault")) {
             if opens_line && self.block.is_none() && !value.starts_with('!') {
-                self.block = Some(Block { indent, is_text });
+                self.block = Some(Block { indent, is_text, likelihood });
             }
             return;
         }
@@ -142,11 +158,43 @@ impl Scan<'_> {
             }
             _ => quoted(value).unwrap_or_else(|| word(value)),
         };
-        self.keep(start..start + length);
+        self.keep(start..start + length, likelihood);
     }
 
-    fn keep(&mut self, place: Range<usize>) {
-        const NO_VALUES: &str = "null none ~ [] {} files compat";
+    /// `value` is the rest of the line.
+    fn likelihood(&self, name: Range<usize>, link: Link, value: &str) -> Likelihood {
+        const MAX_LEAD: usize = 200;
+        let lead =
+            self.text[..name.start].chars().rev().take(MAX_LEAD).take_while(|it| *it != '\n');
+        let lead: String = lead.filter(|it| !BLANKS.contains(it)).collect();
+        let name = &self.text[name];
+        let (lower, literal) = (name.to_lowercase(), quoted(value).map(|end| &value[..end]));
+        let shown = literal.unwrap_or(&value[..word(value)]);
+        let is_sentence = match literal {
+            Some(text) => text.contains(' ') && text.to_lowercase().contains("password"),
+            None => {
+                link == Link::Spaced && value.split(' ').take_while(|it| *it != "#").count() > 2
+            }
+        };
+        if NameKind::of(name) != NameKind::Secret {
+            return self.block.map_or(Likelihood::InSettings, |block| block.likelihood);
+        }
+        // Compose and Kubernetes list the names of secrets under `secrets`.
+        if lead.ends_with(['#', ';']) || is_sentence || !ends_as_a_secret(name) || name == "secrets"
+        {
+            return Likelihood::Possible;
+        }
+        let is_assignment = link == Link::Tight && name == name.to_uppercase();
+        let is_literal =
+            (literal.is_some() || is_assignment) && !shown.contains(['$', '`', '(', '{']);
+        match is_literal && (lower.contains("pass") || lower.contains("secret") || is_assignment) {
+            true => Likelihood::Anywhere,
+            false => Likelihood::InSettings,
+        }
+    }
+
+    fn keep(&mut self, place: Range<usize>, likelihood: Likelihood) {
+        const NO_VALUES: &str = "null none ~ [] {} files compat sss systemd ldap nis winbind";
         self.done = place.end;
         let value = self.text[place.clone()].trim_matches(['"', '\'', ',', ';', '}']);
         let whole = &self.text[place.clone()];
@@ -154,9 +202,27 @@ impl Scan<'_> {
         let is_jinja = value.starts_with("{{") && whole.trim_end_matches(QUOTES).ends_with("}}");
         let is_none = NO_VALUES.split(' ').any(|it| it.eq_ignore_ascii_case(value) || it == whole);
         if !is_switch(value) && !is_none && !is_jinja && value != HIDDEN {
-            self.found.push(place);
+            self.found.push((place, likelihood));
         }
     }
+}
+
+/// A path says where a secret is. Base64 may start with a slash too, but has capitals.
+fn is_a_path(value: &str) -> bool {
+    let value = value.trim_start_matches(QUOTES);
+    let rest =
+        value.trim_start_matches(|it| matches!(it, 'a'..='z' | '0'..='9' | '.' | '_' | '-' | '/'));
+    let path = &value[..value.len() - rest.len()];
+    path.strip_prefix('/').is_some_and(|below| below.contains('/'))
+        && (rest.is_empty() || rest.starts_with([',', ' ', '\t', '"', '\'']))
+}
+
+/// As in corosync's `token: 3000`. A password may well be a short number.
+fn is_a_count(name: &str, value: &str) -> bool {
+    let number = value[..word(value)].trim_end_matches(',');
+    name.to_lowercase().contains("token")
+        && (1..=5).contains(&number.len())
+        && number.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn has_key(line: &str) -> bool {

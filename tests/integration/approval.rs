@@ -24,7 +24,6 @@ fn a_file_that_only_the_apply_gets_to_read_must_be_as_the_plan_found_it() {
             "a.txt",
             "",
         ),
-        ("template: {src: branch.j2, dest: /srv/a}", "a.txt", ""),
         (
             r#"{copy: {src: "{{ item }}.txt", dest: /srv/a}, loop: "{{ r.stdout_lines }}"}"#,
             "a.txt",
@@ -35,6 +34,7 @@ fn a_file_that_only_the_apply_gets_to_read_must_be_as_the_plan_found_it() {
             "a.txt",
             "",
         ),
+        ("template: {src: branch.j2, dest: /srv/a}", "a.txt", ""),
     ] {
         lab.on("a", "rm -f /srv/a");
         lab.write("site.yml", play(&format!("{REGISTER}  - {task}\n")));
@@ -68,6 +68,59 @@ fn a_file_that_only_the_apply_gets_to_read_must_be_as_the_plan_found_it() {
         lab.enlist(APPLY).exits(1).says("the plan did not record files/a.new");
         lab.on("a", "[ ! -e /srv/a ]");
         std::fs::remove_file(lab.path("files/a.new")).unwrap();
+    }
+}
+
+#[test]
+fn a_plan_is_stale_if_what_it_deletes_replaces_or_copies_on_the_host_has_changed() {
+    let lab = Lab::light(&["a"]);
+    let start =
+        "cd /srv; rm -rf *; mkdir data empty out src; echo old | tee file data/f >out/member
+        echo new >src/member; tar -cf a.tar -C src member; head -c 400000 /dev/urandom >large";
+    let unpack = "unarchive: {src: /srv/a.tar, remote_src: true, dest: /srv/out}";
+    for (task, edit) in [
+        ("file: {path: /srv/empty, state: absent}", "touch empty/precious"),
+        ("file: {path: /srv/data, state: absent}", "echo more >>data/f"),
+        ("file: {path: /srv/file, state: absent}", "echo more >>file"),
+        ("file: {path: /srv/file, src: /srv/large, state: link, force: true}", "echo more >>file"),
+        ("copy: {src: /srv/large, dest: /srv/again, remote_src: true}", "echo more >>large"),
+        (unpack, "echo more >>out/member"),
+        (unpack, "echo other >src/member; tar -cf a.tar -C src member"),
+    ] {
+        lab.on("a", start);
+        lab.write("site.yml", play(&format!("  - {task}\n")));
+        lab.enlist(SAVE).succeeds();
+        lab.on("a", &format!("cd /srv; {edit}"));
+        lab.enlist(APPLY).exits(2).says("no longer holds");
+        let plan = lab.enlist(SAVE).succeeds();
+        if task.contains("/srv/data") {
+            plan.says("/srv/data holds 1 file or directory");
+        }
+        lab.enlist(APPLY).succeeds().says("changed=1");
+    }
+}
+
+#[test]
+fn a_plan_shows_no_private_file_that_only_its_own_tasks_would_open() {
+    let lab = Lab::light(&["a"]);
+    lab.on("a", "cd /srv; mkdir -m 700 d e; echo sesame | tee f g d/f >e/f; chmod 600 f g");
+    let read = |path| {
+        format!(
+            "  - {{slurp: {{src: {path}}}, register: read}}
+  - debug: {{msg: \"{{{{ read.content | b64decode }}}}\"}}
+  - lineinfile: {{path: {path}, line: more}}\n"
+        )
+    };
+    let tasks = [
+        ("file: {path: /srv/f, mode: '0644'}", "/srv/f"),
+        ("file: {path: /srv/d, mode: '0755'}", "/srv/d/f"),
+        ("copy: {src: /srv/g, dest: /srv/open, remote_src: true, mode: '0644'}", "/srv/open"),
+        ("file: {src: /srv/e/f, path: /srv/linked, state: hard}", "/srv/linked"),
+    ];
+    for (opens, path) in tasks {
+        lab.write("site.yml", play(&format!("  - {opens}\n{}", read(path))));
+        lab.enlist(SAVE).succeeds().says(path).never_says("sesame");
+        assert!(!lab.read("site.plan").contains("sesame"), "{opens}");
     }
 }
 
@@ -173,6 +226,13 @@ fn the_plan_of_a_clear_is_saved_reviewed_and_applied() {
     lab.on("a", "test -e /srv/made; rm -r /var/lib/kubelet");
     lab.enlist("apply --plan clear.plan --yes").succeeds();
     assert_eq!(lab.on("a", "ls /srv; cat /srv/edited"), "edited\nold");
+
+    // A new file has taken the place of one that was moved aside.
+    lab.apply(&play("  - move_files: {path: /srv, patterns: [edited], dest: /srv/aside}\n"))
+        .succeeds();
+    lab.on("a", "echo other >/srv/edited");
+    lab.enlist("clear a --all --yes").succeeds().says("/srv/aside/edited is kept");
+    assert_eq!(lab.on("a", "cat /srv/edited /srv/aside/edited"), "other\nold");
 }
 
 mod slow {

@@ -17,6 +17,9 @@ pub struct Extract {
     pub archive: Archive,
     pub into: RealPath,
     pub options: Vec<String>,
+    /// For a reviewed plan: the SHA-256 of an archive on the host, and of each file that is replaced.
+    #[serde(skip)]
+    pub digests: Vec<String>,
 }
 
 #[derive(Debug, Clone)]

@@ -14,6 +14,7 @@ mod precondition;
 pub(super) mod probe;
 mod replace;
 mod save;
+mod survey;
 pub mod tar;
 mod tree;
 

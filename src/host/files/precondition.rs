@@ -21,6 +21,8 @@ const STATUS: i32 = 76;
 pub struct Precondition {
     /// The SHA-256 of the file, if the decision looked at its content.
     pub digest: Option<String>,
+    /// That of the file that it copies. Only a reviewed plan compares it.
+    pub source: Option<String>,
 }
 
 impl View<'_> {
@@ -36,7 +38,11 @@ impl View<'_> {
             {
                 let was_read = file.destroys_content() && opened.contains(&file.path);
                 let digest = was_read.then(|| self.known_digest(&file.path)).flatten();
-                file.precondition = Some(Precondition { digest });
+                let source = match &file.op {
+                    FileOp::Copy { from, .. } if opened.contains(from) => self.known_digest(from),
+                    _ => None,
+                };
+                file.precondition = Some(Precondition { digest, source });
             }
         }
     }

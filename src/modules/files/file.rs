@@ -262,6 +262,8 @@ impl File {
         if !is_linked && found.path != source.path {
             self.may_replace(found)?;
             changes.parents(host, found, &Parents::MustExist)?;
+            // The run has to know of a private file that gets a name outside its directory.
+            host.opened.borrow_mut().extend(source.is_enclosed.then(|| source.clone()));
             let op = FileOp::HardLink { from: source.path.clone(), entry: entry.clone() };
             changes.push(found.action(op), [becomes(found, format!("the file {}", source.path))]);
             linked.entry = Some(entry.clone());

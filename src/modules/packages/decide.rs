@@ -138,7 +138,7 @@ impl Task<'_> {
     /// that come with them.
     fn pin_versions(&self, ops: &mut [PackageOp]) -> Result<Vec<Diff>, Halt> {
         let mut dependencies = Vec::new();
-        for op in ops.iter_mut().filter(|_| self.host.round.pins_versions) {
+        for op in ops.iter_mut().filter(|_| self.host.round.is_reviewed) {
             let (PackageOp::Install(specs) | PackageOp::Upgrade(specs)) = op else { continue };
             let options = self.wanted.options(self.format);
             for (name, version) in self.host.on_offer(self.format, specs, options)? {

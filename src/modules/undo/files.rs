@@ -1,5 +1,8 @@
 //! Files go back to what they were, as far as that loses nothing that someone else did.
 
+use std::collections::HashMap;
+use std::iter::repeat;
+
 use super::history::{fits, is_same, rewind};
 use super::{is_kept, listed};
 use crate::host::authorities::{RebuildTrust, TrustStore};
@@ -34,7 +37,9 @@ pub fn restore(
         restore_one(host, &found, history)
     });
     let (parts, written) = (Halt::all(parts), written_by_pods(host, (changes, others), keep, also));
-    let mut all = parts?.into_iter().chain([written?]).fold(Decision::default(), Decision::and);
+    let mut parts = parts?;
+    keep_last_copies(changes, &mut parts);
+    let mut all = parts.into_iter().chain([written?]).fold(Decision::default(), Decision::and);
     // The bundle that programs read would otherwise go on trusting an authority that has gone.
     for store in [TrustStore::Debian, TrustStore::RedHat] {
         if changes.files.keys().any(|path| path.parent().as_str() == store.folder()) {
@@ -46,6 +51,32 @@ pub fn restore(
         warnings: all.warnings,
         ..listed(all.actions, "no file is left to put back")
     })
+}
+
+/// A file that was moved aside stays there if it cannot go back, since that may be its only copy.
+/// `parts` has a decision for each of the files in `changes`.
+fn keep_last_copies(changes: &Changes, parts: &mut [Decision]) {
+    let moved_away = |change: &FileChange| match (&change.before, &change.after) {
+        (Some(Snapshot { content: Bytes::Digest(digest), .. }), None) => Some(digest.clone()),
+        _ => None,
+    };
+    let stays_away = changes.files.iter().zip(&*parts).filter(|(_, it)| !it.warnings.is_empty());
+    let owners: HashMap<String, &RealPath> = stays_away
+        .flat_map(|((path, history), _)| history.iter().filter_map(moved_away).zip(repeat(path)))
+        .collect();
+    for ((path, history), part) in changes.files.iter().zip(parts) {
+        let is_removed =
+            matches!(&part.actions[..], [Action::File(it)] if matches!(it.op, FileOp::Remove));
+        let owner = match history.last().and_then(|change| change.after.as_ref()) {
+            Some(Snapshot { content: Bytes::Digest(digest), .. }) => owners.get(digest),
+            _ => None,
+        };
+        if let Some(owner) = owner.filter(|_| is_removed) {
+            *part = Decision::default().warn(format!(
+                "{path} is kept, since it holds what {owner} did, which is not put back"
+            ));
+        }
+    }
 }
 
 fn restore_one(host: &View<'_>, found: &Found, history: &[FileChange]) -> Result<Decision, Halt> {

@@ -2,6 +2,7 @@
 
 mod members;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use self::members::{Member, Shape};
@@ -115,23 +116,43 @@ impl Resource for Unarchive {
         if !has_dest && (dest.entry.is_some() || !host.may_gain_files()) {
             return Err(wrong_kind(&dest, "a directory"));
         }
-        let extract = Extract { archive, into: dest.path, options: self.options.clone() };
-        let mut replaced = Vec::new();
+        let (options, digests) = (self.options.clone(), Vec::new());
+        let mut extract = Extract { archive, into: dest.path, options, digests };
+        let mut replaced = BTreeSet::new();
         if self.creates.is_none() && is_there && has_dest {
             let differences = self.compare(host, &extract)?;
             if differences.replaced.is_empty() && !differences.has_missing {
                 return unchanged(format!("{} holds what {} does", self.dest, self.src));
             }
-            let diff = |path| Diff::value(path, "its present content", "the archive's");
-            replaced.extend(differences.replaced.into_iter().map(diff));
+            replaced = differences.replaced;
         }
+        if host.round.is_reviewed {
+            extract.digests = self.digests(host, &replaced)?;
+        }
+        let diff = |path| Diff::value(path, "its present content", "the archive's");
+        let diffs = replaced.into_iter().map(diff).collect();
         let summary = format!("unpack {} into {}", self.src, self.dest);
         let decision = Decision::change(summary, vec![Action::Extract(extract)]);
-        Ok(Decision { diffs: replaced, ..decision }.result("dest", self.dest.as_str()))
+        Ok(Decision { diffs, ..decision }.result("dest", self.dest.as_str()))
     }
 }
 
 impl Unarchive {
+    /// What is yet to be downloaded, or cannot be read, has none.
+    fn digests(&self, host: &View<'_>, replaced: &BTreeSet<String>) -> Result<Vec<String>, Halt> {
+        let archive = match &self.source {
+            Source::OnHost(path) => Some(path.clone()),
+            Source::Local(..) => None,
+        };
+        let replaced = replaced.iter().filter_map(|path| RemotePath::parse(path).ok());
+        let digest = |path| match host.digest(&path) {
+            Err(Halt::Fail(_)) => Ok(None),
+            result => result.map(|(_, digest)| digest),
+        };
+        let digests = Halt::all(archive.into_iter().chain(replaced).map(digest))?;
+        Ok(digests.into_iter().flatten().collect())
+    }
+
     /// Compares contents and links. Modes and owners are left for a later `file` task to change.
     fn compare(&self, host: &View<'_>, extract: &Extract) -> Result<Differences, Halt> {
         let Source::Local(.., members) = &self.source else {

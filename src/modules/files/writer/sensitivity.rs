@@ -22,7 +22,7 @@ pub struct Sensitivity {
 const READ_BY_ALL: &str = "/etc/passwd /etc/group /etc/hosts /etc/hostname /etc/resolv.conf \
     /etc/nsswitch.conf /etc/services /etc/protocols /etc/shells /etc/profile /etc/bashrc \
     /etc/bash.bashrc /etc/os-release /etc/machine-id /etc/localtime /etc/timezone /etc/ld.so.conf \
-    /etc/ssh/ssh_config /etc/ssh/ssh_known_hosts /etc/apt/trusted.gpg";
+    /etc/motd /etc/issue /etc/ssh/ssh_config /etc/ssh/ssh_known_hosts /etc/apt/trusted.gpg";
 /// apt checks signatures and certificates as the user `_apt`.
 const FOLDERS_READ_BY_ALL: &str = "/etc/apt/keyrings/ /etc/apt/trusted.gpg.d/ /usr/share/keyrings/ \
     /usr/local/share/ca-certificates/ /etc/pki/ca-trust/ /run/systemd/resolve/ /run/resolvconf/";
