@@ -1,5 +1,7 @@
 //! What runs and is stored on a node that is to leave.
 
+use std::vec::IntoIter;
+
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -59,10 +61,17 @@ fn pods_script(node: &str, selector: &str) -> Script {
 
 /// The pods that a drain evicts, which are all but static ones and those of DaemonSets.
 pub fn pods(host: &View<'_>, node: &str, selector: &str) -> Result<Vec<Pod>, Halt> {
+    Ok(all_pods(host, node, selector)?.filter(|pod| !pod.belongs_to_its_node()).collect())
+}
+
+/// The others, which run until the node is reset.
+pub fn own_pods(host: &View<'_>, node: &str) -> Result<Vec<Pod>, Halt> {
+    Ok(all_pods(host, node, "")?.filter(Pod::belongs_to_its_node).collect())
+}
+
+fn all_pods(host: &View<'_>, node: &str, selector: &str) -> Result<IntoIter<Pod>, Halt> {
     let reply = ask(host, pods_script(node, selector))?;
-    let mut pods = parse::<List<Pod>>(reply, "the node's pods")?.into_items();
-    pods.retain(|pod| !pod.belongs_to_its_node());
-    Ok(pods)
+    Ok(parse::<List<Pod>>(reply, "the node's pods")?.into_items().into_iter())
 }
 
 /// For a plan: later tasks find these pods on the node.

@@ -20,7 +20,7 @@ use super::{Failure, Permit};
 use crate::host::command::CommandAction;
 use crate::host::files::{Content, changed_path};
 use crate::host::{Action, Confirmation, Effect, Input, Site};
-use crate::modules::Decision;
+use crate::modules::{Decision, Diff};
 use crate::remote::{Output, Reply, Script};
 use crate::sh;
 use crate::source::NodeKind;
@@ -90,7 +90,12 @@ impl TaskRun<'_> {
                     return Err(self.lost_in(place, action, stop).await);
                 }
                 Err(stop) => return Err(stop),
-                Ok(reply) => {
+                Ok(mut reply) => {
+                    if let Action::File(file) = action
+                        && decision.diffs.iter().any(Diff::is_of_a_private_file)
+                    {
+                        reply.stderr = file.without_its_lines(&reply.error_text()).into_bytes();
+                    }
                     let message = (!reply.succeeded()).then(|| {
                         let failure = format!("it exited with status {}", reply.status);
                         with_cause(&failure, &reply.error_text())

@@ -17,7 +17,7 @@ use crate::host::kube::{api_is_down, kubectl};
 use crate::inventory::HostId;
 use crate::remote::{Reply, Script};
 use crate::render::Renderer;
-use crate::source::InputError;
+use crate::source::{InputError, inputs};
 
 /// Longer than ssh takes to notice a dead peer.
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -150,7 +150,7 @@ impl Run<'_> {
     /// The cluster's admin credentials are root's, so this elevates unless the inventory says not to.
     fn control_plane_target(&self, host: HostId) -> Result<Target, Stop> {
         let own = Renderer::new(&self.variables, host, &Default::default());
-        Ok(self.job.resolve(host, &own, true, None)?)
+        Ok(inputs::personal(|| self.job.resolve(host, &own, true, None))?)
     }
 
     async fn ask(

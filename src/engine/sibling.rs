@@ -14,6 +14,7 @@ use super::target::Target;
 use crate::inventory::HostId;
 use crate::remote::{Reply, RunAs, Script};
 use crate::render::Renderer;
+use crate::source::inputs;
 
 /// The look only serves warnings, so it is not worth more.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -46,7 +47,7 @@ impl Run<'_> {
         let host = self.sibling_host().ok_or("the inventory lists no existing node")?;
         let answer = async {
             let own = Renderer::new(&self.variables, host, &Default::default());
-            let target = self.job.resolve(host, &own, false, None)?;
+            let target = inputs::personal(|| self.job.resolve(host, &own, false, None))?;
             let access = fleet.access(&Target { run_as: RunAs::Login, ..target }).await?;
             access.run(script, None, Deadline::after(PATIENCE)).await
         };

@@ -93,7 +93,7 @@ impl Job {
         let variables = self.new_variables();
         let destination = |host| {
             let own = Renderer::new(&variables, host, &Default::default());
-            match self.resolve(host, &own, false, None) {
+            match inputs::personal(|| self.resolve(host, &own, false, None)) {
                 Ok(target) => Ok((host, target.destination)),
                 Err(RenderError::Invalid(error) | RenderError::Undefined(error)) => Err(error),
                 Err(RenderError::Unknown(_)) => {

@@ -171,6 +171,11 @@ pub enum NewLines {
 
 impl Diff {
     const MAX_SHOWN_BYTES: u64 = 256 << 10;
+    pub const PRIVATE: &'static str = "others may not read this file";
+
+    pub fn is_of_a_private_file(&self) -> bool {
+        matches!(self, Self::Hidden { why: Self::PRIVATE, .. })
+    }
 
     pub fn copied_on_the_host(mut self) -> Self {
         if let Self::Text { new_lines, .. } = &mut self {
@@ -193,7 +198,7 @@ impl Diff {
         let old = file.entry.as_ref();
         let is_private = is_private(mode) || file.is_private();
         let why = if is_private && !file.shows_private {
-            "others may not read this file"
+            Self::PRIVATE
         } else if size.max(old.map_or(0, |old| old.size)) > Self::MAX_SHOWN_BYTES {
             "it is larger than 256 KiB"
         } else {

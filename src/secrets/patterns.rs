@@ -289,6 +289,12 @@ mod tests {
     }
 
     #[test]
+    fn the_command_after_a_secret_is_shown() {
+        assert_eq!(hide_passwords("a --token sesame;reboot; b"), "a --token (secret);reboot; b");
+        assert_eq!(hide_passwords("a --token 'se;same'&&b"), "a --token (secret)&&b");
+    }
+
+    #[test]
     fn a_setting_is_hidden_in_every_usual_format() {
         for text in [
             "AWS_SECRET_ACCESS_KEY=sesame",

@@ -156,6 +156,12 @@ impl Scan<'_> {
                 let ends = |letter: char| letter.is_whitespace() || "&\"'".contains(letter);
                 value.find(ends).unwrap_or(value.len())
             }
+            // In a shell these start another command, which a reviewer must see.
+            Link::Flag => quoted(value).unwrap_or_else(|| {
+                let ends =
+                    [";", "&&", "|"].into_iter().filter_map(|it| value[..word(value)].find(it));
+                ends.min().unwrap_or_else(|| word(value))
+            }),
             _ => quoted(value).unwrap_or_else(|| word(value)),
         };
         self.keep(start..start + length, likelihood);

@@ -63,6 +63,11 @@ tasks:
           msg: "The container runtime stays, since it has other containers: {{ node_reset.foreign_containers | join(', ') }}"
         when: shares_runtime
 
+      - name: Name the containers that go with the runtime
+        debug:
+          msg: "These containers are not pods, and are deleted: {{ node_reset.foreign_containers | sort | join(', ') }}"
+        when: remove_runtime and node_reset.foreign_containers | length > 0
+
       - name: Stop the services that enlist started
         undo: { part: started, all: "{{ all }}", keep: "{{ kept_units }}", also: "{{ runtime_units if remove_runtime else [] }}" }
 
@@ -87,12 +92,14 @@ tasks:
       - name: Delete the runtime's data and settings
         wipe:
           keep: "{{ keep_paths }}"
-          paths: [/etc/docker, /etc/containerd]
-          # By name, since either folder may be a disk that holds more.
           within:
+            /etc/docker: ["*"]
+            /etc/containerd: ["*"]
+            # By name, since these folders may be disks that hold more.
             /var/lib/docker:
               [aufs, btrfs, builder, buildkit, containerd, containers, devicemapper, engine-id, fuse-overlayfs, image,
-               network, overlay, overlay2, plugins, rootfs, runtimes, swarm, tmp, trust, vfs, volumes, zfs]
+               network, overlay, overlay2, plugins/storage, plugins/tmp, "plugins/{{ '[0-9a-f]' * 64 }}", rootfs, runtimes,
+               swarm, tmp, trust, vfs, "volumes/*", zfs]
             /var/lib/containerd: ["io.containerd.*", tmpmounts, opt/bin/, opt/lib/]
             /var/lib/cri-dockerd: [sandbox]
         when: remove_runtime

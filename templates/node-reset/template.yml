@@ -12,6 +12,10 @@ params:
     default: "{{ clear_keep_paths | default([]) }}"
     description: A file whose path holds one of these stays as it is.
 
+vars:
+  pod_uid: "????????-????-????-????-????????????"
+  static_pod_uid: "{{ '[0-9a-f]' * 32 }}"
+
 tasks:
   - name: Reset the node
     kube_reset:
@@ -28,7 +32,9 @@ tasks:
       within:
         /etc/kubernetes: [kubelet.conf, bootstrap-kubelet.conf, pki/ca.crt, manifests/, tmp/]
         /var/lib/kubelet:
-          [pods, plugins, plugins_registry, plugin-containers, pod-resources, device-plugins, image_manager, checkpoints/,
+          ["pods/{{ pod_uid }}", "pods/{{ static_pod_uid }}", plugins/kubernetes.io, "plugins/*.sock", "plugins/*/*.sock", plugins/,
+           "plugins_registry/*.sock", plugin-containers/, pod-resources/kubelet.sock, "device-plugins/*.sock",
+           device-plugins/kubelet_internal_checkpoint, device-plugins/DEPRECATION, image_manager, checkpoints/,
            config.yaml, instance-config.yaml, kubeadm-flags.env, cpu_manager_state, memory_manager_state,
            dra_manager_state, actuated_pods_state, allocated_pods_state, pod_status_manager_state,
            graceful_node_shutdown_state, pki/kubelet.crt, pki/kubelet.key, pki/kubelet-client.key.tmp,

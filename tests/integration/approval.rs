@@ -101,6 +101,36 @@ fn a_plan_is_stale_if_what_it_deletes_replaces_or_copies_on_the_host_has_changed
 }
 
 #[test]
+fn a_plan_names_the_local_file_that_it_replaces_and_a_links_owner() {
+    let lab = Lab::light(&["a"]);
+    lab.on("a", "echo remote >/srv/f");
+    lab.write("local", "mine");
+    let tasks = "  - fetch: {src: /srv/f, dest: local, flat: true}
+  - file: {path: /srv/l, src: /srv/f, state: link, owner: ops, follow: false}";
+    lab.write("site.yml", play(tasks));
+    lab.enlist(SAVE).succeeds().says("local on the controller").says("of ops:root");
+    lab.write("local", "edited");
+    lab.enlist(APPLY).exits(2);
+    assert_eq!(lab.read("local"), "edited");
+}
+
+#[test]
+fn a_validator_does_not_quote_a_private_file() {
+    let lab = Lab::light(&["a"]);
+    lab.on("a", "umask 077; echo sesame-line >/srv/f");
+    let validate = r#"validate: "sh -c 'echo bad: $(cat $0) >&2; exit 1' %s""#;
+    for (task, said) in [
+        ("lineinfile: {path: /srv/f, line: a", "bad: (a private line) a"),
+        ("copy: {src: /srv/f, dest: /srv/g, remote_src: true", "the file is private"),
+    ] {
+        lab.apply(&play(&format!("  - {task}, {validate}}}")))
+            .exits(1)
+            .says(said)
+            .never_says("sesame");
+    }
+}
+
+#[test]
 fn a_plan_shows_no_private_file_that_only_its_own_tasks_would_open() {
     let lab = Lab::light(&["a"]);
     lab.on("a", "cd /srv; mkdir -m 700 d e; echo sesame | tee f g d/f >e/f; chmod 600 f g");

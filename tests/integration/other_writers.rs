@@ -110,3 +110,23 @@ fn one_file_under_two_bind_mounted_paths_gets_every_edit() {
         assert_eq!(lab.on("a", "cat /srv/here/f"), "old\none\ntwo\nthree");
     }
 }
+
+#[test]
+fn a_write_between_the_check_and_the_rename_is_kept() {
+    let lab = Lab::light(&["a"]);
+    // It stands in for a program that writes at the worst moment, once.
+    let mv = r#"case $3 in /srv/f) [ ! -e /run/edit ] || { sh /run/edit; rm /run/edit; };; esac; exec /bin/mv "$@""#;
+    lab.on(
+        "a",
+        &format!(
+            "printf '#!/bin/sh\\n%s\\n' '{mv}' >/usr/local/bin/mv; chmod +x /usr/local/bin/mv"
+        ),
+    );
+    for (edit, left) in
+        [("echo theirs >>/srv/f", "old\nours\ntheirs"), ("echo theirs >/srv/f", "theirs\nours")]
+    {
+        lab.on("a", &format!("echo old >/srv/f; echo '{edit}' >/run/edit"));
+        lab.apply(&play("  - lineinfile: {path: /srv/f, line: ours}")).succeeds();
+        assert_eq!(lab.on("a", "cat /srv/f"), left, "{edit}");
+    }
+}

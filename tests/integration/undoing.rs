@@ -163,12 +163,14 @@ fn a_reset_takes_the_nodes_state_by_name_and_nothing_beside_it() {
     lab.on(
         "n1",
         "mkdir /data /srv/disk; ln -s /data /var/lib/kubelet; ln -s /data /var/lib/docker; echo x >/srv/disk/file
-         for file in /data/pods/1/log /data/config.yaml /data/pki/kubelet.key /data/pki/site.key /data/postgres/base \
+         for file in /data/pods/00000000-0000-4000-8000-000000000001/log /data/pods/podcast/1 /data/plugins/csi/csi.sock /data/plugins/csi/volume \
+             /data/config.yaml /data/pki/kubelet.key /data/pki/site.key /data/postgres/base \
              /data/volumes/a/data /var/lib/cni/networks/cbr0/10.0.0.2 /var/lib/cni/networks/podman/10.0.0.2 \
              /etc/origin/node/node-config.yaml /etc/origin/node/pods/site.yaml /etc/origin/node/site.conf \
              /var/lib/origin/openshift.local.volumes/pods/1 /var/lib/dockershim/sandbox/1; do
          mkdir -p ${file%/*}; echo x >$file; done
-         mkdir /data/mounted /data/pods/2; mount --bind /srv/disk /data/mounted; mount --bind /srv/disk /data/pods/2",
+         for point in /data/mounted /data/pods/00000000-0000-4000-8000-000000000002; do
+         mkdir $point; mount --bind /srv/disk $point; done",
     );
     lab.enlist("clear n1 --out clear.plan")
         .succeeds()
@@ -181,16 +183,41 @@ fn a_reset_takes_the_nodes_state_by_name_and_nothing_beside_it() {
     let apply = || lab.bare("", "apply --plan clear.plan --yes");
     lab.on("n1", "touch /data/cpu_manager_state");
     apply().exits(2);
-    lab.on("n1", "rm /data/cpu_manager_state; touch /data/pods/3 /var/lib/dockershim/sandbox/2");
+    lab.on("n1", "rm /data/cpu_manager_state; touch /var/lib/dockershim/sandbox/2");
     apply().succeeds();
-    let foreign = "mounted/file=x pki/site.key=x postgres/base=x";
+    let foreign =
+        "mounted/file=x pki/site.key=x plugins/csi/volume=x pods/podcast/1=x postgres/base=x";
     assert_eq!(contents(&lab, "/data"), format!("{foreign} volumes/a/data=x"));
     assert_eq!(contents(&lab, "/var/lib/cni"), "networks/podman/10.0.0.2=x");
     assert_eq!(contents(&lab, "/etc/origin"), "node/pods/site.yaml=x node/site.conf=x");
     lab.on("n1", "test ! -e /var/lib/origin; test ! -e /var/lib/dockershim");
     lab.enlist("clear n1 --check --detailed-exitcode").succeeds();
-    lab.enlist("clear n1 --yes --remove-runtime").succeeds().says("delete /data/volumes");
+    let save = || lab.enlist("clear n1 --remove-runtime --out clear.plan").succeeds();
+    save().says("delete /data/volumes/a");
+    lab.on("n1", "mkdir /data/volumes/new");
+    apply().exits(2);
+    save();
+    apply().succeeds();
     assert_eq!(contents(&lab, "/data"), foreign);
+}
+
+#[test]
+fn what_a_kept_file_relies_on_stays_with_it() {
+    let lab = Lab::light(&["n1"]);
+    lab.on("n1", "mkdir -p /etc/apt/sources.list.d; echo 0 >/proc/sys/net/ipv4/ip_forward");
+    let forward = "name: net.ipv4.ip_forward, value: 1";
+    scale_up(
+        &lab,
+        &format!(
+            r#"  - sysctl: {{ {forward}, sysctl_file: /etc/sysctl.d/node.conf }}
+  - copy: {{ dest: /srv/a.asc, content: key }}
+  - copy: {{ dest: /etc/apt/sources.list.d/a.list, content: "deb [signed-by=/srv/a.asc] file:/srv ./\n" }}"#
+        ),
+    );
+    lab.apply(&play(&format!("  - sysctl: {{ {forward} }}"))).succeeds();
+    lab.on("n1", "echo '# mine' >>/etc/apt/sources.list.d/a.list");
+    lab.enlist("clear n1 --yes").succeeds().says("which /etc/sysctl.conf asks for");
+    assert_eq!(lab.on("n1", "cat /proc/sys/net/ipv4/ip_forward /srv/a.asc"), "1\nkey");
 }
 
 #[test]
@@ -232,6 +259,9 @@ rpmbuild --quiet -bb --define '_rpmdir /root' $name.spec; done"#,
 #[test]
 fn a_removed_node_keeps_what_the_site_added() {
     let lab = Lab::cluster(&["n1"]);
+    lab.on("n1", "echo site >/var/lib/kubelet/config.yaml");
+    lab.enlist("scaleup --check").exits(2).says("kubeadm would write over");
+    lab.on("n1", "rm /var/lib/kubelet/config.yaml; mkdir /srv/cni; ln -s /srv/cni /opt/cni");
     lab.enlist("scaleup --yes").succeeds();
     lab.run_pod_on("n1");
     let site = "/etc/kubernetes/manifests/.site.yaml /etc/kubernetes/pki/site.crt /var/lib/kubelet/seccomp/site.json \
@@ -276,7 +306,7 @@ fn a_removed_node_keeps_what_the_site_added() {
     lab.on(
         "n1",
         "command -v runc; ! command -v containerd || exit; ! command -v kubelet || exit
-         iptables -C INPUT -p tcp --dport 23 -j DROP",
+         test -L /opt/cni; iptables -C INPUT -p tcp --dport 23 -j DROP",
     );
 }
 
@@ -297,7 +327,15 @@ mod slow {
             .succeeds()
             .says("other containers: own")
             .says("docker.io stays");
-        lab.on("n1", "docker rm own");
+        lab.enlist("clear n1 --remove-runtime --out clear.plan")
+            .succeeds()
+            .says("are deleted: own")
+            .says("delete /var/lib/docker/volumes/data");
+        lab.on("n1", "docker create --name late localhost/busybox:lab true");
+        lab.bare("", "apply --plan clear.plan --yes").exits(2);
+        lab.on("n1", "systemctl stop docker.socket docker");
+        lab.enlist("clear n1 --check").succeeds().says("late").says("docker.io stays");
+        lab.on("n1", "systemctl start docker; docker rm own late");
         lab.enlist(r#"clear n1 --yes -e '{"clear_keep_paths": ["/etc/containerd/config.toml"]}'"#)
             .succeeds()
             .says("its purge script may delete data");

@@ -75,6 +75,28 @@ impl FileAction {
         self.check([self.kind_test(), self.attributes_test(), self.content_test()], clean_up)
     }
 
+    /// Two scripts, for just before and just after a rename over the file. The check and the rename
+    /// are two steps, so the old file is held open, and what it gained in between is carried over.
+    /// Appended text goes to the end of the new file. Any other write wins, and is a conflict.
+    pub(super) fn guard_rename(&self, clean_up: &'static str) -> (Script, Script) {
+        let size = self.before.as_ref().map(|it| it.size).filter(|size| *size <= CONTENT_BYTES);
+        let (Some(digest), Some(size)) = (self.replaced_digest(), size) else {
+            return (self.check_precondition(clean_up), Script::default());
+        };
+        let is_held = Some(sh!("[ \"$path\" -ef /proc/self/fd/7 ]"));
+        let before = sh! {
+            self.check([self.kind_test(), None, None], clean_up), "exec 7<\"$path\"\n",
+            self.check([self.attributes_test(), self.content_test(), is_held], clean_up),
+        };
+        let after = sh! {
+            "old=/proc/self/fd/7 digest=", format!("{digest}  -"), " size=", size.to_string(), r#"
+if [ "$path" -ef $old ] || [ "$(sha256sum <&7)" = "$digest" ]; then :
+elif [ "$(head -c $size $old | sha256sum)" = "$digest" ]; then tail -c +$((size + 1)) $old >>"$path"
+else cat $old >"$path"; "#, Self::conflict(clean_up), "fi\n",
+        };
+        (before, after)
+    }
+
     /// The part of the check that goes ahead of the journal's entry. That entry says what was
     /// there, and `clear` would otherwise take another writer's file for enlist's own.
     pub fn check_before_journal(&self) -> Script {
@@ -87,8 +109,15 @@ impl FileAction {
             return Script::default();
         };
         sh! {
-            "path=", self.path.as_str(), "; { ", all, "; } 2>/dev/null || { ", Script::from_code(clean_up),
-            "printf %s \"$path\"", CHANGED, " >&2; exit ", STATUS.to_string(), "; }\n",
+            "path=", self.path.as_str(), "; { ", all, "; } 2>/dev/null || { ",
+            Self::conflict(clean_up), "}\n",
+        }
+    }
+
+    fn conflict(clean_up: &'static str) -> Script {
+        sh! {
+            Script::from_code(clean_up),
+            "printf %s \"$path\"", CHANGED, " >&2; exit ", STATUS.to_string(), "; ",
         }
     }
 

@@ -1,7 +1,9 @@
 //! The script that gives a path new content, so that no reader sees half a file.
 
+use std::cmp::Reverse;
+
 use super::action::DEFAULT_LABEL;
-use super::{Attributes, Content, FileAction, RealPath, sha256};
+use super::{Attributes, Content, FileAction, FileOp, RealPath, sha256};
 use crate::remote::Script;
 use crate::sh;
 
@@ -12,6 +14,8 @@ pub struct WriteOptions {
     /// Keep the old file beside the new one, with this after its name.
     pub backup_suffix: Option<String>,
 }
+
+const INVALID: &str = "the new content failed validation, and the file is unchanged";
 
 /// Makes `$new` an empty, private file, and `fill`, which syncs stdin into it.
 const PREPARE: &str = r#"trap '[ ! -e "$new" ] || rm -f "$new"' EXIT; [ ! -e "$new" ] || rm -f "$new"
@@ -63,6 +67,32 @@ impl FileAction {
             && self.before.as_ref().is_some_and(|entry| entry.attributes == *wanted)
     }
 
+    /// What a failed write said, without the lines of the file, which a validator may quote.
+    pub fn without_its_lines(&self, said: &str) -> String {
+        /// A shorter line holds no secret, and may be part of any word.
+        const SHORTEST: usize = 4;
+        match &self.op {
+            FileOp::Write { content: Content::Bytes(bytes), options, .. }
+                if options.validate.is_some() =>
+            {
+                let text = String::from_utf8_lossy(bytes);
+                let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST);
+                let mut quoted: Vec<&str> = lines.filter(|line| said.contains(line)).collect();
+                quoted.sort_by_key(|line| Reverse(line.len()));
+                quoted.iter().fold(said.into(), |said, line| said.replace(line, "(a private line)"))
+            }
+            // Their lines are not known here.
+            FileOp::Write { options, .. }
+            | FileOp::Copy { options, .. }
+            | FileOp::Download { options, .. }
+                if options.validate.is_some() && said.trim_end().ends_with(INVALID) =>
+            {
+                format!("{INVALID}; what the command said is hidden, since the file is private")
+            }
+            _ => said.into(),
+        }
+    }
+
     /// Runs `fill` to write a hidden sibling, and renames that.
     pub(super) fn replace(
         &self,
@@ -86,7 +116,7 @@ impl FileAction {
                     script.code(if index == 0 { " " } else { "\"$new\"" }).part(&piece);
                 }
             }
-            script.code(" </dev/null >&2 || fail 'the new content failed validation, and the file is unchanged'\n");
+            script.line(sh!(" </dev/null >&2 || fail ", INVALID.to_owned()));
         }
         if let Some(suffix) = self.backup_suffix() {
             script.line(sh!(
@@ -96,7 +126,8 @@ impl FileAction {
             ));
         }
         let drop_backup = if self.backup_suffix().is_some() { "rm -f \"$kept\"; " } else { "" };
-        script.part(&self.check_precondition(drop_backup));
+        let (before_rename, after_rename) = self.guard_rename(drop_backup);
+        script.part(&before_rename);
         // `mv` would move the file into a directory that a link leads to, and BusyBox's fails on a
         // link that it cannot follow.
         script.code("if [ -L \"$path\" ] && [ ! -f \"$path\" ]; then rm \"$path\"; fi\n");
@@ -107,6 +138,7 @@ impl FileAction {
             self.set_attributes(sh!("\"$path\""), attributes, false), ";;\n",
             "*) fail \"$said\";; esac",
         });
+        script.part(&after_rename);
         if !self.replaces_a_file() {
             script.code(DEFAULT_LABEL);
         }

@@ -48,6 +48,15 @@ pub(super) fn upgrades(specs: &[Spec], options: &Options) -> Script {
     }
 }
 
+/// A site may have put a link to another disk in the place of a package's folder. dpkg follows it
+/// when it installs, but deletes it when it removes.
+const NOTE_LINKS: &str = r#"links=$(dpkg-query -L "$@" 2>/dev/null | sed -n 's|^\(/.*\)/[^/]*$|\1|p' | sort -u |
+while IFS= read -r path; do [ ! -L "$path" ] || printf '%s\n%s\n' "$path" "$(readlink "$path")"; done)
+"#;
+const RESTORE_LINKS: &str = r#"printf '%s\n' "$links" | while IFS= read -r path && IFS= read -r target; do
+[ -L "$path" ] || [ -e "$path" ] || { mkdir -p "${path%/*}/" && ln -s -- "$target" "$path"; } || exit; done || status=1
+"#;
+
 pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
     let flags = Script::words(&options.flags);
     let command = match op {
@@ -60,12 +69,11 @@ pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
         // Unlike apt, dpkg needs no repair first, which a failed install may not allow.
         PackageOp::Uninstall(names) | PackageOp::Purge(names) => {
             let verb = if matches!(op, PackageOp::Purge(_)) { "--purge" } else { "--remove" };
-            sh!(
-                "attempt dpkg ",
-                verb,
-                " --force-hold --force-remove-reinstreq -- ",
-                Script::words(names)
-            )
+            sh! {
+                "set -- ", Script::words(names), "\n", Script::from_code(NOTE_LINKS),
+                "attempt dpkg ", verb, " --force-hold --force-remove-reinstreq -- \"$@\"; status=$?\n",
+                Script::from_code(RESTORE_LINKS), "(exit $status)",
+            }
         }
         PackageOp::Hold { names, held } => {
             let verb = if *held { "hold" } else { "unhold" };

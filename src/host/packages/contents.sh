@@ -45,6 +45,8 @@ handled_settings() {
 # package's own code may delete anything, as docker.io's deletes every volume.
 has_own_purge() {
     helpers='installsystemd systemd_enable systemd_start installinit installdeb installdebconf'
+    # runit's helper deletes the service's logs.
+    [ -z "$(ls -A "/var/log/runit/$1" 2>/dev/null)" ] || return 0
     [ -x /lib/runit-helper/runit-helper ] || helpers="$helpers runit"
     script=$(dpkg-query --control-show "$1" postrm 2>/dev/null)
     for helper in $helpers; do

@@ -35,7 +35,7 @@ impl Changes {
         };
         self.decision.diffs.extend(diffs.into_iter().map(|diff| match diff {
             Diff::Text { subject, .. } if is_enclosed(&subject) => {
-                Diff::Hidden { subject, why: "others may not read this file" }
+                Diff::Hidden { subject, why: Diff::PRIVATE }
             }
             diff => diff,
         }));
@@ -118,8 +118,13 @@ impl Changes {
             self.push(found.action(FileOp::Remove), []);
             place.entry = None;
         }
+        let (usual, Attributes { owner, group, .. }) = (found.attributes_for(&link), &attributes);
+        let shown = match usual.owner.name == owner.name && usual.group.name == group.name {
+            true => link.to_string(),
+            false => format!("{link}, of {}:{}", owner.name, group.name),
+        };
         let action = place.action(FileOp::Link { target: target.to_owned(), attributes });
-        self.push(action, [becomes(found, link.to_string())]);
+        self.push(action, [becomes(found, shown)]);
         Ok(())
     }
 

@@ -83,9 +83,10 @@ impl Resource for Fetch {
             return Err(Halt::Refuse(format!("{dest} is a directory; end `dest` with `/`")));
         }
         // Straight from the disk: it is no input, and a saved plan must not carry it.
-        let is_fetched = Path::new(dest).is_file()
-            && std::fs::File::open(dest).and_then(sha256_of).is_ok_and(|it| it == digest);
-        let decision = if is_fetched {
+        let local =
+            Path::new(dest).is_file().then(|| std::fs::File::open(dest).and_then(sha256_of));
+        let local = local.map(Result::unwrap_or_default);
+        let decision = if local.as_ref() == Some(&digest) {
             Decision::unchanged(format!("{src} is fetched"))
         } else {
             let bytes = host.read(src)?.1.unwrap_or_default();
@@ -93,7 +94,13 @@ impl Resource for Fetch {
                 found.is_private() || self.sensitivity.is_gained(dest, None, Some(&bytes));
             let content = Content::Bytes(bytes);
             let save = Save { path: dest.clone(), content, is_private };
-            Decision::change(format!("fetch {src} to {dest}"), vec![Action::Save(save)])
+            let mut decision =
+                Decision::change(format!("fetch {src} to {dest}"), vec![Action::Save(save)]);
+            if let Some(local) = local {
+                decision.warnings.push(format!("this replaces {dest} on the controller"));
+                decision.inputs.push(local);
+            }
+            decision
         };
         Ok(decision.result("dest", dest.as_str()).result("file", src.as_str()))
     }

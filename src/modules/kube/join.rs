@@ -90,11 +90,14 @@ fn kubelet_may_set(key: &str) -> bool {
         || ["topology.kubernetes.io/zone", "topology.kubernetes.io/region"].contains(&key)
 }
 
+const KUBELET_SETTINGS: &str = "/var/lib/kubelet/config.yaml";
+
 impl Resource for Join {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (endpoint, version, traces) =
             (info::endpoint(host), info::version(host), Traces::read(host, Flavour::Kubeadm));
         let (node, resolver) = (Node::find(host, &self.name), resolver_file(host));
+        let settings = host.read(&RemotePath::fixed(KUBELET_SETTINGS));
         let (endpoint, version, traces, node) = (endpoint?, version?, traces?, node?);
         let is_ours = traces
             .authority
@@ -119,6 +122,16 @@ impl Resource for Join {
                     "this host is half-joined; run `enlist clear` on it first".into(),
                 ));
             }
+        }
+        // The folder may be a link to a disk that holds more.
+        if let (found, Some(bytes)) = settings?
+            && !bytes.is_empty()
+            && !String::from_utf8_lossy(&bytes).contains("KubeletConfiguration")
+        {
+            return Err(Halt::Refuse(format!(
+                "kubeadm would write over {}, which is not a kubelet's; move it away",
+                found.path
+            )));
         }
         let action = self.action(&endpoint, version, resolver?);
         let summary = format!(

@@ -39,6 +39,7 @@ pub fn restore(
     let (parts, written) = (Halt::all(parts), written_by_pods(host, (changes, others), keep, also));
     let mut parts = parts?;
     keep_last_copies(changes, &mut parts);
+    keep_keys(host, changes, &mut parts)?;
     let mut all = parts.into_iter().chain([written?]).fold(Decision::default(), Decision::and);
     // The bundle that programs read would otherwise go on trusting an authority that has gone.
     for store in [TrustStore::Debian, TrustStore::RedHat] {
@@ -65,18 +66,40 @@ fn keep_last_copies(changes: &Changes, parts: &mut [Decision]) {
         .flat_map(|((path, history), _)| history.iter().filter_map(moved_away).zip(repeat(path)))
         .collect();
     for ((path, history), part) in changes.files.iter().zip(parts) {
-        let is_removed =
-            matches!(&part.actions[..], [Action::File(it)] if matches!(it.op, FileOp::Remove));
         let owner = match history.last().and_then(|change| change.after.as_ref()) {
             Some(Snapshot { content: Bytes::Digest(digest), .. }) => owners.get(digest),
             _ => None,
         };
-        if let Some(owner) = owner.filter(|_| is_removed) {
+        if let Some(owner) = owner.filter(|_| is_removal(part)) {
             *part = Decision::default().warn(format!(
                 "{path} is kept, since it holds what {owner} did, which is not put back"
             ));
         }
     }
+}
+
+/// A repository that stays would break every update without the key that it names.
+fn keep_keys(host: &View<'_>, changes: &Changes, parts: &mut [Decision]) -> Result<(), Halt> {
+    let is_repository = |path: &RealPath| {
+        ["/etc/apt/sources.list.d", "/etc/yum.repos.d"].contains(&path.parent().as_str())
+    };
+    let kept = (changes.files.keys().zip(&*parts))
+        .filter(|(path, part)| is_repository(path) && !part.warnings.is_empty())
+        .map(|(path, _)| Ok((path, host.read(&path.into())?.1.unwrap_or_default())));
+    for (repository, bytes) in Halt::all(kept)? {
+        let text = String::from_utf8_lossy(&bytes);
+        for (path, part) in changes.files.keys().zip(&mut *parts) {
+            if is_removal(part) && text.contains(path.as_str()) {
+                let why = format!("{path} is kept, since {repository} stays and names it");
+                *part = Decision::default().warn(why);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn is_removal(part: &Decision) -> bool {
+    matches!(&part.actions[..], [Action::File(it)] if matches!(it.op, FileOp::Remove))
 }
 
 fn restore_one(host: &View<'_>, found: &Found, history: &[FileChange]) -> Result<Decision, Halt> {

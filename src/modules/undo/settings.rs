@@ -1,7 +1,7 @@
 //! The running kernel: parameters, the host's name, SELinux, swap and mounts. Modules stay loaded.
 
 use super::listed;
-use crate::host::files::RemotePath;
+use crate::host::files::{Follow, Kind, RemotePath};
 use crate::host::fstab;
 use crate::host::journal::Changes;
 use crate::host::kernel::KernelAction;
@@ -33,10 +33,32 @@ fn sysctl(host: &View<'_>, path: &str, history: &[(String, String)]) -> Result<D
         Decision::default()
     } else if is_same(old, &now) {
         Decision::default().warn(format!("{path} stays at {now}, which someone else has set"))
+    } else if let Some(file) = file_that_sets(host, path, &now)? {
+        Decision::default().warn(format!("{path} stays at {now}, which {file} asks for"))
     } else {
         let set = KernelAction::Set { path: path.into(), value: old.clone(), before: Some(now) };
         Decision::change("", vec![Action::Kernel(set)])
     })
+}
+
+/// The scale-up's own files have gone by now, so one that is left is someone else's wish.
+fn file_that_sets(host: &View<'_>, path: &str, value: &str) -> Result<Option<RemotePath>, Halt> {
+    let dotted = |name: &str| name.trim().trim_start_matches('-').replace('/', ".");
+    let name = dotted(path.trim_start_matches("/proc/sys/"));
+    let sets = |line: &str| {
+        line.split_once('=').is_some_and(|(key, wanted)| {
+            dotted(key) == name && wanted.split_whitespace().eq(value.split_whitespace())
+        })
+    };
+    let listed = host.list(&host.find(&RemotePath::fixed("/etc/sysctl.d"), Follow::Yes)?)?;
+    let listed = (listed.iter())
+        .filter(|it| it.kind() == Some(&Kind::File) && it.path.name().ends_with(".conf"))
+        .map(|it| RemotePath::from(&it.path));
+    let files = listed.chain([RemotePath::fixed("/etc/sysctl.conf")]).map(|file| {
+        let bytes = host.read(&file)?.1.unwrap_or_default();
+        Ok(String::from_utf8_lossy(&bytes).lines().any(sets).then_some(file))
+    });
+    Ok(Halt::all(files)?.into_iter().flatten().next())
 }
 
 /// One setting's changes as one. The first tells what it was.

@@ -34,7 +34,10 @@ pub struct Sorted {
     pub folders: Vec<RealPath>,
     /// Those of them that will.
     pub emptied: Vec<RealPath>,
-    /// Something stays, whether or not it is reported.
+    /// Folders that hold only state. A running program adds to them until it is stopped, so a plan
+    /// claims each as a whole. The apply still takes only what the patterns match.
+    pub whole: Vec<RealPath>,
+    /// It holds more than state, whether or not that is reported.
     pub has_rest: bool,
 }
 
@@ -50,16 +53,24 @@ impl Sorter<'_> {
     /// `folder` may be a link, which is followed and stays.
     pub fn sort(&self, folder: &Found, state: &[&StatePath], depth: usize) -> Result<Sorted, Halt> {
         let mut all = Sorted::default();
-        let entries = self.host.list(&self.host.find(&(&folder.path).into(), Follow::Yes)?)?;
+        let real = self.host.find(&(&folder.path).into(), Follow::Yes)?;
+        let entries = self.host.list(&real)?;
         let parts = entries.iter().map(|entry| self.sort_entry(entry, state, depth));
         for part in Halt::all(parts)? {
             all.going.extend(part.going);
             all.kept.extend(part.kept);
             all.folders.extend(part.folders);
             all.emptied.extend(part.emptied);
+            all.whole.extend(part.whole);
             all.has_rest |= part.has_rest;
         }
-        if folder.kind() == Some(&Kind::Directory) && !self.is_mount_point(&folder.path) {
+        if !all.has_rest && all.going.iter().any(|it| it.kind() == Some(&Kind::Directory)) {
+            all.whole = vec![real.path];
+        }
+        if self.is_mount_point(&folder.path) {
+            // An earlier step may unmount a pod's volume, and leave an empty folder.
+            all.folders.extend((depth > 1).then(|| folder.path.clone()));
+        } else if folder.kind() == Some(&Kind::Directory) {
             let is_gone = |entry: &Found| {
                 let goes = all.going.iter().any(|it| it.path == entry.path);
                 goes && !self.is_mount_point(&entry.path) || all.emptied.contains(&entry.path)
@@ -83,7 +94,10 @@ impl Sorter<'_> {
             .filter(|it| it.parts.get(depth).is_some_and(|part| part.matches(name)))
             .partition(|it| it.parts.len() == depth + 1);
         if !whole.is_empty() {
-            return self.take(entry);
+            // A bare `*` takes anyone's files, so a plan must name each.
+            let is_unproven = whole.iter().all(|it| it.text.rsplit('/').next() == Some("*"));
+            let taken = self.take(entry)?;
+            return Ok(Sorted { has_rest: taken.has_rest || is_unproven, ..taken });
         }
         if !deeper.is_empty() && matches!(entry.kind(), Some(Kind::Directory | Kind::Link(_))) {
             return self.sort(entry, &deeper, depth + 1);

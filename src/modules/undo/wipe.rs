@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::listed;
 use super::sorting::{Sorted, Sorter, StatePath};
-use crate::host::files::{Follow, Kind, RemotePath};
+use crate::host::files::{Follow, RemotePath};
 use crate::host::guard::{Guarded, Step, Test};
 use crate::host::journal::Scope;
 use crate::host::wipe::{self, Wipe};
@@ -20,7 +20,8 @@ pub const WIPE: Module = Module {
         ),
         Param::optional(&["within"], Type::Map).about(
             "For each folder, shell patterns for what to delete in it. The rest stays, and the folder \
-             goes if that leaves it empty. A pattern that ends in `/` takes only an empty folder.",
+             goes if that leaves it empty. A pattern that ends in `/` takes only an empty folder. \
+             A plan names each match of a bare `*`.",
         ),
         Param::optional(&["keep"], Type::List).about("A path that holds one of these stays."),
     ],
@@ -76,23 +77,20 @@ impl Resource for Wiping {
         let mount_points: Vec<&str> = mounts.lines().collect();
         let sorter =
             Sorter { host, keep: &self.keep, recorded: &recorded, mount_points: &mount_points };
-        let taken = Halt::all(paths.iter().map(|path| Ok((None, sorter.take(path)?))));
-        let sorted = Halt::all(folders.iter().zip(&self.within).map(|(folder, (path, state))| {
-            let sorted = sorter.sort(folder, &Vec::from_iter(state), 0)?;
-            Ok((Some(host.find(path, Follow::Yes)?.path), sorted))
-        }));
+        let taken = Halt::all(paths.iter().map(|path| sorter.take(path)));
+        let sorted = Halt::all(
+            (folders.iter().zip(&self.within))
+                .map(|(folder, (_, state))| sorter.sort(folder, &Vec::from_iter(state), 0)),
+        );
 
         let (mut wipe, mut warnings) = (Wipe::default(), Vec::new());
-        for (folder, sorted) in taken?.into_iter().chain(sorted?) {
-            let Sorted { going, kept, folders, emptied, has_rest } = sorted;
+        for sorted in taken?.into_iter().chain(sorted?) {
+            let Sorted { going, kept, folders, emptied, whole, .. } = sorted;
             warnings.extend(kept);
             if going.is_empty() {
                 continue;
             }
-            // A running program adds files until it is stopped, so a plan claims such a folder as
-            // a whole. The apply still takes only what the patterns match.
-            let is_in_use = going.iter().any(|it| it.kind() == Some(&Kind::Directory));
-            wipe.whole.extend(folder.filter(|_| host.round.planning && is_in_use && !has_rest));
+            wipe.whole.extend(whole.into_iter().filter(|_| host.round.planning));
             let paths = going.into_iter().map(|it| it.path);
             wipe.gone.extend(paths.clone().filter(|it| !sorter.is_mount_point(it)).chain(emptied));
             wipe.paths.extend(paths);

@@ -144,6 +144,12 @@ impl KubeLeave {
             let left = |path| format!("the hostPath {path} of {} stays behind", pod.name());
             decision.warnings.extend(pod.host_paths().map(left));
         }
+        for pod in Halt::all(drain.nodes.iter().map(|it| workload::own_pods(host, it)))?.concat() {
+            decision.warnings.extend(pod.empty_dirs().map(|volume| {
+                let name = pod.name();
+                format!("{name} belongs to its node, and its emptyDir {volume} goes with a reset")
+            }));
+        }
         decision.warnings.extend(
             unselected
                 .iter()

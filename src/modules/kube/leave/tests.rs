@@ -55,7 +55,7 @@ fn intents(decision: &Decision) -> Vec<String> {
 #[test]
 fn a_plan_approves_each_loss_by_name_and_replaceable_pods_by_their_node() {
     let pods = [
-        pod("agent", Some("DaemonSet"), json!([])),
+        pod("agent", Some("DaemonSet"), json!([{ "name": "spool", "emptyDir": {} }])),
         pod("web", Some("ReplicaSet"), json!([])),
         pod("cache", Some("ReplicaSet"), json!([{ "name": "data", "emptyDir": {} }])),
         pod("bare", None, json!([])),
@@ -72,7 +72,8 @@ fn a_plan_approves_each_loss_by_name_and_replaceable_pods_by_their_node() {
     assert_eq!(intents(&plan), expected);
     let volume =
         "a local volume stays behind, out of every pod's reach: pv1 at /mnt/d, claimed by a/db";
-    assert_eq!(plan.warnings, [volume]);
+    let own = "a/agent belongs to its node, and its emptyDir spool goes with a reset";
+    assert_eq!(plan.warnings, [own, volume]);
     assert!(host.plan(DRAIN).unwrap().actions.is_empty());
     let deletion = host.plan("kube_leave: {name: node6, state: absent}").unwrap();
     assert_eq!(intents(&deletion), ["delete a Node node6 node-uid"]);
