@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use fancy_regex::Regex;
+use regex_automata::meta::Regex;
+use regex_automata::util::syntax;
 use serde_json::Value;
 
 use super::names::{NameKind, is_secret_name};
@@ -55,26 +56,20 @@ const SHAPES: [&str; 22] = [
     r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)",
 ];
 
-/// Where the secrets of a known shape are. If the search fails, that is all of the text.
+/// Whole files are searched, so this engine does not backtrack. Its classes are those of ASCII,
+/// since Unicode's make the automaton large and slow.
+fn compiled(pattern: &str) -> Option<Regex> {
+    Regex::builder().syntax(syntax::Config::new().unicode(false).utf8(false)).build(pattern).ok()
+}
+
+/// Where the secrets of a known shape are. Each starts and ends beside an ASCII letter or at an
+/// end of the text.
 fn shaped(text: &str) -> Vec<Range<usize>> {
-    // The classes are narrowed to ASCII, since Unicode's make the automaton large and slow.
-    static ANY: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let ascii = SHAPES
-            .join("|")
-            .replace("‹name›", NAME)
-            .replace(r"[\w", "[0-9A-Za-z_")
-            .replace(r"\w", "[0-9A-Za-z_]");
-        Regex::new(&ascii.replace(r"\d", "[0-9]")).ok()
-    });
-    let found = ANY.as_ref().and_then(|any| {
-        let secret = |found: fancy_regex::Captures<'_, str>| {
-            found.iter().skip(1).flatten().next().map(|group| group.range())
-        };
-        any.captures_iter(text).map(|found| secret(found.ok()?)).collect::<Option<Vec<_>>>()
-    });
-    let mut places = found.unwrap_or_else(|| std::iter::once(0..text.len()).collect());
-    places.extend(in_queries(text));
-    places
+    static ANY: LazyLock<Option<Regex>> =
+        LazyLock::new(|| compiled(&SHAPES.join("|").replace("‹name›", NAME)));
+    let Some(any) = &*ANY else { return std::iter::once(0..text.len()).collect() };
+    let groups = any.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next());
+    groups.map(|group| group.range()).chain(in_queries(text)).collect()
 }
 
 /// Where the tokens in the queries of URLs are. More names count there than elsewhere.
@@ -196,9 +191,8 @@ pub fn is_switch(text: &str) -> bool {
 
 /// In PEM, or in PEM that is itself in Base64, as `slurp` and a kubeconfig have it.
 pub fn holds_a_private_key(text: &str) -> bool {
-    static ENCODED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(KEY_IN_BASE64).ok());
-    text.contains(PRIVATE_KEY)
-        || ENCODED.as_ref().is_none_or(|encoded| encoded.is_match(text).unwrap_or(true))
+    static ENCODED: LazyLock<Option<Regex>> = LazyLock::new(|| compiled(KEY_IN_BASE64));
+    text.contains(PRIVATE_KEY) || ENCODED.as_ref().is_none_or(|encoded| encoded.is_match(text))
 }
 
 /// The secrets in a value: all its texts if `is_secret`, or else those under a secret's name,
@@ -286,6 +280,14 @@ mod tests {
         }
         let plain = "https://example.test/a@b ops@example.test use_password=1 password_file=/p";
         assert_eq!(hide_passwords(plain), plain);
+    }
+
+    #[test]
+    fn a_long_text_is_searched_to_its_end() {
+        let plain = "a line of plain wörds\n".repeat(50_000);
+        assert!(!holds_a_secret(&plain));
+        let shown = hide_passwords(&format!("{plain}curl -u mé:sésamé é")).into_owned();
+        assert_eq!(shown.strip_prefix(&plain), Some("curl -u mé:(secret) é"));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::host::files::{Attributes, Found, Kind};
 use crate::render::Renderer;
-use crate::secrets::{Mask, secrets_written_in};
+use crate::secrets::{Mask, PRIVATE_KEY, secrets_written_in};
 
 /// What is known of the content that a task writes.
 #[derive(Debug, Clone, Default)]
@@ -56,6 +56,10 @@ impl Sensitivity {
             after.lines().filter(|it| !old_lines.contains(it)).flat_map(|it| [it, "\n"]).collect();
         let holds_known_secret = || Mask::of(&self.secrets).finds_a_value_in(added.as_bytes());
         let holds_new_shape = || {
+            // Data that is not text has no settings, though an archive may hold a key.
+            if after.contains('\0') && !after.contains(PRIVATE_KEY) {
+                return false;
+            }
             let is_code = is_code(path, &after);
             let old: HashSet<&str> = secrets_written_in(&before, is_code).collect();
             secrets_written_in(&after, is_code).any(|secret| !old.contains(secret))
