@@ -9,7 +9,7 @@ use super::kube::ObjectOp;
 use super::kube::helm::HelmOp;
 use super::packages::{PackageOp, Spec};
 use super::units::{UnitAction, Verb};
-use super::{Action, Effect, Input, Site};
+use super::{Action, Input, Site};
 
 /// What can hurt a host that is in service.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -131,16 +131,11 @@ impl Action {
             Some(Input::JoinToken) | None => String::new(),
         };
         let script = match self {
-            // The check has ids and times, which a plan cannot always predict.
-            Self::File(file) => {
-                let mut file = file.clone();
-                file.precondition = None;
-                file.script()
-            }
-            _ => self.script(),
+            Self::File(file) => file.unguarded_script(),
+            _ => self.script().as_str().to_owned(),
         };
-        let timeless = self.backup_suffix().map(|suffix| script.as_str().replace(suffix, "~"));
-        sha256((input + timeless.as_deref().unwrap_or(script.as_str())).as_bytes())
+        let timeless = self.backup_suffix().map(|suffix| script.replace(suffix, "~"));
+        sha256((input + timeless.as_deref().unwrap_or(&script)).as_bytes())
     }
 
     /// The path that it changes, and the digests of the host's files that it replaces or copies.

@@ -282,7 +282,7 @@ mod slow {
         asks_once("scaleup");
         assert_eq!(lab.ready_nodes(), "cp1 node1 node2");
         lab.run_pod_on("node1");
-        asks_once("remove node1");
+        asks_once("remove node1 --force");
         assert_eq!(lab.ready_nodes(), "cp1 node2");
     }
 }

@@ -235,6 +235,7 @@ fn a_killed_run_leaves_a_log_of_what_had_ended() {
 fn a_plan_of_version_1_still_applies_and_still_goes_stale() {
     let lab = Lab::light(&["a"]);
     lab.write("site.plan", include_str!("../formats/plan-1-applicable.json"));
+    lab.write("inventory.toml", "[nodes.hosts.a]\n");
     let apply = || lab.bare("", &format!("{APPLY} -F lab/ssh_config"));
     lab.on("a", "seq 10 >/etc/app.conf; touch /etc/old");
     apply().exits(2).says("no longer holds");

@@ -260,7 +260,7 @@ rpmbuild --quiet -bb --define '_rpmdir /root' $name.spec; done"#,
 fn a_removed_node_keeps_what_the_site_added() {
     let lab = Lab::cluster(&["n1"]);
     lab.on("n1", "echo site >/var/lib/kubelet/config.yaml");
-    lab.enlist("scaleup --check").exits(2).says("kubeadm would write over");
+    lab.enlist("scaleup --check").exits(1).says("kubeadm would write over");
     lab.on("n1", "rm /var/lib/kubelet/config.yaml; mkdir /srv/cni; ln -s /srv/cni /opt/cni");
     lab.enlist("scaleup --yes").succeeds();
     lab.run_pod_on("n1");

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::action::DEFAULT_LABEL;
 use super::{Attributes, Content, FileAction, FileOp, RealPath, sha256};
+use crate::host::Effect;
 use crate::remote::Script;
 use crate::sh;
 
@@ -65,6 +66,14 @@ impl FileAction {
             && wanted.owner.name == self.natural.owner.name
             && wanted.group.name == self.natural.group.name
             && self.before.as_ref().is_some_and(|entry| entry.attributes == *wanted)
+    }
+
+    /// The script as a saved plan's digest has it, without the guards. The check has ids and times,
+    /// which a plan cannot always predict, and a better guard must not make a stored plan stale.
+    pub(in crate::host) fn unguarded_script(&self) -> String {
+        let mut bare = self.clone();
+        bare.precondition = None;
+        bare.script().as_str().replace(IN_PLACE, "cat \"$new\" >\"$path\"\n")
     }
 
     /// What a failed write said, without the lines of the file, which a validator may quote.
