@@ -65,18 +65,23 @@ impl TaskRun<'_> {
             // only its own earlier tasks would open.
             let mode = file.before.as_ref().map(|it| (&it.kind, it.attributes.mode));
             match (mode, &file.op) {
+                (_, FileOp::Copy { from, .. } | FileOp::HardLink { from, .. })
+                    if known.files.contains(from.as_str()) =>
+                {
+                    known.files.insert(path)
+                }
                 (Some((Kind::Directory, was)), FileOp::SetAttributes(now))
                     if hides_private && was & 0o001 < now.mode & 0o001 =>
                 {
                     known.directories.insert(path)
                 }
                 (Some((Kind::File, was)), _) if hides_private && is_private(was) => {
-                    known.files.insert(path)
+                    known.private_files.insert(path)
                 }
                 (_, FileOp::Copy { from, .. } | FileOp::HardLink { from, .. })
                     if known.has_file(from.as_str()) || hides_private && private.contains(from) =>
                 {
-                    known.files.insert(path)
+                    known.private_files.insert(path)
                 }
                 _ => false,
             };
@@ -158,7 +163,7 @@ impl TaskRun<'_> {
             let set = result.get("ansible_facts").filter(|_| self.task.module.name() == "set_fact");
             set.iter().flat_map(|it| secrets_in(it, false)).for_each(|it| known.add(&it));
             let stat = |key| result.get("stat")?.get(key)?.as_str();
-            if stat("path").is_some_and(|path| known.has_file(path)) {
+            if stat("path").is_some_and(|path| known.files.contains(path)) {
                 known.add(stat("checksum").unwrap_or_default());
             }
         }

@@ -20,6 +20,8 @@ pub struct Known {
     read_in_the_open: HashSet<String>,
     /// Files on hosts that secret tasks read or write, or that have a private file's content.
     pub files: HashSet<String>,
+    /// Those that were private, or are copies of such. Their lines are hidden, and their digests are not.
+    pub private_files: HashSet<String>,
     /// Directories on hosts that kept others out until this run opened them.
     pub directories: HashSet<String>,
     /// The inputs that define, or are read by, a task with `no_log` or with a private file.
@@ -48,7 +50,9 @@ impl Known {
     /// Whether the content of this file on a host is to be hidden.
     pub fn has_file(&self, path: &str) -> bool {
         let mut above = path.match_indices('/').map(|(end, _)| &path[..end]);
-        self.files.contains(path) || above.any(|directory| self.directories.contains(directory))
+        self.files.contains(path)
+            || self.private_files.contains(path)
+            || above.any(|directory| self.directories.contains(directory))
     }
 
     /// What a later run starts with, which may stop short of the tasks that this one has seen.
