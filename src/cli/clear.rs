@@ -11,7 +11,7 @@ use crate::playbook::PlaybookFile;
 use crate::review::Maker;
 use crate::source::{InputError, InputErrors};
 
-/// Undo the scale-up on hosts that are no members, so that a failed install can start again
+/// Undo the scale-up on hosts that are not in the cluster, so that a failed install can start again
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist clear node6 -i inventory.toml")]
 pub struct Arguments {

@@ -1,5 +1,5 @@
 description: >-
-  Reset a host that is no member, and undo what its journal records of the scale-up. Each task can be
+  Reset a host that is not in the cluster, and undo what its journal records of the scale-up. Each task can be
   repeated, and the journal goes last, so a run that was cut short is finished by the next.
 
 params:

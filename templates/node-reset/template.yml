@@ -1,4 +1,4 @@
-description: Stop the kubelet of a host that is no member, and delete what a join left there. Packages and settings stay.
+description: Stop the kubelet of a host that is not in the cluster, and delete what a join left there. Packages and settings stay.
 
 exports: [node_reset]
 

@@ -11,7 +11,7 @@ use crate::sh;
 
 pub const KUBE_RESET: Module = Module {
     names: &["kube_reset"],
-    about: "Stop this host's kubelet, or reset a host that is no member any more",
+    about: "Stop this host's kubelet, or reset a host that has left the cluster",
     params: &[
         Param::optional(&["name"], Type::Line).about("The name that its Node would have."),
         Param::optional(&["state"], Type::Choice(&["stopped", "reset"]))
