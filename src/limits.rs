@@ -1,4 +1,4 @@
-//! How much of each input enlist takes. `make reference` writes docs/limits.md's table from here.
+//! How much of each input enlist takes. `make reference` writes docs/reference/limits.md's table from here.
 
 /// Each constant's comment is its row in the manual.
 macro_rules! limits {

@@ -24,7 +24,10 @@ pub struct Arguments {
 
 pub fn run(Arguments { folder, schemas }: &Arguments, display: Display) -> Ending {
     let (files, then) = if *schemas {
-        (scaffold::schemas()?, "docs/templates.md says how to point an editor at them.".to_owned())
+        (
+            scaffold::schemas()?,
+            "docs/guides/customize.md says how to point an editor at them.".to_owned(),
+        )
     } else {
         let inventory = folder.join("inventory.toml");
         let then = format!(

@@ -96,7 +96,7 @@ pub async fn run(Arguments { action, inventory }: Arguments, display: Display) -
 fn manifest(folder: &Path) -> Result<Manifest, InputError> {
     Manifest::read(&Manifest::locate(folder).ok_or_else(|| {
         InputError::new(format!("there is no enlist.toml in {} or above it", folder.display()))
-            .hint("docs/templates.md describes it, and `enlist init DIR` writes one")
+            .hint("docs/reference/templates.md describes it, and `enlist init DIR` writes one")
     })?)
 }
 

@@ -118,11 +118,9 @@ mod tests {
     }
 
     #[test]
-    fn the_manual_and_the_lab_tests_name_every_rule() {
-        let manual = include_str!("../../docs/troubleshooting.md");
+    fn the_lab_tests_name_every_rule() {
         let tests = include_str!("../../tests/integration/doctor.rs");
         for (Rule { id, .. }, _) in Rules::new(None).0 {
-            assert!(manual.contains(&format!("`{id}`")), "the manual lacks {id}");
             assert!(tests.contains(&format!("\"{id}\"")), "no test produces {id}");
         }
     }

@@ -192,7 +192,7 @@ impl Inventory {
                 "kubespray may have pointed kube-proxy at a balancer on each node's localhost, \
                  and enlist sets up none",
             )
-            .hint("copy nginx-proxy.yml and /etc/nginx from a worker in a hook; see docs/kubespray-and-openshift.md")
+            .hint("copy nginx-proxy.yml and /etc/nginx from a worker in a hook; see docs/guides/kubespray-and-openshift.md")
         });
         variables.chain(groups).chain(balancer).collect()
     }

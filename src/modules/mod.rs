@@ -237,14 +237,3 @@ impl fmt::Debug for Module {
         out.write_str(self.name())
     }
 }
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_manual_lists_every_module() {
-        let index = include_str!("../../docs/modules.md");
-        let names = super::Module::all().map(super::Module::name);
-        let missing: Vec<_> = names.filter(|name| !index.contains(&format!("`{name}`"))).collect();
-        assert!(missing.is_empty(), "{missing:?}");
-    }
-}

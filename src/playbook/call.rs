@@ -40,7 +40,7 @@ fn stray_key(stray: &Entry, module: Option<&Entry>) -> InputError {
         let names = Module::all().flat_map(|module| module.names.iter().copied());
         let error = at
             .error(format!("there is no module `{key}`"))
-            .hint("docs/modules.md lists the modules");
+            .hint("docs/reference/modules.md lists the modules");
         return error.suggest(
             key.rsplit('.').next().unwrap_or(key),
             names
@@ -58,7 +58,7 @@ fn stray_key(stray: &Entry, module: Option<&Entry>) -> InputError {
         at.error(format!("this task calls both `{}` and `{key}`", module.key))
             .hint("start a new task with `- `")
     } else {
-        error.hint("docs/playbooks.md lists the keywords").suggest(key, keywords)
+        error.hint("docs/reference/playbooks.md lists the keywords").suggest(key, keywords)
     }
 }
 
@@ -86,7 +86,7 @@ pub fn arguments(
         let param = module.param(&key).ok_or_else(|| {
             let error = key_span.error(format!("`{}` has no argument `{key}`", module.name()));
             error
-                .hint("docs/modules.md lists its arguments")
+                .hint("docs/reference/modules.md lists its arguments")
                 .suggest(&key, module.params.iter().map(|param| param.name()))
         })?;
         check_syntax(

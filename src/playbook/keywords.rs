@@ -136,7 +136,7 @@ pub fn unsupported(entry: &Entry) -> Option<InputError> {
     let hint = if key == "include" {
         "use `import_tasks` or `include_tasks`"
     } else if UNSUPPORTED.contains(&key) {
-        "remove it; docs/playbooks.md lists the keywords that work"
+        "remove it; docs/reference/playbooks.md lists the keywords that work"
     } else {
         return None;
     };

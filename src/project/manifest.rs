@@ -127,7 +127,7 @@ impl TemplateSource {
             [None, ..] => {
                 return Err(lacks(
                     "`git` and `rev`, or `folder` alone",
-                    "docs/templates.md has examples",
+                    "docs/reference/templates.md has examples",
                 ));
             }
         };

@@ -35,7 +35,10 @@ pub fn is_literal(node: &Node) -> bool {
 
 /// Jinja's error at its place in the file.
 pub(super) fn locate(error: &JinjaError, text: &str, span: &Span) -> InputError {
-    let hint = error.hint.as_deref().unwrap_or("check this Jinja; docs/jinja.md lists what works");
+    let hint = error
+        .hint
+        .as_deref()
+        .unwrap_or("check this Jinja; docs/reference/jinja.md lists what works");
     locate_span(error, text, span).error(&error.message).hint(hint)
 }
 

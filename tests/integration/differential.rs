@@ -33,7 +33,7 @@ mod offline {
     #[test]
     fn every_shared_module_and_keyword_is_in_a_case() {
         use keywords::*;
-        let index = include_str!("../../docs/modules.md");
+        let index = include_str!("../../docs/reference/modules.md");
         let modules = Module::all().filter(|it| !index.contains(&format!("**`{}`**", it.name())));
         let keywords =
             [PLAY, BLOCK, CALL, TASK, LOOP_CONTROL, ROLE, IMPORT, INCLUDE, APPLY].concat();
@@ -49,7 +49,7 @@ mod offline {
 
     #[test]
     fn each_listed_difference_quotes_the_manual() {
-        let manual = include_str!("../../docs/from-ansible.md");
+        let manual = include_str!("../../docs/reference/ansible.md");
         for name in Case::names() {
             let listed = Case::open(&name).text("differences.txt").unwrap_or_default();
             for paragraph in listed.split_terminator("\n\n") {

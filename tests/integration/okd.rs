@@ -1,4 +1,4 @@
-//! The OKD 3.11 join. docs/okd.md says which parts of these hosts are stand-ins.
+//! The OKD 3.11 join. docs/reference/tested.md says which parts of these hosts are stand-ins.
 
 use crate::support::Lab;
 

@@ -83,8 +83,9 @@ mod offline {
 
     #[test]
     fn each_module_has_its_table_in_the_manual() {
-        let pages =
-            ["docs", "docs/modules"].into_iter().flat_map(|it| path(it).read_dir().unwrap());
+        let pages = ["docs/guides", "docs/reference", "docs/reference/modules"]
+            .into_iter()
+            .flat_map(|it| path(it).read_dir().unwrap());
         let mut all = Vec::new();
         for page in pages.map(|entry| entry.unwrap().path()).filter(|page| page.is_file()) {
             let text = std::fs::read_to_string(&page).unwrap();
@@ -101,7 +102,9 @@ mod offline {
             keep_current(&page, &parts.join(&format!("\n{START}")));
             all.extend(above.into_iter().map(Module::name));
         }
+        let index = std::fs::read_to_string(path("docs/reference/modules.md")).unwrap();
         for name in Module::all().map(Module::name) {
+            assert!(index.contains(&format!("`{name}`")), "modules.md does not list `{name}`");
             let hint = format!(
                 "put the lines `{START}{name} -->` and `{END}` in its page, and run `make reference`"
             );
@@ -144,20 +147,23 @@ mod offline {
     #[test]
     fn the_page_of_the_shipped_templates_is_current() {
         let head = "# The shipped task templates\n\n\
-            `make reference` writes this page from [templates/](../templates). A parameter that its caller\n\
+            `make reference` writes this page from [templates/](../../templates). A parameter that its caller\n\
             leaves out takes the inventory variable, or else the default. See [Task templates](templates.md).\n";
         let sections: String = template::shipped().unwrap().iter().map(template_section).collect();
-        keep_current(&path("docs/shipped-templates.md"), &format!("{head}{sections}"));
+        keep_current(&path("docs/reference/shipped-templates.md"), &format!("{head}{sections}"));
     }
 
     #[test]
     fn the_table_of_limits_is_current() {
         const LIMITS: &str = "<!-- limits -->\n";
-        let page = std::fs::read_to_string(path("docs/limits.md")).unwrap();
+        let page = std::fs::read_to_string(path("docs/reference/limits.md")).unwrap();
         let (before, after) = (page.split_once(LIMITS).unwrap().0, page.split_once(END).unwrap().1);
         let rows = enlist::limits::table().into_iter().map(Vec::from);
         let table = table(&["Area", "What", "At most"], rows);
-        keep_current(&path("docs/limits.md"), &format!("{before}{LIMITS}{table}\n{END}{after}"));
+        keep_current(
+            &path("docs/reference/limits.md"),
+            &format!("{before}{LIMITS}{table}\n{END}{after}"),
+        );
     }
 
     #[test]

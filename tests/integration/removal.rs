@@ -187,7 +187,7 @@ mod slow {
         lab.enlist("scaleup --yes").exits(1);
         lab.enlist("scaleup --check").exits(1).says("enlist clear");
         lab.enlist("clear n1 --yes").succeeds();
-        let manual = include_str!("../../docs/removing.md");
+        let manual = include_str!("../../docs/reference/removal.md");
         let is_listed = |path: &String| {
             let mut listed =
                 manual.split("## What stays in /etc").nth(1).unwrap().split('`').skip(1).step_by(2);

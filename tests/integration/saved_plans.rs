@@ -119,7 +119,7 @@ fn drift_on_one_of_two_hosts_stops_a_saved_plan_on_both() {
 
 /// The `enlist` commands of the manual's workflow, with a playbook in place of the scale-up.
 fn workflow(lab: &Lab) -> Vec<impl Fn() -> Ran> {
-    let lines = include_str!("../../docs/reviewing.md").lines();
+    let lines = include_str!("../../docs/guides/review-plans.md").lines();
     let commands = lines.filter_map(|line| Some(line.split_once("run: enlist ")?.1));
     let step = |command: &str| {
         let connects = command.starts_with("plan") || command.starts_with("apply");

@@ -73,7 +73,7 @@ impl JinjaError {
         Self::syntax(format!("unknown {what} `{name}`"), range).with_hint(
             match did_you_mean(name, choices) {
                 Some(choice) => format!("did you mean `{choice}`?"),
-                None => "docs/jinja.md lists what is supported".to_owned(),
+                None => "docs/reference/jinja.md lists what is supported".to_owned(),
             },
         )
     }
@@ -95,7 +95,7 @@ impl JinjaError {
         let detail = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
         if let Some(message) = past_a_limit(error.kind(), &detail) {
             let hint = "look for nested loops, a large repetition, or a value that doubles itself; \
-                docs/limits.md lists the limits";
+                docs/reference/limits.md lists the limits";
             return Self { kind: ErrorKind::Other, message, hint: Some(hint.into()), range };
         }
         let reworded = REWORDED.iter().find(|(sign, _)| detail.contains(sign));
@@ -105,7 +105,9 @@ impl JinjaError {
             Engine::UnknownMethod => (
                 ErrorKind::Other,
                 detail,
-                Some("docs/jinja.md lists the methods; none changes a list or map in place"),
+                Some(
+                    "docs/reference/jinja.md lists the methods; none changes a list or map in place",
+                ),
             ),
             _ => (ErrorKind::Other, detail, None),
         };

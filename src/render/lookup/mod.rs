@@ -82,7 +82,7 @@ impl Lookup {
 }
 
 fn wrong(message: impl Into<String>) -> RenderError {
-    InputError::new(message).hint("docs/jinja.md describes the lookups").into()
+    InputError::new(message).hint("docs/reference/jinja.md describes the lookups").into()
 }
 
 fn check_count(lookup: &str, count: usize) -> Result<(), RenderError> {

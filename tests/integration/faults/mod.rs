@@ -1,4 +1,4 @@
-//! Faults injected into real runs, as docs/faults.md lists them. `journal` has those of Ctrl-C and
+//! Faults injected into real runs, as docs/reference/failures.md lists them. `journal` has those of Ctrl-C and
 //! of two runs at once.
 
 mod cluster;

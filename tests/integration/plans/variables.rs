@@ -187,7 +187,9 @@ fn documented() -> BTreeSet<String> {
         serde_json::from_str(&read("schemas/inventory.schema.json").unwrap()).unwrap();
     let variables = schema["definitions"]["variables"]["properties"].as_object().unwrap();
     let mut names: BTreeSet<String> = variables.keys().cloned().collect();
-    for page in ["adding-nodes", "proof", "okd", "restricted-networks"] {
+    for page in
+        ["guides/add-nodes", "concepts/node-proof", "guides/okd", "guides/restricted-networks"]
+    {
         let page = read(&format!("docs/{page}.md")).unwrap();
         for table in page.split("\n| Variable |").skip(1) {
             let rows = table.lines().skip(2).take_while(|line| line.starts_with('|'));

@@ -27,7 +27,7 @@ const ESSENTIAL: &str = "changed skipped rc cmd stdout stderr stdout_lines stder
 const BY_TYPE: &str = "msg atime ctime mtime inode dev elapsed";
 /// The other properties in a unit's `status` hold times and counters, or have no fixed order.
 const OF_A_UNIT: &str = "Id LoadState ActiveState SubState UnitFileState FragmentPath Result Type";
-const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/from-ansible.md");
+const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/ansible.md");
 
 pub struct Twins {
     pub lab: Lab,

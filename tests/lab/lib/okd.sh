@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2153
-# Stand-ins for OKD 3.11: a master, and a host that passes for CentOS 7. docs/okd.md says how far they go.
+# Stand-ins for OKD 3.11: a master, and a host that passes for CentOS 7. docs/reference/tested.md says how far they go.
 
 CENTOS_PACKAGES=(
     dnf rpm createrepo-c openssl network-manager dnsmasq docker.io containernetworking-plugins

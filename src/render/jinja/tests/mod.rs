@@ -129,7 +129,7 @@ fn check_points_at_mistakes() {
         ("{{ a | selectattr('b', 'mach', 'c') }}", "'mach'", "`match`"),
         ("{{ rnage(3) }}", "rnage", "`range`"),
         ("{{ lookup('pipe', 'id') }}", "'pipe'", "nothing runs"),
-        ("{{ 9 | random }}", "random", "docs/jinja.md"),
+        ("{{ 9 | random }}", "random", "docs/reference/jinja.md"),
         ("#jinja2: trim_block: True\n", "#jinja2: trim_block: True", "`trim_blocks`"),
     ] {
         let error = check(source, Syntax::Template).unwrap_err();
