@@ -8,10 +8,10 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::watch;
 
-use super::handlers::{self, Debts};
-use super::rescue::Course;
-use super::task::TaskRun;
-use super::{Certainty, Detail, Job, Mode, Record, Run, Status};
+use crate::engine::schedule::blocks::Course;
+use crate::engine::schedule::handlers::{self, Debts};
+use crate::engine::task::TaskRun;
+use crate::engine::{Certainty, Detail, Job, Mode, Record, Run, Status};
 use crate::inventory::HostId;
 use crate::playbook::{Edge, EdgeKind, StepKind, Task};
 use crate::render::{RenderError, Renderer};
@@ -226,7 +226,7 @@ async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> boo
 
 impl Run<'_> {
     /// Records that a host does not run a step, because of what happened elsewhere.
-    pub(super) fn hold_back(&self, host: HostId, step: StepId, detail: Detail) {
+    pub(crate) fn hold_back(&self, host: HostId, step: StepId, detail: Detail) {
         let (name, status) = (self.job.playbook.step(step).name.clone(), Status::Blocked);
         self.record(Record {
             step,
@@ -240,7 +240,7 @@ impl Run<'_> {
         });
     }
 
-    pub(super) fn mark_unreachable(&self, host: HostId) {
+    pub(crate) fn mark_unreachable(&self, host: HostId) {
         self.hosts[&host].unreachable.set(true);
     }
 }

@@ -1,48 +1,12 @@
 //! Runs a playbook: schedules its steps, asks modules for decisions, and in an apply acts on them.
 
-mod access;
-mod act;
 mod approval;
-mod attempt;
-mod cause;
-mod consent;
-mod control_plane;
-mod controller;
-mod deadline;
-mod decide;
 mod driver;
-mod exposure;
-mod fatal;
-mod foresee;
-mod gather;
-mod handlers;
-mod include;
 mod job;
-mod journal;
-mod lease;
-mod listing;
-mod loan;
-mod lock;
-mod logins;
-mod loss;
-mod machine;
-mod mistakes;
-mod operator;
-mod orphans;
 mod outcome;
-mod pace;
-mod possible_inputs;
-mod prepare;
-mod preview;
-mod reach;
-mod reboot;
-mod repeat;
-mod rescue;
-mod shown_facts;
-mod sibling;
-mod target;
+mod schedule;
+mod session;
 mod task;
-mod transcribe;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
@@ -58,10 +22,10 @@ use tokio::sync::{Semaphore, watch};
 
 pub use approval::{Approval, Review, Salt};
 pub use job::Job;
-pub use machine::Fleet;
-pub use operator::Operator;
 pub use outcome::{Certainty, Deed, Detail, Failure, Outcome, Place, Record, Stats, Status};
-pub use transcribe::Transcribed;
+pub use session::machine::Fleet;
+pub use session::operator::Operator;
+pub use task::transcribe::Transcribed;
 
 use crate::graph::{Progress, Stage};
 use crate::inventory::HostId;
@@ -134,7 +98,7 @@ pub trait Observer {
 impl Observer for () {}
 
 /// What all hosts share while a playbook runs.
-struct Run<'a> {
+pub(crate) struct Run<'a> {
     job: &'a Job,
     mode: Mode<'a>,
     observer: &'a dyn Observer,
@@ -142,18 +106,18 @@ struct Run<'a> {
     variables: Arc<Variables>,
     hosts: HashMap<HostId, driver::HostState>,
     progress: Progress<'a>,
-    pace: pace::Pace,
-    fates: fatal::Fates,
+    pace: schedule::barriers::Pace,
+    fates: schedule::failures::Fates,
     slots: Semaphore,
     interrupted: watch::Receiver<bool>,
     once: RefCell<HashMap<Stage, Rc<driver::Once>>>,
-    lease: lease::TokenLease,
-    logins: logins::Logins,
-    passed_over: control_plane::PassedOver,
-    outage: control_plane::Outage,
-    sibling: sibling::Answers,
-    transcript: transcribe::Transcript,
-    seen_arguments: prepare::SeenArguments,
+    lease: session::credentials::TokenLease,
+    logins: session::logins::Logins,
+    passed_over: session::gateway::PassedOver,
+    outage: session::gateway::Outage,
+    sibling: session::reference::Answers,
+    transcript: task::transcribe::Transcript,
+    seen_arguments: job::prepare::SeenArguments,
     records: RefCell<Vec<Record>>,
     acted: Cell<bool>,
     start: Instant,
@@ -176,18 +140,18 @@ pub async fn run(
         variables: job.new_variables(),
         hosts: driver::host_states(job),
         progress: Progress::new(&job.graph, &job.playbook, &job.rollouts),
-        pace: pace::Pace::default(),
-        fates: fatal::Fates::new(job),
+        pace: schedule::barriers::Pace::default(),
+        fates: schedule::failures::Fates::new(job),
         slots: Semaphore::new(job.settings.forks.min(Semaphore::MAX_PERMITS)),
         interrupted,
         once: RefCell::default(),
-        lease: lease::TokenLease::default(),
-        logins: logins::Logins::default(),
-        passed_over: control_plane::PassedOver::default(),
-        outage: control_plane::Outage::default(),
-        sibling: sibling::Answers::default(),
-        transcript: transcribe::Transcript::default(),
-        seen_arguments: prepare::SeenArguments::default(),
+        lease: session::credentials::TokenLease::default(),
+        logins: session::logins::Logins::default(),
+        passed_over: session::gateway::PassedOver::default(),
+        outage: session::gateway::Outage::default(),
+        sibling: session::reference::Answers::default(),
+        transcript: task::transcribe::Transcript::default(),
+        seen_arguments: job::prepare::SeenArguments::default(),
         records: RefCell::default(),
         acted: Cell::new(false),
         start: Instant::now(),

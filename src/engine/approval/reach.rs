@@ -1,0 +1,120 @@
+//! A play's `reach`: where it may change something, and with which modules.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::engine::task::TaskRun;
+use crate::host::{Action, Site};
+use crate::inventory::{HostId, Inventory, Pattern};
+use crate::modules::Module;
+use crate::render::jinja;
+use crate::source::{InputError, Span};
+
+pub struct Reach {
+    hosts: Vec<(HashSet<HostId>, Modules)>,
+    cluster: Modules,
+    controller: Modules,
+    span: Span,
+    /// For the report: each place that may be changed, with `all` or the modules' names.
+    pub declared: IndexMap<String, Vec<String>>,
+}
+
+enum Modules {
+    All,
+    Only(Vec<&'static str>),
+}
+
+impl Reach {
+    pub(crate) fn read(
+        value: &Value,
+        span: &Span,
+        inventory: &Inventory,
+    ) -> Result<Self, InputError> {
+        const FORM: &str = "write `reach: {hosts: {GROUP: all}, cluster: [MODULE, …]}`";
+        let map = |value: &Value| {
+            value.as_object().cloned().ok_or_else(|| span.error("this must be a map").hint(FORM))
+        };
+        let none = || Modules::Only(Vec::new());
+        let mut reach = Self {
+            hosts: Vec::new(),
+            cluster: none(),
+            controller: none(),
+            span: span.clone(),
+            declared: IndexMap::new(),
+        };
+        for (key, value) in map(value)? {
+            match key.as_str() {
+                "cluster" => reach.cluster = reach.declare("the cluster", &value)?,
+                "controller" => reach.controller = reach.declare("the controller", &value)?,
+                "hosts" => {
+                    for (pattern, modules) in map(&value)? {
+                        let hosts = Pattern::parse(&pattern, &span.narrow_to(&pattern))?;
+                        let modules = reach.declare(&pattern, &modules)?;
+                        reach
+                            .hosts
+                            .push((inventory.select(&hosts)?.into_iter().collect(), modules));
+                    }
+                }
+                _ => {
+                    let error = span.narrow_to(&key).error(format!("`reach` has no `{key}`"));
+                    return Err(error.suggest(&key, ["hosts", "cluster", "controller"]));
+                }
+            }
+        }
+        Ok(reach)
+    }
+
+    fn declare(&mut self, place: &str, value: &Value) -> Result<Modules, InputError> {
+        let listed = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let names: Vec<String> = listed.iter().map(jinja::to_text).collect();
+        self.declared.insert(place.to_owned(), names.clone());
+        if names.iter().any(|name| name == "all") {
+            return Ok(Modules::All);
+        }
+        let find = |name: &String| {
+            Module::find(name).map(Module::name).ok_or_else(|| {
+                let error = self.span.narrow_to(name).error(format!("there is no module `{name}`"));
+                error
+                    .hint("write `all`, or a list of modules")
+                    .suggest(name, Module::all().map(Module::name))
+            })
+        };
+        names.iter().map(find).collect::<Result<_, _>>().map(Modules::Only)
+    }
+}
+
+impl Modules {
+    fn have(&self, module: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(names) => names.contains(&module),
+        }
+    }
+}
+
+impl TaskRun<'_> {
+    /// Why these actions may not run on `target`, if the play's reach leaves one out.
+    pub(crate) fn overreach(&self, target: HostId, actions: &[Action]) -> Option<String> {
+        let job = self.run.job;
+        let reach = job.reaches.get(job.playbook.step(self.step).play)?.as_ref()?;
+        let module = self.task.module.name();
+        let covers = |(hosts, modules): &(HashSet<_>, Modules)| {
+            hosts.contains(&target) && modules.have(module)
+        };
+        actions.iter().find_map(|action| {
+            let place = match action.site() {
+                Site::Host if !reach.hosts.iter().any(covers) => job.inventory.name(target),
+                Site::Controller if !reach.controller.have(module) => "the controller",
+                _ if action.touches_the_cluster() && !reach.cluster.have(module) => "the cluster",
+                _ => return None,
+            };
+            Some(format!(
+                "the play's reach, at {}, does not let `{module}` change {place}, so this is refused: {}",
+                reach.span,
+                action.describe()
+            ))
+        })
+    }
+}

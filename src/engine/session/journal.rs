@@ -1,0 +1,218 @@
+//! The journal on each host: what was there before each change, and which handlers are owed.
+//!
+//! It is a file of JSON lines that only grows, synced before the change that it announces. Beside
+//! it, `before/` keeps the content that changes replace. docs/architecture.md has the format.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use crate::engine::outcome::Stop;
+use crate::engine::session::disk_faults::with_cause;
+use crate::host::Action;
+use crate::host::files::{FileOp, Kind, RealPath};
+use crate::host::journal::pending::PendingMark;
+use crate::host::journal::{Origin, VERSION, copies, folder};
+use crate::host::packages::{Format, KeyAction, PackageOp};
+use crate::modules::Decision;
+use crate::remote::{Identity, Reply, Script};
+use crate::sh;
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event<'a> {
+    Change(&'a Action),
+    /// A removal that the task asked for in so many words. No copy of the file may stay: it may be
+    /// a key, or a log that fills the disk.
+    #[serde(rename = "change")]
+    Deletion(&'a Action),
+    Owe(&'a str),
+    Paid(&'a str),
+}
+
+impl<'a> Event<'a> {
+    /// `None` for an action that undoes another, which the journal does not record.
+    pub fn of(action: &'a Action, decision: &Decision) -> Option<Self> {
+        if let Action::Pending(PendingMark { key, is_pending }) = action {
+            return Some(if *is_pending { Self::Owe(key) } else { Self::Paid(key) });
+        }
+        let removes = matches!(action, Action::File(file) if matches!(file.op, FileOp::Remove));
+        let event = if removes && decision.is_deletion { Self::Deletion } else { Self::Change };
+        (!decision.is_undoing).then(|| event(action))
+    }
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    version: u32,
+    #[serde(flatten)]
+    event: &'a Event<'a>,
+    run: &'a str,
+    origin: Origin,
+    time: String,
+}
+
+/// Ends what a host says of a journal that it could not write.
+const UNWRITTEN: &str = "the journal is not written";
+
+/// Exits if it fails, and else leaves the shell as it was, so that an action can follow it.
+pub fn append(identity: &Identity, run: &str, origin: Origin, events: &[Event<'_>]) -> Script {
+    let time = format!("{:.0}", jiff::Timestamp::now());
+    let mut steps = sh!("[ -d \"$1/before\" ] || mkdir -p \"$1/before\" || return\nlines=\n");
+    let mut written = HashMap::new();
+    for event in events {
+        let line = Line { version: VERSION, event, run, origin, time: time.clone() };
+        // The line break comes first, so that a line torn by a crash does not swallow the next.
+        let line = format!("\n{}", serde_json::to_string(&line).unwrap_or_default());
+        let found = match event {
+            Event::Change(action) => keep_content(&mut steps, action, origin, &mut written),
+            _ => None,
+        };
+        steps.line(match found.zip(line.strip_suffix('}')) {
+            Some((digest, start)) => {
+                sh!("lines=$lines", start, "',\"found\":\"'", digest, "'\"}'")
+            }
+            None => sh!("lines=$lines", line),
+        });
+    }
+    let write = sh!("enlist_journal ", folder(identity));
+    let write = match events {
+        // Nothing of it can be undone, so on a full disk the line waits for the room that it makes.
+        [Event::Deletion(_)] => sh!("enlist_is_late=; ", write, " 2>/dev/null || enlist_is_late=1"),
+        _ => sh!(write, " || { printf %s ", UNWRITTEN, " >&2; exit 1; }"),
+    };
+    sh! {
+        "enlist_journal() {\n", steps,
+        // dash does not say why a write failed, and `cat` does.
+        "printf %s \"$lines\" >>\"$1/journal\" || { echo | cat >>\"$1/journal\"; return 1; }\n",
+        "dd if=/dev/null of=\"$1/journal\" conv=notrunc,fsync 2>/dev/null; }\n",
+        "umask 077; ", write, "\n",
+        "umask ", format!("{:04o}", identity.umask), "\n",
+    }
+}
+
+/// Adds the steps that keep the content which an action replaces, and gives that content's digest
+/// as a word of the shell. `written` has what the earlier actions of the same entry leave.
+fn keep_content<'a>(
+    steps: &mut Script,
+    action: &'a Action,
+    origin: Origin,
+    written: &mut HashMap<&'a RealPath, Option<Script>>,
+) -> Option<Script> {
+    let (path, replaces, known, writes) = match action {
+        Action::File(file) => {
+            let writes = match &file.op {
+                FileOp::SetAttributes(_) | FileOp::Touch => return None,
+                FileOp::Write { content, .. } => Some(sh!(content.digest())),
+                _ => None,
+            };
+            (&file.path, file.destroys_content(), file.replaced_digest(), writes)
+        }
+        Action::Key(KeyAction::Download { path, replaces, .. }) => (path, *replaces, None, None),
+        _ => return None,
+    };
+    let found = match written.insert(path, writes.clone()) {
+        Some(earlier) => earlier,
+        None if replaces => {
+            let digest = known.map_or_else(
+                || {
+                    steps.line(sh!("found=$(sha256sum <", path.as_str(), ") || return"));
+                    sh!("\"${found%% *}\"")
+                },
+                |digest| sh!(digest),
+            );
+            steps.part(&copies::keep(path, &digest, origin));
+            Some(digest)
+        }
+        None => None,
+    };
+    if let Some(digest) = writes {
+        steps.line(sh!(copies::mark(path, &digest, origin), " || return"));
+    }
+    found
+}
+
+/// The failure of a script that got no further than appending, and so had this `result`.
+pub fn unwritten(reply: &Reply, result: &str) -> Stop {
+    let said = reply.error_text();
+    let said = said.strip_suffix(UNWRITTEN).unwrap_or(&said);
+    let failure = with_cause(&format!("cannot write the journal, so {result}"), said);
+    Stop::Failed(format!("{failure}: {}", said.lines().last().unwrap_or_default()))
+}
+
+/// The reply of an action that followed its entry, if the entry was written.
+pub fn unless_unwritten(reply: Reply) -> Result<Reply, Stop> {
+    if !reply.succeeded() && reply.stderr.ends_with(UNWRITTEN.as_bytes()) {
+        return Err(unwritten(&reply, "nothing was changed"));
+    }
+    Ok(reply)
+}
+
+/// The action's script, followed by what the journal can learn or do only once that has run.
+pub fn witnessed(
+    identity: &Identity,
+    origin: Origin,
+    action: &Action,
+    event: Option<Event<'_>>,
+) -> Script {
+    let afterwards = match (event, action) {
+        (Some(Event::Deletion(_)), Action::File(file)) => {
+            let is_folder = file.before.as_ref().is_some_and(|it| it.kind == Kind::Directory);
+            sh! {
+                copies::delete([&file.path]),
+                if is_folder { copies::delete_below(&file.path) } else { Script::default() },
+                "[ -z \"$enlist_is_late\" ] || enlist_journal \"$1\"",
+            }
+        }
+        (Some(_), Action::File(file)) => match file.op {
+            FileOp::Copy { .. } | FileOp::Download { .. } | FileOp::HardLink { .. } => {
+                note_content(&file.path, origin)
+            }
+            _ => return action.script(),
+        },
+        (Some(_), Action::Key(KeyAction::Download { path, .. })) => note_content(path, origin),
+        (Some(_), Action::Package(change)) => match change.op {
+            PackageOp::Install(_) | PackageOp::Upgrade(_) | PackageOp::Downgrade(_) => {
+                return note_turnover(identity, change.format, action);
+            }
+            _ => return action.script(),
+        },
+        _ => return action.script(),
+    };
+    // The action stands in no condition, where the shell would ignore its `set -e`.
+    sh! {
+        "(", action.script(), "\n); status=$?; [ $status = 0 ] || exit $status\n",
+        "umask 077; set -- ", folder(identity), "\n{ ", afterwards, "\n} 2>/dev/null; exit 0",
+    }
+}
+
+/// For content that never passes through the controller. Without this line, `clear` could not tell
+/// it from someone's edit, and would keep the file.
+fn note_content(path: &RealPath, origin: Origin) -> Script {
+    let name = serde_json::Value::from(path.as_str());
+    let start = format!("\n{{\"version\":{VERSION},\"left\":{{\"path\":{name},\"sha256\":\"");
+    let digest = sh!("\"${left%% *}\"");
+    sh! {
+        "[ -f ", path.as_str(), " ] && left=$(sha256sum <", path.as_str(), ") && printf %s ", start,
+        digest, "'\"}}' >>\"$1/journal\" && ", copies::mark(path, &digest, origin),
+    }
+}
+
+/// Runs an install, and notes which packages came and went, since only the package manager knows
+/// the dependencies. `~` marks one of which only the settings are left.
+fn note_turnover(identity: &Identity, format: Format, action: &Action) -> Script {
+    let list = match format {
+        Format::Deb => sh!(r"dpkg-query -W -f '${Status} ${Package}\n'"),
+        Format::Rpm => sh!(r"rpm -qa --nodigest --nosignature --qf '%{NAME}\n'"),
+    };
+    let line = format!(r#"\n{{"version":{VERSION},"packages":{{"came":"%s","went":"%s"}}}}"#);
+    sh! {
+        "names() { all=$(", list, ") || return\n",
+        r#"printf '%s\n' "$all" | sed -e '/ not-installed /d; /^gpg-pubkey$/d; s/.* config-files /~/; s/.* //' | sort -u; }
+only() { printf '%s\n' "$1" "$2" "$2" | sort | uniq -u | tr '\n' ' '; }
+had=$(names) || exit
+("#, action.script(), "\n); status=$?\nhas=$(names) && printf ", line,
+        r#" "$(only "$has" "$had")" "$(only "$had" "$has")" >>"#,
+        format!("{}/journal", folder(identity)), "\nexit $status",
+    }
+}
