@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexSet;
 
-use super::dialect::OPENSHIFT_GROUP;
+use super::translation::OPENSHIFT_GROUP;
 use super::{CONTROL_PLANE_NAMES, GroupId, Inventory, NEW_NODES, NODES_NAMES, Vocabulary};
 use crate::source::InputError;
 

@@ -7,7 +7,7 @@ mod batches;
 mod builder;
 pub mod config;
 pub mod connection;
-mod dialect;
+mod translation;
 mod export;
 mod extra_vars;
 mod hierarchy;
@@ -83,7 +83,7 @@ struct Host {
     groups: Vec<GroupId>,
     /// The absolute path of the file with its first mention.
     file: Option<Arc<Path>>,
-    translated: dialect::Translated,
+    translated: translation::Translated,
 }
 
 #[derive(Debug)]

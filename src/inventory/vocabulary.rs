@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{ExtraVars, GroupId, Inventory, Variables, connection, dialect};
+use super::{ExtraVars, GroupId, Inventory, Variables, connection, translation};
 use crate::source::{Entry, InputError, InputErrors, Node, NodeKind};
 
 /// Real variables of Ansible's or of other tools', which are close to ours.
@@ -36,7 +36,7 @@ impl Vocabulary {
                 names.extend(before.into_iter().chain(inside).filter(|name| is_setting(name)));
             }
         }
-        let own = connection::ALL.into_iter().flatten().copied().chain(dialect::their_names());
+        let own = connection::ALL.into_iter().flatten().copied().chain(translation::their_names());
         Self(names.into_iter().map(str::to_owned).chain(own.map(str::to_owned)).collect())
     }
 

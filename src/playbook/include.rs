@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::repeat::Turn;
+use super::loops::Turn;
 use super::role::{self, RolePaths};
 use super::{Inherited, Loop};
 use crate::render::{ALTERNATIVE, LocalFiles, RenderError, Renderer, jinja};

@@ -6,7 +6,7 @@ pub mod keywords;
 mod library;
 mod loader;
 mod numbers;
-mod repeat;
+mod loops;
 mod role;
 mod rollout;
 mod task;
@@ -23,7 +23,7 @@ pub use keywords::Inherited;
 pub use library::{Library, PlaybookFile, Shelf};
 pub use loader::{Surroundings, load};
 pub use numbers::Numbers;
-pub use repeat::{Loop, Turn};
+pub use loops::{Loop, Turn};
 pub use rollout::Rollout;
 pub use task::{Retry, Task};
 

@@ -1,6 +1,6 @@
 //! Where a host's facts differ from those of its siblings.
 
-mod lasting;
+mod comparable;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -60,7 +60,7 @@ type Held<'a> = (&'a Sibling, &'a Value);
 
 impl Comparison {
     pub fn of(siblings: &[Sibling]) -> Self {
-        let facts: Vec<Value> = siblings.iter().map(|it| lasting::lasting(&it.facts)).collect();
+        let facts: Vec<Value> = siblings.iter().map(|it| comparable::lasting(&it.facts)).collect();
         let hosts = siblings.iter().map(|it| it.name.clone()).collect();
         let mut comparison = Self { hosts, differences: Vec::new() };
         comparison.descend(&[], &siblings.iter().zip(&facts).collect::<Vec<_>>());

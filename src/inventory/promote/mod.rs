@@ -3,7 +3,7 @@
 //! The edited files are read back and compared with the old ones, so a layout that the editing
 //! gets wrong is refused and never written.
 
-mod by_hand;
+mod manual_edits;
 mod document;
 mod file;
 mod list;
@@ -48,7 +48,7 @@ impl Promotion {
         let old = sources.load()?;
         let hosts: Vec<HostId> = joined.iter().filter_map(|name| old.find(name)).collect();
         let mut moves = Moves::of(&old, &hosts);
-        by_hand::check(&old, &moves)?;
+        manual_edits::check(&old, &moves)?;
         let (_, tried) = edit(sources, &old, &moves)?;
         let mut notes = Vec::new();
         for host in hosts {

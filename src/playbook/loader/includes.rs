@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::foresight::too_early;
+use super::load_time::too_early;
 use super::needs::Waits;
 use super::{Frame, Loader, descend, first_key, title};
 use crate::playbook::include::{Branch, Include, Named, Target};

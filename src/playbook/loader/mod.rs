@@ -1,6 +1,6 @@
 //! Flattens plays, roles, blocks, includes and template calls into one list of steps.
 
-mod foresight;
+mod load_time;
 mod handlers;
 mod includes;
 mod needs;
@@ -23,7 +23,7 @@ use crate::limits::{INCLUDE_NESTING, TASKS};
 use crate::render::{Gate, LocalFiles, Scope};
 use crate::source::{Entry, InputError, InputErrors, Node, Span, inputs};
 use crate::step::StepId;
-use foresight::Foresight;
+use load_time::Foresight;
 use needs::{Reference, Waits};
 
 /// What a playbook is loaded against. The variables say which files its includes name.

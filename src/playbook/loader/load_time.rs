@@ -13,7 +13,7 @@ use super::plays::first_file;
 use crate::inventory::{Batches, HostId};
 use crate::modules::{Args, Work, files_of_variables, read_variables};
 use crate::playbook::include::{self, Branch, Include, Target};
-use crate::playbook::repeat::Turn;
+use crate::playbook::loops::Turn;
 use crate::playbook::{Loop, Step, StepKind, Task, hosts_of};
 use crate::render::{
     Binding, Gate, LocalFiles, Owner, RenderError, Renderer, Scope, Stored, Variables, is_literal,
