@@ -39,7 +39,7 @@ limits! {
         /// A saved plan, or a run's log
         STORED_BYTES: u64 = 1 << 30, size;
         /// Mistakes that are reported at once
-        MISTAKES: usize = 100, count;
+        REPORTED_ERRORS: usize = 100, count;
     }
     "Inventory" {
         /// Hosts, also of one range

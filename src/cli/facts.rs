@@ -10,7 +10,7 @@ use super::flags::RunFlags;
 use super::session::Session;
 use super::{Display, Ending};
 use crate::engine::Outcome;
-use crate::facts::compare::{self, Comparison, Sibling};
+use crate::facts::compare::{self, Comparison, Peer};
 use crate::inventory::{HostId, Inventory, Pattern};
 use crate::playbook::PlaybookFile;
 use crate::report::{self, Kind};
@@ -71,7 +71,7 @@ fn sets_to_compare(
 ) -> Result<Vec<Vec<HostId>>, InputError> {
     let chosen: HashSet<HostId> = limit.into_iter().flatten().copied().collect();
     let mut sets = match pattern {
-        None => compare::siblings(inventory),
+        None => compare::peers(inventory),
         Some(text) => {
             let span = Source::new("--compare", text).whole();
             let named = inventory.select(&Pattern::parse(text, &span)?)?;
@@ -95,14 +95,14 @@ fn compare(outcome: &Outcome, sets: &[Vec<HostId>], limit: Option<Vec<HostId>>) 
         .iter()
         .filter(|record| record.details.iter().any(|detail| !detail.warnings.is_empty()));
     let warned: HashSet<HostId> = warned.map(|record| record.host).collect();
-    let sibling = |host: &HostId| Sibling {
+    let peer = |host: &HostId| Peer {
         name: outcome.variables.inventory.name(*host).to_owned(),
         facts: outcome.variables.facts(*host),
         is_chosen: limit.as_ref().is_none_or(|chosen| chosen.contains(host)),
         has_gaps: warned.contains(host),
     };
-    let answered = |set: &Vec<HostId>| -> Vec<Sibling> {
-        set.iter().map(sibling).filter(|it| !it.facts.is_empty()).collect()
+    let answered = |set: &Vec<HostId>| -> Vec<Peer> {
+        set.iter().map(peer).filter(|it| !it.facts.is_empty()).collect()
     };
     sets.iter().map(answered).filter(|set| !set.is_empty()).map(|it| Comparison::of(&it)).collect()
 }

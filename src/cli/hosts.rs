@@ -59,9 +59,9 @@ impl HostFlags {
 
 /// Also warns of what was probably not meant.
 pub fn load(sources: &Sources) -> Result<Inventory, InputErrors> {
-    diagnostic::warn(&Config::find()?.doubts());
+    diagnostic::warn(&Config::find()?.warnings());
     let mut inventory = sources.load()?;
-    diagnostic::warn(&inventory.take_doubts());
+    diagnostic::warn(&inventory.take_warnings());
     Ok(inventory)
 }
 

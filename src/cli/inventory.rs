@@ -56,7 +56,7 @@ pub fn run(arguments: Arguments, display: Display) -> Ending {
     let mut inventory = hosts::load(&sources)?;
     if let Some(folder) = playbook_dir.or(explain.is_none().then(PathBuf::new)) {
         inventory.read_variables_in(&folder)?;
-        diagnostic::warn(&inventory.take_doubts());
+        diagnostic::warn(&inventory.take_warnings());
     }
     let none = ExtraVars::default();
     diagnostic::warn(&inventory.misspellings(&hosts::our_variables(), &none, &[]));

@@ -14,7 +14,7 @@ use crate::graph::Filter;
 use crate::host::journal::Origin;
 use crate::inventory::config::{self, Config};
 use crate::inventory::{ExtraVars, HostId, Inventory};
-use crate::playbook::{self, Library, Playbook, PlaybookFile, Surroundings};
+use crate::playbook::{self, Library, LoadContext, Playbook, PlaybookFile};
 use crate::remote::{Jumps, SshOptions};
 use crate::report::diagnostic;
 use crate::source::{InputError, InputErrors, inputs, privacy};
@@ -113,7 +113,7 @@ impl RunFlags {
         self.settings()?.key_file.iter().for_each(|key| privacy::add_credential(Path::new(key)));
         protect_key_files(inventory, extra);
         let roles_path = &Config::find()?.roles_path();
-        playbook::load(file, &Surroundings { library, inventory, extra, roles_path })
+        playbook::load(file, &LoadContext { library, inventory, extra, roles_path })
     }
 
     /// A flag wins over `ansible.cfg`.
@@ -172,7 +172,7 @@ pub fn sequel(
     let (inventory, library) = (&job.inventory, &Library::default());
     let extra = &Arc::new(job.extra.with(&variables.to_string())?);
     let playbook =
-        playbook::load(file, &Surroundings { library, inventory, extra, roles_path: &[] })?;
+        playbook::load(file, &LoadContext { library, inventory, extra, roles_path: &[] })?;
     let filter = Filter {
         limit: Some(hosts.iter().copied().collect()),
         tags: Vec::new(),
@@ -195,7 +195,7 @@ fn check_tags(playbook: &Playbook, tags: &[String], special: &[&str]) -> Result<
 
 /// Gives task templates our variables for other tools', and warns of what will not be read.
 fn fit_to(playbook: &Playbook, inventory: &mut Inventory, extra: &ExtraVars) {
-    diagnostic::warn(&inventory.take_doubts());
+    diagnostic::warn(&inventory.take_warnings());
     if playbook.steps.iter().any(|step| step.template.is_some()) {
         diagnostic::warn(&inventory.translate(extra));
     }

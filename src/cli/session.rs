@@ -73,7 +73,7 @@ impl Session {
     ) -> Result<Self, InputErrors> {
         let rehearsal = rehearse(&job).await?;
         let has_possible_mistakes = rehearsal.has_possible_mistakes();
-        job.secrets = rehearsal.secrets.handed_on();
+        job.secrets = rehearsal.secrets.for_next_run();
         let options = flags.ssh_options()?;
         let cannot = |error| InputError::new(format!("cannot start: {error}"));
         if flags.connection.ask_become_pass {
@@ -94,7 +94,7 @@ impl Session {
 
     /// Goes on to another job, with the connections and the password of this one.
     pub async fn turn_to(&mut self, mut job: Job) -> Result<(), InputErrors> {
-        job.secrets = rehearse(&job).await?.secrets.handed_on();
+        job.secrets = rehearse(&job).await?.secrets.for_next_run();
         job.settings.sudo_password = self.job.settings.sudo_password.take();
         self.job = job;
         Ok(())

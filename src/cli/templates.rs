@@ -101,20 +101,20 @@ fn manifest(folder: &Path) -> Result<Manifest, InputError> {
 }
 
 fn eject(library: &Library, text: &str, folder: &Path, format: Format) -> Result<(), InputError> {
-    let (name, shelf, _) = library.look_up(text)?;
+    let (name, location, _) = library.look_up(text)?;
     let target = Library::home(folder).join(name);
-    let own = shelf.folder.as_ref().filter(|_| shelf.source == Manifest::OWN);
+    let own = location.folder.as_ref().filter(|_| location.source == Manifest::OWN);
     let taken = own.map(|own| own.join(name));
     if let Some(taken) = taken.or_else(|| target.symlink_metadata().ok().map(|_| target.clone())) {
         let message = format!("{} exists already, so nothing was written", project::shown(&taken));
         return Err(InputError::new(message).hint("edit that, or move it aside first"));
     }
-    let files = shelf.files(name)?;
+    let files = location.files(name)?;
     project::create_all(&target, &files)?;
     report::print_written(
         &target,
         &files,
-        &format!("It now wins over {}/{name}.", shelf.source),
+        &format!("It now wins over {}/{name}.", location.source),
         format,
     );
     Ok(())

@@ -4,7 +4,7 @@ use fancy_regex::Regex;
 use serde::Deserialize;
 
 use super::{Finding, Sign, Source};
-use crate::secrets::hide_in_mistake;
+use crate::secrets::hide_in_error;
 use crate::source::{self, yaml};
 
 #[derive(Deserialize)]
@@ -56,7 +56,7 @@ impl Rules {
         Some(Finding {
             rule: rule.id.clone(),
             cause: rule.cause.clone(),
-            evidence: hide_in_mistake(line).chars().take(MOST_CHARACTERS).collect(),
+            evidence: hide_in_error(line).chars().take(MOST_CHARACTERS).collect(),
             cure: rule.cure.clone(),
             subject: sign.subject,
         })

@@ -60,12 +60,16 @@ impl Selection {
                     continue;
                 }
                 selection.hosts[play].clone_from(&play_hosts[play]);
-                let gates =
-                    playbook.step(needed).settings().map_or(&[][..], |settings| &settings.gates);
+                let branch_conditions = playbook
+                    .step(needed)
+                    .settings()
+                    .map_or(&[][..], |settings| &settings.branch_conditions);
                 let is_frame = |step: &StepId| match &playbook.step(*step).kind {
                     StepKind::Start | StepKind::Facts(_) | StepKind::Mark { .. } => true,
                     StepKind::Flush { ends_play, .. } => *ends_play,
-                    StepKind::Include(_) => gates.iter().any(|gate| gate.opener == *step),
+                    StepKind::Include(_) => {
+                        branch_conditions.iter().any(|gate| gate.decided_by == *step)
+                    }
                     StepKind::Task(_) | StepKind::Handler { .. } => false,
                 };
                 for kept in

@@ -47,7 +47,7 @@ impl Builder {
                 listings: Vec::new(),
                 links: Vec::new(),
                 toml_files: IndexSet::new(),
-                doubts: InputErrors::default(),
+                warnings: InputErrors::default(),
             },
             file: None,
             declared: [GroupId::ALL, GroupId::UNGROUPED].into(),
@@ -73,12 +73,12 @@ impl Builder {
         self.errors.push(error);
     }
 
-    pub fn warn(&mut self, doubt: InputError) {
-        self.inventory.doubts.push(doubt);
+    pub fn warn(&mut self, warning: InputError) {
+        self.inventory.warnings.push(warning);
     }
 
     pub fn parse_yaml(&mut self, source: &Arc<Source>) -> Option<Node> {
-        self.errors.keep(parse_yaml(source, &mut self.inventory.doubts))
+        self.errors.keep(parse_yaml(source, &mut self.inventory.warnings))
     }
 
     pub fn has_group(&self, name: &str) -> bool {
@@ -257,11 +257,11 @@ impl Builder {
 }
 
 /// As in Ansible, a repeated key is borne, and the last counts.
-pub fn parse_yaml(source: &Arc<Source>, doubts: &mut InputErrors) -> Result<Node, InputError> {
+pub fn parse_yaml(source: &Arc<Source>, warnings: &mut InputErrors) -> Result<Node, InputError> {
     let (document, repeats) = yaml::parse_with_repeats(source)?;
     repeats
         .into_iter()
-        .for_each(|repeat| doubts.push(repeat.hint("this one counts; remove the other")));
+        .for_each(|repeat| warnings.push(repeat.hint("this one counts; remove the other")));
     Ok(document)
 }
 

@@ -45,7 +45,7 @@ const USUAL_ROLES_PATH: [&str; 3] =
 pub struct Config {
     /// By section and key.
     values: HashMap<(String, String), Setting>,
-    doubts: Vec<InputError>,
+    warnings: Vec<InputError>,
 }
 
 #[derive(Clone)]
@@ -59,7 +59,7 @@ pub struct Setting {
 impl Config {
     /// Reads the first file that Ansible would find.
     pub fn find() -> Result<Self, InputError> {
-        inputs::personal(Self::search)
+        inputs::unrecorded(Self::search)
     }
 
     fn search() -> Result<Self, InputError> {
@@ -74,9 +74,11 @@ impl Config {
             let is_open_to_all = || inputs::mode(Path::new(".")).is_some_and(|it| it & 0o002 != 0);
             let is_named = std::env::var("ANSIBLE_CONFIG").is_ok_and(|it| expand(&it) == path);
             if path == others[0] && !is_named && is_open_to_all() {
-                let doubt =
+                let warning =
                     InputError::new("ansible.cfg is not read: anyone may write this folder");
-                config.doubts.push(doubt.hint("chmod o-w . or name the file in ANSIBLE_CONFIG"));
+                config
+                    .warnings
+                    .push(warning.hint("chmod o-w . or name the file in ANSIBLE_CONFIG"));
                 continue;
             }
             config.read(&Source::read(&path)?, path.parent().unwrap_or(Path::new("")))?;
@@ -192,16 +194,16 @@ impl Config {
     }
 
     /// With the settings that would make Ansible act otherwise, and that enlist does not follow.
-    pub fn doubts(&self) -> Vec<InputError> {
+    pub fn warnings(&self) -> Vec<InputError> {
         let unfollowed = [
             (HASH_BEHAVIOUR, "replace", "a map is replaced whole; `combine` merges two"),
             (BECOME_METHOD, "sudo", "tasks become another user through sudo"),
         ];
-        let doubts = unfollowed.into_iter().filter_map(|(key, only, hint)| {
+        let warnings = unfollowed.into_iter().filter_map(|(key, only, hint)| {
             let setting = self.get(&key).filter(|setting| setting.text() != only)?;
             Some(setting.span.error(format!("`{}` is not followed", key.1)).hint(hint))
         });
-        self.doubts.iter().cloned().chain(doubts).collect()
+        self.warnings.iter().cloned().chain(warnings).collect()
     }
 }
 

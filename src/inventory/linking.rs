@@ -15,7 +15,7 @@ impl Inventory {
         &self,
         ours: &Vocabulary,
     ) -> Result<Vec<InputError>, InputError> {
-        let mut doubts = Vec::new();
+        let mut warnings = Vec::new();
         for (index, (name, group)) in self.groups.iter().enumerate().skip(1) {
             let has_child = |names: &[&str]| self.child_names(group).any(|it| names.contains(&it));
             if name != OPENSHIFT_GROUP
@@ -27,7 +27,7 @@ impl Inventory {
             let shared: IndexSet<&str> = shared.map(String::as_str).collect();
             let inside: HashSet<_> = group.members.iter().collect();
             let new_nodes = self.members(NEW_NODES).unwrap_or_default().iter();
-            let mut doubt = None;
+            let mut warning = None;
             for host in new_nodes.filter(|host| !inside.contains(host)) {
                 let lacks = |name: &&&str| {
                     ours.spellings(name).iter().all(|it| self.entry(*host, it).is_none())
@@ -46,10 +46,10 @@ impl Inventory {
                 if let Some(needed) = shared.iter().filter(|it| ours.has(it)).find(lacks) {
                     return Err(error(needed));
                 }
-                doubt = doubt.or_else(|| shared.iter().find(lacks).map(|other| error(other)));
+                warning = warning.or_else(|| shared.iter().find(lacks).map(|other| error(other)));
             }
-            doubts.extend(doubt);
+            warnings.extend(warning);
         }
-        Ok(doubts)
+        Ok(warnings)
     }
 }

@@ -7,7 +7,6 @@ mod batches;
 mod builder;
 pub mod config;
 pub mod connection;
-mod translation;
 mod export;
 mod extra_vars;
 mod hierarchy;
@@ -23,6 +22,7 @@ mod select;
 #[cfg(test)]
 mod tests;
 mod to_toml;
+mod translation;
 pub mod trust;
 mod vars_files;
 mod vocabulary;
@@ -111,7 +111,7 @@ pub struct Inventory {
     links: Vec<builder::Link>,
     /// Those that can be rewritten.
     toml_files: IndexSet<PathBuf>,
-    doubts: InputErrors,
+    warnings: InputErrors,
 }
 
 impl Inventory {
@@ -144,8 +144,8 @@ impl Inventory {
     }
 
     /// What was probably not meant, among all that has been read since the last call.
-    pub fn take_doubts(&mut self) -> Vec<InputError> {
-        std::mem::take(&mut self.doubts).all().to_vec()
+    pub fn take_warnings(&mut self) -> Vec<InputError> {
+        std::mem::take(&mut self.warnings).all().to_vec()
     }
 
     /// `all`, `ungrouped` and every group that the inventory names.

@@ -53,14 +53,14 @@ impl Inventory {
     /// The files of variables that a conversion does not hold, since no host or group reads them.
     pub fn left_out_of_toml(&self) -> Vec<InputError> {
         let unread = self.folders.iter().flat_map(|folder| &folder.unread);
-        let doubt = |path: &std::path::PathBuf| {
+        let warning = |path: &std::path::PathBuf| {
             InputError::new(format!(
                 "{} is left out: no group or host has its name",
                 path.display()
             ))
             .hint("keep it beside the new file")
         };
-        unread.map(doubt).collect()
+        unread.map(warning).collect()
     }
 
     /// With those that win only because they are in `group_vars`, which one file cannot say.

@@ -43,7 +43,7 @@ pub fn is_plain_name(name: &str) -> bool {
 }
 
 /// The name of the first argument for ssh that is not known to be harmless.
-pub fn doubtful_ssh_argument(arguments: &[String]) -> Option<String> {
+pub fn unsafe_ssh_argument(arguments: &[String]) -> Option<String> {
     let mut arguments = arguments.iter();
     while let Some(argument) = arguments.next() {
         let Some(flags) = argument.strip_prefix('-') else {
@@ -83,7 +83,7 @@ fn is_harmless(name: &str, value: &str) -> bool {
 #[cfg(test)]
 mod tests {
     fn doubtful(arguments: &str) -> Option<String> {
-        super::doubtful_ssh_argument(&shlex::split(arguments).unwrap())
+        super::unsafe_ssh_argument(&shlex::split(arguments).unwrap())
     }
 
     #[test]

@@ -37,8 +37,10 @@ impl Inventory {
             // `rack2` is no misspelling of `rack1`.
             let is_numbered = name.contains(|letter: char| letter.is_ascii_digit());
             if let Some(close) = did_you_mean(&name, bare).filter(|_| !is_numbered) {
-                let doubt = format!("{} is not read: there is no group `{name}`", path.display());
-                reader.doubts.push(InputError::new(doubt).hint(format!("did you mean `{close}`?")));
+                let warning = format!("{} is not read: there is no group `{name}`", path.display());
+                reader
+                    .warnings
+                    .push(InputError::new(warning).hint(format!("did you mean `{close}`?")));
             }
         }
         let names = self.hosts.keys().map(String::as_str);
@@ -48,7 +50,7 @@ impl Inventory {
         if !(groups.is_empty() && hosts.is_empty() && reader.unread.is_empty()) {
             self.folders.push(VarsFolder { path, groups, hosts, unread: reader.unread });
         }
-        reader.doubts.all().iter().for_each(|doubt| self.doubts.push(doubt.clone()));
+        reader.warnings.all().iter().for_each(|warning| self.warnings.push(warning.clone()));
         reader.errors.or(())
     }
 }
@@ -56,7 +58,7 @@ impl Inventory {
 #[derive(Default)]
 struct Reader {
     errors: InputErrors,
-    doubts: InputErrors,
+    warnings: InputErrors,
     unread: Vec<PathBuf>,
 }
 
@@ -80,8 +82,8 @@ impl Reader {
             let Some(path) = paths.next() else { continue };
             for other in paths {
                 let (other, path) = (other.display(), path.display());
-                let doubt = InputError::new(format!("{other} is not read, because {path} is"));
-                self.doubts.push(doubt.hint("put both into a folder of that name"));
+                let warning = InputError::new(format!("{other} is not read, because {path} is"));
+                self.warnings.push(warning.hint("put both into a folder of that name"));
             }
             let files = self.errors.keep(files_of(path)).unwrap_or_default();
             found.insert(id(index), files.iter().filter_map(|file| self.file(file)).collect());
@@ -94,7 +96,7 @@ impl Reader {
     fn file(&mut self, path: &Path) -> Option<Variables> {
         let read = Source::read(path).and_then(|source| {
             let hint = |error: InputError| error.hint("this file is YAML: write `name: value`");
-            let document = parse_yaml(&source, &mut self.doubts)?;
+            let document = parse_yaml(&source, &mut self.warnings)?;
             variables_of(document.map("a file of variables").map_err(hint)?)
         });
         self.errors.keep(read)

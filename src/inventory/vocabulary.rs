@@ -108,20 +108,20 @@ impl Inventory {
         entries().for_each(|entry| add_mentions(&entry.value, &mut mentioned));
 
         let mut verdicts = HashMap::new();
-        let mut doubts = InputErrors::default();
+        let mut warnings = InputErrors::default();
         for entry in entries() {
             let name = entry.key.as_str();
             if ours.has(name) {
-                doubts.keep(check_value(entry));
+                warnings.keep(check_value(entry));
             }
             let meant = verdicts.entry(name).or_insert_with(|| ours.meant_by(name));
             // Once for each name is enough.
             if let Some(meant) = meant.take().filter(|_| !mentioned.contains(name)) {
-                let doubt = entry.key_span.error(format!("enlist reads no variable `{name}`"));
-                doubts.push(doubt.hint(format!("did you mean `{meant}`?")));
+                let warning = entry.key_span.error(format!("enlist reads no variable `{name}`"));
+                warnings.push(warning.hint(format!("did you mean `{meant}`?")));
             }
         }
-        doubts.all().to_vec()
+        warnings.all().to_vec()
     }
 }
 

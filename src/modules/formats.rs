@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::host::dns::Name;
 use crate::host::images::ImageName;
-use crate::secrets::hide_in_mistake;
+use crate::secrets::hide_in_error;
 
 type Checked = Result<(), String>;
 
@@ -14,7 +14,7 @@ type Checked = Result<(), String>;
 fn each(value: &Value, noun: &str, is_valid: impl Fn(&str) -> bool) -> Checked {
     let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     match values.iter().filter_map(Value::as_str).find(|text| !text.is_empty() && !is_valid(text)) {
-        Some(text) => Err(format!("`{}` is not a valid {noun}", hide_in_mistake(text))),
+        Some(text) => Err(format!("`{}` is not a valid {noun}", hide_in_error(text))),
         None => Ok(()),
     }
 }
@@ -161,7 +161,7 @@ pub fn flags(value: &Value) -> Checked {
     for (name, value) in value.as_object().into_iter().flatten() {
         let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_".contains(it);
         if name.trim_start_matches('-').is_empty() || !name.chars().all(is_plain) {
-            return Err(format!("`{}` is not a valid name of a flag", hide_in_mistake(name)));
+            return Err(format!("`{}` is not a valid name of a flag", hide_in_error(name)));
         }
         if value.is_array() || value.is_object() {
             return Err(format!("the flag `{name}` takes one value, not a list or a map"));

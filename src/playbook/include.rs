@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::loops::Turn;
+use super::loops::Iteration;
 use super::role::{self, RolePaths};
 use super::{Inherited, Loop};
 use crate::render::{ALTERNATIVE, LocalFiles, RenderError, Renderer, jinja};
@@ -25,12 +25,12 @@ pub enum Named {
 
 #[derive(Clone)]
 pub struct Branch {
-    pub turn: usize,
+    pub iteration: usize,
     pub target: Target,
     /// No host is known to name it. It only fits a name that hangs on a fact or a result.
     pub(super) is_guess: bool,
     /// What is wrong in a file that was guessed at.
-    pub mistake: Option<InputError>,
+    pub error: Option<InputError>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -42,10 +42,18 @@ pub struct Target {
 
 impl Include {
     /// Each turn's variables, and a renderer that has them.
-    pub fn turns(&self, renderer: &Renderer) -> Result<Vec<(Turn, Renderer)>, RenderError> {
-        let turns =
-            self.repeat.as_ref().map_or(Ok(vec![Turn::new()]), |repeat| repeat.turns(renderer))?;
-        Ok(turns.into_iter().map(|turn| (turn.clone(), renderer.with_locals(&turn))).collect())
+    pub fn iterations(
+        &self,
+        renderer: &Renderer,
+    ) -> Result<Vec<(Iteration, Renderer)>, RenderError> {
+        let iterations = self
+            .repeat
+            .as_ref()
+            .map_or(Ok(vec![Iteration::new()]), |repeat| repeat.iterations(renderer))?;
+        Ok(iterations
+            .into_iter()
+            .map(|iteration| (iteration.clone(), renderer.with_locals(&iteration)))
+            .collect())
     }
 
     pub fn target(&self, renderer: &Renderer) -> Result<Target, RenderError> {

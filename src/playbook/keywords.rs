@@ -6,7 +6,8 @@ use crate::modules::Type;
 use crate::render::jinja::{self, Syntax};
 use crate::render::lookup::Lookup;
 use crate::render::{
-    Gate, Layer, Rank, RenderError, Renderer, Scope, Scoped, TypedRender, check_syntax, is_literal,
+    BranchCondition, Layer, Rank, RenderError, Renderer, Scope, Scoped, TypedRender, check_syntax,
+    is_literal,
 };
 use crate::source::{Entry, InputError, Node, Source};
 use crate::step::StepId;
@@ -202,9 +203,9 @@ pub struct Inherited {
     /// Each list of conditions, outermost first, with the scope that it was written in.
     pub when: Vec<(Arc<Scope>, Vec<Node>)>,
     /// The includes and parts of blocks around it, which a host may or may not take.
-    pub gates: Vec<Gate>,
+    pub branch_conditions: Vec<BranchCondition>,
     /// It stands in a file that merely fits an include's name, and may be meant for another use.
-    pub is_guessed: bool,
+    pub is_speculative: bool,
     pub tags: Vec<String>,
     pub environment: Vec<Node>,
     pub elevate: Option<Node>,
@@ -224,7 +225,7 @@ pub struct Inherited {
 impl Inherited {
     /// The first `when` that is false, from the outermost block or call inwards.
     pub fn first_false(&self, renderer: &Renderer) -> Result<Option<&Node>, RenderError> {
-        let mut unknown = self.doubt(renderer);
+        let mut unknown = self.undecided_by(renderer);
         for (scope, conditions) in &self.when {
             match renderer.in_scope(scope).first_false(conditions) {
                 Ok(None) => {}
@@ -237,12 +238,14 @@ impl Inherited {
     }
 
     /// The step that keeps a plan from telling whether the host comes through the gates.
-    pub fn doubt(&self, renderer: &Renderer) -> Option<StepId> {
-        let doubts = self.gates.iter().filter_map(|gate| match renderer.is_open(*gate) {
-            Err(RenderError::Unknown(step)) => Some(step),
-            _ => None,
+    pub fn undecided_by(&self, renderer: &Renderer) -> Option<StepId> {
+        let undecided = self.branch_conditions.iter().filter_map(|condition| {
+            match renderer.takes_branch(*condition) {
+                Err(RenderError::Unknown(step)) => Some(step),
+                _ => None,
+            }
         });
-        doubts.max()
+        undecided.max()
     }
 
     pub(super) fn with_variables(&self, node: &Node, rank: Rank) -> Result<Self, InputError> {

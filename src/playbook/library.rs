@@ -55,11 +55,11 @@ pub struct Library {
     /// Those of the playbook and the inventories.
     folders: Vec<PathBuf>,
     /// Found at the first `use`, so that a run which calls no template needs no source.
-    shelves: OnceLock<Result<Vec<Shelf>, InputError>>,
+    template_folders: OnceLock<Result<Vec<TemplateFolder>, InputError>>,
 }
 
 /// One place that has templates.
-pub struct Shelf {
+pub struct TemplateFolder {
     /// What `use: SOURCE/NAME` calls it.
     pub source: String,
     /// `None` for the shipped ones.
@@ -76,7 +76,7 @@ impl Library {
                 Some(path.as_path()).filter(|path| inputs::kind(path) == Some(PathKind::Folder));
             folders.extend(own.or(path.parent()).map(Path::to_owned));
         }
-        Self { folders, shelves: OnceLock::new() }
+        Self { folders, template_folders: OnceLock::new() }
     }
 
     /// The text of the shipped scale-up, and of each shipped template.
@@ -93,46 +93,70 @@ impl Library {
     }
 
     /// In the order in which they are searched.
-    pub fn shelves(&self) -> Result<&[Shelf], InputError> {
-        self.shelves.get_or_init(|| self.find_shelves()).as_deref().map_err(Clone::clone)
+    pub fn template_folders(&self) -> Result<&[TemplateFolder], InputError> {
+        self.template_folders
+            .get_or_init(|| self.find_template_folders())
+            .as_deref()
+            .map_err(Clone::clone)
     }
 
-    fn find_shelves(&self) -> Result<Vec<Shelf>, InputError> {
+    fn find_template_folders(&self) -> Result<Vec<TemplateFolder>, InputError> {
         let projects = unique(self.folders.iter().filter_map(|folder| Manifest::locate(folder)));
         let near = self.folders.iter().flat_map(|folder| [Some(folder.as_path()), above(folder)]);
         let own = near.flatten().chain(projects.iter().map(PathBuf::as_path));
-        let mut shelves: Vec<_> = unique(own.map(|folder| folder.join("templates")))
+        let mut template_folders: Vec<_> = unique(own.map(|folder| folder.join("templates")))
             .into_iter()
-            .map(|folder| Shelf { source: Manifest::OWN.into(), folder: Some(folder), pin: None })
+            .map(|folder| TemplateFolder {
+                source: Manifest::OWN.into(),
+                folder: Some(folder),
+                pin: None,
+            })
             .collect();
         for project in projects {
             let manifest = Manifest::read(&project)?;
             for source in &manifest.sources {
                 let (folder, pin) = manifest.open(source)?;
-                shelves.push(Shelf { source: source.name.clone(), folder: Some(folder), pin });
+                template_folders.push(TemplateFolder {
+                    source: source.name.clone(),
+                    folder: Some(folder),
+                    pin,
+                });
             }
         }
-        shelves.push(Shelf { source: Manifest::SHIPPED.into(), folder: None, pin: None });
-        Ok(shelves)
+        template_folders.push(TemplateFolder {
+            source: Manifest::SHIPPED.into(),
+            folder: None,
+            pin: None,
+        });
+        Ok(template_folders)
     }
 
     pub fn names(&self) -> Result<BTreeSet<String>, InputError> {
-        Ok(self.shelves()?.iter().flat_map(Shelf::names).collect())
+        Ok(self.template_folders()?.iter().flat_map(TemplateFolder::names).collect())
     }
 
     /// For `NAME` or `SOURCE/NAME`: the bare name, the shelf that wins, and those that it shadows.
-    pub fn look_up<'a>(&self, text: &'a str) -> Result<(&'a str, &Shelf, Vec<&Shelf>), InputError> {
-        let shelves = self.shelves()?;
+    pub fn look_up<'a>(
+        &self,
+        text: &'a str,
+    ) -> Result<(&'a str, &TemplateFolder, Vec<&TemplateFolder>), InputError> {
+        let template_folders = self.template_folders()?;
         let (source, name) =
             text.split_once('/').map_or((None, text), |(source, name)| (Some(source), name));
-        if let Some(stray) = source.filter(|source| shelves.iter().all(|it| it.source != *source)) {
+        if let Some(stray) =
+            source.filter(|source| template_folders.iter().all(|it| it.source != *source))
+        {
             let error = InputError::new(format!("there is no template source `{stray}`"));
-            return Err(error.suggest(stray, unique(shelves.iter().map(|it| it.source.as_str()))));
+            return Err(
+                error.suggest(stray, unique(template_folders.iter().map(|it| it.source.as_str())))
+            );
         }
-        let searched = shelves.iter().filter(|shelf| source.is_none_or(|it| shelf.source == it));
-        let mut holders = searched.clone().filter(|shelf| shelf.has(name));
+        let searched = template_folders
+            .iter()
+            .filter(|location| source.is_none_or(|it| location.source == it));
+        let mut holders = searched.clone().filter(|location| location.has(name));
         let Some(winner) = holders.next() else {
-            let names: BTreeSet<_> = searched.flat_map(Shelf::names).collect();
+            let names: BTreeSet<_> = searched.flat_map(TemplateFolder::names).collect();
             return Err(InputError::new(format!("there is no task template `{text}`"))
                 .hint("`enlist templates list` lists them")
                 .suggest(name, names.iter().map(String::as_str)));
@@ -141,13 +165,13 @@ impl Library {
     }
 
     pub(super) fn find(&self, name: &Node) -> Result<PlaybookFile, InputError> {
-        self.shelves()?;
+        self.template_folders()?;
         let text = name.text("`use`")?;
-        let found = self.look_up(text).and_then(|(bare, shelf, _)| {
-            if shelf.folder.is_none() && HOOKS.contains(&text) {
+        let found = self.look_up(text).and_then(|(bare, location, _)| {
+            if location.folder.is_none() && HOOKS.contains(&text) {
                 self.refuse_misspelt(text)?;
             }
-            shelf.open(bare)
+            location.open(bare)
         });
         found.map_err(|error| error.at(&name.span))
     }
@@ -180,7 +204,7 @@ fn unique<T: std::hash::Hash + Eq>(items: impl Iterator<Item = T>) -> Vec<T> {
     items.collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
-impl Shelf {
+impl TemplateFolder {
     fn has(&self, name: &str) -> bool {
         project::is_plain_name(name)
             && match &self.folder {

@@ -25,7 +25,7 @@ pub struct Loop {
 }
 
 /// The variables of one turn, which a result holds as well.
-pub type Turn = Map<String, Value>;
+pub type Iteration = Map<String, Value>;
 
 impl Loop {
     pub(super) fn is_keyword(key: &str) -> bool {
@@ -76,14 +76,14 @@ impl Loop {
 
     /// The keys of each of its turns.
     pub fn names(&self) -> Vec<String> {
-        self.turn(&[Value::Null], 0).into_iter().map(|(name, _)| name).collect()
+        self.iteration(&[Value::Null], 0).into_iter().map(|(name, _)| name).collect()
     }
 
     pub(super) fn finds_first_file(&self) -> bool {
         self.lookup.is_some_and(|lookup| lookup.name == "first_found")
     }
 
-    pub fn turns(&self, renderer: &Renderer) -> Result<Vec<Turn>, RenderError> {
+    pub fn iterations(&self, renderer: &Renderer) -> Result<Vec<Iteration>, RenderError> {
         let items = self.values(renderer)?;
         let (limit, hint) = if self.extended && self.has_all_items {
             (LOOP_ALL_ITEMS, "set `extended_allitems: false`")
@@ -100,7 +100,7 @@ impl Loop {
             let bytes = items.iter().map(weight).sum::<usize>() * items.len();
             check_weight(bytes).map_err(|error| error.at(&self.items.span).hint(hint))?;
         }
-        Ok((0..items.len()).map(|index| self.turn(&items, index)).collect())
+        Ok((0..items.len()).map(|index| self.iteration(&items, index)).collect())
     }
 
     fn values(&self, renderer: &Renderer) -> Result<Vec<Value>, RenderError> {
@@ -123,13 +123,13 @@ impl Loop {
         lookup.run(&request).map_err(|error| error.or_at(&self.items.span))
     }
 
-    fn turn(&self, items: &[Value], index: usize) -> Turn {
-        let mut turn = Turn::new();
-        turn.extend(items.get(index).map(|item| (self.variable.clone(), item.clone())));
-        turn.insert("ansible_loop_var".into(), self.variable.as_str().into());
+    fn iteration(&self, items: &[Value], index: usize) -> Iteration {
+        let mut iteration = Iteration::new();
+        iteration.extend(items.get(index).map(|item| (self.variable.clone(), item.clone())));
+        iteration.insert("ansible_loop_var".into(), self.variable.as_str().into());
         if let Some(name) = &self.index_variable {
-            turn.insert(name.clone(), index.into());
-            turn.insert("ansible_index_var".into(), name.as_str().into());
+            iteration.insert(name.clone(), index.into());
+            iteration.insert("ansible_index_var".into(), name.as_str().into());
         }
         if self.extended {
             let left = items.len() - index;
@@ -144,9 +144,9 @@ impl Loop {
             ] {
                 value.into_iter().for_each(|value| place[name] = value);
             }
-            turn.insert("ansible_loop".into(), place);
+            iteration.insert("ansible_loop".into(), place);
         }
-        turn
+        iteration
     }
 }
 

@@ -5,8 +5,8 @@ mod include;
 pub mod keywords;
 mod library;
 mod loader;
-mod numbers;
 mod loops;
+mod numbers;
 mod role;
 mod rollout;
 mod task;
@@ -20,10 +20,10 @@ use serde_json::Value;
 
 pub use include::Include;
 pub use keywords::Inherited;
-pub use library::{Library, PlaybookFile, Shelf};
-pub use loader::{Surroundings, load};
+pub use library::{Library, PlaybookFile, TemplateFolder};
+pub use loader::{LoadContext, load};
+pub use loops::{Iteration, Loop};
 pub use numbers::Numbers;
-pub use loops::{Loop, Turn};
 pub use rollout::Rollout;
 pub use task::{Retry, Task};
 
@@ -38,7 +38,7 @@ pub struct Playbook {
     pub plays: Vec<Play>,
     pub steps: Vec<Step>,
     /// Those with a `rescue` or an `always`. One inside another comes after it.
-    pub blocks: Vec<Guarded>,
+    pub blocks: Vec<Block>,
     /// The names that `register` and `set_fact` define anywhere in it.
     pub set_by_tasks: HashSet<String>,
 }
@@ -105,7 +105,7 @@ pub enum Mark {
 
 /// The steps of a block's parts. Its marks lie before, between and after them.
 #[derive(Default)]
-pub struct Guarded {
+pub struct Block {
     pub begin: usize,
     pub body: Range<usize>,
     pub rescue: Option<Range<usize>>,
@@ -114,7 +114,7 @@ pub struct Guarded {
     pub is_play: bool,
 }
 
-impl Guarded {
+impl Block {
     pub fn rescues(&self, step: StepId) -> bool {
         self.rescue.is_some() && self.body.contains(&step.0)
     }
@@ -174,7 +174,7 @@ impl Playbook {
     pub fn parts_around(
         &self,
         step: StepId,
-    ) -> impl Iterator<Item = (usize, &Guarded, &Range<usize>)> {
+    ) -> impl Iterator<Item = (usize, &Block, &Range<usize>)> {
         self.blocks.iter().enumerate().rev().filter_map(move |(number, block)| {
             let mut parts = [&block.body, &block.always].into_iter().chain(&block.rescue);
             Some((number, block, parts.find(|part| part.contains(&step.0))?))

@@ -65,7 +65,7 @@ impl Lock {
         let write = || -> Result<(), Box<dyn std::error::Error>> {
             let document = Document { version: VERSION, templates: pins.clone() };
             let text = format!("{HEADER}{}", toml::to_string(&document)?);
-            let now = inputs::read_afresh(&self.path).ok().map(|now| Source::new("", &now));
+            let now = inputs::read_uncached(&self.path).ok().map(|now| Source::new("", &now));
             let now = now.as_deref().map(Source::text);
             if now != self.file.as_deref().map(Source::text) && now != Some(&text) {
                 return Err("it has changed since the plan was made".into());

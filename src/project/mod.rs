@@ -14,7 +14,7 @@ use std::path::Path;
 pub use lock::Pin;
 pub use manifest::{Location, Manifest, SOURCE_KEYS, TemplateSource};
 pub use tree::{File, Tree};
-pub use update::{Fetched, Move, Update, fetch};
+pub use update::{Fetched, PinChange, Update, fetch};
 pub use write::create_all;
 
 use crate::source::{InputError, inputs};

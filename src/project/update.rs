@@ -58,7 +58,7 @@ async fn pinned_tree(Pin { remote, commit, content }: &Pin) -> Result<Tree, Inpu
 /// A new lock, not yet written.
 pub struct Update {
     /// The sources whose pins change.
-    pub moves: Vec<Move>,
+    pub moves: Vec<PinChange>,
     lock: Lock,
     cache: Cache,
     pins: Pins,
@@ -66,7 +66,7 @@ pub struct Update {
     unmoved: Vec<(String, Pin, Tree)>,
 }
 
-pub struct Move {
+pub struct PinChange {
     pub name: String,
     pub from: Option<Pin>,
     /// `None` for a source that `enlist.toml` no longer names.
@@ -92,7 +92,7 @@ impl Update {
         let is_chosen = |name: &String| names.is_empty() || names.contains(name);
         let (mut pins, mut moves, mut unmoved) = (lock.pins.clone(), Vec::new(), Vec::new());
         for (source, remote) in manifest.remotes().filter(|(source, _)| is_chosen(&source.name)) {
-            let mut step = Move::from_pin(&source.name, pins.get(&source.name), &cache);
+            let mut step = PinChange::from_pin(&source.name, pins.get(&source.name), &cache);
             let pin = step.head_for(remote).await.map_err(|error| source.blame(error))?;
             pins.insert(source.name.clone(), pin.clone());
             if step.from == step.to {
@@ -102,7 +102,7 @@ impl Update {
             }
         }
         for name in lock.pins.keys().filter(|name| !named.contains(name) && is_chosen(name)) {
-            moves.push(Move::from_pin(name, pins.remove(name).as_ref(), &cache));
+            moves.push(PinChange::from_pin(name, pins.remove(name).as_ref(), &cache));
         }
         Ok(Self { moves, lock, cache, pins, unmoved })
     }
@@ -120,7 +120,7 @@ impl Update {
     }
 }
 
-impl Move {
+impl PinChange {
     fn from_pin(name: &str, from: Option<&Pin>, cache: &Cache) -> Self {
         let cached =
             from.filter(|_| super::is_plain_name(name)).and_then(|pin| cache.read(name, pin).ok());

@@ -23,4 +23,4 @@ pub use possible_reads::{PossibleReads, texts_in};
 pub use renderer::{Reads, RenderError, Renderer};
 pub use scope::{Condition, Layer, Owner, Rank, Scope, Scoped, TypedRender};
 pub use syntax::{check_syntax, is_literal};
-pub use variables::{Binding, Gate, Stored, Variables};
+pub use variables::{Binding, BranchCondition, Stored, Variables};

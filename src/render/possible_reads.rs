@@ -169,7 +169,7 @@ impl PossibleReads {
         if inputs::record_digest(path, need).is_ok()
             && has_jinja
             && self.seen_files.insert(path.to_owned())
-            && let Ok(text) = inputs::read_afresh(&inputs::on_disk(path))
+            && let Ok(text) = inputs::read_uncached(&inputs::on_disk(path))
         {
             let whole = Source::new(path.display().to_string(), "").whole();
             self.left.push((renderer.clone(), Node::from_text(&text, whole), Syntax::Template));

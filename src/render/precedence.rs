@@ -102,7 +102,9 @@ impl Context {
                     typed: Some(Arc::clone(typed)),
                 }),
                 (_, Scoped::Data(value)) => Definition::Bound(Binding::plain(value.clone())),
-                (_, Scoped::Turn(gate)) => self.set_by_task(Owner::Turn(*gate), name, scope)?,
+                (_, Scoped::Iteration(condition)) => {
+                    self.set_by_task(Owner::Iteration(*condition), name, scope)?
+                }
             };
             Some((layer.rank, definition))
         })

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::context::Context;
 use super::jinja::{self, ErrorKind, JinjaError, Syntax};
 use super::syntax::{locate, locate_span};
-use super::{Binding, Gate, Scope, Variables};
+use super::{Binding, BranchCondition, Scope, Variables};
 use crate::inventory::{Batches, HostId};
 use crate::limits::{self, TEMPLATE_BYTES, VARIABLE_NESTING, VARIABLE_READS};
 use crate::source::{InputError, Node, NodeKind, Source, Span, did_you_mean, vault};
@@ -302,8 +302,8 @@ impl Renderer {
     }
 
     /// Whether this host takes the steps behind a gate.
-    pub fn is_open(&self, gate: Gate) -> Result<bool, RenderError> {
-        let state = self.variables.gate(self.host, gate);
+    pub fn takes_branch(&self, condition: BranchCondition) -> Result<bool, RenderError> {
+        let state = self.variables.branch_taken(self.host, condition);
         state.map_or(Ok(false), |state| Context::new(self.clone()).open(state).map(|_| true))
     }
 

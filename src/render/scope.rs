@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Gate, RenderError, Renderer};
+use super::{BranchCondition, RenderError, Renderer};
 use crate::render::LocalFiles;
 use crate::source::Node;
 
@@ -59,7 +59,7 @@ pub enum Scoped {
     /// Never rendered.
     Data(Value),
     /// What the loop over an include gave this turn, on the host that asks.
-    Turn(Gate),
+    Iteration(BranchCondition),
 }
 
 /// Renders a parameter's value and brings it to the parameter's type.
@@ -70,7 +70,7 @@ pub type TypedRender = Arc<dyn Fn(&Node, &Renderer) -> Result<Value, RenderError
 pub enum Owner {
     Playbook,
     Call(usize),
-    Turn(Gate),
+    Iteration(BranchCondition),
 }
 
 struct Call {

@@ -36,23 +36,23 @@ impl Binding {
     }
 
     /// For a gate that is open, or after that step is expected to be.
-    pub fn sure(expected_after: Option<StepId>) -> Self {
+    pub fn taken(expected_after: Option<StepId>) -> Self {
         Self::Known { value: Arc::default(), secret: false, expected_after }
     }
 }
 
 /// A way into steps that a host may or may not take: a turn of an include, or a part of a block.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Gate {
-    pub opener: StepId,
+pub struct BranchCondition {
+    pub decided_by: StepId,
     /// Which of that step's gates it is.
     pub number: usize,
 }
 
-impl Gate {
+impl BranchCondition {
     /// Of a step that has just one.
-    pub fn only(opener: StepId) -> Self {
-        Self { opener, number: 0 }
+    pub fn only(decided_by: StepId) -> Self {
+        Self { decided_by, number: 0 }
     }
 }
 
@@ -73,7 +73,7 @@ pub(super) struct HostVariables {
     /// Each value that tasks have given a name, with the step that did.
     set: HashMap<Owner, IndexMap<String, Vec<(StepId, Stored)>>>,
     /// Those that are not shut. The value means nothing, but how sure it is does.
-    gates: HashMap<Gate, Binding>,
+    branches_taken: HashMap<BranchCondition, Binding>,
     /// Where a failure ended the host's run.
     pub stopped_at: Option<StepId>,
     /// A step that would gather facts but has no connection, and the names that it is known to give.
@@ -157,13 +157,13 @@ impl Variables {
         values.push((step, value));
     }
 
-    pub fn open_gate(&self, host: HostId, gate: Gate, sureness: Binding) {
-        self.of(host).gates.insert(gate, sureness);
+    pub fn take_branch(&self, host: HostId, condition: BranchCondition, certainty: Binding) {
+        self.of(host).branches_taken.insert(condition, certainty);
     }
 
     /// `None` while it is shut.
-    pub fn gate(&self, host: HostId, gate: Gate) -> Option<Binding> {
-        self.of(host).gates.get(&gate).cloned()
+    pub fn branch_taken(&self, host: HostId, condition: BranchCondition) -> Option<Binding> {
+        self.of(host).branches_taken.get(&condition).cloned()
     }
 
     pub fn set_play_hosts(&self, play: usize, hosts: Arc<Batches>) {

@@ -10,7 +10,7 @@ use super::output::{self, inert};
 use super::refusal::{Reason, Refusal};
 use super::results::Tone;
 use crate::review::Mistake;
-use crate::secrets::{HIDDEN, hide_in_mistake, is_secret_name, may_hold_a_secret};
+use crate::secrets::{HIDDEN, hide_in_error, is_secret_name, may_hold_a_secret};
 use crate::source::{InputError, Span};
 
 pub fn print(errors: &[InputError]) {
@@ -96,7 +96,7 @@ impl Excerpt {
         let part =
             |text: &str, skip| inert(&text.chars().skip(skip).take(MAX_AROUND).collect::<String>());
         let (before, marked) =
-            (part(before, column.saturating_sub(MAX_AROUND)), part(&hide_in_mistake(marked), 0));
+            (part(before, column.saturating_sub(MAX_AROUND)), part(&hide_in_error(marked), 0));
         Self {
             file: inert(span.source().name()),
             line: span.line() - 1,

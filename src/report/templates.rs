@@ -8,8 +8,8 @@ use super::output::{self, inert};
 use super::{Format, counted};
 use crate::modules::{Diff, NewLines};
 use crate::playbook::template::{Parameter, Signature};
-use crate::playbook::{Library, PlaybookFile, Shelf};
-use crate::project::{Fetched, Move, Pin, Tree, Update, shown};
+use crate::playbook::{Library, PlaybookFile, TemplateFolder};
+use crate::project::{Fetched, Pin, PinChange, Tree, Update, shown};
 use crate::render::jinja::to_text;
 use crate::review::diff::ShownDiff;
 use crate::review::{Mistake, VERSION};
@@ -18,27 +18,29 @@ use crate::source::{InputError, yaml};
 /// A template as `use` would find it.
 pub struct Listed<'a> {
     name: &'a str,
-    shelf: &'a Shelf,
-    shadowed: Vec<&'a Shelf>,
+    location: &'a TemplateFolder,
+    shadowed: Vec<&'a TemplateFolder>,
     /// One that is broken is still listed.
     read: Result<(PlaybookFile, Signature), InputError>,
 }
 
 impl<'a> Listed<'a> {
     pub fn of(library: &'a Library, text: &'a str) -> Result<Self, InputError> {
-        let (name, shelf, shadowed) = library.look_up(text)?;
-        let read = shelf.open(name).and_then(|file| {
+        let (name, location, shadowed) = library.look_up(text)?;
+        let read = location.open(name).and_then(|file| {
             let signature = Signature::read(&yaml::parse(&file.source)?)?;
             Ok((file, signature))
         });
-        Ok(Self { name, shelf, shadowed, read })
+        Ok(Self { name, location, shadowed, read })
     }
 
     pub fn print(&self, format: Format, with_text: bool) -> Result<(), InputError> {
         let (file, signature) = self.read.as_ref().map_err(Clone::clone)?;
         let mut lines = vec![format!("{}: {}", self.name, signature.description)];
-        lines.push(format!("from {}", self.place(self.shelf)));
-        lines.extend(self.shadowed.iter().map(|shelf| format!("shadows {}", self.place(shelf))));
+        lines.push(format!("from {}", self.place(self.location)));
+        lines.extend(
+            self.shadowed.iter().map(|location| format!("shadows {}", self.place(location))),
+        );
         for parameter in &signature.parameters {
             lines.push(format!("\n  {}: {}", parameter.name, parameter.type_name()));
             lines.extend(details(parameter).map(|line| format!("    {line}")));
@@ -53,25 +55,25 @@ impl<'a> Listed<'a> {
         Ok(())
     }
 
-    fn place(&self, shelf: &Shelf) -> String {
-        match (&shelf.pin, &shelf.folder) {
-            (Some(pin), _) => format!("{} ({})", shelf.source, describe(pin)),
+    fn place(&self, location: &TemplateFolder) -> String {
+        match (&location.pin, &location.folder) {
+            (Some(pin), _) => format!("{} ({})", location.source, describe(pin)),
             (None, Some(folder)) => {
-                format!("{} ({})", shelf.source, shown(&folder.join(self.name)))
+                format!("{} ({})", location.source, shown(&folder.join(self.name)))
             }
-            (None, None) => shelf.source.clone(),
+            (None, None) => location.source.clone(),
         }
     }
 
     fn to_json(&self) -> Value {
-        let place = |shelf: &Shelf| {
-            let path = shelf.folder.as_ref().map(|it| it.join(self.name).display().to_string());
-            json!({ "source": shelf.source, "path": path, "pin": shelf.pin })
+        let place = |location: &TemplateFolder| {
+            let path = location.folder.as_ref().map(|it| it.join(self.name).display().to_string());
+            json!({ "source": location.source, "path": path, "pin": location.pin })
         };
         json!({
             "name": self.name,
             "description": self.read.as_ref().ok().map(|(_, signature)| &signature.description),
-            "from": place(self.shelf),
+            "from": place(self.location),
             "shadows": self.shadowed.iter().copied().map(place).collect::<Vec<_>>(),
             "error": self.read.as_ref().err().map(Mistake::of),
         })
@@ -104,13 +106,18 @@ fn parameter_json(parameter: &Parameter) -> Value {
 
 pub fn print_list(all: &[Listed<'_>], format: Format) {
     let row = |it: &Listed<'_>| {
-        let shadowed: Vec<_> = it.shadowed.iter().map(|shelf| shelf.source.as_str()).collect();
+        let shadowed: Vec<_> =
+            it.shadowed.iter().map(|location| location.source.as_str()).collect();
         let over = if shadowed.is_empty() { "" } else { ", shadows " };
         let about = match &it.read {
             Ok((_, signature)) => one_line(&signature.description),
             Err(error) => format!("cannot be used: {error}"),
         };
-        [it.name.to_owned(), format!("{}{over}{}", it.shelf.source, shadowed.join(" and ")), about]
+        [
+            it.name.to_owned(),
+            format!("{}{over}{}", it.location.source, shadowed.join(" and ")),
+            about,
+        ]
     };
     let heading = ["TEMPLATE", "FROM", "JOB"].map(str::to_owned);
     let rows: Vec<_> = std::iter::once(heading).chain(all.iter().map(row)).collect();
@@ -176,7 +183,7 @@ pub fn print_moves_for_question(update: &Update, format: Format) {
     write(&joined(&update.moves.iter().flat_map(move_lines).collect::<Vec<_>>()));
 }
 
-fn move_lines(step: &Move) -> Vec<String> {
+fn move_lines(step: &PinChange) -> Vec<String> {
     let side = |pin: &Option<Pin>| pin.as_ref().map_or("nothing".into(), describe);
     let mut lines = vec![
         step.name.clone(),
@@ -195,7 +202,7 @@ fn move_lines(step: &Move) -> Vec<String> {
     lines
 }
 
-fn diffs(step: &Move) -> impl Iterator<Item = Diff> {
+fn diffs(step: &PinChange) -> impl Iterator<Item = Diff> {
     step.changes().map(|(name, sides)| {
         let subject = format!("{}/{name}", step.name);
         let [before, after] = sides.map(|side| side.map(std::str::from_utf8).transpose());

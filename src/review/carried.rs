@@ -92,7 +92,7 @@ impl Carried {
         let (sources, mask): (HashSet<PathBuf>, _) = (sources.collect(), secrets.mask());
         let file = |(path, bytes): (PathBuf, Arc<[u8]>)| {
             let is_withheld = sources.contains(&path)
-                || !Privacy::of(&path).may_be_carried()
+                || !Privacy::of(&path).may_be_saved()
                 || mask.finds_a_value_in(&bytes)
                 || may_hold_a_secret(&String::from_utf8_lossy(&bytes));
             let file = match std::str::from_utf8(&bytes) {
@@ -127,7 +127,7 @@ impl Carried {
         let Self { folder, modes, listings, .. } = self;
         let (folder, modes, listings) = (folder.clone(), modes.clone(), listings.clone());
         let mut snapshot = Snapshot { folder, modes, listings, ..Snapshot::default() };
-        inputs::keep_in(snapshot.clone());
+        inputs::use_snapshot(snapshot.clone());
         let mut changed = Vec::new();
         for (path, file) in &self.files {
             match self.check(path, file, salt) {
@@ -140,7 +140,7 @@ impl Carried {
             changed.extend(self.restore_digests(digests, salt, &mut snapshot));
             snapshot.limit = Limit::Nothing;
         }
-        inputs::keep_in(snapshot);
+        inputs::use_snapshot(snapshot);
         changed
     }
 
@@ -200,9 +200,7 @@ impl Carried {
         };
         let Some(now) = now.ok().filter(|now| *now != was) else { return Ok(was) };
         let is_open = |text: &&str| {
-            Privacy::of(path).may_be_carried()
-                && !may_hold_a_secret(text)
-                && !text.contains("no_log")
+            Privacy::of(path).may_be_saved() && !may_hold_a_secret(text) && !text.contains("no_log")
         };
         let text = |bytes| std::str::from_utf8(bytes).ok().filter(is_open);
         let diff = text(&was).zip(text(&now)).map(|(was, now)| {

@@ -56,7 +56,7 @@ impl Known {
     }
 
     /// What a later run starts with, which may stop short of the tasks that this one has seen.
-    pub fn handed_on(self) -> Self {
+    pub fn for_next_run(self) -> Self {
         Self { read_in_the_open: HashSet::new(), ..self }
     }
 

@@ -8,7 +8,7 @@ mod settings;
 pub use known::{Known, Mask};
 pub use names::is_secret_name;
 pub use patterns::{
-    hide_in_mistake, hide_passwords, hide_passwords_in, holds_a_private_key, holds_a_secret,
+    hide_in_error, hide_passwords, hide_passwords_in, holds_a_private_key, holds_a_secret,
     is_switch, may_hold_a_secret, secrets_in, secrets_written_in,
 };
 

@@ -152,7 +152,7 @@ pub fn holds_a_secret(text: &str) -> bool {
 
 /// The same for a piece of input that is wrong, where a login may lack its scheme or hold a slash, and
 /// a password in quotes may hold spaces. Its end cannot be told then, so all is hidden.
-pub fn hide_in_mistake(text: &str) -> Cow<'_, str> {
+pub fn hide_in_error(text: &str) -> Cow<'_, str> {
     let hidden = hide_passwords(text);
     let mut heads = hidden.split_whitespace().filter_map(|word| Some(word.rsplit_once('@')?.0));
     let has_login = heads.any(|head| head.contains(':') && !head.ends_with(HIDDEN));

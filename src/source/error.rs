@@ -1,7 +1,7 @@
 //! Mistakes in the operator's input.
 
 use super::Span;
-use crate::limits::{MISTAKES, NAME_BYTES};
+use crate::limits::{NAME_BYTES, REPORTED_ERRORS};
 
 /// What is shown in place of a secret.
 pub const HIDDEN: &str = "(secret)";
@@ -102,7 +102,7 @@ impl InputErrors {
     }
 
     pub fn is_full(&self) -> bool {
-        self.0.len() >= MISTAKES
+        self.0.len() >= REPORTED_ERRORS
     }
 
     /// Keeps the error, if any, and lets the caller go on to find more.

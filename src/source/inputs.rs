@@ -40,7 +40,7 @@ pub struct Snapshot {
     /// What the operator has allowed in spite of the limit.
     pub admitted: BTreeSet<Input>,
     /// Whether `personal` is running.
-    pub is_personal: bool,
+    pub is_unrecorded: bool,
 }
 
 /// Whether an apply needs a file of which its plan has only the digest.
@@ -84,7 +84,7 @@ impl Snapshot {
             (Input::Path(folder), Input::Path(path)) => path.starts_with(folder),
             _ => *admitted == input,
         };
-        if is_within_limit || self.is_personal || self.admitted.iter().any(covers) {
+        if is_within_limit || self.is_unrecorded || self.admitted.iter().any(covers) {
             return Ok(());
         }
         self.refused.insert(input);
@@ -102,7 +102,7 @@ pub enum PathKind {
 }
 
 /// From now on, what `snapshot` holds is read from it, and what is read from the disk joins it.
-pub fn keep_in(snapshot: Snapshot) {
+pub fn use_snapshot(snapshot: Snapshot) {
     *VIEW.lock().unwrap_or_else(PoisonError::into_inner) = Some(snapshot);
 }
 
@@ -223,7 +223,7 @@ pub fn digest_of(path: &Path) -> io::Result<String> {
 pub fn variable(name: &str) -> io::Result<Option<String>> {
     let value = std::env::var(name).ok();
     let note = |view: &mut Snapshot| {
-        if view.is_personal || view.variables.contains_key(name) {
+        if view.is_unrecorded || view.variables.contains_key(name) {
             return Ok(());
         }
         view.allow(Input::Variable(name.to_owned()), view.limit != Limit::Nothing)?;
@@ -235,15 +235,15 @@ pub fn variable(name: &str) -> io::Result<Option<String>> {
 
 /// Does work whose inputs are no part of a plan. Whoever applies one has their own `ansible.cfg`,
 /// and logs in with their own user, key and password.
-pub fn personal<T>(work: impl FnOnce() -> T) -> T {
-    let was = with_view(|view| std::mem::replace(&mut view.is_personal, true));
+pub fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
+    let was = with_view(|view| std::mem::replace(&mut view.is_unrecorded, true));
     let result = work();
-    with_view(|view| view.is_personal = was.unwrap_or(false));
+    with_view(|view| view.is_unrecorded = was.unwrap_or(false));
     result
 }
 
 /// What is on the disk now, for a file that is about to be replaced.
-pub fn read_afresh(path: &Path) -> io::Result<String> {
+pub fn read_uncached(path: &Path) -> io::Result<String> {
     String::from_utf8(read_to_limit(open(path)?)?).map_err(io::Error::other)
 }
 

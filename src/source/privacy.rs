@@ -125,7 +125,7 @@ impl Privacy {
         (Self::of(path) != Self::Public).then(|| inputs::mode(path))?
     }
 
-    pub fn may_be_carried(self) -> bool {
+    pub fn may_be_saved(self) -> bool {
         matches!(self, Self::Public | Self::InProject)
     }
 }

@@ -14,7 +14,7 @@ use crate::engine::job::target::{Target, keyword};
 use crate::engine::task::TaskRun;
 use crate::inventory::HostId;
 use crate::modules::{Args, Type, Work};
-use crate::playbook::{Task, Turn};
+use crate::playbook::{Iteration, Task};
 use crate::remote::Script;
 use crate::render::{Binding, RenderError, Renderer, jinja};
 use crate::sh;
@@ -24,7 +24,7 @@ use crate::step::StepId;
 /// One turn of a task: an item of its loop, or the only turn of a task with none.
 pub struct Item {
     pub renderer: Renderer,
-    pub turn: Turn,
+    pub turn: Iteration,
 }
 
 pub enum Prepared {
@@ -43,9 +43,9 @@ pub struct Ready {
 
 pub fn items(task: &Task, renderer: &Renderer) -> Result<Vec<Item>, RenderError> {
     let Some(repeat) = &task.repeat else {
-        return Ok(vec![Item { renderer: renderer.clone(), turn: Turn::new() }]);
+        return Ok(vec![Item { renderer: renderer.clone(), turn: Iteration::new() }]);
     };
-    let turns = match repeat.turns(renderer) {
+    let turns = match repeat.iterations(renderer) {
         // As in Ansible, `when: list is defined` may guard the loop itself.
         Err(_) if matches!(task.settings.first_false(renderer), Ok(Some(_))) => Vec::new(),
         turns => turns?,

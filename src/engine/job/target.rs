@@ -63,7 +63,7 @@ impl Run<'_> {
         renderer: &Renderer,
     ) -> Result<Target, RenderError> {
         // A reviewed plan compares the address and the user to become that result from all this.
-        inputs::personal(|| {
+        inputs::unrecorded(|| {
             let elevate = keyword(Type::Bool, "become", settings.elevate.as_ref(), renderer)?;
             let elevate =
                 elevate.and_then(|flag| flag.as_bool()).unwrap_or(self.job.settings.elevate);
@@ -93,7 +93,7 @@ impl Job {
         let variables = self.new_variables();
         let destination = |host| {
             let own = Renderer::new(&variables, host, &Default::default());
-            match inputs::personal(|| self.resolve(host, &own, false, None)) {
+            match inputs::unrecorded(|| self.resolve(host, &own, false, None)) {
                 Ok(target) => Ok((host, target.destination)),
                 Err(RenderError::Invalid(error) | RenderError::Undefined(error)) => Err(error),
                 Err(RenderError::Unknown(_)) => {
@@ -154,7 +154,7 @@ impl Job {
                 let unclosed =
                     || span.error(format!("a quote in `{name}` is never closed")).hint("close it");
                 arguments.extend(value.as_str().and_then(shlex::split).ok_or_else(unclosed)?);
-                if let Some(option) = trust::doubtful_ssh_argument(&arguments) {
+                if let Some(option) = trust::unsafe_ssh_argument(&arguments) {
                     let risk = format!("`{name}` has {option}, with which ssh may run a command");
                     flags.trust.allows(|| span.error(risk))?;
                 }

@@ -102,7 +102,7 @@ impl Run<'_> {
         let is_sure_to_connect = !task.module.is_local()
             && !settings.run_once
             && settings.delegate_to.is_none()
-            && settings.gates.is_empty()
+            && settings.branch_conditions.is_empty()
             && matches!(settings.first_false(&renderer), Ok(None))
             && !self.hosts[&host].is_stopped(start);
         let target =

@@ -11,8 +11,8 @@ use crate::engine::task::TaskRun;
 use crate::engine::task::attempt::Attempt;
 use crate::engine::{Certainty, Mode, Run, Status};
 use crate::inventory::HostId;
-use crate::playbook::{Guarded, Inherited, Mark};
-use crate::render::{Binding, Gate, Owner, Stored};
+use crate::playbook::{Block, Inherited, Mark};
+use crate::render::{Binding, BranchCondition, Owner, Stored};
 use crate::step::StepId;
 
 const FAILURE_NAMES: [&str; 2] = ["ansible_failed_task", "ansible_failed_result"];
@@ -102,7 +102,7 @@ impl Run<'_> {
         &self,
         host: HostId,
         step: StepId,
-    ) -> impl Iterator<Item = (usize, &Guarded, &Range<usize>)> {
+    ) -> impl Iterator<Item = (usize, &Block, &Range<usize>)> {
         let parts = self.job.playbook.parts_around(step);
         parts.filter(move |(_, block, _)| !self.is_shut(host, StepId(block.begin)))
     }
@@ -115,10 +115,11 @@ impl Run<'_> {
     /// The rest of a block runs only if this step succeeds. That is expected of a change to a file
     /// or a package, but a command often stands in such a block because it may fail.
     fn doubt_the_rest(&self, host: HostId, block: usize, step: StepId, is_open_ended: bool) {
-        let gate = Gate::only(StepId(self.job.playbook.blocks[block].begin));
-        if let Some(Binding::Known { expected_after, .. }) = self.variables.gate(host, gate) {
-            let expected = Binding::sure(expected_after.or(Some(step)));
-            self.variables.open_gate(
+        let gate = BranchCondition::only(StepId(self.job.playbook.blocks[block].begin));
+        if let Some(Binding::Known { expected_after, .. }) = self.variables.branch_taken(host, gate)
+        {
+            let expected = Binding::taken(expected_after.or(Some(step)));
+            self.variables.take_branch(
                 host,
                 gate,
                 if is_open_ended { Binding::Unknown(step) } else { expected },
@@ -128,9 +129,13 @@ impl Run<'_> {
 
     /// Whether the step lies in an include or a `rescue` that this host does not take.
     pub(crate) fn is_shut(&self, host: HostId, step: StepId) -> bool {
-        let gates =
-            self.job.playbook.step(step).settings().map_or(&[][..], |settings| &settings.gates);
-        gates.iter().any(|gate| self.variables.gate(host, *gate).is_none())
+        let branch_conditions = self
+            .job
+            .playbook
+            .step(step)
+            .settings()
+            .map_or(&[][..], |settings| &settings.branch_conditions);
+        branch_conditions.iter().any(|gate| self.variables.branch_taken(host, *gate).is_none())
     }
 
     pub(crate) fn is_caught(&self, host: HostId, step: StepId) -> bool {
@@ -164,9 +169,10 @@ impl Run<'_> {
         settings: &Inherited,
     ) -> bool {
         let course = self.hosts[&host].course.borrow();
-        let open = |sureness| self.variables.open_gate(host, Gate::only(step), sureness);
+        let open =
+            |sureness| self.variables.take_branch(host, BranchCondition::only(step), sureness);
         match mark {
-            Mark::Begin => open(Binding::sure(None)),
+            Mark::Begin => open(Binding::taken(None)),
             Mark::Enter(label) => self.enter(host, step, settings, label),
             Mark::End(block) => return !course.failed.contains(block),
             Mark::UnlessRun(earlier) => course.unless_run(earlier).into_iter().for_each(open),
@@ -178,7 +184,7 @@ impl Run<'_> {
                 for (name, value) in FAILURE_NAMES.iter().zip(failure.into_iter().flatten()) {
                     self.variables.set(host, step, Owner::Playbook, name, Stored::Data(value));
                 }
-                caught.map(|_| Binding::sure(None)).or(unknown).into_iter().for_each(open);
+                caught.map(|_| Binding::taken(None)).or(unknown).into_iter().for_each(open);
             }
         }
         true
@@ -189,6 +195,6 @@ impl Course {
     /// How sure it is that none of these steps ran. `None` if one did.
     fn unless_run(&self, earlier: &[Range<usize>]) -> Option<Binding> {
         let mut ran = earlier.iter().flat_map(|steps| self.ran.range(steps.clone()));
-        ran.try_fold(Binding::sure(None), |_, (_, doubt)| doubt.map(Binding::Unknown))
+        ran.try_fold(Binding::taken(None), |_, (_, doubt)| doubt.map(Binding::Unknown))
     }
 }

@@ -252,10 +252,14 @@ impl Run<'_> {
             StepKind::Flush { .. } => state.debts.borrow().has_due(),
             StepKind::Mark { .. } => false,
             // A stopped host opens no gate, not even that of a plain block.
-            _ => playbook.step(step).settings().iter().flat_map(|it| &it.gates).all(|gate| {
-                matches!(playbook.step(gate.opener).kind, StepKind::Mark { mark: Mark::Begin, .. })
-                    || self.variables.gate(host, *gate).is_some()
-            }),
+            _ => playbook.step(step).settings().iter().flat_map(|it| &it.branch_conditions).all(
+                |gate| {
+                    matches!(
+                        playbook.step(gate.decided_by).kind,
+                        StepKind::Mark { mark: Mark::Begin, .. }
+                    ) || self.variables.branch_taken(host, *gate).is_some()
+                },
+            ),
         };
         if is_missed && let Some(cause) = self.fates.untold.borrow_mut().remove(&host) {
             self.record_stop(host, step, &cause);

@@ -4,8 +4,8 @@ use crate::engine::job::prepare;
 use crate::engine::outcome::Stop;
 use crate::engine::{Certainty, Detail, Record, Run, Status};
 use crate::inventory::HostId;
-use crate::playbook::{Include, Inherited, Turn};
-use crate::render::{Binding, Gate, Owner, RenderError, Renderer, Stored, jinja};
+use crate::playbook::{Include, Inherited, Iteration};
+use crate::render::{Binding, BranchCondition, Owner, RenderError, Renderer, Stored, jinja};
 use crate::source::{InputError, Node};
 use crate::step::StepId;
 
@@ -13,7 +13,7 @@ use crate::step::StepId;
 struct Choice {
     number: usize,
     /// `None` if the loop's items are unknown.
-    turn: Option<Turn>,
+    turn: Option<Iteration>,
     doubt: Option<StepId>,
 }
 
@@ -38,9 +38,9 @@ impl Run<'_> {
         let secret = include.settings.no_log.is_some();
         let names = include.repeat.as_ref().map(|repeat| repeat.names()).unwrap_or_default();
         for Choice { number, turn, doubt } in choices {
-            let gate = Gate { opener: step, number };
+            let gate = BranchCondition { decided_by: step, number };
             let set = |name: &str, value| {
-                self.variables.set(host, step, Owner::Turn(gate), name, Stored::Data(value))
+                self.variables.set(host, step, Owner::Iteration(gate), name, Stored::Data(value))
             };
             match turn {
                 Some(turn) => turn
@@ -51,8 +51,8 @@ impl Run<'_> {
                 }
             }
             let sureness =
-                doubt.map_or(Binding::sure(renderer.reads().expected_after), Binding::Unknown);
-            self.variables.open_gate(host, gate, sureness);
+                doubt.map_or(Binding::taken(renderer.reads().expected_after), Binding::Unknown);
+            self.variables.take_branch(host, gate, sureness);
         }
         true
     }
@@ -67,8 +67,8 @@ impl Run<'_> {
         let is_false =
             |condition: &Node| format!("`{}` is false", jinja::to_text(&condition.to_value()));
         let sound =
-            || include.branches.iter().enumerate().filter(|(_, branch)| branch.mistake.is_none());
-        let turns = match (include.turns(renderer), include.settings.first_false(renderer)) {
+            || include.branches.iter().enumerate().filter(|(_, branch)| branch.error.is_none());
+        let turns = match (include.iterations(renderer), include.settings.first_false(renderer)) {
             (Ok(turns), _) => turns,
             (Err(_), Ok(Some(condition))) => return Ok((Vec::new(), is_false(condition))),
             (Err(RenderError::Unknown(doubt)), _) | (Err(_), Err(RenderError::Unknown(doubt))) => {
@@ -91,16 +91,16 @@ impl Run<'_> {
             };
             let choice = |number, doubt| Choice { number, turn: Some(turn.clone()), doubt };
             let of_turn =
-                include.branches.iter().enumerate().filter(|(_, branch)| branch.turn == index);
+                include.branches.iter().enumerate().filter(|(_, branch)| branch.iteration == index);
             let found = include.target(&renderer).and_then(|target| {
                 let found = of_turn.clone().find(|(_, branch)| branch.target == target);
                 let (number, branch) = found.ok_or_else(|| self.unforeseen(step))?;
-                branch.mistake.clone().map_or(Ok(number), |mistake| Err(mistake.into()))
+                branch.error.clone().map_or(Ok(number), |mistake| Err(mistake.into()))
             });
             match (found, doubt) {
                 (Ok(number), _) => choices.push(choice(number, doubt)),
                 (Err(RenderError::Unknown(doubt)), _) | (Err(_), Some(doubt)) => {
-                    let possible = of_turn.filter(|(_, branch)| branch.mistake.is_none());
+                    let possible = of_turn.filter(|(_, branch)| branch.error.is_none());
                     choices.extend(possible.map(|(number, _)| choice(number, Some(doubt))));
                     skipped = "no file fits".into();
                 }
@@ -119,7 +119,7 @@ impl Run<'_> {
     /// Ansible counts each file that a host includes as one `ok`.
     pub(crate) fn enter(&self, host: HostId, step: StepId, settings: &Inherited, label: &str) {
         let renderer = Renderer::new(&self.variables, host, &settings.scope);
-        let doubt = settings.doubt(&renderer);
+        let doubt = settings.undecided_by(&renderer);
         let expected_after = renderer.reads().expected_after;
         let (status, certainty) = match doubt {
             Some(doubt) => (Status::Unknown, Certainty::Unknown(doubt)),

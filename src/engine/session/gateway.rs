@@ -150,7 +150,7 @@ impl Run<'_> {
     /// The cluster's admin credentials are root's, so this elevates unless the inventory says not to.
     fn control_plane_target(&self, host: HostId) -> Result<Target, Stop> {
         let own = Renderer::new(&self.variables, host, &Default::default());
-        Ok(inputs::personal(|| self.job.resolve(host, &own, true, None))?)
+        Ok(inputs::unrecorded(|| self.job.resolve(host, &own, true, None))?)
     }
 
     async fn ask(

@@ -47,7 +47,7 @@ impl Run<'_> {
         let host = self.sibling_host().ok_or("the inventory lists no existing node")?;
         let answer = async {
             let own = Renderer::new(&self.variables, host, &Default::default());
-            let target = inputs::personal(|| self.job.resolve(host, &own, false, None))?;
+            let target = inputs::unrecorded(|| self.job.resolve(host, &own, false, None))?;
             let access = fleet.access(&Target { run_as: RunAs::Login, ..target }).await?;
             access.run(script, None, Deadline::after(PATIENCE)).await
         };

@@ -288,8 +288,8 @@ impl TaskRun<'_> {
             Err(_) => {}
         }
         // The task may never run, so only what looks like a typo is an error already.
-        let is_meant =
-            !self.task.settings.is_guessed || self.task.settings.doubt(renderer).is_none();
+        let is_meant = !self.task.settings.is_speculative
+            || self.task.settings.undecided_by(renderer).is_none();
         match mistake.filter(|_| is_meant) {
             Some(error) if error.is_near_miss() => return Attempt::stopped(error.into()),
             Some(error) => {

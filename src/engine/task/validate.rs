@@ -50,7 +50,7 @@ impl TaskRun<'_> {
     ) -> Attempt {
         let settings = &self.task.settings;
         if attempt.detail.status != Status::Unknown
-            || settings.is_guessed && settings.doubt(renderer).is_some()
+            || settings.is_speculative && settings.undecided_by(renderer).is_some()
         {
             return attempt;
         }

@@ -16,7 +16,7 @@ const ROUGH_SIZES: &[&str] = &["ansible_memtotal_mb", "ansible_swaptotal_mb", "s
 const ROUGH_SHARE: f64 = 0.02;
 
 /// The sets of hosts that are in the same groups. A new node counts as a node.
-pub fn siblings(inventory: &Inventory) -> Vec<Vec<HostId>> {
+pub fn peers(inventory: &Inventory) -> Vec<Vec<HostId>> {
     let mut sets: IndexMap<BTreeSet<&str>, Vec<HostId>> = IndexMap::new();
     for host in inventory.hosts() {
         let groups = inventory.group_names(host).into_iter();
@@ -26,7 +26,7 @@ pub fn siblings(inventory: &Inventory) -> Vec<Vec<HostId>> {
     sets.into_values().collect()
 }
 
-pub struct Sibling {
+pub struct Peer {
     pub name: String,
     pub facts: Map<String, Value>,
     /// Its differences are asked for. The others are the measure.
@@ -56,14 +56,14 @@ pub struct Variant {
     pub hosts: Vec<String>,
 }
 
-type Held<'a> = (&'a Sibling, &'a Value);
+type Held<'a> = (&'a Peer, &'a Value);
 
 impl Comparison {
-    pub fn of(siblings: &[Sibling]) -> Self {
-        let facts: Vec<Value> = siblings.iter().map(|it| comparable::lasting(&it.facts)).collect();
-        let hosts = siblings.iter().map(|it| it.name.clone()).collect();
+    pub fn of(peers: &[Peer]) -> Self {
+        let facts: Vec<Value> = peers.iter().map(|it| comparable::lasting(&it.facts)).collect();
+        let hosts = peers.iter().map(|it| it.name.clone()).collect();
         let mut comparison = Self { hosts, differences: Vec::new() };
-        comparison.descend(&[], &siblings.iter().zip(&facts).collect::<Vec<_>>());
+        comparison.descend(&[], &peers.iter().zip(&facts).collect::<Vec<_>>());
         comparison
     }
 
@@ -89,7 +89,7 @@ impl Difference {
             (Some(one), Some(other)) if is_rough => (one - other).abs() <= one * ROUGH_SHARE,
             _ => one == other,
         };
-        let mut kinds: Vec<(Value, Vec<&Sibling>)> = Vec::new();
+        let mut kinds: Vec<(Value, Vec<&Peer>)> = Vec::new();
         for (host, value) in held {
             // What is in a map is compared field by field.
             let value = if value.is_object() { "(present)".into() } else { (*value).clone() };
@@ -100,11 +100,11 @@ impl Difference {
         }
         let all_are_chosen = held.iter().all(|(host, _)| host.is_chosen);
         let votes =
-            |hosts: &[&Sibling]| hosts.iter().filter(|it| all_are_chosen || !it.is_chosen).count();
+            |hosts: &[&Peer]| hosts.iter().filter(|it| all_are_chosen || !it.is_chosen).count();
         kinds.sort_by_key(|(_, hosts)| Reverse(votes(hosts)));
         let [(_, first), (_, second), ..] = &kinds[..] else { return None };
         let has_usual = votes(first) > votes(second);
-        let variant = |(value, hosts): (Value, Vec<&Sibling>)| Variant {
+        let variant = |(value, hosts): (Value, Vec<&Peer>)| Variant {
             value,
             hosts: hosts.iter().map(|host| host.name.clone()).collect(),
         };
@@ -127,14 +127,14 @@ mod tests {
 
     /// The hosts are a, b, c and so on. Those in `chosen` are chosen.
     fn differences(chosen: &str, facts: &[Value]) -> Value {
-        let sibling = |(name, facts): (char, &Value)| Sibling {
+        let peer = |(name, facts): (char, &Value)| Peer {
             name: name.into(),
             facts: facts.as_object().unwrap().clone(),
             is_chosen: chosen.contains(name),
             has_gaps: facts.as_object().unwrap().is_empty(),
         };
-        let siblings: Vec<_> = ('a'..).zip(facts).map(sibling).collect();
-        json!(Comparison::of(&siblings).differences)
+        let peers: Vec<_> = ('a'..).zip(facts).map(peer).collect();
+        json!(Comparison::of(&peers).differences)
     }
 
     #[test]

@@ -26,7 +26,7 @@ impl FileEdit {
             InputError::new(format!("cannot edit {}: {why}", path.display()))
                 .hint("nothing was changed; move the hosts by hand")
         };
-        let before = inputs::read_afresh(path).map_err(|error| refusal(error.to_string()))?;
+        let before = inputs::read_uncached(path).map_err(|error| refusal(error.to_string()))?;
         let body = before.strip_prefix('\u{feff}').unwrap_or(&before);
         let plain: String = body.lines().map(|line| format!("{line}\n")).collect();
         let edited = rewrite(&plain).map_err(refusal)?;
@@ -45,7 +45,7 @@ impl FileEdit {
     /// The new file beside the real one, which a link may lead to.
     fn stage(&self) -> io::Result<(NamedTempFile, PathBuf)> {
         let real = self.path.canonicalize()?;
-        if inputs::read_afresh(&real)? != self.before {
+        if inputs::read_uncached(&real)? != self.before {
             return Err(io::Error::other("it has changed since the plan was made"));
         }
         let (old, mut new) =

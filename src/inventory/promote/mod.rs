@@ -3,10 +3,10 @@
 //! The edited files are read back and compared with the old ones, so a layout that the editing
 //! gets wrong is refused and never written.
 
-mod manual_edits;
 mod document;
 mod file;
 mod list;
+mod manual_edits;
 mod range;
 #[cfg(test)]
 mod tests;

@@ -23,8 +23,8 @@ pub fn read(builder: &mut Builder, source: &Arc<Source>) {
         if group.value.map("").is_ok() {
             return read_group(builder, group);
         }
-        let doubt = group.key_span.error("this is outside any group, and is not read");
-        builder.warn(doubt.hint("put a variable for every host under `all:` and `vars:`"));
+        let warning = group.key_span.error("this is outside any group, and is not read");
+        builder.warn(warning.hint("put a variable for every host under `all:` and `vars:`"));
         Ok(())
     });
 }
@@ -59,8 +59,8 @@ fn read_section(builder: &mut Builder, group: GroupId, section: &Entry) -> Resul
         }),
         key => {
             let message = format!("`{}` is not read: it is no key of a group", key.escape_debug());
-            let doubt = section.key_span.error(message);
-            builder.warn(doubt.suggest(key, ["hosts", "vars", "children"]));
+            let warning = section.key_span.error(message);
+            builder.warn(warning.suggest(key, ["hosts", "vars", "children"]));
         }
     }
     Ok(())

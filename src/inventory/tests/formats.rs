@@ -60,10 +60,10 @@ fn a_mistake_is_named_at_its_place() {
 #[test]
 fn what_ansible_passes_over_gets_a_warning() {
     let mut inventory = read("hosts.yml", "a: 1\nall:\n  host: {}\n  vars: {b: 1, b: 2}\n");
-    let doubts = inventory.take_doubts();
-    assert_error(&doubts[0], "b", "given twice");
-    assert_error(&doubts[1], "a", "outside any group");
-    assert_error(&doubts[2], "host", "did you mean `hosts`");
+    let warnings = inventory.take_warnings();
+    assert_error(&warnings[0], "b", "given twice");
+    assert_error(&warnings[1], "a", "outside any group");
+    assert_error(&warnings[2], "host", "did you mean `hosts`");
 }
 
 #[test]
@@ -71,8 +71,8 @@ fn a_variable_is_doubted_only_if_it_is_close_to_ours_and_nothing_reads_it() {
     let ours = Vocabulary::of(&Library::shipped_texts());
     let hints = |variables: &str, playbook| {
         let inventory = read("hosts", &format!("h\n[all:vars]\n{}", variables.replace(", ", "\n")));
-        let doubts = inventory.misspellings(&ours, &ExtraVars::default(), &[playbook]);
-        doubts.into_iter().filter_map(|doubt| doubt.hint).collect::<Vec<_>>().join(" ")
+        let warnings = inventory.misspellings(&ours, &ExtraVars::default(), &[playbook]);
+        warnings.into_iter().filter_map(|warning| warning.hint).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(
         hints("node_lables=1, ansible_usr=1, node-ip=1, dns_server=1", ""),

@@ -36,7 +36,7 @@ impl Loader<'_> {
         };
         match self.current.handlers.iter_mut().find(is_same) {
             // As in Ansible, the last use gives the variables, unless a host may never come to it.
-            Some(known) if frame.around.gates.is_empty() => known.frame = frame.clone(),
+            Some(known) if frame.around.branch_conditions.is_empty() => known.frame = frame.clone(),
             Some(_) => {}
             None => self.current.handlers.push(List {
                 nodes: nodes.to_vec(),
@@ -55,10 +55,10 @@ impl Loader<'_> {
     pub(super) fn load_handlers(&mut self) {
         let mut lists = Vec::new();
         for List { nodes, mut frame, .. } in std::mem::take(&mut self.current.handlers) {
-            let is_optional = !frame.around.gates.is_empty();
+            let is_optional = !frame.around.branch_conditions.is_empty();
             // The conditions of a call decide whether its tasks notify, not whether a debt is paid.
-            (frame.around.when, frame.around.gates, frame.notify) = Default::default();
-            (frame.around.run_once, frame.around.is_guessed) = (false, false);
+            (frame.around.when, frame.around.branch_conditions, frame.notify) = Default::default();
+            (frame.around.run_once, frame.around.is_speculative) = (false, false);
             let mut handlers = Vec::new();
             self.handlers(&nodes, &frame, &mut handlers);
             lists.push(((is_optional, Reverse(lists.len())), handlers));

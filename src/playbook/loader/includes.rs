@@ -11,7 +11,7 @@ use crate::playbook::include::{Branch, Include, Named, Target};
 use crate::playbook::keywords::{self, Inherited};
 use crate::playbook::role::{Parts, Role, Use};
 use crate::playbook::{Loop, Mark, StepKind, call};
-use crate::render::{Gate, Layer, Rank, Scoped};
+use crate::render::{BranchCondition, Layer, Rank, Scoped};
 use crate::source::{Entry, InputError, Node, Source, Span, yaml};
 use crate::step::StepId;
 
@@ -132,25 +132,27 @@ impl Loader<'_> {
             branches: Vec::new(),
         };
         let (name, span) = (title(node, &action.key, frame)?, first_key(node));
-        let opener = StepId(self.steps.len());
-        let branches = self.foresight.branches(&include, opener, &frame.inside, &self.steps)?;
-        let turn_names = include.repeat.as_ref().map(Loop::names).unwrap_or_default();
+        let decided_by = StepId(self.steps.len());
+        let branches = self.foresight.branches(&include, decided_by, &frame.inside, &self.steps)?;
+        let iteration_names = include.repeat.as_ref().map(Loop::names).unwrap_or_default();
         // Its other keywords are for the include alone.
         let Inherited { scope, no_log, .. } = include.settings.clone();
         let include = Include { branches: branches.clone(), ..include };
         self.push(name.clone(), &span, StepKind::Include(Box::new(include)), frame, waits);
 
         for (number, Branch { target, is_guess, .. }) in branches.iter().enumerate() {
-            let gate = Gate { opener, number };
-            let turn = turn_names.iter().map(|name| (name.clone(), Scoped::Turn(gate)));
-            let mut inner = frame.behind(gate);
+            let condition = BranchCondition { decided_by, number };
+            let iteration =
+                iteration_names.iter().map(|name| (name.clone(), Scoped::Iteration(condition)));
+            let mut inner = frame.behind(condition);
             (inner.around.scope, inner.around.no_log) =
-                (scope.nest(Layer::new(Rank::Passed, turn)), no_log.clone());
+                (scope.nest(Layer::new(Rank::Passed, iteration)), no_log.clone());
             inner.id_spaces.push(self.expand()?);
-            inner.guess = is_guess.then_some(gate).or(frame.guess);
-            inner.around.is_guessed |= is_guess;
+            inner.guess = is_guess.then_some(condition).or(frame.guess);
+            inner.around.is_speculative |= is_guess;
             let mark = Mark::Enter(target.label());
-            let entered = self.push_mark(mark, &name, &span, &inner, &self.after(opener.0, waits));
+            let entered =
+                self.push_mark(mark, &name, &span, &inner, &self.after(decided_by.0, waits));
             let loaded = self.branch(target, &arguments, &inner, &self.after(entered.0, waits));
             self.keep(inner.guess, loaded);
         }

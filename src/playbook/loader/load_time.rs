@@ -8,15 +8,16 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-use super::Surroundings;
+use super::LoadContext;
 use super::plays::first_file;
 use crate::inventory::{Batches, HostId};
 use crate::modules::{Args, Work, files_of_variables, read_variables};
 use crate::playbook::include::{self, Branch, Include, Target};
-use crate::playbook::loops::Turn;
+use crate::playbook::loops::Iteration;
 use crate::playbook::{Loop, Step, StepKind, Task, hosts_of};
 use crate::render::{
-    Binding, Gate, LocalFiles, Owner, RenderError, Renderer, Scope, Stored, Variables, is_literal,
+    Binding, BranchCondition, LocalFiles, Owner, RenderError, Renderer, Scope, Stored, Variables,
+    is_literal,
 };
 use crate::source::{InputError, Node, NodeKind, Source, Span, yaml};
 use crate::step::StepId;
@@ -36,15 +37,14 @@ pub struct Foresight {
 /// The hosts that may take a branch, each with the variables of its turn.
 #[derive(Default)]
 struct Takers {
-    hosts: Vec<(HostId, Turn)>,
+    hosts: Vec<(HostId, Iteration)>,
     /// One of them names its file in full.
     is_sure: bool,
 }
 
 impl Foresight {
-    pub fn new(surroundings: &Surroundings<'_>, files: &Arc<LocalFiles>) -> Self {
-        let (inventory, extra) =
-            (Arc::clone(surroundings.inventory), Arc::clone(surroundings.extra));
+    pub fn new(context: &LoadContext<'_>, files: &Arc<LocalFiles>) -> Self {
+        let (inventory, extra) = (Arc::clone(context.inventory), Arc::clone(context.extra));
         let variables = Variables::new(inventory, extra, Default::default(), Arc::clone(files));
         for host in variables.inventory.hosts() {
             variables.set_facts_pending(host, StepId(0), crate::facts::all_names());
@@ -86,7 +86,8 @@ impl Foresight {
         let unknown = |name| set(name, Stored::Data(Binding::Unknown(step)));
         task.register.as_deref().into_iter().for_each(unknown);
         let renderer = Renderer::new(&self.variables, host, &settings.scope);
-        let is_plain = task.repeat.is_none() && settings.gates.is_empty() && !settings.run_once;
+        let is_plain =
+            task.repeat.is_none() && settings.branch_conditions.is_empty() && !settings.run_once;
         let work =
             match (task.module.is_local() && is_plain).then(|| settings.first_false(&renderer)) {
                 Some(Ok(Some(_))) => return,
@@ -133,7 +134,7 @@ impl Foresight {
     pub fn branches(
         &mut self,
         include: &Include,
-        opener: StepId,
+        decided_by: StepId,
         inside: &[PathBuf],
         steps: &[Step],
     ) -> Result<Vec<Branch>, InputError> {
@@ -142,12 +143,12 @@ impl Foresight {
         for (renderer, host) in
             self.renderers(&include.settings.scope, steps).iter().zip(&self.hosts)
         {
-            let Foreseen { turns, is_guess } = foresee(include.repeat.as_ref(), renderer);
+            let Foreseen { iterations, is_guess } = foresee(include.repeat.as_ref(), renderer);
             if let Some(repeat) = &include.repeat {
-                check_length_is_known(repeat, turns.as_deref(), is_guess)?;
+                check_length_is_known(repeat, iterations.as_deref(), is_guess)?;
             }
-            for (number, turn) in turns.into_iter().flatten().enumerate() {
-                let renderer = renderer.with_locals(&turn);
+            for (number, iteration) in iterations.into_iter().flatten().enumerate() {
+                let renderer = renderer.with_locals(&iteration);
                 let (targets, is_guess) = match include.target(&renderer) {
                     Ok(target) => (vec![target], false),
                     Err(RenderError::Invalid(error))
@@ -164,22 +165,22 @@ impl Foresight {
                 {
                     let takers = found.entry((number, target)).or_default();
                     takers.is_sure |= !is_guess;
-                    takers.hosts.push((*host, turn.clone()));
+                    takers.hosts.push((*host, iteration.clone()));
                 }
             }
         }
-        found.sort_by_cached_key(|(turn, _), _| *turn);
+        found.sort_by_cached_key(|(iteration, _), _| *iteration);
         let mut branches = Vec::new();
-        for (number, ((turn, target), takers)) in found.into_iter().enumerate() {
-            let gate = Gate { opener, number };
+        for (number, ((iteration, target), takers)) in found.into_iter().enumerate() {
+            let condition = BranchCondition { decided_by, number };
             for (host, variables) in takers.hosts {
-                self.variables.open_gate(host, gate, Binding::sure(None));
+                self.variables.take_branch(host, condition, Binding::taken(None));
                 for (name, value) in variables {
                     let value = Stored::Data(Binding::plain(value));
-                    self.variables.set(host, opener, Owner::Turn(gate), &name, value);
+                    self.variables.set(host, decided_by, Owner::Iteration(condition), &name, value);
                 }
             }
-            branches.push(Branch { turn, target, is_guess: !takers.is_sure, mistake: None });
+            branches.push(Branch { iteration, target, is_guess: !takers.is_sure, error: None });
         }
         Ok(branches)
     }
@@ -226,9 +227,9 @@ impl Foresight {
         };
         let (mut paths, mut names) = (IndexSet::new(), IndexSet::new());
         for renderer in self.renderers(&task.settings.scope, steps) {
-            let turns = foresee(task.repeat.as_ref(), &renderer).turns;
-            for turn in turns.unwrap_or_else(|| vec![Turn::new()]) {
-                let renderer = renderer.with_locals(&turn);
+            let iterations = foresee(task.repeat.as_ref(), &renderer).iterations;
+            for iteration in iterations.unwrap_or_else(|| vec![Iteration::new()]) {
+                let renderer = renderer.with_locals(&iteration);
                 match (argument("name"), argument("file").or(argument("dir"))) {
                     (Some(name), _) => names.extend(include::text(name, &renderer).ok()),
                     (_, Some(file)) => paths.extend(guess_files(file, &renderer, &task.files)),
@@ -266,34 +267,38 @@ fn guess_files(name: &Node, renderer: &Renderer, files: &LocalFiles) -> Vec<Path
 
 struct Foreseen {
     /// `None` if not even a guess gives a list.
-    turns: Option<Vec<Turn>>,
+    iterations: Option<Vec<Iteration>>,
     is_guess: bool,
 }
 
 fn foresee(repeat: Option<&Loop>, renderer: &Renderer) -> Foreseen {
     let Some(repeat) = repeat else {
-        return Foreseen { turns: Some(vec![Turn::new()]), is_guess: false };
+        return Foreseen { iterations: Some(vec![Iteration::new()]), is_guess: false };
     };
-    match repeat.turns(renderer) {
+    match repeat.iterations(renderer) {
         Err(RenderError::Unknown(_)) => {
-            Foreseen { turns: repeat.turns(&renderer.guessing()).ok(), is_guess: true }
+            Foreseen { iterations: repeat.iterations(&renderer.guessing()).ok(), is_guess: true }
         }
         // A `when` may guard a loop that is wrong. If none does, the run says so.
-        known => Foreseen { turns: Some(known.unwrap_or_default()), is_guess: false },
+        known => Foreseen { iterations: Some(known.unwrap_or_default()), is_guess: false },
     }
 }
 
 /// Parts of the items may be unknown, but not how many there are.
 fn check_length_is_known(
     repeat: &Loop,
-    turns: Option<&[Turn]>,
+    iterations: Option<&[Iteration]>,
     is_guess: bool,
 ) -> Result<(), InputError> {
     let is_listed = matches!(repeat.items.kind, NodeKind::List(_))
         && repeat.lookup.is_none_or(|lookup| lookup.name == "list");
-    let is_blank = |turn: &Turn| turn.get(&repeat.variable).and_then(Value::as_str) == Some("*");
-    let is_known = |turns: &[Turn]| is_listed || !turns.is_empty() && !turns.iter().any(is_blank);
-    if !is_guess || repeat.finds_first_file() || turns.is_some_and(is_known) {
+    let is_blank = |iteration: &Iteration| {
+        iteration.get(&repeat.variable).and_then(Value::as_str) == Some("*")
+    };
+    let is_known = |iterations: &[Iteration]| {
+        is_listed || !iterations.is_empty() && !iterations.iter().any(is_blank)
+    };
+    if !is_guess || repeat.finds_first_file() || iterations.is_some_and(is_known) {
         return Ok(());
     }
     let error = repeat

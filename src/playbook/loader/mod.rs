@@ -1,8 +1,8 @@
 //! Flattens plays, roles, blocks, includes and template calls into one list of steps.
 
-mod load_time;
 mod handlers;
 mod includes;
+mod load_time;
 mod needs;
 mod plays;
 mod roles;
@@ -17,28 +17,28 @@ use indexmap::IndexMap;
 
 use super::keywords::{self, Inherited};
 use super::role::{Role, RolePaths};
-use super::{Guarded, Library, Mark, Play, Playbook, PlaybookFile, Step, StepKind};
+use super::{Block, Library, Mark, Play, Playbook, PlaybookFile, Step, StepKind};
 use crate::inventory::{ExtraVars, Inventory};
 use crate::limits::{INCLUDE_NESTING, TASKS};
-use crate::render::{Gate, LocalFiles, Scope};
+use crate::render::{BranchCondition, LocalFiles, Scope};
 use crate::source::{Entry, InputError, InputErrors, Node, Span, inputs};
 use crate::step::StepId;
 use load_time::Foresight;
 use needs::{Reference, Waits};
 
 /// What a playbook is loaded against. The variables say which files its includes name.
-pub struct Surroundings<'a> {
+pub struct LoadContext<'a> {
     pub library: &'a Library,
     pub inventory: &'a Arc<Inventory>,
     pub extra: &'a Arc<ExtraVars>,
     pub roles_path: &'a [PathBuf],
 }
 
-pub fn load(file: &PlaybookFile, surroundings: &Surroundings<'_>) -> Result<Playbook, InputErrors> {
+pub fn load(file: &PlaybookFile, context: &LoadContext<'_>) -> Result<Playbook, InputErrors> {
     let mut loader = Loader {
-        library: surroundings.library,
-        roles_path: surroundings.roles_path,
-        foresight: Foresight::new(surroundings, &file.files),
+        library: context.library,
+        roles_path: context.roles_path,
+        foresight: Foresight::new(context, &file.files),
         plays: Vec::new(),
         steps: Vec::new(),
         blocks: Vec::new(),
@@ -67,7 +67,7 @@ struct Loader<'a> {
     foresight: Foresight,
     plays: Vec<Play>,
     steps: Vec<Step>,
-    blocks: Vec<Guarded>,
+    blocks: Vec<Block>,
     errors: InputErrors,
     /// By the number of the call or include that they belong to; 0 is the playbook.
     ids: IndexMap<(usize, String), Range<usize>>,
@@ -107,7 +107,7 @@ struct Frame {
     /// What the blocks around it notify.
     notify: Vec<Reference>,
     /// The innermost include whose file was only guessed at.
-    guess: Option<Gate>,
+    guess: Option<BranchCondition>,
 }
 
 impl Frame {
@@ -120,9 +120,9 @@ impl Frame {
         self.files = files;
     }
 
-    fn behind(&self, gate: Gate) -> Self {
+    fn behind(&self, condition: BranchCondition) -> Self {
         let mut inner = self.clone();
-        inner.around.gates.push(gate);
+        inner.around.branch_conditions.push(condition);
         inner
     }
 }
@@ -209,13 +209,18 @@ impl Loader<'_> {
 
     /// A file that was only guessed at may be no file of tasks at all. So a mistake in it is kept
     /// for a host that comes to choose it.
-    fn keep<T>(&mut self, guess: Option<Gate>, result: Result<T, InputError>) -> Option<T> {
-        let branch = guess.and_then(|gate| match &mut self.steps[gate.opener.0].kind {
-            StepKind::Include(include) => include.branches.get_mut(gate.number),
-            _ => None,
-        });
+    fn keep<T>(
+        &mut self,
+        guess: Option<BranchCondition>,
+        result: Result<T, InputError>,
+    ) -> Option<T> {
+        let branch =
+            guess.and_then(|condition| match &mut self.steps[condition.decided_by.0].kind {
+                StepKind::Include(include) => include.branches.get_mut(condition.number),
+                _ => None,
+            });
         match branch {
-            Some(branch) => result.map_err(|error| _ = branch.mistake.get_or_insert(error)).ok(),
+            Some(branch) => result.map_err(|error| _ = branch.error.get_or_insert(error)).ok(),
             None => self.errors.keep(result),
         }
     }

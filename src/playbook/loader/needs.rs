@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Frame, Loader};
 use crate::playbook::{Edge, EdgeKind};
-use crate::render::Gate;
+use crate::render::BranchCondition;
 use crate::source::{InputError, Node};
 
 /// A name in `needs` or `notify`.
@@ -13,7 +13,7 @@ pub struct Reference {
     pub name: Node,
     /// The calls or includes to look it up in, outermost first.
     pub spaces: Vec<usize>,
-    pub guess: Option<Gate>,
+    pub guess: Option<BranchCondition>,
 }
 
 impl Reference {

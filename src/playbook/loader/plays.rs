@@ -111,7 +111,7 @@ impl Loader<'_> {
             let body =
                 |loader: &mut Self, frame: &Frame, waits: &Waits| loader.parts(node, frame, waits);
             let number = self.blocks.len();
-            let loaded = self.guarded(&span, &frame, &entry, body, &[], flush);
+            let loaded = self.push_block(&span, &frame, &entry, body, &[], flush);
             self.blocks[number].is_play = true;
             loaded
         } else {

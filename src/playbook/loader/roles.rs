@@ -10,7 +10,7 @@ use super::needs::Waits;
 use super::{Frame, Loader, first_key};
 use crate::playbook::role::{Role, Use};
 use crate::playbook::{Mark, StepKind, keywords};
-use crate::render::{Condition, Gate, Layer, Rank, Scoped};
+use crate::render::{BranchCondition, Condition, Layer, Rank, Scoped};
 use crate::source::{Entry, InputError, Node};
 
 /// A use of a role, which a later one with the same parameters need not repeat.
@@ -41,11 +41,13 @@ impl Loader<'_> {
 
     /// Shows a role's variables to the whole play, on the hosts that take the includes around it.
     pub(super) fn expose(&self, role: &Role, frame: &Frame) {
-        let is_include =
-            |gate: &&Gate| matches!(self.steps[gate.opener.0].kind, StepKind::Include(_));
-        let innermost = frame.around.gates.iter().rfind(is_include).copied();
-        let condition =
-            innermost.map(|gate| -> Condition { Arc::new(move |renderer| renderer.is_open(gate)) });
+        let is_include = |condition: &&BranchCondition| {
+            matches!(self.steps[condition.decided_by.0].kind, StepKind::Include(_))
+        };
+        let innermost = frame.around.branch_conditions.iter().rfind(is_include).copied();
+        let condition = innermost.map(|condition| -> Condition {
+            Arc::new(move |renderer| renderer.takes_branch(condition))
+        });
         for layer in role.layers() {
             frame.around.scope.expose(Layer { condition: condition.clone(), ..layer });
         }
@@ -108,14 +110,15 @@ impl Loader<'_> {
         if !same.is_empty() {
             let mark = Mark::UnlessRun(same.iter().map(|earlier| earlier.steps.clone()).collect());
             let waits = self.after(start, waits);
-            let opener = self.push_mark(mark, &role.name, &first_key(&used.entry), &inner, &waits);
-            inner = inner.behind(Gate::only(opener));
+            let decided_by =
+                self.push_mark(mark, &role.name, &first_key(&used.entry), &inner, &waits);
+            inner = inner.behind(BranchCondition::only(decided_by));
         }
         let first = self.steps.len();
         let (tasks, inner) = self.open_tasks(file, &used.entry.span, &inner)?;
         self.tasks(&tasks, &inner, &self.after(start, waits));
-        let is_certain =
-            around.gates.is_empty() && around.when.iter().all(|(_, when)| when.is_empty());
+        let is_certain = around.branch_conditions.is_empty()
+            && around.when.iter().all(|(_, when)| when.is_empty());
         let tags = is_certain.then(|| around.tags.clone());
         self.current.roles.push(Instance { identity, steps: first..self.steps.len(), tags });
         Ok(())

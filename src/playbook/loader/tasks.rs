@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::needs::{Reference, Waits};
 use super::{Frame, Loader, first_key, list, title};
-use crate::playbook::{Guarded, Mark, Step, StepKind, Task, call, keywords, template};
-use crate::render::{Gate, Rank};
+use crate::playbook::{Block, Mark, Step, StepKind, Task, call, keywords, template};
+use crate::render::{BranchCondition, Rank};
 use crate::source::{Entry, InputError, Node, Span, yaml};
 
 impl Loader<'_> {
@@ -95,11 +95,11 @@ impl Loader<'_> {
             return body(self, &inner, waits);
         }
         let always = |loader: &mut Self, waits: &Waits| loader.tasks(always, &inner, waits);
-        self.guarded(&first_key(node), &inner, waits, body, rescue, always)
+        self.push_block(&first_key(node), &inner, waits, body, rescue, always)
     }
 
     /// The marks stand outside the parts, so that a failure in one part stops no other.
-    pub(super) fn guarded(
+    pub(super) fn push_block(
         &mut self,
         span: &Span,
         frame: &Frame,
@@ -109,9 +109,13 @@ impl Loader<'_> {
         always: impl FnOnce(&mut Self, &Waits),
     ) -> Result<(), InputError> {
         let number = self.blocks.len();
-        self.blocks.push(Guarded::default());
+        self.blocks.push(Block::default());
         let begin = self.push_mark(Mark::Begin, "block", span, frame, waits);
-        let inner = if rescue.is_empty() { frame.clone() } else { frame.behind(Gate::only(begin)) };
+        let inner = if rescue.is_empty() {
+            frame.clone()
+        } else {
+            frame.behind(BranchCondition::only(begin))
+        };
         let loaded = body(self, &inner, &self.after(begin.0, waits));
         let body = begin.0 + 1..self.steps.len();
 
@@ -123,7 +127,11 @@ impl Loader<'_> {
                 frame,
                 &self.after(begin.0, waits),
             );
-            self.tasks(rescue, &frame.behind(Gate::only(mark)), &self.after(mark.0, waits));
+            self.tasks(
+                rescue,
+                &frame.behind(BranchCondition::only(mark)),
+                &self.after(mark.0, waits),
+            );
             mark.0 + 1..self.steps.len()
         });
         let first = self.steps.len();
@@ -131,7 +139,7 @@ impl Loader<'_> {
         let end =
             self.push_mark(Mark::End(number), "block", span, frame, &self.after(begin.0, waits));
         self.blocks[number] =
-            Guarded { begin: begin.0, body, rescue, always: first..end.0, is_play: false };
+            Block { begin: begin.0, body, rescue, always: first..end.0, is_play: false };
         loaded
     }
 
