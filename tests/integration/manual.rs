@@ -24,7 +24,9 @@ plant-north = { category = 'IES', border_group = 'north-1', node_subnets = ['10.
     }
 
     fn pages() -> impl Iterator<Item = (PathBuf, String)> {
-        files("README.md").chain(files("docs/**/*.md"))
+        let folders = ["docs", "examples", "inventories", "playbooks", "src", "templates", "tests"];
+        let nested = folders.into_iter().flat_map(|folder| files(&format!("{folder}/**/*.md")));
+        files("*.md").chain(nested)
     }
 
     fn examples(language: &str) -> Vec<String> {
@@ -55,8 +57,8 @@ plant-north = { category = 'IES', border_group = 'north-1', node_subnets = ['10.
         for (language, name) in [("ini", "hosts"), ("toml", "hosts.toml")] {
             for example in examples(language) {
                 let project = Project::new();
-                if example.starts_with("[plugins.") || example.starts_with("version =") {
-                    // containerd's config, and the lock, of which tests/formats has a sample.
+                if example.starts_with("version =") {
+                    // This is the lock file, whose samples in tests/formats are loaded.
                     example.parse::<toml::Table>().unwrap();
                 } else if example.starts_with("[templates.") {
                     project.write("enlist.toml", &example);
@@ -78,12 +80,7 @@ plant-north = { category = 'IES', border_group = 'north-1', node_subnets = ['10.
             let play = "- hosts: new_nodes\n";
             let inside = format!("  {}", example.replace('\n', "\n  "));
             let playbook = match example.split(':').next().unwrap() {
-                "all" => {
-                    project.write("hosts.yml", &example);
-                    assert_takes(&project, "inventory -i hosts.yml --list", &example);
-                    continue;
-                }
-                // A CI workflow, whose commands the tests of saved plans run.
+                // This is the CI workflow, whose commands the tests of saved plans run.
                 "name" => continue,
                 "description" | "tasks" => {
                     let name = if example.contains("motd") { "motd" } else { "host-settings" };
@@ -144,15 +141,58 @@ plant-north = { category = 'IES', border_group = 'north-1', node_subnets = ['10.
         anchors
     }
 
+    fn links(page: &str) -> impl Iterator<Item = String> {
+        Parser::new_ext(page, Options::ENABLE_TABLES).filter_map(|event| match event {
+            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+                Some(dest_url.into_string())
+            }
+            _ => None,
+        })
+    }
+
+    /// Words are counted as `wc -w` counts them, so examples and the bars of tables count too.
+    #[test]
+    fn the_manual_outside_the_reference_stays_short() {
+        const MOST_WORDS: usize = 20_000;
+        let reference = Path::new(ROOT).join("docs/reference");
+        let pages = pages().filter(|(path, _)| !path.starts_with(&reference));
+        let counts =
+            Vec::from_iter(pages.map(|(path, page)| (path, page.split_whitespace().count())));
+        let total: usize = counts.iter().map(|(_, words)| words).sum();
+        assert!(total <= MOST_WORDS, "{total} words are more than {MOST_WORDS}: {counts:?}");
+    }
+
+    #[test]
+    fn every_page_is_listed_in_an_index() {
+        let indexes = ["README.md", "docs/reference/README.md", "docs/reference/modules.md"];
+        let mut listed = Vec::new();
+        for (index, page) in indexes.into_iter().flat_map(files) {
+            listed.extend(links(&page).map(|link| index.with_file_name(link)));
+        }
+        let pages = files("docs/**/*.md").map(|(path, _)| path);
+        let unlisted: Vec<_> = pages.filter(|path| !listed.contains(path)).collect();
+        assert!(unlisted.is_empty(), "link to these from one of {indexes:?}: {unlisted:#?}");
+    }
+
+    #[test]
+    fn every_page_that_a_message_or_a_comment_names_exists() {
+        let name = fancy_regex::Regex::new(r"\bdocs/[\w/-]+\.md").unwrap();
+        let patterns =
+            ["src/**/*.rs", "inventories/*.toml", "playbooks/*.yml", "templates/**/*.yml"];
+        let mut named = Vec::new();
+        for (_, text) in patterns.into_iter().flat_map(files) {
+            named.extend(name.find_iter(&text).map(|found| found.unwrap().as_str().to_owned()));
+        }
+        assert!(!named.is_empty());
+        named.retain(|page| !Path::new(ROOT).join(page).exists());
+        assert!(named.is_empty(), "these pages do not exist: {named:#?}");
+    }
+
     #[test]
     fn every_link_leads_to_a_file_and_a_heading() {
         let mut broken = Vec::new();
         for (path, page) in pages() {
-            for event in Parser::new_ext(&page, Options::ENABLE_TABLES) {
-                let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event
-                else {
-                    continue;
-                };
+            for dest_url in links(&page) {
                 let (file, anchor) = dest_url.split_once('#').unwrap_or((&dest_url, ""));
                 let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
                 let has_anchor =

@@ -1,4 +1,4 @@
-//! The manual's tables of parameters and the files in `schemas/` are made from the code.
+//! The tables in `docs/reference/` and the files in `schemas/` are generated from the code.
 //! `make reference` writes them, and these tests fail while one is out of date.
 
 mod offline {
@@ -6,6 +6,9 @@ mod offline {
 
     use enlist::modules::{Module, Param, Type};
     use enlist::playbook::template::{self, Parameter, Signature};
+    use enlist::source::{Source, yaml};
+
+    use crate::support::Project;
 
     const START: &str = "<!-- generated: ";
     const END: &str = "<!-- end -->";
@@ -61,7 +64,7 @@ mod offline {
         vec![name, kind.into(), default.into(), param.about.into()]
     }
 
-    /// Rows that a module further up the page has too are only named.
+    /// Parameters that a module further up the page already describes are only named.
     fn module_table(module: &Module, above: &[&Module]) -> String {
         let mut own: Vec<&Param> = module.params.iter().collect();
         let has = |other: &Module, param: &Param| {
@@ -83,11 +86,9 @@ mod offline {
 
     #[test]
     fn each_module_has_its_table_in_the_manual() {
-        let pages = ["docs/guides", "docs/reference", "docs/reference/modules"]
-            .into_iter()
-            .flat_map(|it| path(it).read_dir().unwrap());
+        let pages = path("docs/reference/modules").read_dir().unwrap();
         let mut all = Vec::new();
-        for page in pages.map(|entry| entry.unwrap().path()).filter(|page| page.is_file()) {
+        for page in pages.map(|entry| entry.unwrap().path()) {
             let text = std::fs::read_to_string(&page).unwrap();
             let mut parts =
                 text.split(&format!("\n{START}")).map(str::to_owned).collect::<Vec<_>>();
@@ -153,17 +154,52 @@ mod offline {
         keep_current(&path("docs/reference/shipped-templates.md"), &format!("{head}{sections}"));
     }
 
+    /// Keeps the table that follows `<!-- NAME -->` in `docs/reference/NAME.md` current.
+    fn keep_table_current(name: &str, table: &str) {
+        let path = path(&format!("docs/reference/{name}.md"));
+        let page = std::fs::read_to_string(&path).unwrap();
+        let marker = format!("<!-- {name} -->\n");
+        let (before, rest) = page.split_once(&marker).unwrap();
+        let (_, after) = rest.split_once(END).unwrap();
+        keep_current(&path, &format!("{before}{marker}{table}\n{END}{after}"));
+    }
+
     #[test]
     fn the_table_of_limits_is_current() {
-        const LIMITS: &str = "<!-- limits -->\n";
-        let page = std::fs::read_to_string(path("docs/reference/limits.md")).unwrap();
-        let (before, after) = (page.split_once(LIMITS).unwrap().0, page.split_once(END).unwrap().1);
         let rows = enlist::limits::table().into_iter().map(Vec::from);
-        let table = table(&["Area", "What", "At most"], rows);
-        keep_current(
-            &path("docs/reference/limits.md"),
-            &format!("{before}{LIMITS}{table}\n{END}{after}"),
-        );
+        keep_table_current("limits", &table(&["Area", "What", "At most"], rows));
+    }
+
+    #[test]
+    fn the_table_of_commands_is_current() {
+        let help = Project::new().offline("--help").succeeds().stdout;
+        let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+        let mut rows: Vec<Vec<String>> = Vec::new();
+        for line in lines.take_while(|line| !line.is_empty()) {
+            match line.strip_prefix("  ").unwrap().split_once(' ').unwrap() {
+                // A long description continues on an indented line.
+                ("", more) => rows.last_mut().unwrap()[1] += more,
+                (name, about) => rows.push(vec![code([name]), about.into()]),
+            }
+        }
+        rows.retain(|row| row[0] != "`help`");
+        assert!(rows.iter().any(|row| row[0] == "`scaleup`"), "{help}");
+        keep_table_current("commands", &table(&["Command", "What it does"], rows));
+    }
+
+    #[test]
+    fn the_table_of_doctors_rules_is_current() {
+        #[derive(serde::Deserialize)]
+        struct Rule {
+            id: String,
+            cause: String,
+        }
+        let mut files = glob::glob(path("src/**/doctor/rules.yml").to_str().unwrap()).unwrap();
+        let text = std::fs::read_to_string(files.next().unwrap().unwrap()).unwrap();
+        let rules = yaml::parse(&Source::new("rules.yml", &text)).unwrap().to_value();
+        let rules: Vec<Rule> = serde_json::from_value(rules).unwrap();
+        let rows = rules.into_iter().map(|rule| vec![code([rule.id]), rule.cause]);
+        keep_table_current("doctor", &table(&["Rule", "Cause"], rows));
     }
 
     #[test]
