@@ -11,7 +11,7 @@ WITH_PEERS := PATH="$(PEERS)/bin:$$PATH"
 RIVALS := $(CURDIR)/target/rivals
 SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches dist src tests ':!*.rs') $(wildcard tests/lab/lib/*.sh benches/*/*.sh)
 
-.PHONY: demo dist test test-all test-differential test-installs test-offline test-property soak fuzz bench lint lab reference
+.PHONY: demo dist test test-all test-differential test-installs test-offline test-property soak fuzz bench lint lab reference snapshots
 
 demo: lab
 	cargo build --locked
@@ -57,6 +57,10 @@ bench: lab $(RIVALS)/installed
 # The manual's tables of parameters, and schemas/.
 reference:
 	WRITE_REFERENCE=1 cargo test --locked --test integration reference::
+
+# Rewrites tests/snapshots/. Read the diff before you commit it.
+snapshots: lab
+	INSTA_UPDATE=always cargo test --locked --test integration -- snapshots::
 
 lint:
 	cargo fmt --check

@@ -247,7 +247,7 @@ mod slow {
         assert_eq!(lab.ready_nodes(), "cp1 node1");
 
         lab.cluster_inventory(
-            "[nodes]\nhosts = ['node1', 'never[0001:0999].test']\n[new_nodes.hosts.node2]",
+            "[nodes]\nhosts = ['node1', 'never0[001:999].test']\n[new_nodes.hosts.node2]",
         );
         lab.on("node2", "ip link set eth0 mtu 1400; sed -i 's/^PRETTY_NAME=.*/PRETTY_NAME=Other/' /usr/lib/os-release");
         let written = || {

@@ -53,7 +53,8 @@ fn a_command_runs_everywhere_and_equal_results_fold() {
     let result = &ran.json()["results"][0];
     assert_eq!(result["stdout"], "y\ny\n");
     assert_eq!(result["rc"], 3);
-    ran.says("stdout is cut after 4 bytes").never_says("stderr is cut");
+    let ran = ran.says("stdout is cut after 4 bytes");
+    assert_eq!(ran.stdout.matches(" is cut after").count(), 1, "{ran}");
     exec("b -y --task-timeout 1", &["sleep", "654"]).exits(1).says("did not end within 1 s");
 
     // Ctrl-C lets the running command end, which holds the lock, and starts no other.

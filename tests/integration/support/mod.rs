@@ -6,6 +6,7 @@ mod lab;
 mod project;
 mod ran;
 mod terminal;
+mod transcript;
 mod twins;
 
 pub use case::Case;
@@ -13,6 +14,7 @@ pub use lab::{Lab, wait_until};
 pub use project::{ENLIST, Project};
 pub use ran::Ran;
 pub use terminal::Terminal;
+pub use transcript::Transcript;
 pub use twins::Twins;
 
 /// A playbook of these tasks, each indented by two spaces, for all hosts and with no facts.
