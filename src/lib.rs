@@ -3,8 +3,6 @@
 #![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 pub mod cli;
-pub mod cluster;
-pub mod doctor;
 pub mod engine;
 pub mod facts;
 #[cfg(test)]
@@ -12,6 +10,7 @@ mod fuzz;
 pub mod graph;
 pub mod host;
 pub mod inventory;
+pub mod kube;
 pub mod limits;
 pub mod modules;
 pub mod playbook;

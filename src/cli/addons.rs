@@ -8,8 +8,8 @@ use serde_json::json;
 use super::exit::Exit;
 use super::flags::RunFlags;
 use super::{Display, Ending, survey};
-use crate::cluster::object::check_name;
-use crate::cluster::release::Addon;
+use crate::kube::api::object::check_name;
+use crate::kube::api::release::Addon;
 use crate::report::{self, Kind};
 use crate::source::InputError;
 

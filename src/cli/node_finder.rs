@@ -4,9 +4,9 @@ use super::flags::RunFlags;
 use super::session::Session;
 use super::survey::{self, Cluster};
 use super::targets;
-use crate::cluster::node::{self, Identity};
 use crate::engine::Outcome;
 use crate::inventory::{HostId, Inventory};
+use crate::kube::api::node::{self, Identity};
 use crate::source::InputError;
 
 /// Turns what the operator typed into the name of a host and that of its Node.

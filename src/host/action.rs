@@ -6,11 +6,11 @@ use super::State;
 use super::accounts::AccountAction;
 use super::command::CommandAction;
 use super::files::{Content, Extract, FileAction, FileOp};
-use super::kube::{KubeadmJoin, NodeEdit};
 use super::packages::PackageAction;
 use super::reboot::RebootAction;
 use super::settings::SettingAction;
 use super::units::UnitAction;
+use crate::kube::actions::{KubeadmJoin, NodeEdit};
 use crate::remote::Script;
 
 #[derive(Debug, Clone, Serialize)]
@@ -22,12 +22,12 @@ pub enum Action {
     Command(CommandAction),
     KubeadmJoin(KubeadmJoin),
     NodeEdit(NodeEdit),
-    Object(super::kube::ObjectAction),
-    Helm(super::kube::helm::HelmAction),
-    ProbePod(super::kube::ProbePod),
-    Credential(super::kube::CredentialAction),
-    Leave(super::kube::Leave),
-    Reset(super::kube::Reset),
+    Object(crate::kube::actions::ObjectAction),
+    Helm(crate::kube::actions::helm::HelmAction),
+    ProbePod(crate::kube::actions::ProbePod),
+    Credential(crate::kube::actions::CredentialAction),
+    Leave(crate::kube::actions::Leave),
+    Reset(crate::kube::actions::Reset),
     Wipe(super::wipe::Wipe),
     Undo(super::undo::UndoAction),
     Firewall(super::firewall::FirewallAction),

@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::accounts::AccountOp;
 use super::files::{Content, FileOp, sha256};
 use super::images::ImageOp;
-use super::kube::ObjectOp;
-use super::kube::helm::HelmOp;
 use super::packages::{PackageOp, Spec};
 use super::units::{UnitAction, Verb};
 use super::{Action, Input, Site};
+use crate::kube::actions::ObjectOp;
+use crate::kube::actions::helm::HelmOp;
 
 /// What can hurt a host that is in service.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -20,7 +20,6 @@ pub mod images;
 mod intent;
 pub mod journal;
 pub mod kernel;
-pub mod kube;
 mod mounts;
 mod obstacles;
 pub mod packages;

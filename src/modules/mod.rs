@@ -6,31 +6,26 @@ mod check_variables;
 mod command;
 mod control;
 mod decision;
-mod diagnose;
 mod dns;
 pub mod files;
 mod firewall;
-mod formats;
+pub(crate) mod formats;
 #[cfg(test)]
 mod fuzz;
-mod helm;
 mod include_vars;
 mod kernel;
-mod kube;
 mod listing;
-mod objects;
 mod packages;
 mod param;
 mod partial;
 mod pending_hook;
-mod roles;
 mod runtime;
 mod service;
 mod settings;
 mod site;
 #[cfg(test)]
-mod testing;
-mod undo;
+pub(crate) mod testing;
+pub(crate) mod undo;
 mod wait_for;
 
 use std::fmt;
@@ -44,6 +39,7 @@ pub use partial::Partial;
 
 use crate::facts::Gather;
 use crate::host::{Halt, View};
+use crate::kube::modules::{self as kube, diagnose, helm, objects, roles};
 use crate::render::RenderError;
 
 /// Every module. A new one is a file and a line here.

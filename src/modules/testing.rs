@@ -125,7 +125,7 @@ impl TestHost {
         }
     }
 
-    pub(super) fn build(&self, task: &str) -> super::Built {
+    pub(crate) fn build(&self, task: &str) -> super::Built {
         let task = task.replace("ROOT", &self.root.path().display().to_string());
         let task = yaml::parse(&Source::new("task.yml", &task))?;
         let call = &task.map("the task")?[0];

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::Format;
 use super::inquiry::Inquiry;
 use super::output::{self, inert};
-use crate::cluster::release::{Addon, State};
 use crate::engine::{Job, Outcome};
+use crate::kube::api::release::{Addon, State};
 
 /// `addons` is `None` if the cluster gave no answer.
 pub fn print(job: &Job, outcome: &Outcome, addons: Option<&[Addon]>, format: Format) {

@@ -7,8 +7,8 @@ use super::Format;
 use super::inquiry::Inquiry;
 use super::output::{self, inert};
 use super::words::{counted, some_of};
-use crate::doctor::Finding;
 use crate::engine::{Job, Outcome};
+use crate::kube::doctor::Finding;
 
 pub fn print(job: &Job, outcome: &Outcome, findings: &[Finding], format: Format) {
     let inquiry = Inquiry::tell(job, outcome);

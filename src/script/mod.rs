@@ -8,8 +8,8 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::engine::Transcribed;
 use crate::host::blank::System;
 use crate::host::guard::{Guarded, Step, Test};
-use crate::host::kube::Reset;
 use crate::host::packages::CONTENT_FUNCTIONS;
+use crate::kube::actions::Reset;
 use crate::remote::Script;
 use crate::sh;
 

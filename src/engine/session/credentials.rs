@@ -8,11 +8,11 @@ use secrecy::SecretString;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::cluster::token::{LIFETIME, Token};
 use crate::engine::Run;
 use crate::engine::outcome::Stop;
 use crate::engine::session::deadline::Deadline;
 use crate::engine::session::machine::Fleet;
+use crate::kube::token::{LIFETIME, Token};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -11,7 +11,7 @@ use crate::engine::{Detail, Mode, Place, Status};
 use crate::host::Action;
 use crate::host::files::{Archive, Content, FileOp, is_private};
 use crate::host::images::ImageOp;
-use crate::host::kube::helm::{Chart, HelmOp};
+use crate::kube::actions::helm::{Chart, HelmOp};
 use crate::modules::{Argument, Decision, Diff, Listing, hide_secrets_in};
 use crate::render::jinja::{self, Syntax};
 use crate::render::{RenderError, Renderer};

@@ -168,7 +168,7 @@ fn is_kept(path: &str, keep: &[String]) -> bool {
 }
 
 /// A decision whose summary names each action, or is `reason` if there is none.
-pub(super) fn listed(actions: Vec<Action>, reason: &str) -> Decision {
+pub(crate) fn listed(actions: Vec<Action>, reason: &str) -> Decision {
     let steps: Vec<String> = actions.iter().map(describe).collect();
     Decision::change(if steps.is_empty() { reason.to_owned() } else { steps.join("\n") }, actions)
 }
@@ -195,7 +195,7 @@ fn unit_change(unit: &UnitName, verb: Verb) -> Action {
 }
 
 /// Stops and disables those of these units that run or are enabled. A host may have no systemd.
-pub(super) fn switch_off<'a>(
+pub(crate) fn switch_off<'a>(
     host: &View<'_>,
     names: impl IntoIterator<Item = &'a UnitName>,
 ) -> Result<Vec<Action>, Halt> {

@@ -1,0 +1,3 @@
+//! The distributions of Kubernetes that enlist can add nodes to.
+
+pub mod okd3;

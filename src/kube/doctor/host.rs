@@ -1,0 +1,103 @@
+//! Signs that show only on a node itself.
+
+use std::net::IpAddr;
+
+use super::nodes::{MOST_SKEW, drift};
+use super::{Finding, Rules, Source};
+use crate::host::dns::{Name, Question, Record, Response};
+use crate::host::firewall::Protocol;
+use crate::host::units::UnitName;
+use crate::host::{Halt, Site, View};
+use crate::kube::health::kubelet::Health;
+use crate::sh;
+
+/// A full node has a few thousand.
+const MANY_MOUNTS: u64 = 10_000;
+
+type Seen = Result<Option<(Source, String)>, Halt>;
+
+/// `dns_servers` are those that the node is meant to ask.
+pub fn examine_host(
+    host: &View<'_>,
+    name: &str,
+    dns_servers: &[IpAddr],
+) -> Result<Vec<Finding>, Halt> {
+    let fixed =
+        [kubelet(host), dnsmasq(host), upstreams(host, dns_servers), mounts(host), clock(host)];
+    let seen =
+        Halt::all(fixed.into_iter().chain(dns_servers.iter().map(|it| resolver(host, *it))))?;
+    let signs =
+        seen.into_iter().flatten().map(|(source, text)| source.sign(format!("node {name}"), text));
+    Ok(Rules::new(None).diagnose(signs))
+}
+
+fn kubelet(host: &View<'_>) -> Seen {
+    let configured = host.query(sh!(
+        "[ -e /var/lib/kubelet/config.yaml ] || [ -e /etc/origin/node/node.kubeconfig ]"
+    ));
+    let units = ["kubelet.service", "origin-node.service", "atomic-openshift-node.service"]
+        .map(UnitName::fixed);
+    let (health, units) = (Health::read(host), Halt::all(units.iter().map(|it| host.unit(it))));
+    if !configured?.succeeded() {
+        return Ok(None);
+    }
+    let (health, units) = (health?, units?);
+    // Its log still has the crashes of an hour ago, so the unit's state decides.
+    if units.iter().any(|it| it.is_running() && !it.is_between_crashes()) {
+        return Ok(None);
+    }
+    let is_restarting =
+        units.iter().any(|it| it.is_between_crashes() || it.get("ActiveState") == "failed");
+    let why = health.last_error.filter(|_| is_restarting);
+    Ok(Some((
+        Source::Kubelet,
+        why.unwrap_or(
+            if is_restarting { "it keeps exiting" } else { "its unit is stopped" }.into(),
+        ),
+    )))
+}
+
+fn dnsmasq(host: &View<'_>) -> Seen {
+    let log = host.query(sh!(
+        "systemctl -q is-active dnsmasq || journalctl -q -b -u dnsmasq -n 30 -o cat --no-pager"
+    ))?;
+    Ok(Some((Source::Dnsmasq, log.text().into_owned())))
+}
+
+fn upstreams(host: &View<'_>, wanted: &[IpAddr]) -> Seen {
+    let lines = host.query(sh!("grep -H '^server=[^/]' /etc/dnsmasq.d/*upstream*.conf"))?.text();
+    let is_stray = |line: &&str| {
+        let server = line.split_once(":server=").and_then(|(_, it)| it.split(['#', '@']).next());
+        server
+            .and_then(|it| it.trim().parse().ok())
+            .is_some_and(|it| !wanted.is_empty() && !wanted.contains(&it))
+    };
+    Ok(lines.lines().find(is_stray).map(|line| (Source::Upstream, line.into())))
+}
+
+fn resolver(host: &View<'_>, server: IpAddr) -> Seen {
+    let protocols = [Protocol::Udp, Protocol::Tcp];
+    let ask = |protocol| {
+        host.ask_dns(&Question { server, protocol, name: Name::reserved(), record: Record::A })
+    };
+    let responses = match Halt::all(protocols.map(ask)) {
+        Err(Halt::Fail(_)) => return Ok(None),
+        other => other?,
+    };
+    let silent = protocols.iter().zip(responses).find(|(_, it)| matches!(it, Response::Silence(_)));
+    Ok(silent.map(|(protocol, silence)| {
+        (Source::Resolver, format!("{server} gives {silence} on port 53/{protocol}"))
+    }))
+}
+
+fn mounts(host: &View<'_>) -> Seen {
+    let count: u64 =
+        host.query(sh!("wc -l </proc/self/mounts"))?.text().trim().parse().unwrap_or(0);
+    Ok((count >= MANY_MOUNTS).then(|| (Source::Mounts, format!("it has {count} mounts"))))
+}
+
+fn clock(host: &View<'_>) -> Seen {
+    let (here, there) = (host.clock_lead(Site::Host), host.clock_lead(Site::ControlPlane));
+    let lead = here?.saturating_sub(there?);
+    Ok((lead.saturating_abs() > MOST_SKEW).then(|| (Source::Clock, drift(lead))))
+}

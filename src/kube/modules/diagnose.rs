@@ -1,0 +1,86 @@
+//! `diagnose_cluster` and `diagnose_host`: the doctor's examinations, as tasks. They change nothing.
+
+use std::net::IpAddr;
+
+use serde_json::json;
+
+use super::objects::NAMESPACE;
+use crate::host::{Halt, View};
+use crate::kube::api::node;
+use crate::kube::doctor::{self, Finding, Focus};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+
+pub const DIAGNOSE_CLUSTER: Module = Module {
+    names: &["diagnose_cluster"],
+    about: "Find the faults that the cluster's API shows",
+    params: &[
+        Param::optional(&["nodes"], Type::List)
+            .by_default("all")
+            .about("Only these Nodes and their pods."),
+        NAMESPACE.by_default("all").about("Only what is in this namespace."),
+    ],
+    build: |args| {
+        let nodes = args.list("nodes").unwrap_or_default();
+        let nodes: Result<_, _> = nodes.iter().map(|name| node::name(name)).collect();
+        Work::on_host(Focus {
+            nodes: nodes.map_err(|why| args.error("nodes", why))?,
+            namespace: args.string("namespace"),
+        })
+    },
+};
+
+pub const DIAGNOSE_HOST: Module = Module {
+    names: &["diagnose_host"],
+    about: "Find the faults that show on this node itself",
+    params: &[
+        Param::required(&["name"], Type::Line).about("What to call the node."),
+        Param::optional(&["dns_servers"], Type::List)
+            .about("The addresses that it is meant to ask."),
+    ],
+    build,
+};
+
+struct Host {
+    name: String,
+    dns_servers: Vec<IpAddr>,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let address = |text: String| {
+        text.parse().map_err(|_| args.error("dns_servers", format!("`{text}` is no address")))
+    };
+    let dns_servers: Result<_, _> =
+        args.list("dns_servers").into_iter().flatten().map(address).collect();
+    Work::on_host(Host { name: args.need("name", Args::string)?, dns_servers: dns_servers? })
+}
+
+fn conclusion(findings: &[Finding]) -> Decision {
+    let rules: Vec<&str> = findings.iter().map(|it| it.rule.as_str()).collect();
+    let found = if rules.is_empty() { "nothing".into() } else { rules.join(", ") };
+    Decision::unchanged(format!("found {found}")).result("findings", json!(findings))
+}
+
+impl Resource for Focus {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let (findings, warnings) = doctor::examine_cluster(host, self)?;
+        Ok(Decision { warnings, ..conclusion(&findings) })
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+
+    fn needs_its_host(&self) -> bool {
+        false
+    }
+}
+
+impl Resource for Host {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        Ok(conclusion(&doctor::examine_host(host, &self.name, &self.dns_servers)?))
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,43 @@
+//! `kube_endpoint`: tests the cluster's endpoint from a host, by TLS. It changes nothing.
+
+use crate::host::{Halt, View};
+use crate::kube::health::handshake::Handshake;
+use crate::kube::info;
+use crate::modules::{Decision, Module, Resource, Work};
+
+pub const KUBE_ENDPOINT: Module = Module {
+    names: &["kube_endpoint"],
+    about: "Test from this host that the cluster's endpoint has the cluster's certificate",
+    params: &[],
+    build: |_| Work::on_host(EndpointTest),
+};
+
+struct EndpointTest;
+
+impl Resource for EndpointTest {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let endpoint = info::endpoint(host)?;
+        let handshake = Handshake::attempt(host, &endpoint)?;
+        if let Some(finding) = handshake.finding(&endpoint) {
+            return Err(Halt::Fail(finding));
+        }
+        Ok(match handshake {
+            Handshake::Untried(_) if host.may_gain_software() => {
+                Decision::unchanged("it is tested once the host has its packages")
+            }
+            Handshake::Untried(why) => Decision::unchanged("it is left for the join to try")
+                .warn(format!("the endpoint was not tested: {why}")),
+            _ => {
+                Decision::unchanged(format!("{} has the cluster's certificate", endpoint.address()))
+            }
+        })
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+
+    fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
+        Ok(Decision::unchanged("kubeadm tests the endpoint as it joins"))
+    }
+}

@@ -1,0 +1,35 @@
+//! The modules for add-ons, which are Helm's releases.
+
+mod difference;
+mod release;
+mod rendering;
+mod values;
+
+pub use release::HELM_RELEASE;
+
+use crate::host::{Halt, View};
+use crate::kube::api::release::Release;
+use crate::modules::{Decision, Module, Resource, Work};
+
+pub const HELM_INFO: Module = Module {
+    names: &["helm_info"],
+    about: "List the add-ons with their states",
+    params: &[super::objects::NAMESPACE.by_default("all").about("Where to look.")],
+    build: |args| Work::on_host(Listing { namespace: args.string("namespace") }),
+};
+
+struct Listing {
+    namespace: Option<String>,
+}
+
+impl Resource for Listing {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let releases = Release::all(host, self.namespace.as_deref())?;
+        let addons = Halt::all(releases.iter().map(|release| release.addon(host)))?;
+        Ok(Decision::unchanged("listed the add-ons").result("addons", serde_json::json!(addons)))
+    }
+
+    fn needs_its_host(&self) -> bool {
+        false
+    }
+}

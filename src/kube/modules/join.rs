@@ -1,0 +1,276 @@
+//! `kube_join`: makes a prepared host a node of a kubeadm cluster.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use crate::host::files::{Follow, RemotePath};
+use crate::host::guard::Guarded;
+use crate::host::{Action, Halt, View};
+use crate::kube::actions::{KubeadmJoin, Taint, kubelet_log};
+use crate::kube::api::node::Node;
+use crate::kube::info::{self, Endpoint, Flavour, Version};
+use crate::kube::membership::Traces;
+use crate::kube::proof::hold;
+use crate::modules::formats;
+use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::sh;
+
+pub const KUBE_JOIN: Module = Module {
+    names: &["kube_join"],
+    about: "Join a prepared host to the cluster with kubeadm and a short-lived token",
+    params: &[
+        super::NAME,
+        super::TAINTS,
+        super::LABELS
+            .about("Labels to register with. Those that a kubelet may not set are left out."),
+        Param::optional(&["hold"], Type::Bool)
+            .by_default("`false`")
+            .about("Also register with `enlist/unproven:NoSchedule`."),
+        Param::optional(&["cri_socket"], Type::Line)
+            .checked(formats::socket)
+            .by_default("kubeadm looks for one")
+            .about("The runtime's socket."),
+        Param::optional(&["kubelet_arguments"], Type::Map)
+            .checked(formats::flags)
+            .about("More flags for the kubelet."),
+        Param::optional(&["ignore_preflight_errors"], Type::List)
+            .about("Checks of kubeadm's that may fail."),
+    ],
+    build,
+};
+
+struct Join {
+    name: String,
+    taints: Vec<Taint>,
+    labels: BTreeMap<String, String>,
+    /// Those that only an administrator may set.
+    reserved_labels: Vec<String>,
+    cri_socket: Option<String>,
+    kubelet_arguments: Vec<(String, String)>,
+    ignored_checks: Vec<String>,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let argument = |(name, value): (&String, &Value)| {
+        Some((name.trim_start_matches('-').to_owned(), super::label_text(value)?))
+    };
+    let mut taints = super::taints(args, "taints");
+    taints.extend((args.flag("hold") == Some(true)).then(hold::taint));
+    let given = args.map("labels").into_iter().flatten();
+    let given = given.filter_map(|(key, value)| Some((key.clone(), super::label_text(value)?)));
+    let (labels, reserved): (BTreeMap<_, _>, _) = given.partition(|(key, _)| kubelet_may_set(key));
+    let mut kubelet_arguments: Vec<_> =
+        args.map("kubelet_arguments").into_iter().flatten().filter_map(argument).collect();
+    if !labels.is_empty() {
+        let own = kubelet_arguments
+            .extract_if(.., |(name, _)| name == "node-labels")
+            .map(|(_, list)| list);
+        let all: Vec<String> =
+            own.chain(labels.iter().map(|(key, value)| format!("{key}={value}"))).collect();
+        kubelet_arguments.push(("node-labels".into(), all.join(",")));
+    }
+    Work::on_host(Join {
+        labels,
+        reserved_labels: reserved.iter().map(|(key, value)| format!("{key}={value}")).collect(),
+        name: super::node_name(args)?,
+        taints,
+        cri_socket: args.string("cri_socket"),
+        kubelet_arguments,
+        ignored_checks: args.list("ignore_preflight_errors").unwrap_or_default(),
+    })
+}
+
+/// With any other label in Kubernetes's own domains, the kubelet refuses to start.
+fn kubelet_may_set(key: &str) -> bool {
+    let domain = format!(".{}", key.split_once('/').map_or("", |(domain, _)| domain));
+    let is_in = |domains: [&str; 2]| domains.iter().any(|it| domain.ends_with(it));
+    !is_in([".kubernetes.io", ".k8s.io"])
+        || is_in([".node.kubernetes.io", ".kubelet.kubernetes.io"])
+        || ["topology.kubernetes.io/zone", "topology.kubernetes.io/region"].contains(&key)
+}
+
+const KUBELET_SETTINGS: &str = "/var/lib/kubelet/config.yaml";
+
+impl Resource for Join {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let (endpoint, version, traces) =
+            (info::endpoint(host), info::version(host), Traces::read(host, Flavour::Kubeadm));
+        let (node, resolver) = (Node::find(host, &self.name), resolver_file(host));
+        let settings = host.read(&RemotePath::fixed(KUBELET_SETTINGS));
+        let (endpoint, version, traces, node) = (endpoint?, version?, traces?, node?);
+        let is_ours = traces
+            .authority
+            .as_ref()
+            .is_none_or(|authority| endpoint.shares_authority_with(authority));
+        match (traces.is_empty(), node) {
+            (true, None) => {}
+            (true, Some(_)) => {
+                return Err(Halt::Refuse(format!(
+                    "the cluster has a node {} already, and this host is not it",
+                    self.name
+                )));
+            }
+            _ if !is_ours => {
+                return Err(Halt::Refuse("this host is a node of another cluster".into()));
+            }
+            (false, Some(_)) if traces.has_credentials => {
+                return Ok(Decision::unchanged("it has joined"));
+            }
+            (false, _) => {
+                return Err(Halt::Fail(
+                    "this host is half-joined; run `enlist clear` on it first".into(),
+                ));
+            }
+        }
+        // The folder may be a link to a disk that holds more.
+        if let (found, Some(bytes)) = settings?
+            && !bytes.is_empty()
+            && !String::from_utf8_lossy(&bytes).contains("KubeletConfiguration")
+        {
+            return Err(Halt::Refuse(format!(
+                "kubeadm would write over {}, which is not a kubelet's; move it away",
+                found.path
+            )));
+        }
+        let action = self.action(&endpoint, version, resolver?);
+        let summary = format!(
+            "join the cluster at {}, with a token that is revoked afterwards",
+            endpoint.address()
+        );
+        let mut decision = Decision::change(summary, vec![action]);
+        decision.diffs.extend(
+            self.taints.iter().map(|taint| Diff::value("taint", "none", taint.to_string())),
+        );
+        decision.diffs.extend(self.labels.iter().map(|(key, value)| {
+            Diff::value(format!("label {key}"), "none", format!("\"{value}\""))
+        }));
+        let node = Node {
+            labels: self.labels.clone(),
+            taints: self.taints.clone(),
+            not_ready: Some("it has just joined".into()),
+            ..Node::default()
+        };
+        decision.leaves.push(node.predicted(&self.name));
+        Ok(decision)
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let (endpoint, version) = (info::endpoint(host), info::version(host));
+        let (endpoint, version) = (endpoint?, version?);
+        let expects_resolved =
+            info::kubelet_configuration(host, version)?["resolvConf"] == BEHIND_STUB;
+        let join = |resolver| {
+            let action = self.action(&endpoint, version, resolver);
+            sh!("printf '%s\\n' \"$TOKEN\" | (\n", action.environment(), action.script(), "\n)\n")
+        };
+        let without_resolved = match expects_resolved {
+            true => sh!("elif [ ! -e ", BEHIND_STUB, " ]; then\n", join(Some(PLAIN))),
+            false => sh!(""),
+        };
+        let run = sh! {
+            "if grep -Eq '^nameserver[[:space:]]+127[.]0[.]0[.]53' ", PLAIN, "; then\n", join(Some(BEHIND_STUB)),
+            without_resolved, "else\n", join(None), "fi",
+        };
+        let what = format!("join the cluster at {}", endpoint.address());
+        let mut decision = Decision::scripted([
+            Guarded::step(what, sh!("has_joined"), run),
+            self.registration(&endpoint),
+        ]);
+        decision.warnings.extend((!self.reserved_labels.is_empty()).then(|| {
+            format!("a node may not give itself every label; once it has joined, run `kubectl label node {} {}`", self.name, self.reserved_labels.join(" "))
+        }));
+        Ok(decision)
+    }
+}
+
+impl Join {
+    fn action(&self, endpoint: &Endpoint, version: Version, resolver: Option<&str>) -> Action {
+        Action::KubeadmJoin(KubeadmJoin {
+            node: self.name.clone(),
+            endpoint: endpoint.address(),
+            configuration: self.configuration(version, resolver).to_string(),
+            discovery: discovery(endpoint).to_string(),
+        })
+    }
+
+    /// `kubeadm join` can succeed while the kubelet cannot run. The node has no client but curl.
+    fn registration(&self, endpoint: &Endpoint) -> Guarded {
+        let ask = sh! {
+            "! command -v curl || curl -sf -m 10 -o /dev/null --noproxy '*' --cacert /etc/kubernetes/pki/ca.crt ",
+            "--cert /var/lib/kubelet/pki/kubelet-client-current.pem -g ",
+            format!("https://{}/api/v1/nodes/{}", endpoint.address(), self.name),
+        };
+        let wait = sh! {
+            "for _ in $(seq 60); do if ", ask, "; then exit; fi >/dev/null; sleep 1; done\n",
+            "echo 'The node did not register. The kubelet says:'; { ", kubelet_log(), "; } | tail -n 10; exit 1",
+        };
+        Guarded::step("wait for the node to register", ask, wait)
+    }
+
+    /// The taints go in at registration, so that no pod lands on the node before them.
+    fn configuration(&self, version: Version, resolver: Option<&str>) -> Value {
+        let is_given = self.kubelet_arguments.iter().any(|(name, _)| name == "resolv-conf");
+        let resolver =
+            resolver.filter(|_| !is_given).map(|file| ("resolv-conf".to_owned(), file.to_owned()));
+        let arguments = self.kubelet_arguments.iter().chain(&resolver);
+        let as_map = || {
+            arguments
+                .clone()
+                .map(|(name, value)| (name.clone(), json!(value)))
+                .collect::<Map<_, _>>()
+                .into()
+        };
+        let (api, arguments): (_, Value) = match (version.0, version.1) {
+            (1, ..22) => ("v1beta2", as_map()),
+            (1, 22..31) => ("v1beta3", as_map()),
+            _ => (
+                "v1beta4",
+                arguments
+                    .clone()
+                    .map(|(name, value)| json!({ "name": name, "value": value }))
+                    .collect(),
+            ),
+        };
+        json!({
+            "apiVersion": format!("kubeadm.k8s.io/{api}"),
+            "kind": "JoinConfiguration",
+            "discovery": { "file": { "kubeConfigPath": KubeadmJoin::DISCOVERY_FILE } },
+            "nodeRegistration": {
+                "name": self.name,
+                "criSocket": self.cri_socket,
+                "taints": self.taints,
+                "kubeletExtraArgs": arguments,
+                "ignorePreflightErrors": self.ignored_checks,
+            },
+        })
+    }
+}
+
+const PLAIN: &str = "/etc/resolv.conf";
+const BEHIND_STUB: &str = "/run/systemd/resolve/resolv.conf";
+
+/// The file that pods get their name servers from, where the cluster's one setting for all nodes
+/// does not suit this one. Inside a pod, systemd-resolved's stub address leads nowhere.
+fn resolver_file(host: &View<'_>) -> Result<Option<&'static str>, Halt> {
+    let (own, behind) = (
+        host.read_text(&RemotePath::fixed(PLAIN)),
+        host.find(&RemotePath::fixed(BEHIND_STUB), Follow::Yes),
+    );
+    let is_stub = |line: &str| line.split_whitespace().eq(["nameserver", "127.0.0.53"]);
+    if own?.1.is_some_and(|text| text.lines().any(is_stub)) {
+        return Ok(Some(BEHIND_STUB));
+    }
+    let expects_resolved =
+        info::kubelet_configuration(host, info::version(host)?)?["resolvConf"] == BEHIND_STUB;
+    Ok((expects_resolved && behind?.entry.is_none()).then_some(PLAIN))
+}
+
+/// The CA came over SSH from the control plane, so kubeadm need not discover it and pin a hash.
+fn discovery(endpoint: &Endpoint) -> Value {
+    endpoint.kubeconfig(&json!({ "token": KubeadmJoin::TOKEN }))
+}

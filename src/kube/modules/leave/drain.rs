@@ -1,0 +1,243 @@
+//! `kube_leave` with `state: drained`: cordons the Nodes, and evicts their pods round by round.
+
+use std::cell::{OnceCell, RefCell};
+use std::time::{Duration, Instant};
+
+use super::{KubeLeave, Nodes, cordon, losses, not_yet};
+use crate::host::{Action, Halt, View};
+use crate::kube::actions::{Eviction, Leave, PodId};
+use crate::kube::api::budget::Budget;
+use crate::kube::api::workload::{self, Pod, names};
+use crate::kube::drain::{Drain, Step, terminating};
+use crate::modules::Decision;
+
+/// How long to wait before asking again for evictions that the server has refused.
+const RETRY_DELAY: Duration = Duration::from_secs(5);
+const EVICTED: &str = "evicted last";
+
+/// What one drain remembers between its rounds.
+#[derive(Default)]
+pub struct Progress {
+    started: OnceCell<Instant>,
+    /// The pods that were there once all nodes were cordoned.
+    first_pods: OnceCell<Vec<Pod>>,
+    last_evictions: RefCell<Option<(Vec<PodId>, Instant)>>,
+}
+
+impl Progress {
+    /// A pod that tolerates the cordon, or names its node, is put back as often as it is evicted.
+    fn has_come_back(&self, pod: &Pod) -> bool {
+        !pod.is_unmanaged() && self.first_pods.get().is_some_and(|first| !pod.is_among(first))
+    }
+
+    fn may_ask_for(&self, pods: &[PodId]) -> bool {
+        let mut last = self.last_evictions.borrow_mut();
+        let is_repeat = last.as_ref().is_some_and(|(asked, time)| {
+            time.elapsed() < RETRY_DELAY && pods.iter().all(|pod| asked.contains(pod))
+        });
+        if !is_repeat {
+            *last = Some((pods.to_vec(), Instant::now()));
+        }
+        !is_repeat
+    }
+}
+
+impl KubeLeave {
+    pub(super) fn drain(
+        &self,
+        host: &View<'_>,
+        nodes: &Nodes,
+        progress: &Progress,
+    ) -> Result<Decision, Halt> {
+        let (pods, api) = (self.pods(host, nodes, &self.selector), workload::eviction_api(host));
+        let (budgets, now) = (Budget::all(host), crate::kube::api::now(host));
+        let (pods, budgets, now) = (pods?, budgets?, now?);
+        // No kubelet will confirm the end of a dead node's pods, so they get no time for it.
+        let grace_period = self.grace_period.or(self.is_dead.then_some(0));
+        let eviction = Eviction { api: api?, grace_period };
+
+        let (returned, pods): (Vec<Pod>, Vec<Pod>) =
+            pods.into_iter().partition(|pod| progress.has_come_back(pod));
+        let (abandoned, pods): (Vec<Pod>, Vec<Pod>) =
+            pods.into_iter().partition(|pod| self.is_abandoned(pod, nodes, now));
+        self.check_losses(&pods)?;
+        let node_names: Vec<String> = nodes.keys().cloned().collect();
+        let drain = Drain { nodes: &node_names, pods: &pods, budgets: &budgets, eviction };
+        let whole = (!host.round.acted).then(|| self.describe(host, nodes, &drain)).transpose()?;
+        if host.round.planning {
+            return Ok(whole.unwrap_or_default());
+        }
+
+        let started = progress.started.get_or_init(Instant::now);
+        let time_left = self.timeout.saturating_sub(started.elapsed());
+        let mut round = cordon(nodes);
+        if round.actions.is_empty() {
+            progress.first_pods.get_or_init(|| [&pods[..], &abandoned].concat());
+        }
+        if round.actions.is_empty() && pods.is_empty() {
+            round.warnings = leftovers(&returned, &abandoned);
+        } else if time_left.is_zero() {
+            return Err(self.failure(host, &drain)?);
+        } else if round.actions.is_empty() {
+            round = next_eviction(host, &drain, progress, time_left)?;
+        }
+        // The first round that acts reports the whole drain, as the plan did.
+        if let Some(whole) = whole {
+            let warnings = [whole.warnings, round.warnings].concat();
+            round = Decision { actions: round.actions, warnings, ..whole };
+        }
+        Ok(Decision { has_more_rounds: true, ..round })
+    }
+
+    /// Whether the pod is deleted, and only waits for a kubelet that is not going to answer.
+    fn is_abandoned(&self, pod: &Pod, nodes: &Nodes, now: i64) -> bool {
+        let is_down = nodes.get(&pod.spec.node_name).is_some_and(|node| node.not_ready.is_some());
+        let is_given_up = |end: jiff::Timestamp| self.is_dead || is_down && end.as_second() < now;
+        pod.metadata.finalizers.is_empty()
+            && pod.metadata.deletion_timestamp.is_some_and(is_given_up)
+    }
+
+    /// The whole drain, as a plan shows it. What it loses is in the actions, the diffs and the
+    /// pins, which an apply is held to. Replaceable pods and budgets change from one minute to the
+    /// next, so they are only in the summary and the warnings.
+    fn describe(
+        &self,
+        host: &View<'_>,
+        nodes: &Nodes,
+        drain: &Drain<'_>,
+    ) -> Result<Decision, Halt> {
+        let host_names =
+            nodes.values().filter_map(|node| node.labels.get("kubernetes.io/hostname"));
+        let all_names: Vec<&str> = nodes.keys().chain(host_names).map(String::as_str).collect();
+        let (all, volumes) =
+            (self.pods(host, nodes, ""), workload::pinned_volumes(host, &all_names));
+        let (obstacles, selected) =
+            (drain.budget_obstacles(host), self.pods(host, nodes, &self.selector));
+        let (all, volumes, obstacles, selected) = (all?, volumes?, obstacles?, selected?);
+        let (lost, replaceable): (Vec<&Pod>, _) =
+            drain.pods.iter().partition(|pod| pod.is_irreplaceable());
+        let unselected: Vec<&Pod> = all.iter().filter(|pod| !pod.is_among(&selected)).collect();
+
+        let mut decision = cordon(nodes);
+        let listed = drain.nodes.join(", ");
+        if decision.actions.is_empty() && drain.pods.is_empty() {
+            decision.summary = format!("{listed} is cordoned, and has no pod to evict");
+        } else {
+            let verb = if decision.actions.is_empty() { "drain" } else { "cordon and drain" };
+            decision.summary = format!("{verb} {listed}");
+            // Pods can arrive until the cordon, so this is planned even if there is none now.
+            decision.actions.push(evict_replaceable(drain, &replaceable));
+        }
+        for pod in replaceable.iter().filter(|pod| !pod.is_terminating()) {
+            decision.summary +=
+                &format!("\nevict the pod {} from {}", pod.name(), pod.spec.node_name);
+        }
+        decision.actions.extend((!lost.is_empty()).then(|| evict_irreplaceable(drain, &lost)));
+        decision.diffs.extend(lost.iter().flat_map(|pod| losses(pod, EVICTED)));
+        decision
+            .pins
+            .extend(lost.iter().map(|pod| pod.metadata.uid.clone()).chain(volumes.clone()));
+
+        let stuck = drain.pods.iter().filter(|pod| pod.is_terminating()).map(terminating);
+        decision.warnings.extend(obstacles.into_iter().chain(stuck).map(|it| it.cause));
+        for pod in drain.pods {
+            let left = |path| format!("the hostPath {path} of {} stays behind", pod.name());
+            decision.warnings.extend(pod.host_paths().map(left));
+        }
+        for pod in Halt::all(drain.nodes.iter().map(|it| workload::own_pods(host, it)))?.concat() {
+            decision.warnings.extend(pod.empty_dirs().map(|volume| {
+                let name = pod.name();
+                format!("{name} belongs to its node, and its emptyDir {volume} goes with a reset")
+            }));
+        }
+        decision.warnings.extend(
+            unselected
+                .iter()
+                .map(|pod| format!("{} is not selected, and is not evicted", pod.name())),
+        );
+        decision.warnings.extend(volumes.iter().map(|volume| {
+            format!("a local volume stays behind, out of every pod's reach: {volume}")
+        }));
+        for name in drain.nodes {
+            let staying: Vec<&Pod> =
+                unselected.iter().copied().filter(|pod| pod.spec.node_name == *name).collect();
+            decision.leaves.push(workload::predicted_pods(name, "", &staying));
+            decision.leaves.push(workload::predicted_pods(name, &self.selector, &[]));
+        }
+        Ok(Decision { is_volatile: true, ..decision })
+    }
+
+    fn failure(&self, host: &View<'_>, drain: &Drain<'_>) -> Result<Halt, Halt> {
+        let obstacles = drain.obstacles(host)?;
+        let is_blocking = |pod: &&Pod| {
+            !pod.is_irreplaceable()
+                || obstacles.iter().flat_map(|it| &it.pods).any(|other| other.id() == pod.id())
+        };
+        let (blocking, spared): (Vec<&Pod>, Vec<&Pod>) = drain.pods.iter().partition(is_blocking);
+        let mut lines =
+            vec![format!("the drain did not finish within {} s.", self.timeout.as_secs())];
+        if !blocking.is_empty() {
+            lines.push(format!("These pods block the drain: {}", names(blocking)));
+        }
+        lines.extend(obstacles.iter().map(|obstacle| format!("- {}", obstacle.cause)));
+        if !spared.is_empty() {
+            lines.push(format!(
+                "These pods cannot come back, and were not evicted: {}",
+                names(spared)
+            ));
+        }
+        lines.push(format!(
+            "Each Node is still cordoned. Fix the cause and run this again, or keep the Node with `kubectl uncordon {}`.",
+            drain.nodes.join(" ")
+        ));
+        Ok(Halt::Fail(lines.join("\n")))
+    }
+}
+
+fn next_eviction(
+    host: &View<'_>,
+    drain: &Drain<'_>,
+    progress: &Progress,
+    time_left: Duration,
+) -> Result<Decision, Halt> {
+    let change = |action: Action| Decision::change(action.describe(), vec![action]);
+    let obstacles = drain.budget_obstacles(host)?;
+    match drain.next_step(host, time_left)? {
+        Step::EvictReplaceable(pods) if progress.may_ask_for(&ids(&pods)) => {
+            Ok(change(evict_replaceable(drain, &pods)))
+        }
+        Step::EvictIrreplaceable(pods) if progress.may_ask_for(&ids(&pods)) => {
+            let diffs = pods.iter().flat_map(|pod| losses(pod, EVICTED)).collect();
+            Ok(Decision { diffs, ..change(evict_irreplaceable(drain, &pods)) })
+        }
+        _ => {
+            let causes: String = obstacles.iter().map(|it| format!("; {}", it.cause)).collect();
+            Err(not_yet(host, format!("the pods of {} to leave{causes}", drain.nodes.join(", "))))
+        }
+    }
+}
+
+fn ids(pods: &[&Pod]) -> Vec<PodId> {
+    pods.iter().map(|pod| pod.id()).collect()
+}
+
+fn evict_replaceable(drain: &Drain<'_>, pods: &[&Pod]) -> Action {
+    let (nodes, eviction) = (drain.nodes.to_vec(), drain.eviction);
+    Action::Leave(Leave::EvictReplaceable { nodes, pods: ids(pods), eviction })
+}
+
+fn evict_irreplaceable(drain: &Drain<'_>, pods: &[&Pod]) -> Action {
+    Action::Leave(Leave::EvictIrreplaceable { pods: ids(pods), eviction: drain.eviction })
+}
+
+/// Warnings for the pods that a finished drain leaves on its nodes.
+fn leftovers(returned: &[Pod], abandoned: &[Pod]) -> Vec<String> {
+    let returned = returned.iter().map(|pod| {
+        let (name, node) = (pod.name(), &pod.spec.node_name);
+        format!("its controller has put {name} on {node} in spite of the cordon")
+    });
+    let abandoned = abandoned.iter().map(|pod| {
+        format!("{} is deleted, but no kubelet has confirmed that it has stopped", pod.name())
+    });
+    returned.chain(abandoned).collect()
+}

@@ -1,0 +1,89 @@
+//! `kube_member`: which Node a host is, if any. It changes nothing.
+
+use serde_json::json;
+
+use crate::host::{Halt, View};
+use crate::kube::api::node::{self, Node};
+use crate::kube::health::pulse::{Liveness, Watch};
+use crate::kube::health::readiness::Readiness;
+use crate::kube::standing::Standing;
+use crate::modules::{Decision, Module, Param, Resource, Type, Work};
+
+pub const KUBE_MEMBER: Module = Module {
+    names: &["kube_member"],
+    about: "Find out which Node this host is, or list the cluster's Nodes",
+    params: &[
+        Param::optional(&["name"], Type::Line).about("The name that its Node would have."),
+        Param::optional(&["list"], Type::Bool).by_default("`false`").about(
+            "Register the cluster's `nodes`, `control_plane` and `ready` in place of `standing`.",
+        ),
+        Param::optional(&["ask_kubelets"], Type::List).about(
+            "With `list`: Nodes to ask. Those whose kubelet answers are registered as `alive`.",
+        ),
+    ],
+    build: |args| match args.flag("list") {
+        Some(true) => {
+            Work::on_host(Listing { asked: args.list("ask_kubelets").unwrap_or_default() })
+        }
+        _ => Work::on_host(Member { name: args.string("name") }),
+    },
+};
+
+struct Member {
+    name: Option<String>,
+}
+
+struct Listing {
+    asked: Vec<String>,
+}
+
+impl Resource for Member {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let standing = Standing::read(host, self.name.as_deref())?;
+        let summary = match &standing.node {
+            Some(node) if standing.is_member => format!("it is the Node {node}"),
+            _ => "it is not a member".into(),
+        };
+        let (mut not_ready, mut hooks) = (None, Vec::new());
+        if let Some(name) = standing.node.as_ref().filter(|_| standing.is_member)
+            && let Some(node) = Node::find(host, name)?
+        {
+            let pending = host.pending_hooks();
+            not_ready = Readiness::default().on_host(host, name, &node)?;
+            hooks.extend(pending?);
+        }
+        let decision = Decision::unchanged(summary).result("standing", json!(standing));
+        Ok(decision.result("not_ready", not_ready).result("pending_hooks", hooks))
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+}
+
+impl Resource for Listing {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let (nodes, control_plane) = (node::identities(host), node::control_plane_names(host));
+        let (ready, watch) = (node::ready_names(host), Watch::default());
+        let if_alive = |name: &String| {
+            let name = node::name(name).map_err(Halt::Refuse)?;
+            let Some(node) = Node::find(host, &name)? else { return Ok(None) };
+            Ok((watch.liveness(host, &name, &node)? == Liveness::Alive).then_some(name))
+        };
+        let alive: Vec<String> =
+            Halt::all(self.asked.iter().map(if_alive))?.into_iter().flatten().collect();
+        Ok(Decision::unchanged("the cluster has answered")
+            .result("nodes", json!(nodes?))
+            .result("control_plane", control_plane?)
+            .result("ready", ready?)
+            .result("alive", alive))
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+
+    fn needs_its_host(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,82 @@
+//! The modules that read a cluster, check a host against it, join it and mark its Node.
+
+mod cluster;
+mod compare;
+pub(crate) mod diagnose;
+mod endpoint;
+pub(crate) mod helm;
+mod join;
+mod leave;
+mod lookalikes;
+mod member;
+mod node;
+pub(crate) mod objects;
+mod okd;
+mod preflight;
+mod proof;
+mod reset;
+pub(crate) mod roles;
+mod script_checks;
+
+use serde_json::Value;
+
+pub use cluster::KUBE_CLUSTER;
+pub use compare::KUBE_COMPARE;
+pub use endpoint::KUBE_ENDPOINT;
+pub use join::KUBE_JOIN;
+pub use leave::KUBE_LEAVE;
+pub use lookalikes::KUBE_LOOKALIKES;
+pub use member::KUBE_MEMBER;
+pub use node::KUBE_NODE;
+pub use okd::{OKD_BOOTSTRAP, OKD_CLIENT_CSR, OKD_JOIN, OKD_SERVING_CSR};
+pub use preflight::KUBE_PREFLIGHT;
+pub use proof::{KUBE_DAEMONS, KUBE_HOLD, KUBE_RELEASE};
+pub use reset::KUBE_RESET;
+
+use crate::kube::actions::{Taint, check_label};
+use crate::kube::api::node::name as kubelet_name;
+use crate::modules::{Args, Param, Type};
+use crate::render::jinja::to_text;
+use crate::source::InputError;
+
+const NAME: Param = Param::required(&["name"], Type::Line).about("The Node's name.");
+
+const TAINTS: Param = Param::optional(&["taints"], Type::Items)
+    .about("Each is `key=value:Effect`, or a map with those three. The Node keeps its others.")
+    .checked(|taints| {
+        taints.as_array().into_iter().flatten().try_for_each(|taint| Taint::parse(taint).map(drop))
+    });
+
+const LABELS: Param = Param::optional(&["labels"], Type::Map)
+    .about("A null value removes the label. The Node keeps its others.")
+    .checked(|labels| {
+        labels.as_object().into_iter().flatten().try_for_each(|(key, value)| match value {
+            Value::Object(_) => {
+                Err(format!("the label `{key}` holds a map; in TOML, a key with dots needs quotes"))
+            }
+            // `1.10` would arrive as 1.1.
+            Value::Number(number) if number.is_f64() => {
+                Err(format!("the value of the label `{key}` needs quotes"))
+            }
+            _ => check_label(key, &label_text(value).unwrap_or_default()),
+        })
+    });
+
+/// `None` removes the label.
+fn label_text(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::Bool(flag) => Some(flag.to_string()),
+        other => Some(to_text(other)),
+    }
+}
+
+fn node_name(args: &Args<'_>) -> Result<String, InputError> {
+    kubelet_name(args.need("name", Args::text)?)
+        .map_err(|why| args.error("name", why).hint("set `node_name` for this host"))
+}
+
+fn taints(args: &Args<'_>, name: &str) -> Vec<Taint> {
+    let given = args.value(name).and_then(Value::as_array).into_iter().flatten();
+    given.filter_map(|taint| Taint::parse(taint).ok()).collect()
+}

@@ -1,0 +1,48 @@
+//! `kube_info`: reads one object. It changes nothing.
+
+use crate::host::{Halt, View};
+use crate::kube::api::object::{Reference, Served};
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Work};
+
+pub const KUBE_INFO: Module = Module {
+    names: &["kube_info"],
+    about: "Read an object of the cluster",
+    params: &[
+        super::API_VERSION,
+        Param { required: true, ..super::KIND },
+        Param { required: true, ..super::NAME },
+        super::NAMESPACE.by_default("`default`").about("For a kind that has one."),
+    ],
+    build,
+};
+
+struct Info(Reference);
+
+fn build(args: &Args<'_>) -> Built {
+    let kind = args.need("kind", Args::string)?;
+    args.renderer.reads().secret |= kind == "Secret";
+    Work::on_host(Info(Reference {
+        api_version: args.string("api_version").unwrap_or("v1".into()),
+        kind,
+        namespace: args.string("namespace"),
+        name: args.need("name", Args::string)?,
+    }))
+}
+
+impl Resource for Info {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let Self(reference) = self;
+        let kind = Served::find(host, &reference.api_version, &reference.kind)?;
+        let address = kind.map(|kind| kind.object(reference.namespace.as_deref(), &reference.name));
+        let object = address.map(|address| address.read(host)).transpose()?.flatten();
+        let summary =
+            format!("{} {reference}", if object.is_some() { "read" } else { "there is no" });
+        Ok(Decision::unchanged(summary)
+            .result("found", object.is_some())
+            .result("object", object.unwrap_or(serde_json::json!({}))))
+    }
+
+    fn needs_its_host(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,318 @@
+//! `kube_preflight`: finds out what a host is, and every reason why it could not join.
+
+use std::time::Duration;
+
+use ipnet::IpNet;
+use serde_json::json;
+
+use crate::host::files::RemotePath;
+use crate::host::tcp::{CANNOT_TRY, tcp_connect};
+use crate::host::{Halt, Site, View};
+use crate::kube::api::node::{self, Identity, Node};
+use crate::kube::health::handshake::Handshake;
+use crate::kube::health::kubelet::Health;
+use crate::kube::info::{self, Endpoint, Flavour};
+use crate::kube::membership::{Membership, Traces};
+use crate::modules::formats;
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::sh;
+
+pub const KUBE_PREFLIGHT: Module = Module {
+    names: &["kube_preflight"],
+    about: "Sort a host as blank or a member, and report all that would keep it from joining",
+    params: &[
+        super::NAME,
+        Param::required(&["machine_id"], Type::Line).about("This host's machine id."),
+        Param::required(&["addresses"], Type::List)
+            .checked(formats::addresses)
+            .about("This host's addresses."),
+        Param::optional(&["peers"], Type::Map)
+            .about("Other new hosts to tell it from, as `kube_lookalikes` gives them."),
+        Param::optional(&["findings"], Type::Items)
+            .about("Findings of the playbook's own, to report with the rest."),
+        Param::optional(&["max_clock_skew"], Type::Int)
+            .by_default("30")
+            .about("Seconds that the clock may be off."),
+        Param::optional(&["min_free_mib"], Type::Int)
+            .by_default("2048")
+            .about("The space that `/var/lib` needs."),
+        Param::optional(&["swap"], Type::Choice(&["refuse", "warn", "allow"]))
+            .by_default("`refuse`")
+            .about("What to do if swap is on."),
+        Param::optional(&["resolves_later"], Type::Bool)
+            .by_default("`false`")
+            .about("Skip the API's port if the host cannot resolve its name yet."),
+        Param::optional(&["resets"], Type::Bool)
+            .by_default("`false`")
+            .about("Let a half-joined host pass."),
+        Param::optional(&["reserved_subnets"], Type::List)
+            .about("Subnets that its addresses must not lie in."),
+        Param::optional(&["node_group"], Type::Line)
+            .about("On OKD, the node group that it is to join."),
+    ],
+    build,
+};
+
+struct Preflight {
+    me: Identity,
+    /// The other new hosts, by inventory name.
+    peers: Vec<(String, Identity)>,
+    /// What the playbook has already found.
+    findings: Vec<String>,
+    max_clock_skew: u64,
+    min_free_mib: u64,
+    swap: String,
+    /// The host's DNS is yet to be set up, so it need not know the endpoint's name.
+    resolves_later: bool,
+    /// A half-joined host is to be reset, and so is no finding.
+    resets: bool,
+    /// The cluster's pod and service ranges.
+    reserved_subnets: Vec<IpNet>,
+    /// On OKD, the group whose configuration the node gets.
+    node_group: Option<String>,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let mut findings = args.list("findings").unwrap_or_default();
+    let name = node::name(args.need("name", Args::text)?).unwrap_or_else(|why| {
+        findings.push(format!("{why}; set `node_name` for this host"));
+        String::new()
+    });
+    let reserved = args.list("reserved_subnets").unwrap_or_default().into_iter().map(|subnet| {
+        subnet
+            .parse()
+            .map_err(|_| args.error("reserved_subnets", format!("`{subnet}` is no subnet")))
+    });
+    Work::on_host(Preflight {
+        me: Identity {
+            name,
+            machine_id: args.need("machine_id", Args::string)?,
+            addresses: args.need("addresses", Args::list)?,
+        },
+        peers: super::lookalikes::identities(args, "peers")?,
+        findings,
+        max_clock_skew: args.number("max_clock_skew")?.unwrap_or(30),
+        min_free_mib: args.number("min_free_mib")?.unwrap_or(2048),
+        swap: args.text("swap").unwrap_or("refuse").to_owned(),
+        resolves_later: args.flag("resolves_later").unwrap_or(false),
+        resets: args.flag("resets").unwrap_or(false),
+        reserved_subnets: reserved.collect::<Result<_, _>>()?,
+        node_group: args.string("node_group"),
+    })
+}
+
+impl Resource for Preflight {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let flavour = info::flavour(host)?;
+        let (endpoint, nodes, traces) =
+            (info::endpoint(host), node::identities(host), Traces::read(host, flavour));
+        let (endpoint, nodes) = (endpoint?, nodes?);
+        if host.identity().uid != 0 {
+            return Err(Halt::Refuse(
+                "joining needs root: log in as root, or set `ansible_become = true`".into(),
+            ));
+        }
+        let membership = traces?.sort(&self.me, &nodes, &endpoint);
+        if membership == Membership::HalfJoined && flavour == Flavour::Kubeadm {
+            await_registration(host)?;
+        }
+        let is_blank = membership == Membership::Blank;
+        let needs_reset = membership == Membership::HalfJoined && self.resets;
+        let mut findings = match membership {
+            Membership::Member(name) => return self.member(host, name, flavour),
+            Membership::Foreign => vec!["it is a node of another cluster: its kubelet trusts another CA. Remove it from that cluster first".into()],
+            // Each step of OKD's join goes on from what the host has.
+            Membership::HalfJoined if flavour == Flavour::Okd3 || self.resets => Vec::new(),
+            Membership::HalfJoined => vec![format!(
+                "it is half-joined: it has the files of a join, and the cluster has no Node for it. {} \
+                 Scale up with --reset-failed, or run `enlist clear` on it",
+                Health::read(host)?.explain()
+            )],
+            Membership::Blank => Vec::new(),
+        };
+        let checks = [self.clock(host), self.disk(host), self.api_port(host, &endpoint)];
+        let (swap, kubelet_port) = (has_swap(host), kubelet_port_is_taken(host));
+        findings.extend(self.findings.iter().cloned().chain(self.clashes(&nodes)));
+        for check in checks {
+            findings.extend(check?);
+        }
+        if kubelet_port? && is_blank {
+            findings.push("something listens on the kubelet's port, 10250, already".into());
+        }
+        let mut decision = Decision::unchanged("it can join")
+            .result("member", false)
+            .result("held", false)
+            .result("needs_reset", needs_reset)
+            .result("name", json!(self.me.name));
+        match (swap?, self.swap.as_str()) {
+            (true, "refuse") => findings
+                .push("swap is on, and the cluster's kubelet does not start with swap".into()),
+            (true, "warn") => decision = decision.warn("swap is on, and will be turned off"),
+            _ => {}
+        }
+        if let (Flavour::Okd3, Some(group)) = (flavour, &self.node_group) {
+            decision = super::okd::check(host, &self.me.name, group, decision, &mut findings)?;
+        }
+        if findings.is_empty() {
+            return Ok(decision);
+        }
+        Err(Halt::Refuse(
+            findings.iter().fold("this host cannot join:".into(), |text, finding| {
+                format!("{text}\n- {finding}")
+            }),
+        ))
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        match self.findings.first() {
+            Some(finding) => Err(Halt::Refuse(finding.clone())),
+            None => super::script_checks::decide(
+                host,
+                &self.me.name,
+                self.min_free_mib,
+                self.swap == "refuse",
+            ),
+        }
+    }
+}
+
+/// `kubeadm join` can end a moment before the kubelet registers. A run that comes just then, after
+/// one that was cut off, must not take the host for half-joined and perhaps reset it.
+fn await_registration(host: &View<'_>) -> Result<(), Halt> {
+    if host.round.planning || host.round.overdue {
+        return Ok(());
+    }
+    let fresh = host.query(sh!("find /etc/kubernetes/kubelet.conf -mmin -1"))?;
+    if fresh.stdout.is_empty() || Health::read(host)?.is_crash_looping {
+        return Ok(());
+    }
+    Err(Halt::NotYet {
+        waiting_for: "the node to register".into(),
+        interval: Duration::from_secs(1),
+        timeout: Duration::from_secs(20),
+    })
+}
+
+impl Preflight {
+    fn member(&self, host: &View<'_>, name: String, flavour: Flavour) -> Result<Decision, Halt> {
+        let is_held = Node::find(host, &name)?.is_some_and(|node| node.is_held());
+        let summary = match is_held {
+            true => "it has joined, and is still to be proven",
+            false => "it is a member already, and is left as it is",
+        };
+        let mut decision = Decision { is_message: true, ..Decision::unchanged(summary) };
+        if let (Flavour::Okd3, Some(group)) = (flavour, &self.node_group) {
+            // A plan of its drift needs the group's settings. Nothing here can keep it from joining.
+            let mut findings = Vec::new();
+            decision = super::okd::check(host, &name, group, decision, &mut findings)?;
+            decision.warnings = findings;
+        }
+        Ok(decision.result("member", true).result("held", is_held).result("name", name))
+    }
+
+    fn clashes(&self, nodes: &[Identity]) -> Vec<String> {
+        let me = &self.me;
+        let mut findings = Vec::new();
+        if me.machine_id.is_empty() {
+            findings.push("it has no machine id; run `systemd-machine-id-setup` on it".into());
+        }
+        if me.name.split('.').next() == Some("localhost") {
+            findings.push("it is called localhost; give it a host name, or set `node_name`".into());
+        }
+        for address in me.addresses.iter().filter_map(|text| text.parse::<std::net::IpAddr>().ok())
+        {
+            let holders = self.reserved_subnets.iter().filter(|subnet| subnet.contains(&address));
+            findings.extend(holders.map(|subnet| {
+                format!("its address, {address}, lies in {subnet}, which the cluster keeps for pods or services")
+            }));
+        }
+        // A peer that has joined is among the nodes too.
+        let new_peers = self.peers.iter().filter(|(_, peer)| {
+            nodes
+                .iter()
+                .all(|node| (&node.name, &node.machine_id) != (&peer.name, &peer.machine_id))
+        });
+        let others = (nodes.iter().map(|node| (format!("the node {}", node.name), node, true)))
+            .chain(new_peers.map(|(host, peer)| (format!("the new host {host}"), peer, false)));
+        for (who, other, is_node) in others {
+            let same_id = !me.machine_id.is_empty() && other.machine_id == me.machine_id;
+            let same_name = !me.name.is_empty() && other.name == me.name;
+            let same_address =
+                me.addresses.iter().find(|address| other.addresses.contains(address));
+            if is_node && same_id && same_name && same_address.is_some() {
+                findings.push(format!("the cluster still has {who} for it, though it has been reset; run `enlist remove --dead {}` first", other.name));
+                continue;
+            }
+            if same_name {
+                findings.push(format!("its node name, {}, is also that of {who}; change its host name, or set `node_name`", me.name));
+            }
+            if let Some(address) = same_address {
+                findings.push(format!("its address, {address}, is also that of {who}"));
+            }
+            if same_id {
+                findings.push(format!("its machine id is also that of {who}; on a clone, empty /etc/machine-id and reboot"));
+            }
+        }
+        findings
+    }
+
+    fn clock(&self, host: &View<'_>) -> Result<Option<String>, Halt> {
+        let (here, there) = (host.clock_lead(Site::Host), host.clock_lead(Site::ControlPlane));
+        let lead = here?.saturating_sub(there?);
+        let (seconds, way) = (lead.unsigned_abs(), if lead > 0 { "ahead of" } else { "behind" });
+        Ok((seconds > self.max_clock_skew)
+            .then(|| format!("its clock is {seconds} s {way} the control plane's, so certificates may not be valid for it; set the time")))
+    }
+
+    fn disk(&self, host: &View<'_>) -> Result<Option<String>, Halt> {
+        let script = sh!(
+            "for folder in /var/lib /var/lib/kubelet /var/lib/containerd /var/lib/docker; do [ ! -d $folder ] || stat -f -c '%a %S %n' $folder; done"
+        );
+        let listing = host.query(script)?.text();
+        let free = listing.lines().filter_map(|line| {
+            let [blocks, size, folder] = line.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            Some((blocks.parse::<u64>().ok()?.saturating_mul(size.parse().ok()?) >> 20, folder))
+        });
+        let short = free.min().filter(|(mib, _)| *mib < self.min_free_mib);
+        Ok(short.map(|(mib, folder)| {
+            format!("{folder} has {mib} MiB free, and a node needs {} MiB", self.min_free_mib)
+        }))
+    }
+
+    fn api_port(&self, host: &View<'_>, endpoint: &Endpoint) -> Result<Option<String>, Halt> {
+        let is_name = endpoint.host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_err();
+        if is_name
+            && self.resolves_later
+            && !host.query(sh!("timeout 10 getent hosts ", endpoint.host))?.succeeded()
+        {
+            return Ok(None);
+        }
+        let reply = host.query(tcp_connect(&endpoint.host, endpoint.port, 5))?;
+        let said = reply.error_text();
+        let cause =
+            said.lines().next().and_then(|line| line.rsplit(": ").next()).unwrap_or_default();
+        let handshake = match reply.succeeded() || reply.status == CANNOT_TRY {
+            true => Handshake::attempt(host, endpoint)?,
+            false => Handshake::NoRoute(cause.into()),
+        };
+        Ok(handshake.finding(endpoint))
+    }
+}
+
+fn has_swap(host: &View<'_>) -> Result<bool, Halt> {
+    Ok(host
+        .read_text(&RemotePath::fixed("/proc/swaps"))?
+        .1
+        .is_some_and(|table| table.lines().count() > 1))
+}
+
+fn kubelet_port_is_taken(host: &View<'_>) -> Result<bool, Halt> {
+    // 10250 in hexadecimal, in the state LISTEN.
+    Ok(host.query(sh!("grep -qs ':280A [0-9A-F:]* 0A ' /proc/net/tcp /proc/net/tcp6"))?.succeeded())
+}
