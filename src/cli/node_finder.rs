@@ -60,7 +60,8 @@ impl Finder<'_> {
             return Err(InputError::new(format!("{host} is a node of another cluster"))
                 .hint("use that cluster's inventory"));
         }
-        if standing.node.is_none() && self.has_node(node) {
+        let namesake = [node, &wanted].into_iter().find(|name| self.has_node(name));
+        if let (None, Some(node)) = (&standing.node, namesake) {
             let error =
                 InputError::new(format!("the Node {node} is another machine than the host {host}"));
             return Err(error.hint(format!(

@@ -174,6 +174,11 @@ pub trait Resource {
         false
     }
 
+    /// The file that it may write on the controller, which a later task may read.
+    fn file_on_controller(&self) -> Option<&str> {
+        None
+    }
+
     /// One that only asks and changes the cluster runs with no login to its task's host.
     fn needs_its_host(&self) -> bool {
         true

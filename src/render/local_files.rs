@@ -53,7 +53,7 @@ impl LocalFiles {
         let path =
             shipped.map_or_else(|| self.locate(subfolder, name), |it| Ok(it.path().into()))?;
         let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(source) = sources.get(&path) {
+        if let Some(source) = sources.get(&path).filter(|_| !inputs::was_written(&path)) {
             return Ok(Arc::clone(source));
         }
         let source = match shipped {
@@ -74,7 +74,7 @@ impl LocalFiles {
         }
         let path = self.locate("files", name)?;
         let mut contents = self.contents.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(content) = contents.get(&path) {
+        if let Some(content) = contents.get(&path).filter(|_| !inputs::was_written(&path)) {
             return Ok(content.clone());
         }
         let content =

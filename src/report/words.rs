@@ -97,11 +97,16 @@ pub fn conclusion(document: &Document) -> String {
         Kind::Apply => "Applied",
         Kind::Plan => "Plan",
     };
+    let results = document.tasks.iter().flat_map(|task| task.hosts.values());
+    let has_begun = |result: &&HostResult| result.items.iter().any(|it| !it.actions.is_empty());
+    let has_failed = |result: &&HostResult| result.items.iter().any(|it| it.error.is_some());
+    let is_partly_done =
+        document.mode == Kind::Apply && results.clone().filter(has_failed).any(|it| has_begun(&it));
     let changes = match (total(|it| it.changed), total(|it| usize::from(it.changed > 0))) {
+        (0, _) if is_partly_done => "changes were begun but not finished".to_owned(),
         (0, _) => "no changes".to_owned(),
         (changes, changed) => format!("{} on {changed} of {hosts}", counted(changes, "change")),
     };
-    let results = document.tasks.iter().flat_map(|task| task.hosts.values());
     let blocked = results.filter(|result| result.status == Status::Blocked).count();
     let stopped = total(|it| usize::from(it.stopped));
     let others = [

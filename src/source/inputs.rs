@@ -3,6 +3,7 @@
 //! Every loader reads through here, so that a saved plan can carry all that its run has read, and
 //! a later run can read the same on another machine. The disk is global, and so is this view of it.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read};
@@ -19,6 +20,13 @@ use crate::limits::{self, FILE_BYTES, FOLDER_ENTRIES, FOLDER_NESTING, PIPE_SECON
 
 static VIEW: Mutex<Option<Snapshot>> = Mutex::new(None);
 
+thread_local! {
+    /// The paths that have been asked for since `watch` began.
+    static WATCHED: RefCell<Vec<PathBuf>> = const { RefCell::new(Vec::new()) };
+    /// The files that the run itself has written, and the folders above them.
+    static WRITTEN: RefCell<BTreeSet<PathBuf>> = const { RefCell::new(BTreeSet::new()) };
+}
+
 /// What was read, by absolute path.
 #[derive(Debug, Clone, Default)]
 pub struct Snapshot {
@@ -33,8 +41,6 @@ pub struct Snapshot {
     /// The environment variables, with `None` for one that was not set.
     pub variables: BTreeMap<String, Option<String>>,
     pub limit: Limit,
-    /// What has been asked for since `watch` began.
-    pub watched: Vec<PathBuf>,
     /// What the limit has kept from being read since `take_refused` was called.
     pub refused: BTreeSet<Input>,
     /// What the operator has allowed in spite of the limit.
@@ -84,7 +90,9 @@ impl Snapshot {
             (Input::Path(folder), Input::Path(path)) => path.starts_with(folder),
             _ => *admitted == input,
         };
-        if is_within_limit || self.is_unrecorded || self.admitted.iter().any(covers) {
+        // The plan has approved what a `fetch` writes.
+        let is_written = matches!(&input, Input::Path(path) if is_written(path));
+        if is_within_limit || is_written || self.is_unrecorded || self.admitted.iter().any(covers) {
             return Ok(());
         }
         self.refused.insert(input);
@@ -139,6 +147,10 @@ pub fn absolute(path: &Path) -> io::Result<PathBuf> {
 /// Absolute, and with no `.` or `..`. Links are not followed, as in Ansible.
 pub fn full_path(path: &Path) -> PathBuf {
     let absolute = absolute(&Path::new(".").join(path)).unwrap_or_else(|_| path.to_owned());
+    without_dots(&absolute)
+}
+
+fn without_dots(absolute: &Path) -> PathBuf {
     let mut full = PathBuf::new();
     for part in absolute.components() {
         match part {
@@ -176,14 +188,14 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
 pub fn is_large(path: &Path) -> bool {
     const HELD_BYTES: u64 = 1 << 20;
     let is_held = |key| with_view(|view| view.files.contains_key(&key)) == Some(true);
-    !absolute(path).is_ok_and(is_held)
+    !(absolute(path).is_ok_and(is_held) && !was_written(path))
         && on_disk(path).metadata().is_ok_and(|metadata| metadata.len() > HELD_BYTES)
 }
 
 pub fn read_large(path: &Path) -> io::Result<LargeFile> {
     let (key, file) = (absolute(path)?, LargeFile::read(on_disk(path))?);
+    note_watched(&key);
     let note = |view: &mut Snapshot| {
-        view.watched.push(key.clone());
         let is_recorded = view.digests.get(&key).is_some_and(|(digest, _)| *digest == file.digest);
         view.allow(Input::Path(key.clone()), is_recorded || view.limit != Limit::Nothing)?;
         view.digests.insert(key, (file.digest.clone(), Need::Always));
@@ -196,8 +208,8 @@ pub fn read_large(path: &Path) -> io::Result<LargeFile> {
 /// plan gets only its digest.
 pub fn record_digest(path: &Path, need: Need) -> io::Result<()> {
     let key = absolute(path)?;
+    note_watched(&key);
     let is_recorded = |view: &mut Snapshot| {
-        view.watched.push(key.clone());
         let known = view.digests.get_mut(&key).map(|(_, known)| *known = need.max(*known));
         known.is_some() || view.files.contains_key(&key)
     };
@@ -367,10 +379,28 @@ impl Walk {
     }
 }
 
-/// Does some work, and tells which paths it asked for. Without a snapshot, that is none.
+/// Does some work, and tells which paths it asked for.
 pub fn watch<T>(work: impl FnOnce() -> T) -> (T, Vec<PathBuf>) {
-    with_view(|view| view.watched.clear());
-    (work(), with_view(|view| std::mem::take(&mut view.watched)).unwrap_or_default())
+    WATCHED.take();
+    (work(), WATCHED.take())
+}
+
+fn note_watched(path: &Path) {
+    WATCHED.with_borrow_mut(|watched| watched.push(path.to_owned()));
+}
+
+/// Makes later reads of a file that the run has just written, and of its folders, go to the disk.
+pub fn note_written(path: &Path) {
+    WRITTEN.with_borrow_mut(|it| it.extend(full_path(path).ancestors().map(Path::to_owned)));
+}
+
+/// Whether what was read earlier from this path is out of date.
+pub fn was_written(path: &Path) -> bool {
+    is_written(&full_path(path))
+}
+
+fn is_written(absolute: &Path) -> bool {
+    WRITTEN.with_borrow(|it| !it.is_empty() && it.contains(&without_dots(absolute)))
 }
 
 fn with_view<T>(look: impl FnOnce(&mut Snapshot) -> T) -> Option<T> {
@@ -384,12 +414,11 @@ fn kept<T: Clone>(
     from_disk: impl FnOnce() -> io::Result<T>,
     is_allowed: impl FnOnce(&Snapshot, &Path, &T) -> bool,
 ) -> io::Result<T> {
-    let Some(key) = with_view(|view| std::path::absolute(view.folder.join(path))).transpose()?
-    else {
-        return from_disk();
-    };
-    with_view(|view| view.watched.push(key.clone()));
-    if let Some(known) = with_view(|view| table(view).get(&key).cloned()).flatten() {
+    // An empty path names nothing, which the disk reports.
+    let Ok(key) = absolute(path) else { return from_disk() };
+    note_watched(&key);
+    let known = with_view(|view| table(view).get(&key).cloned()).flatten();
+    if let Some(known) = known.filter(|_| !is_written(&key)) {
         return Ok(known);
     }
     let found = from_disk()?;

@@ -286,3 +286,48 @@ mod slow {
         assert_eq!(lab.ready_nodes(), "cp1 node2");
     }
 }
+
+#[test]
+fn a_task_reads_what_an_earlier_fetch_has_written() {
+    let lab = Lab::light(&["a", "b"]);
+    lab.write(
+        "site.yml",
+        r#"
+- hosts: lab
+  gather_facts: false
+  tasks:
+    - {command: sleep 0.5, changed_when: false, when: inventory_hostname == 'a'}
+    - {fetch: {src: /srv/f, dest: got/f, flat: true}, when: inventory_hostname == 'a'}
+    - {name: file, copy: {src: got/f, dest: /srv/file}}
+    - {name: folder, copy: {src: got/, dest: /srv/folder}}
+    - {name: lookup, copy: {content: "{{ lookup('file', 'got/f') }}", dest: /srv/lookup}}
+"#,
+    );
+    for (word, is_saved) in [("one", true), ("two", true), ("three", false)] {
+        lab.on("a", &format!("printf {word} >/srv/f"));
+        let plan = lab.enlist("plan site.yml --format json").succeeds();
+        for task in ["file", "folder", "lookup"] {
+            assert_eq!(plan.task(task, "b")["status"], "unknown", "{task}: {plan}");
+        }
+        if is_saved {
+            lab.enlist(SAVE).succeeds();
+        }
+        lab.enlist(if is_saved { APPLY } else { "apply site.yml --yes" }).succeeds();
+        assert_eq!(lab.on("b", "cat /srv/file /srv/folder/f /srv/lookup"), word.repeat(3));
+    }
+}
+
+#[test]
+fn a_moved_file_keeps_its_time_and_a_task_that_fails_halfway_is_not_called_no_change() {
+    let lab = Lab::light(&["a"]);
+    lab.on("a", "echo x >/srv/old; touch -d @1000000000 /srv/old");
+    lab.apply(&play("  - move_files: {path: /srv, patterns: [old], dest: /srv/aside}\n"))
+        .succeeds();
+    assert_eq!(lab.on("a", "stat -c %Y /srv/aside/old"), "1000000000");
+
+    let task = "  - copy: {dest: '/srv/{{ item }}', content: '{{ item }}', validate: grep -q a %s}
+    loop: [a, b]";
+    lab.write("site.yml", play(task));
+    lab.enlist("apply site.yml --yes").exits(1).says("changes were begun but not finished");
+    assert_eq!(lab.on("a", "ls /srv | xargs"), "a aside");
+}

@@ -192,6 +192,9 @@ mod slow {
 
         let refuses = || lab.enlist("remove node2 --yes").exits(2).says("is another machine");
         refuses().never_says("--dead");
+        lab.on("node2", "hostname retired");
+        refuses();
+        lab.on("node2", "hostname node2");
         lab.put("node2", "/etc/machine-id", lab.on("new", "cat /etc/machine-id"));
         refuses();
         lab.control("stop", &["node2"]);

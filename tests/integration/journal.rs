@@ -61,6 +61,26 @@ fn a_restart_that_a_failed_run_owes_is_planned_and_made_once() {
 }
 
 #[test]
+fn a_pending_handler_is_still_run_after_it_is_renamed() {
+    let lab = Lab::light(&["a"]);
+    let playbook = |name: &str, word: &str| {
+        format!(
+            "- hosts: lab\n  vars: {{word: {word}}}\n  \
+             tasks: [{{copy: {{dest: /conf, content: x}}, notify: {name}}}, command: test -e /go]\n  \
+             handlers: [{{name: {name}, shell: 'echo {{{{ word }}}} >>/log'}}]"
+        )
+    };
+    lab.apply(&playbook("restart", "web")).exits(1);
+    lab.on("a", "touch /go /log");
+    lab.apply(&playbook("other", "db")).succeeds();
+    assert_eq!(lab.on("a", "cat /log"), "", "a handler that does something else has run");
+    for _ in 0..2 {
+        lab.apply(&playbook("reload", "web")).succeeds();
+        assert_eq!(lab.on("a", "cat /log"), "web");
+    }
+}
+
+#[test]
 fn a_run_that_succeeds_leaves_nothing_owed() {
     let lab = Lab::light(&["a"]);
     let playbook = r#"

@@ -69,6 +69,14 @@ fn apt_installs_holds_and_removes_with_a_plan_that_writes_nothing() {
         "  - apt_keyring: {url: 'http://198.18.0.1/debian/Release', path: /etc/apt/keyrings/x.asc}";
     lab.apply(&play(page)).exits(1).says("no OpenPGP key");
     assert_eq!(lab.on("h", "ls -A /etc/apt/keyrings"), "k.asc");
+
+    let moved = play(
+        "  - apt_keyring: {url: 'http://198.18.0.1/kubernetes/v1.34/deb/Release.key?2', path: /etc/apt/keyrings/k.asc}",
+    );
+    converges(&lab, &moved, 1);
+    // A key that the site has put there since is not replaced.
+    lab.on("h", "echo >>/etc/apt/keyrings/k.asc");
+    lab.apply(&moved.replace("?2", "?3")).succeeds().counts("h", "changed=0");
 }
 
 #[test]

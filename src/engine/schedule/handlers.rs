@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::engine::job::target::Target;
 use crate::engine::outcome::Stop;
 use crate::engine::session::access::Access;
@@ -16,7 +18,9 @@ use crate::host::journal::pending;
 use crate::inventory::HostId;
 use crate::playbook::{StepKind, Task};
 use crate::render::Renderer;
+use crate::secrets::holds_a_secret;
 use crate::sh;
+use crate::source::{Node, sha256};
 use crate::step::StepId;
 
 const JOURNAL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -26,7 +30,7 @@ pub struct Debts {
     /// The handlers that the next flush runs.
     due: BTreeMap<StepId, Due>,
     /// By user: the keys that the journal holds as owed.
-    written: HashMap<String, BTreeSet<String>>,
+    written: HashMap<String, pending::Pending>,
     /// Owed by a task that has not ended, whose next loop item must not take that for an old debt.
     fresh: BTreeSet<StepId>,
     /// Written by this run. A debt that was read before the lock may since have been paid.
@@ -40,10 +44,11 @@ pub enum Due {
 }
 
 /// A handler's line in a host's journal.
-struct Account<'a> {
+struct Account {
     target: Target,
     access: Access,
-    key: &'a str,
+    key: String,
+    does: Option<String>,
 }
 
 impl Run<'_> {
@@ -55,7 +60,7 @@ impl Run<'_> {
     }
 
     /// `None` where nothing is written: offline, and for a handler that never reaches a host.
-    async fn account(&self, host: HostId, handler: StepId) -> Result<Option<Account<'_>>, Stop> {
+    async fn account(&self, host: HostId, handler: StepId) -> Result<Option<Account>, Stop> {
         let (Some(fleet), Some((task, key))) = (self.mode.fleet(), self.handler(handler)) else {
             return Ok(None);
         };
@@ -81,22 +86,39 @@ impl Run<'_> {
             let owed = pending::parse(&reply.text()).map_err(Stop::Failed)?;
             debts.borrow_mut().written.entry(access.user.clone()).or_insert(owed);
         }
-        Ok(Some(Account { target, access, key }))
+        let does = digest_of_work(task, &renderer);
+        let debts = debts.borrow();
+        let pending = debts.written.get(&access.user).filter(|it| !it.contains_key(key));
+        let old_name = pending
+            .into_iter()
+            .flatten()
+            .find(|(other, did)| does.is_some() && **did == does && !self.has_handler(other));
+        let key = old_name.map_or(key, |(other, _)| other).to_owned();
+        Ok(Some(Account { target, access, key, does }))
+    }
+
+    fn has_handler(&self, key: &str) -> bool {
+        let steps = self.job.playbook.plays.iter().flat_map(|play| play.handlers.clone());
+        steps.filter_map(|step| self.handler(StepId(step))).any(|(_, other)| other == key)
     }
 
     /// Brings the journal in line with whether the handler is owed.
     async fn write_debt(&self, host: HostId, handler: StepId, owed: bool) -> Result<(), Stop> {
-        let Some(Account { target, access, key }) = self.account(host, handler).await? else {
+        let Some(Account { target, access, key, does }) = self.account(host, handler).await? else {
             return Ok(());
         };
         let debts = &self.hosts[&host].debts;
         let is_about_to_change = debts.borrow().fresh.contains(&handler);
         let renews = is_about_to_change && debts.borrow_mut().own.insert(handler);
-        if debts.borrow().holds(&access.user, key) == owed && !renews {
+        if debts.borrow().holds(&access.user, &key) == owed && !renews {
             return Ok(());
         }
         if let Some(permit) = self.mode.permit() {
-            let event = if owed { Event::Owe(key) } else { Event::Paid(key) };
+            let event = if owed {
+                Event::Owe { key: &key, does: does.as_deref() }
+            } else {
+                Event::Paid(&key)
+            };
             let write = async {
                 self.lock(permit, &access, host).await?;
                 self.write_journal(permit, &access, host, &[event]).await
@@ -108,7 +130,7 @@ impl Run<'_> {
         }
         let mut debts = debts.borrow_mut();
         let written = debts.written.entry(access.user.clone()).or_default();
-        let _ = if owed { written.insert(key.to_owned()) } else { written.remove(key) };
+        let _ = if owed { written.insert(key, does) } else { written.remove(&key) };
         Ok(())
     }
 
@@ -147,7 +169,7 @@ impl Run<'_> {
                 continue;
             };
             let mut debts = self.hosts[&host].debts.borrow_mut();
-            if debts.holds(&access.user, key) && !debts.fresh.contains(handler) {
+            if debts.holds(&access.user, &key) && !debts.fresh.contains(handler) {
                 debts.due.entry(*handler).or_insert(Due::FromEarlierRun);
             }
         }
@@ -186,13 +208,34 @@ impl Run<'_> {
     }
 }
 
+/// Equal for two handlers that do the same on this host. It is `None` if that cannot be told yet,
+/// or if the digest would be one of a secret.
+fn digest_of_work(task: &Task, renderer: &Renderer) -> Option<String> {
+    let conditions = task.settings.when.iter().flat_map(|(_, conditions)| conditions);
+    let items = task.repeat.as_ref().map(|repeat| &repeat.items);
+    let mut work = vec![Value::from(task.module.name())];
+    work.extend(conditions.map(Node::to_value));
+    work.extend(items.map(|items| renderer.node(items)).transpose().ok()?);
+    for argument in &task.arguments {
+        // The arguments of a loop can be rendered only for one of its items.
+        let value = match items {
+            Some(_) => argument.node.to_value(),
+            None => renderer.node(&argument.node).ok()?,
+        };
+        work.extend([argument.name.as_str().into(), value]);
+    }
+    let is_secret = task.settings.no_log.is_some() || renderer.reads().secret;
+    let work = Value::from(work).to_string();
+    (!is_secret && !holds_a_secret(&work)).then(|| sha256(work.as_bytes()))
+}
+
 impl Debts {
     pub fn has_due(&self) -> bool {
         !self.due.is_empty()
     }
 
     fn holds(&self, user: &str, key: &str) -> bool {
-        self.written.get(user).is_some_and(|keys| keys.contains(key))
+        self.written.get(user).is_some_and(|keys| keys.contains_key(key))
     }
 }
 

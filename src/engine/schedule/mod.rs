@@ -3,5 +3,6 @@
 pub(super) mod barriers;
 pub(super) mod blocks;
 pub(super) mod failures;
+pub(crate) mod fetched;
 pub(super) mod handlers;
 pub(super) mod include;

@@ -12,7 +12,7 @@ use crate::engine::session::disk_faults::with_cause;
 use crate::host::Action;
 use crate::host::files::{FileOp, Kind, RealPath};
 use crate::host::journal::pending::PendingMark;
-use crate::host::journal::{Origin, VERSION, copies, folder};
+use crate::host::journal::{Origin, VERSION, copies, downloads, folder};
 use crate::host::packages::{Format, KeyAction, PackageOp};
 use crate::modules::Decision;
 use crate::remote::{Identity, Reply, Script};
@@ -26,15 +26,22 @@ pub enum Event<'a> {
     /// a key, or a log that fills the disk.
     #[serde(rename = "change")]
     Deletion(&'a Action),
-    Owe(&'a str),
     Paid(&'a str),
+    #[serde(untagged)]
+    Owe {
+        #[serde(rename = "owe")]
+        key: &'a str,
+        /// A digest of what the handler does, by which it is still known under another name.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        does: Option<&'a str>,
+    },
 }
 
 impl<'a> Event<'a> {
     /// `None` for an action that undoes another, which the journal does not record.
     pub fn of(action: &'a Action, decision: &Decision) -> Option<Self> {
         if let Action::Pending(PendingMark { key, is_pending }) = action {
-            return Some(if *is_pending { Self::Owe(key) } else { Self::Paid(key) });
+            return Some(if *is_pending { Self::Owe { key, does: None } } else { Self::Paid(key) });
         }
         let removes = matches!(action, Action::File(file) if matches!(file.op, FileOp::Remove));
         let event = if removes && decision.is_deletion { Self::Deletion } else { Self::Change };
@@ -166,11 +173,13 @@ pub fn witnessed(
         }
         (Some(_), Action::File(file)) => match file.op {
             FileOp::Copy { .. } | FileOp::Download { .. } | FileOp::HardLink { .. } => {
-                note_content(&file.path, origin)
+                note_content(&file.path, None, origin)
             }
             _ => return action.script(),
         },
-        (Some(_), Action::Key(KeyAction::Download { path, .. })) => note_content(path, origin),
+        (Some(_), Action::Key(KeyAction::Download { path, url, .. })) => {
+            note_content(path, Some(url), origin)
+        }
         (Some(_), Action::Package(change)) => match change.op {
             PackageOp::Install(_) | PackageOp::Upgrade(_) | PackageOp::Downgrade(_) => {
                 return note_turnover(identity, change.format, action);
@@ -188,9 +197,8 @@ pub fn witnessed(
 
 /// For content that never passes through the controller. Without this line, `clear` could not tell
 /// it from someone's edit, and would keep the file.
-fn note_content(path: &RealPath, origin: Origin) -> Script {
-    let name = serde_json::Value::from(path.as_str());
-    let start = format!("\n{{\"version\":{VERSION},\"left\":{{\"path\":{name},\"sha256\":\"");
+fn note_content(path: &RealPath, url: Option<&str>, origin: Origin) -> Script {
+    let start = format!("\n{}", downloads::start_of_line(path, url));
     let digest = sh!("\"${left%% *}\"");
     sh! {
         "[ -f ", path.as_str(), " ] && left=$(sha256sum <", path.as_str(), ") && printf %s ", start,

@@ -1,6 +1,7 @@
 //! Runs a decision's actions. Nothing else in the program sends a change to a host's resources.
 
 use std::io::Cursor;
+use std::path::Path;
 use std::time::Duration;
 
 use secrecy::ExposeSecret;
@@ -23,7 +24,7 @@ use crate::host::{Action, Confirmation, Effect, Input, Site};
 use crate::modules::{Decision, Diff};
 use crate::remote::{Output, Reply, Script};
 use crate::sh;
-use crate::source::NodeKind;
+use crate::source::{NodeKind, inputs};
 
 /// As a list, short lines take many times their size in memory.
 const MAX_LISTED_LINES: usize = 200_000;
@@ -220,6 +221,9 @@ impl TaskRun<'_> {
             Site::Sibling => return Err(Stop::Failed("an existing node is only read".into())),
             Site::Controller => {
                 let reply = crate::engine::session::controller::run(&action.script(), input).await;
+                if let Action::Save(save) = action {
+                    inputs::note_written(Path::new(&save.path));
+                }
                 return reply.map_err(|error| Stop::Failed(format!("cannot run sh: {error}")));
             }
         };

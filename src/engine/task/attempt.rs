@@ -9,7 +9,7 @@ use crate::engine::outcome::Stop;
 use crate::engine::task::TaskRun;
 use crate::engine::task::validate::POSSIBLE_MISTAKE;
 use crate::engine::{Detail, Failure, Mode, Review, Status};
-use crate::modules::{Decision, Work};
+use crate::modules::{Decision, Resource, Work};
 use crate::render::{Binding, RenderError, Renderer, Stored};
 use crate::source::Node;
 use crate::step::StepId;
@@ -217,13 +217,29 @@ impl TaskRun<'_> {
                 );
                 Ok(Attempt::unknown(self.step, String::new()))
             }
-            (Work::Resource(_), None) => Ok(Attempt::unknown(self.step, String::new())),
+            (Work::Resource(resource), None) => {
+                self.plan_fetch(resource.as_ref());
+                Ok(Attempt::unknown(self.step, String::new()))
+            }
             (Work::Gather(gather), Some(fleet)) => {
                 self.run.unless_interrupted(self.gather(fleet, &ready.target, gather)).await?
             }
             (Work::Resource(resource), Some(fleet)) => {
-                self.settle(fleet, ready, resource.as_ref()).await
+                let attempt = self.settle(fleet, ready, resource.as_ref()).await?;
+                if attempt.detail.is_pending
+                    || attempt.waits_for.is_some()
+                    || self.renderer.reads().expected_after.is_some()
+                {
+                    self.plan_fetch(resource.as_ref());
+                }
+                Ok(attempt)
             }
+        }
+    }
+
+    fn plan_fetch(&self, resource: &dyn Resource) {
+        if let (Some(path), None) = (resource.file_on_controller(), self.run.mode.permit()) {
+            self.run.fetched.plan(path, self.position);
         }
     }
 
@@ -255,9 +271,13 @@ impl TaskRun<'_> {
             (RenderError::Unknown(step), Err(_)) => {
                 match self.watching_inputs(|| self.run.make_ready(self.host, self.task, renderer)) {
                     Err(RenderError::Invalid(error) | RenderError::Undefined(error))
-                        if self.task.repeat.is_none() =>
+                        if self.task.repeat.is_none() && self.awaited_fetch().is_none() =>
                     {
                         (step, Some(error))
+                    }
+                    Ok(Ready { work: Work::Resource(resource), .. }) => {
+                        self.plan_fetch(resource.as_ref());
+                        (step, None)
                     }
                     _ => (step, None),
                 }

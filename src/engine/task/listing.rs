@@ -54,7 +54,7 @@ impl TaskRun<'_> {
                 list.argument(argument);
             }
         }
-        if !has_decision {
+        if !has_decision && self.awaited_fetch().is_none() {
             list.add("src_sha256", self.source_digest(renderer).into());
         }
         if is_undecided {

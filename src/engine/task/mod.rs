@@ -175,6 +175,8 @@ impl<'a> TaskRun<'a> {
             if !has_waited && std::mem::take(&mut self.renderer.reads().other_hosts) {
                 self.let_others_catch_up().await;
                 has_waited = true;
+            } else if let Some(fetch) = self.awaited_fetch() {
+                return Err(RenderError::Unknown(fetch));
             } else if refused.is_empty() {
                 return result;
             } else {

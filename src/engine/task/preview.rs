@@ -37,7 +37,7 @@ impl TaskRun<'_> {
     async fn decide_if_it_runs(&self, renderer: &Renderer) -> Option<Option<Decision>> {
         let Mode::Plan(fleet) = self.run.mode else { return None };
         let ready = self.watching_inputs(|| self.run.make_ready(self.host, self.task, renderer));
-        let ready = ready.ok()?;
+        let ready = ready.ok().filter(|_| self.awaited_fetch().is_none())?;
         let Work::Resource(resource) = &ready.work else { return None };
         let decide = async {
             let access = self.run.access(fleet, &ready.target).await.ok()?;

@@ -13,6 +13,7 @@ use crate::modules::{Argument, Decision};
 use crate::render::{Renderer, is_literal, jinja};
 use crate::secrets::{holds_a_secret, is_secret_name, secrets_in};
 use crate::source::inputs;
+use crate::step::StepId;
 
 /// The arguments that carry what a task writes, as against where and how.
 const PAYLOADS: [&str; 5] = ["content", "line", "block", "stdin", "replace"];
@@ -21,6 +22,8 @@ const PAYLOADS: [&str; 5] = ["content", "line", "block", "stdin", "replace"];
 pub struct Exposure {
     /// On the controller.
     inputs: Vec<PathBuf>,
+    /// The `fetch` that has yet to write one of those inputs.
+    awaited_fetch: Option<StepId>,
     /// On the host.
     files: Vec<String>,
     has_private_file: bool,
@@ -31,8 +34,18 @@ pub struct Exposure {
 impl TaskRun<'_> {
     pub(crate) fn watching_inputs<T>(&self, render: impl FnOnce() -> T) -> T {
         let (rendered, paths) = inputs::watch(render);
-        self.exposure.borrow_mut().inputs.extend(paths);
+        let mut exposure = self.exposure.borrow_mut();
+        let writer = self.run.fetched.writer_of(&paths, self.position);
+        exposure.awaited_fetch = exposure.awaited_fetch.max(writer);
+        self.renderer.reads().other_hosts |=
+            self.run.fetched.must_wait_for_other_hosts(self.position, !paths.is_empty());
+        exposure.inputs.extend(paths);
         rendered
+    }
+
+    /// In a plan, the `fetch` that would change a file which this task has read on the controller.
+    pub(super) fn awaited_fetch(&self) -> Option<StepId> {
+        self.exposure.borrow().awaited_fetch
     }
 
     pub(crate) fn note_files(&self, opened: Vec<Found>, decision: Option<&Decision>) {

@@ -66,7 +66,8 @@ impl TaskRun<'_> {
         };
         let mistake = self
             .invalid_keyword(renderer, &runs)
-            .or_else(|| self.watching_inputs(|| self.invalid_argument(renderer, &runs)));
+            .or_else(|| self.watching_inputs(|| self.invalid_argument(renderer, &runs)))
+            .filter(|_| self.awaited_fetch().is_none());
         mistake.map_or(attempt, |mistake| Attempt::stopped(mistake.into()))
     }
 

@@ -14,6 +14,8 @@ pub struct WriteOptions {
     pub validate: Option<Vec<String>>,
     /// Keep the old file beside the new one, with this after its name.
     pub backup_suffix: Option<String>,
+    /// Give the new file the access and modification times of this one.
+    pub times_of: Option<RealPath>,
 }
 
 const INVALID: &str = "the new content failed validation, and the file is unchanged";
@@ -73,6 +75,9 @@ impl FileAction {
     pub(in crate::host) fn unguarded_script(&self) -> String {
         let mut bare = self.clone();
         bare.precondition = None;
+        if let FileOp::Copy { options, .. } = &mut bare.op {
+            options.times_of = None;
+        }
         bare.script().as_str().replace(IN_PLACE, "cat \"$new\" >\"$path\"\n")
     }
 
@@ -119,6 +124,9 @@ impl FileAction {
             }
         }
         script.line(sh!(fill, "\n", self.set_attributes(sh!("\"$new\""), attributes, false)));
+        if let Some(source) = &options.times_of {
+            script.line(sh!("touch -r ", source.as_str(), " \"$new\""));
+        }
         if let Some(words) = &options.validate {
             for word in words {
                 for (index, piece) in word.split("%s").enumerate() {

@@ -2,6 +2,7 @@
 
 mod changes;
 pub mod copies;
+pub mod downloads;
 mod item;
 mod ledger;
 mod origin;

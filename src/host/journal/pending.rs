@@ -22,12 +22,15 @@ pub fn query(identity: &Identity) -> Script {
     sh!("[ ! -e ", journal, " ] || grep -v -e ", changes, " ", journal, " || [ $? = 1 ]")
 }
 
-/// The keys that are pending.
-pub fn parse(lines: &str) -> Result<BTreeSet<String>, String> {
+/// The pending keys, each with a digest of what its handler does if the journal has one.
+pub type Pending = BTreeMap<String, Option<String>>;
+
+pub fn parse(lines: &str) -> Result<Pending, String> {
     #[derive(Deserialize)]
     struct Line {
         version: u32,
         owe: Option<String>,
+        does: Option<String>,
         paid: Option<String>,
         origin: Option<Origin>,
         undone: Option<Stage>,
@@ -36,14 +39,14 @@ pub fn parse(lines: &str) -> Result<BTreeSet<String>, String> {
     let mut owed = BTreeMap::new();
     for line in lines.lines().filter_map(|line| serde_json::from_str::<Line>(line).ok()) {
         check_version(line.version)?;
-        owed.extend(line.owe.map(|key| (key, line.origin.unwrap_or(Origin::Unknown))));
+        owed.extend(line.owe.map(|key| (key, (line.origin.unwrap_or(Origin::Unknown), line.does))));
         // A `clear` that has undone a change has no use for its handler.
         let cleared = line.scope.filter(|_| line.undone == Some(Stage::Journal));
-        owed.retain(|key, origin| {
+        owed.retain(|key, (origin, _)| {
             line.paid.as_ref() != Some(key) && !cleared.is_some_and(|it| it.covers(*origin))
         });
     }
-    Ok(owed.into_keys().collect())
+    Ok(owed.into_iter().map(|(key, (_, does))| (key, does)).collect())
 }
 
 impl View<'_> {
@@ -54,7 +57,7 @@ impl View<'_> {
             return Err(Halt::Refuse(format!("cannot read the journal: {}", said.trim())));
         }
         let keys = parse(&reply.text()).map_err(Halt::Refuse)?;
-        Ok(keys.iter().filter_map(|key| key.strip_prefix(HOOK)).map(str::to_owned).collect())
+        Ok(keys.keys().filter_map(|key| key.strip_prefix(HOOK)).map(str::to_owned).collect())
     }
 }
 
@@ -106,7 +109,7 @@ mod tests {
 {"version":1,"owe":"b","run":"r","time":"t"}
 {"version":1,"paid":"b","ru
 {"version":1,"paid":"a","run":"r","time":"t"}"#;
-        assert_eq!(parse(journal), Ok(["b".to_owned()].into()));
+        assert_eq!(parse(journal), Ok([("b".to_owned(), None)].into()));
     }
 
     #[test]
@@ -115,7 +118,7 @@ mod tests {
 {"version":2,"owe":"a","origin":"scale_up"}
 {"version":2,"owe":"b","origin":"user"}
 {"version":2,"undone":"journal","scope":"scale_up"}"#;
-        assert_eq!(parse(journal), Ok(["b".to_owned()].into()));
+        assert_eq!(parse(journal), Ok([("b".to_owned(), None)].into()));
     }
 
     #[test]

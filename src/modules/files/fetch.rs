@@ -70,6 +70,10 @@ fn build(args: &Args<'_>) -> Built {
 }
 
 impl Resource for Fetch {
+    fn file_on_controller(&self) -> Option<&str> {
+        Some(&self.dest)
+    }
+
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (src, dest) = (&self.src, &self.dest);
         let (found, digest) = host.digest(src)?;

@@ -115,7 +115,10 @@ impl MoveFiles {
                     from: file.path.clone(),
                     size: entry.size,
                     attributes,
-                    options: WriteOptions::default(),
+                    options: WriteOptions {
+                        times_of: Some(file.path.clone()),
+                        ..Default::default()
+                    },
                 },
             };
             changes.push(place.action(op), []);

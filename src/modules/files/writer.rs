@@ -288,5 +288,6 @@ pub(super) fn options(args: &Args<'_>) -> Result<WriteOptions, InputError> {
     Ok(WriteOptions {
         validate: args.text("validate").map(split).transpose()?,
         backup_suffix: args.flag("backup").unwrap_or(false).then(suffix),
+        times_of: None,
     })
 }

@@ -19,8 +19,10 @@ pub const APT_KEYRING: Module = Module {
             "An HTTP or HTTPS address. It shows in the host's process list, so a login is \
              refused: put that in `/etc/apt/auth.conf.d`.",
         ),
-        Param::optional(&["sha256"], Type::Line)
-            .about("The file's checksum. Without it, a file that exists is kept."),
+        Param::optional(&["sha256"], Type::Line).about(
+            "The file's checksum. Without it, a file that exists is kept, unless enlist \
+             downloaded it from another `url`.",
+        ),
     ],
     build,
 };
@@ -62,7 +64,12 @@ impl Resource for Keyring {
             return Err(Halt::Fail(format!("{} is not a file", self.path)));
         }
         let mut changes = Changes::default();
-        if digest.is_none() || (self.sha256.is_some() && digest != self.sha256) {
+        let is_wanted = match (&digest, &self.sha256) {
+            (None, _) => true,
+            (Some(digest), Some(wanted)) => digest != wanted,
+            (Some(digest), None) => host.is_from_another_url(&found.path, digest, &self.url)?,
+        };
+        if is_wanted {
             // apt checks signatures as a user of its own.
             changes.parents(host, &found, &Parents::Create(Wanted::default().with_mode(0o755)))?;
             let (url, sha256) = (self.url.clone(), self.sha256.clone());

@@ -1,0 +1,51 @@
+//! Lets a task read a file on the controller that an earlier `fetch` of the same run writes.
+//!
+//! A plan writes nothing, so there such a task is unknown. In an apply it reads the new content.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::modules::files::FETCH;
+use crate::playbook::Playbook;
+use crate::source::inputs::full_path;
+use crate::step::StepId;
+
+pub struct FetchedFiles {
+    /// The playbook's `fetch` tasks, in order.
+    tasks: Vec<StepId>,
+    /// The files that an apply may write, each with the first step that does.
+    planned: RefCell<BTreeMap<PathBuf, StepId>>,
+}
+
+impl FetchedFiles {
+    pub fn new(playbook: &Playbook) -> Self {
+        let is_fetch = |step: &StepId| {
+            playbook.step(*step).task().is_some_and(|task| task.module.name() == FETCH.name())
+        };
+        let tasks = (0..playbook.steps.len()).map(StepId).filter(is_fetch).collect();
+        Self { tasks, planned: RefCell::default() }
+    }
+
+    /// Hosts share the controller's disk, so they keep in step at a `fetch` and at each later read.
+    pub fn must_wait_for_other_hosts(&self, step: StepId, reads_files: bool) -> bool {
+        self.tasks.binary_search(&step).is_ok()
+            || reads_files && self.tasks.first().is_some_and(|first| *first < step)
+    }
+
+    pub fn plan(&self, path: &str, step: StepId) {
+        self.planned.borrow_mut().entry(full_path(Path::new(path))).or_insert(step);
+    }
+
+    /// The step before `reader` that writes one of these files, or a file in one of these folders.
+    pub fn writer_of(&self, paths: &[PathBuf], reader: StepId) -> Option<StepId> {
+        let planned = self.planned.borrow();
+        if planned.is_empty() {
+            return None;
+        }
+        paths.iter().map(|path| full_path(path)).find_map(|path| {
+            let below = planned.range(path.clone()..).take_while(|(it, _)| it.starts_with(&path));
+            below.map(|(_, step)| *step).find(|step| *step < reader)
+        })
+    }
+}
