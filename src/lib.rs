@@ -15,6 +15,7 @@ pub mod limits;
 pub mod modules;
 pub mod playbook;
 pub mod project;
+mod registry;
 pub mod remote;
 pub mod render;
 pub mod report;

@@ -10,7 +10,6 @@ use super::packages::PackageAction;
 use super::reboot::RebootAction;
 use super::settings::SettingAction;
 use super::units::UnitAction;
-use crate::kube::actions::{KubeadmJoin, NodeEdit};
 use crate::remote::Script;
 
 #[derive(Debug, Clone, Serialize)]
@@ -20,14 +19,6 @@ pub enum Action {
     Extract(Extract),
     Save(super::files::Save),
     Command(CommandAction),
-    KubeadmJoin(KubeadmJoin),
-    NodeEdit(NodeEdit),
-    Object(crate::kube::actions::ObjectAction),
-    Helm(crate::kube::actions::helm::HelmAction),
-    ProbePod(crate::kube::actions::ProbePod),
-    Credential(crate::kube::actions::CredentialAction),
-    Leave(crate::kube::actions::Leave),
-    Reset(crate::kube::actions::Reset),
     Wipe(super::wipe::Wipe),
     Undo(super::undo::UndoAction),
     Firewall(super::firewall::FirewallAction),
@@ -42,6 +33,8 @@ pub enum Action {
     Unit(UnitAction),
     Kernel(super::kernel::KernelAction),
     Pending(super::journal::pending::PendingMark),
+    #[serde(untagged)]
+    Plugin(super::plugin::PluginAction),
 }
 
 impl Action {
@@ -49,9 +42,8 @@ impl Action {
     pub fn environment(&self) -> Script {
         match self {
             Self::File(file) if !matches!(file.op, FileOp::Download { .. }) => Script::default(),
-            Self::File(_) | Self::Package(_) | Self::Key(_) | Self::KubeadmJoin(_) => {
-                super::proxy::exports()
-            }
+            Self::File(_) | Self::Package(_) | Self::Key(_) => super::proxy::exports(),
+            Self::Plugin(action) if action.uses_the_proxy() => super::proxy::exports(),
             _ => Script::default(),
         }
     }
@@ -66,14 +58,6 @@ impl std::ops::Deref for Action {
             Self::Extract(action) => action,
             Self::Save(action) => action,
             Self::Command(action) => action,
-            Self::KubeadmJoin(action) => action,
-            Self::NodeEdit(action) => action,
-            Self::Object(action) => action,
-            Self::Helm(action) => action,
-            Self::ProbePod(action) => action,
-            Self::Credential(action) => action,
-            Self::Leave(action) => action,
-            Self::Reset(action) => action,
             Self::Wipe(action) => action,
             Self::Undo(action) => action,
             Self::Firewall(action) => action,
@@ -88,6 +72,7 @@ impl std::ops::Deref for Action {
             Self::Unit(action) => action,
             Self::Kernel(action) => action,
             Self::Pending(action) => action,
+            Self::Plugin(action) => &**action,
         }
     }
 }
@@ -107,6 +92,11 @@ pub trait Effect {
     fn predict(&self, _state: &mut State) {}
 
     fn input(&self) -> Option<Input> {
+        None
+    }
+
+    /// The SHA-256 of content that its script embeds, for a plan to show in place of the content.
+    fn content_digest(&self) -> Option<String> {
         None
     }
 

@@ -8,8 +8,6 @@ use super::images::ImageOp;
 use super::packages::{PackageOp, Spec};
 use super::units::{UnitAction, Verb};
 use super::{Action, Input, Site};
-use crate::kube::actions::ObjectOp;
-use crate::kube::actions::helm::HelmOp;
 
 /// What can hurt a host that is in service.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,18 +43,9 @@ impl Action {
                 AccountOp::RemoveUser(_) | AccountOp::RemoveGroup(_) => Concern::Removal,
                 _ => return None,
             },
-            Self::Object(change) => match change.op {
-                ObjectOp::Delete => Concern::Removal,
-                ObjectOp::Restart | ObjectOp::DeletePods { .. } => Concern::Restart,
-                ObjectOp::Create(_) | ObjectOp::Patch { .. } => return None,
-            },
-            Self::Helm(change) => match change.op {
-                HelmOp::Uninstall => Concern::Removal,
-                HelmOp::Upgrade(_) | HelmOp::Rollback(_) => Concern::Upgrade,
-                HelmOp::Install(_) => return None,
-            },
+            Self::Plugin(action) => return action.concern(),
             Self::Undo(super::undo::UndoAction::Strike(_)) => return None,
-            Self::Leave(_) | Self::Reset(_) | Self::Wipe(_) | Self::Undo(_) => Concern::Removal,
+            Self::Wipe(_) | Self::Undo(_) => Concern::Removal,
             _ => return None,
         })
     }
@@ -106,14 +95,12 @@ impl Action {
                     return images.map(|image| intent(&["pull", image.as_str()])).collect();
                 }
             },
-            Self::Leave(step) => return step.intents(),
-            Self::Object(_) | Self::Helm(_) | Self::Pending(_) => intent(&[&self.describe()]),
+            Self::Plugin(action) => return action.intents(),
+            Self::Pending(_) => intent(&[&self.describe()]),
             Self::Wipe(wipe) => return wipe.intents(),
             Self::Undo(undo) => return undo.intents(),
             Self::Account(account) => intent(&["account", &account.name]),
             Self::Command(_) => intent(&["command", &self.fingerprint()]),
-            // It holds the cluster's address and CA.
-            Self::KubeadmJoin(join) => intent(&["join", &join.node, &join.discovery]),
             _ => intent(&[&self.kind()]),
         }]
     }

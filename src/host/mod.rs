@@ -23,6 +23,7 @@ pub mod kernel;
 mod mounts;
 mod obstacles;
 pub mod packages;
+mod plugin;
 mod probe;
 pub mod proxy;
 pub mod reboot;
@@ -39,6 +40,7 @@ mod writable;
 
 pub use action::{Action, Confirmation, Effect, Footprint, Input, Loan, Site};
 pub use intent::{Concern, Intent};
+pub use plugin::Plugin;
 pub use probe::{Observation, Probe, Request, requests};
 pub use state::State;
 pub use view::{Halt, Round, View};

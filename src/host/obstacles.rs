@@ -95,7 +95,7 @@ impl Survey<'_> {
                 verb: Verb::Enable | Verb::Disable | Verb::Mask | Verb::Unmask,
                 ..
             }) if is_root => &["/etc/systemd/system/"],
-            Action::KubeadmJoin(_) => &["/etc/kubernetes/", "/var/lib/kubelet/"],
+            Action::Plugin(action) => action.written_folders(),
             _ => &[],
         };
         let fixed = folders.iter().map(|path| match path.ends_with('/') {

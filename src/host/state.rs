@@ -51,7 +51,7 @@ impl State {
             file.plan_surroundings(&mut self.predicted_files, step);
             self.plan_through(&file.path, step);
         }
-        if matches!(action, Action::Object(_) | Action::Helm(_)) {
+        if matches!(action, Action::Plugin(action) if action.may_create_objects()) {
             self.planned_in_cluster.insert(action.footprint(), step);
         }
         if action.site() == Site::Host {

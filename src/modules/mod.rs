@@ -39,42 +39,12 @@ pub use partial::Partial;
 
 use crate::facts::Gather;
 use crate::host::{Halt, View};
-use crate::kube::modules::{self as kube, diagnose, helm, objects, roles};
 use crate::render::RenderError;
 
-/// Every module. A new one is a file and a line here.
-const MODULES: &[&Module] = &[
+/// The modules for any host. A new one is a file and a line here.
+pub(crate) const MODULES: &[&Module] = &[
     &command::COMMAND,
     &command::SHELL,
-    &kube::KUBE_CLUSTER,
-    &kube::KUBE_COMPARE,
-    &kube::KUBE_DAEMONS,
-    &kube::KUBE_ENDPOINT,
-    &kube::KUBE_HOLD,
-    &kube::KUBE_RELEASE,
-    &kube::KUBE_JOIN,
-    &kube::KUBE_LEAVE,
-    &kube::KUBE_LOOKALIKES,
-    &kube::KUBE_MEMBER,
-    &kube::KUBE_NODE,
-    &kube::KUBE_PREFLIGHT,
-    &kube::OKD_BOOTSTRAP,
-    &kube::OKD_CLIENT_CSR,
-    &kube::OKD_JOIN,
-    &kube::OKD_SERVING_CSR,
-    &kube::KUBE_RESET,
-    &objects::KUBE_OBJECT,
-    &objects::KUBE_INFO,
-    &objects::KUBE_PODS,
-    &helm::HELM_RELEASE,
-    &helm::HELM_INFO,
-    &roles::KUBE_POOLS,
-    &roles::EDGE_PARTITION,
-    &roles::EDGE_LINK,
-    &roles::GPU_DRIVER,
-    &roles::GPU_CAPACITY,
-    &diagnose::DIAGNOSE_CLUSTER,
-    &diagnose::DIAGNOSE_HOST,
     &undo::UNDO,
     &undo::WIPE,
     &dns::DNS_QUERY,
@@ -197,7 +167,7 @@ impl Module {
         ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];
 
     pub fn all() -> impl Iterator<Item = &'static Module> {
-        MODULES.iter().copied()
+        crate::registry::modules()
     }
 
     pub fn find(name: &str) -> Option<&'static Module> {

@@ -11,7 +11,6 @@ use crate::engine::{Detail, Mode, Place, Status};
 use crate::host::Action;
 use crate::host::files::{Archive, Content, FileOp, is_private};
 use crate::host::images::ImageOp;
-use crate::kube::actions::helm::{Chart, HelmOp};
 use crate::modules::{Argument, Decision, Diff, Listing, hide_secrets_in};
 use crate::render::jinja::{self, Syntax};
 use crate::render::{RenderError, Renderer};
@@ -224,14 +223,7 @@ impl TaskRun<'_> {
                 ImageOp::Import { archive, .. } => Some(archive.digest()),
                 ImageOp::Pull { .. } => None,
             },
-            Action::Helm(change) => match &change.op {
-                HelmOp::Install(request) | HelmOp::Upgrade(request) => match &request.chart {
-                    Chart::Archive(bytes) => Some(sha256(bytes)),
-                    Chart::Named { .. } => None,
-                },
-                HelmOp::Rollback(_) | HelmOp::Uninstall => None,
-            },
-            _ => None,
+            _ => action.content_digest(),
         };
         let digests = decision.actions.iter().filter_map(digest).map(|it| format!("{it:.12}"));
         let digests = digests.collect::<Vec<_>>().join(",");

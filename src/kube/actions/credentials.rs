@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::kubectl;
-use crate::host::{Effect, Footprint, Site};
+use crate::host::{Effect, Footprint, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
 
@@ -42,6 +42,12 @@ pub enum CredentialAction {
         #[serde(skip)]
         certificate: Option<String>,
     },
+}
+
+impl Plugin for CredentialAction {
+    fn kind(&self) -> &'static str {
+        "credential"
+    }
 }
 
 impl Effect for CredentialAction {

@@ -4,9 +4,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 
-use crate::host::{Effect, Footprint, Site};
+use crate::host::{Concern, Effect, Footprint, Intent, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
+use crate::source::sha256;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct HelmAction {
@@ -97,6 +98,28 @@ impl Request {
     }
 }
 
+impl Plugin for HelmAction {
+    fn kind(&self) -> &'static str {
+        "helm"
+    }
+
+    fn concern(&self) -> Option<Concern> {
+        match self.op {
+            HelmOp::Uninstall => Some(Concern::Removal),
+            HelmOp::Upgrade(_) | HelmOp::Rollback(_) => Some(Concern::Upgrade),
+            HelmOp::Install(_) => None,
+        }
+    }
+
+    fn intents(&self) -> Vec<Intent> {
+        vec![vec![self.describe()]]
+    }
+
+    fn may_create_objects(&self) -> bool {
+        true
+    }
+}
+
 impl Effect for HelmAction {
     fn describe(&self) -> String {
         let Self { release, namespace, op } = self;
@@ -124,6 +147,14 @@ impl Effect for HelmAction {
             HelmOp::Uninstall => helm(sh!("uninstall ", release)),
         };
         sh!("said=$( (", run, ") 2>&1 >/dev/null) || { printf '%s\\n' \"$said\" >&2; exit 1; }")
+    }
+
+    fn content_digest(&self) -> Option<String> {
+        let (HelmOp::Install(request) | HelmOp::Upgrade(request)) = &self.op else { return None };
+        match &request.chart {
+            Chart::Archive(bytes) => Some(sha256(bytes)),
+            Chart::Named { .. } => None,
+        }
     }
 
     fn footprint(&self) -> Footprint {

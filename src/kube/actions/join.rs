@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::host::{Effect, Footprint, Input};
+use crate::host::{Effect, Footprint, Input, Intent, Plugin};
 use crate::remote::Script;
 use crate::sh;
 
@@ -21,6 +21,25 @@ pub struct KubeadmJoin {
 impl KubeadmJoin {
     pub const DISCOVERY_FILE: &'static str = "/run/enlist-join/discovery.conf";
     pub const TOKEN: &'static str = "@TOKEN@";
+}
+
+impl Plugin for KubeadmJoin {
+    fn kind(&self) -> &'static str {
+        "kubeadm_join"
+    }
+
+    /// The discovery file has the cluster's address and CA, so the approval is for one cluster.
+    fn intents(&self) -> Vec<Intent> {
+        vec![vec!["join".into(), self.node.clone(), self.discovery.clone()]]
+    }
+
+    fn uses_the_proxy(&self) -> bool {
+        true
+    }
+
+    fn written_folders(&self) -> &'static [&'static str] {
+        &["/etc/kubernetes/", "/var/lib/kubelet/"]
+    }
 }
 
 impl Effect for KubeadmJoin {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::kubectl;
-use crate::host::{Effect, Footprint, Intent, Site};
+use crate::host::{Concern, Effect, Footprint, Intent, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
 
@@ -112,8 +112,16 @@ impl Eviction {
     }
 }
 
-impl Leave {
-    pub fn intents(&self) -> Vec<Intent> {
+impl Plugin for Leave {
+    fn kind(&self) -> &'static str {
+        "leave"
+    }
+
+    fn concern(&self) -> Option<Concern> {
+        Some(Concern::Removal)
+    }
+
+    fn intents(&self) -> Vec<Intent> {
         // A Node that a plan only predicts has no uid yet, so that plan approves any of its name.
         let intent = |words: &[&str]| -> Intent {
             words.iter().filter(|word| !word.is_empty()).map(|word| (*word).to_owned()).collect()

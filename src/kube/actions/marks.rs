@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::kubectl;
-use crate::host::{Effect, Footprint, Site};
+use crate::host::{Effect, Footprint, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
 
@@ -108,6 +108,12 @@ impl NodeEdit {
             .into_iter()
             .chain(words.iter().map(String::as_str))
             .collect()
+    }
+}
+
+impl Plugin for NodeEdit {
+    fn kind(&self) -> &'static str {
+        "node_edit"
     }
 }
 

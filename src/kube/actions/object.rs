@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::kubectl;
-use crate::host::{Effect, Footprint, Site};
+use crate::host::{Concern, Effect, Footprint, Intent, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
 
@@ -104,6 +104,28 @@ impl ObjectAction {
             ObjectOp::Delete => "delete",
             ObjectOp::Restart | ObjectOp::DeletePods { .. } => "recreate the pods of",
         }
+    }
+}
+
+impl Plugin for ObjectAction {
+    fn kind(&self) -> &'static str {
+        "object"
+    }
+
+    fn concern(&self) -> Option<Concern> {
+        match self.op {
+            ObjectOp::Delete => Some(Concern::Removal),
+            ObjectOp::Restart | ObjectOp::DeletePods { .. } => Some(Concern::Restart),
+            ObjectOp::Create(_) | ObjectOp::Patch { .. } => None,
+        }
+    }
+
+    fn intents(&self) -> Vec<Intent> {
+        vec![vec![self.describe()]]
+    }
+
+    fn may_create_objects(&self) -> bool {
+        true
     }
 }
 

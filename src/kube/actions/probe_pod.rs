@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::kubectl;
-use crate::host::{Effect, Footprint, Loan, Site};
+use crate::host::{Effect, Footprint, Loan, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
 
@@ -30,6 +30,12 @@ impl ProbePod {
             "--ignore-not-found",
             "--timeout=20s",
         ])
+    }
+}
+
+impl Plugin for ProbePod {
+    fn kind(&self) -> &'static str {
+        "probe_pod"
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::host::wipe::MOUNT_FUNCTIONS;
-use crate::host::{Effect, Footprint};
+use crate::host::{Concern, Effect, Footprint, Plugin};
 use crate::remote::Script;
 use crate::sh;
 
@@ -76,6 +76,16 @@ fn each_link(names: &[String], command: &'static str) -> Script {
         "for link in ", Script::words(names),
         "; do ! ip link show dev \"$link\" >/dev/null 2>&1 || ", Script::from_code(command),
         " \"$link\" || exit; done",
+    }
+}
+
+impl Plugin for Reset {
+    fn kind(&self) -> &'static str {
+        "reset"
+    }
+
+    fn concern(&self) -> Option<Concern> {
+        Some(Concern::Removal)
     }
 }
 

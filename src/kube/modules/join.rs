@@ -190,7 +190,7 @@ impl Resource for Join {
 
 impl Join {
     fn action(&self, endpoint: &Endpoint, version: Version, resolver: Option<&str>) -> Action {
-        Action::KubeadmJoin(KubeadmJoin {
+        Action::plugin(KubeadmJoin {
             node: self.name.clone(),
             endpoint: endpoint.address(),
             configuration: self.configuration(version, resolver).to_string(),

@@ -2,42 +2,62 @@
 
 mod cluster;
 mod compare;
-pub(crate) mod diagnose;
+mod diagnose;
 mod endpoint;
-pub(crate) mod helm;
+mod helm;
 mod join;
 mod leave;
 mod lookalikes;
 mod member;
 mod node;
-pub(crate) mod objects;
+mod objects;
 mod okd;
 mod preflight;
 mod proof;
 mod reset;
-pub(crate) mod roles;
+mod roles;
 mod script_checks;
 
 use serde_json::Value;
 
-pub use cluster::KUBE_CLUSTER;
-pub use compare::KUBE_COMPARE;
-pub use endpoint::KUBE_ENDPOINT;
-pub use join::KUBE_JOIN;
-pub use leave::KUBE_LEAVE;
-pub use lookalikes::KUBE_LOOKALIKES;
-pub use member::KUBE_MEMBER;
-pub use node::KUBE_NODE;
-pub use okd::{OKD_BOOTSTRAP, OKD_CLIENT_CSR, OKD_JOIN, OKD_SERVING_CSR};
-pub use preflight::KUBE_PREFLIGHT;
-pub use proof::{KUBE_DAEMONS, KUBE_HOLD, KUBE_RELEASE};
-pub use reset::KUBE_RESET;
-
 use crate::kube::actions::{Taint, check_label};
 use crate::kube::api::node::name as kubelet_name;
-use crate::modules::{Args, Param, Type};
+use crate::modules::{Args, Module, Param, Type};
 use crate::render::jinja::to_text;
 use crate::source::InputError;
+
+/// The Kubernetes modules. A new one is a file and a line here.
+pub(crate) const MODULES: &[&Module] = &[
+    &cluster::KUBE_CLUSTER,
+    &compare::KUBE_COMPARE,
+    &proof::KUBE_DAEMONS,
+    &endpoint::KUBE_ENDPOINT,
+    &proof::KUBE_HOLD,
+    &proof::KUBE_RELEASE,
+    &join::KUBE_JOIN,
+    &leave::KUBE_LEAVE,
+    &lookalikes::KUBE_LOOKALIKES,
+    &member::KUBE_MEMBER,
+    &node::KUBE_NODE,
+    &preflight::KUBE_PREFLIGHT,
+    &okd::OKD_BOOTSTRAP,
+    &okd::OKD_CLIENT_CSR,
+    &okd::OKD_JOIN,
+    &okd::OKD_SERVING_CSR,
+    &reset::KUBE_RESET,
+    &objects::KUBE_OBJECT,
+    &objects::KUBE_INFO,
+    &objects::KUBE_PODS,
+    &helm::HELM_RELEASE,
+    &helm::HELM_INFO,
+    &roles::KUBE_POOLS,
+    &roles::EDGE_PARTITION,
+    &roles::EDGE_LINK,
+    &roles::GPU_DRIVER,
+    &roles::GPU_CAPACITY,
+    &diagnose::DIAGNOSE_CLUSTER,
+    &diagnose::DIAGNOSE_HOST,
+];
 
 const NAME: Param = Param::required(&["name"], Type::Line).about("The Node's name.");
 

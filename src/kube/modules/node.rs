@@ -186,7 +186,7 @@ impl KubeNode {
             (!taints.is_empty()).then(|| NodeEdit::Taint { node: node(), words: taints }),
             (!labels.is_empty()).then(|| NodeEdit::Label { node: node(), words: labels }),
         ];
-        let actions = actions.into_iter().flatten().map(Action::NodeEdit).collect();
+        let actions = actions.into_iter().flatten().map(Action::plugin).collect();
         Decision {
             diffs,
             leaves: vec![after.predicted(&self.name)],

@@ -97,7 +97,7 @@ impl Resource for KubeReset {
                 details.extend(reply.text().lines().map(|line| format!("\n{line}: {fate}")));
             }
             if !reply.stdout.is_empty() || may_gain_pods && depends_on_pods {
-                actions.push(Action::Reset(step.clone()));
+                actions.push(Action::plugin(step.clone()));
             }
         }
         let mut decision = listed(actions, "no kubelet or pod runs here");
@@ -116,7 +116,7 @@ impl Resource for KubeReset {
             Guarded::step("stop the kubelet", is_off, sh!("systemctl disable --now kubelet"));
         let steps = self.steps.iter().map(|step| {
             let is_done = sh!("[ -z \"$(\n", step.query(), "\n)\" ]");
-            Guarded::with_test(&Action::Reset(step.clone()), Test::Script(is_done))
+            Guarded::with_test(&Action::plugin(step.clone()), Test::Script(is_done))
         });
         Ok(Decision::scripted([stop].into_iter().chain(steps)))
     }

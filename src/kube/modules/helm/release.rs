@@ -170,7 +170,7 @@ impl Resource for Wanted {
 
 impl Wanted {
     fn change(&self, op: HelmOp, diffs: Vec<Diff>) -> Decision {
-        let action = Action::Helm(HelmAction {
+        let action = Action::plugin(HelmAction {
             release: self.name.clone(),
             namespace: self.namespace.clone(),
             op,

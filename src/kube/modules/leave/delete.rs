@@ -42,7 +42,7 @@ impl KubeLeave {
 
     fn deletion(&self, name: &str, node: &Node, pods: Vec<&Pod>) -> Decision {
         let (lost, others): (Vec<&Pod>, _) = pods.iter().partition(|pod| pod.is_irreplaceable());
-        let action = Action::Leave(Leave::Delete {
+        let action = Action::plugin(Leave::Delete {
             node: name.into(),
             uid: node.uid.clone(),
             lost: lost.iter().map(|pod| pod.id()).collect(),

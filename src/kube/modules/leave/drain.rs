@@ -223,11 +223,11 @@ fn ids(pods: &[&Pod]) -> Vec<PodId> {
 
 fn evict_replaceable(drain: &Drain<'_>, pods: &[&Pod]) -> Action {
     let (nodes, eviction) = (drain.nodes.to_vec(), drain.eviction);
-    Action::Leave(Leave::EvictReplaceable { nodes, pods: ids(pods), eviction })
+    Action::plugin(Leave::EvictReplaceable { nodes, pods: ids(pods), eviction })
 }
 
 fn evict_irreplaceable(drain: &Drain<'_>, pods: &[&Pod]) -> Action {
-    Action::Leave(Leave::EvictIrreplaceable { pods: ids(pods), eviction: drain.eviction })
+    Action::plugin(Leave::EvictIrreplaceable { pods: ids(pods), eviction: drain.eviction })
 }
 
 /// Warnings for the pods that a finished drain leaves on its nodes.

@@ -203,7 +203,7 @@ fn cordon(nodes: &Nodes) -> Decision {
     open.fold(
         Decision::unchanged(format!("the Node {all} is cordoned")),
         |decision, (name, node)| {
-            let action = Action::Leave(Leave::Cordon { node: name.clone() });
+            let action = Action::plugin(Leave::Cordon { node: name.clone() });
             let leaves = vec![Node { is_cordoned: true, ..node.clone() }.predicted(name)];
             let change = Decision::change(format!("cordon the Node {name}"), vec![action]);
             decision.and(Decision { leaves, ..change })

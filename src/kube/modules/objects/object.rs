@@ -284,7 +284,7 @@ impl Object {
         let diffs = own.map(|change| field_diff(&self.reference.kind, "", change));
         embedded.diffs.splice(0..0, diffs);
         let summary = format!("{} {}", action.verb(), self.reference);
-        Decision { summary, actions: vec![Action::Object(action)], ..embedded }
+        Decision { summary, actions: vec![Action::plugin(action)], ..embedded }
             .pin(self.fields.to_string())
     }
 
@@ -322,7 +322,7 @@ impl Object {
     fn delete(&self, host: &View<'_>, address: &Address, live: &Value) -> Result<Decision, Halt> {
         let reference = &self.reference;
         if live["metadata"].get("deletionTimestamp").is_none() {
-            let action = Action::Object(address.action(ObjectOp::Delete));
+            let action = Action::plugin(address.action(ObjectOp::Delete));
             let mut decision = Decision::change(format!("delete {reference}"), vec![action]);
             decision.leaves.push(address.predicted(None));
             return Ok(decision.pin(live["metadata"]["uid"].to_string()).rechecked());

@@ -39,7 +39,7 @@ impl Resource for Restart {
             (true, selector) => ObjectOp::DeletePods { selector, seconds: self.timeout.as_secs() },
             (false, _) => ObjectOp::Restart,
         };
-        let action = Action::Object(address.action(op));
+        let action = Action::plugin(address.action(op));
         Ok(Decision::change(format!("recreate the pods of {reference}"), vec![action]).rechecked())
     }
 

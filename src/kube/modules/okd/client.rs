@@ -67,7 +67,7 @@ impl Resource for ClientCsr {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (progress, node) = (Progress::read(host, &self.node), Node::find(host, &self.node));
         let change = |summary: &str, actions: Vec<_>| {
-            Decision::change(summary, actions.into_iter().map(Action::Credential).collect())
+            Decision::change(summary, actions.into_iter().map(Action::plugin).collect())
         };
         match (progress?, node?) {
             (Progress::Certified, _) => Ok(Decision::unchanged("it has a client certificate")),

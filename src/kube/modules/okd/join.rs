@@ -63,7 +63,7 @@ impl Resource for Join {
         if decision.actions.is_empty() {
             decision.actions.push(host.find(&path, Follow::Yes)?.action(FileOp::Touch));
         }
-        decision.actions.splice(..0, install.map(Action::Credential));
+        decision.actions.splice(..0, install.map(Action::plugin));
         // A kubelet registers only as it starts. One that cannot start would block for minutes,
         // and the wait for its Node says more.
         decision.actions.push(Action::Unit(UnitAction::Change {

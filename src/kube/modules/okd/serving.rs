@@ -70,7 +70,7 @@ impl Resource for ServingCsr {
             approvals.push(CredentialAction::Approve { name: "(yet to be sent)".into() });
         }
         if !approvals.is_empty() {
-            let approvals = approvals.into_iter().map(Action::Credential).collect();
+            let approvals = approvals.into_iter().map(Action::plugin).collect();
             let decision = Decision::change("approve the kubelet's serving CSR", approvals);
             return Ok(Decision { warnings: refusals, ..decision.rechecked() });
         }

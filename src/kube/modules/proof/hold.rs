@@ -72,7 +72,7 @@ impl Hold {
         ];
         let summary =
             format!("hold the node by a cordon, since {kept_off} does not tolerate the taint");
-        let mut decision = Decision::change(summary, edits.map(Action::NodeEdit).into())
+        let mut decision = Decision::change(summary, edits.map(Action::plugin).into())
             .diff(Diff::value("taint", hard.to_string(), soft.to_string()));
         node.taints.retain(|taint| !hold::is_hold(taint));
         node.taints.push(soft);

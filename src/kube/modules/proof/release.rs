@@ -161,7 +161,7 @@ impl Release {
 
     fn start(&self, manifest: String) -> Action {
         let (namespace, name) = (self.namespace.clone(), manifest::pod_name(&self.name));
-        Action::ProbePod(ProbePod { namespace, name, manifest })
+        Action::plugin(ProbePod { namespace, name, manifest })
     }
 
     fn pod_diff(&self) -> Diff {
@@ -271,11 +271,11 @@ impl Release {
         let mut decision = Decision::unchanged(summary);
         if node.is_cordoned && holds.iter().any(hold::owns_cordon) {
             node.is_cordoned = false;
-            decision.actions.push(Action::NodeEdit(NodeEdit::Uncordon { node: name() }));
+            decision.actions.push(Action::plugin(NodeEdit::Uncordon { node: name() }));
             decision.diffs.push(Diff::value("cordon", "on", "off"));
         }
         let words = holds.iter().map(|taint| taint.removal()).collect();
-        decision.actions.push(Action::NodeEdit(NodeEdit::Taint { node: name(), words }));
+        decision.actions.push(Action::plugin(NodeEdit::Taint { node: name(), words }));
         decision.diffs.extend(holds.iter().map(|it| Diff::value("taint", it.to_string(), "none")));
         decision.leaves.push(node.predicted(&self.name));
         decision
