@@ -4,12 +4,12 @@
 
 pub mod cli;
 pub mod engine;
-pub mod facts;
+mod facts;
 #[cfg(test)]
 mod fuzz;
 pub mod graph;
 pub mod host;
-pub mod inventory;
+mod inventory;
 pub mod kube;
 pub mod limits;
 pub mod modules;
@@ -17,12 +17,12 @@ pub mod playbook;
 pub mod project;
 mod registry;
 pub mod remote;
-pub mod render;
+mod render;
 pub mod report;
 pub mod review;
 pub mod scaffold;
 pub mod schema;
 pub mod script;
-pub mod secrets;
+mod secrets;
 pub mod source;
 pub mod step;

@@ -5,7 +5,7 @@ macro_rules! limits {
     ($($area:literal { $($(#[doc = $what:literal])+ $name:ident: $type:ty = $most:expr, $unit:ident;)+ })+) => {
         $($($(#[doc = $what])+ pub const $name: $type = $most;)+)+
 
-        /// The area, what is limited, and to how much.
+        /// Returns a row for each limit, with its area, its description and its value.
         pub fn table() -> Vec<[String; 3]> {
             vec![$($([$area.into(), concat!($($what),+).into(), $unit($name)]),+),+]
         }
@@ -22,9 +22,9 @@ limits! {
         FILE_VALUES: usize = 3_000_000, count;
         /// Lists and maps inside each other, in YAML, JSON and INI
         FILE_NESTING: usize = 100, count;
-        /// The same in TOML, and the parts of a dotted key
+        /// Lists and tables inside each other in TOML, and the parts of a dotted key
         TOML_NESTING: usize = 80, count;
-        /// Values that the aliases of one YAML file stand for; 32 bytes of text count as one
+        /// Values that the aliases of one YAML file expand to; 32 bytes of text count as one
         ALIASED_VALUES: usize = 5_000_000, count;
         /// A line of an INI inventory
         INI_LINE_BYTES: usize = 1 << 20, size;
@@ -38,13 +38,13 @@ limits! {
         PASSWORD_BYTES: u64 = 1 << 20, size;
         /// A saved plan, or a run's log
         STORED_BYTES: u64 = 1 << 30, size;
-        /// Mistakes that are reported at once
+        /// Errors that are reported at once
         REPORTED_ERRORS: usize = 100, count;
     }
     "Inventory" {
-        /// Hosts, also of one range
+        /// Hosts, in total or in one range
         HOSTS: usize = 100_000, count;
-        /// Mentions of hosts, with ranges written out
+        /// Mentions of hosts, with ranges expanded
         HOST_MENTIONS: usize = 1_000_000, count;
         /// Groups
         GROUPS: usize = 10_000, count;
@@ -60,7 +60,7 @@ limits! {
         PROGRAM_SECONDS: u64 = 600, seconds;
         /// Terms in a host pattern
         PATTERN_TERMS: usize = 100_000, count;
-        /// Of those, wildcards and regular expressions
+        /// Wildcards and regular expressions in a host pattern
         PATTERN_REGEXES: usize = 1_000, count;
         /// Lines of `inventory --graph`
         GRAPH_LINES: usize = 2_000_000, count;
@@ -74,27 +74,29 @@ limits! {
         ROLE_NESTING: usize = 32, count;
         /// Items of a loop, of `sequence` and of `nested`
         LOOP_ITEMS: usize = 100_000, count;
-        /// The same with `ansible_loop.allitems`
+        /// Items of a loop that sets `ansible_loop.allitems`
         LOOP_ALL_ITEMS: usize = 1_000, count;
         /// Files in a Git source of task templates
         SOURCE_FILES: usize = 10_000, count;
-        /// Their size together
+        /// The total size of the files in a Git source
         SOURCE_BYTES: u64 = 32 << 20, size;
-        /// Their folders inside each other
+        /// Folders inside each other in a Git source
         SOURCE_NESTING: usize = 32, count;
     }
     "Jinja" {
         /// A template, and the text that a playbook's value renders to
         TEMPLATE_BYTES: usize = 16 << 20, size;
-        /// Depth of its syntax: an operator or `elif` counts 1, an open tag, bracket, `if` or `for` 5
+        /// The depth of a template's syntax: an operator or `elif` counts as 1, and an open tag,
+        /// bracket, `if` or `for` as 5
         SYNTAX_DEPTH: usize = 200, count;
-        /// Depth of its calls: a loop counts 1, a macro about 6
+        /// The depth of a template's calls: a loop counts as 1, and a macro as about 6
         CALL_DEPTH: usize = 150, count;
-        /// Steps of a template, or of all that wait for each other's results. Building 64 bytes is a step.
+        /// Steps of a template, together with the templates that wait for its result. Building 64
+        /// bytes is one step.
         STEPS: u64 = 5_000_000, count;
         /// Steps of a template and of all the variables that it reads, one after another
         ALL_STEPS: u64 = 200_000_000, count;
-        /// The variables that a template has read, together
+        /// The total size of the variables that a template has read
         READ_BYTES: usize = 512 << 20, size;
         /// A value that is built, printed or returned, a lookup's result, and a loop's items. Each item
         /// counts 32 bytes besides its text.
@@ -125,11 +127,11 @@ limits! {
         SCRIPTED_BYTES: u64 = 16 << 20, size;
         /// Members of an archive of images
         IMAGE_MEMBERS: usize = 100_000, count;
-        /// The manifests in it, together
+        /// The total size of the manifests in an archive of images
         IMAGE_MANIFEST_BYTES: usize = 64 << 20, size;
-        /// Either archive, unpacked
+        /// The unpacked size of an archive of files or images
         ARCHIVE_BYTES: u64 = 256 << 30, size;
-        /// The headers of one member
+        /// The headers of one member of an archive
         MEMBER_HEADER_BYTES: u64 = 1 << 20, size;
         /// A member's name, or its link's target
         MEMBER_NAME_BYTES: usize = 4096, size;
@@ -148,7 +150,7 @@ limits! {
     }
 }
 
-/// `32 MiB`.
+/// Formats a size, such as `32 MiB`.
 pub fn size(bytes: impl TryInto<u64>) -> String {
     let bytes = bytes.try_into().unwrap_or(u64::MAX);
     let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
@@ -157,7 +159,7 @@ pub fn size(bytes: impl TryInto<u64>) -> String {
     format!("{} {unit}", bytes >> shift)
 }
 
-/// `100,000`.
+/// Formats a number, such as `100,000`.
 pub fn count(number: impl ToString) -> String {
     let mut digits = number.to_string();
     for at in (1..digits.len().saturating_sub(2)).rev().step_by(3) {

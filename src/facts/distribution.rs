@@ -48,7 +48,7 @@ pub fn facts(files: &Sections<'_>, is_present: impl Fn(&str) -> bool) -> Facts {
     let like = field("ID_LIKE").unwrap_or_default().split(' ').find_map(named);
     let family = named(id).or(like).map_or(name, |(.., family)| family);
 
-    // os-release has only the major version on these two.
+    // On these two distributions, os-release has only the major version.
     let redhat_release = files.text("redhat-release");
     let exact = match id {
         "debian" => files.get("debian_version"),

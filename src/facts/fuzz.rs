@@ -1,4 +1,4 @@
-//! Whatever a host prints, a collector gives only facts that are its own to give.
+//! Whatever a host prints, a collector returns only the facts that it declares.
 
 use proptest::prelude::*;
 

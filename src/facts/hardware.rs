@@ -56,7 +56,7 @@ fn parse(reply: &Reply, _: &Identity) -> Facts {
     };
     let megabytes = |key| numbers(key).next().map(|kilobytes| kilobytes / 1024);
     let vcpus = numbers("processor").count();
-    // Where the kernel tells no topology, as on ARM, each processor counts as a socket.
+    // If the kernel reports no topology, as on ARM, each processor counts as a socket.
     let sockets = numbers("physical id").collect::<HashSet<_>>().len();
     let cores = numbers("cpu cores").next().unwrap_or(1);
     known(json!({
@@ -73,7 +73,7 @@ fn parse(reply: &Reply, _: &Identity) -> Facts {
 }
 
 fn virtualization<'a>(files: &Sections<'a>) -> (&'a str, &'static str) {
-    /// A part of the firmware's product or vendor name, and the hypervisor that it stands for.
+    /// A part of the firmware's product or vendor name, and the hypervisor that it identifies.
     const FIRMWARE: &[(&str, &str)] = &[
         ("OpenStack", "openstack"),
         ("VMware", "VMware"),

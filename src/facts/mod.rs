@@ -1,6 +1,6 @@
-//! Facts under Ansible's names, from collectors that each have a deadline.
+//! Gathers facts under Ansible's names, from collectors that each have a deadline.
 //!
-//! A collector is a script and its parser. The engine runs them in order on one shell, so those
+//! A collector is a script and its parser. The engine runs them in order in one shell, so those
 //! that can hang are small and come last.
 
 pub mod compare;
@@ -27,7 +27,8 @@ use crate::remote::{Identity, Reply, Script};
 
 type Facts = Map<String, Value>;
 
-/// In the order in which they run, each with the names in `gather_subset` that ask for it.
+/// The collectors in the order in which they run, each with the `gather_subset` names that select
+/// it.
 const COLLECTORS: &[(&Collector, &[&str])] = &[
     (
         &system::SYSTEM,
@@ -51,22 +52,23 @@ const COLLECTORS: &[(&Collector, &[&str])] = &[
     (&mounts::MOUNTS, &["hardware"]),
 ];
 
-/// What one gathering asks for.
+/// The options of one request to gather facts.
 #[derive(Debug, Clone)]
 pub struct Gather {
     pub collectors: Vec<&'static Collector>,
-    /// Otherwise the run's own subset, if it has one, takes their place.
+    /// If this is false and the run has its own subset, that subset is used instead.
     pub names_a_subset: bool,
-    /// For each collector.
+    /// The timeout for each collector.
     pub timeout: Option<Duration>,
 }
 
 pub struct Collector {
     pub name: &'static str,
-    /// What it gives, without `ansible_`. The facts that are named after interfaces are not listed.
+    /// The facts that it provides, without the `ansible_` prefix. Facts that are named after
+    /// network interfaces are not listed.
     pub facts: &'static [&'static str],
     pub script: fn() -> Script,
-    /// Leaves out what the host did not tell.
+    /// The parser leaves out any fact that the host did not report.
     pub parse: fn(&Reply, &Identity) -> Map<String, Value>,
 }
 
@@ -83,7 +85,7 @@ pub fn all_names() -> &'static [&'static str] {
     &NAMES
 }
 
-/// The members of a `json!` object, less those that are null.
+/// Returns the members of a `json!` object that are not null.
 fn known(object: Value) -> Facts {
     let Value::Object(mut facts) = object else { return Facts::new() };
     facts.retain(|_, value| !value.is_null());

@@ -1,4 +1,4 @@
-//! Mounted file systems, in the same few processes however many there are.
+//! Lists mounted file systems, with a fixed number of processes however many mounts there are.
 
 use std::collections::HashMap;
 
@@ -9,10 +9,11 @@ use crate::host::fstab;
 use crate::remote::{Identity, Reply};
 use crate::sh;
 
-/// `awk` keeps the topmost mount of each point, and picks one point for each device to ask for its
-/// free space. It picks only kinds that are known to be local, with no other kind above them,
-/// since a dead server or an automount on the way would block the call inside the kernel.
-/// A pod's tmpfs or overlay is dropped as it is read, unless it hides a mount that counts.
+/// `awk` keeps the topmost mount of each mount point, and picks one mount point for each device to
+/// query for free space. It picks only file system types that are known to be local and that are
+/// not below any other type, since a dead server or an automount in the path would block the call
+/// inside the kernel. A pod's tmpfs or overlay is dropped as it is read, unless it hides a mount
+/// that is listed.
 pub const MOUNTS: Collector = Collector {
     name: "mounts",
     facts: &["mounts"],

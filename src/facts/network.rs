@@ -1,4 +1,5 @@
-//! Interfaces, their addresses and the default routes, as `ip` tells them. No packet is sent.
+//! Network interfaces, their addresses and the default routes, as `ip` reports them. No packet is
+//! sent.
 
 use std::net::IpAddr;
 
@@ -35,7 +36,7 @@ section kinds; printf '%s\n' /sys/class/net/*/bridge /sys/class/net/*/bonding"#,
 
 struct Interface<'a> {
     name: &'a str,
-    /// Its line of `ip -o link`.
+    /// The interface's line in `ip -o link`.
     link: &'a str,
     kind: &'a str,
     addresses: Vec<Address<'a>>,
@@ -43,21 +44,21 @@ struct Interface<'a> {
 
 struct Address<'a> {
     net: IpNet,
-    /// Its line of `ip -o addr`.
+    /// The address's line in `ip -o addr`.
     line: &'a str,
 }
 
 fn parse(reply: &Reply, _: &Identity) -> Facts {
     let text = reply.text();
-    let said = Sections::new(&text);
-    if said.get("addresses").is_none() {
+    let sections = Sections::new(&text);
+    if sections.get("addresses").is_none() {
         return Facts::new();
     }
-    let mut interfaces: IndexMap<&str, Interface<'_>> = (said.text("links").lines())
-        .filter_map(|link| Interface::parse(link, said.text("kinds")))
+    let mut interfaces: IndexMap<&str, Interface<'_>> = (sections.text("links").lines())
+        .filter_map(|link| Interface::parse(link, sections.text("kinds")))
         .map(|interface| (interface.name, interface))
         .collect();
-    for line in said.text("addresses").lines() {
+    for line in sections.text("addresses").lines() {
         let interface = device(line).and_then(|name| interfaces.get_mut(name));
         if let Some((interface, address)) = interface.zip(Address::parse(line)) {
             interface.addresses.push(address);
@@ -71,8 +72,9 @@ fn parse(reply: &Reply, _: &Identity) -> Facts {
             .map(|address| address.to_string())
             .collect()
     };
-    let default =
-        |routes, is_v4| default_route(said.text(routes), &interfaces, is_v4).unwrap_or_default();
+    let default = |routes, is_v4| {
+        default_route(sections.text(routes), &interfaces, is_v4).unwrap_or_default()
+    };
     let mut facts = known(json!({
         "interfaces": interfaces.keys().collect::<Vec<_>>(),
         "default_ipv4": default("routes4", true),
@@ -95,12 +97,12 @@ fn is_connection_setting(name: &str) -> bool {
         || ["ssh_", "become"].iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// The word that follows `key`.
+/// Returns the word that follows `key`.
 fn after<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     line.split_whitespace().skip_while(|word| *word != key).nth(1)
 }
 
-/// The name in `2: eth0@if7: …`.
+/// Returns the name in `2: eth0@if7: …`.
 fn device(line: &str) -> Option<&str> {
     line.split_whitespace().nth(1)?.trim_end_matches(':').split('@').next()
 }
@@ -110,7 +112,8 @@ fn default_route(
     interfaces: &IndexMap<&str, Interface<'_>>,
     is_v4: bool,
 ) -> Option<Facts> {
-    // The kernel lists the best route first. One with several hops has them on the next lines.
+    // The kernel lists the best route first. A route with several next hops has them on the
+    // following lines.
     let route = routes.lines().find(|line| after(line, "dev").is_some_and(|name| name != "lo"))?;
     let interface = interfaces.get(after(route, "dev")?)?;
     let named = |key| after(route, key)?.parse::<IpAddr>().ok();
@@ -211,7 +214,7 @@ mod tests {
 
     #[test]
     fn the_default_address_is_on_the_gateways_network_and_no_interface_shadows_a_setting() {
-        let said = "\u{1e}links\n\
+        let sections = "\u{1e}links\n\
             2: br-a@if7: <BROADCAST,UP> mtu 1450 \\ link/ether 02:00:00:00:00:01 brd ff:ff:ff:ff:ff:ff\n\
             3: user: <BROADCAST> mtu 1500 \\ link/none\n\
             \u{1e}addresses\n\
@@ -219,7 +222,7 @@ mod tests {
             2: br-a inet 198.51.100.9/25 brd 198.51.100.127 scope global br-a\n\
             \u{1e}routes4\ndefault via 198.51.100.1 dev br-a\n\
             \u{1e}kinds\n/sys/class/net/br-a/bridge\n";
-        let facts = parse(&Reply::success(said), &Identity::default());
+        let facts = parse(&Reply::success(sections), &Identity::default());
         assert_eq!(facts["default_ipv4"]["address"], "198.51.100.9");
         assert_eq!(facts["default_ipv4"]["netmask"], "255.255.255.128");
         assert_eq!(facts["default_ipv6"], json!({}));

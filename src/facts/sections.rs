@@ -1,4 +1,4 @@
-//! One reply that carries several files, each printed by shell builtins alone.
+//! A reply that contains several files, each printed using only shell builtins.
 
 use std::collections::HashMap;
 
@@ -24,13 +24,13 @@ impl<'a> Sections<'a> {
         self.0.get(name).map(|text| text.trim())
     }
 
-    /// Empty if the section is missing.
+    /// Returns an empty string if the section is missing.
     pub fn text(&self, name: &str) -> &'a str {
         self.get(name).unwrap_or_default()
     }
 }
 
-/// The value in a file of `KEY=value` lines, without its quotes.
+/// Returns a value, without its quotes, from a file of `KEY=value` lines.
 pub fn setting<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     let value = text.lines().find_map(|line| line.trim().strip_prefix(key)?.strip_prefix('='))?;
     Some(value.trim().trim_matches(['"', '\'']))

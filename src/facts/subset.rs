@@ -7,7 +7,7 @@ use crate::source::did_you_mean;
 
 const BEYOND_MIN: [&str; 3] = ["hardware", "network", "virtual"];
 
-/// Ansible's subsets that give nothing here. Playbooks name them, mostly to leave them out.
+/// Ansible's subsets that provide no facts in enlist. Playbooks name them, mostly to exclude them.
 const EMPTY: &[&str] = &[
     "apparmor",
     "caps",
@@ -27,7 +27,8 @@ const EMPTY: &[&str] = &[
     "systemd",
 ];
 
-/// The collectors for a `gather_subset`, in the order in which to run them. Empty means `all`.
+/// Returns the collectors for a `gather_subset`, in the order in which to run them. An empty subset
+/// means `all`.
 pub fn select(subset: &[String]) -> Result<Vec<&'static Collector>, String> {
     let subsets = || COLLECTORS.iter().flat_map(|(_, subsets)| subsets.iter().copied());
     let min = || subsets().filter(|name| !BEYOND_MIN.contains(name));
@@ -56,7 +57,7 @@ pub fn select(subset: &[String]) -> Result<Vec<&'static Collector>, String> {
     }
     let is_chosen =
         |name: &&str| named.contains(name) || (added.contains(name) && !excluded.contains(name));
-    // A fact's name stands for its collector, unless it is also the name of a subset.
+    // A fact's name selects its collector, unless it is also the name of a subset.
     let has = |names: &BTreeSet<&str>, collector: &Collector| {
         collector
             .facts
@@ -75,7 +76,7 @@ fn unknown<'a>(name: &str, subsets: impl Iterator<Item = &'a str>) -> String {
         Some(close) => format!("did you mean `{close}`?"),
         None => format!("use all, min, {} or the name of a fact", BEYOND_MIN.join(", ")),
     };
-    format!("`{name}` is no subset of the facts; {advice}")
+    format!("`{name}` is not a valid subset of facts; {advice}")
 }
 
 #[cfg(test)]

@@ -152,8 +152,8 @@ fn selinux(files: &Sections<'_>) -> Value {
     })
 }
 
-fn date_time(said: &str) -> Option<Value> {
-    let [seconds, nanoseconds, offset, zone] = said.split(' ').collect::<Vec<_>>()[..] else {
+fn date_time(output: &str) -> Option<Value> {
+    let [seconds, nanoseconds, offset, zone] = output.split(' ').collect::<Vec<_>>()[..] else {
         return None;
     };
     // BusyBox may not know `%N`.

@@ -1,4 +1,4 @@
-//! The hosts of a play, cut into the batches of its `serial`.
+//! Splits the hosts of a play into the batches that its `serial` asks for.
 
 use std::collections::HashMap;
 
@@ -27,7 +27,7 @@ impl BatchSize {
         match self {
             Self::Rest => total,
             Self::Hosts(count) => count,
-            // In floating point, so that it rounds as Ansible does: 29% of 100 is 28.
+            // Floating point makes this round as Ansible does, where 29% of 100 is 28.
             Self::Percent(percent) => (f64::from(percent) / 100.0 * total as f64) as usize,
         }
     }
@@ -43,7 +43,7 @@ pub struct Batches {
 }
 
 impl Batches {
-    /// The last size repeats. With none, all hosts are one batch.
+    /// The last size repeats. If there are no sizes, all the hosts form one batch.
     pub fn new(hosts: &[HostId], sizes: &[BatchSize]) -> Self {
         let ends = ends(hosts.len(), sizes);
         let number = |(at, host): (usize, &HostId)| (*host, ends.partition_point(|end| *end <= at));

@@ -1,4 +1,4 @@
-//! Collects what the readers find, from any number of sources, and checks it.
+//! Collects what the readers find in any number of sources, and validates it.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -27,9 +27,9 @@ pub struct Link {
 
 pub struct Builder {
     inventory: Inventory,
-    /// The one that is being read.
+    /// The file that is being read.
     file: Option<Arc<Path>>,
-    /// Groups with a section of their own, as opposed to those only named as a child.
+    /// The groups that have their own section, as opposed to those that are only named as a child.
     declared: HashSet<GroupId>,
     errors: InputErrors,
 }
@@ -85,7 +85,7 @@ impl Builder {
         self.inventory.groups.contains_key(name)
     }
 
-    /// Keeps the error, if any, and lets the reader go on to find more.
+    /// Records the error, if any, so that the reader can go on to find more.
     pub fn keep<T>(&mut self, result: Result<T, InputError>) -> Option<T> {
         result.map_err(|error| self.report(error)).ok()
     }
@@ -115,7 +115,7 @@ impl Builder {
         Ok(())
     }
 
-    /// Adds the hosts that an entry such as `n[1:3]:2222` stands for.
+    /// Adds the hosts that an entry such as `n[1:3]:2222` expands to.
     pub fn add_hosts(
         &mut self,
         group: GroupId,
@@ -123,15 +123,15 @@ impl Builder {
         span: &Span,
         variables: &[Entry],
     ) -> Result<(), InputError> {
-        if self.is_past_a_limit() {
+        if self.exceeds_a_limit() {
             return Ok(());
         }
         self.add_entry(group, HostEntry::parse(entry, span)?, span, variables)
     }
 
-    /// Adds a host whose name is neither a range nor has a port.
+    /// Adds a host by its exact name, with no range or port.
     pub fn add_host(&mut self, group: GroupId, name: &str, span: &Span) -> Result<(), InputError> {
-        if self.is_past_a_limit() {
+        if self.exceeds_a_limit() {
             return Ok(());
         }
         check_host_name(name, span)?;
@@ -145,8 +145,8 @@ impl Builder {
         }
     }
 
-    /// That was reported at the entry that crossed it.
-    fn is_past_a_limit(&self) -> bool {
+    /// The error has already been reported, at the entry that exceeded the limit.
+    fn exceeds_a_limit(&self) -> bool {
         self.inventory.listings.len() > HOST_MENTIONS || self.inventory.hosts.len() > HOSTS
     }
 
@@ -167,7 +167,7 @@ impl Builder {
             let slot = self.inventory.hosts.entry(name);
             self.inventory.groups[group.0].hosts.insert(HostId(slot.index()));
             self.inventory.listings.push((group, HostId(slot.index()), span.clone()));
-            // As in Ansible, a port counts only at a host's first mention.
+            // As in Ansible, a port applies only at a host's first mention.
             let host = slot.or_insert_with(|| Host {
                 span: span.clone(),
                 variables: port.iter().cloned().collect(),
@@ -178,7 +178,7 @@ impl Builder {
             host.variables.extend(variables.clone());
         }
         if self.inventory.listings.len() > HOST_MENTIONS {
-            let message = format!("hosts are listed more than {HOST_MENTIONS} times in all");
+            let message = format!("hosts are listed more than {HOST_MENTIONS} times in total");
             return Err(span.error(message).hint("list each host once, and use `children`"));
         }
         if self.inventory.hosts.len() > HOSTS {
@@ -206,14 +206,14 @@ impl Builder {
         self.errors.is_full()
     }
 
-    /// For a format in which every group needs a section of its own.
+    /// Returns the error for a format that requires a section for every group.
     pub fn undeclared_group(&self, name: &str, mention: &Span) -> InputError {
         let shown = name.escape_debug();
         let error = mention.error(format!("there is no group `{shown}`"));
         let others = self.inventory.groups().filter(|other| *other != name);
         error.hint(match did_you_mean(name, others) {
             _ if self.inventory.find(name).is_some() => {
-                "it is a host, and this takes a group".into()
+                "that is the name of a host, but a group is expected here".into()
             }
             Some(close) => format!("did you mean `{close}`? If not, add a line `[{shown}]`"),
             None => format!("add a line `[{shown}]`, with any hosts under it"),
@@ -233,20 +233,20 @@ impl Builder {
         Ok(group)
     }
 
-    /// Ansible makes an empty group of any unknown child, and so hides a slip of the pen.
+    /// Ansible creates an empty group for any unknown child, which hides a misspelling.
     fn check_undeclared_child(&self, link: &Link) -> Result<(), InputError> {
         let inventory = &self.inventory;
         let name = inventory.group_name(link.child);
         if inventory.find(name).is_some() {
-            let error = link.span.error(format!("`{name}` is a host, and `children` lists groups"));
+            let error = link.span.error(format!("`{name}` is a host, but `children` lists groups"));
             return Err(error.hint("move it to `hosts`"));
         }
-        // Beside `rack1` in the same list, `rack2` is another group and no misspelling.
-        let siblings = &inventory.groups[link.parent.0].children;
+        // In a list that also has `rack1`, `rack2` is another group and not a misspelling.
+        let same_list = &inventory.groups[link.parent.0].children;
         let candidates = (0..inventory.groups.len())
             .map(GroupId)
             .filter(|group| ![link.parent, GroupId::ALL].contains(group))
-            .filter(|group| self.declared.contains(group) && !siblings.contains(group));
+            .filter(|group| self.declared.contains(group) && !same_list.contains(group));
         match did_you_mean(name, candidates.map(|group| inventory.group_name(group))) {
             None => Ok(()),
             Some(close) => Err(link.span.error(format!("there is no group `{name}`")).hint(
@@ -256,12 +256,12 @@ impl Builder {
     }
 }
 
-/// As in Ansible, a repeated key is borne, and the last counts.
+/// As in Ansible, a repeated key is only a warning, and the last value is used.
 pub fn parse_yaml(source: &Arc<Source>, warnings: &mut InputErrors) -> Result<Node, InputError> {
     let (document, repeats) = yaml::parse_with_repeats(source)?;
-    repeats
-        .into_iter()
-        .for_each(|repeat| warnings.push(repeat.hint("this one counts; remove the other")));
+    repeats.into_iter().for_each(|repeat| {
+        warnings.push(repeat.hint("this value is used; remove the earlier one"))
+    });
     Ok(document)
 }
 
@@ -271,7 +271,7 @@ pub fn variables_of(entries: &[Entry]) -> Result<Variables, InputError> {
     entries.iter().map(named).collect()
 }
 
-/// Ansible bears a plain space in a name, which at least can be seen.
+/// Ansible allows a plain space in a name, which is at least visible.
 fn check_variable_name(variable: &Entry) -> Result<(), InputError> {
     check_name("variable", &variable.key.replace(' ', "_"), &variable.key_span)
 }

@@ -1,4 +1,4 @@
-//! The settings that enlist takes from `ansible.cfg`, and from the environment, which wins.
+//! Reads the settings that enlist takes from `ansible.cfg`. Environment variables override them.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use fancy_regex::Regex;
 use super::{Sources, Trust};
 use crate::source::{InputError, Source, Span, inputs, privacy, spelled_bool};
 
-/// A section and a key in the file, and the variable of the environment.
+/// A setting's section and key in the file, and its environment variable.
 pub struct Key(&'static str, &'static str, &'static str);
 
 const INVENTORY: Key = Key("defaults", "inventory", "ANSIBLE_INVENTORY");
@@ -37,13 +37,13 @@ pub const VAULT_PASSWORD_FILE: Key =
     Key("defaults", "vault_password_file", "ANSIBLE_VAULT_PASSWORD_FILE");
 
 const FILE_NAME: &str = "ansible.cfg";
-const USUAL_INVENTORY: &str = "/etc/ansible/hosts";
-const USUAL_ROLES_PATH: [&str; 3] =
+const DEFAULT_INVENTORY: &str = "/etc/ansible/hosts";
+const DEFAULT_ROLES_PATH: [&str; 3] =
     ["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"];
 
 #[derive(Default)]
 pub struct Config {
-    /// By section and key.
+    /// The settings by section and key.
     values: HashMap<(String, String), Setting>,
     warnings: Vec<InputError>,
 }
@@ -52,7 +52,7 @@ pub struct Config {
 pub struct Setting {
     text: String,
     pub span: Span,
-    /// What a relative path starts from. `None` for a setting of the environment.
+    /// The folder that relative paths start from, or `None` for an environment variable.
     folder: Option<PathBuf>,
 }
 
@@ -71,14 +71,16 @@ impl Config {
         };
         let mut config = Self::default();
         for path in named.chain(others.clone()).filter(is_file) {
-            let is_open_to_all = || inputs::mode(Path::new(".")).is_some_and(|it| it & 0o002 != 0);
+            let is_world_writable =
+                || inputs::mode(Path::new(".")).is_some_and(|it| it & 0o002 != 0);
             let is_named = std::env::var("ANSIBLE_CONFIG").is_ok_and(|it| expand(&it) == path);
-            if path == others[0] && !is_named && is_open_to_all() {
-                let warning =
-                    InputError::new("ansible.cfg is not read: anyone may write this folder");
+            if path == others[0] && !is_named && is_world_writable() {
+                let warning = InputError::new(
+                    "ansible.cfg is ignored, because the current folder is world-writable",
+                );
                 config
                     .warnings
-                    .push(warning.hint("chmod o-w . or name the file in ANSIBLE_CONFIG"));
+                    .push(warning.hint("run `chmod o-w .`, or name the file in ANSIBLE_CONFIG"));
                 continue;
             }
             config.read(&Source::read(&path)?, path.parent().unwrap_or(Path::new("")))?;
@@ -113,7 +115,7 @@ impl Config {
                 self.values.insert(key.clone(), Setting { text, span, folder });
                 last = Some((key, indent));
             } else {
-                let error = span.error("this is no setting in a section");
+                let error = span.error("this line is not a setting inside a section");
                 return Err(error.hint("write `name = value` under a header such as [defaults]"));
             }
         }
@@ -146,11 +148,11 @@ impl Config {
         read: impl Fn(&str) -> Option<T>,
     ) -> Result<Option<T>, InputError> {
         let Some(setting) = self.get(key) else { return Ok(None) };
-        let misfit = || setting.span.error(format!("`{}` must be {wanted}", key.1));
-        read(setting.text()).ok_or_else(misfit).map(Some)
+        let invalid = || setting.span.error(format!("`{}` must be {wanted}", key.1));
+        read(setting.text()).ok_or_else(invalid).map(Some)
     }
 
-    /// The inventories that were given, or else those that are set up.
+    /// Returns the inventories on the command line, or else the configured ones.
     pub fn sources(&self, given: &[PathBuf], trust: Trust) -> Result<Sources, InputError> {
         let paths = match self.get(&INVENTORY) {
             _ if !given.is_empty() => given.to_vec(),
@@ -158,19 +160,25 @@ impl Config {
                 let paths: Vec<PathBuf> = setting.items().map(|it| setting.path(it)).collect();
                 if let Some(path) = paths.iter().find(|path| inputs::kind(path).is_none()) {
                     let message = format!("there is no inventory file {}", path.display());
-                    return Err(setting.span.error(message).hint("mend the path, or give -i"));
+                    return Err(setting
+                        .span
+                        .error(message)
+                        .hint("fix the path, or pass an inventory with -i"));
                 }
                 paths
             }
-            None if inputs::kind(Path::new(USUAL_INVENTORY)).is_some() => {
-                vec![USUAL_INVENTORY.into()]
+            None if inputs::kind(Path::new(DEFAULT_INVENTORY)).is_some() => {
+                vec![DEFAULT_INVENTORY.into()]
             }
             None => {
                 let hint = match Path::new("inventory.toml").exists() {
-                    true => "add `-i inventory.toml` for the one in this folder",
-                    false => "give one with -i or in ansible.cfg; `enlist init DIR` writes one",
+                    true => "add `-i inventory.toml` to use the one in this folder",
+                    false => {
+                        "pass one with -i or set one in ansible.cfg; `enlist init DIR` \
+                         creates one"
+                    }
                 };
-                return Err(InputError::new("no inventory is given").hint(hint));
+                return Err(InputError::new("no inventory was given").hint(hint));
             }
         };
         let mut sources = Sources { trust, ..Sources::new(paths) };
@@ -180,7 +188,10 @@ impl Config {
         if let Some(setting) = IGNORED_PATTERNS.iter().find_map(|key| self.get(key)) {
             let patterns = setting.items().map(Regex::new).collect::<Result<_, _>>();
             sources.ignored_patterns = patterns.map_err(|error| {
-                setting.span.error(format!("this is no regex: {error}")).hint("mend or remove it")
+                setting
+                    .span
+                    .error(format!("this is not a valid regular expression: {error}"))
+                    .hint("fix or remove it")
             })?;
         }
         Ok(sources)
@@ -189,19 +200,29 @@ impl Config {
     pub fn roles_path(&self) -> Vec<PathBuf> {
         match self.get(&ROLES_PATH) {
             Some(setting) => setting.text().split(':').map(|it| setting.path(it.trim())).collect(),
-            None => USUAL_ROLES_PATH.map(expand).into(),
+            None => DEFAULT_ROLES_PATH.map(expand).into(),
         }
     }
 
-    /// With the settings that would make Ansible act otherwise, and that enlist does not follow.
+    /// Returns the warnings, including one for each unsupported setting that would change what
+    /// Ansible does.
     pub fn warnings(&self) -> Vec<InputError> {
-        let unfollowed = [
-            (HASH_BEHAVIOUR, "replace", "a map is replaced whole; `combine` merges two"),
-            (BECOME_METHOD, "sudo", "tasks become another user through sudo"),
+        let unsupported = [
+            (
+                HASH_BEHAVIOUR,
+                "replace",
+                "a map is always replaced as a whole; use `combine` to merge two maps",
+            ),
+            (BECOME_METHOD, "sudo", "tasks always use sudo to become another user"),
         ];
-        let warnings = unfollowed.into_iter().filter_map(|(key, only, hint)| {
+        let warnings = unsupported.into_iter().filter_map(|(key, only, hint)| {
             let setting = self.get(&key).filter(|setting| setting.text() != only)?;
-            Some(setting.span.error(format!("`{}` is not followed", key.1)).hint(hint))
+            Some(
+                setting
+                    .span
+                    .error(format!("`{}` is not supported, and is ignored", key.1))
+                    .hint(hint),
+            )
         });
         self.warnings.iter().cloned().chain(warnings).collect()
     }
@@ -219,7 +240,7 @@ impl Setting {
             .filter(|it| !it.is_empty())
     }
 
-    /// A path that is written in this setting.
+    /// Resolves a path that is written in this setting.
     pub fn path(&self, written: &str) -> PathBuf {
         if !self.is_from_environment() {
             privacy::note_variables_in(written);
@@ -227,7 +248,7 @@ impl Setting {
         self.folder.clone().unwrap_or_default().join(expand(written))
     }
 
-    /// Whether the operator has set it, as opposed to whoever wrote the project's files.
+    /// Whether the user set it, as opposed to the author of the project's files.
     pub fn is_from_environment(&self) -> bool {
         self.folder.is_none()
     }
@@ -238,7 +259,7 @@ fn unquoted(text: &str) -> &str {
     inside('"').or(inside('\'')).unwrap_or(text)
 }
 
-/// Fills in `~/`, `$NAME` and `${NAME}`. What is not set stays as it is.
+/// Expands `~/`, `$NAME` and `${NAME}`. A variable that is not set is left as it is.
 pub fn expand(path: &str) -> PathBuf {
     let path = path.strip_prefix("~/").map_or(path.to_owned(), |rest| format!("$HOME/{rest}"));
     let mut pieces = path.split('$');

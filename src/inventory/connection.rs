@@ -1,5 +1,5 @@
-//! The variables that say how a host is reached. Of a setting's names, the first that is set counts,
-//! so the old `ansible_ssh_*` spellings win, as they do in Ansible.
+//! The variables that say how to connect to a host. The first of a setting's names that is set is
+//! used, so the old `ansible_ssh_*` names take precedence, as they do in Ansible.
 
 type Names = &'static [&'static str];
 
@@ -13,7 +13,7 @@ pub const BECOME_METHOD: Names = &["ansible_become_method"];
 pub const BECOME_USER: Names = &["ansible_sudo_user", "ansible_become_user"];
 pub const BECOME_PASSWORD: Names =
     &["ansible_sudo_pass", "ansible_become_pass", "ansible_become_password"];
-/// All of these count, in this order.
+/// All of these are used, in this order.
 pub const SSH_ARGUMENTS: Names =
     &["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"];
 

@@ -1,4 +1,4 @@
-//! The views of `enlist inventory`: Ansible's JSON and graph.
+//! The output of `enlist inventory`, in Ansible's JSON and graph formats.
 
 use std::collections::HashSet;
 
@@ -46,7 +46,7 @@ const RESERVED_VARIABLES: &[&str] = &[
     "role_uuid",
 ];
 
-/// The hosts that `-l` leaves.
+/// The hosts that `-l` selects.
 struct Limit(Option<HashSet<HostId>>);
 
 impl Limit {
@@ -60,7 +60,7 @@ impl Limit {
 }
 
 impl Inventory {
-    /// The document of `ansible-inventory --list`.
+    /// Returns the same document as `ansible-inventory --list`.
     pub fn to_list_json(&self, only: Option<&[HostId]>) -> Value {
         let limit = Limit::new(only);
         let mut document = Map::new();
@@ -84,7 +84,7 @@ impl Inventory {
         sorted(document.into())
     }
 
-    /// The document of `ansible-inventory --host`.
+    /// Returns the same document as `ansible-inventory --host`.
     pub fn to_host_json(&self, host: HostId) -> Value {
         sorted(self.printed_variables(host, false))
     }
@@ -95,7 +95,7 @@ impl Inventory {
         listed.map(|(name, value)| (name, printed(value, marks_verbatim))).collect()
     }
 
-    /// The text of `ansible-inventory --graph`, with its final newline.
+    /// Returns the same text as `ansible-inventory --graph`, including its final newline.
     pub fn to_graph(&self, group: &str, only: Option<&[HostId]>) -> Result<String, InputError> {
         let top = self.groups.get_index_of(group).ok_or_else(|| {
             InputError::new(format!("the inventory has no group `{}`", group.escape_debug()))
@@ -106,7 +106,8 @@ impl Inventory {
         Ok(lines.concat())
     }
 
-    /// Ansible shows no host directly under `all`; each is in `ungrouped` or another group too.
+    /// Ansible shows no host directly under `all`, since each is also in `ungrouped` or another
+    /// group.
     fn shown_hosts(&self, group: GroupId, limit: &Limit) -> impl Iterator<Item = &str> {
         let hosts = self.groups[group.0].hosts.iter();
         let shown = hosts.filter(move |host| self.group_name(group) != ALL && limit.allows(**host));
@@ -140,7 +141,7 @@ fn sorted(mut value: Value) -> Value {
     value
 }
 
-/// A value as Ansible prints it, unless it is from a vaulted file.
+/// Returns a value as Ansible prints it, unless it comes from a secret file.
 pub fn listed(node: &Node) -> Value {
     printed(node, false)
 }

@@ -1,4 +1,4 @@
-//! The variables of `-e`, which win over all others.
+//! The variables from `-e`, which override all others.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,14 +12,14 @@ const FORMS: &str = "write -e name=value, -e '{\"name\": 1}' or -e @file";
 pub struct ExtraVars(pub(super) Variables);
 
 impl ExtraVars {
-    /// These and those of one more JSON map, which win.
+    /// Returns these variables, overridden by those in a JSON map.
     pub fn with(&self, json: &str) -> Result<Self, InputError> {
         let mut variables = self.clone();
         variables.add_map(&yaml::parse(&Source::new("-e", json))?)?;
         Ok(variables)
     }
 
-    /// A later argument wins over an earlier one.
+    /// A later argument overrides an earlier one.
     pub fn parse(arguments: &[String]) -> Result<Self, InputErrors> {
         let mut variables = Self::default();
         let mut errors = InputErrors::default();
@@ -52,7 +52,7 @@ impl ExtraVars {
     fn add_map(&mut self, document: &Node) -> Result<(), InputError> {
         let entries = document.map("extra variables").map_err(|error| error.hint(FORMS))?;
         for entry in entries {
-            // YAML reads `{a:1}` and `{a=1}` as a lone key.
+            // YAML reads `{a:1}` and `{a=1}` as a key with no value.
             if entry.value.is_null() && entry.key.contains([':', '=']) {
                 let error = entry.key_span.error("this is a name without a value");
                 return Err(error.hint("put a colon and a space after the name: {name: value}"));
@@ -75,13 +75,14 @@ impl ExtraVars {
                     continue;
                 }
                 Some(_) => (
-                    "this does not start with a variable name",
-                    "a name has letters, digits and `_`, and starts with no digit",
+                    "this does not start with a valid variable name",
+                    "a name consists of letters, digits and `_`, and cannot start with a digit",
                 ),
-                None if alone => ("this is not name=value", FORMS),
+                None if alone => ("this is not a `name=value` pair", FORMS),
                 None => (
-                    "this is not name=value",
-                    "leave no space around `=`, and quote a value with spaces: -e 'name=\"a b\"'",
+                    "this is not a `name=value` pair",
+                    "remove any spaces around `=`, and quote a value with spaces: -e \
+                     'name=\"a b\"'",
                 ),
             };
             return Err(span.error(problem).hint(hint));

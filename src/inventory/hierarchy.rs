@@ -49,7 +49,7 @@ fn gather_ungrouped(inventory: &mut Inventory) {
     ungrouped.retain(|host| !grouped[host.0]);
 }
 
-/// Every group ahead of its children, or else one error for each cycle.
+/// Orders the groups so that each comes before its children, or returns one error for each cycle.
 fn parents_first(inventory: &Inventory, links: &[Link]) -> Result<Vec<GroupId>, Vec<InputError>> {
     let edges = inventory.groups.values().enumerate().flat_map(|(parent, group)| {
         group.children.iter().map(move |child| (NodeIndex::new(parent), NodeIndex::new(child.0)))
@@ -82,10 +82,12 @@ fn cycle_error(inventory: &Inventory, link: &Link) -> InputError {
     } else {
         format!("group `{child}` cannot be a child of `{parent}`, because it contains `{parent}`")
     };
-    link.span.error(message).hint("groups must not form a cycle: take one out of `children`")
+    link.span
+        .error(message)
+        .hint("groups cannot form a cycle, so remove one of them from `children`")
 }
 
-/// The longest way down from `all` to each group.
+/// Returns the length of the longest path from `all` to each group.
 fn depths(inventory: &Inventory, parents_first: &[GroupId]) -> Vec<usize> {
     let mut depths = vec![0; inventory.groups.len()];
     for parent in parents_first {
@@ -96,7 +98,7 @@ fn depths(inventory: &Inventory, parents_first: &[GroupId]) -> Vec<usize> {
     depths
 }
 
-/// Level by level, as Ansible walks them: a group's own hosts, its children's, their children's.
+/// Lists the members breadth first, as Ansible does.
 fn members(
     inventory: &Inventory,
     top: GroupId,
@@ -109,7 +111,7 @@ fn members(
         let group = &inventory.groups[next.0];
         *budget =
             budget.checked_sub(group.hosts.len() + group.children.len()).ok_or_else(|| {
-                InputError::new(format!("the groups have more than {MEMBERSHIPS} members in all"))
+                InputError::new(format!("the groups have more than {MEMBERSHIPS} members in total"))
                     .hint("make the large groups children of fewer groups")
             })?;
         members.extend(&group.hosts);

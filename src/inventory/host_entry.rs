@@ -1,4 +1,5 @@
-//! One entry of a host list: a name, with optional ranges and a port, as in `n[01:03]:2222`.
+//! Parses one entry of a host list, which is a name with optional ranges and a port, as in
+//! `n[01:03]:2222`.
 
 use std::num::NonZeroU16;
 
@@ -29,15 +30,15 @@ pub fn check_host_name(name: &str, span: &Span) -> Result<(), InputError> {
         return Err(error.hint("ssh would read it as an option"));
     }
     if name.contains(',') {
-        let error = span.error("a host name cannot hold a comma");
+        let error = span.error("a host name cannot contain a comma");
         return Err(error.hint("give each host an entry of its own"));
     }
     Ok(())
 }
 
-/// What holds for the names of hosts, groups and variables. Messages may quote a name that passes.
+/// Checks the name of a host, group or variable. A name that passes is safe to quote in a message.
 pub fn check_name(kind: &str, name: &str, span: &Span) -> Result<(), InputError> {
-    let unseen = |letter: &char| {
+    let is_invisible = |letter: &char| {
         letter.is_whitespace()
             || letter.is_control()
             || matches!(letter, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
@@ -45,14 +46,17 @@ pub fn check_name(kind: &str, name: &str, span: &Span) -> Result<(), InputError>
     let (problem, hint) = if name.is_empty() {
         ("be empty".to_owned(), "give it a name, or remove it")
     } else if name.contains('\0') {
-        ("hold a NUL (U+0000)".to_owned(), "save the file as UTF-8; UTF-16 is not read")
+        (
+            "contain a NUL character (U+0000)".to_owned(),
+            "save the file as UTF-8; UTF-16 is not supported",
+        )
     } else if name.len() > NAME_BYTES {
         (format!("be longer than {NAME_BYTES} bytes"), "shorten it")
-    } else if let Some(letter) = name.chars().find(unseen) {
+    } else if let Some(letter) = name.chars().find(is_invisible) {
         let code = u32::from(letter);
         (
-            format!("hold a space or an invisible character (U+{code:04X})"),
-            "remove it; an entry holds one name and nothing else",
+            format!("contain a space or an invisible character (U+{code:04X})"),
+            "remove it; each entry must be a single name",
         )
     } else {
         return Ok(());
@@ -60,7 +64,7 @@ pub fn check_name(kind: &str, name: &str, span: &Span) -> Result<(), InputError>
     Err(span.error(format!("a {kind} name cannot {problem}")).hint(hint))
 }
 
-/// One colon outside brackets starts a port. More of them make an IPv6 address.
+/// One colon outside brackets starts a port. A name with more colons is an IPv6 address.
 fn split_port<'a>(
     entry: &'a str,
     span: &Span,
@@ -77,8 +81,8 @@ fn split_port<'a>(
     let parts: Vec<&str> = entry.split(outside_brackets).collect();
     let [name, port] = parts[..] else { return Ok((entry, None)) };
     let port = port.parse().map_err(|_| {
-        span.error(format!("`{port}` is not a port"))
-            .hint("a colon after a host name is followed by a number from 1 to 65535")
+        span.error(format!("`{port}` is not a valid port"))
+            .hint("a colon after a host name must be followed by a number from 1 to 65535")
     })?;
     // A range has one or two colons, and never two in a row.
     let is_address =
@@ -88,7 +92,7 @@ fn split_port<'a>(
 }
 
 fn expand(name: &str, span: &Span) -> Result<Vec<String>, InputError> {
-    let unpaired = || span.error("a bracket in this host name has no partner").hint(RANGE_HINT);
+    let unpaired = || span.error("this host name has an unmatched bracket").hint(RANGE_HINT);
     let mut pieces = name.split('[');
     let head = pieces.next().filter(|head| !head.contains(']')).ok_or_else(unpaired)?;
     let mut ranges = Vec::new();
@@ -104,7 +108,7 @@ fn expand(name: &str, span: &Span) -> Result<Vec<String>, InputError> {
     }
     let count = ranges.iter().fold(1_u64, |count, (range, _)| count.saturating_mul(range.count()));
     if count > HOSTS as u64 {
-        let message = format!("`{name}` stands for more than the limit of {HOSTS} hosts");
+        let message = format!("`{name}` expands to more than the limit of {HOSTS} hosts");
         return Err(span.error(message).hint("check the ends of the range"));
     }
     Ok(ranges.iter().fold(vec![head.to_owned()], |heads, (range, tail)| {

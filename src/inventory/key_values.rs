@@ -6,7 +6,7 @@ const JINJA_BLOCKS: [(&str, &str); 3] = [("{{", "}}"), ("{%", "%}"), ("{#", "#}"
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Word {
-    /// The whole word in the text that was split.
+    /// The range of the whole word in the original text.
     pub range: Range<usize>,
     /// The key and the value of `key=value`, with escapes decoded and outer quotes removed.
     pub pair: Option<(String, String)>,
@@ -79,7 +79,7 @@ fn unquote(value: &str) -> &str {
     inside('"').or(inside('\'')).filter(|inside| !inside.ends_with('\\')).unwrap_or(value)
 }
 
-/// Python's escapes. Any other backslash stays, as a regex needs it to.
+/// Decodes Python's escapes. Any other backslash is kept, since a regular expression needs it.
 fn decode_escapes(mut rest: &str) -> String {
     let mut decoded = String::new();
     while let Some((plain, after)) = rest.split_once('\\') {
@@ -91,7 +91,7 @@ fn decode_escapes(mut rest: &str) -> String {
     decoded + rest
 }
 
-/// The character that the text after a backslash stands for, and what follows it.
+/// Decodes the escape after a backslash, and returns the character and the remaining text.
 pub(super) fn escape(text: &str) -> Option<(char, &str)> {
     let (code, rest) = text.split_at_checked(1)?;
     let hexadecimal = |length| {

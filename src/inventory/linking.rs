@@ -1,4 +1,4 @@
-//! Finds new nodes that were left out of the group that holds the cluster's variables.
+//! Finds new nodes that were left out of the group that has the cluster's variables.
 
 use std::collections::HashSet;
 
@@ -9,8 +9,8 @@ use super::{CONTROL_PLANE_NAMES, GroupId, Inventory, NEW_NODES, NODES_NAMES, Voc
 use crate::source::InputError;
 
 impl Inventory {
-    /// It is an error if a new node thereby lacks a variable that enlist reads. A warning is
-    /// returned if it lacks only others.
+    /// Returns an error if such a node lacks a variable that enlist reads, and a warning if it
+    /// lacks only other variables.
     pub fn check_new_nodes_are_linked(
         &self,
         ours: &Vocabulary,
@@ -35,13 +35,14 @@ impl Inventory {
                 let error = |variable: &str| {
                     let message = format!(
                         "`{NEW_NODES}` is not a child of `{name}`, so {} lacks `{variable}` \
-                         and the rest that the cluster's hosts share",
+                         and the other variables that the cluster's hosts share",
                         self.name(*host)
                     );
                     let span = self.group_span(NEW_NODES).unwrap_or(self.host_span(*host));
-                    let place =
+                    let location =
                         group.span.as_ref().map(|at| format!(" at {at}")).unwrap_or_default();
-                    span.error(message).hint(format!("add it to the children of `{name}`{place}"))
+                    span.error(message)
+                        .hint(format!("add it to the children of `{name}`{location}"))
                 };
                 if let Some(needed) = shared.iter().filter(|it| ours.has(it)).find(lacks) {
                     return Err(error(needed));

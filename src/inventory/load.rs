@@ -1,4 +1,4 @@
-//! Finds the files that the `-i` arguments stand for, and hands each to its reader.
+//! Finds the files that the `-i` arguments refer to, and passes each to its reader.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,21 +11,21 @@ use super::{Inventory, Trust};
 use crate::source::inputs::{self, PathKind, Walk};
 use crate::source::{InputError, InputErrors, Source};
 
-const NO_INVENTORIES: [&str; 3] = ["group_vars", "host_vars", "vars_plugins"];
+const NOT_INVENTORIES: [&str; 3] = ["group_vars", "host_vars", "vars_plugins"];
 const IGNORED_ENDINGS: [&str; 12] =
     [".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry"];
 
-/// What to read, and how.
+/// The inventories to read, and the options for reading them.
 #[derive(Clone)]
 pub struct Sources {
-    /// Files, folders, programs and comma-separated host lists. Where they set the same variable on
-    /// the same host or group, the later one wins.
+    /// Files, folders, programs and comma-separated host lists. If several set the same variable on
+    /// the same host or group, the last one wins.
     pub paths: Vec<PathBuf>,
     pub trust: Trust,
-    /// The names in a folder that are no inventories.
+    /// The endings of the file names in a folder that are not inventories.
     pub ignored_endings: Vec<String>,
     pub ignored_patterns: Vec<Regex>,
-    /// Whether to add the groups that kubespray adds when it runs. A listing has none.
+    /// Whether to add the groups that kubespray adds when it runs. A listing leaves them out.
     pub completes_groups: bool,
 }
 
@@ -44,7 +44,7 @@ impl Sources {
         self.load_over(|_| None)
     }
 
-    /// `edited` gives the text that stands in for a file's.
+    /// Loads the inventory, using the text that `edited` returns for a file instead of its content.
     pub(super) fn load_over(
         &self,
         edited: impl Fn(&Path) -> Option<Arc<Source>>,
@@ -104,21 +104,21 @@ impl Sources {
 
     fn files_in(&self, folder: &Path) -> Result<Vec<PathBuf>, InputError> {
         let files = files_under(folder, &|name, _| {
-            !NO_INVENTORIES.contains(&name)
+            !NOT_INVENTORIES.contains(&name)
                 && !self.ignored_endings.iter().any(|ending| name.ends_with(ending))
                 && !self.ignored_patterns.iter().any(|it| it.is_match(name).unwrap_or(false))
         })?;
         if files.is_empty() {
             let error = InputError::new(format!("there is no inventory in {}", folder.display()));
             let endings = self.ignored_endings.join(" ");
-            return Err(error.hint(format!("names that end in these are passed over: {endings}")));
+            return Err(error.hint(format!("files with these endings are skipped: {endings}")));
         }
         Ok(files)
     }
 }
 
 impl Inventory {
-    /// One file's text, with no `group_vars` beside it.
+    /// Loads an inventory from the text of one file, without any `group_vars`.
     pub fn from_text(source: &Arc<Source>) -> Result<Self, InputErrors> {
         let mut builder = Builder::new();
         read::file(&mut builder, source);
@@ -126,10 +126,11 @@ impl Inventory {
     }
 }
 
-/// In order of name, without hidden files. `counts` gets a name, and whether it is a folder's.
+/// Lists the files in order of name, without hidden ones. `is_wanted` is given a name, and whether
+/// it is a folder.
 pub(super) fn files_under(
     folder: &Path,
-    counts: &dyn Fn(&str, bool) -> bool,
+    is_wanted: &dyn Fn(&str, bool) -> bool,
 ) -> Result<Vec<PathBuf>, InputError> {
     let (mut files, mut walk) = (Vec::new(), Walk::default());
     let mut left = vec![(folder.to_owned(), true, 0)];
@@ -144,7 +145,7 @@ pub(super) fn files_under(
         for path in inside.into_iter().rev() {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let is_folder = inputs::kind(&path) == Some(PathKind::Folder);
-            if !name.starts_with('.') && counts(&name, is_folder) {
+            if !name.starts_with('.') && is_wanted(&name, is_folder) {
                 left.push((path, is_folder, depth + 1));
             }
         }
@@ -160,14 +161,17 @@ fn open(path: &Path) -> Result<Arc<Source>, InputError> {
     let source = Source::read(path)?;
     let first = source.text().lines().next().unwrap_or_default();
     if first.starts_with("#!/") && !first.contains("ansible") {
-        let error = source.span(0..first.len()).error("this is a program, and is not executable");
-        return Err(error.hint(format!("chmod +x {}", path.display())));
+        let error = source
+            .span(0..first.len())
+            .error("this inventory is a program, but it is not executable");
+        return Err(error.hint(format!("run `chmod +x {}`", path.display())));
     }
     Ok(source)
 }
 
 fn missing(path: &Path) -> InputError {
     let name = path.display();
-    InputError::new(format!("there is no inventory file {name}"))
-        .hint(format!("give a file, a folder or, for a host of this name, add a comma: -i {name},"))
+    InputError::new(format!("there is no inventory file {name}")).hint(format!(
+        "pass a file or a folder; for a host with this name, add a comma: -i {name},"
+    ))
 }

@@ -1,7 +1,7 @@
 //! Hosts, groups and variables, with Ansible's order and precedence.
 //!
-//! A reader for a format tells a `Builder` what its file declares. The builder checks the whole
-//! and makes the `Inventory`, which knows nothing about formats.
+//! Each format has a reader, which tells a `Builder` what a file declares. The builder validates
+//! the result and creates the `Inventory`, which knows nothing about formats.
 
 mod batches;
 mod builder;
@@ -36,7 +36,7 @@ use crate::source::{Entry, InputError, InputErrors, Span};
 pub use batches::{BatchSize, Batches};
 pub use export::listed;
 pub use extra_vars::ExtraVars;
-pub use key_values::{Word, split_key_values};
+pub use key_values::split_key_values;
 pub use load::Sources;
 pub use pattern::Pattern;
 pub use read::program;
@@ -48,7 +48,7 @@ const UNGROUPED: &str = "ungrouped";
 const PRIORITY: &str = "ansible_group_priority";
 const DEFAULT_PRIORITY: i64 = 1;
 const NEW_NODES: &str = "new_nodes";
-/// Ours, then the names that stand in for it. kubespray's come last.
+/// The names of the control-plane group: enlist's own, then its synonyms, with kubespray's last.
 pub const CONTROL_PLANE_NAMES: [&str; 4] =
     ["control_plane", "masters", "kube_control_plane", "kube-master"];
 const NODES_NAMES: [&str; 3] = ["nodes", "kube_node", "kube-node"];
@@ -58,7 +58,7 @@ const OPTIONAL_GROUPS: [&str; 2] = ["dns", "nodes"];
 pub struct HostId(usize);
 
 impl HostId {
-    /// Dense: from 0 to below the number of hosts.
+    /// Indexes run from 0 to the number of hosts, with no gaps.
     pub fn index(self) -> usize {
         self.0
     }
@@ -77,26 +77,27 @@ type Variables = IndexMap<String, Entry>;
 #[derive(Debug)]
 struct Host {
     span: Span,
-    /// One set for each mention, weakest first. The hosts of a range share theirs.
+    /// One set for each mention of the host, lowest precedence first. The hosts of a range share a
+    /// set.
     variables: Vec<Arc<Variables>>,
-    /// With their ancestors, weakest first.
+    /// The host's groups and their ancestors, lowest precedence first.
     groups: Vec<GroupId>,
-    /// The absolute path of the file with its first mention.
+    /// The absolute path of the file that first mentions the host.
     file: Option<Arc<Path>>,
     translated: translation::Translated,
 }
 
 #[derive(Debug)]
 struct Group {
-    /// `all` and `ungrouped` exist without a mention.
+    /// The first mention. `all` and `ungrouped` exist without one.
     span: Option<Span>,
     variables: Variables,
-    /// The definitions that a later one has taken the place of.
+    /// The definitions that a later definition has replaced.
     replaced: Vec<Entry>,
     priority: i64,
     hosts: IndexSet<HostId>,
     children: IndexSet<GroupId>,
-    /// Its own hosts, then those of its descendants.
+    /// The group's own hosts, then those of its descendants.
     members: Vec<HostId>,
 }
 
@@ -104,18 +105,18 @@ struct Group {
 pub struct Inventory {
     hosts: IndexMap<String, Host>,
     groups: IndexMap<String, Group>,
-    /// Weakest first.
+    /// The folders with `group_vars` and `host_vars`, lowest precedence first.
     folders: Vec<vars_files::VarsFolder>,
-    /// Each place that lists a host in a group.
+    /// Each location that lists a host in a group.
     listings: Vec<(GroupId, HostId, Span)>,
     links: Vec<builder::Link>,
-    /// Those that can be rewritten.
+    /// The TOML files that can be rewritten.
     toml_files: IndexSet<PathBuf>,
     warnings: InputErrors,
 }
 
 impl Inventory {
-    /// In order of first mention.
+    /// Returns the hosts in the order of their first mention.
     pub fn hosts(&self) -> impl Iterator<Item = HostId> + '_ {
         (0..self.hosts.len()).map(HostId)
     }
@@ -128,33 +129,34 @@ impl Inventory {
         self.hosts.get_index_of(name).map(HostId)
     }
 
-    /// The host's first mention.
+    /// Returns the location of the host's first mention.
     pub fn host_span(&self, host: HostId) -> &Span {
         &self.hosts[host.0].span
     }
 
-    /// The first mention of the group that `members` reads for this name.
+    /// Returns the first mention of the group that `members` resolves this name to.
     pub fn group_span(&self, group: &str) -> Option<&Span> {
         self.group_or_synonym(group)?.span.as_ref()
     }
 
-    /// The absolute path of the file with the host's first mention.
+    /// Returns the absolute path of the file that first mentions the host.
     pub fn file(&self, host: HostId) -> Option<&Path> {
         self.hosts[host.0].file.as_deref()
     }
 
-    /// What was probably not meant, among all that has been read since the last call.
+    /// Returns the warnings about everything that has been read since the last call.
     pub fn take_warnings(&mut self) -> Vec<InputError> {
         std::mem::take(&mut self.warnings).all().to_vec()
     }
 
-    /// `all`, `ungrouped` and every group that the inventory names.
+    /// Returns `all`, `ungrouped` and every group that the inventory names.
     pub fn groups(&self) -> impl Iterator<Item = &str> {
         self.groups.keys().map(String::as_str)
     }
 
-    /// A group's hosts with those of its descendants. Other tools' names stand in for
-    /// `control_plane` and `nodes`. When absent, `dns` and `nodes` are empty.
+    /// Returns the hosts of a group and of its descendants. `control_plane` and `nodes` also
+    /// resolve to the names that other tools use. `dns` and `nodes` are empty if they are not
+    /// defined.
     pub fn members(&self, group: &str) -> Option<&[HostId]> {
         match self.group_or_synonym(group) {
             Some(group) => Some(&group.members),
@@ -162,7 +164,7 @@ impl Inventory {
         }
     }
 
-    /// The host's groups and their ancestors, sorted, without `all`.
+    /// Returns the host's groups and their ancestors, sorted, without `all`.
     pub fn group_names(&self, host: HostId) -> Vec<&str> {
         let groups = self.hosts[host.0].groups.iter().filter(|group| **group != GroupId::ALL);
         let mut names: Vec<&str> = groups.map(|group| self.group_name(*group)).collect();
@@ -170,7 +172,8 @@ impl Inventory {
         names
     }
 
-    /// Each place that puts a host or a group into a group: the group, its member, and the place.
+    /// Returns the group, the member and the location of each entry that puts a host or a group
+    /// into a group.
     fn mentions(&self) -> impl Iterator<Item = (&str, &str, &Span)> {
         let hosts = self.listings.iter().map(|(group, host, at)| (*group, self.name(*host), at));
         let groups = self.links.iter().map(|it| (it.parent, self.group_name(it.child), &it.span));

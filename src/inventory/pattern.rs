@@ -37,7 +37,7 @@ pub(super) enum Matcher {
 
 #[derive(Debug, Clone)]
 pub(super) enum Subscript {
-    /// A negative one counts from the end.
+    /// A negative index counts from the end.
     Index(isize),
     Slice(RangeInclusive<usize>),
 }
@@ -49,22 +49,24 @@ impl Pattern {
         let regexes = words.iter().filter(|word| word.contains(['~', '*', '?', '[']));
         if words.len() > PATTERN_TERMS || regexes.count() > PATTERN_REGEXES {
             let [terms, regexes] = [PATTERN_TERMS, PATTERN_REGEXES].map(limits::count);
-            let message = format!(
-                "this pattern is past the limit of {terms} terms, or of {regexes} wildcards"
-            );
-            return Err(span.error(message).hint("put the hosts into a group, and name that"));
+            let message =
+                format!("this pattern exceeds the limit of {terms} terms or {regexes} wildcards");
+            return Err(span
+                .error(message)
+                .hint("put the hosts into a group, and use the group's name"));
         }
-        // Searching on from the last term keeps a long list of names linear.
+        // Each search starts after the previous term, so that a long list of names takes linear
+        // time.
         let mut rest = span.clone();
-        let placed = |word| {
-            let place = rest.narrow_to(word);
-            if place == rest {
-                return term(word, place);
+        let parse_term = |word| {
+            let term_span = rest.narrow_to(word);
+            if term_span == rest {
+                return term(word, term_span);
             }
-            rest = span.source().span(place.range().end..span.range().end);
-            term(word, place)
+            rest = span.source().span(term_span.range().end..span.range().end);
+            term(word, term_span)
         };
-        let terms: Vec<Term> = words.into_iter().map(placed).collect::<Result<_, _>>()?;
+        let terms: Vec<Term> = words.into_iter().map(parse_term).collect::<Result<_, _>>()?;
         if terms.is_empty() {
             return Err(span.error("the host pattern is empty").hint("name a group or a host"));
         }
@@ -92,17 +94,21 @@ fn term(word: &str, span: Span) -> Result<Term, InputError> {
         _ => (Operation::Add, word),
     };
     if body.is_empty() {
-        let error = span.error(format!("`{word}` needs a group or a host right after it"));
+        let error = span.error(format!("`{word}` must be directly followed by a group or a host"));
         return Err(error.hint(format!("write it as in nodes:{word}node3")));
     }
     let compile = |expression: &str| {
         if expression.len() > REGEX_BYTES {
-            let message = format!("this term is past the limit of {}", limits::size(REGEX_BYTES));
-            return Err(span.error(message).hint("put the hosts into a group, and name that"));
+            let message = format!("this term exceeds the limit of {}", limits::size(REGEX_BYTES));
+            return Err(span
+                .error(message)
+                .hint("put the hosts into a group, and use the group's name"));
         }
         Regex::new(expression).map(Matcher::Regex).map_err(|error| {
-            span.error(format!("this host pattern is not valid: {error}"))
-                .hint("check its brackets; a regex with a colon in it needs a comma after it")
+            span.error(format!("this host pattern is not valid: {error}")).hint(
+                "check its brackets; a regular expression that contains a colon must be \
+                     followed by a comma",
+            )
         })
     };
     if let Some(expression) = body.strip_prefix('~') {
@@ -137,7 +143,7 @@ fn split_subscript(body: &str) -> Option<(&str, Subscript)> {
     (!name.is_empty()).then_some((name, subscript))
 }
 
-/// A bracket that is never closed stays open, and the regex is then refused.
+/// An unclosed bracket is left unclosed, so that the regular expression fails to compile.
 fn wildcard_as_regex(wildcard: &str) -> String {
     let mut regex = String::from("^");
     let mut in_class = false;

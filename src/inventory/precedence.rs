@@ -1,4 +1,4 @@
-//! Which of a variable's definitions reach a host, and which of them wins.
+//! Finds the definitions of a variable that apply to a host, and the one that takes precedence.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -9,7 +9,7 @@ use super::{GroupId, HostId, Inventory, Variables};
 use crate::source::{Entry, Node};
 
 pub struct Definition<'a> {
-    /// The group that it is made for, or else it is the host's own.
+    /// The group that the definition belongs to, or `None` if it is the host's own.
     pub group: Option<&'a str>,
     pub entry: &'a Entry,
 }
@@ -22,13 +22,14 @@ impl Inventory {
         }
     }
 
-    /// Under the names that the files give them.
+    /// Returns the host's variables under the names that they have in the files, without
+    /// translation.
     pub fn variables(&self, host: HostId) -> IndexMap<&str, &Node> {
         let entries = self.layers(host).flat_map(|(_, layer)| layer.values());
         entries.map(|entry| (entry.key.as_str(), &entry.value)).collect()
     }
 
-    /// Weakest first, so the last one wins.
+    /// Returns the definitions with the lowest precedence first, so the last one wins.
     pub fn definitions(&self, host: HostId, name: &str) -> Vec<Definition<'_>> {
         let mut definitions = Vec::new();
         for (group, layer) in self.layers(host) {
@@ -46,7 +47,7 @@ impl Inventory {
         self.layers(host).rev().find_map(|(_, layer)| layer.get(name))
     }
 
-    /// What the inventory and then the `group_vars` give to a group.
+    /// Returns a group's variables from the inventory, and then from `group_vars`.
     pub(super) fn group_layers(&self, group: GroupId) -> impl Iterator<Item = &Variables> {
         let files = self.folders.iter().flat_map(move |folder| files(&folder.groups, group));
         [&self.groups[group.0].variables].into_iter().chain(files)
@@ -57,8 +58,9 @@ impl Inventory {
         self.hosts[host.0].variables.iter().map(AsRef::as_ref).chain(files)
     }
 
-    /// Every set of variables that reaches the host, weakest first. Any `group_vars` file beats the
-    /// inventory's own group variables, and a later folder beats an earlier one whatever the group.
+    /// Returns every set of variables that applies to the host, lowest precedence first. Any
+    /// `group_vars` file overrides the inventory's own group variables, and a later folder
+    /// overrides an earlier one, whatever the group.
     fn layers(
         &self,
         host: HostId,

@@ -1,4 +1,4 @@
-//! Finds the hosts that a pattern stands for, in Ansible's order.
+//! Finds the hosts that a pattern selects, in Ansible's order.
 
 use std::collections::HashSet;
 
@@ -10,7 +10,8 @@ use super::{ALL, CONTROL_PLANE_NAMES, HostId, Inventory};
 use crate::source::{InputError, Span, did_you_mean};
 
 impl Inventory {
-    /// Terms that add hosts come first, wherever they stand; with none, the start is `all`.
+    /// Terms that add hosts are applied first, wherever they are. If there are none, the selection
+    /// starts as `all`.
     pub fn select(&self, pattern: &Pattern) -> Result<Vec<HostId>, InputError> {
         let (additions, filters): (Vec<&Term>, Vec<&Term>) =
             pattern.terms.iter().partition(|term| term.operation == Operation::Add);
@@ -41,7 +42,7 @@ impl Inventory {
     }
 
     fn named(&self, name: &str, term: &Term) -> Result<Vec<HostId>, InputError> {
-        // Where a host and a group share a name, Ansible takes the host for the bare name only.
+        // If a host and a group share a name, Ansible picks the host only for the bare name.
         let bare = term.operation == Operation::Add && term.subscript.is_none();
         match (self.find(name), self.members(name)) {
             (Some(host), _) if bare || !self.groups.contains_key(name) => Ok(vec![host]),
@@ -55,7 +56,7 @@ impl Inventory {
             Ok(found) => Ok(found.is_some_and(|found| found.start() == 0)),
             Err(error) => Err(span
                 .error(format!("this host pattern cannot be matched: {error}"))
-                .hint("use a simpler regex")),
+                .hint("use a simpler regular expression")),
         };
         let mut hosts = Vec::new();
         for (name, group) in &self.groups {
@@ -86,7 +87,7 @@ impl Inventory {
         } else if term.subscript.is_some() {
             "brackets pick hosts of a group by position, as in nodes[0:2]".to_owned()
         } else {
-            let error = error.hint("`enlist inventory --graph` shows the groups and hosts");
+            let error = error.hint("run `enlist inventory --graph` to see the groups and hosts");
             return error.suggest(name, self.groups().chain(hosts()));
         };
         match did_you_mean(name, self.groups()) {

@@ -1,4 +1,4 @@
-//! Writes a whole inventory as one TOML file, or names what that cannot hold.
+//! Writes a whole inventory as one TOML file, or reports what TOML cannot represent.
 
 use std::collections::HashSet;
 
@@ -11,7 +11,7 @@ use crate::source::{InputError, InputErrors, Node, NodeKind, Source, VAULTED_KEY
 type Flat<'a> = IndexMap<&'a str, &'a Node>;
 
 impl Inventory {
-    /// A file in the layout of Ansible's TOML plugin that lists the same as this inventory.
+    /// Returns an equivalent inventory in the layout of Ansible's TOML plugin.
     pub fn to_toml(&self) -> Result<String, InputErrors> {
         let mut errors = InputErrors::default();
         let mut convert = |variables: &Flat<'_>| -> InlineTable {
@@ -50,12 +50,13 @@ impl Inventory {
         Ok(text)
     }
 
-    /// The files of variables that a conversion does not hold, since no host or group reads them.
+    /// Returns a warning for each file of variables that the conversion leaves out because no host
+    /// or group reads it.
     pub fn left_out_of_toml(&self) -> Vec<InputError> {
         let unread = self.folders.iter().flat_map(|folder| &folder.unread);
         let warning = |path: &std::path::PathBuf| {
             InputError::new(format!(
-                "{} is left out: no group or host has its name",
+                "{} is left out, because no group or host has that name",
                 path.display()
             ))
             .hint("keep it beside the new file")
@@ -63,7 +64,8 @@ impl Inventory {
         unread.map(warning).collect()
     }
 
-    /// With those that win only because they are in `group_vars`, which one file cannot say.
+    /// Returns the host's own variables, plus those that win only because they are in `group_vars`.
+    /// A single file has no other way to express that precedence.
     fn own_variables<'a>(&'a self, host: HostId, shared: &[Flat<'a>]) -> Flat<'a> {
         let mut own = flat(self.host_layers(host));
         if self.folders.is_empty() {
@@ -82,12 +84,15 @@ impl Inventory {
     fn check_reads_back(&self, text: &str) -> Result<(), InputErrors> {
         let again = Self::from_text(&Source::new("the conversion.toml", text))?;
         let differs = |host: &HostId| {
-            let twin = again.find(self.name(*host));
-            twin.is_none_or(|twin| again.to_host_json(twin) != self.to_host_json(*host))
+            let converted = again.find(self.name(*host));
+            converted
+                .is_none_or(|converted| again.to_host_json(converted) != self.to_host_json(*host))
         };
         let Some(host) = self.hosts().find(differs) else { return Ok(()) };
         let error = self.host_span(host).error("in TOML, this host would be read differently");
-        Err(error.hint("TOML takes `[…]` in a name for a range, and `:` for a port").into())
+        Err(error
+            .hint("in a TOML inventory, `[…]` in a name is a range and `:` starts a port")
+            .into())
     }
 }
 
@@ -97,16 +102,17 @@ fn flat<'a>(layers: impl Iterator<Item = &'a Variables>) -> Flat<'a> {
 
 pub(super) fn toml_value(name: &str, node: &Node) -> Result<Value, InputError> {
     if node.span.source().is_secret() {
-        let error =
-            node.span.error("TOML cannot hold a value of a vaulted file without showing it");
+        let error = node
+            .span
+            .error("a value from a vaulted file cannot be written as TOML without revealing it");
         return Err(error.hint(
-            "set the file aside and put it back beside the new one, \
-             or encrypt each value with `ansible-vault encrypt_string`",
+            "move the file away and put it back beside the new inventory, or encrypt each \
+             value with `ansible-vault encrypt_string`",
         ));
     }
     Ok(match &node.kind {
         NodeKind::Null => {
-            let error = node.span.error(format!("TOML cannot hold the null in `{name}`"));
+            let error = node.span.error(format!("TOML cannot represent the null in `{name}`"));
             return Err(error.hint("give the variable a value, or remove it"));
         }
         NodeKind::Bool(flag) => (*flag).into(),

@@ -1,4 +1,7 @@
-//! What the inventories of kubespray and openshift-ansible mean to a scale-up.
+//! Translates the inventories of kubespray and openshift-ansible into enlist's groups and
+//! variables.
+//!
+//! Here "ours" means enlist's name for a variable, and "theirs" the other tool's.
 
 use std::collections::HashMap;
 
@@ -9,12 +12,12 @@ use crate::source::{Entry, InputError, Node, NodeKind, as_bool, is_template};
 pub(super) const OPENSHIFT_GROUP: &str = "OSEv3";
 const KUBESPRAY_GROUPS: [&str; 2] = ["k8s_cluster", "k8s-cluster"];
 
-/// A variable of ours that one of theirs gives, unless ours is set.
+/// One of our variables, which takes its value from one of theirs unless it is set itself.
 struct Synonym {
     ours: &'static str,
-    /// The first that is set counts.
+    /// The first of these that is set is used.
     theirs: &'static [&'static str],
-    /// Jinja for our value, if it is not simply theirs.
+    /// The Jinja that computes our value, if it is not the same as theirs.
     value: Option<&'static str>,
 }
 
@@ -22,7 +25,11 @@ const fn same(ours: &'static str, theirs: &'static [&'static str]) -> Synonym {
     Synonym { ours, theirs, value: None }
 }
 
-const fn made(ours: &'static str, theirs: &'static [&'static str], value: &'static str) -> Synonym {
+const fn computed(
+    ours: &'static str,
+    theirs: &'static [&'static str],
+    value: &'static str,
+) -> Synonym {
     Synonym { ours, theirs, value: Some(value) }
 }
 
@@ -35,23 +42,23 @@ const KUBESPRAY: &[Synonym] = &[
     same("time_sync", &["ntp_enabled"]),
     same("no_proxy", &["additional_no_proxy"]),
     same("dns_search", &["searchdomains"]),
-    made(
+    computed(
         "dns_servers",
         &["nameservers", "upstream_dns_servers"],
         "{{ (nameservers if nameservers is defined else []) \
           + (upstream_dns_servers if upstream_dns_servers is defined else []) }}",
     ),
-    made(
+    computed(
         "ca_certificates",
         &["https_proxy_cert_file"],
         "{{ [https_proxy_cert_file] | select | list }}",
     ),
-    made(
+    computed(
         "kernel_settings",
         &["additional_sysctl"],
         "{{ additional_sysctl | items2dict(key_name='name') }}",
     ),
-    made(
+    computed(
         "kubelet_extra_args",
         &["kubelet_custom_flags"],
         r"{{ dict(kubelet_custom_flags | map('regex_replace', '^-*([^= ]+)[= ]', '\1=')
@@ -69,24 +76,26 @@ const OPENSHIFT: &[Synonym] = &[
     same("okd_log_level", &["openshift_node_debug_level", "debug_level"]),
 ];
 
-/// Theirs that a new node would need, and that enlist does not follow. Each has what to do instead.
-const UNFOLLOWED: [(&str, &str); 6] = [
+/// Their variables that a new node would need but that enlist ignores, each with what to do
+/// instead.
+const UNSUPPORTED: [(&str, &str); 6] = [
     ("containerd_registries_mirrors", "list the mirrors in `registries`"),
     ("docker_insecure_registries", "list them in `registries`, with `insecure: true`"),
     ("openshift_docker_insecure_registries", "list them in `registries`, with `insecure: true`"),
-    ("oreg_auth_user", "give the login in `registries`"),
+    ("oreg_auth_user", "put the login in `registries`"),
     ("openshift_additional_repos", "list them in `yum_repos`"),
-    ("openshift_use_crio", "OKD nodes are set up with docker"),
+    ("openshift_use_crio", "enlist sets up OKD nodes with Docker"),
 ];
 
-/// What shows that `dns_servers` is kubespray's, which are the cluster's own and not a host's.
+/// Text that shows `dns_servers` to be kubespray's variable, which lists the cluster's DNS servers
+/// and not a host's.
 const CLUSTER_DNS_SIGNS: [&str; 5] =
     ["skydns", "kube_dns", "nodelocaldns", "10.233.", "169.254.25."];
 
-/// Ours by name. `None` hides a variable of theirs that only has the same name.
+/// The translated variables, by our name. `None` hides one of theirs that merely has the same name.
 pub(super) type Translated = HashMap<&'static str, Option<Entry>>;
 
-/// The names of theirs that are read.
+/// Returns the names of their variables that enlist reads.
 pub(super) fn their_names() -> impl Iterator<Item = &'static str> {
     KUBESPRAY.iter().chain(OPENSHIFT).flat_map(|synonym| synonym.theirs).copied()
 }
@@ -108,7 +117,8 @@ impl Builder {
 }
 
 impl Inventory {
-    /// Gives each host our variables for theirs. Returns what of theirs is not followed.
+    /// Sets our variables from theirs on each host, and returns warnings about those that are
+    /// ignored.
     pub fn translate(&mut self, extra: &ExtraVars) -> Vec<InputError> {
         let is_kubespray = self.kubespray_groups().is_some();
         let synonyms = match (is_kubespray, self.first_group(&[OPENSHIFT_GROUP, "masters"])) {
@@ -121,29 +131,30 @@ impl Inventory {
             let entry = |name: &str| extra.entry(name).or_else(|| self.entry(host, name));
             let mut translated = Translated::new();
             if is_kubespray {
-                translated = self.kubespray_meanings(host, &entry);
+                translated = self.kubespray_defaults(host, &entry);
             }
             for Synonym { ours, theirs, value } in synonyms {
-                let is_free = entry(ours).is_none() || matches!(translated.get(ours), Some(None));
-                let given = theirs.iter().find_map(|name| entry(name).filter(|it| is_filled(it)));
-                if let Some(given) = given.filter(|_| is_free) {
-                    let made = value.map(|jinja| Node::from_text(jinja, given.key_span.clone()));
-                    let value = made.unwrap_or_else(|| given.value.clone());
+                let is_unset = entry(ours).is_none() || matches!(translated.get(ours), Some(None));
+                let given = theirs.iter().find_map(|name| entry(name).filter(|it| is_set(it)));
+                if let Some(given) = given.filter(|_| is_unset) {
+                    let computed =
+                        value.map(|jinja| Node::from_text(jinja, given.key_span.clone()));
+                    let value = computed.unwrap_or_else(|| given.value.clone());
                     translated.insert(ours, Some(Entry { value, ..given.clone() }));
                 }
             }
             self.hosts[index].translated = translated;
         }
-        self.unfollowed(is_kubespray)
+        self.unsupported(is_kubespray)
     }
 
-    /// The definition of theirs that stands for this variable of ours. `Some(None)` hides ours.
+    /// Returns their definition that provides this variable of ours. `Some(None)` hides ours.
     pub fn translation(&self, host: HostId, name: &str) -> Option<Option<&Entry>> {
         self.hosts[host.0].translated.get(name).map(Option::as_ref)
     }
 
-    /// What holds without a variable, and what is theirs under a name of ours.
-    fn kubespray_meanings<'a>(
+    /// Returns kubespray's defaults, and handles its variables that have the same names as ours.
+    fn kubespray_defaults<'a>(
         &self,
         host: HostId,
         entry: &impl Fn(&str) -> Option<&'a Entry>,
@@ -166,22 +177,26 @@ impl Inventory {
         translated
     }
 
-    fn unfollowed(&self, is_kubespray: bool) -> Vec<InputError> {
+    fn unsupported(&self, is_kubespray: bool) -> Vec<InputError> {
         let Some(host) = self.members(NEW_NODES).and_then(<[_]>::first) else { return Vec::new() };
-        let is_on =
-            |name| self.entry(*host, name).filter(|entry| is_filled(entry) && !is_off(entry));
-        let variables = UNFOLLOWED.iter().filter_map(|(name, instead)| {
-            Some(is_on(name)?.key_span.error(format!("`{name}` is not followed")).hint(*instead))
+        let is_on = |name| self.entry(*host, name).filter(|entry| is_set(entry) && !is_off(entry));
+        let variables = UNSUPPORTED.iter().filter_map(|(name, instead)| {
+            Some(
+                is_on(name)?
+                    .key_span
+                    .error(format!("`{name}` is not supported, and is ignored"))
+                    .hint(*instead),
+            )
         });
         let groups = [
             ("new_masters", "enlist adds only workers"),
-            ("bastion", "name the jump host as `ansible_ssh_common_args: -J USER@HOST`"),
+            ("bastion", "set the jump host with `ansible_ssh_common_args: -J USER@HOST`"),
         ];
         let has_arguments = self.entry(*host, "ansible_ssh_common_args").is_some();
         let groups = groups.into_iter().filter(|(group, _)| *group != "bastion" || !has_arguments);
         let groups = groups.filter_map(|(group, instead)| {
             let first = self.host_span(*self.members(group)?.first()?);
-            Some(first.error(format!("the group `{group}` is not used")).hint(instead))
+            Some(first.error(format!("the group `{group}` is ignored")).hint(instead))
         });
         let has_local_balancer = match self.entry(*host, "loadbalancer_apiserver_localhost") {
             Some(flag) => !is_off(flag),
@@ -189,22 +204,22 @@ impl Inventory {
         };
         let balancer = (is_kubespray && has_local_balancer).then(|| {
             InputError::new(
-                "kubespray may have pointed kube-proxy at a balancer on each node's localhost, \
-                 and enlist sets up none",
+                "kubespray may have pointed kube-proxy at a load balancer on each node's \
+                 localhost, and enlist does not set one up",
             )
             .hint("copy nginx-proxy.yml and /etc/nginx from a worker in a hook; see docs/guides/kubespray-and-openshift.md")
         });
         variables.chain(groups).chain(balancer).collect()
     }
 
-    /// Its groups of control-plane hosts and of workers, if this is an inventory of kubespray's.
+    /// Returns the control-plane group and the worker group, if this is a kubespray inventory.
     fn kubespray_groups(&self) -> Option<[&'static str; 2]> {
         Some([self.first_group(&CONTROL_PLANE_NAMES[2..])?, self.first_group(&NODES_NAMES[1..])?])
     }
 }
 
-/// Their samples leave a setting out as `""` or `[]`.
-fn is_filled(entry: &Entry) -> bool {
+/// Their sample inventories use `""` or `[]` for a setting that is not set.
+fn is_set(entry: &Entry) -> bool {
     !entry.value.list("").is_ok_and(<[_]>::is_empty) && entry.value.as_text() != Some("")
 }
 

@@ -1,10 +1,11 @@
-//! Whether an inventory may run commands on the controller.
+//! Decides whether an inventory may run commands on the controller.
 //!
-//! A plan is made of files that nobody has reviewed yet, so it runs nothing that they name.
+//! A plan is made from files that nobody has reviewed yet, so it does not run commands that they
+//! name.
 
 use crate::source::InputError;
 
-/// The options of ssh that start no program, load no library and write no file.
+/// The ssh options that do not start a program, load a library or write a file.
 const HARMLESS_OPTIONS: &str = "AddressFamily BatchMode BindAddress BindInterface \
     CASignatureAlgorithms CertificateFile ChallengeResponseAuthentication CheckHostIP Ciphers \
     Compression ConnectionAttempts ConnectTimeout ControlMaster ControlPath ControlPersist \
@@ -14,9 +15,9 @@ const HARMLESS_OPTIONS: &str = "AddressFamily BatchMode BindAddress BindInterfac
     PasswordAuthentication Port PreferredAuthentications PubkeyAcceptedAlgorithms \
     PubkeyAcceptedKeyTypes PubkeyAuthentication RekeyLimit RequestTTY ServerAliveCountMax \
     ServerAliveInterval StrictHostKeyChecking TCPKeepAlive UpdateHostKeys VerifyHostKeyDNS";
-/// Their values can end up in the shell command that reaches a jump host.
+/// The options whose values can end up in the shell command that connects to a jump host.
 const NAMING_OPTIONS: &str = "HostKeyAlias HostName ProxyJump User";
-const LONE_FLAGS: &str = "46AaCKkqTtvx";
+const FLAGS_WITHOUT_VALUES: &str = "46AaCKkqTtvx";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Trust {
@@ -25,31 +26,30 @@ pub enum Trust {
 }
 
 impl Trust {
-    /// `what` says which command would run.
+    /// `what` creates the error that names the command.
     pub fn allows(self, what: impl FnOnce() -> InputError) -> Result<(), InputError> {
         match self {
             Self::RunsCommands => Ok(()),
-            Self::ReadOnly => Err(what().hint(
-                "a command that changes nothing runs it only if --allow-inventory-commands is given",
-            )),
+            Self::ReadOnly => Err(what()
+                .hint("a read-only command runs it only if you pass --allow-inventory-commands")),
         }
     }
 }
 
-/// Whether a host's or user's name means nothing to a shell.
+/// Whether a host or user name has no special meaning to a shell.
 pub fn is_plain_name(name: &str) -> bool {
     !name.starts_with('-')
         && name.chars().all(|it| it.is_alphanumeric() || r"@.,:_-+%/[]\".contains(it))
 }
 
-/// The name of the first argument for ssh that is not known to be harmless.
+/// Returns the name of the first ssh argument that is not known to be harmless.
 pub fn unsafe_ssh_argument(arguments: &[String]) -> Option<String> {
     let mut arguments = arguments.iter();
     while let Some(argument) = arguments.next() {
         let Some(flags) = argument.strip_prefix('-') else {
-            return Some("a word that is no option".into());
+            return Some("an argument that is not an option".into());
         };
-        let mut rest = flags.trim_start_matches(|flag| LONE_FLAGS.contains(flag)).chars();
+        let mut rest = flags.trim_start_matches(|flag| FLAGS_WITHOUT_VALUES.contains(flag)).chars();
         let Some(flag) = rest.next() else { continue };
         let attached = Some(rest.as_str()).filter(|value| !value.is_empty());
         let value = attached.or_else(|| arguments.next().map(String::as_str)).unwrap_or_default();
@@ -82,7 +82,7 @@ fn is_harmless(name: &str, value: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    fn doubtful(arguments: &str) -> Option<String> {
+    fn first_unsafe(arguments: &str) -> Option<String> {
         super::unsafe_ssh_argument(&shlex::split(arguments).unwrap())
     }
 
@@ -90,7 +90,7 @@ mod tests {
     fn the_usual_options_are_harmless() {
         let usual = "-C4 -o StrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null -i key -p22 \
             -o 'proxyjump ops@[2001:db8::1]:22,b' -J a.test -o 'ControlPersist = 30m'";
-        assert_eq!(doubtful(usual), None);
+        assert_eq!(first_unsafe(usual), None);
     }
 
     #[test]
@@ -105,9 +105,9 @@ mod tests {
             ("-qF config", "`-F`"),
             ("-I x.so", "`-I`"),
             ("-J '$(date)'", "`-J`"),
-            ("host date", "a word that is no option"),
+            ("host date", "an argument that is not an option"),
         ] {
-            assert_eq!(doubtful(arguments).as_deref(), Some(name), "{arguments}");
+            assert_eq!(first_unsafe(arguments).as_deref(), Some(name), "{arguments}");
         }
     }
 }

@@ -11,21 +11,21 @@ use super::{GroupId, HostId, Inventory, Variables};
 use crate::source::inputs::{self, PathKind};
 use crate::source::{InputError, InputErrors, Source, did_you_mean};
 
-/// Of several files for one name, only the first in this order is read.
+/// If several files have the same name, only the first in this order is read.
 const ENDINGS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
 
-/// What one folder gives to each group and host: a set of variables for each file.
+/// The variables that one folder defines for each group and host, with one set for each file.
 #[derive(Debug)]
 pub struct VarsFolder {
     path: PathBuf,
     pub groups: HashMap<GroupId, Vec<Variables>>,
     pub hosts: HashMap<HostId, Vec<Variables>>,
-    /// The files and folders that are named after nothing in the inventory.
+    /// The files and folders whose names match no group or host.
     pub unread: Vec<PathBuf>,
 }
 
 impl Inventory {
-    /// They win over those of the folders that were read before.
+    /// Reads a folder's variables, which override those of the folders that were read before it.
     pub fn read_variables_in(&mut self, folder: &Path) -> Result<(), InputErrors> {
         let mut reader = Reader::default();
         let groups = reader.read(&folder.join("group_vars"), self.groups(), GroupId);
@@ -34,10 +34,11 @@ impl Inventory {
             let bare = self.groups().filter(|group| {
                 *group != name && self.group_id(group).is_some_and(|id| !groups.contains_key(&id))
             });
-            // `rack2` is no misspelling of `rack1`.
+            // `rack2` is not a misspelling of `rack1`.
             let is_numbered = name.contains(|letter: char| letter.is_ascii_digit());
             if let Some(close) = did_you_mean(&name, bare).filter(|_| !is_numbered) {
-                let warning = format!("{} is not read: there is no group `{name}`", path.display());
+                let warning =
+                    format!("{} is ignored, because there is no group `{name}`", path.display());
                 reader
                     .warnings
                     .push(InputError::new(warning).hint(format!("did you mean `{close}`?")));
@@ -82,8 +83,10 @@ impl Reader {
             let Some(path) = paths.next() else { continue };
             for other in paths {
                 let (other, path) = (other.display(), path.display());
-                let warning = InputError::new(format!("{other} is not read, because {path} is"));
-                self.warnings.push(warning.hint("put both into a folder of that name"));
+                let warning =
+                    InputError::new(format!("{other} is ignored, because {path} takes precedence"));
+                self.warnings
+                    .push(warning.hint("to use both, move them into a folder with that name"));
             }
             let files = self.errors.keep(files_of(path)).unwrap_or_default();
             found.insert(id(index), files.iter().filter_map(|file| self.file(file)).collect());
@@ -95,7 +98,7 @@ impl Reader {
 
     fn file(&mut self, path: &Path) -> Option<Variables> {
         let read = Source::read(path).and_then(|source| {
-            let hint = |error: InputError| error.hint("this file is YAML: write `name: value`");
+            let hint = |error: InputError| error.hint("this file is YAML, so write `name: value`");
             let document = parse_yaml(&source, &mut self.warnings)?;
             variables_of(document.map("a file of variables").map_err(hint)?)
         });

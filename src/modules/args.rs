@@ -10,7 +10,7 @@ use crate::host::files::{Content, RemotePath};
 use crate::render::{LocalFiles, RenderError, Renderer, is_literal, jinja};
 use crate::source::{InputError, Node, Span, inputs, privacy, vault};
 
-/// An argument as the playbook has it, under its parameter's main name.
+/// An argument as it is written in the playbook, under its parameter's main name.
 #[derive(Debug, Clone)]
 pub struct Argument {
     pub name: String,
@@ -24,7 +24,7 @@ impl Argument {
         Self { name: name.to_owned(), param, node }
     }
 
-    /// `None` if it is empty or `omit`.
+    /// Returns `None` if the value is empty or `omit`.
     pub fn render(&self, renderer: &Renderer) -> Result<Option<Value>, RenderError> {
         if self.param.kind == Type::Expressions {
             return Ok(Some(self.node.to_value()));
@@ -35,18 +35,18 @@ impl Argument {
     fn checked_value(&self, renderer: &Renderer) -> Result<Option<Value>, RenderError> {
         let value = self.param.kind.render(&self.name, &self.node, renderer)?;
         if value.is_none() && self.param.required {
-            return Err(self.node.span.error(format!("`{}` needs a value", self.name)).into());
+            return Err(self.node.span.error(format!("`{}` requires a value", self.name)).into());
         }
         let checked = value.iter().try_for_each(self.param.check);
         checked.map_err(|why| {
-            self.node.span.error(why).hint(format!("change what `{}` is given", self.name))
+            self.node.span.error(why).hint(format!("change the value of `{}`", self.name))
         })?;
         Ok(value)
     }
 }
 
 impl Type {
-    /// Renders a value that must be of this type. `None` if it is empty or `omit`.
+    /// Renders a value that must be of this type. Returns `None` if it is empty or `omit`.
     pub fn render(
         self,
         name: &str,
@@ -62,7 +62,7 @@ impl Type {
         Ok(Some(self.check(name, value, node, number.as_ref())?))
     }
 
-    /// `number` is where the value is spelt, if it is a number.
+    /// Converts a value to this type. If it is a number, `number` is where it is written.
     pub fn check(
         self,
         name: &str,
@@ -75,7 +75,7 @@ impl Type {
             error.hint(misfit.hint.unwrap_or_else(|| match self {
                 Self::Int => "write digits only, with no unit".into(),
                 Self::Map => "write `{ name: value }`".into(),
-                _ if !is_literal(node) => "`debug` shows what the Jinja gives".into(),
+                _ if !is_literal(node) => "use `debug` to see what the Jinja evaluates to".into(),
                 _ => format!("change it to {}", misfit.wanted),
             }))
         })
@@ -87,18 +87,18 @@ fn content_text(content: &Content) -> Option<&str> {
     std::str::from_utf8(bytes).ok()
 }
 
-/// Each getter gives `None` for an argument that was left out; a required one never is.
+/// Each getter returns `None` for an argument that was left out, which a required one never is.
 pub struct Args<'a> {
     pub renderer: &'a Renderer,
     pub files: &'a LocalFiles,
-    /// The module's name in the task.
+    /// The location of the module's name in the task.
     span: &'a Span,
     values: IndexMap<&'a str, (Value, &'a Node)>,
 }
 
 impl<'a> Args<'a> {
-    /// A file on the controller. One that is vaulted is opened. That makes the task secret, as does
-    /// a private file outside the project.
+    /// Reads a file on the controller, and decrypts it if it is vaulted. A vaulted file makes the
+    /// task secret, and so does a private file outside the project.
     pub fn content(&self, name: &str) -> Result<Content, InputError> {
         let content = self.files.content(name)?;
         if self.files.on_disk_at("files", name).is_some_and(|path| privacy::note_file(&path)) {
@@ -109,9 +109,9 @@ impl<'a> Args<'a> {
         if !has_start || !vault::is_vaulted(start) {
             return Ok(content);
         }
-        let sealed = (content.open().and_then(inputs::read_to_limit))
+        let encrypted = (content.open().and_then(inputs::read_to_limit))
             .map_err(|error| InputError::new(format!("cannot read {name}: {error}")))?;
-        let opened = vault::open(&String::from_utf8_lossy(&sealed))?;
+        let opened = vault::open(&String::from_utf8_lossy(&encrypted))?;
         let opened = Content::Bytes(opened);
         self.renderer.note_secret_file(content_text(&opened));
         Ok(opened)
@@ -129,7 +129,7 @@ impl<'a> Args<'a> {
                 Ok(value) => values
                     .extend(value.map(|value| (argument.name.as_str(), (value, &argument.node)))),
                 Err(RenderError::Unknown(step)) => unknown = unknown.max(Some(step)),
-                Err(mistake) => return Err(mistake),
+                Err(error) => return Err(error),
             }
         }
         unknown.map_or(Ok(Self { renderer, files, span, values }), |step| {
@@ -137,7 +137,7 @@ impl<'a> Args<'a> {
         })
     }
 
-    /// From values that are already rendered and checked.
+    /// Creates arguments from values that are already rendered and checked.
     pub(super) fn from_values(
         values: Vec<(&'a Argument, Value)>,
         span: &'a Span,
@@ -178,7 +178,7 @@ impl<'a> Args<'a> {
         self.value(name)?.as_bool()
     }
 
-    /// A whole number that fits `T`.
+    /// Returns a whole number, which must fit in `T`.
     pub fn number<T: TryFrom<i64>>(&self, name: &str) -> Result<Option<T>, InputError> {
         let number = self.value(name).and_then(Value::as_i64).map(T::try_from).transpose();
         number.map_err(|_| self.error(name, format!("`{name}` is out of range")))
@@ -192,17 +192,19 @@ impl<'a> Args<'a> {
         self.value(name)?.as_object()
     }
 
-    /// `args.need("path", Args::path)?`, for an argument that this use of the module must have.
+    /// Returns an argument that this use of the module requires, as in `args.need("path",
+    /// Args::path)?`.
     pub fn need<'s, T>(
         &'s self,
         name: &str,
         get: impl Fn(&'s Self, &str) -> Option<T>,
     ) -> Result<T, InputError> {
-        get(self, name)
-            .ok_or_else(|| self.error(name, format!("`{}` needs `{name}` here", self.span.text())))
+        get(self, name).ok_or_else(|| {
+            self.error(name, format!("`{}` requires `{name}` here", self.span.text()))
+        })
     }
 
-    /// An error at that argument, or at the module if the argument was left out.
+    /// Creates an error at that argument, or at the module if the argument was left out.
     pub fn error(&self, name: &str, message: impl Into<String>) -> InputError {
         self.node(name).map_or(self.span, |node| &node.span).error(message)
     }
@@ -212,8 +214,8 @@ impl<'a> Args<'a> {
         let mut given = names.iter().filter(|name| self.value(name).is_some());
         match (given.next(), given.next()) {
             (Some(first), Some(second)) => Err(self
-                .error(second, format!("`{first}` and `{second}` exclude each other"))
-                .hint("keep one")),
+                .error(second, format!("`{first}` and `{second}` cannot be used together"))
+                .hint("remove one of them")),
             _ => Ok(()),
         }
     }

@@ -1,7 +1,8 @@
-//! `check_variables`: refuses a variable that a later task would refuse as its argument.
+//! `check_variables` refuses a variable that a later task would refuse as its argument.
 //!
-//! A rehearsal cannot check an argument in which a variable is mixed with a fact or a result. Here
-//! the variable is checked on its own, by the same module's rules, and the error has its place.
+//! An offline run cannot check an argument in which a variable is mixed with a fact or a result.
+//! Here the variable is checked on its own, by the same module's rules, and the error points at its
+//! definition.
 
 use serde_json::{Map, Value};
 
@@ -26,14 +27,14 @@ fn build(args: &Args<'_>) -> Built {
     for (name, rule) in args.need("rules", Args::map)? {
         // One variable's secret must not hide what is wrong with another.
         let was_secret = renderer.reads().secret;
-        // One that cannot be rendered yet is checked by the task that reads it.
+        // A variable that cannot be rendered yet is checked by the task that reads it.
         if let Ok(Some((value, span))) = renderer.variable(name) {
             let span = span.or_else(|| args.node("rules").map(|rules| rules.span.clone()));
             span.map(|span| Variable { args, name, span }.check(rule, &value)).transpose()?;
         }
         renderer.reads().secret = was_secret;
     }
-    Ok(Work::Local(Ok(Box::new(Decision::unchanged("they are valid")))))
+    Ok(Work::Local(Ok(Box::new(Decision::unchanged("the variables are valid")))))
 }
 
 struct Variable<'a> {
@@ -70,23 +71,25 @@ impl Variable<'_> {
         let text = to_text(value);
         match regex.is_match(&text) {
             Ok(true) => Ok(()),
-            _ => Err(self.invalid(&format!("`{text}` does not have the form `{pattern}`"))),
+            _ => Err(self.invalid(&format!("`{text}` does not match the pattern `{pattern}`"))),
         }
     }
 
     fn check_keys(&self, rules: &Map<String, Value>, item: &Value) -> Result<(), InputError> {
-        let item = item.as_object().ok_or_else(|| self.invalid("a map belongs here"))?;
+        let item = item.as_object().ok_or_else(|| self.invalid("it must be a map"))?;
         if let Some(rule) = rules.get("*") {
             return item.keys().try_for_each(|key| self.check(rule, &key.as_str().into()));
         }
         let keys = || rules.keys().map(|key| key.trim_end_matches('?'));
-        if let Some(stray) = item.keys().find(|key| keys().all(|known| known != *key)) {
-            return Err(self.invalid(&format!("it takes no key `{stray}`")).suggest(stray, keys()));
+        if let Some(unknown_key) = item.keys().find(|key| keys().all(|known| known != *key)) {
+            return Err(self
+                .invalid(&format!("it has the unknown key `{unknown_key}`"))
+                .suggest(unknown_key, keys()));
         }
         rules.iter().try_for_each(|(key, rule)| match item.get(key.trim_end_matches('?')) {
             Some(value) => self.check(rule, value),
             None if key.ends_with('?') => Ok(()),
-            None => Err(self.invalid(&format!("it needs the key `{key}`"))),
+            None => Err(self.invalid(&format!("it requires the key `{key}`"))),
         })
     }
 
@@ -97,7 +100,8 @@ impl Variable<'_> {
             Some((module, module.param(param)?))
         });
         found.ok_or_else(|| {
-            let error = self.args.error("rules", format!("{rule} names no parameter of a module"));
+            let error =
+                self.args.error("rules", format!("{rule} is not a parameter of any module"));
             error.hint("write it as in `firewall_port.sources`")
         })
     }
@@ -113,7 +117,8 @@ impl Variable<'_> {
         let own = argument(param, self.span.clone());
         let value = param.kind.check(self.name, value, &own.node, Some(&self.span))?;
         (param.check)(&value).map_err(|why| self.invalid(&why))?;
-        // Errors are told apart by their places, so each of the other arguments needs its own.
+        // Errors are distinguished by their locations, so each of the other arguments needs its
+        // own.
         let nowhere = |name: &str| crate::source::Source::new(name, name).whole();
         let others = module.params.iter().filter(|it| it.required && it.name() != param.name());
         let others: Vec<_> = others.map(|it| argument(it, nowhere(it.name()))).collect();

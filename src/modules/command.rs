@@ -1,4 +1,4 @@
-//! `command` and `shell`: run a program, unless `creates` or `removes` says that it is done.
+//! `command` and `shell` run a program, unless `creates` or `removes` shows that it is not needed.
 
 use super::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::host::command::{CommandAction, Program};
@@ -21,14 +21,14 @@ macro_rules! params {
             $own,
             Param::optional(&["chdir"], Type::Path).about("The folder to run in."),
             Param::optional(&["creates"], Type::Line).about(
-                "Run only if this path is missing. It may hold wildcards, and is relative \
+                "Run only if this path is missing. It may contain wildcards, and is relative \
                  to `chdir`.",
             ),
             Param::optional(&["removes"], Type::Line)
                 .about("Run only if this path, written as for `creates`, is there."),
             Param::optional(&["stdin"], Type::Text).about(
-                "Its input. Put secrets here: the command's own words show in the host's \
-                 process list.",
+                "The command's input. Put secrets here, because its arguments are visible in \
+                 the host's process list.",
             ),
             Param::optional(&["stdin_add_newline"], Type::Bool)
                 .by_default("`true`")
@@ -58,7 +58,7 @@ pub const COMMAND: Module = Module {
                 .ok_or_else(|| args.error("cmd", "a quote in this command is never closed"))?,
         };
         if words.first().is_none_or(|program| program.is_empty() || program.starts_with('-')) {
-            return Err(args.error("cmd", "this command names no program").into());
+            return Err(args.error("cmd", "this command does not name a program").into());
         }
         build(args, Program::Arguments(words))
     },
@@ -76,9 +76,9 @@ pub const SHELL: Module = Module {
     },
 };
 
-/// Splits as a shell does, except that `#` starts no comment.
+/// Splits as a shell does, except that `#` does not start a comment.
 fn split(command: &str) -> Option<Vec<String>> {
-    // The text holds no NUL, so that can stand in for `#`.
+    // The text never contains NUL, so that can temporarily replace `#`.
     let words = shlex::split(&command.replace('#', "\0"))?;
     Some(words.iter().map(|word| word.replace('\0', "#")).collect())
 }
@@ -162,12 +162,12 @@ impl Resource for Command {
     }
 }
 
-/// A guard may hold wildcards, as in Ansible.
+/// As in Ansible, the path may contain wildcards.
 fn exists(host: &View<'_>, path: &RemotePath) -> Result<bool, Halt> {
     if !path.as_str().contains(['*', '?', '[']) {
         return Ok(host.find(path, Follow::No)?.entry.is_some());
     }
-    // Unquoted, with no field splitting, a variable's value is matched and never run.
+    // Unquoted and without field splitting, a variable's value is expanded as a glob but never run.
     let pattern = path.expand(&host.identity().home);
     let script = sh!("IFS=; glob=", pattern, "; set -- $glob; [ -e \"$1\" ] || [ -L \"$1\" ]");
     Ok(host.query(script)?.succeeded())

@@ -1,4 +1,4 @@
-//! `setup`, `set_fact`, `debug`, `assert` and `fail`: tasks that steer a run and change no host.
+//! `setup`, `set_fact`, `debug`, `assert` and `fail`, which control a run and change no host.
 
 use std::time::Duration;
 
@@ -13,7 +13,9 @@ pub const SETUP: Module = Module {
     names: &["setup", "gather_facts"],
     about: "Gather facts",
     params: &[
-        Param::optional(&["gather_subset"], Type::List).by_default("`all`").about("Which facts."),
+        Param::optional(&["gather_subset"], Type::List)
+            .by_default("`all`")
+            .about("The subsets of facts to gather."),
         Param::optional(&["gather_timeout"], Type::Int)
             .by_default("10")
             .about("Seconds for each collector."),
@@ -53,7 +55,7 @@ pub const DEBUG: Module = Module {
             .by_default("`Hello world!`")
             .about("What to show. A list of texts is shown as lines."),
         Param::optional(&["var"], Type::Expressions).about(
-            "An expression to show in place of `msg`. An undefined one is shown as such and \
+            "An expression to show instead of `msg`. An undefined one is shown as such, and \
              does not fail.",
         ),
     ],
@@ -95,7 +97,7 @@ fn set_fact(args: &Args<'_>) -> Built {
     for (name, value) in args.all().filter(|(name, _)| *name != "cacheable") {
         let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         if !is_word || name.chars().next().is_none_or(|first| first.is_ascii_digit()) {
-            let error = args.error(name, format!("`{name}` cannot be the name of a variable"));
+            let error = args.error(name, format!("`{name}` is not a valid variable name"));
             return Err(error.hint("use letters, digits and `_`, and start with a letter").into());
         }
         decision.variables.insert(name.to_owned(), value.clone());
@@ -103,7 +105,7 @@ fn set_fact(args: &Args<'_>) -> Built {
     let names: Vec<&str> = decision.variables.keys().map(String::as_str).collect();
     if names.is_empty() {
         return Err(args
-            .error("", "this sets no variable")
+            .error("", "this task does not set any variable")
             .hint("add `NAME: VALUE` under it")
             .into());
     }
@@ -152,7 +154,7 @@ fn message(args: &Args<'_>, name: &str, default: &str) -> Value {
     args.value(name).cloned().unwrap_or_else(|| default.into())
 }
 
-/// A list of texts is a message of several lines.
+/// Formats a message. A list of strings becomes one line for each.
 fn shown(value: &Value) -> String {
     match value {
         Value::Array(lines) if !lines.is_empty() && lines.iter().all(Value::is_string) => {
@@ -174,7 +176,7 @@ mod tests {
         let mut host = TestHost::new();
         let set = host.plan("set_fact: {a: '{{ [1 + 1] }}', b: null, cacheable: true}").unwrap();
         assert_eq!(json!(set.variables), json!({ "a": [2], "b": null }));
-        assert!(host.plan("set_fact: {a-b: 1}").unwrap_err().contains("`a-b` cannot be"));
+        assert!(host.plan("set_fact: {a-b: 1}").unwrap_err().contains("`a-b` is not a valid"));
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! What a module concludes: nothing to do and why, or the actions and what they change.
+//! A module's decision, which is either the reason why nothing needs doing, or the actions and what
+//! they change.
 
 use std::sync::Arc;
 
@@ -15,43 +16,47 @@ use crate::source::Entry;
 
 #[derive(Debug, Clone, Default)]
 pub struct Decision {
-    /// With actions, what they do, as a command: "install tree". Without, the reason: "tree is
-    /// installed". It leaves out the host's name, so that hosts with the same change fold together.
+    /// If there are actions, this says what they do, as in "install tree". Otherwise it gives the
+    /// reason, as in "tree is installed". It leaves out the host's name, so that hosts with the
+    /// same change are grouped together.
     pub summary: String,
     pub actions: Vec<Action>,
     pub diffs: Vec<Diff>,
-    /// What `register` stores beside `changed` and `failed`.
+    /// What `register` stores, in addition to `changed` and `failed`.
     pub result: Map<String, Value>,
-    /// Shown to the operator even when nothing changes.
+    /// These are shown even when nothing changes.
     pub warnings: Vec<String>,
     /// The summary is the point of the task, as with `debug`, so it is always shown.
     pub is_message: bool,
     /// The actions are housekeeping, such as a daemon reload, and do not count as a change.
     pub is_quiet: bool,
-    /// Once the actions have run, look again and decide again; the task fails unless nothing is left.
+    /// Once the actions have run, the host is observed and the task is decided again. It fails
+    /// unless nothing is left to do.
     pub recheck: bool,
-    /// The actions only make the real decision possible, which is taken once they have run.
+    /// The actions only prepare for the real decision, which is made once they have run.
     pub is_preparation: bool,
-    /// The actions are one round of longer work. The task is decided again until none is left.
+    /// The actions are one round of longer work. The task is decided again until no actions are
+    /// left.
     pub has_more_rounds: bool,
-    /// The summary and the warnings tell of things that come and go by themselves, so a saved plan
+    /// The summary and the warnings describe things that come and go by themselves, so a saved plan
     /// does not go stale when they differ.
     pub is_volatile: bool,
-    /// The actions take earlier ones back, so the journal does not record them.
+    /// The actions undo earlier ones, so the journal does not record them.
     pub is_undoing: bool,
-    /// The task asks for a file to be gone, so the journal keeps no copy of it.
+    /// The task asks for a file to be deleted, so the journal keeps no copy of it.
     pub is_deletion: bool,
-    /// In a plan, what these probes would answer after the actions.
+    /// In a plan, what these probes would return after the actions.
     pub leaves: Vec<(Probe, Observation)>,
-    /// What a saved plan must find unchanged, beyond the actions.
+    /// Values that a saved plan must find unchanged, in addition to the actions.
     pub pins: Vec<String>,
-    /// The same for what the actions destroy. A saved plan of version 1 has no record of it.
+    /// Like `pins`, for what the actions destroy. A saved plan of version 1 does not record these.
     pub inputs: Vec<String>,
-    /// For a script: checks, and steps that bring their own tests. They go ahead of the actions.
+    /// For a script, the checks and the steps that have their own tests. They come before the
+    /// actions.
     pub scripted: Vec<Guarded>,
     /// Variables to set for the host.
     pub variables: Map<String, Value>,
-    /// The same, but rendered where they are used.
+    /// Variables to set for the host that are rendered where they are used.
     pub definitions: Vec<Entry>,
 }
 
@@ -68,8 +73,8 @@ impl Decision {
         Self { scripted: work.into_iter().collect(), ..Self::default() }
     }
 
-    /// For a script's edit of a file. It was worked out for a machine without that file, so the
-    /// script must not begin on one that has it.
+    /// Adds a check that each new file does not exist. A script's edit is computed for a machine
+    /// without the file, so the script must not start on one that has it.
     pub fn needing_new_files(mut self) -> Self {
         for action in &self.actions {
             if let Action::File(file) = action
@@ -89,8 +94,8 @@ impl Decision {
         self
     }
 
-    /// For a script. A task that takes something away finds nothing to do on a blank machine, which
-    /// says nothing of a real one.
+    /// Refuses to script a task that has no actions. A task that removes something finds nothing to
+    /// do on a blank machine, which says nothing about a real one.
     pub fn adding(self) -> Result<Self, Halt> {
         match self.actions.is_empty() {
             true => Err(Halt::Fail("what it has to do depends on the machine's own files".into())),
@@ -118,7 +123,7 @@ impl Decision {
         self
     }
 
-    /// In a plan, later tasks get this output from that query.
+    /// Predicts the output that later tasks of a plan get from a query.
     pub fn leave_output(&mut self, query: Script, output: String) {
         let reply = Observation::Reply(Reply::success(output));
         self.leaves.push((Probe::Query(Site::Host, query), reply));
@@ -153,11 +158,11 @@ impl Decision {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Diff {
-    /// The lines of a file. `None` is a file that does not exist.
+    /// The lines of a file. `None` means that the file does not exist.
     Text { subject: String, before: Option<Arc<str>>, after: Option<Arc<str>>, new_lines: NewLines },
     /// One setting, such as the mode of a path or the state of a unit.
     Value { subject: String, before: String, after: String },
-    /// A change of content that is not shown, and why.
+    /// A change of content that is not shown, and the reason.
     Hidden { subject: String, why: &'static str },
 }
 
@@ -192,8 +197,8 @@ impl Diff {
         Self::Value { subject: subject.into(), before: before.into(), after: after.into() }
     }
 
-    /// The diff of a file that gets `size` bytes and `mode`, if its lines are not to be shown. Ask
-    /// this first, and such a file need not be fetched.
+    /// Returns a hidden diff if the lines of a file that gets `size` bytes and `mode` should not be
+    /// shown. Call this first, so that such a file need not be fetched.
     pub fn hidden(file: &Found, size: u64, mode: u32) -> Option<Self> {
         let old = file.entry.as_ref();
         let is_private = is_private(mode) || file.is_private();
@@ -207,7 +212,7 @@ impl Diff {
         Some(Self::Hidden { subject: file.path.to_string(), why })
     }
 
-    /// The change of a file's content to `after`, with `mode`.
+    /// Returns the diff for changing a file's content to `after`, with `mode`.
     pub fn content(file: &Found, before: Option<&[u8]>, after: &[u8], mode: u32) -> Self {
         let subject = file.path.to_string();
         let text = |bytes: &[u8]| {
@@ -233,8 +238,8 @@ impl Diff {
     }
 }
 
-/// JSON in one line, laid out as its successor is. Otherwise each line of the file would count as
-/// changed, and so be shown with whatever it holds.
+/// Reformats single-line JSON with the indentation of the new content. Otherwise the whole file
+/// would count as changed, and be shown with whatever it contains.
 fn unfolded_json(before: &[u8], after: &[u8]) -> Option<Vec<u8>> {
     let second_line = after.split(|byte| *byte == b'\n').nth(1)?;
     let indent = &second_line[..second_line.len() - second_line.trim_ascii_start().len()];

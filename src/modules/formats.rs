@@ -1,4 +1,4 @@
-//! Checks of the values that would otherwise be refused only by a program on the host.
+//! Validates values that would otherwise be refused only by a program on the host.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -10,7 +10,7 @@ use crate::secrets::hide_in_error;
 
 type Checked = Result<(), String>;
 
-/// Tests a text, or each text of a list. An empty text stands for no value.
+/// Checks a string, or each string in a list. An empty string counts as no value.
 fn each(value: &Value, noun: &str, is_valid: impl Fn(&str) -> bool) -> Checked {
     let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     match values.iter().filter_map(Value::as_str).find(|text| !text.is_empty() && !is_valid(text)) {
@@ -28,16 +28,16 @@ fn is_url(text: &str) -> bool {
         return false;
     }
     if !["http", "https", "ftp", "oci"].contains(&scheme) {
-        // apt's transports, such as `mirror+file` and `tor+http`, have forms of their own.
+        // apt's transports, such as `mirror+file` and `tor+http`, have their own syntax.
         let others = ["file", "copy", "cdrom", "mirror", "media", "ssh", "s3", "gs"];
         return scheme.contains('+') || others.contains(&scheme);
     }
     let Some(rest) = rest.strip_prefix("//") else { return false };
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-    let place = authority.rsplit('@').next().unwrap_or_default();
-    let (host, port) = match place.rsplit_once(':') {
+    let address = authority.rsplit('@').next().unwrap_or_default();
+    let (host, port) = match address.rsplit_once(':') {
         Some((host, port)) if !port.ends_with(']') => (host, Some(port)),
-        _ => (place, None),
+        _ => (address, None),
     };
     let is_host = match host.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
         Some(inside) => inside.split('%').next().is_some_and(|it| it.parse::<Ipv6Addr>().is_ok()),
@@ -56,7 +56,7 @@ pub fn urls(value: &Value) -> Checked {
     each(value, "URL", is_url)
 }
 
-/// For a parameter that also takes a path or a name.
+/// Checks a parameter that also accepts a path or a name.
 pub fn url_if_any(value: &Value) -> Checked {
     each(value, "URL", |text| !text.contains("://") || text.starts_with("file://") || is_url(text))
 }
@@ -68,13 +68,13 @@ pub fn mode(value: &Value) -> Checked {
     })
 }
 
-/// yum also takes several in one text, and a variable in place of a URL.
+/// yum also accepts several URLs in one string, and a variable instead of a URL.
 pub fn repository_urls(value: &Value) -> Checked {
     let is_one = |word: &str| word.starts_with('$') || is_url(word);
     each(value, "URL", |text| text.split_whitespace().all(is_one))
 }
 
-/// The URL in a line of apt's sources.
+/// Checks the URL in a line of apt's sources.
 pub fn apt_source(value: &Value) -> Checked {
     let line = value.as_str().unwrap_or_default().split('#').next().unwrap_or_default();
     let after_options = line.split_once("] ").filter(|_| !line.contains("cdrom:"));
@@ -93,7 +93,7 @@ pub fn hosts(value: &Value) -> Checked {
 pub fn port(value: &Value) -> Checked {
     match value.as_i64() {
         Some(number) if !(1..=65535).contains(&number) => {
-            Err(format!("{number} is not a valid port, which is from 1 to 65535"))
+            Err(format!("{number} is not a valid port; use a number from 1 to 65535"))
         }
         _ => Ok(()),
     }
@@ -130,7 +130,7 @@ pub fn iptables_ports(value: &Value) -> Checked {
 }
 
 pub fn images(value: &Value) -> Checked {
-    each(value, "name of an image", |text| ImageName::parse(text).is_ok())
+    each(value, "image name", |text| ImageName::parse(text).is_ok())
 }
 
 pub fn socket(value: &Value) -> Checked {
@@ -145,7 +145,7 @@ pub fn namespaced_names(value: &Value) -> Checked {
     })
 }
 
-/// A version, or a range of them such as `>=1.2 <2 || 3.x`.
+/// Checks a version, or a range of versions such as `>=1.2 <2 || 3.x`.
 pub fn chart_version(value: &Value) -> Checked {
     let is_one = |word: &str| {
         let version = word.trim_start_matches(['<', '>', '=', '!', '~', '^', 'v']);
@@ -153,15 +153,15 @@ pub fn chart_version(value: &Value) -> Checked {
         let is_number = |part: &str| part.parse::<u64>().is_ok() || ["x", "X", "*"].contains(&part);
         numbers.is_empty() || numbers.split('.').count() <= 3 && numbers.split('.').all(is_number)
     };
-    each(value, "version of a chart", |text| text.split([' ', ',', '|']).all(is_one))
+    each(value, "chart version", |text| text.split([' ', ',', '|']).all(is_one))
 }
 
-/// A map from the names of a program's flags to their values.
+/// Checks a map from the names of a program's flags to their values.
 pub fn flags(value: &Value) -> Checked {
     for (name, value) in value.as_object().into_iter().flatten() {
         let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_".contains(it);
         if name.trim_start_matches('-').is_empty() || !name.chars().all(is_plain) {
-            return Err(format!("`{}` is not a valid name of a flag", hide_in_error(name)));
+            return Err(format!("`{}` is not a valid flag name", hide_in_error(name)));
         }
         if value.is_array() || value.is_object() {
             return Err(format!("the flag `{name}` takes one value, not a list or a map"));

@@ -1,4 +1,4 @@
-//! `include_vars`, and the reading of a file of variables, which roles and `vars_files` share.
+//! `include_vars`, and the code for reading files of variables, which roles and `vars_files` share.
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +21,8 @@ pub const INCLUDE_VARS: Module = Module {
             .about("A folder: its `.yml`, `.yaml` and `.json` files by name, then its subfolders."),
         Param::optional(&["files_matching"], Type::Line)
             .about("A regular expression to find in each file's name."),
-        Param::optional(&["name"], Type::Line).about("Puts all under this one variable."),
+        Param::optional(&["name"], Type::Line)
+            .about("Put all the variables into a map with this name."),
     ],
     build: include_vars,
 };
@@ -30,7 +31,8 @@ fn include_vars(args: &Args<'_>) -> Built {
     args.at_most_one(&["file", "dir"])?;
     let key = if args.text("dir").is_some() { "dir" } else { "file" };
     let given = args.need(key, Args::text)?.trim();
-    // A task's failure and no mistake, so that `ignore_errors` can make a file optional.
+    // This is a task failure and not an input error, so that `ignore_errors` can make a file
+    // optional.
     let Some(path) = args.files.find("vars", given) else {
         return Ok(Work::Local(Err(format!("cannot find the {key} `{given}`"))));
     };
@@ -55,7 +57,7 @@ fn include_vars(args: &Args<'_>) -> Built {
     Ok(Work::Local(Ok(decision.result("ansible_included_var_files", names).into())))
 }
 
-/// A file, or the YAML and JSON files in a folder and then in its subfolders.
+/// Lists a file, or the YAML and JSON files in a folder and then in its subfolders.
 pub fn files_of_variables(path: &Path) -> Result<Vec<PathBuf>, InputError> {
     let mut walk = Walk::default();
     let is_folder = |path: &PathBuf| inputs::kind(path) == Some(PathKind::Folder);

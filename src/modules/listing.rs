@@ -1,4 +1,4 @@
-//! Which of a task's arguments a plan lists below the task's summary and diffs.
+//! Decides which of a task's arguments a plan lists below the task's summary and diffs.
 //!
 //! An argument is listed unless this file says that the module's decision already shows its effect.
 //! A new parameter therefore appears in plans without anyone having to remember it.
@@ -19,7 +19,7 @@ pub enum Listing {
     NodeName,
 }
 
-/// Parameter names, with spaces between them.
+/// Each variant has parameter names, separated by spaces.
 enum Shown {
     Only(&'static str),
     AllBut(&'static str),
@@ -27,7 +27,7 @@ enum Shown {
 
 use Shown::{AllBut, Only};
 
-/// For modules, the parameters whose effect their decisions show.
+/// For each group of modules, the parameters whose effect their decisions show.
 const SHOWN: &[(&str, Shown)] = &[
     ("command shell", Only("cmd argv")),
     ("file fetch move_files stat slurp", AllBut("")),
@@ -65,7 +65,7 @@ const SHOWN: &[(&str, Shown)] = &[
     ("helm_release", Only("name namespace state revision values")),
 ];
 
-/// Of those, the ones that only a file's diff shows, and that can be shown apart from the file.
+/// The parameters in `SHOWN` that only a file's diff shows, and that are safe to show separately.
 const ONLY_IN_THE_DIFF: &[(&str, Shown)] = &[
     ("copy template", Only("src")),
     ("ini_file", Only("section option")),
@@ -101,7 +101,7 @@ impl Module {
         }
     }
 
-    /// Whether its decision is the new text of a file.
+    /// Whether the module's decision is the new text of a file.
     pub fn edits_a_file(&self) -> bool {
         has(FILE_EDITORS, self.name())
     }
@@ -113,7 +113,7 @@ impl Module {
 }
 
 impl Param {
-    /// Whether a task does the same without this value.
+    /// Whether a task would do the same without this value.
     pub fn is_default(&self, value: &Value) -> bool {
         match value {
             Value::Array(items) => items.is_empty(),
@@ -126,7 +126,7 @@ impl Param {
         }
     }
 
-    /// The value as a plan may show it.
+    /// Returns the value with its secrets hidden, so that a plan may show it.
     pub fn without_secrets(&self, mut value: Value) -> Value {
         const HARMLESS_HEADERS: &str =
             "accept accept-encoding cache-control content-type user-agent";
@@ -151,7 +151,7 @@ impl Param {
     }
 }
 
-/// Hides what lies under a secret's name or has a secret's shape.
+/// Hides values that have a secret's name or shape.
 pub fn hide_secrets_in(value: &mut Value) {
     match value {
         Value::String(text) => *text = hide_query(&hide_passwords(text)),
@@ -170,7 +170,8 @@ pub fn hide_secrets_in(value: &mut Value) {
     }
 }
 
-/// A signed URL may call its signature anything, so only a value too short for one is shown.
+/// A signed URL may use any name for its signature, so only values that are too short to be one are
+/// shown.
 fn hide_query(text: &str) -> String {
     const LONGEST_SHOWN: usize = 8;
     let setting = |setting: &str| {

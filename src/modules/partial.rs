@@ -1,8 +1,8 @@
-//! Finds a mistake in a task's known arguments while others are still unknown.
+//! Finds an error in a task's known arguments while others are still unknown.
 //!
-//! A module checks its arguments as it builds its work, and that takes all of them. So each unknown
-//! argument gets a placeholder that the module accepts. An error about a known argument counts only
-//! if it stays whichever placeholder any unknown argument gets, and also if they are left out.
+//! A module checks its arguments as it builds its work, which requires all of them. So each unknown
+//! argument gets a placeholder that the module accepts. An error in a known argument counts only if
+//! it occurs with every placeholder, and also when the unknown arguments are left out.
 
 use serde_json::{Value, json};
 
@@ -10,8 +10,8 @@ use super::{Args, Argument, Module, Param, Type};
 use crate::render::{LocalFiles, RenderError, Renderer};
 use crate::source::{InputError, Span};
 
-/// Whether these are valid depends on the text of another argument, for which no placeholder can
-/// stand: the groups of a pattern, and the kind and name of an object.
+/// The arguments whose validity depends on the text of another argument, which no placeholder can
+/// replace. Examples are the groups of a pattern, and the kind and name of an object.
 const DEPENDENT: [(&str, &[&str]); 2] = [
     ("replace", &["replace"]),
     (
@@ -22,7 +22,7 @@ const DEPENDENT: [(&str, &[&str]); 2] = [
 
 pub struct Partial<'a> {
     pub module: &'static Module,
-    /// The module's name in the task.
+    /// The location of the module's name in the task.
     pub span: &'a Span,
     pub renderer: &'a Renderer,
     pub files: &'a LocalFiles,
@@ -38,17 +38,17 @@ enum Trial {
 }
 
 impl<'a> Partial<'a> {
-    /// With the argument that it lies in, if it lies in one.
+    /// Returns the error, and the argument that it points at, if any.
     pub fn mistake(&self) -> Option<(InputError, Option<&'a Argument>)> {
         // No placeholder can name a file that exists.
         if self.module.is_local() || self.unknown.iter().any(|it| it.param.local_files.is_some()) {
             return None;
         }
         let choices: Vec<_> = self.unknown.iter().map(|it| placeholders(it.param)).collect();
-        let Trial::Refused(error) = self.settle(&choices, vec![0; choices.len()]) else {
+        let Trial::Refused(error) = self.try_placeholders(&choices, vec![0; choices.len()]) else {
             return None;
         };
-        let at = self.known.iter().map(|(argument, _)| *argument).find(|it| lies_in(&error, it));
+        let at = self.known.iter().map(|(argument, _)| *argument).find(|it| points_at(&error, it));
         let is_dependent = DEPENDENT.iter().any(|(module, names)| {
             *module == self.module.name() && at.is_some_and(|at| names.contains(&at.name.as_str()))
         });
@@ -63,12 +63,13 @@ impl<'a> Partial<'a> {
         });
         let left_out = choices.iter().map(|it| it.iter().position(Option::is_none).unwrap_or(0));
         let mut others = one_changed.chain([left_out.collect()]);
-        let may_be_valid = others.any(|it| matches!(self.settle(&choices, it), Trial::Accepted));
+        let may_be_valid =
+            others.any(|it| matches!(self.try_placeholders(&choices, it), Trial::Accepted));
         (!may_be_valid).then_some((error, at))
     }
 
-    /// Builds with the chosen placeholders, and takes the next one for each that is refused.
-    fn settle(&self, choices: &[Vec<Option<Value>>], mut chosen: Vec<usize>) -> Trial {
+    /// Builds with the chosen placeholders, and moves on to the next one for each that is refused.
+    fn try_placeholders(&self, choices: &[Vec<Option<Value>>], mut chosen: Vec<usize>) -> Trial {
         loop {
             let mut values = self.known.clone();
             for ((argument, choices), chosen) in self.unknown.iter().zip(choices).zip(&chosen) {
@@ -79,7 +80,8 @@ impl<'a> Partial<'a> {
             let Err(RenderError::Invalid(error)) = (self.module.build)(&args) else {
                 return Trial::Accepted;
             };
-            let refused = self.unknown.iter().zip(&mut chosen).find(|(it, _)| lies_in(&error, it));
+            let refused =
+                self.unknown.iter().zip(&mut chosen).find(|(it, _)| points_at(&error, it));
             match refused {
                 Some((_, chosen)) => *chosen += 1,
                 None => return Trial::Refused(error),
@@ -88,11 +90,11 @@ impl<'a> Partial<'a> {
     }
 }
 
-fn lies_in(error: &InputError, argument: &Argument) -> bool {
+fn points_at(error: &InputError, argument: &Argument) -> bool {
     error.span.as_ref() == Some(&argument.node.span)
 }
 
-/// One value of each form that some module asks for. `None` leaves the argument out.
+/// Returns one value of each form that some module requires. `None` leaves the argument out.
 fn placeholders(param: &Param) -> Vec<Option<Value>> {
     let word = param.name().replace('_', "");
     let texts = [&word, "1", "192.0.2.1", "tcp", "/a", "http://a.test/", "deb http://a.test/ /"];

@@ -1,4 +1,4 @@
-//! `pending_hook`: keeps a hook pending in the host's journal until it has run, as a handler is.
+//! `pending_hook` records a hook as pending in the host's journal until it has run, like a handler.
 
 use super::{Decision, Module, Param, Resource, Type, Work};
 use crate::host::journal::pending::PendingMark;
@@ -6,11 +6,11 @@ use crate::host::{Action, Halt, View};
 
 pub const PENDING_HOOK: Module = Module {
     names: &["pending_hook"],
-    about: "Note that a hook is still to run on this host, or that it has run",
+    about: "Record that a hook still has to run on this host, or that it has run",
     params: &[
         Param::required(&["name"], Type::Line).about("The hook's name."),
         Param::optional(&["state"], Type::Choice(&["pending", "done"]))
-            .about("What to note. Without it, the journal is only read."),
+            .about("The state to record. Without it, the journal is only read."),
     ],
     build: |args| {
         Work::on_host(PendingHook {
@@ -22,7 +22,7 @@ pub const PENDING_HOOK: Module = Module {
 
 struct PendingHook {
     name: String,
-    /// Whether it is to be pending, or `None` to leave that as it is.
+    /// Whether the hook should be pending, or `None` to leave that unchanged.
     wanted: Option<bool>,
 }
 

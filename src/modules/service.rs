@@ -1,4 +1,4 @@
-//! `service` and `systemd`: whether a unit runs, starts at boot, or is masked.
+//! `service` and `systemd` manage whether a unit runs, starts at boot, or is masked.
 
 use super::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
 use crate::host::files::{Follow, RemotePath};
@@ -13,9 +13,10 @@ pub const SERVICE: Module = Module {
         Param::optional(&["name", "service", "unit"], Type::Line)
             .about("One unit. `.service` may be left out."),
         Param::optional(&["state"], Type::Choice(&["started", "stopped", "restarted", "reloaded"]))
-            .about("What is to become of it now."),
+            .about("The state that the unit should be in now."),
         Param::optional(&["enabled"], Type::Bool).about("Whether it starts at boot."),
-        Param::optional(&["masked"], Type::Bool).about("Whether nothing can start it."),
+        Param::optional(&["masked"], Type::Bool)
+            .about("Whether it is masked, so that nothing can start it."),
         Param::optional(&["daemon_reload", "daemon-reload"], Type::Bool)
             .by_default("`false`")
             .about("Reload systemd first. It does not count as a change."),
@@ -23,8 +24,8 @@ pub const SERVICE: Module = Module {
             .by_default("`false`")
             .about("Queue the job, and neither wait nor watch."),
         Param::optional(&["settle"], Type::Int).by_default("1").about(
-            "Not in Ansible. For how many seconds a started unit must stay up; 0 for one \
-             that is meant to crash for now, as the kubelet does before a join.",
+            "Not in Ansible. The seconds for which a started unit must stay up. Use 0 for a \
+             unit that is expected to crash for now, as the kubelet does before a join.",
         ),
     ],
     build,
@@ -34,7 +35,7 @@ struct DaemonReload;
 
 struct Service {
     name: UnitName,
-    /// With or without `.service`, as the task has it.
+    /// The name as the task wrote it, with or without `.service`.
     written: String,
     state: Option<(String, Verb)>,
     enabled: Option<bool>,
@@ -50,7 +51,7 @@ fn build(args: &Args<'_>) -> Built {
         if daemon_reload {
             return Work::on_host(DaemonReload);
         }
-        let error = args.error("name", "this task asks for nothing");
+        let error = args.error("name", "this task has nothing to do");
         return Err(error.hint("set `state`, `enabled`, `masked` or `daemon_reload`").into());
     }
     let verb = |state: &str| match state {
@@ -91,18 +92,18 @@ impl Resource for DaemonReload {
 impl Resource for Service {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (name, unit) = (&self.name, host.unit(&self.name)?);
-        if !unit.exists() && self.masked != Some(true) && !self.is_to_come(host)? {
+        if !unit.exists() && self.masked != Some(true) && !self.may_exist_later(host)? {
             return Err(Halt::Refuse(format!("there is no unit {}", name.as_str())));
         }
         if unit.is_masked() && self.masked.is_none() && self.needs_unit() {
-            return Err(Halt::Fail(format!("{name} is masked; set `masked: false` to undo that")));
+            return Err(Halt::Fail(format!("{name} is masked; set `masked: false` to unmask it")));
         }
         let verbs = self.verbs(host, unit)?;
         let reload = self.daemon_reload.then_some(UnitAction::DaemonReload);
         let changes = verbs.iter().map(|&verb| self.change(verb, unit.is_running()));
         let words: Vec<&str> = verbs.iter().map(|verb| verb.word()).collect();
         let summary = match words.as_slice() {
-            [] => format!("{name} is as wanted"),
+            [] => format!("{name} is already in the requested state"),
             words => format!("{} {name}", words.join(" and ")),
         };
         let actions = reload.into_iter().chain(changes).map(Action::Unit).collect();
@@ -146,8 +147,9 @@ impl Service {
             || self.state.as_ref().is_some_and(|(_, verb)| *verb != Verb::Stop)
     }
 
-    /// Whether a unit that systemd does not know has a file by now, or may come with a package.
-    fn is_to_come(&self, host: &View<'_>) -> Result<bool, Halt> {
+    /// Whether a unit that systemd does not know has a unit file by now, or may come with a
+    /// package.
+    fn may_exist_later(&self, host: &View<'_>) -> Result<bool, Halt> {
         const FOLDERS: [&str; 5] = ["/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"];
         if host.may_gain_software() {
             return Ok(true);
@@ -179,7 +181,7 @@ impl Service {
                 None
             }
             Some(Verb::Reload) if !is_up => Some(Verb::Start),
-            // `start` would only wait out the pause between two crashes.
+            // `start` would only wait for the pause between two crashes to end.
             Some(Verb::Start) if unit.is_running() => Some(Verb::Restart),
             verb => verb,
         });
@@ -189,12 +191,13 @@ impl Service {
         Ok(verbs)
     }
 
-    /// `None` for a unit that has no such switch.
+    /// Returns `None` for a unit that cannot be enabled or disabled.
     fn is_enabled(&self, host: &View<'_>, unit: &Unit) -> Result<Option<bool>, Halt> {
         Ok(match unit.get("UnitFileState") {
             "enabled" => Some(true),
             "static" | "transient" => None,
-            // For an init script only the distribution's own tool knows, and `is-enabled` asks it.
+            // For an init script, only the distribution's own tool knows, and `is-enabled` calls
+            // it.
             "generated" | "bad" | "" if unit.exists() => {
                 Some(host.query(sh!("systemctl is-enabled -- ", self.name.as_str()))?.succeeded())
             }

@@ -48,7 +48,7 @@ impl TestHost {
         self.root.path().join(relative)
     }
 
-    /// Answers every probe script that holds `part` with `reply`, in place of running it.
+    /// Answers every probe script that contains `part` with `reply`, instead of running it.
     pub fn answer(&mut self, part: &str, reply: Reply) {
         self.answers.insert(0, (part.to_owned(), reply));
         self.planned = State::new(self.planned.identity.clone());
@@ -65,7 +65,7 @@ impl TestHost {
     }
 
     /// Whether a plan would call the task expected rather than definite, once it has observed.
-    pub fn doubts(&mut self, task: &str) -> bool {
+    pub fn is_only_expected(&mut self, task: &str) -> bool {
         self.plan(task).unwrap();
         let Ok(Work::Resource(resource)) = self.build(task) else { panic!("{task} asks no host") };
         let view = View::new(&self.planned, Round { planning: true, ..self.round });
@@ -73,7 +73,8 @@ impl TestHost {
         view.expected_after().is_some()
     }
 
-    /// Decides from a fresh look and runs the actions. Only for tasks that stay inside `ROOT`.
+    /// Observes afresh, decides and runs the actions. Use it only for tasks that stay inside
+    /// `ROOT`.
     pub fn apply(&mut self, task: &str) -> Result<Decision, String> {
         self.planned = State::new(self.planned.identity.clone());
         let decision = self.decide(task, &mut self.planned.clone(), self.round)?;

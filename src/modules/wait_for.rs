@@ -1,4 +1,4 @@
-//! `wait_for`: wait for a port, a file, text in a file, or just for some time.
+//! `wait_for` waits for a port, a file, text in a file, or a fixed time.
 
 use std::time::{Duration, Instant};
 
@@ -38,9 +38,9 @@ pub const WAIT_FOR: Module = Module {
             .about("Seconds for one attempt to connect."),
         Param::optional(&["delay"], Type::Int)
             .by_default("0")
-            .about("Seconds before the first look."),
-        Param::optional(&["sleep"], Type::Int).by_default("1").about("Seconds between looks."),
-        Param::optional(&["msg"], Type::Text).about("The message after `timeout`."),
+            .about("Seconds before the first check."),
+        Param::optional(&["sleep"], Type::Int).by_default("1").about("Seconds between checks."),
+        Param::optional(&["msg"], Type::Text).about("The message to fail with after `timeout`."),
     ],
     build,
 };
@@ -74,7 +74,7 @@ fn build(args: &Args<'_>) -> Built {
             Subject::Text(path, pattern, regex)
         }
         (_, None, Some(_)) => {
-            let error = args.error("search_regex", "`search_regex` needs `path`");
+            let error = args.error("search_regex", "`search_regex` requires `path`");
             return Err(error
                 .hint("only files are searched; a port is opened and not read")
                 .into());
@@ -109,8 +109,8 @@ impl WaitFor {
         }
     }
 
-    /// What the task registers about the subject, or `None` if the subject is not there.
-    fn look(&self, host: &View<'_>) -> Result<Option<Decision>, Halt> {
+    /// Returns what the task registers about the subject, or `None` if the subject is not there.
+    fn check(&self, host: &View<'_>) -> Result<Option<Decision>, Halt> {
         let found = Decision::default();
         Ok(match &self.subject {
             Subject::Port { host: address, port, connect_seconds } => {
@@ -153,7 +153,7 @@ impl Resource for WaitFor {
         if elapsed < self.delay && !overdue && !host.round.planning {
             return Err(not_yet(self.delay - elapsed));
         }
-        let found = self.look(host)?;
+        let found = self.check(host)?;
         let is_over = match self.subject {
             Subject::Time => overdue,
             _ => found.is_none() == self.until_gone,

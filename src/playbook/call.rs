@@ -1,4 +1,4 @@
-//! Finds the module that a task calls, and reads its arguments in each of Ansible's spellings.
+//! Finds the module that a task calls, and reads its arguments in any of Ansible's syntaxes.
 
 use super::keywords;
 use crate::inventory::split_key_values;
@@ -7,23 +7,24 @@ use crate::render::jinja::Syntax;
 use crate::render::{check_syntax, is_literal};
 use crate::source::{Entry, InputError, Node, NodeKind};
 
-/// The one key of a task that is no keyword.
+/// Returns the one key of a task that is not a keyword.
 pub fn module_entry(task: &Node) -> Result<&Entry, InputError> {
     let entries = task.map("a task")?;
     let others: Vec<&Entry> =
         entries.iter().filter(|entry| !keywords::is_known(&entry.key, keywords::TASK)).collect();
     let is_module = |entry: &&&Entry| is_meta(entry) || Module::find(&entry.key).is_some();
     let module = others.iter().find(is_module);
-    let stray = others.iter().find(|entry| module.is_none_or(|module| module.key != entry.key));
-    match (module, stray) {
+    let unknown = others.iter().find(|entry| module.is_none_or(|module| module.key != entry.key));
+    match (module, unknown) {
         (Some(module), None) => Ok(module),
-        (_, Some(stray)) => {
-            Err(keywords::unsupported(stray).unwrap_or_else(|| stray_key(stray, module.copied())))
+        (_, Some(unknown)) => {
+            Err(keywords::unsupported(unknown)
+                .unwrap_or_else(|| unknown_key(unknown, module.copied())))
         }
         (None, None) => {
             let span = entries.first().map_or(&task.span, |entry| &entry.key_span);
             Err(span
-                .error("this task calls no module")
+                .error("this task does not call a module")
                 .hint("add one, such as `command: …`, or `use: TEMPLATE`"))
         }
     }
@@ -33,8 +34,8 @@ pub fn is_meta(entry: &Entry) -> bool {
     entry.key.trim_start_matches("ansible.builtin.") == "meta"
 }
 
-fn stray_key(stray: &Entry, module: Option<&Entry>) -> InputError {
-    let (key, at) = (&stray.key, &stray.key_span);
+fn unknown_key(unknown: &Entry, module: Option<&Entry>) -> InputError {
+    let (key, at) = (&unknown.key, &unknown.key_span);
     let keywords = keywords::TASK.iter().flat_map(|group| group.iter().copied());
     let Some(module) = module else {
         let names = Module::all().flat_map(|module| module.names.iter().copied());
@@ -49,11 +50,14 @@ fn stray_key(stray: &Entry, module: Option<&Entry>) -> InputError {
                 .chain(keywords),
         );
     };
-    let error = at.error(format!("`{key}` is no keyword of a task"));
+    let error = at.error(format!("`{key}` is not a valid keyword for a task"));
     if Module::find(&module.key)
         .is_some_and(|module| module.params.iter().any(|param| param.names.contains(&key.as_str())))
     {
-        error.hint(format!("it is an argument of `{}`: indent it under that", module.key))
+        error.hint(format!(
+            "it is an argument of `{}`, so indent it under the module's name",
+            module.key
+        ))
     } else if Module::find(key).is_some() {
         at.error(format!("this task calls both `{}` and `{key}`", module.key))
             .hint("start a new task with `- `")
@@ -99,8 +103,8 @@ pub fn arguments(
         let argument = Argument::new(param, &key, value);
         if arguments.iter().any(|earlier| earlier.name == argument.name) {
             return Err(key_span
-                .error(format!("`{}` is given twice", argument.name))
-                .hint("keep one"));
+                .error(format!("`{}` is given more than once", argument.name))
+                .hint("remove all but one"));
         }
         arguments.push(argument);
     }
@@ -109,7 +113,7 @@ pub fn arguments(
         None => Ok(arguments),
         Some(param) => {
             let error = call.key_span.error(format!(
-                "`{}` needs the argument `{}`",
+                "`{}` requires the argument `{}`",
                 module.name(),
                 param.name()
             ));
@@ -118,7 +122,7 @@ pub fn arguments(
     }
 }
 
-/// The arguments of an import or an include as a map, whichever way they are written.
+/// Returns the arguments of an import or an include as a map, whichever syntax they use.
 pub fn own_arguments(
     call: &Entry,
     more: Option<&Node>,
@@ -133,15 +137,16 @@ pub fn own_arguments(
         _ => call.value.map("the arguments")?.to_vec(),
     };
     given.extend_from_slice(more.map_or(Ok(&[][..]), |more| more.map("`args`"))?);
-    if let Some(stray) = given.iter().find(|entry| !known.contains(&entry.key.as_str())) {
-        let error = stray.key_span.error(format!("`{}` has no argument `{}`", call.key, stray.key));
-        return Err(error.suggest(&stray.key, known.iter().copied()));
+    if let Some(unknown) = given.iter().find(|entry| !known.contains(&entry.key.as_str())) {
+        let error =
+            unknown.key_span.error(format!("`{}` has no argument `{}`", call.key, unknown.key));
+        return Err(error.suggest(&unknown.key, known.iter().copied()));
     }
     Ok(Node { span: call.value.span.clone(), kind: NodeKind::Map(given.into()) })
 }
 
-/// `file: path=/x state=directory`, or `command: cat /x chdir=/tmp`. The line is split before it is
-/// rendered, so a variable's value cannot add an argument.
+/// Parses arguments such as `file: path=/x state=directory` or `command: cat /x chdir=/tmp`. The
+/// line is split before it is rendered, so a variable's value cannot add an argument.
 fn one_line(
     free_form: Option<&str>,
     is_named: impl Fn(&str) -> bool,
@@ -150,7 +155,7 @@ fn one_line(
     let text = node.text("the arguments")?;
     let words = match split_key_values(text) {
         Ok(words) => words,
-        // A script may hold a lone quote, in a comment for one.
+        // A script may contain an unmatched quote, for example in a comment.
         Err(_) if free_form.is_some() => Vec::new(),
         Err(why) => return Err(node.span.error(why).hint("write the arguments as a map")),
     };
@@ -167,7 +172,7 @@ fn one_line(
             _ if free_form.is_some() => {}
             _ => {
                 return Err(span
-                    .error("this is no `name=value`")
+                    .error("this is not a `name=value` pair")
                     .hint("write the arguments as a map"));
             }
         }

@@ -1,4 +1,4 @@
-//! An `include_tasks` or `include_role`: what it names, and the branches that were loaded for it.
+//! An `include_tasks` or `include_role`, and the branches that were loaded for it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +14,8 @@ pub struct Include {
     pub(super) named: Named,
     pub settings: Inherited,
     pub repeat: Option<Loop>,
-    /// In the order of the steps. Each lies behind the gate with its number.
+    /// The branches, in the order of their steps. A branch's index is the number of its
+    /// [`BranchCondition`](crate::render::BranchCondition).
     pub branches: Vec<Branch>,
 }
 
@@ -23,25 +24,27 @@ pub enum Named {
     Role { name: Node, tasks_from: Option<Node>, paths: RolePaths },
 }
 
+/// The steps that an include runs for one file in one iteration of its loop.
 #[derive(Clone)]
 pub struct Branch {
     pub iteration: usize,
     pub target: Target,
-    /// No host is known to name it. It only fits a name that hangs on a fact or a result.
+    /// Whether the file only matches a name that depends on a fact or a task's result, so that no
+    /// host is known to include it.
     pub(super) is_guess: bool,
-    /// What is wrong in a file that was guessed at.
+    /// The error in a guessed file. It is reported only if a host includes that file.
     pub error: Option<InputError>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Target {
     pub(super) role: Option<PathBuf>,
-    /// For a role that has no tasks, its folder.
+    /// The file of tasks, or the role's folder if the role has no tasks.
     pub(super) file: PathBuf,
 }
 
 impl Include {
-    /// Each turn's variables, and a renderer that has them.
+    /// Returns the variables of each iteration, and a renderer that sees them.
     pub fn iterations(
         &self,
         renderer: &Renderer,
@@ -65,7 +68,7 @@ pub(super) fn text(name: &Node, renderer: &Renderer) -> Result<String, RenderErr
     Ok(jinja::to_text(&renderer.node(name)?).trim().to_owned())
 }
 
-/// The files that a guessed name may mean.
+/// Returns the files that a guessed name may refer to.
 pub(super) fn candidates(files: &LocalFiles, subfolder: &str, guess: &str) -> Vec<PathBuf> {
     guess.split(ALTERNATIVE).flat_map(|pattern| files.candidates(subfolder, pattern)).collect()
 }
@@ -101,7 +104,8 @@ impl Named {
         }
     }
 
-    /// All that it may mean on a host whose facts and results are yet to come.
+    /// Returns every target that the name may refer to on a host whose facts and results are not
+    /// known yet.
     pub(super) fn guesses(&self, renderer: &Renderer) -> Result<Vec<Target>, InputError> {
         let guess = |node| text(node, &renderer.guessing()).unwrap_or_else(|_| "*".into());
         let name = guess(self.name());
@@ -114,9 +118,10 @@ impl Named {
                 let error = self
                     .name()
                     .span
-                    .error("this role's name hangs on a fact or on a task's result");
+                    .error("the name of a role cannot depend on a fact or on the result of a task");
                 Err(error.hint(
-                    "roles are loaded before the run: include each by its name, with a `when`",
+                    "roles are loaded before the run starts, so include each one by name, \
+                     with a `when`",
                 ))
             }
             Self::Role { tasks_from, paths, name: node } => {
@@ -136,7 +141,7 @@ impl Named {
 }
 
 impl Target {
-    /// `Debian.yml`, or `web/tasks/main.yml` for a role.
+    /// Returns a short name such as `Debian.yml`, or `web/tasks/main.yml` for a role.
     pub fn label(&self) -> String {
         let start = self.role.as_deref().unwrap_or(&self.file).parent().unwrap_or(Path::new(""));
         self.file.strip_prefix(start).unwrap_or(&self.file).display().to_string()

@@ -1,4 +1,4 @@
-//! The keywords of plays and tasks, and those that pass from a play, block or call to its tasks.
+//! The keywords of plays and tasks, and those that tasks inherit from a play, block or call.
 
 use std::sync::Arc;
 
@@ -12,10 +12,10 @@ use crate::render::{
 use crate::source::{Entry, InputError, Node, Source};
 use crate::step::StepId;
 
-/// On anything that stands in a list of plays or tasks.
-const PLACE: &[&str] = &["name", "id", "needs"];
-/// What passes from a play, role, block or call to its tasks.
-const PASSED_ON: &[&str] = &[
+/// The keywords that any item in a list of plays or tasks can have.
+const COMMON: &[&str] = &["name", "id", "needs"];
+/// The keywords that tasks inherit from a play, role, block or call.
+const INHERITED: &[&str] = &[
     "vars",
     "tags",
     "become",
@@ -56,18 +56,18 @@ pub const LOOPS: &[&str] = &[
     "with_vars",
 ];
 pub const PLAY: &[&[&str]] = &[
-    PLACE,
-    PASSED_ON,
+    COMMON,
+    INHERITED,
     &["hosts", "reach", "gather_facts", "gather_subset", "gather_timeout", "vars_files"],
     &["pre_tasks", "roles", "tasks", "post_tasks", "handlers", "force_handlers"],
     &["serial", "max_fail_percentage"],
 ];
 pub const BLOCK: &[&[&str]] =
-    &[PLACE, PASSED_ON, BELOW_A_PLAY, &["block", "rescue", "always", "notify"]];
-pub const CALL: &[&[&str]] = &[PLACE, PASSED_ON, BELOW_A_PLAY, &["use", "with"]];
+    &[COMMON, INHERITED, BELOW_A_PLAY, &["block", "rescue", "always", "notify"]];
+pub const CALL: &[&[&str]] = &[COMMON, INHERITED, BELOW_A_PLAY, &["use", "with"]];
 pub const TASK: &[&[&str]] = &[
-    PLACE,
-    PASSED_ON,
+    COMMON,
+    INHERITED,
     BELOW_A_PLAY,
     LOOPS,
     &[
@@ -84,17 +84,17 @@ pub const TASK: &[&[&str]] = &[
 ];
 pub const LOOP_CONTROL: &[&[&str]] =
     &[&["loop_var", "index_var", "label", "pause", "extended", "extended_allitems", "break_when"]];
-/// An entry of `roles`, whose other keys are parameters.
-pub const ROLE: &[&[&str]] = &[PLACE, PASSED_ON, BELOW_A_PLAY, &["role"]];
+/// The keywords of an entry in `roles`. Its other keys are parameters.
+pub const ROLE: &[&[&str]] = &[COMMON, INHERITED, BELOW_A_PLAY, &["role"]];
 pub const IMPORTS: &[&str] = &["import_tasks", "import_role"];
-pub const IMPORT: &[&[&str]] = &[PLACE, PASSED_ON, BELOW_A_PLAY, &["args", "notify"]];
+pub const IMPORT: &[&[&str]] = &[COMMON, INHERITED, BELOW_A_PLAY, &["args", "notify"]];
 pub const INCLUDES: &[&str] = &["include_tasks", "include_role"];
 pub const INCLUDE: &[&[&str]] =
-    &[PLACE, LOOPS, &["args", "vars", "tags", "when", "no_log", "ignore_errors", "collections"]];
-pub const APPLY: &[&[&str]] = &[PASSED_ON, BELOW_A_PLAY, &["notify"]];
+    &[COMMON, LOOPS, &["args", "vars", "tags", "when", "no_log", "ignore_errors", "collections"]];
+pub const APPLY: &[&[&str]] = &[INHERITED, BELOW_A_PLAY, &["notify"]];
 pub const IMPORT_PLAYBOOK: &[&str] = &["name", "vars", "tags", "when"];
 
-/// Ansible's, and not ours. Naming them makes for a better error than "unknown".
+/// Ansible's keywords that enlist does not support. They get a better error than "unknown".
 const UNSUPPORTED: &[&str] = &[
     "async",
     "become_flags",
@@ -108,7 +108,7 @@ const UNSUPPORTED: &[&str] = &[
     "vars_prompt",
 ];
 
-/// The key that is one of these names, with or without Ansible's prefix.
+/// Returns the entry whose key is one of `names`, with or without Ansible's prefix.
 pub fn action<'a>(node: &'a Node, names: &[&str]) -> Option<&'a Entry> {
     let is_named = |entry: &&Entry| {
         names.contains(
@@ -144,23 +144,25 @@ pub fn unsupported(entry: &Entry) -> Option<InputError> {
     Some(entry.key_span.error(format!("`{key}` is not supported")).hint(hint))
 }
 
-/// Refuses the first key that is none of `known`, so that nothing is silently ignored.
+/// Refuses the first key that is not in `known`, so that nothing is silently ignored.
 pub fn allow_only(node: &Node, what: &str, known: &[&[&str]]) -> Result<(), InputError> {
     match node.map(what)?.iter().find(|entry| !is_known(&entry.key, known)) {
         None => Ok(()),
         Some(entry) => Err(unsupported(entry).unwrap_or_else(|| {
-            let error = entry.key_span.error(format!("`{}` is no keyword of {what}", entry.key));
+            let error =
+                entry.key_span.error(format!("`{}` is not a valid keyword for {what}", entry.key));
             error.suggest(&entry.key, known.iter().flat_map(|group| group.iter().copied()))
         })),
     }
 }
 
-/// A switch that shapes the graph, and so must be known before any variable is.
+/// Reads a boolean that affects the task graph, and so cannot depend on a variable.
 pub fn fixed_flag(node: &Node, key: &str) -> Result<Option<bool>, InputError> {
     let Some(value) = node.get(key) else { return Ok(None) };
     let flag = Type::Bool.coerce(value.to_value(), None).ok().and_then(|flag| flag.as_bool());
-    let error =
-        || value.span.error(format!("`{key}` must be true or false")).hint("it cannot hold Jinja");
+    let error = || {
+        value.span.error(format!("`{key}` must be true or false")).hint("it cannot contain Jinja")
+    };
     flag.map(Some).ok_or_else(error)
 }
 
@@ -175,7 +177,7 @@ pub fn value(node: &Node, key: &str) -> Result<Option<Node>, InputError> {
     value.map(|value| check_syntax(value, Syntax::Template).map(|()| value.clone())).transpose()
 }
 
-/// Checks the type at once if the value holds no Jinja, since the keyword may be read only rarely.
+/// Reads a keyword, and checks its type now if it has no Jinja, since a run may seldom read it.
 pub fn typed(node: &Node, key: &str, kind: Type) -> Result<Option<Node>, InputError> {
     let value = value(node, key)?;
     if let Some(value) = value.as_ref().filter(|value| is_literal(value)) {
@@ -192,19 +194,22 @@ pub fn variable_name<'a>(node: &'a Node, what: &str) -> Result<&'a str, InputErr
     }
     Err(node
         .span
-        .error(format!("`{name}` cannot name a variable"))
+        .error(format!("`{name}` is not a valid variable name"))
         .hint("use letters, digits and `_`"))
 }
 
-/// What a task gets from the play, blocks and calls around it, with its own keywords on top.
+/// The keywords that a task inherits from the play, blocks and calls around it, with its own
+/// applied last.
 #[derive(Clone, Default)]
 pub struct Inherited {
     pub scope: Arc<Scope>,
-    /// Each list of conditions, outermost first, with the scope that it was written in.
+    /// The lists of conditions, outermost first, each with the scope that it was written in.
     pub when: Vec<(Arc<Scope>, Vec<Node>)>,
-    /// The includes and parts of blocks around it, which a host may or may not take.
+    /// The includes and block parts around the task. A host runs the task only if it takes them
+    /// all.
     pub branch_conditions: Vec<BranchCondition>,
-    /// It stands in a file that merely fits an include's name, and may be meant for another use.
+    /// Whether the task is in a file that only matches an include's name, and that may have another
+    /// purpose.
     pub is_speculative: bool,
     pub tags: Vec<String>,
     pub environment: Vec<Node>,
@@ -223,7 +228,7 @@ pub struct Inherited {
 }
 
 impl Inherited {
-    /// The first `when` that is false, from the outermost block or call inwards.
+    /// Returns the first `when` that is false, starting from the outermost block or call.
     pub fn first_false(&self, renderer: &Renderer) -> Result<Option<&Node>, RenderError> {
         let mut unknown = self.undecided_by(renderer);
         for (scope, conditions) in &self.when {
@@ -237,7 +242,8 @@ impl Inherited {
         unknown.map_or(Ok(None), |step| Err(RenderError::Unknown(step)))
     }
 
-    /// The step that keeps a plan from telling whether the host comes through the gates.
+    /// Returns the step that a plan would have to run to know whether the host takes every branch
+    /// around the task.
     pub fn undecided_by(&self, renderer: &Renderer) -> Option<StepId> {
         let undecided = self.branch_conditions.iter().filter_map(|condition| {
             match renderer.takes_branch(*condition) {
@@ -255,8 +261,8 @@ impl Inherited {
         Ok(Self { scope: self.scope.nest(layer(rank, entries)), ..self.clone() })
     }
 
-    /// Goes into a template, which sees none of its caller's names. So a keyword around the call
-    /// that holds Jinja goes in as one more parameter.
+    /// Enters a template call. A template cannot see its caller's variables, so each inherited
+    /// keyword that contains Jinja is passed in as an extra parameter.
     pub(super) fn enter_call(
         mut self,
         number: usize,
@@ -279,12 +285,12 @@ impl Inherited {
         let nodes = keywords.into_iter().flatten().chain(&mut self.environment);
         for node in nodes.filter(|node| !is_literal(node)) {
             let name = format!("_keyword_{number}_{}", parameters.len());
-            let place = Source::new(&name, "").whole();
+            let span = Source::new(&name, "").whole();
             let written = node.clone();
             let render: TypedRender =
                 Arc::new(move |_, renderer| renderer.at_call().node(&written));
             *node = Node::from_text(&format!("{{{{ {name} }}}}"), node.span.clone());
-            parameters.push((name, Scoped::Parameter(Node::from_text("", place), render)));
+            parameters.push((name, Scoped::Parameter(Node::from_text("", span), render)));
         }
         Self { scope: self.scope.call(number, parameters, exports), ..self }
     }
@@ -293,10 +299,11 @@ impl Inherited {
         self.nest_at(node, Rank::Task)
     }
 
-    /// `rank` is that of its `vars`.
+    /// Applies the keywords of `node`, and gives its `vars` this rank.
     pub(super) fn nest_at(&self, node: &Node, rank: Rank) -> Result<Self, InputError> {
         let mut nested = self.with_variables(node, rank)?;
-        // As the weakest definition of its variable, a keyword loses to any variable and wins over a flag.
+        // The keyword is the weakest definition of its variable, so any variable overrides it, and
+        // it overrides a command-line flag.
         for (key, kind, name) in
             [("remote_user", Type::Line, "ansible_user"), ("port", Type::Int, "ansible_port")]
         {
@@ -311,7 +318,10 @@ impl Inherited {
         for tag in node.get("tags").map(Node::one_or_many).unwrap_or_default() {
             let text = tag.text("a tag")?;
             if jinja::is_template(text) {
-                return Err(tag.span.error("a tag cannot hold Jinja").hint("use `when` instead"));
+                return Err(tag
+                    .span
+                    .error("a tag cannot contain Jinja")
+                    .hint("use `when` instead"));
             }
             nested.tags.extend(text.split(',').map(|tag| tag.trim().to_owned()));
         }
@@ -320,7 +330,7 @@ impl Inherited {
         {
             return Err(method
                 .span
-                .error("`sudo` is the only become method")
+                .error("`sudo` is the only supported become method")
                 .hint("remove this line"));
         }
         for (key, kind, setting) in [

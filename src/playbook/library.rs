@@ -1,5 +1,5 @@
-//! Where playbooks and task templates come from: the operator's project, then the sources that its
-//! `enlist.toml` names, then the binary.
+//! Finds playbooks and task templates. It searches the user's project, then the sources in its
+//! `enlist.toml`, and then those built into the binary.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -13,10 +13,10 @@ use crate::source::inputs::{self, PathKind};
 use crate::source::{InputError, Node, Source};
 
 static SHIPPED_TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
-/// The shipped templates that are empty, for a site to fill.
+/// The shipped templates that are empty, so that a project can override them.
 const HOOKS: [&str; 3] = ["before-prepare", "before-join", "after-ready"];
 
-/// A playbook or a task template, and the folder of the files that it names.
+/// A playbook or a task template, and the folder in which its files are looked up.
 pub struct PlaybookFile {
     pub source: Arc<Source>,
     pub files: Arc<LocalFiles>,
@@ -25,15 +25,17 @@ pub struct PlaybookFile {
 impl PlaybookFile {
     pub fn read(path: &Path) -> Result<Self, InputError> {
         if path.extension().is_some_and(|end| end == "toml" || end == "ini") {
-            let error =
-                InputError::new(format!("{} is no playbook, which is YAML", path.display()));
-            return Err(error.hint("an inventory goes after -i"));
+            let error = InputError::new(format!(
+                "{} is not a playbook, because playbooks are written in YAML",
+                path.display()
+            ));
+            return Err(error.hint("if it is an inventory, pass it with -i"));
         }
         let files = LocalFiles::on_disk(path.parent().unwrap_or(Path::new("")));
         Ok(Self { source: Source::read_found(path)?, files: Arc::new(files) })
     }
 
-    /// A shipped playbook that operators run by its name, unless a file has that name.
+    /// Returns the shipped playbook with this name, unless a file has the same name.
     pub fn named(path: &Path) -> Option<Self> {
         let is_meant = path == Path::new("infra") && inputs::kind(path) != Some(PathKind::File);
         is_meant.then(|| Self::built_in("infra.yml", include_str!("../../playbooks/infra.yml")))
@@ -49,26 +51,27 @@ impl PlaybookFile {
     }
 }
 
-/// With no project, it has the shipped templates.
+/// The task templates that a run can call. Without a project, these are the shipped ones.
 #[derive(Default)]
 pub struct Library {
-    /// Those of the playbook and the inventories.
+    /// The folders of the playbook and of the inventories.
     folders: Vec<PathBuf>,
-    /// Found at the first `use`, so that a run which calls no template needs no source.
+    /// These are found at the first `use`, so that a run that calls no template needs no source.
     template_folders: OnceLock<Result<Vec<TemplateFolder>, InputError>>,
 }
 
-/// One place that has templates.
+/// One folder on the search path for task templates.
 pub struct TemplateFolder {
-    /// What `use: SOURCE/NAME` calls it.
+    /// The name that selects it in `use: SOURCE/NAME`.
     pub source: String,
-    /// `None` for the shipped ones.
+    /// This is `None` for the shipped templates.
     pub folder: Option<PathBuf>,
     pub pin: Option<Pin>,
 }
 
 impl Library {
-    /// For a run with these playbooks and inventories, each a file or a folder.
+    /// Creates the library for a run with these playbooks and inventories. Each path is a file or a
+    /// folder.
     pub fn beside<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Self {
         let mut folders = Vec::new();
         for path in paths.into_iter().map(inputs::full_path) {
@@ -86,14 +89,14 @@ impl Library {
         templates.chain([PlaybookFile::scaleup().source.text().to_owned()]).collect()
     }
 
-    /// The `templates/` that all runs of this folder's project see.
+    /// Returns the `templates/` folder that every run in this folder's project searches.
     pub fn home(folder: &Path) -> PathBuf {
         let project = Manifest::locate(folder);
         project.as_deref().or(above(folder)).unwrap_or(folder).join("templates")
     }
 
-    /// In the order in which they are searched.
-    pub fn template_folders(&self) -> Result<&[TemplateFolder], InputError> {
+    /// Returns the folders in the order in which they are searched.
+    fn template_folders(&self) -> Result<&[TemplateFolder], InputError> {
         self.template_folders
             .get_or_init(|| self.find_template_folders())
             .as_deref()
@@ -135,7 +138,8 @@ impl Library {
         Ok(self.template_folders()?.iter().flat_map(TemplateFolder::names).collect())
     }
 
-    /// For `NAME` or `SOURCE/NAME`: the bare name, the shelf that wins, and those that it shadows.
+    /// Resolves `NAME` or `SOURCE/NAME`. Returns the name without its source, the folder that
+    /// provides the template, and the folders that it shadows.
     pub fn look_up<'a>(
         &self,
         text: &'a str,
@@ -143,25 +147,24 @@ impl Library {
         let template_folders = self.template_folders()?;
         let (source, name) =
             text.split_once('/').map_or((None, text), |(source, name)| (Some(source), name));
-        if let Some(stray) =
+        if let Some(unknown) =
             source.filter(|source| template_folders.iter().all(|it| it.source != *source))
         {
-            let error = InputError::new(format!("there is no template source `{stray}`"));
-            return Err(
-                error.suggest(stray, unique(template_folders.iter().map(|it| it.source.as_str())))
-            );
+            let error = InputError::new(format!("there is no template source `{unknown}`"));
+            return Err(error
+                .suggest(unknown, unique(template_folders.iter().map(|it| it.source.as_str()))));
         }
         let searched = template_folders
             .iter()
             .filter(|location| source.is_none_or(|it| location.source == it));
-        let mut holders = searched.clone().filter(|location| location.has(name));
-        let Some(winner) = holders.next() else {
+        let mut matches = searched.clone().filter(|location| location.has(name));
+        let Some(winner) = matches.next() else {
             let names: BTreeSet<_> = searched.flat_map(TemplateFolder::names).collect();
             return Err(InputError::new(format!("there is no task template `{text}`"))
-                .hint("`enlist templates list` lists them")
+                .hint("run `enlist templates list` to see the templates")
                 .suggest(name, names.iter().map(String::as_str)));
         };
-        Ok((name, winner, holders.collect()))
+        Ok((name, winner, matches.collect()))
     }
 
     pub(super) fn find(&self, name: &Node) -> Result<PlaybookFile, InputError> {
@@ -176,23 +179,24 @@ impl Library {
         found.map_err(|error| error.at(&name.span))
     }
 
-    /// Nothing names a site's hook, so one with a slip in its name would silently never run.
+    /// A project's hook is found by its name alone, so a misspelt one would silently never run.
     fn refuse_misspelt(&self, hook: &str) -> Result<(), InputError> {
         let names = self.names()?;
-        let is_slip = |name: &&String| {
+        let is_misspelling = |name: &&String| {
             let letters = |text: &str| text.to_lowercase().replace(['-', '_'], "");
             *name != hook && strsim::osa_distance(&letters(name), &letters(hook)) <= 1
         };
-        names.iter().find(is_slip).map_or(Ok(()), |name| {
+        names.iter().find(is_misspelling).map_or(Ok(()), |name| {
             Err(InputError::new(format!(
-                "the template `{name}` is not the hook `{hook}`, and would not run"
+                "the template `{name}` looks like a misspelling of the hook `{hook}`, and \
+                 would never run"
             ))
-            .hint(format!("rename its folder to `{hook}`, or to something less like it")))
+            .hint(format!("rename its folder to `{hook}`, or to a less similar name")))
         })
     }
 }
 
-/// The project that holds `playbooks/`, `inventories/` or `inventories/CLUSTER/`.
+/// Returns the project folder above `playbooks/`, `inventories/` or `inventories/CLUSTER/`.
 fn above(folder: &Path) -> Option<&Path> {
     let is_subfolder = |it: &&Path| {
         ["playbooks", "inventories", "inventory"].iter().any(|name| it.ends_with(name))
@@ -232,7 +236,7 @@ impl TemplateFolder {
         }
     }
 
-    /// All that lies in a template's folder.
+    /// Returns every file in a template's folder.
     pub fn files(&self, name: &str) -> Result<Tree, InputError> {
         if let Some(folder) = &self.folder {
             let unreadable = |why| InputError::new(format!("cannot read `{name}`: {why}"));

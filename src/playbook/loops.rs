@@ -1,4 +1,4 @@
-//! `loop`, `with_*` and `loop_control`, and the variables that each turn of a loop gets.
+//! `loop`, `with_*` and `loop_control`, and the variables that each iteration of a loop gets.
 
 use serde_json::{Map, Value, json};
 
@@ -12,7 +12,7 @@ use crate::source::{Entry, InputError, Node, NodeKind};
 
 pub struct Loop {
     pub items: Node,
-    /// That of a `with_*`.
+    /// The lookup that a `with_*` keyword names.
     pub lookup: Option<&'static Lookup>,
     subfolder: &'static str,
     pub variable: String,
@@ -24,7 +24,7 @@ pub struct Loop {
     pub break_when: Vec<Node>,
 }
 
-/// The variables of one turn, which a result holds as well.
+/// The variables of one iteration. They are also added to its registered result.
 pub type Iteration = Map<String, Value>;
 
 impl Loop {
@@ -37,17 +37,20 @@ impl Loop {
             .map("a task")?
             .iter()
             .filter(|entry| Self::is_keyword(&entry.key) && entry.key != "loop_control");
-        let nothing = |stray: &Node| {
-            let error = stray.span.error("this task has nothing to loop over");
+        let nothing = |node: &Node| {
+            let error = node.span.error("this task has nothing to loop over");
             error.hint("give `loop` a list, or remove it and `loop_control`")
         };
         let Entry { key, key_span, value } = match (loops.next(), loops.next()) {
             (None, _) => {
-                return task.get("loop_control").map_or(Ok(None), |stray| Err(nothing(stray)));
+                return task.get("loop_control").map_or(Ok(None), |node| Err(nothing(node)));
             }
             (Some(only), None) => only,
             (_, Some(second)) => {
-                return Err(second.key_span.error("this task has two loops").hint("keep one"));
+                return Err(second
+                    .key_span
+                    .error("this task has more than one loop")
+                    .hint("remove all but one"));
             }
         };
         let empty = Node { span: value.span.clone(), kind: NodeKind::Null };
@@ -74,7 +77,7 @@ impl Loop {
         }))
     }
 
-    /// The keys of each of its turns.
+    /// Returns the names of the variables that each iteration sets.
     pub fn names(&self) -> Vec<String> {
         self.iteration(&[Value::Null], 0).into_iter().map(|(name, _)| name).collect()
     }
@@ -88,15 +91,15 @@ impl Loop {
         let (limit, hint) = if self.extended && self.has_all_items {
             (LOOP_ALL_ITEMS, "set `extended_allitems: false`")
         } else {
-            (LOOP_ITEMS, "split it")
+            (LOOP_ITEMS, "split it into smaller loops")
         };
         if items.len() > limit {
             let error =
-                self.items.span.error(format!("this loop is past the limit of {limit} items"));
+                self.items.span.error(format!("this loop exceeds the limit of {limit} items"));
             return Err(error.hint(hint).into());
         }
         if self.extended && self.has_all_items {
-            // Each turn holds a copy of the list.
+            // Each iteration has its own copy of the list.
             let bytes = items.iter().map(weight).sum::<usize>() * items.len();
             check_weight(bytes).map_err(|error| error.at(&self.items.span).hint(hint))?;
         }
@@ -113,7 +116,8 @@ impl Loop {
             (None, Value::Array(items)) => return Ok(items),
             (None, _) => {
                 let error = self.items.span.error("`loop` must be a list");
-                let hint = "a variable needs braces: \"{{ name }}\"; a map needs `| dict2items`";
+                let hint = "put a variable in braces, as in \"{{ name }}\", and convert a map with \
+                     `| dict2items`";
                 return Err(error.hint(hint).into());
             }
             (Some(lookup), Value::Array(terms)) => (lookup, terms),
@@ -133,7 +137,7 @@ impl Loop {
         }
         if self.extended {
             let left = items.len() - index;
-            let mut place = json!({
+            let mut details = json!({
                 "index": index + 1, "index0": index, "first": index == 0, "last": left == 1,
                 "length": items.len(), "revindex": left, "revindex0": left - 1,
             });
@@ -142,15 +146,16 @@ impl Loop {
                 ("nextitem", items.get(index + 1).cloned()),
                 ("previtem", index.checked_sub(1).and_then(|before| items.get(before)).cloned()),
             ] {
-                value.into_iter().for_each(|value| place[name] = value);
+                value.into_iter().for_each(|value| details[name] = value);
             }
-            iteration.insert("ansible_loop".into(), place);
+            iteration.insert("ansible_loop".into(), details);
         }
         iteration
     }
 }
 
-/// `with_first_found` passes over a name that reads an undefined variable.
+/// Renders undefined values as null, because `with_first_found` skips a name that reads an
+/// undefined variable.
 fn defined_parts(node: &Node, renderer: &Renderer) -> Result<Value, RenderError> {
     match &node.kind {
         NodeKind::List(items) => items.iter().map(|item| defined_parts(item, renderer)).collect(),

@@ -1,4 +1,5 @@
-//! Plays, tasks and task templates, loaded into one flat list of steps that know their source.
+//! Loads plays, tasks and task templates into one flat list of steps, each with its source
+//! location.
 
 mod call;
 mod include;
@@ -37,9 +38,9 @@ pub struct Playbook {
     pub files: Arc<LocalFiles>,
     pub plays: Vec<Play>,
     pub steps: Vec<Step>,
-    /// Those with a `rescue` or an `always`. One inside another comes after it.
+    /// The blocks that have a `rescue` or an `always`. A nested block comes after its parent.
     pub blocks: Vec<Block>,
-    /// The names that `register` and `set_fact` define anywhere in it.
+    /// The variables that `register` and `set_fact` define anywhere in the playbook.
     pub set_by_tasks: HashSet<String>,
 }
 
@@ -50,18 +51,18 @@ pub struct Play {
     pub serial: Option<Node>,
     pub max_fail_percentage: Option<Node>,
     pub scope: Arc<Scope>,
-    /// From its start to its last flush of handlers.
+    /// The steps from the start of the play to its last flush of handlers.
     pub steps: Range<usize>,
     pub handlers: Range<usize>,
-    /// The parameters of every template that it calls, each with the scope that holds it.
+    /// The parameters of every template that the play calls, each with the scope that defines it.
     pub parameters: Vec<(Arc<Scope>, String)>,
 }
 
 pub struct Step {
     pub play: usize,
-    /// It may hold Jinja.
+    /// The name, which may contain Jinja.
     pub name: String,
-    /// The task template that it comes from.
+    /// The task template that the step comes from.
     pub template: Option<String>,
     pub span: Span,
     pub kind: StepKind,
@@ -69,7 +70,8 @@ pub struct Step {
 }
 
 pub enum StepKind {
-    /// Does nothing. It holds the play's edges, and all else in the play comes after it.
+    /// The start of a play. It does nothing, but it has the play's edges, and every other step of
+    /// the play comes after it.
     Start,
     Facts(Box<Task>),
     Task(Box<Task>),
@@ -77,12 +79,13 @@ pub enum StepKind {
         ends_play: bool,
         settings: Box<Inherited>,
     },
-    /// Runs only within a flush. `key` names it in the hosts' journals, across runs.
+    /// A handler, which runs only during a flush. `key` identifies it in the hosts' journals across
+    /// runs.
     Handler {
         task: Box<Task>,
         key: String,
     },
-    /// Opens the gates of the branches that a host takes.
+    /// An include, which decides the branches that each host takes.
     Include(Box<Include>),
     Mark {
         mark: Mark,
@@ -90,27 +93,29 @@ pub enum StepKind {
     },
 }
 
-/// A place between tasks where a host's course is decided. The numbers are those of blocks.
+/// A step between tasks at which a host's control flow is decided. The numbers are indexes into
+/// [`Playbook::blocks`].
 pub enum Mark {
     Begin,
-    /// Opens its gate if a task of the block has failed.
+    /// The host takes the `rescue` branch if a task of the block has failed.
     Rescue(usize),
-    /// Fails if the block has a failure that was not rescued.
+    /// The host fails here if the block has a failure that was not rescued.
     End(usize),
-    /// The start of an included file, with its name.
+    /// The start of the included file with this name.
     Enter(String),
-    /// Opens its gate unless the host has run a task of these earlier uses of a role.
+    /// The host takes the branch unless it has run a task from one of these earlier uses of a role.
     UnlessRun(Vec<Range<usize>>),
 }
 
-/// The steps of a block's parts. Its marks lie before, between and after them.
+/// The steps in each part of a block. The block's marks come before, between and after them.
 #[derive(Default)]
 pub struct Block {
     pub begin: usize,
     pub body: Range<usize>,
     pub rescue: Option<Range<usize>>,
     pub always: Range<usize>,
-    /// It is a play with `force_handlers`, whose `always` runs the handlers.
+    /// Whether this block wraps a play with `force_handlers`, so that its `always` runs the
+    /// handlers.
     pub is_play: bool,
 }
 
@@ -120,7 +125,7 @@ impl Block {
     }
 }
 
-/// Steps that must end before another starts.
+/// The steps that must end before another step starts.
 #[derive(Debug, Clone)]
 pub struct Edge {
     pub from: Range<usize>,
@@ -129,11 +134,11 @@ pub struct Edge {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum EdgeKind {
-    /// On the same host only.
+    /// The steps must have ended on the same host.
     Follows,
-    /// On every host, whether they succeed or not.
+    /// The steps must have ended on every host, whether or not they succeeded.
     AfterPlay,
-    /// On every host, and with success. The span is that of the name in `needs`.
+    /// The steps must have succeeded on every host. The span is that of the name in `needs`.
     Needs(Span),
 }
 
@@ -155,7 +160,7 @@ impl Step {
         }
     }
 
-    /// Whether reports give it a number.
+    /// Whether reports list the step as a task.
     pub fn is_listed(&self) -> bool {
         self.task().is_some()
             || matches!(
@@ -170,7 +175,8 @@ impl Playbook {
         &self.steps[id.0]
     }
 
-    /// Each block around a step, innermost first, with its number and the part that holds the step.
+    /// Returns each block around a step, innermost first, with its index and the part that contains
+    /// the step.
     pub fn parts_around(
         &self,
         step: StepId,
@@ -181,14 +187,15 @@ impl Playbook {
         })
     }
 
-    /// The block whose `rescue` takes a failure of this step.
+    /// Returns the block whose `rescue` handles a failure of this step.
     pub fn rescuer(&self, step: StepId) -> Option<usize> {
         let found = self.parts_around(step).find(|(_, block, _)| block.rescues(step));
         found.map(|(number, ..)| number)
     }
 }
 
-/// A play's keyword that is read once, for all its hosts. With none given, any will do.
+/// Renders a keyword that a play reads once for all of its hosts. If `host` is `None`, any host's
+/// variables are used.
 pub fn before_any_task(
     node: &Node,
     keyword: &str,
@@ -201,7 +208,9 @@ pub fn before_any_task(
     };
     Renderer::new(variables, host, scope).node(node).map_err(|error| match error {
         RenderError::Invalid(error) | RenderError::Undefined(error) => error,
-        RenderError::Unknown(_) => node.span.error(format!("`{keyword}` cannot depend on a task")),
+        RenderError::Unknown(_) => {
+            node.span.error(format!("`{keyword}` cannot depend on the result of a task"))
+        }
     })
 }
 

@@ -1,4 +1,5 @@
-//! The numbers that reports and saved plans give to tasks: from 1, without the steps that are no task.
+//! The numbers that reports and saved plans give to tasks. They start at 1, and skip the steps that
+//! are not tasks.
 
 use super::{Playbook, Step};
 use crate::step::StepId;
@@ -14,7 +15,7 @@ impl Numbers {
         Self(playbook.steps.iter().scan(0, count).collect())
     }
 
-    /// For a step that is no task, that of the task above it.
+    /// A step that is not a task gets the number of the task before it.
     pub fn get(&self, step: StepId) -> usize {
         self.0[step.0]
     }

@@ -15,7 +15,7 @@ use crate::source::{InputError, Node, Source, Span, yaml};
 
 const META: &[&str] = &["dependencies", "allow_duplicates", "galaxy_info", "collections"];
 
-/// The folders that hold roles, in the order in which they are searched.
+/// The folders that contain roles, in the order in which they are searched.
 #[derive(Clone)]
 pub struct RolePaths(Vec<PathBuf>);
 
@@ -26,11 +26,12 @@ pub struct Role {
     pub handlers: Option<PathBuf>,
     pub dependencies: Vec<Use>,
     pub allows_duplicates: bool,
-    /// Its defaults and variables after those of all that it depends on, by the folder of each.
+    /// The defaults and variables of the role's dependencies and then its own, by each role's
+    /// folder.
     layers: IndexMap<PathBuf, Arc<[Layer; 2]>>,
 }
 
-/// The files to read in place of `main.yml`.
+/// The files to read instead of `main.yml`.
 #[derive(Default)]
 pub struct Parts {
     pub defaults: Option<Node>,
@@ -38,13 +39,14 @@ pub struct Parts {
     pub handlers: Option<Node>,
 }
 
+/// One mention of a role in a play, an include or another role's dependencies.
 pub struct Use {
     pub role: Arc<Role>,
-    /// The role's name, or a map with that, keywords and parameters.
+    /// The role's name, or a map with its name, keywords and parameters.
     pub entry: Node,
 }
 
-/// A role that many depend on is read once.
+/// Reads each role once, however many roles depend on it.
 #[derive(Default)]
 struct Reader {
     read: IndexMap<PathBuf, Arc<Role>>,
@@ -87,7 +89,7 @@ fn name_of(folder: &Path) -> String {
     folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// `tasks/NAME`, with any of the endings that Ansible tries.
+/// Finds a file such as `tasks/NAME`, with any of the extensions that Ansible tries.
 pub fn part(role: &Path, kind: &str, name: &str) -> Option<PathBuf> {
     let paths = [".yml", ".yaml", ".json", ""]
         .map(|ending| role.join(kind).join(format!("{name}{ending}")));
@@ -124,7 +126,7 @@ impl Use {
         Reader::default().used(entry, name, paths)
     }
 
-    /// What tells this use from another of the same role.
+    /// Returns the keywords and parameters that distinguish this use from others of the same role.
     pub fn settings(&self) -> Value {
         let mut settings = self.entry.to_value().as_object().cloned().unwrap_or_default();
         settings.retain(|key, _| !["role", "name", "id", "needs"].contains(&key.as_str()));
@@ -154,7 +156,8 @@ impl Reader {
         if self.reading.iter().any(|outer| outer == folder) || self.reading.len() >= ROLE_NESTING {
             let chain: Vec<_> = self.reading.iter().map(|outer| name_of(outer)).collect();
             let error = at.error(format!(
-                "the role `{name}` depends on itself, or lies more than {ROLE_NESTING} deep"
+                "the role `{name}` depends on itself, or its dependencies are nested more \
+                 than {ROLE_NESTING} deep"
             ));
             return Err(error.hint(format!("the dependencies are {} → {name}", chain.join(" → "))));
         }
@@ -186,7 +189,7 @@ impl Reader {
             {
                 let name = Use::name(entry)?;
                 if !is_literal(name) {
-                    let error = name.span.error("the name of a dependency cannot hold Jinja");
+                    let error = name.span.error("the name of a dependency cannot contain Jinja");
                     return Err(error.hint("use `include_role` in the role's tasks"));
                 }
                 dependencies.push(self.used(entry, name, &paths.and_beside(folder))?);

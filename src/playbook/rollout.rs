@@ -9,7 +9,7 @@ use crate::inventory::{BatchSize, Batches, HostId};
 use crate::render::{Variables, jinja};
 use crate::source::{InputError, Node};
 
-/// How a play takes its hosts, and how many of a batch may fail.
+/// How a play splits its hosts into batches, and how many hosts of a batch may fail.
 pub struct Rollout {
     pub batches: Arc<Batches>,
     pub max_fail_percentage: Option<f64>,
@@ -38,7 +38,7 @@ fn sizes(value: Value, node: &Node) -> Result<Vec<BatchSize>, InputError> {
     let size = |value: &Value| {
         let text = jinja::to_text(value);
         BatchSize::parse(&text).ok_or_else(|| {
-            let error = node.span.error(format!("`{text}` is no size of a batch"));
+            let error = node.span.error(format!("`{text}` is not a valid batch size"));
             error.hint("use a whole number, a percentage such as \"25%\", or a list of those")
         })
     };
@@ -56,6 +56,8 @@ fn percentage(value: &Value, node: &Node) -> Result<Option<f64>, InputError> {
     let text = jinja::to_text(value);
     let number = text.trim().trim_end_matches('%').trim().parse().ok();
     number.filter(|number| (0.0..=100.0).contains(number)).map(Some).ok_or_else(|| {
-        node.span.error(format!("`{text}` is no percentage")).hint("use a number from 0 to 100")
+        node.span
+            .error(format!("`{text}` is not a valid percentage"))
+            .hint("use a number from 0 to 100")
     })
 }

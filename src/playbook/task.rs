@@ -1,4 +1,4 @@
-//! One task: a module call, and the keywords around it.
+//! A task, which is a module call and its keywords.
 
 use std::sync::Arc;
 
@@ -20,14 +20,14 @@ pub struct Task {
     pub register: Option<String>,
     pub changed_when: Vec<Node>,
     pub failed_when: Vec<Node>,
-    /// Filled in once the play's handlers are loaded.
+    /// The handlers to notify. This is filled in once the play's handlers are loaded.
     pub notifies: Vec<StepId>,
-    /// What the files that an `include_vars` may read define.
+    /// For `include_vars`, the variables that are defined in any file that it may read.
     pub(super) included_names: Vec<String>,
 }
 
 pub struct Retry {
-    /// With none, the task is tried until it succeeds.
+    /// If this is empty, the task is retried until it succeeds.
     pub until: Vec<Node>,
     pub retries: Option<Node>,
     pub delay: Option<Node>,
@@ -80,7 +80,7 @@ impl Task {
         })
     }
 
-    /// The variables that its module sets, as `set_fact` does.
+    /// Returns the variables that the task's module sets, as `set_fact` does.
     pub fn sets(&self) -> impl Iterator<Item = &str> {
         let named_freely =
             self.arguments.iter().filter(|argument| argument.name != argument.param.name());

@@ -21,7 +21,7 @@ pub const TYPES: [(&str, Type); 7] = [
     ("any", Type::Any),
 ];
 
-/// What a caller needs to know of a template.
+/// The description and parameters of a template.
 pub struct Signature {
     pub description: String,
     pub parameters: Vec<Parameter>,
@@ -31,21 +31,21 @@ pub struct Parameter {
     pub name: String,
     pub kind: Type,
     pub description: String,
-    /// With none, the parameter is required.
+    /// A parameter without a default is required.
     pub default: Option<Node>,
-    /// For a list, what each item may be.
+    /// The allowed values. For a list, they apply to each item.
     pub choices: Vec<Value>,
 }
 
-/// The variable by which an inventory sets a parameter.
+/// The inventory variable that sets a parameter.
 #[derive(Debug, PartialEq)]
 pub struct Variable {
     pub name: String,
-    /// The expression that holds without it.
+    /// The expression that applies when the variable is not set.
     pub otherwise: String,
 }
 
-/// The shipped templates, by name.
+/// Returns the signature of each shipped template, by name.
 pub fn shipped() -> Result<Vec<(String, Signature)>, InputError> {
     let library = super::Library::default();
     let read = |name: String| {
@@ -55,7 +55,8 @@ pub fn shipped() -> Result<Vec<(String, Signature)>, InputError> {
     library.names()?.into_iter().map(read).collect()
 }
 
-/// `call` is the task with `use` and `with`.
+/// Binds the template's parameters to the values in `call`, which is the task with `use` and
+/// `with`.
 pub fn bind(
     template: &Node,
     call: &Node,
@@ -65,25 +66,26 @@ pub fn bind(
     let given = keywords::value(call, "with")?;
     let given = given.as_ref().map_or(Ok(&[][..]), |given| given.map("`with`"))?;
     let template_name = name.text("`use`")?;
-    if let Some(stray) =
+    if let Some(unknown) =
         given.iter().find(|entry| declared.iter().all(|param| param.name != entry.key))
     {
         let error =
-            stray.key_span.error(format!("`{template_name}` has no parameter `{}`", stray.key));
+            unknown.key_span.error(format!("`{template_name}` has no parameter `{}`", unknown.key));
         let hint = match declared.len() {
-            0 => "it takes none".to_owned(),
-            _ => format!("`enlist templates show {template_name}` lists them"),
+            0 => "it takes no parameters".to_owned(),
+            _ => format!("run `enlist templates show {template_name}` to see its parameters"),
         };
         return Err(error
             .hint(hint)
-            .suggest(&stray.key, declared.iter().map(|param| param.name.as_str())));
+            .suggest(&unknown.key, declared.iter().map(|param| param.name.as_str())));
     }
     let bind_one = |parameter: Parameter| {
         let key = parameter.name.clone();
         let value = given.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
         let value = value.filter(|value| !value.is_null() || parameter.kind == Type::Any);
         let node = value.or(parameter.default.as_ref()).cloned().ok_or_else(|| {
-            let error = name.span.error(format!("`{template_name}` needs the parameter `{key}`"));
+            let error =
+                name.span.error(format!("`{template_name}` requires the parameter `{key}`"));
             error.hint(format!("add `with: {{ {key}: … }}`"))
         })?;
         parameter.check_literal(&node)?;
@@ -106,9 +108,12 @@ impl Signature {
         let variable =
             |param: &Entry| Some((template.get("vars")?.get(&param.key)?, param.key.clone()));
         if let Some((variable, name)) = declared.iter().find_map(variable) {
-            let error =
-                variable.span.error(format!("`{name}` is a parameter too, and this would hide it"));
-            return Err(error.hint("rename one, or make this the parameter's `default`"));
+            let error = variable
+                .span
+                .error(format!("`{name}` is also a parameter, and this variable would hide it"));
+            return Err(
+                error.hint("rename one of them, or make this value the parameter's `default`")
+            );
         }
         Ok(Self {
             description: description(template)?,
@@ -134,13 +139,14 @@ impl Parameter {
             let known = TYPES.iter().find(|(name, _)| *name == text).map(|(_, kind)| *kind);
             known.ok_or_else(|| {
                 kind.span
-                    .error(format!("there is no type `{text}`"))
+                    .error(format!("`{text}` is not a valid parameter type"))
                     .suggest(text, TYPES.map(|(name, _)| name))
             })
         })?;
         let required = keywords::fixed_flag(value, "required")?;
         if let (Some(true), Some(default)) = (required, value.get("default")) {
-            let error = default.span.error(format!("`{key}` is required, and so has no default"));
+            let error =
+                default.span.error(format!("`{key}` is required, so it cannot have a default"));
             return Err(error.hint("remove one of the two"));
         }
         let empty = || Node { span: value.span.clone(), kind: NodeKind::Null };
@@ -160,7 +166,7 @@ impl Parameter {
         TYPES.iter().find(|(_, kind)| *kind == self.kind).map_or("any", |(name, _)| name)
     }
 
-    /// If its default is `{{ NAME | default(…) }}`, and nothing more.
+    /// Returns the variable if the default is exactly `{{ NAME | default(…) }}`.
     pub fn variable(&self) -> Option<Variable> {
         let text =
             self.default.as_ref()?.as_text()?.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -175,7 +181,7 @@ impl Parameter {
             .then(|| Variable { name: name.into(), otherwise: otherwise.into() })
     }
 
-    /// An empty value or `omit` asks for the default.
+    /// An empty value or `omit` selects the default.
     fn render(&self, node: &Node, renderer: &Renderer) -> Result<Value, RenderError> {
         let is_default = self.default.as_ref().is_some_and(|default| default.span == node.span);
         let written_in = if is_default { renderer } else { &renderer.at_call() };
@@ -185,11 +191,13 @@ impl Parameter {
                 let value = self.kind.render(&self.name, default, renderer)?;
                 Ok(self.check(value.unwrap_or_default(), default)?)
             }
-            (None, None) => Err(node.span.error(format!("`{}` needs a value", self.name)).into()),
+            (None, None) => {
+                Err(node.span.error(format!("`{}` requires a value", self.name)).into())
+            }
         }
     }
 
-    /// A value that holds Jinja is checked when it is rendered.
+    /// Checks a value that has no Jinja. Other values are checked when they are rendered.
     fn check_literal(&self, node: &Node) -> Result<(), InputError> {
         if is_literal(node) && !node.is_null() {
             self.check(
@@ -207,14 +215,16 @@ impl Parameter {
             Value::Array(items) if self.kind == Type::Items => (&items[..], "each item of "),
             value => (std::slice::from_ref(value), ""),
         };
-        let is_stray = |item: &String| !choices.is_empty() && !choices.contains(item);
-        let Some(stray) = items.iter().map(jinja::to_text).find(is_stray) else { return Ok(value) };
+        let is_unknown = |item: &String| !choices.is_empty() && !choices.contains(item);
+        let Some(unknown) = items.iter().map(jinja::to_text).find(is_unknown) else {
+            return Ok(value);
+        };
         let message = format!("{subject}`{}` must be one of {}", self.name, choices.join(", "));
-        Err(node.span.error(message).suggest(&stray, choices.iter().map(String::as_str)))
+        Err(node.span.error(message).suggest(&unknown, choices.iter().map(String::as_str)))
     }
 }
 
-/// Each in the form that a value of the parameter's type is brought to.
+/// Reads `choices`, and converts each one to the parameter's type.
 fn choices(name: &str, kind: Type, all: &Node) -> Result<Vec<Value>, InputError> {
     let choices = all.list("`choices`")?;
     if choices.is_empty() || !is_literal(all) {
@@ -230,8 +240,8 @@ mod tests {
     use super::*;
     use crate::source::{Source, yaml};
 
-    /// The file of the mistake, and its message.
-    fn mistake(params: &str, with: &str) -> Option<String> {
+    /// Returns the location and the message of the error, if there is one.
+    fn error_of(params: &str, with: &str) -> Option<String> {
         let parse = |name, text: String| yaml::parse(&Source::new(name, &text)).unwrap();
         let template = parse("template", format!("params: {{{params}}}\nvars: {{v: 1}}"));
         let call = parse("caller", format!("use: t\nwith: {{{with}}}"));
@@ -247,15 +257,15 @@ mod tests {
             ("p: {type: int, choices: [1, two]}", "`p` must be a whole number"),
             ("p: {choices: []}", "`choices` must list plain values, with no Jinja"),
             ("p: {choices: ['{{ x }}']}", "`choices` must list plain values, with no Jinja"),
-            ("p: {required: true, default: 1}", "`p` is required, and so has no default"),
+            ("p: {required: true, default: 1}", "`p` is required, so it cannot have a default"),
             ("p: {description: [a]}", "`description` must be text, but it is a list"),
             ("p: int", "a parameter must be a map, but it is text"),
-            ("p: {}, my-p: {}", "`my-p` cannot name a variable"),
+            ("p: {}, my-p: {}", "`my-p` is not a valid variable name"),
         ] {
-            assert_eq!(mistake(params, "p: 1"), Some(format!("template:1: {message}")));
+            assert_eq!(error_of(params, "p: 1"), Some(format!("template:1: {message}")));
         }
         assert!(
-            mistake("v: {}", "v: 1").unwrap().starts_with("template:2: `v` is a parameter too")
+            error_of("v: {}", "v: 1").unwrap().starts_with("template:2: `v` is also a parameter")
         );
     }
 
@@ -263,14 +273,14 @@ mod tests {
     fn a_wrong_value_is_the_callers_mistake() {
         for (params, with, message) in [
             ("p: {type: bool}", "p: maybe", "caller:2: `p` must be true or false"),
-            ("p: {type: int}", "p: ", "caller:1: `t` needs the parameter `p`"),
+            ("p: {type: int}", "p: ", "caller:1: `t` requires the parameter `p`"),
             (
                 "p: {type: list, choices: [a, b]}",
                 "p: [a, c]",
                 "caller:2: each item of `p` must be one of a, b",
             ),
         ] {
-            assert_eq!(mistake(params, with).as_deref(), Some(message));
+            assert_eq!(error_of(params, with).as_deref(), Some(message));
         }
     }
 
@@ -283,7 +293,7 @@ mod tests {
             ("p: {type: string, choices: [3.10]}", "p: '3.10'"),
             ("p: {type: bool, choices: ['yes']}", "p: true"),
         ] {
-            assert_eq!(mistake(params, with), None, "{params}");
+            assert_eq!(error_of(params, with), None, "{params}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The fetched files of git sources, in `.enlist/templates/` beside `enlist.toml`.
 //!
-//! It lies in the project so that a saved plan finds it by the same path on any machine. Nothing
-//! in it is trusted: each use checks the files against the lock.
+//! The cache is inside the project so that a saved plan finds it at the same path on any machine.
+//! Nothing in it is trusted, so each use checks the files against the lock file.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,10 +11,10 @@ use crate::source::{InputError, inputs};
 
 pub struct Cache(PathBuf);
 
-/// The sole right to write the cache and the lock file, until it is dropped.
+/// An exclusive lock on the cache and the lock file, which is released when it is dropped.
 pub struct Guard<'a> {
     cache: &'a Cache,
-    _held: std::fs::File,
+    _lock: std::fs::File,
 }
 
 impl Cache {
@@ -22,7 +22,8 @@ impl Cache {
         Self(project.join(".enlist/templates"))
     }
 
-    /// It is named by its content, so an update takes nothing from under a run that reads it.
+    /// The folder is named after its content, so an update never changes files that a run is
+    /// reading.
     pub fn path(&self, name: &str, pin: &Pin) -> PathBuf {
         let digits: String =
             pin.content.chars().skip_while(|c| *c != ':').skip(1).take(16).collect();
@@ -40,35 +41,35 @@ impl Cache {
             Ok(_) => String::new(),
             Err(why) => format!(": {why}"),
         };
-        let message =
-            format!("the files in {} are not those that enlist.lock pins{why}", shown(&path));
+        let message = format!("the files in {} do not match enlist.lock{why}", shown(&path));
         Err(InputError::new(message).hint(
-            "`enlist templates fetch` puts the pinned ones back; to change a template, copy it to templates/",
+            "run `enlist templates fetch` to restore them; to change a template, copy it to \
+             templates/",
         ))
     }
 
     pub fn guard(&self) -> Result<Guard<'_>, InputError> {
-        let hold = || {
-            // A checkout of someone's branch may bring links, which would steer the writes.
+        let lock = || {
+            // A checkout of someone else's branch may contain links that would redirect the writes.
             if self.0.ancestors().take(2).any(Path::is_symlink) {
                 return Err(io::Error::other("it is reached through a symbolic link"));
             }
             std::fs::create_dir_all(&self.0)?;
-            let held = std::fs::File::open(&self.0)?;
-            held.lock()?;
+            let file = std::fs::File::open(&self.0)?;
+            file.lock()?;
             match std::fs::File::create_new(self.0.join(".gitignore")) {
                 Ok(mut ignore) => io::Write::write_all(&mut ignore, b"*\n")?,
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(error),
             }
-            Ok(Guard { cache: self, _held: held })
+            Ok(Guard { cache: self, _lock: file })
         };
-        hold().map_err(|error| cannot("write", &self.0, error))
+        lock().map_err(|error| cannot("write", &self.0, error))
     }
 }
 
 impl Guard<'_> {
-    /// The folder appears whole, by a rename.
+    /// The folder is created by a rename, so it is never seen half written.
     pub fn store(&self, name: &str, pin: &Pin, tree: &Tree) -> Result<(), InputError> {
         if self.cache.read(name, pin).is_ok() {
             return Ok(());

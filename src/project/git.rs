@@ -22,8 +22,8 @@ const SETTINGS: [&str; 5] = [
     "http.lowSpeedLimit=1",
     "http.lowSpeedTime=60",
 ];
-/// Inside a git hook these are set, and would turn git to the operator's own repository.
-const OF_ANOTHER_REPOSITORY: [&str; 8] = [
+/// These are set inside a git hook, and would point git at the user's own repository.
+const REPOSITORY_VARIABLES: [&str; 8] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_COMMON_DIR",
@@ -39,7 +39,7 @@ pub struct Repository(TempDir);
 /// What a revision names in a repository.
 pub struct Resolved {
     pub commit: String,
-    /// A branch is meant to move on. A tag is not.
+    /// A branch is expected to move, but a tag is not.
     pub is_branch: bool,
 }
 
@@ -73,58 +73,62 @@ impl Repository {
                 let known =
                     self.text(&["for-each-ref", "--format=%(refname:lstrip=2)"], "").await?;
                 Err(InputError::new(format!("the repository has no tag, branch or commit `{rev}`"))
-                    .hint("a commit needs its whole id")
+                    .hint("to name a commit, use its full hash")
                     .suggest(rev.as_str(), known.lines()))
             }
         }
     }
 
-    /// The commit that a whole id or a ref's whole name leads to.
+    /// Resolves a full commit hash or a full ref name to a commit.
     pub async fn commit(&self, name: &str) -> Result<Option<String>, InputError> {
-        let question = format!("{name}^{{commit}}\n");
-        let answer = self.text(&["cat-file", "--batch-check=%(objectname)"], &question).await?;
+        let query = format!("{name}^{{commit}}\n");
+        let answer = self.text(&["cat-file", "--batch-check=%(objectname)"], &query).await?;
         Ok(Some(answer.trim().to_owned()).filter(|id| is_commit(id)))
     }
 
-    /// The commits that `to` has and `from` lacks, newest first, each as its id and subject.
+    /// Returns the hash and subject of each commit that `to` has and `from` lacks, newest first.
     pub async fn log(&self, from: &str, to: &str) -> Result<Vec<(String, String)>, InputError> {
         let log = self.text(&["log", "--format=%H %s", &format!("{from}..{to}"), "--"], "").await?;
         let commits = log.lines().filter_map(|line| line.split_once(' '));
         Ok(commits.map(|(id, subject)| (id.to_owned(), subject.to_owned())).collect())
     }
 
-    /// A link to a file in the repository is read as that file. Any other is refused.
+    /// A symbolic link to a file in the repository is read as that file. Any other link is refused.
     pub async fn tree(&self, commit: &str, folder: &Subfolder) -> Result<Tree, InputError> {
         let entries = self.entries(commit, folder).await?;
         let inside = if folder.as_str().is_empty() { String::new() } else { format!("{folder}/") };
-        let question: String =
+        let query: String =
             entries.iter().map(|(name, _)| format!("{commit}:{inside}{name}\n")).collect();
         let answers =
-            self.text(&["cat-file", "--batch-check", "--follow-symlinks"], &question).await?;
+            self.text(&["cat-file", "--batch-check", "--follow-symlinks"], &query).await?;
         let (mut answers, mut sizes, mut total) = (answers.lines(), Vec::new(), 0u64);
         for (name, _) in &entries {
             let answer = answers.next().and_then(|line| line.split_once(" blob "));
             let size = answer.and_then(|(_, size)| size.parse::<u32>().ok()).ok_or_else(|| {
-                unfit(&format!("{inside}{name} is a link that leads to no file in the repository"))
+                unusable(&format!(
+                    "{inside}{name} is a symbolic link that does not point to a file in the \
+                     repository"
+                ))
             })?;
             total += u64::from(size);
             sizes.push(size as usize);
         }
-        Tree::check_size(entries.len(), total).map_err(|why| unfit(&why))?;
+        Tree::check_size(entries.len(), total).map_err(|why| unusable(&why))?;
 
         // With an empty format, each file comes between two line breaks.
-        let all = self.bytes(&["cat-file", "--batch=", "--follow-symlinks"], &question).await?;
+        let all = self.bytes(&["cat-file", "--batch=", "--follow-symlinks"], &query).await?;
         let (mut tree, mut start) = (Tree::default(), 1);
         for ((name, is_executable), size) in entries.into_iter().zip(sizes) {
-            let bytes =
-                all.get(start..start + size).ok_or_else(|| unfit("git's answer was cut short"))?;
+            let bytes = all
+                .get(start..start + size)
+                .ok_or_else(|| unusable("git's output is truncated"))?;
             tree.0.insert(name, File { bytes: bytes.to_vec(), is_executable });
             start += size + 2;
         }
         Ok(tree)
     }
 
-    /// Each file's name, and whether it is executable.
+    /// Returns each file's name, and whether it is executable.
     async fn entries(
         &self,
         commit: &str,
@@ -132,19 +136,19 @@ impl Repository {
     ) -> Result<Vec<(String, bool)>, InputError> {
         let listing = self.bytes(&["ls-tree", "-r", "-z", &format!("{commit}:{folder}")], "").await;
         let listing =
-            listing.map_err(|_| unfit(&format!("there is no folder `{folder}` at {commit}")))?;
+            listing.map_err(|_| unusable(&format!("there is no folder `{folder}` at {commit}")))?;
         let listing =
-            String::from_utf8(listing).map_err(|_| unfit("a file's name is not UTF-8"))?;
+            String::from_utf8(listing).map_err(|_| unusable("a file name is not valid UTF-8"))?;
         let entries = listing.split_terminator('\0').filter_map(|entry| entry.split_once('\t'));
         let entries = entries.map(|(about, name)| match about.split(' ').next() {
-            Some("160000") => Err(unfit(&format!("{name} is a submodule"))),
+            Some("160000") => Err(unusable(&format!("{name} is a submodule"))),
             _ if !Tree::is_safe_name(name) => {
-                Err(unfit(&format!("{name:?} is no safe name for a file")))
+                Err(unusable(&format!("{name:?} is not a safe file name")))
             }
             mode => Ok((name.to_owned(), mode == Some("100755"))),
         });
         let entries: Vec<_> = entries.collect::<Result<_, _>>()?;
-        Tree::check_size(entries.len(), 0).map_err(|why| unfit(&why))?;
+        Tree::check_size(entries.len(), 0).map_err(|why| unusable(&why))?;
         Ok(entries)
     }
 
@@ -160,14 +164,14 @@ impl Repository {
 fn git() -> Command {
     let mut git = Command::new("git");
     git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).kill_on_drop(true);
-    for name in OF_ANOTHER_REPOSITORY {
+    for name in REPOSITORY_VARIABLES {
         git.env_remove(name);
     }
     git
 }
 
 async fn run(git: &mut Command, input: &str) -> Result<Vec<u8>, InputError> {
-    // From a file, so that neither side can stall on a full pipe.
+    // The input comes from a file, so that neither side can block on a full pipe.
     let stdin = || {
         let mut file = tempfile::tempfile()?;
         file.write_all(input.as_bytes())?;
@@ -178,7 +182,7 @@ async fn run(git: &mut Command, input: &str) -> Result<Vec<u8>, InputError> {
     if output.status.success() {
         return Ok(output.stdout);
     }
-    // The operator's own `insteadOf` may have put a login into the URL that git repeats.
+    // The user's own `insteadOf` may have added a login to the URL that git prints.
     Err(InputError::new(hide_passwords(String::from_utf8_lossy(&output.stderr).trim())))
 }
 
@@ -186,7 +190,7 @@ fn cannot_run(error: std::io::Error) -> InputError {
     InputError::new(format!("cannot run git: {error}"))
 }
 
-fn unfit(why: &str) -> InputError {
+fn unusable(why: &str) -> InputError {
     InputError::new(format!("cannot use this source: {why}"))
-        .hint("set `folder` to one that holds only templates and their plain files")
+        .hint("set `folder` to a folder that contains only templates and regular files")
 }

@@ -14,7 +14,7 @@ use crate::source::{InputError, Source, inputs};
 
 const VERSION: i64 = 1;
 const HEADER: &str = "# Written by `enlist templates update`. Commit it with enlist.toml.\n";
-const PIN_IT: &str = "`enlist templates update` shows what it would pin, and asks";
+const PIN_IT: &str = "run `enlist templates update`, which shows what it would pin and asks first";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
@@ -37,7 +37,7 @@ struct Document {
 
 pub struct Lock {
     path: PathBuf,
-    /// As it was read. A project with no git source needs none.
+    /// The file as it was read. A project with no git source does not need one.
     file: Option<Arc<Source>>,
     pub pins: Pins,
 }
@@ -54,13 +54,14 @@ impl Lock {
         let name = &source.name;
         let message = match self.pins.get(name) {
             Some(pin) if pin.remote == *remote => return Ok(pin),
-            Some(_) => format!("the source `{name}` is not the one that enlist.lock pins"),
+            Some(_) => format!("the source `{name}` differs from the one that enlist.lock pins"),
             None => format!("enlist.lock does not pin the source `{name}` yet"),
         };
         Err(source.error(message).hint(PIN_IT))
     }
 
-    /// The caller holds the cache's guard, so that no other update comes between check and write.
+    /// The caller must hold the cache's guard, so that no other update comes between the check and
+    /// the write.
     pub fn replace(&self, pins: &Pins) -> Result<(), InputError> {
         let write = || -> Result<(), Box<dyn std::error::Error>> {
             let document = Document { version: VERSION, templates: pins.clone() };
@@ -89,21 +90,23 @@ fn parse(file: &Source) -> Result<Pins, InputError> {
             .hint("restore it from version control, or delete it and run `enlist templates update`")
     };
     let table: toml::Table = toml::from_str(file.text()).map_err(|it| damaged(it.message()))?;
-    // Before the rest, which a later format may have changed.
+    // The version is checked first, since a later format may have changed everything else.
     match table.get("version").and_then(toml::Value::as_integer) {
         Some(VERSION) => {}
         Some(newer) if newer > VERSION => {
-            let message =
-                format!("{name} has format {newer}, and this enlist reads format {VERSION}");
-            return Err(InputError::new(message).hint("a newer enlist wrote it: upgrade this one"));
+            let message = format!(
+                "{name} has format {newer}, but this version of enlist reads format {VERSION}"
+            );
+            return Err(InputError::new(message)
+                .hint("a newer version of enlist wrote it, so upgrade enlist"));
         }
-        _ => return Err(damaged("it has no known `version`")),
+        _ => return Err(damaged("its `version` is missing or unknown")),
     }
     let document: Document = table.try_into().map_err(|error| damaged(error.message()))?;
-    let is_whole = |pin: &Pin| is_commit(&pin.commit) && Tree::is_digest(&pin.content);
-    match document.templates.iter().find(|(_, pin)| !is_whole(pin)) {
+    let is_valid = |pin: &Pin| is_commit(&pin.commit) && Tree::is_digest(&pin.content);
+    match document.templates.iter().find(|(_, pin)| !is_valid(pin)) {
         Some((source, _)) => {
-            Err(damaged(&format!("`{source}` has no whole `commit` and `content`")))
+            Err(damaged(&format!("`{source}` does not have a valid `commit` and `content`")))
         }
         None => Ok(document.templates),
     }
@@ -137,9 +140,9 @@ mod tests {
     fn a_newer_or_damaged_lock_is_refused() {
         for (text, message) in [
             ("version = 2\ntemplates = 5".to_owned(), "has format 2"),
-            (SAMPLE.replace("version = 1", ""), "no known `version`"),
-            (SAMPLE.replace("3f786850", "--option"), "no whole `commit`"),
-            (SAMPLE.replace("sha256:", "sha256:../"), "no whole `commit`"),
+            (SAMPLE.replace("version = 1", ""), "`version` is missing or unknown"),
+            (SAMPLE.replace("3f786850", "--option"), "does not have a valid `commit`"),
+            (SAMPLE.replace("sha256:", "sha256:../"), "does not have a valid `commit`"),
             (SAMPLE.replace("https://", "ext::"), "must be the URL"),
             (format!("<<<<<<< ours\n{SAMPLE}"), "is damaged"),
         ] {

@@ -12,13 +12,16 @@ use crate::source::{Entry, InputError, Node, Source, Span, toml};
 /// The keys of a source, and what each means.
 pub const SOURCE_KEYS: [(&str, &str); 3] = [
     ("git", "The URL of a git repository, with no password in it."),
-    ("rev", "With `git`: a tag, a branch or a commit's whole id."),
-    ("folder", "The folder that holds the templates: from enlist.toml, or from the top of `git`."),
+    ("rev", "With `git`: a tag, a branch or a full commit hash."),
+    (
+        "folder",
+        "The folder that contains the templates, relative to enlist.toml or to the root of `git`.",
+    ),
 ];
 
 pub struct Manifest {
     pub folder: PathBuf,
-    /// The first that has a template wins.
+    /// The sources in search order. The first that has a template provides it.
     pub sources: Vec<TemplateSource>,
 }
 
@@ -35,12 +38,12 @@ pub enum Location {
 
 impl Manifest {
     pub const FILE: &str = "enlist.toml";
-    /// What the project's own `templates/` and the binary's are called, as sources.
+    /// The source names of the project's own `templates/` and of the shipped templates.
     pub const OWN: &str = "project";
     pub const SHIPPED: &str = "shipped";
 
-    /// The nearest folder with the file, from this one upwards. The search ends below a folder
-    /// such as `/tmp`, where anyone may have put one.
+    /// Finds the nearest folder with the file, from this one upwards. The search stops below a
+    /// folder such as `/tmp`, where anyone could have put one.
     pub fn locate(folder: &Path) -> Option<PathBuf> {
         const STICKY: u32 = 0o1000;
         let folder = inputs::full_path(folder);
@@ -52,7 +55,7 @@ impl Manifest {
 
     pub fn read(folder: &Path) -> Result<Self, InputError> {
         let source = Source::read_found(&folder.join(Self::FILE))?;
-        // First, since any other error would show the line.
+        // This is checked first, since any other error would show the line.
         let is_secret =
             |line: &str| !line.trim_start().starts_with('#') && remote::holds_a_secret(line);
         if let Some(index) = source.text().lines().position(is_secret) {
@@ -70,8 +73,8 @@ impl Manifest {
         Ok(Self { folder: folder.to_owned(), sources: sources.collect::<Result<_, _>>()? })
     }
 
-    /// The folder that holds a source's templates, and for a git source its pin. It connects to
-    /// nothing and writes nothing.
+    /// Returns the folder with a source's templates and, for a git source, its pin. This makes no
+    /// connection and writes nothing.
     pub fn open(&self, source: &TemplateSource) -> Result<(PathBuf, Option<Pin>), InputError> {
         match &source.location {
             Location::Folder(path) if inputs::kind(path) == Some(PathKind::Folder) => {
@@ -79,7 +82,7 @@ impl Manifest {
             }
             Location::Folder(path) => Err(source
                 .error(format!("there is no folder {}", shown(path)))
-                .hint("`folder` starts from the folder of enlist.toml")),
+                .hint("`folder` is relative to the folder of enlist.toml")),
             Location::Git(remote) => {
                 let pin = Lock::read(&self.folder)?.pin_of(source, remote)?.clone();
                 let cache = Cache::of(&self.folder);
@@ -101,11 +104,11 @@ impl TemplateSource {
     fn read(Entry { key, key_span, value }: &Entry, project: &Path) -> Result<Self, InputError> {
         if !is_plain_name(key) || [Manifest::OWN, Manifest::SHIPPED].contains(&key.as_str()) {
             return Err(key_span
-                .error(format!("`{key}` cannot name a source"))
-                .hint("use letters, digits, `-` and `_`; `project` and `shipped` are taken"));
+                .error(format!("`{key}` is not a valid source name"))
+                .hint("use letters, digits, `-` and `_`; `project` and `shipped` are reserved"));
         }
         let lacks = |what: &str, hint: &str| {
-            key_span.error(format!("the source `{key}` needs {what}")).hint(hint)
+            key_span.error(format!("the source `{key}` requires {what}")).hint(hint)
         };
         value.map("").map_err(|_| {
             lacks("a table", "write [templates.NAME], and below it `git` and `rev`, or `folder`")
@@ -147,7 +150,7 @@ fn checked<T: TryFrom<String, Error = Refusal>>(node: &Node, what: &str) -> Resu
     T::try_from(node.text(what)?.to_owned()).map_err(|refusal| unquoted(&node.span, &refusal))
 }
 
-/// An error that names its line and does not show it.
+/// Creates an error that gives the line number but does not show the line.
 fn unquoted(place: impl std::fmt::Display, refusal: &Refusal) -> InputError {
     InputError::new(format!("{place}: {refusal}")).hint(refusal.hint)
 }
@@ -156,7 +159,7 @@ fn allow_only(table: &Node, what: &str, known: &[&str]) -> Result<(), InputError
     match table.map(what)?.iter().find(|entry| !known.contains(&entry.key.as_str())) {
         None => Ok(()),
         Some(Entry { key, key_span, .. }) => {
-            let error = key_span.error(format!("`{key}` is no key of {what}"));
+            let error = key_span.error(format!("`{key}` is not a valid key for {what}"));
             Err(error.suggest(key, known.iter().copied()))
         }
     }

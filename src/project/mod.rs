@@ -1,4 +1,5 @@
-//! The operator's project: `enlist.toml`, the template sources that it names, and their lock.
+//! The user's project, which has `enlist.toml`, the template sources that it names, and their lock
+//! file.
 
 mod cache;
 mod git;
@@ -21,12 +22,12 @@ use crate::source::{InputError, inputs};
 
 pub const TEMPLATE_FILE: &str = "template.yml";
 
-/// A path for a message: relative if it lies below the working folder.
+/// Formats a path for a message. It is relative if it is below the current folder.
 pub fn shown(path: &Path) -> String {
     path.strip_prefix(inputs::full_path(Path::new("."))).unwrap_or(path).display().to_string()
 }
 
-/// Whether it is fit to name a template or a source, and so a folder.
+/// Whether this is a valid name for a template or a source, both of which also name a folder.
 pub fn is_plain_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
 }

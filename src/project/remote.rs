@@ -1,5 +1,5 @@
-//! A git source's address, revision and folder, checked so that git can take none for an option
-//! or a command, and so that none holds a secret.
+//! A git source's URL, revision and folder. Each is validated so that git cannot mistake it for an
+//! option or a command, and so that it contains no secret.
 
 use std::fmt;
 
@@ -12,7 +12,7 @@ pub struct Remote {
     pub folder: Subfolder,
 }
 
-/// Each is text that only `try_from` makes. No refusal repeats the text.
+/// Defines a string type that only `try_from` can create. Its errors never quote the text.
 macro_rules! checked_text {
     ($name:ident, $check:ident) => {
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -53,9 +53,9 @@ pub struct Refusal {
 }
 
 pub const HOLDS_A_SECRET: Refusal = Refusal {
-    message: "this URL holds a login or a query, which may be a secret",
-    hint: "take it out, and let a git credential helper or an SSH key supply it: \
-           see `git help credentials`",
+    message: "this URL contains a login or a query, which may be a secret",
+    hint: "remove it, and use a git credential helper or an SSH key instead; see `git help \
+         credentials`",
 };
 
 /// Whether any URL in this text has a password, a token in place of a user, or a query.
@@ -64,7 +64,7 @@ pub fn holds_a_secret(text: &str) -> bool {
         let is_ssh = text[..at].ends_with("ssh");
         let rest = text[at + mark.len()..].split(['"', '\'']).next().unwrap_or_default();
         let login = rest.rsplit_once('@').map(|(login, _)| login);
-        // A password may hold a slash, so a colon counts wherever it stands before the `@`.
+        // A password may contain a slash, so a colon counts anywhere before the `@`.
         let is_secret = |login: &str| login.contains(':') || !is_ssh && !login.contains('/');
         login.is_some_and(is_secret) || rest.contains('?')
     })
@@ -107,24 +107,25 @@ fn revision(text: String) -> Result<String, Refusal> {
         && text.chars().all(|c| c.is_alphanumeric() || "-_.+/".contains(c))
         && !text.contains("..");
     is_name.then_some(text).ok_or(Refusal {
-        message: "`rev` must be a tag, a branch or a commit's whole id",
+        message: "`rev` must be a tag, a branch or a full commit hash",
         hint: "write it as in `rev = \"v1.2.0\"`",
     })
 }
 
-/// With no `.` part and no slash at either end. The repository's top is empty.
+/// Normalises the path to have no `.` part and no slash at either end. The repository's root is the
+/// empty string.
 fn subfolder(text: String) -> Result<String, Refusal> {
     let parts: Vec<_> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     if text.starts_with('/') || parts.contains(&"..") || text.contains(char::is_control) {
         return Err(Refusal {
-            message: "`folder` must lie inside the repository",
-            hint: "write it from the repository's top, as in `folder = \"templates\"`",
+            message: "`folder` must be inside the repository",
+            hint: "write it relative to the repository's root, as in `folder = \"templates\"`",
         });
     }
     Ok(parts.join("/"))
 }
 
-/// Whether it is a commit's whole id, in SHA-1 or SHA-256.
+/// Whether the text is a full commit hash, in SHA-1 or SHA-256.
 pub fn is_commit(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

@@ -11,7 +11,7 @@ use crate::source::inputs::{self, PathKind};
 
 const ALGORITHM: &str = "sha256:";
 
-/// By path, with `/` between the parts.
+/// The files by path, with `/` as the separator.
 #[derive(Debug, Default)]
 pub struct Tree(pub BTreeMap<String, File>);
 
@@ -48,7 +48,7 @@ impl Tree {
                         .insert(name, File { bytes, is_executable: kind == PathKind::Executable });
                     Self::check_size(tree.0.len(), size)?;
                 }
-                _ => return Err(format!("{name} is no plain file")),
+                _ => return Err(format!("{name} is not a regular file")),
             }
             seen += 1;
         }
@@ -58,13 +58,13 @@ impl Tree {
     pub(super) fn check_size(files: usize, bytes: u64) -> Result<(), String> {
         if files > SOURCE_FILES || bytes > SOURCE_BYTES {
             let limit = SOURCE_BYTES >> 20;
-            return Err(format!("it is past the limit of {SOURCE_FILES} files and {limit} MiB"));
+            return Err(format!("it exceeds the limit of {SOURCE_FILES} files or {limit} MiB"));
         }
         Ok(())
     }
 
-    /// Whether a file of this name stays inside the folder that it is written to, and is one line
-    /// of the digest's listing.
+    /// Whether a file with this name stays inside the folder that it is written to, and takes one
+    /// line in the digest's listing.
     pub(super) fn is_safe_name(name: &str) -> bool {
         let is_plain = |part: &str| !matches!(&*part.to_lowercase(), "" | "." | ".." | ".git");
         name.split('/').all(is_plain)
@@ -72,7 +72,8 @@ impl Tree {
             && !name.contains(|c: char| c.is_control() || c == '\\')
     }
 
-    /// The SHA-256 of what `sha256sum` prints for the files, in the order of their names' bytes.
+    /// Returns the SHA-256 of what `sha256sum` prints for the files, sorted by the bytes of their
+    /// names.
     pub(super) fn digest(&self) -> String {
         let mut listing = String::new();
         for (name, file) in &self.0 {

@@ -1,4 +1,5 @@
-//! Fetching what the lock pins, and moving the pins. Nothing else runs git or writes the lock.
+//! Fetches what the lock file pins, and updates the pins. Nothing else runs git or writes the lock
+//! file.
 
 use std::collections::BTreeSet;
 
@@ -12,11 +13,11 @@ use crate::source::InputError;
 pub struct Fetched {
     pub name: String,
     pub pin: Pin,
-    /// Otherwise the cache had it, and no connection was made.
+    /// This is false if the cache already had the files, so that no connection was made.
     pub is_new: bool,
 }
 
-/// Brings the cache in line with the lock, which it only reads.
+/// Fills the cache with what the lock file pins. The lock file is not changed.
 pub async fn fetch(manifest: &Manifest) -> Result<Vec<Fetched>, InputError> {
     let (lock, cache) = (Lock::read(&manifest.folder)?, Cache::of(&manifest.folder));
     let (mut fetched, mut trees) = (Vec::new(), Vec::new());
@@ -36,42 +37,45 @@ pub async fn fetch(manifest: &Manifest) -> Result<Vec<Fetched>, InputError> {
 
 async fn pinned_tree(Pin { remote, commit, content }: &Pin) -> Result<Tree, InputError> {
     let refusal = |message: String| {
-        InputError::new(message)
-            .hint("find out why; `enlist templates update --check` shows what has moved")
+        InputError::new(message).hint(
+            "find out why before you update; `enlist templates update --check` shows what \
+                 has changed",
+        )
     };
     let repository = Repository::clone(&remote.git).await?;
     let now = repository.resolve(&remote.rev).await?;
     if now.commit != *commit && !now.is_branch {
         let (rev, now) = (&remote.rev, now.commit);
-        return Err(refusal(format!("`{rev}` has moved to {now}, and enlist.lock pins {commit}")));
+        return Err(refusal(format!("`{rev}` has moved to {now}, but enlist.lock pins {commit}")));
     }
     if repository.commit(commit).await?.is_none() {
         return Err(refusal(format!("the repository no longer has the pinned commit {commit}")));
     }
     let tree = repository.tree(commit, &remote.folder).await?;
     if tree.digest() != *content {
-        return Err(refusal(format!("the files at {commit} are not those that enlist.lock pins")));
+        return Err(refusal(format!("the files at {commit} do not match enlist.lock")));
     }
     Ok(tree)
 }
 
-/// A new lock, not yet written.
+/// A new lock file that has not been written yet.
 pub struct Update {
     /// The sources whose pins change.
     pub moves: Vec<PinChange>,
     lock: Lock,
     cache: Cache,
     pins: Pins,
-    /// The files of the sources whose pins stay, in case the cache lacks them.
-    unmoved: Vec<(String, Pin, Tree)>,
+    /// The files of the sources whose pins do not change, in case the cache lacks them.
+    unchanged: Vec<(String, Pin, Tree)>,
 }
 
 pub struct PinChange {
     pub name: String,
     pub from: Option<Pin>,
-    /// `None` for a source that `enlist.toml` no longer names.
+    /// This is `None` for a source that `enlist.toml` no longer names.
     pub to: Option<Pin>,
-    /// The commits that come, and those that a step back or a rewritten history drops.
+    /// The commits that the change adds, and those that it drops by going back or through a
+    /// rewritten history.
     pub gained: Vec<(String, String)>,
     pub lost: Vec<(String, String)>,
     pub warnings: Vec<String>,
@@ -80,23 +84,24 @@ pub struct PinChange {
 }
 
 impl Update {
-    /// For the sources with these names, or with none for all. It writes nothing in the project.
+    /// Plans an update of the named sources, or of all if `names` is empty. This writes nothing in
+    /// the project.
     pub async fn plan(manifest: &Manifest, names: &[String]) -> Result<Self, InputError> {
         let (lock, cache) = (Lock::read(&manifest.folder)?, Cache::of(&manifest.folder));
         let named: BTreeSet<&String> = manifest.remotes().map(|(source, _)| &source.name).collect();
         let known: BTreeSet<&String> = lock.pins.keys().chain(named.iter().copied()).collect();
-        if let Some(stray) = names.iter().find(|name| !known.contains(name)) {
-            return Err(InputError::new(format!("enlist.toml has no git source `{stray}`"))
-                .suggest(stray, known.iter().map(|name| name.as_str())));
+        if let Some(unknown) = names.iter().find(|name| !known.contains(name)) {
+            return Err(InputError::new(format!("enlist.toml has no git source `{unknown}`"))
+                .suggest(unknown, known.iter().map(|name| name.as_str())));
         }
         let is_chosen = |name: &String| names.is_empty() || names.contains(name);
-        let (mut pins, mut moves, mut unmoved) = (lock.pins.clone(), Vec::new(), Vec::new());
+        let (mut pins, mut moves, mut unchanged) = (lock.pins.clone(), Vec::new(), Vec::new());
         for (source, remote) in manifest.remotes().filter(|(source, _)| is_chosen(&source.name)) {
             let mut step = PinChange::from_pin(&source.name, pins.get(&source.name), &cache);
-            let pin = step.head_for(remote).await.map_err(|error| source.blame(error))?;
+            let pin = step.resolve(remote).await.map_err(|error| source.blame(error))?;
             pins.insert(source.name.clone(), pin.clone());
             if step.from == step.to {
-                unmoved.push((step.name, pin, step.after));
+                unchanged.push((step.name, pin, step.after));
             } else {
                 moves.push(step);
             }
@@ -104,18 +109,18 @@ impl Update {
         for name in lock.pins.keys().filter(|name| !named.contains(name) && is_chosen(name)) {
             moves.push(PinChange::from_pin(name, pins.remove(name).as_ref(), &cache));
         }
-        Ok(Self { moves, lock, cache, pins, unmoved })
+        Ok(Self { moves, lock, cache, pins, unchanged })
     }
 
-    /// The lock comes last, so that it never pins what the cache lacks.
+    /// The lock file is written last, so that it never pins files that the cache lacks.
     pub fn write(&self) -> Result<(), InputError> {
         let moved = self.moves.iter().filter_map(|it| Some((&it.name, it.to.as_ref()?, &it.after)));
-        let unmoved = self.unmoved.iter().map(|(name, pin, tree)| (name, pin, tree));
-        if self.moves.is_empty() && self.unmoved.is_empty() {
+        let unchanged = self.unchanged.iter().map(|(name, pin, tree)| (name, pin, tree));
+        if self.moves.is_empty() && self.unchanged.is_empty() {
             return Ok(());
         }
         let guard = self.cache.guard()?;
-        moved.chain(unmoved).try_for_each(|(name, pin, tree)| guard.store(name, pin, tree))?;
+        moved.chain(unchanged).try_for_each(|(name, pin, tree)| guard.store(name, pin, tree))?;
         if self.moves.is_empty() { Ok(()) } else { self.lock.replace(&self.pins) }
     }
 }
@@ -136,7 +141,7 @@ impl PinChange {
         }
     }
 
-    async fn head_for(&mut self, remote: &Remote) -> Result<Pin, InputError> {
+    async fn resolve(&mut self, remote: &Remote) -> Result<Pin, InputError> {
         let repository = Repository::clone(&remote.git).await?;
         let now = repository.resolve(&remote.rev).await?;
         self.after = repository.tree(&now.commit, &remote.folder).await?;
@@ -144,10 +149,10 @@ impl PinChange {
             |name: &String| name.split_once('/').is_some_and(|(_, rest)| rest == TEMPLATE_FILE);
         if !self.after.0.keys().any(is_template) {
             return Err(InputError::new(format!(
-                "the source `{}` has no task template",
+                "the source `{}` has no task templates",
                 self.name
             ))
-            .hint("set `folder` to the one that holds NAME/template.yml"));
+            .hint("set `folder` to the folder that contains NAME/template.yml"));
         }
         let to = Pin { remote: remote.clone(), commit: now.commit, content: self.after.digest() };
         if let Some(from) = self.from.clone().filter(|from| *from != to) {
@@ -169,21 +174,22 @@ impl PinChange {
             self.gained = repository.log(&from.commit, &to.commit).await?;
             self.lost = repository.log(&to.commit, &from.commit).await?;
         } else {
-            self.warnings
-                .push("the repository lacks the old commit, so no commits are listed".into());
+            self.warnings.push(
+                "the repository no longer has the old commit, so no commits are listed".into(),
+            );
         }
         if self.before.0.is_empty() {
             match repository.tree(&from.commit, &from.remote.folder).await {
                 Ok(tree) if tree.digest() == from.content => self.before = tree,
-                _ => self
-                    .warnings
-                    .push("the pinned files are not to be had, so all are shown as new".into()),
+                _ => self.warnings.push(
+                    "the pinned files are not available, so all files are shown as new".into(),
+                ),
             }
         }
         Ok(())
     }
 
-    /// Each file that differs, with its old and its new content.
+    /// Returns each file that differs, with its old and new content.
     pub fn changes(&self) -> impl Iterator<Item = (&str, [Option<&[u8]>; 2])> {
         let names: BTreeSet<&String> = self.before.0.keys().chain(self.after.0.keys()).collect();
         let sides = names.into_iter().map(|name| {

@@ -1,4 +1,4 @@
-//! Writes new files, all or none, and never over one that is there.
+//! Creates a set of files, either all of them or none, and never overwrites an existing one.
 
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -11,8 +11,8 @@ pub fn create_all(folder: &Path, tree: &Tree) -> Result<(), InputError> {
     let is_taken = |path: &PathBuf| path.symlink_metadata().is_ok();
     if let Some(taken) = tree.0.keys().map(|name| folder.join(name)).find(is_taken) {
         let error =
-            InputError::new(format!("{} exists already, so nothing was written", shown(&taken)));
-        return Err(error.hint("move it aside, or choose another folder"));
+            InputError::new(format!("{} already exists, so nothing was written", shown(&taken)));
+        return Err(error.hint("move it away, or choose another folder"));
     }
     let mut made = Vec::new();
     let written = tree.0.iter().try_for_each(|(name, file)| {

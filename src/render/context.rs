@@ -1,4 +1,4 @@
-//! What Jinja sees when it asks for a name: its value, `hostvars`, `groups` and `ansible_facts`.
+//! Resolves the names that Jinja asks for, including `hostvars`, `groups` and `ansible_facts`.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -23,21 +23,21 @@ const HOST_MAGIC: [&str; 5] =
 pub const VOLATILE_FACTS: [&str; 6] =
     ["date_time", "mounts", "memfree_mb", "memory_mb", "swapfree_mb", "uptime_seconds"];
 
-/// Which hosts of a play.
+/// Which hosts of a play to list.
 #[derive(PartialEq)]
-enum Among {
+enum PlayHosts {
     All,
-    StillIn,
-    /// Those of this host's batch that are still in.
+    Active,
+    /// The active hosts in this host's batch.
     Batch,
 }
 
-/// The lookups of one render that gave no value. Jinja is told only "undefined".
+/// The variable lookups in one render that produced no value. Jinja sees each only as undefined.
 #[derive(Default)]
 pub struct Misses {
     pub unknown: Option<StepId>,
     pub invalid: Option<InputError>,
-    /// Variables that are defined, but in terms of something that is not.
+    /// Variables whose definitions read an undefined variable.
     pub undefined: Vec<(String, InputError)>,
 }
 
@@ -45,16 +45,17 @@ pub struct Misses {
 pub struct Context {
     pub(super) renderer: Renderer,
     misses: Arc<Mutex<Misses>>,
-    /// Reached through `hostvars` from another host.
-    pub(super) is_foreign: bool,
+    /// Whether the context was reached from another host, through `hostvars`.
+    pub(super) is_other_host: bool,
     route: Route,
-    /// What this template has read. A loop over hosts names the same large variable at each turn.
+    /// The values that this template has read. A loop over hosts reads the same large variable in
+    /// each iteration.
     values: Arc<Mutex<HashMap<Key, Jinja>>>,
-    /// For the render that tests what a template makes of the secrets inside its values.
+    /// This is set for the second render, which tests whether a template transforms a secret.
     decoys: Option<Arc<Decoys>>,
 }
 
-/// How a template comes by a name, which decides what it means.
+/// How a template reached a name, which decides what the name refers to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Route {
     Plain,
@@ -67,13 +68,13 @@ type Key = (HostId, bool, Route, String);
 impl Context {
     pub fn new(renderer: Renderer) -> Self {
         let (misses, values) = Default::default();
-        Self { renderer, misses, is_foreign: false, route: Route::Plain, values, decoys: None }
+        Self { renderer, misses, is_other_host: false, route: Route::Plain, values, decoys: None }
     }
 
-    /// A context with the values that this one has read, each with decoys in place of its secrets.
+    /// Returns a context with the values that this one has read, with decoys in place of secrets.
     pub(super) fn with_decoys(&self, decoys: &Arc<Decoys>) -> Self {
         let swapped = |(key, value): (&Key, &Jinja)| {
-            Some((key.clone(), to_jinja(&decoys.put_in(to_json(value).ok()?))))
+            Some((key.clone(), to_jinja(&decoys.substitute(to_json(value).ok()?))))
         };
         let values = self.values.lock().unwrap_or_else(PoisonError::into_inner);
         Self {
@@ -83,10 +84,10 @@ impl Context {
         }
     }
 
-    /// The result of a lookup, as this context's template is to see it.
+    /// Replaces the secrets in a lookup's result, if this context uses decoys.
     pub(super) fn as_seen(&self, value: Value) -> Value {
         match &self.decoys {
-            Some(decoys) => decoys.put_in(value),
+            Some(decoys) => decoys.substitute(value),
             None => value,
         }
     }
@@ -123,7 +124,8 @@ impl Context {
     }
 
     pub fn plain_value(&self, name: &str) -> Result<Option<(Value, Option<Span>)>, RenderError> {
-        // Every task asks for a dozen connection variables, and guessing at facts is slow.
+        // Pending facts are left out, because every task reads a dozen connection variables and
+        // matching a name against the pending facts is slow.
         match self.present_definition(name) {
             Some(Definition::Written(written)) => {
                 let value = self.render(name, &written)?;
@@ -132,7 +134,7 @@ impl Context {
                 }
                 Ok(Some((value, Some(written.node.span))))
             }
-            Some(Definition::Doubtful(error)) => Err(error),
+            Some(Definition::Undecided(error)) => Err(error),
             Some(Definition::Bound(binding)) => Ok(Some(((*self.open(binding)?).clone(), None))),
             Some(Definition::Magic(_)) | None => Ok(None),
         }
@@ -162,9 +164,9 @@ impl Context {
             }
             "inventory_file" => inventory.file(host)?.to_string_lossy().into_owned().into(),
             "group_names" => inventory.group_names(host).into_iter().map(Jinja::from).collect(),
-            "ansible_play_batch" | "play_hosts" => self.play_hosts(Among::Batch)?,
-            "ansible_play_hosts" => self.play_hosts(Among::StillIn)?,
-            "ansible_play_hosts_all" => self.play_hosts(Among::All)?,
+            "ansible_play_batch" | "play_hosts" => self.play_hosts(PlayHosts::Batch)?,
+            "ansible_play_hosts" => self.play_hosts(PlayHosts::Active)?,
+            "ansible_play_hosts_all" => self.play_hosts(PlayHosts::All)?,
             // A plan shows what an apply will do, so both must render the same.
             "ansible_check_mode" => false.into(),
             "playbook_dir" => {
@@ -200,7 +202,7 @@ impl Context {
         }
         if nested.is_rendering(node) {
             let error = node.span.error(format!("`{name}` is defined in terms of itself"));
-            return Err(error.hint("give the new value a name of its own").into());
+            return Err(error.hint("give the new value a different name").into());
         }
         let variables = &nested.variables;
         let setting =
@@ -227,7 +229,8 @@ impl Context {
             }
             return value;
         };
-        // With `node_taints | default([])`, a typo inside the setting must not mean "no taints".
+        // With `servers | default([])`, a typo inside the setting must be an error, and not mean
+        // "no servers".
         nested.reads().broken_setting = None;
         let value = nested.blaming_setting(node, || render(node, &nested));
         let broken = nested.reads().broken_setting.take();
@@ -253,7 +256,7 @@ impl Context {
         }
     }
 
-    /// A variable whose name is only known as the run goes.
+    /// Returns the value of a variable whose name is computed during the run.
     pub(super) fn data(&self, name: &str) -> Result<Value, RenderError> {
         let undefined = || {
             let error =
@@ -266,9 +269,10 @@ impl Context {
 
     fn resolve(&self, name: &str, definition: Definition) -> Option<Jinja> {
         let values = || self.values.lock().unwrap_or_else(PoisonError::into_inner);
-        // `hostvars` holds this context, which would then never be dropped.
+        // Magic values are not cached: `hostvars` refers to this context, which would then never be
+        // dropped.
         let key = (!matches!(definition, Definition::Magic(_)))
-            .then(|| (self.renderer.host, self.is_foreign, self.route, name.to_owned()));
+            .then(|| (self.renderer.host, self.is_other_host, self.route, name.to_owned()));
         if let Some(known) = key.as_ref().and_then(|key| values().get(key).cloned()) {
             return Some(known);
         }
@@ -284,7 +288,8 @@ impl Context {
             Definition::Magic(value) => Ok(value),
             Definition::Bound(binding) => {
                 let value = self.open(binding)?;
-                // A registered result is a map, whose keys say nothing of it.
+                // A registered result is a map whose keys do not show that it is secret, so its
+                // name decides.
                 self.renderer.reads().secret |= value.is_object() && is_secret_name(name);
                 self.renderer.note_secrets_in(&value, is_secret_name(name));
                 note_read(weight(&value))?;
@@ -297,7 +302,7 @@ impl Context {
                 self.renderer.note_secrets_in(&value, is_secret);
                 Ok(to_jinja(&value))
             }
-            Definition::Doubtful(error) => Err(error),
+            Definition::Undecided(error) => Err(error),
         }
     }
 
@@ -314,25 +319,26 @@ impl Context {
         }
     }
 
-    /// Leaving out those that a failure has stopped takes a wait for them.
-    fn play_hosts(&self, among: Among) -> Option<Jinja> {
+    /// Lists the play's hosts. To leave out those that have failed, the task has to wait for the
+    /// other hosts.
+    fn play_hosts(&self, which: PlayHosts) -> Option<Jinja> {
         let Renderer { variables, scope, host, .. } = &self.renderer;
         let Some(batches) = variables.play_hosts(scope.play?) else {
             return Some(Vec::<Jinja>::new().into());
         };
-        let batch = batches.number_of(*host).filter(|_| among == Among::Batch);
+        let batch = batches.number_of(*host).filter(|_| which == PlayHosts::Batch);
         let hosts = batch.map_or(batches.all(), |batch| batches.hosts(batch));
-        let still_in = among != Among::All;
+        let only_active = which != PlayHosts::All;
         let mut reads = self.renderer.reads();
-        reads.other_hosts |= still_in;
-        let is_in = |host: &&HostId| {
+        reads.other_hosts |= only_active;
+        let is_active = |host: &&HostId| {
             let stopped_at = variables.of(**host).stopped_at;
-            !still_in || stopped_at.is_none_or(|step| reads.is_to_come(**host, step))
+            !only_active || stopped_at.is_none_or(|step| reads.is_future_step(**host, step))
         };
         Some(
             hosts
                 .iter()
-                .filter(is_in)
+                .filter(is_active)
                 .map(|host| Jinja::from(variables.inventory.name(*host)))
                 .collect(),
         )
@@ -373,7 +379,7 @@ impl Object for HostVars {
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
         let mut other = self.0.clone();
         let host = other.renderer.variables.inventory.find(key.as_str()?)?;
-        other.is_foreign |= host != other.renderer.host;
+        other.is_other_host |= host != other.renderer.host;
         other.route = Route::HostVars;
         other.renderer.host = host;
         other.renderer.scope = other.renderer.scope.emptied();
@@ -410,7 +416,7 @@ impl Object for Facts {
     }
 }
 
-/// Shows no variable: some are secret.
+/// This prints no variables, since some are secret.
 impl fmt::Debug for Context {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str("variables")

@@ -1,4 +1,5 @@
-//! Renders what cannot be known yet as `*`, so that `{{ ansible_os_family }}.yml` names its candidates.
+//! Renders unknown values as `*`, so that `{{ ansible_os_family }}.yml` becomes a pattern for the
+//! files that it may name.
 
 use serde_json::Value;
 
@@ -6,7 +7,7 @@ use super::jinja::{Syntax, to_text};
 use super::{RenderError, Renderer};
 use crate::source::Span;
 
-/// Stands between the files of a guess that names several.
+/// Separates the files in a guess that names several.
 pub const ALTERNATIVE: &str = "\n";
 
 impl Renderer {
@@ -29,7 +30,7 @@ impl Renderer {
             rest.split_once("{{").and_then(|(before, open)| Some((before, open.split_once("}}")?)))
         {
             let piece = format!("{{{{{inside}}}}}");
-            // A `*` would take one branch, and hide the other.
+            // A `*` would select one branch of the expression and hide the other.
             let branches = [" if ", "ternary", "=="].iter().any(|word| inside.contains(word));
             let renderer = if branches { &exact } else { self };
             pieces.extend(Some(before.into()).filter(|_| !before.is_empty()));

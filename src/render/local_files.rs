@@ -10,11 +10,11 @@ use crate::host::files::Content;
 use crate::source::inputs::{PathKind, Walk, full_path};
 use crate::source::{InputError, NamePattern, Source, inputs};
 
-/// The folder of a playbook, role or task template. A file is read once, whatever the number of hosts,
-/// so an apply also writes the very bytes that its plan showed.
+/// The folder of a playbook, role or task template. Each file is read once for all hosts, so an
+/// apply writes exactly the bytes that its plan showed.
 pub struct LocalFiles {
     folder: Folder,
-    /// Where to look next: for a role, the folder of its playbook.
+    /// Where to look next. For a role, this is the folder of its playbook.
     outer: Option<Arc<LocalFiles>>,
     sources: Mutex<HashMap<PathBuf, Arc<Source>>>,
     contents: Mutex<HashMap<PathBuf, Content>>,
@@ -34,7 +34,7 @@ impl LocalFiles {
         Self::new(Folder::Shipped(folder))
     }
 
-    /// Looks in one more folder, ahead of these.
+    /// Returns a search path that starts with `folder` and continues with this one.
     pub fn inside(self: &Arc<Self>, folder: &Path) -> Arc<Self> {
         Arc::new(Self { outer: Some(Arc::clone(self)), ..Self::on_disk(folder) })
     }
@@ -43,7 +43,7 @@ impl LocalFiles {
         Self { folder, outer: None, sources: Mutex::default(), contents: Mutex::default() }
     }
 
-    /// A text file, looked for in `templates/` and then in the folder itself.
+    /// Reads a text file from `templates/`, or else from the folder itself.
     pub fn template(&self, name: &str) -> Result<Arc<Source>, InputError> {
         self.text("templates", name)
     }
@@ -67,7 +67,7 @@ impl LocalFiles {
         Ok(source)
     }
 
-    /// Any file, looked for in `files/` and then in the folder itself.
+    /// Reads any file from `files/`, or else from the folder itself.
     pub fn content(&self, name: &str) -> Result<Content, InputError> {
         if let Some(file) = self.shipped_file(name) {
             return Ok(Content::Bytes(file.contents().into()));
@@ -83,37 +83,37 @@ impl LocalFiles {
         Ok(content)
     }
 
-    /// A file or folder on disk, looked for in `subfolder` and then in the folder itself.
+    /// Finds a file or folder on disk in `subfolder`, or else in the folder itself.
     pub fn locate(&self, subfolder: &str, name: &str) -> Result<PathBuf, InputError> {
-        let exists = |place: &PathBuf| inputs::kind(place).is_some();
-        self.places(subfolder, name).find(exists).ok_or_else(|| {
-            let places: IndexSet<_> = self
-                .places(subfolder, name)
+        let exists = |path: &PathBuf| inputs::kind(path).is_some();
+        self.search_paths(subfolder, name).find(exists).ok_or_else(|| {
+            let search_paths: IndexSet<_> = self
+                .search_paths(subfolder, name)
                 .map(|it| inputs::short(&it).display().to_string())
                 .collect();
             InputError::new(format!("cannot find the file `{name}`"))
-                .hint(format!("looked for {}", Vec::from_iter(places).join(" and ")))
+                .hint(format!("looked for {}", Vec::from_iter(search_paths).join(" and ")))
         })
     }
 
-    /// The same, unless the name is that of a shipped file.
+    /// Like `locate`, but returns `None` for the name of a shipped file.
     pub fn on_disk_at(&self, subfolder: &str, name: &str) -> Option<PathBuf> {
         self.shipped_file(name).is_none().then(|| self.locate(subfolder, name).ok())?
     }
 
-    /// The same as a path that is spelt in one way only.
+    /// Like `locate`, but returns a normalised absolute path.
     pub fn find(&self, subfolder: &str, name: &str) -> Option<PathBuf> {
         self.locate(subfolder, name).ok().map(|path| full_path(&path))
     }
 
-    /// The files that match a pattern, in the first place that has any.
+    /// Returns the files that match a pattern, from the first folder that has any.
     pub fn matching(&self, subfolder: &str, pattern: &str) -> Result<Vec<PathBuf>, InputError> {
         let mut found = self.folders(subfolder).map(|folder| expand(&folder, pattern));
         found.find(|files| !files.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
     }
 
-    /// The files and folders that a name with unknown parts may come to mean. A wildcard alone would
-    /// match a whole project or disk, so it counts only in a subfolder of these folders.
+    /// Returns the files and folders that a partly unknown name may refer to. A bare wildcard would
+    /// match a whole project or disk, so it matches only in subfolders of the search path.
     pub(super) fn possible(&self, subfolder: &str, pattern: &str) -> Vec<PathBuf> {
         let own: Vec<PathBuf> = self.chain().map(|files| full_path(files.own_folder())).collect();
         let is_in_subfolder = |path: &PathBuf| {
@@ -128,8 +128,8 @@ impl LocalFiles {
         found.filter(|path| is_in_subfolder(path) || has_name && is_file(path)).collect()
     }
 
-    /// The YAML files that a name with unknown parts may come to mean. Where a role has some, those
-    /// beside the playbook are left unread: a saved plan carries all that was read.
+    /// Returns the YAML files that a partly unknown name may refer to. If a role has matches, those
+    /// beside the playbook are not read, because a saved plan includes every file that was read.
     pub fn candidates(&self, subfolder: &str, pattern: &str) -> Vec<PathBuf> {
         let is_yaml = |path: &PathBuf| {
             path.extension()
@@ -140,7 +140,7 @@ impl LocalFiles {
             if found.is_empty()
                 || folder != self.folder() && folder != self.folder().join(subfolder)
             {
-                // A guess that is too wide finds nothing, which the include then reports.
+                // A guess that exceeds the limits finds nothing, and the include then reports that.
                 found.extend(expand(&folder, pattern).into_iter().flatten().filter(is_yaml));
             }
         }
@@ -158,11 +158,11 @@ impl LocalFiles {
         })
     }
 
-    fn places(&self, subfolder: &str, name: &str) -> impl Iterator<Item = PathBuf> {
+    fn search_paths(&self, subfolder: &str, name: &str) -> impl Iterator<Item = PathBuf> {
         self.folders(subfolder).map(move |folder| folder.join(name))
     }
 
-    /// What a relative path on the controller starts from.
+    /// Returns the folder that relative paths on the controller start from.
     pub fn folder(&self) -> &Path {
         self.chain().last().unwrap_or(self).own_folder()
     }
@@ -170,7 +170,7 @@ impl LocalFiles {
     fn own_folder(&self) -> &Path {
         match &self.folder {
             Folder::Disk(folder) => folder,
-            // A shipped template may be handed a file of the operator's.
+            // A shipped template may be given the path of one of the user's files.
             Folder::Shipped(_) => Path::new(""),
         }
     }
@@ -199,12 +199,12 @@ fn paths_matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, InputErr
             paths.iter_mut().for_each(|path| path.push(part));
             continue;
         };
-        let fits =
+        let matches =
             |path: &PathBuf| name.matches(&path.file_name().unwrap_or_default().to_string_lossy());
         for path in std::mem::take(&mut paths) {
             let inside = inputs::list(&path).unwrap_or_default();
             walk.count(&path, inside.len())?;
-            paths.extend(inside.into_iter().filter(fits));
+            paths.extend(inside.into_iter().filter(matches));
         }
     }
     Ok(paths)

@@ -1,8 +1,8 @@
-//! Records the inputs that a task may read, where a plan cannot render all of it.
+//! Records the inputs that a task may read, for tasks that a plan cannot render completely.
 //!
 //! A render stops at the first unknown value, and takes only one branch of a condition. An apply
-//! may go further, and is refused any input that its plan did not record. So this follows every
-//! name and every lookup in the text, and reads what they can lead to.
+//! may get further, but it cannot read an input that its plan did not record. So this module
+//! follows every name and lookup in the text, and reads whatever they can lead to.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -18,29 +18,29 @@ use super::{LocalFiles, RenderError, Renderer, Scoped};
 use crate::source::inputs::{self, Need, PathKind, Walk};
 use crate::source::{Node, NodeKind, Source};
 
-/// Stands for what is not known yet, in the name of a file.
+/// The placeholder for an unknown part of a file name.
 const ANYTHING: &str = "*";
 
 #[derive(Default)]
 pub struct PossibleReads {
     /// The variables that may be read, with their definitions.
     pub definitions: Vec<(String, Node)>,
-    /// It may read the variables of any host, or the members of any group.
+    /// Whether the task may read the variables of any host, or the members of any group.
     pub has_whole_inventory: bool,
     left: Vec<(Renderer, Node, Syntax)>,
-    /// By the address of the source and the start in it. `definitions` keeps each source alive.
+    /// The key is the source's address and the offset in it. `definitions` keeps each source alive.
     seen_definitions: HashSet<(*const Source, usize)>,
     seen_files: HashSet<PathBuf>,
 }
 
 impl PossibleReads {
-    /// What rendering this value may read.
+    /// Records what rendering this value may read.
     pub fn of_value(&mut self, renderer: &Renderer, node: &Node, syntax: Syntax) {
-        self.left.push((renderer.apart(), node.clone(), syntax));
+        self.left.push((renderer.untracked(), node.clone(), syntax));
         self.follow();
     }
 
-    /// What a task reads that takes `names`, which may have wildcards, for files on the controller.
+    /// Records the files on the controller that `names` refer to. A name may contain wildcards.
     pub fn of_files(
         &mut self,
         renderer: &Renderer,
@@ -49,11 +49,11 @@ impl PossibleReads {
         names: &[String],
     ) {
         for name in names {
-            // A template is the task's own text, and so a saved plan carries it.
+            // A template counts as part of the task's text, so a saved plan includes it.
             if subfolder == "templates" && !name.contains(ANYTHING) {
                 let _ = files.template(name);
             }
-            self.read(&renderer.apart(), files, subfolder, name);
+            self.read(&renderer.untracked(), files, subfolder, name);
         }
         self.follow();
     }
@@ -80,7 +80,7 @@ impl PossibleReads {
         }
     }
 
-    fn scan(&mut self, renderer: &Renderer, text: &str, syntax: Syntax, place: &Node) {
+    fn scan(&mut self, renderer: &Renderer, text: &str, syntax: Syntax, node: &Node) {
         let references = jinja::references(text, syntax, &FUNCTIONS);
         let context = Context::new(renderer.clone());
         for name in references.names.into_iter().collect::<indexmap::IndexSet<_>>() {
@@ -92,7 +92,7 @@ impl PossibleReads {
                     let scopes = caller.into_iter().chain([&scope]);
                     self.define(scopes.map(|scope| renderer.in_scope(scope)), name, &node);
                 }
-                Some(Definition::Doubtful(_)) => {
+                Some(Definition::Undecided(_)) => {
                     for layer in renderer.scope.layers_with(name) {
                         if let Some(Scoped::Variable(node)) = layer.values.get(name) {
                             self.define([renderer.clone()], name, node);
@@ -102,7 +102,7 @@ impl PossibleReads {
                 Some(Definition::Bound(_) | Definition::Magic(_)) | None => {}
             }
         }
-        references.lookups.iter().for_each(|call| self.look_up(renderer, call, place));
+        references.lookups.iter().for_each(|call| self.look_up(renderer, call, node));
     }
 
     fn define(&mut self, renderers: impl IntoIterator<Item = Renderer>, name: &str, node: &Node) {
@@ -113,7 +113,7 @@ impl PossibleReads {
         }
     }
 
-    fn look_up(&mut self, renderer: &Renderer, call: &LookupCall<'_>, place: &Node) {
+    fn look_up(&mut self, renderer: &Renderer, call: &LookupCall<'_>, node: &Node) {
         let subfolder = match call.name.trim_start_matches("ansible.builtin.") {
             "env" => None,
             "file" | "fileglob" | "first_found" => Some("files"),
@@ -121,7 +121,7 @@ impl PossibleReads {
             _ => return,
         };
         let value = |operand: &&str| {
-            let value = renderer.evaluate(operand, Syntax::Expression, &place.span);
+            let value = renderer.evaluate(operand, Syntax::Expression, &node.span);
             value.unwrap_or_else(|_| ANYTHING.into())
         };
         let names = |term: &Vec<&str>| match &term[..] {
@@ -138,7 +138,7 @@ impl PossibleReads {
         }
     }
 
-    /// Any error is left for the task to meet, should it come to read the file.
+    /// Errors are ignored here. The task reports them if it does read the file.
     fn read(&mut self, renderer: &Renderer, files: &LocalFiles, subfolder: &str, name: &str) {
         let (paths, need) = match name.contains(ANYTHING) {
             _ if name.is_empty() || name.contains('\n') => return,
@@ -178,16 +178,16 @@ impl PossibleReads {
 }
 
 impl Renderer {
-    /// The value, or else a guess with a wildcard for each part that is not known yet.
+    /// Returns the value, or else a guess with a wildcard for each unknown part.
     pub fn value_or_guess(&self, node: &Node) -> Option<Value> {
-        match self.apart().node(node) {
-            Err(RenderError::Unknown(_)) => self.apart().guessing().node(node).ok(),
+        match self.untracked().node(node) {
+            Err(RenderError::Unknown(_)) => self.untracked().guessing().node(node).ok(),
             value => value.ok(),
         }
     }
 }
 
-/// Every text in a value, however deep.
+/// Returns every string in a value, at any depth.
 pub fn texts_in(value: &Value) -> Vec<String> {
     match value {
         Value::String(text) => vec![text.clone()],

@@ -1,4 +1,4 @@
-//! Which of a name's definitions wins.
+//! Decides which definition of a variable takes precedence.
 
 use std::sync::Arc;
 
@@ -13,15 +13,15 @@ pub enum Definition {
     Written(Written),
     Bound(Binding),
     Magic(Jinja),
-    /// It cannot be told which definition counts.
-    Doubtful(RenderError),
+    /// It is not known which definition applies.
+    Undecided(RenderError),
 }
 
 /// A value in a file, and the scope to render it in.
 pub struct Written {
     pub node: Node,
     pub scope: Arc<Scope>,
-    /// Only a template's parameter has one.
+    /// Only a template's parameter has a type.
     pub typed: Option<TypedRender>,
 }
 
@@ -34,11 +34,11 @@ impl Definition {
 impl Context {
     pub(super) fn definition(&self, name: &str) -> Option<Definition> {
         let (variables, host) = (&self.renderer.variables, self.renderer.host);
-        let awaited_fact = || variables.of(host).fact(name).map(Definition::Bound);
-        self.present_definition(name).or_else(awaited_fact)
+        let pending_fact = || variables.of(host).fact(name).map(Definition::Bound);
+        self.present_definition(name).or_else(pending_fact)
     }
 
-    /// Ansible's precedence, highest first, with a template's own names above it all.
+    /// Follows Ansible's precedence, highest first. A template's own names come before all others.
     pub(super) fn present_definition(&self, name: &str) -> Option<Definition> {
         let (variables, scope) = (&self.renderer.variables, &self.renderer.scope);
         if let Some((_, binding)) = self.renderer.locals.iter().rfind(|(local, _)| local == name) {
@@ -46,7 +46,7 @@ impl Context {
         }
         let in_inventory = variables.inventory.variable(self.renderer.host, name);
         let is_fact = name.starts_with("ansible_") && in_inventory.is_none();
-        if self.is_foreign && (is_fact || variables.set_by_tasks.contains(name)) {
+        if self.is_other_host && (is_fact || variables.set_by_tasks.contains(name)) {
             self.renderer.reads().other_hosts = true;
         }
         let mut own = scope.caller().and_then(|_| self.in_scope(scope, name));
@@ -81,11 +81,11 @@ impl Context {
 
     fn in_scope(&self, scope: &Arc<Scope>, name: &str) -> Option<(Rank, Definition)> {
         scope.layers_with(name).into_iter().find_map(|layer| {
-            let counts = layer.condition.as_ref().map_or(Ok(true), |holds| holds(&self.renderer));
-            let definition = match (counts, layer.values.get(name)?) {
+            let applies = layer.condition.as_ref().map_or(Ok(true), |holds| holds(&self.renderer));
+            let definition = match (applies, layer.values.get(name)?) {
                 (Ok(false), _) => return None,
-                (Err(error), _) => Definition::Doubtful(error),
-                // So `remote_user`, which defines `ansible_user`, may also read it.
+                (Err(error), _) => Definition::Undecided(error),
+                // This lets `remote_user`, which defines `ansible_user`, also read that variable.
                 (_, Scoped::Variable(node))
                     if name.starts_with("ansible_")
                         && layer.rank == Rank::Default
@@ -94,7 +94,8 @@ impl Context {
                     return None;
                 }
                 (_, Scoped::Variable(node)) => Definition::written(node, scope),
-                // So `default: "{{ port | default(53) }}"` may read the setting of the same name.
+                // This lets `default: "{{ port | default(53) }}"` read the setting of the same
+                // name.
                 (_, Scoped::Parameter(node, _)) if self.renderer.is_rendering(node) => return None,
                 (_, Scoped::Parameter(node, typed)) => Definition::Written(Written {
                     node: node.clone(),
@@ -111,8 +112,9 @@ impl Context {
     }
 
     fn set_by_task(&self, owner: Owner, name: &str, scope: &Arc<Scope>) -> Option<Definition> {
-        let is_past =
-            |step| !self.is_foreign || !self.renderer.reads().is_to_come(self.renderer.host, step);
+        let is_past = |step| {
+            !self.is_other_host || !self.renderer.reads().is_future_step(self.renderer.host, step)
+        };
         let stored = self.renderer.variables.of(self.renderer.host).last_set(owner, name, is_past);
         Some(match stored? {
             Stored::Data(binding) => Definition::Bound(binding),

@@ -1,4 +1,4 @@
-//! Renders values, conditions and template files for one host at one place in a playbook.
+//! Renders values, conditions and template files for one host at one point in a playbook.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,12 +18,12 @@ use crate::step::StepId;
 pub enum RenderError {
     Invalid(InputError),
     Undefined(InputError),
-    /// The value hangs on what this step of the plan will give.
+    /// The value depends on the result of this step, which a plan does not run.
     Unknown(StepId),
 }
 
 impl RenderError {
-    /// Gives it a place, unless it has one.
+    /// Sets the error's location, unless it already has one.
     pub fn or_at(self, span: &Span) -> Self {
         match self {
             Self::Invalid(error) if error.span.is_none() => Self::Invalid(error.at(span)),
@@ -43,28 +43,32 @@ impl From<InputError> for RenderError {
 #[derive(Debug, Clone, Default)]
 pub struct Reads {
     pub secret: bool,
-    /// The secrets themselves, also those that lie inside a value which is otherwise fit to show.
+    /// The secret values, including those inside a larger value that may otherwise be shown.
     pub secrets: BTreeSet<String>,
-    /// The items of the task's loop come from a secret, though each looks like a plain value.
+    /// Whether the items of the task's loop come from a secret, though each looks like a plain
+    /// value.
     pub secret_items: bool,
-    /// A fact that never stays the same, such as the time.
+    /// Whether the task read a fact that changes on every run, such as the time.
     pub volatile: bool,
-    /// The variables that are written in some input, by name.
+    /// The variables that were read and that are defined in an input file, with their definitions.
     pub definitions: Vec<(String, Node)>,
     pub expected_after: Option<StepId>,
-    /// A step whose result was asked for in vain.
+    /// A step whose result was read, but is not known.
     pub unknown: Option<StepId>,
-    /// Something that another host gathers or registers, and may not have yet.
+    /// Whether the task read something that another host gathers or registers, and may not have
+    /// yet.
     pub other_hosts: bool,
-    /// This step and those after it. What a host that is ahead has set in them stays unseen.
+    /// This step and those after it. A value that a faster host has set in one of them is not
+    /// visible.
     pub steps_to_come: HashSet<StepId>,
-    /// That of the host which reads. Earlier batches are through the play, and not ahead.
+    /// The batch of the reading host. Earlier batches have finished the play, so their values are
+    /// visible.
     pub batch: Option<(Arc<Batches>, usize)>,
-    /// How the last number that was read is spelt in its file, such as `0o644` or `3.10`.
+    /// How the last number that was read is written in its file, such as `0o644` or `3.10`.
     pub number: Option<Span>,
-    /// How many variables of the inventory or of `-e` were read, and where the last is defined.
+    /// How many variables from the inventory or `-e` were read, and where the last one is defined.
     pub(super) settings: (usize, Option<Span>),
-    /// Why a setting that is there could not be rendered, even if a `default` covered for it.
+    /// Why a defined setting could not be rendered, even if a `default` hid the failure.
     pub(super) broken_setting: Option<InputError>,
     pub(super) lookups: usize,
     /// The last setting, such as `3.10`, that is written as a number and was read as text.
@@ -72,8 +76,8 @@ pub struct Reads {
 }
 
 impl Reads {
-    /// Whether another host took this step only because it is ahead.
-    pub(super) fn is_to_come(&self, host: HostId, step: StepId) -> bool {
+    /// Whether another host has run this step only because it is ahead of the reading host.
+    pub(super) fn is_future_step(&self, host: HostId, step: StepId) -> bool {
         let is_earlier = |(batches, own): &(Arc<Batches>, usize)| {
             batches.number_of(host).is_some_and(|batch| batch < *own)
         };
@@ -86,12 +90,13 @@ pub struct Renderer {
     pub(super) variables: Arc<Variables>,
     pub(super) host: HostId,
     pub(super) scope: Arc<Scope>,
-    /// Such as a loop's `item`. They win over everything else.
+    /// Variables such as a loop's `item`, which override all others.
     pub(super) locals: Arc<Vec<(String, Binding)>>,
-    /// The definitions that are being rendered, outermost first, to catch one that needs itself.
+    /// The definitions that are being rendered, outermost first, to detect one that refers to
+    /// itself.
     pub(super) rendering: Vec<(HostId, Span)>,
     pub(super) is_guessing: bool,
-    /// Whether the innermost of them is in the inventory or in `-e`.
+    /// Whether the innermost of those definitions is in the inventory or in `-e`.
     pub(super) is_in_setting: bool,
     reads: Arc<Mutex<Reads>>,
 }
@@ -110,7 +115,7 @@ impl Renderer {
         }
     }
 
-    /// The same renderer with one more variable. Both keep one record of what was read.
+    /// Returns a renderer with one more variable. The two share one record of reads.
     pub fn with_local(&self, name: &str, binding: Binding) -> Self {
         let mut nested = self.clone();
         Arc::make_mut(&mut nested.locals).push((name.to_owned(), binding));
@@ -125,8 +130,8 @@ impl Renderer {
         nested
     }
 
-    /// The same renderer with a record of its own, for reads that the task does not make.
-    pub(super) fn apart(&self) -> Self {
+    /// Returns a renderer with a separate record, for reads that the task itself does not make.
+    pub(super) fn untracked(&self) -> Self {
         Self { reads: Arc::default(), ..self.clone() }
     }
 
@@ -134,7 +139,8 @@ impl Renderer {
         Self { scope: Arc::clone(scope), ..self.clone() }
     }
 
-    /// Where the template that it is in was called, so that `with: { a: "{{ a }}" }` is no circle.
+    /// Returns a renderer for the scope that called this template, so that `with: { a: "{{ a }}" }`
+    /// is not a cycle.
     pub fn at_call(&self) -> Self {
         self.in_scope(self.scope.caller().unwrap_or(&self.scope))
     }
@@ -143,7 +149,8 @@ impl Renderer {
         self.rendering.iter().any(|(host, span)| *host == self.host && *span == node.span)
     }
 
-    /// For a delegate's connection settings, which are its own and not the task's host's.
+    /// Returns a renderer for another host. A delegate's connection settings are its own, and not
+    /// those of the task's host.
     pub fn for_host(&self, host: HostId) -> Self {
         Self { host, ..self.clone() }
     }
@@ -164,7 +171,7 @@ impl Renderer {
         self.part(node, &mut 0)
     }
 
-    /// `bytes` is the weight of the whole value so far.
+    /// Renders part of a value. `bytes` is the weight of the whole value so far.
     fn part(&self, node: &Node, bytes: &mut usize) -> Result<Value, RenderError> {
         self.reads().secret |= node.span.source().is_secret();
         let weighed = |value: &Value, bytes: &mut usize| {
@@ -221,8 +228,8 @@ impl Renderer {
         }
     }
 
-    /// Runs a check of `node`'s value. If that value is one setting of the operator's, a refusal
-    /// points at the setting, and not at a template that merely passes it on.
+    /// Runs a check of `node`'s value. If the value comes from exactly one of the user's settings,
+    /// an error points at that setting instead of the template that passes it on.
     pub fn blaming_setting<T>(
         &self,
         node: &Node,
@@ -239,13 +246,14 @@ impl Renderer {
         })
     }
 
-    /// Whether an error lies in the file of the last setting that was read.
+    /// Whether an error is in the same file as the last setting that was read.
     pub fn is_in_a_setting(&self, error: &InputError) -> bool {
-        let places = error.span.as_ref().zip(self.reads().settings.1.clone());
-        places.is_some_and(|(error, setting)| Arc::ptr_eq(error.source(), setting.source()))
+        let spans = error.span.as_ref().zip(self.reads().settings.1.clone());
+        spans.is_some_and(|(error, setting)| Arc::ptr_eq(error.source(), setting.source()))
     }
 
-    /// An expression with no braces around it, as in `when`. One in braces is read too.
+    /// Evaluates an expression without braces, as in `when`. An expression in braces is also
+    /// accepted.
     pub fn expression(&self, node: &Node) -> Result<Value, RenderError> {
         match node.as_text() {
             Some(text) if !text.trim_start().starts_with("{{") => {
@@ -255,7 +263,8 @@ impl Renderer {
         }
     }
 
-    /// The first condition that does not hold. One that is unknown counts only if no other is false.
+    /// Returns the first condition that is false. An unknown condition matters only if no other is
+    /// false.
     pub fn first_false<'a>(&self, conditions: &'a [Node]) -> Result<Option<&'a Node>, RenderError> {
         let mut unknown = None;
         for condition in conditions {
@@ -263,11 +272,12 @@ impl Renderer {
                 Ok(Value::Bool(true)) => {}
                 Ok(Value::Bool(false)) => return Ok(Some(condition)),
                 Err(RenderError::Unknown(step)) => unknown = unknown.max(Some(step)),
-                // It may never be reached.
+                // An earlier condition is unknown, so this one may never be evaluated.
                 _ if unknown.is_some() => break,
                 Err(error) => return Err(error),
                 Ok(_) => {
-                    let error = condition.span.error("this condition gives neither true nor false");
+                    let error =
+                        condition.span.error("this condition does not evaluate to true or false");
                     return Err(error
                         .hint("compare it, or end it with `| bool` or `| length > 0`")
                         .into());
@@ -288,26 +298,32 @@ impl Renderer {
         })
     }
 
-    /// For a definition or a file that another one reads.
+    /// Returns a renderer for a definition or a file that another one reads.
     pub(super) fn deeper(&self, name: &str, span: &Span) -> Result<Self, InputError> {
         self.reads().lookups += 1;
         if self.rendering.len() >= VARIABLE_NESTING || self.reads().lookups > VARIABLE_READS {
-            return Err(span.error(format!(
-                "`{name}` is past the limit of {VARIABLE_NESTING} nested variables and {VARIABLE_READS} lookups for a task"
-            )).hint("look for a template that includes itself, or keep a step's result with `set_fact`"));
+            return Err(span
+                .error(format!(
+                    "`{name}` exceeds the limit of {VARIABLE_NESTING} nested variables or \
+                 {VARIABLE_READS} lookups for a task"
+                ))
+                .hint(
+                    "look for a template that includes itself, or store an intermediate result \
+                 with `set_fact`",
+                ));
         }
         let mut nested = self.clone();
         nested.rendering.push((self.host, span.clone()));
         Ok(nested)
     }
 
-    /// Whether this host takes the steps behind a gate.
+    /// Whether this host takes the branch.
     pub fn takes_branch(&self, condition: BranchCondition) -> Result<bool, RenderError> {
         let state = self.variables.branch_taken(self.host, condition);
         state.map_or(Ok(false), |state| Context::new(self.clone()).open(state).map(|_| true))
     }
 
-    /// A variable's value and the place that defines it, if it is defined in a file.
+    /// Returns a variable's value and, if it is defined in a file, its location.
     pub fn variable(&self, name: &str) -> Result<Option<(Value, Option<Span>)>, RenderError> {
         Context::new(self.clone()).plain_value(name)
     }
@@ -325,12 +341,13 @@ impl Renderer {
             let error = span.error(format!("this renders to more than the limit of {limit}"));
             return Err(error.hint("put large text into a file, and `copy` it").into());
         }
-        self.check_no_sum_of_versions(&value)?;
+        self.check_version_arithmetic(&value)?;
         Ok(value)
     }
 
-    /// Most arithmetic on a version fails, since it is text. But `1.50 * 2` would give `1.501.50`.
-    fn check_no_sum_of_versions(&self, value: &Value) -> Result<(), InputError> {
+    /// Most arithmetic on a version fails, since a version is text. But `1.50 * 2` would give
+    /// `1.501.50`.
+    fn check_version_arithmetic(&self, value: &Value) -> Result<(), InputError> {
         let (Some(version), Some(text)) = (self.reads().version.clone(), value.as_str()) else {
             return Ok(());
         };
@@ -340,8 +357,9 @@ impl Renderer {
         if !is_run_together {
             return Ok(());
         }
-        let error = version.error("this is read as a version, and is used as a number");
-        Err(error.hint("drop the last zero if it is a number, and quote it if it is a version"))
+        let error = version.error("this value is read as a version, but it is used as a number");
+        Err(error
+            .hint("remove the trailing zero if it is a number, or quote it if it is a version"))
     }
 
     fn run<T: Clone + Into<Value>>(
@@ -357,13 +375,13 @@ impl Renderer {
         let misses = context.take_misses();
         self.note_use_of_secrets(text, syntax);
         if let (Ok(result), None) = (&result, misses.unknown) {
-            self.note_reshaping(&context, result, |context| render(context).ok());
+            self.note_transformed_secrets(&context, result, |context| render(context).ok());
         }
         if let Some(error) = misses.invalid {
             return Err(RenderError::Invalid(error).or_at(span));
         }
         if let Some(step) = misses.unknown {
-            // The render stopped at the unknown value, so a typo after it is still to be found.
+            // The render stopped at the unknown value, so look for a misspelt name after it.
             let required = jinja::required_variables(text, syntax);
             return Err(match required.iter().find(|name| !context.defines(name)) {
                 Some(name) => RenderError::Undefined(self.undefined(&context, name, span)),
@@ -393,15 +411,16 @@ impl Renderer {
         let root = name.split(['.', '[']).next().unwrap_or(name);
         let error = span.narrow_to(name).error(format!("`{name}` is undefined for {host}"));
         if context.defines(root) {
-            return error
-                .hint(format!("`{root}` has no such member; `| default(…)` gives it a fallback"));
+            return error.hint(format!(
+                "`{root}` has no such attribute; add `| default(…)` to give it a fallback"
+            ));
         }
         let names = context.names();
         error.hint(match did_you_mean(root, names.iter().map(String::as_str)) {
             Some(close) => format!("did you mean `{close}`?"),
             None if self.variables.set_by_tasks.contains(root) => {
-                "a task sets it, but not on this host before this point, or in a task template \
-                 that does not list it in `exports`"
+                "a task sets it, but either not on this host before this point, or inside a \
+                 task template that does not list it in `exports`"
                     .into()
             }
             None => format!("set it in the inventory or with `-e {root}=…`, or add `| default(…)`"),
@@ -409,7 +428,7 @@ impl Renderer {
     }
 }
 
-/// Collects results. A mistake anywhere is reported ahead of a value that is merely unknown.
+/// Collects results. A real error in any of them is reported in preference to an unknown value.
 fn all<T>(results: impl Iterator<Item = Result<T, RenderError>>) -> Result<Vec<T>, RenderError> {
     let (mut values, mut unknown) = (Vec::new(), None);
     for result in results {

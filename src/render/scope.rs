@@ -1,4 +1,4 @@
-//! The variables that a playbook puts around a task, and the wall around a template call.
+//! The variables that a playbook defines around a task. A template call starts a new scope.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -9,15 +9,16 @@ use super::{BranchCondition, RenderError, Renderer};
 use crate::render::LocalFiles;
 use crate::source::Node;
 
-/// What the plays, roles, blocks and includes around a task define, up to the nearest template call.
+/// The variables that the plays, roles, blocks and includes around a task define, up to the nearest
+/// template call.
 #[derive(Clone, Default)]
 pub struct Scope {
-    /// Outermost first.
+    /// The layers, outermost first.
     layers: Vec<Arc<Layer>>,
-    /// What roles show to a whole play or template, also to the tasks above them.
+    /// The variables that roles expose to a whole play or template, including its earlier tasks.
     exposed: Arc<Mutex<Vec<Arc<Layer>>>>,
     call: Option<Arc<Call>>,
-    /// In a template: the scope in which the playbook made the outermost call.
+    /// Inside a template, the scope in which the playbook made the outermost call.
     pub(super) outside: Option<Arc<Scope>>,
     /// Where lookups find their files.
     pub(super) files: Option<Arc<LocalFiles>>,
@@ -28,13 +29,13 @@ pub struct Scope {
 pub struct Layer {
     pub rank: Rank,
     pub values: IndexMap<String, Scoped>,
-    /// Whether the layer counts on a host, if that differs between hosts.
+    /// Whether the layer applies to a host, if that differs between hosts.
     pub condition: Option<Condition>,
 }
 
 pub type Condition = Arc<dyn Fn(&Renderer) -> Result<bool, RenderError> + Send + Sync>;
 
-/// Ansible's precedence, weakest first. Within a rank the innermost definition wins.
+/// Ansible's variable precedence, lowest first. Within a rank, the innermost definition wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     /// A role's default, which the inventory overrides.
@@ -42,9 +43,9 @@ pub enum Rank {
     Play,
     Role,
     Task,
-    /// Handed to a role. From here on, a rank wins over `set_fact` and `register`.
+    /// A parameter of a role. This rank and those above it override `set_fact` and `register`.
     RoleParameter,
-    /// Handed to an include.
+    /// A variable that is passed to an include.
     Passed,
     /// A template's parameter, which nothing overrides.
     Parameter,
@@ -52,20 +53,20 @@ pub enum Rank {
 
 #[derive(Clone)]
 pub enum Scoped {
-    /// Rendered where it is used.
+    /// A variable, which is rendered where it is used.
     Variable(Node),
-    /// A template's parameter. Its renderer sees the other parameters, and none of the template's `vars`.
+    /// A template's parameter. It can read the other parameters, but not the template's `vars`.
     Parameter(Node, TypedRender),
-    /// Never rendered.
+    /// A value that is never rendered.
     Data(Value),
-    /// What the loop over an include gave this turn, on the host that asks.
+    /// A loop variable of an include. Each host has its own value for this branch.
     Iteration(BranchCondition),
 }
 
-/// Renders a parameter's value and brings it to the parameter's type.
+/// Renders a parameter's value and converts it to the parameter's type.
 pub type TypedRender = Arc<dyn Fn(&Node, &Renderer) -> Result<Value, RenderError> + Send + Sync>;
 
-/// Whose variable a task sets.
+/// The namespace in which a task sets a variable.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Owner {
     Playbook,
@@ -107,7 +108,7 @@ impl Scope {
         self.exposed.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::new(layer));
     }
 
-    /// The scope of a template that is called from this one. `number` is the call's own.
+    /// Returns the scope of a template that is called from this one. `number` identifies the call.
     pub fn call(
         self: &Arc<Self>,
         number: usize,
@@ -124,12 +125,12 @@ impl Scope {
         })
     }
 
-    /// A name that starts with `ansible_` describes the host, so no template keeps it to itself.
+    /// A name that starts with `ansible_` describes the host, so it is never private to a template.
     pub fn owner(&self, name: &str) -> Owner {
         let mut calls = std::iter::successors(self.call.as_ref(), |call| call.caller.call.as_ref());
-        let keeper = calls.find(|call| call.exports.iter().all(|export| export != name));
-        let keeper = keeper.filter(|_| !name.starts_with("ansible_"));
-        keeper.map_or(Owner::Playbook, |call| Owner::Call(call.number))
+        let private_to = calls.find(|call| call.exports.iter().all(|export| export != name));
+        let private_to = private_to.filter(|_| !name.starts_with("ansible_"));
+        private_to.map_or(Owner::Playbook, |call| Owner::Call(call.number))
     }
 
     pub(super) fn caller(&self) -> Option<&Arc<Self>> {
@@ -141,14 +142,15 @@ impl Scope {
         Arc::new(Self { layers, exposed: Arc::default(), ..self.clone() })
     }
 
-    /// For `hostvars`, which has what tasks set, in this call too, and no `vars`.
+    /// Returns the scope for `hostvars`, which has no `vars`, but has what tasks have set,
+    /// including in this call.
     pub(super) fn emptied(&self) -> Arc<Self> {
         let (call, files) =
             (self.call.clone(), self.outside.as_deref().unwrap_or(self).files.clone());
         Arc::new(Self { call, files, play: self.play, ..Self::default() })
     }
 
-    /// Each layer that defines a name, strongest first.
+    /// Returns each layer that defines a name, highest precedence first.
     pub(super) fn layers_with(&self, name: &str) -> Vec<Arc<Layer>> {
         let exposed = self.exposed.lock().unwrap_or_else(PoisonError::into_inner);
         let layers = exposed.iter().chain(&self.layers).rev();

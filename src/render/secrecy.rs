@@ -1,4 +1,4 @@
-//! Notes the secrets that a render meets, and whether its result must count as one.
+//! Records the secrets that a render reads, and decides whether its result is a secret.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use super::jinja::{self, Syntax};
 use crate::secrets::{MIN_LENGTH, Mask, holds_a_private_key, is_secret_name, secrets_in};
 
 impl Renderer {
-    /// Also tells whether this render, apart from the task's others, has read a secret.
+    /// Runs a render, and also returns whether that render alone read a secret.
     pub fn watching_for_secrets<T>(&self, render: impl FnOnce() -> T) -> (T, bool) {
         let was_secret = std::mem::take(&mut self.reads().secret);
         let rendered = render();
@@ -21,7 +21,8 @@ impl Renderer {
         (rendered, is_secret)
     }
 
-    /// A variable was read. `is_secret` if its name or its file says that all of it is.
+    /// Records the secrets in a variable that was read. `is_secret` is true if its name or its file
+    /// makes the whole value a secret.
     pub(super) fn note_secrets_in(&self, value: &Value, is_secret: bool) {
         let found = secrets_in(value, is_secret);
         if found.is_empty() {
@@ -29,20 +30,22 @@ impl Renderer {
         }
         self.variables.secrets_met().extend(found.iter().cloned());
         let mut reads = self.reads();
-        // The mask cannot be relied on for a short secret, so the whole task is hidden instead.
+        // Masking is unreliable for a short secret or a private key, so the whole task is hidden
+        // instead.
         reads.secret |=
             is_secret || found.iter().any(|it| it.len() < MIN_LENGTH || holds_a_private_key(it));
         reads.secrets.extend(found);
     }
 
-    /// A task sends a secret file as it is. If that is small, it is also masked in other tasks.
+    /// Records that a task sends a secret file unchanged. A small file is also masked in other
+    /// tasks.
     pub fn note_secret_file(&self, text: Option<&str>) {
         const MASKED_BYTES: usize = 4096;
         self.reads().secret = true;
         self.note_secrets_in(&text.filter(|text| text.len() <= MASKED_BYTES).into(), true);
     }
 
-    /// A secret that is picked out of its value, or hashed with it, hides the task.
+    /// Hides the task if it extracts a secret from a larger value, or hashes such a value.
     pub(super) fn note_use_of_secrets(&self, source: &str, syntax: Syntax) {
         let mut reads = self.reads();
         let is_key = |word: &str| !word.contains([' ', '/', '=', '\\']) && is_secret_name(word);
@@ -51,10 +54,10 @@ impl Renderer {
         }
     }
 
-    /// A secret that is passed on inside its value is masked there, but a template can give it any
-    /// other form. So the template is rendered again with decoys. If the two results still differ
-    /// once both are masked, something of the secret shows.
-    pub(super) fn note_reshaping<T: Clone + Into<Value>>(
+    /// Hides the task if the template transforms a secret. A secret that is passed on unchanged is
+    /// masked, but a template can give it any other form. So the template is rendered again with
+    /// decoys. If the two results still differ after masking, part of the secret is visible.
+    pub(super) fn note_transformed_secrets<T: Clone + Into<Value>>(
         &self,
         context: &Context,
         result: &T,
@@ -74,7 +77,7 @@ impl Renderer {
     }
 }
 
-/// A stand-in of the same shape for each secret.
+/// A replacement of the same shape for each secret.
 pub(super) struct Decoys {
     secrets: Vec<String>,
     decoys: Vec<String>,
@@ -91,24 +94,24 @@ impl Decoys {
         })
     }
 
-    pub(super) fn put_in(&self, value: Value) -> Value {
+    pub(super) fn substitute(&self, value: Value) -> Value {
         let swapped = |text: &str| self.search.replace_all(text, &self.decoys);
         match value {
             Value::String(text) => swapped(&text).into(),
             Value::Number(number) if self.secrets.contains(&number.to_string()) => {
                 swapped(&number.to_string()).parse().unwrap_or_default()
             }
-            Value::Array(items) => items.into_iter().map(|it| self.put_in(it)).collect(),
+            Value::Array(items) => items.into_iter().map(|it| self.substitute(it)).collect(),
             Value::Object(map) => {
-                map.into_iter().map(|(key, it)| (swapped(&key), self.put_in(it))).collect()
+                map.into_iter().map(|(key, it)| (swapped(&key), self.substitute(it))).collect()
             }
             other => other,
         }
     }
 
     fn look_alike(&self, real: Value, other: Value) -> bool {
-        // Most templates leave a secret as it is, and that is cheap to tell.
-        if real == other || self.put_in(real.clone()) == other {
+        // Most templates leave a secret unchanged, and that is cheap to check.
+        if real == other || self.substitute(real.clone()) == other {
             return true;
         }
         let mask = Mask::of(self.secrets.iter().chain(&self.decoys));
@@ -116,7 +119,7 @@ impl Decoys {
     }
 }
 
-/// The first and the last character stay, because Base64 mixes them with their neighbours.
+/// The first and last characters are kept, because Base64 mixes them with their neighbours.
 fn decoy(secret: &str) -> String {
     let next = |(at, letter): (usize, char)| match letter {
         _ if at == 0 || at + letter.len_utf8() == secret.len() => letter,

@@ -1,9 +1,9 @@
-//! What can be told of a value's Jinja with no variables, and where in its file an error lies.
+//! Checks a value's Jinja without evaluating it, and locates Jinja errors in their files.
 
 use super::jinja::{self, JinjaError, Syntax};
 use crate::source::{InputError, Node, NodeKind, Span};
 
-/// Checks the Jinja in a value, with no variables.
+/// Checks the syntax of all Jinja in a value.
 pub fn check_syntax(node: &Node, syntax: Syntax) -> Result<(), InputError> {
     match &node.kind {
         NodeKind::Text(text) => {
@@ -22,7 +22,7 @@ pub fn check_syntax(node: &Node, syntax: Syntax) -> Result<(), InputError> {
     }
 }
 
-/// Whether a value is given in full, so that its type can be checked with no variables.
+/// Whether a value has no Jinja, so that its type can be checked without variables.
 pub fn is_literal(node: &Node) -> bool {
     match &node.kind {
         NodeKind::Null | NodeKind::Vaulted(_) => false,
@@ -33,7 +33,7 @@ pub fn is_literal(node: &Node) -> bool {
     }
 }
 
-/// Jinja's error at its place in the file.
+/// Converts a Jinja error into an error at the matching location in the file.
 pub(super) fn locate(error: &JinjaError, text: &str, span: &Span) -> InputError {
     let hint = error
         .hint
@@ -49,7 +49,7 @@ pub(super) fn locate_span(error: &JinjaError, text: &str, span: &Span) -> Span {
             let start = span.range().start + at;
             span.source().span(start + range.start..start + range.end)
         }
-        // Folding or escapes make the value differ from its spelling.
+        // Line folding or escapes make the value differ from the text in the file.
         None => span.narrow_to(text.get(range).unwrap_or_default()),
     }
 }

@@ -1,4 +1,4 @@
-//! Every host's variables during a run: the inventory's, and those that tasks add.
+//! The variables of every host during a run, from the inventory and from tasks.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -12,11 +12,11 @@ use crate::render::LocalFiles;
 use crate::source::{Node, did_you_mean};
 use crate::step::StepId;
 
-/// How those of Ansible's own variables start that look like facts and are none.
-const NO_FACTS: [&str; 8] =
+/// The prefixes, after `ansible_`, of Ansible's own variables that look like facts but are not.
+const NOT_FACTS: [&str; 8] =
     ["play_", "failed_", "diff_mode", "version", "loop", "run_tags", "verbosity", "managed"];
 
-/// A variable that a task set. It is data, and is never rendered again: it may come from a host.
+/// A variable that a task set. It may come from a host, so it is never rendered again.
 #[derive(Debug, Clone)]
 pub enum Binding {
     Known {
@@ -24,7 +24,7 @@ pub enum Binding {
         secret: bool,
         expected_after: Option<StepId>,
     },
-    /// In a plan, what only running that step can tell.
+    /// In a plan, a value that is known only once this step has run.
     Unknown(StepId),
     /// A fact that could not be gathered, and why. It is undefined, so `default` applies.
     Missing(Arc<str>),
@@ -35,22 +35,24 @@ impl Binding {
         Self::Known { value: Arc::new(value), secret: false, expected_after: None }
     }
 
-    /// For a gate that is open, or after that step is expected to be.
+    /// Returns the state of a branch that a host takes, or is expected to take after the given
+    /// step.
     pub fn taken(expected_after: Option<StepId>) -> Self {
         Self::Known { value: Arc::default(), secret: false, expected_after }
     }
 }
 
-/// A way into steps that a host may or may not take: a turn of an include, or a part of a block.
+/// Identifies a branch, which is a run of steps that each host either takes or skips. A branch is
+/// one iteration of an include, a part of a block, or a repeated role.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct BranchCondition {
     pub decided_by: StepId,
-    /// Which of that step's gates it is.
+    /// Which of that step's branches this is.
     pub number: usize,
 }
 
 impl BranchCondition {
-    /// Of a step that has just one.
+    /// Returns the condition of a step that has only one branch.
     pub fn only(decided_by: StepId) -> Self {
         Self { decided_by, number: 0 }
     }
@@ -59,7 +61,7 @@ impl BranchCondition {
 #[derive(Clone)]
 pub enum Stored {
     Data(Binding),
-    /// From `include_vars`. It is rendered where it is used.
+    /// A variable from `include_vars`, which is rendered where it is used.
     Written {
         node: Node,
         secret: bool,
@@ -68,27 +70,28 @@ pub enum Stored {
 
 #[derive(Default)]
 pub(super) struct HostVariables {
-    /// By their full names, such as `ansible_hostname`.
+    /// The facts by their full names, such as `ansible_hostname`.
     pub facts: IndexMap<String, Binding>,
-    /// Each value that tasks have given a name, with the step that did.
+    /// Each value that tasks have given to a name, with the step that set it.
     set: HashMap<Owner, IndexMap<String, Vec<(StepId, Stored)>>>,
-    /// Those that are not shut. The value means nothing, but how sure it is does.
+    /// The branches that the host takes or may take. Only the certainty of each binding matters.
     branches_taken: HashMap<BranchCondition, Binding>,
-    /// Where a failure ended the host's run.
+    /// The step at which a failure ended the host's run.
     pub stopped_at: Option<StepId>,
-    /// A step that would gather facts but has no connection, and the names that it is known to give.
+    /// A step that would gather facts but has no connection, and the names of the facts that it is
+    /// known to provide.
     pub facts_pending: Option<(StepId, &'static [&'static str])>,
 }
 
 impl HostVariables {
-    /// `set_fact` and `register` win over `include_vars`, whichever came last.
+    /// `set_fact` and `register` override `include_vars`, whichever ran last.
     pub fn last_set(
         &self,
         owner: Owner,
         name: &str,
-        counts: impl Fn(StepId) -> bool,
+        is_visible: impl Fn(StepId) -> bool,
     ) -> Option<Stored> {
-        let values = self.set.get(&owner)?.get(name)?.iter().filter(|(step, _)| counts(*step));
+        let values = self.set.get(&owner)?.get(name)?.iter().filter(|(step, _)| is_visible(*step));
         values.map(|(_, value)| value).max_by_key(|value| matches!(value, Stored::Data(_))).cloned()
     }
 
@@ -99,14 +102,15 @@ impl HostVariables {
         })
     }
 
-    /// Some facts are named after the host's devices, so only a near miss is known to be none.
+    /// Some facts are named after the host's devices, so while facts are pending, only a likely
+    /// misspelling is treated as undefined.
     pub fn fact(&self, name: &str) -> Option<Binding> {
         self.facts.get(name).cloned().or_else(|| {
             let (step, known) = self.facts_pending?;
             let short = name.strip_prefix("ansible_")?;
             let is_typo =
                 !known.contains(&short) && did_you_mean(short, known.iter().copied()).is_some();
-            (!is_typo && !NO_FACTS.iter().any(|start| short.starts_with(start)))
+            (!is_typo && !NOT_FACTS.iter().any(|start| short.starts_with(start)))
                 .then_some(Binding::Unknown(step))
         })
     }
@@ -118,9 +122,9 @@ pub struct Variables {
     /// The names that some task registers or sets, on any host.
     pub(super) set_by_tasks: HashSet<String>,
     pub(super) groups: OnceLock<minijinja::Value>,
-    /// Where a file is looked for from outside any play, as by a connection variable.
+    /// Where files are looked up outside any play, for example by a connection variable.
     pub(super) files: Arc<LocalFiles>,
-    /// The secrets that any render has met, also one for a task's name or a login.
+    /// The secrets that any render has read, including renders of task names and login settings.
     secrets: Mutex<BTreeSet<String>>,
     hosts: Vec<Mutex<HostVariables>>,
     play_hosts: Mutex<HashMap<usize, Arc<Batches>>>,
@@ -161,7 +165,7 @@ impl Variables {
         self.of(host).branches_taken.insert(condition, certainty);
     }
 
-    /// `None` while it is shut.
+    /// Returns `None` unless the host takes the branch, or may take it.
     pub fn branch_taken(&self, host: HostId, condition: BranchCondition) -> Option<Binding> {
         self.of(host).branches_taken.get(&condition).cloned()
     }
@@ -188,7 +192,7 @@ impl Variables {
         self.of(host).facts_pending = Some((step, names));
     }
 
-    /// The facts that were gathered, by name.
+    /// Returns the facts that were gathered, by name.
     pub fn facts(&self, host: HostId) -> serde_json::Map<String, Value> {
         let known = |(name, fact): (&String, &Binding)| match fact {
             Binding::Known { value, .. } => Some((name.clone(), (**value).clone())),

@@ -1,4 +1,4 @@
-//! The secrets that a run has met, so that they are hidden wherever else they turn up.
+//! The secrets that a run has read, so that they are hidden wherever else they appear.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
@@ -13,25 +13,27 @@ use crate::source::{Node, NodeKind, privacy};
 #[derive(Clone, Default)]
 pub struct Known {
     values: BTreeSet<String>,
-    /// These are hidden only where they stand as whole words.
+    /// These are hidden only where they appear as whole words.
     short_values: BTreeSet<String>,
-    /// By name: the definitions that secret tasks have read.
-    read_in_secret: HashMap<String, Vec<Node>>,
-    read_in_the_open: HashSet<String>,
+    /// The definitions that secret tasks have read, by variable name.
+    read_by_secret_tasks: HashMap<String, Vec<Node>>,
+    read_by_other_tasks: HashSet<String>,
     /// Files on hosts that secret tasks read or write, or that have a private file's content.
     pub files: HashSet<String>,
-    /// Those that were private, or are copies of such. Their lines are hidden, and their digests are not.
+    /// Files on hosts that were private, or are copies of private files. Their lines are hidden,
+    /// but their digests are not.
     pub private_files: HashSet<String>,
-    /// Directories on hosts that kept others out until this run opened them.
+    /// Directories on hosts that other users could not enter until this run changed their mode.
     pub directories: HashSet<String>,
-    /// The inputs that define, or are read by, a task with `no_log` or with a private file.
+    /// The input files that define, or are read by, a task that has `no_log` or a private file.
     pub sources: HashSet<PathBuf>,
     /// The variables that such a task reads.
     pub private_names: HashSet<String>,
 }
 
 impl Known {
-    /// Each long word that is a line of its own counts too, since the lines may get indented.
+    /// Adds a secret. Each line of it that is one long word is also added, since the lines may be
+    /// indented later.
     pub fn add(&mut self, value: &str) {
         const MIN_LINE: usize = 16;
         const MIN_WORD: usize = 3;
@@ -55,32 +57,35 @@ impl Known {
             || above.any(|directory| self.directories.contains(directory))
     }
 
-    /// What a later run starts with, which may stop short of the tasks that this one has seen.
+    /// Returns the secrets that a later run starts with. That run may stop before the tasks that
+    /// this one has seen.
     pub fn for_next_run(self) -> Self {
-        Self { read_in_the_open: HashSet::new(), ..self }
+        Self { read_by_other_tasks: HashSet::new(), ..self }
     }
 
-    /// A task has read this variable.
+    /// Records that a task has read this variable.
     pub fn note(&mut self, name: &str, definition: &Node, task_is_secret: bool) {
         if !task_is_secret {
-            if !self.read_in_the_open.contains(name) {
-                self.read_in_the_open.insert(name.to_owned());
+            if !self.read_by_other_tasks.contains(name) {
+                self.read_by_other_tasks.insert(name.to_owned());
             }
             return;
         }
-        let definitions = self.read_in_secret.entry(name.to_owned()).or_default();
+        let definitions = self.read_by_secret_tasks.entry(name.to_owned()).or_default();
         if definitions.last().is_none_or(|last| last.span != definition.span) {
             definitions.push(definition.clone());
         }
     }
 
-    /// A value that only secret tasks read is taken for a secret, unless it is a path.
+    /// A value that only secret tasks read is treated as a secret, unless it is a path.
     pub fn mask(&self) -> Mask {
         let in_paths = privacy::values_in_paths();
         let mut values: BTreeSet<&str> =
             self.values.iter().chain(&in_paths).map(String::as_str).collect();
-        let private =
-            self.read_in_secret.iter().filter(|(name, _)| !self.read_in_the_open.contains(*name));
+        let private = self
+            .read_by_secret_tasks
+            .iter()
+            .filter(|(name, _)| !self.read_by_other_tasks.contains(*name));
         let mut nodes: Vec<&Node> = private.flat_map(|(_, definitions)| definitions).collect();
         while let Some(node) = nodes.pop() {
             match &node.kind {
@@ -102,7 +107,8 @@ impl Known {
     }
 }
 
-/// A value as it is, quoted for JSON, a shell or a URL, and at each of the three offsets that it can have within Base64.
+/// Returns the forms that a value can take: unchanged, quoted for JSON, a shell or a URL, and in
+/// Base64 at each of the three possible offsets.
 fn spellings(value: &str) -> Vec<String> {
     let quoted = serde_json::Value::from(value).to_string();
     let in_base64 = |offset: usize| {
@@ -124,8 +130,8 @@ fn spellings(value: &str) -> Vec<String> {
     plain.into_iter().chain(others).chain((0..3).filter_map(in_base64)).collect()
 }
 
-/// Takes the known secrets, and those of a known shape, out of text. A search that could not be
-/// built hides all.
+/// Removes known secrets, and anything with the shape of a secret, from text. If a searcher could
+/// not be built, all text is hidden.
 pub struct Mask {
     values: Option<AhoCorasick>,
     words: Option<AhoCorasick>,
@@ -138,8 +144,8 @@ impl Mask {
         known.mask()
     }
 
-    /// Also hides short secrets. That is for a file's content and a program's output: in a name or
-    /// a path, whose words the reader knows, the gap would give the secret away.
+    /// Like `apply`, but also hides short secrets. Use it only for file content and program output:
+    /// in a name or a path that the reader knows, the gap would reveal the secret.
     pub fn apply_to_content(&self, text: &str) -> String {
         let (text, mut shown) = (self.apply(text), String::new());
         let Some(words) = &self.words else { return HIDDEN.into() };
@@ -161,7 +167,7 @@ impl Mask {
         let Some(secrets) = &self.values else { return HIDDEN.into() };
         let mut shown = String::new();
         secrets.replace_all_with(text, &mut shown, |found, value, shown| {
-            // A gap in `postgresql` would tell that the password is `postgres`.
+            // A gap in `postgresql` would reveal that the password is `postgres`.
             let is_letter = |letter: char| letter.is_ascii_lowercase();
             let is_part_of_a_word = value.len() <= 10
                 && value.chars().all(is_letter)

@@ -1,4 +1,4 @@
-//! Keeps secrets out of what is shown and stored: by their shape, their name, and their value.
+//! Keeps secrets out of what is shown and stored. They are recognised by shape, name or value.
 
 mod known;
 mod names;
@@ -14,8 +14,8 @@ pub use patterns::{
 
 pub use crate::source::HIDDEN;
 
-/// What a private key in PEM holds.
+/// Text that every private key in PEM format contains.
 pub const PRIVATE_KEY: &str = "PRIVATE KEY-----";
 
-/// A shorter secret occurs by chance, so hiding it inside other words would garble a report.
+/// A shorter secret can occur by chance, so hiding it inside other words would garble a report.
 pub const MIN_LENGTH: usize = 6;

@@ -1,9 +1,9 @@
-//! Tells from the name of a variable, a key or a flag whether its value is a secret.
+//! Decides from the name of a variable, key or flag whether its value is a secret.
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum NameKind {
     Secret,
-    /// It says where a secret is or how one is used, as `password_file` and `token_ttl` do.
+    /// The value says where a secret is or how it is used, as in `password_file` and `token_ttl`.
     AboutASecret,
     Ordinary,
 }
@@ -11,7 +11,8 @@ pub enum NameKind {
 /// These are also found at the end of a longer word, as in `PGPASSWORD` and `rootpw`.
 const SECRETS: &str = "password passwd passphrase passcode pass pwd pw secret token credential \
     creds psk privkey keydata secretid";
-/// A key is a secret only after one of these, since most keys are public or are no keys at all.
+/// `key` means a secret only after one of these words, since most keys are public or are not
+/// cryptographic.
 const KINDS_OF_KEY: &str =
     "private api secret access encryption master auth shared license licence certificate account";
 const ABOUT: &str = "file filename path dir directory folder url uri endpoint name user username \
@@ -20,7 +21,7 @@ const ABOUT: &str = "file filename path dir directory folder url uri endpoint na
     policy format algorithm authentication provider helper store source backend ref namespace \
     prompt command cmd stdin env issuer audience through thru encryption map server header factor \
     history rotation complexity";
-/// These may follow a secret's word, and leave it the secret itself.
+/// A name is still that of a secret if one of these follows the word for it, as in `password_hash`.
 const FORMS: &str = "key hash value string text data list base new old";
 /// Ordinary words and well-known names that look like a secret's.
 const LOOKALIKES: &str = "bypass compass surpass overpass underpass trespass encompass lowpass \
@@ -32,14 +33,15 @@ fn has(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word || known == singular)
 }
 
-/// Whether a variable or key of this name holds a secret itself, and not just says where one is.
+/// Whether a variable or key with this name contains a secret, as opposed to describing one.
 pub fn is_secret_name(name: &str) -> bool {
     NameKind::of(name) == NameKind::Secret
 }
 
 impl NameKind {
     pub fn of(name: &str) -> Self {
-        // Every key of every value that a task reads comes here, and few have any of these.
+        // This is a fast path. Every key of every value that a task reads comes here, and few
+        // contain any of these.
         let lower = name.to_ascii_lowercase();
         if !["pass", "pw", "secret", "token", "cred", "psk", "key"]
             .iter()
@@ -65,14 +67,15 @@ impl NameKind {
     }
 }
 
-/// Whether a secret's word comes last, as in `db_password` and not in `password_reset`.
+/// Whether the name ends with a word for a secret, as `db_password` does and `password_reset` does
+/// not.
 pub(super) fn ends_as_a_secret(name: &str) -> bool {
     let words = words(name);
     let meant = words.len() - words.iter().rev().take_while(|word| has(FORMS, word)).count();
     (meant.max(1)..=words.len()).any(|end| ends_in_a_secret(&words[..end]))
 }
 
-/// Whether a name ends with the word that makes it a secret's, as `auth_pass` does.
+/// Whether a name of several words ends with the word that makes it secret, as `auth_pass` does.
 pub(super) fn is_compound_secret(name: &str) -> bool {
     let words = words(name);
     let is_one_common_word = matches!(&words[..], [word] if has(SECRETS, word));
@@ -93,13 +96,13 @@ fn is_secret_word(word: &str, shortest: usize) -> bool {
         list.split(' ').any(|end| end.len() >= shortest && word.ends_with(end))
     };
     [word, word.strip_suffix('s').unwrap_or(word)].into_iter().any(|word| {
-        // Two words make a short one by chance, as in `setup_w`.
+        // Two words can form a short one by chance, as in `setup_w`.
         ends_in(word, SECRETS, if shortest == 0 { 0 } else { shortest.max(7) })
             || word.strip_suffix("key").is_some_and(|kind| ends_in(kind, KINDS_OF_KEY, 0))
     })
 }
 
-/// The words of a name in lower case, in any usual spelling. Digits only separate them.
+/// Splits a name in any common naming style into lower-case words. Digits are only separators.
 fn words(name: &str) -> Vec<String> {
     let letters: Vec<char> = name.chars().collect();
     let mut words = vec![String::new()];
@@ -116,11 +119,12 @@ fn words(name: &str) -> Vec<String> {
             word.extend(letter.to_lowercase());
         }
     }
-    words.iter().filter(|word| !word.is_empty()).flat_map(|word| unjoined(word)).collect()
+    words.iter().filter(|word| !word.is_empty()).flat_map(|word| split_compound(word)).collect()
 }
 
-/// Splits a word such as `pgpassfile` after its secret. `passive` and `tokenizer` stay whole.
-fn unjoined(word: &str) -> Vec<String> {
+/// Splits a word such as `pgpassfile` after the word for a secret. `passive` and `tokenizer` are
+/// not split.
+fn split_compound(word: &str) -> Vec<String> {
     const LONGEST_END: usize = 16;
     let mut splits = (word.len().saturating_sub(LONGEST_END).max(2)..word.len())
         .filter_map(|at| word.split_at_checked(at));

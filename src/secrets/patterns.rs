@@ -1,4 +1,4 @@
-//! Secrets that can be told by their shape or their name, in text that is otherwise fit to show.
+//! Finds secrets by their shape or their name, in text that is otherwise safe to show.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -12,15 +12,15 @@ use super::names::{NameKind, is_secret_name};
 use super::settings::{Likelihood, secret_values};
 use super::{HIDDEN, MIN_LENGTH, PRIVATE_KEY};
 
-/// The end of a private key's first line, at each of the offsets that it can have.
+/// The end of a private key's first line in Base64, at each of the three possible offsets.
 const KEY_IN_BASE64: &str = r"([A-Za-z0-9+/]*(?:UFJJVkFURSBLRVktLS0tL|BSSVZBVEUgS0VZLS0tLS|QUklWQVRFIEtFWS0tLS0t)[A-Za-z0-9+/=]*)";
 const PEM_KEY: &str =
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?s:.*?))(?:-----END [A-Z ]*-----|\z)";
 
-/// The end of a secret's name, for the forms that the scan of settings does not know.
+/// The end of a secret's name, for the formats that the `settings` scanner does not know.
 const NAME: &str = "(?:[Pp]assw(?:or)?d|PASSW(?:OR)?D|[Ss]ecret|SECRET|[Tt]oken|TOKEN|API_KEY)";
 
-/// The one group of each is the secret. `‹name›` stands for [`NAME`].
+/// Each pattern has one group, which matches the secret. `‹name›` is replaced by [`NAME`].
 const SHAPES: [&str; 22] = [
     PEM_KEY,
     KEY_IN_BASE64,
@@ -62,8 +62,8 @@ fn compiled(pattern: &str) -> Option<Regex> {
     Regex::builder().syntax(syntax::Config::new().unicode(false).utf8(false)).build(pattern).ok()
 }
 
-/// Where the secrets of a known shape are. Each starts and ends beside an ASCII letter or at an
-/// end of the text.
+/// Returns the ranges of secrets with a known shape. Each starts and ends next to an ASCII
+/// character or at an end of the text.
 fn shaped(text: &str) -> Vec<Range<usize>> {
     static ANY: LazyLock<Option<Regex>> =
         LazyLock::new(|| compiled(&SHAPES.join("|").replace("‹name›", NAME)));
@@ -72,7 +72,7 @@ fn shaped(text: &str) -> Vec<Range<usize>> {
     groups.map(|group| group.range()).chain(in_queries(text)).collect()
 }
 
-/// Where the tokens in the queries of URLs are. More names count there than elsewhere.
+/// Returns the ranges of tokens in URL queries, where more names count as secret than elsewhere.
 fn in_queries(text: &str) -> impl Iterator<Item = Range<usize>> {
     const ENDINGS: [&str; 8] = ["key", "sig", "signature", "auth", "jwt", "hmac", "sas", "ticket"];
     let mut done = 0;
@@ -91,16 +91,17 @@ fn in_queries(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// Where the secrets are, by their shape or their name, in order and without overlaps.
-fn places(text: &str) -> Vec<Range<usize>> {
+/// Returns the ranges of all secrets that are found by shape or by name, in order and without
+/// overlaps.
+fn secret_ranges(text: &str) -> Vec<Range<usize>> {
     let mut found = shaped(text);
-    found.extend(secret_values(text).into_iter().map(|(place, _)| place));
-    found.sort_by_key(|place| place.start);
+    found.extend(secret_values(text).into_iter().map(|(range, _)| range));
+    found.sort_by_key(|range| range.start);
     let mut joined: Vec<Range<usize>> = Vec::new();
-    for place in found {
+    for range in found {
         match joined.last_mut() {
-            Some(last) if place.start <= last.end => last.end = last.end.max(place.end),
-            _ => joined.push(place),
+            Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+            _ => joined.push(range),
         }
     }
     joined
@@ -109,35 +110,36 @@ fn places(text: &str) -> Vec<Range<usize>> {
 /// Hides the values of settings and flags with a secret's name, and whatever has a secret's shape.
 pub fn hide_passwords(text: &str) -> Cow<'_, str> {
     let (mut shown, mut done) = (String::new(), 0);
-    for place in places(text) {
-        shown.extend([&text[done..place.start], HIDDEN]);
-        done = place.end;
+    for range in secret_ranges(text) {
+        shown.extend([&text[done..range.start], HIDDEN]);
+        done = range.end;
     }
     if done == 0 { text.into() } else { (shown + &text[done..]).into() }
 }
 
-/// The secrets for which a file with this text is made private. Program code is full of lines such
-/// as `token = next()`, so only a private key and a literal password count in it.
+/// Returns the secrets that make a file with this text private. Program code is full of lines such
+/// as `token = next()`, so in code only private keys and literal passwords count.
 pub fn secrets_written_in(text: &str, is_code: bool) -> impl Iterator<Item = &str> {
-    // The user in `ssh://git@host` is no secret, but one in an HTTP URL may be a token.
-    let is_user = |place: &Range<usize>| {
-        text[..place.start].strip_suffix("://").is_some_and(|start| {
+    // The user in `ssh://git@host` is not a secret, but the user in an HTTP URL may be a token.
+    let is_user = |range: &Range<usize>| {
+        text[..range.start].strip_suffix("://").is_some_and(|start| {
             !start.ends_with("http")
                 && !start.ends_with("https")
-                && !text[place.clone()].contains(':')
+                && !text[range.clone()].contains(':')
         })
     };
-    let counts = move |place: &Range<usize>| match is_code {
-        true => text[..place.start].ends_with(PRIVATE_KEY),
-        false => !is_user(place),
+    let counts = move |range: &Range<usize>| match is_code {
+        true => text[..range.start].ends_with(PRIVATE_KEY),
+        false => !is_user(range),
     };
     let least = if is_code { Likelihood::Anywhere } else { Likelihood::InSettings };
     let settings = secret_values(text).into_iter().filter(move |(_, it)| *it >= least);
-    let places = shaped(text).into_iter().filter(counts).chain(settings.map(|(place, _)| place));
-    places.map(|place| &text[place]).filter(|value| !is_a_reference(value))
+    let secret_ranges =
+        shaped(text).into_iter().filter(counts).chain(settings.map(|(range, _)| range));
+    secret_ranges.map(|range| &text[range]).filter(|value| !is_a_reference(value))
 }
 
-/// Whether a value is a shell variable, which stands for a secret that lies elsewhere.
+/// Whether a value is a shell variable, which only refers to a secret.
 fn is_a_reference(value: &str) -> bool {
     let name = value.trim_matches(['"', '\'']).strip_prefix('$').unwrap_or_default();
     let name = name.trim_matches(['{', '}']);
@@ -145,13 +147,14 @@ fn is_a_reference(value: &str) -> bool {
 }
 
 pub fn holds_a_secret(text: &str) -> bool {
-    let is_value = |(place, _): (Range<usize>, _)| !is_a_reference(&text[place]);
+    let is_value = |(range, _): (Range<usize>, _)| !is_a_reference(&text[range]);
     secrets_written_in(text, false).next().is_some()
         || secret_values(text).into_iter().any(is_value)
 }
 
-/// The same for a piece of input that is wrong, where a login may lack its scheme or hold a slash, and
-/// a password in quotes may hold spaces. Its end cannot be told then, so all is hidden.
+/// Like `hide_passwords`, for invalid input. There, a login may lack its scheme or contain a slash,
+/// and a quoted password may contain spaces. The end of such a secret is unknown, so all the text
+/// is hidden.
 pub fn hide_in_error(text: &str) -> Cow<'_, str> {
     let hidden = hide_passwords(text);
     let mut heads = hidden.split_whitespace().filter_map(|word| Some(word.rsplit_once('@')?.0));
@@ -183,20 +186,20 @@ pub fn hide_passwords_in(value: &mut Value) {
     }
 }
 
-/// What `ask_password = "no"` has is no secret.
+/// Whether the text is empty or a boolean. The value in `ask_password = "no"` is not a secret.
 pub fn is_switch(text: &str) -> bool {
     let switches = ["", "0", "1", "yes", "no", "true", "false", "on", "off"];
     switches.iter().any(|it| it.eq_ignore_ascii_case(text))
 }
 
-/// In PEM, or in PEM that is itself in Base64, as `slurp` and a kubeconfig have it.
+/// Recognises a key in PEM, or in Base64-encoded PEM as `slurp` and a kubeconfig have it.
 pub fn holds_a_private_key(text: &str) -> bool {
     static ENCODED: LazyLock<Option<Regex>> = LazyLock::new(|| compiled(KEY_IN_BASE64));
     text.contains(PRIVATE_KEY) || ENCODED.as_ref().is_none_or(|encoded| encoded.is_match(text))
 }
 
-/// The secrets in a value: all its texts if `is_secret`, or else those under a secret's name,
-/// private keys, and the passwords and tokens in URLs.
+/// Returns the secrets in a value. If `is_secret`, these are all its strings. Otherwise they are
+/// the strings under a secret's name, private keys, and the passwords and tokens in URLs.
 pub fn secrets_in(value: &Value, is_secret: bool) -> Vec<String> {
     match value {
         Value::String(text) if is_switch(text) => Vec::new(),
@@ -228,12 +231,12 @@ fn in_urls(text: &str) -> impl Iterator<Item = &str> {
             Some((_, password)) => Some(password),
             None => Some(login).filter(|login| login.len() >= MIN_LENGTH),
         });
-        password.into_iter().chain(in_queries(url).map(move |place| &url[place]))
+        password.into_iter().chain(in_queries(url).map(move |range| &url[range]))
     })
 }
 
-/// Whether a file's text has a secret's shape, or gives a value to a secret's name. A value that
-/// is only Jinja names a secret that lies elsewhere.
+/// Whether a file's text contains a secret's shape, or gives a value to a secret's name. A value
+/// that is only Jinja merely refers to a secret.
 pub fn may_hold_a_secret(text: &str) -> bool {
     // This errs on the side of leaving a file out of a saved plan, which only costs convenience.
     let sets_one = text.match_indices(['=', ':']).any(|(at, _)| {
@@ -244,7 +247,7 @@ pub fn may_hold_a_secret(text: &str) -> bool {
     });
     sets_one
         || text.contains("$ANSIBLE_VAULT")
-        || places(text).into_iter().any(|place| !text[place].contains("{{"))
+        || secret_ranges(text).into_iter().any(|range| !text[range].contains("{{"))
 }
 
 #[cfg(test)]

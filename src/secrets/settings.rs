@@ -1,5 +1,5 @@
-//! Finds the values that a text gives to secrets' names, in the usual formats of settings and
-//! command lines. It makes one pass, and knows no format fully.
+//! Finds the values that a text assigns to secrets' names, in common configuration formats and
+//! command lines. It makes one pass, and does not fully parse any format.
 
 use std::ops::Range;
 
@@ -7,18 +7,18 @@ use super::names::{NameKind, ends_as_a_secret, is_compound_secret};
 use super::{HIDDEN, is_switch};
 use crate::limits::NAME_BYTES;
 
-/// Any such value is masked. Only a likely one makes its file private, since that can keep a
-/// service from its settings.
+/// How likely a value is to be a secret. Every such value is masked, but only a likely one makes
+/// its file private, since that can stop a service from reading its configuration.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Likelihood {
     /// It may be a comment, a sentence, or a setting about secrets.
     Possible,
-    /// It is one in a file of settings. In a program it may be an expression.
+    /// It is a secret in a configuration file, but in a program it may be an expression.
     InSettings,
     Anywhere,
 }
 
-/// Where such values are, in order.
+/// Returns the ranges of such values, in order.
 pub(super) fn secret_values(text: &str) -> Vec<(Range<usize>, Likelihood)> {
     let mut scan = Scan { text, found: Vec::new(), done: 0, block: None, in_section: false };
     let mut start = 0;
@@ -32,10 +32,10 @@ pub(super) fn secret_values(text: &str) -> Vec<(Range<usize>, Likelihood)> {
 struct Scan<'a> {
     text: &'a str,
     found: Vec<(Range<usize>, Likelihood)>,
-    /// The end of the last value, which may lie in a later line.
+    /// The end of the last value, which may be on a later line.
     done: usize,
     block: Option<Block>,
-    /// The last heading, such as `[db_passwords]`, has a secret's name.
+    /// Whether the last section header, such as `[db_passwords]`, has a secret's name.
     in_section: bool,
 }
 
@@ -43,14 +43,14 @@ struct Scan<'a> {
 #[derive(Clone, Copy)]
 struct Block {
     indent: usize,
-    /// They follow `|` or `>`, so they hold no keys.
+    /// Whether the lines follow `|` or `>`, and so contain no keys.
     is_text: bool,
     likelihood: Likelihood,
 }
 
-/// What stands between a name and its value.
+/// The syntax between a name and its value.
 #[derive(Clone, Copy, PartialEq)]
-enum Link {
+enum Separator {
     /// `NAME=value`, after which more settings may follow in the line.
     Tight,
     /// `name = value` or `name: value`.
@@ -78,7 +78,7 @@ impl Scan<'_> {
         if body.is_empty() || line.end <= self.done {
             return;
         }
-        // A YAML list may be indented no deeper than its key.
+        // A YAML list may have the same indentation as its key.
         self.block = self.block.filter(|block| {
             indent > block.indent || indent == block.indent && body.starts_with("- ")
         });
@@ -103,18 +103,19 @@ impl Scan<'_> {
         }
     }
 
-    fn setting(&mut self, place: Range<usize>, opens_line: bool, indent: usize, line_end: usize) {
-        let (before, name) = (&self.text[..place.start], &self.text[place.clone()]);
-        let Some((link, value)) = link(before, name, &self.text[place.end..line_end]) else {
+    fn setting(&mut self, range: Range<usize>, opens_line: bool, indent: usize, line_end: usize) {
+        let (before, name) = (&self.text[..range.start], &self.text[range.clone()]);
+        let Some((separator, value)) = separator(before, name, &self.text[range.end..line_end])
+        else {
             return;
         };
-        if name.len() > NAME_BYTES || link == Link::Blank && !opens_line {
+        if name.len() > NAME_BYTES || separator == Separator::Blank && !opens_line {
             return;
         }
         let inherits = self.block.is_some() || self.in_section && opens_line;
-        let is_secret = match (link, NameKind::of(name)) {
-            // Two words make a setting as in `auth_pass abc`, but also a sentence.
-            (Link::Blank, _) => {
+        let is_secret = match (separator, NameKind::of(name)) {
+            // Two words can be a setting, as in `auth_pass abc`, but they can also be a sentence.
+            (Separator::Blank, _) => {
                 (name == "password" || is_compound_secret(name))
                     && !value.contains("://")
                     && !value.ends_with(';')
@@ -131,17 +132,19 @@ impl Scan<'_> {
             return;
         }
         let start = line_end - value.len();
-        let likelihood = self.likelihood(place, link, value);
+        let likelihood = self.likelihood(range, separator, value);
         let is_text = value.starts_with(['|', '>']) && value.len() <= 3;
-        if link == Link::Spaced && (value.is_empty() || is_text || value.starts_with("!vault")) {
+        if separator == Separator::Spaced
+            && (value.is_empty() || is_text || value.starts_with("!vault"))
+        {
             if opens_line && self.block.is_none() && !value.starts_with('!') {
                 self.block = Some(Block { indent, is_text, likelihood });
             }
             return;
         }
         let rest = &self.text[start..];
-        let length = match link {
-            Link::Element => value.find('<').unwrap_or(0),
+        let length = match separator {
+            Separator::Element => value.find('<').unwrap_or(0),
             _ if value.strip_prefix(HIDDEN).is_some_and(|it| it.starts_with([',', ']', '}'])) => {
                 HIDDEN.len()
             }
@@ -151,13 +154,15 @@ impl Scan<'_> {
                 rest[3..].find(&rest[..3]).map_or(rest.len(), |end| end + 6)
             }
             // `passwd` also starts that program's messages, and a line of nsswitch.conf.
-            Link::Spaced if opens_line && name != "passwd" => quoted(value).unwrap_or(value.len()),
+            Separator::Spaced if opens_line && name != "passwd" => {
+                quoted(value).unwrap_or(value.len())
+            }
             _ if before.ends_with(['?', '&']) => {
                 let ends = |letter: char| letter.is_whitespace() || "&\"'".contains(letter);
                 value.find(ends).unwrap_or(value.len())
             }
             // In a shell these start another command, which a reviewer must see.
-            Link::Flag => quoted(value).unwrap_or_else(|| {
+            Separator::Flag => quoted(value).unwrap_or_else(|| {
                 let ends =
                     [";", "&&", "|"].into_iter().filter_map(|it| value[..word(value)].find(it));
                 ends.min().unwrap_or_else(|| word(value))
@@ -168,7 +173,7 @@ impl Scan<'_> {
     }
 
     /// `value` is the rest of the line.
-    fn likelihood(&self, name: Range<usize>, link: Link, value: &str) -> Likelihood {
+    fn likelihood(&self, name: Range<usize>, separator: Separator, value: &str) -> Likelihood {
         const MAX_LEAD: usize = 200;
         let lead =
             self.text[..name.start].chars().rev().take(MAX_LEAD).take_while(|it| *it != '\n');
@@ -179,7 +184,8 @@ impl Scan<'_> {
         let is_sentence = match literal {
             Some(text) => text.contains(' ') && text.to_lowercase().contains("password"),
             None => {
-                link == Link::Spaced && value.split(' ').take_while(|it| *it != "#").count() > 2
+                separator == Separator::Spaced
+                    && value.split(' ').take_while(|it| *it != "#").count() > 2
             }
         };
         if NameKind::of(name) != NameKind::Secret {
@@ -190,7 +196,7 @@ impl Scan<'_> {
         {
             return Likelihood::Possible;
         }
-        let is_assignment = link == Link::Tight && name == name.to_uppercase();
+        let is_assignment = separator == Separator::Tight && name == name.to_uppercase();
         let is_literal =
             (literal.is_some() || is_assignment) && !shown.contains(['$', '`', '(', '{']);
         match is_literal && (lower.contains("pass") || lower.contains("secret") || is_assignment) {
@@ -199,16 +205,17 @@ impl Scan<'_> {
         }
     }
 
-    fn keep(&mut self, place: Range<usize>, likelihood: Likelihood) {
-        const NO_VALUES: &str = "null none ~ [] {} files compat sss systemd ldap nis winbind";
-        self.done = place.end;
-        let value = self.text[place.clone()].trim_matches(['"', '\'', ',', ';', '}']);
-        let whole = &self.text[place.clone()];
-        // Jinja only names a secret that lies elsewhere.
+    fn keep(&mut self, range: Range<usize>, likelihood: Likelihood) {
+        const NOT_SECRETS: &str = "null none ~ [] {} files compat sss systemd ldap nis winbind";
+        self.done = range.end;
+        let value = self.text[range.clone()].trim_matches(['"', '\'', ',', ';', '}']);
+        let whole = &self.text[range.clone()];
+        // Jinja only refers to a secret.
         let is_jinja = value.starts_with("{{") && whole.trim_end_matches(QUOTES).ends_with("}}");
-        let is_none = NO_VALUES.split(' ').any(|it| it.eq_ignore_ascii_case(value) || it == whole);
+        let is_none =
+            NOT_SECRETS.split(' ').any(|it| it.eq_ignore_ascii_case(value) || it == whole);
         if !is_switch(value) && !is_none && !is_jinja && value != HIDDEN {
-            self.found.push((place, likelihood));
+            self.found.push((range, likelihood));
         }
     }
 }
@@ -223,7 +230,8 @@ fn is_a_path(value: &str) -> bool {
         && (rest.is_empty() || rest.starts_with([',', ' ', '\t', '"', '\'']))
 }
 
-/// As in corosync's `token: 3000`. A password may well be a short number.
+/// Recognises a number such as corosync's `token: 3000`. Only tokens count, since a password may
+/// well be a short number.
 fn is_a_count(name: &str, value: &str) -> bool {
     let number = value[..word(value)].trim_end_matches(',');
     name.to_lowercase().contains("token")
@@ -236,10 +244,10 @@ fn has_key(line: &str) -> bool {
     rest == ":" || rest.starts_with(": ")
 }
 
-/// The link that follows a name, and the rest of the line after it.
-fn link<'a>(before: &str, name: &str, after: &'a str) -> Option<(Link, &'a str)> {
+/// Returns the separator that follows a name, and the rest of the line after it.
+fn separator<'a>(before: &str, name: &str, after: &'a str) -> Option<(Separator, &'a str)> {
     if let Some(value) = after.strip_prefix('>') {
-        return before.ends_with('<').then_some((Link::Element, value));
+        return before.ends_with('<').then_some((Separator::Element, value));
     }
     // JSON inside a JSON string has a backslash before each quote.
     let unquoted = after.strip_prefix("\\\"").or(after.strip_prefix(QUOTES)).unwrap_or(after);
@@ -249,30 +257,32 @@ fn link<'a>(before: &str, name: &str, after: &'a str) -> Option<(Link, &'a str)>
         let value = rest.trim_start_matches(BLANKS);
         return match is_spaced {
             _ if rest.starts_with('=') => None,
-            true => Some((Link::Spaced, value)),
-            // In `A= B=1` the first is empty.
+            true => Some((Separator::Spaced, value)),
+            // In `A= B=1`, the value of `A` is empty.
             false if value.len() < rest.len() && value[..word(value)].contains('=') => None,
-            false => Some((Link::Tight, value)),
+            false => Some((Separator::Tight, value)),
         };
     }
     if let Some(rest) = mark.strip_prefix(':') {
         // A path before a colon starts a message, as in `/etc/passwd: no such file`.
         let is_key = is_quoted || !before.ends_with('/');
         let is_set_off = is_quoted || rest.is_empty() || rest.starts_with([' ', '\t', '"', '\'']);
-        return (is_key && is_set_off).then(|| (Link::Spaced, rest.trim_start_matches(BLANKS)));
+        return (is_key && is_set_off)
+            .then(|| (Separator::Spaced, rest.trim_start_matches(BLANKS)));
     }
     let value = if is_quoted { mark.trim_start_matches([',', ' ']) } else { mark };
     if value.len() == unquoted.len() || value.trim_start_matches(QUOTES).starts_with('-') {
         return None;
     }
-    Some((if name.starts_with('-') { Link::Flag } else { Link::Blank }, value))
+    Some((if name.starts_with('-') { Separator::Flag } else { Separator::Blank }, value))
 }
 
 fn word(text: &str) -> usize {
     text.find(char::is_whitespace).unwrap_or(text.len())
 }
 
-/// The length of the string in quotes with which the line starts, or all if it is never closed.
+/// Returns the length of the quoted string at the start of the line, or of the whole line if the
+/// string is never closed.
 fn quoted(line: &str) -> Option<usize> {
     let quote = line.chars().next().filter(|it| QUOTES.contains(it))?;
     let mut letters = line.char_indices().skip(1).peekable();
@@ -290,8 +300,8 @@ fn quoted(line: &str) -> Option<usize> {
     Some(line.len())
 }
 
-/// The length of the list or map with which the text starts, and of what is joined to its end. If
-/// it is never closed, that is all of the text.
+/// Returns the length of the list or map at the start of the text, including any word that is
+/// joined to its end. If it is never closed, this is the length of the whole text.
 fn bracketed(text: &str) -> usize {
     let (mut depth, mut at) = (0usize, 0);
     while let Some(letter) = text[at..].chars().next() {

@@ -1,12 +1,12 @@
-//! Mistakes in the operator's input.
+//! Errors in the user's input.
 
 use super::Span;
 use crate::limits::{NAME_BYTES, REPORTED_ERRORS};
 
-/// What is shown in place of a secret.
+/// The text that is shown instead of a secret.
 pub const HIDDEN: &str = "(secret)";
 
-/// One mistake: what is wrong, where, and what to do about it.
+/// An error that says what is wrong, where it is, and what to do about it.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct InputError {
@@ -30,7 +30,7 @@ impl InputError {
         self.concealed()
     }
 
-    /// Takes out what the message and the hint quote of a place in a vaulted file.
+    /// Hides any text that the message or the hint quotes from a secret file.
     fn concealed(mut self) -> Self {
         let Some(span) = self.span.as_ref().filter(|span| span.source().is_secret()) else {
             return self;
@@ -46,12 +46,12 @@ impl InputError {
         self
     }
 
-    /// Whether the hint names what was probably meant.
+    /// Whether the hint suggests a similar name.
     pub fn is_near_miss(&self) -> bool {
         self.hint.as_ref().is_some_and(|hint| hint.starts_with("did you mean"))
     }
 
-    /// Hints at the choice closest to a name that matched none, or else lists the choices.
+    /// Suggests the choice that is closest to an unknown name, or else lists the choices.
     pub fn suggest<'a>(self, given: &str, choices: impl IntoIterator<Item = &'a str>) -> Self {
         const MAX_LISTED: usize = 30;
         let choices: Vec<&str> = choices.into_iter().collect();
@@ -67,7 +67,7 @@ pub fn did_you_mean<'a>(
     given: &str,
     choices: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
-    // A distance takes the product of two lengths.
+    // Computing an edit distance takes time proportional to the product of the two lengths.
     if given.len() > NAME_BYTES {
         return None;
     }
@@ -81,20 +81,20 @@ pub fn did_you_mean<'a>(
         .map(|(_, choice)| choice)
 }
 
-/// Every mistake that one pass found, so that the operator can mend them together.
+/// All the errors that one pass found, so that the user can fix them together.
 #[derive(Debug, Clone, Default)]
 pub struct InputErrors(Vec<InputError>);
 
 impl InputErrors {
-    /// Many hosts trip over the same line; it is reported once.
+    /// Adds an error unless it is a duplicate, since many hosts can fail on the same line.
     pub fn push(&mut self, error: InputError) {
         let repeated = |known: &InputError| match (&known.span, &error.span) {
             (None, _) => known.message == error.message,
-            // A template is read anew for each call.
-            (Some(place), Some(other)) if known.message == error.message => {
-                place.range() == other.range() && place.source().name() == other.source().name()
+            // A template is read again for each call, so its spans are compared by name and range.
+            (Some(span), Some(other)) if known.message == error.message => {
+                span.range() == other.range() && span.source().name() == other.source().name()
             }
-            (place, other) => place == other,
+            (span, other) => span == other,
         };
         if !self.is_full() && !self.0.iter().any(repeated) {
             self.0.push(error);
@@ -105,7 +105,7 @@ impl InputErrors {
         self.0.len() >= REPORTED_ERRORS
     }
 
-    /// Keeps the error, if any, and lets the caller go on to find more.
+    /// Records the error, if any, so that the caller can go on to find more.
     pub fn keep<T>(&mut self, result: Result<T, InputError>) -> Option<T> {
         result.map_err(|error| self.push(error)).ok()
     }

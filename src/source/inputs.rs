@@ -1,7 +1,8 @@
-//! The controller's disk and environment, as a run's inputs see it.
+//! The controller's disk and environment, as a run sees them.
 //!
-//! Every loader reads through here, so that a saved plan can carry all that its run has read, and
-//! a later run can read the same on another machine. The disk is global, and so is this view of it.
+//! Every loader reads through this module, so that a saved plan can include everything that its run
+//! read, and a later run can read the same data on another machine. The disk is global, so this
+//! view of it is global too.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,30 +31,31 @@ thread_local! {
 /// What was read, by absolute path.
 #[derive(Debug, Clone, Default)]
 pub struct Snapshot {
-    /// What relative paths start from.
+    /// The folder that relative paths start from.
     pub folder: PathBuf,
     pub files: BTreeMap<PathBuf, Arc<[u8]>>,
-    /// `st_mode`, or `None` for a path that was not there.
+    /// Each path's `st_mode`, or `None` if the path did not exist.
     pub modes: BTreeMap<PathBuf, Option<u32>>,
     pub listings: BTreeMap<PathBuf, Vec<PathBuf>>,
-    /// The SHA-256 of each file that is too large to hold, or that a task only may read.
+    /// The SHA-256 of each file that is too large to hold in memory, or that a task only might
+    /// read.
     pub digests: BTreeMap<PathBuf, (String, Need)>,
     /// The environment variables, with `None` for one that was not set.
     pub variables: BTreeMap<String, Option<String>>,
     pub limit: Limit,
-    /// What the limit has kept from being read since `take_refused` was called.
+    /// The inputs that the limit has refused since `take_refused` was last called.
     pub refused: BTreeSet<Input>,
-    /// What the operator has allowed in spite of the limit.
+    /// The inputs that the user has allowed in spite of the limit.
     pub admitted: BTreeSet<Input>,
-    /// Whether `personal` is running.
+    /// Whether `unrecorded` is running.
     pub is_unrecorded: bool,
 }
 
-/// Whether an apply needs a file of which its plan has only the digest.
+/// Whether an apply needs a file for which its plan has only the digest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Need {
-    /// It merely fits a name of which a part is unknown.
+    /// The file only matches a name that is partly unknown.
     IfRead,
     Always,
 }
@@ -63,7 +65,7 @@ pub enum Need {
 pub enum Limit {
     #[default]
     Anything,
-    /// A saved plan of version 1 has no record of these.
+    /// A saved plan of version 1 does not record these.
     LargeFilesAndVariables,
     Nothing,
 }
@@ -84,7 +86,7 @@ impl std::fmt::Display for Input {
 }
 
 impl Snapshot {
-    /// Notes a refusal too, since a caller may take any error for an absent file.
+    /// Also records a refusal, since a caller may mistake any error for a missing file.
     fn allow(&mut self, input: Input, is_within_limit: bool) -> io::Result<()> {
         let covers = |admitted: &Input| match (admitted, &input) {
             (Input::Path(folder), Input::Path(path)) => path.starts_with(folder),
@@ -109,12 +111,12 @@ pub enum PathKind {
     Other,
 }
 
-/// From now on, what `snapshot` holds is read from it, and what is read from the disk joins it.
+/// From now on, serves reads from `snapshot`, and adds to it whatever is read from the disk.
 pub fn use_snapshot(snapshot: Snapshot) {
     *VIEW.lock().unwrap_or_else(PoisonError::into_inner) = Some(snapshot);
 }
 
-/// Starts to record what is read, unless that has begun already.
+/// Starts recording what is read, unless recording has already started.
 pub fn record() -> Result<(), InputError> {
     let folder = std::env::current_dir()
         .map_err(|error| InputError::new(format!("cannot find the current folder: {error}")))?;
@@ -144,7 +146,7 @@ pub fn absolute(path: &Path) -> io::Result<PathBuf> {
     std::path::absolute(path)
 }
 
-/// Absolute, and with no `.` or `..`. Links are not followed, as in Ansible.
+/// Returns an absolute path without `.` or `..`. As in Ansible, links are not followed.
 pub fn full_path(path: &Path) -> PathBuf {
     let absolute = absolute(&Path::new(".").join(path)).unwrap_or_else(|_| path.to_owned());
     without_dots(&absolute)
@@ -161,15 +163,15 @@ fn without_dots(absolute: &Path) -> PathBuf {
     full
 }
 
-/// A path that a search has made absolute, as the user would write it: from the current folder if
-/// it lies below that.
+/// Shortens an absolute path to how the user would write it, which is relative to the current
+/// folder if it is below that.
 pub fn short(path: &Path) -> &Path {
     let below = absolute(Path::new(".")).ok().and_then(|here| path.strip_prefix(here).ok());
     below.filter(|below| !below.as_os_str().is_empty()).unwrap_or(path)
 }
 
-/// Where a path of the snapshot lies on this disk: below the current folder if it is there, as in
-/// another checkout, or else where it was.
+/// Returns where a path in the snapshot is on this disk. That is below the current folder if it
+/// exists there, as in another checkout, or else its original location.
 pub fn on_disk(path: &Path) -> PathBuf {
     let Some(folder) = with_view(|view| view.folder.clone()) else { return path.to_owned() };
     let here = path.strip_prefix(&folder).unwrap_or(path);
@@ -181,10 +183,10 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let is_recorded = |view: &Snapshot, key: &Path, bytes: &Arc<[u8]>| {
         view.digests.get(key).is_some_and(|(digest, _)| *digest == sha256(bytes))
     };
-    Ok(kept(path, |view| &mut view.files, from_disk, is_recorded)?.to_vec())
+    Ok(cached(path, |view| &mut view.files, from_disk, is_recorded)?.to_vec())
 }
 
-/// Whether a file is to be streamed, and not held in memory.
+/// Whether a file should be streamed instead of held in memory.
 pub fn is_large(path: &Path) -> bool {
     const HELD_BYTES: u64 = 1 << 20;
     let is_held = |key| with_view(|view| view.files.contains_key(&key)) == Some(true);
@@ -204,8 +206,8 @@ pub fn read_large(path: &Path) -> io::Result<LargeFile> {
     with_view(note).unwrap_or(Ok(())).map(|()| file)
 }
 
-/// For a file that a task may come to read. Nothing tells yet whether it holds a secret, so a saved
-/// plan gets only its digest.
+/// Records a file that a task might read. It is not yet known whether the file contains a secret,
+/// so a saved plan gets only its digest.
 pub fn record_digest(path: &Path, need: Need) -> io::Result<()> {
     let key = absolute(path)?;
     note_watched(&key);
@@ -226,12 +228,12 @@ pub fn record_digest(path: &Path, need: Need) -> io::Result<()> {
     with_view(note).unwrap_or(Ok(()))
 }
 
-/// The SHA-256 of what is on the disk now.
+/// Returns the SHA-256 of what is on the disk now.
 pub fn digest_of(path: &Path) -> io::Result<String> {
     sha256_of(open(&on_disk(path))?)
 }
 
-/// The value of an environment variable.
+/// Reads and records an environment variable.
 pub fn variable(name: &str) -> io::Result<Option<String>> {
     let value = std::env::var(name).ok();
     let note = |view: &mut Snapshot| {
@@ -245,8 +247,8 @@ pub fn variable(name: &str) -> io::Result<Option<String>> {
     with_view(note).unwrap_or(Ok(())).map(|()| value)
 }
 
-/// Does work whose inputs are no part of a plan. Whoever applies one has their own `ansible.cfg`,
-/// and logs in with their own user, key and password.
+/// Runs `work` without recording its inputs in the plan. Whoever applies a plan has their own
+/// `ansible.cfg`, and logs in with their own user, key and password.
 pub fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
     let was = with_view(|view| std::mem::replace(&mut view.is_unrecorded, true));
     let result = work();
@@ -254,12 +256,13 @@ pub fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// What is on the disk now, for a file that is about to be replaced.
+/// Reads what is on the disk now, for a file that is about to be replaced.
 pub fn read_uncached(path: &Path) -> io::Result<String> {
     String::from_utf8(read_to_limit(open(path)?)?).map_err(io::Error::other)
 }
 
-/// Past any snapshot. Opening a named pipe in the usual way waits for a writer for ever.
+/// Opens a file without using the snapshot. It does not block on opening, since a named pipe would
+/// wait for a writer for ever.
 pub fn open(path: &Path) -> io::Result<impl Read + use<>> {
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
     let mut file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
@@ -286,49 +289,54 @@ pub fn read_to_limit(input: impl Read) -> io::Result<Vec<u8>> {
     read_at_most(input, FILE_BYTES)
 }
 
-pub fn read_at_most(input: impl Read, most: u64) -> io::Result<Vec<u8>> {
+pub fn read_at_most(input: impl Read, max_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    input.take(most + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > most { Err(too_large(most)) } else { Ok(bytes) }
+    input.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes { Err(too_large(max_bytes)) } else { Ok(bytes) }
 }
 
-pub fn too_large(most: u64) -> io::Error {
-    let why = format!("it is larger than the limit of {}", limits::size(most));
+pub fn too_large(max_bytes: u64) -> io::Error {
+    let why = format!("it is larger than the limit of {}", limits::size(max_bytes));
     io::Error::new(io::ErrorKind::FileTooLarge, why)
 }
 
-/// With a next step, where a limit is the cause.
+/// Creates the error for a file that cannot be read, with a hint if the cause is known.
 pub fn unreadable(what: impl std::fmt::Display, error: &io::Error) -> InputError {
     let refusal = InputError::new(format!("cannot read {what}: {error}"));
     match error.kind() {
         io::ErrorKind::FileTooLarge => refusal.hint("check that it is the right file, or split it"),
-        io::ErrorKind::TimedOut => refusal.hint("start the pipe's writer first, or give a file"),
+        io::ErrorKind::TimedOut => {
+            refusal.hint("start the program that writes to the pipe first, or pass a regular file")
+        }
         io::ErrorKind::NotFound => {
             refusal.hint("check the path's spelling, and the current folder")
         }
-        io::ErrorKind::PermissionDenied => refusal.hint("run as a user who may read it"),
+        io::ErrorKind::PermissionDenied => {
+            refusal.hint("run enlist as a user who has permission to read it")
+        }
         io::ErrorKind::IsADirectory => refusal.hint("name a file in that folder"),
         _ => refusal,
     }
 }
 
-/// For a file that the operator has named. The error's own text may name a temporary file instead.
+/// Creates the error for a file that the user named. The I/O error's own text is not used, since it
+/// may name a temporary file.
 pub fn unwritable(path: &Path, error: &io::Error) -> InputError {
     let (cause, hint) = match error.kind() {
-        io::ErrorKind::NotFound => ("its folder does not exist".into(), "make the folder first"),
-        kind => (kind.to_string(), "choose another place"),
+        io::ErrorKind::NotFound => ("its folder does not exist".into(), "create the folder first"),
+        kind => (kind.to_string(), "choose another path"),
     };
     InputError::new(format!("cannot write {}: {cause}", path.display())).hint(hint)
 }
 
-/// The type and permissions of what a path leads to.
+/// Returns the type and permissions of a path, following links.
 pub fn mode(path: &Path) -> Option<u32> {
     let from_disk = || Ok(on_disk(path).metadata().ok().map(|metadata| metadata.mode()));
-    // A search passes over absent paths and through folders, and neither gives a task any content.
+    // A search passes through folders and missing paths, and neither gives a task any content.
     let is_harmless = |_: &Snapshot, _: &Path, mode: &Option<u32>| {
         mode.is_none_or(|mode| FileType::from_raw_mode(mode as _) == FileType::Directory)
     };
-    kept(path, |view| &mut view.modes, from_disk, is_harmless).ok()?
+    cached(path, |view| &mut view.modes, from_disk, is_harmless).ok()?
 }
 
 pub fn kind(path: &Path) -> Option<PathKind> {
@@ -340,7 +348,7 @@ pub fn kind(path: &Path) -> Option<PathKind> {
     })
 }
 
-/// The paths in a folder, sorted.
+/// Returns the paths in a folder, sorted.
 pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let from_disk = || {
         let entries =
@@ -349,11 +357,12 @@ pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
         names.sort_unstable();
         Ok(names)
     };
-    let names = kept(folder, |view| &mut view.listings, from_disk, |_, _, _| false)?;
+    let names = cached(folder, |view| &mut view.listings, from_disk, |_, _, _| false)?;
     Ok(names.into_iter().map(|name| folder.join(name)).collect())
 }
 
-/// Counts what one walk over folders has listed. Through links, a few folders have endless paths.
+/// Counts the entries that one walk over folders has listed. With links, even a few folders can
+/// have endless paths.
 #[derive(Default)]
 pub struct Walk {
     listed: usize,
@@ -366,7 +375,8 @@ impl Walk {
             return Ok(());
         }
         let (folder, limit) = (folder.display(), limits::count(FOLDER_ENTRIES));
-        let error = format!("at {folder}, this is past the limit of {limit} files and folders");
+        let error =
+            format!("at {folder}, the search exceeds the limit of {limit} files and folders");
         Err(InputError::new(error).hint("name a smaller folder, and look for links to folders"))
     }
 
@@ -375,11 +385,11 @@ impl Walk {
             return Ok(());
         }
         let message = format!("{} is more than {FOLDER_NESTING} folders deep", folder.display());
-        Err(InputError::new(message).hint("look for a link that leads back up"))
+        Err(InputError::new(message).hint("look for a symbolic link to a parent folder"))
     }
 }
 
-/// Does some work, and tells which paths it asked for.
+/// Runs `work`, and also returns the paths that it requested.
 pub fn watch<T>(work: impl FnOnce() -> T) -> (T, Vec<PathBuf>) {
     WATCHED.take();
     (work(), WATCHED.take())
@@ -407,8 +417,9 @@ fn with_view<T>(look: impl FnOnce(&mut Snapshot) -> T) -> Option<T> {
     VIEW.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(look)
 }
 
-/// `is_allowed` says whether a snapshot with a limit takes what is not in its table.
-fn kept<T: Clone>(
+/// Reads through one of the snapshot's tables. `is_allowed` says whether a snapshot with a limit
+/// accepts a value that is not in the table.
+fn cached<T: Clone>(
     path: &Path,
     table: impl Fn(&mut Snapshot) -> &mut BTreeMap<PathBuf, T>,
     from_disk: impl FnOnce() -> io::Result<T>,

@@ -1,5 +1,5 @@
-//! A file on the controller that is too large to hold in memory, and so is read again each time
-//! that it is sent. It must still be the file whose digest was taken.
+//! A file on the controller that is too large to hold in memory, and so is read again each time it
+//! is sent. It must not change after its digest is computed.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
@@ -18,8 +18,8 @@ pub struct LargeFile {
     stamp: Stamp,
 }
 
-/// Every write moves the change time, and no program can set that back. Comparing it spares a
-/// second pass over the content for each host.
+/// Every write updates the change time, and no program can set it back. Comparing it avoids hashing
+/// the content again for each host.
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Stamp {
     inode: u64,
@@ -57,7 +57,8 @@ impl LargeFile {
         self.stamp.check(&file).map(|()| file)
     }
 
-    /// The stream ends early if the file changes meanwhile. The host then refuses it for its size.
+    /// The stream ends early if the file changes while it is read. The host then refuses the file
+    /// because its size is wrong.
     pub fn stream(&self) -> io::Result<impl AsyncRead + Unpin + use<>> {
         let file = self.open()?;
         let stream = Stream { reader: file.try_clone()?.into(), file, stamp: self.stamp };

@@ -1,4 +1,4 @@
-//! Input files, places in them, and the errors that point at those places.
+//! Input files, locations in them, and the errors that point at those locations.
 
 mod error;
 #[cfg(test)]

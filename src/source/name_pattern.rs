@@ -1,4 +1,4 @@
-//! A shell's pattern for the name of one file.
+//! A shell glob that matches one file name.
 
 use glob::{MatchOptions, Pattern};
 
@@ -6,7 +6,7 @@ pub struct NamePattern(Pattern);
 
 impl NamePattern {
     pub fn new(pattern: &str) -> Option<Self> {
-        // To the crate `**` means any folders, and only `[!` negates.
+        // In the `glob` crate, `**` matches any folders, and only `[!` negates.
         let mut letters: Vec<char> = pattern.replace("[^", "[!").chars().collect();
         letters.dedup_by(|a, b| (*a, *b) == ('*', '*'));
         let compiled = Pattern::new(&String::from_iter(letters)).ok();

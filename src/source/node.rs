@@ -1,4 +1,4 @@
-//! The document tree that every input format is read into. Each value knows its place.
+//! The document tree that every input format is read into. Each value has its source location.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub enum NodeKind {
     Text(Arc<str>),
     /// Text under `!unsafe`, which is never rendered.
     Verbatim(Arc<str>),
-    /// Text under `!vault`, still encrypted. It is opened where it is used.
+    /// Text under `!vault`, still encrypted. It is decrypted where it is used.
     Vaulted(Arc<str>),
     List(Arc<[Node]>),
     Map(Arc<[Entry]>),
@@ -35,12 +35,12 @@ pub struct Entry {
     pub value: Node,
 }
 
-/// The keys under which JSON and TOML, which have no tags, hold `!vault` and `!unsafe` text.
+/// The keys that mark `!vault` and `!unsafe` text in JSON and TOML, which have no tags.
 pub const VAULTED_KEY: &str = "__ansible_vault";
 pub const VERBATIM_KEY: &str = "__ansible_unsafe";
 
 impl NodeKind {
-    /// A map, or the tagged text that it stands for.
+    /// Returns a map, or the tagged text that it represents.
     pub fn of_entries(entries: Vec<Entry>) -> Self {
         if let [Entry { key, value: Node { kind: Self::Text(text), .. }, .. }] = &entries[..] {
             match key.as_str() {
@@ -74,7 +74,7 @@ impl Node {
         entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value)
     }
 
-    /// A scalar as text. A number keeps its spelling, so `3.10` does not turn into `3.1`.
+    /// Returns a scalar as text. A number keeps its spelling, so `3.10` does not turn into `3.1`.
     pub fn text(&self, what: &str) -> Result<&str, InputError> {
         match &self.kind {
             NodeKind::Text(text) | NodeKind::Verbatim(text) => Ok(text),
@@ -92,7 +92,7 @@ impl Node {
         }
     }
 
-    /// The items of a list, or a lone value as a list of one.
+    /// Returns the items of a list, or any other value as a list of one.
     pub fn one_or_many(&self) -> &[Node] {
         self.list("").unwrap_or(std::slice::from_ref(self))
     }
@@ -119,14 +119,15 @@ impl Node {
         self.span.error(format!("{what} must be {wanted}, but it is {found}"))
     }
 
-    /// YAML reads the mode `0755` as 493 and the ports `22:22` as 1342, which nobody means.
-    pub fn is_number_by_accident(&self) -> bool {
+    /// YAML reads the mode `0755` as 493 and the ports `22:22` as 1342, which is never intended.
+    fn is_number_by_accident(&self) -> bool {
         let spelling = self.span.text();
         matches!(self.kind, NodeKind::Int(_))
             && (matches!(spelling.as_bytes(), [b'0', b'0'..=b'9', ..]) || spelling.contains(':'))
     }
 
-    /// The spelling of a number such as `3.10`, whose last zero shows that it is a version.
+    /// Returns the spelling of a number such as `3.10`, whose trailing zero shows that it is a
+    /// version.
     pub fn as_version(&self) -> Option<&str> {
         let spelling = self.span.text();
         let (NodeKind::Float(1.0..), Some((major, minor))) = (&self.kind, spelling.split_once('.'))
@@ -137,7 +138,7 @@ impl Node {
         (is_plain && minor.ends_with('0') && !minor.starts_with('0')).then_some(spelling)
     }
 
-    /// The plain data, with any Jinja left as it was written.
+    /// Returns the plain data, without rendering any Jinja.
     pub fn to_value(&self) -> Value {
         match &self.kind {
             NodeKind::Null => Value::Null,

@@ -1,8 +1,9 @@
-//! Which of the controller's files and environment variables are secrets.
+//! Decides which of the controller's files and environment variables are secrets.
 //!
 //! A plan is often made from a branch that nobody has reviewed, by a user who can read much more
-//! than that branch. So a playbook may use what is private outside its project, but not show it.
-//! Only the command line and the disk decide what belongs to the project: a branch can set neither.
+//! than that branch. So a playbook may use private files outside its project, but may not show
+//! them. Only the command line and the disk decide what belongs to the project, since a branch can
+//! change neither.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
@@ -16,14 +17,15 @@ use super::inputs;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Privacy {
-    /// Others may read it, or it holds only public keys and certificates.
+    /// Other users may read the file, or it contains only public keys and certificates.
     Public,
-    /// Others may not read it, but it is part of the project and is reviewed with the rest.
+    /// Other users may not read the file, but it is part of the project and is reviewed with the
+    /// rest.
     InProject,
-    /// A private playbook or inventory that the command line names outside the project. A plan is
-    /// about it, so it is shown, but a saved plan does not carry it.
+    /// A private playbook or inventory outside the project that the command line names. It is the
+    /// subject of the plan, so it is shown, but a saved plan does not include it.
     Named,
-    /// It is neither shown nor carried.
+    /// The file is neither shown nor included in a saved plan.
     Secret,
 }
 
@@ -33,7 +35,7 @@ pub enum Privacy {
 pub enum PrivateInput {
     File {
         name: String,
-        /// Where the name leads, if it goes through a link.
+        /// The real path, if the name goes through a symbolic link.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         target: Option<String>,
     },
@@ -46,9 +48,9 @@ struct Record {
     /// The folders of the playbooks that the command line names.
     folders: Vec<PathBuf>,
     named: Vec<PathBuf>,
-    /// By device and inode, so that no other name for one of them gets past.
+    /// Credentials are identified by device and inode, so that every path to one is recognised.
     credentials: BTreeSet<(u64, u64)>,
-    judged: BTreeMap<PathBuf, Privacy>,
+    classified: BTreeMap<PathBuf, Privacy>,
     read: BTreeSet<PrivateInput>,
     values_in_paths: BTreeSet<String>,
 }
@@ -58,36 +60,37 @@ fn record() -> MutexGuard<'static, Record> {
         folders: Vec::new(),
         named: Vec::new(),
         credentials: BTreeSet::new(),
-        judged: BTreeMap::new(),
+        classified: BTreeMap::new(),
         read: BTreeSet::new(),
         values_in_paths: BTreeSet::new(),
     });
     RECORD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A file with which this run logs in or opens a vault. It is a secret wherever it lies.
+/// Records a file that this run uses to log in or to decrypt a vault. It is a secret wherever it
+/// is.
 pub fn add_credential(path: &Path) {
     let below_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
     let path = below_home.map_or_else(|| path.to_owned(), |(below, home)| home.join(below));
     // ssh also takes a public key, to choose among those of the agent.
-    if let Some(file) = path.metadata().ok().filter(|_| !holds_only_public_keys(&path)) {
+    if let Some(file) = path.metadata().ok().filter(|_| !contains_only_public_keys(&path)) {
         let mut record = record();
         if record.credentials.insert((file.dev(), file.ino())) {
-            record.judged.clear();
+            record.classified.clear();
         }
     }
 }
 
-/// A playbook on the command line, whose folder is a project.
+/// Records a playbook from the command line. Its folder counts as a project.
 pub fn add_playbook(path: &Path) {
     let Some(path) = named_elsewhere(path) else { return };
     let mut record = record();
     record.folders.extend(path.parent().map(Path::to_owned));
     record.named.push(path);
-    record.judged.clear();
+    record.classified.clear();
 }
 
-/// An inventory on the command line, with what is read beside it.
+/// Records an inventory from the command line, and the files that are read from beside it.
 pub fn add_inventory(path: &Path) {
     let Some(path) = named_elsewhere(path) else { return };
     let beside = ["group_vars", "host_vars", "templates", "enlist.toml", "enlist.lock", ".enlist"];
@@ -95,11 +98,11 @@ pub fn add_inventory(path: &Path) {
     if !record.named.contains(&path) {
         record.named.extend(beside.map(|name| path.with_file_name(name)));
         record.named.push(path);
-        record.judged.clear();
+        record.classified.clear();
     }
 }
 
-/// A path below the current folder gains nothing by being named: a branch can make it a link.
+/// Naming a path below the current folder grants nothing, because a branch could make it a link.
 fn named_elsewhere(path: &Path) -> Option<PathBuf> {
     let is_here = inputs::full_path(path).starts_with(inputs::full_path(Path::new(".")));
     let path = inputs::on_disk(path);
@@ -108,19 +111,19 @@ fn named_elsewhere(path: &Path) -> Option<PathBuf> {
 }
 
 impl Privacy {
-    /// It works for any path, whether or not a task has read it. An absent file is public.
+    /// Classifies any path, whether or not a task has read it. A missing file is public.
     pub fn of(path: &Path) -> Self {
         let path = inputs::on_disk(path);
         let mut record = record();
-        if let Some(known) = record.judged.get(&path) {
+        if let Some(known) = record.classified.get(&path) {
             return *known;
         }
-        let privacy = record.judge(&path);
-        record.judged.insert(path, privacy);
+        let privacy = record.classify(&path);
+        record.classified.insert(path, privacy);
         privacy
     }
 
-    /// The mode of a file that others may not read.
+    /// Returns the mode of a file that other users may not read.
     pub fn private_mode(path: &Path) -> Option<u32> {
         (Self::of(path) != Self::Public).then(|| inputs::mode(path))?
     }
@@ -144,7 +147,7 @@ pub fn note_file(path: &Path) -> bool {
     true
 }
 
-/// The same for an environment variable that is set. Any may hold a secret, whatever its name,
+/// Like `note_file`, for an environment variable that is set. Any variable may contain a secret,
 /// except those that only describe the login session.
 pub fn note_variable(name: &str) -> bool {
     const PUBLIC: &str = "HOME USER LOGNAME SUDO_USER HOSTNAME PATH PWD SHELL TERM TZ TMPDIR LANG \
@@ -154,7 +157,7 @@ pub fn note_variable(name: &str) -> bool {
     is_secret
 }
 
-/// A path in `ansible.cfg` may have `$NAME` in it, and a message may quote the path that results.
+/// Records the variables in a path from `ansible.cfg`, since a message may quote the expanded path.
 pub fn note_variables_in(path: &str) {
     for piece in path.split('$').skip(1) {
         let mut words =
@@ -175,7 +178,7 @@ pub fn inputs_read() -> Vec<PrivateInput> {
 }
 
 impl Record {
-    fn judge(&self, path: &Path) -> Privacy {
+    fn classify(&self, path: &Path) -> Privacy {
         let Ok(file) = path.metadata() else { return Privacy::Public };
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         // A checkout in CI keeps the job's token in `.git/config`.
@@ -186,15 +189,16 @@ impl Record {
             return Privacy::Secret;
         }
         let project = self.project_of(&real);
-        // The folders above a project or a role say only where it was checked out.
+        // The permissions of the folders above a project or a role depend only on where it was
+        // checked out.
         let is_inside =
-            |folder: &&Path| Some(*folder) != project.as_deref() && !holds_tasks(folder);
+            |folder: &&Path| Some(*folder) != project.as_deref() && !contains_tasks(folder);
         let is_closed = |folder: &Path| folder.metadata().is_ok_and(|it| it.mode() & 0o001 == 0);
         let is_private = file.mode() & 0o004 == 0
             || real.ancestors().skip(1).take_while(is_inside).any(is_closed)
-            // A process's own command line is readable there, and has the values of `-e`.
+            // A process's command line is readable there, and contains the values of `-e`.
             || is_of_a_process(&real);
-        if !is_private || holds_only_public_keys(&real) {
+        if !is_private || contains_only_public_keys(&real) {
             Privacy::Public
         } else if project.is_some() {
             Privacy::InProject
@@ -205,14 +209,16 @@ impl Record {
         }
     }
 
-    /// The current folder or a playbook's, or else the repository around one of them.
+    /// Returns the project that contains a file, which is the current folder, a playbook's folder,
+    /// or the repository around one of them.
     fn project_of(&self, file: &Path) -> Option<PathBuf> {
         let here = [inputs::full_path(Path::new(".")), PathBuf::from(".")];
         let starts = here.iter().chain(&self.folders).filter_map(|it| it.canonicalize().ok());
         let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
         let is_top = |it: &&Path| [".git", "enlist.toml"].iter().any(|name| it.join(name).exists());
         let with_top = |start: PathBuf| {
-            // Many keep their dotfiles in git, which does not make all of their home one project.
+            // Many users keep their dotfiles in git, which does not make their whole home folder a
+            // project.
             let top = start.ancestors().find(is_top).filter(|top| Some(*top) != home.as_deref());
             [Some(start.clone()), top.map(Path::to_owned)]
         };
@@ -220,7 +226,8 @@ impl Record {
     }
 }
 
-/// Running enlist in `/`, in `/tmp` or at home does not make all that is there a project.
+/// Running enlist in `/`, `/tmp` or the home folder does not make everything there part of a
+/// project.
 fn covers(folder: &Path, file: &Path, home: Option<&Path>) -> bool {
     let Ok(below) = file.strip_prefix(folder) else { return false };
     let is_shared =
@@ -232,7 +239,7 @@ fn covers(folder: &Path, file: &Path, home: Option<&Path>) -> bool {
     !is_shared && !is_personal
 }
 
-fn holds_tasks(folder: &Path) -> bool {
+fn contains_tasks(folder: &Path) -> bool {
     ["tasks/main.yml", "tasks/main.yaml", "template.yml"].iter().any(|it| folder.join(it).is_file())
 }
 
@@ -241,7 +248,8 @@ fn is_of_a_process(real: &Path) -> bool {
     below.is_some_and(|below| below.starts_with(|first: char| first.is_ascii_digit()))
 }
 
-/// ssh may find its key through its own configuration, which enlist does not read.
+/// ssh may find its key through its own configuration, which enlist does not read, so keys are also
+/// recognised by their content.
 fn is_a_private_key(path: &Path) -> bool {
     let mut start = Vec::new();
     let read = inputs::open(path).and_then(|file| file.take(48).read_to_end(&mut start));
@@ -249,8 +257,8 @@ fn is_a_private_key(path: &Path) -> bool {
     read.is_ok() && start.starts_with("-----BEGIN ") && start.contains("PRIVATE KEY")
 }
 
-/// The content decides, since a name that ends in `.pub` can be given to anything.
-fn holds_only_public_keys(path: &Path) -> bool {
+/// The content decides, since any file can have a name that ends in `.pub`.
+fn contains_only_public_keys(path: &Path) -> bool {
     const MAX_BYTES: u64 = 1 << 20;
     const KINDS: [&str; 3] = ["ssh-", "ecdsa-sha2-", "sk-"];
     const BLOCKS: [&str; 4] =

@@ -1,4 +1,4 @@
-//! Runs a program of the operator's that prints an input, and stops it at a limit.
+//! Runs one of the user's programs that prints an input, and stops it if it exceeds a limit.
 
 use std::fs::File;
 use std::io;
@@ -10,27 +10,27 @@ use super::inputs;
 use crate::limits;
 
 pub struct Bounds<'a> {
-    /// For each stream.
+    /// The limit for each of the two output streams.
     pub bytes: u64,
     pub time: Option<Duration>,
-    /// Where its standard error goes, unless that is the terminal.
-    pub complaints: Option<&'a File>,
+    /// The file that receives standard error, unless that goes to the terminal.
+    pub stderr_file: Option<&'a File>,
 }
 
-/// How a child with a piped standard output ends, and what it has printed.
+/// Waits for a child whose standard output is piped, and returns its exit status and output.
 pub fn finish(mut child: Child, bounds: &Bounds<'_>) -> io::Result<(ExitStatus, Vec<u8>)> {
     watch(&mut child, bounds).inspect_err(|_| {
-        // It may have ended by itself.
+        // The child may already have exited.
         let _ = child.kill().and_then(|()| child.wait());
     })
 }
 
 fn watch(child: &mut Child, bounds: &Bounds<'_>) -> io::Result<(ExitStatus, Vec<u8>)> {
     const PAUSE: Duration = Duration::from_millis(1);
-    let (stdout, most) = (child.stdout.take(), bounds.bytes);
+    let (stdout, max_bytes) = (child.stdout.take(), bounds.bytes);
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new().spawn(move || {
-        sender.send(stdout.map_or(Ok(Vec::new()), |stdout| inputs::read_at_most(stdout, most)))
+        sender.send(stdout.map_or(Ok(Vec::new()), |stdout| inputs::read_at_most(stdout, max_bytes)))
     })?;
     let (start, mut printed) = (Instant::now(), None);
     loop {
@@ -41,14 +41,21 @@ fn watch(child: &mut Child, bounds: &Bounds<'_>) -> io::Result<(ExitStatus, Vec<
         } else {
             std::thread::sleep(PAUSE);
         }
-        if bounds.complaints.map(File::metadata).transpose()?.is_some_and(|it| it.len() > most) {
-            let limit = limits::size(most);
-            return Err(io::Error::other(format!("its messages are past the limit of {limit}")));
+        if bounds
+            .stderr_file
+            .map(File::metadata)
+            .transpose()?
+            .is_some_and(|it| it.len() > max_bytes)
+        {
+            let limit = limits::size(max_bytes);
+            return Err(io::Error::other(format!(
+                "its standard error exceeds the limit of {limit}"
+            )));
         }
         if let Some(limit) = bounds.time.filter(|limit| start.elapsed() > *limit) {
             let limit = limit.as_secs();
             return Err(io::Error::other(format!(
-                "it has not ended within the limit of {limit} s"
+                "it did not finish within the limit of {limit} s"
             )));
         }
     }
@@ -65,8 +72,8 @@ mod tests {
         for script in ["exec sleep 600", "exec sleep 600 >&-"] {
             let child = Command::new("sh").args(["-c", script]).stdout(Stdio::piped()).spawn();
             let time = Some(Duration::from_millis(100));
-            let ended = finish(child.unwrap(), &Bounds { bytes: 9, time, complaints: None });
-            assert!(ended.unwrap_err().to_string().contains("has not ended"));
+            let ended = finish(child.unwrap(), &Bounds { bytes: 9, time, stderr_file: None });
+            assert!(ended.unwrap_err().to_string().contains("did not finish"));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a piece of text means to Ansible, whichever file it comes from.
+//! How Ansible interprets a piece of text, whichever file it comes from.
 
 use serde_json::Value;
 

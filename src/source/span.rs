@@ -20,8 +20,8 @@ impl Source {
         Self::with_secrecy(name.into(), text, false)
     }
 
-    /// A file that Ansible Vault has encrypted is opened, and is secret. So is a private file
-    /// outside the project.
+    /// Reads a file, and decrypts it if it is vaulted. A vaulted file is secret, and so is a
+    /// private file outside the project.
     pub fn read(path: &Path) -> Result<Arc<Self>, InputError> {
         let name = path.display().to_string();
         let bytes = inputs::read(path).map_err(|error| inputs::unreadable(&name, &error))?;
@@ -34,7 +34,7 @@ impl Source {
         Self::decode(source.name.clone(), &opened, true)
     }
 
-    /// The same for a file that another one names, and that a search has found.
+    /// Like `read`, for a path that a search has made absolute. Messages show its short form.
     pub fn read_found(path: &Path) -> Result<Arc<Self>, InputError> {
         Self::read(inputs::short(path))
     }
@@ -45,7 +45,7 @@ impl Source {
             Err(error) => {
                 let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
                 Err(InputError::new(format!("{name}:{line}: the file is not UTF-8 text"))
-                    .hint("save it as UTF-8; UTF-16 and the Windows code pages are not read"))
+                    .hint("save it as UTF-8; UTF-16 and Windows code pages are not supported"))
             }
         }
     }
@@ -55,7 +55,7 @@ impl Source {
         Arc::new(Self { name, text, is_secret })
     }
 
-    /// Whether it is vaulted or private, so that none of its values may be shown.
+    /// Whether the source is vaulted or private, so that none of its values may be shown.
     pub fn is_secret(&self) -> bool {
         self.is_secret
     }
@@ -68,13 +68,16 @@ impl Source {
         &self.text
     }
 
-    /// Bounds the memory of parsing, for a format in which each value comes with one of `marks`.
+    /// Limits the memory that parsing needs, for a format in which each value comes with one of
+    /// `marks`.
     pub fn check_values(self: &Arc<Self>, marks: &[u8]) -> Result<(), InputError> {
         if self.text.len() <= FILE_VALUES {
             return Ok(());
         }
         let mut found = self.text.bytes().enumerate().filter(|(_, byte)| marks.contains(byte));
-        found.nth(FILE_VALUES).map_or(Ok(()), |(at, _)| Err(self.span(at..at + 1).past_values()))
+        found
+            .nth(FILE_VALUES)
+            .map_or(Ok(()), |(at, _)| Err(self.span(at..at + 1).too_many_values()))
     }
 
     /// The range is clamped to whole characters of the text, so a span can always be shown.
@@ -91,7 +94,7 @@ impl Source {
     }
 }
 
-/// A place in a source. It displays as `file:line`.
+/// A location in a source. It displays as `file:line`.
 #[derive(Clone)]
 pub struct Span {
     source: Arc<Source>,
@@ -115,7 +118,8 @@ impl Span {
         self.source.text[..self.range.start].matches('\n').count() + 1
     }
 
-    /// Narrows to the first `part` inside this span. Quoting may hide it; then nothing changes.
+    /// Narrows the span to the first occurrence of `part`. If there is none, for example because of
+    /// quoting, the span is unchanged.
     pub fn narrow_to(&self, part: &str) -> Self {
         match self.text().find(part) {
             Some(at) if !part.is_empty() => {
@@ -126,16 +130,17 @@ impl Span {
         }
     }
 
-    /// The same line of the same file, with none of its text.
+    /// Returns a span with the same file name and line number, but none of the text.
     pub fn concealed(&self) -> Self {
         let lines = "\n".repeat(self.line() - 1);
         Source::with_secrecy(self.source().name.clone(), &lines, true)
             .span(lines.len()..lines.len())
     }
 
-    pub(super) fn past_values(&self) -> InputError {
+    pub(super) fn too_many_values(&self) -> InputError {
         let limit = limits::count(FILE_VALUES);
-        self.error(format!("here the file is past the limit of {limit} values")).hint("split it")
+        self.error(format!("at this point the file exceeds the limit of {limit} values"))
+            .hint("split it into smaller files")
     }
 
     pub fn error(&self, message: impl Into<String>) -> InputError {

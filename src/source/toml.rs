@@ -20,7 +20,7 @@ pub fn parse(source: &Arc<Source>) -> Result<Node, InputError> {
         let hint = if line.contains('\r') {
             "this file ends its lines with a bare carriage return; save it with LF or CRLF"
         } else if line.contains(['\u{a0}', '\u{200b}', '“', '”', '‘', '’']) {
-            "this line has a no-break space or a curly quote, as pasted text often does"
+            "this line has a no-break space or a curly quote, which often comes from pasted text"
         } else {
             "write `name = value`; text needs quotes, and so does a key with a dot in it"
         };

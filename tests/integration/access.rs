@@ -196,7 +196,7 @@ fn trust_records_host_keys_and_installs_the_operators_key_by_password() {
     let fingerprint = lab.on("a", "ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key | cut -d' ' -f2");
     trust("--check --detailed-exitcode", "").exits(3).says(&fingerprint);
     assert!(!seen.exists() && !lab.path("asked").exists());
-    trust("-y --public-key mine", "").exits(2).says("no public key").never_says("PRIVATE");
+    trust("-y --public-key mine", "").exits(2).says("not a valid public key").never_says("PRIVATE");
     trust("-y -l a", "wrong").exits(1).says("Permission denied");
     let ran = trust("-y --format json", "lab-password").succeeds();
     ran.counts("a", "ok=2 changed=1").counts("b", "ok=2 changed=2");

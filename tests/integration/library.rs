@@ -97,14 +97,14 @@ fn one_library_from_git_serves_two_inventories_offline_until_it_is_updated() {
     assert_eq!(banners(), ["one East 1", "one West 2"]);
 
     std::fs::write(upstream.cached().join("banner/banner.j2"), "forged").unwrap();
-    east().exits(2).says("are not those that enlist.lock pins");
+    east().exits(2).says("do not match enlist.lock");
     rename(&lab, "away", "upstream");
     upstream.publish("two", "v2");
     lab.offline("templates fetch").succeeds();
     east().succeeds().counts("east", "changed=0");
 
     upstream.name("v2");
-    west().exits(2).says("is not the one that enlist.lock pins");
+    west().exits(2).says("differs from the one that enlist.lock pins");
     lab.offline("templates update --yes").succeeds().says("Say two");
     east().succeeds();
 

@@ -104,10 +104,10 @@ plant-north = { category = 'IES', border_group = 'north-1', node_subnets = ['10.
         project.offline("init .").succeeds();
         for (command, step) in [
             ("validate", "add `-i inventory.toml`"),
-            ("validate inventory.toml -i inventory.toml", "an inventory goes after -i"),
+            ("validate inventory.toml -i inventory.toml", "if it is an inventory, pass it with -i"),
             ("validate none.yml -i inventory.toml", "check the path's spelling"),
             ("show none.plan", "check the path's spelling"),
-            ("plan -i inventory.toml --out none/a.plan", "make the folder first"),
+            ("plan -i inventory.toml --out none/a.plan", "create the folder first"),
         ] {
             project.offline(command).exits(2).says(step);
         }

@@ -178,11 +178,11 @@ fn a_wrong_setting_is_refused_offline_without_its_password() {
     let project = Project::new();
     project.write("notes.txt", "no image, no certificate");
     for (setting, why) in [
-        ("https_proxy = 'me:Sesame@proxy:3128'", "starts with http://"),
-        ("http_proxy = 'http://me:Sesame/1@proxy:3128'", "as %XX"),
+        ("https_proxy = 'me:Sesame@proxy:3128'", "must start with http://"),
+        ("http_proxy = 'http://me:Sesame/1@proxy:3128'", "percent-encode"),
         ("registries = [{ name = 'r', password = 'open Sesame' }]", "needs both"),
         ("pull_images = ['me:Sesame@r/a']", "an image is named as in"),
-        ("ca_certificates = ['notes.txt']", "holds no certificate"),
+        ("ca_certificates = ['notes.txt']", "does not contain a certificate"),
         ("image_archives = ['notes.txt']", "is no archive of images"),
         ("image_archives = ['lost.tar']", "cannot find the file"),
     ] {

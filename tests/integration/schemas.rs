@@ -53,7 +53,7 @@ mod offline {
         }
 
         project.write("old/inventory.toml", "mine");
-        project.offline("init old").exits(2).says("old/inventory.toml exists already");
+        project.offline("init old").exits(2).says("old/inventory.toml already exists");
         assert_eq!(files_below(&project.path("old")).len(), 1);
         project.offline("init old --schemas").succeeds().says("old/schemas/playbook.schema.json");
         for mine in ["old/inventory.toml", "new/.vscode/settings.json"] {

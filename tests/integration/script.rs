@@ -37,7 +37,7 @@ fn a_host_with_no_sshd_joins_by_script_is_cleared_and_joins_again() {
     for (task, cause) in [
         ("stat: { path: /etc }", "has to read the machine"),
         ("lineinfile: { path: /etc/hosts, line: a }", "/etc/hosts"),
-        ("file: { path: /srv/old, state: absent }", "only make a directory or a link"),
+        ("file: { path: /srv/old, state: absent }", "only create a directory or a link"),
         ("{ command: id, ignore_errors: true }", "has no `ignore_errors`"),
         (
             "{ command: id, register: said }\n  - { command: 'echo {{ said.stdout }}' }",

@@ -1,11 +1,11 @@
-//! A host's facts, without those in which like hosts differ anyway: names, addresses, ids, times,
-//! what is free, and what pods bring with them.
+//! Removes the facts that differ even between identical hosts: names, addresses, ids, times, free
+//! space, and whatever pods create.
 
 use serde_json::{Map, Value};
 
 use crate::secrets::hide_passwords;
 
-const OWN_FACTS: &[&str] = &[
+const PER_HOST_FACTS: &[&str] = &[
     "hostname",
     "nodename",
     "fqdn",
@@ -16,11 +16,11 @@ const OWN_FACTS: &[&str] = &[
     "swapfree_mb",
     "all_ipv4_addresses",
     "all_ipv6_addresses",
-    // Each has a fact of its own.
+    // Each interface also has its own fact.
     "interfaces",
 ];
-/// The starts of the names of fields, of interfaces, routes and mounts.
-const OWN_FIELDS: &[&str] = &[
+/// The prefixes of the per-host fields of interfaces, routes and mounts.
+const PER_HOST_FIELDS: &[&str] = &[
     "address",
     "macaddress",
     "broadcast",
@@ -30,7 +30,7 @@ const OWN_FIELDS: &[&str] = &[
     "block_",
     "inode_",
 ];
-const OWN_VARIABLES: &[&str] = &["SSH_", "SUDO_COMMAND", "XDG_SESSION_", "HOSTNAME"];
+const PER_HOST_VARIABLES: &[&str] = &["SSH_", "SUDO_COMMAND", "XDG_SESSION_", "HOSTNAME"];
 const POD_INTERFACES: &[&str] = &["veth", "cali", "lxc", "br_"];
 const POD_MOUNTS: &[&str] = &[
     "/run/",
@@ -45,23 +45,24 @@ fn starts_with_any(text: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| text.starts_with(start))
 }
 
-pub(super) fn lasting(facts: &Map<String, Value>) -> Value {
+pub(super) fn comparable(facts: &Map<String, Value>) -> Value {
     let own = facts.get("ansible_all_ipv4_addresses").and_then(Value::as_array);
     let own = own.map_or(&[][..], Vec::as_slice);
     let fact = |(full_name, value): (&String, &Value)| {
         let name = full_name.trim_start_matches("ansible_");
         let is_interface = value.get("device").is_some();
-        if OWN_FACTS.contains(&name) || is_interface && starts_with_any(name, POD_INTERFACES) {
+        if PER_HOST_FACTS.contains(&name) || is_interface && starts_with_any(name, POD_INTERFACES) {
             return None;
         }
         let value = match (name, value) {
-            ("env", _) => without(value, OWN_VARIABLES, own),
+            ("env", _) => without(value, PER_HOST_VARIABLES, own),
             ("mounts", Value::Array(mounts)) => {
                 mounts.iter().filter_map(|it| mount(it, own)).collect()
             }
-            // Each node has a subnet of its own for pods. That of the default route is compared.
-            _ if is_interface => without(value, &[OWN_FIELDS, &["network"]].concat(), own),
-            _ => without(value, OWN_FIELDS, own),
+            // Each node has its own subnet for pods. The subnet of the default route is still
+            // compared.
+            _ if is_interface => without(value, &[PER_HOST_FIELDS, &["network"]].concat(), own),
+            _ => without(value, PER_HOST_FIELDS, own),
         };
         Some((full_name.clone(), value))
     };
@@ -70,7 +71,7 @@ pub(super) fn lasting(facts: &Map<String, Value>) -> Value {
 
 fn mount<'a>(mount: &'a Value, own: &[Value]) -> Option<(&'a str, Value)> {
     let point = mount["mount"].as_str().filter(|point| !starts_with_any(point, POD_MOUNTS))?;
-    Some((point, without(mount, OWN_FIELDS, own)))
+    Some((point, without(mount, PER_HOST_FIELDS, own)))
 }
 
 fn without(value: &Value, fields: &[&str], own_addresses: &[Value]) -> Value {
@@ -80,7 +81,7 @@ fn without(value: &Value, fields: &[&str], own_addresses: &[Value]) -> Value {
             .map(|(name, value)| (name, inner(value)))
             .collect(),
         Value::Array(items) => items.iter().map(inner).collect(),
-        // As where each node is its own name server.
+        // This happens, for example, when each node is its own name server.
         _ if own_addresses.contains(value) => "(its own address)".into(),
         Value::String(text) => hide_passwords(text).into(),
         _ => value.clone(),

@@ -1,4 +1,5 @@
-//! Where a host's facts differ from those of its siblings.
+//! Finds where a host's facts differ from those of its peers, which are the hosts in the same
+//! groups.
 
 mod comparable;
 
@@ -11,11 +12,12 @@ use serde_json::{Map, Value};
 
 use crate::inventory::{HostId, Inventory};
 
-/// Like machines report these a little differently, as firmware and the kernel keep some back.
-const ROUGH_SIZES: &[&str] = &["ansible_memtotal_mb", "ansible_swaptotal_mb", "size_total"];
-const ROUGH_SHARE: f64 = 0.02;
+/// Identical machines report slightly different sizes, because the firmware and the kernel reserve
+/// some space.
+const APPROXIMATE_SIZES: &[&str] = &["ansible_memtotal_mb", "ansible_swaptotal_mb", "size_total"];
+const TOLERANCE: f64 = 0.02;
 
-/// The sets of hosts that are in the same groups. A new node counts as a node.
+/// Returns the sets of hosts that are in the same groups. A new node counts as a node.
 pub fn peers(inventory: &Inventory) -> Vec<Vec<HostId>> {
     let mut sets: IndexMap<BTreeSet<&str>, Vec<HostId>> = IndexMap::new();
     for host in inventory.hosts() {
@@ -29,9 +31,9 @@ pub fn peers(inventory: &Inventory) -> Vec<Vec<HostId>> {
 pub struct Peer {
     pub name: String,
     pub facts: Map<String, Value>,
-    /// Its differences are asked for. The others are the measure.
+    /// Whether the user asked for this host's differences. The other hosts are the baseline.
     pub is_chosen: bool,
-    /// A collector gave no answer, so a fact that it lacks says nothing.
+    /// Whether a collector failed, so that a missing fact does not count as a difference.
     pub has_gaps: bool,
 }
 
@@ -44,36 +46,36 @@ pub struct Comparison {
 #[derive(Debug, Serialize)]
 pub struct Difference {
     pub fact: String,
-    /// `None` where no value is the most common, and then `odd` has them all.
+    /// The most common value. If there is none, `odd` has all the values.
     pub usual: Option<Variant>,
     pub odd: Vec<Variant>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Variant {
-    /// Null where the hosts lack the fact.
+    /// The value is null if the hosts lack the fact.
     pub value: Value,
     pub hosts: Vec<String>,
 }
 
-type Held<'a> = (&'a Peer, &'a Value);
+type HostValue<'a> = (&'a Peer, &'a Value);
 
 impl Comparison {
     pub fn of(peers: &[Peer]) -> Self {
-        let facts: Vec<Value> = peers.iter().map(|it| comparable::lasting(&it.facts)).collect();
+        let facts: Vec<Value> = peers.iter().map(|it| comparable::comparable(&it.facts)).collect();
         let hosts = peers.iter().map(|it| it.name.clone()).collect();
         let mut comparison = Self { hosts, differences: Vec::new() };
         comparison.descend(&[], &peers.iter().zip(&facts).collect::<Vec<_>>());
         comparison
     }
 
-    /// Each of `held` is a map.
-    fn descend(&mut self, path: &[&str], held: &[Held<'_>]) {
-        let maps = held.iter().filter_map(|(_, value)| value.as_object());
+    /// Compares the fields of `values`, each of which is a map.
+    fn descend(&mut self, path: &[&str], values: &[HostValue<'_>]) {
+        let maps = values.iter().filter_map(|(_, value)| value.as_object());
         for name in maps.flat_map(Map::keys).collect::<BTreeSet<_>>() {
             let path = [path, &[name]].concat();
-            let inner = held.iter().map(|(host, value)| (*host, &value[name]));
-            let mut inner: Vec<Held<'_>> =
+            let inner = values.iter().map(|(host, value)| (*host, &value[name]));
+            let mut inner: Vec<HostValue<'_>> =
                 inner.filter(|(host, value)| !(host.has_gaps && value.is_null())).collect();
             self.differences.extend(Difference::among(&path, &inner));
             inner.retain(|(_, value)| value.is_object());
@@ -83,22 +85,22 @@ impl Comparison {
 }
 
 impl Difference {
-    fn among(path: &[&str], held: &[Held<'_>]) -> Option<Self> {
-        let is_rough = path.last().is_some_and(|name| ROUGH_SIZES.contains(name));
+    fn among(path: &[&str], values: &[HostValue<'_>]) -> Option<Self> {
+        let is_approximate = path.last().is_some_and(|name| APPROXIMATE_SIZES.contains(name));
         let is_alike = |one: &Value, other: &Value| match (one.as_f64(), other.as_f64()) {
-            (Some(one), Some(other)) if is_rough => (one - other).abs() <= one * ROUGH_SHARE,
+            (Some(one), Some(other)) if is_approximate => (one - other).abs() <= one * TOLERANCE,
             _ => one == other,
         };
         let mut kinds: Vec<(Value, Vec<&Peer>)> = Vec::new();
-        for (host, value) in held {
-            // What is in a map is compared field by field.
+        for (host, value) in values {
+            // The content of a map is compared field by field.
             let value = if value.is_object() { "(present)".into() } else { (*value).clone() };
             match kinds.iter_mut().find(|(known, _)| is_alike(known, &value)) {
                 Some((_, hosts)) => hosts.push(host),
                 None => kinds.push((value, vec![host])),
             }
         }
-        let all_are_chosen = held.iter().all(|(host, _)| host.is_chosen);
+        let all_are_chosen = values.iter().all(|(host, _)| host.is_chosen);
         let votes =
             |hosts: &[&Peer]| hosts.iter().filter(|it| all_are_chosen || !it.is_chosen).count();
         kinds.sort_by_key(|(_, hosts)| Reverse(votes(hosts)));
@@ -125,7 +127,7 @@ mod tests {
 
     use super::*;
 
-    /// The hosts are a, b, c and so on. Those in `chosen` are chosen.
+    /// The hosts are named a, b, c and so on, and `chosen` lists the chosen ones.
     fn differences(chosen: &str, facts: &[Value]) -> Value {
         let peer = |(name, facts): (char, &Value)| Peer {
             name: name.into(),
@@ -138,7 +140,7 @@ mod tests {
     }
 
     #[test]
-    fn the_hosts_that_are_not_chosen_are_the_measure() {
+    fn the_hosts_that_are_not_chosen_are_the_baseline() {
         let facts = [1, 1, 2].map(|kernel| json!({ "kernel": kernel }));
         let (old, new) =
             (json!({ "value": 1, "hosts": ["a", "b"] }), json!({ "value": 2, "hosts": ["c"] }));
@@ -151,7 +153,7 @@ mod tests {
     }
 
     #[test]
-    fn what_like_nodes_differ_in_is_no_difference() {
+    fn facts_that_differ_between_identical_nodes_are_ignored() {
         let node = |n: u32| {
             let address = format!("10.0.0.{n}");
             json!({

@@ -36,29 +36,31 @@ pub fn each_member(
     most: usize,
     mut visit: impl FnMut(Member<'_>) -> io::Result<()>,
 ) -> io::Result<()> {
-    let past = |limit: String| io::Error::other(format!("it is past the limit of {limit}"));
+    let exceeded = |limit: String| io::Error::other(format!("it exceeds the limit of {limit}"));
     let (position, fence) = (Cell::new(0), Cell::new(MEMBER_HEADER_BYTES));
     let mut archive = tar::Archive::new(Fenced { stream, position: &position, fence: &fence });
     let mut unpacked = 0_u64;
     for (count, entry) in archive.entries()?.enumerate() {
         let mut entry = entry.map_err(|_| match position.get() > fence.get() {
-            true => past(format!("{} for a member's headers", limits::size(MEMBER_HEADER_BYTES))),
+            true => {
+                exceeded(format!("{} for a member's headers", limits::size(MEMBER_HEADER_BYTES)))
+            }
             // The library's own errors quote the bytes that it stumbled on.
             false => io::Error::other("it is no tar file, or is cut short"),
         })?;
         if count == most {
-            return Err(past(format!("{most} members")));
+            return Err(exceeded(format!("{most} members")));
         }
         let (kind, size) = (entry.header().entry_type(), entry.size());
         let stored = if kind.is_gnu_sparse() { entry.header().entry_size()? } else { size };
         unpacked = unpacked.saturating_add(size.max(stored));
         if unpacked > ARCHIVE_BYTES {
-            return Err(past(format!("{} unpacked", limits::size(ARCHIVE_BYTES))));
+            return Err(exceeded(format!("{} unpacked", limits::size(ARCHIVE_BYTES))));
         }
         fence.set(position.get() + stored + MEMBER_HEADER_BYTES);
         let (path, link) = (entry.path_bytes().to_vec(), entry.link_name_bytes().map(Vec::from));
         if link.iter().chain([&path]).any(|name| name.len() > MEMBER_NAME_BYTES) {
-            return Err(past(format!("{} for a name", limits::size(MEMBER_NAME_BYTES))));
+            return Err(exceeded(format!("{} for a name", limits::size(MEMBER_NAME_BYTES))));
         }
         visit(Member { path, link, kind, size, content: &mut entry })?;
     }

@@ -1,4 +1,4 @@
-//! The move within one TOML document. A host that has a table of its own stays where it is in the
+//! Moves hosts within one TOML document. A host that has its own table keeps its position in the
 //! file, under a new header.
 
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Table, TableLike, Value};
@@ -6,10 +6,10 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Table, TableLike, Va
 use super::list::{Comments, List, text};
 use super::{Moves, range};
 
-/// Variables by name, as TOML spells them.
+/// Variables by name, in TOML syntax.
 type Carried<'a> = Vec<(&'a str, String)>;
 
-/// An entry of `hosts` on its way.
+/// An entry of `hosts` that is being moved.
 struct Moved {
     key: Key,
     variables: Item,
@@ -55,7 +55,7 @@ fn implicit_table() -> Item {
     Item::Table(table)
 }
 
-/// Each part of an entry, and if it moves, the variables that it takes along.
+/// Splits an entry into parts. A part that moves is paired with the variables that move with it.
 fn parts<'a>(entry: &str, moves: &Moves<'a>) -> Vec<(String, Option<Carried<'a>>)> {
     range::split(entry, |name| moves.hosts.get(name).cloned())
 }
@@ -72,12 +72,13 @@ impl Moved {
     fn carrying(mut self, carried: Carried<'_>) -> Self {
         let values = carried
             .into_iter()
-            .filter_map(|(name, spelt)| Some((name, Item::Value(spelt.parse().ok()?))));
+            .filter_map(|(name, as_toml)| Some((name, Item::Value(as_toml.parse().ok()?))));
         add(&mut self.variables, values);
         self
     }
 
-    /// Its comments, if a name in a list can say all that it says.
+    /// Returns the entry's comments if it can be written as a name in a list without losing
+    /// anything.
     fn as_listed(&self) -> Option<Comments> {
         let (above, decor) = match &self.variables {
             Item::Table(table) if table.is_empty() => (text(table.decor().prefix()), table.decor()),
@@ -86,7 +87,7 @@ impl Moved {
             }
             _ => return None,
         };
-        // Comments with an empty line after them are about more than this host.
+        // A comment that is followed by an empty line is about more than this host.
         (!above.trim_start().contains("\n\n")).then(|| Comments::new(above, text(decor.suffix())))
     }
 }
@@ -137,7 +138,7 @@ fn take_tables(
         .iter()
         .filter_map(|(name, item)| Some((table.key(name)?.clone(), item.clone())))
         .collect();
-    let last_place = entries.iter().filter_map(|(_, item)| item.as_table()?.position()).max();
+    let last_position = entries.iter().filter_map(|(_, item)| item.as_table()?.position()).max();
     table.clear();
     for (key, variables) in entries {
         for (index, (entry, carried)) in parts(key.get(), moves).into_iter().enumerate() {
@@ -146,7 +147,7 @@ fn take_tables(
             if entry != key.get() {
                 part.key = Key::new(entry).with_leaf_decor(key.leaf_decor().clone());
             }
-            // The comments above a range are kept once.
+            // The comments above a range are kept only on its first part.
             if index > 0 {
                 part.key.leaf_decor_mut().clear();
                 part.variables
@@ -160,12 +161,13 @@ fn take_tables(
             }
         }
     }
-    // The group must not vanish: others may name it as a child, and the next node goes here.
+    // The group must remain, because other groups may name it as a child and the next new node goes
+    // into it.
     if let Some(table) = hosts.as_table_mut().filter(|table| table.is_empty() && !group_has_header)
     {
         table.set_implicit(false);
         table.set_dotted(false);
-        table.set_position(table.position().or(last_place.map(|place| place + 1)));
+        table.set_position(table.position().or(last_position.map(|place| place + 1)));
     }
 }
 
@@ -210,7 +212,7 @@ fn put_hosts(nodes: &mut Item, mut hosts: Vec<Moved>) {
         }
         _ => {}
     }
-    // A list has no room for variables, so it becomes a table.
+    // A list cannot have variables, so it becomes a table.
     if let Some(array) = nodes.get("hosts").and_then(Item::as_array).cloned() {
         let list = List::read(&array);
         hosts.splice(
@@ -240,7 +242,8 @@ fn put_hosts(nodes: &mut Item, mut hosts: Vec<Moved>) {
     }
 }
 
-/// Takes over the comments around the list, and the group's header if the list was all it held.
+/// The table keeps the comments around the list, and the group's header if the group had only the
+/// list.
 fn table_in_place_of_list(group: &mut Table, array: &Array, list: &List) -> Table {
     let above = group
         .remove_entry("hosts")

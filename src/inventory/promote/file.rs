@@ -1,4 +1,4 @@
-//! An inventory file's old and new text, and the replacing of the one by the other.
+//! Computes the new text of an inventory file, and replaces the file with it.
 
 use std::collections::HashSet;
 use std::io::{self, Write};
@@ -17,7 +17,7 @@ pub struct FileEdit {
 }
 
 impl FileEdit {
-    /// `rewrite` sees whole lines that end in a line feed. `None` if it changes nothing.
+    /// Returns `None` if nothing changes. `rewrite` is given whole lines that end in a line feed.
     pub(super) fn of(
         path: &Path,
         rewrite: impl Fn(&str) -> Result<String, String>,
@@ -35,14 +35,14 @@ impl FileEdit {
         }
         let kept = comments(&edited);
         if let Some(lost) = comments(&plain).into_iter().find(|comment| !kept.contains(comment)) {
-            return Err(refusal(format!("there would be no place for the comment `{lost}`")));
+            return Err(refusal(format!("the comment `{lost}` would be lost")));
         }
         let mark = if body.len() < before.len() { "\u{feff}" } else { "" };
         let after = format!("{mark}{}", with_endings_of(body, &plain, &edited));
         Ok(Some(Self { path: path.to_owned(), before, after }))
     }
 
-    /// The new file beside the real one, which a link may lead to.
+    /// Writes the new text to a temporary file beside the real file, following any symbolic link.
     fn stage(&self) -> io::Result<(NamedTempFile, PathBuf)> {
         let real = self.path.canonicalize()?;
         if inputs::read_uncached(&real)? != self.before {
@@ -51,7 +51,8 @@ impl FileEdit {
         let (old, mut new) =
             (real.metadata()?, NamedTempFile::new_in(real.parent().unwrap_or(&real))?);
         new.write_all(self.after.as_bytes())?;
-        // Only root may give a file away, and others only to a group of their own.
+        // Only root may change a file's owner. Other users may only change to one of their own
+        // groups.
         let _ = fchown(&new, Some(old.uid()), Some(old.gid()))
             .or_else(|_| fchown(&new, None, Some(old.gid())));
         new.as_file().set_permissions(old.permissions())?;
@@ -60,7 +61,7 @@ impl FileEdit {
     }
 }
 
-/// Replaces no file until all the new ones are on disk.
+/// Writes all the new files to disk before it replaces any of the old ones.
 pub fn write(edits: &[FileEdit]) -> Result<(), String> {
     let failure = |edit: &FileEdit, error: io::Error| {
         format!("cannot write {}: {error}", edit.path.display())
@@ -73,7 +74,7 @@ pub fn write(edits: &[FileEdit]) -> Result<(), String> {
     Ok(())
 }
 
-/// From the first `#` of each line that is outside quotes.
+/// Returns the comments, each from the first `#` in its line that is outside quotes.
 fn comments(text: &str) -> HashSet<&str> {
     let comment = |line| {
         let mut quote = None;
@@ -90,7 +91,7 @@ fn comments(text: &str) -> HashSet<&str> {
     text.lines().filter_map(comment).collect()
 }
 
-/// Each line that stays keeps its ending, and a new one ends as the first line does.
+/// An unchanged line keeps its line ending, and a new line gets the ending of the first line.
 fn with_endings_of(original: &str, plain: &str, edited: &str) -> String {
     let old: Vec<&str> = original.split_inclusive('\n').collect();
     let ending = |line: Option<&&str>| {

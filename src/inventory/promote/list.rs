@@ -5,7 +5,7 @@ use toml_edit::{Array, RawString, Value};
 #[derive(Clone, Default)]
 pub struct Comments {
     pub above: Vec<String>,
-    /// With the space before it.
+    /// The comment on the same line, including the space before it.
     pub beside: String,
 }
 
@@ -32,7 +32,7 @@ impl Comments {
 #[derive(Clone)]
 pub struct Slot {
     pub value: Value,
-    /// From the end of the line before.
+    /// The whitespace and comments between the end of the previous line and the name.
     lead: String,
     beside: String,
 }
@@ -52,11 +52,11 @@ pub struct List {
     opening: String,
     closing: String,
     first_lead: String,
-    /// What goes before a further name.
-    usual_lead: String,
+    /// The text to put before a name that is added.
+    default_lead: String,
 }
 
-/// The rest of the line on which a gap starts, and all after that.
+/// Splits the text between two names at the end of its first line.
 fn cut(gap: &str) -> (String, String) {
     let (end_of_line, rest) = gap.split_at(gap.find('\n').unwrap_or(0));
     (end_of_line.to_owned(), rest.to_owned())
@@ -77,25 +77,25 @@ impl List {
         }
         let (beside, closing) = cut(&(end + text(Some(array.trailing()))));
         *slots.last_mut().map_or(&mut opening, |last| &mut last.beside) = beside;
-        let usual_lead = match slots.last().and_then(|last| last.lead.rsplit_once('\n')) {
+        let default_lead = match slots.last().and_then(|last| last.lead.rsplit_once('\n')) {
             Some((_, indent)) => format!("\n{indent}"),
             None if slots.is_empty() && closing.contains('\n') => "\n  ".into(),
             None => " ".into(),
         };
         let first_lead =
             slots.first().map(|first| first.lead.clone()).filter(|lead| !lead.contains('\n'));
-        Self { slots, opening, closing, first_lead: first_lead.unwrap_or_default(), usual_lead }
+        Self { slots, opening, closing, first_lead: first_lead.unwrap_or_default(), default_lead }
     }
 
-    /// The comments that belong to no name.
+    /// Returns the comments that do not belong to any name.
     pub fn loose_comments(&self) -> Comments {
         Comments::new(&format!("{}{}", self.opening, self.closing), "")
     }
 
     pub fn push(&mut self, name: &str, comments: &Comments) {
-        let new_line = if self.usual_lead.contains('\n') { &self.usual_lead } else { "\n  " };
+        let new_line = if self.default_lead.contains('\n') { &self.default_lead } else { "\n  " };
         let above: String = comments.above.iter().map(|line| format!("{new_line}{line}")).collect();
-        let lead = above + if comments.is_empty() { &self.usual_lead } else { new_line };
+        let lead = above + if comments.is_empty() { &self.default_lead } else { new_line };
         self.slots.push(Slot { value: name.into(), lead, beside: comments.beside.clone() });
     }
 

@@ -1,10 +1,10 @@
-//! Says what to edit in an inventory that enlist does not rewrite.
+//! Tells the user what to edit in an inventory that enlist does not rewrite.
 
 use super::Moves;
 use crate::inventory::Inventory;
 use crate::source::{InputErrors, Span};
 
-/// Refuses the whole move if a part of it lies in a file that is not plain TOML.
+/// Refuses the whole move if any part of it is in a file that is not plain TOML.
 pub fn check(inventory: &Inventory, moves: &Moves<'_>) -> Result<(), InputErrors> {
     let is_editable = |span: &Span| {
         inventory.toml_files.iter().any(|path| path.to_string_lossy() == span.source().name())
@@ -21,18 +21,22 @@ pub fn check(inventory: &Inventory, moves: &Moves<'_>) -> Result<(), InputErrors
         let names: Vec<&str> = layers.flat_map(|layer| layer.keys()).map(String::as_str).collect();
         let carry = match &names[..] {
             [] => String::new(),
-            names => format!(", and give it what it gets from `{group}`: {}", names.join(", ")),
+            names => {
+                format!(", and copy the variables that come from `{group}`: {}", names.join(", "))
+            }
         };
-        let sharers = inventory.mentions().filter(|(_, _, other)| *other == span);
-        let joined: Vec<&str> = (sharers.map(|(_, name, _)| name))
+        let same_entry = inventory.mentions().filter(|(_, _, other)| *other == span);
+        let joined: Vec<&str> = (same_entry.map(|(_, name, _)| name))
             .filter(|name| *name == member || moves.hosts.contains_key(name))
             .collect();
         let (joined, to) = (joined.join(", "), moves.to);
         let error = span.error(format!("move {joined} from `{group}` to `{to}` by hand{carry}"));
         errors.push(error.hint(if span.source().is_secret() {
-            "nothing was changed: a vaulted file is not rewritten, and a private one outside the project only if -i gives its real path"
+            "nothing was changed: enlist never rewrites a vaulted file, and rewrites a \
+             private file outside the project only if -i gives its real path"
         } else {
-            "nothing was changed: only plain TOML is rewritten, and `enlist inventory --to toml` converts"
+            "nothing was changed: enlist rewrites only plain TOML, which `enlist inventory \
+             --to toml` converts to"
         }));
         if errors.is_full() {
             break;

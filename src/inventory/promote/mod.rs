@@ -1,7 +1,7 @@
 //! Moves hosts from `new_nodes` to `nodes` in the files of an inventory.
 //!
-//! The edited files are read back and compared with the old ones, so a layout that the editing
-//! gets wrong is refused and never written.
+//! The edited files are read back and compared with the originals. If the editing gets a layout
+//! wrong, the move is refused and nothing is written.
 
 mod document;
 mod file;
@@ -22,28 +22,29 @@ use super::{GroupId, HostId, Inventory, NEW_NODES as FROM, NODES_NAMES, Sources}
 use crate::source::{InputError, InputErrors, Node, NodeKind, Source};
 
 pub struct Promotion {
-    /// Only the files that change.
+    /// The edits of the files that change.
     pub edits: Vec<FileEdit>,
-    /// Each way in which a host's variables or groups are touched.
+    /// A note for each change to a host's variables or groups.
     pub notes: Vec<String>,
 }
 
-/// What is to happen in every file.
+/// The moves to make in every file.
 #[derive(Default)]
 struct Moves<'a> {
-    /// `nodes`, or the group that stands in for it.
+    /// The destination, which is `nodes` or its synonym.
     to: &'a str,
-    /// The hosts, each with the variables that it must take along, as TOML spells them.
+    /// The hosts, each with the variables that must move with it, in TOML syntax.
     hosts: HashMap<&'a str, Vec<(&'a str, String)>>,
-    /// The groups that they are taken out of.
+    /// The groups that the hosts are removed from.
     sources: IndexSet<&'a str>,
-    /// Parents and children. A group whose hosts have all joined moves as a whole.
+    /// The groups that move as a whole because all their hosts have joined, as (parent, child).
     groups: Vec<(&'a str, &'a str)>,
 }
 
 impl Promotion {
     pub fn plan(sources: &Sources, joined: &[&str]) -> Result<Self, InputErrors> {
-        // kubespray's `new_nodes` is part of `kube_node` in a run, and must not be here.
+        // In a run, kubespray's `new_nodes` is part of `kube_node`, but here the two must stay
+        // apart.
         let sources = &Sources { completes_groups: false, ..sources.clone() };
         let old = sources.load()?;
         let hosts: Vec<HostId> = joined.iter().filter_map(|name| old.find(name)).collect();
@@ -67,7 +68,8 @@ impl Promotion {
                 .collect();
             let facts: [(&str, Vec<&str>); 3] = [
                 (
-                    "keeps as its own what its groups would no longer give it",
+                    "keeps these variables as host variables, because its groups no longer \
+                     set them",
                     carried.keys().copied().collect(),
                 ),
                 ("gains these variables from its new groups", gained),
@@ -75,10 +77,10 @@ impl Promotion {
             ];
             let facts = facts.into_iter().filter(|(_, names)| !names.is_empty());
             notes.extend(facts.map(|(what, names)| format!("{name} {what}: {}", names.join(", "))));
-            let spelt = carried.into_iter().map(|(variable, node)| {
+            let as_toml = carried.into_iter().map(|(variable, node)| {
                 toml_value(variable, node).map(|value| (variable, value.to_string()))
             });
-            moves.hosts.insert(name, spelt.collect::<Result<_, _>>()?);
+            moves.hosts.insert(name, as_toml.collect::<Result<_, _>>()?);
         }
         let (edits, new) = edit(sources, &old, &moves)?;
         verify(&old, &new, &moves)?;
@@ -110,7 +112,7 @@ impl<'a> Moves<'a> {
     }
 }
 
-/// The edits, and the inventory that they leave.
+/// Returns the edits, and the inventory that results from them.
 fn edit(
     sources: &Sources,
     old: &Inventory,
@@ -146,16 +148,18 @@ fn verify(old: &Inventory, new: &Inventory, moves: &Moves<'_>) -> Result<(), Inp
         let members = inventory.members(group).unwrap_or_default();
         members.iter().map(|host| inventory.name(*host).to_owned()).collect()
     };
-    let (waited, waiting, nodes) = (names(old, FROM), names(new, FROM), names(new, moves.to));
+    let (were_new, still_new, nodes) = (names(old, FROM), names(new, FROM), names(new, moves.to));
     for host in old.hosts() {
         let name = old.name(host);
         let is_in_place = match moves.hosts.contains_key(name) {
-            true => nodes.contains(name) && !waiting.contains(name),
-            false => new.find(name).is_some() && waited.contains(name) == waiting.contains(name),
+            true => nodes.contains(name) && !still_new.contains(name),
+            false => {
+                new.find(name).is_some() && were_new.contains(name) == still_new.contains(name)
+            }
         };
         let why = match lost_variables(old, host, new).keys().next() {
             Some(variable) => format!("the move would change `{variable}` for {name}"),
-            None if !is_in_place => format!("{name} would not end in the right group"),
+            None if !is_in_place => format!("{name} would not end up in the right group"),
             None => continue,
         };
         return Err(old
@@ -166,7 +170,7 @@ fn verify(old: &Inventory, new: &Inventory, moves: &Moves<'_>) -> Result<(), Inp
     Ok(())
 }
 
-/// YAML's `0644` and TOML's `0o644` are one number, though only the first is used as text.
+/// YAML's `0644` and TOML's `0o644` are the same number, though only the first is used as text.
 fn is_same(one: &Node, other: &Node) -> bool {
     match (&one.kind, &other.kind) {
         (NodeKind::Int(one), NodeKind::Int(other)) => one == other,

@@ -1,9 +1,9 @@
-//! Cuts a host entry such as `n[1:9]` where its hosts part ways.
+//! Splits a host entry such as `n[1:9]` when only some of its hosts move.
 
 use crate::inventory::host_entry::HostEntry;
 use crate::source::Source;
 
-/// The entry's runs of hosts that are of one `kind`, each as an entry of its own.
+/// Returns an entry for each run of consecutive hosts that have the same `kind`.
 pub fn split<K: PartialEq>(entry: &str, kind: impl Fn(&str) -> K) -> Vec<(String, K)> {
     let parsed = HostEntry::parse(entry, &Source::new("", entry).whole());
     let Ok(HostEntry { names, port }) = parsed else { return Vec::new() };
@@ -29,7 +29,7 @@ pub fn split<K: PartialEq>(entry: &str, kind: impl Fn(&str) -> K) -> Vec<(String
         .collect()
 }
 
-/// `None` for one host, and for a pattern with several ranges.
+/// Returns the range for a run, or `None` for a single host or a pattern with several ranges.
 fn narrowed(pattern: &str, run: &[&str]) -> Option<String> {
     let [first, .., last] = run else { return None };
     let (head, rest) = pattern.split_once('[')?;

@@ -1,10 +1,10 @@
-//! Promotions from text to text.
+//! Tests that compare the text of an inventory before and after a promotion.
 
 use std::os::unix::fs::PermissionsExt;
 
 use super::{InputErrors, Promotion, Sources, write};
 
-/// The files afterwards, and the notes.
+/// Returns the edited files and the notes.
 fn promoted(files: &[&str], joined: &[&str]) -> Result<(Vec<String>, String), String> {
     let folder = tempfile::tempdir().unwrap();
     let paths: Vec<_> =
@@ -62,7 +62,7 @@ fn variables_that_would_change_go_with_the_host_and_are_named() {
     );
     assert!(
         notes.contains(
-            "no longer give it: user, mode\nb gains these variables from its new groups: extra"
+            "no longer set them: user, mode\nb gains these variables from its new groups: extra"
         ),
         "{notes}"
     );
@@ -120,7 +120,7 @@ fn every_spelling_of_one_group_goes_into_every_spelling_of_the_other() {
 fn a_comment_that_would_be_lost_refuses_the_move() {
     let why = promoted(&["nodes = { hosts = {} }\n[new_nodes.hosts.a]\nx = 1 # why\n"], &["a"])
         .unwrap_err();
-    assert!(why.ends_with("no place for the comment `# why`"), "{why}");
+    assert!(why.ends_with("the comment `# why` would be lost"), "{why}");
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn the_file_behind_a_link_keeps_its_mode_and_an_edit_made_meanwhile_is_not_overw
     std::fs::write(&real, "[new_nodes.hosts.a]\n").unwrap();
     std::fs::set_permissions(&real, PermissionsExt::from_mode(0o640)).unwrap();
     std::os::unix::fs::symlink("real", &link[0]).unwrap();
-    // As `-i` does. Any other private file outside the project is a secret.
+    // This is what `-i` does. Any other private file outside the project is a secret.
     crate::source::privacy::add_inventory(&link[0]);
     let promotion = Promotion::plan(&Sources::new(link.to_vec()), &["a"]).unwrap();
     write(&promotion.edits).unwrap();
@@ -159,7 +159,7 @@ fn a_host_in_another_format_is_left_to_the_operator_with_what_to_take_along() {
     let [error] = errors.all() else { panic!("{errors:?}") };
     assert_eq!(
         error.message,
-        "move b1, b3 from `new_nodes` to `nodes` by hand, and give it what it gets from `new_nodes`: zone"
+        "move b1, b3 from `new_nodes` to `nodes` by hand, and copy the variables that come from `new_nodes`: zone"
     );
     assert_eq!(error.span.as_ref().unwrap().line(), 2);
 }

@@ -37,7 +37,7 @@ fn entries(table: &Entry) -> &[Entry] {
     table.value.map("").unwrap_or_default()
 }
 
-/// The table that is written right after this key and a dot, if it could be part of a DNS name.
+/// Returns the table that directly follows this key and a dot, if it could be part of a DNS name.
 fn next_label(key: &Entry) -> Option<&Entry> {
     entries(key).iter().find(|inner| {
         let between = key.key_span.range().end..inner.key_span.range().start;

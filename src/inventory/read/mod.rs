@@ -22,8 +22,8 @@ pub enum Format {
 }
 
 impl Format {
-    /// Ansible tries one reader after another. Going by the first line gives the same choice, and
-    /// the error of the right reader.
+    /// Ansible tries one reader after another. Choosing by the first line gives the same result,
+    /// and reports the error from the right reader.
     pub fn of(source: &Source) -> Self {
         let extension = Path::new(source.name()).extension().unwrap_or_default();
         let first = content(source).next().unwrap_or_default();
@@ -61,13 +61,14 @@ pub fn file(builder: &mut Builder, source: &Arc<Source>) {
     match Format::of(source) {
         Format::Toml => toml::read(builder, source),
         Format::Yaml => yaml::read(builder, source),
-        // Any word is a host in this format, and the names of hosts are always shown.
+        // In this format any word is a host name, and host names are always shown.
         Format::Ini if Privacy::of(Path::new(source.name())) == Privacy::Secret => {
             let error = source.span(0..0).error(format!(
-                "{} is a private file outside the project, and its lines would be shown as hosts",
+                "{} is a private file outside the project, and its lines would be shown as \
+                 host names",
                 source.name()
             ));
-            builder.report(error.hint("if it is an inventory, give its real path with -i"));
+            builder.report(error.hint("if it is an inventory, pass its real path with -i"));
         }
         Format::Ini => ini::read(builder, source),
     }
@@ -87,7 +88,7 @@ pub fn host_list(builder: &mut Builder, list: &str) {
     }
 }
 
-/// Goes on past an item with a mistake, so that one pass finds them all.
+/// Reads each item, and continues after an error so that one pass finds them all.
 fn each<T>(
     builder: &mut Builder,
     items: &[T],

@@ -10,9 +10,11 @@ use crate::source::{Entry, InputError, Node, NodeKind, Source};
 pub fn read(builder: &mut Builder, source: &Arc<Source>) {
     let Some(document) = builder.parse_yaml(source) else { return };
     if let Some(plugin) = document.get("plugin").filter(|plugin| plugin.as_text().is_some()) {
-        let error = plugin.span.error("this sets up an inventory plugin, and enlist has none");
+        let error = plugin
+            .span
+            .error("this file configures an inventory plugin, and enlist does not support those");
         return builder.report(error.hint(format!(
-            "give a program that runs `ansible-inventory -i {} --list` as the inventory",
+            "use a script that runs `ansible-inventory -i {} --list` as the inventory",
             source.name()
         )));
     }
@@ -23,7 +25,7 @@ pub fn read(builder: &mut Builder, source: &Arc<Source>) {
         if group.value.map("").is_ok() {
             return read_group(builder, group);
         }
-        let warning = group.key_span.error("this is outside any group, and is not read");
+        let warning = group.key_span.error("this is outside any group, and is ignored");
         builder.warn(warning.hint("put a variable for every host under `all:` and `vars:`"));
         Ok(())
     });
@@ -40,7 +42,7 @@ fn read_group(builder: &mut Builder, entry: &Entry) -> Result<(), InputError> {
 fn read_section(builder: &mut Builder, group: GroupId, section: &Entry) -> Result<(), InputError> {
     match section.key.as_str() {
         "vars" => {
-            let hint = |error: InputError| error.hint("write `name: value`, one on a line");
+            let hint = |error: InputError| error.hint("write one `name: value` on each line");
             let variables = section.value.map("`vars`").map_err(hint)?;
             each(builder, variables, |builder, variable| builder.set_variable(group, variable));
         }
@@ -58,7 +60,8 @@ fn read_section(builder: &mut Builder, group: GroupId, section: &Entry) -> Resul
             builder.add_hosts(group, &host.key, &host.key_span, variables)
         }),
         key => {
-            let message = format!("`{}` is not read: it is no key of a group", key.escape_debug());
+            let message =
+                format!("`{}` is not a valid key for a group, and is ignored", key.escape_debug());
             let warning = section.key_span.error(message);
             builder.warn(warning.suggest(key, ["hosts", "vars", "children"]));
         }
@@ -66,7 +69,7 @@ fn read_section(builder: &mut Builder, group: GroupId, section: &Entry) -> Resul
     Ok(())
 }
 
-/// A lone name may stand for a map with that key.
+/// A single name is short for a map with that one key.
 fn names(Entry { key, value, .. }: &Entry) -> Result<Vec<Entry>, InputError> {
     if let Some(name) = value.as_text() {
         let empty = Node { span: value.span.clone(), kind: NodeKind::Null };

@@ -39,12 +39,12 @@ fn a_mistake_is_named_at_its_place() {
         ("[a : vars]\nb=1\n", "[a : vars]", "write `[a:vars]`"),
         ("[a\nh\n", "[a", "never closed"),
         ("[a] ; b\n", "; b", "start it with `#`"),
-        ("[a]\nansible_user=ops\n", "ansible_user", "among hosts"),
-        ("h a = 1\n", "a", "no space around"),
+        ("[a]\nansible_user=ops\n", "ansible_user", "in a list of hosts"),
+        ("h a = 1\n", "a", "remove any spaces around"),
         ("h a='1\n", "'", "never closed"),
         ("h a=1\u{a0}b=2\n", "\u{a0}", "no-break space"),
         ("h a=1 \\\n", "\\", "one line"),
-        ("[all:vars]\nansible_user: ops\n", "ansible_user", "not name=value"),
+        ("[all:vars]\nansible_user: ops\n", "ansible_user", "not a `name=value` pair"),
         ("[all:vars]\na\u{200b}=1\n", "a\u{200b}", "U+200B"),
         ("h\0", "h\0", "UTF-16"),
         (&deep, &deep[13..], "100 deep"),
@@ -61,7 +61,7 @@ fn a_mistake_is_named_at_its_place() {
 fn what_ansible_passes_over_gets_a_warning() {
     let mut inventory = read("hosts.yml", "a: 1\nall:\n  host: {}\n  vars: {b: 1, b: 2}\n");
     let warnings = inventory.take_warnings();
-    assert_error(&warnings[0], "b", "given twice");
+    assert_error(&warnings[0], "b", "given more than once");
     assert_error(&warnings[1], "a", "outside any group");
     assert_error(&warnings[2], "host", "did you mean `hosts`");
 }

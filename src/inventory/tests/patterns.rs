@@ -60,7 +60,7 @@ fn a_mistake_points_at_its_term() {
         ("masters[1:0]", "masters[1:0]", "ends before it starts"),
         ("masters[0", "masters[0", "not valid"),
         ("~(", "~(", "not valid"),
-        ("all:!", "!", "needs a group"),
+        ("all:!", "!", "followed by a group"),
         (" , ", " , ", "is empty"),
     ] {
         assert_error(&select(&inventory, pattern).unwrap_err(), place, says);

@@ -1,4 +1,4 @@
-//! `authorized_key`: which public keys may log in as a user.
+//! `authorized_key` manages the public keys that may log in as a user.
 
 use base64::Engine;
 
@@ -13,8 +13,8 @@ pub const AUTHORIZED_KEY: Module = Module {
     names: &["authorized_key"],
     about: "Add or remove a user's SSH keys",
     params: &[
-        Param::required(&["user"], Type::Line).about("Whose keys they are."),
-        Param::required(&["key"], Type::Text).about("Public keys, one a line."),
+        Param::required(&["user"], Type::Line).about("The user whose keys to change."),
+        Param::required(&["key"], Type::Text).about("Public keys, one on each line."),
         STATE,
         Param::optional(&["exclusive"], Type::Bool)
             .by_default("`false`")
@@ -25,7 +25,8 @@ pub const AUTHORIZED_KEY: Module = Module {
             .by_default("`~USER/.ssh/authorized_keys`")
             .about("The file."),
         Param::optional(&["manage_dir"], Type::Bool).by_default("`true`").about(
-            "When the file is written, create its directory or set it to the user and 0700.",
+            "When the file is written, create its directory, or give it to the user with mode \
+             0700.",
         ),
     ],
     build,
@@ -35,7 +36,7 @@ pub const AUTHORIZED_KEY: Module = Module {
 struct Key {
     options: String,
     kind: String,
-    /// In base64. It alone tells one key from another.
+    /// The key in Base64. Only this identifies a key.
     data: String,
     comment: String,
 }
@@ -54,7 +55,7 @@ impl Key {
         })
     }
 
-    /// A key's data opens with its kind, after four bytes of length.
+    /// A key's data starts with a four-byte length and then its type.
     fn after_options(options: &str, text: &str) -> Option<Self> {
         let mut words = text.split_whitespace();
         let (kind, data) = (words.next()?, words.next()?);
@@ -71,7 +72,8 @@ impl Key {
         format!("{} {} {} {}", self.options, self.kind, self.data, self.comment).trim().to_owned()
     }
 
-    /// Enough to know it by, since the file's lines are private and are not shown.
+    /// Returns enough of the key to recognise it, since the file's lines are private and are not
+    /// shown.
     fn label(&self) -> String {
         let end = self.data.get(self.data.len().saturating_sub(12)..).unwrap_or_default();
         Self { data: format!("…{end}"), ..self.clone() }.line()
@@ -92,15 +94,15 @@ fn build(args: &Args<'_>) -> Built {
     let lines = args.need("key", Args::text)?.lines().map(str::trim);
     for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let mut key = Key::parse(line).ok_or_else(|| {
-            args.error("key", "`key` holds a line that is no public key")
+            args.error("key", "`key` contains a line that is not a valid public key")
                 .hint("give the text of a `.pub` file, not a path, a URL or a private key")
         })?;
         key.options = args.string("key_options").unwrap_or(key.options);
         key.comment = args.string("comment").unwrap_or(key.comment);
         if Key::parse(&key.line()).is_none_or(|read| read.options != key.options) {
-            let error = args.error("key_options", "sshd would not read these options");
+            let error = args.error("key_options", "these are not valid options for sshd");
             return Err(error
-                .hint("put commas between them, and spaces only inside double quotes")
+                .hint("separate them with commas, and use spaces only inside double quotes")
                 .into());
         }
         key.comment = key.comment.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -109,7 +111,7 @@ fn build(args: &Args<'_>) -> Built {
     }
     // With `exclusive`, a variable that is empty by mistake would lock the user out.
     if keys.is_empty() {
-        return Err(args.error("key", "`key` holds no key").into());
+        return Err(args.error("key", "`key` does not contain any key").into());
     }
     Work::on_host(AuthorizedKeys {
         user: super::name(args, "user")?,
@@ -122,7 +124,7 @@ fn build(args: &Args<'_>) -> Built {
 }
 
 impl AuthorizedKeys {
-    /// The new text, and a diff for each key that changes. Other lines stay as they are.
+    /// Returns the new text, and a diff for each key that changes. Other lines are kept.
     fn edit(&self, text: &str) -> (String, Vec<Diff>) {
         let (mut lines, mut diffs) = (Vec::new(), Vec::new());
         let mut missing: Vec<&Key> = self.keys.iter().filter(|_| self.present).collect();
@@ -154,7 +156,8 @@ impl AuthorizedKeys {
         (lines.iter().map(|line| format!("{line}\n")).collect(), diffs)
     }
 
-    /// A user may point a link in their home anywhere, and what it leads to would become theirs.
+    /// Refuses a link to something that the user does not own. A user can point a link in their
+    /// home anywhere, and would otherwise become the owner of its target.
     fn find_own(&self, host: &View<'_>, path: &RemotePath) -> Result<Found, Halt> {
         let (link, target) = (host.find(path, Follow::No), host.find(path, Follow::Yes));
         let (link, target) = (link?, target?);
@@ -188,7 +191,8 @@ impl AuthorizedKeys {
                 self.find_own(host, &RemotePath::parse(parent).map_err(Halt::Refuse)?)?;
             let private = owned.with_mode(0o700);
             if !directory.missing_parents.is_empty() {
-                // Only a plan gets past this, where an earlier step will make the home.
+                // This succeeds only in a plan in which an earlier step will create the home
+                // directory.
                 changes.parents(host, &directory, &Parents::MustExist)?;
             } else {
                 changes.attributes(host, &directory, &private)?;
@@ -213,7 +217,7 @@ impl Resource for AuthorizedKeys {
         };
         let (text, diffs) = self.edit(&host.read_text(&path)?.1.unwrap_or_default());
         let decision = if diffs.is_empty() {
-            Decision::unchanged(format!("the keys of {name} are as wanted"))
+            Decision::unchanged(format!("the keys of {name} are up to date"))
         } else {
             let mut decision = self.write(host, &user, &path, text)?.decide("");
             decision.diffs.retain(|diff| !matches!(diff, Diff::Hidden { .. }));

@@ -1,4 +1,4 @@
-//! `group`: a group exists, with a given id, or does not.
+//! `group` adds, changes or removes a group.
 
 use super::{STATE, switches};
 use crate::host::accounts::{AccountAction, AccountOp, Group, id_text};
@@ -11,13 +11,13 @@ pub const GROUP: Module = Module {
     params: &[
         Param::required(&["name"], Type::Line).about("The group's name."),
         STATE,
-        Param::optional(&["gid"], Type::Int).about("Its id."),
+        Param::optional(&["gid"], Type::Int).about("The group's id."),
         Param::optional(&["system"], Type::Bool)
             .by_default("`false`")
             .about("Make a new group a system group."),
         Param::optional(&["non_unique"], Type::Bool)
             .by_default("`false`")
-            .about("Another group may have the id too."),
+            .about("Allow another group to have the same id."),
     ],
     build: |args| {
         let non_unique = args.flag("non_unique") == Some(true);

@@ -13,25 +13,25 @@ use crate::source::InputError;
 
 const STATE: Param = Param::optional(&["state"], Type::Choice(&["present", "absent"]))
     .by_default("`present`")
-    .about("Whether it is to be there.");
+    .about("Whether it should exist.");
 
-/// Whether a word can stand in a command and in the account files as a name or an id.
+/// Whether a word is safe as a name or an id, both in a command and in the account files.
 fn is_account(word: &str) -> bool {
     !word.is_empty() && !word.starts_with(['-', '+']) && !word.contains([':', ',', '/'])
 }
 
 fn name(args: &Args<'_>, param: &str) -> Result<String, InputError> {
     let name = args.need(param, Args::string)?;
-    // A lookup would take a number for an id, and find another account.
+    // A lookup would treat a number as an id, and find another account.
     if is_account(&name) && name.trim().parse::<u64>().is_err() {
         return Ok(name);
     }
     Err(args
-        .error(param, format!("`{name}` cannot be the name of an account"))
-        .hint("a name is no number, does not start with `-` or `+`, and holds no `:`, `,` or `/`"))
+        .error(param, format!("`{name}` is not a valid account name"))
+        .hint("a name cannot be a number, start with `-` or `+`, or contain `:`, `,` or `/`"))
 }
 
-/// The options whose flag is set.
+/// Returns the options whose flag is set.
 fn switches<const N: usize>(options: [(bool, &str); N]) -> Vec<String> {
     options.into_iter().filter(|(is_set, _)| *is_set).map(|(_, option)| option.to_owned()).collect()
 }

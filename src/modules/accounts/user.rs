@@ -1,4 +1,4 @@
-//! `user`: an account exists, with given settings, or does not.
+//! `user` adds, changes or removes an account.
 
 use std::collections::BTreeSet;
 
@@ -16,16 +16,16 @@ pub const USER: Module = Module {
         Param::optional(&["uid"], Type::Int).about("The user's id."),
         Param::optional(&["group"], Type::Line)
             .about("The primary group, by name or id. It must exist."),
-        Param::optional(&["groups"], Type::List).about("The supplementary groups: exactly these."),
+        Param::optional(&["groups"], Type::List).about("The exact list of supplementary groups."),
         Param::optional(&["append"], Type::Bool)
             .by_default("`false`")
-            .about("At least `groups`, and any others."),
+            .about("Add the user to `groups`, and keep any other groups."),
         Param::optional(&["comment"], Type::Line).about("The full name."),
         Param::optional(&["home"], Type::Line).about("The home directory."),
         Param::optional(&["shell"], Type::Line).about("The login shell."),
         Param::optional(&["create_home", "createhome"], Type::Bool)
             .by_default("`true`")
-            .about("Make a new user's home."),
+            .about("Create a new user's home directory."),
         Param::optional(&["move_home"], Type::Bool)
             .by_default("`false`")
             .about("Move the old home's content to a new `home`."),
@@ -34,13 +34,13 @@ pub const USER: Module = Module {
             .about("Make a new user a system user."),
         Param::optional(&["password"], Type::Line)
             .about(
-                "A hash, such as `openssl passwd -6` prints, or `!` or `*`. It travels on \
-                 stdin, and is in no command line, plan or journal.",
+                "A hash, such as `openssl passwd -6` prints, or `!` or `*`. It is sent on \
+                 stdin, and never appears in a command line, plan or journal.",
             )
             .secret(),
         Param::optional(&["update_password"], Type::Choice(&["always", "on_create"]))
             .by_default("`always`")
-            .about("When `password` is set."),
+            .about("When to set `password`."),
         Param::optional(&["password_lock"], Type::Bool).about("Lock or unlock the password."),
         Param::optional(&["remove"], Type::Bool)
             .by_default("`false`")
@@ -83,7 +83,7 @@ fn build(args: &Args<'_>) -> Built {
     }
     for field in ["comment", "home", "shell", "password"] {
         if args.text(field).is_some_and(|text| text.contains(':')) {
-            return Err(args.error(field, format!("`{field}` cannot hold a `:`")).into());
+            return Err(args.error(field, format!("`{field}` cannot contain a `:`")).into());
         }
     }
     if args.text("home").is_some_and(|home| !home.starts_with('/')) {
@@ -94,16 +94,14 @@ fn build(args: &Args<'_>) -> Built {
         .is_some_and(|hash| !hash.is_empty() && !hash.starts_with(['$', '!', '*']))
     {
         let error = args.error("password", "`password` must be a hash, not the password itself");
-        return Err(error.hint("`openssl passwd -6` makes one").into());
+        return Err(error.hint("create one with `openssl passwd -6`").into());
     }
     let (group, groups) = (args.string("group"), args.list("groups"));
     for (param, names) in
         [("group", group.as_slice()), ("groups", groups.as_deref().unwrap_or_default())]
     {
         if let Some(wrong) = names.iter().find(|name| !is_account(name)) {
-            return Err(args
-                .error(param, format!("`{wrong}` cannot be the name of a group"))
-                .into());
+            return Err(args.error(param, format!("`{wrong}` is not a valid group name")).into());
         }
     }
     Work::on_host(Present {
@@ -143,7 +141,7 @@ impl Resource for Absent {
     }
 }
 
-/// Each setting's name, the option of `useradd` and `usermod` for it, and its value.
+/// Returns each setting's name, its option for `useradd` and `usermod`, and its value.
 fn settings(user: &User) -> [(&'static str, &'static str, String); 6] {
     let groups: BTreeSet<&str> = user.groups.iter().map(String::as_str).collect();
     [
@@ -157,8 +155,8 @@ fn settings(user: &User) -> [(&'static str, &'static str, String); 6] {
 }
 
 impl Present {
-    /// The account with this task's settings laid over it.
-    fn over(&self, host: &View<'_>, old: &User, is_new: bool) -> Result<User, Halt> {
+    /// Returns the account with this task's settings applied.
+    fn apply_to(&self, host: &View<'_>, old: &User, is_new: bool) -> Result<User, Halt> {
         let find = |name: &String| match host.group(name)? {
             Some(group) => Ok(group),
             None if host.may_gain_software() => {
@@ -180,7 +178,7 @@ impl Present {
             Some(true) if hash == unlocked => format!("!{hash}"),
             // With no hash behind the lock, unlocking would let anyone in.
             Some(false) if !unlocked.is_empty() => unlocked.to_owned(),
-            // The right password stays locked unless the task says otherwise.
+            // A password that already matches stays locked, unless the task says otherwise.
             None if !unlocked.is_empty() && old.hash.trim_start_matches('!') == hash => {
                 old.hash.clone()
             }
@@ -199,16 +197,17 @@ impl Present {
         })
     }
 
-    /// What `useradd` makes when it is told nothing, and the options that every new account gets.
-    fn blank(&self, namesake: Option<Group>) -> (User, Vec<String>) {
+    /// Returns the account that `useradd` creates by default, and the options that every new
+    /// account gets.
+    fn blank(&self, same_name_group: Option<Group>) -> (User, Vec<String>) {
         let name = &self.name;
         let mut options =
             switches([(self.system, "-r"), (self.create_home, "-m"), (!self.create_home, "-M")]);
-        // `useradd` would fail to make a group of the same name.
-        if namesake.is_some() && self.group.is_none() {
+        // `useradd` would fail to create a group with the same name.
+        if same_name_group.is_some() && self.group.is_none() {
             options.push("-N".into());
         }
-        let group = match namesake {
+        let group = match same_name_group {
             None if self.group.is_none() => Group { name: name.clone(), gid: None },
             _ => Group::default(),
         };
@@ -222,20 +221,20 @@ impl Present {
 impl Resource for Present {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let name = self.name.as_str();
-        let (found, namesake) = (host.user(name), host.group(name));
-        let (found, namesake) = (found?, namesake?);
+        let (found, same_name_group) = (host.user(name), host.group(name));
+        let (found, same_name_group) = (found?, same_name_group?);
         let is_new = found.is_none();
-        let makes_group = is_new && namesake.is_none() && self.group.is_none();
+        let makes_group = is_new && same_name_group.is_none() && self.group.is_none();
         let (old, mut options) =
-            found.map_or_else(|| self.blank(namesake), |user| (user, Vec::new()));
-        let new = self.over(host, &old, is_new)?;
+            found.map_or_else(|| self.blank(same_name_group), |user| (user, Vec::new()));
+        let new = self.apply_to(host, &old, is_new)?;
 
         let verb = if is_new { "add" } else { "change" };
         let mut decision = Decision::change(format!("{verb} the user {name}"), Vec::new());
         for ((setting, option, before), (.., after)) in
             settings(&old).into_iter().zip(settings(&new))
         {
-            // The host's default home need not be the one that is assumed here.
+            // The host's default home directory may differ from the one that is assumed here.
             if before != after || (is_new && setting == "home" && self.home.is_some()) {
                 let before = if is_new { "" } else { &before };
                 decision =
@@ -259,7 +258,7 @@ impl Resource for Present {
                 .diff(Diff::Hidden { subject: format!("password of {name}"), why: "it is secret" });
         }
         if decision.actions.is_empty() {
-            decision = Decision::unchanged(format!("the user {name} is as wanted"));
+            decision = Decision::unchanged(format!("the user {name} is up to date"));
         } else {
             decision.recheck = true;
             decision.leaves.push(User::prediction(name, Some(&new)));

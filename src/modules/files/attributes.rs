@@ -1,4 +1,4 @@
-//! The `mode`, `owner` and `group` that a task asks for, laid over those that a path has.
+//! Applies the `mode`, `owner` and `group` that a task asks for to those that a path has.
 
 use super::mode::Mode;
 use crate::host::files::{Account, Attributes, Found, Kind, RemotePath};
@@ -7,7 +7,7 @@ use crate::modules::Args;
 use crate::sh;
 use crate::source::InputError;
 
-/// What is left out stays as it is.
+/// The attributes that a task asks for. Those that it leaves out are not changed.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Wanted {
     pub(super) mode: Option<Mode>,
@@ -29,7 +29,7 @@ impl Wanted {
         Self { mode: Some(Mode::Octal(bits)), ..self }
     }
 
-    /// The attributes that `found` is to have as an entry of this kind.
+    /// Returns the attributes that `found` should have as an entry of this kind.
     pub fn resolve(&self, host: &View<'_>, found: &Found, kind: &Kind) -> Result<Attributes, Halt> {
         let had = found.attributes_for(kind);
         let owner = USERS.resolve(host, self.owner.as_deref(), &had.owner);
@@ -37,7 +37,8 @@ impl Wanted {
         let (owner, group) = (owner?, group?);
         let mut mode = had.mode;
         if *kind == Kind::File && (owner != had.owner || group != had.group) {
-            // As `chown` does, so that a program does not come to run as its new owner.
+            // As `chown` does, clear the setuid and setgid bits, so that a program does not run as
+            // its new owner.
             mode &= if mode & 0o010 == 0 { !0o4000 } else { !0o6000 };
         }
         if let Some(wanted) = self.mode.as_ref().filter(|_| !matches!(kind, Kind::Link(_))) {
@@ -50,7 +51,7 @@ impl Wanted {
 pub(super) fn mode_argument(args: &Args<'_>, name: &str) -> Result<Option<Mode>, InputError> {
     let parse = |text| {
         Mode::parse(text).ok_or_else(|| {
-            args.error(name, format!("`{name}` is no mode"))
+            args.error(name, format!("`{name}` is not a valid mode"))
                 .hint("write up to four octal digits, as in \"0644\", or `u=rw,go=r`")
         })
     };
@@ -67,7 +68,8 @@ const USERS: Database = Database { noun: "user", name: "passwd", file: "/etc/pas
 const GROUPS: Database = Database { noun: "group", name: "group", file: "/etc/group" };
 
 impl Database {
-    /// The file comes first: it is read once for all tasks, and BusyBox has no `getent`.
+    /// The file is searched first, because it is read once for all tasks and BusyBox has no
+    /// `getent`.
     fn resolve(
         &self,
         host: &View<'_>,
@@ -84,7 +86,7 @@ impl Database {
         };
         let id = wanted.parse().ok();
         match account {
-            // A second name for the same number is no change.
+            // Another name for the same id is not a change.
             Some(account) if account.id == had.id => Ok(had.clone()),
             Some(account) => Ok(account),
             None if id.is_some() || host.may_gain_software() => {

@@ -1,4 +1,4 @@
-//! `blockinfile`: the lines between two markers.
+//! `blockinfile` manages the lines between two markers in a file.
 
 use super::Writer;
 use super::lines::{self, Anchor};
@@ -16,27 +16,29 @@ pub const BLOCKINFILE: Module = Module {
             .about("`absent` removes the block."),
         Param::optional(&["block", "content"], Type::Text)
             .by_default("empty")
-            .about("The lines. Empty removes the block."),
+            .about("The lines of the block. An empty value removes the block."),
         Param::optional(&["marker"], Type::Line)
             .by_default("`# {mark} ANSIBLE MANAGED BLOCK`")
-            .about("The line above and below it."),
+            .about("The line above and below the block."),
         Param::optional(&["marker_begin"], Type::Line)
             .by_default("`BEGIN`")
-            .about("What stands for `{mark}` above."),
+            .about("The text that replaces `{mark}` above the block."),
         Param::optional(&["marker_end"], Type::Line)
             .by_default("`END`")
-            .about("What stands for `{mark}` below."),
+            .about("The text that replaces `{mark}` below the block."),
         Param::optional(&["insertafter"], Type::Text)
             .by_default("`EOF`")
             .about("A new block goes after the last line that matches this."),
-        Param::optional(&["insertbefore"], Type::Text)
-            .about("Or before it. `BOF` is the start of the file."),
+        Param::optional(&["insertbefore"], Type::Text).about(
+            "A new block goes before the last line that matches this. `BOF` is the start \
+                 of the file."
+        ),
         Param::optional(&["append_newline"], Type::Bool)
             .by_default("`false`")
-            .about("Keep a blank line below."),
+            .about("Keep a blank line below the block."),
         Param::optional(&["prepend_newline"], Type::Bool)
             .by_default("`false`")
-            .about("Keep a blank line above."),
+            .about("Keep a blank line above the block."),
         Param::optional(&["create"], Type::Bool)
             .by_default("`false`")
             .about("Create the file and its directories."),
@@ -48,7 +50,7 @@ struct BlockInFile {
     path: RemotePath,
     writer: Writer,
     markers: [String; 2],
-    /// With its markers. `None` removes the block.
+    /// The block with its markers, or `None` to remove it.
     block: Option<String>,
     anchor: Anchor,
     blank_before: bool,
@@ -68,7 +70,7 @@ fn build(args: &Args<'_>) -> Built {
     let is_present = args.text("state") != Some("absent");
     let block = args.text("block").filter(|block| is_present && !block.is_empty());
     if block.is_some_and(|block| block.lines().any(|line| line == begin || line == end)) {
-        return Err(args.error("block", "the block holds one of its own markers").into());
+        return Err(args.error("block", "the block contains one of its own markers").into());
     }
     let block = block.map(|block| block.strip_suffix('\n').unwrap_or(block));
     Work::on_host(BlockInFile {
@@ -109,11 +111,12 @@ impl BlockInFile {
         let old = match self.markers.each_ref().map(find) {
             [Some(begin), Some(end)] if begin < end => begin..end + 1,
             [None, None] => self.anchor.index(&lines, false).map(|at| at..at)?,
-            // To guess where the block ends could take the operator's own lines with it.
+            // Guessing where the block ends could delete the user's own lines.
             _ => {
                 let ([begin, end], path) = (&self.markers, &self.path);
                 return Err(Halt::Fail(format!(
-                    "{path} does not have `{begin}` and then `{end}`; restore or remove the odd one"
+                    "{path} does not have `{begin}` followed by `{end}`; add the missing \
+                     marker, or remove the unmatched one"
                 )));
             }
         };

@@ -20,9 +20,10 @@ pub enum Parents {
 pub struct Changes {
     decision: Decision,
     directories_made: HashSet<RealPath>,
-    /// Those of them that keep others out, which no look at the host shows yet.
+    /// The new directories that other users cannot enter. The host's observed state does not show
+    /// them yet.
     closed_directories: HashSet<String>,
-    /// The actions as the summary names them, which leaves out parent directories.
+    /// The descriptions of the actions for the summary, which leaves out parent directories.
     steps: Vec<String>,
 }
 
@@ -49,9 +50,9 @@ impl Changes {
         self.decision.result.insert(name.to_owned(), value.into());
     }
 
-    /// Sees to it that `found` has a directory to be created in.
+    /// Ensures that the parent directory of `found` exists.
     pub fn parents(&mut self, host: &View<'_>, found: &Found, rule: &Parents) -> Result<(), Halt> {
-        may_write_beside(host, found)?;
+        check_parent_is_writable(host, found)?;
         let Some(outermost) = found.missing_parents.first() else { return Ok(()) };
         if host.find(&outermost.into(), Follow::No)?.entry.is_some() {
             return Err(Halt::Fail(format!("{outermost} is not a directory")));
@@ -73,7 +74,7 @@ impl Changes {
         }
     }
 
-    /// Creates a directory with its parents, unless it is there.
+    /// Creates a directory with its parents, unless it exists.
     pub fn directory(&mut self, host: &View<'_>, found: &Found, new: &Wanted) -> Result<(), Halt> {
         match found.kind() {
             Some(Kind::Directory) => Ok(()),
@@ -97,7 +98,7 @@ impl Changes {
         Ok(())
     }
 
-    /// Makes `found` a symbolic link, in place of whatever else is there.
+    /// Makes `found` a symbolic link, replacing whatever is there.
     pub fn link(
         &mut self,
         host: &View<'_>,
@@ -110,20 +111,20 @@ impl Changes {
             return self.attributes(host, found, wanted);
         }
         let attributes = wanted.resolve(host, found, &link)?;
-        let mut place = found.clone();
+        let mut destination = found.clone();
         if found.kind() == Some(&Kind::Directory) {
             if !host.list(found)?.is_empty() {
                 return Err(Halt::Fail(format!("the directory {} is not empty", found.path)));
             }
             self.push(found.action(FileOp::Remove), []);
-            place.entry = None;
+            destination.entry = None;
         }
-        let (usual, Attributes { owner, group, .. }) = (found.attributes_for(&link), &attributes);
-        let shown = match usual.owner.name == owner.name && usual.group.name == group.name {
+        let (default, Attributes { owner, group, .. }) = (found.attributes_for(&link), &attributes);
+        let shown = match default.owner.name == owner.name && default.group.name == group.name {
             true => link.to_string(),
             false => format!("{link}, of {}:{}", owner.name, group.name),
         };
-        let action = place.action(FileOp::Link { target: target.to_owned(), attributes });
+        let action = destination.action(FileOp::Link { target: target.to_owned(), attributes });
         self.push(action, [becomes(found, shown)]);
         Ok(())
     }
@@ -132,7 +133,7 @@ impl Changes {
         let Some(entry) = &of.entry else { return Ok(()) };
         let attributes = wanted.resolve(host, of, &entry.kind)?;
         if attributes != entry.attributes {
-            if is_foreign(host, &entry.attributes) {
+            if belongs_to_another_user(host, &entry.attributes) {
                 return Err(needs_root(&of.path));
             }
             let diffs = attribute_diffs(of, &attributes);
@@ -147,8 +148,8 @@ impl Changes {
         }
     }
 
-    /// A file that is wholly enlist's: it gets this text, or with none it goes. With a secret in
-    /// the text, only its owner gets the access of `mode`.
+    /// Manages a file that belongs entirely to enlist, by writing `text` or, if that is `None`,
+    /// removing the file. If the text contains a secret, only the owner's bits of `mode` are used.
     pub fn own(
         &mut self,
         host: &View<'_>,
@@ -169,7 +170,7 @@ impl Changes {
         self.decision.actions.is_empty()
     }
 
-    /// `reason` is the summary if nothing changes.
+    /// Returns the decision. `reason` is the summary if nothing changes.
     pub fn decide(self, reason: impl Into<String>) -> Decision {
         let summary = match self.steps.as_slice() {
             [] => reason.into(),
@@ -180,16 +181,18 @@ impl Changes {
     }
 }
 
-fn is_foreign(host: &View<'_>, attributes: &Attributes) -> bool {
+fn belongs_to_another_user(host: &View<'_>, attributes: &Attributes) -> bool {
     let uid = host.identity().uid;
     uid != 0 && attributes.owner.id != Some(uid)
 }
 
-/// Fails only where no group and no ACL can let this user write: an ACL shows in the group's bits.
-fn may_write_beside(host: &View<'_>, found: &Found) -> Result<(), Halt> {
+/// Fails only if no group or ACL could let this user write. An ACL shows in the group's bits.
+fn check_parent_is_writable(host: &View<'_>, found: &Found) -> Result<(), Halt> {
     let directory = found.missing_parents.first().unwrap_or(&found.path).parent();
     match host.find(&(&directory).into(), Follow::No)?.entry {
-        Some(it) if is_foreign(host, &it.attributes) && it.attributes.mode & 0o022 == 0 => {
+        Some(it)
+            if belongs_to_another_user(host, &it.attributes) && it.attributes.mode & 0o022 == 0 =>
+        {
             Err(needs_root(&directory))
         }
         _ => Ok(()),

@@ -1,4 +1,4 @@
-//! `copy` and `template`: put a file, or a folder of them, on the host.
+//! `copy` and `template` put a file, or a folder of files, on the host.
 
 use std::path::Path;
 
@@ -15,7 +15,7 @@ use crate::source::inputs::{self, PathKind};
 use crate::source::privacy::Privacy;
 
 const DEST: Param = Param::required(&["dest"], Type::Path)
-    .about("A file, or a directory to put it in. One that ends in `/` is created.");
+    .about("A file, or the directory to put it in. A directory that ends in `/` is created.");
 const FORCE: Param = Param::optional(&["force"], Type::Bool)
     .by_default("`true`")
     .about("`false` leaves any existing file alone.");
@@ -29,8 +29,8 @@ pub const COPY: Module = Module {
     params: with_writer![
         DEST,
         Param::optional(&["src"], Type::Line).naming(FileParam::Files).about(
-            "Looked for in `files/`, then beside the playbook. It may be a folder; with a \
-             final `/`, only what is in it.",
+            "A file or folder, looked up in `files/` and then beside the playbook. If a \
+             folder ends in `/`, only its content is copied.",
         ),
         Param::optional(&["content"], Type::Any)
             .about("The text itself. A list or a map is written as JSON."),
@@ -54,7 +54,7 @@ pub const COPY: Module = Module {
             }
             (Some(src), _) => local_source(args, src).map_err(|error| at_src(args, error))?,
             (None, None) => {
-                return Err(args.error("src", "`copy` needs `src` or `content`").into());
+                return Err(args.error("src", "`copy` requires `src` or `content`").into());
             }
         };
         build(args, source)
@@ -67,7 +67,7 @@ pub const TEMPLATE: Module = Module {
     params: with_writer![
         Param::required(&["src"], Type::Line)
             .naming(FileParam::Template)
-            .about("Looked for in `templates/`, then beside the playbook."),
+            .about("The template, looked up in `templates/` and then beside the playbook."),
         DEST,
         FORCE,
         FOLLOW,
@@ -82,7 +82,7 @@ pub const TEMPLATE: Module = Module {
 
 enum Source {
     File(Item),
-    /// Each item under its path below the folder, parents first.
+    /// Each item with its path relative to the folder, parents first.
     Folder(Vec<(String, Item)>),
     OnHost(RemotePath),
 }
@@ -90,9 +90,9 @@ enum Source {
 enum Item {
     Local {
         content: Content,
-        /// Its own, if that is to be kept.
+        /// The source's mode, if it should be preserved.
         mode: Option<u32>,
-        /// Its own, if others may not read it.
+        /// The source's mode, if other users may not read it.
         private_mode: Option<u32>,
     },
     LocalFolder,
@@ -114,7 +114,7 @@ impl Item {
 
 struct Copy {
     source: Source,
-    /// The last part of `src`. Empty where that ends in a slash, or is not given.
+    /// The last component of `src`. It is empty if `src` ends in a slash or is not given.
     name: String,
     dest: RemotePath,
     writer: Writer,
@@ -127,7 +127,7 @@ pub(super) fn at_src(args: &Args<'_>, error: InputError) -> InputError {
     InputError { span: error.span.or(args.node("src").map(|node| node.span.clone())), ..error }
 }
 
-/// A list or a map is written as JSON, spaced as Python does it.
+/// A list or a map is written as JSON, with the same spacing as Python uses.
 fn text_content(args: &Args<'_>) -> Result<Option<String>, InputError> {
     use serde_json::Value;
     fn json(value: &Value) -> String {
@@ -183,7 +183,7 @@ fn is_folder(path: &Path) -> bool {
     inputs::kind(path) == Some(PathKind::Folder)
 }
 
-/// Follows links. The kernel ends a loop of them, with an error.
+/// Lists a folder recursively, following links. The kernel ends a cycle of links with an error.
 fn walk(
     args: &Args<'_>,
     root: &Path,
@@ -194,13 +194,13 @@ fn walk(
     let failed = |why: String| InputError::new(format!("cannot copy {}: {why}", folder.display()));
     for path in inputs::list(&folder).map_err(|error| failed(error.to_string()))? {
         if items.len() >= TREE_ENTRIES {
-            let error = failed(format!("it is past the limit of {TREE_ENTRIES} entries"));
-            return Err(error.hint("pack it, and use `unarchive` with `creates`"));
+            let error = failed(format!("it exceeds the limit of {TREE_ENTRIES} entries"));
+            return Err(error.hint("put it in an archive, and use `unarchive` with `creates`"));
         }
         let name = path
             .file_name()
             .and_then(|name| name.to_str())
-            .ok_or_else(|| failed("a name in it is not UTF-8".into()))?;
+            .ok_or_else(|| failed("it contains a name that is not valid UTF-8".into()))?;
         let relative = format!("{below}{name}");
         if is_folder(&path) {
             items.push((relative.clone(), Item::LocalFolder));
@@ -244,7 +244,7 @@ impl Resource for Copy {
             Source::File(item) => return self.file(host, item),
             Source::Folder(items) => return self.folder(host, items),
             Source::OnHost(path) => {
-                // Both are asked for now, so that they share a batch.
+                // Both digests are requested now, so that they share a batch.
                 let (source, _) = (host.digest(path), host.digest(&self.dest));
                 source?.0
             }
@@ -280,7 +280,7 @@ impl Copy {
     fn file(&self, host: &View<'_>, item: &Item) -> Result<Decision, Halt> {
         let ends_in_slash = self.dest.as_str().ends_with('/');
         let is_directory = || {
-            // The digest is asked for here, so that it arrives with the entry.
+            // The digest is requested here, so that it arrives with the entry.
             let _ = self.force.then(|| host.digest(&self.dest));
             Ok(host.find(&self.dest, Follow::Yes)?.kind() == Some(&Kind::Directory))
         };
@@ -290,7 +290,7 @@ impl Copy {
             self.dest.clone()
         };
         let mut changes = Changes::default();
-        Ok(match self.place(&mut changes, host, &path, item, ends_in_slash)? {
+        Ok(match self.copy_item(&mut changes, host, &path, item, ends_in_slash)? {
             Some(attributes) => finish(changes, &path, &attributes).result("size", item.size()),
             None => changes.decide(format!("{path} exists")).result("dest", path.as_str()),
         })
@@ -308,13 +308,13 @@ impl Copy {
         let top = (String::new(), Item::LocalFolder);
         Halt::all([&top].into_iter().chain(items).map(|(relative, item)| {
             let path = root.join(relative).map_err(Halt::Refuse)?;
-            self.place(&mut changes, host, &path, item, true)
+            self.copy_item(&mut changes, host, &path, item, true)
         }))?;
         Ok(changes.decide(format!("{root} is up to date")).result("dest", self.dest.as_str()))
     }
 
-    /// Gives the attributes of a file that it writes or finds up to date.
-    fn place(
+    /// Copies one item. For a file that it writes or finds up to date, returns the attributes.
+    fn copy_item(
         &self,
         changes: &mut Changes,
         host: &View<'_>,
@@ -362,7 +362,8 @@ impl Copy {
                     _ => {
                         let mode = entry.attributes.mode;
                         if *keeps_mode {
-                            // The directory that keeps others out may not be copied with it.
+                            // The directory that keeps other users out may not be copied along with
+                            // the file.
                             let is_exposed = found.is_enclosed && !self.preserves_mode;
                             let kept = if is_exposed { mode & !0o077 } else { mode };
                             writer.wanted = writer.wanted.with_mode(kept);

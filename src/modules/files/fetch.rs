@@ -94,8 +94,8 @@ impl Resource for Fetch {
             Decision::unchanged(format!("{src} is fetched"))
         } else {
             let bytes = host.read(src)?.1.unwrap_or_default();
-            let is_private =
-                found.is_private() || self.sensitivity.is_gained(dest, None, Some(&bytes));
+            let is_private = found.is_private()
+                || self.sensitivity.adds_private_content(dest, None, Some(&bytes));
             let content = Content::Bytes(bytes);
             let save = Save { path: dest.clone(), content, is_private };
             let mut decision =

@@ -1,4 +1,4 @@
-//! `file`: directories, links, attributes and removal.
+//! `file` manages directories, links and attributes, and removes paths.
 
 use super::changes::{becomes, with_file_fields, wrong_kind};
 use super::{Changes, Parents, Wanted, Writer};
@@ -17,22 +17,25 @@ pub const FILE: Module = Module {
         )
         .by_default("what is there")
         .about("`file` only sets attributes."),
-        Param::optional(&["src"], Type::Line).about("What a link leads to."),
+        Param::optional(&["src"], Type::Line).about("The target of a link."),
         Param::optional(&["recurse"], Type::Bool)
             .by_default("`false`")
             .about("Set the attributes of everything in a directory."),
-        Param::optional(&["force"], Type::Bool)
-            .by_default("`false`")
-            .about("Link to what does not exist, or in place of a file or an empty directory."),
+        Param::optional(&["force"], Type::Bool).by_default("`false`").about(
+            "Create a link even if its target does not exist, or if a file or an empty \
+                 directory is in the way."
+        ),
         Param::optional(&["follow"], Type::Bool)
             .by_default("`true`")
             .about("Set the attributes of a link's target."),
         Param::optional(&["modification_time"], Type::Choice(&["now", "preserve"]))
             .by_default("`now`")
-            .about("With `touch`, `preserve` for both times leaves an existing file unchanged."),
+            .about(
+                "With `touch`, set both times to `preserve` to leave an existing file unchanged."
+            ),
         Param::optional(&["access_time"], Type::Choice(&["now", "preserve"]))
             .by_default("`now`")
-            .about("The other of those times."),
+            .about("It must have the same value as `modification_time`."),
     ],
     build,
 };
@@ -46,7 +49,7 @@ struct File {
 }
 
 enum State {
-    /// Whatever is there, as long as something is.
+    /// The path must exist, but may be of any kind.
     Existing,
     File,
     Directory {
@@ -76,19 +79,19 @@ fn build(args: &Args<'_>) -> Built {
         _ => State::Directory { recurse },
     };
     let is_touch = matches!(state, State::Touch { .. });
-    for (name, fits, needs) in [
+    for (name, applies, needs) in [
         ("recurse", !recurse || matches!(state, State::Directory { .. }), "`state: directory`"),
         ("src", matches!(state, State::Link(_) | State::Hard(_)), "`state: link` or `hard`"),
         ("modification_time", is_touch, "`state: touch`"),
         ("access_time", is_touch, "`state: touch`"),
     ] {
-        if !fits && args.value(name).is_some() {
-            return Err(args.error(name, format!("`{name}` needs {needs}")).into());
+        if !applies && args.value(name).is_some() {
+            return Err(args.error(name, format!("`{name}` requires {needs}")).into());
         }
     }
     if keeps("modification_time") != keeps("access_time") {
-        let error = args.error("state", "one time cannot be kept while the other is set");
-        return Err(error.hint("give `modification_time` and `access_time` one value").into());
+        let error = args.error("state", "one time cannot be preserved while the other is set");
+        return Err(error.hint("give `modification_time` and `access_time` the same value").into());
     }
     Work::on_host(File {
         path: args.need("path", Args::path)?,
@@ -106,7 +109,7 @@ impl Resource for File {
             _ => self.follow,
         };
         let (path, mut changes) = (&self.path, Changes::default());
-        // Asked for ahead of `?`, so that it joins the same batch.
+        // This is requested before the first `?`, so that it joins the same batch.
         let source = self.source(host);
         let (found, source) = (host.find(path, follow)?, source?);
         let kind = match (&self.state, found.kind(), &source) {
@@ -153,7 +156,7 @@ impl Resource for File {
             }
             (_, None, _) => {
                 return Err(Halt::Fail(format!(
-                    "{path} does not exist; `state: touch` creates it"
+                    "{path} does not exist; use `state: touch` to create it"
                 )));
             }
         };
@@ -178,7 +181,9 @@ impl Resource for File {
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
         match self.state {
             State::Directory { recurse: false } | State::Link(_) => self.decide(host),
-            _ => Err(Halt::Fail("a script can only make a directory or a link with it".into())),
+            _ => Err(Halt::Fail(
+                "in a script, this module can only create a directory or a link".into(),
+            )),
         }
     }
 }
@@ -194,7 +199,7 @@ fn is_same_file(one: &Entry, other: &Entry) -> bool {
 }
 
 impl File {
-    /// What a link is to lead to.
+    /// Finds the target of the link.
     fn source(&self, host: &View<'_>) -> Result<Option<Found>, Halt> {
         let path = match &self.state {
             State::Hard(source) => source.clone(),
@@ -210,9 +215,10 @@ impl File {
         match found.kind() {
             None | Some(Kind::Link(_)) => Ok(()),
             Some(_) if self.force => Ok(()),
-            Some(kind) => {
-                Err(Halt::Fail(format!("{} is {kind}; `force: true` replaces it", found.path)))
-            }
+            Some(kind) => Err(Halt::Fail(format!(
+                "{} is {kind}; set `force: true` to replace it",
+                found.path
+            ))),
         }
     }
 
@@ -230,7 +236,7 @@ impl File {
         if source.entry.is_none() && !self.force && !host.may_gain_files() {
             let missing = &source.path;
             return Err(Halt::Fail(format!(
-                "{missing} does not exist; `force: true` links anyway"
+                "{missing} does not exist; set `force: true` to create the link anyway"
             )));
         }
         self.may_replace(found)?;
@@ -262,7 +268,7 @@ impl File {
         if !is_linked && found.path != source.path {
             self.may_replace(found)?;
             changes.parents(host, found, &Parents::MustExist)?;
-            // The run has to know of a private file that gets a name outside its directory.
+            // The run must know when a private file gets a name outside its directory.
             host.opened.borrow_mut().extend(source.is_enclosed.then(|| source.clone()));
             let op = FileOp::HardLink { from: source.path.clone(), entry: entry.clone() };
             changes.push(found.action(op), [becomes(found, format!("the file {}", source.path))]);

@@ -1,4 +1,4 @@
-//! `get_url`: a file that the host downloads.
+//! `get_url` makes the host download a file.
 
 use super::changes::with_file_fields;
 use super::{Changes, Writer};
@@ -16,24 +16,26 @@ pub const GET_URL: Module = Module {
     params: with_writer![
         Param::required(&["url"], Type::Line)
             .checked(formats::urls)
-            .about("`http`, `https` or `ftp`."),
-        Param::required(&["dest"], Type::Path)
-            .about("A file, or a directory for the last part of the address."),
+            .about("An `http`, `https` or `ftp` URL."),
+        Param::required(&["dest"], Type::Path).about(
+            "A file, or a directory in which the file is named after the last part of the \
+                 URL."
+        ),
         Param::optional(&["checksum"], Type::Line).about(
-            "`sha1:`, `sha256:` or `sha512:` and the digest. A file that differs is \
-             downloaded again, and a download that differs is dropped.",
+            "`sha1:`, `sha256:` or `sha512:`, followed by the digest. A file that differs is \
+             downloaded again, and a download that differs is discarded.",
         ),
         Param::optional(&["force"], Type::Bool)
             .by_default("`false`")
             .about("With no checksum, download on every run."),
-        Param::optional(&["url_username", "username"], Type::Line).about("The login."),
-        Param::optional(&["url_password", "password"], Type::Line).about("Its password.").secret(),
+        Param::optional(&["url_username", "username"], Type::Line).about("The user name."),
+        Param::optional(&["url_password", "password"], Type::Line).about("The password.").secret(),
         Param::optional(&["headers"], Type::Map)
-            .about("More HTTP headers. They need `curl`.")
+            .about("Extra HTTP headers. They require `curl`.")
             .secret(),
         Param::optional(&["timeout"], Type::Int)
             .by_default("10")
-            .about("Seconds to connect, and of silence."),
+            .about("Seconds to wait for a connection, or for more data."),
         Param::optional(&["validate_certs"], Type::Bool)
             .by_default("`true`")
             .about("Check the server's certificate."),
@@ -52,14 +54,14 @@ fn build(args: &Args<'_>) -> Built {
     let url = args.need("url", Args::string)?;
     let has_scheme = ["http://", "https://", "ftp://"].iter().any(|it| url.starts_with(it));
     if !has_scheme || url.contains(|letter: char| letter.is_whitespace() || letter.is_control()) {
-        let error = args.error("url", "`url` must be an http, https or ftp address with no spaces");
-        return Err(error.hint("`copy` with `remote_src` copies a file on the host").into());
+        let error = args.error("url", "`url` must be an http, https or ftp URL with no spaces");
+        return Err(error.hint("to copy a file on the host, use `copy` with `remote_src`").into());
     }
     let headers: Vec<String> = (args.map("headers").into_iter().flatten())
         .map(|(name, value)| format!("{name}: {}", jinja::to_text(value)))
         .collect();
     if headers.iter().any(|header| header.contains(char::is_control)) {
-        return Err(args.error("headers", "a header cannot hold a control character").into());
+        return Err(args.error("headers", "a header cannot contain a control character").into());
     }
     let password = args.string("url_password").unwrap_or_default();
     let download = Download {
@@ -81,11 +83,12 @@ fn build(args: &Args<'_>) -> Built {
 fn checksum(args: &Args<'_>) -> Result<Option<Checksum>, InputError> {
     let Some(text) = args.text("checksum").filter(|text| !text.is_empty()) else { return Ok(None) };
     Checksum::parse(text).map(Some).ok_or_else(|| {
-        args.error("checksum", "`checksum` must be an algorithm, a colon and the whole digest")
-            .hint(format!(
-                "the algorithms are {}; a URL will not do, as a plan downloads nothing",
+        args.error("checksum", "`checksum` must be an algorithm, a colon and the full digest").hint(
+            format!(
+                "the algorithms are {}; a URL is not supported, because a plan downloads nothing",
                 Algorithm::NAMES.join(", ")
-            ))
+            ),
+        )
     })
 }
 
@@ -97,12 +100,12 @@ impl Resource for GetUrl {
             let path = self.dest.join(&self.download.file_name()).map_err(Halt::Refuse)?;
             found = host.find(&path, Follow::Yes)?;
         }
-        let is_there = found.kind() == Some(&Kind::File)
+        let is_up_to_date = found.kind() == Some(&Kind::File)
             && match &self.download.checksum {
                 Some(wanted) => host.checksum(&found, wanted.algorithm)? == wanted.digest,
                 None => !self.force,
             };
-        let attributes = if is_there {
+        let attributes = if is_up_to_date {
             self.writer.keep(&mut changes, host, &found)?
         } else {
             let can_download = host.query(sh!("command -v curl || command -v wget"));
@@ -119,7 +122,7 @@ impl Resource for GetUrl {
             self.writer.push(&mut changes, &found, op, diff, &attributes);
             attributes
         };
-        Ok(with_file_fields(changes.decide(format!("{} is there", found.path)), &attributes)
+        Ok(with_file_fields(changes.decide(format!("{} already exists", found.path)), &attributes)
             .result("dest", found.path.as_str())
             .result("state", "file")
             .result("url", url))

@@ -1,4 +1,4 @@
-//! `ini_file`: an option or a section of an INI file.
+//! `ini_file` manages an option or a section of an INI file.
 
 use std::ops::Range;
 
@@ -16,28 +16,28 @@ pub const INI_FILE: Module = Module {
             .by_default("above the first header")
             .about("The section."),
         Param::optional(&["option"], Type::Line)
-            .about("With none, the task is about the whole section."),
+            .about("The option. Without it, the task applies to the whole section."),
         Param::optional(&["value"], Type::Line).about("The option's value."),
         Param::optional(&["values"], Type::List)
             .about("Several values, each on a line of its own."),
         Param::optional(&["state"], Type::Choice(&["present", "absent"]))
             .by_default("`present`")
-            .about("Whether it is to be there."),
+            .about("Whether it should exist."),
         Param::optional(&["exclusive"], Type::Bool)
             .by_default("`true`")
             .about("Remove the option's other lines."),
         Param::optional(&["no_extra_spaces"], Type::Bool)
             .by_default("`false`")
-            .about("Write `a=b` in place of `a = b`."),
+            .about("Write `a=b` instead of `a = b`."),
         Param::optional(&["ignore_spaces"], Type::Bool)
             .by_default("`false`")
-            .about("Spacing alone is no change."),
+            .about("Ignore differences in spacing."),
         Param::optional(&["allow_no_value"], Type::Bool)
             .by_default("`false`")
-            .about("Write the option's name alone."),
+            .about("Write the option's name without a value."),
         Param::optional(&["modify_inactive_option"], Type::Bool)
             .by_default("`true`")
-            .about("Take over a line that is commented out."),
+            .about("Reuse a line that is commented out."),
         Param::optional(&["create"], Type::Bool)
             .by_default("`true`")
             .about("Create the file and its directories."),
@@ -49,16 +49,16 @@ pub const INI_FILE: Module = Module {
 struct IniFile {
     path: RemotePath,
     writer: Writer,
-    /// `None` is the part above the first header.
+    /// `None` means the part above the first header.
     section: Option<String>,
     option: Option<String>,
-    /// `None` is the option's name alone on its line.
+    /// `None` means a line with the option's name and no value.
     values: Vec<Option<String>>,
     is_present: bool,
     exclusive: bool,
     equals: &'static str,
     ignores_spaces: bool,
-    takes_comments: bool,
+    reuses_comments: bool,
     create: bool,
 }
 
@@ -76,12 +76,12 @@ fn build(args: &Args<'_>) -> Built {
         }
     }
     if option.is_none() && (section.is_none() || !values.is_empty()) {
-        return Err(args.error("option", "`ini_file` needs `option` here").into());
+        return Err(args.error("option", "`ini_file` requires `option` here").into());
     }
     if option.is_some() && is_present && values.is_empty() {
         if !flag("allow_no_value", false) {
             let error = args.error("option", "this option has no `value`");
-            return Err(error.hint("give one, or set `allow_no_value: true`").into());
+            return Err(error.hint("add one, or set `allow_no_value: true`").into());
         }
         values.push(None);
     }
@@ -95,7 +95,7 @@ fn build(args: &Args<'_>) -> Built {
         exclusive: flag("exclusive", true),
         equals: if flag("no_extra_spaces", false) { "=" } else { " = " },
         ignores_spaces: flag("ignore_spaces", false),
-        takes_comments: flag("modify_inactive_option", true),
+        reuses_comments: flag("modify_inactive_option", true),
         create: flag("create", true),
     })
 }
@@ -123,7 +123,7 @@ fn is_comment(line: &str) -> bool {
     line.trim_start().starts_with(['#', ';'])
 }
 
-/// The value that a line gives an option, whether or not the line is commented out.
+/// Returns the value that a line gives an option, whether or not the line is commented out.
 fn value_of<'a>(line: &'a str, option: &str) -> Option<Option<&'a str>> {
     let line = line.trim();
     let rest = line.strip_prefix(['#', ';']).unwrap_or(line).trim_start().strip_prefix(option)?;
@@ -164,7 +164,7 @@ impl IniFile {
         (lines != old).then(|| lines.iter().flat_map(|line| [line, "\n"]).collect())
     }
 
-    /// The lines of the section, less its header.
+    /// Returns the lines of the section, without its header.
     fn body(&self, lines: &[String]) -> Option<Range<usize>> {
         let start = match self.section.as_deref() {
             None => 0,
@@ -179,7 +179,8 @@ impl IniFile {
         !is_comment(line) && value_of(line, option).is_some_and(|it| self.exclusive || is_named(it))
     }
 
-    /// Lines that have a wanted value stay. The option's other lines take the values that are left.
+    /// Keeps the lines that have a wanted value, and gives the remaining values to the option's
+    /// other lines.
     fn set(&self, lines: &mut Vec<String>, option: &str) {
         let spell = |value: Option<&str>| {
             value.map_or_else(|| option.to_owned(), |it| format!("{option}{}{it}", self.equals))
@@ -187,7 +188,8 @@ impl IniFile {
         let mut left: Vec<Option<&str>> = self.values.iter().map(Option::as_deref).collect();
         let mut others = Vec::new();
         for (at, line) in lines.iter_mut().enumerate() {
-            let value = value_of(line, option).filter(|_| self.takes_comments || !is_comment(line));
+            let value =
+                value_of(line, option).filter(|_| self.reuses_comments || !is_comment(line));
             let Some(value) = value else { continue };
             match left.iter().position(|wanted| *wanted == value).map(|at| left.remove(at)) {
                 Some(_) if self.ignores_spaces && !is_comment(line) => {}

@@ -1,4 +1,4 @@
-//! `lineinfile`: one line is in a file, or no line like it is.
+//! `lineinfile` adds or replaces one line in a file, or removes the lines that match.
 
 use fancy_regex::Regex;
 
@@ -21,18 +21,21 @@ pub const LINEINFILE: Module = Module {
             .about("One line. If it is there already, it is not added again."),
         Param::optional(&["regexp", "regex"], Type::Text)
             .about("The last line that matches is replaced."),
-        Param::optional(&["search_string"], Type::Line).about("Plain text in place of `regexp`."),
+        Param::optional(&["search_string"], Type::Line)
+            .about("Plain text to search for instead of `regexp`."),
         Param::optional(&["insertafter"], Type::Text)
             .by_default("`EOF`")
-            .about("A new line goes after the last that matches this."),
-        Param::optional(&["insertbefore"], Type::Text)
-            .about("Or before it. `BOF` is the start of the file."),
+            .about("A new line goes after the last line that matches this."),
+        Param::optional(&["insertbefore"], Type::Text).about(
+            "A new line goes before the last line that matches this. `BOF` is the start \
+                 of the file."
+        ),
         Param::optional(&["backrefs"], Type::Bool)
             .by_default("`false`")
-            .about("Fill `\\1` and `\\g<name>` in `line`; with no match, change nothing."),
+            .about("Expand `\\1` and `\\g<name>` in `line`. If nothing matches, change nothing."),
         Param::optional(&["firstmatch"], Type::Bool)
             .by_default("`false`")
-            .about("Use the first match in place of the last."),
+            .about("Use the first match instead of the last."),
         Param::optional(&["create"], Type::Bool)
             .by_default("`false`")
             .about("Create the file and its directories."),
@@ -68,7 +71,7 @@ fn build(args: &Args<'_>) -> Built {
     let search = match (lines::regex_argument(args, "regexp")?, args.string("search_string")) {
         (Some(regex), _) => Search::Pattern(regex),
         _ if flag("backrefs") => {
-            return Err(args.error("backrefs", "`backrefs` needs `regexp`").into());
+            return Err(args.error("backrefs", "`backrefs` requires `regexp`").into());
         }
         (_, Some(part)) => Search::Part(part),
         _ => Search::Whole(args.need("line", Args::string)?),
@@ -156,7 +159,7 @@ impl Present {
     fn expand(&self, regex: &Regex, matched: &[u8]) -> Result<String, Halt> {
         let matched = std::str::from_utf8(matched)
             .map_err(|_| Halt::Fail("the matching line is not UTF-8 text".into()))?;
-        match regex.captures(matched).map_err(lines::gave_up)? {
+        match regex.captures(matched).map_err(lines::backtrack_limit_error)? {
             Some(groups) => expand_python_replacement(&self.line, &groups).map_err(Halt::Refuse),
             None => Ok(matched.to_owned()),
         }

@@ -13,7 +13,7 @@ pub fn split(bytes: &[u8]) -> Vec<&[u8]> {
     bytes.split_inclusive(|byte| *byte == b'\n').collect()
 }
 
-/// Ends every line but the last, which may be the one that a file left open.
+/// Joins lines, and adds a line ending to any that lacks one, except the last.
 pub fn join(lines: &[&[u8]]) -> Vec<u8> {
     let mut bytes = Vec::new();
     for line in lines {
@@ -32,14 +32,14 @@ pub fn is(line: &[u8], text: &str) -> bool {
 }
 
 pub fn matches(regex: &Regex, line: &[u8]) -> Result<bool, Halt> {
-    regex.is_match(&*String::from_utf8_lossy(line)).map_err(gave_up)
+    regex.is_match(&*String::from_utf8_lossy(line)).map_err(backtrack_limit_error)
 }
 
-pub fn gave_up(_: fancy_regex::Error) -> Halt {
-    Halt::Refuse("the regular expression backtracks too much on this file".into())
+pub fn backtrack_limit_error(_: fancy_regex::Error) -> Halt {
+    Halt::Refuse("the regular expression exceeds the backtracking limit on this file".into())
 }
 
-/// The last line that passes a test, or the first.
+/// Returns the index of the last line that passes a test, or of the first if `first` is set.
 pub fn position(
     lines: &[&[u8]],
     first: bool,
@@ -55,7 +55,7 @@ pub fn regex_argument(args: &Args<'_>, name: &str) -> Result<Option<Regex>, Inpu
 }
 
 pub fn missing(path: &RemotePath) -> Halt {
-    Halt::Fail(format!("{path} does not exist; `create: true` creates it"))
+    Halt::Fail(format!("{path} does not exist; set `create: true` to create it"))
 }
 
 /// Where new lines go.
@@ -78,7 +78,7 @@ impl Anchor {
         })
     }
 
-    /// A pattern that matches nothing means the end.
+    /// Returns the index at which to insert. If the pattern matches nothing, that is the end.
     pub fn index(&self, lines: &[&[u8]], first: bool) -> Result<usize, Halt> {
         let (regex, is_after) = match self {
             Self::Start => return Ok(0),

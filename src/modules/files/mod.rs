@@ -1,6 +1,6 @@
-//! Modules for files, and [`Writer`], with which any module brings a file to a given content.
+//! The modules for files, and [`Writer`], which any module can use to give a file new content.
 
-/// A module's own parameters, then `mode`, `owner` and `group`.
+/// Lists a module's own parameters, followed by `mode`, `owner` and `group`.
 macro_rules! with_attributes {
     ($($own:expr),* $(,)?) => {
         &[
@@ -9,8 +9,9 @@ macro_rules! with_attributes {
                 .checked(crate::modules::formats::mode)
                 .about(
                     "`\"0644\"`, `\"644\"`, `0644`, `0o644` or `u=rw,go=r`. A bare `644` is \
-                     refused. Left out, a file keeps its mode and a new one follows the umask, \
-                     unless it gets a secret or is a copy of a private file.",
+                     refused. If it is not set, an existing file keeps its mode and a new one \
+                     follows the umask, unless the file gets a secret or is a copy of a \
+                     private file.",
                 ),
             Param::optional(&["owner"], Type::Line)
                 .about(
@@ -23,7 +24,7 @@ macro_rules! with_attributes {
     };
 }
 
-/// A module's own parameters, then all that [`Writer::from_args`] reads.
+/// Lists a module's own parameters, followed by all those that [`Writer::from_args`] reads.
 macro_rules! with_writer {
     ($($own:expr),* $(,)?) => {
         with_attributes![
@@ -35,8 +36,8 @@ macro_rules! with_writer {
                 ),
             Param::optional(&["validate"], Type::Line)
                 .about(
-                    "A command that must accept the new file, which is `%s`. It runs with no \
-                     shell, and not in a plan.",
+                    "A command that must accept the new file, whose path replaces `%s`. It \
+                     runs without a shell, and does not run in a plan.",
                 ),
         ]
     };

@@ -9,7 +9,7 @@ pub enum Mode {
 /// One operator with what follows it, such as `go-w`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Clause {
-    /// The bits of the named classes. With none named, it is all but those in the umask.
+    /// The bits of the named classes. If none is named, all bits that are not in the umask apply.
     classes: Option<u32>,
     operator: char,
     permissions: String,
@@ -106,7 +106,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_no_mode_is_refused() {
+    fn an_invalid_mode_is_refused() {
         for text in ["", "0999", "17777", "rw", "u=q", "x=r", "u=r,", "-644"] {
             assert_eq!(Mode::parse(text), None, "{text}");
         }

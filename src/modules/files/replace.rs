@@ -1,4 +1,4 @@
-//! `replace`: every match of a pattern in a file, or in a part of it.
+//! `replace` replaces every match of a pattern in a file, or in a part of it.
 
 use fancy_regex::Regex;
 
@@ -16,7 +16,7 @@ pub const REPLACE: Module = Module {
         Param::required(&["regexp"], Type::Text).about("`^` and `$` match at each line."),
         Param::optional(&["replace"], Type::Text)
             .by_default("empty")
-            .about("It may hold `\\1` and `\\g<name>`."),
+            .about("The replacement, which may contain `\\1` and `\\g<name>`."),
         Param::optional(&["after"], Type::Text).about("Work only on what follows this pattern."),
         Param::optional(&["before"], Type::Text).about("Work only on what precedes this pattern."),
     ],
@@ -28,7 +28,7 @@ struct Replace {
     writer: Writer,
     pattern: Regex,
     replacement: String,
-    /// Its group `section` is the part of the file to work on.
+    /// A pattern whose `section` group is the part of the file to work on.
     section: Option<Regex>,
 }
 
@@ -56,7 +56,7 @@ impl Resource for Replace {
             let text = text.ok_or_else(|| Halt::Fail(format!("{} does not exist", self.path)))?;
             let range = match &self.section {
                 None => Some(0..text.len()),
-                Some(section) => (section.captures(text).map_err(lines::gave_up)?)
+                Some(section) => (section.captures(text).map_err(lines::backtrack_limit_error)?)
                     .and_then(|groups| Some(groups.name("section")?.range())),
             };
             let Some(range) = range else { return Ok(None) };

@@ -1,4 +1,4 @@
-//! `stat` and `slurp`: what is at a path, for later tasks to read.
+//! `stat` and `slurp` read what is at a path, for later tasks to use.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
@@ -76,7 +76,7 @@ impl Resource for Stat {
             return Ok(decision.result("stat", json!({ "exists": false })));
         };
         let target = match host.find(&self.path, Follow::Yes) {
-            // A link that loops is there all the same.
+            // A link that is part of a cycle still exists.
             Err(Halt::Fail(_)) => None,
             target => Some(target?),
         };
@@ -88,8 +88,8 @@ impl Resource for Stat {
         set("readable", readable.into());
         set("writeable", writeable.into());
         set("executable", executable.into());
-        if let Kind::Link(spelt) = &entry.kind {
-            set("lnk_target", spelt.as_str().into());
+        if let Kind::Link(link_target) = &entry.kind {
+            set("lnk_target", link_target.as_str().into());
             set("lnk_source", target.as_ref().unwrap_or(&found).path.as_str().into());
         }
         if let Some(algorithm) = self.algorithm.filter(|_| readable && entry.kind == Kind::File) {
@@ -135,7 +135,8 @@ fn fields(entry: &Entry) -> Map<String, Value> {
     all.map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-/// Whether this user may read, write and execute. Groups and ACLs are for the host to judge.
+/// Returns whether this user may read, write and execute. The host is asked if groups or ACLs
+/// decide.
 fn access(host: &View<'_>, found: &Found) -> Result<[bool; 3], Halt> {
     let Some(Entry { kind, attributes, .. }) = &found.entry else { return Ok([false; 3]) };
     let uid = host.identity().uid;
@@ -146,6 +147,6 @@ fn access(host: &View<'_>, found: &Found) -> Result<[bool; 3], Halt> {
         return Ok([0o400, 0o200, 0o100].map(|bit| attributes.mode & bit != 0));
     }
     let path = found.path.as_str();
-    let said = host.query(sh!("for may in r w x; do [ -$may ", path, " ] && echo $may; done"))?;
-    Ok([b'r', b'w', b'x'].map(|may| said.stdout.contains(&may)))
+    let reply = host.query(sh!("for may in r w x; do [ -$may ", path, " ] && echo $may; done"))?;
+    Ok([b'r', b'w', b'x'].map(|may| reply.stdout.contains(&may)))
 }

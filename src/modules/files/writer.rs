@@ -1,7 +1,7 @@
-//! Brings a path to a content and to attributes, with the diff.
+//! Gives a file new content and attributes, and computes the diff.
 //!
-//! `Writer::creating(0o644).put(host, &path, text.into())` is a whole decision. For several files
-//! in one decision, call [`Writer::put_into`] with one [`Changes`].
+//! `Writer::creating(0o644).put(host, &path, text.into())` is a complete decision. For several
+//! files in one decision, call [`Writer::put_into`] with one [`Changes`].
 
 mod sensitivity;
 
@@ -22,13 +22,13 @@ pub struct Writer {
     pub wanted: Wanted,
     pub options: WriteOptions,
     pub parents: Parents,
-    /// A link at the path gives way to a file. Otherwise the file that it leads to is written.
+    /// Whether a link at the path is replaced by a file. Otherwise the link's target is written.
     pub replaces_link: bool,
     pub sensitivity: Sensitivity,
 }
 
 impl Writer {
-    /// Sets this mode, and creates missing directories.
+    /// Returns a writer that sets this mode, and creates missing directories.
     pub fn creating(mode: u32) -> Self {
         Self { wanted: Wanted::default().with_mode(mode), ..Self::default() }.with_parents()
     }
@@ -63,15 +63,15 @@ impl Writer {
         path: &RemotePath,
         content: Content,
     ) -> Result<Attributes, Halt> {
-        let (found, digest) = self.look(host, path)?;
+        let (found, digest) = self.find_destination(host, path)?;
         if digest == Some(content.digest()) {
             return self.keep(changes, host, &found);
         }
         self.write(changes, host, &found, content)
     }
 
-    /// Hands `edit` the file's bytes, or `None` if there is no file. It answers with the bytes that
-    /// the file is to have, or `None` to leave them, or the lack of a file, alone.
+    /// Calls `edit` with the file's bytes, or with `None` if there is no file. It returns the new
+    /// bytes, or `None` to leave the content unchanged or the file missing.
     pub fn edit_bytes(
         &self,
         host: &View<'_>,
@@ -93,7 +93,7 @@ impl Writer {
         Ok(finish(changes, path, &attributes))
     }
 
-    /// As [`Self::edit_bytes`], for a file that must be UTF-8.
+    /// Like [`Self::edit_bytes`], for a file that must be UTF-8.
     pub fn edit(
         &self,
         host: &View<'_>,
@@ -107,7 +107,7 @@ impl Writer {
         })
     }
 
-    /// As [`Self::put_into`], with the content of `source`, a regular file on the host.
+    /// Like [`Self::put_into`], with the content of `source`, which is a regular file on the host.
     pub(super) fn copy_into(
         &self,
         changes: &mut Changes,
@@ -116,7 +116,7 @@ impl Writer {
         source: &Found,
     ) -> Result<Attributes, Halt> {
         let from = RemotePath::from(&source.path);
-        let (ours, theirs) = (self.look(host, path), host.digest(&from));
+        let (ours, theirs) = (self.find_destination(host, path), host.digest(&from));
         let (found, digest) = ours?;
         let (Some(entry), Some(wanted)) = (&source.entry, theirs?.1) else {
             return Err(wrong_kind(source, "a file"));
@@ -141,8 +141,8 @@ impl Writer {
         Ok(attributes)
     }
 
-    /// The place to write, and the digest of the regular file there.
-    pub(super) fn look(
+    /// Returns the path to write, and the digest of the regular file that is there.
+    fn find_destination(
         &self,
         host: &View<'_>,
         path: &RemotePath,
@@ -167,7 +167,8 @@ impl Writer {
         self.wanted.resolve(host, found, &Kind::File)
     }
 
-    /// Checks that a file can go there, and gives its attributes.
+    /// Checks that a file can be written at this path, and returns the attributes that it will
+    /// have.
     pub(super) fn prepare(
         &self,
         changes: &mut Changes,
@@ -202,13 +203,13 @@ impl Writer {
         Ok(attributes)
     }
 
-    /// What others may not read in the source is not shown for the copy either.
+    /// If other users may not read the source, the diff of the copy is hidden too.
     fn hidden(&self, found: &Found, size: u64, attributes: &Attributes) -> Option<Diff> {
         let mode = if self.sensitivity.has_private_source() { 0 } else { attributes.mode };
         Diff::hidden(found, size, mode)
     }
 
-    /// Takes access away from others if the new content calls for that and the task gives no mode.
+    /// Removes other users' access if the new content is private and the task sets no mode.
     fn protect(
         &self,
         changes: &mut Changes,
@@ -221,11 +222,11 @@ impl Writer {
         if self.wanted.mode.is_some() || private == Some(attributes.mode) {
             return Ok(());
         }
-        // The old content is at hand only where the diff has asked for it.
+        // The old content is available only if the diff has already requested it.
         let has_diff =
             after.is_some_and(|it| self.hidden(found, it.len() as u64, attributes).is_none());
         let before = if has_diff { old_content(host, found)? } else { None };
-        if self.sensitivity.is_gained(found.path.as_str(), before.as_deref(), after) {
+        if self.sensitivity.adds_private_content(found.path.as_str(), before.as_deref(), after) {
             match private {
                 Some(mode) => attributes.mode = mode,
                 None => changes.warn(format!(
@@ -279,11 +280,12 @@ pub(super) fn options(args: &Args<'_>) -> Result<WriteOptions, InputError> {
         shlex::split(command)
             .filter(|words| words.iter().any(|word| word.contains("%s")))
             .ok_or_else(|| {
-                args.error("validate", "`validate` must be a command with `%s` in it")
-                    .hint("`%s` stands for the new file, as in `visudo -cf %s`")
+                args.error("validate", "`validate` must be a command that contains `%s`")
+                    .hint("`%s` is replaced by the path of the new file, as in `visudo -cf %s`")
             })
     };
-    // Ansible's shape of name. Its process id is the microsecond here, so that no two are alike.
+    // The name has Ansible's format, but the microsecond replaces the process id so that each is
+    // unique.
     let suffix = || jiff::Timestamp::now().strftime(".%6f.%Y-%m-%d@%H:%M:%S~").to_string();
     Ok(WriteOptions {
         validate: args.text("validate").map(split).transpose()?,

@@ -1,8 +1,9 @@
-//! firewalld. Its running and its permanent settings each get the rule, so no reload is needed.
+//! The firewalld back end. The rule is added to both the runtime and the permanent settings, so no
+//! reload is needed.
 
-use super::flow::{Chains, Fit, Flow, Judged, Passage, Verdict, network};
+use super::flow::{Chains, EvaluatedRule, Flow, Match, Traversal, Verdict, network};
 use super::listed;
-use super::store::{Dialect, Firewall, Place, Standing, Store, splice_lines};
+use super::store::{Backend, Firewall, FlowStatus, RuleSource, Store, splice_lines};
 use crate::host::firewall::{Change, Step};
 use crate::host::{Halt, View};
 use crate::remote::Script;
@@ -11,20 +12,20 @@ use crate::sh;
 const IF_RUNNING: &str =
     "command -v firewall-cmd >/dev/null && systemctl -q is-active firewalld || exit 0\n";
 
-/// The zone of the interface with the default route, or else the default zone.
-const USUAL_ZONE: &str = r#"device=$(ip -o route show default | sed -n 's/.* dev \([^ ]*\).*/\1/p' | head -n 1)
+/// Prints the zone of the network interface with the default route, or else the default zone.
+const DEFAULT_ZONE: &str = r#"device=$(ip -o route show default | sed -n 's/.* dev \([^ ]*\).*/\1/p' | head -n 1)
 firewall-cmd --get-zone-of-interface="${device:-lo}" 2>/dev/null || firewall-cmd --get-default-zone"#;
 
 pub fn observe(host: &View<'_>, zone: Option<&str>) -> Result<Firewall, Halt> {
     let if_running = |script: Script| sh!(Script::from_code(IF_RUNNING), script);
     let live = if_running(sh!("firewall-cmd --list-all-zones"));
     let saved = if_running(sh!("firewall-cmd --permanent --list-all-zones"));
-    let replies = [&live, &saved, &if_running(Script::from_code(USUAL_ZONE))]
+    let replies = [&live, &saved, &if_running(Script::from_code(DEFAULT_ZONE))]
         .map(|script| listed(host.query(script.clone())?, "firewalld"));
     let starts_at_boot =
         host.query(sh!("command -v firewall-cmd && systemctl -q is-enabled firewalld"));
-    let [live_text, saved_text, usual] = replies;
-    let (live_text, saved_text, usual) = (live_text?, saved_text?, usual?);
+    let [live_text, saved_text, default_zone] = replies;
+    let (live_text, saved_text, default_zone) = (live_text?, saved_text?, default_zone?);
     if live_text.is_empty() {
         return Ok(if starts_at_boot?.succeeded() {
             Firewall::Stopped("firewalld")
@@ -37,9 +38,10 @@ pub fn observe(host: &View<'_>, zone: Option<&str>) -> Result<Firewall, Halt> {
         return Err(Halt::Fail(format!("firewalld has no zone `{zone}`")));
     }
     let store = |name: &str, script, text, permanent| {
-        let usual = usual.lines().last().unwrap_or_default().to_owned();
-        let dialect = Box::new(Firewalld { permanent, chosen: zone.map(str::to_owned), usual });
-        Store { name: name.into(), place: Place::Listing(script), text, dialect }
+        let default_zone = default_zone.lines().last().unwrap_or_default().to_owned();
+        let backend =
+            Box::new(Firewalld { permanent, chosen: zone.map(str::to_owned), default_zone });
+        Store { name: name.into(), source: RuleSource::Listing(script), text, backend }
     };
     Ok(Firewall::InUse {
         live: store("firewalld", live, live_text, false),
@@ -49,7 +51,7 @@ pub fn observe(host: &View<'_>, zone: Option<&str>) -> Result<Firewall, Halt> {
 
 struct Zone<'a> {
     name: &'a str,
-    /// Its lines, trimmed and numbered. The first is its name.
+    /// The zone's lines, trimmed and numbered. The first has its name.
     lines: Vec<(usize, &'a str)>,
 }
 
@@ -75,22 +77,27 @@ impl<'a> Zone<'a> {
         self.field(label).unwrap_or_default().1.split_whitespace()
     }
 
-    /// Rich rules go by priority, and within one, denials come first. Ports count as priority 0.
-    fn passage(&self, flow: &Flow) -> Passage {
+    /// Rich rules are ordered by priority, and within a priority, denials come first. Ports have
+    /// priority 0.
+    fn traverse(&self, flow: &Flow) -> Traversal {
         let rich = self.lines.iter().filter(|(_, line)| line.starts_with("rule "));
-        let mut rules: Vec<(i32, Judged)> = rich.map(|(_, rule)| judge(rule, flow)).collect();
+        let mut rules: Vec<(i32, EvaluatedRule)> =
+            rich.map(|(_, rule)| evaluate(rule, flow)).collect();
         for (ports, protocol) in self.items("ports:").filter_map(|port| port.split_once('/')) {
-            let fit = flow.fit_ports(ports).min(flow.fit_protocol(protocol));
-            rules.push((0, Judged { fit, verdict: Verdict::Accept, text: String::new() }));
+            let matched = flow.match_ports(ports).min(flow.match_protocol(protocol));
+            rules.push((
+                0,
+                EvaluatedRule { matched, verdict: Verdict::Accept, text: String::new() },
+            ));
         }
         rules.sort_by_key(|(priority, rule)| (*priority, rule.verdict != Verdict::Deny));
         let rules = rules.into_iter().map(|(_, rule)| rule).collect();
-        Passage::through(&Chains::from([(self.name, rules)]), self.name)
+        Traversal::through(&Chains::from([(self.name, rules)]), self.name)
     }
 }
 
-fn judge(rule: &str, flow: &Flow) -> (i32, Judged) {
-    let (mut priority, mut fit, mut verdict) = (0, Fit::Yes, Verdict::Continue);
+fn evaluate(rule: &str, flow: &Flow) -> (i32, EvaluatedRule) {
+    let (mut priority, mut matched, mut verdict) = (0, Match::Yes, Verdict::Continue);
     let (mut element, mut negated) = (String::new(), false);
     for word in shlex::split(rule).unwrap_or_default() {
         let Some((key, value)) = word.split_once('=') else {
@@ -105,33 +112,33 @@ fn judge(rule: &str, flow: &Flow) -> (i32, Judged) {
             }
             continue;
         };
-        fit = fit.min(match (element.as_str(), key) {
+        matched = matched.min(match (element.as_str(), key) {
             ("rule", "priority") => {
                 priority = value.parse().unwrap_or_default();
-                Fit::Yes
+                Match::Yes
             }
-            ("rule", "family") => Fit::of(value == flow.family().pick("ipv4", "ipv6")),
-            ("source", "address") => flow.fit_source(value).negated_if(negated),
-            ("destination", "address") => Fit::destination(value).negated_if(negated),
-            ("port", "port") => flow.fit_ports(value),
-            ("port", "protocol") | ("protocol", "value") => flow.fit_protocol(value),
-            ("log" | "limit" | "reject", _) => Fit::Yes,
-            // Which ports a service has is not in the listing.
-            ("service", _) => Fit::Maybe,
-            _ => Fit::unknown(negated),
+            ("rule", "family") => Match::of(value == flow.family().pick("ipv4", "ipv6")),
+            ("source", "address") => flow.match_source(value).negated_if(negated),
+            ("destination", "address") => Match::destination(value).negated_if(negated),
+            ("port", "port") => flow.match_ports(value),
+            ("port", "protocol") | ("protocol", "value") => flow.match_protocol(value),
+            ("log" | "limit" | "reject", _) => Match::Yes,
+            // The listing does not say which ports a service has.
+            ("service", _) => Match::Maybe,
+            _ => Match::unknown(negated),
         });
     }
-    (priority, Judged { fit, verdict, text: rule.into() })
+    (priority, EvaluatedRule { matched, verdict, text: rule.into() })
 }
 
 pub struct Firewalld {
     pub permanent: bool,
     pub chosen: Option<String>,
-    pub usual: String,
+    pub default_zone: String,
 }
 
 impl Firewalld {
-    /// A zone that is bound to the source takes its packets, whatever the interface.
+    /// A zone that is bound to the source gets its packets, whatever the network interface.
     fn zone<'a>(&self, text: &'a str, flow: &Flow) -> Option<Zone<'a>> {
         let mut zones = zones(text);
         let holds_source = |zone: &Zone<'_>| {
@@ -140,14 +147,15 @@ impl Firewalld {
         let named = |name: &str| zones.iter().position(|zone| zone.name == name);
         let index = match &self.chosen {
             Some(name) => named(name),
-            None => zones.iter().position(holds_source).or_else(|| named(&self.usual)),
+            None => zones.iter().position(holds_source).or_else(|| named(&self.default_zone)),
         };
         Some(zones.swap_remove(index?))
     }
 
-    /// Each way to accept the flow, plainest first. The last goes ahead of every denial.
-    fn spellings(flow: &Flow) -> [(&'static str, String); 2] {
-        let (ports, protocol) = (flow.ports.spelt_with('-'), flow.protocol);
+    /// Returns each rule that would accept the flow, simplest first. The last one comes before
+    /// every denial.
+    fn rule_forms(flow: &Flow) -> [(&'static str, String); 2] {
+        let (ports, protocol) = (flow.ports.format_with('-'), flow.protocol);
         let rich = |priority: &str| {
             let family = flow.family().pick("ipv4", "ipv6");
             let source = format!("source address=\"{}\" ", flow.source);
@@ -163,7 +171,7 @@ impl Firewalld {
         [plain, rich("priority=\"-32768\" ")]
     }
 
-    /// `None` if there is nothing to add or remove.
+    /// Returns `None` if there is nothing to add or remove.
     fn edit(
         &self,
         text: &mut String,
@@ -194,19 +202,23 @@ impl Firewalld {
     }
 }
 
-impl Dialect for Firewalld {
-    fn standing(&self, text: &str, flow: &Flow) -> Standing {
-        let Some(zone) = self.zone(text, flow) else { return Standing::Closed };
-        let passage = zone.passage(flow);
+impl Backend for Firewalld {
+    fn status(&self, text: &str, flow: &Flow) -> FlowStatus {
+        let Some(zone) = self.zone(text, flow) else { return FlowStatus::Closed };
+        let traverse = zone.traverse(flow);
         let accepts = zone.items("target:").any(|target| target == "ACCEPT");
-        if passage.is_open(accepts) { Standing::Open(passage.exceptions) } else { Standing::Closed }
+        if traverse.is_open(accepts) {
+            FlowStatus::Open(traverse.exceptions)
+        } else {
+            FlowStatus::Closed
+        }
     }
 
     fn add_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
-        for (kind, value) in Self::spellings(flow) {
+        for (kind, value) in Self::rule_forms(flow) {
             let mut tried = text.clone();
             let change = self.edit(&mut tried, flow, Step::Add, kind, value);
-            if self.standing(&tried, flow) != Standing::Closed {
+            if self.status(&tried, flow) != FlowStatus::Closed {
                 *text = tried;
                 return change.into_iter().collect();
             }
@@ -216,6 +228,6 @@ impl Dialect for Firewalld {
 
     fn remove_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
         let remove = |(kind, value)| self.edit(text, flow, Step::Remove, kind, value);
-        Self::spellings(flow).into_iter().filter_map(remove).collect()
+        Self::rule_forms(flow).into_iter().filter_map(remove).collect()
     }
 }

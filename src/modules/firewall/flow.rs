@@ -1,4 +1,4 @@
-//! The traffic that is to get through, and its way through chains of rules in any firewall.
+//! The traffic to allow, and how it traverses chains of rules in any firewall.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -15,20 +15,20 @@ pub struct Ports {
 }
 
 impl Ports {
-    /// `53`, `9000-10000` or `9000:10000`.
+    /// Parses `53`, `9000-10000` or `9000:10000`.
     pub fn parse(text: &str) -> Option<Self> {
         let (first, last) = text.split_once(['-', ':']).unwrap_or((text, text));
         let (first, last) = (first.parse().ok()?, last.parse().ok()?);
         (first <= last).then_some(Self { first, last })
     }
 
-    pub fn spelt_with(self, separator: char) -> String {
+    pub fn format_with(self, separator: char) -> String {
         let Self { first, last } = self;
         if first == last { first.to_string() } else { format!("{first}{separator}{last}") }
     }
 }
 
-/// A subnet, or one address.
+/// Parses a subnet, or a single address.
 pub fn network(text: &str) -> Option<IpNet> {
     text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok().map(|net| net.trunc())
 }
@@ -43,22 +43,24 @@ pub struct Flow {
 
 impl fmt::Display for Flow {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}/{} from {}", self.ports.spelt_with('-'), self.protocol, self.source)
+        write!(out, "{}/{} from {}", self.ports.format_with('-'), self.protocol, self.source)
     }
 }
 
-/// How much of a flow a condition takes in. A rule's fit is the least of its conditions'.
+/// How much of a flow a condition matches. A rule matches as much as its narrowest condition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
+pub enum Match {
     No,
-    /// Some of the sources. Such a denial is an exception that someone meant, and is left in force.
+    /// It matches some of the sources. Such a denial is a deliberate exception, and is left in
+    /// force.
     SomeSources,
-    /// It hangs on something else, such as the interface. Enough to deny, but not to accept.
+    /// It depends on something else, such as the network interface. That is enough to count as a
+    /// denial, but not as an acceptance.
     Maybe,
     Yes,
 }
 
-impl Fit {
+impl Match {
     pub fn of(holds: bool) -> Self {
         if holds { Self::Yes } else { Self::No }
     }
@@ -70,7 +72,7 @@ impl Fit {
         }
     }
 
-    /// A mark, a set or a rate picks out few packets, so its opposite may well hold.
+    /// A mark, a set or a rate matches few packets, so its negation may well match.
     pub fn unknown(negated: bool) -> Self {
         if negated { Self::Maybe } else { Self::No }
     }
@@ -98,32 +100,32 @@ impl Flow {
         self.source.prefix_len() == 0
     }
 
-    /// As nftables and ufw print it, with no prefix on a single address.
+    /// Formats the source as nftables and ufw do, with no prefix length on a single address.
     pub fn short_source(&self) -> String {
         let is_one = self.source.prefix_len() == self.source.max_prefix_len();
         if is_one { self.source.addr().to_string() } else { self.source.to_string() }
     }
 
-    pub fn fit_protocol(&self, name: &str) -> Fit {
+    pub fn match_protocol(&self, name: &str) -> Match {
         let number = if self.protocol == Protocol::Tcp { "6" } else { "17" };
-        Fit::of(name == self.protocol.to_string() || [number, "all", "0"].contains(&name))
+        Match::of(name == self.protocol.to_string() || [number, "all", "0"].contains(&name))
     }
 
-    pub fn fit_source(&self, text: &str) -> Fit {
+    pub fn match_source(&self, text: &str) -> Match {
         match network(text) {
-            Some(net) if net.contains(&self.source) => Fit::Yes,
-            Some(net) if self.source.contains(&net) => Fit::SomeSources,
-            _ => Fit::No,
+            Some(net) if net.contains(&self.source) => Match::Yes,
+            Some(net) if self.source.contains(&net) => Match::SomeSources,
+            _ => Match::No,
         }
     }
 
-    /// A port that is given by name may be any.
-    pub fn fit_ports(&self, text: &str) -> Fit {
+    /// A port that is given by name may be any port.
+    pub fn match_ports(&self, text: &str) -> Match {
         let Ports { first, last } = self.ports;
         match Ports::parse(text) {
-            Some(ports) if ports.first <= first && last <= ports.last => Fit::Yes,
-            Some(ports) if ports.last < first || last < ports.first => Fit::No,
-            _ => Fit::Maybe,
+            Some(ports) if ports.first <= first && last <= ports.last => Match::Yes,
+            Some(ports) if ports.last < first || last < ports.first => Match::No,
+            _ => Match::Maybe,
         }
     }
 }
@@ -138,84 +140,86 @@ pub enum Verdict {
     Continue,
 }
 
-/// A rule as it bears on one flow.
-pub struct Judged {
-    pub fit: Fit,
+/// A rule, and how much of one flow it matches.
+pub struct EvaluatedRule {
+    pub matched: Match,
     pub verdict: Verdict,
     pub text: String,
 }
 
 /// The rules of each chain of one table.
-pub type Chains<'a> = HashMap<&'a str, Vec<Judged>>;
+pub type Chains<'a> = HashMap<&'a str, Vec<EvaluatedRule>>;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Fate {
+pub enum ChainOutcome {
     Accepted,
     Denied,
     Undecided,
 }
 
-pub struct Passage {
-    pub fate: Fate,
+pub struct Traversal {
+    pub outcome: ChainOutcome,
     /// The index of the rule at which the flow leaves the chain, or the chain's length.
     pub leaves_at: usize,
-    /// The rules on the way that deny some of the sources.
+    /// The traversed rules that deny some of the sources.
     pub exceptions: Vec<String>,
 }
 
-impl Passage {
+impl Traversal {
     pub fn through(chains: &Chains<'_>, chain: &str) -> Self {
         let mut walk = Walk { chains, seen: HashSet::new(), exceptions: Vec::new() };
-        let (fate, leaves_at) = walk.chain(chain, true);
-        Self { fate, leaves_at, exceptions: walk.exceptions }
+        let (outcome, leaves_at) = walk.chain(chain, true);
+        Self { outcome, leaves_at, exceptions: walk.exceptions }
     }
 
     pub fn is_open(&self, policy_accepts: bool) -> bool {
-        self.fate == Fate::Accepted || (self.fate == Fate::Undecided && policy_accepts)
+        self.outcome == ChainOutcome::Accepted
+            || (self.outcome == ChainOutcome::Undecided && policy_accepts)
     }
 }
 
 struct Walk<'a> {
     chains: &'a Chains<'a>,
-    /// A chain that decided nothing once decides nothing again, and a saved file may hold a loop.
+    /// A chain that decided nothing once will not decide anything again, and a saved file may
+    /// contain a cycle.
     seen: HashSet<(&'a str, bool)>,
     exceptions: Vec<String>,
 }
 
 impl<'a> Walk<'a> {
-    /// `is_sure` says that all of the flow gets this far.
-    fn chain(&mut self, name: &'a str, mut is_sure: bool) -> (Fate, usize) {
+    /// `is_sure` is true if all of the flow reaches this chain.
+    fn chain(&mut self, name: &'a str, mut is_sure: bool) -> (ChainOutcome, usize) {
         const MAX_CHAINS: usize = 1000;
         let is_new = self.seen.len() < MAX_CHAINS && self.seen.insert((name, is_sure));
         let Some(rules) = self.chains.get(name).filter(|_| is_new) else {
-            return (Fate::Undecided, 0);
+            return (ChainOutcome::Undecided, 0);
         };
-        let mut first_way_out = None;
-        for (index, Judged { fit, verdict, text }) in rules.iter().enumerate() {
-            let takes_all = *fit == Fit::Yes;
-            let fate = match (fit, verdict) {
-                (Fit::SomeSources, Verdict::Deny) => {
+        let mut first_exit = None;
+        for (index, EvaluatedRule { matched, verdict, text }) in rules.iter().enumerate() {
+            let matches_all = *matched == Match::Yes;
+            let outcome = match (matched, verdict) {
+                (Match::SomeSources, Verdict::Deny) => {
                     self.exceptions.push(text.clone());
                     continue;
                 }
-                (Fit::No | Fit::SomeSources, _) => continue,
-                (_, Verdict::Accept) if takes_all && is_sure => Fate::Accepted,
-                (_, Verdict::Accept) if takes_all => return (Fate::Undecided, index),
-                (_, Verdict::Deny) => Fate::Denied,
+                (Match::No | Match::SomeSources, _) => continue,
+                (_, Verdict::Accept) if matches_all && is_sure => ChainOutcome::Accepted,
+                (_, Verdict::Accept) if matches_all => return (ChainOutcome::Undecided, index),
+                (_, Verdict::Deny) => ChainOutcome::Denied,
                 (_, Verdict::Jump(to) | Verdict::Goto(to)) => {
-                    self.chain(to, is_sure && takes_all).0
+                    self.chain(to, is_sure && matches_all).0
                 }
-                _ => Fate::Undecided,
+                _ => ChainOutcome::Undecided,
             };
             let leaves = matches!(verdict, Verdict::Return | Verdict::Goto(_));
-            if fate != Fate::Undecided || (leaves && takes_all) {
-                return (fate, first_way_out.unwrap_or(index));
+            if outcome != ChainOutcome::Undecided || (leaves && matches_all) {
+                return (outcome, first_exit.unwrap_or(index));
             }
             if leaves {
                 is_sure = false;
-                first_way_out.get_or_insert(index);
+                first_exit.get_or_insert(index);
             }
         }
-        (Fate::Undecided, first_way_out.unwrap_or(rules.len()))
+        (ChainOutcome::Undecided, first_exit.unwrap_or(rules.len()))
     }
 }

@@ -1,11 +1,11 @@
-//! Whatever a firewall lists or has saved, its rules can be judged and edited.
+//! Whatever a firewall lists or has saved, its rules can be evaluated and edited.
 
 use proptest::prelude::*;
 
 use super::firewalld::Firewalld;
 use super::netfilter::Netfilter;
 use super::nftables::Nftables;
-use super::store::{Dialect, Standing};
+use super::store::{Backend, FlowStatus};
 use super::tests::dns;
 use crate::fuzz::{check, text_like};
 use crate::host::firewall::Family;
@@ -36,24 +36,24 @@ work (default, active)\n  target: DROP\n  sources: 10.0.0.0/8\n  ports: \n  rich
 
 #[test]
 fn a_closed_flow_gets_a_rule_and_a_removal_that_has_nothing_to_do_edits_nothing() {
-    let firewalld = Firewalld { permanent: false, chosen: None, usual: "public".into() };
-    let dialects: [(&dyn Dialect, _); 3] = [
+    let firewalld = Firewalld { permanent: false, chosen: None, default_zone: "public".into() };
+    let backends: [(&dyn Backend, _); 3] = [
         (&Netfilter::whole(Family::Ipv4), IPTABLES),
         (&Nftables, NFTABLES),
         (&firewalld, FIREWALLD),
     ];
-    for (dialect, sample) in dialects {
-        assert_eq!(dialect.standing(sample, &dns()), Standing::Closed, "{sample}");
+    for (backend, sample) in backends {
+        assert_eq!(backend.status(sample, &dns()), FlowStatus::Closed, "{sample}");
         check(400, text_like(&[sample]), |mut text| {
-            if dialect.standing(&text, &dns()) == Standing::Closed {
-                let is_edited = !dialect.add_rule(&mut text, &dns()).is_empty();
-                let is_open = dialect.standing(&text, &dns()) != Standing::Closed;
+            if backend.status(&text, &dns()) == FlowStatus::Closed {
+                let is_edited = !backend.add_rule(&mut text, &dns()).is_empty();
+                let is_open = backend.status(&text, &dns()) != FlowStatus::Closed;
                 // A zone may deny the flow ahead of any rule that can be added.
                 prop_assert!(is_edited || sample == FIREWALLD);
                 prop_assert_eq!(is_open, is_edited, "{}", text);
             }
             let before = text.clone();
-            prop_assert_eq!(dialect.remove_rule(&mut text, &dns()).is_empty(), text == before);
+            prop_assert_eq!(backend.remove_rule(&mut text, &dns()).is_empty(), text == before);
             Ok(())
         });
     }

@@ -1,4 +1,4 @@
-//! `iptables`: one live rule, policy or chain, as in Ansible.
+//! `iptables` manages one live rule, policy or chain, as in Ansible.
 
 use super::{listed, patience, unreadable};
 use crate::host::firewall::{
@@ -28,7 +28,7 @@ pub const IPTABLES: Module = Module {
             .about("The table."),
         choice(&["state"], &["present", "absent"])
             .by_default("`present`")
-            .about("Whether the rule is to be there."),
+            .about("Whether the rule should exist."),
         choice(&["action"], &["append", "insert"])
             .by_default("`append`")
             .about("Where a new rule goes."),
@@ -41,12 +41,14 @@ pub const IPTABLES: Module = Module {
             .about("Match packets that open a connection."),
         line(&["chain"]).about("The chain."),
         line(&["protocol"]).about("Match this protocol."),
-        line(&["source"]).checked(formats::iptables_addresses).about("Match this sender."),
-        line(&["destination"]).checked(formats::iptables_addresses).about("Match this receiver."),
+        line(&["source"]).checked(formats::iptables_addresses).about("Match this source address."),
+        line(&["destination"])
+            .checked(formats::iptables_addresses)
+            .about("Match this destination address."),
         line(&["jump"]).about("The target."),
-        line(&["goto"]).about("A chain to go on in, with no return."),
-        line(&["in_interface"]).about("Match the interface it came by."),
-        line(&["out_interface"]).about("Match the interface it leaves by."),
+        line(&["goto"]).about("The chain to continue in, without returning."),
+        line(&["in_interface"]).about("Match the incoming network interface."),
+        line(&["out_interface"]).about("Match the outgoing network interface."),
         line(&["source_port"])
             .checked(formats::iptables_ports)
             .about("Match a port or `FIRST:LAST`."),
@@ -56,8 +58,8 @@ pub const IPTABLES: Module = Module {
         line(&["to_destination"]).about("For DNAT."),
         line(&["to_source"]).about("For SNAT."),
         line(&["to_ports"]).checked(formats::iptables_ports).about("For REDIRECT and MASQUERADE."),
-        line(&["src_range"]).about("Match senders in `FIRST-LAST`."),
-        line(&["dst_range"]).about("Match receivers in `FIRST-LAST`."),
+        line(&["src_range"]).about("Match source addresses in `FIRST-LAST`."),
+        line(&["dst_range"]).about("Match destination addresses in `FIRST-LAST`."),
         line(&["limit"]).about("Match at this rate, such as `5/minute`."),
         line(&["limit_burst"]).about("The burst for `limit`."),
         line(&["uid_owner"]).about("Match the sending user."),
@@ -83,7 +85,7 @@ pub const IPTABLES: Module = Module {
             .about("Seconds to wait for the xtables lock."),
         Param::optional(&["undo_after"], Type::Int)
             .by_default("30")
-            .about("Seconds for the lock-out guard."),
+            .about("Seconds until a change that locks enlist out is undone."),
     ],
     build,
 };
@@ -110,13 +112,15 @@ fn build(args: &Args<'_>) -> Built {
     let words = rule_words(args, family);
     let goal = match (args.flag("flush") == Some(true), args.string("policy")) {
         (true, Some(_)) => {
-            return Err(args.error("policy", "`flush` and `policy` exclude each other").into());
+            return Err(args
+                .error("policy", "`flush` and `policy` cannot be used together")
+                .into());
         }
         (true, None) => Goal::Flush,
         (false, Some(policy)) => Goal::Policy(policy),
         _ if words.is_empty() && manages_chain => Goal::Chain { is_wanted },
         _ if words.is_empty() => {
-            let error = args.error("chain", "this task describes no rule");
+            let error = args.error("chain", "this task does not describe a rule");
             return Err(error
                 .hint("to create or delete a chain, set `chain_management: true`")
                 .into());
@@ -129,10 +133,10 @@ fn build(args: &Args<'_>) -> Built {
         Goal::Flush => args.string("chain"),
         _ => Some(args.need("chain", Args::string)?),
     };
-    let is_odd =
+    let is_invalid =
         |name: &str| name.is_empty() || name.starts_with('-') || name.contains(char::is_whitespace);
-    if chain.as_deref().is_some_and(is_odd) {
-        return Err(args.error("chain", "this is not the name of a chain").into());
+    if chain.as_deref().is_some_and(is_invalid) {
+        return Err(args.error("chain", "this is not a valid chain name").into());
     }
     let table = args.text("table").unwrap_or("filter").into();
     Work::on_host(Iptables { family, table, chain, goal, patience: patience(args)? })
@@ -140,14 +144,15 @@ fn build(args: &Args<'_>) -> Built {
 
 fn position(args: &Args<'_>) -> Result<Option<usize>, InputError> {
     match (args.text("action") == Some("insert"), args.number("rule_num")?) {
-        (true, Some(0)) => Err(args.error("rule_num", "rules count from 1")),
+        (true, Some(0)) => Err(args.error("rule_num", "rules are numbered from 1")),
         (true, number) => Ok(number.or(Some(1))),
-        (false, Some(_)) => Err(args.error("rule_num", "`rule_num` needs `action: insert`")),
+        (false, Some(_)) => Err(args.error("rule_num", "`rule_num` requires `action: insert`")),
         (false, None) => Ok(None),
     }
 }
 
-/// Matches stand in Ansible's order, since iptables takes a rule in another order for another rule.
+/// The matches are in Ansible's order, since iptables treats the same matches in another order as a
+/// different rule.
 fn rule_words(args: &Args<'_>, family: Family) -> Vec<String> {
     let matches = args.list("match").unwrap_or_default();
     let has_match = |name: &str| matches.iter().any(|given| given == name);
@@ -205,12 +210,12 @@ fn rule_words(args: &Args<'_>, family: Family) -> Vec<String> {
     words
 }
 
-/// What `iptables -C` says when the rule, or the chain that it jumps to, is not there.
+/// What `iptables -C` prints when the rule, or the chain that it jumps to, does not exist.
 const NO_SUCH_RULE: [&str; 4] =
     ["Bad rule", "No chain/target/match", "does not exist", "Couldn't load target"];
 
 impl Iptables {
-    /// Puts edited lines back between the first and last line of a table, for later tasks of a plan.
+    /// Formats edited lines as the listing of a table, for the later tasks of a plan.
     fn as_listing(&self, lines: &[String]) -> String {
         let kept = lines.iter().filter(|line| line.starts_with([':', '-']));
         format!(

@@ -1,13 +1,13 @@
-//! One line of `iptables-save`, and how it bears on a flow.
+//! Parses one line of `iptables-save`, and evaluates it against a flow.
 
-use super::flow::{Fit, Flow, Judged, Ports, Verdict, network};
+use super::flow::{EvaluatedRule, Flow, Match, Ports, Verdict, network};
 
 pub struct Rule<'a> {
-    /// Counted from 0.
+    /// The line number, counted from 0.
     pub line: usize,
     pub text: &'a str,
     pub chain: String,
-    /// What follows the chain's name.
+    /// The words after the chain's name.
     pub words: Vec<String>,
 }
 
@@ -17,7 +17,7 @@ struct Condition<'a> {
     value: &'a str,
 }
 
-/// These load a match or describe a target, and pick out no packets themselves.
+/// These load a match or describe a target, and do not select any packets themselves.
 const NEUTRAL: [&str; 4] = ["-m", "--match", "--comment", "--reject-with"];
 
 impl<'a> Rule<'a> {
@@ -43,36 +43,39 @@ impl<'a> Rule<'a> {
         conditions
     }
 
-    pub fn judge(&self, flow: &Flow) -> Judged {
-        let (mut fit, mut verdict) = (Fit::Yes, Verdict::Continue);
+    pub fn evaluate(&self, flow: &Flow) -> EvaluatedRule {
+        let (mut matched, mut verdict) = (Match::Yes, Verdict::Continue);
         for Condition { negated, flag, value } in self.conditions() {
-            let any =
-                |fit: &dyn Fn(&str) -> Fit| value.split(',').map(fit).max().unwrap_or(Fit::No);
+            let any = |matched: &dyn Fn(&str) -> Match| {
+                value.split(',').map(matched).max().unwrap_or(Match::No)
+            };
             let known = match flag {
                 "-j" | "--jump" | "-g" | "--goto" => {
                     verdict = target(flag, value);
                     continue;
                 }
-                "-p" | "--protocol" => flow.fit_protocol(value),
-                "-s" | "--source" => any(&|net| flow.fit_source(net)),
-                "-d" | "--destination" => any(&Fit::destination),
-                "-i" | "--in-interface" => Fit::interface(value),
-                "--dport" | "--dports" | "--destination-port" => any(&|port| flow.fit_ports(port)),
-                "--state" | "--ctstate" => any(&|state| Fit::of(state == "NEW")),
-                "--dst-type" => any(&|kind| Fit::of(kind == "LOCAL")),
-                "--syn" => Fit::Yes,
-                "--tcp-flags" => Fit::of(self.words.iter().any(|word| word == "SYN")),
+                "-p" | "--protocol" => flow.match_protocol(value),
+                "-s" | "--source" => any(&|net| flow.match_source(net)),
+                "-d" | "--destination" => any(&Match::destination),
+                "-i" | "--in-interface" => Match::interface(value),
+                "--dport" | "--dports" | "--destination-port" => {
+                    any(&|port| flow.match_ports(port))
+                }
+                "--state" | "--ctstate" => any(&|state| Match::of(state == "NEW")),
+                "--dst-type" => any(&|kind| Match::of(kind == "LOCAL")),
+                "--syn" => Match::Yes,
+                "--tcp-flags" => Match::of(self.words.iter().any(|word| word == "SYN")),
                 _ => {
-                    fit = fit.min(Fit::unknown(negated));
+                    matched = matched.min(Match::unknown(negated));
                     continue;
                 }
             };
-            fit = fit.min(known.negated_if(negated));
+            matched = matched.min(known.negated_if(negated));
         }
-        Judged { fit, verdict, text: self.text.to_owned() }
+        EvaluatedRule { matched, verdict, text: self.text.to_owned() }
     }
 
-    /// Whether it accepts this flow and no other traffic, however it is spelt.
+    /// Whether the rule accepts this flow and no other traffic, however it is written.
     pub fn accepts_exactly(&self, flow: &Flow) -> bool {
         let (mut has_ports, mut has_source) = (false, flow.is_from_anywhere());
         let is_exact = self.conditions().iter().all(|Condition { negated, flag, value }| {
@@ -90,8 +93,8 @@ impl<'a> Rule<'a> {
                     _ => false,
                 }
         });
-        let Judged { fit, verdict, .. } = self.judge(flow);
-        is_exact && has_ports && has_source && fit == Fit::Yes && verdict == Verdict::Accept
+        let EvaluatedRule { matched, verdict, .. } = self.evaluate(flow);
+        is_exact && has_ports && has_source && matched == Match::Yes && verdict == Verdict::Accept
     }
 }
 
@@ -100,7 +103,8 @@ fn target(flag: &str, name: &str) -> Verdict {
         "ACCEPT" => Verdict::Accept,
         "DROP" | "REJECT" => Verdict::Deny,
         "RETURN" => Verdict::Return,
-        // Kubernetes rejects traffic to services there, never to the host, and moves them to the top.
+        // Kubernetes moves these chains to the top, but they reject only traffic to services, and
+        // never to the host.
         _ if name.starts_with("KUBE-") => Verdict::Continue,
         _ if matches!(flag, "-g" | "--goto") => Verdict::Goto(name.into()),
         _ => Verdict::Jump(name.into()),

@@ -48,18 +48,18 @@ fn patience(args: &Args<'_>) -> Result<Patience, InputError> {
     Ok(Patience { lock: seconds("wait", 1)?, confirmation: seconds("undo_after", 3)? })
 }
 
-/// Rules that could not be listed are never taken for no rules.
+/// A failure to list the rules is an error, and never counts as having no rules.
 fn listed(reply: &Reply, program: &str) -> Result<String, Halt> {
     if reply.succeeded() { Ok(reply.text().into_owned()) } else { Err(unreadable(reply, program)) }
 }
 
 fn unreadable(reply: &Reply, program: &str) -> Halt {
-    let said = reply.error_text();
-    let is_denied = ["ermission denied", "not permitted"].iter().any(|sign| said.contains(sign));
+    let stderr = reply.error_text();
+    let is_denied = ["ermission denied", "not permitted"].iter().any(|sign| stderr.contains(sign));
     let advice = if is_denied { "; the task may need `become: true`" } else { "" };
     Halt::Fail(format!(
         "cannot read the rules of {program} (status {}): {}{advice}",
         reply.status,
-        said.trim()
+        stderr.trim()
     ))
 }

@@ -1,12 +1,13 @@
-//! iptables and ufw, whose live and saved rules are all in the format of `iptables-save`.
+//! The back end for iptables and ufw, whose live and saved rules all have the format of
+//! `iptables-save`.
 //!
-//! The `ufw` command reloads its chains to insert or delete a rule. So the rule goes straight into
-//! ufw's chain, and into its file in the form that ufw itself writes.
+//! The `ufw` command reloads its chains to insert or delete a rule. So the rule is added directly
+//! to ufw's chain, and to its file in the form that ufw itself writes.
 
-use super::flow::{Chains, Fate, Flow, Passage};
+use super::flow::{ChainOutcome, Chains, Flow, Traversal};
 use super::iptables_rule::Rule;
 use super::listed;
-use super::store::{Dialect, Firewall, Place, Standing, Store, splice_lines};
+use super::store::{Backend, Firewall, FlowStatus, RuleSource, Store, splice_lines};
 use crate::host::files::{RemotePath, WriteOptions};
 use crate::host::firewall::{Change, Family, IptablesOp};
 use crate::host::{Halt, View};
@@ -34,20 +35,20 @@ pub fn observe(host: &View<'_>, family: Family) -> Result<Firewall, Halt> {
         let accepts = defaults.lines().any(|line| line == "DEFAULT_INPUT_POLICY=\"ACCEPT\"");
         files.push((rules?, Netfilter { family, ufw_file_accepts: Some(accepts) }));
     }
-    let saved = files.into_iter().filter_map(|((path, text), dialect)| {
-        let place = Place::File(RemotePath::fixed(path), WriteOptions::default());
-        Some(Store { name: path.into(), place, text: text?, dialect: Box::new(dialect) })
+    let saved = files.into_iter().filter_map(|((path, text), backend)| {
+        let source = RuleSource::File(RemotePath::fixed(path), WriteOptions::default());
+        Some(Store { name: path.into(), source, text: text?, backend: Box::new(backend) })
     });
     let name = if Table::parse(&text).has(ufw_chain(family)) { "ufw" } else { family.iptables() };
-    let dialect = Box::new(Netfilter::whole(family));
-    let live = Store { name: name.into(), place: Place::Listing(script), text, dialect };
+    let backend = Box::new(Netfilter::whole(family));
+    let live = Store { name: name.into(), source: RuleSource::Listing(script), text, backend };
     Ok(Firewall::InUse { live, saved: saved.collect() })
 }
 
 /// The filter table.
 #[derive(Default)]
 struct Table<'a> {
-    /// Each with its policy.
+    /// The name and the policy of each chain.
     chains: Vec<(&'a str, &'a str)>,
     rules: Vec<Rule<'a>>,
     /// The line before which the rules end.
@@ -85,18 +86,19 @@ impl<'a> Table<'a> {
         self.rules.iter().filter(move |rule| rule.chain == chain)
     }
 
-    fn passage(&self, chain: &str, flow: &Flow) -> Passage {
+    fn traverse(&self, chain: &str, flow: &Flow) -> Traversal {
         let mut chains = Chains::new();
         for rule in &self.rules {
-            chains.entry(&rule.chain).or_default().push(rule.judge(flow));
+            chains.entry(&rule.chain).or_default().push(rule.evaluate(flow));
         }
-        Passage::through(&chains, chain)
+        Traversal::through(&chains, chain)
     }
 }
 
 pub struct Netfilter {
     family: Family,
-    /// For ufw's file, which holds one chain: whether ufw lets in what that chain leaves undecided.
+    /// This is set for ufw's file, which has only one chain. It says whether ufw accepts what that
+    /// chain leaves undecided.
     ufw_file_accepts: Option<bool>,
 }
 
@@ -118,9 +120,9 @@ impl Netfilter {
         }
     }
 
-    /// Each chain gets the spelling that its own tool would look for.
-    fn spell(&self, chain: &str, flow: &Flow) -> String {
-        let (protocol, ports) = (flow.protocol, flow.ports.spelt_with(':'));
+    /// Formats the rule in the form that the chain's own tool would look for.
+    fn format_rule(&self, chain: &str, flow: &Flow) -> String {
+        let (protocol, ports) = (flow.protocol, flow.ports.format_with(':'));
         let from =
             |source| if flow.is_from_anywhere() { String::new() } else { format!("-s {source} ") };
         if chain == ufw_chain(self.family) {
@@ -132,7 +134,8 @@ impl Netfilter {
         format!("{from}-p {protocol} {state}-m {protocol} --dport {ports} -j ACCEPT")
     }
 
-    /// The lines of a rule: in ufw's file, a comment before it and a blank line after it belong to it.
+    /// Returns a rule's first line and its number of lines. In ufw's file, these include the
+    /// comment before it and the blank line after it.
     fn lines_of(text: &str, rule: &Rule<'_>) -> (usize, usize) {
         let line = |number: Option<usize>| text.lines().nth(number?);
         let has_tuple =
@@ -156,16 +159,16 @@ impl Netfilter {
         changes
     }
 
-    /// Puts the rule just ahead of whatever stops the flow in this chain. A copy that is shadowed
-    /// there goes, so that one rule is left.
+    /// Inserts the rule just before whatever stops the flow in this chain. A shadowed copy is
+    /// removed, so that only one rule is left.
     fn insert(&self, text: &mut String, flow: &Flow, chain: &str) -> Vec<Change> {
         let mut changes = self.remove(text, flow, Some(chain));
         let table = Table::parse(text);
-        let index = table.passage(chain, flow).leaves_at;
+        let index = table.traverse(chain, flow).leaves_at;
         let rules: Vec<_> = table.rules_of(chain).collect();
         let line = match (rules.get(index), rules.last()) {
             (Some(next), _) => {
-                // Both rules that ufw makes for "any protocol" stand under one comment.
+                // The two rules that ufw creates for "any protocol" share one comment.
                 let above = text.lines().take(next.line).collect::<Vec<_>>();
                 let tuple = above.iter().rposition(|line| line.starts_with(UFW_TUPLE));
                 tuple.filter(|_| self.ufw_file_accepts.is_some()).unwrap_or(next.line)
@@ -173,11 +176,11 @@ impl Netfilter {
             (None, Some(last)) if self.ufw_file_accepts.is_none() => last.line + 1,
             (None, _) => table.end,
         };
-        let rule = self.spell(chain, flow);
+        let rule = self.format_rule(chain, flow);
         let mut added = format!("-A {chain} {rule}\n");
         if self.ufw_file_accepts.is_some() {
             let (ports, anywhere) =
-                (flow.ports.spelt_with(':'), self.family.pick("0.0.0.0/0", "::/0"));
+                (flow.ports.format_with(':'), self.family.pick("0.0.0.0/0", "::/0"));
             let (protocol, source) = (flow.protocol, flow.short_source());
             added = format!(
                 "{UFW_TUPLE} allow {protocol} {ports} {anywhere} any {source} in\n{added}\n"
@@ -190,22 +193,25 @@ impl Netfilter {
     }
 }
 
-impl Dialect for Netfilter {
-    fn standing(&self, text: &str, flow: &Flow) -> Standing {
+impl Backend for Netfilter {
+    fn status(&self, text: &str, flow: &Flow) -> FlowStatus {
         let table = Table::parse(text);
-        // With its iptables back end, firewalld's rules show here. They are changed through it.
+        // With its iptables back end, firewalld's rules appear here, but they are changed through
+        // firewalld.
         if flow.family() != self.family || table.has("INPUT_direct") {
-            return Standing::Unfiltered;
+            return FlowStatus::Unfiltered;
         }
         let policy = table.chains.iter().rfind(|(name, _)| *name == "INPUT");
         let accepts = self.ufw_file_accepts.unwrap_or(policy.is_none_or(|(_, to)| *to != "DROP"));
-        let passage = table.passage(self.first_chain(), flow);
-        match passage.is_open(accepts) {
-            false => Standing::Closed,
-            true if passage.fate == Fate::Undecided && passage.exceptions.is_empty() => {
-                Standing::Unfiltered
+        let traverse = table.traverse(self.first_chain(), flow);
+        match traverse.is_open(accepts) {
+            false => FlowStatus::Closed,
+            true if traverse.outcome == ChainOutcome::Undecided
+                && traverse.exceptions.is_empty() =>
+            {
+                FlowStatus::Unfiltered
             }
-            true => Standing::Open(passage.exceptions),
+            true => FlowStatus::Open(traverse.exceptions),
         }
     }
 
@@ -214,7 +220,7 @@ impl Dialect for Netfilter {
             let mut tried = text.clone();
             if Table::parse(text).has(chain) {
                 let changes = self.insert(&mut tried, flow, chain);
-                if self.standing(&tried, flow) != Standing::Closed {
+                if self.status(&tried, flow) != FlowStatus::Closed {
                     *text = tried;
                     return changes;
                 }

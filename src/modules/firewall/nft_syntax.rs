@@ -1,4 +1,5 @@
-//! The chains and statements of an nftables listing or file, each with its place in the text.
+//! Parses the chains and statements of an nftables listing or file, with their positions in the
+//! text.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -30,7 +31,8 @@ pub struct Statement<'a> {
     pub span: Range<usize>,
 }
 
-/// Words, quoted strings, punctuation and line ends, with their offsets. Comments are left out.
+/// Returns the words, quoted strings, punctuation and line ends, with their offsets. Comments are
+/// skipped.
 fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut rest = text;
     std::iter::from_fn(move || {
@@ -56,7 +58,7 @@ impl<'a> Ruleset<'a> {
     pub fn parse(text: &'a str) -> Self {
         let (mut ruleset, mut statement) = (Self::default(), Statement::default());
         let (mut table, mut chain): (Option<(&str, &str)>, Option<Chain<'a>>) = (None, None);
-        // Braces within a statement, as around a set.
+        // The depth of braces within a statement, such as those around a set.
         let mut depth = 0_usize;
         for (offset, token) in tokens(text).chain([(text.len(), "\n")]) {
             match (token, depth, &statement.words[..], table) {

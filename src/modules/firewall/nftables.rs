@@ -1,19 +1,21 @@
-//! nftables. A packet must pass every chain on the input hook, so each that stops it gets the rule.
+//! The nftables back end. A packet must pass every chain on the input hook, so the rule is added to
+//! each chain that stops it.
 
 use std::collections::HashSet;
 
-use super::flow::{Chains, Fate, Fit, Flow, Judged, Passage, Verdict};
+use super::flow::{ChainOutcome, Chains, EvaluatedRule, Flow, Match, Traversal, Verdict};
 use super::listed;
 use super::nft_syntax::{Chain, Ruleset, Statement};
-use super::store::{Dialect, Firewall, Place, Standing, Store};
+use super::store::{Backend, Firewall, FlowStatus, RuleSource, Store};
 use crate::host::files::{RemotePath, WriteOptions};
 use crate::host::firewall::{Change, Step};
 use crate::host::{Halt, View};
 use crate::remote::Script;
 use crate::sh;
 
-/// Only tables with a chain on the input hook are listed. firewalld's is changed through firewalld,
-/// and iptables' own through iptables, which cannot read a table once it holds a foreign rule.
+/// Lists only the tables with a chain on the input hook. firewalld's table is changed through
+/// firewalld. iptables' tables are changed through iptables, which cannot read a table that has a
+/// foreign rule.
 const LIST: &str = r#"command -v nft >/dev/null || exit 0
 chains=$(nft list chains) || exit
 printf '%s\n' "$chains" | while read -r word first second rest; do
@@ -35,12 +37,12 @@ const MAIN_FILES: [&str; 2] = ["/etc/nftables.conf", "/etc/sysconfig/nftables.co
 pub fn observe(host: &View<'_>) -> Result<Firewall, Halt> {
     let script = Script::from_code(LIST);
     let (live, saved) = (host.query(script.clone()), saved(host));
-    let (text, place) = (listed(live?, "nftables")?, Place::Listing(script));
-    let live = Store { name: "nftables".into(), place, text, dialect: Box::new(Nftables) };
+    let (text, source) = (listed(live?, "nftables")?, RuleSource::Listing(script));
+    let live = Store { name: "nftables".into(), source, text, backend: Box::new(Nftables) };
     Ok(Firewall::InUse { live, saved: saved? })
 }
 
-/// The main files, and those that they include.
+/// Reads the main files, and those that they include.
 fn saved(host: &View<'_>) -> Result<Vec<Store>, Halt> {
     let mut paths: Vec<RemotePath> = MAIN_FILES.map(RemotePath::fixed).into();
     let (mut stores, mut seen) = (Vec::new(), HashSet::new());
@@ -59,8 +61,9 @@ fn saved(host: &View<'_>) -> Result<Vec<Store>, Halt> {
             let check = ["nft", "--check", "--file", "%s"].map(str::to_owned).into();
             let validate = MAIN_FILES.contains(&path.as_str()).then_some(check);
             let name = path.to_string();
-            let place = Place::File(path, WriteOptions { validate, ..WriteOptions::default() });
-            stores.push(Store { name, place, text, dialect: Box::new(Nftables) });
+            let source =
+                RuleSource::File(path, WriteOptions { validate, ..WriteOptions::default() });
+            stores.push(Store { name, source, text, backend: Box::new(Nftables) });
         }
     }
     Ok(stores)
@@ -76,24 +79,24 @@ impl Ruleset<'_> {
             .filter(move |chain| chain.is_input_filter && families.contains(&chain.family))
     }
 
-    fn passage(&self, start: &Chain<'_>, flow: &Flow) -> Passage {
+    fn traverse(&self, start: &Chain<'_>, flow: &Flow) -> Traversal {
         let mut chains = Chains::new();
         for chain in &self.chains {
             if (chain.family, chain.table) == (start.family, start.table) {
-                let rules = chain.rules.iter().map(|rule| judge(rule, flow));
+                let rules = chain.rules.iter().map(|rule| evaluate(rule, flow));
                 chains.entry(chain.name).or_default().extend(rules);
             }
         }
-        Passage::through(&chains, start.name)
+        Traversal::through(&chains, start.name)
     }
 }
 
-fn judge(rule: &Statement<'_>, flow: &Flow) -> Judged {
-    let (mut fit, mut words) = (Fit::Yes, &rule.words[..]);
+fn evaluate(rule: &Statement<'_>, flow: &Flow) -> EvaluatedRule {
+    let (mut matched, mut words) = (Match::Yes, &rule.words[..]);
     let family = flow.family();
     let verdict = loop {
-        // What comes before the value, the test for each item of the value, and the rest.
-        let (gate, test, rest): (Fit, &dyn Fn(&str) -> Fit, _) = match words {
+        // The match so far, the test for each item of the value, and the remaining words.
+        let (precondition, test, rest): (Match, &dyn Fn(&str) -> Match, _) = match words {
             [] => break Verdict::Continue,
             ["accept", ..] => break Verdict::Accept,
             ["drop" | "reject", ..] => break Verdict::Deny,
@@ -109,38 +112,41 @@ fn judge(rule: &Statement<'_>, flow: &Flow) -> Judged {
                 words = rest;
                 continue;
             }
-            ["th", "dport", rest @ ..] => (Fit::Yes, &|port| flow.fit_ports(port), rest),
+            ["th", "dport", rest @ ..] => (Match::Yes, &|port| flow.match_ports(port), rest),
             [protocol, "dport", rest @ ..] => {
-                (flow.fit_protocol(protocol), &|port| flow.fit_ports(port), rest)
+                (flow.match_protocol(protocol), &|port| flow.match_ports(port), rest)
             }
             [ip @ ("ip" | "ip6"), field, rest @ ..] => {
-                let gate = Fit::of(*ip == family.pick("ip", "ip6"));
+                let precondition = Match::of(*ip == family.pick("ip", "ip6"));
                 match *field {
-                    "saddr" => (gate, &|net| flow.fit_source(net), rest),
-                    "daddr" => (gate, &Fit::destination, rest),
-                    "protocol" | "nexthdr" => (gate, &|name| flow.fit_protocol(name), rest),
-                    _ => (Fit::No, &|_| Fit::No, rest),
+                    "saddr" => (precondition, &|net| flow.match_source(net), rest),
+                    "daddr" => (precondition, &Match::destination, rest),
+                    "protocol" | "nexthdr" => {
+                        (precondition, &|name| flow.match_protocol(name), rest)
+                    }
+                    _ => (Match::No, &|_| Match::No, rest),
                 }
             }
-            ["l4proto", rest @ ..] => (Fit::Yes, &|name| flow.fit_protocol(name), rest),
+            ["l4proto", rest @ ..] => (Match::Yes, &|name| flow.match_protocol(name), rest),
             ["nfproto", rest @ ..] => {
-                (Fit::Yes, &|name| Fit::of(name == family.pick("ipv4", "ipv6")), rest)
+                (Match::Yes, &|name| Match::of(name == family.pick("ipv4", "ipv6")), rest)
             }
-            ["iif" | "iifname", rest @ ..] => (Fit::Yes, &Fit::interface, rest),
-            ["ct", "state", rest @ ..] => (Fit::Yes, &|state| Fit::of(state == "new"), rest),
+            ["iif" | "iifname", rest @ ..] => (Match::Yes, &Match::interface, rest),
+            ["ct", "state", rest @ ..] => (Match::Yes, &|state| Match::of(state == "new"), rest),
             [_, rest @ ..] => {
-                (fit, words) = (fit.min(Fit::unknown(rule.words.contains(&"!="))), rest);
+                (matched, words) = (matched.min(Match::unknown(rule.words.contains(&"!="))), rest);
                 continue;
             }
         };
         let (negated, items, rest) = value(rest);
-        let any = items.iter().map(|item| test(item.trim_matches('"'))).max().unwrap_or(Fit::No);
-        (fit, words) = (fit.min(gate).min(any.negated_if(negated)), rest);
+        let any = items.iter().map(|item| test(item.trim_matches('"'))).max().unwrap_or(Match::No);
+        (matched, words) = (matched.min(precondition).min(any.negated_if(negated)), rest);
     };
-    Judged { fit, verdict, text: rule.words.join(" ") }
+    EvaluatedRule { matched, verdict, text: rule.words.join(" ") }
 }
 
-/// Reads `[!=] a`, `a, b` or `{ a, b }`: whether it is negated, its items, and what follows.
+/// Reads `[!=] a`, `a, b` or `{ a, b }`, and returns whether it is negated, its items, and the
+/// remaining words.
 fn value<'w, 'a>(words: &'w [&'a str]) -> (bool, Vec<&'a str>, &'w [&'a str]) {
     let negated = words.first() == Some(&"!=");
     let (mut items, mut rest) = (Vec::new(), words.strip_prefix(&["!="]).unwrap_or(words));
@@ -162,9 +168,9 @@ fn value<'w, 'a>(words: &'w [&'a str]) -> (bool, Vec<&'a str>, &'w [&'a str]) {
     (negated, items, rest)
 }
 
-/// As nftables prints it.
-fn spell(flow: &Flow) -> String {
-    let rule = format!("{} dport {} accept", flow.protocol, flow.ports.spelt_with('-'));
+/// Formats the rule as nftables prints it.
+fn format_rule(flow: &Flow) -> String {
+    let rule = format!("{} dport {} accept", flow.protocol, flow.ports.format_with('-'));
     if flow.is_from_anywhere() {
         return rule;
     }
@@ -173,18 +179,18 @@ fn spell(flow: &Flow) -> String {
 
 fn change(step: Step, chain: &Chain<'_>, flow: &Flow) -> Change {
     let chain = [chain.family, chain.table, chain.name].map(str::to_owned);
-    Change::Nftables { step, chain, rule: spell(flow) }
+    Change::Nftables { step, chain, rule: format_rule(flow) }
 }
 
-/// The blank space between the start of the line and `offset`, if nothing else is there.
+/// Returns the whitespace between the start of the line and `offset`, if nothing else is there.
 fn indent(text: &str, offset: usize) -> Option<&str> {
     text[..offset].rsplit('\n').next().filter(|start| start.trim().is_empty())
 }
 
-/// Edits go from the end of the text to its start, so that the offsets before them stay right.
+/// Edits run from the end of the text to its start, so that earlier offsets stay valid.
 fn remove_from(text: &mut String, before: &str, chain: &Chain<'_>, flow: &Flow) -> Vec<Change> {
     let mut changes = Vec::new();
-    for rule in chain.rules.iter().rev().filter(|rule| rule.words.join(" ") == spell(flow)) {
+    for rule in chain.rules.iter().rev().filter(|rule| rule.words.join(" ") == format_rule(flow)) {
         let (start, end) = (rule.span.start, rule.span.end);
         let whole_line = indent(before, start).filter(|_| before[end..].starts_with('\n'));
         text.replace_range(
@@ -196,26 +202,27 @@ fn remove_from(text: &mut String, before: &str, chain: &Chain<'_>, flow: &Flow) 
     changes
 }
 
-impl Dialect for Nftables {
-    fn standing(&self, text: &str, flow: &Flow) -> Standing {
+impl Backend for Nftables {
+    fn status(&self, text: &str, flow: &Flow) -> FlowStatus {
         let ruleset = Ruleset::parse(text);
         let (mut exceptions, mut is_filtered) = (Vec::new(), false);
         for chain in ruleset.input_chains(flow).filter(|block| block.is_head) {
-            let passage = ruleset.passage(chain, flow);
-            if !passage.is_open(chain.policy_accepts()) {
-                return Standing::Closed;
+            let traverse = ruleset.traverse(chain, flow);
+            if !traverse.is_open(chain.policy_accepts()) {
+                return FlowStatus::Closed;
             }
-            is_filtered |= passage.fate == Fate::Accepted || !passage.exceptions.is_empty();
-            exceptions.extend(passage.exceptions);
+            is_filtered |=
+                traverse.outcome == ChainOutcome::Accepted || !traverse.exceptions.is_empty();
+            exceptions.extend(traverse.exceptions);
         }
-        if is_filtered { Standing::Open(exceptions) } else { Standing::Unfiltered }
+        if is_filtered { FlowStatus::Open(exceptions) } else { FlowStatus::Unfiltered }
     }
 
     fn add_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
         let (before, mut changes) = (text.clone(), Vec::new());
         let ruleset = Ruleset::parse(&before);
         for chain in ruleset.input_chains(flow).rev() {
-            if ruleset.passage(chain, flow).is_open(chain.policy_accepts()) {
+            if ruleset.traverse(chain, flow).is_open(chain.policy_accepts()) {
                 continue;
             }
             changes.extend(remove_from(text, &before, chain, flow));
@@ -224,7 +231,7 @@ impl Dialect for Nftables {
             }
             let at = chain.rules.first().map_or(chain.end, |first| first.span.start);
             let deeper = if chain.rules.is_empty() { "\t" } else { "" };
-            let rule = spell(flow);
+            let rule = format_rule(flow);
             let added = match indent(&before, at) {
                 Some(indent) => format!("{deeper}{rule}\n{indent}"),
                 // The last statement before a brace needs no semicolon.

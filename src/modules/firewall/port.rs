@@ -1,10 +1,11 @@
-//! `firewall_port`: open a port in every firewall that stands in its way, live and saved.
+//! `firewall_port` opens a port in every firewall that blocks it, in both its live and its saved
+//! rules.
 
 use indexmap::IndexSet;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 use super::flow::{Flow, Ports, network};
-use super::store::{Firewall, Place, Standing, Store};
+use super::store::{Firewall, FlowStatus, RuleSource, Store};
 use super::{firewalld, netfilter, nftables, patience, protocols};
 use crate::host::firewall::{Change, Family, FirewallAction, Patience, Protocol};
 use crate::host::guard::Guarded;
@@ -33,21 +34,21 @@ pub const FIREWALL_PORT: Module = Module {
                  warns if a wider rule still lets it in.",
             ),
         Param::optional(&["zone"], Type::Line)
-            .by_default("the one that the traffic meets")
+            .by_default("the zone that the traffic enters")
             .about("The firewalld zone."),
         Param::optional(&["wait"], Type::Int)
             .by_default("30")
             .about("Seconds to wait for the xtables lock."),
         Param::optional(&["undo_after"], Type::Int)
             .by_default("30")
-            .about("Seconds for the lock-out guard."),
+            .about("Seconds until a change that locks enlist out is undone."),
     ],
     build,
 };
 
 struct Port {
     flows: Vec<Flow>,
-    /// As in "53/udp, 53/tcp from 10.0.0.0/24".
+    /// A description such as "53/udp, 53/tcp from 10.0.0.0/24".
     title: String,
     is_wanted: bool,
     zone: Option<String>,
@@ -59,11 +60,11 @@ fn build(args: &Args<'_>) -> Built {
     let ports: Option<Vec<Ports>> =
         ports.iter().map(|text| Ports::parse(text).filter(|ports| ports.first > 0)).collect();
     let ports = ports.filter(|ports| !ports.is_empty()).ok_or_else(|| {
-        args.error("port", "`port` must be from 1 to 65535").hint("a range is written 9000-10000")
+        args.error("port", "`port` must be from 1 to 65535").hint("write a range as in 9000-10000")
     })?;
     let source = |text: &String| {
         network(text).ok_or_else(|| {
-            let error = args.error("sources", format!("`{text}` is not an address or a subnet"));
+            let error = args.error("sources", format!("`{text}` is not a valid address or subnet"));
             error.hint("write it as in 10.0.0.0/24")
         })
     };
@@ -71,7 +72,7 @@ fn build(args: &Args<'_>) -> Built {
         None => ([Ipv4Net::default().into(), Ipv6Net::default().into()].into(), String::new()),
         Some(list) if list.is_empty() => {
             let error = args.error("sources", "`sources` is empty");
-            return Err(error.hint("leave it out to mean every address").into());
+            return Err(error.hint("leave it out to allow every address").into());
         }
         Some(list) => (
             list.iter().map(source).collect::<Result<_, _>>()?,
@@ -80,13 +81,14 @@ fn build(args: &Args<'_>) -> Built {
     };
     let protocols = protocols(args, &[Protocol::Tcp])?;
     if ports.len() * protocols.len() * sources.len() > FIREWALL_RULES {
-        let error = args.error("sources", format!("this takes more than {FIREWALL_RULES} rules"));
+        let error =
+            args.error("sources", format!("this would need more than {FIREWALL_RULES} rules"));
         return Err(error.hint("use wider subnets or ranges of ports").into());
     }
     let (mut flows, mut names) = (Vec::new(), Vec::new());
     for &ports in &ports {
         for &protocol in &protocols {
-            names.push(format!("{}/{protocol}", ports.spelt_with('-')));
+            names.push(format!("{}/{protocol}", ports.format_with('-')));
             flows.extend(sources.iter().map(|&source| Flow { protocol, ports, source }));
         }
     }
@@ -99,13 +101,13 @@ fn build(args: &Args<'_>) -> Built {
     })
 }
 
-/// What the task comes to, over all stores.
+/// The combined result for all stores.
 #[derive(Default)]
 struct Outcome {
     commands: Vec<Change>,
     files: Changes,
     decision: Decision,
-    /// The stores that change, and those that have a say on the port.
+    /// The stores that change. `filtering` has those that filter the port.
     changed: IndexSet<String>,
     filtering: IndexSet<String>,
     warnings: IndexSet<String>,
@@ -122,40 +124,47 @@ impl Port {
         firewalls.into_iter().collect()
     }
 
-    /// Says whether the store has a say on the port.
-    fn settle(&self, host: &View<'_>, store: Store, outcome: &mut Outcome) -> Result<bool, Halt> {
-        let Store { name, place, text: before, dialect } = store;
-        let (mut text, mut commands, mut has_a_say) = (before.clone(), Vec::new(), false);
+    /// Updates one store, and returns whether it filters the port.
+    fn update_store(
+        &self,
+        host: &View<'_>,
+        store: Store,
+        outcome: &mut Outcome,
+    ) -> Result<bool, Halt> {
+        let Store { name, source, text: before, backend } = store;
+        let (mut text, mut commands, mut filters_port) = (before.clone(), Vec::new(), false);
         for flow in &self.flows {
             if !self.is_wanted {
-                commands.extend(dialect.remove_rule(&mut text, flow));
-            } else if dialect.standing(&text, flow) == Standing::Closed {
-                commands.extend(dialect.add_rule(&mut text, flow));
+                commands.extend(backend.remove_rule(&mut text, flow));
+            } else if backend.status(&text, flow) == FlowStatus::Closed {
+                commands.extend(backend.add_rule(&mut text, flow));
             }
         }
         for flow in &self.flows {
-            let standing = dialect.standing(&text, flow);
-            has_a_say |= standing != Standing::Unfiltered;
-            match standing {
-                Standing::Closed if self.is_wanted => {
-                    return Err(Halt::Fail(format!("found no place in {name} to let in {flow}")));
+            let status = backend.status(&text, flow);
+            filters_port |= status != FlowStatus::Unfiltered;
+            match status {
+                FlowStatus::Closed if self.is_wanted => {
+                    return Err(Halt::Fail(format!(
+                        "cannot find a position in {name} for a rule that accepts {flow}"
+                    )));
                 }
-                Standing::Open(exceptions) if self.is_wanted => outcome.warnings.extend(
+                FlowStatus::Open(exceptions) if self.is_wanted => outcome.warnings.extend(
                     exceptions
                         .iter()
                         .map(|rule| format!("this rule in {name} still applies: {rule}")),
                 ),
-                Standing::Open(_) => {
+                FlowStatus::Open(_) => {
                     outcome
                         .warnings
                         .insert(format!("{name} still lets in {flow}, by a wider rule"));
                 }
-                Standing::Closed | Standing::Unfiltered => {}
+                FlowStatus::Closed | FlowStatus::Unfiltered => {}
             }
         }
-        outcome.filtering.extend(has_a_say.then(|| name.clone()));
+        outcome.filtering.extend(filters_port.then(|| name.clone()));
         if text == before {
-            return Ok(has_a_say);
+            return Ok(filters_port);
         }
         let diff = |subject| Diff::Text {
             new_lines: NewLines::Project,
@@ -163,19 +172,19 @@ impl Port {
             before: Some(before.into()),
             after: Some(text.as_str().into()),
         };
-        match place {
-            Place::Listing(script) => {
+        match source {
+            RuleSource::Listing(script) => {
                 outcome.commands.extend(commands);
                 outcome.decision.diffs.push(diff(name.clone()));
                 outcome.decision.leave_output(script, text);
             }
-            Place::File(path, options) => {
+            RuleSource::File(path, options) => {
                 let writer = Writer { options, ..Writer::default() };
                 writer.put_into(&mut outcome.files, host, &path, text.into())?;
             }
         }
         outcome.changed.insert(name);
-        Ok(has_a_say)
+        Ok(filters_port)
     }
 }
 
@@ -195,9 +204,9 @@ impl Resource for Port {
                 Firewall::Unused => continue,
             };
             let name = live.name.clone();
-            let (is_live, mut is_saved) = (self.settle(host, live, &mut outcome)?, false);
+            let (is_live, mut is_saved) = (self.update_store(host, live, &mut outcome)?, false);
             for store in saved {
-                is_saved |= self.settle(host, store, &mut outcome)?;
+                is_saved |= self.update_store(host, store, &mut outcome)?;
             }
             if self.is_wanted && is_live && !is_saved && outcome.changed.contains(&name) {
                 outcome.warnings.insert(format!(
@@ -216,7 +225,8 @@ impl Resource for Port {
             (true, true) => format!("{title} is open in {}", list(filtering)),
             (false, true) => format!("there is no rule for {title}"),
         };
-        // Live rules go first: a change that locks the controller out is never saved.
+        // Live rules are changed first, so that a change that locks the controller out is never
+        // saved.
         let (permanent, live): (Vec<_>, Vec<_>) = commands
             .into_iter()
             .partition(|change| matches!(change, Change::Firewalld { permanent: true, .. }));
@@ -234,11 +244,11 @@ impl Resource for Port {
     fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
         if !self.is_wanted || self.zone.is_some() {
             return Err(Halt::Fail(
-                "a script only opens ports, in firewalld's default zone".into(),
+                "a script can only open ports, and only in firewalld's default zone".into(),
             ));
         }
         let rule = |flow: &Flow| {
-            let (ports, protocol) = (flow.ports.spelt_with('-'), flow.protocol);
+            let (ports, protocol) = (flow.ports.format_with('-'), flow.protocol);
             let family = if flow.family() == Family::Ipv4 { "ipv4" } else { "ipv6" };
             match flow.is_from_anywhere() {
                 true => format!("port={ports}/{protocol}"),

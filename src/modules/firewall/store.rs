@@ -1,4 +1,4 @@
-//! One set of rules, live or saved, as text that can be judged and edited.
+//! One set of rules, live or saved, as text that can be evaluated and edited.
 
 use super::flow::Flow;
 use crate::host::files::{RemotePath, WriteOptions};
@@ -6,15 +6,15 @@ use crate::host::firewall::Change;
 use crate::remote::Script;
 
 pub struct Store {
-    /// What the operator knows it as: "iptables", or a file's path.
+    /// The name that the user knows it by, such as "iptables" or a file's path.
     pub name: String,
-    pub place: Place,
+    pub source: RuleSource,
     pub text: String,
-    pub dialect: Box<dyn Dialect>,
+    pub backend: Box<dyn Backend>,
 }
 
-pub enum Place {
-    /// The output of this script. Commands change it.
+pub enum RuleSource {
+    /// The output of this script. The rules are changed by running commands.
     Listing(Script),
     File(RemotePath, WriteOptions),
 }
@@ -25,32 +25,33 @@ pub enum Firewall {
         live: Store,
         saved: Vec<Store>,
     },
-    /// It will run after a reboot, but cannot be asked now.
+    /// The firewall will run after a reboot, but cannot be queried now.
     Stopped(&'static str),
     Unused,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Standing {
-    /// Nothing here has a say on the flow.
+pub enum FlowStatus {
+    /// No rule here affects the flow.
     Unfiltered,
-    /// With the rules that deny some of its sources all the same.
+    /// The flow is accepted, except that these rules deny some of its sources.
     Open(Vec<String>),
     Closed,
 }
 
-/// An edit changes the text, and gives the commands that do the same to a running firewall.
-pub trait Dialect {
-    fn standing(&self, text: &str, flow: &Flow) -> Standing;
+/// The syntax and semantics of one firewall. An edit changes the text, and returns the commands
+/// that make the same change to a running firewall.
+pub trait Backend {
+    fn status(&self, text: &str, flow: &Flow) -> FlowStatus;
 
-    /// For a flow that is closed.
+    /// Adds a rule that accepts a flow which is closed.
     fn add_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change>;
 
     /// Removes the rules that accept exactly this flow.
     fn remove_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change>;
 }
 
-/// Takes out `removed` lines at line `at`, and puts `added` there.
+/// Replaces `removed` lines, starting at line `at`, with `added`.
 pub fn splice_lines(text: &mut String, at: usize, removed: usize, added: &str) {
     if !text.is_empty() && !text.ends_with('\n') && at >= text.lines().count() {
         text.push('\n');

@@ -4,7 +4,7 @@ use super::firewalld::Firewalld;
 use super::flow::{Flow, Ports, network};
 use super::netfilter::Netfilter;
 use super::nftables::Nftables;
-use super::store::{Dialect, Standing};
+use super::store::{Backend, FlowStatus};
 use crate::host::firewall::{Family, Protocol};
 use crate::modules::testing::TestHost;
 use crate::remote::Reply;
@@ -20,11 +20,11 @@ fn table(rules: &str) -> String {
     format!("*filter\n:INPUT ACCEPT [0:0]\n{}\nCOMMIT\n", rules.replace("OURS", OURS))
 }
 
-fn opened(dialect: &dyn Dialect, before: &str) -> String {
+fn opened(backend: &dyn Backend, before: &str) -> String {
     let mut text = before.to_owned();
-    assert_eq!(dialect.standing(&text, &dns()), Standing::Closed, "{before}");
-    assert!(!dialect.add_rule(&mut text, &dns()).is_empty());
-    assert!(matches!(dialect.standing(&text, &dns()), Standing::Open(_)), "{text}");
+    assert_eq!(backend.status(&text, &dns()), FlowStatus::Closed, "{before}");
+    assert!(!backend.add_rule(&mut text, &dns()).is_empty());
+    assert!(matches!(backend.status(&text, &dns()), FlowStatus::Open(_)), "{text}");
     text
 }
 
@@ -69,7 +69,7 @@ fn a_wider_rule_will_do_and_a_ban_of_one_address_stays() {
         "{ban}\n-A INPUT -p udp -m multiport --dports 7,50:60 -j ACCEPT\n-A INPUT -j DROP"
     ));
     let (iptables, mut edited) = (Netfilter::whole(Family::Ipv4), text.clone());
-    assert_eq!(iptables.standing(&text, &dns()), Standing::Open(vec![ban.into()]));
+    assert_eq!(iptables.status(&text, &dns()), FlowStatus::Open(vec![ban.into()]));
     assert!(iptables.remove_rule(&mut edited, &dns()).is_empty());
 }
 
@@ -79,7 +79,7 @@ fn the_chains_of_any_firewalld_are_left_to_it() {
         let text = table(&format!(
             ":INPUT_direct - [0:0]\n:{zones} - [0:0]\n-A INPUT -j {zones}\n-A INPUT -j REJECT"
         ));
-        assert_eq!(Netfilter::whole(Family::Ipv4).standing(&text, &dns()), Standing::Unfiltered);
+        assert_eq!(Netfilter::whole(Family::Ipv4).status(&text, &dns()), FlowStatus::Unfiltered);
     }
 }
 
@@ -99,7 +99,7 @@ fn nftables_gets_the_rule_in_each_chain_that_stops_it() {
     let mut text = opened(&Nftables, &file("", ""));
     assert_eq!(text, file(&format!("{rule}\n\t\t"), &format!("{rule}; ")));
     assert_eq!(Nftables.remove_rule(&mut text, &dns()).len(), 2);
-    assert_eq!(Nftables.standing(&text, &dns()), Standing::Closed);
+    assert_eq!(Nftables.status(&text, &dns()), FlowStatus::Closed);
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn an_nftables_chain_that_a_file_opens_twice_is_one_chain() {
         let mut text = opened(&Nftables, &file(""));
         assert_eq!(text, file("ip saddr 10.0.0.0/24 udp dport 53 accept; "));
         assert_eq!(Nftables.remove_rule(&mut text, &dns()).len(), 1, "{layout}");
-        assert_eq!(Nftables.standing(&text, &dns()), Standing::Closed);
+        assert_eq!(Nftables.status(&text, &dns()), FlowStatus::Closed);
     }
 }
 
@@ -124,7 +124,8 @@ fn firewalld_gets_the_rule_in_the_zone_of_the_source_ahead_of_a_denial() {
     let zones = "public (active)\n  target: default\n  ports: 53/udp\n  rich rules: \n\n\
                  work (active)\n  target: default\n  sources: 10.0.0.0/8\n  ports: \n  rich rules: \n\
                  \trule family=\"ipv4\" port port=\"53\" protocol=\"udp\" reject\n";
-    let text = opened(&Firewalld { permanent: false, chosen: None, usual: "public".into() }, zones);
+    let text =
+        opened(&Firewalld { permanent: false, chosen: None, default_zone: "public".into() }, zones);
     assert!(
         text.split_once("work")
             .unwrap()
@@ -171,7 +172,7 @@ fn bad_arguments_are_refused_with_no_host() {
         ("port: 65536", "from 1 to 65535"),
         ("port: 9-8", "from 1 to 65535"),
         ("port: 53, sources: []", "is empty"),
-        ("port: 53, sources: [10.0.0.0/33]", "not an address"),
+        ("port: 53, sources: [10.0.0.0/33]", "not a valid address"),
         ("port: 53, protocols: [icmp]", "tcp, udp or both"),
     ] {
         let error = TestHost::new().plan(&format!("firewall_port: {{{arguments}}}")).unwrap_err();

@@ -1,5 +1,5 @@
-//! The kernel's settings and modules. The running kernel and the files for the next boot are
-//! checked apart, since either can be right while the other is wrong.
+//! The kernel's parameters and modules. The running kernel and the files for the next boot are
+//! checked separately, since either can be right while the other is wrong.
 
 mod modprobe;
 mod sysctl;

@@ -1,4 +1,4 @@
-//! `modprobe`: a kernel module, loaded now and at boot.
+//! `modprobe` loads or unloads a kernel module, both now and at boot.
 
 use crate::host::files::{Follow, RemotePath};
 use crate::host::kernel::KernelAction;
@@ -15,7 +15,7 @@ pub const MODPROBE: Module = Module {
             .about("The module. One that is built in counts as loaded."),
         Param::optional(&["state"], Type::Choice(&["present", "absent"]))
             .by_default("`present`")
-            .about("Whether it is to be loaded."),
+            .about("Whether it should be loaded."),
         Param::optional(&["params"], Type::Line).about("Its parameters, used when it is loaded."),
         Param::optional(&["persistent"], Type::Choice(&["disabled", "present", "absent"]))
             .by_default("`disabled`")
@@ -41,7 +41,9 @@ fn build(args: &Args<'_>) -> Built {
     if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
         || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
     {
-        return Err(args.error("name", format!("`{name}` is no name of a kernel module")).into());
+        return Err(args
+            .error("name", format!("`{name}` is not a valid kernel module name"))
+            .into());
     }
     let params = shlex::split(args.text("params").unwrap_or_default())
         .ok_or_else(|| args.error("params", "a quote in `params` is never closed"))?;
@@ -54,7 +56,7 @@ fn build(args: &Args<'_>) -> Built {
     })
 }
 
-/// The kernel takes `-` and `_` for the same.
+/// The kernel treats `-` and `_` as the same character.
 fn canonical(name: &str) -> String {
     name.replace('-', "_")
 }
@@ -117,8 +119,8 @@ impl Modprobe {
         Ok(load?.and(options?))
     }
 
-    /// Leaves `wanted` as the folder's only line that has the module's name after `prefix`. Any other
-    /// becomes a comment.
+    /// Makes `wanted` the only line in the folder that has the module's name after `prefix`. Any
+    /// other such line is commented out.
     fn persist(
         &self,
         host: &View<'_>,

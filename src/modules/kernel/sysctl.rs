@@ -1,4 +1,4 @@
-//! `sysctl`: one kernel setting, in a file and in the running kernel.
+//! `sysctl` sets one kernel parameter, both in a file and in the running kernel.
 
 use crate::host::files::RemotePath;
 use crate::host::kernel::KernelAction;
@@ -21,10 +21,10 @@ pub const SYSCTL: Module = Module {
             .about("The file."),
         Param::optional(&["sysctl_set"], Type::Bool)
             .by_default("`false`")
-            .about("Set the running kernel, even without `reload`."),
+            .about("Set it in the running kernel, even without `reload`."),
         Param::optional(&["reload"], Type::Bool)
             .by_default("`true`")
-            .about("Set the running kernel."),
+            .about("Set it in the running kernel."),
         Param::optional(&["ignoreerrors"], Type::Bool)
             .by_default("`false`")
             .about("Only warn if the kernel has no such parameter."),
@@ -34,7 +34,7 @@ pub const SYSCTL: Module = Module {
 
 struct Sysctl {
     name: String,
-    /// `None` takes it out of the file.
+    /// `None` removes the parameter from the file.
     value: Option<String>,
     file: RemotePath,
     sets_live: bool,
@@ -44,12 +44,12 @@ struct Sysctl {
 fn build(args: &Args<'_>) -> Built {
     let name = args.need("name", Args::text)?.trim();
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@+".contains(c);
-    let is_odd_part = |part: &str| matches!(part, "" | "." | "..");
+    let is_invalid_part = |part: &str| matches!(part, "" | "." | "..");
     if !name.starts_with(|c: char| c.is_ascii_alphabetic())
         || !name.chars().all(is_allowed)
-        || relative_path(name).split('/').any(is_odd_part)
+        || relative_path(name).split('/').any(is_invalid_part)
     {
-        let error = args.error("name", format!("`{name}` is no name of a kernel parameter"));
+        let error = args.error("name", format!("`{name}` is not a valid kernel parameter name"));
         return Err(error.hint("write it as in net.ipv4.ip_forward").into());
     }
     let value = match args.text("state") {
@@ -94,7 +94,8 @@ impl Resource for Sysctl {
             Some(value) => format!("{} is {value}", self.name),
             None => format!("{} is not in {}", self.name, self.file),
         };
-        // The kernel goes first, so that a value which it refuses is not kept for the next boot.
+        // The kernel is changed first, so that a value that it refuses is not saved for the next
+        // boot.
         Ok(Decision::unchanged(reason).and(live).and(file))
     }
 
@@ -130,7 +131,8 @@ impl Sysctl {
         Ok(decision.diff(diff))
     }
 
-    /// The first line that sets it is kept or corrected, and later ones go, since the last would win.
+    /// Keeps or corrects the first line that sets the parameter. Later ones are removed, since the
+    /// last would win.
     fn edit(&self, text: Option<&str>) -> Option<String> {
         let mut wanted = self.value.as_ref();
         let mut lines = Vec::new();
@@ -175,7 +177,7 @@ mod tests {
     fn a_name_cannot_lead_out_of_the_kernel_s_settings() {
         for name in ["net/../../../etc/x", "net.//.//.x", "/net", "a=b"] {
             let refusal = TestHost::new().plan(&format!("sysctl: {{name: '{name}', value: 1}}"));
-            assert!(refusal.unwrap_err().contains("is no name"), "{name}");
+            assert!(refusal.unwrap_err().contains("is not a valid kernel parameter"), "{name}");
         }
     }
 }

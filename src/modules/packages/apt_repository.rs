@@ -1,4 +1,4 @@
-//! `apt_repository`: one `deb` line among apt's sources.
+//! `apt_repository` manages one `deb` line in apt's sources.
 
 use crate::host::files::{Follow, RemotePath};
 use crate::host::packages::{Format, Options, PackageAction, PackageOp};
@@ -19,7 +19,7 @@ pub const APT_REPOSITORY: Module = Module {
         ),
         Param::optional(&["state"], Type::Choice(&["present", "absent"]))
             .by_default("`present`")
-            .about("Whether it is to be there."),
+            .about("Whether the line should exist."),
         Param::optional(&["filename"], Type::Line)
             .by_default("from the URL")
             .about("The name in `sources.list.d`, without `.list`."),
@@ -28,7 +28,7 @@ pub const APT_REPOSITORY: Module = Module {
             .about("That file's mode."),
         Param::optional(&["update_cache", "update-cache"], Type::Bool)
             .by_default("`false`")
-            .about("Refresh at once after a change."),
+            .about("Refresh the package lists straight after a change."),
     ],
     build,
 };
@@ -39,17 +39,17 @@ struct Repository {
     /// Where the line goes if no file has it.
     path: RemotePath,
     wanted: Wanted,
-    /// The line holds a secret, and the task leaves the file's mode to enlist.
+    /// Whether the line contains a secret and the task sets no mode.
     is_secret: bool,
     refreshes: bool,
 }
 
-/// Without its comment, and with single spaces.
+/// Removes a line's comment, and normalises its spaces.
 fn plain(line: &str) -> String {
     line.split('#').next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// A file's name from the source's address, or `None` if apt could not read the line.
+/// Derives a file name from the source's URL, or returns `None` if apt could not read the line.
 fn file_stem(line: &str) -> Option<String> {
     let rest = line.strip_prefix("deb ").or_else(|| line.strip_prefix("deb-src "))?;
     let rest = if rest.starts_with('[') { rest.split_once("] ")?.1 } else { rest };
@@ -65,7 +65,7 @@ fn file_stem(line: &str) -> Option<String> {
 fn build(args: &Args<'_>) -> Built {
     let line = plain(args.need("repo", Args::text)?);
     let stem = file_stem(&line).ok_or_else(|| {
-        args.error("repo", "`repo` is no source line that apt can read").hint(
+        args.error("repo", "`repo` is not a valid apt source line").hint(
             "write `deb [OPTIONS] URL SUITE COMPONENT…`, or `deb URL /` for a flat repository",
         )
     })?;
@@ -92,10 +92,11 @@ impl Resource for Repository {
         let texts =
             Halt::all(paths.iter().map(|path| Ok(host.read_text(path)?.1.unwrap_or_default())))?;
         let is_ours = |line: &str| plain(line) == self.line;
-        let mut holders = paths.iter().zip(&texts).filter(|(_, text)| text.lines().any(is_ours));
+        let mut files_with_line =
+            paths.iter().zip(&texts).filter(|(_, text)| text.lines().any(is_ours));
         let mut changes = Changes::default();
         if !self.present {
-            for (path, text) in holders {
+            for (path, text) in files_with_line {
                 let rest: String =
                     text.split_inclusive('\n').filter(|line| !is_ours(line)).collect();
                 if rest.trim().is_empty() {
@@ -104,14 +105,14 @@ impl Resource for Repository {
                     Writer::default().put_into(&mut changes, host, path, rest.into())?;
                 }
             }
-        } else if let Some((path, _)) = holders.next() {
+        } else if let Some((path, _)) = files_with_line.next() {
             let found = host.find(path, Follow::Yes)?;
             if self.is_secret && !found.is_private() {
                 changes.attributes(host, &found, &self.wanted)?;
             }
         } else {
             let (found, text) = host.read_text(&self.path)?;
-            // Another line of a private file may hold a secret.
+            // Another line of a private file may contain a secret.
             let wanted = match self.wanted == Wanted::default() && !found.is_private() {
                 true => Wanted::default().with_mode(0o644),
                 false => self.wanted.clone(),
@@ -125,7 +126,7 @@ impl Resource for Repository {
         let mut decision = changes.decide(if self.present {
             "apt has this source"
         } else {
-            "apt lacks this source"
+            "apt does not have this source"
         });
         if self.refreshes && !decision.actions.is_empty() {
             let (format, op, options) = (Format::Deb, PackageOp::Refresh, Options::default());

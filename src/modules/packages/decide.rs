@@ -31,7 +31,7 @@ impl Resource for Packages {
             || !self.files.is_empty()
             || self.hold == Some(false)
         {
-            return Err(Halt::Fail("a script only installs packages, by their names".into()));
+            return Err(Halt::Fail("a script can only install packages by name".into()));
         }
         let format = self.format.map_or_else(|| host.package_format(), Ok)?;
         let specs = Task { wanted: self, host, format }.specs()?;
@@ -91,21 +91,21 @@ impl Task<'_> {
                 "the package manager reported success, but did not {left}"
             )));
         }
-        let mut is_unsure = false;
+        let mut lists_may_be_stale = false;
         let floating = self.floating(installed, specs);
         if !floating.is_empty() && !self.host.round.acted {
             let newer = if self.lists_are_stale()? && !self.host.round.prepared {
                 if !self.host.round.planning {
                     return Ok(Decision { is_preparation: true, ..self.refresh()? });
                 }
-                is_unsure = true;
+                lists_may_be_stale = true;
                 floating
             } else {
                 self.host.upgradable(self.format, &floating, self.wanted.options(self.format))?
             };
             ops.extend((!newer.is_empty()).then_some(PackageOp::Upgrade(newer)));
         }
-        if !ops.is_empty() && installed.needs_repair() || self.was_cut_off(installed)? {
+        if !ops.is_empty() && installed.needs_repair() || self.was_interrupted(installed)? {
             ops.insert(0, PackageOp::Repair);
         }
         let dependencies = self.pin_versions(&mut ops)?;
@@ -116,26 +116,27 @@ impl Task<'_> {
         let state = if self.wanted.goal == Goal::Absent { "absent" } else { "installed" };
         let names: Vec<&str> = specs.iter().map(|spec| spec.name.as_str()).collect();
         let actions = self.actions(ops, &before);
-        let doubt = if is_unsure { ", if fresh lists have a newer version" } else { "" };
+        let caveat = if lists_may_be_stale { ", if fresh lists have a newer version" } else { "" };
         let decision = Decision::unchanged(format!("already {state}: {}", names.join(", ")))
             .and(Decision {
                 diffs: dependencies,
-                ..Decision::change(summary(&actions) + doubt, actions)
+                ..Decision::change(summary(&actions) + caveat, actions)
             })
             .and(holds);
         Ok(decision.rechecked())
     }
 
-    /// dpkg can be stopped after the wanted packages are in, while it runs their triggers.
-    fn was_cut_off(&self, installed: &Installed) -> Result<bool, Halt> {
+    /// dpkg can be interrupted after the wanted packages are installed, while it runs their
+    /// triggers.
+    fn was_interrupted(&self, installed: &Installed) -> Result<bool, Halt> {
         Ok(installed.was_interrupted
             && !self.host.round.acted
             && self.host.identity().uid == 0
             && self.host.package_lock_holder(self.format)?.is_none())
     }
 
-    /// For a saved plan, names the version of each package that is to come. Returns the others
-    /// that come with them.
+    /// For a saved plan, pins the version of each package to install. Returns a diff for each
+    /// dependency that is installed with them.
     fn pin_versions(&self, ops: &mut [PackageOp]) -> Result<Vec<Diff>, Halt> {
         let mut dependencies = Vec::new();
         for op in ops.iter_mut().filter(|_| self.host.round.is_reviewed) {
@@ -163,36 +164,37 @@ impl Task<'_> {
     fn removals(&self, installed: &Installed, specs: &[Spec]) -> Vec<PackageOp> {
         let mut names = Vec::new();
         for spec in specs {
-            let doomed = installed.removable(spec, self.wanted.purge);
-            names.extend(doomed.map(|package| spec.word_to_remove(package)));
+            let matching = installed.removable(spec, self.wanted.purge);
+            names.extend(matching.map(|package| spec.word_to_remove(package)));
         }
         Vec::from_iter((!names.is_empty()).then_some(PackageOp::Remove(names)))
     }
 
     fn installs(&self, installed: &Installed, specs: &[Spec]) -> Result<Vec<PackageOp>, Halt> {
-        let (mut forward, mut back) = (Vec::new(), Vec::new());
+        let (mut upgrades, mut downgrade) = (Vec::new(), Vec::new());
         for spec in specs.iter().filter(|spec| installed.satisfying(spec).is_none()).cloned() {
             match installed.usable().find(|package| spec.downgrades(package)) {
                 Some(newer) if !self.wanted.allow_downgrade => {
                     return Err(Halt::Refuse(format!(
-                        "{} {} is installed, which is newer than {}; set `allow_downgrade: true` to go back",
+                        "{} {} is installed, which is newer than {}; set `allow_downgrade: \
+                         true` to downgrade it",
                         newer.name,
                         newer.version,
                         spec.version()
                     )));
                 }
-                Some(_) => back.push(spec),
-                None => forward.push(spec),
+                Some(_) => downgrade.push(spec),
+                None => upgrades.push(spec),
             }
         }
-        let back = (!back.is_empty()).then_some(PackageOp::Downgrade(back));
-        Ok(back
+        let downgrade = (!downgrade.is_empty()).then_some(PackageOp::Downgrade(downgrade));
+        Ok(downgrade
             .into_iter()
-            .chain((!forward.is_empty()).then_some(PackageOp::Install(forward)))
+            .chain((!upgrades.is_empty()).then_some(PackageOp::Install(upgrades)))
             .collect())
     }
 
-    /// The installed packages that are to follow their repository.
+    /// Returns the installed packages that should be upgraded to the repository's latest version.
     fn floating(&self, installed: &Installed, specs: &[Spec]) -> Vec<Spec> {
         let floats = |spec: &&Spec| {
             self.wanted.goal == Goal::Latest
@@ -202,7 +204,7 @@ impl Task<'_> {
         specs.iter().filter(floats).cloned().collect()
     }
 
-    /// Adds dpkg's mark to `ops`, or gives the edit that stands for one with RPM.
+    /// Adds a dpkg hold to `ops`, or returns the equivalent edit for RPM.
     fn holds(
         &self,
         installed: &Installed,
@@ -219,10 +221,10 @@ impl Task<'_> {
                 held,
             );
         }
-        // apt drops the mark of a package that it changes.
-        let marks_may_go = held && !ops.is_empty();
+        // apt removes the hold on a package that it changes.
+        let holds_may_be_lost = held && !ops.is_empty();
         let differs = |spec: &&Spec| {
-            marks_may_go || installed.satisfying(spec).is_some_and(|one| one.is_held != held)
+            holds_may_be_lost || installed.satisfying(spec).is_some_and(|one| one.is_held != held)
         };
         let names: Vec<String> = specs.iter().filter(differs).map(name_of).collect();
         ops.extend((!names.is_empty()).then_some(PackageOp::Hold { names, held }));
@@ -236,9 +238,8 @@ impl Task<'_> {
 
     fn refresh(&self) -> Result<Decision, Halt> {
         if !self.lists_are_stale()? {
-            return Ok(
-                Decision::unchanged("the package lists are fresh").result("cache_updated", false)
-            );
+            return Ok(Decision::unchanged("the package lists are up to date")
+                .result("cache_updated", false));
         }
         self.wait_for_lock()?;
         let actions = self.actions(vec![PackageOp::Refresh], &[]);

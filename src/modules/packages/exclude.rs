@@ -29,12 +29,12 @@ pub fn for_script(name: &str) -> Guarded {
     Guarded::step(format!("hold {name}"), is_held, hold)
 }
 
-/// `None` if the text is right as it is.
+/// Returns `None` if the text needs no change.
 fn edit(text: &str, names: &[String], held: bool) -> Option<String> {
     let Some(main) = ini::section(text, "main") else {
         return edit(&format!("[main]\n{text}"), names, held);
     };
-    let (place, value) =
+    let (range, value) =
         ini::setting(text, main.clone(), "exclude").unwrap_or((main.end..main.end, ""));
     let before: Vec<&str> =
         value.split([',', ' ', '\t', '\r', '\n']).filter(|word| !word.is_empty()).collect();
@@ -48,7 +48,7 @@ fn edit(text: &str, names: &[String], held: bool) -> Option<String> {
     }
     let line =
         if after.is_empty() { String::new() } else { format!("exclude={}\n", after.join(" ")) };
-    (after != before).then(|| ini::splice(text, place, &line))
+    (after != before).then(|| ini::splice(text, range, &line))
 }
 
 #[cfg(test)]

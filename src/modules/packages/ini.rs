@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-/// From the section's header to its last setting. Comments after that belong to the next section.
+/// Returns the range from the section's header to its last setting. Comments after that belong to
+/// the next section.
 pub fn section(text: &str, name: &str) -> Option<Range<usize>> {
     let header = format!("[{name}]");
     let mut lines = lines(text, 0..text.len()).skip_while(|(_, line)| line.trim_end() != header);
@@ -10,10 +11,10 @@ pub fn section(text: &str, name: &str) -> Option<Range<usize>> {
     let body = lines.take_while(|(_, line)| !line.starts_with('['));
     let last =
         body.filter(|(_, line)| !line.trim().is_empty() && !line.starts_with(['#', ';'])).last();
-    Some(first.start..last.map_or(first.end, |(place, _)| place.end))
+    Some(first.start..last.map_or(first.end, |(range, _)| range.end))
 }
 
-/// The lines of a setting, with any indented ones that continue it, and its value.
+/// Returns the range of a setting, including any indented continuation lines, and its value.
 pub fn setting<'a>(
     text: &'a str,
     section: Range<usize>,
@@ -23,13 +24,13 @@ pub fn setting<'a>(
     let mut lines = lines(text, section).skip_while(|(_, line)| !has_key(line));
     let (first, _) = lines.next()?;
     let last = lines.take_while(|(_, line)| line.starts_with([' ', '\t'])).last();
-    let place = first.start..last.map_or(first.end, |(place, _)| place.end);
-    Some((place.clone(), text[place].split_once('=')?.1))
+    let range = first.start..last.map_or(first.end, |(range, _)| range.end);
+    Some((range.clone(), text[range].split_once('=')?.1))
 }
 
-/// Puts whole lines in place of `place`.
-pub fn splice(text: &str, place: Range<usize>, lines: &str) -> String {
-    let (head, tail) = (&text[..place.start], &text[place.end..]);
+/// Replaces `range` with whole lines.
+pub fn splice(text: &str, range: Range<usize>, lines: &str) -> String {
+    let (head, tail) = (&text[..range.start], &text[range.end..]);
     let line_break = if head.is_empty() || head.ends_with('\n') { "" } else { "\n" };
     format!("{head}{line_break}{lines}{tail}")
 }

@@ -1,4 +1,4 @@
-//! Packages, and the repositories and keys that they come with.
+//! Packages, and their repositories and signing keys.
 
 mod apt_keyring;
 mod apt_repository;
@@ -21,19 +21,22 @@ use crate::host::files::RemotePath;
 use crate::modules::Args;
 use crate::modules::files::Sensitivity;
 
-/// Whether the entry of a repository holds a secret. apt and dnf read such files as root.
+/// Whether a repository's entry contains a secret. apt and dnf read these files as root.
 fn is_secret(args: &Args<'_>, entry: &str) -> bool {
-    Sensitivity::of(args.renderer).is_gained("", None, Some(entry.as_bytes()))
+    Sensitivity::of(args.renderer).adds_private_content("", None, Some(entry.as_bytes()))
 }
 
 fn is_web_address(text: &str) -> bool {
     text.starts_with("http://") || text.starts_with("https://")
 }
 
-/// A manager passes over a file in a subfolder, or with unusual characters in its name.
+/// A package manager ignores a file that is in a subfolder, or that has unusual characters in its
+/// name.
 fn file_in(folder: &RemotePath, stem: &str, extension: &str) -> Result<RemotePath, String> {
     if stem.is_empty() || !stem.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c)) {
-        return Err(format!("`{stem}` cannot name a file here; use letters, digits and -_."));
+        return Err(format!(
+            "`{stem}` is not a valid file name here; use letters, digits, `-`, `_` and `.`"
+        ));
     }
     folder.join(&format!("{stem}.{extension}"))
 }

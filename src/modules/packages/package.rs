@@ -1,4 +1,4 @@
-//! `package`, `apt` and `dnf`: their parameters, and the one request that all three come to.
+//! The parameters of `package`, `apt` and `dnf`, which all build the same request.
 
 use crate::host::files::RemotePath;
 use crate::host::packages::{Format, Options, Spec};
@@ -12,7 +12,7 @@ macro_rules! params {
                 .about(
                     "Each is `NAME`, `NAME=VERSION`, `NAME>=VERSION`, a name that a package \
                      provides, or the path of a `.deb` or `.rpm` on the host. A version may \
-                     hold `*`. RPMs also take `NAME-VERSION[-RELEASE]` and `NAME.ARCH`.",
+                     contain `*`. RPMs also take `NAME-VERSION[-RELEASE]` and `NAME.ARCH`.",
                 ),
             Param::optional(
                 &["state"],
@@ -25,7 +25,7 @@ macro_rules! params {
                 .about("Refresh the lists before an install. With no `name`, only refresh."),
             Param::optional(&["allow_downgrade", "allow_downgrades"], Type::Bool)
                 .by_default("`false`")
-                .about("Go back from a newer version."),
+                .about("Allow replacing a newer version with an older one."),
             Param::optional(&["lock_timeout"], Type::Int)
                 .by_default("300")
                 .about("Seconds to wait for the manager's lock."),
@@ -40,7 +40,7 @@ macro_rules! params {
 }
 
 const CACHE_VALID_TIME: Param = Param::optional(&["cache_valid_time"], Type::Int)
-    .about("As `update_cache`, but only for apt's lists that are older than this many seconds.");
+    .about("Like `update_cache`, but only if apt's lists are older than this many seconds.");
 const RECOMMENDS: Param =
     Param::optional(&["install_recommends", "install-recommends"], Type::Bool)
         .by_default("apt's own setting")
@@ -119,7 +119,7 @@ pub(super) enum Goal {
 }
 
 pub(super) struct Packages {
-    /// `None` leaves it to the host.
+    /// `None` means the host's own format.
     pub format: Option<Format>,
     pub names: Vec<String>,
     pub files: Vec<RemotePath>,
@@ -127,7 +127,7 @@ pub(super) struct Packages {
     pub hold: Option<bool>,
     pub allow_downgrade: bool,
     pub purge: bool,
-    /// The task names no package, and is there to refresh the lists.
+    /// Whether the task names no package, and only refreshes the package lists.
     pub only_refreshes: bool,
     apt: Options,
     yum: Options,
@@ -155,14 +155,15 @@ fn build(args: &Args<'_>, format: Option<Format>) -> Built {
         }
     }
     if goal == Goal::Absent && (!files.is_empty() || args.flag("hold") == Some(true)) {
-        let error = args.error("state", "`absent` goes with neither a package file nor `hold`");
+        let error =
+            args.error("state", "`absent` cannot be used with a package file or with `hold`");
         return Err(error.hint("give only the packages' names").into());
     }
     let refreshes = args.flag("update_cache").unwrap_or(false).then_some(0);
     let max_cache_age = args.number("cache_valid_time")?.or(refreshes);
     let only_refreshes = args.value("name").is_none() && files.is_empty();
     if only_refreshes && max_cache_age.is_none() {
-        let error = args.error("name", "this task asks for nothing");
+        let error = args.error("name", "this task has nothing to do");
         return Err(error.hint("set `name` or `update_cache`").into());
     }
     let lock_timeout = args.number("lock_timeout")?.unwrap_or(LOCK_TIMEOUT);
@@ -197,7 +198,7 @@ fn check_name(
     Ok(given)
 }
 
-/// The flags whose boolean argument has the given value.
+/// Returns the flags whose boolean argument has the given value.
 fn switches(args: &Args<'_>, table: &[(&str, bool, &str)]) -> Vec<String> {
     let given = table.iter().filter(|(name, value, _)| args.flag(name) == Some(*value));
     given.map(|(.., flag)| (*flag).to_owned()).collect()

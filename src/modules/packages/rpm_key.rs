@@ -1,4 +1,4 @@
-//! `rpm_key`: a signing key in the RPM database, with no need for gpg on the host.
+//! `rpm_key` manages a signing key in the RPM database, without needing gpg on the host.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha1::{Digest, Sha1};
@@ -20,9 +20,9 @@ pub const RPM_KEY: Module = Module {
         ),
         Param::optional(&["state"], Type::Choice(&["present", "absent"]))
             .by_default("`present`")
-            .about("Whether rpm is to trust it."),
+            .about("Whether rpm should trust the key."),
         Param::optional(&["fingerprint"], Type::List)
-            .about("One or more. A key with any other is refused."),
+            .about("The allowed fingerprints. A key with any other is refused."),
     ],
     build,
 };
@@ -56,13 +56,14 @@ fn build(args: &Args<'_>) -> Built {
             (_, Some(id)) if !present => Source::Id(id),
             _ => {
                 let error = args.error("key", "`key` must be a URL or a path on the host");
-                return Err(error.hint("a key's id will do only with `state: absent`").into());
+                return Err(error.hint("a key id can be used only with `state: absent`").into());
             }
         };
     let listed = args.list("fingerprint").unwrap_or_default();
     let fingerprints: Option<_> = listed.iter().map(|text| hex_digits(text)).collect();
-    let fingerprints = fingerprints
-        .ok_or_else(|| args.error("fingerprint", "a fingerprint is hexadecimal digits"))?;
+    let fingerprints = fingerprints.ok_or_else(|| {
+        args.error("fingerprint", "a fingerprint must consist of hexadecimal digits")
+    })?;
     Work::on_host(RpmKey { source, present, fingerprints })
 }
 
@@ -73,7 +74,7 @@ impl Resource for RpmKey {
         for (fingerprint, armoured) in keys? {
             if !self.fingerprints.is_empty() && !self.fingerprints.contains(&fingerprint) {
                 return Err(Halt::Refuse(format!(
-                    "the key has another fingerprint: {fingerprint}"
+                    "the key has a different fingerprint: {fingerprint}"
                 )));
             }
             // rpm lists a key as a package whose version is the end of its fingerprint.
@@ -104,7 +105,7 @@ impl Resource for RpmKey {
 }
 
 impl RpmKey {
-    /// Each key's fingerprint, with the very text that is to be imported.
+    /// Returns each key's fingerprint, and the exact text to import.
     fn keys(&self, host: &View<'_>) -> Result<Vec<(String, String)>, Halt> {
         let text = match &self.source {
             Source::Id(id) => return Ok(vec![(id.clone(), String::new())]),
@@ -128,7 +129,7 @@ impl RpmKey {
         };
         let keys = armoured_keys(&text).filter(|keys| !keys.is_empty());
         keys.ok_or_else(|| {
-            Halt::Fail("that is no version 4 OpenPGP public key in text form".into())
+            Halt::Fail("this is not an ASCII-armoured version 4 OpenPGP public key".into())
         })
     }
 }
@@ -147,7 +148,7 @@ fn armoured_keys(text: &str) -> Option<Vec<(String, String)>> {
     Some(keys)
 }
 
-/// Of each primary key among the packets (RFC 4880, sections 4.2 and 12.2).
+/// Returns the fingerprint of each primary key in the packets (RFC 4880, sections 4.2 and 12.2).
 fn fingerprints(mut packets: &[u8]) -> Option<Vec<String>> {
     const PUBLIC_KEY: u8 = 6;
     let number = |bytes: &[u8]| bytes.iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte));

@@ -39,7 +39,7 @@ fn a_package_that_the_manager_skipped_is_named() {
 }
 
 #[test]
-fn going_back_needs_leave_and_renews_the_hold() {
+fn a_downgrade_must_be_allowed_and_renews_the_hold() {
     let mut host = debian("kubelet|amd64|1.35.0-1.1|hold ok installed|\n");
     let refusal = host.plan("apt: {name: 'kubelet=1.34.3-*', hold: true}").unwrap_err();
     assert!(refusal.contains("set `allow_downgrade: true`"));
@@ -53,8 +53,8 @@ fn a_request_that_cannot_be_checked_is_refused_before_any_connection() {
     for (task, why) in [
         ("package: {name: 'tree*'}", "has a wildcard"),
         ("dnf: {name: 'https://example.test/a.rpm'}", "is no package name"),
-        ("apt: {state: latest}", "asks for nothing"),
-        ("apt: {deb: /a.deb, state: absent}", "goes with neither"),
+        ("apt: {state: latest}", "has nothing to do"),
+        ("apt: {deb: /a.deb, state: absent}", "cannot be used with"),
     ] {
         assert!(TestHost::new().plan(task).unwrap_err().contains(why), "{task}");
     }
@@ -68,7 +68,7 @@ fn a_removal_keeps_to_the_architecture_and_the_version_that_it_names() {
         ["glibc|x86_64|2-1", "glibc|i686|2-1", "kernel|x86_64|3.1-9", "kernel|x86_64|3.1-10"];
     let rpms = rpms.map(|rpm| format!("{rpm}|install ok installed|\n")).concat();
     hosts[1].answer("rpm -qa", Reply::success(rpms.replace('|', "\t")));
-    for (host, module, doomed, kept) in [
+    for (host, module, removed, kept) in [
         (0, "apt", "libc6:i386", "libc6:amd64"),
         (1, "dnf", "glibc.i686", "glibc.x86_64"),
         (1, "dnf", "kernel-3.1-9", "kernel-3.1-10"),
@@ -76,8 +76,8 @@ fn a_removal_keeps_to_the_architecture_and_the_version_that_it_names() {
         let mut plan = |name, state| {
             hosts[host].plan(&format!("{module}: {{name: '{name}', state: {state}}}")).unwrap()
         };
-        assert_eq!(plan(doomed, "absent").summary, format!("remove {doomed}"));
-        assert!(plan(doomed, "absent").actions.is_empty(), "{doomed}");
+        assert_eq!(plan(removed, "absent").summary, format!("remove {removed}"));
+        assert!(plan(removed, "absent").actions.is_empty(), "{removed}");
         assert!(plan(kept, "present").actions.is_empty(), "{kept}");
     }
 }

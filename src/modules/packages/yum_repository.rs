@@ -1,4 +1,4 @@
-//! `yum_repository`: one section of a `.repo` file.
+//! `yum_repository` manages one section of a `.repo` file.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work}
 use crate::render::jinja;
 
 /// The parameters that say where the section goes. Every other one is a setting in it.
-const PLACE: [&str; 7] = ["name", "file", "reposdir", "state", "mode", "owner", "group"];
+const FILE_PARAMETERS: [&str; 7] = ["name", "file", "reposdir", "state", "mode", "owner", "group"];
 
 pub const YUM_REPOSITORY: Module = Module {
     names: &["yum_repository"],
@@ -28,7 +28,7 @@ pub const YUM_REPOSITORY: Module = Module {
             .about("The file's folder."),
         Param::optional(&["state"], Type::Choice(&["present", "absent"]))
             .by_default("`present`")
-            .about("The last section takes its file with it."),
+            .about("Removing the last section also removes its file."),
         Param::optional(&["mode"], Type::Mode)
             .about("The file's mode. With a secret, the default is `0600`."),
         Param::optional(&["owner"], Type::Line).about("The file's owner."),
@@ -51,21 +51,22 @@ pub const YUM_REPOSITORY: Module = Module {
             .about("The URLs of its keys."),
         Param::optional(&["exclude", "excludepkgs"], Type::List).about("Packages to hide."),
         Param::optional(&["includepkgs"], Type::List).about("The only packages to show."),
-        Param::optional(&["priority"], Type::Int).about("The lowest wins."),
+        Param::optional(&["priority"], Type::Int)
+            .about("The repository with the lowest number wins."),
         Param::optional(&["cost"], Type::Int).about("Breaks ties of `priority`."),
         Param::optional(&["metadata_expire"], Type::Line).about("How long its lists stay fresh."),
         Param::optional(&["module_hotfixes"], Type::Bool).about("Exempt it from module filtering."),
         Param::optional(&["skip_if_unavailable"], Type::Bool)
-            .about("Go on without it if it is down."),
+            .about("Continue without this repository if it is unavailable."),
         Param::optional(&["proxy"], Type::Line).about("The proxy's URL."),
         Param::optional(&["timeout"], Type::Int).about("Seconds to wait for the server."),
         Param::optional(&["sslverify", "validate_certs"], Type::Bool)
             .about("Check the server's certificate."),
         Param::optional(&["sslcacert", "ca_cert"], Type::Line).about("The CA's file on the host."),
         Param::optional(&["sslclientcert", "client_cert"], Type::Line)
-            .about("A client certificate there."),
+            .about("A client certificate's file on the host."),
         Param::optional(&["sslclientkey", "client_key"], Type::Line)
-            .about("That certificate's key."),
+            .about("The file with that certificate's key."),
     ],
     build,
 };
@@ -73,7 +74,7 @@ pub const YUM_REPOSITORY: Module = Module {
 struct Repository {
     name: String,
     path: RemotePath,
-    /// `None` removes it.
+    /// `None` removes the section.
     section: Option<String>,
     writer: Writer,
 }
@@ -81,7 +82,7 @@ struct Repository {
 fn build(args: &Args<'_>) -> Built {
     let name = args.need("name", Args::string)?;
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c)) {
-        let error = args.error("name", format!("`{name}` is no id of a repository"));
+        let error = args.error("name", format!("`{name}` is not a valid repository id"));
         return Err(error
             .hint("use letters, digits and -_.: and put the rest in `description`")
             .into());
@@ -93,7 +94,7 @@ fn build(args: &Args<'_>) -> Built {
     if present {
         args.need("description", Args::text)?;
         if ["baseurl", "mirrorlist", "metalink"].iter().all(|name| args.value(name).is_none()) {
-            let error = args.error("baseurl", "this repository has no address");
+            let error = args.error("baseurl", "this repository has no URL");
             return Err(error.hint("set `baseurl`, `mirrorlist` or `metalink`").into());
         }
     }
@@ -107,15 +108,16 @@ fn build(args: &Args<'_>) -> Built {
 }
 
 fn section(name: &str, args: &Args<'_>) -> String {
-    let settings = args.all().filter(|(key, _)| !PLACE.contains(key)).map(|(key, value)| {
-        let separator = if matches!(key, "baseurl" | "gpgkey") { "\n\t" } else { " " };
-        let text = match value {
-            Value::Bool(flag) => u8::from(*flag).to_string(),
-            Value::Array(_) => args.list(key).unwrap_or_default().join(separator),
-            other => jinja::to_text(other),
-        };
-        (if key == "description" { "name" } else { key }, text)
-    });
+    let settings =
+        args.all().filter(|(key, _)| !FILE_PARAMETERS.contains(key)).map(|(key, value)| {
+            let separator = if matches!(key, "baseurl" | "gpgkey") { "\n\t" } else { " " };
+            let text = match value {
+                Value::Bool(flag) => u8::from(*flag).to_string(),
+                Value::Array(_) => args.list(key).unwrap_or_default().join(separator),
+                other => jinja::to_text(other),
+            };
+            (if key == "description" { "name" } else { key }, text)
+        });
     let sorted: BTreeMap<_, _> = settings.collect();
     let lines: String = sorted.iter().map(|(key, text)| format!("{key} = {text}\n")).collect();
     format!("[{name}]\n{lines}")
@@ -129,8 +131,8 @@ impl Resource for Repository {
             (None, Some(section)) => {
                 ini::splice(&text, text.len()..text.len(), &format!("{section}\n"))
             }
-            (Some(place), section) => {
-                ini::splice(&text, place, section.as_deref().unwrap_or_default())
+            (Some(range), section) => {
+                ini::splice(&text, range, section.as_deref().unwrap_or_default())
             }
         };
         let mut changes = Changes::default();

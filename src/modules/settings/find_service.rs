@@ -1,4 +1,4 @@
-//! `find_service`: which of several units that do the same job a host uses.
+//! `find_service` finds which of several equivalent units a host uses.
 
 use crate::host::units::{Unit, UnitName};
 use crate::host::{Halt, View};

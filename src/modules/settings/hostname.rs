@@ -1,4 +1,4 @@
-//! `hostname`: the machine's name, now and after a reboot.
+//! `hostname` sets the machine's name, both now and after a reboot.
 
 use super::put_lines;
 use crate::host::files::RemotePath;
@@ -23,7 +23,10 @@ pub const HOSTNAME: Module = Module {
         };
         if name.len() > MAX_LENGTH || !name.split('.').all(is_label) {
             let hint = format!("use at most {MAX_LENGTH} letters, digits, dots and inner hyphens");
-            return Err(args.error("name", format!("`{name}` is no host name")).hint(hint).into());
+            return Err(args
+                .error("name", format!("`{name}` is not a valid host name"))
+                .hint(hint)
+                .into());
         }
         Work::on_host(Hostname(name))
     },

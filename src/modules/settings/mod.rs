@@ -1,4 +1,5 @@
-//! Settings of the machine itself, each both in the running kernel and in the file that it boots with.
+//! Settings of the machine itself. Each is changed both in the running kernel and in the file that
+//! applies at boot.
 
 mod find_service;
 mod hostname;
@@ -22,7 +23,7 @@ use crate::host::{Halt, View};
 
 const FSTAB: &str = "/etc/fstab";
 
-/// Gives a file these lines, unless it has them already. Its attributes stay.
+/// Writes these lines to a file, unless it already has them. Its attributes are kept.
 fn put_lines(
     changes: &mut Changes,
     host: &View<'_>,

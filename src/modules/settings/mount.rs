@@ -1,4 +1,4 @@
-//! `mount`: an entry in fstab, and whether it is mounted.
+//! `mount` manages an entry in fstab, and whether it is mounted.
 
 use super::{FSTAB, put_lines};
 use crate::host::files::{Follow, Kind, RemotePath};
@@ -22,8 +22,8 @@ pub const MOUNT: Module = Module {
             Type::Choice(&["mounted", "present", "unmounted", "absent", "absent_from_fstab"]),
         )
         .about("Whether it is in fstab, and whether it is mounted."),
-        Param::optional(&["src"], Type::Line).about("The device. `mounted` and `present` need it."),
-        Param::optional(&["fstype"], Type::Line).about("The file system. They need this too."),
+        Param::optional(&["src"], Type::Line).about("The device. It is required for `mounted` and `present`."),
+        Param::optional(&["fstype"], Type::Line).about("The file system type. It is required for `mounted` and `present`."),
         Param::optional(&["opts"], Type::Line).by_default("`defaults`").about(
             "The options. `mount.cifs` gets a `password=` through the environment; the others show in \
              the host's process list.",
@@ -97,7 +97,7 @@ fn normal(point: &str) -> &str {
     Some(point.trim_end_matches('/')).filter(|point| !point.is_empty()).unwrap_or(point)
 }
 
-/// All swap areas share a path, so their source tells them apart.
+/// All swap areas have the same path, so their source distinguishes them.
 fn is_swap(point: &str) -> bool {
     matches!(point, "none" | "swap")
 }
@@ -114,8 +114,9 @@ impl Mount {
         is_own.then(|| Entry { point: self.point.clone(), ..entry })
     }
 
-    /// The path under which the kernel lists the point, and the topmost mount there. A point that
-    /// is listed as it is spelt is not looked at, so that one whose server is dead can be unmounted.
+    /// Returns the path under which the kernel lists the mount point, and the topmost mount there.
+    /// A mount point that is listed as written is not accessed, so that one whose server is dead
+    /// can be unmounted.
     fn live(&self, host: &View<'_>) -> Result<(String, Option<Entry>), Halt> {
         let at = |point: &str| {
             let table = host.query(live_query(point))?.text();
@@ -160,7 +161,7 @@ impl Mount {
 }
 
 impl Resource for Mount {
-    /// The mount comes before the line, so that a line which cannot work never stops a boot.
+    /// Mounting comes before editing fstab, so that an entry that cannot work never breaks a boot.
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let is_live = !is_swap(&self.point)
             && !matches!(self.state, State::Present(_) | State::AbsentFromFstab);
@@ -194,7 +195,7 @@ impl Resource for Mount {
             predicted.leave_output(live_query(&point), left.unwrap_or_default());
         }
         put_lines(&mut changes, host, &self.fstab, &old, &self.lines(&old))?;
-        let decision = changes.decide(format!("{} is as wanted", self.point)).and(predicted);
+        let decision = changes.decide(format!("{} is up to date", self.point)).and(predicted);
         Ok(decision.result("name", self.point.as_str()).result("fstab", self.fstab.as_str()))
     }
 
@@ -203,7 +204,7 @@ impl Resource for Mount {
     }
 }
 
-/// The kernel spells sources and options in its own way, so a change shows against fstab only.
+/// The kernel normalises sources and options, so a change is detected only by comparing with fstab.
 fn steps(
     mounted: Option<Entry>,
     saved: Option<Entry>,

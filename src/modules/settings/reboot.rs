@@ -1,4 +1,4 @@
-//! `reboot`: reboot the host if the operator allows it, or else say that it needs one.
+//! `reboot` reboots the host if the user allows it, or else warns that it needs a reboot.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! `seboolean`: a switch of the SELinux policy.
+//! `seboolean` sets a boolean of the SELinux policy.
 
 use super::selinux::{DISABLED, live_mode};
 use crate::host::settings::SettingAction;
@@ -15,13 +15,13 @@ pub const SEBOOLEAN: Module = Module {
         Param::required(&["state"], Type::Bool).about("Its value."),
         Param::optional(&["persistent"], Type::Bool)
             .by_default("`false`")
-            .about("Keep it over a reboot."),
+            .about("Keep the value after a reboot."),
     ],
     build: |args| {
         let name = args.need("name", Args::string)?;
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             return Err(args
-                .error("name", format!("`{name}` cannot be the name of a boolean"))
+                .error("name", format!("`{name}` is not a valid name for an SELinux boolean"))
                 .into());
         }
         let (on, persistent) =
@@ -41,8 +41,8 @@ fn word(on: bool) -> &'static str {
 }
 
 impl Boolean {
-    /// Prints `NAME --> on`, then `NAME=1` if the policy store has a setting. `getsebool` gives the
-    /// present name for an old one, and the store has moved twice since CentOS 7.0.
+    /// Prints `NAME --> on`, then `NAME=1` if the policy store has a setting. `getsebool`
+    /// translates an old name to the current one, and the store has moved twice since CentOS 7.0.
     fn query(&self) -> Script {
         sh! {
             "live=$(getsebool ", self.name, r#") || exit; echo "$live"

@@ -1,4 +1,4 @@
-//! `selinux`: the mode in the running kernel, as far as it can change there, and in the config.
+//! `selinux` sets the mode in the configuration and, as far as possible, in the running kernel.
 
 use super::put_lines;
 use crate::host::files::{Follow, RemotePath};
@@ -10,7 +10,7 @@ use crate::remote::Script;
 use crate::sh;
 
 const CONFIG: &str = "/etc/selinux/config";
-/// Makes the next boot label every file. What it holds are options for `fixfiles`.
+/// This file makes the next boot relabel every file. It contains options for `fixfiles`.
 const RELABEL: &str = "/.autorelabel";
 pub(super) const DISABLED: &str = "disabled";
 const ENFORCING: &str = "enforcing";
@@ -64,7 +64,7 @@ pub(super) fn live_mode(host: &View<'_>) -> Result<String, Halt> {
     if [ENFORCING, PERMISSIVE, DISABLED].contains(&mode.as_str()) {
         return Ok(mode);
     }
-    Err(Halt::Fail(format!("cannot tell SELinux's mode: {}", reply.error_text().trim())))
+    Err(Halt::Fail(format!("cannot determine the SELinux mode: {}", reply.error_text().trim())))
 }
 
 fn value<'a>(line: &'a str, key: &str) -> Option<&'a str> {
@@ -82,7 +82,7 @@ fn set(lines: &mut Vec<String>, key: &str, wanted: &str) {
         .for_each(|old| old.clone_from(&line));
 }
 
-/// A boot into a policy that is not there hangs, and one with SELinux switched off changes nothing.
+/// Booting with a missing policy hangs, and booting with SELinux switched off changes nothing.
 fn check_next_boot(host: &View<'_>, policy: &str, is_off: bool) -> Result<(), Halt> {
     let folder =
         RemotePath::fixed("/etc/selinux").join(&format!("{policy}/policy")).map_err(Halt::Fail)?;
@@ -95,7 +95,9 @@ fn check_next_boot(host: &View<'_>, policy: &str, is_off: bool) -> Result<(), Ha
     }
     if is_off && kernel?.text().split_whitespace().any(|word| word == "selinux=0") {
         return Err(Halt::Fail(
-            "the kernel boots with `selinux=0`; take that out of the boot loader and reboot".into(),
+            "the kernel boots with `selinux=0`; remove that from the boot loader's settings \
+             and reboot"
+                .into(),
         ));
     }
     Ok(())
@@ -113,7 +115,7 @@ impl Resource for Selinux {
         let setting =
             |key| config.iter().flat_map(|text| text.lines()).find_map(|line| value(line, key));
         let configured = setting("SELINUXTYPE");
-        // A boot that enforces on files with no labels may not even start the relabel, or sshd.
+        // A boot that enforces on unlabelled files may fail to start even the relabelling, or sshd.
         let mut awaits_labels = false;
         let policy = self.policy.as_deref().or(configured);
         if !wants_off {

@@ -1,4 +1,4 @@
-//! `swap`: no swap is on, and none comes on at the next boot.
+//! `swap` turns off all swap, both now and at the next boot.
 
 use super::{FSTAB, put_lines};
 use crate::host::files::{Follow, RemotePath};
@@ -18,11 +18,12 @@ pub const SWAP: Module = Module {
     build: |_| Work::on_host(SwapOff),
 };
 
-/// Masked, it pulls in nothing: not what a generator finds, such as zram or a GPT swap partition.
+/// Masking this target also stops the swap that a generator finds, such as zram or a GPT swap
+/// partition.
 const TARGET: &str = "/etc/systemd/system/swap.target";
 
-/// Prints a word for its kind and then each thing: areas in use, links that enable a swap unit, and
-/// units that generators or packages want.
+/// Prints the swap areas in use, the links that enable a swap unit, and the units that generators
+/// or packages want. Each line starts with a word for its kind.
 fn query() -> Script {
     sh!(r#"[ ! -d /run/systemd/system ] || echo systemd runs
 [ ! -e /proc/swaps ] || while read -r area _; do
@@ -44,12 +45,12 @@ struct SwapOff;
 impl Resource for SwapOff {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let path = RemotePath::fixed(FSTAB);
-        let (said, fstab) = (host.query(query()), host.read_text(&path));
-        let (said, fstab) = (said?.text(), fstab?.1.unwrap_or_default());
+        let (output, fstab) = (host.query(query()), host.read_text(&path));
+        let (output, fstab) = (output?.text(), fstab?.1.unwrap_or_default());
         let listed =
-            |kind: &'static str| said.lines().filter_map(move |line| line.strip_prefix(kind));
+            |kind: &'static str| output.lines().filter_map(move |line| line.strip_prefix(kind));
         let areas: Vec<String> = listed("area ").map(fstab::unescape).collect();
-        let has_swap = said.lines().any(|line| !line.starts_with("systemd "))
+        let has_swap = output.lines().any(|line| !line.starts_with("systemd "))
             || fstab.lines().any(starts_at_boot);
 
         let mut changes = Changes::default();

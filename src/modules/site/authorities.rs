@@ -1,4 +1,5 @@
-//! `ca_certificates`: the site's own authorities in the host's store, and no longer those it has dropped.
+//! `ca_certificates` adds the site's own authorities to the host's trust store, and removes those
+//! that are no longer listed.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -16,20 +17,20 @@ use crate::source::InputError;
 
 pub const CA_CERTIFICATES: Module = Module {
     names: &["ca_certificates"],
-    about: "Make the host trust these certificate authorities beside its usual ones",
+    about: "Make the host trust these certificate authorities in addition to its usual ones",
     params: &[CERTIFICATES],
     build: |args| Work::on_host(read(args)?),
 };
 
 pub const CERTIFICATES: Param = Param::required(&["certificates"], Type::Items)
     .naming(FileParam::Files)
-    .about("All that enlist is to have in the host's store.");
-/// Lists the files that the bundle was last built with. It is written after the rebuild, so a run that
-/// is cut short before that is finished by the next.
+    .about("All the certificates that enlist should have in the host's trust store.");
+/// Lists the files that the bundle was last built with. It is written after the rebuild, so if a
+/// run is interrupted before that, the next run finishes the job.
 const BUILT_WITH: &str = "/etc/enlist/authorities";
 const PREFIX: &str = "enlist-";
 
-/// Each certificate by the name of its file. Debian wants one to a file.
+/// The certificates by file name. Debian requires one certificate in each file.
 pub struct Authorities(BTreeMap<String, String>);
 
 pub fn read(args: &Args<'_>) -> Result<Authorities, InputError> {
@@ -42,34 +43,35 @@ pub fn read(args: &Args<'_>) -> Result<Authorities, InputError> {
     Ok(Authorities(files))
 }
 
-/// The certificates, each in PEM, of a source: PEM itself, or the name of a file on the controller.
+/// Returns each certificate in a source, in PEM. A source is PEM text, or the name of a file on the
+/// controller.
 pub fn certificates(args: &Args<'_>, param: &str, source: &str) -> Result<Vec<String>, InputError> {
     let (mut bytes, mut name) = (source.as_bytes().to_vec(), "the text");
-    let mistake = |name: &str, why: &str| {
+    let invalid = |name: &str, why: &str| {
         args.error(param, format!("{name} {why}"))
-            .hint("give a CA's certificate in PEM, or its file")
+            .hint("give a CA certificate in PEM format, or the name of its file")
     };
     if !source.contains("-----BEGIN") {
         let content = args.content(source)?;
         (bytes, name) = (Vec::new(), source);
         if content.size() > CERTIFICATE_BYTES {
             let limit = limits::size(CERTIFICATE_BYTES);
-            return Err(mistake(name, &format!("is past the limit of {limit}")));
+            return Err(invalid(name, &format!("exceeds the limit of {limit}")));
         }
         let read = content.open().and_then(|mut file| file.read_to_end(&mut bytes));
-        read.map_err(|error| mistake(name, &format!("cannot be read: {error}")))?;
+        read.map_err(|error| invalid(name, &format!("cannot be read: {error}")))?;
     }
-    split(&bytes).map_err(|why| mistake(name, why))
+    split(&bytes).map_err(|why| invalid(name, why))
 }
 
 fn split(bundle: &[u8]) -> Result<Vec<String>, &'static str> {
-    const NONE: &str = "holds no certificate in PEM";
+    const NONE: &str = "does not contain a certificate in PEM format";
     let one = |block: Result<Pem, _>| {
         let block = block.map_err(|_| NONE)?;
         if block.label.contains("PRIVATE KEY") {
-            return Err("holds a private key, which must not go to the nodes");
+            return Err("contains a private key, which must not be sent to the nodes");
         }
-        block.parse_x509().map_err(|_| "holds something that is no certificate")?;
+        block.parse_x509().map_err(|_| "contains something that is not a valid certificate")?;
         let lines = block.contents.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n");
         let lines: String = lines.collect();
         Ok(format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n"))
@@ -105,7 +107,7 @@ impl Resource for Authorities {
         }
         changes.own(host, &record, names, 0o644)?;
         Ok(changes.decide(match self.0.len() {
-            0 => "the site has no authority of its own",
+            0 => "the site has no certificate authorities of its own",
             _ => "the site's authorities are trusted",
         }))
     }
@@ -123,7 +125,9 @@ mod tests {
     fn only_certificates_are_taken() {
         let block = |label| format!("-----BEGIN {label}-----\nAAAA\n-----END {label}-----\n");
         assert!(split(block("EC PRIVATE KEY").as_bytes()).unwrap_err().contains("private key"));
-        assert!(split(block("CERTIFICATE").as_bytes()).unwrap_err().contains("no certificate"));
+        assert!(
+            split(block("CERTIFICATE").as_bytes()).unwrap_err().contains("not a valid certificate")
+        );
         assert!(split(b"\x30\x82 DER").is_err() && split(b"").is_err());
     }
 }

@@ -1,6 +1,7 @@
-//! `site_check`: finds a mistake in the site's settings with no connection.
+//! `site_check` finds errors in the site's settings without connecting to a host.
 //!
-//! The tasks that use them run only on some hosts of some clusters, so for those `validate` can only warn.
+//! The tasks that use the settings run only on some hosts of some clusters, so `validate` can only
+//! warn about those tasks.
 
 use super::{authorities, proxy};
 use crate::modules::runtime::{images, registries};
@@ -25,5 +26,5 @@ fn build(args: &Args<'_>) -> Built {
     authorities::read(args)?;
     registries::read(args)?;
     images::read_archives(args)?;
-    Ok(Work::Local(Ok(Box::new(Decision::unchanged("they are sound")))))
+    Ok(Work::Local(Ok(Box::new(Decision::unchanged("the settings are valid")))))
 }

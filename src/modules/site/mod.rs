@@ -1,4 +1,4 @@
-//! What a site's network asks of every host: its proxy, and its own certificate authorities.
+//! What a site's network requires of every host: its proxy, and its own certificate authorities.
 
 mod authorities;
 mod check;

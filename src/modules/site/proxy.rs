@@ -1,4 +1,4 @@
-//! `proxy`: one proxy setting for enlist's own downloads, for apt, and for some units.
+//! `proxy` applies one proxy setting to enlist's own downloads, to apt, and to some units.
 
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ use crate::secrets::hide_passwords;
 
 pub const PROXY: Module = Module {
     names: &["proxy"],
-    about: "Set the host's proxy, or with no address take it away",
+    about: "Set the host's proxy, or remove it if no URL is given",
     params: &[
         HTTP,
         HTTPS,
@@ -23,12 +23,12 @@ pub const PROXY: Module = Module {
 };
 
 pub const HTTP: Param = Param::optional(&["http_proxy"], Type::Line)
-    .about("The proxy for HTTP. With neither address, the files go.")
+    .about("The proxy for HTTP. If neither proxy is set, the files are removed.")
     .checked(check_url);
 pub const HTTPS: Param =
     Param::optional(&["https_proxy"], Type::Line).about("The proxy for HTTPS.").checked(check_url);
 pub const EXCEPTIONS: Param = Param::optional(&["no_proxy"], Type::List)
-    .about("What is reached without it. Nothing is added.")
+    .about("The hosts to reach without the proxy. enlist adds none of its own.")
     .checked(check_exceptions);
 const APT_FILE: &str = "/etc/apt/apt.conf.d/90enlist-proxy";
 const HEADER: &str = "# Written by enlist.\n";
@@ -40,27 +40,28 @@ struct Proxy {
     drop_ins: Vec<RemotePath>,
 }
 
-/// Only what sh, systemd and apt all take literally between quotes. No message quotes the URL.
+/// Accepts only characters that sh, systemd and apt all take literally between quotes. No error
+/// quotes the URL.
 fn check_url(url: &Value) -> Result<(), String> {
     let Some(url) = url.as_str().filter(|url| !url.is_empty()) else { return Ok(()) };
     let rest = url.strip_prefix("http://").or(url.strip_prefix("https://"));
-    let rest = rest.ok_or("a proxy's address starts with http:// or https://")?;
-    let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let rest = rest.ok_or("a proxy URL must start with http:// or https://")?;
+    let (login, address) = rest.rsplit_once('@').unwrap_or(("", rest));
     if !is_made_of(login, "-._~%:!$&()*+,;=") {
         return Err(
-            "write the special characters of a proxy's login as %XX, such as %40 for @".into()
+            "percent-encode the special characters in a proxy's login, such as %40 for @".into()
         );
     }
-    let place = place.strip_suffix('/').unwrap_or(place);
-    let port = place.rsplit_once(':').map(|(_, port)| port).filter(|port| !port.ends_with(']'));
+    let address = address.strip_suffix('/').unwrap_or(address);
+    let port = address.rsplit_once(':').map(|(_, port)| port).filter(|port| !port.ends_with(']'));
     // Programs disagree on the default port: curl takes 1080, and the others 80.
-    if !is_made_of(place, "-._:[]")
-        || place.starts_with(':')
+    if !is_made_of(address, "-._:[]")
+        || address.starts_with(':')
         || port.is_none_or(|it| it.parse::<u16>().is_err())
     {
-        return Err(
-            "a proxy's address is a host and a port, as in http://proxy.example.test:3128".into()
-        );
+        return Err("a proxy URL must have a host and a port and nothing more, as in \
+             http://proxy.example.test:3128"
+            .into());
     }
     Ok(())
 }
@@ -69,7 +70,8 @@ fn is_made_of(text: &str, others: &str) -> bool {
     text.chars().all(|letter| letter.is_ascii_alphanumeric() || others.contains(letter))
 }
 
-/// An item may itself be a list with commas. Only Go reads `*.domain`, and all read `.domain`.
+/// An item may itself be a comma-separated list. `*.domain` becomes `.domain`, since only Go
+/// understands the first form.
 fn exceptions(list: &Value) -> impl Iterator<Item = &str> {
     let items = list.as_array().into_iter().flatten().filter_map(Value::as_str);
     let entries = items.flat_map(|item| item.split(',')).map(str::trim);
@@ -79,11 +81,11 @@ fn exceptions(list: &Value) -> impl Iterator<Item = &str> {
 }
 
 fn check_exceptions(list: &Value) -> Result<(), String> {
-    let is_sound = |entry: &&str| match entry.contains('/') {
+    let is_valid = |entry: &&str| match entry.contains('/') {
         true => entry.parse::<ipnet::IpNet>().is_ok(),
         false => is_made_of(entry, "-._:[]"),
     };
-    match exceptions(list).find(|entry| !is_sound(entry)) {
+    match exceptions(list).find(|entry| !is_valid(entry)) {
         Some(entry) => Err(format!(
             "`no_proxy` takes names, .domains, addresses and subnets, not `{}`",
             hide_passwords(entry)
@@ -134,7 +136,7 @@ impl Resource for Proxy {
 
         let mut decision =
             changes.decide(if is_set { "the proxy is set" } else { "there is no proxy" });
-        // The files' own diffs are hidden then.
+        // With a login, the diffs of the files are hidden.
         if has_login && !decision.actions.is_empty() {
             let shown =
                 |(name, value): (String, String)| Diff::value(name, "…", hide_passwords(&value));
@@ -154,7 +156,8 @@ impl Proxy {
         urls.chain([("no_proxy".into(), self.exceptions.join(","))])
     }
 
-    /// In both cases, since programs differ in which they read.
+    /// Each variable is written in lower and in upper case, since programs differ in which they
+    /// read.
     fn environment(&self) -> String {
         let both = |(name, value): (String, String)| {
             format!("{name}='{value}'\n{}='{value}'\n", name.to_uppercase())
@@ -162,7 +165,8 @@ impl Proxy {
         HEADER.to_owned() + &self.variables().map(both).collect::<String>()
     }
 
-    /// For an apt that is run by hand or by a timer. Its settings can except only whole names.
+    /// These are for an apt that is run by hand or by a timer. apt can make exceptions only for
+    /// exact names.
     fn apt_settings(&self) -> String {
         let is_name = |entry: &&String| !entry.starts_with('.') && !entry.contains(['/', ':']);
         let mut text = HEADER.to_owned();
@@ -183,9 +187,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_address_that_a_reader_could_take_amiss_is_refused_without_being_quoted() {
-        for sound in ["", "http://p:3128/", "https://me:p%40$s@[fd00::1]:443"] {
-            assert_eq!(check_url(&json!(sound)), Ok(()), "{sound}");
+    fn an_ambiguous_url_is_refused_without_being_quoted() {
+        for valid in ["", "http://p:3128/", "https://me:p%40$s@[fd00::1]:443"] {
+            assert_eq!(check_url(&json!(valid)), Ok(()), "{valid}");
         }
         for wrong in [
             "me:secret@p:3128",

@@ -1,4 +1,5 @@
-//! Directories that enlist made go if they are empty, so after the packages, which may use them.
+//! Removes the directories that enlist created, if they are empty. This runs after the packages are
+//! removed, since they may use the directories.
 
 use super::{is_kept, listed};
 use crate::host::files::{Follow, Kind, RealPath};
@@ -17,5 +18,5 @@ pub fn prune(host: &View<'_>, changes: &Changes, keep: &[String]) -> Result<Deci
         .map(|it| it.path)
         .collect();
     let action = (!paths.is_empty()).then_some(Action::Undo(UndoAction::Prune(paths)));
-    Ok(listed(Vec::from_iter(action), "no directory is left to remove"))
+    Ok(listed(Vec::from_iter(action), "no directories are left to remove"))
 }

@@ -1,9 +1,9 @@
-//! Files go back to what they were, as far as that loses nothing that someone else did.
+//! Restores files to their earlier state, as far as that loses nothing that someone else did.
 
 use std::collections::HashMap;
 use std::iter::repeat;
 
-use super::history::{fits, is_same, rewind};
+use super::history::{is_same, matches_record, rewind};
 use super::{is_kept, listed};
 use crate::host::authorities::{RebuildTrust, TrustStore};
 use crate::host::files::{FileOp, Follow, Found, Kind, RealPath, RemotePath, WriteOptions};
@@ -11,7 +11,8 @@ use crate::host::journal::{self, Bytes, Changes, FileChange, Snapshot, copies};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Decision, Diff};
 
-/// `keep` holds parts of paths. `also` names files that pods write, which no journal hears of.
+/// A path that contains a string in `keep` is kept. `also` names files that pods write, which no
+/// journal records.
 pub fn restore(
     host: &View<'_>,
     (changes, others): (&Changes, &Changes),
@@ -24,9 +25,9 @@ pub fn restore(
     };
     let parts = changes.files.iter().map(|(path, history)| {
         let found = host.find(&path.into(), Follow::No)?;
-        // A link that now lies on the way leads to somebody else's file.
+        // If the path now goes through a link, it leads to someone else's file.
         let is_elsewhere = found.path != *path || !found.missing_parents.iter().all(was_directory);
-        // A directory that enlist made goes in a later step.
+        // A directory that enlist created is removed in a later step.
         let is_directory = found.kind() == Some(&Kind::Directory) || was_directory(path);
         if is_elsewhere || is_directory && changes.new_directories.contains(path) {
             return Ok(Decision::default());
@@ -41,7 +42,7 @@ pub fn restore(
     keep_last_copies(changes, &mut parts);
     keep_keys(host, changes, &mut parts)?;
     let mut all = parts.into_iter().chain([written?]).fold(Decision::default(), Decision::and);
-    // The bundle that programs read would otherwise go on trusting an authority that has gone.
+    // Without a rebuild, the bundle that programs read would still trust a removed authority.
     for store in [TrustStore::Debian, TrustStore::RedHat] {
         if changes.files.keys().any(|path| path.parent().as_str() == store.folder()) {
             all.actions.push(Action::Trust(RebuildTrust { store, after_removal: true }));
@@ -50,12 +51,12 @@ pub fn restore(
     Ok(Decision {
         diffs: all.diffs,
         warnings: all.warnings,
-        ..listed(all.actions, "no file is left to put back")
+        ..listed(all.actions, "no files are left to restore")
     })
 }
 
-/// A file that was moved aside stays there if it cannot go back, since that may be its only copy.
-/// `parts` has a decision for each of the files in `changes`.
+/// Keeps a file that was moved aside if the original cannot be restored, since it may be the only
+/// copy. `parts` has a decision for each file in `changes`.
 fn keep_last_copies(changes: &Changes, parts: &mut [Decision]) {
     let moved_away = |change: &FileChange| match (&change.before, &change.after) {
         (Some(Snapshot { content: Bytes::Digest(digest), .. }), None) => Some(digest.clone()),
@@ -78,7 +79,7 @@ fn keep_last_copies(changes: &Changes, parts: &mut [Decision]) {
     }
 }
 
-/// A repository that stays would break every update without the key that it names.
+/// Keeps the keys of a repository that stays, since every update would fail without them.
 fn keep_keys(host: &View<'_>, changes: &Changes, parts: &mut [Decision]) -> Result<(), Halt> {
     let is_repository = |path: &RealPath| {
         ["/etc/apt/sources.list.d", "/etc/yum.repos.d"].contains(&path.parent().as_str())
@@ -116,8 +117,9 @@ fn restore_one(host: &View<'_>, found: &Found, history: &[FileChange]) -> Result
     let is_rewritten =
         history.iter().any(|it| it.after.as_ref().is_none_or(|it| it.content != Bytes::Untouched));
     let is_original = |state: Option<&Snapshot>| {
-        let is_vague = original.is_some_and(|it| it.content == Bytes::Untouched) && is_rewritten;
-        !is_vague && fits(state, original)
+        let is_content_unknown =
+            original.is_some_and(|it| it.content == Bytes::Untouched) && is_rewritten;
+        !is_content_unknown && matches_record(state, original)
     };
     if is_original(now.as_ref()) {
         return Ok(Decision::default());
@@ -133,7 +135,7 @@ fn restore_one(host: &View<'_>, found: &Found, history: &[FileChange]) -> Result
             _ => "was edited after enlist wrote it, and is left as it is",
         });
     };
-    let Some(decision) = put_back(host, found, now.as_ref(), oldest.as_ref())? else {
+    let Some(decision) = restore_snapshot(host, found, now.as_ref(), oldest.as_ref())? else {
         return match &now {
             Some(now) if now.kind != Kind::Directory && states.iter().any(Option::is_none) => {
                 Ok(Decision::change("", vec![found.action(FileOp::Remove)]))
@@ -142,7 +144,7 @@ fn restore_one(host: &View<'_>, found: &Found, history: &[FileChange]) -> Result
             None => left("was deleted with no copy kept, and cannot be put back"),
         };
     };
-    Ok(match states.len() == history.len() || fits(oldest.as_ref(), original) {
+    Ok(match states.len() == history.len() || matches_record(oldest.as_ref(), original) {
         true => decision,
         false => decision.warn(format!(
             "{path} was edited between two changes by enlist, and goes back only to that edit"
@@ -170,8 +172,8 @@ fn in_journal(host: &View<'_>, name: &str) -> Result<RemotePath, Halt> {
     RemotePath::parse(&format!("{}/{name}", journal::folder(host.identity()))).map_err(Halt::Refuse)
 }
 
-/// `None` if the path cannot be made what it `was`.
-fn put_back(
+/// Returns `None` if the path cannot be restored to `was`.
+fn restore_snapshot(
     host: &View<'_>,
     found: &Found,
     now: Option<&Snapshot>,
@@ -237,8 +239,8 @@ fn content_diff(
     Ok(Diff::content(found, now?.as_deref(), &old, mode).copied_on_the_host())
 }
 
-/// A listed file goes if it is newer than the scale-up. The other new files beside it, and those
-/// in a listed folder, could be anyone's.
+/// Removes each listed file that is newer than the scale-up. Other new files beside it, and those
+/// in a listed folder, could belong to anyone, so they are kept.
 fn written_by_pods(
     host: &View<'_>,
     (changes, others): (&Changes, &Changes),

@@ -1,4 +1,5 @@
-//! The running firewall, rule by rule. What was saved for the next boot is a file like any other.
+//! Undoes changes to the running firewall, rule by rule. The rules that were saved for the next
+//! boot are restored like any other file.
 
 use super::listed;
 use crate::host::firewall::{Change, FirewallAction, IptablesOp, Patience, Step};
@@ -11,22 +12,26 @@ use crate::sh;
 const PATIENCE: Patience = Patience { lock: 30, confirmation: 30 };
 
 pub fn decide(host: &View<'_>, changes: &Changes) -> Result<Decision, Halt> {
-    let firsts: Vec<&Change> = changes.firewall.values().collect();
-    let opposites: Vec<Change> = firsts.iter().rev().filter_map(|first| opposite(first)).collect();
-    let due = Halt::all(opposites.iter().map(|change| is_due(host, change, &opposites)))?;
-    let changes: Vec<Change> =
-        opposites.iter().zip(due).filter(|(_, is_due)| *is_due).map(|(it, _)| it.clone()).collect();
+    let originals: Vec<&Change> = changes.firewall.values().collect();
+    let inverses: Vec<Change> = originals.iter().rev().filter_map(|first| inverse(first)).collect();
+    let needed = Halt::all(inverses.iter().map(|change| is_needed(host, change, &inverses)))?;
+    let changes: Vec<Change> = inverses
+        .iter()
+        .zip(needed)
+        .filter(|(_, is_needed)| *is_needed)
+        .map(|(it, _)| it.clone())
+        .collect();
     let action = (!changes.is_empty())
         .then_some(Action::Firewall(FirewallAction { changes, patience: PATIENCE }));
-    let lost = firsts.iter().filter(|first| opposite(first).is_none());
+    let lost = originals.iter().filter(|first| inverse(first).is_none());
     let warnings =
         lost.map(|change| format!("`{}` cannot be undone", change.words().join(" "))).collect();
-    Ok(Decision { warnings, ..listed(Vec::from_iter(action), "no rule is left to take back") })
+    Ok(Decision { warnings, ..listed(Vec::from_iter(action), "no rules are left to undo") })
 }
 
-fn opposite(change: &Change) -> Option<Change> {
-    let mut opposite = change.clone();
-    match &mut opposite {
+fn inverse(change: &Change) -> Option<Change> {
+    let mut inverse = change.clone();
+    match &mut inverse {
         Change::Nftables { step, .. } | Change::Firewalld { step, .. } => {
             *step = if *step == Step::Add { Step::Remove } else { Step::Add };
         }
@@ -45,11 +50,11 @@ fn opposite(change: &Change) -> Option<Change> {
             };
         }
     }
-    Some(opposite)
+    Some(inverse)
 }
 
-/// Whether a change would still change something. A reboot may have dropped the rule already.
-fn is_due(host: &View<'_>, change: &Change, all: &[Change]) -> Result<bool, Halt> {
+/// Whether a change would still have an effect. A reboot may already have dropped the rule.
+fn is_needed(host: &View<'_>, change: &Change, all: &[Change]) -> Result<bool, Halt> {
     let (check, is_removal) = match change {
         Change::Nftables { step, chain, rule } => (
             sh! {
@@ -77,12 +82,12 @@ fn is_due(host: &View<'_>, change: &Change, all: &[Change]) -> Result<bool, Halt
                     return Ok(has_chain && count(format!(":{name} {after} ")) == 0);
                 }
                 IptablesOp::CreateChain => return Ok(!has_chain),
-                // It stays if others have put rules into it.
+                // The chain stays if others have added rules to it.
                 IptablesOp::DeleteChain => {
                     let ours = all.iter().filter(|it| matches!(it, Change::Iptables { op: IptablesOp::Delete { .. }, family: f, table: t, chain: c } if (f, t, c) == (family, table, chain)));
-                    let leaving = Halt::all(ours.map(|it| is_due(host, it, all)))?
+                    let leaving = Halt::all(ours.map(|it| is_needed(host, it, all)))?
                         .into_iter()
-                        .filter(|is_due| *is_due)
+                        .filter(|is_needed| *is_needed)
                         .count();
                     return Ok(has_chain && count(format!("-A {name} ")) == leaving);
                 }
@@ -100,7 +105,7 @@ fn is_due(host: &View<'_>, change: &Change, all: &[Change]) -> Result<bool, Halt
                 Script::words(rule),
             };
             let reply = host.query(check)?;
-            // 2 is for a jump to a chain that is gone.
+            // Status 2 means that the rule jumps to a chain that no longer exists.
             if reply.status > 2 {
                 return Err(Halt::Refuse(format!(
                     "cannot read the firewall: {}",
@@ -110,6 +115,6 @@ fn is_due(host: &View<'_>, change: &Change, all: &[Change]) -> Result<bool, Halt
             return Ok(reply.succeeded() == matches!(op, IptablesOp::Delete { .. }));
         }
     };
-    // Any other status is that of a firewall which does not run.
+    // Any other status means that the firewall is not running.
     Ok(host.query(check)?.status == i32::from(!is_removal))
 }

@@ -1,15 +1,17 @@
-//! Walks a file's changes backwards, for as long as each left exactly what the next one found.
+//! Walks a file's changes backwards, for as long as each change left exactly the state that the
+//! next one found.
 
 use crate::host::files::{Account, Attributes, Kind};
 use crate::host::journal::{Bytes, FileChange, Snapshot};
 
-/// The states that the path goes through as its changes are undone, the latest first. A change is
-/// undone only from the state that it left, so whatever someone else did to the path is never lost.
+/// Returns the states that the path goes through as its changes are undone, latest first. A change
+/// is undone only from the state that it left, so nothing that someone else did to the path is
+/// lost.
 pub fn rewind(now: Option<Snapshot>, changes: &[FileChange]) -> Vec<Option<Snapshot>> {
     let (mut state, mut states) = (now, Vec::new());
     for change in changes.iter().rev() {
-        // A change that does not fit may have failed, so the earlier ones still get their chance.
-        if !fits(state.as_ref(), change.after.as_ref()) {
+        // A change that does not match may have failed, so the earlier ones are still tried.
+        if !matches_record(state.as_ref(), change.after.as_ref()) {
             continue;
         }
         let content = state.map_or(Bytes::Unknown, |state| state.content);
@@ -23,7 +25,7 @@ pub fn rewind(now: Option<Snapshot>, changes: &[FileChange]) -> Vec<Option<Snaps
 }
 
 /// Whether `state` is provably what the journal `recorded`.
-pub fn fits(state: Option<&Snapshot>, recorded: Option<&Snapshot>) -> bool {
+pub fn matches_record(state: Option<&Snapshot>, recorded: Option<&Snapshot>) -> bool {
     let (Some(state), Some(recorded)) = (state, recorded) else {
         return state.is_none() && recorded.is_none();
     };

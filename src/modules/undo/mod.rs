@@ -1,6 +1,6 @@
-//! `undo`: takes back one kind of change that the host's journal records.
+//! `undo` reverts one kind of change that the host's journal records.
 //!
-//! Each part compares the host with what it was, so it can be repeated and can resume.
+//! Each part compares the host with its earlier state, so it can be repeated or resumed.
 
 mod directories;
 mod files;
@@ -27,22 +27,25 @@ const PARTS: &[&str] =
 
 pub const UNDO: Module = Module {
     names: &["undo"],
-    about: "Take back one kind of change that this host's journal records",
+    about: "Undo one kind of change that this host's journal records",
     params: &[
         Param::required(&["part"], Type::Choice(PARTS)).about("Which kind of change."),
         Param::optional(&["keep"], Type::List)
-            .about("Units, files, packages or kernel parameters to leave."),
-        Param::optional(&["keep_paths"], Type::List)
-            .about("For `packages`: parts of paths that no package may take along."),
-        Param::optional(&["also"], Type::List).about("More units, files or packages to take."),
+            .about("Units, files, packages or kernel parameters to leave as they are."),
+        Param::optional(&["keep_paths"], Type::List).about(
+            "For `packages`: a package stays if removing it would delete a path that \
+                 contains one of these.",
+        ),
+        Param::optional(&["also"], Type::List)
+            .about("More units to stop, or files or packages to remove."),
         Param::optional(&["all"], Type::Bool)
             .by_default("`false`")
-            .about("Also take back the changes of other playbooks than the scale-up."),
+            .about("Also undo the changes of playbooks other than the scale-up."),
     ],
     build,
 };
 
-/// Each holds what it takes back beyond the journal.
+/// The data in a variant lists what to remove in addition to what the journal records.
 enum Part {
     Started(Vec<UnitName>),
     Firewall,
@@ -91,15 +94,15 @@ impl Resource for Undo {
         let (changes, others) = (&ledger.undoable(self.scope), &ledger.kept(self.scope));
         let mut handed_over = None;
         let (stage, mut decision) = match &self.part {
-            // The journal notes the units only once `services` has dealt with them too.
+            // The journal marks the units as undone only after `services` has handled them too.
             Part::Started(also) => return Ok(units::stop(host, changes, keep, also)?.undoing()),
             Part::Firewall => (Stage::Firewall, firewall::decide(host, changes)?),
             Part::Files(also) => {
                 (Stage::Files, files::restore(host, (changes, others), keep, also)?)
             }
             Part::Packages(also) => {
-                let wishes = packages::Wishes { keep, keep_paths: &self.keep_paths, also };
-                let (decision, kept) = packages::decide(host, (changes, others), &wishes)?;
+                let request = packages::Request { keep, keep_paths: &self.keep_paths, also };
+                let (decision, kept) = packages::decide(host, (changes, others), &request)?;
                 handed_over = kept;
                 (Stage::Packages, decision)
             }
@@ -138,7 +141,7 @@ impl Resource for Undo {
 }
 
 impl Undo {
-    /// The journal goes only once it holds nothing that a later `clear` could undo.
+    /// Removes the journal, but only once it has nothing that a later `clear` could undo.
     fn close(&self, host: &View<'_>, ledger: &Ledger) -> Decision {
         let mut rest = ledger.clone();
         rest.strike(Stage::Journal, self.scope);
@@ -162,12 +165,12 @@ impl Undo {
     }
 }
 
-/// Whether a path holds one of the parts that are to be kept.
+/// Whether a path contains one of the strings in `keep`.
 fn is_kept(path: &str, keep: &[String]) -> bool {
     keep.iter().any(|part| format!("{path}/").contains(part))
 }
 
-/// A decision whose summary names each action, or is `reason` if there is none.
+/// Returns a decision whose summary lists each action, or is `reason` if there are none.
 pub(crate) fn listed(actions: Vec<Action>, reason: &str) -> Decision {
     let steps: Vec<String> = actions.iter().map(describe).collect();
     Decision::change(if steps.is_empty() { reason.to_owned() } else { steps.join("\n") }, actions)
@@ -175,7 +178,7 @@ pub(crate) fn listed(actions: Vec<Action>, reason: &str) -> Decision {
 
 fn describe(action: &Action) -> String {
     match action {
-        // Its source is the journal's copy, whose name says nothing.
+        // The source is the journal's copy, whose name would mean nothing to the reader.
         Action::File(file) if matches!(file.op, FileOp::Copy { .. }) => {
             format!("put {} back", file.path)
         }
@@ -194,7 +197,7 @@ fn unit_change(unit: &UnitName, verb: Verb) -> Action {
     })
 }
 
-/// Stops and disables those of these units that run or are enabled. A host may have no systemd.
+/// Stops and disables those of these units that are running or enabled. A host may have no systemd.
 pub(crate) fn switch_off<'a>(
     host: &View<'_>,
     names: impl IntoIterator<Item = &'a UnitName>,

@@ -1,7 +1,7 @@
-//! Packages: those that came with enlist go, unless someone else has come to rely on them.
+//! Removes the packages that enlist installed, unless someone else now relies on them.
 //!
-//! A purge runs a package's own clean-up and deletes its settings, so a package is purged only
-//! where that provably loses nothing. Otherwise it is removed, and its settings and data stay.
+//! A purge runs a package's own clean-up and deletes its settings, so a package is purged only if
+//! that provably loses nothing. Otherwise it is removed, and its settings and data stay.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,8 +15,8 @@ use crate::host::{Action, Halt, Observation, Probe, View};
 use crate::modules::Decision;
 
 const LOCK_TIMEOUT: u32 = 300;
-const NOTHING: &str = "no package is left to remove";
-/// What keeps a firewall's rules in force.
+const NOTHING: &str = "no packages are left to remove";
+/// The packages that keep a firewall's rules in force.
 const FIREWALLS: [&str; 6] = [
     "firewalld",
     "iptables",
@@ -26,62 +26,62 @@ const FIREWALLS: [&str; 6] = [
     "nftables",
 ];
 
-pub struct Wishes<'a> {
+pub struct Request<'a> {
     pub keep: &'a [String],
     pub keep_paths: &'a [String],
-    /// These go whoever installed them.
+    /// These are removed whoever installed them.
     pub also: &'a [String],
 }
 
-/// Beside the decision, the packages that stay and that a later `--all` may remove.
+/// The decision, and the packages that stay but that a later `--all` may remove.
 pub type Decided = (Decision, Option<(Format, Vec<String>)>);
 
 pub fn decide(
     host: &View<'_>,
     (changes, others): (&Changes, &Changes),
-    wishes: &Wishes<'_>,
+    request: &Request<'_>,
 ) -> Result<Decided, Halt> {
     let was = &changes.packages;
     let format = match was.format {
         Some(format) => format,
-        None if wishes.also.is_empty() => return Ok((Decision::unchanged(NOTHING), None)),
+        None if request.also.is_empty() => return Ok((Decision::unchanged(NOTHING), None)),
         None => host.package_format()?,
     };
     let installed = host.packages(format)?;
-    let mut going: BTreeSet<String> =
-        was.new.iter().chain(wishes.also).filter(|name| installed.knows(name)).cloned().collect();
-    let contents = match going.is_empty() {
+    let mut to_remove: BTreeSet<String> =
+        was.new.iter().chain(request.also).filter(|name| installed.knows(name)).cloned().collect();
+    let contents = match to_remove.is_empty() {
         true => Ok(BTreeMap::new()),
-        false => host.package_contents(format, &going),
+        false => host.package_contents(format, &to_remove),
     };
-    let has_dependencies = going.iter().any(|name| !was.named.contains(name));
+    let has_dependencies = to_remove.iter().any(|name| !was.named.contains(name));
     let wanted = if has_dependencies { host.wanted_packages(format) } else { Ok(None) };
     let (contents, wanted, touched) = (contents?, wanted?, others.packages.touched());
-    let judge = Judge { installed, was, others, touched, wanted, wishes };
+    let rules = RemovalRules { installed, was, others, touched, wanted, request };
 
     let (mut warnings, mut handed_over) = (Vec::new(), Vec::new());
     for (name, contents) in &contents {
-        let is_shared = judge.is_shared(name);
+        let is_shared = rules.is_shared(name);
         let reason = is_shared.then(|| "another playbook relies on it".to_owned());
-        if let Some(reason) = reason.or_else(|| judge.reason_to_keep(name, contents)) {
+        if let Some(reason) = reason.or_else(|| rules.reason_to_keep(name, contents)) {
             warnings.push(format!("{name} stays, since {reason}"));
             handed_over.extend(is_shared.then(|| name.clone()));
-            going.remove(name);
+            to_remove.remove(name);
         }
     }
-    if !going.is_empty() {
-        let is_shared = !handed_over.is_empty() || !judge.touched.is_empty();
-        for (name, by) in host.still_needed(format, &going)? {
+    if !to_remove.is_empty() {
+        let is_shared = !handed_over.is_empty() || !rules.touched.is_empty();
+        for (name, by) in host.still_needed(format, &to_remove)? {
             warnings.push(format!("{name} stays, since {by} needs it"));
-            going.remove(&name);
+            to_remove.remove(&name);
             handed_over.extend(Some(name).filter(|name| is_shared && was.new.contains(name)));
         }
     }
-    warnings.extend(lasting(was, installed, &going));
+    warnings.extend(not_undone(was, installed, &to_remove));
 
     let (mut purged, mut deleted) = (Vec::new(), Vec::new());
-    for (name, contents) in contents.iter().filter(|(name, _)| going.contains(*name)) {
-        let reason = judge.reason_not_to_purge(name, contents).filter(|_| format == Format::Deb);
+    for (name, contents) in contents.iter().filter(|(name, _)| to_remove.contains(*name)) {
+        let reason = rules.reason_not_to_purge(name, contents).filter(|_| format == Format::Deb);
         let goes = |path: &str, is_config: bool| {
             if is_config { reason.is_none() } else { path.starts_with("/etc/") }
         };
@@ -96,21 +96,23 @@ pub fn decide(
         }
     }
 
-    // Not every package stops its own units, or takes their links out of /etc.
-    let units = if going.is_empty() { BTreeSet::new() } else { host.units_of(format, &going)? };
+    // Not every package stops its own units or removes their links from /etc.
+    let units =
+        if to_remove.is_empty() { BTreeSet::new() } else { host.units_of(format, &to_remove)? };
     let mut actions = switch_off(host, &units)?;
     let leaves = units
         .into_iter()
         .map(|name| (Probe::Unit(name), Observation::Unit(Unit::missing())))
         .collect();
-    let mut removed: Vec<String> = going.into_iter().filter(|it| installed.has_files(it)).collect();
-    // They may need one another, so if any is only to be removed, all are removed together first.
+    let mut removed: Vec<String> =
+        to_remove.into_iter().filter(|it| installed.has_files(it)).collect();
+    // They may depend on each other, so if any is not purged, all are first removed together.
     if removed.iter().all(|name| purged.contains(name)) {
         removed.clear();
     }
     let ops = [
-        judge.marks(false),
-        judge.marks(true),
+        rules.restore_holds(false),
+        rules.restore_holds(true),
         (!removed.is_empty()).then_some(PackageOp::Uninstall(removed)),
         (!purged.is_empty()).then_some(PackageOp::Purge(purged)),
     ];
@@ -121,28 +123,28 @@ pub fn decide(
     Ok((decision, (!handed_over.is_empty()).then_some((format, handed_over))))
 }
 
-struct Judge<'a> {
+struct RemovalRules<'a> {
     installed: &'a Installed,
     was: &'a Packages,
-    /// The changes that stay, and the packages that those name.
+    /// The changes that are not undone.
     others: &'a Changes,
     touched: BTreeSet<&'a String>,
     wanted: Option<BTreeSet<String>>,
-    wishes: &'a Wishes<'a>,
+    request: &'a Request<'a>,
 }
 
-impl Judge<'_> {
+impl RemovalRules<'_> {
     fn is_shared(&self, name: &String) -> bool {
         let holds_rules = FIREWALLS.contains(&name.as_str()) && !self.others.firewall.is_empty();
-        !self.wishes.also.contains(name) && (self.touched.contains(name) || holds_rules)
+        !self.request.also.contains(name) && (self.touched.contains(name) || holds_rules)
     }
 
     fn reason_to_keep(&self, name: &String, contents: &Contents) -> Option<String> {
-        if self.wishes.keep.contains(name) {
+        if self.request.keep.contains(name) {
             return Some("it is a package to keep".into());
         }
         let package = self.installed.usable().find(|one| one.name == *name);
-        if let Some(package) = package.filter(|_| !self.wishes.also.contains(name)) {
+        if let Some(package) = package.filter(|_| !self.request.also.contains(name)) {
             if package.is_held && !self.was.holds.contains_key(name) {
                 return Some("someone has put it on hold".into());
             }
@@ -155,27 +157,29 @@ impl Judge<'_> {
                 Some(_) => {}
             }
         }
-        self.precious_file(contents, false)
+        self.file_worth_keeping(contents, false)
     }
 
     fn reason_not_to_purge(&self, name: &String, contents: &Contents) -> Option<String> {
-        let is_older = self.was.had_settings.contains(name) && !self.wishes.also.contains(name);
-        (self.precious_file(contents, true))
+        let is_older = self.was.had_settings.contains(name) && !self.request.also.contains(name);
+        (self.file_worth_keeping(contents, true))
             .or_else(|| Some(format!("{} may be someone's work", contents.handled.first()?)))
             .or_else(|| is_older.then(|| "they were there before enlist".into()))
             .or_else(|| contents.has_own_purge.then(|| "its purge script may delete data".into()))
     }
 
-    fn precious_file(&self, contents: &Contents, is_config: bool) -> Option<String> {
+    fn file_worth_keeping(&self, contents: &Contents, is_config: bool) -> Option<String> {
         let mut files = contents.files.iter().filter(|(_, file)| file.is_config == is_config);
         files.find_map(|(path, file)| match file.is_edited {
             true => Some(format!("{path} was edited")),
-            false => is_kept(path, self.wishes.keep_paths).then(|| format!("{path} is to be kept")),
+            false => {
+                is_kept(path, self.request.keep_paths).then(|| format!("{path} is to be kept"))
+            }
         })
     }
 
-    /// Sets or lifts the holds that enlist lifted or set.
-    fn marks(&self, held: bool) -> Option<PackageOp> {
+    /// Restores the holds that enlist set or released.
+    fn restore_holds(&self, held: bool) -> Option<PackageOp> {
         let differing = self.installed.usable().filter(|one| {
             one.is_held != held
                 && self.was.holds.get(&one.name) == Some(&held)
@@ -211,14 +215,16 @@ fn imported_keys<'a>(
     })
 }
 
-/// Going back would take a repository that may be gone, or have moved on.
-fn lasting(was: &Packages, installed: &Installed, going: &BTreeSet<String>) -> Vec<String> {
+/// Returns warnings about the version changes and removals that are not undone. Undoing them would
+/// need a repository that may be gone, or may no longer have the old version.
+fn not_undone(was: &Packages, installed: &Installed, to_remove: &BTreeSet<String>) -> Vec<String> {
     let find = |name: &str| installed.usable().find(|one| one.name == name);
-    let moved =
-        was.versions.iter().filter(|(name, _)| !going.contains(*name)).filter_map(|(name, old)| {
+    let moved = was.versions.iter().filter(|(name, _)| !to_remove.contains(*name)).filter_map(
+        |(name, old)| {
             let now = &find(name)?.version;
             (now != old).then(|| format!("{name} stays at {now}; it was at {old}"))
-        });
+        },
+    );
     let gone = was.removed.iter().filter(|name| find(name).is_none());
     moved
         .chain(gone.map(|name| format!("{name} was removed, and is not installed again")))

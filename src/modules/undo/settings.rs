@@ -1,4 +1,5 @@
-//! The running kernel: parameters, the host's name, SELinux, swap and mounts. Modules stay loaded.
+//! Undoes changes to the running kernel: parameters, the host name, SELinux, swap and mounts.
+//! Kernel modules stay loaded.
 
 use super::listed;
 use crate::host::files::{Follow, Kind, RemotePath};
@@ -11,15 +12,18 @@ use crate::host::{Action, Halt, View};
 use crate::modules::Decision;
 use crate::sh;
 
-/// `keep` holds paths under /proc/sys.
+/// `keep` lists paths under /proc/sys.
 pub fn decide(host: &View<'_>, changes: &Changes, keep: &[String]) -> Result<Decision, Halt> {
     let sysctls = changes.sysctls.iter().filter(|(path, _)| !keep.contains(path));
     let sysctls = Halt::all(sysctls.map(|(path, history)| sysctl(host, path, history)));
     let settings = changes.settings.values().rev().filter_map(|history| overall(history));
-    let settings = Halt::all(settings.map(|change| opposite(host, &change)));
+    let settings = Halt::all(settings.map(|change| inverse(host, &change)));
     let mut all = sysctls?.into_iter().fold(Decision::default(), Decision::and);
     all.actions.extend(settings?.into_iter().flatten());
-    Ok(Decision { warnings: all.warnings, ..listed(all.actions, "no setting is left to put back") })
+    Ok(Decision {
+        warnings: all.warnings,
+        ..listed(all.actions, "no settings are left to restore")
+    })
 }
 
 /// A change is undone only from the value that it set.
@@ -41,7 +45,8 @@ fn sysctl(host: &View<'_>, path: &str, history: &[(String, String)]) -> Result<D
     })
 }
 
-/// The scale-up's own files have gone by now, so one that is left is someone else's wish.
+/// The scale-up's own files have been removed by now, so any file that sets the value is someone
+/// else's.
 fn file_that_sets(host: &View<'_>, path: &str, value: &str) -> Result<Option<RemotePath>, Halt> {
     let dotted = |name: &str| name.trim().trim_start_matches('-').replace('/', ".");
     let name = dotted(path.trim_start_matches("/proc/sys/"));
@@ -61,7 +66,7 @@ fn file_that_sets(host: &View<'_>, path: &str, value: &str) -> Result<Option<Rem
     Ok(Halt::all(files)?.into_iter().flatten().next())
 }
 
-/// One setting's changes as one. The first tells what it was.
+/// Combines the changes of one setting into one. The first has the original value.
 fn overall(history: &[SettingAction]) -> Option<SettingAction> {
     Some(match (history.first()?.clone(), history.last()?) {
         (SettingAction::Hostname { before, .. }, SettingAction::Hostname { after, .. }) => {
@@ -71,27 +76,27 @@ fn overall(history: &[SettingAction]) -> Option<SettingAction> {
     })
 }
 
-fn opposite(host: &View<'_>, first: &SettingAction) -> Result<Option<Action>, Halt> {
-    let says = |script| Ok::<_, Halt>(host.query(script)?.text().trim().to_owned());
+fn inverse(host: &View<'_>, first: &SettingAction) -> Result<Option<Action>, Halt> {
+    let output_of = |script| Ok::<_, Halt>(host.query(script)?.text().trim().to_owned());
     let has = |table: &str, field: usize, name: &str| {
-        let table = says(sh!("exec cat ", table))?;
+        let table = output_of(sh!("exec cat ", table))?;
         Ok::<_, Halt>(
             table
                 .lines()
                 .any(|line| line.split_whitespace().nth(field) == Some(&fstab::escape(name))),
         )
     };
-    let (is_due, action) = match first.clone() {
+    let (is_needed, action) = match first.clone() {
         SettingAction::Hostname { before, after } => (
-            says(hostname_query())? == after && before != after,
+            output_of(hostname_query())? == after && before != after,
             Action::Setting(SettingAction::Hostname { before: after, after: before }),
         ),
         SettingAction::Enforce(on) => (
-            says(sh!("getenforce"))? == if on { "Enforcing" } else { "Permissive" },
+            output_of(sh!("getenforce"))? == if on { "Enforcing" } else { "Permissive" },
             Action::Setting(SettingAction::Enforce(!on)),
         ),
         SettingAction::Boolean { name, before, after, persistent } => (
-            says(sh!("getsebool ", name))?.ends_with(if before { " off" } else { " on" }),
+            output_of(sh!("getsebool ", name))?.ends_with(if before { " off" } else { " on" }),
             Action::Setting(SettingAction::Boolean {
                 name,
                 before: after,
@@ -122,5 +127,5 @@ fn opposite(host: &View<'_>, first: &SettingAction) -> Result<Option<Action>, Ha
         }
         SettingAction::Remount(_) => return Ok(None),
     };
-    Ok(is_due.then_some(action))
+    Ok(is_needed.then_some(action))
 }

@@ -1,4 +1,4 @@
-//! Sorts what a folder holds into the state that is to go, and the rest, which stays.
+//! Sorts the content of a folder into state to delete and files to keep.
 
 use super::is_kept;
 use crate::host::files::{Follow, Found, Kind, RealPath};
@@ -6,11 +6,11 @@ use crate::host::journal::Changes;
 use crate::host::{Halt, View};
 use crate::source::NamePattern;
 
-/// They belong to the file system or to a package, and are not worth a word.
-const FIXTURES: [&str; 2] = ["lost+found", ".kubelet-keep"];
+/// These belong to the file system or to a package, so keeping them needs no warning.
+const SILENTLY_KEPT: [&str; 2] = ["lost+found", ".kubelet-keep"];
 
-/// The parts of a relative path. A final `/` leaves a last part that matches nothing, so such a
-/// folder goes only once it is empty.
+/// A pattern for a relative path. A final `/` leaves a last part that matches nothing, so such a
+/// folder is deleted only once it is empty.
 pub struct StatePath {
     pub text: String,
     parts: Vec<NamePattern>,
@@ -27,18 +27,18 @@ impl StatePath {
 
 #[derive(Default)]
 pub struct Sorted {
-    pub going: Vec<Found>,
-    /// With the reason.
+    pub to_delete: Vec<Found>,
+    /// A warning for each path that is kept, with the reason.
     pub kept: Vec<String>,
-    /// Those that may end up empty, the deepest first.
+    /// The folders that may end up empty, deepest first.
     pub folders: Vec<RealPath>,
-    /// Those of them that will.
+    /// The folders that will end up empty.
     pub emptied: Vec<RealPath>,
-    /// Folders that hold only state. A running program adds to them until it is stopped, so a plan
-    /// claims each as a whole. The apply still takes only what the patterns match.
+    /// The folders that contain only state. A running program adds to them until it is stopped, so
+    /// a plan lists each as a whole. The apply still deletes only what the patterns match.
     pub whole: Vec<RealPath>,
-    /// It holds more than state, whether or not that is reported.
-    pub has_rest: bool,
+    /// Whether the folder contains anything other than state, even if that is not reported.
+    has_other_files: bool,
 }
 
 pub struct Sorter<'a> {
@@ -50,21 +50,23 @@ pub struct Sorter<'a> {
 }
 
 impl Sorter<'_> {
-    /// `folder` may be a link, which is followed and stays.
+    /// `folder` may be a link, which is followed and kept.
     pub fn sort(&self, folder: &Found, state: &[&StatePath], depth: usize) -> Result<Sorted, Halt> {
         let mut all = Sorted::default();
         let real = self.host.find(&(&folder.path).into(), Follow::Yes)?;
         let entries = self.host.list(&real)?;
         let parts = entries.iter().map(|entry| self.sort_entry(entry, state, depth));
         for part in Halt::all(parts)? {
-            all.going.extend(part.going);
+            all.to_delete.extend(part.to_delete);
             all.kept.extend(part.kept);
             all.folders.extend(part.folders);
             all.emptied.extend(part.emptied);
             all.whole.extend(part.whole);
-            all.has_rest |= part.has_rest;
+            all.has_other_files |= part.has_other_files;
         }
-        if !all.has_rest && all.going.iter().any(|it| it.kind() == Some(&Kind::Directory)) {
+        if !all.has_other_files
+            && all.to_delete.iter().any(|it| it.kind() == Some(&Kind::Directory))
+        {
             all.whole = vec![real.path];
         }
         if self.is_mount_point(&folder.path) {
@@ -72,7 +74,7 @@ impl Sorter<'_> {
             all.folders.extend((depth > 1).then(|| folder.path.clone()));
         } else if folder.kind() == Some(&Kind::Directory) {
             let is_gone = |entry: &Found| {
-                let goes = all.going.iter().any(|it| it.path == entry.path);
+                let goes = all.to_delete.iter().any(|it| it.path == entry.path);
                 goes && !self.is_mount_point(&entry.path) || all.emptied.contains(&entry.path)
             };
             if entries.iter().all(is_gone) {
@@ -94,39 +96,44 @@ impl Sorter<'_> {
             .filter(|it| it.parts.get(depth).is_some_and(|part| part.matches(name)))
             .partition(|it| it.parts.len() == depth + 1);
         if !whole.is_empty() {
-            // A bare `*` takes anyone's files, so a plan must name each.
+            // A bare `*` can match anyone's files, so a plan must name each one.
             let is_unproven = whole.iter().all(|it| it.text.rsplit('/').next() == Some("*"));
             let taken = self.take(entry)?;
-            return Ok(Sorted { has_rest: taken.has_rest || is_unproven, ..taken });
+            return Ok(Sorted { has_other_files: taken.has_other_files || is_unproven, ..taken });
         }
         if !deeper.is_empty() && matches!(entry.kind(), Some(Kind::Directory | Kind::Link(_))) {
             return self.sort(entry, &deeper, depth + 1);
         }
         let is_recorded =
             self.recorded.files.contains_key(path) || self.recorded.new_directories.contains(path);
-        // What is named after a container comes and goes with it, and would make every plan stale.
-        let is_passing = name.split(|c: char| !c.is_ascii_hexdigit()).any(|word| word.len() == 64);
-        let is_foreign = !FIXTURES.contains(&name);
-        let kept = (is_foreign && !is_recorded && !is_passing).then(|| {
+        // Files that are named after a container come and go with it, and would make every plan
+        // stale.
+        let is_transient =
+            name.split(|c: char| !c.is_ascii_hexdigit()).any(|word| word.len() == 64);
+        let is_foreign = !SILENTLY_KEPT.contains(&name);
+        let kept = (is_foreign && !is_recorded && !is_transient).then(|| {
             format!("{path} is kept, since it is not known to be part of the node's state")
         });
-        Ok(Sorted { kept: Vec::from_iter(kept), has_rest: is_foreign, ..Sorted::default() })
+        Ok(Sorted { kept: Vec::from_iter(kept), has_other_files: is_foreign, ..Sorted::default() })
     }
 
-    /// For a path that is to go with all that it holds.
+    /// Handles a path that should be deleted with all its content.
     pub fn take(&self, entry: &Found) -> Result<Sorted, Halt> {
         let path = entry.path.as_str();
         if is_kept(path, self.keep)
             || self.keep.iter().any(|it| it.starts_with(&format!("{path}/")))
         {
             let kept = vec![format!("{path} is kept, as a path to keep")];
-            return Ok(Sorted { kept, has_rest: true, ..Sorted::default() });
+            return Ok(Sorted { kept, has_other_files: true, ..Sorted::default() });
         }
         let is_done = entry.entry.is_none()
             || self.is_mount_point(&entry.path)
                 && entry.kind() == Some(&Kind::Directory)
-                && self.host.list(entry)?.iter().all(|it| it.path.name() == FIXTURES[0]);
-        Ok(Sorted { going: Vec::from_iter((!is_done).then(|| entry.clone())), ..Sorted::default() })
+                && self.host.list(entry)?.iter().all(|it| it.path.name() == SILENTLY_KEPT[0]);
+        Ok(Sorted {
+            to_delete: Vec::from_iter((!is_done).then(|| entry.clone())),
+            ..Sorted::default()
+        })
     }
 
     pub fn is_mount_point(&self, path: &RealPath) -> bool {

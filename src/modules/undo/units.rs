@@ -1,5 +1,5 @@
-//! Services: those that were not running stop first, and the others start again last, on their
-//! old files.
+//! Undoes changes to services. Those that were not running are stopped first. The others are
+//! restarted last, once their old files are back.
 
 use super::{listed, unit_change};
 use crate::host::journal::Changes;
@@ -33,7 +33,7 @@ pub fn stop(
         actions.extend((stops && unit.is_running()).then(|| unit_change(name, Verb::Stop)));
         actions.extend((disables && unit.is_enabled()).then(|| unit_change(name, Verb::Disable)));
     }
-    Ok(listed(actions, "no service is left to stop"))
+    Ok(listed(actions, "no services are left to stop"))
 }
 
 pub fn restore(host: &View<'_>, changes: &Changes, keep: &[String]) -> Result<Decision, Halt> {
@@ -44,7 +44,7 @@ pub fn restore(host: &View<'_>, changes: &Changes, keep: &[String]) -> Result<De
         if keep.contains(&name.to_string()) {
             continue;
         }
-        // One that is inactive, though enlist left it running, was stopped by someone on purpose.
+        // If a unit is inactive although enlist left it running, someone stopped it on purpose.
         let is_meant_to_run = was.is_stopped || unit.get("ActiveState") != "inactive";
         let is_usable = !was.was_masked.unwrap_or(unit.is_masked());
         let start = if unit.is_running() { Verb::Restart } else { Verb::Start };
@@ -57,7 +57,7 @@ pub fn restore(host: &View<'_>, changes: &Changes, keep: &[String]) -> Result<De
         actions.extend(
             verbs
                 .into_iter()
-                .filter(|(is_due, _)| *is_due)
+                .filter(|(is_needed, _)| *is_needed)
                 .map(|(_, verb)| unit_change(name, verb)),
         );
     }
@@ -66,10 +66,10 @@ pub fn restore(host: &View<'_>, changes: &Changes, keep: &[String]) -> Result<De
     if !changes.units.is_empty() {
         actions.insert(0, Action::Unit(UnitAction::DaemonReload));
     }
-    Ok(listed(actions, "no service is to start again"))
+    Ok(listed(actions, "no services need to be restarted"))
 }
 
-/// Has the owner of resolv.conf read its old settings, if it is still there.
+/// Makes the program that manages resolv.conf reload its restored settings, if it is still running.
 fn reload_of(host: &View<'_>, reload: Reload) -> Result<Option<Action>, Halt> {
     let unit = match reload {
         Reload::NetworkManager => Some("NetworkManager.service"),

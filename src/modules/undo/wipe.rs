@@ -1,4 +1,4 @@
-//! `wipe`: deletes state by its name, after unmounting all that is mounted in it.
+//! `wipe` deletes named state, after unmounting everything that is mounted inside it.
 
 use serde_json::Value;
 
@@ -16,14 +16,16 @@ pub const WIPE: Module = Module {
     about: "Delete files and folders of state, and never what is mounted in them",
     params: &[
         Param::optional(&["paths"], Type::List).about(
-            "What to delete, with all that it holds. A link is not followed, and a mount point is emptied.",
+            "The paths to delete, with all their content. A link is not followed, and a mount \
+             point is emptied.",
         ),
         Param::optional(&["within"], Type::Map).about(
-            "For each folder, shell patterns for what to delete in it. The rest stays, and the folder \
-             goes if that leaves it empty. A pattern that ends in `/` takes only an empty folder. \
-             A plan names each match of a bare `*`.",
+            "For each folder, shell patterns for what to delete in it. The rest is kept, and \
+             the folder is removed if it ends up empty. A pattern that ends in `/` matches \
+             only an empty folder. A plan names each match of a bare `*`.",
         ),
-        Param::optional(&["keep"], Type::List).about("A path that holds one of these stays."),
+        Param::optional(&["keep"], Type::List)
+            .about("A path that contains one of these strings is kept."),
     ],
     build,
 };
@@ -42,7 +44,7 @@ fn build(args: &Args<'_>) -> Built {
             parts.is_some_and(|mut parts| parts.all(|part| !matches!(part, "" | "." | "..")));
         RemotePath::parse(path).ok().filter(|_| is_plain).ok_or_else(|| {
             args.error(param, format!("`{path}` cannot be wiped"))
-                .hint("give a full path below a top folder, with no `..` or final `/`")
+                .hint("use an absolute path below a top-level folder, with no `..` or final `/`")
         })
     };
     if args.value("within").is_none() {
@@ -55,8 +57,11 @@ fn build(args: &Args<'_>) -> Built {
         let pattern = |pattern: &Value| StatePath::parse(pattern.as_str()?);
         let patterns = patterns.as_array().and_then(|all| all.iter().map(pattern).collect());
         let patterns = patterns.ok_or_else(|| {
-            args.error("within", format!("{folder} needs a list of patterns for paths inside it"))
-                .hint("write a list such as `[pods, \"pki/*.pem\"]`, with no `..`")
+            args.error(
+                "within",
+                format!("{folder} requires a list of patterns for paths inside it"),
+            )
+            .hint("write a list such as `[pods, \"pki/*.pem\"]`, with no `..`")
         })?;
         within.push((path("within", folder)?, patterns));
     }
@@ -85,13 +90,13 @@ impl Resource for Wiping {
 
         let (mut wipe, mut warnings) = (Wipe::default(), Vec::new());
         for sorted in taken?.into_iter().chain(sorted?) {
-            let Sorted { going, kept, folders, emptied, whole, .. } = sorted;
+            let Sorted { to_delete, kept, folders, emptied, whole, .. } = sorted;
             warnings.extend(kept);
-            if going.is_empty() {
+            if to_delete.is_empty() {
                 continue;
             }
             wipe.whole.extend(whole.into_iter().filter(|_| host.round.planning));
-            let paths = going.into_iter().map(|it| it.path);
+            let paths = to_delete.into_iter().map(|it| it.path);
             wipe.gone.extend(paths.clone().filter(|it| !sorter.is_mount_point(it)).chain(emptied));
             wipe.paths.extend(paths);
             wipe.prune.extend(folders);

@@ -1,4 +1,4 @@
-//! A play's handlers, and which of them each `notify` means.
+//! Loads a play's handlers, and resolves each `notify` to the handlers that it names.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -16,15 +16,16 @@ use crate::step::StepId;
 pub struct List {
     nodes: Vec<Node>,
     frame: Frame,
-    /// That of a role, which has one list however often it is used.
+    /// The file of a role's handlers. A role has one list, however often it is used.
     file: Option<PathBuf>,
 }
 
 struct Handler {
-    /// `None` if it has a mistake, which is not to fail those that notify it as well.
+    /// This is `None` if the handler has an error, which should not also fail the tasks that notify
+    /// it.
     step: Option<StepId>,
     call: usize,
-    /// Its name, and in a role `role : name` too.
+    /// The handler's name and, inside a role, also `role : name`.
     names: Vec<String>,
     topics: Vec<String>,
 }
@@ -35,7 +36,7 @@ impl Loader<'_> {
             file.is_some() && list.file == file && list.frame.calls == frame.calls
         };
         match self.current.handlers.iter_mut().find(is_same) {
-            // As in Ansible, the last use gives the variables, unless a host may never come to it.
+            // As in Ansible, the last use supplies the variables, unless a host may never reach it.
             Some(known) if frame.around.branch_conditions.is_empty() => known.frame = frame.clone(),
             Some(_) => {}
             None => self.current.handlers.push(List {
@@ -56,28 +57,30 @@ impl Loader<'_> {
         let mut lists = Vec::new();
         for List { nodes, mut frame, .. } in std::mem::take(&mut self.current.handlers) {
             let is_optional = !frame.around.branch_conditions.is_empty();
-            // The conditions of a call decide whether its tasks notify, not whether a debt is paid.
+            // The conditions of a call decide whether its tasks notify, but not whether a pending
+            // handler runs.
             (frame.around.when, frame.around.branch_conditions, frame.notify) = Default::default();
             (frame.around.run_once, frame.around.is_speculative) = (false, false);
             let mut handlers = Vec::new();
             self.handlers(&nodes, &frame, &mut handlers);
             lists.push(((is_optional, Reverse(lists.len())), handlers));
         }
-        // Of two handlers with one name, that of the later list counts, and within a list the first.
+        // If two handlers have the same name, the later list wins. Within a list, the first handler
+        // wins.
         lists.sort_by_key(|(rank, _)| *rank);
-        let mut meant: IndexMap<(usize, &str), Vec<StepId>> = IndexMap::new();
+        let mut by_name_or_topic: IndexMap<(usize, &str), Vec<StepId>> = IndexMap::new();
         let mut taken = HashSet::new();
         for handler in lists.iter().flat_map(|(_, handlers)| handlers) {
             let by_name = handler.names.iter().map(|name| (name, Some(name)));
             let by_topic = handler.topics.iter().map(|topic| (topic, handler.names.first()));
             for (word, name) in by_name.chain(by_topic) {
                 if name.is_none() || taken.insert((handler.call, word, name)) {
-                    meant.entry((handler.call, word)).or_default().extend(handler.step);
+                    by_name_or_topic.entry((handler.call, word)).or_default().extend(handler.step);
                 }
             }
         }
         for (step, reference) in std::mem::take(&mut self.current.notifies) {
-            let handlers = self.keep(reference.guess, notified(&reference, &meant));
+            let handlers = self.keep(reference.guess, notified(&reference, &by_name_or_topic));
             if let StepKind::Task(task) | StepKind::Handler { task, .. } =
                 &mut self.steps[step.0].kind
             {
@@ -119,11 +122,15 @@ impl Loader<'_> {
         };
         let (mut names, topics) = (texts("name"), texts("listen"));
         let step = match (refused, names.first().or(topics.first())) {
-            (Some(entry), _) => Err(entry
-                .key_span
-                .error(format!("a handler cannot have `{}`", entry.key))
-                .hint("a handler is one task, run on each host that notified it; several can `listen` to one name")),
-            (_, None) => Err(first_key(node).error("this handler has no name").hint("add `name: …`")),
+            (Some(entry), _) => {
+                Err(entry.key_span.error(format!("a handler cannot have `{}`", entry.key)).hint(
+                    "a handler is a single task that runs on each host that notified it; to \
+                     run several, have each `listen` to the same name",
+                ))
+            }
+            (_, None) => {
+                Err(first_key(node).error("this handler has no name").hint("add `name: …`"))
+            }
             (_, Some(name)) => self.handler(node, name, frame),
         };
         if frame.role.is_some() && !names.is_empty() {
@@ -153,13 +160,16 @@ impl Loader<'_> {
 }
 
 fn notified(
-    Reference { name, spaces, .. }: &Reference,
-    meant: &IndexMap<(usize, &str), Vec<StepId>>,
+    Reference { name, namespaces, .. }: &Reference,
+    by_name_or_topic: &IndexMap<(usize, &str), Vec<StepId>>,
 ) -> Result<Vec<StepId>, InputError> {
     let text = name.text("a name in `notify`")?;
-    let found = spaces.iter().rev().find_map(|call| meant.get(&(*call, text)));
+    let found = namespaces.iter().rev().find_map(|call| by_name_or_topic.get(&(*call, text)));
     found.cloned().ok_or_else(|| {
-        let visible = meant.keys().filter(|(call, _)| spaces.contains(call)).map(|(_, name)| *name);
+        let visible = by_name_or_topic
+            .keys()
+            .filter(|(call, _)| namespaces.contains(call))
+            .map(|(_, name)| *name);
         let error = name.span.error(format!("this play has no handler `{text}`"));
         error.hint("add it under `handlers`").suggest(text, visible)
     })

@@ -1,10 +1,11 @@
-//! `import_tasks` and `import_role`, which stand for their tasks, and `include_tasks` and
-//! `include_role`, which become a branch for each turn and file that some host may choose.
+//! Loads imports and includes. `import_tasks` and `import_role` are replaced by their tasks.
+//! `include_tasks` and `include_role` become a branch for each iteration and file that any host may
+//! choose.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use super::load_time::too_early;
+use super::load_time::import_error;
 use super::needs::Waits;
 use super::{Frame, Loader, descend, first_key, title};
 use crate::playbook::include::{Branch, Include, Named, Target};
@@ -15,8 +16,8 @@ use crate::render::{BranchCondition, Layer, Rank, Scoped};
 use crate::source::{Entry, InputError, Node, Source, Span, yaml};
 use crate::step::StepId;
 
-const OF_TASKS: &[&str] = &["file", "apply"];
-const OF_ROLE: &[&str] = &[
+const TASKS_ARGUMENTS: &[&str] = &["file", "apply"];
+const ROLE_ARGUMENTS: &[&str] = &[
     "name",
     "role",
     "tasks_from",
@@ -73,8 +74,10 @@ impl Loader<'_> {
             .iter()
             .find(|entry| Loop::is_keyword(&entry.key))
             .map(|entry| &entry.value);
-        if let Some(stray) = dynamic.or(arguments.get("apply")) {
-            let error = stray.span.error(format!("`{}` takes no loop and no `apply`", action.key));
+        if let Some(unsupported) = dynamic.or(arguments.get("apply")) {
+            let error = unsupported
+                .span
+                .error(format!("`{}` does not support a loop or `apply`", action.key));
             return Err(error.hint(format!("use `{include}`")));
         }
         let what = format!("`{}`", action.key);
@@ -82,11 +85,11 @@ impl Loader<'_> {
         let inner = frame.enclosed_by(node)?;
         let named = named(action, &arguments, frame)?;
         let scope = &inner.around.scope;
-        let target = named.target(|name| Ok(self.foresight.fixed(name, scope, &self.steps)?));
-        Ok((arguments, inner, target.map_err(|error| too_early(error, &action.value.span))?))
+        let target = named.target(|name| Ok(self.variables.fixed(name, scope, &self.steps)?));
+        Ok((arguments, inner, target.map_err(|error| import_error(error, &action.value.span))?))
     }
 
-    /// The tasks in a file, and the frame in which paths start from its folder.
+    /// Returns the tasks in a file, and a frame in which relative paths start from its folder.
     pub(super) fn open_tasks(
         &mut self,
         path: &Path,
@@ -104,7 +107,7 @@ impl Loader<'_> {
         if let Some(folder) = path.parent().filter(is_new) {
             inner.task_files = frame.task_files.inside(folder);
             let files = frame.files.inside(folder);
-            // A role's `vars/Debian.yml` comes before its `tasks/Debian.yml`.
+            // A role's `vars/Debian.yml` takes precedence over its `tasks/Debian.yml`.
             inner.use_files(
                 frame.role.as_ref().map_or(files.clone(), |role| files.inside(&role.folder)),
             );
@@ -123,7 +126,7 @@ impl Loader<'_> {
         keywords::allow_only(node, &what, &[keywords::INCLUDE, &[&[action.key.as_str()]]].concat())
             .map_err(|error| match error.is_near_miss() {
                 true => error,
-                false => error.hint("a keyword for the included tasks goes under `apply`"),
+                false => error.hint("put keywords for the included tasks under `apply`"),
             })?;
         let include = Include {
             named: named(action, &arguments, frame)?,
@@ -133,9 +136,9 @@ impl Loader<'_> {
         };
         let (name, span) = (title(node, &action.key, frame)?, first_key(node));
         let decided_by = StepId(self.steps.len());
-        let branches = self.foresight.branches(&include, decided_by, &frame.inside, &self.steps)?;
+        let branches = self.variables.branches(&include, decided_by, &frame.inside, &self.steps)?;
         let iteration_names = include.repeat.as_ref().map(Loop::names).unwrap_or_default();
-        // Its other keywords are for the include alone.
+        // The other keywords apply only to the include itself.
         let Inherited { scope, no_log, .. } = include.settings.clone();
         let include = Include { branches: branches.clone(), ..include };
         self.push(name.clone(), &span, StepKind::Include(Box::new(include)), frame, waits);
@@ -144,10 +147,10 @@ impl Loader<'_> {
             let condition = BranchCondition { decided_by, number };
             let iteration =
                 iteration_names.iter().map(|name| (name.clone(), Scoped::Iteration(condition)));
-            let mut inner = frame.behind(condition);
+            let mut inner = frame.within_branch(condition);
             (inner.around.scope, inner.around.no_log) =
                 (scope.nest(Layer::new(Rank::Passed, iteration)), no_log.clone());
-            inner.id_spaces.push(self.expand()?);
+            inner.id_namespaces.push(self.expand()?);
             inner.guess = is_guess.then_some(condition).or(frame.guess);
             inner.around.is_speculative |= is_guess;
             let mark = Mark::Enter(target.label());
@@ -194,7 +197,7 @@ impl Loader<'_> {
         let mut part = |key| {
             let name = keywords::value(arguments, key)?;
             let fixed = |name: Node| {
-                self.foresight
+                self.variables
                     .fixed(&name, &frame.around.scope, &self.steps)
                     .map(|text| Node::from_text(&text, name.span))
             };
@@ -218,9 +221,9 @@ fn is_of_role(action: &Entry) -> bool {
     action.key.ends_with("_role")
 }
 
-/// As a map, whichever way they are written.
+/// Returns the arguments as a map, whichever syntax they use.
 fn arguments(task: &Node, action: &Entry) -> Result<Node, InputError> {
-    let known = if is_of_role(action) { OF_ROLE } else { OF_TASKS };
+    let known = if is_of_role(action) { ROLE_ARGUMENTS } else { TASKS_ARGUMENTS };
     call::own_arguments(action, task.get("args"), known)
 }
 
@@ -230,7 +233,7 @@ fn named(action: &Entry, arguments: &Node, frame: &Frame) -> Result<Named, Input
         .or(keywords::value(arguments, "role")?)
         .ok_or_else(|| {
             let error =
-                action.key_span.error(format!("`{}` needs the argument `{key}`", action.key));
+                action.key_span.error(format!("`{}` requires the argument `{key}`", action.key));
             error.hint(format!("add `{key}: …` under it"))
         })?;
     name.text(&format!("`{key}`"))?;

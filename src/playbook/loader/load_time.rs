@@ -1,6 +1,8 @@
-//! What can be told of the hosts' variables while the playbook loads, and so which files to load.
+//! Evaluates the hosts' variables as far as that is possible while the playbook loads, to decide
+//! which files to load.
 //!
-//! It only has to find enough. As the run goes, each host renders the names again and takes its own.
+//! It is safe to load too many files. During the run, each host renders the names again and takes
+//! only its own branches.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,27 +24,28 @@ use crate::render::{
 use crate::source::{InputError, Node, NodeKind, Source, Span, yaml};
 use crate::step::StepId;
 
-const CHOOSE_LATER: &str = "`include_tasks` and `include_role` can choose for each host";
+const CHOOSE_LATER: &str =
+    "use `include_tasks` or `include_role`, which choose separately for each host";
 
-pub struct Foresight {
+pub struct LoadTimeVariables {
     variables: Arc<Variables>,
-    /// Those of the play that is being loaded, or with none some host to render for.
+    /// The hosts of the play that is being loaded. If it has none, this is any one host.
     hosts: Vec<HostId>,
-    /// The same by play.
+    /// The hosts of each play so far.
     hosts_of_plays: IndexMap<usize, Vec<HostId>>,
-    /// How many steps have had what they set noted.
+    /// The number of steps whose variables have been recorded.
     steps_seen: usize,
 }
 
-/// The hosts that may take a branch, each with the variables of its turn.
+/// The hosts that may take a branch, each with the variables of its iteration.
 #[derive(Default)]
-struct Takers {
+struct BranchHosts {
     hosts: Vec<(HostId, Iteration)>,
-    /// One of them names its file in full.
-    is_sure: bool,
+    /// Whether any of the hosts names the file exactly, so that it is not a guess.
+    is_exact: bool,
 }
 
-impl Foresight {
+impl LoadTimeVariables {
     pub fn new(context: &LoadContext<'_>, files: &Arc<LocalFiles>) -> Self {
         let (inventory, extra) = (Arc::clone(context.inventory), Arc::clone(context.extra));
         let variables = Variables::new(inventory, extra, Default::default(), Arc::clone(files));
@@ -52,8 +55,8 @@ impl Foresight {
         Self { variables, hosts: Vec::new(), hosts_of_plays: IndexMap::new(), steps_seen: 0 }
     }
 
-    /// Goes on to a play, by its number and its `hosts`. A mistake in those is reported later.
-    pub fn turn_to(&mut self, play: Option<(usize, &Node, &Arc<Scope>)>) {
+    /// Switches to a play, given its number and its `hosts`. An error in `hosts` is reported later.
+    pub fn enter_play(&mut self, play: Option<(usize, &Node, &Arc<Scope>)>) {
         self.hosts.clear();
         if let Some((number, hosts, scope)) = play {
             self.hosts = hosts_of(hosts, scope, &self.variables).unwrap_or_default();
@@ -77,7 +80,8 @@ impl Foresight {
         self.hosts.iter().map(|host| Renderer::new(&self.variables, *host, scope)).collect()
     }
 
-    /// A plain `set_fact` or `include_vars` is known already. All else that a task sets is not.
+    /// Records the variables that a task sets. Only the values of a plain `set_fact` or
+    /// `include_vars` are known at this point.
     fn note(&self, step: StepId, task: &Task, host: HostId) {
         let settings = &task.settings;
         let set = |name: &str, value| {
@@ -107,7 +111,7 @@ impl Foresight {
         }
     }
 
-    /// The name in an import, which must be one and the same for all hosts.
+    /// Renders the name in an import, which must be the same for all hosts.
     pub fn fixed(
         &mut self,
         name: &Node,
@@ -121,16 +125,19 @@ impl Foresight {
         let mut texts = IndexSet::new();
         for renderer in self.renderers(scope, steps) {
             texts.insert(
-                include::text(name, &renderer).map_err(|error| too_early(error, &name.span))?,
+                include::text(name, &renderer).map_err(|error| import_error(error, &name.span))?,
             );
         }
         match texts.len() {
             0 | 1 => Ok(texts.pop().unwrap_or(written)),
-            _ => Err(name.span.error("this name differs from host to host").hint(CHOOSE_LATER)),
+            _ => {
+                Err(name.span.error("this name is different on different hosts").hint(CHOOSE_LATER))
+            }
         }
     }
 
-    /// Each turn and file that some host may come to. `inside` are the files around the include.
+    /// Returns a branch for each iteration and file that any host may reach. `inside` lists the
+    /// files that enclose the include.
     pub fn branches(
         &mut self,
         include: &Include,
@@ -138,12 +145,13 @@ impl Foresight {
         inside: &[PathBuf],
         steps: &[Step],
     ) -> Result<Vec<Branch>, InputError> {
-        let mut found: IndexMap<(usize, Target), Takers> = IndexMap::new();
+        let mut found: IndexMap<(usize, Target), BranchHosts> = IndexMap::new();
         let is_named = is_literal(include.named.name());
         for (renderer, host) in
             self.renderers(&include.settings.scope, steps).iter().zip(&self.hosts)
         {
-            let Foreseen { iterations, is_guess } = foresee(include.repeat.as_ref(), renderer);
+            let LoadTimeLoop { iterations, is_guess } =
+                evaluate_loop(include.repeat.as_ref(), renderer);
             if let Some(repeat) = &include.repeat {
                 check_length_is_known(repeat, iterations.as_deref(), is_guess)?;
             }
@@ -157,35 +165,40 @@ impl Foresight {
                         return Err(error);
                     }
                     Err(RenderError::Unknown(_)) => (include.named.guesses(&renderer)?, true),
-                    // A host that comes to a name that is wrong is told so then.
+                    // An invalid name is reported when a host reaches it.
                     Err(_) => (include.named.guesses(&renderer).unwrap_or_default(), true),
                 };
                 for target in
                     targets.into_iter().filter(|target| !is_guess || !inside.contains(&target.file))
                 {
-                    let takers = found.entry((number, target)).or_default();
-                    takers.is_sure |= !is_guess;
-                    takers.hosts.push((*host, iteration.clone()));
+                    let branch_hosts = found.entry((number, target)).or_default();
+                    branch_hosts.is_exact |= !is_guess;
+                    branch_hosts.hosts.push((*host, iteration.clone()));
                 }
             }
         }
         found.sort_by_cached_key(|(iteration, _), _| *iteration);
         let mut branches = Vec::new();
-        for (number, ((iteration, target), takers)) in found.into_iter().enumerate() {
+        for (number, ((iteration, target), branch_hosts)) in found.into_iter().enumerate() {
             let condition = BranchCondition { decided_by, number };
-            for (host, variables) in takers.hosts {
+            for (host, variables) in branch_hosts.hosts {
                 self.variables.take_branch(host, condition, Binding::taken(None));
                 for (name, value) in variables {
                     let value = Stored::Data(Binding::plain(value));
                     self.variables.set(host, decided_by, Owner::Iteration(condition), &name, value);
                 }
             }
-            branches.push(Branch { iteration, target, is_guess: !takers.is_sure, error: None });
+            branches.push(Branch {
+                iteration,
+                target,
+                is_guess: !branch_hosts.is_exact,
+                error: None,
+            });
         }
         Ok(branches)
     }
 
-    /// The files that an entry of `vars_files` may mean.
+    /// Returns the files that an entry of `vars_files` may refer to.
     pub fn variable_files(
         &mut self,
         choice: &Node,
@@ -206,18 +219,19 @@ impl Foresight {
                     if guesses.is_empty() {
                         return Err(choice
                             .span
-                            .error("no file fits this name")
+                            .error("no file matches this name")
                             .hint("add one under vars/"));
                     }
                 }
             }
         }
-        // The playbook itself may fit the name.
-        paths.extend(guesses.into_iter().filter(|path| !holds_a_list(path)));
+        // The playbook itself may match the name.
+        paths.extend(guesses.into_iter().filter(|path| !contains_a_list(path)));
         Ok(paths)
     }
 
-    /// All that an `include_vars` may set, so that a plan which cannot tell the file knows the names.
+    /// Returns every variable that an `include_vars` may set. A plan needs these names even when it
+    /// cannot tell which file will be read.
     pub fn included_names(&mut self, task: &Task, steps: &[Step]) -> Vec<String> {
         let argument = |name| {
             task.arguments
@@ -227,7 +241,7 @@ impl Foresight {
         };
         let (mut paths, mut names) = (IndexSet::new(), IndexSet::new());
         for renderer in self.renderers(&task.settings.scope, steps) {
-            let iterations = foresee(task.repeat.as_ref(), &renderer).iterations;
+            let iterations = evaluate_loop(task.repeat.as_ref(), &renderer).iterations;
             for iteration in iterations.unwrap_or_else(|| vec![Iteration::new()]) {
                 let renderer = renderer.with_locals(&iteration);
                 match (argument("name"), argument("file").or(argument("dir"))) {
@@ -244,17 +258,17 @@ impl Foresight {
     }
 }
 
-/// For the name in an import.
-pub fn too_early(error: RenderError, at: &Span) -> InputError {
+/// Converts an error from rendering the name in an import.
+pub fn import_error(error: RenderError, at: &Span) -> InputError {
     match error {
         RenderError::Invalid(error) | RenderError::Undefined(error) => error,
-        RenderError::Unknown(_) => {
-            at.error("this name cannot hang on a fact or on a task's result").hint(CHOOSE_LATER)
-        }
+        RenderError::Unknown(_) => at
+            .error("this name cannot depend on a fact or on the result of a task")
+            .hint(CHOOSE_LATER),
     }
 }
 
-fn holds_a_list(path: &Path) -> bool {
+fn contains_a_list(path: &Path) -> bool {
     let document = Source::read_found(path).and_then(|source| yaml::parse(&source));
     document.is_ok_and(|document| matches!(document.kind, NodeKind::List(_)))
 }
@@ -265,26 +279,27 @@ fn guess_files(name: &Node, renderer: &Renderer, files: &LocalFiles) -> Vec<Path
     exact.map_or_else(|| include::candidates(files, "vars", &guess), |path| vec![path])
 }
 
-struct Foreseen {
-    /// `None` if not even a guess gives a list.
+struct LoadTimeLoop {
+    /// This is `None` if even a guess does not produce a list.
     iterations: Option<Vec<Iteration>>,
     is_guess: bool,
 }
 
-fn foresee(repeat: Option<&Loop>, renderer: &Renderer) -> Foreseen {
+fn evaluate_loop(repeat: Option<&Loop>, renderer: &Renderer) -> LoadTimeLoop {
     let Some(repeat) = repeat else {
-        return Foreseen { iterations: Some(vec![Iteration::new()]), is_guess: false };
+        return LoadTimeLoop { iterations: Some(vec![Iteration::new()]), is_guess: false };
     };
     match repeat.iterations(renderer) {
-        Err(RenderError::Unknown(_)) => {
-            Foreseen { iterations: repeat.iterations(&renderer.guessing()).ok(), is_guess: true }
-        }
-        // A `when` may guard a loop that is wrong. If none does, the run says so.
-        known => Foreseen { iterations: Some(known.unwrap_or_default()), is_guess: false },
+        Err(RenderError::Unknown(_)) => LoadTimeLoop {
+            iterations: repeat.iterations(&renderer.guessing()).ok(),
+            is_guess: true,
+        },
+        // A `when` may guard an invalid loop. If none does, the run reports the error.
+        known => LoadTimeLoop { iterations: Some(known.unwrap_or_default()), is_guess: false },
     }
 }
 
-/// Parts of the items may be unknown, but not how many there are.
+/// Checks that the number of items is known. Parts of the items may still be unknown.
 fn check_length_is_known(
     repeat: &Loop,
     iterations: Option<&[Iteration]>,
@@ -304,6 +319,7 @@ fn check_length_is_known(
     let error = repeat
         .items
         .span
-        .error("a loop over an include cannot hang on a fact or on a task's result");
-    Err(error.hint("all tasks are listed before the run: put the loop on each included task"))
+        .error("a loop over an include cannot depend on a fact or on the result of a task");
+    Err(error
+        .hint("all tasks are loaded before the run starts, so put the loop on each included task"))
 }

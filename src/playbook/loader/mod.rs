@@ -23,10 +23,10 @@ use crate::limits::{INCLUDE_NESTING, TASKS};
 use crate::render::{BranchCondition, LocalFiles, Scope};
 use crate::source::{Entry, InputError, InputErrors, Node, Span, inputs};
 use crate::step::StepId;
-use load_time::Foresight;
+use load_time::LoadTimeVariables;
 use needs::{Reference, Waits};
 
-/// What a playbook is loaded against. The variables say which files its includes name.
+/// What the loader needs besides the playbook. The variables decide which files are included.
 pub struct LoadContext<'a> {
     pub library: &'a Library,
     pub inventory: &'a Arc<Inventory>,
@@ -38,7 +38,7 @@ pub fn load(file: &PlaybookFile, context: &LoadContext<'_>) -> Result<Playbook, 
     let mut loader = Loader {
         library: context.library,
         roles_path: context.roles_path,
-        foresight: Foresight::new(context, &file.files),
+        variables: LoadTimeVariables::new(context, &file.files),
         plays: Vec::new(),
         steps: Vec::new(),
         blocks: Vec::new(),
@@ -64,18 +64,20 @@ pub fn load(file: &PlaybookFile, context: &LoadContext<'_>) -> Result<Playbook, 
 struct Loader<'a> {
     library: &'a Library,
     roles_path: &'a [PathBuf],
-    foresight: Foresight,
+    variables: LoadTimeVariables,
     plays: Vec<Play>,
     steps: Vec<Step>,
     blocks: Vec<Block>,
     errors: InputErrors,
-    /// By the number of the call or include that they belong to; 0 is the playbook.
+    /// The steps of each `id`, by its namespace and name. A namespace is the number of a call or an
+    /// include, or 0 for the playbook.
     ids: IndexMap<(usize, String), Range<usize>>,
-    /// How many calls, roles and files have been expanded, which also numbers them.
+    /// How many calls, roles and files have been expanded. This also gives each one its number.
     expansions: usize,
     needs: Vec<(StepId, Reference)>,
     current: CurrentPlay,
-    /// Across plays, or one play would settle what another's handler of the same name owes.
+    /// How often each handler key has been used. This counts across plays, or else one play could
+    /// clear the pending handler of the same name in another.
     uses_of_key: HashMap<String, usize>,
 }
 
@@ -87,26 +89,26 @@ struct CurrentPlay {
     roles: Vec<roles::Instance>,
 }
 
-/// Where in the tree of plays, roles, blocks, includes and calls a task stands.
+/// A task's position in the tree of plays, roles, blocks, includes and calls.
 #[derive(Clone)]
 struct Frame {
     around: Inherited,
-    /// Where a `src` is looked for.
+    /// Where a `src` is looked up.
     files: Arc<LocalFiles>,
-    /// Where a file of tasks is.
+    /// Where a file of tasks is looked up.
     task_files: Arc<LocalFiles>,
     role_paths: RolePaths,
     role: Option<Arc<Role>>,
-    /// The template calls, outermost first. Each has its own handlers.
+    /// The enclosing template calls, outermost first. Each has its own handlers.
     calls: Vec<usize>,
-    /// The same with the includes between them. Each has its own ids.
-    id_spaces: Vec<usize>,
+    /// The enclosing calls and includes, outermost first. Each has its own ids.
+    id_namespaces: Vec<usize>,
     templates: Vec<String>,
-    /// The files that are being loaded, to catch one that includes itself.
+    /// The files that are being loaded, to detect one that includes itself.
     inside: Vec<PathBuf>,
-    /// What the blocks around it notify.
+    /// The handlers that the enclosing blocks notify.
     notify: Vec<Reference>,
-    /// The innermost include whose file was only guessed at.
+    /// The innermost enclosing include whose file was guessed.
     guess: Option<BranchCondition>,
 }
 
@@ -120,24 +122,25 @@ impl Frame {
         self.files = files;
     }
 
-    fn behind(&self, condition: BranchCondition) -> Self {
+    fn within_branch(&self, condition: BranchCondition) -> Self {
         let mut inner = self.clone();
         inner.around.branch_conditions.push(condition);
         inner
     }
 }
 
-/// `inside` with one more file, which `at` names.
+/// Returns `inside` with `path` added, which is the file that is named at `at`.
 fn descend(inside: &[PathBuf], path: &Path, at: &Span) -> Result<Vec<PathBuf>, InputError> {
     if inside.iter().any(|outer| outer == path) {
         let error = at.error(format!("{} includes itself", inputs::short(path).display()));
-        return Err(
-            error.hint("all tasks are listed before the run, so repeat with `until` or `loop`")
-        );
+        return Err(error.hint(
+            "all tasks are loaded before the run starts, so use `until` or `loop` to \
+                 repeat a task",
+        ));
     }
     if inside.len() >= INCLUDE_NESTING {
-        let error = at.error(format!("this is past the limit of {INCLUDE_NESTING} nested files"));
-        return Err(error.hint("include it from further up"));
+        let error = at.error(format!("this exceeds the limit of {INCLUDE_NESTING} nested files"));
+        return Err(error.hint("include it from a file nearer the top"));
     }
     Ok([inside, &[path.to_owned()]].concat())
 }
@@ -176,7 +179,7 @@ impl Loader<'_> {
         self.push(name.to_owned(), span, kind, frame, waits)
     }
 
-    /// Waits for all steps from `start` on, or if there are none, as `waits` says.
+    /// Returns a wait for all the steps from `start` on, or `waits` if there are no such steps.
     fn after(&self, start: usize, waits: &Waits) -> Waits {
         if start < self.steps.len() {
             Waits::following(start..self.steps.len())
@@ -185,7 +188,7 @@ impl Loader<'_> {
         }
     }
 
-    /// Numbers one more call, role or file.
+    /// Counts one more call, role or file, and returns its number.
     fn expand(&mut self) -> Result<usize, InputError> {
         self.expansions += 1;
         self.check_size().map(|()| self.expansions)
@@ -198,7 +201,7 @@ impl Loader<'_> {
         let error = InputError::new(format!(
             "the playbook expands to more than the limit of {TASKS} tasks"
         ))
-        .hint("look for files or roles that include each other many times over, or split it");
+        .hint("look for files or roles that are included many times, or split the playbook");
         let error = match self.steps.last() {
             Some(last) => error.at(&last.span),
             None => error,
@@ -207,8 +210,8 @@ impl Loader<'_> {
         Err(error)
     }
 
-    /// A file that was only guessed at may be no file of tasks at all. So a mistake in it is kept
-    /// for a host that comes to choose it.
+    /// Records an error. A guessed file may not be a file of tasks at all, so an error in it is
+    /// kept on its branch, and reported only if a host takes that branch.
     fn keep<T>(
         &mut self,
         guess: Option<BranchCondition>,
@@ -235,7 +238,7 @@ fn name_of(node: &Node) -> Result<Option<String>, InputError> {
     keywords::value(node, "name")?.map(|name| name.text("`name`").map(str::to_owned)).transpose()
 }
 
-/// As Ansible shows it: `role : name`.
+/// Returns a task's name as Ansible shows it, which is `role : name` inside a role.
 fn title(node: &Node, action: &str, frame: &Frame) -> Result<String, InputError> {
     let name = name_of(node)?.unwrap_or_else(|| action.to_owned());
     Ok(frame.role.as_ref().map_or(name.clone(), |role| format!("{} : {name}", role.name)))

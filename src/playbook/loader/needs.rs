@@ -1,4 +1,4 @@
-//! What each step waits for: the one above it, or the ids in its `needs`.
+//! Works out what each step waits for, which is the step before it or the ids in its `needs`.
 
 use std::ops::Range;
 
@@ -11,16 +11,20 @@ use crate::source::{InputError, Node};
 #[derive(Clone)]
 pub struct Reference {
     pub name: Node,
-    /// The calls or includes to look it up in, outermost first.
-    pub spaces: Vec<usize>,
+    /// The calls or includes in which to look up the name, outermost first.
+    pub namespaces: Vec<usize>,
     pub guess: Option<BranchCondition>,
 }
 
 impl Reference {
-    pub(super) fn each(names: Option<&Node>, spaces: &[usize], frame: &Frame) -> Vec<Self> {
+    pub(super) fn each(names: Option<&Node>, namespaces: &[usize], frame: &Frame) -> Vec<Self> {
         let names = names.map(Node::one_or_many).unwrap_or_default().iter();
         names
-            .map(|name| Self { name: name.clone(), spaces: spaces.to_vec(), guess: frame.guess })
+            .map(|name| Self {
+                name: name.clone(),
+                namespaces: namespaces.to_vec(),
+                guess: frame.guess,
+            })
             .collect()
     }
 }
@@ -38,7 +42,7 @@ impl Waits {
     }
 
     pub(super) fn and_needs(&self, needs: &Node, frame: &Frame) -> Self {
-        let named = Reference::each(Some(needs), &frame.id_spaces, frame);
+        let named = Reference::each(Some(needs), &frame.id_namespaces, frame);
         Self { edge: self.edge.clone(), needs: [&self.needs[..], &named].concat() }
     }
 }
@@ -47,16 +51,17 @@ impl Loader<'_> {
     pub(super) fn declare(
         &mut self,
         node: &Node,
-        spaces: &[usize],
+        namespaces: &[usize],
         steps: Range<usize>,
     ) -> Result<Option<(usize, String)>, InputError> {
         let Some(id) = node.get("id") else { return Ok(None) };
-        let key = (spaces.last().copied().unwrap_or(0), id.text("`id`")?.to_owned());
+        let key = (namespaces.last().copied().unwrap_or(0), id.text("`id`")?.to_owned());
         match self.ids.insert(key.clone(), steps) {
             None => Ok(Some(key)),
-            Some(_) => {
-                Err(id.span.error(format!("the id `{}` is used twice", key.1)).hint("rename one"))
-            }
+            Some(_) => Err(id
+                .span
+                .error(format!("the id `{}` is used more than once", key.1))
+                .hint("rename one of them")),
         }
     }
 
@@ -68,13 +73,16 @@ impl Loader<'_> {
         }
     }
 
-    fn needed(&self, Reference { name, spaces, .. }: &Reference) -> Result<Edge, InputError> {
+    fn needed(&self, Reference { name, namespaces, .. }: &Reference) -> Result<Edge, InputError> {
         let text = name.text("a name in `needs`")?;
-        let from = spaces.iter().rev().find_map(|space| self.ids.get(&(*space, text.to_owned())));
+        let from = namespaces
+            .iter()
+            .rev()
+            .find_map(|namespace| self.ids.get(&(*namespace, text.to_owned())));
         let from = from.ok_or_else(|| {
-            let visible = self.ids.keys().filter(|(space, _)| spaces.contains(space));
+            let visible = self.ids.keys().filter(|(namespace, _)| namespaces.contains(namespace));
             let error = name.span.error(format!("no task or play has the id `{text}`"));
-            let error = error.hint(format!("add `id: {text}` to the one that is meant"));
+            let error = error.hint(format!("add `id: {text}` to the task or play to wait for"));
             error.suggest(text, visible.map(|(_, id)| id.as_str()))
         })?;
         Ok(Edge { from: from.clone(), kind: EdgeKind::Needs(name.span.clone()) })

@@ -1,4 +1,4 @@
-//! A playbook's plays, their variables, and the order of their parts.
+//! Loads a playbook's plays, with their variables and their parts in order.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ impl Loader<'_> {
         let plays = document.list("a playbook");
         let plays = plays.map_err(|error| error.hint("start each play with `- hosts: GROUP`"))?;
         if plays.is_empty() {
-            let error = document.span.error("this playbook has no play");
+            let error = document.span.error("this playbook has no plays");
             return Err(error.hint("start one with `- hosts: GROUP`"));
         }
         let frame = Frame {
@@ -36,7 +36,7 @@ impl Loader<'_> {
             role_paths: RolePaths::new(file.files.folder(), self.roles_path),
             role: None,
             calls: vec![0],
-            id_spaces: vec![0],
+            id_namespaces: vec![0],
             templates: Vec::new(),
             inside: descend(inside, &full_path(file.source.name().as_ref()), &document.span)?,
             notify: Vec::new(),
@@ -64,10 +64,10 @@ impl Loader<'_> {
             &[keywords::IMPORT_PLAYBOOK, &[&import.key]],
         )?;
         self.expand()?;
-        // These win over the plays' own.
+        // These variables override those of the imported plays.
         let around = frame.around.nest_at(node, Rank::Role)?;
-        self.foresight.turn_to(None);
-        let name = self.foresight.fixed(&import.value, &around.scope, &self.steps)?;
+        self.variables.enter_play(None);
+        let name = self.variables.fixed(&import.value, &around.scope, &self.steps)?;
         let path = frame.files.locate("", &name).map_err(|error| error.at(&import.value.span))?;
         descend(&frame.inside, &full_path(&path), &import.value.span)?;
         self.playbook(&PlaybookFile::read(&path)?, &around, &frame.inside)
@@ -76,7 +76,8 @@ impl Loader<'_> {
     fn play(&mut self, node: &Node, outer: &Frame) -> Result<(), InputError> {
         let span = first_key(node);
         let start = self.steps.len();
-        // Registered first, so that a mistake in this play does not also fail those that need it.
+        // The id is declared first, so that an error in this play does not also fail the plays that
+        // need it.
         let id = self.declare(node, &[0], start..start)?;
         keywords::allow_only(node, "a play", keywords::PLAY)?;
         let hosts = keywords::value(node, "hosts")?
@@ -153,22 +154,22 @@ impl Loader<'_> {
         let mut around = Inherited { scope, ..outer.around.clone() }.nest_at(node, Rank::Play)?;
         let files = keywords::value(node, "vars_files")?;
         for choice in files.iter().flat_map(Node::one_or_many) {
-            self.foresight.turn_to(Some((play, hosts, &around.scope)));
+            self.variables.enter_play(Some((play, hosts, &around.scope)));
             around.scope = self.with_variable_file(choice, &around.scope, &outer.files)?;
         }
-        self.foresight.turn_to(Some((play, hosts, &around.scope)));
+        self.variables.enter_play(Some((play, hosts, &around.scope)));
         Ok(around)
     }
 
-    /// One entry of `vars_files`: a name, or a list of which the first that exists counts. Where
-    /// hosts may differ, each file that it may mean is a layer for the hosts that choose it.
+    /// Adds one entry of `vars_files`, which is a name or a list of alternatives. If the file
+    /// depends on the host, each possible file becomes a layer for the hosts that choose it.
     fn with_variable_file(
         &mut self,
         choice: &Node,
         scope: &Arc<Scope>,
         files: &Arc<LocalFiles>,
     ) -> Result<Arc<Scope>, InputError> {
-        let paths = self.foresight.variable_files(choice, scope, files, &self.steps)?;
+        let paths = self.variables.variable_files(choice, scope, files, &self.steps)?;
         let mut nested = Arc::clone(scope);
         for path in paths {
             let entries = read_variables(std::slice::from_ref(&path))?;
@@ -176,7 +177,7 @@ impl Loader<'_> {
             let differs = !is_literal(&choice);
             let is_chosen: Condition = Arc::new(move |renderer| {
                 match first_file(&choice, &renderer.in_scope(&scope), &files) {
-                    // As in Ansible, a name that reads facts counts for nothing until they are there.
+                    // As in Ansible, a name that reads facts is ignored until they are gathered.
                     Err(RenderError::Undefined(_)) => Ok(false),
                     chosen => Ok(chosen? == path),
                 }
@@ -225,13 +226,13 @@ impl Loader<'_> {
     }
 }
 
-/// The file that an entry of `vars_files` means for one host.
+/// Returns the file that an entry of `vars_files` refers to on one host.
 pub fn first_file(
     choice: &Node,
     renderer: &Renderer,
     files: &LocalFiles,
 ) -> Result<PathBuf, RenderError> {
-    let mut missing = choice.span.error("this list names no file").hint("remove it");
+    let mut missing = choice.span.error("this list of files is empty").hint("remove it");
     for name in choice.one_or_many() {
         match files.locate("vars", &jinja::to_text(&renderer.node(name)?)) {
             Ok(path) => return Ok(full_path(&path)),
@@ -241,7 +242,7 @@ pub fn first_file(
     Err(missing.into())
 }
 
-/// A play's fact keywords are a call of `setup`.
+/// Turns a play's keywords for gathering facts into a call of `setup`.
 fn facts_task(play: &Node, frame: &Frame) -> Result<Option<Task>, InputError> {
     if keywords::fixed_flag(play, "gather_facts")? == Some(false) {
         return Ok(None);

@@ -1,4 +1,4 @@
-//! Puts a role's dependencies, tasks and handlers into a play.
+//! Loads a role's dependencies, tasks and handlers into a play.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -13,21 +13,21 @@ use crate::playbook::{Mark, StepKind, keywords};
 use crate::render::{BranchCondition, Condition, Layer, Rank, Scoped};
 use crate::source::{Entry, InputError, Node};
 
-/// A use of a role, which a later one with the same parameters need not repeat.
+/// A use of a role. A later use with the same parameters does not have to run it again.
 pub struct Instance {
     identity: (PathBuf, Option<PathBuf>, Value),
     steps: Range<usize>,
-    /// `None` if a host may be kept from it by more than these tags.
+    /// The tags of this use, or `None` if something other than tags may make a host skip it.
     tags: Option<Vec<String>>,
 }
 
 impl Loader<'_> {
-    /// Reads a play's `roles`. Their variables and handlers are there before any of its tasks.
+    /// Reads a play's `roles`. Their variables and handlers are available before any of its tasks.
     pub(super) fn listed_roles(&mut self, entries: &[Node], frame: &Frame) -> Vec<Use> {
         let mut roles = Vec::new();
         for entry in entries {
             let name = Use::name(entry).and_then(|name| {
-                let text = self.foresight.fixed(name, &frame.around.scope, &self.steps)?;
+                let text = self.variables.fixed(name, &frame.around.scope, &self.steps)?;
                 Ok(Node::from_text(&text, name.span.clone()))
             });
             let used = name.and_then(|name| Use::read(entry, &name, &frame.role_paths));
@@ -39,7 +39,8 @@ impl Loader<'_> {
         roles
     }
 
-    /// Shows a role's variables to the whole play, on the hosts that take the includes around it.
+    /// Makes a role's variables visible to the whole play, on the hosts that take the includes
+    /// around it.
     pub(super) fn expose(&self, role: &Role, frame: &Frame) {
         let is_include = |condition: &&BranchCondition| {
             matches!(self.steps[condition.decided_by.0].kind, StepKind::Include(_))
@@ -71,7 +72,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// An entry of `roles` or of `dependencies`.
+    /// Loads an entry of `roles` or of `dependencies`.
     pub(super) fn listed_role(
         &mut self,
         used: &Use,
@@ -112,7 +113,7 @@ impl Loader<'_> {
             let waits = self.after(start, waits);
             let decided_by =
                 self.push_mark(mark, &role.name, &first_key(&used.entry), &inner, &waits);
-            inner = inner.behind(BranchCondition::only(decided_by));
+            inner = inner.within_branch(BranchCondition::only(decided_by));
         }
         let first = self.steps.len();
         let (tasks, inner) = self.open_tasks(file, &used.entry.span, &inner)?;
@@ -126,7 +127,7 @@ impl Loader<'_> {
 }
 
 impl Frame {
-    /// Each key of a role's entry that is no keyword is a parameter.
+    /// Applies a role's entry. Each key that is not a keyword is a parameter.
     fn for_entry(&self, entry: &Node) -> Result<Self, InputError> {
         let Ok(entries) = entry.map("") else { return Ok(self.clone()) };
         let is_parameter = |entry: &&Entry| !keywords::is_known(&entry.key, keywords::ROLE);

@@ -1,4 +1,4 @@
-//! A list of tasks, with its blocks and template calls.
+//! Loads a list of tasks, with its blocks and template calls.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ impl Loader<'_> {
         );
     }
 
-    /// Loads items that each follow the one above, unless they have `needs`.
+    /// Loads a list in which each item waits for the one before it, unless it has `needs`.
     pub(super) fn sequence<T>(
         &mut self,
         items: &[T],
@@ -34,7 +34,7 @@ impl Loader<'_> {
             let waits = node.get("needs").map_or(above, |needs| entry.and_needs(needs, frame));
             let loaded = self.check_size().and_then(|()| load(self, item, &waits));
             self.keep(frame.guess, loaded);
-            let declared = self.declare(node, &frame.id_spaces, start..self.steps.len());
+            let declared = self.declare(node, &frame.id_namespaces, start..self.steps.len());
             self.keep(frame.guess, declared);
             above = self.after(start, &waits);
         }
@@ -55,7 +55,7 @@ impl Loader<'_> {
         }
         let entry = call::module_entry(node)?;
         if let Some(listen) = node.get("listen") {
-            let error = listen.span.error("only a handler can listen");
+            let error = listen.span.error("only a handler can have `listen`");
             return Err(error.hint("move this task under `handlers`"));
         }
         let (name, span) = (title(node, &entry.key, frame)?, first_key(node));
@@ -77,7 +77,7 @@ impl Loader<'_> {
     ) -> Result<Box<Task>, InputError> {
         let mut task = Box::new(Task::read(node, entry, &frame.around, &frame.files)?);
         if task.module.name() == "include_vars" {
-            task.included_names = self.foresight.included_names(&task, &self.steps);
+            task.included_names = self.variables.included_names(&task, &self.steps);
         }
         Ok(task)
     }
@@ -98,7 +98,8 @@ impl Loader<'_> {
         self.push_block(&first_key(node), &inner, waits, body, rescue, always)
     }
 
-    /// The marks stand outside the parts, so that a failure in one part stops no other.
+    /// Loads a block with `rescue` or `always`. The marks are outside the parts, so that a failure
+    /// in one part does not stop another.
     pub(super) fn push_block(
         &mut self,
         span: &Span,
@@ -114,7 +115,7 @@ impl Loader<'_> {
         let inner = if rescue.is_empty() {
             frame.clone()
         } else {
-            frame.behind(BranchCondition::only(begin))
+            frame.within_branch(BranchCondition::only(begin))
         };
         let loaded = body(self, &inner, &self.after(begin.0, waits));
         let body = begin.0 + 1..self.steps.len();
@@ -129,7 +130,7 @@ impl Loader<'_> {
             );
             self.tasks(
                 rescue,
-                &frame.behind(BranchCondition::only(mark)),
+                &frame.within_branch(BranchCondition::only(mark)),
                 &self.after(mark.0, waits),
             );
             mark.0 + 1..self.steps.len()
@@ -173,7 +174,7 @@ impl Loader<'_> {
             task_files: Arc::clone(&file.files),
             role: None,
             calls: [&frame.calls[..], &[number]].concat(),
-            id_spaces: [&frame.id_spaces[..], &[number]].concat(),
+            id_namespaces: [&frame.id_namespaces[..], &[number]].concat(),
             templates: [&frame.templates[..], &[text.to_owned()]].concat(),
             ..frame.with(around)
         };
@@ -182,10 +183,10 @@ impl Loader<'_> {
         self.current.parameters.extend(names.into_iter().map(|name| (Arc::clone(scope), name)));
         inner.around = inner.around.with_variables(&document, Rank::Play)?;
 
-        let (start, mistakes) = (self.steps.len(), self.errors.all().len());
+        let (start, errors_before) = (self.steps.len(), self.errors.all().len());
         self.note_handlers(list(&document, "handlers")?, &inner, None);
         self.tasks(list(&document, "tasks")?, &inner, waits);
-        if self.errors.all().len() > mistakes {
+        if self.errors.all().len() > errors_before {
             return Ok(());
         }
         exports.iter().try_for_each(|name| check_export(name, &self.steps[start..], &inner))
@@ -193,7 +194,7 @@ impl Loader<'_> {
 }
 
 impl Frame {
-    /// Inside a block or an import.
+    /// Returns the frame inside a block or an import.
     pub(super) fn enclosed_by(&self, node: &Node) -> Result<Self, InputError> {
         let mut inner = self.with(self.around.nest(node)?);
         if let Some(names) = node.get("notify") {
@@ -213,9 +214,12 @@ fn check_export(export: &Node, steps: &[Step], frame: &Frame) -> Result<(), Inpu
     if set.contains(&name) {
         return Ok(());
     }
-    let error = export.span.error(format!("no task of this template registers or sets `{name}`"));
+    let error = export.span.error(format!("no task in this template registers or sets `{name}`"));
     Err(error
-        .hint("set it with `set_fact`, or have the template that sets it export it too")
+        .hint(
+            "set it with `set_fact`; if a nested template sets it, export it from that \
+             template too",
+        )
         .suggest(name, set))
 }
 
@@ -226,7 +230,7 @@ fn flush(node: &Node, entry: &Entry, frame: &Frame) -> Result<StepKind, InputErr
         &[&["name", "id", "needs", "tags", "when", &entry.key]],
     )?;
     if entry.value.as_text() != Some("flush_handlers") {
-        let error = entry.value.span.error("`flush_handlers` is the only `meta` task");
+        let error = entry.value.span.error("`flush_handlers` is the only supported `meta` task");
         return Err(error.hint("remove this task"));
     }
     Ok(StepKind::Flush { ends_play: false, settings: Box::new(frame.around.nest(node)?) })

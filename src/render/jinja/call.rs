@@ -1,4 +1,4 @@
-//! How filters and tests are declared, found and given their arguments.
+//! Declares filters and tests, looks them up, and binds their arguments.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -15,7 +15,8 @@ pub enum Family {
     Test,
 }
 
-/// What a filter or test can be given. Anything more undefined becomes its result.
+/// Which undefined operands a filter or test accepts. Any other undefined operand becomes its
+/// result.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Takes {
     Defined,
@@ -28,17 +29,18 @@ pub enum Takes {
 enum Run {
     Plain(fn(&Call) -> Result<Value>),
     WithState(fn(&mut State, &Call) -> Result<Value>),
-    /// minijinja's own, which has the same name and behaves as Jinja's.
+    /// minijinja's implementation, which has the same name and behaves as Jinja's does.
     Engine,
 }
 
 pub struct Entry {
     pub name: &'static str,
-    /// Names in order. `*` takes any further positional arguments, `**` any other keywords.
+    /// The parameter names in order. `*` takes any further positional arguments, and `**` any other
+    /// keywords.
     params: &'static [&'static str],
     run: Run,
     pub takes: Takes,
-    /// Whether it puts what it is given into new lists or maps.
+    /// Whether it puts its operands into new lists or maps.
     wraps: bool,
 }
 
@@ -101,7 +103,7 @@ impl Family {
         }
     }
 
-    /// Sorted, so that a suggestion is the same on every run.
+    /// The names are sorted, so that a suggestion is the same on every run.
     pub fn names(self) -> Vec<&'static str> {
         let mut names: Vec<_> = self.index().keys().copied().collect();
         names.sort_unstable();
@@ -134,7 +136,7 @@ impl Family {
             Run::Engine => {
                 let args = [std::slice::from_ref(input), args].concat();
                 match self {
-                    // It may write a whole list out as text.
+                    // The filter may turn a whole list into text.
                     Self::Filter => (args.iter().try_for_each(|arg| shape::check(arg).map(drop)))
                         .and_then(|()| state.apply_filter(entry.name, &args)),
                     Self::Test => state.perform_test(entry.name, &args).map(Value::from),
@@ -154,11 +156,11 @@ impl Family {
     }
 }
 
-/// One use of a filter or test.
+/// One call of a filter or test.
 pub struct Call<'a> {
     entry: &'a Entry,
     pub input: &'a Value,
-    /// As the engine passed them, with the keywords in one last value.
+    /// The arguments as minijinja passed them, with the keywords together in the last value.
     args: &'a [Value],
     positional: &'a [Value],
     keywords: Vec<(Value, Value)>,
@@ -196,7 +198,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The argument for a parameter, even a null one.
+    /// Returns the argument for a parameter, even if it is null.
     pub fn given(&self, name: &str) -> Option<&Value> {
         let mut leading = self.entry.params.iter().take_while(|param| **param != "*");
         let by_position = leading.position(|param| *param == name);
@@ -210,7 +212,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn required(&self, name: &str) -> Result<&Value> {
-        self.given(name).ok_or_else(|| invalid(format!("needs the argument `{name}`")))
+        self.given(name).ok_or_else(|| invalid(format!("requires the argument `{name}`")))
     }
 
     pub fn flag(&self, name: &str, default: bool) -> bool {
@@ -226,12 +228,12 @@ impl<'a> Call<'a> {
         self.optional(name).map(|value| value.as_usize().ok_or_else(wrong)).transpose()
     }
 
-    /// The positional arguments that `*` took.
+    /// Returns the positional arguments that `*` took.
     pub fn rest(&self) -> &'a [Value] {
         self.positional.get(self.leading()..).unwrap_or_default()
     }
 
-    /// What `*` and `**` took, to hand on to another filter or test.
+    /// Returns the arguments that `*` and `**` took, to forward to another filter or test.
     pub fn forwarded(&self) -> &'a [Value] {
         self.args.get(self.leading()..).unwrap_or_default()
     }
@@ -240,7 +242,7 @@ impl<'a> Call<'a> {
         self.entry.params.iter().take_while(|param| **param != "*").count()
     }
 
-    /// The named arguments as keywords, for a filter of the engine that takes them only so.
+    /// Returns the named arguments as keywords, for a minijinja filter that accepts only those.
     pub fn as_keywords(&self) -> Value {
         let given = |name: &&'static str| Some((*name, self.optional(name)?.clone()));
         self.entry.params.iter().filter_map(given).collect::<Kwargs>().into()

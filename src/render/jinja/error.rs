@@ -1,4 +1,4 @@
-//! Errors that point into a template and never hold the value of a variable.
+//! Errors that point into a template and never contain the value of a variable.
 
 use std::borrow::Cow;
 use std::error::Error as _;
@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use minijinja::ErrorKind as Engine;
 
-use super::missing::Place;
+use super::missing::Origin;
 use crate::limits::{self, CALL_DEPTH, RANGE_ITEMS, STEPS, VALUE_BYTES};
 use crate::source::did_you_mean;
 
@@ -16,36 +16,36 @@ pub struct JinjaError {
     pub kind: ErrorKind,
     pub message: String,
     pub hint: Option<String>,
-    /// Bytes in the source.
+    /// The byte range in the source.
     pub range: Option<Range<usize>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum ErrorKind {
     Syntax,
-    /// `name` is the path as written, up to its first undefined step: `foo` or `foo.bar`.
+    /// `name` is the path as written, up to its first undefined part, such as `foo` or `foo.bar`.
     Undefined {
         name: Option<String>,
     },
     Other,
 }
 
-/// Messages of the engine that may quote a value or a part of one, and what is said instead.
+/// The messages of minijinja that may quote part of a value, each with its replacement.
 const REWORDED: [(&str, &str); 3] = [
     ("unable to calculate", "division by zero, or a number out of range"),
-    (" at offset ", "the format string is malformed or does not fit its arguments"),
+    (" at offset ", "the format string is malformed or does not match its arguments"),
     ("unknown keyword argument", "a keyword argument is unknown"),
 ];
 
 pub(super) type Result<T, E = minijinja::Error> = std::result::Result<T, E>;
 
-/// A failure while a template runs. The message must not quote a value.
+/// Creates an error for a running template. The message must not quote a value.
 pub(super) fn invalid(message: impl Into<Cow<'static, str>>) -> minijinja::Error {
     minijinja::Error::new(Engine::InvalidOperation, message)
 }
 
-/// The engine does not name its limits.
-fn past_a_limit(kind: Engine, detail: &str) -> Option<String> {
+/// Adds the limit to an error about one, since minijinja's own messages leave it out.
+fn limit_exceeded(kind: Engine, detail: &str) -> Option<String> {
     let (what, limit) = match detail {
         _ if kind == Engine::OutOfFuel => (
             "the template takes too many steps or builds too large a value",
@@ -89,11 +89,11 @@ impl JinjaError {
     pub(super) fn from_engine(error: &minijinja::Error, source: &str) -> Self {
         let range = error.range().filter(|range| source.get(range.clone()).is_some());
         if error.kind() == Engine::UndefinedError {
-            let place = error.source().and_then(|cause| cause.downcast_ref::<Place>());
-            return Self::undefined(place, range, source);
+            let origin = error.source().and_then(|cause| cause.downcast_ref::<Origin>());
+            return Self::undefined(origin, range, source);
         }
         let detail = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
-        if let Some(message) = past_a_limit(error.kind(), &detail) {
+        if let Some(message) = limit_exceeded(error.kind(), &detail) {
             let hint = "look for nested loops, a large repetition, or a value that doubles itself; \
                 docs/reference/limits.md lists the limits";
             return Self { kind: ErrorKind::Other, message, hint: Some(hint.into()), range };
@@ -114,11 +114,11 @@ impl JinjaError {
         Self { kind, message, hint: hint.map(str::to_owned), range }
     }
 
-    fn undefined(place: Option<&Place>, fallback: Option<Range<usize>>, source: &str) -> Self {
-        let (name, range) = match place {
-            Some(Place::Path(range)) => (source.get(range.clone()), Some(range.clone())),
-            Some(Place::Result(range)) => (None, Some(range.clone())),
-            Some(Place::Unknown) | None => (None, fallback),
+    fn undefined(origin: Option<&Origin>, fallback: Option<Range<usize>>, source: &str) -> Self {
+        let (name, range) = match origin {
+            Some(Origin::Path(range)) => (source.get(range.clone()), Some(range.clone())),
+            Some(Origin::Result(range)) => (None, Some(range.clone())),
+            Some(Origin::Unknown) | None => (None, fallback),
         };
         let message = match name {
             Some(name) => format!("`{name}` is undefined"),

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use minijinja::syntax::SyntaxConfig;
 
 use super::JinjaError;
-use super::scan::Dialect;
+use super::scan::SourceKind;
 
 pub const PREFIX: &str = "#jinja2:";
 const SWITCHES: [&str; 3] = ["trim_blocks", "lstrip_blocks", "keep_trailing_newline"];
@@ -18,14 +18,15 @@ const DELIMITERS: [&str; 6] = [
     "comment_end_string",
 ];
 
-static USUAL: LazyLock<SyntaxConfig> = LazyLock::new(|| {
+static DEFAULT_SYNTAX: LazyLock<SyntaxConfig> = LazyLock::new(|| {
     SyntaxConfig::builder().trim_blocks(true).build().expect("the default delimiters are valid")
 });
 
-/// The syntax that `source` asks for, and what follows its header.
-pub fn split(source: &str, dialect: Dialect) -> Result<(SyntaxConfig, &str), JinjaError> {
-    let Some(rest) = source.strip_prefix(PREFIX).filter(|_| dialect != Dialect::Condition) else {
-        return Ok((USUAL.clone(), source));
+/// Returns the syntax that the header of `source` selects, and the text after the header.
+pub fn split(source: &str, source_kind: SourceKind) -> Result<(SyntaxConfig, &str), JinjaError> {
+    let Some(rest) = source.strip_prefix(PREFIX).filter(|_| source_kind != SourceKind::Condition)
+    else {
+        return Ok((DEFAULT_SYNTAX.clone(), source));
     };
     let (line, body) = rest.split_once('\n').unwrap_or((rest, ""));
     let range = 0..PREFIX.len() + line.len();
@@ -53,7 +54,7 @@ pub fn split(source: &str, dialect: Dialect) -> Result<(SyntaxConfig, &str), Jin
                 .into_iter()
                 .find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote))
                 .filter(|text| !text.is_empty())
-                .ok_or_else(|| error(format!("`{key}` must be text in quotes")))?;
+                .ok_or_else(|| error(format!("`{key}` must be a quoted string")))?;
         } else {
             let choices = SWITCHES.into_iter().chain(DELIMITERS);
             return Err(JinjaError::unknown("header setting", key, choices, range));

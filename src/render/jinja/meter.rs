@@ -1,7 +1,7 @@
-//! The work and the memory of one render, across the templates that its variables bring in.
+//! Limits the work and memory of one render, including the templates in the variables it reads.
 //!
-//! The engine's fuel covers one template, and not what a filter or a variable builds inside a list.
-//! A render runs on one thread without a pause, so the thread keeps the account.
+//! minijinja's fuel covers only one template, and does not count what a filter or a variable builds
+//! inside a list. A render runs on one thread without yielding, so the totals are thread-local.
 
 use std::cell::Cell;
 
@@ -11,15 +11,16 @@ use super::error::{Result, invalid};
 use crate::limits::{self, ALL_STEPS, READ_BYTES, STEPS};
 
 const BYTES_PER_STEP: usize = 64;
-/// What a value counts, besides its text.
+/// The size that each value counts for, in addition to its text.
 pub const ITEM_BYTES: usize = 32;
 
 #[derive(Clone, Copy, Default)]
-struct Account {
-    /// The steps of the templates that wait for this one, whose values are still in memory.
+struct Usage {
+    /// The steps of the outer templates that are waiting for this one. Their values are still in
+    /// memory.
     waiting: u64,
     fuel: u64,
-    /// The steps of this template that the engine has not seen.
+    /// The steps of this template that minijinja has not counted.
     built: u64,
     read_bytes: usize,
     /// All other work since the outermost template began.
@@ -27,45 +28,45 @@ struct Account {
 }
 
 thread_local! {
-    static ACCOUNT: Cell<Option<Account>> = const { Cell::new(None) };
+    static USAGE: Cell<Option<Usage>> = const { Cell::new(None) };
 }
 
-/// Evaluates one template. What it has built is let go afterwards, and its work stays counted.
+/// Evaluates one template. Afterwards its memory is released, but its work stays counted.
 pub fn within<T>(evaluate: impl FnOnce() -> T) -> T {
-    /// Also after a panic, which a test goes on from.
-    struct Outer(Option<Account>);
+    /// Restores the outer totals, even after a panic that a test catches.
+    struct Outer(Option<Usage>);
 
     impl Drop for Outer {
         fn drop(&mut self) {
-            let Account { done, fuel, built, .. } = ACCOUNT.get().unwrap_or_default();
-            ACCOUNT.set(self.0.map(|outer| Account { done: done + fuel + built, ..outer }));
+            let Usage { done, fuel, built, .. } = USAGE.get().unwrap_or_default();
+            USAGE.set(self.0.map(|outer| Usage { done: done + fuel + built, ..outer }));
         }
     }
 
-    let outer = Outer(ACCOUNT.get());
-    let account = outer.0.unwrap_or_default();
-    let waiting = account.waiting + account.fuel + account.built;
-    ACCOUNT.set(Some(Account { waiting, fuel: 0, built: 0, ..account }));
+    let outer = Outer(USAGE.get());
+    let usage = outer.0.unwrap_or_default();
+    let waiting = usage.waiting + usage.fuel + usage.built;
+    USAGE.set(Some(Usage { waiting, fuel: 0, built: 0, ..usage }));
     evaluate()
 }
 
 pub fn note_fuel(state: &minijinja::State) -> Result<()> {
-    book(|account| account.fuel = state.fuel_levels().map_or(0, |(consumed, _)| consumed))
+    charge(|usage| usage.fuel = state.fuel_levels().map_or(0, |(consumed, _)| consumed))
 }
 
-/// For memory that stays until the template ends.
+/// Charges for memory that stays allocated until the template ends.
 pub fn build(bytes: usize) -> Result<()> {
-    book(|account| account.built += (bytes / BYTES_PER_STEP) as u64)
+    charge(|usage| usage.built += (bytes / BYTES_PER_STEP) as u64)
 }
 
-/// For going over this much, with nothing kept.
+/// Charges for scanning this many bytes without keeping them.
 pub fn visit(bytes: usize) -> Result<()> {
-    book(|account| account.done += (bytes / BYTES_PER_STEP) as u64)
+    charge(|usage| usage.done += (bytes / BYTES_PER_STEP) as u64)
 }
 
-/// For a variable's value, which stays until the template ends.
+/// Charges for a variable's value, which stays allocated until the template ends.
 pub fn read(bytes: usize) -> Result<()> {
-    book(|account| account.read_bytes += bytes)?;
+    charge(|usage| usage.read_bytes += bytes)?;
     visit(bytes)
 }
 
@@ -81,18 +82,20 @@ pub fn weight(value: &Json) -> usize {
         }
 }
 
-fn book(change: impl FnOnce(&mut Account)) -> Result<()> {
-    let Some(mut account) = ACCOUNT.get() else { return Ok(()) };
-    change(&mut account);
-    ACCOUNT.set(Some(account));
-    if account.waiting + account.fuel + account.built > STEPS {
+fn charge(change: impl FnOnce(&mut Usage)) -> Result<()> {
+    let Some(mut usage) = USAGE.get() else { return Ok(()) };
+    change(&mut usage);
+    USAGE.set(Some(usage));
+    if usage.waiting + usage.fuel + usage.built > STEPS {
         Err(minijinja::ErrorKind::OutOfFuel.into())
-    } else if account.done > ALL_STEPS {
+    } else if usage.done > ALL_STEPS {
         let limit = limits::count(ALL_STEPS);
-        Err(invalid(format!("with its variables, this is past the limit of {limit} steps")))
-    } else if account.read_bytes > READ_BYTES {
+        Err(invalid(format!(
+            "together with its variables, this template exceeds the limit of {limit} steps"
+        )))
+    } else if usage.read_bytes > READ_BYTES {
         let limit = limits::size(READ_BYTES);
-        Err(invalid(format!("the variables that this reads are past the limit of {limit}")))
+        Err(invalid(format!("the variables that this template reads exceed the limit of {limit}")))
     } else {
         Ok(())
     }
@@ -109,8 +112,8 @@ mod tests {
         within(|| {
             build(HALF).unwrap();
             assert!(within(|| build(HALF + BYTES_PER_STEP)).is_err());
-            let turns = (0..).take_while(|_| within(|| build(HALF)).is_ok()).count();
-            assert_eq!(turns as u64, 2 * ALL_STEPS / STEPS - 1);
+            let rounds = (0..).take_while(|_| within(|| build(HALF)).is_ok()).count();
+            assert_eq!(rounds as u64, 2 * ALL_STEPS / STEPS - 1);
         });
         within(|| {
             within(|| read(READ_BYTES)).unwrap();

@@ -1,7 +1,7 @@
-//! The marker that stands for an undefined value.
+//! The marker that represents an undefined value.
 //!
 //! As in Ansible, it passes through attributes, methods, filters and tests until a guard such as
-//! `default` takes it or something needs a real value. It remembers where it arose.
+//! `default` handles it or something needs a real value. It records where it came from.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,9 +11,10 @@ use minijinja::{Error, ErrorKind, State, Value};
 
 use super::error::Result;
 
+/// The expression that produced an undefined value.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("undefined value")]
-pub enum Place {
+pub enum Origin {
     /// A variable and the attributes after it.
     Path(Range<usize>),
     /// Any other expression.
@@ -24,9 +25,9 @@ pub enum Place {
 
 #[derive(Debug)]
 struct Missing {
-    place: Place,
-    /// Set when this is a list or map that only holds an undefined value, as `[a, b]` may before
-    /// `select('defined')`. Wrapping it saves searching every container for markers.
+    origin: Origin,
+    /// This is set for a list or map that is defined but contains an undefined value, as `[a, b]`
+    /// may before `select('defined')`. Wrapping it avoids searching every container for markers.
     container: Option<Value>,
 }
 
@@ -43,12 +44,12 @@ impl Object for Missing {
     }
 
     fn call_method(self: &Arc<Self>, _: &mut State, _: &str, _: &[Value]) -> Result<Value> {
-        Ok(at(self.place.clone()))
+        Ok(at(self.origin.clone()))
     }
 }
 
-pub fn at(place: Place) -> Value {
-    Value::from_object(Missing { place, container: None })
+pub fn at(origin: Origin) -> Value {
+    Value::from_object(Missing { origin, container: None })
 }
 
 fn marker(value: &Value) -> Option<&Missing> {
@@ -59,41 +60,41 @@ pub fn is_undefined(value: &Value) -> bool {
     marker(value).map_or(value.is_undefined(), |missing| missing.container.is_none())
 }
 
-/// A marker, if `value` is undefined or holds something that is.
+/// Returns a marker if `value` is undefined or contains an undefined value.
 pub fn within(value: &Value) -> Option<Value> {
-    marker(value).map(|missing| at(missing.place.clone()))
+    marker(value).map(|missing| at(missing.origin.clone()))
 }
 
 pub fn require(value: &Value) -> Result<&Value> {
     match marker(value) {
         Some(missing) => {
-            Err(Error::from(ErrorKind::UndefinedError).with_source(missing.place.clone()))
+            Err(Error::from(ErrorKind::UndefinedError).with_source(missing.origin.clone()))
         }
         None => Ok(value),
     }
 }
 
-/// The list or map itself, even if some of its items are undefined.
+/// Returns the list or map itself, even if some of its items are undefined.
 pub fn open(value: &Value) -> Result<&Value> {
     require(container(value))
 }
 
-/// What a marker wraps, or else the value.
+/// Returns the container that a marker wraps, or else the value.
 pub fn container(value: &Value) -> &Value {
     marker(value).and_then(|missing| missing.container.as_ref()).unwrap_or(value)
 }
 
-/// Gives an undefined value the place of the marker `here`, unless it has one.
+/// Gives an undefined value the origin of the marker `here`, unless it already has one.
 pub fn locate(value: &Value, here: &Value) -> Value {
     match (marker(value), marker(here)) {
-        (Some(Missing { place: Place::Unknown, container }), Some(Missing { place, .. })) => {
+        (Some(Missing { origin: Origin::Unknown, container }), Some(Missing { origin, .. })) => {
             let container = container.as_ref().map(|list| match list.try_iter() {
                 Ok(items) if list.kind() == ValueKind::Seq => {
                     items.map(|item| locate(&item, here)).collect()
                 }
                 _ => list.clone(),
             });
-            Value::from_object(Missing { place: place.clone(), container })
+            Value::from_object(Missing { origin: origin.clone(), container })
         }
         _ if value.is_undefined() => here.clone(),
         _ => value.clone(),
@@ -105,20 +106,20 @@ pub fn seal(container: Value) -> Result<Value> {
     let is_map = container.kind() == ValueKind::Map;
     for key in container.try_iter()? {
         let item = if is_map { container.get_item(require(&key)?)? } else { key };
-        if let Some(Missing { place, .. }) = marker(&item) {
-            let place = place.clone();
-            return Ok(Value::from_object(Missing { place, container: Some(container) }));
+        if let Some(Missing { origin, .. }) = marker(&item) {
+            let origin = origin.clone();
+            return Ok(Value::from_object(Missing { origin, container: Some(container) }));
         }
     }
     Ok(container)
 }
 
-/// `value[key]`, or a marker.
+/// Returns `value[key]`, or a marker.
 pub fn item(value: &Value, key: &Value) -> Result<Value> {
     let found = value.get_item(key)?;
     // A lazy map reports a failure as an invalid value, which only a checked iterator unpacks.
     if found.kind() == ValueKind::Invalid {
         Value::from(vec![found.clone()]).try_iter()?.checked().next().transpose()?;
     }
-    Ok(if found.is_undefined() { at(Place::Unknown) } else { found })
+    Ok(if found.is_undefined() { at(Origin::Unknown) } else { found })
 }

@@ -32,9 +32,9 @@ use lower::Program;
 pub use meter::weight;
 pub use references::{LookupCall, references};
 use runtime::Outcome;
-use scan::Dialect;
+use scan::SourceKind;
 pub use scan::mentions;
-pub use value::{built, is_omit, omit, to_jinja, to_json, to_text};
+pub use value::{built, is_omit, to_jinja, to_json, to_text};
 
 use crate::source::InputError;
 pub use crate::source::is_template;
@@ -47,7 +47,7 @@ pub enum Syntax {
     Expression,
 }
 
-/// Finds syntax errors and unknown filters, tests and functions.
+/// Checks for syntax errors and for unknown filters, tests and functions.
 pub fn check(source: &str, syntax: Syntax) -> Result<(), JinjaError> {
     compile(source, syntax.into(), |_| Ok(()))
 }
@@ -80,7 +80,7 @@ pub fn render_file(source: &str, context: Value) -> Result<String, JinjaError> {
     if !is_template(source) && !source.starts_with(header::PREFIX) {
         return Ok(source.to_owned());
     }
-    compile(source, Dialect::File, |program| {
+    compile(source, SourceKind::File, |program| {
         let mut text = match runtime::run(program, context)? {
             Outcome::Native(value) if value.is_none() => return Ok(String::new()),
             Outcome::Native(value) => value::printed(&value)?,
@@ -91,7 +91,7 @@ pub fn render_file(source: &str, context: Value) -> Result<String, JinjaError> {
     })
 }
 
-/// The variables without which every evaluation fails. Empty if `source` does not compile.
+/// Returns the variables that every evaluation requires, or none if `source` does not compile.
 pub fn required_variables(source: &str, syntax: Syntax) -> Vec<String> {
     compile(source, syntax.into(), |program| {
         Ok(program.required.iter().copied().map(str::to_owned).collect())
@@ -99,35 +99,37 @@ pub fn required_variables(source: &str, syntax: Syntax) -> Vec<String> {
     .unwrap_or_default()
 }
 
-/// Refuses a value of this [`weight`], if it is too large.
+/// Refuses a value whose [`weight`] exceeds the limit.
 pub fn check_weight(bytes: usize) -> Result<(), InputError> {
-    value::check_size(bytes).map_err(past_a_limit)
+    value::check_size(bytes).map_err(limit_exceeded)
 }
 
-/// Counts a variable's value, or a part of it, towards the template that reads it.
+/// Charges a variable's value, or a part of it, to the template that reads it.
 pub fn note_read(bytes: usize) -> Result<(), InputError> {
-    meter::read(bytes).map_err(past_a_limit)
+    meter::read(bytes).map_err(limit_exceeded)
 }
 
-fn past_a_limit(error: minijinja::Error) -> InputError {
+fn limit_exceeded(error: minijinja::Error) -> InputError {
     let JinjaError { message, hint, .. } = JinjaError::from_engine(&error, "");
     InputError { message, hint, span: None }
 }
 
 fn compile<T>(
     source: &str,
-    dialect: Dialect,
+    source_kind: SourceKind,
     then: impl FnOnce(&Program) -> Result<T, minijinja::Error>,
 ) -> Result<T, JinjaError> {
-    let compiled = Compiled::of(source, dialect)?;
+    let compiled = Compiled::of(source, source_kind)?;
     let header_len = source.len() - compiled.body_len();
-    // It counts as if it were compiled each time, so that a limit does not depend on what ran before.
+    // Compiling is charged even for a cached template, so that a limit does not depend on what ran
+    // before.
     let charged = || meter::visit(16 * source.len());
     meter::within(|| charged().and_then(|()| compiled.with_dependent(|_, program| then(program))))
         .map_err(|error| JinjaError::from_engine(&error, &source[header_len..]).shifted(header_len))
 }
 
-/// Jinja drops a final newline. Ansible then pads the result to as many as the source ends with.
+/// Jinja drops a final newline. Ansible then pads the result to end with as many newlines as the
+/// source does.
 fn restore_newlines(source: &str, text: &mut String) {
     let count = |text: &str| text.bytes().rev().take_while(|&byte| byte == b'\n').count();
     text.push_str(&"\n".repeat(count(source).saturating_sub(count(text))));

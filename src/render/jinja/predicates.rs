@@ -1,4 +1,4 @@
-//! Jinja's and Ansible's tests: what follows `is`.
+//! Jinja's and Ansible's tests, which are the names that follow `is`.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
@@ -109,7 +109,7 @@ fn reports(result: &Value, field: &str) -> Result<bool> {
     Ok(result.get_attr(field)?.is_true())
 }
 
-/// The result of a loop may say so only in its items.
+/// The result of a loop may report a change only in its items.
 fn changed(call: &Call) -> Result<Value> {
     let says_so = reports(call.input, "changed")?;
     let results = call.input.get_attr("results")?;

@@ -1,14 +1,14 @@
-//! The names and the lookups in a template, whichever of its branches they stand in.
+//! Finds the names and the lookups in a template, in all of its branches.
 
 use minijinja::machinery::{Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 
 use super::Syntax;
-use super::scan::{defuse_escapes, range};
+use super::scan::{neutralise_escapes, range};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct References<'s> {
-    /// Every word that may be a variable's name. Members and strings count too, since
+    /// Every word that may be a variable's name. Attributes and strings count too, since
     /// `hostvars[host].name` and `lookup('vars', 'name')` read variables.
     pub names: Vec<&'s str>,
     pub lookups: Vec<LookupCall<'s>>,
@@ -17,20 +17,20 @@ pub struct References<'s> {
 #[derive(Debug, PartialEq)]
 pub struct LookupCall<'s> {
     pub name: &'s str,
-    /// Each term as the source of the operands that `~` or `+` joins.
+    /// For each term, the source of the operands that `~` or `+` joins.
     pub terms: Vec<Vec<&'s str>>,
 }
 
 /// `functions` are the names under which a lookup is called.
 pub fn references<'s>(source: &'s str, syntax: Syntax, functions: &[&str]) -> References<'s> {
-    let lexable = defuse_escapes(source);
+    let lexable = neutralise_escapes(source);
     let tokens = tokenize(&lexable, syntax == Syntax::Expression, SyntaxConfig::default());
     let mut found = References::default();
-    // The calls that are still open, so that one pass finds those inside the terms of others.
+    // Tracking the open calls lets one pass find lookups inside the terms of other lookups.
     let (mut open, mut depth): (Vec<OpenCall>, usize) = Default::default();
     let mut follows_function = false;
     for (token, span) in tokens.map_while(Result::ok) {
-        let (place, text) = (range(span), source.get(range(span)).unwrap_or_default());
+        let (token_range, text) = (range(span), source.get(range(span)).unwrap_or_default());
         let is_function = matches!(token, Token::Ident(name) if functions.contains(&name));
         let starts_call = std::mem::replace(&mut follows_function, is_function);
         let call = open.last_mut().filter(|call| call.depth == depth);
@@ -39,19 +39,19 @@ pub fn references<'s>(source: &'s str, syntax: Syntax, functions: &[&str]) -> Re
             (Token::Str(_), _) => found.names.push(unquoted(text)),
             (Token::ParenOpen | Token::BracketOpen | Token::BraceOpen, _) => {
                 depth += 1;
-                open.extend(starts_call.then(|| OpenCall::new(depth, place.end)));
+                open.extend(starts_call.then(|| OpenCall::new(depth, token_range.end)));
             }
             (Token::ParenClose | Token::BracketClose | Token::BraceClose, call) => {
                 if let Some(call) = call {
-                    call.end_term(source, &place);
+                    call.end_term(source, &token_range);
                     found.lookups.extend(open.pop().and_then(OpenCall::close));
                 }
                 depth = depth.saturating_sub(1);
             }
-            (Token::Comma, Some(call)) => call.end_term(source, &place),
-            (Token::Tilde | Token::Plus, Some(call)) => call.end_operand(source, &place),
-            // What stands before it is the name of an option.
-            (Token::Assign, Some(call)) => call.operand_start = place.end,
+            (Token::Comma, Some(call)) => call.end_term(source, &token_range),
+            (Token::Tilde | Token::Plus, Some(call)) => call.end_operand(source, &token_range),
+            // The text before `=` is the name of an option.
+            (Token::Assign, Some(call)) => call.operand_start = token_range.end,
             _ => {}
         }
     }
@@ -74,13 +74,13 @@ impl<'s> OpenCall<'s> {
         Self { depth, operand_start, operands: Vec::new(), terms: Vec::new() }
     }
 
-    fn end_operand(&mut self, source: &'s str, mark: &std::ops::Range<usize>) {
-        self.operands.extend(source.get(self.operand_start..mark.start).map(str::trim));
-        self.operand_start = mark.end;
+    fn end_operand(&mut self, source: &'s str, separator: &std::ops::Range<usize>) {
+        self.operands.extend(source.get(self.operand_start..separator.start).map(str::trim));
+        self.operand_start = separator.end;
     }
 
-    fn end_term(&mut self, source: &'s str, mark: &std::ops::Range<usize>) {
-        self.end_operand(source, mark);
+    fn end_term(&mut self, source: &'s str, separator: &std::ops::Range<usize>) {
+        self.end_operand(source, separator);
         self.terms.push(std::mem::take(&mut self.operands));
     }
 

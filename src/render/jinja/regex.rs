@@ -4,7 +4,7 @@ use fancy_regex::{Captures, Regex, RegexBuilder};
 
 use crate::limits::{self, REGEX_BYTES, REGEX_STEPS, VALUE_BYTES};
 
-const NO_SUCH_GROUP: &str = "the replacement names a group that the pattern lacks";
+const NO_SUCH_GROUP: &str = "the replacement refers to a group that is not in the pattern";
 
 /// Compiles a pattern of Python's `re`. An error does not quote the pattern.
 pub fn python_regex(pattern: &str) -> Result<Regex, String> {
@@ -16,7 +16,7 @@ pub fn python_regex(pattern: &str) -> Result<Regex, String> {
     built.map_err(|error| {
         let reason = match &error {
             fancy_regex::Error::ParseError(_, reason) => reason.to_string(),
-            _ => "it uses something unsupported, or is too large".to_owned(),
+            _ => "it uses an unsupported feature, or is too large".to_owned(),
         };
         // After a colon the library goes on to quote a part of the pattern.
         let reason = reason.split(':').next().unwrap_or_default().to_lowercase();
@@ -24,9 +24,9 @@ pub fn python_regex(pattern: &str) -> Result<Regex, String> {
     })
 }
 
-pub fn gave_up() -> String {
+pub fn backtrack_limit_error() -> String {
     let limit = limits::count(REGEX_STEPS);
-    format!("the regular expression backtracks past the limit of {limit} steps")
+    format!("the regular expression exceeds the limit of {limit} backtracking steps")
 }
 
 fn check_size(result: &str) -> Result<(), String> {
@@ -39,7 +39,7 @@ fn check_size(result: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// Rewrites what the two dialects read differently.
+/// Rewrites the syntax that Python and Rust read differently.
 fn translate(pattern: &str) -> String {
     let multiline = pattern
         .split("(?")
@@ -52,11 +52,11 @@ fn translate(pattern: &str) -> String {
         match character {
             '\\' => match rest.next() {
                 Some('Z') => out.push_str(r"\z"),
-                // Word boundaries in Rust.
+                // In Rust, these escapes are word boundaries.
                 Some(literal @ ('<' | '>')) => out.push(literal),
                 escaped => out.extend(std::iter::once('\\').chain(escaped)),
             },
-            // Nested classes and set operations in Rust.
+            // In Rust, these start nested classes and set operations.
             '[' | '&' | '~' if in_class => out.extend(['\\', character]),
             '[' => {
                 in_class = true;
@@ -79,7 +79,7 @@ fn translate(pattern: &str) -> String {
     out
 }
 
-/// Each match in turn. Unlike the library's iterator, Python's accepts an empty match that
+/// Iterates over the matches. Unlike the library's iterator, Python's accepts an empty match that
 /// directly follows another match.
 pub fn python_matches<'t>(
     regex: &Regex,
@@ -88,7 +88,7 @@ pub fn python_matches<'t>(
     let mut next = Some(0);
     std::iter::from_fn(move || {
         let Ok(found) = regex.captures_from_pos(text, next.take()?) else {
-            return Some(Err(gave_up()));
+            return Some(Err(backtrack_limit_error()));
         };
         let whole = found.as_ref()?.get(0)?.range();
         next = if whole.is_empty() {
@@ -100,7 +100,8 @@ pub fn python_matches<'t>(
     })
 }
 
-/// Python's `re.subn`: the new text and the number of replacements. A `count` of 0 means all.
+/// Implements Python's `re.subn`, and returns the new text and the number of replacements. A
+/// `count` of 0 means all.
 pub fn python_substitute(
     regex: &Regex,
     replacement: &str,
@@ -123,7 +124,7 @@ pub fn python_substitute(
     Ok((out + text.get(copied..).unwrap_or_default(), made))
 }
 
-/// The group that a name or a number refers to.
+/// Returns the group that a name or a number refers to.
 pub fn group_index(regex: &Regex, name: &str) -> Option<usize> {
     let by_name = regex.capture_names().position(|known| known == Some(name));
     by_name.or_else(|| name.parse().ok().filter(|number| *number < regex.captures_len()))
@@ -142,8 +143,9 @@ pub fn expand_python_replacement(
         let octal = escape.bytes().take(3).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
         let digits = escape.bytes().take(2).take_while(u8::is_ascii_digit).count();
         rest = if let Some(reference) = escape.strip_prefix("g<") {
-            let (name, after) =
-                reference.split_once('>').ok_or("the replacement lacks the `>` of a `\\g<`")?;
+            let (name, after) = reference
+                .split_once('>')
+                .ok_or("the replacement has a `\\g<` without a closing `>`")?;
             out.push_str(group(captures, name)?);
             after
         } else if octal == 3 || escape.starts_with('0') {
@@ -168,7 +170,11 @@ pub fn expand_python_replacement(
                 Some('v') => out.push('\x0b'),
                 Some('\\') => out.push('\\'),
                 Some(other) if !other.is_ascii_alphabetic() => out.extend(['\\', other]),
-                _ => return Err("the replacement has a bad escape; double the backslash".into()),
+                _ => {
+                    return Err(
+                        "the replacement has an invalid escape; double the backslash".into()
+                    );
+                }
             }
             after.as_str()
         };

@@ -1,4 +1,4 @@
-//! The one environment, the helpers that lowered templates call, and running a program.
+//! Runs a program in the shared environment, which has the helpers that lowered templates call.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -13,7 +13,7 @@ use super::lower::Program;
 use super::{meter, missing, shape, value};
 use crate::limits::{CALL_DEPTH, STEPS};
 
-// A template cannot name these: `lower` accepts only the filters in its own tables.
+// A template cannot name these, because `lower` accepts only the filters in its own tables.
 pub const CONCAT: &str = "$concat";
 pub const EMIT: &str = "$emit";
 pub const FILTER: &str = "$filter";
@@ -95,8 +95,8 @@ pub fn run(program: &Program, context: Value) -> Result<Outcome> {
     })
 }
 
-/// Carries a value out of a helper. The engine charges fuel by size for what a filter returns,
-/// which would make each mere mention of a long list expensive.
+/// Wraps the result of a helper. minijinja charges fuel by size for what a filter returns, which
+/// would make every mention of a long list expensive.
 #[derive(Debug)]
 struct Passed(Value);
 
@@ -114,7 +114,7 @@ fn pass(value: &Value) -> Value {
     Value::from_object(Passed(value.clone()))
 }
 
-/// What the template's `{{ }}` tags have printed, leaving out nulls.
+/// What the template's `{{ }}` tags have printed, apart from nulls.
 enum Emitted {
     One { value: Value, bytes: usize },
     Several,
@@ -143,7 +143,8 @@ fn method(state: &mut State, value: &Value, name: &str, args: &[Value]) -> Resul
     minijinja_contrib::pycompat::unknown_method_callback(state, value, name, args)
 }
 
-/// The engine pads a field to any width, and repeats an argument any number of times.
+/// Bounds the result, because minijinja pads a field to any width and repeats an argument any
+/// number of times.
 fn check_format(format: &str, args: &[Value]) -> Result<()> {
     let largest = args.iter().try_fold(0, |most, arg| shape::check(arg).map(|it| it.max(most)))?;
     let mut bytes = 0_usize;
@@ -164,7 +165,7 @@ fn namespace(state: &mut State, start: Rest<ValueOrKwargs>) -> Result<Value> {
     Value::from_function(minijinja::functions::namespace).call(state, &start)
 }
 
-/// Python's `dict()`, which also takes a list of pairs.
+/// Implements Python's `dict()`, which also takes a list of pairs.
 fn dict(start: Option<Value>, more: Kwargs) -> Result<Value> {
     let pair = |item: &Value| match <[Value; 2]>::try_from(value::items(item)?) {
         Ok([key, value]) => Ok((key, value)),
@@ -180,7 +181,7 @@ fn dict(start: Option<Value>, more: Kwargs) -> Result<Value> {
     shape::check(&map).map(|_| map)
 }
 
-/// Python's `%`: it formats text, and a remainder has the sign of the divisor.
+/// Implements Python's `%`, which formats text, and whose remainder has the sign of the divisor.
 fn percent(state: &mut State, left: &Value, right: &Value) -> Result<Value> {
     if left.kind() == ValueKind::String {
         let args = if right.is_tuple() { value::items(right)? } else { vec![right.clone()] };

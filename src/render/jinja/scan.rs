@@ -1,4 +1,5 @@
-//! A pass over the tokens before parsing: limits on size and depth, and literal backslashes.
+//! A pass over the tokens before parsing, which limits size and depth and preserves literal
+//! backslashes.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -10,19 +11,19 @@ use minijinja::syntax::SyntaxConfig;
 use super::{JinjaError, Syntax};
 use crate::limits::{self, SYNTAX_DEPTH, TEMPLATE_BYTES};
 
-/// What an open bracket or block counts towards the depth of the syntax tree. An operator or an
-/// `elif` counts 1.
+/// How much an open bracket or block adds to the depth of the syntax tree. An operator or an `elif`
+/// adds 1.
 const NESTING_COST: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Dialect {
+pub enum SourceKind {
     /// A string in a playbook or inventory. Inside `{{ }}`, a backslash is an ordinary character.
     Value,
     Condition,
     File,
 }
 
-impl From<Syntax> for Dialect {
+impl From<Syntax> for SourceKind {
     fn from(syntax: Syntax) -> Self {
         match syntax {
             Syntax::Template => Self::Value,
@@ -34,7 +35,7 @@ impl From<Syntax> for Dialect {
 pub struct Scanned {
     /// The source with its verbatim strings blanked out. Offsets are those of the source.
     pub text: String,
-    pub dialect: Dialect,
+    pub source_kind: SourceKind,
     pub syntax: SyntaxConfig,
     verbatim: BTreeMap<usize, String>,
 }
@@ -44,29 +45,35 @@ pub fn range(span: Span) -> Range<usize> {
 }
 
 impl Scanned {
-    pub fn new(source: &str, dialect: Dialect, syntax: SyntaxConfig) -> Result<Self, JinjaError> {
+    pub fn new(
+        source: &str,
+        source_kind: SourceKind,
+        syntax: SyntaxConfig,
+    ) -> Result<Self, JinjaError> {
         if source.len() > TEMPLATE_BYTES {
             let limit = limits::size(TEMPLATE_BYTES);
             let message = format!("the template is larger than the limit of {limit}");
             return Err(JinjaError::syntax(message, 0..0).with_hint("split it, or `copy` it"));
         }
-        let has_verbatim = dialect == Dialect::Value && source.contains('\\');
-        let lexable = if has_verbatim { defuse_escapes(source).into() } else { Cow::from(source) };
+        let has_verbatim = source_kind == SourceKind::Value && source.contains('\\');
+        let lexable =
+            if has_verbatim { neutralise_escapes(source).into() } else { Cow::from(source) };
         let mut scanned = Self {
             text: source.into(),
-            dialect,
+            source_kind,
             syntax: syntax.clone(),
             verbatim: BTreeMap::new(),
         };
         let mut depth = Depth::default();
         let mut in_variable = false;
-        // The parser reports what the lexer cannot read.
-        let tokens = tokenize(&lexable, dialect == Dialect::Condition, syntax);
+        // The parser reports any error of the lexer.
+        let tokens = tokenize(&lexable, source_kind == SourceKind::Condition, syntax);
         for (token, span) in tokens.map_while(Result::ok) {
             if depth.after(&token) > SYNTAX_DEPTH {
-                let message = format!("the template is nested past the limit of {SYNTAX_DEPTH}");
+                let message =
+                    format!("the template is nested deeper than the limit of {SYNTAX_DEPTH}");
                 return Err(JinjaError::syntax(message, range(span))
-                    .with_hint("move a part of it into a variable"));
+                    .with_hint("move part of it into a variable"));
             }
             match token {
                 Token::VariableStart => in_variable = true,
@@ -84,28 +91,28 @@ impl Scanned {
         Ok(scanned)
     }
 
-    /// The text of the adjacent string literals at `span`, if they were blanked out.
+    /// Returns the text of the adjacent string literals at `span`, if they were blanked out.
     pub fn verbatim(&self, span: Span) -> Option<String> {
         let mut parts = self.verbatim.range(range(span)).map(|(_, part)| part.as_str()).peekable();
         parts.peek().is_some().then(|| parts.collect())
     }
 }
 
-/// Whether some member, filter or string in the source has a name that `fits`.
-pub fn mentions(source: &str, syntax: Syntax, fits: impl Fn(&str) -> bool) -> bool {
-    let (lexable, mut follows_mark) = (defuse_escapes(source), false);
+/// Whether `matches` accepts the name of any attribute or filter, or any string, in the source.
+pub fn mentions(source: &str, syntax: Syntax, matches: impl Fn(&str) -> bool) -> bool {
+    let (lexable, mut follows_dot_or_pipe) = (neutralise_escapes(source), false);
     let tokens = tokenize(&lexable, syntax == Syntax::Expression, SyntaxConfig::default());
     tokens.map_while(Result::ok).any(|(token, _)| {
-        let is_mark = matches!(token, Token::Dot | Token::Pipe);
-        match (std::mem::replace(&mut follows_mark, is_mark), token) {
-            (true, Token::Ident(name)) | (_, Token::Str(name)) => fits(name),
+        let is_dot_or_pipe = matches!(token, Token::Dot | Token::Pipe);
+        match (std::mem::replace(&mut follows_dot_or_pipe, is_dot_or_pipe), token) {
+            (true, Token::Ident(name)) | (_, Token::Str(name)) => matches(name),
             _ => false,
         }
     })
 }
 
 /// Hides escapes that the lexer may refuse, as in `'C:\users'`, without moving any token.
-pub(super) fn defuse_escapes(source: &str) -> String {
+pub(super) fn neutralise_escapes(source: &str) -> String {
     let mut defused = String::with_capacity(source.len());
     let mut escaped = false;
     for character in source.chars() {

@@ -1,7 +1,8 @@
-//! Bounds a value that a template wraps in a list or a map.
+//! Limits the size and depth of a value that a template wraps in a list or a map.
 //!
-//! Items are shared, so `[a, a]`, done forty times over, costs nothing to build and for ever to
-//! compare or print. And a value that is wrapped without end overflows the stack as it is dropped.
+//! Items are shared, so nesting `[a, a]` forty times costs nothing to build, but would never finish
+//! comparing or printing. A value that is nested too deeply also overflows the stack when it is
+//! dropped.
 
 use indexmap::IndexMap;
 use minijinja::Value;
@@ -10,12 +11,13 @@ use super::error::{Result, invalid};
 use super::meter::{self, ITEM_BYTES};
 use super::{missing, value};
 
-/// The value's size with every item written out.
+/// Checks the limits, and returns the value's size with every shared item counted separately.
 pub fn check(value: &Value) -> Result<usize> {
     Walk { bytes: 0, is_stored: false }.over(value)
 }
 
-/// For what a namespace is to hold. That can change later, so it may hold nothing that can.
+/// Like `check`, for a value that is stored in a namespace. A namespace is mutable, so it may not
+/// contain anything else that is.
 pub fn check_stored(value: &Value) -> Result<usize> {
     Walk { bytes: 0, is_stored: true }.over(value)
 }
@@ -49,7 +51,7 @@ impl Walk {
                 .iter()
                 .any(|it| object.type_name().ends_with(it))
         {
-            Err(invalid("a namespace cannot hold a namespace, a loop or a macro; use a map"))
+            Err(invalid("a namespace cannot contain a namespace, a loop or a macro; use a map"))
         } else {
             Ok(())
         }

@@ -1,4 +1,4 @@
-//! Conversions between JSON, the engine's values and the text that Python would print.
+//! Conversions between JSON, minijinja's values and the text that Python would print.
 
 use std::cmp::Ordering;
 use std::fmt::{self, Write};
@@ -27,7 +27,8 @@ impl Object for Omit {
 }
 
 static OMIT: LazyLock<Value> = LazyLock::new(|| Value::from_object(Omit));
-/// `omit` as JSON. It is random so that no input can spell it, and a template never sees it.
+/// The JSON form of `omit`. It is random so that no input can produce it, and a template never sees
+/// it.
 static OMIT_TEXT: LazyLock<String> = LazyLock::new(|| format!("omit-{:x}", fastrand::u128(..)));
 
 pub fn omit() -> Value {
@@ -116,7 +117,7 @@ pub fn check_size(bytes: usize) -> Result<()> {
 
 pub fn check_nesting(nesting: usize) -> Result<()> {
     if nesting > VALUE_NESTING {
-        return Err(invalid(format!("a value is nested past the limit of {VALUE_NESTING}")));
+        return Err(invalid(format!("a value is nested deeper than the limit of {VALUE_NESTING}")));
     }
     Ok(())
 }
@@ -129,7 +130,7 @@ pub fn check_count(count: usize) -> Result<()> {
     Ok(())
 }
 
-/// A value as it appears amid the text of a template, where null and `omit` leave nothing.
+/// Returns a value as it appears within the text of a template, where null and `omit` are empty.
 pub fn to_text(value: &Json) -> String {
     match value {
         Json::String(text) if !is_omit_text(text) => text.clone(),
@@ -138,7 +139,7 @@ pub fn to_text(value: &Json) -> String {
     }
 }
 
-/// [`to_text`] for a value of the engine.
+/// Like [`to_text`], for one of minijinja's values.
 pub fn printed(value: &Value) -> Result<String> {
     match value.as_str() {
         Some(text) => Ok(text.to_owned()),
@@ -146,12 +147,12 @@ pub fn printed(value: &Value) -> Result<String> {
     }
 }
 
-/// Python's `str()`.
+/// Implements Python's `str()`.
 pub fn text(value: &Value) -> Result<String> {
     if value.is_none() { Ok("None".to_owned()) } else { printed(value) }
 }
 
-/// Python's `repr()`.
+/// Displays a value as Python's `repr()` does.
 pub struct Repr<'a>(pub &'a Json);
 
 impl fmt::Display for Repr<'_> {
@@ -185,7 +186,7 @@ impl fmt::Display for Repr<'_> {
     }
 }
 
-/// Rust's `Debug` turns to an exponent where Python does, but writes it without sign or padding.
+/// Rust's `Debug` switches to an exponent where Python does, but writes it without sign or padding.
 fn write_float(out: &mut fmt::Formatter, float: f64) -> fmt::Result {
     let text = format!("{float:?}");
     match text.split_once('e').and_then(|(digits, e)| Some((digits, e.parse::<i32>().ok()?))) {
@@ -220,7 +221,7 @@ pub fn is_iterable(value: &Value) -> bool {
     is_list(value) || is_map(value) || value.kind() == ValueKind::String
 }
 
-/// The value, if Python could loop over it. Its items may be undefined.
+/// Returns the value if Python could loop over it. Its items may be undefined.
 pub fn iterable(value: &Value) -> Result<&Value> {
     let value = missing::open(value)?;
     if !is_iterable(value) {
@@ -247,7 +248,8 @@ pub fn pairs(value: &Value) -> Result<Vec<(Value, Value)>> {
         .collect()
 }
 
-/// The engine would build all the pieces before it counts them.
+/// Checks the size of a split in advance, since minijinja builds all the pieces before it counts
+/// them.
 pub fn check_pieces(text: &Value, separator: Option<&Value>) -> Result<()> {
     let Some(text) = text.as_str().filter(|text| text.len() > LIST_ITEMS) else { return Ok(()) };
     check_count(match separator.and_then(Value::as_str) {
@@ -256,7 +258,8 @@ pub fn check_pieces(text: &Value, separator: Option<&Value>) -> Result<()> {
     })
 }
 
-/// A value that a filter or a lookup has made, whose items the engine does not count.
+/// Converts and charges for the result of a filter or a lookup, whose items minijinja does not
+/// count.
 pub fn built(json: &Json) -> Result<Value> {
     let bytes = meter::weight(json);
     check_size(bytes)?;

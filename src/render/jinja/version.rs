@@ -8,7 +8,7 @@ use super::call::Call;
 use super::error::{Result, invalid};
 use super::value;
 
-/// A number sorts before a word, as semantic versions have it.
+/// A number sorts before a word, as in semantic versions.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Part<'a> {
     Number(u128),
@@ -26,8 +26,8 @@ pub fn test(call: &Call) -> Result<Value> {
     if left.is_empty() || right.is_empty() {
         return Err(invalid("a version cannot be empty"));
     }
-    let usual = if call.flag("strict", false) { "strict" } else { "loose" };
-    let order = match call.text_or("version_type", usual)?.as_str() {
+    let default = if call.flag("strict", false) { "strict" } else { "loose" };
+    let order = match call.text_or("version_type", default)?.as_str() {
         "loose" => compare_loose(&left, &right)?,
         "strict" => strict(&left)?.cmp(&strict(&right)?),
         "semver" | "semantic" => semantic(&left)?.cmp(&semantic(&right)?),
@@ -44,7 +44,8 @@ pub fn test(call: &Call) -> Result<Value> {
     }))
 }
 
-/// Runs of digits, of small letters and of anything else. Dots only separate.
+/// Splits a version into runs of digits, of lower-case letters and of anything else. Dots are only
+/// separators.
 fn loose(mut text: &str) -> Vec<Part<'_>> {
     let class = |c: char| (c.is_ascii_digit(), c.is_ascii_lowercase(), c == '.');
     let mut parts = Vec::new();
@@ -77,14 +78,14 @@ fn numbers(text: &str) -> Option<Vec<u64>> {
 }
 
 fn strict(text: &str) -> Result<Release<'_>> {
-    let (release, early) = text.split_at(text.find(['a', 'b']).unwrap_or(text.len()));
-    match (numbers(release), loose(early)) {
-        (Some(mut numbers), early)
+    let (release, pre_release) = text.split_at(text.find(['a', 'b']).unwrap_or(text.len()));
+    match (numbers(release), loose(pre_release)) {
+        (Some(mut numbers), pre_release)
             if matches!(numbers.len(), 2 | 3)
-                && matches!(early[..], [] | [Part::Word("a" | "b"), Part::Number(_)]) =>
+                && matches!(pre_release[..], [] | [Part::Word("a" | "b"), Part::Number(_)]) =>
         {
             numbers.resize(3, 0);
-            Ok((numbers, early.is_empty(), early))
+            Ok((numbers, pre_release.is_empty(), pre_release))
         }
         _ => Err(invalid("a strict version looks like 1.2, 1.2.3 or 1.2.3b1")),
     }
@@ -92,9 +93,9 @@ fn strict(text: &str) -> Result<Release<'_>> {
 
 fn semantic(text: &str) -> Result<Release<'_>> {
     let text = text.split_once('+').map_or(text, |(version, _build)| version);
-    let (release, early) = text.split_once('-').unwrap_or((text, ""));
+    let (release, pre_release) = text.split_once('-').unwrap_or((text, ""));
     let numbers = numbers(release)
         .filter(|numbers| numbers.len() == 3)
         .ok_or_else(|| invalid("a semantic version looks like 1.2.3 or 1.2.3-rc.1"))?;
-    Ok((numbers, early.is_empty(), early.split('.').map(Part::new).collect()))
+    Ok((numbers, pre_release.is_empty(), pre_release.split('.').map(Part::new).collect()))
 }

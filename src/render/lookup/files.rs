@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::{Found, Request, check_count, gather, is_true, lists, wrong};
+use super::{Found, Request, check_count, gather, invalid, is_true, lists};
 use crate::render::guess::ALTERNATIVE;
 use crate::render::jinja::to_text;
 use crate::render::{LocalFiles, RenderError};
@@ -36,7 +36,7 @@ pub fn template(request: &Request<'_>) -> Found {
     let renderer = match request.options.get("template_vars") {
         None => request.renderer.clone(),
         Some(Value::Object(given)) => request.renderer.with_locals(given),
-        Some(_) => return Err(wrong("`template_vars` must be a map")),
+        Some(_) => return Err(invalid("`template_vars` must be a map")),
     };
     let render =
         |name: &Value| Ok(renderer.file(&request.files().template(&to_text(name))?)?.into());
@@ -81,11 +81,11 @@ pub fn first_found(request: &Request<'_>) -> Found {
     match (found.is_empty(), is_true(options.get("skip"))) {
         (false, _) => Ok(vec![found.join(ALTERNATIVE).into()]),
         (true, Some(true)) => Ok(Vec::new()),
-        (true, _) => Err(wrong("`first_found` found none of its files")),
+        (true, _) => Err(invalid("`first_found` did not find any of its files")),
     }
 }
 
-/// Each of the `files` in each of the `paths`.
+/// Returns every combination of `paths` and `files`.
 fn names_in(options: &Map<String, Value>) -> Result<Vec<String>, RenderError> {
     let split = |key: &str, marks: &[char]| -> Vec<String> {
         let texts = lists::spread(options.get(key).map(std::slice::from_ref).unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Found, Request, check_count, gather, is_true, wrong};
+use super::{Found, Request, check_count, gather, invalid, is_true};
 
 /// Flattens one level.
 pub fn spread(terms: &[Value]) -> Vec<Value> {
@@ -32,7 +32,7 @@ pub fn indexed_items(request: &Request<'_>) -> Found {
 pub fn dict(request: &Request<'_>) -> Found {
     let mut items = Vec::new();
     for term in &request.terms {
-        let map = term.as_object().ok_or_else(|| wrong("`dict` takes maps"))?;
+        let map = term.as_object().ok_or_else(|| invalid("`dict` takes maps"))?;
         items.extend(map.iter().map(|(key, value)| json!({ "key": key, "value": value })));
     }
     Ok(items)
@@ -40,13 +40,13 @@ pub fn dict(request: &Request<'_>) -> Found {
 
 pub fn nested(request: &Request<'_>) -> Found {
     if request.terms.is_empty() {
-        return Err(wrong("`nested` needs at least one list"));
+        return Err(invalid("`nested` requires at least one list"));
     }
     let lists: Vec<&[Value]> = request.terms.iter().map(as_list).collect();
     let count = lists.iter().fold(1_usize, |count, list| count.saturating_mul(list.len()));
     check_count("nested", count)?;
     let row = |number: usize| {
-        // How many rows in a run share an item of this list.
+        // The number of consecutive rows that share an item of this list.
         let mut run = count;
         let items = lists.iter().flat_map(|list| {
             run /= list.len();
@@ -65,7 +65,7 @@ pub fn together(request: &Request<'_>) -> Found {
             lists.iter().map(|list| list.get(at).cloned().unwrap_or_default()).collect();
         Ok(spread(&row).into())
     };
-    gather((0..longest.ok_or_else(|| wrong("`together` needs at least one list"))?).map(row))
+    gather((0..longest.ok_or_else(|| invalid("`together` requires at least one list"))?).map(row))
 }
 
 pub fn subelements(request: &Request<'_>) -> Found {
@@ -74,12 +74,12 @@ pub fn subelements(request: &Request<'_>) -> Found {
         [Value::Object(map), Value::String(key), flags @ ..] => {
             (map.values().collect(), key, flags)
         }
-        _ => return Err(wrong("`subelements` takes a list and the name of a key")),
+        _ => return Err(invalid("`subelements` takes a list and the name of a key")),
     };
     let skips = is_true(flags.first().and_then(|flags| flags.get("skip_missing"))) == Some(true);
     let mut found = Vec::new();
     for element in elements.into_iter().filter(|element| element["skipped"] != true) {
-        // As in Ansible, the list is taken out of the element that is paired with its items.
+        // As in Ansible, the list is removed from the element that is paired with its items.
         let mut element = element.clone();
         let mut path = key.split('.');
         let last = path.next_back().unwrap_or_default();
@@ -87,7 +87,7 @@ pub fn subelements(request: &Request<'_>) -> Found {
         match holder.and_then(|holder| holder.as_object_mut()?.shift_remove(last)) {
             Some(Value::Array(list)) => found.push((element, list)),
             None if skips => {}
-            _ => return Err(wrong(format!("an element has no list under `{key}`"))),
+            _ => return Err(invalid(format!("an element has no list under `{key}`"))),
         }
     }
     let pairs = found.iter().flat_map(|(element, list)| list.iter().map(move |it| (element, it)));

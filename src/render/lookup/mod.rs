@@ -58,8 +58,10 @@ impl Lookup {
         LOOKUPS.iter().find(|lookup| lookup.name == short).ok_or_else(|| {
             let error = InputError::new(format!("the lookup `{short}` is not supported"));
             match short {
-                "pipe" | "lines" => error
-                    .hint("nothing runs on the operator's machine; pass the value in with `-e`"),
+                "pipe" | "lines" => error.hint(
+                    "lookups cannot run commands on this machine; pass the value with \
+                         `-e` instead",
+                ),
                 _ => error.suggest(short, Self::names()),
             }
         })
@@ -74,14 +76,14 @@ impl Lookup {
             None => (self.run)(request),
             Some(key) => {
                 let error = format!("the lookup `{}` has no option `{key}`", self.name);
-                let error = InputError::new(error).hint("it takes none");
+                let error = InputError::new(error).hint("it takes no options");
                 Err(error.suggest(key, self.options.iter().copied()).into())
             }
         }
     }
 }
 
-fn wrong(message: impl Into<String>) -> RenderError {
+fn invalid(message: impl Into<String>) -> RenderError {
     InputError::new(message).hint("docs/reference/jinja.md describes the lookups").into()
 }
 
@@ -89,11 +91,11 @@ fn check_count(lookup: &str, count: usize) -> Result<(), RenderError> {
     if count <= LOOP_ITEMS {
         return Ok(());
     }
-    let error = InputError::new(format!("`{lookup}` is past the limit of {LOOP_ITEMS} items"));
+    let error = InputError::new(format!("`{lookup}` exceeds the limit of {LOOP_ITEMS} items"));
     Err(error.hint("check its terms, or split it").into())
 }
 
-/// Stops as soon as the items are too large together.
+/// Collects the items, and stops as soon as their total size exceeds the limit.
 fn gather(items: impl Iterator<Item = Result<Value, RenderError>>) -> Found {
     let mut bytes = 0;
     let weighed = |item: Result<Value, RenderError>| {
@@ -136,7 +138,7 @@ fn vars(request: &Request<'_>) -> Found {
     gather(request.terms.iter().map(read))
 }
 
-/// `lookup`, or with `gives_list` `query`, as Jinja calls it.
+/// The Jinja function `lookup`, or `query` if `gives_list` is set.
 #[derive(Debug)]
 pub(super) struct Function {
     pub context: Context,
@@ -150,16 +152,20 @@ impl Function {
         mut options: Map<String, Value>,
     ) -> Result<Value, RenderError> {
         if terms.is_empty() {
-            return Err(wrong("a lookup starts with its name, as in `lookup('env', 'HOME')`"));
+            return Err(invalid(
+                "the first argument must be the name of a lookup, as in `lookup('env', 'HOME')`",
+            ));
         }
         let lookup = Lookup::find(&to_text(&terms.remove(0)))?;
         let wants_list = is_true(options.remove("wantlist").as_ref()) == Some(true);
         let gives_list = self.gives_list || wants_list;
-        let forgives = options.remove("errors").is_some_and(|errors| errors != "strict");
+        let ignores_errors = options.remove("errors").is_some_and(|errors| errors != "strict");
         let request = Request { renderer: &self.context.renderer, terms, options, subfolder: "" };
         let mut found = match lookup.run(&request) {
-            Err(RenderError::Invalid(_)) if forgives && !gives_list => return Ok(Value::Null),
-            Err(RenderError::Invalid(_)) if forgives => Vec::new(),
+            Err(RenderError::Invalid(_)) if ignores_errors && !gives_list => {
+                return Ok(Value::Null);
+            }
+            Err(RenderError::Invalid(_)) if ignores_errors => Vec::new(),
             found => found?,
         };
         let texts: Option<Vec<&str>> = found.iter().map(Value::as_str).collect();
@@ -198,7 +204,8 @@ impl Object for Function {
             Ok(value) => built(&self.context.as_seen(value)),
             Err(error) => {
                 let is_undefined = matches!(error, RenderError::Undefined(_));
-                // Jinja names a call that gave nothing by its whole text, which any cause fits.
+                // Jinja names an undefined call by its whole text, and an empty name matches any
+                // text.
                 self.context.note_miss("", error);
                 if is_undefined {
                     Ok(Jinja::UNDEFINED)

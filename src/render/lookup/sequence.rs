@@ -1,8 +1,8 @@
-//! `sequence`: `start=1 end=9 stride=2 format=n%02d`, or in short `1-9/2:n%02d`.
+//! The `sequence` lookup, written as `start=1 end=9 stride=2 format=n%02d` or as `1-9/2:n%02d`.
 
 use serde_json::{Map, Value};
 
-use super::{Found, Request, check_count, gather, wrong};
+use super::{Found, Request, check_count, gather, invalid};
 use crate::inventory::split_key_values;
 use crate::render::RenderError;
 use crate::render::jinja::{self, Syntax, check_weight, to_text, weight};
@@ -28,9 +28,9 @@ pub fn sequence(request: &Request<'_>) -> Found {
 
 fn read(term: &str) -> Result<Vec<(String, String)>, RenderError> {
     if !term.starts_with(|first: char| first.is_ascii_digit()) {
-        let pairs = split_key_values(term).map_err(wrong)?.into_iter().map(|word| {
+        let pairs = split_key_values(term).map_err(invalid)?.into_iter().map(|word| {
             let pair = word.pair.filter(|(name, _)| FIELDS.contains(&name.as_str()));
-            pair.ok_or_else(|| wrong(format!("`sequence` takes only {}", FIELDS.join(", "))))
+            pair.ok_or_else(|| invalid(format!("`sequence` takes only {}", FIELDS.join(", "))))
         });
         return pairs.collect();
     }
@@ -49,17 +49,17 @@ fn read(term: &str) -> Result<Vec<(String, String)>, RenderError> {
 fn numbers(fields: &Map<String, Value>) -> Found {
     let number = |name: &str| {
         let parsed = fields.get(name).map(|value| to_text(value).parse::<i64>().map(i128::from));
-        parsed.transpose().map_err(|_| wrong(format!("`{name}` must be a whole number")))
+        parsed.transpose().map_err(|_| invalid(format!("`{name}` must be a whole number")))
     };
     let (start, stride) = (number("start")?.unwrap_or(1), number("stride")?.unwrap_or(1));
     let count = match (number("end")?, number("count")?) {
         (Some(_), None) | (None, Some(_)) if stride == 0 => 0,
         (Some(end), None) if (end - start).signum() == -stride.signum() => {
-            return Err(wrong("`stride` leads away from `end`"));
+            return Err(invalid("`stride` has the wrong sign to reach `end`"));
         }
         (Some(end), None) => (end - start) / stride + 1,
         (None, Some(count)) => count,
-        _ => return Err(wrong("`sequence` needs either `end` or `count`")),
+        _ => return Err(invalid("`sequence` requires either `end` or `count`")),
     };
     check_count("sequence", count.max(0).try_into().unwrap_or(usize::MAX))?;
     let format = fields.get("format").map_or_else(|| "%d".into(), to_text);
@@ -67,7 +67,7 @@ fn numbers(fields: &Map<String, Value>) -> Found {
         let context =
             minijinja::context! { format => format.as_str(), number => start + at * stride };
         jinja::evaluate("format % number", Syntax::Expression, context)
-            .map_err(|_| wrong("`format` must hold one `%d` or the like"))
+            .map_err(|_| invalid("`format` must contain one placeholder, such as `%d`"))
     };
     gather((0..count).map(spell))
 }

@@ -1,7 +1,8 @@
-//! Ansible Vault's format 1.1, and 1.2, which adds a label.
+//! Ansible Vault's format 1.1, and format 1.2, which adds a label.
 //!
-//! After a header come, in hexadecimal, three lines that are hexadecimal again: a salt, an
-//! HMAC-SHA256 of the ciphertext, and the ciphertext, which is AES-256-CTR over padded content.
+//! The header is followed by three hex-encoded lines, which are then hex-encoded again as a whole.
+//! They are a salt, an HMAC-SHA256 of the ciphertext, and the ciphertext, which is AES-256-CTR over
+//! the padded content.
 
 use aes::Aes256;
 use ctr::Ctr128BE;
@@ -21,11 +22,13 @@ pub struct Envelope<'a> {
 }
 
 impl<'a> Envelope<'a> {
-    pub fn parse(sealed: &'a str) -> Result<Self, &'static str> {
-        const DAMAGED: &str = "its digits are cut short or damaged";
-        let sealed = sealed.trim_start();
-        let (header, body) =
-            sealed.split_once(['\n', '\r']).or(sealed.split_once(' ')).unwrap_or((sealed, ""));
+    pub fn parse(encrypted: &'a str) -> Result<Self, &'static str> {
+        const DAMAGED: &str = "its hexadecimal data is truncated or corrupt";
+        let encrypted = encrypted.trim_start();
+        let (header, body) = encrypted
+            .split_once(['\n', '\r'])
+            .or(encrypted.split_once(' '))
+            .unwrap_or((encrypted, ""));
         let label = match header.split(';').map(str::trim).collect::<Vec<_>>()[..] {
             [MARK, "1.1" | "1.2", "AES256"] => None,
             [MARK, "1.1" | "1.2", "AES256", label] => Some(label),
@@ -37,7 +40,7 @@ impl<'a> Envelope<'a> {
         Ok(Self { label, salt: line()?, signature: line()?, ciphertext: line()? })
     }
 
-    /// `None` if this is not its password.
+    /// Returns `None` if the password is wrong.
     pub fn open(&self, password: &[u8]) -> Option<Vec<u8>> {
         let mut keys = [0; 80];
         pbkdf2::pbkdf2_hmac::<Sha256>(password, &self.salt, ROUNDS, &mut keys);
@@ -66,16 +69,16 @@ mod fuzz {
         let inputs = (any::<[[u8; 9]; 3]>(), 1..90_usize, ends, edits());
         check(500, inputs, |(parts, width, end, edits)| {
             let lines = parts.map(hex::encode).join("\n");
-            let sealed = |lines: &[u8]| {
+            let encrypted = |lines: &[u8]| {
                 let digits = hex::encode(lines).into_bytes();
                 let body = digits.chunks(width).collect::<Vec<_>>().join(end.as_bytes());
                 [format!("{MARK};1.2;AES256;prod{end}").into_bytes(), body].concat()
             };
-            let whole = sealed(lines.as_bytes());
+            let whole = encrypted(lines.as_bytes());
             let read = Envelope::parse(str::from_utf8(&whole)?).map_err(TestCaseError::fail)?;
             prop_assert_eq!(read.label, Some("prod"));
             prop_assert_eq!([read.salt, read.signature, read.ciphertext], parts.map(Vec::from));
-            let inside = sealed(&edits.apply(lines.as_bytes(), lines.as_bytes()));
+            let inside = encrypted(&edits.apply(lines.as_bytes(), lines.as_bytes()));
             for damaged in [edits.apply(&whole, &whole), inside] {
                 let _ = Envelope::parse(&String::from_utf8_lossy(&damaged));
             }

@@ -1,6 +1,6 @@
-//! A vault password: typed, in a file, or printed by a program.
+//! A vault password, which is typed, read from a file, or printed by a program.
 //!
-//! These files are read straight from the disk, so that no saved plan carries them.
+//! These files are read directly from the disk, so that no saved plan includes them.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -24,11 +24,12 @@ pub struct Password {
 
 impl Password {
     pub fn typed(label: Option<String>, text: SecretString) -> Self {
-        let fetch = move || filled(text.expose_secret().trim().as_bytes(), "the prompt");
+        let fetch = move || non_empty(text.expose_secret().trim().as_bytes(), "the prompt");
         Self { label, bytes: LazyLock::new(Box::new(fetch)), is_used: false.into() }
     }
 
-    /// The file is read when the password is first needed. If it is a program, `may_run` is asked.
+    /// The file is read when the password is first needed. If it is a program, `may_run` must allow
+    /// it.
     pub fn in_file(
         label: Option<String>,
         path: PathBuf,
@@ -46,7 +47,7 @@ impl Password {
                 return from_program(&path, id.as_deref());
             }
             let read = inputs::open(&path).and_then(|it| inputs::read_at_most(it, PASSWORD_BYTES));
-            filled(read.map_err(unreadable)?.trim_ascii(), &name)
+            non_empty(read.map_err(unreadable)?.trim_ascii(), &name)
         };
         Self { label, bytes: LazyLock::new(Box::new(fetch)), is_used: false.into() }
     }
@@ -55,7 +56,7 @@ impl Password {
         self.label.as_deref()
     }
 
-    /// Fetches it now, so that a mistake shows even if nothing is vaulted.
+    /// Fetches the password now, so that an error is reported even if nothing is vaulted.
     pub fn checked(self) -> Result<Self, InputError> {
         self.bytes()?;
         Ok(self)
@@ -81,15 +82,15 @@ fn from_program(path: &Path, id: Option<&str>) -> Fetched {
     if path.file_stem().is_some_and(|stem| stem.to_string_lossy().ends_with("-client")) {
         command.args(["--vault-id", id.unwrap_or("default")]);
     }
-    // It may have a question of its own, as gpg does.
+    // The program keeps the terminal, because it may prompt the user, as gpg does.
     let child = command.stdout(Stdio::piped()).spawn().map_err(|error| {
         InputError::new(format!("cannot run the vault password program {name}: {error}"))
-            .hint(format!("if it holds the password itself: chmod -x {name}"))
+            .hint(format!("if the file contains the password itself, run `chmod -x {name}`"))
     })?;
-    let bounds = Bounds { bytes: PASSWORD_BYTES, time: None, complaints: None };
+    let bounds = Bounds { bytes: PASSWORD_BYTES, time: None, stderr_file: None };
     let (status, printed) = program::finish(child, &bounds).map_err(|error| {
-        InputError::new(format!("cannot read what {name} prints: {error}"))
-            .hint("a vault password program prints the password and nothing else")
+        InputError::new(format!("cannot read the output of {name}: {error}"))
+            .hint("a vault password program must print the password and nothing else")
     })?;
     if !status.success() {
         return Err(InputError::new(format!(
@@ -99,10 +100,10 @@ fn from_program(path: &Path, id: Option<&str>) -> Fetched {
     let is_text = |byte: &u8| !matches!(byte, b'\r' | b'\n');
     let start = printed.iter().position(is_text).unwrap_or(0);
     let end = printed.iter().rposition(is_text).map_or(0, |last| last + 1);
-    filled(&printed[start..end], &name)
+    non_empty(&printed[start..end], &name)
 }
 
-fn filled(password: &[u8], origin: &str) -> Fetched {
+fn non_empty(password: &[u8], origin: &str) -> Fetched {
     if password.is_empty() {
         return Err(InputError::new(format!("the vault password from {origin} is empty")));
     }

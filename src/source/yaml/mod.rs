@@ -1,7 +1,7 @@
 //! Reads YAML and JSON into the document tree, as Ansible reads them.
 //!
-//! This is the only module that knows the YAML crate. It takes the parser's events, since tags and
-//! the way in which a scalar is quoted do not come through serde.
+//! This is the only module that knows the YAML crate. It uses the parser's events, since serde does
+//! not expose tags or the way in which a scalar is quoted.
 
 mod scalar;
 #[cfg(test)]
@@ -16,17 +16,17 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInpu
 use super::{Entry, InputError, Node, NodeKind, Source, Span};
 use crate::limits::{ALIASED_VALUES, FILE_NESTING, FILE_VALUES};
 
-/// In an alias, so many bytes of text count as a value.
+/// In an alias, this many bytes of text count as one value.
 const BYTES_PER_VALUE: usize = 32;
 const QUOTE_JINJA: &str = "a value that starts with `{{` needs quotes: \"{{ name }}\"";
-const NO_BREAK_SPACE: &str = "this line has a no-break space, as pasted text often does";
+const NO_BREAK_SPACE: &str = "this line has a no-break space, which often comes from pasted text";
 
 pub fn parse(source: &Arc<Source>) -> Result<Node, InputError> {
     let (document, repeats) = parse_with_repeats(source)?;
     repeats.into_iter().next().map_or(Ok(document), Err)
 }
 
-/// The last of a repeated key counts, and each repeat is handed back.
+/// Uses the last value of a repeated key, and also returns an error for each repeat.
 pub fn parse_with_repeats(source: &Arc<Source>) -> Result<(Node, Vec<InputError>), InputError> {
     let mut reader = Reader {
         source,
@@ -38,8 +38,8 @@ pub fn parse_with_repeats(source: &Arc<Source>) -> Result<(Node, Vec<InputError>
         repeats: Vec::new(),
     };
     let empty = Node { span: source.span(0..0), kind: NodeKind::Null };
-    let document = reader.next(Around::default())?.map_or(empty, |read| read.node);
-    match reader.next(Around::default())? {
+    let document = reader.next(Nesting::default())?.map_or(empty, |read| read.node);
+    match reader.next(Nesting::default())? {
         Some(second) if !second.node.is_null() => {
             let error = second.node.span.error("a second YAML document starts here");
             Err(error.hint("remove the second `---`"))
@@ -62,7 +62,7 @@ struct Reader<'a> {
     repeats: Vec<InputError>,
 }
 
-/// A value, and how large it is with its aliases written out.
+/// A value, and its size with all aliases expanded.
 #[derive(Clone)]
 struct Measured {
     node: Node,
@@ -76,20 +76,20 @@ struct Size {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Around {
+struct Nesting {
     depth: usize,
     is_unsafe: bool,
 }
 
 impl Reader<'_> {
-    /// `None` at the end of a list, a map or the file.
-    fn next(&mut self, around: Around) -> Result<Option<Measured>, InputError> {
+    /// Returns `None` at the end of a list, a map or the file.
+    fn next(&mut self, around: Nesting) -> Result<Option<Measured>, InputError> {
         while let Some(event) = self.parser.next_event() {
-            let (event, place) = event.map_err(|error| syntax_error(self.source, &error))?;
-            let span = self.source.span(place.byte_range().unwrap_or_default());
+            let (event, location) = event.map_err(|error| syntax_error(self.source, &error))?;
+            let span = self.source.span(location.byte_range().unwrap_or_default());
             let tag = event.tag().map(|tag| tag_name(tag, &span)).transpose()?;
             let is_unsafe = around.is_unsafe || tag == Some("unsafe");
-            let inside = Around { depth: around.depth + 1, is_unsafe };
+            let inside = Nesting { depth: around.depth + 1, is_unsafe };
             let mut size = Size { values: 1, depth: 0 };
             let kind = match &event {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
@@ -124,23 +124,23 @@ impl Reader<'_> {
         Ok(None)
     }
 
-    fn alias(&mut self, anchor: usize, around: Around, at: &Span) -> Result<Measured, InputError> {
+    fn alias(&mut self, anchor: usize, around: Nesting, at: &Span) -> Result<Measured, InputError> {
         let read = self.anchors.get(&anchor).ok_or_else(|| {
-            at.error("this alias stands inside its own anchor")
+            at.error("this alias is inside its own anchor")
                 .hint("an anchored value must end before its alias")
         })?;
         check_depth(around.depth + read.size.depth, at)?;
         self.aliased_values += read.size.values;
         if self.aliased_values > ALIASED_VALUES {
-            let message = format!("the aliases stand for more than {ALIASED_VALUES} values");
-            return Err(at.error(message).hint("put what is shared into a variable"));
+            let message = format!("the aliases expand to more than {ALIASED_VALUES} values");
+            return Err(at.error(message).hint("put the shared data into a variable"));
         }
         Ok(read.clone())
     }
 
     fn items(
         &mut self,
-        inside: Around,
+        inside: Nesting,
         size: &mut Size,
         at: &Span,
     ) -> Result<Vec<Node>, InputError> {
@@ -149,7 +149,7 @@ impl Reader<'_> {
         while let Some(item) = self.next(inside)? {
             self.values += 1;
             if self.values > FILE_VALUES {
-                return Err(item.node.span.past_values());
+                return Err(item.node.span.too_many_values());
             }
             size.values += item.size.values;
             size.depth = size.depth.max(item.size.depth);
@@ -159,7 +159,7 @@ impl Reader<'_> {
         Ok(items)
     }
 
-    /// `items` are keys and values by turns.
+    /// `items` alternates between keys and values.
     fn map(&mut self, items: Vec<Node>) -> Result<NodeKind, InputError> {
         let (mut merged, mut own) = (IndexMap::new(), IndexMap::new());
         let mut items = items.into_iter();
@@ -180,8 +180,8 @@ impl Reader<'_> {
             }
             let entry = Entry { key: name.to_owned(), key_span: key.span.clone(), value };
             if own.insert(name.to_owned(), entry).is_some() {
-                let error = key.span.error("this key is given twice");
-                self.repeats.push(error.hint("keep one, or start a new item with `- `"));
+                let error = key.span.error("this key is given more than once");
+                self.repeats.push(error.hint("remove all but one, or start a new item with `- `"));
             }
         }
         merged.extend(own);
@@ -196,8 +196,8 @@ impl Reader<'_> {
         span: &Span,
     ) -> Result<NodeKind, InputError> {
         let as_text = || NodeKind::Text(text.into());
-        if is_plain && has_space_in_disguise(text) {
-            let error = span.error("this is not valid YAML: only a plain space separates things");
+        if is_plain && has_misplaced_no_break_space(text) {
+            let error = span.error("this is not valid YAML: only a plain space can be a separator");
             return Err(error.hint(NO_BREAK_SPACE));
         }
         let typed = match tag {
@@ -221,8 +221,8 @@ fn tag_name(tag: &Tag, span: &Span) -> Result<&'static str, InputError> {
         false => &["vault", "unsafe"],
     };
     known.iter().copied().find(|name| *name == tag.suffix()).ok_or_else(|| {
-        span.error("this value has a tag that is not read")
-            .hint("the tags are !vault and !unsafe; quote text that starts with `!`")
+        span.error("this value has an unsupported tag")
+            .hint("the supported tags are !vault and !unsafe; quote text that starts with `!`")
     })
 }
 
@@ -235,9 +235,9 @@ fn too_deep(span: &Span) -> InputError {
     error.hint("move the inner ones into a variable")
 }
 
-/// YAML takes a no-break space for a letter, so one in the indentation, or after a dash or a key's
-/// colon, changes the structure without a word.
-fn has_space_in_disguise(text: &str) -> bool {
+/// YAML treats a no-break space as a letter, so one in the indentation, or after a dash or a key's
+/// colon, silently changes the structure.
+fn has_misplaced_no_break_space(text: &str) -> bool {
     let Some((before, after)) = text.split_once('\u{a0}') else { return false };
     matches!(before, "" | "-") || after.is_empty() || before.ends_with(':') && !before.contains(' ')
 }
@@ -259,19 +259,19 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> InputError {
     let hint = if line.contains('\u{a0}') {
         NO_BREAK_SPACE
     } else if line.contains('\0') {
-        "save it as UTF-8; UTF-16 is not read"
+        "save it as UTF-8; UTF-16 is not supported"
     } else if is_indented_with_tab(line) {
         "YAML is indented with spaces, and this line has a tab"
     } else if is_indented_with_tab(below) {
         "YAML is indented with spaces, and the next line has a tab"
     } else if line.starts_with("```") {
-        "this is Markdown's fence around code; remove it"
+        "this is a Markdown code fence; remove it"
     } else if line.contains(": {{") || line.contains("- {{") {
         QUOTE_JINJA
     } else {
-        "check the indentation, and quote a value that holds `: ` or ` #`"
+        "check the indentation, and quote any value that contains `: ` or ` #`"
     };
     // The parser's message may quote the text.
-    let said = if source.is_secret() { String::new() } else { format!(": {}", error.info()) };
-    span.error(format!("this is not valid YAML{said}")).hint(hint)
+    let detail = if source.is_secret() { String::new() } else { format!(": {}", error.info()) };
+    span.error(format!("this is not valid YAML{detail}")).hint(hint)
 }

@@ -2,7 +2,7 @@
 
 use crate::source::NodeKind;
 
-/// `None` for text. That includes dates, and numbers that JSON cannot hold.
+/// Returns `None` for text, which includes dates and numbers that JSON cannot represent.
 pub fn typed(text: &str) -> Option<NodeKind> {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(NodeKind::Null),
@@ -27,7 +27,7 @@ fn number(text: &str) -> Option<NodeKind> {
     if !digits.contains('.') {
         return whole(&digits).map(|number| NodeKind::Int(sign * number));
     }
-    // An exponent needs its sign.
+    // In YAML 1.1, an exponent must have a sign.
     let exponent = digits.split_once(['e', 'E']).map(|(_, exponent)| exponent);
     let number: f64 = digits.parse().ok().filter(|number: &f64| number.is_finite())?;
     (exponent.is_none_or(|exponent| exponent.starts_with(['-', '+'])))

@@ -61,7 +61,7 @@ fn a_repeated_key_is_refused() {
 }
 
 #[test]
-fn where_a_repeated_key_is_borne_the_last_counts() {
+fn where_a_repeated_key_is_allowed_the_last_is_used() {
     let (node, repeats) = parse_with_repeats(&Source::new("t.yml", "a: 1\na: 2\n")).unwrap();
     assert_eq!(node.to_value(), json!({"a": 2}));
     assert_eq!(repeats[0].span.as_ref().unwrap().line(), 2);

@@ -109,10 +109,10 @@ fn every_view_of_a_plan_has_the_batches() {
 #[test]
 fn a_wrong_value_is_refused_at_its_line() {
     for (keyword, reason) in [
-        ("serial: half", "no size of a batch"),
-        ("serial: [1, 2.5]", "no size of a batch"),
+        ("serial: half", "not a valid batch size"),
+        ("serial: [1, 2.5]", "not a valid batch size"),
         ("serial: '{{ nope }}'", "`nope` is undefined"),
-        ("max_fail_percentage: 101", "no percentage"),
+        ("max_fail_percentage: 101", "not a valid percentage"),
         ("throttle: -1", "cannot be negative"),
         ("throttle: '{{ \"many\" }}'", "`throttle`"),
         ("any_errors_fatal: '{{ nope }}'", "`nope` is undefined"),

@@ -105,7 +105,7 @@ fn folders_and_their_variables_have_ansibles_precedence() {
     assert_same(&project, &format!("{sources} --playbook-dir two"));
     let beside_playbook = ["a == 'playbook'", "i == 'playbook'", "inventory_dir.endswith('/one')"];
     assert_holds(&project, &format!("{sources} -l w1"), &beside_playbook)
-        .says("db.yaml is not read");
+        .says("db.yaml is ignored");
     let explained = project.offline(&format!("inventory {sources} --host w1 --explain a"));
     assert_eq!(
         explained.succeeds().stdout,
@@ -175,7 +175,7 @@ fn a_version_keeps_its_zero_and_a_boolean_takes_every_spelling() {
     assert_holds(&project, "-i a", &kept);
     assert_eq!(project.offline("inventory -i a --host h").json()["line"], 3.1);
     project.write("site.yml", "- hosts: all\n  tasks: [debug: { msg: '{{ line * 2 }}' }]");
-    project.offline("validate site.yml -i a").exits(2).says("drop the last zero");
+    project.offline("validate site.yml -i a").exits(2).says("remove the trailing zero");
 
     project.write("site.yml", "- hosts: all");
     let spelt = ["no", "false", "False", "FALSE", "0", "maybe"];

@@ -47,7 +47,9 @@ fn files_and_values_are_opened_and_never_shown() {
     let listed = ansible(&project, "ansible-inventory", "-i hosts --list").json();
     assert_eq!(project.offline("inventory -i hosts --list").json(), listed);
     project.write("site.yml", play("  - debug: { var: inline }"));
-    for (flags, says) in [("", "no vault password was given"), ("--vault-id one", "is wrong, or")] {
+    for (flags, says) in
+        [("", "no vault password was given"), ("--vault-id one", "password is wrong or")]
+    {
         project.offline(&format!("validate site.yml -i hosts {flags}")).exits(2).says(says);
     }
     let toml = project.offline("inventory -i hosts --to toml").never_says("sesame").stdout;

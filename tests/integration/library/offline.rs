@@ -84,11 +84,11 @@ fn a_fetch_gets_the_pinned_files_or_nothing() {
     assert!(banner.starts_with("one") && upstream.lock() == lock);
     project.offline(VALIDATE).succeeds();
     std::fs::write(upstream.cached().join("banner/more.j2"), "").unwrap();
-    project.offline(VALIDATE).exits(2).says("not those that enlist.lock pins");
+    project.offline(VALIDATE).exits(2).says("do not match enlist.lock");
 
     let digest = lock.split("sha256:").nth(1).unwrap();
     project.write("enlist.lock", lock.replace(&digest[..64], &"0".repeat(64)));
-    project.offline("templates fetch").exits(2).says("not those that enlist.lock pins");
+    project.offline("templates fetch").exits(2).says("do not match enlist.lock");
     project.write("enlist.lock", lock.replace("version = 1", "version = 2"));
     project.offline("templates update --yes").exits(2).says("upgrade");
 
@@ -116,7 +116,10 @@ fn a_repository_gives_only_its_own_plain_files() {
     {
         symlink(target, &link).unwrap();
         upstream.publish("linked", "v1");
-        project.offline("templates update --yes").exits(2).says("lib/banner/link is a link");
+        project
+            .offline("templates update --yes")
+            .exits(2)
+            .says("lib/banner/link is a symbolic link");
         std::fs::remove_file(&link).unwrap();
     }
     symlink("../../common", &link).unwrap();
@@ -152,9 +155,9 @@ fn a_wrong_source_is_refused_before_git_starts_and_shows_no_password() {
         ("{git = '--upload-pack=true', rev = 'v1'}", "must be the URL"),
         ("{git = 'file:///a', rev = '--all'}", "`rev` must be"),
         ("{git = 'file:///a', rev = 'v1', folder = '../b'}", "inside the repository"),
-        ("{git = 'file:///a'}", "needs a `rev`"),
+        ("{git = 'file:///a'}", "requires a `rev`"),
         ("{folde = 'a'}", "did you mean `folder`?"),
-        ("'a'", "needs a table"),
+        ("'a'", "requires a table"),
     ] {
         project.write("enlist.toml", format!("[templates]\nsite = {source}\n"));
         let mut update = project.command(ENLIST);
@@ -201,7 +204,7 @@ fn the_first_shelf_wins_and_the_others_can_be_listed_called_and_copied() {
     let wrapper = "tasks: [use: a/dns-server, use: z/dns-server]";
     project.write("templates/dns-server/template.yml", wrapper);
     for name in ["dns-server", "shipped/dns-server"] {
-        project.offline(&format!("templates eject {name}")).exits(2).says("exists already");
+        project.offline(&format!("templates eject {name}")).exits(2).says("already exists");
     }
     project.write("deep/down/hosts.toml", CLUSTER);
     project

@@ -1,4 +1,4 @@
-//! Reads a value as Python's `ast.literal_eval` does. What is no literal is text.
+//! Reads a value as Python's `ast.literal_eval` does. Anything that is not a literal is text.
 
 use indexmap::IndexMap;
 
@@ -48,7 +48,7 @@ impl<'a> Parser<'a> {
         Node { span: self.word.span(start..start + length), kind }
     }
 
-    /// A value, or several with commas and no brackets.
+    /// Parses a value, or several values with commas and no brackets.
     fn tuple(&mut self) -> Option<Node> {
         let start = self.skip_spaces();
         let first = self.value()?;
@@ -126,7 +126,7 @@ impl<'a> Parser<'a> {
         unique.into_iter().map(entry).collect::<Option<_>>().map(NodeKind::Map)
     }
 
-    /// Whether the string that starts here is raw, its quote, and what follows that.
+    /// If a string starts here, returns whether it is raw, its quote, and the text after the quote.
     fn opening(&self) -> Option<(bool, &'static str, &'a str)> {
         let quoted = self.rest.trim_start_matches(['r', 'R', 'b', 'B', 'u', 'U']);
         let prefix = self.rest[..self.rest.len() - quoted.len()].to_ascii_lowercase();
@@ -135,7 +135,7 @@ impl<'a> Parser<'a> {
             .then(|| (prefix.contains('r'), quote, &quoted[quote.len()..]))
     }
 
-    /// Strings that stand side by side are one.
+    /// Adjacent strings are joined into one.
     fn strings(&mut self) -> Option<NodeKind> {
         let mut text = String::new();
         while let Some((is_raw, quote, mut rest)) = self.opening() {

@@ -22,15 +22,16 @@ enum Section {
 
 struct Reader<'a> {
     builder: &'a mut Builder,
-    /// `None` after a header with a mistake, whose lines would only add noise.
+    /// This is `None` after an invalid header, whose lines would only cause more errors.
     section: Option<(GroupId, Section)>,
-    /// Groups that have been mentioned, and still lack `[name]` or `[name:children]`.
-    awaited: IndexMap<String, Awaited>,
+    /// The groups that have been mentioned, but have no `[name]` or `[name:children]` yet.
+    undeclared: IndexMap<String, Undeclared>,
 }
 
-struct Awaited {
+struct Undeclared {
     mention: Span,
-    /// As in Ansible, they get their child when it is declared, which decides the order.
+    /// As in Ansible, the child is added to these parents when it is declared, which decides the
+    /// order.
     parents: Vec<(GroupId, Span)>,
 }
 
@@ -39,7 +40,7 @@ pub fn read(builder: &mut Builder, source: &Arc<Source>) {
         return builder.report(error);
     }
     let section = Some((GroupId::UNGROUPED, Section::Hosts));
-    let mut reader = Reader { builder, section, awaited: IndexMap::new() };
+    let mut reader = Reader { builder, section, undeclared: IndexMap::new() };
     let mut start = 0;
     for line in source.text().split(['\n', '\r']) {
         let span = trimmed(&source.span(start..start + line.len()));
@@ -52,7 +53,7 @@ pub fn read(builder: &mut Builder, source: &Arc<Source>) {
             return;
         }
     }
-    for (name, Awaited { mention, .. }) in reader.awaited {
+    for (name, Undeclared { mention, .. }) in reader.undeclared {
         if !builder.has_enough_errors() {
             builder.report(builder.undeclared_group(&name, &mention));
         }
@@ -63,7 +64,7 @@ impl Reader<'_> {
     fn line(&mut self, line: &Span) -> Result<(), InputError> {
         if line.text().len() > INI_LINE_BYTES {
             let message =
-                format!("this line is past the limit of {}", limits::size(INI_LINE_BYTES));
+                format!("this line exceeds the limit of {}", limits::size(INI_LINE_BYTES));
             let start = line.source().span(line.range().start..line.range().start + 1);
             return Err(start.error(message).hint("move its variables to group_vars or host_vars"));
         }
@@ -90,7 +91,7 @@ impl Reader<'_> {
         }
         if title.contains(char::is_whitespace) {
             let joined: String = title.split_whitespace().collect();
-            let error = line.error("a header cannot hold a space");
+            let error = line.error("a header cannot contain a space");
             return Err(error.hint(format!("write `[{}]`", joined.escape_debug())));
         }
         let (name, kind) = title.split_once(':').unwrap_or((title, "hosts"));
@@ -99,7 +100,7 @@ impl Reader<'_> {
             "vars" => Section::Variables,
             "children" => Section::Children,
             _ => {
-                let error = line.narrow_to(kind).error("this is no kind of section");
+                let error = line.narrow_to(kind).error("this is not a valid section type");
                 return Err(error.suggest(kind, ["vars", "children"]));
             }
         };
@@ -107,40 +108,42 @@ impl Reader<'_> {
         let group = self.builder.declare_group(name, &span)?;
         if section == Section::Variables {
             if is_new {
-                self.await_group(name, &span);
+                self.note_undeclared(name, &span);
             }
-        } else if let Some(awaited) = self.awaited.swap_remove(name) {
-            for (parent, mention) in awaited.parents {
+        } else if let Some(undeclared) = self.undeclared.swap_remove(name) {
+            for (parent, mention) in undeclared.parents {
                 self.builder.add_child(parent, name, &mention)?;
             }
         }
         Ok((group, section))
     }
 
-    fn await_group(&mut self, name: &str, mention: &Span) -> &mut Awaited {
-        let new = || Awaited { mention: mention.clone(), parents: Vec::new() };
-        self.awaited.entry(name.to_owned()).or_insert_with(new)
+    fn note_undeclared(&mut self, name: &str, mention: &Span) -> &mut Undeclared {
+        let new = || Undeclared { mention: mention.clone(), parents: Vec::new() };
+        self.undeclared.entry(name.to_owned()).or_insert_with(new)
     }
 
     fn child(&mut self, parent: GroupId, line: &Span) -> Result<(), InputError> {
         let text = line.text();
         let (name, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         if !is_comment(rest) {
-            let error = line.narrow_to(rest.trim()).error("a line of `children` names one group");
+            let error = line
+                .narrow_to(rest.trim())
+                .error("each line in a `children` section must name one group");
             return Err(error.hint("hosts go under a header without `:children`"));
         }
         let span = line.narrow_to(name);
-        if self.builder.has_group(name) || self.awaited.len() >= GROUPS {
+        if self.builder.has_group(name) || self.undeclared.len() >= GROUPS {
             return self.builder.add_child(parent, name, &span);
         }
-        self.await_group(name, &span).parents.push((parent, span));
+        self.note_undeclared(name, &span).parents.push((parent, span));
         Ok(())
     }
 
     fn variable(&mut self, group: GroupId, line: &Span) -> Result<(), InputError> {
         let (Some(sign), range) = (line.text().find('='), line.range()) else {
-            let error = first_word(line).error("this is not name=value");
-            return Err(error.hint("a value cannot go on in the next line, and `:` is no `=`"));
+            let error = first_word(line).error("this is not a `name=value` pair");
+            return Err(error.hint("use `=` rather than `:`, and keep each value on one line"));
         };
         let key_span = trimmed(&line.source().span(range.start..range.start + sign));
         let value = trimmed(&line.source().span(range.start + sign + 1..range.end));
@@ -152,16 +155,18 @@ impl Reader<'_> {
         let words = words::split(line)?;
         let Some((host, settings)) = words.split_first() else { return Ok(()) };
         if host.text.contains('=') || settings.first().is_some_and(|word| word.text == "=") {
-            let error = first_word(line).error("this is a variable, among hosts");
+            let error = first_word(line).error("this is a variable, but it is in a list of hosts");
             return Err(error.hint("put it after a host's name, or under a `[group:vars]` header"));
         }
         let variables = settings.iter().map(|word| {
             let (key, value) = word.split_at_sign().ok_or_else(|| {
-                word.whole().error("this is not name=value").hint(if word.text.starts_with(';') {
-                    "a comment after a host starts with `#`"
-                } else {
-                    "leave no space around `=`, and quote a value with spaces"
-                })
+                word.whole().error("this is not a `name=value` pair").hint(
+                    if word.text.starts_with(';') {
+                        "a comment after a host starts with `#`"
+                    } else {
+                        "remove any spaces around `=`, and quote a value with spaces"
+                    },
+                )
             })?;
             Ok(Entry { key_span: key.whole(), key: key.text, value: literal::read(&value)? })
         });
@@ -170,7 +175,7 @@ impl Reader<'_> {
     }
 }
 
-/// A host may start with a bracket too: `[1:3].example.test`, `[2001:db8::1]:22`.
+/// A host may also start with a bracket, as in `[1:3].example.test` or `[2001:db8::1]:22`.
 fn is_header(line: &str) -> bool {
     let after = line.split_once(']').map(|(_, after)| after);
     let goes_on =
@@ -188,7 +193,7 @@ fn trimmed(span: &Span) -> Span {
     span.source().span(start..start + text.trim().len())
 }
 
-/// The rest of a line that cannot be read may be a password.
+/// An error points only at the first word, because the rest of an invalid line may be a password.
 fn first_word(line: &Span) -> Span {
     line.narrow_to(line.text().split([' ', '\t', '=', ':']).next().unwrap_or_default())
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::source::{InputError, Span};
 
-/// A word without its quotes, which still knows where each part of it is written.
+/// A word without its quotes, and the location of each part of it in the source.
 pub struct Word {
     pub text: String,
     /// For each byte of `text`, its offset in the source.
@@ -42,7 +42,7 @@ impl Word {
 }
 
 pub fn split(line: &Span) -> Result<Vec<Word>, InputError> {
-    let place = |at: usize, letter: char| line.source().span(at..at + letter.len_utf8());
+    let span_of = |at: usize, letter: char| line.source().span(at..at + letter.len_utf8());
     let Range { start, end } = line.range();
     let mut letters = line.text().char_indices().map(|(at, it)| (start + at, it)).peekable();
     let mut words = Vec::new();
@@ -65,7 +65,8 @@ pub fn split(line: &Span) -> Result<Vec<Word>, InputError> {
                     continue;
                 }
                 (None, '\\') => letters.next().ok_or_else(|| {
-                    let error = place(at, letter).error("a line cannot go on in the next");
+                    let error =
+                        span_of(at, letter).error("a line cannot be continued with a backslash");
                     error.hint("remove the backslash, and keep a host on one line")
                 })?,
                 (Some((_, '"')), '\\') => {
@@ -73,8 +74,11 @@ pub fn split(line: &Span) -> Result<Vec<Word>, InputError> {
                 }
                 (None, _) if letter.is_whitespace() => {
                     let code = u32::from(letter);
-                    let message = format!("this is a no-break space or the like (U+{code:04X})");
-                    return Err(place(at, letter).error(message).hint("type a plain space"));
+                    let message =
+                        format!("this is a no-break space or a similar character (U+{code:04X})");
+                    return Err(span_of(at, letter)
+                        .error(message)
+                        .hint("replace it with a plain space"));
                 }
                 _ => (at, letter),
             };
@@ -82,7 +86,9 @@ pub fn split(line: &Span) -> Result<Vec<Word>, InputError> {
             offsets.extend(at..at + letter.len_utf8());
         }
         if let Some((at, open)) = quote {
-            return Err(place(at, open).error("this quote is never closed").hint("close it"));
+            return Err(span_of(at, open)
+                .error("this quote is never closed")
+                .hint("add the closing quote"));
         }
         let written = line.source().span(first..letters.peek().map_or(end, |(at, _)| *at));
         words.push(Word { text, offsets, written });

@@ -1,4 +1,4 @@
-//! `config_merge`: some settings of a TOML or JSON file, with all its other keys left alone.
+//! `config_merge` changes some settings of a TOML or JSON file, and leaves its other keys alone.
 
 mod toml;
 
@@ -15,13 +15,15 @@ pub const CONFIG_MERGE: Module = Module {
     about: "Merge settings into a TOML or JSON file",
     params: with_writer![
         Param::required(&["path", "dest"], Type::Path)
-            .about("Created with its directories if there is something to set."),
+            .about("The file. It is created with its directories if there is something to set."),
         Param::optional(&["settings"], Type::Map).about(
-            "Maps merge at every depth. Any other value, a list too, replaces what is \
-             there. A dot in a key is part of the key.",
+            "Maps are merged at every depth. Any other value, including a list, replaces the \
+             old one. A dot in a key is part of the key.",
         ),
-        Param::optional(&["remove_from_lists"], Type::Map)
-            .about("Shaped like the file, with the items to take out in place of each list."),
+        Param::optional(&["remove_from_lists"], Type::Map).about(
+            "A map with the same structure as the file, in which each list has the items \
+                 to remove."
+        ),
         Param::optional(&["format"], Type::Choice(&["toml", "json"]))
             .by_default("the extension")
             .about("The file's format."),
@@ -42,7 +44,7 @@ struct ConfigMerge {
     writer: Writer,
     format: Format,
     settings: Table,
-    /// Shaped like the file, with the items to take out in place of each list.
+    /// A map with the same structure as the file, in which each list has the items to remove.
     removals: Table,
 }
 
@@ -52,7 +54,7 @@ fn build(args: &Args<'_>) -> Built {
         Some("toml") => Format::Toml,
         Some("json") => Format::Json,
         _ => {
-            let error = args.error("path", "this name does not tell the file's format");
+            let error = args.error("path", "the file's format cannot be determined from its name");
             return Err(error.hint("add `format: toml` or `format: json`").into());
         }
     };
@@ -61,12 +63,13 @@ fn build(args: &Args<'_>) -> Built {
         Some(_) => args.map("settings").cloned().unwrap_or_default(),
         None => args.need("settings", Args::map)?.clone(),
     };
-    if format == Format::Toml && !settings.values().all(toml::can_hold) {
-        let message = "TOML has no null, and no whole number past 63 bits";
-        return Err(args.error("settings", message).hint("`omit` leaves a key out").into());
+    if format == Format::Toml && !settings.values().all(toml::can_represent) {
+        let message = "TOML cannot represent null, or an integer of more than 63 bits";
+        return Err(args.error("settings", message).hint("use `omit` to leave a key out").into());
     }
     if !ends_in_lists(&removals) {
-        let error = args.error("remove_from_lists", "each key here must lead to a list");
+        let error =
+            args.error("remove_from_lists", "each key in `remove_from_lists` must lead to a list");
         return Err(error.hint("write `{ disabled_plugins: [cri] }`").into());
     }
     let writer = Writer::from_args(args)?.with_parents();
@@ -96,7 +99,8 @@ impl Resource for ConfigMerge {
 }
 
 impl Format {
-    /// The text after a change to its values, or `None` if they stay as they are.
+    /// Applies `change` to the values in `text`, and returns the new text, or `None` if nothing
+    /// changed.
     pub fn edit(
         self,
         text: &str,
@@ -141,7 +145,7 @@ fn remove(table: &mut Table, removals: &Table) {
     }
 }
 
-/// Indented as `old` is.
+/// Formats JSON with the same indentation as `old`.
 fn json_like(old: &str, table: &Table) -> Result<String, String> {
     let indent = (old.lines())
         .filter_map(|line| line.strip_suffix(line.trim_start_matches([' ', '\t'])))

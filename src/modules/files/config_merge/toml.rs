@@ -1,4 +1,4 @@
-//! Brings a TOML document to new values, and keeps its comments and layout.
+//! Updates the values in a TOML document, and keeps its comments and layout.
 
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, TableLike};
@@ -14,11 +14,11 @@ pub fn parse(text: &str) -> Result<Table, String> {
     })
 }
 
-pub fn can_hold(value: &Value) -> bool {
+pub fn can_represent(value: &Value) -> bool {
     to_toml(value).is_some()
 }
 
-/// `before` is what `text` holds.
+/// `before` must be the parsed content of `text`.
 pub fn rewrite(text: &str, before: &Table, after: &Table) -> Result<String, String> {
     let mut document: DocumentMut =
         text.parse().map_err(|error: toml_edit::TomlError| error.message().to_owned())?;
@@ -28,14 +28,15 @@ pub fn rewrite(text: &str, before: &Table, after: &Table) -> Result<String, Stri
     document.set_trailing(end.comments);
     let new = document.to_string();
     if parse(&new).as_ref() != Ok(after) {
-        return Err("its layout cannot take these settings".into());
+        return Err("these settings cannot be added without changing its layout".into());
     }
     Ok(new)
 }
 
 /// The end of the document, where new tables go.
 struct End {
-    /// These stay above a new header, or a line that is later uncommented would fall under it.
+    /// The trailing comments. They stay above a new header, or else a line that is later
+    /// uncommented would end up under it.
     comments: String,
     position: isize,
 }
@@ -76,7 +77,7 @@ fn update(table: &mut dyn TableLike, before: &Table, after: &Table, mut end: Opt
             if let Some(inner) = item.as_table_like_mut() {
                 update(inner, old.and_then(Value::as_object).unwrap_or(&nothing), new, end);
             }
-            // The space ahead of the closing brace would end up ahead of a comma.
+            // The space before the closing brace would otherwise end up before a comma.
             if let Some(inline) = item.as_inline_table_mut() {
                 for (_, value) in inline.iter_mut() {
                     if value.decor().suffix().and_then(|suffix| suffix.as_str()) == Some(" ") {
@@ -101,7 +102,8 @@ fn update(table: &mut dyn TableLike, before: &Table, after: &Table, mut end: Opt
     }
 }
 
-/// If the new list is the old one less some items, takes those out and leaves the rest as written.
+/// If the new list only lacks some items of the old one, removes those and leaves the rest as
+/// written.
 fn drop_items(there: &mut toml_edit::Value, old: Option<&Value>, new: &Value) -> bool {
     let (Some(array), Some(Value::Array(old)), Value::Array(new)) =
         (there.as_array_mut(), old, new)

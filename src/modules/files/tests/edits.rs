@@ -51,7 +51,7 @@ fn a_block_is_replaced_between_its_markers_and_a_lone_marker_is_an_error() {
     assert_eq!(block("a\nBEGIN\r\nold\r\nEND\r\nz", "state: absent"), "a\nz");
     let mut host = TestHost::new();
     host.put("f", "BEGIN\nmine\n");
-    host.refuses("blockinfile: {path: ROOT/f, marker: '{mark}', block: b}", "the odd one");
+    host.refuses("blockinfile: {path: ROOT/f, marker: '{mark}', block: b}", "the unmatched one");
 }
 
 #[test]

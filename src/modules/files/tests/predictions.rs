@@ -13,8 +13,8 @@ fn a_planned_backup_casts_doubt_on_its_own_directory_only() {
     host.put("d/f", "old");
     host.put("e/f", "old");
     host.plan(BACKUP).unwrap();
-    assert!(host.doubts("file: {path: ROOT/d, recurse: true, mode: g+w}"));
-    assert!(!host.doubts("file: {path: ROOT/e, recurse: true, mode: g+w}"));
+    assert!(host.is_only_expected("file: {path: ROOT/d, recurse: true, mode: g+w}"));
+    assert!(!host.is_only_expected("file: {path: ROOT/e, recurse: true, mode: g+w}"));
 }
 
 #[test]
@@ -31,9 +31,9 @@ fn a_link_count_is_in_doubt_once_another_name_is_rewritten() {
     let mut host = TestHost::new();
     host.put("f", "old");
     std::fs::hard_link(host.path("f"), host.path("twin")).unwrap();
-    assert!(!host.doubts("stat: {path: ROOT/twin}"));
+    assert!(!host.is_only_expected("stat: {path: ROOT/twin}"));
     host.plan("copy: {dest: ROOT/f, content: new}").unwrap();
-    assert!(host.doubts("stat: {path: ROOT/twin}"));
+    assert!(host.is_only_expected("stat: {path: ROOT/twin}"));
 }
 
 #[test]

@@ -13,13 +13,13 @@ pub struct Member {
 }
 
 pub enum Shape {
-    /// With its SHA-256.
+    /// A regular file with this SHA-256.
     File(String),
     Link(String),
     Other,
 }
 
-/// An archive is read once, whatever the number of hosts.
+/// Returns an archive's members. Each archive is read once for all hosts.
 pub fn of(archive: &Content, compression: Compression, strip: usize) -> io::Result<Arc<[Member]>> {
     type Known = BTreeMap<(String, usize), Arc<[Member]>>;
     static KNOWN: Mutex<Known> = Mutex::new(BTreeMap::new());
@@ -31,7 +31,7 @@ pub fn of(archive: &Content, compression: Compression, strip: usize) -> io::Resu
     let members = match compression {
         Compression::None => read(archive.open()?, strip)?,
         Compression::Gzip => read(flate2::read::MultiGzDecoder::new(archive.open()?), strip)?,
-        _ => return Err(io::Error::other("it is neither plain nor gzip")),
+        _ => return Err(io::Error::other("it is neither uncompressed nor compressed with gzip")),
     };
     known.insert(key, Arc::clone(&members));
     Ok(members)
@@ -39,13 +39,13 @@ pub fn of(archive: &Content, compression: Compression, strip: usize) -> io::Resu
 
 fn read(stream: impl Read, strip: usize) -> io::Result<Arc<[Member]>> {
     let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).map_err(io::Error::other);
-    // Of two members with one name, the later wins.
+    // If two members have the same name, the later one wins.
     let mut members = BTreeMap::new();
     tar::each_member(stream, ARCHIVE_MEMBERS, |member| {
         let (path, kind) = (text(&member.path)?, member.kind);
         let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
         if parts.contains(&"..") {
-            return Err(io::Error::other(format!("`{path}` leads out of the directory")));
+            return Err(io::Error::other(format!("`{path}` points outside the directory")));
         }
         let name = parts.get(strip..).unwrap_or_default().join("/");
         if name.is_empty() || kind.is_pax_global_extensions() {

@@ -1,4 +1,4 @@
-//! `unarchive`: the members of a tar archive are in a directory.
+//! `unarchive` extracts a tar archive into a directory.
 
 mod members;
 
@@ -53,11 +53,12 @@ fn build(args: &Args<'_>) -> Built {
     let (src, creates) = (args.need("src", Args::string)?, args.path("creates"));
     let options = args.list("extra_opts").unwrap_or_default();
     if src.ends_with(".zip") {
-        return Err(args.error("src", "`unarchive` unpacks tar archives only").into());
+        return Err(args.error("src", "`unarchive` supports only tar archives").into());
     }
     let source = if args.flag("remote_src") == Some(true) {
         if creates.is_none() {
-            // A plan passes them to `tar --compare`, where others run programs or write files.
+            // A plan passes the options to `tar --compare`, where some would run programs or write
+            // files.
             let others = options.iter().filter(|option| !option.starts_with("--exclude="));
             stripped(args, &others.cloned().collect::<Vec<_>>())?;
         }
@@ -67,24 +68,25 @@ fn build(args: &Args<'_>) -> Built {
         let content = args.content(&src).map_err(|error| at_src(args, error))?;
         let unreadable = |error| args.error("src", format!("cannot read this archive: {error}"));
         let compression = Compression::of(&content).map_err(unreadable)?;
-        let members =
-            match creates {
-                Some(_) => Arc::default(),
-                None => members::of(&content, compression, stripped(args, &options)?).map_err(
-                    |error| unreadable(error).hint("with `creates`, only the host reads it"),
-                )?,
-            };
+        let members = match creates {
+            Some(_) => Arc::default(),
+            None => {
+                members::of(&content, compression, stripped(args, &options)?).map_err(|error| {
+                    unreadable(error).hint("set `creates`, so that only the host has to read it")
+                })?
+            }
+        };
         Source::Local(content, compression, members)
     };
     Work::on_host(Unarchive { src, source, dest: args.need("dest", Args::path)?, creates, options })
 }
 
-/// How many leading parts `tar` drops from each name.
+/// Returns how many leading components `tar` strips from each name.
 fn stripped(args: &Args<'_>, options: &[String]) -> Result<usize, InputError> {
     options.iter().filter(|option| *option != "--no-same-owner").try_fold(0, |_, option| {
         option.strip_prefix("--strip-components=").and_then(|n| n.parse().ok()).ok_or_else(|| {
             args.error("extra_opts", format!("a plan cannot tell what `{option}` does"))
-                .hint("add `creates`, or keep to `--strip-components=N` and `--no-same-owner`")
+                .hint("add `creates`, or use only `--strip-components=N` and `--no-same-owner`")
         })
     })
 }
@@ -99,17 +101,17 @@ impl Resource for Unarchive {
             return unchanged(format!("{creates} exists"));
         }
         let dest = dest?;
-        let (archive, is_there) = match &self.source {
+        let (archive, archive_exists) = match &self.source {
             Source::Local(content, compression, _) => {
                 (Archive::Sent(content.clone(), *compression), true)
             }
             Source::OnHost(path) => {
                 let found = host.find(path, Follow::Yes)?;
-                let is_there = found.kind() == Some(&Kind::File);
-                if !is_there && (found.entry.is_some() || !host.may_gain_files()) {
+                let archive_exists = found.kind() == Some(&Kind::File);
+                if !archive_exists && (found.entry.is_some() || !host.may_gain_files()) {
                     return Err(wrong_kind(&found, "a file"));
                 }
-                (Archive::OnHost(found.path), is_there)
+                (Archive::OnHost(found.path), archive_exists)
             }
         };
         let has_dest = dest.kind() == Some(&Kind::Directory);
@@ -119,10 +121,13 @@ impl Resource for Unarchive {
         let (options, digests) = (self.options.clone(), Vec::new());
         let mut extract = Extract { archive, into: dest.path, options, digests };
         let mut replaced = BTreeSet::new();
-        if self.creates.is_none() && is_there && has_dest {
+        if self.creates.is_none() && archive_exists && has_dest {
             let differences = self.compare(host, &extract)?;
             if differences.replaced.is_empty() && !differences.has_missing {
-                return unchanged(format!("{} holds what {} does", self.dest, self.src));
+                return unchanged(format!(
+                    "{} already contains the files of {}",
+                    self.dest, self.src
+                ));
             }
             replaced = differences.replaced;
         }
@@ -138,7 +143,8 @@ impl Resource for Unarchive {
 }
 
 impl Unarchive {
-    /// What is yet to be downloaded, or cannot be read, has none.
+    /// Returns the digests of the archive and of the files that it replaces. A file that has not
+    /// been downloaded yet, or cannot be read, has none.
     fn digests(&self, host: &View<'_>, replaced: &BTreeSet<String>) -> Result<Vec<String>, Halt> {
         let archive = match &self.source {
             Source::OnHost(path) => Some(path.clone()),

@@ -1,5 +1,5 @@
-//! The mode of a file whose task gives none: a copy is no more readable than its source, and a
-//! file that gets a secret is private.
+//! Chooses the mode of a file whose task sets none. A copy is no more readable than its source, and
+//! a file that gets a secret is private.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -7,14 +7,15 @@ use crate::host::files::{Attributes, Found, Kind};
 use crate::render::Renderer;
 use crate::secrets::{Mask, PRIVATE_KEY, secrets_written_in};
 
-/// What is known of the content that a task writes.
+/// What is known about the content that a task writes.
 #[derive(Debug, Clone, Default)]
 pub struct Sensitivity {
-    /// All of it is secret, since it was made from a secret or its task has `no_log`.
+    /// Whether all of the content is secret, because it was made from a secret or its task has
+    /// `no_log`.
     is_secret: bool,
-    /// The secrets that it may hold among other things.
+    /// The secrets that the content may contain among other text.
     secrets: BTreeSet<String>,
-    /// The mode of the private file that it is a copy of.
+    /// The mode of the private file that the content was copied from.
     private_source: Option<u32>,
 }
 
@@ -28,7 +29,7 @@ const FOLDERS_READ_BY_ALL: &str = "/etc/apt/keyrings/ /etc/apt/trusted.gpg.d/ /u
     /usr/local/share/ca-certificates/ /etc/pki/ca-trust/ /run/systemd/resolve/ /run/resolvconf/";
 
 impl Sensitivity {
-    /// Ask this once all that the task writes is rendered.
+    /// Call this after everything that the task writes has been rendered.
     pub fn of(renderer: &Renderer) -> Self {
         let reads = renderer.reads();
         Self { is_secret: reads.secret, secrets: reads.secrets.clone(), private_source: None }
@@ -43,9 +44,14 @@ impl Sensitivity {
         self.private_source.is_some()
     }
 
-    /// Whether the file at `path` gets something that others may not read. `after` is left out if
-    /// it is too large to search, and `before` also if there is no such file.
-    pub fn is_gained(&self, path: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> bool {
+    /// Whether the file at `path` gains content that other users may not read. `before` and `after`
+    /// are `None` if they are too large to search, and `before` is also `None` for a new file.
+    pub fn adds_private_content(
+        &self,
+        path: &str,
+        before: Option<&[u8]>,
+        after: Option<&[u8]>,
+    ) -> bool {
         let [before, Some(after)] = [before, after].map(|it| it.map(String::from_utf8_lossy))
         else {
             return self.is_secret || self.has_private_source();
@@ -56,7 +62,7 @@ impl Sensitivity {
             after.lines().filter(|it| !old_lines.contains(it)).flat_map(|it| [it, "\n"]).collect();
         let holds_known_secret = || Mask::of(&self.secrets).finds_a_value_in(added.as_bytes());
         let holds_new_shape = || {
-            // Data that is not text has no settings, though an archive may hold a key.
+            // Binary data has no settings, though an archive may contain a key.
             if after.contains('\0') && !after.contains(PRIVATE_KEY) {
                 return false;
             }
@@ -71,8 +77,9 @@ impl Sensitivity {
                     || holds_new_shape())
     }
 
-    /// The mode that keeps others out, or `None` for a file that all must be able to read. A group
-    /// keeps its access if someone has chosen it for this file, and the source lets a group read.
+    /// Returns the mode that keeps other users out, or `None` for a file that everyone must be able
+    /// to read. The group keeps its access if it was chosen for this file and the source is
+    /// group-readable.
     pub fn private_mode(&self, file: &Found, wanted: &Attributes) -> Option<u32> {
         let path = file.path.as_str();
         if READ_BY_ALL.split(' ').any(|known| known == path)
@@ -87,7 +94,8 @@ impl Sensitivity {
     }
 }
 
-/// Programs, pages and manuals speak of passwords without holding any, and others must read them.
+/// Programs, web pages and manuals mention passwords without containing any, and others must be
+/// able to read them.
 fn is_code(path: &str, text: &str) -> bool {
     const ENDINGS: &str = "js mjs ts map css html htm md rst py rb pl pm lua go rs c h java php sh";
     let ending = path.rsplit_once('.').map_or("", |(_, ending)| ending);

@@ -36,7 +36,8 @@ pub const TABLE: &[Entry] = &[
 
 fn b64decode(call: &Call) -> Result<Value> {
     let encoded: String = call.input_text()?.split_ascii_whitespace().collect();
-    let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| invalid("the text is not Base64"))?;
+    let bytes =
+        BASE64_STANDARD.decode(encoded).map_err(|_| invalid("the text is not valid Base64"))?;
     Ok(String::from_utf8(bytes).map_err(|_| invalid("the decoded bytes are not UTF-8"))?.into())
 }
 
@@ -51,11 +52,12 @@ fn hash(call: &Call) -> Result<Value> {
     }))
 }
 
-/// The input as JSON, with its keys sorted if `sort_keys` or else `sorted` says so.
+/// Returns the input as JSON. Its keys are sorted if `sort_keys` is true, which defaults to
+/// `sorted`.
 pub fn document(call: &Call, sorted: bool) -> Result<Json> {
     let mut json = value::to_json(call.input)?;
     if value::is_omit(&json) {
-        return Err(invalid("`omit` has no value to write"));
+        return Err(invalid("`omit` cannot be serialised"));
     }
     if call.flag("sort_keys", sorted) {
         json.sort_all_objects();

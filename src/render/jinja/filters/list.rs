@@ -50,13 +50,13 @@ fn on_container(state: &mut State, call: &Call, filter: &str) -> Result<Value> {
     state.apply_filter(filter, std::slice::from_ref(value::iterable(call.input)?))
 }
 
-/// The items, or the `attribute` of each.
+/// Returns the items, or the `attribute` of each.
 fn subjects(call: &Call) -> Result<Vec<Value>> {
     let subject = |item| missing::require(&attribute(item, call.optional("attribute"))?).cloned();
     call.input_items()?.iter().map(subject).collect()
 }
 
-/// Each item after what it is compared by.
+/// Returns each item's comparison key, and the item.
 fn keyed(call: &Call) -> Result<impl Iterator<Item = (Value, Value)>> {
     let fold_case = !call.flag("case_sensitive", false);
     let keys = subjects(call)?.into_iter().map(move |key| match key.as_str() {
@@ -88,7 +88,7 @@ fn join(call: &Call) -> Result<Value> {
 
 fn extreme(call: &Call, better: Ordering) -> Result<Value> {
     let mut items = keyed(call)?;
-    let Some(mut best) = items.next() else { return Ok(missing::at(missing::Place::Unknown)) };
+    let Some(mut best) = items.next() else { return Ok(missing::at(missing::Origin::Unknown)) };
     for item in items {
         if value::compare(&item.0, &best.0)? == better {
             best = item;

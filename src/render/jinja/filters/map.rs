@@ -28,7 +28,8 @@ type List = Vec<Value>;
 
 struct Merge {
     recursive: bool,
-    /// Given the earlier and the later list, and the earlier without the items of the later.
+    /// Merges two lists, given the old list, the new list, and the items that are only in the old
+    /// one.
     lists: fn(List, List, List) -> [List; 2],
 }
 
@@ -75,7 +76,7 @@ impl Merge {
             };
             merged.insert(key, item);
         }
-        // The engine counts the outermost one.
+        // minijinja already counts the outermost map.
         meter::build(if depth == 0 { 0 } else { merged.len() * 2 * ITEM_BYTES })?;
         Ok(Value::from_pairs(merged))
     }
@@ -96,9 +97,9 @@ fn dict2items(call: &Call) -> Result<Value> {
 fn items2dict(call: &Call) -> Result<Value> {
     let [key, item] = fields(call)?;
     let field = |entry: &Value, name| {
-        Some(missing::item(entry, name)?)
-            .filter(|found| !missing::is_undefined(found))
-            .ok_or_else(|| invalid("each item must be a map with the key and the value field"))
+        Some(missing::item(entry, name)?).filter(|found| !missing::is_undefined(found)).ok_or_else(
+            || invalid("each item must be a map with both the key field and the value field"),
+        )
     };
     let entries = call.input_items()?;
     let pairs = entries.iter().map(|entry| Ok((field(entry, &key)?, field(entry, &item)?)));

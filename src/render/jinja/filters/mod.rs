@@ -1,4 +1,5 @@
-//! Jinja's and Ansible's filters. None reads the clock, a file, the environment or chance.
+//! Jinja's and Ansible's filters. None of them uses the clock, files, the environment or
+//! randomness.
 
 mod encoding;
 mod list;

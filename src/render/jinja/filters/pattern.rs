@@ -49,8 +49,8 @@ fn compile(call: &Call, before: &str, after: &str) -> Result<Rc<Regex>> {
     })
 }
 
-fn gave_up(_: fancy_regex::Error) -> minijinja::Error {
-    invalid(regex::gave_up())
+fn backtrack_limit_error(_: fancy_regex::Error) -> minijinja::Error {
+    invalid(regex::backtrack_limit_error())
 }
 
 pub fn matches(call: &Call, match_type: &str) -> Result<Value> {
@@ -60,7 +60,7 @@ pub fn matches(call: &Call, match_type: &str) -> Result<Value> {
         "fullmatch" => compile(call, r"\A(?:", r")\Z")?,
         _ => return Err(invalid("`match_type` must be search, match or fullmatch")),
     };
-    Ok(regex.is_match(call.input_text()?.as_str()).map_err(gave_up)?.into())
+    Ok(regex.is_match(call.input_text()?.as_str()).map_err(backtrack_limit_error)?.into())
 }
 
 fn replace(call: &Call) -> Result<Value> {
@@ -69,16 +69,16 @@ fn replace(call: &Call) -> Result<Value> {
     let count = call.count("count")?.unwrap_or(0);
     let (out, made) = python_substitute(&regex, &replacement, &text, count).map_err(invalid)?;
     match call.count("mandatory_count")? {
-        Some(wanted) if wanted > 0 && wanted != made => {
-            Err(invalid(format!("made {made} replacements, which is not `mandatory_count`")))
-        }
+        Some(wanted) if wanted > 0 && wanted != made => Err(invalid(format!(
+            "made {made} replacements, which does not match `mandatory_count`"
+        ))),
         _ => Ok(out.into()),
     }
 }
 
 fn search(call: &Call) -> Result<Value> {
     let (text, regex) = (call.input_text()?, compile(call, "", "")?);
-    let Some(captures) = regex.captures(text.as_str()).map_err(gave_up)? else {
+    let Some(captures) = regex.captures(text.as_str()).map_err(backtrack_limit_error)? else {
         return Ok(().into());
     };
     let group = |index| Value::from(captures.get(index).map(|found| found.as_str()));

@@ -28,7 +28,7 @@ pub const TABLE: &[Entry] = &[
     Entry::new("human_to_bytes", &["default_unit", "isbits"], human_to_bytes),
 ];
 
-/// Each is 1024 times the one before.
+/// Each prefix is 1024 times the one before it.
 const SIZE_PREFIXES: &str = "BKMGTPEZY";
 
 fn default(call: &Call) -> Result<Value> {

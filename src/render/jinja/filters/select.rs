@@ -22,7 +22,7 @@ pub const TABLE: &[Entry] = &[
     Entry::new("extract", &["container", "morekeys"], extract),
 ];
 
-/// Follows a path such as `a.b.0`. With no path, the item itself.
+/// Follows a path such as `a.b.0`, or returns the item itself if there is no path.
 pub fn attribute(item: &Value, path: Option<&Value>) -> Result<Value> {
     let Some(path) = path else { return Ok(item.clone()) };
     value::text(path)?.split('.').try_fold(item.clone(), |value, step| {
@@ -45,7 +45,7 @@ fn map(state: &mut State, call: &Call) -> Result<Value> {
                 default.cloned().unwrap_or(found)
             }
         };
-        // The engine sees only the length of the list, not what its items took to build.
+        // minijinja counts only the length of the list, and not the cost of building its items.
         let size = if value::is_map(&result) { None } else { result.len() };
         let per_step = if value::is_list(&result) && filter.is_some() { 2 } else { 16 };
         state.consume_fuel(1 + size.unwrap_or(0) as u64 / per_step)?;

@@ -45,7 +45,7 @@ pub const TABLE: &[Entry] = &[
     Entry::new("urlsplit", &["query"], urlsplit),
 ];
 
-/// Python's `shlex.quote` to the letter, because the result may end up in a file.
+/// Matches Python's `shlex.quote` exactly, because the result may be written to a file.
 fn quote(call: &Call) -> Result<Value> {
     let text = value::printed(call.input)?;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_@%+=:,./-".contains(c);
@@ -117,7 +117,7 @@ fn path(value: &Value) -> Result<&str> {
     value.as_str().ok_or_else(|| invalid(format!("expected a path, got {}", value.kind())))
 }
 
-/// Up to and including the last slash, and the rest.
+/// Splits a path after its last slash.
 fn split_path(path: &str) -> (&str, &str) {
     path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
 }

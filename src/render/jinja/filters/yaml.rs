@@ -37,7 +37,7 @@ fn parse(call: &Call) -> Result<Value> {
     let Some(text) = call.input.as_str() else { return Ok(call.input.clone()) };
     // The parser's message may quote the text.
     let node = yaml::parse(&Source::new("from_yaml", text))
-        .map_err(|_| invalid("the text is not one valid YAML document"))?;
+        .map_err(|_| invalid("the text is not a single valid YAML document"))?;
     value::built(&node.to_value())
 }
 
@@ -56,7 +56,8 @@ fn dump(call: &Call, indent: usize, flow: Option<bool>) -> Result<Value> {
     Ok(writer.out.into())
 }
 
-/// In block style, with its keys in their order. The cluster holds no object past the writer's limit.
+/// Writes YAML in block style, with the keys in their original order. A value that exceeds the size
+/// limit is written as JSON.
 pub fn to_yaml(json: &Json) -> String {
     let mut writer = Writer { out: String::new(), indent: 2, flow: Some(false) };
     writer.node(json, 0).map_or_else(|_| json.to_string(), |()| writer.out)
@@ -65,7 +66,7 @@ pub fn to_yaml(json: &Json) -> String {
 struct Writer {
     out: String,
     indent: usize,
-    /// Unset, only lists and maps of scalars go on one line.
+    /// Whether to use flow style. If this is unset, only lists and maps of scalars use it.
     flow: Option<bool>,
 }
 

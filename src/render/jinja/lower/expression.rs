@@ -1,11 +1,11 @@
-//! Lowers expressions. The result of one may be a `missing` marker unless it came from `defined`.
+//! Lowers expressions. A result may be a `missing` marker unless it came from `defined`.
 
 use minijinja::machinery::Span;
 use minijinja::machinery::ast::UnaryOpKind::{Neg, Not};
 use minijinja::machinery::ast::{self, BinOpKind, CallArg, Expr, Spanned};
 
 use super::super::call::{Entry, Family, Takes};
-use super::super::missing::{self, Place};
+use super::super::missing::{self, Origin};
 use super::super::scan::range;
 use super::super::{JinjaError, runtime};
 use super::{Lowered, Lowerer, Need, constant, helper, node, unpacked};
@@ -119,15 +119,15 @@ impl<'s> Lowerer<'s> {
         let test = match op {
             BinOpKind::Concat => return Ok(helper(runtime::CONCAT, left, [right], span)),
             BinOpKind::Rem => return Ok(helper(runtime::PERCENT, left, [right], span)),
-            // The engine would order values of different types, which Python refuses.
+            // minijinja would order values of different types, which Python refuses to do.
             BinOpKind::Lt => "<",
             BinOpKind::Lte => "<=",
             BinOpKind::Gt => ">",
             BinOpKind::Gte => ">=",
-            // The meter is read where a value is located, and this one may be large.
+            // The limits are checked in `LOCATE`, and a product may be large.
             BinOpKind::Mul => {
                 let product = Expr::BinOp(node(ast::BinOp { op, left, right }, span));
-                let nowhere = constant(missing::at(Place::Unknown), span);
+                let nowhere = constant(missing::at(Origin::Unknown), span);
                 return Ok(unpacked(helper(runtime::LOCATE, product, [nowhere], span)));
             }
             _ => return Ok(Expr::BinOp(node(ast::BinOp { op, left, right }, span))),
@@ -185,7 +185,7 @@ impl<'s> Lowerer<'s> {
         Ok(node(ast::Call { expr, args }, call.span()))
     }
 
-    /// With a `need`, an argument may arrive undefined.
+    /// If `need` is given, an argument may be undefined.
     fn arguments(&mut self, args: &[CallArg<'s>], need: Option<Need>) -> Lowered<Vec<CallArg<'s>>> {
         let value = |this: &mut Self, expr| match need {
             Some(need) => this.expression(expr, need),
@@ -201,7 +201,7 @@ impl<'s> Lowerer<'s> {
             .collect()
     }
 
-    /// A filter or test. There is no `input` at the start of a `{% filter %}` block.
+    /// Lowers a filter or test. There is no `input` at the start of a `{% filter %}` block.
     fn apply(
         &mut self,
         family: Family,
@@ -260,14 +260,14 @@ fn of_items(need: Need) -> Need {
 /// Makes `lowered` yield a marker that points at `written` when it has no value.
 fn located<'s>(lowered: Expr<'s>, written: &Expr) -> Expr<'s> {
     let span = written.span();
-    let place = match path_start(written) {
-        Some(start) => Place::Path(start..range(span).end),
-        None => Place::Result(range(span)),
+    let origin = match path_start(written) {
+        Some(start) => Origin::Path(start..range(span).end),
+        None => Origin::Result(range(span)),
     };
-    unpacked(helper(runtime::LOCATE, lowered, [constant(missing::at(place), span)], span))
+    unpacked(helper(runtime::LOCATE, lowered, [constant(missing::at(origin), span)], span))
 }
 
-/// Where `a.b[c]` begins. The parser's span covers only its last steps.
+/// Returns the offset at which `a.b[c]` begins. The parser's span covers only its last parts.
 fn path_start(expr: &Expr) -> Option<usize> {
     match expr {
         Expr::Var(variable) => Some(range(variable.span()).start),

@@ -1,7 +1,8 @@
 //! Rewrites a parsed template into one that calls the helpers in `runtime`.
 //!
-//! The same walk checks the names of filters, tests and functions and notes the variables that are
-//! always needed. New nodes take the spans of those they replace, so errors point into the source.
+//! The same pass checks the names of filters, tests and functions, and records the variables that
+//! are always required. New nodes take the spans of those they replace, so errors point into the
+//! source.
 
 mod expression;
 mod statement;
@@ -13,14 +14,14 @@ use minijinja::Value;
 use minijinja::machinery::ast::{self, CallArg, Expr, Spanned, Stmt};
 use minijinja::machinery::{self, CodeGenerator, Instructions, Span};
 
-use super::scan::{Dialect, Scanned, range};
+use super::scan::{Scanned, SourceKind, range};
 use super::{JinjaError, runtime};
 
 type Lowered<T> = Result<T, JinjaError>;
 
 pub struct Program<'s> {
     pub instructions: Instructions<'s>,
-    /// It leaves a value, where another prints.
+    /// Whether the program returns a value instead of printing text.
     pub is_expression: bool,
     pub required: IndexSet<&'s str>,
 }
@@ -29,20 +30,20 @@ pub struct Program<'s> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Need {
     Nothing,
-    /// The value, though not every item in it.
+    /// The value must be defined, but its items need not be.
     Itself,
     Whole,
 }
 
 struct Lowerer<'s> {
     scanned: &'s Scanned,
-    /// Names that the template has given a value so far.
+    /// The names that the template has assigned so far.
     bound: HashSet<&'s str>,
     functions: Vec<(&'s str, Span)>,
     required: IndexSet<&'s str>,
-    /// Whether some evaluations skip the code at hand.
+    /// Whether some evaluations skip the code that is being lowered.
     conditional: bool,
-    /// Whether what is printed here goes to a macro or block, not to the output.
+    /// Whether text that is printed here goes to a macro or block instead of the output.
     captured: bool,
 }
 
@@ -58,7 +59,7 @@ pub fn lower(scanned: &Scanned) -> Lowered<Program<'_>> {
     let text = &*scanned.text;
     let unparsed = |error| JinjaError::from_engine(&error, text);
     let mut generator = CodeGenerator::new("", "");
-    let is_expression = if scanned.dialect == Dialect::Condition {
+    let is_expression = if scanned.source_kind == SourceKind::Condition {
         let parsed = machinery::parse_expr(text).map_err(|error| match unparsed(error) {
             error if text.contains("{{") => error.with_hint("write a condition without `{{ }}`"),
             error => error,
@@ -105,8 +106,8 @@ impl Lowerer<'_> {
     }
 }
 
-/// The code generator forgets a span that starts on another line than the last one did, and only
-/// offsets matter here.
+/// Puts every span on line 1. The code generator drops a span that starts on a different line from
+/// the previous one, and only offsets matter here.
 fn node<T>(inner: T, span: Span) -> Spanned<T> {
     Spanned::new(inner, Span { start_line: 1, end_line: 1, ..span })
 }

@@ -134,7 +134,7 @@ impl<'s> Lowerer<'s> {
         lowered
     }
 
-    /// A name may hold an undefined value until it is used. Unpacking needs a real one.
+    /// A variable may be assigned an undefined value, but unpacking requires a defined one.
     fn assignment(&mut self, target: &Expr<'s>, value: &Expr<'s>) -> Lowered<(Expr<'s>, Expr<'s>)> {
         let value = match target {
             Expr::Var(_) => self.expression(value, Need::Nothing)?,
@@ -161,7 +161,12 @@ impl<'s> Lowerer<'s> {
                 let expr = self.defined(&field.expr)?;
                 Expr::GetAttr(node(ast::GetAttr { expr, name: field.name }, span))
             }
-            _ => return Err(JinjaError::syntax("this cannot be assigned to", range(span))),
+            _ => {
+                return Err(JinjaError::syntax(
+                    "this is not a valid target for an assignment",
+                    range(span),
+                ));
+            }
         })
     }
 }

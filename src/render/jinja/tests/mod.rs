@@ -128,7 +128,7 @@ fn check_points_at_mistakes() {
         ("{{ a | map('uper') }}", "'uper'", "`upper`"),
         ("{{ a | selectattr('b', 'mach', 'c') }}", "'mach'", "`match`"),
         ("{{ rnage(3) }}", "rnage", "`range`"),
-        ("{{ lookup('pipe', 'id') }}", "'pipe'", "nothing runs"),
+        ("{{ lookup('pipe', 'id') }}", "'pipe'", "cannot run commands"),
         ("{{ 9 | random }}", "random", "docs/reference/jinja.md"),
         ("#jinja2: trim_block: True\n", "#jinja2: trim_block: True", "`trim_blocks`"),
     ] {
@@ -163,7 +163,7 @@ fn required_variables_are_only_the_certain_ones() {
 fn omit_survives_a_round_trip() {
     let omitted = template("{{ nope | default(omit) }}\n").unwrap();
     assert!(is_omit(&omitted));
-    assert_eq!(to_jinja(&omitted), omit());
+    assert_eq!(to_jinja(&omitted), value::omit());
     assert_eq!(to_text(&omitted), "");
 }
 
