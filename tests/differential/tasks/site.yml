@@ -36,7 +36,7 @@
     - {command: "false", tags: [never]}
     - {when: once is not changed, block: [{command: "false"}, {fail: {}}]}
     - {set_fact: {total: "{{ tried.stdout | int + 1 }}"}, no_log: true}
-    - {copy: {dest: /out/total, content: "{{ total }}"}, notify: second}
+    - {copy: {dest: /out/total, content: "{{ total }}", mode: "0644"}, notify: second}
   handlers:
     - {name: first, shell: echo first >>/out/log, notify: second}
     - {name: second, shell: echo second >>/out/log}
