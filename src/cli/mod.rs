@@ -59,7 +59,7 @@ struct Cli {
     #[arg(long, global = true, value_enum, hide_possible_values = true, default_value_t = Format::Text, display_order = 100)]
     format: Format,
 
-    /// Also show what is unchanged, and all that commands print
+    /// Also show what is unchanged, and all that commands print; -vvv logs what is sent to each host
     #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 100)]
     verbose: u8,
 }
@@ -138,6 +138,7 @@ pub fn main() -> ExitCode {
 fn parse_and_run() -> ExitCode {
     let cli = Cli::parse();
     let display = Display { format: cli.format, verbosity: cli.verbose };
+    crate::report::trace::start(cli.verbose);
     let format = cli.command.check_format(cli.format).map_or(Format::Text, |()| cli.format);
     let exit = run(cli.command, display).unwrap_or_else(|errors| {
         diagnostic::print_refusal(errors.all(), format);

@@ -14,6 +14,7 @@ use crate::graph::Filter;
 use crate::host::journal::Origin;
 use crate::inventory::config::{self, Config};
 use crate::inventory::{ExtraVars, HostId, Inventory};
+use crate::kube::gateway::ControlPlane;
 use crate::playbook::{self, Library, LoadContext, Playbook, PlaybookFile};
 use crate::remote::{Jumps, SshOptions};
 use crate::report::diagnostic;
@@ -142,6 +143,7 @@ impl RunFlags {
             allow_reboot: self.tasks.allow_reboot,
             allow_commands: self.tasks.allow_commands,
             show_private_diffs: self.show_private_diffs,
+            gateway: &ControlPlane,
             task_timeout: Duration::from_secs(self.task_timeout.into()),
         })
     }

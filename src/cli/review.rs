@@ -51,9 +51,9 @@ impl Session {
 
     /// From now on the operator, who has just approved this plan, is asked about all that it lacks.
     pub(super) fn hold_to(&mut self, plan: &Outcome) -> Approval {
-        let approval = Approval::of(&self.job, plan, Salt::random());
+        let approval = self.job.approval(plan, Salt::random());
         inputs::set_limit(Limit::Nothing);
-        (self.job.review, self.may_ask) = (Review::Held(approval.clone()), true);
+        (self.job.review, self.may_ask) = (Review::Approved(approval.clone()), true);
         approval
     }
 
@@ -65,7 +65,7 @@ impl Session {
         approval: &Approval,
     ) -> Option<(Outcome, Staleness)> {
         let fresh = self.run(Kind::Plan).await.filter(|outcome| !outcome.interrupted)?;
-        let fresh_approval = Approval::of(&self.job, &fresh, approval.salt.clone());
+        let fresh_approval = self.job.approval(&fresh, approval.salt.clone());
         let document = Document::of(&self.job, &fresh, Kind::Plan);
         let stale = Staleness::between((reviewed, approval), (&document, &fresh_approval));
         Some((fresh, stale))

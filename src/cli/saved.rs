@@ -146,7 +146,7 @@ pub async fn apply(path: &Path, given: &RunFlags, change: &ApplyFlags, display: 
         Err(changed) => return refuse(inputs(vec![*changed])),
     };
     session.job.review =
-        Review::Held(if change.check { approval.without_locks() } else { approval.clone() });
+        Review::Approved(if change.check { approval.without_locks() } else { approval.clone() });
     let reviewed = Report::new(saved.report.clone(), display.verbosity);
     // Asked first, so that no host stays locked while someone reads.
     if !change.yes && !change.check {

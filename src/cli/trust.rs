@@ -9,7 +9,7 @@ use super::flags::{ChangeFlags, RunFlags};
 use super::{Display, Ending, session};
 use crate::engine::Status;
 use crate::playbook::PlaybookFile;
-use crate::remote::trust::{self, Contact, PublicKey, Visitor};
+use crate::remote::trust::{self, Client, HostKeyStatus, PublicKey};
 use crate::report::trust::{Finding, HostTrust, TrustReport};
 use crate::report::{Format, Kind, output, prompt};
 use crate::source::{InputError, Source};
@@ -45,7 +45,7 @@ fn hide_playbook_flags(flag: clap::Arg) -> clap::Arg {
 
 struct Host<'a> {
     name: &'a str,
-    visitor: Visitor<'a>,
+    client: Client<'a>,
     known_hosts: Option<PathBuf>,
     key: Option<PublicKey>,
 }
@@ -68,14 +68,13 @@ async fn plan_and_apply(arguments: &Arguments, format: Format) -> Ending {
 
     let mut hosts = Vec::new();
     for (host, destination) in &destinations {
-        let (name, visitor) =
-            (job.inventory.name(*host), Visitor { options: &options, destination });
-        let config = visitor.config().await.map_err(InputError::new)?;
+        let (name, client) = (job.inventory.name(*host), Client { options: &options, destination });
+        let config = client.config().await.map_err(InputError::new)?;
         let key = arguments.key_for(name, &config.identities)?;
-        hosts.push(Host { name, visitor, known_hosts: config.known_hosts, key });
+        hosts.push(Host { name, client, known_hosts: config.known_hosts, key });
     }
-    let contacts = stream::iter(&hosts).map(|host| host.visitor.inspect(host.key.as_ref()));
-    let contacts: Vec<Contact> = contacts.buffered(job.settings.forks).collect().await;
+    let contacts = stream::iter(&hosts).map(|host| host.client.inspect(host.key.as_ref()));
+    let contacts: Vec<HostKeyStatus> = contacts.buffered(job.settings.forks).collect().await;
     let planned = hosts.iter().zip(&contacts).map(|(host, contact)| host.plan(contact));
     let mut report = TrustReport { kind: Kind::Plan, hosts: planned.collect() };
     let is_pending = report.count(Status::Changed) > 0;
@@ -136,28 +135,30 @@ fn read_key(path: &Path) -> Result<PublicKey, InputError> {
 }
 
 impl Host<'_> {
-    fn plan(&self, contact: &Contact) -> HostTrust {
+    fn plan(&self, contact: &HostKeyStatus) -> HostTrust {
         let finding = |status, fingerprint: Option<&String>, summary: &str| Finding {
             status,
             fingerprint: fingerprint.cloned(),
             summary: summary.to_owned(),
         };
         let host_key = match (contact, &self.known_hosts) {
-            (Contact::Known { host_key, .. }, _) => finding(Status::Ok, Some(host_key), "known"),
-            (Contact::Unknown(key), Some(file)) => {
+            (HostKeyStatus::Known { host_key, .. }, _) => {
+                finding(Status::Ok, Some(host_key), "known")
+            }
+            (HostKeyStatus::Unknown(key), Some(file)) => {
                 let summary = format!("new, will be recorded in {}", file.display());
                 finding(Status::Changed, Some(&key.fingerprint), &summary)
             }
-            (Contact::Unknown(key), None) => {
+            (HostKeyStatus::Unknown(key), None) => {
                 let summary = "new, and the ssh config has no UserKnownHostsFile to record it in";
                 finding(Status::Failed, Some(&key.fingerprint), summary)
             }
-            (Contact::Changed(why), _) => finding(Status::Failed, None, why),
-            (Contact::Unreachable(why), _) => finding(Status::Unreachable, None, why),
+            (HostKeyStatus::Changed(why), _) => finding(Status::Failed, None, why),
+            (HostKeyStatus::Unreachable(why), _) => finding(Status::Unreachable, None, why),
         };
         let (status, summary) = match contact {
-            Contact::Known { admits: true, .. } => (Status::Ok, "there already"),
-            Contact::Known { .. } => (Status::Changed, "will be installed"),
+            HostKeyStatus::Known { has_our_key: true, .. } => (Status::Ok, "there already"),
+            HostKeyStatus::Known { .. } => (Status::Changed, "will be installed"),
             _ => (Status::Changed, "will be installed, unless it is there"),
         };
         let key = self.key.as_ref().filter(|_| !host_key.status.stops_the_host());
@@ -165,8 +166,8 @@ impl Host<'_> {
         HostTrust { name: self.name.to_owned(), host_key, public_key }
     }
 
-    async fn apply(&self, contact: &Contact, row: &mut HostTrust) {
-        if let (Contact::Unknown(key), Some(file)) = (contact, &self.known_hosts) {
+    async fn apply(&self, contact: &HostKeyStatus, row: &mut HostTrust) {
+        if let (HostKeyStatus::Unknown(key), Some(file)) = (contact, &self.known_hosts) {
             let (finding, place) = (&mut row.host_key, file.display());
             if let Err(error) = trust::record(key, file) {
                 (finding.status, row.public_key) = (Status::Failed, None);
@@ -184,12 +185,15 @@ impl Host<'_> {
 
     async fn install(&self, key: &PublicKey) -> (Status, String) {
         let is_admitted = async || {
-            matches!(self.visitor.inspect(Some(key)).await, Contact::Known { admits: true, .. })
+            matches!(
+                self.client.inspect(Some(key)).await,
+                HostKeyStatus::Known { has_our_key: true, .. }
+            )
         };
         if is_admitted().await {
             return (Status::Ok, "there already".into());
         }
-        match self.visitor.install(key).await {
+        match self.client.install(key).await {
             Err(said) => (Status::Failed, format!("not installed\n{said}")),
             Ok(()) if is_admitted().await => (Status::Changed, "installed".into()),
             Ok(()) => {

@@ -1,68 +1,29 @@
 //! Takes one host through its plays, at its own pace, waiting only where an edge says so.
 
-use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::collections::HashMap;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::sync::watch;
 
-use crate::engine::schedule::blocks::Course;
-use crate::engine::schedule::handlers::{self, Debts};
-use crate::engine::task::TaskRun;
-use crate::engine::{Certainty, Detail, Job, Mode, Record, Run, Status};
+use super::outcome::record::{Detail, Record};
+use super::outcome::stop::Stop;
+use super::schedule::failures::FatalError;
+use super::schedule::{Schedule, include};
+use super::task;
+use super::task::attempt::Attempt;
+use super::task::run::Run;
+use super::task::task_run::TaskRun;
 use crate::inventory::HostId;
 use crate::playbook::{Edge, EdgeKind, StepKind, Task};
 use crate::render::{RenderError, Renderer};
 use crate::step::StepId;
 
-#[derive(Default)]
-pub struct HostState {
-    plays: Vec<usize>,
-    /// The steps that come after one that failed here.
-    stopped: RefCell<HashSet<StepId>>,
-    unreachable: Cell<bool>,
-    pub debts: RefCell<Debts>,
-    pub course: RefCell<Course>,
-}
-
-pub fn host_states(job: &Job) -> HashMap<HostId, HostState> {
-    let mut states: HashMap<HostId, HostState> = HashMap::new();
-    for play in 0..job.playbook.plays.len() {
-        for host in job.selection.hosts(play) {
-            states.entry(*host).or_default().plays.push(play);
-        }
-    }
-    states
-}
-
-impl HostState {
-    pub fn is_stopped(&self, step: StepId) -> bool {
-        self.unreachable.get() || self.stopped.borrow().contains(&step)
-    }
-
-    pub fn is_unreachable(&self) -> bool {
-        self.unreachable.get()
-    }
-
-    pub fn stop(&self, steps: impl IntoIterator<Item = StepId>) {
-        self.stopped.borrow_mut().extend(steps);
-    }
-}
-
-/// A `run_once` task: the host that runs it for all, and whether it succeeded.
-pub struct Once {
-    leader: HostId,
-    succeeded: watch::Sender<Option<bool>>,
-}
-
 pub async fn drive(run: &Run<'_>, host: HostId) {
-    let (graph, playbook) = (&run.job.graph, &run.job.playbook);
-    let starts =
-        run.hosts[&host].plays.iter().map(|play| StepId(playbook.plays[*play].steps.start));
+    let (graph, playbook) = (&run.context.job.graph, &run.context.job.playbook);
+    let plays = run.schedule.hosts[host].plays.iter();
+    let starts = plays.map(|play| StepId(playbook.plays[*play].steps.start));
     let mut running: FuturesUnordered<_> = starts.map(|start| visit(run, host, start)).collect();
-    // For each step that is near: how many of those that it follows are still to end.
+    // For a step that follows several others, this counts those that have yet to end.
     let mut awaited: HashMap<StepId, usize> = HashMap::new();
     let follows = |(step, kind): (StepId, &EdgeKind)| (*kind == EdgeKind::Follows).then_some(step);
     while let Some(done) = running.next().await {
@@ -81,32 +42,38 @@ pub async fn drive(run: &Run<'_>, host: HostId) {
     }
 }
 
+/// Every host visits every step of its plays, even once it is stopped, as others may wait for it.
 async fn visit(run: &Run<'_>, host: HostId, step: StepId) -> StepId {
-    let (state, stage) = (&run.hosts[&host], run.stage(host, step));
-    let was_going = !state.is_stopped(step);
-    let succeeded = !run.job.selection.runs(step) || Box::pin(take_step(run, host, step)).await;
-    if state.unreachable.get() {
-        run.variables.set_stopped(host, step);
+    let Schedule { hosts, blocks, failures, handlers, barriers, .. } = &run.schedule;
+    let job = run.context.job;
+    let (state, stage) = (&hosts[host], job.stage(host, step));
+    let was_running = !state.is_stopped(step);
+    let succeeded = !job.selection.runs(step) || Box::pin(take_step(run, host, step)).await;
+    if state.is_unreachable() {
+        run.context.variables.set_stopped(host, step);
     }
     if !succeeded && !state.is_stopped(step) {
-        state.stop(run.stopped_by(host, step));
+        state.stop(blocks.fail(host, step));
     } else if !succeeded {
-        run.tell_of_stop(host, step);
+        failures.report_stop(host, step, handlers.has_due(host));
     }
-    if !succeeded && was_going {
-        run.note_loss(host, stage);
+    if !succeeded && was_running {
+        failures.note_failed_host(host, stage);
     }
-    run.pass(stage, (!succeeded).then_some(host));
-    if run.fates.is_checkpoint(step) {
-        run.wait_for(stage).await;
+    barriers.pass(stage, (!succeeded).then_some(host), |stage| failures.check_batch(stage));
+    if failures.is_checkpoint(step) {
+        barriers.wait_for(stage).await;
     }
     step
 }
 
+/// Returns whether the host goes on.
 async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
-    let (state, kind) = (&run.hosts[&host], &run.job.playbook.step(step).kind);
-    if run.is_shut(host, step) {
-        return !state.is_stopped(step) && !run.is_interrupted();
+    let (context, Schedule { hosts, blocks, failures, barriers, .. }) =
+        (run.context, &run.schedule);
+    let (state, kind) = (&hosts[host], &context.job.playbook.step(step).kind);
+    if !include::is_taken(context, host, step) {
+        return !state.is_stopped(step) && !context.interrupt.is_set();
     }
     if let StepKind::Task(task) = kind
         && task.settings.run_once
@@ -114,133 +81,156 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
         return run_once(run, host, step, task).await;
     }
     if !state.is_stopped(step) {
-        let stage = run.stage(host, step);
-        run.wait_for_edges(stage, |kind| *kind != EdgeKind::Follows).await;
-        run.wait_for_batch(host, stage).await;
+        let stage = context.job.stage(host, step);
+        barriers.wait_for_edges(stage, |kind| *kind != EdgeKind::Follows).await;
+        if let Some(batch_before) = barriers.progress.batch_before(stage) {
+            let _ = context.interrupt.cancels(Box::pin(log_in_ahead(run, host, step))).await;
+            barriers.wait_for(batch_before).await;
+        }
     }
     if !may_start(run, host, step) {
         return false;
     }
-    match kind {
-        StepKind::Start => run.start_play(host, step),
-        StepKind::Handler { .. } => true,
+    let result = match kind {
+        StepKind::Start => Ok(failures.start_play(host, step)),
+        StepKind::Handler { .. } => Ok(true),
         StepKind::Flush { ends_play, settings } => {
-            if *ends_play && matches!(run.mode, Mode::Offline) {
-                check_settings(run, host, step);
+            if *ends_play && run.mode.is_offline() {
+                check_parameters(run, host, step);
             }
-            match settings.first_false(&Renderer::new(&run.variables, host, &settings.scope)) {
-                Ok(Some(_)) => true,
-                // A plan that cannot tell shows the handlers at the earliest place.
-                Ok(None) | Err(RenderError::Unknown(_)) => {
-                    handlers::flush(run, host, step, *ends_play).await
-                }
-                Err(mistake) => run.fail_step(host, step, mistake.into()),
+            match settings.first_false(&context.renderer(host, settings)) {
+                Ok(Some(_)) => Ok(true),
+                // A plan that cannot tell shows the handlers at the earliest flush.
+                Ok(None) | Err(RenderError::Unknown(_)) => flush(run, host, step, *ends_play).await,
+                Err(error) => Err(error.into()),
             }
         }
-        StepKind::Include(include) => run.include(host, step, include).await,
-        StepKind::Mark { mark, settings } => run.pass_mark(host, step, mark, settings),
+        StepKind::Include(include) => {
+            let taken = include::take_branches(context, barriers, host, step, include).await;
+            taken.map(|()| true).map_err(Stop::from)
+        }
+        StepKind::Mark { mark, settings } => Ok(blocks.pass_mark(host, step, mark, settings)),
         StepKind::Facts(task) | StepKind::Task(task) => {
-            TaskRun::new(run, host, step, task).run().await
+            Ok(task::execute(TaskRun::new(run, host, step, task)).await)
         }
-    }
+    };
+    result.unwrap_or_else(|stop| {
+        record_failure(run, host, step, stop);
+        false
+    })
 }
 
-/// Offline, a task that waits on a fact may never come to read a broken setting. So each template
-/// parameter is also rendered on its own, and a mistake that lies in the inventory is reported.
-fn check_settings(run: &Run<'_>, host: HostId, step: StepId) {
-    let playbook = &run.job.playbook;
-    for (scope, name) in &playbook.plays[playbook.step(step).play].parameters {
-        let renderer = Renderer::new(&run.variables, host, scope);
-        if let Err(RenderError::Invalid(error) | RenderError::Undefined(error)) =
-            renderer.variable(name)
-            && renderer.is_in_a_setting(&error)
-        {
-            run.fail_step(host, step, error.into());
+/// Runs the handlers that are due, in the order of the file. Returns whether the host goes on.
+async fn flush(run: &Run<'_>, host: HostId, flush: StepId, ends_play: bool) -> Result<bool, Stop> {
+    let handlers = &run.schedule.handlers;
+    let of_play: Vec<StepId> =
+        run.context.job.play_of(flush).handlers.clone().map(StepId).collect();
+    if ends_play {
+        handlers.resume(host, &of_play).await?;
+    }
+    while let Some((step, task, due)) = handlers.next_due(host, &of_play) {
+        if !task::execute(TaskRun::new(run, host, step, task).in_flush(flush, due)).await {
+            return Ok(false);
         }
+        handlers.notify(host, &[step], None).await?;
     }
+    Ok(true)
 }
 
-fn may_start(run: &Run<'_>, host: HostId, step: StepId) -> bool {
-    if run.hosts[&host].is_stopped(step) || run.is_interrupted() {
-        return false;
-    }
-    let (playbook, stage) = (&run.job.playbook, run.stage(host, step));
-    let needs = playbook.step(step).edges.iter().filter_map(|Edge { from, kind }| {
-        let EdgeKind::Needs(name) = kind else { return None };
-        // Of a whole block, only its end tells whether it succeeded.
-        let counts = |needed| {
-            playbook.parts_around(needed).all(|(_, block, _)| !from.contains(&block.begin))
-        };
-        let failed_on = |needed| run.progress.failed_on(needed, stage).filter(|_| counts(needed));
-        Some((name, from.clone().map(StepId).find_map(failed_on)?))
-    });
-    let Some((name, failed_on)) = needs.last() else { return true };
-    let failed_on = run.job.inventory.name(failed_on);
-    block(
-        run,
-        host,
-        step,
-        format!("it needs `{}`, which did not succeed on {failed_on}", name.text()),
-    );
-    false
-}
-
-fn block(run: &Run<'_>, host: HostId, step: StepId, summary: String) {
-    run.hold_back(host, step, Detail { summary, ..Detail::default() });
-}
-
-/// All hosts of a batch meet here. The first that is still going runs the task for the rest.
+/// All hosts of a batch meet here. The first that is still running runs the task for the rest.
 async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> bool {
-    let stage = run.stage(host, step);
-    run.wait_for_edges(stage, |_| true).await;
-    let hosts = run.job.rollout(step).batches.hosts(stage.batch);
-    let once = Rc::clone(run.once.borrow_mut().entry(stage).or_insert_with(|| {
-        let takes_it =
-            |host: &HostId| !run.hosts[host].is_stopped(step) && !run.is_shut(*host, step);
-        let leader = hosts.iter().copied().find(takes_it).unwrap_or(host);
-        Rc::new(Once { leader, succeeded: watch::Sender::new(None) })
-    }));
+    let (context, Schedule { hosts, blocks, barriers, .. }) = (run.context, &run.schedule);
+    let stage = context.job.stage(host, step);
+    barriers.wait_for_edges(stage, |_| true).await;
+    let batch = context.job.rollout(step).batches.hosts(stage.batch);
+    let once = barriers.run_once(stage, || {
+        let takes_it = |host: &HostId| {
+            !hosts[*host].is_stopped(step) && include::is_taken(context, *host, step)
+        };
+        batch.iter().copied().find(takes_it).unwrap_or(host)
+    });
     let may_start = may_start(run, host, step);
     if once.leader == host {
-        let succeeded =
-            may_start && TaskRun::new(run, host, step, task).on_behalf_of(hosts).run().await;
-        once.succeeded.send_replace(Some(succeeded));
+        let succeeded = may_start
+            && task::execute(TaskRun::new(run, host, step, task).on_behalf_of(batch)).await;
+        once.finish(succeeded);
         return succeeded;
     }
     if !may_start {
         return false;
     }
-    let mut result = once.succeeded.subscribe();
-    let succeeded =
-        result.wait_for(Option::is_some).await.is_ok_and(|succeeded| *succeeded == Some(true));
-    if !succeeded && !run.is_interrupted() && !run.is_caught(host, step) {
-        block(
-            run,
-            host,
-            step,
-            format!("it runs once, and failed on {}", run.job.inventory.name(once.leader)),
-        );
+    let succeeded = once.result().await;
+    if !succeeded && !context.interrupt.is_set() && !blocks.is_caught(host, step) {
+        let summary = format!("it runs once, and failed on {}", context.host_name(once.leader));
+        context.record_blocked(host, step, Detail { summary, ..Detail::default() });
     }
     succeeded
 }
 
-impl Run<'_> {
-    /// Records that a host does not run a step, because of what happened elsewhere.
-    pub(crate) fn hold_back(&self, host: HostId, step: StepId, detail: Detail) {
-        let (name, status) = (self.job.playbook.step(step).name.clone(), Status::Blocked);
-        self.record(Record {
-            step,
-            position: step,
-            host,
-            name,
-            status,
-            certainty: Certainty::Definite,
-            timing: None,
-            details: vec![Detail { status, ..detail }],
-        });
+/// Records the step as blocked if a step that it `needs` has failed.
+fn may_start(run: &Run<'_>, host: HostId, step: StepId) -> bool {
+    let (context, progress) = (run.context, &run.schedule.barriers.progress);
+    if run.schedule.hosts[host].is_stopped(step) || context.interrupt.is_set() {
+        return false;
     }
+    let (playbook, stage) = (&context.job.playbook, context.job.stage(host, step));
+    let failed_needs = playbook.step(step).edges.iter().filter_map(|Edge { from, kind }| {
+        let EdgeKind::Needs(name) = kind else { return None };
+        // When a whole block is needed, only its end tells whether it succeeded.
+        let counts = |needed| {
+            playbook.parts_around(needed).all(|(_, block, _)| !from.contains(&block.begin))
+        };
+        let failed_on = |needed| progress.failed_on(needed, stage).filter(|_| counts(needed));
+        Some((name, from.clone().map(StepId).find_map(failed_on)?))
+    });
+    let Some((name, failed_on)) = failed_needs.last() else { return true };
+    let (name, failed_on) = (name.text(), context.host_name(failed_on));
+    let summary = format!("it needs `{name}`, which did not succeed on {failed_on}");
+    context.record_blocked(host, step, Detail { summary, ..Detail::default() });
+    false
+}
 
-    pub(crate) fn mark_unreachable(&self, host: HostId) {
-        self.hosts[&host].unreachable.set(true);
+/// A plan keeps the order of the batches, as one may read what another leaves. Its logins need no
+/// order, and they take most of its time. If a login fails, the task that needs it reports that.
+async fn log_in_ahead(run: &Run<'_>, host: HostId, start: StepId) -> Option<()> {
+    let (context, job, sessions) = (run.context, run.context.job, run.sessions_of_a_plan()?);
+    let steps = job.play_of(start).steps.clone().map(StepId);
+    let tasks = steps.filter(|step| job.selection.runs(*step));
+    let task = tasks.filter_map(|step| job.playbook.step(step).task()).next()?;
+    let settings = &task.settings;
+    let renderer = context.renderer(host, settings);
+    let is_sure_to_connect = !task.module.is_local()
+        && !settings.run_once
+        && settings.delegate_to.is_none()
+        && settings.branch_conditions.is_empty()
+        && matches!(settings.first_false(&renderer), Ok(None))
+        && !run.schedule.hosts[host].is_stopped(start);
+    let target = context.targets().on_host(host, settings, &renderer).ok();
+    let target = target.filter(|_| is_sure_to_connect)?;
+    let _slot = run.schedule.slots.fork().await;
+    sessions.fleet.access(&target).await.ok().map(drop)
+}
+
+/// Offline, a task that waits for a fact may never come to read an invalid setting. So each template
+/// parameter is also rendered on its own, and an error that lies in the inventory is reported.
+fn check_parameters(run: &Run<'_>, host: HostId, step: StepId) {
+    for (scope, name) in &run.context.job.play_of(step).parameters {
+        let renderer = Renderer::new(&run.context.variables, host, scope);
+        if let Err(RenderError::Invalid(error) | RenderError::Undefined(error)) =
+            renderer.variable(name)
+            && renderer.is_in_a_setting(&error)
+        {
+            record_failure(run, host, step, error.into());
+        }
     }
+}
+
+/// Records the failure of a step that is not a task.
+fn record_failure(run: &Run<'_>, host: HostId, step: StepId, stop: Stop) {
+    let (definition, failures) = (run.context.job.playbook.step(step), &run.schedule.failures);
+    let detail = Attempt::stopped(stop).detail;
+    if definition.settings().is_some_and(|settings| failures.is_fatal(host, settings)) {
+        failures.note_fatal(host, step, FatalError { step, status: detail.status, values: None });
+    }
+    run.context.recorder.record(Record::untimed(host, step, definition.name.clone(), detail));
 }

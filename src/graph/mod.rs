@@ -1,6 +1,6 @@
 //! The order of a playbook's steps: its edges, its cycles, who runs what, and what is ready.
 //!
-//! A node is a step, not a step on a host, so the graph is as small for 10,000 hosts as for one.
+//! A vertex is a step, not a step on a host, so the graph is as small for 10,000 hosts as for one.
 
 mod progress;
 mod selection;
@@ -53,7 +53,7 @@ impl Graph {
         self.0.edges(node(step)).map(|edge| (StepId(edge.target().index()), edge.weight()))
     }
 
-    /// The step and all that comes after it, along edges of any kind.
+    /// Returns the step and all that comes after it, along edges of any kind.
     pub fn onwards(&self, step: StepId) -> impl Iterator<Item = StepId> {
         Dfs::new(&self.0, node(step)).iter(&self.0).map(|node| StepId(node.index()))
     }
@@ -119,6 +119,6 @@ fn find_handler_cycle(playbook: &Playbook) -> Option<InputError> {
     });
     let cycle = toposort(&DiGraph::<(), ()>::from_edges(notifies), None).err()?;
     let handler = &playbook.steps[cycle.node_id().index()];
-    let error = handler.span.error("handlers notify each other in a circle");
+    let error = handler.span.error("handlers notify each other in a cycle");
     Some(error.hint(format!("drop the `notify` that leads back to `{}`", handler.name)))
 }

@@ -29,8 +29,8 @@ struct StepProgress {
 #[derive(Default)]
 struct StageProgress {
     hosts_left: Cell<usize>,
-    /// Every host is past it, and past all that comes before it.
-    settled: Cell<bool>,
+    /// Whether every host is past the stage, and past all that comes before it.
+    complete: Cell<bool>,
     failed_on: Cell<Option<HostId>>,
 }
 
@@ -49,29 +49,29 @@ impl<'a> Progress<'a> {
         });
         let progress = Self { graph, playbook, steps: steps.collect() };
         for step in (0..playbook.steps.len()).map(StepId) {
-            progress.settle(Stage { step, batch: 0 });
+            progress.propagate(Stage { step, batch: 0 });
         }
         progress
     }
 
-    pub fn is_settled(&self, stage: Stage) -> bool {
-        self.steps[stage.step.0].batches[stage.batch].settled.get()
+    pub fn is_complete(&self, stage: Stage) -> bool {
+        self.steps[stage.step.0].batches[stage.batch].complete.get()
     }
 
-    /// What an edge from `earlier` waits for: the same batch within a play, or else the last.
+    /// Returns what an edge from `earlier` waits for: the same batch within a play, or else the last.
     pub fn source(&self, earlier: StepId, of: Stage) -> Stage {
         let batch = if self.share_a_play(earlier, of.step) { of.batch } else { self.last(earlier) };
         Stage { step: earlier, batch }
     }
 
-    /// For the start of a play: the end of the batch before.
+    /// Returns the end of the batch before, if this stage is the start of a play.
     pub fn batch_before(&self, stage: Stage) -> Option<Stage> {
         let steps = self.play_of(stage.step);
         let batch = stage.batch.checked_sub(1).filter(|_| stage.step.0 == steps.start)?;
         Some(Stage { step: StepId(steps.end - 1), batch })
     }
 
-    /// A host on which `needed` failed, or which never came to run it.
+    /// Returns a host on which `needed` failed, or which never came to run it.
     pub fn failed_on(&self, needed: StepId, by: Stage) -> Option<HostId> {
         let progress = &self.steps[needed.0];
         if self.share_a_play(needed, by.step) {
@@ -81,24 +81,24 @@ impl<'a> Progress<'a> {
         }
     }
 
-    /// Returns the stages that this settles, each before those that follow it.
+    /// Notes that a host is past the stage. Returns the stages that this completes, each before those that follow it.
     pub fn pass(&self, stage: Stage, failed_on: Option<HostId>) -> Vec<Stage> {
         let step = &self.steps[stage.step.0];
         step.failed_on.update(|first| first.or(failed_on));
         let progress = &step.batches[stage.batch];
         progress.hosts_left.update(|left| left.saturating_sub(1));
         progress.failed_on.update(|first| first.or(failed_on));
-        self.settle(stage)
+        self.propagate(stage)
     }
 
-    fn settle(&self, stage: Stage) -> Vec<Stage> {
-        let (mut candidates, mut settled) = (vec![stage], Vec::new());
+    fn propagate(&self, stage: Stage) -> Vec<Stage> {
+        let (mut candidates, mut complete) = (vec![stage], Vec::new());
         while let Some(stage @ Stage { step, batch }) = candidates.pop() {
-            if !self.is_due(stage) {
+            if !self.can_complete(stage) {
                 continue;
             }
-            self.steps[step.0].batches[batch].settled.set(true);
-            settled.push(stage);
+            self.steps[step.0].batches[batch].complete.set(true);
+            complete.push(stage);
             let (play, is_last) = (self.play_of(step), batch == self.last(step));
             for (later, _) in self.graph.after(step) {
                 if play.contains(&later.0) {
@@ -112,15 +112,15 @@ impl<'a> Progress<'a> {
                 candidates.push(Stage { step: StepId(play.start), batch: batch + 1 });
             }
         }
-        settled
+        complete
     }
 
-    fn is_due(&self, stage: Stage) -> bool {
+    fn can_complete(&self, stage: Stage) -> bool {
         let progress = &self.steps[stage.step.0].batches[stage.batch];
         let earlier = self.graph.before(stage.step).map(|(earlier, _)| self.source(earlier, stage));
         progress.hosts_left.get() == 0
-            && !progress.settled.get()
-            && earlier.chain(self.batch_before(stage)).all(|earlier| self.is_settled(earlier))
+            && !progress.complete.get()
+            && earlier.chain(self.batch_before(stage)).all(|earlier| self.is_complete(earlier))
     }
 
     fn last(&self, step: StepId) -> usize {

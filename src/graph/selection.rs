@@ -15,9 +15,9 @@ pub struct Filter {
 }
 
 pub struct Selection {
-    /// By play: the hosts that go through it.
+    /// For each play, the hosts that go through it.
     hosts: Vec<Vec<HostId>>,
-    /// By step: whether those hosts run it, or only pass it.
+    /// For each step, whether those hosts run it or only pass it.
     runs: Vec<bool>,
 }
 
@@ -38,9 +38,9 @@ impl Selection {
         let has_tags = |step: StepId| {
             let step = playbook.step(step);
             match &step.kind {
-                StepKind::Task(task) | StepKind::Facts(task) => filter.admits(&task.settings.tags),
-                StepKind::Flush { ends_play: false, settings } => filter.admits(&settings.tags),
-                StepKind::Include(include) => filter.admits(&include.settings.tags),
+                StepKind::Task(task) | StepKind::Facts(task) => filter.selects(&task.settings.tags),
+                StepKind::Flush { ends_play: false, settings } => filter.selects(&settings.tags),
+                StepKind::Include(include) => filter.selects(&include.settings.tags),
                 _ => true,
             }
         };
@@ -64,16 +64,20 @@ impl Selection {
                     .step(needed)
                     .settings()
                     .map_or(&[][..], |settings| &settings.branch_conditions);
-                let is_frame = |step: &StepId| match &playbook.step(*step).kind {
+                let is_needed_too = |step: &StepId| match &playbook.step(*step).kind {
                     StepKind::Start | StepKind::Facts(_) | StepKind::Mark { .. } => true,
                     StepKind::Flush { ends_play, .. } => *ends_play,
                     StepKind::Include(_) => {
-                        branch_conditions.iter().any(|gate| gate.decided_by == *step)
+                        branch_conditions.iter().any(|branch| branch.decided_by == *step)
                     }
                     StepKind::Task(_) | StepKind::Handler { .. } => false,
                 };
-                for kept in
-                    playbook.plays[play].steps.clone().map(StepId).filter(is_frame).chain([needed])
+                for kept in playbook.plays[play]
+                    .steps
+                    .clone()
+                    .map(StepId)
+                    .filter(is_needed_too)
+                    .chain([needed])
                 {
                     if !std::mem::replace(&mut selection.runs[kept.0], true) {
                         unchecked.push(kept);
@@ -94,8 +98,8 @@ impl Selection {
 }
 
 impl Filter {
-    /// Ansible's rules, with its special tags.
-    fn admits(&self, tags: &[String]) -> bool {
+    /// Follows Ansible's rules, with its special tags.
+    fn selects(&self, tags: &[String]) -> bool {
         let has = |list: &[String], tag: &str| list.iter().any(|listed| listed == tag);
         let matches = |list: &[String]| {
             tags.iter().any(|tag| has(list, tag)) || has(list, "untagged") && tags.is_empty()
@@ -116,7 +120,7 @@ mod tests {
     #[test]
     fn tags_follow_ansible() {
         let list = |text: &str| text.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
-        for (on_task, tags, skip_tags, admitted) in [
+        for (on_task, tags, skip_tags, selected) in [
             ("", "", "", true),
             ("a", "b", "", false),
             ("a b", "b", "", true),
@@ -131,8 +135,8 @@ mod tests {
         ] {
             let filter = Filter { limit: None, tags: list(tags), skip_tags: list(skip_tags) };
             assert_eq!(
-                filter.admits(&list(on_task)),
-                admitted,
+                filter.selects(&list(on_task)),
+                selected,
                 "{on_task:?} {tags:?} {skip_tags:?}"
             );
         }

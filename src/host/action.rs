@@ -109,18 +109,18 @@ pub trait Effect {
         None
     }
 
-    /// For an object in the cluster that must not outlive the task.
-    fn loan(&self) -> Option<Loan> {
+    /// Removes what the action creates through the gateway, if that must not outlive the task.
+    fn clean_up(&self) -> Option<CleanUp> {
         None
     }
 }
 
-/// The engine runs `take_back` on the control plane as the task ends, however it ends.
-pub struct Loan {
-    /// Safe to repeat, and to run though the action failed.
-    pub take_back: Script,
-    /// The warning if that fails.
-    pub if_left: String,
+/// Removes something temporary. The engine runs it on the gateway, even after a failure.
+pub struct CleanUp {
+    /// It must be safe to repeat, and to run though the thing was never created.
+    pub script: Script,
+    /// The warning if the script fails.
+    pub warning: String,
 }
 
 /// The host undoes the action unless `script` runs in time. The engine runs it only after a new
@@ -146,17 +146,18 @@ pub enum Footprint {
 #[derive(Debug, Clone)]
 pub enum Input {
     Content(Content),
-    /// One line with a bootstrap token, which the engine makes and revokes.
-    JoinToken,
+    /// One line for each of these credentials, which the engine creates and revokes.
+    Credentials(&'static [&'static dyn super::CredentialKind]),
 }
 
 /// The machine that a script runs on, seen from the host that a task is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Site {
     Host,
-    ControlPlane,
-    /// One of the existing nodes, the same for the whole run. Only a query runs there.
-    Sibling,
+    /// The host that answers for all others, such as a control-plane host.
+    Gateway,
+    /// The working host that new ones are compared with. Only a query runs there.
+    Reference,
     /// The operator's own machine. Only an action runs there.
     Controller,
 }

@@ -108,14 +108,14 @@ impl Action {
     /// Whether a definite plan fixes the whole script. That of a package or a wipe has its intents, and
     /// one for the cluster meets objects that others keep changing.
     pub fn is_exact(&self) -> bool {
-        self.site() != Site::ControlPlane && !matches!(self, Self::Package(_) | Self::Wipe(_))
+        self.site() != Site::Gateway && !matches!(self, Self::Package(_) | Self::Wipe(_))
     }
 
     /// A digest of all that would be sent. It may derive from a secret, so it is never shown.
     pub fn fingerprint(&self) -> String {
         let input = match self.input() {
             Some(Input::Content(content)) => Content::digest(&content),
-            Some(Input::JoinToken) | None => String::new(),
+            Some(Input::Credentials(_)) | None => String::new(),
         };
         let script = match self {
             Self::File(file) => file.unguarded_script(),
@@ -146,8 +146,16 @@ impl Action {
         }
     }
 
-    pub fn touches_the_cluster(&self) -> bool {
-        self.site() == Site::ControlPlane || matches!(self.input(), Some(Input::JoinToken))
+    pub fn uses_the_gateway(&self) -> bool {
+        self.site() == Site::Gateway || !self.credentials().is_empty()
+    }
+
+    /// Returns the kinds of credential that it reads on stdin.
+    pub fn credentials(&self) -> &'static [&'static dyn super::CredentialKind] {
+        match self.input() {
+            Some(Input::Credentials(kinds)) => kinds,
+            Some(Input::Content(_)) | None => &[],
+        }
     }
 
     /// Its name in the journal.

@@ -9,6 +9,7 @@ pub mod authorities;
 pub mod blank;
 mod clock;
 pub mod command;
+mod credential;
 pub mod dns;
 pub mod files;
 pub mod firewall;
@@ -38,7 +39,8 @@ mod view;
 pub mod wipe;
 mod writable;
 
-pub use action::{Action, Confirmation, Effect, Footprint, Input, Loan, Site};
+pub use action::{Action, CleanUp, Confirmation, Effect, Footprint, Input, Site};
+pub use credential::{Credential, CredentialKind};
 pub use intent::{Concern, Intent};
 pub use plugin::Plugin;
 pub use probe::{Observation, Probe, Request, requests};

@@ -133,12 +133,12 @@ impl<'a> View<'a> {
 
     pub(super) fn observation(&self, probe: Probe) -> Result<&'a Observation, Halt> {
         match &probe {
-            Probe::Query(Site::ControlPlane, _) => {
+            Probe::Query(Site::Gateway, _) => {
                 let chart = self.state.planned_in_cluster.get(&Footprint::Anything).copied();
                 self.doubt(chart);
                 chart
             }
-            Probe::Query(Site::Sibling, _) => None,
+            Probe::Query(Site::Reference, _) => None,
             probe if probe.path().is_some() => self.depend_on(Footprint::Service),
             // A program's answer may hang on any file.
             _ => self.depend_on(Footprint::Exact),

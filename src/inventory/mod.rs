@@ -52,6 +52,8 @@ const NEW_NODES: &str = "new_nodes";
 pub const CONTROL_PLANE_NAMES: [&str; 4] =
     ["control_plane", "masters", "kube_control_plane", "kube-master"];
 const NODES_NAMES: [&str; 3] = ["nodes", "kube_node", "kube-node"];
+/// The names by which shipped playbooks find hosts, whatever the inventory calls those groups.
+pub const ROLE_GROUPS: [&str; 3] = ["dns", "nodes", "control_plane"];
 const OPTIONAL_GROUPS: [&str; 2] = ["dns", "nodes"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -163,7 +163,7 @@ impl<'a> Drain<'a> {
     ) -> Result<Vec<Obstacle<'a>>, Halt> {
         let ask = |pod: &'a Pod| {
             let Some(script) = self.eviction.dry_run(&pod.id()) else { return Ok(None) };
-            let reply = host.query_at(Site::ControlPlane, script)?;
+            let reply = host.query_at(Site::Gateway, script)?;
             let cause =
                 format!("the API server refuses to evict {}: {}", pod.name(), reply.text().trim());
             Ok((!reply.succeeded()).then(|| Obstacle {

@@ -28,7 +28,7 @@ pub fn flavour(host: &View<'_>) -> Result<Flavour, Halt> {
         " ]; then echo okd3\n",
         "elif [ -d /etc/kubernetes/static-pod-resources ]; then echo openshift4; fi",
     };
-    let why = match host.query_at(Site::ControlPlane, script)?.text().trim() {
+    let why = match host.query_at(Site::Gateway, script)?.text().trim() {
         "kubeadm" => return Ok(Flavour::Kubeadm),
         "okd3" => return Ok(Flavour::Okd3),
         "openshift4" => {
@@ -74,7 +74,7 @@ pub fn version(host: &View<'_>) -> Result<Version, Halt> {
     let others = servers.iter().filter(|_| servers.len() > 1);
     let ask = |server| {
         host.query_at(
-            Site::ControlPlane,
+            Site::Gateway,
             sh!(kubectl(["get", "--raw", "/version", "--server", server]), " || true"),
         )
     };
@@ -221,10 +221,8 @@ pub fn sandbox_image(
 ) -> Result<Option<String>, Halt> {
     let (version, repository) =
         (format!("--kubernetes-version=v{version}"), format!("--image-repository={repository}"));
-    let images = host.query_at(
-        Site::ControlPlane,
-        sh!("kubeadm config images list ", version, " ", repository),
-    )?;
+    let images =
+        host.query_at(Site::Gateway, sh!("kubeadm config images list ", version, " ", repository))?;
     Ok(images.text().lines().find(|image| image.contains("/pause:")).map(str::to_owned))
 }
 

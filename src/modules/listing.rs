@@ -16,7 +16,7 @@ pub enum Listing {
     /// The diff of a file shows it, unless that file is private.
     IfDiffIsHidden,
     /// It is a Node's name, which many tasks repeat, so a plan lists it only where it changes.
-    NodeName,
+    WhenChanged,
 }
 
 /// Each variant has parameter names, separated by spaces.
@@ -96,7 +96,7 @@ impl Module {
         match is_in(SHOWN) {
             true if is_in(ONLY_IN_THE_DIFF) => Listing::IfDiffIsHidden,
             true => Listing::Never,
-            false if is_about_a_node && param.name() == "name" => Listing::NodeName,
+            false if is_about_a_node && param.name() == "name" => Listing::WhenChanged,
             false => Listing::Always,
         }
     }

@@ -82,7 +82,7 @@ impl TestHost {
             let input = match action.input() {
                 Some(Input::Content(Content::Bytes(bytes))) => bytes.to_vec(),
                 Some(Input::Content(Content::Large(file))) => std::fs::read(file.path).unwrap(),
-                Some(Input::JoinToken) | None => Vec::new(),
+                Some(Input::Credentials(_)) | None => Vec::new(),
             };
             let reply = run(&action.script(), &input);
             if !reply.succeeded() {

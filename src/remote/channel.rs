@@ -9,7 +9,7 @@ use super::{RemoteError, Script};
 
 pub type Writer = Box<dyn AsyncWrite + Unpin + Send>;
 pub type Reader = Box<dyn AsyncRead + Unpin + Send>;
-/// Kept only so that it is dropped with its streams.
+/// It is kept only so that it is dropped with its streams.
 pub type Process = Box<dyn Send>;
 
 pub struct Channel {
@@ -24,7 +24,7 @@ impl Channel {
         session: Option<Arc<Session>>,
         command: &Script,
     ) -> Result<Self, RemoteError> {
-        let Some(session) = session else { return Self::open_here(command) };
+        let Some(session) = session else { return Self::open_locally(command) };
         let piped = openssh::Stdio::piped;
         let mut start = Session::to_raw_command(session, command.as_str());
         let mut child = start
@@ -37,8 +37,8 @@ impl Channel {
         Self::of((child.stdin().take(), child.stdout().take(), child.stderr().take()), child)
     }
 
-    /// In a process group of its own, which Ctrl-C misses and a deadline can end.
-    fn open_here(command: &Script) -> Result<Self, RemoteError> {
+    /// The shell gets a process group of its own, which Ctrl-C misses and a deadline can end.
+    fn open_locally(command: &Script) -> Result<Self, RemoteError> {
         let piped = std::process::Stdio::piped;
         let mut start = tokio::process::Command::new("/bin/sh");
         start

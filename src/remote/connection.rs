@@ -1,4 +1,4 @@
-//! One SSH connection to a host, held by an OpenSSH master process.
+//! One SSH connection to a host, kept open by an OpenSSH master process.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -36,9 +36,9 @@ pub struct Destination {
     pub port: Option<u16>,
     pub user: Option<String>,
     pub key_file: Option<String>,
-    /// More options for ssh, from the inventory.
+    /// The options for ssh that the inventory adds.
     pub arguments: Vec<String>,
-    /// The controller itself, with no ssh.
+    /// Whether this is the controller itself, which needs no ssh.
     pub is_local: bool,
 }
 
@@ -56,23 +56,23 @@ impl Connection {
         if destination.is_local {
             return Ok(Self::Local);
         }
-        let _turn = super::jump::turn(options, destination).await;
+        let _slots = super::jump::take_slots(options, destination).await;
         let mut attempt = 0;
         loop {
             match Self::start_master(supervisor, options, destination).await {
-                Err(said) if pause_to_retry(&said, &mut attempt).await => {}
-                other => return other.map_err(|said| RemoteError::Unreachable(explain(&said))),
+                Err(stderr) if pause_to_retry(&stderr, &mut attempt).await => {}
+                other => return other.map_err(|stderr| RemoteError::Unreachable(explain(&stderr))),
             }
         }
     }
 
-    /// `look` runs in the new shell as part of its greeting, and so costs no round trip.
-    pub async fn shell(&self, run_as: &RunAs, look: &Script) -> Result<Shell, RemoteError> {
+    /// `query` runs in the new shell as part of its greeting, and so costs no round trip.
+    pub async fn shell(&self, run_as: &RunAs, query: &Script) -> Result<Shell, RemoteError> {
         let session = match self {
             Self::Ssh { session, .. } => Some(Arc::clone(session)),
             Self::Local => None,
         };
-        Shell::open(session, run_as, look).await
+        Shell::open(session, run_as, query).await
     }
 
     async fn start_master(
@@ -93,25 +93,25 @@ impl Connection {
             .spawn()
             .map_err(cannot_run)?;
 
-        let patience = options.login_timeout();
-        let listening = timeout(patience, async {
+        let limit = options.login_timeout();
+        let listening = timeout(limit, async {
             tokio::select! {
                 _ = master.wait() => false,
                 () = appears(&socket) => true,
             }
         });
         let listening = listening.await;
-        let said = String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()).into_owned();
+        let stderr = String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()).into_owned();
         match listening {
             Err(_) => {
-                Err(format!("the login did not finish within {} s\n{said}", patience.as_secs()))
+                Err(format!("the login did not finish within {} s\n{stderr}", limit.as_secs()))
             }
             // With `StrictHostKeyChecking no`, ssh only warns of a changed key.
-            Ok(true) if !said.contains(KEY_CHANGED) => {
+            Ok(true) if !stderr.contains(KEY_CHANGED) => {
                 let session = Arc::new(Session::resume_mux(socket.into(), None));
                 Ok(Self::Ssh { session, _master: master })
             }
-            Ok(_) => Err(said),
+            Ok(_) => Err(stderr),
         }
     }
 }
@@ -157,19 +157,20 @@ pub(super) fn ssh(flags: &[&OsStr], options: &SshOptions, destination: &Destinat
             add(flag, value);
         }
     }
-    // Last, so that the inventory can say how soon a silent host counts as lost.
+    // These come last, so that the inventory can say how soon a silent host counts as lost.
     let keep_alive = ["-oServerAliveInterval=15", "-oServerAliveCountMax=4"];
     ssh.args(&destination.arguments).args(keep_alive).arg("--").arg(&destination.address);
     ssh
 }
 
-/// A server past its `MaxStartups` hangs up before it greets. Returns whether to try again.
-pub(super) async fn pause_to_retry(said: &str, attempt: &mut u32) -> bool {
+/// A server past its `MaxStartups` drops a connection before it greets. Returns whether to try again.
+pub(super) async fn pause_to_retry(stderr: &str, attempt: &mut u32) -> bool {
     const RETRIES: u32 = 14;
-    let has = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
-    let hung_up = has(&["_exchange_identification", "Connection closed by", "Connection reset by"]);
-    let gave_up = has(&["open failed", "Permission denied", "Host key", "ssh: ", "Server host "]);
-    if !hung_up || gave_up || *attempt >= RETRIES {
+    let has = |signs: &[&str]| signs.iter().any(|sign| stderr.contains(sign));
+    let was_dropped =
+        has(&["_exchange_identification", "Connection closed by", "Connection reset by"]);
+    let is_final = has(&["open failed", "Permission denied", "Host key", "ssh: ", "Server host "]);
+    if !was_dropped || is_final || *attempt >= RETRIES {
         return false;
     }
     sleep(Duration::from_millis(fastrand::u64(20..100) << (*attempt).min(5))).await;
@@ -177,25 +178,26 @@ pub(super) async fn pause_to_retry(said: &str, attempt: &mut u32) -> bool {
     true
 }
 
-pub(super) fn explain(said: &str) -> String {
-    let said = said.trim().replace('\r', "");
-    if said.contains(KEY_CHANGED) {
-        let place = said.lines().find(|line| line.starts_with("Offending")).unwrap_or_default();
+pub(super) fn explain(stderr: &str) -> String {
+    let stderr = stderr.trim().replace('\r', "");
+    if stderr.contains(KEY_CHANGED) {
+        let offending_key =
+            stderr.lines().find(|line| line.starts_with("Offending")).unwrap_or_default();
         return format!(
-            "the host key has changed. {place}\n\
+            "the host key has changed. {offending_key}\n\
              If the machine was reinstalled, remove the old key with `ssh-keygen -R`."
         );
     }
-    let advice = if said.contains("Host key verification failed") {
+    let advice = if stderr.contains("Host key verification failed") {
         "Check and record the host's key with `enlist trust`, or pass --accept-new-host-keys."
-    } else if said.contains("Permission denied") {
-        "Check ansible_user, and install your key with `enlist trust`. One with a passphrase must be in ssh-agent."
-    } else if said.contains("unsupported option \"accept-new\"") {
+    } else if stderr.contains("Permission denied") {
+        "Check ansible_user, and install your key with `enlist trust`. A key with a passphrase must be in ssh-agent."
+    } else if stderr.contains("unsupported option \"accept-new\"") {
         "--accept-new-host-keys needs OpenSSH 7.6. Record the host's key with `enlist trust`."
-    } else if said.is_empty() {
+    } else if stderr.is_empty() {
         "ssh ended without a message."
     } else {
-        return said;
+        return stderr;
     };
-    format!("{said}\n{advice}").trim().to_owned()
+    format!("{stderr}\n{advice}").trim().to_owned()
 }

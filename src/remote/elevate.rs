@@ -22,7 +22,7 @@ impl RunAs {
         }
     }
 
-    /// The command that the login shell is given. With a password, it signals on stderr whether
+    /// Returns the command that the login shell is given. With a password, it signals on stderr whether
     /// `sudo` asks for it, so that the password is never sent to a shell.
     pub(super) fn command(&self, signal_marker: &str) -> Script {
         let Self::User { name, password } = self else { return sh!("exec /bin/sh") };
@@ -43,22 +43,22 @@ impl RunAs {
         sh!("exec /bin/sh -c ", choose.as_str())
     }
 
-    pub(super) fn explain(&self, said: &str) -> String {
+    pub(super) fn explain(&self, stderr: &str) -> String {
         let Self::User { name, .. } = self else {
-            return format!("the host's shell ended at once: {said}");
+            return format!("the host's shell ended at once: {stderr}");
         };
-        let advice = if said.contains("must have a tty") {
+        let advice = if stderr.contains("must have a tty") {
             "Add `Defaults:USER !requiretty` to sudoers for the login user."
-        } else if said.contains("password is required")
-            || said.contains("authentication is required")
+        } else if stderr.contains("password is required")
+            || stderr.contains("authentication is required")
         {
             "Pass -K or set ansible_become_password, and check that sudoers lists the login user."
-        } else if said.contains("sudo: not found") || said.contains("sudo: command not found") {
+        } else if stderr.contains("sudo: not found") || stderr.contains("sudo: command not found") {
             "Install sudo on the host, or log in as that user with ansible_user."
         } else {
             "Check the host's sudoers."
         };
-        format!("cannot become {name}: {said}\n{advice}")
+        format!("cannot become {name}: {stderr}\n{advice}")
     }
 }
 
@@ -69,9 +69,10 @@ mod tests {
     #[test]
     fn sudo_and_sudo_rs_get_the_same_advice_for_a_missing_password() {
         let root = RunAs::User { name: "root".into(), password: None };
-        for said in ["sudo: a password is required", "sudo: interactive authentication is required"]
+        for stderr in
+            ["sudo: a password is required", "sudo: interactive authentication is required"]
         {
-            assert!(root.explain(said).contains("Pass -K"), "{said}");
+            assert!(root.explain(stderr).contains("Pass -K"), "{stderr}");
         }
     }
 }

@@ -1,13 +1,13 @@
 //! Cuts replies out of a stream that login scripts and `sudo` also write to.
 //!
 //! A reply is `MARKER<` body `MARKER>` trailer and a newline. The marker is random for each shell
-//! and travels on stdin only, so no output can hold it by chance.
+//! and travels on stdin only, so no output can contain it by chance.
 
 use memchr::memmem;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::allowance::Share;
-use super::{Allowance, RemoteError};
+use super::output_budget::Share;
+use super::{OutputBudget, RemoteError};
 
 pub const MAX_REPLY_BYTES: usize = 64 << 20;
 
@@ -23,8 +23,8 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         Self { stream, buffer: Vec::new(), marker: marker.to_owned(), share: None }
     }
 
-    pub fn count_against(&mut self, allowance: &Allowance) {
-        self.share = Some(allowance.share());
+    pub fn count_against(&mut self, budget: &OutputBudget) {
+        self.share = Some(budget.share());
     }
 
     /// Drops whatever came before the next reply.
@@ -32,7 +32,7 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         self.take_until(format!("{}<", self.marker).as_bytes()).await.map(drop)
     }
 
-    /// The body and the trailer of a reply that has started.
+    /// Reads the body and the trailer of a reply that has started.
     pub async fn read_to_end(&mut self) -> Result<(Vec<u8>, Vec<u8>), RemoteError> {
         let body = self.take_until(format!("{}>", self.marker).as_bytes()).await?;
         self.share.iter_mut().for_each(Share::keep);
@@ -44,14 +44,14 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         self.read_to_end().await
     }
 
-    /// The word in the next `MARKER:word:`, which `sudo` is told to use as its prompt.
+    /// Reads the word in the next `MARKER:word:`, which `sudo` is told to use as its prompt.
     pub async fn read_signal(&mut self) -> Result<Vec<u8>, RemoteError> {
         self.take_until(format!("{}:", self.marker).as_bytes()).await?;
         self.take_until(b":").await
     }
 
-    /// What the stream said outside any reply, up to its end.
-    pub async fn last_words(&mut self) -> String {
+    /// Reads what the stream has outside any reply, up to its end.
+    pub async fn remaining_text(&mut self) -> String {
         let _ = (&mut self.stream).take(1 << 16).read_to_end(&mut self.buffer).await;
         String::from_utf8_lossy(&self.buffer).trim().to_owned()
     }

@@ -19,7 +19,7 @@ use crate::fuzz::{check, text_like, text_of};
 
 const MARKER: &str = "k3j5k3j5h2";
 
-/// Hands out its bytes in pieces of the given sizes, by turns.
+/// Hands out its bytes in pieces of the given sizes, in rotation.
 struct Trickle(VecDeque<u8>, VecDeque<usize>);
 
 impl AsyncRead for Trickle {
@@ -37,7 +37,7 @@ impl AsyncRead for Trickle {
 
 #[test]
 fn replies_are_the_same_in_any_pieces_and_a_cut_loses_only_those_that_it_touches() {
-    // Beginnings and ends of the marker, but never the whole.
+    // The noise has beginnings and ends of the marker, but never the whole.
     let noise = || text_of("k3j5|k3j5k3j5h|k|j5x2|<|>|:|\n|\0|é");
     let replies = vec((noise(), noise(), any::<u8>()), 1..4);
     let inputs = (replies, vec(1..24_usize, 1..5), any::<Option<Index>>());

@@ -1,6 +1,5 @@
 //! The SSH connection to a host, and the shell protocol that runs over it.
 
-mod allowance;
 mod channel;
 mod connection;
 mod elevate;
@@ -8,15 +7,16 @@ mod frame;
 #[cfg(test)]
 mod fuzz;
 mod jump;
+mod output_budget;
 mod script;
 mod shell;
 mod supervisor;
 pub mod trust;
 
-pub use allowance::Allowance;
 pub use connection::{Connection, Destination, SshOptions};
 pub use elevate::RunAs;
 pub use jump::Jumps;
+pub use output_budget::OutputBudget;
 pub use script::{Script, quote};
 pub use shell::{Identity, Output, Reply, Shell};
 pub use supervisor::Supervisor;
@@ -37,12 +37,12 @@ pub enum RemoteError {
     TooMuchOutput,
     #[error(
         "the output of all commands together is larger than the limit of {} MiB",
-        allowance::MAX_BYTES_IN_ALL >> 20
+        output_budget::MAX_BYTES_IN_ALL >> 20
     )]
     TooMuchOutputInAll,
 }
 
-/// A random word that no host and no input can guess.
+/// Returns a random word that no host and no input can guess.
 pub fn random_word(length: usize) -> String {
     const ALPHABET: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
     let mut bytes = vec![0; length];

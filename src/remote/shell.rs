@@ -14,7 +14,7 @@ use tokio::try_join;
 use super::channel::{Channel, Process, Reader, Writer};
 use super::elevate::PROMPT;
 use super::frame::FrameReader;
-use super::{Allowance, RemoteError, RunAs, Script, random_word};
+use super::{OutputBudget, RemoteError, RunAs, Script, random_word};
 use crate::sh;
 
 /// `sudo` can take many seconds on a host that cannot resolve its own name yet.
@@ -73,14 +73,14 @@ pub struct Identity {
 pub enum Output {
     /// If the connection is lost, the script's next write ends it.
     Direct,
-    /// The script runs to its end whatever becomes of the connection, for a few processes more.
+    /// The script runs to its end whatever becomes of the connection. This costs a few processes.
     Relayed,
 }
 
 pub struct Shell {
     pub identity: Identity,
-    /// The lines that the look in its greeting printed.
-    pub first_look: Vec<String>,
+    /// The lines that the caller's query printed as part of the greeting.
+    pub query_output: Vec<String>,
     process_group: String,
     stdin: Writer,
     stdout: FrameReader<Reader>,
@@ -92,7 +92,7 @@ impl Shell {
     pub(super) async fn open(
         session: Option<Arc<Session>>,
         run_as: &RunAs,
-        look: &Script,
+        query: &Script,
     ) -> Result<Self, RemoteError> {
         // The signal marker shows in the host's process list, so replies get another.
         let (signal_marker, marker) = (random_word(16), random_word(26));
@@ -102,16 +102,18 @@ impl Shell {
             answer_sudo(run_as, &mut stdin, FrameReader::new(&mut stderr, &signal_marker)).await?;
             let mut shell = Self {
                 identity: Identity::default(),
-                first_look: Vec::new(),
+                query_output: Vec::new(),
                 process_group: String::new(),
                 stdin,
                 stdout: FrameReader::new(stdout, &marker),
                 stderr: FrameReader::new(stderr, &marker),
                 _process: process,
             };
-            match shell.greet(&marker, look).await {
+            match shell.greet(&marker, query).await {
                 Ok(()) => Ok(shell),
-                Err(RemoteError::Lost) => Err(no_shell(run_as, &shell.stderr.last_words().await)),
+                Err(RemoteError::Lost) => {
+                    Err(no_shell(run_as, &shell.stderr.remaining_text().await))
+                }
                 Err(other) => Err(other),
             }
         };
@@ -123,7 +125,7 @@ impl Shell {
         })
     }
 
-    async fn greet(&mut self, marker: &str, look: &Script) -> Result<(), RemoteError> {
+    async fn greet(&mut self, marker: &str, query: &Script) -> Result<(), RemoteError> {
         self.write(&sh! {
             "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin${PATH:+:$PATH}\n",
             "LC_ALL=C; export PATH LC_ALL; unset LANGUAGE CDPATH\n",
@@ -133,14 +135,14 @@ impl Shell {
             "enlist_run() { enlist_start; (eval \"$1\") </dev/null; enlist_end; }\n",
             "enlist_start; id; umask; read -r _ _ _ _ enlist_group _ </proc/$$/stat; ",
             "printf '%s\\n' \"$enlist_group\" \"${SUDO_USER:-$USER}\" \"$HOME\"; ",
-            "[ -w \"$HOME\" ]; echo $?; eval ", look.as_str(), "; enlist_end\n",
+            "[ -w \"$HOME\" ]; echo $?; eval ", query.as_str(), "; enlist_end\n",
         })
         .await?;
         let reply = self.receive().await?;
         (self.identity, self.process_group) = parse_greeting(&reply.text()).ok_or_else(|| {
             RemoteError::NoShell(format!("the host's `id` does not work: {}", reply.error_text()))
         })?;
-        self.first_look = reply.text().lines().skip(GREETING_LINES).map(str::to_owned).collect();
+        self.query_output = reply.text().lines().skip(GREETING_LINES).map(str::to_owned).collect();
         Ok(())
     }
 
@@ -150,7 +152,7 @@ impl Shell {
         self.receive().await
     }
 
-    /// Runs each script in turn, in one round trip.
+    /// Runs the scripts in order, in one round trip.
     pub async fn run_all(&mut self, scripts: &[&Script]) -> Result<Vec<Reply>, RemoteError> {
         let requests: String =
             scripts.iter().map(|script| request(script).as_str().to_owned()).collect();
@@ -209,9 +211,9 @@ impl Shell {
     }
 
     /// Makes all further output count towards a limit that other shells share.
-    pub fn count_against(&mut self, allowance: &Allowance) {
-        self.stdout.count_against(allowance);
-        self.stderr.count_against(allowance);
+    pub fn count_against(&mut self, budget: &OutputBudget) {
+        self.stdout.count_against(budget);
+        self.stderr.count_against(budget);
     }
 
     async fn feed(mut self, mut input: impl AsyncRead + Unpin) -> Result<Reply, RemoteError> {
@@ -226,9 +228,9 @@ impl Shell {
         assemble(stdout, stderr)
     }
 
-    /// Keeps the shell, and what it holds open, until `errands` closes or the host has heard nothing
-    /// from the controller for ten minutes. An errand is one line for the shell itself, and gets no reply.
-    pub async fn hold(mut self, mut errands: UnboundedReceiver<Script>) {
+    /// Keeps the shell, and the files that it has open, until `lines` closes or the host has heard nothing
+    /// from the controller for ten minutes. The shell itself runs each line, and sends no reply.
+    pub async fn keep_alive(mut self, mut lines: UnboundedReceiver<Script>) {
         let wait = sh!(
             "while line=$(timeout 600 sh -c 'read -r line && printf %s \"$line\"' 9>&-); do ",
             "eval \"$line\"; done; exit\n"
@@ -236,8 +238,8 @@ impl Shell {
         let mut written = self.write(&wait).await;
         while written.is_ok() {
             let line = tokio::select! {
-                errand = errands.recv() => match errand {
-                    Some(errand) => errand,
+                line = lines.recv() => match line {
+                    Some(line) => line,
                     None => break,
                 },
                 _ = self.stdout.skip_to_start() => return,
@@ -249,10 +251,10 @@ impl Shell {
         let _ = timeout(Duration::from_secs(5), self.stdout.skip_to_start()).await;
     }
 
-    /// A script for another shell of the same user, which ends this one and all that it started.
+    /// Returns a script for another shell of the same user, which ends this one and all that it started.
     pub fn kill_script(&self) -> Script {
         let group = format!("-{}", self.process_group);
-        // The one spelling that dash, bash and BusyBox all take.
+        // This is the one spelling that dash, bash and BusyBox all take.
         sh!("kill -TERM ", group, " && { { sleep 2; kill -KILL ", group, "; } >/dev/null 2>&1 & }")
     }
 
@@ -275,9 +277,9 @@ async fn answer_sudo(
     let mut answered = false;
     loop {
         match signals.read_signal().await {
-            Err(_) => return Err(no_shell(run_as, &signals.last_words().await)),
+            Err(_) => return Err(no_shell(run_as, &signals.remaining_text().await)),
             Ok(signal) if signal != PROMPT.as_bytes() => return Ok(()),
-            // One try only: more could lock the account.
+            // A second try could lock the account.
             Ok(_) if answered => {
                 return Err(RemoteError::NoShell("the sudo password is wrong".into()));
             }
@@ -290,8 +292,8 @@ async fn answer_sudo(
     }
 }
 
-fn no_shell(run_as: &RunAs, said: &str) -> RemoteError {
-    if said.is_empty() { RemoteError::Lost } else { RemoteError::NoShell(run_as.explain(said)) }
+fn no_shell(run_as: &RunAs, stderr: &str) -> RemoteError {
+    if stderr.is_empty() { RemoteError::Lost } else { RemoteError::NoShell(run_as.explain(stderr)) }
 }
 
 type Frame = (Vec<u8>, Vec<u8>);
@@ -309,7 +311,7 @@ pub(super) fn parse_greeting(text: &str) -> Option<(Identity, String)> {
     else {
         return None;
     };
-    // `uid=0(root) gid=0(root)`. A name may hold spaces, and an id may have no name.
+    // The line looks like `uid=0(root) gid=0(root)`. A name may contain spaces, and an id may have no name.
     let field = |key: &str| {
         let rest = id.split_once(key)?.1;
         let (number, rest) =

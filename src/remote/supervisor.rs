@@ -1,6 +1,6 @@
 //! Ties the life of the SSH masters to the controller's, however the controller ends.
 //!
-//! The masters join the process group of a small shell that waits on a pipe from the controller.
+//! The masters are in the process group of a small shell that waits on a pipe from the controller.
 //! Ctrl-C goes to the terminal's group and so misses them, which leaves them there for clean-up.
 //! When the pipe closes, even through `kill -9`, the shell ends its group and removes the sockets.
 
@@ -27,7 +27,7 @@ impl Supervisor {
         files.current = files.maximum;
         let _ = setrlimit(Resource::Nofile, files);
 
-        // Not TMPDIR: a socket's path holds only about 100 bytes.
+        // TMPDIR may be too long, since a socket's path has room for only about 100 bytes.
         let sockets = tempfile::Builder::new()
             .prefix("enlist-")
             .permissions(std::fs::Permissions::from_mode(0o700))
@@ -54,7 +54,7 @@ impl Supervisor {
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        // `wait` closes the pipe first, which is the watcher's cue.
+        // `wait` closes the pipe first, which tells the watcher to end.
         let _ = self.watcher.wait();
     }
 }

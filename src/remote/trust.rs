@@ -22,7 +22,7 @@ const STRICT: &str = "-oStrictHostKeyChecking=yes";
 #[derive(Debug, Clone)]
 pub struct PublicKey {
     pub fingerprint: String,
-    /// In base64.
+    /// The key itself, in Base64.
     data: String,
     line: String,
 }
@@ -48,11 +48,11 @@ impl PublicKey {
     }
 }
 
-pub enum Contact {
-    /// `admits` is whether the operator's key is seen to be installed.
+pub enum HostKeyStatus {
+    /// `has_our_key` is whether the operator's key is seen to be installed.
     Known {
         host_key: String,
-        admits: bool,
+        has_our_key: bool,
     },
     Unknown(PublicKey),
     Changed(String),
@@ -65,12 +65,13 @@ pub struct Config {
     pub identities: Vec<PathBuf>,
 }
 
-pub struct Visitor<'a> {
+/// Runs `ssh` for one host, with no master process.
+pub struct Client<'a> {
     pub options: &'a SshOptions,
     pub destination: &'a Destination,
 }
 
-impl Visitor<'_> {
+impl Client<'_> {
     pub async fn config(&self) -> Result<Config, String> {
         let reply = self.ssh(&["-G"], None).await?;
         if !reply.succeeded() {
@@ -93,39 +94,39 @@ impl Visitor<'_> {
     }
 
     /// Asks the operator nothing, and writes nothing on either side.
-    pub async fn inspect(&self, key: Option<&PublicKey>) -> Contact {
-        self.try_inspect(key).await.unwrap_or_else(Contact::Unreachable)
+    pub async fn inspect(&self, key: Option<&PublicKey>) -> HostKeyStatus {
+        self.try_inspect(key).await.unwrap_or_else(HostKeyStatus::Unreachable)
     }
 
-    async fn try_inspect(&self, key: Option<&PublicKey>) -> Result<Contact, String> {
+    async fn try_inspect(&self, key: Option<&PublicKey>) -> Result<HostKeyStatus, String> {
         let script = key.map_or_else(|| sh!("true"), PublicKey::is_listed);
         let reply = self.unattended(&[STRICT, "-oLogLevel=DEBUG1"], &script).await?;
         let log = reply.error_text();
         let logged = |start: &'static str| log.lines().find_map(|line| line.strip_prefix(start));
         let Some(host_key) = host_fingerprint(&log) else {
             let is_message = |line: &&str| !line.starts_with("debug") && !line.contains("OpenSSH_");
-            let said: Vec<&str> = log.lines().filter(is_message).collect();
-            return Err(connection::explain(&said.join("\n")));
+            let messages: Vec<&str> = log.lines().filter(is_message).collect();
+            return Err(connection::explain(&messages.join("\n")));
         };
         if log.contains(KEY_CHANGED) {
-            return Ok(Contact::Changed(connection::explain(&log)));
+            return Ok(HostKeyStatus::Changed(connection::explain(&log)));
         }
         if log.contains("REVOKED HOST KEY") {
-            return Ok(Contact::Changed("the host key is marked as revoked".into()));
+            return Ok(HostKeyStatus::Changed("the host key is marked as revoked".into()));
         }
         if log.contains("Host key verification failed") {
-            return self.scan().await.map(Contact::Unknown);
+            return self.scan().await.map(HostKeyStatus::Unknown);
         }
         // The server may take its keys from elsewhere than the usual file.
         let accepted = logged("debug1: Server accepts key: ").unwrap_or_default();
-        let admits =
+        let has_our_key =
             reply.succeeded() || key.is_some_and(|key| accepted.contains(&key.fingerprint));
-        Ok(Contact::Known { host_key: host_key.to_owned(), admits })
+        Ok(HostKeyStatus::Known { host_key: host_key.to_owned(), has_our_key })
     }
 
-    /// The line that ssh would add to `known_hosts`. No login is tried.
+    /// Returns the line that ssh would add to `known_hosts`. No login is tried.
     async fn scan(&self) -> Result<PublicKey, String> {
-        let cannot = |error| format!("cannot note the host key: {error}");
+        let cannot = |error| format!("cannot record the host key: {error}");
         let file = tempfile::NamedTempFile::new_in("/tmp").map_err(cannot)?;
         let flags = [
             &format!("-oUserKnownHostsFile={}", file.path().display()),
@@ -153,7 +154,7 @@ impl Visitor<'_> {
 
     async fn unattended(&self, flags: &[&str], script: &Script) -> Result<Reply, String> {
         let flags = [flags, &[BATCH]].concat();
-        let _turn = super::jump::turn(self.options, self.destination).await;
+        let _slots = super::jump::take_slots(self.options, self.destination).await;
         let mut attempt = 0;
         loop {
             let reply = self.ssh(&flags, Some(script));
@@ -188,7 +189,7 @@ impl Visitor<'_> {
     }
 }
 
-/// From ssh's debug log, which names either the host's key or its certificate.
+/// Finds the fingerprint in ssh's debug log, which names either the host's key or its certificate.
 fn host_fingerprint(log: &str) -> Option<&str> {
     let starts = ["debug1: Server host key: ", "debug1: Server host certificate: "];
     let rest =

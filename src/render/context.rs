@@ -183,7 +183,7 @@ impl Context {
                     let names = inventory.members(group)?.iter().map(|host| inventory.name(*host));
                     Some((group, names.map(Jinja::from).collect::<Jinja>()))
                 };
-                let groups = inventory.groups().chain(["dns", "nodes", "control_plane"]);
+                let groups = inventory.groups().chain(crate::inventory::ROLE_GROUPS);
                 variables
                     .groups
                     .get_or_init(|| Jinja::from_pairs(groups.filter_map(members)))

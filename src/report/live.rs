@@ -32,8 +32,9 @@ impl<'a> Live<'a> {
     pub fn new(job: &'a Job, kind: Kind) -> Self {
         let style = ProgressStyle::with_template("{spinner} {msg}")
             .unwrap_or_else(|_| ProgressStyle::default_spinner());
-        let panel =
-            Some(ProgressBar::new_spinner().with_style(style)).filter(|panel| !panel.is_hidden());
+        // The lines of the log would tear the panel.
+        let panel = Some(ProgressBar::new_spinner().with_style(style))
+            .filter(|panel| !panel.is_hidden() && !super::trace::is_on());
         Self {
             job,
             kind,

@@ -22,6 +22,7 @@ pub mod stale;
 pub mod templates;
 mod text;
 mod timeline;
+pub mod trace;
 pub mod trust;
 mod words;
 

@@ -140,7 +140,7 @@ impl<'a> Builder<'a> {
         let content = |text: &str| self.mask.apply_to_content(text);
         // Without a program's output, a message has enlist's own words, which the reader knows.
         let error = |text: &str| if reply.is_some() { content(text) } else { shown(text) };
-        let deed = |deed: &crate::engine::Deed| Deed {
+        let deed = |deed: &crate::engine::ActionRecord| Deed {
             what: shown(&deed.what),
             on: deed.on,
             concern: deed.concern,
@@ -162,7 +162,7 @@ impl<'a> Builder<'a> {
             pending: detail.is_pending && self.mode == Kind::Plan,
             volatile: detail.is_volatile && self.mode == Kind::Plan,
             arguments,
-            actions: detail.deeds.iter().map(deed).collect(),
+            actions: detail.actions.iter().map(deed).collect(),
             diffs,
             warnings: detail.warnings.iter().map(|warning| shown(warning)).collect(),
             error: failure.map(|failure| error(&failure.message)),

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::diff::ShownDiff;
 use super::{Outline, Reach};
-use crate::engine::{Place, Stats, Status};
+use crate::engine::{Location, Stats, Status};
 use crate::host::Concern;
 use crate::source::privacy::PrivateInput;
 
@@ -165,7 +165,7 @@ impl Item {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Deed {
     pub what: String,
-    pub on: Place,
+    pub on: Location,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub concern: Option<Concern>,
 }

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use super::Task;
-use crate::engine::{Job, Place, Status};
+use crate::engine::{Job, Location, Status};
 use crate::host::Concern;
 use crate::modules::Module;
 use crate::secrets::Mask;
@@ -102,7 +102,7 @@ impl Reach {
                 }
                 for deed in &item.actions {
                     let elsewhere = match deed.on {
-                        Place::Host => {
+                        Location::Host => {
                             // A firewall's own commands say less than what the task makes of them.
                             let is_firewall = deed.concern == Some(Concern::Firewall);
                             let has_summary = is_firewall && !item.summary.is_empty();
@@ -110,8 +110,8 @@ impl Reach {
                             touch_host(deed.concern.map(|it| (Some(it), what.as_str())));
                             continue;
                         }
-                        Place::Cluster => &mut cluster,
-                        Place::Controller => &mut controller,
+                        Location::Cluster => &mut cluster,
+                        Location::Controller => &mut controller,
                     };
                     elsewhere.entry(title.clone()).or_default().insert(host.clone());
                 }

@@ -83,7 +83,7 @@ impl SavedPlan {
             flags,
             variables,
             inputs,
-            approval: Approval::of(job, plan, salt),
+            approval: job.approval(plan, salt),
             key: (!secrets.is_empty()).then_some(key),
         })
     }

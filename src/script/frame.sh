@@ -2,7 +2,7 @@
 # Adds this machine to a Kubernetes cluster. Run it as root:
 #   sh FILE check      says whether the machine can join, and changes nothing
 #   sh FILE install    checks, prepares and joins; it is safe to repeat
-#   sh FILE clear      takes back what `install` did
+#   sh FILE clear      undoes what `install` did
 # It holds a join token, and any password of the inventory's. Delete it afterwards.
 #
 # Each test and each step is a subshell, with variables and helpers of its own. Quoted text is data.
@@ -122,10 +122,10 @@ note_packages() {
     rm "$STATE/packages"
 }
 
-# A handler is owed from before the change that calls for it until it has run.
-owe() { for handler; do : >"$STATE/owed/$handler" || exit; done; }
-is_owed() { [ -e "$STATE/owed/$1" ]; }
-paid() { rm -f "$STATE/owed/$1"; }
+# A handler is pending from before the change that notifies it until it has run.
+mark_pending() { for handler; do : >"$STATE/owed/$handler" || exit; done; }
+is_pending() { [ -e "$STATE/owed/$1" ]; }
+mark_ran() { rm -f "$STATE/owed/$1"; }
 
 begin() {
     step=$1
@@ -139,7 +139,7 @@ end() {
     note_packages
     [ "$1" = 0 ] && return
     tail -n 40 "$STATE/log" >&2
-    die "This failed: $step" "Mend the cause and run $action again. To start afresh, run clear first."
+    die "This failed: $step" "Fix the cause and run $action again. To start over, run clear first."
 }
 
 # kept WHAT WHY
@@ -246,7 +246,7 @@ undo() {
 undo_journal() {
     tac "$JOURNAL" | while IFS=$TAB read -r kind subject value; do
         undo "$kind" "$subject" "$value" 3>&1 </dev/null >"$STATE/log" 2>&1 9>&- ||
-            printf 'warning: cannot take back: %s %s\n%s\n' "$kind" "$subject" "$(tail -n 5 "$STATE/log")" >&2
+            printf 'warning: cannot undo: %s %s\n%s\n' "$kind" "$subject" "$(tail -n 5 "$STATE/log")" >&2
     done
     systemctl daemon-reload
     ! grep -q '^swap' "$JOURNAL" || swapon -a
@@ -282,7 +282,7 @@ upgrade_journal() {
 # It is the lock of enlist's own runs too.
 lock() {
     exec 9>>/run/enlist.lock
-    flock -n 9 || die 'Another run of this script, or of enlist, is at work on this machine.'
+    flock -n 9 || die 'Another run of this script, or of enlist, is in progress on this machine.'
     changes=0
     ! has_begun || [ "$(head -n 1 "$JOURNAL")" != 'enlist-script 1' ] || upgrade_journal
     ! has_begun || [ "$(head -n 1 "$JOURNAL")" = "$FORMAT" ] || die "$JOURNAL is from a newer script; use that one."
@@ -322,7 +322,7 @@ case $action in
         others=$(foreign_containers)
         [ -z "$others" ] || die 'The node is reset. All else stays, since the runtime has other containers:' "$others" \
             'Remove them, and run clear again.'
-        echo 'take back the files, settings and packages'
+        echo 'undo the changes to files, settings and packages'
         undo_journal
         rm -rf "$STATE"
         rmdir "${STATE%/*}" 2>/dev/null

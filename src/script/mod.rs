@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::engine::Transcribed;
+use crate::engine::ScriptTask;
 use crate::host::blank::System;
 use crate::host::guard::{Guarded, Step, Test};
 use crate::host::packages::CONTENT_FUNCTIONS;
@@ -27,7 +27,7 @@ pub fn is_a_script(start: &str) -> bool {
     start.lines().take(2).eq(FRAME.lines().take(2))
 }
 
-pub fn render(settings: &Settings<'_>, systems: &[(System, Vec<Transcribed>)]) -> String {
+pub fn render(settings: &Settings<'_>, systems: &[(System, Vec<ScriptTask>)]) -> String {
     let Settings { node, token, expires } = settings;
     let assignments = sh! {
         "NODE=", node, " TOKEN=", token.expose_secret(), " EXPIRES=", expires.as_second().to_string(),
@@ -49,7 +49,7 @@ pub fn render(settings: &Settings<'_>, systems: &[(System, Vec<Transcribed>)]) -
             functions.line(function(name, *system, steps(&tasks)));
         }
     }
-    // Each part is put in once, so that no text of the user's is searched for a mark.
+    // Each part is put in once, so that no text of the user's is searched for a placeholder.
     let (head, rest) = FRAME.split_once("#@SETTINGS").unwrap_or_default();
     let (middle, tail) = rest.split_once("#@SYSTEMS").unwrap_or_default();
     [head, assignments.as_str(), middle, functions.as_str(), tail].concat()
@@ -59,7 +59,7 @@ fn function(name: &str, system: System, body: Script) -> Script {
     sh!("\n", format!("{name}_{}", system.name()), "() {\n:\n", body, "}")
 }
 
-fn checks(tasks: &[Transcribed]) -> Script {
+fn checks(tasks: &[ScriptTask]) -> Script {
     let mut script = Script::default();
     for guarded in tasks.iter().flat_map(|task| &task.work) {
         if let Guarded::Check { test, finding } = guarded {
@@ -69,7 +69,7 @@ fn checks(tasks: &[Transcribed]) -> Script {
     script
 }
 
-fn steps(tasks: &[&Transcribed]) -> Script {
+fn steps(tasks: &[&ScriptTask]) -> Script {
     // A file that several tasks write is done, for each of them, once it is as a later one leaves it.
     let mut digests: HashMap<&str, Vec<&str>> = HashMap::new();
     for step in tasks.iter().rev().flat_map(|task| task.steps().rev()) {
@@ -81,7 +81,7 @@ fn steps(tasks: &[&Transcribed]) -> Script {
     for task in tasks.iter().filter(|task| task.steps().next().is_some()) {
         script.line(sh!("\n: ", task.name));
         if let Some(key) = &task.handler {
-            script.line(sh!("if is_owed ", key, "; then"));
+            script.line(sh!("if is_pending ", key, "; then"));
         }
         for step in task.steps() {
             let test = match &step.is_done {
@@ -96,7 +96,7 @@ fn steps(tasks: &[&Transcribed]) -> Script {
             script.line(guarded(step, test, &task.notifies));
         }
         if let Some(key) = &task.handler {
-            script.line(sh!("paid ", key, "\nfi"));
+            script.line(sh!("mark_ran ", key, "\nfi"));
         }
     }
     script
@@ -109,7 +109,7 @@ fn guarded(step: &Step, test: Option<Script>, notifies: &[String]) -> Script {
     if matches!(step.is_done, Test::Housekeeping) {
         script.code(" quietly");
     } else if !notifies.is_empty() {
-        script.part(&sh!("\nowe ", Script::words(notifies)));
+        script.part(&sh!("\nmark_pending ", Script::words(notifies)));
     }
     let run = sh!(script, "\n(\n", step.run, "\n) </dev/null >\"$STATE/log\" 2>&1 9>&-\nend $?");
     match test {

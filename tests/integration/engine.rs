@@ -153,7 +153,7 @@ fn a_failure_stops_only_what_depends_on_it_and_sets_the_status() {
     let failure = &ran.task("risky", "bad")["items"][0];
     assert_eq!((&failure["rc"], &failure["stderr"]), (&9.into(), &"no luck\n".into()));
     assert_eq!(ran.task("dependent", "good")["status"], "blocked");
-    ran.says("it did not end within 1 s");
+    ran.says("the command did not end within 1 s");
     let made = |host| lab.on(host, "ls / | grep -e next -e dependent | xargs");
     assert_eq!([made("bad"), made("stuck"), made("good")], ["", "", "next next-play"]);
     lab.wait_for("stuck", "! grep -qs '65[4]' /proc/[0-9]*/cmdline");

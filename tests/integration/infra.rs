@@ -39,7 +39,7 @@ mod offline {
         project
             .offline("validate site.yml -i inventory.toml")
             .exits(2)
-            .says("only serves to ask the cluster");
+            .says("is only used to query the cluster");
     }
 }
 

@@ -130,7 +130,7 @@ fn a_second_run_is_told_who_holds_the_host_and_can_still_plan() {
     let first = run_to_the_gate(&lab, 1);
     lab.write("other.yml", "- hosts: lab\n  tasks: [{command: touch /second, failed_when: false}]");
     let second = lab.enlist("apply other.yml -y").exits(1);
-    second.says("holds this host: tester on").says(&format!("(process {})", first.id()));
+    second.says("has locked this host: tester on").says(&format!("(process {})", first.id()));
     lab.enlist("plan other.yml").succeeds();
     lab.on("a", "test ! -e /second; : >/gate");
     Ran::after(first).succeeds();

@@ -52,5 +52,6 @@ mod services;
 mod snapshots;
 mod structure;
 mod terminal;
+mod tracing;
 mod undoing;
 mod views;

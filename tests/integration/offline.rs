@@ -86,7 +86,7 @@ fn each_mistake_is_shown_at_its_place_with_a_hint_before_any_connection() {
     project.write("site.yml", "- hosts: web\n  tasks:\n  - template: src=motd.j2 dest=/x\n");
     refused("motd.j2:2:", "zone {{ zome }}", "did you mean `zone`?");
     project.write("site.yml", "- hosts: web\n  handlers: [{name: h, command: id, notify: h}]\n");
-    refused("site.yml:2:", "notify: h", "in a circle");
+    refused("site.yml:2:", "notify: h", "in a cycle");
     project.write("site.yml", "- hosts: wob\n");
     refused("site.yml:1:", "- hosts: wob", "did you mean `web`?");
     project.write("inventory.toml", "[web.vars]\nzone = a\n");

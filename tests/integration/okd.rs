@@ -161,7 +161,7 @@ pub mod slow {
             .succeeds()
             .never_says(&token)
             .never_says("PRIVATE KEY")
-            .never_says("left this handler owed")
+            .never_says("left this handler pending")
             .says("node-bootstrapper sent it")
             .says(&format!("{MASTER} is no name or address of this host"));
         assert_eq!(node_state(&lab), "Ready");

@@ -107,7 +107,7 @@ fn drift_on_one_of_two_hosts_stops_a_saved_plan_on_both() {
     );
     let holder = lab.start("apply hold.yml --yes -l b");
     lab.wait_for("b", "test -e /run/held");
-    is_refused("another run of enlist holds this host");
+    is_refused("another run of enlist has locked this host");
     lab.on("b", "touch /run/go");
     Ran::after(holder).succeeds();
 

@@ -1,48 +1,66 @@
-//! What a reviewed plan allows.
+//! What a reviewed plan allows an apply to do.
 
 pub(super) mod reach;
+pub(super) mod salt;
 pub(super) mod volatile_facts;
-
-mod salt;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::salt::Salt;
-use crate::engine::{Certainty, Job, Outcome, Record, Status};
-use crate::host::{Action, Intent};
+use self::salt::Salt;
+use crate::engine::outcome::Outcome;
+use crate::engine::outcome::record::{Certainty, Record, Status};
+use crate::engine::outcome::signature::Signature;
+use crate::host::Intent;
+use crate::inventory::Inventory;
+use crate::playbook::Numbers;
 
-/// How a run stands to a plan that is reviewed, in a file or at the prompt.
+/// How a run relates to a plan that is reviewed, in a file or at the prompt.
 #[derive(Debug, Clone, Default)]
 pub enum Review {
     #[default]
     None,
-    /// It is the plan that will be reviewed.
+    /// The run is the plan that will be reviewed.
     Recording,
-    /// It plans again, under lock, and then applies.
-    Held(Approval),
+    /// The run plans again under lock, or applies, and must keep to this approval.
+    Approved(Approval),
 }
 
+impl Review {
+    pub(crate) fn is_none(&self) -> bool {
+        matches!(self, Self::None)
+    }
+
+    pub(crate) fn approval(&self) -> Option<&Approval> {
+        match self {
+            Self::Approved(approval) => Some(approval),
+            Self::None | Self::Recording => None,
+        }
+    }
+}
+
+/// Salted digests of what each task would send to each host. Saved plans store it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Approval {
     pub salt: Salt,
-    /// Each host that may be changed, with the user who would do it.
+    /// Each host that may be changed, with the user who would change it.
     locks: BTreeSet<(String, String)>,
-    /// By host and the task's number.
-    tasks: BTreeMap<String, BTreeMap<usize, Allowance>>,
+    /// The keys are the host's name and the task's number.
+    tasks: BTreeMap<String, BTreeMap<usize, ApprovedTask>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Allowance {
-    /// The plan could not tell what the task would do.
+struct ApprovedTask {
+    /// Whether the plan could not tell what the task would do.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_open: bool,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     intents: BTreeSet<String>,
-    /// Covers what the report does not show: whole files, secrets, addresses, the cluster's CA.
-    seal: String,
-    /// A plan of version 1 has none.
+    /// A digest of what the report does not show, such as whole files, secrets and addresses.
+    #[serde(rename = "seal")]
+    digest: String,
+    /// A plan of version 1 has no basis.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     basis: Option<Basis>,
 }
@@ -53,24 +71,24 @@ struct Basis {
     /// For a definite task, the content of each file on the host that it replaces or copies.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     contents: BTreeSet<String>,
-    /// Covers those contents, and the inputs that no file of the plan records.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    seal: String,
+    /// A digest of those contents, and of the inputs that no file of the plan records.
+    #[serde(rename = "seal", default, skip_serializing_if = "String::is_empty")]
+    digest: String,
 }
 
 impl Approval {
-    pub fn of(job: &Job, plan: &Outcome, salt: Salt) -> Self {
-        let name = |host| job.inventory.name(host).to_owned();
-        let mut tasks: BTreeMap<String, BTreeMap<usize, Allowance>> = BTreeMap::new();
+    pub(crate) fn of(plan: &Outcome, inventory: &Inventory, numbers: &Numbers, salt: Salt) -> Self {
+        let name = |host| inventory.name(host).to_owned();
+        let mut tasks: BTreeMap<String, BTreeMap<usize, ApprovedTask>> = BTreeMap::new();
         for record in plan.records.iter().filter(|it| it.status != Status::Skipped) {
             let of_host = tasks.entry(name(record.host)).or_default();
-            of_host.entry(job.numbers.get(record.step)).or_default().add(record, &salt);
+            of_host.entry(numbers.get(record.step)).or_default().add(record, &salt);
         }
         let locks = plan.actors.iter().map(|(host, user)| (name(*host), user.clone())).collect();
         Self { salt, locks, tasks }
     }
 
-    /// For a check that is followed by no apply, and so must write nothing.
+    /// Returns the approval for a check that no apply follows, and that must write nothing.
     pub fn without_locks(&self) -> Self {
         Self { locks: BTreeSet::new(), ..self.clone() }
     }
@@ -81,80 +99,60 @@ impl Approval {
 
     /// Whether a new plan with the same salt agrees on all that the report leaves out.
     pub fn agrees_on(&self, new: &Self, host: &str, task: usize) -> bool {
-        match (self.allowance(host, task), new.allowance(host, task)) {
-            (Some(old @ Allowance { basis: None, .. }), Some(new)) => {
-                *old == Allowance { basis: None, ..new.clone() }
+        match (self.task(host, task), new.task(host, task)) {
+            (Some(old @ ApprovedTask { basis: None, .. }), Some(new)) => {
+                *old == ApprovedTask { basis: None, ..new.clone() }
             }
             (old, new) => old == new,
         }
     }
 
-    fn allowance(&self, host: &str, task: usize) -> Option<&Allowance> {
-        self.tasks.get(host)?.get(&task)
-    }
-
-    pub(crate) fn admits(&self, host: &str, task: usize, action: &Sealed) -> bool {
-        let Some(allowance) = self.allowance(host, task) else { return false };
+    pub(crate) fn allows(&self, host: &str, task: usize, action: &Signature) -> bool {
+        let Some(approved) = self.task(host, task) else { return false };
         let is_approved = |intent: Intent| {
             let mut starts = (1..=intent.len()).map(|length| self.salt.digest(&intent[..length]));
-            starts.any(|start| allowance.intents.contains(&start))
+            starts.any(|start| approved.intents.contains(&start))
         };
-        let has_planned_content = match (&allowance.basis, &action.basis) {
+        let has_planned_content = match (&approved.basis, &action.basis) {
             (Some(basis), Some(contents)) if !basis.contents.is_empty() => {
                 basis.contents.contains(&self.salt.digest(contents))
             }
             _ => true,
         };
-        allowance.is_open || has_planned_content && action.exact_intents().all(is_approved)
+        approved.is_open || has_planned_content && action.exact_intents().all(is_approved)
+    }
+
+    fn task(&self, host: &str, task: usize) -> Option<&ApprovedTask> {
+        self.tasks.get(host)?.get(&task)
     }
 }
 
-impl Allowance {
-    /// A handler can have a record for each flush.
+impl ApprovedTask {
+    /// This is called more than once for a handler that runs in several flushes.
     fn add(&mut self, record: &Record, salt: &Salt) {
         let basis = self.basis.get_or_insert_default();
         for detail in &record.details {
-            let is_undecided = detail.status == Status::Unknown || detail.is_pending;
-            self.is_open |= is_undecided && detail.deeds.is_empty();
-            let sealed = detail.deeds.iter().filter_map(|deed| deed.sealed.as_ref());
-            for action in sealed.clone() {
+            let may_act = detail.status == Status::Unknown || detail.is_pending;
+            self.is_open |= may_act && detail.actions.is_empty();
+            let signatures = detail.actions.iter().filter_map(|action| action.signature.as_ref());
+            for action in signatures.clone() {
                 let intents = match record.certainty {
                     Certainty::Definite => action.exact_intents().collect(),
                     Certainty::Expected(_) | Certainty::Unknown(_) => action.intents.clone(),
                 };
                 self.intents.extend(intents.iter().map(|intent| salt.digest(intent)));
             }
-            let contents = sealed.clone().filter_map(|action| action.basis.as_ref());
+            let contents = signatures.clone().filter_map(|action| action.basis.as_ref());
             if record.certainty == Certainty::Definite {
                 basis.contents.extend(contents.clone().map(|file| salt.digest(file)));
             }
             let mut parts = detail.inputs.iter().chain(contents.flatten()).peekable();
             if parts.peek().is_some() {
-                basis.seal = salt.digest([&basis.seal].into_iter().chain(parts));
+                basis.digest = salt.digest([&basis.digest].into_iter().chain(parts));
             }
-            let fingerprints = sealed.filter_map(|action| action.fingerprint.as_ref());
-            self.seal =
-                salt.digest([&self.seal].into_iter().chain(&detail.pins).chain(fingerprints));
+            let fingerprints = signatures.filter_map(|action| action.fingerprint.as_ref());
+            self.digest =
+                salt.digest([&self.digest].into_iter().chain(&detail.pins).chain(fingerprints));
         }
-    }
-}
-
-/// An action, as far as an approval needs to know it.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Sealed {
-    intents: Vec<Intent>,
-    fingerprint: Option<String>,
-    basis: Option<[String; 2]>,
-}
-
-impl Sealed {
-    pub(crate) fn of(action: &Action) -> Self {
-        let fingerprint = action.is_exact().then(|| action.fingerprint());
-        Self { intents: action.intents(), fingerprint, basis: action.basis() }
-    }
-
-    fn exact_intents(&self) -> impl Iterator<Item = Intent> {
-        let exact = |intent: &Intent| intent.iter().chain(&self.fingerprint).cloned().collect();
-        self.intents.iter().map(exact)
     }
 }

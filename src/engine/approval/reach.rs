@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use crate::engine::task::TaskRun;
 use crate::host::{Action, Site};
 use crate::inventory::{HostId, Inventory, Pattern};
 use crate::modules::Module;
@@ -14,10 +13,11 @@ use crate::source::{InputError, Span};
 
 pub struct Reach {
     hosts: Vec<(HashSet<HostId>, Modules)>,
-    cluster: Modules,
+    /// The playbook's key for the system that the gateway answers for is `cluster`.
+    gateway: Modules,
     controller: Modules,
     span: Span,
-    /// For the report: each place that may be changed, with `all` or the modules' names.
+    /// For the report, each thing that may be changed, with `all` or the modules' names.
     pub declared: IndexMap<String, Vec<String>>,
 }
 
@@ -39,14 +39,14 @@ impl Reach {
         let none = || Modules::Only(Vec::new());
         let mut reach = Self {
             hosts: Vec::new(),
-            cluster: none(),
+            gateway: none(),
             controller: none(),
             span: span.clone(),
             declared: IndexMap::new(),
         };
         for (key, value) in map(value)? {
             match key.as_str() {
-                "cluster" => reach.cluster = reach.declare("the cluster", &value)?,
+                "cluster" => reach.gateway = reach.declare("the cluster", &value)?,
                 "controller" => reach.controller = reach.declare("the controller", &value)?,
                 "hosts" => {
                     for (pattern, modules) in map(&value)? {
@@ -66,10 +66,36 @@ impl Reach {
         Ok(reach)
     }
 
-    fn declare(&mut self, place: &str, value: &Value) -> Result<Modules, InputError> {
+    /// Refuses the first action that `module` may not run for `target`.
+    pub(crate) fn check(
+        &self,
+        module: &str,
+        (target, target_name): (HostId, &str),
+        actions: &[Action],
+    ) -> Result<(), String> {
+        let covers = |(hosts, modules): &(HashSet<_>, Modules)| {
+            hosts.contains(&target) && modules.contains(module)
+        };
+        for action in actions {
+            let subject = match action.site() {
+                Site::Host if !self.hosts.iter().any(covers) => target_name,
+                Site::Controller if !self.controller.contains(module) => "the controller",
+                _ if action.uses_the_gateway() && !self.gateway.contains(module) => "the cluster",
+                _ => continue,
+            };
+            return Err(format!(
+                "the play's reach, at {}, does not let `{module}` change {subject}, so this is refused: {}",
+                self.span,
+                action.describe()
+            ));
+        }
+        Ok(())
+    }
+
+    fn declare(&mut self, subject: &str, value: &Value) -> Result<Modules, InputError> {
         let listed = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         let names: Vec<String> = listed.iter().map(jinja::to_text).collect();
-        self.declared.insert(place.to_owned(), names.clone());
+        self.declared.insert(subject.to_owned(), names.clone());
         if names.iter().any(|name| name == "all") {
             return Ok(Modules::All);
         }
@@ -86,35 +112,10 @@ impl Reach {
 }
 
 impl Modules {
-    fn have(&self, module: &str) -> bool {
+    fn contains(&self, module: &str) -> bool {
         match self {
             Self::All => true,
             Self::Only(names) => names.contains(&module),
         }
-    }
-}
-
-impl TaskRun<'_> {
-    /// Why these actions may not run on `target`, if the play's reach leaves one out.
-    pub(crate) fn overreach(&self, target: HostId, actions: &[Action]) -> Option<String> {
-        let job = self.run.job;
-        let reach = job.reaches.get(job.playbook.step(self.step).play)?.as_ref()?;
-        let module = self.task.module.name();
-        let covers = |(hosts, modules): &(HashSet<_>, Modules)| {
-            hosts.contains(&target) && modules.have(module)
-        };
-        actions.iter().find_map(|action| {
-            let place = match action.site() {
-                Site::Host if !reach.hosts.iter().any(covers) => job.inventory.name(target),
-                Site::Controller if !reach.controller.have(module) => "the controller",
-                _ if action.touches_the_cluster() && !reach.cluster.have(module) => "the cluster",
-                _ => return None,
-            };
-            Some(format!(
-                "the play's reach, at {}, does not let `{module}` change {place}, so this is refused: {}",
-                reach.span,
-                action.describe()
-            ))
-        })
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::files::sha256;
 
-/// As many as Ansible Vault takes, since a plan may have a digest for each of hundreds of files.
+/// This is no more than Ansible Vault takes, since a plan may have a digest for each of hundreds of files.
 const ROUNDS: u32 = 10_000;
 const SLOW: &str = "pbkdf2:";
 
@@ -34,7 +34,7 @@ impl Salt {
         sha256([&*self.public, &self.key, &parts].concat().as_bytes())
     }
 
-    /// For an input that may be little more than a password.
+    /// This is for an input that may be little more than a password.
     pub fn slow_digest<T: AsRef<[u8]>>(&self, parts: impl IntoIterator<Item = T>) -> String {
         SLOW.to_owned() + &self.stretch("input", self.digest(parts).as_bytes())
     }

@@ -1,21 +1,31 @@
 //! Everything that a run needs, checked as far as it can be without running.
 
+pub(super) mod context;
+pub(super) mod gateway;
+pub(super) mod interrupt;
+pub(super) mod keywords;
 pub(super) mod prepare;
+pub(super) mod settings;
 pub(super) mod target;
 
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 
+use self::settings::Settings;
+use self::target::Targets;
 use crate::engine::approval::reach::Reach;
-use crate::engine::{Review, Settings};
-use crate::graph::{Filter, Graph, Selection};
+use crate::engine::approval::salt::Salt;
+use crate::engine::approval::{Approval, Review};
+use crate::engine::outcome::Outcome;
+use crate::graph::{Filter, Graph, Selection, Stage};
 use crate::host::journal::Origin;
 use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::playbook::{Numbers, Play, Playbook, Rollout, before_any_task, hosts_of};
-use crate::render::Variables;
+use crate::remote::Destination;
+use crate::render::{RenderError, Variables};
 use crate::secrets::Known;
-use crate::source::InputErrors;
+use crate::source::{InputError, InputErrors};
 use crate::step::StepId;
 
 pub struct Job {
@@ -23,17 +33,17 @@ pub struct Job {
     pub playbook: Playbook,
     pub settings: Settings,
     pub review: Review,
-    /// What the journal says of its changes, so that `clear` can tell whose they are.
+    /// What the journal says of this job's changes, so that `clear` can tell whose they are.
     pub origin: Origin,
-    /// Those that an offline run has met. A real one may end before the tasks that read them.
+    /// The secrets that an offline run has met. A real run may end before the tasks that read them.
     pub secrets: Known,
     pub numbers: Numbers,
-    /// By play.
+    /// Each play's `reach`.
     pub reaches: Vec<Option<Reach>>,
-    /// By play.
+    /// Each play's batches and limits.
     pub rollouts: Vec<Rollout>,
     pub extra: Arc<ExtraVars>,
-    pub(crate) graph: Graph,
+    pub(super) graph: Graph,
     pub selection: Selection,
 }
 
@@ -86,7 +96,7 @@ impl Job {
         })
     }
 
-    /// Every host that goes through some play, in the order of the plays.
+    /// Returns every host that goes through some play, in the order of the plays.
     pub fn hosts(&self) -> Vec<HostId> {
         let plays = 0..self.playbook.plays.len();
         let hosts: IndexSet<HostId> =
@@ -94,12 +104,47 @@ impl Job {
         hosts.into_iter().collect()
     }
 
-    /// That of the step's play.
+    /// Returns where each host is reached, going by the inventory and the flags alone.
+    pub fn destinations(&self) -> Result<Vec<(HostId, Destination)>, InputError> {
+        let variables = self.new_variables();
+        let targets = self.targets(&variables);
+        let destination = |host| match targets.outside_a_task(host, false) {
+            Ok(target) => Ok((host, target.destination)),
+            Err(RenderError::Invalid(error) | RenderError::Undefined(error)) => Err(error),
+            Err(RenderError::Unknown(_)) => {
+                Err(InputError::new("a host's address depends on the result of a task"))
+            }
+        };
+        let mut all: Vec<_> =
+            self.hosts().into_iter().map(destination).collect::<Result<_, _>>()?;
+        all.retain(|(_, destination)| !destination.is_local);
+        Ok(all)
+    }
+
+    /// Returns the approval that allows exactly what `plan`, a plan of this job, would do.
+    pub fn approval(&self, plan: &Outcome, salt: Salt) -> Approval {
+        Approval::of(plan, &self.inventory, &self.numbers, salt)
+    }
+
+    /// Returns the rollout of the step's play.
     pub fn rollout(&self, step: StepId) -> &Rollout {
         &self.rollouts[self.playbook.step(step).play]
     }
 
-    pub(crate) fn new_variables(&self) -> Arc<Variables> {
+    pub(super) fn play_of(&self, step: StepId) -> &Play {
+        &self.playbook.plays[self.playbook.step(step).play]
+    }
+
+    /// Returns the step together with the batch in which this host takes it.
+    pub(super) fn stage(&self, host: HostId, step: StepId) -> Stage {
+        Stage { step, batch: self.rollout(step).batches.number_of(host).unwrap_or(0) }
+    }
+
+    fn targets<'a>(&'a self, variables: &'a Arc<Variables>) -> Targets<'a> {
+        Targets { inventory: &self.inventory, flags: &self.settings, variables }
+    }
+
+    fn new_variables(&self) -> Arc<Variables> {
         let variables = Variables::new(
             Arc::clone(&self.inventory),
             Arc::clone(&self.extra),

@@ -1,273 +1,271 @@
 //! When some hosts' failures stop the others: `any_errors_fatal`, `max_fail_percentage`, and a
 //! batch of `serial` that fails as a whole.
 //!
-//! The hosts of a batch meet after each step that can decide this. So who stops where does not hang
-//! on who was faster, and a plan can tell it.
+//! The hosts of a batch meet after each step that can decide this. So which host stops where does
+//! not depend on which was faster, and a plan can predict it.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
-use crate::engine::job::target::keyword;
-use crate::engine::{Detail, Job, Run, Status};
+use super::blocks::{Blocks, FailureValues, PossibleFailure};
+use super::hosts::Hosts;
+use crate::engine::job::context::Context;
+use crate::engine::job::{Job, keywords};
+use crate::engine::outcome::record::{Detail, Status};
 use crate::graph::Stage;
 use crate::inventory::HostId;
-use crate::modules::Type;
 use crate::playbook::{Inherited, Mark, StepKind};
-use crate::render::{Binding, Renderer};
 use crate::step::StepId;
 
-pub struct Fates {
-    /// By step: whether the hosts of a batch meet after it.
+pub struct FailurePolicy<'a> {
+    context: &'a Context<'a>,
+    hosts: Rc<Hosts>,
+    blocks: Rc<Blocks<'a>>,
+    /// For each step, whether the hosts of a batch meet after it.
     checkpoints: Vec<bool>,
-    errors: RefCell<HashMap<Stage, BTreeMap<HostId, Fatal>>>,
-    /// In a plan: a fatal task that may fail, and whether it is as likely to as not.
-    doubts: RefCell<HashMap<Stage, (StepId, bool)>>,
-    /// By play and batch.
-    batches: RefCell<HashMap<(usize, usize), Losses>>,
-    /// Why a host may no longer start a play, by the step that does.
-    closed: RefCell<HashMap<StepId, Rc<str>>>,
-    /// Why a host is stopped, until it comes to the first task that it misses.
-    untold: RefCell<HashMap<HostId, Rc<str>>>,
+    fatal: RefCell<HashMap<Stage, BTreeMap<HostId, FatalError>>>,
+    /// In a plan, the first task of each stage that may fail under `any_errors_fatal`.
+    possibly_fatal: RefCell<HashMap<Stage, PossibleFailure>>,
+    /// The key is the number of the play and of the batch.
+    batches: RefCell<HashMap<(usize, usize), BatchFailures>>,
+    /// Why no host may start a play any more. The key is the play's first step.
+    aborted_plays: RefCell<HashMap<StepId, Rc<str>>>,
+    /// Why a host is stopped. It is reported at the first task that the host misses.
+    unreported_stops: RefCell<HashMap<HostId, Rc<str>>>,
 }
 
-struct Fatal {
-    step: StepId,
-    status: Status,
-    /// What a `rescue` is told of it.
-    failure: Option<[Binding; 2]>,
+/// A failure under `any_errors_fatal`.
+pub struct FatalError {
+    pub step: StepId,
+    pub status: Status,
+    /// It is `None` for a failure that no `rescue` may handle.
+    pub values: Option<FailureValues>,
 }
 
 /// The hosts that a batch has lost in its own play.
 #[derive(Default)]
-struct Losses {
+struct BatchFailures {
     failed: HashSet<HostId>,
-    /// As in Ansible, `max_fail_percentage` does not count them.
+    /// As in Ansible, `max_fail_percentage` does not count these.
     unreachable: HashSet<HostId>,
     /// Why nothing starts after this batch.
-    doom: Option<Rc<str>>,
+    abort_reason: Option<Rc<str>>,
 }
 
-impl Fates {
-    pub fn new(job: &Job) -> Self {
-        let playbook = &job.playbook;
-        let may_be_fatal = |step: usize| {
-            let keyword =
-                playbook.steps[step].settings().and_then(|it| it.any_errors_fatal.as_ref());
-            keyword.is_some_and(|node| node.to_value() != false)
-        };
-        let is_checkpoint = |step: StepId| {
-            let play = &playbook.plays[playbook.step(step).play];
-            let is_fatal = match playbook.step(step).kind {
-                StepKind::Flush { .. } => play.handlers.clone().any(may_be_fatal),
-                StepKind::Mark { .. } => false,
-                _ => may_be_fatal(step.0),
-            };
-            job.selection.runs(step)
-                && (is_fatal || job.rollout(step).max_fail_percentage.is_some())
-        };
+fn is_checkpoint(job: &Job, step: StepId) -> bool {
+    let playbook = &job.playbook;
+    let may_be_fatal = |step: usize| {
+        let keyword = playbook.steps[step].settings().and_then(|it| it.any_errors_fatal.as_ref());
+        keyword.is_some_and(|node| node.to_value() != false)
+    };
+    let is_fatal = match playbook.step(step).kind {
+        StepKind::Flush { .. } => job.play_of(step).handlers.clone().any(may_be_fatal),
+        StepKind::Mark { .. } => false,
+        _ => may_be_fatal(step.0),
+    };
+    job.selection.runs(step) && (is_fatal || job.rollout(step).max_fail_percentage.is_some())
+}
+
+impl<'a> FailurePolicy<'a> {
+    pub(super) fn new(context: &'a Context<'a>, hosts: Rc<Hosts>, blocks: Rc<Blocks<'a>>) -> Self {
+        let steps = (0..context.job.playbook.steps.len()).map(StepId);
         Self {
-            checkpoints: (0..playbook.steps.len()).map(StepId).map(is_checkpoint).collect(),
-            errors: RefCell::default(),
-            doubts: RefCell::default(),
+            context,
+            hosts,
+            blocks,
+            checkpoints: steps.map(|step| is_checkpoint(context.job, step)).collect(),
+            fatal: RefCell::default(),
+            possibly_fatal: RefCell::default(),
             batches: RefCell::default(),
-            closed: RefCell::default(),
-            untold: RefCell::default(),
+            aborted_plays: RefCell::default(),
+            unreported_stops: RefCell::default(),
         }
     }
 
+    /// Whether the hosts of a batch meet after this step.
     pub fn is_checkpoint(&self, step: StepId) -> bool {
         self.checkpoints[step.0]
     }
-}
 
-impl Run<'_> {
-    pub(crate) fn is_fatal(&self, host: HostId, settings: &Inherited) -> bool {
+    /// Whether `any_errors_fatal` is set for a step with these settings.
+    pub fn is_fatal(&self, host: HostId, settings: &Inherited) -> bool {
         settings.any_errors_fatal.as_ref().is_some_and(|node| {
-            let renderer = Renderer::new(&self.variables, host, &settings.scope);
-            matches!(keyword(Type::Bool, "any_errors_fatal", Some(node), &renderer), Ok(Some(flag)) if flag == true)
+            let renderer = self.context.renderer(host, settings);
+            keywords::flag("any_errors_fatal", Some(node), &renderer) == Some(true)
         })
     }
 
-    /// `position` is the step itself, or the flush that ran it.
-    pub(crate) fn note_fatal(
-        &self,
-        host: HostId,
-        (position, step): (StepId, StepId),
-        status: Status,
-        failure: Option<[Binding; 2]>,
-    ) {
-        let mut errors = self.fates.errors.borrow_mut();
-        let fatal = Fatal { step, status, failure };
-        errors.entry(self.stage(host, position)).or_default().insert(host, fatal);
+    /// `position` is the step that failed, or for a handler the flush that ran it.
+    pub fn note_fatal(&self, host: HostId, position: StepId, error: FatalError) {
+        let stage = self.context.job.stage(host, position);
+        self.fatal.borrow_mut().entry(stage).or_default().insert(host, error);
     }
 
-    pub(crate) fn note_fatal_doubt(&self, stage: Stage, step: StepId, is_open_ended: bool) {
-        let mut doubts = self.fates.doubts.borrow_mut();
-        let doubt = doubts.entry(stage).or_insert((step, is_open_ended));
-        *doubt = (doubt.0.min(step), doubt.1 || is_open_ended);
+    pub fn note_possibly_fatal(&self, stage: Stage, failure: PossibleFailure) {
+        let mut all = self.possibly_fatal.borrow_mut();
+        let first = all.entry(stage).or_insert(failure);
+        first.step = first.step.min(failure.step);
+        first.is_result_unknown |= failure.is_result_unknown;
     }
 
-    /// For a host that was going until this step, and is not past it.
-    pub(crate) fn note_loss(&self, host: HostId, stage: Stage) {
-        let (playbook, state) = (&self.job.playbook, &self.hosts[&host]);
-        let play = playbook.step(stage.step).play;
-        let steps = &playbook.plays[play].steps;
+    /// Notes that a host which was running until this step did not get past it. That counts
+    /// against its batch only if the host is out for the rest of the play.
+    pub fn note_failed_host(&self, host: HostId, stage: Stage) {
+        let (steps, state) = (&self.context.job.play_of(stage.step).steps, &self.hosts[host]);
         if stage.step.0 != steps.start && state.is_stopped(StepId(steps.end - 1)) {
-            let mut batches = self.fates.batches.borrow_mut();
-            let losses = batches.entry((play, stage.batch)).or_default();
-            if state.is_unreachable() && !losses.failed.contains(&host) {
-                losses.unreachable.insert(host);
-            } else {
-                losses.failed.insert(host);
-            }
+            self.with_batch(stage, |batch| {
+                if state.is_unreachable() && !batch.failed.contains(&host) {
+                    batch.unreachable.insert(host);
+                } else {
+                    batch.failed.insert(host);
+                }
+            });
         }
     }
 
-    /// Once all hosts of a batch are past a step.
-    pub(crate) fn judge_batch(&self, stage: Stage) {
-        if self.is_interrupted() {
+    /// Decides who goes on, once all hosts of a batch are past a step.
+    pub fn check_batch(&self, stage: Stage) {
+        if self.context.interrupt.is_set() {
             return;
         }
-        if self.fates.is_checkpoint(stage.step) {
-            self.share_doubt(stage);
-            self.share_failure(stage);
-            self.count_failures(stage);
+        if self.is_checkpoint(stage.step) {
+            self.spread_possible_failure(stage);
+            self.spread_failure(stage);
+            self.check_percentage(stage);
         }
-        let playbook = &self.job.playbook;
-        if stage.step.0 + 1 == playbook.plays[playbook.step(stage.step).play].steps.end {
+        if stage.step.0 + 1 == self.context.job.play_of(stage.step).steps.end {
             self.end_batch(stage);
         }
     }
 
-    fn still_going(&self, stage: Stage) -> impl Iterator<Item = HostId> {
-        let hosts = self.job.rollout(stage.step).batches.hosts(stage.batch).iter().copied();
-        hosts.filter(move |host| !self.hosts[host].is_stopped(stage.step))
+    fn running_hosts(&self, stage: Stage) -> impl Iterator<Item = HostId> {
+        let hosts = self.context.job.rollout(stage.step).batches.hosts(stage.batch).iter().copied();
+        hosts.filter(move |host| !self.hosts[*host].is_stopped(stage.step))
     }
 
-    fn with_losses<T>(&self, stage: Stage, work: impl FnOnce(&mut Losses) -> T) -> T {
-        let play = self.job.playbook.step(stage.step).play;
-        work(self.fates.batches.borrow_mut().entry((play, stage.batch)).or_default())
+    fn with_batch<T>(&self, stage: Stage, work: impl FnOnce(&mut BatchFailures) -> T) -> T {
+        let play = self.context.job.playbook.step(stage.step).play;
+        work(self.batches.borrow_mut().entry((play, stage.batch)).or_default())
     }
 
     /// If one host may send all into a `rescue`, a plan must show that for all.
-    fn share_doubt(&self, stage: Stage) {
-        let Some((step, is_open_ended)) = self.fates.doubts.borrow_mut().remove(&stage) else {
-            return;
-        };
-        for host in self.still_going(stage) {
-            if let Some(block) = self.rescuer_of(host, stage.step) {
-                self.doubt(host, block, step, is_open_ended);
+    fn spread_possible_failure(&self, stage: Stage) {
+        let Some(failure) = self.possibly_fatal.borrow_mut().remove(&stage) else { return };
+        for host in self.running_hosts(stage) {
+            if let Some(block) = self.blocks.rescuer_of(host, stage.step) {
+                self.blocks.note_possible_failure(host, block, failure);
             }
         }
     }
 
-    /// The others go on as if the step had failed there too.
-    fn share_failure(&self, stage: Stage) {
-        let errors = self.fates.errors.borrow_mut().remove(&stage).unwrap_or_default();
-        let Some((culprit, Fatal { step, status, failure })) = errors.into_iter().next() else {
+    /// Makes the other hosts go on as if the step had failed there too.
+    fn spread_failure(&self, stage: Stage) {
+        let errors = self.fatal.borrow_mut().remove(&stage).unwrap_or_default();
+        let Some((failed_on, FatalError { step, status, values })) = errors.into_iter().next()
+        else {
             return;
         };
-        let (task, culprit) =
-            (&self.job.playbook.step(step).name, self.job.inventory.name(culprit));
+        let playbook = &self.context.job.playbook;
+        let (task, failed_on) = (&playbook.step(step).name, self.context.host_name(failed_on));
         let what = match status {
-            Status::Unreachable => format!("{culprit} was unreachable at `{task}`"),
-            _ => format!("`{task}` failed on {culprit}"),
+            Status::Unreachable => format!("{failed_on} was unreachable at `{task}`"),
+            _ => format!("`{task}` failed on {failed_on}"),
         };
-        let cause: Rc<str> = format!("{what}, and `any_errors_fatal` is set").into();
-        if failure.is_none() || self.job.playbook.rescuer(stage.step).is_none() {
-            self.with_losses(stage, |losses| _ = losses.doom.get_or_insert(Rc::clone(&cause)));
+        let reason: Rc<str> = format!("{what}, and `any_errors_fatal` is set").into();
+        if values.is_none() || playbook.rescuer(stage.step).is_none() {
+            self.with_batch(stage, |batch| {
+                _ = batch.abort_reason.get_or_insert(Rc::clone(&reason))
+            });
         }
-        for host in self.still_going(stage) {
-            match self.rescuer_of(host, stage.step).zip(failure.as_ref()) {
-                Some((block, failure)) => self.catch(host, block, failure),
-                None => _ = self.fates.untold.borrow_mut().insert(host, Rc::clone(&cause)),
+        for host in self.running_hosts(stage) {
+            match self.blocks.rescuer_of(host, stage.step).zip(values.as_ref()) {
+                Some((block, values)) => self.blocks.catch(host, block, values),
+                None => _ = self.unreported_stops.borrow_mut().insert(host, Rc::clone(&reason)),
             }
-            self.hosts[&host].stop(self.stopped_by(host, stage.step));
+            self.hosts[host].stop(self.blocks.fail(host, stage.step));
         }
     }
 
     /// Past the limit nothing more runs, not even a `rescue` or an `always`.
-    fn count_failures(&self, stage: Stage) {
-        let rollout = self.job.rollout(stage.step);
-        let (Some(limit), hosts) =
-            (rollout.max_fail_percentage, rollout.batches.hosts(stage.batch))
-        else {
-            return;
-        };
-        let cause = self.with_losses(stage, |losses| {
-            let (failed, size) = (losses.failed.len(), hosts.len());
-            (losses.doom.is_none() && failed as f64 / size as f64 > limit / 100.0).then(|| {
-                let cause = format!(
+    fn check_percentage(&self, stage: Stage) {
+        let job = self.context.job;
+        let rollout = job.rollout(stage.step);
+        let Some(limit) = rollout.max_fail_percentage else { return };
+        let hosts = rollout.batches.hosts(stage.batch);
+        let reason = self.with_batch(stage, |batch| {
+            let (failed, size) = (batch.failed.len(), hosts.len());
+            (batch.abort_reason.is_none() && failed as f64 / size as f64 > limit / 100.0).then(|| {
+                let reason = format!(
                     "{failed} of {size} hosts failed, which is above the `max_fail_percentage` of {limit}"
                 );
-                Rc::clone(losses.doom.insert(cause.into()))
+                Rc::clone(batch.abort_reason.insert(reason.into()))
             })
         });
-        let Some(cause) = cause else { return };
-        let onwards: Vec<StepId> = self.job.graph.onwards(stage.step).collect();
-        let play = &self.job.playbook.plays[self.job.playbook.step(stage.step).play];
-        for host in hosts.iter().filter(|it| !self.hosts[it].is_stopped(StepId(play.steps.end - 1)))
-        {
-            self.fates.untold.borrow_mut().insert(*host, Rc::clone(&cause));
-            self.variables.set_stopped(*host, stage.step);
+        let Some(reason) = reason else { return };
+        let onwards: Vec<StepId> = job.graph.onwards(stage.step).collect();
+        let last_step = StepId(job.play_of(stage.step).steps.end - 1);
+        for &host in hosts.iter().filter(|host| !self.hosts[**host].is_stopped(last_step)) {
+            self.unreported_stops.borrow_mut().insert(host, Rc::clone(&reason));
+            self.context.variables.set_stopped(host, stage.step);
             self.hosts[host].stop(onwards.iter().copied());
         }
     }
 
-    /// A doomed batch closes its play to later batches, and every play that comes after it.
+    /// A batch that is aborted, or has lost all its hosts, ends its play for the later batches, and
+    /// every play that comes after it.
     fn end_batch(&self, stage: Stage) {
-        let (playbook, batches) = (&self.job.playbook, &self.job.rollout(stage.step).batches);
+        let job = self.context.job;
+        let (playbook, batches) = (&job.playbook, &job.rollout(stage.step).batches);
         let play = playbook.step(stage.step).play;
-        let Some(losses) = self.fates.batches.borrow_mut().remove(&(play, stage.batch)) else {
-            return;
-        };
-        let lost = losses.failed.union(&losses.unreachable).count();
+        let Some(batch) = self.batches.borrow_mut().remove(&(play, stage.batch)) else { return };
+        let lost = batch.failed.union(&batch.unreachable).count();
         let is_all_lost = batches.is_serial() && lost == batches.hosts(stage.batch).len();
         let all_lost = || {
             let (number, name) = (stage.batch + 1, &playbook.plays[play].name);
             format!("every host of batch {number} of `{name}` failed or was unreachable").into()
         };
-        let Some(cause) = losses.doom.or_else(|| is_all_lost.then(all_lost)) else { return };
+        let Some(reason) = batch.abort_reason.or_else(|| is_all_lost.then(all_lost)) else {
+            return;
+        };
         let own = StepId(playbook.plays[play].steps.start);
         let is_start = |step: &StepId| matches!(playbook.step(*step).kind, StepKind::Start);
-        for start in self.job.graph.onwards(stage.step).filter(is_start).chain([own]) {
-            self.fates.closed.borrow_mut().entry(start).or_insert_with(|| Rc::clone(&cause));
+        for start in job.graph.onwards(stage.step).filter(is_start).chain([own]) {
+            self.aborted_plays.borrow_mut().entry(start).or_insert_with(|| Rc::clone(&reason));
         }
     }
 
     /// Returns whether the host goes on.
-    pub(crate) fn start_play(&self, host: HostId, start: StepId) -> bool {
-        let cause = self.fates.closed.borrow().get(&start).cloned();
-        cause.inspect(|cause| self.record_stop(host, start, cause)).is_none()
+    pub fn start_play(&self, host: HostId, start: StepId) -> bool {
+        let reason = self.aborted_plays.borrow().get(&start).cloned();
+        reason.inspect(|reason| self.record_stop(host, start, reason)).is_none()
     }
 
-    /// Reports the first thing that a stopped host misses.
-    pub(crate) fn tell_of_stop(&self, host: HostId, step: StepId) {
-        if !self.fates.untold.borrow().contains_key(&host) {
+    /// Reports why the host is stopped, if this step is the first thing that it misses.
+    pub fn report_stop(&self, host: HostId, step: StepId, has_due_handlers: bool) {
+        if !self.unreported_stops.borrow().contains_key(&host) {
             return;
         }
-        let (playbook, state) = (&self.job.playbook, &self.hosts[&host]);
-        let is_missed = match &playbook.step(step).kind {
-            StepKind::Flush { .. } => state.debts.borrow().has_due(),
+        let Context { job, variables, .. } = self.context;
+        let definition = job.playbook.step(step);
+        let is_missed = match &definition.kind {
+            StepKind::Flush { .. } => has_due_handlers,
             StepKind::Mark { .. } => false,
-            // A stopped host opens no gate, not even that of a plain block.
-            _ => playbook.step(step).settings().iter().flat_map(|it| &it.branch_conditions).all(
-                |gate| {
-                    matches!(
-                        playbook.step(gate.decided_by).kind,
-                        StepKind::Mark { mark: Mark::Begin, .. }
-                    ) || self.variables.branch_taken(host, *gate).is_some()
-                },
-            ),
+            // A stopped host takes no branch, not even that of a plain block.
+            _ => definition.settings().iter().flat_map(|it| &it.branch_conditions).all(|branch| {
+                let decider = &job.playbook.step(branch.decided_by).kind;
+                matches!(decider, StepKind::Mark { mark: Mark::Begin, .. })
+                    || variables.branch_taken(host, *branch).is_some()
+            }),
         };
-        if is_missed && let Some(cause) = self.fates.untold.borrow_mut().remove(&host) {
-            self.record_stop(host, step, &cause);
+        if is_missed && let Some(reason) = self.unreported_stops.borrow_mut().remove(&host) {
+            self.record_stop(host, step, &reason);
         }
     }
 
-    fn record_stop(&self, host: HostId, step: StepId, cause: &str) {
-        let summary = format!("stopped, because {cause}");
-        self.hold_back(host, step, Detail { summary, is_stop: true, ..Detail::default() });
+    fn record_stop(&self, host: HostId, step: StepId, reason: &str) {
+        let summary = format!("stopped, because {reason}");
+        let detail = Detail { summary, is_stop: true, ..Detail::default() };
+        self.context.record_blocked(host, step, detail);
     }
 }

@@ -1,215 +1,240 @@
-//! Handlers as debts. One is written to the host's journal before the change that incurs it and
-//! struck out after the handler has run, so that no failure or kill in between can lose a restart.
+//! Keeps track of the handlers that are pending on each host.
+//!
+//! A handler is written to the host's journal before the change that notifies it, and marked as run
+//! afterwards. So no failure or kill in between can lose a restart.
 
+use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::engine::job::context::Context;
 use crate::engine::job::target::Target;
-use crate::engine::outcome::Stop;
+use crate::engine::outcome::record::Certainty;
+use crate::engine::outcome::stop::Stop;
+use crate::engine::session::Sessions;
 use crate::engine::session::access::Access;
-use crate::engine::session::deadline::Deadline;
-use crate::engine::session::journal::{self, Event};
-use crate::engine::session::orphans::unless_ousted;
-use crate::engine::task::TaskRun;
-use crate::engine::{Certainty, Run};
-use crate::host::journal::pending;
+use crate::engine::session::journal::Event;
+use crate::engine::session::mode::{Mode, Permit};
+use crate::host::journal::pending::Pending;
 use crate::inventory::HostId;
 use crate::playbook::{StepKind, Task};
 use crate::render::Renderer;
 use crate::secrets::holds_a_secret;
-use crate::sh;
 use crate::source::{Node, sha256};
 use crate::step::StepId;
 
-const JOURNAL_TIMEOUT: Duration = Duration::from_secs(120);
-
-#[derive(Default)]
-pub struct Debts {
-    /// The handlers that the next flush runs.
-    due: BTreeMap<StepId, Due>,
-    /// By user: the keys that the journal holds as owed.
-    written: HashMap<String, pending::Pending>,
-    /// Owed by a task that has not ended, whose next loop item must not take that for an old debt.
-    fresh: BTreeSet<StepId>,
-    /// Written by this run. A debt that was read before the lock may since have been paid.
-    own: BTreeSet<StepId>,
+pub struct Handlers<'a> {
+    context: &'a Context<'a>,
+    /// It is `None` if there are no journals to read, as offline and for a script.
+    sessions: Option<&'a Sessions<'a>>,
+    permit: Option<Permit>,
+    hosts: RefCell<HashMap<HostId, HostHandlers>>,
 }
 
+#[derive(Default)]
+struct HostHandlers {
+    /// The handlers that the next flush runs.
+    due: BTreeMap<StepId, Due>,
+    /// What each user's journal lists as pending.
+    journals: HashMap<String, Pending>,
+    /// The handlers of a task that has not ended. The task's next loop item must not take them for
+    /// an earlier run's.
+    of_running_task: BTreeSet<StepId>,
+    /// The handlers that this run has written. An entry that was read before the lock was taken may
+    /// have been marked as run since, so it cannot stand in for our own.
+    written: BTreeSet<StepId>,
+}
+
+/// Why a handler runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Due {
     Notified(Certainty),
     FromEarlierRun,
 }
 
-/// A handler's line in a host's journal.
-struct Account {
+/// How a host's journal knows a handler.
+struct Entry<'a> {
+    sessions: &'a Sessions<'a>,
     target: Target,
     access: Access,
     key: String,
     does: Option<String>,
 }
 
-impl Run<'_> {
-    fn handler(&self, step: StepId) -> Option<(&Task, &str)> {
-        match &self.job.playbook.step(step).kind {
+impl<'a> Handlers<'a> {
+    pub(super) fn new(
+        context: &'a Context<'a>,
+        mode: Mode<'_>,
+        sessions: Option<&'a Sessions<'a>>,
+    ) -> Self {
+        let sessions = sessions.filter(|_| !matches!(mode, Mode::Script(..)));
+        Self { context, sessions, permit: mode.permit(), hosts: RefCell::default() }
+    }
+
+    fn of(&self, host: HostId) -> RefMut<'_, HostHandlers> {
+        RefMut::map(self.hosts.borrow_mut(), |hosts| hosts.entry(host).or_default())
+    }
+
+    /// Returns the handler's task and its key.
+    fn handler(&self, step: StepId) -> Option<(&'a Task, &'a str)> {
+        match &self.context.job.playbook.step(step).kind {
             StepKind::Handler { task, key } => Some((task, key)),
             _ => None,
         }
     }
 
-    /// `None` where nothing is written: offline, and for a handler that never reaches a host.
-    async fn account(&self, host: HostId, handler: StepId) -> Result<Option<Account>, Stop> {
-        let (Some(fleet), Some((task, key))) = (self.mode.fleet(), self.handler(handler)) else {
-            return Ok(None);
-        };
-        if task.module.is_local() || matches!(self.mode, crate::engine::Mode::Script(..)) {
-            return Ok(None);
-        }
-        let renderer = Renderer::new(&self.variables, host, &task.settings.scope);
-        let target = self.target_at(host, &task.settings, &renderer)?;
-        let access = self.access(fleet, &target).await?;
-        let debts = &self.hosts[&host].debts;
-        if !debts.borrow().written.contains_key(&access.user) {
-            let script = access.with_state(|state| pending::query(&state.identity));
-            let reply = match access.run(&script, None, Deadline::after(JOURNAL_TIMEOUT)).await {
-                Ok(reply) => reply,
-                Err(stop) => return Err(self.explain_loss(&target, stop).await),
-            };
-            if !reply.succeeded() {
-                return Err(Stop::Failed(format!(
-                    "cannot read the journal: {}",
-                    reply.error_text().trim()
-                )));
-            }
-            let owed = pending::parse(&reply.text()).map_err(Stop::Failed)?;
-            debts.borrow_mut().written.entry(access.user.clone()).or_insert(owed);
-        }
-        let does = digest_of_work(task, &renderer);
-        let debts = debts.borrow();
-        let pending = debts.written.get(&access.user).filter(|it| !it.contains_key(key));
-        let old_name = pending
-            .into_iter()
-            .flatten()
-            .find(|(other, did)| does.is_some() && **did == does && !self.has_handler(other));
-        let key = old_name.map_or(key, |(other, _)| other).to_owned();
-        Ok(Some(Account { target, access, key, does }))
-    }
-
     fn has_handler(&self, key: &str) -> bool {
-        let steps = self.job.playbook.plays.iter().flat_map(|play| play.handlers.clone());
+        let steps = self.context.job.playbook.plays.iter().flat_map(|play| play.handlers.clone());
         steps.filter_map(|step| self.handler(StepId(step))).any(|(_, other)| other == key)
     }
 
-    /// Brings the journal in line with whether the handler is owed.
-    async fn write_debt(&self, host: HostId, handler: StepId, owed: bool) -> Result<(), Stop> {
-        let Some(Account { target, access, key, does }) = self.account(host, handler).await? else {
-            return Ok(());
-        };
-        let debts = &self.hosts[&host].debts;
-        let is_about_to_change = debts.borrow().fresh.contains(&handler);
-        let renews = is_about_to_change && debts.borrow_mut().own.insert(handler);
-        if debts.borrow().holds(&access.user, &key) == owed && !renews {
-            return Ok(());
-        }
-        if let Some(permit) = self.mode.permit() {
-            let event = if owed {
-                Event::Owe { key: &key, does: does.as_deref() }
-            } else {
-                Event::Paid(&key)
-            };
-            let write = async {
-                self.lock(permit, &access, host).await?;
-                self.write_journal(permit, &access, host, &[event]).await
-            };
-            if let Err(stop) = write.await {
-                debts.borrow_mut().own.remove(&handler);
-                return Err(self.explain_loss(&target, stop).await);
-            }
-        }
-        let mut debts = debts.borrow_mut();
-        let written = debts.written.entry(access.user.clone()).or_default();
-        let _ = if owed { written.insert(key, does) } else { written.remove(&key) };
-        Ok(())
+    pub fn has_due(&self, host: HostId) -> bool {
+        !self.of(host).due.is_empty()
     }
 
-    pub(crate) async fn write_journal(
-        &self,
-        _: crate::engine::Permit,
-        access: &Access,
-        host: HostId,
-        events: &[Event<'_>],
-    ) -> Result<(), Stop> {
-        let script = access.with_state(|state| {
-            journal::append(&state.identity, &self.id, self.job.origin, events)
-        });
-        let script = sh!(self.prelude(access, host, "write the journal").await, script);
-        let reply =
-            unless_ousted(access.run(&script, None, Deadline::after(JOURNAL_TIMEOUT)).await?)?;
-        if reply.succeeded() {
-            return Ok(());
-        }
-        let result = match events {
-            [Event::Paid(_)] => "the next run repeats a handler",
-            _ => "nothing was changed",
-        };
-        Err(journal::unwritten(&reply, result))
+    /// Removes and returns the first of these handlers that is due.
+    pub fn next_due(&self, host: HostId, handlers: &[StepId]) -> Option<(StepId, &'a Task, Due)> {
+        handlers.iter().find_map(|handler| {
+            let due = self.of(host).due.remove(handler)?;
+            Some((*handler, self.handler(*handler)?.0, due))
+        })
     }
 
-    /// Makes due what an earlier run left owed. That happens where the handler would have been
-    /// notified, and not at the first flush, by which its service may not be installed yet.
-    pub(crate) async fn inherit_debts(
-        &self,
-        host: HostId,
-        handlers: &[StepId],
-    ) -> Result<(), Stop> {
+    /// Makes due those of the handlers that an earlier run left pending.
+    ///
+    /// This is called where a handler would have been notified, and not at the first flush, by which
+    /// its service may not be installed yet.
+    pub async fn resume(&self, host: HostId, handlers: &[StepId]) -> Result<(), Stop> {
         for handler in handlers {
-            let Some(Account { access, key, .. }) = self.account(host, *handler).await? else {
+            let Some(Entry { access, key, .. }) = self.entry(host, *handler).await? else {
                 continue;
             };
-            let mut debts = self.hosts[&host].debts.borrow_mut();
-            if debts.holds(&access.user, &key) && !debts.fresh.contains(handler) {
-                debts.due.entry(*handler).or_insert(Due::FromEarlierRun);
+            let mut state = self.of(host);
+            if state.is_pending(&access.user, &key) && !state.of_running_task.contains(handler) {
+                state.due.entry(*handler).or_insert(Due::FromEarlierRun);
             }
         }
         Ok(())
     }
 
-    /// Before a task's first action.
-    pub(crate) async fn owe(&self, host: HostId, handlers: &[StepId]) -> Result<(), Stop> {
+    /// Writes the handlers to the journal as pending, ahead of a task's first action.
+    pub async fn announce(&self, host: HostId, handlers: &[StepId]) -> Result<(), Stop> {
         for handler in handlers {
-            self.hosts[&host].debts.borrow_mut().fresh.insert(*handler);
-            self.write_debt(host, *handler, true).await?;
+            self.of(host).of_running_task.insert(*handler);
+            self.update_journal(host, *handler, true).await?;
         }
         Ok(())
     }
 
-    /// After a task. `notified` is `None` if it changed nothing after all.
-    pub(crate) async fn notify(
+    /// Ends a task's part in these handlers. `notified` is `None` if the task changed nothing.
+    pub async fn notify(
         &self,
         host: HostId,
         handlers: &[StepId],
         notified: Option<Certainty>,
     ) -> Result<(), Stop> {
         for handler in handlers {
-            self.hosts[&host].debts.borrow_mut().fresh.remove(handler);
             let is_due = {
-                let due = &mut self.hosts[&host].debts.borrow_mut().due;
-                // The surest reason wins, and an old debt is as sure as any.
-                let reasons = [due.get(handler).copied(), notified.map(Due::Notified)];
-                let surest = reasons.into_iter().flatten().min_by_key(|reason| reason.certainty());
-                due.extend(surest.map(|reason| (*handler, reason)));
-                surest.is_some()
+                let mut state = self.of(host);
+                state.of_running_task.remove(handler);
+                // The most certain reason wins, and an earlier run's is as certain as any.
+                let reasons = [state.due.get(handler).copied(), notified.map(Due::Notified)];
+                let best = reasons.into_iter().flatten().min_by_key(|reason| reason.certainty());
+                state.due.extend(best.map(|reason| (*handler, reason)));
+                best.is_some()
             };
-            self.write_debt(host, *handler, is_due).await?;
+            self.update_journal(host, *handler, is_due).await?;
         }
+        Ok(())
+    }
+
+    /// Reads the journal if need be. Returns `None` if no journal has a line for this handler, as
+    /// when it never reaches a host.
+    async fn entry(&self, host: HostId, handler: StepId) -> Result<Option<Entry<'a>>, Stop> {
+        let (Some(sessions), Some((task, key))) = (self.sessions, self.handler(handler)) else {
+            return Ok(None);
+        };
+        if task.module.is_local() {
+            return Ok(None);
+        }
+        let renderer = self.context.renderer(host, &task.settings);
+        let target = self.context.targets().on_host(host, &task.settings, &renderer)?;
+        let access = sessions.access(&target).await?;
+        if !self.of(host).journals.contains_key(&access.user) {
+            let pending = sessions.read_pending(&access, &target).await?;
+            self.of(host).journals.entry(access.user.clone()).or_insert(pending);
+        }
+        // A handler that was renamed since an earlier run is known by what it does.
+        let does = digest_of_work(task, &renderer);
+        let state = self.of(host);
+        let pending = state.journals.get(&access.user).filter(|it| !it.contains_key(key));
+        let old_name = pending
+            .into_iter()
+            .flatten()
+            .find(|(other, did)| does.is_some() && **did == does && !self.has_handler(other));
+        let key = old_name.map_or(key, |(other, _)| other).to_owned();
+        Ok(Some(Entry { sessions, target, access, key, does }))
+    }
+
+    /// Makes the journal say whether the handler is pending.
+    async fn update_journal(
+        &self,
+        host: HostId,
+        handler: StepId,
+        is_pending: bool,
+    ) -> Result<(), Stop> {
+        let Some(Entry { sessions, target, access, key, does }) = self.entry(host, handler).await?
+        else {
+            return Ok(());
+        };
+        let is_up_to_date = {
+            let mut state = self.of(host);
+            let is_first =
+                state.of_running_task.contains(&handler) && state.written.insert(handler);
+            state.is_pending(&access.user, &key) == is_pending && !is_first
+        };
+        if is_up_to_date {
+            return Ok(());
+        }
+        if let Some(permit) = self.permit {
+            let event = match is_pending {
+                true => Event::HandlerPending { key: &key, does: does.as_deref() },
+                false => Event::HandlerRan(&key),
+            };
+            let write = async {
+                sessions.locks.take(permit, &access, host).await?;
+                sessions.write_journal(permit, &access, host, &[event]).await
+            };
+            if let Err(stop) = write.await {
+                self.of(host).written.remove(&handler);
+                return Err(sessions.explain(&target, stop).await);
+            }
+        }
+        let mut state = self.of(host);
+        let journal = state.journals.entry(access.user.clone()).or_default();
+        let _ = if is_pending { journal.insert(key, does) } else { journal.remove(&key) };
         Ok(())
     }
 }
 
-/// Equal for two handlers that do the same on this host. It is `None` if that cannot be told yet,
-/// or if the digest would be one of a secret.
+impl HostHandlers {
+    fn is_pending(&self, user: &str, key: &str) -> bool {
+        self.journals.get(user).is_some_and(|keys| keys.contains_key(key))
+    }
+}
+
+impl Due {
+    pub fn certainty(self) -> Certainty {
+        match self {
+            Self::Notified(certainty) => certainty,
+            Self::FromEarlierRun => Certainty::Definite,
+        }
+    }
+}
+
+/// Returns a digest that is equal for two handlers which do the same on this host. It is `None` if
+/// that cannot be told yet, or if it would be the digest of a secret.
 fn digest_of_work(task: &Task, renderer: &Renderer) -> Option<String> {
     let conditions = task.settings.when.iter().flat_map(|(_, conditions)| conditions);
     let items = task.repeat.as_ref().map(|repeat| &repeat.items);
@@ -227,44 +252,4 @@ fn digest_of_work(task: &Task, renderer: &Renderer) -> Option<String> {
     let is_secret = task.settings.no_log.is_some() || renderer.reads().secret;
     let work = Value::from(work).to_string();
     (!is_secret && !holds_a_secret(&work)).then(|| sha256(work.as_bytes()))
-}
-
-impl Debts {
-    pub fn has_due(&self) -> bool {
-        !self.due.is_empty()
-    }
-
-    fn holds(&self, user: &str, key: &str) -> bool {
-        self.written.get(user).is_some_and(|keys| keys.contains_key(key))
-    }
-}
-
-impl Due {
-    pub fn certainty(self) -> Certainty {
-        match self {
-            Self::Notified(certainty) => certainty,
-            Self::FromEarlierRun => Certainty::Definite,
-        }
-    }
-}
-
-/// Runs the handlers that are due, in the order of the file. Returns whether the host goes on.
-pub async fn flush(run: &Run<'_>, host: HostId, position: StepId, ends_play: bool) -> bool {
-    let play = &run.job.playbook.plays[run.job.playbook.step(position).play];
-    let handlers: Vec<StepId> = play.handlers.clone().map(StepId).collect();
-    let debts = &run.hosts[&host].debts;
-    if ends_play && let Err(stop) = run.inherit_debts(host, &handlers).await {
-        return run.fail_step(host, position, stop);
-    }
-    loop {
-        let next = handlers.iter().find_map(|handler| debts.borrow_mut().due.remove_entry(handler));
-        let Some((step, due)) = next else { return true };
-        let Some((task, _)) = run.handler(step) else { continue };
-        if !TaskRun::new(run, host, step, task).in_flush(position, due).run().await {
-            return false;
-        }
-        if let Err(stop) = run.notify(host, &[step], None).await {
-            return run.fail_step(host, position, stop);
-        }
-    }
 }

@@ -1,18 +1,19 @@
 //! Runs scripts on one machine as one user, through its shells.
 
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::io::AsyncRead;
 use tokio::sync::SemaphorePermit;
 use tokio::time::{sleep, timeout, timeout_at};
 
-use crate::engine::outcome::Stop;
-use crate::engine::session::deadline::Deadline;
-use crate::engine::session::machine::{MAX_BUSY_SHELLS, Machine};
-use crate::engine::session::orphans;
+use super::deadline::Deadline;
+use super::machine::{MAX_BUSY_SHELLS, Machine};
+use super::orphans;
+use crate::engine::job::target::Target;
+use crate::engine::outcome::stop::Stop;
 use crate::host::State;
-use crate::remote::{Allowance, Output, RemoteError, Reply, RunAs, Script, Shell};
+use crate::remote::{Output, OutputBudget, RemoteError, Reply, RunAs, Script, Shell};
 use crate::sh;
 
 /// One user's way into one machine.
@@ -20,7 +21,9 @@ use crate::sh;
 pub struct Access {
     pub machine: Rc<Machine>,
     pub user: String,
-    pub(crate) run_as: RunAs,
+    /// The host's name in the inventory.
+    pub host_name: String,
+    run_as: RunAs,
 }
 
 /// A shell that is in use. Dropping it closes its channel.
@@ -38,11 +41,18 @@ impl BusyShell<'_> {
 pub type Stream = Box<dyn AsyncRead + Unpin>;
 
 impl Access {
+    /// Until the first login, the login user's name is empty.
+    pub(super) fn new(machine: Rc<Machine>, target: &Target) -> Self {
+        let user = machine.user(&target.run_as).unwrap_or_default();
+        Self { machine, user, host_name: target.name.clone(), run_as: target.run_as.clone() }
+    }
+
     pub fn with_state<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
         let mut states = self.machine.states.borrow_mut();
         work(states.entry(self.user.clone()).or_insert_with(|| State::new(Default::default())))
     }
 
+    /// Takes an idle shell of this user, or opens one.
     pub async fn shell(&self) -> Result<BusyShell<'_>, RemoteError> {
         const MAX_REFUSALS: u32 = 7;
         let machine = &*self.machine;
@@ -62,13 +72,19 @@ impl Access {
             if let Some(error) = machine.refused.borrow().get(&self.user) {
                 return Err(error.clone());
             }
-            match connection.shell(&self.run_as, &self.look()).await {
+            let start = Instant::now();
+            match connection.shell(&self.run_as, &self.greeting_query()).await {
                 Ok(shell) => {
-                    machine.login.replace(Some(shell.identity.login.clone()));
+                    let (uid, took) = (shell.identity.uid, start.elapsed());
+                    tracing::debug!(
+                        host = self.host_name,
+                        "opened a shell as uid {uid} in {took:.1?}"
+                    );
+                    machine.login_user.replace(Some(shell.identity.login.clone()));
                     machine.shells_opened.update(|count| count + 1);
-                    machine.boot.replace(shell.first_look.first().cloned());
-                    if shell.first_look.len() > 1 {
-                        machine.orphaned.borrow_mut().insert(shell.identity.user.clone());
+                    machine.boot_id.replace(shell.query_output.first().cloned());
+                    if shell.query_output.len() > 1 {
+                        machine.users_with_orphans.borrow_mut().insert(shell.identity.user.clone());
                     }
                     return Ok(BusyShell { shell, _slot: slot });
                 }
@@ -92,16 +108,16 @@ impl Access {
     }
 
     /// Prints the boot id, and in a user's first shell a line for each orphaned action.
-    fn look(&self) -> Script {
+    fn greeting_query(&self) -> Script {
         let is_first = !self.machine.states.borrow().contains_key(&self.user);
         sh! {
             "read -r enlist_boot </proc/sys/kernel/random/boot_id; echo \"$enlist_boot\"\n",
-            is_first.then(orphans::first_look).unwrap_or_default(),
+            is_first.then(orphans::list_for_any_user).unwrap_or_default(),
         }
     }
 
     /// Takes back a shell that has answered all that it was asked.
-    pub fn keep(&self, shell: Shell) {
+    pub fn give_back(&self, shell: Shell) {
         self.machine.idle.borrow_mut().push((self.user.clone(), shell));
     }
 
@@ -112,13 +128,15 @@ impl Access {
         deadline: Deadline,
     ) -> Result<Vec<Reply>, Stop> {
         let mut busy = self.shell().await?;
-        let kill = busy.shell.kill_script();
+        let (kill, start) = (busy.shell.kill_script(), Instant::now());
         let exchange = async move {
             let replies = busy.shell.run_all(scripts).await?;
-            self.keep(busy.into_inner());
+            self.give_back(busy.into_inner());
             Ok(replies)
         };
-        self.within(deadline, &kill, exchange).await
+        let replies = self.within(deadline, &kill, exchange).await;
+        trace_exchange(&self.host_name, scripts, replies.as_deref().ok(), start);
+        replies
     }
 
     pub async fn run(
@@ -130,23 +148,24 @@ impl Access {
         let Some(input) = input else {
             return Ok(self.run_all(&[script], deadline).await?.pop().ok_or(RemoteError::Lost)?);
         };
-        self.finish(self.shell().await?, script, input, Output::Direct, deadline).await
+        self.run_last(self.shell().await?, script, input, Output::Direct, deadline).await
     }
 
-    /// For a playbook's own command, which may print any amount.
+    /// Runs a playbook's own command, which may print any amount.
     pub async fn run_command(
         &self,
         script: &Script,
         input: Stream,
-        (output, allowance): (Output, &Allowance),
+        (output, budget): (Output, &OutputBudget),
         deadline: Deadline,
     ) -> Result<Reply, Stop> {
         let mut busy = self.shell().await?;
-        busy.shell.count_against(allowance);
-        self.finish(busy, script, input, output, deadline).await
+        busy.shell.count_against(budget);
+        self.run_last(busy, script, input, output, deadline).await
     }
 
-    async fn finish(
+    /// A script with input is the last one that its shell runs.
+    async fn run_last(
         &self,
         BusyShell { shell, _slot: slot }: BusyShell<'_>,
         script: &Script,
@@ -154,12 +173,19 @@ impl Access {
         output: Output,
         deadline: Deadline,
     ) -> Result<Reply, Stop> {
-        let kill = shell.kill_script();
+        let (kill, start) = (shell.kill_script(), Instant::now());
         let exchange = async move {
             let _slot = slot;
             shell.finish_with_input(script, input, output).await
         };
-        self.within(deadline, &kill, exchange).await
+        let reply = self.within(deadline, &kill, exchange).await;
+        trace_exchange(
+            &self.host_name,
+            &[script],
+            reply.as_ref().ok().map(std::slice::from_ref),
+            start,
+        );
+        reply
     }
 
     async fn within<T>(
@@ -174,7 +200,7 @@ impl Access {
             }
             Ok(result) => return Ok(result?),
             Err(_) => Stop::Failed(format!(
-                "it did not end within {} s, and was stopped",
+                "the command did not end within {} s, and was stopped",
                 deadline.allowed.as_secs()
             )),
         };
@@ -184,18 +210,44 @@ impl Access {
 
     /// Ends an abandoned shell, and does not wait for it: a process stuck on a dead mount never ends.
     pub async fn kill(&self, kill: &Script) {
+        self.trace("end an abandoned shell");
         // The lock and the stuck shell may be all the sessions that the server allows.
         if let Ok(locks) = self.machine.locks.try_lock()
-            && locks.get(&self.user).is_some_and(|lock| lock.send_errand(kill))
+            && locks.get(&self.user).is_some_and(|lock| lock.run_in_its_shell(kill))
         {
             return;
         }
         let send = async {
             let mut busy = self.shell().await?;
             busy.shell.run(kill).await?;
-            self.keep(busy.into_inner());
+            self.give_back(busy.into_inner());
             Ok::<_, RemoteError>(())
         };
         let _ = timeout(Duration::from_secs(10), send).await;
     }
+
+    /// Logs the purpose of one of the engine's own scripts. It takes only a constant, so that no
+    /// secret can pass. What a task sends is logged by `task/trace.rs`.
+    pub fn trace(&self, purpose: &'static str) {
+        tracing::debug!(host = self.host_name, "> {purpose}");
+    }
+}
+
+/// Logs only sizes, statuses and the time, since any script and any reply may contain a secret.
+pub fn trace_exchange(host: &str, scripts: &[&Script], replies: Option<&[Reply]>, start: Instant) {
+    if !tracing::enabled!(tracing::Level::DEBUG) {
+        return;
+    }
+    let sent: usize = scripts.iter().map(|script| script.as_str().len()).sum();
+    let took = start.elapsed();
+    let Some(replies) = replies else {
+        return tracing::debug!(host, "< no reply after {took:.1?} ({sent} bytes of script)");
+    };
+    let statuses: Vec<String> = replies.iter().map(|reply| reply.status.to_string()).collect();
+    let received: usize = replies.iter().map(|it| it.stdout.len() + it.stderr.len()).sum();
+    tracing::debug!(
+        host,
+        "< status {} after {took:.1?} ({sent} bytes of script, {received} bytes of output)",
+        statuses.join(",")
+    );
 }

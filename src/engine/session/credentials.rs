@@ -1,6 +1,7 @@
-//! The join token: made when the first host is about to join, and revoked however the run ends.
+//! The credentials of one run. Each is created when the first action needs it, and revoked however
+//! the run ends.
 //!
-//! If the controller is killed, the token's own short life ends it.
+//! If the controller is killed, a credential expires by itself.
 
 use std::time::Duration;
 
@@ -8,59 +9,122 @@ use secrecy::SecretString;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::engine::Run;
-use crate::engine::outcome::Stop;
-use crate::engine::session::deadline::Deadline;
-use crate::engine::session::machine::Fleet;
-use crate::kube::token::{LIFETIME, Token};
+use super::deadline::Deadline;
+use super::gateway::GatewayHosts;
+use crate::engine::outcome::stop::Stop;
+use crate::host::{Credential, CredentialKind};
 
-const TIMEOUT: Duration = Duration::from_secs(60);
+const CREATE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub struct TokenLease(Mutex<Vec<Leased>>);
+pub struct Credentials(Mutex<Vec<Issued>>);
 
-struct Leased {
-    token: Token,
-    /// `None` if its creation failed, which does not prove that it does not exist.
+struct Issued {
+    kind: &'static dyn CredentialKind,
+    credential: Credential,
+    /// It is `None` if the creation failed, which does not prove that the credential does not exist.
     created: Option<Instant>,
 }
 
-impl Run<'_> {
-    /// All hosts share one token, unless one comes so late that it could expire during the join.
-    pub(crate) async fn join_token(&self, fleet: &Fleet) -> Result<SecretString, Stop> {
-        let mut leased = self.lease.0.lock().await;
-        let is_fresh = |leased: &&Leased| {
-            leased.created.is_some_and(|created| created.elapsed() < LIFETIME / 2)
-        };
-        if let Some(fresh) = leased.last().filter(is_fresh) {
-            return Ok(fresh.token.text());
+impl Credentials {
+    /// All hosts share one credential of each kind, unless one comes so late that the credential
+    /// could expire while it is in use.
+    pub async fn secret(
+        &self,
+        kind: &'static dyn CredentialKind,
+        gateway: &GatewayHosts<'_>,
+    ) -> Result<SecretString, Stop> {
+        let mut issued = self.0.lock().await;
+        if let Some(credential) = reusable(&issued, kind, Instant::now()) {
+            return Ok(credential.secret.clone());
         }
-        let (token, control_plane) = (Token::generate(), self.control_plane(fleet).await?);
-        let result =
-            control_plane.run(&token.create_script(), None, Deadline::after(TIMEOUT)).await;
-        let (text, created) = (token.text(), result.as_ref().is_ok_and(|reply| reply.succeeded()));
-        leased.push(Leased { token, created: created.then(Instant::now) });
-        match result.map_err(Stop::of_control_plane)? {
-            _ if created => Ok(text),
-            reply => Err(Stop::Failed(format!(
-                "cannot create a join token: {}",
-                reply.error_text().trim()
-            ))),
+        let (credential, access) = (kind.generate(), gateway.access().await?);
+        tracing::debug!(host = access.host_name, "> create a {}", kind.name());
+        let deadline = Deadline::after(CREATE_TIMEOUT);
+        let result = gateway.run_once(&access, &credential.create, None, deadline).await;
+        let is_created = result.as_ref().is_ok_and(|reply| reply.succeeded());
+        let secret = credential.secret.clone();
+        issued.push(Issued { kind, credential, created: is_created.then(Instant::now) });
+        let reply = result?;
+        if !is_created {
+            let (name, stderr) = (kind.name(), reply.error_text());
+            return Err(Stop::Failed(format!("cannot create a {name}: {}", stderr.trim())));
+        }
+        Ok(secret)
+    }
+
+    /// Returns a warning for each credential that may still be valid.
+    pub(super) async fn revoke_all(&self, gateway: &GatewayHosts<'_>) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for Issued { credential, .. } in std::mem::take(&mut *self.0.lock().await) {
+            warnings.extend(gateway.clean_up(credential.revoke).await);
+        }
+        warnings
+    }
+}
+
+/// Returns the newest credential of this kind, if it has at least half of its lifetime left.
+fn reusable<'a>(
+    issued: &'a [Issued],
+    kind: &dyn CredentialKind,
+    now: Instant,
+) -> Option<&'a Credential> {
+    let newest = issued.iter().rfind(|it| it.kind.name() == kind.name())?;
+    (now.duration_since(newest.created?) < kind.lifetime() / 2).then_some(&newest.credential)
+}
+
+#[cfg(test)]
+mod tests {
+    use secrecy::ExposeSecret;
+
+    use super::*;
+    use crate::host::CleanUp;
+    use crate::remote::Script;
+
+    #[derive(Debug)]
+    struct Kind(&'static str, u64);
+
+    impl CredentialKind for Kind {
+        fn name(&self) -> &'static str {
+            self.0
+        }
+
+        fn describe(&self) -> &'static str {
+            self.0
+        }
+
+        fn lifetime(&self) -> Duration {
+            Duration::from_secs(self.1)
+        }
+
+        fn longest_use(&self) -> Duration {
+            Duration::ZERO
+        }
+
+        fn generate(&self) -> Credential {
+            let revoke = CleanUp { script: Script::default(), warning: String::new() };
+            Credential { secret: self.0.into(), create: Script::default(), revoke }
         }
     }
 
-    /// Returns a warning for each token that may be left.
-    pub(crate) async fn revoke_tokens(&self, fleet: &Fleet) -> Vec<String> {
-        let mut warnings = Vec::new();
-        for Leased { token, .. } in std::mem::take(&mut *self.lease.0.lock().await) {
-            let answer = self.ask_control_plane(fleet, &[&token.revoke_script()]).await;
-            if !answer.is_ok_and(|(_, replies)| replies.iter().all(|reply| reply.succeeded())) {
-                let (id, minutes) = (token.id(), LIFETIME.as_secs() / 60);
-                warnings.push(format!(
-                    "the join token could not be revoked. It expires within {minutes} minutes, or run `kubeadm token delete {id}`"
-                ));
-            }
-        }
-        warnings
+    #[test]
+    fn each_kind_is_reused_for_half_of_its_own_lifetime_and_never_after_a_failed_creation() {
+        let (token, key) = (&Kind("token", 100), &Kind("key", 1000));
+        let start = Instant::now();
+        let issue =
+            |kind: &'static Kind, created| Issued { kind, credential: kind.generate(), created };
+        let secret = |issued: &[Issued], kind: &Kind, seconds| {
+            let credential = reusable(issued, kind, start + Duration::from_secs(seconds));
+            credential.map(|it| it.secret.expose_secret().to_owned())
+        };
+
+        let mut issued = vec![issue(token, Some(start))];
+        assert_eq!(secret(&issued, key, 0), None);
+        issued.push(issue(key, Some(start)));
+        assert_eq!(secret(&issued, token, 49).as_deref(), Some("token"));
+        assert_eq!(secret(&issued, token, 50), None);
+        assert_eq!(secret(&issued, key, 50).as_deref(), Some("key"));
+        issued.push(issue(key, None));
+        assert_eq!(secret(&issued, key, 0), None);
     }
 }

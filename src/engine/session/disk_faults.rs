@@ -8,10 +8,10 @@ const DISK_FAULTS: [(&[&str], &str); 4] = [
     (&[": I/O error", "curl: (23)"], "a write failed; the disk may be full"),
 ];
 
-/// `failure`, followed by its cause if what the host `said` shows one.
-pub fn with_cause(failure: &str, said: &str) -> String {
+/// Returns `failure`, followed by its cause if `stderr` shows one.
+pub fn with_cause(failure: &str, stderr: &str) -> String {
     let mut faults = DISK_FAULTS.iter();
-    match faults.find(|(signs, _)| signs.iter().any(|sign| said.contains(sign))) {
+    match faults.find(|(signs, _)| signs.iter().any(|sign| stderr.contains(sign))) {
         Some((_, cause)) => format!("{failure}: {cause}"),
         None => failure.to_owned(),
     }

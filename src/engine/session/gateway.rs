@@ -1,5 +1,5 @@
-//! Chooses the control-plane host through which the cluster is asked, moves on if it fails, and
-//! waits for the last one to come back.
+//! Chooses the gateway among its candidates, moves on to the next if it fails, and waits for the
+//! last one to come back.
 
 use std::cell::RefCell;
 use std::time::Duration;
@@ -7,166 +7,181 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::engine::Run;
+use super::access::{Access, Stream};
+use super::deadline::Deadline;
+use super::fleet::Fleet;
+use crate::engine::job::context::Context;
+use crate::engine::job::gateway::{Gateway, GatewayTerms};
 use crate::engine::job::target::Target;
-use crate::engine::outcome::Stop;
-use crate::engine::session::access::Access;
-use crate::engine::session::deadline::Deadline;
-use crate::engine::session::machine::Fleet;
+use crate::engine::outcome::stop::Stop;
+use crate::host::CleanUp;
 use crate::inventory::HostId;
-use crate::kube::actions::{api_is_down, kubectl};
 use crate::remote::{Reply, Script};
-use crate::render::Renderer;
-use crate::source::{InputError, inputs};
+use crate::source::InputError;
 
-/// Longer than ssh takes to notice a dead peer.
-const TIMEOUT: Duration = Duration::from_secs(120);
+/// This is longer than ssh takes to notice a dead peer.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// The hosts that have been given up, and why. The last one never is.
-#[derive(Default)]
-pub struct PassedOver(RefCell<Vec<(HostId, String)>>);
+pub struct GatewayHosts<'a> {
+    context: &'a Context<'a>,
+    fleet: &'a Fleet,
+    gateway: &'static dyn Gateway,
+    /// The candidates that have failed, and why. The last candidate is never given up.
+    failed: RefCell<Vec<(HostId, String)>>,
+    /// Since when the last candidate's service has been down. One task at a time waits for it.
+    down_since: Mutex<Option<Instant>>,
+}
 
-/// Since when the last host has had no healthy API server. One asker at a time waits for it.
-#[derive(Default)]
-pub struct Outage(Mutex<Option<Instant>>);
-
-impl Stop {
-    /// For an action that was sent there, whose failure is reported on another host.
-    pub(crate) fn of_control_plane(self) -> Self {
-        if !self.is_loss() {
-            return self;
-        }
-        Self::Unreachable(
-            "the connection to the control-plane host was lost. The request may have reached the cluster, so it was not sent again".into(),
-        )
+impl<'a> GatewayHosts<'a> {
+    pub(super) fn new(context: &'a Context<'a>, fleet: &'a Fleet) -> Self {
+        let gateway = context.job.settings.gateway;
+        Self { context, fleet, gateway, failed: RefCell::default(), down_since: Mutex::default() }
     }
-}
 
-fn health_query() -> Script {
-    kubectl(["get", "--raw", "/healthz"])
-}
+    /// Returns the host that is in use, and whether it is the last candidate.
+    pub fn current(&self) -> Result<(HostId, bool), InputError> {
+        let hosts = self.gateway.candidates(&self.context.job.inventory);
+        let at = self.failed.borrow().len();
+        let host = hosts.get(at).ok_or_else(|| self.gateway.no_candidate())?;
+        Ok((*host, at + 1 == hosts.len()))
+    }
 
-/// An API server that is stopping or starting fails in many ways, even with `Forbidden`.
-fn may_show_an_outage(reply: &Reply) -> bool {
-    !reply.succeeded() && !reply.stderr.is_empty() && !reply.error_text().contains("(NotFound)")
-}
+    /// Returns the name of the host that is in use, for a log.
+    pub fn current_name(&self) -> &'a str {
+        self.current().map_or("", |(host, _)| self.context.host_name(host))
+    }
 
-impl Run<'_> {
     /// Runs scripts that are safe to repeat, on the first host that answers them.
-    pub(crate) async fn ask_control_plane(
+    pub async fn query(&self, scripts: &[&Script]) -> Result<Vec<Reply>, Stop> {
+        Ok(self.query_with_failover(scripts).await?.1)
+    }
+
+    /// Returns the access for an action. An action is never sent twice, so where there is a choice
+    /// of hosts, this is one that has just passed the health query.
+    pub async fn access(&self) -> Result<Access, Stop> {
+        let health = self.gateway.health_query();
+        let (_, is_last) = self.current()?;
+        let scripts = if is_last { Vec::new() } else { vec![&health] };
+        Ok(self.query_with_failover(&scripts).await?.0)
+    }
+
+    /// Runs a script that is not safe to repeat, on a host that [`Self::access`] gave.
+    pub async fn run_once(
         &self,
-        fleet: &Fleet,
-        scripts: &[&Script],
-    ) -> Result<(Access, Vec<Reply>), Stop> {
+        access: &Access,
+        script: &Script,
+        input: Option<Stream>,
+        deadline: Deadline,
+    ) -> Result<Reply, Stop> {
+        access.run(script, input, deadline).await.map_err(|stop| {
+            if !stop.is_disconnect() {
+                return stop;
+            }
+            // The failure is reported on the task's host, whose own connection is fine.
+            let GatewayTerms { host, system, .. } = self.gateway.terms();
+            Stop::Unreachable(format!(
+                "the connection to the {host} was lost. The request may have reached the {system}, so it was not sent again"
+            ))
+        })
+    }
+
+    /// Runs a clean-up, and returns its warning if it fails.
+    pub async fn clean_up(&self, CleanUp { script, warning }: CleanUp) -> Option<String> {
+        tracing::debug!(host = self.current_name(), "> clean up");
+        let replies = self.query(&[&script]).await;
+        (!replies.is_ok_and(|replies| replies.iter().all(Reply::succeeded))).then_some(warning)
+    }
+
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let host = self.gateway.terms().host;
+        let warning = |(_, why): &(_, String)| format!("the next {host} was used, since {why}");
+        self.failed.borrow().iter().map(warning).collect()
+    }
+
+    async fn query_with_failover(&self, scripts: &[&Script]) -> Result<(Access, Vec<Reply>), Stop> {
         loop {
-            let (host, is_last) = self.control_plane_host()?;
-            let answer = self.ask(fleet, host, scripts).await;
-            let why = match &answer {
-                _ if is_last => {
-                    let is_doubtful = match &answer {
-                        Ok((_, replies)) => replies.iter().any(may_show_an_outage),
-                        Err(stop) => matches!(stop, Stop::Unreachable(_)),
-                    };
-                    // A run that has changed nothing yet loses nothing by failing at once.
-                    if is_doubtful && self.acted.get() && self.outwait_outage(fleet, host).await? {
-                        return self.ask(fleet, host, scripts).await;
-                    }
-                    return answer;
+            let (host, is_last) = self.current()?;
+            let answer = self.query_on(host, scripts).await;
+            if is_last {
+                let may_be_down = match &answer {
+                    Ok((_, replies)) => replies.iter().any(|it| self.gateway.may_be_down(it)),
+                    Err(stop) => matches!(stop, Stop::Unreachable(_)),
+                };
+                // A run that has changed nothing yet loses nothing by failing at once.
+                if may_be_down
+                    && self.context.recorder.has_acted()
+                    && self.wait_until_healthy(host).await?
+                {
+                    return self.query_on(host, scripts).await;
                 }
-                Ok((_, replies)) => match replies.iter().find(|reply| api_is_down(reply)) {
-                    Some(_) => {
-                        format!("{} cannot reach its API server", self.job.inventory.name(host))
-                    }
-                    None => return answer,
-                },
+                return answer;
+            }
+            let why = match &answer {
+                Ok((_, replies)) if replies.iter().any(|reply| self.gateway.is_down(reply)) => {
+                    let service = self.gateway.terms().service;
+                    format!("{} cannot reach its {service}", self.context.host_name(host))
+                }
                 Err(Stop::Unreachable(why) | Stop::Failed(why)) => why.clone(),
-                Err(_) => return answer,
+                Ok(_) | Err(_) => return answer,
             };
-            let mut passed_over = self.passed_over.0.borrow_mut();
-            if passed_over.iter().all(|(earlier, _)| *earlier != host) {
-                passed_over.push((host, why));
+            let mut failed = self.failed.borrow_mut();
+            if failed.iter().all(|(earlier, _)| *earlier != host) {
+                failed.push((host, why));
             }
         }
     }
 
-    /// Returns whether the API server is healthy, at once or in time.
-    async fn outwait_outage(&self, fleet: &Fleet, host: HostId) -> Result<bool, Stop> {
-        const PATIENCE: Duration = Duration::from_secs(300);
-        const PATIENCE_AFTER_AN_INTERRUPT: Duration = Duration::from_secs(10);
-        let (target, health) = (self.control_plane_target(host)?, health_query());
-        if fleet.machine(&target.destination).boot.borrow().is_none() {
+    /// Returns whether the service is healthy, at once or in time.
+    async fn wait_until_healthy(&self, host: HostId) -> Result<bool, Stop> {
+        const TIMEOUT: Duration = Duration::from_secs(300);
+        const TIMEOUT_AFTER_AN_INTERRUPT: Duration = Duration::from_secs(10);
+        let Context { job, interrupt, recorder, .. } = self.context;
+        let (target, health) = (self.target(host)?, self.gateway.health_query());
+        if self.fleet.machine(&target.destination).boot_id.borrow().is_none() {
             return Ok(false);
         }
-        let mut since = self.outage.0.lock().await;
+        let mut since = self.down_since.lock().await;
         loop {
-            let mut answer = self.ask(fleet, host, &[&health]).await;
+            tracing::debug!(host = target.name, "> check the service's health");
+            let mut answer = self.query_on(host, &[&health]).await;
             if let Err(Stop::Unreachable(_)) = answer {
-                fleet.reconnect(&target).await;
-                answer = self.ask(fleet, host, &[&health]).await;
+                self.fleet.reconnect(&target).await;
+                answer = self.query_on(host, &[&health]).await;
             }
             if answer.is_ok_and(|(_, replies)| replies.iter().all(Reply::succeeded)) {
                 *since = None;
                 return Ok(true);
             }
             if since.is_none() {
-                self.observer.waiting(host, "the API server, which is down");
+                let service = self.gateway.terms().service;
+                recorder.observer.waiting(host, &format!("the {service}, which is down"));
             }
-            let patience =
-                if self.is_interrupted() { PATIENCE_AFTER_AN_INTERRUPT } else { PATIENCE };
+            let timeout = if interrupt.is_set() { TIMEOUT_AFTER_AN_INTERRUPT } else { TIMEOUT };
             let waited = since.get_or_insert_with(Instant::now).elapsed();
-            if waited >= patience.min(self.job.settings.task_timeout) {
+            if waited >= timeout.min(job.settings.task_timeout) {
                 return Ok(false);
             }
             sleep(Duration::from_secs(1)).await;
         }
     }
 
-    /// For an action, which is never sent twice: where there is a choice, a host that has just answered.
-    pub(crate) async fn control_plane(&self, fleet: &Fleet) -> Result<Access, Stop> {
-        let health = health_query();
-        let (_, is_last) = self.control_plane_host()?;
-        let scripts = if is_last { Vec::new() } else { vec![&health] };
-        Ok(self.ask_control_plane(fleet, &scripts).await?.0)
+    /// The client's credentials are usually root's, so this elevates unless the inventory says not to.
+    fn target(&self, host: HostId) -> Result<Target, Stop> {
+        Ok(self.context.targets().outside_a_task(host, true)?)
     }
 
-    pub(crate) fn control_plane_warnings(&self) -> Vec<String> {
-        let warning =
-            |(_, why): &(_, String)| format!("the next control-plane host was used, since {why}");
-        self.passed_over.0.borrow().iter().map(warning).collect()
-    }
-
-    pub(crate) fn control_plane_host(&self) -> Result<(HostId, bool), InputError> {
-        let hosts = self.job.inventory.members("control_plane").unwrap_or_default();
-        let at = self.passed_over.0.borrow().len();
-        let host = hosts.get(at).ok_or_else(|| {
-            InputError::new(
-                "this task asks the cluster, and the inventory has no control-plane host",
-            )
-            .hint("list one under `[control_plane.hosts]`")
-        })?;
-        Ok((*host, at + 1 == hosts.len()))
-    }
-
-    /// The cluster's admin credentials are root's, so this elevates unless the inventory says not to.
-    fn control_plane_target(&self, host: HostId) -> Result<Target, Stop> {
-        let own = Renderer::new(&self.variables, host, &Default::default());
-        Ok(inputs::unrecorded(|| self.job.resolve(host, &own, true, None))?)
-    }
-
-    async fn ask(
+    async fn query_on(
         &self,
-        fleet: &Fleet,
         host: HostId,
         scripts: &[&Script],
     ) -> Result<(Access, Vec<Reply>), Stop> {
-        let target = self.control_plane_target(host)?;
+        let target = self.target(host)?;
         let answer = async {
-            let access = fleet.access(&target).await?;
-            let replies = access.run_all(scripts, Deadline::after(TIMEOUT)).await?;
+            let access = self.fleet.access(&target).await?;
+            let replies = access.run_all(scripts, Deadline::after(QUERY_TIMEOUT)).await?;
             Ok((access, replies))
         };
-        let named =
-            |why| format!("the control-plane host {} fails: {why}", self.job.inventory.name(host));
+        let named = |why| format!("the {} {} fails: {why}", self.gateway.terms().host, target.name);
         answer.await.map_err(|stop| match stop {
             Stop::Unreachable(why) => Stop::Unreachable(named(why)),
             Stop::Failed(why) => Stop::Failed(named(why)),

@@ -1,14 +1,14 @@
-//! The journal on each host: what was there before each change, and which handlers are owed.
+//! The journal on each host: what was there before each change, and which handlers are pending.
 //!
 //! It is a file of JSON lines that only grows, synced before the change that it announces. Beside
-//! it, `before/` keeps the content that changes replace. docs/architecture.md has the format.
+//! it, `before/` keeps the content that changes replace. docs/reference/formats.md has the format.
 
 use std::collections::HashMap;
 
 use serde::Serialize;
 
-use crate::engine::outcome::Stop;
-use crate::engine::session::disk_faults::with_cause;
+use super::disk_faults::with_cause;
+use crate::engine::outcome::stop::Stop;
 use crate::host::Action;
 use crate::host::files::{FileOp, Kind, RealPath};
 use crate::host::journal::pending::PendingMark;
@@ -22,13 +22,14 @@ use crate::sh;
 #[serde(rename_all = "snake_case")]
 pub enum Event<'a> {
     Change(&'a Action),
-    /// A removal that the task asked for in so many words. No copy of the file may stay: it may be
+    /// A removal that the task asked for explicitly. No copy of the file may stay: it may be
     /// a key, or a log that fills the disk.
     #[serde(rename = "change")]
     Deletion(&'a Action),
-    Paid(&'a str),
+    #[serde(rename = "paid")]
+    HandlerRan(&'a str),
     #[serde(untagged)]
-    Owe {
+    HandlerPending {
         #[serde(rename = "owe")]
         key: &'a str,
         /// A digest of what the handler does, by which it is still known under another name.
@@ -38,10 +39,14 @@ pub enum Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    /// `None` for an action that undoes another, which the journal does not record.
+    /// Returns `None` for an action that undoes another, which the journal does not record.
     pub fn of(action: &'a Action, decision: &Decision) -> Option<Self> {
         if let Action::Pending(PendingMark { key, is_pending }) = action {
-            return Some(if *is_pending { Self::Owe { key, does: None } } else { Self::Paid(key) });
+            return Some(if *is_pending {
+                Self::HandlerPending { key, does: None }
+            } else {
+                Self::HandlerRan(key)
+            });
         }
         let removes = matches!(action, Action::File(file) if matches!(file.op, FileOp::Remove));
         let event = if removes && decision.is_deletion { Self::Deletion } else { Self::Change };
@@ -59,10 +64,10 @@ struct Line<'a> {
     time: String,
 }
 
-/// Ends what a host says of a journal that it could not write.
-const UNWRITTEN: &str = "the journal is not written";
+/// A script that could not write the journal ends its stderr with this.
+const NOT_WRITTEN: &str = "the journal is not written";
 
-/// Exits if it fails, and else leaves the shell as it was, so that an action can follow it.
+/// The script exits if it fails. Otherwise it leaves the shell as it was, so that an action can follow it.
 pub fn append(identity: &Identity, run: &str, origin: Origin, events: &[Event<'_>]) -> Script {
     let time = format!("{:.0}", jiff::Timestamp::now());
     let mut steps = sh!("[ -d \"$1/before\" ] || mkdir -p \"$1/before\" || return\nlines=\n");
@@ -86,7 +91,7 @@ pub fn append(identity: &Identity, run: &str, origin: Origin, events: &[Event<'_
     let write = match events {
         // Nothing of it can be undone, so on a full disk the line waits for the room that it makes.
         [Event::Deletion(_)] => sh!("enlist_is_late=; ", write, " 2>/dev/null || enlist_is_late=1"),
-        _ => sh!(write, " || { printf %s ", UNWRITTEN, " >&2; exit 1; }"),
+        _ => sh!(write, " || { printf %s ", NOT_WRITTEN, " >&2; exit 1; }"),
     };
     sh! {
         "enlist_journal() {\n", steps,
@@ -139,24 +144,24 @@ fn keep_content<'a>(
     found
 }
 
-/// The failure of a script that got no further than appending, and so had this `result`.
-pub fn unwritten(reply: &Reply, result: &str) -> Stop {
-    let said = reply.error_text();
-    let said = said.strip_suffix(UNWRITTEN).unwrap_or(&said);
-    let failure = with_cause(&format!("cannot write the journal, so {result}"), said);
-    Stop::Failed(format!("{failure}: {}", said.lines().last().unwrap_or_default()))
+/// Returns the failure of a script that could not append to the journal.
+pub fn write_failure(reply: &Reply, consequence: &str) -> Stop {
+    let stderr = reply.error_text();
+    let stderr = stderr.strip_suffix(NOT_WRITTEN).unwrap_or(&stderr);
+    let failure = with_cause(&format!("cannot write the journal, so {consequence}"), stderr);
+    Stop::Failed(format!("{failure}: {}", stderr.lines().last().unwrap_or_default()))
 }
 
-/// The reply of an action that followed its entry, if the entry was written.
-pub fn unless_unwritten(reply: Reply) -> Result<Reply, Stop> {
-    if !reply.succeeded() && reply.stderr.ends_with(UNWRITTEN.as_bytes()) {
-        return Err(unwritten(&reply, "nothing was changed"));
+/// Fails if the entry that went ahead of an action could not be written.
+pub fn check_was_written(reply: Reply) -> Result<Reply, Stop> {
+    if !reply.succeeded() && reply.stderr.ends_with(NOT_WRITTEN.as_bytes()) {
+        return Err(write_failure(&reply, "nothing was changed"));
     }
     Ok(reply)
 }
 
-/// The action's script, followed by what the journal can learn or do only once that has run.
-pub fn witnessed(
+/// Returns the action's script, followed by what the journal can learn or do only once that has run.
+pub fn with_follow_up(
     identity: &Identity,
     origin: Origin,
     action: &Action,
@@ -182,7 +187,7 @@ pub fn witnessed(
         }
         (Some(_), Action::Package(change)) => match change.op {
             PackageOp::Install(_) | PackageOp::Upgrade(_) | PackageOp::Downgrade(_) => {
-                return note_turnover(identity, change.format, action);
+                return note_packages(identity, change.format, action);
             }
             _ => return action.script(),
         },
@@ -195,8 +200,8 @@ pub fn witnessed(
     }
 }
 
-/// For content that never passes through the controller. Without this line, `clear` could not tell
-/// it from someone's edit, and would keep the file.
+/// Notes the digest of content that never passes through the controller. Without it, `clear` could
+/// not tell that from someone's edit, and would keep the file.
 fn note_content(path: &RealPath, url: Option<&str>, origin: Origin) -> Script {
     let start = format!("\n{}", downloads::start_of_line(path, url));
     let digest = sh!("\"${left%% *}\"");
@@ -208,7 +213,7 @@ fn note_content(path: &RealPath, url: Option<&str>, origin: Origin) -> Script {
 
 /// Runs an install, and notes which packages came and went, since only the package manager knows
 /// the dependencies. `~` marks one of which only the settings are left.
-fn note_turnover(identity: &Identity, format: Format, action: &Action) -> Script {
+fn note_packages(identity: &Identity, format: Format, action: &Action) -> Script {
     let list = match format {
         Format::Deb => sh!(r"dpkg-query -W -f '${Status} ${Package}\n'"),
         Format::Rpm => sh!(r"rpm -qa --nodigest --nosignature --qf '%{NAME}\n'"),

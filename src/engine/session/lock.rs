@@ -1,186 +1,109 @@
-//! Keeps a second run off a host, from this run's first action to its end.
+//! The lock that keeps a second run off a host, from this run's first action to its end.
 //!
-//! The `flock` is held by a shell that runs no task. So no child inherits it, and it goes the
-//! moment the connection closes, even while an action is still running; the next run to take it
-//! waits for that action.
+//! The `flock` is held by a shell that runs no task. So no child inherits it, and it is released
+//! the moment the connection closes, even while an action is still running. The next run to take
+//! it waits for that action.
 
-use std::rc::Rc;
+use std::time::Instant;
 
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use crate::engine::job::target::Target;
-use crate::engine::outcome::Stop;
-use crate::engine::session::access::Access;
-use crate::engine::session::disk_faults::with_cause;
-use crate::engine::session::machine::Fleet;
-use crate::engine::session::orphans::{self, Which};
-use crate::engine::{Operator, Permit, Review, Run};
-use crate::host::journal;
-use crate::inventory::HostId;
-use crate::remote::{Identity, RemoteError, Script};
+use super::disk_faults::with_cause;
+use super::operator::Operator;
+use super::orphans::{self, LockOwner, Which};
+use crate::engine::outcome::stop::Stop;
+use crate::remote::{Script, Shell};
 use crate::sh;
 
+/// The status with which the script reports that another run has the lock.
+const TAKEN: i32 = 75;
+
 pub struct Lock {
-    errands: mpsc::UnboundedSender<Script>,
-    holder: JoinHandle<()>,
-    claim: Claim,
-}
-
-/// What an action needs to show on the host that it runs under a lock.
-#[derive(Clone)]
-pub struct Claim {
-    pub folder: String,
-    /// The first line of the lock's file.
-    pub run: String,
-    /// The process that holds the lock.
-    pub holder: String,
-}
-
-pub fn folder(identity: &Identity) -> String {
-    if identity.uid == 0 { "/run".to_owned() } else { journal::folder(identity) }
-}
-
-pub fn file(folder: &str) -> String {
-    format!("{folder}/enlist.lock")
-}
-
-/// Writes an empty line to the channel of the lock's holder. sshd learns that the other end has
-/// gone only when it sends something, and then lets the lock go. A run that lives ignores the line.
-pub fn nudge(folder: &str) -> Script {
-    sh! {
-        "(", Script::from_code(orphans::IDENTIFY),
-        "{ read -r _; read -r _; read -r _; read -r holder; } <", file(folder), " &&\n",
-        "enlist_identify \"${holder%@*}\" && [ \"$enlist_process\" = \"$holder\" ] &&\n",
-        "channel=/proc/${holder%@*}/fd/1 && [ -p \"$channel\" ] && echo >>\"$channel\") 2>/dev/null",
-    }
+    /// The lock's shell runs each line that is sent here.
+    lines: mpsc::UnboundedSender<Script>,
+    shell: JoinHandle<()>,
+    pub owner: LockOwner,
 }
 
 impl Lock {
-    /// Has the lock's shell run one line. Returns whether that shell is still there.
-    pub fn send_errand(&self, script: &Script) -> bool {
-        self.errands.send(sh!("(exec 9>&-; ", script, ") </dev/null")).is_ok()
-    }
-
-    /// For a run that has seen each of its actions end, or has ended it.
-    pub async fn release(self) {
-        let _ = self.errands.send(sh!("true >", orphans::list_file(&self.claim.folder), "; exit"));
-        drop(self.errands);
-        let _ = self.holder.await;
-    }
-}
-
-impl Run<'_> {
-    /// A host that a saved plan may change is locked before it is first read.
-    pub(crate) async fn access(&self, fleet: &Fleet, target: &Target) -> Result<Access, Stop> {
-        let access = fleet.access(target).await?;
-        self.note_login(target.host, &access.machine);
-        if let Review::Held(approval) = &self.job.review
-            && approval.locks(self.job.inventory.name(target.host), &access.user)
-        {
-            self.lock(Permit, &access, target.host).await?;
-        }
-        Ok(access)
-    }
-
-    fn is_locked_by_another_login(&self, access: &Access, host: HostId) -> bool {
-        let lockers = self.logins.lockers.borrow();
-        let locks =
-            lockers.get(&(host, access.user.clone())).and_then(|it| it.locks.try_lock().ok());
-        locks
-            .is_some_and(|locks| locks.get(&access.user).is_some_and(|it| !it.holder.is_finished()))
-    }
-
-    /// What goes ahead of each script that changes the host, on behalf of `task`.
-    pub(crate) async fn prelude(&self, access: &Access, host: HostId, task: &str) -> Script {
-        let locker = self.logins.lockers.borrow().get(&(host, access.user.clone())).cloned();
-        for machine in [&access.machine].into_iter().chain(&locker) {
-            if let Some(lock) = machine.locks.lock().await.get(&access.user) {
-                return orphans::prelude(Some(&lock.claim), task);
-            }
-        }
-        orphans::prelude(None, task)
-    }
-
-    /// Returns whether the lock is new, in which case another run may have outdated what was seen.
-    pub(crate) async fn lock(
-        &self,
-        _: Permit,
-        access: &Access,
-        host: HostId,
-    ) -> Result<bool, Stop> {
-        const TAKEN: i32 = 75;
-        let mut locks = access.machine.locks.lock().await;
-        match locks.get(&access.user) {
-            Some(lock) if lock.holder.is_finished() => return Err(RemoteError::Lost.into()),
-            Some(_) => return Ok(false),
-            None if self.is_locked_by_another_login(access, host) => return Ok(false),
-            None => {}
-        }
-        let mut shell = access.shell().await?.into_inner();
-        let folder = folder(&shell.identity);
-        let Operator { user: operator, machine } = Operator::here();
-        let (now, name) = (jiff::Timestamp::now(), self.job.inventory.name(host));
-        let holder = format!(
-            "{}\n{name}\n{operator} on {machine} (process {}), since {now:.0}",
-            self.id,
-            std::process::id()
-        );
-        // A run that was just killed may take a moment to let go.
-        let script = sh!(
-            "folder=",
-            folder,
-            "; lock=",
-            file(&folder),
-            "; umask 077\n",
-            Script::from_code(orphans::IDENTIFY),
-            "command -v flock >/dev/null && command -v timeout >/dev/null || { echo 'flock or timeout is missing' >&2; false; } &&\n",
-            "{ [ -d \"$folder\" ] || mkdir -p \"$folder\"; } &&\n",
-            // Anyone can make a name in /var/tmp.
-            "{ [ -O \"$folder\" ] && [ ! -L \"$folder\" ] || { echo \"$folder is not this user's own\" >&2; false; }; } &&\n",
-            "true >>\"$lock\" && true >>",
-            orphans::list_file(&folder),
-            " && exec 9>>\"$lock\" &&\n",
-            "if flock -n 9 || { ",
-            nudge(&folder),
-            "; sleep 1; flock -n 9; }; then\n",
-            "enlist_identify self && printf '%s\\n' ",
-            holder,
-            " \"$enlist_process\" >\"$lock\" && echo \"$enlist_process\" && {\n",
-            orphans::list(&folder, Which::All),
-            "; }\n",
-            "else cat \"$lock\"; (exit ",
-            TAKEN.to_string(),
-            "); fi"
-        );
-        let reply = shell.run_in_place(&script).await?;
+    /// Takes the lock for the run with the id `run`, and uses `shell` up to keep it. Also returns
+    /// whether an action of an earlier run is still running.
+    pub async fn take(mut shell: Shell, run: &str, host: &str) -> Result<(Self, bool), Stop> {
+        let (folder, start) = (orphans::lock_folder(&shell.identity), Instant::now());
+        let reply = shell.run_in_place(&script(&folder, run, host)).await?;
+        tracing::debug!(host, "< status {} after {:.1?}", reply.status, start.elapsed());
+        let text = reply.text();
         if reply.status == TAKEN {
-            return Err(Stop::Failed(match reply.text().lines().collect::<Vec<_>>()[..] {
-                [run, name, ..] if run == self.id => {
+            return Err(Stop::Failed(match text.lines().collect::<Vec<_>>()[..] {
+                [owner, name, ..] if owner == run => {
                     format!("the inventory lists this machine as {name} too; keep one name")
                 }
                 [_, _, who, ..] => format!(
-                    "another run of enlist holds this host: {who}. If that run has lost its connection, the host lets go within 10 minutes"
+                    "another run of enlist has locked this host: {who}. If that run has lost its connection, the lock is released within 10 minutes"
                 ),
-                _ => "another run of enlist holds this host".into(),
+                _ => "another run of enlist has locked this host".into(),
             }));
         }
         if !reply.succeeded() {
-            let said = reply.error_text();
-            let failure = with_cause("cannot lock this host", &said);
-            return Err(Stop::Failed(format!("{failure}: {}", said.trim())));
+            let stderr = reply.error_text();
+            let failure = with_cause("cannot lock this host", &stderr);
+            return Err(Stop::Failed(format!("{failure}: {}", stderr.trim())));
         }
-        let text = reply.text();
-        let (holder, running) = text.split_once('\n').unwrap_or_default();
-        let claim = Claim { folder, run: self.id.clone(), holder: holder.into() };
-        let (errands, received) = mpsc::unbounded_channel();
-        let holder = tokio::spawn(shell.hold(received));
-        if !running.is_empty() {
-            self.outwait(access, host, Which::All, self.job.settings.task_timeout).await?;
-        }
-        locks.insert(access.user.clone(), Lock { errands, holder, claim });
-        let locker = Rc::clone(&access.machine);
-        self.logins.lockers.borrow_mut().insert((host, access.user.clone()), locker);
-        Ok(true)
+        let (process, running) = text.split_once('\n').unwrap_or_default();
+        let owner = LockOwner { folder, run: run.to_owned(), process: process.into() };
+        let (lines, received) = mpsc::unbounded_channel();
+        let shell = tokio::spawn(shell.keep_alive(received));
+        Ok((Self { lines, shell, owner }, !running.is_empty()))
+    }
+
+    /// Whether the lock's shell has ended, which releases the lock.
+    pub fn is_lost(&self) -> bool {
+        self.shell.is_finished()
+    }
+
+    /// Has the lock's shell run one line. Returns whether that shell is still there.
+    pub fn run_in_its_shell(&self, script: &Script) -> bool {
+        self.lines.send(sh!("(exec 9>&-; ", script, ") </dev/null")).is_ok()
+    }
+
+    /// This also empties the list of running actions, so each action must have ended or been killed.
+    pub async fn release(self) {
+        let _ = self.lines.send(sh!("true >", orphans::list_file(&self.owner.folder), "; exit"));
+        drop(self.lines);
+        let _ = self.shell.await;
+    }
+}
+
+/// Prints the process that keeps the lock and the actions that still run, or else the lock's file.
+fn script(folder: &str, run: &str, host: &str) -> Script {
+    let Operator { user, machine } = Operator::here();
+    let (now, process) = (jiff::Timestamp::now(), std::process::id());
+    let owner = format!("{run}\n{host}\n{user} on {machine} (process {process}), since {now:.0}");
+    sh! {
+        "folder=", folder, "; lock=", orphans::lock_file(folder), "; umask 077\n",
+        Script::from_code(orphans::IDENTIFY),
+        "command -v flock >/dev/null && command -v timeout >/dev/null || { echo 'flock or timeout is missing' >&2; false; } &&\n",
+        "{ [ -d \"$folder\" ] || mkdir -p \"$folder\"; } &&\n",
+        // Anyone can make a name in /var/tmp.
+        "{ [ -O \"$folder\" ] && [ ! -L \"$folder\" ] || { echo \"$folder is not this user's own\" >&2; false; }; } &&\n",
+        "true >>\"$lock\" && true >>", orphans::list_file(folder), " && exec 9>>\"$lock\" &&\n",
+        // A run that was just killed may take a moment to release the lock.
+        "if flock -n 9 || { ", ping_owner(folder), "; sleep 1; flock -n 9; }; then\n",
+        "enlist_identify self && printf '%s\\n' ", owner,
+        " \"$enlist_process\" >\"$lock\" && echo \"$enlist_process\" && {\n",
+        orphans::list(folder, Which::All), "; }\n",
+        "else cat \"$lock\"; (exit ", TAKEN.to_string(), "); fi",
+    }
+}
+
+/// Writes an empty line to the channel of the lock's owner. sshd learns that the other end has
+/// gone only when it sends something, and then releases the lock. A live run ignores the line.
+pub fn ping_owner(folder: &str) -> Script {
+    sh! {
+        "(", Script::from_code(orphans::IDENTIFY),
+        "{ read -r _; read -r _; read -r _; read -r holder; } <", orphans::lock_file(folder), " &&\n",
+        "enlist_identify \"${holder%@*}\" && [ \"$enlist_process\" = \"$holder\" ] &&\n",
+        "channel=/proc/${holder%@*}/fd/1 && [ -p \"$channel\" ] && echo >>\"$channel\") 2>/dev/null",
     }
 }

@@ -5,31 +5,24 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use crate::engine::Run;
-use crate::engine::session::machine::Machine;
-use crate::host::Footprint;
+use super::machine::Machine;
 use crate::inventory::HostId;
 
+/// The login through which each host was last used.
 #[derive(Default)]
-pub struct Logins {
-    last: RefCell<HashMap<HostId, Rc<Machine>>>,
-    /// The login through which each user last took the host's lock.
-    pub lockers: RefCell<HashMap<(HostId, String), Rc<Machine>>>,
-}
+pub struct Logins(RefCell<HashMap<HostId, Rc<Machine>>>);
 
-impl Run<'_> {
-    /// What one login saw is out of date once another has changed the host.
-    pub(crate) fn note_login(&self, host: HostId, machine: &Rc<Machine>) {
-        let last = self.logins.last.borrow_mut().insert(host, Rc::clone(machine));
+impl Logins {
+    /// What one login has observed is out of date once another has changed the host.
+    pub fn switch_to(&self, host: HostId, machine: &Rc<Machine>, is_applying: bool) {
+        let last = self.0.borrow_mut().insert(host, Rc::clone(machine));
         let Some(last) = last.filter(|last| !Rc::ptr_eq(last, machine)) else { return };
         let planned = last.last_planned.get();
         machine.last_planned.set(planned.max(machine.last_planned.get()));
-        for state in machine.states.borrow_mut().values_mut() {
-            match planned {
-                Some(step) => state.plan_unseen(Footprint::Anything, step),
-                None if self.mode.permit().is_some() => state.forget(),
-                None => {}
-            }
+        match planned {
+            Some(step) => machine.plan_any_change(step),
+            None if is_applying => machine.forget_observations(),
+            None => {}
         }
     }
 }

@@ -1,162 +1,106 @@
-//! The machines of a run: one connection to each, its shells, and what is known of it.
+//! One machine: its connection, its shells, and what is known of it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::rc::Rc;
-use std::time::Duration;
 
-use futures_util::future::join_all;
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 
-use crate::engine::approval::volatile_facts::ShownFacts;
-use crate::engine::job::target::Target;
-use crate::engine::session::access::Access;
-use crate::engine::session::disconnect::Loss;
-use crate::engine::session::lock::Lock;
+use super::lock::Lock;
 use crate::host::{Footprint, State};
-use crate::remote::{
-    Allowance, Connection, Destination, RemoteError, RunAs, Shell, SshOptions, Supervisor,
-};
+use crate::remote::{Connection, RemoteError, RunAs, Shell};
 use crate::step::StepId;
 
-/// Beside the lock's, this stays within sshd's default of ten sessions.
-pub(crate) const MAX_BUSY_SHELLS: usize = 6;
+/// Together with the lock's shell, this stays within sshd's default of ten sessions.
+pub const MAX_BUSY_SHELLS: usize = 6;
 
-/// The connections outlive a run, so that the apply after a plan does not log in again.
-pub struct Fleet {
-    machines: RefCell<HashMap<Destination, Rc<Machine>>>,
-    options: SshOptions,
-    supervisor: Supervisor,
-    pub(crate) output: Allowance,
-    pub(crate) shown_facts: ShownFacts,
-}
-
-/// Inventory names with the same address, port and user share one.
+/// Inventory names with the same address, port and user share one machine.
 pub struct Machine {
-    /// A reboot puts a new cell here.
-    pub(crate) connection: RefCell<Rc<OnceCell<Result<Connection, RemoteError>>>>,
-    pub(crate) login: RefCell<Option<String>>,
-    pub(crate) idle: RefCell<Vec<(String, Shell)>>,
-    pub(crate) busy: Semaphore,
-    pub(crate) shells_opened: Cell<u64>,
-    /// A wrong password is tried once only.
-    pub(crate) refused: RefCell<HashMap<String, RemoteError>>,
-    /// Held from a task's first observation to its last action, so that nothing changes between.
-    pub turn: Mutex<()>,
-    /// By user, since users may not see the same.
+    /// Reconnecting puts a new cell here.
+    pub(super) connection: RefCell<Rc<OnceCell<Result<Connection, RemoteError>>>>,
+    pub(super) login_user: RefCell<Option<String>>,
+    /// The shells that are not in use, each with its user.
+    pub(super) idle: RefCell<Vec<(String, Shell)>>,
+    pub(super) busy: Semaphore,
+    pub(super) shells_opened: Cell<u64>,
+    /// Why no shell could be had as each user, so that a wrong password is tried only once.
+    pub(super) refused: RefCell<HashMap<String, RemoteError>>,
+    /// A task keeps this from its first observation to its last action, so that no other task of
+    /// the run changes the machine in between.
+    pub exclusive: Mutex<()>,
+    /// Each user has a state of their own, since users may not see the same.
     pub states: RefCell<HashMap<String, State>>,
-    pub locks: Mutex<HashMap<String, Lock>>,
+    /// The lock that each user has taken.
+    pub(super) locks: Mutex<HashMap<String, Lock>>,
     /// The last planned step that changes something here, for users who have no state yet.
     pub last_planned: Cell<Option<StepId>>,
     /// The boot id that the latest shell saw.
-    pub boot: RefCell<Option<String>>,
-    pub last_loss: Mutex<Option<Loss>>,
+    pub(super) boot_id: RefCell<Option<String>>,
+    pub(super) last_disconnect: Mutex<Option<Disconnect>>,
     /// The users whose first shell found an action of an earlier run still running.
-    pub orphaned: RefCell<HashSet<String>>,
+    pub(super) users_with_orphans: RefCell<HashSet<String>>,
 }
 
-impl Fleet {
-    pub fn start(options: SshOptions) -> std::io::Result<Self> {
-        Ok(Self {
-            machines: RefCell::default(),
-            options,
-            supervisor: Supervisor::start()?,
-            output: Allowance::default(),
-            shown_facts: ShownFacts::default(),
-        })
-    }
-
-    pub(crate) fn connect_timeout(&self) -> Duration {
-        self.options.connect_timeout
-    }
-
-    pub(crate) fn machine(&self, destination: &Destination) -> Rc<Machine> {
-        let new = || Machine {
+impl Machine {
+    pub(super) fn new() -> Self {
+        Self {
             connection: RefCell::default(),
-            login: RefCell::default(),
+            login_user: RefCell::default(),
             idle: RefCell::default(),
             busy: Semaphore::new(MAX_BUSY_SHELLS),
             shells_opened: Cell::new(0),
             refused: RefCell::default(),
-            turn: Mutex::default(),
+            exclusive: Mutex::default(),
             states: RefCell::default(),
             locks: Mutex::default(),
             last_planned: Cell::new(None),
-            boot: RefCell::default(),
-            last_loss: Mutex::default(),
-            orphaned: RefCell::default(),
-        };
-        Rc::clone(
-            self.machines.borrow_mut().entry(destination.clone()).or_insert_with(|| Rc::new(new())),
-        )
-    }
-
-    /// A new connection, which shares nothing with the machine's own.
-    pub(crate) async fn log_in(&self, to: &Destination) -> Result<Connection, RemoteError> {
-        Connection::open(&self.supervisor, &self.options, to).await
-    }
-
-    /// Connects if need be, and makes sure that a shell can be had as the target's user.
-    pub(crate) async fn access(&self, target: &Target) -> Result<Access, RemoteError> {
-        let machine = self.machine(&target.destination);
-        self.connect(&machine, target).await;
-        let user = machine.user(&target.run_as);
-        let mut access =
-            Access { machine, run_as: target.run_as.clone(), user: user.unwrap_or_default() };
-        if !access.machine.states.borrow().contains_key(&access.user) {
-            let shell = access.shell().await?.into_inner();
-            if access.user.is_empty() {
-                access.user.clone_from(&shell.identity.login);
-            }
-            let mut state = State::new(shell.identity.clone());
-            if let Some(step) = access.machine.last_planned.get() {
-                state.plan_unseen(Footprint::Anything, step);
-            }
-            access.machine.states.borrow_mut().entry(access.user.clone()).or_insert(state);
-            access.keep(shell);
-        }
-        Ok(access)
-    }
-
-    async fn connect(&self, machine: &Machine, target: &Target) {
-        let connection = Rc::clone(&machine.connection.borrow());
-        let open = || self.log_in(&target.destination);
-        connection.get_or_init(open).await;
-    }
-
-    /// Gives up the connection, with its shells and locks, and tries once to make another.
-    pub(crate) async fn reconnect(&self, target: &Target) {
-        let machine = self.machine(&target.destination);
-        machine.locks.lock().await.clear();
-        machine.idle.take();
-        machine.refused.take();
-        machine.connection.take();
-        self.connect(&machine, target).await;
-    }
-
-    /// Drops all that was seen or predicted.
-    pub(crate) fn forget(&self) {
-        for machine in self.machines.borrow().values() {
-            machine.states.take();
-            machine.last_planned.take();
+            boot_id: RefCell::default(),
+            last_disconnect: Mutex::default(),
+            users_with_orphans: RefCell::default(),
         }
     }
 
-    pub async fn unlock(&self) {
-        let machines: Vec<Rc<Machine>> = self.machines.borrow().values().cloned().collect();
-        let ends = machines.iter().map(|machine| async {
-            join_all(machine.locks.lock().await.drain().map(|(_, lock)| lock.release())).await;
-        });
-        join_all(ends).await;
-    }
-}
-
-impl Machine {
-    /// `None` for the login's own user, before the first login.
+    /// Returns `None` for the login user until the first login has told who that is.
     pub fn user(&self, run_as: &RunAs) -> Option<String> {
         match run_as {
             RunAs::User { name, .. } => Some(name.clone()),
-            RunAs::Login => self.login.borrow().clone(),
+            RunAs::Login => self.login_user.borrow().clone(),
+        }
+    }
+
+    /// Makes a plan assume that `step` may change anything here.
+    pub fn plan_any_change(&self, step: StepId) {
+        for state in self.states.borrow_mut().values_mut() {
+            state.plan_unseen(Footprint::Anything, step);
+        }
+    }
+
+    pub(super) fn forget_observations(&self) {
+        self.states.borrow_mut().values_mut().for_each(State::forget);
+    }
+}
+
+/// Why a connection was lost.
+#[derive(Clone)]
+pub enum Disconnect {
+    /// Only the connection broke.
+    Dropped,
+    Rebooted,
+    /// A new login failed too, with this message.
+    HostDown(String),
+}
+
+impl fmt::Display for Disconnect {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lost = RemoteError::Lost;
+        match self {
+            Self::Dropped => write!(out, "{lost}, though the host is up and has not rebooted"),
+            Self::Rebooted => write!(out, "{lost}, because the host rebooted"),
+            Self::HostDown(why) => {
+                let why = why.trim_end();
+                write!(out, "{lost}, and the host is down, rebooting or cut off: {why}")
+            }
         }
     }
 }

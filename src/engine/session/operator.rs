@@ -6,7 +6,7 @@ pub struct Operator {
 }
 
 impl Operator {
-    /// Under sudo, the person counts and not root.
+    /// Under sudo, this names the person and not root.
     pub fn here() -> Self {
         let named = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
         Self {

@@ -1,72 +1,77 @@
-//! The one existing node that a run looks at, to compare new hosts with it.
+//! Queries the reference host: the one working host that a run compares new hosts with.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use crate::engine::Run;
+use super::deadline::Deadline;
+use super::fleet::Fleet;
+use super::gateway::GatewayHosts;
+use crate::engine::job::context::Context;
 use crate::engine::job::target::Target;
-use crate::engine::outcome::Stop;
-use crate::engine::session::deadline::Deadline;
-use crate::engine::session::machine::Fleet;
+use crate::engine::outcome::stop::Stop;
 use crate::inventory::HostId;
 use crate::remote::{Reply, RunAs, Script};
-use crate::render::Renderer;
-use crate::source::inputs;
 
-/// The look only serves warnings, so it is not worth more.
-const PATIENCE: Duration = Duration::from_secs(8);
+/// The comparison only leads to warnings, so it is not worth a longer wait.
+const TIMEOUT: Duration = Duration::from_secs(8);
 
-/// Each script runs once, however many hosts ask.
-#[derive(Default)]
-pub struct Answers(Mutex<HashMap<Script, Reply>>);
+pub struct ReferenceHost<'a> {
+    context: &'a Context<'a>,
+    fleet: &'a Fleet,
+    /// Each script runs once, however many hosts ask.
+    replies: Mutex<HashMap<Script, Reply>>,
+}
 
-impl Run<'_> {
-    /// It never fails: a reply without success says on stderr why there is no answer.
-    pub(crate) async fn ask_sibling(&self, fleet: &Fleet, scripts: &[&Script]) -> Vec<Reply> {
-        let mut answers = self.sibling.0.lock().await;
+impl<'a> ReferenceHost<'a> {
+    pub(super) fn new(context: &'a Context<'a>, fleet: &'a Fleet) -> Self {
+        Self { context, fleet, replies: Mutex::default() }
+    }
+
+    pub fn host(&self, gateway: &GatewayHosts<'_>) -> Option<HostId> {
+        let job = self.context.job;
+        let chosen = job.settings.gateway.reference_host(&job.inventory);
+        chosen.or_else(|| Some(gateway.current().ok()?.0))
+    }
+
+    /// This never fails. A reply without success says on stderr why there is no answer.
+    pub async fn query(&self, gateway: &GatewayHosts<'_>, scripts: &[&Script]) -> Vec<Reply> {
+        let mut known = self.replies.lock().await;
         let mut replies = Vec::new();
         for &script in scripts {
-            let reply = match answers.get(script) {
+            let reply = match known.get(script) {
                 Some(reply) => reply.clone(),
-                None => self.look(fleet, script).await.unwrap_or_else(|why| Reply {
+                None => self.run(gateway, script).await.unwrap_or_else(|why| Reply {
                     status: 1,
                     stderr: why.into_bytes(),
                     ..Reply::default()
                 }),
             };
-            answers.insert(script.clone(), reply.clone());
+            known.insert(script.clone(), reply.clone());
             replies.push(reply);
         }
         replies
     }
 
-    async fn look(&self, fleet: &Fleet, script: &Script) -> Result<Reply, String> {
-        let host = self.sibling_host().ok_or("the inventory lists no existing node")?;
+    async fn run(&self, gateway: &GatewayHosts<'_>, script: &Script) -> Result<Reply, String> {
+        let host = self.host(gateway).ok_or_else(|| {
+            let reference = self.context.job.settings.gateway.terms().reference;
+            format!("the inventory lists no {reference}")
+        })?;
         let answer = async {
-            let own = Renderer::new(&self.variables, host, &Default::default());
-            let target = inputs::unrecorded(|| self.job.resolve(host, &own, false, None))?;
-            let access = fleet.access(&Target { run_as: RunAs::Login, ..target }).await?;
-            access.run(script, None, Deadline::after(PATIENCE)).await
+            let target = self.context.targets().outside_a_task(host, false)?;
+            let access = self.fleet.access(&Target { run_as: RunAs::Login, ..target }).await?;
+            access.run(script, None, Deadline::after(TIMEOUT)).await
         };
-        let why = match timeout(PATIENCE, answer).await {
+        let why = match timeout(TIMEOUT, answer).await {
             Ok(Ok(reply)) => return Ok(reply),
             Ok(Err(Stop::Unreachable(why) | Stop::Failed(why))) => why,
             Ok(Err(Stop::Input(error))) => error.message,
             Ok(Err(_)) => "its address is not known yet".into(),
-            Err(_) => format!("no answer within {} s", PATIENCE.as_secs()),
+            Err(_) => format!("no answer within {} s", TIMEOUT.as_secs()),
         };
-        Err(format!("{}: {why}", self.job.inventory.name(host)))
-    }
-
-    /// The first worker of `nodes`, or else the control-plane host that is in use.
-    fn sibling_host(&self) -> Option<HostId> {
-        let members = |group| self.job.inventory.members(group).unwrap_or_default();
-        let others: HashSet<_> =
-            members("new_nodes").iter().chain(members("control_plane")).collect();
-        let worker = members("nodes").iter().find(|host| !others.contains(host));
-        worker.copied().or_else(|| Some(self.control_plane_host().ok()?.0))
+        Err(format!("{}: {why}", self.context.host_name(host)))
     }
 }

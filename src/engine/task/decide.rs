@@ -302,17 +302,17 @@ impl TaskRun<'_> {
         }
         let (here, there): (Vec<Request>, Vec<Request>) =
             plain.into_iter().partition(|request| request.site == Site::Host);
-        let (aside, there) = there.into_iter().partition(|request| request.site == Site::Sibling);
+        let (aside, there) = there.into_iter().partition(|request| request.site == Site::Reference);
         for (site, requests) in
-            [(Site::Host, here), (Site::ControlPlane, there), (Site::Sibling, aside)]
+            [(Site::Host, here), (Site::Gateway, there), (Site::Reference, aside)]
         {
             if requests.is_empty() {
                 continue;
             }
             let scripts: Vec<_> = requests.iter().map(|request| &request.script).collect();
             let replies = match site {
-                Site::ControlPlane => self.run.ask_control_plane(place.fleet, &scripts).await?.1,
-                Site::Sibling => self.run.ask_sibling(place.fleet, &scripts).await,
+                Site::Gateway => self.run.ask_control_plane(place.fleet, &scripts).await?.1,
+                Site::Reference => self.run.ask_sibling(place.fleet, &scripts).await,
                 _ => {
                     place.access.run_all(&scripts, place.deadline.or_sooner(PROBE_TIMEOUT)).await?
                 }

@@ -1,54 +1,61 @@
 //! Shows in a plan what a task would write, although only the apply can tell whether it runs.
 
-use crate::engine::session::deadline::Deadline;
-use crate::engine::task::TaskRun;
-use crate::engine::task::attempt::Attempt;
-use crate::engine::task::decide::Place;
-use crate::engine::task::listing::FileText;
-use crate::engine::{Mode, Status};
+use super::attempt::Attempt;
+use super::listing::{self, FileText};
+use super::task_run::{TaskRun, TaskSession};
+use super::{digests, observe};
 use crate::modules::{Decision, Work};
 use crate::render::Renderer;
 
-impl TaskRun<'_> {
-    /// Adds to a planned attempt all that tells it from the attempt of another input.
-    pub(crate) async fn complete(&self, attempt: &mut Attempt, renderer: &Renderer) {
-        let detail = &mut attempt.detail;
-        let is_undecided = detail.status == Status::Unknown && !detail.is_pending;
-        let mut text = FileText::Listed;
-        if is_undecided
-            && self.task.module.edits_a_file()
-            && let Some(decided) = Box::pin(self.decide_if_it_runs(renderer)).await
-        {
-            if decided.is_some() || self.has_met_a_private_file() {
+/// What a task would do if its conditions were true.
+enum Preview {
+    /// Its arguments are unknown.
+    Unknown,
+    /// It would fail on the host as that is now.
+    Fails,
+    /// The host could not be read.
+    Unread,
+    Decided(Box<Decision>),
+}
+
+/// Adds to a planned attempt all that tells it from the attempt of another input.
+pub async fn add_to(task: &TaskRun<'_>, attempt: &mut Attempt, renderer: &Renderer) {
+    let detail = &mut attempt.detail;
+    let mut text = FileText::Listed;
+    if detail.is_undecided() && task.definition.module.edits_a_file() {
+        match Box::pin(preview(task, renderer)).await {
+            Preview::Unknown => {}
+            Preview::Fails if !task.has_used_a_private_file() => {}
+            // A host that cannot be read may have a private file.
+            Preview::Fails | Preview::Unread => text = FileText::LeftOut,
+            Preview::Decided(decision) => {
                 text = FileText::LeftOut;
-            }
-            if let Some(decision) = decided.filter(|it| !it.actions.is_empty()) {
-                detail.summary = format!("if it runs: {}", decision.summary);
-                detail.arguments = self.digests(&decision);
-                detail.diffs = decision.diffs;
-                detail.warnings.extend(decision.warnings);
+                if !decision.actions.is_empty() {
+                    detail.summary = format!("if it runs: {}", decision.summary);
+                    detail.arguments = digests::of_content(task, &decision);
+                    detail.diffs = decision.diffs;
+                    detail.warnings.extend(decision.warnings);
+                }
             }
         }
-        self.list_arguments(detail, text, renderer);
     }
+    listing::add_to(task, detail, text, renderer);
+}
 
-    /// `None` if its arguments are unknown, and `Some(None)` if it would fail as the host is now.
-    /// Nothing is carried forward, since later tasks already assume that this one may do anything.
-    async fn decide_if_it_runs(&self, renderer: &Renderer) -> Option<Option<Decision>> {
-        let Mode::Plan(fleet) = self.run.mode else { return None };
-        let ready = self.watching_inputs(|| self.run.make_ready(self.host, self.task, renderer));
-        let ready = ready.ok().filter(|_| self.awaited_fetch().is_none())?;
-        let Work::Resource(resource) = &ready.work else { return None };
-        let decide = async {
-            let access = self.run.access(fleet, &ready.target).await.ok()?;
-            let place =
-                Place { fleet, access, ready: &ready, deadline: Deadline::after(ready.timeout) };
-            let _turn = place.access.machine.turn.lock().await;
-            let decided = self.decide(&place, resource.as_ref(), self.first_round(true)).await;
-            decided.ok().map(|(decided, _)| decided.ok())
-        };
-        // A host that cannot be read may hold a private file, so nothing of the text is listed.
-        let unread = Some(Some(Decision::default()));
-        self.run.unless_interrupted(decide).await.ok().flatten().map_or(unread, Some)
+/// This predicts nothing for later tasks, since they already assume that this one may do anything.
+async fn preview(task: &TaskRun<'_>, renderer: &Renderer) -> Preview {
+    let Some(sessions) = task.run.sessions_of_a_plan() else { return Preview::Unknown };
+    let ready = task.ready(renderer).ok().filter(|_| task.awaited_fetch().is_none());
+    let Some(ready) = ready else { return Preview::Unknown };
+    let Work::Resource(resource) = &ready.work else { return Preview::Unknown };
+    let decide = async {
+        let session = TaskSession::new(sessions, sessions.access(&ready.target).await?, &ready);
+        let _exclusive = session.access.machine.exclusive.lock().await;
+        observe::decide(task, &session, resource.as_ref(), task.first_round(true)).await
+    };
+    match task.unless_interrupted(decide).await {
+        Ok(Ok((Ok(decision), _))) => Preview::Decided(Box::new(decision)),
+        Ok(Ok((Err(_), _))) => Preview::Fails,
+        Ok(Err(_)) | Err(_) => Preview::Unread,
     }
 }

@@ -102,7 +102,7 @@ impl Effect for CredentialAction {
     fn site(&self) -> Site {
         match self {
             Self::MakeRequest { .. } | Self::Install { .. } => Site::Host,
-            Self::Submit { .. } | Self::Approve { .. } => Site::ControlPlane,
+            Self::Submit { .. } | Self::Approve { .. } => Site::Gateway,
         }
     }
 }

@@ -162,6 +162,6 @@ impl Effect for HelmAction {
     }
 
     fn site(&self) -> Site {
-        Site::ControlPlane
+        Site::Gateway
     }
 }

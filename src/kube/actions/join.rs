@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::host::{Effect, Footprint, Input, Intent, Plugin};
+use crate::kube::join_token::JoinToken;
 use crate::remote::Script;
 use crate::sh;
 
@@ -69,6 +70,6 @@ impl Effect for KubeadmJoin {
     }
 
     fn input(&self) -> Option<Input> {
-        Some(Input::JoinToken)
+        Some(Input::Credentials(&[&JoinToken]))
     }
 }

@@ -183,6 +183,6 @@ impl Effect for Leave {
     }
 
     fn site(&self) -> Site {
-        Site::ControlPlane
+        Site::Gateway
     }
 }

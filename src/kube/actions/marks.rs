@@ -133,7 +133,7 @@ impl Effect for NodeEdit {
     }
 
     fn site(&self) -> Site {
-        Site::ControlPlane
+        Site::Gateway
     }
 }
 

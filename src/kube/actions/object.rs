@@ -165,6 +165,6 @@ impl Effect for ObjectAction {
     }
 
     fn site(&self) -> Site {
-        Site::ControlPlane
+        Site::Gateway
     }
 }

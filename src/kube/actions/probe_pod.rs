@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::kubectl;
-use crate::host::{Effect, Footprint, Loan, Plugin, Site};
+use crate::host::{CleanUp, Effect, Footprint, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
 
@@ -57,14 +57,14 @@ impl Effect for ProbePod {
     }
 
     fn site(&self) -> Site {
-        Site::ControlPlane
+        Site::Gateway
     }
 
-    fn loan(&self) -> Option<Loan> {
+    fn clean_up(&self) -> Option<CleanUp> {
         let Self { namespace, name, .. } = self;
-        Some(Loan {
-            take_back: self.delete(),
-            if_left: format!(
+        Some(CleanUp {
+            script: self.delete(),
+            warning: format!(
                 "the probe pod could not be deleted. It stops by itself; remove it with `kubectl delete pod {name} --namespace {namespace}`"
             ),
         })

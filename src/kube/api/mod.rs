@@ -24,7 +24,7 @@ use crate::remote::{Reply, Script};
 
 /// The reply to a request, unless the API could not be asked.
 pub(super) fn ask<'a>(host: &View<'a>, script: Script) -> Result<&'a Reply, Halt> {
-    let reply = host.query_at(Site::ControlPlane, script)?;
+    let reply = host.query_at(Site::Gateway, script)?;
     if reply.succeeded() || reply.error_text().contains("(NotFound)") {
         return Ok(reply);
     }
@@ -59,7 +59,7 @@ pub(super) fn parse<T: DeserializeOwned>(reply: &Reply, subject: &str) -> Result
 
 /// The time in seconds on the host through which the cluster is asked.
 pub fn now(host: &View<'_>) -> Result<i64, Halt> {
-    Ok(host.clock_lead(Site::ControlPlane)?.saturating_add(jiff::Timestamp::now().as_second()))
+    Ok(host.clock_lead(Site::Gateway)?.saturating_add(jiff::Timestamp::now().as_second()))
 }
 
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -274,7 +274,7 @@ impl Node {
     /// For a plan: later tasks find no node of this name.
     pub fn predicted_gone(name: &str) -> (Probe, Observation) {
         let reply = Reply { status: 1, stderr: b"(NotFound)".to_vec(), ..Reply::default() };
-        (Probe::Query(Site::ControlPlane, get_script(&path(name))), Observation::Reply(reply))
+        (Probe::Query(Site::Gateway, get_script(&path(name))), Observation::Reply(reply))
     }
 
     /// For a plan: this node as the answer that later tasks get.
@@ -295,7 +295,7 @@ impl Node {
             },
         });
         (
-            Probe::Query(Site::ControlPlane, get_script(&path(name))),
+            Probe::Query(Site::Gateway, get_script(&path(name))),
             Observation::Reply(Reply::success(object.to_string())),
         )
     }

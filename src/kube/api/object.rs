@@ -89,7 +89,7 @@ impl Address {
             }
             None => Reply { status: 1, stderr: b"(NotFound)".to_vec(), ..Reply::default() },
         };
-        (Probe::Query(Site::ControlPlane, get_script(&self.path())), Observation::Reply(reply))
+        (Probe::Query(Site::Gateway, get_script(&self.path())), Observation::Reply(reply))
     }
 }
 

@@ -77,7 +77,7 @@ fn all_pods(host: &View<'_>, node: &str, selector: &str) -> Result<IntoIter<Pod>
 /// For a plan: later tasks find these pods on the node.
 pub fn predicted_pods(node: &str, selector: &str, pods: &[&Pod]) -> (Probe, Observation) {
     let reply = Reply::success(json!({ "items": pods }).to_string());
-    (Probe::Query(Site::ControlPlane, pods_script(node, selector)), Observation::Reply(reply))
+    (Probe::Query(Site::Gateway, pods_script(node, selector)), Observation::Reply(reply))
 }
 
 impl Pod {

@@ -36,7 +36,7 @@ pub struct Bootstrap {
 impl Bootstrap {
     pub fn read(host: &View<'_>) -> Result<Self, Halt> {
         const PATH: &str = "/etc/origin/master/bootstrap.kubeconfig";
-        let kubeconfig = host.query_at(Site::ControlPlane, sh!("cat ", PATH))?.text().into_owned();
+        let kubeconfig = host.query_at(Site::Gateway, sh!("cat ", PATH))?.text().into_owned();
         // The parser's error could quote the token.
         let parsed = yaml::parse(&Source::new(PATH, &kubeconfig)).ok();
         let endpoint = parsed.and_then(|config| Endpoint::of_kubeconfig(&config.to_value()));

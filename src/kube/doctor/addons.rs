@@ -67,7 +67,7 @@ fn live(host: &View<'_>, stubs: Vec<Value>) -> Result<Vec<Value>, Halt> {
     }
     let list = json!({ "apiVersion": "v1", "kind": "List", "items": stubs }).to_string();
     let get = kubectl(["get", "--filename=-", "--ignore-not-found", "--output=json"]);
-    let reply = host.query_at(Site::ControlPlane, sh!("printf %s ", list, " | ", get))?;
+    let reply = host.query_at(Site::Gateway, sh!("printf %s ", list, " | ", get))?;
     let answer: Value = serde_json::from_slice(&reply.stdout).unwrap_or_default();
     Ok(match text(&answer["kind"]).as_str() {
         "" | "List" => items(&answer["items"]).cloned().collect(),

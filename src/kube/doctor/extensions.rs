@@ -51,7 +51,7 @@ pub fn webhooks(host: &View<'_>, namespace: Option<&str>) -> Signs {
                 &format!("{services}/https:{name}:{port}/proxy/"),
                 "--request-timeout=5s",
             ]);
-            let said = host.query_at(Site::ControlPlane, sh!(ask, " 2>&1 >/dev/null; :"))?.text();
+            let said = host.query_at(Site::Gateway, sh!(ask, " 2>&1 >/dev/null; :"))?.text();
             let signs = [
                 "no endpoints available",
                 "dial tcp",

@@ -97,7 +97,7 @@ fn mounts(host: &View<'_>) -> Seen {
 }
 
 fn clock(host: &View<'_>) -> Seen {
-    let (here, there) = (host.clock_lead(Site::Host), host.clock_lead(Site::ControlPlane));
+    let (here, there) = (host.clock_lead(Site::Host), host.clock_lead(Site::Gateway));
     let lead = here?.saturating_sub(there?);
     Ok((lead.saturating_abs() > MOST_SKEW).then(|| (Source::Clock, drift(lead))))
 }

@@ -25,10 +25,8 @@ pub fn signs(host: &View<'_>, focus: &Focus) -> Signs {
     let measured = list(host, "/apis/metrics.k8s.io/v1beta1/nodes");
     let nodes = nodes?;
     let leases = list(host, "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases");
-    let (now, leases) = (
-        host.clock_lead(Site::ControlPlane)?.saturating_add(Timestamp::now().as_second()),
-        leases?,
-    );
+    let (now, leases) =
+        (host.clock_lead(Site::Gateway)?.saturating_add(Timestamp::now().as_second()), leases?);
     // If metrics are down altogether, their APIService says so.
     let measured: Vec<String> = measured.unwrap_or_default().iter().map(name_of).collect();
     let mut signs = Vec::new();

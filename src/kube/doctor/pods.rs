@@ -72,7 +72,7 @@ fn last_words(host: &View<'_>, pod: &Value, container: &Value) -> Result<String,
         text(&container["name"])
     );
     let log =
-        host.query_at(Site::ControlPlane, sh!(kubectl(["get", "--raw", &path]), " 2>/dev/null"))?;
+        host.query_at(Site::Gateway, sh!(kubectl(["get", "--raw", &path]), " 2>/dev/null"))?;
     let states = [&container["state"]["terminated"], &container["lastState"]["terminated"]];
     let ended = states.into_iter().find(|it| it.is_object()).unwrap_or(&Value::Null);
     Ok(format!(

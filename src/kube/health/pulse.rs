@@ -82,7 +82,7 @@ pub enum Answer {
 pub fn ask_kubelet(host: &View<'_>, name: &str) -> Result<Answer, Halt> {
     let path = format!("/api/v1/nodes/{name}/proxy/runningpods/");
     let get = kubectl(["get", "--raw", &path, "--request-timeout=3s"]);
-    let reply = host.query_at(Site::ControlPlane, sh!(get, " 2>&1 >/dev/null"))?;
+    let reply = host.query_at(Site::Gateway, sh!(get, " 2>&1 >/dev/null"))?;
     Ok(match reply.succeeded() {
         true => Answer::Pods,
         false if reply.text().contains("rpc error") => Answer::RuntimeError,

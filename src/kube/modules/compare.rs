@@ -68,7 +68,8 @@ impl Compare {
             "uname -r; uname -m; for file in /etc/os-release /usr/lib/os-release; do\n",
             "[ ! -r $file ] || { (. $file; printf '%s\\n' \"$PRETTY_NAME\"); break; }; done"
         ));
-        let (cards, siblings_cards) = (host.query(cards()), host.query_at(Site::Sibling, cards()));
+        let (cards, siblings_cards) =
+            (host.query(cards()), host.query_at(Site::Reference, cards()));
         let (own, nodes, cards, siblings_cards) = (own?.text(), nodes?, cards?, siblings_cards?);
         let mut own = own.lines();
         let [kernel, machine, os] = [(); 3].map(|()| own.next().unwrap_or_default());

@@ -261,7 +261,7 @@ impl Preflight {
     }
 
     fn clock(&self, host: &View<'_>) -> Result<Option<String>, Halt> {
-        let (here, there) = (host.clock_lead(Site::Host), host.clock_lead(Site::ControlPlane));
+        let (here, there) = (host.clock_lead(Site::Host), host.clock_lead(Site::Gateway));
         let lead = here?.saturating_sub(there?);
         let (seconds, way) = (lead.unsigned_abs(), if lead > 0 { "ahead of" } else { "behind" });
         Ok((seconds > self.max_clock_skew)

@@ -138,8 +138,7 @@ impl<'a> Probe<'a> {
         let path =
             format!("/api/v1/namespaces/{namespace}/pods/{name}/log?container={}", container.name);
         // On stderr, a kubelet that refuses the connection would pass for an API server that is down.
-        let reply =
-            host.query_at(Site::ControlPlane, sh!(kubectl(["get", "--raw", &path]), " 2>&1"))?;
+        let reply = host.query_at(Site::Gateway, sh!(kubectl(["get", "--raw", &path]), " 2>&1"))?;
         Ok(match reply.succeeded() {
             true => Verdict::Passed,
             false => Verdict::Failed(format!(

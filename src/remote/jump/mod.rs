@@ -1,7 +1,7 @@
-//! Caps the logins that are under way through one jump host, whose sshd drops connections when
+//! Limits the logins that are under way through one jump host, whose sshd drops connections when
 //! too many have yet to authenticate.
 
-mod suspects;
+mod ssh_config;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -11,49 +11,52 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use self::suspects::Suspects;
+use self::ssh_config::ProxyRules;
 use super::connection::ssh;
 use super::{Destination, SshOptions};
 
 #[derive(Debug)]
 pub struct Jumps {
     limit: usize,
-    suspects: OnceLock<Suspects>,
-    places: Mutex<HashMap<String, Arc<Semaphore>>>,
+    rules: OnceLock<ProxyRules>,
+    slots: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
 impl Jumps {
     pub fn new(limit: u16) -> Self {
-        Self { limit: limit.into(), suspects: OnceLock::new(), places: Mutex::default() }
+        Self { limit: limit.into(), rules: OnceLock::new(), slots: Mutex::default() }
     }
 }
 
-/// Waits for a place at each jump host on the way. Dropping the result gives them back.
-pub(super) async fn turn(options: &SshOptions, to: &Destination) -> Vec<OwnedSemaphorePermit> {
+/// Waits for a slot at each jump host on the way. Dropping the result gives them back.
+pub(super) async fn take_slots(
+    options: &SshOptions,
+    to: &Destination,
+) -> Vec<OwnedSemaphorePermit> {
     let jumps = &options.jumps;
-    let suspects = jumps.suspects.get_or_init(|| Suspects::read(options.config_file.as_deref()));
-    let mut held = Vec::new();
-    if !suspects.include(to) {
-        return held;
+    let rules = jumps.rules.get_or_init(|| ProxyRules::read(options.config_file.as_deref()));
+    let mut taken = Vec::new();
+    if !rules.may_apply_to(to) {
+        return taken;
     }
     // A config that ssh refuses is reported by the login.
     let mut ask = ssh(&[OsStr::new("-G")], options, to);
     let Ok(Ok(config)) = timeout(options.login_timeout(), ask.stdin(Stdio::null()).output()).await
     else {
-        return held;
+        return taken;
     };
-    // In the order of their names, so that no two logins wait for each other.
+    // The slots are taken in the order of the hosts' names, so that no two logins wait for each other.
     for hop in hops(&String::from_utf8_lossy(&config.stdout)) {
-        let places = {
-            let mut all = jumps.places.lock().unwrap_or_else(PoisonError::into_inner);
+        let slots = {
+            let mut all = jumps.slots.lock().unwrap_or_else(PoisonError::into_inner);
             Arc::clone(all.entry(hop).or_insert_with(|| Arc::new(Semaphore::new(jumps.limit))))
         };
-        held.extend(places.acquire_owned().await);
+        taken.extend(slots.acquire_owned().await);
     }
-    held
+    taken
 }
 
-/// The jump hosts in what `ssh -G` prints. A command stands for the one that it goes through.
+/// Returns the jump hosts in what `ssh -G` prints. A command stands for the one that it goes through.
 fn hops(config: &str) -> BTreeSet<String> {
     let values = |key| config.lines().filter_map(move |line| line.strip_prefix(key));
     let jumps = values("proxyjump ").flat_map(|chain| chain.split(','));
@@ -75,7 +78,7 @@ mod tests {
         assert!(hops("hostname a\nproxyusefdpass no\n").is_empty());
         assert_eq!(hops("proxyjump ops@b,ssh://a:2\n"), ["a:2".into(), "b".into()].into());
         let through = |end: &str| hops(&format!("proxycommand ssh -W {end}\n"));
-        assert_eq!(through("n1:22 -q gate"), through("%h:%p -q gate"));
-        assert_ne!(through("%h:%p gate"), through("%h:%p other"));
+        assert_eq!(through("n1:22 -q bastion"), through("%h:%p -q bastion"));
+        assert_ne!(through("%h:%p bastion"), through("%h:%p other"));
     }
 }

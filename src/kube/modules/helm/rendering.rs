@@ -23,7 +23,7 @@ pub fn render(
     namespace: &str,
     round: &str,
 ) -> Result<Rendering, Halt> {
-    let reply = host.query_at(Site::ControlPlane, request.dry_run(name, namespace, round))?;
+    let reply = host.query_at(Site::Gateway, request.dry_run(name, namespace, round))?;
     if reply.succeeded() {
         // A registry's "Pulled:" lines and the like may come first.
         let text = reply.text();
@@ -36,8 +36,7 @@ pub fn render(
     let missing: Vec<(&str, &str)> =
         said.split("no matches for kind \"").skip(1).filter_map(kind_and_version).collect();
     if !missing.is_empty() {
-        let shown =
-            documents(&separated(&host.query_at(Site::ControlPlane, request.show())?.text()));
+        let shown = documents(&separated(&host.query_at(Site::Gateway, request.show())?.text()));
         if let [chart, definitions @ ..] = &shown[..]
             && missing
                 .iter()

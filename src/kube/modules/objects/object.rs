@@ -295,7 +295,7 @@ impl Object {
         action: &ObjectAction,
     ) -> Result<(Option<Value>, Vec<String>), Halt> {
         let Some(script) = action.dry_run() else { return Ok(Default::default()) };
-        let reply = host.query_at(Site::ControlPlane, script)?;
+        let reply = host.query_at(Site::Gateway, script)?;
         let said = reply.error_text();
         if reply.succeeded() {
             let warnings = said.lines().filter_map(|line| line.strip_prefix("Warning: "));

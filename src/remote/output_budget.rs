@@ -1,4 +1,5 @@
-//! Bounds what all the commands of a run print together, since a cap on each grows with the fleet.
+//! Limits what all the commands of a run print together. A limit on each command alone would let
+//! the total grow with the number of hosts.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -10,15 +11,15 @@ pub(super) const MAX_BYTES_IN_ALL: usize = 512 << 20;
 const FREE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Default)]
-pub struct Allowance(Arc<AtomicUsize>);
+pub struct OutputBudget(Arc<AtomicUsize>);
 
-/// What one stream has taken. Dropping it gives that back.
+/// The part of the budget that one stream has used. Dropping it gives that back.
 pub(super) struct Share {
-    of: Allowance,
+    of: OutputBudget,
     bytes: usize,
 }
 
-impl Allowance {
+impl OutputBudget {
     pub(super) fn share(&self) -> Share {
         Share { of: self.clone(), bytes: 0 }
     }
@@ -34,7 +35,7 @@ impl Share {
         Ok(())
     }
 
-    /// For output that the run's report holds to the end.
+    /// Makes the bytes count for good, since the run's report keeps this output to the end.
     pub fn keep(&mut self) {
         self.bytes = 0;
     }
@@ -52,15 +53,15 @@ mod tests {
 
     #[test]
     fn kept_output_counts_for_good_and_refused_or_small_output_does_not() {
-        let allowance = Allowance::default();
-        let mut kept = allowance.share();
+        let budget = OutputBudget::default();
+        let mut kept = budget.share();
         kept.grow_to(FREE_BYTES + MAX_BYTES_IN_ALL - 1).unwrap();
         kept.keep();
         drop(kept);
-        let mut refused = allowance.share();
+        let mut refused = budget.share();
         assert_eq!(refused.grow_to(FREE_BYTES + 2), Err(RemoteError::TooMuchOutputInAll));
-        assert_eq!(allowance.share().grow_to(FREE_BYTES), Ok(()));
+        assert_eq!(budget.share().grow_to(FREE_BYTES), Ok(()));
         drop(refused);
-        assert_eq!(allowance.share().grow_to(FREE_BYTES + 1), Ok(()));
+        assert_eq!(budget.share().grow_to(FREE_BYTES + 1), Ok(()));
     }
 }

@@ -1,7 +1,8 @@
-//! Which hosts may be behind a jump host, by a look at the ssh config.
+//! Reads just enough of the ssh config to tell which hosts cannot be behind a jump host.
 //!
-//! Only `ssh -G` can tell for sure, and that is a process for each host. This rules out those that
-//! need not be asked about. What it does not understand makes every host a suspect.
+//! Only `ssh -G` can tell for sure, but that is a process for each host, and takes about a fifth of
+//! the CPU time of a login. So it is asked only about the hosts that this cannot rule out. A config
+//! that this does not understand rules out none.
 
 use std::path::{Path, PathBuf};
 
@@ -9,20 +10,20 @@ use glob::Pattern;
 
 use crate::remote::Destination;
 
-/// As in ssh.
+/// This is ssh's own limit.
 const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_FILES: usize = 1000;
 
 #[derive(Debug, Default)]
-pub struct Suspects {
-    /// Of the `Host` sections that name a proxy.
+pub struct ProxyRules {
+    /// The patterns of the `Host` sections that name a proxy.
     patterns: Vec<String>,
-    /// ssh may go through the config again with another name for the host.
+    /// Whether ssh may go through the config again with another name for the host.
     is_read_twice: bool,
     files: usize,
 }
 
-impl Suspects {
+impl ProxyRules {
     pub fn read(config_file: Option<&Path>) -> Self {
         let own = std::env::home_dir().unwrap_or_default().join(".ssh");
         let files: Vec<(PathBuf, &Path)> = match config_file {
@@ -32,14 +33,14 @@ impl Suspects {
                 ("/etc/ssh/ssh_config".into(), Path::new("/etc/ssh")),
             ],
         };
-        let mut suspects = Self::default();
+        let mut rules = Self::default();
         for (file, folder) in files {
-            suspects.read_file(&file, folder, &["*".into()], 0);
+            rules.read_file(&file, folder, &["*".into()], 0);
         }
-        suspects
+        rules
     }
 
-    pub fn include(&self, host: &Destination) -> bool {
+    pub fn may_apply_to(&self, host: &Destination) -> bool {
         let may_lead_to_a_proxy = |word: &String| {
             let is_flag = word.starts_with('-') && !word.starts_with("-o");
             is_flag && word.contains(['J', 'F']) || word.to_lowercase().contains("proxy")
@@ -53,16 +54,16 @@ impl Suspects {
         host.arguments.iter().any(may_lead_to_a_proxy) || self.patterns.iter().any(matches)
     }
 
-    /// `around` are the patterns of the section that includes it.
-    fn read_file(&mut self, file: &Path, folder: &Path, around: &[String], depth: usize) {
+    /// `outer` are the patterns of the section that includes it.
+    fn read_file(&mut self, file: &Path, folder: &Path, outer: &[String], depth: usize) {
         self.files += 1;
-        // Reading a pipe would take from ssh what it holds.
-        let is_odd = file.metadata().is_ok_and(|it| !it.is_file()) && file != "/dev/null";
-        if is_odd || depth > MAX_INCLUDE_DEPTH || self.files > MAX_FILES {
+        // Reading a pipe would take from ssh what is in it.
+        let is_special = file.metadata().is_ok_and(|it| !it.is_file()) && file != "/dev/null";
+        if is_special || depth > MAX_INCLUDE_DEPTH || self.files > MAX_FILES {
             return self.patterns.push("*".into());
         }
         let text = std::fs::read(file).unwrap_or_default();
-        let mut section = around.to_vec();
+        let mut section = outer.to_vec();
         for line in String::from_utf8_lossy(&text).lines() {
             let (key, rest) = line.trim().split_once([' ', '\t', '=']).unwrap_or_default();
             let rest = rest.trim_start_matches([' ', '\t', '=']);
@@ -70,7 +71,7 @@ impl Suspects {
             match key.to_lowercase().as_str() {
                 "host" => section = words(),
                 "match" => {
-                    section = around.to_vec();
+                    section = outer.to_vec();
                     self.is_read_twice |= rest.to_lowercase().contains("final");
                 }
                 "canonicalizehostname" => self.is_read_twice |= rest != "no",
@@ -87,17 +88,15 @@ impl Suspects {
         }
     }
 
-    fn read_included(&mut self, name: &str, folder: &Path, around: &[String], depth: usize) {
+    fn read_included(&mut self, name: &str, folder: &Path, outer: &[String], depth: usize) {
         let path = match name.strip_prefix("~/").zip(std::env::home_dir()) {
             Some((rest, home)) => home.join(rest),
             None => folder.join(name),
         };
         let is_plain = !name.trim_start_matches("~/").contains(['%', '$', '~']);
         match glob::glob(&path.to_string_lossy()).ok().filter(|_| is_plain) {
-            Some(files) => {
-                files.flatten().for_each(|it| self.read_file(&it, folder, around, depth))
-            }
-            None => self.patterns.extend_from_slice(around),
+            Some(files) => files.flatten().for_each(|it| self.read_file(&it, folder, outer, depth)),
+            None => self.patterns.extend_from_slice(outer),
         }
     }
 }
@@ -107,26 +106,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_host_that_a_proxy_may_apply_to_is_a_suspect() {
+    fn a_host_is_ruled_out_only_if_no_proxy_can_apply_to_it() {
         let folder = tempfile::tempdir().unwrap();
-        let (file, place) = (folder.path().join("config"), folder.path().display());
-        std::fs::write(folder.path().join("a.conf"), "ProxyJump gate").unwrap();
-        for (config, arguments, is_suspect) in [
-            ("Host *\n User ops\n# ProxyJump gate", "-o ConnectTimeout=3", false),
+        let (file, here) = (folder.path().join("config"), folder.path().display());
+        std::fs::write(folder.path().join("a.conf"), "ProxyJump bastion").unwrap();
+        for (config, arguments, may_apply) in [
+            ("Host *\n User ops\n# ProxyJump bastion", "-o ConnectTimeout=3", false),
             ("Host other unix/*\n ProxyCommand x\nHost n1\n Port 2", "", false),
             ("Host n1\n ProxyJump none", "", false),
-            ("Host other N?\n\tproxyjump=gate", "", true),
+            ("Host other N?\n\tproxyjump=bastion", "", true),
             ("ProxyCommand nc %h %p", "", true),
-            ("Match user ops\n ProxyJump gate", "", true),
-            ("CanonicalizeHostname yes\nHost *.test\n ProxyJump gate", "", true),
+            ("Match user ops\n ProxyJump bastion", "", true),
+            ("CanonicalizeHostname yes\nHost *.test\n ProxyJump bastion", "", true),
             ("Host n*\n Include HERE/*.conf", "", true),
             ("Host other\n Include HERE/*.conf", "", false),
             ("Include HERE/config HERE/config", "", true),
             ("Include ${ELSEWHERE}/config", "", true),
-            ("", "-J gate", true),
-            ("", "-oProxyJump=gate", true),
+            ("", "-J bastion", true),
+            ("", "-oProxyJump=bastion", true),
         ] {
-            std::fs::write(&file, config.replace("HERE/", &format!("{place}/"))).unwrap();
+            std::fs::write(&file, config.replace("HERE/", &format!("{here}/"))).unwrap();
             let host = Destination {
                 is_local: false,
                 address: "n1".into(),
@@ -135,7 +134,7 @@ mod tests {
                 key_file: None,
                 arguments: shlex::split(arguments).unwrap(),
             };
-            assert_eq!(Suspects::read(Some(&file)).include(&host), is_suspect, "{config}");
+            assert_eq!(ProxyRules::read(Some(&file)).may_apply_to(&host), may_apply, "{config}");
         }
     }
 }

@@ -1,0 +1,125 @@
+//! Takes a task through the items of its loop.
+
+use std::time::Duration;
+
+use super::attempt::Attempt;
+use super::render::{self, Truth};
+use super::task_run::TaskRun;
+use super::{item, possible_inputs, preview, validate};
+use crate::engine::job::keywords;
+use crate::engine::job::prepare::{self, Item};
+use crate::engine::outcome::record::{Certainty, Status};
+use crate::engine::outcome::stop::Stop;
+use crate::engine::schedule::handlers::Due;
+use crate::modules::Type;
+use crate::render::{Binding, RenderError, Renderer, jinja};
+use crate::step::StepId;
+
+pub async fn run_items(task: &TaskRun<'_>) -> Vec<Attempt> {
+    let items = || prepare::items(task.definition, &task.renderer);
+    let items = match render::in_step_with_others(task, items).await {
+        Ok(items) => items,
+        Err(error) => return vec![without_items(task, error).await],
+    };
+    // It may be unknown whether a handler is notified, or whether `break_when` has ended the loop.
+    let mut waits_for = match task.due.map(Due::certainty) {
+        Some(Certainty::Unknown(step)) => Some(step),
+        _ => None,
+    };
+    let mut attempts: Vec<Attempt> = Vec::new();
+    for mut item in items {
+        if let Some(last) = attempts.last() {
+            if let Err(stop) = pause(task, &item).await {
+                attempts.push(Attempt::stopped(stop));
+                break;
+            }
+            if let Some(name) = &task.definition.register {
+                item.renderer = item.renderer.with_local(name, last.binding(task.step));
+            }
+        }
+        let mut attempt = match waits_for {
+            Some(step) => item::unrendered(task, RenderError::Unknown(step), &item.renderer),
+            None => item::run_with_retries(task, &item).await,
+        };
+        possible_inputs::record(task, &mut attempt, &item.renderer);
+        attempt = validate::check(task, attempt, &item.renderer, false);
+        preview::add_to(task, &mut attempt, &item.renderer).await;
+        attempt.detail.item = label(task, &item);
+        attempt.result.iter_mut().for_each(|result| result.extend(item.iteration.clone()));
+        let ends = ends_loop(task, &attempt, &item).await;
+        attempts.push(attempt);
+        match ends {
+            Ok(Truth::Known(false)) => {}
+            Ok(Truth::Known(true)) => break,
+            Ok(Truth::Unknown(step)) => waits_for = waits_for.or(Some(step)),
+            Err(error) => {
+                attempts.push(Attempt::stopped(error.into()));
+                break;
+            }
+        }
+    }
+    attempts
+}
+
+/// Handles a loop whose items could not be rendered. The task's other arguments can still be
+/// checked and listed.
+async fn without_items(task: &TaskRun<'_>, error: RenderError) -> Attempt {
+    let mut attempt = item::unrendered(task, error, &task.renderer);
+    possible_inputs::record(task, &mut attempt, &with_unknown_item(task, task.step));
+    let Some(step) = attempt.waits_for else { return attempt };
+    let renderer = with_unknown_item(task, step);
+    let mut attempt = validate::check(task, attempt, &renderer, true);
+    preview::add_to(task, &mut attempt, &renderer).await;
+    attempt
+}
+
+fn with_unknown_item(task: &TaskRun<'_>, waits_for: StepId) -> Renderer {
+    let names = task.definition.repeat.iter().flat_map(|repeat| repeat.names());
+    names.fold(task.renderer.clone(), |renderer, name| {
+        renderer.with_local(&name, Binding::Unknown(waits_for))
+    })
+}
+
+async fn ends_loop(
+    task: &TaskRun<'_>,
+    attempt: &Attempt,
+    item: &Item,
+) -> Result<Truth, RenderError> {
+    match &task.definition.repeat {
+        _ if attempt.detail.status == Status::Unreachable => Ok(Truth::Known(true)),
+        Some(repeat) if !repeat.break_when.is_empty() => {
+            render::conditions(task, &repeat.break_when, attempt, item).await
+        }
+        _ => Ok(Truth::Known(false)),
+    }
+}
+
+/// Pauses between two items. A plan only checks the keyword.
+async fn pause(task: &TaskRun<'_>, item: &Item) -> Result<(), Stop> {
+    if task.context.interrupt.is_set() {
+        return Err(Stop::Interrupted);
+    }
+    let Some(node) = task.definition.repeat.as_ref().and_then(|repeat| repeat.pause.as_ref())
+    else {
+        return Ok(());
+    };
+    let text = match keywords::value(Type::Line, "pause", Some(node), &item.renderer) {
+        Ok(None) | Err(RenderError::Unknown(_)) => return Ok(()),
+        Ok(Some(value)) => jinja::to_text(&value),
+        Err(error) => return Err(error.into()),
+    };
+    let pause = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let invalid =
+        || node.span.error("`pause` must be a number of seconds").hint("write `pause: 2`");
+    let pause = pause.ok_or_else(invalid)?;
+    if task.run.mode.permit().is_some() {
+        task.sleep(pause).await?;
+    }
+    Ok(())
+}
+
+fn label(task: &TaskRun<'_>, item: &Item) -> Option<String> {
+    let repeat = task.definition.repeat.as_ref()?;
+    let label = repeat.label.as_ref().and_then(|label| item.renderer.node(label).ok());
+    label.as_ref().or(item.iteration.get(&repeat.variable)).map(jinja::to_text)
+}

@@ -1,0 +1,62 @@
+//! Renders a part of a running task, which may have to wait for other hosts or for the operator.
+
+use super::attempt::Attempt;
+use super::consent;
+use super::task_run::TaskRun;
+use crate::engine::job::prepare::Item;
+use crate::render::RenderError;
+use crate::source::{Node, inputs};
+use crate::step::StepId;
+
+/// What a task's conditions come to.
+#[derive(Clone, Copy)]
+pub enum Truth {
+    Known(bool),
+    /// They read something that this step has yet to give.
+    Unknown(StepId),
+}
+
+/// Calls `render`. If that read what other hosts gather or register, this lets them catch up and
+/// calls it again.
+pub async fn in_step_with_others<T>(
+    task: &TaskRun<'_>,
+    render: impl Fn() -> Result<T, RenderError>,
+) -> Result<T, RenderError> {
+    let mut has_waited = false;
+    loop {
+        // What the look-ahead was refused is asked for again by the task that needs it.
+        inputs::take_refused();
+        let result = task.noting_files(&render);
+        let refused = inputs::take_refused();
+        if !has_waited && std::mem::take(&mut task.renderer.reads().other_hosts) {
+            let (barriers, host, step) = (&task.run.schedule.barriers, task.host, task.position);
+            let wait = barriers.let_others_catch_up(host, step, &task.renderer);
+            task.slots.idle_for_others(barriers.are_others_behind(host, step), wait).await;
+            has_waited = true;
+        } else if let Some(fetch) = task.awaited_fetch() {
+            return Err(RenderError::Unknown(fetch));
+        } else if refused.is_empty() {
+            return result;
+        } else {
+            consent::allow_inputs(task, refused).await?;
+        }
+    }
+}
+
+/// Tests whether all conditions are true, with the attempt's result under the name of `register`.
+pub async fn conditions(
+    task: &TaskRun<'_>,
+    conditions: &[Node],
+    attempt: &Attempt,
+    item: &Item,
+) -> Result<Truth, RenderError> {
+    let renderer = match &task.definition.register {
+        Some(name) => item.renderer.with_local(name, attempt.binding(task.step)),
+        None => item.renderer.clone(),
+    };
+    match in_step_with_others(task, || renderer.first_false(conditions)).await {
+        Ok(first_false) => Ok(Truth::Known(first_false.is_none())),
+        Err(RenderError::Unknown(step)) => Ok(Truth::Unknown(step)),
+        Err(error) => Err(error),
+    }
+}

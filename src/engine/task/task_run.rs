@@ -1,0 +1,237 @@
+//! The state of one task on one host, which the other files of this folder work on.
+
+use std::cell::RefCell;
+
+use super::attempt::Attempt;
+use super::files_used::FilesUsed;
+use super::run::Run;
+use crate::engine::job::context::Context;
+use crate::engine::job::prepare::{self, Ready};
+use crate::engine::job::target::Target;
+use crate::engine::job::{Job, keywords};
+use crate::engine::outcome::record::ActionRecord;
+use crate::engine::outcome::signature::Signature;
+use crate::engine::outcome::stop::Stop;
+use crate::engine::schedule::handlers::Due;
+use crate::engine::schedule::slots::TaskSlots;
+use crate::engine::session::Sessions;
+use crate::engine::session::access::Access;
+use crate::engine::session::deadline::Deadline;
+use crate::host::{Action, CleanUp, Round, Site};
+use crate::inventory::HostId;
+use crate::modules::Decision;
+use crate::playbook::Task;
+use crate::render::{Binding, RenderError, Renderer, Stored};
+use crate::source::{Node, inputs};
+use crate::step::StepId;
+
+pub struct TaskRun<'a> {
+    pub(super) run: &'a Run<'a>,
+    pub(super) context: &'a Context<'a>,
+    pub(super) job: &'a Job,
+    pub(super) host: HostId,
+    pub(super) step: StepId,
+    /// The step itself, or for a handler the flush that runs it.
+    pub(super) position: StepId,
+    pub(super) definition: &'a Task,
+    /// It records all that the task reads.
+    pub(super) renderer: Renderer,
+    /// Why the task runs, if it is a handler.
+    pub(super) due: Option<Due>,
+    /// Under `run_once`, the hosts of the batch, which all get the task's result.
+    batch: &'a [HostId],
+    pub(super) slots: TaskSlots<'a>,
+    /// The actions that the current item has planned or started.
+    pub(super) actions: RefCell<Vec<ActionRecord>>,
+    /// What must be removed when the current item ends, however it ends.
+    pub(super) clean_ups: RefCell<Vec<CleanUp>>,
+    pub(super) files: RefCell<FilesUsed>,
+}
+
+/// What one item of a task needs in order to observe and change its host.
+pub struct TaskSession<'a> {
+    pub sessions: &'a Sessions<'a>,
+    pub access: Access,
+    pub ready: &'a Ready,
+    pub deadline: Deadline,
+}
+
+impl<'a> TaskSession<'a> {
+    /// This starts the task's `timeout`.
+    pub fn new(sessions: &'a Sessions<'a>, access: Access, ready: &'a Ready) -> Self {
+        Self { sessions, access, ready, deadline: Deadline::after(ready.timeout) }
+    }
+}
+
+impl<'a> TaskRun<'a> {
+    pub fn new(run: &'a Run<'a>, host: HostId, step: StepId, definition: &'a Task) -> Self {
+        Self {
+            run,
+            context: run.context,
+            job: run.context.job,
+            host,
+            step,
+            position: step,
+            definition,
+            renderer: run.context.renderer(host, &definition.settings),
+            due: None,
+            batch: &[],
+            slots: TaskSlots::new(&run.schedule.slots),
+            actions: RefCell::default(),
+            clean_ups: RefCell::default(),
+            files: RefCell::default(),
+        }
+    }
+
+    pub fn in_flush(self, flush: StepId, due: Due) -> Self {
+        Self { position: flush, due: Some(due), ..self }
+    }
+
+    pub fn on_behalf_of(self, batch: &'a [HostId]) -> Self {
+        Self { batch, ..self }
+    }
+
+    /// Returns the hosts that get the task's result.
+    pub(super) fn hosts(&self) -> impl Iterator<Item = HostId> {
+        self.batch.iter().copied().chain([self.host])
+    }
+
+    pub(super) fn name(&self) -> String {
+        self.context.step_name(self.host, self.step, &self.definition.settings)
+    }
+
+    /// Returns a renderer whose reads do not count as the task's.
+    pub(super) fn fresh_renderer(&self) -> Renderer {
+        self.context.renderer(self.host, &self.definition.settings)
+    }
+
+    pub(super) fn target(&self, renderer: &Renderer) -> Result<Target, RenderError> {
+        self.context.targets().of_task(self.host, &self.definition.settings, renderer)
+    }
+
+    /// Prepares the task as if its conditions were true.
+    pub(super) fn ready(&self, renderer: &Renderer) -> Result<Ready, RenderError> {
+        self.noting_files(|| prepare::ready(self.context, self.host, self.definition, renderer))
+    }
+
+    pub(super) fn flag(&self, name: &str, node: Option<&Node>) -> Option<bool> {
+        keywords::flag(name, node, &self.renderer)
+    }
+
+    pub(super) fn check_mode(&self) -> Option<bool> {
+        self.flag("check_mode", self.definition.settings.check_mode.as_ref())
+    }
+
+    /// Whether the task asks to be run in a plan, and the operator allows that.
+    pub(super) fn may_run_in_a_plan(&self) -> bool {
+        self.job.settings.allow_commands && self.check_mode() == Some(false)
+    }
+
+    pub(super) fn ignores_errors(&self) -> bool {
+        self.flag("ignore_errors", self.definition.settings.ignore_errors.as_ref()) == Some(true)
+    }
+
+    /// A `no_log` that cannot be rendered counts as true.
+    pub(super) fn has_no_log(&self) -> bool {
+        let no_log = self.definition.settings.no_log.as_ref();
+        no_log.is_some() && self.flag("no_log", no_log) != Some(false)
+    }
+
+    pub(super) fn is_secret(&self) -> bool {
+        self.has_no_log() || self.renderer.reads().secret
+    }
+
+    /// Unlike [`Self::is_secret`], this also counts a secret inside a larger value.
+    pub(super) fn has_read_a_secret(&self) -> bool {
+        self.is_secret() || !self.renderer.reads().secrets.is_empty()
+    }
+
+    pub(super) fn has_used_a_private_file(&self) -> bool {
+        self.files.borrow().has_private_file
+    }
+
+    /// In a plan, returns the `fetch` that would change a file which this task has read on the
+    /// controller.
+    pub(super) fn awaited_fetch(&self) -> Option<StepId> {
+        self.files.borrow().awaited_fetch
+    }
+
+    pub(super) fn is_reviewed_plan(&self) -> bool {
+        self.run.mode.is_plan() && !self.job.review.is_none()
+    }
+
+    pub(super) fn first_round(&self, planning: bool) -> Round {
+        Round {
+            planning,
+            may_reboot: self.job.settings.allow_reboot,
+            shows_private: self.job.settings.show_private_diffs,
+            is_reviewed: !self.job.review.is_none(),
+            ..Round::default()
+        }
+    }
+
+    /// Runs `work`, and drops it if the operator interrupts the run.
+    pub(super) fn unless_interrupted<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> impl Future<Output = Result<T, Stop>> {
+        self.context.interrupt.cancels(work)
+    }
+
+    /// Sleeps without a `--forks` slot.
+    pub(super) async fn sleep(&self, pause: std::time::Duration) -> Result<(), Stop> {
+        self.unless_interrupted(self.slots.idle(tokio::time::sleep(pause))).await
+    }
+
+    /// Renders something, and notes which of the controller's files that reads.
+    pub(super) fn noting_files<T>(&self, render: impl FnOnce() -> T) -> T {
+        let (rendered, paths) = inputs::watch(render);
+        let (fetched, mut files) = (&self.run.fetched, self.files.borrow_mut());
+        files.awaited_fetch = files.awaited_fetch.max(fetched.writer_of(&paths, self.position));
+        self.renderer.reads().other_hosts |=
+            fetched.must_wait_for_other_hosts(self.position, !paths.is_empty());
+        files.on_controller.extend(paths);
+        rendered
+    }
+
+    pub(super) fn set(&self, name: &str, binding: &Binding) {
+        self.store(name, &Stored::Data(binding.clone()));
+    }
+
+    fn store(&self, name: &str, value: &Stored) {
+        let owner = self.definition.settings.scope.owner(name);
+        for host in self.hosts() {
+            self.context.variables.set(host, self.position, owner, name, value.clone());
+        }
+    }
+
+    /// Takes a decision as the task's result, and sets the variables that it gives.
+    pub(super) fn adopt(&self, mut decision: Decision) -> Attempt {
+        for (name, value) in std::mem::take(&mut decision.variables) {
+            self.set(&name, &prepare::derived(value, &self.renderer, self.is_secret()));
+        }
+        for entry in std::mem::take(&mut decision.definitions) {
+            let secret = self.has_no_log();
+            self.store(&entry.key, &Stored::Written { node: entry.value, secret });
+        }
+        Attempt::decided(decision)
+    }
+
+    /// Adds an action to the item's record, after the credentials that are made for it.
+    pub(super) fn record_action(&self, action: &Action) {
+        let mut actions = self.actions.borrow_mut();
+        actions.extend(action.credentials().iter().map(|kind| ActionRecord {
+            what: kind.describe().to_owned(),
+            on: Site::Gateway.into(),
+            concern: None,
+            signature: None,
+        }));
+        let is_reviewed = !self.job.review.is_none() && self.run.mode.permit().is_none();
+        actions.push(ActionRecord {
+            what: action.describe(),
+            on: action.site().into(),
+            concern: action.concern(),
+            signature: is_reviewed.then(|| Signature::of(action)),
+        });
+    }
+}
