@@ -12,10 +12,11 @@
     # One drain for all, so that no pod moves to a node that leaves next, and none is lost on one
     # node while another cannot be drained.
     - name: Evict the pods
-      kube_leave:
+      kube_drain:
         name: "{{ node }}"
         together_with: "{{ removal.nodes.values() | list }}"
         state: drained
+        for_removal: true
         pod_selector: "{{ removal.pod_selector }}"
         force: "{{ removal.force }}"
         delete_local_data: "{{ removal.delete_local_data }}"

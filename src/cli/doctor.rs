@@ -19,7 +19,7 @@ use crate::render::Renderer;
 use crate::report::{self, Kind};
 use crate::source::InputError;
 
-/// Look for known faults, and tell the cause, the evidence and the cure of each; it changes nothing
+/// Look for known faults, and show the cause, the evidence and the fix for each, without changing anything
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  enlist doctor -i inventory.toml\n  enlist doctor node6 -i inventory.toml"
@@ -171,8 +171,9 @@ pub async fn follow_failure(session: &mut Session, failed: &Outcome) {
     let messages = failures.clone().flat_map(|record| {
         let subject = format!("node {}", inventory.name(record.host));
         let messages = record.details.iter().filter_map(|it| it.failure.as_ref());
-        messages
-            .map(move |it| Source::Failure.sign(&subject, failed.secrets.mask().apply(&it.message)))
+        messages.map(move |it| {
+            Source::Failure.symptom(&subject, failed.secrets.mask().apply(&it.message))
+        })
     });
     let mut found = Rules::new(None).diagnose(messages);
     let hosts: Vec<HostId> = failures.map(|record| record.host).collect();

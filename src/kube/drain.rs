@@ -5,17 +5,17 @@
 
 use std::time::Duration;
 
-use super::api::budget::Budget;
-use super::api::metadata::name_finalizers;
-use super::api::node::Node;
-use super::api::workload::{Pod, names};
 use crate::host::{Halt, Site, View};
 use crate::kube::actions::Eviction;
+use crate::kube::api::budget::Budget;
+use crate::kube::api::metadata::name_finalizers;
+use crate::kube::api::node::Node;
+use crate::kube::api::pod::{Pod, names};
 
 pub struct Drain<'a> {
-    /// The nodes that are drained together.
+    /// These nodes are drained together.
     pub nodes: &'a [String],
-    /// The pods that still have to leave them.
+    /// These pods still have to leave them.
     pub pods: &'a [Pod],
     pub budgets: &'a [Budget],
     pub eviction: Eviction,
@@ -71,15 +71,15 @@ impl<'a> Drain<'a> {
             return Ok(self.within_budgets(returning.into_iter().filter(|it| it.1).map(|it| it.0)));
         }
         let risk = |pod: &Pod| {
-            let own = pod.spec.termination_grace_period_seconds;
-            let grace_period = self.eviction.grace_period.map_or(own, u64::from);
+            let grace_period =
+                self.eviction.grace_period.map_or(pod.spec.grace_period(), u64::from);
             (!pod.metadata.finalizers.is_empty(), grace_period > time_left.as_secs())
         };
         let highest = self.pods.iter().map(risk).max();
         Ok(self.pods.iter().filter(|pod| Some(risk(pod)) == highest).collect())
     }
 
-    /// As many of these pods as their budgets allow at once.
+    /// Returns as many of these pods as their budgets allow at once.
     fn within_budgets(&self, pods: impl Iterator<Item = &'a Pod>) -> Vec<&'a Pod> {
         let mut chosen: Vec<&Pod> = Vec::new();
         for pod in pods {
@@ -101,13 +101,13 @@ impl<'a> Drain<'a> {
 
     /// Whether a controller would replace the pod, and a node that stays would take the new one.
     fn can_return(&self, host: &View<'_>, pod: &Pod) -> Result<bool, Halt> {
-        let takes_it = |(name, node): (&String, &Node)| {
-            !self.nodes.contains(name) && pod.spec.placement.allows(name, node)
+        let takes_it = |(name, node): &(String, Node)| {
+            !self.nodes.contains(name) && pod.spec.can_run_on(name, node)
         };
-        Ok(!pod.is_unmanaged() && Node::all(host)?.iter().any(takes_it))
+        Ok(!pod.is_unmanaged() && Node::list(host)?.readable().iter().any(takes_it))
     }
 
-    /// Each budget that does not let all its pods go at once.
+    /// Returns each budget that does not let all its pods go at once.
     pub fn budget_obstacles(&self, host: &View<'_>) -> Result<Vec<Obstacle<'a>>, Halt> {
         let mut obstacles = Vec::new();
         for pod in self.pods {
@@ -155,7 +155,7 @@ impl<'a> Drain<'a> {
         Ok(Obstacle { pods, cause, is_passable })
     }
 
-    /// The pods whose eviction the server refuses in a dry run, as an admission webhook may.
+    /// Returns the pods whose eviction the server refuses in a dry run, as an admission webhook may.
     fn refusals(
         &self,
         host: &View<'_>,
@@ -175,7 +175,7 @@ impl<'a> Drain<'a> {
         Ok(Halt::all(pods.map(ask))?.into_iter().flatten().collect())
     }
 
-    /// All that keeps the drain from finishing, for the message when its time is up.
+    /// Returns all that keeps the drain from finishing, for the message when its time is up.
     pub fn obstacles(&self, host: &View<'_>) -> Result<Vec<Obstacle<'a>>, Halt> {
         let mut obstacles = self.budget_obstacles(host)?;
         let is_explained = |pod: &Pod| {
@@ -191,7 +191,7 @@ impl<'a> Drain<'a> {
 
 pub fn terminating(pod: &Pod) -> Obstacle<'_> {
     let why = match name_finalizers(&pod.metadata.finalizers) {
-        Some(finalizers) => format!("held by {finalizers}"),
+        Some(finalizers) => format!("and waits for {finalizers}"),
         None => "since its kubelet has not reported that its containers have stopped".into(),
     };
     let cause = format!("{} is still terminating, {why}", pod.name());

@@ -1,19 +1,19 @@
 //! What a node must agree with the cluster on, read from the cluster itself.
 
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::api::{get, text};
+use super::api::config_map::ConfigMap;
+use super::api::service::Endpoints;
+use super::api::version::ServerVersion;
 use super::distribution::okd3::Bootstrap;
 use crate::host::{Halt, Site, View};
 use crate::kube::actions::{KUBEADM_CONFIG, OKD_CONFIG, kubectl};
 use crate::sh;
-use crate::source::{Source, yaml};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,10 +64,11 @@ impl std::fmt::Display for Version {
 /// The version of the oldest API server that answers. In mid-upgrade they differ, and a kubelet
 /// must not be newer than any.
 pub fn version(host: &View<'_>) -> Result<Version, Halt> {
-    let (own, servers) =
-        (get(host, "/version"), get(host, "/api/v1/namespaces/default/endpoints/kubernetes"));
-    let (said, servers) =
-        (text(&own?.unwrap_or_default()["gitVersion"]), api_servers(&servers?.unwrap_or_default()));
+    let (own, endpoints) =
+        (ServerVersion::read(host, "/version"), Endpoints::find(host, "default", "kubernetes"));
+    let (said, endpoints) = (own?.git_version, endpoints?);
+    let addresses = endpoints.iter().flat_map(Endpoints::ready_addresses);
+    let servers: Vec<String> = addresses.map(|address| format!("https://{address}")).collect();
     let own = Version::parse(&said).ok_or_else(|| {
         Halt::Refuse(format!("cannot understand the cluster's version, `{said}`"))
     })?;
@@ -80,19 +81,11 @@ pub fn version(host: &View<'_>) -> Result<Version, Halt> {
     };
     let replies: Vec<_> = others.map(|server| ask(server.as_str())).collect();
     replies.into_iter().try_fold(own, |oldest, reply| {
-        let answer: Value = serde_json::from_slice(&reply?.stdout).unwrap_or_default();
-        Ok(Version::parse(&text(&answer["gitVersion"]))
+        let answer = serde_json::from_slice::<ServerVersion>(&reply?.stdout).ok();
+        Ok(answer
+            .and_then(|answer| Version::parse(&answer.git_version))
             .map_or(oldest, |version| version.min(oldest)))
     })
-}
-
-fn api_servers(endpoints: &Value) -> Vec<String> {
-    let subset = &endpoints["subsets"][0];
-    let url = |address: &Value| {
-        let port = u16::try_from(subset["ports"][0]["port"].as_u64()?).ok()?;
-        Some(format!("https://{}", SocketAddr::new(address["ip"].as_str()?.parse().ok()?, port)))
-    };
-    subset["addresses"].as_array().into_iter().flatten().filter_map(url).collect()
 }
 
 /// The network plugin that a DaemonSet of this name runs.
@@ -232,13 +225,7 @@ pub fn embedded_yaml(
     name: &str,
     key: &str,
 ) -> Result<Option<Value>, Halt> {
-    let map = get(host, &format!("/api/v1/namespaces/{namespace}/configmaps/{name}"))?
-        .unwrap_or_default();
-    let parsed =
-        map["data"][key].as_str().map(|text| yaml::parse(&Source::new(name, text))).transpose();
-    let parsed = parsed
-        .map_err(|error| Halt::Refuse(format!("in the ConfigMap {namespace}/{name}: {error}")))?;
-    Ok(parsed.map(|node| node.to_value()))
+    ConfigMap::find(host, namespace, name)?.map_or(Ok(None), |map| map.yaml(key))
 }
 
 #[cfg(test)]

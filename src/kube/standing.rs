@@ -64,7 +64,7 @@ impl Standing {
             name: me.name,
             node: listed.filter(|_| object.is_some()).map(|node| node.name.clone()),
             is_member: object.is_some() && traces.has_credentials && !is_foreign,
-            is_held: object.as_ref().is_some_and(Node::is_held),
+            is_held: object.as_ref().is_some_and(Node::is_unproven),
             is_foreign,
             is_control_plane: has_files? || object.is_some_and(|node| node.is_control_plane()),
         })
@@ -73,7 +73,7 @@ impl Standing {
 
 fn is_ready_on_another_boot(host: &View<'_>, node: &Node) -> Result<bool, Halt> {
     let boot_id = host.query(sh!("cat /proc/sys/kernel/random/boot_id"))?.text();
-    Ok(node.not_ready.is_none() && node.machine.boot_id != boot_id.trim())
+    Ok(node.not_ready.is_none() && !node.machine.is_in_boot(boot_id.trim()))
 }
 
 fn identity(host: &View<'_>, name: Option<&str>) -> Result<Identity, Halt> {

@@ -60,6 +60,7 @@ const SHOWN: &[(&str, Shown)] = &[
     ("kube_join", Only("labels taints hold")),
     ("kube_node", AllBut("name timeout")),
     ("kube_release", Only("prove image namespace")),
+    ("kube_drain", Only("state for_removal")),
     ("kube_leave", Only("state")),
     ("kube_object", AllBut("timeout")),
     ("helm_release", Only("name namespace state revision values")),

@@ -35,14 +35,14 @@ fn text(findings: &[Finding]) -> String {
     findings.iter().for_each(|it| by_rule.entry(&it.rule).or_default().push(it));
     let mut text = String::new();
     for group in by_rule.values() {
-        let [Finding { rule, cause, cure, .. }, ..] = group[..] else { continue };
+        let [Finding { rule, cause, fix, .. }, ..] = group[..] else { continue };
         text += &format!("{cause} [{rule}]\n");
         let (shown, rest) = group.split_at(group.len().min(MOST_SHOWN));
         text.extend(shown.iter().map(|it| format!("  {}: {}\n", it.subject, it.evidence)));
         text.extend((!rest.is_empty()).then(|| {
             format!("  also {}\n", some_of(rest.iter().map(|it| &it.subject), MOST_SHOWN))
         }));
-        text += &format!("  Cure: {cure}\n\n");
+        text += &format!("  Fix: {fix}\n\n");
     }
     inert(&text)
 }

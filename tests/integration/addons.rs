@@ -135,7 +135,7 @@ fn chart_goes_through_its_states(helm: &str) {
         release(&json!({ "name": "one", "src": "app-1.0.0.tgz", "timeout": 25, "values": values }))
     };
     let broken = with(json!({ "parts": { "a": "echo Unable to locate credentials; exit 1" } }));
-    lab.apply(&broken).exits(1).says("one is unavailable").says("for want of cloud credentials");
+    lab.apply(&broken).exits(1).says("one is unavailable").says("it has no cloud credentials");
     let service = json!({ "apiVersion": "v1", "kind": "Service", "metadata": { "name": "bad" }, "spec": { "ports": [{ "port": 0 }] } });
     lab.apply(&with(json!({ "more": [service] }))).exits(1).says("spec.ports[0].port");
     assert_eq!(state(&lab), "failed");
@@ -147,7 +147,7 @@ fn chart_goes_through_its_states(helm: &str) {
         .says("PodSecurityPolicy");
     lab.kubectl("create configmap taken");
     let taken = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "taken" } });
-    lab.plan(&with(json!({ "more": [taken] }))).exits(1).says("was made another way");
+    lab.plan(&with(json!({ "more": [taken] }))).exits(1).says("does not belong to this release");
 
     lab.write(
         "app/crds/widget.yaml",

@@ -87,7 +87,7 @@ fn pods_that_do_not_run_get_their_causes() {
     lab.enlist("doctor")
         .exits(1)
         .says("pod default/remote on cp1: ")
-        .says("Cure: Open port 53")
+        .says("Fix: Open port 53")
         .never_says("\x1b[2J");
     lab.enlist("doctor cp2").exits(2).says("neither the inventory nor the cluster").says("cp1");
     lab.kubectl("delete pods -l app!=fine");

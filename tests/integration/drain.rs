@@ -1,11 +1,20 @@
-//! `kube_leave` and `remove`: what a drain evicts, in which order, and how it ends when it cannot.
+//! `kube_drain`, `kube_leave` and `remove`: what a drain evicts, in which order, and how it ends
+//! when it cannot finish.
 
 use serde_json::{Value, json};
 
 use crate::support::Lab;
 
+fn play(tasks: &str) -> String {
+    format!("[{{hosts: control_plane, gather_facts: false, tasks: [{tasks}]}}]")
+}
+
+fn drain(arguments: &str) -> String {
+    play(&format!("kube_drain: {{{arguments}}}"))
+}
+
 fn leave(arguments: &str) -> String {
-    format!("[{{hosts: control_plane, gather_facts: false, tasks: [kube_leave: {{{arguments}}}]}}]")
+    play(&format!("kube_leave: {{{arguments}}}"))
 }
 
 /// A pod with no controller, labelled `app=APP`.
@@ -56,7 +65,18 @@ fn a_drain_that_cannot_finish_names_the_cause_and_loses_nothing_on_any_node() {
     lab.apply(&drained).succeeds().counts("cp1", "changed=1");
     assert_eq!(lab.object("node n1")["spec"]["unschedulable"], true);
     lab.apply(&drained).succeeds().counts("cp1", "changed=0");
-    lab.kubectl("uncordon n1");
+    lab.apply(&drain("name: n1, state: drained")).succeeds().counts("cp1", "changed=0");
+
+    // The second task lifts only the cordon that the first has set, and leaves that of n1.
+    let maintenance = play(
+        "{kube_drain: {name: n1, together_with: [n2], state: drained}, register: drained},
+        {kube_drain: {name: '{{ item }}', state: schedulable}, loop: '{{ drained.newly_cordoned }}'}",
+    );
+    lab.apply(&maintenance).succeeds().counts("cp1", "changed=2");
+    let cordoned = "get nodes --field-selector spec.unschedulable=true -o name";
+    assert_eq!(lab.kubectl(cordoned), "node/n1");
+    lab.apply(&drain("name: n1, state: schedulable")).succeeds().counts("cp1", "changed=1");
+    assert_eq!(lab.kubectl(cordoned), "");
 
     lab.create(&bare_pod("lone", "lone", "n1"));
     lab.workload("Deployment", "web", "sleep 3600", on("n2"));
@@ -80,7 +100,7 @@ fn a_drain_that_cannot_finish_names_the_cause_and_loses_nothing_on_any_node() {
     let web = running(&lab, "app=web");
     lab.kubectl(&format!("patch pod {web} {HOLD}"));
     lab.enlist(&format!("{remove} --yes")).exits(1).says(&format!(
-        "default/{web} is still terminating, held by the finalizer example.test/hold"
+        "default/{web} is still terminating, and waits for the finalizer example.test/hold"
     ));
     assert_eq!(running(&lab, "app=lone"), "lone");
     lab.kubectl(&format!("patch pod {web} {RELEASE}"));
@@ -99,7 +119,7 @@ fn a_drain_that_cannot_finish_names_the_cause_and_loses_nothing_on_any_node() {
     lab.kubectl(&format!("patch node n2 {HOLD}"));
     lab.enlist("remove n1 n2 --force --keep-host --drain-timeout 10 --yes")
         .exits(1)
-        .says("the Node n2, which is held by the finalizer example.test/hold");
+        .says("the Node n2, which waits for the finalizer example.test/hold");
     assert_eq!(lab.kubectl("get nodes -o name"), "node/cp1\nnode/n2");
     lab.enlist("remove n2 --dead --drain-timeout 2 --yes")
         .exits(1)
@@ -128,7 +148,7 @@ mod slow {
         }
         let kept = running(&lab, "app in (cache,lone)");
         let drain = |seconds: u32| {
-            leave(&format!(
+            drain(&format!(
                 "name: n1, state: drained, force: true, delete_local_data: true, timeout: {seconds}"
             ))
         };
@@ -180,6 +200,36 @@ mod slow {
         lab.bare("", "apply --plan remove.plan --yes").succeeds();
         assert_eq!(lab.kubectl("get nodes -o name"), "node/cp1");
         await_pods(&lab, "cache", 2);
+    }
+
+    #[test]
+    fn a_node_is_drained_for_maintenance_and_takes_pods_again() {
+        let lab = Lab::cluster(&["n1"]);
+        lab.enlist("scaleup --yes --skip-proof").succeeds();
+        lab.workload("Deployment", "web", "sleep 3600", json!({}));
+        lab.workload("DaemonSet", "agent", "sleep 3600", on("n1"));
+        await_pods(&lab, "web", 1);
+        await_pods(&lab, "agent", 1);
+        let (web, agent) = (running(&lab, "app=web"), running(&lab, "app=agent"));
+
+        lab.apply(&drain("name: n1, state: cordoned")).succeeds().counts("cp1", "changed=1");
+        assert_eq!(lab.object("node n1")["spec"]["unschedulable"], true);
+        assert_eq!(running(&lab, "app=web"), web);
+        lab.apply(&drain("name: n1, state: drained")).succeeds().says(&format!("default/{web}"));
+        assert_eq!(running(&lab, "app in (web,agent)"), agent);
+        lab.apply(&drain("name: n1, state: schedulable")).succeeds();
+        await_pods(&lab, "web", 1);
+
+        lab.apply(&drain("name: n2, state: drained")).exits(1).says("has no Node n2");
+        lab.apply(&drain("name: cp1, state: drained")).exits(1).says("is a control-plane node");
+        lab.apply(&drain("name: cp1, state: drained, control_plane: true")).succeeds();
+        assert_eq!(lab.object("node cp1")["spec"]["unschedulable"], true);
+
+        // The task needs no login to its own host, so a node that hangs can be cordoned.
+        lab.control("stop", &["n1"]);
+        let on_the_node =
+            "[{hosts: n1, gather_facts: false, tasks: [kube_drain: {name: n1, state: cordoned}]}]";
+        lab.apply(on_the_node).succeeds().counts("n1", "changed=1");
     }
 
     #[test]

@@ -15,7 +15,7 @@ mod offline {
             ("{ a = { run = ['router'] } }", "has no setting `run`"),
             ("{ a = { runs = ['routers'] } }", "cannot run `routers`"),
             ("{ a = { tainted = 'maybe' } }", "must be true or false"),
-            ("{ a = { runs = ['router'] }, b = { runs = 'router' } }", "is to run in two pools"),
+            ("{ a = { runs = ['router'] }, b = { runs = 'router' } }", "is assigned to two pools"),
             ("{ b = {}, c = {} }", "n2 is in two pools"),
             ("{ d = {} }", "cp is a control-plane host"),
         ] {

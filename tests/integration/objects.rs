@@ -83,7 +83,7 @@ fn objects_are_created_patched_and_deleted_as_the_plan_says() {
     }
     lab.plan(&play("  - kube_object: { kind: Pod, name: ../../secrets }"))
         .exits(2)
-        .says("is no name in a cluster");
+        .says("is not a valid Kubernetes name");
     let typo = play(
         "  - kube_object: { kind: Deployment, namespace: site, name: web, definition: { spec: { replica: 2 } } }",
     );

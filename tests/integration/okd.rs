@@ -163,7 +163,7 @@ pub mod slow {
             .never_says("PRIVATE KEY")
             .never_says("left this handler pending")
             .says("node-bootstrapper sent it")
-            .says(&format!("{MASTER} is no name or address of this host"));
+            .says(&format!("{MASTER} is not a name or an address of this host"));
         assert_eq!(node_state(&lab), "Ready");
         assert_eq!(lab.changes("node1"), before[1]);
         assert_eq!(bus(), bus_before);

@@ -181,7 +181,7 @@ mod slow {
         lab.kubectl("taint node node1 enlist/unproven:NoSchedule");
         lab.enlist(&format!("{SCALE_UP} -e probe_image=localhost/typo:1"))
             .exits(1)
-            .says("localhost/typo:1 cannot be had");
+            .says("localhost/typo:1 cannot be pulled");
         lab.enlist(&format!("{SCALE_UP} --skip-proof"))
             .succeeds()
             .says("release the node unproven");
@@ -217,7 +217,7 @@ mod slow {
         lab.workload("Deployment", "work", "httpd -f -p 8080", json!({}));
         lab.cluster_inventory("[new_nodes.hosts.node1]\nprobe_image = 'localhost/bare:lab'\nnode_labels = { broken = 'yes' }");
 
-        lab.enlist("plan").succeeds().says("hold the node by a cordon, since default/net");
+        lab.enlist("plan").succeeds().says("cordon the node until it is proven, since default/net");
         let run = lab.start(SCALE_UP);
         lab.wait_for("cp1", "kubectl get pods -l app=net | grep Running");
         import_image_without_a_shell(&lab, "node1");

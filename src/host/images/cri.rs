@@ -79,18 +79,7 @@ fn varint(bytes: &mut &[u8]) -> Option<u64> {
 
 /// gRPC writes `%`, line breaks and all but ASCII as `%XX`.
 pub(super) fn decoded(message: &str) -> String {
-    let mut parts = message.split('%');
-    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
-    for part in parts {
-        match part
-            .split_at_checked(2)
-            .and_then(|(code, rest)| Some((hex::decode(code).ok()?, rest)))
-        {
-            Some((byte, rest)) => bytes.extend(byte.into_iter().chain(rest.bytes())),
-            None => bytes.extend(b"%".iter().copied().chain(part.bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    percent_encoding::percent_decode_str(message).decode_utf8_lossy().into_owned()
 }
 
 #[cfg(test)]

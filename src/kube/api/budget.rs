@@ -1,40 +1,32 @@
-//! PodDisruptionBudgets, judged as the API server judges them when it is asked for an eviction.
-
-use std::collections::BTreeMap;
+//! PodDisruptionBudgets, evaluated as the API server evaluates them for an eviction.
 
 use serde::Deserialize;
 
-use super::metadata::{List, Metadata};
-use super::placement::Requirement;
-use super::read;
-use super::workload::Pod;
+use super::metadata::Metadata;
+use super::pod::Pod;
+use super::selector::Selector;
+use super::{Listing, list, list_if_served};
 use crate::host::{Halt, View};
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Deserialize)]
 pub struct Budget {
     metadata: Metadata,
     spec: Spec,
+    #[serde(default)]
     status: Status,
     /// It was read from `policy/v1beta1`, which is all that servers before 1.21 have.
     #[serde(skip)]
     is_beta: bool,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Spec {
     selector: Option<Selector>,
-    unhealthy_pod_eviction_policy: String,
+    unhealthy_pod_eviction_policy: Option<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Selector {
-    match_labels: BTreeMap<String, String>,
-    match_expressions: Vec<Requirement>,
-}
-
+/// A budget whose controller has not written a status yet allows no disruption.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
@@ -45,22 +37,20 @@ struct Status {
 }
 
 impl Budget {
-    pub fn all(host: &View<'_>) -> Result<Vec<Self>, Halt> {
-        let list = |version| {
-            read::<List<Self>>(host, &format!("/apis/policy/{version}/poddisruptionbudgets"))
-        };
-        if let Some(budgets) = list("v1")? {
-            return Ok(budgets.into_items());
+    pub fn list(host: &View<'_>) -> Result<Listing<Self>, Halt> {
+        let path = |version| format!("/apis/policy/{version}/poddisruptionbudgets");
+        if let Some(budgets) = list_if_served(host, &path("v1"))? {
+            return Ok(budgets);
         }
-        let budgets = list("v1beta1")?.map(List::into_items).unwrap_or_default();
-        Ok(budgets.into_iter().map(|budget| Self { is_beta: true, ..budget }).collect())
+        Ok(list::<Self>(host, &path("v1beta1"))?.map(|budget| Self { is_beta: true, ..budget }))
     }
 
     pub fn name(&self) -> String {
         self.metadata.full_name()
     }
 
-    /// How many pods may be evicted now. It is none until the controller has seen the last edit.
+    /// Returns how many pods may be evicted now. That is none until the controller has seen the
+    /// last edit of the budget.
     pub fn allowed(&self) -> usize {
         if self.status.observed_generation < self.metadata.generation {
             return 0;
@@ -71,22 +61,20 @@ impl Budget {
     /// Whether the server consults this budget before it evicts the pod.
     pub fn covers(&self, pod: &Pod) -> bool {
         let Some(selector) = &self.spec.selector else { return false };
-        let labels = &pod.metadata.labels;
         // An empty selector matches no pod in the beta API, and every pod in v1.
-        let is_empty = selector.match_labels.is_empty() && selector.match_expressions.is_empty();
         pod.is_running()
             && pod.metadata.namespace == self.metadata.namespace
-            && !(is_empty && self.is_beta)
-            && selector.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && selector.match_expressions.iter().all(|rule| rule.is_met_by(labels))
+            && !(selector.is_empty() && self.is_beta)
+            && selector.matches(&pod.metadata.labels)
     }
 
     /// Whether evicting the pod takes one of the allowed disruptions. Old servers make no
     /// exception for a pod that is not ready.
     pub fn counts(&self, pod: &Pod) -> bool {
         let Status { current_healthy, desired_healthy, .. } = self.status;
-        let spares_unready = self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+        let exempts_unready = self.spec.unhealthy_pod_eviction_policy.as_deref()
+            == Some("AlwaysAllow")
             || desired_healthy > 0 && current_healthy >= desired_healthy;
-        self.covers(pod) && (pod.is_ready() || self.is_beta || !spares_unready)
+        self.covers(pod) && (pod.is_ready() || self.is_beta || !exempts_unready)
     }
 }

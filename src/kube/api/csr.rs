@@ -4,13 +4,15 @@ use std::net::IpAddr;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde_json::Value;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use x509_parser::prelude::{
     FromDer, GeneralName, ParsedCriAttribute, ParsedExtension, X509CertificationRequest,
     parse_x509_pem,
 };
 
-use super::{get, text};
+use super::metadata::BasicMetadata;
+use super::{Listing, get, list, list_if_served};
 use crate::host::{Halt, View};
 use crate::kube::actions::{CLIENT_USAGES, CSR_PATH, NODE_GROUP, node_user};
 
@@ -18,13 +20,13 @@ use crate::kube::actions::{CLIENT_USAGES, CSR_PATH, NODE_GROUP, node_user};
 #[derive(Debug, PartialEq)]
 pub struct Claim {
     user: String,
-    /// Host names and addresses.
+    /// These are host names and addresses.
     names: Vec<String>,
 }
 
 impl Claim {
-    /// `None` unless it asks for one user in the nodes' group, for host names and addresses, and
-    /// for nothing else. The signature is left to the API server, which checks it on arrival.
+    /// Returns `None` unless it asks for one user in the nodes' group, for host names and
+    /// addresses, and for nothing else. The API server has already checked the signature.
     pub fn parse(pem: &[u8]) -> Option<Self> {
         let (rest, block) = parse_x509_pem(pem).ok()?;
         // The signer must not be able to see another request in these bytes than this code does.
@@ -82,86 +84,121 @@ pub enum Verdict {
     Pending,
     Approved,
     Denied,
-    /// With the certificate, in PEM.
+    /// This has the certificate, in PEM.
     Issued(String),
 }
 
-/// A CertificateSigningRequest object.
-#[derive(Debug)]
+/// A CertificateSigningRequest.
+#[derive(Debug, Deserialize)]
+#[serde(from = "Object")]
 pub struct Csr {
     pub name: String,
     pub verdict: Verdict,
-    /// Who sent it, as the API server authenticated them.
-    pub requester: String,
+    /// This is the user that the API server authenticated, unless it let in an anonymous one.
+    requester: Option<String>,
     usages: Vec<String>,
     pem: Vec<u8>,
 }
 
+#[derive(Deserialize)]
+struct Object {
+    metadata: BasicMetadata,
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    request: Base64,
+    username: Option<String>,
+    #[serde(default)]
+    usages: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    conditions: Vec<Condition>,
+    certificate: Option<Base64>,
+}
+
+#[derive(Deserialize)]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: String,
+}
+
+struct Base64(Vec<u8>);
+
+impl<'de> Deserialize<'de> for Base64 {
+    fn deserialize<D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
+        BASE64_STANDARD.decode(String::deserialize(field)?).map(Self).map_err(D::Error::custom)
+    }
+}
+
+impl From<Object> for Csr {
+    fn from(Object { metadata, spec, status }: Object) -> Self {
+        let verdict = match status.certificate {
+            _ if status.conditions.is_empty() => Verdict::Pending,
+            _ if status.conditions.iter().any(|it| it.kind != "Approved") => Verdict::Denied,
+            Some(Base64(pem)) => Verdict::Issued(String::from_utf8_lossy(&pem).into_owned()),
+            None => Verdict::Approved,
+        };
+        let Spec { request: Base64(pem), username, usages } = spec;
+        Self { name: metadata.name, verdict, requester: username, usages, pem }
+    }
+}
+
 impl Csr {
     pub fn find(host: &View<'_>, name: &str) -> Result<Option<Self>, Halt> {
-        Ok(get(host, &format!("{CSR_PATH}/{name}"))?.as_ref().map(Self::parse))
+        get(host, &format!("{CSR_PATH}/{name}"))
     }
 
-    pub fn pending(host: &View<'_>) -> Result<Vec<Self>, Halt> {
-        // OKD 3.11 has only the one, and Kubernetes from 1.22 only the other.
-        let list = match get(host, CSR_PATH)? {
-            Some(list) => list,
-            None => get(host, &CSR_PATH.replace("v1beta1", "v1"))?.unwrap_or_default(),
+    pub fn pending(host: &View<'_>) -> Result<Listing<Self>, Halt> {
+        // OKD 3.11 has only the beta API, and Kubernetes has only v1 from 1.22.
+        let mut listing: Listing<Self> = match list_if_served(host, CSR_PATH)? {
+            Some(listing) => listing,
+            None => list(host, &CSR_PATH.replace("v1beta1", "v1"))?,
         };
-        let all = items(&list["items"]).map(Self::parse);
-        Ok(all.filter(|csr| csr.verdict == Verdict::Pending).collect())
+        listing.retain(|csr| csr.verdict == Verdict::Pending);
+        Ok(listing)
     }
 
-    fn parse(object: &Value) -> Self {
-        let (spec, status) = (&object["spec"], &object["status"]);
-        let bytes = |field| BASE64_STANDARD.decode(text(field)).unwrap_or_default();
-        let certificate = String::from_utf8_lossy(&bytes(&status["certificate"])).into_owned();
-        let conditions: Vec<_> = items(&status["conditions"]).map(|one| &one["type"]).collect();
-        Self {
-            name: text(&object["metadata"]["name"]),
-            verdict: match conditions {
-                all if all.is_empty() => Verdict::Pending,
-                all if all.iter().any(|kind| *kind != "Approved") => Verdict::Denied,
-                _ if certificate.is_empty() => Verdict::Approved,
-                _ => Verdict::Issued(certificate),
-            },
-            requester: text(&spec["username"]),
-            usages: items(&spec["usages"]).map(text).collect(),
-            pem: bytes(&spec["request"]),
-        }
+    /// Names the sender, for a message.
+    pub fn requester(&self) -> &str {
+        self.requester.as_deref().unwrap_or("an unknown user")
     }
 
-    /// The node that it asks a certificate for, if it is a kubelet's.
+    /// Returns the node that it asks a certificate for, if it is a kubelet's.
     pub fn node(&self) -> Option<String> {
         Some(Claim::parse(&self.pem)?.user.strip_prefix("system:node:")?.into())
     }
 
-    /// Whether it holds exactly this request, for use as a client and nothing else.
+    /// Whether it contains exactly this request, for use as a client and nothing else.
     pub fn is_client_request(&self, pem: &str) -> bool {
         self.pem == pem.as_bytes() && self.usages == CLIENT_USAGES
     }
 
-    /// `None` if it is no request for this node to serve. Otherwise, whether the node itself asks,
-    /// for serving alone and under its `own_names`, or else why not.
+    /// Returns `None` unless it requests a serving certificate for this node. Such a request is
+    /// valid if the node itself sent it, and it asks only for serving under the node's `own_names`.
     pub fn judge_serving(&self, node: &str, own_names: &[String]) -> Option<Result<(), String>> {
         const USAGES: [&str; 3] = ["server auth", "digital signature", "key encipherment"];
         let serves = self.usages.iter().any(|usage| usage == "server auth");
         let claim =
             Claim::parse(&self.pem).filter(|claim| serves && claim.user == node_user(node))?;
-        let stray_usage = self.usages.iter().find(|usage| !USAGES.contains(&usage.as_str()));
-        let stray_name = claim.names.iter().find(|name| !own_names.contains(name));
-        Some(match (stray_usage, stray_name) {
-            _ if self.requester != claim.user => Err(format!("{} sent it", self.requester)),
+        let other_usage = self.usages.iter().find(|usage| !USAGES.contains(&usage.as_str()));
+        let other_name = claim.names.iter().find(|name| !own_names.contains(name));
+        Some(match (other_usage, other_name) {
+            _ if self.requester.as_ref() != Some(&claim.user) => {
+                Err(format!("{} sent it", self.requester()))
+            }
             (Some(usage), _) => Err(format!("it also asks for `{usage}`")),
-            (_, Some(name)) => Err(format!("{name} is no name or address of this host")),
+            (_, Some(name)) => Err(format!("{name} is not a name or an address of this host")),
             _ if claim.names.is_empty() => Err("it names no host".into()),
             _ => Ok(()),
         })
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 #[cfg(test)]
@@ -208,7 +245,7 @@ mod tests {
             let csr = Csr {
                 name: "csr-1".into(),
                 verdict: Verdict::Pending,
-                requester: requester.into(),
+                requester: Some(requester.into()),
                 usages: usages.split(',').map(str::to_owned).collect(),
                 pem: request(N1, extension),
             };
@@ -222,8 +259,8 @@ mod tests {
         for (requester, usages, extension, why) in [
             ("system:node:n2", serve, own, "system:node:n2 sent it"),
             (node, "server auth,client auth", own, "it also asks for `client auth`"),
-            (node, serve, "subjectAltName=DNS:n1,IP:10.0.0.2", "10.0.0.2 is no name"),
-            (node, serve, "subjectAltName=DNS:*", "* is no name"),
+            (node, serve, "subjectAltName=DNS:n1,IP:10.0.0.2", "10.0.0.2 is not a name"),
+            (node, serve, "subjectAltName=DNS:*", "* is not a name"),
             (node, serve, "", "it names no host"),
         ] {
             assert!(judge(requester, usages, extension).unwrap().unwrap_err().starts_with(why));

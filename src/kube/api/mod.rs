@@ -1,10 +1,19 @@
-//! The cluster's API, reached through `kubectl` or `oc` on a control-plane host.
+//! The cluster's API, reached through `kubectl` or `oc` on a control-plane host. The operator's
+//! machine therefore needs no route to the API server, and no credentials for it.
 //!
-//! The operator's machine so needs no route to the API server, and no credentials for it.
+//! Each kind of reply has a small struct with the fields that enlist reads. A field is an `Option`
+//! if a server may leave it out, and has a default if a server leaves it out to mean zero, false or
+//! empty. Any other field is required, and a reply without it is an error.
 
 pub mod budget;
+pub mod config_map;
 pub mod csr;
-pub mod daemons;
+pub mod daemon_set;
+mod decode;
+pub mod discovery;
+pub mod event;
+pub mod extensions;
+pub mod lease;
 pub mod metadata;
 pub mod node;
 pub mod object;
@@ -12,60 +21,76 @@ pub mod patch;
 pub mod placement;
 pub mod pod;
 pub mod release;
-pub mod rollout;
+pub mod selector;
+pub mod service;
+pub mod version;
+pub mod volume;
 pub mod workload;
 
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
-use crate::host::{Halt, Site, View};
+pub use self::decode::{Listing, Unreadable, decode};
+use crate::host::{Halt, Observation, Probe, Site, View};
 use crate::kube::actions::{api_is_down, kubectl};
 use crate::remote::{Reply, Script};
 
-/// The reply to a request, unless the API could not be asked.
+const NOT_FOUND: &str = "(NotFound)";
+
+/// Returns the reply to a request that either succeeded or found nothing.
 pub(super) fn ask<'a>(host: &View<'a>, script: Script) -> Result<&'a Reply, Halt> {
     let reply = host.query_at(Site::Gateway, script)?;
-    if reply.succeeded() || reply.error_text().contains("(NotFound)") {
+    let stderr = reply.error_text();
+    if reply.succeeded() || stderr.contains(NOT_FOUND) {
         return Ok(reply);
     }
-    let said = reply.error_text();
     Err(Halt::Refuse(format!(
         "cannot ask the cluster{}: {}",
         if api_is_down(reply) { ", since its API server is down" } else { "" },
-        said.trim().lines().last().unwrap_or_default()
+        stderr.trim().lines().last().unwrap_or_default()
     )))
 }
 
-pub(super) fn get_script(path: &str) -> Script {
+fn get_script(path: &str) -> Script {
     kubectl(["get", "--raw", path])
 }
 
-/// An object by its API path, or `None` if there is none.
-pub fn get(host: &View<'_>, path: &str) -> Result<Option<Value>, Halt> {
-    read(host, path)
-}
-
-/// The same, as a struct with the fields that the caller needs.
-pub(super) fn read<T: DeserializeOwned>(host: &View<'_>, path: &str) -> Result<Option<T>, Halt> {
+fn get_json<'a>(host: &View<'a>, path: &str) -> Result<Option<&'a [u8]>, Halt> {
     let reply = ask(host, get_script(path))?;
-    reply.succeeded().then(|| parse(reply, path)).transpose()
+    Ok(reply.succeeded().then_some(&reply.stdout[..]))
 }
 
-pub(super) fn parse<T: DeserializeOwned>(reply: &Reply, subject: &str) -> Result<T, Halt> {
-    serde_json::from_slice(&reply.stdout).map_err(|error| {
-        Halt::Refuse(format!("cannot read the cluster's answer for {subject}: {error}"))
-    })
+/// Reads the object at an API path, if there is one.
+pub fn get<T: DeserializeOwned>(host: &View<'_>, path: &str) -> Result<Option<T>, Halt> {
+    get_json(host, path)?.map(|json| decode(decode::parse(json, path)?, path)).transpose()
 }
 
-/// The time in seconds on the host through which the cluster is asked.
+/// Reads the objects at an API path. The listing is empty if the server does not have their kind.
+pub fn list<T: DeserializeOwned>(host: &View<'_>, path: &str) -> Result<Listing<T>, Halt> {
+    Ok(list_if_served(host, path)?.unwrap_or_default())
+}
+
+fn list_if_served<T: DeserializeOwned>(
+    host: &View<'_>,
+    path: &str,
+) -> Result<Option<Listing<T>>, Halt> {
+    get_json(host, path)?.map(|json| Listing::parse(json, path)).transpose()
+}
+
+/// Returns the part of a path that limits a listing to one namespace, if one is given.
+fn within(namespace: Option<&str>) -> String {
+    namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default()
+}
+
+/// Makes later tasks of a plan find this object at the path, or find none.
+fn predict(path: &str, object: Option<serde_json::Value>) -> (Probe, Observation) {
+    let reply = match object {
+        Some(object) => Reply::success(object.to_string()),
+        None => Reply { status: 1, stderr: NOT_FOUND.into(), ..Reply::default() },
+    };
+    (Probe::Query(Site::Gateway, get_script(path)), Observation::Reply(reply))
+}
+
+/// Returns the time in seconds on the host through which the cluster is asked.
 pub fn now(host: &View<'_>) -> Result<i64, Halt> {
     Ok(host.clock_lead(Site::Gateway)?.saturating_add(jiff::Timestamp::now().as_second()))
-}
-
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-pub fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
 }

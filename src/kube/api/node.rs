@@ -1,17 +1,17 @@
-//! Node objects.
+//! Nodes, read one at a time or as a table of a few fields.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::metadata::{Condition, List, Metadata, ready_condition};
-use super::{ask, get_script, read};
-use crate::host::{Halt, Observation, Probe, Site, View};
+use super::decode::non_empty;
+use super::metadata::{ConditionStatus, Conditions, Labels};
+use super::{Listing, ask, get, list, predict};
+use crate::host::{Halt, Observation, Probe, View};
 use crate::kube::actions::{Taint, kubectl};
-use crate::kube::proof::hold;
-use crate::remote::Reply;
+use crate::kube::proof::taint;
 
 /// What tells one machine from another.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -40,8 +40,8 @@ impl Identity {
 
 const ADDRESSES: &str = r#"{.status.addresses[?(@.type=="InternalIP")].address}"#;
 
-/// Some fields of every node. The whole objects of a large cluster would be tens of megabytes.
-/// Only the last field may hold a `|`.
+/// Reads some fields of every node, since the whole objects of a large cluster would be tens of
+/// megabytes. The client prints a missing field as nothing. Only the last field may contain a `|`.
 fn table<const N: usize>(host: &View<'_>, fields: [&str; N]) -> Result<Vec<[String; N]>, Halt> {
     let output =
         format!(r#"--output=jsonpath={{range .items[*]}}{}{{"\n"}}{{end}}"#, fields.join("|"));
@@ -50,6 +50,10 @@ fn table<const N: usize>(host: &View<'_>, fields: [&str; N]) -> Result<Vec<[Stri
     let row =
         |line: &str| line.splitn(N, '|').map(str::to_owned).collect::<Vec<_>>().try_into().ok();
     Ok(listing.lines().filter_map(row).collect())
+}
+
+fn reported(field: &str) -> Option<String> {
+    (!field.is_empty()).then(|| field.to_owned())
 }
 
 fn words(text: &str) -> Vec<String> {
@@ -66,21 +70,21 @@ pub fn identities(host: &View<'_>) -> Result<Vec<Identity>, Halt> {
     Ok(rows.into_iter().map(identity).collect())
 }
 
-/// The names of the Nodes that the cluster lists as Ready.
+/// Returns the names of the Nodes that the cluster lists as Ready.
 pub fn ready_names(host: &View<'_>) -> Result<Vec<String>, Halt> {
     let rows =
         table(host, ["{.metadata.name}", r#"{.status.conditions[?(@.type=="Ready")].status}"#])?;
     Ok(rows.into_iter().filter(|[_, ready]| ready == "True").map(|[name, _]| name).collect())
 }
 
-/// What a node is built from, as its kubelet reports it.
+/// What a node is built from. A field is `None` until the node's kubelet has reported it.
 #[derive(Debug)]
 pub struct System {
-    pub os: String,
-    pub kernel: String,
-    pub architecture: String,
-    pub runtime: String,
-    pub runtime_version: String,
+    pub os: Option<String>,
+    pub kernel: Option<String>,
+    pub architecture: Option<String>,
+    pub runtime: Option<String>,
+    pub runtime_version: Option<String>,
     pub addresses: Vec<String>,
     pub is_control_plane: bool,
 }
@@ -97,13 +101,13 @@ pub fn systems(host: &View<'_>) -> Result<Vec<System>, Halt> {
     let (rows, control_plane) = (table(host, fields), control_plane_names(host));
     let (rows, control_plane) = (rows?, control_plane?);
     let system = |[name, kernel, architecture, runtime, addresses, os]: [String; 6]| {
-        let (runtime, version) = runtime.split_once("://").unwrap_or_default();
+        let runtime = runtime.split_once("://");
         System {
-            os,
-            kernel,
-            architecture,
-            runtime: runtime.into(),
-            runtime_version: version.into(),
+            os: reported(&os),
+            kernel: reported(&kernel),
+            architecture: reported(&architecture),
+            runtime: runtime.and_then(|(name, _)| reported(name)),
+            runtime_version: runtime.and_then(|(_, version)| reported(version)),
             addresses: words(&addresses),
             is_control_plane: control_plane.contains(&name),
         }
@@ -113,28 +117,28 @@ pub fn systems(host: &View<'_>) -> Result<Vec<System>, Halt> {
 
 pub const PARTITION_LABEL: &str = "distribution.io/partition";
 
-/// Each node's name, the keys of its taints, and its edge partition.
+/// Returns each node's name, the keys of its taints, and its edge partition.
 fn placements(host: &View<'_>) -> Result<Vec<[String; 3]>, Halt> {
     let partition = format!("{{.metadata.labels.{}}}", PARTITION_LABEL.replace('.', "\\."));
     table(host, ["{.metadata.name}", "{.spec.taints[*].key}", &partition])
 }
 
-/// The nodes whose pods prove nothing about this one: those that are unproven themselves, and
-/// those of another edge partition, which it need not reach.
-pub fn poor_witnesses(host: &View<'_>, node: &str) -> Result<Vec<String>, Halt> {
+/// Returns the nodes whose pods prove nothing about this one. They are unproven themselves, or in
+/// another edge partition, which it need not reach.
+pub fn unsuitable_peers(host: &View<'_>, node: &str) -> Result<Vec<String>, Halt> {
     let rows = placements(host)?;
     let own = rows.iter().find(|[name, ..]| name == node).map_or("", |[.., partition]| partition);
-    let is_poor = |[_, taints, partition]: &&[String; 3]| {
-        taints.split(' ').any(|key| key == hold::KEY) || !partition.is_empty() && partition != own
+    let is_unsuitable = |[_, taints, partition]: &&[String; 3]| {
+        taints.split(' ').any(|key| key == taint::KEY) || !partition.is_empty() && partition != own
     };
-    Ok(rows.iter().filter(is_poor).map(|[name, ..]| name.clone()).collect())
+    Ok(rows.iter().filter(is_unsuitable).map(|[name, ..]| name.clone()).collect())
 }
 
 pub fn count_in_partition(host: &View<'_>, name: &str) -> Result<u64, Halt> {
     Ok(placements(host)?.iter().filter(|[.., partition]| partition == name).count() as u64)
 }
 
-/// How many nodes, this one included, joined no more than an hour before it.
+/// Counts the nodes, this one included, that joined no more than an hour before it.
 pub fn count_recent(host: &View<'_>, name: &str) -> Result<u64, Halt> {
     const AN_HOUR: i64 = 3600;
     let rows = table(host, ["{.metadata.name}", "{.metadata.creationTimestamp}"])?;
@@ -166,57 +170,100 @@ pub fn control_plane_names(host: &View<'_>) -> Result<Vec<String>, Halt> {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {
-    /// It is empty for a Node that a plan only predicts.
-    pub uid: String,
+    /// This is `None` for a Node that a plan only predicts.
+    pub uid: Option<String>,
+    pub created: Option<Timestamp>,
     pub finalizers: Vec<String>,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Labels,
     pub taints: Vec<Taint>,
-    /// Why the cluster does not list it as Ready, or `None` if it does. That may be out of date,
-    /// so a step that relies on a working node asks [`crate::kube::health::readiness::Readiness`].
+    /// This says why the cluster does not list it as Ready. `None` may be out of date, so a step
+    /// that relies on a working node asks [`crate::kube::health::readiness::Readiness`].
     pub not_ready: Option<String>,
-    /// When its kubelet last posted its status, by that kubelet's clock. It is `None` if no kubelet
-    /// has done so, or if the cluster has given up waiting for the next time.
+    /// This is when its kubelet last posted its status, on that kubelet's clock. It is `None` if no
+    /// kubelet has done so, or if the cluster has stopped waiting for the next time.
     pub heartbeat: Option<Timestamp>,
     pub machine: Machine,
     pub is_cordoned: bool,
     pub gpus: u64,
+    /// These are the tags and digests of the images that its runtime has.
+    pub images: Vec<String>,
 }
 
-/// The machine that posted a Node's status.
+/// The machine that posted a Node's status. A field is `None` until its kubelet has reported it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Machine {
-    #[serde(rename = "machineID")]
-    pub id: String,
-    #[serde(rename = "bootID")]
-    pub boot_id: String,
-    /// Such as `containerd://1.7.2`.
-    #[serde(rename = "containerRuntimeVersion")]
-    pub runtime: String,
+    #[serde(rename = "machineID", deserialize_with = "non_empty")]
+    pub id: Option<String>,
+    #[serde(rename = "bootID", deserialize_with = "non_empty")]
+    pub boot_id: Option<String>,
+    /// It looks like `containerd://1.7.2`.
+    #[serde(rename = "containerRuntimeVersion", deserialize_with = "non_empty")]
+    pub runtime: Option<String>,
+    #[serde(deserialize_with = "non_empty")]
+    pub architecture: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+impl Machine {
+    pub fn has_id(&self, machine_id: &str) -> bool {
+        self.id.as_deref() == Some(machine_id)
+    }
+
+    pub fn is_in_boot(&self, boot_id: &str) -> bool {
+        self.boot_id.as_deref() == Some(boot_id)
+    }
+}
+
+#[derive(Deserialize)]
 struct Object {
     metadata: Metadata,
+    #[serde(default)]
     spec: Spec,
+    #[serde(default)]
     status: Status,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    uid: Option<String>,
+    creation_timestamp: Option<Timestamp>,
+    #[serde(default)]
+    finalizers: Vec<String>,
+    #[serde(default)]
+    labels: Labels,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Spec {
-    taints: Vec<Value>,
+    taints: Vec<SpecTaint>,
     unschedulable: bool,
+}
+
+#[derive(Deserialize)]
+struct SpecTaint {
+    key: String,
+    #[serde(default)]
+    value: String,
+    effect: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
-    conditions: Vec<Condition>,
+    conditions: Conditions,
     capacity: BTreeMap<String, String>,
     allocatable: BTreeMap<String, String>,
     node_info: Machine,
+    images: Vec<Image>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Image {
+    names: Vec<String>,
 }
 
 const GPU: &str = "nvidia.com/gpu";
@@ -227,61 +274,76 @@ fn path(name: &str) -> String {
 
 impl From<Object> for Node {
     fn from(Object { metadata, spec, status }: Object) -> Self {
-        let ready = ready_condition(&status.conditions);
+        let ready = status.conditions.find("Ready");
         // The capacity outlives a device plugin that has gone, and the allocatable count does not.
         let gpus = status.allocatable.get(GPU).or(status.capacity.get(GPU));
+        let taint = |SpecTaint { key, value, effect }| Taint { key, value, effect };
         Self {
             uid: metadata.uid,
+            created: metadata.creation_timestamp,
             finalizers: metadata.finalizers,
             labels: metadata.labels,
-            taints: spec.taints.iter().filter_map(|taint| Taint::parse(taint).ok()).collect(),
+            taints: spec.taints.into_iter().map(taint).collect(),
             not_ready: match ready {
-                Some(ready) if ready.status == "True" => None,
-                Some(ready) => Some(ready.message.clone().unwrap_or_default()),
+                Some(ready) if ready.status == ConditionStatus::True => None,
+                Some(ready) => {
+                    let why = ready.message.as_deref().or(ready.reason.as_deref());
+                    Some(why.unwrap_or("its Ready condition gives no reason").into())
+                }
                 None => Some("its kubelet has not reported yet".into()),
             },
             heartbeat: ready
-                .filter(|ready| ready.status != "Unknown")
+                .filter(|ready| ready.status != ConditionStatus::Unknown)
                 .and_then(|ready| ready.last_heartbeat_time),
             machine: status.node_info,
             is_cordoned: spec.unschedulable,
             gpus: gpus.and_then(|count| count.parse().ok()).unwrap_or(0),
+            images: status.images.into_iter().flat_map(|image| image.names).collect(),
         }
     }
 }
 
 impl Node {
     pub fn find(host: &View<'_>, name: &str) -> Result<Option<Self>, Halt> {
-        Ok(read::<Object>(host, &path(name))?.map(Self::from))
+        Ok(get::<Object>(host, &path(name))?.map(Self::from))
     }
 
-    /// Every Node by its name. The reply is large in a large cluster, so this is a last resort.
-    pub fn all(host: &View<'_>) -> Result<BTreeMap<String, Self>, Halt> {
-        let objects = read::<List<Object>>(host, "/api/v1/nodes")?.map(List::into_items);
+    /// Lists every Node with its name. In a large cluster the reply is tens of megabytes.
+    pub fn list(host: &View<'_>) -> Result<Listing<(String, Self)>, Halt> {
         let named = |object: Object| (object.metadata.name.clone(), object.into());
-        Ok(objects.into_iter().flatten().map(named).collect())
+        Ok(list(host, "/api/v1/nodes")?.map(named))
     }
 
-    /// Whether it has joined and is not proven yet.
-    pub fn is_held(&self) -> bool {
-        self.taints.iter().any(hold::is_hold)
+    /// Lists a few Nodes, to learn what the cluster's nodes usually have.
+    pub fn sample(host: &View<'_>) -> Result<Listing<Self>, Halt> {
+        Ok(list::<Object>(host, "/api/v1/nodes?limit=20")?.map(Self::from))
+    }
+
+    /// Whether it still has the taint that it joined with.
+    pub fn is_unproven(&self) -> bool {
+        self.taints.iter().any(taint::is_unproven)
     }
 
     pub fn is_control_plane(&self) -> bool {
         CONTROL_PLANE_LABELS.iter().any(|label| self.labels.contains_key(*label))
     }
 
-    /// For a plan: later tasks find no node of this name.
+    /// Makes later tasks of a plan find no Node of this name.
     pub fn predicted_gone(name: &str) -> (Probe, Observation) {
-        let reply = Reply { status: 1, stderr: b"(NotFound)".to_vec(), ..Reply::default() };
-        (Probe::Query(Site::Gateway, get_script(&path(name))), Observation::Reply(reply))
+        predict(&path(name), None)
     }
 
-    /// For a plan: this node as the answer that later tasks get.
+    /// Makes later tasks of a plan find this Node.
     pub fn predicted(&self, name: &str) -> (Probe, Observation) {
         let status = if self.not_ready.is_none() { "True" } else { "False" };
         let object = json!({
-            "metadata": { "uid": self.uid, "finalizers": self.finalizers, "labels": self.labels },
+            "metadata": {
+                "name": name,
+                "uid": self.uid,
+                "creationTimestamp": self.created,
+                "finalizers": self.finalizers,
+                "labels": self.labels,
+            },
             "spec": { "taints": self.taints, "unschedulable": self.is_cordoned },
             "status": {
                 "conditions": [{
@@ -292,12 +354,10 @@ impl Node {
                 }],
                 "nodeInfo": self.machine,
                 "capacity": { GPU: self.gpus.to_string() },
+                "images": [{ "names": self.images }],
             },
         });
-        (
-            Probe::Query(Site::Gateway, get_script(&path(name))),
-            Observation::Reply(Reply::success(object.to_string())),
-        )
+        predict(&path(name), Some(object))
     }
 }
 
@@ -313,4 +373,27 @@ pub fn name(host_name: &str) -> Result<String, String> {
         return Ok(name);
     }
     Err(format!("`{host_name}` cannot name a node, which takes only letters, digits, `-` and `.`"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kube::api::decode;
+
+    #[test]
+    fn a_node_whose_kubelet_has_not_reported_matches_no_machine() {
+        let object = json!({
+            "metadata": { "name": "n1", "creationTimestamp": null },
+            "spec": { "taints": [{ "key": "k", "effect": "NoLaterEffect", "timeAdded": null }] },
+            "status": {
+                "nodeInfo": { "machineID": "", "bootID": "", "containerRuntimeVersion": "" },
+                "images": [{ "names": null, "sizeBytes": 1 }],
+            },
+        });
+        let node = Node::from(decode::<Object>(object, "the Node").unwrap());
+        assert_eq!(node.machine, Machine::default());
+        assert!(!node.machine.has_id("") && !node.machine.is_in_boot(""));
+        assert_eq!(node.not_ready.unwrap(), "its kubelet has not reported yet");
+        assert_eq!(node.taints.len(), 1);
+    }
 }

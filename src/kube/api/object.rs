@@ -1,51 +1,36 @@
-//! Any object of the cluster, found through the API's own list of its kinds.
+//! Objects of any kind, which stay JSON values because their fields are the user's.
 
 use std::fmt;
 
 use serde_json::Value;
 
-use super::{get, get_script, items, text};
-use crate::host::{Halt, Observation, Probe, Site, View};
+use super::decode::parse;
+use super::{discovery, get_json, predict, within};
+use crate::host::{Halt, Observation, Probe, View};
 use crate::kube::actions::{ObjectAction, ObjectOp};
-use crate::remote::Reply;
 
-/// A kind that the cluster serves.
+/// The resource under which the cluster serves a kind.
 #[derive(Debug, Clone)]
-pub struct Served {
+pub struct ApiResource {
     api_version: String,
     plural: String,
     pub is_namespaced: bool,
 }
 
-fn root(api_version: &str) -> String {
-    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
-}
-
-impl Served {
-    pub fn find(host: &View<'_>, api_version: &str, kind: &str) -> Result<Option<Self>, Halt> {
-        let listing = get(host, &root(api_version))?.unwrap_or_default();
-        let is_it = |it: &&Value| it["kind"] == kind && !text(&it["name"]).contains('/');
-        Ok(items(&listing["resources"]).find(is_it).map(|resource| Self {
-            api_version: api_version.into(),
-            plural: text(&resource["name"]),
-            is_namespaced: resource["namespaced"] == true,
+impl ApiResource {
+    /// Returns `None` if the cluster does not have the object's kind.
+    pub fn of(host: &View<'_>, object: &Reference) -> Result<Option<Self>, Halt> {
+        let mut resources = discovery::resources(host, &object.api_version)?.into_iter();
+        let resource = resources.find(|it| it.kind == object.kind && !it.name.contains('/'));
+        Ok(resource.map(|resource| Self {
+            api_version: object.api_version.clone(),
+            plural: resource.name,
+            is_namespaced: resource.namespaced,
         }))
     }
 
-    /// With no namespace, that of all namespaces.
-    pub fn list_path(&self, namespace: Option<&str>) -> String {
-        let namespace = namespace.filter(|_| self.is_namespaced);
-        let within = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-        format!("{}{within}/{}", root(&self.api_version), self.plural)
-    }
-
-    pub fn object(&self, namespace: Option<&str>, name: &str) -> Address {
-        let namespace = namespace.or(Some("default")).filter(|_| self.is_namespaced);
-        Address { kind: self.clone(), namespace: namespace.map(Into::into), name: name.into() }
-    }
-
-    /// As the client names it.
-    pub fn resource(&self) -> String {
+    /// Returns the name by which the client knows it.
+    fn client_name(&self) -> String {
         match self.api_version.split_once('/') {
             Some((group, version)) => format!("{}.{version}.{group}", self.plural),
             None => self.plural.clone(),
@@ -53,44 +38,57 @@ impl Served {
     }
 }
 
-/// Where one object is, or would be.
-pub struct Address {
-    kind: Served,
+/// Where the API has one object, or would have it.
+pub struct Location {
+    resource: ApiResource,
     pub namespace: Option<String>,
     name: String,
 }
 
-impl Address {
+impl Location {
+    /// Returns `None` if the cluster does not have the object's kind.
+    pub fn of(host: &View<'_>, object: &Reference) -> Result<Option<Self>, Halt> {
+        Ok(ApiResource::of(host, object)?.map(|resource| {
+            let namespace = object.namespace.as_deref().unwrap_or("default");
+            let namespace = resource.is_namespaced.then(|| namespace.into());
+            Self { resource, namespace, name: object.name.clone() }
+        }))
+    }
+
     fn path(&self) -> String {
-        format!("{}/{}", self.kind.list_path(self.namespace.as_deref()), self.name)
+        let root = discovery::root(&self.resource.api_version);
+        format!(
+            "{root}{}/{}/{}",
+            within(self.namespace.as_deref()),
+            self.resource.plural,
+            self.name
+        )
     }
 
     pub fn read(&self, host: &View<'_>) -> Result<Option<Value>, Halt> {
-        Ok(get(host, &self.path())?.map(without_bookkeeping))
+        Ok(get_with_nulls(host, &self.path())?.map(without_managed_fields))
     }
 
     pub fn action(&self, op: ObjectOp) -> ObjectAction {
-        let Self { kind, namespace, name } = self;
         ObjectAction {
-            resource: kind.resource(),
-            namespace: namespace.clone(),
-            name: name.clone(),
+            resource: self.resource.client_name(),
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
             op,
         }
     }
 
-    /// For a plan: what later tasks find here. It has no `resourceVersion`, which tells it from
-    /// an object that the server has.
-    pub fn predicted(&self, object: Option<Value>) -> (Probe, Observation) {
-        let reply = match object {
-            Some(mut object) => {
-                remove_metadata(&mut object, "resourceVersion");
-                Reply::success(object.to_string())
-            }
-            None => Reply { status: 1, stderr: b"(NotFound)".to_vec(), ..Reply::default() },
-        };
-        (Probe::Query(Site::Gateway, get_script(&self.path())), Observation::Reply(reply))
+    /// Makes later tasks of a plan find this object here. It has no `resourceVersion`, which tells
+    /// it from an object that the server has.
+    pub fn predicted(&self, mut object: Option<Value>) -> (Probe, Observation) {
+        object.iter_mut().for_each(|object| remove_metadata(object, "resourceVersion"));
+        predict(&self.path(), object)
     }
+}
+
+/// A null in a user's object is part of what a task compares and registers.
+fn get_with_nulls(host: &View<'_>, path: &str) -> Result<Option<Value>, Halt> {
+    get_json(host, path)?.map(|json| parse(json, path)).transpose()
 }
 
 fn remove_metadata(object: &mut Value, key: &str) {
@@ -99,7 +97,7 @@ fn remove_metadata(object: &mut Value, key: &str) {
     }
 }
 
-pub fn without_bookkeeping(mut object: Value) -> Value {
+pub fn without_managed_fields(mut object: Value) -> Value {
     remove_metadata(&mut object, "managedFields");
     object
 }
@@ -114,19 +112,19 @@ pub struct Reference {
 }
 
 impl Reference {
-    /// `None` unless each part is one that may stand in a path.
+    /// Returns `None` if a part is missing, or cannot be used in a URL.
     pub fn of(object: &Value) -> Option<Self> {
-        let metadata = &object["metadata"];
+        let text = |pointer| Some(object.pointer(pointer)?.as_str()?.to_owned());
         let reference = Self {
-            api_version: text(&object["apiVersion"]),
-            kind: text(&object["kind"]),
-            namespace: Some(text(&metadata["namespace"])).filter(|it| !it.is_empty()),
-            name: text(&metadata["name"]),
+            api_version: text("/apiVersion")?,
+            kind: text("/kind")?,
+            namespace: text("/metadata/namespace").filter(|it| !it.is_empty()),
+            name: text("/metadata/name")?,
         };
         let names = [&reference.kind, &reference.name].into_iter().chain(&reference.namespace);
         let parts = names.map(String::as_str).chain(reference.api_version.splitn(2, '/'));
-        let is_sound = parts.map(check_name).all(|checked| checked.is_ok());
-        is_sound.then_some(reference)
+        let is_valid = parts.map(check_name).all(|checked| checked.is_ok());
+        is_valid.then_some(reference)
     }
 }
 
@@ -139,13 +137,13 @@ impl fmt::Display for Reference {
     }
 }
 
-/// A name becomes a part of a URL, and a word of a command.
+/// Checks that a name is safe as a part of a URL, and as an argument of a command.
 pub fn check_name(name: &str) -> Result<(), String> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.:@".contains(c);
-    match name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_allowed) {
-        true => Ok(()),
-        false => {
-            Err(format!("`{name}` is no name in a cluster: it takes letters, digits and `-_.:@`"))
-        }
+    if name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_allowed) {
+        return Ok(());
     }
+    Err(format!(
+        "`{name}` is not a valid Kubernetes name: it must start with a letter or a digit, and may also contain `-_.:@`"
+    ))
 }

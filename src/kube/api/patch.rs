@@ -1,17 +1,17 @@
-//! JSON merge patches: the least one that gives an object what is wanted, and what it changes.
+//! JSON merge patches: the smallest one that gives an object what is wanted, and what it changes.
 
 use serde_json::{Map, Value};
 
 #[derive(Debug, Clone, Default)]
 pub struct Merging {
-    /// A list gains the wanted items that it lacks, in place of being replaced.
+    /// If this is set, a list gains the wanted items that it lacks, instead of being replaced.
     pub extends_lists: bool,
     /// A map under a key of one of these names loses the keys that are not wanted.
     pub exact: Vec<String>,
 }
 
 impl Merging {
-    /// `None` if `live` has all that is wanted.
+    /// Returns `None` if `live` already has all that is wanted.
     pub fn patch(&self, live: &Value, wanted: &Value) -> Option<Value> {
         self.patch_under("", live, wanted)
     }
@@ -55,7 +55,7 @@ pub fn covers(live: &Value, wanted: &Value) -> bool {
     }
 }
 
-/// As RFC 7386 has it.
+/// Applies a merge patch, as RFC 7386 defines it.
 pub fn applied(object: &Value, patch: &Value) -> Value {
     let Value::Object(entries) = patch else { return patch.clone() };
     let mut merged = object.as_object().cloned().unwrap_or_default();
@@ -103,7 +103,8 @@ pub fn changes<'a>(path: &str, before: &'a Value, after: &'a Value) -> Vec<Chang
     if inside.is_empty() { vec![Change { path: path.into(), before, after }] } else { inside }
 }
 
-/// Only the changes where `patch` reaches. Controllers keep changing the rest of an object.
+/// Returns only the changes in the fields that `patch` names, since controllers keep changing the
+/// rest of an object.
 pub fn changes_by<'a>(
     patch: &Value,
     path: &str,

@@ -1,4 +1,4 @@
-//! Helm's releases, read from the Secrets in which Helm keeps them. That takes no `helm`.
+//! Helm's releases, read from the Secrets in which Helm stores them. That needs no `helm`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,43 +6,97 @@ use std::fmt;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
+use super::decode::decode_with_nulls;
 use super::object::Reference;
-use super::rollout::Workload;
-use super::{ask, get, text};
+use super::pod::{Phase, Pod};
+use super::workload::{Workload, WorkloadKind};
+use super::{Listing, Unreadable, ask, get};
 use crate::host::{Halt, View};
 use crate::kube::actions::kubectl;
 use crate::source::{Source, inputs, yaml};
 
-/// One revision, as Helm stores it and as its dry run prints it.
-#[derive(Debug, Clone)]
-pub struct Release(Value);
+/// One revision of a release, as Helm stores it and as its dry run prints it. The nulls in it are
+/// kept, because a null among a chart's values removes a default.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Release {
+    pub name: String,
+    pub namespace: String,
+    #[serde(rename = "version")]
+    revision: u64,
+    info: Info,
+    chart: Chart,
+    /// These are the values that it was given, without the chart's defaults.
+    #[serde(default, rename = "config")]
+    pub values: Value,
+    manifest: Option<String>,
+}
 
-/// A revision that the cluster has.
+#[derive(Debug, Clone, Deserialize)]
+struct Info {
+    status: String,
+    description: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct Chart {
+    metadata: ChartMetadata,
+    lock: Option<ChartLock>,
+    templates: Option<Vec<ChartFile>>,
+    files: Option<Vec<ChartFile>>,
+    values: Option<Map<String, Value>>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ChartMetadata {
+    name: String,
+    version: String,
+    app_version: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct ChartLock {
+    digest: String,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct ChartFile {
+    name: String,
+    data: Option<String>,
+}
+
+/// A revision that the cluster has, as the labels of its Secret describe it.
 #[derive(Debug, Clone)]
-pub struct Stored {
+pub struct Revision {
     namespace: String,
     secret: String,
     pub name: String,
-    pub revision: u32,
+    pub number: u32,
     pub status: String,
 }
 
-impl Stored {
-    /// In the order of their revisions.
+#[derive(Deserialize)]
+struct Secret {
+    #[serde(default)]
+    data: BTreeMap<String, String>,
+}
+
+impl Revision {
+    /// Lists the revisions of all releases, from the lowest number to the highest.
     pub fn list(host: &View<'_>, namespace: Option<&str>) -> Result<Vec<Self>, Halt> {
         const FIELDS: &str = r#"--output=jsonpath={range .items[*]}{.metadata.namespace} {.metadata.name} {.metadata.labels.name} {.metadata.labels.version} {.metadata.labels.status}{"\n"}{end}"#;
         let within = namespace.map_or("--all-namespaces".into(), |it| format!("--namespace={it}"));
         let listing =
             ask(host, kubectl(["get", "secrets", &within, "--selector=owner=helm", FIELDS]))?;
-        let stored = |line: &str| {
+        let revision = |line: &str| {
             let words: Vec<String> = line.split(' ').map(Into::into).collect();
-            let [namespace, secret, name, revision, status] = words.try_into().ok()?;
-            Some(Self { namespace, secret, name, revision: revision.parse().ok()?, status })
+            let [namespace, secret, name, number, status] = words.try_into().ok()?;
+            Some(Self { namespace, secret, name, number: number.parse().ok()?, status })
         };
-        let mut all: Vec<Self> = listing.text().lines().filter_map(stored).collect();
-        all.sort_by_key(|it| it.revision);
+        let mut all: Vec<Self> = listing.text().lines().filter_map(revision).collect();
+        all.sort_by_key(|it| it.number);
         Ok(all)
     }
 
@@ -51,99 +105,124 @@ impl Stored {
     }
 
     pub fn read(&self, host: &View<'_>) -> Result<Release, Halt> {
-        let Self { namespace, secret, .. } = self;
-        let object = get(host, &format!("/api/v1/namespaces/{namespace}/secrets/{secret}"))?;
-        let decoded = object.and_then(|object| {
-            let inner = BASE64_STANDARD.decode(object["data"]["release"].as_str()?).ok()?;
-            let packed = BASE64_STANDARD.decode(inner).ok()?;
-            Release::parse(&inputs::read_to_limit(flate2::read::GzDecoder::new(&packed[..])).ok()?)
-        });
-        decoded.ok_or_else(|| {
-            Halt::Refuse(format!("the Secret {namespace}/{secret} holds no release of Helm's"))
-        })
+        self.try_read(host)?.map_err(|unreadable| Halt::Refuse(unreadable.message))
+    }
+
+    fn try_read(&self, host: &View<'_>) -> Result<Result<Release, Unreadable>, Halt> {
+        let Self { namespace, secret, name, .. } = self;
+        let found = get(host, &format!("/api/v1/namespaces/{namespace}/secrets/{secret}"))?;
+        let release = match found.map(|secret: Secret| secret.unpack()) {
+            Some(Some(document)) => decode_with_nulls(&document),
+            Some(None) => Err("its content is not in Helm's format".into()),
+            None => Err("the Secret has just been deleted".into()),
+        };
+        Ok(release.map_err(|problem| Unreadable {
+            namespace: Some(namespace.clone()),
+            name: Some(name.clone()),
+            message: format!(
+                "cannot read the Helm release in the Secret {namespace}/{secret}: {problem}"
+            ),
+        }))
+    }
+}
+
+impl Secret {
+    /// Helm compresses the release and encodes it in base64, and the API encodes that again.
+    fn unpack(&self) -> Option<Value> {
+        let encoded = BASE64_STANDARD.decode(self.data.get("release")?).ok()?;
+        let packed = BASE64_STANDARD.decode(encoded).ok()?;
+        let json = inputs::read_to_limit(flate2::read::GzDecoder::new(&packed[..])).ok()?;
+        serde_json::from_slice(&json).ok()
     }
 }
 
 impl Release {
-    pub fn parse(json: &[u8]) -> Option<Self> {
-        serde_json::from_slice(json).ok().filter(Value::is_object).map(Self)
+    /// Reads the release from the output of Helm's dry run. Other lines, such as a registry's
+    /// "Pulled:", may come before it.
+    pub fn from_dry_run(output: &str) -> Result<Self, Halt> {
+        let mut documents = output.lines().filter_map(|line| serde_json::from_str(line).ok());
+        let document = documents.find(Value::is_object).ok_or_else(|| {
+            Halt::Refuse("Helm printed no release. enlist needs Helm 3.13 or later".into())
+        })?;
+        decode_with_nulls(&document).map_err(|problem| {
+            Halt::Refuse(format!("cannot read the release that Helm printed: {problem}"))
+        })
     }
 
-    /// The last revision of each that is installed, by namespace and name.
-    pub fn all(host: &View<'_>, namespace: Option<&str>) -> Result<Vec<Self>, Halt> {
-        let stored = Stored::list(host, namespace)?;
+    /// Lists the last revision of each installed release, sorted by namespace and name.
+    pub fn list(host: &View<'_>, namespace: Option<&str>) -> Result<Listing<Self>, Halt> {
+        let revisions = Revision::list(host, namespace)?;
         let last: BTreeMap<_, _> =
-            stored.iter().map(|it| ((&it.namespace, &it.name), it)).collect();
-        Halt::all(last.values().filter(|it| it.is_installed()).map(|it| it.read(host)))
+            revisions.iter().map(|it| ((&it.namespace, &it.name), it)).collect();
+        let installed = last.values().filter(|it| it.is_installed());
+        Ok(Halt::all(installed.map(|it| it.try_read(host)))?.into_iter().collect())
     }
 
-    pub fn name(&self) -> String {
-        text(&self.0["name"])
+    pub fn chart_name(&self) -> &str {
+        &self.chart.metadata.name
     }
 
-    pub fn namespace(&self) -> String {
-        text(&self.0["namespace"])
+    pub fn chart_version(&self) -> &str {
+        &self.chart.metadata.version
     }
 
-    pub fn revision(&self) -> u64 {
-        self.0["version"].as_u64().unwrap_or(0)
+    /// Returns Helm's note on the revision, such as why it failed.
+    pub fn description(&self) -> Option<&str> {
+        self.info.description.as_deref()
     }
 
-    pub fn chart_name(&self) -> String {
-        text(&self.0["chart"]["metadata"]["name"])
-    }
-
-    pub fn chart_version(&self) -> String {
-        text(&self.0["chart"]["metadata"]["version"])
-    }
-
-    /// Helm's last words on it, such as why it failed.
-    pub fn description(&self) -> String {
-        text(&self.0["info"]["description"])
-    }
-
-    /// Equal for two revisions of one chart with the same values. Manifests cannot tell that,
-    /// since a template may make a new password each time.
-    pub fn recipe(&self) -> Value {
-        let chart = &self.0["chart"];
-        let files = |key: &str| {
-            let files = super::items(&chart[key]).map(|file| (text(&file["name"]), &file["data"]));
-            serde_json::json!(files.collect::<BTreeMap<_, _>>())
+    /// Returns the chart and the values that the release was rendered from. Two revisions cannot
+    /// be compared by their manifests, since a template may generate a new password each time.
+    pub fn inputs(&self) -> Value {
+        let Chart { metadata, lock, templates, files, values } = &self.chart;
+        let by_name = |files: &Option<Vec<ChartFile>>| {
+            let files = files.iter().flatten().map(|file| (&file.name, &file.data));
+            json!(files.collect::<BTreeMap<_, _>>())
         };
-        let map = |value: &Value| Value::from(value.as_object().cloned().unwrap_or_default());
-        let mut recipe = serde_json::json!([
-            self.chart_name(),
-            self.chart_version(),
-            chart["metadata"]["appVersion"],
-            chart["lock"]["digest"],
-            files("templates"),
-            files("files"),
-            map(&chart["values"]),
-            map(&self.0["config"]),
+        let mut inputs = json!([
+            metadata.name,
+            metadata.version,
+            metadata.app_version,
+            lock.as_ref().map(|lock| &lock.digest),
+            by_name(templates),
+            by_name(files),
+            values.clone().unwrap_or_default(),
+            self.values.as_object().cloned().unwrap_or_default(),
         ]);
-        recipe.sort_all_objects();
-        recipe
+        inputs.sort_all_objects();
+        inputs
     }
 
-    /// The values that it was given, without the chart's own.
-    pub fn values(&self) -> &Value {
-        &self.0["config"]
+    /// Returns an entry for each document of the manifest, which is `None` if it is unreadable.
+    fn manifest_entries(&self) -> impl Iterator<Item = Option<(Reference, Value)>> {
+        let documents = self.manifest.iter().flat_map(|manifest| documents(manifest));
+        documents.map(|object| object.and_then(|object| Some((Reference::of(&object)?, object))))
     }
 
     pub fn objects(&self) -> Vec<(Reference, Value)> {
-        let objects = documents(&text(&self.0["manifest"]));
-        objects.into_iter().filter_map(|object| Some((Reference::of(&object)?, object))).collect()
+        self.manifest_entries().flatten().collect()
     }
 
-    /// Those of its Deployments and StatefulSets that exist, and how many do not.
+    /// Returns how many documents of the manifest [`Self::objects`] has to leave out.
+    pub fn count_unreadable_objects(&self) -> usize {
+        self.manifest_entries().filter(Option::is_none).count()
+    }
+
+    pub fn namespace_of<'a>(&'a self, object: &'a Reference) -> &'a str {
+        object.namespace.as_deref().unwrap_or(&self.namespace)
+    }
+
+    /// Returns those of its Deployments and StatefulSets that exist, and how many do not.
     pub fn workloads(&self, host: &View<'_>) -> Result<(Vec<Workload>, u64), Halt> {
-        let wanted = self.objects().into_iter().map(|(reference, _)| reference).filter(|it| {
-            ["Deployment", "StatefulSet"].contains(&it.kind.as_str())
-                && it.api_version.starts_with("apps/")
+        let wanted = self.objects().into_iter().filter_map(|(object, _)| {
+            let kind = WorkloadKind::parse(&object.kind)?;
+            (kind != WorkloadKind::DaemonSet && object.api_version.starts_with("apps/"))
+                .then_some((kind, object))
         });
-        let found = Halt::all(wanted.map(|it| {
-            let all = Workload::replicated(host, Some(&it.namespace.unwrap_or(self.namespace())))?;
-            Ok(all.into_iter().find(|live| live.kind == it.kind && live.name() == it.name))
+        let found = Halt::all(wanted.map(|(kind, object)| {
+            let listing = Workload::replicated(host, self.namespace_of(&object))?;
+            let all = listing.requiring(|it| it.name.as_ref() == Some(&object.name))?;
+            Ok(all.into_iter().find(|live| live.kind == kind && live.name() == object.name))
         }))?;
         let missing = found.iter().filter(|it| it.is_none()).count() as u64;
         Ok((found.into_iter().flatten().collect(), missing))
@@ -152,9 +231,8 @@ impl Release {
     pub fn addon(&self, host: &View<'_>) -> Result<Addon, Halt> {
         let (workloads, missing) = self.workloads(host)?;
         let bare = self.objects().into_iter().filter(|(it, _)| it.kind == "Pod").map(|(it, _)| {
-            let namespace = it.namespace.unwrap_or(self.namespace());
-            let pod = get(host, &format!("/api/v1/namespaces/{namespace}/pods/{}", it.name))?;
-            Ok(pod.is_some_and(|pod| super::pod::is_ready(&pod) || super::pod::has_succeeded(&pod)))
+            let pod = Pod::find(host, self.namespace_of(&it), &it.name)?;
+            Ok(pod.is_some_and(|pod| pod.is_ready() || pod.status.phase == Phase::Succeeded))
         });
         let bare = Halt::all(bare)?;
         let sum =
@@ -163,23 +241,23 @@ impl Release {
         let ready =
             sum(Workload::ready).saturating_add(bare.iter().filter(|it| **it).count() as u64);
         Ok(Addon {
-            namespace: self.namespace(),
-            name: self.name(),
-            state: State::of(&text(&self.0["info"]["status"]), ready, pods),
-            revision: self.revision(),
-            chart: self.chart_name(),
-            chart_version: self.chart_version(),
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            state: State::of(&self.info.status, ready, pods),
+            revision: self.revision,
+            chart: self.chart_name().into(),
+            chart_version: self.chart_version().into(),
             ready,
             pods,
         })
     }
 }
 
-/// The objects of a YAML stream. One that cannot be read is left out.
-pub fn documents(stream: &str) -> Vec<Value> {
+/// Returns the documents of a YAML stream that are not empty. One that is not YAML is `None`.
+pub fn documents(stream: &str) -> Vec<Option<Value>> {
     let parse = |text: &str| Some(yaml::parse(&Source::new("manifest", text)).ok()?.to_value());
     let stream = format!("\n{stream}");
-    stream.split("\n---").filter_map(parse).filter(Value::is_object).collect()
+    stream.split("\n---").map(parse).filter(|it| *it != Some(Value::Null)).collect()
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -190,7 +268,7 @@ pub struct Addon {
     pub revision: u64,
     pub chart: String,
     pub chart_version: String,
-    /// DaemonSets aside.
+    /// Neither of these two counts includes the pods of DaemonSets.
     pub ready: u64,
     pub pods: u64,
 }
@@ -221,6 +299,47 @@ impl State {
 
 impl fmt::Display for State {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(&text(&serde_json::json!(self)))
+        out.pad(json!(self).as_str().ok_or(fmt::Error)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn release(values: Value, manifest: &str) -> Value {
+        json!({
+            "name": "one", "namespace": "a", "version": 1, "info": { "status": "deployed" },
+            "chart": {
+                "metadata": { "name": "app", "version": "1.0.0" },
+                "lock": null, "templates": [{ "name": "empty", "data": null }], "files": null,
+                "values": null,
+            },
+            "config": values,
+            "manifest": manifest,
+        })
+    }
+
+    fn read(release: &Value) -> Result<Release, Halt> {
+        Release::from_dry_run(&format!("Pulled: r.test/app\n{release}\n"))
+    }
+
+    #[test]
+    fn a_null_among_the_values_is_a_change() {
+        let inputs = |values| read(&release(values, "")).unwrap().inputs();
+        assert_eq!(inputs(Value::Null), inputs(json!({})));
+        assert_ne!(inputs(json!({ "probe": null })), inputs(json!({})));
+    }
+
+    #[test]
+    fn a_missing_field_is_named_and_an_unreadable_object_is_counted() {
+        let manifest = "---\n# Source: a\napiVersion: v1\nkind: Secret\nmetadata: {name: s}\n\
+            ---\n# Source: empty\n---\nkind: [\n---\napiVersion: v1\nkind: List\n";
+        let mut release = release(Value::Null, manifest);
+        let whole = read(&release).unwrap();
+        assert_eq!((whole.objects().len(), whole.count_unreadable_objects()), (1, 2));
+        release["chart"]["metadata"] = json!({ "name": "app" });
+        let message = "cannot read the release that Helm printed: the field `chart.metadata.version` is missing";
+        assert_eq!(read(&release).unwrap_err(), Halt::Refuse(message.into()));
     }
 }

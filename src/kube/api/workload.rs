@@ -1,176 +1,191 @@
-//! What runs and is stored on a node that is to leave.
+//! Deployments, StatefulSets and DaemonSets, and how far each has come with its rollout.
 
-use std::vec::IntoIter;
+use serde::Deserialize;
+use serde_json::Value;
 
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use super::pod::Pod;
+use super::selector::Selector;
+use super::{Listing, decode, list, within};
+use crate::host::{Halt, View};
 
-use super::metadata::{Condition, List, Metadata, ready_condition};
-use super::placement::Placement;
-use super::{ask, parse, read};
-use crate::host::{Halt, Observation, Probe, Site, View};
-use crate::kube::actions::{EvictionApi, PodId, kubectl};
-use crate::remote::{Reply, Script};
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum WorkloadKind {
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+}
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Pod {
-    pub metadata: Metadata,
-    pub spec: Spec,
+impl WorkloadKind {
+    pub fn parse(kind: &str) -> Option<Self> {
+        let all = [Self::Deployment, Self::StatefulSet, Self::DaemonSet];
+        all.into_iter().find(|it| it.as_str() == kind)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Deployment => "Deployment",
+            Self::StatefulSet => "StatefulSet",
+            Self::DaemonSet => "DaemonSet",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Workload {
+    /// The items of a list do not state their kind, so this comes from the request.
+    pub kind: WorkloadKind,
+    object: Object,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct Object {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
     status: Status,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Spec {
-    pub node_name: String,
-    pub termination_grace_period_seconds: u64,
-    #[serde(flatten)]
-    pub placement: Placement,
-    volumes: Vec<Volume>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Volume {
+#[derive(Debug, Clone, Deserialize)]
+struct Metadata {
     name: String,
-    empty_dir: Option<EmptyDir>,
-    host_path: Option<HostPath>,
+    namespace: String,
+    #[serde(default)]
+    generation: i64,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct EmptyDir {}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct HostPath {
-    path: String,
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    /// A DaemonSet does not have this.
+    replicas: Option<u64>,
+    paused: bool,
+    selector: Selector,
+    update_strategy: UpdateStrategy,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct UpdateStrategy {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    rolling_update: RollingUpdate,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
+struct RollingUpdate {
+    /// A StatefulSet leaves this many pods at their old revision.
+    partition: u64,
+}
+
+/// A server leaves out a count that is zero. The aliases are a DaemonSet's names for the counts.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
-    phase: String,
-    conditions: Vec<Condition>,
+    observed_generation: i64,
+    #[serde(alias = "currentNumberScheduled")]
+    replicas: u64,
+    #[serde(alias = "numberReady")]
+    ready_replicas: u64,
+    #[serde(alias = "updatedNumberScheduled")]
+    updated_replicas: u64,
+    desired_number_scheduled: Option<u64>,
 }
 
-fn pods_script(node: &str, selector: &str) -> Script {
-    let (on_node, chosen) =
-        (format!("--field-selector=spec.nodeName={node}"), format!("--selector={selector}"));
-    kubectl(["get", "pods", "--all-namespaces", &on_node, &chosen, "--output=json"])
-}
-
-/// The pods that a drain evicts, which are all but static ones and those of DaemonSets.
-pub fn pods(host: &View<'_>, node: &str, selector: &str) -> Result<Vec<Pod>, Halt> {
-    Ok(all_pods(host, node, selector)?.filter(|pod| !pod.belongs_to_its_node()).collect())
-}
-
-/// The others, which run until the node is reset.
-pub fn own_pods(host: &View<'_>, node: &str) -> Result<Vec<Pod>, Halt> {
-    Ok(all_pods(host, node, "")?.filter(Pod::belongs_to_its_node).collect())
-}
-
-fn all_pods(host: &View<'_>, node: &str, selector: &str) -> Result<IntoIter<Pod>, Halt> {
-    let reply = ask(host, pods_script(node, selector))?;
-    Ok(parse::<List<Pod>>(reply, "the node's pods")?.into_items().into_iter())
-}
-
-/// For a plan: later tasks find these pods on the node.
-pub fn predicted_pods(node: &str, selector: &str, pods: &[&Pod]) -> (Probe, Observation) {
-    let reply = Reply::success(json!({ "items": pods }).to_string());
-    (Probe::Query(Site::Gateway, pods_script(node, selector)), Observation::Reply(reply))
-}
-
-impl Pod {
-    pub fn name(&self) -> String {
-        self.metadata.full_name()
+impl Workload {
+    /// `subject` names the object in an error.
+    pub fn decode(kind: WorkloadKind, object: Value, subject: &str) -> Result<Self, Halt> {
+        Ok(Self { kind, object: decode(object, subject)? })
     }
 
-    pub fn id(&self) -> PodId {
-        let Metadata { namespace, name, uid, .. } = self.metadata.clone();
-        PodId { namespace, name, uid }
-    }
-
-    pub fn is_among(&self, pods: &[Self]) -> bool {
-        pods.iter().any(|pod| pod.metadata.uid == self.metadata.uid)
-    }
-
-    fn belongs_to_its_node(&self) -> bool {
-        self.metadata.annotations.contains_key("kubernetes.io/config.mirror")
-            || self.metadata.controller().is_some_and(|owner| owner.kind == "DaemonSet")
-    }
-
-    pub fn is_terminating(&self) -> bool {
-        self.metadata.deletion_timestamp.is_some()
-    }
-
-    fn is_live(&self) -> bool {
-        !self.is_terminating() && !matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
-    }
-
-    pub fn is_running(&self) -> bool {
-        self.is_live() && self.status.phase != "Pending"
-    }
-
-    pub fn is_ready(&self) -> bool {
-        ready_condition(&self.status.conditions).is_some_and(|ready| ready.status == "True")
-    }
-
-    /// Nothing would start it again elsewhere.
-    pub fn is_unmanaged(&self) -> bool {
-        self.is_live() && self.metadata.controller().is_none()
-    }
-
-    pub fn empty_dirs(&self) -> impl Iterator<Item = &str> {
-        let is_in_use = |volume: &&Volume| self.is_live() && volume.empty_dir.is_some();
-        self.spec.volumes.iter().filter(is_in_use).map(|volume| volume.name.as_str())
-    }
-
-    pub fn host_paths(&self) -> impl Iterator<Item = &str> {
-        self.spec.volumes.iter().filter_map(|volume| Some(volume.host_path.as_ref()?.path.as_str()))
-    }
-
-    /// Whether its eviction loses something for good: the pod itself, or its `emptyDir` data.
-    pub fn is_irreplaceable(&self) -> bool {
-        self.is_unmanaged() || self.empty_dirs().next().is_some()
-    }
-}
-
-pub fn names<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> String {
-    pods.into_iter().map(Pod::name).collect::<Vec<_>>().join(", ")
-}
-
-/// The persistent volumes that are tied to one of a node's names, each in a few words.
-pub fn pinned_volumes(host: &View<'_>, names: &[&str]) -> Result<Vec<String>, Halt> {
-    let fields = r#"--output=jsonpath={range .items[*]}{.metadata.name}|{.spec.nodeAffinity.required.nodeSelectorTerms[*].matchExpressions[*].values[*]} {.spec.nodeAffinity.required.nodeSelectorTerms[*].matchFields[*].values[*]}|{.spec.claimRef.namespace}/{.spec.claimRef.name}|{.spec.local.path}{.spec.hostPath.path}{"\n"}{end}"#;
-    let listing =
-        ask(host, kubectl(["get", "persistentvolumes", "--allow-missing-template-keys", fields]))?
-            .text();
-    let volume = |line: &str| {
-        let [name, nodes, claim, path] = line.splitn(4, '|').collect::<Vec<_>>()[..] else {
-            return None;
+    /// Lists the Deployments and the StatefulSets of a namespace.
+    pub fn replicated(host: &View<'_>, namespace: &str) -> Result<Listing<Self>, Halt> {
+        let of_kind = |kind, resource| {
+            let listing =
+                list(host, &format!("/apis/apps/v1{}/{resource}", within(Some(namespace))));
+            listing.map(|listing| listing.map(|object| Self { kind, object }))
         };
-        let place = if path.is_empty() { String::new() } else { format!(" at {path}") };
-        let claim = if claim == "/" { String::new() } else { format!(", claimed by {claim}") };
-        nodes
-            .split_whitespace()
-            .any(|node| names.contains(&node))
-            .then(|| format!("{name}{place}{claim}"))
-    };
-    Ok(listing.lines().filter_map(volume).collect())
+        let deployments = of_kind(WorkloadKind::Deployment, "deployments");
+        let stateful_sets = of_kind(WorkloadKind::StatefulSet, "statefulsets");
+        Ok(deployments?.chain(stateful_sets?))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.object.metadata.name
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.object.metadata.namespace
+    }
+
+    pub fn desired(&self) -> u64 {
+        let Object { spec, status, .. } = &self.object;
+        spec.replicas.or(status.desired_number_scheduled).unwrap_or(status.replicas)
+    }
+
+    /// This is more than the desired number while new pods start beside the old ones.
+    pub fn pods(&self) -> u64 {
+        self.desired().max(self.object.status.replicas)
+    }
+
+    pub fn ready(&self) -> u64 {
+        self.object.status.ready_replicas
+    }
+
+    /// Whether its controller leaves the pods as they are when their template changes.
+    pub fn replaces_only_deleted_pods(&self) -> bool {
+        self.object.spec.update_strategy.kind.as_deref() == Some("OnDelete")
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.object.spec.paused
+    }
+
+    pub fn is_rolled_out(&self) -> bool {
+        let Object { metadata, spec, status } = &self.object;
+        let partition = spec.update_strategy.rolling_update.partition;
+        let is_updated = self.replaces_only_deleted_pods()
+            || status.updated_replicas.saturating_add(partition) >= self.pods();
+        status.observed_generation >= metadata.generation
+            && is_updated
+            && self.ready() >= self.pods()
+    }
+
+    pub fn selector(&self) -> &Selector {
+        &self.object.spec.selector
+    }
+
+    pub fn owns(&self, pod: &Pod) -> bool {
+        pod.metadata.namespace == self.namespace()
+            && pod.workload() == Some((self.kind.as_str(), self.name()))
+    }
 }
 
-/// The version of an eviction that the server takes, from its own list of resources.
-pub fn eviction_api(host: &View<'_>) -> Result<EvictionApi, Halt> {
-    #[derive(Deserialize)]
-    struct Discovery {
-        resources: Vec<Resource>,
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_count_that_the_server_leaves_out_is_zero() {
+        let is_rolled_out = |kind, spec: Value, mut status: Value| {
+            status["observedGeneration"] = 1.into();
+            let metadata = json!({ "namespace": "a", "name": "web", "generation": 1 });
+            let object = json!({ "metadata": metadata, "spec": spec, "status": status });
+            Workload::decode(kind, object, "it").unwrap().is_rolled_out()
+        };
+        let deployment = |replicas: u64, status| {
+            is_rolled_out(WorkloadKind::Deployment, json!({ "replicas": replicas }), status)
+        };
+        assert!(deployment(0, json!({})));
+        assert!(!deployment(1, json!({ "replicas": 1, "updatedReplicas": 1 })));
+        assert!(deployment(1, json!({ "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1 })));
+        let mut counts =
+            json!({ "desiredNumberScheduled": 2, "currentNumberScheduled": 2, "numberReady": 2 });
+        assert!(!is_rolled_out(WorkloadKind::DaemonSet, json!({}), counts.clone()));
+        counts["updatedNumberScheduled"] = 2.into();
+        assert!(is_rolled_out(WorkloadKind::DaemonSet, json!({}), counts));
     }
-    #[derive(Deserialize)]
-    struct Resource {
-        name: String,
-        version: Option<String>,
-    }
-    let resources = read::<Discovery>(host, "/api/v1")?.map(|it| it.resources).unwrap_or_default();
-    let is_v1 = |it: &Resource| it.name == "pods/eviction" && it.version.as_deref() == Some("v1");
-    Ok(if resources.iter().any(is_v1) { EvictionApi::V1 } else { EvictionApi::V1Beta1 })
 }

@@ -3,14 +3,15 @@
 use serde_json::Value;
 
 use crate::host::{Halt, Site, View};
-use crate::kube::api::{get, text};
+use crate::kube::api::get;
+use crate::kube::api::version::ServerVersion;
 use crate::kube::info::{Endpoint, Version};
 use crate::sh;
 use crate::source::{Source, did_you_mean, yaml};
 
 /// The pod and the service ranges, which only OpenShift's own SDN publishes.
 pub fn subnets(host: &View<'_>) -> Result<(Vec<String>, Vec<String>), Halt> {
-    let network =
+    let network: Value =
         crate::kube::api::get(host, "/apis/network.openshift.io/v1/clusternetworks/default")?
             .unwrap_or_default();
     let pods = network["clusterNetworks"].as_array().into_iter().flatten();
@@ -21,7 +22,7 @@ pub fn subnets(host: &View<'_>) -> Result<(Vec<String>, Vec<String>), Halt> {
 
 /// OpenShift's own version. `/version` has that of the Kubernetes inside it.
 pub fn version(host: &View<'_>) -> Result<Version, Halt> {
-    let said = text(&get(host, "/version/openshift")?.unwrap_or_default()["gitVersion"]);
+    let said = ServerVersion::read(host, "/version/openshift")?.git_version;
     Version::parse(&said).filter(|version| (version.0, version.1) == (3, 11)).ok_or_else(|| {
         Halt::Refuse(format!("of OpenShift, only OKD 3.11 can be joined, and this is `{said}`"))
     })

@@ -1,81 +1,62 @@
-//! Signs from what the API server calls out to: admission webhooks and APIServices.
+//! Symptoms in what the API server calls out to: admission webhooks and APIServices.
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
-use super::{Signs, Source, condition, list, name_of};
+use super::{Examination, Source, Symptoms};
 use crate::host::{Halt, Site, View};
 use crate::kube::actions::kubectl;
+use crate::kube::api::extensions::{ApiService, ServiceReference, WebhookConfiguration};
 use crate::kube::api::object::check_name;
-use crate::kube::api::{items, pod, text};
+use crate::kube::api::service::Service;
 use crate::sh;
 
-pub fn configured_webhooks(host: &View<'_>, kind: &str) -> Result<Vec<Value>, Halt> {
-    let all =
-        list(host, &format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations"))?;
-    Ok(all.iter().flat_map(|configuration| items(&configuration["webhooks"])).cloned().collect())
+pub(super) fn webhooks(exam: &Examination<'_>) -> Symptoms {
+    let host = exam.host;
+    let (mutating, validating) =
+        (WebhookConfiguration::mutating(host), WebhookConfiguration::validating(host));
+    let configurations = exam.readable(mutating?.chain(validating?));
+    let by_service: BTreeMap<_, _> = (configurations.iter())
+        .flat_map(|configuration| &configuration.webhooks)
+        .filter_map(|webhook| Some((webhook.service()?, &webhook.name)))
+        .filter(|(service, _)| exam.includes_namespace(&service.namespace))
+        .filter(|(service, _)| {
+            check_name(&service.namespace).and(check_name(&service.name)).is_ok()
+        })
+        .collect();
+    let symptoms = Halt::all(by_service.into_iter().map(|(service, webhook)| {
+        let why = why_unreachable(host, service)?;
+        Ok(why.map(|why| Source::Webhook.symptom(format!("webhook {webhook}"), why)))
+    }))?;
+    Ok(symptoms.into_iter().flatten().collect())
 }
 
-fn is_in(service: &Value, namespace: Option<&str>) -> bool {
-    namespace.is_none_or(|name| service["namespace"] == name)
+/// The API server's proxy takes the same route as its calls to a webhook.
+fn why_unreachable(host: &View<'_>, service: &ServiceReference) -> Result<Option<String>, Halt> {
+    const NETWORK_ERRORS: [&str; 5] =
+        ["no endpoints available", "dial tcp", "no route to host", "Timeout", "deadline exceeded"];
+    let ServiceReference { namespace, name, port } = service;
+    match Service::find(host, namespace, name)? {
+        None => return Ok(Some(format!("the Service {namespace}/{name} is not found"))),
+        Some(service) if service.is_external_name() => return Ok(None),
+        Some(_) => {}
+    }
+    let port = port.unwrap_or(443);
+    let path = format!("/api/v1/namespaces/{namespace}/services/https:{name}:{port}/proxy/");
+    let request = kubectl(["get", "--raw", &path, "--request-timeout=5s"]);
+    let error = host.query_at(Site::Gateway, sh!(request, " 2>&1 >/dev/null; :"))?.text();
+    let is_unreachable = NETWORK_ERRORS.iter().any(|words| error.contains(words));
+    Ok(is_unreachable.then(|| format!("{namespace}/{name}: {}", error.trim().replace('\n', " "))))
 }
 
-/// The API server's own proxy takes the way that its calls to a webhook take.
-pub fn webhooks(host: &View<'_>, namespace: Option<&str>) -> Signs {
-    let hooks =
-        Halt::all(["mutating", "validating"].map(|kind| configured_webhooks(host, kind)))?.concat();
-    let by_service = hooks.iter().filter_map(|hook| {
-        let service = hook["clientConfig"].get("service").filter(|it| is_in(it, namespace))?;
-        let [within, name] = ["namespace", "name"].map(|key| text(&service[key]));
-        check_name(&within).and(check_name(&name)).ok()?;
-        Some(((within, name, service["port"].as_u64().unwrap_or(443)), text(&hook["name"])))
-    });
-    let tried =
-        by_service.collect::<BTreeMap<_, _>>().into_iter().map(|((within, name, port), hook)| {
-            let services = format!("/api/v1/namespaces/{within}/services");
-            let service = crate::kube::api::get(host, &format!("{services}/{name}"))?;
-            let subject = format!("webhook {hook}");
-            let Some(service) = service else {
-                return Ok(Some(
-                    Source::Webhook
-                        .sign(subject, format!("the Service {within}/{name} is not found")),
-                ));
-            };
-            if service["spec"]["type"] == "ExternalName" {
-                return Ok(None);
-            }
-            let ask = kubectl([
-                "get",
-                "--raw",
-                &format!("{services}/https:{name}:{port}/proxy/"),
-                "--request-timeout=5s",
-            ]);
-            let said = host.query_at(Site::Gateway, sh!(ask, " 2>&1 >/dev/null; :"))?.text();
-            let signs = [
-                "no endpoints available",
-                "dial tcp",
-                "no route to host",
-                "Timeout",
-                "deadline exceeded",
-            ];
-            let is_silent = signs.iter().any(|sign| said.contains(sign));
-            Ok(is_silent.then(|| {
-                Source::Webhook
-                    .sign(subject, format!("{within}/{name}: {}", said.trim().replace('\n', " ")))
-            }))
-        });
-    Ok(Halt::all(tried)?.into_iter().flatten().collect())
-}
-
-pub fn api_services(host: &View<'_>, namespace: Option<&str>) -> Signs {
-    let all = list(host, "/apis/apiregistration.k8s.io/v1/apiservices")?;
-    let down = all.iter().filter(|it| {
-        is_in(&it["spec"]["service"], namespace) && condition(it, "Available")["status"] == "False"
-    });
-    let sign = |service: &Value| {
-        let (name, why) = (name_of(service), pod::explain(condition(service, "Available")));
-        Source::ApiService.sign(format!("APIService {name}"), format!("{name}: {why}"))
+pub(super) fn api_services(exam: &Examination<'_>) -> Symptoms {
+    let is_chosen = |it: &&ApiService| match it.service() {
+        Some(service) => exam.includes_namespace(&service.namespace),
+        None => exam.namespace().is_none(),
     };
-    Ok(down.map(sign).collect())
+    let symptom = |service: &ApiService| {
+        let (name, why) = (&service.metadata.name, service.why_unavailable()?);
+        Some(Source::ApiService.symptom(format!("APIService {name}"), format!("{name}: {why}")))
+    };
+    let all = exam.readable(ApiService::list(exam.host)?);
+    Ok(all.iter().filter(is_chosen).filter_map(symptom).collect())
 }

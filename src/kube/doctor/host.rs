@@ -1,8 +1,8 @@
-//! Signs that show only on a node itself.
+//! Symptoms that show only on a node itself.
 
 use std::net::IpAddr;
 
-use super::nodes::{MOST_SKEW, drift};
+use super::nodes::{MAX_SKEW, describe_drift};
 use super::{Finding, Rules, Source};
 use crate::host::dns::{Name, Question, Record, Response};
 use crate::host::firewall::Protocol;
@@ -26,9 +26,11 @@ pub fn examine_host(
         [kubelet(host), dnsmasq(host), upstreams(host, dns_servers), mounts(host), clock(host)];
     let seen =
         Halt::all(fixed.into_iter().chain(dns_servers.iter().map(|it| resolver(host, *it))))?;
-    let signs =
-        seen.into_iter().flatten().map(|(source, text)| source.sign(format!("node {name}"), text));
-    Ok(Rules::new(None).diagnose(signs))
+    let symptoms = seen
+        .into_iter()
+        .flatten()
+        .map(|(source, text)| source.symptom(format!("node {name}"), text));
+    Ok(Rules::new(None).diagnose(symptoms))
 }
 
 fn kubelet(host: &View<'_>) -> Seen {
@@ -99,5 +101,5 @@ fn mounts(host: &View<'_>) -> Seen {
 fn clock(host: &View<'_>) -> Seen {
     let (here, there) = (host.clock_lead(Site::Host), host.clock_lead(Site::Gateway));
     let lead = here?.saturating_sub(there?);
-    Ok((lead.saturating_abs() > MOST_SKEW).then(|| (Source::Clock, drift(lead))))
+    Ok((lead.saturating_abs() > MAX_SKEW).then(|| (Source::Clock, describe_drift(lead))))
 }

@@ -1,4 +1,5 @@
-//! Finds out why a cluster or a node is unwell. Code collects signs; `rules.yml` says what they mean.
+//! Finds the faults of a cluster or a node. The code collects symptoms, and `rules.yml` says what
+//! causes each and how to fix it.
 
 mod addons;
 mod extensions;
@@ -8,17 +9,21 @@ mod nodes;
 mod pods;
 mod rules;
 
+use std::cell::RefCell;
+
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use self::addons::no_such_kind;
 pub use self::host::examine_host;
 pub use self::rules::Rules;
 use crate::host::{Halt, View};
-use crate::kube::api::rollout::Workload;
-use crate::kube::api::{get, pod, text};
+use crate::kube::api::Listing;
+use crate::kube::api::pod::Pod;
+use crate::kube::api::service::Service;
+use crate::kube::api::workload::Workload;
 
-/// What a sign was read from.
+/// Where a symptom was found.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
@@ -28,7 +33,7 @@ pub enum Source {
     Creation,
     Csr,
     Dnsmasq,
-    /// A task's own message.
+    /// The symptom is the message of a task that has failed.
     Failure,
     Helm,
     Kubelet,
@@ -44,76 +49,112 @@ pub enum Source {
     Webhook,
 }
 
-/// Something that was seen, and that a healthy cluster would not show.
+/// Something that a healthy cluster would not show.
 #[derive(Debug)]
-pub struct Sign {
+pub struct Symptom {
     pub source: Source,
     pub subject: String,
     pub text: String,
 }
 
+type Symptoms = Result<Vec<Symptom>, Halt>;
+
 impl Source {
-    pub fn sign(self, subject: impl Into<String>, text: impl Into<String>) -> Sign {
-        Sign { source: self, subject: subject.into(), text: text.into() }
+    pub fn symptom(self, subject: impl Into<String>, text: impl Into<String>) -> Symptom {
+        Symptom { source: self, subject: subject.into(), text: text.into() }
     }
 }
 
+/// A symptom that a rule has explained.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub rule: String,
     pub subject: String,
     pub cause: String,
     pub evidence: String,
-    pub cure: String,
+    #[serde(rename = "cure")]
+    pub fix: String,
 }
 
 impl Finding {
-    /// As the end of a task's failure.
-    fn appended(&self) -> String {
-        let Self { subject, cause, evidence, cure, .. } = self;
-        format!("\n{subject}: {cause}\n  Evidence: {evidence}\n  Cure: {cure}")
+    fn explanation(&self) -> String {
+        let Self { cause, evidence, fix, .. } = self;
+        format!("{cause}\n  Evidence: {evidence}\n  Fix: {fix}")
     }
 }
 
-/// What part of the cluster to look at.
+/// The part of the cluster to examine.
 #[derive(Default)]
-pub struct Focus {
-    /// Empty for the whole cluster, with what belongs to no node.
+pub struct Scope {
+    /// If this is empty, all nodes are examined, and so is what belongs to no node.
     pub nodes: Vec<String>,
     pub namespace: Option<String>,
 }
 
-impl Focus {
-    fn has_node(&self, name: &str) -> bool {
+impl Scope {
+    fn includes_node(&self, name: &str) -> bool {
         self.nodes.is_empty() || self.nodes.iter().any(|it| it == name)
     }
 }
 
-type Signs = Result<Vec<Sign>, Halt>;
+/// One examination of the cluster. What it cannot read becomes a warning, so that one fault does
+/// not hide the others.
+struct Examination<'a> {
+    host: &'a View<'a>,
+    scope: &'a Scope,
+    warnings: RefCell<IndexSet<String>>,
+}
 
-/// With a warning for each part that could not be examined, so that one does not hide the rest.
+impl Examination<'_> {
+    fn namespace(&self) -> Option<&str> {
+        self.scope.namespace.as_deref()
+    }
+
+    fn includes_namespace(&self, name: &str) -> bool {
+        self.namespace().is_none_or(|it| it == name)
+    }
+
+    fn readable<T>(&self, listing: Listing<T>) -> Vec<T> {
+        let (items, warnings) = listing.with_warnings();
+        self.warnings.borrow_mut().extend(warnings);
+        items
+    }
+
+    fn live_pods(&self) -> Result<Vec<Pod>, Halt> {
+        let listings = match &self.scope.nodes[..] {
+            [] => vec![Pod::in_namespace(self.host, self.namespace())?],
+            nodes => Halt::all(nodes.iter().map(|node| Pod::on_node(self.host, node)))?,
+        };
+        let pods = listings.into_iter().flat_map(|listing| self.readable(listing));
+        Ok(pods
+            .filter(|it| it.is_live() && self.includes_namespace(&it.metadata.namespace))
+            .collect())
+    }
+}
+
+/// Returns the findings, and a warning for each thing that could not be examined.
 pub fn examine_cluster(
     host: &View<'_>,
-    focus: &Focus,
+    scope: &Scope,
 ) -> Result<(Vec<Finding>, Vec<String>), Halt> {
-    let (rules, pods) = (rules_for(host), pods_in(host, focus));
+    let exam = Examination { host, scope, warnings: RefCell::default() };
+    let (rules, pods) = (rules_for(host), exam.live_pods());
     let (rules, pods) = (rules?, pods?);
-    let namespace = focus.namespace.as_deref();
-    let mut parts = vec![("the pods", pods::signs(host, &pods))];
-    if namespace.is_none() {
-        parts.push(("the nodes", nodes::signs(host, focus)));
-        parts.push(("the certificate requests", nodes::pending_requests(host, focus)));
+    let mut parts = vec![("the pods", pods::symptoms(host, &pods))];
+    if scope.namespace.is_none() {
+        parts.push(("the nodes", nodes::symptoms(&exam)));
+        parts.push(("the certificate requests", nodes::pending_requests(&exam)));
     }
-    if focus.nodes.is_empty() {
-        parts.push(("the add-ons", addons::signs(host, namespace)));
-        parts.push(("node-local DNS", local_dns::signs(host, namespace, &pods)));
-        parts.push(("the webhooks", extensions::webhooks(host, namespace)));
-        parts.push(("the API's extensions", extensions::api_services(host, namespace)));
+    if scope.nodes.is_empty() {
+        parts.push(("the add-ons", addons::symptoms(&exam)));
+        parts.push(("node-local DNS", local_dns::symptoms(&exam, &pods)));
+        parts.push(("the webhooks", extensions::webhooks(&exam)));
+        parts.push(("the APIServices", extensions::api_services(&exam)));
     }
-    let (mut findings, mut warnings) = (Vec::new(), Vec::new());
-    for (part, signs) in parts {
-        match signs {
-            Ok(signs) => findings.extend(rules.diagnose(signs)),
+    let (mut findings, mut warnings) = (Vec::new(), Vec::from_iter(exam.warnings.take()));
+    for (part, symptoms) in parts {
+        match symptoms {
+            Ok(symptoms) => findings.extend(rules.diagnose(symptoms)),
             Err(Halt::Fail(why) | Halt::Refuse(why)) => {
                 warnings.push(format!("{part} could not be examined: {why}"))
             }
@@ -123,54 +164,26 @@ pub fn examine_cluster(
     Ok((findings, warnings))
 }
 
-fn pods_in(host: &View<'_>, focus: &Focus) -> Result<Vec<Value>, Halt> {
-    let mut pods = match &focus.nodes[..] {
-        [] => pod::in_namespace(host, focus.namespace.as_deref())?,
-        nodes => Halt::all(nodes.iter().map(|node| pod::on_node(host, node)))?.concat(),
-    };
-    let is_chosen =
-        |pod: &Value| focus.namespace.as_ref().is_none_or(|it| pod["metadata"]["namespace"] == *it);
-    pods.retain(|it| pod::is_live(it) && is_chosen(it));
-    Ok(pods)
-}
-
 fn rules_for(host: &View<'_>) -> Result<Rules, Halt> {
-    let api = get(host, "/api/v1/namespaces/default/services/kubernetes")?.unwrap_or_default();
-    Ok(Rules::new(api["spec"]["clusterIP"].as_str()))
+    Ok(Rules::new(Service::of_the_api(host)?.as_ref().and_then(Service::cluster_ip)))
 }
 
-/// Lines to add to a failure, on why these workloads' pods are not ready.
+/// Explains why these workloads' pods are not ready, in lines that follow a task's failure.
 pub fn explain_workloads(host: &View<'_>, workloads: &[Workload]) -> Result<String, Halt> {
-    let own = Halt::all(workloads.iter().map(|workload| {
-        let mut pods = pod::in_namespace(host, Some(&workload.namespace()))?;
-        pods.retain(|it| workload.owns(it) && pod::is_live(it));
+    let own_pods = Halt::all(workloads.iter().map(|workload| {
+        let mut pods = Pod::in_namespace(host, Some(workload.namespace()))?.readable();
+        pods.retain(|pod| workload.owns(pod) && pod.is_live());
         Ok(pods)
     }))?;
-    let (rules, signs) = (rules_for(host), pods::signs(host, &own.concat()));
-    Ok(rules?.diagnose(signs?).iter().map(Finding::appended).collect())
+    let (rules, symptoms) = (rules_for(host), pods::symptoms(host, &own_pods.concat()));
+    let lines = |finding: &Finding| format!("\n{}: {}", finding.subject, finding.explanation());
+    Ok(rules?.diagnose(symptoms?).iter().map(lines).collect())
 }
 
-/// Helm's own words, with their cause and cure if a rule knows them.
-pub fn explain_helm(said: &str) -> String {
-    match Rules::new(None).diagnose([Source::Helm.sign("", said)]).pop() {
-        Some(Finding { cause, cure, .. }) => format!("{cause}\n  Evidence: {said}\n  Cure: {cure}"),
-        None => format!("helm refuses this: {said}"),
+/// Returns Helm's error, with its cause and its fix if a rule knows them.
+pub fn explain_helm(error: &str) -> String {
+    match Rules::new(None).diagnose([Source::Helm.symptom("", error)]).pop() {
+        Some(finding) => Finding { evidence: error.into(), ..finding }.explanation(),
+        None => format!("Helm failed: {error}"),
     }
-}
-
-fn name_of(object: &Value) -> String {
-    text(&object["metadata"]["name"])
-}
-
-fn full_name_of(object: &Value) -> String {
-    format!("{}/{}", text(&object["metadata"]["namespace"]), name_of(object))
-}
-
-fn list(host: &View<'_>, path: &str) -> Result<Vec<Value>, Halt> {
-    Ok(get(host, path)?.and_then(|list| list["items"].as_array().cloned()).unwrap_or_default())
-}
-
-fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    let mut all = crate::kube::api::items(&object["status"]["conditions"]);
-    all.find(|it| it["type"] == kind).unwrap_or(&Value::Null)
 }

@@ -1,72 +1,73 @@
-//! Signs from Node objects, their leases and their metrics. None takes a login to a node.
+//! Symptoms in Node objects, their Leases and their metrics. None needs a login to a node.
 
-use jiff::Timestamp;
-use serde_json::Value;
-
-use super::{Focus, Signs, Source, condition, list, name_of};
-use crate::host::{Site, View};
+use super::{Examination, Source, Symptoms};
 use crate::kube::api::csr::Csr;
-use crate::kube::api::pod;
+use crate::kube::api::lease::Lease;
+use crate::kube::api::metadata::Named;
+use crate::kube::api::node::Node;
+use crate::kube::api::{self, list};
 
-pub const MOST_SKEW: i64 = 30;
+/// A node's clock may differ from the control plane's by this many seconds.
+pub(super) const MAX_SKEW: i64 = 30;
+/// A new node may take this many seconds to get its first metrics.
+const FIRST_METRICS: i64 = 120;
 
-pub fn drift(lead: i64) -> String {
-    let way = if lead > 0 { "ahead of" } else { "behind" };
-    format!("its clock is about {} s {way} the control plane's", lead.unsigned_abs())
+pub(super) fn describe_drift(lead: i64) -> String {
+    let direction = if lead > 0 { "ahead of" } else { "behind" };
+    format!("its clock is about {} s {direction} the control plane's", lead.unsigned_abs())
 }
 
-fn seconds(time: &Value) -> Option<i64> {
-    Some(time.as_str()?.parse::<Timestamp>().ok()?.as_second())
-}
-
-pub fn signs(host: &View<'_>, focus: &Focus) -> Signs {
-    // The leases are read last, next to the clock, since a slow answer would look like drift.
-    let nodes = list(host, "/api/v1/nodes");
-    let measured = list(host, "/apis/metrics.k8s.io/v1beta1/nodes");
-    let nodes = nodes?;
-    let leases = list(host, "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases");
-    let (now, leases) =
-        (host.clock_lead(Site::Gateway)?.saturating_add(Timestamp::now().as_second()), leases?);
-    // If metrics are down altogether, their APIService says so.
-    let measured: Vec<String> = measured.unwrap_or_default().iter().map(name_of).collect();
-    let mut signs = Vec::new();
-    for node in nodes.iter().filter(|node| focus.has_node(&name_of(node))) {
-        let (name, ready) = (name_of(node), condition(node, "Ready"));
+pub(super) fn symptoms(exam: &Examination<'_>) -> Symptoms {
+    let host = exam.host;
+    let (nodes, metrics) =
+        (Node::list(host), list::<Named>(host, "/apis/metrics.k8s.io/v1beta1/nodes"));
+    let nodes = exam.readable(nodes?);
+    // The Leases are read last, with the clock, since a slow reply would look like drift.
+    let (leases, now) = (list::<Lease>(host, Lease::OF_NODES), api::now(host));
+    let (leases, now) = (exam.readable(leases?), now?);
+    // If the metrics API is down altogether, its APIService says so.
+    let metrics = exam.readable(metrics.unwrap_or_default());
+    let mut symptoms = Vec::new();
+    for (name, node) in nodes.into_iter().filter(|(name, _)| exam.scope.includes_node(name)) {
         let subject = format!("node {name}");
-        if ready["status"] != "True" {
-            signs.push(Source::Node.sign(subject, pod::explain(ready)));
+        if let Some(why) = node.not_ready {
+            symptoms.push(Source::Node.symptom(subject, why));
             continue;
         }
-        let lease = leases.iter().find(|lease| name_of(lease) == name);
-        let lead = lease
-            .and_then(|lease| seconds(&lease["spec"]["renewTime"]))
-            .map(|it| it.saturating_sub(now));
-        let drifted = lead.filter(|lead| has_drifted(*lead)).map(drift);
-        let is_new =
-            seconds(&node["metadata"]["creationTimestamp"]).is_some_and(|it| now - it < 120);
-        if !measured.is_empty() && !measured.contains(&name) && (!is_new || drifted.is_some()) {
-            let why = drifted
-                .unwrap_or(format!("the metrics API lists {} nodes, and not it", measured.len()));
-            signs.push(Source::NodeMetrics.sign(subject, why));
+        let renewed = leases.iter().find(|it| it.name() == name).and_then(|it| it.spec.renew_time);
+        let lead = renewed.map(|time| time.as_second().saturating_sub(now));
+        let drift = lead.filter(|lead| has_drifted(*lead)).map(describe_drift);
+        let age = node.created.map(|time| now.saturating_sub(time.as_second()));
+        let is_new = age.is_some_and(|age| age < FIRST_METRICS);
+        let lacks_metrics =
+            !metrics.is_empty() && metrics.iter().all(|it| it.metadata.name != name);
+        if lacks_metrics && (!is_new || drift.is_some()) {
+            let why = drift.unwrap_or_else(|| {
+                format!("the metrics API lists {} nodes, but not this one", metrics.len())
+            });
+            symptoms.push(Source::NodeMetrics.symptom(subject, why));
         } else {
-            signs.extend(drifted.map(|why| Source::Clock.sign(subject, why)));
+            symptoms.extend(drift.map(|why| Source::Clock.symptom(subject, why)));
         }
     }
-    Ok(signs)
+    Ok(symptoms)
 }
 
-/// A kubelet stamps its lease by its own clock. One that is still Ready has done so within a minute.
+/// A kubelet stamps its Lease with its own clock, and one that is still Ready has done so within
+/// the last minute.
 fn has_drifted(lead: i64) -> bool {
-    !(-60 - MOST_SKEW..=MOST_SKEW).contains(&lead)
+    !(-60 - MAX_SKEW..=MAX_SKEW).contains(&lead)
 }
 
-pub fn pending_requests(host: &View<'_>, focus: &Focus) -> Signs {
+pub(super) fn pending_requests(exam: &Examination<'_>) -> Symptoms {
+    let scope = exam.scope;
     let is_chosen =
-        |csr: &Csr| focus.nodes.is_empty() || csr.node().is_some_and(|it| focus.has_node(&it));
-    let sign = |csr: Csr| {
+        |csr: &Csr| scope.nodes.is_empty() || csr.node().is_some_and(|it| scope.includes_node(&it));
+    let symptom = |csr: Csr| {
         let node = csr.node().map(|name| format!(", for the node {name}")).unwrap_or_default();
-        Source::Csr
-            .sign(format!("request {}", csr.name), format!("{} sent it{node}", csr.requester))
+        let text = format!("{} sent it{node}", csr.requester());
+        Source::Csr.symptom(format!("request {}", csr.name), text)
     };
-    Ok(Csr::pending(host)?.into_iter().filter(is_chosen).map(sign).collect())
+    let pending = exam.readable(Csr::pending(exam.host)?);
+    Ok(pending.into_iter().filter(is_chosen).map(symptom).collect())
 }

@@ -1,9 +1,9 @@
-//! Reads `rules.yml`, and turns signs into findings.
+//! Reads `rules.yml`, and turns symptoms into findings.
 
 use fancy_regex::Regex;
 use serde::Deserialize;
 
-use super::{Finding, Sign, Source};
+use super::{Finding, Source, Symptom};
 use crate::secrets::hide_in_error;
 use crate::source::{self, yaml};
 
@@ -14,7 +14,7 @@ struct Rule {
     reads: Vec<Source>,
     matches: Option<String>,
     cause: String,
-    cure: String,
+    fix: String,
 }
 
 pub struct Rules(Vec<(Rule, Option<Regex>)>);
@@ -39,14 +39,14 @@ impl Rules {
         )
     }
 
-    pub fn diagnose(&self, signs: impl IntoIterator<Item = Sign>) -> Vec<Finding> {
-        signs.into_iter().filter_map(|sign| self.finding(sign)).collect()
+    pub fn diagnose(&self, symptoms: impl IntoIterator<Item = Symptom>) -> Vec<Finding> {
+        symptoms.into_iter().filter_map(|symptom| self.finding(symptom)).collect()
     }
 
-    fn finding(&self, sign: Sign) -> Option<Finding> {
-        const MOST_CHARACTERS: usize = 600;
-        let lines = || sign.text.lines().rev().map(str::trim).filter(|line| !line.is_empty());
-        let mut readers = self.0.iter().filter(|(rule, _)| rule.reads.contains(&sign.source));
+    fn finding(&self, symptom: Symptom) -> Option<Finding> {
+        const MAX_CHARACTERS: usize = 600;
+        let lines = || symptom.text.lines().rev().map(str::trim).filter(|line| !line.is_empty());
+        let mut readers = self.0.iter().filter(|(rule, _)| rule.reads.contains(&symptom.source));
         let (rule, line) = readers.find_map(|(rule, pattern)| match pattern {
             None => Some((rule, lines().next().unwrap_or_default())),
             Some(pattern) => {
@@ -56,9 +56,9 @@ impl Rules {
         Some(Finding {
             rule: rule.id.clone(),
             cause: rule.cause.clone(),
-            evidence: hide_in_error(line).chars().take(MOST_CHARACTERS).collect(),
-            cure: rule.cure.clone(),
-            subject: sign.subject,
+            evidence: hide_in_error(line).chars().take(MAX_CHARACTERS).collect(),
+            fix: rule.fix.clone(),
+            subject: symptom.subject,
         })
     }
 }
@@ -68,7 +68,7 @@ mod tests {
     use super::*;
 
     fn rule(source: Source, text: &str) -> Option<String> {
-        Rules::new(Some("10.96.0.1")).diagnose([source.sign("it", text)]).pop().map(|it| it.rule)
+        Rules::new(Some("10.96.0.1")).diagnose([source.symptom("it", text)]).pop().map(|it| it.rule)
     }
 
     #[test]
@@ -113,7 +113,7 @@ mod tests {
     #[test]
     fn evidence_from_a_log_shows_no_password() {
         let log = "cannot reach postgres://app:hunter2hunter2@db.test";
-        let found = Rules::new(None).diagnose([Source::Crash.sign("it", log)]);
+        let found = Rules::new(None).diagnose([Source::Crash.symptom("it", log)]);
         assert!(!found[0].evidence.contains("hunter2"), "{found:?}");
     }
 

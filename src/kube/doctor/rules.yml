@@ -1,195 +1,196 @@
-# What `enlist doctor` knows. A sign gets the first rule that reads its source and whose pattern it holds.
-# The line that matches is the evidence. `{api}` stands for the address of the API's Service.
+# The faults that `enlist doctor` knows. A symptom gets the first rule that reads its source and whose
+# pattern it matches, and the matching line is the evidence. `{api}` stands for the address of the
+# API's Service.
 
 - id: removed-api
   reads: [helm]
   matches: no matches for kind
   cause: The chart uses an API that this cluster does not have.
-  cure: Upgrade the chart, or switch that part off in its values. If the kind is another add-on's, install that first.
+  fix: Upgrade the chart, or disable that part in its values. If the kind is another add-on's, install that first.
 
 - id: other-owner
   reads: [helm]
   matches: invalid ownership metadata|cannot be imported into the current release|belongs to another
-  cause: An object of the same name was made another way.
-  cure: Delete that object, or give the chart's another name. To hand it over, set the label and the two annotations that Helm looks for.
+  cause: An object of the same name exists, and does not belong to this release.
+  fix: Delete that object, or give the chart's another name. To let the release adopt it, set the label and the two annotations that Helm looks for.
 
 - id: release-failed
   reads: [release]
   cause: Helm could not submit the release's objects.
-  cure: Mend what the evidence names, then upgrade the release or roll it back.
+  fix: Fix the error in the evidence, then upgrade the release or roll it back.
 
 - id: anti-affinity
   reads: [scheduling]
   matches: anti-affinity
   cause: The workload has more replicas than its anti-affinity has nodes for.
-  cure: Lower its replicas, or add nodes that it may use.
+  fix: Lower its replicas, or add nodes that it may use.
 
 - id: nodes-full
   reads: [scheduling]
   matches: Insufficient|Too many pods
   cause: No node has room for the pod.
-  cure: Lower the pod's requests, or add a node.
+  fix: Lower the pod's requests, or add a node.
 
 - id: nodes-cordoned
   reads: [scheduling]
   matches: were unschedulable|node.kubernetes.io/unschedulable
   cause: The nodes that the pod could use are cordoned.
-  cure: Run `kubectl uncordon` on one.
+  fix: Run `kubectl uncordon` on one of them.
 
 - id: no-node-selected
   reads: [scheduling]
   matches: match Pod's node affinity|match node selector
   cause: No node that the pod may use has the labels that it asks for.
-  cure: Label a node, or mend the pod's selector. If such a node is tainted, add a toleration.
+  fix: Label a node, or correct the pod's selector. If such a node is tainted, add a toleration.
 
 # The control plane's taint is in nearly every such message, so it counts only with no other reason.
 - id: nodes-tainted
   reads: [scheduling]
   matches: '^(?!.*node\(s\) (?!had (untolerated )?taint)).*taint'
-  cause: The pod tolerates no node's taints.
-  cure: Add a toleration or an untainted node. `enlist/unproven` goes when a scale-up has proven the node.
+  cause: Every node has a taint that the pod does not tolerate.
+  fix: Add a toleration or an untainted node. `enlist/unproven` goes when a scale-up has proven the node.
 
 - id: not-scheduled
   reads: [scheduling]
   cause: The scheduler finds no node for the pod.
-  cure: Mend what the evidence names.
+  fix: Remove one of the obstacles that the scheduler lists.
 
 - id: cloud-credentials
   reads: [crash]
   matches: >-
     (?i)NoCredentialProviders|(no|missing|empty|locate|find|load|retrieve)\b.{0,40}(credential|access.?key|secret.?(id|key))|(credential|access.?key|secret.?(id|key)).{0,40}(not (found|set|provided)|missing|empty|required)
-  cause: The pod exits for want of cloud credentials.
-  cure: Supply them in the chart's values.
+  cause: The pod exits because it has no cloud credentials.
+  fix: Supply them in the chart's values.
 
 - id: api-unreachable
   reads: [crash]
   matches: (?i){api}\b.*(timeout|timed out|no route to host|connection refused|deadline exceeded)
   cause: The pod cannot reach the API through its Service address.
-  cure: Check that kube-proxy runs on that node, that no firewall stands before the API server's port, and that the API server is up.
+  fix: Check that kube-proxy runs on that node, that no firewall blocks the API server's port, and that the API server is up.
 
 - id: crash-loop
   reads: [crash]
   cause: The pod keeps exiting.
-  cure: Read its log with `kubectl logs --previous`.
+  fix: Read its log with `kubectl logs --previous`.
 
 - id: cni-down
   reads: [creation]
   matches: (?i)(setup|set up) network|network is not ready|NetworkPluginNotReady|cni plugin not initialized
   cause: The CNI plugin is not up on the pod's node.
-  cure: Look at the network DaemonSet's pod on that node, and at /etc/cni/net.d there.
+  fix: Look at the network DaemonSet's pod on that node, and at /etc/cni/net.d there.
 
 - id: pull-dns
   reads: [pull, creation]
   matches: (?i)lookup .*(:53\b.*(timeout|refused|unreachable|no route|not permitted)|i/o timeout|temporary failure)
-  cause: The node cannot look the registry's name up, since port 53 to its resolver is blocked.
-  cure: Open port 53, UDP and TCP, from that node to its resolver.
+  cause: The node cannot resolve the registry's name, since port 53 to its resolver is blocked.
+  fix: Open port 53, UDP and TCP, from that node to its resolver.
 
 - id: pull-failed
   reads: [pull]
   cause: The pod's image cannot be pulled.
-  cure: Check the image's name, and the node's route and login to its registry.
+  fix: Check the image's name, and the node's route and login to its registry.
 
 - id: metrics-down
   reads: [api_service]
   matches: '\.metrics\.k8s\.io'
   cause: There are no metrics at all, since their APIService is unavailable.
-  cure: Look at the metrics server's pod, and at the route to it from the API server.
+  fix: Look at the metrics server's pod, and at the route to it from the API server.
 
 - id: api-service-down
   reads: [api_service]
   cause: An extension of the API is unavailable.
-  cure: Mend its pod, or delete the APIService if its add-on is gone.
+  fix: Get its pod running, or delete the APIService if its add-on is gone.
 
 - id: metrics-clock
   reads: [node_metrics]
   matches: its clock
   cause: The node has no metrics, since its clock has drifted.
-  cure: Set its time, and start its time service.
+  fix: Set the node's clock, and start its time service.
 
 - id: metrics-missing
   reads: [node_metrics]
-  cause: The node has no metrics, though others have.
-  cure: Check its clock, and that the metrics server reaches its port 10250.
+  cause: The node has no metrics, although other nodes do.
+  fix: Check its clock, and that the metrics server reaches its port 10250.
 
 - id: clock-drift
   reads: [clock]
   cause: The node's clock has drifted. Certificates, tokens and metrics depend on it.
-  cure: Set its time, and start its time service.
+  fix: Set the node's clock, and start its time service.
 
 - id: local-dns-system
   reads: [local_dns]
   matches: system namespace
   cause: Node-local DNS is not injected in a system namespace.
-  cure: Give those pods a `dnsConfig` by hand, or take the label off.
+  fix: Give those pods a `dnsConfig` by hand, or remove the label.
 
 - id: local-dns-label
   reads: [local_dns]
   matches: lacks the label|no namespace has
   cause: Node-local DNS is injected only in a namespace that asks for it.
-  cure: Label the namespace `node-local-dns-injection=enabled`, and recreate its pods.
+  fix: Label the namespace `node-local-dns-injection=enabled`, and recreate its pods.
 
 - id: local-dns-policy
   reads: [local_dns]
   matches: dnsPolicy
   cause: Node-local DNS is not injected, since the pod's `dnsPolicy` is wrong for its network.
-  cure: Set `ClusterFirstWithHostNet` on the host's network, and `ClusterFirst` otherwise.
+  fix: Set `ClusterFirstWithHostNet` on the host's network, and `ClusterFirst` otherwise.
 
 - id: webhook-no-pods
   reads: [webhook]
   matches: no endpoints available|not found
   cause: An admission webhook has no pod behind its Service.
-  cure: Start its pods, or delete its configuration if its add-on is gone.
+  fix: Start its pods, or delete its configuration if its add-on is gone.
 
 - id: webhook-unreachable
   reads: [webhook]
   cause: The API server cannot reach an admission webhook.
-  cure: If the API server has no route into the pod network, run the webhook with `hostNetwork`. Otherwise check its port and the firewall.
+  fix: If the API server has no route into the pod network, run the webhook with `hostNetwork`. Otherwise check its port and the firewall.
 
 - id: pending-csr
   reads: [csr]
-  cause: A certificate request waits for approval.
-  cure: If you know the sender, run `kubectl certificate approve` on it; otherwise deny it.
+  cause: A certificate signing request is waiting for approval.
+  fix: If you know the sender, run `kubectl certificate approve` on it; otherwise deny it.
 
 - id: kubelet-swap
   reads: [kubelet]
   matches: (?i)swap on
   cause: The kubelet does not start, since swap is on.
-  cure: Turn swap off, also in /etc/fstab.
+  fix: Turn swap off, also in /etc/fstab.
 
 - id: kubelet-runtime
   reads: [kubelet]
   matches: (?i)validate CRI|\.sock\b.*(no such file|refused)
   cause: The kubelet does not start, since the container runtime does not answer it.
-  cure: Start the runtime, with its CRI plugin on.
+  fix: Start the runtime, with its CRI plugin on.
 
 - id: kubelet-down
   reads: [kubelet]
   cause: The kubelet does not run.
-  cure: Mend what the evidence names, and start it. `journalctl -u kubelet` has more.
+  fix: Fix the error in the evidence, and start the kubelet. `journalctl -u kubelet` has more.
 
 - id: node-not-ready
   reads: [node]
   cause: The node is not Ready.
-  cure: Mend what the evidence names. If its kubelet is silent, check that the host is up and reaches the API server.
+  fix: Fix the cause that the evidence gives. If the kubelet has stopped reporting, check that the host is up and reaches the API server.
 
 - id: outside-upstream
   reads: [upstream]
-  cause: The node's dnsmasq asks other servers than the DNS host.
-  cure: Name only the DNS host in that file, and restart dnsmasq. On a new node, `enlist scaleup` does both.
+  cause: The node's dnsmasq forwards to servers other than the DNS host.
+  fix: Name only the DNS host in that file, and restart dnsmasq. On a new node, `enlist scaleup` does both.
 
 - id: dnsmasq-dbus
   reads: [dnsmasq, failure]
   matches: not allowed to own the service
   cause: dnsmasq does not start, since D-Bus has not loaded the policy that lets it own its name.
-  cure: Run `systemctl reload dbus`, and start dnsmasq. Do not restart dbus, which breaks logins.
+  fix: Run `systemctl reload dbus`, and start dnsmasq. Do not restart dbus, which breaks logins.
 
 - id: port-53-closed
   reads: [resolver, failure]
   matches: no answer .* on port 53
-  cause: The node resolves nothing, since port 53 on the DNS host is closed to it.
-  cure: Open it for UDP and TCP, ahead of any REJECT rule, and save the rule. `enlist scaleup` does that for the new nodes' subnets.
+  cause: The node cannot resolve names, since port 53 on the DNS host is closed to it.
+  fix: Open it for UDP and TCP, ahead of any REJECT rule, and save the rule. `enlist scaleup` does that for the new nodes' subnets.
 
 - id: many-mounts
   reads: [mounts]
   cause: The host has so many mounts that gathering its facts may time out.
-  cure: Look for a container that mounts a shared folder into itself. Meanwhile, raise `gather_timeout` or set `gather_subset` to `!all`.
+  fix: Look for a container that mounts a shared folder into itself. Meanwhile, raise `gather_timeout` or set `gather_subset` to `!all`.

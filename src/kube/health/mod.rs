@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod fuzz;
 pub mod handshake;
+pub mod heartbeat;
 pub mod kubelet;
 pub mod processes;
-pub mod pulse;
 pub mod readiness;

@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use crate::host::{Halt, View};
-use crate::kube::api::daemons::DaemonSet;
+use crate::kube::api::daemon_set::DaemonSet;
 use crate::kube::distribution::okd3 as okd;
 use crate::kube::info::{self, Flavour};
-use crate::kube::proof::hold;
+use crate::kube::proof::taint;
 use crate::modules::{Decision, Module, Resource, Work};
 
 pub const KUBE_CLUSTER: Module = Module {
@@ -28,14 +28,14 @@ impl Resource for Cluster {
             (info::version(host), info::endpoint(host), info::cluster_configuration(host));
         let (version, endpoint, settings) = (version?, endpoint?, settings?);
         let plugins = info::network_plugins(host);
-        let daemons = DaemonSet::all(host);
+        let daemons = DaemonSet::list(host);
         let node_ports = info::api_server_flag(&settings, "service-node-port-range");
         let repository = settings["imageRepository"].as_str().unwrap_or_default();
         let (kubelet, sandbox_image) = (
             info::kubelet_configuration(host, version),
             info::sandbox_image(host, version, repository),
         );
-        let (kubelet, sandbox_image, daemons) = (kubelet?, sandbox_image?, daemons?);
+        let (kubelet, sandbox_image, daemons) = (kubelet?, sandbox_image?, daemons?.readable());
         let images = |of_proxy: bool| {
             let sets =
                 daemons.iter().filter(|set| (set.name() == "kube-system/kube-proxy") == of_proxy);
@@ -92,7 +92,7 @@ fn describe_okd(host: &View<'_>) -> Result<Decision, Halt> {
         .result("version", version.to_string())
         .result("endpoint", endpoint)
         .result("network_plugins", plugins?)
-        .result("hold_taint", hold::taint().to_string())
+        .result("hold_taint", taint::unproven().to_string())
         .result("pod_subnets", pods)
         .result("service_subnets", services)
         .result("allows_swap", true))
@@ -109,7 +109,9 @@ mod tests {
     #[test]
     fn the_oldest_api_server_that_answers_sets_the_version() {
         let version = |text: &str| json!({ "gitVersion": text }).to_string();
-        let data = |key: &str, yaml: &str| json!({ "data": { key: yaml } }).to_string();
+        let data = |key: &str, yaml: &str| {
+            json!({ "metadata": { "name": "a" }, "data": { key: yaml } }).to_string()
+        };
         let authority = base64::prelude::BASE64_STANDARD.encode("ca");
         let servers = ["10.0.0.1", "10.0.0.2", "fd00::3"].map(|ip| json!({ "ip": ip }));
         let mut host = TestHost::new();
@@ -142,7 +144,7 @@ mod tests {
             ("kubelet-config", data("kubelet", "{}")),
             ("images list", String::new()),
             ("daemonsets", "daemonset.apps/canal\ndaemonset.apps/kube-proxy\n".to_owned()),
-            ("apps/v1/daemonsets", "{}".to_owned()),
+            ("apps/v1/daemonsets", r#"{"items": []}"#.to_owned()),
         ] {
             host.answer(part, Reply::success(reply));
         }

@@ -74,7 +74,9 @@ impl Compare {
         let mut own = own.lines();
         let [kernel, machine, os] = [(); 3].map(|()| own.next().unwrap_or_default());
         let peers = workers(&nodes);
-        let theirs = |field: fn(&System) -> &str| peers.iter().map(move |node| field(node));
+        let theirs = |field: fn(&System) -> &Option<String>| {
+            peers.iter().filter_map(move |node| field(node).as_deref())
+        };
         let differences = [
             differs("OS", os, theirs(|node| &node.os)),
             differs("kernel", kernel, theirs(|node| &node.kernel)),
@@ -110,8 +112,9 @@ impl Compare {
         let program = if self.runtime == "cri-o" { "crio" } else { &self.runtime };
         let said = host.query(sh!(program, " --version"));
         let (said, nodes) = (said?.text(), nodes?);
-        let alike = workers(&nodes).into_iter().filter(|node| node.runtime == self.runtime);
-        let theirs = alike.filter_map(|node| minor_version(&node.runtime_version));
+        let alike =
+            workers(&nodes).into_iter().filter(|node| node.runtime.as_ref() == Some(&self.runtime));
+        let theirs = alike.filter_map(|node| minor_version(node.runtime_version.as_ref()?));
         let own = said.split_whitespace().find_map(minor_version);
         Ok(own.and_then(|own| differs(&self.runtime, own, theirs)))
     }
@@ -126,7 +129,7 @@ fn workers(nodes: &[System]) -> Vec<&System> {
 /// A cluster that is mixed already gives no cause to warn of one more of a kind.
 fn differs<'a>(what: &str, own: &str, theirs: impl Iterator<Item = &'a str>) -> Option<String> {
     const MOST_NAMED: usize = 3;
-    let theirs: BTreeSet<&str> = theirs.filter(|value| !value.is_empty()).collect();
+    let theirs: BTreeSet<&str> = theirs.collect();
     if own.is_empty() || theirs.is_empty() || theirs.contains(own) {
         return None;
     }

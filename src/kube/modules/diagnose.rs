@@ -7,7 +7,7 @@ use serde_json::json;
 use super::objects::NAMESPACE;
 use crate::host::{Halt, View};
 use crate::kube::api::node;
-use crate::kube::doctor::{self, Finding, Focus};
+use crate::kube::doctor::{self, Finding, Scope};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 
 pub const DIAGNOSE_CLUSTER: Module = Module {
@@ -16,13 +16,13 @@ pub const DIAGNOSE_CLUSTER: Module = Module {
     params: &[
         Param::optional(&["nodes"], Type::List)
             .by_default("all")
-            .about("Only these Nodes and their pods."),
-        NAMESPACE.by_default("all").about("Only what is in this namespace."),
+            .about("Examine only these Nodes and their pods."),
+        NAMESPACE.by_default("all").about("Examine only this namespace."),
     ],
     build: |args| {
         let nodes = args.list("nodes").unwrap_or_default();
         let nodes: Result<_, _> = nodes.iter().map(|name| node::name(name)).collect();
-        Work::on_host(Focus {
+        Work::on_host(Scope {
             nodes: nodes.map_err(|why| args.error("nodes", why))?,
             namespace: args.string("namespace"),
         })
@@ -33,9 +33,9 @@ pub const DIAGNOSE_HOST: Module = Module {
     names: &["diagnose_host"],
     about: "Find the faults that show on this node itself",
     params: &[
-        Param::required(&["name"], Type::Line).about("What to call the node."),
+        Param::required(&["name"], Type::Line).about("The node's name in the findings."),
         Param::optional(&["dns_servers"], Type::List)
-            .about("The addresses that it is meant to ask."),
+            .about("The addresses of the DNS servers that it should use."),
     ],
     build,
 };
@@ -47,7 +47,8 @@ struct Host {
 
 fn build(args: &Args<'_>) -> Built {
     let address = |text: String| {
-        text.parse().map_err(|_| args.error("dns_servers", format!("`{text}` is no address")))
+        text.parse()
+            .map_err(|_| args.error("dns_servers", format!("`{text}` is not a valid IP address")))
     };
     let dns_servers: Result<_, _> =
         args.list("dns_servers").into_iter().flatten().map(address).collect();
@@ -60,7 +61,7 @@ fn conclusion(findings: &[Finding]) -> Decision {
     Decision::unchanged(format!("found {found}")).result("findings", json!(findings))
 }
 
-impl Resource for Focus {
+impl Resource for Scope {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (findings, warnings) = doctor::examine_cluster(host, self)?;
         Ok(Decision { warnings, ..conclusion(&findings) })

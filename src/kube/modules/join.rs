@@ -11,7 +11,7 @@ use crate::kube::actions::{KubeadmJoin, Taint, kubelet_log};
 use crate::kube::api::node::Node;
 use crate::kube::info::{self, Endpoint, Flavour, Version};
 use crate::kube::membership::Traces;
-use crate::kube::proof::hold;
+use crate::kube::proof::taint;
 use crate::modules::formats;
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
 use crate::sh;
@@ -56,7 +56,7 @@ fn build(args: &Args<'_>) -> Built {
         Some((name.trim_start_matches('-').to_owned(), super::label_text(value)?))
     };
     let mut taints = super::taints(args, "taints");
-    taints.extend((args.flag("hold") == Some(true)).then(hold::taint));
+    taints.extend((args.flag("hold") == Some(true)).then(taint::unproven));
     let given = args.map("labels").into_iter().flatten();
     let given = given.filter_map(|(key, value)| Some((key.clone(), super::label_text(value)?)));
     let (labels, reserved): (BTreeMap<_, _>, _) = given.partition(|(key, _)| kubelet_may_set(key));

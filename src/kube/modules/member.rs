@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::host::{Halt, View};
 use crate::kube::api::node::{self, Node};
-use crate::kube::health::pulse::{Liveness, Watch};
+use crate::kube::health::heartbeat::{Liveness, LivenessCheck};
 use crate::kube::health::readiness::Readiness;
 use crate::kube::standing::Standing;
 use crate::modules::{Decision, Module, Param, Resource, Type, Work};
@@ -64,11 +64,11 @@ impl Resource for Member {
 impl Resource for Listing {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (nodes, control_plane) = (node::identities(host), node::control_plane_names(host));
-        let (ready, watch) = (node::ready_names(host), Watch::default());
+        let (ready, check) = (node::ready_names(host), LivenessCheck::default());
         let if_alive = |name: &String| {
             let name = node::name(name).map_err(Halt::Refuse)?;
             let Some(node) = Node::find(host, &name)? else { return Ok(None) };
-            Ok((watch.liveness(host, &name, &node)? == Liveness::Alive).then_some(name))
+            Ok((check.liveness(host, &name, &node)? == Liveness::Alive).then_some(name))
         };
         let alive: Vec<String> =
             Halt::all(self.asked.iter().map(if_alive))?.into_iter().flatten().collect();

@@ -3,6 +3,7 @@
 mod cluster;
 mod compare;
 mod diagnose;
+mod drain;
 mod endpoint;
 mod helm;
 mod join;
@@ -31,6 +32,7 @@ pub(crate) const MODULES: &[&Module] = &[
     &cluster::KUBE_CLUSTER,
     &compare::KUBE_COMPARE,
     &proof::KUBE_DAEMONS,
+    &drain::KUBE_DRAIN,
     &endpoint::KUBE_ENDPOINT,
     &proof::KUBE_HOLD,
     &proof::KUBE_RELEASE,

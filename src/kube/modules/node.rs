@@ -220,8 +220,8 @@ mod tests {
         );
         let ready =
             json!({ "type": "Ready", "status": "True", "lastHeartbeatTime": time(heartbeat) });
-        let node = json!({ "status": { "conditions": [ready], "nodeInfo": { "bootID": "b" } } });
-        let lease = json!({ "spec": { "renewTime": time(lease), "leaseDurationSeconds": 40 } });
+        let node = json!({ "metadata": { "name": "n1" }, "status": { "conditions": [ready], "nodeInfo": { "bootID": "b" } } });
+        let lease = json!({ "metadata": { "name": "n1" }, "spec": { "renewTime": time(lease), "leaseDurationSeconds": 40 } });
         let mut host = TestHost::new();
         host.answer("BootId", Reply::success(processes));
         host.answer("/nodes/n1", Reply::success(node.to_string()));

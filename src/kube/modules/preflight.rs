@@ -199,7 +199,7 @@ fn await_registration(host: &View<'_>) -> Result<(), Halt> {
 
 impl Preflight {
     fn member(&self, host: &View<'_>, name: String, flavour: Flavour) -> Result<Decision, Halt> {
-        let is_held = Node::find(host, &name)?.is_some_and(|node| node.is_held());
+        let is_held = Node::find(host, &name)?.is_some_and(|node| node.is_unproven());
         let summary = match is_held {
             true => "it has joined, and is still to be proven",
             false => "it is a member already, and is left as it is",

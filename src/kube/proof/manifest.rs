@@ -14,7 +14,7 @@ use crate::sh;
 
 pub const SANDBOX_CONTAINER: &str = "sandbox";
 
-/// The same in every run, so that a run finds what a killed one has left.
+/// The name is the same in every run, so that a run finds what a killed one has left.
 pub fn pod_name(node: &str) -> String {
     const LONGEST_HOST_NAME: usize = 63;
     let name = format!("enlist-probe-{node}");
@@ -24,7 +24,7 @@ pub fn pod_name(node: &str) -> String {
     format!("enlist-probe-{:.16}", sha256(node.as_bytes()))
 }
 
-/// It meets the `restricted` Pod Security standard, and has the limits that a quota asks for.
+/// The pod meets the `restricted` Pod Security standard, and has the limits that a quota asks for.
 pub fn pod(node: &str, images: &Images, script: &Script, lifetime: Duration) -> Value {
     const NOBODY: u32 = 65534;
     let container = |name: &str, image: &str, command: Value| {
@@ -77,7 +77,7 @@ pub fn pod(node: &str, images: &Images, script: &Script, lifetime: Duration) -> 
     })
 }
 
-/// Reports a line `CHECK STATUS DETAIL` for each check. The report is the container's termination
+/// The script reports a line `CHECK STATUS DETAIL` for each check, as the container's termination
 /// message, which arrives even where logs do not. A new node's routes and Services can lag, so a
 /// check is repeated for `patience`. Calico's image can resolve only through bash, where opening a
 /// UDP socket looks the name up and sends it nothing.

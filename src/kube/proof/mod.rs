@@ -1,11 +1,11 @@
-//! The probe pod: what it runs, what it is aimed at, and what its status proves.
+//! The probe pod: what it runs, what it connects to, and what its status proves.
 //!
 //! One container runs the sandbox image as it is, which shows that pods start where no image has a
 //! shell. Each other container tries the checks in one image that may have one.
 
-pub mod hold;
 pub mod images;
 pub mod manifest;
+pub mod taint;
 pub mod targets;
 pub mod verdict;
 
@@ -20,7 +20,7 @@ pub enum Check {
 impl Check {
     pub const ALL: [Self; 4] = [Self::Start, Self::Dns, Self::PodNetwork, Self::Logs];
 
-    /// As a playbook and the probe's own report spell it.
+    /// Returns the name that playbooks and the probe's report use.
     pub fn key(self) -> &'static str {
         match self {
             Self::Start => "start",
@@ -40,7 +40,7 @@ impl Check {
     }
 }
 
-/// Where containers disagree, the greatest counts.
+/// The result of a check. If containers disagree, the variant that is listed last counts.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     NotMade(String),

@@ -1,47 +1,52 @@
 //! What the probe pod's status proves.
 
-use serde_json::Value;
-
 use super::manifest::SANDBOX_CONTAINER;
 use super::{Check, Verdict};
 use crate::host::tcp::CANNOT_TRY;
 use crate::host::{Halt, Site, View};
 use crate::kube::actions::kubectl;
-use crate::kube::api::{items, pod, text};
+use crate::kube::api::metadata::Metadata;
+use crate::kube::api::pod::{ContainerState, Phase, Pod};
 use crate::sh;
 
 enum State {
     Creating,
     Running,
-    /// With its report.
-    Ended(String),
+    /// This has the container's report, if it wrote one.
+    Ended(Option<String>),
     NoShell,
     NoImage(String),
     Broken(String),
 }
 
-struct Container {
-    name: String,
-    image: String,
+impl State {
+    fn of(state: &ContainerState) -> Self {
+        if state.running.is_some() {
+            return Self::Running;
+        }
+        let stopped = state.waiting.as_ref().or(state.terminated.as_ref());
+        let Some((stopped, reason)) = stopped.and_then(|it| Some((it, it.reason.as_deref()?)))
+        else {
+            return Self::Creating;
+        };
+        let why = stopped.explanation().unwrap_or_else(|| reason.into());
+        match reason {
+            "ContainerCreating" | "PodInitializing" => Self::Creating,
+            _ if reason.contains("Image") || reason == "RegistryUnavailable" => Self::NoImage(why),
+            _ if why.contains("executable file") && why.contains("not found") => Self::NoShell,
+            "Completed" | "Error" | "OOMKilled" => Self::Ended(stopped.message.clone()),
+            _ => Self::Broken(why),
+        }
+    }
+}
+
+struct Container<'a> {
+    name: &'a str,
+    image: &'a str,
     state: State,
 }
 
-impl Container {
-    fn parse(spec: &Value, status: &Value) -> Self {
-        let (waiting, ended) = (&status["state"]["waiting"], &status["state"]["terminated"]);
-        let stopped = if waiting.is_null() { ended } else { waiting };
-        let (reason, why) = (text(&stopped["reason"]), pod::explain(stopped));
-        let state = match reason.as_str() {
-            _ if status["state"].get("running").is_some() => State::Running,
-            "" | "ContainerCreating" | "PodInitializing" => State::Creating,
-            _ if reason.contains("Image") || reason == "RegistryUnavailable" => State::NoImage(why),
-            _ if why.contains("executable file") && why.contains("not found") => State::NoShell,
-            "Completed" | "Error" | "OOMKilled" => State::Ended(text(&ended["message"])),
-            _ => State::Broken(why),
-        };
-        Self { name: text(&spec["name"]), image: text(&spec["image"]), state }
-    }
-
+impl Container<'_> {
     fn has_run(&self) -> bool {
         matches!(self.state, State::Running | State::Ended(_))
     }
@@ -52,7 +57,7 @@ impl Container {
             State::Creating => Verdict::Pending,
             State::Running | State::Ended(_) => Verdict::Passed,
             State::NoShell => Verdict::NotMade(format!("{image} has no shell")),
-            State::NoImage(why) => Verdict::NotMade(format!("{image} cannot be had: {why}")),
+            State::NoImage(why) => Verdict::NotMade(format!("{image} cannot be pulled: {why}")),
             State::Broken(why) => Verdict::Failed(format!("{image} does not start: {why}")),
         }
     }
@@ -63,8 +68,10 @@ impl Container {
             (_, Verdict::NotMade(why) | Verdict::Failed(why)) => return Verdict::NotMade(why),
             _ => return Verdict::Pending,
         };
-        let line =
-            report.lines().find_map(|line| line.strip_prefix(check.key())?.strip_prefix(' '));
+        let line = report
+            .iter()
+            .flat_map(|it| it.lines())
+            .find_map(|line| line.strip_prefix(check.key())?.strip_prefix(' '));
         match line.map(|line| line.split_once(' ').unwrap_or((line, ""))) {
             Some(("0", _)) => Verdict::Passed,
             Some((status, why)) if status.parse() == Ok(CANNOT_TRY) => {
@@ -77,28 +84,32 @@ impl Container {
 }
 
 pub struct Probe<'a> {
-    pod: &'a Value,
-    containers: Vec<Container>,
+    pod: &'a Pod,
+    containers: Vec<Container<'a>>,
 }
 
 impl<'a> Probe<'a> {
-    pub fn new(pod: &'a Value) -> Self {
-        let container = |spec: &Value| {
-            let status =
-                items(&pod["status"]["containerStatuses"]).find(|it| it["name"] == spec["name"]);
-            Container::parse(spec, status.unwrap_or(&Value::Null))
-        };
-        Self { pod, containers: items(&pod["spec"]["containers"]).map(container).collect() }
+    pub fn new(pod: &'a Pod) -> Self {
+        let containers = pod.spec.containers.iter().map(|spec| {
+            let status = pod.status.container_statuses.iter().find(|it| it.name == spec.name);
+            Container {
+                name: &spec.name,
+                image: spec.image.as_ref().unwrap_or(&spec.name),
+                state: status.map_or(State::Creating, |status| State::of(&status.state)),
+            }
+        });
+        Self { pod, containers: containers.collect() }
     }
 
-    /// The operator's own image must be there: to pass over it would hide a typo or a bad registry.
+    /// An image that the operator has named must start, since skipping it would hide a typo or a
+    /// broken registry.
     pub fn started(&self, own_image: bool) -> Verdict {
-        let status = &self.pod["status"];
-        if status["phase"] == "Failed" && status.get("reason").is_some() {
-            return Verdict::Failed(format!(
-                "the kubelet gave the pod up: {}",
-                pod::explain(status)
-            ));
+        let status = &self.pod.status;
+        if status.phase == Phase::Failed
+            && status.reason.is_some()
+            && let Some(why) = status.explanation()
+        {
+            return Verdict::Failed(format!("the kubelet has failed the pod: {why}"));
         }
         match self.containers.first().filter(|_| own_image).map(|it| (&it.state, it.started())) {
             Some((State::NoImage(_), Verdict::NotMade(why))) => Verdict::Failed(why),
@@ -107,24 +118,24 @@ impl<'a> Probe<'a> {
         }
     }
 
-    /// Of a check that the script makes.
+    /// Returns the verdict on a check that the script makes.
     pub fn reported(&self, check: Check) -> Verdict {
         best(self.shells().map(|container| container.reported(check)))
     }
 
-    /// The same, without the containers whose image has not come.
+    /// Returns that verdict without the containers that still wait for their image.
     pub fn settled(&self, check: Check) -> Verdict {
         let verdicts = self.shells().map(|container| container.reported(check));
         best(verdicts.filter(|verdict| *verdict != Verdict::Pending))
     }
 
-    /// Whether a script has started and not ended, as opposed to an image that is still to come.
+    /// Whether a script has started and not ended, as opposed to waiting for its image.
     pub fn is_checking(&self) -> bool {
         self.shells().any(|container| matches!(container.state, State::Running))
     }
 
-    fn shells(&self) -> impl Iterator<Item = &Container> {
-        let is_ours = |container: &&Container| container.name.starts_with("checks-");
+    fn shells(&self) -> impl Iterator<Item = &Container<'a>> {
+        let is_ours = |container: &&Container<'_>| container.name.starts_with("checks-");
         self.containers.iter().filter(is_ours)
     }
 
@@ -134,7 +145,7 @@ impl<'a> Probe<'a> {
         let Some(container) = sandbox.or_else(|| candidates.next()) else {
             return Ok(Verdict::NotMade("no container ran".into()));
         };
-        let [namespace, name] = ["namespace", "name"].map(|key| text(&self.pod["metadata"][key]));
+        let Metadata { namespace, name, .. } = &self.pod.metadata;
         let path =
             format!("/api/v1/namespaces/{namespace}/pods/{name}/log?container={}", container.name);
         // On stderr, a kubelet that refuses the connection would pass for an API server that is down.
@@ -150,23 +161,29 @@ impl<'a> Probe<'a> {
 }
 
 fn best(verdicts: impl Iterator<Item = Verdict>) -> Verdict {
-    verdicts.max().unwrap_or_else(|| Verdict::NotMade("no image with a shell is at hand".into()))
+    verdicts.max().unwrap_or_else(|| Verdict::NotMade("no image with a shell is available".into()))
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::kube::api::decode;
 
-    fn pod(states: &[Value]) -> Value {
+    fn pod(states: &[Value]) -> Pod {
         let name = |at: usize| format!("checks-{at}");
         let each = states.iter().enumerate();
         let specs: Vec<_> =
             each.clone().map(|(at, _)| json!({ "name": name(at), "image": "i" })).collect();
         let statuses: Vec<_> =
             each.map(|(at, state)| json!({ "name": name(at), "state": state })).collect();
-        json!({ "spec": { "containers": specs }, "status": { "containerStatuses": statuses } })
+        let pod = json!({
+            "metadata": { "namespace": "a", "name": "probe", "uid": "u" },
+            "spec": { "containers": specs },
+            "status": { "containerStatuses": statuses },
+        });
+        decode(pod, "the pod").unwrap()
     }
 
     #[test]

@@ -17,7 +17,7 @@ fn find<'a>(objects: &'a Objects, wanted: &Reference) -> Option<&'a Value> {
     objects.iter().find(|(it, _)| is_it(it)).map(|(_, object)| object)
 }
 
-/// `again` is a second rendering of `after`. A field in which the two differ is made afresh each
+/// `again` is a second rendering of `after`. A field in which the two differ is generated each
 /// time, so a plan cannot show its value.
 pub fn between(
     before: Option<&Release>,
@@ -38,13 +38,13 @@ pub fn between(
             diffs.push(Diff::value(reference.to_string(), "absent", "present"));
             continue;
         };
-        let unsteady = patch::changes("", new, find(&again, reference).unwrap_or(new));
+        let generated = patch::changes("", new, find(&again, reference).unwrap_or(new));
         let subject = format!("{reference}: ");
         diffs.extend(patch::changes("", old, new).into_iter().map(|change| {
-            match unsteady.iter().any(|it| it.path == change.path) {
+            match generated.iter().any(|it| it.path == change.path) {
                 true => Diff::Hidden {
                     subject: subject.clone() + &change.path,
-                    why: "the chart makes it afresh each time",
+                    why: "the chart generates a new value each time",
                 },
                 false => field_diff(&reference.kind, &subject, change),
             }

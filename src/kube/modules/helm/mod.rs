@@ -14,7 +14,9 @@ use crate::modules::{Decision, Module, Resource, Work};
 pub const HELM_INFO: Module = Module {
     names: &["helm_info"],
     about: "List the add-ons with their states",
-    params: &[super::objects::NAMESPACE.by_default("all").about("Where to look.")],
+    params: &[super::objects::NAMESPACE
+        .by_default("all")
+        .about("List only the releases in this namespace.")],
     build: |args| Work::on_host(Listing { namespace: args.string("namespace") }),
 };
 
@@ -24,9 +26,10 @@ struct Listing {
 
 impl Resource for Listing {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let releases = Release::all(host, self.namespace.as_deref())?;
+        let (releases, warnings) = Release::list(host, self.namespace.as_deref())?.with_warnings();
         let addons = Halt::all(releases.iter().map(|release| release.addon(host)))?;
-        Ok(Decision::unchanged("listed the add-ons").result("addons", serde_json::json!(addons)))
+        let decision = Decision { warnings, ..Decision::unchanged("listed the add-ons") };
+        Ok(decision.result("addons", serde_json::json!(addons)))
     }
 
     fn needs_its_host(&self) -> bool {

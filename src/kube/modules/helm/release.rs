@@ -7,9 +7,9 @@ use super::rendering::{Rendering, render};
 use crate::host::files::sha256;
 use crate::host::{Action, Halt, View};
 use crate::kube::actions::helm::{Chart, HelmAction, HelmOp, Request};
-use crate::kube::api::object::Served;
-use crate::kube::api::release::{Release, State, Stored};
-use crate::kube::api::rollout::Workload;
+use crate::kube::api::object::ApiResource;
+use crate::kube::api::release::{Release, Revision, State};
+use crate::kube::api::workload::Workload;
 use crate::kube::doctor;
 use crate::kube::modules::objects::{NAMESPACE, is_a_name};
 use crate::limits::CHART_BYTES;
@@ -29,10 +29,10 @@ pub const HELM_RELEASE: Module = Module {
         Param::optional(&["repo_url"], Type::Line).checked(formats::urls).about("The chart's repository."),
         Param::optional(&["src"], Type::Line)
             .naming(FileParam::Files)
-            .about("In place of `chart`, an archive from `helm package` on the controller."),
+            .about("Instead of `chart`, an archive from `helm package` on the controller."),
         Param::optional(&["version"], Type::Line).checked(formats::chart_version).by_default("the newest").about("The chart's version."),
-        Param::optional(&["values"], Type::Map).secret().about("All the release's values; earlier ones are dropped."),
-        Param::optional(&["create_namespace"], Type::Bool).by_default("`false`").about("Make the namespace if need be."),
+        Param::optional(&["values"], Type::Map).secret().about("All the release's values. Earlier ones are dropped."),
+        Param::optional(&["create_namespace"], Type::Bool).by_default("`false`").about("Create the namespace if it does not exist."),
         Param::optional(&["state"], Type::Choice(&["present", "rolled_back", "absent"]))
             .by_default("`present`")
             .about("`rolled_back` needs `revision`."),
@@ -125,11 +125,12 @@ fn chart(args: &Args<'_>) -> Result<Chart, InputError> {
 
 impl Resource for Wanted {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let mut history = Stored::list(host, Some(&self.namespace))?;
+        let mut history = Revision::list(host, Some(&self.namespace))?;
         history.retain(|it| it.name == self.name);
         let last = history.last().filter(|it| it.is_installed());
         let current = last.map(|it| it.read(host)).transpose()?;
-        let status = last.map_or("", |it| &it.status);
+        let status = last.map(|it| it.status.as_str());
+        let is_deployed = status == Some("deployed");
         let change = match &self.goal {
             Goal::Absent if current.is_none() => {
                 return Ok(Decision::unchanged(format!("{} is not installed", self.name)));
@@ -139,21 +140,28 @@ impl Resource for Wanted {
             ),
             _ if host.round.acted => None,
             Goal::RolledBack(revision) => {
-                self.roll_back(host, &history, *revision, current.as_ref(), status)?
+                self.roll_back(host, &history, *revision, current.as_ref(), is_deployed)?
             }
-            Goal::Present(_) if status.starts_with("pending") || status == "uninstalling" => {
-                return Err(Halt::Refuse(format!(
-                    "{} is {status}: another Helm is at work on it, or was cut off. If none runs, use `state: rolled_back` or `absent`",
-                    self.name
-                )));
+            Goal::Present(request) => {
+                if let Some(status) =
+                    status.filter(|it| it.starts_with("pending") || *it == "uninstalling")
+                {
+                    return Err(Halt::Refuse(format!(
+                        "{} is {status}, so another Helm command is running or was interrupted. If none is running, use `state: rolled_back` or `absent`",
+                        self.name
+                    )));
+                }
+                self.upgrade(host, request, current.as_ref(), is_deployed)?
             }
-            Goal::Present(request) => self.upgrade(host, request, current.as_ref(), status)?,
         };
         match (change, current) {
-            (Some(change), _) => Ok(change.rechecked()),
-            (None, Some(current)) => self.settle(host, &current),
+            (Some(mut change), current) => {
+                change.warnings.extend(current.as_ref().and_then(unreadable_objects));
+                Ok(change.rechecked())
+            }
+            (None, Some(current)) => self.wait_until_deployed(host, &current),
             (None, None) => Err(Halt::Fail(format!(
-                "helm reported success, but there is no release {}",
+                "Helm reported success, but there is no release {}",
                 self.name
             ))),
         }
@@ -183,7 +191,7 @@ impl Wanted {
         host: &View<'_>,
         request: &Request,
         current: Option<&Release>,
-        status: &str,
+        is_deployed: bool,
     ) -> Result<Option<Decision>, Halt> {
         // The apply takes the version that was rendered, and not one that has come out since.
         let op = |version: String| {
@@ -193,10 +201,10 @@ impl Wanted {
         let render = |round| render(host, request, &self.name, &self.namespace, round);
         let next = match render("first")? {
             Rendering::Whole(next) => next,
-            Rendering::OnlyAfterItsKinds { .. } if current.is_some() => {
-                return Err(Halt::Refuse("the chart has new kinds in its `crds/`, which Helm installs only with a new release; apply them first, as with `kube_object`".into()));
+            Rendering::NeedsItsKinds { .. } if current.is_some() => {
+                return Err(Halt::Refuse("the chart has new kinds in its `crds/`, which Helm installs only with a new release. Apply them first, for example with `kube_object`".into()));
             }
-            Rendering::OnlyAfterItsKinds { chart, version } => {
+            Rendering::NeedsItsKinds { chart, version } => {
                 let mut diffs = vec![Diff::value("chart", "none", format!("{chart} {version}"))];
                 diffs.extend(super::values::of_unrendered(&request.values));
                 let warning = "the chart brings its own kinds, so its objects cannot be checked before it is installed";
@@ -205,43 +213,43 @@ impl Wanted {
                 ));
             }
         };
-        if status == "deployed" && current.is_some_and(|it| it.recipe() == next.recipe()) {
+        if is_deployed && current.is_some_and(|it| it.inputs() == next.inputs()) {
             return Ok(None);
         }
         let again = match current.map(|_| render("second")).transpose()? {
             Some(Rendering::Whole(again)) => Some(again),
             _ => None,
         };
-        let diffs = difference::between(current, Some(&next), again.as_ref());
-        Ok(Some(
-            self.change(op(next.chart_version()), diffs)
-                .pin(sha256(next.recipe().to_string().as_bytes())),
-        ))
+        let diffs = difference::between(current, Some(&next), again.as_deref());
+        let mut change = self.change(op(next.chart_version().into()), diffs);
+        if current.is_none() {
+            change.warnings.extend(unreadable_objects(&next));
+        }
+        Ok(Some(change.pin(sha256(next.inputs().to_string().as_bytes()))))
     }
 
     fn roll_back(
         &self,
         host: &View<'_>,
-        history: &[Stored],
+        history: &[Revision],
         revision: u32,
         current: Option<&Release>,
-        status: &str,
+        is_deployed: bool,
     ) -> Result<Option<Decision>, Halt> {
-        let Some(stored) = history.iter().find(|it| it.revision == revision) else {
-            let known: Vec<_> = history.iter().map(|it| it.revision.to_string()).collect();
+        let Some(stored) = history.iter().find(|it| it.number == revision) else {
+            let known: Vec<_> = history.iter().map(|it| it.number.to_string()).collect();
             let known = if known.is_empty() { "none".into() } else { known.join(", ") };
             return Err(Halt::Fail(format!(
-                "{} has no revision {revision}; it has {known}",
+                "{} has no revision {revision}. It has {known}",
                 self.name
             )));
         };
         let earlier = stored.read(host)?;
-        if status == "deployed" && current.is_some_and(|it| it.recipe() == earlier.recipe()) {
+        if is_deployed && current.is_some_and(|it| it.inputs() == earlier.inputs()) {
             return Ok(None);
         }
         let objects = earlier.objects();
-        let kinds =
-            Halt::all(objects.iter().map(|(it, _)| Served::find(host, &it.api_version, &it.kind)))?;
+        let kinds = Halt::all(objects.iter().map(|(it, _)| ApiResource::of(host, it)))?;
         if let Some(((gone, _), _)) = objects.iter().zip(kinds).find(|(_, kind)| kind.is_none()) {
             return Err(Halt::Fail(doctor::explain_helm(&doctor::no_such_kind(gone))));
         }
@@ -252,7 +260,7 @@ impl Wanted {
     }
 
     /// A rerun waits too, so that an add-on whose pods never ran does not pass for done.
-    fn settle(&self, host: &View<'_>, current: &Release) -> Result<Decision, Halt> {
+    fn wait_until_deployed(&self, host: &View<'_>, current: &Release) -> Result<Decision, Halt> {
         let (addon, workloads) = (current.addon(host), current.workloads(host));
         let (addon, (workloads, _)) = (addon?, workloads?);
         let summary = format!(
@@ -279,4 +287,15 @@ impl Wanted {
             timeout: self.timeout,
         })
     }
+}
+
+/// Helm may change or delete such an object, and the plan cannot name it.
+fn unreadable_objects(release: &Release) -> Option<String> {
+    let count = release.count_unreadable_objects();
+    (count > 0).then(|| {
+        format!(
+            "the plan does not show {count} of the documents in the manifest of {}, since they cannot be read as single objects. `helm get manifest` prints them",
+            release.name
+        )
+    })
 }

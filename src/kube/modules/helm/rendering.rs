@@ -1,19 +1,29 @@
 //! What Helm would make of a chart, by its own dry run against the cluster.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::host::{Halt, Site, View};
 use crate::kube::actions::helm::Request;
+use crate::kube::api::decode;
 use crate::kube::api::release::{Release, documents};
 use crate::kube::doctor;
+use crate::render::jinja::to_text;
 
 pub enum Rendering {
-    Whole(Release),
+    Whole(Box<Release>),
     /// The chart brings kinds of its own, which a dry run does not install.
-    OnlyAfterItsKinds {
+    NeedsItsKinds {
         chart: String,
         version: String,
     },
+}
+
+/// YAML reads a name or a version such as `2` as a number.
+#[derive(Deserialize)]
+struct ChartYaml {
+    name: Value,
+    version: Value,
 }
 
 pub fn render(
@@ -25,38 +35,35 @@ pub fn render(
 ) -> Result<Rendering, Halt> {
     let reply = host.query_at(Site::Gateway, request.dry_run(name, namespace, round))?;
     if reply.succeeded() {
-        // A registry's "Pulled:" lines and the like may come first.
-        let text = reply.text();
-        let release = text.lines().find_map(|line| Release::parse(line.as_bytes()));
-        return release.map(Rendering::Whole).ok_or_else(|| {
-            Halt::Refuse("helm printed no release; it must be 3.13 or later".into())
-        });
+        return Ok(Rendering::Whole(Box::new(Release::from_dry_run(&reply.text())?)));
     }
-    let said = reply.error_text();
+    let stderr = reply.error_text();
     let missing: Vec<(&str, &str)> =
-        said.split("no matches for kind \"").skip(1).filter_map(kind_and_version).collect();
+        stderr.split("no matches for kind \"").skip(1).filter_map(kind_and_version).collect();
     if !missing.is_empty() {
-        let shown = documents(&separated(&host.query_at(Site::Gateway, request.show())?.text()));
+        let shown = host.query_at(Site::Gateway, request.show())?.text();
+        let shown: Vec<Value> = documents(&separated(&shown)).into_iter().flatten().collect();
         if let [chart, definitions @ ..] = &shown[..]
             && missing
                 .iter()
                 .all(|(kind, version)| definitions.iter().any(|it| defines(it, kind, version)))
         {
-            let field = |key| crate::render::jinja::to_text(&chart[key]);
-            return Ok(Rendering::OnlyAfterItsKinds {
-                chart: field("name"),
-                version: field("version"),
+            let ChartYaml { name, version } = decode(chart.clone(), "the chart's Chart.yaml")?;
+            return Ok(Rendering::NeedsItsKinds {
+                chart: to_text(&name),
+                version: to_text(&version),
             });
         }
     }
     // An earlier task may bring the kind or the chart, or take the other owner's object away.
     host.may_gain_objects();
     host.may_gain_files();
-    let said = said.trim().trim_start_matches("Error: ");
-    Err(Halt::Fail(doctor::explain_helm(said)))
+    let stderr = stderr.trim().trim_start_matches("Error: ");
+    Err(Halt::Fail(doctor::explain_helm(stderr)))
 }
 
-/// Helm 3 prints the files of `crds/` with no `---` between them. A key that comes again starts the next.
+/// Helm 3 prints the files of `crds/` with no `---` between them, so a repeated key starts the
+/// next document.
 fn separated(stream: &str) -> String {
     const KEYS: [&str; 4] = ["apiVersion:", "kind:", "metadata:", "spec:"];
     let (mut text, mut seen) = (String::new(), Vec::<&str>::new());
@@ -97,7 +104,7 @@ mod tests {
         for mark in ["", "---\n"] {
             let (one, two) = (file("One"), file("Two"));
             let stream = format!("apiVersion: v2\nname: chart\n---\n{mark}{one}{mark}{two}");
-            let shown = documents(&separated(&stream));
+            let shown: Vec<_> = documents(&separated(&stream)).into_iter().flatten().collect();
             assert_eq!(shown.len(), 3, "{stream}");
             assert!(defines(&shown[1], "One", "a.test/v1"));
             assert!(defines(&shown[2], "Two", "a.test/v1"));

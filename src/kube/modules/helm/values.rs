@@ -10,7 +10,7 @@ use crate::kube::modules::objects::field_diff;
 use crate::modules::Diff;
 use crate::secrets::is_secret_name;
 
-/// The text of a release's objects, apart for those that a plan never shows.
+/// The text of a release's Secrets, which a plan never shows, and that of its other objects.
 #[derive(Default)]
 struct Objects {
     secrets: String,
@@ -44,19 +44,19 @@ impl Objects {
     }
 }
 
-/// A switch, or a count such as that of replicas.
+/// Whether the value is a switch, or a small count such as that of replicas.
 fn is_never_secret(value: &Value) -> bool {
     value.is_null() || value.is_boolean() || value.as_u64().is_some_and(|number| number < 1000)
 }
 
 pub fn changes(before: Option<&Release>, after: &Release) -> Vec<Diff> {
     let (was, is) = (Objects::of(before), Objects::of(Some(after)));
-    diffs(before.map_or(&Value::Null, Release::values), after.values(), |change| {
+    diffs(before.map_or(&Value::Null, |it| &it.values), &after.values, |change| {
         was.may_show(change.before) && is.may_show(change.after)
     })
 }
 
-/// For a chart whose objects cannot be rendered yet, so that any text may go into a Secret.
+/// Returns the diffs for a chart that cannot be rendered yet, so any text may go into a Secret.
 pub fn of_unrendered(values: &str) -> Vec<Diff> {
     let values = serde_json::from_str(values).unwrap_or_default();
     diffs(&Value::Null, &values, |change| is_never_secret(change.after))

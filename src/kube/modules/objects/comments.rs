@@ -8,12 +8,12 @@ use crate::source::{Node, NodeKind};
 /// The keys and list positions that lead to a value.
 type Path = Vec<String>;
 
-/// Where a document's keys, list items and scalars stand.
+/// Where a document's keys, list items and scalars are.
 #[derive(Default)]
 struct Layout {
-    /// By offset. Where a list item starts with a key, the key counts.
+    /// This has the path at each offset. If a list item starts with a key, the key counts.
     starts: BTreeMap<usize, Path>,
-    /// A `#` in one of these starts no comment.
+    /// A `#` inside one of these ranges does not start a comment.
     scalars: BTreeMap<usize, usize>,
 }
 
@@ -62,14 +62,14 @@ fn lines_with_offsets(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> 
     })
 }
 
-/// The text of `new`, which has no scalar of several lines, with each comment of `old` at the same
-/// setting. The comment of a setting that is gone goes above the nearest one around it.
+/// Returns the text of `new` with each comment of `old` at the same setting. The comment of a
+/// removed setting goes above its nearest parent. `new` must have no scalar of several lines.
 pub fn carry_over(old: &Node, new: &Node) -> String {
     let (was, is) = (Layout::of(old), Layout::of(new));
     let offsets: HashMap<&[String], usize> =
         is.starts.iter().map(|(offset, path)| (&path[..], *offset)).collect();
     let text = new.span.source().text();
-    // By the offset in the new text, with whether each stands at the end of its line.
+    // The key is the offset in the new text, and the flag marks a comment at the end of a line.
     let mut comments: BTreeMap<usize, Vec<(&str, bool)>> = BTreeMap::new();
     for (range, line) in lines_with_offsets(old.span.source().text()) {
         let Some(comment) = was.comment_in(line, range.start) else { continue };

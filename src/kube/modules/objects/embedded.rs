@@ -10,7 +10,7 @@ use crate::source::{Source, yaml};
 
 #[derive(Default)]
 pub struct Rewritten {
-    /// The new text of each key that changes.
+    /// This has the new text of each key that changes.
     pub data: Map<String, Value>,
     pub diffs: Vec<Diff>,
 }
@@ -30,7 +30,7 @@ pub fn merge(
         })?;
         let before = document.to_value();
         if !before.is_object() && !before.is_null() {
-            return Err(format!("{place} holds no YAML map to merge into"));
+            return Err(format!("{place} contains no YAML map to merge into"));
         }
         let Some(patch) = merging.patch(&before, settings) else { continue };
         let after = patch::applied(&before, &patch);

@@ -1,7 +1,7 @@
 //! `kube_info`: reads one object. It changes nothing.
 
 use crate::host::{Halt, View};
-use crate::kube::api::object::{Reference, Served};
+use crate::kube::api::object::{Location, Reference};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Work};
 
 pub const KUBE_INFO: Module = Module {
@@ -11,7 +11,9 @@ pub const KUBE_INFO: Module = Module {
         super::API_VERSION,
         Param { required: true, ..super::KIND },
         Param { required: true, ..super::NAME },
-        super::NAMESPACE.by_default("`default`").about("For a kind that has one."),
+        super::NAMESPACE
+            .by_default("`default`")
+            .about("The object's namespace, if its kind has one."),
     ],
     build,
 };
@@ -32,9 +34,8 @@ fn build(args: &Args<'_>) -> Built {
 impl Resource for Info {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let Self(reference) = self;
-        let kind = Served::find(host, &reference.api_version, &reference.kind)?;
-        let address = kind.map(|kind| kind.object(reference.namespace.as_deref(), &reference.name));
-        let object = address.map(|address| address.read(host)).transpose()?.flatten();
+        let location = Location::of(host, reference)?;
+        let object = location.map(|location| location.read(host)).transpose()?.flatten();
         let summary =
             format!("{} {reference}", if object.is_some() { "read" } else { "there is no" });
         Ok(Decision::unchanged(summary)

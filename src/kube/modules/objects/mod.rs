@@ -24,20 +24,21 @@ pub fn is_a_name(value: &Value) -> Result<(), String> {
 
 const API_VERSION: Param = Param::optional(&["api_version"], Type::Line)
     .by_default("`v1`")
-    .about("With its group, as in `apps/v1`.")
+    .about("The API version with its group, as in `apps/v1`.")
     .checked(|value| value.as_str().unwrap_or_default().splitn(2, '/').try_for_each(check_name));
-const KIND: Param =
-    Param::optional(&["kind"], Type::Line).about("Such as `ConfigMap`.").checked(is_a_name);
+const KIND: Param = Param::optional(&["kind"], Type::Line)
+    .about("The object's kind, such as `ConfigMap`.")
+    .checked(is_a_name);
 const NAME: Param =
     Param::optional(&["name"], Type::Line).about("The object's name.").checked(is_a_name);
 pub const NAMESPACE: Param = Param::optional(&["namespace"], Type::Line).checked(is_a_name);
 
-/// A field of an object of this kind, in a plan.
+/// Returns the diff of one field of an object of this kind. A Secret's data is hidden.
 pub fn field_diff(kind: &str, subject: &str, Change { path, before, after }: Change<'_>) -> Diff {
     let is_payload = ["data", "stringData"].iter().any(|key| path.starts_with(key));
     let subject = format!("{subject}{path}");
     if kind == "Secret" && (is_payload || path.contains("last-applied-configuration")) {
-        return Diff::Hidden { subject, why: "it is a Secret's" };
+        return Diff::Hidden { subject, why: "it is part of a Secret" };
     }
     let has_lines = |value: &Value| value.as_str().is_some_and(|text| text.contains('\n'));
     if has_lines(before) || has_lines(after) {

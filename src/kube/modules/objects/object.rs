@@ -10,9 +10,9 @@ use super::restart::Restart;
 use super::{embedded, field_diff};
 use crate::host::{Action, Halt, Site, View};
 use crate::kube::actions::{ObjectAction, ObjectOp};
-use crate::kube::api::object::{Address, Reference, Served, without_bookkeeping};
+use crate::kube::api::object::{Location, Reference, without_managed_fields};
 use crate::kube::api::patch::{self, Merging};
-use crate::kube::api::rollout;
+use crate::kube::api::workload::WorkloadKind;
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::source::InputError;
 
@@ -23,16 +23,16 @@ pub const KUBE_OBJECT: Module = Module {
         super::API_VERSION,
         super::KIND,
         super::NAME,
-        super::NAMESPACE.by_default("`default`").about("For a kind that has one."),
+        super::NAMESPACE.by_default("`default`").about("The object's namespace, if its kind has one."),
         Param::optional(&["definition"], Type::Map).secret().about(
-            "The fields that it is to have; a null removes one. It may name the object too, as a manifest does.",
+            "The fields that it should have, where a null removes one. It may also name the object, as a manifest does.",
         ),
         Param::optional(&["yaml_data"], Type::Map)
             .secret()
-            .about("For a ConfigMap: by key, settings to merge into the YAML that the key holds."),
+            .about("For each key of a ConfigMap, the settings to merge into the YAML document under that key."),
         Param::optional(&["state"], Type::Choice(&["present", "patched", "absent", "restarted"]))
             .by_default("`present`")
-            .about("`patched` fails in place of creating it. `restarted` recreates the pods of a Deployment, StatefulSet or DaemonSet."),
+            .about("`patched` fails if the object does not exist. `restarted` recreates the pods of a Deployment, StatefulSet or DaemonSet."),
         Param::optional(&["lists"], Type::Choice(&["replace", "extend"]))
             .by_default("`replace`")
             .about("`extend` keeps a list's items, and adds those that it lacks."),
@@ -40,7 +40,7 @@ pub const KUBE_OBJECT: Module = Module {
             .about("Maps with these names, such as `nodeSelector`, lose the keys that are not given."),
         Param::optional(&["timeout"], Type::Int)
             .by_default("300")
-            .about("Seconds to wait for it to go, or for its new pods."),
+            .about("Seconds to wait for its deletion, or for its new pods."),
     ],
     build,
 };
@@ -79,16 +79,18 @@ fn build(args: &Args<'_>) -> Built {
     }
     let timeout = Duration::from_secs(args.number("timeout")?.unwrap_or(300));
     let goal = match args.text("state") {
-        Some("restarted") if !rollout::KINDS.contains(&reference.kind.as_str()) => {
-            let error =
-                args.error("state", format!("a {} has no pods to recreate", reference.kind));
-            return Err(error.hint("name a Deployment, a StatefulSet or a DaemonSet").into());
+        Some("restarted") => {
+            let Some(kind) = WorkloadKind::parse(&reference.kind) else {
+                let error =
+                    args.error("state", format!("a {} has no pods to recreate", reference.kind));
+                return Err(error.hint("name a Deployment, a StatefulSet or a DaemonSet").into());
+            };
+            if fields != json!({}) {
+                let error = args.error("definition", "`restarted` changes no field");
+                return Err(error.hint("patch it in a task of its own").into());
+            }
+            return Work::on_host(Restart { reference, kind, timeout });
         }
-        Some("restarted") if fields != json!({}) => {
-            let error = args.error("definition", "`restarted` changes no field");
-            return Err(error.hint("patch it in a task of its own").into());
-        }
-        Some("restarted") => return Work::on_host(Restart { reference, timeout }),
         Some("absent") => Goal::Absent,
         Some("patched") => Goal::Patched,
         _ => Goal::Present,
@@ -101,7 +103,7 @@ fn build(args: &Args<'_>) -> Built {
     Work::on_host(Object { reference, goal, fields, yaml_data, merging, is_secret, timeout })
 }
 
-/// Leaves in `fields` only what the object is to have.
+/// Takes the fields that name the object out of `fields`, and those that only a server may set.
 fn take_reference(
     args: &Args<'_>,
     fields: &mut Map<String, Value>,
@@ -119,7 +121,8 @@ fn take_reference(
         (given, other) => Ok(other.or(given.cloned()).unwrap_or_default()),
     };
     let kind = either("kind", fields.shift_remove("kind"))?;
-    let usual = if rollout::KINDS.iter().any(|it| kind == *it) { "apps/v1" } else { "v1" };
+    let usual =
+        if kind.as_str().and_then(WorkloadKind::parse).is_some() { "apps/v1" } else { "v1" };
     let api_version = Some(either("api_version", fields.shift_remove("apiVersion"))?);
     let named = json!({
         "apiVersion": api_version.filter(|it| !it.is_null()).unwrap_or(usual.into()),
@@ -138,7 +141,7 @@ fn take_reference(
         fields.shift_insert(0, "metadata".into(), metadata.into());
     }
     Reference::of(&named).ok_or_else(|| {
-        let error = args.error("definition", "this names no object");
+        let error = args.error("definition", "this task does not name a valid object");
         error
             .hint("give `kind` and `name`, of letters, digits and `-_.:@`, here or in `definition`")
     })
@@ -160,15 +163,14 @@ fn encode_string_data(fields: &mut Value) {
 impl Resource for Object {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let reference = &self.reference;
-        let Some(kind) = Served::find(host, &reference.api_version, &reference.kind)? else {
+        let Some(location) = Location::of(host, reference)? else {
             return self.without_its_kind(host);
         };
-        let address = kind.object(reference.namespace.as_deref(), &reference.name);
-        match (address.read(host)?, &self.goal) {
+        match (location.read(host)?, &self.goal) {
             (None, Goal::Absent) => Ok(Decision::unchanged(format!("{reference} is absent"))),
-            (Some(live), Goal::Absent) => self.delete(host, &address, &live),
-            (Some(live), _) => self.patch(host, &address, &live),
-            (None, Goal::Present) => self.create(host, &address),
+            (Some(live), Goal::Absent) => self.delete(host, &location, &live),
+            (Some(live), _) => self.patch(host, &location, &live),
+            (None, Goal::Present) => self.create(host, &location),
             (None, Goal::Patched) => {
                 host.may_gain_objects();
                 Err(Halt::Fail(format!("the cluster has no {reference}")))
@@ -198,7 +200,7 @@ impl Object {
         }
     }
 
-    /// The fields with the embedded documents among them, and the diffs of those.
+    /// Returns the wanted fields with the merged YAML documents among them, and the diffs of those.
     fn wanted(&self, live: &Value) -> Result<(Value, Decision), Halt> {
         let base = patch::applied(live, &self.fields);
         let rewritten =
@@ -212,15 +214,15 @@ impl Object {
         Ok((wanted, Decision { diffs: rewritten.diffs, ..Decision::default() }))
     }
 
-    fn create(&self, host: &View<'_>, address: &Address) -> Result<Decision, Halt> {
+    fn create(&self, host: &View<'_>, location: &Location) -> Result<Decision, Halt> {
         let Reference { api_version, kind, name, .. } = &self.reference;
         let (wanted, embedded) = self.wanted(&Value::Null)?;
-        let metadata = json!({ "name": name, "namespace": address.namespace });
+        let metadata = json!({ "name": name, "namespace": location.namespace });
         let named = json!({ "apiVersion": api_version, "kind": kind, "metadata": metadata });
         let fields = patch::applied(&Value::Null, &wanted);
         let object = patch::applied(&fields, &named);
-        let action = address.action(ObjectOp::Create(object.to_string()));
-        let (stored, warnings) = self.rehearse(host, &action)?;
+        let action = location.action(ObjectOp::Create(object.to_string()));
+        let (stored, warnings) = self.dry_run(host, &action)?;
         let changes = if fields == json!({}) {
             Vec::new()
         } else {
@@ -228,27 +230,27 @@ impl Object {
         };
         let mut decision = self.change(action, changes, embedded);
         decision.warnings.extend(warnings);
-        decision.leaves.push(address.predicted(Some(stored.unwrap_or(object))));
+        decision.leaves.push(location.predicted(Some(stored.unwrap_or(object))));
         Ok(decision)
     }
 
-    fn patch(&self, host: &View<'_>, address: &Address, live: &Value) -> Result<Decision, Halt> {
-        let unchanged = Decision::unchanged(format!("{} is as wanted", self.reference));
+    fn patch(&self, host: &View<'_>, location: &Location, live: &Value) -> Result<Decision, Halt> {
+        let unchanged = Decision::unchanged(format!("{} is up to date", self.reference));
         if live["metadata"].get("deletionTimestamp").is_some() {
             return Err(Halt::Refuse(format!(
                 "{} is being deleted{}",
                 self.reference,
-                held_by(live)
+                blocking_finalizers(live)
             )));
         }
         let (wanted, embedded) = self.wanted(live)?;
         let Some(mut patch) = self.merging.patch(live, &wanted) else { return Ok(unchanged) };
         let action = |patch: &Value| {
-            address.action(ObjectOp::Patch { body: patch.to_string(), is_secret: self.is_secret })
+            location.action(ObjectOp::Patch { body: patch.to_string(), is_secret: self.is_secret })
         };
         let version = live["metadata"].get("resourceVersion");
         let (stored, warnings) = match version {
-            Some(_) => self.rehearse(host, &action(&patch))?,
+            Some(_) => self.dry_run(host, &action(&patch))?,
             None => (None, Vec::new()),
         };
         let after = match stored {
@@ -260,7 +262,7 @@ impl Object {
         if changes.is_empty() {
             return Ok(Decision { warnings, ..unchanged });
         }
-        // What was made from the object's old content must not overwrite a newer one.
+        // A patch that was computed from the object's content must not overwrite a newer version.
         if let Some(version) =
             version.filter(|_| self.merging.extends_lists || !self.yaml_data.is_empty())
         {
@@ -268,7 +270,7 @@ impl Object {
         }
         let mut decision = self.change(action(&patch), changes, embedded);
         decision.warnings.extend(warnings);
-        decision.leaves.push(address.predicted(Some(after.clone())));
+        decision.leaves.push(location.predicted(Some(after.clone())));
         Ok(decision.pin(live["metadata"]["uid"].to_string()))
     }
 
@@ -288,49 +290,52 @@ impl Object {
             .pin(self.fields.to_string())
     }
 
-    /// The object as the server would store it, if the server can say, and its warnings.
-    fn rehearse(
+    /// Returns the object as the server would store it, if the server can say, and its warnings.
+    fn dry_run(
         &self,
         host: &View<'_>,
         action: &ObjectAction,
     ) -> Result<(Option<Value>, Vec<String>), Halt> {
         let Some(script) = action.dry_run() else { return Ok(Default::default()) };
         let reply = host.query_at(Site::Gateway, script)?;
-        let said = reply.error_text();
+        let stderr = reply.error_text();
         if reply.succeeded() {
-            let warnings = said.lines().filter_map(|line| line.strip_prefix("Warning: "));
-            let stored = serde_json::from_slice(&reply.stdout).ok().map(without_bookkeeping);
+            let warnings = stderr.lines().filter_map(|line| line.strip_prefix("Warning: "));
+            let stored = serde_json::from_slice(&reply.stdout).ok().map(without_managed_fields);
             return Ok((stored, warnings.map(Into::into).collect()));
         }
-        // Its namespace may be yet to come, and an old webhook may forbid every dry run.
-        let cannot_tell = said.contains("not found") && host.may_gain_objects()
+        // Its namespace may not exist yet, and an old webhook may forbid every dry run.
+        let cannot_tell = stderr.contains("not found") && host.may_gain_objects()
             || ["support dry run", "support dry-run", "dryRun is not supported"]
                 .iter()
-                .any(|it| said.contains(it));
+                .any(|it| stderr.contains(it));
         match cannot_tell {
             true => Ok(Default::default()),
-            false if self.reference.kind == "Secret" && said.contains("Invalid value") => {
+            false if self.reference.kind == "Secret" && stderr.contains("Invalid value") => {
                 Err(Halt::Refuse(format!(
                     "the cluster refuses {} for an invalid value, which is not shown",
                     self.reference
                 )))
             }
-            false => Err(Halt::Refuse(format!("the cluster refuses this: {}", said.trim()))),
+            false => Err(Halt::Refuse(format!("the cluster refuses this: {}", stderr.trim()))),
         }
     }
 
-    fn delete(&self, host: &View<'_>, address: &Address, live: &Value) -> Result<Decision, Halt> {
+    fn delete(&self, host: &View<'_>, location: &Location, live: &Value) -> Result<Decision, Halt> {
         let reference = &self.reference;
         if live["metadata"].get("deletionTimestamp").is_none() {
-            let action = Action::plugin(address.action(ObjectOp::Delete));
+            let action = Action::plugin(location.action(ObjectOp::Delete));
             let mut decision = Decision::change(format!("delete {reference}"), vec![action]);
-            decision.leaves.push(address.predicted(None));
+            decision.leaves.push(location.predicted(None));
             return Ok(decision.pin(live["metadata"]["uid"].to_string()).rechecked());
         }
         Err(match host.round.overdue {
-            true => Halt::Fail(format!("{reference} does not go{}", held_by(live))),
+            true => Halt::Fail(format!(
+                "{reference} is still being deleted{}",
+                blocking_finalizers(live)
+            )),
             false => Halt::NotYet {
-                waiting_for: format!("{reference} to go"),
+                waiting_for: format!("the deletion of {reference}"),
                 interval: Duration::from_secs(1),
                 timeout: self.timeout,
             },
@@ -338,7 +343,7 @@ impl Object {
     }
 }
 
-fn held_by(live: &Value) -> String {
+fn blocking_finalizers(live: &Value) -> String {
     let lists = [&live["metadata"]["finalizers"], &live["spec"]["finalizers"]];
     let names: Vec<&str> =
         lists.into_iter().filter_map(Value::as_array).flatten().filter_map(Value::as_str).collect();

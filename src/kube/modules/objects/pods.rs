@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::host::{Halt, View};
 use crate::kube::api::node::Node;
-use crate::kube::api::pod;
-use crate::kube::api::rollout::Workload;
+use crate::kube::api::pod::Pod;
+use crate::kube::api::workload::Workload;
 use crate::kube::doctor;
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::render::jinja::to_text;
@@ -18,7 +18,7 @@ pub const KUBE_PODS: Module = Module {
     names: &["kube_pods"],
     about: "Check that workloads fit on a pool of nodes, or wait until their pods run there",
     params: &[
-        Param { required: true, ..super::NAMESPACE }.about("Where the workloads are."),
+        Param { required: true, ..super::NAMESPACE }.about("The namespace of the workloads."),
         Param::required(&["workloads"], Type::Line)
             .about("A regular expression for the whole name of Deployments and StatefulSets. It must match one."),
         Param::optional(&["room"], Type::Int).about("Fail if one has more replicas than this."),
@@ -42,7 +42,8 @@ fn build(args: &Args<'_>) -> Built {
     let label = |(key, value): (&String, &Value)| (key.clone(), to_text(value));
     Work::on_host(Pods {
         namespace: args.need("namespace", Args::string)?,
-        names: names.map_err(|_| args.error("workloads", "this is no regular expression"))?,
+        names: names
+            .map_err(|_| args.error("workloads", "this is not a valid regular expression"))?,
         room: args.number("room")?,
         node_labels: args.map("node_labels").map(|labels| labels.iter().map(label).collect()),
         timeout: Duration::from_secs(args.number("timeout")?.unwrap_or(600)),
@@ -52,23 +53,25 @@ fn build(args: &Args<'_>) -> Built {
 impl Resource for Pods {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let namespace = &self.namespace;
-        let mut workloads = Workload::replicated(host, Some(namespace))?;
-        workloads.retain(|it| self.names.is_match(&it.name()).unwrap_or(false));
+        let is_named = |name: &str| self.names.is_match(name).unwrap_or(false);
+        let listing = Workload::replicated(host, namespace)?;
+        let mut workloads = listing.requiring(|it| it.name.as_deref().is_none_or(is_named))?;
+        workloads.retain(|it| is_named(it.name()));
         if workloads.is_empty() {
             host.may_gain_objects();
             return Err(Halt::Fail(format!("{namespace} has no such Deployment or StatefulSet")));
         }
-        let largest = workloads.iter().max_by_key(|it| it.wanted());
+        let largest = workloads.iter().max_by_key(|it| it.desired());
         if let Some((room, largest)) =
-            self.room.zip(largest).filter(|(room, it)| it.wanted() > *room)
+            self.room.zip(largest).filter(|(room, it)| it.desired() > *room)
         {
             return Err(Halt::Refuse(format!(
                 "the pool is too small: {namespace}/{} has {} replicas, which need a node each, and the pool has {room}",
                 largest.name(),
-                largest.wanted()
+                largest.desired()
             )));
         }
-        let names: Vec<String> = workloads.iter().map(Workload::name).collect();
+        let names: Vec<&str> = workloads.iter().map(Workload::name).collect();
         let decision = match &self.node_labels {
             Some(labels) => self.wait(host, &workloads, labels)?,
             None => Decision::unchanged(format!("found {}", names.join(", "))),
@@ -88,41 +91,40 @@ impl Pods {
         workloads: &[Workload],
         labels: &[(String, String)],
     ) -> Result<Decision, Halt> {
-        let pods = pod::in_namespace(host, Some(&self.namespace))?;
-        let (mut places, mut strays) = (Vec::new(), Vec::new());
-        for workload in workloads.iter().filter(|it| it.wanted() > 0) {
-            let own = pods.iter().filter(|it| workload.owns(it) && pod::is_live(it));
-            let nodes: BTreeSet<&str> =
-                own.filter_map(|it| it["spec"]["nodeName"].as_str()).collect();
+        let pods = Pod::in_namespace(host, Some(&self.namespace))?.all()?;
+        let (mut locations, mut problems) = (Vec::new(), Vec::new());
+        for workload in workloads.iter().filter(|it| it.desired() > 0) {
+            let own = pods.iter().filter(|it| workload.owns(it) && it.is_live());
+            let nodes: BTreeSet<&str> = own.filter_map(|it| it.spec.node_name.as_deref()).collect();
             let found = Halt::all(nodes.iter().map(|name| Node::find(host, name)))?;
             let fits =
                 |node: &Node| labels.iter().all(|(key, value)| node.labels.get(key) == Some(value));
             let outside =
                 nodes.iter().zip(found).filter(|(_, node)| !node.as_ref().is_some_and(fits));
-            strays.extend(
+            problems.extend(
                 outside.map(|(node, _)| format!("{} still runs on {node}", workload.name())),
             );
             if !workload.is_rolled_out() {
-                strays.push(format!(
+                problems.push(format!(
                     "{} has {} of {} pods ready",
                     workload.name(),
                     workload.ready(),
                     workload.pods()
                 ));
             }
-            places.push(format!(
+            locations.push(format!(
                 "{} runs on {}",
                 workload.name(),
                 Vec::from_iter(nodes).join(", ")
             ));
         }
-        match (strays.is_empty(), host.round.overdue) {
+        match (problems.is_empty(), host.round.overdue) {
             (true, _) => {
-                Ok(Decision { is_message: true, ..Decision::unchanged(places.join("; ")) })
+                Ok(Decision { is_message: true, ..Decision::unchanged(locations.join("; ")) })
             }
             (false, true) => {
                 let causes = doctor::explain_workloads(host, workloads)?;
-                Err(Halt::Fail(format!("in {}, {}{causes}", self.namespace, strays.join("; "))))
+                Err(Halt::Fail(format!("in {}, {}{causes}", self.namespace, problems.join("; "))))
             }
             (false, false) => Err(Halt::NotYet {
                 waiting_for: format!("the pods in {} to move", self.namespace),

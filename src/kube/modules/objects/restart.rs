@@ -4,42 +4,45 @@ use std::time::Duration;
 
 use crate::host::{Action, Halt, View};
 use crate::kube::actions::ObjectOp;
-use crate::kube::api::object::{Reference, Served};
-use crate::kube::api::rollout::Workload;
+use crate::kube::api::object::{Location, Reference};
+use crate::kube::api::workload::{Workload, WorkloadKind};
 use crate::kube::doctor;
 use crate::modules::{Decision, Resource};
 
 pub struct Restart {
     pub reference: Reference,
+    pub kind: WorkloadKind,
     pub timeout: Duration,
 }
 
 impl Resource for Restart {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let reference = &self.reference;
-        let kind = Served::find(host, &reference.api_version, &reference.kind)?;
-        let address = kind.map(|kind| kind.object(reference.namespace.as_deref(), &reference.name));
-        let live = address.as_ref().map(|address| address.read(host)).transpose()?.flatten();
-        let Some((address, live)) = address.zip(live) else {
+        let location = Location::of(host, reference)?;
+        let live = location.as_ref().map(|location| location.read(host)).transpose()?.flatten();
+        let Some((location, live)) = location.zip(live) else {
             host.may_gain_objects();
             return Err(Halt::Fail(format!("the cluster has no {reference}")));
         };
-        let workload = Workload::new(&reference.kind, live);
+        let workload = Workload::decode(self.kind, live, &reference.to_string())?;
         if host.round.acted {
             return self.wait(host, workload);
         }
-        let op = match (workload.replaces_only_deleted_pods(), workload.selector()) {
+        let op = match (workload.replaces_only_deleted_pods(), workload.selector().to_argument()) {
             _ if workload.is_paused() => {
-                return Err(Halt::Refuse(format!("{reference} is paused; resume it first")));
+                return Err(Halt::Refuse(format!("{reference} is paused. Resume it first")));
             }
-            // An empty selector would take every pod of the namespace.
-            (true, selector) if selector.is_empty() => {
-                return Err(Halt::Refuse(format!("{reference} has no selector")));
+            (true, None) => {
+                return Err(Halt::Refuse(format!(
+                    "{reference} has no selector by which its pods can be deleted"
+                )));
             }
-            (true, selector) => ObjectOp::DeletePods { selector, seconds: self.timeout.as_secs() },
+            (true, Some(selector)) => {
+                ObjectOp::DeletePods { selector, seconds: self.timeout.as_secs() }
+            }
             (false, _) => ObjectOp::Restart,
         };
-        let action = Action::plugin(address.action(op));
+        let action = Action::plugin(location.action(op));
         Ok(Decision::change(format!("recreate the pods of {reference}"), vec![action]).rechecked())
     }
 

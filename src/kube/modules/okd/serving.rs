@@ -55,7 +55,7 @@ impl Resource for ServingCsr {
             return Ok(Decision::unchanged("its kubelet asks for no serving certificate"));
         }
         let (pending, own_names) = (Csr::pending(host), self.own_names(host));
-        let (pending, own_names) = (pending?, own_names?);
+        let (pending, own_names) = (pending?.readable(), own_names?);
         let (mut approvals, mut refusals) = (Vec::new(), Vec::new());
         for csr in pending {
             match csr.judge_serving(&self.node, &own_names) {

@@ -1,22 +1,22 @@
-//! `kube_hold`: tells whether a node is held, and lets the network's DaemonSets on to one that is.
+//! `kube_hold`: reports whether a node is unproven, and lets the network's DaemonSets run on it.
 //!
-//! A network plugin that does not tolerate the taint would never start, and the node never be
-//! Ready. Such a node is held by a cordon instead, which stops all pods but those of DaemonSets.
+//! A network plugin that does not tolerate the taint would never start, so the node would never be
+//! Ready. Such a node is cordoned instead, which stops all pods but those of DaemonSets.
 
 use std::time::Duration;
 
-use super::{find_node, patiently};
+use super::{find_node, retry_api_errors};
 use crate::host::{Action, Halt, View};
 use crate::kube::actions::NodeEdit;
-use crate::kube::api::daemons::DaemonSet;
+use crate::kube::api::daemon_set::DaemonSet;
 use crate::kube::api::node::Node;
 use crate::kube::modules::{NAME, node_name};
-use crate::kube::proof::hold;
+use crate::kube::proof::taint;
 use crate::modules::{Decision, Diff, Module, Resource, Work};
 
 pub const KUBE_HOLD: Module = Module {
     names: &["kube_hold"],
-    about: "Find out whether this host's Node is held, and let its network plugin past the taint",
+    about: "Find out whether this host's Node is unproven, and cordon it if the taint blocks its network plugin",
     params: &[NAME],
     build: |args| Work::on_host(Hold { name: node_name(args)? }),
 };
@@ -27,7 +27,7 @@ struct Hold {
 
 impl Resource for Hold {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        patiently(host, Duration::from_secs(60), self.examine(host))
+        retry_api_errors(host, Duration::from_secs(60), self.examine(host))
     }
 
     fn looks_ahead(&self) -> bool {
@@ -38,43 +38,50 @@ impl Resource for Hold {
 impl Hold {
     fn examine(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let node = find_node(host, &self.name)?;
-        if !node.is_held() {
-            return Ok(Decision::unchanged("the node is not held").result("held", false));
+        if !node.is_unproven() {
+            return Ok(
+                Decision::unchanged("the node is not waiting for a proof").result("held", false)
+            );
         }
         // A plan cannot know the labels that a kubelet is yet to set.
-        let is_to_join = host.round.planning
+        let will_join = host.round.planning
             && !node.labels.contains_key("kubernetes.io/hostname")
             && host.may_gain_software();
-        let is_kept_off = |set: &&DaemonSet| {
-            set.brings_network()
-                && (is_to_join || set.selects(&self.name, &node.labels))
-                && set.gets_past(node.taints.iter().filter(|taint| !hold::is_hold(taint)))
-                && !set.gets_past(&node.taints)
+        let is_blocked = |set: &&DaemonSet| {
+            set.provides_network()
+                && (will_join || set.pod_spec().selects(&self.name, &node.labels))
+                && set.tolerates_all(node.taints.iter().filter(|it| !taint::is_unproven(it)))
+                && !set.tolerates_all(&node.taints)
         };
-        let kept_off: Vec<_> =
-            DaemonSet::all(host)?.iter().filter(is_kept_off).map(DaemonSet::name).collect();
-        let decision = match kept_off.is_empty() {
-            true => Decision::unchanged("the node is held until it is proven"),
-            false => self.swap_for_cordon(node, &kept_off.join(", ")),
+        let blocked: Vec<_> = DaemonSet::list(host)?
+            .readable()
+            .iter()
+            .filter(is_blocked)
+            .map(DaemonSet::name)
+            .collect();
+        let decision = match blocked.is_empty() {
+            true => Decision::unchanged("the node gets no work until it is proven"),
+            false => self.swap_for_cordon(node, &blocked.join(", ")),
         };
         Ok(decision.result("held", true))
     }
 
-    /// In this order, the node is held at every moment, and a rerun can tell whose cordon it is.
-    fn swap_for_cordon(&self, mut node: Node, kept_off: &str) -> Decision {
-        let is_own_cordon = !node.is_cordoned || node.taints.iter().any(hold::owns_cordon);
-        let (hard, soft) = (hold::taint(), hold::soft_taint(is_own_cordon));
+    /// In this order, the node is closed to work at every moment, and a rerun can tell whose cordon it is.
+    fn swap_for_cordon(&self, mut node: Node, blocked: &str) -> Decision {
+        let is_own_cordon = !node.is_cordoned || node.taints.iter().any(taint::owns_cordon);
+        let (hard, soft) = (taint::unproven(), taint::beside_cordon(is_own_cordon));
         let name = || self.name.clone();
         let edits = [
             NodeEdit::Taint { node: name(), words: vec![soft.to_string()] },
             NodeEdit::Cordon { node: name() },
             NodeEdit::Taint { node: name(), words: vec![hard.removal()] },
         ];
-        let summary =
-            format!("hold the node by a cordon, since {kept_off} does not tolerate the taint");
+        let summary = format!(
+            "cordon the node until it is proven, since {blocked} does not tolerate the taint"
+        );
         let mut decision = Decision::change(summary, edits.map(Action::plugin).into())
             .diff(Diff::value("taint", hard.to_string(), soft.to_string()));
-        node.taints.retain(|taint| !hold::is_hold(taint));
+        node.taints.retain(|it| !taint::is_unproven(it));
         node.taints.push(soft);
         node.is_cordoned = true;
         decision.leaves.push(node.predicted(&self.name));

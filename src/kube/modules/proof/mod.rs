@@ -1,4 +1,5 @@
-//! The steps between a node's join and its first workload. Each reads how far the node has come.
+//! The steps between a node's join and its first workload. Each reads the node's state
+//! from the cluster, so a second run continues where the first one stopped.
 
 mod daemons;
 mod hold;
@@ -19,15 +20,15 @@ use crate::modules::Decision;
 
 fn find_node(host: &View<'_>, name: &str) -> Result<Node, Halt> {
     Node::find(host, name)?.ok_or_else(|| {
-        // An earlier step of a plan may yet bring it.
+        // An earlier step of a plan may still join the node.
         host.may_gain_software();
-        Halt::Fail(format!("the cluster has no node {name}"))
+        Halt::Fail(format!("the cluster has no Node {name}"))
     })
 }
 
 fn not_yet(host: &View<'_>, waiting_for: impl Into<String>) -> Halt {
     let interval = host.round.pause(Duration::from_secs(10));
-    // Each module keeps its own time, by `Round::waited`.
+    // Each module keeps its own timeout, with `Round::waited`.
     Halt::NotYet { waiting_for: waiting_for.into(), interval, timeout: Duration::MAX }
 }
 
@@ -45,8 +46,8 @@ fn await_ready(
     }
 }
 
-/// An API server that restarts is no reason to give a node up.
-fn patiently(
+/// Waits after an error from the API, since a server that restarts should not fail a node.
+fn retry_api_errors(
     host: &View<'_>,
     limit: Duration,
     decided: Result<Decision, Halt>,
@@ -59,14 +60,14 @@ fn patiently(
     }
 }
 
-/// A failure with its causes, and what that means for a node that is held.
+/// Returns a failure with its causes, and with the next step if the node is unproven.
 fn failure(node: &Node, what: &str, causes: &[String]) -> Halt {
     let causes: String = causes.iter().map(|cause| format!("\n- {cause}")).collect();
-    let sequel = match node.is_held() {
+    let next_step = match node.is_unproven() {
         true => {
             "\nThe node stays tainted, and gets no work. Fix the cause and run this again, or release it unproven with --skip-proof."
         }
         false => "",
     };
-    Halt::Fail(format!("{what}:{causes}{sequel}"))
+    Halt::Fail(format!("{what}:{causes}{next_step}"))
 }

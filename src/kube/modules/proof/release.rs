@@ -1,54 +1,53 @@
-//! `kube_release`: runs a probe pod on a held node, and lifts the taint if nothing fails.
+//! `kube_release`: runs a probe pod on an unproven node, and removes its taint if nothing fails.
 
 use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::{await_ready, failure, find_node, not_yet, patiently};
+use super::{await_ready, failure, find_node, not_yet, retry_api_errors};
 use crate::host::{Action, Halt, View};
 use crate::kube::actions::{NodeEdit, ProbePod};
 use crate::kube::api::node::Node;
-use crate::kube::api::{get, pod};
+use crate::kube::api::pod::Pod;
 use crate::kube::health::readiness::Readiness;
 use crate::kube::modules::{NAME, node_name};
-use crate::kube::proof::hold;
 use crate::kube::proof::images::Images;
 use crate::kube::proof::verdict::Probe;
-use crate::kube::proof::{Check, Verdict, manifest, targets};
+use crate::kube::proof::{Check, Verdict, manifest, taint, targets};
 use crate::modules::formats;
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
 
 pub const KUBE_RELEASE: Module = Module {
     names: &["kube_release"],
-    about: "Prove this host's Node with a probe pod, and lift the taint that it joined with",
+    about: "Prove this host's Node with a probe pod, and remove the taint that it joined with",
     params: &[
         NAME,
         Param::optional(&["prove"], Type::Bool)
             .by_default("`true`")
-            .about("`false` releases with no probe."),
+            .about("`false` releases the node without a probe."),
         Param::optional(&["image"], Type::Line)
             .checked(formats::images)
             .by_default("those that the cluster has")
             .about("An image with a shell."),
         Param::optional(&["sandbox_image"], Type::Line)
-            .about("For a node that does not list its own yet."),
+            .about("The pause image, for a node that does not list its own yet."),
         Param::optional(&["namespace"], Type::Line)
             .by_default("`kube-system`")
-            .about("Where the probe pod runs.")
+            .about("The namespace of the probe pod.")
             .checked(|given| domain_name(given, "namespace")),
         Param::optional(&["resolve"], Type::Line)
             .by_default("`kubernetes.default.svc.cluster.local`")
-            .about("The name that it must resolve.")
+            .about("The name that the probe must resolve.")
             .checked(|given| domain_name(given, "host name")),
         Param::optional(&["skip"], Type::List)
-            .about("Any of `dns`, `pod_network` and `logs`.")
+            .about("The checks to skip, of `dns`, `pod_network` and `logs`.")
             .checked(|given| skipped(given).map(drop)),
         Param::optional(&["patience"], Type::Int)
             .by_default("30")
             .about("Seconds to repeat a failing check."),
         Param::optional(&["timeout"], Type::Int)
             .by_default("300")
-            .about("Seconds for the pod to start."),
+            .about("Seconds to wait for the pod to start."),
     ],
     build,
 };
@@ -56,14 +55,17 @@ pub const KUBE_RELEASE: Module = Module {
 fn domain_name(given: &Value, what: &str) -> Result<(), String> {
     let text = given.as_str().unwrap_or_default();
     let plain = crate::kube::api::node::name(text.strip_suffix('.').unwrap_or(text));
-    plain.map(drop).map_err(|_| format!("`{text}` is no {what}"))
+    plain.map(drop).map_err(|_| format!("`{text}` is not a valid {what}"))
 }
 
 fn skipped(given: &Value) -> Result<Vec<Check>, String> {
     let check = |key: &Value| {
         let known = [Check::Dns, Check::PodNetwork, Check::Logs];
         known.into_iter().find(|check| key == check.key()).ok_or_else(|| {
-            format!("{key} is no check that can be skipped: {}", known.map(Check::key).join(", "))
+            format!(
+                "{key} is not a check that can be skipped. Those are: {}",
+                known.map(Check::key).join(", ")
+            )
         })
     };
     given.as_array().into_iter().flatten().map(check).collect()
@@ -77,9 +79,9 @@ struct Release {
     namespace: String,
     name_to_resolve: String,
     skipped: Vec<Check>,
-    /// How long a failing check is repeated.
+    /// A failing check is repeated for this long.
     patience: Duration,
-    /// How long the pod may take to start.
+    /// The pod may take this long to start.
     timeout: Duration,
     readiness: Readiness,
 }
@@ -105,7 +107,7 @@ fn build(args: &Args<'_>) -> Built {
 
 impl Resource for Release {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        patiently(host, self.timeout, self.examine(host))
+        retry_api_errors(host, self.timeout, self.examine(host))
     }
 
     fn reads_live_state(&self) -> bool {
@@ -120,14 +122,16 @@ impl Resource for Release {
 impl Release {
     fn examine(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let node = find_node(host, &self.name)?;
-        if !node.is_held() {
-            return Ok(Decision::unchanged("the node is not held, and is not probed"));
+        if !node.is_unproven() {
+            return Ok(Decision::unchanged(
+                "the node is not waiting for a proof, and is not probed",
+            ));
         }
         if !self.proves {
             return Ok(self.release(node, "release the node unproven"));
         }
         if host.round.planning {
-            // What a node that is yet to join will have, only the apply can see.
+            // Only the apply can see the images and pods of a node that has not joined yet.
             host.may_gain_software();
             let mut decision =
                 self.release(node, "run a probe pod on the node, and release it if no check fails");
@@ -135,11 +139,11 @@ impl Release {
             return Ok(decision.diff(self.pod_diff()));
         }
         if host.round.prepared {
-            return self.judge(host, node);
+            return self.evaluate(host, node);
         }
         await_ready(host, &self.readiness, (&self.name, &node), self.timeout)?;
         let (image, sandbox) = (self.image.as_deref(), self.sandbox_image.as_deref());
-        let images = Images::choose(host, &self.name, image, sandbox);
+        let images = Images::choose(host, (&self.name, &node), image, sandbox);
         let (dns, peers) = (self.dns(host), self.peers(host));
         let (images, dns, peers) = (images?, dns?, peers?);
         if images == Images::default() {
@@ -175,7 +179,7 @@ impl Release {
         check: Check,
         find: impl FnOnce() -> Result<Result<T, String>, Halt>,
     ) -> Result<Result<T, String>, Halt> {
-        if self.skipped.contains(&check) { Ok(Err("it is switched off".into())) } else { find() }
+        if self.skipped.contains(&check) { Ok(Err("it is turned off".into())) } else { find() }
     }
 
     fn dns(&self, host: &View<'_>) -> Result<Result<(), String>, Halt> {
@@ -186,13 +190,8 @@ impl Release {
         self.unless_skipped(Check::PodNetwork, || targets::peers(host, &self.name))
     }
 
-    fn judge(&self, host: &View<'_>, node: Node) -> Result<Decision, Halt> {
-        let path = format!(
-            "/api/v1/namespaces/{}/pods/{}",
-            self.namespace,
-            manifest::pod_name(&self.name)
-        );
-        let Some(pod) = get(host, &path)? else {
+    fn evaluate(&self, host: &View<'_>, node: Node) -> Result<Decision, Halt> {
+        let Some(pod) = Pod::find(host, &self.namespace, &manifest::pod_name(&self.name))? else {
             return Err(failure(
                 &node,
                 "the node is not proven",
@@ -204,7 +203,7 @@ impl Release {
             Verdict::Pending if waited < self.timeout => {
                 return Err(not_yet(host, "the probe pod to start"));
             }
-            Verdict::Pending => Verdict::Failed(pod::trouble(host, &pod)?),
+            Verdict::Pending => Verdict::Failed(pod.why_not_ready(host)?),
             verdict => verdict,
         };
         if let Verdict::Failed(_) = started {
@@ -226,7 +225,7 @@ impl Release {
         if matches!(logs, Ok(Ok(Verdict::Failed(_)))) && waited < self.patience {
             return Err(not_yet(host, "the kubelet to serve a log"));
         }
-        // The script leaves out a check that has no target, and the lack is the better reason.
+        // The script leaves out a check that has no target, so that is the better reason to give.
         let (no_dns, no_peers) = (self.dns(host), self.peers(host));
         let explained = |verdict, lack: Option<String>| match (verdict, lack) {
             (Verdict::NotMade(_), Some(lack)) => Verdict::NotMade(lack),
@@ -253,7 +252,7 @@ impl Release {
                     not_made.push(format!("the {title} check was not made: {why}"))
                 }
                 Verdict::Failed(why) => failed.push(format!("{title}: {why}")),
-                Verdict::Pending => failed.push(format!("{title}: it has no verdict")),
+                Verdict::Pending => failed.push(format!("{title}: the check has no result")),
             }
         }
         if !failed.is_empty() {
@@ -267,16 +266,18 @@ impl Release {
     /// The taint goes last, since it is what tells a rerun that there is more to do.
     fn release(&self, mut node: Node, summary: &str) -> Decision {
         let name = || self.name.clone();
-        let holds: Vec<_> = node.taints.extract_if(.., |taint| hold::is_hold(taint)).collect();
+        let removed: Vec<_> = node.taints.extract_if(.., |it| taint::is_unproven(it)).collect();
         let mut decision = Decision::unchanged(summary);
-        if node.is_cordoned && holds.iter().any(hold::owns_cordon) {
+        if node.is_cordoned && removed.iter().any(taint::owns_cordon) {
             node.is_cordoned = false;
             decision.actions.push(Action::plugin(NodeEdit::Uncordon { node: name() }));
             decision.diffs.push(Diff::value("cordon", "on", "off"));
         }
-        let words = holds.iter().map(|taint| taint.removal()).collect();
+        let words = removed.iter().map(|it| it.removal()).collect();
         decision.actions.push(Action::plugin(NodeEdit::Taint { node: name(), words }));
-        decision.diffs.extend(holds.iter().map(|it| Diff::value("taint", it.to_string(), "none")));
+        decision
+            .diffs
+            .extend(removed.iter().map(|it| Diff::value("taint", it.to_string(), "none")));
         decision.leaves.push(node.predicted(&self.name));
         decision
     }

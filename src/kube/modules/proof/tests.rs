@@ -1,4 +1,4 @@
-//! The cases that a lab's young cluster cannot stage, from canned replies.
+//! The cases that the lab's cluster cannot produce, tested with canned replies.
 
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ fn cluster(node_spec: Value, daemon_set: Value) -> TestHost {
     let mut host = TestHost::new();
     let labels = json!({ "kubernetes.io/hostname": "n1" });
     for (part, reply) in [
-        ("/nodes/n1", json!({ "metadata": { "labels": labels }, "spec": node_spec })),
+        ("/nodes/n1", json!({ "metadata": { "name": "n1", "labels": labels }, "spec": node_spec })),
         ("daemonsets", json!({ "items": [daemon_set] })),
         ("pods?", json!({ "items": [] })),
     ] {
@@ -26,7 +26,7 @@ fn commands(decision: Result<Decision, String>) -> Vec<String> {
 #[test]
 fn a_release_lifts_only_a_cordon_of_its_own() {
     let plugin = json!({
-        "metadata": { "namespace": "kube-system", "name": "calico-node" },
+        "metadata": { "namespace": "kube-system", "name": "calico-node", "uid": "u" },
         "spec": { "template": { "spec": { "hostNetwork": true } } },
     });
     let taints = json!([{ "key": "enlist/unproven", "effect": "NoSchedule" }]);
@@ -44,7 +44,8 @@ fn a_release_lifts_only_a_cordon_of_its_own() {
 #[test]
 fn a_daemon_set_is_excused_only_if_it_fails_on_an_older_node_too() {
     let failing = json!({
-        "metadata": { "namespace": "logs", "name": "agent" },
+        "metadata": { "namespace": "logs", "name": "agent", "uid": "u" },
+        "spec": { "template": { "spec": {} } },
         "status": { "desiredNumberScheduled": 2, "numberReady": 0 },
     });
     for (other_joined, outcome) in [
@@ -62,9 +63,9 @@ fn a_daemon_set_is_excused_only_if_it_fails_on_an_older_node_too() {
 #[test]
 fn what_cannot_be_skipped_or_resolved_is_refused_before_any_connection() {
     for (argument, error) in [
-        ("skip: [start]", "is no check that can be skipped"),
-        ("resolve: '-x y'", "is no host name"),
-        ("namespace: ../secrets", "is no namespace"),
+        ("skip: [start]", "is not a check that can be skipped"),
+        ("resolve: '-x y'", "is not a valid host name"),
+        ("namespace: ../secrets", "is not a valid namespace"),
         ("patience: -1", "out of range"),
     ] {
         let task = format!("kube_release: {{name: n1, {argument}}}");

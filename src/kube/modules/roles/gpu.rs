@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use crate::host::guard::Guarded;
 use crate::host::{Halt, View};
 use crate::kube::api::node::{self, Node};
-use crate::kube::api::{items, pod, text};
+use crate::kube::api::pod::Pod;
 use crate::kube::health::readiness::Readiness;
 use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
 use crate::sh;
@@ -36,7 +34,7 @@ pub const GPU_CAPACITY: Module = Module {
     },
 };
 
-const DRIVER_CURE: &str =
+const DRIVER_FIX: &str =
     "Install NVIDIA's driver for this kernel and reboot, so that `nvidia-smi -L` lists the GPUs";
 
 struct Driver;
@@ -46,8 +44,8 @@ impl Resource for Driver {
         let reply = host.query(sh!(
             "command -v nvidia-smi >/dev/null || exit 127; exec timeout 60 nvidia-smi -L 2>&1"
         ))?;
-        let said = reply.text();
-        let count = said.lines().filter(|line| line.starts_with("GPU ")).count();
+        let output = reply.text();
+        let count = output.lines().filter(|line| line.starts_with("GPU ")).count();
         let why = match reply.status {
             0 if count > 0 => {
                 return Ok(Decision::unchanged(format!("the driver sees {count} GPU(s)"))
@@ -55,16 +53,16 @@ impl Resource for Driver {
             }
             127 => "it has no nvidia-smi".into(),
             124 | 143 => "nvidia-smi hangs".into(),
-            _ => format!("nvidia-smi says `{}`", said.lines().next().unwrap_or("nothing").trim()),
+            _ => format!("nvidia-smi says `{}`", output.lines().next().unwrap_or("nothing").trim()),
         };
-        Err(Halt::Refuse(format!("this host has no working NVIDIA driver: {why}.\n{DRIVER_CURE}")))
+        Err(Halt::Refuse(format!("this host has no working NVIDIA driver: {why}.\n{DRIVER_FIX}")))
     }
 
     fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
         let test = sh!("timeout 60 nvidia-smi -L 2>/dev/null | grep -q '^GPU '");
         Ok(Decision::scripted([Guarded::check(
             test,
-            format!("it has no working NVIDIA driver. {DRIVER_CURE}"),
+            format!("it has no working NVIDIA driver. {DRIVER_FIX}"),
         )]))
     }
 }
@@ -100,19 +98,19 @@ impl Resource for Capacity {
                 "the node's GPU capacity may be out of date, since the node is not Ready: {why}"
             )));
         }
-        let pods = pod::on_node(host, &self.name)?;
-        let cure = match pods.iter().find(|it| is_device_plugin(it)) {
+        let pods = Pod::on_node(host, &self.name)?.readable();
+        let fix = match pods.iter().find(|it| is_device_plugin(it)) {
             None => "No device plugin runs on it. Install NVIDIA's, and let its DaemonSet select this node and tolerate its taints".into(),
             Some(plugin) => {
-                let name = ["namespace", "name"].map(|key| text(&plugin["metadata"][key])).join("/");
-                match pod::is_ready(plugin) {
+                let name = plugin.name();
+                match plugin.is_ready() {
                     true => format!("The device plugin {name} runs and offers none. Read its log, and delete the pod if it is older than the runtime's settings"),
-                    false => format!("The device plugin {name} does not run: {}. Mend that", pod::trouble(host, plugin)?),
+                    false => format!("The device plugin {name} does not run: {}", plugin.why_not_ready(host)?),
                 }
             }
         };
         Err(Halt::Fail(format!(
-            "the node reports no GPU capacity after {} s.\n{cure}",
+            "the node reports no GPU capacity after {} s.\n{fix}",
             self.timeout.as_secs()
         )))
     }
@@ -126,10 +124,9 @@ impl Resource for Capacity {
     }
 }
 
-fn is_device_plugin(pod: &Value) -> bool {
-    let images = items(&pod["spec"]["containers"]).map(|it| &it["image"]);
+fn is_device_plugin(pod: &Pod) -> bool {
+    let images = pod.spec.containers.iter().filter_map(|it| it.image.as_ref());
     images
-        .chain([&pod["metadata"]["name"]])
-        .map(text)
+        .chain([&pod.metadata.name])
         .any(|it| it.contains("device-plugin") && it.contains("nvidia"))
 }

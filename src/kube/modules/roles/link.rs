@@ -13,12 +13,12 @@ pub const EDGE_LINK: Module = Module {
         Param::required(&["partition"], Type::Line).about("The node's partition."),
         Param::optional(&["architectures"], Type::List)
             .by_default("any")
-            .about("As `uname -m` prints them."),
+            .about("The allowed architectures, as `uname -m` prints them."),
         Param::optional(&["min_mbit"], Type::Int)
             .by_default("0")
-            .about("The least Mbit/s. At 0 nothing is measured."),
+            .about("The minimum speed in Mbit/s. With 0, nothing is measured."),
         Param::optional(&["mbit_per_100_nodes"], Type::Int).by_default("0").about(
-            "What is advised on top of that, for the nodes of the partition. Less is a warning.",
+            "The Mbit/s that are advised on top of that for each 100 nodes of the partition. A slower link gets a warning.",
         ),
     ],
     build,
@@ -58,7 +58,7 @@ impl Resource for Link {
         let (mbit, nodes) = (mbit?, nodes? + 1);
         if mbit < least {
             return Err(Halt::Refuse(format!(
-                "its link from the centre gives {mbit} Mbit/s, and joining needs {least}. Widen it or wait until it is idle; `edge_min_mbit` sets the limit"
+                "its link from the controller gives {mbit} Mbit/s, and joining needs {least}. Use a faster link, wait until it is idle, or lower `edge_min_mbit`"
             )));
         }
         // The figure itself differs each time, and would make a saved plan stale.

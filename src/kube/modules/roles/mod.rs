@@ -15,15 +15,15 @@ use serde_json::{Map, Value};
 use crate::modules::Args;
 use crate::source::InputError;
 
-/// An error where the inventory sets `variable`, or else at the argument that it came through.
-fn blame(args: &Args<'_>, variable: &str, argument: &str, message: String) -> InputError {
+/// Returns an error that points to where `variable` is set, or else to the argument that passed it.
+fn error_at(args: &Args<'_>, variable: &str, argument: &str, message: String) -> InputError {
     match args.renderer.variable(variable) {
         Ok(Some((_, Some(span)))) => span.error(message),
         _ => args.error(argument, message),
     }
 }
 
-/// The settings of one pool or partition, with the hint for a wrong one.
+/// Returns the settings of one pool or partition, and fails on an unknown one.
 fn settings<'a>(
     what: &str,
     value: &'a Value,

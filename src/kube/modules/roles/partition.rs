@@ -1,4 +1,4 @@
-//! `edge_partition`: checks the partitions, and a node's place in them, with no connection.
+//! `edge_partition`: checks the partitions, and a node's address, with no connection.
 
 use std::net::IpAddr;
 
@@ -13,10 +13,11 @@ use crate::source::InputError;
 
 pub const EDGE_PARTITION: Module = Module {
     names: &["edge_partition"],
-    about: "Check the edge partitions and this node's address, and give its labels and its taint",
+    about: "Check the edge partitions and this node's address, and register its labels and its taint",
     params: &[
-        Param::required(&["partitions"], Type::Map)
-            .about("By name: `category`, `border_group`, `node_subnets` and `pod_subnets`."),
+        Param::required(&["partitions"], Type::Map).about(
+            "For each partition: `category`, `border_group`, `node_subnets` and `pod_subnets`.",
+        ),
         Param::optional(&["name"], Type::Line)
             .about("This node's partition. Without one it is a central node."),
         Param::optional(&["address"], Type::Line)
@@ -56,7 +57,9 @@ impl<'a> Partition<'a> {
                     "`{text}` in {what} is an address; its subnet is {}",
                     subnet.trunc()
                 )),
-                Err(_) => Err(format!("`{text}` in {what} is no subnet, such as 10.20.0.0/24")),
+                Err(_) => {
+                    Err(format!("`{text}` in {what} is not a valid subnet, such as 10.20.0.0/24"))
+                }
             };
             super::list(&what, settings, key)?.iter().map(parse).collect()
         };
@@ -87,7 +90,7 @@ fn read_all(declared: &Map<String, Value>) -> Result<Vec<Partition<'_>>, String>
     let partitions: Vec<_> = declared.iter().map(Partition::read).collect::<Result<_, _>>()?;
     let mut subnets: Vec<_> =
         partitions.iter().flat_map(|it| it.subnets().map(|subnet| (subnet, it.name))).collect();
-    // Subnets nest or lie apart, so in this order one that holds any other holds the next.
+    // Subnets nest or lie apart, so in this order one that contains any other contains the next.
     subnets.sort_by_key(|(subnet, _)| (subnet.network(), subnet.prefix_len()));
     match subnets
         .iter()
@@ -103,12 +106,12 @@ fn read_all(declared: &Map<String, Value>) -> Result<Vec<Partition<'_>>, String>
 
 fn build(args: &Args<'_>) -> Built {
     let partitions = read_all(args.need("partitions", Args::map)?).map_err(|why| {
-        super::blame(args, "edge_partitions", "partitions", why)
-            .hint("mend `edge_partitions`; each subnet is one partition's alone")
+        super::error_at(args, "edge_partitions", "partitions", why)
+            .hint("correct `edge_partitions`, where each subnet belongs to only one partition")
     })?;
     let find = |name: &str| {
         partitions.iter().find(|it| it.name == name).ok_or_else(|| {
-            let error = super::blame(
+            let error = super::error_at(
                 args,
                 "edge_partition",
                 "name",
@@ -144,23 +147,26 @@ fn check_address(
     all: &[Partition<'_>],
 ) -> Result<(), InputError> {
     let host = args.renderer.host_name();
-    let holds = |subnet: &IpNet| subnet.contains(&address);
-    let (message, hint) = match (own, all.iter().find(|it| it.subnets().any(holds))) {
-        (Some(own), _) if !own.node_subnets.iter().any(holds) => {
+    let contains_it = |subnet: &IpNet| subnet.contains(&address);
+    let (message, hint) = match (own, all.iter().find(|it| it.subnets().any(contains_it))) {
+        (Some(own), _) if !own.node_subnets.iter().any(contains_it) => {
             let subnets: Vec<_> = own.node_subnets.iter().map(IpNet::to_string).collect();
             let message = format!(
                 "the address of {host}, {address}, is outside its partition `{}`: {}",
                 own.name,
                 subnets.join(", ")
             );
-            (message, "mend its `edge_partition`, or set `node_ip` to its address in there")
+            (
+                message,
+                "correct its `edge_partition`, or set `node_ip` to its address in that partition",
+            )
         }
         (None, Some(other)) => (
             format!(
                 "the address of {host}, {address}, is in a subnet of the partition `{}`",
                 other.name
             ),
-            "set its `edge_partition`, or give it an address of the centre",
+            "set its `edge_partition`, or give it an address outside the edge partitions",
         ),
         _ => return Ok(()),
     };

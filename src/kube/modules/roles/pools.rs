@@ -15,19 +15,19 @@ pub const KUBE_POOLS: Module = Module {
     about: "Check a declaration of node pools, and list their nodes",
     params: &[
         Param::required(&["pools"], Type::Map)
-            .about("By the name of a group: what the pool `runs`, and whether it is `tainted` and `drops_worker_label`."),
-        Param::required(&["components"], Type::List).about("What a pool may run."),
+            .about("For each group: what the pool `runs`, and whether it is `tainted` and `drops_worker_label`."),
+        Param::required(&["components"], Type::List).about("The components that a pool may run."),
     ],
     build,
 };
 
 fn build(args: &Args<'_>) -> Built {
     let mistake =
-        |message: String| RenderError::from(super::blame(args, "infra_pools", "pools", message));
+        |message: String| RenderError::from(super::error_at(args, "infra_pools", "pools", message));
     let (pools, components) =
         (args.need("pools", Args::map)?, args.need("components", Args::list)?);
     if pools.is_empty() {
-        let error = super::blame(args, "infra_pools", "pools", "no pool is declared".into());
+        let error = super::error_at(args, "infra_pools", "pools", "no pool is declared".into());
         return Err(error.hint("set `infra_pools`, such as `{ infra = { runs = [\"router\"] } }` for the group `infra`").into());
     }
     let inventory = args.renderer.inventory();
@@ -44,7 +44,7 @@ fn build(args: &Args<'_>) -> Built {
         let (tainted, drops_worker_label) = (flag("tainted")?, flag("drops_worker_label")?);
         let members =
             inventory.members(pool).filter(|hosts| !hosts.is_empty()).ok_or_else(|| {
-                let error = super::blame(
+                let error = super::error_at(
                     args,
                     "infra_pools",
                     "pools",
@@ -80,20 +80,20 @@ fn build(args: &Args<'_>) -> Built {
         for component in super::list(&what, settings, "runs").map_err(mistake)? {
             if !components.contains(&component) {
                 return Err(mistake(format!(
-                    "{what} cannot run `{component}`; there are {}",
+                    "{what} cannot run `{component}`. The components are {}",
                     components.join(", ")
                 )));
             }
             let place = json!({ "pool": pool, "size": members.len(), "tainted": tainted });
             if let Some(Value::Object(other)) = places.insert(component.clone(), place) {
                 return Err(mistake(format!(
-                    "`{component}` is to run in two pools, {} and \"{pool}\"",
+                    "`{component}` is assigned to two pools, {} and \"{pool}\"",
                     other["pool"]
                 )));
             }
         }
     }
     let decision =
-        Decision::unchanged("the pools are sound").result("nodes", nodes).result("places", places);
+        Decision::unchanged("the pools are valid").result("nodes", nodes).result("places", places);
     Ok(Work::Local(Ok(Box::new(decision))))
 }

@@ -1,0 +1,140 @@
+//! `kube_drain`: cordons Nodes, drains them, or makes them schedulable again.
+
+pub(super) mod request;
+pub(super) mod rounds;
+#[cfg(test)]
+mod tests;
+
+use self::request::{Nodes, Purpose, Request, cordon};
+use self::rounds::Progress;
+use crate::host::{Action, Halt, View};
+use crate::kube::actions::NodeEdit;
+use crate::kube::api::node::Node;
+use crate::kube::proof::taint;
+use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+
+pub const KUBE_DRAIN: Module = Module {
+    names: &["kube_drain"],
+    about: "Cordon a Node, drain it, or make it schedulable again",
+    params: &[
+        super::NAME,
+        Param::required(&["state"], Type::Choice(&["cordoned", "drained", "schedulable"])).about(
+            "`drained` also cordons. Both register `newly_cordoned`, the Nodes that were schedulable before.",
+        ),
+        request::TOGETHER_WITH,
+        request::POD_SELECTOR,
+        request::FORCE,
+        request::DELETE_LOCAL_DATA,
+        request::GRACE_PERIOD,
+        request::TIMEOUT.about("Seconds to wait for the pods to go."),
+        request::DEAD,
+        Param::optional(&["control_plane"], Type::Bool)
+            .by_default("`false`")
+            .about("Allow a control-plane node to be cordoned or drained."),
+        Param::optional(&["for_removal"], Type::Bool).by_default("`false`").about(
+            "The Node is about to be removed. It may be gone already, and the plan names the data that its reset loses.",
+        ),
+    ],
+    build,
+};
+
+const EVICTION_PARAMS: [&str; 6] =
+    ["pod_selector", "force", "delete_local_data", "grace_period", "timeout", "dead"];
+
+enum State {
+    Cordoned,
+    Drained(Progress),
+    Schedulable,
+}
+
+struct KubeDrain {
+    request: Request,
+    state: State,
+    allows_control_plane: bool,
+}
+
+fn build(args: &Args<'_>) -> Built {
+    let state = match args.text("state") {
+        Some("cordoned") => State::Cordoned,
+        Some("drained") => State::Drained(Progress::default()),
+        _ => State::Schedulable,
+    };
+    if !matches!(state, State::Drained(_))
+        && let Some(name) = EVICTION_PARAMS.into_iter().find(|name| args.value(name).is_some())
+    {
+        let error = args.error(name, format!("`{name}` applies only to `state: drained`"));
+        return Err(error.hint("remove it, since this task evicts no pod").into());
+    }
+    let purpose = match args.flag("for_removal") {
+        Some(true) => Purpose::Removal,
+        _ => Purpose::Maintenance,
+    };
+    Work::on_host(KubeDrain {
+        request: Request::read(args, purpose)?,
+        state,
+        allows_control_plane: args.flag("control_plane").unwrap_or(false),
+    })
+}
+
+impl Resource for KubeDrain {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let allows_control_plane =
+            self.allows_control_plane || matches!(self.state, State::Schedulable);
+        let decision = self.request.with_nodes(host, allows_control_plane, |nodes| {
+            let decision = match &self.state {
+                State::Schedulable => return uncordon(nodes),
+                State::Cordoned => cordon(nodes).rechecked(),
+                State::Drained(progress) => self.request.drain(host, nodes, progress)?,
+            };
+            // The engine registers the result of a drain's first round. The check that follows a
+            // cordon must not replace it.
+            if host.round.acted {
+                return Ok(decision);
+            }
+            let schedulable = nodes.iter().filter(|(_, node)| !node.is_cordoned);
+            let names: Vec<&str> = schedulable.map(|(name, _)| name.as_str()).collect();
+            Ok(decision.result("newly_cordoned", names))
+        })?;
+        Ok(decision.unwrap_or_else(|| {
+            self.request.nothing_to_do().result("newly_cordoned", Vec::<String>::new())
+        }))
+    }
+
+    fn reads_live_state(&self) -> bool {
+        true
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+
+    /// A node that hangs can still be drained. A removal goes on to reset the host, so it must not
+    /// begin with one that cannot be reached.
+    fn needs_its_host(&self) -> bool {
+        self.request.purpose == Purpose::Removal
+    }
+}
+
+fn uncordon(nodes: &Nodes) -> Result<Decision, Halt> {
+    let mut decision = Decision::unchanged(format!("{} schedulable", request::subject(nodes)));
+    for (name, node) in nodes {
+        if node.is_cordoned && node.taints.iter().any(taint::needs_cordon) {
+            return Err(Halt::Refuse(format!(
+                "the Node {name} is not proven yet, and only its cordon keeps work off it. Run `enlist scaleup` to prove it"
+            )));
+        }
+        if node.is_unproven() {
+            decision = decision.warn(format!(
+                "the Node {name} is not proven yet, so the taint {} still keeps work off it",
+                taint::KEY
+            ));
+        }
+        if node.is_cordoned {
+            let action = Action::plugin(NodeEdit::Uncordon { node: name.clone() });
+            let change = Decision::change(format!("uncordon the Node {name}"), vec![action]);
+            let leaves = vec![Node { is_cordoned: false, ..node.clone() }.predicted(name)];
+            decision = decision.and(Decision { leaves, ..change });
+        }
+    }
+    Ok(decision)
+}
