@@ -60,7 +60,7 @@ reference:
 
 # Rewrites tests/snapshots/. Read the diff before you commit it.
 snapshots: lab
-	INSTA_UPDATE=always cargo test --locked --test integration -- snapshots::
+	INSTA_UPDATE=always cargo test --locked --test integration -- snapshots:: scaleup::blank_hosts
 
 lint:
 	cargo fmt --check

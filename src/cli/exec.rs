@@ -48,6 +48,7 @@ pub struct Arguments {
 fn hide_what_needs_a_playbook(flag: clap::Arg) -> clap::Arg {
     match flag.get_id().as_str() {
         "show_private_diffs" | "gather_timeout" => flag.hide(true).conflicts_with("command"),
+        "diff" => flag.hide(true),
         "task_timeout" => flag.help("The command's deadline on each host"),
         "limit" => flag.help("Leave out the hosts that this does not match too"),
         _ => flag,

@@ -39,8 +39,8 @@ pub struct RunFlags {
     #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub forks: Option<u32>,
 
-    /// Diffs are always shown; this is for those who type Ansible's `--check --diff`
-    #[arg(short = 'D', long, hide = true)]
+    /// Also show the diffs after an apply; a plan always shows them
+    #[arg(short = 'D', long)]
     pub diff: bool,
 
     /// Also show the diffs of files that others may not read
@@ -62,9 +62,22 @@ pub struct RunFlags {
     pub tasks: TaskFlags,
 }
 
+impl RunFlags {
+    /// The flags that a suggested command needs to reach the same hosts, each after a space.
+    pub fn target_flags(&self) -> String {
+        let inventories = self.hosts.inventories.iter().map(|path| ("-i", path));
+        let flags = inventories.chain(self.connection.ssh_config.iter().map(|path| ("-F", path)));
+        let quoted = flags.filter_map(|(flag, path)| {
+            Some(format!(" {flag} {}", shlex::try_quote(path.to_str()?).ok()?))
+        });
+        quoted.collect()
+    }
+}
+
 /// For commands that show no file's content.
 pub fn without_diffs(flag: clap::Arg) -> clap::Arg {
-    if flag.get_id() == "show_private_diffs" { flag.hide(true) } else { flag }
+    let is_about_diffs = matches!(flag.get_id().as_str(), "diff" | "show_private_diffs");
+    if is_about_diffs { flag.hide(true) } else { flag }
 }
 
 #[derive(Args, Default)]

@@ -17,7 +17,8 @@ use crate::review::{ChangedInput, Destination, Flags, Maker, SavedPlan, Stalenes
 use crate::source::{InputError, InputErrors, inputs};
 
 /// They steer one command, and are no part of a plan.
-const PASSING: [&str; 10] = [
+const PASSING: [&str; 11] = [
+    "diff",
     "allow-inventory-commands",
     "out",
     "plan",
@@ -140,6 +141,7 @@ pub async fn apply(path: &Path, given: &RunFlags, change: &ApplyFlags, display: 
         ControlFlow::Continue(session) => session,
         ControlFlow::Break(exit) => return Ok(exit),
     };
+    session.shows_diffs = given.diff;
 
     let approval = match saved.approval(&variables) {
         Ok(approval) => approval,

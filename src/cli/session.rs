@@ -60,6 +60,9 @@ pub struct Session {
     pub display: Display,
     /// The operator has approved the plan at the prompt, and so can be asked about more.
     pub may_ask: bool,
+    /// The report of an apply has its diffs, as a plan does.
+    pub shows_diffs: bool,
+    target_flags: String,
     has_possible_mistakes: bool,
     signals: [Signal; 2],
     hangup: Option<Signal>,
@@ -89,7 +92,17 @@ impl Session {
             .transpose()
             .map_err(cannot)?;
         let fleet = Fleet::start(options).map_err(cannot)?;
-        Ok(Self { job, fleet, display, may_ask: false, has_possible_mistakes, signals, hangup })
+        Ok(Self {
+            job,
+            fleet,
+            display,
+            may_ask: false,
+            shows_diffs: flags.diff,
+            target_flags: flags.target_flags(),
+            has_possible_mistakes,
+            signals,
+            hangup,
+        })
     }
 
     /// Goes on to another job, with the connections and the password of this one.
@@ -131,6 +144,8 @@ impl Session {
         amend(&mut outcome);
         let mut report = report(&self.job, &outcome, Kind::Apply, self.display);
         report.follows_plan = !flags.yes;
+        report.shows_diffs = self.shows_diffs;
+        report.target_flags.clone_from(&self.target_flags);
         output::stderr(&logger.end(&mut report.document));
         Ok(Some((outcome, report)))
     }

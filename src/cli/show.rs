@@ -21,6 +21,6 @@ pub fn run(arguments: Arguments, display: Display) -> Ending {
         InputError::new("there is no log of a run yet").hint("name a saved plan or a log")
     })?;
     let report = Report::new(Stored::open(&file)?.into_document(), display.verbosity);
-    Report { looks_back: true, ..report }.print(display.format);
+    Report { is_stored: true, ..report }.print(display.format);
     Ok(Exit::Done)
 }

@@ -89,6 +89,12 @@ impl Library {
         templates.chain([PlaybookFile::scaleup().source.text().to_owned()]).collect()
     }
 
+    /// Returns the name and the text of each file in a shipped template's folder.
+    pub fn shipped_files(template: &str) -> Vec<(&'static str, &'static str)> {
+        let files = SHIPPED_TEMPLATES.get_dir(template).into_iter().flat_map(Dir::files);
+        files.filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?))).collect()
+    }
+
     /// Returns the `templates/` folder that every run in this folder's project searches.
     pub fn home(folder: &Path) -> PathBuf {
         let project = Manifest::locate(folder);

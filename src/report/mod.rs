@@ -19,6 +19,7 @@ mod ranges;
 mod refusal;
 mod results;
 pub mod stale;
+pub mod summary;
 pub mod templates;
 mod text;
 mod timeline;
@@ -57,15 +58,26 @@ impl Format {
 pub struct Report {
     pub document: Document,
     pub verbosity: u8,
-    /// The operator has just read the plan, and need not see its diffs again.
+    /// The operator has just read the plan, so the text does not list its changes again.
     pub follows_plan: bool,
-    /// The text also tells who ran it, when, and where the time went. Other formats always do.
-    pub looks_back: bool,
+    /// Without it, the text has diffs only under `-v`. Other formats always have them.
+    pub shows_diffs: bool,
+    /// It was read from a file, so the text also says who ran it, when, and where the time went.
+    pub is_stored: bool,
+    /// The flags that lead another command to the same hosts, each after a space.
+    pub target_flags: String,
 }
 
 impl Report {
     pub fn new(document: Document, verbosity: u8) -> Self {
-        Self { document, verbosity, follows_plan: false, looks_back: false }
+        Self {
+            document,
+            verbosity,
+            follows_plan: false,
+            shows_diffs: true,
+            is_stored: false,
+            target_flags: String::new(),
+        }
     }
 
     pub fn print(&self, format: Format) {

@@ -5,8 +5,9 @@ use indexmap::IndexMap;
 use super::Kind;
 use super::words::{counted, verdict};
 use crate::engine::Status;
-use crate::review::diff::Line;
-use crate::review::{Document, HostResult, Item, Task};
+use crate::modules::Module;
+use crate::review::diff::{Line, ShownDiff};
+use crate::review::{Document, HostResult, Item, Sureness, Task};
 
 const MAX_OUTPUT_LINES: usize = 30;
 const OWN_NAME: &str = "‹host›";
@@ -52,47 +53,30 @@ pub enum Diffs {
 }
 
 impl Results<'_> {
-    /// The results that are worth showing, folded where they are the same to the letter.
+    /// The results that are worth showing, folded where they are exactly the same.
     pub fn exact<'t>(&self, task: &'t Task) -> Vec<Fold<'t>> {
+        self.fold(task, |result| self.rows(task, result))
+    }
+
+    /// Also folds the results that differ only in the host's own name.
+    pub fn alike<'t>(&self, task: &'t Task) -> Vec<Fold<'t>> {
+        ignoring_own_names(task, self.exact(task))
+    }
+
+    /// Folds the hosts for which `rows` gives the same.
+    pub(super) fn fold<'t>(
+        &self,
+        task: &'t Task,
+        rows: impl Fn(&HostResult) -> Vec<Row>,
+    ) -> Vec<Fold<'t>> {
         let mut folded: IndexMap<_, Vec<&str>> = IndexMap::new();
         for (host, result) in task.hosts.iter().filter(|(_, result)| self.shows(result)) {
-            let key = (result.status, verdict(self.document.mode, result), self.rows(task, result));
+            let key = (result.status, verdict(self.document.mode, result), rows(result));
             folded.entry(key).or_default().push(host);
         }
         let fold =
             |((status, verdict, rows), hosts)| Fold { status, verdict, rows, hosts, is_odd: false };
         folded.into_iter().map(fold).collect()
-    }
-
-    /// Also folds those that differ only in the host's own name. The worst and the odd come first.
-    pub fn alike<'t>(&self, task: &'t Task) -> Vec<Fold<'t>> {
-        let (mut folds, mut singles) = (Vec::new(), IndexMap::<_, Vec<Fold<'t>>>::new());
-        for fold in self.exact(task) {
-            let [host] = fold.hosts[..] else {
-                folds.push(fold);
-                continue;
-            };
-            let parts = fold.rows.iter().map(|(tone, text)| (*tone, around_name(text, host)));
-            let key = (fold.status, fold.verdict, parts.collect::<Vec<_>>());
-            singles.entry(key).or_default().push(fold);
-        }
-        for ((status, verdict, parts), same) in singles {
-            if same.len() == 1 {
-                folds.extend(same);
-                continue;
-            }
-            let rows = parts.into_iter().map(|(tone, parts)| (tone, parts.join(OWN_NAME)));
-            let hosts = same.into_iter().flat_map(|fold| fold.hosts).collect();
-            folds.push(Fold { status, verdict, rows: rows.collect(), hosts, is_odd: false });
-        }
-        let sizes = || folds.iter().map(|fold| fold.hosts.len());
-        let unshown = task.hosts.len() - sizes().sum::<usize>();
-        let most = sizes().fold(unshown, usize::max);
-        for fold in &mut folds {
-            fold.is_odd = most * 2 > task.hosts.len() && fold.hosts.len() < most;
-        }
-        folds.sort_by_key(|fold| (!fold.status.stops_the_host(), !fold.is_odd));
-        folds
     }
 
     fn shows(&self, result: &HostResult) -> bool {
@@ -111,8 +95,33 @@ impl Results<'_> {
 
     fn rows(&self, task: &Task, result: &HostResult) -> Vec<Row> {
         let items = result.items.iter().filter(|item| self.shows_item(item));
-        let doubt = self.document.doubt(task, result).map(|it| (Tone::Aside, format!("({it})")));
-        items.flat_map(|item| self.item(task, item)).chain(doubt).collect()
+        items.flat_map(|item| self.item(task, item)).chain(self.uncertainty(task, result)).collect()
+    }
+
+    /// Says why a plan's result may turn out otherwise.
+    ///
+    /// Nearly every task after a package or a command is only expected, and most end the same
+    /// whatever they find. An edit does not, because it keeps the rest of a file that the earlier
+    /// task may write.
+    pub(super) fn uncertainty(&self, task: &Task, result: &HostResult) -> Option<Row> {
+        let after = result.after.filter(|_| self.document.mode == Kind::Plan)?;
+        let cause = || match self.document.tasks.iter().find(|it| it.number == Some(after)) {
+            Some(earlier) => format!("`{}`", earlier.name),
+            None => "an earlier task".to_owned(),
+        };
+        let module = task.module.as_deref();
+        let is_edit = !matches!(module, Some("copy" | "template"))
+            && module.and_then(Module::find).is_some_and(|module| module.edits_a_file());
+        let why = match (result.certainty, task.number == Some(after)) {
+            (Sureness::Unknown, true) => "it runs, and its result decides".to_owned(),
+            (Sureness::Unknown, false) => format!("decided when {} has run", cause()),
+            (Sureness::Expected, false) if is_edit && result.status == Status::Changed => {
+                format!("the file may look different once {} has run", cause())
+            }
+            (Sureness::Expected, false) if self.verbose => format!("expected, after {}", cause()),
+            (Sureness::Expected | Sureness::Definite, _) => return None,
+        };
+        Some((Tone::Aside, format!("({why})")))
     }
 
     fn item(&self, task: &Task, item: &Item) -> Vec<Row> {
@@ -126,23 +135,36 @@ impl Results<'_> {
         if !heading.is_empty() {
             rows.push((Tone::Plain, heading.join(" ")));
         }
-        if let (Some(arguments), Some(module), Kind::Offline) =
-            (&item.arguments, &task.module, self.document.mode)
-        {
-            rows.push((Tone::Plain, format!("{module}:")));
-            rows.extend(
-                arguments.iter().map(|(name, it)| (Tone::Argument, format!("{name}: {it}"))),
-            );
+        rows.extend(self.arguments(task, item));
+        rows.extend(item.diffs.iter().flat_map(|diff| self.diff(diff)));
+        rows.extend(self.ending(task, item));
+        rows
+    }
+
+    pub(super) fn arguments(&self, task: &Task, item: &Item) -> Vec<Row> {
+        match (&item.arguments, &task.module, self.document.mode) {
+            (Some(arguments), Some(module), Kind::Offline) => {
+                let rows =
+                    arguments.iter().map(|(name, it)| (Tone::Argument, format!("{name}: {it}")));
+                [(Tone::Plain, format!("{module}:"))].into_iter().chain(rows).collect()
+            }
+            (Some(arguments), _, Kind::Plan) => vec![(Tone::Argument, listed_arguments(arguments))],
+            _ => Vec::new(),
         }
-        if let (Some(arguments), Kind::Plan) = (&item.arguments, self.document.mode) {
-            rows.push((Tone::Argument, listed_arguments(arguments)));
-        }
-        let lines = item.diffs.iter().flat_map(|diff| match self.diffs {
+    }
+
+    pub(super) fn diff(&self, diff: &ShownDiff) -> Vec<Row> {
+        let lines = match self.diffs {
             Diffs::None => Vec::new(),
             Diffs::Shared => diff.lines(),
             Diffs::Whole => diff.lines_for_terminal(),
-        });
-        rows.extend(lines.map(|(kind, line)| (Tone::Diff(kind), line)));
+        };
+        lines.into_iter().map(|(kind, line)| (Tone::Diff(kind), line)).collect()
+    }
+
+    /// An item's error with the command and its output, and its warnings.
+    pub(super) fn ending(&self, task: &Task, item: &Item) -> Vec<Row> {
+        let mut rows = Vec::new();
         rows.extend(item.command.iter().map(|it| (Tone::Plain, format!("$ {it}"))));
         rows.extend(item.error.iter().map(|error| (Tone::Error, error.clone())));
         if item.error.is_some() || self.verbose {
@@ -163,6 +185,37 @@ impl Results<'_> {
         let kept = lines[cut..].iter().map(|line| (Tone::Plain, format!("│ {line}")));
         (cut > 0).then_some(note).into_iter().chain(kept).collect()
     }
+}
+
+/// Merges the folds that differ only in the host's own name. Failed and unusual ones come first.
+pub(super) fn ignoring_own_names<'t>(task: &Task, exact: Vec<Fold<'t>>) -> Vec<Fold<'t>> {
+    let (mut folds, mut singles) = (Vec::new(), IndexMap::<_, Vec<Fold<'t>>>::new());
+    for fold in exact {
+        let [host] = fold.hosts[..] else {
+            folds.push(fold);
+            continue;
+        };
+        let parts = fold.rows.iter().map(|(tone, text)| (*tone, around_name(text, host)));
+        let key = (fold.status, fold.verdict, parts.collect::<Vec<_>>());
+        singles.entry(key).or_default().push(fold);
+    }
+    for ((status, verdict, parts), same) in singles {
+        if same.len() == 1 {
+            folds.extend(same);
+            continue;
+        }
+        let rows = parts.into_iter().map(|(tone, parts)| (tone, parts.join(OWN_NAME)));
+        let hosts = same.into_iter().flat_map(|fold| fold.hosts).collect();
+        folds.push(Fold { status, verdict, rows: rows.collect(), hosts, is_odd: false });
+    }
+    let sizes = || folds.iter().map(|fold| fold.hosts.len());
+    let unshown = task.hosts.len() - sizes().sum::<usize>();
+    let most = sizes().fold(unshown, usize::max);
+    for fold in &mut folds {
+        fold.is_odd = most * 2 > task.hosts.len() && fold.hosts.len() < most;
+    }
+    folds.sort_by_key(|fold| (!fold.status.stops_the_host(), !fold.is_odd));
+    folds
 }
 
 /// Text goes without quotes only where it cannot be taken for several settings.

@@ -46,7 +46,7 @@ pub fn print_changes(stale: &Staleness) {
 /// For the operator who is asked about it in the middle of a run.
 pub fn print_unplanned(task: &Task) {
     let reason = |(host, result): (&String, &HostResult)| Reason {
-        heading: format!("{}, on {host}", task.title()),
+        heading: format!("{}, on {host}", task.label()),
         rows: details(result, ShownDiff::lines_for_terminal).collect(),
     };
     let reasons: Vec<Reason> = task.hosts.iter().map(reason).collect();
@@ -81,7 +81,7 @@ fn input(input: &ChangedInput, lines: Lines) -> Reason {
 }
 
 fn task(change: &ChangedTask, lines: Lines) -> Reason {
-    let heading = format!("{}, on {}", change.task, some_of(&change.hosts, 20));
+    let heading = format!("{}, on {}", change.label, some_of(&change.hosts, 20));
     if change.reads_the_same() {
         return Reason { heading, rows: vec![(Tone::Plain, UNSEEN.into())] };
     }

@@ -111,7 +111,7 @@ impl<'a> Timeline<'a> {
         let before = ((start * BAR_WIDTH as f64) as usize).min(BAR_WIDTH - 1);
         let filled = ((length * BAR_WIDTH as f64).round() as usize).clamp(1, BAR_WIDTH - before);
         let bar = "·".repeat(before) + &"█".repeat(filled);
-        let (took, title) = (duration(lane.whole.seconds), lane.whole.task.title());
+        let (took, title) = (duration(lane.whole.seconds), lane.whole.task.label());
         format!("{bar:·<BAR_WIDTH$} {took:>7}  {title} ({})", lane.hosts(hosts_named))
     }
 }

@@ -14,6 +14,8 @@ use crate::host::Concern;
 use crate::source::privacy::PrivateInput;
 
 pub const VERSION: u32 = 1;
+/// How the name of a file in the binary starts.
+const SHIPPED: &str = "(shipped) ";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -79,15 +81,29 @@ pub struct Task {
 }
 
 impl Task {
-    /// Such as `7. dns-client: Install dnsmasq`.
-    pub fn title(&self) -> String {
-        let number = match self.number {
-            _ if self.handler => "Handler: ".to_owned(),
-            Some(number) => format!("{number}. "),
-            None => String::new(),
-        };
+    /// What views call the task, such as `dns-client: Install dnsmasq`.
+    pub fn label(&self) -> String {
+        let handler = if self.handler { "Handler: " } else { "" };
         let template = self.template.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-        format!("{number}{template}{}", self.name)
+        format!("{handler}{template}{}", self.name)
+    }
+
+    /// The label after the task's number, which identifies the task in JSON.
+    pub fn title(&self) -> String {
+        match self.number.filter(|_| !self.handler) {
+            Some(number) => format!("{number}. {}", self.label()),
+            None => self.label(),
+        }
+    }
+
+    /// Whether it comes from a playbook or a template in the binary, which no user has replaced.
+    pub fn is_shipped(&self) -> bool {
+        self.source.starts_with(SHIPPED)
+    }
+
+    /// The folder under `templates/` that it comes from.
+    pub fn shipped_template(&self) -> Option<&str> {
+        Some(self.source.strip_prefix(SHIPPED)?.split_once('/')?.0)
     }
 }
 
@@ -196,20 +212,19 @@ impl Document {
         }
     }
 
-    /// Why a result is not definite, in words.
-    pub fn doubt(&self, task: &Task, result: &HostResult) -> Option<String> {
-        let after = result.after.filter(|_| self.mode == Kind::Plan)?;
-        let is_own = task.number == Some(after);
-        let cause = match self.tasks.iter().find(|it| it.handler && it.number == Some(after)) {
-            _ if is_own => "its earlier items".to_owned(),
-            Some(handler) => format!("the handler `{}`", handler.name),
-            None => format!("task {after}"),
-        };
-        Some(match result.certainty {
-            Sureness::Definite => return None,
-            Sureness::Expected => format!("expected, after {cause}"),
-            Sureness::Unknown if is_own => "it runs, and its result decides".into(),
-            Sureness::Unknown => format!("decided when {cause} has run"),
-        })
+    /// The path of the playbook, unless it is a shipped one.
+    pub fn own_playbook(&self) -> Option<&str> {
+        Some(self.playbook.as_str()).filter(|name| !name.starts_with(SHIPPED))
+    }
+
+    /// Finds a task, with its index, by the [`Task::title`] that an alert or a touch has.
+    pub fn task_titled(&self, title: &str) -> Option<(usize, &Task)> {
+        let mut tasks = self.tasks.iter().enumerate();
+        tasks.find(|(_, task)| title.ends_with(&task.name) && task.title() == title)
+    }
+
+    /// The [`Task::label`] of the task with this title.
+    pub fn label_of(&self, title: &str) -> String {
+        self.task_titled(title).map_or_else(|| title.to_owned(), |(_, task)| task.label())
     }
 }

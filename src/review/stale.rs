@@ -21,6 +21,8 @@ pub struct Staleness {
 #[derive(Serialize)]
 pub struct ChangedTask {
     pub task: String,
+    #[serde(skip)]
+    pub label: String,
     pub hosts: Vec<String>,
     pub planned: Option<HostResult>,
     pub now: Option<HostResult>,
@@ -81,8 +83,8 @@ impl Staleness {
             }
             let result =
                 |side: Option<&(_, &HostResult)>| side.map(|(_, result)| (*result).clone());
-            let (task, planned, now) = (task.title(), result(planned), result(now));
-            let change = ChangedTask { task, hosts: Vec::new(), planned, now };
+            let (label, planned, now) = (task.label(), result(planned), result(now));
+            let change = ChangedTask { task: task.title(), label, hosts: Vec::new(), planned, now };
             let likeness = serde_json::to_string(&change).unwrap_or_default();
             folded.entry(likeness).or_insert(change).hosts.push((*host).to_owned());
         }

@@ -96,7 +96,7 @@ fn a_plan_is_stale_if_what_it_deletes_replaces_or_copies_on_the_host_has_changed
         if task.contains("/srv/data") {
             plan.says("/srv/data holds 1 file or directory");
         }
-        lab.enlist(APPLY).succeeds().says("changed=1");
+        lab.enlist(APPLY).succeeds().says(": 1 changed");
     }
 }
 

@@ -27,7 +27,7 @@ fn a_plan_opens_with_what_it_touches_and_a_play_is_held_to_its_reach() {
     let text = lab
         .enlist("plan site.yml")
         .says("! removal on old: remove /etc/old.conf")
-        .says("! unknown on old: 3. late");
+        .says("! unknown on old: late");
     assert!(text.stdout.starts_with("This plan touches"), "{text}");
 
     let refusal = "does not let `file` change old";

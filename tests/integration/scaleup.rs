@@ -5,7 +5,7 @@ use std::process::Stdio;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::support::{Lab, Ran};
+use crate::support::{Lab, Ran, Transcript};
 
 pub const SCALE_UP: &str = "scaleup --yes --format json";
 
@@ -54,10 +54,32 @@ pub fn hold_the_join(lab: &Lab, host: &str, ending: &str) {
     lab.on(host, &format!("cd /usr/local/sbin; echo '{script}' >kubeadm; chmod +x kubeadm"));
 }
 
+/// Leaves out the lab's versions, and what depends on the kernel that its hosts share.
+fn transcript(lab: &Lab) -> Transcript {
+    Transcript::new(lab)
+        .filter(r"(Kubernetes |kube(?:let|adm)=|pause:|v(?=1\.\d\d))\d+(\.\d+)+", "${1}[VERSION]")
+        .filter(r"load \w+; |set net\.\S+ to 1; ", "")
+        .filter(r"(?m)^ +net\.\S+: \w+ → 1\n", "")
+}
+
+fn assert_the_demos_plan_is_short(lab: &Lab) {
+    let inventory = concat!(
+        include_str!("../lab/inventory-vars.toml"),
+        include_str!("../lab/demo-inventory.toml")
+    );
+    lab.write("inventory.toml", inventory.replace("node[1:2]", r#"node1", "Node2"#));
+    let plan = lab.enlist("plan").succeeds();
+    assert!(plan.stdout.lines().count() <= 100, "{plan}");
+    let mut transcript = transcript(lab);
+    transcript.add("plan", &plan);
+    transcript.assert_matches("the_demos_plan");
+}
+
 #[test]
 fn blank_hosts_become_ready_nodes_as_the_plan_said() {
     let lab = Lab::cluster(&["node1", "Node2"]);
     lab.control("tower", &["tower"]);
+    assert_the_demos_plan_is_short(&lab);
     lab.cluster_inventory(
         r#"ansible_user = "ops"
 dns_test_name = "outside.example.test"
@@ -108,7 +130,11 @@ node_taints = ["dedicated=gpu:NoSchedule"]
     assert_eq!(written()[1..], before[1..]);
     trust("ca.crt");
 
-    let apply = lab.enlist(saved).succeeds();
+    let run = lab.enlist("apply --plan scaleup.plan --yes").succeeds();
+    let mut transcript = transcript(&lab);
+    transcript.add("apply --plan scaleup.plan --yes", &run);
+    transcript.assert_matches("a_scale_up");
+    let apply = lab.offline("show --format json").succeeds();
     for host in ["node1", "second", "tower"] {
         assert_apply_kept_to_plan(&plan, &apply, host);
     }
@@ -140,6 +166,7 @@ node_taints = ["dedicated=gpu:NoSchedule"]
     );
     let expires = seconds("cp1", &format!("date +%s -d {}", token["stringData"]["expiration"]));
     assert!(expires <= made + 15 * 60);
+    run.never_says(secret);
     apply.never_says(secret);
     assert!(lab.on("node1", "cat /run/argv").contains("join --config"));
     for host in ["cp1", "node1"] {

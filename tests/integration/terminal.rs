@@ -18,7 +18,7 @@ fn the_plan_is_shown_folded_and_only_a_yes_applies_it() {
     for (keys, status) in [("no\n", 2), ("\n", 2), ("\x03", 130)] {
         let ran = apply().answer("[y/N]", keys).ends().exits(status).says("Nothing was changed.");
         assert_eq!(ran.stdout.matches("\x1b[32m+hello").count(), 1, "{ran}");
-        ran.says("will change: a, b").says("Plan: 4 changes on 2 of 2 hosts.");
+        ran.says("a, b: 2 to change").says("Plan: 4 changes on 2 of 2 hosts.");
     }
     assert_eq!(lab.changes("a"), "");
 

@@ -78,7 +78,7 @@ fn real_runs_fit_the_schema_and_a_log_shows_the_path_across_hosts() {
         .filter(|it| it.contains('█') && !it.contains("Handler"))
         .filter_map(|it| it.rsplit("  ").next())
         .collect();
-    assert_eq!(path, ["1. Write (a)", "2. Drop (a)", "3. Open (a)", "5. Use (b)", "6. Break (b)"]);
+    assert_eq!(path, ["Write (a)", "Drop (a)", "Open (a)", "Use (b)", "Break (b)"]);
     for format in ["markdown", "html"] {
         lab.offline(&format!("show run.jsonl --format {format}"))
             .says("Critical path")

@@ -14,6 +14,7 @@ pub enum Rank {
     Failure,
     Touch,
     Warning,
+    Summary,
     Odd,
     Heading,
     Change,
@@ -41,7 +42,7 @@ enum Form {
 
 /// Who gets room first, and by what the room that is left is divided for them. Alerts start with
 /// half, so that they cannot crowd out the failures, and the failures leave as much to the alerts.
-const CLAIMS: [(Rank, Form, usize); 12] = [
+const CLAIMS: [(Rank, Form, usize); 13] = [
     (Rank::Frame, Form::Brief, 1),
     (Rank::Alert, Form::Brief, 2),
     (Rank::Failure, Form::Brief, 1),
@@ -49,6 +50,7 @@ const CLAIMS: [(Rank, Form, usize); 12] = [
     (Rank::Touch, Form::Brief, 1),
     (Rank::Failure, Form::Full, 1),
     (Rank::Warning, Form::Brief, 2),
+    (Rank::Summary, Form::Brief, 2),
     (Rank::Heading, Form::Brief, 2),
     (Rank::Odd, Form::Brief, 1),
     (Rank::Odd, Form::Full, 2),
@@ -97,6 +99,7 @@ fn notice(parts: &[Part], forms: &[Form]) -> String {
         ("", cut(&[Rank::Failure]), "failure"),
         ("", cut(&[Rank::Touch]), "cluster or controller task"),
         ("", cut(&[Rank::Warning]), "warning"),
+        ("", cut(&[Rank::Summary]), "summary line"),
         ("", cut(&[Rank::Heading]), "heading"),
         ("", cut(&[Rank::Odd, Rank::Change]), "result"),
         ("the details of ", shortened.count(), "result"),

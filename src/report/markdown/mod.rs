@@ -4,31 +4,42 @@
 mod budget;
 mod quote;
 
+use indexmap::IndexSet;
+
 use self::budget::{Part, Rank};
 use self::quote::{code, fenced, tag};
 use super::batches::{self, Listing};
 use super::refusal::{Reason, Refusal};
 use super::results::{Diffs, Fold, Results, Row, Tone};
+use super::summary::{Failure, Group, NodeResult, Summary};
 use super::timeline::{Lane, Timeline};
 use super::words::{PRIVATE_INPUTS, conclusion, counted, origin, private_input, some_of};
 use super::{Kind, Report};
 use crate::engine::Status;
 use crate::review::diff::Line;
-use crate::review::{Reach, Task};
+use crate::review::{Document, Reach, Task};
 use crate::source::privacy::PrivateInput;
 
 const MAX_HOSTS_NAMED: usize = 8;
+/// How many failures stand at the very top. The section on failures has them all.
+const MAX_CAUSES: usize = 5;
 
 pub fn render(report: &Report) -> String {
     let document = &report.document;
     let mut head = format!("## {}\n\n{}", conclusion(document), code(&document.playbook));
     head.extend(origin(document).map(|origin| format!(" · {}", code(&origin))));
     let mut parts = vec![Part::new(Rank::Frame, head + "\n\n")];
-    parts.extend(document.reach.iter().flat_map(|it| reach(it, document.mode)));
+    let summary = Summary::of(report, Diffs::None);
+    parts.extend(summary.failures.iter().take(MAX_CAUSES).map(|it| cause(it, document)));
+    parts.extend(nodes(&summary));
+    parts.extend(document.reach.iter().flat_map(|it| reach(it, document)));
     parts.extend(private_inputs(&document.private_inputs));
     parts.extend(batches::of(document, report.verbosity > 0).iter().map(batches));
     let warning = |it: &String| Part::new(Rank::Warning, format!("**Warning:** {}\n\n", code(it)));
     parts.extend(document.warnings.iter().map(warning));
+    if matches!(document.mode, Kind::Plan | Kind::Apply) {
+        parts.extend(templates(&summary));
+    }
 
     let results = Results { document, verbose: report.verbosity > 0, diffs: Diffs::Shared };
     let (mut failures, mut changes, mut last_play) = (Vec::new(), Vec::new(), None);
@@ -65,12 +76,45 @@ fn hosts(names: impl IntoIterator<Item = impl AsRef<str>>, quote: fn(&str) -> St
     some_of(names.into_iter().map(|name| quote(name.as_ref())), MAX_HOSTS_NAMED)
 }
 
-fn reach(reach: &Reach, mode: Kind) -> Vec<Part> {
+fn cause(failure: &Failure<'_>, document: &Document) -> Part {
+    let label = document.tasks.get(failure.task).map(Task::label).unwrap_or_default();
+    let (verdict, hosts) = (failure.verdict, hosts(&failure.hosts, code));
+    let cause = code(&failure.cause.split_whitespace().collect::<Vec<_>>().join(" "));
+    Part::new(Rank::Frame, format!("**{verdict}** on {hosts}, in {}: {cause}\n\n", code(&label)))
+}
+
+fn nodes(Summary { nodes, next, .. }: &Summary<'_>) -> Vec<Part> {
+    let node = |NodeResult { host, text, .. }: &NodeResult<'_>| {
+        Part::new(Rank::Summary, format!("- {}: {}\n", code(host), code(text)))
+    };
+    let next =
+        next.iter().map(|it| Part::new(Rank::Frame, format!("\n**Next:** {}\n\n", code(it))));
+    nodes.iter().map(node).chain(next).collect()
+}
+
+/// What each template does. A task of no template is as short in the list of results below.
+fn templates(summary: &Summary<'_>) -> Vec<Part> {
+    let template = |group: &Group<'_>| {
+        let mut text = format!("- {} on {}\n", code(group.title), hosts(group.hosts(), code));
+        let lines: IndexSet<&str> = group.entries.iter().map(|it| it.text.as_str()).collect();
+        text.extend(lines.into_iter().map(|line| format!("  - {}\n", code(line))));
+        Part::new(Rank::Summary, text)
+    };
+    let groups = summary.plays.iter().flat_map(|play| &play.groups);
+    let mut parts: Vec<Part> = groups.filter(|group| group.is_template).map(template).collect();
+    if !parts.is_empty() {
+        parts.insert(0, Part::new(Rank::Frame, "### By template\n\n".into()));
+        parts.push(Part::new(Rank::Frame, "\n".into()));
+    }
+    parts
+}
+
+fn reach(reach: &Reach, document: &Document) -> Vec<Part> {
     let list = |names: &[String]| match names.len() {
         0 => "none".to_owned(),
         _ => hosts(names, code),
     };
-    let subject = if mode == Kind::Apply { "run touched" } else { "plan touches" };
+    let subject = if document.mode == Kind::Apply { "run touched" } else { "plan touches" };
     let (new, existing) = (list(&reach.new_nodes), list(&reach.existing_hosts));
     let opening =
         format!("### This {subject}\n\n- **New nodes:** {new}\n- **Existing hosts:** {existing}\n");
@@ -81,7 +125,7 @@ fn reach(reach: &Reach, mode: Kind) -> Vec<Part> {
     for (place, touches) in [("The cluster", &reach.cluster), ("The controller", &reach.controller)]
     {
         for touch in touches {
-            let (task, hosts) = (code(&touch.task), hosts(&touch.hosts, code));
+            let (task, hosts) = (code(&document.label_of(&touch.task)), hosts(&touch.hosts, code));
             parts.push(Part::new(Rank::Touch, format!("- **{place}:** {task} for {hosts}\n")));
         }
     }
@@ -94,7 +138,7 @@ fn reach(reach: &Reach, mode: Kind) -> Vec<Part> {
     }
     for alert in &reach.alerts {
         let (label, hosts) = (alert.label(), hosts(&alert.hosts, code));
-        let (what, task) = (code(&alert.what), code(&alert.task));
+        let (what, task) = (code(&alert.what), code(&document.label_of(&alert.task)));
         parts.push(Part::new(
             Rank::Alert,
             format!("> - **{label}** on {hosts}: {what}, in {task}\n"),
@@ -119,7 +163,7 @@ fn batches(Listing { play, count, listed, more }: &Listing<'_>) -> Part {
 
 fn result(task: &Task, fold: &Fold<'_>) -> Part {
     let odd = if fold.is_odd { " <b>(unlike the other hosts)</b>" } else { "" };
-    let (title, names) = (tag(&task.title()), hosts(&fold.hosts, tag));
+    let (title, names) = (tag(&task.label()), hosts(&fold.hosts, tag));
     let summary = format!("{title} <b>{}</b>: {names}{odd}", fold.verdict);
     let rank = match fold.status {
         status if status.stops_the_host() => Rank::Failure,

@@ -107,6 +107,14 @@ impl ShownDiff {
         }
     }
 
+    pub fn subject(&self) -> &str {
+        match self {
+            Self::Text(Unified { subject, .. })
+            | Self::Value { subject, .. }
+            | Self::Hidden { subject, .. } => subject,
+        }
+    }
+
     /// Those that may be stored and passed on.
     pub fn lines(&self) -> Vec<(Line, String)> {
         self.lines_of(|text| &text.shared)

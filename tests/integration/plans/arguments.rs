@@ -100,14 +100,12 @@ fn each_argument_that_alters_an_action_shows_and_no_secret_does() {
     lab.write("site.yml", playbook);
     let plan = lab.enlist("plan site.yml").succeeds();
     let mut shown: HashMap<(usize, Vec<&str>), usize> = HashMap::new();
-    for block in plan.stdout.split("\n\n") {
-        let Some((title, rest)) = block.split_once('\n') else { continue };
-        let Some(Ok(number)) = title.split_once(". case ").map(|(_, it)| it.parse()) else {
-            continue;
-        };
-        // The first line names the host, and one in brackets has the number of an earlier task.
-        let rows = rest.lines().skip(1).filter(|line| !line.trim_start().starts_with('('));
-        *shown.entry((number, rows.collect())).or_default() += 1;
+    for block in plan.stdout.split("\n  case ").skip(1) {
+        let (number, rest) = block.split_once('\n').unwrap();
+        let rows = rest.lines().take_while(|line| line.starts_with("    "));
+        // A line in brackets only names an earlier task.
+        let rows = rows.filter(|line| !line.trim_start().starts_with('('));
+        *shown.entry((number.parse().unwrap(), rows.collect())).or_default() += 1;
     }
     for (number, (task, values)) in TASKS.iter().enumerate() {
         let different: Vec<_> = shown.keys().filter(|(it, _)| *it == number).collect();

@@ -46,8 +46,8 @@ fn a_plan_and_its_apply() {
         "plan site.yml",
         "plan site.yml -v -l a",
         "plan site.yml --format markdown",
-        "apply site.yml --yes",
-        "apply site.yml --yes",
+        "apply site.yml --yes -l a",
+        "apply site.yml --yes --diff",
         "clear a --all --check",
     ] {
         run(&lab, &mut transcript, arguments).succeeds();
