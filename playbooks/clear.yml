@@ -1,4 +1,4 @@
-# `enlist clear` runs this, and sets `clearing`: the `hosts`, and its flags `all` and `remove_runtime`.
+# `enlist clear` runs this playbook. It sets `clearing`, which has the `hosts` and the flags `all` and `remove_runtime`.
 
 - name: Clear the hosts
   hosts: "{{ clearing.hosts }}"

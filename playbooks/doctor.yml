@@ -1,5 +1,5 @@
-# `enlist doctor` runs this, as does a scale-up that has failed. It changes nothing.
-# They set `examined`: the `hosts` to log in to, and the `nodes` and the `namespace` to keep to.
+# `enlist doctor` runs this playbook, and so does a scale-up that has failed. It changes nothing.
+# Both set `examined`, which has the `hosts` to log in to, and the `nodes` and the `namespace` to look at.
 
 - name: Examine the cluster
   hosts: control_plane[0]
@@ -28,6 +28,6 @@
   tasks:
     - name: Examine the node
       diagnose_host:
-        name: "{{ node_name | default(node_hostname) | default(inventory_hostname) | lower }}"
-        dns_servers: "{{ [] if inventory_hostname in groups.dns else dns_servers | default(dns_addresses) }}"
+        name: "{{ enlist_settings.node_name | default(enlist_settings.node_hostname) | default(inventory_hostname) | lower }}"
+        dns_servers: "{{ [] if inventory_hostname in groups.dns else enlist_settings.dns_servers | default(dns_addresses) }}"
       register: host_diagnosis

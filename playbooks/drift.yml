@@ -1,4 +1,4 @@
-# `enlist plan --existing` plans this, and no command applies it: it shows where the hosts in `nodes`
+# `enlist plan --existing` plans this playbook, and no command applies it. It shows how the hosts in `nodes`
 # differ from what the scale-up would make of them today.
 
 - name: Check the nodes
@@ -16,7 +16,7 @@
     - name: Check that the host is a member
       assert:
         that: node_info.member
-        fail_msg: it is listed under `nodes`, and has not joined the cluster
+        fail_msg: The host is listed in `nodes`, but it has not joined the cluster.
         quiet: true
 
 - name: Find the DNS host's address
@@ -31,15 +31,15 @@
   gather_facts: false
   vars:
     dns_addresses: "{{ groups.dns | map('extract', hostvars, ['ansible_default_ipv4', 'address']) }}"
-    # The kubelet pulls these again by itself, and removes those that lie unused.
+    # The kubelet pulls these again by itself, and removes the unused ones.
     pull_cluster_images: false
   tasks:
-    # These leave a member alone, so each node stands for a host that has yet to join.
+    # These templates skip a member, so each node is presented as a host that has not joined yet.
     - use: kubeadm-node
       with: &preparation
         cluster: "{{ cluster_info }}"
         node: "{{ node_info | combine({'member': false, 'needs_reset': false}) }}"
-        name_servers: "{{ dns_servers | default(dns_addresses) }}"
+        name_servers: "{{ enlist_settings.dns_servers | default(dns_addresses) }}"
         stops_before_join: true
       when: cluster_info.flavour == 'kubeadm'
     - use: okd-node

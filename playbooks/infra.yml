@@ -1,5 +1,5 @@
-# Makes pools of infrastructure nodes on OpenShift 4, and moves its components to them: `enlist apply infra`.
-# It only asks and changes the cluster, so it logs in to no node.
+# `enlist apply infra` creates pools of infrastructure nodes on OpenShift 4, and moves the cluster's components to them.
+# It works only through the API, so it logs in to no node.
 
 - name: Dedicate nodes to the infrastructure
   hosts: control_plane[0]

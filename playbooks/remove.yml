@@ -1,5 +1,5 @@
-# `enlist remove` runs this, and sets `removal`: `nodes` has the Node's name for each host,
-# `control_plane` is one that answers, and the rest are its flags.
+# `enlist remove` runs this playbook, and sets `removal`. In it, `nodes` has each host's node name,
+# `control_plane` is a control-plane host that answers, and the other keys are the command's flags.
 
 - name: Remove the nodes
   hosts: "{{ removal.nodes | list }}"
@@ -9,8 +9,8 @@
     node: "{{ removal.nodes[inventory_hostname] }}"
     reached_host: "{{ removal.control_plane if removal.dead else inventory_hostname }}"
   tasks:
-    # One drain for all, so that no pod moves to a node that leaves next, and none is lost on one
-    # node while another cannot be drained.
+    # All nodes are drained together, so that no pod moves to a node that leaves next, and no pod is lost
+    # on one node while another cannot be drained.
     - name: Evict the pods
       kube_drain:
         name: "{{ node }}"

@@ -1,6 +1,6 @@
-# Adds the hosts in `new_nodes` to the cluster. Each `use` is a folder under templates/.
-# A host that is a member already is checked and labelled, and its scale-up is finished if a run left it half done.
-# `reach` is all that a play may change. A site's hook adds hosts with `scaleup_reach`.
+# Adds the hosts in `new_nodes` to the cluster. Each `use` calls a task template in templates/.
+# A host that is already a member is checked and labelled, and its scale-up is finished if an earlier run left it half done.
+# `reach` lists everything that a play may change. `scaleup_reach` widens it for a site's hooks.
 
 - name: Check the new nodes
   hosts: new_nodes
@@ -20,7 +20,7 @@
         allows_swap: "{{ cluster_info.allows_swap }}"
         reserved_subnets: "{{ cluster_info.pod_subnets | default([]) + cluster_info.service_subnets | default([]) }}"
     - use: edge-settings
-      with: { address: "{{ node_ip | default((ansible_default_ipv4 or ansible_default_ipv6).address) }}" }
+      with: { address: "{{ enlist_settings.node_ip or (ansible_default_ipv4 or ansible_default_ipv6).address }}" }
     - use: role-checks
       with: { flavour: "{{ cluster_info.flavour }}" }
 
@@ -28,22 +28,22 @@
   id: dns_open
   hosts: dns
   reach:
-    hosts: "{{ {'dns': ['firewall_port']} | combine(scaleup_reach | default({})) }}"
+    hosts: "{{ {'dns': ['firewall_port']} | combine(enlist_settings.scaleup_reach) }}"
   become: true
   gather_subset: [network]
   vars:
     new_subnets: "{{ groups.new_nodes | map('extract', hostvars) | map(attribute='node_subnet') | select('defined') | unique }}"
   tasks:
     - use: dns-server
-      with: { sources: "{{ dns_allowed_subnets | default(new_subnets) }}" }
+      with: { sources: "{{ enlist_settings.dns_allowed_subnets | default(new_subnets) }}" }
       when: new_subnets | length > 0
 
 - name: Prepare and join the new nodes
   hosts: new_nodes
   needs: [dns_open]
-  serial: "{{ scaleup_serial | default(0) }}"
+  serial: "{{ enlist_settings.scaleup_serial }}"
   reach:
-    hosts: "{{ {'new_nodes': 'all'} | combine(scaleup_reach | default({})) }}"
+    hosts: "{{ {'new_nodes': 'all'} | combine(enlist_settings.scaleup_reach) }}"
     cluster: [kube_join, kube_node, kube_hold, kube_release, okd_bootstrap, okd_client_csr, okd_serving_csr]
   become: true
   gather_facts: false
@@ -56,31 +56,31 @@
         name: after-ready
         state: "{{ 'pending' if not node_info.member or node_info.held else omit }}"
       register: after_ready_hook
-      when: not prepare_only | default(false) | bool
+      when: not enlist_settings.prepare_only
     - use: kubeadm-node
       with: &join
         cluster: "{{ cluster_info }}"
         node: "{{ node_info }}"
-        name_servers: "{{ dns_servers | default(dns_addresses) }}"
+        name_servers: "{{ enlist_settings.dns_servers | default(dns_addresses) }}"
       when: cluster_info.flavour == 'kubeadm'
     - use: okd-node
       with: *join
       when: cluster_info.flavour == 'okd3'
     - use: node-ready
       with: { name: "{{ node_info.name }}" }
-      when: not prepare_only | default(false) | bool
+      when: not enlist_settings.prepare_only
     - use: node-proof
       with:
         cluster: "{{ cluster_info }}"
         node: "{{ node_info | combine({'unfinished': after_ready_hook.pending}) }}"
-      when: not prepare_only | default(false) | bool
+      when: not enlist_settings.prepare_only
     # The device plugin need not tolerate the taint of an unproven node.
     - name: Wait for the node's GPUs
-      gpu_capacity: { name: "{{ node_info.name }}", timeout: "{{ gpu_capacity_timeout | default(60) }}" }
-      when: gpu_node | default(false) | bool and not prepare_only | default(false) | bool
-    - when: not prepare_only | default(false) | bool and after_ready_hook.pending
+      gpu_capacity: { name: "{{ node_info.name }}", timeout: "{{ enlist_settings.gpu_capacity_timeout }}" }
+      when: enlist_settings.gpu_node and not enlist_settings.prepare_only
+    - when: not enlist_settings.prepare_only and after_ready_hook.pending
       block:
         - use: after-ready
         - meta: flush_handlers
-        - name: Note that the after-ready hook has run
+        - name: Record that the after-ready hook has run
           pending_hook: { name: after-ready, state: done }

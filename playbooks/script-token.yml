@@ -1,11 +1,11 @@
-# `enlist script` runs this once its script is ready, and sets the token's two halves and its end.
+# `enlist script` runs this playbook once its script is ready. It sets the token's id, secret and expiry.
 
 - name: Let the script join
   hosts: control_plane[0]
   reach: { cluster: [kube_object] }
   gather_facts: false
   tasks:
-    - name: Make a join token that lasts until {{ bootstrap_ends }}
+    - name: Create a join token that lasts until {{ bootstrap_ends }}
       kube_object:
         kind: Secret
         namespace: kube-system

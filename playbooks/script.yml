@@ -1,13 +1,13 @@
-# `enlist script` writes these plays out for a blank machine of each system, and sets `scripted_host`.
+# `enlist script` turns these plays into shell for a blank machine of each OS family, and sets `scripted_host`.
 # The first becomes `install`. `clear` runs the second, and then undoes the first.
 
 - name: Install
   hosts: "{{ scripted_host }}"
   become: true
   vars:
-    # Only the controller could prove the node and label it, and it takes no part.
+    # Only the controller could prove the node and label it, and it is not involved when the script runs.
     skip_proof: true
-    join_labels: "{{ node_labels | default({}) }}"
+    join_labels: "{{ enlist_settings.node_labels }}"
   tasks:
     - use: site-settings
     - use: edge-settings
@@ -16,11 +16,11 @@
       register: cluster_info
     - name: Check the machine
       kube_preflight:
-        name: "{{ node_name | default(node_hostname) | default(inventory_hostname) }}"
+        name: "{{ enlist_settings.node_name | default(enlist_settings.node_hostname) | default(inventory_hostname) }}"
         machine_id: ""
         addresses: []
-        min_free_mib: "{{ min_free_mib | default(2048) }}"
-        swap: "{{ 'allow' if disable_swap | default(true) | bool or cluster_info.allows_swap else 'refuse' }}"
+        min_free_mib: "{{ enlist_settings.min_free_mib }}"
+        swap: "{{ 'allow' if enlist_settings.disable_swap or cluster_info.allows_swap else 'refuse' }}"
       register: node_info
     - use: role-checks
       with: { flavour: "{{ cluster_info.flavour }}" }

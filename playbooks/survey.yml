@@ -1,4 +1,4 @@
-# `enlist remove` and `enlist promote` run this first, and set `surveyed_hosts`. It changes nothing.
+# `enlist remove` and `enlist promote` run this playbook first, and set `surveyed_hosts`. It changes nothing.
 
 - name: Ask the cluster
   hosts: control_plane
@@ -15,5 +15,5 @@
   gather_facts: false
   tasks:
     - name: Find the host's Node
-      kube_member: { name: "{{ node_name | default(node_hostname) | default(omit) }}" }
+      kube_member: { name: "{{ enlist_settings.node_name | default(enlist_settings.node_hostname) | default(omit) }}" }
       register: membership

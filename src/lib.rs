@@ -24,5 +24,7 @@ pub mod scaffold;
 pub mod schema;
 pub mod script;
 mod secrets;
+pub mod settings;
 pub mod source;
 pub mod step;
+pub mod types;

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use super::flags::{ChangeFlags, HostFlags};
 use crate::inventory::config::Config;
 use crate::inventory::connection::KEY_FILE;
-use crate::inventory::{ExtraVars, HostId, Inventory, Pattern, Sources, Trust, Vocabulary};
-use crate::playbook::Library;
+use crate::inventory::{ExtraVars, HostId, Inventory, Pattern, Sources, Trust};
 use crate::report::diagnostic;
 use crate::source::{InputError, InputErrors, Source, privacy};
 
@@ -72,8 +71,4 @@ pub fn protect_key_files(inventory: &Inventory, extra: &ExtraVars) {
     let nodes = inventory.hosts().flat_map(of_host).chain(given);
     let files: BTreeSet<&str> = nodes.filter_map(|node| node.as_text()).collect();
     files.into_iter().for_each(|file| privacy::add_credential(Path::new(file)));
-}
-
-pub fn our_variables() -> Vocabulary {
-    Vocabulary::of(&Library::shipped_texts())
 }

@@ -59,7 +59,7 @@ pub fn run(arguments: Arguments, display: Display) -> Ending {
         diagnostic::warn(&inventory.take_warnings());
     }
     let none = ExtraVars::default();
-    diagnostic::warn(&inventory.misspellings(&hosts::our_variables(), &none, &[]));
+    diagnostic::warn(&inventory.misspellings(&crate::settings::vocabulary(), &none, &[]));
     let limit = flags.limit(&inventory)?;
     match (view, explain) {
         (View { graph: Some(group), .. }, _) => {

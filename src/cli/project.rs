@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::flags::RunFlags;
-use super::hosts::{our_variables, protect_key_files};
+use super::hosts::protect_key_files;
 use crate::engine::{Job, Settings};
 use crate::graph::Filter;
 use crate::host::journal::Origin;
@@ -206,5 +206,5 @@ fn fit_to(playbook: &Playbook, inventory: &mut Inventory, extra: &ExtraVars) {
     let own =
         files.filter(|file| !file.name().starts_with("(shipped)") && seen.insert(file.name()));
     let texts: Vec<&str> = own.map(|file| file.text()).collect();
-    diagnostic::warn(&inventory.misspellings(&our_variables(), extra, &texts));
+    diagnostic::warn(&inventory.misspellings(&crate::settings::vocabulary(), extra, &texts));
 }

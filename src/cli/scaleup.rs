@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::flags::{ApplyFlags, PlaybookFlags, RunFlags};
-use super::{Display, Ending, hosts, session};
+use super::{Display, Ending, session};
 use crate::host::journal::Origin;
 use crate::inventory::{CONTROL_PLANE_NAMES, Inventory};
 use crate::report::diagnostic;
@@ -93,7 +93,7 @@ pub fn check_inventory(inventory: &Inventory) -> Result<(), InputErrors> {
         ));
         errors.push(error.hint("take it out of `new_nodes`"));
     }
-    let doubts = errors.keep(inventory.check_new_nodes_are_linked(&hosts::our_variables()));
+    let doubts = errors.keep(inventory.check_new_nodes_are_linked(&crate::settings::vocabulary()));
     diagnostic::warn(&doubts.unwrap_or_default());
     errors.or(())
 }

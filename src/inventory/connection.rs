@@ -17,6 +17,10 @@ pub const BECOME_PASSWORD: Names =
 pub const SSH_ARGUMENTS: Names =
     &["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"];
 
+/// The values of [`KIND`] and of [`BECOME_METHOD`].
+pub const KINDS: &[&str] = &["ssh", "smart", "paramiko", "local"];
+pub const BECOME_METHODS: &[&str] = &["sudo"];
+
 pub(super) const ALL: [Names; 10] = [
     KIND,
     ADDRESS,

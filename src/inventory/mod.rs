@@ -40,6 +40,7 @@ pub use key_values::split_key_values;
 pub use load::Sources;
 pub use pattern::Pattern;
 pub use read::program;
+pub use translation::synonyms;
 pub use trust::Trust;
 pub use vocabulary::Vocabulary;
 

@@ -95,9 +95,19 @@ const CLUSTER_DNS_SIGNS: [&str; 5] =
 /// The translated variables, by our name. `None` hides one of theirs that merely has the same name.
 pub(super) type Translated = HashMap<&'static str, Option<Entry>>;
 
-/// Returns the names of their variables that enlist reads.
-pub(super) fn their_names() -> impl Iterator<Item = &'static str> {
-    KUBESPRAY.iter().chain(OPENSHIFT).flat_map(|synonym| synonym.theirs).copied()
+/// The variables of another tool that stand for one of ours.
+pub struct OtherNames {
+    pub tool: &'static str,
+    pub ours: &'static str,
+    pub theirs: &'static [&'static str],
+}
+
+pub fn synonyms() -> impl Iterator<Item = OtherNames> {
+    [("kubespray", KUBESPRAY), ("openshift-ansible", OPENSHIFT)].into_iter().flat_map(
+        |(tool, all)| {
+            all.iter().map(move |it| OtherNames { tool, ours: it.ours, theirs: it.theirs })
+        },
+    )
 }
 
 impl Builder {

@@ -22,26 +22,13 @@ const LOOKALIKES: [&str; 12] = [
     "node_names",
 ];
 
-pub struct Vocabulary(BTreeSet<String>);
+pub struct Vocabulary(BTreeSet<&'static str>);
 
 impl Vocabulary {
-    /// `shipped` are the texts of the playbooks and templates. Every setting is optional there, so
-    /// it stands before a `| default(`, or inside one.
-    pub fn of(shipped: &[String]) -> Self {
-        let mut names = BTreeSet::new();
-        for text in shipped {
-            for (at, mark) in text.match_indices("| default(") {
-                let before = text[..at].trim_end().rsplit(|it| !is_in_name(it) && it != '.').next();
-                let inside = text[at + mark.len()..].split([',', ')']).next();
-                names.extend(before.into_iter().chain(inside).filter(|name| is_setting(name)));
-            }
-        }
-        let own = connection::ALL.into_iter().flatten().copied().chain(translation::their_names());
-        Self(names.into_iter().map(str::to_owned).chain(own.map(str::to_owned)).collect())
-    }
-
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str)
+    /// Our own names for the settings. Those of kubespray and openshift-ansible are added.
+    pub fn of(ours: impl Iterator<Item = &'static str>) -> Self {
+        let theirs = translation::synonyms().flat_map(|synonym| synonym.theirs).copied();
+        Self(ours.chain(theirs).collect())
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -64,13 +51,13 @@ impl Vocabulary {
                 let is_shuffled =
                     ours.len() == name.len() && name.chars().all(|it| ours.contains(it));
                 let tolerated = match ours.len() {
-                    _ if *ours == name.replace('-', "_") => usize::MAX,
+                    _ if **ours == name.replace('-', "_") => usize::MAX,
                     0..5 => 0,
                     5..9 => usize::from(is_shuffled && ours.chars().all(|it| name.contains(it))),
                     9..15 => 1,
                     15.. => 2,
                 };
-                (strsim::osa_distance(name, ours), tolerated, ours.as_str())
+                (strsim::osa_distance(name, ours), tolerated, *ours)
             });
         let close = distances.filter(|(distance, tolerated, _)| distance <= tolerated).min();
         close.map(|(_, _, ours)| ours)
@@ -79,14 +66,6 @@ impl Vocabulary {
 
 fn is_in_name(letter: char) -> bool {
     letter.is_alphanumeric() || letter == '_'
-}
-
-/// As opposed to a fact, a member, a literal or a filter's name.
-fn is_setting(name: &str) -> bool {
-    name.starts_with(|first: char| first.is_ascii_lowercase())
-        && name.chars().all(is_in_name)
-        && (name.contains('_') || name.len() > 8)
-        && !name.starts_with("ansible_")
 }
 
 impl Inventory {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{Param, Type};
 use crate::host::files::{Content, RemotePath};
-use crate::render::{LocalFiles, RenderError, Renderer, is_literal, jinja};
+use crate::render::{LocalFiles, RenderError, Renderer, jinja};
 use crate::source::{InputError, Node, Span, inputs, privacy, vault};
 
 /// An argument as it is written in the playbook, under its parameter's main name.
@@ -42,43 +42,6 @@ impl Argument {
             self.node.span.error(why).hint(format!("change the value of `{}`", self.name))
         })?;
         Ok(value)
-    }
-}
-
-impl Type {
-    /// Renders a value that must be of this type. Returns `None` if it is empty or `omit`.
-    pub fn render(
-        self,
-        name: &str,
-        node: &Node,
-        renderer: &Renderer,
-    ) -> Result<Option<Value>, RenderError> {
-        renderer.reads().number = None;
-        let value = renderer.node(node)?;
-        if jinja::is_omit(&value) || (value.is_null() && self != Self::Any) {
-            return Ok(None);
-        }
-        let number = renderer.reads().number.take();
-        Ok(Some(self.check(name, value, node, number.as_ref())?))
-    }
-
-    /// Converts a value to this type. If it is a number, `number` is where it is written.
-    pub fn check(
-        self,
-        name: &str,
-        value: Value,
-        node: &Node,
-        number: Option<&Span>,
-    ) -> Result<Value, InputError> {
-        self.coerce(value, number.map(Span::text)).map_err(|misfit| {
-            let error = node.span.error(format!("`{name}` must be {}", misfit.wanted));
-            error.hint(misfit.hint.unwrap_or_else(|| match self {
-                Self::Int => "write digits only, with no unit".into(),
-                Self::Map => "write `{ name: value }`".into(),
-                _ if !is_literal(node) => "use `debug` to see what the Jinja evaluates to".into(),
-                _ => format!("change it to {}", misfit.wanted),
-            }))
-        })
     }
 }
 
@@ -148,6 +111,11 @@ impl<'a> Args<'a> {
             (argument.name.as_str(), (value, &argument.node))
         };
         Self { renderer, files, span, values: values.into_iter().map(entry).collect() }
+    }
+
+    /// Where the task names its module.
+    pub fn span(&self) -> &'a Span {
+        self.span
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&str, &Value)> {

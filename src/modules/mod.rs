@@ -2,7 +2,7 @@
 
 mod accounts;
 mod args;
-mod check_variables;
+mod check_settings;
 mod command;
 mod control;
 mod decision;
@@ -34,12 +34,13 @@ pub use args::{Args, Argument};
 pub use decision::{Decision, Diff, NewLines};
 pub use include_vars::{files_of_variables, read_variables};
 pub use listing::{Listing, hide_secrets_in};
-pub use param::{FileParam, Param, Type};
+pub use param::{FileParam, Param};
 pub use partial::Partial;
 
 use crate::facts::Gather;
 use crate::host::{Halt, View};
 use crate::render::RenderError;
+pub use crate::types::Type;
 
 /// The modules for any host. A new one is a file and a line here.
 pub(crate) const MODULES: &[&Module] = &[
@@ -48,6 +49,7 @@ pub(crate) const MODULES: &[&Module] = &[
     &undo::UNDO,
     &undo::WIPE,
     &dns::DNS_QUERY,
+    &dns::DNS_UPSTREAMS,
     &dns::RESOLVER,
     &firewall::FIREWALL_PORT,
     &firewall::IPTABLES,
@@ -72,6 +74,7 @@ pub(crate) const MODULES: &[&Module] = &[
     &kernel::MODPROBE,
     &kernel::SYSCTL,
     &runtime::RUNTIME_CHECK,
+    &runtime::RUNTIME_CONFIG,
     &runtime::RUNTIME_INFO,
     &runtime::REGISTRIES,
     &runtime::CONTAINER_IMAGES,
@@ -97,7 +100,7 @@ pub(crate) const MODULES: &[&Module] = &[
     &include_vars::INCLUDE_VARS,
     &control::DEBUG,
     &control::ASSERT,
-    &check_variables::CHECK_VARIABLES,
+    &check_settings::CHECK_SETTINGS,
     &control::FAIL,
     &wait_for::WAIT_FOR,
     &pending_hook::PENDING_HOOK,
@@ -185,7 +188,7 @@ impl Module {
         matches!(
             self.name(),
             "assert"
-                | "check_variables"
+                | "check_settings"
                 | "debug"
                 | "fail"
                 | "include_vars"

@@ -82,13 +82,6 @@ impl Library {
         Self { folders, template_folders: OnceLock::new() }
     }
 
-    /// The text of the shipped scale-up, and of each shipped template.
-    pub fn shipped_texts() -> Vec<String> {
-        let files = SHIPPED_TEMPLATES.dirs().flat_map(Dir::files);
-        let templates = files.filter_map(|file| file.contents_utf8().map(str::to_owned));
-        templates.chain([PlaybookFile::scaleup().source.text().to_owned()]).collect()
-    }
-
     /// Returns the name and the text of each file in a shipped template's folder.
     pub fn shipped_files(template: &str) -> Vec<(&'static str, &'static str)> {
         let files = SHIPPED_TEMPLATES.get_dir(template).into_iter().flat_map(Dir::files);

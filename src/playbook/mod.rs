@@ -30,6 +30,7 @@ pub use task::{Retry, Task};
 
 use crate::inventory::{HostId, Pattern};
 use crate::render::{LocalFiles, RenderError, Renderer, Scope, Variables, jinja};
+use crate::settings::{self, Setting};
 use crate::source::{InputError, Node, Span};
 use crate::step::StepId;
 
@@ -171,6 +172,15 @@ impl Step {
 }
 
 impl Playbook {
+    /// The declared settings that its files and templates refer to, in the order of declaration.
+    pub fn settings_in_use(&self) -> Vec<&'static Setting> {
+        let mut seen = HashSet::new();
+        let files = self.steps.iter().map(|step| step.span.source());
+        let files = files.filter(|file| seen.insert(file.name()));
+        let names: HashSet<_> = files.flat_map(|file| settings::references(file.text())).collect();
+        Setting::for_templates().filter(|setting| names.contains(setting.name)).collect()
+    }
+
     pub fn step(&self, id: StepId) -> &Step {
         &self.steps[id.0]
     }

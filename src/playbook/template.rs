@@ -5,21 +5,14 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::keywords;
-use crate::modules::Type;
 use crate::render::{RenderError, Renderer, Scoped, is_literal, jinja};
+use crate::settings::{self, Fallback, Setting};
 use crate::source::{Entry, InputError, Node, NodeKind};
+use crate::types::Type;
 
 pub const KEYWORDS: &[&str] = &["description", "params", "exports", "vars", "tasks", "handlers"];
-pub const PARAMETER_KEYWORDS: &[&str] = &["type", "default", "required", "choices", "description"];
-pub const TYPES: [(&str, Type); 7] = [
-    ("string", Type::Text),
-    ("path", Type::Path),
-    ("bool", Type::Bool),
-    ("int", Type::Int),
-    ("list", Type::Items),
-    ("map", Type::Map),
-    ("any", Type::Any),
-];
+pub const PARAMETER_KEYWORDS: &[&str] =
+    &["type", "default", "required", "choices", "pattern", "description", "setting"];
 
 /// The description and parameters of a template.
 pub struct Signature {
@@ -35,14 +28,10 @@ pub struct Parameter {
     pub default: Option<Node>,
     /// The allowed values. For a list, they apply to each item.
     pub choices: Vec<Value>,
-}
-
-/// The inventory variable that sets a parameter.
-#[derive(Debug, PartialEq)]
-pub struct Variable {
-    pub name: String,
-    /// The expression that applies when the variable is not set.
-    pub otherwise: String,
+    /// A regular expression that its text must match.
+    pub pattern: Option<String>,
+    /// The setting that gives it its default, and its type and description unless it has its own.
+    pub setting: Option<&'static Setting>,
 }
 
 /// Returns the signature of each shipped template, by name.
@@ -134,51 +123,59 @@ impl Parameter {
             error.hint(format!("write `{key}: {{ type: string, default: … }}`"))
         })?;
         keywords::allow_only(value, "a parameter", &[PARAMETER_KEYWORDS])?;
-        let kind = value.get("type").map_or(Ok(Type::Any), |kind| {
+        let setting = value.get("setting").map(|name| {
+            Setting::named(name.text("`setting`")?).map_err(|error| error.at(&name.span))
+        });
+        let setting = setting.transpose()?;
+        let (inherited_kind, inherited_choices) = match setting {
+            Some(Setting { kind: Type::Choice(choices), .. }) => (Type::Text, *choices),
+            Some(Setting { kind, or_list: false, .. }) => (*kind, &[][..]),
+            _ => (Type::Any, &[][..]),
+        };
+        let kind = value.get("type").map_or(Ok(inherited_kind), |kind| {
             let text = kind.text("`type`")?;
-            let known = TYPES.iter().find(|(name, _)| *name == text).map(|(_, kind)| *kind);
+            let known = Type::NAMED.iter().find(|(name, _)| *name == text).map(|(_, kind)| *kind);
             known.ok_or_else(|| {
                 kind.span
                     .error(format!("`{text}` is not a valid parameter type"))
-                    .suggest(text, TYPES.map(|(name, _)| name))
+                    .suggest(text, Type::NAMED.map(|(name, _)| name))
             })
         })?;
         let required = keywords::fixed_flag(value, "required")?;
-        if let (Some(true), Some(default)) = (required, value.get("default")) {
-            let error =
-                default.span.error(format!("`{key}` is required, so it cannot have a default"));
+        if let (Some(true), Some(default)) =
+            (required, value.get("default").or(value.get("setting")))
+        {
+            let error = default.span.error(format!("`{key}` is required, so it cannot have a default"));
             return Err(error.hint("remove one of the two"));
         }
         let empty = || Node { span: value.span.clone(), kind: NodeKind::Null };
         let is_optional = required == Some(false) || value.get("default").is_some();
+        let own_default = keywords::value(value, "default")?;
+        let default = match setting.zip(value.get("setting")) {
+            Some((setting, name)) => Some(default_from(setting, name, own_default.as_ref())?),
+            None => own_default.or_else(|| is_optional.then(empty)),
+        };
         let parameter = Self {
             name: key.clone(),
             kind,
-            description: description(value)?,
-            default: keywords::value(value, "default")?.or_else(|| is_optional.then(empty)),
-            choices: value.get("choices").map_or(Ok(Vec::new()), |all| choices(key, kind, all))?,
+            description: match (description(value)?, setting) {
+                (own, Some(setting)) if own.is_empty() => setting.about.to_owned(),
+                (own, _) => own,
+            },
+            default,
+            choices: match value.get("choices") {
+                Some(all) => choices(key, kind, all)?,
+                None => inherited_choices.iter().copied().map(Value::from).collect(),
+            },
+            pattern: value.get("pattern").map(pattern).transpose()?,
+            setting,
         };
         parameter.default.iter().try_for_each(|default| parameter.check_literal(default))?;
         Ok(parameter)
     }
 
     pub fn type_name(&self) -> &'static str {
-        TYPES.iter().find(|(_, kind)| *kind == self.kind).map_or("any", |(name, _)| name)
-    }
-
-    /// Returns the variable if the default is exactly `{{ NAME | default(…) }}`.
-    pub fn variable(&self) -> Option<Variable> {
-        let text =
-            self.default.as_ref()?.as_text()?.split_whitespace().collect::<Vec<_>>().join(" ");
-        let (name, otherwise) =
-            text.strip_prefix("{{ ")?.strip_suffix(") }}")?.split_once(" | default(")?;
-        let mut depths = otherwise.chars().scan(0, |depth, c| {
-            *depth += i32::from(c == '(') - i32::from(c == ')');
-            Some(*depth)
-        });
-        let is_plain = name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        (is_plain && depths.all(|depth| depth >= 0))
-            .then(|| Variable { name: name.into(), otherwise: otherwise.into() })
+        self.kind.name()
     }
 
     /// An empty value or `omit` selects the default.
@@ -215,6 +212,14 @@ impl Parameter {
             Value::Array(items) if self.kind == Type::Items => (&items[..], "each item of "),
             value => (std::slice::from_ref(value), ""),
         };
+        if let Some(pattern) = &self.pattern {
+            let regex = jinja::python_regex(pattern).map_err(InputError::new)?;
+            if !items.iter().all(|item| regex.is_match(&jinja::to_text(item)).unwrap_or(false)) {
+                let error =
+                    node.span.error(format!("{subject}`{}` must match `{pattern}`", self.name));
+                return Err(error.hint("`enlist templates show` describes the parameter"));
+            }
+        }
         let is_unknown = |item: &String| !choices.is_empty() && !choices.contains(item);
         let Some(unknown) = items.iter().map(jinja::to_text).find(is_unknown) else {
             return Ok(value);
@@ -222,6 +227,31 @@ impl Parameter {
         let message = format!("{subject}`{}` must be one of {}", self.name, choices.join(", "));
         Err(node.span.error(message).suggest(&unknown, choices.iter().map(String::as_str)))
     }
+}
+
+/// The default of a parameter that is bound to a setting, with the place of the setting's `name`.
+fn default_from(setting: &Setting, name: &Node, own: Option<&Node>) -> Result<Node, InputError> {
+    let otherwise = match (setting.default, own) {
+        (Fallback::Undefined(_), None) => " | default(omit)".into(),
+        (Fallback::Undefined(_), Some(own)) if is_literal(own) => {
+            format!(" | default({})", own.to_value())
+        }
+        (_, None) => String::new(),
+        (_, Some(own)) => {
+            let error = own.span.error(format!("this cannot be the default of `{}`", setting.name));
+            return Err(error.hint(
+                "beside `setting`, a default must be a plain value, and the setting must have none",
+            ));
+        }
+    };
+    let jinja = format!("{{{{ {}.{}{otherwise} }}}}", settings::VARIABLE, setting.name);
+    Ok(Node::from_text(&jinja, name.span.clone()))
+}
+
+fn pattern(node: &Node) -> Result<String, InputError> {
+    let pattern = node.text("`pattern`")?;
+    jinja::python_regex(pattern).map_err(|why| node.span.error(why))?;
+    Ok(pattern.to_owned())
 }
 
 /// Reads `choices`, and converts each one to the parameter's type.
@@ -259,6 +289,8 @@ mod tests {
             ("p: {choices: ['{{ x }}']}", "`choices` must list plain values, with no Jinja"),
             ("p: {required: true, default: 1}", "`p` is required, so it cannot have a default"),
             ("p: {description: [a]}", "`description` must be text, but it is a list"),
+            ("p: {setting: node_lables}", "there is no setting `node_lables`"),
+            ("p: {setting: time_sync, default: no}", "this cannot be the default of `time_sync`"),
             ("p: int", "a parameter must be a map, but it is text"),
             ("p: {}, my-p: {}", "`my-p` is not a valid variable name"),
         ] {
@@ -273,6 +305,8 @@ mod tests {
     fn a_wrong_value_is_the_callers_mistake() {
         for (params, with, message) in [
             ("p: {type: bool}", "p: maybe", "caller:2: `p` must be true or false"),
+            ("p: {setting: time_sync}", "p: maybe", "caller:2: `p` must be true or false"),
+            ("p: {pattern: '^a+$'}", "p: ab", "caller:2: `p` must match `^a+$`"),
             ("p: {type: int}", "p: ", "caller:1: `t` requires the parameter `p`"),
             (
                 "p: {type: list, choices: [a, b]}",

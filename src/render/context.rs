@@ -14,6 +14,7 @@ use super::secrecy::Decoys;
 use super::{Binding, RenderError, Renderer, lookup};
 use crate::inventory::HostId;
 use crate::secrets::{PRIVATE_KEY, is_secret_name, is_switch};
+use crate::settings::{self, Fallback, Setting};
 use crate::source::inputs::full_path;
 use crate::source::{InputError, Node, Span};
 use crate::step::StepId;
@@ -61,6 +62,7 @@ enum Route {
     Plain,
     HostVars,
     Facts,
+    Settings,
 }
 
 type Key = (HostId, bool, Route, String);
@@ -175,6 +177,9 @@ impl Context {
                 full_path(files.folder()).display().to_string().into()
             }
             "hostvars" => Jinja::from_object(HostVars(self.clone())),
+            settings::VARIABLE => {
+                Jinja::from_object(Settings(Self { route: Route::Settings, ..self.clone() }))
+            }
             "ansible_facts" => {
                 Jinja::from_object(Facts(Self { route: Route::Facts, ..self.clone() }))
             }
@@ -268,20 +273,30 @@ impl Context {
     }
 
     fn resolve(&self, name: &str, definition: Definition) -> Option<Jinja> {
+        match definition {
+            // `hostvars` holds this context, which would never be dropped if it kept that value.
+            Definition::Magic(value) => Some(value),
+            _ => self.once(name, || self.value_of(name, definition)),
+        }
+    }
+
+    /// Reads a name once for each template, and notes why it has no value if it has none.
+    fn once(&self, name: &str, read: impl FnOnce() -> Result<Jinja, RenderError>) -> Option<Jinja> {
         let values = || self.values.lock().unwrap_or_else(PoisonError::into_inner);
-        // Magic values are not cached: `hostvars` refers to this context, which would then never be
-        // dropped.
-        let key = (!matches!(definition, Definition::Magic(_)))
-            .then(|| (self.renderer.host, self.is_other_host, self.route, name.to_owned()));
-        if let Some(known) = key.as_ref().and_then(|key| values().get(key).cloned()) {
+        let key = (self.renderer.host, self.is_other_host, self.route, name.to_owned());
+        if let Some(known) = values().get(&key).cloned() {
             return Some(known);
         }
-        let value = self.value_of(name, definition).map_err(|it| self.note_miss(name, it)).ok()?;
-        values().extend(key.map(|key| (key, value.clone())));
+        let value = read().map_err(|error| self.note_miss(name, error)).ok()?;
+        values().insert(key, value.clone());
         Some(value)
     }
 
-    fn value_of(&self, name: &str, definition: Definition) -> Result<Jinja, RenderError> {
+    pub(super) fn value_of(
+        &self,
+        name: &str,
+        definition: Definition,
+    ) -> Result<Jinja, RenderError> {
         self.renderer.reads().volatile |=
             VOLATILE_FACTS.contains(&name.trim_start_matches("ansible_"));
         match definition {
@@ -413,6 +428,32 @@ impl Object for Facts {
         Enumerator::Values(
             gathered.map(|(name, _)| name.trim_start_matches("ansible_").into()).collect(),
         )
+    }
+}
+
+#[derive(Debug)]
+struct Settings(Context);
+
+impl Object for Settings {
+    fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
+        let (name, context) = (key.as_str()?, &self.0);
+        context.once(name, || {
+            let unset = || {
+                let error = InputError::new(format!("`{name}` is not set, and has no default"));
+                RenderError::Undefined(error.hint("set it, or add `| default(…)`"))
+            };
+            let value = context.renderer.setting(Setting::named(name)?)?;
+            Ok(to_jinja(&value.ok_or_else(unset)?))
+        })
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        let outside = Context::new(self.0.renderer.outside_templates());
+        let has_value = |setting: &&Setting| {
+            matches!(setting.default, Fallback::Value(_)) || outside.defines(setting.name)
+        };
+        let names = Setting::for_templates().filter(has_value).map(|setting| setting.name.into());
+        Enumerator::Values(names.collect())
     }
 }
 

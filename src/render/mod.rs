@@ -13,7 +13,9 @@ mod precedence;
 mod renderer;
 mod scope;
 mod secrecy;
+mod settings;
 mod syntax;
+mod typed;
 mod variables;
 
 pub use context::VOLATILE_FACTS;
@@ -22,5 +24,6 @@ pub use local_files::LocalFiles;
 pub use possible_reads::{PossibleReads, texts_in};
 pub use renderer::{RenderError, Renderer};
 pub use scope::{Condition, Layer, Owner, Rank, Scope, Scoped, TypedRender};
+pub use settings::GivenSetting;
 pub use syntax::{check_syntax, is_literal};
 pub use variables::{Binding, BranchCondition, Stored, Variables};

@@ -14,7 +14,9 @@ use super::context::Context;
 use super::jinja::{self, LookupCall, Syntax};
 use super::lookup::FUNCTIONS;
 use super::precedence::{Definition, Written};
+use super::settings::default_node;
 use super::{LocalFiles, RenderError, Renderer, Scoped};
+use crate::settings::{self, Fallback, Setting};
 use crate::source::inputs::{self, Need, PathKind, Walk};
 use crate::source::{Node, NodeKind, Source};
 
@@ -83,6 +85,10 @@ impl PossibleReads {
     fn scan(&mut self, renderer: &Renderer, text: &str, syntax: Syntax, node: &Node) {
         let references = jinja::references(text, syntax, &FUNCTIONS);
         let context = Context::new(renderer.clone());
+        if references.names.contains(&settings::VARIABLE) {
+            let named = references.names.iter().filter_map(|name| Setting::find(name));
+            named.for_each(|setting| self.of_setting(renderer, setting));
+        }
         for name in references.names.into_iter().collect::<indexmap::IndexSet<_>>() {
             self.has_whole_inventory |= ["hostvars", "groups", "vars"].contains(&name);
             match context.present_definition(name) {
@@ -103,6 +109,20 @@ impl PossibleReads {
             }
         }
         references.lookups.iter().for_each(|call| self.look_up(renderer, call, node));
+    }
+
+    /// A setting is looked up outside the template, where a parameter of its name does not hide it.
+    fn of_setting(&mut self, renderer: &Renderer, setting: &Setting) {
+        let outside = renderer.outside_templates();
+        match (Context::new(outside.clone()).present_definition(setting.name), setting.default) {
+            (Some(Definition::Written(Written { node, scope, .. })), _) => {
+                self.define([outside.in_scope(&scope)], setting.name, &node);
+            }
+            (None, Fallback::Expression { jinja, .. }) => {
+                self.left.push((outside, default_node(setting, jinja), Syntax::Expression));
+            }
+            _ => {}
+        }
     }
 
     fn define(&mut self, renderers: impl IntoIterator<Item = Renderer>, name: &str, node: &Node) {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{Owner, Scope};
 use crate::inventory::{Batches, ExtraVars, HostId, Inventory};
 use crate::render::LocalFiles;
+use crate::settings::Setting;
 use crate::source::{Node, did_you_mean};
 use crate::step::StepId;
 
@@ -121,6 +122,8 @@ pub struct Variables {
     pub(super) extra: Arc<ExtraVars>,
     /// The names that some task registers or sets, on any host.
     pub(super) set_by_tasks: HashSet<String>,
+    /// The declared settings that the playbook and its templates refer to.
+    pub(super) settings_in_use: OnceLock<Vec<&'static Setting>>,
     pub(super) groups: OnceLock<minijinja::Value>,
     /// Where files are looked up outside any play, for example by a connection variable.
     pub(super) files: Arc<LocalFiles>,
@@ -142,6 +145,7 @@ impl Variables {
             inventory,
             extra,
             set_by_tasks,
+            settings_in_use: OnceLock::new(),
             groups: OnceLock::new(),
             files,
             secrets: Mutex::default(),
@@ -168,6 +172,10 @@ impl Variables {
     /// Returns `None` unless the host takes the branch, or may take it.
     pub fn branch_taken(&self, host: HostId, condition: BranchCondition) -> Option<Binding> {
         self.of(host).branches_taken.get(&condition).cloned()
+    }
+
+    pub fn set_settings_in_use(&self, settings: Vec<&'static Setting>) {
+        self.settings_in_use.get_or_init(|| settings);
     }
 
     pub fn set_play_hosts(&self, play: usize, hosts: Arc<Batches>) {

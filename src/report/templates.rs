@@ -88,6 +88,9 @@ fn details(parameter: &Parameter) -> impl Iterator<Item = String> {
         Some(default) if default.as_text() == Some("") => "default: empty".to_owned(),
         Some(default) => format!("default: {}", one_line(&to_text(&default.to_value()))),
     };
+    let default = parameter.setting.map_or(default, |setting| {
+        format!("default: the variable `{}`, or else {}", setting.name, setting.default_text())
+    });
     let choices = (!choices.is_empty()).then(|| format!("one of {}", choices.join(", ")));
     let description = Some(one_line(&parameter.description)).filter(|text| !text.is_empty());
     description.into_iter().chain(choices).chain([default])
@@ -99,6 +102,7 @@ fn parameter_json(parameter: &Parameter) -> Value {
         "type": parameter.type_name(),
         "required": parameter.default.is_none(),
         "default": parameter.default.as_ref().map(|default| default.to_value()),
+        "setting": parameter.setting.map(|setting| setting.name),
         "choices": parameter.choices,
         "description": parameter.description,
     })

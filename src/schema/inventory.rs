@@ -1,22 +1,13 @@
-//! The schema of an inventory, with the variables that the shipped templates read.
+//! The schema of an inventory, with the declared settings.
 
 use serde_json::{Map, Value, json};
 
+use super::variables::meaning;
 use super::{closed, described, merged, reference, value};
-use crate::inventory::Vocabulary;
-use crate::modules::Type;
-use crate::playbook::Library;
-use crate::playbook::template::Signature;
+use crate::inventory::synonyms;
+use crate::settings::Setting;
+use crate::types::Type;
 
-const CONNECTION: [(&str, Type, &str); 7] = [
-    ("ansible_host", Type::Line, "The address to connect to, if not the host's name."),
-    ("ansible_port", Type::Int, "The SSH port."),
-    ("ansible_user", Type::Line, "The user to log in as."),
-    ("ansible_ssh_private_key_file", Type::Line, "The private key."),
-    ("ansible_become", Type::Bool, "Whether tasks run through sudo."),
-    ("ansible_become_user", Type::Line, "The user to become, if not root."),
-    ("ansible_become_password", Type::Line, "The password for sudo."),
-];
 const GROUPS: [(&str, &str); 5] = [
     ("all", "Every host."),
     ("new_nodes", "The machines to add."),
@@ -25,7 +16,7 @@ const GROUPS: [(&str, &str); 5] = [
     ("dns", "The host that resolves outside names."),
 ];
 
-pub fn schema(shipped: &[(String, Signature)]) -> Value {
+pub fn schema() -> Value {
     let names_or = |each: Value| {
         json!({
             "type": ["object", "array", "string", "null"],
@@ -40,7 +31,7 @@ pub fn schema(shipped: &[(String, Signature)]) -> Value {
     ]);
     let own = json!({
         "group": merged(group, json!({ "type": ["object", "null"] })),
-        "variables": { "type": ["object", "null"], "properties": variables(shipped) },
+        "variables": { "type": ["object", "null"], "properties": variables() },
     });
     let groups =
         GROUPS.map(|(name, about)| (name.to_owned(), described(reference("group"), about)));
@@ -52,25 +43,21 @@ pub fn schema(shipped: &[(String, Signature)]) -> Value {
     })
 }
 
-fn variables(shipped: &[(String, Signature)]) -> Map<String, Value> {
+fn variables() -> Map<String, Value> {
     let mut all = Map::new();
-    for (name, kind, about) in CONNECTION {
-        all.insert(name.into(), described(value::of(kind), about));
-    }
-    for (template, signature) in shipped {
-        for parameter in &signature.parameters {
-            let Some(variable) = parameter.variable() else { continue };
-            let schema = match (&parameter.choices[..], parameter.kind) {
-                ([_, ..], Type::Text) => value::one_of(json!(parameter.choices)),
-                (_, kind) => value::of(kind),
-            };
-            let about = format!("{} (For the template {template}.)", parameter.description);
-            all.entry(variable.name).or_insert_with(|| described(schema, &about));
+    for setting in Setting::all() {
+        let schema = value::of(if setting.or_list { Type::Items } else { setting.kind });
+        let about = format!("{} Default: {}.", meaning(setting), setting.default_text());
+        for name in [setting.name].iter().chain(setting.spellings) {
+            all.insert((*name).into(), described(schema.clone(), &about));
         }
     }
-    // The rest have no declared type, and are only offered.
-    for name in Vocabulary::of(&Library::shipped_texts()).names() {
-        all.entry(name).or_insert_with(|| json!({}));
+    // Another tool's variable may have another form than ours, so it has no type here.
+    for synonym in synonyms() {
+        let about = format!("In an inventory of {}, this sets `{}`.", synonym.tool, synonym.ours);
+        for name in synonym.theirs {
+            all.insert((*name).into(), described(json!({}), &about));
+        }
     }
     all
 }

@@ -1,13 +1,17 @@
-//! JSON Schemas of the input files, for editors, made from the tables that the loaders read.
+//! JSON Schemas of the input files, and the reference page of the settings. All are generated from
+//! the declarations that the loaders read.
 //!
-//! A schema must pass all that enlist accepts. It need not catch all that enlist refuses.
+//! A schema must accept everything that enlist accepts. It need not reject everything that enlist does.
 
 mod inventory;
 mod playbook;
 mod template;
 mod value;
+mod variables;
 
 use serde_json::{Map, Value, json};
+
+pub use variables::variables_page;
 
 use crate::project::{File, Manifest, SOURCE_KEYS, Tree};
 use crate::source::InputError;
@@ -17,7 +21,7 @@ pub fn files() -> Result<Tree, InputError> {
     let shipped = crate::playbook::template::shipped()?;
     let all = [
         ("enlist", "enlist.toml", manifest()),
-        ("inventory", "An inventory for enlist, in TOML or YAML", inventory::schema(&shipped)),
+        ("inventory", "An inventory for enlist, in TOML or YAML", inventory::schema()),
         ("playbook", "A playbook for enlist", playbook::schema(&shipped)),
         ("template", "A task template for enlist", template::schema()),
     ];
@@ -59,7 +63,7 @@ fn merged(mut schema: Value, more: Value) -> Value {
 fn described(schema: Value, about: &str) -> Value {
     match (about, schema.get("$ref")) {
         ("", _) => schema,
-        // In this draft, all that stands beside a `$ref` is ignored.
+        // In this draft, any keyword beside a `$ref` is ignored.
         (_, Some(_)) => json!({ "description": about, "allOf": [schema] }),
         (_, None) => merged(json!({ "description": about }), schema),
     }

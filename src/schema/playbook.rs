@@ -65,7 +65,7 @@ fn with_action(table: &[&[&str]], actions: &[&str]) -> Value {
 fn keyword(key: &str) -> Value {
     let (schema, about) = match key {
         "id" => (value::of(Type::Line), "A name by which `needs` can refer to this."),
-        "needs" => (value::of(Type::List), "The ids to wait for, in place of what stands above."),
+        "needs" => (value::of(Type::List), "The ids to wait for, instead of the step above."),
         "use" => (json!({ "type": "string" }), "The task template to call: NAME or SOURCE/NAME."),
         "with" => (value::of(Type::Map), "The task template's parameters."),
         "tasks" | "pre_tasks" | "post_tasks" | "handlers" | "block" | "rescue" | "always" => {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::reference;
 use crate::modules::Type;
 
-/// What `of` refers to.
+/// The definitions that [`of`] refers to.
 pub fn definitions() -> Value {
     let or_later = |forms: Value| json!({ "anyOf": [forms, reference("later")] });
     let flag = "^([Yy](es|ES)?|[Nn][Oo]?|[Oo]([Nn]|ff|FF)|[Tt](rue|RUE)?|[Ff](alse|ALSE)?|[01])$";
@@ -32,6 +32,6 @@ pub fn of(kind: Type) -> Value {
     }
 }
 
-pub fn one_of(choices: Value) -> Value {
+fn one_of(choices: Value) -> Value {
     json!({ "anyOf": [{ "enum": choices }, reference("later")] })
 }

@@ -3,35 +3,17 @@ description: Resolve names through the cluster's DNS host, with a dnsmasq on the
 params:
   servers:
     type: list
-    description: The addresses of the DNS hosts, one to three.
-  node_local:
-    type: bool
-    default: "{{ dns_node_local | default(false) }}"
-    description: OKD's layout, in which the node's own address is its only name server and dnsmasq forwards.
-  node_address:
-    type: string
-    default: "{{ dns_node_address | default(ansible_default_ipv4.address) }}"
-    description: The node's own address, with `node_local`.
-  upstream_file:
-    type: path
-    default: "{{ dns_upstream_file | default('/etc/dnsmasq.d/origin-upstream-dns.conf') }}"
-    description: The file that names dnsmasq's upstream servers.
-  search:
-    type: list
-    default: "{{ dns_search | default([]) }}"
-    description: Search domains to put ahead of the node's own.
-  keep_other_servers:
-    type: bool
-    default: "{{ dns_keep_other_servers | default(false) }}"
-    description: Keep the node's old name servers behind the DNS hosts. Not with `node_local`.
-  test_name:
-    type: string
-    default: "{{ dns_test_name | default('') }}"
-    description: A name that must resolve. Without one, any answer from the server will do.
+    description: The addresses of one to three DNS hosts.
+  node_local: { setting: dns_node_local }
+  node_address: { setting: dns_node_address }
+  upstream_file: { setting: dns_upstream_file }
+  search: { setting: dns_search }
+  keep_other_servers: { setting: dns_keep_other_servers }
+  test_name: { setting: dns_test_name }
   forwarder:
     type: bool
     default: true
-    description: Set dnsmasq up too. False suits a host whose package repositories are yet to be set up.
+    description: Also set up dnsmasq. Turn this off until the host's package repositories work.
   more_settings:
     type: map
     default: {}
@@ -49,7 +31,7 @@ tasks:
         The DNS host cannot also be a DNS client.
       quiet: true
 
-  # This comes first because the package mirror's name may need it.
+  # This comes first because only the DNS host may know the package mirror's name.
   - name: Resolve names through the DNS host
     resolver:
       nameservers: "{{ servers }}"
@@ -61,14 +43,14 @@ tasks:
   - when: forwarder
     block:
       # Debian starts dnsmasq as it installs it, so its settings go in before the package.
-      - name: Make dnsmasq's folder
+      - name: Create dnsmasq's directory
         file:
           path: /etc/dnsmasq.d
           state: directory
           mode: "0755"
           follow: true
 
-      - name: Name dnsmasq's upstream servers
+      - name: List dnsmasq's upstream servers
         template:
           src: upstream.conf.j2
           dest: "{{ upstream_file }}"
@@ -99,7 +81,7 @@ tasks:
         package:
           name: dnsmasq
 
-      - name: Run dnsmasq, now and at boot
+      - name: Start and enable dnsmasq
         service:
           name: dnsmasq
           state: started
@@ -115,13 +97,13 @@ tasks:
           test_name: "{{ test_name }}"
         when: node_local
 
-      - name: Ask the DNS host
+      - name: Check that the DNS host answers
         dns_query:
           server: "{{ item }}"
           name: "{{ test_name }}"
         loop: "{{ servers }}"
 
-      - name: Ask the node's dnsmasq
+      - name: Check that the node's dnsmasq answers
         dns_query:
           server: "{{ node_address if node_local else '127.0.0.1' }}"
           name: "{{ test_name }}"

@@ -1,9 +1,9 @@
-description: Let other hosts query this host's DNS server. Opens port 53 and restarts nothing.
+description: Let other hosts query this host's DNS server. It opens port 53 and restarts nothing.
 
 params:
   sources:
     type: list
-    description: The subnets that may ask, as CIDRs.
+    description: The subnets that may send queries, in CIDR notation.
 
 tasks:
   - name: Open port 53 to the nodes

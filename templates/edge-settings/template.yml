@@ -1,20 +1,14 @@
 description: >-
-  Check the edge partitions, and this host's place in them, with no connection. Registers `edge_info`, with the
-  `labels` and `taints` that the node is to have.
+  Check the edge partitions and the host's place in them, without connecting to it. It registers `edge_info`, with
+  the `labels` and `taints` that the node must have.
 
 params:
-  partitions:
-    type: map
-    default: "{{ edge_partitions | default({}) }}"
-    description: By name, each with `category`, `border_group`, `node_subnets` and `pod_subnets`.
-  partition:
-    type: string
-    default: "{{ edge_partition | default('') }}"
-    description: This host's partition. Empty is the centre.
+  partitions: { setting: edge_partitions }
+  partition: { setting: edge_partition }
   address:
     type: string
-    default: "{{ node_ip | default(ansible_host) }}"
-    description: Its address. A name is not checked.
+    default: "{{ enlist_settings.node_ip or ansible_host }}"
+    description: The host's address. A DNS name is not checked.
 
 exports: [edge_info]
 

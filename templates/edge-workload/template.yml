@@ -1,4 +1,4 @@
-description: Place a workload on an edge partition, and keep add-ons in the centre. It only asks the cluster.
+description: Place a workload on an edge partition, and keep add-ons on the central nodes. It logs in to no node.
 
 params:
   name:
@@ -6,7 +6,7 @@ params:
     description: The workload's name.
   partition:
     type: string
-    description: The partition that it is to run in.
+    description: The partition that it must run in.
   kind:
     type: string
     choices: [Deployment, StatefulSet, DaemonSet]
@@ -20,14 +20,8 @@ params:
     type: bool
     default: true
     description: Keep its pods off all other nodes. Otherwise they only tolerate the partition's category.
-  partitions:
-    type: map
-    default: "{{ edge_partitions | default({}) }}"
-    description: The declared partitions.
-  addons:
-    type: list
-    default: "{{ central_addons | default([]) }}"
-    description: Deployments to keep off every edge node, each as `namespace/name`. Name those that tolerate all taints.
+  partitions: { setting: edge_partitions }
+  addons: { setting: central_addons }
 
 vars:
   label: distribution.io/partition
@@ -65,8 +59,8 @@ tasks:
     loop: "{{ addons }}"
     register: addons_read
 
-  # A pod may meet any one of its terms, so each gets the condition.
-  - name: Keep the add-ons in the centre
+  # A pod needs to match only one of its terms, so every term gets the condition.
+  - name: Keep the add-ons on the central nodes
     kube_object:
       kind: Deployment
       namespace: "{{ item.item.split('/')[0] }}"

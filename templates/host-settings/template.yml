@@ -1,23 +1,10 @@
-description: Turn swap off, keep the clock right, and set the host's name and SELinux mode if asked
+description: Turn swap off, run a time service, and set the host name and the SELinux mode if they are given.
 
 params:
-  disable_swap:
-    description: Turn swap off for good. The kubelet refuses to start with it on.
-    type: bool
-    default: "{{ disable_swap | default(true) }}"
-  time_sync:
-    description: Run the host's time service, and install chrony where there is none.
-    type: bool
-    default: "{{ time_sync | default(true) }}"
-  selinux_state:
-    description: The SELinux mode. Empty leaves it alone.
-    type: string
-    choices: ["", enforcing, permissive, disabled]
-    default: "{{ selinux_state | default('') }}"
-  node_hostname:
-    description: The host's name. Empty leaves it alone.
-    type: string
-    default: "{{ node_hostname | default('') }}"
+  disable_swap: { setting: disable_swap }
+  time_sync: { setting: time_sync }
+  selinux_state: { setting: selinux_state }
+  node_hostname: { setting: node_hostname, default: "" }
 
 exports: [selinux_reboot]
 
@@ -41,7 +28,7 @@ tasks:
         package: { name: chrony }
         when: time_service.name == ''
 
-      - name: Run the time service
+      - name: Start and enable the time service
         service:
           name: "{{ time_service.name or ('chrony' if ansible_os_family == 'Debian' else 'chronyd') }}"
           state: started
@@ -53,7 +40,7 @@ tasks:
         selinux: { state: "{{ selinux_state }}" }
         register: selinux_setting
 
-      # Labelling every file takes minutes, and a second boot.
+      # Labelling every file takes minutes and needs a second boot.
       - name: Reboot for SELinux
         reboot: { reboot_timeout: 1800 }
         when: selinux_setting.reboot_required

@@ -1,21 +1,15 @@
 description: >-
-  Find every reason not to move a component, before anything is changed. Registers `infra`, with the pools' `nodes`
+  Check that each component can be moved, before anything is changed. It registers `infra`, with the pools' `nodes`
   and each component's `places`, and sets `infra_workloads` and `infra_found`.
 
 params:
-  pools:
-    type: map
-    default: "{{ infra_pools | default({}) }}"
-    description: By the name of a group, what the pool `runs`, and whether it is `tainted` and `drops_worker_label`.
-  may_empty_registry:
-    type: bool
-    default: "{{ infra_accept_registry_loss | default(false) }}"
-    description: Move a registry that keeps its images on `emptyDir`, and so loses them.
+  pools: { setting: infra_pools }
+  may_empty_registry: { setting: infra_accept_registry_loss }
 
 exports: [infra, infra_workloads, infra_found]
 
 vars:
-  # The key of each in cluster-monitoring-config. Which of them exist depends on the version.
+  # Each workload's key in cluster-monitoring-config. The cluster's version decides which of them exist.
   monitoring_keys:
     alertmanager-main: alertmanagerMain
     grafana: grafana
@@ -31,7 +25,7 @@ vars:
   elasticsearch: "{{ cluster_logging.object.spec.logStore.elasticsearch | default(none) }}"
 
 tasks:
-  - name: Note what each component consists of
+  - name: List each component's workloads
     set_fact:
       infra_workloads:
         router: { namespace: openshift-ingress, names: router-default }
@@ -70,7 +64,7 @@ tasks:
             and (not infra.places.registry.tainted or 'node-role.kubernetes.io/infra' in tolerated)
           fail_msg: >-
             The registry keeps its images on emptyDir, so moving it deletes them all. Give it storage first, or
-            consent with `-e infra_accept_registry_loss=true`.
+            accept the loss with `-e infra_accept_registry_loss=true`.
           quiet: true
         vars:
           pool: "{{ infra.places.registry.pool }}"
@@ -78,11 +72,11 @@ tasks:
 
   - when: "'logging' in infra.places"
     block:
-      - name: Read the settings of logging
+      - name: Read the logging settings
         kube_info: { api_version: logging.openshift.io/v1, kind: ClusterLogging, namespace: openshift-logging, name: instance }
         register: cluster_logging
 
-      - name: Read the settings of Loki
+      - name: Read Loki's settings
         kube_info: { api_version: loki.grafana.com/v1, kind: LokiStack, namespace: openshift-logging, name: logging-loki }
         register: loki
 
@@ -91,12 +85,12 @@ tasks:
         assert:
           that: elasticsearch.nodeCount | default(1) <= infra.places.logging.size
           fail_msg: >-
-            the pool is too small: Elasticsearch has {{ elasticsearch.nodeCount | default(1) }} nodes, and the pool has
-            {{ infra.places.logging.size }}
+            The pool is too small: Elasticsearch has {{ elasticsearch.nodeCount | default(1) }} nodes, and the pool has
+            {{ infra.places.logging.size }}.
           quiet: true
         when: elasticsearch is not none
 
-  - name: Note which parts the cluster has
+  - name: List the parts that the cluster has
     set_fact:
       infra_found:
         monitoring: >-

@@ -1,6 +1,6 @@
 description: >-
-  Keep other pods off the pools that ask for it, by a taint or by dropping the worker label. It comes last, when
-  the components tolerate the one and no longer select the other.
+  Keep other pods off the pools that ask for it, with a taint or by dropping the worker label. It runs last, when
+  the components tolerate the taint and no longer select the label.
 
 vars:
   taint: node-role.kubernetes.io/infra=reserved:NoSchedule
@@ -17,9 +17,9 @@ tasks:
     loop_control: { label: "{{ item.name }}" }
     register: dropped
 
-  - name: Mind what the worker label did
+  - name: Warn about the dropped worker label
     debug:
       msg: >-
-        Without it, these nodes get their updates only through the MachineConfigPool `infra`, so never delete that.
+        Without the worker label, these nodes get updates only through the MachineConfigPool `infra`, so never delete it.
         DaemonSets that select workers leave them at once, and no other pod that selects workers starts there again.
     when: dropped is changed

@@ -9,7 +9,7 @@ tasks:
     loop: "{{ infra.nodes }}"
     loop_control: { label: "{{ item.name }}" }
 
-  # One for all pools, since a node can be in only one beside the workers'. It takes their settings.
+  # All pools share it, because a node can be in only one besides `worker`. It inherits the workers' settings.
   - name: Give the nodes a MachineConfigPool
     kube_object:
       api_version: machineconfiguration.openshift.io/v1
@@ -24,7 +24,7 @@ tasks:
             matchLabels: { node-role.kubernetes.io/infra: "" }
     register: machine_pool
 
-  - name: Mind the Machine Config Operator
+  - name: Warn about the Machine Config Operator
     debug:
       msg: If a MachineConfig has the role `infra`, the operator drains and reboots these nodes, one at a time, to apply it.
     when: machine_pool is changed

@@ -3,10 +3,7 @@ description: >-
   Their other settings and tolerations stay. It follows `infra-labels`.
 
 params:
-  seconds:
-    type: int
-    default: "{{ infra_move_timeout | default(900) }}"
-    description: How long to wait for each component's pods.
+  seconds: { setting: infra_move_timeout }
 
 vars:
   place: "{{ infra.places[component] }}"

@@ -1,18 +1,12 @@
-description: Load the kernel modules and set the parameters that pods' storage and network need.
+description: Load the kernel modules and set the kernel parameters that pod storage and networking need.
 
 params:
   modules:
     type: list
     default: [overlay, br_netfilter]
     description: Modules to load, now and at boot.
-  extra_modules:
-    type: list
-    default: "{{ kernel_modules | default([]) }}"
-    description: The operator's own.
-  settings:
-    type: map
-    default: "{{ kernel_settings | default({}) }}"
-    description: Kernel parameters to set on top of forwarding and bridge filtering.
+  extra_modules: { setting: kernel_modules }
+  settings: { setting: kernel_settings }
 
 vars:
   needed_settings:

@@ -1,19 +1,16 @@
-description: Prepare a host for a kubeadm cluster, and join it. A member is left alone.
+description: Prepare a host for a kubeadm cluster, and join it. A host that is already a member is not changed.
 
 params:
   cluster:
     type: map
-    description: What `kube_cluster` registered.
+    description: The result of `kube_cluster`.
   node:
     type: map
-    description: What `kube_preflight` registered.
+    description: The result of `kube_preflight`.
   name_servers:
     type: list
-    description: The DNS hosts' addresses. Empty leaves the host's DNS alone.
-  stops_before_join:
-    type: bool
-    default: "{{ prepare_only | default(false) }}"
-    description: Only prepare the host.
+    description: The DNS hosts' addresses. If it is empty, the host's DNS is not changed.
+  stops_before_join: { setting: prepare_only }
 
 tasks:
   - when: not node.member
@@ -37,7 +34,7 @@ tasks:
         with: { cgroup_driver: "{{ cluster.cgroup_driver }}", sandbox_image: "{{ cluster.sandbox_image }}" }
       - use: node-gpu
         with: { cgroup_driver: "{{ cluster.cgroup_driver }}" }
-        when: gpu_node | default(false) | bool
+        when: enlist_settings.gpu_node
       - use: kubernetes-packages
         with: { version: "{{ cluster.version }}" }
       - use: node-images

@@ -3,18 +3,15 @@ description: Install the kubelet and kubeadm at one version, and hold them there
 params:
   version:
     type: string
+    pattern: '^v?[0-9]+[.][0-9]+[.][0-9]+$'
     description: The version, such as 1.34.3.
 
 vars:
-  # The repository. Empty if the host has it already.
-  repo_url: >-
-    {{ kubernetes_repo_url | default('https://pkgs.k8s.io/core:/stable:/v' ~ minor_version
-       ~ ('/deb/' if is_debian else '/rpm/')) }}
-  # Its signing key, in text form. Empty for a repository that is not signed.
-  key_url: >-
-    {{ kubernetes_repo_key_url | default(repo_url.rstrip('/')
-       ~ ('/Release.key' if is_debian else '/repodata/repomd.xml.key')) }}
-  # A URL may hold a password.
+  default_repo_url: https://pkgs.k8s.io/core:/stable:/v{{ minor_version }}/{{ 'deb' if is_debian else 'rpm' }}/
+  repo_url: "{{ enlist_settings.kubernetes_repo_url | default(default_repo_url) }}"
+  key_in_repo: "{{ repo_url.rstrip('/') }}/{{ 'Release.key' if is_debian else 'repodata/repomd.xml.key' }}"
+  key_url: "{{ enlist_settings.kubernetes_repo_key_url | default(key_in_repo) }}"
+  # A URL may contain a password.
   repo_mode: "{{ '0600' if repo_url is secret or key_url is secret else omit }}"
   is_debian: "{{ ansible_os_family == 'Debian' }}"
   exact_version: "{{ version.lstrip('v') }}"
@@ -23,17 +20,13 @@ vars:
   version_suffix: "={{ exact_version }}{{ '-*' if is_debian else '' }}"
 
 tasks:
-  - name: Check the Kubernetes version
-    check_variables:
-      rules: { version: '^v?[0-9]+[.][0-9]+[.][0-9]+$' }
-
   - name: Fetch the Kubernetes repository's key
     apt_keyring:
       url: "{{ key_url }}"
       path: "{{ keyring }}"
     when: is_debian and repo_url != '' and key_url != ''
 
-  # The whole file, so that the line of another minor version does not stay beside this one.
+  # This writes the whole file, so that no line for another minor version stays in it.
   - name: Add the Kubernetes apt repository
     copy:
       dest: /etc/apt/sources.list.d/kubernetes.list
@@ -61,7 +54,7 @@ tasks:
       allow_downgrade: true
       disable_excludes: "{{ 'all' if repo_url == '' else omit }}"
 
-  # It cannot run until the join gives it a configuration.
+  # The kubelet is not started, because it has no configuration until the join.
   - name: Enable the kubelet
     service:
       name: kubelet

@@ -6,7 +6,7 @@ params:
   all:
     type: bool
     default: false
-    description: Also undo what other playbooks than the scale-up changed.
+    description: Also undo the changes of playbooks other than the scale-up.
   keep_host:
     type: bool
     default: false
@@ -14,29 +14,24 @@ params:
   remove_runtime:
     type: bool
     default: false
-    description: Also remove docker and containerd, whoever installed them, with all images and containers.
+    description: Also remove Docker and containerd, whoever installed them, with all images and containers.
   serves_others:
     type: bool
     default: "{{ inventory_hostname in groups.dns }}"
     description: Other nodes depend on this host, so it is only reset, and its journal stays.
-  keep_packages:
-    type: list
-    default: "{{ clear_keep_packages | default([]) }}"
-    description: Packages that stay, although enlist installed them.
-  keep_paths:
-    type: list
-    default: "{{ clear_keep_paths | default([]) }}"
-    description: A file whose path holds one of these stays as it is.
+  keep_packages: { setting: clear_keep_packages }
+  keep_paths: { setting: clear_keep_paths }
 
 vars:
-  # Undoing these could lock the operator out.
+  # Undoing changes to these could lock the operator out.
   access_paths: [/.ssh/, /etc/ssh/, /etc/sudoers]
   access_software: [NetworkManager, network-manager]
   runtime_units: [cri-docker.socket, cri-docker, docker.socket, docker, containerd]
+  runtime_paths: [/etc/containerd/, /etc/docker/, /docker.service.d/, /containerd.service.d/, /etc/sysconfig/docker]
   runtime_packages:
     [containerd, containerd.io, cri-dockerd, docker, docker-buildx-plugin, docker-ce, docker-ce-cli,
      docker-ce-rootless-extras, docker-cli, docker-client, docker-common, docker-compose-plugin, docker.io, moby-engine]
-  # What the pod networks' DaemonSets write to a node.
+  # The files that the network plugins' DaemonSets write to a node.
   network_files:
     [00-multus.conf, 05-cilium.conf, 05-cilium.conflist, 10-antrea.conflist, 10-aws.conflist, 10-calico.conflist,
      10-canal.conflist, 10-flannel.conflist, 10-kindnet.conflist, 10-kuberouter.conflist, 10-ovn-kubernetes.conf,
@@ -44,16 +39,16 @@ vars:
   # Someone else's containers need the runtime as it is: running, installed, and with its settings.
   shares_runtime: "{{ not remove_runtime and node_reset.foreign_containers | length > 0 }}"
   kept_units: "{{ access_software + (runtime_units if shares_runtime else []) }}"
-  kept_runtime_paths: "{{ ['/etc/containerd/', '/etc/docker/', '/docker.service.d/', '/containerd.service.d/', '/etc/sysconfig/docker'] if shares_runtime else [] }}"
+  kept_runtime_paths: "{{ runtime_paths if shares_runtime else [] }}"
 
 tasks:
   # OKD's list of name servers is in the journal, which can tell whether it was edited.
   - use: node-reset # registers node_reset
     with: { keeps_okd_dns: true, keep_paths: "{{ keep_paths }}" }
 
-  - name: Keep what the other nodes share
+  - name: Keep what the other nodes depend on
     debug:
-      msg: This is the DNS host, so its port 53 rule and all else in its journal stay.
+      msg: This is the DNS host, so its port 53 rule and everything else in its journal stay.
     when: serves_others
 
   - when: not serves_others and not keep_host
@@ -63,7 +58,7 @@ tasks:
           msg: "The container runtime stays, since it has other containers: {{ node_reset.foreign_containers | join(', ') }}"
         when: shares_runtime
 
-      - name: Name the containers that go with the runtime
+      - name: List the containers that are deleted with the runtime
         debug:
           msg: "These containers are not pods, and are deleted: {{ node_reset.foreign_containers | sort | join(', ') }}"
         when: remove_runtime and node_reset.foreign_containers | length > 0
@@ -71,21 +66,21 @@ tasks:
       - name: Stop the services that enlist started
         undo: { part: started, all: "{{ all }}", keep: "{{ kept_units }}", also: "{{ runtime_units if remove_runtime else [] }}" }
 
-      # Before iptables itself may go.
-      - name: Take the firewall's rules back
+      # This comes before iptables itself may be removed.
+      - name: Undo the firewall changes
         undo: { part: firewall, all: "{{ all }}" }
         tags: firewall
 
-      # Before the packages, which are purged only if their files are unedited.
-      - name: Put the files back
+      # This comes before the packages, which are purged only if their files are not edited.
+      - name: Restore the files
         undo:
           part: files
           all: "{{ all }}"
           keep: "{{ access_paths + keep_paths + kept_runtime_paths }}"
           also: "{{ network_files | map('regex_replace', '^', '/etc/cni/net.d/') | list }}"
 
-      # Before the packages too, since some of these take their programs.
-      - name: Put the kernel's settings back
+      # This also comes before the packages, because it needs some of their programs.
+      - name: Restore the kernel's settings
         undo: { part: settings, all: "{{ all }}", keep: "{{ ['/proc/sys/net/ipv4/ip_forward'] if shares_runtime else [] }}" }
         tags: settings
 
@@ -95,7 +90,7 @@ tasks:
           within:
             /etc/docker: ["*"]
             /etc/containerd: ["*"]
-            # By name, since these folders may be disks that hold more.
+            # Entries are listed by name, because these directories may be disks that hold other data.
             /var/lib/docker:
               [aufs, btrfs, builder, buildkit, containerd, containers, devicemapper, engine-id, fuse-overlayfs, image,
                network, overlay, overlay2, plugins/storage, plugins/tmp, "plugins/{{ '[0-9a-f]' * 64 }}", rootfs, runtimes,
@@ -113,7 +108,7 @@ tasks:
           also: "{{ runtime_packages if remove_runtime else [] }}"
         tags: packages
 
-      - name: Remove the directories that enlist made
+      - name: Remove the directories that enlist created
         undo: { part: directories, all: "{{ all }}", keep: "{{ keep_paths }}" }
 
       - name: Start the services that ran before

@@ -5,21 +5,15 @@ params:
     type: string
     choices: [systemd, cgroupfs]
     description: The kubelet's cgroup driver.
-  toolkit_url:
-    type: string
-    default: "{{ gpu_toolkit_repo_url | default(omit) }}"
-    description: The toolkit's repository, in place of NVIDIA's. Empty if the host has one.
-  toolkit_key_url:
-    type: string
-    default: "{{ gpu_toolkit_repo_key_url | default('https://nvidia.github.io/libnvidia-container/gpgkey') }}"
-    description: Its signing key. Empty for a repository that is not signed.
+  toolkit_url: { setting: gpu_toolkit_repo_url }
+  toolkit_key_url: { setting: gpu_toolkit_repo_key_url }
 
 vars:
   is_debian: "{{ ansible_os_family == 'Debian' }}"
   nvidia_url: https://nvidia.github.io/libnvidia-container/stable/{{ 'deb/$(ARCH)' if is_debian else 'rpm/$basearch' }}
   repo_url: "{{ nvidia_url if toolkit_url is none else toolkit_url }}"
   has_key: "{{ repo_url != '' and toolkit_key_url != '' }}"
-  # A URL may hold a password.
+  # A URL may contain a password.
   repo_mode: "{{ '0600' if repo_url is secret or toolkit_key_url is secret else omit }}"
   keyring: /etc/apt/keyrings/nvidia-container-toolkit.asc
   program: /usr/bin/nvidia-container-runtime
@@ -64,7 +58,7 @@ tasks:
           follow: true
         when: is_debian and repo_url != ''
 
-      # NVIDIA signs the lists, and not every package.
+      # NVIDIA signs the repository's metadata, but not every package.
       - name: Add the toolkit's yum repository
         yum_repository:
           name: nvidia-container-toolkit
@@ -79,15 +73,15 @@ tasks:
       - name: Install the container toolkit
         package: { name: nvidia-container-toolkit }
     rescue:
-      - name: Stop, if the toolkit does not install
+      - name: Explain why the toolkit did not install
         fail:
           msg: >-
-            NVIDIA's container toolkit does not install; the failure above has the details. Let the host reach
+            NVIDIA's container toolkit could not be installed. The failure above has the details. Let the host reach
             its repository, or set `gpu_toolkit_repo_url` to a mirror.
 
-  - name: See which runtime is to use the GPU
+  - name: Find the runtime that will use the GPU
     runtime_info:
-      runtime: "{{ omit if container_runtime | default('auto') == 'auto' else container_runtime }}"
+      runtime: "{{ enlist_settings.container_runtime }}"
     register: runtimes
 
   - name: Make NVIDIA's runtime the default

@@ -1,14 +1,8 @@
-description: Give the runtime the images that a node starts with, so that a bad registry fails ahead of the join.
+description: Give the runtime the images that a node starts with, so that a registry problem shows before the join.
 
 params:
-  archives:
-    type: list
-    default: "{{ image_archives | default([]) }}"
-    description: Tar files of images on the controller. A host that has the images is not sent the file.
-  images:
-    type: list
-    default: "{{ pull_images | default([]) }}"
-    description: The operator's images to pull.
+  archives: { setting: image_archives }
+  images: { setting: pull_images }
   needed:
     type: list
     default: []
@@ -16,24 +10,21 @@ params:
   optional:
     type: list
     default: []
-    description: The cluster's other images. One that cannot be pulled is a warning.
-  pulls_for_cluster:
-    type: bool
-    default: "{{ pull_cluster_images | default(true) }}"
-    description: Whether to pull those two lists. Turn it off where only the kubelet can log in, through a credential provider.
+    description: The cluster's other images. If one cannot be pulled, that is only a warning.
+  pulls_for_cluster: { setting: pull_cluster_images }
   store:
     type: string
     default: ""
-    description: The runtime that gets the images. Empty takes the one that serves the kubelet.
+    description: The runtime that gets the images. If it is empty, that is the one that serves the kubelet.
   auth_folder:
     type: path
     default: /var/lib/kubelet
-    description: Where docker's client finds the registries' logins.
+    description: Where Docker's client finds the registries' logins.
 
 tasks:
-  - name: See which runtime serves the kubelet
+  - name: Find the runtime that serves the kubelet
     runtime_info:
-      runtime: "{{ omit if container_runtime | default('auto') == 'auto' else container_runtime }}"
+      runtime: "{{ enlist_settings.container_runtime }}"
     register: runtimes
 
   - name: Import and pull the images

@@ -1,6 +1,6 @@
 description: >-
   Open the ports that the cluster reaches a node on, keep NetworkManager off the CNI's interfaces,
-  and test the way to the API server.
+  and test the connection to the API server.
 
 params:
   plugins:
@@ -8,23 +8,14 @@ params:
     description: The network plugins that the cluster runs.
   node_ports:
     type: string
-    description: The cluster's NodePort range, such as 30000-32767. Empty leaves it closed.
+    description: The cluster's NodePort range, such as 30000-32767. If it is empty, the range stays closed.
   more_tcp_ports:
     type: list
     default: []
-    description: Ports to open beside the usual ones.
-  tcp_ports:
-    type: list
-    default: "{{ node_tcp_ports | default(omit) }}"
-    description: In place of the kubelet's, the NodePort range and the plugins'.
-  udp_ports:
-    type: list
-    default: "{{ node_udp_ports | default(omit) }}"
-    description: In place of the NodePort range and the plugins'.
-  sources:
-    type: list
-    default: "{{ node_port_sources | default([]) }}"
-    description: The subnets to open them to. Empty is every address.
+    description: TCP ports to open besides the usual ones.
+  tcp_ports: { setting: node_tcp_ports }
+  udp_ports: { setting: node_udp_ports }
+  sources: { setting: node_port_sources }
 
 vars:
   plugin_ports:
@@ -35,7 +26,7 @@ vars:
   usual_ports:
     tcp: "{{ ([10250, node_ports] + more_tcp_ports + plugins | map('extract', plugin_ports, 'tcp') | flatten) | select | unique }}"
     udp: "{{ ([node_ports] + plugins | map('extract', plugin_ports, 'udp') | flatten) | select | unique }}"
-  # Only with that plugin, since a VPN may be called tun0 too.
+  # These count only with that plugin, because a VPN may also be called tun0.
   sdn_interfaces: "{{ ['tun0', 'vxlan_sys_*', 'ovs-system'] if 'openshift-sdn' in plugins else [] }}"
   cni_interfaces: [cni0, flannel*, cali*, tunl*, vxlan.calico, vxlan-v6.calico, cilium_*, lxc*]
 
@@ -73,6 +64,6 @@ tasks:
     kube_endpoint:
 
 handlers:
-  # Only if it runs: starting it could take over the link that SSH uses.
+  # It is reloaded only if it is running, because starting it could take over the link that SSH uses.
   - name: Reload NetworkManager
     shell: if systemctl is-active --quiet NetworkManager; then systemctl reload NetworkManager; fi

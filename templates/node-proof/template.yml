@@ -1,46 +1,22 @@
 description: >-
-  Prove a Ready node that is still held, and lift its taint. Of any other node, only report the
-  DaemonSets that do not run. It follows `node-ready`.
+  Prove a Ready node that still has the taint `enlist/unproven`, and remove the taint. For any other node, only
+  report the DaemonSets that do not run on it. It follows `node-ready`.
 
 params:
   cluster:
     type: map
-    description: What `kube_cluster` registered.
+    description: The result of `kube_cluster`.
   node:
     type: map
-    description: What `kube_preflight` registered. With `unfinished`, a released node still counts as new.
-  unproven:
-    type: bool
-    default: "{{ skip_proof | default(false) }}"
-    description: Release a held node without any check.
-  image:
-    type: string
-    default: "{{ probe_image | default('') }}"
-    description: An image with a shell. Empty takes those that the cluster has.
-  pod_namespace:
-    type: string
-    default: "{{ probe_namespace | default('') }}"
-    description: Where the probe pod runs. Empty is kube-system, or openshift-node on OKD.
-  resolve:
-    type: string
-    default: "{{ probe_dns_name | default('') }}"
-    description: The name that the pod resolves. Empty is the API's Service.
-  skipped_checks:
-    type: list
-    default: "{{ probe_skip | default([]) }}"
-    description: Any of dns, pod_network and logs.
-  ignored_daemon_sets:
-    type: list
-    default: "{{ proof_ignored_daemonsets | default([]) }}"
-    description: DaemonSets that need not run, as `namespace/name`.
-  patience:
-    type: int
-    default: "{{ probe_patience | default(30) }}"
-    description: For how many seconds a failing check is repeated.
-  seconds:
-    type: int
-    default: "{{ node_ready_timeout | default(300) }}"
-    description: How long to wait for the DaemonSets' pods, and for the probe to start.
+    description: The result of `kube_preflight`. If `unfinished` is true in it, a proven node still counts as new.
+  unproven: { setting: skip_proof }
+  image: { setting: probe_image }
+  pod_namespace: { setting: probe_namespace }
+  resolve: { setting: probe_dns_name }
+  skipped_checks: { setting: probe_skip }
+  ignored_daemon_sets: { setting: proof_ignored_daemonsets }
+  patience: { setting: probe_patience }
+  seconds: { setting: node_ready_timeout }
 
 vars:
   is_new: "{{ node.held or not node.member or node.unfinished | default(false) }}"

@@ -1,68 +1,54 @@
 description: >-
   Send the host's downloads, its runtime and its kubelet through the site's proxy, and make it trust
-  the site's certificate authorities. With neither set, what an earlier run wrote is taken away.
+  the site's certificate authorities. If neither is set, it removes what an earlier run wrote.
 
 params:
-  http:
-    type: string
-    default: "{{ http_proxy | default('') }}"
-    description: The proxy for HTTP, such as `http://proxy.example.test:3128`.
-  https:
-    type: string
-    default: "{{ https_proxy | default('') }}"
-    description: The proxy for HTTPS.
-  direct:
-    type: list
-    default: "{{ no_proxy | default([]) }}"
-    description: More names, domains and subnets to reach without it.
-  authorities:
-    type: list
-    default: "{{ ca_certificates | default([]) }}"
-    description: CA certificates, each a PEM file on the controller or the PEM itself.
+  http: { setting: http_proxy }
+  https: { setting: https_proxy }
+  direct: { setting: no_proxy }
+  authorities: { setting: ca_certificates }
   cluster:
     type: map
     default: {}
-    description: What `kube_cluster` registered. Its ranges and its endpoint are reached directly.
+    description: The result of `kube_cluster`. The cluster's ranges and endpoint are reached directly.
   domain:
     type: string
     default: cluster.local
     description: The cluster's DNS domain.
-  runtime:
-    type: string
-    choices: [containerd, crio, docker, auto]
-    default: "{{ container_runtime | default('auto') }}"
-    description: The runtime, as for `container-runtime`.
+  runtime: { setting: container_runtime }
   node_unit:
     type: string
     default: kubelet
     description: The kubelet's unit.
 
 vars:
-  # Nothing here comes from another host, so a new host changes no other's files.
-  exceptions: >-
-    {{ ['localhost', '127.0.0.1', '::1', '.svc', '.' ~ domain,
-        cluster.endpoint | default('') | regex_replace(':[0-9]+$', '') | trim('[]'),
-        node_subnet | default(''), node_ip | default('')]
-       + cluster.pod_subnets | default([]) + cluster.service_subnets | default([]) }}
+  # What is reached without the proxy. No other host is named, so adding one changes nothing on the rest.
+  exceptions:
+    - [localhost, 127.0.0.1, "::1", .svc, ".{{ domain }}"]
+    - "{{ cluster.endpoint | default('') | regex_replace(':[0-9]+$', '') | trim('[]') }}"
+    - "{{ node_subnet | default('') }}"
+    - "{{ enlist_settings.node_ip }}"
+    - "{{ cluster.pod_subnets | default([]) }}"
+    - "{{ cluster.service_subnets | default([]) }}"
   daemons: "{{ ['containerd', 'docker'] if runtimes.runtime == 'docker' else [runtimes.runtime] }}"
 
 tasks:
-  - name: See which runtime is to use the proxy
+  - name: Find the runtime that will use the proxy
     runtime_info:
-      runtime: "{{ omit if runtime == 'auto' else runtime }}"
+      runtime: "{{ runtime }}"
     register: runtimes
 
-  - name: Trust the site's authorities
+  - name: Trust the site's CA certificates
     ca_certificates:
       certificates: "{{ authorities }}"
     notify: Restart the installed runtime
 
-  # Ahead of the packages, so that each daemon has it from its first start.
+  # This comes before the packages, so that each daemon has the proxy from its first start.
   - name: Set the proxy
     proxy:
       http_proxy: "{{ http }}"
       https_proxy: "{{ https }}"
-      no_proxy: "{{ exceptions + direct }}"
+      no_proxy: "{{ exceptions | flatten + direct }}"
       units: "{{ daemons + [node_unit] }}"
     notify: [Reload the units, Restart the installed runtime]
 

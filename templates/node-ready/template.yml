@@ -4,18 +4,9 @@ params:
   name:
     type: string
     description: The node's name.
-  labels:
-    type: map
-    default: "{{ node_labels | default({}) }}"
-    description: Labels to set. The node keeps its others.
-  taints:
-    type: list
-    default: "{{ node_taints | default([]) }}"
-    description: Taints to set, as `key=value:Effect`. The node keeps its others.
-  seconds:
-    type: int
-    default: "{{ node_ready_timeout | default(300) }}"
-    description: How long to wait.
+  labels: { setting: node_labels }
+  taints: { setting: node_taints }
+  seconds: { setting: node_ready_timeout }
 
 tasks:
   - name: Set the node's labels and taints
@@ -25,7 +16,7 @@ tasks:
       taints: "{{ taints + edge_info.taints | default([]) }}"
       timeout: "{{ seconds }}"
 
-  - name: Let the network plugin on to the node
+  - name: Let the network plugin run on the node
     kube_hold: { name: "{{ name }}" }
 
   - name: Wait until the node is Ready

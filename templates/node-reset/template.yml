@@ -6,11 +6,8 @@ params:
   keeps_okd_dns:
     type: bool
     default: false
-    description: Keep OKD's list of upstream name servers, for a host that is to join again.
-  keep_paths:
-    type: list
-    default: "{{ clear_keep_paths | default([]) }}"
-    description: A file whose path holds one of these stays as it is.
+    description: Keep OKD's list of upstream name servers, for a host that will join again.
+  keep_paths: { setting: clear_keep_paths }
 
 vars:
   pod_uid: "????????-????-????-????-????????????"
@@ -19,13 +16,13 @@ vars:
 tasks:
   - name: Reset the node
     kube_reset:
-      name: "{{ node_name | default(node_hostname) | default(omit) }}"
+      name: "{{ enlist_settings.node_name | default(enlist_settings.node_hostname) | default(omit) }}"
       unmount_below: [/var/lib/kubelet/pods, /var/lib/kubelet/plugins, /var/lib/origin/openshift.local.volumes]
       links: [cni0, flannel.1]
     register: node_reset
 
   # Only what kubeadm, the kubelet and the pod network write is listed. A site may keep its own files
-  # in any of these folders, and each may be a link to a disk that holds more.
+  # in any of these directories, and each may be a link to a disk that holds other data.
   - name: Delete the node's state and credentials
     wipe:
       keep: "{{ keep_paths }}"

@@ -14,17 +14,14 @@ params:
     type: list
     default: []
     description: Taints that the kubelet registers with.
-  log_level:
-    type: int
-    default: "{{ okd_log_level | default(2) }}"
-    description: The kubelet's verbosity.
+  log_level: { setting: okd_log_level }
 
 vars:
   registry_trust: /etc/docker/certs.d/docker-registry.default.svc:5000
   system_trust: /etc/pki/ca-trust/source/anchors
 
 tasks:
-  - name: Make the node service's folders
+  - name: Create the node service's directories
     file: { path: "{{ item }}", state: directory, follow: true }
     loop:
       - /etc/origin/node/pods
@@ -57,19 +54,19 @@ tasks:
   - name: Approve the node's client certificate
     okd_client_csr: { name: "{{ name }}" }
 
-  # Before the start, since a rerun leaves a host alone once it has registered.
+  # This comes before the start, because a rerun skips a host that has registered.
   - name: Enable the node service
     service: { name: origin-node, enabled: true, daemon_reload: true }
 
   - name: Join the OKD cluster
     okd_join: { name: "{{ name }}" }
 
-  # Until its SDN pod runs it is not Ready, so no other pod gets there before the taints.
+  # The node is not Ready until its SDN pod runs, so no other pod starts there before the taints are set.
   - name: Wait until the node has registered
     kube_node:
       name: "{{ name }}"
-      taints: "{{ node_taints | default([]) }}"
-      timeout: "{{ node_ready_timeout | default(300) }}"
+      taints: "{{ enlist_settings.node_taints }}"
+      timeout: "{{ enlist_settings.node_ready_timeout }}"
 
 handlers:
   - name: Rebuild the trusted certificates

@@ -1,23 +1,17 @@
-description: Prepare a host for an OKD 3.11 cluster, and join it. A member only gets a serving certificate that it lacks.
+description: Prepare a host for an OKD 3.11 cluster, and join it. A member only gets a serving certificate, if it has none.
 
 params:
   cluster:
     type: map
-    description: What `kube_cluster` registered.
+    description: The result of `kube_cluster`.
   node:
     type: map
-    description: What `kube_preflight` registered.
+    description: The result of `kube_preflight`.
   name_servers:
     type: list
-    description: The DNS hosts' addresses. Empty keeps the host's present servers as its upstreams.
-  serving_names:
-    type: list
-    default: "{{ okd_serving_names | default([]) }}"
-    description: Names and addresses that the kubelet's certificate may hold, beyond the host's own.
-  stops_before_join:
-    type: bool
-    default: "{{ prepare_only | default(false) }}"
-    description: Only prepare the host.
+    description: The DNS hosts' addresses. If it is empty, the host's current name servers become its upstream servers.
+  serving_names: { setting: okd_serving_names }
+  stops_before_join: { setting: prepare_only }
 
 tasks:
   - when: not node.member
@@ -43,11 +37,11 @@ tasks:
       - use: node-images
         with: { store: docker, auth_folder: /var/lib/origin/.docker }
 
-      # The boolean comes with docker's policy.
+      # The boolean comes with Docker's SELinux policy.
       - name: Let containers manage cgroups
         seboolean: { name: container_manage_cgroup, state: true, persistent: true }
         when: >-
-          selinux_state | default('') != 'disabled'
+          enlist_settings.selinux_state != 'disabled'
           and (ansible_selinux.status == 'enabled' or selinux_reboot.rebooted | default(false))
 
       - use: node-network
@@ -55,8 +49,8 @@ tasks:
           plugins: "{{ cluster.network_plugins or ['openshift-sdn'] }}"
           node_ports: ""
           more_tcp_ports: [80, 443, 1936, 9000-10000] # the router, its statistics, metrics exporters
-          tcp_ports: "{{ okd_tcp_ports | default(node_tcp_ports) | default(omit) }}"
-          udp_ports: "{{ okd_udp_ports | default(node_udp_ports) | default(omit) }}"
+          tcp_ports: "{{ enlist_settings.okd_tcp_ports | default(omit) }}"
+          udp_ports: "{{ enlist_settings.okd_udp_ports | default(omit) }}"
 
       - use: before-join
       - use: okd-join
@@ -64,7 +58,7 @@ tasks:
           name: "{{ node.name }}"
           group: "{{ node.group }}"
           version: "{{ cluster.version }}"
-          hold: "{{ [] if skip_proof | default(false) | bool else [cluster.hold_taint] }}"
+          hold: "{{ [] if enlist_settings.skip_proof else [cluster.hold_taint] }}"
         when: not stops_before_join
 
   # The cluster restarts a new node's kubelet, which then asks again with another key.

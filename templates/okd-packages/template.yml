@@ -1,35 +1,17 @@
 description: Set up the repositories that an OKD node needs, and install the node's packages at one version.
 
 params:
-  extra_packages:
-    type: list
-    default: "{{ base_packages | default([]) }}"
-    description: The operator's own packages.
+  extra_packages: { setting: base_packages }
   version:
     type: string
     description: The version, such as 3.11.0.
-  vault_url:
-    type: string
-    default: "{{ centos_vault_url | default('https://vault.centos.org/7.9.2009') }}"
-    description: Where CentOS 7 is kept, now that its mirrors are gone.
-  use_vault:
-    type: bool
-    default: >-
-      {{ centos_use_vault | default(ansible_distribution == 'CentOS' and ansible_distribution_major_version == '7'
-         and not (repo_files | default([]) or yum_repos | default([]))) }}
-    description: Put the vault in place of CentOS's own repo files. By default, unless the inventory brings repositories.
-  origin_key_url:
-    type: string
-    default: "{{ okd_repo_key_url | default('https://www.centos.org/keys/RPM-GPG-KEY-CentOS-SIG-PaaS') }}"
-    description: The signing key of OKD's repository. Empty if it is not signed.
-  vault_key_url:
-    type: string
-    default: "{{ centos_vault_key_url | default('file:///etc/pki/rpm-gpg/RPM-GPG-KEY-CentOS-7') }}"
-    description: The same for the vault.
+  vault_url: { setting: centos_vault_url }
+  use_vault: { setting: centos_use_vault }
+  origin_key_url: { setting: okd_repo_key_url }
+  vault_key_url: { setting: centos_vault_key_url }
 
 vars:
-  # OKD's repository. Empty if the host has it already.
-  origin_url: "{{ okd_repo_url | default(vault_url.rstrip('/') ~ '/paas/$basearch/openshift-origin311/') }}"
+  origin_url: "{{ enlist_settings.okd_repo_url | default(vault_url.rstrip('/') ~ '/paas/$basearch/openshift-origin311/') }}"
   origin_repo:
     name: centos-openshift-origin311
     baseurl: "{{ origin_url }}"
@@ -46,9 +28,9 @@ tasks:
   - use: base-packages
     with:
       yum_sources: >-
-        {{ yum_repos | default([]) + ([origin_repo] if origin_url else [])
+        {{ enlist_settings.yum_repos + ([origin_repo] if origin_url else [])
            + (vault_repos | map('combine', vault_signing) | list if use_vault else []) }}
-      move_patterns: "{{ stock_repo_patterns | default(['CentOS-*.repo'] if use_vault else []) }}"
+      move_patterns: "{{ enlist_settings.stock_repo_patterns | default(['CentOS-*.repo'] if use_vault else []) }}"
       extra_packages: "{{ ['openssl'] + extra_packages }}"
 
   # OKD's excluder package hides these from yum between upgrades.

@@ -1,6 +1,6 @@
 description: >-
-  Find every reason why a host could not join, before any host is changed. Registers `node_info`,
-  with the node's `name` and whether it is a `member` already, and sets `node_subnet`.
+  Find every reason why a host could not join, before any host is changed. It registers `node_info`, with the
+  node's `name` and whether it is already a `member`, and sets `node_subnet`.
 
 params:
   allows_swap:
@@ -11,57 +11,39 @@ params:
     type: string
     choices: [kubeadm, okd3]
     default: kubeadm
-    description: What kind of cluster it is.
+    description: The cluster's distribution.
   reserved_subnets:
     type: list
     default: []
     description: The cluster's pod and service ranges.
-  address:
-    type: string
-    default: "{{ node_ip | default('') }}"
-    description: The node's address. Empty takes that of the default route.
-  resets:
-    type: bool
-    default: "{{ reset_failed | default(false) }}"
-    description: Whether a half-joined host is to be reset, in place of being refused.
-  node_group:
-    type: string
-    default: "{{ openshift_node_group_name | default('node-config-compute') }}"
-    description: On OKD, the group whose configuration the node gets.
+  address: { setting: node_ip }
+  resets: { setting: reset_failed }
+  node_group: { setting: openshift_node_group_name }
   name:
     type: string
-    default: "{{ node_name | default(node_hostname) | default(ansible_nodename) }}"
+    default: "{{ enlist_settings.node_name | default(enlist_settings.node_hostname) | default(ansible_nodename) }}"
     description: The node's name.
-  os_families:
-    type: list
-    default: "{{ supported_os_families | default(['Debian', 'RedHat']) }}"
-    description: The families that the other templates can prepare.
-  free_mib:
-    type: int
-    default: "{{ min_free_mib | default(2048) }}"
-    description: The space that /var/lib must have free.
-  clock_skew:
-    type: int
-    default: "{{ max_clock_skew | default(30) }}"
-    description: How many seconds the clock may differ from the control plane's.
+  os_families: { setting: supported_os_families }
+  free_mib: { setting: min_free_mib }
+  clock_skew: { setting: max_clock_skew }
 
 exports: [node_info, node_subnet]
 
 vars:
   route: "{{ ansible_default_ipv4 or ansible_default_ipv6 }}"
-  is_renamed: "{{ name | lower != node_hostname | default(ansible_nodename, true) | lower }}"
+  is_renamed: "{{ name | lower != enlist_settings.node_hostname | default(ansible_nodename, true) | lower }}"
   own_addresses: "{{ ansible_all_ipv4_addresses + ansible_all_ipv6_addresses }}"
   new_hosts: "{{ groups.new_nodes | default([]) }}"
 
 tasks:
-  - name: Note what identifies the host
+  - name: Record the host's identity
     set_fact:
       node_identity:
         name: "{{ name }}"
         machine_id: "{{ ansible_machine_id | default('') }}"
         addresses: "{{ [address] if address else [route.address] if route else [] }}"
 
-  # Once for all: if each host read every other, the work would grow with the square of their number.
+  # This runs once. If each host read every other, the work would grow with the square of their number.
   - name: Compare the new hosts with each other
     kube_lookalikes:
       hosts: >-
@@ -88,21 +70,21 @@ tasks:
       resets: "{{ resets }}"
       min_free_mib: "{{ free_mib }}"
       max_clock_skew: "{{ clock_skew }}"
-      swap: "{{ 'warn' if disable_swap | default(true) | bool else 'allow' if allows_swap else 'refuse' }}"
-      resolves_later: "{{ groups.dns | length > 0 or dns_servers is defined }}"
+      swap: "{{ 'warn' if enlist_settings.disable_swap else 'allow' if allows_swap else 'refuse' }}"
+      resolves_later: "{{ groups.dns | length > 0 or enlist_settings.dns_servers is defined }}"
     register: node_info
 
-  - name: See which runtime the host is to have
+  - name: Find the runtime that the host will use
     runtime_info:
-      runtime: "{{ omit if container_runtime | default('auto') == 'auto' else container_runtime }}"
+      runtime: "{{ enlist_settings.container_runtime }}"
     register: runtimes
 
-  - name: Compare the host with the nodes
+  - name: Compare the host with the existing nodes
     kube_compare:
       runtime: "{{ 'docker' if flavour == 'okd3' else runtimes.serves_kubelet }}"
       address: "{{ address or omit }}"
     when: not node_info.member
 
-  - name: Note the host's subnet
+  - name: Record the host's subnet
     set_fact:
       node_subnet: "{{ route.network | default(route.address) }}/{{ route.prefix }}"

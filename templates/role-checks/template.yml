@@ -3,33 +3,21 @@ description: Check what an edge node or a GPU node needs, before any host is cha
 params:
   flavour:
     type: string
-    description: What kind of cluster it is.
-  partition:
-    type: string
-    default: "{{ edge_partition | default('') }}"
-    description: The host's edge partition. Empty is the centre.
-  architectures:
-    type: list
-    default: "{{ edge_architectures | default(['x86_64']) }}"
-    description: What an edge node may be.
-  least_mbit:
-    type: int
-    default: "{{ edge_min_mbit | default(40) }}"
-    description: The Mbit/s from the centre that joining needs. At 0 nothing is measured.
-  has_gpu:
-    type: bool
-    default: "{{ gpu_node | default(false) }}"
-    description: Whether the host has NVIDIA GPUs for pods.
+    description: The cluster's distribution.
+  partition: { setting: edge_partition }
+  architectures: { setting: edge_architectures }
+  least_mbit: { setting: edge_min_mbit }
+  has_gpu: { setting: gpu_node }
 
 tasks:
-  - name: Check that the cluster takes such a node
+  - name: Check that the cluster supports the role
     assert:
       that: flavour == 'kubeadm'
       fail_msg: Edge and GPU nodes join only kubeadm clusters.
       quiet: true
     when: partition != '' or has_gpu
 
-  # One at a time, since the nodes of a partition share their link.
+  # Nodes are measured one at a time, because those of a partition share a link.
   - name: Check the edge node and its link
     edge_link:
       partition: "{{ partition }}"

@@ -42,7 +42,7 @@ dpkg-deb --build toolkit repo/toolkit.deb
             .says("default_runtime_name");
         scale_up(1)
             .exits(1)
-            .says("container toolkit does not install")
+            .says("container toolkit could not be installed")
             .says("gpu_toolkit_repo_url");
         assert_eq!(lab.ready_nodes(), "cp1");
 

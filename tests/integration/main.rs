@@ -49,6 +49,7 @@ mod schemas;
 mod script;
 mod secrets;
 mod services;
+mod settings;
 mod snapshots;
 mod structure;
 mod terminal;

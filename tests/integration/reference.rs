@@ -114,35 +114,41 @@ mod offline {
     }
 
     fn template_row(parameter: &Parameter) -> Vec<String> {
-        let (variable, default) = match (parameter.variable(), &parameter.default) {
-            (Some(variable), _) if variable.otherwise == "omit" => {
-                (code([variable.name]), String::new())
-            }
-            (Some(variable), _) => (code([variable.name]), code([variable.otherwise])),
-            (None, None) => (String::new(), "required".into()),
-            (None, Some(default)) if default.is_null() => Default::default(),
-            (None, Some(default)) => {
+        let default = match &parameter.default {
+            None => "required".into(),
+            Some(default) if default.is_null() => String::new(),
+            Some(default) => {
                 let jinja = default.as_text().filter(|text| text.contains("{{"));
-                (
-                    String::new(),
-                    code([jinja.map_or_else(|| default.to_value().to_string(), Into::into)]),
-                )
+                code([jinja.map_or_else(|| default.to_value().to_string(), Into::into)])
             }
         };
         let kind = match &parameter.choices[..] {
             [] => parameter.type_name().into(),
             choices => code(choices.iter().map(ToString::to_string)),
         };
-        vec![code([&parameter.name]), kind, variable, default, parameter.description.clone()]
+        vec![code([&parameter.name]), kind, default, parameter.description.clone()]
     }
 
+    /// A parameter that is bound to a setting is described on the page of the variables.
     fn template_section((name, signature): &(String, Signature)) -> String {
-        let heading = ["Parameter", "Type", "Inventory variable", "Default", "Meaning"];
-        let rows = match &signature.parameters[..] {
-            [] => String::new(),
-            all => format!("\n{}", table(&heading, all.iter().map(template_row))),
-        };
-        format!("\n## {name}\n\n{}\n{rows}", signature.description)
+        let mut section = format!("\n## {name}\n\n{}\n", signature.description);
+        let parameters = || signature.parameters.iter();
+        let own: Vec<_> =
+            parameters().filter(|it| it.setting.is_none()).map(template_row).collect();
+        if !own.is_empty() {
+            section += &format!("\n{}", table(&["Parameter", "Type", "Default", "Meaning"], own));
+        }
+        let bound = |it: &Parameter| Some(format!("`{}` (`{}`)", it.name, it.setting?.name));
+        let bound: Vec<_> = parameters().filter_map(bound).collect();
+        if !bound.is_empty() {
+            section += &format!("\nSet by [variables](variables.md): {}.\n", bound.join(", "));
+        }
+        section
+    }
+
+    #[test]
+    fn the_page_of_the_variables_is_current() {
+        keep_current(&path("docs/reference/variables.md"), &enlist::schema::variables_page());
     }
 
     #[test]

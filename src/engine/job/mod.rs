@@ -151,6 +151,7 @@ impl Job {
             self.playbook.set_by_tasks.clone(),
             Arc::clone(&self.playbook.files),
         );
+        variables.set_settings_in_use(self.playbook.settings_in_use());
         for (play, rollout) in self.rollouts.iter().enumerate() {
             variables.set_play_hosts(play, Arc::clone(&rollout.batches));
         }

@@ -126,10 +126,9 @@ impl Targets<'_> {
             Ok::<_, RenderError>(text(variable(names, Type::Line)?.map(|(value, _)| value)))
         };
 
-        let kind =
-            variable(connection::KIND, Type::Choice(&["ssh", "smart", "paramiko", "local"]))?;
+        let kind = variable(connection::KIND, Type::Choice(connection::KINDS))?;
         let is_local = kind.is_some_and(|(kind, _)| kind == "local");
-        variable(connection::BECOME_METHOD, Type::Choice(&["sudo"]))?;
+        variable(connection::BECOME_METHOD, Type::Choice(connection::BECOME_METHODS))?;
         let port = variable(connection::PORT, Type::Int)?.map(|(port, span)| {
             let port =
                 port.as_u64().and_then(|port| u16::try_from(port).ok()).filter(|port| *port > 0);

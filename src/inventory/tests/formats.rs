@@ -3,8 +3,7 @@
 use serde_json::json;
 
 use super::{Inventory, Source, assert_error};
-use crate::inventory::{ExtraVars, Vocabulary};
-use crate::playbook::Library;
+use crate::inventory::ExtraVars;
 
 const INI: &str = "[web]\nузел1 a=1 b='x y'\n\n[all:children]\nweb\n[web:vars]\nc = [1, 'é']\n";
 const YAML: &str = "all:\n  children:\n    web:\n      hosts:\n        узел1: {a: 1, b: x y}\n      vars:\n        c: [1, é]\n";
@@ -68,7 +67,7 @@ fn what_ansible_passes_over_gets_a_warning() {
 
 #[test]
 fn a_variable_is_doubted_only_if_it_is_close_to_ours_and_nothing_reads_it() {
-    let ours = Vocabulary::of(&Library::shipped_texts());
+    let ours = crate::settings::vocabulary();
     let hints = |variables: &str, playbook| {
         let inventory = read("hosts", &format!("h\n[all:vars]\n{}", variables.replace(", ", "\n")));
         let warnings = inventory.misspellings(&ours, &ExtraVars::default(), &[playbook]);

@@ -4,11 +4,13 @@ mod owner;
 mod query;
 mod resolver;
 mod settings;
+mod upstreams;
 
 use std::net::IpAddr;
 
 pub use query::DNS_QUERY;
 pub use resolver::RESOLVER;
+pub use upstreams::DNS_UPSTREAMS;
 
 use super::Args;
 use crate::host::dns::Name;

@@ -1,4 +1,4 @@
-//! `runtime_info`: what is installed, under whatever package name, and how it takes its settings.
+//! `runtime_info`: finds the installed runtimes, under any package name, and how each is configured.
 
 use serde_json::Value;
 
@@ -11,19 +11,80 @@ use crate::remote::Script;
 pub const RUNTIME_INFO: Module = Module {
     names: &["runtime_info"],
     about: "Find the container runtimes, and how each is configured",
-    params: &[Param::optional(&["runtime"], Type::Choice(Runtime::NAMES))
-        .about("The operator's choice, if there is one.")],
+    params: &[Param::optional(
+        &["runtime"],
+        Type::Choice(&["containerd", "crio", "docker", "auto"]),
+    )
+    .by_default("`auto`")
+    .about("The runtime to use. `auto` chooses by what is installed.")],
     build: |args| Work::on_host(Info { chosen: args.text("runtime").and_then(Runtime::named) }),
 };
 
-/// docker 1.13 has a `containerd` only under another name, and with no CRI.
+/// Docker 1.13's containerd has another name and no CRI plugin, so it is rightly not found.
 const PROGRAMS: &str = r#"for name in containerd crio dockerd cri-dockerd; do command -v $name >/dev/null && echo $name; done; :"#;
 const DOCKER_UNIT: &str = "systemctl cat docker.service 2>/dev/null";
 const SHIM_UNIT: &str = "systemctl cat cri-docker.service 2>/dev/null";
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const DOCKER_CONFIG: &str = "/etc/docker/daemon.json";
 const CRI_RUNTIME: &str = "io.containerd.cri.v1.runtime";
-const DRIVER_OPTION: &str = "native.cgroupdriver=";
+pub(super) const DRIVER_OPTION: &str = "native.cgroupdriver=";
+
+/// The runtimes on a host, and the parts of their configuration that decide how to change it.
+#[derive(Default)]
+pub(super) struct Installed {
+    pub programs: Vec<String>,
+    pub containerd_config_version: u64,
+    /// The file lists its CNI directories in `bin_dirs`, which containerd 2.1 added.
+    pub containerd_has_bin_dirs: bool,
+    /// The `ExecStart` of Docker's unit. It is empty if there is no such unit.
+    pub docker_command: String,
+    pub docker_exec_opts: Vec<Value>,
+    /// The environment files of Docker's unit that set the cgroup driver.
+    pub docker_driver_files: Vec<String>,
+    /// The `ExecStart` of cri-dockerd's unit, if cri-dockerd is installed.
+    pub cri_dockerd_command: Option<String>,
+}
+
+impl Installed {
+    pub fn read(host: &View<'_>) -> Result<Self, Halt> {
+        let programs = host.query(Script::from_code(PROGRAMS));
+        let unit = host.query(Script::from_code(DOCKER_UNIT));
+        let containerd = host.read_text(&RemotePath::fixed(CONTAINERD_CONFIG));
+        let daemon = host.read_text(&RemotePath::fixed(DOCKER_CONFIG));
+        let programs: Vec<String> = programs?.text().lines().map(str::to_owned).collect();
+        let unit = unit?.text();
+        let has_shim = programs.iter().any(|name| name == "cri-dockerd");
+        let shim_unit = has_shim.then(|| host.query(Script::from_code(SHIM_UNIT))).transpose()?;
+        // A file that cannot be parsed is reported by the task that edits it.
+        let containerd: Value =
+            toml::from_str(&containerd?.1.unwrap_or_default()).unwrap_or_default();
+        let daemon: Value =
+            serde_json::from_str(&daemon?.1.unwrap_or_default()).unwrap_or_default();
+        let files = unit.lines().filter_map(|line| line.strip_prefix("EnvironmentFile="));
+        let files = files.filter_map(|path| RemotePath::parse(path.trim_start_matches('-')).ok());
+        let files = Halt::all(files.map(|path| host.read_text(&path)))?;
+        let sets_driver = |text: &str| {
+            text.lines()
+                .any(|line| !line.trim_start().starts_with('#') && line.contains(DRIVER_OPTION))
+        };
+        let driver_files =
+            files.iter().filter(|(_, text)| text.as_deref().is_some_and(sets_driver));
+        Ok(Self {
+            programs,
+            containerd_config_version: config_version(&containerd),
+            containerd_has_bin_dirs: containerd["plugins"][CRI_RUNTIME]["cni"]["bin_dirs"]
+                .is_array(),
+            docker_command: start_command(&unit),
+            docker_exec_opts: daemon["exec-opts"].as_array().cloned().unwrap_or_default(),
+            docker_driver_files: driver_files.map(|(found, _)| found.path.to_string()).collect(),
+            cri_dockerd_command: shim_unit.map(|unit| start_command(&unit.text())),
+        })
+    }
+
+    pub fn has(&self, program: &str) -> bool {
+        self.programs.iter().any(|name| name == program)
+    }
+}
 
 struct Info {
     chosen: Option<Runtime>,
@@ -31,15 +92,9 @@ struct Info {
 
 impl Resource for Info {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let programs = host.query(Script::from_code(PROGRAMS));
-        let unit = host.query(Script::from_code(DOCKER_UNIT));
-        let containerd = host.read_text(&RemotePath::fixed(CONTAINERD_CONFIG));
-        let daemon = host.read_text(&RemotePath::fixed(DOCKER_CONFIG));
-        let (programs, unit) = (programs?.text(), unit?.text());
-        let has = |name| programs.lines().any(|line| line == name);
-        let shim = has("cri-dockerd").then(|| host.query(Script::from_code(SHIM_UNIT)));
-        let shim_command = shim.transpose()?.map(|unit| start_command(&unit.text()));
-        // containerd may have come with docker; the other two are only ever installed for a kubelet.
+        let installed = Installed::read(host)?;
+        let has = |program| installed.has(program);
+        // containerd may have come with Docker, but the other two are installed only for a kubelet.
         let runtime = self.chosen.unwrap_or(match (has("crio"), has("cri-dockerd")) {
             (true, _) => Runtime::Crio,
             (_, true) => Runtime::Docker,
@@ -49,40 +104,24 @@ impl Resource for Info {
             Runtime::Docker if !has("cri-dockerd") => Runtime::Containerd,
             runtime => runtime,
         };
-        // A file that cannot be parsed is reported by the task that edits it.
-        let containerd: Value =
-            toml::from_str(&containerd?.1.unwrap_or_default()).unwrap_or_default();
-        let daemon: Value =
-            serde_json::from_str(&daemon?.1.unwrap_or_default()).unwrap_or_default();
-        let command = start_command(&unit);
-        let files = unit.lines().filter_map(|line| line.strip_prefix("EnvironmentFile="));
-        let files = files.filter_map(|path| RemotePath::parse(path.trim_start_matches('-')).ok());
-        let files = Halt::all(files.map(|path| host.read_text(&path)))?;
-        let sets_driver = |text: &str| {
-            text.lines()
-                .any(|line| !line.trim_start().starts_with('#') && line.contains(DRIVER_OPTION))
+        let summary = match &installed.programs[..] {
+            [] => "found no runtime".into(),
+            programs => format!("found {}", programs.join(", ")),
         };
-        let flag_files = files.iter().filter(|(_, text)| text.as_deref().is_some_and(sets_driver));
-        let flag_files: Vec<&str> = flag_files.map(|(found, _)| found.path.as_str()).collect();
-        let found: Vec<&str> = programs.lines().collect();
-        let found = if found.is_empty() { "no runtime".into() } else { found.join(", ") };
-        Ok(Decision::unchanged(format!("found {found}"))
+        Ok(Decision::unchanged(summary)
             .result("runtime", runtime.name())
             .result("serves_kubelet", serving.name())
             .result("cri_socket", format!("unix://{}", serving.cri_socket()))
             .result("containerd", has("containerd"))
             .result("crio", has("crio"))
-            .result("docker", has("dockerd") || !command.is_empty())
+            .result("docker", has("dockerd") || !installed.docker_command.is_empty())
             .result("cri_dockerd", has("cri-dockerd"))
-            .result("cri_dockerd_command", shim_command.unwrap_or_default())
-            .result("containerd_config_version", config_version(&containerd))
-            .result(
-                "containerd_has_bin_dirs",
-                containerd["plugins"][CRI_RUNTIME]["cni"]["bin_dirs"].is_array(),
-            )
-            .result("docker_exec_opts", daemon["exec-opts"].as_array().cloned().unwrap_or_default())
-            .result("docker_driver_files", flag_files)
-            .result("docker_command", command))
+            .result("cri_dockerd_command", installed.cri_dockerd_command.unwrap_or_default())
+            .result("containerd_config_version", installed.containerd_config_version)
+            .result("containerd_has_bin_dirs", installed.containerd_has_bin_dirs)
+            .result("docker_exec_opts", installed.docker_exec_opts)
+            .result("docker_driver_files", installed.docker_driver_files)
+            .result("docker_command", installed.docker_command))
     }
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
@@ -103,8 +142,8 @@ fn start_command(unit: &str) -> String {
     words.join(" ")
 }
 
-/// A file with no version is read as version 1, but only short plugin names tie it to that.
-/// A disabled `cri`, as in Docker's package, does not count, since it is taken out.
+/// containerd reads a file with no version as version 1, but only short plugin names prevent an upgrade
+/// to 2. A disabled `cri`, as in Docker's package, does not count, because enlist removes that entry.
 pub fn config_version(config: &Value) -> u64 {
     let listed = |key: &str| config[key].as_array().into_iter().flatten().filter_map(Value::as_str);
     let tables = config["plugins"].as_object().into_iter().flat_map(|all| all.keys());

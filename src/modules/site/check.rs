@@ -5,7 +5,7 @@
 
 use super::{authorities, proxy};
 use crate::modules::runtime::{images, registries};
-use crate::modules::{Args, Built, Decision, Module, Work};
+use crate::modules::{Args, Built, Decision, Module, Param, Work};
 
 pub const SITE_CHECK: Module = Module {
     names: &["site_check"],
@@ -14,8 +14,8 @@ pub const SITE_CHECK: Module = Module {
         proxy::HTTP,
         proxy::HTTPS,
         proxy::EXCEPTIONS,
-        authorities::CERTIFICATES,
-        registries::LIST,
+        Param { required: false, ..authorities::CERTIFICATES },
+        Param { required: false, ..registries::LIST },
         images::ARCHIVES,
         images::PULL,
     ],
@@ -24,7 +24,7 @@ pub const SITE_CHECK: Module = Module {
 
 fn build(args: &Args<'_>) -> Built {
     authorities::read(args)?;
-    registries::read(args)?;
+    args.value("registries").map(|_| registries::read(args)).transpose()?;
     images::read_archives(args)?;
     Ok(Work::Local(Ok(Box::new(Decision::unchanged("the settings are valid")))))
 }

@@ -232,7 +232,7 @@ fn hooks_stand_around_the_join_and_add_nothing_until_they_are_filled() {
         .collect();
     let [prepare, join, ready] = hooks;
     assert_eq!(landmarks, [prepare, join, joins[0], prepare, join, joins[1], ready]);
-    assert_eq!(names[names.len() - 2..], [ready, "Note that the after-ready hook has run"]);
+    assert_eq!(names[names.len() - 2..], [ready, "Record that the after-ready hook has run"]);
     names.retain(|name| !hooks.contains(&name.as_str()));
     assert_eq!(names, plain);
 
@@ -254,8 +254,8 @@ fn the_example_gives_two_clusters_their_own_values_from_one_library() {
         let plan =
             project.offline(&format!("plan --offline --format json -i '{inventory}'")).succeeds();
         let arguments = |task| plan.task(task, host)["items"][0]["arguments"].clone();
-        assert_eq!(arguments("Make the operators' account")["name"], login);
-        assert!(arguments("Say whose node this is")["content"].as_str().unwrap().contains(cluster));
+        assert_eq!(arguments("Create the operators' account")["name"], login);
+        assert!(arguments("Name the cluster in the message of the day")["content"].as_str().unwrap().contains(cluster));
         assert_eq!(plan.json()["warnings"], json!([]));
     }
 }

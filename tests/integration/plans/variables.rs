@@ -1,8 +1,8 @@
-//! Each documented variable of the scale-up changes the default text plan.
+//! Each declared setting of the scale-up changes the default text plan.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use enlist::settings::Setting;
 
 use crate::support::{Lab, Ran};
 
@@ -151,70 +151,32 @@ const OKD: &[Case] = &[
     ("", "skip_proof", "true"),
 ];
 
-/// A reason, and the variables that have no case for that reason.
-const WITHOUT_A_CASE: [(&str, &str); 5] = [
+/// A reason, and the settings that have no case for that reason.
+const WITHOUT_A_CASE: [(&str, &str); 3] = [
     (
         "It only admits a host, and the lab's hosts share one clock, so no value refuses one.",
         "max_clock_skew",
     ),
     (
         "It only tells ssh or sudo how to let the same user in, and some are secrets.",
-        "ansible_ssh_private_key_file ansible_become_password ansible_become_method ansible_connection
-         ansible_ssh_args ansible_ssh_common_args ansible_ssh_extra_args",
+        "ansible_ssh_private_key_file ansible_become_password ansible_become_method
+         ansible_connection ansible_ssh_common_args",
     ),
     (
-        "It is Ansible's, kubespray's or openshift-ansible's name for another variable here.",
-        "ansible_ssh_host ansible_ssh_port ansible_ssh_user ansible_private_key_file ansible_sudo_user
-         ansible_become_pass ansible_sudo_pass additional_no_proxy additional_sysctl container_manager
-         debug_level https_proxy_cert_file ip kube_override_hostname kubelet_custom_flags
-         kubelet_fail_swap_on nameservers ntp_enabled openshift_clock_enabled openshift_disable_swap
-         openshift_http_proxy openshift_https_proxy openshift_no_proxy openshift_node_debug_level
-         openshift_node_labels preinstall_selinux_state searchdomains upstream_dns_servers",
-    ),
-    (
-        "Another command reads it, and the scale-up does not.",
+        "Another command reads it, and the scale-up of a blank host does not.",
         "central_addons clear_keep_packages clear_keep_paths infra_accept_registry_loss
          infra_move_timeout infra_pools",
     ),
-    ("The scale-up sets it itself.", "dns_addresses new_subnets node_subnet"),
 ];
 
-/// Those of the inventory's schema, and those in the manual's tables of the scale-up's variables.
-fn documented() -> BTreeSet<String> {
-    let read =
-        |name: &str| std::fs::read_to_string(format!("{}/{name}", env!("CARGO_MANIFEST_DIR")));
-    let schema: Value =
-        serde_json::from_str(&read("schemas/inventory.schema.json").unwrap()).unwrap();
-    let variables = schema["definitions"]["variables"]["properties"].as_object().unwrap();
-    let mut names: BTreeSet<String> = variables.keys().cloned().collect();
-    for page in
-        ["guides/add-nodes", "concepts/node-proof", "guides/okd", "guides/restricted-networks"]
-    {
-        let page = read(&format!("docs/{page}.md")).unwrap();
-        for table in page.split("\n| Variable |").skip(1) {
-            let rows = table.lines().skip(2).take_while(|line| line.starts_with('|'));
-            let cells = rows.filter_map(|row| row.split('|').nth(1));
-            names.extend(
-                cells.flat_map(|cell| cell.split('`').skip(1).step_by(2).map(str::to_owned)),
-            );
-        }
-    }
-    names
-}
-
 #[test]
-fn offline_each_documented_variable_has_a_case_or_a_reason() {
+fn offline_each_declared_setting_has_a_case_or_a_reason() {
     let cases = [KUBEADM, LIMITS, &[HALF_JOINED, BATCHES], OKD].concat();
     let excused = WITHOUT_A_CASE.iter().flat_map(|(_, names)| names.split_whitespace());
-    let covered: BTreeSet<String> =
-        cases.iter().map(|case| case.1).chain(excused).map(str::to_owned).collect();
-    let documented = documented();
-    assert_eq!(Vec::from_iter(documented.difference(&covered)), [""; 0], "these need a case");
-    assert_eq!(
-        Vec::from_iter(covered.difference(&documented)),
-        [""; 0],
-        "these are not documented"
-    );
+    let covered: BTreeSet<&str> = cases.iter().map(|case| case.1).chain(excused).collect();
+    let declared: BTreeSet<&str> = Setting::all().map(|setting| setting.name).collect();
+    assert_eq!(Vec::from_iter(declared.difference(&covered)), [&""; 0], "these need a case");
+    assert_eq!(Vec::from_iter(covered.difference(&declared)), [&""; 0], "these are not declared");
 }
 
 /// The default text plan for one new node. The host's own variable wins over its group's.

@@ -7,7 +7,7 @@ params:
     description: The cluster's name.
 
 tasks:
-  - name: Say whose node this is
+  - name: Name the cluster in the message of the day
     copy:
       dest: /etc/motd
       content: "This host runs pods of the cluster {{ cluster }}. Drain it before you reboot it.\n"

@@ -1,4 +1,4 @@
-description: Bound the logs before any pod writes to them.
+description: Limit the size of the logs before any pod writes to them.
 
 tasks:
   - use: log-limits

@@ -1,4 +1,4 @@
-description: Make the operators' account.
+description: Create the operators' account.
 
 params:
   login:
@@ -11,9 +11,9 @@ params:
     description: The public keys that may log in.
 
 tasks:
-  - name: Make the operators' account
+  - name: Create the operators' account
     user: { name: "{{ login }}", shell: /bin/bash }
 
-  - name: Let the operators' keys in
+  - name: Authorise the operators' keys
     authorized_key: { user: "{{ login }}", key: "{{ item }}" }
     loop: "{{ keys }}"
