@@ -1,15 +1,18 @@
-//! One DNS question from a host to one server. A blank host has no `dig`, so the packet is built
+//! Sends one DNS query from a host to one server. A blank host has no `dig`, so the packet is built
 //! here and sent through bash's `/dev/udp` and `/dev/tcp`.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use simple_dns::rdata::RData;
+use simple_dns::{CLASS, Packet, PacketFlag, RCODE, TYPE, header_buffer};
 
 use super::firewall::Protocol;
 use super::{Halt, View};
 use crate::remote::Script;
 use crate::sh;
 
-const ID: [u8; 2] = *b"en";
+const ID: u16 = u16::from_be_bytes(*b"en");
 const WAIT_SECONDS: &str = "3";
 
 /// A name that fits a DNS packet and a line of resolv.conf.
@@ -27,7 +30,7 @@ impl Name {
         if bare.len() <= 253 && bare.split('.').all(is_label) {
             Ok(Self(text.to_owned()))
         } else {
-            Err(format!("`{text}` is not a DNS name"))
+            Err(format!("`{text}` is not a valid DNS name"))
         }
     }
 
@@ -66,9 +69,9 @@ pub enum Response {
     /// Empty if the name exists but has no such record.
     Addresses(Vec<IpAddr>),
     NoSuchName,
-    /// The server is there, but would not or could not look the name up.
+    /// The server replied, but would not or could not look the name up.
     Declined(&'static str),
-    /// With the reason.
+    /// No reply came, for this reason.
     Silence(String),
 }
 
@@ -95,13 +98,12 @@ exec head -c $(($1 * 256 + $2)) <&3"#;
 
 impl Question {
     fn packet(&self) -> Vec<u8> {
-        const RECURSION_AND_ONE_QUESTION: [u8; 10] = [1, 0, 0, 1, 0, 0, 0, 0, 0, 0];
-        let mut packet = [&ID[..], &RECURSION_AND_ONE_QUESTION].concat();
-        for label in self.name.0.split_terminator('.') {
-            packet.push(label.len() as u8);
-            packet.extend(label.bytes());
-        }
-        packet.extend([0, 0, self.record as u8, 0, 1]);
+        let name = simple_dns::Name::new_unchecked(&self.name.0);
+        let record = TYPE::from(self.record as u16).into();
+        let mut query = Packet::new_query(ID);
+        query.set_flags(PacketFlag::RECURSION_DESIRED);
+        query.questions.push(simple_dns::Question::new(name, record, CLASS::IN.into(), false));
+        let packet = query.build_bytes_vec().unwrap_or_default();
         match self.protocol {
             Protocol::Udp => packet,
             Protocol::Tcp => [&(packet.len() as u16).to_be_bytes()[..], &packet].concat(),
@@ -128,55 +130,33 @@ impl View<'_> {
             let cause = said.lines().find_map(|line| line.rsplit_once(": "));
             Response::Silence(match cause {
                 Some((_, cause)) => cause.to_lowercase(),
-                None if reply.succeeded() => "what came back is not DNS".into(),
+                None if reply.succeeded() => "the reply is not DNS".into(),
                 None => format!("nothing within {WAIT_SECONDS} s"),
             })
         }))
     }
 }
 
+/// The header is read by itself, because a reply that is cut short still shows that the server answers.
 fn parse(packet: &[u8]) -> Option<Response> {
-    const IS_RESPONSE: u8 = 0x80;
-    let (header, body) = packet.split_first_chunk::<12>()?;
-    if header[..2] != ID || header[2] & IS_RESPONSE == 0 {
+    if header_buffer::id(packet).ok()? != ID
+        || !header_buffer::has_flags(packet, PacketFlag::RESPONSE).ok()?
+    {
         return None;
     }
-    Some(match header[3] & 0x0f {
-        0 => Response::Addresses(addresses(body, u16::from_be_bytes([header[6], header[7]]))),
-        2 => Response::Declined("SERVFAIL"),
-        3 => Response::NoSuchName,
-        5 => Response::Declined("REFUSED"),
+    let answers = Packet::parse(packet).into_iter().flat_map(|reply| reply.answers);
+    let addresses = answers.filter_map(|answer| match answer.rdata {
+        RData::A(record) => Some(Ipv4Addr::from(record.address).into()),
+        RData::AAAA(record) => Some(Ipv6Addr::from(record.address).into()),
+        _ => None,
+    });
+    Some(match header_buffer::rcode(packet).ok()? {
+        RCODE::NoError => Response::Addresses(addresses.collect()),
+        RCODE::NameError => Response::NoSuchName,
+        RCODE::ServerFailure => Response::Declined("SERVFAIL"),
+        RCODE::Refused => Response::Declined("REFUSED"),
         _ => Response::Declined("an error"),
     })
-}
-
-/// Those of the `count` answers after the question that hold an address.
-fn addresses(body: &[u8], count: u16) -> Vec<IpAddr> {
-    let mut rest = after_name(body).and_then(|question| question.get(4..));
-    let records = std::iter::from_fn(|| {
-        let (fixed, tail) = after_name(rest?)?.split_first_chunk::<10>()?;
-        let (data, tail) =
-            tail.split_at_checked(u16::from_be_bytes([fixed[8], fixed[9]]).into())?;
-        rest = Some(tail);
-        Some((u16::from_be_bytes([fixed[0], fixed[1]]), data))
-    });
-    let address = |(kind, data): (u16, &[u8])| match kind {
-        1 => Some(IpAddr::from(Ipv4Addr::from_bits(u32::from_be_bytes(data.try_into().ok()?)))),
-        28 => Some(Ipv6Addr::from_bits(u128::from_be_bytes(data.try_into().ok()?)).into()),
-        _ => None,
-    };
-    records.take(count.into()).filter_map(address).collect()
-}
-
-fn after_name(mut bytes: &[u8]) -> Option<&[u8]> {
-    const POINTER: u8 = 0xc0;
-    loop {
-        match *bytes.first()? {
-            0 => return bytes.get(1..),
-            POINTER.. => return bytes.get(2..),
-            length => bytes = bytes.get(usize::from(length) + 1..)?,
-        }
-    }
 }
 
 #[cfg(test)]
@@ -196,6 +176,17 @@ mod tests {
             let expected = (length >= 12).then(|| Response::Addresses(Vec::new()));
             assert_eq!(parse(&packet[..length]), expected);
         }
+    }
+
+    #[test]
+    fn a_query_asks_for_recursion_and_has_a_length_in_front_over_tcp() {
+        let name = Name::parse("_a.test.").unwrap();
+        let server = Ipv4Addr::LOCALHOST.into();
+        let question = Question { server, protocol: Protocol::Tcp, name, record: Record::Aaaa };
+        assert_eq!(
+            question.packet(),
+            b"\0\x19en\x01\0\0\x01\0\0\0\0\0\0\x02_a\x04test\0\0\x1c\0\x01"
+        );
     }
 
     #[test]
