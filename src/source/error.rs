@@ -96,7 +96,14 @@ impl InputErrors {
             }
             (span, other) => span == other,
         };
-        if !self.is_full() && !self.0.iter().any(repeated) {
+        // A shipped template meets a wrong setting again after it was reported at its own line.
+        let is_shipped = |it: &InputError| {
+            it.span.as_ref().is_some_and(|span| span.source().name().starts_with("(shipped)"))
+        };
+        let explains = |known: &InputError| {
+            is_shipped(&error) && !is_shipped(known) && known.message.ends_with(&error.message)
+        };
+        if !self.is_full() && !self.0.iter().any(|known| repeated(known) || explains(known)) {
             self.0.push(error);
         }
     }

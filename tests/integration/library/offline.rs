@@ -255,7 +255,12 @@ fn the_example_gives_two_clusters_their_own_values_from_one_library() {
             project.offline(&format!("plan --offline --format json -i '{inventory}'")).succeeds();
         let arguments = |task| plan.task(task, host)["items"][0]["arguments"].clone();
         assert_eq!(arguments("Create the operators' account")["name"], login);
-        assert!(arguments("Name the cluster in the message of the day")["content"].as_str().unwrap().contains(cluster));
+        assert!(
+            arguments("Name the cluster in the message of the day")["content"]
+                .as_str()
+                .unwrap()
+                .contains(cluster)
+        );
         assert_eq!(plan.json()["warnings"], json!([]));
     }
 }
