@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Effect, Footprint, Halt, Input, Observation, Probe, Site, View};
+use crate::host::journal::record::{Details, Record};
 use crate::remote::{Reply, Script};
 use crate::sh;
 
@@ -120,7 +121,7 @@ fn account<T>(name: &str, reply: &Reply, parse: fn(&str) -> Option<T>) -> Result
     parse(&reply.text()).map(Some).ok_or_else(failed)
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct AccountAction {
     pub name: String,
     pub op: AccountOp,
@@ -160,6 +161,11 @@ impl Effect for AccountAction {
         };
         let options = self.options.iter().map(String::as_str);
         Script::words([program].into_iter().chain(options).chain([self.name.as_str()]))
+    }
+
+    fn record(&self) -> Option<Record> {
+        let (op, options) = (Details::of(&self.op), Details::of(&self.options));
+        Some(Record::Account { name: self.name.clone(), op, options })
     }
 
     fn footprint(&self) -> Footprint {

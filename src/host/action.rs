@@ -1,19 +1,17 @@
 //! The changes that a decision can ask for.
 
-use serde::Serialize;
-
 use super::State;
 use super::accounts::AccountAction;
 use super::command::CommandAction;
 use super::files::{Content, Extract, FileAction, FileOp};
+use super::journal::Record;
 use super::packages::PackageAction;
 use super::reboot::RebootAction;
 use super::settings::SettingAction;
 use super::units::UnitAction;
 use crate::remote::Script;
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone)]
 pub enum Action {
     File(Box<FileAction>),
     Extract(Extract),
@@ -33,8 +31,7 @@ pub enum Action {
     Unit(UnitAction),
     Kernel(super::kernel::KernelAction),
     Pending(super::journal::pending::PendingMark),
-    #[serde(untagged)]
-    Plugin(super::plugin::PluginAction),
+    Plugin(std::sync::Arc<dyn super::Plugin>),
 }
 
 impl Action {
@@ -72,19 +69,22 @@ impl std::ops::Deref for Action {
             Self::Unit(action) => action,
             Self::Kernel(action) => action,
             Self::Pending(action) => action,
-            Self::Plugin(action) => &**action,
+            Self::Plugin(action) => action.as_ref(),
         }
     }
 }
 
-/// What each kind of action tells the engine. Its serialised form goes into the host's journal,
-/// so it holds what was there before, and nothing that may be secret.
+/// What each kind of action tells the engine.
 pub trait Effect {
     /// The action as an operator would type it, for a plan or a failure.
     fn describe(&self) -> String;
 
     /// Makes the change, or exits with another status than 0 and says why on stderr.
     fn script(&self) -> Script;
+
+    /// What the host's journal keeps of it, so that `enlist clear` can undo it. This has no default,
+    /// because an action that forgot to say would silently outlive a `clear`.
+    fn record(&self) -> Option<Record>;
 
     fn footprint(&self) -> Footprint;
 

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Effect, Footprint};
+use crate::host::journal::record::{Details, Record};
 use crate::remote::Script;
 use crate::sh;
 
@@ -45,6 +46,10 @@ impl Effect for RebuildTrust {
                 Script::words(self.after_removal.then_some("--fresh")),
             },
         }
+    }
+
+    fn record(&self) -> Option<Record> {
+        Some(Record::Trust(Details::of(self)))
     }
 
     fn footprint(&self) -> Footprint {

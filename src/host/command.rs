@@ -1,24 +1,17 @@
 //! A command from a playbook. Only it knows what it does.
 
-use serde::Serialize;
-
 use super::{Effect, Footprint, Input};
+use crate::host::journal::Record;
 use crate::remote::Script;
 use crate::sh;
 
-/// No field is serialised: any of them may hold a secret, and none says how to undo the command.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct CommandAction {
-    #[serde(skip)]
     pub program: Program,
-    #[serde(skip)]
     pub directory: Option<String>,
-    #[serde(skip)]
     pub stdin: Option<String>,
-    #[serde(skip)]
     pub strip_final_newlines: bool,
     /// Bytes of each stream. The host drops the rest.
-    #[serde(skip)]
     pub max_output: Option<u64>,
 }
 
@@ -78,6 +71,11 @@ impl Effect for CommandAction {
             },
         });
         script
+    }
+
+    /// Any part of a command may be a secret, and nothing says how to undo it.
+    fn record(&self) -> Option<Record> {
+        None
     }
 
     fn footprint(&self) -> Footprint {

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Effect, Footprint};
+use crate::host::journal::Record;
 use crate::remote::Script;
 use crate::sh;
 
@@ -236,10 +237,9 @@ pub struct Patience {
     pub confirmation: u32,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct FirewallAction {
     pub changes: Vec<Change>,
-    #[serde(skip)]
     pub patience: Patience,
 }
 
@@ -287,6 +287,10 @@ impl Effect for FirewallAction {
             script.line(change.script());
         }
         script
+    }
+
+    fn record(&self) -> Option<Record> {
+        Some(Record::Firewall { changes: self.changes.clone() })
     }
 
     fn footprint(&self) -> Footprint {

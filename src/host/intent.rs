@@ -101,7 +101,16 @@ impl Action {
             Self::Undo(undo) => return undo.intents(),
             Self::Account(account) => intent(&["account", &account.name]),
             Self::Command(_) => intent(&["command", &self.fingerprint()]),
-            _ => intent(&[&self.kind()]),
+            // Saved plans have digests of these words, so they must not change.
+            Self::Extract(_) => intent(&["extract"]),
+            Self::Save(_) => intent(&["save"]),
+            Self::Firewall(_) => intent(&["firewall"]),
+            Self::Resolver(_) => intent(&["resolver"]),
+            Self::Setting(_) => intent(&["setting"]),
+            Self::Reboot(_) => intent(&["reboot"]),
+            Self::Key(_) => intent(&["key"]),
+            Self::Trust(_) => intent(&["trust"]),
+            Self::Kernel(_) => intent(&["kernel"]),
         }]
     }
 
@@ -156,11 +165,5 @@ impl Action {
             Some(Input::Credentials(kinds)) => kinds,
             Some(Input::Content(_)) | None => &[],
         }
-    }
-
-    /// Its name in the journal.
-    fn kind(&self) -> String {
-        let record = serde_json::to_value(self).unwrap_or_default();
-        record.as_object().and_then(|it| it.keys().next().cloned()).unwrap_or_default()
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Effect, Footprint};
+use crate::host::journal::Record;
 use crate::remote::Script;
 use crate::sh;
 
@@ -42,6 +43,10 @@ impl Effect for KernelAction {
             }
             Self::Unload { module } => sh!("exec modprobe -r -- ", module),
         }
+    }
+
+    fn record(&self) -> Option<Record> {
+        Some(Record::Kernel(self.clone()))
     }
 
     /// A module brings files under /proc and /sys.

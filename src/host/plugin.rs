@@ -1,18 +1,14 @@
 //! Actions that are defined in a higher layer.
 
 use std::fmt;
-use std::ops::Deref;
 use std::sync::Arc;
-
-use serde::Serialize;
-use serde_json::{Map, Value};
 
 use super::{Action, Concern, Effect, Intent};
 
 /// An action that is not a variant of [`Action`]. These methods answer the questions that this
 /// layer answers for its own actions by matching on them.
 pub trait Plugin: Effect + fmt::Debug + Send + Sync {
-    /// The action's name in journals and saved plans, so it must never change.
+    /// The action's name in saved plans, so it must never change.
     fn kind(&self) -> &'static str;
 
     /// Why a reviewer should look at it twice, if they should.
@@ -42,27 +38,8 @@ pub trait Plugin: Effect + fmt::Debug + Send + Sync {
     }
 }
 
-/// A [`Plugin`] and its entry in the journal.
-#[derive(Debug, Clone, Serialize)]
-#[serde(transparent)]
-pub struct PluginAction {
-    #[serde(skip)]
-    action: Arc<dyn Plugin>,
-    entry: Map<String, Value>,
-}
-
-impl Deref for PluginAction {
-    type Target = dyn Plugin;
-
-    fn deref(&self) -> &Self::Target {
-        self.action.as_ref()
-    }
-}
-
 impl Action {
-    pub fn plugin(action: impl Plugin + Serialize + 'static) -> Self {
-        let fields = serde_json::to_value(&action).unwrap_or_default();
-        let entry = Map::from_iter([(action.kind().to_owned(), fields)]);
-        Self::Plugin(PluginAction { action: Arc::new(action), entry })
+    pub fn plugin(action: impl Plugin + 'static) -> Self {
+        Self::Plugin(Arc::new(action))
     }
 }

@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
-
 use super::{Effect, Footprint};
+use crate::host::journal::Record;
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct RebootAction {
     /// Until the host must be back.
-    #[serde(skip)]
     pub timeout: Duration,
 }
 
@@ -30,6 +28,10 @@ impl Effect for RebootAction {
     /// In the foreground, so that a refusal is heard. Losing the connection instead is success.
     fn script(&self) -> Script {
         sh!("exec reboot")
+    }
+
+    fn record(&self) -> Option<Record> {
+        Some(Record::Reboot {})
     }
 
     fn footprint(&self) -> Footprint {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::RealPath;
 use super::{Effect, Footprint};
+use crate::host::journal::Record;
 use crate::remote::Script;
 use crate::sh;
 
@@ -117,6 +118,10 @@ impl Effect for ResolverAction {
             }
         };
         script
+    }
+
+    fn record(&self) -> Option<Record> {
+        Some(Record::Resolver(self.clone()))
     }
 
     fn footprint(&self) -> Footprint {

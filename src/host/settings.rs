@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Effect, Footprint, fstab};
+use crate::host::journal::Record;
 use crate::remote::Script;
 use crate::sh;
 
@@ -78,6 +79,10 @@ impl Effect for SettingAction {
             }
             _ => self.command(),
         }
+    }
+
+    fn record(&self) -> Option<Record> {
+        Some(Record::Setting(self.clone()))
     }
 
     fn footprint(&self) -> Footprint {

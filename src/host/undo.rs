@@ -1,6 +1,5 @@
 //! The steps of undoing a journal that are no ordinary change.
 
-use serde::Serialize;
 use serde_json::json;
 
 use super::files::RealPath;
@@ -8,11 +7,11 @@ use super::journal::{Scope, Stage, VERSION, copies};
 use super::packages::Format;
 use super::resolver::Reload;
 use super::{Effect, Footprint, Intent};
+use crate::host::journal::Record;
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone)]
 pub enum UndoAction {
     Strike(Strike),
     Forget {
@@ -27,7 +26,7 @@ pub enum UndoAction {
 }
 
 /// Notes in the journal that a stage is done.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct Strike {
     pub folder: String,
     pub stage: Stage,
@@ -100,6 +99,11 @@ impl Effect for UndoAction {
             Self::SwapOn(areas) => sh!("swapon ", Script::words(areas)),
             Self::Mount(point) => sh!("mount ", point),
         }
+    }
+
+    /// It undoes changes, so there is nothing to undo in turn.
+    fn record(&self) -> Option<Record> {
+        None
     }
 
     fn footprint(&self) -> Footprint {

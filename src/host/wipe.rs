@@ -1,9 +1,8 @@
 //! Deletes the state that a kubelet or a runtime keeps, and never what is mounted inside it.
 
-use serde::Serialize;
-
 use super::files::RealPath;
 use super::{Effect, Footprint, Intent, State};
+use crate::host::journal::Record;
 use crate::remote::Script;
 use crate::sh;
 
@@ -37,7 +36,7 @@ find "$1/." -mindepth 1 -maxdepth 1 ! -name lost+found -exec rm -rf {} + || exit
 mount_points | grep -qxF -e "$real" || rm -rf "$1" || exit; }
 "#;
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Wipe {
     /// Each goes with all that it holds.
     pub paths: Vec<RealPath>,
@@ -129,6 +128,11 @@ impl Effect for Wipe {
             functions(), "for path in ", words(&self.paths), "; do wipe \"$path\"; done\n",
             "for path in ", words(&self.prune), "; do rmdir \"$path\" 2>/dev/null || :; done",
         }
+    }
+
+    /// It undoes changes, so there is nothing to undo in turn.
+    fn record(&self) -> Option<Record> {
+        None
     }
 
     fn footprint(&self) -> Footprint {

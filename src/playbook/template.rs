@@ -145,7 +145,8 @@ impl Parameter {
         if let (Some(true), Some(default)) =
             (required, value.get("default").or(value.get("setting")))
         {
-            let error = default.span.error(format!("`{key}` is required, so it cannot have a default"));
+            let error =
+                default.span.error(format!("`{key}` is required, so it cannot have a default"));
             return Err(error.hint("remove one of the two"));
         }
         let empty = || Node { span: value.span.clone(), kind: NodeKind::Null };

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::disk_faults::with_cause;
 use crate::engine::outcome::stop::Stop;
@@ -21,11 +21,11 @@ use crate::sh;
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event<'a> {
-    Change(&'a Action),
+    Change(#[serde(serialize_with = "record")] &'a Action),
     /// A removal that the task asked for explicitly. No copy of the file may stay: it may be
     /// a key, or a log that fills the disk.
     #[serde(rename = "change")]
-    Deletion(&'a Action),
+    Deletion(#[serde(serialize_with = "record")] &'a Action),
     #[serde(rename = "paid")]
     HandlerRan(&'a str),
     #[serde(untagged)]
@@ -38,8 +38,12 @@ pub enum Event<'a> {
     },
 }
 
+fn record<S: Serializer>(action: &&Action, out: S) -> Result<S::Ok, S::Error> {
+    action.record().serialize(out)
+}
+
 impl<'a> Event<'a> {
-    /// Returns `None` for an action that undoes another, which the journal does not record.
+    /// Returns `None` for an action that has no record, or that undoes another.
     pub fn of(action: &'a Action, decision: &Decision) -> Option<Self> {
         if let Action::Pending(PendingMark { key, is_pending }) = action {
             return Some(if *is_pending {
@@ -50,7 +54,7 @@ impl<'a> Event<'a> {
         }
         let removes = matches!(action, Action::File(file) if matches!(file.op, FileOp::Remove));
         let event = if removes && decision.is_deletion { Self::Deletion } else { Self::Change };
-        (!decision.is_undoing).then(|| event(action))
+        (!decision.is_undoing && action.record().is_some()).then(|| event(action))
     }
 }
 

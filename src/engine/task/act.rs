@@ -12,9 +12,9 @@ use crate::engine::session::disk_faults::with_cause;
 use crate::engine::session::journal::{self, Event};
 use crate::engine::session::mode::Permit;
 use crate::engine::session::orphans::Which;
+use crate::host::Action;
 use crate::host::command::CommandAction;
 use crate::host::files::changed_path;
-use crate::host::{Action, Site};
 use crate::modules::{Decision, Diff};
 use crate::remote::{Reply, Script};
 use crate::sh;
@@ -130,10 +130,8 @@ async fn announce(
     session: &TaskSession<'_>,
     decision: &Decision,
 ) -> Result<Script, Stop> {
-    let is_undoable = |action: &&Action| action.site() == Site::Host && !is_command(action);
-    let changes: Vec<Event<'_>> = (decision.actions.iter().filter(is_undoable))
-        .filter_map(|action| Event::of(action, decision))
-        .collect();
+    let changes: Vec<Event<'_>> =
+        decision.actions.iter().filter_map(|action| Event::of(action, decision)).collect();
     if changes.is_empty() {
         return Ok(Script::default());
     }

@@ -1,38 +1,30 @@
 //! Changes to one path: the script for each, and the state that it leaves.
 
-use serde::Serialize;
-
 use super::entry::SETGID;
 use super::precondition::Precondition;
 use super::tree::{FileTree, Origin};
 use super::{Attributes, Content, Download, Entry, Found, Kind, RealPath, WriteOptions};
+use crate::host::journal::record::{self, Details, Record};
 use crate::host::{Action, Effect, Footprint, Input, State};
 use crate::remote::Script;
 use crate::sh;
 use crate::step::StepId;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct FileAction {
     pub path: RealPath,
     pub before: Option<Entry>,
     pub op: FileOp,
-    #[serde(skip)]
     pub(super) natural: Attributes,
-    #[serde(skip)]
     missing_parents: Vec<RealPath>,
-    #[serde(skip)]
     pub(in crate::host) precondition: Option<Precondition>,
 }
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone)]
 pub enum FileOp {
     Write {
-        /// Tells later whether someone else has edited the file.
-        #[serde(rename = "sha256", serialize_with = "digest")]
         content: Content,
         attributes: Attributes,
-        #[serde(skip)]
         options: WriteOptions,
     },
     /// Writes what another file of the host holds.
@@ -40,13 +32,11 @@ pub enum FileOp {
         from: RealPath,
         size: u64,
         attributes: Attributes,
-        #[serde(skip)]
         options: WriteOptions,
     },
     Download {
         download: Download,
         attributes: Attributes,
-        #[serde(skip)]
         options: WriteOptions,
     },
     /// Gives the file `from`, which is `entry`, a second name.
@@ -63,10 +53,6 @@ pub enum FileOp {
     /// Sets the times of what is there to now.
     Touch,
     Remove,
-}
-
-fn digest<S: serde::Serializer>(content: &Content, out: S) -> Result<S::Ok, S::Error> {
-    out.serialize_str(&content.digest())
 }
 
 impl Found {
@@ -240,6 +226,39 @@ impl Effect for FileAction {
             "\n",
             check, body,
         }
+    }
+
+    fn record(&self) -> Option<Record> {
+        use record::FileOp as Kept;
+        let op = match &self.op {
+            FileOp::Write { content, attributes, .. } => {
+                Kept::Write { sha256: content.digest(), attributes: attributes.clone() }
+            }
+            FileOp::Copy { from, size, attributes, .. } => Kept::Copy {
+                from: Details::of(from),
+                size: Details::of(size),
+                attributes: attributes.clone(),
+            },
+            FileOp::Download { download, attributes, .. } => Kept::Download {
+                download: Details::of(&download.public_url()),
+                attributes: attributes.clone(),
+            },
+            FileOp::HardLink { from, entry } => {
+                Kept::HardLink { from: Details::of(from), entry: entry.clone() }
+            }
+            FileOp::MakeDirectory(attributes) => Kept::MakeDirectory(attributes.clone()),
+            FileOp::Link { target, attributes } => {
+                Kept::Link { target: target.clone(), attributes: attributes.clone() }
+            }
+            FileOp::SetAttributes(attributes) => Kept::SetAttributes(attributes.clone()),
+            FileOp::Touch => Kept::Touch,
+            FileOp::Remove => Kept::Remove,
+        };
+        Some(Record::File {
+            path: self.path.clone(),
+            before: self.before.clone().map(Box::new),
+            op,
+        })
     }
 
     fn footprint(&self) -> Footprint {

@@ -1,7 +1,5 @@
 //! The script with which a host downloads a file. The address and credentials stay out of argv.
 
-use serde::{Serialize, Serializer};
-
 use super::Checksum;
 use crate::remote::Script;
 use crate::sh;
@@ -16,12 +14,6 @@ pub struct Download {
     /// For the connection, and for any silence after that.
     pub timeout_seconds: u32,
     pub checks_certificate: bool,
-}
-
-impl Serialize for Download {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.public_url().serialize(serializer)
-    }
 }
 
 impl Download {

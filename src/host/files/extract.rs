@@ -3,22 +3,19 @@
 use std::collections::BTreeSet;
 use std::io::{self, Read};
 
-use serde::Serialize;
-
 use super::{Content, RealPath};
+use crate::host::journal::record::{Details, Record};
 use crate::host::{Effect, Footprint, Halt, Input, View};
 use crate::remote::Script;
 use crate::sh;
 
 /// What the members replace is not recorded, so this cannot be undone.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct Extract {
-    #[serde(skip)]
     pub archive: Archive,
     pub into: RealPath,
     pub options: Vec<String>,
     /// For a reviewed plan: the SHA-256 of an archive on the host, and of each file that is replaced.
-    #[serde(skip)]
     pub digests: Vec<String>,
 }
 
@@ -119,6 +116,10 @@ impl Effect for Extract {
             " ] || { echo 'the archive arrived with another size' >&2; exit 1; }\n",
             "exec <&5 3>&- 4<&- 5<&-; ", self.tar("-x"),
         }
+    }
+
+    fn record(&self) -> Option<Record> {
+        Some(Record::Extract { into: self.into.clone(), options: Details::of(&self.options) })
     }
 
     fn footprint(&self) -> Footprint {

@@ -1,17 +1,15 @@
 //! Saves a host's file on the controller.
 
-use serde::Serialize;
-
 use super::Content;
+use crate::host::journal::Record;
 use crate::host::{Effect, Footprint, Input, Site};
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct Save {
     /// Absolute, on the controller.
     pub path: String,
-    #[serde(skip)]
     pub content: Content,
     pub is_private: bool,
 }
@@ -29,6 +27,11 @@ impl Effect for Save {
             "set -C; cat >\"$new\"; [ $(wc -c <\"$new\") = ", self.content.size().to_string(),
             " ]; mv -f \"$new\" \"$path\"",
         }
+    }
+
+    /// It writes on the controller, which has no journal.
+    fn record(&self) -> Option<Record> {
+        None
     }
 
     fn footprint(&self) -> Footprint {

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::{DOCKER, ImageName, Runtime, cri};
 use crate::host::files::{Content, RemotePath};
+use crate::host::journal::record::{Details, Record};
 use crate::host::{Effect, Footprint, Halt, Input, View};
 use crate::remote::Script;
 use crate::sh;
@@ -60,6 +61,10 @@ impl Effect for ImageAction {
                 sh!(script, "[ -s ", FAILURES, " ] || rm ", FAILURES)
             }
         }
+    }
+
+    fn record(&self) -> Option<Record> {
+        Some(Record::Image(Details::of(self)))
     }
 
     fn footprint(&self) -> Footprint {

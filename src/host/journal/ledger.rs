@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::changes::Changes;
 use super::item::{Bytes, FileChange, Item, Snapshot, Stage};
 use super::packages::PackageChange;
-use super::recorded::{FileOp, Left, Line, Named, PackageOp, Recorded};
+use super::record::{FileOp, Left, Line, Named, PackageOp, Record};
 use super::{Origin, Scope, check_version};
 use crate::host::files::{Entry, Kind, RealPath};
 use crate::host::kernel::KernelAction;
@@ -130,8 +130,8 @@ impl<'a> Reader<'a> {
             self.strike(stage, line);
         }
         let Some(change) = &line.change else { return };
-        match Recorded::deserialize(change) {
-            Ok(recorded) => self.note(recorded, line, origin),
+        match Record::deserialize(change) {
+            Ok(record) => self.note(record, line, origin),
             Err(_) => {
                 for kind in change.as_object().into_iter().flat_map(|change| change.keys()) {
                     let sentence = format!("a change of the kind `{kind}` is not undone");
@@ -152,7 +152,9 @@ impl<'a> Reader<'a> {
             self.written.clear();
         }
         if let Some((format, names)) = &line.handed_over {
-            let op = PackageOp::Install(names.iter().cloned().map(|name| Named { name }).collect());
+            let op = PackageOp::Install(
+                names.iter().map(|name| Named { text: name.clone(), name: name.clone() }).collect(),
+            );
             let (format, before, held) = (*format, Vec::new(), Vec::new());
             let install = PackageChange::Action { format, op, before, held };
             self.add(Origin::User, Item::Package(install));
@@ -171,56 +173,56 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn note(&mut self, recorded: Recorded, line: &'a Line, origin: Origin) {
+    fn note(&mut self, record: Record, line: &'a Line, origin: Origin) {
         let lasting = |sentence| vec![Item::Lasting(sentence)];
-        let items = match recorded {
-            Recorded::File { path, before: None, op: FileOp::MakeDirectory(_) } => {
+        let items = match record {
+            Record::File { path, before: None, op: FileOp::MakeDirectory(_) } => {
                 vec![Item::Directory(path)]
             }
-            Recorded::File { path, before, op } => {
+            Record::File { path, before, op } => {
                 Vec::from_iter(self.file(path, before.as_deref(), op, line))
             }
-            Recorded::Key(KeyAction::Download { path, replaces, .. }) => {
+            Record::Key(KeyAction::Download { path, replaces, .. }) => {
                 let file =
                     |content| Snapshot { kind: Kind::File, attributes: None, size: None, content };
                 let found = self.replaced(&path, line, Bytes::Unknown);
                 let (before, after) = (replaces.then(|| file(found)), Some(file(Bytes::Unknown)));
                 vec![Item::File(path, Box::new(FileChange { before, after }))]
             }
-            Recorded::Key(KeyAction::Import { fingerprint, .. }) => {
+            Record::Key(KeyAction::Import { fingerprint, .. }) => {
                 vec![Item::Package(PackageChange::Key(fingerprint))]
             }
-            Recorded::Key(KeyAction::Erase { package }) => {
+            Record::Key(KeyAction::Erase { package }) => {
                 lasting(format!("the key {package} stays removed"))
             }
-            Recorded::Package { op: PackageOp::Refresh | PackageOp::Repair, .. } => Vec::new(),
-            Recorded::Package { format, op, before, held_before: held } => {
+            Record::Package { op: PackageOp::Refresh | PackageOp::Repair, .. } => Vec::new(),
+            Record::Package { format, op, before, held_before: held } => {
                 self.installer = Some(origin);
                 vec![Item::Package(PackageChange::Action { format, op, before, held })]
             }
-            Recorded::Unit(UnitAction::Change { unit, verb, was_running, .. }) => {
+            Record::Unit(UnitAction::Change { unit, verb, was_running, .. }) => {
                 vec![Item::Unit { unit, verb, was_running }]
             }
-            Recorded::Firewall { changes } => changes.into_iter().map(Item::Firewall).collect(),
-            Recorded::Kernel(KernelAction::Set { path, before: Some(before), value: after }) => {
+            Record::Firewall { changes } => changes.into_iter().map(Item::Firewall).collect(),
+            Record::Kernel(KernelAction::Set { path, before: Some(before), value: after }) => {
                 vec![Item::Sysctl { path, before, after }]
             }
-            Recorded::Setting(setting) => vec![Item::Setting(setting)],
-            Recorded::Resolver(ResolverAction::Activate { reloads, .. }) => {
+            Record::Setting(setting) => vec![Item::Setting(setting)],
+            Record::Resolver(ResolverAction::Activate { reloads, .. }) => {
                 reloads.into_iter().map(Item::Reload).collect()
             }
-            Recorded::Extract { into } => lasting(format!("what was unpacked into {into} stays")),
-            Recorded::Account { name } => {
+            Record::Extract { into, .. } => lasting(format!("what was unpacked into {into} stays")),
+            Record::Account { name, .. } => {
                 lasting(format!("the user or group {name} stays as it is now"))
             }
-            Recorded::Unit(_)
-            | Recorded::Kernel(_)
-            | Recorded::Resolver(_)
-            | Recorded::KubeadmJoin(_)
-            | Recorded::Credential(_)
-            | Recorded::Trust(_)
-            | Recorded::Image(_)
-            | Recorded::Reboot(_) => Vec::new(),
+            Record::Unit(_)
+            | Record::Kernel(_)
+            | Record::Resolver(_)
+            | Record::KubeadmJoin(_)
+            | Record::Credential(_)
+            | Record::Trust(_)
+            | Record::Image(_)
+            | Record::Reboot {} => Vec::new(),
         };
         self.ledger.items.extend(items.into_iter().map(|item| (origin, item)));
     }
@@ -240,10 +242,10 @@ impl<'a> Reader<'a> {
             FileOp::Write { sha256, attributes } => {
                 made(Kind::File, attributes, Bytes::Digest(sha256))
             }
-            FileOp::Copy { attributes } | FileOp::Download { attributes } => {
+            FileOp::Copy { attributes, .. } | FileOp::Download { attributes, .. } => {
                 made(Kind::File, attributes, Bytes::Unknown)
             }
-            FileOp::HardLink { entry } => made(entry.kind, entry.attributes, Bytes::Unknown),
+            FileOp::HardLink { entry, .. } => made(entry.kind, entry.attributes, Bytes::Unknown),
             FileOp::MakeDirectory(attributes) => made(Kind::Directory, attributes, Bytes::Unknown),
             FileOp::Link { target, attributes } => {
                 made(Kind::Link(target), attributes, Bytes::Unknown)

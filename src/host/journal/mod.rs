@@ -8,7 +8,7 @@ mod ledger;
 mod origin;
 mod packages;
 pub mod pending;
-mod recorded;
+pub mod record;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +17,7 @@ pub use item::{Bytes, FileChange, Snapshot, Stage};
 pub use ledger::Ledger;
 pub use origin::{Origin, Scope};
 pub use packages::Packages;
+pub use record::Record;
 
 use super::{Halt, View};
 use crate::limits::{self, JOURNAL_BYTES};

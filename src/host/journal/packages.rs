@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::recorded::{PackageOp, Turnover};
+use super::record::{PackageOp, Turnover};
 use crate::host::packages::Format;
 
 #[derive(Debug, Clone)]
@@ -61,7 +61,7 @@ impl Packages {
     /// The named packages count even where the install was killed before its turnover was noted.
     fn note_action(&mut self, op: &PackageOp, before: &[(String, String)], held_before: &[String]) {
         match op {
-            PackageOp::Install(named) => {
+            PackageOp::Install(named) | PackageOp::Upgrade(named) | PackageOp::Downgrade(named) => {
                 let names = || named.iter().map(|one| one.name.clone());
                 let is_new = |name: &String| {
                     before.iter().all(|(had, _)| had != name)

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
+use super::Record;
 use super::{Origin, Scope, Stage, VERSION, check_version, folder};
 use crate::host::{Effect, Footprint, Halt, Observation, Probe, Site, State, View};
 use crate::remote::{Identity, Reply, Script};
@@ -62,7 +63,7 @@ impl View<'_> {
 }
 
 /// Notes that a hook is pending, or has run. Its line in the journal is all that it changes.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct PendingMark {
     pub key: String,
     pub is_pending: bool,
@@ -83,6 +84,11 @@ impl Effect for PendingMark {
 
     fn script(&self) -> Script {
         sh!("true")
+    }
+
+    /// The journal has lines of another kind for these.
+    fn record(&self) -> Option<Record> {
+        None
     }
 
     fn footprint(&self) -> Footprint {

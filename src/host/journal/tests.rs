@@ -10,6 +10,18 @@ fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 #[test]
+fn each_change_in_the_samples_is_written_back_byte_for_byte() {
+    let lines = FORMAT_1.lines().chain(FORMAT_2.lines());
+    let lines = lines.filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    let changes: Vec<_> = lines.filter_map(|line| line.get("change").cloned()).collect();
+    assert!(changes.len() > 30);
+    for change in changes {
+        let record: super::Record = serde_json::from_value(change.clone()).unwrap();
+        assert_eq!(serde_json::to_string(&record).unwrap(), change.to_string());
+    }
+}
+
+#[test]
 fn a_journal_of_format_1_opens_in_full_and_its_joining_run_is_the_scale_up() {
     let changes = Ledger::read(FORMAT_1).unwrap().undoable(Scope::ScaleUp);
     assert_eq!(joined(&changes.lasting), "");

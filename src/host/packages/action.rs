@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
-
 use super::{Format, Spec, apt, yum};
+use crate::host::journal::record::{self, Record};
 use crate::host::{Effect, Footprint, Input, Observation, Probe, State};
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct PackageAction {
     pub format: Format,
     pub op: PackageOp,
@@ -17,12 +16,10 @@ pub struct PackageAction {
     pub before: Vec<(String, String)>,
     /// The packages that were held already.
     pub held_before: Vec<String>,
-    #[serde(skip)]
     pub options: Options,
 }
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone)]
 pub enum PackageOp {
     /// Fetches the repositories' lists.
     Refresh,
@@ -97,6 +94,28 @@ impl Effect for PackageAction {
         };
         let patience = self.options.lock_timeout.to_string();
         sh!("patience=", patience, "\n", Script::from_code(HELPERS), body, "\nfinish $?")
+    }
+
+    fn record(&self) -> Option<Record> {
+        use record::PackageOp as Kept;
+        let named = |specs: &[Spec]| {
+            let named =
+                |spec: &Spec| record::Named { text: spec.text.clone(), name: spec.name.clone() };
+            specs.iter().map(named).collect()
+        };
+        let op = match &self.op {
+            PackageOp::Refresh => Kept::Refresh,
+            PackageOp::Repair => Kept::Repair,
+            PackageOp::Install(specs) => Kept::Install(named(specs)),
+            PackageOp::Upgrade(specs) => Kept::Upgrade(named(specs)),
+            PackageOp::Downgrade(specs) => Kept::Downgrade(named(specs)),
+            PackageOp::Remove(names) => Kept::Remove(names.clone()),
+            PackageOp::Hold { names, held } => Kept::Hold { names: names.clone(), held: *held },
+            // These only undo an install.
+            PackageOp::Uninstall(_) | PackageOp::Purge(_) => return None,
+        };
+        let (before, held_before) = (self.before.clone(), self.held_before.clone());
+        Some(Record::Package { format: self.format, op, before, held_before })
     }
 
     fn footprint(&self) -> Footprint {

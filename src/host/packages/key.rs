@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::host::files::{RealPath, curl_setting};
+use crate::host::journal::Record;
 use crate::host::{Effect, Footprint};
 use crate::remote::Script;
 use crate::secrets::holds_a_secret;
@@ -81,6 +82,10 @@ impl Effect for KeyAction {
             },
             Self::Erase { package } => sh!("exec rpm --erase --allmatches -- ", package),
         }
+    }
+
+    fn record(&self) -> Option<Record> {
+        Some(Record::Key(self.clone()))
     }
 
     /// What a download holds cannot be predicted.

@@ -2,18 +2,14 @@
 
 use std::cmp::Ordering;
 
-use serde::Serialize;
-
 use super::{Format, Package, version};
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Spec {
     /// The word for the package manager.
     pub text: String,
     pub name: String,
-    #[serde(skip)]
     wanted: Wanted,
-    #[serde(skip)]
     format: Format,
 }
 

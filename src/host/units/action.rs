@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::UnitName;
+use crate::host::journal::Record;
 use crate::host::{Effect, Footprint, Observation, Probe, State};
 use crate::remote::Script;
 use crate::sh;
@@ -114,6 +115,10 @@ impl Effect for UnitAction {
             }
             _ => sh!("exec systemctl ", word, " -- ", unit),
         }
+    }
+
+    fn record(&self) -> Option<Record> {
+        Some(Record::Unit(self.clone()))
     }
 
     fn footprint(&self) -> Footprint {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::kubectl;
+use crate::host::journal::record::{Details, Record};
 use crate::host::{Effect, Footprint, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
@@ -93,6 +94,10 @@ impl Effect for CredentialAction {
                 flush("$pair"), "ln -sfn $pair $current; rm $request $key",
             },
         }
+    }
+
+    fn record(&self) -> Option<Record> {
+        (self.site() == Site::Host).then(|| Record::Credential(Details::of(self)))
     }
 
     fn footprint(&self) -> Footprint {

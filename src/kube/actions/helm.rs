@@ -2,25 +2,24 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde::Serialize;
 
+use crate::host::journal::Record;
 use crate::host::{Concern, Effect, Footprint, Intent, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
 use crate::source::sha256;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct HelmAction {
     pub release: String,
     pub namespace: String,
     pub op: HelmOp,
 }
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone)]
 pub enum HelmOp {
-    Install(#[serde(skip)] Request),
-    Upgrade(#[serde(skip)] Request),
+    Install(Request),
+    Upgrade(Request),
     Rollback(u32),
     Uninstall,
 }
@@ -155,6 +154,11 @@ impl Effect for HelmAction {
             Chart::Archive(bytes) => Some(sha256(bytes)),
             Chart::Named { .. } => None,
         }
+    }
+
+    /// It changes the cluster, and a journal is about its own host.
+    fn record(&self) -> Option<Record> {
+        None
     }
 
     fn footprint(&self) -> Footprint {

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::host::journal::record::{Details, Record};
 use crate::host::{Effect, Footprint, Input, Intent, Plugin};
 use crate::kube::join_token::JoinToken;
 use crate::remote::Script;
@@ -63,6 +64,10 @@ impl Effect for KubeadmJoin {
             "{ ", super::kubelet_log(),
             "; } | grep -B 1 'ain process exited' | tail -n 2 >&2; exit $status",
         }
+    }
+
+    fn record(&self) -> Option<Record> {
+        Some(Record::KubeadmJoin(Details::of(self)))
     }
 
     fn footprint(&self) -> Footprint {

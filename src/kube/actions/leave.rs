@@ -5,16 +5,15 @@
 
 use std::fmt;
 
-use serde::Serialize;
 use serde_json::json;
 
 use super::kubectl;
+use crate::host::journal::Record;
 use crate::host::{Concern, Effect, Footprint, Intent, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone)]
 pub enum Leave {
     Cordon {
         node: String,
@@ -38,7 +37,7 @@ pub enum Leave {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct PodId {
     pub namespace: String,
     pub name: String,
@@ -52,14 +51,14 @@ impl fmt::Display for PodId {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum EvictionApi {
     V1,
     /// Servers before 1.22, such as OKD 3.11's.
     V1Beta1,
 }
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Eviction {
     pub api: EvictionApi,
     pub grace_period: Option<u32>,
@@ -176,6 +175,11 @@ impl Effect for Leave {
                 kubectl(["delete", "node", node, "--ignore-not-found", "--wait=false"])
             }
         }
+    }
+
+    /// It changes the cluster, and a journal is about its own host.
+    fn record(&self) -> Option<Record> {
+        None
     }
 
     fn footprint(&self) -> Footprint {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::kubectl;
+use crate::host::journal::Record;
 use crate::host::{Effect, Footprint, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
@@ -87,8 +88,7 @@ pub fn check_label(key: &str, value: &str) -> Result<(), String> {
 }
 
 /// Each word is in `kubectl`'s syntax: `key=value` sets, and a final `-` removes.
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone)]
 pub enum NodeEdit {
     Label { node: String, words: Vec<String> },
     Taint { node: String, words: Vec<String> },
@@ -126,6 +126,11 @@ impl Effect for NodeEdit {
     fn script(&self) -> Script {
         let edit = kubectl(self.arguments());
         sh!(edit, " 2>/dev/null || { sleep 1; ", edit, "; }")
+    }
+
+    /// It changes the cluster, and a journal is about its own host.
+    fn record(&self) -> Option<Record> {
+        None
     }
 
     fn footprint(&self) -> Footprint {

@@ -1,13 +1,12 @@
 //! Changes to any object of the cluster.
 
-use serde::Serialize;
-
 use super::kubectl;
+use crate::host::journal::Record;
 use crate::host::{Concern, Effect, Footprint, Intent, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct ObjectAction {
     /// As the client names it, such as `deployments.v1.apps`.
     pub resource: String,
@@ -17,12 +16,10 @@ pub struct ObjectAction {
 }
 
 /// A body may be secret, so none is serialised.
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone)]
 pub enum ObjectOp {
-    Create(#[serde(skip)] String),
+    Create(String),
     Patch {
-        #[serde(skip)]
         body: String,
         is_secret: bool,
     },
@@ -158,6 +155,11 @@ impl Effect for ObjectAction {
                 "seconds=", seconds.to_string(), "\n", Script::from_code(DELETE_PODS),
             },
         }
+    }
+
+    /// It changes the cluster, and a journal is about its own host.
+    fn record(&self) -> Option<Record> {
+        None
     }
 
     fn footprint(&self) -> Footprint {

@@ -1,18 +1,16 @@
 //! The pod that proves a node. It lives no longer than the task that starts it.
 
-use serde::Serialize;
-
 use super::kubectl;
+use crate::host::journal::Record;
 use crate::host::{CleanUp, Effect, Footprint, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub struct ProbePod {
     pub namespace: String,
     pub name: String,
     /// It names pods of other nodes, which come and go.
-    #[serde(skip)]
     pub manifest: String,
 }
 
@@ -50,6 +48,11 @@ impl Effect for ProbePod {
         let create =
             sh!("printf %s ", self.manifest, " | ", kubectl(["create", "--raw", &pods, "-f", "-"]));
         sh!("{ ", create, " 2>&1 || { ", self.delete(), "; ", create, "; }; } >/dev/null")
+    }
+
+    /// It changes the cluster, and a journal is about its own host.
+    fn record(&self) -> Option<Record> {
+        None
     }
 
     fn footprint(&self) -> Footprint {

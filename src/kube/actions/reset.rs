@@ -1,14 +1,12 @@
 //! Ends the pods of a node whose kubelet is stopped, and runs `kubeadm reset`.
 
-use serde::Serialize;
-
+use crate::host::journal::Record;
 use crate::host::wipe::MOUNT_FUNCTIONS;
 use crate::host::{Concern, Effect, Footprint, Plugin};
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone)]
 pub enum Reset {
     /// What is mounted below these folders.
     Unmount(Vec<String>),
@@ -112,6 +110,11 @@ impl Effect for Reset {
             }
             Self::Links(names) => each_link(names, "ip link delete dev"),
         }
+    }
+
+    /// It undoes changes, so there is nothing to undo in turn.
+    fn record(&self) -> Option<Record> {
+        None
     }
 
     fn footprint(&self) -> Footprint {

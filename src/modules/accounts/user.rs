@@ -309,7 +309,8 @@ mod tests {
         let decision =
             host("$6$old").plan("user: {name: ann, password: $6$new, comment: x}").unwrap();
         let scripts: Vec<_> = decision.actions.iter().map(|action| action.script()).collect();
-        let journal = serde_json::to_string(&decision.actions).unwrap();
+        let records: Vec<_> = decision.actions.iter().map(|action| action.record()).collect();
+        let journal = serde_json::to_string(&records).unwrap();
         let all = format!("{scripts:?} {journal} {:?} {:?}", decision.diffs, decision.result);
         assert!(all.contains("chpasswd") && !all.contains("$6$"), "{all}");
     }
