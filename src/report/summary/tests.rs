@@ -43,7 +43,7 @@ fn forwarder<'a>(decided: &[&'a str]) -> Vec<&'a str> {
 }
 
 #[test]
-fn a_shipped_file_is_one_line_with_what_was_decided() {
+fn a_shipped_files_long_line_is_shown_in_full() {
     let shown = text::render(&new_file(SHIPPED, &forwarder(&["a=1", "b=2"])), false);
     assert!(shown.contains("\n    ~ write /f (new, 4 lines): a=1; b=2\n\n"), "{shown}");
 
