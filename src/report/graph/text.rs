@@ -1,8 +1,8 @@
-//! The graph as a list. A step follows the one above it unless a note says otherwise.
+//! Writes the graph as a list. A step follows the one above it unless a note says otherwise.
 
 use console::Style;
 
-use super::cards::{in_batches, numbered};
+use super::diagram::{in_batches, numbered};
 use crate::report::text::line;
 use crate::report::words::{counted, some_of};
 use crate::review::{Link, Outline, Role, Wait};
@@ -11,26 +11,26 @@ pub fn render(outline: &Outline, colour: bool) -> String {
     let line = |indent, style, text: &str| line(colour, indent, style, text);
     let plays = outline.plays();
     let (mut text, mut template) = (String::new(), None);
-    for (at, stop) in outline.steps.iter().enumerate() {
-        if stop.template.as_ref() != std::mem::replace(&mut template, stop.template.as_ref()) {
+    for (at, step) in outline.steps.iter().enumerate() {
+        if step.template.as_ref() != std::mem::replace(&mut template, step.template.as_ref()) {
             text.extend(template.map(|name| line(2, Style::new().bold(), name)));
         }
         let indent = if template.is_some() { 4 } else { 2 };
-        text += &match stop.kind {
+        text += &match step.kind {
             Role::Play => {
-                let mut title = format!("{} ({})", stop.name, some_of(&stop.hosts, 8));
-                title.extend(in_batches(stop).map(|batches| format!(", {batches}")));
+                let mut title = format!("{} ({})", step.name, some_of(&step.hosts, 8));
+                title.extend(in_batches(step).map(|batches| format!(", {batches}")));
                 "\n".repeat(at.min(1)) + &line(0, Style::new().bold().underlined(), &title)
             }
-            Role::Task => line(indent, Style::new(), &numbered(stop)),
-            Role::Handler => line(indent, Style::new(), &format!("Handler: {}", stop.name)),
+            Role::Task => line(indent, Style::new(), &numbered(step)),
+            Role::Handler => line(indent, Style::new(), &format!("Handler: {}", step.name)),
         };
-        let indent = if stop.kind == Role::Play { 2 } else { indent + 2 };
-        for Link { step, kind } in &stop.after {
-            let Some(earlier) = outline.steps.get(*step) else { continue };
-            let (name, play) = (numbered(earlier), &outline.steps[plays[*step]]);
+        let indent = if step.kind == Role::Play { 2 } else { indent + 2 };
+        for Link { step: from, kind } in &step.after {
+            let Some(earlier) = outline.steps.get(*from) else { continue };
+            let (name, play) = (numbered(earlier), &outline.steps[plays[*from]]);
             let (style, note) = match kind {
-                Wait::Follows if step + 1 == at && stop.after.len() == 1 => continue,
+                Wait::Follows if from + 1 == at && step.after.len() == 1 => continue,
                 Wait::Follows if earlier.kind == Role::Play => {
                     (Style::new().cyan(), "← from the start of the play".to_owned())
                 }
@@ -45,7 +45,7 @@ pub fn render(outline: &Outline, colour: bool) -> String {
             text += &line(indent, style, &note);
         }
     }
-    let count = |kind| outline.steps.iter().filter(|stop| stop.kind == kind).count();
+    let count = |kind| outline.steps.iter().filter(|step| step.kind == kind).count();
     let counts = [(Role::Play, "play"), (Role::Task, "task"), (Role::Handler, "handler")];
     let counts = counts.map(|(kind, noun)| counted(count(kind), noun)).join(", ");
     text + "\n" + &line(0, Style::new().bold(), &format!("{counts}."))

@@ -1,21 +1,21 @@
-//! Hosts by tasks. Hosts whose cells are all the same share a row, and the rare rows come first.
+//! A grid with a column for each task. Hosts whose cells are all the same share a row.
 
 use std::collections::{BTreeMap, HashMap};
 
 use indexmap::IndexMap;
 
-use super::hosts;
+use super::names::hosts;
 use crate::engine::Status;
 use crate::report::Kind;
 use crate::report::output::escaped;
 use crate::report::results::Fold;
-use crate::report::words::{class_of, counted, status_word};
+use crate::report::words::{class_of, status_word};
 use crate::review::{Document, Task};
 
-/// Further rows wait for a search or a button.
+/// The script hides further rows until the reader searches for them or presses a button.
 const MAX_ROWS_SHOWN: usize = 40;
 
-/// By the task's index: the status, and whether the result is unlike that of most hosts.
+/// Maps a task's index to its status, and to whether the result is unlike that of most hosts.
 type Cells = BTreeMap<usize, (Status, bool)>;
 
 pub fn render(document: &Document, folds: &[Vec<Fold<'_>>]) -> String {
@@ -32,11 +32,10 @@ pub fn render(document: &Document, folds: &[Vec<Fold<'_>>]) -> String {
         plays += &format!(r#"<th colspan="{}" title="{name}">{name}</th>"#, tasks.len());
     }
     let mut body = String::new();
-    for (at, (cells, names)) in rows.iter().enumerate() {
-        let class = if at < MAX_ROWS_SHOWN { "" } else { r#" class="spare""# };
+    for (cells, names) in &rows {
         let count =
             if names.len() > 1 { format!("<b>{}×</b> ", names.len()) } else { String::new() };
-        body += &format!(r#"<tr{class}><th scope="row">{count}{}</th>"#, hosts(names));
+        body += &format!(r#"<tr><th scope="row">{count}{}</th>"#, hosts(names));
         body.extend(indexes.iter().map(|task| match cells.get(task) {
             Some((status, false)) => format!("<td class={}>", class_of(*status)),
             Some((status, true)) => format!(r#"<td class="{} odd">"#, class_of(*status)),
@@ -47,16 +46,12 @@ pub fn render(document: &Document, folds: &[Vec<Fold<'_>>]) -> String {
     let statuses = rows.keys().flat_map(|cells| cells.values());
     let words: BTreeMap<_, _> =
         statuses.map(|(it, _)| (*it, status_word(document.mode, *it))).collect();
-    let key = |(status, word)| {
+    let entry = |(status, word)| {
         format!(r#"<span data-status="{0}"><i class="{0}"></i>{word}</span>"#, class_of(status))
     };
-    let legend: String = words.into_iter().map(key).collect();
-    let more = match rows.len().saturating_sub(MAX_ROWS_SHOWN) {
-        0 => String::new(),
-        spare => format!(r#"<button id="all-rows">Show {} more</button>"#, counted(spare, "row")),
-    };
+    let legend: String = words.into_iter().map(entry).collect();
     format!(
-        r#"<section id="grid"><h2>Hosts by task</h2><div class="panel"><div class="scroll"><table data-tasks="{indexes:?}" tabindex="0" aria-label="Hosts by task; the arrow keys move"><colgroup><col class="names"><col span="{}"></colgroup><thead><tr><td></td>{plays}</tr></thead><tbody>{body}</tbody></table></div>{more}<p class="legend">{legend}<span><i class="skipped odd"></i>unlike most hosts</span><output id="cell"></output></p></div></section>"#,
+        r#"<section id="grid"><h2>Hosts by task</h2><div class="panel"><div class="scroll"><table data-tasks="{indexes:?}" data-rows="{MAX_ROWS_SHOWN}" tabindex="0" aria-label="Hosts by task. The arrow keys move, and Enter goes to the result."><colgroup><col class="names"><col span="{}"></colgroup><thead><tr><td></td>{plays}</tr></thead><tbody>{body}</tbody></table></div><button id="all-rows" hidden></button><p class="legend">{legend}<span><i class="skipped odd"></i>unlike most hosts</span><output id="cell"></output></p></div></section>"#,
         columns.len()
     )
 }
@@ -81,7 +76,8 @@ fn rows<'a>(
     }
     let mut rows = IndexMap::<Cells, Vec<&str>>::new();
     by_host.into_iter().for_each(|(host, cells)| rows.entry(cells).or_default().push(host));
-    // The largest group leads, as what the others are compared with.
+    // The largest group comes first, because the others are compared with it. Failures and the
+    // rarest rows follow.
     let most = rows.values().map(Vec::len).max().filter(|most| *most > 1);
     rows.sort_by_cached_key(|cells, names| {
         let has_failed = cells.values().any(|(status, _)| status.stops_the_host());

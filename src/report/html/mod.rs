@@ -1,49 +1,78 @@
-//! The report as one page that asks for nothing from outside. Its policy lets only its own style
-//! and script run, and the script only filters and moves: the page is whole without it.
+//! The report as one page that loads nothing from outside.
+//!
+//! Its security policy allows only its own style and scripts. The scripts only filter and
+//! navigate, so the page can be read without them.
 
-mod chart;
+mod alerts;
 mod grid;
+mod names;
+mod order;
 mod summary;
 mod tasks;
+mod timeline;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use sha2::{Digest, Sha256};
 
+use self::alerts::Alerts;
+use self::tasks::Tasks;
+use self::timeline::Longest;
 use super::Report;
-use super::graph::svg::{self, Marks};
+use super::graph::svg;
 use super::output::escaped;
 use super::refusal::{Reason, Refusal};
 use super::results::{Diffs, Results};
 use super::timeline::Timeline;
 use super::words::{conclusion, origin};
-use crate::review::{Document, Kind};
+use crate::review::Task;
 
 const STYLE: &str = include_str!("page.css");
-const SCRIPT: &str = include_str!("page.js");
-/// Names are shown until they are this long together.
-const MAX_NAMES_LENGTH: usize = 40;
+const THEME_SCRIPT: &str = include_str!("script/theme.js");
+const SCRIPT: &str = concat!(
+    include_str!("script/dom.js"),
+    include_str!("script/match.js"),
+    include_str!("script/marks.js"),
+    include_str!("script/search.js"),
+    include_str!("script/links.js"),
+    include_str!("script/grid.js"),
+    include_str!("script/keys.js"),
+);
 
 pub fn render(report: &Report) -> String {
     let document = &report.document;
     let results = Results { document, verbose: report.verbosity > 0, diffs: Diffs::Shared };
     let folds: Vec<_> = document.tasks.iter().map(|task| results.alike(task)).collect();
+    let (alerts, longest) = (Alerts::of(document), Longest::of(document));
     let (title, playbook) = (conclusion(document), escaped(&document.playbook));
     let origin = origin(document).map(|it| format!(" · {}", escaped(&it))).unwrap_or_default();
-    let summary = summary::render(document);
+    let summary = summary::render(document, &alerts);
     let grid = grid::render(document, &folds);
-    let timeline = Timeline::of(document).map(|it| chart::render(&it, results.verbose));
-    let timeline = timeline.unwrap_or_default();
-    let (tasks, graph) = (tasks::render(document, &folds), graph(document));
+    let timeline = (Timeline::of(document).zip(longest.as_ref()))
+        .map(|(timeline, longest)| timeline::render(&timeline, longest, results.verbose))
+        .unwrap_or_default();
+    let tasks =
+        Tasks { document, folds: &folds, alerts: &alerts, longest: longest.as_ref() }.render();
+    let graph = order::render(document);
+    let sections = [
+        ("grid", "Hosts", &grid),
+        ("timeline", "Timeline", &timeline),
+        ("tasks", "Tasks", &tasks),
+        ("graph", "Order", &graph),
+    ];
+    let links: String = (sections.iter().filter(|(.., html)| !html.is_empty()))
+        .map(|(id, name, _)| format!(r##"<a href="#{id}">{name}</a>"##))
+        .collect();
     let body = format!(
-        r#"<header><b>enlist</b>
-<input id="search" type="search" placeholder="Search hosts, tasks, diffs  ( / )" aria-label="Search">
+        r##"<header><b>enlist</b>
+<input id="search" type="search" autocomplete="off" spellcheck="false" placeholder="Search hosts, tasks and diffs" aria-label="Search" aria-keyshortcuts="/">
 <output id="found" for="search"></output>
-<button id="expand" title="Key: e">Expand all</button><button id="theme" title="Key: t">Theme</button></header>
-<main><h1>{title}</h1><p class="origin">{playbook}{origin}</p>
-{summary}{grid}{timeline}<div class="columns">{tasks}{graph}</div>
-<footer><kbd>/</kbd> search <kbd>j</kbd><kbd>k</kbd> next and previous result <kbd>Enter</kbd> open <kbd>e</kbd> expand all <kbd>t</kbd> theme <kbd>←</kbd><kbd>→</kbd> move in the grid</footer>
-</main><script>{SCRIPT}</script>"#
+<nav><a href="#summary">Summary</a>{links}</nav>
+<button id="expand" aria-keyshortcuts="e">Expand all</button><button id="theme" aria-keyshortcuts="t">Theme</button></header>
+<main><div id="summary"><h1>{title}</h1><p class="origin">{playbook}{origin}</p>
+{summary}</div>{grid}{timeline}<div class="columns">{tasks}{graph}</div>
+<footer><kbd>/</kbd> search <kbd>j</kbd><kbd>k</kbd> next and previous result <kbd>Enter</kbd> open <kbd>e</kbd> expand all <kbd>g</kbd> go to the graph <kbd>t</kbd> theme <kbd>←</kbd><kbd>→</kbd><kbd>↑</kbd><kbd>↓</kbd> move in the grid or the graph</footer>
+</main><script>{SCRIPT}</script>"##
     );
     page(&title, &body)
 }
@@ -59,56 +88,26 @@ pub fn refusal(Refusal { title, hint, reasons, .. }: &Refusal<'_>) -> String {
 
 fn page(title: &str, body: &str) -> String {
     let style = format!("{STYLE}{}", svg::STYLE);
-    let digest = |text: &str| BASE64_STANDARD.encode(Sha256::digest(text));
-    let (style_digest, script_digest) = (digest(&style), digest(SCRIPT));
+    let [style_hash, theme_hash, script_hash] = [style.as_str(), THEME_SCRIPT, SCRIPT]
+        .map(|text| format!("'sha256-{}'", BASE64_STANDARD.encode(Sha256::digest(text))));
     format!(
         r#"<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'sha256-{style_digest}'; script-src 'sha256-{script_digest}'; base-uri 'none'; form-action 'none'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src {style_hash}; script-src {theme_hash} {script_hash}; base-uri 'none'; form-action 'none'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<link rel="icon" href="data:,"><title>{title} · enlist</title><style>{style}</style></head>
+<link rel="icon" href="data:,"><title>{title} · enlist</title><style>{style}</style><script>{THEME_SCRIPT}</script></head>
 <body>{body}</body></html>
 "#
     )
 }
 
-fn graph(document: &Document) -> String {
-    if document.graph.steps.is_empty() {
-        return String::new();
-    }
-    let mut marks = Marks::new();
-    let was_run = matches!(document.mode, Kind::Plan | Kind::Apply);
-    for (at, task) in document.tasks.iter().enumerate().filter(|_| was_run) {
-        let worst = task.hosts.values().map(|result| result.status).max();
-        if let (Some(number), Some(status)) = (task.number, worst) {
-            let mark = marks.entry(number).or_insert((status, at));
-            *mark = (status, at).max(*mark);
-        }
-    }
-    let picture = svg::draw(&document.graph, &marks, "").unwrap_or_else(|why| {
-        format!("<p>Not shown: {why}. <code>enlist graph --format dot</code> has no limit.</p>")
-    });
-    format!(
-        r#"<section id="graph"><h2>Order</h2><div class="panel" tabindex="0">{picture}</div></section>"#
-    )
+/// Links to a task by its index. The script also opens the result of the given host.
+fn link(task: usize, host: &str, text: &str) -> String {
+    format!(r##"<a href="#t{task}" data-host="{}">{}</a>"##, escaped(host), escaped(text))
 }
 
-/// The first few names. The rest are there too, for the search and behind a button.
-fn hosts(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let names: Vec<String> = names.into_iter().map(|name| escaped(name.as_ref())).collect();
-    let mut length = 0;
-    let shown = names.iter().take_while(|name| {
-        let has_room = length < MAX_NAMES_LENGTH;
-        length += name.len() + ", ".len();
-        has_room
-    });
-    let (first, rest) = names.split_at(shown.count());
-    let rest = match rest.len() {
-        0 => String::new(),
-        count => format!(
-            r#"<span hidden>, {}</span> <button class="more" data-label="and {count} more" aria-label="Show {count} more hosts"></button>"#,
-            rest.join(", ")
-        ),
-    };
-    format!(r#"<span class="hosts">{}{rest}</span>"#, first.join(", "))
+fn title(task: &Task) -> String {
+    let handler = if task.handler { "Handler: " } else { "" };
+    let template = task.template.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    format!("{handler}{template}{}", task.name)
 }

@@ -5,7 +5,7 @@ use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::Project;
+use crate::support::{Project, wait_until};
 
 const FLAGS: &str = "--headless --remote-debugging-pipe --user-data-dir=profile --disable-gpu \
     --disable-quic --no-first-run --disable-background-networking --disable-component-update \
@@ -35,6 +35,7 @@ impl Browser {
         for domain in ["Page", "Network", "Runtime", "Log"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
+        browser.resize(1280, 800);
         browser
     }
 
@@ -49,14 +50,19 @@ impl Browser {
     }
 
     fn call(&mut self, method: &str, params: Value) -> Value {
+        let mut reply = self.send(method, params);
+        assert!(reply["error"].is_null(), "{reply}");
+        reply["result"].take()
+    }
+
+    fn send(&mut self, method: &str, params: Value) -> Value {
         let mut message = json!({ "id": 1, "method": method, "params": params });
         self.session.iter().for_each(|session| message["sessionId"] = session.clone());
         write!(self.chromium.stdin.as_ref().unwrap(), "{message}\0").unwrap();
         loop {
-            let mut reply = self.next();
+            let reply = self.next();
             if reply["id"] == 1 {
-                assert!(reply["error"].is_null(), "{reply}");
-                return reply["result"].take();
+                return reply;
             }
             self.events.push(reply);
         }
@@ -66,29 +72,121 @@ impl Browser {
         self.project.write("page.html", page);
         let url = format!("file://{}", self.project.path("page.html").display());
         self.events.clear();
-        self.call("Page.navigate", json!({ "url": url }));
-        while self.value("location.protocol + document.readyState") != "file:complete" {}
+        self.load("Page.navigate", json!({ "url": url }));
+    }
+
+    pub fn reload(&mut self) {
+        self.load("Page.reload", json!({}));
+    }
+
+    /// Opens another page, as if the reader had typed its address.
+    pub fn leave(&mut self) {
+        self.load("Page.navigate", json!({ "url": "about:blank" }));
+    }
+
+    fn load(&mut self, method: &str, params: Value) {
+        self.value("window.isOld = true");
+        self.call(method, params);
+        self.wait_for("!window.isOld && document.readyState == 'complete'");
+    }
+
+    /// Presses Back, and returns when the page has handled it.
+    pub fn back(&mut self) {
+        let history = self.call("Page.getNavigationHistory", json!({}));
+        let entry = &history["entries"][history["currentIndex"].as_u64().unwrap() as usize - 1];
+        self.call("Page.navigateToHistoryEntry", json!({ "entryId": entry["id"] }));
+        self.wait_for(&format!(
+            "location.href == {} && document.readyState == 'complete'",
+            entry["url"]
+        ));
+        let frame = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))";
+        self.call("Runtime.evaluate", json!({ "expression": frame, "awaitPromise": true }));
+    }
+
+    fn wait_for(&mut self, condition: &str) {
+        let params = json!({ "expression": condition });
+        // A question is answered with an error while one page gives way to the next.
+        wait_until(condition, || {
+            self.send("Runtime.evaluate", params.clone())["result"]["result"]["value"] == true
+        });
+    }
+
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let size =
+            json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+        self.call("Emulation.setDeviceMetricsOverride", size);
+    }
+
+    /// Turns off the page's own scripts. `value` still works.
+    pub fn disable_scripts(&mut self) {
+        self.call("Emulation.setScriptExecutionDisabled", json!({ "value": true }));
     }
 
     pub fn value(&mut self, expression: &str) -> Value {
         let params = json!({ "expression": expression, "returnByValue": true });
-        self.call("Runtime.evaluate", params)["result"]["value"].take()
+        let mut reply = self.call("Runtime.evaluate", params);
+        assert!(reply["exceptionDetails"].is_null(), "{expression}: {reply}");
+        reply["result"]["value"].take()
     }
 
-    /// The text of each element that a reader can see.
+    /// Returns the text of each element that is displayed, on the screen or off it.
     pub fn visible(&mut self, selector: &str) -> Vec<String> {
         let script = format!(
-            "[...document.querySelectorAll({selector:?})].filter(it => it.checkVisibility()).map(it => it.innerText.trim())"
+            "[...document.querySelectorAll({selector:?})].filter(it => it.checkVisibility()).map(it => (it.innerText ?? it.textContent).trim())"
         );
         serde_json::from_value(self.value(&script)).unwrap()
     }
 
-    pub fn press(&mut self, key: &str) {
-        let text = if key.len() == 1 { key } else { "" };
-        self.call("Input.dispatchKeyEvent", json!({ "type": "keyDown", "key": key, "text": text }));
+    /// Returns the text of each element that is on the screen, with nothing in front of it.
+    pub fn on_screen(&mut self, selector: &str) -> Vec<String> {
+        let script = format!(
+            "[...document.querySelectorAll({selector:?})].filter(it => {{
+                const box = it.getClientRects()[0];
+                return box && it.contains(document.elementFromPoint(box.x + 3, box.y + box.height / 2));
+            }}).map(it => (it.innerText ?? it.textContent).trim())"
+        );
+        serde_json::from_value(self.value(&script)).unwrap()
     }
 
-    /// Each request but for the page itself, each exception, and each breach of the page's policy.
+    pub fn click(&mut self, selector: &str) {
+        self.click_at(selector, 0.5, 0.5);
+    }
+
+    /// Scrolls to an element, and clicks the mouse at these fractions of its width and height.
+    pub fn click_at(&mut self, selector: &str, across: f64, down: f64) {
+        let point = self.value(&format!(
+            "{{ const it = document.querySelector({selector:?});
+               it.scrollIntoView({{ block: 'nearest', inline: 'nearest' }});
+               const box = it.getClientRects()[0];
+               [box.x + box.width * {across}, box.y + box.height * {down}] }}"
+        ));
+        for kind in ["mousePressed", "mouseReleased"] {
+            let (x, y) = (&point[0], &point[1]);
+            let event = json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": 1 });
+            self.call("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    pub fn press(&mut self, key: &str) {
+        let (text, code) = match key {
+            "Tab" => ("", 9),
+            "Enter" => ("\r", 13),
+            "Escape" => ("", 27),
+            _ if key.len() == 1 => (key, 0),
+            _ => ("", 0),
+        };
+        for kind in ["keyDown", "keyUp"] {
+            let event =
+                json!({ "type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code });
+            self.call("Input.dispatchKeyEvent", event);
+        }
+    }
+
+    pub fn type_text(&mut self, text: &str) {
+        text.split_inclusive(|_| true).for_each(|key| self.press(key));
+    }
+
+    /// Returns each request for another file, each exception, and each breach of the page's policy.
     pub fn incidents(&self) -> Vec<&Value> {
         let is_incident = |event: &&Value| match event["method"].as_str().unwrap() {
             "Network.requestWillBeSent" => {

@@ -79,7 +79,7 @@ fn a_task_that_only_rescues_is_marked() {
 }
 
 #[test]
-fn no_two_cards_of_the_scale_up_lie_on_the_same_spot() {
+fn no_two_boxes_of_the_scale_up_lie_on_the_same_spot() {
     let svg = project()
         .offline("graph -i hosts.toml --format svg")
         .succeeds()
