@@ -6,7 +6,7 @@
   gather_facts: false
   tasks:
     - name: List the Nodes
-      kube_member: { list: true }
+      kube_member: { list: true, supported_only: true }
       register: cluster_nodes
 
 - name: Ask the hosts

@@ -4,5 +4,5 @@ use crate::kube;
 use crate::modules::{self, Module};
 
 pub(crate) fn modules() -> impl Iterator<Item = &'static Module> {
-    kube::modules::MODULES.iter().chain(modules::MODULES).copied()
+    kube::modules::all().chain(modules::MODULES.iter().copied())
 }

@@ -7,9 +7,10 @@ use serde_json::json;
 use super::flags::{RunFlags, TeardownFlags};
 use super::session::Session;
 use super::{Display, Ending, targets};
+use crate::kube;
 use crate::playbook::PlaybookFile;
 use crate::review::Maker;
-use crate::source::{InputError, InputErrors};
+use crate::source::InputErrors;
 
 /// Undo the scale-up on hosts that are not in the cluster, so that a failed install can start again
 #[derive(clap::Args)]
@@ -51,10 +52,7 @@ impl Arguments {
         targets::check(&self.names, &inventory, &self.run)?;
         let (mut hosts, mut errors) = (Vec::new(), InputErrors::default());
         for name in &self.names {
-            hosts.extend(errors.keep(targets::find(&inventory, name).ok_or_else(|| {
-                let known = targets::workers(&inventory).map(|host| inventory.name(host));
-                InputError::new(format!("the inventory has no host `{name}`")).suggest(name, known)
-            })));
+            hosts.extend(errors.keep(kube::hosts::require(&inventory, name)));
         }
         errors.or(())?;
         let names: Vec<&str> = hosts.iter().map(|host| inventory.name(*host)).collect();

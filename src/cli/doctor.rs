@@ -9,13 +9,14 @@ use serde_json::{Value, json};
 use super::exit::Exit;
 use super::flags::RunFlags;
 use super::session::Session;
-use super::{Display, Ending, project, survey, targets};
+use super::{Display, Ending, project, survey};
 use crate::engine::{Outcome, Status};
 use crate::inventory::{HostId, Inventory};
-use crate::kube::api::{node, object};
+use crate::kube;
+use crate::kube::api::object;
 use crate::kube::doctor::{Finding, Rules, Source};
+use crate::kube::node_name;
 use crate::playbook::PlaybookFile;
-use crate::render::Renderer;
 use crate::report::{self, Kind};
 use crate::source::InputError;
 
@@ -66,9 +67,9 @@ pub async fn run(arguments: Arguments, display: Display) -> Ending {
     let (flags, namespace) = (&arguments.run, arguments.namespace.as_deref());
     namespace.map(object::check_name).transpose().map_err(InputError::new)?;
     let inventory = Arc::new(flags.hosts.inventory()?);
-    survey::control_plane(&inventory)?;
+    kube::hosts::control_plane(&inventory)?;
     let named: Vec<_> =
-        arguments.names.iter().map(|name| (name, targets::find(&inventory, name))).collect();
+        arguments.names.iter().map(|name| (name, kube::hosts::find(&inventory, name))).collect();
     let chosen = match flags.hosts.limit(&inventory)? {
         _ if !named.is_empty() => Some(named.iter().filter_map(|(_, host)| *host).collect()),
         limit => limit,
@@ -90,12 +91,14 @@ pub async fn run(arguments: Arguments, display: Display) -> Ending {
     let mut nodes = Vec::new();
     if chosen.is_some() {
         let Some(outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
-        let known = survey::answer::<survey::Cluster>(&outcome).map(|it| it.nodes);
+        let known = survey::answer::<kube::survey::NodeList>(&outcome).map(|it| it.nodes);
         let known: Option<Vec<String>> =
             known.map(|nodes| nodes.into_iter().map(|it| it.name).collect());
-        nodes.extend(hosts.iter().flat_map(|host| names_of(&outcome, *host)));
+        nodes.extend(
+            hosts.iter().flat_map(|host| kube::survey::node_name(&outcome, *host).spellings()),
+        );
         for (name, _) in named.iter().filter(|(_, host)| host.is_none()) {
-            let name = node::name(name).map_err(InputError::new)?;
+            let name = node_name::normalise(name).map_err(InputError::new)?;
             if let Some(known) = known.as_ref().filter(|known| !known.contains(&name)) {
                 let error = InputError::new(format!(
                     "neither the inventory nor the cluster has a node `{name}`"
@@ -119,19 +122,6 @@ fn is_local(inventory: &Inventory, host: HostId) -> bool {
     inventory.variable(host, "ansible_connection").is_some_and(|it| it.as_text() == Some("local"))
 }
 
-/// What the host's Node may be called: what the inventory says, or else its own name, long or short.
-fn names_of(outcome: &Outcome, host: HostId) -> Vec<String> {
-    let given = ["node_name", "node_hostname"]
-        .into_iter()
-        .find_map(|it| survey::variable::<String>(outcome, host, it));
-    let own = Renderer::new(&outcome.variables, host, &Arc::default()).host_name().to_owned();
-    let short = own.split('.').next().unwrap_or_default().to_owned();
-    let names = given.map_or(vec![own, short], |name| vec![name]);
-    let mut names: Vec<String> = names.iter().filter_map(|name| node::name(name).ok()).collect();
-    names.dedup();
-    names
-}
-
 /// What a node shows itself comes first, as the likelier cause of the rest.
 fn findings(outcome: &Outcome) -> Vec<Finding> {
     #[derive(Deserialize)]
@@ -142,7 +132,7 @@ fn findings(outcome: &Outcome) -> Vec<Finding> {
         outcome
             .hosts
             .iter()
-            .filter_map(move |host| survey::variable::<Registered>(outcome, *host, name))
+            .filter_map(move |host| kube::survey::variable::<Registered>(outcome, *host, name))
     });
     let (mask, mut seen) = (outcome.secrets.mask(), HashSet::new());
     let all = registered.flat_map(|it| it.findings);
@@ -178,11 +168,16 @@ pub async fn follow_failure(session: &mut Session, failed: &Outcome) {
     let mut found = Rules::new(None).diagnose(messages);
     let hosts: Vec<HostId> = failures.map(|record| record.host).collect();
     let name = |host: &HostId| {
-        survey::variable::<Value>(failed, *host, "node_info")?["name"].as_str().map(str::to_owned)
+        kube::survey::variable::<Value>(failed, *host, "node_info")?["name"]
+            .as_str()
+            .map(str::to_owned)
     };
     let nodes: Vec<String> = hosts
         .iter()
-        .flat_map(|host| name(host).map_or_else(|| names_of(failed, *host), |it| vec![it]))
+        .flat_map(|host| {
+            name(host)
+                .map_or_else(|| kube::survey::node_name(failed, *host).spellings(), |it| vec![it])
+        })
         .collect();
     let (hosts, variables) = examination(&inventory, &hosts, &nodes, None);
     let job = project::sequel(&session.job, &playbook(), &hosts, &variables);

@@ -3,6 +3,7 @@
 use super::flags::RunFlags;
 use super::session::Session;
 use super::{Display, Ending};
+use crate::kube;
 use crate::playbook::PlaybookFile;
 use crate::source::InputError;
 
@@ -10,10 +11,7 @@ use crate::source::InputError;
 pub async fn plan(flags: &RunFlags, detailed_exitcode: bool, display: Display) -> Ending {
     let inventory = flags.hosts.inventory()?;
     let members = |group| inventory.members(group).unwrap_or_default();
-    if members("control_plane").is_empty() {
-        let error = InputError::new("the inventory has no control-plane host");
-        return Err(error.hint("list one as `[control_plane.hosts.\"NAME\"]`").into());
-    }
+    kube::hosts::control_plane(&inventory)?;
     // A nightly job that looks at no host must not pass.
     let limit = flags.hosts.limit(&inventory)?;
     let is_chosen = |host| limit.as_ref().is_none_or(|chosen| chosen.contains(host));

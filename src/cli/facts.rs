@@ -12,6 +12,7 @@ use super::{Display, Ending};
 use crate::engine::Outcome;
 use crate::facts::compare::{self, Comparison, Peer};
 use crate::inventory::{HostId, Inventory, Pattern};
+use crate::kube::distribution::Distribution;
 use crate::playbook::PlaybookFile;
 use crate::report::{self, Kind};
 use crate::source::{InputError, Source};
@@ -104,5 +105,10 @@ fn compare(outcome: &Outcome, sets: &[Vec<HostId>], limit: Option<Vec<HostId>>) 
     let answered = |set: &Vec<HostId>| -> Vec<Peer> {
         set.iter().map(peer).filter(|it| !it.facts.is_empty()).collect()
     };
-    sets.iter().map(answered).filter(|set| !set.is_empty()).map(|it| Comparison::of(&it)).collect()
+    let roots = Vec::from_iter(Distribution::layouts().map(|it| format!("{}/", it.kubelet_root)));
+    sets.iter()
+        .map(answered)
+        .filter(|set| !set.is_empty())
+        .map(|it| Comparison::of(&it, &roots))
+        .collect()
 }

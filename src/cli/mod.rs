@@ -15,7 +15,6 @@ mod hosts;
 mod init;
 mod inventory;
 mod man_pages;
-mod node_finder;
 mod plan;
 mod project;
 mod promote;

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde::Deserialize;
 
 use super::exit::Exit;
 use super::flags::{ChangeFlags, RunFlags};
 use super::{Display, Ending, scaleup, session, survey};
 use crate::inventory::promote::{self, Promotion};
-use crate::kube::standing::Standing;
+use crate::kube::survey::HostReport;
 use crate::report::Kind;
 use crate::report::promotion::PromotionReport;
 use crate::source::InputError;
@@ -24,26 +23,6 @@ pub struct Arguments {
 
     #[command(flatten)]
     run: RunFlags,
-}
-
-/// What `kube_member` registers for a host.
-#[derive(Deserialize)]
-struct Membership {
-    standing: Standing,
-    not_ready: Option<String>,
-    pending_hooks: Vec<String>,
-}
-
-impl Membership {
-    /// Why a released member has to stay in `new_nodes`, where a scale-up still reaches it.
-    fn unfinished(&self) -> Option<String> {
-        let not_ready = self.not_ready.iter().map(|why| format!("its node is not Ready: {why}"));
-        let pending =
-            |hook| format!("its {hook} hook is pending, and `enlist scaleup` will run it");
-        let reasons: Vec<String> =
-            self.pending_hooks.iter().map(pending).chain(not_ready).collect();
-        (!reasons.is_empty()).then(|| reasons.join("; "))
-    }
 }
 
 pub async fn run(Arguments { change, run: mut flags }: Arguments, display: Display) -> Ending {
@@ -64,11 +43,11 @@ pub async fn run(Arguments { change, run: mut flags }: Arguments, display: Displ
     let mut unfinished = IndexMap::new();
     for host in hosts {
         let name = inventory.name(host);
-        match survey::variable::<Membership>(&outcome, host, "membership") {
+        match HostReport::of(&outcome, host) {
             None => {}
-            Some(Membership { standing, .. }) if !standing.is_member => waiting.push(name),
-            Some(Membership { standing, .. }) if standing.is_held => held.push(name),
-            Some(membership) => match membership.unfinished() {
+            Some(HostReport { status, .. }) if !status.is_member => waiting.push(name),
+            Some(HostReport { status, .. }) if status.is_unproven => held.push(name),
+            Some(report) => match report.unfinished() {
                 Some(why) => drop(unfinished.insert(name, why)),
                 None => joined.push(name),
             },

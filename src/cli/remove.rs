@@ -9,10 +9,12 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::flags::{RunFlags, TeardownFlags};
-use super::node_finder::Finder;
 use super::session::Session;
 use super::{Display, Ending, session, survey, targets};
 use crate::inventory::HostId;
+use crate::kube;
+use crate::kube::matching::{Match, NodeMatcher};
+use crate::kube::survey::{HostReport, NodeList};
 use crate::playbook::PlaybookFile;
 use crate::report::Kind;
 use crate::review::Maker;
@@ -42,11 +44,11 @@ pub struct Arguments {
     #[arg(long, visible_alias = "delete-emptydir-data")]
     delete_local_data: bool,
 
-    /// The time that each pod gets to end [default: the pod's own]
+    /// The time that each pod gets to stop [default: the pod's own]
     #[arg(long, value_name = "SECONDS")]
     grace_period: Option<u32>,
 
-    /// When to give a drain up
+    /// How long a drain may take
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
     drain_timeout: u32,
 
@@ -89,37 +91,51 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
     arguments.change.save_or_carry_out(session, saving, &arguments.run).await
 }
 
+/// A host that is gone may have left its name to a successor, so `--dead` is suggested only if no
+/// kubelet answers under that name. `alive` has the Nodes whose kubelet does, if that is known.
+fn advice_on_silent_hosts(alive: Option<&[String]>) -> String {
+    match alive {
+        None => "nothing was changed".into(),
+        Some([]) => "nothing was changed; for a machine that is gone, pass --dead".into(),
+        Some(alive) => format!(
+            "nothing was changed. The kubelet of {} is running. If another machine has taken over that name, \
+             there is nothing to remove; otherwise fix the login to the host",
+            alive.join(", ")
+        ),
+    }
+}
+
 impl Arguments {
-    /// Finds the nodes in the cluster. It breaks off if a host or the cluster does not answer.
+    /// Finds the nodes in the cluster. It stops if a host or the cluster does not answer.
     pub async fn start(&self, display: Display) -> Result<ControlFlow<Exit, Session>, InputErrors> {
         let (flags, names) = (&self.run, &self.names);
         let inventory = Arc::new(flags.hosts.inventory()?);
         targets::check(names, &inventory, flags)?;
         let named: Vec<HostId> =
-            names.iter().filter_map(|name| targets::find(&inventory, name)).collect();
+            names.iter().filter_map(|name| kube::hosts::find(&inventory, name)).collect();
         // Only the hosts themselves can tell which of them is the Node of some other name.
         let asked = match (self.dead, named.len() == names.len()) {
             (true, _) => Vec::new(),
             (false, true) => named.clone(),
-            (false, false) => targets::workers(&inventory).collect(),
+            (false, false) => kube::hosts::workers(&inventory).collect(),
         };
         let mut session = survey::start(&inventory, &asked, flags, display).await?;
         let Some(outcome) = session.run(Kind::Plan).await else {
             return Ok(ControlFlow::Break(Exit::Interrupted));
         };
-        let is_silent = |host: &HostId| !self.dead && survey::standing(&outcome, *host).is_none();
+        let is_silent = |host: &HostId| !self.dead && HostReport::of(&outcome, *host).is_none();
         let silent: Vec<HostId> = named.iter().copied().filter(is_silent).collect();
-        let answer = survey::cluster(&outcome).filter(|_| !outcome.interrupted);
-        let answer = answer.map(|(control_plane, cluster)| {
-            (control_plane, Finder { inventory: &inventory, outcome: &outcome, cluster })
-        });
-        let (control_plane, finder) = match answer {
+        let answer = NodeList::of(&outcome).filter(|_| !outcome.interrupted);
+        let answer =
+            answer.map(|(host, nodes)| (host, NodeMatcher::new(&inventory, &outcome, nodes)));
+        let (control_plane, matcher) = match answer {
             Some(answer) if silent.is_empty() => answer,
             answer => {
                 let mut report = session::report(&session.job, &outcome, Kind::Plan, display);
-                if let Some((_, finder)) = answer {
-                    let advice = finder.advise_on_silent(&silent, &mut session, flags).await;
-                    report.document.warnings.push(advice);
+                if let Some((_, matcher)) = answer {
+                    let nodes = silent.iter().filter_map(|host| matcher.presumed_node(*host));
+                    let alive = survey::alive(&mut session, flags, &Vec::from_iter(nodes)).await;
+                    report.document.warnings.push(advice_on_silent_hosts(alive.as_deref()));
                 }
                 report.print(display.format);
                 return Ok(ControlFlow::Break(Exit::of(&outcome).max(Exit::Unreachable)));
@@ -127,8 +143,8 @@ impl Arguments {
         };
         let (mut nodes, mut errors) = (IndexMap::new(), InputErrors::default());
         for name in names {
-            let found = errors.keep(if self.dead { finder.dead(name) } else { finder.live(name) });
-            nodes.extend(found);
+            let found = if self.dead { matcher.dead(name) } else { matcher.live(name) };
+            nodes.extend(errors.keep(found).map(|Match { host, node }| (host, node)));
         }
         errors.or(())?;
 

@@ -34,11 +34,11 @@ pub struct StageFlags {
     #[arg(long)]
     prepare_only: bool,
 
-    /// Reset a host that a failed join left half-joined, and join it afresh
+    /// Reset a host that a failed join left half-joined, and join it again
     #[arg(long)]
     reset_failed: bool,
 
-    /// Join with no taint and no probe pod, and release a node that is still held
+    /// Join with no taint and no probe pod, and release a node that is still unproven
     #[arg(long)]
     skip_proof: bool,
 }
@@ -63,7 +63,7 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
     session::change(job, &arguments.run, &arguments.change, display).await
 }
 
-/// What the shipped playbook needs of an inventory.
+/// Checks that the inventory has the groups that the shipped playbook needs.
 pub fn check_inventory(inventory: &Inventory) -> Result<(), InputErrors> {
     let mut errors = InputErrors::default();
     let needed: [(&str, &[&str], &str); 2] = [
@@ -93,7 +93,8 @@ pub fn check_inventory(inventory: &Inventory) -> Result<(), InputErrors> {
         ));
         errors.push(error.hint("take it out of `new_nodes`"));
     }
-    let doubts = errors.keep(inventory.check_new_nodes_are_linked(&crate::settings::vocabulary()));
-    diagnostic::warn(&doubts.unwrap_or_default());
+    let warnings =
+        errors.keep(inventory.check_new_nodes_are_linked(&crate::settings::vocabulary()));
+    diagnostic::warn(&warnings.unwrap_or_default());
     errors.or(())
 }

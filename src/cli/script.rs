@@ -12,9 +12,10 @@ use tempfile::NamedTempFile;
 use super::exit::Exit;
 use super::flags::{ApplyFlags, RunFlags};
 use super::session::{self, Session};
-use super::{Display, Ending, survey, targets};
+use super::{Display, Ending, targets};
 use crate::engine::{Job, Outcome, Status};
 use crate::host::blank::System;
+use crate::kube;
 use crate::kube::token::Token;
 use crate::playbook::PlaybookFile;
 use crate::report::{Kind, output};
@@ -34,11 +35,11 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE")]
     out: PathBuf,
 
-    /// How long its join token lasts: from a minute to a week
+    /// How long its join token is valid, from a minute to a week
     #[arg(long, value_name = "SECONDS", default_value_t = 7200, value_parser = clap::value_parser!(u32).range(60..=604_800))]
     token_ttl: u32,
 
-    /// Only for these systems [default: all]
+    /// Write it only for these systems [default: all]
     #[arg(long, value_name = "SYSTEMS", value_delimiter = ',')]
     system: Vec<System>,
 
@@ -54,15 +55,15 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
     let Arguments { name, out, change, run: flags, .. } = &arguments;
     let inventory = Arc::new(flags.hosts.inventory()?);
     targets::check(std::slice::from_ref(name), &inventory, flags)?;
-    let host = targets::find(&inventory, name).ok_or_else(|| {
-        let known = targets::workers(&inventory).map(|host| inventory.name(host));
+    let host = kube::hosts::find(&inventory, name).ok_or_else(|| {
+        let known = kube::hosts::workers(&inventory).map(|host| inventory.name(host));
         InputError::new(format!("the inventory has no host `{name}`"))
             .hint("list it in `new_nodes`")
             .suggest(name, known)
     })?;
-    let control_plane = survey::control_plane(&inventory)?;
+    let control_plane = kube::hosts::control_plane(&inventory)?;
     session::check_consent_is_possible(change)?;
-    let mut draft = claim(out)?;
+    let mut draft = create_draft(out)?;
 
     let playbook = PlaybookFile::built_in("script.yml", include_str!("../../playbooks/script.yml"));
     let variables = json!({ "scripted_host": inventory.name(host) });
@@ -82,7 +83,8 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
                 &session::report(&session.job, &outcome, Kind::Plan, display),
             ));
         }
-        let registered = survey::variable::<Value>(&outcome, host, "node_info").unwrap_or_default();
+        let registered =
+            kube::survey::variable::<Value>(&outcome, host, "node_info").unwrap_or_default();
         node = registered["name"].as_str().unwrap_or_default().into();
         let details = outcome.records.iter().flat_map(|record| &record.details);
         warnings.extend(
@@ -133,24 +135,26 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
 }
 
 /// The file appears only once its token exists, and replaces nothing but an earlier script.
-fn claim(path: &Path) -> Result<NamedTempFile, InputError> {
+fn create_draft(path: &Path) -> Result<NamedTempFile, InputError> {
     let is_ours = || {
         let mut start = Vec::new();
         let read = inputs::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
         read.is_ok() && (start.is_empty() || script::is_a_script(&String::from_utf8_lossy(&start)))
     };
     if path.metadata().is_ok_and(|it| !it.is_file() || !is_ours()) {
-        let error =
-            InputError::new(format!("{} exists, and is no script of enlist's", path.display()));
-        return Err(error.hint("give --out another name"));
+        let error = InputError::new(format!(
+            "{} already exists, and is not a script that enlist wrote",
+            path.display()
+        ));
+        return Err(error.hint("pass another path to --out"));
     }
     let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
     let draft = tempfile::Builder::new().prefix(".enlist-script").tempfile_in(folder);
-    draft.map_err(|error| inputs::unwritable(path, &error).hint("give --out another name"))
+    draft.map_err(|error| inputs::unwritable(path, &error).hint("pass another path to --out"))
 }
 
-/// Also each task that waits for what only the machine can tell. A script stops at a failure
-/// anyway, so a `rescue` that only words it is no loss.
+/// Returns the run's mistakes, and an error for each task that depends on what only the machine can
+/// tell. A script stops at a failure anyway, so a `rescue` that only explains one can be left out.
 fn refusals(job: &Job, outcome: &Outcome) -> InputErrors {
     let mut errors = outcome.mistakes();
     for record in outcome.records.iter().filter(|it| it.status == Status::Unknown) {

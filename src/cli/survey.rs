@@ -1,4 +1,4 @@
-//! Asks the cluster for its Nodes and hosts for their standing, ahead of a command's own work.
+//! Asks the cluster for its Nodes and hosts for their membership, before a command's own work.
 
 use std::sync::Arc;
 
@@ -11,29 +11,12 @@ use super::flags::RunFlags;
 use super::session::Session;
 use crate::engine::{Job, Outcome};
 use crate::inventory::{HostId, Inventory};
-use crate::kube::api::node::Identity;
-use crate::kube::standing::Standing;
+use crate::kube::hosts::control_plane;
+use crate::kube::survey::variable;
 use crate::playbook::PlaybookFile;
-use crate::render::Renderer;
-use crate::source::{InputError, InputErrors};
+use crate::source::InputErrors;
 
-#[derive(Deserialize)]
-pub struct Cluster {
-    pub nodes: Vec<Identity>,
-    /// The names of the Nodes with that role.
-    pub control_plane: Vec<String>,
-    /// The names of those that it lists as Ready.
-    pub ready: Vec<String>,
-}
-
-pub fn control_plane(inventory: &Inventory) -> Result<&[HostId], InputError> {
-    inventory.members("control_plane").filter(|hosts| !hosts.is_empty()).ok_or_else(|| {
-        InputError::new("the inventory has no control-plane host")
-            .hint("list one in the group `control_plane`")
-    })
-}
-
-/// For one task that only asks the cluster. [`answer`] gives what it has registered.
+/// Starts a session for one task that only asks the cluster. [`answer`] returns what it has registered.
 pub async fn start_asking(
     inventory: &Arc<Inventory>,
     flags: &RunFlags,
@@ -77,8 +60,8 @@ pub async fn start(
     Session::start(job, flags, display).await
 }
 
-/// Those of these Nodes whose kubelet answers, or `None` if the cluster could not be asked. The
-/// session's job is this question afterwards.
+/// Returns the Nodes among these whose kubelet answers, or `None` if the cluster could not be
+/// asked. This replaces the session's job.
 pub async fn alive(
     session: &mut Session,
     flags: &RunFlags,
@@ -92,25 +75,4 @@ pub async fn alive(
     let job = question(&Arc::clone(&session.job.inventory), flags, task).ok()?;
     session.turn_to(job).await.ok()?;
     answer(&session.run_in_silence().await?).map(|Registered { alive }| alive)
-}
-
-/// The first control-plane host that answered, and its answer.
-pub fn cluster(outcome: &Outcome) -> Option<(HostId, Cluster)> {
-    let mut hosts = outcome.variables.inventory.members("control_plane")?.iter();
-    hosts.find_map(|host| Some((*host, variable(outcome, *host, "cluster_nodes")?)))
-}
-
-/// `None` if the host was not asked, or did not answer.
-pub fn standing(outcome: &Outcome, host: HostId) -> Option<Standing> {
-    #[derive(Deserialize)]
-    struct Registered {
-        standing: Standing,
-    }
-    variable(outcome, host, "membership").map(|Registered { standing }| standing)
-}
-
-pub fn variable<T: DeserializeOwned>(outcome: &Outcome, host: HostId, name: &str) -> Option<T> {
-    let (value, _) =
-        Renderer::new(&outcome.variables, host, &Arc::default()).variable(name).ok()??;
-    serde_json::from_value(value).ok()
 }

@@ -1,10 +1,11 @@
-//! The names that `remove` and `clear` are given. Each stands for one machine, and never for more.
+//! Checks the names that `remove`, `clear` and `script` are given. Each must name a single worker.
 
 use super::flags::RunFlags;
-use crate::inventory::{CONTROL_PLANE_NAMES, HostId, Inventory};
+use crate::inventory::Inventory;
+use crate::kube::hosts::{control_plane_refusal, find, is_control_plane};
 use crate::source::{InputError, InputErrors};
 
-/// Refuses all that can be told from the inventory.
+/// Refuses every name that the inventory alone shows to be wrong.
 pub fn check(names: &[String], inventory: &Inventory, flags: &RunFlags) -> Result<(), InputErrors> {
     let mut errors = InputErrors::default();
     if flags.hosts.limit.is_some() {
@@ -30,28 +31,4 @@ pub fn check(names: &[String], inventory: &Inventory, flags: &RunFlags) -> Resul
         });
     }
     errors.or(())
-}
-
-/// The host of this name, or else the only one that differs from it in capitals.
-pub fn find(inventory: &Inventory, name: &str) -> Option<HostId> {
-    inventory.find(name).or_else(|| {
-        let mut alike =
-            inventory.hosts().filter(|host| inventory.name(*host).eq_ignore_ascii_case(name));
-        alike.next().filter(|_| alike.next().is_none())
-    })
-}
-
-pub fn is_control_plane(inventory: &Inventory, host: HostId) -> bool {
-    (CONTROL_PLANE_NAMES.iter().chain(&["etcd"]))
-        .filter_map(|group| inventory.members(group))
-        .any(|members| members.contains(&host))
-}
-
-pub fn control_plane_refusal(name: &str) -> InputError {
-    InputError::new(format!("{name} is a control-plane host"))
-        .hint("enlist adds and removes only workers")
-}
-
-pub fn workers(inventory: &Inventory) -> impl Iterator<Item = HostId> + '_ {
-    inventory.hosts().filter(|host| !is_control_plane(inventory, *host))
 }

@@ -2,15 +2,20 @@
 
 pub mod actions;
 pub mod api;
+pub mod cluster;
 pub mod distribution;
 pub mod doctor;
 pub mod drain;
+pub mod endpoint;
 pub mod gateway;
 pub mod health;
-pub mod info;
+pub mod hosts;
 pub mod join_token;
+pub mod matching;
 pub mod membership;
 pub mod modules;
+pub mod node_name;
 pub mod proof;
-pub mod standing;
+pub mod survey;
 pub mod token;
+pub mod version;

@@ -18,7 +18,7 @@ JOURNAL=$STATE/journal
 FORMAT='enlist-script 2'
 TAB=$(printf '\t')
 # shellcheck disable=SC2034 # The steps use the token.
-NODE='' TOKEN='' EXPIRES=0 EXPIRES_AT=''
+NODE='' TOKEN='' EXPIRES=0 EXPIRES_AT='' KUBELET_KUBECONFIGS=''
 #@SETTINGS
 
 die() {
@@ -27,7 +27,7 @@ die() {
 }
 
 has_begun() { [ -f "$JOURNAL" ]; }
-has_joined() { [ -f /etc/kubernetes/kubelet.conf ]; }
+has_joined() { for kubeconfig in $KUBELET_KUBECONFIGS; do [ ! -f "$kubeconfig" ] || return 0; done; false; }
 
 finding() {
     findings="$findings

@@ -10,6 +10,7 @@ use crate::host::blank::System;
 use crate::host::guard::{Guarded, Step, Test};
 use crate::host::packages::CONTENT_FUNCTIONS;
 use crate::kube::actions::Reset;
+use crate::kube::distribution::Distribution;
 use crate::remote::Script;
 use crate::sh;
 
@@ -29,9 +30,11 @@ pub fn is_a_script(start: &str) -> bool {
 
 pub fn render(settings: &Settings<'_>, systems: &[(System, Vec<ScriptTask>)]) -> String {
     let Settings { node, token, expires } = settings;
+    let layouts = Distribution::layouts().filter(|layout| layout.supports_scripts);
+    let kubeconfigs: Vec<&str> = layouts.map(|layout| layout.kubelet_kubeconfig).collect();
     let assignments = sh! {
         "NODE=", node, " TOKEN=", token.expose_secret(), " EXPIRES=", expires.as_second().to_string(),
-        " EXPIRES_AT=", format!("{expires:.0}"),
+        " EXPIRES_AT=", format!("{expires:.0}"), " KUBELET_KUBECONFIGS=", kubeconfigs.join(" "),
     };
     let [packages, containers] = [CONTENT_FUNCTIONS, Reset::FUNCTIONS].map(Script::from_code);
     let mut functions = sh!(packages, "\n", containers, "\nsystem_of() {\ncase $1 in\n");

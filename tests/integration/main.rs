@@ -9,6 +9,7 @@ mod accounts;
 mod addons;
 mod approval;
 mod differential;
+mod distributions;
 mod dns;
 mod doctor;
 mod drain;

@@ -155,7 +155,7 @@ mod slow {
             // The kubelet's certificate is signed by itself, and sshd speaks no TLS.
             for (port, finding) in [
                 (10250, "not signed by the cluster's CA"),
-                (22, "makes no TLS handshake"),
+                (22, "does not complete a TLS handshake"),
                 (9, "cannot reach the API server"),
             ] {
                 divert(port);

@@ -56,7 +56,9 @@ fn a_host_with_no_sshd_joins_by_script_is_cleared_and_joins_again() {
     }
     lab.write("templates/before-join/template.yml", HOOK);
     make("--check").succeeds().says("create Secret kube-system/bootstrap-token-");
-    lab.enlist("script node1 --out inventory.toml --yes").exits(2).says("is no script of enlist's");
+    lab.enlist("script node1 --out inventory.toml --yes")
+        .exits(2)
+        .says("is not a script that enlist wrote");
     assert_eq!((lab.join_tokens(), lab.path("join.sh").exists()), (String::new(), false));
 
     let made = make("--yes -v --token-ttl 1800")

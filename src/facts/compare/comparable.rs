@@ -32,20 +32,14 @@ const PER_HOST_FIELDS: &[&str] = &[
 ];
 const PER_HOST_VARIABLES: &[&str] = &["SSH_", "SUDO_COMMAND", "XDG_SESSION_", "HOSTNAME"];
 const POD_INTERFACES: &[&str] = &["veth", "cali", "lxc", "br_"];
-const POD_MOUNTS: &[&str] = &[
-    "/run/",
-    "/var/lib/kubelet/",
-    "/var/lib/origin/openshift.local.volumes/",
-    "/var/lib/docker/",
-    "/var/lib/containerd/",
-    "/var/lib/containers/",
-];
+const POD_MOUNTS: &[&str] =
+    &["/run/", "/var/lib/docker/", "/var/lib/containerd/", "/var/lib/containers/"];
 
 fn starts_with_any(text: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| text.starts_with(start))
 }
 
-pub(super) fn comparable(facts: &Map<String, Value>) -> Value {
+pub(super) fn comparable(facts: &Map<String, Value>, pod_folders: &[String]) -> Value {
     let own = facts.get("ansible_all_ipv4_addresses").and_then(Value::as_array);
     let own = own.map_or(&[][..], Vec::as_slice);
     let fact = |(full_name, value): (&String, &Value)| {
@@ -57,7 +51,7 @@ pub(super) fn comparable(facts: &Map<String, Value>) -> Value {
         let value = match (name, value) {
             ("env", _) => without(value, PER_HOST_VARIABLES, own),
             ("mounts", Value::Array(mounts)) => {
-                mounts.iter().filter_map(|it| mount(it, own)).collect()
+                mounts.iter().filter_map(|it| mount(it, own, pod_folders)).collect()
             }
             // Each node has its own subnet for pods. The subnet of the default route is still
             // compared.
@@ -69,9 +63,10 @@ pub(super) fn comparable(facts: &Map<String, Value>) -> Value {
     facts.iter().filter_map(fact).collect()
 }
 
-fn mount<'a>(mount: &'a Value, own: &[Value]) -> Option<(&'a str, Value)> {
+fn mount<'a>(mount: &'a Value, own: &[Value], pod_folders: &[String]) -> Option<(&'a str, Value)> {
     let point = mount["mount"].as_str().filter(|point| !starts_with_any(point, POD_MOUNTS))?;
-    Some((point, without(mount, PER_HOST_FIELDS, own)))
+    let is_a_volume = pod_folders.iter().any(|folder| point.starts_with(folder));
+    (!is_a_volume).then(|| (point, without(mount, PER_HOST_FIELDS, own)))
 }
 
 fn without(value: &Value, fields: &[&str], own_addresses: &[Value]) -> Value {

@@ -61,8 +61,10 @@ pub struct Variant {
 type HostValue<'a> = (&'a Peer, &'a Value);
 
 impl Comparison {
-    pub fn of(peers: &[Peer]) -> Self {
-        let facts: Vec<Value> = peers.iter().map(|it| comparable::comparable(&it.facts)).collect();
+    /// Mounts below `pod_folders`, which end in `/`, are ignored.
+    pub fn of(peers: &[Peer], pod_folders: &[String]) -> Self {
+        let facts: Vec<Value> =
+            peers.iter().map(|it| comparable::comparable(&it.facts, pod_folders)).collect();
         let hosts = peers.iter().map(|it| it.name.clone()).collect();
         let mut comparison = Self { hosts, differences: Vec::new() };
         comparison.descend(&[], &peers.iter().zip(&facts).collect::<Vec<_>>());
@@ -136,7 +138,7 @@ mod tests {
             has_gaps: facts.as_object().unwrap().is_empty(),
         };
         let peers: Vec<_> = ('a'..).zip(facts).map(peer).collect();
-        json!(Comparison::of(&peers).differences)
+        json!(Comparison::of(&peers, &["/var/lib/kubelet/".into()]).differences)
     }
 
     #[test]

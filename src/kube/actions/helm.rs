@@ -28,10 +28,10 @@ pub enum HelmOp {
 pub struct Request {
     pub chart: Chart,
     pub version: Option<String>,
-    /// As JSON. They may be secret, so they reach Helm on stdin.
+    /// The values as JSON. They may be secret, so they reach Helm on stdin.
     pub values: String,
     pub creates_namespace: bool,
-    /// For the chart's hooks.
+    /// How long the chart's hooks may take.
     pub seconds: u64,
 }
 
@@ -39,11 +39,11 @@ pub struct Request {
 pub enum Chart {
     /// A path on that host, a URL, or a name in the repository.
     Named { name: String, repository: Option<String> },
-    /// From the controller.
+    /// A chart that is sent from the controller.
     Archive(std::sync::Arc<[u8]>),
 }
 
-/// Helm cannot work without a cache. It gets one that goes when it ends, so a plan leaves nothing.
+/// Helm cannot work without a cache. It gets one that is deleted when it ends, so a plan leaves nothing.
 fn setup() -> Script {
     sh! {
         "home=$HOME; ", super::credentials(), "HOME=$home\n",
@@ -91,7 +91,7 @@ impl Request {
         )
     }
 
-    /// Prints the chart's `Chart.yaml`, and then the definitions that it installs ahead of all else.
+    /// Prints the chart's `Chart.yaml`, and then the definitions that it installs first.
     pub fn show(&self) -> Script {
         sh!(setup(), self.locate(), "helm show chart \"$@\" && echo --- && helm show crds \"$@\"")
     }

@@ -1,7 +1,7 @@
 //! The steps by which a Node leaves the cluster.
 //!
 //! Pods are evicted one by one through the API. `kubectl drain` cannot be told which pods to take,
-//! so it could neither keep an order nor be held to the pods that a plan has named.
+//! so it could neither keep an order nor be limited to the pods that a plan has named.
 
 use std::fmt;
 
@@ -18,7 +18,7 @@ pub enum Leave {
     Cordon {
         node: String,
     },
-    /// Evicts pods that lose nothing. They come and go, so approval goes by their nodes.
+    /// Evicts pods that lose nothing. They come and go, so a plan approves them by their nodes.
     EvictReplaceable {
         nodes: Vec<String>,
         pods: Vec<PodId>,
@@ -29,7 +29,7 @@ pub enum Leave {
         pods: Vec<PodId>,
         eviction: Eviction,
     },
-    /// `lost` has the irreplaceable pods that are still on the Node, and go with it.
+    /// `lost` has the irreplaceable pods that are still on the Node, and are deleted with it.
     Delete {
         node: String,
         uid: String,

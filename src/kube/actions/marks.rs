@@ -1,4 +1,4 @@
-//! Labels and taints: their syntax, and the change of a Node's.
+//! The syntax of labels and taints, and the action that changes them on a Node.
 
 use std::fmt;
 
@@ -19,7 +19,7 @@ pub struct Taint {
 }
 
 impl Taint {
-    /// From `key=value:Effect`, or a map with those three.
+    /// Reads `key=value:Effect`, or a map with those three.
     pub fn parse(given: &Value) -> Result<Self, String> {
         const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
         let [key, value, effect] = match given.as_str() {
@@ -37,20 +37,20 @@ impl Taint {
         check_label(&key, &value)?;
         if !EFFECTS.contains(&effect.as_str()) {
             return Err(format!(
-                "the taint `{key}` needs an effect, as in `{key}={value}:NoSchedule`; there are {}",
+                "the taint `{key}` needs an effect, as in `{key}={value}:NoSchedule`; choose from {}",
                 EFFECTS.join(", ")
             ));
         }
         Ok(Self { key, value, effect })
     }
 
-    /// The word by which `kubectl taint` removes it.
+    /// Returns the argument with which `kubectl taint` removes it.
     pub fn removal(&self) -> String {
         format!("{}:{}-", self.key, self.effect)
     }
 
     /// A node has one taint for each key and effect.
-    pub fn has_place_of(&self, other: &Self) -> bool {
+    pub fn has_key_and_effect_of(&self, other: &Self) -> bool {
         (&self.key, &self.effect) == (&other.key, &other.effect)
     }
 }
@@ -63,12 +63,12 @@ impl fmt::Display for Taint {
 }
 
 pub fn check_label(key: &str, value: &str) -> Result<(), String> {
-    let is_word = |word: &str, longest: usize, marks: &str| {
+    let is_word = |word: &str, longest: usize, punctuation: &str| {
         let is_plain = |c: char| c.is_ascii_alphanumeric();
         let ends_are_plain = word.starts_with(is_plain) && word.ends_with(is_plain);
         word.len() <= longest
             && ends_are_plain
-            && word.chars().all(|c| is_plain(c) || marks.contains(c))
+            && word.chars().all(|c| is_plain(c) || punctuation.contains(c))
     };
     let (prefix, name) =
         key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
@@ -78,11 +78,11 @@ pub fn check_label(key: &str, value: &str) -> Result<(), String> {
         "up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
     if !prefix_is_domain || !is_word(name, 63, "-_.") {
         return Err(format!(
-            "`{key}` is no valid key: after an optional `domain/`, it takes {RULE}"
+            "`{key}` is not a valid key: after an optional `domain/`, it may have {RULE}"
         ));
     }
     if !value.is_empty() && !is_word(value, 63, "-_.") {
-        return Err(format!("`{value}` is no valid value for `{key}`: it takes {RULE}"));
+        return Err(format!("`{value}` is not a valid value for `{key}`: it may have {RULE}"));
     }
     Ok(())
 }
@@ -122,7 +122,7 @@ impl Effect for NodeEdit {
         format!("kubectl {}", self.arguments().join(" "))
     }
 
-    /// The controllers edit a new node's taints too, and may get in between.
+    /// The controllers edit a new node's taints too, and may cause a conflict, so this tries twice.
     fn script(&self) -> Script {
         let edit = kubectl(self.arguments());
         sh!(edit, " 2>/dev/null || { sleep 1; ", edit, "; }")

@@ -8,7 +8,7 @@ use crate::sh;
 
 #[derive(Debug, Clone)]
 pub struct ObjectAction {
-    /// As the client names it, such as `deployments.v1.apps`.
+    /// The kind as the client names it, such as `deployments.v1.apps`.
     pub resource: String,
     pub namespace: Option<String>,
     pub name: String,
@@ -24,9 +24,9 @@ pub enum ObjectOp {
         is_secret: bool,
     },
     Delete,
-    /// Marks the pod template, so that the controller replaces the pods.
+    /// Annotates the pod template, so that the controller replaces the pods.
     Restart,
-    /// One at a time, for a workload whose controller replaces only pods that are gone.
+    /// Deletes them one at a time, for a workload whose controller replaces only pods that are gone.
     DeletePods {
         selector: String,
         seconds: u64,

@@ -1,4 +1,4 @@
-//! The pod that proves a node. It lives no longer than the task that starts it.
+//! The pod that proves a node. It is deleted when the task that starts it ends.
 
 use super::kubectl;
 use crate::host::journal::Record;

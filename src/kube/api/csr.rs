@@ -14,7 +14,15 @@ use x509_parser::prelude::{
 use super::metadata::BasicMetadata;
 use super::{Listing, get, list, list_if_served};
 use crate::host::{Halt, View};
-use crate::kube::actions::{CLIENT_USAGES, CSR_PATH, NODE_GROUP, node_user};
+
+pub const CSR_PATH: &str = "/apis/certificates.k8s.io/v1beta1/certificatesigningrequests";
+pub const CLIENT_USAGES: [&str; 3] = ["digital signature", "key encipherment", "client auth"];
+pub const NODE_GROUP: &str = "system:nodes";
+
+/// Returns the user that a node's client certificate names.
+pub fn node_user(node: &str) -> String {
+    format!("system:node:{node}")
+}
 
 /// What a PKCS #10 request asks to have certified.
 #[derive(Debug, PartialEq)]

@@ -8,7 +8,7 @@ use super::pod::{Pod, PodSpec};
 use super::{Listing, list};
 use crate::host::{Halt, View};
 use crate::kube::actions::Taint;
-use crate::kube::info::network_plugin_of;
+use crate::kube::cluster::network_plugin_of;
 
 #[derive(Debug, Deserialize)]
 pub struct DaemonSet {

@@ -361,20 +361,6 @@ impl Node {
     }
 }
 
-/// The name that a kubelet registers under. Every lookup goes through here, so that a host called
-/// `Node6` is found as `node6`.
-pub fn name(host_name: &str) -> Result<String, String> {
-    let name = host_name.trim().to_lowercase();
-    let is_label = |label: &str| {
-        let is_plain = label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        is_plain && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
-    };
-    if name.len() <= 253 && name.split('.').all(is_label) {
-        return Ok(name);
-    }
-    Err(format!("`{host_name}` cannot name a node, which takes only letters, digits, `-` and `.`"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

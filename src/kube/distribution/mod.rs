@@ -1,3 +1,145 @@
-//! The distributions of Kubernetes that enlist can add nodes to.
+//! The distributions of Kubernetes whose clusters enlist can add nodes to.
+//!
+//! Everything that differs between them is in this folder. Other code asks a [`Distribution`] for
+//! its [`Layout`] or calls a method of [`Support`], and never tests which one it has. To add one,
+//! write a file like `kubeadm.rs` and a template like `kubeadm-node`, add a variant here, and take
+//! its entry out of `unsupported.rs`.
 
-pub mod okd3;
+mod kubeadm;
+mod layout;
+mod okd3;
+#[cfg(test)]
+mod tests;
+mod unsupported;
+
+use std::collections::HashSet;
+use std::ops::Deref;
+
+use serde::Serialize;
+
+pub use self::layout::{Layout, ResetCommand};
+pub use self::unsupported::{refuse_unsupported_cluster, unsupported_node};
+use super::cluster::Description;
+use super::endpoint::Endpoint;
+use crate::host::{Halt, Site, View};
+use crate::modules::Module;
+use crate::remote::Script;
+use crate::sh;
+
+/// It has no `PartialEq`, so that code which depends on the distribution has to go through
+/// [`Support`]. Playbooks see the variant's name as `flavour`.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Distribution {
+    Kubeadm,
+    Okd3,
+}
+
+impl Deref for Distribution {
+    type Target = dyn Support;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Kubeadm => &kubeadm::Kubeadm,
+            Self::Okd3 => &okd3::Okd3,
+        }
+    }
+}
+
+/// What enlist has to know and do for one distribution.
+pub trait Support {
+    fn layout(&self) -> &'static Layout;
+
+    /// The modules with which its template joins a host.
+    fn join_modules(&self) -> &'static [&'static Module];
+
+    /// Whether the API has something that only this distribution creates.
+    fn owns_cluster(&self, host: &View<'_>) -> Result<bool, Halt>;
+
+    fn endpoint(&self, host: &View<'_>) -> Result<Endpoint, Halt>;
+
+    fn describe(&self, host: &View<'_>) -> Result<Description, Halt>;
+
+    /// Runs its own preflight checks on a host.
+    fn check_node(&self, host: &View<'_>, node: &Candidate<'_>) -> Result<NodeCheck, Halt>;
+
+    /// Decides about a host that has the files of a join, and no Node in the cluster.
+    fn after_partial_join(&self, host: &View<'_>) -> Result<PartialJoin, Halt>;
+}
+
+/// A host as preflight presents it to a distribution.
+pub struct Candidate<'a> {
+    pub name: &'a str,
+    pub group: Option<&'a str>,
+}
+
+/// The outcome of a distribution's preflight checks.
+#[derive(Default)]
+pub struct NodeCheck {
+    /// The reasons why the host cannot join.
+    pub findings: Vec<String>,
+    pub warnings: Vec<String>,
+    /// The settings that depend on the node, which `kube_preflight` registers under these names.
+    pub settings: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum PartialJoin {
+    Resumes,
+    NeedsReset,
+}
+
+impl Distribution {
+    /// In the order in which their files are looked for.
+    pub const ALL: [Self; 2] = [Self::Kubeadm, Self::Okd3];
+
+    pub fn layouts() -> impl Iterator<Item = &'static Layout> + Clone {
+        Self::ALL.into_iter().map(|distribution| distribution.layout())
+    }
+
+    /// Tells the distribution from the control-plane host's files, or refuses the cluster.
+    ///
+    /// The administrator's kubeconfig could be a copy of another cluster's. So a task that stands
+    /// before the first change also calls [`refuse_unsupported_cluster`], which asks the API.
+    pub fn detect(host: &View<'_>) -> Result<Self, Halt> {
+        let files = control_plane_files(host)?;
+        if let Some(distribution) = Self::with_files(&files) {
+            return Ok(distribution);
+        }
+        unsupported::refuse_openshift_4(&files)?;
+        refuse_unsupported_cluster(host)?;
+        let expected: Vec<&str> = Self::layouts().map(|layout| layout.admin_kubeconfig).collect();
+        Err(Halt::Refuse(format!(
+            "the control-plane host has neither {}; check `control_plane` in the inventory",
+            expected.join(" nor ")
+        )))
+    }
+
+    fn with_files(files: &HashSet<String>) -> Option<Self> {
+        Self::ALL.into_iter().find(|it| files.contains(it.layout().admin_kubeconfig))
+    }
+
+    /// Whether this host has the files of any distribution's control plane.
+    pub fn host_runs_control_plane(host: &View<'_>) -> Result<bool, Halt> {
+        let files = Self::layouts().flat_map(|layout| layout.control_plane_files).copied();
+        Ok(!existing_files(host, Site::Host, files)?.is_empty())
+    }
+}
+
+/// Returns those files of the control-plane host that tell its distribution.
+fn control_plane_files(host: &View<'_>) -> Result<HashSet<String>, Halt> {
+    let supported = Distribution::layouts().map(|layout| layout.admin_kubeconfig);
+    existing_files(host, Site::Gateway, supported.chain(unsupported::control_plane_files()))
+}
+
+fn existing_files(
+    host: &View<'_>,
+    site: Site,
+    paths: impl IntoIterator<Item = &'static str>,
+) -> Result<HashSet<String>, Halt> {
+    let script = sh! {
+        "for marker in ", Script::words(paths),
+        "; do [ ! -e \"$marker\" ] || echo \"$marker\"; done",
+    };
+    Ok(host.query_at(site, script)?.text().lines().map(str::to_owned).collect())
+}

@@ -1,150 +1,195 @@
-//! What an OKD 3.11 master holds for new nodes: its version, the bootstrap login and the node groups.
+//! OKD 3.11, the community build of OpenShift 3.
+//!
+//! Its join has four steps, each a module. Each reads how far the host has come, so a run that was
+//! interrupted resumes where it stopped.
 
-use serde_json::Value;
+mod bootstrap;
+mod client;
+mod credentials;
+mod join;
+mod node_config;
+mod serving;
 
-use crate::host::{Halt, Site, View};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use self::bootstrap::Bootstrap;
+use self::node_config::NodeConfig;
+use super::{Candidate, Layout, NodeCheck, PartialJoin, Support};
+use crate::host::{Halt, View};
+use crate::kube::api::csr::node_user;
 use crate::kube::api::get;
 use crate::kube::api::version::ServerVersion;
-use crate::kube::info::{Endpoint, Version};
-use crate::sh;
-use crate::source::{Source, did_you_mean, yaml};
+use crate::kube::cluster::{self, Description};
+use crate::kube::endpoint::Endpoint;
+use crate::kube::version::Version;
+use crate::modules::Module;
 
-/// The pod and the service ranges, which only OpenShift's own SDN publishes.
-pub fn subnets(host: &View<'_>) -> Result<(Vec<String>, Vec<String>), Halt> {
-    let network: Value =
-        crate::kube::api::get(host, "/apis/network.openshift.io/v1/clusternetworks/default")?
-            .unwrap_or_default();
-    let pods = network["clusterNetworks"].as_array().into_iter().flatten();
-    let subnet = |value: &serde_json::Value| value.as_str().map(str::to_owned);
-    let pods = pods.filter_map(|entry| subnet(&entry["CIDR"])).collect();
-    Ok((pods, Vec::from_iter(subnet(&network["serviceNetwork"]))))
+const LAYOUT: Layout = Layout {
+    title: "OKD 3.11",
+    join_template: "okd-join",
+    join_module: "okd_join",
+    admin_kubeconfig: "/etc/origin/master/admin.kubeconfig",
+    client: "oc",
+    control_plane_files: &["/etc/origin/master/master-config.yaml"],
+    kubelet_unit: "origin-node",
+    other_kubelet_units: &["atomic-openshift-node"],
+    kubelet_kubeconfig: "/etc/origin/node/node.kubeconfig",
+    bootstrap_kubeconfig: "/etc/origin/node/bootstrap.kubeconfig",
+    ca_certificate: "/etc/origin/node/client-ca.crt",
+    kubelet_config: "/etc/origin/node/node.kubeconfig",
+    kubelet_root: "/var/lib/origin/openshift.local.volumes",
+    volume_folders: &["/var/lib/origin/openshift.local.volumes"],
+    reset_command: None,
+    node_state: &[
+        ("/var/lib/origin", &["openshift.local.volumes"]),
+        ("/etc/origin/openvswitch", &["conf.db", ".conf.db.~lock~", "system-id.conf"]),
+        (
+            "/etc/origin/node",
+            &[
+                "node.kubeconfig",
+                "bootstrap.kubeconfig",
+                "client-ca.crt",
+                "node-config.yaml",
+                "bootstrap-node-config.yaml",
+                "volume-config.yaml",
+                "tmp",
+                "pods/",
+                "certificates/enlist.key",
+                "certificates/enlist.csr*",
+                "certificates/kubelet-client-*.pem",
+                "certificates/kubelet-server-*.pem",
+            ],
+        ),
+    ],
+    required_runtime: Some("docker"),
+    // Other projects force a node selector on their pods, which a new node may not match.
+    probe_namespace: "openshift-node",
+    supports_roles: false,
+    // The controller has to approve the node's certificate requests.
+    supports_scripts: false,
+};
+
+/// The configuration that a node uses until the cluster has given it `node-config.yaml`.
+const BOOTSTRAP_CONFIG: &str = "/etc/origin/node/bootstrap-node-config.yaml";
+
+/// `/version` has the version of the Kubernetes inside OpenShift.
+const VERSION_PATH: &str = "/version/openshift";
+
+pub(super) struct Okd3;
+
+impl Support for Okd3 {
+    fn layout(&self) -> &'static Layout {
+        &LAYOUT
+    }
+
+    fn join_modules(&self) -> &'static [&'static Module] {
+        &[
+            &bootstrap::OKD_BOOTSTRAP,
+            &client::OKD_CLIENT_CSR,
+            &join::OKD_JOIN,
+            &serving::OKD_SERVING_CSR,
+        ]
+    }
+
+    fn owns_cluster(&self, host: &View<'_>) -> Result<bool, Halt> {
+        Ok(get::<ServerVersion>(host, VERSION_PATH)?.is_some())
+    }
+
+    fn endpoint(&self, host: &View<'_>) -> Result<Endpoint, Halt> {
+        Ok(Bootstrap::read(host)?.endpoint)
+    }
+
+    /// The kubelet's settings differ between node groups, so [`Self::check_node`] reads those.
+    fn describe(&self, host: &View<'_>) -> Result<Description, Halt> {
+        let (version, endpoint) = (version(host), self.endpoint(host));
+        let (plugins, network) = (cluster::network_plugins(host), ClusterNetwork::read(host));
+        let (version, endpoint, network) = (version?, endpoint?, network?);
+        Ok(Description {
+            summary: format!("OKD {version} at {}", endpoint.address()),
+            version,
+            endpoint,
+            cgroup_driver: None,
+            image_repository: None,
+            sandbox_image: None,
+            kube_proxy_images: Vec::new(),
+            daemon_images: Vec::new(),
+            allows_swap: true,
+            network_plugins: plugins?,
+            node_port_range: None,
+            pod_subnets: network.cluster_networks.into_iter().map(|it| it.cidr).collect(),
+            service_subnets: Vec::from_iter(network.service_network),
+            dns_domain: None,
+        })
+    }
+
+    fn check_node(&self, host: &View<'_>, node: &Candidate<'_>) -> Result<NodeCheck, Halt> {
+        /// X.509 limits a common name to this length, and openssl enforces that in a request.
+        const LONGEST_USER: usize = 64;
+        let mut check = NodeCheck::default();
+        let Some(group) = node.group else { return Ok(check) };
+        if node_user(node.name).len() > LONGEST_USER {
+            let longest = LONGEST_USER - node_user("").len();
+            check.findings.push(format!(
+                "its name is too long for a certificate, which allows at most {longest} characters"
+            ));
+        }
+        match NodeConfig::of_group(host, group)? {
+            Ok(config) => {
+                if config.labels_a_master() {
+                    check.warnings.push(format!(
+                        "the node group {group} labels this node a master, so the masters' pods \
+                         will be sent to it; a worker's group is usually node-config-compute"
+                    ));
+                }
+                check.settings = vec![
+                    ("group", group.into()),
+                    ("cgroup_driver", config.cgroup_driver().into()),
+                    ("dns_domain", config.dns_domain().into()),
+                ];
+            }
+            Err(why) => check.findings.push(why),
+        }
+        Ok(check)
+    }
+
+    fn after_partial_join(&self, _: &View<'_>) -> Result<PartialJoin, Halt> {
+        Ok(PartialJoin::Resumes)
+    }
 }
 
-/// OpenShift's own version. `/version` has that of the Kubernetes inside it.
-pub fn version(host: &View<'_>) -> Result<Version, Halt> {
-    let said = ServerVersion::read(host, "/version/openshift")?.git_version;
-    Version::parse(&said).filter(|version| (version.0, version.1) == (3, 11)).ok_or_else(|| {
-        Halt::Refuse(format!("of OpenShift, only OKD 3.11 can be joined, and this is `{said}`"))
+/// The pod and service ranges, which only OpenShift's own SDN publishes.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClusterNetwork {
+    #[serde(default)]
+    cluster_networks: Vec<PodRange>,
+    service_network: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct PodRange {
+    #[serde(rename = "CIDR")]
+    cidr: String,
+}
+
+impl ClusterNetwork {
+    fn read(host: &View<'_>) -> Result<Self, Halt> {
+        Ok(get(host, "/apis/network.openshift.io/v1/clusternetworks/default")?.unwrap_or_default())
+    }
+}
+
+fn version(host: &View<'_>) -> Result<Version, Halt> {
+    let reported = ServerVersion::read(host, VERSION_PATH)?.git_version;
+    let version = Version::parse(&reported).filter(|version| matches!(version, Version(3, 11, _)));
+    version.ok_or_else(|| {
+        Halt::Refuse(format!(
+            "this cluster runs OpenShift `{reported}`, and only OKD 3.11 is supported"
+        ))
     })
 }
 
-/// The login with which a node may ask for a certificate. It is a secret, so it has no `Debug`.
-pub struct Bootstrap {
-    pub kubeconfig: String,
-    pub endpoint: Endpoint,
-}
-
-impl Bootstrap {
-    pub fn read(host: &View<'_>) -> Result<Self, Halt> {
-        const PATH: &str = "/etc/origin/master/bootstrap.kubeconfig";
-        let kubeconfig = host.query_at(Site::Gateway, sh!("cat ", PATH))?.text().into_owned();
-        // The parser's error could quote the token.
-        let parsed = yaml::parse(&Source::new(PATH, &kubeconfig)).ok();
-        let endpoint = parsed.and_then(|config| Endpoint::of_kubeconfig(&config.to_value()));
-        let endpoint = endpoint.ok_or_else(|| {
-            Halt::Refuse(format!(
-                "{PATH} on the master is missing, or names no API server and CA; it is the output \
-                 of `oc serviceaccounts create-kubeconfig node-bootstrapper -n openshift-infra`"
-            ))
-        })?;
-        Ok(Self { kubeconfig, endpoint })
-    }
-}
-
-/// A `NodeConfig`, which all nodes of a group share.
-#[derive(Debug)]
-pub struct NodeConfig {
-    pub text: String,
-    fields: Value,
-}
-
-impl NodeConfig {
-    pub fn parse(origin: &str, text: String) -> Result<Self, String> {
-        let parsed = yaml::parse(&Source::new(origin, &text));
-        let fields = parsed.map_err(|error| format!("in {origin}: {error}"))?.to_value();
-        Ok(Self { text, fields })
-    }
-
-    /// The inner error says why no node can be given this group.
-    pub fn of_group(host: &View<'_>, group: &str) -> Result<Result<Self, String>, Halt> {
-        let maps = get(host, "/api/v1/namespaces/openshift-node/configmaps")?;
-        Ok(Self::choose(&maps.unwrap_or_default(), group))
-    }
-
-    fn choose(maps: &Value, group: &str) -> Result<Self, String> {
-        let groups = maps["items"].as_array().into_iter().flatten().filter_map(|map| {
-            Some((map["metadata"]["name"].as_str()?, map["data"]["node-config.yaml"].as_str()?))
-        });
-        let Some((_, text)) = groups.clone().find(|(name, _)| *name == group) else {
-            let names: Vec<&str> = groups.map(|(name, _)| name).collect();
-            let close = did_you_mean(group, names.iter().copied());
-            return Err(format!(
-                "the cluster has no node group `{group}`; set `openshift_node_group_name` to one of: {}{}",
-                names.join(", "),
-                close.map(|close| format!(". Did you mean `{close}`?")).unwrap_or_default()
-            ));
-        };
-        let config = Self::parse(&format!("the ConfigMap openshift-node/{group}"), text.into())?;
-        if config.argument("container-runtime").any(|runtime| runtime == "remote") {
-            return Err(format!("the node group `{group}` runs on CRI-O; choose one for docker"));
-        }
-        Ok(config)
-    }
-
-    fn argument(&self, name: &str) -> impl Iterator<Item = &str> {
-        let values = self.fields["kubeletArguments"][name].as_array().into_iter().flatten();
-        values.filter_map(Value::as_str).flat_map(|value| value.split(',')).map(str::trim)
-    }
-
-    pub fn labels_a_master(&self) -> bool {
-        let mut keys = self.argument("node-labels").filter_map(|label| label.split('=').next());
-        keys.any(|key| key == "node-role.kubernetes.io/master")
-    }
-
-    pub fn requests_serving_certificate(&self) -> bool {
-        self.argument("feature-gates").any(|gate| gate == "RotateKubeletServerCertificate=true")
-    }
-
-    /// OKD's default differs from the kubelet's own.
-    pub fn cgroup_driver(&self) -> &str {
-        self.argument("cgroup-driver").last().unwrap_or("systemd")
-    }
-
-    pub fn dns_domain(&self) -> &str {
-        self.fields["dnsDomain"].as_str().unwrap_or("cluster.local")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn choose(group: &str) -> Result<NodeConfig, String> {
-        let map = |name: &str, arguments: &str| {
-            let config = format!("kubeletArguments: {{{arguments}}}");
-            json!({ "metadata": { "name": name }, "data": { "node-config.yaml": config } })
-        };
-        let maps = json!({ "items": [
-            map("compute", "node-labels: [node-role.kubernetes.io/master-ish=true]"),
-            map("all-in-one", "node-labels: ['a=b,node-role.kubernetes.io/master=true']"),
-            map("crio", "container-runtime: [remote]"),
-            { "metadata": { "name": "other" }, "data": { "ca.crt": "" } },
-        ] });
-        NodeConfig::choose(&maps, group)
-    }
-
-    #[test]
-    fn a_group_must_exist_and_run_on_docker() {
-        assert!(choose("comptue").unwrap_err().contains("one of: compute, all-in-one, crio. Did"));
-        assert!(choose("crio").unwrap_err().contains("runs on CRI-O"));
-        assert_eq!(choose("compute").unwrap().cgroup_driver(), "systemd");
-    }
-
-    #[test]
-    fn the_masters_label_is_found_among_others() {
-        assert!(choose("all-in-one").unwrap().labels_a_master());
-        assert!(!choose("compute").unwrap().labels_a_master());
-    }
+fn not_yet(waiting_for: &str, timeout: Duration) -> Halt {
+    Halt::NotYet { waiting_for: waiting_for.into(), interval: Duration::from_secs(1), timeout }
 }

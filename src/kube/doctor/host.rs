@@ -6,9 +6,10 @@ use super::nodes::{MAX_SKEW, describe_drift};
 use super::{Finding, Rules, Source};
 use crate::host::dns::{Name, Question, Record, Response};
 use crate::host::firewall::Protocol;
-use crate::host::units::UnitName;
 use crate::host::{Halt, Site, View};
+use crate::kube::distribution::{Distribution, Layout};
 use crate::kube::health::kubelet::Health;
+use crate::remote::Script;
 use crate::sh;
 
 /// A full node has a few thousand.
@@ -34,11 +35,9 @@ pub fn examine_host(
 }
 
 fn kubelet(host: &View<'_>) -> Seen {
-    let configured = host.query(sh!(
-        "[ -e /var/lib/kubelet/config.yaml ] || [ -e /etc/origin/node/node.kubeconfig ]"
-    ));
-    let units = ["kubelet.service", "origin-node.service", "atomic-openshift-node.service"]
-        .map(UnitName::fixed);
+    let configs = Script::words(Distribution::layouts().map(|layout| layout.kubelet_config));
+    let configured = host.query(sh!("ls -d ", configs, " 2>/dev/null | grep -q ."));
+    let units = Layout::all_kubelet_units();
     let (health, units) = (Health::read(host), Halt::all(units.iter().map(|it| host.unit(it))));
     if !configured?.succeeded() {
         return Ok(None);

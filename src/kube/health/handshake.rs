@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde_json::json;
 
 use crate::host::{Halt, View};
-use crate::kube::info::Endpoint;
+use crate::kube::endpoint::Endpoint;
 use crate::remote::Script;
 use crate::sh;
 
@@ -51,7 +51,7 @@ impl Handshake {
         let cause = line.rsplit(": ").next().unwrap_or_default().to_owned();
         let has = |sign| line.contains(sign);
         match () {
-            // The server has refused the request, so the handshake is behind it.
+            // The server has refused the request, so the handshake has succeeded.
             () if !has("Get \"https://") && !has("Get https://") => Self::Trusted,
             () if has("has expired or is not yet valid") => Self::OutOfDate,
             () if ["is valid for", "not valid for any", "IP SANs", "legacy Common Name"]
@@ -96,13 +96,13 @@ impl Handshake {
             Self::Trusted | Self::Untried(_) => return None,
             Self::NoRoute(why) => format!("it cannot reach the API server at {address}: {why}"),
             Self::NoTls(why) => format!(
-                "{address} takes its connection, but makes no TLS handshake: {why}. Look at the balancer's back ends, and at the MTU on the way"
+                "{address} accepts the connection, but does not complete a TLS handshake: {why}. Look at the load balancer's back ends, and at the MTU on the way"
             ),
             Self::WrongAuthority => format!(
-                "the certificate that it gets from {address} is not signed by the cluster's CA. A proxy intercepts the connection, or the address leads to another server or to a balancer that ends TLS itself"
+                "the certificate that it gets from {address} is not signed by the cluster's CA. A proxy intercepts the connection, or the address leads to another server or to a load balancer that terminates TLS"
             ),
             Self::NameMissing => format!(
-                "the API server's certificate lacks the name {name}, by which nodes reach it. Add it to the certificate (`certSANs` with kubeadm), or mend the cluster's endpoint"
+                "the API server's certificate lacks the name {name}, by which nodes reach it. Add it to the certificate (`certSANs` with kubeadm), or fix the cluster's endpoint"
             ),
             Self::OutOfDate => format!(
                 "the certificate at {address} has expired or is not valid yet; check the host's clock, or renew it"
@@ -142,7 +142,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_the_lab_cannot_stage_is_told_from_kubeadms_words() {
+    fn failures_that_the_lab_cannot_cause_are_read_from_kubeadms_output() {
         let of = |error: &str| {
             let request = "error: failed to list bootstrap tokens: Get \"https://api:6443/x\"";
             Handshake::of_kubeadm(&format!("{request}: {error}\nstatus 1\n"))

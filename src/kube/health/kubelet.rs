@@ -1,9 +1,9 @@
-//! What a host's kubelet says of itself, for when its Node does not appear or is not Ready.
+//! Reads the kubelet's log, to explain why its Node does not appear or is not Ready.
 
 use std::time::Duration;
 
 use crate::host::{Halt, View};
-use crate::kube::actions::kubelet_log;
+use crate::kube::actions::{kubelet_journal, kubelet_log};
 use crate::sh;
 
 /// What systemd logs when a unit's process ends by itself. Old versions write it in lower case.
@@ -25,7 +25,7 @@ impl Health {
     /// been fixed since, and so may the first of these, whose process started earlier.
     pub fn still_exits(host: &View<'_>, span: Duration) -> Result<bool, Halt> {
         let since = format!("--since=-{}s", span.as_secs());
-        let count = sh!("journalctl -u kubelet -u origin-node -o cat ", since, " | grep -c ", EXIT);
+        let count = sh!(kubelet_journal(), " -o cat ", since, " | grep -c ", EXIT);
         Ok(host.query(count)?.text().trim().parse().is_ok_and(|exits: u32| exits >= 2))
     }
 
@@ -39,7 +39,7 @@ impl Health {
                 && line.chars().skip(1).take(4).all(|c| c.is_ascii_digit());
             is_klog || line.starts_with("Error:") || line.contains("Failed at step")
         };
-        // Its last words before it exits are the cause. Harmless errors come earlier.
+        // The last error before it exits is the cause. Harmless errors come earlier.
         let before_exit = &lines[..exits.last().copied().unwrap_or(lines.len())];
         let is_crash_looping = exits.len() >= CRASHES;
         let searched = if is_crash_looping { before_exit } else { &lines[..] };

@@ -6,12 +6,18 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use crate::host::{Halt, View};
+use crate::kube::distribution::{Distribution, Layout};
 use crate::remote::Script;
+use crate::sh;
 
-const KUBELET_UNITS: [&str; 3] = ["kubelet", "origin-node", "atomic-openshift-node"];
+const RUNTIME_UNITS: [&str; 4] = ["containerd", "crio", "docker", "cri-docker"];
 
-/// Prints a paragraph for the host, one for its boot, and one for each unit. The start of the `cat`
-/// that reads its own `stat` is the present moment on the clock that processes are stamped with.
+fn kubelet_units() -> impl Iterator<Item = &'static str> {
+    Distribution::layouts().flat_map(Layout::kubelet_units)
+}
+
+/// Prints a paragraph for the host, one for its boot, and one for each unit in `$@`. The start of the
+/// `cat` that reads its own `stat` is the present moment on the clock that processes are stamped with.
 const QUERY: &str = r#"echo "Id=host
 BootId=$(cat /proc/sys/kernel/random/boot_id)
 MachineId=$(cat /etc/machine-id)
@@ -22,8 +28,7 @@ Id=boot
 Stat=$(cat /proc/1/stat)"
 export TZ=UTC0
 systemctl show -p UserspaceTimestamp; echo
-systemctl show -p Id,LoadState,ActiveState,MainPID,ExecMainStartTimestamp -- kubelet origin-node \
-atomic-openshift-node containerd crio docker cri-docker | while IFS= read -r line; do printf '%s\n' "$line"
+systemctl show -p Id,LoadState,ActiveState,MainPID,ExecMainStartTimestamp -- "$@" | while IFS= read -r line; do printf '%s\n' "$line"
 case $line in MainPID=[1-9]*) echo "Stat=$(cat "/proc/${line#*=}/stat")";; esac; done"#;
 
 #[derive(Debug)]
@@ -74,7 +79,10 @@ type Paragraph<'a> = HashMap<&'a str, &'a str>;
 
 impl Processes {
     pub fn read(host: &View<'_>) -> Result<Self, Halt> {
-        Ok(Self::parse(&host.query(Script::from_code(QUERY))?.text()))
+        let units = Script::words(kubelet_units().chain(RUNTIME_UNITS));
+        Ok(Self::parse(
+            &host.query(sh!("(set -- ", units, "\n", Script::from_code(QUERY), ")"))?.text(),
+        ))
     }
 
     pub(super) fn parse(text: &str) -> Self {
@@ -102,17 +110,17 @@ impl Processes {
         }
     }
 
-    /// Whether the host's kubelet is a unit of its own, as on kubeadm and OKD.
+    /// Whether the host's kubelet is a unit of its own.
     pub fn has_kubelet_unit(&self) -> bool {
-        KUBELET_UNITS.iter().any(|name| self.units.contains_key(*name))
+        kubelet_units().any(|name| self.units.contains_key(name))
     }
 
-    /// `None` if it does not run.
+    /// Returns `None` if it does not run.
     pub fn kubelet(&self) -> Option<Lifetime> {
-        KUBELET_UNITS.iter().find_map(|name| *self.units.get(*name)?)
+        kubelet_units().find_map(|name| *self.units.get(name)?)
     }
 
-    /// The units of the runtime that a Node names, as in `containerd://1.7.2`.
+    /// Returns the units of the runtime that a Node names, as in `containerd://1.7.2`.
     pub fn runtime(&self, named: &str) -> impl Iterator<Item = (&str, Option<Lifetime>)> {
         let names: &[&str] = match named.split_once("://").map(|(name, _)| name) {
             Some("containerd") => &["containerd"],
@@ -124,7 +132,7 @@ impl Processes {
     }
 }
 
-/// `None` if the process has been suspended.
+/// Returns `None` if the process has been suspended.
 fn lifetime(process: &Paragraph<'_>, stamp: &str, now: i64, present: Stat) -> Option<Lifetime> {
     /// Two readings in whole seconds differ by this much though the clock was not set.
     const ROUNDING: u64 = 2;
@@ -143,7 +151,7 @@ fn lifetime(process: &Paragraph<'_>, stamp: &str, now: i64, present: Stat) -> Op
     Some(Lifetime { starts, age })
 }
 
-/// From systemd's `Wed 2026-12-30 02:45:12 UTC`.
+/// Reads systemd's `Wed 2026-12-30 02:45:12 UTC`.
 fn parse_time(text: &str) -> Option<i64> {
     let time = DateTime::strptime("%a %Y-%m-%d %H:%M:%S UTC", text).ok()?;
     Some(TimeZone::UTC.to_timestamp(time).ok()?.as_second())
@@ -153,7 +161,7 @@ fn parse_time(text: &str) -> Option<i64> {
 #[derive(Clone, Copy)]
 struct Stat {
     is_suspended: bool,
-    /// In ticks since the kernel started.
+    /// When it started, in ticks since the kernel started.
     started: i64,
 }
 

@@ -8,7 +8,7 @@ use super::heartbeat::{Heartbeat, KubeletReply, Liveness, LivenessCheck, ask_kub
 use super::processes::{Lifetime, Processes};
 use crate::host::{Halt, View};
 use crate::kube::api::node::Node;
-use crate::kube::standing::Standing;
+use crate::kube::distribution::Distribution;
 
 /// A running kubelet posts a change in its status within this many seconds. It asks the runtime
 /// every 5 seconds, and compares its status every 10.
@@ -37,7 +37,7 @@ impl Readiness {
                 return Ok(Some("the kubelet has not reported since the host booted".into()));
             }
             // A task that is delegated to the control plane means another machine's Node.
-            if Standing::runs_control_plane(host)? {
+            if Distribution::host_runs_control_plane(host)? {
                 return self.in_cluster(host, name, node);
             }
             return Ok(Some(format!("the Node {name} is another machine than this host")));

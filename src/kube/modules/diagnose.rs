@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::objects::NAMESPACE;
 use crate::host::{Halt, View};
-use crate::kube::api::node;
 use crate::kube::doctor::{self, Finding, Scope};
+use crate::kube::node_name::{self, NodeName};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 
 pub const DIAGNOSE_CLUSTER: Module = Module {
@@ -21,7 +21,7 @@ pub const DIAGNOSE_CLUSTER: Module = Module {
     ],
     build: |args| {
         let nodes = args.list("nodes").unwrap_or_default();
-        let nodes: Result<_, _> = nodes.iter().map(|name| node::name(name)).collect();
+        let nodes: Result<_, _> = nodes.iter().map(|name| node_name::normalise(name)).collect();
         Work::on_host(Scope {
             nodes: nodes.map_err(|why| args.error("nodes", why))?,
             namespace: args.string("namespace"),
@@ -33,7 +33,7 @@ pub const DIAGNOSE_HOST: Module = Module {
     names: &["diagnose_host"],
     about: "Find the faults that show on this node itself",
     params: &[
-        Param::required(&["name"], Type::Line).about("The node's name in the findings."),
+        NodeName::PARAM,
         Param::optional(&["dns_servers"], Type::List)
             .about("The addresses of the DNS servers that it should use."),
     ],
@@ -52,7 +52,10 @@ fn build(args: &Args<'_>) -> Built {
     };
     let dns_servers: Result<_, _> =
         args.list("dns_servers").into_iter().flatten().map(address).collect();
-    Work::on_host(Host { name: args.need("name", Args::string)?, dns_servers: dns_servers? })
+    Work::on_host(Host {
+        name: NodeName::of_task(args)?.presumed().to_lowercase(),
+        dns_servers: dns_servers?,
+    })
 }
 
 fn conclusion(findings: &[Finding]) -> Decision {

@@ -1,8 +1,8 @@
 //! `kube_endpoint`: tests the cluster's endpoint from a host, by TLS. It changes nothing.
 
 use crate::host::{Halt, View};
+use crate::kube::distribution::Distribution;
 use crate::kube::health::handshake::Handshake;
-use crate::kube::info;
 use crate::modules::{Decision, Module, Resource, Work};
 
 pub const KUBE_ENDPOINT: Module = Module {
@@ -16,7 +16,7 @@ struct EndpointTest;
 
 impl Resource for EndpointTest {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let endpoint = info::endpoint(host)?;
+        let endpoint = Distribution::detect(host)?.endpoint(host)?;
         let handshake = Handshake::attempt(host, &endpoint)?;
         if let Some(finding) = handshake.finding(&endpoint) {
             return Err(Halt::Fail(finding));
@@ -25,7 +25,7 @@ impl Resource for EndpointTest {
             Handshake::Untried(_) if host.may_gain_software() => {
                 Decision::unchanged("it is tested once the host has its packages")
             }
-            Handshake::Untried(why) => Decision::unchanged("it is left for the join to try")
+            Handshake::Untried(why) => Decision::unchanged("the join will test it")
                 .warn(format!("the endpoint was not tested: {why}")),
             _ => {
                 Decision::unchanged(format!("{} has the cluster's certificate", endpoint.address()))
@@ -38,6 +38,6 @@ impl Resource for EndpointTest {
     }
 
     fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
-        Ok(Decision::unchanged("kubeadm tests the endpoint as it joins"))
+        Ok(Decision::unchanged("the join tests the endpoint"))
     }
 }

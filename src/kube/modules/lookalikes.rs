@@ -1,10 +1,11 @@
-//! `kube_lookalikes`: finds the new hosts that could be taken for each other.
+//! `kube_lookalikes`: finds the new hosts that could be mistaken for each other.
 
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Map, Value, json};
 
-use crate::kube::api::node::{self, Identity};
+use crate::kube::api::node::Identity;
+use crate::kube::node_name;
 use crate::modules::{Args, Built, Decision, Module, Param, Type, Work};
 use crate::source::InputError;
 
@@ -16,7 +17,7 @@ pub const KUBE_LOOKALIKES: Module = Module {
     build,
 };
 
-/// The hosts in a parameter, with their names as the kubelet would have them.
+/// Reads the hosts in a parameter, with their names as the kubelet would have them.
 pub(super) fn identities(
     args: &Args<'_>,
     param: &str,
@@ -24,13 +25,13 @@ pub(super) fn identities(
     let read = |(host, given): (&String, &Value)| {
         let given: Identity = serde_json::from_value(given.clone())
             .map_err(|error| args.error(param, format!("`{host}` is malformed: {error}")))?;
-        let name = node::name(&given.name).unwrap_or_default();
+        let name = node_name::normalise(&given.name).unwrap_or_default();
         Ok((host.clone(), Identity { name, ..given }))
     };
     args.map(param).into_iter().flatten().map(read).collect()
 }
 
-fn marks(host: &Identity) -> impl Iterator<Item = (&'static str, &String)> {
+fn identifiers(host: &Identity) -> impl Iterator<Item = (&'static str, &String)> {
     let addresses = host.addresses.iter().map(|address| ("address", address));
     let own = [("name", &host.name), ("machine id", &host.machine_id)];
     own.into_iter().chain(addresses).filter(|(_, value)| !value.is_empty())
@@ -38,13 +39,13 @@ fn marks(host: &Identity) -> impl Iterator<Item = (&'static str, &String)> {
 
 fn build(args: &Args<'_>) -> Built {
     let hosts = identities(args, "hosts")?;
-    let mut holders: HashMap<_, Vec<usize>> = HashMap::new();
+    let mut hosts_with: HashMap<_, Vec<usize>> = HashMap::new();
     for (at, (_, identity)) in hosts.iter().enumerate() {
-        marks(identity).for_each(|mark| holders.entry(mark).or_default().push(at));
+        identifiers(identity).for_each(|id| hosts_with.entry(id).or_default().push(at));
     }
     let mut peers = Map::new();
     for (at, (host, identity)) in hosts.iter().enumerate() {
-        let sharers = marks(identity).filter_map(|mark| holders.get(&mark)).flatten();
+        let sharers = identifiers(identity).filter_map(|id| hosts_with.get(&id)).flatten();
         let others: BTreeSet<_> = sharers.filter(|other| **other != at).collect();
         let others = others.into_iter().filter_map(|other| hosts.get(*other));
         let others: Map<_, _> = others.map(|(name, it)| (name.clone(), json!(it))).collect();
@@ -53,8 +54,8 @@ fn build(args: &Args<'_>) -> Built {
         }
     }
     let summary = match peers.len() {
-        0 => "no two hosts are alike".to_owned(),
-        count => format!("{count} hosts have a lookalike"),
+        0 => "no two hosts share a name, a machine id or an address".to_owned(),
+        count => format!("{count} hosts share a name, a machine id or an address with another"),
     };
     Ok(Work::Local(Ok(Box::new(Decision::unchanged(summary).result("peers", peers)))))
 }

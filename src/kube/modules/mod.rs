@@ -1,4 +1,4 @@
-//! The modules that read a cluster, check a host against it, join it and mark its Node.
+//! The modules that read a cluster, check a host against it, join it and label its Node.
 
 mod cluster;
 mod compare;
@@ -6,29 +6,30 @@ mod diagnose;
 mod drain;
 mod endpoint;
 mod helm;
-mod join;
+mod identity;
 mod leave;
 mod lookalikes;
 mod member;
 mod node;
 mod objects;
-mod okd;
 mod preflight;
 mod proof;
 mod reset;
 mod roles;
 mod script_checks;
+mod wipe;
 
 use serde_json::Value;
 
 use crate::kube::actions::{Taint, check_label};
-use crate::kube::api::node::name as kubelet_name;
+use crate::kube::distribution::Distribution;
+use crate::kube::node_name::normalise;
 use crate::modules::{Args, Module, Param, Type};
 use crate::render::jinja::to_text;
 use crate::source::InputError;
 
-/// The Kubernetes modules. A new one is a file and a line here.
-pub(crate) const MODULES: &[&Module] = &[
+/// The modules for any distribution. A new one is a file and a line here.
+const MODULES: &[&Module] = &[
     &cluster::KUBE_CLUSTER,
     &compare::KUBE_COMPARE,
     &proof::KUBE_DAEMONS,
@@ -36,17 +37,14 @@ pub(crate) const MODULES: &[&Module] = &[
     &endpoint::KUBE_ENDPOINT,
     &proof::KUBE_HOLD,
     &proof::KUBE_RELEASE,
-    &join::KUBE_JOIN,
     &leave::KUBE_LEAVE,
     &lookalikes::KUBE_LOOKALIKES,
     &member::KUBE_MEMBER,
     &node::KUBE_NODE,
     &preflight::KUBE_PREFLIGHT,
-    &okd::OKD_BOOTSTRAP,
-    &okd::OKD_CLIENT_CSR,
-    &okd::OKD_JOIN,
-    &okd::OKD_SERVING_CSR,
     &reset::KUBE_RESET,
+    &wipe::KUBE_WIPE,
+    &identity::KUBE_IDENTITY,
     &objects::KUBE_OBJECT,
     &objects::KUBE_INFO,
     &objects::KUBE_PODS,
@@ -61,15 +59,21 @@ pub(crate) const MODULES: &[&Module] = &[
     &diagnose::DIAGNOSE_HOST,
 ];
 
-const NAME: Param = Param::required(&["name"], Type::Line).about("The Node's name.");
+/// Returns the modules above, and each distribution's own.
+pub(crate) fn all() -> impl Iterator<Item = &'static Module> {
+    let own = Distribution::ALL.into_iter().flat_map(|distribution| distribution.join_modules());
+    MODULES.iter().chain(own).copied()
+}
 
-const TAINTS: Param = Param::optional(&["taints"], Type::Items)
+pub(super) const NAME: Param = Param::required(&["name"], Type::Line).about("The Node's name.");
+
+pub(super) const TAINTS: Param = Param::optional(&["taints"], Type::Items)
     .about("Each is `key=value:Effect`, or a map with those three. The Node keeps its others.")
     .checked(|taints| {
         taints.as_array().into_iter().flatten().try_for_each(|taint| Taint::parse(taint).map(drop))
     });
 
-const LABELS: Param = Param::optional(&["labels"], Type::Map)
+pub(super) const LABELS: Param = Param::optional(&["labels"], Type::Map)
     .about("A null value removes the label. The Node keeps its others.")
     .checked(|labels| {
         labels.as_object().into_iter().flatten().try_for_each(|(key, value)| match value {
@@ -85,7 +89,7 @@ const LABELS: Param = Param::optional(&["labels"], Type::Map)
     });
 
 /// `None` removes the label.
-fn label_text(value: &Value) -> Option<String> {
+pub(super) fn label_text(value: &Value) -> Option<String> {
     match value {
         Value::Null => None,
         Value::Bool(flag) => Some(flag.to_string()),
@@ -93,12 +97,12 @@ fn label_text(value: &Value) -> Option<String> {
     }
 }
 
-fn node_name(args: &Args<'_>) -> Result<String, InputError> {
-    kubelet_name(args.need("name", Args::text)?)
+pub(super) fn node_name(args: &Args<'_>) -> Result<String, InputError> {
+    normalise(args.need("name", Args::text)?)
         .map_err(|why| args.error("name", why).hint("set `node_name` for this host"))
 }
 
-fn taints(args: &Args<'_>, name: &str) -> Vec<Taint> {
+pub(super) fn taints(args: &Args<'_>, name: &str) -> Vec<Taint> {
     let given = args.value(name).and_then(Value::as_array).into_iter().flatten();
     given.filter_map(|taint| Taint::parse(taint).ok()).collect()
 }

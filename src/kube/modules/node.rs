@@ -16,10 +16,10 @@ pub const KUBE_NODE: Module = Module {
         super::NAME,
         super::LABELS,
         super::TAINTS,
-        Param { names: &["remove_taints"], ..super::TAINTS }.about("Taints to take off."),
+        Param { names: &["remove_taints"], ..super::TAINTS }.about("Taints to remove."),
         Param::optional(&["state"], Type::Choice(&["present", "ready"]))
             .by_default("`present`")
-            .about("`ready` also waits until the Node is Ready with the host's present boot, kubelet and runtime."),
+            .about("`ready` also waits until the Node is Ready with the host's current boot, kubelet and runtime."),
         Param::optional(&["timeout"], Type::Int).by_default("300").about("Seconds to wait."),
         Param::optional(&["cluster_only"], Type::Bool)
             .by_default("`false`")
@@ -69,7 +69,7 @@ impl Resource for KubeNode {
                     "the node never registered",
                 )?);
             }
-            // An API server that restarts is no reason to give a node up.
+            // The API server may only be restarting, so the wait goes on.
             Err(Halt::Refuse(why)) if !host.round.planning => {
                 return Err(self.wait(host, "the API server", &why)?);
             }
@@ -127,9 +127,9 @@ impl KubeNode {
         }
         if !host.round.planning && !self.is_cluster_only {
             let kubelet = Health::read(host)?;
-            let is_hopeless =
+            let keeps_crashing =
                 kubelet.is_crash_looping && Health::still_exits(host, host.round.waited)?;
-            if is_hopeless || host.round.overdue {
+            if keeps_crashing || host.round.overdue {
                 return Ok(Halt::Fail(format!("{failure}\n{}", kubelet.explain())));
             }
         }
@@ -160,7 +160,7 @@ impl KubeNode {
             after.labels.extend(wanted.clone().map(|value| (key.clone(), value)));
         }
         let mut take = |taint: &Taint| {
-            let at = after.taints.iter().position(|had| had.has_place_of(taint))?;
+            let at = after.taints.iter().position(|had| had.has_key_and_effect_of(taint))?;
             Some(after.taints.remove(at).to_string())
         };
         let missing: Vec<&Taint> =

@@ -1,7 +1,5 @@
 //! `kube_preflight`: finds out what a host is, and every reason why it could not join.
 
-use std::time::Duration;
-
 use ipnet::IpNet;
 use serde_json::json;
 
@@ -9,12 +7,17 @@ use crate::host::files::RemotePath;
 use crate::host::tcp::{CANNOT_TRY, tcp_connect};
 use crate::host::{Halt, Site, View};
 use crate::kube::api::node::{self, Identity, Node};
+use crate::kube::distribution::{
+    Candidate, Distribution, NodeCheck, PartialJoin, unsupported_node,
+};
+use crate::kube::endpoint::Endpoint;
 use crate::kube::health::handshake::Handshake;
 use crate::kube::health::kubelet::Health;
-use crate::kube::info::{self, Endpoint, Flavour};
-use crate::kube::membership::{Membership, Traces};
+use crate::kube::membership::{JoinFiles, Membership, require_root};
+use crate::kube::node_name;
 use crate::modules::formats;
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::remote::Script;
 use crate::sh;
 
 pub const KUBE_PREFLIGHT: Module = Module {
@@ -74,7 +77,7 @@ struct Preflight {
 
 fn build(args: &Args<'_>) -> Built {
     let mut findings = args.list("findings").unwrap_or_default();
-    let name = node::name(args.need("name", Args::text)?).unwrap_or_else(|why| {
+    let name = node_name::normalise(args.need("name", Args::text)?).unwrap_or_else(|why| {
         findings.push(format!("{why}; set `node_name` for this host"));
         String::new()
     });
@@ -103,26 +106,23 @@ fn build(args: &Args<'_>) -> Built {
 
 impl Resource for Preflight {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let flavour = info::flavour(host)?;
-        let (endpoint, nodes, traces) =
-            (info::endpoint(host), node::identities(host), Traces::read(host, flavour));
+        let distribution = Distribution::detect(host)?;
+        let (endpoint, nodes, files) = (
+            distribution.endpoint(host),
+            node::identities(host),
+            JoinFiles::read(host, distribution.layout()),
+        );
         let (endpoint, nodes) = (endpoint?, nodes?);
-        if host.identity().uid != 0 {
-            return Err(Halt::Refuse(
-                "joining needs root: log in as root, or set `ansible_become = true`".into(),
-            ));
-        }
-        let membership = traces?.sort(&self.me, &nodes, &endpoint);
-        if membership == Membership::HalfJoined && flavour == Flavour::Kubeadm {
-            await_registration(host)?;
-        }
+        require_root(host)?;
+        let membership = files?.classify(&self.me, &nodes, &endpoint);
+        let resumes = membership == Membership::HalfJoined
+            && distribution.after_partial_join(host)? == PartialJoin::Resumes;
         let is_blank = membership == Membership::Blank;
         let needs_reset = membership == Membership::HalfJoined && self.resets;
         let mut findings = match membership {
-            Membership::Member(name) => return self.member(host, name, flavour),
+            Membership::Member(name) => return self.member(host, name, distribution),
             Membership::Foreign => vec!["it is a node of another cluster: its kubelet trusts another CA. Remove it from that cluster first".into()],
-            // Each step of OKD's join goes on from what the host has.
-            Membership::HalfJoined if flavour == Flavour::Okd3 || self.resets => Vec::new(),
+            Membership::HalfJoined if resumes || self.resets => Vec::new(),
             Membership::HalfJoined => vec![format!(
                 "it is half-joined: it has the files of a join, and the cluster has no Node for it. {} \
                  Scale up with --reset-failed, or run `enlist clear` on it",
@@ -137,7 +137,8 @@ impl Resource for Preflight {
             findings.extend(check?);
         }
         if kubelet_port? && is_blank {
-            findings.push("something listens on the kubelet's port, 10250, already".into());
+            let in_use = "something listens on the kubelet's port, 10250, already";
+            findings.push(unsupported_node(host)?.unwrap_or_else(|| in_use.into()));
         }
         let mut decision = Decision::unchanged("it can join")
             .result("member", false)
@@ -150,9 +151,9 @@ impl Resource for Preflight {
             (true, "warn") => decision = decision.warn("swap is on, and will be turned off"),
             _ => {}
         }
-        if let (Flavour::Okd3, Some(group)) = (flavour, &self.node_group) {
-            decision = super::okd::check(host, &self.me.name, group, decision, &mut findings)?;
-        }
+        let mut check = self.check_by(distribution, host, &self.me.name)?;
+        findings.append(&mut check.findings);
+        decision = register(decision, distribution, check);
         if findings.is_empty() {
             return Ok(decision);
         }
@@ -180,37 +181,43 @@ impl Resource for Preflight {
     }
 }
 
-/// `kubeadm join` can end a moment before the kubelet registers. A run that comes just then, after
-/// one that was cut off, must not take the host for half-joined and perhaps reset it.
-fn await_registration(host: &View<'_>) -> Result<(), Halt> {
-    if host.round.planning || host.round.overdue {
-        return Ok(());
-    }
-    let fresh = host.query(sh!("find /etc/kubernetes/kubelet.conf -mmin -1"))?;
-    if fresh.stdout.is_empty() || Health::read(host)?.is_crash_looping {
-        return Ok(());
-    }
-    Err(Halt::NotYet {
-        waiting_for: "the node to register".into(),
-        interval: Duration::from_secs(1),
-        timeout: Duration::from_secs(20),
-    })
+/// Adds what later tasks need to know about this distribution's nodes.
+fn register(mut decision: Decision, distribution: Distribution, check: NodeCheck) -> Decision {
+    let layout = distribution.layout();
+    decision.warnings.extend(check.warnings);
+    decision.result.extend(check.settings.into_iter().map(|(name, it)| (name.into(), it.into())));
+    decision
+        .result("runtime", layout.required_runtime)
+        .result("supports_roles", layout.supports_roles)
 }
 
 impl Preflight {
-    fn member(&self, host: &View<'_>, name: String, flavour: Flavour) -> Result<Decision, Halt> {
+    fn check_by(
+        &self,
+        distribution: Distribution,
+        host: &View<'_>,
+        name: &str,
+    ) -> Result<NodeCheck, Halt> {
+        distribution.check_node(host, &Candidate { name, group: self.node_group.as_deref() })
+    }
+
+    fn member(
+        &self,
+        host: &View<'_>,
+        name: String,
+        distribution: Distribution,
+    ) -> Result<Decision, Halt> {
         let is_held = Node::find(host, &name)?.is_some_and(|node| node.is_unproven());
         let summary = match is_held {
             true => "it has joined, and is still to be proven",
             false => "it is a member already, and is left as it is",
         };
-        let mut decision = Decision { is_message: true, ..Decision::unchanged(summary) };
-        if let (Flavour::Okd3, Some(group)) = (flavour, &self.node_group) {
-            // A plan of its drift needs the group's settings. Nothing here can keep it from joining.
-            let mut findings = Vec::new();
-            decision = super::okd::check(host, &name, group, decision, &mut findings)?;
-            decision.warnings = findings;
-        }
+        // A plan of its drift needs the distribution's settings. It has joined, so a finding is
+        // only a warning.
+        let mut check = self.check_by(distribution, host, &name)?;
+        check.warnings = std::mem::take(&mut check.findings);
+        let decision = Decision { is_message: true, ..Decision::unchanged(summary) };
+        let decision = register(decision, distribution, check);
         Ok(decision.result("member", true).result("held", is_held).result("name", name))
     }
 
@@ -269,9 +276,11 @@ impl Preflight {
     }
 
     fn disk(&self, host: &View<'_>) -> Result<Option<String>, Halt> {
-        let script = sh!(
-            "for folder in /var/lib /var/lib/kubelet /var/lib/containerd /var/lib/docker; do [ ! -d $folder ] || stat -f -c '%a %S %n' $folder; done"
-        );
+        let kubelets = Script::words(Distribution::layouts().map(|layout| layout.kubelet_root));
+        let script = sh! {
+            "for folder in /var/lib ", kubelets, " /var/lib/containerd /var/lib/docker; do ",
+            "[ ! -d $folder ] || stat -f -c '%a %S %n' $folder; done",
+        };
         let listing = host.query(script)?.text();
         let free = listing.lines().filter_map(|line| {
             let [blocks, size, folder] = line.split(' ').collect::<Vec<_>>()[..] else {

@@ -1,10 +1,11 @@
-//! `kube_reset`: stops a host's kubelet, and takes its pods and its membership away.
+//! `kube_reset`: stops a host's kubelet, and removes its pods.
 
 use crate::host::guard::{Guarded, Test};
-use crate::host::units::UnitName;
 use crate::host::{Action, Halt, View};
 use crate::kube::actions::Reset;
-use crate::kube::standing::Standing;
+use crate::kube::distribution::{Distribution, Layout, unsupported_node};
+use crate::kube::membership::{JoinFiles, MemberStatus, require_root};
+use crate::kube::node_name::NodeName;
 use crate::modules::undo::{listed, switch_off};
 use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::sh;
@@ -13,34 +14,35 @@ pub const KUBE_RESET: Module = Module {
     names: &["kube_reset"],
     about: "Stop this host's kubelet, or reset a host that has left the cluster",
     params: &[
-        Param::optional(&["name"], Type::Line).about("The name that its Node would have."),
+        NodeName::PARAM,
         Param::optional(&["state"], Type::Choice(&["stopped", "reset"]))
             .by_default("`reset`")
             .about("`stopped` only stops and disables the kubelet."),
         Param::optional(&["unmount_below"], Type::List)
-            .about("Folders whose mounts are undone first."),
+            .by_default("the folders of the pods' volumes")
+            .about("Everything below these folders is unmounted first."),
         Param::optional(&["links"], Type::List).about("Network interfaces to delete."),
     ],
     build,
 };
 
 struct KubeReset {
-    name: Option<String>,
-    /// Empty if the kubelet is only to stop.
+    name: NodeName,
+    /// It is empty if the task only stops the kubelet.
     steps: Vec<Reset>,
 }
 
 fn build(args: &Args<'_>) -> Built {
-    let list = |name| args.list(name).unwrap_or_default();
-    let steps = vec![
-        Reset::Unmount(list("unmount_below")),
-        Reset::Kubeadm,
-        Reset::Containers,
-        Reset::Links(list("links")),
-    ];
+    let volume_folders = Distribution::layouts().flat_map(|layout| layout.volume_folders);
+    let folders = args.list("unmount_below");
+    let folders = folders.unwrap_or_else(|| volume_folders.map(|it| (*it).to_owned()).collect());
+    let commands = Distribution::layouts().filter_map(|layout| layout.reset_command.as_ref());
+    let mut steps = vec![Reset::Unmount(folders)];
+    steps.extend(commands.map(Reset::Command));
+    steps.extend([Reset::Containers, Reset::Links(args.list("links").unwrap_or_default())]);
     let only_stops = args.text("state") == Some("stopped");
     Work::on_host(KubeReset {
-        name: args.string("name"),
+        name: NodeName::of_task(args)?,
         steps: if only_stops { Vec::new() } else { steps },
     })
 }
@@ -48,29 +50,36 @@ fn build(args: &Args<'_>) -> Built {
 impl Resource for KubeReset {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let refuse = |why: &str| Err(Halt::Refuse(why.into()));
-        if host.identity().uid != 0 {
-            return refuse("this needs root: log in as root, or set `ansible_become = true`");
-        }
+        require_root(host)?;
         // An enabled kubelet would register again at the next boot.
-        let kubelets = ["kubelet.service", "origin-node.service", "atomic-openshift-node.service"]
-            .map(UnitName::fixed);
-        let (stops, is_master) = (switch_off(host, &kubelets), Standing::runs_control_plane(host));
+        let kubelets = Layout::all_kubelet_units();
+        let (stops, is_control_plane) =
+            (switch_off(host, &kubelets), Distribution::host_runs_control_plane(host));
+        let unsupported = unsupported_node(host);
         let found = Halt::all(self.steps.iter().map(|step| host.query(step.query())));
         let foreign = (!self.steps.is_empty()).then(|| host.query(Reset::foreign_containers()));
-        let needs_cluster = !self.steps.is_empty() && Standing::needs_cluster(host)?;
+        let has_credentials = JoinFiles::any_credentials(host)?;
+        // A host that has no credentials can be reset even if its cluster is gone.
+        let needs_cluster = !self.steps.is_empty() && has_credentials;
         let (mut actions, found) = (stops?, found?);
         let foreign = foreign.transpose()?.map(|reply| reply.text()).unwrap_or_default();
-        if is_master? {
+        // Such a node keeps its pods and their network in the same places.
+        if let Some(what) = unsupported?.filter(|_| !has_credentials) {
+            return refuse(&format!(
+                "{what}. enlist cannot reset such a node; use that distribution's own tools"
+            ));
+        }
+        if is_control_plane? {
             return refuse("this is a control-plane host, and enlist resets only workers");
         }
         if needs_cluster {
-            match Standing::read(host, self.name.as_deref())? {
-                Standing { is_member: true, node: Some(node), .. } => {
+            match MemberStatus::read(host, &self.name)? {
+                MemberStatus { is_member: true, node: Some(node), .. } => {
                     return refuse(&format!(
                         "it is a member of the cluster, as the Node {node}; take it out with `enlist remove {node}`"
                     ));
                 }
-                Standing { is_foreign: true, .. }
+                MemberStatus { is_foreign: true, .. }
                     if Halt::all(kubelets.iter().map(|it| host.unit(it)))?
                         .iter()
                         .any(|it| it.is_running()) =>
@@ -83,18 +92,18 @@ impl Resource for KubeReset {
             }
         }
         // A node's pods come and go until it is drained. So its plan has each step that a pod could
-        // need, and lists the present mounts and links where a saved plan does not compare them.
+        // need, and lists the present mounts and interfaces where a saved plan does not compare them.
         let may_gain_pods = host.round.planning && needs_cluster;
         let mut details = String::new();
         for (step, reply) in self.steps.iter().zip(found) {
-            let (fate, depends_on_pods) = match step {
+            let (outcome, depends_on_pods) = match step {
                 Reset::Unmount(_) => (Some("unmounted, with its data kept"), true),
-                Reset::Links(_) => (Some("a link, deleted"), true),
+                Reset::Links(_) => (Some("a network interface, deleted"), true),
                 Reset::Containers => (None, true),
-                Reset::Kubeadm => (None, false),
+                Reset::Command(_) => (None, false),
             };
-            if let Some(fate) = fate {
-                details.extend(reply.text().lines().map(|line| format!("\n{line}: {fate}")));
+            if let Some(outcome) = outcome {
+                details.extend(reply.text().lines().map(|line| format!("\n{line}: {outcome}")));
             }
             if !reply.stdout.is_empty() || may_gain_pods && depends_on_pods {
                 actions.push(Action::plugin(step.clone()));
@@ -111,13 +120,16 @@ impl Resource for KubeReset {
     }
 
     fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
-        let is_off = sh!("! systemctl -q is-active kubelet && ! systemctl -q is-enabled kubelet");
-        let stop =
-            Guarded::step("stop the kubelet", is_off, sh!("systemctl disable --now kubelet"));
+        let layouts = Distribution::layouts().filter(|layout| layout.supports_scripts);
+        let stops = layouts.map(|&Layout { kubelet_unit: unit, .. }| {
+            let is_off =
+                sh!("! systemctl -q is-active ", unit, " && ! systemctl -q is-enabled ", unit);
+            Guarded::step("stop the kubelet", is_off, sh!("systemctl disable --now ", unit))
+        });
         let steps = self.steps.iter().map(|step| {
             let is_done = sh!("[ -z \"$(\n", step.query(), "\n)\" ]");
             Guarded::with_test(&Action::plugin(step.clone()), Test::Script(is_done))
         });
-        Ok(Decision::scripted([stop].into_iter().chain(steps)))
+        Ok(Decision::scripted(stops.chain(steps)))
     }
 }

@@ -4,7 +4,7 @@ use crate::host::guard::Guarded;
 use crate::host::tcp::{CANNOT_TRY, tcp_connect};
 use crate::host::{Halt, View};
 use crate::kube::api::node::Node;
-use crate::kube::info::{self, Flavour};
+use crate::kube::distribution::Distribution;
 use crate::modules::Decision;
 use crate::sh;
 
@@ -14,13 +14,15 @@ pub fn decide(
     min_free_mib: u64,
     refuses_swap: bool,
 ) -> Result<Decision, Halt> {
-    if info::flavour(host)? != Flavour::Kubeadm {
-        return Err(Halt::Refuse(
-            "a script joins only a kubeadm cluster; OKD's join needs the controller to approve it"
-                .into(),
-        ));
+    let distribution = Distribution::detect(host)?;
+    let layout = distribution.layout();
+    if !layout.supports_scripts {
+        return Err(Halt::Refuse(format!(
+            "a script cannot join a node to {}, where the join needs the controller; use `enlist scaleup`",
+            layout.title
+        )));
     }
-    let (endpoint, node) = (info::endpoint(host), Node::find(host, name));
+    let (endpoint, node) = (distribution.endpoint(host), Node::find(host, name));
     let (endpoint, node) = (endpoint?, node?);
     if node.as_ref().is_some_and(Node::is_control_plane) {
         return Err(Halt::Refuse(format!("{name} is a control-plane node")));
@@ -28,11 +30,14 @@ pub fn decide(
     let when_blank = |test| sh!("has_begun || { ", test, "; }");
     let mut checks = vec![
         Guarded::check(
-            when_blank(sh!("! ls /etc/kubernetes/*.conf && [ ! -e /etc/kubernetes/pki/ca.crt ]")),
+            when_blank(sh! {
+                "[ ! -e ", layout.admin_kubeconfig, " ] && [ ! -e ", layout.kubelet_kubeconfig,
+                " ] && [ ! -e ", layout.bootstrap_kubeconfig, " ] && [ ! -e ", layout.ca_certificate, " ]",
+            }),
             "it is, or was, a node that this script did not install; remove it from its cluster and reset it",
         ),
         Guarded::check(
-            sh!("! has_begun || has_joined || [ ! -e /etc/kubernetes/pki/ca.crt ]"),
+            sh!("! has_begun || has_joined || [ ! -e ", layout.ca_certificate, " ]"),
             "an earlier join stopped halfway; run clear, and install again",
         ),
         Guarded::check(
@@ -84,5 +89,7 @@ pub fn decide(
         .result("member", false)
         .result("held", false)
         .result("needs_reset", false)
-        .result("name", name))
+        .result("name", name)
+        .result("runtime", layout.required_runtime)
+        .result("supports_roles", layout.supports_roles))
 }

@@ -13,6 +13,7 @@ mod units;
 mod wipe;
 
 pub use wipe::WIPE;
+pub(crate) use wipe::Wiping;
 
 use super::{Args, Built, Decision, Module, Param, Resource, Type, Work};
 use crate::host::files::{FileOp, RemotePath};

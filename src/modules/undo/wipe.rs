@@ -30,7 +30,7 @@ pub const WIPE: Module = Module {
     build,
 };
 
-struct Wiping {
+pub(crate) struct Wiping {
     paths: Vec<RemotePath>,
     within: Vec<(RemotePath, Vec<StatePath>)>,
     keep: Vec<String>,
@@ -66,6 +66,21 @@ fn build(args: &Args<'_>) -> Built {
         within.push((path("within", folder)?, patterns));
     }
     Work::on_host(Wiping { paths, within, keep: args.list("keep").unwrap_or_default() })
+}
+
+impl Wiping {
+    /// For a module that has its own table of folders and patterns, in the syntax of `within`.
+    pub fn within<'a>(
+        table: impl IntoIterator<Item = (&'static str, &'a [&'a str])>,
+        keep: Vec<String>,
+    ) -> Result<Self, String> {
+        let parse =
+            |it: &&str| StatePath::parse(it).ok_or(format!("`{it}` is not a valid pattern"));
+        let within = table.into_iter().map(|(folder, patterns)| {
+            Ok((RemotePath::fixed(folder), patterns.iter().map(parse).collect::<Result<_, _>>()?))
+        });
+        Ok(Self { paths: Vec::new(), within: within.collect::<Result<_, String>>()?, keep })
+    }
 }
 
 impl Resource for Wiping {

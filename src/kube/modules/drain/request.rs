@@ -7,10 +7,11 @@ use indexmap::IndexMap;
 
 use crate::host::{Action, Halt, View};
 use crate::kube::actions::Leave;
-use crate::kube::api::node::{self, Node};
+use crate::kube::api::node::Node;
 use crate::kube::api::pod::{self, Pod};
 use crate::kube::health::heartbeat::{Liveness, LivenessCheck};
 use crate::kube::modules::node_name;
+use crate::kube::node_name;
 use crate::modules::{Args, Decision, Diff, Param, Type};
 use crate::source::InputError;
 
@@ -65,7 +66,8 @@ impl Request {
         }
         let mut names = vec![node_name(args)?];
         for name in args.list("together_with").unwrap_or_default() {
-            let name = node::name(&name).map_err(|why| args.error("together_with", why))?;
+            let name =
+                node_name::normalise(&name).map_err(|why| args.error("together_with", why))?;
             names.extend((!names.contains(&name)).then_some(name));
         }
         Ok(Self {

@@ -54,7 +54,7 @@ pub const KUBE_RELEASE: Module = Module {
 
 fn domain_name(given: &Value, what: &str) -> Result<(), String> {
     let text = given.as_str().unwrap_or_default();
-    let plain = crate::kube::api::node::name(text.strip_suffix('.').unwrap_or(text));
+    let plain = crate::kube::node_name::normalise(text.strip_suffix('.').unwrap_or(text));
     plain.map(drop).map_err(|_| format!("`{text}` is not a valid {what}"))
 }
 

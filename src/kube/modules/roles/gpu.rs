@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use crate::host::guard::Guarded;
 use crate::host::{Halt, View};
-use crate::kube::api::node::{self, Node};
+use crate::kube::api::node::Node;
 use crate::kube::api::pod::Pod;
 use crate::kube::health::readiness::Readiness;
+use crate::kube::node_name;
 use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
 use crate::sh;
 
@@ -26,7 +27,7 @@ pub const GPU_CAPACITY: Module = Module {
     ],
     build: |args| {
         Work::on_host(Capacity {
-            name: node::name(args.need("name", Args::text)?)
+            name: node_name::normalise(args.need("name", Args::text)?)
                 .map_err(|why| args.error("name", why))?,
             timeout: Duration::from_secs(args.number("timeout")?.unwrap_or(60)),
             readiness: Readiness::default(),

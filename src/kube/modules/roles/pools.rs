@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 use crate::kube::actions::check_label;
-use crate::kube::api::node;
+use crate::kube::node_name;
 use crate::modules::{Args, Built, Decision, Module, Param, Type, Work};
 use crate::render::RenderError;
 use crate::render::jinja::to_text;
@@ -71,7 +71,7 @@ fn build(args: &Args<'_>) -> Built {
                 .for_host(*host)
                 .variable("node_name")?
                 .map(|(name, _)| to_text(&name));
-            let name = node::name(given.as_deref().unwrap_or(inventory.name(*host)));
+            let name = node_name::normalise(given.as_deref().unwrap_or(inventory.name(*host)));
             let name = name.map_err(|why| {
                 refuse(format!("has no node name: {why}")).hint("set its `node_name`")
             })?;

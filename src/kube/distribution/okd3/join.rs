@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::bootstrap::Bootstrap;
 use super::client::Progress;
-use super::{bootstrap_for, not_yet};
+use super::credentials::{CLIENT_IDENTITY, CredentialAction};
+use super::{LAYOUT, not_yet};
 use crate::host::files::{FileOp, Follow, RemotePath};
 use crate::host::units::{UnitAction, UnitName, Verb};
 use crate::host::{Action, Halt, View};
-use crate::kube::actions::{CLIENT_IDENTITY, CredentialAction};
 use crate::kube::api::csr::{Csr, Verdict};
 use crate::kube::api::node::Node;
-use crate::kube::info::Endpoint;
+use crate::kube::endpoint::Endpoint;
 use crate::kube::modules::{NAME, node_name};
 use crate::modules::files::Writer;
 use crate::modules::{Decision, Module, Resource, Work};
@@ -31,10 +32,10 @@ struct Join {
 impl Resource for Join {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (path, unit) = (
-            RemotePath::fixed("/etc/origin/node/node.kubeconfig"),
-            UnitName::fixed("origin-node.service"),
+            RemotePath::fixed(LAYOUT.kubelet_kubeconfig),
+            UnitName::parse(LAYOUT.kubelet_unit).map_err(Halt::Fail)?,
         );
-        let (bootstrap, progress) = (bootstrap_for(host), Progress::read(host, &self.node));
+        let (bootstrap, progress) = (Bootstrap::for_host(host), Progress::read(host, &self.node));
         let (node, service) = (Node::find(host, &self.node), host.unit(&unit));
         let (endpoint, node, service) = (bootstrap?.endpoint, node?, service?);
         let install = match progress? {
@@ -52,7 +53,7 @@ impl Resource for Join {
             }
             _ => {
                 return Err(Halt::Fail(
-                    "it has no approved CSR; `okd_client_csr` comes first".into(),
+                    "it has no approved CSR; run `okd_client_csr` first".into(),
                 ));
             }
         };

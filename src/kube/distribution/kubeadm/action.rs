@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::host::journal::record::{Details, Record};
 use crate::host::{Effect, Footprint, Input, Intent, Plugin};
+use crate::kube::actions::kubelet_log;
 use crate::kube::join_token::JoinToken;
 use crate::remote::Script;
 use crate::sh;
@@ -61,7 +62,7 @@ impl Effect for KubeadmJoin {
             "status=0; kubeadm join --config $folder/join.json >$folder/log 2>&1 || status=$?\n",
             "[ $status != 0 ] || exit 0\n",
             "cat $folder/log >&2\n",
-            "{ ", super::kubelet_log(),
+            "{ ", kubelet_log(),
             "; } | grep -B 1 'ain process exited' | tail -n 2 >&2; exit $status",
         }
     }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use super::credentials::CredentialAction;
+use super::node_config::NodeConfig;
 use super::{BOOTSTRAP_CONFIG, not_yet};
 use crate::host::files::{Follow, RemotePath};
 use crate::host::{Action, Halt, View};
-use crate::kube::actions::CredentialAction;
 use crate::kube::api::csr::Csr;
-use crate::kube::distribution::okd3::NodeConfig;
 use crate::kube::health::kubelet::Health;
 use crate::kube::modules::{NAME, node_name};
 use crate::modules::formats;
@@ -31,7 +31,7 @@ const CERTIFICATE: &str = "/etc/origin/node/certificates/kubelet-server-current.
 
 struct ServingCsr {
     node: String,
-    /// Those that the host cannot know itself, such as a cloud's public address.
+    /// The names that the host cannot know itself, such as a cloud's public address.
     other_names: Vec<String>,
     timeout: Duration,
 }
@@ -94,7 +94,7 @@ impl Resource for ServingCsr {
 }
 
 impl ServingCsr {
-    /// They come from the host, since whoever holds the node's login can edit its Node.
+    /// They come from the host, since whoever has the node's credentials can edit its Node.
     fn own_names(&self, host: &View<'_>) -> Result<Vec<String>, Halt> {
         let script = sh!(
             "ip -o addr show | while read -r _ link _ address _; do [ \"$link\" = lo ] || echo \"${address%/*}\"; done"
@@ -105,11 +105,11 @@ impl ServingCsr {
     }
 }
 
-/// By the configuration that the launcher picks.
+/// Whether the kubelet asks for a certificate, by the configuration that OKD's launcher picks.
 fn is_wanted(host: &View<'_>) -> Result<bool, Halt> {
     let files = ["/etc/origin/node/node-config.yaml", BOOTSTRAP_CONFIG];
     let files = Halt::all(files.map(|path| host.read_text(&RemotePath::fixed(path))))?;
     let config = (files.into_iter())
         .find_map(|(found, text)| Some(NodeConfig::parse(found.path.as_str(), text?)));
-    Ok(config.transpose().map_err(Halt::Fail)?.is_some_and(|it| it.requests_serving_certificate()))
+    Ok(config.transpose()?.is_some_and(|it| it.requests_serving_certificate()))
 }

@@ -3,10 +3,11 @@
 //! A kubelet that bootstraps itself keeps its key in memory, so its request looks like one that
 //! anyone with the bootstrap login could send. This request is read from the host over SSH instead.
 
+use super::credentials::{CLIENT_IDENTITY, CLIENT_REQUEST, CredentialAction};
 use crate::host::files::{RemotePath, sha256};
 use crate::host::{Action, Halt, View};
-use crate::kube::actions::{CLIENT_IDENTITY, CLIENT_REQUEST, CredentialAction, node_user};
-use crate::kube::api::csr::{Claim, Csr, Verdict};
+
+use crate::kube::api::csr::{Claim, Csr, Verdict, node_user};
 use crate::kube::api::node::Node;
 use crate::kube::modules::{NAME, node_name};
 use crate::modules::{Decision, Module, Resource, Work};
@@ -40,10 +41,10 @@ impl Progress {
             return Ok(Self::Certified);
         }
         // The host is not trusted to ask for no more than a node's rights.
-        let is_modest = |pem: &String| {
+        let is_valid = |pem: &String| {
             Claim::parse(pem.as_bytes()).is_some_and(|claim| claim.is_client_of(node))
         };
-        let Some(pem) = request.filter(is_modest) else { return Ok(Self::NoRequest) };
+        let Some(pem) = request.filter(is_valid) else { return Ok(Self::NoRequest) };
         let name = format!("enlist-{node}-{:.16}", sha256(pem.as_bytes()));
         let unusable = |why| {
             Halt::Refuse(format!(
@@ -76,7 +77,7 @@ impl Resource for ClientCsr {
                 self.node
             ))),
             (Progress::NoRequest, _) if host.round.prepared => Err(Halt::Fail(format!(
-                "{CLIENT_REQUEST} asks for more or less than a node's client certificate; look \
+                "{CLIENT_REQUEST} is not a plain request for a node's client certificate; look \
                  for `req_extensions` in the host's openssl.cnf"
             ))),
             (Progress::NoRequest, _) => Ok(Decision {

@@ -5,25 +5,18 @@ use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 use serde_json::json;
 
-use super::kubectl;
 use crate::host::journal::record::{Details, Record};
 use crate::host::{Effect, Footprint, Plugin, Site};
+use crate::kube::actions::kubectl;
+use crate::kube::api::csr::{CLIENT_USAGES, CSR_PATH, NODE_GROUP, node_user};
 use crate::remote::Script;
 use crate::sh;
 
-pub const CSR_PATH: &str = "/apis/certificates.k8s.io/v1beta1/certificatesigningrequests";
-pub const CLIENT_USAGES: [&str; 3] = ["digital signature", "key encipherment", "client auth"];
-pub const NODE_GROUP: &str = "system:nodes";
-
 /// The certificate and its key. The kubelet moves this link when it renews them.
 pub const CLIENT_IDENTITY: &str = "/etc/origin/node/certificates/kubelet-client-current.pem";
-/// It exists only while its key lies beside it.
+/// The request exists only while its key is beside it.
 pub const CLIENT_REQUEST: &str = "/etc/origin/node/certificates/enlist.csr";
 const CLIENT_KEY: &str = "/etc/origin/node/certificates/enlist.key";
-
-pub fn node_user(node: &str) -> String {
-    format!("system:node:{node}")
-}
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "snake_case")]

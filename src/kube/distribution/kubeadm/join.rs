@@ -4,14 +4,19 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
+use super::action::KubeadmJoin;
+use super::{Kubeadm, KubeletConfiguration, LAYOUT};
 use crate::host::files::{Follow, RemotePath};
 use crate::host::guard::Guarded;
 use crate::host::{Action, Halt, View};
-use crate::kube::actions::{KubeadmJoin, Taint, kubelet_log};
+use crate::kube::actions::{Taint, kubelet_log};
 use crate::kube::api::node::Node;
-use crate::kube::info::{self, Endpoint, Flavour, Version};
-use crate::kube::membership::Traces;
+use crate::kube::distribution::{Distribution, Support, refuse_unsupported_cluster};
+use crate::kube::endpoint::Endpoint;
+use crate::kube::membership::JoinFiles;
+use crate::kube::modules as shared;
 use crate::kube::proof::taint;
+use crate::kube::version::Version;
 use crate::modules::formats;
 use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
 use crate::sh;
@@ -20,9 +25,9 @@ pub const KUBE_JOIN: Module = Module {
     names: &["kube_join"],
     about: "Join a prepared host to the cluster with kubeadm and a short-lived token",
     params: &[
-        super::NAME,
-        super::TAINTS,
-        super::LABELS
+        shared::NAME,
+        shared::TAINTS,
+        shared::LABELS
             .about("Labels to register with. Those that a kubelet may not set are left out."),
         Param::optional(&["hold"], Type::Bool)
             .by_default("`false`")
@@ -35,7 +40,7 @@ pub const KUBE_JOIN: Module = Module {
             .checked(formats::flags)
             .about("More flags for the kubelet."),
         Param::optional(&["ignore_preflight_errors"], Type::List)
-            .about("Checks of kubeadm's that may fail."),
+            .about("kubeadm's preflight checks that are allowed to fail."),
     ],
     build,
 };
@@ -44,7 +49,7 @@ struct Join {
     name: String,
     taints: Vec<Taint>,
     labels: BTreeMap<String, String>,
-    /// Those that only an administrator may set.
+    /// The labels that only an administrator may set.
     reserved_labels: Vec<String>,
     cri_socket: Option<String>,
     kubelet_arguments: Vec<(String, String)>,
@@ -53,12 +58,12 @@ struct Join {
 
 fn build(args: &Args<'_>) -> Built {
     let argument = |(name, value): (&String, &Value)| {
-        Some((name.trim_start_matches('-').to_owned(), super::label_text(value)?))
+        Some((name.trim_start_matches('-').to_owned(), shared::label_text(value)?))
     };
-    let mut taints = super::taints(args, "taints");
+    let mut taints = shared::taints(args, "taints");
     taints.extend((args.flag("hold") == Some(true)).then(taint::unproven));
     let given = args.map("labels").into_iter().flatten();
-    let given = given.filter_map(|(key, value)| Some((key.clone(), super::label_text(value)?)));
+    let given = given.filter_map(|(key, value)| Some((key.clone(), shared::label_text(value)?)));
     let (labels, reserved): (BTreeMap<_, _>, _) = given.partition(|(key, _)| kubelet_may_set(key));
     let mut kubelet_arguments: Vec<_> =
         args.map("kubelet_arguments").into_iter().flatten().filter_map(argument).collect();
@@ -73,7 +78,7 @@ fn build(args: &Args<'_>) -> Built {
     Work::on_host(Join {
         labels,
         reserved_labels: reserved.iter().map(|(key, value)| format!("{key}={value}")).collect(),
-        name: super::node_name(args)?,
+        name: shared::node_name(args)?,
         taints,
         cri_socket: args.string("cri_socket"),
         kubelet_arguments,
@@ -90,20 +95,16 @@ fn kubelet_may_set(key: &str) -> bool {
         || ["topology.kubernetes.io/zone", "topology.kubernetes.io/region"].contains(&key)
 }
 
-const KUBELET_SETTINGS: &str = "/var/lib/kubelet/config.yaml";
-
 impl Resource for Join {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let (endpoint, version, traces) =
-            (info::endpoint(host), info::version(host), Traces::read(host, Flavour::Kubeadm));
+        let (detected, supported) = (Distribution::detect(host), refuse_unsupported_cluster(host));
+        let (endpoint, version, files) =
+            (Kubeadm.endpoint(host), Version::of_cluster(host), JoinFiles::read(host, &LAYOUT));
         let (node, resolver) = (Node::find(host, &self.name), resolver_file(host));
-        let settings = host.read(&RemotePath::fixed(KUBELET_SETTINGS));
-        let (endpoint, version, traces, node) = (endpoint?, version?, traces?, node?);
-        let is_ours = traces
-            .authority
-            .as_ref()
-            .is_none_or(|authority| endpoint.shares_authority_with(authority));
-        match (traces.is_empty(), node) {
+        let settings = host.read(&RemotePath::fixed(LAYOUT.kubelet_config));
+        detected.and(supported)?;
+        let (endpoint, version, files, node) = (endpoint?, version?, files?, node?);
+        match (files.is_empty(), node) {
             (true, None) => {}
             (true, Some(_)) => {
                 return Err(Halt::Refuse(format!(
@@ -111,10 +112,10 @@ impl Resource for Join {
                     self.name
                 )));
             }
-            _ if !is_ours => {
+            _ if files.trusts_another_cluster(&endpoint) => {
                 return Err(Halt::Refuse("this host is a node of another cluster".into()));
             }
-            (false, Some(_)) if traces.has_credentials => {
+            (false, Some(_)) if files.has_credentials => {
                 return Ok(Decision::unchanged("it has joined"));
             }
             (false, _) => {
@@ -160,10 +161,9 @@ impl Resource for Join {
     }
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let (endpoint, version) = (info::endpoint(host), info::version(host));
+        let (endpoint, version) = (Kubeadm.endpoint(host), Version::of_cluster(host));
         let (endpoint, version) = (endpoint?, version?);
-        let expects_resolved =
-            info::kubelet_configuration(host, version)?["resolvConf"] == BEHIND_STUB;
+        let expects_resolved = expects_resolved(host, version)?;
         let join = |resolver| {
             let action = self.action(&endpoint, version, resolver);
             sh!("printf '%s\\n' \"$TOKEN\" | (\n", action.environment(), action.script(), "\n)\n")
@@ -182,7 +182,7 @@ impl Resource for Join {
             self.registration(&endpoint),
         ]);
         decision.warnings.extend((!self.reserved_labels.is_empty()).then(|| {
-            format!("a node may not give itself every label; once it has joined, run `kubectl label node {} {}`", self.name, self.reserved_labels.join(" "))
+            format!("a kubelet is not allowed to set some of these labels; once it has joined, run `kubectl label node {} {}`", self.name, self.reserved_labels.join(" "))
         }));
         Ok(decision)
     }
@@ -254,7 +254,7 @@ impl Join {
 const PLAIN: &str = "/etc/resolv.conf";
 const BEHIND_STUB: &str = "/run/systemd/resolve/resolv.conf";
 
-/// The file that pods get their name servers from, where the cluster's one setting for all nodes
+/// Returns the file that pods get their name servers from, if the cluster's setting for all nodes
 /// does not suit this one. Inside a pod, systemd-resolved's stub address leads nowhere.
 fn resolver_file(host: &View<'_>) -> Result<Option<&'static str>, Halt> {
     let (own, behind) = (
@@ -265,9 +265,13 @@ fn resolver_file(host: &View<'_>) -> Result<Option<&'static str>, Halt> {
     if own?.1.is_some_and(|text| text.lines().any(is_stub)) {
         return Ok(Some(BEHIND_STUB));
     }
-    let expects_resolved =
-        info::kubelet_configuration(host, info::version(host)?)?["resolvConf"] == BEHIND_STUB;
+    let expects_resolved = expects_resolved(host, Version::of_cluster(host)?)?;
     Ok((expects_resolved && behind?.entry.is_none()).then_some(PLAIN))
+}
+
+/// Whether the cluster's kubelets read systemd-resolved's list of upstream servers.
+fn expects_resolved(host: &View<'_>, version: Version) -> Result<bool, Halt> {
+    Ok(KubeletConfiguration::read(host, version)?.resolv_conf.as_deref() == Some(BEHIND_STUB))
 }
 
 /// The CA came over SSH from the control plane, so kubeadm need not discover it and pin a hash.
