@@ -28,6 +28,5 @@
   tasks:
     - name: Examine the node
       diagnose_host:
-        name: "{{ enlist_settings.node_name | default(enlist_settings.node_hostname) | default(inventory_hostname) | lower }}"
         dns_servers: "{{ [] if inventory_hostname in groups.dns else enlist_settings.dns_servers | default(dns_addresses) }}"
       register: host_diagnosis

@@ -18,11 +18,10 @@
       with:
         flavour: "{{ cluster_info.flavour }}"
         allows_swap: "{{ cluster_info.allows_swap }}"
-        reserved_subnets: "{{ cluster_info.pod_subnets | default([]) + cluster_info.service_subnets | default([]) }}"
+        reserved_subnets: "{{ cluster_info.pod_subnets + cluster_info.service_subnets }}"
     - use: edge-settings
       with: { address: "{{ enlist_settings.node_ip or (ansible_default_ipv4 or ansible_default_ipv6).address }}" }
     - use: role-checks
-      with: { flavour: "{{ cluster_info.flavour }}" }
 
 - name: Let the new nodes query the DNS host
   id: dns_open
@@ -57,6 +56,7 @@
         state: "{{ 'pending' if not node_info.member or node_info.held else omit }}"
       register: after_ready_hook
       when: not enlist_settings.prepare_only
+    # Each distribution has its own template. No other task of the scale-up chooses by distribution.
     - use: kubeadm-node
       with: &join
         cluster: "{{ cluster_info }}"

@@ -14,16 +14,18 @@
     - name: Read the cluster
       kube_cluster:
       register: cluster_info
+    - name: Name the node
+      kube_identity:
+      register: node_identity
     - name: Check the machine
       kube_preflight:
-        name: "{{ enlist_settings.node_name | default(enlist_settings.node_hostname) | default(inventory_hostname) }}"
+        name: "{{ node_identity.name }}"
         machine_id: ""
         addresses: []
         min_free_mib: "{{ enlist_settings.min_free_mib }}"
         swap: "{{ 'allow' if enlist_settings.disable_swap or cluster_info.allows_swap else 'refuse' }}"
       register: node_info
     - use: role-checks
-      with: { flavour: "{{ cluster_info.flavour }}" }
     - use: kubeadm-node
       with:
         cluster: "{{ cluster_info }}"

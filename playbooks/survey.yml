@@ -15,5 +15,5 @@
   gather_facts: false
   tasks:
     - name: Find the host's Node
-      kube_member: { name: "{{ enlist_settings.node_name | default(enlist_settings.node_hostname) | default(omit) }}" }
+      kube_member:
       register: membership

@@ -6,8 +6,9 @@
 use crate::host::settings::hostname_query;
 use crate::host::{Halt, View};
 use crate::modules::{Args, Param, Type};
-use crate::render::jinja::{is_omit, to_text};
+use crate::render::jinja::to_text;
 use crate::render::{RenderError, Renderer};
+use crate::settings::Setting;
 
 /// The first of these that is set decides.
 const SETTINGS: [&str; 2] = ["node_name", "node_hostname"];
@@ -22,6 +23,7 @@ pub struct NodeName {
 impl NodeName {
     /// The parameter with which a task overrides the rule.
     pub const PARAM: Param = Param::optional(&["name"], Type::Line)
+        .or_settings(&SETTINGS)
         .by_default("`node_name`, `node_hostname` or the host's name")
         .about("The name that the host's Node has, or would have.");
 
@@ -32,9 +34,8 @@ impl NodeName {
 
     pub fn of_host(renderer: &Renderer) -> Result<Self, RenderError> {
         let mut given = Vec::new();
-        for setting in SETTINGS {
-            let value = renderer.variable(setting)?.map(|(value, _)| value);
-            given.extend(value.filter(|it| !it.is_null() && !is_omit(it)).as_ref().map(to_text));
+        for name in SETTINGS {
+            given.extend(renderer.setting(Setting::named(name)?)?.as_ref().map(to_text));
         }
         given.retain(|name| !name.is_empty());
         Ok(Self { given, ..Self::unset(renderer.host_name()) })

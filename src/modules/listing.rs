@@ -56,7 +56,7 @@ const SHOWN: &[(&str, Shown)] = &[
     ("proxy ca_certificates runtime_check", AllBut("")),
     ("registries", AllBut("registries")),
     ("container_images", Only("archives pull try_pull")),
-    ("kube_preflight kube_reset wipe undo pending_hook", AllBut("")),
+    ("kube_preflight kube_reset kube_wipe wipe undo pending_hook", AllBut("")),
     ("kube_join", Only("labels taints hold")),
     ("kube_node", AllBut("name timeout")),
     ("kube_release", Only("prove image namespace")),

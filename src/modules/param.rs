@@ -21,6 +21,8 @@ pub struct Param {
     /// For the manual and the schemas, in Markdown: its meaning and its default.
     pub about: &'static str,
     pub default: &'static str,
+    /// The settings that the module reads if the parameter is not given.
+    pub settings: &'static [&'static str],
 }
 
 /// How a parameter names files on the controller. With `remote_src`, it names none.
@@ -52,6 +54,7 @@ impl Param {
             check: |_| Ok(()),
             about: "",
             default: "",
+            settings: &[],
         }
     }
 
@@ -66,6 +69,11 @@ impl Param {
     /// This only documents the default. The module's `build` applies it.
     pub const fn by_default(self, default: &'static str) -> Self {
         Self { default, ..self }
+    }
+
+    /// Declaring them has them checked before a run, like those that a template reads.
+    pub const fn or_settings(self, settings: &'static [&'static str]) -> Self {
+        Self { settings, ..self }
     }
 
     pub const fn checked(self, check: Check) -> Self {

@@ -172,12 +172,15 @@ impl Step {
 }
 
 impl Playbook {
-    /// The declared settings that its files and templates refer to, in the order of declaration.
+    /// The declared settings that its files, templates and modules read, in the order of declaration.
     pub fn settings_in_use(&self) -> Vec<&'static Setting> {
         let mut seen = HashSet::new();
         let files = self.steps.iter().map(|step| step.span.source());
         let files = files.filter(|file| seen.insert(file.name()));
-        let names: HashSet<_> = files.flat_map(|file| settings::references(file.text())).collect();
+        let mut names: HashSet<_> =
+            files.flat_map(|file| settings::references(file.text())).collect();
+        let params = self.steps.iter().filter_map(Step::task).flat_map(|task| task.module.params);
+        names.extend(params.flat_map(|param| param.settings).copied());
         Setting::for_templates().filter(|setting| names.contains(setting.name)).collect()
     }
 

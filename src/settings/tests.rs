@@ -22,7 +22,8 @@ fn shipped() -> Vec<(String, String)> {
 #[test]
 fn the_shipped_files_read_each_declared_setting_and_no_other() {
     let files = shipped();
-    let read: BTreeSet<&str> = files.iter().flat_map(|(_, text)| references(text)).collect();
+    let mut read: BTreeSet<&str> = files.iter().flat_map(|(_, text)| references(text)).collect();
+    read.extend(Module::all().flat_map(|it| it.params).flat_map(|it| it.settings).copied());
     let declared: BTreeSet<&str> = Setting::for_templates().map(|it| it.name).collect();
     assert_eq!(Vec::from_iter(read.difference(&declared)), [&""; 0], "these are not declared");
     assert_eq!(Vec::from_iter(declared.difference(&read)), [&""; 0], "nothing reads these");

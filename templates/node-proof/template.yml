@@ -38,7 +38,7 @@ tasks:
       prove: "{{ not unproven }}"
       image: "{{ image }}"
       sandbox_image: "{{ cluster.sandbox_image | default(omit, true) }}"
-      namespace: "{{ pod_namespace or ('openshift-node' if cluster.flavour == 'okd3' else 'kube-system') }}"
+      namespace: "{{ pod_namespace or cluster.probe_namespace }}"
       resolve: "{{ resolve or 'kubernetes.default.svc.' ~ domain }}"
       skip: "{{ skipped_checks }}"
       patience: "{{ patience }}"

@@ -21,8 +21,8 @@ params:
   node_group: { setting: openshift_node_group_name }
   name:
     type: string
-    default: "{{ enlist_settings.node_name | default(enlist_settings.node_hostname) | default(ansible_nodename) }}"
-    description: The node's name.
+    default: ""
+    description: The node's name. If it is empty, that is `node_name`, `node_hostname` or the host's name.
   os_families: { setting: supported_os_families }
   free_mib: { setting: min_free_mib }
   clock_skew: { setting: max_clock_skew }
@@ -31,17 +31,16 @@ exports: [node_info, node_subnet]
 
 vars:
   route: "{{ ansible_default_ipv4 or ansible_default_ipv6 }}"
-  is_renamed: "{{ name | lower != enlist_settings.node_hostname | default(ansible_nodename, true) | lower }}"
+  is_renamed: "{{ node_identity.name | lower != enlist_settings.node_hostname | default(ansible_nodename, true) | lower }}"
   own_addresses: "{{ ansible_all_ipv4_addresses + ansible_all_ipv6_addresses }}"
   new_hosts: "{{ groups.new_nodes | default([]) }}"
 
 tasks:
-  - name: Record the host's identity
-    set_fact:
-      node_identity:
-        name: "{{ name }}"
-        machine_id: "{{ ansible_machine_id | default('') }}"
-        addresses: "{{ [address] if address else [route.address] if route else [] }}"
+  - name: Read the host's identity
+    kube_identity:
+      name: "{{ name or omit }}"
+      addresses: "{{ [address] if address else [route.address] if route else [] }}"
+    register: node_identity
 
   # This runs once. If each host read every other, the work would grow with the square of their number.
   - name: Compare the new hosts with each other
@@ -81,7 +80,7 @@ tasks:
 
   - name: Compare the host with the existing nodes
     kube_compare:
-      runtime: "{{ 'docker' if flavour == 'okd3' else runtimes.serves_kubelet }}"
+      runtime: "{{ node_info.runtime or runtimes.serves_kubelet }}"
       address: "{{ address or omit }}"
     when: not node_info.member
 

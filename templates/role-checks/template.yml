@@ -3,7 +3,8 @@ description: Check what an edge node or a GPU node needs, before any host is cha
 params:
   flavour:
     type: string
-    description: The cluster's distribution.
+    default: ""
+    description: It has no effect, because `node_info` says whether the cluster supports roles.
   partition: { setting: edge_partition }
   architectures: { setting: edge_architectures }
   least_mbit: { setting: edge_min_mbit }
@@ -12,7 +13,7 @@ params:
 tasks:
   - name: Check that the cluster supports the role
     assert:
-      that: flavour == 'kubeadm'
+      that: node_info.supports_roles
       fail_msg: Edge and GPU nodes join only kubeadm clusters.
       quiet: true
     when: partition != '' or has_gpu

@@ -2,8 +2,8 @@
 //!
 //! Everything that differs between them is in this folder. Other code asks a [`Distribution`] for
 //! its [`Layout`] or calls a method of [`Support`], and never tests which one it has. To add one,
-//! write a file like `kubeadm.rs` and a template like `kubeadm-node`, add a variant here, and take
-//! its entry out of `unsupported.rs`.
+//! write a file like `kubeadm.rs` and a template like `kubeadm-node`, add a variant here, use the
+//! template in `scaleup.yml` and `drift.yml`, and take its entry out of `unsupported.rs`.
 
 mod kubeadm;
 mod layout;

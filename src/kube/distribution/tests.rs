@@ -230,9 +230,9 @@ fn code_elsewhere() -> Vec<(String, String)> {
 
 #[test]
 fn nothing_else_names_a_distribution_or_its_paths_and_units() {
-    /// The first belongs to OKD's hook for NetworkManager, which `resolver` finds on a host that
-    /// need not be a node. The other is the default of a setting that a site may change.
-    const ALLOWED: &[&str] = &["/etc/origin/node/resolv.conf", "/var/lib/kubelet/config.json"];
+    /// It belongs to OKD's hook for NetworkManager, which `resolver` finds on a host that need not
+    /// be a node.
+    const ALLOWED: &str = "/etc/origin/node/resolv.conf";
     let mut words = vec!["kubelet.service".to_owned(), "-u kubelet".to_owned()];
     for distribution in Distribution::ALL {
         let layout = distribution.layout();
@@ -247,7 +247,7 @@ fn nothing_else_names_a_distribution_or_its_paths_and_units() {
     assert!(files.len() > 100, "the sources were not found");
     let mut found = Vec::new();
     for (name, code) in files {
-        let code = ALLOWED.iter().fold(code, |code, allowed| code.replace(allowed, ""));
+        let code = code.replace(ALLOWED, "");
         let named = words.iter().filter(|word| code.contains(*word));
         found.extend(named.map(|word| format!("{name}: {word}")));
     }

@@ -3,12 +3,10 @@
 use indexmap::IndexSet;
 
 use crate::engine::Status;
+use crate::kube::distribution::Distribution;
 use crate::report::words::duration;
 use crate::review::{Document, HostResult, Kind, Task};
 
-/// A play that uses one of these adds its hosts to the cluster.
-const TEMPLATES: [&str; 3] = ["kubeadm-join", "okd-join", "node-ready"];
-const JOIN: [&str; 2] = ["kube_join", "okd_join"];
 /// It succeeds only on a host whose Node exists.
 const FIND_NODE: [&str; 1] = ["kube_node"];
 const PROVE: [&str; 1] = ["kube_release"];
@@ -56,7 +54,7 @@ fn new_nodes(document: &Document) -> IndexSet<&str> {
     let (steps, plays) = (&document.graph.steps, document.graph.plays());
     let joining = steps.iter().zip(plays).filter(|(step, _)| {
         let template = step.template.as_deref().and_then(|name| name.rsplit('/').next());
-        document.mode == Kind::Apply && template.is_some_and(|name| TEMPLATES.contains(&name))
+        document.mode == Kind::Apply && template.is_some_and(adds_nodes)
     });
     let plays: IndexSet<usize> = joining.map(|(_, play)| play).collect();
     let plays = plays.into_iter().filter_map(|play| steps.get(play));
@@ -96,7 +94,8 @@ impl<'a> History<'a> {
     }
 
     fn state(&self, is_interrupted: bool) -> State {
-        let tried = self.of(&JOIN).any(|it| matches!(it.status, Status::Changed | Status::Failed));
+        let joins = Vec::from_iter(Distribution::layouts().map(|layout| layout.join_module));
+        let tried = self.of(&joins).any(|it| matches!(it.status, Status::Changed | Status::Failed));
         let has_node =
             self.of(&FIND_NODE).any(|it| matches!(it.status, Status::Ok | Status::Changed));
         match (has_node, tried, is_interrupted || self.failure().is_some()) {
@@ -147,4 +146,9 @@ impl<'a> History<'a> {
         parts.extend((!not_made.is_empty()).then(|| format!("not checked: {not_made}")));
         parts
     }
+}
+
+/// Whether a play that uses this template adds its hosts to the cluster.
+fn adds_nodes(template: &str) -> bool {
+    template == "node-ready" || Distribution::layouts().any(|it| it.join_template == template)
 }
