@@ -17,6 +17,7 @@ use crate::engine::{Job, Outcome, Status};
 use crate::host::blank::System;
 use crate::kube;
 use crate::kube::token::Token;
+use crate::modules::ModuleKind;
 use crate::playbook::PlaybookFile;
 use crate::report::{Kind, output};
 use crate::script;
@@ -159,7 +160,7 @@ fn refusals(job: &Job, outcome: &Outcome) -> InputErrors {
     let mut errors = outcome.mistakes();
     for record in outcome.records.iter().filter(|it| it.status == Status::Unknown) {
         let step = job.playbook.step(record.step);
-        if step.task().is_some_and(|task| !matches!(task.module.name(), "fail" | "debug")) {
+        if step.task().is_some_and(|task| task.module.kind != ModuleKind::Message) {
             let error = step.span.error(
                 "this task cannot be written as a script: it depends on how an earlier one ends",
             );

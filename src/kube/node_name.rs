@@ -24,6 +24,7 @@ impl NodeName {
     /// The parameter with which a task overrides the rule.
     pub const PARAM: Param = Param::optional(&["name"], Type::Line)
         .or_settings(&SETTINGS)
+        .node_name()
         .by_default("`node_name`, `node_hostname` or the host's name")
         .about("The name that the host's Node has, or would have.");
 

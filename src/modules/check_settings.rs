@@ -5,7 +5,9 @@
 
 use serde_json::Value;
 
-use super::{Args, Argument, Built, Decision, Module, Param, Partial, Type, Work};
+use super::{
+    Args, Argument, Built, Decision, Module, ModuleKind, Param, Partial, Shown, Type, Work,
+};
 use crate::render::GivenSetting;
 use crate::render::jinja::to_text;
 use crate::settings::{Rule, Setting};
@@ -20,6 +22,8 @@ pub const CHECK_SETTINGS: Module = Module {
             "Other variables to check instead, each with the name of the setting whose form it \
              must have. A value that is unset or empty passes.",
         )],
+    kind: ModuleKind::Local,
+    shown: Shown::NOTHING,
     build,
 };
 

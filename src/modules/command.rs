@@ -1,6 +1,6 @@
 //! `command` and `shell` run a program, unless `creates` or `removes` shows that it is not needed.
 
-use super::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use super::{Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 use crate::host::command::{CommandAction, Program};
 use crate::host::files::{Follow, RemotePath};
 use crate::host::guard::{Guarded, Step, Test};
@@ -48,6 +48,8 @@ pub const COMMAND: Module = Module {
     names: &["command"],
     about: "Run a program, with no shell",
     params: params!(Param::optional(&["argv"], Type::Any).about("The words as a list.")),
+    kind: ModuleKind::Command,
+    shown: Shown::only(&["cmd", "argv"]),
     build: |args| {
         args.at_most_one(&["cmd", "argv"])?;
         let words = match args.value("argv") {
@@ -70,6 +72,8 @@ pub const SHELL: Module = Module {
     params: params!(
         Param::optional(&["executable"], Type::Line).by_default("`/bin/sh`").about("The shell.")
     ),
+    kind: ModuleKind::Command,
+    shown: Shown::only(&["cmd"]),
     build: |args| {
         let executable = args.text("executable").unwrap_or("/bin/sh").to_owned();
         build(args, Program::Shell { executable, text: args.need("cmd", Args::string)? })

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Args, Built, Decision, Module, Param, Type, Work};
+use super::{Args, Built, Decision, Module, ModuleKind, Param, Shown, Type, Work};
 use crate::facts::{self, Gather};
 use crate::render::{RenderError, jinja};
 use crate::source::Node;
@@ -20,6 +20,8 @@ pub const SETUP: Module = Module {
             .by_default("10")
             .about("Seconds for each collector."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| {
         let subset = args.list("gather_subset").unwrap_or_default();
         let collectors = facts::select(&subset).map_err(|why| args.error("gather_subset", why))?;
@@ -44,6 +46,8 @@ pub const SET_FACT: Module = Module {
         Param::optional(&[Param::ANY_NAME], Type::Any)
             .about("Sets that variable of the host for the rest of the run."),
     ],
+    kind: ModuleKind::SetFact,
+    shown: Shown::NOTHING,
     build: set_fact,
 };
 
@@ -59,6 +63,8 @@ pub const DEBUG: Module = Module {
              does not fail.",
         ),
     ],
+    kind: ModuleKind::Message,
+    shown: Shown::NOTHING,
     build: debug,
 };
 
@@ -78,6 +84,8 @@ pub const ASSERT: Module = Module {
             .by_default("`false`")
             .about("Do not show `success_msg`."),
     ],
+    kind: ModuleKind::Local,
+    shown: Shown::NOTHING,
     build: assert,
 };
 
@@ -87,6 +95,8 @@ pub const FAIL: Module = Module {
     params: &[Param::optional(&["msg"], Type::Any)
         .by_default("`Failed as requested from task`")
         .about("Why the host fails.")],
+    kind: ModuleKind::Message,
+    shown: Shown::NOTHING,
     build: |args| {
         Ok(Work::Local(Err(shown(&message(args, "msg", "Failed as requested from task")))))
     },

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::{Args, Built, Decision, FileParam, Module, Param, Type, Work};
+use super::{Args, Built, Decision, FileParam, Module, ModuleKind, Param, Shown, Type, Work};
 use crate::render::jinja::python_regex;
 use crate::source::inputs::{self, PathKind, Walk};
 use crate::source::{Entry, InputError, Node, NodeKind, Source, yaml};
@@ -24,6 +24,8 @@ pub const INCLUDE_VARS: Module = Module {
         Param::optional(&["name"], Type::Line)
             .about("Put all the variables into a map with this name."),
     ],
+    kind: ModuleKind::IncludeVars,
+    shown: Shown::NOTHING,
     build: include_vars,
 };
 

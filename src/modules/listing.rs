@@ -1,11 +1,11 @@
 //! Decides which of a task's arguments a plan lists below the task's summary and diffs.
 //!
-//! An argument is listed unless this file says that the module's decision already shows its effect.
+//! An argument is listed unless the module declares that its decision already shows the effect.
 //! A new parameter therefore appears in plans without anyone having to remember it.
 
 use serde_json::Value;
 
-use super::{Module, Param};
+use super::{Module, ModuleKind, Param};
 use crate::secrets::{HIDDEN, hide_passwords, is_secret_name, is_switch};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -19,97 +19,65 @@ pub enum Listing {
     WhenChanged,
 }
 
-/// Each variant has parameter names, separated by spaces.
-enum Shown {
-    Only(&'static str),
-    AllBut(&'static str),
+/// Some of a module's parameters.
+#[derive(Debug, Clone, Copy)]
+pub enum Names {
+    Only(&'static [&'static str]),
+    AllBut(&'static [&'static str]),
 }
 
-use Shown::{AllBut, Only};
+impl Names {
+    fn contains(self, param: &Param) -> bool {
+        match self {
+            Self::Only(names) => names.contains(&param.name()),
+            Self::AllBut(names) => !names.contains(&param.name()),
+        }
+    }
+}
 
-/// For each group of modules, the parameters whose effect their decisions show.
-const SHOWN: &[(&str, Shown)] = &[
-    ("command shell", Only("cmd argv")),
-    ("file fetch move_files stat slurp", AllBut("")),
-    (
-        "copy template lineinfile blockinfile replace ini_file config_merge",
-        AllBut("backup validate"),
-    ),
-    ("get_url", Only("dest force mode owner group")),
-    ("unarchive", Only("src dest")),
-    ("package apt dnf", Only("name deb state hold")),
-    ("apt_keyring", Only("path")),
-    ("apt_repository", AllBut("update_cache")),
-    ("yum_repository rpm_key", AllBut("")),
-    ("service", Only("name state enabled masked")),
-    ("modprobe", AllBut("params")),
-    ("sysctl hostname swap selinux", AllBut("")),
-    ("seboolean", Only("name state")),
-    ("mount", Only("path")),
-    ("user", AllBut("create_home move_home system password_lock remove force")),
-    ("group", Only("name state")),
-    ("authorized_key", AllBut("path manage_dir")),
-    ("iptables firewall_port", AllBut("zone wait undo_after")),
-    ("resolver", AllBut("test_name timeout")),
-    ("dns_query", Only("server name")),
-    ("wait_for", Only("host port path search_regex state msg")),
-    ("proxy ca_certificates runtime_check", AllBut("")),
-    ("registries", AllBut("registries")),
-    ("container_images", Only("archives pull try_pull")),
-    ("kube_preflight kube_reset kube_wipe wipe undo pending_hook", AllBut("")),
-    ("kube_join", Only("labels taints hold")),
-    ("kube_node", AllBut("name timeout")),
-    ("kube_release", Only("prove image namespace")),
-    ("kube_drain", Only("state for_removal")),
-    ("kube_leave", Only("state")),
-    ("kube_object", AllBut("timeout")),
-    ("helm_release", Only("name namespace state revision values")),
-];
+/// The parameters whose effect a module's summary or diffs already show.
+#[derive(Debug, Clone, Copy)]
+pub struct Shown {
+    params: Names,
+    only_in_diff: Names,
+}
 
-/// The parameters in `SHOWN` that only a file's diff shows, and that are safe to show separately.
-const ONLY_IN_THE_DIFF: &[(&str, Shown)] = &[
-    ("copy template", Only("src")),
-    ("ini_file", Only("section option")),
-    ("apt_repository", Only("repo")),
-    ("yum_repository", AllBut("file reposdir state mode owner group")),
-];
+impl Shown {
+    pub const NOTHING: Self = Self::only(&[]);
+    pub const EVERYTHING: Self = Self::all_but(&[]);
 
-/// The arguments that become a file's text, or match a part of it.
-const FILE_TEXT: &str =
-    "content line block regexp search_string replace after before value values settings";
-const FILE_EDITORS: &str = "copy template lineinfile blockinfile replace ini_file config_merge";
+    pub const fn only(names: &'static [&'static str]) -> Self {
+        Self { params: Names::Only(names), only_in_diff: Names::Only(&[]) }
+    }
 
-fn has(names: &str, name: &str) -> bool {
-    names.split(' ').any(|it| it == name)
+    pub const fn all_but(names: &'static [&'static str]) -> Self {
+        Self { params: Names::AllBut(names), only_in_diff: Names::Only(&[]) }
+    }
+
+    /// Only a file's diff shows these, so a plan lists them when the file is private.
+    pub const fn only_in_diff(self, only_in_diff: Names) -> Self {
+        Self { only_in_diff, ..self }
+    }
 }
 
 impl Module {
     pub fn listing(&self, param: &Param) -> Listing {
-        let is_in = |table: &[(&str, Shown)]| {
-            let rows = table.iter().filter(|(modules, _)| has(modules, self.name()));
-            rows.into_iter().any(|(_, shown)| match shown {
-                Only(names) => has(names, param.name()),
-                AllBut(names) => !has(names, param.name()),
-            })
-        };
-        let is_about_a_node =
-            ["kube_", "okd_", "gpu_"].iter().any(|it| self.name().starts_with(it));
-        match is_in(SHOWN) {
-            true if is_in(ONLY_IN_THE_DIFF) => Listing::IfDiffIsHidden,
+        match self.shown.params.contains(param) {
+            true if self.shown.only_in_diff.contains(param) => Listing::IfDiffIsHidden,
             true => Listing::Never,
-            false if is_about_a_node && param.name() == "name" => Listing::WhenChanged,
+            false if param.is_node_name => Listing::WhenChanged,
             false => Listing::Always,
         }
     }
 
-    /// Whether the module's decision is the new text of a file.
+    /// Whether its decision is the new text of a file.
     pub fn edits_a_file(&self) -> bool {
-        has(FILE_EDITORS, self.name())
+        matches!(self.kind, ModuleKind::FileEdit { .. })
     }
 
     /// Whether the argument is as private as the file that the task writes.
     pub fn is_file_text(&self, param: &Param) -> bool {
-        self.edits_a_file() && has(FILE_TEXT, param.name())
+        matches!(self.kind, ModuleKind::FileEdit { text } if text.contains(&param.name()))
     }
 }
 
@@ -129,12 +97,12 @@ impl Param {
 
     /// Returns the value with its secrets hidden, so that a plan may show it.
     pub fn without_secrets(&self, mut value: Value) -> Value {
-        const HARMLESS_HEADERS: &str =
-            "accept accept-encoding cache-control content-type user-agent";
+        const HARMLESS_HEADERS: [&str; 5] =
+            ["accept", "accept-encoding", "cache-control", "content-type", "user-agent"];
         match (self.name(), &mut value) {
             ("headers", Value::Object(headers)) => {
                 for (name, value) in headers {
-                    if !has(HARMLESS_HEADERS, &name.to_lowercase()) {
+                    if !HARMLESS_HEADERS.contains(&name.to_lowercase().as_str()) {
                         *value = HIDDEN.into();
                     }
                 }
@@ -195,12 +163,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_tables_name_only_modules_and_parameters_that_exist() {
-        for (modules, Only(names) | AllBut(names)) in SHOWN.iter().chain(ONLY_IN_THE_DIFF) {
-            let modules = modules.split(' ').map(|name| Module::find(name).expect(name));
-            let modules: Vec<_> = modules.collect();
-            for name in names.split_whitespace() {
-                assert!(modules.iter().any(|module| module.param(name).is_some()), "{name}");
+    fn a_module_declares_only_parameters_that_it_has() {
+        for module in Module::all() {
+            let text = match module.kind {
+                ModuleKind::FileEdit { text } => text,
+                _ => &[],
+            };
+            let lists = [module.shown.params, module.shown.only_in_diff, Names::Only(text)];
+            for Names::Only(names) | Names::AllBut(names) in lists {
+                for name in names {
+                    let has_it = module.params.iter().any(|param| param.name() == *name);
+                    assert!(has_it, "{module:?} has no parameter `{name}`");
+                }
             }
         }
     }

@@ -33,7 +33,7 @@ use std::fmt;
 pub use args::{Args, Argument};
 pub use decision::{Decision, Diff, NewLines};
 pub use include_vars::{files_of_variables, read_variables};
-pub use listing::{Listing, hide_secrets_in};
+pub use listing::{Listing, Names, Shown, hide_secrets_in};
 pub use param::{FileParam, Param};
 pub use partial::Partial;
 
@@ -111,7 +111,32 @@ pub struct Module {
     pub names: &'static [&'static str],
     pub about: &'static str,
     pub params: &'static [Param],
+    pub kind: ModuleKind,
+    pub shown: Shown,
     pub build: fn(&Args<'_>) -> Built,
+}
+
+/// What the loader and the engine must know of a module before its arguments are known.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ModuleKind {
+    /// It reads or changes a host or the cluster, and none of the kinds below fits it.
+    Resource,
+    /// It runs a command that the playbook wrote.
+    Command,
+    /// It writes a file. The parameters in `text` become the file's text, or match a part of it.
+    FileEdit { text: &'static [&'static str] },
+    /// It writes a file on the controller, which a later task may read.
+    Fetch,
+    /// It manages packages or their sources, so a valid argument depends on the host's OS family.
+    Packages,
+    /// It runs on the controller and connects to nothing. So do the kinds below.
+    Local,
+    /// It only prints a message, or fails with one.
+    Message,
+    /// It sets a variable for each of its arguments.
+    SetFact,
+    /// It sets the variables that it finds in files.
+    IncludeVars,
 }
 
 pub type Built = Result<Work, RenderError>;
@@ -185,19 +210,17 @@ impl Module {
 
     /// Whether it does its work on the controller, and never touches a host.
     pub fn is_local(&self) -> bool {
-        matches!(
-            self.name(),
-            "assert"
-                | "check_settings"
-                | "debug"
-                | "fail"
-                | "include_vars"
-                | "set_fact"
-                | "site_check"
-                | "kube_lookalikes"
-                | "kube_pools"
-                | "edge_partition"
-        )
+        match self.kind {
+            ModuleKind::Resource
+            | ModuleKind::Command
+            | ModuleKind::FileEdit { .. }
+            | ModuleKind::Fetch
+            | ModuleKind::Packages => false,
+            ModuleKind::Local
+            | ModuleKind::Message
+            | ModuleKind::SetFact
+            | ModuleKind::IncludeVars => true,
+        }
     }
 
     pub fn param(&self, name: &str) -> Option<&'static Param> {

@@ -14,6 +14,10 @@ pub struct Param {
     pub free_form: bool,
     /// Its value is left out where a task's arguments are listed.
     pub secret: bool,
+    /// It is a Node's name, which many tasks repeat, so a plan lists it only where it changes.
+    pub is_node_name: bool,
+    /// Its validity depends on the text of another argument, so it is checked only once all are known.
+    pub depends_on_others: bool,
     /// It names files on the controller, which a plan records even if the task is unknown.
     pub local_files: Option<FileParam>,
     /// Unlike a check in `build`, this runs even while other arguments are still unknown.
@@ -50,6 +54,8 @@ impl Param {
             required: false,
             free_form: false,
             secret: false,
+            is_node_name: false,
+            depends_on_others: false,
             local_files: None,
             check: |_| Ok(()),
             about: "",
@@ -86,6 +92,14 @@ impl Param {
 
     pub const fn naming(self, files: FileParam) -> Self {
         Self { local_files: Some(files), ..self }
+    }
+
+    pub const fn node_name(self) -> Self {
+        Self { is_node_name: true, ..self }
+    }
+
+    pub const fn depends_on_others(self) -> Self {
+        Self { depends_on_others: true, ..self }
     }
 
     pub const fn secret(self) -> Self {

@@ -10,16 +10,6 @@ use super::{Args, Argument, Module, Param, Type};
 use crate::render::{LocalFiles, RenderError, Renderer};
 use crate::source::{InputError, Span};
 
-/// The arguments whose validity depends on the text of another argument, which no placeholder can
-/// replace. Examples are the groups of a pattern, and the kind and name of an object.
-const DEPENDENT: [(&str, &[&str]); 2] = [
-    ("replace", &["replace"]),
-    (
-        "kube_object",
-        &["api_version", "kind", "name", "namespace", "definition", "yaml_data", "state"],
-    ),
-];
-
 pub struct Partial<'a> {
     pub module: &'static Module,
     /// The location of the module's name in the task.
@@ -49,10 +39,7 @@ impl<'a> Partial<'a> {
             return None;
         };
         let at = self.known.iter().map(|(argument, _)| *argument).find(|it| points_at(&error, it));
-        let is_dependent = DEPENDENT.iter().any(|(module, names)| {
-            *module == self.module.name() && at.is_some_and(|at| names.contains(&at.name.as_str()))
-        });
-        if is_dependent && !self.unknown.is_empty() {
+        if at.is_some_and(|it| it.param.depends_on_others) && !self.unknown.is_empty() {
             return None;
         }
         let one_changed = choices.iter().enumerate().flat_map(|(which, values)| {

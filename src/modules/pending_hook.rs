@@ -1,6 +1,6 @@
 //! `pending_hook` records a hook as pending in the host's journal until it has run, like a handler.
 
-use super::{Decision, Module, Param, Resource, Type, Work};
+use super::{Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 use crate::host::journal::pending::PendingMark;
 use crate::host::{Action, Halt, View};
 
@@ -12,6 +12,8 @@ pub const PENDING_HOOK: Module = Module {
         Param::optional(&["state"], Type::Choice(&["pending", "done"]))
             .about("The state to record. Without it, the journal is only read."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build: |args| {
         Work::on_host(PendingHook {
             name: args.need("name", super::Args::string)?,

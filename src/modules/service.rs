@@ -1,6 +1,6 @@
 //! `service` and `systemd` manage whether a unit runs, starts at boot, or is masked.
 
-use super::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use super::{Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 use crate::host::files::{Follow, RemotePath};
 use crate::host::units::{Unit, UnitAction, UnitName, Verb};
 use crate::host::{Action, Halt, View};
@@ -28,6 +28,8 @@ pub const SERVICE: Module = Module {
              unit that is expected to crash for now, as the kubelet does before a join.",
         ),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["name", "state", "enabled", "masked"]),
     build,
 };
 

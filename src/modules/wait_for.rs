@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use fancy_regex::Regex;
 
-use super::{Args, Built, Decision, Module, Param, Resource, Type, Work, formats};
+use super::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work, formats,
+};
 use crate::host::files::{Follow, RemotePath};
 use crate::host::tcp::{CANNOT_TRY, tcp_connect};
 use crate::host::{Halt, View};
@@ -42,6 +44,8 @@ pub const WAIT_FOR: Module = Module {
         Param::optional(&["sleep"], Type::Int).by_default("1").about("Seconds between checks."),
         Param::optional(&["msg"], Type::Text).about("The message to fail with after `timeout`."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["host", "port", "path", "search_regex", "state", "msg"]),
     build,
 };
 

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::modules::files::FETCH;
+use crate::modules::ModuleKind;
 use crate::playbook::Playbook;
 use crate::source::inputs::full_path;
 use crate::step::StepId;
@@ -21,7 +21,7 @@ pub struct FetchedFiles {
 impl FetchedFiles {
     pub fn new(playbook: &Playbook) -> Self {
         let is_fetch = |step: &StepId| {
-            playbook.step(*step).task().is_some_and(|task| task.module.name() == FETCH.name())
+            playbook.step(*step).task().is_some_and(|task| task.module.kind == ModuleKind::Fetch)
         };
         let tasks = (0..playbook.steps.len()).map(StepId).filter(is_fetch).collect();
         Self { tasks, planned: RefCell::default() }

@@ -5,7 +5,7 @@ use super::files_used::FilesUsed;
 use super::task_run::TaskRun;
 use crate::engine::outcome::record::Detail;
 use crate::host::files::is_private;
-use crate::modules::Argument;
+use crate::modules::{Argument, ModuleKind};
 use crate::playbook::Task;
 use crate::render::{is_literal, jinja};
 use crate::secrets::{is_secret_name, secrets_in};
@@ -55,7 +55,8 @@ pub fn remember(task: &TaskRun<'_>, attempts: &[Attempt]) {
     let met = std::mem::take(&mut *task.context.variables.secrets_met());
     met.iter().chain(&task.renderer.reads().secrets).for_each(|it| known.add(it));
     for result in attempts.iter().filter_map(|attempt| attempt.result.as_ref()) {
-        let set = result.get("ansible_facts").filter(|_| definition.module.name() == "set_fact");
+        let set =
+            result.get("ansible_facts").filter(|_| definition.module.kind == ModuleKind::SetFact);
         set.iter().flat_map(|it| secrets_in(it, false)).for_each(|it| known.add(&it));
         let stat = |key| result.get("stat")?.get(key)?.as_str();
         if stat("path").is_some_and(|path| known.files.contains(path)) {

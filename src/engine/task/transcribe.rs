@@ -13,7 +13,7 @@ use crate::host::blank::System;
 use crate::host::files::sha256;
 use crate::host::guard::Guarded;
 use crate::host::{Halt, Probe, Round, Site, View, requests};
-use crate::modules::{Decision, Resource};
+use crate::modules::{Decision, ModuleKind, Resource};
 use crate::playbook::StepKind;
 use crate::render::Binding;
 use crate::sh;
@@ -52,7 +52,7 @@ pub async fn transcribe(
     if has_steps {
         check_keywords(task, ready)?;
     }
-    let is_command = matches!(task.definition.module.name(), "command" | "shell");
+    let is_command = task.definition.module.kind == ModuleKind::Command;
     for guarded in &mut work {
         if let Guarded::Step(step) = guarded {
             step.run = sh!(ready.environment, step.run);

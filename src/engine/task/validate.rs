@@ -7,15 +7,11 @@ use super::attempt::Attempt;
 use super::task_run::TaskRun;
 use crate::engine::job::keywords;
 use crate::engine::outcome::record::Status;
-use crate::modules::{Argument, Partial};
+use crate::modules::{Argument, ModuleKind, Partial};
 use crate::playbook::Task;
 use crate::render::jinja::Syntax;
 use crate::render::{RenderError, Renderer, is_literal};
 use crate::source::{InputError, Node};
-
-/// What is a valid package or key differs between the families of hosts that a condition selects.
-const FOR_ONE_FAMILY: [&str; 7] =
-    ["package", "apt", "dnf", "apt_keyring", "apt_repository", "rpm_key", "yum_repository"];
 
 /// How certain it is that the task runs.
 enum Runs<'a> {
@@ -84,7 +80,7 @@ fn invalid_keyword(task: &Task, renderer: &Renderer, runs: &Runs<'_>) -> Option<
 fn invalid_argument(task: &Task, renderer: &Renderer, runs: &Runs<'_>) -> Option<InputError> {
     let counts = |argument: &Argument| {
         let may_suit_other_hosts = argument.param.local_files.is_some()
-            || FOR_ONE_FAMILY.contains(&task.module.name()) && !is_literal(&argument.node);
+            || task.module.kind == ModuleKind::Packages && !is_literal(&argument.node);
         (matches!(runs, Runs::Surely) || !may_suit_other_hosts)
             && runs.counts(&argument.node, renderer)
     };

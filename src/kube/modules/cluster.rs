@@ -6,12 +6,14 @@ use crate::host::{Halt, View};
 use crate::kube::cluster::Description;
 use crate::kube::distribution::{Distribution, refuse_unsupported_cluster};
 use crate::kube::proof::taint;
-use crate::modules::{Decision, Module, Resource, Work};
+use crate::modules::{Decision, Module, ModuleKind, Resource, Shown, Work};
 
 pub const KUBE_CLUSTER: Module = Module {
     names: &["kube_cluster"],
     about: "Read the cluster's version, endpoint, networks and kubelet settings",
     params: &[],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |_| Work::on_host(Cluster),
 };
 

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 
 use crate::host::{Halt, Site, View};
 use crate::kube::api::node::{self, System};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::remote::{Reply, Script};
 use crate::sh;
 
@@ -23,6 +25,8 @@ pub const KUBE_COMPARE: Module = Module {
             .by_default("`host`")
             .about("`runtime_version` compares only that, if the runtime is installed."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build,
 };
 

@@ -8,7 +8,9 @@ use super::objects::NAMESPACE;
 use crate::host::{Halt, View};
 use crate::kube::doctor::{self, Finding, Scope};
 use crate::kube::node_name::{self, NodeName};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const DIAGNOSE_CLUSTER: Module = Module {
     names: &["diagnose_cluster"],
@@ -19,6 +21,8 @@ pub const DIAGNOSE_CLUSTER: Module = Module {
             .about("Examine only these Nodes and their pods."),
         NAMESPACE.by_default("all").about("Examine only this namespace."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| {
         let nodes = args.list("nodes").unwrap_or_default();
         let nodes: Result<_, _> = nodes.iter().map(|name| node_name::normalise(name)).collect();
@@ -37,6 +41,8 @@ pub const DIAGNOSE_HOST: Module = Module {
         Param::optional(&["dns_servers"], Type::List)
             .about("The addresses of the DNS servers that it should use."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build,
 };
 

@@ -3,12 +3,14 @@
 use crate::host::{Halt, View};
 use crate::kube::distribution::Distribution;
 use crate::kube::health::handshake::Handshake;
-use crate::modules::{Decision, Module, Resource, Work};
+use crate::modules::{Decision, Module, ModuleKind, Resource, Shown, Work};
 
 pub const KUBE_ENDPOINT: Module = Module {
     names: &["kube_endpoint"],
     about: "Test from this host that the cluster's endpoint has the cluster's certificate",
     params: &[],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |_| Work::on_host(EndpointTest),
 };
 

@@ -3,7 +3,7 @@
 use crate::host::{Halt, View};
 use crate::kube::membership::identify;
 use crate::kube::node_name::NodeName;
-use crate::modules::{Decision, Module, Param, Resource, Type, Work, formats};
+use crate::modules::{Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work, formats};
 
 pub const KUBE_IDENTITY: Module = Module {
     names: &["kube_identity"],
@@ -15,6 +15,8 @@ pub const KUBE_IDENTITY: Module = Module {
             .by_default("all with global scope")
             .about("The addresses that its Node will have."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| {
         Work::on_host(Identify {
             name: NodeName::of_task(args)?,

@@ -10,7 +10,9 @@ use crate::kube::actions::Leave;
 use crate::kube::api::metadata::name_finalizers;
 use crate::kube::api::node::Node;
 use crate::kube::api::pod::Pod;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const KUBE_LEAVE: Module = Module {
     names: &["kube_leave"],
@@ -31,6 +33,8 @@ pub const KUBE_LEAVE: Module = Module {
             "With `absent`: an earlier task drains the Node, and names the pods that it evicts.",
         ),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["state"]),
     build,
 };
 

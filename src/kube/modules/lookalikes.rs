@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::kube::api::node::Identity;
 use crate::kube::node_name;
-use crate::modules::{Args, Built, Decision, Module, Param, Type, Work};
+use crate::modules::{Args, Built, Decision, Module, ModuleKind, Param, Shown, Type, Work};
 use crate::source::InputError;
 
 pub const KUBE_LOOKALIKES: Module = Module {
@@ -14,6 +14,8 @@ pub const KUBE_LOOKALIKES: Module = Module {
     about: "Find the hosts that share a node name, a machine id or an address",
     params: &[Param::required(&["hosts"], Type::Map)
         .about("`name`, `machine_id` and `addresses` of each host, by inventory name.")],
+    kind: ModuleKind::Local,
+    shown: Shown::NOTHING,
     build,
 };
 

@@ -9,7 +9,7 @@ use crate::kube::health::heartbeat::{Liveness, LivenessCheck};
 use crate::kube::health::readiness::Readiness;
 use crate::kube::membership::MemberStatus;
 use crate::kube::node_name::{self, NodeName};
-use crate::modules::{Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 
 pub const KUBE_MEMBER: Module = Module {
     names: &["kube_member"],
@@ -26,6 +26,8 @@ pub const KUBE_MEMBER: Module = Module {
             .by_default("`false`")
             .about("With `list`: fail if the cluster runs an unsupported distribution."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| match args.flag("list") {
         Some(true) => Work::on_host(Listing {
             asked: args.list("ask_kubelets").unwrap_or_default(),

@@ -65,7 +65,8 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Module> {
     MODULES.iter().chain(own).copied()
 }
 
-pub(super) const NAME: Param = Param::required(&["name"], Type::Line).about("The Node's name.");
+pub(super) const NAME: Param =
+    Param::required(&["name"], Type::Line).node_name().about("The Node's name.");
 
 pub(super) const TAINTS: Param = Param::optional(&["taints"], Type::Items)
     .about("Each is `key=value:Effect`, or a map with those three. The Node keeps its others.")

@@ -7,7 +7,9 @@ use crate::kube::actions::{NodeEdit, Taint};
 use crate::kube::api::node::Node;
 use crate::kube::health::kubelet::Health;
 use crate::kube::health::readiness::Readiness;
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const KUBE_NODE: Module = Module {
     names: &["kube_node"],
@@ -25,6 +27,8 @@ pub const KUBE_NODE: Module = Module {
             .by_default("`false`")
             .about("Do not log in to the host. The Node must exist already."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::all_but(&["name", "timeout"]),
     build,
 };
 

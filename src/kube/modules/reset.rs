@@ -7,7 +7,9 @@ use crate::kube::distribution::{Distribution, Layout, unsupported_node};
 use crate::kube::membership::{JoinFiles, MemberStatus, require_root};
 use crate::kube::node_name::NodeName;
 use crate::modules::undo::{listed, switch_off};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::sh;
 
 pub const KUBE_RESET: Module = Module {
@@ -23,6 +25,8 @@ pub const KUBE_RESET: Module = Module {
             .about("Everything below these folders is unmounted first."),
         Param::optional(&["links"], Type::List).about("Network interfaces to delete."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build,
 };
 

@@ -2,7 +2,7 @@
 
 use crate::kube::distribution::Distribution;
 use crate::modules::undo::Wiping;
-use crate::modules::{Args, Built, Module, Param, Type, Work};
+use crate::modules::{Args, Built, Module, ModuleKind, Param, Shown, Type, Work};
 use crate::source::InputError;
 
 pub const KUBE_WIPE: Module = Module {
@@ -11,6 +11,8 @@ pub const KUBE_WIPE: Module = Module {
     params: &[
         Param::optional(&["keep"], Type::List).about("A path that contains one of these is kept.")
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build,
 };
 

@@ -7,7 +7,9 @@ use crate::host::accounts::User;
 use crate::host::files::{Follow, Found, Kind, RemotePath};
 use crate::host::{Halt, View};
 use crate::modules::files::{Changes, Parents, Wanted, Writer};
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const AUTHORIZED_KEY: Module = Module {
     names: &["authorized_key"],
@@ -29,6 +31,8 @@ pub const AUTHORIZED_KEY: Module = Module {
              0700.",
         ),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::all_but(&["path", "manage_dir"]),
     build,
 };
 

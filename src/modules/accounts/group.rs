@@ -3,7 +3,7 @@
 use super::{STATE, switches};
 use crate::host::accounts::{AccountAction, AccountOp, Group, id_text};
 use crate::host::{Action, Halt, View};
-use crate::modules::{Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 
 pub const GROUP: Module = Module {
     names: &["group"],
@@ -19,6 +19,8 @@ pub const GROUP: Module = Module {
             .by_default("`false`")
             .about("Allow another group to have the same id."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["name", "state"]),
     build: |args| {
         let non_unique = args.flag("non_unique") == Some(true);
         if non_unique {

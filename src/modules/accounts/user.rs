@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::{STATE, is_account, switches};
 use crate::host::accounts::{AccountAction, AccountOp, Group, User, id_text};
 use crate::host::{Action, Halt, View};
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const USER: Module = Module {
     names: &["user"],
@@ -49,6 +51,15 @@ pub const USER: Module = Module {
             .by_default("`false`")
             .about("With `absent`: `userdel -f`."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::all_but(&[
+        "create_home",
+        "move_home",
+        "system",
+        "password_lock",
+        "remove",
+        "force",
+    ]),
     build,
 };
 

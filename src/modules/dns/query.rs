@@ -8,7 +8,7 @@ use crate::host::dns::{Name, Question, Record, Response};
 use crate::host::firewall::Protocol;
 use crate::host::{Halt, View};
 use crate::modules::firewall::protocols;
-use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 
 pub const DNS_QUERY: Module = Module {
     names: &["dns_query"],
@@ -30,6 +30,8 @@ pub const DNS_QUERY: Module = Module {
              wait for.",
         ),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["server", "name"]),
     build: |args| {
         Work::on_host(Query {
             server: address(args, "server", args.need("server", Args::text)?)?,

@@ -15,7 +15,9 @@ use crate::host::firewall::Protocol;
 use crate::host::resolver::{Check, ResolverAction};
 use crate::host::{Action, Halt, View};
 use crate::modules::files::{Changes, Parents, Wanted, Writer};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::sh;
 
 pub const RESOLVER: Module = Module {
@@ -41,6 +43,8 @@ pub const RESOLVER: Module = Module {
             .by_default("10")
             .about("Seconds to wait for the first server to answer."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::all_but(&["test_name", "timeout"]),
     build,
 };
 

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use crate::host::files::RemotePath;
 use crate::host::{Halt, View};
-use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 
 pub const DNS_UPSTREAMS: Module = Module {
     names: &["dns_upstreams"],
@@ -17,6 +17,8 @@ pub const DNS_UPSTREAMS: Module = Module {
              it does after an earlier run.",
         ),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build: |args| {
         Work::on_host(Upstreams {
             nameservers: args.need("nameservers", Args::list)?,

@@ -4,7 +4,9 @@ use super::Writer;
 use super::lines::{self, Anchor};
 use crate::host::files::RemotePath;
 use crate::host::{Halt, View};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const BLOCKINFILE: Module = Module {
     names: &["blockinfile"],
@@ -43,6 +45,8 @@ pub const BLOCKINFILE: Module = Module {
             .by_default("`false`")
             .about("Create the file and its directories."),
     ],
+    kind: ModuleKind::FileEdit { text: &["block"] },
+    shown: Shown::all_but(&["backup", "validate"]),
     build,
 };
 

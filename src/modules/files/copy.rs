@@ -9,7 +9,9 @@ use super::{Changes, Parents, Wanted, Writer};
 use crate::host::files::{Attributes, Content, Follow, Found, Kind, RemotePath};
 use crate::host::{Halt, View};
 use crate::limits::TREE_ENTRIES;
-use crate::modules::{Args, Built, Decision, FileParam, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, FileParam, Module, ModuleKind, Names, Param, Resource, Shown, Type, Work,
+};
 use crate::source::InputError;
 use crate::source::inputs::{self, PathKind};
 use crate::source::privacy::Privacy;
@@ -43,6 +45,8 @@ pub const COPY: Module = Module {
             .by_default("the umask's")
             .about("The mode of directories that it creates."),
     ],
+    kind: ModuleKind::FileEdit { text: &["content"] },
+    shown: Shown::all_but(&["backup", "validate"]).only_in_diff(Names::Only(&["src"])),
     build: |args| {
         args.at_most_one(&["src", "content"])?;
         let source = match (args.text("src").filter(|src| !src.is_empty()), text_content(args)?) {
@@ -72,6 +76,8 @@ pub const TEMPLATE: Module = Module {
         FORCE,
         FOLLOW,
     ],
+    kind: ModuleKind::FileEdit { text: &[] },
+    shown: Shown::all_but(&["backup", "validate"]).only_in_diff(Names::Only(&["src"])),
     build: |args| {
         let src = args.need("src", Args::text)?;
         let template = args.files.template(src).map_err(|error| at_src(args, error))?;

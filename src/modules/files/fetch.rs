@@ -6,7 +6,9 @@ use super::changes::wrong_kind;
 use super::writer::Sensitivity;
 use crate::host::files::{Content, RemotePath, Save, sha256_of};
 use crate::host::{Action, Halt, View};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::source::inputs;
 
 pub const FETCH: Module = Module {
@@ -25,6 +27,8 @@ pub const FETCH: Module = Module {
             .by_default("`true`")
             .about("Fail if `src` is not there."),
     ],
+    kind: ModuleKind::Fetch,
+    shown: Shown::EVERYTHING,
     build,
 };
 

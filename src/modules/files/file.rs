@@ -4,7 +4,9 @@ use super::changes::{becomes, with_file_fields, wrong_kind};
 use super::{Changes, Parents, Wanted, Writer};
 use crate::host::files::{Entry, FileOp, Follow, Found, Kind, RemotePath};
 use crate::host::{Halt, View};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const FILE: Module = Module {
     names: &["file"],
@@ -37,6 +39,8 @@ pub const FILE: Module = Module {
             .by_default("`now`")
             .about("It must have the same value as `modification_time`."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build,
 };
 

@@ -5,7 +5,9 @@ use super::{Changes, Writer};
 use crate::host::files::{Algorithm, Checksum, Download, FileOp, Follow, Kind, RemotePath};
 use crate::host::{Halt, View};
 use crate::modules::formats;
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::render::jinja;
 use crate::sh;
 use crate::source::InputError;
@@ -40,6 +42,8 @@ pub const GET_URL: Module = Module {
             .by_default("`true`")
             .about("Check the server's certificate."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["dest", "force", "mode", "owner", "group"]),
     build,
 };
 

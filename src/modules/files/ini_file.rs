@@ -5,7 +5,9 @@ use std::ops::Range;
 use super::{Writer, lines};
 use crate::host::files::RemotePath;
 use crate::host::{Halt, View};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Names, Param, Resource, Shown, Type, Work,
+};
 
 pub const INI_FILE: Module = Module {
     names: &["ini_file"],
@@ -43,6 +45,9 @@ pub const INI_FILE: Module = Module {
             .about("Create the file and its directories."),
         Param::optional(&["follow"], Type::Choice(&["yes"])).about("A link is always followed."),
     ],
+    kind: ModuleKind::FileEdit { text: &["value", "values"] },
+    shown: Shown::all_but(&["backup", "validate"])
+        .only_in_diff(Names::Only(&["section", "option"])),
     build,
 };
 

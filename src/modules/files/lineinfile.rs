@@ -6,7 +6,9 @@ use super::Writer;
 use super::lines::{self, Anchor};
 use crate::host::files::RemotePath;
 use crate::host::{Halt, View};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::render::jinja::expand_python_replacement;
 
 pub const LINEINFILE: Module = Module {
@@ -40,6 +42,8 @@ pub const LINEINFILE: Module = Module {
             .by_default("`false`")
             .about("Create the file and its directories."),
     ],
+    kind: ModuleKind::FileEdit { text: &["line", "regexp", "search_string"] },
+    shown: Shown::all_but(&["backup", "validate"]),
     build,
 };
 

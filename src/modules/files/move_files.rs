@@ -4,7 +4,9 @@ use super::changes::wrong_kind;
 use super::{Changes, Wanted};
 use crate::host::files::{FileOp, Follow, Found, Kind, RemotePath, WriteOptions, sha256};
 use crate::host::{Halt, View};
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::source::{InputError, NamePattern};
 
 pub const MOVE_FILES: Module = Module {
@@ -21,6 +23,8 @@ pub const MOVE_FILES: Module = Module {
             .about("Shell patterns for names: `*`, `?`, `[a-z]`."),
         Param::optional(&["excludes"], Type::List).about("Patterns for names to leave."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build,
 };
 

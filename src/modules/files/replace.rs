@@ -5,7 +5,9 @@ use fancy_regex::Regex;
 use super::{Writer, lines};
 use crate::host::files::RemotePath;
 use crate::host::{Halt, View};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::render::jinja::{python_regex, python_substitute};
 
 pub const REPLACE: Module = Module {
@@ -15,11 +17,14 @@ pub const REPLACE: Module = Module {
         Param::required(&["path", "dest", "destfile", "name"], Type::Path).about("A UTF-8 file."),
         Param::required(&["regexp"], Type::Text).about("`^` and `$` match at each line."),
         Param::optional(&["replace"], Type::Text)
+            .depends_on_others()
             .by_default("empty")
             .about("The replacement, which may contain `\\1` and `\\g<name>`."),
         Param::optional(&["after"], Type::Text).about("Work only on what follows this pattern."),
         Param::optional(&["before"], Type::Text).about("Work only on what precedes this pattern."),
     ],
+    kind: ModuleKind::FileEdit { text: &["regexp", "replace", "after", "before"] },
+    shown: Shown::all_but(&["backup", "validate"]),
     build,
 };
 

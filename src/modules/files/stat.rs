@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::changes::wrong_kind;
 use crate::host::files::{Algorithm, Entry, Follow, Found, Kind, RemotePath};
 use crate::host::{Halt, View};
-use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 use crate::sh;
 
 pub const STAT: Module = Module {
@@ -31,6 +31,8 @@ pub const STAT: Module = Module {
         Param::optional(&["get_attributes", "attr", "attributes"], Type::Choice(&["no"]))
             .about("It can only be turned off."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build: |args| {
         let algorithm = Algorithm::named(args.text("checksum_algorithm").unwrap_or("sha1"));
         Work::on_host(Stat {
@@ -45,6 +47,8 @@ pub const SLURP: Module = Module {
     names: &["slurp"],
     about: "Read a file of the host, as base64",
     params: &[Param::required(&["src", "path"], Type::Path).about("The file.")],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build: |args| Work::on_host(Slurp(args.need("src", Args::path)?)),
 };
 

@@ -6,7 +6,9 @@ use crate::host::firewall::{
 };
 use crate::host::{Action, Halt, Observation, Probe, Site, View};
 use crate::modules::formats;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::remote::{Reply, Script};
 use crate::sh;
 use crate::source::InputError;
@@ -87,6 +89,8 @@ pub const IPTABLES: Module = Module {
             .by_default("30")
             .about("Seconds until a change that locks enlist out is undone."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::all_but(&["wait", "undo_after"]),
     build,
 };
 

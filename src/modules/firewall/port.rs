@@ -12,7 +12,9 @@ use crate::host::guard::Guarded;
 use crate::host::{Action, Halt, View};
 use crate::limits::FIREWALL_RULES;
 use crate::modules::files::{Changes, Writer};
-use crate::modules::{Args, Built, Decision, Diff, Module, NewLines, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, Module, ModuleKind, NewLines, Param, Resource, Shown, Type, Work,
+};
 use crate::sh;
 
 pub const FIREWALL_PORT: Module = Module {
@@ -43,6 +45,8 @@ pub const FIREWALL_PORT: Module = Module {
             .by_default("30")
             .about("Seconds until a change that locks enlist out is undone."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::all_but(&["zone", "wait", "undo_after"]),
     build,
 };
 

@@ -4,7 +4,9 @@ use crate::host::files::{Follow, RemotePath};
 use crate::host::kernel::KernelAction;
 use crate::host::{Action, Halt, View};
 use crate::modules::files::Writer;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::sh;
 
 pub const MODPROBE: Module = Module {
@@ -25,6 +27,8 @@ pub const MODPROBE: Module = Module {
                  neither.",
             ),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::all_but(&["params"]),
     build,
 };
 

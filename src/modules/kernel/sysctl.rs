@@ -4,7 +4,9 @@ use crate::host::files::RemotePath;
 use crate::host::kernel::KernelAction;
 use crate::host::{Action, Halt, View};
 use crate::modules::files::Writer;
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::sh;
 
 pub const SYSCTL: Module = Module {
@@ -29,6 +31,8 @@ pub const SYSCTL: Module = Module {
             .by_default("`false`")
             .about("Only warn if the kernel has no such parameter."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build,
 };
 

@@ -5,7 +5,9 @@ use crate::host::packages::KeyAction;
 use crate::host::{Action, Halt, View};
 use crate::modules::files::{Changes, Parents, Wanted};
 use crate::modules::formats;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const APT_KEYRING: Module = Module {
     names: &["apt_keyring"],
@@ -24,6 +26,8 @@ pub const APT_KEYRING: Module = Module {
              downloaded it from another `url`.",
         ),
     ],
+    kind: ModuleKind::Packages,
+    shown: Shown::only(&["path"]),
     build,
 };
 

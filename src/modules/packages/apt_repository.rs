@@ -5,7 +5,9 @@ use crate::host::packages::{Format, Options, PackageAction, PackageOp};
 use crate::host::{Action, Halt, View};
 use crate::modules::files::{Changes, Wanted, Writer};
 use crate::modules::formats;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Names, Param, Resource, Shown, Type, Work,
+};
 
 const FOLDER: &str = "/etc/apt/sources.list.d";
 
@@ -30,6 +32,8 @@ pub const APT_REPOSITORY: Module = Module {
             .by_default("`false`")
             .about("Refresh the package lists straight after a change."),
     ],
+    kind: ModuleKind::Packages,
+    shown: Shown::all_but(&["update_cache"]).only_in_diff(Names::Only(&["repo"])),
     build,
 };
 

@@ -2,7 +2,7 @@
 
 use crate::host::files::RemotePath;
 use crate::host::packages::{Format, Options, Spec};
-use crate::modules::{Args, Built, Module, Param, Type, Work};
+use crate::modules::{Args, Built, Module, ModuleKind, Param, Shown, Type, Work};
 use crate::source::InputError;
 
 macro_rules! params {
@@ -69,6 +69,8 @@ pub const PACKAGE: Module = Module {
         DISABLE_EXCLUDES,
         DISABLE_GPG_CHECK
     ),
+    kind: ModuleKind::Packages,
+    shown: Shown::only(&["name", "state", "hold"]),
     build: |args| match args.text("use") {
         None | Some("auto") => build(args, None),
         Some("apt") => build(args, Some(Format::Deb)),
@@ -92,6 +94,8 @@ pub const APT: Module = Module {
             .by_default("whether `hold` is given")
             .about("Change packages that are held.")
     ),
+    kind: ModuleKind::Packages,
+    shown: Shown::only(&["name", "deb", "state", "hold"]),
     build: |args| build(args, Some(Format::Deb)),
 };
 
@@ -108,6 +112,8 @@ pub const DNF: Module = Module {
             .by_default("dnf's own setting")
             .about("Install weak dependencies too.")
     ),
+    kind: ModuleKind::Packages,
+    shown: Shown::only(&["name", "state", "hold"]),
     build: |args| build(args, Some(Format::Rpm)),
 };
 

@@ -7,7 +7,9 @@ use crate::host::files::{RemotePath, curl_setting};
 use crate::host::packages::{Format, KeyAction};
 use crate::host::{Action, Halt, View, proxy};
 use crate::modules::formats;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::sh;
 
 pub const RPM_KEY: Module = Module {
@@ -24,6 +26,8 @@ pub const RPM_KEY: Module = Module {
         Param::optional(&["fingerprint"], Type::List)
             .about("The allowed fingerprints. A key with any other is refused."),
     ],
+    kind: ModuleKind::Packages,
+    shown: Shown::EVERYTHING,
     build,
 };
 

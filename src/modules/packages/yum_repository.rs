@@ -9,7 +9,9 @@ use crate::host::files::{Follow, RemotePath};
 use crate::host::{Halt, View};
 use crate::modules::files::{Changes, Writer};
 use crate::modules::formats;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Names, Param, Resource, Shown, Type, Work,
+};
 use crate::render::jinja;
 
 /// The parameters that say where the section goes. Every other one is a setting in it.
@@ -68,6 +70,9 @@ pub const YUM_REPOSITORY: Module = Module {
         Param::optional(&["sslclientkey", "client_key"], Type::Line)
             .about("The file with that certificate's key."),
     ],
+    kind: ModuleKind::Packages,
+    shown: Shown::EVERYTHING
+        .only_in_diff(Names::AllBut(&["file", "reposdir", "state", "mode", "owner", "group"])),
     build,
 };
 

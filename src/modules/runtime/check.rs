@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::host::images::Runtime;
 use crate::host::units::UnitName;
 use crate::host::{Halt, View};
-use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 use crate::remote::{Reply, Script};
 use crate::sh;
 
@@ -17,6 +17,8 @@ pub const RUNTIME_CHECK: Module = Module {
         Param::required(&["cgroup_driver"], Type::Choice(&["systemd", "cgroupfs"]))
             .about("The driver that it must use."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build: |args| {
         let runtime = args.need("runtime", |args, name| Runtime::named(args.text(name)?))?;
         Work::on_host(Check {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::info::{DRIVER_OPTION, Installed};
 use crate::host::images::Runtime;
 use crate::host::{Halt, View};
-use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 
 pub const RUNTIME_CONFIG: Module = Module {
     names: &["runtime_config"],
@@ -26,6 +26,8 @@ pub const RUNTIME_CONFIG: Module = Module {
              see on the host yet.",
         ),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build: |args| {
         Work::on_host(Wanted {
             runtime: args.need("runtime", |args, name| Runtime::named(args.text(name)?))?,

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::host::files::RemotePath;
 use crate::host::images::Runtime;
 use crate::host::{Halt, View};
-use crate::modules::{Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 use crate::remote::Script;
 
 pub const RUNTIME_INFO: Module = Module {
@@ -17,6 +17,8 @@ pub const RUNTIME_INFO: Module = Module {
     )
     .by_default("`auto`")
     .about("The runtime to use. `auto` chooses by what is installed.")],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| Work::on_host(Info { chosen: args.text("runtime").and_then(Runtime::named) }),
 };
 

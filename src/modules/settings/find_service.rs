@@ -2,12 +2,14 @@
 
 use crate::host::units::{Unit, UnitName};
 use crate::host::{Halt, View};
-use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 
 pub const FIND_SERVICE: Module = Module {
     names: &["find_service"],
     about: "Find which of several systemd units the host uses",
     params: &[Param::required(&["names"], Type::List).about("The systemd units to choose from.")],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| {
         let names = args.need("names", Args::list)?;
         let names: Result<_, _> = names.iter().map(|name| UnitName::parse(name)).collect();

@@ -5,7 +5,9 @@ use crate::host::files::RemotePath;
 use crate::host::settings::{SettingAction, hostname_query};
 use crate::host::{Action, Halt, View};
 use crate::modules::files::Changes;
-use crate::modules::{Args, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 /// The kernel's limit.
 const MAX_LENGTH: usize = 64;
@@ -14,6 +16,8 @@ pub const HOSTNAME: Module = Module {
     names: &["hostname"],
     about: "Set the host's name",
     params: &[Param::required(&["name"], Type::Line).about("The host's name.")],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build: |args| {
         let name = args.need("name", Args::string)?;
         let is_label = |label: &str| {

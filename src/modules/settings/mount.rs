@@ -6,7 +6,9 @@ use crate::host::fstab::{self, Entry};
 use crate::host::settings::SettingAction;
 use crate::host::{Action, Halt, View};
 use crate::modules::files::{Changes, Wanted};
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::remote::Script;
 use crate::sh;
 use crate::source::InputError;
@@ -33,6 +35,8 @@ pub const MOUNT: Module = Module {
         Param::optional(&["boot"], Type::Bool).by_default("`true`").about("`false` adds `noauto`."),
         Param::optional(&["fstab"], Type::Path).by_default("`/etc/fstab`").about("The file."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["path"]),
     build,
 };
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::host::reboot::RebootAction;
 use crate::host::{Action, Halt, View};
-use crate::modules::{Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 
 pub const REBOOT: Module = Module {
     names: &["reboot"],
@@ -12,6 +12,8 @@ pub const REBOOT: Module = Module {
     params: &[Param::optional(&["reboot_timeout", "timeout"], Type::Int)
         .by_default("600")
         .about("Seconds until the host must be back.")],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| match args.number::<u32>("reboot_timeout")?.unwrap_or(600) {
         0 => Err(args.error("reboot_timeout", "`reboot_timeout` must be 1 or more").into()),
         seconds => Work::on_host(RebootAction { timeout: Duration::from_secs(seconds.into()) }),

@@ -3,7 +3,9 @@
 use super::selinux::{DISABLED, live_mode};
 use crate::host::settings::SettingAction;
 use crate::host::{Action, Halt, View};
-use crate::modules::{Args, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::remote::Script;
 use crate::sh;
 
@@ -17,6 +19,8 @@ pub const SEBOOLEAN: Module = Module {
             .by_default("`false`")
             .about("Keep the value after a reboot."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["name", "state"]),
     build: |args| {
         let name = args.need("name", Args::string)?;
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {

@@ -5,7 +5,9 @@ use crate::host::files::{Follow, RemotePath};
 use crate::host::settings::SettingAction;
 use crate::host::{Action, Halt, View};
 use crate::modules::files::{Changes, Writer};
-use crate::modules::{Args, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::remote::Script;
 use crate::sh;
 
@@ -29,6 +31,8 @@ pub const SELINUX: Module = Module {
             .by_default("`/etc/selinux/config`")
             .about("A link is followed, never replaced."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build: |args| {
         let policy = args.string("policy");
         let is_name =

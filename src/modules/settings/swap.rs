@@ -6,7 +6,7 @@ use crate::host::guard::Guarded;
 use crate::host::settings::SettingAction;
 use crate::host::{Action, Halt, View, fstab};
 use crate::modules::files::{Changes, Wanted};
-use crate::modules::{Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 use crate::remote::Script;
 use crate::sh;
 
@@ -15,6 +15,8 @@ pub const SWAP: Module = Module {
     about: "Turn swap off, now and after a reboot",
     params: &[Param::required(&["state"], Type::Choice(&["disabled"]))
         .about("It can only be turned off.")],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build: |_| Work::on_host(SwapOff),
 };
 

@@ -12,13 +12,17 @@ use crate::host::files::{Follow, RemotePath, sha256};
 use crate::host::{Action, Halt, View};
 use crate::limits::{self, CERTIFICATE_BYTES};
 use crate::modules::files::Changes;
-use crate::modules::{Args, Decision, FileParam, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Decision, FileParam, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::source::InputError;
 
 pub const CA_CERTIFICATES: Module = Module {
     names: &["ca_certificates"],
     about: "Make the host trust these certificate authorities in addition to its usual ones",
     params: &[CERTIFICATES],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build: |args| Work::on_host(read(args)?),
 };
 

@@ -5,7 +5,7 @@
 
 use super::{authorities, proxy};
 use crate::modules::runtime::{images, registries};
-use crate::modules::{Args, Built, Decision, Module, Param, Work};
+use crate::modules::{Args, Built, Decision, Module, ModuleKind, Param, Shown, Work};
 
 pub const SITE_CHECK: Module = Module {
     names: &["site_check"],
@@ -19,6 +19,8 @@ pub const SITE_CHECK: Module = Module {
         images::ARCHIVES,
         images::PULL,
     ],
+    kind: ModuleKind::Local,
+    shown: Shown::NOTHING,
     build,
 };
 

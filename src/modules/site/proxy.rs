@@ -6,7 +6,9 @@ use crate::host::files::RemotePath;
 use crate::host::units::UnitName;
 use crate::host::{Halt, View, proxy};
 use crate::modules::files::Changes;
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::secrets::hide_passwords;
 
 pub const PROXY: Module = Module {
@@ -19,6 +21,8 @@ pub const PROXY: Module = Module {
         Param::optional(&["units"], Type::List)
             .about("The units that get the drop-in. It does not reload or restart them."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build,
 };
 

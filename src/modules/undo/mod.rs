@@ -15,7 +15,7 @@ mod wipe;
 pub use wipe::WIPE;
 pub(crate) use wipe::Wiping;
 
-use super::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use super::{Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 use crate::host::files::{FileOp, RemotePath};
 use crate::host::journal::{self, Ledger, Origin, Scope, Stage};
 use crate::host::undo::{Strike, UndoAction};
@@ -43,6 +43,8 @@ pub const UNDO: Module = Module {
             .by_default("`false`")
             .about("Also undo the changes of playbooks other than the scale-up."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build,
 };
 

@@ -9,7 +9,9 @@ use crate::host::guard::{Guarded, Step, Test};
 use crate::host::journal::Scope;
 use crate::host::wipe::{self, Wipe};
 use crate::host::{Action, Halt, View};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const WIPE: Module = Module {
     names: &["wipe"],
@@ -27,6 +29,8 @@ pub const WIPE: Module = Module {
         Param::optional(&["keep"], Type::List)
             .about("A path that contains one of these strings is kept."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build,
 };
 

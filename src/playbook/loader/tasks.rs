@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::needs::{Reference, Waits};
 use super::{Frame, Loader, first_key, list, title};
+use crate::modules::ModuleKind;
 use crate::playbook::{Block, Mark, Step, StepKind, Task, call, keywords, template};
 use crate::render::{BranchCondition, Rank};
 use crate::source::{Entry, InputError, Node, Span, yaml};
@@ -76,7 +77,7 @@ impl Loader<'_> {
         frame: &Frame,
     ) -> Result<Box<Task>, InputError> {
         let mut task = Box::new(Task::read(node, entry, &frame.around, &frame.files)?);
-        if task.module.name() == "include_vars" {
+        if task.module.kind == ModuleKind::IncludeVars {
             task.included_names = self.variables.included_names(&task, &self.steps);
         }
         Ok(task)

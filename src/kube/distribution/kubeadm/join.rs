@@ -18,7 +18,9 @@ use crate::kube::modules as shared;
 use crate::kube::proof::taint;
 use crate::kube::version::Version;
 use crate::modules::formats;
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::sh;
 
 pub const KUBE_JOIN: Module = Module {
@@ -42,6 +44,8 @@ pub const KUBE_JOIN: Module = Module {
         Param::optional(&["ignore_preflight_errors"], Type::List)
             .about("kubeadm's preflight checks that are allowed to fail."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["labels", "taints", "hold"]),
     build,
 };
 

@@ -7,7 +7,7 @@ use crate::host::{Halt, Site, View};
 use crate::kube::endpoint::{Endpoint, Kubeconfig};
 use crate::kube::membership::JoinFiles;
 use crate::modules::files::{Changes, Writer};
-use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 use crate::sh;
 use crate::source::{Source, yaml};
 
@@ -15,6 +15,8 @@ pub const OKD_BOOTSTRAP: Module = Module {
     names: &["okd_bootstrap"],
     about: "Copy an OKD cluster's CA, bootstrap kubeconfig and node configuration to the host",
     params: &[Param::required(&["group"], Type::Line).about("The node group.")],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| Work::on_host(Files { group: args.need("group", Args::string)? }),
 };
 

@@ -10,13 +10,15 @@ use crate::host::{Action, Halt, View};
 use crate::kube::api::csr::{Claim, Csr, Verdict, node_user};
 use crate::kube::api::node::Node;
 use crate::kube::modules::{NAME, node_name};
-use crate::modules::{Decision, Module, Resource, Work};
+use crate::modules::{Decision, Module, ModuleKind, Resource, Shown, Work};
 use crate::sh;
 
 pub const OKD_CLIENT_CSR: Module = Module {
     names: &["okd_client_csr"],
     about: "Make a key on the host, and submit and approve the request for its client certificate",
     params: &[NAME],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| Work::on_host(ClientCsr { node: node_name(args)? }),
 };
 

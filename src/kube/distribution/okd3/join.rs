@@ -16,12 +16,14 @@ use crate::kube::api::node::Node;
 use crate::kube::endpoint::Endpoint;
 use crate::kube::modules::{NAME, node_name};
 use crate::modules::files::Writer;
-use crate::modules::{Decision, Module, Resource, Work};
+use crate::modules::{Decision, Module, ModuleKind, Resource, Shown, Work};
 
 pub const OKD_JOIN: Module = Module {
     names: &["okd_join"],
     about: "Install the host's client certificate, and start origin-node",
     params: &[NAME],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| Work::on_host(Join { node: node_name(args)? }),
 };
 

@@ -11,7 +11,9 @@ use crate::kube::api::csr::Csr;
 use crate::kube::health::kubelet::Health;
 use crate::kube::modules::{NAME, node_name};
 use crate::modules::formats;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::sh;
 
 pub const OKD_SERVING_CSR: Module = Module {
@@ -24,6 +26,8 @@ pub const OKD_SERVING_CSR: Module = Module {
             .about("Names and addresses that the certificate may hold, beyond the host's own."),
         Param::optional(&["timeout"], Type::Int).by_default("60").about("Seconds to wait."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build,
 };
 

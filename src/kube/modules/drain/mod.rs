@@ -11,7 +11,9 @@ use crate::host::{Action, Halt, View};
 use crate::kube::actions::NodeEdit;
 use crate::kube::api::node::Node;
 use crate::kube::proof::taint;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const KUBE_DRAIN: Module = Module {
     names: &["kube_drain"],
@@ -35,6 +37,8 @@ pub const KUBE_DRAIN: Module = Module {
             "The Node is about to be removed. It may be gone already, and the plan names the data that its reset loses.",
         ),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["state", "for_removal"]),
     build,
 };
 

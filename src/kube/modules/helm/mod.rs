@@ -9,7 +9,7 @@ pub use release::HELM_RELEASE;
 
 use crate::host::{Halt, View};
 use crate::kube::api::release::Release;
-use crate::modules::{Decision, Module, Resource, Work};
+use crate::modules::{Decision, Module, ModuleKind, Resource, Shown, Work};
 
 pub const HELM_INFO: Module = Module {
     names: &["helm_info"],
@@ -17,6 +17,8 @@ pub const HELM_INFO: Module = Module {
     params: &[super::objects::NAMESPACE
         .by_default("all")
         .about("List only the releases in this namespace.")],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| Work::on_host(Listing { namespace: args.string("namespace") }),
 };
 

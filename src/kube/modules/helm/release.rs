@@ -14,7 +14,9 @@ use crate::kube::doctor;
 use crate::kube::modules::objects::{NAMESPACE, is_a_name};
 use crate::limits::CHART_BYTES;
 use crate::modules::formats;
-use crate::modules::{Args, Built, Decision, Diff, FileParam, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, FileParam, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::source::{InputError, inputs};
 
 pub const HELM_RELEASE: Module = Module {
@@ -40,6 +42,8 @@ pub const HELM_RELEASE: Module = Module {
         Param::optional(&["wait"], Type::Bool).by_default("`true`").about("Wait until its state is `deployed`."),
         Param::optional(&["timeout"], Type::Int).by_default("300").about("Seconds to wait for that, and for its hooks."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["name", "namespace", "state", "revision", "values"]),
     build,
 };
 

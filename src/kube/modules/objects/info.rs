@@ -2,7 +2,7 @@
 
 use crate::host::{Halt, View};
 use crate::kube::api::object::{Location, Reference};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Work};
+use crate::modules::{Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Work};
 
 pub const KUBE_INFO: Module = Module {
     names: &["kube_info"],
@@ -15,6 +15,8 @@ pub const KUBE_INFO: Module = Module {
             .by_default("`default`")
             .about("The object's namespace, if its kind has one."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build,
 };
 

@@ -13,24 +13,26 @@ use crate::kube::actions::{ObjectAction, ObjectOp};
 use crate::kube::api::object::{Location, Reference, without_managed_fields};
 use crate::kube::api::patch::{self, Merging};
 use crate::kube::api::workload::WorkloadKind;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::source::InputError;
 
 pub const KUBE_OBJECT: Module = Module {
     names: &["kube_object"],
     about: "Create, patch or delete an object of the cluster, or recreate a workload's pods",
     params: &[
-        super::API_VERSION,
-        super::KIND,
-        super::NAME,
-        super::NAMESPACE.by_default("`default`").about("The object's namespace, if its kind has one."),
-        Param::optional(&["definition"], Type::Map).secret().about(
+        super::API_VERSION.depends_on_others(),
+        super::KIND.depends_on_others(),
+        super::NAME.depends_on_others(),
+        super::NAMESPACE.depends_on_others().by_default("`default`").about("The object's namespace, if its kind has one."),
+        Param::optional(&["definition"], Type::Map).depends_on_others().secret().about(
             "The fields that it should have, where a null removes one. It may also name the object, as a manifest does.",
         ),
-        Param::optional(&["yaml_data"], Type::Map)
+        Param::optional(&["yaml_data"], Type::Map).depends_on_others()
             .secret()
             .about("For each key of a ConfigMap, the settings to merge into the YAML document under that key."),
-        Param::optional(&["state"], Type::Choice(&["present", "patched", "absent", "restarted"]))
+        Param::optional(&["state"], Type::Choice(&["present", "patched", "absent", "restarted"])).depends_on_others()
             .by_default("`present`")
             .about("`patched` fails if the object does not exist. `restarted` recreates the pods of a Deployment, StatefulSet or DaemonSet."),
         Param::optional(&["lists"], Type::Choice(&["replace", "extend"]))
@@ -42,6 +44,8 @@ pub const KUBE_OBJECT: Module = Module {
             .by_default("300")
             .about("Seconds to wait for its deletion, or for its new pods."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::all_but(&["timeout"]),
     build,
 };
 

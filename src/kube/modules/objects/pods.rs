@@ -11,7 +11,9 @@ use crate::kube::api::node::Node;
 use crate::kube::api::pod::Pod;
 use crate::kube::api::workload::Workload;
 use crate::kube::doctor;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::render::jinja::to_text;
 
 pub const KUBE_PODS: Module = Module {
@@ -26,6 +28,8 @@ pub const KUBE_PODS: Module = Module {
             .about("Wait until every pod is ready, on a node with these labels."),
         Param::optional(&["timeout"], Type::Int).by_default("600").about("Seconds to wait."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build,
 };
 

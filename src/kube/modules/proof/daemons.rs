@@ -11,7 +11,9 @@ use crate::kube::health::processes::Processes;
 use crate::kube::health::readiness::Readiness;
 use crate::kube::modules::{NAME, node_name};
 use crate::modules::formats;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const KUBE_DAEMONS: Module = Module {
     names: &["kube_daemons"],
@@ -26,6 +28,8 @@ pub const KUBE_DAEMONS: Module = Module {
             .about("`false` only warns, and does not wait."),
         Param::optional(&["timeout"], Type::Int).by_default("300").about("Seconds to wait."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build,
 };
 

@@ -12,12 +12,14 @@ use crate::kube::api::daemon_set::DaemonSet;
 use crate::kube::api::node::Node;
 use crate::kube::modules::{NAME, node_name};
 use crate::kube::proof::taint;
-use crate::modules::{Decision, Diff, Module, Resource, Work};
+use crate::modules::{Decision, Diff, Module, ModuleKind, Resource, Shown, Work};
 
 pub const KUBE_HOLD: Module = Module {
     names: &["kube_hold"],
     about: "Find out whether this host's Node is unproven, and cordon it if the taint blocks its network plugin",
     params: &[NAME],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| Work::on_host(Hold { name: node_name(args)? }),
 };
 

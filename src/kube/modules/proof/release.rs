@@ -15,7 +15,9 @@ use crate::kube::proof::images::Images;
 use crate::kube::proof::verdict::Probe;
 use crate::kube::proof::{Check, Verdict, manifest, taint, targets};
 use crate::modules::formats;
-use crate::modules::{Args, Built, Decision, Diff, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const KUBE_RELEASE: Module = Module {
     names: &["kube_release"],
@@ -49,6 +51,8 @@ pub const KUBE_RELEASE: Module = Module {
             .by_default("300")
             .about("Seconds to wait for the pod to start."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["prove", "image", "namespace"]),
     build,
 };
 

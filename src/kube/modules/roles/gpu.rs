@@ -8,13 +8,15 @@ use crate::kube::api::node::Node;
 use crate::kube::api::pod::Pod;
 use crate::kube::health::readiness::Readiness;
 use crate::kube::node_name;
-use crate::modules::{Args, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{Args, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 use crate::sh;
 
 pub const GPU_DRIVER: Module = Module {
     names: &["gpu_driver"],
     about: "Check that NVIDIA's driver runs and sees a GPU",
     params: &[],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |_| Work::on_host(Driver),
 };
 
@@ -22,9 +24,11 @@ pub const GPU_CAPACITY: Module = Module {
     names: &["gpu_capacity"],
     about: "Wait until this host's Node reports a GPU",
     params: &[
-        Param::required(&["name"], Type::Line).about("The Node's name."),
+        Param::required(&["name"], Type::Line).node_name().about("The Node's name."),
         Param::optional(&["timeout"], Type::Int).by_default("60").about("Seconds to wait."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build: |args| {
         Work::on_host(Capacity {
             name: node_name::normalise(args.need("name", Args::text)?)

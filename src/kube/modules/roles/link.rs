@@ -3,7 +3,9 @@
 use crate::host::guard::Guarded;
 use crate::host::{Halt, View};
 use crate::kube::api::node;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::sh;
 
 pub const EDGE_LINK: Module = Module {
@@ -21,6 +23,8 @@ pub const EDGE_LINK: Module = Module {
             "The Mbit/s that are advised on top of that for each 100 nodes of the partition. A slower link gets a warning.",
         ),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::NOTHING,
     build,
 };
 

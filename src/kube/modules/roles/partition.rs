@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::kube::actions::check_label;
 use crate::kube::api::node::PARTITION_LABEL;
-use crate::modules::{Args, Built, Decision, Module, Param, Type, Work};
+use crate::modules::{Args, Built, Decision, Module, ModuleKind, Param, Shown, Type, Work};
 use crate::render::jinja::to_text;
 use crate::source::InputError;
 
@@ -23,6 +23,8 @@ pub const EDGE_PARTITION: Module = Module {
         Param::optional(&["address"], Type::Line)
             .about("This node's address. A name is not checked."),
     ],
+    kind: ModuleKind::Local,
+    shown: Shown::NOTHING,
     build,
 };
 

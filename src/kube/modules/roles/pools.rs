@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::kube::actions::check_label;
 use crate::kube::node_name;
-use crate::modules::{Args, Built, Decision, Module, Param, Type, Work};
+use crate::modules::{Args, Built, Decision, Module, ModuleKind, Param, Shown, Type, Work};
 use crate::render::RenderError;
 use crate::render::jinja::to_text;
 
@@ -18,6 +18,8 @@ pub const KUBE_POOLS: Module = Module {
             .about("For each group: what the pool `runs`, and whether it is `tainted` and `drops_worker_label`."),
         Param::required(&["components"], Type::List).about("The components that a pool may run."),
     ],
+    kind: ModuleKind::Local,
+    shown: Shown::NOTHING,
     build,
 };
 

@@ -8,7 +8,9 @@ use serde_json::{Map, Value};
 use super::Writer;
 use crate::host::files::RemotePath;
 use crate::host::{Halt, View};
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const CONFIG_MERGE: Module = Module {
     names: &["config_merge"],
@@ -28,6 +30,8 @@ pub const CONFIG_MERGE: Module = Module {
             .by_default("the extension")
             .about("The file's format."),
     ],
+    kind: ModuleKind::FileEdit { text: &["settings"] },
+    shown: Shown::all_but(&["backup", "validate"]),
     build,
 };
 

@@ -12,7 +12,9 @@ use crate::host::files::{
     Archive, Compression, Content, Differences, Extract, Follow, Kind, RemotePath,
 };
 use crate::host::{Action, Halt, View};
-use crate::modules::{Args, Built, Decision, Diff, FileParam, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, FileParam, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::source::InputError;
 
 pub const UNARCHIVE: Module = Module {
@@ -32,6 +34,8 @@ pub const UNARCHIVE: Module = Module {
              `--no-same-owner`, and with `remote_src` also `--exclude=PATTERN`.",
         ),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["src", "dest"]),
     build,
 };
 

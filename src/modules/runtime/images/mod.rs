@@ -12,7 +12,9 @@ use crate::host::files::RemotePath;
 use crate::host::guard::Guarded;
 use crate::host::images::{ImageAction, ImageName, ImageOp, Listing, Runtime};
 use crate::host::{Action, Halt, View};
-use crate::modules::{Args, Built, Decision, FileParam, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, FileParam, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::sh;
 use crate::source::InputError;
 
@@ -28,6 +30,8 @@ pub const CONTAINER_IMAGES: Module = Module {
         Param::optional(&["auth_folder"], Type::Path)
             .about("For docker, the folder of the `config.json` to pull with."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::only(&["archives", "pull", "try_pull"]),
     build,
 };
 

@@ -19,7 +19,9 @@ use crate::host::images::Runtime;
 use crate::host::{Halt, View};
 use crate::modules::files::{Changes, ConfigFormat, Writer};
 use crate::modules::site::certificates;
-use crate::modules::{Args, Built, Decision, FileParam, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, FileParam, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::source::InputError;
 
 pub const REGISTRIES: Module = Module {
@@ -34,6 +36,8 @@ pub const REGISTRIES: Module = Module {
              pointed at the first.",
         ),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::all_but(&["registries"]),
     build,
 };
 
