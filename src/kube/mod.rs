@@ -17,5 +17,6 @@ pub mod modules;
 pub mod node_name;
 pub mod proof;
 pub mod survey;
+mod system;
 pub mod token;
 pub mod version;

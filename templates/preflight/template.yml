@@ -31,15 +31,13 @@ exports: [node_info, node_subnet]
 
 vars:
   route: "{{ ansible_default_ipv4 or ansible_default_ipv6 }}"
-  is_renamed: "{{ node_identity.name | lower != enlist_settings.node_hostname | default(ansible_nodename, true) | lower }}"
-  own_addresses: "{{ ansible_all_ipv4_addresses + ansible_all_ipv6_addresses }}"
   new_hosts: "{{ groups.new_nodes | default([]) }}"
 
 tasks:
   - name: Read the host's identity
     kube_identity:
       name: "{{ name or omit }}"
-      addresses: "{{ [address] if address else [route.address] if route else [] }}"
+      addresses: ["{{ address or route.address | default(omit) }}"]
     register: node_identity
 
   # This runs once. If each host read every other, the work would grow with the square of their number.
@@ -56,20 +54,22 @@ tasks:
       machine_id: "{{ node_identity.machine_id }}"
       addresses: "{{ node_identity.addresses }}"
       peers: "{{ lookalikes.peers.get(inventory_hostname, {}) }}"
-      findings:
-        - "{{ omit if ansible_os_family in os_families else ansible_distribution ~ ' is not of a supported family: ' ~ os_families | join(', ') }}"
-        - "{{ omit if ansible_service_mgr == 'systemd' else 'it does not run systemd' }}"
-        - "{{ omit if route else 'it has no default route, from which the kubelet takes its address' }}"
-        - "{{ 'its `node_ip`, ' ~ address ~ ', is on none of its cards' if address and address not in own_addresses else omit }}"
-        - "{{ '`node_ip` works only with kubeadm' if address and flavour == 'okd3' else omit }}"
-        - "{{ 'OKD comes only as RPMs' if flavour == 'okd3' and ansible_os_family == 'Debian' else omit }}"
-        - "{{ 'OKD names a node after its host; set `node_hostname`, not `node_name`' if flavour == 'okd3' and is_renamed else omit }}"
+      system:
+        os_family: "{{ ansible_os_family }}"
+        distribution: "{{ ansible_distribution }}"
+        service_manager: "{{ ansible_service_mgr }}"
+        host_name: "{{ enlist_settings.node_hostname | default(ansible_nodename, true) | string }}"
+        has_default_route: "{{ route.address is defined }}"
+        addresses: "{{ ansible_all_ipv4_addresses + ansible_all_ipv6_addresses }}"
+        supported_os_families: "{{ os_families }}"
+        node_ip: "{{ address }}"
       node_group: "{{ node_group }}"
       reserved_subnets: "{{ reserved_subnets }}"
       resets: "{{ resets }}"
       min_free_mib: "{{ free_mib }}"
       max_clock_skew: "{{ clock_skew }}"
-      swap: "{{ 'warn' if enlist_settings.disable_swap else 'allow' if allows_swap else 'refuse' }}"
+      swap: "{{ 'allow' if allows_swap else 'refuse' }}"
+      turns_swap_off: "{{ enlist_settings.disable_swap }}"
       resolves_later: "{{ groups.dns | length > 0 or enlist_settings.dns_servers is defined }}"
     register: node_info
 

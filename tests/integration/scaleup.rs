@@ -340,7 +340,7 @@ mod slow {
         with_address("10.244.9.9");
         lab.enlist(SCALE_UP)
             .exits(1)
-            .says("is on none of its cards")
+            .says("is on none of its network interfaces")
             .says("which the cluster keeps for pods or services");
 
         with_address("198.19.0.5");

@@ -21,6 +21,7 @@ pub use self::layout::{Layout, ResetCommand};
 pub use self::unsupported::{refuse_unsupported_cluster, unsupported_node};
 use super::cluster::Description;
 use super::endpoint::Endpoint;
+use super::system::System;
 use crate::host::{Halt, Site, View};
 use crate::modules::Module;
 use crate::remote::Script;
@@ -71,6 +72,8 @@ pub trait Support {
 pub struct Candidate<'a> {
     pub name: &'a str,
     pub group: Option<&'a str>,
+    /// `None` for a host that has already joined, or if the task gives no facts.
+    pub system: Option<&'a System>,
 }
 
 /// The outcome of a distribution's preflight checks.

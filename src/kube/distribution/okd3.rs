@@ -23,6 +23,7 @@ use crate::kube::api::get;
 use crate::kube::api::version::ServerVersion;
 use crate::kube::cluster::{self, Description};
 use crate::kube::endpoint::Endpoint;
+use crate::kube::system::System;
 use crate::kube::version::Version;
 use crate::modules::Module;
 
@@ -128,6 +129,7 @@ impl Support for Okd3 {
         /// X.509 limits a common name to this length, and openssl enforces that in a request.
         const LONGEST_USER: usize = 64;
         let mut check = NodeCheck::default();
+        check.findings.extend(node.system.into_iter().flat_map(|it| unsupported_in(it, node.name)));
         let Some(group) = node.group else { return Ok(check) };
         if node_user(node.name).len() > LONGEST_USER {
             let longest = LONGEST_USER - node_user("").len();
@@ -192,4 +194,36 @@ fn version(host: &View<'_>) -> Result<Version, Halt> {
 
 fn not_yet(waiting_for: &str, timeout: Duration) -> Halt {
     Halt::NotYet { waiting_for: waiting_for.into(), interval: Duration::from_secs(1), timeout }
+}
+
+/// Returns what OKD cannot do for this host. `name` is empty if the host has no valid node name.
+fn unsupported_in(system: &System, name: &str) -> Vec<String> {
+    let mut findings = Vec::new();
+    if !system.node_ip.is_empty() {
+        findings.push("`node_ip` works only with kubeadm".into());
+    }
+    if system.os_family == "Debian" {
+        findings.push("OKD is packaged only as RPMs".into());
+    }
+    if !name.is_empty() && !name.eq_ignore_ascii_case(&system.host_name) {
+        findings
+            .push("OKD names a node after its host; set `node_hostname`, not `node_name`".into());
+    }
+    findings
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn okd_takes_only_an_rpm_host_under_its_own_name_and_address() {
+        let findings = |changes, name| {
+            super::unsupported_in(&super::System::example(&changes), name).join("; ")
+        };
+        assert_eq!(findings(serde_json::json!({}), "node6"), "");
+        assert!(findings(serde_json::json!({}), "other").contains("set `node_hostname`"));
+        assert_eq!(
+            findings(serde_json::json!({ "os_family": "Debian", "node_ip": "10.0.0.6" }), "node6"),
+            "`node_ip` works only with kubeadm; OKD is packaged only as RPMs"
+        );
+    }
 }

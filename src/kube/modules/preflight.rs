@@ -15,8 +15,11 @@ use crate::kube::health::handshake::Handshake;
 use crate::kube::health::kubelet::Health;
 use crate::kube::membership::{JoinFiles, Membership, require_root};
 use crate::kube::node_name;
+use crate::kube::system::System;
 use crate::modules::formats;
-use crate::modules::{Args, Built, Decision, Module, Param, Resource, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 use crate::remote::Script;
 use crate::sh;
 
@@ -31,6 +34,7 @@ pub const KUBE_PREFLIGHT: Module = Module {
             .about("This host's addresses."),
         Param::optional(&["peers"], Type::Map)
             .about("Other new hosts to tell it from, as `kube_lookalikes` gives them."),
+        System::PARAM,
         Param::optional(&["findings"], Type::Items)
             .about("Findings of the playbook's own, to report with the rest."),
         Param::optional(&["max_clock_skew"], Type::Int)
@@ -42,6 +46,9 @@ pub const KUBE_PREFLIGHT: Module = Module {
         Param::optional(&["swap"], Type::Choice(&["refuse", "warn", "allow"]))
             .by_default("`refuse`")
             .about("What to do if swap is on."),
+        Param::optional(&["turns_swap_off"], Type::Bool)
+            .by_default("`false`")
+            .about("A later task turns swap off, so it is only a warning whatever `swap` says."),
         Param::optional(&["resolves_later"], Type::Bool)
             .by_default("`false`")
             .about("Skip the API's port if the host cannot resolve its name yet."),
@@ -53,6 +60,8 @@ pub const KUBE_PREFLIGHT: Module = Module {
         Param::optional(&["node_group"], Type::Line)
             .about("On OKD, the node group that it is to join."),
     ],
+    kind: ModuleKind::Resource,
+    shown: Shown::EVERYTHING,
     build,
 };
 
@@ -62,6 +71,7 @@ struct Preflight {
     peers: Vec<(String, Identity)>,
     /// What the playbook has already found.
     findings: Vec<String>,
+    system: Option<System>,
     max_clock_skew: u64,
     min_free_mib: u64,
     swap: String,
@@ -81,6 +91,12 @@ fn build(args: &Args<'_>) -> Built {
         findings.push(format!("{why}; set `node_name` for this host"));
         String::new()
     });
+    let system = System::of_task(args)?;
+    findings.extend(system.iter().flat_map(System::findings));
+    let swap = match args.flag("turns_swap_off") {
+        Some(true) => "warn",
+        _ => args.text("swap").unwrap_or("refuse"),
+    };
     let reserved = args.list("reserved_subnets").unwrap_or_default().into_iter().map(|subnet| {
         subnet
             .parse()
@@ -94,9 +110,10 @@ fn build(args: &Args<'_>) -> Built {
         },
         peers: super::lookalikes::identities(args, "peers")?,
         findings,
+        system,
         max_clock_skew: args.number("max_clock_skew")?.unwrap_or(30),
         min_free_mib: args.number("min_free_mib")?.unwrap_or(2048),
-        swap: args.text("swap").unwrap_or("refuse").to_owned(),
+        swap: swap.to_owned(),
         resolves_later: args.flag("resolves_later").unwrap_or(false),
         resets: args.flag("resets").unwrap_or(false),
         reserved_subnets: reserved.collect::<Result<_, _>>()?,
@@ -151,7 +168,7 @@ impl Resource for Preflight {
             (true, "warn") => decision = decision.warn("swap is on, and will be turned off"),
             _ => {}
         }
-        let mut check = self.check_by(distribution, host, &self.me.name)?;
+        let mut check = self.check_by(distribution, host, &self.me.name, self.system.as_ref())?;
         findings.append(&mut check.findings);
         decision = register(decision, distribution, check);
         if findings.is_empty() {
@@ -197,8 +214,10 @@ impl Preflight {
         distribution: Distribution,
         host: &View<'_>,
         name: &str,
+        system: Option<&System>,
     ) -> Result<NodeCheck, Halt> {
-        distribution.check_node(host, &Candidate { name, group: self.node_group.as_deref() })
+        distribution
+            .check_node(host, &Candidate { name, group: self.node_group.as_deref(), system })
     }
 
     fn member(
@@ -214,7 +233,7 @@ impl Preflight {
         };
         // A plan of its drift needs the distribution's settings. It has joined, so a finding is
         // only a warning.
-        let mut check = self.check_by(distribution, host, &name)?;
+        let mut check = self.check_by(distribution, host, &name, None)?;
         check.warnings = std::mem::take(&mut check.findings);
         let decision = Decision { is_message: true, ..Decision::unchanged(summary) };
         let decision = register(decision, distribution, check);
