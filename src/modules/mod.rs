@@ -1,4 +1,4 @@
-//! A file for each kind of resource: its parameters, and a pure decision from a view of the host.
+//! The modules that tasks call. Each declares its parameters, and decides from a view of the host.
 
 mod accounts;
 mod args;
@@ -42,7 +42,7 @@ use crate::host::{Halt, View};
 use crate::render::RenderError;
 pub use crate::types::Type;
 
-/// The modules for any host. A new one is a file and a line here.
+/// The modules for any host. A new module is one file, and one line here.
 pub(crate) const MODULES: &[&Module] = &[
     &command::COMMAND,
     &command::SHELL,
@@ -141,11 +141,11 @@ pub enum ModuleKind {
 
 pub type Built = Result<Work, RenderError>;
 
-/// What a task comes to once its arguments are known.
+/// What a task has to do, once its arguments are known.
 pub enum Work {
     /// State to bring about on a host, or to read from it.
     Resource(Box<dyn Resource>),
-    /// Settled on the controller, with no connection.
+    /// A result that was computed on the controller, with no connection.
     Local(Result<Box<Decision>, String>),
     Gather(Gather),
 }
@@ -177,20 +177,20 @@ pub trait Resource {
         None
     }
 
-    /// One that only asks and changes the cluster runs with no login to its task's host.
+    /// A resource that works only through the gateway needs no login to its task's host.
     fn needs_its_host(&self) -> bool {
         true
     }
 
-    /// The same for a machine that cannot be read: the view shows a blank one, so a module opts in
-    /// only if its answer for that holds on a real one. `Halt::Fail` refuses the script.
+    /// Decides for `enlist script`, whose machine cannot be read. The view shows a blank one, so a module
+    /// implements this only if its answer also holds on a real one. `Halt::Fail` refuses the script.
     fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
         Err(Halt::Fail("its module has to read the machine".into()))
     }
 }
 
 impl Module {
-    /// What may stand before a module's name.
+    /// The collection prefixes that a module's name may have.
     pub const COLLECTIONS: [&str; 4] =
         ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];
 

@@ -103,7 +103,7 @@ fn a_plain_file_switches_only_to_a_server_that_works() {
     lab.on("n1", "cp /root/nsswitch.conf /etc");
 
     let playbook = resolver("nameservers: TOWER, search: lab.test");
-    lab.plan(&playbook).says("127.0.0.9 falls off");
+    lab.plan(&playbook).says("127.0.0.9 is dropped");
     converges(&lab, "n1", &playbook);
     assert_eq!(lab.on("n1", SERVERS), format!("{TOWER} 198.18.0.1 127.0.0.8"));
     lab.on("n1", "[ -L /etc/resolv.conf ]; getent hosts tower");

@@ -183,7 +183,7 @@ fn a_wrong_setting_is_refused_offline_without_its_password() {
         ("registries = [{ name = 'r', password = 'open Sesame' }]", "needs both"),
         ("pull_images = ['me:Sesame@r/a']", "an image is named as in"),
         ("ca_certificates = ['notes.txt']", "does not contain a certificate"),
-        ("image_archives = ['notes.txt']", "is no archive of images"),
+        ("image_archives = ['notes.txt']", "is not a valid image archive"),
         ("image_archives = ['lost.tar']", "cannot find the file"),
     ] {
         project.write(

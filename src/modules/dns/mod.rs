@@ -24,7 +24,7 @@ fn address(args: &Args<'_>, param: &str, text: &str) -> Result<IpAddr, InputErro
     })
 }
 
-/// An empty name is no name, so that a template can pass on a variable that is not set.
+/// An empty name counts as none, so that a template can pass on a variable that is not set.
 fn optional_name(args: &Args<'_>, param: &str) -> Result<Option<Name>, InputError> {
     let name = args.text(param).filter(|text| !text.is_empty()).map(Name::parse).transpose();
     name.map_err(|why| args.error(param, why))

@@ -27,7 +27,7 @@ if command -v dnsmasq >/dev/null; then
     grep -hsE '^(server=|resolv-file=)' /etc/dnsmasq.conf /etc/dnsmasq.d/* | sed 's/^/upstream /'
 fi"#;
 
-/// What runs on the host and has a say in name resolution.
+/// The programs on the host that affect name resolution.
 pub struct Survey(String);
 
 impl Survey {
@@ -160,7 +160,7 @@ impl Owner {
         if self == Self::Resolved { "/run/systemd/resolve/resolv.conf" } else { RESOLV_CONF }
     }
 
-    /// For an owner that makes the listing itself, what has it do so.
+    /// The reload that makes the owner write that file, if it writes the file itself.
     pub fn reload(self) -> Option<Reload> {
         match self {
             Self::NetworkManager => Some(Reload::NetworkManager),

@@ -45,7 +45,7 @@ pub const DNS_QUERY: Module = Module {
 
 pub(super) struct Query {
     pub server: IpAddr,
-    /// It must have an address. With no name, any answer will do.
+    /// A name that must have an address. Without one, any answer is accepted.
     pub name: Option<Name>,
     pub record: Record,
     pub protocols: Vec<Protocol>,
@@ -53,7 +53,7 @@ pub(super) struct Query {
 }
 
 impl Query {
-    /// The last response if all will do, or else what is wrong.
+    /// Returns the last response if all are acceptable, and otherwise what is wrong.
     pub fn ask(&self, host: &View<'_>) -> Result<Result<Response, String>, Halt> {
         let (server, record) = (self.server, self.record);
         let name = self.name.clone().unwrap_or_else(Name::reserved);
@@ -92,8 +92,8 @@ impl Query {
         }
     }
 
-    /// A server with no upstream declines every name but its own, which is no fault in itself.
-    pub fn doubt(&self, response: &Response) -> Option<String> {
+    /// A server with no upstream declines every name but its own, which is not a fault in itself.
+    pub fn warning(&self, response: &Response) -> Option<String> {
         matches!(response, Response::Declined(_)).then(|| {
             format!(
                 "{} answers {response} for a name that it does not know; give a name to test with",
@@ -116,7 +116,7 @@ impl Resource for Query {
         let decision =
             Decision::unchanged(format!("{} answers on {protocols}{found}", self.server));
         Ok(Decision {
-            warnings: self.doubt(&response).into_iter().collect(),
+            warnings: self.warning(&response).into_iter().collect(),
             ..decision.result("addresses", addresses)
         })
     }

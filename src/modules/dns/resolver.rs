@@ -25,7 +25,7 @@ pub const RESOLVER: Module = Module {
     about: "Set the host's name servers, through the program that owns resolv.conf",
     params: &[
         Param::required(&["nameservers"], Type::List).about(
-            "One to three addresses. They go first. A server that falls off past the third \
+            "One to three addresses. They go first. A server that is pushed past the third place \
              is named in a warning.",
         ),
         Param::optional(&["search"], Type::List)
@@ -67,7 +67,7 @@ fn build(args: &Args<'_>) -> Built {
     };
     let servers: Vec<String> = servers.iter().map(IpAddr::to_string).collect();
     if let Some(stub) = servers.iter().find(|server| RESOLVED_STUBS.contains(&server.as_str())) {
-        let message = format!("{stub} is systemd-resolved's stub, so queries would go in a circle");
+        let message = format!("{stub} is systemd-resolved's stub, so queries would loop");
         return Err(args.error("nameservers", message).hint("name the servers behind it").into());
     }
     let (search, options) = (list("search"), list("options"));
@@ -76,7 +76,7 @@ fn build(args: &Args<'_>) -> Built {
     }
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_:".contains(&byte);
     if let Some(odd) = options.iter().find(|word| word.is_empty() || !word.bytes().all(is_plain)) {
-        let error = args.error("options", format!("`{odd}` is not a resolver option"));
+        let error = args.error("options", format!("`{odd}` is not a valid resolver option"));
         return Err(error.hint("list them one by one, as in [rotate, \"ndots:2\"]").into());
     }
     let forwarder =
@@ -158,7 +158,7 @@ impl Resolver {
         }
     }
 
-    /// The settings that the host will have, and what the operator should know of them.
+    /// The settings that the host will have, and any warnings about them.
     fn merge(&self, owner: Owner, survey: &Survey, old: &Settings) -> (Settings, Vec<String>) {
         let (mut all, mut warnings) = (self.wanted.ahead_of(old), Vec::new());
         if self.exclusive || owner == Owner::Dispatcher {
@@ -172,7 +172,7 @@ impl Resolver {
                 all.servers.clone_from(&old.servers);
             } else {
                 let dropped = all.servers.split_off(MAX_SERVERS).join(", ");
-                warnings.push(format!("a host uses only three name servers: {dropped} falls off"));
+                warnings.push(format!("a host uses only three name servers: {dropped} is dropped"));
             }
         }
         if owner == Owner::Nobody && survey.runs("dhclient") {
@@ -216,7 +216,7 @@ impl Resolver {
     fn ask_first(&self, host: &View<'_>, decision: &mut Decision) -> Result<(), Halt> {
         let query = self.query(self.first);
         match query.ask(host)? {
-            Ok(response) => decision.warnings.extend(query.doubt(&response)),
+            Ok(response) => decision.warnings.extend(query.warning(&response)),
             Err(_) if host.round.planning => decision.summary += ", once it answers",
             Err(why) => {
                 return Err(query.not_yet(host, format!("{why}. The resolver is unchanged")));

@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-/// The C library reads no more.
+/// The C library reads no more than this many name servers.
 pub const MAX_SERVERS: usize = 3;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -32,7 +32,7 @@ impl Settings {
         settings
     }
 
-    /// These settings ahead of `old`. Search domains and options that are all there keep their order.
+    /// Puts these settings before `old`. Search domains and options keep their order if none is new.
     pub fn ahead_of(&self, old: &Self) -> Self {
         let join = |first: &[String], then: &[String]| {
             first.iter().chain(then).cloned().collect::<IndexSet<_>>().into_iter().collect()
@@ -54,7 +54,7 @@ impl Settings {
         }
     }
 
-    /// `text` with these settings. Lines that need no change stay as they are.
+    /// Returns `text` with these settings. Lines that need no change stay as they are.
     pub fn write_into(&self, text: &str) -> String {
         let old = Self::parse(text);
         let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();

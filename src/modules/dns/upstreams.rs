@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use super::settings::MAX_SERVERS;
 use crate::host::files::RemotePath;
 use crate::host::{Halt, View};
 use crate::modules::{Args, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
@@ -27,9 +28,6 @@ pub const DNS_UPSTREAMS: Module = Module {
         })
     },
 };
-
-/// The C library reads no more than this many name servers.
-const MOST_SERVERS: usize = 3;
 
 struct Upstreams {
     nameservers: Vec<String>,
@@ -58,7 +56,7 @@ impl Resource for Upstreams {
                     .into(),
             ));
         }
-        servers.truncate(MOST_SERVERS);
+        servers.truncate(MAX_SERVERS);
         let summary = format!("the upstream name servers are {}", servers.join(", "));
         Ok(Decision::unchanged(summary).result("servers", servers))
     }

@@ -29,8 +29,8 @@ pub const RUNTIME_CHECK: Module = Module {
     },
 };
 
-/// Only a CRI client can ask for the settings. Without one, the daemon logged them as it started;
-/// and if that is gone, the files will do as long as its socket is younger than they are.
+/// Only a CRI client can ask for the settings. Without one, this reads what the daemon logged at its
+/// start. If the log is gone, it reads the files, provided that they are older than the daemon's socket.
 const CONTAINERD: &str = r#"plugins=$(timeout 20 ctr plugins ls) || exit
 printf '%s\n' "$plugins" | grep -q '^io.containerd.grpc.v1  *cri .* ok *$' || {
 echo 'no CRI'; journalctl -q -b -o cat _PID=$pid | grep 'failed to load plugin.*cri' | tail -n 1 >&2; exit; }
@@ -40,7 +40,7 @@ journalctl -q -b -o cat _PID=$pid | grep -i 'start[a-z]* cri plugin' | setting &
 [ -z "$(find /etc/containerd -type f -newer /run/containerd/containerd.sock)" ] || { echo outdated; exit; }
 containerd config dump | setting; :"#;
 
-/// The command was a program of its own until 1.28.
+/// Until CRI-O 1.28, `crio status` was the separate program `crio-status`.
 const CRIO: &str = r#"status='crio status'; ! command -v crio-status >/dev/null || status=crio-status
 info=$(timeout 20 $status info) || exit
 printf '%s\n' "$info" | sed -n 's/^cgroup driver: *//p'"#;
@@ -55,9 +55,11 @@ impl Resource for Check {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (name, wanted) = (&self.unit, &self.driver);
         if host.may_gain_files() {
-            return Ok(Decision::unchanged(format!("{name} is asked once it has its settings")));
+            return Ok(Decision::unchanged(format!(
+                "{name} will be checked once it is configured"
+            )));
         }
-        // Asking a docker that is down would start it, through its socket.
+        // Asking a stopped Docker would start it through its socket.
         let unit = host.unit(name)?;
         if !unit.is_running() {
             return Err(Halt::Fail(format!("{name} is not running")));
@@ -91,7 +93,7 @@ impl Resource for Check {
     }
 
     fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
-        Ok(Decision::unchanged("kubeadm asks the runtime as it joins"))
+        Ok(Decision::unchanged("kubeadm checks the runtime when it joins"))
     }
 }
 
@@ -102,7 +104,7 @@ impl Check {
             _ if !reply.succeeded() => Err(format!("{name} does not answer: {}", said.trim())),
             driver if self.runtime != Runtime::Containerd => Ok(driver.to_owned()),
             "no CRI" if said.trim().is_empty() => Err(format!(
-                "{name} runs without its CRI plugin; take `cri` out of `disabled_plugins` and restart it"
+                "{name} runs without its CRI plugin; remove `cri` from `disabled_plugins` and restart it"
             )),
             "no CRI" => Err(format!("{name} could not load its CRI plugin: {}", said.trim())),
             "outdated" => Err(format!("{name} has not been restarted since its settings changed")),

@@ -11,7 +11,7 @@ use crate::host::files::{Compression, Content, sha256};
 use crate::host::images::{ImageName, ImageOp};
 use crate::limits::{self, IMAGE_MANIFEST_BYTES, IMAGE_MEMBERS};
 
-/// Each name, with every digest that a runtime may take for its image's id.
+/// Each name, with every digest that a runtime may use as its image's id.
 type Index = BTreeMap<ImageName, BTreeSet<String>>;
 
 pub struct Archive {
@@ -28,7 +28,7 @@ impl Archive {
         let is_gzip = match Compression::of(&content)? {
             Compression::None => false,
             Compression::Gzip => true,
-            _ => return Err(io::Error::other("it is neither plain nor gzip")),
+            _ => return Err(io::Error::other("it is neither a plain nor a gzipped tar file")),
         };
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
         let images = match known.get(&content.digest()) {
@@ -73,7 +73,7 @@ pub fn clash(archives: &[Archive]) -> Option<String> {
     None
 }
 
-/// A member in JSON, with its SHA-256.
+/// A JSON file in the archive, with its SHA-256.
 type Documents = BTreeMap<String, (String, Value)>;
 
 fn documents(stream: impl Read) -> io::Result<Documents> {
@@ -85,12 +85,12 @@ fn documents(stream: impl Read) -> io::Result<Documents> {
         }
         let mut bytes = Vec::new();
         let read = member.content.read_to_end(&mut bytes);
-        read.map_err(|_| io::Error::other("it is no tar file, or is cut short"))?;
+        read.map_err(|_| io::Error::other("it is not a tar file, or is truncated"))?;
         let Ok(document) = serde_json::from_slice(&bytes) else { return Ok(()) };
         held += member.path.len() + bytes.len();
         if held > IMAGE_MANIFEST_BYTES {
             let limit = limits::size(IMAGE_MANIFEST_BYTES);
-            return Err(io::Error::other(format!("its manifests are past the limit of {limit}")));
+            return Err(io::Error::other(format!("its manifests exceed the limit of {limit}")));
         }
         let path = String::from_utf8_lossy(&member.path);
         documents.insert(path.trim_start_matches("./").to_owned(), (sha256(&bytes), document));

@@ -1,9 +1,9 @@
-//! Why a pull failed. Runtimes give no code for that, only words, which are mostly Go's own.
+//! Explains why a pull failed. Runtimes give no error code, only a message, which is mostly Go's own.
 
 use crate::host::images::ImageName;
 use crate::secrets::hide_passwords;
 
-/// Signs, and what they mean. The first that fits counts, and `@` stands for the registry, and `%`
+/// Phrases in a message, and what they mean. The first match counts. `@` stands for the registry, and `%`
 /// for the server that the runtime was calling, which may be a mirror.
 const CAUSES: &[(&[&str], &str)] = &[
     (
@@ -30,7 +30,7 @@ const CAUSES: &[(&[&str], &str)] = &[
         "@ limits pulls; give it a login or a mirror in `registries`",
     ),
     (&["no space left"], "the host's disk is full"),
-    // containerd says the same of a wrong password and of none.
+    // containerd gives the same message for a wrong password and a missing one.
     (
         &[
             "no basic auth credentials",

@@ -1,4 +1,4 @@
-//! `container_images`: images that the runtime is to have, from archives or from their registries.
+//! `container_images`: gives the runtime images, from archives or from their registries.
 
 mod archive;
 mod cause;
@@ -23,7 +23,7 @@ pub const CONTAINER_IMAGES: Module = Module {
     about: "Import image archives from the controller, and pull the images that are still missing",
     params: &[
         Param::required(&["runtime"], Type::Choice(Runtime::NAMES))
-            .about("The runtime that is to have them."),
+            .about("The runtime that gets them."),
         ARCHIVES,
         PULL,
         Param::optional(&["try_pull"], Type::List).about("Images whose pull may fail."),
@@ -42,7 +42,7 @@ pub const PULL: Param = Param::optional(&["pull"], Type::List)
     .about("Images that must be pulled.")
     .checked(check_names);
 const NO_CLIENT: &str =
-    "the host has neither a curl with HTTP/2 nor crictl to ask the runtime with";
+    "the host has neither a curl with HTTP/2 nor crictl with which to ask the runtime";
 
 struct Images {
     runtime: Runtime,
@@ -61,8 +61,8 @@ pub fn read_archives(args: &Args<'_>) -> Result<Vec<Archive>, InputError> {
     let open = |name: String| -> Result<Archive, InputError> {
         let content = args.content(&name)?;
         Archive::read(&name, content).map_err(|why| {
-            args.error("archives", format!("{name} is no archive of images: {why}")).hint(
-                "make one with `docker save NAME:TAG` or `ctr images export`; gzip may follow",
+            args.error("archives", format!("{name} is not a valid image archive: {why}")).hint(
+                "create one with `docker save NAME:TAG` or `ctr images export`; it may be gzipped",
             )
         })
     };
@@ -99,7 +99,7 @@ fn build(args: &Args<'_>) -> Built {
 impl Resource for Images {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         if self.archives.is_empty() && self.needed.is_empty() && self.optional.is_empty() {
-            return Ok(Decision::unchanged("no image is asked for"));
+            return Ok(Decision::unchanged("no images are listed"));
         }
         let present = match host.images(self.runtime)? {
             Listing::Images(images) => images,
@@ -132,7 +132,7 @@ impl Resource for Images {
         };
         Ok(ops
             .map(change)
-            .fold(Decision::unchanged("the images are there"), Decision::and)
+            .fold(Decision::unchanged("the images are present"), Decision::and)
             .rechecked())
     }
 
@@ -142,7 +142,7 @@ impl Resource for Images {
 
     fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
         if !self.archives.is_empty() {
-            return Err(Halt::Fail("a script carries no archive of images".into()));
+            return Err(Halt::Fail("a script cannot carry an image archive".into()));
         }
         // The kubelet tries the others itself.
         let step = |image: &ImageName| {
@@ -169,7 +169,7 @@ impl Resource for Images {
 }
 
 impl Images {
-    /// Given what is still missing after the imports and pulls.
+    /// Decides about the images that are still missing after the imports and pulls.
     fn verdict(
         &self,
         host: &View<'_>,
@@ -181,14 +181,14 @@ impl Images {
         // containerd tells its CRI plugin of an import only afterwards.
         if let Some(Archive { name, .. }) = unsent.first() {
             let failure = format!(
-                "{runtime} took {name}, and does not list its images; are they for this host's architecture?"
+                "{runtime} imported {name}, but does not list its images; are they for this host's architecture?"
             );
             return Err(soon(host, format!("{runtime} to list the images of {name}"), failure));
         }
         let explain = |image: &ImageName| -> Result<String, Halt> {
             Ok(match host.pull_failure(image)? {
                 Some(said) => cause::explain(image, runtime, &said),
-                None => format!("{runtime} pulled {image}, and does not list it"),
+                None => format!("{runtime} pulled {image}, but does not list it"),
             })
         };
         if let Some(image) = needed.first() {
@@ -199,7 +199,7 @@ impl Images {
     }
 }
 
-/// Gives a daemon that has just started, or has just been given something, a moment.
+/// Waits briefly for a daemon that has just started or has just received an image.
 fn soon(host: &View<'_>, waiting_for: String, failure: String) -> Halt {
     if host.round.overdue || host.round.planning {
         return Halt::Fail(failure);

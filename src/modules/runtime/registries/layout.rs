@@ -1,4 +1,4 @@
-//! How each runtime, and the kubelet, is told of registries.
+//! The files and keys that configure registries for each runtime and for the kubelet.
 
 use std::collections::BTreeMap;
 
@@ -13,15 +13,15 @@ const HEADER: &str = "# Written by enlist.\n";
 const CRI_IMAGES: &str = "io.containerd.cri.v1.images";
 const LOCAL_PULL: &str = "use_local_image_pull";
 
-/// All that the registries come to on a host.
+/// Everything that enlist writes on a host for the registries.
 #[derive(Default)]
 pub struct Layout {
-    /// Files that are wholly ours, with their text.
+    /// Files that only enlist writes, with their text.
     pub files: BTreeMap<String, String>,
     pub settings: Vec<Setting>,
 }
 
-/// Something of ours in a TOML or JSON file that holds other things too.
+/// One of enlist's settings in a TOML or JSON file that it shares with others.
 pub struct Setting {
     pub place: Place,
     pub value: Value,
@@ -70,7 +70,7 @@ impl Layout {
         self.files.extend(all.iter().filter_map(file));
     }
 
-    /// The logins are for the pulls to which the kubelet brings none: the sandbox image, and mirrors.
+    /// The logins are for the pulls for which the kubelet supplies none: the sandbox image, and mirrors.
     pub fn containerd(&mut self, all: &[Registry], config: &Value) -> Result<(), String> {
         let plugin = match config_version(config) {
             ..=2 => "io.containerd.grpc.v1.cri",
@@ -106,7 +106,7 @@ impl Layout {
             let (place, value) = (place(&["config_path"]), folder.into());
             self.settings.push(Setting { place, value, is_secret: false });
         }
-        // From 2.1, any other pull takes a list for one folder's name. Older daemons ignore the key.
+        // From 2.1, other kinds of pull mistake a list for the name of one directory. Older daemons ignore the key.
         if folders.contains(':') && config["plugins"][CRI_IMAGES][LOCAL_PULL] != true {
             let place = Place::new(CONTAINERD_CONFIG, &["plugins", CRI_IMAGES, LOCAL_PULL]);
             self.settings.push(Setting { place, value: true.into(), is_secret: false });

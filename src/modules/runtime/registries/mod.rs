@@ -1,6 +1,6 @@
 //! `registries`: mirrors, logins and authorities of image registries, for the runtimes and the kubelet.
 //!
-//! A record on the host lists what the last run wrote, so that what the operator drops is taken away,
+//! A record on the host lists what the last run wrote, so that what the inventory drops is removed,
 //! and what others put in the same files stays.
 
 mod layout;
@@ -26,7 +26,7 @@ use crate::source::InputError;
 
 pub const REGISTRIES: Module = Module {
     names: &["registries"],
-    about: "Tell the container runtimes and the kubelet of registries' mirrors, logins and CAs",
+    about: "Configure registries' mirrors, logins and CAs for the container runtimes and the kubelet",
     params: &[
         LIST,
         Param::required(&["runtimes"], Type::List)
@@ -43,7 +43,7 @@ pub const REGISTRIES: Module = Module {
 
 pub const LIST: Param = Param::required(&["registries"], Type::Items)
     .naming(FileParam::FilesUnder("ca"))
-    .about("As the inventory variable of this name.")
+    .about("In the form of the inventory variable of this name.")
     .secret()
     .checked(|list| registry::parse_all(list).map(drop));
 const RECORD: &str = "/etc/enlist/registries.json";
@@ -137,7 +137,7 @@ impl Registries {
                     layout.crio(&self.all, self.auth_files.first().map(String::as_str))
                 }
                 Runtime::Containerd => {
-                    // As it would be without us, or our own settings would pass for the operator's.
+                    // Remove enlist's own settings first, or they would be mistaken for the site's.
                     let text = host.read_text(&RemotePath::fixed(CONTAINERD_CONFIG))?.1;
                     let mut config = toml::from_str(&text.unwrap_or_default()).unwrap_or_default();
                     let ours = old.settings.iter().filter(|place| place.file == CONTAINERD_CONFIG);
@@ -150,7 +150,7 @@ impl Registries {
     }
 }
 
-/// Brings one shared file to our settings. One that holds nothing else goes with the last of them.
+/// Updates enlist's settings in one shared file, and removes the file if nothing is left in it.
 fn edit(
     changes: &mut Changes,
     host: &View<'_>,
@@ -195,7 +195,7 @@ fn put(table: &mut Map<String, Value>, keys: &[String], setting: &Setting) {
     }
 }
 
-/// Also takes the tables and lists that this leaves empty.
+/// Also removes the tables and lists that become empty.
 fn take(table: &mut Map<String, Value>, keys: &[String], item: Option<&str>) {
     let Some((key, rest)) = keys.split_first() else { return };
     let goes = match (table.get_mut(key), rest) {

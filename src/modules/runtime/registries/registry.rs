@@ -10,9 +10,9 @@ pub struct Registry {
     /// The host and any port, as image names have them.
     pub name: String,
     pub login: Option<Login>,
-    /// As given at first, and PEM once the module is built.
+    /// A file name or PEM text at first, and always PEM once the module is built.
     pub ca: Option<String>,
-    /// Any certificate will do, and so will plain HTTP.
+    /// Any certificate is accepted, and so is plain HTTP.
     pub insecure: bool,
     pub mirrors: Vec<Mirror>,
 }
@@ -33,7 +33,7 @@ pub struct Mirror {
 
 const KEYS: [&str; 6] = ["name", "username", "password", "ca", "insecure", "mirrors"];
 
-/// No message quotes a value but a sound name, since any other may be a password.
+/// An error quotes only a valid name, since any other value may be a password.
 pub fn parse_all(list: &Value) -> Result<Vec<Registry>, String> {
     let mut all: Vec<Registry> = Vec::new();
     for entry in list.as_array().into_iter().flatten() {
@@ -113,7 +113,7 @@ impl Mirror {
         let (scheme, rest) = url.trim_end_matches('/').split_once("://")?;
         let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let is_path = path.chars().all(|it| it.is_ascii_alphanumeric() || "/._-".contains(it));
-        // containerd's own files spell the API's root out.
+        // containerd's own files include the API's root in the URL.
         let prefix = path.strip_prefix("/v2").filter(|it| it.is_empty() || it.starts_with('/'));
         (matches!(scheme, "http" | "https") && is_host(host) && is_path).then(|| Self {
             is_plain_http: scheme == "http",
