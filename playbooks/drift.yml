@@ -12,7 +12,6 @@
       run_once: true
       register: cluster_info
     - use: preflight # registers node_info
-      with: { flavour: "{{ cluster_info.flavour }}" }
     - name: Check that the host is a member
       assert:
         that: node_info.member

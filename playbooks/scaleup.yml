@@ -16,7 +16,6 @@
       register: cluster_info
     - use: preflight # registers node_info
       with:
-        flavour: "{{ cluster_info.flavour }}"
         allows_swap: "{{ cluster_info.allows_swap }}"
         reserved_subnets: "{{ cluster_info.pod_subnets + cluster_info.service_subnets }}"
     - use: edge-settings

@@ -11,7 +11,7 @@ params:
     type: string
     choices: [kubeadm, okd3]
     default: kubeadm
-    description: The cluster's distribution.
+    description: Not used, since the distribution is read from the cluster. It is accepted for older playbooks.
   reserved_subnets:
     type: list
     default: []
