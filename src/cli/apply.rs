@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use super::flags::{ApplyFlags, PlaybookFlags};
 use super::{Display, Ending, saved, session};
 
-/// Run a playbook: show its plan, ask, and apply it
+/// Show a playbook's plan, ask for confirmation, and apply it
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  enlist apply site.yml -i inventory.toml -l node6\n  enlist apply --plan scaleup.plan"
 )]
 pub struct Arguments {
-    /// A playbook in Ansible's YAML
+    /// An Ansible playbook
     #[arg(required_unless_present = "plan")]
     playbook: Option<PathBuf>,
 
-    /// Apply a plan that `plan --out` saved, unless anything in it has changed since
+    /// Apply a plan saved with --out; it is refused if anything in it has changed since
     #[arg(long, value_name = "FILE", conflicts_with = "playbook")]
     plan: Option<PathBuf>,
 

@@ -7,13 +7,13 @@ use super::exit::Exit;
 use super::{Cli, Ending};
 use crate::report::output;
 
-/// Print the script that completes enlist's commands and flags in a shell
+/// Print a shell completion script
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  enlist completions bash >~/.local/share/bash-completion/completions/enlist"
 )]
 pub struct Arguments {
-    /// The shell that will read it
+    /// The shell to generate it for
     shell: Shell,
 }
 

@@ -20,21 +20,21 @@ use crate::report::exec::ExecReport;
 use crate::report::{Format, Kind};
 use crate::source::{InputError, InputErrors, Source};
 
-/// Run a command on many hosts, and show each different result once
+/// Run a command on many hosts, and group the hosts with the same result
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  enlist exec nodes -i inventory.toml -- uname -r\n  enlist exec 'all:!dns' -i inventory.toml -b --yes -- 'journalctl -u kubelet | tail -n 3'",
     mut_args = hide_what_needs_a_playbook
 )]
 pub struct Arguments {
-    /// The hosts, as in a play's `hosts`
+    /// A host pattern, as in a play's `hosts`
     pattern: String,
 
-    /// A program and its arguments, or as a single word, a line for /bin/sh
+    /// A program and its arguments, or one quoted command line for /bin/sh
     #[arg(last = true, required = true)]
     command: Vec<String>,
 
-    /// How much to keep of each host's stdout, and of its stderr
+    /// How much of each host's stdout and stderr to keep
     #[arg(long, value_name = "BYTES", default_value_t = 64 << 10, value_parser = value_parser!(u32).range(1..=32 << 20))]
     max_output: u32,
 
@@ -49,8 +49,8 @@ fn hide_what_needs_a_playbook(flag: clap::Arg) -> clap::Arg {
     match flag.get_id().as_str() {
         "show_private_diffs" | "gather_timeout" => flag.hide(true).conflicts_with("command"),
         "diff" => flag.hide(true),
-        "task_timeout" => flag.help("The command's deadline on each host"),
-        "limit" => flag.help("Leave out the hosts that this does not match too"),
+        "task_timeout" => flag.help("The time limit for the command on each host"),
+        "limit" => flag.help("Run only on the hosts that also match this pattern"),
         _ => flag,
     }
 }
@@ -83,7 +83,8 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
         }
         session.hold_to(&outcome);
     }
-    let applied = session.apply_and_log(change, None, |outcome| note_cuts(outcome, kept)).await?;
+    let applied =
+        session.apply_and_log(change, None, |outcome| truncate_output(outcome, kept)).await?;
     let Some((outcome, report)) = applied else {
         return Ok(Exit::Interrupted);
     };
@@ -91,7 +92,7 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
     Ok(Exit::of(&outcome))
 }
 
-fn note_cuts(outcome: &mut Outcome, kept: usize) {
+fn truncate_output(outcome: &mut Outcome, kept: usize) {
     for detail in outcome.records.iter_mut().flat_map(|record| &mut record.details) {
         let Some(reply) = &mut detail.reply else { continue };
         for (name, stream) in [("stdout", &mut reply.stdout), ("stderr", &mut reply.stderr)] {
@@ -121,16 +122,16 @@ impl Arguments {
             let error = span.error(format!("the pattern matches no host{within}"));
             return Err(error.hint("`enlist inventory --graph` lists the hosts").into());
         }
-        // What a filter gives is never rendered, so braces in the command stay as they are.
+        // A filter's result is never rendered again, so braces in the command stay as they are.
         let literal =
             |word: &String| format!("{{{{ '{}' | b64decode }}}}", BASE64_STANDARD.encode(word));
-        // One byte more tells whether there was more.
+        // The extra byte shows whether the output was cut.
         let kept = self.max_output + 1;
         let mut task = match &self.command[..] {
             [first, ..] if first.trim().is_empty() || first.starts_with('-') => {
-                let error = InputError::new("the command names no program");
+                let error = InputError::new("the command does not start with a program");
                 return Err(error
-                    .hint("put enlist's flags before `--`, and the command after")
+                    .hint("put enlist's flags before `--`, and the command after it")
                     .into());
             }
             [line] => json!({ "shell": { "cmd": literal(line), "max_output": kept } }),

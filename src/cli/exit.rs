@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use crate::engine::{Outcome, Record, Status};
 
-/// Where several hold, the last of them here is the one to report.
+/// When several apply, the one listed last is reported.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Done,
@@ -17,7 +17,7 @@ pub enum Exit {
 
 impl Exit {
     pub fn of(outcome: &Outcome) -> Self {
-        let holding = [
+        let conditions = [
             (Self::Interrupted, outcome.interrupted),
             // Status 2 promises that nothing was changed.
             (Self::BadInput, !outcome.acted && outcome.input_errors().next().is_some()),
@@ -26,7 +26,7 @@ impl Exit {
             // A fatal task may be rescued where it failed, and still stop a host with no `rescue`.
             (Self::Failed, outcome.records.iter().any(Record::is_stop)),
         ];
-        Self::first_of(holding)
+        Self::first_of(conditions)
     }
 
     /// For a plan, under `--detailed-exitcode`.
@@ -35,8 +35,8 @@ impl Exit {
         if is_asked && is_pending { self.max(Self::ChangesPending) } else { self }
     }
 
-    pub fn first_of(holding: impl IntoIterator<Item = (Self, bool)>) -> Self {
-        holding.into_iter().find(|(_, holds)| *holds).map_or(Self::Done, |(exit, _)| exit)
+    pub fn first_of(conditions: impl IntoIterator<Item = (Self, bool)>) -> Self {
+        conditions.into_iter().find(|(_, applies)| *applies).map_or(Self::Done, |(exit, _)| exit)
     }
 }
 

@@ -24,15 +24,15 @@ use crate::source::{InputError, Source};
 )]
 #[command(mut_args = super::flags::without_diffs)]
 pub struct Arguments {
-    /// Which facts, as in Ansible: all, min, network, hardware, and each with ! before it
+    /// The facts to gather, as in Ansible: all, min, network or hardware; prefix ! to exclude one
     #[arg(long, value_name = "SUBSETS", value_delimiter = ',')]
     gather_subset: Vec<String>,
 
-    /// Show only where a host differs from its siblings: the hosts in the same groups, or these
+    /// Show only the facts in which a host differs from the others in its groups, or from these hosts
     #[arg(long, value_name = "PATTERN")]
     compare: Option<Option<String>>,
 
-    /// With --compare, exit with 3 if a host differs
+    /// With --compare, exit with status 3 if a host differs
     #[arg(long, requires = "compare")]
     detailed_exitcode: bool,
 
@@ -64,7 +64,7 @@ pub async fn run(arguments: Arguments, display: Display) -> Ending {
     Ok(Exit::of(&outcome).max(pending))
 }
 
-/// The hosts of `limit`, or else all, each among its siblings.
+/// The sets of comparable hosts that include a host of `limit`, or else all such sets.
 fn sets_to_compare(
     inventory: &Inventory,
     pattern: Option<&str>,
@@ -82,8 +82,8 @@ fn sets_to_compare(
     };
     sets.retain(|set| limit.is_none() || set.iter().any(|host| chosen.contains(host)));
     if sets.iter().all(|set| set.len() < 2) {
-        return Err(InputError::new("no host has a sibling to be compared with")
-            .hint("siblings are in the same groups; `--compare PATTERN` names others"));
+        return Err(InputError::new("there are no two hosts to compare")
+            .hint("hosts are compared with those in the same groups; use `--compare PATTERN` to choose others"));
     }
     Ok(sets)
 }

@@ -1,4 +1,4 @@
-//! The flags that several commands share, as they were typed.
+//! The flags that several commands share.
 
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
@@ -10,15 +10,15 @@ use super::vault::VaultFlags;
 
 #[derive(Args)]
 pub struct HostFlags {
-    /// The inventory: a file, a folder or a program; several are merged [default: ansible.cfg's]
+    /// An inventory file, directory or program; repeat the flag to merge several [default: from ansible.cfg]
     #[arg(short, long = "inventory", value_name = "PATH")]
     pub inventories: Vec<PathBuf>,
 
-    /// Work on these hosts only, and on the tasks elsewhere that they need
+    /// Run only on the matching hosts, plus any tasks on other hosts that they need
     #[arg(short, long, value_name = "PATTERN")]
     pub limit: Option<String>,
 
-    /// Run an executable inventory, and commands in its ssh arguments, even when nothing is to be changed
+    /// Allow an executable inventory, and commands in its ssh arguments, in a run that changes nothing
     #[arg(long)]
     pub allow_inventory_commands: bool,
 
@@ -31,11 +31,11 @@ pub struct RunFlags {
     #[command(flatten)]
     pub hosts: HostFlags,
 
-    /// Variables that win over all others: name=value, JSON, or @FILE
+    /// Set variables with the highest precedence, as name=value, JSON or @FILE
     #[arg(short, long, value_name = "VARS")]
     pub extra_vars: Vec<String>,
 
-    /// How many hosts work at once [default: ansible.cfg's, or 256]
+    /// The maximum number of hosts to work on at once [default: from ansible.cfg, or 256]
     #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub forks: Option<u32>,
 
@@ -43,15 +43,15 @@ pub struct RunFlags {
     #[arg(short = 'D', long)]
     pub diff: bool,
 
-    /// Also show the diffs of files that others may not read
+    /// Also show the diffs of files that are not world-readable
     #[arg(long)]
     pub show_private_diffs: bool,
 
-    /// The deadline of each fact collector [default: ansible.cfg's, or 10]
+    /// The time limit for each fact collector [default: from ansible.cfg, or 10]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
     pub gather_timeout: Option<u32>,
 
-    /// The deadline of each task that sets no `timeout`
+    /// The time limit for each task that does not set `timeout`
     #[arg(long, value_name = "SECONDS", default_value_t = 1800, value_parser = value_parser!(u32).range(1..))]
     pub task_timeout: u32,
 
@@ -74,7 +74,7 @@ impl RunFlags {
     }
 }
 
-/// For commands that show no file's content.
+/// Hides the flags about diffs, for commands that show none.
 pub fn without_diffs(flag: clap::Arg) -> clap::Arg {
     let is_about_diffs = matches!(flag.get_id().as_str(), "diff" | "show_private_diffs");
     if is_about_diffs { flag.hide(true) } else { flag }
@@ -86,11 +86,11 @@ pub struct TaskFlags {
     #[arg(short, long, value_delimiter = ',')]
     pub tags: Vec<String>,
 
-    /// Leave out the tasks with one of these tags
+    /// Skip the tasks with one of these tags
     #[arg(long, value_name = "TAGS", value_delimiter = ',')]
     pub skip_tags: Vec<String>,
 
-    /// Let `reboot` tasks reboot hosts; otherwise they only report that it is needed
+    /// Allow `reboot` tasks to reboot hosts; otherwise they only report that a reboot is needed
     #[arg(long)]
     pub allow_reboot: bool,
 
@@ -99,8 +99,8 @@ pub struct TaskFlags {
     pub allow_commands: bool,
 }
 
-/// For commands that run a playbook of the operator's choice. Half a removal or half a diagnosis
-/// would mislead, so only these take [`TaskFlags`].
+/// For commands that run a playbook of the user's choice. Only these take [`TaskFlags`], because
+/// a partial removal or diagnosis would mislead.
 pub struct PlaybookFlags(RunFlags);
 
 impl Args for PlaybookFlags {
@@ -149,11 +149,11 @@ pub struct ConnectionFlags {
     #[arg(long, value_name = "FILE", visible_alias = "key-file")]
     pub private_key: Option<String>,
 
-    /// The config file for ssh
+    /// Use this ssh config file
     #[arg(short = 'F', long, value_name = "FILE")]
     pub ssh_config: Option<PathBuf>,
 
-    /// Trust and record the key of a host that ssh has not seen; a changed key is still refused
+    /// Trust and record the keys of unknown hosts; a changed key is still refused
     #[arg(long)]
     pub accept_new_host_keys: bool,
 
@@ -161,11 +161,11 @@ pub struct ConnectionFlags {
     #[arg(short = 'T', long, value_name = "SECONDS", default_value_t = 15, value_parser = value_parser!(u16).range(1..))]
     pub timeout: u16,
 
-    /// How many logins may be under way through one jump host; keep it below sshd's MaxStartups
+    /// The maximum number of simultaneous logins through one jump host; keep it below sshd's MaxStartups
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u16).range(1..))]
     pub jump_logins: u16,
 
-    /// Run tasks through sudo
+    /// Run tasks with sudo
     #[arg(short = 'b', long = "become")]
     pub elevate: bool,
 
@@ -173,7 +173,7 @@ pub struct ConnectionFlags {
     #[arg(long, value_name = "USER")]
     pub become_user: Option<String>,
 
-    /// Ask for the sudo password; with no terminal, read it from stdin
+    /// Ask for the sudo password, or read it from stdin if there is no terminal
     #[arg(short = 'K', long)]
     pub ask_become_pass: bool,
 }
@@ -181,15 +181,15 @@ pub struct ConnectionFlags {
 /// For commands that change hosts.
 #[derive(Args)]
 pub struct ChangeFlags {
-    /// Apply at once, without showing the plan or asking
+    /// Apply without showing the plan or asking for confirmation
     #[arg(short, long)]
     pub yes: bool,
 
-    /// Only show the plan
+    /// Show the plan and change nothing
     #[arg(short = 'C', long, visible_alias = "dry-run")]
     pub check: bool,
 
-    /// With --check, exit with 3 if changes are pending
+    /// With --check, exit with status 3 if changes are pending
     #[arg(long, requires = "check")]
     pub detailed_exitcode: bool,
 }
@@ -200,7 +200,7 @@ pub struct ApplyFlags {
     #[command(flatten)]
     change: ChangeFlags,
 
-    /// Write the run's log here [default: a new file in ~/.local/state/enlist/runs]
+    /// Write the run's log to this file [default: a new file in ~/.local/state/enlist/runs]
     #[arg(long, value_name = "FILE")]
     pub log: Option<PathBuf>,
 }
@@ -229,7 +229,7 @@ pub struct TeardownFlags {
     #[command(flatten)]
     pub apply: ApplyFlags,
 
-    /// Only save the plan, for `enlist show` and `enlist apply --plan`
+    /// Save the plan for `enlist show` and `enlist apply --plan`, and change nothing
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["yes", "log"])]
     pub out: Option<PathBuf>,
 }

@@ -9,11 +9,11 @@ use crate::report::graph;
 use crate::review::Outline;
 use crate::secrets::Known;
 
-/// Show the order of a playbook's tasks as text, DOT, Mermaid or SVG, with no connection
+/// Show the order of a playbook's tasks as text, DOT, Mermaid or SVG
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist graph -i inventory.toml --format svg > graph.svg")]
 pub struct Arguments {
-    /// A playbook in Ansible's YAML [default: the scale-up]
+    /// An Ansible playbook [default: the scale-up]
     playbook: Option<PathBuf>,
 
     #[command(flatten)]

@@ -1,4 +1,4 @@
-//! Resolves the flags that choose hosts, with `ansible.cfg` behind them.
+//! Resolves the flags that choose hosts, with defaults from `ansible.cfg`.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,8 +11,8 @@ use crate::report::diagnostic;
 use crate::source::{InputError, InputErrors, Source, privacy};
 
 impl HostFlags {
-    /// A command that is to change things runs what its inventory names. Its `--check` does not,
-    /// and no other command does, unless the operator gives the flag.
+    /// A command that changes hosts may run the programs that its inventory names. Under `--check`
+    /// and in every other command, that takes `--allow-inventory-commands`.
     pub fn trust_unless_checking(&mut self, change: &ChangeFlags) {
         self.allow_inventory_commands |= !change.check;
     }
@@ -21,7 +21,7 @@ impl HostFlags {
         if self.allow_inventory_commands { Trust::RunsCommands } else { Trust::ReadOnly }
     }
 
-    /// They can be read from now on, even if they are vaulted.
+    /// Also unlocks the vault, so that encrypted inventories can be read.
     pub fn sources(&self) -> Result<Sources, InputError> {
         self.vault.protect_password_files();
         let of_environment = std::env::var("ANSIBLE_INVENTORY").unwrap_or_default();
@@ -56,7 +56,7 @@ impl HostFlags {
     }
 }
 
-/// Also warns of what was probably not meant.
+/// Loads the inventory, and prints its warnings.
 pub fn load(sources: &Sources) -> Result<Inventory, InputErrors> {
     diagnostic::warn(&Config::find()?.warnings());
     let mut inventory = sources.load()?;
@@ -64,7 +64,7 @@ pub fn load(sources: &Sources) -> Result<Inventory, InputErrors> {
     Ok(inventory)
 }
 
-/// Makes a secret of each SSH key that the inventory or `-e` names.
+/// Marks each SSH key that the inventory or `-e` names as a secret.
 pub fn protect_key_files(inventory: &Inventory, extra: &ExtraVars) {
     let of_host = |host| KEY_FILE.iter().filter_map(move |name| inventory.variable(host, name));
     let given = KEY_FILE.iter().filter_map(|name| extra.get(name));

@@ -7,17 +7,17 @@ use super::{Display, Ending};
 use crate::report::templates::print_written;
 use crate::{project, scaffold};
 
-/// Start a project: an inventory, enlist.toml, an example template, and schemas for editors
+/// Create a project with an inventory, enlist.toml, an example template and schemas for editors
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  enlist init cluster\n  enlist plan -i cluster/inventory.toml --offline"
 )]
 pub struct Arguments {
-    /// The folder, which is made if need be; no file in it is overwritten
+    /// The directory, which is created if needed; existing files are never overwritten
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 
-    /// Write only schemas/, for a project that you have
+    /// Write only schemas/, for an existing project
     #[arg(long)]
     schemas: bool,
 }
@@ -31,7 +31,7 @@ pub fn run(Arguments { folder, schemas }: &Arguments, display: Display) -> Endin
     } else {
         let inventory = folder.join("inventory.toml");
         let then = format!(
-            "Put your hosts in {}, and give that to `enlist plan -i`.",
+            "Put your hosts in {}, and pass that file to `enlist plan -i`.",
             inventory.display()
         );
         (scaffold::project(folder)?, then)

@@ -16,12 +16,12 @@ pub struct Arguments {
     #[command(flatten)]
     view: View,
 
-    /// With --host: each definition of this variable, with its file and line, and which wins
+    /// With --host, show where this variable is defined and which definition wins
     #[arg(long, value_name = "VARIABLE", requires = "host", conflicts_with_all = ["list", "graph", "to"])]
     explain: Option<String>,
 
-    /// Also read the group_vars and host_vars in this folder, as a playbook in it would
-    /// [default: the current one, as in Ansible; with --explain, none]
+    /// Also read the group_vars and host_vars in this directory, as a playbook there would
+    /// [default: the current directory, as in Ansible; none with --explain]
     #[arg(long, value_name = "DIR")]
     playbook_dir: Option<PathBuf>,
 
@@ -32,26 +32,26 @@ pub struct Arguments {
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 struct View {
-    /// The JSON that `ansible-inventory --list` prints
+    /// Print the same JSON as `ansible-inventory --list`
     #[arg(long)]
     list: bool,
 
-    /// The groups and their hosts as a tree
+    /// Print the groups and their hosts as a tree
     #[arg(long, value_name = "GROUP", num_args = 0..=1, default_missing_value = "all")]
     graph: Option<String>,
 
-    /// One host's variables, as JSON
+    /// Print one host's variables as JSON
     #[arg(long)]
     host: Option<String>,
 
-    /// The whole inventory in this format
+    /// Convert the whole inventory to this format
     #[arg(long, value_name = "FORMAT", value_parser = ["toml"], conflicts_with = "limit")]
     to: Option<String>,
 }
 
 pub fn run(arguments: Arguments, display: Display) -> Ending {
     let Arguments { hosts: flags, view, explain, playbook_dir } = arguments;
-    // A listing is Ansible's, and an explanation is of what a run would use.
+    // A listing must match Ansible's, whereas --explain shows what a run would use.
     let sources = Sources { completes_groups: explain.is_some(), ..flags.sources()? };
     let mut inventory = hosts::load(&sources)?;
     if let Some(folder) = playbook_dir.or(explain.is_none().then(PathBuf::new)) {
@@ -80,7 +80,7 @@ pub fn run(arguments: Arguments, display: Display) -> Ending {
                 && inventory.variable(host, &variable).is_none()
             {
                 let error =
-                    InputError::new(format!("the inventory sets no `{variable}` for {name}"));
+                    InputError::new(format!("the inventory does not set `{variable}` for {name}"));
                 return Err(error.suggest(&variable, known.into_keys()).into());
             }
             explanation::print(&inventory, host, &variable, display.format);

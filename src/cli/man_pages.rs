@@ -12,7 +12,7 @@ use crate::source::inputs;
 #[derive(clap::Args)]
 #[command(hide = true, after_help = "Example:\n  enlist man-pages ~/.local/share/man/man1")]
 pub struct Arguments {
-    /// The folder, which is made if need be
+    /// The directory, which is created if needed
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 }

@@ -1,4 +1,4 @@
-//! The command line: a file for each command, with its arguments and its wiring.
+//! The command line. Each command has a file with its arguments and the code that runs it.
 
 mod addons;
 mod apply;
@@ -54,11 +54,11 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
 
-    /// text or json; also markdown or html for a plan or a run, and dot, mermaid or svg for a graph
+    /// The output format: text or json; markdown or html for plans and runs; dot, mermaid or svg for graphs
     #[arg(long, global = true, value_enum, hide_possible_values = true, default_value_t = Format::Text, display_order = 100)]
     format: Format,
 
-    /// Also show what is unchanged, and all that commands print; -vvv logs what is sent to each host
+    /// Show every task with its full diffs and output; -vvv logs what is sent to each host
     #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 100)]
     verbose: u8,
 }
@@ -106,8 +106,11 @@ impl Command {
         }
         let name = |format: &Format| format!("{format:?}").to_lowercase();
         let names: Vec<String> = formats.iter().map(name).collect();
-        let error = InputError::new(format!("this command has no format `{}`", name(&format)));
-        Err(error.hint(format!("it has {}", names.join(", "))))
+        let error = InputError::new(format!(
+            "this command does not support the format `{}`",
+            name(&format)
+        ));
+        Err(error.hint(format!("the supported formats are {}", names.join(", "))))
     }
 }
 
@@ -121,7 +124,7 @@ struct Display {
 type Ending = Result<Exit, InputErrors>;
 
 pub fn main() -> ExitCode {
-    /// Each kind of nesting has a limit, but they multiply. Only what is used takes memory.
+    /// Each kind of nesting has a limit, but the limits multiply. Unused stack takes no memory.
     const STACK_BYTES: usize = 256 << 20;
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(parse_and_run);
     match thread.map(std::thread::JoinHandle::join) {
@@ -174,7 +177,7 @@ fn run(command: Command, display: Display) -> Ending {
             Command::Facts(arguments) => facts::run(arguments, display).await,
         }
     });
-    // A question that Ctrl-C cut short still has a thread waiting for its answer.
+    // After Ctrl-C at a prompt, a thread is still waiting for the answer.
     runtime.shutdown_background();
     ending
 }

@@ -18,25 +18,25 @@ use crate::source::InputErrors;
     after_help = "Examples:\n  enlist plan -i inventory.toml\n  enlist plan site.yml -i inventory.toml --out site.plan"
 )]
 pub struct Arguments {
-    /// A playbook in Ansible's YAML [default: the scale-up]
+    /// An Ansible playbook [default: the scale-up]
     playbook: Option<PathBuf>,
 
-    /// Connect to nothing, and list each task with the arguments that can be rendered
+    /// List each task with the arguments that can be rendered, without connecting to any host
     #[arg(long)]
     offline: bool,
 
-    /// Show where the hosts in `nodes` have drifted from the scale-up's preparation
+    /// Show how the hosts in `nodes` have drifted from what a scale-up would set up
     #[arg(
         long,
         conflicts_with_all = ["playbook", "offline", "out", "allow_commands", "prepare_only", "reset_failed"]
     )]
     existing: bool,
 
-    /// Save the plan, for `enlist show` and `enlist apply --plan`
+    /// Save the plan for `enlist show` and `enlist apply --plan`
     #[arg(short, long, value_name = "FILE", conflicts_with = "offline")]
     out: Option<PathBuf>,
 
-    /// Exit with 3 if changes are pending
+    /// Exit with status 3 if changes are pending
     #[arg(long, conflicts_with = "offline")]
     detailed_exitcode: bool,
 

@@ -65,12 +65,14 @@ impl RunFlags {
         };
         let special = ["all", "always", "never", "tagged", "untagged"];
         check_tags(&playbook, &self.tasks.tags, &special)?;
-        // The loader has let go of it.
-        Arc::get_mut(&mut inventory).into_iter().for_each(|it| fit_to(&playbook, it, &extra));
+        // The loader has dropped its reference, so this is the only one.
+        Arc::get_mut(&mut inventory)
+            .into_iter()
+            .for_each(|it| adapt_inventory(&playbook, it, &extra));
         Job::new(inventory, extra, playbook, &filter, self.settings()?)
     }
 
-    /// A shipped playbook for exactly these hosts, with variables that the command has worked out.
+    /// A shipped playbook for exactly these hosts, with variables that the command has computed.
     pub fn job_on(
         &self,
         inventory: Arc<Inventory>,
@@ -195,8 +197,8 @@ fn check_tags(playbook: &Playbook, tags: &[String], special: &[&str]) -> Result<
     }
 }
 
-/// Gives task templates our variables for other tools', and warns of what will not be read.
-fn fit_to(playbook: &Playbook, inventory: &mut Inventory, extra: &ExtraVars) {
+/// Translates other tools' variables for task templates, and warns of variables that nothing reads.
+fn adapt_inventory(playbook: &Playbook, inventory: &mut Inventory, extra: &ExtraVars) {
     diagnostic::warn(&inventory.take_warnings());
     if playbook.steps.iter().any(|step| step.template.is_some()) {
         diagnostic::warn(&inventory.translate(extra));

@@ -1,4 +1,4 @@
-//! Holds an apply to the plan that was reviewed, at the prompt or in a file.
+//! Limits an apply to the plan that was reviewed, at the prompt or in a file.
 
 use super::exit::Exit;
 use super::session::{self, Session};
@@ -32,7 +32,7 @@ impl Session {
                 return Ok(Some(Exit::Interrupted));
             };
             // A task that differs from each plan to the next would never get past this. Its
-            // actions are still held to the last one, and the operator is asked about any other.
+            // actions are still limited to the last plan, and the operator is asked about any other.
             if stale.is_within(&earlier) {
                 return Ok(None);
             }
@@ -49,7 +49,7 @@ impl Session {
         Ok(self.run(Kind::Plan).await)
     }
 
-    /// From now on the operator, who has just approved this plan, is asked about all that it lacks.
+    /// Records that the operator has approved this plan. Any action that it lacks needs a new yes.
     pub(super) fn hold_to(&mut self, plan: &Outcome) -> Approval {
         let approval = self.job.approval(plan, Salt::random());
         inputs::set_limit(Limit::Nothing);

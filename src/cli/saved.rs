@@ -16,8 +16,8 @@ use crate::report::{self, Kind, Report, output};
 use crate::review::{ChangedInput, Destination, Flags, Maker, SavedPlan, Staleness, Stored};
 use crate::source::{InputError, InputErrors, inputs};
 
-/// They steer one command, and are no part of a plan.
-const PASSING: [&str; 11] = [
+/// These flags affect one invocation, and are not part of a plan.
+const NOT_SAVED: [&str; 11] = [
     "diff",
     "allow-inventory-commands",
     "out",
@@ -30,7 +30,7 @@ const PASSING: [&str; 11] = [
     "detailed-exitcode",
     "extra-vars",
 ];
-/// Whoever applies a plan may log in, and open its secrets, in their own way.
+/// Whoever applies a plan may use their own login and their own way to open its secrets.
 const PERSONAL: [&str; 8] = [
     "user",
     "private-key",
@@ -46,14 +46,14 @@ fn is_personal(flag: &str) -> bool {
     PERSONAL.contains(&flag) || flag.contains("vault")
 }
 
-/// Before any input is read.
+/// Must be called before any input is read.
 pub fn begin(path: &Path) -> Result<Destination, InputError> {
     inputs::record()?;
     Destination::claim(path)
 }
 
 impl TeardownFlags {
-    /// Before any input is read. With `--out`, the command only plans.
+    /// Must be called before any input is read. With `--out`, the command only plans.
     pub fn begin(&mut self, run: &mut RunFlags) -> Result<Option<Destination>, InputError> {
         self.apply.check |= self.out.is_some();
         run.hosts.trust_unless_checking(&self.apply);
@@ -99,7 +99,7 @@ pub async fn save(
     let mut note = format!("Saved as {name}. Apply it with: enlist apply --plan {name}\n");
     if !withheld.is_empty() {
         note += &format!(
-            "It leaves out what is large or may hold secrets, which the apply needs again: {}\n",
+            "These inputs are large or may contain secrets, so they are not saved and the apply needs them again: {}\n",
             withheld.join(", ")
         );
     }
@@ -109,8 +109,9 @@ pub async fn save(
 
 pub async fn apply(path: &Path, given: &RunFlags, change: &ApplyFlags, display: Display) -> Ending {
     let Stored::Plan(saved) = Stored::open(path)? else {
-        let error = InputError::new(format!("{} is the log of a run, and no plan", path.display()));
-        return Err(error.hint("`enlist show` renders it").into());
+        let error =
+            InputError::new(format!("{} is the log of a run, not a saved plan", path.display()));
+        return Err(error.hint("use `enlist show` to read it").into());
     };
     session::check_consent_is_possible(change)?;
     let refuse = |stale: Staleness| {
@@ -165,7 +166,7 @@ pub async fn apply(path: &Path, given: &RunFlags, change: &ApplyFlags, display: 
         return refuse(stale);
     }
     if change.check {
-        output::stderr("The saved plan still holds.\n");
+        output::stderr("The saved plan is still up to date.\n");
         return Ok(session
             .conclude(&fresh, &reviewed)
             .or_pending(&fresh, change.detailed_exitcode));
@@ -173,14 +174,14 @@ pub async fn apply(path: &Path, given: &RunFlags, change: &ApplyFlags, display: 
     session.apply(change, saved.report.run.map(|run| run.id)).await
 }
 
-/// The flags that this command was given, but for those in [`PASSING`].
+/// The flags that this command was given, except those in [`NOT_SAVED`].
 fn typed() -> Flags {
     let mut cli = Cli::command();
     let matches = cli.try_get_matches_from_mut(std::env::args_os()).unwrap_or_default();
     let Some((name, matches)) = matches.subcommand() else { return Flags::new() };
     let flag = |argument: &clap::Arg| {
         let (id, long) = (argument.get_id().as_str(), argument.get_long().unwrap_or_default());
-        let is_given = !PASSING.contains(&long)
+        let is_given = !NOT_SAVED.contains(&long)
             && matches.try_contains_id(id).is_ok()
             && matches.value_source(id) == Some(ValueSource::CommandLine);
         let values =
@@ -209,9 +210,9 @@ impl Planned {
             Ok(Command::Remove(arguments)) => Self::Remove(arguments),
             Ok(Command::Clear(arguments)) => Self::Clear(arguments),
             _ => {
-                let error = "the saved plan has a flag that this enlist does not know";
+                let error = "the saved plan has a flag that this version of enlist does not know";
                 return Err(
-                    InputError::new(error).hint("use the enlist that made it, or make a new plan")
+                    InputError::new(error).hint("use the version that made it, or make a new plan")
                 );
             }
         };

@@ -1,4 +1,4 @@
-//! The course of every command that runs a playbook: check, connect, plan, ask, apply.
+//! The steps of every command that runs a playbook: check, connect, plan, ask and apply.
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
@@ -13,7 +13,7 @@ use crate::review::Document;
 use crate::source::inputs::{self, Limit};
 use crate::source::{InputError, InputErrors};
 
-/// Runs the whole playbook with no connection, and refuses it for any mistake that shows so.
+/// Runs the whole playbook offline, and returns the input errors that this finds.
 pub async fn rehearse(job: &Job) -> Result<Outcome, InputErrors> {
     let outcome = engine::run(job, Mode::Offline, &(), watch::channel(false).1).await;
     outcome.mistakes().or(outcome)
@@ -23,7 +23,7 @@ pub fn report(job: &Job, outcome: &Outcome, kind: Kind, display: Display) -> Rep
     Report::new(Document::of(job, outcome, kind), display.verbosity)
 }
 
-/// A changing command, from its plan to its end.
+/// Runs a command that changes hosts, from its plan to its report.
 pub async fn change(job: Job, flags: &RunFlags, change: &ApplyFlags, display: Display) -> Ending {
     carry_out(Session::start(job, flags, display).await?, change).await
 }
@@ -38,7 +38,7 @@ pub async fn carry_out(mut session: Session, change: &ApplyFlags) -> Ending {
     {
         return Ok(exit);
     }
-    // With `--yes` there is no plan, unless it takes one to tell whether a mistake will be met.
+    // With `--yes` there is no plan, unless only a plan can tell whether a task with an error will run.
     if change.yes && session.has_possible_mistakes {
         let Some(plan) = session.run_in_silence().await else { return Ok(Exit::Interrupted) };
         plan.definite_mistakes().or(())?;
@@ -50,7 +50,8 @@ pub fn check_consent_is_possible(change: &ChangeFlags) -> Result<(), InputError>
     if change.yes || change.check || prompt::is_possible() {
         return Ok(());
     }
-    let error = InputError::new("there is no terminal to ask on, so nothing was changed");
+    let error =
+        InputError::new("there is no terminal to ask for confirmation on, so nothing was changed");
     Err(error.hint("pass --yes to apply, or --check to see the plan"))
 }
 
@@ -105,7 +106,7 @@ impl Session {
         })
     }
 
-    /// Goes on to another job, with the connections and the password of this one.
+    /// Switches to another job, with the connections and the password of this one.
     pub async fn turn_to(&mut self, mut job: Job) -> Result<(), InputErrors> {
         job.secrets = rehearse(&job).await?.secrets.for_next_run();
         job.settings.sudo_password = self.job.settings.sudo_password.take();
@@ -119,7 +120,7 @@ impl Session {
         exit.or_pending(&outcome, detailed_exitcode)
     }
 
-    /// `plan` is the id of the saved plan that it is held to.
+    /// `plan` is the id of the saved plan that limits the run.
     pub async fn apply(&mut self, flags: &ApplyFlags, plan: Option<String>) -> Ending {
         let ended = self.apply_and_log(flags, plan, |_| {}).await?;
         let Some((outcome, report)) = ended else { return Ok(Exit::Interrupted) };
@@ -162,7 +163,7 @@ impl Session {
         }
     }
 
-    /// `None` is consent. Without it, the plan is the command's result in any format.
+    /// Returns `None` if the operator agrees. Otherwise the plan is the command's output.
     pub async fn confirm_or_print(&mut self, plan: &Report) -> Option<Exit> {
         let exit = confirm(&mut self.signals).await?;
         if self.display.format != Format::Text {
@@ -181,7 +182,7 @@ impl Session {
         self.watch(kind, None).await
     }
 
-    /// With no progress shown. `None` if the operator interrupts it.
+    /// Plans without showing progress. `None` if the operator interrupts it.
     pub async fn run_in_silence(&mut self) -> Option<Outcome> {
         silently(&self.job, Mode::Plan(&self.fleet), &mut self.signals).await
     }
@@ -207,13 +208,15 @@ impl Session {
                 () = next_signal(&mut self.signals) => {}
                 Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
             }
-            live.say("Stopping when the current actions have ended. Interrupt again to stop now.");
+            live.say(
+                "Stopping after the current actions have finished. Interrupt again to stop now.",
+            );
             interrupt.send_replace(true);
             next_signal(&mut self.signals).await;
             if kind == Kind::Apply {
                 live.say(
-                    "Stopped. Actions that had started go on, and the next run waits for them. \
-                     A join token, if one was made, expires within 15 minutes.",
+                    "Stopped. Actions that had started continue, and the next run waits for them. \
+                     A join token, if one was created, expires within 15 minutes.",
                 );
             }
         };
@@ -239,7 +242,7 @@ async fn silently(job: &Job, mode: Mode<'_>, signals: &mut [Signal; 2]) -> Optio
     }
 }
 
-/// `None` is consent.
+/// Returns `None` if the operator agrees.
 async fn confirm(signals: &mut [Signal; 2]) -> Option<Exit> {
     let exit = tokio::select! {
         answer = tokio::task::spawn_blocking(|| prompt::confirm("Apply this plan?")) => match answer {

@@ -8,17 +8,17 @@ use crate::report::Report;
 use crate::review::{Log, Stored};
 use crate::source::InputError;
 
-/// Show a saved plan or the log of a run, with no connection
+/// Show a saved plan or the log of a run
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist show scaleup.plan --format markdown")]
 pub struct Arguments {
-    /// A file from `plan --out`, or a log [default: the log of your last run]
+    /// A plan saved with --out, or a log [default: the log of your last run]
     file: Option<PathBuf>,
 }
 
 pub fn run(arguments: Arguments, display: Display) -> Ending {
     let file = arguments.file.or_else(Log::latest).ok_or_else(|| {
-        InputError::new("there is no log of a run yet").hint("name a saved plan or a log")
+        InputError::new("no run has been logged yet").hint("give the path of a saved plan or a log")
     })?;
     let report = Report::new(Stored::open(&file)?.into_document(), display.verbosity);
     Report { is_stored: true, ..report }.print(display.format);

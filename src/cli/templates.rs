@@ -12,42 +12,42 @@ use crate::report::{Format, output, prompt};
 use crate::source::inputs::full_path;
 use crate::source::{InputError, inputs};
 
-/// List, show and copy task templates, and fetch those that enlist.toml names
+/// List, show, copy and fetch task templates
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist templates list\n  enlist templates eject before-join")]
 pub struct Arguments {
     #[command(subcommand)]
     action: Action,
 
-    /// Use the project of this inventory or folder
+    /// Use the project that contains this inventory or directory
     #[arg(short, long, value_name = "PATH", global = true, default_value = ".")]
     inventory: PathBuf,
 }
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List the templates, where each comes from, and what it shadows
+    /// List the templates, where each comes from, and which it overrides
     #[command(after_help = "Example:\n  enlist templates list")]
     List,
-    /// Show a template's parameters; with -v, its text too
+    /// Show a template's parameters; with -v, also its source
     #[command(after_help = "Example:\n  enlist templates show dns-client")]
     Show {
-        /// NAME, or SOURCE/NAME for one that is shadowed
+        /// NAME, or SOURCE/NAME for a template that another overrides
         name: String,
     },
-    /// Copy a shipped or a library's template into the project's templates/, to edit it
+    /// Copy a shipped or fetched template into the project's templates/ so that you can edit it
     #[command(after_help = "Example:\n  enlist templates eject before-join")]
     Eject {
-        /// NAME, or SOURCE/NAME for one that is shadowed
+        /// NAME, or SOURCE/NAME for a template that another overrides
         name: String,
     },
-    /// Download what enlist.lock pins; the lock is only read
+    /// Download the templates that enlist.lock pins, without changing the lock file
     #[command(after_help = "Example:\n  enlist templates fetch")]
     Fetch,
-    /// Show what each git source's revision leads to now, and pin that in enlist.lock
+    /// Pin each git source to the latest commit of its revision, after showing what changes
     #[command(after_help = "Example:\n  enlist templates update site --check")]
     Update {
-        /// Only these sources
+        /// Update only these sources
         #[arg(value_name = "SOURCE")]
         sources: Vec<String>,
 
@@ -61,7 +61,9 @@ pub async fn run(Arguments { action, inventory }: Arguments, display: Display) -
     let folder = match inputs::kind(&path) {
         Some(inputs::PathKind::Folder) => &path,
         Some(_) => path.parent().unwrap_or(&path),
-        None => return Err(InputError::new(format!("there is no {}", inventory.display())).into()),
+        None => {
+            return Err(InputError::new(format!("{} does not exist", inventory.display())).into());
+        }
     };
     let (library, format) = (Library::beside([folder]), display.format);
     let work = async {
@@ -80,7 +82,7 @@ pub async fn run(Arguments { action, inventory }: Arguments, display: Display) -
             }
             Action::Update { sources, change } => {
                 let update = Update::plan(&manifest(folder)?, &sources).await?;
-                return carry_out(&update, &change, format).await;
+                return confirm_and_update(&update, &change, format).await;
             }
         }
         Ok(Exit::Done)
@@ -106,21 +108,23 @@ fn eject(library: &Library, text: &str, folder: &Path, format: Format) -> Result
     let own = location.folder.as_ref().filter(|_| location.source == Manifest::OWN);
     let taken = own.map(|own| own.join(name));
     if let Some(taken) = taken.or_else(|| target.symlink_metadata().ok().map(|_| target.clone())) {
-        let message = format!("{} exists already, so nothing was written", project::shown(&taken));
-        return Err(InputError::new(message).hint("edit that, or move it aside first"));
+        let message = format!("{} already exists, so nothing was written", project::shown(&taken));
+        return Err(
+            InputError::new(message).hint("edit that copy, or move it out of the way first")
+        );
     }
     let files = location.files(name)?;
     project::create_all(&target, &files)?;
     report::print_written(
         &target,
         &files,
-        &format!("It now wins over {}/{name}.", location.source),
+        &format!("It now overrides {}/{name}.", location.source),
         format,
     );
     Ok(())
 }
 
-async fn carry_out(update: &Update, change: &ChangeFlags, format: Format) -> Ending {
+async fn confirm_and_update(update: &Update, change: &ChangeFlags, format: Format) -> Ending {
     let is_pending = !update.moves.is_empty();
     if change.check {
         report::print_update(update, false, true, format);
@@ -133,7 +137,7 @@ async fn carry_out(update: &Update, change: &ChangeFlags, format: Format) -> End
     if asks {
         session::check_consent_is_possible(change)?;
         report::print_moves_for_question(update, format);
-        let answer = tokio::task::spawn_blocking(|| prompt::confirm("Pin these?")).await;
+        let answer = tokio::task::spawn_blocking(|| prompt::confirm("Update enlist.lock?")).await;
         if !answer.unwrap_or(false) {
             output::stderr("Nothing was changed.\n");
             report::print_update(update, false, false, format);

@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     public_key: Option<PathBuf>,
 
-    /// Record host keys, and install no key
+    /// Only record the host keys, and do not install your key
     #[arg(long, conflicts_with = "public_key")]
     host_keys_only: bool,
 
@@ -34,13 +34,14 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-/// They are accepted, so that the flags of a scale-up can be reused as they are.
+/// These flags do nothing here. They are accepted so that the command line of a scale-up can be reused.
 fn hide_playbook_flags(flag: clap::Arg) -> clap::Arg {
     let for_tasks = ["diff", "show_private_diffs", "gather_timeout", "task_timeout"];
     let for_sudo = ["elevate", "become_user", "ask_become_pass"];
     let id = flag.get_id().as_str();
-    let is_idle = for_tasks.contains(&id) || for_sudo.contains(&id) || id == "accept_new_host_keys";
-    flag.hide(is_idle)
+    let is_unused =
+        for_tasks.contains(&id) || for_sudo.contains(&id) || id == "accept_new_host_keys";
+    flag.hide(is_unused)
 }
 
 struct Host<'a> {
@@ -98,12 +99,12 @@ async fn plan_and_apply(arguments: &Arguments, format: Format) -> Ending {
         }
     }
     report.print(format);
-    let holding = [
+    let conditions = [
         (Exit::Failed, report.count(Status::Failed) > 0),
         (Exit::Unreachable, report.count(Status::Unreachable) > 0),
         (Exit::ChangesPending, change.detailed_exitcode && is_pending),
     ];
-    Ok(Exit::first_of(holding))
+    Ok(Exit::first_of(conditions))
 }
 
 impl Arguments {
@@ -117,8 +118,8 @@ impl Arguments {
         };
         let usual = || identities.iter().map(public).find(|path| path.exists());
         let path = self.public_key.clone().or_else(usual).ok_or_else(|| {
-            InputError::new(format!("there is no public key to install on {host}"))
-                .hint("make one with `ssh-keygen`, or pass --public-key FILE or --host-keys-only")
+            InputError::new(format!("there is not a valid public key to install on {host}"))
+                .hint("create one with `ssh-keygen`, or pass --public-key FILE or --host-keys-only")
         })?;
         read_key(&path).map(Some)
     }
@@ -129,8 +130,8 @@ fn read_key(path: &Path) -> Result<PublicKey, InputError> {
     let source = Source::read(path)?;
     let line = Some(source.text().trim()).filter(|text| !text.contains(['\n', '\0']));
     line.and_then(PublicKey::parse).ok_or_else(|| {
-        InputError::new(format!("{} is no public key", path.display()))
-            .hint("name a `.pub` file that holds one key")
+        InputError::new(format!("{} is not a valid public key", path.display()))
+            .hint("give a `.pub` file that contains one key")
     })
 }
 
@@ -157,9 +158,9 @@ impl Host<'_> {
             (HostKeyStatus::Unreachable(why), _) => finding(Status::Unreachable, None, why),
         };
         let (status, summary) = match contact {
-            HostKeyStatus::Known { has_our_key: true, .. } => (Status::Ok, "there already"),
+            HostKeyStatus::Known { has_our_key: true, .. } => (Status::Ok, "already installed"),
             HostKeyStatus::Known { .. } => (Status::Changed, "will be installed"),
-            _ => (Status::Changed, "will be installed, unless it is there"),
+            _ => (Status::Changed, "will be installed, unless it is there already"),
         };
         let key = self.key.as_ref().filter(|_| !host_key.status.stops_the_host());
         let public_key = key.map(|key| finding(status, Some(&key.fingerprint), summary));
@@ -191,14 +192,14 @@ impl Host<'_> {
             )
         };
         if is_admitted().await {
-            return (Status::Ok, "there already".into());
+            return (Status::Ok, "already installed".into());
         }
         match self.client.install(key).await {
             Err(said) => (Status::Failed, format!("not installed\n{said}")),
             Ok(()) if is_admitted().await => (Status::Changed, "installed".into()),
             Ok(()) => {
                 let advice =
-                    "Add the key to ssh-agent, and check who may write to the home folder.";
+                    "Add the key to ssh-agent, and check who may write to the home directory.";
                 (Status::Changed, format!("installed, but a login with it still fails\n{advice}"))
             }
         }

@@ -7,11 +7,11 @@ use super::flags::PlaybookFlags;
 use super::{Display, Ending, session};
 use crate::report::Kind;
 
-/// Make every check of an inventory and a playbook that needs no connection
+/// Check an inventory and a playbook without connecting to any host
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist validate site.yml -i inventory.toml")]
 pub struct Arguments {
-    /// A playbook in Ansible's YAML [default: the scale-up]
+    /// An Ansible playbook [default: the scale-up]
     playbook: Option<PathBuf>,
 
     #[command(flatten)]

@@ -1,4 +1,4 @@
-//! The flags that give vault passwords, and the settings that stand in for them.
+//! The flags that give vault passwords, and the settings in `ansible.cfg` that do the same.
 
 use std::path::{Path, PathBuf};
 
@@ -12,15 +12,15 @@ use crate::source::{InputError, privacy};
 
 #[derive(Args, Clone, Default)]
 pub struct VaultFlags {
-    /// Ask for the vault password; with no terminal, read it from stdin
+    /// Ask for the vault password, or read it from stdin if there is no terminal
     #[arg(short = 'J', long, alias = "ask-vault-password", help_heading = "Vault")]
     ask_vault_pass: bool,
 
-    /// A file that holds a vault password, or a program that prints one
+    /// A file that contains a vault password, or a program that prints one
     #[arg(long, value_name = "FILE", alias = "vault-pass-file", help_heading = "Vault")]
     vault_password_file: Vec<PathBuf>,
 
-    /// A vault password with its id, as ID@FILE or ID@prompt
+    /// A vault ID and the source of its password, as ID@FILE or ID@prompt
     #[arg(long, value_name = "ID@SOURCE", help_heading = "Vault")]
     vault_id: Vec<String>,
 }
@@ -39,7 +39,7 @@ impl VaultFlags {
             let given = |id, path| Password::in_file(id, path, |_| Ok(())).checked();
             let mut passwords = Vec::new();
             for identity in &self.vault_id {
-                passwords.push(identified(identity, |id, path| given(id, config::expand(path)))?);
+                passwords.push(for_vault_id(identity, |id, path| given(id, config::expand(path)))?);
             }
             for path in &self.vault_password_file {
                 passwords.push(given(None, path.clone())?);
@@ -51,18 +51,19 @@ impl VaultFlags {
             }
             if let Some(list) = config.get(&config::VAULT_IDS) {
                 for identity in list.items() {
-                    passwords
-                        .push(identified(identity, |id, path| Ok(set_up(id, path, &list, trust)))?);
+                    passwords.push(for_vault_id(identity, |id, path| {
+                        Ok(from_config(id, path, &list, trust))
+                    })?);
                 }
             }
             let file = config.get(&config::VAULT_PASSWORD_FILE);
-            passwords.extend(file.map(|file| set_up(None, file.text(), &file, trust)));
+            passwords.extend(file.map(|file| from_config(None, file.text(), &file, trust)));
             Ok(passwords)
         })
     }
 }
 
-fn identified(
+fn for_vault_id(
     identity: &str,
     in_file: impl FnOnce(Option<String>, &str) -> Result<Password, InputError>,
 ) -> Result<Password, InputError> {
@@ -78,13 +79,15 @@ fn ask(id: Option<String>) -> Result<Password, InputError> {
     Password::typed(id, typed).checked()
 }
 
-/// It is read only if something vaulted is met.
-fn set_up(id: Option<String>, path: &str, setting: &Setting, trust: Trust) -> Password {
+/// A password from `ansible.cfg` or the environment is read only when something needs decrypting.
+fn from_config(id: Option<String>, path: &str, setting: &Setting, trust: Trust) -> Password {
     let trust = if setting.is_from_environment() { Trust::RunsCommands } else { trust };
     Password::in_file(id, setting.path(path), move |program: &Path| {
         trust.allows(|| {
             let name = program.display();
-            InputError::new(format!("the vault password file {name} of ansible.cfg is a program"))
+            InputError::new(format!(
+                "the vault password file {name}, named in ansible.cfg, is a program"
+            ))
         })
     })
 }

@@ -23,12 +23,12 @@ pub struct Logger {
 }
 
 impl Logger {
-    /// The operator who names a file depends on it, so there a failure stops the run.
+    /// An operator who names a file depends on it, so failing to create that file stops the run.
     pub fn open(file: Option<&Path>, plan: Option<String>) -> Result<Self, InputError> {
         let named = file.map(|file| {
             Log::create(file).map_err(|error| {
                 InputError::new(format!("cannot create the log {}: {error}", file.display()))
-                    .hint("give --log a new file in a folder that exists")
+                    .hint("give --log the name of a new file in a directory that exists")
             })
         });
         Ok(Self {
@@ -59,7 +59,7 @@ pub struct Watcher<'a> {
     pub job: &'a Job,
     pub live: Live<'a>,
     pub logger: Option<&'a Logger>,
-    /// If the operator can be asked. It lets one question be open at a time.
+    /// Present if the operator can be asked. The mutex allows one question at a time.
     pub terminal: Option<Mutex<()>>,
 }
 
@@ -90,7 +90,7 @@ impl Observer for Watcher<'_> {
             let task = Task::unplanned(self.job, record, known)?;
             let question = async {
                 stale::print_unplanned(&task);
-                tokio::task::spawn_blocking(|| prompt::confirm("Do this too?")).await
+                tokio::task::spawn_blocking(|| prompt::confirm("Apply this too?")).await
             };
             Some(self.live.aside(question).await.unwrap_or(false))
         })

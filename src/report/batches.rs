@@ -12,7 +12,7 @@ pub struct Listing<'a> {
     pub count: String,
     /// The hosts of the first batches, each with its number.
     pub listed: Vec<(usize, &'a [String])>,
-    /// What stands for the rest.
+    /// The line that counts the batches that are not listed.
     pub more: Option<String>,
 }
 

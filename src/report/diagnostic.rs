@@ -1,4 +1,4 @@
-//! Shows a mistake in the input with its file, line, snippet and hint.
+//! Shows an error in the input with its file, line, snippet and hint.
 
 use miette::{
     GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError,
@@ -17,12 +17,12 @@ pub fn print(errors: &[InputError]) {
     errors.iter().for_each(|error| output::stderr(&render(error, Severity::Error)));
 }
 
-/// For what is probably a mistake, and does not stop the command.
+/// Prints likely errors that do not stop the command.
 pub fn warn(doubts: &[InputError]) {
     doubts.iter().for_each(|doubt| output::stderr(&render(doubt, Severity::Warning)));
 }
 
-/// For a command that ends on these. Another format than text still gets one document.
+/// Prints the errors that end a command. Formats other than text also get a document on stdout.
 pub fn print_refusal(errors: &[InputError], format: Format) {
     print(errors);
     let errors: Vec<Mistake> = errors.iter().map(Mistake::of).collect();

@@ -1,4 +1,4 @@
-//! The results of `exec`: each different one once, with the hosts that gave it.
+//! The results of `exec`: each distinct result once, with its hosts.
 
 use console::Style;
 use indexmap::IndexMap;
@@ -18,7 +18,7 @@ pub struct ExecReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     run: Option<RunInfo>,
     interrupted: bool,
-    /// What most hosts gave comes first, so that the odd ones stay on the screen.
+    /// The most common result comes first, so that the unusual ones stay on the screen.
     results: Vec<Shared>,
     stats: IndexMap<String, Stats>,
 }
@@ -110,7 +110,7 @@ impl ExecReport {
             let status = if answer.rc == Some(0) { Status::Ok } else { answer.status };
             text +=
                 &line(colour, 0, style_of(status).bold(), &format!("{names} ({count}): {verdict}"));
-            // A mark on each line keeps a host's output from passing for a heading.
+            // A mark on each line keeps a host's output from being mistaken for a heading.
             let error = answer.error.as_deref().unwrap_or_default();
             for (mark, style, said) in [
                 ("│ ", Style::new(), answer.stdout.as_str()),

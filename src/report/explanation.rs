@@ -41,7 +41,7 @@ pub fn print(inventory: &Inventory, host: HostId, variable: &str, format: Format
     let width = |texts: &mut dyn Iterator<Item = &String>| texts.map(|it| it.chars().count()).max();
     let place_width = width(&mut places.iter()).unwrap_or(0);
     let owner_width = width(&mut rows.iter().map(|row| &row.owner)).unwrap_or(0);
-    let mut text = format!("{variable} for {name}, weakest first:\n");
+    let mut text = format!("{variable} for {name}, from lowest to highest precedence:\n");
     for (Row { entry, owner, wins }, place) in rows.iter().zip(places) {
         let (value, verdict) = (shown(entry), if *wins { "  <- wins" } else { "" });
         text += &format!("  {place:place_width$}  {owner:owner_width$}  {value}{verdict}\n");
@@ -52,7 +52,7 @@ pub fn print(inventory: &Inventory, host: HostId, variable: &str, format: Format
     output::stdout(&inert(&text));
 }
 
-/// An explanation is about where a value comes from, so it can do without a secret.
+/// An explanation is about where a value comes from, so secrets are hidden.
 fn shown(entry: &Entry) -> Value {
     let mut setting = json!({ &entry.key: listed(&entry.value) });
     if !matches!(entry.value.kind, NodeKind::Vaulted(_)) {

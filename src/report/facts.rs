@@ -9,7 +9,7 @@ use super::words::{counted, some_of};
 use crate::engine::{Job, Outcome};
 use crate::facts::compare::{Comparison, Variant};
 
-/// Comparisons take the place of the facts.
+/// If there are comparisons, they are printed instead of the facts.
 pub fn print(job: &Job, outcome: &Outcome, comparisons: Option<&[Comparison]>, format: Format) {
     let inquiry = Inquiry::tell(job, outcome);
     let of_host =
@@ -44,7 +44,7 @@ fn on_one_line(value: &Value) -> String {
 
 fn comparison(Comparison { hosts, differences }: &Comparison) -> String {
     let verdict = match differences.len() {
-        _ if hosts.len() == 1 => "no sibling to compare with".into(),
+        _ if hosts.len() == 1 => "no other host to compare with".into(),
         0 => "no differences".into(),
         count => counted(count, "difference"),
     };

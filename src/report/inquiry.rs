@@ -1,4 +1,4 @@
-//! What the commands share that only ask: their warnings and failures, and the rest of their JSON.
+//! The warnings, failures and JSON envelope of the commands that only read.
 
 use serde_json::{Map, Value, json};
 

@@ -69,7 +69,7 @@ impl<'a> Live<'a> {
         }
     }
 
-    /// Leaves the terminal to a question until that is answered.
+    /// Hides the progress display until a question is answered.
     pub async fn aside<T>(&self, question: impl Future<Output = T>) -> T {
         self.panel.iter().for_each(ProgressBar::finish_and_clear);
         let answer = question.await;
@@ -77,7 +77,7 @@ impl<'a> Live<'a> {
         answer
     }
 
-    /// A line that stays.
+    /// Prints a line above the progress display.
     pub fn say(&self, line: &str) {
         let write = || output::stderr(&format!("{line}\n"));
         self.panel.as_ref().map_or_else(write, |panel| panel.suspend(write));

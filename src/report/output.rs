@@ -1,11 +1,11 @@
-//! Writing to the two streams, and keeping foreign text from steering the terminal.
+//! Writing to the two streams, and keeping untrusted text from controlling the terminal.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 static STDOUT_FAILED: AtomicBool = AtomicBool::new(false);
 
-/// A reader that has left, as `head` does, is no error.
+/// A closed pipe, as after `head`, is not an error.
 pub fn stdout(text: &str) {
     let mut out = std::io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
@@ -26,7 +26,7 @@ pub fn stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
-/// JSON itself escapes only the first 32 of the characters that steer a terminal.
+/// JSON itself escapes only the first 32 of the characters that control a terminal.
 pub fn json(document: &impl serde::Serialize) {
     let text = serde_json::to_string_pretty(document).unwrap_or_default() + "\n";
     stdout(&spelt_out(&text, |c| format!("\\u{:04x}", u32::from(c))));

@@ -10,7 +10,7 @@ pub fn is_possible() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// Only `y` or `yes` is consent.
+/// Only `y` or `yes` counts as agreement.
 pub fn confirm(question: &str) -> bool {
     output::stderr(&format!("\n{question} [y/N] "));
     let mut answer = String::new();

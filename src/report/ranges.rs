@@ -18,7 +18,7 @@ fn is_number(part: &str) -> bool {
     part.bytes().all(|byte| byte.is_ascii_digit()) && part.parse::<u32>().is_ok()
 }
 
-/// Runs of digits, and what stands between them.
+/// Runs of digits, and the text between them.
 fn parts(mut name: &str) -> Vec<&str> {
     let mut parts = Vec::new();
     while let Some(first) = name.chars().next() {
@@ -30,7 +30,7 @@ fn parts(mut name: &str) -> Vec<&str> {
     parts
 }
 
-/// Along the number that differs most.
+/// Folds names of one shape on the number that varies most.
 fn fold_alike(shape: &[&str], names: &[Vec<&str>]) -> Vec<String> {
     let variety = |at: &usize| names.iter().map(|parts| parts[*at]).collect::<HashSet<_>>().len();
     let Some(at) = (0..shape.len()).filter(|at| shape[*at].is_empty()).max_by_key(variety) else {

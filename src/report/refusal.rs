@@ -8,7 +8,7 @@ use super::{Format, html, markdown, output};
 use crate::review::{Mistake, Staleness, VERSION};
 
 pub struct Refusal<'a> {
-    /// The program's own words, as is `hint`.
+    /// Like `hint`, it is enlist's own text and needs no escaping.
     pub title: &'static str,
     pub hint: &'static str,
     pub reasons: Vec<Reason>,
@@ -22,7 +22,7 @@ pub struct Reason {
 }
 
 impl Refusal<'_> {
-    /// The terminal's view is the caller's, on stderr.
+    /// Prints nothing as text, because the caller has written that to stderr.
     pub fn print(&self, format: Format) {
         match format {
             Format::Markdown => output::stdout(&markdown::refusal(self)),

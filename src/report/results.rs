@@ -22,7 +22,7 @@ pub enum Tone {
     Diff(Line),
 }
 
-/// The text is foreign, and may hold line breaks.
+/// The text is untrusted, and may contain line breaks.
 pub type Row = (Tone, String);
 
 /// Hosts with the same result of one task.
@@ -46,7 +46,7 @@ pub struct Results<'a> {
 #[derive(Clone, Copy)]
 pub enum Diffs {
     None,
-    /// What may be passed on.
+    /// What is safe to store and share.
     Shared,
     /// With the lines around each change, for the operator's terminal.
     Whole,
@@ -181,7 +181,8 @@ impl Results<'_> {
     fn quoted(&self, output: &str) -> Vec<Row> {
         let lines: Vec<&str> = output.trim_end().lines().collect();
         let cut = if self.verbose { 0 } else { lines.len().saturating_sub(MAX_OUTPUT_LINES) };
-        let note = (Tone::Aside, format!("│ … {} before; -v shows all", counted(cut, "line")));
+        let note =
+            (Tone::Aside, format!("│ … {} omitted; use -v to see all", counted(cut, "line")));
         let kept = lines[cut..].iter().map(|line| (Tone::Plain, format!("│ {line}")));
         (cut > 0).then_some(note).into_iter().chain(kept).collect()
     }
@@ -218,7 +219,7 @@ pub(super) fn ignoring_own_names<'t>(task: &Task, exact: Vec<Fold<'t>>) -> Vec<F
     folds
 }
 
-/// Text goes without quotes only where it cannot be taken for several settings.
+/// Text goes without quotes only where it cannot be mistaken for several settings.
 pub fn listed_arguments(arguments: &serde_json::Map<String, serde_json::Value>) -> String {
     let listed: Vec<_> = arguments.iter().map(|(name, it)| setting(name, it)).collect();
     format!("with {}", listed.join(", "))
@@ -232,7 +233,7 @@ fn setting(name: &str, value: &serde_json::Value) -> String {
     )
 }
 
-/// Splits the text where the name stands as a whole word.
+/// Splits the text where the name occurs as a whole word.
 fn around_name(text: &str, name: &str) -> Vec<String> {
     let (mut parts, mut from) = (Vec::new(), 0);
     for (at, _) in text.match_indices(name) {

@@ -1,4 +1,4 @@
-//! Says why a reviewed plan is no longer true.
+//! Says why a reviewed plan is out of date.
 
 use console::Style;
 
@@ -10,8 +10,8 @@ use super::{Format, Kind, output};
 use crate::review::diff::{Line, ShownDiff};
 use crate::review::{ChangedInput, ChangedTask, HostResult, Mistake, Staleness, Task};
 
-const MESSAGE: &str = "the saved plan no longer holds, so nothing was changed";
-const HINT: &str = "make a new plan, and have that reviewed";
+const MESSAGE: &str = "the saved plan is out of date, so nothing was changed";
+const HINT: &str = "make a new plan, and have it reviewed";
 const UNSEEN: &str = "something has changed that a plan does not show: the rest of a file, a \
     secret, what an inventory program prints, the host's address, the user to become or the \
     cluster's CA";
@@ -24,8 +24,8 @@ pub fn print(stale: &Staleness, format: Format) {
     let error =
         Mistake { message: MESSAGE.into(), file: None, line: None, hint: Some(HINT.into()) };
     let refusal = Refusal {
-        title: "The saved plan no longer holds",
-        hint: "Nothing was changed. Make a new plan, and have that reviewed.",
+        title: "The saved plan is out of date",
+        hint: "Nothing was changed. Make a new plan, and have it reviewed.",
         reasons: reasons(stale, ShownDiff::lines),
         errors: vec![error],
         stale: Some(stale),
@@ -36,7 +36,8 @@ pub fn print(stale: &Staleness, format: Format) {
 /// For the operator at the prompt, below the new plan.
 pub fn print_changes(stale: &Staleness) {
     if !stale.is_empty() {
-        let title = "\nThe plan that you approved no longer holds, so nothing was changed. It differs here:";
+        let title =
+            "\nThe plan that you approved is out of date, so nothing was changed. It differs here:";
         output::stderr(
             &(announced(title) + &listed(&reasons(stale, ShownDiff::lines_for_terminal))),
         );
@@ -50,7 +51,7 @@ pub fn print_unplanned(task: &Task) {
         rows: details(result, ShownDiff::lines_for_terminal).collect(),
     };
     let reasons: Vec<Reason> = task.hosts.iter().map(reason).collect();
-    let title = "\nThe plan that you approved does not have this:";
+    let title = "\nThe plan that you approved does not include this:";
     output::stderr(&(announced(title) + &listed(&reasons)));
 }
 

@@ -20,7 +20,7 @@ pub struct Listed<'a> {
     name: &'a str,
     location: &'a TemplateFolder,
     shadowed: Vec<&'a TemplateFolder>,
-    /// One that is broken is still listed.
+    /// A broken template is still listed.
     read: Result<(PlaybookFile, Signature), InputError>,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Listed<'a> {
         let mut lines = vec![format!("{}: {}", self.name, signature.description)];
         lines.push(format!("from {}", self.place(self.location)));
         lines.extend(
-            self.shadowed.iter().map(|location| format!("shadows {}", self.place(location))),
+            self.shadowed.iter().map(|location| format!("overrides {}", self.place(location))),
         );
         for parameter in &signature.parameters {
             lines.push(format!("\n  {}: {}", parameter.name, parameter.type_name()));
@@ -112,7 +112,7 @@ pub fn print_list(all: &[Listed<'_>], format: Format) {
     let row = |it: &Listed<'_>| {
         let shadowed: Vec<_> =
             it.shadowed.iter().map(|location| location.source.as_str()).collect();
-        let over = if shadowed.is_empty() { "" } else { ", shadows " };
+        let over = if shadowed.is_empty() { "" } else { ", overrides " };
         let about = match &it.read {
             Ok((_, signature)) => one_line(&signature.description),
             Err(error) => format!("cannot be used: {error}"),
@@ -123,7 +123,7 @@ pub fn print_list(all: &[Listed<'_>], format: Format) {
             about,
         ]
     };
-    let heading = ["TEMPLATE", "FROM", "JOB"].map(str::to_owned);
+    let heading = ["TEMPLATE", "FROM", "DESCRIPTION"].map(str::to_owned);
     let rows: Vec<_> = std::iter::once(heading).chain(all.iter().map(row)).collect();
     let [names, places] =
         [0, 1].map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
@@ -146,7 +146,7 @@ pub fn print_fetched(all: &[Fetched], format: Format) {
     };
     let mut lines: Vec<_> = all.iter().map(line).collect();
     if all.is_empty() {
-        lines.push("enlist.toml names no git source.".into());
+        lines.push("enlist.toml has no git sources.".into());
     }
     let source = |it: &Fetched| json!({ "name": it.name, "pin": it.pin, "fetched": it.is_new });
     print(&lines, json!({ "sources": all.iter().map(source).collect::<Vec<_>>() }), format);
@@ -160,7 +160,7 @@ pub fn print_update(update: &Update, is_applied: bool, with_moves: bool, format:
     match (update.moves.is_empty(), is_applied) {
         (true, _) => lines.push("enlist.lock is up to date.".into()),
         (false, true) => lines.push(format!("Updated {sources} in enlist.lock.")),
-        (false, false) if with_moves => lines.push(format!("{sources} would move.")),
+        (false, false) if with_moves => lines.push(format!("{sources} would be updated.")),
         (false, false) => {}
     }
     let commits = |all: &[(String, String)]| -> Value {

@@ -39,7 +39,7 @@ pub fn status_word(mode: Kind, status: Status) -> &'static str {
     match (status, mode) {
         (Status::Changed, Kind::Apply) => "changed",
         (Status::Changed, _) => "will change",
-        (Status::Unknown, Kind::Offline | Kind::Validate) => "for",
+        (Status::Unknown, Kind::Offline | Kind::Validate) => "hosts",
         (Status::Unknown, _) => "unknown",
         (Status::Ok, _) => "ok",
         (Status::Skipped, _) => "skipped",
@@ -113,7 +113,7 @@ pub fn conclusion(document: &Document) -> String {
         (total(|it| it.unknown.unwrap_or(0)), "unknown"),
         (total(|it| it.failed), "failed"),
         (total(|it| it.unreachable), "unreachable"),
-        (blocked.saturating_sub(stopped), "held back"),
+        (blocked.saturating_sub(stopped), "not run"),
         (stopped, if stopped == 1 { "host stopped" } else { "hosts stopped" }),
     ];
     let others = others.iter().filter(|(count, _)| *count > 0);

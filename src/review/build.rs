@@ -83,9 +83,9 @@ pub(super) struct Builder<'a> {
     secrets: &'a Known,
     mask: Mask,
     mode: Kind,
-    /// Most hosts have the same diffs.
+    /// A cache, because most hosts have the same diffs.
     diffs: HashMap<Diff, ShownDiff>,
-    /// Those of the task at hand, with their masked form.
+    /// The current task's arguments, each with its masked form.
     arguments: HashMap<Arguments, Arguments>,
 }
 
@@ -95,7 +95,7 @@ impl<'a> Builder<'a> {
         Self { job, secrets, mask: secrets.mask(), mode, diffs, arguments }
     }
 
-    /// The records are those of one task.
+    /// All the records must belong to one task.
     pub(super) fn task(&mut self, records: &[Record]) -> Option<Task> {
         let (first, job) = (records.first()?, self.job);
         self.arguments.clear();

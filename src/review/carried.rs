@@ -1,5 +1,5 @@
-//! The files that a saved plan was made from. It holds each, or only the digest of one that may
-//! have a secret in it.
+//! The files that a saved plan was made from. The plan contains each file, or only its digest
+//! if it may contain a secret.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -29,7 +29,7 @@ pub struct Carried {
     digests: Option<Digests>,
 }
 
-/// The inputs that a plan never carries, each with a salted digest.
+/// The inputs that a plan never includes, each with a salted digest.
 #[derive(Serialize, Deserialize)]
 struct Digests {
     /// Large files, and those that a task only may read.
@@ -80,7 +80,7 @@ impl Carried {
                 .map(|(name, value)| (name, value.map(|value| salt.slow_digest([value]))))
                 .collect(),
         });
-        // A task that no host runs is in its file all the same.
+        // The text of a task is in its file even if no host runs it.
         let quiet = job
             .playbook
             .steps
@@ -105,7 +105,7 @@ impl Carried {
         Self { folder, files: files.into_iter().map(file).collect(), modes, listings, digests }
     }
 
-    /// The files that must be at hand when the plan is applied.
+    /// The files that must be available when the plan is applied.
     pub fn withheld(&self) -> impl Iterator<Item = &Path> {
         let files = self.files.iter().filter(|(_, file)| matches!(file, File::Digest(_)));
         let others = self.digests.iter().flat_map(|digests| &digests.files);
@@ -160,7 +160,7 @@ impl Carried {
                 (Ok(_), _) => CHANGED.to_owned(),
                 (Err(_), Need::IfRead) => continue,
                 (Err(error), Need::Always) => {
-                    format!("the plan does not carry it, and it cannot be read: {error}")
+                    format!("the plan does not include it, and it cannot be read: {error}")
                 }
             };
             changed.push(ChangedInput::new(self.short(path).display(), problem));
@@ -194,15 +194,15 @@ impl Carried {
             (File::Digest(_), Ok(_)) => return Err(differs()),
             (File::Digest(_), Err(error)) => {
                 return Err(problem(&format!(
-                    "it may hold a secret, so the plan does not carry it, and it cannot be read: {error}"
+                    "it may contain a secret, so the plan does not include it, and it cannot be read: {error}"
                 )));
             }
         };
         let Some(now) = now.ok().filter(|now| *now != was) else { return Ok(was) };
-        let is_open = |text: &&str| {
+        let is_showable = |text: &&str| {
             Privacy::of(path).may_be_saved() && !may_hold_a_secret(text) && !text.contains("no_log")
         };
-        let text = |bytes| std::str::from_utf8(bytes).ok().filter(is_open);
+        let text = |bytes| std::str::from_utf8(bytes).ok().filter(is_showable);
         let diff = text(&was).zip(text(&now)).map(|(was, now)| {
             let side = |text| Some(hide_passwords(text).into());
             ShownDiff::of(&Diff::Text {

@@ -31,11 +31,11 @@ pub struct Document {
     pub version: u32,
     pub mode: Kind,
     pub playbook: String,
-    /// In a saved plan and in an apply.
+    /// Set in a saved plan and in an apply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<RunInfo>,
     pub interrupted: bool,
-    /// In a plan and in an apply.
+    /// Set in a plan and in an apply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reach: Option<Reach>,
     /// The names of the private files and the environment variables that the run has read.
@@ -50,7 +50,7 @@ pub struct Document {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RunInfo {
-    /// The hosts' journals have it too.
+    /// The hosts' journals record the same id.
     pub id: String,
     pub user: String,
     pub machine: String,
@@ -146,7 +146,7 @@ pub struct Item {
     /// In a plan: an apply has something to do here, even if that counts as no change.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub pending: bool,
-    /// It read a fact that never stays the same, such as the time.
+    /// It read a fact that keeps changing, such as the time.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub volatile: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -186,7 +186,7 @@ pub struct Deed {
     pub concern: Option<Concern>,
 }
 
-/// A mistake in the input.
+/// An error in the input.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Mistake {
     pub message: String,

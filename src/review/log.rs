@@ -27,7 +27,7 @@ pub(super) struct Head {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Line<D> {
-    /// One that changed something or failed, as it ends on a host.
+    /// A task that changed something or failed, written as it ends on a host.
     Task(Box<Task>),
     Report(D),
 }
@@ -88,7 +88,7 @@ impl Log {
     }
 }
 
-/// The report, or else what the lines tell of a run that never got to write one.
+/// Returns the final report, or rebuilds one from the lines of a run that did not write it.
 pub(super) fn read(head: Head, bytes: &[u8]) -> Document {
     let mut tasks: IndexMap<(Option<usize>, String), Task> = IndexMap::new();
     let mut stats: IndexMap<String, Stats> = IndexMap::new();
@@ -108,8 +108,8 @@ pub(super) fn read(head: Head, bytes: &[u8]) -> Document {
         tasks.entry((task.number, task.name.clone())).or_insert(task).hosts.extend(hosts);
     }
     tasks.sort_keys();
-    let warning = "this log has no end: the run was killed or is still going, or the file is cut \
-        short. It has the changes and failures that had ended, without their details";
+    let warning = "this log is incomplete: the run was killed or is still going, or the file is \
+        truncated. It lists the changes and failures up to that point, without their details";
     Document {
         run: Some(head.run),
         interrupted: true,

@@ -27,13 +27,13 @@ pub struct Stop {
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template: Option<String>,
-    /// Of a play.
+    /// The hosts of a play.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<String>,
-    /// Of a play with several: how many of its hosts, in their order, are in each.
+    /// The size of each batch, for a play with more than one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub batches: Vec<usize>,
-    /// All hosts meet here, and one runs it.
+    /// All hosts wait here, and one of them runs it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub once: bool,
     /// It runs only after a failure in its block.
@@ -138,7 +138,7 @@ impl Outline {
         self.steps.iter().enumerate().scan(0, latest).collect()
     }
 
-    /// An edge goes if a longer way waits for the same step at least as strongly.
+    /// Drops an edge if a longer path waits for the same step at least as strongly.
     fn drop_implied(&mut self, place: usize) {
         let links = &self.steps[place].after;
         if links.len() > 1 {
@@ -171,7 +171,7 @@ fn direct_edges(playbook: &Playbook) -> Vec<Vec<Link>> {
     playbook.steps.iter().map(|step| step.edges.iter().flat_map(links).collect()).collect()
 }
 
-/// Leads a step's edges through the steps that the outline leaves out.
+/// Follows a step's edges through the steps that the outline leaves out.
 fn nearest(at: usize, direct: &[Vec<Link>], places: &BTreeMap<usize, usize>) -> Vec<Link> {
     let (mut found, mut seen, mut open) = (BTreeMap::new(), HashSet::new(), direct[at].clone());
     while let Some(Link { step, kind }) = open.pop() {

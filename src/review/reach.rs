@@ -1,4 +1,4 @@
-//! What a run touches: new nodes, existing hosts and the cluster, and what there needs a second look.
+//! What a run touches: new nodes, existing hosts and the cluster, with alerts for risky changes.
 
 use std::collections::HashSet;
 
@@ -18,7 +18,7 @@ pub struct Reach {
     pub existing_hosts: Vec<String>,
     pub cluster: Vec<Touch>,
     pub controller: Vec<Touch>,
-    /// On existing hosts only.
+    /// Only existing hosts get alerts.
     pub alerts: Vec<Alert>,
     /// In a plan: `USER@ADDRESS:PORT` of each host above that is not reached by its name alone.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
@@ -61,7 +61,7 @@ impl Alert {
 type ByHosts<K> = IndexMap<K, IndexSet<String>>;
 
 impl Reach {
-    /// Another address is another machine, although the host has the same name.
+    /// A plan shows the logins, because the same host name at another address is another machine.
     pub(super) fn with_logins(self, job: &Job, mask: &Mask) -> Self {
         let touched: HashSet<_> = self.new_nodes.iter().chain(&self.existing_hosts).collect();
         let destinations = (!touched.is_empty()).then(|| job.destinations().ok()).flatten();
@@ -100,14 +100,14 @@ impl Reach {
                 if is_undecided && module.is_some_and(|module| !module.is_local()) {
                     touch_host(Some((None, "the plan cannot tell what this does")));
                 }
-                for deed in &item.actions {
-                    let elsewhere = match deed.on {
+                for action in &item.actions {
+                    let elsewhere = match action.on {
                         Location::Host => {
                             // A firewall's own commands say less than what the task makes of them.
-                            let is_firewall = deed.concern == Some(Concern::Firewall);
+                            let is_firewall = action.concern == Some(Concern::Firewall);
                             let has_summary = is_firewall && !item.summary.is_empty();
-                            let what = if has_summary { &item.summary } else { &deed.what };
-                            touch_host(deed.concern.map(|it| (Some(it), what.as_str())));
+                            let what = if has_summary { &item.summary } else { &action.what };
+                            touch_host(action.concern.map(|it| (Some(it), what.as_str())));
                             continue;
                         }
                         Location::Cluster => &mut cluster,

@@ -1,4 +1,4 @@
-//! A saved plan: the report that was reviewed, what it allows, and all it takes to plan again.
+//! A saved plan: the report that was reviewed, what it allows, and the inputs to plan again.
 
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -67,7 +67,7 @@ impl SavedPlan {
         extra_vars: &[String],
     ) -> Result<Self, InputErrors> {
         let salt = Salt::random();
-        // The job's own also have what the command has worked out, which the plan itself covers.
+        // The job's variables also include those that the command computed, which the plan covers.
         let given = ExtraVars::parse(extra_vars)?;
         let variables = Variables::of(extra_vars, &given, &plan.secrets, &salt);
         let inputs = Carried::of(job, &plan.secrets, &salt);
@@ -88,7 +88,7 @@ impl SavedPlan {
         })
     }
 
-    /// That of the inputs' digests.
+    /// The salt of the inputs' digests.
     pub fn salt(&self) -> &Salt {
         &self.approval.salt
     }
@@ -123,7 +123,7 @@ fn secrets(
     inputs.secrets().into_iter().chain(others).collect()
 }
 
-/// The place of a plan, claimed before the hosts are read. Only its owner can read the file.
+/// The file that a plan is saved to. It is checked before any host is read, and is private.
 pub struct Destination {
     pub path: PathBuf,
     draft: NamedTempFile,
@@ -133,7 +133,7 @@ impl Destination {
     pub fn claim(path: &Path) -> Result<Self, InputError> {
         let name = path.display();
         if path.metadata().is_ok_and(|it| !it.is_file() || it.len() > 0 && !is_a_plan(path)) {
-            let error = InputError::new(format!("{name} exists, and is no saved plan"));
+            let error = InputError::new(format!("{name} already exists and is not a saved plan"));
             return Err(error.hint("give --out another name"));
         }
         let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));

@@ -43,7 +43,7 @@ impl Task {
     }
 }
 
-/// A handler can run more than once, so a result is known by its turn as well.
+/// A handler can run more than once, so the key also counts its runs.
 type Results<'a> = IndexMap<(&'a str, Option<usize>, usize), (&'a Task, &'a HostResult)>;
 
 impl Staleness {
@@ -63,7 +63,7 @@ impl Staleness {
     pub fn between(saved: (&Document, &Approval), fresh: (&Document, &Approval)) -> Self {
         let (was, is) = (results(saved.0), results(fresh.0));
         let keys: IndexSet<_> = was.keys().chain(is.keys()).collect();
-        let mut cut_off = IndexSet::new();
+        let mut failed_hosts = IndexSet::new();
         let mut folded: IndexMap<String, ChangedTask> = IndexMap::new();
         for key @ (host, number, _) in keys {
             let (planned, now) = (was.get(key), is.get(key));
@@ -74,12 +74,13 @@ impl Staleness {
             let agrees = seen(planned) == seen(now)
                 && number.is_none_or(|number| saved.1.agrees_on(fresh.1, host, number));
             // One failure explains all that follows it on that host.
-            let Some((task, _)) = now.or(planned).filter(|_| !agrees && !cut_off.contains(host))
+            let Some((task, _)) =
+                now.or(planned).filter(|_| !agrees && !failed_hosts.contains(host))
             else {
                 continue;
             };
             if now.is_some_and(|(_, result)| result.status.stops_the_host()) {
-                cut_off.insert(host);
+                failed_hosts.insert(host);
             }
             let result =
                 |side: Option<&(_, &HostResult)>| side.map(|(_, result)| (*result).clone());
@@ -96,7 +97,7 @@ fn results(document: &Document) -> Results<'_> {
     let mut results = Results::new();
     for task in &document.tasks {
         for (host, result) in &task.hosts {
-            let mut keys = (0..).map(|turn| (host.as_str(), task.number, turn));
+            let mut keys = (0..).map(|run| (host.as_str(), task.number, run));
             let key = keys.find(|key| !results.contains_key(key));
             results.extend(key.map(|key| (key, (task, result))));
         }
@@ -125,8 +126,8 @@ fn comparable(result: &HostResult, has_arguments: bool) -> impl PartialEq + use<
         if item.volatile || item.error.is_some() {
             return bare;
         }
-        let is_told = item.message || item.status == Status::Changed;
-        let summary = if is_told { item.summary.clone() } else { String::new() };
+        let is_shown = item.message || item.status == Status::Changed;
+        let summary = if is_shown { item.summary.clone() } else { String::new() };
         let arguments = item.arguments.clone().filter(|_| has_arguments);
         Item {
             item: item.item.clone(),

@@ -26,22 +26,23 @@ impl Stored {
     pub fn open(path: &Path) -> Result<Self, InputError> {
         let name = path.display();
         let bytes = read(path).map_err(|error| inputs::unreadable(&name, &error))?;
-        let foreign = || {
-            InputError::new(format!("{name} is neither a saved plan nor a run's log"))
+        let unrecognised = || {
+            InputError::new(format!("{name} is not a saved plan or the log of a run"))
                 .hint("`enlist plan --out FILE` saves a plan")
         };
         if !starts_as_stored(&bytes) {
-            return Err(foreign());
+            return Err(unrecognised());
         }
         let Label { format, version } = first_value(&bytes, path)?;
         let newest = match format.as_str() {
             SavedPlan::FORMAT => SavedPlan::VERSION,
             log::FORMAT => log::VERSION,
-            _ => return Err(foreign()),
+            _ => return Err(unrecognised()),
         };
         if version > newest {
-            let error =
-                format!("{name} has format {version}, and this enlist reads up to {newest}");
+            let error = format!(
+                "{name} has format version {version}, but this enlist reads only up to version {newest}"
+            );
             return Err(InputError::new(error).hint("use the newer enlist that wrote it"));
         }
         Ok(match format.as_str() {
@@ -79,9 +80,9 @@ fn first_value<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T, Inpu
     T::deserialize(&mut serde_json::Deserializer::from_slice(bytes)).map_err(|error| {
         let name = path.display();
         let message = if error.is_eof() {
-            format!("{name} is cut short, after {} bytes", bytes.len())
+            format!("{name} is truncated after {} bytes", bytes.len())
         } else {
-            format!("{name} is damaged, or is no saved plan or log: {error}")
+            format!("{name} is damaged, or is not a saved plan or a log: {error}")
         };
         InputError::new(message).hint("copy it again, or make a new plan")
     })

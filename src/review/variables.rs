@@ -78,7 +78,7 @@ impl Variables {
             let problem = match (self.digests.get(name), setting(all, name)) {
                 (Some(was), Some(is)) if salt.matches(was, &is) => return None,
                 (None, _) => "the plan was made without it",
-                (_, None) => "it may be a secret, so the plan does not carry it; give it again",
+                (_, None) => "it may be a secret, so the plan does not include it; give it again",
                 _ => "the plan was made with another value",
             };
             Some(ChangedInput::new(format!("-e {name}"), problem))

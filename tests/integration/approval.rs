@@ -55,7 +55,7 @@ fn a_file_that_only_the_apply_gets_to_read_must_be_as_the_plan_found_it() {
     // Nothing tells whether such a file holds a secret, so the plan has only its digest.
     assert!(!lab.read("site.plan").contains("reviewed"));
     std::fs::remove_file(lab.path("a.txt")).unwrap();
-    lab.enlist(APPLY).exits(2).says("a.txt: the plan does not carry it");
+    lab.enlist(APPLY).exits(2).says("a.txt: the plan does not include it");
 
     lab.on("a", "rm /srv/a");
     for task in [
@@ -91,7 +91,7 @@ fn a_plan_is_stale_if_what_it_deletes_replaces_or_copies_on_the_host_has_changed
         lab.write("site.yml", play(&format!("  - {task}\n")));
         lab.enlist(SAVE).succeeds();
         lab.on("a", &format!("cd /srv; {edit}"));
-        lab.enlist(APPLY).exits(2).says("no longer holds");
+        lab.enlist(APPLY).exits(2).says("is out of date");
         let plan = lab.enlist(SAVE).succeeds();
         if task.contains("/srv/data") {
             plan.says("/srv/data holds 1 file or directory");
@@ -190,7 +190,7 @@ fn a_yes_is_held_to_the_plan_above_it() {
     let asked_again = || {
         let terminal = Terminal::run(&lab, ASK).shows("[y/N]");
         lab.on("a", "mkdir /srv/data; touch /srv/data/precious");
-        let terminal = terminal.answer("[y/N]", "y\n").shows("no longer holds");
+        let terminal = terminal.answer("[y/N]", "y\n").shows("is out of date");
         lab.on("a", "[ ! -e /srv/first ] && [ -e /srv/data/precious ]");
         terminal.shows("remove /srv/data")
     };
@@ -207,7 +207,7 @@ fn a_yes_is_held_to_the_plan_above_it() {
     let answered = |keys| {
         lab.on("a", "rm -rf /srv/data");
         let terminal = Terminal::run(&lab, ASK).answer("[y/N]", "y\n");
-        terminal.shows("remove /srv/data").answer("Do this too? [y/N]", keys).ends()
+        terminal.shows("remove /srv/data").answer("Apply this too? [y/N]", keys).ends()
     };
     answered("n\n").exits(1).says("you declined it");
     lab.on("a", "[ -d /srv/data ]");
@@ -252,7 +252,7 @@ fn the_plan_of_a_clear_is_saved_reviewed_and_applied() {
     assert_eq!(lab.changes("a"), before);
 
     lab.on("a", "mkdir -p /var/lib/kubelet/pods/new");
-    lab.enlist("apply --plan clear.plan --yes").exits(2).says("no longer holds");
+    lab.enlist("apply --plan clear.plan --yes").exits(2).says("is out of date");
     lab.on("a", "test -e /srv/made; rm -r /var/lib/kubelet");
     lab.enlist("apply --plan clear.plan --yes").succeeds();
     assert_eq!(lab.on("a", "ls /srv; cat /srv/edited"), "edited\nold");

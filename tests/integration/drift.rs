@@ -17,13 +17,16 @@ fn a_plan_of_existing_nodes_cannot_be_saved_run_commands_or_pass_for_no_host() {
 }
 
 #[test]
-fn facts_show_where_a_host_differs_from_its_siblings() {
+fn facts_show_where_a_host_differs_from_the_others() {
     let lab = Lab::light(&["n1", "n2", "n3", "other"]);
     let groups = "[nodes]\nhosts = ['n1', 'n2']\n[new_nodes.hosts.n3]\n[dns.hosts.other]\n";
     lab.write("inventory.toml", groups);
     lab.on("other", "echo 'search other.test' >>/etc/resolv.conf");
     let compare = |flags: &str| lab.enlist(&format!("facts --detailed-exitcode --compare {flags}"));
-    compare("").succeeds().says("n1, n2, n3: no differences").says("other: no sibling");
+    compare("")
+        .succeeds()
+        .says("n1, n2, n3: no differences")
+        .says("other: no other host to compare with");
 
     lab.on("n3", "ip link set eth0 mtu 1400; mount -t tmpfs /dev/extra /srv");
     let differences = |flags: &str| -> Value {
@@ -39,7 +42,7 @@ fn facts_show_where_a_host_differs_from_its_siblings() {
 
     compare("nodes -l n1").succeeds().never_says("n3");
     assert_eq!(differences("nodes -l other")[0]["fact"], "ansible_dns.search");
-    compare("-l other").exits(2).says("no host has a sibling");
+    compare("-l other").exits(2).says("there are no two hosts to compare");
     lab.control("stop", &["n3"]);
     compare("").exits(4).says("n1, n2: no differences");
 }

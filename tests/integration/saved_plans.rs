@@ -52,7 +52,7 @@ fn a_saved_plan_needs_no_other_input_and_its_run_is_logged() {
     apply("--yes -e greeting=bye")
         .exits(2)
         .says("-e greeting: the plan was made with another value");
-    apply("--check").succeeds().says("still holds");
+    apply("--check").succeeds().says("is still up to date");
     assert_eq!(lab.changes("a"), "");
     let applied = apply("--yes --format json --log ../run.log").succeeds().counts("b", "changed=5");
     let left = "cd /etc; cat motd made told; wc -c <logo; [ ! -e left-out ]";
@@ -156,7 +156,7 @@ fn the_manuals_workflow_comments_a_plan_and_applies_it_or_says_why_not() {
     lab.on("a", r"printf '<b>```\033[2J\302\233' >/etc/app.conf");
     apply().exits(2).never_says("\x1b").never_says("\u{9b}");
     let summary = lab.read("summary");
-    assert!(summary.starts_with("## The saved plan no longer holds"), "{summary}");
+    assert!(summary.starts_with("## The saved plan is out of date"), "{summary}");
     assert!(summary.contains("````diff\n") && summary.contains(r"-<b>```\u{1b}[2J"), "{summary}");
     let refusal = |format| lab.enlist(&format!("apply --plan scaleup.plan -C --format {format}"));
     assert!(refusal("html").exits(2).stdout.contains(r"-&lt;b&gt;```\u{1b}[2J"));
@@ -224,7 +224,7 @@ fn a_killed_run_leaves_a_log_of_what_had_ended() {
     lab.wait_for("a", "test -e /run/began");
     run.kill().unwrap();
     run.wait().unwrap();
-    let log = lab.offline("show --format json").succeeds().says("this log has no end");
+    let log = lab.offline("show --format json").succeeds().says("this log is incomplete");
     assert_eq!(log.tasks_with("changed", "a"), ["1. first"]);
     lab.write("taken.log", "earlier");
     lab.enlist("apply site.yml --yes --log taken.log").exits(2).says("cannot create the log");
@@ -238,7 +238,7 @@ fn a_plan_of_version_1_still_applies_and_still_goes_stale() {
     lab.write("inventory.toml", "[nodes.hosts.a]\n");
     let apply = || lab.bare("", &format!("{APPLY} -F lab/ssh_config"));
     lab.on("a", "seq 10 >/etc/app.conf; touch /etc/old");
-    apply().exits(2).says("no longer holds");
+    apply().exits(2).says("is out of date");
     lab.on("a", "seq 9 >/etc/app.conf");
     apply().succeeds();
     let left = "cd /etc; [ ! -e old ]; tail -n 2 app.conf; cat greeting made";
@@ -284,13 +284,16 @@ mod offline {
     fn a_damaged_or_newer_file_is_a_clear_error() {
         let project = Project::new();
         for (content, says) in [
-            (&PLAN[..PLAN.len() / 2], "is cut short"),
-            (&PLAN[..PLAN.len() - 2], "is cut short"),
-            (&PLAN[..9], "is cut short"),
-            (&PLAN.replacen(r#""version":1"#, r#""version":99,"report":[]"#, 1), "has format 99"),
+            (&PLAN[..PLAN.len() / 2], "is truncated"),
+            (&PLAN[..PLAN.len() - 2], "is truncated"),
+            (&PLAN[..9], "is truncated"),
+            (
+                &PLAN.replacen(r#""version":1"#, r#""version":99,"report":[]"#, 1),
+                "has format version 99",
+            ),
             (&PLAN.replace(r#""tasks":["#, r#""tasks":[7,"#), "is damaged"),
-            ("", "neither a saved plan nor a run's log"),
-            ("- hosts: all", "neither a saved plan nor a run's log"),
+            ("", "not a saved plan or the log of a run"),
+            ("- hosts: all", "not a saved plan or the log of a run"),
         ] {
             project.write("plan", content);
             project.offline("show plan").exits(2).says(says);
@@ -298,7 +301,10 @@ mod offline {
         }
         project.write("log", LOG);
         project.offline("apply --plan log --yes").exits(2).says("is the log of a run");
-        project.offline("plan -i a, --out log").exits(2).says("exists, and is no saved plan");
+        project
+            .offline("plan -i a, --out log")
+            .exits(2)
+            .says("already exists and is not a saved plan");
         assert_eq!(project.read("log"), LOG);
     }
 }

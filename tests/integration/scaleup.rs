@@ -308,8 +308,8 @@ mod slow {
         lab.on("crashing", &format!("systemctl stop kubelet; {mend}"));
         lab.enlist("plan -l crashing --reset-failed")
             .succeeds()
-            .says("Reset the node")
-            .says("Join the cluster");
+            .says("  node-reset\n")
+            .says("join the cluster at");
         lab.enlist(&format!("{SCALE_UP} -l crashing,good --reset-failed"))
             .succeeds()
             .counts("good", "changed=0");

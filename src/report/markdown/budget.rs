@@ -40,7 +40,7 @@ enum Form {
     Full,
 }
 
-/// Who gets room first, and by what the room that is left is divided for them. Alerts start with
+/// The order in which parts get room. The number divides the remaining room. Alerts start with
 /// half, so that they cannot crowd out the failures, and the failures leave as much to the alerts.
 const CLAIMS: [(Rank, Form, usize); 13] = [
     (Rank::Frame, Form::Brief, 1),

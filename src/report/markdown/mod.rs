@@ -1,4 +1,4 @@
-//! The report as a comment on a pull request. Foreign text stands only in code, where GitHub
+//! The report as a comment on a pull request. Untrusted text appears only in code, where GitHub
 //! makes no link, mention or markup of it.
 
 mod budget;

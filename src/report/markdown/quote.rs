@@ -1,4 +1,4 @@
-//! The three ways in which foreign text enters Markdown.
+//! The three ways to quote untrusted text in Markdown.
 
 use crate::report::output::{escaped, inert};
 use crate::report::words::{clipped, counted};
@@ -6,7 +6,7 @@ use crate::report::words::{clipped, counted};
 const MAX_INLINE: usize = 200;
 const MAX_LINE: usize = 500;
 const MAX_LINES: usize = 300;
-/// GitHub's parser stops counting backticks at 80, so no delimiter can outdo a longer run.
+/// GitHub's parser stops counting backticks at 80, so no delimiter can be longer than such a run.
 const MAX_BACKTICKS: usize = 32;
 
 fn one_line(text: &str, at_most: usize) -> String {

@@ -35,7 +35,9 @@ impl<'a> Lines<'a> {
     pub fn of(&self, result: &HostResult) -> Vec<Row> {
         let (mut rows, mut created) = (Vec::new(), HashSet::new());
         // A note in the journal changes nothing that an operator reviews.
-        if self.is_shipped("pending_hook") && result.status == Status::Ok {
+        let is_quiet = |item: &Item| !item.message && item.warnings.is_empty();
+        let is_routine = result.status == Status::Ok && result.items.iter().all(is_quiet);
+        if self.is_shipped("pending_hook") && is_routine {
             return rows;
         }
         for item in result.items.iter().filter(|item| item.is_notable()) {

@@ -1,4 +1,4 @@
-//! A diff as a report holds it, and as lines, each with what it stands for.
+//! A diff as a report holds it, and as lines, each with its kind.
 
 mod shared;
 
@@ -23,7 +23,7 @@ pub enum ShownDiff {
 #[serde(from = "StoredUnified")]
 pub struct Unified {
     subject: String,
-    /// What may be stored and passed on.
+    /// The part that is safe to store and share.
     #[serde(rename = "unified")]
     shared: Arc<str>,
     /// With the lines around each change, which only the operator's terminal gets.
@@ -54,7 +54,7 @@ impl Unified {
     }
 }
 
-/// One that was read back from a file has only one of its two forms.
+/// A diff that was read back from a file has only one of its two forms.
 impl PartialEq for Unified {
     fn eq(&self, other: &Self) -> bool {
         self.subject == other.subject && (self.shared == other.shared || self.whole == other.whole)
@@ -76,7 +76,7 @@ impl ShownDiff {
             Diff::Value { subject, before, after } => Self::Value { subject, before, after },
             Diff::Hidden { subject, why } => Self::Hidden { subject, hidden: why.to_owned() },
             Diff::Text { subject, before, after, new_lines } => {
-                // A line break in a name would pass for a line of the diff.
+                // A line break in a name would be mistaken for a line of the diff.
                 let name = subject.replace('\n', "\\n");
                 let name = |side: &Option<_>| if side.is_some() { &name } else { "/dev/null" };
                 let mut unified = format!("--- {}\n+++ {}\n", name(&before), name(&after));
@@ -115,7 +115,7 @@ impl ShownDiff {
         }
     }
 
-    /// Those that may be stored and passed on.
+    /// The lines that are safe to store and share.
     pub fn lines(&self) -> Vec<(Line, String)> {
         self.lines_of(|text| &text.shared)
     }

@@ -109,7 +109,7 @@ fn folders_and_their_variables_have_ansibles_precedence() {
     let explained = project.offline(&format!("inventory {sources} --host w1 --explain a"));
     assert_eq!(
         explained.succeeds().stdout,
-        "a for w1, weakest first:
+        "a for w1, from lowest to highest precedence:
   one/10-hosts:5            group web  1
   one/10-hosts:6            group web  \"inline\"
   one/group_vars/all.yml:1  group all  \"all\"  <- wins

@@ -183,7 +183,7 @@ fn the_first_shelf_wins_and_the_others_can_be_listed_called_and_copied() {
         let all = project.offline("templates list --format json").succeeds().json();
         all["templates"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap().clone()
     };
-    project.offline("templates list").succeeds().says("z, shadows a and shipped");
+    project.offline("templates list").succeeds().says("z, overrides a and shipped");
     assert_eq!(listed("dns-server")["description"], "Says z");
     assert_eq!(listed("broken")["error"]["hint"], "did you mean `tasks`?");
     let shown =

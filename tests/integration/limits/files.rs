@@ -34,7 +34,7 @@ mod offline {
             "inventory --list -i hosts --vault-password-file /dev/zero",
             ["zero", "1 MiB"],
         );
-        project.refuses("show /dev/zero", ["zero", "neither a saved plan"]);
+        project.refuses("show /dev/zero", ["zero", "is not a saved plan"]);
         for (name, most, arguments) in
             [("plan", STORED_BYTES, "show plan"), ("enlist.toml", FILE_BYTES, "templates list")]
         {

@@ -99,6 +99,6 @@ fn a_command_refuses_a_format_that_it_does_not_have() {
         ("graph --format markdown", "it has text, json, dot, mermaid, svg"),
     ] {
         let ran = project().offline(&format!("{command} -i missing.toml")).exits(2);
-        assert_eq!(ran.says("this command has no format").says(hint).stdout, "");
+        assert_eq!(ran.says("does not support the format").says(hint).stdout, "");
     }
 }

@@ -21,7 +21,7 @@ pub fn show(report: &Value, format: &str) -> String {
     project
         .offline(&format!("show log --format {format}"))
         .succeeds()
-        .never_says("has no end")
+        .never_says("this log is incomplete")
         .stdout
 }
 
