@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::flags::RunFlags;
-use super::{Display, Ending, survey};
+use super::{CommandResult, Display, survey};
 use crate::kube::api::object::check_name;
 use crate::kube::api::release::Addon;
 use crate::report::{self, Kind};
@@ -18,7 +18,7 @@ use crate::source::InputError;
 #[command(after_help = "Example:\n  enlist addons -i inventory.toml")]
 #[command(mut_args = super::flags::without_diffs)]
 pub struct Arguments {
-    /// Only those in this namespace
+    /// List only the releases in this namespace
     #[arg(short, long)]
     namespace: Option<String>,
 
@@ -26,7 +26,7 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-pub async fn run(arguments: Arguments, display: Display) -> Ending {
+pub async fn run(arguments: Arguments, display: Display) -> CommandResult {
     #[derive(Deserialize)]
     struct Listing {
         addons: Vec<Addon>,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::flags::{ApplyFlags, PlaybookFlags};
-use super::{Display, Ending, saved, session};
+use super::{CommandResult, Display, saved, session};
 
 /// Show a playbook's plan, ask for confirmation, and apply it
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub struct Arguments {
     run: PlaybookFlags,
 }
 
-pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     arguments.run.hosts.trust_unless_checking(&arguments.change);
     if let Some(file) = &arguments.plan {
         return saved::apply(file, &arguments.run, &arguments.change, display).await;

@@ -6,17 +6,17 @@ use serde_json::json;
 
 use super::flags::{RunFlags, TeardownFlags};
 use super::session::Session;
-use super::{Display, Ending, targets};
+use super::{CommandResult, Display, targets};
 use crate::kube;
 use crate::playbook::PlaybookFile;
-use crate::review::Maker;
+use crate::review::PlanCommand;
 use crate::source::InputErrors;
 
 /// Undo the scale-up on hosts that are not in the cluster, so that a failed install can start again
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist clear node6 -i inventory.toml")]
 pub struct Arguments {
-    /// Hosts of the inventory
+    /// The hosts to clear, by their names in the inventory
     #[arg(required = true, value_name = "HOST")]
     names: Vec<String>,
 
@@ -24,7 +24,7 @@ pub struct Arguments {
     #[arg(long)]
     all: bool,
 
-    /// Leave out these steps of the clean-up: firewall, settings, packages or services
+    /// Skip these steps of the clean-up: firewall, settings, packages or services
     #[arg(long, value_name = "TAGS", value_delimiter = ',')]
     skip_tags: Vec<String>,
 
@@ -39,11 +39,11 @@ pub struct Arguments {
     pub run: RunFlags,
 }
 
-pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     let destination = arguments.change.begin(&mut arguments.run)?;
     let session = arguments.start(display).await?;
-    let saving = destination.map(|destination| (Maker::Clear, destination));
-    arguments.change.save_or_carry_out(session, saving, &arguments.run).await
+    let saving = destination.map(|destination| (PlanCommand::Clear, destination));
+    arguments.change.save_or_apply(session, saving, &arguments.run).await
 }
 
 impl Arguments {

@@ -4,7 +4,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::exit::Exit;
-use super::{Cli, Ending};
+use super::{Cli, CommandResult};
 use crate::report::output;
 
 /// Print a shell completion script
@@ -17,7 +17,7 @@ pub struct Arguments {
     shell: Shell,
 }
 
-pub fn run(Arguments { shell }: &Arguments) -> Ending {
+pub fn run(Arguments { shell }: &Arguments) -> CommandResult {
     let mut script = Vec::new();
     clap_complete::generate(*shell, &mut Cli::command(), "enlist", &mut script);
     output::stdout(&String::from_utf8_lossy(&script));

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::exit::Exit;
 use super::flags::RunFlags;
 use super::session::Session;
-use super::{Display, Ending, project, survey};
+use super::{CommandResult, Display, project, survey};
 use crate::engine::{Outcome, Status};
 use crate::inventory::{HostId, Inventory};
 use crate::kube;
@@ -27,15 +27,15 @@ use crate::source::InputError;
 )]
 #[command(mut_args = super::flags::without_diffs)]
 pub struct Arguments {
-    /// Keep to these nodes and their pods [default: the whole cluster]
+    /// Examine only these nodes and their pods [default: the whole cluster]
     #[arg(value_name = "NODE", conflicts_with = "limit")]
     names: Vec<String>,
 
-    /// Keep to what is in this namespace, and log in to no node
+    /// Examine only this namespace, without logging in to any node
     #[arg(short, long)]
     namespace: Option<String>,
 
-    /// Ask only the cluster's API, and log in to no node
+    /// Query only the cluster's API, without logging in to any node
     #[arg(long)]
     cluster_only: bool,
 
@@ -63,7 +63,7 @@ fn examination(
     ([hosts, dns_hosts, members("control_plane")].concat(), json!({ "examined": examined }))
 }
 
-pub async fn run(arguments: Arguments, display: Display) -> Ending {
+pub async fn run(arguments: Arguments, display: Display) -> CommandResult {
     let (flags, namespace) = (&arguments.run, arguments.namespace.as_deref());
     namespace.map(object::check_name).transpose().map_err(InputError::new)?;
     let inventory = Arc::new(flags.hosts.inventory()?);
@@ -110,7 +110,7 @@ pub async fn run(arguments: Arguments, display: Display) -> Ending {
     }
     let visited = if arguments.cluster_only || namespace.is_some() { &[][..] } else { &hosts };
     let (hosts, variables) = examination(&inventory, visited, &nodes, namespace);
-    session.turn_to(flags.job_on(inventory, &playbook(), &hosts, &variables)?).await?;
+    session.switch_to(flags.job_on(inventory, &playbook(), &hosts, &variables)?).await?;
     let Some(outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
     let findings = findings(&outcome);
     report::doctor::print(&session.job, &outcome, &findings, display.format);
@@ -180,10 +180,10 @@ pub async fn follow_failure(session: &mut Session, failed: &Outcome) {
         })
         .collect();
     let (hosts, variables) = examination(&inventory, &hosts, &nodes, None);
-    let job = project::sequel(&session.job, &playbook(), &hosts, &variables);
+    let job = project::follow_up_job(&session.job, &playbook(), &hosts, &variables);
     if let Ok(job) = job
-        && session.turn_to(job).await.is_ok()
-        && let Some(outcome) = session.run_in_silence().await
+        && session.switch_to(job).await.is_ok()
+        && let Some(outcome) = session.plan_silently().await
     {
         let mask = failed.secrets.mask();
         let more = findings(&outcome)
@@ -196,5 +196,5 @@ pub async fn follow_failure(session: &mut Session, failed: &Outcome) {
             .collect();
         found.extend(more);
     }
-    report::doctor::print_aside(&found);
+    report::doctor::print_to_stderr(&found);
 }

@@ -2,13 +2,13 @@
 
 use super::flags::RunFlags;
 use super::session::Session;
-use super::{Display, Ending};
+use super::{CommandResult, Display};
 use crate::kube;
 use crate::playbook::PlaybookFile;
 use crate::source::InputError;
 
 /// The job never leaves this function, so that nothing can save or apply it.
-pub async fn plan(flags: &RunFlags, detailed_exitcode: bool, display: Display) -> Ending {
+pub async fn plan(flags: &RunFlags, detailed_exitcode: bool, display: Display) -> CommandResult {
     let inventory = flags.hosts.inventory()?;
     let members = |group| inventory.members(group).unwrap_or_default();
     kube::hosts::control_plane(&inventory)?;

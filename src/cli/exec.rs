@@ -11,7 +11,7 @@ use serde_json::json;
 use super::exit::Exit;
 use super::flags::{ApplyFlags, RunFlags};
 use super::session::{self, Session};
-use super::{Display, Ending};
+use super::{CommandResult, Display};
 use crate::engine::{Job, Outcome};
 use crate::inventory::{HostId, Pattern};
 use crate::playbook::PlaybookFile;
@@ -55,11 +55,11 @@ fn hide_what_needs_a_playbook(flag: clap::Arg) -> clap::Arg {
     }
 }
 
-pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     arguments.run.hosts.trust_unless_checking(&arguments.change);
     let (change, kept) = (&arguments.change, arguments.max_output as usize);
     let job = arguments.job()?;
-    session::check_consent_is_possible(change)?;
+    session::check_can_confirm(change)?;
     let mut session = Session::start(job, &arguments.run, display).await?;
     let command = match &arguments.command[..] {
         [line] => line.clone(),
@@ -74,14 +74,14 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
             plan.print(display.format);
             return Ok(exit.or_pending(&outcome, change.detailed_exitcode));
         }
-        plan.print_aside();
+        plan.print_to_stderr();
         if let Some(exit) = session.confirm().await {
             if display.format == Format::Json {
                 plan.print(display.format);
             }
             return Ok(exit);
         }
-        session.hold_to(&outcome);
+        session.approve(&outcome);
     }
     let applied =
         session.apply_and_log(change, None, |outcome| truncate_output(outcome, kept)).await?;

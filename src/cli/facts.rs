@@ -8,7 +8,7 @@ use serde_json::json;
 use super::exit::Exit;
 use super::flags::RunFlags;
 use super::session::Session;
-use super::{Display, Ending};
+use super::{CommandResult, Display};
 use crate::engine::Outcome;
 use crate::facts::compare::{self, Comparison, Peer};
 use crate::inventory::{HostId, Inventory, Pattern};
@@ -40,7 +40,7 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-pub async fn run(arguments: Arguments, display: Display) -> Ending {
+pub async fn run(arguments: Arguments, display: Display) -> CommandResult {
     crate::facts::select(&arguments.gather_subset).map_err(InputError::new)?;
     let playbook = PlaybookFile::built_in(
         "facts",

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::exit::Exit;
 use super::flags::PlaybookFlags;
-use super::{Display, Ending};
+use super::{CommandResult, Display};
 use crate::report::graph;
 use crate::review::Outline;
 use crate::secrets::Known;
@@ -20,7 +20,7 @@ pub struct Arguments {
     run: PlaybookFlags,
 }
 
-pub fn run(arguments: &Arguments, display: Display) -> Ending {
+pub fn run(arguments: &Arguments, display: Display) -> CommandResult {
     let job = arguments.run.job(arguments.playbook.as_deref())?;
     graph::print(&Outline::of(&job, &Known::default().mask()), display.format)?;
     Ok(Exit::Done)

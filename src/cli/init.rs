@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::exit::Exit;
-use super::{Display, Ending};
+use super::{CommandResult, Display};
 use crate::report::templates::print_written;
 use crate::{project, scaffold};
 
@@ -22,7 +22,7 @@ pub struct Arguments {
     schemas: bool,
 }
 
-pub fn run(Arguments { folder, schemas }: &Arguments, display: Display) -> Ending {
+pub fn run(Arguments { folder, schemas }: &Arguments, display: Display) -> CommandResult {
     let (files, then) = if *schemas {
         (
             scaffold::schemas()?,

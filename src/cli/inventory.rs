@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::exit::Exit;
 use super::flags::HostFlags;
-use super::{Display, Ending, hosts};
+use super::{CommandResult, Display, hosts};
 use crate::inventory::{ExtraVars, HostId, Inventory, Sources};
 use crate::report::{diagnostic, explanation, output};
 use crate::source::InputError;
@@ -49,7 +49,7 @@ struct View {
     to: Option<String>,
 }
 
-pub fn run(arguments: Arguments, display: Display) -> Ending {
+pub fn run(arguments: Arguments, display: Display) -> CommandResult {
     let Arguments { hosts: flags, view, explain, playbook_dir } = arguments;
     // A listing must match Ansible's, whereas --explain shows what a run would use.
     let sources = Sources { completes_groups: explain.is_some(), ..flags.sources()? };

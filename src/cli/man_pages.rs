@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::CommandFactory;
 
 use super::exit::Exit;
-use super::{Cli, Ending};
+use super::{Cli, CommandResult};
 use crate::source::inputs;
 
 /// Write a man page for each command
@@ -17,7 +17,7 @@ pub struct Arguments {
     folder: PathBuf,
 }
 
-pub fn run(Arguments { folder }: &Arguments) -> Ending {
+pub fn run(Arguments { folder }: &Arguments) -> CommandResult {
     let written = std::fs::create_dir_all(folder)
         .and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
     written.map_err(|error| inputs::unwritable(folder, &error))?;

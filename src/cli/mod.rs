@@ -121,14 +121,14 @@ struct Display {
 }
 
 /// An error means that the input was refused, and nothing was changed.
-type Ending = Result<Exit, InputErrors>;
+type CommandResult = Result<Exit, InputErrors>;
 
 pub fn main() -> ExitCode {
     /// Each kind of nesting has a limit, but the limits multiply. Unused stack takes no memory.
     const STACK_BYTES: usize = 256 << 20;
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(parse_and_run);
     match thread.map(std::thread::JoinHandle::join) {
-        Ok(ending) => ending.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Ok(result) => result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
         Err(error) => {
             let error = InputError::new(format!("cannot start: {error}"));
             diagnostic::print_refusal(&[error], Format::Text);
@@ -149,11 +149,11 @@ fn parse_and_run() -> ExitCode {
     if output::was_lost() { exit.max(Exit::Failed) } else { exit }.into()
 }
 
-fn run(command: Command, display: Display) -> Ending {
+fn run(command: Command, display: Display) -> CommandResult {
     command.check_format(display.format)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| InputError::new(format!("cannot start: {error}")))?;
-    let ending = runtime.block_on(async {
+    let result = runtime.block_on(async {
         match command {
             Command::Scaleup(arguments) => scaleup::run(arguments, display).await,
             Command::Plan(arguments) => plan::run(arguments, display).await,
@@ -179,5 +179,5 @@ fn run(command: Command, display: Display) -> Ending {
     });
     // After Ctrl-C at a prompt, a thread is still waiting for the answer.
     runtime.shutdown_background();
-    ending
+    result
 }

@@ -6,10 +6,10 @@ use super::exit::Exit;
 use super::flags::PlaybookFlags;
 use super::scaleup::StageFlags;
 use super::session::{self, Session};
-use super::{Display, Ending, drift, saved};
+use super::{CommandResult, Display, drift, saved};
 use crate::engine::Job;
 use crate::report::Kind;
-use crate::review::Maker;
+use crate::review::PlanCommand;
 use crate::source::InputErrors;
 
 /// Read the hosts and show what would change, without changing anything
@@ -54,7 +54,7 @@ impl Arguments {
     }
 }
 
-pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     if arguments.existing {
         return drift::plan(&arguments.run, arguments.detailed_exitcode, display).await;
     }
@@ -62,11 +62,11 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
     let job = arguments.job()?;
     if let Some(destination) = destination {
         let session = Session::start(job, &arguments.run, display).await?;
-        let saving = (Maker::Plan, destination);
+        let saving = (PlanCommand::Plan, destination);
         return saved::save(session, saving, &arguments.run, arguments.detailed_exitcode).await;
     }
     if arguments.offline {
-        let outcome = session::rehearse(&job).await?;
+        let outcome = session::run_offline(&job).await?;
         session::report(&job, &outcome, Kind::Offline, display).print(display.format);
         return Ok(Exit::of(&outcome));
     }

@@ -167,7 +167,7 @@ impl RunFlags {
 }
 
 /// A shipped playbook that calls no template, with the inventory and the settings of an earlier job.
-pub fn sequel(
+pub fn follow_up_job(
     job: &Job,
     file: &PlaybookFile,
     hosts: &[HostId],

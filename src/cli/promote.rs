@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::exit::Exit;
 use super::flags::{ChangeFlags, RunFlags};
-use super::{Display, Ending, scaleup, session, survey};
+use super::{CommandResult, Display, scaleup, session, survey};
 use crate::inventory::promote::{self, Promotion};
 use crate::kube::survey::HostReport;
 use crate::report::Kind;
@@ -25,7 +25,10 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-pub async fn run(Arguments { change, run: mut flags }: Arguments, display: Display) -> Ending {
+pub async fn run(
+    Arguments { change, run: mut flags }: Arguments,
+    display: Display,
+) -> CommandResult {
     flags.hosts.trust_unless_checking(&change);
     let inventory = Arc::new(flags.hosts.inventory()?);
     // An empty group is what a promotion leaves, so only a missing one is a mistake.
@@ -72,7 +75,7 @@ pub async fn run(Arguments { change, run: mut flags }: Arguments, display: Displ
     if is_pending && !change.check {
         let mut refusal = None;
         if !change.yes {
-            session::check_consent_is_possible(&change)?;
+            session::check_can_confirm(&change)?;
             report.print_for_question(
                 &session::report(&session.job, &outcome, Kind::Plan, display),
                 display.format,

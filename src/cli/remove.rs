@@ -10,25 +10,25 @@ use serde_json::json;
 use super::exit::Exit;
 use super::flags::{RunFlags, TeardownFlags};
 use super::session::Session;
-use super::{Display, Ending, session, survey, targets};
+use super::{CommandResult, Display, session, survey, targets};
 use crate::inventory::HostId;
 use crate::kube;
 use crate::kube::matching::{Match, NodeMatcher};
 use crate::kube::survey::{HostReport, NodeList};
 use crate::playbook::PlaybookFile;
 use crate::report::Kind;
-use crate::review::Maker;
+use crate::review::PlanCommand;
 use crate::source::InputErrors;
 
 /// Drain nodes, delete them from the cluster, and clear their hosts
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist remove node6 -i inventory.toml --delete-local-data")]
 pub struct Arguments {
-    /// Hosts of the inventory, or names of Nodes
+    /// The nodes to remove, by their names in the inventory or in the cluster
     #[arg(required = true, value_name = "NODE")]
     names: Vec<String>,
 
-    /// The machines are gone: use only the control plane, and skip their clean-up
+    /// Remove nodes whose machines are gone, using only the control plane and skipping the clean-up
     #[arg(long)]
     dead: bool,
 
@@ -60,7 +60,7 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "dead")]
     all: bool,
 
-    /// Leave out these steps of the clean-up: firewall, settings, packages or services
+    /// Skip these steps of the clean-up: firewall, settings, packages or services
     #[arg(long, value_name = "TAGS", value_delimiter = ',')]
     skip_tags: Vec<String>,
 
@@ -81,14 +81,14 @@ fn selector(text: &str) -> Result<String, &'static str> {
     is_selector.then(|| text.to_owned()).ok_or("a selector is like app=web,tier!=db")
 }
 
-pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     let destination = arguments.change.begin(&mut arguments.run)?;
     let session = match arguments.start(display).await? {
         ControlFlow::Continue(session) => session,
         ControlFlow::Break(exit) => return Ok(exit),
     };
-    let saving = destination.map(|destination| (Maker::Remove, destination));
-    arguments.change.save_or_carry_out(session, saving, &arguments.run).await
+    let saving = destination.map(|destination| (PlanCommand::Remove, destination));
+    arguments.change.save_or_apply(session, saving, &arguments.run).await
 }
 
 /// A host that is gone may have left its name to a successor, so `--dead` is suggested only if no
@@ -174,7 +174,7 @@ impl Arguments {
         let playbook =
             PlaybookFile::built_in("remove.yml", include_str!("../../playbooks/remove.yml"));
         let job = flags.job_skipping(&self.skip_tags, inventory, &playbook, &hosts, &variables)?;
-        session.turn_to(job).await?;
+        session.switch_to(job).await?;
         Ok(ControlFlow::Continue(session))
     }
 }

@@ -27,7 +27,7 @@ impl Session {
             if let Some(exit) = self.confirm_or_print(&plan).await {
                 return Ok(Some(exit));
             }
-            let approval = self.hold_to(&outcome);
+            let approval = self.approve(&outcome);
             let Some((_, stale)) = self.compare(&plan.document, &approval).await else {
                 return Ok(Some(Exit::Interrupted));
             };
@@ -50,7 +50,7 @@ impl Session {
     }
 
     /// Records that the operator has approved this plan. Any action that it lacks needs a new yes.
-    pub(super) fn hold_to(&mut self, plan: &Outcome) -> Approval {
+    pub(super) fn approve(&mut self, plan: &Outcome) -> Approval {
         let approval = self.job.approval(plan, Salt::random());
         inputs::set_limit(Limit::Nothing);
         (self.job.review, self.may_ask) = (Review::Approved(approval.clone()), true);

@@ -9,11 +9,11 @@ use clap::{CommandFactory, Parser};
 use super::exit::Exit;
 use super::flags::{ApplyFlags, RunFlags, TeardownFlags};
 use super::session::{self, Session};
-use super::{Cli, Command, Display, Ending, clear, plan, remove};
+use super::{Cli, Command, CommandResult, Display, clear, plan, remove};
 use crate::engine::Review;
 use crate::inventory::ExtraVars;
 use crate::report::{self, Kind, Report, output};
-use crate::review::{ChangedInput, Destination, Flags, Maker, SavedPlan, Staleness, Stored};
+use crate::review::{ChangedInput, Flags, PlanCommand, PlanFile, SavedPlan, Staleness, Stored};
 use crate::source::{InputError, InputErrors, inputs};
 
 /// These flags affect one invocation, and are not part of a plan.
@@ -47,28 +47,28 @@ fn is_personal(flag: &str) -> bool {
 }
 
 /// Must be called before any input is read.
-pub fn begin(path: &Path) -> Result<Destination, InputError> {
+pub fn begin(path: &Path) -> Result<PlanFile, InputError> {
     inputs::record()?;
-    Destination::claim(path)
+    PlanFile::claim(path)
 }
 
 impl TeardownFlags {
     /// Must be called before any input is read. With `--out`, the command only plans.
-    pub fn begin(&mut self, run: &mut RunFlags) -> Result<Option<Destination>, InputError> {
+    pub fn begin(&mut self, run: &mut RunFlags) -> Result<Option<PlanFile>, InputError> {
         self.apply.check |= self.out.is_some();
         run.hosts.trust_unless_checking(&self.apply);
         self.out.as_deref().map(begin).transpose()
     }
 
-    pub async fn save_or_carry_out(
+    pub async fn save_or_apply(
         &self,
         session: Session,
-        saving: Option<(Maker, Destination)>,
+        saving: Option<(PlanCommand, PlanFile)>,
         run: &RunFlags,
-    ) -> Ending {
+    ) -> CommandResult {
         match saving {
             Some(saving) => save(session, saving, run, self.apply.detailed_exitcode).await,
-            None => session::carry_out(session, &self.apply).await,
+            None => session::review_and_apply(session, &self.apply).await,
         }
     }
 }
@@ -76,10 +76,10 @@ impl TeardownFlags {
 /// Plans, prints and saves. A plan with failures is saved too: its other hosts can go ahead.
 pub async fn save(
     mut session: Session,
-    (command, destination): (Maker, Destination),
+    (command, destination): (PlanCommand, PlanFile),
     flags: &RunFlags,
     detailed_exitcode: bool,
-) -> Ending {
+) -> CommandResult {
     let display = session.display;
     let Some(outcome) = session.plan_for_review().await? else { return Ok(Exit::Interrupted) };
     let mut report = session::report(&session.job, &outcome, Kind::Plan, display);
@@ -107,13 +107,18 @@ pub async fn save(
     Ok(exit)
 }
 
-pub async fn apply(path: &Path, given: &RunFlags, change: &ApplyFlags, display: Display) -> Ending {
+pub async fn apply(
+    path: &Path,
+    given: &RunFlags,
+    change: &ApplyFlags,
+    display: Display,
+) -> CommandResult {
     let Stored::Plan(saved) = Stored::open(path)? else {
         let error =
             InputError::new(format!("{} is the log of a run, not a saved plan", path.display()));
         return Err(error.hint("use `enlist show` to read it").into());
     };
-    session::check_consent_is_possible(change)?;
+    session::check_can_confirm(change)?;
     let refuse = |stale: Staleness| {
         report::stale::print(&stale, display.format);
         Ok(Exit::BadInput)
@@ -261,9 +266,9 @@ fn command_line(saved: &SavedPlan) -> Result<Vec<String>, InputError> {
     }
     let arguments = flags.shift_remove("").unwrap_or_default();
     let command = match saved.command {
-        Maker::Plan => "plan",
-        Maker::Remove => "remove",
-        Maker::Clear => "clear",
+        PlanCommand::Plan => "plan",
+        PlanCommand::Remove => "remove",
+        PlanCommand::Clear => "clear",
     };
     let mut words = vec!["enlist".to_owned(), command.to_owned()];
     for (flag, values) in &flags {

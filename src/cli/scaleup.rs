@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::flags::{ApplyFlags, PlaybookFlags, RunFlags};
-use super::{Display, Ending, session};
+use super::{CommandResult, Display, session};
 use crate::host::journal::Origin;
 use crate::inventory::{CONTROL_PLANE_NAMES, Inventory};
 use crate::report::diagnostic;
@@ -13,7 +13,7 @@ use crate::source::{InputError, InputErrors, did_you_mean};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist scaleup -i inventory.toml")]
 pub struct Arguments {
-    /// Your own playbook, in place of the shipped one
+    /// Run this playbook instead of the shipped one
     #[arg(long, value_name = "FILE")]
     playbook: Option<PathBuf>,
 
@@ -30,7 +30,7 @@ pub struct Arguments {
 /// Each sets a variable of the same name, so that a playbook of the operator's can honour it too.
 #[derive(clap::Args)]
 pub struct StageFlags {
-    /// Do everything up to the join, and leave that for a later run
+    /// Prepare the hosts, and leave the join for a later run
     #[arg(long)]
     prepare_only: bool,
 
@@ -38,7 +38,7 @@ pub struct StageFlags {
     #[arg(long)]
     reset_failed: bool,
 
-    /// Join with no taint and no probe pod, and release a node that is still unproven
+    /// Join without the taint and the probe pod, and release any node that is still unproven
     #[arg(long)]
     skip_proof: bool,
 }
@@ -55,7 +55,7 @@ impl StageFlags {
     }
 }
 
-pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     arguments.run.hosts.trust_unless_checking(&arguments.change);
     arguments.stage.add_to(&mut arguments.run);
     let mut job = arguments.run.job(arguments.playbook.as_deref())?;

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 use super::exit::Exit;
 use super::flags::{ApplyFlags, RunFlags};
 use super::session::{self, Session};
-use super::{Display, Ending, targets};
+use super::{CommandResult, Display, targets};
 use crate::engine::{Job, Outcome, Status};
 use crate::host::blank::System;
 use crate::kube;
@@ -23,12 +23,12 @@ use crate::report::{Kind, output};
 use crate::script;
 use crate::source::{InputError, InputErrors, inputs};
 
-/// Write a shell script that joins a machine which the controller cannot reach
+/// Write a shell script that joins a machine that enlist cannot reach over SSH
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist script node6 -i inventory.toml --out join-node6.sh")]
 #[command(mut_args = super::flags::without_diffs)]
 pub struct Arguments {
-    /// A host of the inventory, which gives the node its name and its variables
+    /// The inventory host that provides the node's name and variables
     #[arg(value_name = "HOST")]
     name: String,
 
@@ -51,7 +51,7 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     arguments.run.hosts.trust_unless_checking(&arguments.change);
     let Arguments { name, out, change, run: flags, .. } = &arguments;
     let inventory = Arc::new(flags.hosts.inventory()?);
@@ -63,7 +63,7 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
             .suggest(name, known)
     })?;
     let control_plane = kube::hosts::control_plane(&inventory)?;
-    session::check_consent_is_possible(change)?;
+    session::check_can_confirm(change)?;
     let mut draft = create_draft(out)?;
 
     let playbook = PlaybookFile::built_in("script.yml", include_str!("../../playbooks/script.yml"));
@@ -117,9 +117,9 @@ pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
         include_str!("../../playbooks/script-token.yml"),
     );
     session
-        .turn_to(flags.job_on(Arc::clone(&inventory), &playbook, control_plane, &variables)?)
+        .switch_to(flags.job_on(Arc::clone(&inventory), &playbook, control_plane, &variables)?)
         .await?;
-    let exit = session::carry_out(session, change).await?;
+    let exit = session::review_and_apply(session, change).await?;
     if exit != Exit::Done || change.check {
         return Ok(exit);
     }

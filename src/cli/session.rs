@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use super::exit::Exit;
 use super::flags::{ApplyFlags, ChangeFlags, RunFlags};
 use super::watcher::{Logger, Watcher};
-use super::{Display, Ending};
+use super::{CommandResult, Display};
 use crate::engine::{self, Fleet, Job, Mode, Outcome, Permit};
 use crate::report::{Format, Kind, Live, Report, diagnostic, output, prompt};
 use crate::review::Document;
@@ -14,7 +14,7 @@ use crate::source::inputs::{self, Limit};
 use crate::source::{InputError, InputErrors};
 
 /// Runs the whole playbook offline, and returns the input errors that this finds.
-pub async fn rehearse(job: &Job) -> Result<Outcome, InputErrors> {
+pub async fn run_offline(job: &Job) -> Result<Outcome, InputErrors> {
     let outcome = engine::run(job, Mode::Offline, &(), watch::channel(false).1).await;
     outcome.mistakes().or(outcome)
 }
@@ -24,15 +24,20 @@ pub fn report(job: &Job, outcome: &Outcome, kind: Kind, display: Display) -> Rep
 }
 
 /// Runs a command that changes hosts, from its plan to its report.
-pub async fn change(job: Job, flags: &RunFlags, change: &ApplyFlags, display: Display) -> Ending {
-    carry_out(Session::start(job, flags, display).await?, change).await
+pub async fn change(
+    job: Job,
+    flags: &RunFlags,
+    change: &ApplyFlags,
+    display: Display,
+) -> CommandResult {
+    review_and_apply(Session::start(job, flags, display).await?, change).await
 }
 
-pub async fn carry_out(mut session: Session, change: &ApplyFlags) -> Ending {
+pub async fn review_and_apply(mut session: Session, change: &ApplyFlags) -> CommandResult {
     if change.check {
         return Ok(session.plan(change.detailed_exitcode).await);
     }
-    check_consent_is_possible(change)?;
+    check_can_confirm(change)?;
     if !change.yes
         && let Some(exit) = session.review().await?
     {
@@ -40,13 +45,13 @@ pub async fn carry_out(mut session: Session, change: &ApplyFlags) -> Ending {
     }
     // With `--yes` there is no plan, unless only a plan can tell whether a task with an error will run.
     if change.yes && session.has_possible_mistakes {
-        let Some(plan) = session.run_in_silence().await else { return Ok(Exit::Interrupted) };
+        let Some(plan) = session.plan_silently().await else { return Ok(Exit::Interrupted) };
         plan.definite_mistakes().or(())?;
     }
     session.apply(change, None).await
 }
 
-pub fn check_consent_is_possible(change: &ChangeFlags) -> Result<(), InputError> {
+pub fn check_can_confirm(change: &ChangeFlags) -> Result<(), InputError> {
     if change.yes || change.check || prompt::is_possible() {
         return Ok(());
     }
@@ -75,9 +80,9 @@ impl Session {
         flags: &RunFlags,
         display: Display,
     ) -> Result<Self, InputErrors> {
-        let rehearsal = rehearse(&job).await?;
-        let has_possible_mistakes = rehearsal.has_possible_mistakes();
-        job.secrets = rehearsal.secrets.for_next_run();
+        let offline = run_offline(&job).await?;
+        let has_possible_mistakes = offline.has_possible_mistakes();
+        job.secrets = offline.secrets.for_next_run();
         let options = flags.ssh_options()?;
         let cannot = |error| InputError::new(format!("cannot start: {error}"));
         if flags.connection.ask_become_pass {
@@ -107,8 +112,8 @@ impl Session {
     }
 
     /// Switches to another job, with the connections and the password of this one.
-    pub async fn turn_to(&mut self, mut job: Job) -> Result<(), InputErrors> {
-        job.secrets = rehearse(&job).await?.secrets.for_next_run();
+    pub async fn switch_to(&mut self, mut job: Job) -> Result<(), InputErrors> {
+        job.secrets = run_offline(&job).await?.secrets.for_next_run();
         job.settings.sudo_password = self.job.settings.sudo_password.take();
         self.job = job;
         Ok(())
@@ -121,7 +126,7 @@ impl Session {
     }
 
     /// `plan` is the id of the saved plan that limits the run.
-    pub async fn apply(&mut self, flags: &ApplyFlags, plan: Option<String>) -> Ending {
+    pub async fn apply(&mut self, flags: &ApplyFlags, plan: Option<String>) -> CommandResult {
         let ended = self.apply_and_log(flags, plan, |_| {}).await?;
         let Some((outcome, report)) = ended else { return Ok(Exit::Interrupted) };
         let exit = self.conclude(&outcome, &report);
@@ -159,7 +164,7 @@ impl Session {
     pub fn show(&self, plan: &Report) {
         match self.display.format {
             Format::Text => plan.print(Format::Text),
-            _ => plan.print_aside(),
+            _ => plan.print_to_stderr(),
         }
     }
 
@@ -183,7 +188,7 @@ impl Session {
     }
 
     /// Plans without showing progress. `None` if the operator interrupts it.
-    pub async fn run_in_silence(&mut self) -> Option<Outcome> {
+    pub async fn plan_silently(&mut self) -> Option<Outcome> {
         silently(&self.job, Mode::Plan(&self.fleet), &mut self.signals).await
     }
 

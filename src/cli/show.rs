@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::exit::Exit;
-use super::{Display, Ending};
+use super::{CommandResult, Display};
 use crate::report::Report;
 use crate::review::{Log, Stored};
 use crate::source::InputError;
@@ -16,7 +16,7 @@ pub struct Arguments {
     file: Option<PathBuf>,
 }
 
-pub fn run(arguments: Arguments, display: Display) -> Ending {
+pub fn run(arguments: Arguments, display: Display) -> CommandResult {
     let file = arguments.file.or_else(Log::latest).ok_or_else(|| {
         InputError::new("no run has been logged yet").hint("give the path of a saved plan or a log")
     })?;

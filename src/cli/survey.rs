@@ -73,6 +73,6 @@ pub async fn alive(
     }
     let task = json!({ "kube_member": { "list": true, "ask_kubelets": nodes } });
     let job = question(&Arc::clone(&session.job.inventory), flags, task).ok()?;
-    session.turn_to(job).await.ok()?;
-    answer(&session.run_in_silence().await?).map(|Registered { alive }| alive)
+    session.switch_to(job).await.ok()?;
+    answer(&session.plan_silently().await?).map(|Registered { alive }| alive)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::exit::Exit;
 use super::flags::ChangeFlags;
-use super::{Display, Ending, session};
+use super::{CommandResult, Display, session};
 use crate::playbook::Library;
 use crate::project::{self, Manifest, Update};
 use crate::report::templates::{self as report, Listed};
@@ -56,7 +56,7 @@ enum Action {
     },
 }
 
-pub async fn run(Arguments { action, inventory }: Arguments, display: Display) -> Ending {
+pub async fn run(Arguments { action, inventory }: Arguments, display: Display) -> CommandResult {
     let path = full_path(&inventory);
     let folder = match inputs::kind(&path) {
         Some(inputs::PathKind::Folder) => &path,
@@ -91,7 +91,7 @@ pub async fn run(Arguments { action, inventory }: Arguments, display: Display) -
     tokio::select! {
         biased;
         Ok(()) = tokio::signal::ctrl_c() => Ok(Exit::Interrupted),
-        ending = work => ending,
+        result = work => result,
     }
 }
 
@@ -124,7 +124,11 @@ fn eject(library: &Library, text: &str, folder: &Path, format: Format) -> Result
     Ok(())
 }
 
-async fn confirm_and_update(update: &Update, change: &ChangeFlags, format: Format) -> Ending {
+async fn confirm_and_update(
+    update: &Update,
+    change: &ChangeFlags,
+    format: Format,
+) -> CommandResult {
     let is_pending = !update.moves.is_empty();
     if change.check {
         report::print_update(update, false, true, format);
@@ -135,7 +139,7 @@ async fn confirm_and_update(update: &Update, change: &ChangeFlags, format: Forma
     }
     let asks = is_pending && !change.yes;
     if asks {
-        session::check_consent_is_possible(change)?;
+        session::check_can_confirm(change)?;
         report::print_moves_for_question(update, format);
         let answer = tokio::task::spawn_blocking(|| prompt::confirm("Update enlist.lock?")).await;
         if !answer.unwrap_or(false) {

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 
 use super::exit::Exit;
 use super::flags::{ChangeFlags, RunFlags};
-use super::{Display, Ending, session};
+use super::{CommandResult, Display, session};
 use crate::engine::Status;
 use crate::playbook::PlaybookFile;
 use crate::remote::trust::{self, Client, HostKeyStatus, PublicKey};
@@ -51,21 +51,21 @@ struct Host<'a> {
     key: Option<PublicKey>,
 }
 
-pub async fn run(mut arguments: Arguments, display: Display) -> Ending {
+pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     arguments.run.hosts.trust_unless_checking(&arguments.change);
     tokio::select! {
         biased;
         Ok(()) = tokio::signal::ctrl_c() => Ok(Exit::Interrupted),
-        ending = plan_and_apply(&arguments, display.format) => ending,
+        result = plan_and_apply(&arguments, display.format) => result,
     }
 }
 
-async fn plan_and_apply(arguments: &Arguments, format: Format) -> Ending {
+async fn plan_and_apply(arguments: &Arguments, format: Format) -> CommandResult {
     let Arguments { change, run, .. } = arguments;
     let playbook = PlaybookFile::built_in("trust", "[{hosts: all}]");
     let job = run.job_for(run.hosts.inventory()?, &playbook, None)?;
     let (destinations, options) = (job.destinations()?, run.ssh_options()?);
-    session::check_consent_is_possible(change)?;
+    session::check_can_confirm(change)?;
 
     let mut hosts = Vec::new();
     for (host, destination) in &destinations {
@@ -81,7 +81,7 @@ async fn plan_and_apply(arguments: &Arguments, format: Format) -> Ending {
     let is_pending = report.count(Status::Changed) > 0;
 
     if is_pending && !change.check && !change.yes {
-        report.print_aside();
+        report.print_to_stderr();
         let question = "Check new fingerprints against the hosts' consoles. Apply this plan?";
         if !matches!(tokio::task::spawn_blocking(|| prompt::confirm(question)).await, Ok(true)) {
             output::stderr("Nothing was changed.\n");

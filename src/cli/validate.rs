@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::exit::Exit;
 use super::flags::PlaybookFlags;
-use super::{Display, Ending, session};
+use super::{CommandResult, Display, session};
 use crate::report::Kind;
 
 /// Check an inventory and a playbook without connecting to any host
@@ -18,9 +18,9 @@ pub struct Arguments {
     run: PlaybookFlags,
 }
 
-pub async fn run(arguments: Arguments, display: Display) -> Ending {
+pub async fn run(arguments: Arguments, display: Display) -> CommandResult {
     let job = arguments.run.job(arguments.playbook.as_deref())?;
-    let outcome = session::rehearse(&job).await?;
+    let outcome = session::run_offline(&job).await?;
     session::report(&job, &outcome, Kind::Validate, display).print(display.format);
     Ok(Exit::of(&outcome))
 }

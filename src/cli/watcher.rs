@@ -92,7 +92,7 @@ impl Observer for Watcher<'_> {
                 stale::print_unplanned(&task);
                 tokio::task::spawn_blocking(|| prompt::confirm("Apply this too?")).await
             };
-            Some(self.live.aside(question).await.unwrap_or(false))
+            Some(self.live.hide_during(question).await.unwrap_or(false))
         })
     }
 }

@@ -10,7 +10,7 @@ use crate::kube::api::release::{Addon, State};
 
 /// `addons` is `None` if the cluster gave no answer.
 pub fn print(job: &Job, outcome: &Outcome, addons: Option<&[Addon]>, format: Format) {
-    let inquiry = Inquiry::tell(job, outcome);
+    let inquiry = Inquiry::print_problems(job, outcome);
     match addons {
         _ if format == Format::Json => {
             inquiry.print_json(job, outcome, "addons", json!(addons.unwrap_or_default()))

@@ -9,7 +9,7 @@ use super::Format;
 use super::output::{self, inert};
 use super::refusal::{Reason, Refusal};
 use super::results::Tone;
-use crate::review::Mistake;
+use crate::review::ShownError;
 use crate::secrets::{HIDDEN, hide_in_error, is_secret_name, may_hold_a_secret};
 use crate::source::{InputError, Span};
 
@@ -25,8 +25,8 @@ pub fn warn(doubts: &[InputError]) {
 /// Prints the errors that end a command. Formats other than text also get a document on stdout.
 pub fn print_refusal(errors: &[InputError], format: Format) {
     print(errors);
-    let errors: Vec<Mistake> = errors.iter().map(Mistake::of).collect();
-    let reason = |Mistake { message, file, line, hint }: &Mistake| {
+    let errors: Vec<ShownError> = errors.iter().map(ShownError::of).collect();
+    let reason = |ShownError { message, file, line, hint }: &ShownError| {
         let place = file.as_ref().zip(*line).map(|(file, line)| format!("{file}:{line}"));
         let hint = hint.iter().map(|hint| (Tone::Plain, format!("help: {hint}")));
         let rows = [(Tone::Error, message.clone())].into_iter().chain(hint).collect();
@@ -38,7 +38,7 @@ pub fn print_refusal(errors: &[InputError], format: Format) {
 }
 
 fn render(error: &InputError, severity: Severity) -> String {
-    let Mistake { message, hint, .. } = Mistake::of(error);
+    let ShownError { message, hint, .. } = ShownError::of(error);
     let label = if severity == Severity::Warning { "warning: " } else { "" };
     let mut diagnostic =
         MietteDiagnostic::new(label.to_owned() + &inert(&message)).with_severity(severity);

@@ -11,7 +11,7 @@ use crate::engine::{Job, Outcome};
 use crate::kube::doctor::Finding;
 
 pub fn print(job: &Job, outcome: &Outcome, findings: &[Finding], format: Format) {
-    let inquiry = Inquiry::tell(job, outcome);
+    let inquiry = Inquiry::print_problems(job, outcome);
     if format == Format::Json {
         return inquiry.print_json(job, outcome, "findings", json!(findings));
     }
@@ -22,7 +22,7 @@ pub fn print(job: &Job, outcome: &Outcome, findings: &[Finding], format: Format)
 }
 
 /// After another command's report, whose format it must not mix into.
-pub fn print_aside(findings: &[Finding]) {
+pub fn print_to_stderr(findings: &[Finding]) {
     if !findings.is_empty() {
         output::stderr(&format!("\nDiagnosis\n\n{}", text(findings)));
     }

@@ -79,7 +79,7 @@ impl ExecReport {
         }
     }
 
-    pub fn print_aside(&self) {
+    pub fn print_to_stderr(&self) {
         output::stderr(&self.text(console::colors_enabled_stderr()));
     }
 

@@ -11,7 +11,7 @@ use crate::facts::compare::{Comparison, Variant};
 
 /// If there are comparisons, they are printed instead of the facts.
 pub fn print(job: &Job, outcome: &Outcome, comparisons: Option<&[Comparison]>, format: Format) {
-    let inquiry = Inquiry::tell(job, outcome);
+    let inquiry = Inquiry::print_problems(job, outcome);
     let of_host =
         |host: &_| (job.inventory.name(*host).to_owned(), outcome.variables.facts(*host).into());
     let mut facts: Map<String, Value> =

@@ -14,7 +14,7 @@ pub struct Inquiry {
 
 impl Inquiry {
     /// Also prints both on stderr.
-    pub fn tell(job: &Job, outcome: &Outcome) -> Self {
+    pub fn print_problems(job: &Job, outcome: &Outcome) -> Self {
         let (mut warnings, mut failures) = (outcome.warnings.clone(), Map::new());
         let mask = outcome.secrets.mask();
         for record in &outcome.records {

@@ -70,7 +70,7 @@ impl<'a> Live<'a> {
     }
 
     /// Hides the progress display until a question is answered.
-    pub async fn aside<T>(&self, question: impl Future<Output = T>) -> T {
+    pub async fn hide_during<T>(&self, question: impl Future<Output = T>) -> T {
         self.panel.iter().for_each(ProgressBar::finish_and_clear);
         let answer = question.await;
         self.panel.iter().for_each(ProgressBar::reset);

@@ -90,7 +90,7 @@ impl Report {
     }
 
     /// For the plan that goes before a question, which must not mix into another format.
-    pub fn print_aside(&self) {
+    pub fn print_to_stderr(&self) {
         output::stderr(&text::render(self, console::colors_enabled_stderr()));
     }
 }

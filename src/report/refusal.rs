@@ -5,14 +5,14 @@ use serde_json::json;
 
 use super::results::Row;
 use super::{Format, html, markdown, output};
-use crate::review::{Mistake, Staleness, VERSION};
+use crate::review::{ShownError, Staleness, VERSION};
 
 pub struct Refusal<'a> {
     /// Like `hint`, it is enlist's own text and needs no escaping.
     pub title: &'static str,
     pub hint: &'static str,
     pub reasons: Vec<Reason>,
-    pub errors: Vec<Mistake>,
+    pub errors: Vec<ShownError>,
     pub stale: Option<&'a Staleness>,
 }
 

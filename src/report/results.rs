@@ -7,7 +7,7 @@ use super::words::{counted, verdict};
 use crate::engine::Status;
 use crate::modules::Module;
 use crate::review::diff::{Line, ShownDiff};
-use crate::review::{Document, HostResult, Item, Sureness, Task};
+use crate::review::{CertaintyKind, Document, HostResult, Item, Task};
 
 const MAX_OUTPUT_LINES: usize = 30;
 const OWN_NAME: &str = "‹host›";
@@ -113,13 +113,15 @@ impl Results<'_> {
         let is_edit = !matches!(module, Some("copy" | "template"))
             && module.and_then(Module::find).is_some_and(|module| module.edits_a_file());
         let why = match (result.certainty, task.number == Some(after)) {
-            (Sureness::Unknown, true) => "it runs, and its result decides".to_owned(),
-            (Sureness::Unknown, false) => format!("decided when {} has run", cause()),
-            (Sureness::Expected, false) if is_edit && result.status == Status::Changed => {
+            (CertaintyKind::Unknown, true) => "it runs, and its result decides".to_owned(),
+            (CertaintyKind::Unknown, false) => format!("decided when {} has run", cause()),
+            (CertaintyKind::Expected, false) if is_edit && result.status == Status::Changed => {
                 format!("the file may look different once {} has run", cause())
             }
-            (Sureness::Expected, false) if self.verbose => format!("expected, after {}", cause()),
-            (Sureness::Expected | Sureness::Definite, _) => return None,
+            (CertaintyKind::Expected, false) if self.verbose => {
+                format!("expected, after {}", cause())
+            }
+            (CertaintyKind::Expected | CertaintyKind::Definite, _) => return None,
         };
         Some((Tone::Aside, format!("({why})")))
     }
@@ -137,7 +139,7 @@ impl Results<'_> {
         }
         rows.extend(self.arguments(task, item));
         rows.extend(item.diffs.iter().flat_map(|diff| self.diff(diff)));
-        rows.extend(self.ending(task, item));
+        rows.extend(self.error_and_warnings(task, item));
         rows
     }
 
@@ -163,7 +165,7 @@ impl Results<'_> {
     }
 
     /// An item's error with the command and its output, and its warnings.
-    pub(super) fn ending(&self, task: &Task, item: &Item) -> Vec<Row> {
+    pub(super) fn error_and_warnings(&self, task: &Task, item: &Item) -> Vec<Row> {
         let mut rows = Vec::new();
         rows.extend(item.command.iter().map(|it| (Tone::Plain, format!("$ {it}"))));
         rows.extend(item.error.iter().map(|error| (Tone::Error, error.clone())));

@@ -8,7 +8,7 @@ use super::text::{line, row};
 use super::words::{some_of, verdict};
 use super::{Format, Kind, output};
 use crate::review::diff::{Line, ShownDiff};
-use crate::review::{ChangedInput, ChangedTask, HostResult, Mistake, Staleness, Task};
+use crate::review::{ChangedInput, ChangedTask, HostResult, ShownError, Staleness, Task};
 
 const MESSAGE: &str = "the saved plan is out of date, so nothing was changed";
 const HINT: &str = "make a new plan, and have it reviewed";
@@ -22,7 +22,7 @@ pub fn print(stale: &Staleness, format: Format) {
     text += &line(colour, 0, Style::new().red().bold(), &format!("\nerror: {MESSAGE}"));
     output::stderr(&format!("{text}help: {HINT}\n"));
     let error =
-        Mistake { message: MESSAGE.into(), file: None, line: None, hint: Some(HINT.into()) };
+        ShownError { message: MESSAGE.into(), file: None, line: None, hint: Some(HINT.into()) };
     let refusal = Refusal {
         title: "The saved plan is out of date",
         hint: "Nothing was changed. Make a new plan, and have it reviewed.",

@@ -12,7 +12,7 @@ use crate::playbook::{Library, PlaybookFile, TemplateFolder};
 use crate::project::{Fetched, Pin, PinChange, Tree, Update, shown};
 use crate::render::jinja::to_text;
 use crate::review::diff::ShownDiff;
-use crate::review::{Mistake, VERSION};
+use crate::review::{ShownError, VERSION};
 use crate::source::{InputError, yaml};
 
 /// A template as `use` would find it.
@@ -75,7 +75,7 @@ impl<'a> Listed<'a> {
             "description": self.read.as_ref().ok().map(|(_, signature)| &signature.description),
             "from": place(self.location),
             "shadows": self.shadowed.iter().copied().map(place).collect::<Vec<_>>(),
-            "error": self.read.as_ref().err().map(Mistake::of),
+            "error": self.read.as_ref().err().map(ShownError::of),
         })
     }
 }

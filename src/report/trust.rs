@@ -50,7 +50,7 @@ impl TrustReport {
     }
 
     /// For the plan that goes before a question.
-    pub fn print_aside(&self) {
+    pub fn print_to_stderr(&self) {
         output::stderr(&self.text(console::colors_enabled_stderr()));
     }
 

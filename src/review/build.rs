@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 
 use super::diff::ShownDiff;
 use super::{
-    Deed, Document, HostResult, Item, Kind, Mistake, Outline, Reach, RunInfo, Sureness, Task,
+    CertaintyKind, Document, HostResult, Item, Kind, Outline, Reach, RunInfo, ShownAction,
+    ShownError, Task,
 };
 use crate::engine::{Certainty, Detail, Job, Operator, Outcome, Record};
 use crate::modules::Diff;
@@ -60,7 +61,7 @@ impl RunInfo {
     }
 }
 
-impl Mistake {
+impl ShownError {
     pub fn of(error: &InputError) -> Self {
         let (span, mask) = (error.span.as_ref(), Known::default().mask());
         Self {
@@ -117,9 +118,9 @@ impl<'a> Builder<'a> {
 
     fn result(&mut self, record: &Record) -> HostResult {
         let (certainty, after) = match record.certainty {
-            Certainty::Definite => (Sureness::Definite, None),
-            Certainty::Expected(step) => (Sureness::Expected, Some(step)),
-            Certainty::Unknown(step) => (Sureness::Unknown, Some(step)),
+            Certainty::Definite => (CertaintyKind::Definite, None),
+            Certainty::Expected(step) => (CertaintyKind::Expected, Some(step)),
+            Certainty::Unknown(step) => (CertaintyKind::Unknown, Some(step)),
         };
         let timing = record.timing.clone().filter(|_| self.mode == Kind::Apply);
         HostResult {
@@ -140,14 +141,14 @@ impl<'a> Builder<'a> {
         let content = |text: &str| self.mask.apply_to_content(text);
         // Without a program's output, a message has enlist's own words, which the reader knows.
         let error = |text: &str| if reply.is_some() { content(text) } else { shown(text) };
-        let deed = |deed: &crate::engine::ActionRecord| Deed {
-            what: shown(&deed.what),
-            on: deed.on,
-            concern: deed.concern,
+        let action = |action: &crate::engine::ActionRecord| ShownAction {
+            what: shown(&action.what),
+            on: action.on,
+            concern: action.concern,
         };
         let mistake = |error| {
-            let Mistake { message, file, line, hint } = Mistake::of(error);
-            Mistake { message: shown(&message), file, line, hint: hint.as_deref().map(shown) }
+            let ShownError { message, file, line, hint } = ShownError::of(error);
+            ShownError { message: shown(&message), file, line, hint: hint.as_deref().map(shown) }
         };
         Item {
             item: detail.item.as_deref().map(shown),
@@ -162,7 +163,7 @@ impl<'a> Builder<'a> {
             pending: detail.is_pending && self.mode == Kind::Plan,
             volatile: detail.is_volatile && self.mode == Kind::Plan,
             arguments,
-            actions: detail.actions.iter().map(deed).collect(),
+            actions: detail.actions.iter().map(action).collect(),
             diffs,
             warnings: detail.warnings.iter().map(|warning| shown(warning)).collect(),
             error: failure.map(|failure| error(&failure.message)),

@@ -109,7 +109,7 @@ impl Task {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sureness {
+pub enum CertaintyKind {
     Definite,
     Expected,
     Unknown,
@@ -118,7 +118,7 @@ pub enum Sureness {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct HostResult {
     pub status: Status,
-    pub certainty: Sureness,
+    pub certainty: CertaintyKind,
     /// The number of the task that keeps this one from being definite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<usize>,
@@ -152,7 +152,7 @@ pub struct Item {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Arc<Map<String, Value>>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub actions: Vec<Deed>,
+    pub actions: Vec<ShownAction>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub diffs: Vec<ShownDiff>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -160,7 +160,7 @@ pub struct Item {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub input_error: Option<Mistake>,
+    pub input_error: Option<ShownError>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -179,7 +179,7 @@ impl Item {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Deed {
+pub struct ShownAction {
     pub what: String,
     pub on: Location,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -188,7 +188,7 @@ pub struct Deed {
 
 /// An error in the input.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Mistake {
+pub struct ShownError {
     pub message: String,
     pub file: Option<String>,
     pub line: Option<usize>,

@@ -1,24 +1,25 @@
 //! A run as plain data, to be shown, stored and compared: the report, the saved plan and the log.
 
 mod build;
-mod carried;
 pub mod diff;
 mod document;
 mod log;
 mod outline;
+mod plan_inputs;
 mod reach;
 mod saved;
 mod stale;
 mod stored;
 mod variables;
 
-pub use carried::ChangedInput;
 pub use document::{
-    Deed, Document, HostResult, Item, Kind, Mistake, RunInfo, Sureness, Task, VERSION,
+    CertaintyKind, Document, HostResult, Item, Kind, RunInfo, ShownAction, ShownError, Task,
+    VERSION,
 };
 pub use log::Log;
-pub use outline::{Link, Outline, Role, Stop, Wait};
+pub use outline::{Link, Outline, OutlineStep, Role, Wait};
+pub use plan_inputs::ChangedInput;
 pub use reach::{Alert, Reach, Touch};
-pub use saved::{Destination, Flags, Maker, SavedPlan};
+pub use saved::{Flags, PlanCommand, PlanFile, SavedPlan};
 pub use stale::{ChangedTask, Staleness};
 pub use stored::Stored;

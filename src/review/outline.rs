@@ -15,12 +15,12 @@ pub struct Outline {
     /// How many tasks the playbook has, chosen or not.
     pub task_count: usize,
     /// The plays that have hosts, each followed by its chosen tasks and its handlers.
-    pub steps: Vec<Stop>,
+    pub steps: Vec<OutlineStep>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Stop {
+pub struct OutlineStep {
     pub kind: Role,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub number: Option<usize>,
@@ -87,7 +87,7 @@ impl Outline {
             let batches = &job.rollouts[step.play].batches;
             let shown = if kind == Role::Play && batches.count() > 1 { batches.count() } else { 0 };
             places.insert(at, steps.len());
-            steps.push(Stop {
+            steps.push(OutlineStep {
                 kind,
                 number: has_number.then_some(number),
                 name: mask.apply(&step.name),
@@ -120,10 +120,10 @@ impl Outline {
     pub fn behind(&self, links: impl IntoIterator<Item = Link>) -> HashMap<usize, Wait> {
         let (mut found, mut open) = (HashMap::new(), Vec::from_iter(links));
         while let Some(Link { step, kind }) = open.pop() {
-            let Some(stop) = self.steps.get(step) else { continue };
+            let Some(earlier) = self.steps.get(step) else { continue };
             if found.get(&step) < Some(&kind) {
                 found.insert(step, kind);
-                open.extend(stop.after.iter().map(|it| Link { kind: it.kind.max(kind), ..*it }));
+                open.extend(earlier.after.iter().map(|it| Link { kind: it.kind.max(kind), ..*it }));
             }
         }
         found
@@ -131,8 +131,8 @@ impl Outline {
 
     /// For each step, the index of its play.
     pub fn plays(&self) -> Vec<usize> {
-        let latest = |play: &mut usize, (at, stop): (usize, &Stop)| {
-            *play = if stop.kind == Role::Play { at } else { *play };
+        let latest = |play: &mut usize, (at, step): (usize, &OutlineStep)| {
+            *play = if step.kind == Role::Play { at } else { *play };
             Some(*play)
         };
         self.steps.iter().enumerate().scan(0, latest).collect()

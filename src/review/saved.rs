@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use super::carried::{Carried, ChangedInput};
+use super::plan_inputs::{ChangedInput, PlanInputs};
 use super::variables::Variables;
 use super::{Document, RunInfo};
 use crate::engine::{Approval, Job, Outcome, Salt};
@@ -20,7 +20,7 @@ pub type Flags = IndexMap<String, Vec<String>>;
 /// The command that made a plan, and that its `flags` belong to.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Maker {
+pub enum PlanCommand {
     #[default]
     Plan,
     Remove,
@@ -34,10 +34,10 @@ pub struct SavedPlan {
     pub report: Document,
     /// Only `plan` could save one of version 1.
     #[serde(default)]
-    pub command: Maker,
+    pub command: PlanCommand,
     pub flags: Flags,
     pub variables: Variables,
-    pub inputs: Carried,
+    pub inputs: PlanInputs,
     approval: Approval,
     /// A plan without secrets, and one of version 1, has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -63,14 +63,14 @@ impl SavedPlan {
         job: &Job,
         plan: &Outcome,
         report: Document,
-        (command, flags): (Maker, Flags),
+        (command, flags): (PlanCommand, Flags),
         extra_vars: &[String],
     ) -> Result<Self, InputErrors> {
         let salt = Salt::random();
         // The job's variables also include those that the command computed, which the plan covers.
         let given = ExtraVars::parse(extra_vars)?;
         let variables = Variables::of(extra_vars, &given, &plan.secrets, &salt);
-        let inputs = Carried::of(job, &plan.secrets, &salt);
+        let inputs = PlanInputs::of(job, &plan.secrets, &salt);
         let password = vault::password_in_use();
         let secrets = secrets(&inputs, &variables, &given, password);
         let salt = if secrets.is_empty() { salt } else { salt.with_key(&secrets) };
@@ -114,7 +114,7 @@ impl SavedPlan {
 }
 
 fn secrets(
-    inputs: &Carried,
+    inputs: &PlanInputs,
     variables: &Variables,
     given: &ExtraVars,
     vault_password: Option<&[u8]>,
@@ -124,12 +124,12 @@ fn secrets(
 }
 
 /// The file that a plan is saved to. It is checked before any host is read, and is private.
-pub struct Destination {
+pub struct PlanFile {
     pub path: PathBuf,
     draft: NamedTempFile,
 }
 
-impl Destination {
+impl PlanFile {
     pub fn claim(path: &Path) -> Result<Self, InputError> {
         let name = path.display();
         if path.metadata().is_ok_and(|it| !it.is_file() || it.len() > 0 && !is_a_plan(path)) {

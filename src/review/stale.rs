@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::build::Builder;
-use super::carried::ChangedInput;
+use super::plan_inputs::ChangedInput;
 use super::{Document, HostResult, Item, Kind, Task};
 use crate::engine::{Approval, Job, Record, Status};
 use crate::secrets::Known;

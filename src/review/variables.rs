@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::carried::ChangedInput;
+use super::plan_inputs::ChangedInput;
 use crate::engine::Salt;
 use crate::inventory::ExtraVars;
 use crate::secrets::{Known, may_hold_a_secret};

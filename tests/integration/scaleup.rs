@@ -58,6 +58,7 @@ pub fn hold_the_join(lab: &Lab, host: &str, ending: &str) {
 fn transcript(lab: &Lab) -> Transcript {
     Transcript::new(lab)
         .filter(r"(Kubernetes |kube(?:let|adm)=|pause:|v(?=1\.\d\d))\d+(\.\d+)+", "${1}[VERSION]")
+        .filter(r"\b(dnsmasq|chrony|containerd)=\S+", "$1")
         .filter(r"load \w+; |set net\.\S+ to 1; ", "")
         .filter(r"(?m)^ +net\.\S+: \w+ → 1\n", "")
 }

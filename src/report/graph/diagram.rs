@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::report::output::inert;
 use crate::report::words::{clipped, some_of};
-use crate::review::{Link, Outline, Role, Stop, Wait};
+use crate::review::{Link, Outline, OutlineStep, Role, Wait};
 
 const MAX_LABEL: usize = 56;
 
@@ -20,9 +20,9 @@ pub struct Diagram<'a> {
 pub struct TaskBox<'a> {
     /// The index of the step that starts its play.
     pub play: usize,
-    pub first: &'a Stop,
+    pub first: &'a OutlineStep,
     /// The box that starts a play has no tasks.
-    pub tasks: Vec<&'a Stop>,
+    pub tasks: Vec<&'a OutlineStep>,
 }
 
 impl<'a> Diagram<'a> {
@@ -98,18 +98,18 @@ impl TaskBox<'_> {
     }
 }
 
-pub fn in_batches(play: &Stop) -> Option<String> {
+pub fn in_batches(play: &OutlineStep) -> Option<String> {
     (!play.batches.is_empty()).then(|| format!("in {} batches", play.batches.len()))
 }
 
-pub fn numbered(step: &Stop) -> String {
+pub fn numbered(step: &OutlineStep) -> String {
     match step.number.filter(|_| step.kind != Role::Handler) {
         Some(number) => format!("{number}. {}", unnumbered(step)),
         None => unnumbered(step),
     }
 }
 
-pub fn unnumbered(step: &Stop) -> String {
+pub fn unnumbered(step: &OutlineStep) -> String {
     let handler = if step.kind == Role::Handler { "↻ " } else { "" };
     let rescue = if step.rescue { "rescue: " } else { "" };
     format!("{handler}{rescue}{}{}", step.name, if step.once { " (once)" } else { "" })

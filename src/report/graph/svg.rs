@@ -9,7 +9,7 @@ use super::layout::{LETTER_WIDTH, LINE_HEIGHT, Layout, Rectangle};
 use crate::engine::Status;
 use crate::report::output::escaped;
 use crate::report::words::{class_of, counted};
-use crate::review::{Outline, Role, Stop, Wait};
+use crate::review::{Outline, OutlineStep, Role, Wait};
 
 pub const STYLE: &str = include_str!("svg.css");
 /// The time that the layout takes grows much faster than the graph.
@@ -162,8 +162,8 @@ impl<'a> Contents<'a> {
 
     /// The tasks that no host ran share one row, since most of a scale-up's tasks are skipped.
     fn of_tasks(task_box: &TaskBox<'_>, targets: &'a Targets) -> Self {
-        let target = |task: &Stop| targets.get(&task.number?);
-        let (skipped, run): (Vec<&Stop>, Vec<&Stop>) =
+        let target = |task: &OutlineStep| targets.get(&task.number?);
+        let (skipped, run): (Vec<&OutlineStep>, Vec<&OutlineStep>) =
             task_box.tasks.iter().partition(|task| target(task).is_some_and(Target::was_skipped));
         let mut rows: Vec<_> =
             run.iter().map(|task| Row::of_task(unnumbered(task), target(task))).collect();

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::engine::Status;
 use crate::report::graph::svg::{self, Target, Targets};
-use crate::review::{Document, Kind, Role, Stop};
+use crate::review::{Document, Kind, OutlineStep, Role};
 
 pub fn render(document: &Document) -> String {
     if document.graph.steps.is_empty() {
@@ -20,7 +20,7 @@ pub fn render(document: &Document) -> String {
 
 /// Returns the steps that have no result on any host, such as a handler that nothing notified.
 /// Each comes with its number.
-pub fn unreached(document: &Document) -> impl Iterator<Item = (usize, &Stop)> {
+pub fn unreached(document: &Document) -> impl Iterator<Item = (usize, &OutlineStep)> {
     let mut seen: HashSet<usize> = document.tasks.iter().filter_map(|task| task.number).collect();
     let steps = document.graph.steps.iter().filter(|step| step.kind != Role::Play);
     steps.filter_map(|step| Some((step.number?, step))).filter(move |(it, _)| seen.insert(*it))

@@ -12,7 +12,7 @@ use crate::report::output::escaped;
 use crate::report::results::{Fold, Row, Tone};
 use crate::report::words::{class_of, counted, duration, status_word};
 use crate::review::diff::Line;
-use crate::review::{Document, Role, Stop, Task};
+use crate::review::{Document, OutlineStep, Role, Task};
 
 /// A task's further results go behind one line.
 const MAX_RESULTS_SHOWN: usize = 5;
@@ -146,7 +146,7 @@ fn play(name: &str, tasks: impl Iterator<Item = String>) -> String {
     format!(r#"<div class="play"><h3>{}</h3>{}</div>"#, escaped(name), tasks.collect::<String>())
 }
 
-fn unreached_task(number: usize, step: &Stop) -> String {
+fn unreached_task(number: usize, step: &OutlineStep) -> String {
     let why = match step.kind {
         Role::Handler => "No task notified this handler.",
         Role::Play | Role::Task => "No host came to this task.",

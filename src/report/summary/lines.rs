@@ -48,7 +48,7 @@ impl<'a> Lines<'a> {
                 details.extend(self.results.arguments(self.task, item));
                 details.extend(item.diffs.iter().flat_map(|diff| self.results.diff(diff)));
             }
-            details.extend(self.results.ending(self.task, item));
+            details.extend(self.results.error_and_warnings(self.task, item));
             let indented = |(tone, text)| match tone {
                 Tone::Plain => (Tone::Argument, text),
                 _ => (tone, text),
@@ -79,7 +79,7 @@ impl<'a> Lines<'a> {
             && summary == item.summary
             && !summary.starts_with("hidden")
             && item.status != Status::Unknown;
-        let label = item.item.as_ref().filter(|label| !(is_shipped && mentions(item, label)));
+        let label = item.item.as_ref().filter(|label| !(is_shipped && self.mentions(item, label)));
         let parts = [
             (task.template.is_some() && !explains_itself).then(|| format!("{}:", task.name)),
             label.map(|label| format!("[{label}]")),
@@ -87,6 +87,12 @@ impl<'a> Lines<'a> {
             Some(summary.to_owned()),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+
+    /// Whether the item's summary, or a diff that is shown, names its loop label.
+    fn mentions(&self, item: &Item, label: &str) -> bool {
+        let mut rows = item.diffs.iter().flat_map(|diff| self.results.diff(diff));
+        item.summary.contains(label) || rows.any(|(_, line)| line.contains(label))
     }
 
     /// `created` has the files that earlier items of the loop have created.
@@ -187,12 +193,6 @@ fn by_section(lines: Vec<String>) -> Vec<String> {
 
 fn fits(line: &str, more: &str) -> bool {
     !line.contains('\n') && line.chars().count() + more.chars().count() <= WIDTH
-}
-
-/// Whether the item's summary or diffs name its loop label.
-fn mentions(item: &Item, label: &str) -> bool {
-    let lines = || item.diffs.iter().flat_map(ShownDiff::lines);
-    item.summary.contains(label) || lines().any(|(_, line)| line.contains(label))
 }
 
 /// The lines that these hunks add, unless they also remove some or leave some out.

@@ -19,7 +19,7 @@ use crate::source::privacy::Privacy;
 const CHANGED: &str = "it has changed since the plan was made";
 
 #[derive(Serialize, Deserialize)]
-pub struct Carried {
+pub struct PlanInputs {
     folder: PathBuf,
     files: BTreeMap<PathBuf, File>,
     modes: BTreeMap<PathBuf, Option<u32>>,
@@ -61,7 +61,7 @@ impl ChangedInput {
     }
 }
 
-impl Carried {
+impl PlanInputs {
     pub(super) fn of(job: &Job, secrets: &Known, salt: &Salt) -> Self {
         let Snapshot { folder, files, modes, listings, digests, variables, .. } =
             inputs::snapshot();
