@@ -29,14 +29,16 @@ impl RunFlags {
         playbook.into_iter().for_each(privacy::add_playbook);
         self.connection.private_key.iter().for_each(|key| privacy::add_credential(Path::new(key)));
         let inventory = self.hosts.inventory()?;
-        if let Some(file) = playbook.and_then(PlaybookFile::named) {
+        if let Some(file) = playbook.and_then(shipped_playbook) {
             return self.job_for(inventory, &file, None);
         }
         match playbook {
             Some(path) => self.job_for(inventory, &PlaybookFile::read(path)?, Some(path)),
             None => {
                 super::scaleup::check_inventory(&inventory)?;
-                let mut job = self.job_for(inventory, &PlaybookFile::scaleup(), None)?;
+                let text = include_str!("../../playbooks/scaleup.yml");
+                let mut job =
+                    self.job_for(inventory, &PlaybookFile::built_in("scaleup.yml", text), None)?;
                 job.origin = Origin::ScaleUp;
                 Ok(job)
             }
@@ -183,6 +185,12 @@ pub fn follow_up_job(
         skip_tags: Vec::new(),
     };
     Job::new(Arc::clone(inventory), Arc::clone(extra), playbook, &filter, job.settings.clone())
+}
+
+/// Returns the shipped playbook with this name, unless a file has the same name.
+fn shipped_playbook(path: &Path) -> Option<PlaybookFile> {
+    let is_meant = path == Path::new("infra") && inputs::kind(path) != Some(inputs::PathKind::File);
+    is_meant.then(|| PlaybookFile::built_in("infra.yml", include_str!("../../playbooks/infra.yml")))
 }
 
 fn check_tags(playbook: &Playbook, tags: &[String], special: &[&str]) -> Result<(), InputError> {

@@ -35,16 +35,6 @@ impl PlaybookFile {
         Ok(Self { source: Source::read_found(path)?, files: Arc::new(files) })
     }
 
-    /// Returns the shipped playbook with this name, unless a file has the same name.
-    pub fn named(path: &Path) -> Option<Self> {
-        let is_meant = path == Path::new("infra") && inputs::kind(path) != Some(PathKind::File);
-        is_meant.then(|| Self::built_in("infra.yml", include_str!("../../playbooks/infra.yml")))
-    }
-
-    pub fn scaleup() -> Self {
-        Self::built_in("scaleup.yml", include_str!("../../playbooks/scaleup.yml"))
-    }
-
     pub fn built_in(name: &str, text: &str) -> Self {
         let source = Source::new(format!("(shipped) {name}"), text);
         Self { source, files: Arc::new(LocalFiles::on_disk(Path::new(""))) }
@@ -195,7 +185,7 @@ impl Library {
     }
 }
 
-/// Returns the project folder above `playbooks/`, `inventories/` or `inventories/CLUSTER/`.
+/// Returns the project folder above `playbooks/`, `inventories/` or `inventories/NAME/`.
 fn above(folder: &Path) -> Option<&Path> {
     let is_subfolder = |it: &&Path| {
         ["playbooks", "inventories", "inventory"].iter().any(|name| it.ends_with(name))

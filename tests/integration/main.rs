@@ -27,6 +27,7 @@ mod infra;
 mod inventories;
 mod journal;
 mod keywords;
+mod layers;
 mod library;
 mod limits;
 mod manual;

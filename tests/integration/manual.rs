@@ -1,10 +1,8 @@
-//! The manual against the product: its examples load, its links lead somewhere, and the folders
-//! of `src/` keep the order that it gives.
+//! The manual against the product: its examples load, and its links lead somewhere.
 
 mod offline {
     use std::path::{Path, PathBuf};
 
-    use fancy_regex::Regex;
     use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
     use crate::support::{Project, Ran};
@@ -204,29 +202,5 @@ plant-north = { category = 'IES', border_group = 'north-1', node_subnets = ['10.
             }
         }
         assert!(broken.is_empty(), "{broken:#?}");
-    }
-
-    #[test]
-    fn a_folder_imports_only_from_those_above_it_in_the_architecture() {
-        let rows = include_str!("../../docs/architecture.md").lines();
-        let folders: Vec<_> =
-            rows.filter_map(|row| Some(row.strip_prefix("| `")?.split_once("/` |")?.0)).collect();
-        let import = Regex::new(r"crate::(\w+)").unwrap();
-        let mut upward = Vec::new();
-        for (path, code) in files("src/*/**/*.rs") {
-            let path = path.strip_prefix(Path::new(ROOT).join("src")).unwrap().to_str().unwrap();
-            if path.contains("test") || path.contains("fuzz") {
-                continue;
-            }
-            let rank = |name: &str| folders.iter().position(|folder| *folder == name);
-            let own = rank(path.split('/').next().unwrap()).expect(path);
-            let product = code.split("#[cfg(test)]\nmod tests {").next().unwrap();
-            for found in import.captures_iter(product).map(Result::unwrap) {
-                if rank(&found[1]).is_some_and(|used| used > own) {
-                    upward.push(format!("{path} uses {}", &found[1]));
-                }
-            }
-        }
-        assert!(upward.is_empty(), "{upward:#?}");
     }
 }

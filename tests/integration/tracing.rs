@@ -14,8 +14,8 @@ fn log(ran: &Ran) -> String {
 fn three_flags_show_what_each_host_was_sent_and_how_long_it_took() {
     let lab = Lab::light(&["a", "b"]);
     let tasks = r#"
-- {name: Write, copy: {dest: /etc/greeting, content: hello}}
-- {name: Greet, command: "echo {{ inventory_hostname }} \e[2J"}
+  - {name: Write, copy: {dest: /etc/greeting, content: hello}}
+  - {name: Greet, command: "echo {{ inventory_hostname }} \e[2J"}
 "#;
     lab.write("site.yml", play(tasks));
     assert_eq!(log(&lab.enlist("plan site.yml -vv").succeeds()), "");
@@ -25,7 +25,7 @@ fn three_flags_show_what_each_host_was_sent_and_how_long_it_took() {
     for host in ["a", "b"] {
         for expected in [
             r"HOST logged in after [\d.]+.?s\n",
-            r"HOST > \[Write\] read\nHOST \|   the attributes of /etc",
+            r"HOST > \[Write\] read\n(HOST \|.*\n)*HOST \|   the attributes of /etc/greeting\n",
             r"HOST > take the lock\n",
             r"HOST > \[Write\] run write /etc/greeting\n",
             r"HOST > \[Greet\] run echo HOST '\\u\{1b\}\[2J'\n",
@@ -54,17 +54,17 @@ fn the_log_has_no_secret_no_content_and_no_output() {
     );
     lab.write("large", "SECRET-streamed\n".repeat(100_000));
     let tasks = r#"
-- {name: First, stat: {path: /etc/hosts}}
-- {name: Quiet read, stat: {path: /etc/SECRET-path}, no_log: true}
-- {name: Quiet, command: echo SECRET-argument, no_log: true, register: quiet}
-- {name: Derived, shell: "echo {{ quiet.stdout | reverse }} {{ db_password | reverse }}"}
-- {name: Variable, file: {path: "/tmp/{{ db_password }}", state: touch}}
-- {name: Content, copy: {dest: /etc/small, content: SECRET-content}}
-- {name: Stream, copy: {dest: /etc/large, src: large}}
-- {name: Edit, lineinfile: {path: /etc/private, line: SECRET-line}}
-- {name: Input, command: {cmd: cat - /etc/private, stdin: SECRET-stdin}, environment: {A: SECRET-env}}
-- {name: Hash, user: {name: svc, password: $6$SECRET-hash}}
-- {name: Address, command: "echo https://me:SECRET-url@mirror.test"}
+  - {name: First, stat: {path: /etc/hosts}}
+  - {name: Quiet read, stat: {path: /etc/SECRET-path}, no_log: true}
+  - {name: Quiet, command: echo SECRET-argument, no_log: true, register: quiet}
+  - {name: Derived, shell: "echo {{ quiet.stdout | reverse }} {{ db_password | reverse | quote }}"}
+  - {name: Variable, file: {path: "/tmp/{{ db_password }}", state: touch}}
+  - {name: Content, copy: {dest: /etc/small, content: SECRET-content}}
+  - {name: Stream, copy: {dest: /etc/large, src: large}}
+  - {name: Edit, lineinfile: {path: /etc/private, line: SECRET-line}}
+  - {name: Input, command: {cmd: cat - /etc/private, stdin: SECRET-stdin}, environment: {A: SECRET-env}}
+  - {name: Hash, user: {name: svc, password: $6$SECRET-hash}}
+  - {name: Address, command: "echo https://me:SECRET-url@mirror.test"}
 "#;
     lab.write("site.yml", play(tasks));
     for command in ["plan site.yml -vvv", "apply site.yml --yes -vvv"] {
@@ -77,7 +77,7 @@ fn the_log_has_no_secret_no_content_and_no_output() {
                 "[Derived] run (hidden",
                 "[Stream] run write /etc/large",
                 "[Input] run cat - /etc/private",
-                "[Address] run echo https://me:(secret)@mirror.test",
+                "[Address] run echo https://(secret)@mirror.test",
             ] {
                 assert!(log.contains(shown), "{shown} is not in:\n{log}");
             }

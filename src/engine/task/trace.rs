@@ -152,7 +152,8 @@ mod tests {
 
     #[test]
     fn what_a_query_feeds_to_a_program_is_replaced_by_its_size() {
-        let script = sh!("printf %s ", "{\"a\": \"it's | b\"}", " | check; printf %s \"$own\"");
+        let data = r#"{"a": "it's | b"}"#;
+        let script = sh!("printf %s ", data, " | check; printf %s \"$own\"");
         assert_eq!(
             without_data(script.as_str()),
             "printf %s (22 bytes) | check; printf %s \"$own\""

@@ -1,7 +1,7 @@
 //! Rewrites a parsed template into one that calls the helpers in `runtime`.
 //!
 //! The same pass checks the names of filters, tests and functions, and records the variables that
-//! are always required. New nodes take the spans of those they replace, so errors point into the
+//! are always required. What it inserts takes the span of what it replaces, so errors point into the
 //! source.
 
 mod expression;
