@@ -19,7 +19,7 @@ mod ranges;
 mod refusal;
 mod results;
 pub mod stale;
-pub mod summary;
+mod summary;
 pub mod templates;
 mod text;
 mod timeline;

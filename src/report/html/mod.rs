@@ -23,9 +23,9 @@ use super::graph::svg;
 use super::output::escaped;
 use super::refusal::{Reason, Refusal};
 use super::results::{Diffs, Results};
+use super::summary::Summary;
 use super::timeline::Timeline;
 use super::words::{conclusion, origin};
-use crate::review::Task;
 
 const STYLE: &str = include_str!("page.css");
 const THEME_SCRIPT: &str = include_str!("script/theme.js");
@@ -46,13 +46,14 @@ pub fn render(report: &Report) -> String {
     let (alerts, longest) = (Alerts::of(document), Longest::of(document));
     let (title, playbook) = (conclusion(document), escaped(&document.playbook));
     let origin = origin(document).map(|it| format!(" · {}", escaped(&it))).unwrap_or_default();
-    let summary = summary::render(document, &alerts);
+    let summary = Summary::of(report, Diffs::Shared);
+    let top = summary::render(document, &summary, &alerts);
     let grid = grid::render(document, &folds);
     let timeline = (Timeline::of(document).zip(longest.as_ref()))
         .map(|(timeline, longest)| timeline::render(&timeline, longest, results.verbose))
         .unwrap_or_default();
-    let tasks =
-        Tasks { document, folds: &folds, alerts: &alerts, longest: longest.as_ref() }.render();
+    let (causes, longest) = (&tasks::causes(&summary.failures), longest.as_ref());
+    let tasks = Tasks { document, folds: &folds, alerts: &alerts, causes, longest }.render();
     let graph = order::render(document);
     let sections = [
         ("grid", "Hosts", &grid),
@@ -70,7 +71,7 @@ pub fn render(report: &Report) -> String {
 <nav><a href="#summary">Summary</a>{links}</nav>
 <button id="expand" aria-keyshortcuts="e">Expand all</button><button id="theme" aria-keyshortcuts="t">Theme</button></header>
 <main><div id="summary"><h1>{title}</h1><p class="origin">{playbook}{origin}</p>
-{summary}</div>{grid}{timeline}<div class="columns">{tasks}{graph}</div>
+{top}</div>{grid}{timeline}<div class="columns">{tasks}{graph}</div>
 <footer><kbd>/</kbd> search <kbd>j</kbd><kbd>k</kbd> next and previous result <kbd>Enter</kbd> open <kbd>e</kbd> expand all <kbd>g</kbd> go to the graph <kbd>t</kbd> theme <kbd>←</kbd><kbd>→</kbd><kbd>↑</kbd><kbd>↓</kbd> move in the grid or the graph</footer>
 </main><script>{SCRIPT}</script>"##
     );
@@ -104,10 +105,4 @@ fn page(title: &str, body: &str) -> String {
 /// Links to a task by its index. The script also opens the result of the given host.
 fn link(task: usize, host: &str, text: &str) -> String {
     format!(r##"<a href="#t{task}" data-host="{}">{}</a>"##, escaped(host), escaped(text))
-}
-
-fn title(task: &Task) -> String {
-    let handler = if task.handler { "Handler: " } else { "" };
-    let template = task.template.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-    format!("{handler}{template}{}", task.name)
 }

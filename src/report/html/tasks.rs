@@ -1,15 +1,16 @@
 //! Each task with its results and diffs. Tasks with nothing to tell are hidden until the reader
 //! asks for them.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::alerts::Alerts;
 use super::names::hosts;
+use super::order;
 use super::timeline::Longest;
-use super::{order, title};
 use crate::engine::Status;
 use crate::report::output::escaped;
 use crate::report::results::{Fold, Row, Tone};
+use crate::report::summary::Failure;
 use crate::report::words::{class_of, counted, duration, status_word};
 use crate::review::diff::Line;
 use crate::review::{Document, OutlineStep, Role, Task};
@@ -24,7 +25,16 @@ pub struct Tasks<'a> {
     /// For each task, the results that are worth showing.
     pub folds: &'a [Vec<Fold<'a>>],
     pub alerts: &'a Alerts<'a>,
+    pub causes: &'a Causes<'a>,
     pub longest: Option<&'a Longest<'a>>,
+}
+
+/// The cause of each failure, by the task's index and the host.
+type Causes<'a> = HashMap<(usize, &'a str), &'a str>;
+
+pub fn causes<'a>(failures: &'a [Failure<'a>]) -> Causes<'a> {
+    let each = |it: &'a Failure<'a>| it.hosts.iter().map(|host| ((it.task, *host), &*it.cause));
+    failures.iter().flat_map(each).collect()
 }
 
 /// Why a task or a result has nothing to tell. Each kind has a checkbox that shows it.
@@ -94,6 +104,10 @@ impl Tasks<'_> {
             self.folds[at].iter().map(|it| (it, self.alerts.labels(at, &it.hosts))).collect();
         folds.sort_by_key(|(fold, alerts)| (!fold.status.stops_the_host(), alerts.is_empty()));
         let (first, further) = folds.split_at(folds.len().min(MAX_RESULTS_SHOWN));
+        let result = |fold: &Fold<'_>, alerts, is_open| {
+            let cause = fold.hosts.first().and_then(|host| self.causes.get(&(at, *host)));
+            result(fold, cause.unwrap_or(&""), alerts, is_open)
+        };
         let mut body = String::new();
         for (fold, alerts) in first {
             let needs_attention = fold.is_odd
@@ -118,7 +132,7 @@ impl Tasks<'_> {
         format!(
             "<article id=\"t{at}\" class=\"panel\"{}><div class=\"bar\"><span><h4>{}</h4>{}</span><small class=\"module\" title=\"{}\">{}</small></div>{body}</article>\n",
             attribute(self.routine(at, task)),
-            escaped(&title(task)),
+            escaped(&task.label()),
             longest.unwrap_or_default(),
             escaped(&task.source),
             escaped(task.module.as_deref().unwrap_or_default()),
@@ -162,7 +176,7 @@ fn head(status: Status, verdict: &str, names: &[&str]) -> String {
     format!(r#"<b class="tag {}">{verdict}</b> {}"#, class_of(status), hosts(names))
 }
 
-fn result(fold: &Fold<'_>, alerts: &BTreeSet<&str>, is_open: bool) -> String {
+fn result(fold: &Fold<'_>, cause: &str, alerts: &BTreeSet<&str>, is_open: bool) -> String {
     let mut head = head(fold.status, fold.verdict, &fold.hosts);
     head.extend(alerts.iter().map(|label| format!(r#" <b class="tag failed">alert: {label}</b>"#)));
     if fold.is_odd {
@@ -171,8 +185,20 @@ fn result(fold: &Fold<'_>, alerts: &BTreeSet<&str>, is_open: bool) -> String {
     if fold.rows.is_empty() {
         return format!(r#"<p class="result">{head}</p>"#);
     }
-    let (open, rows) = (if is_open { " open" } else { "" }, rows(&fold.rows));
+    let rows = rows(&buried_cause(fold, cause)) + &rows(&fold.rows);
+    let open = if is_open { " open" } else { "" };
     format!(r#"<details class="result"{open}><summary>{head}</summary><pre>{rows}</pre></details>"#)
+}
+
+/// Returns the lines of a failure's cause that lie further down in its output, to put them first.
+fn buried_cause(fold: &Fold<'_>, cause: &str) -> Vec<Row> {
+    const ROWS_SEEN_AT_ONCE: usize = 6;
+    let is_buried = |line: &&str| {
+        let mut rows = fold.rows.iter();
+        let at = rows.position(|(_, text)| text.contains(line.trim_end_matches('…')));
+        at.is_some_and(|at| at >= ROWS_SEEN_AT_ONCE)
+    };
+    cause.lines().filter(is_buried).map(|line| (Tone::Error, line.to_owned())).collect()
 }
 
 pub fn rows(rows: &[Row]) -> String {

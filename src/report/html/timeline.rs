@@ -1,6 +1,6 @@
 //! The timeline of an apply, drawn as bars.
 
-use super::{link, title};
+use super::link;
 use crate::engine::Status;
 use crate::report::output::escaped;
 use crate::report::timeline::{Lane, Timeline};
@@ -35,7 +35,7 @@ pub fn render(timeline: &Timeline<'_>, longest: &Longest<'_>, verbose: bool) -> 
         (timeline.path_summary(verbose), counted(timeline.changes.len(), "task"));
     let lead = format!(
         "The longest step was {}, which took {} on {}.",
-        link(longest.at, longest.host, &title(longest.task)),
+        link(longest.at, longest.host, &longest.task.label()),
         duration(longest.seconds),
         escaped(longest.host),
     );
@@ -50,7 +50,7 @@ fn lane(timeline: &Timeline<'_>, lane: &Lane<'_>, is_longest: bool) -> String {
     // A bar is an SVG shape, because the page's security policy allows no `style` attribute.
     format!(
         r#"<div class="lane"><span>{}{}</span><small title="{}">{}</small><svg class="{}" aria-hidden="true"><rect x="{:.2}%" width="{:.2}%" height="100%" rx="2"/></svg><time>{}</time></div>"#,
-        link(whole.at, whole.host, &title(whole.task)),
+        link(whole.at, whole.host, &whole.task.label()),
         if is_longest { r#" <b class="longest">longest</b>"# } else { "" },
         escaped(&lane.hosts(20)),
         escaped(&lane.hosts(3)),

@@ -21,7 +21,7 @@ fn an_alert_is_a_link_and_its_diff_is_open() {
             assert!(browser.visible("#t63 pre").is_empty(), "a routine diff as long is closed");
 
             browser.click("#t0 summary");
-            browser.click("#alerts a");
+            browser.click(".alerts a");
             assert_eq!(focused_task(browser), FIREWALL);
             assert_eq!(browser.on_screen("#t0 pre .added")[0], "+line 1");
         });
@@ -32,8 +32,9 @@ fn an_alert_is_a_link_and_its_diff_is_open() {
 fn each_kind_of_link_reaches_a_task_that_the_search_hides() {
     with_page(&applied(INSTALL), |browser| {
         for (link, task) in [
-            ("#alerts a", FIREWALL),
-            ("#summary [href='#t64']", JOIN),
+            (".alerts a", FIREWALL),
+            (".reach [href='#t64']", JOIN),
+            ("#changes [href='#t64']", JOIN),
             ("#timeline p a", INSTALL),
             (".lane [href='#t61']", INSTALL),
             (".graph [href='#t62']", CHECK),
