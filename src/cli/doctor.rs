@@ -47,7 +47,7 @@ fn playbook() -> PlaybookFile {
     PlaybookFile::built_in("doctor.yml", include_str!("../../playbooks/doctor.yml"))
 }
 
-/// The hosts that the playbook goes through, and its variables.
+/// Returns the hosts that the playbook runs on, and its variables.
 fn examination(
     inventory: &Inventory,
     hosts: &[HostId],
@@ -122,7 +122,7 @@ fn is_local(inventory: &Inventory, host: HostId) -> bool {
     inventory.variable(host, "ansible_connection").is_some_and(|it| it.as_text() == Some("local"))
 }
 
-/// What a node shows itself comes first, as the likelier cause of the rest.
+/// The findings on the nodes come first, since they are likely to cause those in the cluster.
 fn findings(outcome: &Outcome) -> Vec<Finding> {
     #[derive(Deserialize)]
     struct Registered {

@@ -21,14 +21,14 @@ pub fn print(job: &Job, outcome: &Outcome, findings: &[Finding], format: Format)
     output::stdout(&format!("{}Found {count}{gap}.\n", text(findings)));
 }
 
-/// After another command's report, whose format it must not mix into.
+/// Prints findings after another command's report. They go to stderr, since that may be JSON.
 pub fn print_to_stderr(findings: &[Finding]) {
     if !findings.is_empty() {
         output::stderr(&format!("\nDiagnosis\n\n{}", text(findings)));
     }
 }
 
-/// Each cause once, with all that it affects.
+/// Lists each cause once, with all that it affects.
 fn text(findings: &[Finding]) -> String {
     const MOST_SHOWN: usize = 5;
     let mut by_rule: IndexMap<&str, Vec<&Finding>> = IndexMap::new();

@@ -14,7 +14,7 @@ dpkg-deb --build toolkit repo/toolkit.deb
 { cat toolkit/DEBIAN/control; echo "Filename: ./toolkit.deb"; echo "Size: $(wc -c <repo/toolkit.deb)"; echo "SHA256: $(sha256sum repo/toolkit.deb | cut -c-64)"; } >repo/Packages"#;
 
     #[test]
-    fn each_of_the_three_failures_has_its_cure_and_then_the_node_offers_its_gpu() {
+    fn each_of_the_three_failures_has_its_fix_and_then_the_node_offers_its_gpu() {
         let lab = Lab::cluster(&["gpu1"]);
         lab.cluster_inventory(
             "[new_nodes.hosts.gpu1]\ngpu_node = true\ngpu_toolkit_repo_url = 'file:/srv/repo'\ngpu_toolkit_repo_key_url = ''",

@@ -26,13 +26,13 @@ pub fn node_user(node: &str) -> String {
 
 /// What a PKCS #10 request asks to have certified.
 #[derive(Debug, PartialEq)]
-pub struct Claim {
+pub struct Subject {
     user: String,
     /// These are host names and addresses.
     names: Vec<String>,
 }
 
-impl Claim {
+impl Subject {
     /// Returns `None` unless it asks for one user in the nodes' group, for host names and
     /// addresses, and for nothing else. The API server has already checked the signature.
     pub fn parse(pem: &[u8]) -> Option<Self> {
@@ -88,7 +88,7 @@ fn host_name(name: &GeneralName<'_>) -> Option<String> {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum CsrState {
     Pending,
     Approved,
     Denied,
@@ -101,7 +101,7 @@ pub enum Verdict {
 #[serde(from = "Object")]
 pub struct Csr {
     pub name: String,
-    pub verdict: Verdict,
+    pub state: CsrState,
     /// This is the user that the API server authenticated, unless it let in an anonymous one.
     requester: Option<String>,
     usages: Vec<String>,
@@ -147,14 +147,14 @@ impl<'de> Deserialize<'de> for Base64 {
 
 impl From<Object> for Csr {
     fn from(Object { metadata, spec, status }: Object) -> Self {
-        let verdict = match status.certificate {
-            _ if status.conditions.is_empty() => Verdict::Pending,
-            _ if status.conditions.iter().any(|it| it.kind != "Approved") => Verdict::Denied,
-            Some(Base64(pem)) => Verdict::Issued(String::from_utf8_lossy(&pem).into_owned()),
-            None => Verdict::Approved,
+        let state = match status.certificate {
+            _ if status.conditions.is_empty() => CsrState::Pending,
+            _ if status.conditions.iter().any(|it| it.kind != "Approved") => CsrState::Denied,
+            Some(Base64(pem)) => CsrState::Issued(String::from_utf8_lossy(&pem).into_owned()),
+            None => CsrState::Approved,
         };
         let Spec { request: Base64(pem), username, usages } = spec;
-        Self { name: metadata.name, verdict, requester: username, usages, pem }
+        Self { name: metadata.name, state, requester: username, usages, pem }
     }
 }
 
@@ -169,7 +169,7 @@ impl Csr {
             Some(listing) => listing,
             None => list(host, &CSR_PATH.replace("v1beta1", "v1"))?,
         };
-        listing.retain(|csr| csr.verdict == Verdict::Pending);
+        listing.retain(|csr| csr.state == CsrState::Pending);
         Ok(listing)
     }
 
@@ -180,7 +180,7 @@ impl Csr {
 
     /// Returns the node that it asks a certificate for, if it is a kubelet's.
     pub fn node(&self) -> Option<String> {
-        Some(Claim::parse(&self.pem)?.user.strip_prefix("system:node:")?.into())
+        Some(Subject::parse(&self.pem)?.user.strip_prefix("system:node:")?.into())
     }
 
     /// Whether it contains exactly this request, for use as a client and nothing else.
@@ -190,20 +190,20 @@ impl Csr {
 
     /// Returns `None` unless it requests a serving certificate for this node. Such a request is
     /// valid if the node itself sent it, and it asks only for serving under the node's `own_names`.
-    pub fn judge_serving(&self, node: &str, own_names: &[String]) -> Option<Result<(), String>> {
+    pub fn check_serving(&self, node: &str, own_names: &[String]) -> Option<Result<(), String>> {
         const USAGES: [&str; 3] = ["server auth", "digital signature", "key encipherment"];
         let serves = self.usages.iter().any(|usage| usage == "server auth");
-        let claim =
-            Claim::parse(&self.pem).filter(|claim| serves && claim.user == node_user(node))?;
+        let subject = Subject::parse(&self.pem)
+            .filter(|subject| serves && subject.user == node_user(node))?;
         let other_usage = self.usages.iter().find(|usage| !USAGES.contains(&usage.as_str()));
-        let other_name = claim.names.iter().find(|name| !own_names.contains(name));
+        let other_name = subject.names.iter().find(|name| !own_names.contains(name));
         Some(match (other_usage, other_name) {
-            _ if self.requester.as_ref() != Some(&claim.user) => {
+            _ if self.requester.as_ref() != Some(&subject.user) => {
                 Err(format!("{} sent it", self.requester()))
             }
             (Some(usage), _) => Err(format!("it also asks for `{usage}`")),
             (_, Some(name)) => Err(format!("{name} is not a name or an address of this host")),
-            _ if claim.names.is_empty() => Err("it names no host".into()),
+            _ if subject.names.is_empty() => Err("it names no host".into()),
             _ => Ok(()),
         })
     }
@@ -231,7 +231,8 @@ mod tests {
 
     #[test]
     fn a_client_request_asks_for_the_node_and_no_more() {
-        let is_fine = |pem: &[u8]| Claim::parse(pem).is_some_and(|claim| claim.is_client_of("n1"));
+        let is_fine =
+            |pem: &[u8]| Subject::parse(pem).is_some_and(|subject| subject.is_client_of("n1"));
         assert!(is_fine(&request(N1, "")));
         for (subject, extension) in [
             ("/O=system:nodes/CN=system:node:n2", ""),
@@ -248,22 +249,22 @@ mod tests {
     }
 
     #[test]
-    fn a_serving_request_is_judged_by_requester_usages_and_names() {
-        let judge = |requester: &str, usages: &str, extension: &str| {
+    fn a_serving_request_is_checked_by_requester_usages_and_names() {
+        let check = |requester: &str, usages: &str, extension: &str| {
             let csr = Csr {
                 name: "csr-1".into(),
-                verdict: Verdict::Pending,
+                state: CsrState::Pending,
                 requester: Some(requester.into()),
                 usages: usages.split(',').map(str::to_owned).collect(),
                 pem: request(N1, extension),
             };
-            csr.judge_serving("n1", &["n1", "10.0.0.1", "fd00::1"].map(str::to_owned))
+            csr.check_serving("n1", &["n1", "10.0.0.1", "fd00::1"].map(str::to_owned))
         };
         let (node, serve) = ("system:node:n1", "digital signature,server auth");
         let own = "subjectAltName=DNS:N1,IP:10.0.0.1,IP:fd00:0::1";
-        assert_eq!(judge(node, serve, own), Some(Ok(())));
+        assert_eq!(check(node, serve, own), Some(Ok(())));
         // DNS:n1, and an empty DNS name.
-        assert_eq!(judge(node, serve, "subjectAltName=DER:300682026e318200"), Some(Ok(())));
+        assert_eq!(check(node, serve, "subjectAltName=DER:300682026e318200"), Some(Ok(())));
         for (requester, usages, extension, why) in [
             ("system:node:n2", serve, own, "system:node:n2 sent it"),
             (node, "server auth,client auth", own, "it also asks for `client auth`"),
@@ -271,9 +272,9 @@ mod tests {
             (node, serve, "subjectAltName=DNS:*", "* is not a name"),
             (node, serve, "", "it names no host"),
         ] {
-            assert!(judge(requester, usages, extension).unwrap().unwrap_err().starts_with(why));
+            assert!(check(requester, usages, extension).unwrap().unwrap_err().starts_with(why));
         }
-        assert_eq!(judge(node, "client auth", own), None);
-        assert_eq!(judge(node, serve, "subjectAltName=DNS:n1,URI:spiffe://master"), None);
+        assert_eq!(check(node, "client auth", own), None);
+        assert_eq!(check(node, serve, "subjectAltName=DNS:n1,URI:spiffe://master"), None);
     }
 }

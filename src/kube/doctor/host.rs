@@ -12,12 +12,12 @@ use crate::kube::health::kubelet::Health;
 use crate::remote::Script;
 use crate::sh;
 
-/// A full node has a few thousand.
+/// A node that is full of pods has only a few thousand mounts.
 const MANY_MOUNTS: u64 = 10_000;
 
-type Seen = Result<Option<(Source, String)>, Halt>;
+type Observed = Result<Option<(Source, String)>, Halt>;
 
-/// `dns_servers` are those that the node is meant to ask.
+/// `dns_servers` are the DNS servers that the node should use.
 pub fn examine_host(
     host: &View<'_>,
     name: &str,
@@ -25,16 +25,16 @@ pub fn examine_host(
 ) -> Result<Vec<Finding>, Halt> {
     let fixed =
         [kubelet(host), dnsmasq(host), upstreams(host, dns_servers), mounts(host), clock(host)];
-    let seen =
+    let observed =
         Halt::all(fixed.into_iter().chain(dns_servers.iter().map(|it| resolver(host, *it))))?;
-    let symptoms = seen
+    let symptoms = observed
         .into_iter()
         .flatten()
         .map(|(source, text)| source.symptom(format!("node {name}"), text));
     Ok(Rules::new(None).diagnose(symptoms))
 }
 
-fn kubelet(host: &View<'_>) -> Seen {
+fn kubelet(host: &View<'_>) -> Observed {
     let configs = Script::words(Distribution::layouts().map(|layout| layout.kubelet_config));
     let configured = host.query(sh!("ls -d ", configs, " 2>/dev/null | grep -q ."));
     let units = Layout::all_kubelet_units();
@@ -58,25 +58,25 @@ fn kubelet(host: &View<'_>) -> Seen {
     )))
 }
 
-fn dnsmasq(host: &View<'_>) -> Seen {
+fn dnsmasq(host: &View<'_>) -> Observed {
     let log = host.query(sh!(
         "systemctl -q is-active dnsmasq || journalctl -q -b -u dnsmasq -n 30 -o cat --no-pager"
     ))?;
     Ok(Some((Source::Dnsmasq, log.text().into_owned())))
 }
 
-fn upstreams(host: &View<'_>, wanted: &[IpAddr]) -> Seen {
+fn upstreams(host: &View<'_>, wanted: &[IpAddr]) -> Observed {
     let lines = host.query(sh!("grep -H '^server=[^/]' /etc/dnsmasq.d/*upstream*.conf"))?.text();
-    let is_stray = |line: &&str| {
+    let is_unwanted = |line: &&str| {
         let server = line.split_once(":server=").and_then(|(_, it)| it.split(['#', '@']).next());
         server
             .and_then(|it| it.trim().parse().ok())
             .is_some_and(|it| !wanted.is_empty() && !wanted.contains(&it))
     };
-    Ok(lines.lines().find(is_stray).map(|line| (Source::Upstream, line.into())))
+    Ok(lines.lines().find(is_unwanted).map(|line| (Source::Upstream, line.into())))
 }
 
-fn resolver(host: &View<'_>, server: IpAddr) -> Seen {
+fn resolver(host: &View<'_>, server: IpAddr) -> Observed {
     let protocols = [Protocol::Udp, Protocol::Tcp];
     let ask = |protocol| {
         host.ask_dns(&Question { server, protocol, name: Name::reserved(), record: Record::A })
@@ -91,13 +91,13 @@ fn resolver(host: &View<'_>, server: IpAddr) -> Seen {
     }))
 }
 
-fn mounts(host: &View<'_>) -> Seen {
+fn mounts(host: &View<'_>) -> Observed {
     let count: u64 =
         host.query(sh!("wc -l </proc/self/mounts"))?.text().trim().parse().unwrap_or(0);
     Ok((count >= MANY_MOUNTS).then(|| (Source::Mounts, format!("it has {count} mounts"))))
 }
 
-fn clock(host: &View<'_>) -> Seen {
+fn clock(host: &View<'_>) -> Observed {
     let (here, there) = (host.clock_lead(Site::Host), host.clock_lead(Site::Gateway));
     let lead = here?.saturating_sub(there?);
     Ok((lead.saturating_abs() > MAX_SKEW).then(|| (Source::Clock, describe_drift(lead))))

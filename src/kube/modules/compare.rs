@@ -20,7 +20,7 @@ pub const KUBE_COMPARE: Module = Module {
             .about("The runtime that the host will have."),
         Param::optional(&["address"], Type::Line)
             .by_default("the default route's")
-            .about("It picks the card whose MTU is compared."),
+            .about("The MTU of the network interface with this address is compared."),
         Param::optional(&["compare"], Type::Choice(&["host", "runtime_version"]))
             .by_default("`host`")
             .about("`runtime_version` compares only that, if the runtime is installed."),
@@ -33,13 +33,13 @@ pub const KUBE_COMPARE: Module = Module {
 struct Compare {
     runtime: String,
     address: Option<String>,
-    /// The version is known only once the runtime is installed, so it is compared apart.
+    /// The version is known only once the runtime is installed, so it is compared separately.
     only_runtime_version: bool,
 }
 
 fn build(args: &Args<'_>) -> Built {
     Work::on_host(Compare {
-        // As a Node spells it.
+        // A Node spells it this way.
         runtime: args.need("runtime", Args::text)?.replace("crio", "cri-o"),
         address: args.string("address"),
         only_runtime_version: args.text("compare") == Some("runtime_version"),
@@ -72,9 +72,9 @@ impl Compare {
             "uname -r; uname -m; for file in /etc/os-release /usr/lib/os-release; do\n",
             "[ ! -r $file ] || { (. $file; printf '%s\\n' \"$PRETTY_NAME\"); break; }; done"
         ));
-        let (cards, siblings_cards) =
-            (host.query(cards()), host.query_at(Site::Reference, cards()));
-        let (own, nodes, cards, siblings_cards) = (own?.text(), nodes?, cards?, siblings_cards?);
+        let (interfaces, reference) =
+            (host.query(interfaces()), host.query_at(Site::Reference, interfaces()));
+        let (own, nodes, interfaces, reference) = (own?.text(), nodes?, interfaces?, reference?);
         let mut own = own.lines();
         let [kernel, machine, os] = [(); 3].map(|()| own.next().unwrap_or_default());
         let peers = workers(&nodes);
@@ -86,25 +86,28 @@ impl Compare {
             differs("kernel", kernel, theirs(|node| &node.kernel)),
             differs("architecture", go_name(machine), theirs(|node| &node.architecture)),
             differs("runtime", &self.runtime, theirs(|node| &node.runtime)),
-            self.mtu(cards, siblings_cards, &nodes),
+            self.mtu(interfaces, reference, &nodes),
         ];
         Ok(differences.into_iter().flatten().collect())
     }
 
-    fn mtu(&self, own: &Reply, sibling: &Reply, nodes: &[System]) -> Option<String> {
-        if !sibling.succeeded() {
-            let said = sibling.error_text();
-            let why = said.lines().next().unwrap_or_default();
-            return Some(format!("its MTU was not compared, for want of a look at a node: {why}"));
+    fn mtu(&self, own: &Reply, reference: &Reply, nodes: &[System]) -> Option<String> {
+        if !reference.succeeded() {
+            let output = reference.error_text();
+            let why = output.lines().next().unwrap_or_default();
+            return Some(format!(
+                "its MTU was not compared, since the reference node could not be read: {why}"
+            ));
         }
-        let (own, sibling) = (own.text(), sibling.text());
-        let is_nodes =
+        let (own, reference) = (own.text(), reference.text());
+        let is_node_address =
             |address: &str| nodes.iter().any(|it| it.addresses.iter().any(|it| it == address));
-        let (card, mtu) = card_in_use(&own, |address| self.address.as_deref() == Some(address))?;
-        let (_, theirs) = card_in_use(&sibling, is_nodes)?;
-        let name = sibling.lines().next()?;
+        let (interface, mtu) =
+            interface_in_use(&own, |address| self.address.as_deref() == Some(address))?;
+        let (_, theirs) = interface_in_use(&reference, is_node_address)?;
+        let name = reference.lines().next()?;
         (mtu != theirs).then(|| {
-            format!("its MTU is {mtu} on {card}, and that of {name} is {theirs}; large packets between them may be lost")
+            format!("its MTU is {mtu} on {interface}, and that of {name} is {theirs}, so large packets between them may be lost")
         })
     }
 
@@ -114,12 +117,12 @@ impl Compare {
         nodes: Result<Vec<System>, Halt>,
     ) -> Result<Option<String>, Halt> {
         let program = if self.runtime == "cri-o" { "crio" } else { &self.runtime };
-        let said = host.query(sh!(program, " --version"));
-        let (said, nodes) = (said?.text(), nodes?);
+        let output = host.query(sh!(program, " --version"));
+        let (output, nodes) = (output?.text(), nodes?);
         let alike =
             workers(&nodes).into_iter().filter(|node| node.runtime.as_ref() == Some(&self.runtime));
         let theirs = alike.filter_map(|node| minor_version(node.runtime_version.as_ref()?));
-        let own = said.split_whitespace().find_map(minor_version);
+        let own = output.split_whitespace().find_map(minor_version);
         Ok(own.and_then(|own| differs(&self.runtime, own, theirs)))
     }
 }
@@ -162,28 +165,30 @@ fn minor_version(word: &str) -> Option<&str> {
     minor.split('.').all(|number| number.parse::<u32>().is_ok()).then_some(minor)
 }
 
-/// The host's name, and then its cards, addresses and default routes.
-fn cards() -> Script {
+/// Prints the host's name, and then its network interfaces, addresses and default routes.
+fn interfaces() -> Script {
     sh!(
         "uname -n; ip -o link && ip -o address && { ip route; ip -6 route; } | sed -n '/^default/p'"
     )
 }
 
-/// The name and MTU of the card with the node's address, or else with the default route.
-fn card_in_use(listing: &str, is_nodes: impl Fn(&str) -> bool) -> Option<(&str, &str)> {
+/// Returns the name and the MTU of the interface with the node's address or the default route.
+fn interface_in_use(listing: &str, is_node_address: impl Fn(&str) -> bool) -> Option<(&str, &str)> {
     let lines: Vec<Vec<&str>> = listing.lines().map(|it| it.split_whitespace().collect()).collect();
     let by_address = lines.iter().find_map(|words| match words[..] {
-        [_, card, "inet" | "inet6", address, ..] if is_nodes(address.split('/').next()?) => {
-            Some(card)
+        [_, interface, "inet" | "inet6", address, ..]
+            if is_node_address(address.split('/').next()?) =>
+        {
+            Some(interface)
         }
         _ => None,
     });
     let mut defaults = lines.iter().filter(|words| words.first() == Some(&"default"));
-    let card = by_address.or_else(|| defaults.find_map(|words| word_after(words, "dev")))?;
-    let is_card = |words: &&Vec<&str>| {
-        words.get(1).is_some_and(|name| name.split(['@', ':']).next() == Some(card))
+    let interface = by_address.or_else(|| defaults.find_map(|words| word_after(words, "dev")))?;
+    let is_interface = |words: &&Vec<&str>| {
+        words.get(1).is_some_and(|name| name.split(['@', ':']).next() == Some(interface))
     };
-    Some((card, lines.iter().filter(is_card).find_map(|words| word_after(words, "mtu"))?))
+    Some((interface, lines.iter().filter(is_interface).find_map(|words| word_after(words, "mtu"))?))
 }
 
 fn word_after<'a>(words: &[&'a str], key: &str) -> Option<&'a str> {
@@ -200,8 +205,11 @@ mod tests {
         let listing = "n1\n2: eth0@if7: <UP> mtu 1500 qdisc noqueue\n3: bond0: <UP> mtu 9000 qdisc noqueue\n\
             2: eth0    inet 10.0.0.5/24 scope global eth0\n3: bond0    inet 10.1.0.5/24 scope global\n\
             default via 10.0.0.1 dev eth0\n";
-        assert_eq!(card_in_use(listing, |_| false), Some(("eth0", "1500")));
-        assert_eq!(card_in_use(listing, |address| address == "10.1.0.5"), Some(("bond0", "9000")));
+        assert_eq!(interface_in_use(listing, |_| false), Some(("eth0", "1500")));
+        assert_eq!(
+            interface_in_use(listing, |address| address == "10.1.0.5"),
+            Some(("bond0", "9000"))
+        );
     }
 
     #[test]

@@ -7,7 +7,7 @@ use super::credentials::{CLIENT_IDENTITY, CLIENT_REQUEST, CredentialAction};
 use crate::host::files::{RemotePath, sha256};
 use crate::host::{Action, Halt, View};
 
-use crate::kube::api::csr::{Claim, Csr, Verdict, node_user};
+use crate::kube::api::csr::{Csr, CsrState, Subject, node_user};
 use crate::kube::api::node::Node;
 use crate::kube::modules::{NAME, node_name};
 use crate::modules::{Decision, Module, ModuleKind, Resource, Shown, Work};
@@ -44,7 +44,7 @@ impl Progress {
         }
         // The host is not trusted to ask for no more than a node's rights.
         let is_valid = |pem: &String| {
-            Claim::parse(pem.as_bytes()).is_some_and(|claim| claim.is_client_of(node))
+            Subject::parse(pem.as_bytes()).is_some_and(|subject| subject.is_client_of(node))
         };
         let Some(pem) = request.filter(is_valid) else { return Ok(Self::NoRequest) };
         let name = format!("enlist-{node}-{:.16}", sha256(pem.as_bytes()));
@@ -56,7 +56,7 @@ impl Progress {
         match Csr::find(host, &name)? {
             None => Ok(Self::Unsent { name, pem }),
             Some(csr) if !csr.is_client_request(&pem) => Err(unusable("is not this host's")),
-            Some(csr) if csr.verdict == Verdict::Denied => Err(unusable("was denied")),
+            Some(csr) if csr.state == CsrState::Denied => Err(unusable("was denied")),
             Some(csr) => Ok(Self::Sent(csr)),
         }
     }
@@ -96,7 +96,7 @@ impl Resource for ClientCsr {
                     CredentialAction::Approve { name },
                 ],
             )),
-            (Progress::Sent(Csr { name, verdict: Verdict::Pending, .. }), _) => Ok(change(
+            (Progress::Sent(Csr { name, state: CsrState::Pending, .. }), _) => Ok(change(
                 "approve the CSR of the host's key",
                 vec![CredentialAction::Approve { name }],
             )),

@@ -11,7 +11,7 @@ use super::{LAYOUT, not_yet};
 use crate::host::files::{FileOp, Follow, RemotePath};
 use crate::host::units::{UnitAction, UnitName, Verb};
 use crate::host::{Action, Halt, View};
-use crate::kube::api::csr::{Csr, Verdict};
+use crate::kube::api::csr::{Csr, CsrState};
 use crate::kube::api::node::Node;
 use crate::kube::endpoint::Endpoint;
 use crate::kube::modules::{NAME, node_name};
@@ -45,11 +45,11 @@ impl Resource for Join {
                 return Ok(Decision::unchanged("it has joined"));
             }
             Progress::Certified => None,
-            Progress::Sent(Csr { verdict: Verdict::Issued(certificate), .. }) => {
+            Progress::Sent(Csr { state: CsrState::Issued(certificate), .. }) => {
                 Some(CredentialAction::Install { certificate: Some(certificate) })
             }
             _ if host.round.planning => Some(CredentialAction::Install { certificate: None }),
-            Progress::Sent(Csr { verdict: Verdict::Approved, .. }) => {
+            Progress::Sent(Csr { state: CsrState::Approved, .. }) => {
                 let waiting_for = "the masters' controllers to sign the approved CSR";
                 return Err(not_yet(waiting_for, Duration::from_secs(120)));
             }

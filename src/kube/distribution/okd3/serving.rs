@@ -62,7 +62,7 @@ impl Resource for ServingCsr {
         let (pending, own_names) = (pending?.readable(), own_names?);
         let (mut approvals, mut refusals) = (Vec::new(), Vec::new());
         for csr in pending {
-            match csr.judge_serving(&self.node, &own_names) {
+            match csr.check_serving(&self.node, &own_names) {
                 Some(Ok(())) => approvals.push(CredentialAction::Approve { name: csr.name }),
                 Some(Err(why)) => {
                     refusals.push(format!("the CSR {} stays pending: {why}", csr.name))

@@ -95,7 +95,10 @@ impl Pods {
         workloads: &[Workload],
         labels: &[(String, String)],
     ) -> Result<Decision, Halt> {
-        let pods = Pod::in_namespace(host, Some(&self.namespace))?.all()?;
+        // A controller starts the name of each pod with that of its workload.
+        let may_be_theirs = |name: &str| workloads.iter().any(|it| name.starts_with(it.name()));
+        let pods = Pod::in_namespace(host, Some(&self.namespace))?
+            .requiring(|it| it.name.as_deref().is_none_or(may_be_theirs))?;
         let (mut locations, mut problems) = (Vec::new(), Vec::new());
         for workload in workloads.iter().filter(|it| it.desired() > 0) {
             let own = pods.iter().filter(|it| workload.owns(it) && it.is_live());
