@@ -15,20 +15,6 @@ struct Event {
     /// This is null in an event that was written through `events.k8s.io`, as the scheduler's are.
     last_timestamp: Option<Timestamp>,
     event_time: Option<Timestamp>,
-    series: Option<Series>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Series {
-    last_observed_time: Option<Timestamp>,
-}
-
-impl Event {
-    fn last_seen(&self) -> Option<Timestamp> {
-        let repeated = self.series.as_ref().and_then(|series| series.last_observed_time);
-        repeated.or(self.last_timestamp).or(self.event_time)
-    }
 }
 
 /// Returns the texts of an object's warning events, from the oldest to the latest.
@@ -38,7 +24,9 @@ pub fn warnings(host: &View<'_>, object: &Metadata) -> Result<Vec<String>, Halt>
         "/api/v1/namespaces/{namespace}/events?fieldSelector=type%3DWarning,involvedObject.uid%3D{uid}"
     );
     let mut events = list::<Event>(host, &path)?.readable();
-    events.sort_by_key(Event::last_seen);
+    // The scheduler's events come first, since a kubelet sees a pod only after them. Their times
+    // cannot be compared with the kubelet's, which are in whole seconds and on another clock.
+    events.sort_by_key(|event| (event.last_timestamp, event.event_time));
     let text = |event: &Event| explanation(event.reason.as_deref(), event.message.as_deref());
     Ok(events.iter().filter_map(text).collect())
 }

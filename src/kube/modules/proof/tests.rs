@@ -72,3 +72,22 @@ fn what_cannot_be_skipped_or_resolved_is_refused_before_any_connection() {
         assert!(TestHost::new().plan(&task).unwrap_err().contains(error), "{argument}");
     }
 }
+
+#[test]
+fn a_pod_that_has_a_node_is_explained_by_its_kubelet_and_not_by_the_scheduler() {
+    let metadata = json!({ "namespace": "logs", "name": "agent", "uid": "set" });
+    let set = json!({ "metadata": metadata, "spec": { "template": { "spec": {} } } });
+    let mut pod = json!({ "metadata": metadata, "spec": { "nodeName": "n1" } });
+    pod["metadata"]["ownerReferences"] =
+        json!([{ "kind": "DaemonSet", "name": "agent", "uid": "set" }]);
+    let events = json!([
+        { "reason": "FailedCreatePodSandBox", "lastTimestamp": "2024-01-01T12:00:00Z", "eventTime": null },
+        { "reason": "FailedScheduling", "lastTimestamp": null, "eventTime": "2024-01-01T12:00:00.100000Z" },
+    ]);
+    let mut host = cluster(json!({}), set);
+    host.answer("pods?", Reply::success(json!({ "items": [pod] }).to_string()));
+    host.answer("events?", Reply::success(json!({ "items": events }).to_string()));
+    host.answer("BootId", Reply::success(""));
+    let warnings = host.apply("kube_daemons: {name: n1, required: false}").unwrap().warnings;
+    assert_eq!(warnings, ["the DaemonSet logs/agent does not run here: FailedCreatePodSandBox"]);
+}
