@@ -43,25 +43,13 @@ fn forwarder<'a>(decided: &[&'a str]) -> Vec<&'a str> {
 }
 
 #[test]
-fn a_shipped_files_long_line_is_shown_in_full() {
+fn a_shipped_file_shows_what_was_decided_on_one_line_if_that_fits() {
     let shown = text::render(&new_file(SHIPPED, &forwarder(&["a=1", "b=2"])), false);
     assert!(shown.contains("\n    ~ write /f (new, 4 lines): a=1; b=2\n\n"), "{shown}");
 
     let long = "x".repeat(200);
     let shown = text::render(&new_file(SHIPPED, &forwarder(&["a=1", &long])), false);
     assert!(shown.contains(&format!("4 lines)\n        +a=1\n        +{long}\n")), "{shown}");
-}
-
-#[test]
-fn a_shipped_file_is_one_line_with_what_was_decided() {
-    let lines = forwarder(&["listen-address=127.0.0.9"]);
-    let shown = text::render(&new_file(SHIPPED, &lines), false);
-    let line =
-        format!("\n    ~ write /f (new, {} lines): listen-address=127.0.0.9\n\n", lines.len());
-    assert!(shown.contains(&line), "{shown}");
-
-    let shown = text::render(&new_file(SHIPPED, &forwarder(&["a=1", "b=2"])), false);
-    assert!(shown.contains(" lines)\n        +a=1\n        +b=2\n"), "{shown}");
 }
 
 #[test]
