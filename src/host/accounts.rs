@@ -1,4 +1,4 @@
-//! Users and groups: how they are looked up, and the shadow-utils commands that change them.
+//! Looks up users and groups, and changes them with the shadow-utils commands.
 
 use serde::Serialize;
 
@@ -10,7 +10,8 @@ use crate::sh;
 /// The status of `getent` for a name that no database has.
 const NOT_FOUND: i32 = 2;
 
-/// An id is `None` where an earlier step of the plan has yet to get one from the host.
+/// An id is `None` if an earlier step of the plan creates the account and the host will choose the
+/// id.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct User {
     pub uid: Option<u32>,
@@ -20,7 +21,7 @@ pub struct User {
     pub shell: String,
     /// The supplementary groups in `/etc/group`.
     pub groups: Vec<String>,
-    /// Empty unless `/etc/shadow` can be read.
+    /// The password hash, which is empty unless `/etc/shadow` can be read.
     #[serde(skip)]
     pub hash: String,
 }
@@ -62,7 +63,7 @@ while IFS=: read -r name hash _; do [ "$name" != "$user" ] || printf %s "$hash";
         })
     }
 
-    /// What later tasks of a plan are to find under this name.
+    /// Predicts what later tasks of a plan find under this name.
     pub fn prediction(name: &str, user: Option<&Self>) -> (Probe, Observation) {
         let text = user.map(|Self { uid, group, comment, home, shell, groups, hash }| {
             let (uid, gid) = (id_text(*uid), id_text(group.gid));

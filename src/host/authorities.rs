@@ -15,7 +15,7 @@ pub enum TrustStore {
 }
 
 impl TrustStore {
-    /// Where it takes a site's own authorities from.
+    /// Returns the folder that the store reads a site's own authorities from.
     pub fn folder(self) -> &'static str {
         match self {
             Self::Debian => "/usr/local/share/ca-certificates",
@@ -24,7 +24,7 @@ impl TrustStore {
     }
 }
 
-/// Makes the bundle that programs read from that folder.
+/// Rebuilds the bundle that programs read from the store's folder.
 #[derive(Debug, Clone, Serialize)]
 pub struct RebuildTrust {
     pub store: TrustStore,
@@ -37,7 +37,7 @@ impl Effect for RebuildTrust {
     }
 
     /// A Debian host that lacks the program builds the bundle when `ca-certificates` is installed.
-    /// Without `--fresh`, which is slow, the links to a removed file stay.
+    /// `--fresh` is slow, but without it the links to a removed file stay.
     fn script(&self) -> Script {
         match self.store {
             TrustStore::RedHat => sh!("exec update-ca-trust extract"),

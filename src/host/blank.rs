@@ -1,4 +1,5 @@
-//! A freshly installed machine, which stands for one that a script is made for and nobody can read.
+//! A freshly installed machine. It stands in for the machine that a script is made for, which
+//! enlist cannot connect to.
 
 use serde_json::{Value, json};
 
@@ -6,7 +7,7 @@ use super::files::{Account, Attributes, Entry, Kind};
 use super::{Observation, Probe, packages};
 use crate::remote::{Identity, Reply};
 
-/// Those whose scale-ups differ.
+/// The operating systems that need different scripts.
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum System {
     /// Debian and Ubuntu
@@ -32,7 +33,7 @@ impl System {
         }
     }
 
-    /// The values of `ID` in its os-release.
+    /// Returns the values of `ID` in the system's os-release.
     pub fn ids(self) -> &'static [&'static str] {
         match self {
             Self::Debian => &["debian", "ubuntu"],
@@ -41,7 +42,7 @@ impl System {
         }
     }
 
-    /// The rest differ between the machines of one system.
+    /// Returns the facts that all machines with this system share.
     pub fn facts(self) -> [(&'static str, Value); 5] {
         let (family, distribution) = match self {
             Self::Debian => ("Debian", "Debian"),
@@ -71,7 +72,7 @@ impl System {
         }
     }
 
-    /// It has a few folders, and no program that a query could run.
+    /// Answers a probe. The machine has a few folders, and no program that a query could run.
     pub fn answer(self, probe: &Probe) -> Observation {
         let is_debian = self == Self::Debian;
         match probe {

@@ -1,5 +1,5 @@
-//! A machine's clock, measured against the controller's at the moment that the answer arrives.
-//! Two machines can so be compared even if their answers come seconds apart.
+//! Measures a machine's clock against the controller's at the moment when the answer arrives. This
+//! lets two machines be compared even if their answers arrive seconds apart.
 
 use super::{Halt, Observation, Probe, Request, Site, View};
 use crate::sh;
@@ -20,7 +20,7 @@ pub(super) fn request(site: Site) -> Request {
 }
 
 impl View<'_> {
-    /// How many seconds the machine's clock is ahead of the controller's.
+    /// Returns how many seconds the machine's clock is ahead of the controller's.
     pub fn clock_lead(&self, site: Site) -> Result<i64, Halt> {
         match self.observation(Probe::Clock(site))? {
             Observation::Seconds(lead) => Ok(*lead),

@@ -1,4 +1,4 @@
-//! A command from a playbook. Only it knows what it does.
+//! A command from a playbook. enlist cannot predict what it does.
 
 use super::{Effect, Footprint, Input};
 use crate::host::journal::Record;
@@ -11,7 +11,7 @@ pub struct CommandAction {
     pub directory: Option<String>,
     pub stdin: Option<String>,
     pub strip_final_newlines: bool,
-    /// Bytes of each stream. The host drops the rest.
+    /// How many bytes of each stream to keep. The host discards the rest.
     pub max_output: Option<u64>,
 }
 
@@ -22,7 +22,7 @@ pub enum Program {
 }
 
 impl Program {
-    /// As a task's result has it under `cmd`.
+    /// Returns the value of `cmd` in a task's result.
     pub fn to_value(&self) -> serde_json::Value {
         match self {
             Self::Arguments(words) => words.clone().into(),
@@ -32,7 +32,8 @@ impl Program {
 }
 
 impl CommandAction {
-    /// The same command with a shell's text in the environment, which other users cannot read.
+    /// Returns the same command, but with the shell text in the environment, which other users
+    /// cannot read.
     pub fn unlisted_script(&self) -> Option<Script> {
         let Program::Shell { executable, text } = &self.program else { return None };
         let is_posix =
@@ -63,7 +64,8 @@ impl Effect for CommandAction {
         };
         script.line(match self.max_output {
             None => run,
-            // The command runs to its end, and its status leaves the pipeline by descriptor 3.
+            // The command runs to completion, and its status leaves the pipeline through descriptor
+            // 3.
             Some(bytes) => sh! {
                 "enlist_keep() { head -c ", bytes.to_string(), "; cat >/dev/null; }\n",
                 "{ enlist_status=$( { { { (", run, ") 3>&- 4>&-; echo $? >&3; } | enlist_keep >&4; } ",
@@ -82,8 +84,8 @@ impl Effect for CommandAction {
         Footprint::Anything
     }
 
-    /// Always some input, so that the command gets a shell to itself: a daemon that it leaves
-    /// behind keeps that shell's output, and could write into later replies.
+    /// There is always some input, so that the command gets its own shell. A daemon that it leaves
+    /// behind keeps that shell's output open, and could otherwise write into later replies.
     fn input(&self) -> Option<Input> {
         Some(Input::Content(self.stdin.clone().unwrap_or_default().into()))
     }

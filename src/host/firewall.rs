@@ -59,7 +59,7 @@ pub enum Step {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
-    /// With no chain, it is for the whole table.
+    /// A change without a chain applies to the whole table.
     Iptables { family: Family, table: String, chain: Option<String>, op: IptablesOp },
     /// `chain` is the family, the table and the chain's name. A new rule goes first.
     Nftables { step: Step, chain: [String; 3], rule: String },
@@ -111,8 +111,8 @@ const NFT_REMOVE: &str = r##"nft_remove() {
 }
 "##;
 
-/// Defines `put_back PROGRAM TABLE LISTING [CHAIN]`, which inserts each rule of the listing that
-/// is missing now at its old position, all in one step.
+/// Defines `put_back PROGRAM TABLE LISTING [CHAIN]`, which atomically reinserts each missing rule
+/// of the listing at its old position.
 const PUT_BACK: &str = r#"missing_rules() {
     last= end='
 '
@@ -134,7 +134,7 @@ put_back() {
 "#;
 
 impl Change {
-    /// The command, as an operator would type it.
+    /// Returns the command as a user would type it.
     pub fn words(&self) -> Vec<String> {
         let owned =
             |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
@@ -178,17 +178,18 @@ impl Change {
         }
     }
 
-    /// Code that runs before the change, and code that then takes it back. That takes out nothing
-    /// but the change itself, since other programs may add rules meanwhile.
+    /// Returns code to run before the change, and code that undoes it. The undo reverts only the
+    /// change itself, since other programs may add rules in the meantime.
     fn undo(&self, number: usize) -> (Script, Script) {
-        let (mut opposite, old) = (self.clone(), format!("old{number}"));
-        match &mut opposite {
+        let (mut inverse, old) = (self.clone(), format!("old{number}"));
+        match &mut inverse {
             Self::Iptables { family, table, chain, op } => {
                 let (program, chain) = (family.iptables(), Script::words(chain.as_slice()));
                 let in_table = sh!("xtables ", program, " -t ", *table);
                 match op {
                     IptablesOp::Insert { rule, .. } | IptablesOp::Append { rule } => {
-                        // A rule that was there before is not ours to delete, should ours fail.
+                        // If adding the rule fails, an identical rule that existed before must not
+                        // be deleted.
                         let rule = sh!(chain, " ", Script::words(rule));
                         let check = sh!(in_table, " -C ", rule, " 2>/dev/null");
                         let keep = sh!(old, "=; if ", check, "; then ", old, "=yes; fi");
@@ -210,10 +211,10 @@ impl Change {
                 *step = if *step == Step::Add { Step::Remove } else { Step::Add };
             }
         }
-        (Script::default(), opposite.script())
+        (Script::default(), inverse.script())
     }
 
-    /// Only what plainly lets more through is safe.
+    /// Only a change that clearly allows more traffic is safe.
     fn may_cut_ssh(&self) -> bool {
         match self {
             Self::Iptables { table, op, .. } => match op {
@@ -230,7 +231,7 @@ impl Change {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Patience {
+pub struct Timeouts {
     /// Seconds to wait for the xtables lock.
     pub lock: u32,
     /// Seconds after which the host undoes a change that has not been confirmed.
@@ -240,12 +241,13 @@ pub struct Patience {
 #[derive(Debug, Clone)]
 pub struct FirewallAction {
     pub changes: Vec<Change>,
-    pub patience: Patience,
+    pub timeouts: Timeouts,
 }
 
-/// Whoever removes the folder first decides: the controller keeps the change, or the host undoes it.
-/// The watcher outlives the connection, and holds none of its descriptors. It enters the list of
-/// running actions, or a rerun would rely on a change that is about to be undone.
+/// Whoever removes the folder first decides the outcome: either the controller keeps the change, or
+/// the host undoes it. The watcher outlives the connection, and holds none of its descriptors. It
+/// adds itself to the list of running actions, or a rerun could rely on a change that is about to
+/// be undone.
 const WATCHER: &str = r#"pending=$(mktemp -d /run/enlist-unconfirmed.XXXXXX)
 (
     set +e; trap '' HUP PIPE; enlist_enter
@@ -269,7 +271,7 @@ impl Effect for FirewallAction {
 
     fn script(&self) -> Script {
         let mut script =
-            sh!("set -e\n", xtables_function(self.patience.lock), Script::from_code(NFT_REMOVE));
+            sh!("set -e\n", xtables_function(self.timeouts.lock), Script::from_code(NFT_REMOVE));
         if self.is_guarded() {
             let mut undo = Script::default();
             for (number, change) in self.changes.iter().enumerate().rev() {
@@ -277,7 +279,7 @@ impl Effect for FirewallAction {
                 script.line(keep);
                 undo.line(put_back);
             }
-            let seconds = self.patience.confirmation.to_string();
+            let seconds = self.timeouts.confirmation.to_string();
             script
                 .code(PUT_BACK)
                 .line(sh!("undo() {\n", undo, "}\nseconds=", seconds))
@@ -300,7 +302,7 @@ impl Effect for FirewallAction {
     fn confirmation(&self) -> Option<super::Confirmation> {
         self.is_guarded().then(|| super::Confirmation {
             script: sh!("rmdir /run/enlist-unconfirmed.*"),
-            within: std::time::Duration::from_secs(self.patience.confirmation.into()),
+            within: std::time::Duration::from_secs(self.timeouts.confirmation.into()),
         })
     }
 }

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// What would end a field, and how it is written. The backslash is first, so it is escaped first.
+/// The characters that would end a field, with their escapes. The backslash is first, so it is
+/// escaped first.
 const ESCAPES: [(&str, &str); 4] =
     [("\\", "\\134"), (" ", "\\040"), ("\t", "\\011"), ("\n", "\\012")];
 
@@ -13,7 +14,7 @@ pub struct Entry {
     pub source: String,
     pub point: String,
     pub kind: String,
-    /// They may hold a password.
+    /// The options may contain a password.
     #[serde(skip)]
     pub options: String,
     pub dump: u32,
@@ -21,9 +22,10 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// The password of an SMB share, which `mount.cifs` also takes from `PASSWD`, and the other options.
+    /// Returns the password of an SMB share, which `mount.cifs` also takes from `PASSWD`, and the
+    /// other options.
     pub fn split_password(&self) -> Option<(&str, String)> {
-        // Two commas stand for one inside a password.
+        // Inside a password, two commas mean one literal comma.
         if !matches!(&*self.kind, "cifs" | "smb3") || self.options.contains(",,") {
             return None;
         }
@@ -36,7 +38,7 @@ impl Entry {
         Some((given, if others.is_empty() { "defaults".into() } else { others.join(",") }))
     }
 
-    /// `None` for a comment, or for a line with too few fields.
+    /// Returns `None` for a comment, or for a line with too few fields.
     pub fn parse(line: &str) -> Option<Self> {
         let words = line.split_ascii_whitespace().take_while(|word| !word.starts_with('#'));
         let mut fields = words.map(unescape);

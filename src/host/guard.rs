@@ -1,5 +1,5 @@
-//! Actions for a script, where a test in the shell takes the place of a probe. They may call the
-//! functions of `script/frame.sh`.
+//! Actions for a script, in which a shell test replaces each probe. They may call the functions of
+//! `script/frame.sh`.
 
 use std::io::Read;
 
@@ -18,7 +18,7 @@ use crate::sh;
 
 #[derive(Debug, Clone)]
 pub enum Guarded {
-    /// Made before anything is changed.
+    /// A check that runs before anything is changed.
     Check {
         test: Script,
         finding: String,
@@ -36,7 +36,7 @@ pub struct Step {
 #[derive(Debug, Clone)]
 pub enum Test {
     Never,
-    /// It runs each time, and counts as no change.
+    /// The step runs every time, and does not count as a change.
     Housekeeping,
     Script(Script),
     Content {
@@ -54,7 +54,7 @@ impl Guarded {
         Self::Step(Step { what: what.into(), is_done: Test::Script(is_done), run })
     }
 
-    /// For an action whose own script is safe to repeat.
+    /// Wraps an action whose own script is safe to repeat.
     pub fn with_test(action: &Action, is_done: Test) -> Self {
         Self::Step(Step {
             what: action.describe(),
@@ -63,14 +63,14 @@ impl Guarded {
         })
     }
 
-    /// `None` for an action that has no test, or whose change `clear` could not take back.
+    /// Returns `None` for an action that has no test, or whose change `clear` could not undo.
     pub fn of(action: &Action) -> Result<Option<Self>, String> {
         let Some((is_done, record)) = guard(action) else { return Ok(None) };
         let script = match (action, action.input()) {
             (Action::File(_), Some(Input::Content(content))) => {
                 if content.size() > SCRIPTED_BYTES {
                     return Err(format!(
-                        "a script holds no file above {}",
+                        "a script cannot contain a file that is larger than {}",
                         limits::size(SCRIPTED_BYTES)
                     ));
                 }
@@ -97,7 +97,7 @@ impl Guarded {
     }
 }
 
-/// Its test, and what notes it in the journal.
+/// Returns an action's test, and the code that records it in the journal.
 fn guard(action: &Action) -> Option<(Test, Script)> {
     let tested = |test, record| Some((Test::Script(test), record));
     let none = Script::default;

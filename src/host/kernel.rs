@@ -49,7 +49,7 @@ impl Effect for KernelAction {
         Some(Record::Kernel(self.clone()))
     }
 
-    /// A module brings files under /proc and /sys.
+    /// Loading a module adds files under /proc and /sys.
     fn footprint(&self) -> Footprint {
         if matches!(self, Self::Set { .. }) { Footprint::Exact } else { Footprint::Service }
     }

@@ -42,8 +42,8 @@ impl Mounts {
         Self(table.lines().filter_map(mount).collect())
     }
 
-    /// The mount that a path lies on. One mount can hide another, and the table's order does not
-    /// tell which, so this descends from the root as the kernel does.
+    /// Returns the mount that a path is on. One mount can hide another, and the table's order does
+    /// not show which, so this descends from the root as the kernel does.
     pub fn of(&self, path: &str) -> Option<&Mount> {
         let is_top =
             |it: &Mount| it.parent == it.id || self.0.iter().all(|other| other.id != it.parent);
@@ -56,7 +56,7 @@ impl Mounts {
         std::iter::successors(top, next).take(self.0.len()).last()
     }
 
-    /// The first mount at or below a path.
+    /// Returns the first mount at or below a path.
     pub fn within(&self, path: &str) -> Option<&Mount> {
         self.0.iter().find(|it| Path::new(&it.point).starts_with(path))
     }

@@ -1,7 +1,7 @@
-//! What a plan can already see will make an action fail.
+//! Finds obstacles, which are conditions that a plan can already see will make an action fail.
 //!
-//! Only a decision that has actions is checked, so a plan that changes nothing asks nothing more.
-//! An apply does not check, since the action's own script fails there with the system's message.
+//! Only a decision that has actions is checked, so a plan that changes nothing sends no extra
+//! probes. An apply does not check, since the action's own script fails with the system's message.
 
 use std::cell::RefCell;
 
@@ -20,12 +20,13 @@ const NEEDS_ROOT: &str = "the task may need `become: true`";
 
 struct Obstacle {
     what: String,
-    /// An earlier step that reaches this far may remove it. `None` if it never fails a plan.
+    /// An earlier step with at least this footprint may remove the obstacle. If this is `None`, the
+    /// obstacle never fails a plan.
     removed_by: Option<Footprint>,
 }
 
-struct Survey<'a> {
-    /// A view of its own, so that looking does not make a definite task merely expected.
+struct ObstacleCheck<'a> {
+    /// A separate view, so that these probes do not make a definite task merely expected.
     host: View<'a>,
     /// The actions of the same decision that come before the one that is being checked.
     earlier: &'a [Action],
@@ -33,30 +34,34 @@ struct Survey<'a> {
 }
 
 impl View<'_> {
-    /// Fails if an action is sure to. Gives a warning for each obstacle that an earlier step may remove.
+    /// Fails if an action is certain to fail. Returns a warning for each obstacle that an earlier
+    /// step may remove.
     pub fn check_for_obstacles(&self, actions: &[Action]) -> Result<Vec<String>, Halt> {
         let (mut warnings, mut failure, mut is_complete) = (Vec::new(), None, true);
         for (index, action) in actions.iter().enumerate().filter(|(_, it)| it.site() == Site::Host)
         {
             let earlier = actions.get(..index).unwrap_or_default();
-            let survey = Survey {
+            let check = ObstacleCheck {
                 host: View::new(self.state, self.round),
                 earlier,
                 found: RefCell::default(),
             };
-            // What cannot be read is no obstacle that the plan can see.
-            let _ = survey.action(action);
-            for probe in survey.host.into_wanted() {
+            // Errors are ignored, since the plan cannot see an obstacle in something that it cannot
+            // read.
+            let _ = check.action(action);
+            for probe in check.host.into_wanted() {
                 is_complete = false;
                 self.want(probe);
             }
-            for Obstacle { what, removed_by } in survey.found.into_inner() {
-                let may_go = removed_by.is_none_or(|reach| {
-                    self.state.last_planned(reach).is_some()
-                        || earlier.iter().any(|it| it.footprint() >= reach.max(Footprint::Service))
+            for Obstacle { what, removed_by } in check.found.into_inner() {
+                let may_be_removed = removed_by.is_none_or(|footprint| {
+                    self.state.last_planned(footprint).is_some()
+                        || earlier
+                            .iter()
+                            .any(|it| it.footprint() >= footprint.max(Footprint::Service))
                 });
                 let warning = format!("{what}; this fails unless an earlier step changes that");
-                if !may_go {
+                if !may_be_removed {
                     failure.get_or_insert(what);
                 } else if !warnings.contains(&warning) {
                     warnings.push(warning);
@@ -71,7 +76,7 @@ impl View<'_> {
     }
 }
 
-impl Survey<'_> {
+impl ObstacleCheck<'_> {
     fn action(&self, action: &Action) -> Result<(), Halt> {
         let is_root = self.is_root();
         let folders: &[&'static str] = match action {
@@ -148,7 +153,7 @@ impl Survey<'_> {
         .map(drop)
     }
 
-    /// A command's failure can be forgiven and its result read, so this only ever warns.
+    /// A playbook can ignore a command's failure and read its result, so this only ever warns.
     fn working_directory(&self, directory: Option<&str>) -> Result<(), Halt> {
         let Some(directory) = directory else { return Ok(()) };
         if self.find(directory)?.kind() != Some(&Kind::Directory) {
@@ -157,7 +162,7 @@ impl Survey<'_> {
         Ok(())
     }
 
-    /// Where no earlier step may create it, the module has already failed.
+    /// This only warns. If no earlier step may create the folder, the module has already failed.
     fn must_exist(&self, folder: &RealPath) -> Result<(), Halt> {
         let is_made_first =
             self.earlier.iter().any(|it| matches!(it, Action::File(it) if it.path == *folder));
@@ -185,7 +190,8 @@ impl Survey<'_> {
     }
 
     fn unmounted(&self, found: &Found) -> Result<(), Halt> {
-        if let Some(mount) = self.mounts()?.within(found.path.as_str()).filter(|_| is_there(found))
+        if let Some(mount) =
+            self.mounts()?.within(found.path.as_str()).filter(|_| exists_now(found))
         {
             let what =
                 format!("{} is a mount point, so {} cannot be removed", mount.point, found.path);
@@ -198,14 +204,18 @@ impl Survey<'_> {
     fn replace(&self, found: &Found, size: u64) -> Result<(), Halt> {
         let folder = found.path.parent();
         let created = self.create_in(&folder, size);
-        let Some(entry) = found.entry.as_ref().filter(|_| is_there(found)) else { return created };
+        let Some(entry) = found.entry.as_ref().filter(|_| exists_now(found)) else {
+            return created;
+        };
         let (altered, writable) = (self.alter(found), self.writable(&folder));
-        let is_foreign = |it: &Entry| it.attributes.owner.id != Some(self.host.identity().uid);
-        let is_sticky = |it: Entry| it.attributes.mode & 0o1000 != 0 && is_foreign(&it);
+        let belongs_to_another_user =
+            |it: &Entry| it.attributes.owner.id != Some(self.host.identity().uid);
+        let is_sticky =
+            |it: Entry| it.attributes.mode & 0o1000 != 0 && belongs_to_another_user(&it);
         if writable?.is_append_only {
             self.note(format!("{folder} is append-only (`chattr +a`)"), Some(Footprint::Service));
         } else if !self.is_root()
-            && is_foreign(entry)
+            && belongs_to_another_user(entry)
             && self.at(&folder)?.entry.is_some_and(is_sticky)
         {
             let what =
@@ -215,10 +225,11 @@ impl Survey<'_> {
         created.and(altered)
     }
 
-    /// A directory that is yet to be made lies on the file system of the nearest one that exists.
+    /// A directory that does not exist yet will be on the file system of its nearest existing
+    /// ancestor.
     fn create_in(&self, folder: &RealPath, size: u64) -> Result<(), Halt> {
         let found = self.at(folder)?;
-        if !is_there(&found) {
+        if !exists_now(&found) {
             let above = folder.parent();
             return if above == *folder {
                 Ok(())
@@ -237,7 +248,7 @@ impl Survey<'_> {
     }
 
     fn nearest(&self, mut folder: RealPath) -> Result<RealPath, Halt> {
-        while folder != folder.parent() && !is_there(&self.at(&folder)?) {
+        while folder != folder.parent() && !exists_now(&self.at(&folder)?) {
             folder = folder.parent();
         }
         Ok(folder)
@@ -253,19 +264,19 @@ impl Survey<'_> {
         // These may compress a file, or share its blocks with another.
         let may_shrink = ["btrfs", "zfs", "bcachefs"].contains(&mount.file_system.as_str());
         if free.is_some_and(|free| size > free) && !may_shrink {
-            // The free space changes by itself, so a saved plan must not hold the number.
+            // The free space changes by itself, so a saved plan must not contain the number.
             let what = format!("{} has less free space than the file's {size} bytes", mount.point);
             self.note(what, Some(Footprint::Exact));
         }
         Ok(())
     }
 
-    /// For any change to an entry that exists.
+    /// Checks for the obstacles to any change of an existing entry.
     fn alter(&self, found: &Found) -> Result<(), Halt> {
         let path = &found.path;
         // Both `test` and `lsattr` would follow a link.
         let is_plain =
-            is_there(found) && matches!(found.kind(), Some(Kind::File | Kind::Directory));
+            exists_now(found) && matches!(found.kind(), Some(Kind::File | Kind::Directory));
         let writable = is_plain.then(|| self.writable(path)).transpose();
         let (is_read_only, writable) = (self.is_read_only(path)?, writable?.unwrap_or_default());
         if writable.is_immutable {
@@ -298,7 +309,7 @@ impl Survey<'_> {
         self.note(what, Some(Footprint::Service));
     }
 
-    /// Notes the obstacle too.
+    /// This also records the obstacle.
     fn is_read_only(&self, path: &RealPath) -> Result<bool, Halt> {
         let mounts = self.mounts()?;
         let mount = mounts.of(path.as_str()).filter(|mount| mount.is_read_only);
@@ -354,7 +365,7 @@ impl Survey<'_> {
     }
 }
 
-/// Whether it is on the host now, and not just predicted.
-fn is_there(found: &Found) -> bool {
+/// Whether the entry is on the host now, and not just predicted.
+fn exists_now(found: &Found) -> bool {
     found.entry.as_ref().is_some_and(|entry| entry.measured.is_some())
 }

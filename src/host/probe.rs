@@ -1,4 +1,4 @@
-//! Read-only questions to a host, and how a batch of them becomes a few scripts.
+//! Probes, which are read-only queries to a host, and how a batch of them becomes a few scripts.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -49,7 +49,7 @@ pub enum Observation {
     Unit(Unit),
     Seconds(i64),
     Reply(Reply),
-    /// The probe gave no answer. Only a task that reads it fails.
+    /// The probe failed. Only a task that reads its result fails.
     Failed(String),
 }
 
@@ -60,7 +60,7 @@ pub struct Request {
     pub site: Site,
     pub script: Script,
     pub parse: Parser,
-    /// How many random bytes it reads on stdin.
+    /// How many random bytes the script reads from stdin.
     pub noise_bytes: usize,
 }
 
@@ -73,7 +73,7 @@ impl Request {
     }
 }
 
-/// Starting a process is what costs on a host, so probes of one kind share one.
+/// Starting a process is the main cost on a host, so probes of the same kind share one.
 pub fn requests(probes: BTreeSet<Probe>) -> Vec<Request> {
     /// Keeps a command line far below the kernel's limit.
     const PER_PROCESS: usize = 200;
@@ -103,7 +103,8 @@ pub fn requests(probes: BTreeSet<Probe>) -> Vec<Request> {
     requests
         .extend(written.chunks(PER_PROCESS).map(|paths| super::writable::request(paths.to_vec())));
     requests.extend(units.chunks(PER_PROCESS).map(|names| units::request(names.to_vec())));
-    // Last, so that no slow probe comes between the reading of a clock and its arrival.
+    // Clocks come last, so that no slow probe runs between reading a clock and receiving the
+    // answer.
     requests.extend(clocks);
     requests
 }

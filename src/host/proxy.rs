@@ -1,7 +1,7 @@
-//! The host's proxy setting, for the scripts that reach out to the network.
+//! The host's proxy setting, for the scripts that use the network.
 //!
-//! It is kept in one file on the host, which units read too. So a password in it is in no argv, and
-//! every later run finds it, whatever its playbook.
+//! It is kept in one file on the host, which units read too. So its password never appears in argv,
+//! and every later run finds it, whatever its playbook.
 
 use crate::remote::Script;
 use crate::sh;

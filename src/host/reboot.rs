@@ -1,4 +1,4 @@
-//! A reboot, and the question that tells when it is over. The engine does the waiting.
+//! A reboot, and the query that shows when it is over. The engine does the waiting.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::sh;
 
 #[derive(Debug, Clone)]
 pub struct RebootAction {
-    /// Until the host must be back.
+    /// How long the host may take to come back.
     pub timeout: Duration,
 }
 
@@ -25,7 +25,8 @@ impl Effect for RebootAction {
         "reboot".into()
     }
 
-    /// In the foreground, so that a refusal is heard. Losing the connection instead is success.
+    /// This runs in the foreground, so that a refusal is reported. Losing the connection counts as
+    /// success.
     fn script(&self) -> Script {
         sh!("exec reboot")
     }

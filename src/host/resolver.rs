@@ -1,5 +1,5 @@
-//! The two ends of a switch of name servers. The file actions between them do the switching; the
-//! first keeps what they replace, and the last puts it back if names stop resolving.
+//! The first and last actions of a change of name servers. The file actions between them make the
+//! change. The first saves what they replace, and the last restores it if names stop resolving.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ pub enum ResolverAction {
     Activate { files: Vec<RealPath>, reloads: Vec<Reload>, check: Check },
 }
 
-/// How a program is made to read its settings again. None of these takes a link down.
+/// How to make a program reload its settings. None of these takes a network interface down.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reload {
@@ -26,10 +26,10 @@ pub enum Reload {
     Dnsmasq,
 }
 
-/// What must hold after the switch.
+/// What must be true after the change.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Check {
-    /// The file in which the setting shows, and the server that it must name first.
+    /// The file that shows the setting. It must name `first_server` first.
     pub listing: String,
     pub first_server: String,
     pub name: Option<String>,

@@ -1,5 +1,5 @@
-//! Changes to a running kernel: its host name, SELinux, swap and mounts. What makes each last over
-//! a reboot is a file, and a file action.
+//! Changes to a running kernel's host name, SELinux mode, swap and mounts. A separate file action
+//! makes each last across a reboot.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ pub enum SettingAction {
         before: String,
         after: String,
     },
-    /// From the other of SELinux's two live modes.
+    /// Switches between SELinux's enforcing and permissive modes.
     Enforce(bool),
     Boolean {
         name: String,
@@ -23,7 +23,7 @@ pub enum SettingAction {
         after: bool,
         persistent: bool,
     },
-    /// Of these devices and files.
+    /// Turns off swap on these devices and files.
     SwapOff(Vec<String>),
     Mount(fstab::Entry),
     Remount(fstab::Entry),
@@ -87,7 +87,7 @@ impl Effect for SettingAction {
 
     fn footprint(&self) -> Footprint {
         match self {
-            // Other files show below the mount point, or they become writable or read-only.
+            // Different files appear below the mount point, or they become writable or read-only.
             Self::Mount(_) | Self::Remount(_) | Self::Unmount(_) => Footprint::Service,
             _ => Footprint::Exact,
         }

@@ -1,4 +1,4 @@
-//! What is known of one host, as one user sees it: observations, with predictions laid over them.
+//! What is known about one host, as one user sees it. Predictions override observations.
 
 use std::collections::HashMap;
 
@@ -14,11 +14,12 @@ pub struct State {
     observed: HashMap<Probe, Observation>,
     predicted: HashMap<Probe, Observation>,
     pub(super) predicted_files: FileTree,
-    /// The last planned step of each reach. Empty in an apply, which looks again instead.
+    /// The last planned step with each footprint. This is empty in an apply, which observes again
+    /// instead.
     planned: HashMap<Footprint, StepId>,
     /// The last planned step of each reach that changes the cluster's objects.
     pub(super) planned_in_cluster: HashMap<Footprint, StepId>,
-    /// A planned step may change what the package repositories offer.
+    /// Whether a planned step may change what the package repositories offer.
     pub(super) offers_may_change: bool,
 }
 
@@ -39,12 +40,12 @@ impl State {
         self.observed.insert(probe, observation);
     }
 
-    /// Sets the answer that later tasks of the plan get to a probe other than a file's.
+    /// Sets the answer that later tasks of the plan get to a probe that is not about a file.
     pub fn predict(&mut self, probe: Probe, observation: Observation) {
         self.predicted.insert(probe, observation);
     }
 
-    /// Carries a planned action forward.
+    /// Applies a planned action's predictions, so that later tasks see them.
     pub fn plan(&mut self, action: &Action, step: StepId) {
         action.predict(self);
         if let Action::File(file) = action {
@@ -64,13 +65,13 @@ impl State {
         }
     }
 
-    /// Notes that a step may change the host in ways that no prediction here covers.
+    /// Records that a step may change the host in ways that no prediction here covers.
     pub fn plan_unseen(&mut self, footprint: Footprint, step: StepId) {
         self.planned.insert(footprint, step);
         self.offers_may_change = true;
     }
 
-    /// Drops what an action that has run may have outdated.
+    /// Discards the observations that an action may have made out of date.
     pub fn after_running(&mut self, action: &Action) {
         if matches!(action, Action::File(file) if file.prediction_lasts() && !self.has_alias(&file.path))
         {
@@ -97,7 +98,7 @@ impl State {
         self.observed.iter()
     }
 
-    /// The last planned step that reaches at least this far.
+    /// Returns the last planned step with at least this footprint.
     pub(super) fn last_planned(&self, footprint: Footprint) -> Option<StepId> {
         self.planned.iter().filter(|(reach, _)| **reach >= footprint).map(|(_, step)| *step).max()
     }

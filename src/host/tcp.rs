@@ -1,16 +1,16 @@
-//! Asks whether a host can open a TCP connection, with whichever program it has for that.
+//! Tests whether a host can open a TCP connection, with whichever program it has for that.
 
 use crate::remote::Script;
 use crate::sh;
 
-/// The status of [`tcp_connect`] on a host that cannot try.
+/// The status of [`tcp_connect`] on a host that has no suitable program.
 pub const CANNOT_TRY: i32 = 3;
 
 /// Exits with 0 if the connection opens in time, with 1 if not, or with [`CANNOT_TRY`]. It sends
 /// no data, and says on stderr what went wrong.
 pub fn tcp_connect(host: &str, port: u16, seconds: u32) -> Script {
     let host = host.trim_start_matches('[').trim_end_matches(']');
-    // To `timeout`, 0 means no limit.
+    // For `timeout`, 0 means no limit.
     let (port, seconds) = (port.to_string(), seconds.max(1).to_string());
     sh! {
         "host=", host, " port=", port, " seconds=", seconds, r#"

@@ -1,4 +1,4 @@
-//! How fast the controller can send to a host, over the connection that is there.
+//! Measures how fast the controller can send to a host over the existing connection.
 
 use super::{Halt, Observation, Probe, Request, View};
 use crate::sh;

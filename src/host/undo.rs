@@ -1,4 +1,4 @@
-//! The steps of undoing a journal that are no ordinary change.
+//! The steps of undoing a journal that are not ordinary changes.
 
 use serde_json::json;
 
@@ -17,23 +17,23 @@ pub enum UndoAction {
     Forget {
         folder: String,
     },
-    /// Removes those that are empty, in this order.
+    /// Removes those of these directories that are empty, in this order.
     Prune(Vec<RealPath>),
     Reload(Reload),
     SwapOn(Vec<String>),
-    /// A mount point, as /etc/fstab has it.
+    /// Mounts this mount point with its settings from /etc/fstab.
     Mount(String),
 }
 
-/// Notes in the journal that a stage is done.
+/// Records in the journal that a stage is done.
 #[derive(Debug, Clone)]
 pub struct Strike {
     pub folder: String,
     pub stage: Stage,
     pub scope: Scope,
-    /// The files whose copies are of no more use.
+    /// The files whose copies are no longer needed.
     pub settled: Vec<RealPath>,
-    /// The scale-up's packages that stay for another playbook's sake, and are now that one's.
+    /// The scale-up's packages that are kept for another playbook, and now belong to it.
     pub handed_over: Option<(Format, Vec<String>)>,
 }
 
@@ -82,7 +82,7 @@ impl Effect for UndoAction {
                 "dd if=/dev/null of=\"$1/journal\" conv=notrunc,fsync 2>/dev/null\n",
                 copies::delete(&strike.settled),
             },
-            // The journal goes last, so that a kill leaves no copies without it.
+            // The journal is removed last, so that a kill never leaves copies without it.
             Self::Forget { folder } => {
                 sh! {
                     "set -e; cd ", folder,

@@ -6,9 +6,9 @@ use crate::host::journal::Record;
 use crate::remote::Script;
 use crate::sh;
 
-/// Defines `mounts_below FOLDER`, deepest first, and `unmount_below FOLDER`, which ends the script
-/// unless none is left. A mount whose server is gone can only be detached. The rounds are for
-/// mounts that hide others.
+/// Defines `mounts_below FOLDER`, which lists the deepest first, and `unmount_below FOLDER`, which
+/// exits the script unless it unmounts them all. A mount whose server is gone can only be detached.
+/// Several rounds are needed for mounts that hide others.
 pub const MOUNT_FUNCTIONS: &str = r#"fail() { printf '%s\n' "$1" >&2; exit 1; }
 mount_points() { cut -d ' ' -f 2 /proc/self/mounts | sed 's/\\040/ /g; s/\\011/	/g; s/\\134/\\/g'; }
 mounts_below() {
@@ -26,7 +26,7 @@ done
 fail "cannot unmount this, so nothing in $1 was deleted: $left"; }
 "#;
 
-/// Defines `wipe PATH`. It follows no link, and only empties a file system of its own.
+/// Defines `wipe PATH`. It does not follow links, and only empties a path that is a mount point.
 const WIPE_FUNCTION: &str = r#"wipe() {
 if [ -L "$1" ] || [ ! -d "$1" ]; then rm -f "$1" || exit; return; fi
 real=$(cd -P "$1" && pwd) || exit
@@ -38,17 +38,17 @@ mount_points | grep -qxF -e "$real" || rm -rf "$1" || exit; }
 
 #[derive(Debug, Clone, Default)]
 pub struct Wipe {
-    /// Each goes with all that it holds.
+    /// Each is deleted with all its content.
     pub paths: Vec<RealPath>,
-    /// These then go if they are empty, in this order.
+    /// These folders are then removed if they are empty, in this order.
     pub prune: Vec<RealPath>,
-    /// Folders that hold nothing but `paths`, and are named in their place.
+    /// The folders that contain only `paths`. A plan names them instead of their content.
     pub whole: Vec<RealPath>,
-    /// What is sure to be absent afterwards.
+    /// The paths that are certain to be absent afterwards.
     pub gone: Vec<RealPath>,
 }
 
-/// Prints one on each line.
+/// Prints each mount point on its own line.
 pub fn mount_points() -> Script {
     sh!(Script::from_code(MOUNT_FUNCTIONS), "mount_points")
 }
@@ -71,14 +71,14 @@ case $1/ in *"$part"*) return;; esac; case $part in "$1"/*) return;; esac"#
     sh!(script, "wipe \"$1\"; }\n")
 }
 
-/// For a script, which cannot look before it acts.
+/// Wipes these paths in a script, which cannot observe before it acts.
 pub fn paths(paths: &[&str], keep: &[String]) -> Script {
     let mut script = take_function(keep);
     paths.iter().for_each(|path| _ = script.line(sh!("take ", path)));
     script
 }
 
-/// The same for patterns in a folder. One that ends in `/` takes only an empty folder.
+/// Like `paths`, for patterns in a folder. A pattern that ends in `/` matches only an empty folder.
 pub fn matches(folder: &str, patterns: &[&str], keep: &[String]) -> Script {
     sh! {
         take_function(keep), "folder=", folder, " IFS=\nset -- ", Script::words(patterns), r#"
@@ -89,13 +89,14 @@ done 2>/dev/null; rmdir "$folder" 2>/dev/null || :"#,
     }
 }
 
-/// It has a word for each part of the path, so that approving a folder approves all that is in it.
+/// The intent has a word for each component of the path, so that approving a folder approves
+/// everything in it.
 fn intent_to_delete(path: &RealPath) -> Intent {
     let parts = path.as_str().split('/').skip(1);
     ["delete"].into_iter().chain(parts).map(str::to_owned).collect()
 }
 
-/// No part of a path is empty, so approving this approves nothing inside the folder.
+/// No component of a path is empty, so approving this approves nothing inside the folder.
 pub(super) fn intent_to_prune(path: &RealPath) -> Intent {
     [intent_to_delete(path), vec![String::new()]].concat()
 }

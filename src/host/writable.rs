@@ -1,4 +1,4 @@
-//! Asks whether paths can be written, and how much room they have.
+//! Tests whether paths can be written, and how much free space they have.
 
 use super::files::RealPath;
 use super::{Observation, Probe, Request};
@@ -7,11 +7,11 @@ use crate::sh;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Writable {
-    /// What `test -w` denies. The kernel answers it, with ACLs, except under BusyBox.
+    /// Whether `test -w` fails. Except under BusyBox, the kernel decides this, and includes ACLs.
     pub is_denied: bool,
     pub is_immutable: bool,
     pub is_append_only: bool,
-    /// `None` for a file system with no size.
+    /// This is `None` for a file system with no size.
     pub free: Option<FreeBytes>,
 }
 
@@ -22,7 +22,7 @@ pub struct FreeBytes {
     pub for_others: u64,
 }
 
-/// One `stat` and one `lsattr` for all paths. A host without `lsattr` gives no attributes.
+/// Runs one `stat` and one `lsattr` for all paths. A host without `lsattr` reports no attributes.
 pub fn request(paths: Vec<RealPath>) -> Request {
     let script = sh! {
         "set -- ", Script::words(paths.iter().map(RealPath::as_str)), "\n",

@@ -181,7 +181,7 @@ fn a_wrong_setting_is_refused_offline_without_its_password() {
         ("https_proxy = 'me:Sesame@proxy:3128'", "must start with http://"),
         ("http_proxy = 'http://me:Sesame/1@proxy:3128'", "percent-encode"),
         ("registries = [{ name = 'r', password = 'open Sesame' }]", "needs both"),
-        ("pull_images = ['me:Sesame@r/a']", "an image is named as in"),
+        ("pull_images = ['me:Sesame@r/a']", "an image name must have the form"),
         ("ca_certificates = ['notes.txt']", "does not contain a certificate"),
         ("image_archives = ['notes.txt']", "is not a valid image archive"),
         ("image_archives = ['lost.tar']", "cannot find the file"),

@@ -1,4 +1,4 @@
-//! Changes to one path: the script for each, and the state that it leaves.
+//! The changes to one path, with the script for each and the state that it results in.
 
 use super::entry::SETGID;
 use super::precondition::Precondition;
@@ -15,7 +15,7 @@ pub struct FileAction {
     pub path: RealPath,
     pub before: Option<Entry>,
     pub op: FileOp,
-    pub(super) natural: Attributes,
+    pub(super) defaults: Attributes,
     missing_parents: Vec<RealPath>,
     pub(in crate::host) precondition: Option<Precondition>,
 }
@@ -27,7 +27,7 @@ pub enum FileOp {
         attributes: Attributes,
         options: WriteOptions,
     },
-    /// Writes what another file of the host holds.
+    /// Writes the content of another file on the host.
     Copy {
         from: RealPath,
         size: u64,
@@ -39,7 +39,7 @@ pub enum FileOp {
         attributes: Attributes,
         options: WriteOptions,
     },
-    /// Gives the file `from`, which is `entry`, a second name.
+    /// Creates a hard link to the file `from`, which `entry` describes.
     HardLink {
         from: RealPath,
         entry: Entry,
@@ -50,7 +50,7 @@ pub enum FileOp {
         attributes: Attributes,
     },
     SetAttributes(Attributes),
-    /// Sets the times of what is there to now.
+    /// Sets the path's times to the current time.
     Touch,
     Remove,
 }
@@ -61,7 +61,7 @@ impl Found {
             path: self.path.clone(),
             before: self.entry.clone(),
             op,
-            natural: self.natural.clone(),
+            defaults: self.defaults.clone(),
             missing_parents: self.missing_parents.clone(),
             precondition: None,
         }))
@@ -74,8 +74,9 @@ impl FileAction {
         self.replaces_a_file() && !matches!(self.op, FileOp::SetAttributes(_) | FileOp::Touch)
     }
 
-    /// Whether the prediction still holds once this has run. That of a copy reads through to its
-    /// source, which a later action may change, and that of a touch leaves out the times.
+    /// Whether the prediction is still valid after the action has run. A copy's prediction reads
+    /// from its source, which a later action may change, and a touch's prediction leaves out the
+    /// times.
     pub(in crate::host) fn prediction_lasts(&self) -> bool {
         self.footprint() == Footprint::Exact
             && self.backup_suffix().is_none()
@@ -90,7 +91,8 @@ impl FileAction {
         self.has_other_names() && matches!(self.op, FileOp::SetAttributes(_))
     }
 
-    /// If the old file is kept. It tells the time, so a plan does not know an apply's.
+    /// Returns the suffix of the backup, if one is made. It contains the time, so a plan cannot
+    /// know the one that an apply will use.
     pub fn backup_suffix(&self) -> Option<&str> {
         let (FileOp::Write { options, .. }
         | FileOp::Copy { options, .. }
@@ -101,12 +103,14 @@ impl FileAction {
         options.backup_suffix.as_deref().filter(|_| self.replaces_a_file())
     }
 
-    /// Notes what a planned action implies beside its own path. An apply looks instead.
+    /// Records the effects of a planned action on paths other than its own. An apply observes them
+    /// instead.
     pub(in crate::host) fn plan_surroundings(&self, files: &mut FileTree, step: StepId) {
-        // What no action here makes is expected from an earlier step, such as a package.
+        // A parent that no action creates is expected to come from an earlier step, such as a
+        // package.
         for parent in &self.missing_parents {
             if files.get(parent).is_none_or(|known| known.entry.is_none()) {
-                let attributes = self.natural.clone();
+                let attributes = self.defaults.clone();
                 let entry = Entry { kind: Kind::Directory, attributes, size: 0, measured: None };
                 files.set(parent, entry, Origin::Empty);
             }
@@ -136,12 +140,13 @@ impl FileAction {
         let before = self.before.as_ref().map(|entry| &entry.attributes);
         let is_new = !matches!(self.op, FileOp::SetAttributes(_));
         let mut script = Script::default();
-        // A parent that is made on the way need not hand its group down as the one above it does.
-        let is_group_unsure = !self.missing_parents.is_empty() && self.natural.mode & SETGID != 0;
+        // A parent that is created on the way may not pass on its group, as the directory above it
+        // does.
+        let is_group_unsure = !self.missing_parents.is_empty() && self.defaults.mode & SETGID != 0;
         if is_group_unsure
             || before
                 .into_iter()
-                .chain(is_new.then_some(&self.natural))
+                .chain(is_new.then_some(&self.defaults))
                 .any(|had| owners(had) != owners(wanted))
         {
             let owner = format!("{}:{}", wanted.owner.name, wanted.group.name);
@@ -197,7 +202,7 @@ impl Effect for FileAction {
                 self.replace(&download.fill(), attributes, options)
             }
             FileOp::HardLink { from, .. } => sh!("ln -fn ", from.as_str(), " \"$path\""),
-            // Closed at first, in case it is to be private.
+            // The directory starts out closed to others, in case it should be private.
             FileOp::MakeDirectory(wanted) => {
                 sh! {
                     "umask 077; mkdir \"$path\"\n",
@@ -208,7 +213,7 @@ impl Effect for FileAction {
                 sh!("ln -sfn -- ", target, " \"$path\"\n", set(attributes, true))
             }
             FileOp::SetAttributes(wanted) => set(wanted, matches!(was, Some(Kind::Link(_)))),
-            // The plan names the link, and says nothing of where that leads.
+            // The plan names only the link, so its target must not be touched.
             FileOp::Touch if matches!(was, Some(Kind::Link(_))) => sh!("touch -ch \"$path\""),
             FileOp::Touch => sh!("touch -c \"$path\""),
             FileOp::Remove if was == Some(&Kind::Directory) => Script::from_code(REMOVE_DIRECTORY),
@@ -262,8 +267,8 @@ impl Effect for FileAction {
     }
 
     fn footprint(&self) -> Footprint {
-        // Predictions are kept by name, so they miss what two names of one file share. What a
-        // download holds is not predicted at all.
+        // Predictions are stored by path, so they miss changes through another hard link. The
+        // content of a download is not predicted at all.
         if self.changes_other_names()
             || matches!(self.op, FileOp::HardLink { .. } | FileOp::Download { .. })
         {

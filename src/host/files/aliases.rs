@@ -1,6 +1,7 @@
-//! One file or directory under two paths, as a bind mount makes it.
+//! Detects a file or directory that has two paths, as with a bind mount.
 //!
-//! What is known of a host is kept by path, so a change through one path outdates the other.
+//! A host's state is stored by path, so a change through one path makes the state of the other out
+//! of date.
 
 use std::collections::HashMap;
 
@@ -11,19 +12,20 @@ use crate::step::StepId;
 /// The device and the inode.
 type Inode = (u64, u64);
 
-/// The paths that planned changes lead through, each with the last such step.
+/// The paths that planned changes go through, each with the last such step.
 #[derive(Debug, Clone, Default)]
 pub struct ChangedInodes(HashMap<Inode, HashMap<RealPath, StepId>>);
 
 impl ChangedInodes {
-    /// The last planned step that changes this entry, or something in it, through another path.
+    /// Returns the last planned step that changes this entry, or something in it, through another
+    /// path.
     pub(super) fn through_another_path(&self, path: &RealPath, entry: &Entry) -> Option<StepId> {
         let paths = self.0.get(&inode(entry)?)?;
         paths.iter().filter(|(other, _)| *other != path).map(|(_, step)| *step).max()
     }
 }
 
-/// A hard link is no alias, since a write gives its path a new file.
+/// A hard link is not an alias, since a write replaces the file at its path.
 fn inode(entry: &Entry) -> Option<Inode> {
     let measured = entry.measured.filter(|it| entry.kind == Kind::Directory || it.links == 1)?;
     Some((measured.device, measured.inode))

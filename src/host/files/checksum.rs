@@ -1,4 +1,4 @@
-//! Digests of a host's file by the algorithm that a task names.
+//! Computes the digest of a host's file with the algorithm that a task names.
 
 use sha2::Digest;
 
@@ -49,7 +49,7 @@ pub struct Checksum {
 }
 
 impl Checksum {
-    /// Reads `sha256:` and the digest.
+    /// Parses an algorithm and a digest, such as `sha256:…`.
     pub fn parse(text: &str) -> Option<Self> {
         let (name, digest) = text.split_once(':')?;
         let algorithm = Algorithm::named(name)?;
@@ -59,9 +59,10 @@ impl Checksum {
 }
 
 impl View<'_> {
-    /// Of a regular file.
+    /// Returns the checksum of a regular file.
     pub fn checksum(&self, file: &Found, algorithm: Algorithm) -> Result<String, Halt> {
-        /// Up to here a file is fetched, which later tasks share and a prediction can answer.
+        /// A file up to this size is fetched, since later tasks can share its content and a
+        /// prediction can supply it.
         const FETCHED_BYTES: u64 = 64 << 10;
         let path = RemotePath::from(&file.path);
         if algorithm == Algorithm::Sha256 {

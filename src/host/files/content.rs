@@ -1,4 +1,4 @@
-//! The bytes that are to go into a file.
+//! The bytes to write to a file.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -47,8 +47,8 @@ impl Content {
         }
     }
 
-    /// The content as one shell word, if it is small and is text. `bash` reads a script a byte at
-    /// a time, so anything larger is faster as a stream.
+    /// Returns the content for use as one shell word, if it is small and is text. `bash` reads a
+    /// script one byte at a time, so anything larger is faster as a stream.
     pub(super) fn inline_text(&self) -> Option<&str> {
         const INLINE_BYTES: usize = 32 << 10;
         let Self::Bytes(bytes) = self else { return None };

@@ -1,4 +1,4 @@
-//! The script with which a host downloads a file. The address and credentials stay out of argv.
+//! The script with which a host downloads a file. The URL and the credentials stay out of argv.
 
 use super::Checksum;
 use crate::remote::Script;
@@ -11,13 +11,13 @@ pub struct Download {
     pub login: Option<(String, String)>,
     pub headers: Vec<String>,
     pub checksum: Option<Checksum>,
-    /// For the connection, and for any silence after that.
+    /// The timeout for connecting, and for any silence after that.
     pub timeout_seconds: u32,
     pub checks_certificate: bool,
 }
 
 impl Download {
-    /// The address less its user, password and query, any of which may be secret.
+    /// Returns the URL without its user, password and query, any of which may be secret.
     pub fn public_url(&self) -> String {
         let (scheme, rest) = self.url.split_once("://").unwrap_or_default();
         let rest = rest.split(['?', '#']).next().unwrap_or_default();
@@ -63,7 +63,7 @@ impl Download {
         sh!("printf %s ", config, " | curl -q -fsSLg -K - -o \"$new\"", insecure)
     }
 
-    /// It reads only addresses from a pipe, and what it says of them is not passed on.
+    /// GNU wget can read only URLs from a pipe. Lines of its output that contain a URL are dropped.
     fn gnu_wget(&self) -> Script {
         if !self.headers.is_empty() {
             return sh!("fail 'wget would show the headers in argv; install curl'");
@@ -92,7 +92,7 @@ impl Download {
                 "fail \"BusyBox's wget checks no certificate; add a checksum or install curl\""
             );
         }
-        // Not every build has a timeout of its own.
+        // Some builds of BusyBox's wget have no timeout option.
         sh!("wget -q -O \"$new\"", self.wget_insecure(), " ", self.url)
     }
 
@@ -101,7 +101,7 @@ impl Download {
     }
 }
 
-/// A line for `curl -K -`, which keeps the value out of argv.
+/// Formats a line for `curl -K -`, which keeps the value out of argv.
 pub fn curl_setting(name: &str, value: &str) -> String {
     format!("{name} = \"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\""))
 }
@@ -110,7 +110,7 @@ pub fn curl_setting(name: &str, value: &str) -> String {
 mod tests {
     use super::*;
 
-    /// Shell functions stand in for both programs, and tell what they were given and how.
+    /// Shell functions replace both programs, and print their arguments and their input.
     #[test]
     fn curl_and_wget_get_the_address_and_credentials_through_a_pipe() {
         const STAND_INS: &str = r#"exec 4>&1

@@ -1,4 +1,4 @@
-//! What `lstat` says of a path.
+//! What `lstat` reports about a path.
 
 use std::fmt;
 
@@ -9,7 +9,7 @@ pub struct Entry {
     pub kind: Kind,
     pub attributes: Attributes,
     pub size: u64,
-    /// `None` for what this run creates or rewrites.
+    /// This is `None` for an entry that this run creates or rewrites.
     #[serde(skip)]
     pub measured: Option<Measured>,
 }
@@ -27,7 +27,7 @@ pub(super) const SETGID: u32 = 0o2000;
 pub enum Kind {
     File,
     Directory,
-    /// With the target as the link spells it.
+    /// A symbolic link, with its target as written.
     Link(String),
     Socket,
     Fifo,
@@ -43,7 +43,7 @@ pub struct Attributes {
     pub group: Account,
 }
 
-/// Whether others may not read a file of this mode.
+/// Whether other users may not read a file with this mode.
 pub fn is_private(mode: u32) -> bool {
     mode & 0o004 == 0
 }
@@ -67,11 +67,11 @@ impl fmt::Display for Attributes {
     }
 }
 
-/// A user or a group. One with no name is named by its number.
+/// A user or a group. If it has no name, its number is used as the name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Account {
     pub name: String,
-    /// `None` for one that an earlier step of the plan has yet to create.
+    /// This is `None` for an account that an earlier step of the plan will create.
     pub id: Option<u32>,
 }
 
@@ -81,7 +81,7 @@ impl Account {
     }
 }
 
-/// What only the host can tell.
+/// The properties that cannot be predicted, and that only the host can report.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Measured {
     pub device: u64,

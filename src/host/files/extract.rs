@@ -9,13 +9,14 @@ use crate::host::{Effect, Footprint, Halt, Input, View};
 use crate::remote::Script;
 use crate::sh;
 
-/// What the members replace is not recorded, so this cannot be undone.
+/// The files that the members replace are not recorded, so this cannot be undone.
 #[derive(Debug, Clone)]
 pub struct Extract {
     pub archive: Archive,
     pub into: RealPath,
     pub options: Vec<String>,
-    /// For a reviewed plan: the SHA-256 of an archive on the host, and of each file that is replaced.
+    /// For a reviewed plan, the SHA-256 of an archive on the host and of each file that is
+    /// replaced.
     pub digests: Vec<String>,
 }
 
@@ -25,7 +26,7 @@ pub enum Archive {
     OnHost(RealPath),
 }
 
-/// `tar` tells this by itself from a file, but not from a stream.
+/// `tar` detects the compression of a file, but not of a stream.
 #[derive(Debug, Clone, Copy)]
 pub enum Compression {
     None,
@@ -61,7 +62,7 @@ impl Compression {
 
 #[derive(Default)]
 pub struct Differences {
-    /// The paths at which something else is now.
+    /// The paths that currently have different content.
     pub replaced: BTreeSet<String>,
     pub has_missing: bool,
 }
@@ -77,26 +78,29 @@ impl Extract {
         sh!("cd ", self.into.as_str(), " && tar ", verb, " -f ", archive, " ", options)
     }
 
-    /// Asks GNU `tar` how the contents and links of an archive on the host differ from what is there.
+    /// Asks GNU `tar` how the contents and links in an archive on the host differ from the existing
+    /// files.
     pub fn compare(&self, host: &View<'_>) -> Result<Differences, Halt> {
         const IGNORED: [&str; 4] = ["Mode", "Uid", "Gid", "Mod time"];
         let reply = host.query(self.tar("--compare"))?;
-        let (said, complaints) = (reply.text(), reply.error_text());
-        if complaints.contains("BusyBox") {
-            return Err(Halt::Refuse("BusyBox's tar cannot compare; add `creates`".into()));
+        let (stdout, stderr) = (reply.text(), reply.error_text());
+        if stderr.contains("BusyBox") {
+            return Err(Halt::Refuse(
+                "BusyBox's tar cannot compare an archive with existing files; add `creates`".into(),
+            ));
         }
         let is_ignored =
             |line: &str| IGNORED.iter().any(|it| line.ends_with(&format!(": {it} differs")));
-        // A member that `--strip-components` leaves no name is reported as missing.
+        // A member whose whole name is removed by `--strip-components` is reported as missing.
         let is_missing = |line: &str| line.contains("Cannot") && !line.starts_with("tar: : ");
-        let different = said.lines().filter(|line| !is_ignored(line));
+        let different = stdout.lines().filter(|line| !is_ignored(line));
         let names = different.map(|line| line.rsplit_once(": ").map_or(line, |(name, _)| name));
         let into = self.into.as_str().trim_end_matches('/');
         Ok(Differences {
             replaced: names
                 .map(|name| format!("{into}/{}", name.trim_start_matches("./")))
                 .collect(),
-            has_missing: reply.status >= 2 || complaints.lines().any(is_missing),
+            has_missing: reply.status >= 2 || stderr.lines().any(is_missing),
         })
     }
 }
@@ -106,7 +110,7 @@ impl Effect for Extract {
         self.tar("-x").as_str().trim_end().to_owned()
     }
 
-    /// An archive arrives whole first, or a lost connection would leave one of its members torn.
+    /// The whole archive is received first, or a lost connection would leave a member half written.
     fn script(&self) -> Script {
         let Archive::Sent(content, _) = &self.archive else { return self.tar("-x") };
         sh! {

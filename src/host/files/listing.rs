@@ -1,4 +1,4 @@
-//! What a directory holds, over observed and predicted entries alike.
+//! Lists directories, including both observed and predicted entries.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,8 @@ use crate::host::{Halt, Observation, Probe, View};
 use crate::limits::TREE_ENTRIES;
 
 impl View<'_> {
-    /// The entries of a directory, by name. Links are not followed. Empty for anything else.
+    /// Returns the entries of a directory, sorted by name and without following links. Anything
+    /// other than a directory has none.
     pub fn list(&self, directory: &Found) -> Result<Vec<Found>, Halt> {
         if directory.kind() != Some(&Kind::Directory) {
             return Ok(Vec::new());
@@ -27,7 +28,8 @@ impl View<'_> {
         Ok(Halt::all(found)?.into_iter().filter(|found| found.entry.is_some()).collect())
     }
 
-    /// The file that now has the content which this one will have after the planned steps.
+    /// Returns the file that currently has the content which `file` will have after the planned
+    /// steps.
     pub fn content_source(&self, file: &Found) -> Option<RealPath> {
         match self.state.predicted_files.origin(&file.path) {
             Origin::Host(path) => Some(path),
@@ -35,7 +37,7 @@ impl View<'_> {
         }
     }
 
-    /// Everything below a directory, each parent ahead of what it holds.
+    /// Returns everything below a directory, with each parent before its content.
     pub fn descendants(&self, directory: &Found) -> Result<Vec<Found>, Halt> {
         let (mut all, mut level) = (Vec::new(), self.list(directory)?);
         while !level.is_empty() {
@@ -50,7 +52,8 @@ impl View<'_> {
 fn within_limit(count: usize, directory: &RealPath) -> Result<(), Halt> {
     if count > TREE_ENTRIES {
         return Err(Halt::Refuse(format!(
-            "{directory} holds more than the limit of {TREE_ENTRIES} entries; use a `command` for it"
+            "{directory} contains more than the limit of {TREE_ENTRIES} entries; use a \
+             `command` for it"
         )));
     }
     Ok(())

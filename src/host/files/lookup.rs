@@ -1,4 +1,4 @@
-//! Walks a path as the kernel would, over observed and predicted entries alike.
+//! Resolves a path as the kernel would, through both observed and predicted entries.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,18 +21,18 @@ pub enum Follow {
     No,
 }
 
-/// Where a path leads, and what is there.
+/// A resolved path, and what is there.
 #[derive(Debug, Clone)]
 pub struct Found {
     pub path: RealPath,
     pub entry: Option<Entry>,
     /// The directories above `path` that do not exist, outermost first.
     pub missing_parents: Vec<RealPath>,
-    /// What a directory that is created here gets when nothing else is asked for.
-    pub(super) natural: Attributes,
-    /// A directory above it keeps others out.
+    /// The attributes that a new directory gets here by default.
+    pub(super) defaults: Attributes,
+    /// Whether a directory above the path keeps other users out.
     pub is_enclosed: bool,
-    /// The operator asks for its diff, even if others may not read it.
+    /// Whether the user asked to see the diff even if other users may not read the file.
     pub shows_private: bool,
 }
 
@@ -41,30 +41,31 @@ impl Found {
         self.entry.as_ref().map(|entry| &entry.kind)
     }
 
-    /// Whether others may not read what is here.
+    /// Whether other users may not read the entry.
     pub fn is_private(&self) -> bool {
         self.is_enclosed || self.entry.as_ref().is_some_and(|it| is_private(it.attributes.mode))
     }
 
-    /// The group that a new entry gets here.
-    pub fn natural_group(&self) -> &Account {
-        &self.natural.group
+    /// Returns the group that a new entry gets here.
+    pub fn default_group(&self) -> &Account {
+        &self.defaults.group
     }
 
-    /// The attributes of what is here, or else those that a new entry of this kind would get.
+    /// Returns the attributes of the existing entry, or else those that a new entry of this kind
+    /// would get.
     pub fn attributes_for(&self, kind: &Kind) -> Attributes {
         let same_kind =
             |entry: &&Entry| std::mem::discriminant(&entry.kind) == std::mem::discriminant(kind);
         let mode = match kind {
-            Kind::Directory => self.natural.mode,
+            Kind::Directory => self.defaults.mode,
             Kind::Link(_) => 0o777,
-            _ => self.natural.mode & 0o666,
+            _ => self.defaults.mode & 0o666,
         };
         let existing = self.entry.as_ref().filter(same_kind).map(|entry| entry.attributes.clone());
-        existing.unwrap_or_else(|| Attributes { mode, ..self.natural.clone() })
+        existing.unwrap_or_else(|| Attributes { mode, ..self.defaults.clone() })
     }
 
-    /// Each missing parent as a place where a directory can be made.
+    /// Returns each missing parent as a path at which a directory can be created.
     pub fn parents_to_make(&self) -> impl Iterator<Item = Found> + '_ {
         self.missing_parents.iter().enumerate().map(|(depth, path)| Found {
             path: path.clone(),
@@ -80,7 +81,7 @@ impl View<'_> {
         self.walk(path, follow, None)
     }
 
-    /// Follows links. The content is `None` unless a regular file is there.
+    /// Reads a file, following links. The content is `None` unless it is a regular file.
     pub fn read(&self, path: &RemotePath) -> Result<(Found, Option<Bytes>), Halt> {
         let found = self.walk(path, Follow::Yes, Some(Probe::Content))?;
         if found.kind() != Some(&Kind::File) {
@@ -106,7 +107,7 @@ impl View<'_> {
         Ok((found, Some(content)))
     }
 
-    /// The text of a file, or `None` if there is no file.
+    /// Reads the text of a file, which is `None` if there is no file.
     pub fn read_text(&self, path: &RemotePath) -> Result<(Found, Option<String>), Halt> {
         let (found, bytes) = self.read(path)?;
         let text = bytes.map(|bytes| String::from_utf8(bytes.to_vec())).transpose();
@@ -114,7 +115,7 @@ impl View<'_> {
         Ok((found, text))
     }
 
-    /// Follows links. The SHA-256 is `None` unless a regular file is there.
+    /// Returns a file's SHA-256, following links. It is `None` unless it is a regular file.
     pub fn digest(&self, path: &RemotePath) -> Result<(Found, Option<String>), Halt> {
         let found = self.walk(path, Follow::Yes, Some(Probe::Digest))?;
         if found.kind() != Some(&Kind::File) {
@@ -132,15 +133,15 @@ impl View<'_> {
         Ok((found, Some(digest)))
     }
 
-    /// The times and the inode, also of what this run has written. In a plan, what is yet to be
-    /// written has the present time, and the inode 0.
+    /// Returns the times and the inode, even for a file that this run has written. In a plan, a
+    /// file that has not been written yet has the current time and inode 0.
     pub fn measure(&self, found: &Found) -> Result<Option<Measured>, Halt> {
         let Some(entry) = &found.entry else { return Ok(None) };
         let files = &self.state.predicted_files;
         if entry.has_other_names() {
             self.doubt(files.last_unlinking);
         }
-        // An action on one path moves the times and the link counts of others.
+        // An action on one path changes the times and the link counts of others.
         if entry.measured.is_some() && (self.round.planning || files.is_empty()) {
             return Ok(entry.measured);
         }
@@ -181,13 +182,15 @@ impl View<'_> {
             let next = here.child(&part);
             let entry = if missing.is_empty() { self.entry(&next) } else { Ok(None) };
             if entry == Err(Halt::Unobserved) {
-                self.want_as_if_free_of_links(&next, &parts, next_probe);
+                self.prefetch_rest_of_path(&next, &parts, next_probe);
             }
             match entry?.map(|entry| entry.kind) {
                 Some(Kind::Link(target)) if follow == Follow::Yes || !parts.is_empty() => {
                     links += 1;
                     if links > MAX_LINKS {
-                        return Err(Halt::Fail(format!("{path} leads through a loop of links")));
+                        return Err(Halt::Fail(format!(
+                            "{path} goes through a cycle of symbolic links"
+                        )));
                     }
                     if target.starts_with('/') {
                         here = RealPath::root();
@@ -197,23 +200,23 @@ impl View<'_> {
                 }
                 Some(Kind::Directory) => {}
                 Some(_) if parts.is_empty() => {}
-                // Nothing is below a file. Making a directory of it fails, and says so.
+                // Nothing exists below a file. Creating a directory there fails with a clear error.
                 Some(_) | None => missing.push(next.clone()),
             }
             here = next;
         }
         let entry = if missing.pop().is_some() { None } else { self.entry(&here)? };
-        let natural = self.natural_attributes(&missing.first().unwrap_or(&here).parent())?;
+        let defaults = self.default_attributes(&missing.first().unwrap_or(&here).parent())?;
         let shows_private = self.round.shows_private;
         let is_enclosed = self.is_enclosed(missing.first().unwrap_or(&here));
         let missing_parents = missing;
         let found =
-            Found { path: here, entry, missing_parents, natural, is_enclosed, shows_private };
+            Found { path: here, entry, missing_parents, defaults, is_enclosed, shows_private };
         self.opened.borrow_mut().extend(next_probe.map(|_| found.clone()));
         Ok(found)
     }
 
-    /// The walk has seen each of these directories, so this asks the host for nothing.
+    /// The walk has already seen each of these directories, so this sends no probe.
     fn is_enclosed(&self, path: &RealPath) -> bool {
         let above = |path: &RealPath| Some(path.parent()).filter(|it| *it != RealPath::root());
         std::iter::successors(above(path), above).any(|directory| {
@@ -221,8 +224,9 @@ impl View<'_> {
         })
     }
 
-    /// Most paths hold no link, and then this guess saves a round trip for each part.
-    fn want_as_if_free_of_links(
+    /// Requests the rest of the path in advance. Most paths contain no links, and then this saves a
+    /// round trip for each component.
+    fn prefetch_rest_of_path(
         &self,
         start: &RealPath,
         parts: &VecDeque<String>,
@@ -256,7 +260,7 @@ impl View<'_> {
         }
     }
 
-    fn natural_attributes(&self, directory: &RealPath) -> Result<Attributes, Halt> {
+    fn default_attributes(&self, directory: &RealPath) -> Result<Attributes, Halt> {
         let me = self.identity();
         let owner = Account { name: me.user.clone(), id: Some(me.uid) };
         let mode = 0o777 & !me.umask;
@@ -274,7 +278,7 @@ impl View<'_> {
 }
 
 fn not_downloaded(path: &RemotePath) -> Halt {
-    Halt::Fail(format!("what {path} holds is not known until it is downloaded"))
+    Halt::Fail(format!("the content of {path} is not known until it is downloaded"))
 }
 
 fn split(path: &str) -> VecDeque<String> {

@@ -1,4 +1,4 @@
-//! Files on a host: paths, what is at them, and the actions that change that.
+//! Files on a host: their paths, their state, and the actions that change them.
 
 mod action;
 mod aliases;

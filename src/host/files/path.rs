@@ -4,14 +4,14 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// An absolute path, or one below `~`, that may lead through symbolic links.
+/// An absolute path, or one below `~`, that may go through symbolic links.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RemotePath(String);
 
 impl RemotePath {
     pub fn parse(text: &str) -> Result<Self, String> {
         if text.contains(['\n', '\0']) {
-            Err("a path cannot hold a line break or a NUL".into())
+            Err("a path cannot contain a line break or a NUL".into())
         } else if text.starts_with('/') || text.starts_with("~/") || text == "~" {
             Ok(Self(text.to_owned()))
         } else {
@@ -19,7 +19,7 @@ impl RemotePath {
         }
     }
 
-    /// A path that is written in the program.
+    /// Creates a path from a constant, without checking it.
     pub fn fixed(path: &'static str) -> Self {
         Self(path.to_owned())
     }
@@ -28,7 +28,7 @@ impl RemotePath {
         Self::parse(&format!("{}/{relative}", self.0.trim_end_matches('/')))
     }
 
-    /// Where a relative link at this path leads.
+    /// Resolves the target of a relative link at this path.
     pub fn sibling(&self, relative: &str) -> Result<Self, String> {
         let directory = self.0.trim_end_matches('/').rsplit_once('/').unwrap_or_default().0;
         Self::parse(&format!("{directory}/{relative}"))
@@ -43,8 +43,8 @@ impl RemotePath {
     }
 }
 
-/// An absolute path with no `.` or `..`, and no link before its last part. Observations are kept
-/// under these, so two names for one file share one state.
+/// An absolute path with no `.` or `..`, and no link before its last component. Observations are
+/// stored under these, so two names for one file share one state.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct RealPath(String);
@@ -66,7 +66,7 @@ impl RealPath {
         }
     }
 
-    /// The last part.
+    /// Returns the last component.
     pub fn name(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or_default()
     }

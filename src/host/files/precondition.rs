@@ -1,7 +1,8 @@
-//! The check, in a change's own script, that a path is still what the decision read.
+//! The check, in a change's own script, that a path is still as the decision read it.
 //!
 //! Minutes can pass between a read and a write, and the host's lock keeps out only other runs of
-//! enlist. Without the check, a write would put back the old content or mode over a newer one.
+//! enlist. Without the check, a write could overwrite newer content or a newer mode with the old
+//! one.
 
 use std::collections::HashSet;
 
@@ -12,21 +13,22 @@ use crate::limits::CONTENT_BYTES;
 use crate::remote::{Reply, Script};
 use crate::sh;
 
-/// Ends what a script says when it stops at a failed check. The path comes before it.
+/// The end of the message that a script prints when the check fails. The path comes before it.
 const CHANGED: &str = " has changed since it was read";
 const STATUS: i32 = 76;
 
-/// What a change relies on, beside its `before`.
+/// What a change relies on, in addition to its `before`.
 #[derive(Debug, Clone)]
 pub struct Precondition {
     /// The SHA-256 of the file, if the decision looked at its content.
     pub digest: Option<String>,
-    /// That of the file that it copies. Only a reviewed plan compares it.
+    /// The SHA-256 of the file that is copied. Only a reviewed plan compares it.
     pub source: Option<String>,
 }
 
 impl View<'_> {
-    /// Only the first action on a path gets one. A later one meets what the first has left.
+    /// Only the first action on a path gets a precondition, since a later one sees the result of
+    /// the first.
     pub fn add_preconditions(&self, actions: &mut [Action]) {
         let opened = self.opened.borrow();
         let opened: HashSet<&RealPath> = opened.iter().map(|found| &found.path).collect();
@@ -47,7 +49,8 @@ impl View<'_> {
         }
     }
 
-    /// An edit is made from the content, so that counts ahead of a digest from another moment.
+    /// An edit is based on the content, so that takes precedence over a digest that was read at
+    /// another time.
     fn known_digest(&self, path: &RealPath) -> Option<String> {
         match self.state.predicted_files.origin(path) {
             Origin::Empty => Some(sha256(&[])),
@@ -65,7 +68,7 @@ impl View<'_> {
 }
 
 impl FileAction {
-    /// The SHA-256 of the content that this replaces or removes, if the decision read it.
+    /// Returns the SHA-256 of the content that this replaces or removes, if the decision read it.
     pub fn replaced_digest(&self) -> Option<&str> {
         self.precondition.as_ref()?.digest.as_deref()
     }
@@ -75,9 +78,10 @@ impl FileAction {
         self.check([self.kind_test(), self.attributes_test(), self.content_test()], clean_up)
     }
 
-    /// Two scripts, for just before and just after a rename over the file. The check and the rename
-    /// are two steps, so the old file is held open, and what it gained in between is carried over.
-    /// Appended text goes to the end of the new file. Any other write wins, and is a conflict.
+    /// Returns the scripts to run just before and just after a rename over the file. The check and
+    /// the rename are separate steps, so the old file is held open, and any write in between is
+    /// carried over. Appended text is added to the end of the new file. Any other write wins, and
+    /// is reported as a conflict.
     pub(super) fn guard_rename(&self, clean_up: &'static str) -> (Script, Script) {
         let size = self.before.as_ref().map(|it| it.size).filter(|size| *size <= CONTENT_BYTES);
         let (Some(digest), Some(size)) = (self.replaced_digest(), size) else {
@@ -97,8 +101,9 @@ else cat $old >"$path"; "#, Self::conflict(clean_up), "fi\n",
         (before, after)
     }
 
-    /// The part of the check that goes ahead of the journal's entry. That entry says what was
-    /// there, and `clear` would otherwise take another writer's file for enlist's own.
+    /// Returns the part of the check that runs before the journal's entry is written. That entry
+    /// records what was there, and `clear` would otherwise mistake another writer's file for
+    /// enlist's own.
     pub fn check_before_journal(&self) -> Script {
         self.check([self.kind_test(), None, self.content_test()], "")
     }
@@ -133,18 +138,18 @@ else cat $old >"$path"; "#, Self::conflict(clean_up), "fi\n",
         })
     }
 
-    /// A change sets all three from what was read, though the task may name only one.
+    /// A change sets the mode, owner and group from what was read, even if the task names only one.
     fn attributes_test(&self) -> Option<Script> {
         let before = self.before.as_ref().filter(|entry| !matches!(entry.kind, Kind::Link(_)))?;
-        let spelt =
+        let stat_output =
             |of: &Attributes| Some(format!("{:o} {} {}", of.mode, of.owner.id?, of.group.id?));
         let accepted = match &self.op {
             FileOp::Remove => return None,
-            // Another name of the same file may have had its turn already.
+            // The change may already have been made through another hard link to the same file.
             FileOp::SetAttributes(wanted) => {
-                sh!(spelt(&before.attributes)?, "|", spelt(wanted).unwrap_or_default())
+                sh!(stat_output(&before.attributes)?, "|", stat_output(wanted).unwrap_or_default())
             }
-            _ => sh!(spelt(&before.attributes)?),
+            _ => sh!(stat_output(&before.attributes)?),
         };
         Some(sh!("case $(stat -c '%a %u %g' \"$path\") in ", accepted, ") ;; *) false;; esac"))
     }
@@ -152,7 +157,7 @@ else cat $old >"$path"; "#, Self::conflict(clean_up), "fi\n",
     fn content_test(&self) -> Option<Script> {
         let digest = self.replaced_digest()?;
         Some(match &self.before {
-            // No module edits a file of this size, and to read it twice more would be slow.
+            // No module edits a file of this size, and reading it twice more would be slow.
             Some(Entry { size, measured: Some(measured), .. }) if *size > CONTENT_BYTES => {
                 let stamp = format!("{size} {}", measured.modified);
                 sh!("[ \"$(stat -c '%s %Y' \"$path\")\" = ", stamp, " ]")
@@ -162,9 +167,9 @@ else cat $old >"$path"; "#, Self::conflict(clean_up), "fi\n",
     }
 }
 
-/// The path at which a script stopped because it was no longer what had been read.
+/// Returns the path whose precondition made a script stop, if any.
 pub fn changed_path(reply: &Reply) -> Option<String> {
-    let said = reply.error_text();
-    let path = said.strip_suffix(CHANGED).filter(|_| reply.status == STATUS)?;
+    let stderr = reply.error_text();
+    let path = stderr.strip_suffix(CHANGED).filter(|_| reply.status == STATUS)?;
     Some(path.rsplit('\n').next().unwrap_or(path).to_owned())
 }

@@ -1,4 +1,4 @@
-//! The scripts that look at files, each beside its parser.
+//! The scripts that observe files, each with its parser.
 
 use super::{Account, Attributes, Entry, Kind, Measured, RealPath};
 use crate::host::{Observation, Probe, Request};
@@ -10,7 +10,7 @@ fn words(paths: &[RealPath]) -> Script {
     Script::words(paths.iter().map(RealPath::as_str))
 }
 
-/// One `stat` for all paths, and one `readlink` for all links where it takes several.
+/// Runs one `stat` for all paths, and one `readlink` for all links if it accepts several.
 pub fn entries(paths: Vec<RealPath>) -> Request {
     let script = sh! {
         "set -- ", words(&paths), "\n",
@@ -96,7 +96,7 @@ pub(super) fn parse_entry(text: &str, path: &RealPath) -> Result<Option<Entry>, 
         };
         Some(Entry { kind, attributes, size: size.parse().ok()?, measured: Some(measured) })
     };
-    entry().map(Some).ok_or_else(|| format!("cannot understand what `stat` says of {path}"))
+    entry().map(Some).ok_or_else(|| format!("cannot parse the output of `stat` for {path}"))
 }
 
 /// A path that `stat` did not list is absent only if no other error can be about it.
@@ -116,20 +116,21 @@ fn absence(listing: &str, path: &RealPath) -> Result<(), String> {
     }
 }
 
-/// The system's words at the end of a message. uutils, Ubuntu's coreutils, adds the error's number.
-fn cause(said: &str) -> &str {
-    let last = said.trim().rsplit(": ").next().unwrap_or_default();
+/// Returns the system's error text at the end of a message. uutils, which is Ubuntu's coreutils,
+/// adds the error's number.
+fn cause(stderr: &str) -> &str {
+    let last = stderr.trim().rsplit(": ").next().unwrap_or_default();
     last.split_once(" (os error ").map_or(last, |(words, _)| words)
 }
 
-pub(super) fn unreadable(path: &RealPath, said: &str) -> String {
-    let cause = cause(said);
+pub(super) fn unreadable(path: &RealPath, stderr: &str) -> String {
+    let cause = cause(stderr);
     let advice =
         if cause == "Permission denied" { "; the task may need `become: true`" } else { "" };
     format!("cannot read {path}: {cause}{advice}")
 }
 
-/// One `sha256sum` for all regular files. Opening anything else, such as a FIFO, could block.
+/// Runs one `sha256sum` for all regular files. Opening anything else, such as a FIFO, could block.
 pub fn digests(paths: Vec<RealPath>) -> Request {
     let script = sh! {
         "set -- ", words(&paths), "\n",
@@ -176,7 +177,7 @@ pub fn content(path: RealPath) -> Request {
     })
 }
 
-/// The shell lists the directory itself, with no process.
+/// The shell lists the directory itself, without starting a process.
 pub fn names(path: RealPath) -> Request {
     let script = sh! {
         "cd ", path.as_str(), " && [ -r . ] || { echo 'Permission denied' >&2; exit 1; }\n",
@@ -207,12 +208,12 @@ mod tests {
     #[test]
     fn each_stat_has_its_own_words_for_an_absent_path() {
         let path = RealPath::root().child("a");
-        for said in [
+        for stderr in [
             "stat: cannot statx '/a': No such file or directory\n",
             "stat: can't stat '/a': Not a directory\n",
             "stat: cannot stat '/a': No such file or directory (os error 2)\n",
         ] {
-            assert_eq!(parse_entry(said, &path), Ok(None), "{said}");
+            assert_eq!(parse_entry(stderr, &path), Ok(None), "{stderr}");
         }
         let denied = "stat: cannot stat '/a': Permission denied (os error 13)\n";
         assert!(parse_entry(denied, &path).unwrap_err().ends_with("`become: true`"));

@@ -1,4 +1,4 @@
-//! The script that gives a path new content, so that no reader sees half a file.
+//! The script that replaces a file's content atomically, so that no reader sees half a file.
 
 use std::cmp::Reverse;
 
@@ -10,32 +10,35 @@ use crate::sh;
 
 #[derive(Debug, Clone, Default)]
 pub struct WriteOptions {
-    /// A command that must accept the new file first. `%s` in a word stands for its path.
+    /// A command that must accept the new file first. `%s` in a word is replaced by the file's
+    /// path.
     pub validate: Option<Vec<String>>,
-    /// Keep the old file beside the new one, with this after its name.
+    /// If this is set, the old file is kept beside the new one, with this suffix.
     pub backup_suffix: Option<String>,
-    /// Give the new file the access and modification times of this one.
+    /// The file whose access and modification times the new file gets.
     pub times_of: Option<RealPath>,
 }
 
 const INVALID: &str = "the new content failed validation, and the file is unchanged";
 
-/// Makes `$new` an empty, private file, and `fill`, which syncs stdin into it.
+/// Creates `$new` as an empty, private file, and defines `fill`, which writes stdin to it and
+/// syncs.
 const PREPARE: &str = r#"trap '[ ! -e "$new" ] || rm -f "$new"' EXIT; [ ! -e "$new" ] || rm -f "$new"
 umask 077; set -C; : >"$new"; set +C
 fill() { said=$(dd of="$new" bs=64k conv=fsync 2>&1) || fail "$said"; }
 "#;
 
-/// Writes `$new` over `$path`. If that fails, as on a full disk, it puts the old content back, and
-/// failing that too leaves it in a file of its own.
+/// Writes `$new` over `$path`. If that fails, as on a full disk, it restores the old content. If
+/// that fails too, the old content is left in a separate file.
 const IN_PLACE: &str = r#"old=$(mktemp "${new%/*}/.enlist.old.XXXXXX"); cat "$path" >"$old" || { rm -f "$old"; exit 1; }
 cat "$new" >"$path" || { cat "$old" >"$path" || fail "the old content is in $old"; rm -f "$old"; exit 1; }
 rm -f "$old"
 "#;
 
 impl RealPath {
-    /// Sets `$new` to where `user` prepares this path's content, which `$path` must hold. The name
-    /// is the same in each run, so that the next one clears away what a power cut left.
+    /// Sets `$new` to the scratch file in which `user` prepares this path's content. `$path` must
+    /// be set. The name is the same in each run, so that the next run removes what a power cut
+    /// left.
     pub(in crate::host) fn name_scratch_file(&self, user: &str) -> Script {
         let digest = sha256(format!("{user}:{self}").as_bytes());
         sh!("new=${path%/*}/", format!(".enlist.{digest:.12}~"), "\n")
@@ -45,7 +48,8 @@ impl RealPath {
 impl Content {
     pub(super) fn fill(&self) -> Script {
         match self.inline_text() {
-            // The shell's own write spares two processes, but only `fill` says why one failed.
+            // Writing from the shell saves two processes, but only `fill` reports why a write
+            // failed.
             Some(text) => sh! {
                 "enlist_text=", text, "\n",
                 "{ printf %s \"$enlist_text\" >\"$new\" && dd if=/dev/null of=\"$new\" conv=notrunc,fsync; } 2>/dev/null ||\n",
@@ -61,17 +65,18 @@ impl Content {
 }
 
 impl FileAction {
-    /// Whether the old attributes let the owner write, and let in nobody whom the new ones keep out.
-    fn may_be_filled_as_it_was(&self, wanted: &Attributes) -> bool {
+    /// Whether the old attributes let the owner write, and give no access that the new ones deny.
+    fn can_write_with_old_attributes(&self, wanted: &Attributes) -> bool {
         let is_plain_and_writable = wanted.mode & 0o7200 == 0o200;
         is_plain_and_writable
-            && wanted.owner.name == self.natural.owner.name
-            && wanted.group.name == self.natural.group.name
+            && wanted.owner.name == self.defaults.owner.name
+            && wanted.group.name == self.defaults.group.name
             && self.before.as_ref().is_some_and(|entry| entry.attributes == *wanted)
     }
 
-    /// The script as a saved plan's digest has it, without the guards. The check has ids and times,
-    /// which a plan cannot always predict, and a better guard must not make a stored plan stale.
+    /// Returns the script without its guards, as a saved plan's digest covers it. The check has ids
+    /// and times, which a plan cannot always predict, and improving a guard must not make a saved
+    /// plan stale.
     pub(in crate::host) fn unguarded_script(&self) -> String {
         let mut bare = self.clone();
         bare.precondition = None;
@@ -81,9 +86,10 @@ impl FileAction {
         bare.script().as_str().replace(IN_PLACE, "cat \"$new\" >\"$path\"\n")
     }
 
-    /// What a failed write said, without the lines of the file, which a validator may quote.
-    pub fn without_its_lines(&self, said: &str) -> String {
-        /// A shorter line holds no secret, and may be part of any word.
+    /// Returns the output of a failed write without the lines of the file, which a validator may
+    /// quote.
+    pub fn without_its_lines(&self, output: &str) -> String {
+        /// A shorter line contains no secret, and may be part of any word.
         const SHORTEST: usize = 4;
         match &self.op {
             FileOp::Write { content: Content::Bytes(bytes), options, .. }
@@ -91,23 +97,25 @@ impl FileAction {
             {
                 let text = String::from_utf8_lossy(bytes);
                 let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST);
-                let mut quoted: Vec<&str> = lines.filter(|line| said.contains(line)).collect();
+                let mut quoted: Vec<&str> = lines.filter(|line| output.contains(line)).collect();
                 quoted.sort_by_key(|line| Reverse(line.len()));
-                quoted.iter().fold(said.into(), |said, line| said.replace(line, "(a private line)"))
+                quoted
+                    .iter()
+                    .fold(output.into(), |output, line| output.replace(line, "(a private line)"))
             }
-            // Their lines are not known here.
+            // The lines of these files are not known on the controller.
             FileOp::Write { options, .. }
             | FileOp::Copy { options, .. }
             | FileOp::Download { options, .. }
-                if options.validate.is_some() && said.trim_end().ends_with(INVALID) =>
+                if options.validate.is_some() && output.trim_end().ends_with(INVALID) =>
             {
-                format!("{INVALID}; what the command said is hidden, since the file is private")
+                format!("{INVALID}; the command's output is hidden, because the file is private")
             }
-            _ => said.into(),
+            _ => output.into(),
         }
     }
 
-    /// Runs `fill` to write a hidden sibling, and renames that.
+    /// Runs `fill` to write a hidden file in the same directory, and renames that file.
     pub(super) fn replace(
         &self,
         fill: &Script,
@@ -115,11 +123,12 @@ impl FileAction {
         options: &WriteOptions,
     ) -> Script {
         let mut script =
-            sh!(self.path.name_scratch_file(&self.natural.owner.name), Script::from_code(PREPARE));
+            sh!(self.path.name_scratch_file(&self.defaults.owner.name), Script::from_code(PREPARE));
         if self.replaces_a_file() {
-            // This carries the SELinux label, ACLs and extended attributes over. BusyBox cannot.
+            // This copies the SELinux label, ACLs and extended attributes. BusyBox does not support
+            // it.
             script.code("cp -a --attributes-only \"$path\" \"$new\" 2>/dev/null || :\n");
-            if !self.may_be_filled_as_it_was(attributes) {
+            if !self.can_write_with_old_attributes(attributes) {
                 script.code("chmod 600 \"$new\"\n");
             }
         }
@@ -145,8 +154,8 @@ impl FileAction {
         let drop_backup = if self.backup_suffix().is_some() { "rm -f \"$kept\"; " } else { "" };
         let (before_rename, after_rename) = self.guard_rename(drop_backup);
         script.part(&before_rename);
-        // `mv` would move the file into a directory that a link leads to, and BusyBox's fails on a
-        // link that it cannot follow.
+        // `mv` would move the file into a directory that a link points to, and BusyBox's `mv` fails
+        // on a link that it cannot follow.
         script.code("if [ -L \"$path\" ] && [ ! -f \"$path\" ]; then rm \"$path\"; fi\n");
         // A file that is a mount point, as resolv.conf often is, can only be written in place.
         script.line(sh! {

@@ -8,7 +8,7 @@ use crate::sh;
 
 #[derive(Debug, Clone)]
 pub struct Save {
-    /// Absolute, on the controller.
+    /// The absolute path on the controller.
     pub path: String,
     pub content: Content,
     pub is_private: bool,

@@ -1,4 +1,5 @@
-//! What a plan's removals take along, so that a reviewer sees it and the apply is held to it.
+//! Lists what a plan's removals would delete, so that a reviewer sees it and the apply cannot
+//! delete more.
 
 use super::{Entry, FileAction, FileOp, Kind};
 use crate::host::{Action, Halt, Observation, Probe, Site, View};
@@ -7,12 +8,14 @@ use crate::sh;
 #[derive(Default)]
 pub struct Survey {
     pub warnings: Vec<String>,
-    /// What a reviewed plan must find unchanged: the names, sizes and times of all that goes.
+    /// The names, sizes and times of everything that is deleted, which a reviewed plan must find
+    /// unchanged.
     pub stamps: Vec<String>,
 }
 
 impl View<'_> {
-    /// After a command or a service, what goes is whatever that leaves, and there are no stamps.
+    /// After a command or a service, the content to delete is not known in advance, so there are no
+    /// stamps.
     pub fn survey_removals(&self, actions: &[Action]) -> Result<Survey, Halt> {
         let is_definite = self.expected_after().is_none();
         let files = actions.iter().filter_map(|action| match action {
@@ -29,11 +32,12 @@ impl View<'_> {
 
     fn survey(&self, file: &FileAction, is_definite: bool) -> Result<Survey, Halt> {
         let path = &file.path;
-        let goes =
+        let is_deleted =
             matches!(file.op, FileOp::Remove | FileOp::Link { .. } | FileOp::HardLink { .. });
-        let (Some(Entry { kind, size, .. }), Some(Observation::Entry(Some(now)))) =
-            (file.before.as_ref().filter(|_| goes), self.state.get(&Probe::Entry(path.clone())))
-        else {
+        let (Some(Entry { kind, size, .. }), Some(Observation::Entry(Some(now)))) = (
+            file.before.as_ref().filter(|_| is_deleted),
+            self.state.get(&Probe::Entry(path.clone())),
+        ) else {
             return Ok(Survey::default());
         };
         if *kind != Kind::Directory {
@@ -46,7 +50,7 @@ impl View<'_> {
         if self.round.is_reviewed && is_definite {
             script.line(sh!(find, " -exec stat -c '%s %Y %n' {} + | sort | sha256sum"));
         }
-        // It tells of the host as it is now, so no earlier step casts doubt on it.
+        // This describes the host as it is now, so no earlier step makes it uncertain.
         let probe = Probe::Query(Site::Host, script);
         let Some(Observation::Reply(reply)) = self.state.get(&probe) else {
             self.want(probe);

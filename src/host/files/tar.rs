@@ -1,4 +1,4 @@
-//! Walks a tar archive on the controller, within limits that hold however well it is compressed.
+//! Reads a tar archive on the controller, within limits that apply however well it is compressed.
 
 use std::cell::Cell;
 use std::io::{self, Read};
@@ -13,16 +13,17 @@ pub struct Member<'a> {
     pub content: &'a mut dyn Read,
 }
 
-/// The library holds a long name or an extended header in memory, whatever size it claims.
-struct Fenced<'a, R> {
+/// A reader that stops at a movable limit. The library holds a long name or an extended header in
+/// memory, whatever size it claims.
+struct Limited<'a, R> {
     stream: R,
     position: &'a Cell<u64>,
-    fence: &'a Cell<u64>,
+    end: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Fenced<'_, R> {
+impl<R: Read> Read for Limited<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.position.get() > self.fence.get() {
+        if self.position.get() > self.end.get() {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         let read = self.stream.read(buffer)?;
@@ -33,23 +34,23 @@ impl<R: Read> Read for Fenced<'_, R> {
 
 pub fn each_member(
     stream: impl Read,
-    most: usize,
+    max_members: usize,
     mut visit: impl FnMut(Member<'_>) -> io::Result<()>,
 ) -> io::Result<()> {
     let exceeded = |limit: String| io::Error::other(format!("it exceeds the limit of {limit}"));
-    let (position, fence) = (Cell::new(0), Cell::new(MEMBER_HEADER_BYTES));
-    let mut archive = tar::Archive::new(Fenced { stream, position: &position, fence: &fence });
+    let (position, end) = (Cell::new(0), Cell::new(MEMBER_HEADER_BYTES));
+    let mut archive = tar::Archive::new(Limited { stream, position: &position, end: &end });
     let mut unpacked = 0_u64;
     for (count, entry) in archive.entries()?.enumerate() {
-        let mut entry = entry.map_err(|_| match position.get() > fence.get() {
+        let mut entry = entry.map_err(|_| match position.get() > end.get() {
             true => {
                 exceeded(format!("{} for a member's headers", limits::size(MEMBER_HEADER_BYTES)))
             }
-            // The library's own errors quote the bytes that it stumbled on.
-            false => io::Error::other("it is no tar file, or is cut short"),
+            // The library's own errors quote the invalid bytes.
+            false => io::Error::other("it is not a tar archive, or is truncated"),
         })?;
-        if count == most {
-            return Err(exceeded(format!("{most} members")));
+        if count == max_members {
+            return Err(exceeded(format!("{max_members} members")));
         }
         let (kind, size) = (entry.header().entry_type(), entry.size());
         let stored = if kind.is_gnu_sparse() { entry.header().entry_size()? } else { size };
@@ -57,7 +58,7 @@ pub fn each_member(
         if unpacked > ARCHIVE_BYTES {
             return Err(exceeded(format!("{} unpacked", limits::size(ARCHIVE_BYTES))));
         }
-        fence.set(position.get() + stored + MEMBER_HEADER_BYTES);
+        end.set(position.get() + stored + MEMBER_HEADER_BYTES);
         let (path, link) = (entry.path_bytes().to_vec(), entry.link_name_bytes().map(Vec::from));
         if link.iter().chain([&path]).any(|name| name.len() > MEMBER_NAME_BYTES) {
             return Err(exceeded(format!("{} for a name", limits::size(MEMBER_NAME_BYTES))));

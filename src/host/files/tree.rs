@@ -1,4 +1,4 @@
-//! The files that earlier actions leave, laid over those that were observed.
+//! The files that earlier actions produce, which override those that were observed.
 
 use std::collections::HashMap;
 
@@ -9,9 +9,9 @@ use crate::step::StepId;
 #[derive(Debug, Clone, Default)]
 pub struct FileTree {
     known: HashMap<RealPath, Predicted>,
-    /// The directories in which a planned step leaves a file whose name is not known yet.
+    /// The directories in which a planned step creates a backup whose name is not known yet.
     pub(super) gains_backup: HashMap<RealPath, StepId>,
-    /// The last planned step that may take a name from a file that has several.
+    /// The last planned step that may remove one of a file's hard links.
     pub(super) last_unlinking: Option<StepId>,
     pub(super) changed_inodes: ChangedInodes,
 }
@@ -22,15 +22,15 @@ pub(super) struct Predicted {
     pub origin: Origin,
 }
 
-/// Where what is inside an entry comes from.
+/// Where the content of an entry comes from.
 #[derive(Debug, Clone)]
 pub(super) enum Origin {
-    /// It is what the host has at this path.
+    /// The content that the host has at this path.
     Host(RealPath),
     Written(Content),
-    /// A new directory holds only what is predicted in it.
+    /// A new directory, which contains only the entries that are predicted in it.
     Empty,
-    /// It is yet to be downloaded.
+    /// A file that has not been downloaded yet.
     Unknown,
 }
 

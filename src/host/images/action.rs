@@ -1,4 +1,4 @@
-//! Gives a runtime images, from a registry or from an archive on the controller.
+//! Loads images into a runtime, from a registry or from an archive on the controller.
 
 use serde::Serialize;
 
@@ -9,7 +9,7 @@ use crate::host::{Effect, Footprint, Halt, Input, View};
 use crate::remote::Script;
 use crate::sh;
 
-/// Images go with the runtime's data, so the journal needs no more than this.
+/// Images are deleted with the runtime's data, so the journal records only the runtime.
 #[derive(Debug, Clone, Serialize)]
 pub struct ImageAction {
     pub runtime: Runtime,
@@ -21,11 +21,12 @@ pub struct ImageAction {
 pub enum ImageOp {
     /// The archive is streamed into the runtime, and is never a file on the host.
     Import { name: String, archive: Content, is_gzip: bool },
-    /// It stops at the first of `needed` that fails, and leaves the verdict to a second look.
+    /// The pull stops at the first of `needed` that fails. The task's recheck then reports the
+    /// failure.
     Pull { needed: Vec<ImageName>, optional: Vec<ImageName>, auth_folder: Option<RemotePath> },
 }
 
-/// A line for each pull that failed: the image, a space, and what the runtime said.
+/// This file has a line for each failed pull, with the image, a space, and the runtime's error.
 const FAILURES: &str = "/run/enlist-failed-pulls";
 const PULL_SECONDS: u32 = 1800;
 
@@ -44,7 +45,7 @@ impl Effect for ImageAction {
         match &self.op {
             ImageOp::Import { is_gzip, .. } => {
                 let unpack = Script::from_code(if *is_gzip { "gzip -dc" } else { "cat" });
-                // A reader may stop at the archive's end mark, ahead of its padding.
+                // A reader may stop at the archive's end marker, before its padding.
                 sh!(unpack, " | { ", self.importer(), " && cat >/dev/null; }")
             }
             ImageOp::Pull { needed, optional, auth_folder } => {
@@ -71,7 +72,7 @@ impl Effect for ImageAction {
         Footprint::Exact
     }
 
-    /// A pull has some too, so that it has a shell to itself for as long as it takes.
+    /// A pull also has an input, so that it gets its own shell for as long as it takes.
     fn input(&self) -> Option<Input> {
         Some(Input::Content(match &self.op {
             ImageOp::Import { archive, .. } => archive.clone(),
@@ -81,7 +82,7 @@ impl Effect for ImageAction {
 }
 
 impl ImageAction {
-    /// For a pull that gets no second look.
+    /// Returns a script that fails if a pull does, for use where there is no recheck.
     pub fn failing_script(&self) -> Script {
         sh!(
             "(\n",
@@ -103,7 +104,7 @@ impl ImageAction {
         }
     }
 
-    /// Defines `fetch IMAGE REQUEST`. docker's daemon knows no logins, so its client brings them.
+    /// Defines `fetch IMAGE REQUEST`. Docker's daemon has no logins, so its client supplies them.
     fn fetcher(&self, auth_folder: Option<&RemotePath>) -> Script {
         match self.runtime {
             Runtime::Docker => sh! {
@@ -121,7 +122,7 @@ impl ImageAction {
 }
 
 impl View<'_> {
-    /// What the runtime said when the last pull of this image failed.
+    /// Returns the runtime's error from the last failed pull of this image.
     pub fn pull_failure(&self, image: &ImageName) -> Result<Option<String>, Halt> {
         let lines = self.query(sh!("cat ", FAILURES))?.text();
         let said =

@@ -10,17 +10,17 @@ use crate::remote::Script;
 use crate::sh;
 
 pub enum Listing {
-    /// Each name with its image's id, less `sha256:`.
+    /// Each name with its image's id, without `sha256:`.
     Images(BTreeMap<ImageName, String>),
-    /// The host has nothing to ask with.
+    /// The host has no client to query the runtime with.
     NoClient,
-    /// Why the daemon gave none.
+    /// The daemon did not return a list, for this reason.
     Unanswered(String),
 }
 
 impl View<'_> {
     pub fn images(&self, runtime: Runtime) -> Result<Listing, Halt> {
-        // Asking a docker that is down would start it, through its socket.
+        // Querying a stopped Docker would start it, through socket activation.
         if !self.unit(&runtime.unit())?.is_running() {
             return Ok(Listing::Unanswered("it is not running".into()));
         }
@@ -37,9 +37,8 @@ impl View<'_> {
             },
         })?;
         Ok(match reply.succeeded() {
-            true => {
-                parse(&reply.stdout).unwrap_or(Listing::Unanswered("its list is garbled".into()))
-            }
+            true => parse(&reply.stdout)
+                .unwrap_or(Listing::Unanswered("its list of images cannot be parsed".into())),
             false => Listing::Unanswered(cri::decoded(reply.error_text().trim())),
         })
     }

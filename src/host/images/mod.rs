@@ -1,4 +1,4 @@
-//! Container images on a host: what a runtime has, and how it gets more.
+//! Lists, pulls and imports the container images on a host.
 
 mod action;
 mod cri;
@@ -44,7 +44,7 @@ impl Runtime {
         })
     }
 
-    /// Where a kubelet finds it. For docker, that is cri-dockerd.
+    /// Returns the socket that a kubelet connects to. For Docker, that is cri-dockerd's.
     pub fn cri_socket(self) -> &'static str {
         match self {
             Self::Containerd => "/run/containerd/containerd.sock",
@@ -54,5 +54,5 @@ impl Runtime {
     }
 }
 
-/// The local daemon, whatever the user's context says.
+/// Uses the local daemon, whatever the user's context says.
 const DOCKER: &str = "docker -H unix:///var/run/docker.sock";

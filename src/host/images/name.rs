@@ -1,8 +1,8 @@
-//! An image's name, in the one form in which runtimes compare them.
+//! An image's name, in the canonical form in which runtimes compare them.
 
 use std::fmt;
 
-/// With its registry, and with a digest or else a tag.
+/// The name includes its registry, and a digest or else a tag.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ImageName(String);
 
@@ -11,8 +11,9 @@ impl ImageName {
     const MAX_LENGTH: usize = 512;
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        // The text is not quoted, since a mistaken one may hold a login.
-        let mistake = || "an image is named as in registry.example.test/team/app:1.0".to_owned();
+        // The error does not quote the text, since an invalid name may contain a login.
+        let invalid =
+            || "an image name must have the form registry.example.test/team/app:1.0".to_owned();
         let (name, digest) = text.split_once('@').map_or((text, None), |(a, b)| (a, Some(b)));
         let (registry, rest) = match name.split_once('/') {
             Some(("index.docker.io", rest)) => (Self::DOCKER_HUB, rest),
@@ -30,14 +31,14 @@ impl ImageName {
         let is_digest = |digest: &str| {
             digest.split_once(':').is_some_and(|(kind, hex)| is_word(kind, "") && is_word(hex, ""))
         };
-        let is_sound = text.len() <= Self::MAX_LENGTH
+        let is_valid = text.len() <= Self::MAX_LENGTH
             && is_word(registry, ".-:[]")
             && path.split('/').all(|part| is_word(part, "._-"))
             && path == path.to_lowercase()
             && is_word(tag, "._-")
             && digest.is_none_or(is_digest);
-        if !is_sound {
-            return Err(mistake());
+        if !is_valid {
+            return Err(invalid());
         }
         let library =
             if registry == Self::DOCKER_HUB && !path.contains('/') { "library/" } else { "" };

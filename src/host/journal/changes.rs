@@ -1,7 +1,7 @@
-//! A journal's changes by kind, as the steps of a `clear` want them.
+//! A journal's changes, grouped by kind for the steps of a `clear`.
 //!
-//! A line is written before its change, which may then have failed. So this says only what to
-//! compare the host with, and never that something is there.
+//! A line is written before its change, which may then have failed. So these say only what to
+//! compare the host with, and never that something exists.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,29 +18,29 @@ use crate::host::units::{UnitName, Verb};
 /// Each list has the oldest change first.
 #[derive(Debug, Default)]
 pub struct Changes {
-    /// The second at which the host began to become a node.
+    /// When the host began to become a node, in seconds since the epoch.
     pub since: Option<i64>,
     pub files: BTreeMap<RealPath, Vec<FileChange>>,
     pub new_directories: BTreeSet<RealPath>,
     pub packages: Packages,
     pub units: BTreeMap<UnitName, UnitHistory>,
-    /// The first change of each rule, which tells what it was.
+    /// The first change of each rule, which shows its original state.
     pub firewall: IndexMap<String, Change>,
-    /// By the file under /proc/sys: the value before and after each change.
+    /// The value before and after each change, by the file under /proc/sys.
     pub sysctls: BTreeMap<String, Vec<(String, String)>>,
     pub settings: IndexMap<String, Vec<SettingAction>>,
     pub resolver_reloads: Vec<Reload>,
-    /// What cannot be taken back, as sentences.
+    /// A sentence about each change that cannot be undone.
     pub lasting: BTreeSet<String>,
 }
 
-/// `None` for what was never changed.
+/// A field is `None` if that property was never changed.
 #[derive(Debug, Default)]
 pub struct UnitHistory {
     pub was_running: Option<bool>,
     pub was_enabled: Option<bool>,
     pub was_masked: Option<bool>,
-    /// The last that enlist did was to stop it.
+    /// Whether enlist's last action was to stop the unit.
     pub is_stopped: bool,
 }
 

@@ -1,9 +1,9 @@
-//! `before/`, where the journal keeps the content that a change replaces.
+//! The `before/` folder, where the journal keeps the content that a change replaces.
 //!
 //! Each name starts with the SHA-256 of a file's path. `NAME.DIGEST` is a copy of some content.
-//! `NAME.DIGEST.ORIGIN` is empty, and says that this origin wrote that content. When it replaces
-//! its own, no copy is needed, which would only keep an old secret in a second place. Version 1
-//! kept one copy of each file, as `NAME`.
+//! `NAME.DIGEST.ORIGIN` is empty, and records that this origin wrote that content. When an origin
+//! replaces its own content, no copy is made, since it would only keep an old secret in a second
+//! place. Version 1 kept one copy of each file, as `NAME`.
 //!
 //! The scripts take the journal's folder from `$1`.
 
@@ -16,17 +16,18 @@ fn name(path: &RealPath) -> String {
     format!("before/{}", sha256(path.as_str().as_bytes()))
 }
 
-/// The copy that version 1 kept, in the journal's folder.
+/// Returns the path of the copy that version 1 kept, relative to the journal's folder.
 pub fn first_of(path: &RealPath) -> String {
     name(path)
 }
 
-/// The copy of one content, in the journal's folder.
+/// Returns the path of the copy of one content, relative to the journal's folder.
 pub fn of(path: &RealPath, digest: &str) -> String {
     format!("{}.{digest}", name(path))
 }
 
-/// Copies a file that holds `digest`, unless `origin` wrote that. It returns on a failure.
+/// Copies a file whose content has `digest`, unless `origin` wrote it. On a failure, the shell
+/// function returns.
 pub fn keep(path: &RealPath, digest: &Script, origin: Origin) -> Script {
     let copy = sh!("\"$1\"/", name(path), ".", digest);
     sh! {
@@ -37,7 +38,7 @@ pub fn keep(path: &RealPath, digest: &Script, origin: Origin) -> Script {
     }
 }
 
-/// Notes that `origin` wrote `digest`.
+/// Records that `origin` wrote `digest`.
 pub fn mark(path: &RealPath, digest: &Script, origin: Origin) -> Script {
     sh!("true >\"$1\"/", name(path), ".", digest, ".", origin.word())
 }

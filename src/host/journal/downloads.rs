@@ -1,4 +1,4 @@
-//! The journal's record of content that a host copied or downloaded itself, and of where from.
+//! The journal's record of content that a host copied or downloaded itself, and of its source.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -8,7 +8,7 @@ use crate::host::files::{RealPath, sha256};
 use crate::host::{Halt, View};
 use crate::sh;
 
-/// A URL may hold a token, so the journal has only enough of its digest to tell two apart.
+/// A URL may contain a token, so the journal has only enough of its digest to tell two URLs apart.
 fn url_digest(url: &str) -> String {
     format!("{:.8}", sha256(url.as_bytes()))
 }
@@ -17,7 +17,7 @@ fn path_field(path: &RealPath) -> String {
     format!(r#""left":{{"path":{},"#, Value::from(path.as_str()))
 }
 
-/// A line up to the content's SHA-256, which only the host knows.
+/// Returns the start of a line, up to the content's SHA-256, which only the host knows.
 pub fn start_of_line(path: &RealPath, url: Option<&str>) -> String {
     let url = url.map(|url| format!(r#""url":"{}","#, url_digest(url))).unwrap_or_default();
     format!(r#"{{"version":{VERSION},{}{url}"sha256":""#, path_field(path))

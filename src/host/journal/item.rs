@@ -9,7 +9,8 @@ use crate::host::resolver::Reload;
 use crate::host::settings::SettingAction;
 use crate::host::units::{UnitName, Verb};
 
-/// A part of the undoing. The journal notes each one that is done, so that it is not done twice.
+/// One part of undoing a journal. The journal records each finished stage, so that it is not done
+/// twice.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
@@ -19,7 +20,7 @@ pub enum Stage {
     Packages,
     Directories,
     Services,
-    /// What no other stage undoes, which is only forgotten.
+    /// The items that no other stage undoes, which are only forgotten.
     Journal,
 }
 
@@ -45,11 +46,11 @@ pub enum Item {
     Lasting(String),
     /// The key of a handler that has yet to run.
     Pending(String),
-    /// The second at which the host began to become a node.
+    /// When the host began to become a node, in seconds since the epoch.
     Began(i64),
 }
 
-/// `None` stands for a path at which there is nothing.
+/// `None` means that the path does not exist.
 #[derive(Debug, Clone)]
 pub struct FileChange {
     pub before: Option<Snapshot>,
@@ -59,17 +60,17 @@ pub struct FileChange {
 #[derive(Debug, Clone)]
 pub struct Snapshot {
     pub kind: Kind,
-    /// `None` if the journal does not say.
+    /// This is `None` if the journal does not record them.
     pub attributes: Option<Attributes>,
     pub size: Option<u64>,
     pub content: Bytes,
 }
 
-/// What is known of the content of a regular file.
+/// What is known about the content of a regular file.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Bytes {
     Digest(String),
-    /// Whatever the one copy holds that version 1 kept of a path.
+    /// The content of the one copy that version 1 kept of a path.
     FirstCopy,
     /// The change is only to the owner or the mode.
     Untouched,
@@ -96,8 +97,8 @@ impl Item {
         }
     }
 
-    /// Names what it changes, in the same words for every change of one thing. Packages have
-    /// none, since one install changes many.
+    /// Names what the item changes, in the same words for every change of one thing. Packages have
+    /// no subject, since one install changes many.
     pub fn subject(&self) -> Option<String> {
         Some(match self {
             Self::File(path, _) | Self::Directory(path) => path.to_string(),
@@ -125,7 +126,7 @@ impl Item {
     }
 }
 
-/// The same for every change of one rule, chain or policy.
+/// Normalises a change, so that every change of one rule, chain or policy gives the same value.
 fn as_addition(change: &Change) -> Change {
     let mut addition = change.clone();
     match &mut addition {

@@ -1,4 +1,4 @@
-//! Reads a journal into the changes that still stand, each with its origin.
+//! Reads a journal into the changes that have not been undone, each with its origin.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -21,7 +21,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// A line that a crash tore is passed over: its change never began.
+    /// A line that a crash left incomplete is skipped, since its change never began.
     pub fn read(journal: &str) -> Result<Self, String> {
         let lines: Vec<Line> =
             journal.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
@@ -42,29 +42,37 @@ impl Ledger {
         self.items.is_empty()
     }
 
-    /// What a `clear` of this scope undoes.
+    /// Returns the changes that a `clear` of this scope undoes.
     pub fn undoable(&self, scope: Scope) -> Changes {
-        self.judged(scope).filter(|(_, keeper)| keeper.is_none()).map(|(it, _)| &it.1).collect()
-    }
-
-    /// What it leaves.
-    pub fn kept(&self, scope: Scope) -> Changes {
-        self.judged(scope).filter(|(_, keeper)| keeper.is_some()).map(|(it, _)| &it.1).collect()
-    }
-
-    pub fn has_work(&self, stage: Stage, scope: Scope) -> bool {
-        self.judged(scope).any(|((_, item), keeper)| keeper.is_none() && item.stage() == stage)
-    }
-
-    /// Each thing whose change by the scale-up stays, with who changed it afterwards.
-    pub fn overlaid(&self, stage: Stage, scope: Scope) -> BTreeMap<String, Origin> {
-        self.judged(scope)
-            .filter(|((origin, item), _)| scope.covers(*origin) && item.stage() == stage)
-            .filter_map(|((_, item), keeper)| item.subject().zip(keeper))
+        self.with_reason_to_keep(scope)
+            .filter(|(_, kept_for)| kept_for.is_none())
+            .map(|(it, _)| &it.1)
             .collect()
     }
 
-    /// The names of all that an origin changed.
+    /// Returns the changes that a `clear` of this scope keeps.
+    pub fn kept(&self, scope: Scope) -> Changes {
+        self.with_reason_to_keep(scope)
+            .filter(|(_, kept_for)| kept_for.is_some())
+            .map(|(it, _)| &it.1)
+            .collect()
+    }
+
+    pub fn has_work(&self, stage: Stage, scope: Scope) -> bool {
+        self.with_reason_to_keep(scope)
+            .any(|((_, item), kept_for)| kept_for.is_none() && item.stage() == stage)
+    }
+
+    /// Returns each subject whose change by the scale-up is kept, with the origin that changed it
+    /// afterwards.
+    pub fn overlaid(&self, stage: Stage, scope: Scope) -> BTreeMap<String, Origin> {
+        self.with_reason_to_keep(scope)
+            .filter(|((origin, item), _)| scope.covers(*origin) && item.stage() == stage)
+            .filter_map(|((_, item), kept_for)| item.subject().zip(kept_for))
+            .collect()
+    }
+
+    /// Returns the names of everything that an origin changed.
     pub fn subjects(&self, origin: Origin) -> BTreeSet<String> {
         let items = || self.items.iter().filter(|it| it.0 == origin).map(|(_, item)| item);
         let packages = items().collect::<Changes>().packages;
@@ -75,35 +83,40 @@ impl Ledger {
 
     /// Forgets what a stage has undone.
     pub fn strike(&mut self, stage: Stage, scope: Scope) {
-        let stays = |((_, item), keeper): &(&(Origin, Item), Option<Origin>)| {
-            keeper.is_some() || item.stage() != stage
+        let stays = |((_, item), kept_for): &(&(Origin, Item), Option<Origin>)| {
+            kept_for.is_some() || item.stage() != stage
         };
-        self.items = self.judged(scope).filter(stays).map(|(it, _)| it.clone()).collect();
+        self.items =
+            self.with_reason_to_keep(scope).filter(stays).map(|(it, _)| it.clone()).collect();
     }
 
-    /// Each item, with the origin for whose sake it stays: its own if that is out of scope, or
-    /// that of a later change of the same thing, which undoing this one would destroy.
-    fn judged(&self, scope: Scope) -> impl Iterator<Item = (&(Origin, Item), Option<Origin>)> {
+    /// Returns each item, with the origin that it is kept for, if any. That is its own origin if it
+    /// is out of scope, or else the origin of a later change of the same thing, which undoing this
+    /// one would destroy.
+    fn with_reason_to_keep(
+        &self,
+        scope: Scope,
+    ) -> impl Iterator<Item = (&(Origin, Item), Option<Origin>)> {
         let mut later: HashMap<String, Origin> = HashMap::new();
-        let keeper = |(origin, item): &(Origin, Item)| {
+        let kept_for = |(origin, item): &(Origin, Item)| {
             if scope.covers(*origin) {
                 return later.get(&item.subject()?).copied();
             }
             later.extend(item.subject().map(|subject| (subject, *origin)));
             Some(*origin)
         };
-        let keepers: Vec<_> = self.items.iter().rev().map(keeper).collect();
-        self.items.iter().zip(keepers.into_iter().rev())
+        let reasons: Vec<_> = self.items.iter().rev().map(kept_for).collect();
+        self.items.iter().zip(reasons.into_iter().rev())
     }
 }
 
 #[derive(Default)]
 struct Reader<'a> {
     ledger: Ledger,
-    /// That of the last change of packages, which a turnover belongs to.
+    /// The origin of the last change of packages, which the next `packages` line belongs to.
     installer: Option<Origin>,
     has_begun: bool,
-    /// For version 1: the run that last replaced each file's content, and what it wrote.
+    /// For version 1, the run that last replaced each file's content, and what it wrote.
     written: HashMap<RealPath, (Option<&'a String>, Bytes)>,
 }
 
@@ -264,8 +277,8 @@ impl<'a> Reader<'a> {
         Some(Item::File(path, Box::new(FileChange { before, after })))
     }
 
-    /// The content that a line's change replaced with `written`. Version 1 did not note it, so an
-    /// edit between two of its runs cannot be ruled out.
+    /// Returns the content that a line's change replaced with `written`. Version 1 did not record
+    /// it, so an edit between two of its runs cannot be ruled out.
     fn replaced(&mut self, path: &RealPath, line: &'a Line, written: Bytes) -> Bytes {
         if line.version > 1 {
             let digest = line.found.clone().filter(|digest| !digest.is_empty());

@@ -1,4 +1,5 @@
-//! Where a host's journal is, and what it says of the host as it was. The engine writes it.
+//! Locates and reads a host's journal, which records the host's earlier state. The engine writes
+//! it.
 
 mod changes;
 pub mod copies;
@@ -37,21 +38,22 @@ pub fn folder(identity: &Identity) -> String {
 pub fn check_version(version: u32) -> Result<(), String> {
     if version > VERSION {
         return Err(format!(
-            "a newer enlist wrote this host's journal (format {version}); upgrade enlist"
+            "a newer version of enlist wrote this host's journal (format {version}); upgrade \
+             enlist"
         ));
     }
     Ok(())
 }
 
 impl View<'_> {
-    /// The query that reads the journal, whose answer a plan can predict.
+    /// Returns the query that reads the journal, whose answer a plan can predict.
     pub fn journal_query(&self) -> Script {
         let journal = format!("{}/journal", folder(self.identity()));
         let read = sh!("head -c ", (JOURNAL_BYTES + 1).to_string(), " ", journal);
         sh!("[ ! -e ", journal, " ] || exec ", read)
     }
 
-    /// `None` if the host has no journal.
+    /// Returns `None` if the host has no journal.
     pub fn ledger(&self) -> Result<Option<Ledger>, Halt> {
         let journal = format!("{}/journal", folder(self.identity()));
         let reply = self.query(self.journal_query())?;

@@ -9,7 +9,7 @@ pub enum Origin {
     ScaleUp,
     /// Any other playbook, or `exec`.
     User,
-    /// Version 1 of the journal did not say.
+    /// Version 1 of the journal did not record the origin.
     Unknown,
 }
 
@@ -21,7 +21,7 @@ pub enum Scope {
 }
 
 impl Origin {
-    /// How the journal spells it.
+    /// Returns the name that the journal uses.
     pub fn word(self) -> &'static str {
         match self {
             Self::ScaleUp => "scale_up",
@@ -30,7 +30,7 @@ impl Origin {
         }
     }
 
-    /// How a message names it.
+    /// Returns the name that messages use.
     pub fn author(self) -> &'static str {
         match self {
             Self::ScaleUp => "the scale-up",

@@ -1,4 +1,4 @@
-//! Folds the journal's lines about packages into what came, and what was there before.
+//! Combines the journal's lines about packages into what was installed, and what was there before.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,23 +22,24 @@ pub enum PackageChange {
 pub struct Packages {
     pub format: Option<Format>,
     pub new: BTreeSet<String>,
-    /// Those that a task asked for. The rest of `new` came as dependencies.
+    /// The packages that a task asked for. The rest of `new` were installed as dependencies.
     pub named: BTreeSet<String>,
-    /// Those of `new` whose settings an earlier removal had left.
+    /// The packages in `new` whose settings were left over from an earlier removal.
     pub had_settings: BTreeSet<String>,
-    /// Whether each was held.
+    /// Whether each package was originally held.
     pub holds: BTreeMap<String, bool>,
-    /// The version of each that was named and there already.
+    /// The original version of each named package that was already installed.
     pub versions: BTreeMap<String, String>,
     pub removed: BTreeSet<String>,
     /// The fingerprints of imported RPM keys.
     pub keys: BTreeSet<String>,
-    /// What the last install was to bring, until its turnover says what it did bring.
+    /// The packages that the last install asked for, until the host's `packages` line says what it
+    /// installed.
     unconfirmed: Vec<String>,
 }
 
 impl Packages {
-    /// Every package that these changes installed, asked for, held or removed.
+    /// Returns every package that these changes installed, asked for, held or removed.
     pub fn touched(&self) -> BTreeSet<&String> {
         let marked = self.holds.keys().chain(self.versions.keys());
         self.new.iter().chain(&self.named).chain(&self.removed).chain(marked).collect()
@@ -58,7 +59,7 @@ impl Packages {
         }
     }
 
-    /// The named packages count even where the install was killed before its turnover was noted.
+    /// The named packages count even if the install was killed before the host recorded its result.
     fn note_action(&mut self, op: &PackageOp, before: &[(String, String)], held_before: &[String]) {
         match op {
             PackageOp::Install(named) | PackageOp::Upgrade(named) | PackageOp::Downgrade(named) => {
@@ -86,7 +87,8 @@ impl Packages {
     }
 
     fn note_turnover(&mut self, Turnover { came, went }: &Turnover) {
-        // A package that a failed install did not bring is someone else's if it is there later.
+        // If a failed install did not install a package but it exists later, someone else installed
+        // it.
         for name in std::mem::take(&mut self.unconfirmed) {
             self.new.remove(&name);
         }
@@ -102,7 +104,8 @@ impl Packages {
         }
     }
 
-    /// One that enlist installed and then removed is no longer its own, should it come back.
+    /// A package that enlist installed and then removed no longer counts as enlist's if it is
+    /// installed again.
     fn note_removed(&mut self, names: impl IntoIterator<Item = String>) {
         for name in names {
             if !self.new.remove(&name) {

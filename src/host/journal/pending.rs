@@ -1,4 +1,5 @@
-//! The handlers and hooks that a host's journal lists as pending: announced, and not yet run.
+//! The handlers and hooks that a host's journal lists as pending, which means notified but not yet
+//! run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,10 +12,10 @@ use crate::host::{Effect, Footprint, Halt, Observation, Probe, Site, State, View
 use crate::remote::{Identity, Reply, Script};
 use crate::sh;
 
-/// Keeps a hook's key apart from those of handlers.
+/// This prefix distinguishes a hook's key from those of handlers.
 const HOOK: &str = "hook:";
 
-/// Prints all lines but those of changes, which are the bulk.
+/// Prints all lines except those of changes, which make up most of the journal.
 pub fn query(identity: &Identity) -> Script {
     let (journal, changes) = (
         format!("{}/journal", folder(identity)),
@@ -37,32 +38,33 @@ pub fn parse(lines: &str) -> Result<Pending, String> {
         undone: Option<Stage>,
         scope: Option<Scope>,
     }
-    let mut owed = BTreeMap::new();
+    let mut pending = BTreeMap::new();
     for line in lines.lines().filter_map(|line| serde_json::from_str::<Line>(line).ok()) {
         check_version(line.version)?;
-        owed.extend(line.owe.map(|key| (key, (line.origin.unwrap_or(Origin::Unknown), line.does))));
-        // A `clear` that has undone a change has no use for its handler.
+        pending
+            .extend(line.owe.map(|key| (key, (line.origin.unwrap_or(Origin::Unknown), line.does))));
+        // Once a `clear` has undone a change, its handler no longer needs to run.
         let cleared = line.scope.filter(|_| line.undone == Some(Stage::Journal));
-        owed.retain(|key, (origin, _)| {
+        pending.retain(|key, (origin, _)| {
             line.paid.as_ref() != Some(key) && !cleared.is_some_and(|it| it.covers(*origin))
         });
     }
-    Ok(owed.into_iter().map(|(key, (_, does))| (key, does)).collect())
+    Ok(pending.into_iter().map(|(key, (_, does))| (key, does)).collect())
 }
 
 impl View<'_> {
     pub fn pending_hooks(&self) -> Result<BTreeSet<String>, Halt> {
         let reply = self.query(query(self.identity()))?;
         if !reply.succeeded() {
-            let said = reply.error_text();
-            return Err(Halt::Refuse(format!("cannot read the journal: {}", said.trim())));
+            let stderr = reply.error_text();
+            return Err(Halt::Refuse(format!("cannot read the journal: {}", stderr.trim())));
         }
         let keys = parse(&reply.text()).map_err(Halt::Refuse)?;
         Ok(keys.keys().filter_map(|key| key.strip_prefix(HOOK)).map(str::to_owned).collect())
     }
 }
 
-/// Notes that a hook is pending, or has run. Its line in the journal is all that it changes.
+/// Records that a hook is pending, or has run. It changes nothing but the journal.
 #[derive(Debug, Clone)]
 pub struct PendingMark {
     pub key: String,

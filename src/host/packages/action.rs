@@ -1,4 +1,4 @@
-//! One run of a package manager, and the packages that it leaves.
+//! One run of a package manager, and its predicted effect on the installed packages.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::sh;
 pub struct PackageAction {
     pub format: Format,
     pub op: PackageOp,
-    /// The name and version of each named package that was there already.
+    /// The name and version of each named package that was already installed.
     pub before: Vec<(String, String)>,
     /// The packages that were held already.
     pub held_before: Vec<String>,
@@ -23,17 +23,17 @@ pub struct PackageAction {
 pub enum PackageOp {
     /// Fetches the repositories' lists.
     Refresh,
-    /// Finishes what a killed dpkg began.
+    /// Finishes the work of an interrupted dpkg.
     Repair,
     Install(Vec<Spec>),
     Upgrade(Vec<Spec>),
     Downgrade(Vec<Spec>),
     Remove(Vec<String>),
-    /// Leaves the settings, and never takes another package.
+    /// Removes the packages but keeps their settings, and never removes another package.
     Uninstall(Vec<String>),
-    /// Takes the settings too, and never another package.
+    /// Removes the packages and their settings, and never removes another package.
     Purge(Vec<String>),
-    /// dpkg's own mark. RPM has none.
+    /// Sets or clears dpkg's hold. RPM has no equivalent.
     Hold {
         names: Vec<String>,
         held: bool,
@@ -42,15 +42,16 @@ pub enum PackageOp {
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
-    /// More words for the manager's command line.
+    /// Extra arguments for the package manager.
     pub flags: Vec<String>,
     /// Lists older than this many seconds are fetched again before an install.
     pub max_cache_age: Option<u32>,
     pub lock_timeout: u32,
 }
 
-/// `attempt` runs a manager, keeps its words in `$said`, and waits for a lock that was taken after
-/// the decision. `finish` shows the end of what was said, where a manager puts its reason.
+/// `attempt` runs a manager, keeps its output in `$said`, and waits for a lock that was taken after
+/// the decision. `finish` shows the end of the output, where a manager puts the reason for a
+/// failure.
 const HELPERS: &str = r#"said='' earlier=''
 attempt() { while :; do
 said=$("$@" 2>&1 </dev/null) && return
@@ -92,8 +93,8 @@ impl Effect for PackageAction {
             Format::Deb => apt::script(&self.op, &self.options),
             Format::Rpm => yum::script(&self.op, &self.options),
         };
-        let patience = self.options.lock_timeout.to_string();
-        sh!("patience=", patience, "\n", Script::from_code(HELPERS), body, "\nfinish $?")
+        let lock_timeout = self.options.lock_timeout.to_string();
+        sh!("patience=", lock_timeout, "\n", Script::from_code(HELPERS), body, "\nfinish $?")
     }
 
     fn record(&self) -> Option<Record> {
@@ -125,7 +126,8 @@ impl Effect for PackageAction {
         }
     }
 
-    /// Some input, so that a daemon which a package starts cannot keep the shared shell's output.
+    /// An input gives the action its own shell, so that a daemon which a package starts cannot keep
+    /// the shared shell's output open.
     fn input(&self) -> Option<Input> {
         Some(Input::Content(String::new().into()))
     }

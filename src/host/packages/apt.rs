@@ -1,11 +1,11 @@
-//! How apt is driven, and asked about its lists.
+//! The scripts that run apt and query its package lists.
 
 use super::action::words;
 use super::{Options, PackageOp, Spec};
 use crate::remote::Script;
 use crate::sh;
 
-/// Without `Pattern-Only`, apt takes an unknown name with a dot or a plus for a regular expression.
+/// Without `Pattern-Only`, apt treats an unknown name with a dot or a plus as a regular expression.
 const SETUP: &str = r#"export DEBIAN_FRONTEND=noninteractive DEBIAN_PRIORITY=critical APT_LISTCHANGES_FRONTEND=none UCF_FORCE_CONFFOLD=1 NEEDRESTART_MODE=l
 apt() { attempt apt-get -q -y -o APT::Cmd::Pattern-Only=true -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@"; }
 refresh() { attempt apt-get -q update || return
@@ -17,7 +17,8 @@ const REPAIR: &str = r#"attempt dpkg --force-confdef --force-confold --configure
 broken=$(dpkg-query -W -f '${Status} ${binary:Package}\n' | sed -n '/ reinstreq \| half-installed /s/.* //p')
 with_lists apt --no-remove --fix-broken --reinstall install $broken"#;
 
-/// Lists can be outdated without looking so, when a mirror has moved on: hence the second try.
+/// The lists can be out of date without looking so, if a mirror has changed, so a failure is
+/// retried after a refresh.
 const WITH_LISTS: &str = r#"with_lists() {
 if ! lists_are_stale; then
 "$@" && return
@@ -48,7 +49,7 @@ pub(super) fn upgrades(specs: &[Spec], options: &Options) -> Script {
     }
 }
 
-/// A site may have put a link to another disk in the place of a package's folder. dpkg follows it
+/// A site may have replaced a package's folder with a link to another disk. dpkg follows the link
 /// when it installs, but deletes it when it removes.
 const NOTE_LINKS: &str = r#"links=$(dpkg-query -L "$@" 2>/dev/null | sed -n 's|^\(/.*\)/[^/]*$|\1|p' | sort -u |
 while IFS= read -r path; do [ ! -L "$path" ] || printf '%s\n%s\n' "$path" "$(readlink "$path")"; done)

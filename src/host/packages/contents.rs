@@ -1,4 +1,4 @@
-//! What removing a package would take along, and who wants it installed.
+//! Finds the files that removing a package would delete, and whether anyone asked for the package.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,23 +8,24 @@ use crate::host::{Halt, View};
 use crate::remote::Script;
 use crate::sh;
 
-/// The join script's `clear` uses them too.
+/// The join script's `clear` also uses these functions.
 pub const CONTENT_FUNCTIONS: &str = include_str!("contents.sh");
 
 #[derive(Debug, Default)]
 pub struct Contents {
-    /// By path.
+    /// The package's files, by path.
     pub files: BTreeMap<String, PackagedFile>,
-    /// Backups of its settings, and settings that are links or have an unusual owner or mode.
+    /// Signs that someone has worked on the package's settings: backups, links, and unusual owners
+    /// or modes.
     pub handled: Vec<String>,
-    /// A purge would run code of the package's own.
+    /// Whether a purge would run the package's own code.
     pub has_own_purge: bool,
 }
 
 #[derive(Debug)]
 pub struct PackagedFile {
     digest: String,
-    /// It outlasts a removal, and only a purge deletes it.
+    /// A configuration file survives a removal, and only a purge deletes it.
     pub is_config: bool,
     pub is_edited: bool,
 }
@@ -34,7 +35,8 @@ fn word(format: Format) -> &'static str {
 }
 
 impl View<'_> {
-    /// By the package's name. In a plan, a file is judged as the earlier steps will leave it.
+    /// Returns the contents of each package, by name. In a plan, a file is judged as the earlier
+    /// steps will leave it.
     pub fn package_contents(
         &self,
         format: Format,
@@ -49,8 +51,8 @@ edited_files "$files" | sed 's/^/edited /'; handled_settings "$files" | sed 's/^
         })?;
         let mut all = parse(&reply.text());
         if !reply.succeeded() || all.len() != names.len() {
-            let said = reply.error_text();
-            return Err(Halt::Fail(format!("cannot check the packages' files: {}", said.trim())));
+            let stderr = reply.error_text();
+            return Err(Halt::Fail(format!("cannot check the packages' files: {}", stderr.trim())));
         }
         let edited = all.values_mut().flat_map(|it| &mut it.files).filter(|it| it.1.is_edited);
         Halt::all(edited.map(|(path, file)| {
@@ -72,7 +74,8 @@ edited_files "$files" | sed 's/^/edited /'; handled_settings "$files" | sed 's/^
         })
     }
 
-    /// Those that someone asked for by name. `None` if the package manager does not say.
+    /// Returns the packages that someone installed by name, or `None` if the package manager does
+    /// not record that.
     pub fn wanted_packages(&self, format: Format) -> Result<Option<BTreeSet<String>>, Halt> {
         let script = sh!(Script::from_code(CONTENT_FUNCTIONS), "wanted_packages ", word(format));
         let reply = self.query(script)?;

@@ -1,4 +1,4 @@
-//! What hangs on packages that are to go: other packages, and units.
+//! Finds the other packages and the units that depend on packages that are being removed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -8,16 +8,16 @@ use crate::host::{Halt, View};
 use crate::remote::Script;
 use crate::sh;
 
-/// Root's rpm writes lock and index files even for a query, so nobody's is asked first.
+/// As root, rpm writes lock and index files even for a query, so it is first run as `nobody`.
 const QUIET_RPM: &str = r#"ask() { chroot --userspec=65534:65534 / rpm "$@" 2>/dev/null || rpm "$@"; }
 "#;
 
 impl View<'_> {
-    /// Those of `going` that a package which stays cannot do without, each with that package.
+    /// Returns each package in `to_remove` that a remaining package needs, with that package.
     pub fn still_needed(
         &self,
         format: Format,
-        going: &BTreeSet<String>,
+        to_remove: &BTreeSet<String>,
     ) -> Result<BTreeMap<String, String>, Halt> {
         let script = match format {
             Format::Deb => sh!(
@@ -29,10 +29,10 @@ impl View<'_> {
             ),
         };
         let (listing, installed) = (self.query(script), self.packages(format));
-        Ok(still_needed(&listing?.text(), installed?, going))
+        Ok(still_needed(&listing?.text(), installed?, to_remove))
     }
 
-    /// The system units whose files these packages own.
+    /// Returns the system units whose files these packages own.
     pub fn units_of(
         &self,
         format: Format,
@@ -58,7 +58,7 @@ impl View<'_> {
 fn still_needed(
     listing: &str,
     installed: &Installed,
-    going: &BTreeSet<String>,
+    to_remove: &BTreeSet<String>,
 ) -> BTreeMap<String, String> {
     fn name(text: &str) -> Option<&str> {
         Some(text.split_whitespace().next()?.trim_end_matches(":any"))
@@ -79,18 +79,22 @@ fn still_needed(
     }
     let mut needed = BTreeMap::new();
     loop {
-        let goes = |package: &str| going.contains(package) && !needed.contains_key(package);
-        let next =
-            needs.iter().filter(|(package, _)| !goes(package)).find_map(|(package, choices)| {
-                let mut able = choices
+        let is_removed =
+            |package: &str| to_remove.contains(package) && !needed.contains_key(package);
+        let next = needs.iter().filter(|(package, _)| !is_removed(package)).find_map(
+            |(package, choices)| {
+                let mut candidates = choices
                     .split('|')
                     .filter_map(name)
                     .filter_map(|it| providers.get(it))
                     .flatten()
                     .peekable();
-                let first = **able.peek()?;
-                able.all(|it| goes(it)).then(|| (first.to_owned(), (*package).to_owned()))
-            });
+                let first = **candidates.peek()?;
+                candidates
+                    .all(|it| is_removed(it))
+                    .then(|| (first.to_owned(), (*package).to_owned()))
+            },
+        );
         let Some((kept, by)) = next else { return needed };
         needed.insert(kept, by);
     }
@@ -108,8 +112,8 @@ mod tests {
         for name in ["own", "old", "tool", "lib", "spare"] {
             installed.add(&Spec::parse(Format::Deb, name).unwrap());
         }
-        let going = ["tool", "lib", "spare"].map(str::to_owned).into();
-        let needed = still_needed(listing, &installed, &going);
+        let to_remove = ["tool", "lib", "spare"].map(str::to_owned).into();
+        let needed = still_needed(listing, &installed, &to_remove);
         assert_eq!(format!("{needed:?}"), r#"{"lib": "tool", "tool": "own"}"#);
     }
 }

@@ -12,13 +12,14 @@ pub struct Package {
     pub architecture: String,
     pub version: String,
     pub provides: Vec<String>,
-    /// dpkg keeps it at this version.
+    /// Whether dpkg holds the package at this version.
     pub is_held: bool,
     pub(super) status: Status,
 }
 
 impl Package {
-    /// An earlier step of the plan installs it, so little more than its name is known.
+    /// Whether an earlier step of the plan installs the package, so that little more than its name
+    /// is known.
     pub fn is_planned(&self) -> bool {
         self.architecture.is_empty()
     }
@@ -28,32 +29,33 @@ impl Package {
 pub(super) enum Status {
     #[default]
     Installed,
-    /// Removed, but for its configuration files.
+    /// Removed, except for its configuration files.
     Leftovers,
-    /// dpkg was stopped while it worked on this.
+    /// dpkg was interrupted while it worked on this package.
     Unfinished,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Installed {
     packages: Vec<Package>,
-    /// dpkg has journal entries that it never applied.
+    /// Whether dpkg has journal entries that it never applied.
     pub was_interrupted: bool,
 }
 
 impl Installed {
-    /// The packages that are ready for use.
+    /// Returns the packages that are ready for use.
     pub fn usable(&self) -> impl Iterator<Item = &Package> {
         self.packages.iter().filter(|package| package.status == Status::Installed)
     }
 
-    /// The package of that name and version, or else one that provides the name.
+    /// Returns the package with that name and version, or else one that provides the name.
     pub fn satisfying(&self, spec: &Spec) -> Option<&Package> {
         let own = self.usable().find(|package| spec.is(package));
         own.or_else(|| self.usable().find(|package| spec.is_provided_by(package)))
     }
 
-    /// What removing `spec` would remove. A purge also takes what an earlier removal left.
+    /// Returns what removing `spec` would remove. A purge also removes what an earlier removal
+    /// left.
     pub fn removable<'a>(
         &'a self,
         spec: &'a Spec,
@@ -64,12 +66,13 @@ impl Installed {
         })
     }
 
-    /// In any state, even if only its settings are left.
+    /// Whether the package is in the database in any state, even if only its settings are left.
     pub fn knows(&self, name: &str) -> bool {
         self.packages.iter().any(|package| package.name == name)
     }
 
-    /// Whether more than its settings is there, even if dpkg has not finished with it.
+    /// Whether more than the package's settings are installed, even if dpkg has not finished with
+    /// it.
     pub fn has_files(&self, name: &str) -> bool {
         self.packages.iter().any(|one| one.name == name && one.status != Status::Leftovers)
     }
@@ -114,8 +117,9 @@ impl View<'_> {
 const LIST_DEBS: &str = r#"for entry in /var/lib/dpkg/updates/[0-9]*; do [ -e "$entry" ] && echo interrupted; done
 exec dpkg-query -W -f '${Package}\t${Architecture}\t${Version}\t${Status}\t${Provides}\n'"#;
 
-/// Root's rpm writes lock and index files even for a query, so nobody's is asked first. Library
-/// and kernel symbols are most of what RPMs provide, and no one installs by them.
+/// As root, rpm writes lock and index files even for a query, so it is first run as `nobody`.
+/// Library and kernel symbols are dropped, since they are most of what RPMs provide and no one
+/// installs by them.
 const LIST_RPMS: &str = r#"list() { "$@" rpm -qa --nodigest --nosignature --qf '%{NAME}\t%{ARCH}\t%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\tinstall ok installed\t\n[+%{PROVIDENAME}\n]'; }
 all=$(list chroot --userspec=65534:65534 / 2>/dev/null) && [ -n "$all" ] || {
 database=$(rpm --eval '%{_dbpath}') || exit

@@ -12,7 +12,7 @@ use crate::sh;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum KeyAction {
-    /// The URL is not kept, since it may hold a password.
+    /// The URL is not serialised, since it may contain a password.
     Download {
         path: RealPath,
         replaces: bool,
@@ -30,9 +30,10 @@ pub enum KeyAction {
     Erase { package: String },
 }
 
-/// apt's own downloader is on every host, and knows apt's proxies. apt goes by a keyring's name, and
-/// passes over one in the other form, or an error page, with no word of why. That downloader takes
-/// the URL as an argument, so one with a token goes to curl through a pipe if the host has curl.
+/// apt's own downloader is on every host, and knows apt's proxies. But it takes the URL as an
+/// argument, so a URL with a token goes to curl through a pipe if the host has curl. The download
+/// is checked, because apt infers a keyring's format from its name, and silently ignores one in the
+/// other format or an error page.
 const DOWNLOAD: &str = r#"fail() { printf '%s\n' "$1" >&2; exit 1; }
 trap 'rm -f "$new" "$new.FAILED"' EXIT; [ ! -e "$new" ] || rm -f "$new"
 if [ -n "$setting" ] && command -v curl >/dev/null; then
@@ -88,7 +89,7 @@ impl Effect for KeyAction {
         Some(Record::Key(self.clone()))
     }
 
-    /// What a download holds cannot be predicted.
+    /// The content of a download cannot be predicted.
     fn footprint(&self) -> Footprint {
         if matches!(self, Self::Download { .. }) { Footprint::Service } else { Footprint::Exact }
     }

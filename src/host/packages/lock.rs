@@ -15,8 +15,8 @@ done
 set -- /var/lib/rpm/.rpm.lock /usr/lib/sysimage/rpm/.rpm.lock /run/dnf/rpmtransaction.lock
 "#;
 
-/// On overlayfs and btrfs the device in /proc/locks is not the one that `stat` gives, so the inode
-/// finds a suspect and its open files confirm it.
+/// On overlayfs and btrfs, the device in /proc/locks differs from the one that `stat` gives. So the
+/// inode finds a candidate, and its open files confirm it.
 const FIND_HOLDER: &str = r#"inodes=$(stat -Lc ':%i:' "$@" 2>/dev/null)
 while read -r _ _ _ _ pid file _; do
 case $inodes in *":${file##*:}:"*) for open in /proc/"$pid"/fd/*; do
@@ -26,7 +26,7 @@ done </proc/locks
 "#;
 
 impl View<'_> {
-    /// The holder's name and process id, as words for the operator.
+    /// Returns the holder's name and process id, formatted for a message.
     pub fn package_lock_holder(&self, format: Format) -> Result<Option<String>, Halt> {
         let script = sh!(
             "holder() { [ -r \"/proc/$1/comm\" ] && read -r name <\"/proc/$1/comm\" && ",

@@ -1,11 +1,12 @@
-//! The questions about packages that the listing cannot answer.
+//! The queries about packages that the listing cannot answer.
 
 use super::{Format, Options, Spec, apt, yum};
 use crate::host::files::{Follow, RemotePath};
 use crate::host::{Halt, View};
 use crate::sh;
 
-/// Debian can have rpm and Red Hat dpkg, so the distribution's name comes before its programs.
+/// Debian can have rpm and Red Hat can have dpkg, so the distribution's name is checked before its
+/// programs.
 pub fn format_query() -> crate::remote::Script {
     sh!(
         "[ ! -r /etc/os-release ] || . /etc/os-release\n",
@@ -20,7 +21,7 @@ impl View<'_> {
         match self.query(format_query())?.text().lines().last() {
             Some("deb") => Ok(Format::Deb),
             Some("rpm") => Ok(Format::Rpm),
-            _ => Err(Halt::Refuse("this host has none of apt, dnf and yum".into())),
+            _ => Err(Halt::Refuse("this host does not have apt, dnf or yum".into())),
         }
     }
 
@@ -36,7 +37,7 @@ impl View<'_> {
         }
     }
 
-    /// Those of `specs` for which the lists, as they are, have a newer version.
+    /// Returns those of `specs` for which the current lists have a newer version.
     pub fn upgradable(
         &self,
         format: Format,
@@ -46,8 +47,8 @@ impl View<'_> {
         let script = if format == Format::Deb { apt::upgrades } else { yum::upgrades };
         let (reply, installed) = (self.query(script(specs, options))?, self.packages(format)?);
         if !reply.succeeded() {
-            let said = reply.error_text();
-            return Err(Halt::Fail(format!("cannot look for upgrades: {}", said.trim())));
+            let stderr = reply.error_text();
+            return Err(Halt::Fail(format!("cannot look for upgrades: {}", stderr.trim())));
         }
         let names = reply.text();
         let is_listed = |spec: &&Spec| {
@@ -58,8 +59,9 @@ impl View<'_> {
         Ok(specs.iter().filter(is_listed).cloned().collect())
     }
 
-    /// The name and version of all that installing these would bring, where that can be seen
-    /// without a write: in apt's lists, if they are fresh and no planned step may outdate them.
+    /// Returns the name and version of everything that installing these would install, if that can
+    /// be known without a write. It can be with apt's lists, if they are fresh and no planned step
+    /// may change them.
     pub fn on_offer(
         &self,
         format: Format,
@@ -76,20 +78,21 @@ impl View<'_> {
         Ok(offers.map(|(name, version)| (name.to_owned(), version.to_owned())).collect())
     }
 
-    /// What a package file on the host holds.
+    /// Returns the package in a package file on the host.
     pub fn package_in_file(&self, format: Format, path: &RemotePath) -> Result<Spec, Halt> {
         let (found, file) = (self.find(path, Follow::Yes)?, path.expand(&self.identity().home));
-        let is_to_come = match &found.entry {
+        let is_only_planned = match &found.entry {
             Some(entry) => self.round.planning && entry.measured.is_none(),
             None if self.may_gain_files() => true,
             None => return Err(Halt::Fail(format!("{path} does not exist on the host"))),
         };
-        if is_to_come {
+        if is_only_planned {
             return Ok(Spec::of_file(format, &file, &file, ""));
         }
         let reply = self.query(match format {
             Format::Deb => sh!("dpkg-deb -W --showformat '${Package} ${Version}' ", file),
-            // With no database named, rpm would open the real one for its keys, and write there.
+            // With no database named, rpm would open the real one to read its keys, and would write
+            // to it.
             Format::Rpm => sh! {
                 "rpm -qp --nosignature --noglob --dbpath /dev/null ",
                 "--qf '%{NAME} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}' ", file,
@@ -97,7 +100,10 @@ impl View<'_> {
         })?;
         match reply.text().split_once(' ').filter(|_| reply.succeeded()) {
             Some((name, version)) => Ok(Spec::of_file(format, &file, name, version)),
-            None => Err(Halt::Fail(format!("{path} is no package: {}", reply.error_text().trim()))),
+            None => Err(Halt::Fail(format!(
+                "{path} is not a valid package: {}",
+                reply.error_text().trim()
+            ))),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A package as a task names it, and which installed packages answer to that.
+//! A package as a task names it, and the installed packages that match it.
 
 use std::cmp::Ordering;
 
@@ -6,7 +6,7 @@ use super::{Format, Package, version};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Spec {
-    /// The word for the package manager.
+    /// The argument for the package manager.
     pub text: String,
     pub name: String,
     wanted: Wanted,
@@ -16,7 +16,7 @@ pub struct Spec {
 #[derive(Debug, Clone, PartialEq)]
 enum Wanted {
     Any,
-    /// It may hold `*`.
+    /// The version may contain `*`.
     Exactly(String),
     AtLeast(String),
 }
@@ -43,11 +43,11 @@ impl Spec {
             (Wanted::AtLeast(_) | Wanted::Any, _) => Some(name.to_owned()),
         };
         let text = text.filter(|_| is_word(name));
-        let text = text.ok_or_else(|| format!("`{given}` is no package name"))?;
+        let text = text.ok_or_else(|| format!("`{given}` is not a valid package name"))?;
         Ok(Self { text, name: name.to_owned(), wanted, format })
     }
 
-    /// The package in a local file.
+    /// Creates the spec for the package in a local file.
     pub fn of_file(format: Format, path: &str, name: &str, version: &str) -> Self {
         let wanted = Wanted::Exactly(version.to_owned());
         Self { text: path.to_owned(), name: name.to_owned(), wanted, format }
@@ -57,7 +57,7 @@ impl Spec {
         matches!(self.wanted, Wanted::Exactly(_))
     }
 
-    /// The version that a plan assumes once this is installed.
+    /// Returns the version that a plan assumes once this is installed.
     pub fn version(&self) -> &str {
         match &self.wanted {
             Wanted::Any => "",
@@ -76,7 +76,7 @@ impl Spec {
         format!("{separator}{}", package.architecture)
     }
 
-    /// The word that removes a package which this names, and no other of its name. Several
+    /// Returns the argument that removes this package and no other with the same name. Several
     /// architectures can be installed side by side, and with RPM several versions.
     pub fn word_to_remove(&self, package: &Package) -> String {
         let mut word = package.name.clone();
@@ -102,7 +102,7 @@ impl Spec {
         self.wanted == Wanted::Any && package.provides.contains(&self.name)
     }
 
-    /// Whether installing this would take the package back to an earlier version.
+    /// Whether installing this would downgrade the package.
     pub fn downgrades(&self, package: &Package) -> bool {
         let Wanted::Exactly(wanted) = &self.wanted else { return false };
         let fixed_part = wanted.split('*').next().unwrap_or_default().trim_end_matches('-');
@@ -182,7 +182,7 @@ mod tests {
     }
 
     #[test]
-    fn what_a_manager_would_read_as_an_order_is_no_name() {
+    fn an_option_or_a_pattern_is_not_a_package_name() {
         for text in ["-y", "tree-", "a b", "", "tree=", "?essential", "@core", "a<=1"] {
             assert!(Spec::parse(Format::Deb, text).is_err(), "{text}");
         }

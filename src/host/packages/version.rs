@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::Format;
 
-/// `[epoch:]upstream[-release]`.
+/// Splits `[epoch:]upstream[-release]`.
 pub(super) fn split(version: &str) -> (Option<&str>, &str, Option<&str>) {
     let (epoch, rest) = version.split_once(':').map_or((None, version), |(e, r)| (Some(e), r));
     let (upstream, release) = rest.rsplit_once('-').map_or((rest, None), |(u, r)| (u, Some(r)));
@@ -30,7 +30,7 @@ fn take<'a>(text: &mut &'a str, belongs: impl Fn(char) -> bool) -> &'a str {
     taken
 }
 
-/// Digits of any length, in a form that sorts as the number does.
+/// Takes digits of any length, and returns them in a form that sorts as the number does.
 fn take_number<'a>(text: &mut &'a str) -> (usize, &'a str) {
     let digits = take(text, |c| c.is_ascii_digit()).trim_start_matches('0');
     (digits.len(), digits)

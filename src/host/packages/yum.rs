@@ -1,4 +1,4 @@
-//! How dnf is driven, or yum where there is no dnf.
+//! The scripts that run dnf, or yum where there is no dnf.
 
 use super::action::words;
 use super::{Options, PackageOp, Spec};
@@ -8,8 +8,8 @@ use crate::sh;
 const MANAGER: &str = "manager=$(command -v dnf || command -v yum) || \
     { echo 'this host has neither dnf nor yum' >&2; exit 1; }\n";
 
-/// yum 3 overwrites `disable_excludes` with a flag of its own, which dnf 5 does not have. For
-/// every exclude dnf 4 wants `all` and dnf 5 `*`, and each takes the other word for a repository.
+/// yum 3 overwrites `disable_excludes` with its own flag, which dnf 5 does not have. To disable all
+/// excludes, dnf 4 needs `all` and dnf 5 needs `*`, and each treats the other word as a repository.
 const RUN_MANAGER: &str = r#"run_manager() { for word do shift
 case $manager:$word in
 *yum:--setopt=disable_excludes=*) word=--disableexcludes=${word##*=};;
@@ -19,8 +19,9 @@ set -- "$@" "$word"; done
 "$manager" "$@"; }
 "#;
 
-/// Both fetch a list by themselves when it has expired or its repo file is newer. A list that only
-/// looks fresh gets a second try. Left alone, yum skips unknown names and both wait for ever.
+/// Both fetch a list by themselves when it has expired or its repo file is newer. A failure with a
+/// list that only looks fresh is retried. By default, yum skips unknown names, and both wait for
+/// the lock for ever.
 const SETUP: &str = r#"strict=; case $manager in *yum) strict=--setopt=skip_missing_names_on_install=0;; esac
 yum() { attempt run_manager -y --setopt=exit_on_lock=1 $strict "$@"; }
 expire() { yum clean expire-cache; }
@@ -64,7 +65,7 @@ pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
 mod tests {
     use super::*;
 
-    /// Runs `script` with a function in the manager's place, and gives what it prints.
+    /// Runs `script` with a function instead of the manager, and returns its output.
     fn with_manager(name: &'static str, body: &'static str, script: Script) -> String {
         let (name, body) = (Script::from_code(name), Script::from_code(body));
         let script = sh!("command() { echo ", name, "; }\n", name, "() { ", body, "; }\n", script);

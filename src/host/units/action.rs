@@ -51,7 +51,7 @@ impl Verb {
         }
     }
 
-    fn leaves(self) -> &'static [(&'static str, &'static str)] {
+    fn resulting_properties(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Start | Self::Restart | Self::Reload => {
                 &[("ActiveState", "active"), ("SubState", "running")]
@@ -65,9 +65,10 @@ impl Verb {
     }
 }
 
-/// A unit that has failed too often refuses to start until it is reset. A start time that moves
-/// shows a crash which `Restart=` has papered over. A bus that was running before a package brought
-/// its policy refuses that package's name until it is reloaded; restarting it would break logind.
+/// A unit that has failed too often refuses to start until it is reset. A change in the start time
+/// reveals a crash that `Restart=` has hidden. A D-Bus that was running before a package installed
+/// its policy refuses that package's name until it is reloaded, and restarting it would break
+/// logind.
 const WATCHED_START: &str = r#"started() { systemctl show -p ExecMainStartTimestampMonotonic -- "$unit"; }
 try() {
 since=$(date '+%Y-%m-%d %H:%M:%S')
@@ -135,7 +136,7 @@ impl Effect for UnitAction {
         if !left.exists() {
             left.set("LoadState", "loaded");
         }
-        verb.leaves().iter().for_each(|(property, value)| left.set(property, value));
+        verb.resulting_properties().iter().for_each(|(property, value)| left.set(property, value));
         state.predict(probe, Observation::Unit(left));
     }
 }

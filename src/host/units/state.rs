@@ -1,4 +1,4 @@
-//! What one `systemctl show` says of all the units that tasks ask about.
+//! The state of all the units that tasks ask about, from one `systemctl show`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +9,7 @@ use crate::host::{Halt, Observation, Probe, Request, View};
 use crate::remote::Script;
 use crate::sh;
 
-/// A full name, such as `dnsmasq.service`, that `systemctl` takes for exactly one unit.
+/// A full name, such as `dnsmasq.service`, that identifies exactly one unit to `systemctl`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct UnitName(String);
@@ -41,13 +41,13 @@ impl UnitName {
             || name.len() > MAX_LENGTH
             || !stem.chars().all(is_allowed)
         {
-            Err(format!("`{text}` is no unit name"))
+            Err(format!("`{text}` is not a valid unit name"))
         } else {
             Ok(Self(name))
         }
     }
 
-    /// A name that is written in the program.
+    /// Creates a name from a constant, without checking it.
     pub fn fixed(name: &'static str) -> Self {
         Self(name.to_owned())
     }
@@ -56,7 +56,8 @@ impl UnitName {
         &self.0
     }
 
-    /// The names that its file may have: its own, and its template's if it is an instance.
+    /// Returns the names that the unit's file may have, which are its own and, for an instance, its
+    /// template's.
     pub fn file_names(&self) -> impl Iterator<Item = String> {
         let parts = self.0.split_once('@').zip(self.0.rsplit_once('.'));
         let template = parts.map(|((stem, _), (_, kind))| format!("{stem}@.{kind}"));
@@ -79,7 +80,7 @@ impl Unit {
         parse("LoadState=not-found")
     }
 
-    /// Empty if systemd gives no such property.
+    /// Returns an empty string if systemd does not report the property.
     pub fn get(&self, property: &str) -> &str {
         self.0.get(property).map_or("", String::as_str)
     }
@@ -100,7 +101,7 @@ impl Unit {
         self.get("LoadState") == "masked"
     }
 
-    /// Also while it starts, or waits to be started again after a crash.
+    /// This includes a unit that is starting, or waiting to be restarted after a crash.
     pub fn is_running(&self) -> bool {
         matches!(self.get("ActiveState"), "active" | "activating" | "reloading")
     }
@@ -125,13 +126,13 @@ pub fn request(names: Vec<UnitName>) -> Request {
     Request::new(script, move |reply| {
         let text = reply.text();
         let blocks: Vec<&str> = text.split("\n\n").filter(|block| block.contains('=')).collect();
-        let is_whole = blocks.len() == names.len();
+        let is_complete = blocks.len() == names.len();
         let answer = |(index, name): (usize, UnitName)| {
-            let observation = match blocks.get(index).filter(|_| is_whole) {
+            let observation = match blocks.get(index).filter(|_| is_complete) {
                 Some(block) => Observation::Unit(parse(block)),
                 None => {
-                    let said = reply.error_text();
-                    Observation::Failed(format!("systemd does not answer: {}", said.trim()))
+                    let stderr = reply.error_text();
+                    Observation::Failed(format!("systemd does not answer: {}", stderr.trim()))
                 }
             };
             (Probe::Unit(name), observation)

@@ -1,4 +1,4 @@
-//! `fetch`: a copy of a host's file is on the controller.
+//! `fetch` copies a file from a host to the controller.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use crate::source::inputs;
 
 pub const FETCH: Module = Module {
     names: &["fetch"],
-    about: "Copy a file of the host to the controller",
+    about: "Copy a file from the host to the controller",
     params: &[
         Param::required(&["src"], Type::Path).about("A file on the host."),
         Param::required(&["dest"], Type::Line).about(
@@ -25,7 +25,7 @@ pub const FETCH: Module = Module {
             .about("`dest` is the file itself or, with a final `/`, its folder."),
         Param::optional(&["fail_on_missing"], Type::Bool)
             .by_default("`true`")
-            .about("Fail if `src` is not there."),
+            .about("Fail if `src` does not exist."),
     ],
     kind: ModuleKind::Fetch,
     shown: Shown::EVERYTHING,
@@ -43,7 +43,7 @@ struct Fetch {
 fn build(args: &Args<'_>) -> Built {
     let (src, dest) = (args.need("src", Args::path)?, args.need("dest", Args::text)?);
     if src.as_str().split('/').any(|part| part == "..") {
-        let error = args.error("src", "a `..` in `src` could lead out of `dest`");
+        let error = args.error("src", "a `..` in `src` could point outside `dest`");
         return Err(error.hint("write the path without it").into());
     }
     let host = args.renderer.host_name();
@@ -54,7 +54,7 @@ fn build(args: &Args<'_>) -> Built {
         Some(true) => dest.to_owned(),
         _ if host.contains('/') || matches!(host, "." | "..") => {
             let error =
-                args.error("dest", format!("the host's name `{host}` cannot name a folder"));
+                args.error("dest", format!("the host name `{host}` is not a valid folder name"));
             return Err(error.hint("set `flat: true` and name the file in `dest`").into());
         }
         _ => Path::new(dest)
@@ -85,17 +85,18 @@ impl Resource for Fetch {
             if self.must_exist {
                 return Err(wrong_kind(&found, "a file"));
             }
-            return Ok(Decision::unchanged(format!("{src} is no file")));
+            return Ok(Decision::unchanged(format!("{src} is not a file")));
         };
         if Path::new(dest).is_dir() {
             return Err(Halt::Refuse(format!("{dest} is a directory; end `dest` with `/`")));
         }
-        // Straight from the disk: it is no input, and a saved plan must not carry it.
+        // This reads the disk directly, because the file is not an input and a saved plan must not
+        // include it.
         let local =
             Path::new(dest).is_file().then(|| std::fs::File::open(dest).and_then(sha256_of));
         let local = local.map(Result::unwrap_or_default);
         let decision = if local.as_ref() == Some(&digest) {
-            Decision::unchanged(format!("{src} is fetched"))
+            Decision::unchanged(format!("{src} has already been fetched"))
         } else {
             let bytes = host.read(src)?.1.unwrap_or_default();
             let is_private = found.is_private()

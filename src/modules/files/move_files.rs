@@ -1,4 +1,4 @@
-//! `move_files`: put the files of a directory that match some patterns aside.
+//! `move_files` moves the files of a directory that match some patterns into a backup folder.
 
 use super::changes::wrong_kind;
 use super::{Changes, Wanted};
@@ -21,7 +21,8 @@ pub const MOVE_FILES: Module = Module {
             .about("The backup folder, created when there is something to move."),
         Param::required(&["patterns"], Type::List)
             .about("Shell patterns for names: `*`, `?`, `[a-z]`."),
-        Param::optional(&["excludes"], Type::List).about("Patterns for names to leave."),
+        Param::optional(&["excludes"], Type::List)
+            .about("Patterns for the names of files to leave in place."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::EVERYTHING,
@@ -39,7 +40,7 @@ fn build(args: &Args<'_>) -> Built {
     let globs = |name| -> Result<Vec<NamePattern>, InputError> {
         let compile = |pattern: &String| {
             NamePattern::new(pattern).ok_or_else(|| {
-                args.error(name, format!("`{pattern}` is no pattern for a file's name"))
+                args.error(name, format!("`{pattern}` is not a valid file name pattern"))
                     .hint("use `*`, `?` and `[a-z]`, and no `/`")
             })
         };
@@ -85,7 +86,8 @@ impl Resource for MoveFiles {
     }
 }
 
-/// Equal for two files with one content, or two links with one target.
+/// Returns a digest that is equal for two files with the same content, or two links with the same
+/// target.
 fn fingerprint(host: &View<'_>, found: &Found) -> Result<Option<String>, Halt> {
     Ok(match found.kind() {
         Some(Kind::File) => host.digest(&(&found.path).into())?.1,
@@ -94,23 +96,27 @@ fn fingerprint(host: &View<'_>, found: &Found) -> Result<Option<String>, Halt> {
 }
 
 impl MoveFiles {
-    /// Copies and then removes, so that a run that dies in between loses nothing.
+    /// Copies the file before removing it, so that nothing is lost if the run is interrupted.
     fn move_one(&self, changes: &mut Changes, host: &View<'_>, file: &Found) -> Result<(), Halt> {
         let find = |name: &str| host.find(&self.dest.join(name).map_err(Halt::Refuse)?, Follow::No);
-        let (ours, place) = (fingerprint(host, file), find(file.path.name()));
-        let (Some(ours), Some(entry), mut place) = (ours?, &file.entry, place?) else {
+        let (ours, destination) = (fingerprint(host, file), find(file.path.name()));
+        let (Some(ours), Some(entry), mut destination) = (ours?, &file.entry, destination?) else {
             return Ok(());
         };
-        let is_taken = |place: &Found| Ok(fingerprint(host, place)?.is_some_and(|it| it != ours));
-        if is_taken(&place)? {
-            place = find(&format!("{}.{ours:.8}", file.path.name()))?;
-            if is_taken(&place)? {
-                return Err(Halt::Fail(format!("another file is at {}", place.path)));
+        let is_taken =
+            |destination: &Found| Ok(fingerprint(host, destination)?.is_some_and(|it| it != ours));
+        if is_taken(&destination)? {
+            destination = find(&format!("{}.{ours:.8}", file.path.name()))?;
+            if is_taken(&destination)? {
+                return Err(Halt::Fail(format!(
+                    "a different file already exists at {}",
+                    destination.path
+                )));
             }
         }
-        if place.entry.is_none() {
+        if destination.entry.is_none() {
             let mut attributes = entry.attributes.clone();
-            if file.is_enclosed && !place.is_enclosed && entry.kind == Kind::File {
+            if file.is_enclosed && !destination.is_enclosed && entry.kind == Kind::File {
                 attributes.mode &= !0o077;
             }
             let op = match &entry.kind {
@@ -125,9 +131,9 @@ impl MoveFiles {
                     },
                 },
             };
-            changes.push(place.action(op), []);
+            changes.push(destination.action(op), []);
         }
-        let diff = Diff::value("place", file.path.as_str(), place.path.as_str());
+        let diff = Diff::value("place", file.path.as_str(), destination.path.as_str());
         changes.push(file.action(FileOp::Remove), [diff]);
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! `iptables` manages one live rule, policy or chain, as in Ansible.
 
-use super::{listed, patience, unreadable};
+use super::{listed, timeouts, unreadable};
 use crate::host::firewall::{
-    Change, Family, FirewallAction, IptablesOp, Patience, xtables_function,
+    Change, Family, FirewallAction, IptablesOp, Timeouts, xtables_function,
 };
 use crate::host::{Action, Halt, Observation, Probe, Site, View};
 use crate::modules::formats;
@@ -106,7 +106,7 @@ struct Iptables {
     table: String,
     chain: Option<String>,
     goal: Goal,
-    patience: Patience,
+    timeouts: Timeouts,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -143,7 +143,7 @@ fn build(args: &Args<'_>) -> Built {
         return Err(args.error("chain", "this is not a valid chain name").into());
     }
     let table = args.text("table").unwrap_or("filter").into();
-    Work::on_host(Iptables { family, table, chain, goal, patience: patience(args)? })
+    Work::on_host(Iptables { family, table, chain, goal, timeouts: timeouts(args)? })
 }
 
 fn position(args: &Args<'_>) -> Result<Option<usize>, InputError> {
@@ -231,7 +231,7 @@ impl Iptables {
 
     fn check(&self, chain: &str, words: &[String]) -> Script {
         let start = Script::words([self.family.iptables(), "-t", &self.table, "-C", chain]);
-        sh!(xtables_function(self.patience.lock), "xtables ", start, " ", Script::words(words))
+        sh!(xtables_function(self.timeouts.lock), "xtables ", start, " ", Script::words(words))
     }
 
     fn has_rule(&self, host: &View<'_>, check: Script) -> Result<bool, Halt> {
@@ -340,7 +340,7 @@ impl Resource for Iptables {
             let changes = vec![Change::Iptables { family, table, chain, op }];
             decision
                 .actions
-                .push(Action::Firewall(FirewallAction { changes, patience: self.patience }));
+                .push(Action::Firewall(FirewallAction { changes, timeouts: self.timeouts }));
         }
         let commands: Vec<String> =
             decision.actions.iter().map(|action| action.describe()).collect();

@@ -21,7 +21,7 @@ pub use port::FIREWALL_PORT;
 
 use super::Args;
 use crate::host::Halt;
-use crate::host::firewall::{Patience, Protocol};
+use crate::host::firewall::{Protocol, Timeouts};
 use crate::remote::Reply;
 use crate::source::InputError;
 
@@ -40,12 +40,12 @@ pub(super) fn protocols(
     protocols.ok_or_else(|| args.error("protocols", "`protocols` must list tcp, udp or both"))
 }
 
-fn patience(args: &Args<'_>) -> Result<Patience, InputError> {
+fn timeouts(args: &Args<'_>) -> Result<Timeouts, InputError> {
     let seconds = |name, least: u32| match args.number(name)?.unwrap_or(30) {
         seconds if (least..=3600).contains(&seconds) => Ok(seconds),
         _ => Err(args.error(name, format!("`{name}` must be from {least} to 3600 seconds"))),
     };
-    Ok(Patience { lock: seconds("wait", 1)?, confirmation: seconds("undo_after", 3)? })
+    Ok(Timeouts { lock: seconds("wait", 1)?, confirmation: seconds("undo_after", 3)? })
 }
 
 /// A failure to list the rules is an error, and never counts as having no rules.

@@ -6,8 +6,8 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 use super::flow::{Flow, Ports, network};
 use super::store::{Firewall, FlowStatus, RuleSource, Store};
-use super::{firewalld, netfilter, nftables, patience, protocols};
-use crate::host::firewall::{Change, Family, FirewallAction, Patience, Protocol};
+use super::{firewalld, netfilter, nftables, protocols, timeouts};
+use crate::host::firewall::{Change, Family, FirewallAction, Protocol, Timeouts};
 use crate::host::guard::Guarded;
 use crate::host::{Action, Halt, View};
 use crate::limits::FIREWALL_RULES;
@@ -56,7 +56,7 @@ struct Port {
     title: String,
     is_wanted: bool,
     zone: Option<String>,
-    patience: Patience,
+    timeouts: Timeouts,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -101,7 +101,7 @@ fn build(args: &Args<'_>) -> Built {
         title: format!("{}{from}", names.join(", ")),
         is_wanted: args.text("state") != Some("absent"),
         zone: args.string("zone"),
-        patience: patience(args)?,
+        timeouts: timeouts(args)?,
     })
 }
 
@@ -235,7 +235,7 @@ impl Resource for Port {
             .into_iter()
             .partition(|change| matches!(change, Change::Firewalld { permanent: true, .. }));
         for changes in [live, permanent].into_iter().filter(|changes| !changes.is_empty()) {
-            let action = FirewallAction { changes, patience: self.patience };
+            let action = FirewallAction { changes, timeouts: self.timeouts };
             decision.actions.push(Action::Firewall(action));
         }
         let files = files.decide("");

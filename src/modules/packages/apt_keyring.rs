@@ -1,4 +1,4 @@
-//! `apt_keyring`: a signing key from a URL, in a file for a source's `signed-by`.
+//! `apt_keyring` downloads a signing key into a file for a source's `signed-by`.
 
 use crate::host::files::RemotePath;
 use crate::host::packages::KeyAction;
@@ -15,7 +15,7 @@ pub const APT_KEYRING: Module = Module {
     params: &[
         Param::required(&["path"], Type::Path).about(
             "The file for `signed-by`: `.asc` for a key in text, `.gpg` for a binary one. A \
-             download in the other form, or one that is no key, fails.",
+             download in the other form, or one that is not a key, fails.",
         ),
         Param::required(&["url"], Type::Line).checked(formats::urls).about(
             "An HTTP or HTTPS address. It shows in the host's process list, so a login is \
@@ -40,7 +40,7 @@ struct Keyring {
 fn build(args: &Args<'_>) -> Built {
     let (path, url) = (args.need("path", Args::path)?, args.need("url", Args::string)?);
     if !path.as_str().ends_with(".asc") && !path.as_str().ends_with(".gpg") {
-        let error = args.error("path", "apt does not read a keyring of this name");
+        let error = args.error("path", "apt does not read a keyring with this name");
         return Err(error
             .hint("end it in .asc for a key in text, or in .gpg for a binary one")
             .into());
@@ -49,7 +49,8 @@ fn build(args: &Args<'_>) -> Built {
         return Err(args.error("url", "`url` must start with http:// or https://").into());
     }
     if url.split('/').nth(2).is_some_and(|authority| authority.contains('@')) {
-        let error = args.error("url", "a login in `url` would show in the host's process list");
+        let error =
+            args.error("url", "a login in `url` would be visible in the host's process list");
         return Err(error
             .hint("put it in /etc/apt/auth.conf.d, or fetch the key with `get_url`")
             .into());
@@ -74,14 +75,14 @@ impl Resource for Keyring {
             (Some(digest), None) => host.is_from_another_url(&found.path, digest, &self.url)?,
         };
         if is_wanted {
-            // apt checks signatures as a user of its own.
+            // apt checks signatures as its own user, which must be able to enter the directory.
             changes.parents(host, &found, &Parents::Create(Wanted::default().with_mode(0o755)))?;
             let (url, sha256) = (self.url.clone(), self.sha256.clone());
             let download =
                 KeyAction::Download { path: found.path, replaces: digest.is_some(), url, sha256 };
             changes.push(Action::Key(download), []);
         }
-        Ok(changes.decide(format!("{} is there", self.path)))
+        Ok(changes.decide(format!("{} already exists", self.path)))
     }
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {

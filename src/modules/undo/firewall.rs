@@ -2,14 +2,14 @@
 //! boot are restored like any other file.
 
 use super::listed;
-use crate::host::firewall::{Change, FirewallAction, IptablesOp, Patience, Step};
+use crate::host::firewall::{Change, FirewallAction, IptablesOp, Step, Timeouts};
 use crate::host::journal::Changes;
 use crate::host::{Action, Halt, View};
 use crate::modules::Decision;
 use crate::remote::Script;
 use crate::sh;
 
-const PATIENCE: Patience = Patience { lock: 30, confirmation: 30 };
+const TIMEOUTS: Timeouts = Timeouts { lock: 30, confirmation: 30 };
 
 pub fn decide(host: &View<'_>, changes: &Changes) -> Result<Decision, Halt> {
     let originals: Vec<&Change> = changes.firewall.values().collect();
@@ -22,7 +22,7 @@ pub fn decide(host: &View<'_>, changes: &Changes) -> Result<Decision, Halt> {
         .map(|(it, _)| it.clone())
         .collect();
     let action = (!changes.is_empty())
-        .then_some(Action::Firewall(FirewallAction { changes, patience: PATIENCE }));
+        .then_some(Action::Firewall(FirewallAction { changes, timeouts: TIMEOUTS }));
     let lost = originals.iter().filter(|first| inverse(first).is_none());
     let warnings =
         lost.map(|change| format!("`{}` cannot be undone", change.words().join(" "))).collect();

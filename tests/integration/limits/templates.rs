@@ -54,7 +54,7 @@ mod offline {
             ("{{ [1] | batch(10**12, 0) }}", "limit"),
             ("{{ [1] | slice(10**12) }}", "limit"),
             (r"{{ ('x' * 10**5) | regex_replace('.+', '\g<0>' * 10**5) }}", "64 MiB"),
-            (r"{{ ('a' * 50) is match('(a*)*\1b') }}", "1,000,000 steps"),
+            (r"{{ ('a' * 50) is match('(a*)*\1b') }}", "1,000,000 backtracking steps"),
             ("{{ 'a' is match('a' * 2**21) }}", "1 MiB"),
             ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "150"),
             (&format!("{{{{ {} }}}}", nested(9999, "")), "limit of 200"),

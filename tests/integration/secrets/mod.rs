@@ -253,7 +253,7 @@ mod offline {
             let ran =
                 project.offline(&format!("plan site.yml -i inventory.toml --format {format}"));
             let ran = ran.exits(2).never_says("sesame").says("inventory.toml:3");
-            assert_eq!(ran.stdout.contains("no package name"), format != "text", "{ran}");
+            assert_eq!(ran.stdout.contains("not a valid package name"), format != "text", "{ran}");
         }
         project.write("bad.toml", "[all.hosts.a]\nansible_become_password = ['sesame 4']");
         project.write("site.yml", play("  - {command: id, become: true}\n"));

@@ -88,7 +88,7 @@ impl Sensitivity {
             return None;
         }
         let was_private = file.kind() == Some(&Kind::File) && wanted.mode & 0o004 == 0;
-        let is_chosen = was_private || wanted.group.name != file.natural_group().name;
+        let is_chosen = was_private || wanted.group.name != file.default_group().name;
         let keeps_group = is_chosen && self.private_source.is_none_or(|mode| mode & 0o040 != 0);
         Some(wanted.mode & if keeps_group { !0o007 } else { !0o077 })
     }

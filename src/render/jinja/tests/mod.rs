@@ -214,7 +214,7 @@ fn runaway_templates_are_stopped() {
         ("{{ range(9999) | product(range(9999)) }}".to_owned(), "more than"),
         ("{% for a in range(99999) %}{{ 'x' * 99999 }}{% endfor %}".to_owned(), "too many steps"),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}".to_owned(), "recursion"),
-        (r"{{ ('a' * 50) is match('(a*)*\1b') }}".to_owned(), "backtracks"),
+        (r"{{ ('a' * 50) is match('(a*)*\1b') }}".to_owned(), "backtracking"),
         (format!("{{{{ n{} }}}}", " | abs".repeat(50_000)), "nested"),
         (format!("{{{{ {}n }}}}", "-".repeat(50_000)), "nested"),
         (format!("{{{{ {} }}}}", "[".repeat(50_000)), "nested"),
