@@ -174,7 +174,7 @@ fn may_start(run: &Run<'_>, host: HostId, step: StepId) -> bool {
         return false;
     }
     let (playbook, stage) = (&context.job.playbook, context.job.stage(host, step));
-    let failed_needs = playbook.step(step).edges.iter().filter_map(|Edge { from, kind }| {
+    let mut failed_needs = playbook.step(step).edges.iter().filter_map(|Edge { from, kind }| {
         let EdgeKind::Needs(name) = kind else { return None };
         // When a whole block is needed, only its end tells whether it succeeded.
         let counts = |needed| {
@@ -183,7 +183,7 @@ fn may_start(run: &Run<'_>, host: HostId, step: StepId) -> bool {
         let failed_on = |needed| progress.failed_on(needed, stage).filter(|_| counts(needed));
         Some((name, from.clone().map(StepId).find_map(failed_on)?))
     });
-    let Some((name, failed_on)) = failed_needs.last() else { return true };
+    let Some((name, failed_on)) = failed_needs.next_back() else { return true };
     let (name, failed_on) = (name.text(), context.host_name(failed_on));
     let summary = format!("it needs `{name}`, which did not succeed on {failed_on}");
     context.record_blocked(host, step, Detail { summary, ..Detail::default() });

@@ -190,7 +190,7 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
 pub fn is_large(path: &Path) -> bool {
     const HELD_BYTES: u64 = 1 << 20;
     let is_held = |key| with_view(|view| view.files.contains_key(&key)) == Some(true);
-    !(absolute(path).is_ok_and(is_held) && !was_written(path))
+    (was_written(path) || !absolute(path).is_ok_and(is_held))
         && on_disk(path).metadata().is_ok_and(|metadata| metadata.len() > HELD_BYTES)
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::needs::{Reference, Waits};
 use super::{Frame, Loader, first_key, list, title};
+use crate::limits::INCLUDE_NESTING;
 use crate::modules::ModuleKind;
 use crate::playbook::{Block, Mark, Step, StepKind, Task, call, keywords, template};
 use crate::render::{BranchCondition, Rank};
@@ -159,6 +160,11 @@ impl Loader<'_> {
             return Err(
                 error.hint(format!("the calls are {} → {text}", frame.templates.join(" → ")))
             );
+        }
+        if frame.templates.len() >= INCLUDE_NESTING {
+            let message =
+                format!("this exceeds the limit of {INCLUDE_NESTING} nested task templates");
+            return Err(name.span.error(message).hint("call it from a template nearer the top"));
         }
         let file = self.library.find(name)?;
         let document = yaml::parse(&file.source)?;

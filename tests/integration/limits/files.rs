@@ -169,6 +169,22 @@ mod offline {
     }
 
     #[test]
+    fn task_templates_nest_to_their_limit() {
+        let project = Project::with_a_host();
+        let arguments = project.task("use: t1");
+        let chain = |length: usize| {
+            for at in 1..=length {
+                let next = if at < length { format!("use: t{}", at + 1) } else { String::new() };
+                project.write(&format!("templates/t{at}/template.yml"), format!("tasks: [{next}]"));
+            }
+        };
+        chain(INCLUDE_NESTING);
+        project.capped(arguments).succeeds();
+        chain(INCLUDE_NESTING + 1);
+        project.refuses(arguments, ["template.yml", "32 nested task templates"]);
+    }
+
+    #[test]
     fn includes_nest_to_their_limit_with_the_deepest_blocks_and_do_not_multiply() {
         let project = Project::with_a_host();
         let arguments = project.task("import_tasks: t1.yml");
