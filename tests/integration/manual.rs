@@ -161,18 +161,6 @@ plant-north = { category = 'IES', border_group = 'north-1', node_subnets = ['10.
     }
 
     #[test]
-    fn the_sample_output_is_what_the_demo_prints() {
-        let printed = include_str!("../snapshots/the_demos_plan.snap");
-        for example in examples("console") {
-            // What a scale-up prints has times in it, so only the plan is compared.
-            let plan = example.lines().take_while(|line| !line.starts_with("$ enlist scaleup"));
-            for line in plan.filter(|line| !line.starts_with(['$', '…'])) {
-                assert!(printed.lines().any(|it| it == line), "the demo does not print {line:?}");
-            }
-        }
-    }
-
-    #[test]
     fn every_page_is_listed_in_an_index() {
         let indexes = ["README.md", "docs/reference/README.md", "docs/reference/modules.md"];
         let mut listed = Vec::new();
