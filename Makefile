@@ -20,8 +20,9 @@ demo: lab
 dist:
 	dist/build
 
+# A scenario often waits for its hosts, so one more of them runs than there are cores.
 test: lab viewers $(PEERS)/installed
-	$(WITH_PEERS) cargo test --locked -- --skip slow::
+	$(WITH_PEERS) cargo test --locked -- --skip slow:: --test-threads $$(($$(nproc) + 1))
 
 test-all: test $(PEERS)/collections
 	$(LAB) prepare --vm

@@ -94,9 +94,9 @@ fn no_two_boxes_of_the_scale_up_lie_on_the_same_spot() {
 #[test]
 fn a_command_refuses_a_format_that_it_does_not_have() {
     for (command, hint) in [
-        ("facts --format html", "it has text, json\n"),
-        ("plan --format dot", "it has text, json, markdown, html"),
-        ("graph --format markdown", "it has text, json, dot, mermaid, svg"),
+        ("facts --format html", "formats are text, json\n"),
+        ("plan --format dot", "formats are text, json, markdown, html"),
+        ("graph --format markdown", "formats are text, json, dot, mermaid, svg"),
     ] {
         let ran = project().offline(&format!("{command} -i missing.toml")).exits(2);
         assert_eq!(ran.says("does not support the format").says(hint).stdout, "");
