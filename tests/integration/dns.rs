@@ -93,7 +93,7 @@ fn a_plain_file_switches_only_to_a_server_that_works() {
         assert_eq!(lab.on("n1", "cat /etc/resolv.conf"), old);
     };
     fails("nameservers: TOWER", 1, "check its firewall");
-    fails("nameservers: 127.0.0.53", 2, "in a circle");
+    fails("nameservers: 127.0.0.53", 2, "queries would loop");
     fails("nameservers: [127.0.0.1, 127.0.0.2, 127.0.0.3, 127.0.0.4]", 2, "one to three");
     lab.on("tower", "iptables -I INPUT -p udp --dport 53 -j ACCEPT");
     fails("nameservers: TOWER, test_name: missing.test", 1, "NXDOMAIN");
@@ -116,7 +116,7 @@ fn a_plain_file_switches_only_to_a_server_that_works() {
 
     // The tower's dnsmasq has no upstream of its own.
     let own = format!("resolver: {{nameservers: {TOWER}, exclusive: true}}");
-    lab.apply(&on("tower", &[&own])).exits(1).says("queries would loop");
+    lab.apply(&on("tower", &[&own])).exits(1).says("in a circle");
 }
 
 mod slow {
