@@ -182,7 +182,9 @@ fn a_plain_user_writes_at_home_and_is_told_what_needs_root() {
     ] {
         lab.plan(&play(task)).exits(1).says("`become: true`");
     }
-    lab.plan(&play("fetch: {src: /etc/../../x, dest: got}")).exits(2).says("lead out of `dest`");
+    lab.plan(&play("fetch: {src: /etc/../../x, dest: got}"))
+        .exits(2)
+        .says("could point outside `dest`");
 }
 
 #[test]
