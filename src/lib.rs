@@ -3,28 +3,28 @@
 #![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 pub mod cli;
-pub mod engine;
+mod engine;
 mod facts;
 #[cfg(test)]
 mod fuzz;
-pub mod graph;
-pub mod host;
+mod graph;
+mod host;
 mod inventory;
-pub mod kube;
+mod kube;
 pub mod limits;
 pub mod modules;
 pub mod playbook;
 pub mod project;
 mod registry;
-pub mod remote;
+mod remote;
 mod render;
-pub mod report;
-pub mod review;
-pub mod scaffold;
+mod report;
+mod review;
+mod scaffold;
 pub mod schema;
-pub mod script;
+mod script;
 mod secrets;
 pub mod settings;
 pub mod source;
-pub mod step;
-pub mod types;
+mod step;
+mod types;

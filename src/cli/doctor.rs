@@ -167,11 +167,7 @@ pub async fn follow_failure(session: &mut Session, failed: &Outcome) {
     });
     let mut found = Rules::new(None).diagnose(messages);
     let hosts: Vec<HostId> = failures.map(|record| record.host).collect();
-    let name = |host: &HostId| {
-        kube::survey::variable::<Value>(failed, *host, "node_info")?["name"]
-            .as_str()
-            .map(str::to_owned)
-    };
+    let name = |host: &HostId| kube::survey::checked_name(failed, *host);
     let nodes: Vec<String> = hosts
         .iter()
         .flat_map(|host| {

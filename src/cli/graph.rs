@@ -7,7 +7,7 @@ use super::flags::PlaybookFlags;
 use super::{CommandResult, Display};
 use crate::report::graph;
 use crate::review::Outline;
-use crate::secrets::Known;
+use crate::secrets::KnownSecrets;
 
 /// Show the order of a playbook's tasks as text, DOT, Mermaid or SVG
 #[derive(clap::Args)]
@@ -22,6 +22,6 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, display: Display) -> CommandResult {
     let job = arguments.run.job(arguments.playbook.as_deref())?;
-    graph::print(&Outline::of(&job, &Known::default().mask()), display.format)?;
+    graph::print(&Outline::of(&job, &KnownSecrets::default().mask()), display.format)?;
     Ok(Exit::Done)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use secrecy::ExposeSecret;
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::exit::Exit;
@@ -84,9 +84,8 @@ pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
                 &session::report(&session.job, &outcome, Kind::Plan, display),
             ));
         }
-        let registered =
-            kube::survey::variable::<Value>(&outcome, host, "node_info").unwrap_or_default();
-        node = registered["name"].as_str().unwrap_or_default().into();
+        node = kube::survey::checked_name(&outcome, host)
+            .ok_or_else(|| InputError::new("the checks gave no name for the node"))?;
         let details = outcome.records.iter().flat_map(|record| &record.details);
         warnings.extend(
             details.filter(|it| it.status != Status::Unknown).flat_map(|it| it.warnings.clone()),
@@ -154,10 +153,10 @@ fn create_draft(path: &Path) -> Result<NamedTempFile, InputError> {
     draft.map_err(|error| inputs::unwritable(path, &error).hint("pass another path to --out"))
 }
 
-/// Returns the run's mistakes, and an error for each task that depends on what only the machine can
+/// Returns the run's input errors, and an error for each task that depends on what only the machine can
 /// tell. A script stops at a failure anyway, so a `rescue` that only explains one can be left out.
 fn refusals(job: &Job, outcome: &Outcome) -> InputErrors {
-    let mut errors = outcome.mistakes();
+    let mut errors = outcome.masked_errors();
     for record in outcome.records.iter().filter(|it| it.status == Status::Unknown) {
         let step = job.playbook.step(record.step);
         if step.task().is_some_and(|task| task.module.kind != ModuleKind::Message) {

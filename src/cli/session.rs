@@ -16,7 +16,7 @@ use crate::source::{InputError, InputErrors};
 /// Runs the whole playbook offline, and returns the input errors that this finds.
 pub async fn run_offline(job: &Job) -> Result<Outcome, InputErrors> {
     let outcome = engine::run(job, Mode::Offline, &(), watch::channel(false).1).await;
-    outcome.mistakes().or(outcome)
+    outcome.masked_errors().or(outcome)
 }
 
 pub fn report(job: &Job, outcome: &Outcome, kind: Kind, display: Display) -> Report {
@@ -44,9 +44,9 @@ pub async fn review_and_apply(mut session: Session, change: &ApplyFlags) -> Comm
         return Ok(exit);
     }
     // With `--yes` there is no plan, unless only a plan can tell whether a task with an error will run.
-    if change.yes && session.has_possible_mistakes {
+    if change.yes && session.has_possible_errors {
         let Some(plan) = session.plan_silently().await else { return Ok(Exit::Interrupted) };
-        plan.definite_mistakes().or(())?;
+        plan.definite_errors().or(())?;
     }
     session.apply(change, None).await
 }
@@ -69,7 +69,7 @@ pub struct Session {
     /// The report of an apply has its diffs, as a plan does.
     pub shows_diffs: bool,
     target_flags: String,
-    has_possible_mistakes: bool,
+    has_possible_errors: bool,
     signals: [Signal; 2],
     hangup: Option<Signal>,
 }
@@ -81,7 +81,7 @@ impl Session {
         display: Display,
     ) -> Result<Self, InputErrors> {
         let offline = run_offline(&job).await?;
-        let has_possible_mistakes = offline.has_possible_mistakes();
+        let has_possible_errors = offline.has_possible_errors();
         job.secrets = offline.secrets.for_next_run();
         let options = flags.ssh_options()?;
         let cannot = |error| InputError::new(format!("cannot start: {error}"));
@@ -105,7 +105,7 @@ impl Session {
             may_ask: false,
             shows_diffs: flags.diff,
             target_flags: flags.target_flags(),
-            has_possible_mistakes,
+            has_possible_errors,
             signals,
             hangup,
         })
@@ -233,7 +233,7 @@ impl Session {
     }
 
     pub fn conclude(&self, outcome: &Outcome, report: &Report) -> Exit {
-        diagnostic::print(outcome.mistakes().all());
+        diagnostic::print(outcome.masked_errors().all());
         report.print(self.display.format);
         Exit::of(outcome)
     }

@@ -11,7 +11,7 @@ use crate::engine::{Job, Observer, Record};
 use crate::inventory::HostId;
 use crate::report::{Live, output, prompt, stale};
 use crate::review::{Document, Log, RunInfo, Task};
-use crate::secrets::Known;
+use crate::secrets::KnownSecrets;
 use crate::source::InputError;
 use crate::step::StepId;
 
@@ -79,12 +79,16 @@ impl Observer for Watcher<'_> {
         self.live.waiting(host, what);
     }
 
-    fn finished(&self, record: &Record, secrets: &Known) {
+    fn finished(&self, record: &Record, secrets: &KnownSecrets) {
         self.live.finished(record, secrets);
         self.logger.iter().for_each(|it| it.write(|log| log.note(self.job, record, secrets)));
     }
 
-    fn ask<'a>(&'a self, record: &'a Record, known: &'a Known) -> LocalBoxFuture<'a, Option<bool>> {
+    fn ask<'a>(
+        &'a self,
+        record: &'a Record,
+        known: &'a KnownSecrets,
+    ) -> LocalBoxFuture<'a, Option<bool>> {
         Box::pin(async move {
             let _terminal = self.terminal.as_ref()?.lock().await;
             let task = Task::unplanned(self.job, record, known)?;

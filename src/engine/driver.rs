@@ -109,7 +109,9 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
             let taken = include::take_branches(context, barriers, host, step, include).await;
             taken.map(|()| true).map_err(Stop::from)
         }
-        StepKind::Mark { mark, settings } => Ok(blocks.pass_mark(host, step, mark, settings)),
+        StepKind::ControlStep { mark, settings } => {
+            Ok(blocks.pass_mark(host, step, mark, settings))
+        }
         StepKind::Facts(task) | StepKind::Task(task) => {
             Ok(task::execute(TaskRun::new(run, host, step, task)).await)
         }

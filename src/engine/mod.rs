@@ -31,9 +31,7 @@ use self::job::context::Context;
 pub use self::job::gateway::{Gateway, GatewayTerms};
 pub use self::job::settings::Settings;
 pub use self::outcome::Outcome;
-pub use self::outcome::record::{
-    ActionRecord, Certainty, Detail, Failure, Location, Record, Status,
-};
+pub use self::outcome::record::{ActionRecord, Certainty, Detail, Location, Record, Status};
 pub use self::outcome::recorder::Observer;
 pub use self::outcome::script_task::ScriptTask;
 pub use self::outcome::stats::Stats;

@@ -65,7 +65,7 @@ impl Selection {
                     .settings()
                     .map_or(&[][..], |settings| &settings.branch_conditions);
                 let is_needed_too = |step: &StepId| match &playbook.step(*step).kind {
-                    StepKind::Start | StepKind::Facts(_) | StepKind::Mark { .. } => true,
+                    StepKind::Start | StepKind::Facts(_) | StepKind::ControlStep { .. } => true,
                     StepKind::Flush { ends_play, .. } => *ends_play,
                     StepKind::Include(_) => {
                         branch_conditions.iter().any(|branch| branch.decided_by == *step)

@@ -51,7 +51,7 @@ impl Family {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Step {
+pub enum RuleOp {
     Add,
     Remove,
 }
@@ -62,9 +62,9 @@ pub enum Change {
     /// A change without a chain applies to the whole table.
     Iptables { family: Family, table: String, chain: Option<String>, op: IptablesOp },
     /// `chain` is the family, the table and the chain's name. A new rule goes first.
-    Nftables { step: Step, chain: [String; 3], rule: String },
+    Nftables { step: RuleOp, chain: [String; 3], rule: String },
     /// `kind` is `port` or `rich-rule`.
-    Firewalld { step: Step, permanent: bool, zone: String, kind: String, value: String },
+    Firewalld { step: RuleOp, permanent: bool, zone: String, kind: String, value: String },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -155,12 +155,12 @@ impl Change {
                 start.into_iter().chain(chain.clone()).chain(rest).collect()
             }
             Self::Nftables { step, chain: [family, table, chain], rule } => {
-                let verb = if *step == Step::Add { "insert" } else { "delete" };
+                let verb = if *step == RuleOp::Add { "insert" } else { "delete" };
                 owned(&["nft", verb, "rule", family, table, chain, rule])
             }
             Self::Firewalld { step, permanent, zone, kind, value } => {
                 let flag =
-                    format!("--{}-{kind}", if *step == Step::Add { "add" } else { "remove" });
+                    format!("--{}-{kind}", if *step == RuleOp::Add { "add" } else { "remove" });
                 let mut words = owned(&["firewall-cmd", "--zone", zone, &flag, value]);
                 words.extend(permanent.then(|| "--permanent".into()));
                 words
@@ -171,7 +171,7 @@ impl Change {
     fn script(&self) -> Script {
         match self {
             Self::Iptables { .. } => sh!("xtables ", Script::words(self.words())),
-            Self::Nftables { step: Step::Remove, chain, rule } => {
+            Self::Nftables { step: RuleOp::Remove, chain, rule } => {
                 sh!("nft_remove ", Script::words(chain), " ", rule)
             }
             _ => Script::words(self.words()),
@@ -208,7 +208,7 @@ impl Change {
                 }
             }
             Self::Nftables { step, .. } | Self::Firewalld { step, .. } => {
-                *step = if *step == Step::Add { Step::Remove } else { Step::Add };
+                *step = if *step == RuleOp::Add { RuleOp::Remove } else { RuleOp::Add };
             }
         }
         (Script::default(), inverse.script())
@@ -225,7 +225,7 @@ impl Change {
                 IptablesOp::CreateChain | IptablesOp::DeleteChain => false,
                 IptablesOp::Delete { .. } | IptablesOp::Flush => true,
             },
-            Self::Nftables { step, .. } | Self::Firewalld { step, .. } => *step == Step::Remove,
+            Self::Nftables { step, .. } | Self::Firewalld { step, .. } => *step == RuleOp::Remove,
         }
     }
 }

@@ -6,7 +6,7 @@ use proptest::sample::Index;
 use super::files::RemotePath;
 use super::fstab::Entry;
 use super::images::ImageName;
-use super::journal::Ledger;
+use super::journal::Journal;
 use super::packages::{Format, Spec};
 use super::units::UnitName;
 use crate::fuzz::{check, text_like, text_of};
@@ -18,7 +18,7 @@ fn a_damaged_journal_is_read_unless_it_claims_to_be_newer() {
     let lines: Vec<&str> = JOURNAL.split_inclusive('\n').collect();
     let samples: Vec<String> = lines.chunks(4).map(<[&str]>::concat).collect();
     check(500, text_like(&samples), |journal| {
-        prop_assert!(Ledger::read(&journal).err().is_none_or(|why| why.contains("newer")));
+        prop_assert!(Journal::read(&journal).err().is_none_or(|why| why.contains("newer")));
         Ok(())
     });
 }
@@ -26,13 +26,13 @@ fn a_damaged_journal_is_read_unless_it_claims_to_be_newer() {
 #[test]
 fn a_torn_line_counts_for_nothing_wherever_it_stands() {
     let lines: Vec<&str> = JOURNAL.split_inclusive('\n').collect();
-    let whole = format!("{:?}", Ledger::read(JOURNAL));
+    let whole = format!("{:?}", Journal::read(JOURNAL));
     check(50, any::<[Index; 3]>(), |[line, cut, at]| {
         let line = line.get(&lines);
         let torn = format!("{}\n", &line[..cut.index(line.trim_end().len().max(1))]);
         let mut journal = lines.clone();
         journal.insert(at.index(lines.len() + 1), &torn);
-        prop_assert_eq!(&format!("{:?}", Ledger::read(&journal.concat())), &whole);
+        prop_assert_eq!(&format!("{:?}", Journal::read(&journal.concat())), &whole);
         Ok(())
     });
 }

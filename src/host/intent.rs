@@ -44,7 +44,7 @@ impl Action {
                 _ => return None,
             },
             Self::Plugin(action) => return action.concern(),
-            Self::Undo(super::undo::UndoAction::Strike(_)) => return None,
+            Self::Undo(super::undo::UndoAction::StageDone(_)) => return None,
             Self::Wipe(_) | Self::Undo(_) => Concern::Removal,
             _ => return None,
         })

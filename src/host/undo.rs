@@ -13,7 +13,7 @@ use crate::sh;
 
 #[derive(Debug, Clone)]
 pub enum UndoAction {
-    Strike(Strike),
+    StageDone(StageDone),
     Forget {
         folder: String,
     },
@@ -27,7 +27,7 @@ pub enum UndoAction {
 
 /// Records in the journal that a stage is done.
 #[derive(Debug, Clone)]
-pub struct Strike {
+pub struct StageDone {
     pub folder: String,
     pub stage: Stage,
     pub scope: Scope,
@@ -37,7 +37,7 @@ pub struct Strike {
     pub handed_over: Option<(Format, Vec<String>)>,
 }
 
-impl Strike {
+impl StageDone {
     pub fn line(&self) -> String {
         let mut line = json!({ "version": VERSION, "undone": self.stage, "scope": self.scope });
         if let Some(packages) = &self.handed_over {
@@ -50,7 +50,7 @@ impl Strike {
 impl UndoAction {
     pub(super) fn intents(&self) -> Vec<Intent> {
         match self {
-            Self::Strike(_) => Vec::new(),
+            Self::StageDone(_) => Vec::new(),
             Self::Prune(paths) => paths.iter().map(super::wipe::intent_to_prune).collect(),
             Self::SwapOn(areas) => {
                 areas.iter().map(|area| vec!["swapon".into(), area.clone()]).collect()
@@ -63,7 +63,7 @@ impl UndoAction {
 impl Effect for UndoAction {
     fn describe(&self) -> String {
         match self {
-            Self::Strike(_) => "note it in the journal".into(),
+            Self::StageDone(_) => "note it in the journal".into(),
             Self::Forget { folder } => format!("remove the journal and its copies, in {folder}"),
             Self::Prune(paths) => {
                 format!(
@@ -77,10 +77,10 @@ impl Effect for UndoAction {
 
     fn script(&self) -> Script {
         match self {
-            Self::Strike(strike) => sh! {
-                "set -e; set -- ", strike.folder, "; printf %s ", strike.line(), " >>\"$1/journal\"\n",
+            Self::StageDone(done) => sh! {
+                "set -e; set -- ", done.folder, "; printf %s ", done.line(), " >>\"$1/journal\"\n",
                 "dd if=/dev/null of=\"$1/journal\" conv=notrunc,fsync 2>/dev/null\n",
-                copies::delete(&strike.settled),
+                copies::delete(&done.settled),
             },
             // The journal is removed last, so that a kill never leaves copies without it.
             Self::Forget { folder } => {
@@ -108,7 +108,7 @@ impl Effect for UndoAction {
 
     fn footprint(&self) -> Footprint {
         match self {
-            Self::Strike(_) | Self::SwapOn(_) => Footprint::Exact,
+            Self::StageDone(_) | Self::SwapOn(_) => Footprint::Exact,
             _ => Footprint::Service,
         }
     }

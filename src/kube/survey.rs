@@ -62,6 +62,15 @@ pub fn variable<T: DeserializeOwned>(outcome: &Outcome, host: HostId, name: &str
     serde_json::from_value(value).ok()
 }
 
+/// Returns the Node's name as the preflight settled it, if the run got that far.
+pub fn checked_name(outcome: &Outcome, host: HostId) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct NodeInfo {
+        name: String,
+    }
+    variable::<NodeInfo>(outcome, host, "node_info").map(|info| info.name)
+}
+
 /// Returns what the inventory says about the name of a host's Node. A setting that cannot be
 /// rendered without the host's facts says nothing.
 pub fn node_name(outcome: &Outcome, host: HostId) -> NodeName {

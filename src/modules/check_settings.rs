@@ -145,7 +145,7 @@ impl Variable<'_> {
             known: vec![(&own, value)],
             unknown: others.iter().collect(),
         };
-        match partial.mistake() {
+        match partial.error() {
             Some((error, at)) if at.is_some() || error.span.is_none() => {
                 let invalid = self.invalid(&error.message);
                 Err(InputError { hint: error.hint.or(invalid.hint), ..invalid })

@@ -29,7 +29,7 @@ enum Trial {
 
 impl<'a> Partial<'a> {
     /// Returns the error, and the argument that it points at, if any.
-    pub fn mistake(&self) -> Option<(InputError, Option<&'a Argument>)> {
+    pub fn error(&self) -> Option<(InputError, Option<&'a Argument>)> {
         // No placeholder can name a file that exists.
         if self.module.is_local() || self.unknown.iter().any(|it| it.param.local_files.is_some()) {
             return None;

@@ -88,15 +88,15 @@ pub enum StepKind {
     },
     /// An include, which decides the branches that each host takes.
     Include(Box<Include>),
-    Mark {
-        mark: Mark,
+    ControlStep {
+        mark: ControlStep,
         settings: Box<Inherited>,
     },
 }
 
 /// A step between tasks at which a host's control flow is decided. The numbers are indexes into
 /// [`Playbook::blocks`].
-pub enum Mark {
+pub enum ControlStep {
     Begin,
     /// The host takes the `rescue` branch if a task of the block has failed.
     Rescue(usize),
@@ -155,7 +155,9 @@ impl Step {
 
     pub fn settings(&self) -> Option<&Inherited> {
         match &self.kind {
-            StepKind::Flush { settings, .. } | StepKind::Mark { settings, .. } => Some(settings),
+            StepKind::Flush { settings, .. } | StepKind::ControlStep { settings, .. } => {
+                Some(settings)
+            }
             StepKind::Include(include) => Some(&include.settings),
             _ => self.task().map(|task| &task.settings),
         }
@@ -166,7 +168,7 @@ impl Step {
         self.task().is_some()
             || matches!(
                 self.kind,
-                StepKind::Include(_) | StepKind::Mark { mark: Mark::Enter(_), .. }
+                StepKind::Include(_) | StepKind::ControlStep { mark: ControlStep::Enter(_), .. }
             )
     }
 }

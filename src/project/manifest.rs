@@ -57,11 +57,11 @@ impl Manifest {
         let source = Source::read_found(&folder.join(Self::FILE))?;
         // This is checked first, since any other error would show the line.
         let is_secret =
-            |line: &str| !line.trim_start().starts_with('#') && remote::holds_a_secret(line);
+            |line: &str| !line.trim_start().starts_with('#') && remote::contains_secret(line);
         if let Some(index) = source.text().lines().position(is_secret) {
             return Err(unquoted(
                 format!("{}:{}", source.name(), index + 1),
-                &remote::HOLDS_A_SECRET,
+                &remote::CONTAINS_SECRET,
             ));
         }
         let document = toml::parse(&source)?;

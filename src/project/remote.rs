@@ -52,14 +52,14 @@ pub struct Refusal {
     pub hint: &'static str,
 }
 
-pub const HOLDS_A_SECRET: Refusal = Refusal {
+pub const CONTAINS_SECRET: Refusal = Refusal {
     message: "this URL contains a login or a query, which may be a secret",
     hint: "remove it, and use a git credential helper or an SSH key instead; see `git help \
          credentials`",
 };
 
 /// Whether any URL in this text has a password, a token in place of a user, or a query.
-pub fn holds_a_secret(text: &str) -> bool {
+pub fn contains_secret(text: &str) -> bool {
     text.match_indices("://").any(|(at, mark)| {
         let is_ssh = text[..at].ends_with("ssh");
         let rest = text[at + mark.len()..].split(['"', '\'']).next().unwrap_or_default();
@@ -72,8 +72,8 @@ pub fn holds_a_secret(text: &str) -> bool {
 
 fn url(text: String) -> Result<String, Refusal> {
     const SCHEMES: [&str; 5] = ["https", "http", "ssh", "git", "file"];
-    if holds_a_secret(&text) {
-        return Err(HOLDS_A_SECRET);
+    if contains_secret(&text) {
+        return Err(CONTAINS_SECRET);
     }
     let is_host = |host: &str| {
         let is_word =
@@ -86,7 +86,7 @@ fn url(text: String) -> Result<String, Refusal> {
         (Some((scheme, rest)), _) => {
             SCHEMES.contains(&scheme) && rest.split('/').next().is_some_and(is_host)
         }
-        (None, Some((_, path))) if path.contains('@') => return Err(HOLDS_A_SECRET),
+        (None, Some((_, path))) if path.contains('@') => return Err(CONTAINS_SECRET),
         (None, Some((host, path))) => {
             is_host(host) && !path.is_empty() && !path.starts_with([':', '-'])
         }
@@ -161,7 +161,7 @@ mod tests {
             "../templates",
             "https://example.test/a\nb",
         ] {
-            assert!(url(bad.into()).is_err_and(|why| why != HOLDS_A_SECRET), "{bad}");
+            assert!(url(bad.into()).is_err_and(|why| why != CONTAINS_SECRET), "{bad}");
         }
         for secret in [
             "https://me:hush@example.test/a",
@@ -171,7 +171,7 @@ mod tests {
             "me:hush@example.test:a",
             "https://example.test/a?private_token=hush",
         ] {
-            assert_eq!(url(secret.into()), Err(HOLDS_A_SECRET), "{secret}");
+            assert_eq!(url(secret.into()), Err(CONTAINS_SECRET), "{secret}");
         }
     }
 

@@ -17,7 +17,7 @@ pub use connection::{Connection, Destination, SshOptions};
 pub use elevate::RunAs;
 pub use jump::Jumps;
 pub use output_budget::OutputBudget;
-pub use script::{Script, quote};
+pub use script::Script;
 pub use shell::{Identity, Output, Reply, Shell};
 pub use supervisor::Supervisor;
 

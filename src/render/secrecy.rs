@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Renderer;
 use super::context::Context;
 use super::jinja::{self, Syntax};
-use crate::secrets::{MIN_LENGTH, Mask, holds_a_private_key, is_secret_name, secrets_in};
+use crate::secrets::{MIN_LENGTH, Mask, contains_private_key, is_secret_name, secrets_in};
 
 impl Renderer {
     /// Runs a render, and also returns whether that render alone read a secret.
@@ -33,7 +33,7 @@ impl Renderer {
         // Masking is unreliable for a short secret or a private key, so the whole task is hidden
         // instead.
         reads.secret |=
-            is_secret || found.iter().any(|it| it.len() < MIN_LENGTH || holds_a_private_key(it));
+            is_secret || found.iter().any(|it| it.len() < MIN_LENGTH || contains_private_key(it));
         reads.secrets.extend(found);
     }
 

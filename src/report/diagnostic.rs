@@ -10,7 +10,7 @@ use super::output::{self, inert};
 use super::refusal::{Reason, Refusal};
 use super::results::Tone;
 use crate::review::ShownError;
-use crate::secrets::{HIDDEN, hide_in_error, is_secret_name, may_hold_a_secret};
+use crate::secrets::{HIDDEN, hide_in_error, is_secret_name, may_contain_secret};
 use crate::source::{InputError, Span};
 
 pub fn print(errors: &[InputError]) {
@@ -87,7 +87,7 @@ impl Excerpt {
         let column = before.chars().count();
         // The other words of an `-e` argument or an inline table may be passwords too.
         let is_private =
-            span.source().name() == "-e" || may_hold_a_secret(&format!("{before}{rest}"));
+            span.source().name() == "-e" || may_contain_secret(&format!("{before}{rest}"));
         let name = before.trim_end_matches([' ', '"', '\'', '[']).strip_suffix(['=', ':']);
         let mut words = name.unwrap_or_default().rsplit(|c: char| !c.is_alphanumeric() && c != '_');
         let is_its_value = words.find(|word| !word.is_empty()).is_some_and(is_secret_name);

@@ -11,7 +11,7 @@ use super::output::{self, inert};
 use super::{Kind, counted};
 use crate::engine::{Job, Observer, Record, Status};
 use crate::inventory::HostId;
-use crate::secrets::{Known, hide_passwords};
+use crate::secrets::{KnownSecrets, hide_passwords};
 use crate::step::StepId;
 
 const MAX_LINES: usize = 12;
@@ -130,7 +130,7 @@ impl Observer for Live<'_> {
         self.say(&inert(&format!("{}: waiting for {what}", self.job.inventory.name(host))));
     }
 
-    fn finished(&self, record: &Record, secrets: &Known) {
+    fn finished(&self, record: &Record, secrets: &KnownSecrets) {
         self.running.borrow_mut().remove(&(record.host, record.step));
         self.done.update(|done| done + 1);
         self.changed.update(|changed| changed + usize::from(record.status == Status::Changed));

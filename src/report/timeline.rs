@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::words::{counted, duration, some_of};
 use crate::engine::Status;
-use crate::review::{Document, Link, Role, Task, Wait};
+use crate::review::{Document, EdgeType, OutlineEdge, StepType, Task};
 
 const BAR_WIDTH: usize = 24;
 /// Times are cut to milliseconds, so a sum of two can be off by this much.
@@ -125,13 +125,14 @@ fn critical_path<'a>(document: &Document, mut spans: Vec<Span<'a>>) -> Vec<Span<
     spans.sort_by(|a, b| a.end().total_cmp(&b.end()).then(a.at.cmp(&b.at)));
     let mut path = Vec::from_iter(spans.pop());
     while let Some(current) = path.last().copied() {
-        let own = place(&current).filter(|at| outline.steps[*at].kind == Role::Task);
+        let own = place(&current).filter(|at| outline.steps[*at].kind == StepType::Task);
         let awaited = LazyCell::new(|| {
-            let own = own.map(|step| Link { step, kind: Wait::Follows });
+            let own = own.map(|step| OutlineEdge { step, kind: EdgeType::Follows });
             let mut awaited = outline.behind(own);
             // The hosts meet at a task that runs once, as they do between plays.
             let meetings = awaited.keys().filter(|step| outline.steps[**step].once);
-            let meetings = meetings.map(|step| Link { step: *step, kind: Wait::AfterPlay });
+            let meetings =
+                meetings.map(|step| OutlineEdge { step: *step, kind: EdgeType::AfterPlay });
             awaited.extend(outline.behind(meetings.collect::<Vec<_>>()));
             awaited
         });
@@ -139,16 +140,16 @@ fn critical_path<'a>(document: &Document, mut spans: Vec<Span<'a>>) -> Vec<Span<
             let is_same_host = earlier.host == current.host;
             let (Some(own), Some(step)) = (own, place(earlier)) else { return is_same_host };
             let wait = match outline.steps[step].kind {
-                Role::Handler if is_same_host => return true,
-                Role::Handler if plays[step] == plays[own] => return false,
-                Role::Handler => awaited.get(&plays[step]),
+                StepType::Handler if is_same_host => return true,
+                StepType::Handler if plays[step] == plays[own] => return false,
+                StepType::Handler => awaited.get(&plays[step]),
                 _ if step == own => return false,
                 _ if is_same_host && outline.steps[own].after.iter().any(|it| it.step == step) => {
                     return true;
                 }
                 _ => awaited.get(&step),
             };
-            wait.is_some_and(|wait| is_same_host || *wait > Wait::Follows)
+            wait.is_some_and(|wait| is_same_host || *wait > EdgeType::Follows)
         };
         let found =
             spans.iter().rposition(|it| it.end() <= current.start + ROUNDING && waited_for(it));

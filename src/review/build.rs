@@ -13,7 +13,7 @@ use super::{
 };
 use crate::engine::{Certainty, Detail, Job, Operator, Outcome, Record};
 use crate::modules::Diff;
-use crate::secrets::{Known, Mask};
+use crate::secrets::{KnownSecrets, Mask};
 use crate::source::{InputError, Span, privacy};
 
 impl Document {
@@ -63,7 +63,7 @@ impl RunInfo {
 
 impl ShownError {
     pub fn of(error: &InputError) -> Self {
-        let (span, mask) = (error.span.as_ref(), Known::default().mask());
+        let (span, mask) = (error.span.as_ref(), KnownSecrets::default().mask());
         Self {
             message: mask.apply(&error.message),
             file: span.map(|span| span.source().name().to_owned()),
@@ -81,7 +81,7 @@ type Arguments = Arc<Map<String, Value>>;
 
 pub(super) struct Builder<'a> {
     job: &'a Job,
-    secrets: &'a Known,
+    secrets: &'a KnownSecrets,
     mask: Mask,
     mode: Kind,
     /// A cache, because most hosts have the same diffs.
@@ -91,7 +91,7 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(job: &'a Job, secrets: &'a Known, mode: Kind) -> Self {
+    pub(super) fn new(job: &'a Job, secrets: &'a KnownSecrets, mode: Kind) -> Self {
         let (diffs, arguments) = Default::default();
         Self { job, secrets, mask: secrets.mask(), mode, diffs, arguments }
     }

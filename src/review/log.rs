@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::build::Builder;
 use super::{Document, Kind, RunInfo, Task};
 use crate::engine::{Job, Record, Stats, Status};
-use crate::secrets::Known;
+use crate::secrets::KnownSecrets;
 
 pub(super) const FORMAT: &str = "enlist-log";
 pub(super) const VERSION: u32 = 1;
@@ -70,7 +70,7 @@ impl Log {
     }
 
     /// The details wait for the report, by when the run knows all its secrets.
-    pub fn note(&self, job: &Job, record: &Record, secrets: &Known) -> io::Result<()> {
+    pub fn note(&self, job: &Job, record: &Record, secrets: &KnownSecrets) -> io::Result<()> {
         if record.status <= Status::Ok {
             return Ok(());
         }

@@ -17,7 +17,7 @@ pub use document::{
     VERSION,
 };
 pub use log::Log;
-pub use outline::{Link, Outline, OutlineStep, Role, Wait};
+pub use outline::{EdgeType, Outline, OutlineEdge, OutlineStep, StepType};
 pub use plan_inputs::ChangedInput;
 pub use reach::{Alert, Reach, Touch};
 pub use saved::{Flags, PlanCommand, PlanFile, SavedPlan};

@@ -21,7 +21,7 @@ pub struct Outline {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OutlineStep {
-    pub kind: Role,
+    pub kind: StepType,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub number: Option<usize>,
     pub name: String,
@@ -40,12 +40,12 @@ pub struct OutlineStep {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rescue: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub after: Vec<Link>,
+    pub after: Vec<OutlineEdge>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Role {
+pub enum StepType {
     Play,
     #[default]
     Task,
@@ -53,16 +53,16 @@ pub enum Role {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Link {
+pub struct OutlineEdge {
     /// An index into the outline's steps.
     pub step: usize,
-    pub kind: Wait,
+    pub kind: EdgeType,
 }
 
 /// From the weakest to the strongest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Wait {
+pub enum EdgeType {
     Notify,
     Follows,
     AfterPlay,
@@ -78,14 +78,15 @@ impl Outline {
             let has_number = number > at.checked_sub(1).map_or(0, |it| numbers.get(StepId(it)));
             let kind = match step.kind {
                 _ if !job.selection.runs(StepId(at)) => continue,
-                StepKind::Start => Role::Play,
-                StepKind::Handler { .. } => Role::Handler,
-                _ if has_number => Role::Task,
+                StepKind::Start => StepType::Play,
+                StepKind::Handler { .. } => StepType::Handler,
+                _ if has_number => StepType::Task,
                 _ => continue,
             };
-            let hosts = job.selection.hosts(step.play).iter().filter(|_| kind == Role::Play);
+            let hosts = job.selection.hosts(step.play).iter().filter(|_| kind == StepType::Play);
             let batches = &job.rollouts[step.play].batches;
-            let shown = if kind == Role::Play && batches.count() > 1 { batches.count() } else { 0 };
+            let shown =
+                if kind == StepType::Play && batches.count() > 1 { batches.count() } else { 0 };
             places.insert(at, steps.len());
             steps.push(OutlineStep {
                 kind,
@@ -110,20 +111,24 @@ impl Outline {
         for (at, step) in &places {
             let handlers = playbook.steps[*at].task().into_iter().flat_map(|task| &task.notifies);
             for handler in handlers.filter_map(|handler| places.get(&handler.0)) {
-                outline.steps[*handler].after.push(Link { step: *step, kind: Wait::Notify });
+                outline.steps[*handler]
+                    .after
+                    .push(OutlineEdge { step: *step, kind: EdgeType::Notify });
             }
         }
         outline
     }
 
     /// All that these links wait for, each with the strongest wait on the way to it.
-    pub fn behind(&self, links: impl IntoIterator<Item = Link>) -> HashMap<usize, Wait> {
+    pub fn behind(&self, links: impl IntoIterator<Item = OutlineEdge>) -> HashMap<usize, EdgeType> {
         let (mut found, mut open) = (HashMap::new(), Vec::from_iter(links));
-        while let Some(Link { step, kind }) = open.pop() {
+        while let Some(OutlineEdge { step, kind }) = open.pop() {
             let Some(earlier) = self.steps.get(step) else { continue };
             if found.get(&step) < Some(&kind) {
                 found.insert(step, kind);
-                open.extend(earlier.after.iter().map(|it| Link { kind: it.kind.max(kind), ..*it }));
+                open.extend(
+                    earlier.after.iter().map(|it| OutlineEdge { kind: it.kind.max(kind), ..*it }),
+                );
             }
         }
         found
@@ -132,7 +137,7 @@ impl Outline {
     /// For each step, the index of its play.
     pub fn plays(&self) -> Vec<usize> {
         let latest = |play: &mut usize, (at, step): (usize, &OutlineStep)| {
-            *play = if step.kind == Role::Play { at } else { *play };
+            *play = if step.kind == StepType::Play { at } else { *play };
             Some(*play)
         };
         self.steps.iter().enumerate().scan(0, latest).collect()
@@ -144,7 +149,7 @@ impl Outline {
         if links.len() > 1 {
             let implied = self.behind(links.iter().flat_map(|link| {
                 let further = self.steps[link.step].after.iter();
-                further.map(|it| Link { kind: it.kind.max(link.kind), ..*it })
+                further.map(|it| OutlineEdge { kind: it.kind.max(link.kind), ..*it })
             }));
             self.steps[place].after.retain(|link| implied.get(&link.step) < Some(&link.kind));
         }
@@ -152,7 +157,7 @@ impl Outline {
 }
 
 /// An edge comes from a range of steps, of which only those that end it matter.
-fn direct_edges(playbook: &Playbook) -> Vec<Vec<Link>> {
+fn direct_edges(playbook: &Playbook) -> Vec<Vec<OutlineEdge>> {
     let mut follower = vec![usize::MAX; playbook.steps.len()];
     for (at, step) in playbook.steps.iter().enumerate().rev() {
         for edge in step.edges.iter().filter(|edge| edge.kind == EdgeKind::Follows) {
@@ -161,26 +166,32 @@ fn direct_edges(playbook: &Playbook) -> Vec<Vec<Link>> {
     }
     let links = |edge: &crate::playbook::Edge| {
         let kind = match edge.kind {
-            EdgeKind::Follows => Wait::Follows,
-            EdgeKind::AfterPlay => Wait::AfterPlay,
-            EdgeKind::Needs(_) => Wait::Needs,
+            EdgeKind::Follows => EdgeType::Follows,
+            EdgeKind::AfterPlay => EdgeType::AfterPlay,
+            EdgeKind::Needs(_) => EdgeType::Needs,
         };
         let last = edge.from.clone().filter(|step| follower[*step] >= edge.from.end);
-        last.map(|step| Link { step, kind }).collect::<Vec<_>>()
+        last.map(|step| OutlineEdge { step, kind }).collect::<Vec<_>>()
     };
     playbook.steps.iter().map(|step| step.edges.iter().flat_map(links).collect()).collect()
 }
 
 /// Follows a step's edges through the steps that the outline leaves out.
-fn nearest(at: usize, direct: &[Vec<Link>], places: &BTreeMap<usize, usize>) -> Vec<Link> {
+fn nearest(
+    at: usize,
+    direct: &[Vec<OutlineEdge>],
+    places: &BTreeMap<usize, usize>,
+) -> Vec<OutlineEdge> {
     let (mut found, mut seen, mut open) = (BTreeMap::new(), HashSet::new(), direct[at].clone());
-    while let Some(Link { step, kind }) = open.pop() {
+    while let Some(OutlineEdge { step, kind }) = open.pop() {
         if let Some(place) = places.get(&step) {
             let strongest = found.entry(*place).or_insert(kind);
             *strongest = kind.max(*strongest);
         } else if seen.insert((step, kind)) {
-            open.extend(direct[step].iter().map(|it| Link { kind: it.kind.max(kind), ..*it }));
+            open.extend(
+                direct[step].iter().map(|it| OutlineEdge { kind: it.kind.max(kind), ..*it }),
+            );
         }
     }
-    found.into_iter().map(|(step, kind)| Link { step, kind }).collect()
+    found.into_iter().map(|(step, kind)| OutlineEdge { step, kind }).collect()
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::diff::ShownDiff;
 use crate::engine::{Job, Salt};
 use crate::modules::{Diff, NewLines};
-use crate::secrets::{Known, hide_passwords, may_hold_a_secret};
+use crate::secrets::{KnownSecrets, hide_passwords, may_contain_secret};
 use crate::source::inputs::{self, Input, Limit, Need, Snapshot};
 use crate::source::privacy::Privacy;
 
@@ -62,7 +62,7 @@ impl ChangedInput {
 }
 
 impl PlanInputs {
-    pub(super) fn of(job: &Job, secrets: &Known, salt: &Salt) -> Self {
+    pub(super) fn of(job: &Job, secrets: &KnownSecrets, salt: &Salt) -> Self {
         let Snapshot { folder, files, modes, listings, digests, variables, .. } =
             inputs::snapshot();
         let others = digests.into_iter().filter(|(path, _)| !files.contains_key(path));
@@ -94,7 +94,7 @@ impl PlanInputs {
             let is_withheld = sources.contains(&path)
                 || !Privacy::of(&path).may_be_saved()
                 || mask.finds_a_value_in(&bytes)
-                || may_hold_a_secret(&String::from_utf8_lossy(&bytes));
+                || may_contain_secret(&String::from_utf8_lossy(&bytes));
             let file = match std::str::from_utf8(&bytes) {
                 _ if is_withheld => File::Digest(salt.slow_digest([&bytes])),
                 Ok(text) => File::Text(text.to_owned()),
@@ -200,7 +200,9 @@ impl PlanInputs {
         };
         let Some(now) = now.ok().filter(|now| *now != was) else { return Ok(was) };
         let is_showable = |text: &&str| {
-            Privacy::of(path).may_be_saved() && !may_hold_a_secret(text) && !text.contains("no_log")
+            Privacy::of(path).may_be_saved()
+                && !may_contain_secret(text)
+                && !text.contains("no_log")
         };
         let text = |bytes| std::str::from_utf8(bytes).ok().filter(is_showable);
         let diff = text(&was).zip(text(&now)).map(|(was, now)| {

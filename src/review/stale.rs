@@ -9,7 +9,7 @@ use super::build::Builder;
 use super::plan_inputs::ChangedInput;
 use super::{Document, HostResult, Item, Kind, Task};
 use crate::engine::{Approval, Job, Record, Status};
-use crate::secrets::Known;
+use crate::secrets::KnownSecrets;
 
 #[derive(Default, Serialize)]
 pub struct Staleness {
@@ -38,7 +38,7 @@ impl ChangedTask {
 
 impl Task {
     /// What an apply is about to do on one host, although its plan did not have it.
-    pub fn unplanned(job: &Job, record: &Record, secrets: &Known) -> Option<Self> {
+    pub fn unplanned(job: &Job, record: &Record, secrets: &KnownSecrets) -> Option<Self> {
         Builder::new(job, secrets, Kind::Plan).task(std::slice::from_ref(record))
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::plan_inputs::ChangedInput;
 use crate::engine::Salt;
 use crate::inventory::ExtraVars;
-use crate::secrets::{Known, may_hold_a_secret};
+use crate::secrets::{KnownSecrets, may_contain_secret};
 use crate::source::Node;
 
 #[derive(Serialize, Deserialize)]
@@ -21,13 +21,18 @@ pub struct Variables {
 }
 
 impl Variables {
-    pub(super) fn of(typed: &[String], all: &ExtraVars, secrets: &Known, salt: &Salt) -> Self {
+    pub(super) fn of(
+        typed: &[String],
+        all: &ExtraVars,
+        secrets: &KnownSecrets,
+        salt: &Salt,
+    ) -> Self {
         let (mask, mut withheld) = (secrets.mask(), Vec::new());
         let is_secret = |name: &str, node: &Node| {
             let setting = format!("{name}: {}", node.to_value());
             node.span.source().is_secret()
                 || secrets.private_names.contains(name)
-                || may_hold_a_secret(&setting)
+                || may_contain_secret(&setting)
                 || mask.finds_a_value_in(setting.as_bytes())
         };
         let without_secrets = |argument: &String| {

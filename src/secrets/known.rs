@@ -11,7 +11,7 @@ use super::{HIDDEN, MIN_LENGTH, hide_passwords};
 use crate::source::{Node, NodeKind, privacy};
 
 #[derive(Clone, Default)]
-pub struct Known {
+pub struct KnownSecrets {
     values: BTreeSet<String>,
     /// These are hidden only where they appear as whole words.
     short_values: BTreeSet<String>,
@@ -31,7 +31,7 @@ pub struct Known {
     pub private_names: HashSet<String>,
 }
 
-impl Known {
+impl KnownSecrets {
     /// Adds a secret. Each line of it that is one long word is also added, since the lines may be
     /// indented later.
     pub fn add(&mut self, value: &str) {
@@ -139,7 +139,7 @@ pub struct Mask {
 
 impl Mask {
     pub fn of<'a>(values: impl IntoIterator<Item = &'a String>) -> Self {
-        let mut known = Known::default();
+        let mut known = KnownSecrets::default();
         values.into_iter().for_each(|value| known.add(value));
         known.mask()
     }
@@ -204,7 +204,7 @@ mod tests {
             ("service", node("postgresql"), true),
             ("service", node("postgresql"), false),
         ];
-        let mut known = Known::default();
+        let mut known = KnownSecrets::default();
         for (name, node, secret) in &definitions {
             known.note(name, node, *secret);
             secrets_in(&node.to_value(), false).iter().for_each(|it| known.add(it));
@@ -216,7 +216,7 @@ mod tests {
 
     #[test]
     fn a_secret_is_found_quoted_in_capitals_and_line_by_line() {
-        let mut known = Known::default();
+        let mut known = KnownSecrets::default();
         known.add("it's a/b");
         known.add("first-long-line-of-it\nsecond-long-line-of-it");
         for text in ["IT'S A/B", "it%27s%20a/b", r"it'\''s a/b", "second-long-line-of-it"] {
@@ -232,7 +232,7 @@ mod tests {
 
     #[test]
     fn a_secret_is_found_anywhere_in_base64() {
-        let mut known = Known::default();
+        let mut known = KnownSecrets::default();
         known.add("open sesame");
         for text in ["open sesame", "a:open sesame!", "ab:open sesame", "abc:open sesame\n"] {
             let shown = known.mask().apply(&BASE64_STANDARD_NO_PAD.encode(text));

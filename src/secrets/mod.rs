@@ -5,11 +5,11 @@ mod names;
 mod patterns;
 mod settings;
 
-pub use known::{Known, Mask};
+pub use known::{KnownSecrets, Mask};
 pub use names::is_secret_name;
 pub use patterns::{
-    hide_in_error, hide_passwords, hide_passwords_in, holds_a_private_key, holds_a_secret,
-    is_switch, may_hold_a_secret, secrets_in, secrets_written_in,
+    contains_private_key, contains_secret, hide_in_error, hide_passwords, hide_passwords_in,
+    is_switch, may_contain_secret, secrets_in, secrets_written_in,
 };
 
 pub use crate::source::HIDDEN;

@@ -146,7 +146,7 @@ fn is_a_reference(value: &str) -> bool {
     !name.is_empty() && name.chars().all(|it| it.is_ascii_uppercase() || it == '_')
 }
 
-pub fn holds_a_secret(text: &str) -> bool {
+pub fn contains_secret(text: &str) -> bool {
     let is_value = |(range, _): (Range<usize>, _)| !is_a_reference(&text[range]);
     secrets_written_in(text, false).next().is_some()
         || secret_values(text).into_iter().any(is_value)
@@ -193,7 +193,7 @@ pub fn is_switch(text: &str) -> bool {
 }
 
 /// Recognises a key in PEM, or in Base64-encoded PEM as `slurp` and a kubeconfig have it.
-pub fn holds_a_private_key(text: &str) -> bool {
+pub fn contains_private_key(text: &str) -> bool {
     static ENCODED: LazyLock<Option<Regex>> = LazyLock::new(|| compiled(KEY_IN_BASE64));
     text.contains(PRIVATE_KEY) || ENCODED.as_ref().is_none_or(|encoded| encoded.is_match(text))
 }
@@ -203,7 +203,7 @@ pub fn holds_a_private_key(text: &str) -> bool {
 pub fn secrets_in(value: &Value, is_secret: bool) -> Vec<String> {
     match value {
         Value::String(text) if is_switch(text) => Vec::new(),
-        Value::String(text) if is_secret || holds_a_private_key(text) => vec![text.clone()],
+        Value::String(text) if is_secret || contains_private_key(text) => vec![text.clone()],
         Value::String(text) => in_urls(text).map(str::to_owned).collect(),
         Value::Number(number) if is_secret => secrets_in(&number.to_string().into(), true),
         Value::Array(items) => items.iter().flat_map(|it| secrets_in(it, is_secret)).collect(),
@@ -237,7 +237,7 @@ fn in_urls(text: &str) -> impl Iterator<Item = &str> {
 
 /// Whether a file's text contains a secret's shape, or gives a value to a secret's name. A value
 /// that is only Jinja merely refers to a secret.
-pub fn may_hold_a_secret(text: &str) -> bool {
+pub fn may_contain_secret(text: &str) -> bool {
     // This errs on the side of leaving a file out of a saved plan, which only costs convenience.
     let sets_one = text.match_indices(['=', ':']).any(|(at, _)| {
         let before = text[..at].trim_end_matches([' ', '\t', '"', '\'']);
@@ -288,7 +288,7 @@ mod tests {
     #[test]
     fn a_long_text_is_searched_to_its_end() {
         let plain = "a line of plain wörds\n".repeat(50_000);
-        assert!(!holds_a_secret(&plain));
+        assert!(!contains_secret(&plain));
         let shown = hide_passwords(&format!("{plain}curl -u mé:sésamé é")).into_owned();
         assert_eq!(shown.strip_prefix(&plain), Some("curl -u mé:(secret) é"));
     }
@@ -354,7 +354,7 @@ mod tests {
             let shown = hide_passwords(text);
             assert!(shown.contains(HIDDEN) && !shown.contains("sesame"), "{text} gave {shown}");
             assert_eq!(hide_passwords(&shown), shown);
-            assert!(holds_a_secret(text) && may_hold_a_secret(text), "{text}");
+            assert!(contains_secret(text) && may_contain_secret(text), "{text}");
         }
         let after = "[credentials]\na = sesame\n[server]\nport = 80\npassword:\n  sesame\nb: c";
         let shown = "[credentials]\na = (secret)\n[server]\nport = 80\npassword:\n  (secret)\nb: c";
@@ -411,7 +411,7 @@ mod tests {
         ] {
             assert_eq!(hide_passwords(text), text);
         }
-        assert!(!holds_a_secret("url = ssh://git@a.test/r\npassword=$DB_PASSWORD"));
+        assert!(!contains_secret("url = ssh://git@a.test/r\npassword=$DB_PASSWORD"));
     }
 
     #[test]
@@ -425,8 +425,8 @@ mod tests {
 
     #[test]
     fn a_file_that_only_refers_to_a_secret_holds_none() {
-        assert!(!may_hold_a_secret("password: \"{{ db_password }}\"\nurl: http://{{ login }}@a/"));
+        assert!(!may_contain_secret("password: \"{{ db_password }}\"\nurl: http://{{ login }}@a/"));
         let holders = ["db_password = 'x'", "h ansible_ssh_pass=x", "proxy: http://a:b@c/"];
-        assert!(holders.into_iter().all(may_hold_a_secret));
+        assert!(holders.into_iter().all(may_contain_secret));
     }
 }

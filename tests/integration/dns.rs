@@ -116,7 +116,7 @@ fn a_plain_file_switches_only_to_a_server_that_works() {
 
     // The tower's dnsmasq has no upstream of its own.
     let own = format!("resolver: {{nameservers: {TOWER}, exclusive: true}}");
-    lab.apply(&on("tower", &[&own])).exits(1).says("in a circle");
+    lab.apply(&on("tower", &[&own])).exits(1).says("queries would loop");
 }
 
 mod slow {

@@ -24,7 +24,7 @@ use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::playbook::{Numbers, Play, Playbook, Rollout, before_any_task, hosts_of};
 use crate::remote::Destination;
 use crate::render::{RenderError, Variables};
-use crate::secrets::Known;
+use crate::secrets::KnownSecrets;
 use crate::source::{InputError, InputErrors};
 use crate::step::StepId;
 
@@ -36,7 +36,7 @@ pub struct Job {
     /// What the journal says of this job's changes, so that `clear` can tell whose they are.
     pub origin: Origin,
     /// The secrets that an offline run has met. A real run may end before the tasks that read them.
-    pub secrets: Known,
+    pub secrets: KnownSecrets,
     pub numbers: Numbers,
     /// Each play's `reach`.
     pub reaches: Vec<Option<Reach>>,
@@ -86,7 +86,7 @@ impl Job {
             settings,
             review,
             origin: Origin::User,
-            secrets: Known::default(),
+            secrets: KnownSecrets::default(),
             numbers,
             reaches,
             rollouts,

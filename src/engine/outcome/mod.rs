@@ -17,7 +17,7 @@ use self::script_task::ScriptTask;
 use self::stats::Stats;
 use crate::inventory::HostId;
 use crate::render::Variables;
-use crate::secrets::Known;
+use crate::secrets::KnownSecrets;
 use crate::source::{InputError, InputErrors, Span};
 
 pub struct Outcome {
@@ -33,7 +33,7 @@ pub struct Outcome {
     pub acted: bool,
     pub interrupted: bool,
     pub variables: Arc<Variables>,
-    pub secrets: Known,
+    pub secrets: KnownSecrets,
     /// In a plan, each host that an apply may change, with the user who would change it.
     pub actors: BTreeSet<(HostId, String)>,
     /// The tasks of a script. Other modes leave this empty.
@@ -72,7 +72,7 @@ impl Outcome {
     }
 
     /// Returns each input error once, with no secret in its words or in the line that it quotes.
-    pub fn mistakes(&self) -> InputErrors {
+    pub fn masked_errors(&self) -> InputErrors {
         let (mut errors, mut masked) = (InputErrors::default(), InputErrors::default());
         self.input_errors().for_each(|error| errors.push(error.clone()));
         let mask = LazyCell::new(|| self.secrets.mask());
@@ -92,14 +92,14 @@ impl Outcome {
 
     /// Whether a plan, which knows the hosts' facts, may find an error where this offline run
     /// could only warn.
-    pub fn has_possible_mistakes(&self) -> bool {
+    pub fn has_possible_errors(&self) -> bool {
         self.details().flat_map(|detail| &detail.warnings).any(|it| it.starts_with(POSSIBLE_ERROR))
     }
 
     /// Returns the input errors of a plan that no earlier step may prevent.
-    pub fn definite_mistakes(mut self) -> InputErrors {
+    pub fn definite_errors(mut self) -> InputErrors {
         self.records.retain(|record| record.certainty == Certainty::Definite);
-        self.mistakes()
+        self.masked_errors()
     }
 
     fn details(&self) -> impl Iterator<Item = &Detail> {

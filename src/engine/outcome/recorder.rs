@@ -8,7 +8,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::record::Record;
 use crate::inventory::HostId;
-use crate::secrets::Known;
+use crate::secrets::KnownSecrets;
 use crate::step::StepId;
 
 /// Is told of each task as it starts and ends on a host.
@@ -16,11 +16,15 @@ pub trait Observer {
     fn began(&self, _run: &str, _at: jiff::Timestamp) {}
     fn started(&self, _host: HostId, _step: StepId) {}
     fn waiting(&self, _host: HostId, _what: &str) {}
-    fn finished(&self, _record: &Record, _secrets: &Known) {}
+    fn finished(&self, _record: &Record, _secrets: &KnownSecrets) {}
 
     /// Asks whether the operator agrees to a change that the plan did not have. Returns `None` if
     /// nobody can be asked.
-    fn ask<'a>(&'a self, _record: &'a Record, _: &'a Known) -> LocalBoxFuture<'a, Option<bool>> {
+    fn ask<'a>(
+        &'a self,
+        _record: &'a Record,
+        _: &'a KnownSecrets,
+    ) -> LocalBoxFuture<'a, Option<bool>> {
         Box::pin(async { None })
     }
 }
@@ -30,7 +34,7 @@ impl Observer for () {}
 pub struct Recorder<'a> {
     pub observer: &'a dyn Observer,
     /// The secrets that the run has met so far.
-    pub secrets: RefCell<Known>,
+    pub secrets: RefCell<KnownSecrets>,
     start: Instant,
     records: RefCell<Vec<Record>>,
     has_acted: Cell<bool>,
@@ -38,7 +42,7 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(observer: &'a dyn Observer, secrets: Known) -> Self {
+    pub fn new(observer: &'a dyn Observer, secrets: KnownSecrets) -> Self {
         Self {
             observer,
             secrets: RefCell::new(secrets),

@@ -10,7 +10,7 @@ use super::include;
 use crate::engine::job::context::Context;
 use crate::engine::session::mode::Mode;
 use crate::inventory::HostId;
-use crate::playbook::{Block, Inherited, Mark};
+use crate::playbook::{Block, ControlStep, Inherited};
 use crate::render::{Binding, BranchCondition, Owner, Stored};
 use crate::step::StepId;
 
@@ -127,15 +127,25 @@ impl<'a> Blocks<'a> {
     }
 
     /// Returns whether the host goes on.
-    pub fn pass_mark(&self, host: HostId, step: StepId, mark: &Mark, settings: &Inherited) -> bool {
+    pub fn pass_mark(
+        &self,
+        host: HostId,
+        step: StepId,
+        mark: &ControlStep,
+        settings: &Inherited,
+    ) -> bool {
         let variables = &self.context.variables;
         let take = |taken| variables.take_branch(host, BranchCondition::only(step), taken);
         match mark {
-            Mark::Begin => take(Binding::taken(None)),
-            Mark::Enter(label) => include::record_entry(self.context, host, step, settings, label),
-            Mark::End(block) => return !self.of(host).failed.contains(block),
-            Mark::UnlessRun(earlier) => self.of(host).none_ran(earlier).into_iter().for_each(take),
-            Mark::Rescue(block) => {
+            ControlStep::Begin => take(Binding::taken(None)),
+            ControlStep::Enter(label) => {
+                include::record_entry(self.context, host, step, settings, label)
+            }
+            ControlStep::End(block) => return !self.of(host).failed.contains(block),
+            ControlStep::UnlessRun(earlier) => {
+                self.of(host).none_ran(earlier).into_iter().for_each(take)
+            }
+            ControlStep::Rescue(block) => {
                 let blocks = self.of(host);
                 let caught = blocks.caught.get(block);
                 let unknown = blocks.may_fail.get(block).copied().map(Binding::Unknown);

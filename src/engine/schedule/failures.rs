@@ -15,7 +15,7 @@ use crate::engine::job::{Job, keywords};
 use crate::engine::outcome::record::{Detail, Status};
 use crate::graph::Stage;
 use crate::inventory::HostId;
-use crate::playbook::{Inherited, Mark, StepKind};
+use crate::playbook::{ControlStep, Inherited, StepKind};
 use crate::step::StepId;
 
 pub struct FailurePolicy<'a> {
@@ -61,7 +61,7 @@ fn is_checkpoint(job: &Job, step: StepId) -> bool {
     };
     let is_fatal = match playbook.step(step).kind {
         StepKind::Flush { .. } => job.play_of(step).handlers.clone().any(may_be_fatal),
-        StepKind::Mark { .. } => false,
+        StepKind::ControlStep { .. } => false,
         _ => may_be_fatal(step.0),
     };
     job.selection.runs(step) && (is_fatal || job.rollout(step).max_fail_percentage.is_some())
@@ -250,11 +250,11 @@ impl<'a> FailurePolicy<'a> {
         let definition = job.playbook.step(step);
         let is_missed = match &definition.kind {
             StepKind::Flush { .. } => has_due_handlers,
-            StepKind::Mark { .. } => false,
+            StepKind::ControlStep { .. } => false,
             // A stopped host takes no branch, not even that of a plain block.
             _ => definition.settings().iter().flat_map(|it| &it.branch_conditions).all(|branch| {
                 let decider = &job.playbook.step(branch.decided_by).kind;
-                matches!(decider, StepKind::Mark { mark: Mark::Begin, .. })
+                matches!(decider, StepKind::ControlStep { mark: ControlStep::Begin, .. })
                     || variables.branch_taken(host, *branch).is_some()
             }),
         };

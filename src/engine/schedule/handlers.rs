@@ -20,7 +20,7 @@ use crate::host::journal::pending::Pending;
 use crate::inventory::HostId;
 use crate::playbook::{StepKind, Task};
 use crate::render::Renderer;
-use crate::secrets::holds_a_secret;
+use crate::secrets::contains_secret;
 use crate::source::{Node, sha256};
 use crate::step::StepId;
 
@@ -251,5 +251,5 @@ fn digest_of_work(task: &Task, renderer: &Renderer) -> Option<String> {
     }
     let is_secret = task.settings.no_log.is_some() || renderer.reads().secret;
     let work = Value::from(work).to_string();
-    (!is_secret && !holds_a_secret(&work)).then(|| sha256(work.as_bytes()))
+    (!is_secret && !contains_secret(&work)).then(|| sha256(work.as_bytes()))
 }

@@ -12,7 +12,7 @@ use crate::host::files::{Archive, Content, FileOp, is_private};
 use crate::host::images::ImageOp;
 use crate::modules::{Decision, Diff};
 use crate::render::{Renderer, jinja};
-use crate::secrets::holds_a_secret;
+use crate::secrets::contains_secret;
 use crate::source::inputs::{self, PathKind};
 use crate::source::privacy::Privacy;
 use crate::source::sha256;
@@ -26,8 +26,8 @@ pub fn of_content(task: &TaskRun<'_>, decision: &Decision) -> Option<Arc<Argumen
     let has_diff = |path: &str| {
         decision.diffs.iter().any(|it| matches!(it, Diff::Text { subject, .. } if subject == path))
     };
-    let may_hold_a_secret = |content: &Content| match content {
-        Content::Bytes(bytes) => std::str::from_utf8(bytes).is_ok_and(holds_a_secret),
+    let may_contain_secret = |content: &Content| match content {
+        Content::Bytes(bytes) => std::str::from_utf8(bytes).is_ok_and(contains_secret),
         Content::Large(_) => false,
     };
     // A module that leaves a file's diff out, as for a list of keys, shows the change otherwise.
@@ -35,7 +35,7 @@ pub fn of_content(task: &TaskRun<'_>, decision: &Decision) -> Option<Arc<Argumen
     let digest = |action: &Action| match action {
         Action::File(file) => match &file.op {
             FileOp::Write { content, .. }
-                if is_copy && !has_diff(file.path.as_str()) && !may_hold_a_secret(content) =>
+                if is_copy && !has_diff(file.path.as_str()) && !may_contain_secret(content) =>
             {
                 Some(content.digest())
             }
@@ -68,7 +68,7 @@ pub fn of_source(task: &TaskRun<'_>, renderer: &Renderer) -> Option<String> {
         && Privacy::of(&path) == Privacy::Public
         && !task.is_secret()
         && !may_write_a_private_file(task, renderer);
-    let has_no_secret = |bytes: &Vec<u8>| !holds_a_secret(&String::from_utf8_lossy(bytes));
+    let has_no_secret = |bytes: &Vec<u8>| !contains_secret(&String::from_utf8_lossy(bytes));
     let digest = match subfolder {
         _ if !is_public => return None,
         _ if inputs::is_large(&path) => definition.files.content(names.first()?).ok()?.digest(),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::host::Action;
 use crate::host::files::{FileOp, Found, Kind, RealPath, is_private};
 use crate::modules::Decision;
-use crate::secrets::Known;
+use crate::secrets::KnownSecrets;
 use crate::step::StepId;
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ impl FilesUsed {
         &mut self,
         opened: &[Found],
         decision: Option<&Decision>,
-        known: &mut Known,
+        known: &mut KnownSecrets,
         hides_private: bool,
     ) {
         let actions = decision.iter().flat_map(|decision| &decision.actions);

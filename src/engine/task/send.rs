@@ -21,7 +21,7 @@ use crate::host::files::Content;
 use crate::host::{Action, Confirmation, Effect, Input, Site};
 use crate::modules::Decision;
 use crate::remote::{Output, Reply, Script};
-use crate::secrets::holds_a_secret;
+use crate::secrets::contains_secret;
 use crate::sh;
 use crate::source::{NodeKind, inputs};
 
@@ -109,7 +109,7 @@ async fn send_command(
     command: &CommandAction,
 ) -> Result<Reply, Stop> {
     // A secret must not show in the host's process list.
-    let has_secret = task.has_read_a_secret() || holds_a_secret(&command.describe());
+    let has_secret = task.has_read_a_secret() || contains_secret(&command.describe());
     let unlisted = has_secret.then(|| command.unlisted_script()).flatten();
     let mut script = unlisted.unwrap_or_else(|| command.script());
     let mut stream = command.stdin.clone().unwrap_or_default();

@@ -93,7 +93,7 @@ fn invalid_argument(task: &Task, renderer: &Renderer, runs: &Runs<'_>) -> Option
         }
     }
     let (module, span, files) = (task.module, &task.module_span, &*task.files);
-    match (Partial { module, span, renderer, files, known, unknown }).mistake()? {
+    match (Partial { module, span, renderer, files, known, unknown }).error()? {
         (error, Some(argument)) if counts(argument) => {
             let blamed = renderer.blaming_setting(&argument.node, || {
                 renderer.node(&argument.node).and(Err::<(), _>(error.into()))

@@ -2,7 +2,7 @@
 
 use super::entry::SETGID;
 use super::precondition::Precondition;
-use super::tree::{FileTree, Origin};
+use super::tree::{ContentSource, FileTree};
 use super::{Attributes, Content, Download, Entry, Found, Kind, RealPath, WriteOptions};
 use crate::host::journal::record::{self, Details, Record};
 use crate::host::{Action, Effect, Footprint, Input, State};
@@ -112,7 +112,7 @@ impl FileAction {
             if files.get(parent).is_none_or(|known| known.entry.is_none()) {
                 let attributes = self.defaults.clone();
                 let entry = Entry { kind: Kind::Directory, attributes, size: 0, measured: None };
-                files.set(parent, entry, Origin::Empty);
+                files.set(parent, entry, ContentSource::Empty);
             }
         }
         if self.backup_suffix().is_some() {
@@ -297,31 +297,31 @@ impl Effect for FileAction {
         };
         match (&self.op, &self.before) {
             (FileOp::Copy { from, size, attributes, .. }, _) => {
-                files.set(path, entry(Kind::File, attributes, *size), files.origin(from));
+                files.set(path, entry(Kind::File, attributes, *size), files.source(from));
             }
             (FileOp::Download { attributes, .. }, _) => {
-                files.set(path, entry(Kind::File, attributes, 0), Origin::Unknown);
+                files.set(path, entry(Kind::File, attributes, 0), ContentSource::Unknown);
             }
             (FileOp::HardLink { from, entry }, _) => {
-                files.set(path, entry.clone(), files.origin(from));
+                files.set(path, entry.clone(), files.source(from));
             }
             (FileOp::Write { content, attributes, .. }, _) => {
                 files.set(
                     path,
                     entry(Kind::File, attributes, content.size()),
-                    Origin::Written(content.clone()),
+                    ContentSource::Written(content.clone()),
                 );
             }
             (FileOp::MakeDirectory(attributes), _) => {
-                files.set(path, entry(Kind::Directory, attributes, 0), Origin::Empty);
+                files.set(path, entry(Kind::Directory, attributes, 0), ContentSource::Empty);
             }
             (FileOp::Link { target, attributes }, _) => {
                 let link = entry(Kind::Link(target.clone()), attributes, target.len() as u64);
-                files.set(path, link, Origin::Empty);
+                files.set(path, link, ContentSource::Empty);
             }
             (FileOp::SetAttributes(attributes), Some(before)) => {
                 let after = Entry { attributes: attributes.clone(), ..before.clone() };
-                files.set(path, after, files.origin(path));
+                files.set(path, after, files.source(path));
             }
             (FileOp::Remove, _) => files.remove(path),
             (FileOp::Touch, _) | (FileOp::SetAttributes(_), None) => {}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::tree::Origin;
+use super::tree::ContentSource;
 use super::{Follow, Found, Kind, RealPath};
 use crate::host::{Halt, Observation, Probe, View};
 use crate::limits::TREE_ENTRIES;
@@ -17,7 +17,7 @@ impl View<'_> {
         let (files, path) = (&self.state.predicted_files, &directory.path);
         self.doubt(files.gains_backup.get(path).copied());
         let mut names: BTreeSet<&str> = files.names_in(path).collect();
-        if let Origin::Host(path) = files.origin(path) {
+        if let ContentSource::Host(path) = files.source(path) {
             let Observation::Names(seen) = self.observation(Probe::Names(path))? else {
                 return Err(Halt::Unobserved);
             };
@@ -31,8 +31,8 @@ impl View<'_> {
     /// Returns the file that currently has the content which `file` will have after the planned
     /// steps.
     pub fn content_source(&self, file: &Found) -> Option<RealPath> {
-        match self.state.predicted_files.origin(&file.path) {
-            Origin::Host(path) => Some(path),
+        match self.state.predicted_files.source(&file.path) {
+            ContentSource::Host(path) => Some(path),
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::entry::SETGID;
-use super::tree::Origin;
+use super::tree::ContentSource;
 use super::{
     Account, Attributes, Content, Entry, Kind, Measured, RealPath, RemotePath, is_private,
 };
@@ -87,19 +87,19 @@ impl View<'_> {
         if found.kind() != Some(&Kind::File) {
             return Ok((found, None));
         }
-        let content = match self.state.predicted_files.origin(&found.path) {
-            Origin::Empty => Arc::default(),
-            Origin::Unknown => return Err(not_downloaded(path)),
-            Origin::Written(Content::Bytes(bytes)) => bytes,
-            Origin::Written(Content::Large(file)) if file.size() > CONTENT_BYTES => {
+        let content = match self.state.predicted_files.source(&found.path) {
+            ContentSource::Empty => Arc::default(),
+            ContentSource::Unknown => return Err(not_downloaded(path)),
+            ContentSource::Written(Content::Bytes(bytes)) => bytes,
+            ContentSource::Written(Content::Large(file)) if file.size() > CONTENT_BYTES => {
                 return Err(Halt::Fail(super::probe::too_large(&found.path)));
             }
-            Origin::Written(Content::Large(file)) => (file.open().and_then(inputs::read_to_limit))
-                .map_err(|error| {
-                    Halt::Fail(format!("cannot read {}: {error}", file.path.display()))
-                })?
-                .into(),
-            Origin::Host(path) => match self.observation(Probe::Content(path))? {
+            ContentSource::Written(Content::Large(file)) => (file
+                .open()
+                .and_then(inputs::read_to_limit))
+            .map_err(|error| Halt::Fail(format!("cannot read {}: {error}", file.path.display())))?
+            .into(),
+            ContentSource::Host(path) => match self.observation(Probe::Content(path))? {
                 Observation::Content(bytes) => Arc::clone(bytes),
                 _ => return Err(Halt::Unobserved),
             },
@@ -121,11 +121,11 @@ impl View<'_> {
         if found.kind() != Some(&Kind::File) {
             return Ok((found, None));
         }
-        let digest = match self.state.predicted_files.origin(&found.path) {
-            Origin::Empty => super::sha256(&[]),
-            Origin::Unknown => return Err(not_downloaded(path)),
-            Origin::Written(content) => content.digest(),
-            Origin::Host(path) => match self.observation(Probe::Digest(path))? {
+        let digest = match self.state.predicted_files.source(&found.path) {
+            ContentSource::Empty => super::sha256(&[]),
+            ContentSource::Unknown => return Err(not_downloaded(path)),
+            ContentSource::Written(content) => content.digest(),
+            ContentSource::Host(path) => match self.observation(Probe::Digest(path))? {
                 Observation::Digest(digest) => digest.clone(),
                 _ => return Err(Halt::Unobserved),
             },
@@ -251,7 +251,7 @@ impl View<'_> {
         if let Some(predicted) = files.get(path) {
             return Ok(predicted.entry.clone());
         }
-        if !matches!(files.origin(&path.parent()), Origin::Host(_)) {
+        if !matches!(files.source(&path.parent()), ContentSource::Host(_)) {
             return Ok(None);
         }
         match self.observation(Probe::Entry(path.clone()))? {

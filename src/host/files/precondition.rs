@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 
-use super::tree::Origin;
+use super::tree::ContentSource;
 use super::{Attributes, Entry, FileAction, FileOp, Kind, RealPath, sha256};
 use crate::host::{Action, Observation, Probe, View};
 use crate::limits::CONTENT_BYTES;
@@ -52,11 +52,11 @@ impl View<'_> {
     /// An edit is based on the content, so that takes precedence over a digest that was read at
     /// another time.
     fn known_digest(&self, path: &RealPath) -> Option<String> {
-        match self.state.predicted_files.origin(path) {
-            Origin::Empty => Some(sha256(&[])),
-            Origin::Unknown => None,
-            Origin::Written(content) => Some(content.digest()),
-            Origin::Host(path) => [Probe::Content(path.clone()), Probe::Digest(path)]
+        match self.state.predicted_files.source(path) {
+            ContentSource::Empty => Some(sha256(&[])),
+            ContentSource::Unknown => None,
+            ContentSource::Written(content) => Some(content.digest()),
+            ContentSource::Host(path) => [Probe::Content(path.clone()), Probe::Digest(path)]
                 .iter()
                 .find_map(|probe| match self.state.get(probe)? {
                     Observation::Content(bytes) => Some(sha256(bytes)),

@@ -19,12 +19,12 @@ pub struct FileTree {
 #[derive(Debug, Clone)]
 pub(super) struct Predicted {
     pub entry: Option<Entry>,
-    pub origin: Origin,
+    pub source: ContentSource,
 }
 
 /// Where the content of an entry comes from.
 #[derive(Debug, Clone)]
-pub(super) enum Origin {
+pub(super) enum ContentSource {
     /// The content that the host has at this path.
     Host(RealPath),
     Written(Content),
@@ -47,8 +47,9 @@ impl FileTree {
         self.known.contains_key(path)
     }
 
-    pub(super) fn origin(&self, path: &RealPath) -> Origin {
-        self.get(path).map_or_else(|| Origin::Host(path.clone()), |known| known.origin.clone())
+    pub(super) fn source(&self, path: &RealPath) -> ContentSource {
+        self.get(path)
+            .map_or_else(|| ContentSource::Host(path.clone()), |known| known.source.clone())
     }
 
     pub(super) fn names_in(&self, directory: &RealPath) -> impl Iterator<Item = &str> {
@@ -56,12 +57,12 @@ impl FileTree {
         self.known.keys().filter(is_inside).map(RealPath::name)
     }
 
-    pub(super) fn set(&mut self, path: &RealPath, entry: Entry, origin: Origin) {
-        self.known.insert(path.clone(), Predicted { entry: Some(entry), origin });
+    pub(super) fn set(&mut self, path: &RealPath, entry: Entry, source: ContentSource) {
+        self.known.insert(path.clone(), Predicted { entry: Some(entry), source });
     }
 
     pub(in crate::host) fn remove(&mut self, path: &RealPath) {
         self.known.retain(|known, _| !known.is_below(path));
-        self.known.insert(path.clone(), Predicted { entry: None, origin: Origin::Empty });
+        self.known.insert(path.clone(), Predicted { entry: None, source: ContentSource::Empty });
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::packages::PackageChange;
 use crate::host::files::{Attributes, Entry, Kind, RealPath};
-use crate::host::firewall::{Change, IptablesOp, Step};
+use crate::host::firewall::{Change, IptablesOp, RuleOp};
 use crate::host::resolver::Reload;
 use crate::host::settings::SettingAction;
 use crate::host::units::{UnitName, Verb};
@@ -53,22 +53,22 @@ pub enum Item {
 /// `None` means that the path does not exist.
 #[derive(Debug, Clone)]
 pub struct FileChange {
-    pub before: Option<Snapshot>,
-    pub after: Option<Snapshot>,
+    pub before: Option<FileState>,
+    pub after: Option<FileState>,
 }
 
 #[derive(Debug, Clone)]
-pub struct Snapshot {
+pub struct FileState {
     pub kind: Kind,
     /// This is `None` if the journal does not record them.
     pub attributes: Option<Attributes>,
     pub size: Option<u64>,
-    pub content: Bytes,
+    pub content: KnownContent,
 }
 
 /// What is known about the content of a regular file.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Bytes {
+pub enum KnownContent {
     Digest(String),
     /// The content of the one copy that version 1 kept of a path.
     FirstCopy,
@@ -77,8 +77,8 @@ pub enum Bytes {
     Unknown,
 }
 
-impl Snapshot {
-    pub fn of(entry: &Entry, content: Bytes) -> Self {
+impl FileState {
+    pub fn of(entry: &Entry, content: KnownContent) -> Self {
         let (kind, attributes) = (entry.kind.clone(), Some(entry.attributes.clone()));
         Self { kind, attributes, size: Some(entry.size), content }
     }
@@ -130,7 +130,7 @@ impl Item {
 fn as_addition(change: &Change) -> Change {
     let mut addition = change.clone();
     match &mut addition {
-        Change::Nftables { step, .. } | Change::Firewalld { step, .. } => *step = Step::Add,
+        Change::Nftables { step, .. } | Change::Firewalld { step, .. } => *step = RuleOp::Add,
         Change::Iptables { op, .. } => {
             *op = match op.clone() {
                 IptablesOp::Insert { rule, .. } | IptablesOp::Delete { rule } => {

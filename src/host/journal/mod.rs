@@ -5,19 +5,19 @@ mod changes;
 pub mod copies;
 pub mod downloads;
 mod item;
-mod ledger;
 mod origin;
 mod packages;
 pub mod pending;
+mod reader;
 pub mod record;
 #[cfg(test)]
 mod tests;
 
 pub use changes::Changes;
-pub use item::{Bytes, FileChange, Snapshot, Stage};
-pub use ledger::Ledger;
+pub use item::{FileChange, FileState, KnownContent, Stage};
 pub use origin::{Origin, Scope};
 pub use packages::Packages;
+pub use reader::Journal;
 pub use record::Record;
 
 use super::{Halt, View};
@@ -54,13 +54,13 @@ impl View<'_> {
     }
 
     /// Returns `None` if the host has no journal.
-    pub fn ledger(&self) -> Result<Option<Ledger>, Halt> {
-        let journal = format!("{}/journal", folder(self.identity()));
+    pub fn journal(&self) -> Result<Option<Journal>, Halt> {
+        let path = format!("{}/journal", folder(self.identity()));
         let reply = self.query(self.journal_query())?;
         if reply.stdout.len() > JOURNAL_BYTES {
             let limit = limits::size(JOURNAL_BYTES);
             return Err(Halt::Refuse(format!(
-                "{journal} is larger than the limit of {limit}; undo what it lists by hand, or reinstall the host"
+                "{path} is larger than the limit of {limit}; undo what it lists by hand, or reinstall the host"
             )));
         }
         if !reply.succeeded() {
@@ -69,7 +69,7 @@ impl View<'_> {
                 reply.error_text().trim()
             )));
         }
-        let read = || Ledger::read(&reply.text()).map_err(Halt::Refuse);
+        let read = || Journal::read(&reply.text()).map_err(Halt::Refuse);
         (!reply.stdout.is_empty()).then(read).transpose()
     }
 }

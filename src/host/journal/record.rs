@@ -1,7 +1,7 @@
 //! The lines of a journal. Hosts keep their journals for years, so no name here may change.
 //!
 //! A change is written and read back as the same [`Record`]. Each action must say what its record
-//! is, and the ledger must match every record, so the compiler checks both ends.
+//! is, and the journal must match every record, so the compiler checks both ends.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -6,7 +6,7 @@ use crate::host::files::{RealPath, curl_setting};
 use crate::host::journal::Record;
 use crate::host::{Effect, Footprint};
 use crate::remote::Script;
-use crate::secrets::holds_a_secret;
+use crate::secrets::contains_secret;
 use crate::sh;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -62,7 +62,7 @@ impl Effect for KeyAction {
             Self::Download { path, url, sha256, .. } => {
                 let (sum, download) =
                     (sha256.as_deref().unwrap_or_default(), Script::from_code(DOWNLOAD));
-                let setting = holds_a_secret(url).then(|| curl_setting("url", url));
+                let setting = contains_secret(url).then(|| curl_setting("url", url));
                 sh!(
                     "setting=",
                     setting.unwrap_or_default(),

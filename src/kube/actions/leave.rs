@@ -117,7 +117,11 @@ impl Plugin for Leave {
     }
 
     fn concern(&self) -> Option<Concern> {
-        Some(Concern::Removal)
+        match self {
+            Self::Cordon { .. } => None,
+            Self::EvictReplaceable { .. } => Some(Concern::Restart),
+            Self::EvictIrreplaceable { .. } | Self::Delete { .. } => Some(Concern::Removal),
+        }
     }
 
     fn intents(&self) -> Vec<Intent> {

@@ -1,9 +1,8 @@
 //! Who writes resolv.conf on a host, and the files through which that program takes settings.
 
 use std::fmt;
-use std::net::IpAddr;
 
-use super::settings::Settings;
+use super::settings::{Settings, is_this_host};
 use crate::host::files::{Follow, Found, RemotePath};
 use crate::host::resolver::Reload;
 use crate::host::{Halt, View};
@@ -40,8 +39,7 @@ impl Survey {
     }
 
     pub fn is_own(&self, server: &str) -> bool {
-        server.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-            || self.values("address ").any(|own| own == server)
+        is_this_host(server, self.values("address "))
     }
 
     /// Whether dnsmasq is installed and knows no server but the host itself and resolv.conf's.

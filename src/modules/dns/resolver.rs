@@ -205,8 +205,8 @@ impl Resolver {
         let may_gain_upstream = host.round.planning && host.expected_after().is_some();
         if only_own && survey.dnsmasq_lacks_upstream() && !may_gain_upstream {
             return Err(Halt::Fail(format!(
-                "{own} is this host, and its dnsmasq has no other upstream, so queries would go in \
-                 a circle; give dnsmasq a `server=` line first"
+                "{own} is this host, and its dnsmasq has no other upstream, so queries would \
+                 loop; give dnsmasq a `server=` line first"
             )));
         }
         Ok(())

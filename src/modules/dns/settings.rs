@@ -1,5 +1,7 @@
 //! Resolver settings, and the lines of a resolv.conf that hold them.
 
+use std::net::IpAddr;
+
 use indexmap::IndexSet;
 
 /// The C library reads no more than this many name servers.
@@ -10,6 +12,12 @@ pub struct Settings {
     pub servers: Vec<String>,
     pub search: Vec<String>,
     pub options: Vec<String>,
+}
+
+/// Whether a name server is the host that has these addresses.
+pub fn is_this_host<'a>(server: &str, mut addresses: impl Iterator<Item = &'a str>) -> bool {
+    server.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        || addresses.any(|own| own == server)
 }
 
 fn keyword(line: &str) -> &str {

@@ -1,8 +1,6 @@
 //! `dns_upstreams`: finds the name servers that a dnsmasq on the host should forward to.
 
-use std::net::IpAddr;
-
-use super::settings::MAX_SERVERS;
+use super::settings::{MAX_SERVERS, is_this_host};
 use crate::host::files::RemotePath;
 use crate::host::{Halt, View};
 use crate::modules::{Args, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
@@ -37,12 +35,9 @@ struct Upstreams {
 
 impl Resource for Upstreams {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let is_own = |server: &String| {
-            server.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-                || self.own_addresses.contains(server)
-        };
+        let is_own = |server| is_this_host(server, self.own_addresses.iter().map(String::as_str));
         let mut servers: Vec<String> =
-            self.nameservers.iter().filter(|server| !is_own(server)).cloned().collect();
+            self.nameservers.iter().filter(|&server| !is_own(server)).cloned().collect();
         if servers.is_empty() {
             let saved = host.read_text(&self.saved_in)?.1.unwrap_or_default();
             let server = |line: &str| {

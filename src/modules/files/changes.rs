@@ -6,7 +6,7 @@ use super::{Wanted, Writer};
 use crate::host::files::{Attributes, FileOp, Follow, Found, Kind, RealPath, RemotePath};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Decision, Diff};
-use crate::secrets::holds_a_secret;
+use crate::secrets::contains_secret;
 
 /// What to do when the directory of a new entry is missing.
 #[derive(Debug, Clone, Default)]
@@ -159,7 +159,7 @@ impl Changes {
     ) -> Result<(), Halt> {
         match text {
             Some(text) => {
-                let mode = if holds_a_secret(&text) { mode & 0o700 } else { mode };
+                let mode = if contains_secret(&text) { mode & 0o700 } else { mode };
                 Writer::creating(mode).put_into(self, host, path, text.into()).map(drop)
             }
             None => host.find(path, Follow::No).map(|found| self.remove(&found)),

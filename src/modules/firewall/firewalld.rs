@@ -4,7 +4,7 @@
 use super::flow::{Chains, EvaluatedRule, Flow, Match, Traversal, Verdict, network};
 use super::listed;
 use super::store::{Backend, Firewall, FlowStatus, RuleSource, Store, splice_lines};
-use crate::host::firewall::{Change, Step};
+use crate::host::firewall::{Change, RuleOp};
 use crate::host::{Halt, View};
 use crate::remote::Script;
 use crate::sh;
@@ -176,7 +176,7 @@ impl Firewalld {
         &self,
         text: &mut String,
         flow: &Flow,
-        step: Step,
+        step: RuleOp,
         kind: &'static str,
         value: String,
     ) -> Option<Change> {
@@ -184,15 +184,17 @@ impl Firewalld {
         let (line, removed, added) = if kind == "port" {
             let mut ports: Vec<&str> = zone.items("ports:").collect();
             match (step, ports.iter().position(|port| *port == value)) {
-                (Step::Add, None) => ports.push(&value),
-                (Step::Remove, Some(index)) => drop(ports.remove(index)),
+                (RuleOp::Add, None) => ports.push(&value),
+                (RuleOp::Remove, Some(index)) => drop(ports.remove(index)),
                 _ => return None,
             }
             (zone.field("ports:")?.0, 1, format!("  ports: {}\n", ports.join(" ")))
         } else {
             match (step, zone.lines.iter().find(|(_, line)| *line == value)) {
-                (Step::Add, None) => (zone.field("rich rules:")?.0 + 1, 0, format!("\t{value}\n")),
-                (Step::Remove, Some((line, _))) => (*line, 1, String::new()),
+                (RuleOp::Add, None) => {
+                    (zone.field("rich rules:")?.0 + 1, 0, format!("\t{value}\n"))
+                }
+                (RuleOp::Remove, Some((line, _))) => (*line, 1, String::new()),
                 _ => return None,
             }
         };
@@ -217,7 +219,7 @@ impl Backend for Firewalld {
     fn add_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
         for (kind, value) in Self::rule_forms(flow) {
             let mut tried = text.clone();
-            let change = self.edit(&mut tried, flow, Step::Add, kind, value);
+            let change = self.edit(&mut tried, flow, RuleOp::Add, kind, value);
             if self.status(&tried, flow) != FlowStatus::Closed {
                 *text = tried;
                 return change.into_iter().collect();
@@ -227,7 +229,7 @@ impl Backend for Firewalld {
     }
 
     fn remove_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
-        let remove = |(kind, value)| self.edit(text, flow, Step::Remove, kind, value);
+        let remove = |(kind, value)| self.edit(text, flow, RuleOp::Remove, kind, value);
         Self::rule_forms(flow).into_iter().filter_map(remove).collect()
     }
 }

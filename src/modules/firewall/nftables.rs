@@ -8,7 +8,7 @@ use super::listed;
 use super::nft_syntax::{Chain, Ruleset, Statement};
 use super::store::{Backend, Firewall, FlowStatus, RuleSource, Store};
 use crate::host::files::{RemotePath, WriteOptions};
-use crate::host::firewall::{Change, Step};
+use crate::host::firewall::{Change, RuleOp};
 use crate::host::{Halt, View};
 use crate::remote::Script;
 use crate::sh;
@@ -177,7 +177,7 @@ fn format_rule(flow: &Flow) -> String {
     format!("{} saddr {} {rule}", flow.family().pick("ip", "ip6"), flow.short_source())
 }
 
-fn change(step: Step, chain: &Chain<'_>, flow: &Flow) -> Change {
+fn change(step: RuleOp, chain: &Chain<'_>, flow: &Flow) -> Change {
     let chain = [chain.family, chain.table, chain.name].map(str::to_owned);
     Change::Nftables { step, chain, rule: format_rule(flow) }
 }
@@ -197,7 +197,7 @@ fn remove_from(text: &mut String, before: &str, chain: &Chain<'_>, flow: &Flow) 
             whole_line.map_or(start..end, |indent| start - indent.len()..end + 1),
             "",
         );
-        changes.push(change(Step::Remove, chain, flow));
+        changes.push(change(RuleOp::Remove, chain, flow));
     }
     changes
 }
@@ -239,7 +239,7 @@ impl Backend for Nftables {
                 None => format!("{rule}; "),
             };
             text.insert_str(at, &added);
-            changes.push(change(Step::Add, chain, flow));
+            changes.push(change(RuleOp::Add, chain, flow));
         }
         changes
     }

@@ -7,7 +7,7 @@ use super::history::{is_same, matches_record, rewind};
 use super::{is_kept, listed};
 use crate::host::authorities::{RebuildTrust, TrustStore};
 use crate::host::files::{FileOp, Follow, Found, Kind, RealPath, RemotePath, WriteOptions};
-use crate::host::journal::{self, Bytes, Changes, FileChange, Snapshot, copies};
+use crate::host::journal::{self, Changes, FileChange, FileState, KnownContent, copies};
 use crate::host::{Action, Halt, View};
 use crate::modules::{Decision, Diff};
 
@@ -59,7 +59,9 @@ pub fn restore(
 /// copy. `parts` has a decision for each file in `changes`.
 fn keep_last_copies(changes: &Changes, parts: &mut [Decision]) {
     let moved_away = |change: &FileChange| match (&change.before, &change.after) {
-        (Some(Snapshot { content: Bytes::Digest(digest), .. }), None) => Some(digest.clone()),
+        (Some(FileState { content: KnownContent::Digest(digest), .. }), None) => {
+            Some(digest.clone())
+        }
         _ => None,
     };
     let stays_away = changes.files.iter().zip(&*parts).filter(|(_, it)| !it.warnings.is_empty());
@@ -68,7 +70,7 @@ fn keep_last_copies(changes: &Changes, parts: &mut [Decision]) {
         .collect();
     for ((path, history), part) in changes.files.iter().zip(parts) {
         let owner = match history.last().and_then(|change| change.after.as_ref()) {
-            Some(Snapshot { content: Bytes::Digest(digest), .. }) => owners.get(digest),
+            Some(FileState { content: KnownContent::Digest(digest), .. }) => owners.get(digest),
             _ => None,
         };
         if let Some(owner) = owner.filter(|_| is_removal(part)) {
@@ -111,14 +113,15 @@ fn restore_one(host: &View<'_>, found: &Found, history: &[FileChange]) -> Result
         _ => Ok(None),
     };
     let (history, digest) = (with_first_copy(host, path, history)?, digest?);
-    let content = digest.map_or(Bytes::Unknown, Bytes::Digest);
-    let now = found.entry.as_ref().map(|entry| Snapshot::of(entry, content));
+    let content = digest.map_or(KnownContent::Unknown, KnownContent::Digest);
+    let now = found.entry.as_ref().map(|entry| FileState::of(entry, content));
     let original = history.first().and_then(|first| first.before.as_ref());
-    let is_rewritten =
-        history.iter().any(|it| it.after.as_ref().is_none_or(|it| it.content != Bytes::Untouched));
-    let is_original = |state: Option<&Snapshot>| {
+    let is_rewritten = history
+        .iter()
+        .any(|it| it.after.as_ref().is_none_or(|it| it.content != KnownContent::Untouched));
+    let is_original = |state: Option<&FileState>| {
         let is_content_unknown =
-            original.is_some_and(|it| it.content == Bytes::Untouched) && is_rewritten;
+            original.is_some_and(|it| it.content == KnownContent::Untouched) && is_rewritten;
         !is_content_unknown && matches_record(state, original)
     };
     if is_original(now.as_ref()) {
@@ -129,7 +132,7 @@ fn restore_one(host: &View<'_>, found: &Found, history: &[FileChange]) -> Result
         let last = history.last().and_then(|change| change.after.as_ref());
         return left(match (&now, last) {
             (None, _) => "was deleted after enlist changed it, and is not put back",
-            (_, Some(last)) if last.kind == Kind::File && last.content == Bytes::Unknown => {
+            (_, Some(last)) if last.kind == Kind::File && last.content == KnownContent::Unknown => {
                 "may have been edited, since the journal does not say what enlist wrote, and is left as it is"
             }
             _ => "was edited after enlist wrote it, and is left as it is",
@@ -160,9 +163,9 @@ fn with_first_copy(
 ) -> Result<Vec<FileChange>, Halt> {
     let mut history = history.to_vec();
     for before in history.iter_mut().filter_map(|change| change.before.as_mut()) {
-        if before.content == Bytes::FirstCopy {
+        if before.content == KnownContent::FirstCopy {
             let digest = host.digest(&in_journal(host, &copies::first_of(path))?)?.1;
-            before.content = digest.map_or(Bytes::Unknown, Bytes::Digest);
+            before.content = digest.map_or(KnownContent::Unknown, KnownContent::Digest);
         }
     }
     Ok(history)
@@ -176,8 +179,8 @@ fn in_journal(host: &View<'_>, name: &str) -> Result<RemotePath, Halt> {
 fn restore_snapshot(
     host: &View<'_>,
     found: &Found,
-    now: Option<&Snapshot>,
-    was: Option<&Snapshot>,
+    now: Option<&FileState>,
+    was: Option<&FileState>,
 ) -> Result<Option<Decision>, Halt> {
     let change = |op| Decision::change("", vec![found.action(op)]);
     let is_directory = found.kind() == Some(&Kind::Directory);
@@ -197,7 +200,7 @@ fn restore_snapshot(
     }
     Ok(match (&was.kind, &was.content) {
         _ if is_directory => None,
-        (Kind::File, Bytes::Digest(digest)) => {
+        (Kind::File, KnownContent::Digest(digest)) => {
             let names = [copies::of(&found.path, digest), copies::first_of(&found.path)];
             let copies = Halt::all(names.iter().map(|it| host.digest(&in_journal(host, it)?)))?;
             let Some((copy, _)) = copies.into_iter().find(|it| it.1.as_ref() == Some(digest))

@@ -2,7 +2,7 @@
 //! boot are restored like any other file.
 
 use super::listed;
-use crate::host::firewall::{Change, FirewallAction, IptablesOp, Step, Timeouts};
+use crate::host::firewall::{Change, FirewallAction, IptablesOp, RuleOp, Timeouts};
 use crate::host::journal::Changes;
 use crate::host::{Action, Halt, View};
 use crate::modules::Decision;
@@ -33,7 +33,7 @@ fn inverse(change: &Change) -> Option<Change> {
     let mut inverse = change.clone();
     match &mut inverse {
         Change::Nftables { step, .. } | Change::Firewalld { step, .. } => {
-            *step = if *step == Step::Add { Step::Remove } else { Step::Add };
+            *step = if *step == RuleOp::Add { RuleOp::Remove } else { RuleOp::Add };
         }
         Change::Iptables { op, .. } => {
             *op = match op.clone() {
@@ -61,13 +61,13 @@ fn is_needed(host: &View<'_>, change: &Change, all: &[Change]) -> Result<bool, H
                 "nft -a list chain ", Script::words(chain), " | grep -qF -e ",
                 format!("{rule} # handle "),
             },
-            *step == Step::Remove,
+            *step == RuleOp::Remove,
         ),
         Change::Firewalld { step, permanent, zone, kind, value } => {
             let flags = [format!("--query-{kind}"), value.clone()]
                 .into_iter()
                 .chain(permanent.then(|| "--permanent".into()));
-            (sh!("firewall-cmd --zone ", zone, " ", Script::words(flags)), *step == Step::Remove)
+            (sh!("firewall-cmd --zone ", zone, " ", Script::words(flags)), *step == RuleOp::Remove)
         }
         Change::Iptables { family, table, chain, op } => {
             let (listing, name) = (

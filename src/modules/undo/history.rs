@@ -2,21 +2,21 @@
 //! next one found.
 
 use crate::host::files::{Account, Attributes, Kind};
-use crate::host::journal::{Bytes, FileChange, Snapshot};
+use crate::host::journal::{FileChange, FileState, KnownContent};
 
 /// Returns the states that the path goes through as its changes are undone, latest first. A change
 /// is undone only from the state that it left, so nothing that someone else did to the path is
 /// lost.
-pub fn rewind(now: Option<Snapshot>, changes: &[FileChange]) -> Vec<Option<Snapshot>> {
+pub fn rewind(now: Option<FileState>, changes: &[FileChange]) -> Vec<Option<FileState>> {
     let (mut state, mut states) = (now, Vec::new());
     for change in changes.iter().rev() {
         // A change that does not match may have failed, so the earlier ones are still tried.
         if !matches_record(state.as_ref(), change.after.as_ref()) {
             continue;
         }
-        let content = state.map_or(Bytes::Unknown, |state| state.content);
+        let content = state.map_or(KnownContent::Unknown, |state| state.content);
         state = change.before.clone().map(|before| match before.content {
-            Bytes::Untouched => Snapshot { content, ..before },
+            KnownContent::Untouched => FileState { content, ..before },
             _ => before,
         });
         states.push(state.clone());
@@ -25,15 +25,15 @@ pub fn rewind(now: Option<Snapshot>, changes: &[FileChange]) -> Vec<Option<Snaps
 }
 
 /// Whether `state` is provably what the journal `recorded`.
-pub fn matches_record(state: Option<&Snapshot>, recorded: Option<&Snapshot>) -> bool {
+pub fn matches_record(state: Option<&FileState>, recorded: Option<&FileState>) -> bool {
     let (Some(state), Some(recorded)) = (state, recorded) else {
         return state.is_none() && recorded.is_none();
     };
     let has_content = match &recorded.content {
         _ if recorded.kind != Kind::File => true,
-        Bytes::Digest(_) => state.content == recorded.content,
-        Bytes::Untouched => state.size == recorded.size,
-        Bytes::FirstCopy | Bytes::Unknown => false,
+        KnownContent::Digest(_) => state.content == recorded.content,
+        KnownContent::Untouched => state.size == recorded.size,
+        KnownContent::FirstCopy | KnownContent::Unknown => false,
     };
     let attributes = state.attributes.as_ref().zip(recorded.attributes.as_ref());
     state.kind == recorded.kind && has_content && attributes.is_none_or(|(a, b)| is_same(a, b))

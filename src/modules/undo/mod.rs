@@ -17,8 +17,8 @@ pub(crate) use wipe::Wiping;
 
 use super::{Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 use crate::host::files::{FileOp, RemotePath};
-use crate::host::journal::{self, Ledger, Origin, Scope, Stage};
-use crate::host::undo::{Strike, UndoAction};
+use crate::host::journal::{self, Journal, Origin, Scope, Stage};
+use crate::host::undo::{StageDone, UndoAction};
 use crate::host::units::{UnitAction, UnitName, Verb};
 use crate::host::{Action, Halt, View};
 use crate::sh;
@@ -91,10 +91,10 @@ fn build(args: &Args<'_>) -> Built {
 
 impl Resource for Undo {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let ledger = host.ledger()?;
-        let has_journal = ledger.is_some();
-        let (ledger, keep) = (ledger.unwrap_or_default(), &self.keep[..]);
-        let (changes, others) = (&ledger.undoable(self.scope), &ledger.kept(self.scope));
+        let journal = host.journal()?;
+        let has_journal = journal.is_some();
+        let (journal, keep) = (journal.unwrap_or_default(), &self.keep[..]);
+        let (changes, others) = (&journal.undoable(self.scope), &journal.kept(self.scope));
         let mut handed_over = None;
         let (stage, mut decision) = match &self.part {
             // The journal marks the units as undone only after `services` has handled them too.
@@ -112,28 +112,28 @@ impl Resource for Undo {
             Part::Directories => (Stage::Directories, directories::prune(host, changes, keep)?),
             Part::Settings => (Stage::Settings, settings::decide(host, changes, keep)?),
             Part::Services => (Stage::Services, units::restore(host, changes, keep)?),
-            Part::Journal if has_journal => (Stage::Journal, self.close(host, &ledger)),
+            Part::Journal if has_journal => (Stage::Journal, self.close(host, &journal)),
             Part::Journal => {
                 let plain = "there is no journal, so this is a plain reset, which puts no file or setting back";
                 return Ok(Decision { is_message: true, ..Decision::unchanged(plain) });
             }
         };
-        for (subject, origin) in ledger.overlaid(stage, self.scope) {
+        for (subject, origin) in journal.overlaid(stage, self.scope) {
             let author = origin.author();
             decision.warnings.push(format!(
                 "{subject} is left as it is, since {author} changed it after the scale-up"
             ));
         }
         let forgets = matches!(decision.actions[..], [Action::Undo(UndoAction::Forget { .. })]);
-        if ledger.has_work(stage, self.scope) && !forgets {
+        if journal.has_work(stage, self.scope) && !forgets {
             let files = changes.files.keys().filter(|path| !others.files.contains_key(path));
             let settled = files.filter(|_| stage == Stage::Files).cloned().collect();
             let (folder, scope) = (journal::folder(host.identity()), self.scope);
-            let strike = Strike { folder, stage, scope, settled, handed_over };
-            let journal = host.query(host.journal_query())?.text();
-            decision.leave_output(host.journal_query(), format!("{journal}{}", strike.line()));
+            let done = StageDone { folder, stage, scope, settled, handed_over };
+            let text = host.query(host.journal_query())?.text();
+            decision.leave_output(host.journal_query(), format!("{text}{}", done.line()));
             decision.is_quiet = decision.actions.is_empty();
-            decision.actions.push(Action::Undo(UndoAction::Strike(strike)));
+            decision.actions.push(Action::Undo(UndoAction::StageDone(done)));
         }
         Ok(decision.undoing())
     }
@@ -145,16 +145,16 @@ impl Resource for Undo {
 
 impl Undo {
     /// Removes the journal, but only once it has nothing that a later `clear` could undo.
-    fn close(&self, host: &View<'_>, ledger: &Ledger) -> Decision {
-        let mut rest = ledger.clone();
-        rest.strike(Stage::Journal, self.scope);
+    fn close(&self, host: &View<'_>, journal: &Journal) -> Decision {
+        let mut rest = journal.clone();
+        rest.forget_stage(Stage::Journal, self.scope);
         let folder = journal::folder(host.identity());
         let forget = rest.is_empty().then_some(Action::Undo(UndoAction::Forget { folder }));
         let mut decision = listed(
             Vec::from_iter(forget),
             "the journal stays, with the changes that are not undone",
         );
-        decision.warnings.extend(ledger.undoable(self.scope).lasting);
+        decision.warnings.extend(journal.undoable(self.scope).lasting);
         for origin in
             [Origin::User, Origin::Unknown].into_iter().filter(|it| !self.scope.covers(*it))
         {

@@ -91,12 +91,12 @@ impl Resource for Wiping {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let paths = Halt::all(self.paths.iter().map(|path| host.find(path, Follow::No)));
         let folders = Halt::all(self.within.iter().map(|it| host.find(&it.0, Follow::No)));
-        let (mounts, ledger) = (host.query(wipe::mount_points()), host.ledger());
+        let (mounts, journal) = (host.query(wipe::mount_points()), host.journal());
         let (paths, folders, mounts) = (paths?, folders?, mounts?.text());
-        let recorded = match ledger {
+        let recorded = match journal {
             // A reset does not depend on the journal.
             Err(Halt::Refuse(_)) => Default::default(),
-            ledger => ledger?.unwrap_or_default().undoable(Scope::All),
+            journal => journal?.unwrap_or_default().undoable(Scope::All),
         };
         let mount_points: Vec<&str> = mounts.lines().collect();
         let sorter =

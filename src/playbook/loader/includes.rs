@@ -11,7 +11,7 @@ use super::{Frame, Loader, descend, first_key, title};
 use crate::playbook::include::{Branch, Include, Named, Target};
 use crate::playbook::keywords::{self, Inherited};
 use crate::playbook::role::{Parts, Role, Use};
-use crate::playbook::{Loop, Mark, StepKind, call};
+use crate::playbook::{ControlStep, Loop, StepKind, call};
 use crate::render::{BranchCondition, Layer, Rank, Scoped};
 use crate::source::{Entry, InputError, Node, Source, Span, yaml};
 use crate::step::StepId;
@@ -153,7 +153,7 @@ impl Loader<'_> {
             inner.id_namespaces.push(self.expand()?);
             inner.guess = is_guess.then_some(condition).or(frame.guess);
             inner.around.is_speculative |= is_guess;
-            let mark = Mark::Enter(target.label());
+            let mark = ControlStep::Enter(target.label());
             let entered =
                 self.push_mark(mark, &name, &span, &inner, &self.after(decided_by.0, waits));
             let loaded = self.branch(target, &arguments, &inner, &self.after(entered.0, waits));

@@ -17,7 +17,7 @@ use indexmap::IndexMap;
 
 use super::keywords::{self, Inherited};
 use super::role::{Role, RolePaths};
-use super::{Block, Library, Mark, Play, Playbook, PlaybookFile, Step, StepKind};
+use super::{Block, ControlStep, Library, Play, Playbook, PlaybookFile, Step, StepKind};
 use crate::inventory::{ExtraVars, Inventory};
 use crate::limits::{INCLUDE_NESTING, TASKS};
 use crate::render::{BranchCondition, LocalFiles, Scope};
@@ -169,13 +169,13 @@ impl Loader<'_> {
 
     fn push_mark(
         &mut self,
-        mark: Mark,
+        mark: ControlStep,
         name: &str,
         span: &Span,
         frame: &Frame,
         waits: &Waits,
     ) -> StepId {
-        let kind = StepKind::Mark { mark, settings: Box::new(frame.around.clone()) };
+        let kind = StepKind::ControlStep { mark, settings: Box::new(frame.around.clone()) };
         self.push(name.to_owned(), span, kind, frame, waits)
     }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::needs::Waits;
 use super::{Frame, Loader, first_key};
 use crate::playbook::role::{Role, Use};
-use crate::playbook::{Mark, StepKind, keywords};
+use crate::playbook::{ControlStep, StepKind, keywords};
 use crate::render::{BranchCondition, Condition, Layer, Rank, Scoped};
 use crate::source::{Entry, InputError, Node};
 
@@ -109,7 +109,8 @@ impl Loader<'_> {
             return Ok(());
         }
         if !same.is_empty() {
-            let mark = Mark::UnlessRun(same.iter().map(|earlier| earlier.steps.clone()).collect());
+            let mark =
+                ControlStep::UnlessRun(same.iter().map(|earlier| earlier.steps.clone()).collect());
             let waits = self.after(start, waits);
             let decided_by =
                 self.push_mark(mark, &role.name, &first_key(&used.entry), &inner, &waits);

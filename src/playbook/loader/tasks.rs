@@ -6,7 +6,7 @@ use super::needs::{Reference, Waits};
 use super::{Frame, Loader, first_key, list, title};
 use crate::limits::INCLUDE_NESTING;
 use crate::modules::ModuleKind;
-use crate::playbook::{Block, Mark, Step, StepKind, Task, call, keywords, template};
+use crate::playbook::{Block, ControlStep, Step, StepKind, Task, call, keywords, template};
 use crate::render::{BranchCondition, Rank};
 use crate::source::{Entry, InputError, Node, Span, yaml};
 
@@ -113,7 +113,7 @@ impl Loader<'_> {
     ) -> Result<(), InputError> {
         let number = self.blocks.len();
         self.blocks.push(Block::default());
-        let begin = self.push_mark(Mark::Begin, "block", span, frame, waits);
+        let begin = self.push_mark(ControlStep::Begin, "block", span, frame, waits);
         let inner = if rescue.is_empty() {
             frame.clone()
         } else {
@@ -124,7 +124,7 @@ impl Loader<'_> {
 
         let rescue = (!rescue.is_empty()).then(|| {
             let mark = self.push_mark(
-                Mark::Rescue(number),
+                ControlStep::Rescue(number),
                 "rescue",
                 span,
                 frame,
@@ -139,8 +139,13 @@ impl Loader<'_> {
         });
         let first = self.steps.len();
         always(self, &self.after(begin.0, waits));
-        let end =
-            self.push_mark(Mark::End(number), "block", span, frame, &self.after(begin.0, waits));
+        let end = self.push_mark(
+            ControlStep::End(number),
+            "block",
+            span,
+            frame,
+            &self.after(begin.0, waits),
+        );
         self.blocks[number] =
             Block { begin: begin.0, body, rescue, always: first..end.0, is_play: false };
         loaded

@@ -9,7 +9,7 @@ use super::call::{Call, Entry, Takes};
 use super::error::{Result, invalid};
 use super::filters::pattern;
 use super::{missing, value, version};
-use crate::secrets::holds_a_secret;
+use crate::secrets::contains_secret;
 use crate::source::spelled_bool;
 
 const PATTERN: &[&str] = &["pattern", "ignorecase", "multiline"];
@@ -58,7 +58,7 @@ pub const TABLE: &[Entry] = &[
     Entry::new("truthy", &["convert_bool"], |c| Ok(is_truthy(c).into())),
     Entry::new("falsy", &["convert_bool"], |c| Ok((!is_truthy(c)).into())),
     Entry::new("abs", &[], |c| Ok(c.input_text()?.starts_with('/').into())),
-    Entry::new("secret", &[], |c| Ok(holds_a_secret(&c.input_text()?).into())),
+    Entry::new("secret", &[], |c| Ok(contains_secret(&c.input_text()?).into())),
     Entry::new("changed", &[], changed),
     Entry::new("failed", &[], |c| Ok(reports(c.input, "failed")?.into())),
     Entry::new("succeeded", &[], |c| Ok((!reports(c.input, "failed")?).into())),

@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::report::output::inert;
 use crate::report::words::{clipped, some_of};
-use crate::review::{Link, Outline, OutlineStep, Role, Wait};
+use crate::review::{EdgeType, Outline, OutlineEdge, OutlineStep, StepType};
 
 const MAX_LABEL: usize = 56;
 
 pub struct Diagram<'a> {
     pub boxes: Vec<TaskBox<'a>>,
     /// The key holds the indexes of the boxes that the arrow leads from and to.
-    pub arrows: BTreeMap<(usize, usize), Wait>,
+    pub arrows: BTreeMap<(usize, usize), EdgeType>,
 }
 
 pub struct TaskBox<'a> {
@@ -29,12 +29,12 @@ impl<'a> Diagram<'a> {
     pub fn of(outline: &'a Outline) -> Self {
         let (steps, plays) = (&outline.steps, outline.plays());
         let mut followers = vec![0; steps.len()];
-        for link in steps.iter().flat_map(|it| &it.after).filter(|it| it.kind != Wait::Notify) {
+        for link in steps.iter().flat_map(|it| &it.after).filter(|it| it.kind != EdgeType::Notify) {
             followers.get_mut(link.step).into_iter().for_each(|count| *count += 1);
         }
         let (mut boxes, mut box_of) = (Vec::<TaskBox<'a>>::new(), Vec::<usize>::new());
         for (at, step) in steps.iter().enumerate() {
-            let notifiers = step.after.iter().filter(|link| link.kind == Wait::Notify);
+            let notifiers = step.after.iter().filter(|link| link.kind == EdgeType::Notify);
             let notifiers: BTreeSet<usize> =
                 notifiers.filter_map(|it| box_of.get(it.step).copied()).collect();
             if let (Some(task_box), 1) = (notifiers.first(), notifiers.len()) {
@@ -43,15 +43,15 @@ impl<'a> Diagram<'a> {
                 continue;
             }
             let continues = |task_box: &&mut TaskBox<'a>| {
-                let after_previous = [Link { step: at - 1, kind: Wait::Follows }];
+                let after_previous = [OutlineEdge { step: at - 1, kind: EdgeType::Follows }];
                 let is_next = step.after == after_previous && followers[at - 1] == 1;
                 (task_box.first.kind, &task_box.first.template) == (step.kind, &step.template)
-                    && (step.kind == Role::Handler || step.kind == Role::Task && is_next)
+                    && (step.kind == StepType::Handler || step.kind == StepType::Task && is_next)
             };
             match boxes.last_mut().filter(continues) {
                 Some(task_box) => task_box.tasks.push(step),
                 None => {
-                    let tasks = Vec::from_iter((step.kind != Role::Play).then_some(step));
+                    let tasks = Vec::from_iter((step.kind != StepType::Play).then_some(step));
                     boxes.push(TaskBox { play: plays[at], first: step, tasks });
                 }
             }
@@ -80,16 +80,16 @@ impl<'a> Diagram<'a> {
 impl TaskBox<'_> {
     pub fn title(&self) -> Option<String> {
         Some(label(&match (self.first.kind, &self.first.template) {
-            (Role::Play, _) => self.first.name.clone(),
-            (Role::Handler, Some(template)) => format!("{template}: handlers"),
-            (Role::Handler, None) => "handlers".to_owned(),
-            (Role::Task, template) => template.clone()?,
+            (StepType::Play, _) => self.first.name.clone(),
+            (StepType::Handler, Some(template)) => format!("{template}: handlers"),
+            (StepType::Handler, None) => "handlers".to_owned(),
+            (StepType::Task, template) => template.clone()?,
         }))
     }
 
     pub fn lines(&self) -> Vec<String> {
         match self.first.kind {
-            Role::Play => {
+            StepType::Play => {
                 let hosts = label(&format!("on {}", some_of(&self.first.hosts, 2)));
                 [hosts].into_iter().chain(in_batches(self.first)).collect()
             }
@@ -103,14 +103,14 @@ pub fn in_batches(play: &OutlineStep) -> Option<String> {
 }
 
 pub fn numbered(step: &OutlineStep) -> String {
-    match step.number.filter(|_| step.kind != Role::Handler) {
+    match step.number.filter(|_| step.kind != StepType::Handler) {
         Some(number) => format!("{number}. {}", unnumbered(step)),
         None => unnumbered(step),
     }
 }
 
 pub fn unnumbered(step: &OutlineStep) -> String {
-    let handler = if step.kind == Role::Handler { "↻ " } else { "" };
+    let handler = if step.kind == StepType::Handler { "↻ " } else { "" };
     let rescue = if step.rescue { "rescue: " } else { "" };
     format!("{handler}{rescue}{}{}", step.name, if step.once { " (once)" } else { "" })
 }
@@ -121,11 +121,11 @@ pub fn label(text: &str) -> String {
 }
 
 /// Returns the text that is written beside an arrow.
-pub fn caption(wait: Wait) -> &'static str {
+pub fn caption(wait: EdgeType) -> &'static str {
     match wait {
-        Wait::Follows => "",
-        Wait::Notify => "notifies",
-        Wait::AfterPlay => "then, on all hosts",
-        Wait::Needs => "needed by",
+        EdgeType::Follows => "",
+        EdgeType::Notify => "notifies",
+        EdgeType::AfterPlay => "then, on all hosts",
+        EdgeType::Needs => "needed by",
     }
 }

@@ -4,7 +4,7 @@ use dagre::graph::{Graph, GraphOptions};
 use dagre::{EdgeLabel, GraphLabel, LayoutOptions, NodeLabel};
 
 use super::diagram::{Diagram, caption};
-use crate::review::Wait;
+use crate::review::EdgeType;
 
 pub const LINE_HEIGHT: f64 = 20.0;
 /// The font is monospaced, so the width of a label can be computed without it.
@@ -35,9 +35,9 @@ impl Layout {
             }
         }
         for ((from, to), wait) in &diagram.arrows {
-            let weight = if *wait == Wait::Notify { 1 } else { 4 };
+            let weight = if *wait == EdgeType::Notify { 1 } else { 4 };
             let mut label = EdgeLabel { weight, ..EdgeLabel::default() };
-            if *wait > Wait::Follows {
+            if *wait > EdgeType::Follows {
                 label.width = caption(*wait).len() as f64 * LETTER_WIDTH;
                 label.height = LINE_HEIGHT;
             }

@@ -2,7 +2,7 @@
 
 use super::diagram::{Diagram, TaskBox, caption};
 use crate::report::output::escaped;
-use crate::review::{Role, Wait};
+use crate::review::{EdgeType, StepType};
 
 const NEEDS_COLOUR: &str = "#c2410c";
 
@@ -20,9 +20,9 @@ pub fn dot(diagram: &Diagram<'_>) -> String {
         for (at, task_box) in boxes {
             let label = label(task_box, quote, "<br align=\"left\"/>");
             let style = match task_box.first.kind {
-                Role::Play => ", fillcolor=\"#dbe5fb\"",
-                Role::Handler => ", style=\"rounded,filled,dashed\"",
-                Role::Task => "",
+                StepType::Play => ", fillcolor=\"#dbe5fb\"",
+                StepType::Handler => ", style=\"rounded,filled,dashed\"",
+                StepType::Task => "",
             };
             text += &format!("    n{at} [label=<{label}<br align=\"left\"/>>{style}]\n");
         }
@@ -30,10 +30,10 @@ pub fn dot(diagram: &Diagram<'_>) -> String {
     }
     for ((from, to), wait) in &diagram.arrows {
         let style = match wait {
-            Wait::Follows => String::new(),
-            Wait::Notify => ", style=dashed".to_owned(),
-            Wait::AfterPlay => ", penwidth=2".to_owned(),
-            Wait::Needs => {
+            EdgeType::Follows => String::new(),
+            EdgeType::Notify => ", style=dashed".to_owned(),
+            EdgeType::AfterPlay => ", penwidth=2".to_owned(),
+            EdgeType::Needs => {
                 format!(", penwidth=2.5, color=\"{NEEDS_COLOUR}\", fontcolor=\"{NEEDS_COLOUR}\"")
             }
         };
@@ -55,9 +55,9 @@ pub fn mermaid(diagram: &Diagram<'_>) -> String {
         text += &format!("  subgraph play{play} [\" \"]\n");
         for (at, task_box) in boxes {
             let class = match task_box.first.kind {
-                Role::Play => "play",
-                Role::Handler => "handler",
-                Role::Task => "task",
+                StepType::Play => "play",
+                StepType::Handler => "handler",
+                StepType::Task => "task",
             };
             text += &format!("    n{at}[\"{} \"]:::{class}\n", label(task_box, quote, "<br>"));
         }
@@ -65,11 +65,11 @@ pub fn mermaid(diagram: &Diagram<'_>) -> String {
     }
     for (at, ((from, to), wait)) in diagram.arrows.iter().enumerate() {
         text += &match (wait, caption(*wait)) {
-            (Wait::Follows, _) => format!("  n{from} --> n{to}\n"),
-            (Wait::Notify, caption) => format!("  n{from} -.->|{caption}| n{to}\n"),
+            (EdgeType::Follows, _) => format!("  n{from} --> n{to}\n"),
+            (EdgeType::Notify, caption) => format!("  n{from} -.->|{caption}| n{to}\n"),
             (_, caption) => format!("  n{from} ==>|{caption}| n{to}\n"),
         };
-        if *wait == Wait::Needs {
+        if *wait == EdgeType::Needs {
             text += &format!("  linkStyle {at} stroke:{NEEDS_COLOUR}\n");
         }
     }

@@ -9,7 +9,7 @@ use super::layout::{LETTER_WIDTH, LINE_HEIGHT, Layout, Rectangle};
 use crate::engine::Status;
 use crate::report::output::escaped;
 use crate::report::words::{class_of, counted};
-use crate::review::{Outline, OutlineStep, Role, Wait};
+use crate::review::{EdgeType, Outline, OutlineStep, StepType};
 
 pub const STYLE: &str = include_str!("svg.css");
 /// The time that the layout takes grows much faster than the graph.
@@ -41,13 +41,13 @@ pub fn linked(outline: &Outline, targets: &Targets) -> Result<String, String> {
     let diagram = Diagram::of(outline);
     let plays = diagram.by_play();
     let contents = |task_box: &TaskBox<'_>| match task_box.first.kind {
-        Role::Play => {
+        StepType::Play => {
             let boxes = plays.get(&task_box.play).into_iter().flatten();
             let tasks = boxes.flat_map(|(_, it)| &it.tasks);
             let in_play = tasks.filter_map(|task| targets.get(&task.number?));
             Contents::of_play(task_box, in_play.min_by_key(|it| it.was_skipped()))
         }
-        Role::Task | Role::Handler => Contents::of_tasks(task_box, targets),
+        StepType::Task | StepType::Handler => Contents::of_tasks(task_box, targets),
     };
     draw(&diagram, &diagram.boxes.iter().map(contents).collect::<Vec<_>>(), "")
 }
@@ -90,7 +90,7 @@ fn draw(diagram: &Diagram<'_>, contents: &[Contents<'_>], head: &str) -> Result<
     ))
 }
 
-fn arrow(edge: &EdgeLabel, wait: Wait) -> Option<String> {
+fn arrow(edge: &EdgeLabel, wait: EdgeType) -> Option<String> {
     let (first, last) = (edge.points.first()?, edge.points.last()?);
     let mut path = format!("M{:.0} {:.0}", first.x, first.y);
     for pair in edge.points.windows(2).skip(1) {
@@ -98,13 +98,13 @@ fn arrow(edge: &EdgeLabel, wait: Wait) -> Option<String> {
         path += &format!("Q{x:.0} {y:.0} {:.0} {:.0}", x.midpoint(next.x), y.midpoint(next.y));
     }
     let (class, tip) = match wait {
-        Wait::Notify => ("notify", "plain"),
-        Wait::Follows => ("follows", "plain"),
-        Wait::AfterPlay => ("after", "plain"),
-        Wait::Needs => ("needs", "needs"),
+        EdgeType::Notify => ("notify", "plain"),
+        EdgeType::Follows => ("follows", "plain"),
+        EdgeType::AfterPlay => ("after", "plain"),
+        EdgeType::Needs => ("needs", "needs"),
     };
     let caption =
-        edge.x.zip(edge.y).filter(|_| wait > Wait::Follows).map(|(x, y)| {
+        edge.x.zip(edge.y).filter(|_| wait > EdgeType::Follows).map(|(x, y)| {
             format!(r#"<text x="{x:.0}" y="{:.0}">{}</text>"#, y + 4.0, caption(wait))
         });
     Some(format!(
@@ -141,15 +141,15 @@ impl<'a> Row<'a> {
 impl<'a> Contents<'a> {
     fn new(task_box: &TaskBox<'_>, rows: Vec<Row<'a>>) -> Self {
         let class = match task_box.first.kind {
-            Role::Play => "play",
-            Role::Handler => "handler",
-            Role::Task => "tasks",
+            StepType::Play => "play",
+            StepType::Handler => "handler",
+            StepType::Task => "tasks",
         };
         Self { class, title: task_box.title(), rows }
     }
 
     fn numbered(task_box: &TaskBox<'_>) -> Self {
-        if task_box.first.kind == Role::Play {
+        if task_box.first.kind == StepType::Play {
             return Self::of_play(task_box, None);
         }
         let rows = task_box.tasks.iter().map(|task| Row::of_task(numbered(task), None));

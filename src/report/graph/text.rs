@@ -5,7 +5,7 @@ use console::Style;
 use super::diagram::{in_batches, numbered};
 use crate::report::text::line;
 use crate::report::words::{counted, some_of};
-use crate::review::{Link, Outline, Role, Wait};
+use crate::review::{EdgeType, Outline, OutlineEdge, StepType};
 
 pub fn render(outline: &Outline, colour: bool) -> String {
     let line = |indent, style, text: &str| line(colour, indent, style, text);
@@ -17,27 +17,29 @@ pub fn render(outline: &Outline, colour: bool) -> String {
         }
         let indent = if template.is_some() { 4 } else { 2 };
         text += &match step.kind {
-            Role::Play => {
+            StepType::Play => {
                 let mut title = format!("{} ({})", step.name, some_of(&step.hosts, 8));
                 title.extend(in_batches(step).map(|batches| format!(", {batches}")));
                 "\n".repeat(at.min(1)) + &line(0, Style::new().bold().underlined(), &title)
             }
-            Role::Task => line(indent, Style::new(), &numbered(step)),
-            Role::Handler => line(indent, Style::new(), &format!("Handler: {}", step.name)),
+            StepType::Task => line(indent, Style::new(), &numbered(step)),
+            StepType::Handler => line(indent, Style::new(), &format!("Handler: {}", step.name)),
         };
-        let indent = if step.kind == Role::Play { 2 } else { indent + 2 };
-        for Link { step: from, kind } in &step.after {
+        let indent = if step.kind == StepType::Play { 2 } else { indent + 2 };
+        for OutlineEdge { step: from, kind } in &step.after {
             let Some(earlier) = outline.steps.get(*from) else { continue };
             let (name, play) = (numbered(earlier), &outline.steps[plays[*from]]);
             let (style, note) = match kind {
-                Wait::Follows if from + 1 == at && step.after.len() == 1 => continue,
-                Wait::Follows if earlier.kind == Role::Play => {
+                EdgeType::Follows if from + 1 == at && step.after.len() == 1 => continue,
+                EdgeType::Follows if earlier.kind == StepType::Play => {
                     (Style::new().cyan(), "← from the start of the play".to_owned())
                 }
-                Wait::Follows => (Style::new().cyan(), format!("← after {name}")),
-                Wait::Notify => (Style::new().dim(), format!("← notified by {name}")),
-                Wait::AfterPlay => (Style::new().cyan(), format!("⇐ after {name}, on all hosts")),
-                Wait::Needs => {
+                EdgeType::Follows => (Style::new().cyan(), format!("← after {name}")),
+                EdgeType::Notify => (Style::new().dim(), format!("← notified by {name}")),
+                EdgeType::AfterPlay => {
+                    (Style::new().cyan(), format!("⇐ after {name}, on all hosts"))
+                }
+                EdgeType::Needs => {
                     let hosts = some_of(&play.hosts, 3);
                     (Style::new().yellow().bold(), format!("⇐ needs {name}, on {hosts}"))
                 }
@@ -46,7 +48,8 @@ pub fn render(outline: &Outline, colour: bool) -> String {
         }
     }
     let count = |kind| outline.steps.iter().filter(|step| step.kind == kind).count();
-    let counts = [(Role::Play, "play"), (Role::Task, "task"), (Role::Handler, "handler")];
+    let counts =
+        [(StepType::Play, "play"), (StepType::Task, "task"), (StepType::Handler, "handler")];
     let counts = counts.map(|(kind, noun)| counted(count(kind), noun)).join(", ");
     text + "\n" + &line(0, Style::new().bold(), &format!("{counts}."))
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::engine::Status;
 use crate::report::graph::svg::{self, Target, Targets};
-use crate::review::{Document, Kind, OutlineStep, Role};
+use crate::review::{Document, Kind, OutlineStep, StepType};
 
 pub fn render(document: &Document) -> String {
     if document.graph.steps.is_empty() {
@@ -22,7 +22,7 @@ pub fn render(document: &Document) -> String {
 /// Each comes with its number.
 pub fn unreached(document: &Document) -> impl Iterator<Item = (usize, &OutlineStep)> {
     let mut seen: HashSet<usize> = document.tasks.iter().filter_map(|task| task.number).collect();
-    let steps = document.graph.steps.iter().filter(|step| step.kind != Role::Play);
+    let steps = document.graph.steps.iter().filter(|step| step.kind != StepType::Play);
     steps.filter_map(|step| Some((step.number?, step))).filter(move |(it, _)| seen.insert(*it))
 }
 

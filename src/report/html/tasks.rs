@@ -13,7 +13,7 @@ use crate::report::results::{Fold, Row, Tone};
 use crate::report::summary::Failure;
 use crate::report::words::{class_of, counted, duration, status_word};
 use crate::review::diff::Line;
-use crate::review::{Document, OutlineStep, Role, Task};
+use crate::review::{Document, OutlineStep, StepType, Task};
 
 /// A task's further results go behind one line.
 const MAX_RESULTS_SHOWN: usize = 5;
@@ -162,8 +162,8 @@ fn play(name: &str, tasks: impl Iterator<Item = String>) -> String {
 
 fn unreached_task(number: usize, step: &OutlineStep) -> String {
     let why = match step.kind {
-        Role::Handler => "No task notified this handler.",
-        Role::Play | Role::Task => "No host came to this task.",
+        StepType::Handler => "No task notified this handler.",
+        StepType::Play | StepType::Task => "No host came to this task.",
     };
     let template = step.template.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
     let (title, routine) = (escaped(&(template + &step.name)), attribute(Some(Routine::Skipped)));

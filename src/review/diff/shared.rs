@@ -17,7 +17,7 @@ struct Change<'a> {
 }
 
 pub fn part_of(subject: &str, unified: &str) -> String {
-    if holds_firewall_rules(subject) {
+    if contains_firewall_rules(subject) {
         // A comment is free text even there.
         let is_comment = |line: &str| line.starts_with(' ') && line.trim_start().starts_with('#');
         let lines = unified.split_inclusive('\n');
@@ -28,7 +28,7 @@ pub fn part_of(subject: &str, unified: &str) -> String {
     let changes = changes(lines);
     let is_replaced = !unified.contains("\n ")
         && changes.iter().all(|it| it.removed.len() > 1 || it.added.is_empty());
-    let hides_old = is_replaced || holds_credentials(subject);
+    let hides_old = is_replaced || contains_credentials(subject);
     changes.iter().for_each(|change| change.write(hides_old, &mut shared));
     shared
 }
@@ -45,7 +45,7 @@ pub fn counts_of(unified: &str) -> String {
 }
 
 /// Whether a rule is reached depends on the rules before it, so a reviewer needs those.
-fn holds_firewall_rules(subject: &str) -> bool {
+fn contains_firewall_rules(subject: &str) -> bool {
     const FILES: [&str; 6] = [
         "/etc/iptables/rules.v4",
         "/etc/iptables/rules.v6",
@@ -61,7 +61,7 @@ fn holds_firewall_rules(subject: &str) -> bool {
 }
 
 /// In such a file, a line that is replaced is most likely the old password.
-fn holds_credentials(subject: &str) -> bool {
+fn contains_credentials(subject: &str) -> bool {
     const ENDINGS: [&str; 9] = [
         "netrc",
         "npmrc",

@@ -60,8 +60,8 @@ impl Sensitivity {
         let old_lines: HashSet<&str> = before.lines().collect();
         let added: String =
             after.lines().filter(|it| !old_lines.contains(it)).flat_map(|it| [it, "\n"]).collect();
-        let holds_known_secret = || Mask::of(&self.secrets).finds_a_value_in(added.as_bytes());
-        let holds_new_shape = || {
+        let contains_known_secret = || Mask::of(&self.secrets).finds_a_value_in(added.as_bytes());
+        let contains_new_shape = || {
             // Binary data has no settings, though an archive may contain a key.
             if after.contains('\0') && !after.contains(PRIVATE_KEY) {
                 return false;
@@ -73,8 +73,8 @@ impl Sensitivity {
         self.has_private_source()
             || !added.is_empty()
                 && (self.is_secret
-                    || !self.secrets.is_empty() && holds_known_secret()
-                    || holds_new_shape())
+                    || !self.secrets.is_empty() && contains_known_secret()
+                    || contains_new_shape())
     }
 
     /// Returns the mode that keeps other users out, or `None` for a file that everyone must be able

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use serde::Deserialize;
 
 use super::changes::Changes;
-use super::item::{Bytes, FileChange, Item, Snapshot, Stage};
+use super::item::{FileChange, FileState, Item, KnownContent, Stage};
 use super::packages::PackageChange;
 use super::record::{FileOp, Left, Line, Named, PackageOp, Record};
 use super::{Origin, Scope, check_version};
@@ -16,15 +16,15 @@ use crate::host::resolver::ResolverAction;
 use crate::host::units::UnitAction;
 
 #[derive(Debug, Clone, Default)]
-pub struct Ledger {
+pub struct Journal {
     items: Vec<(Origin, Item)>,
 }
 
-impl Ledger {
+impl Journal {
     /// A line that a crash left incomplete is skipped, since its change never began.
-    pub fn read(journal: &str) -> Result<Self, String> {
+    pub fn read(text: &str) -> Result<Self, String> {
         let lines: Vec<Line> =
-            journal.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+            text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
         let joins: HashSet<&String> =
             lines.iter().filter(|line| line.is_a_join()).flat_map(|line| &line.run).collect();
         let mut reader = Reader::default();
@@ -35,7 +35,7 @@ impl Ledger {
             let guess = if has_joined { Origin::ScaleUp } else { Origin::Unknown };
             reader.read(line, line.origin.unwrap_or(guess));
         }
-        Ok(reader.ledger)
+        Ok(reader.journal)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -82,7 +82,7 @@ impl Ledger {
     }
 
     /// Forgets what a stage has undone.
-    pub fn strike(&mut self, stage: Stage, scope: Scope) {
+    pub fn forget_stage(&mut self, stage: Stage, scope: Scope) {
         let stays = |((_, item), kept_for): &(&(Origin, Item), Option<Origin>)| {
             kept_for.is_some() || item.stage() != stage
         };
@@ -112,12 +112,12 @@ impl Ledger {
 
 #[derive(Default)]
 struct Reader<'a> {
-    ledger: Ledger,
+    journal: Journal,
     /// The origin of the last change of packages, which the next `packages` line belongs to.
     installer: Option<Origin>,
     has_begun: bool,
     /// For version 1, the run that last replaced each file's content, and what it wrote.
-    written: HashMap<RealPath, (Option<&'a String>, Bytes)>,
+    written: HashMap<RealPath, (Option<&'a String>, KnownContent)>,
 }
 
 impl<'a> Reader<'a> {
@@ -136,11 +136,11 @@ impl<'a> Reader<'a> {
             self.note_left(left);
         }
         if let Some(key) = line.owe.as_ref().or(line.paid.as_ref()) {
-            self.ledger.items.retain(|(_, item)| !matches!(item, Item::Pending(it) if it == key));
-            self.ledger.items.extend(line.owe.clone().map(|key| (origin, Item::Pending(key))));
+            self.journal.items.retain(|(_, item)| !matches!(item, Item::Pending(it) if it == key));
+            self.journal.items.extend(line.owe.clone().map(|key| (origin, Item::Pending(key))));
         }
         if let Some(stage) = line.undone {
-            self.strike(stage, line);
+            self.forget_stage(stage, line);
         }
         let Some(change) = &line.change else { return };
         match Record::deserialize(change) {
@@ -155,11 +155,11 @@ impl<'a> Reader<'a> {
     }
 
     fn add(&mut self, origin: Origin, item: Item) {
-        self.ledger.items.push((origin, item));
+        self.journal.items.push((origin, item));
     }
 
-    fn strike(&mut self, stage: Stage, line: &Line) {
-        self.ledger.strike(stage, line.scope.unwrap_or(Scope::All));
+    fn forget_stage(&mut self, stage: Stage, line: &Line) {
+        self.journal.forget_stage(stage, line.scope.unwrap_or(Scope::All));
         self.has_begun &= stage != Stage::Journal;
         if stage == Stage::Files {
             self.written.clear();
@@ -175,14 +175,14 @@ impl<'a> Reader<'a> {
     }
 
     fn note_left(&mut self, Left { path, sha256 }: &Left) {
-        let last = self.ledger.items.iter_mut().rev().find_map(|(_, item)| match item {
+        let last = self.journal.items.iter_mut().rev().find_map(|(_, item)| match item {
             Item::File(changed, change) if changed == path => {
-                change.after.as_mut().filter(|after| after.content == Bytes::Unknown)
+                change.after.as_mut().filter(|after| after.content == KnownContent::Unknown)
             }
             _ => None,
         });
         if let Some(after) = last {
-            after.content = Bytes::Digest(sha256.clone());
+            after.content = KnownContent::Digest(sha256.clone());
         }
     }
 
@@ -197,9 +197,10 @@ impl<'a> Reader<'a> {
             }
             Record::Key(KeyAction::Download { path, replaces, .. }) => {
                 let file =
-                    |content| Snapshot { kind: Kind::File, attributes: None, size: None, content };
-                let found = self.replaced(&path, line, Bytes::Unknown);
-                let (before, after) = (replaces.then(|| file(found)), Some(file(Bytes::Unknown)));
+                    |content| FileState { kind: Kind::File, attributes: None, size: None, content };
+                let found = self.replaced(&path, line, KnownContent::Unknown);
+                let (before, after) =
+                    (replaces.then(|| file(found)), Some(file(KnownContent::Unknown)));
                 vec![Item::File(path, Box::new(FileChange { before, after }))]
             }
             Record::Key(KeyAction::Import { fingerprint, .. }) => {
@@ -237,7 +238,7 @@ impl<'a> Reader<'a> {
             | Record::Image(_)
             | Record::Reboot {} => Vec::new(),
         };
-        self.ledger.items.extend(items.into_iter().map(|item| (origin, item)));
+        self.journal.items.extend(items.into_iter().map(|item| (origin, item)));
     }
 
     fn file(
@@ -248,46 +249,51 @@ impl<'a> Reader<'a> {
         line: &'a Line,
     ) -> Option<Item> {
         let made = |kind, attributes, content| {
-            Some(Snapshot { kind, attributes: Some(attributes), size: None, content })
+            Some(FileState { kind, attributes: Some(attributes), size: None, content })
         };
         let after = match op {
             FileOp::Touch => return None,
             FileOp::Write { sha256, attributes } => {
-                made(Kind::File, attributes, Bytes::Digest(sha256))
+                made(Kind::File, attributes, KnownContent::Digest(sha256))
             }
             FileOp::Copy { attributes, .. } | FileOp::Download { attributes, .. } => {
-                made(Kind::File, attributes, Bytes::Unknown)
+                made(Kind::File, attributes, KnownContent::Unknown)
             }
-            FileOp::HardLink { entry, .. } => made(entry.kind, entry.attributes, Bytes::Unknown),
-            FileOp::MakeDirectory(attributes) => made(Kind::Directory, attributes, Bytes::Unknown),
+            FileOp::HardLink { entry, .. } => {
+                made(entry.kind, entry.attributes, KnownContent::Unknown)
+            }
+            FileOp::MakeDirectory(attributes) => {
+                made(Kind::Directory, attributes, KnownContent::Unknown)
+            }
             FileOp::Link { target, attributes } => {
-                made(Kind::Link(target), attributes, Bytes::Unknown)
+                made(Kind::Link(target), attributes, KnownContent::Unknown)
             }
-            FileOp::SetAttributes(attributes) => Some(Snapshot {
+            FileOp::SetAttributes(attributes) => Some(FileState {
                 attributes: Some(attributes),
-                ..Snapshot::of(before?, Bytes::Untouched)
+                ..FileState::of(before?, KnownContent::Untouched)
             }),
             FileOp::Remove => None,
         };
-        let found = match after.as_ref().map_or(Bytes::Unknown, |after| after.content.clone()) {
-            Bytes::Untouched => Bytes::Untouched,
-            written => self.replaced(&path, line, written),
-        };
-        let before = before.map(|entry| Snapshot::of(entry, found));
+        let found =
+            match after.as_ref().map_or(KnownContent::Unknown, |after| after.content.clone()) {
+                KnownContent::Untouched => KnownContent::Untouched,
+                written => self.replaced(&path, line, written),
+            };
+        let before = before.map(|entry| FileState::of(entry, found));
         Some(Item::File(path, Box::new(FileChange { before, after })))
     }
 
     /// Returns the content that a line's change replaced with `written`. Version 1 did not record
     /// it, so an edit between two of its runs cannot be ruled out.
-    fn replaced(&mut self, path: &RealPath, line: &'a Line, written: Bytes) -> Bytes {
+    fn replaced(&mut self, path: &RealPath, line: &'a Line, written: KnownContent) -> KnownContent {
         if line.version > 1 {
             let digest = line.found.clone().filter(|digest| !digest.is_empty());
-            return digest.map_or(Bytes::Unknown, Bytes::Digest);
+            return digest.map_or(KnownContent::Unknown, KnownContent::Digest);
         }
         match self.written.insert(path.clone(), (line.run.as_ref(), written)) {
-            None => Bytes::FirstCopy,
+            None => KnownContent::FirstCopy,
             Some((run, earlier)) if run == line.run.as_ref() => earlier,
-            Some(_) => Bytes::Unknown,
+            Some(_) => KnownContent::Unknown,
         }
     }
 }
