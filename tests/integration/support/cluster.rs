@@ -9,13 +9,28 @@ const LAB_VARIABLES: &str = include_str!("../../lab/inventory-vars.toml");
 impl Lab {
     /// The control plane, and these blank hosts as `new_nodes`.
     pub fn cluster(new_nodes: &[&str]) -> Self {
+        Self::with_cluster("cluster", &[], new_nodes)
+    }
+
+    /// The same with a cluster from `kubeadm init`. `options` are those of `lab real-cluster`.
+    pub fn real_cluster(options: &[&str], new_nodes: &[&str]) -> Self {
+        Self::with_cluster("real-cluster", options, new_nodes)
+    }
+
+    fn with_cluster(command: &str, options: &[&str], new_nodes: &[&str]) -> Self {
         let lab = Self::new();
-        lab.control("cluster", &["cp1"]);
+        lab.control(command, &[options, &["cp1"]].concat());
         if !new_nodes.is_empty() {
             lab.control("full", new_nodes);
         }
         lab.cluster_inventory(&format!("[new_nodes]\nhosts = {new_nodes:?}\n"));
         lab
+    }
+
+    /// Makes these hosts working members of the real cluster without enlist, and leaves the
+    /// inventory as it is. `arguments` may start with `--control-plane`.
+    pub fn join_by_hand(&self, arguments: &[&str]) {
+        self.control("real-node", arguments);
     }
 
     /// Writes an inventory with the lab's variables, `cp1`, and `rest`. Lines of `rest` that come

@@ -43,6 +43,7 @@ create_host() {
     [[ $KIND != full ]] || seed_kernel_files
     [[ $KIND != vm ]] || make_vm_disks
     start_host
+    [[ ! -e $DIR/real-cluster ]] || introduce_host
 }
 
 seed_host() {
@@ -79,8 +80,13 @@ start_host() {
     ip -n "$NETNS" route delete unreachable "$ADDRESS" 2>/dev/null || true
     if [[ $KIND == vm ]]; then
         start_vm
-        return
+    else
+        start_container
     fi
+    add_ipv6_address
+}
+
+start_container() {
     choose_delegation
     daemon "$RUN/hosts/$NAME/supervisor" "$HOST/console.log" "${DELEGATE[@]}" "$SELF" _supervise "$DIR" "$NAME"
     wait_until 120 has_booted || die "$NAME did not boot in time: $(tail -n 20 "$HOST/console.log")"

@@ -36,7 +36,7 @@ cmd_up() {
 }
 
 # All that a lab puts in DIR. Anything else there is the caller's.
-LAB_ENTRIES=(netns hosts names parts www ssh_config known_hosts id_ed25519 id_ed25519.pub lab.log)
+LAB_ENTRIES=(netns hosts names parts www real-cluster ssh_config known_hosts id_ed25519 id_ed25519.pub lab.log)
 
 make_network() {
     ip netns add "$NETNS"
@@ -108,6 +108,7 @@ cmd_down() {
     for folder in "$RUN"/hosts/*; do hosts+=("${folder##*/}"); done
     in_parallel power_off "${hosts[@]}"
     signal "$RUN/httpd" KILL
+    signal "$RUN/balancer" KILL
     if [[ -e /run/netns/$NETNS ]]; then
         end_stragglers
         ip netns delete "$NETNS"

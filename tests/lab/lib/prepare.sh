@@ -33,7 +33,7 @@ cmd_prepare() {
 prepare() {
     PARTS=$CACHE/parts-$({
         cat /etc/os-release "${SELF%/*}"/lib/{prepare,recipe}*.sh
-        files_digest rpm deb vm-disk
+        files_digest rpm deb vm-disk real-images
     } | digest)
     [[ -e $PARTS/complete ]] && have_tools && return
     find_conda
@@ -53,6 +53,27 @@ prepare_vm() {
         flock 9
         build_all_vm
     ) 9>"$CACHE/lock"
+}
+
+# variant NAME CMD...: runs CMD, once, to build parts that differ from the lab's own or that few
+# tests need. They get the folder DIR/parts/NAME, so a host names such a layer NAME/PART.
+variant() {
+    local PARTS
+    PARTS=$(readlink "$DIR/parts")/$1
+    [[ ! -e $PARTS/complete ]] || return 0
+    find_conda
+    (
+        flock 9
+        mkdir -p "$PARTS"
+        "${@:2}"
+        touch "$PARTS/complete"
+    ) 9>"$CACHE/variants.lock"
+}
+
+# inherit PART...: a variant takes these parts from the lab's own.
+inherit() {
+    local name
+    for name; do ln -sfn "$(built "../$name")" "$PARTS/$name"; done
 }
 
 files_digest() {
@@ -106,7 +127,8 @@ $(tail -n 20 "$CACHE/$name.log")"
 built() { (cd "$PARTS" && readlink "$@"); }
 
 # download 'PACKAGE...'...: fetches each group of packages, and all that an empty
-# system would need for it, into the current folder.
+# system would need for it, into the current folder. They come from the machine's
+# apt sources, or from the Debian suite in SUITE.
 download() {
     local state group packages package file
     state=$PWD/apt
@@ -115,6 +137,10 @@ download() {
     local apt=(apt-get -y -o "Dir::State=$state" -o "Dir::State::status=$state/status"
         -o "Dir::Cache=$state" -o Dir::Cache::pkgcache=pkgcache.bin -o Acquire::Retries=3
         -o APT::Sandbox::User=root -o APT::Install-Recommends=false)
+    if [[ ${SUITE:-} ]]; then
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $SUITE main" >"$state/sources.list"
+        apt+=(-o "Dir::Etc::sourcelist=$state/sources.list" -o Dir::Etc::sourceparts=-)
+    fi
     # A broken third-party source must not stop the lab; a missing package will.
     "${apt[@]}" update || true
     for group; do
@@ -127,6 +153,14 @@ download() {
         mv "$file" "${package//%3a/_}"
     done
     rm -rf "$state"
+}
+
+# Where the machine gets its own release of Debian.
+debian_mirror() {
+    local release
+    release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    # shellcheck disable=SC2016
+    apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $release" | sed -n 1p
 }
 
 index_debs() {

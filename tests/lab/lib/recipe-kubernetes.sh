@@ -3,9 +3,13 @@
 
 KUBERNETES_MINOR=1.34
 
-build_all_kubernetes() {
+build_kubernetes_packages() {
     part binaries "$KUBERNETES_MINOR"
     part kubernetes "$(built binaries mirror)" "$(files_digest deb)" "$(declare -f make_deb sign_repo)"
+}
+
+build_all_kubernetes() {
+    build_kubernetes_packages
     part control_plane "$(built kubernetes systemd)"
     part images "$(built control_plane)" "$(declare -f describe_image)"
 }

@@ -1,19 +1,37 @@
 # shellcheck shell=bash disable=SC2034,SC2153
 # The kinds of host, each as cached LAYERS (uppermost first) and SEEDS from files/.
 
+# ENLIST_LAB_LIGHT moves a whole test run to a newer system, without a word in any test.
 cmd_light() {
     open_lab "${1:-}"
     shift
+    local system=${ENLIST_LAB_LIGHT:-}
     LAYERS=(base) SEEDS=(every light)
-    case ${1:-} in
-        --python) LAYERS=(python base) && shift ;;
-        --dnf) LAYERS=(dnf python base) SEEDS+=(dnf) && shift ;;
-        --selinux)
-            prepare_selinux
-            LAYERS=(selinux python base) && shift
-            ;;
-    esac
+    while [[ ${1:-} == --* ]]; do
+        case $1 in
+            --debian-13 | --sid) system=${1#--} ;;
+            --python) LAYERS=(python base) ;;
+            --dnf) LAYERS=(dnf python base) SEEDS+=(dnf) ;;
+            --selinux)
+                prepare_selinux
+                LAYERS=(selinux python base)
+                ;;
+            *) bad_usage ;;
+        esac
+        shift
+    done
+    [[ -z $system ]] || use_system "$system"
     add_hosts light "$@"
+}
+
+# use_system debian-13|sid: takes LAYERS from that system, and points apt at its packages.
+use_system() {
+    [[ $1 =~ ^(debian-13|sid)$ ]] || die "the lab has no system named '$1'; choose debian-13 or sid"
+    [[ ${LAYERS[0]} != selinux ]] || die "only the machine's own system has a layer with SELinux's programs"
+    variant "$1" "build_${1/-/_}"
+    ln -sfn "$DIR/parts/$1/mirror" "$DIR/www/$1"
+    LAYERS=("${LAYERS[@]/#/$1/}") SEEDS+=("$1")
+    [[ $1 != sid ]] || LAYERS=(sid/rust_tools "${LAYERS[@]}")
 }
 
 # SELinux's programs and Python's bindings. Few tests need them, so they are built on first use.
@@ -38,11 +56,24 @@ build_selinux() { install_layer python:base "${SELINUX_PACKAGES[@]}"; }
 cmd_full() {
     open_lab "${1:-}"
     shift
-    LAYERS=(images systemd base) SEEDS=(every node full)
-    case ${1:-} in
-        --crashing-kubelet) SEEDS+=(crashing-kubelet) && shift ;;
-        --python) LAYERS=(images systemd python base) && shift ;;
-    esac
+    local system=
+    LAYERS=(systemd base) SEEDS=(every node full)
+    while [[ ${1:-} == --* ]]; do
+        case $1 in
+            --crashing-kubelet) SEEDS+=(crashing-kubelet) ;;
+            --python) LAYERS=(systemd python base) ;;
+            --debian-13) system=debian-13 ;;
+            --containerd-2)
+                variant containerd-2 build_containerd_2
+                ln -sfn "$DIR/parts/containerd-2/containerd_mirror" "$DIR/www/containerd-2"
+                SEEDS+=(containerd-2)
+                ;;
+            *) bad_usage ;;
+        esac
+        shift
+    done
+    [[ -z $system ]] || use_system "$system"
+    LAYERS=(images "${LAYERS[@]}")
     add_hosts full "$@"
 }
 
@@ -55,6 +86,7 @@ cmd_cluster() {
         shift
     fi
     (($# == 1)) || bad_usage
+    refuse_second_cluster
     LAYERS=(images control_plane systemd base) SEEDS=(every node full control-plane)
     add_hosts full "$1"
     open_host "$1"
