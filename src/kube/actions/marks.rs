@@ -44,6 +44,12 @@ impl Taint {
         Ok(Self { key, value, effect })
     }
 
+    /// Returns the argument with which `kubectl taint` sets it. A client before 1.15, such as
+    /// OKD 3.11's, needs the `=` even where there is no value.
+    pub fn addition(&self) -> String {
+        format!("{}={}:{}", self.key, self.value, self.effect)
+    }
+
     /// Returns the argument with which `kubectl taint` removes it.
     pub fn removal(&self) -> String {
         format!("{}:{}-", self.key, self.effect)
@@ -55,6 +61,7 @@ impl Taint {
     }
 }
 
+/// This is for people. A program gets [`Taint::addition`].
 impl fmt::Display for Taint {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
@@ -153,6 +160,13 @@ mod tests {
         let taint = Taint::parse(&json!({"key": "a.test/gpu", "effect": "NoSchedule"})).unwrap();
         assert_eq!(Taint::parse(&json!("a.test/gpu:NoSchedule")), Ok(taint));
         assert!(Taint::parse(&json!("gpu=yes")).unwrap_err().contains("needs an effect"));
+    }
+
+    #[test]
+    fn a_taint_with_no_value_is_sent_with_its_equals_sign() {
+        let taint = Taint::parse(&json!("gpu:NoSchedule")).unwrap();
+        assert_eq!(taint.addition(), "gpu=:NoSchedule");
+        assert_eq!(Taint::parse(&json!(taint.addition())), Ok(taint));
     }
 
     #[test]

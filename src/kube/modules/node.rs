@@ -175,7 +175,7 @@ impl KubeNode {
                 take(taint).unwrap_or_else(|| "none".into()),
                 taint.to_string(),
             ));
-            taints.push(taint.to_string());
+            taints.push(taint.addition());
         }
         for taint in &self.unwanted_taints {
             if let Some(had) = take(taint) {

@@ -74,7 +74,7 @@ impl Hold {
         let (hard, soft) = (taint::unproven(), taint::beside_cordon(is_own_cordon));
         let name = || self.name.clone();
         let edits = [
-            NodeEdit::Taint { node: name(), words: vec![soft.to_string()] },
+            NodeEdit::Taint { node: name(), words: vec![soft.addition()] },
             NodeEdit::Cordon { node: name() },
             NodeEdit::Taint { node: name(), words: vec![hard.removal()] },
         ];
