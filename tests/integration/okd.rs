@@ -35,9 +35,13 @@ pub mod slow {
 
     /// A tower, a master, and a blank node6 whose NetworkManager gives it this name server.
     pub fn lab_with(name_server: &str) -> Lab {
+        lab_of(&[], name_server)
+    }
+
+    fn lab_of(options: &[&str], name_server: &str) -> Lab {
         let lab = Lab::of("tower", &["tower"]);
-        lab.control("okd", &["master"]);
-        lab.control("centos", &["node6"]);
+        lab.control("okd", &[options, &["master"]].concat());
+        lab.control("centos", &[options, &["node6"]].concat());
         lab.on("node6", &format!(
             "nm-online -s -t 120
             nmcli connection add type ethernet con-name lab ifname eth0 connection.autoconnect-priority 9 \
@@ -224,6 +228,72 @@ pub mod slow {
         lab.enlist("plan --existing -l node6 --detailed-exitcode")
             .exits(3)
             .says("99-zz-kubernetes.conf");
+    }
+
+    const FROM_THE_VAULT: &str = "centos_vault_url = 'http://198.18.0.1/centos'
+        centos_vault_key_url = ''\nokd_repo_key_url = ''";
+
+    /// Every program of Kubernetes is the real one of this version, and the pods run in Docker.
+    fn a_node_joins_and_leaves_a_cluster_of(version: &str) {
+        let lab = lab_of(&["--version", version], TOWER);
+        lab.on("tower", "iptables -F");
+        let marks = "node_taints = ['bare:PreferNoSchedule', 'a=b:PreferNoSchedule']
+            node_labels = { rack = 'r1' }";
+        inventory(&lab, &format!("{FROM_THE_VAULT}\n{marks}"));
+        let node =
+            |fields| lab.on("master", &format!("kubectl get node node6 -o 'jsonpath={fields}'"));
+
+        lab.enlist("plan --format json").succeeds().counts("node6", "failed=0 unknown=0");
+        lab.enlist(SCALE_UP).succeeds().says("passed: pod start");
+        assert_eq!((node_state(&lab), pending_requests(&lab)), ("Ready".into(), String::new()));
+        assert!(node("{.status.nodeInfo.kubeletVersion}").contains(version));
+        assert_eq!(node("{.spec.taints[*].key} {.metadata.labels.rack}"), "bare a r1");
+        lab.enlist(SCALE_UP).succeeds().counts("node6", "changed=0");
+        lab.enlist("doctor").succeeds();
+
+        // A network plugin that does not tolerate the taint has it swapped for a cordon.
+        let labels = json!({ "app": "sdn" });
+        let container = json!({ "name": "sdn", "image": "localhost/busybox:lab", "command": ["sleep", "3600"] });
+        let sdn = json!({
+            "apiVersion": "apps/v1",
+            "kind": "DaemonSet",
+            "metadata": { "name": "sdn", "namespace": "openshift-node" },
+            "spec": {
+                "selector": { "matchLabels": labels },
+                "template": {
+                    "metadata": { "labels": labels },
+                    "spec": { "containers": [container], "hostNetwork": true, "terminationGracePeriodSeconds": 0 },
+                },
+            },
+        });
+        lab.on(
+            "master",
+            &format!(
+                "kubectl taint node node6 enlist/unproven=:NoSchedule
+            echo '{sdn}' | kubectl create --validate=false -f -"
+            ),
+        );
+        lab.enlist(SCALE_UP).succeeds().says("cordon the node until it is proven");
+        assert_eq!(
+            (node_state(&lab), node("{.spec.taints[*].key}")),
+            ("Ready".into(), "bare a".into())
+        );
+
+        lab.on("master", "kubectl run work --image=localhost/busybox:lab -- sleep 3600");
+        lab.wait_for("master", "kubectl get pods | grep Running");
+        lab.enlist("remove node6 --grace-period 1 --yes").succeeds();
+        assert_eq!(lab.on("master", "kubectl get nodes -o name"), "");
+        lab.on("node6", "! rpm -q origin-node && [ ! -e /etc/origin/node/node.kubeconfig ]");
+    }
+
+    #[test]
+    fn a_node_joins_and_leaves_the_real_kubernetes_1_9() {
+        a_node_joins_and_leaves_a_cluster_of("1.9.8");
+    }
+
+    #[test]
+    fn a_node_joins_and_leaves_the_real_kubernetes_1_15() {
+        a_node_joins_and_leaves_a_cluster_of("1.15.4");
     }
 
     /// Starts a scale-up, and kills it when the master's `oc` is first given these words.

@@ -6,24 +6,67 @@ CENTOS_PACKAGES=(
     conntrack socat ethtool
 )
 
+# 3.11 is Kubernetes 1.11, which conda-forge lacks. These lie on either side of it.
+OLD_VERSIONS=(1.9.8 1.15.4)
+
+# Reads `DIR [--version VERSION] NAME...`. Sets NAMES, and OLD_VERSION if the real programs are to run.
+open_okd_lab() {
+    open_lab "${1:-}"
+    shift
+    OLD_VERSION=
+    if [[ ${1:-} == --version ]]; then
+        [[ " ${OLD_VERSIONS[*]} " == *" ${2:-} "* ]] || die "--version takes one of: ${OLD_VERSIONS[*]}"
+        OLD_VERSION=$2
+        shift 2
+    fi
+    NAMES=("$@")
+    PARTS=$(readlink "$DIR/parts")
+    (
+        flock 9
+        find_conda
+        part old_kubernetes "${OLD_VERSIONS[@]}"
+    ) 9>"$CACHE/old_kubernetes.lock"
+}
+
+build_old_kubernetes() {
+    local version
+    for version in "${OLD_VERSIONS[@]}"; do
+        "$CONDA" create --yes --prefix "$PWD/conda" --no-deps --override-channels --channel conda-forge \
+            "kubernetes=$version"
+        install -D -m 755 -t "root/usr/lib/lab/kubernetes/$version" \
+            conda/bin/{kubectl,kubelet,kube-{apiserver,controller-manager,scheduler}}
+        rm -rf conda
+    done
+}
+
+# The stand-ins run the programs behind this link, where there is one.
+choose_old_version() {
+    open_host "$1"
+    [[ -z $OLD_VERSION ]] || on_host ln -s "$OLD_VERSION" /usr/lib/lab/kubernetes/chosen </dev/null
+}
+
 cmd_okd() {
-    (($# == 2)) || bad_usage
-    cmd_cluster "$@"
-    tar -C "$FILES/okd-master" --owner=0 --group=0 --mode=u=rwX,go=rX -c . | on_host tar -C / -x
-    on_host /usr/lib/lab/make-okd </dev/null >"$HOST/okd.log" 2>&1 ||
+    open_okd_lab "$@"
+    ((${#NAMES[@]} == 1)) || bad_usage
+    refuse_second_cluster
+    LAYERS=(images old_kubernetes control_plane systemd base) SEEDS=(every node full control-plane okd-master)
+    add_hosts full "${NAMES[0]}"
+    choose_old_version "${NAMES[0]}"
+    on_host /usr/lib/lab/make-okd "$ADDRESS" </dev/null >"$HOST/okd.log" 2>&1 ||
         die "$NAME did not become an OKD master: $(tail -n 30 "$HOST/okd.log")"
 }
 
 cmd_centos() {
-    open_lab "${1:-}"
-    PARTS=$(readlink "$DIR/parts")
+    open_okd_lab "$@"
     (
         flock 9
         part centos "$(built systemd binaries)" "$(files_digest okd-rpm)" "${CENTOS_PACKAGES[@]}"
     ) 9>"$CACHE/centos.lock"
     ln -sfn "$PARTS/centos/repos" "$DIR/www/centos"
-    LAYERS=(images centos systemd base) SEEDS=(every node full dnf centos)
-    add_hosts full "${@:2}"
+    LAYERS=(images old_kubernetes centos systemd base) SEEDS=(every node full dnf centos)
+    [[ -z $OLD_VERSION ]] || SEEDS+=(okd-node)
+    add_hosts full "${NAMES[@]}"
+    in_parallel choose_old_version "${NAMES[@]}"
 }
 
 # One layer with all the software, out of which make-rpms then moves what a join must install.
