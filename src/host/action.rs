@@ -88,6 +88,11 @@ pub trait Effect {
 
     fn footprint(&self) -> Footprint;
 
+    /// Explains a failure whose output does not speak for itself.
+    fn explain(&self, _stderr: &str) -> Option<&'static str> {
+        None
+    }
+
     /// Records the state that the action leaves, for later tasks to read.
     fn predict(&self, _state: &mut State) {}
 

@@ -7,7 +7,7 @@ use super::files::{Content, FileOp, sha256};
 use super::images::ImageOp;
 use super::packages::{PackageOp, Spec};
 use super::units::{UnitAction, Verb};
-use super::{Action, Input, Site};
+use super::{Action, Effect, Input, Site};
 
 /// What can hurt a host that is in service.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -128,6 +128,7 @@ impl Action {
         };
         let script = match self {
             Self::File(file) => file.unguarded_script(),
+            Self::Key(key) => key.as_planned().script().as_str().to_owned(),
             _ => self.script().as_str().to_owned(),
         };
         let timeless = self.backup_suffix().map(|suffix| script.replace(suffix, "~"));

@@ -94,7 +94,9 @@ impl ObstacleCheck<'_> {
                 PackageOp::Refresh | PackageOp::Hold { .. } => &["/var/lib/"],
                 _ => &["/var/lib/", "/usr/"],
             },
-            Action::Key(KeyAction::Import { .. } | KeyAction::Erase { .. }) => &["/var/lib/"],
+            Action::Key(
+                KeyAction::Import { .. } | KeyAction::Renew { .. } | KeyAction::Erase { .. },
+            ) => &["/var/lib/"],
             // polkit may let another user do this.
             Action::Unit(UnitAction::Change {
                 verb: Verb::Enable | Verb::Disable | Verb::Mask | Verb::Unmask,

@@ -58,9 +58,17 @@ pub struct Round {
     pub shows_private: bool,
     /// The apply is held to the plan, so a package gets the version that is on offer now.
     pub is_reviewed: bool,
+    /// The task's turn has not come. It is decided only to learn which probes it needs.
+    pub is_looking_ahead: bool,
 }
 
 impl Round {
+    /// Whether a query may download into a temporary file. A plan writes nothing, and the tasks
+    /// before this one may be what lets the host reach the network.
+    pub fn may_download(self) -> bool {
+        !self.planning && !self.is_looking_ahead
+    }
+
     /// Until the next look at the cluster. Most waits are short, and many nodes that wait long
     /// must not keep the control-plane host busy.
     pub fn pause(self, longest: Duration) -> Duration {

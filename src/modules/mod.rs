@@ -15,7 +15,7 @@ mod fuzz;
 mod include_vars;
 mod kernel;
 mod listing;
-mod packages;
+pub(crate) mod packages;
 mod param;
 mod partial;
 mod pending_hook;
@@ -68,7 +68,9 @@ pub(crate) const MODULES: &[&Module] = &[
     &packages::DNF,
     &packages::APT_KEYRING,
     &packages::APT_REPOSITORY,
+    &packages::APT_SOURCE,
     &packages::RPM_KEY,
+    &packages::RUNTIME_HOLD,
     &packages::YUM_REPOSITORY,
     &service::SERVICE,
     &kernel::MODPROBE,

@@ -397,6 +397,10 @@ const RUNTIME: Section = Section {
         .about("Its signing key, in text form. Leave it empty if the repository is not signed."),
         text("container_runtime_repo_suite", "/")
             .about("What follows the URL in apt's line, such as `bookworm stable`."),
+        flag("hold_runtime", true).about(
+            "Keep [automatic updates](repositories.md#automatic-updates) from upgrading or \
+             restarting the runtime.",
+        ),
         Setting::new("cni_bin_dir", Type::Path, Value("/opt/cni/bin")).about(
             "The directory of the CNI plugins. The default is where the package `kubernetes-cni` \
              puts them.",

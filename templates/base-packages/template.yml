@@ -94,6 +94,9 @@ tasks:
       exclude: "{{ item.exclude | default(omit) }}"
       priority: "{{ item.priority | default(omit) }}"
       sslverify: "{{ item.sslverify | default(omit) }}"
+      # A file that is copied from a node would come back in each run.
+      exclusive: "{{ copy_files | length == 0 }}"
+      renew_keys: true
     loop: "{{ own_yum_sources }}"
     loop_control:
       label: "{{ item.name }}"
@@ -110,6 +113,7 @@ tasks:
     apt_repository:
       repo: "{{ item.repo }}"
       filename: "{{ item.name }}"
+      verify: true
     loop: "{{ own_apt_sources }}"
     loop_control:
       label: "{{ item.name }}"

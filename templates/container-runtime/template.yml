@@ -40,7 +40,6 @@ vars:
   repo_url: "{{ enlist_settings.container_runtime_repo_url | default(default_repo_url) }}"
   key_in_repo: "{{ repo_url.rstrip('/') }}/{{ 'Release.key' if is_debian else 'repodata/repomd.xml.key' }}"
   key_url: "{{ enlist_settings.container_runtime_repo_key_url | default(key_in_repo if is_debian or chosen == 'crio' else docker_site ~ '/gpg') }}"
-  keyring: /etc/apt/keyrings/container-runtime.asc
   # A URL may contain a password.
   repo_mode: "{{ '0600' if repo_url is secret or key_url is secret else omit }}"
 
@@ -58,21 +57,19 @@ tasks:
       gpgcheck: "{{ key_url != '' }}"
       gpgkey: "{{ key_url or omit }}"
       mode: "{{ repo_mode }}"
+      exclusive: true
+      renew_keys: true
     when: must_install and not is_debian and repo_url != ''
 
-  - when: must_install and is_debian and repo_url != ''
-    block:
-      - name: Fetch the key of the runtime's repository
-        apt_keyring: { url: "{{ key_url }}", path: "{{ keyring }}" }
-        when: key_url != ''
-
-      - name: Add the runtime's apt repository
-        copy:
-          dest: /etc/apt/sources.list.d/container-runtime.list
-          content: |
-            deb [{{ 'signed-by=' ~ keyring if key_url else 'trusted=yes' }}] {{ repo_url }} {{ enlist_settings.container_runtime_repo_suite }}
-          mode: "{{ repo_mode }}"
-          follow: true
+  - name: Add the runtime's apt repository
+    apt_source:
+      filename: container-runtime
+      url: "{{ repo_url }}"
+      suite: "{{ enlist_settings.container_runtime_repo_suite }}"
+      key_url: "{{ key_url }}"
+      keyring: /etc/apt/keyrings/container-runtime.asc
+      mode: "{{ repo_mode }}"
+    when: must_install and is_debian and repo_url != ''
 
   - name: Install the container runtime
     package:
@@ -88,6 +85,12 @@ tasks:
       cni_bin_dir: "{{ cni_folder }}"
       installs_containerd: "{{ must_install and package_name != 'docker' }}"
     register: config
+
+  - name: Keep automatic updates off the runtime
+    runtime_hold:
+      runtimes: "{{ config.daemons }}"
+      packages: "{{ package_name }}"
+    when: enlist_settings.hold_runtime
 
   - name: Configure containerd
     when: config.uses_containerd

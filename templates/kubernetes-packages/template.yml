@@ -16,24 +16,17 @@ vars:
   is_debian: "{{ ansible_os_family == 'Debian' }}"
   exact_version: "{{ version.lstrip('v') }}"
   minor_version: "{{ exact_version.split('.')[:2] | join('.') }}"
-  keyring: "/etc/apt/keyrings/kubernetes-v{{ minor_version }}.asc"
   version_suffix: "={{ exact_version }}{{ '-*' if is_debian else '' }}"
 
 tasks:
-  - name: Fetch the Kubernetes repository's key
-    apt_keyring:
-      url: "{{ key_url }}"
-      path: "{{ keyring }}"
-    when: is_debian and repo_url != '' and key_url != ''
-
   # This writes the whole file, so that no line for another minor version stays in it.
   - name: Add the Kubernetes apt repository
-    copy:
-      dest: /etc/apt/sources.list.d/kubernetes.list
-      content: |
-        deb [{{ 'signed-by=' ~ keyring if key_url else 'trusted=yes' }}] {{ repo_url }} /
+    apt_source:
+      filename: kubernetes
+      url: "{{ repo_url }}"
+      key_url: "{{ key_url }}"
+      keyring: /etc/apt/keyrings/kubernetes-v{{ minor_version }}.asc
       mode: "{{ repo_mode }}"
-      follow: true
     when: is_debian and repo_url != ''
 
   - name: Add the Kubernetes yum repository
@@ -44,6 +37,8 @@ tasks:
       gpgcheck: "{{ key_url != '' }}"
       gpgkey: "{{ key_url or omit }}"
       mode: "{{ repo_mode }}"
+      exclusive: true
+      renew_keys: true
     when: not is_debian and repo_url != ''
 
   # A repo file from upstream's instructions excludes these packages itself.

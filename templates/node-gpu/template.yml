@@ -15,7 +15,6 @@ vars:
   has_key: "{{ repo_url != '' and toolkit_key_url != '' }}"
   # A URL may contain a password.
   repo_mode: "{{ '0600' if repo_url is secret or toolkit_key_url is secret else omit }}"
-  keyring: /etc/apt/keyrings/nvidia-container-toolkit.asc
   program: /usr/bin/nvidia-container-runtime
   daemon: "{{ runtimes.serves_kubelet }}"
   cri_plugin: "{{ 'io.containerd.grpc.v1.cri' if runtimes.containerd_config_version == 2 else 'io.containerd.cri.v1.runtime' }}"
@@ -45,17 +44,13 @@ vars:
 
 tasks:
   - block:
-      - name: Fetch the key of the toolkit's repository
-        apt_keyring: { url: "{{ toolkit_key_url }}", path: "{{ keyring }}" }
-        when: is_debian and has_key
-
       - name: Add the toolkit's apt repository
-        copy:
-          dest: /etc/apt/sources.list.d/nvidia-container-toolkit.list
-          content: |
-            deb [{{ 'signed-by=' ~ keyring if has_key else 'trusted=yes' }}] {{ repo_url }} /
+        apt_source:
+          filename: nvidia-container-toolkit
+          url: "{{ repo_url }}"
+          key_url: "{{ toolkit_key_url }}"
+          keyring: /etc/apt/keyrings/nvidia-container-toolkit.asc
           mode: "{{ repo_mode }}"
-          follow: true
         when: is_debian and repo_url != ''
 
       # NVIDIA signs the repository's metadata, but not every package.
@@ -68,6 +63,7 @@ tasks:
           repo_gpgcheck: "{{ has_key }}"
           gpgkey: "{{ toolkit_key_url or omit }}"
           mode: "{{ repo_mode }}"
+          exclusive: true
         when: not is_debian and repo_url != ''
 
       - name: Install the container toolkit

@@ -43,6 +43,7 @@ mod reach;
 mod readiness;
 mod reference;
 mod removal;
+mod repositories;
 mod restricted;
 mod runtime;
 mod saved_plans;

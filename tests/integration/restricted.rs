@@ -226,7 +226,7 @@ mod slow {
         );
         let version = lab.on("cp1", "kubelet --version");
         assert_eq!(lab.on("node1", "kubelet --version"), version);
-        assert_eq!(lab.on("node1", "apt-mark showhold | xargs"), "kubeadm kubelet");
+        assert_eq!(lab.on("node1", "apt-mark showhold | xargs"), "containerd kubeadm kubelet");
     }
 
     const SITE: &str = "- hosts: h

@@ -35,7 +35,7 @@ fn prepared(variables: &str) -> Lab {
     assert_eq!(
         lab.on(
             "h",
-            "echo $(kubeadm version -o short; apt-mark showhold; systemctl is-enabled kubelet)"
+            "echo $(kubeadm version -o short; apt-mark showhold | grep kube; systemctl is-enabled kubelet)"
         ),
         format!("v{version} kubeadm kubelet enabled")
     );
@@ -57,6 +57,8 @@ fn a_blank_host_gets_a_containerd_that_can_serve_the_kubelet() {
     {
         assert!(live.contains(setting), "no {setting} in {live}");
     }
+
+    assert_eq!(lab.on("h", "apt-mark showhold | xargs"), "containerd kubeadm kubelet");
 
     // The file is right, but the daemon has not read it.
     lab.on("h", "cd /etc/containerd; mv config.toml right; systemctl restart containerd; mv right config.toml");
@@ -88,6 +90,8 @@ mod slow {
             prepared("container_runtime = 'docker'\ndocker_settings.max-concurrent-downloads = 2");
         let driver = "docker info --format '{{.CgroupDriver}}'";
         assert_eq!(lab.on("h", driver), "systemd");
+        let held = lab.on("h", "apt-mark showhold | xargs");
+        assert_eq!(held, "containerd docker.io kubeadm kubelet");
 
         // As in EL7's unit.
         lab.on("h", r"echo {} >/etc/docker/daemon.json; mkdir /etc/systemd/system/docker.service.d

@@ -95,7 +95,11 @@ pub async fn act(
                 }
                 let message = (!reply.succeeded()).then(|| {
                     let failure = format!("the command exited with status {}", reply.status);
-                    with_cause(&failure, &reply.error_text())
+                    let failure = with_cause(&failure, &reply.error_text());
+                    match action.explain(&reply.error_text()) {
+                        Some(reason) => format!("{failure}: {reason}"),
+                        None => failure,
+                    }
                 });
                 if let Action::Command(command) = action {
                     let (result, warning) = command_result(command, &reply);

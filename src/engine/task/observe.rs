@@ -134,7 +134,8 @@ impl LookAhead {
         planning: bool,
     ) -> BTreeSet<Probe> {
         session.access.with_state(|state| {
-            let view = View::new(state, task.first_round(planning));
+            let round = Round { is_looking_ahead: true, ..task.first_round(planning) };
+            let view = View::new(state, round);
             for resource in &self.resources {
                 let decision = checked_decision(resource.as_ref(), &view);
                 let actions = decision.map(|it| it.actions).unwrap_or_default();

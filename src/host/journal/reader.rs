@@ -206,6 +206,9 @@ impl<'a> Reader<'a> {
             Record::Key(KeyAction::Import { fingerprint, .. }) => {
                 vec![Item::Package(PackageChange::Key(fingerprint))]
             }
+            Record::Key(KeyAction::Renew { fingerprint, .. }) => {
+                lasting(format!("the key {fingerprint} stays renewed"))
+            }
             Record::Key(KeyAction::Erase { package }) => {
                 lasting(format!("the key {package} stays removed"))
             }

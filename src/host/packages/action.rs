@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Format, Spec, apt, yum};
+use super::{Format, Rejection, Spec, apt, yum};
 use crate::host::journal::record::{self, Record};
 use crate::host::{Effect, Footprint, Input, Observation, Probe, State};
 use crate::remote::Script;
@@ -95,6 +95,10 @@ impl Effect for PackageAction {
         };
         let lock_timeout = self.options.lock_timeout.to_string();
         sh!("patience=", lock_timeout, "\n", Script::from_code(HELPERS), body, "\nfinish $?")
+    }
+
+    fn explain(&self, stderr: &str) -> Option<&'static str> {
+        Rejection::shown_by(stderr).map(Rejection::reason)
     }
 
     fn record(&self) -> Option<Record> {

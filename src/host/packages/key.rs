@@ -1,5 +1,6 @@
 //! Makes a package manager trust a signing key, or stop trusting it.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::host::files::{RealPath, curl_setting};
@@ -20,9 +21,19 @@ pub enum KeyAction {
         url: String,
         #[serde(skip)]
         sha256: Option<String>,
+        /// The content, if the decision has already downloaded and examined it. A plan has none.
+        #[serde(skip)]
+        examined: Option<Vec<u8>>,
     },
     Import {
         fingerprint: String,
+        #[serde(skip)]
+        armoured: String,
+    },
+    /// Replaces the key that the RPM database has as `package` with a newer copy.
+    Renew {
+        fingerprint: String,
+        package: String,
         #[serde(skip)]
         armoured: String,
     },
@@ -48,17 +59,41 @@ fi
 chmod 644 "$new" && mv -f "$new" "$path"
 "#;
 
+impl KeyAction {
+    /// Returns the action as a plan has it, which is what an operator approves.
+    pub fn as_planned(&self) -> Self {
+        let mut planned = self.clone();
+        if let Self::Download { examined, .. } = &mut planned {
+            *examined = None;
+        }
+        planned
+    }
+}
+
+/// Writes the key to the temporary file `$key`.
+fn stage(armoured: &str) -> Script {
+    sh!("key=$(mktemp) || exit; trap 'rm -f \"$key\"' EXIT; printf %s ", armoured, " >\"$key\"")
+}
+
 impl Effect for KeyAction {
     fn describe(&self) -> String {
         match self {
             Self::Download { path, .. } => format!("download a key to {path}"),
             Self::Import { fingerprint, .. } => format!("import the key {fingerprint}"),
+            Self::Renew { fingerprint, .. } => {
+                format!("replace the expired key {fingerprint} with a newer copy")
+            }
             Self::Erase { package } => format!("remove the key {package}"),
         }
     }
 
     fn script(&self) -> Script {
         match self {
+            Self::Download { path, examined: Some(content), .. } => sh! {
+                "path=", path.as_str(), "\n", path.name_scratch_file(""),
+                "trap 'rm -f \"$new\"' EXIT; rm -f \"$new\"; printf %s ", BASE64_STANDARD.encode(content),
+                " | base64 -d >\"$new\" && chmod 644 \"$new\" && mv -f \"$new\" \"$path\"",
+            },
             Self::Download { path, url, sha256, .. } => {
                 let (sum, download) =
                     (sha256.as_deref().unwrap_or_default(), Script::from_code(DOWNLOAD));
@@ -77,9 +112,9 @@ impl Effect for KeyAction {
                     download
                 )
             }
-            Self::Import { armoured, .. } => sh! {
-                "key=$(mktemp) || exit; trap 'rm -f \"$key\"' EXIT; printf %s ", armoured,
-                " >\"$key\" && rpm --import \"$key\"",
+            Self::Import { armoured, .. } => sh!(stage(armoured), " && rpm --import \"$key\""),
+            Self::Renew { package, armoured, .. } => sh! {
+                stage(armoured), " && rpm --erase --allmatches -- ", package, " && rpm --import \"$key\"",
             },
             Self::Erase { package } => sh!("exec rpm --erase --allmatches -- ", package),
         }

@@ -7,7 +7,11 @@ mod dependents;
 mod installed;
 mod key;
 mod lock;
+mod openpgp;
 mod queries;
+mod rejection;
+mod repository;
+pub mod sources;
 mod spec;
 mod version;
 mod yum;
@@ -19,7 +23,10 @@ pub use contents::{CONTENT_FUNCTIONS, Contents};
 pub(super) use installed::request;
 pub use installed::{Installed, Package};
 pub use key::KeyAction;
+pub use openpgp::{Keyring, has_only_v3_signatures};
 pub use queries::format_query;
+pub use rejection::Rejection;
+pub use repository::Downloader;
 pub use spec::Spec;
 
 /// A package database, with the managers that work on it.

@@ -1,6 +1,7 @@
 //! `apt_repository` manages one `deb` line in apt's sources.
 
 use crate::host::files::{Follow, RemotePath};
+use crate::host::packages::sources::{Entry, FOLDER, MAIN_FILE, SourceFile};
 use crate::host::packages::{Format, Options, PackageAction, PackageOp};
 use crate::host::{Action, Halt, View};
 use crate::modules::files::{Changes, Wanted, Writer};
@@ -8,8 +9,6 @@ use crate::modules::formats;
 use crate::modules::{
     Args, Built, Decision, Module, ModuleKind, Names, Param, Resource, Shown, Type, Work,
 };
-
-const FOLDER: &str = "/etc/apt/sources.list.d";
 
 pub const APT_REPOSITORY: Module = Module {
     names: &["apt_repository"],
@@ -31,9 +30,13 @@ pub const APT_REPOSITORY: Module = Module {
         Param::optional(&["update_cache", "update-cache"], Type::Bool)
             .by_default("`false`")
             .about("Refresh the package lists straight after a change."),
+        Param::optional(&["verify"], Type::Bool).by_default("`false`").about(
+            "Not in Ansible. Before the line is added, fail if apt refuses the repository or its \
+             signature.",
+        ),
     ],
     kind: ModuleKind::Packages,
-    shown: Shown::all_but(&["update_cache"]).only_in_diff(Names::Only(&["repo"])),
+    shown: Shown::all_but(&["update_cache", "verify"]).only_in_diff(Names::Only(&["repo"])),
     build,
 };
 
@@ -46,6 +49,7 @@ struct Repository {
     /// Whether the line contains a secret and the task sets no mode.
     is_secret: bool,
     refreshes: bool,
+    verifies: bool,
 }
 
 /// Removes a line's comment, and normalises its spaces.
@@ -84,32 +88,27 @@ fn build(args: &Args<'_>) -> Built {
         wanted: if is_secret { wanted.with_mode(0o600) } else { wanted },
         is_secret,
         refreshes: args.flag("update_cache").unwrap_or(false),
+        verifies: args.flag("verify").unwrap_or(false),
     })
 }
 
 impl Resource for Repository {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let listed = host.list(&host.find(&RemotePath::fixed(FOLDER), Follow::Yes)?)?;
-        let mut paths: Vec<RemotePath> = listed.iter().map(|found| (&found.path).into()).collect();
-        paths.retain(|path| path.as_str().ends_with(".list"));
-        paths.push(RemotePath::fixed("/etc/apt/sources.list"));
-        let texts =
-            Halt::all(paths.iter().map(|path| Ok(host.read_text(path)?.1.unwrap_or_default())))?;
+        let files = host.apt_sources()?;
         let is_ours = |line: &str| plain(line) == self.line;
-        let mut files_with_line =
-            paths.iter().zip(&texts).filter(|(_, text)| text.lines().any(is_ours));
+        let mut files_with_line = files.iter().filter(|file| file.text.lines().any(is_ours));
         let mut changes = Changes::default();
         if !self.present {
-            for (path, text) in files_with_line {
+            for SourceFile { path, text, .. } in files_with_line {
                 let rest: String =
                     text.split_inclusive('\n').filter(|line| !is_ours(line)).collect();
                 if rest.trim().is_empty() {
                     changes.remove(&host.find(path, Follow::No)?);
                 } else {
-                    Writer::default().put_into(&mut changes, host, path, rest.into())?;
+                    super::rewrite(host, &mut changes, path, rest)?;
                 }
             }
-        } else if let Some((path, _)) = files_with_line.next() {
+        } else if let Some(SourceFile { path, .. }) = files_with_line.next() {
             let found = host.find(path, Follow::Yes)?;
             if self.is_secret && !found.is_private() {
                 changes.attributes(host, &found, &self.wanted)?;
@@ -121,7 +120,7 @@ impl Resource for Repository {
                 true => Wanted::default().with_mode(0o644),
                 false => self.wanted.clone(),
             };
-            let text = text.unwrap_or_default();
+            let text = self.make_room(host, &files, text.unwrap_or_default())?;
             let after: String =
                 text.lines().chain([self.line.as_str()]).flat_map(|line| [line, "\n"]).collect();
             let writer = Writer { wanted, ..Writer::default() }.with_parents();
@@ -147,6 +146,37 @@ impl Resource for Repository {
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
         self.decide(host)?.adding().map(Decision::needing_new_files)
+    }
+}
+
+impl Repository {
+    /// Returns `text`, which is that of the line's own file, without what the line replaces. Fails
+    /// if apt would stop working with the line.
+    fn make_room(
+        &self,
+        host: &View<'_>,
+        files: &[SourceFile],
+        text: String,
+    ) -> Result<String, Halt> {
+        let Some(ours) = Entry::parse(&self.line) else { return Ok(text) };
+        for file in files.iter().filter(|file| file.path != self.path) {
+            let is_earlier =
+                file.path.as_str() == MAIN_FILE || file.path.as_str() < self.path.as_str();
+            let clashes =
+                |it: &Entry| if is_earlier { ours.fails_after(it) } else { it.fails_after(&ours) };
+            if file.entries.iter().any(clashes) {
+                return Err(Halt::Fail(format!(
+                    "{} lists this repository with another keyring or other options, and apt \
+                     would refuse both. Remove that entry, or give this line the same options",
+                    file.path
+                )));
+            }
+        }
+        if self.verifies && host.round.may_download() {
+            super::apt_source::check(host, &ours, None)?;
+        }
+        let own = SourceFile::parse(self.path.clone(), text);
+        Ok(own.without(|entry| ours.fails_after(entry)).unwrap_or(own.text))
     }
 }
 

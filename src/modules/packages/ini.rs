@@ -14,6 +14,10 @@ pub fn section(text: &str, name: &str) -> Option<Range<usize>> {
     Some(first.start..last.map_or(first.end, |(range, _)| range.end))
 }
 
+pub fn section_names(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter_map(|line| line.trim_end().strip_prefix('[')?.strip_suffix(']'))
+}
+
 /// Returns the range of a setting, including any indented continuation lines, and its value.
 pub fn setting<'a>(
     text: &'a str,

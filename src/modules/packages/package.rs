@@ -117,6 +117,8 @@ pub const DNF: Module = Module {
     build: |args| build(args, Some(Format::Rpm)),
 };
 
+pub(super) const LOCK_TIMEOUT: u32 = 300;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Goal {
     Present,
@@ -146,7 +148,6 @@ impl Packages {
 }
 
 fn build(args: &Args<'_>, format: Option<Format>) -> Built {
-    const LOCK_TIMEOUT: u32 = 300;
     args.at_most_one(&["name", "deb"])?;
     let goal = match args.text("state") {
         Some("latest") => Goal::Latest,

@@ -1,16 +1,13 @@
 //! `rpm_key` manages a signing key in the RPM database, without needing gpg on the host.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use sha1::{Digest, Sha1};
-
-use crate::host::files::{RemotePath, curl_setting};
-use crate::host::packages::{Format, KeyAction};
-use crate::host::{Action, Halt, View, proxy};
+use super::rpm_renewal;
+use crate::host::files::RemotePath;
+use crate::host::packages::{Downloader, Format, KeyAction, Keyring};
+use crate::host::{Action, Halt, View};
 use crate::modules::formats;
 use crate::modules::{
     Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
 };
-use crate::sh;
 
 pub const RPM_KEY: Module = Module {
     names: &["rpm_key"],
@@ -75,7 +72,7 @@ impl Resource for RpmKey {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (installed, keys) = (host.packages(Format::Rpm), self.keys(host));
         let (installed, mut actions) = (installed?, Vec::new());
-        for (fingerprint, armoured) in keys? {
+        for (fingerprint, block) in keys? {
             if !self.fingerprints.is_empty() && !self.fingerprints.contains(&fingerprint) {
                 return Err(Halt::Refuse(format!(
                     "the key has a different fingerprint: {fingerprint}"
@@ -86,12 +83,15 @@ impl Resource for RpmKey {
                 let id = one.version.split('-').next().unwrap_or_default();
                 fingerprint.ends_with(id) || id.ends_with(&fingerprint)
             });
-            actions.extend(match (known, self.present) {
-                (None, true) => Some(KeyAction::Import { fingerprint, armoured }),
-                (Some(key), false) => {
+            actions.extend(match (known, block.filter(|_| self.present)) {
+                (None, None) => None,
+                (None, Some(block)) => {
+                    block.armoured().map(|armoured| KeyAction::Import { fingerprint, armoured })
+                }
+                (Some(_), Some(block)) => rpm_renewal::replacement(&host.imported_keys()?, &block),
+                (Some(key), None) => {
                     Some(KeyAction::Erase { package: format!("gpg-pubkey-{}", key.version) })
                 }
-                _ => None,
             });
         }
         let change = |action| {
@@ -109,75 +109,27 @@ impl Resource for RpmKey {
 }
 
 impl RpmKey {
-    /// Returns each key's fingerprint, and the exact text to import.
-    fn keys(&self, host: &View<'_>) -> Result<Vec<(String, String)>, Halt> {
-        let text = match &self.source {
-            Source::Id(id) => return Ok(vec![(id.clone(), String::new())]),
+    /// Returns each key's fingerprint, and the block that has it.
+    fn keys(&self, host: &View<'_>) -> Result<Vec<(String, Option<Keyring>)>, Halt> {
+        let keyring = match &self.source {
+            Source::Id(id) => return Ok(vec![(id.clone(), None)]),
             Source::File(path) => {
-                let text = host.read_text(path)?.1;
-                text.ok_or_else(|| Halt::Fail(format!("{path} does not exist on the host")))?
+                let missing = || Halt::Fail(format!("{path} does not exist on the host"));
+                Keyring::parse(&host.read(path)?.1.ok_or_else(missing)?)
             }
             Source::Url(url) => {
-                let reply = host.query(sh! {
-                    proxy::exports(), "printf %s ", curl_setting("url", url),
-                    " | curl -q -fsSLg -K - --max-time 60 --max-filesize 1048576",
-                })?;
-                if !reply.succeeded() {
-                    return Err(Halt::Fail(format!(
-                        "cannot fetch the key: {}",
-                        reply.error_text().trim()
-                    )));
-                }
-                reply.text().into_owned()
+                Some(host.download_key(url, Downloader::Curl)?.map_err(Halt::Fail)?)
             }
         };
-        let keys = armoured_keys(&text).filter(|keys| !keys.is_empty());
-        keys.ok_or_else(|| {
-            Halt::Fail("this is not an ASCII-armoured version 4 OpenPGP public key".into())
-        })
-    }
-}
-
-fn armoured_keys(text: &str) -> Option<Vec<(String, String)>> {
-    const BEGIN: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
-    const END: &str = "-----END PGP PUBLIC KEY BLOCK-----";
-    let mut keys = Vec::new();
-    for block in text.split(BEGIN).skip(1) {
-        let (inside, _) = block.split_once(END)?;
-        let is_data = |line: &&str| !line.contains(':') && !line.starts_with('=');
-        let data: String = inside.lines().map(str::trim).filter(is_data).collect();
-        let fingerprints = fingerprints(&BASE64_STANDARD.decode(data).ok()?)?;
-        keys.extend(fingerprints.into_iter().map(|one| (one, format!("{BEGIN}{inside}{END}\n"))));
-    }
-    Some(keys)
-}
-
-/// Returns the fingerprint of each primary key in the packets (RFC 4880, sections 4.2 and 12.2).
-fn fingerprints(mut packets: &[u8]) -> Option<Vec<String>> {
-    const PUBLIC_KEY: u8 = 6;
-    let number = |bytes: &[u8]| bytes.iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte));
-    let mut found = Vec::new();
-    while let [header, rest @ ..] = packets {
-        let (tag, length, rest) = match (header & 0x40 != 0, rest) {
-            (false, _) => {
-                let (length, rest) = rest.split_at_checked(1 << (header & 3))?;
-                (header >> 2 & 15, number(length), rest)
-            }
-            (true, [length @ ..192, rest @ ..]) => (header & 63, number(&[*length]), rest),
-            (true, [high @ ..224, low, rest @ ..]) => {
-                (header & 63, number(&[high - 192, *low]) + 192, rest)
-            }
-            (true, [255, a, b, c, d, rest @ ..]) => (header & 63, number(&[*a, *b, *c, *d]), rest),
-            _ => return None,
-        };
-        let (body, rest) = rest.split_at_checked(length)?;
-        if tag == PUBLIC_KEY {
-            let length = u16::try_from(length).ok().filter(|_| body.first() == Some(&4))?;
-            found.push(hex::encode(Sha1::digest(
-                [&[0x99], &length.to_be_bytes()[..], body].concat(),
-            )));
+        let mut keys = Vec::new();
+        for block in keyring.iter().flat_map(Keyring::split) {
+            keys.extend(
+                block.keys.iter().map(|key| (key.fingerprint.clone(), Some(block.clone()))),
+            );
         }
-        packets = rest;
+        if keys.is_empty() {
+            return Err(Halt::Fail("this is not an ASCII-armoured OpenPGP public key".into()));
+        }
+        Ok(keys)
     }
-    Some(found)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::ini;
+use super::{ini, rpm_renewal, yum_rivals};
 use crate::host::files::{Follow, RemotePath};
 use crate::host::{Halt, View};
 use crate::modules::files::{Changes, Writer};
@@ -14,8 +14,9 @@ use crate::modules::{
 };
 use crate::render::jinja;
 
-/// The parameters that say where the section goes. Every other one is a setting in it.
-const FILE_PARAMETERS: [&str; 7] = ["name", "file", "reposdir", "state", "mode", "owner", "group"];
+/// The parameters that are not settings in the section.
+const OWN_PARAMETERS: [&str; 9] =
+    ["name", "file", "reposdir", "state", "mode", "owner", "group", "exclusive", "renew_keys"];
 
 pub const YUM_REPOSITORY: Module = Module {
     names: &["yum_repository"],
@@ -35,6 +36,14 @@ pub const YUM_REPOSITORY: Module = Module {
             .about("The file's mode. With a secret, the default is `0600`."),
         Param::optional(&["owner"], Type::Line).about("The file's owner."),
         Param::optional(&["group"], Type::Line).about("The file's group."),
+        Param::optional(&["exclusive"], Type::Bool).by_default("`false`").about(
+            "Not in Ansible. Comment out a section of another file that has this id, or that has \
+             this `baseurl` and turns off the check of signatures.",
+        ),
+        Param::optional(&["renew_keys"], Type::Bool).by_default("`false`").about(
+            "Not in Ansible. Replace an expired copy of a `gpgkey` with a newer one. The host \
+             fetches the keys with curl, in a plan too.",
+        ),
         Param::optional(&["description"], Type::Line).about("The section's `name` setting."),
         Param::optional(&["baseurl"], Type::List)
             .checked(formats::repository_urls)
@@ -71,17 +80,19 @@ pub const YUM_REPOSITORY: Module = Module {
             .about("The file with that certificate's key."),
     ],
     kind: ModuleKind::Packages,
-    shown: Shown::EVERYTHING
-        .only_in_diff(Names::AllBut(&["file", "reposdir", "state", "mode", "owner", "group"])),
+    shown: Shown::EVERYTHING.only_in_diff(Names::AllBut(OWN_PARAMETERS.split_at(1).1)),
     build,
 };
 
 struct Repository {
     name: String,
+    folder: RemotePath,
     path: RemotePath,
     /// `None` removes the section.
     section: Option<String>,
     writer: Writer,
+    is_exclusive: bool,
+    keys_to_renew: Vec<String>,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -109,12 +120,24 @@ fn build(args: &Args<'_>) -> Built {
     {
         writer.wanted = writer.wanted.with_mode(0o600);
     }
-    Work::on_host(Repository { name, path, section, writer })
+    let is_used = present && args.flag("enabled") != Some(false);
+    let keys = args.list("gpgkey").filter(|_| is_used && args.flag("renew_keys") == Some(true));
+    let keys = keys.iter().flatten().flat_map(|urls| urls.split_whitespace());
+    Work::on_host(Repository {
+        name,
+        folder,
+        path,
+        section,
+        writer,
+        is_exclusive: args.flag("exclusive").unwrap_or(false),
+        // Only the package manager knows the values of its variables.
+        keys_to_renew: keys.filter(|url| !url.contains('$')).map(str::to_owned).collect(),
+    })
 }
 
 fn section(name: &str, args: &Args<'_>) -> String {
     let settings =
-        args.all().filter(|(key, _)| !FILE_PARAMETERS.contains(key)).map(|(key, value)| {
+        args.all().filter(|(key, _)| !OWN_PARAMETERS.contains(key)).map(|(key, value)| {
             let separator = if matches!(key, "baseurl" | "gpgkey") { "\n\t" } else { " " };
             let text = match value {
                 Value::Bool(flag) => u8::from(*flag).to_string(),
@@ -130,30 +153,50 @@ fn section(name: &str, args: &Args<'_>) -> String {
 
 impl Resource for Repository {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let mut rivals = Changes::default();
+        let text = host.read_text(&self.path);
+        if let Some(section) = self.section.as_ref().filter(|_| self.is_exclusive) {
+            yum_rivals::turn_off(
+                host,
+                &mut rivals,
+                (&self.folder, &self.path),
+                (&self.name, section),
+            )?;
+        }
+        let text = text?.1.unwrap_or_default();
+        let had = ini::section(&text, &self.name).map(|range| &text[range]);
+        let urls = self.keys_to_renew.iter().filter(|_| !host.round.is_looking_ahead);
+        let renew =
+            |url: &String| rpm_renewal::decide(host, url, had.is_some_and(|it| !it.contains(url)));
+        let keys = Halt::all(urls.map(renew))?;
+        Ok(keys.into_iter().fold(self.write(host, rivals, &text)?, Decision::and))
+    }
+
+    /// A script cannot read the machine's other files or its keys, so it leaves those to dnf.
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let text = host.read_text(&self.path)?.1.unwrap_or_default();
-        let after = match (ini::section(&text, &self.name), &self.section) {
+        self.write(host, Changes::default(), &text)?.adding().map(Decision::needing_new_files)
+    }
+}
+
+impl Repository {
+    fn write(&self, host: &View<'_>, mut changes: Changes, text: &str) -> Result<Decision, Halt> {
+        let after = match (ini::section(text, &self.name), &self.section) {
             (None, None) => return Ok(Decision::unchanged(format!("{} is absent", self.name))),
             (None, Some(section)) => {
-                ini::splice(&text, text.len()..text.len(), &format!("{section}\n"))
+                ini::splice(text, text.len()..text.len(), &format!("{section}\n"))
             }
             (Some(range), section) => {
-                ini::splice(&text, range, section.as_deref().unwrap_or_default())
+                ini::splice(text, range, section.as_deref().unwrap_or_default())
             }
         };
-        let mut changes = Changes::default();
         if after.trim().is_empty() {
             changes.remove(&host.find(&self.path, Follow::No)?);
         } else {
             self.writer.put_into(&mut changes, host, &self.path, after.into())?;
         }
-        Ok(changes
-            .decide(format!("{} is up to date", self.path))
-            .deleting()
-            .result("repo", self.name.as_str()))
-    }
-
-    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        self.decide(host)?.adding().map(Decision::needing_new_files)
+        let decision = changes.decide(format!("{} is up to date", self.path));
+        Ok(decision.deleting().result("repo", self.name.as_str()))
     }
 }
 

@@ -61,6 +61,7 @@ const KUBEADM: &[Case] = &[
     (REPO_FILES, "repo_files_from", "tower"),
     ("", "container_runtime", "docker"),
     ("", "container_runtime_package", "containerd.io"),
+    ("", "hold_runtime", "false"),
     ("", "container_runtime_repo_url", "http://a.test/runtime/"),
     (RUNTIME_REPO, "container_runtime_repo_key_url", "http://a.test/other.key"),
     (RUNTIME_REPO, "container_runtime_repo_suite", "bookworm stable"),
