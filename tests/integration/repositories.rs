@@ -258,3 +258,88 @@ fn rpm_gets_the_newer_copy_of_an_expired_key_and_no_unsigned_twin_is_used() {
     lab.apply(&import).succeeds().counts("h", "changed=0");
     assert_eq!(lab.on("h", ends), "-");
 }
+
+mod slow {
+    use sha2::{Digest, Sha256};
+
+    use super::*;
+
+    /// Signs the repository as the Open Build Service did. gpg no longer writes this format, so
+    /// its agent signs the digest, and the packet is put together here.
+    fn sign_in_version_3(site: &Site) {
+        const FOLDER: &str = "lab/www/site/v1.34/deb";
+        let lab = &site.lab;
+        let now = u32::try_from(jiff::Timestamp::now().as_second()).unwrap().to_be_bytes();
+        let signed = [&[0], &now[..]].concat();
+        let release = lab.read(&format!("{FOLDER}/Release"));
+        let digest = Sha256::digest([release.as_bytes(), &signed].concat());
+        let gpg = |script: String| {
+            let start = "export GNUPGHOME=$PWD/gnupg; trap 'gpgconf --kill all' EXIT";
+            Ran::of(lab.command("sh").args(["-ec", &format!("{start}; {script}")])).succeeds()
+        };
+        gpg(format!(
+            "grip=$(gpg -k --with-keygrip {} | sed -n 's/.*Keygrip = //p'); rm {FOLDER}/InRelease
+            gpg-connect-agent '/datafile value' \"SIGKEY $grip\" 'SETHASH --hash=sha256 {}' PKSIGN /bye",
+            site.fingerprint,
+            hex::encode(digest)
+        ));
+        // It has the form `(7:sig-val(3:rsa(1:s256:BYTES)))`.
+        let expression = std::fs::read(lab.path("value")).unwrap();
+        let value = expression.splitn(5, |byte| *byte == b':').last().unwrap();
+        let value = value.strip_suffix(b")))").unwrap();
+        let value = &value[value.iter().position(|byte| *byte != 0).unwrap()..];
+        let bits = (value.len() as u16 * 8 - value[0].leading_zeros() as u16).to_be_bytes();
+        let key_id = hex::decode(&site.fingerprint[24..]).unwrap();
+        let body = [&[3, 5], &signed[..], &key_id, &[1, 8], &digest[..2], &bits, value].concat();
+        lab.write("v3.sig", [&[0x89], &(body.len() as u16).to_be_bytes()[..], &body].concat());
+        gpg(format!(
+            "gpg --enarmor <v3.sig | sed 's/ARMORED FILE/SIGNATURE/' >{FOLDER}/Release.gpg
+            gpg --verify {FOLDER}/Release.gpg {FOLDER}/Release"
+        ));
+    }
+
+    #[test]
+    fn debian_13_explains_a_v3_signature_and_keeps_its_apt_working() {
+        let site = Site::new("light", &["--debian-13", "h"]);
+        sign_in_version_3(&site);
+        site.refuses().says("has a v3 signature").says("Signature Packet v3");
+        site.apt_has_no_complaint();
+    }
+
+    const NEWER_PACKAGES: &str = r#"mkdir -p /srv/repo /tmp/p/DEBIAN; cd /srv/repo
+for name in containerd hello; do
+    printf '%s\n' "Package: $name" 'Version: 99' "Architecture: $(dpkg --print-architecture)" \
+        'Maintainer: Lab <lab@example.test>' 'Description: A test' >/tmp/p/DEBIAN/control
+    dpkg-deb --build /tmp/p $name.deb >&2
+    cat /tmp/p/DEBIAN/control; echo "Filename: ./$name.deb"; echo "Size: $(wc -c <$name.deb)"
+    echo "SHA256: $(sha256sum $name.deb | cut -c-64)"; echo
+done >Packages
+echo 'deb [trusted=yes] copy:/srv/repo /' >/etc/apt/sources.list.d/newer.list
+echo 'Unattended-Upgrade::Origins-Pattern { "site=*"; };' >/etc/apt/apt.conf.d/60all; apt-get update"#;
+
+    #[test]
+    fn automatic_updates_neither_move_nor_restart_the_runtime() {
+        let lab = Lab::of("full", &["--debian-13", "h"]);
+        lab.on("h", "apt-get update; apt-get install -y --no-install-recommends unattended-upgrades needrestart hello containerd");
+        lab.apply(
+            "- {hosts: all, tasks: [{use: container-runtime, with: {cgroup_driver: systemd}}]}",
+        )
+        .succeeds();
+        let process = |unit| lab.on("h", &format!("systemctl show -P MainPID {unit}"));
+        let moved =
+            || lab.on("h", "dpkg-query -W containerd hello | awk '$2 == 99 { print $1 }' | xargs");
+        let (containerd, ssh) = (process("containerd"), process("ssh"));
+
+        lab.on("h", &format!("{NEWER_PACKAGES}; unattended-upgrade"));
+        assert_eq!(moved(), "hello");
+        lab.on("h", "libc=$(realpath /lib/*/libc.so.6); cp -a $libc $libc.new; mv $libc.new $libc; needrestart -r a");
+        assert_eq!((process("containerd"), process("ssh") == ssh), (containerd, false));
+
+        lab.apply(&play(
+            "  - undo: {part: files, all: true}\n  - undo: {part: packages, all: true}",
+        ))
+        .succeeds();
+        lab.on("h", "[ ! -e /etc/needrestart/conf.d/enlist.conf ]; unattended-upgrade");
+        assert_eq!(moved(), "containerd hello");
+    }
+}
