@@ -42,7 +42,7 @@
   serial: "{{ enlist_settings.scaleup_serial }}"
   reach:
     hosts: "{{ {'new_nodes': 'all'} | combine(enlist_settings.scaleup_reach) }}"
-    cluster: [kube_join, kube_node, kube_hold, kube_release, okd_bootstrap, okd_client_csr, okd_serving_csr]
+    cluster: [kube_join, kube_serving_csr, kube_node, kube_hold, kube_release, okd_bootstrap, okd_client_csr, okd_serving_csr]
   become: true
   gather_facts: false
   vars:

@@ -11,7 +11,7 @@ mod hardware;
 mod lookups;
 mod mounts;
 mod network;
-mod sections;
+pub(crate) mod sections;
 mod subset;
 mod system;
 

@@ -24,6 +24,11 @@ impl<'a> Sections<'a> {
         self.0.get(name).map(|text| text.trim())
     }
 
+    /// Returns each section's name and text, in no order.
+    pub fn all(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.0.iter().map(|(name, text)| (*name, text.trim()))
+    }
+
     /// Returns an empty string if the section is missing.
     pub fn text(&self, name: &str) -> &'a str {
         self.get(name).unwrap_or_default()

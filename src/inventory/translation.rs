@@ -35,6 +35,7 @@ const fn computed(
 
 const KUBESPRAY: &[Synonym] = &[
     same("node_ip", &["ip"]),
+    same("node_ip6", &["ip6"]),
     same("node_name", &["kube_override_hostname"]),
     same("container_runtime", &["container_manager"]),
     same("disable_swap", &["kubelet_fail_swap_on"]),
@@ -79,7 +80,10 @@ const OPENSHIFT: &[Synonym] = &[
 /// Their variables that a new node would need but that enlist ignores, each with what to do
 /// instead.
 const UNSUPPORTED: [(&str, &str); 6] = [
-    ("containerd_registries_mirrors", "list the mirrors in `registries`"),
+    (
+        "containerd_registries_mirrors",
+        "a new node gets the reference node's mirrors; list any others in `registries`",
+    ),
     ("docker_insecure_registries", "list them in `registries`, with `insecure: true`"),
     ("openshift_docker_insecure_registries", "list them in `registries`, with `insecure: true`"),
     ("oreg_auth_user", "put the login in `registries`"),
@@ -155,7 +159,7 @@ impl Inventory {
             }
             self.hosts[index].translated = translated;
         }
-        self.unsupported(is_kubespray)
+        self.unsupported()
     }
 
     /// Returns their definition that provides this variable of ours. `Some(None)` hides ours.
@@ -187,7 +191,7 @@ impl Inventory {
         translated
     }
 
-    fn unsupported(&self, is_kubespray: bool) -> Vec<InputError> {
+    fn unsupported(&self) -> Vec<InputError> {
         let Some(host) = self.members(NEW_NODES).and_then(<[_]>::first) else { return Vec::new() };
         let is_on = |name| self.entry(*host, name).filter(|entry| is_set(entry) && !is_off(entry));
         let variables = UNSUPPORTED.iter().filter_map(|(name, instead)| {
@@ -208,18 +212,7 @@ impl Inventory {
             let first = self.host_span(*self.members(group)?.first()?);
             Some(first.error(format!("the group `{group}` is ignored")).hint(instead))
         });
-        let has_local_balancer = match self.entry(*host, "loadbalancer_apiserver_localhost") {
-            Some(flag) => !is_off(flag),
-            None => self.entry(*host, "loadbalancer_apiserver").is_none(),
-        };
-        let balancer = (is_kubespray && has_local_balancer).then(|| {
-            InputError::new(
-                "kubespray may have pointed kube-proxy at a load balancer on each node's \
-                 localhost, and enlist does not set one up",
-            )
-            .hint("copy nginx-proxy.yml and /etc/nginx from a worker in a hook; see docs/guides/kubespray-and-openshift.md")
-        });
-        variables.chain(groups).chain(balancer).collect()
+        variables.chain(groups).collect()
     }
 
     /// Returns the control-plane group and the worker group, if this is a kubespray inventory.

@@ -18,6 +18,8 @@ pub struct Description {
     pub cgroup_driver: Option<String>,
     pub image_repository: Option<String>,
     pub sandbox_image: Option<String>,
+    /// The URL at which kube-proxy reaches the API server, which need not be the endpoint.
+    pub kube_proxy_server: Option<String>,
     pub kube_proxy_images: Vec<String>,
     /// The images of the other DaemonSets that run on every node.
     pub daemon_images: Vec<String>,

@@ -1,5 +1,7 @@
 //! The address at which nodes reach the API server, and the CA that proves it is the right one.
 
+use std::net::IpAddr;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
@@ -33,16 +35,48 @@ struct Cluster {
 }
 
 impl Kubeconfig {
+    /// Returns the URL of its first cluster.
+    pub fn server(&self) -> Option<&str> {
+        self.clusters.first()?.cluster.server.as_deref()
+    }
+
     /// Returns its first cluster, if that has an HTTPS address and an embedded CA.
     pub fn endpoint(&self) -> Option<Endpoint> {
-        let Cluster { server, certificate_authority_data } = &self.clusters.first()?.cluster;
-        let address = server.as_ref()?.strip_prefix("https://")?.split('/').next()?;
-        let with_port =
-            address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
-        let (host, port) = with_port.unwrap_or((address, 443));
-        let authority = BASE64_STANDARD.decode(certificate_authority_data.as_ref()?).ok()?;
-        Some(Endpoint { host: host.into(), port, authority: String::from_utf8(authority).ok()? })
+        let (host, port) = split_server(self.server().filter(|it| it.starts_with("https://"))?)?;
+        let encoded = self.clusters.first()?.cluster.certificate_authority_data.as_ref()?;
+        let authority = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
+        Some(Endpoint { host: host.into(), port, authority })
     }
+}
+
+/// Splits an HTTPS URL, or an address in the form of kubeadm's `controlPlaneEndpoint`, into its host
+/// and port.
+fn split_server(server: &str) -> Option<(&str, u16)> {
+    let (address, default_port) = match server.strip_prefix("https://") {
+        Some(rest) => (rest.split('/').next()?, 443),
+        None => (server, 6443),
+    };
+    let with_port =
+        address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
+    let (host, port) = with_port.unwrap_or((address, default_port));
+    let is_plain = host.chars().all(|it| it.is_ascii_alphanumeric() || "._-:[]".contains(it));
+    (is_plain && !host.is_empty() && !host.starts_with('-')).then_some((host, port))
+}
+
+pub fn is_server_address(text: &str) -> bool {
+    split_server(text).is_some()
+}
+
+/// Whether two PEM bundles have a certificate in common. A cluster has two CAs during a rotation.
+pub fn share_a_certificate(left: &str, right: &str) -> bool {
+    let certificates = |bundle: &str| -> Vec<String> {
+        let blocks = bundle.split("-----BEGIN CERTIFICATE-----").skip(1);
+        blocks
+            .filter_map(|block| Some(block.split("-----END").next()?.split_whitespace().collect()))
+            .collect()
+    };
+    let left = certificates(left);
+    certificates(right).iter().any(|certificate| left.contains(certificate))
 }
 
 impl Endpoint {
@@ -64,18 +98,34 @@ impl Endpoint {
         format!("{}:{}", self.host, self.port)
     }
 
-    /// Whether a PEM bundle contains one of the cluster's CAs. It has two during a rotation.
+    /// Returns the same cluster at another URL or address.
+    pub fn at(&self, server: &str) -> Option<Self> {
+        let (host, port) = split_server(server)?;
+        Some(Self { host: host.into(), port, authority: self.authority.clone() })
+    }
+
+    /// Returns the cluster at this address if one is given, and otherwise itself.
+    pub fn or_at(self, server: Option<&str>) -> Self {
+        server.and_then(|server| self.at(server)).unwrap_or(self)
+    }
+
+    pub fn at_ip(&self, address: IpAddr) -> Self {
+        let host = if address.is_ipv6() { format!("[{address}]") } else { address.to_string() };
+        Self { host, ..self.clone() }
+    }
+
+    /// Returns its host as an IP address, unless that is a name.
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.host.trim_matches(['[', ']']).parse().ok()
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.ip().is_some_and(|address| address.is_loopback())
+    }
+
+    /// Whether a PEM bundle contains one of the cluster's CAs.
     pub fn shares_authority_with(&self, bundle: &str) -> bool {
-        let certificates = |bundle: &str| -> Vec<String> {
-            let blocks = bundle.split("-----BEGIN CERTIFICATE-----").skip(1);
-            blocks
-                .filter_map(|block| {
-                    Some(block.split("-----END").next()?.split_whitespace().collect())
-                })
-                .collect()
-        };
-        let own = certificates(&self.authority);
-        certificates(bundle).iter().any(|certificate| own.contains(certificate))
+        share_a_certificate(&self.authority, bundle)
     }
 }
 

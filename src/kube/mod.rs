@@ -16,6 +16,8 @@ pub mod membership;
 pub mod modules;
 pub mod node_name;
 pub mod proof;
+pub mod route;
+mod serving;
 pub mod survey;
 mod system;
 pub mod token;

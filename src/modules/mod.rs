@@ -36,6 +36,7 @@ pub use include_vars::{files_of_variables, read_variables};
 pub use listing::{Listing, Names, Shown, hide_secrets_in};
 pub use param::{FileParam, Param};
 pub use partial::Partial;
+pub(crate) use runtime::registries::is_valid_registry;
 
 use crate::facts::Gather;
 use crate::host::{Halt, View};

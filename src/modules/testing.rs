@@ -54,6 +54,11 @@ impl TestHost {
         self.planned = State::new(self.planned.identity.clone());
     }
 
+    /// Lets a plan change paths outside `ROOT`, whoever runs the test. Do not apply afterwards.
+    pub fn plan_as_root(&mut self) {
+        self.planned = State::new(crate::host::blank::System::root());
+    }
+
     /// Decides a task such as `file: {path: ROOT/a}`, and carries its prediction to the next `plan`.
     pub fn plan(&mut self, task: &str) -> Result<Decision, String> {
         let mut state = self.planned.clone();

@@ -127,7 +127,16 @@ const NODE: Section = Section {
             .about("The host name to give the machine."),
         text("node_ip", "").checked_as("kube_preflight", "addresses").about(
             "The address at which the cluster reaches the node. It must be one of the host's. If \
-             it is empty, the kubelet takes that of the default route. Not on OKD.",
+             it is empty, that is the one in the subnet of the reference node's `--node-ip`, or \
+             else that of the default route. Not on OKD.",
+        ),
+        text("node_ip6", "").checked_as("kube_adopt", "node_ip6").about(
+            "The node's IPv6 address in a dual-stack cluster. If it is empty, enlist \
+             [chooses one](adoption.md#addresses). Not on OKD.",
+        ),
+        list("adopt_skip").checked_as("kube_adopt", "skip").about(
+            "What not to [adopt from the reference node](adoption.md): any of `kubelet`, \
+             `addresses`, `balancer`, `mirrors` and `sandbox_image`. Not on OKD.",
         ),
         map("node_labels").checked_as("kube_node", "labels").about(
             "Labels for the Node, which keeps its others. They are set through the API, so roles \
@@ -144,6 +153,10 @@ const NODE: Section = Section {
         map("kubelet_extra_args")
             .checked_as("kube_join", "kubelet_arguments")
             .about("More flags for the kubelet, by name. Not on OKD."),
+        list("kubelet_serving_names").checked_as("kube_serving_csr", "other_names").about(
+            "More names and addresses that the kubelet's serving certificate may hold, such as a \
+             cloud's, in a cluster with `serverTLSBootstrap`. OKD has `okd_serving_names`.",
+        ),
         derived("cri_socket", Type::Text, "that of containerd, CRI-O or cri-dockerd")
             .checked_as("kube_join", "cri_socket")
             .about("The container runtime's socket. Not on OKD."),
@@ -436,7 +449,11 @@ const PROXY: Section = Section {
              text. A file with a private key in it is refused.",
         ),
         list("registries").about("Logins, CAs and mirrors of image registries.").keys(&[
-            ("name", "The host and any port, as in image names. Docker Hub is `docker.io`."),
+            (
+                "name",
+                "The host and any port, as in image names. Docker Hub is `docker.io`. With \
+                 containerd, `_default` gives its mirrors to every registry without an entry.",
+            ),
             ("username", "The login for every pod on the node, and for the sandbox image."),
             ("password", "The password of that login."),
             ("ca", "A PEM file or PEM text, trusted for this registry only."),

@@ -8,7 +8,18 @@ params:
   labels: { setting: join_labels }
   unproven: { setting: skip_proof }
   arguments: { setting: kubelet_extra_args }
-  address: { setting: node_ip }
+  address:
+    type: string
+    default: "{{ enlist_settings.node_ip }}"
+    description: The kubelet's `--node-ip`, which is one address or one of each family. If it is empty, the kubelet chooses.
+  endpoint:
+    type: string
+    default: ""
+    description: The API server's `HOST:PORT`. If it is empty, that is the one that the cluster publishes.
+  kubelet_server:
+    type: string
+    default: ""
+    description: The URL of a local load balancer, which the kubelet uses once it has joined.
   ignored_checks: { setting: kubeadm_ignore_preflight_errors }
 
 tasks:
@@ -29,3 +40,5 @@ tasks:
       cri_socket: "{{ enlist_settings.cri_socket | default(join_runtimes.cri_socket) }}"
       kubelet_arguments: "{{ arguments | combine({'node-ip': address} if address else {}) }}"
       ignore_preflight_errors: "{{ ignored_checks }}"
+      endpoint: "{{ endpoint or omit }}"
+      kubelet_server: "{{ kubelet_server or omit }}"

@@ -7,6 +7,7 @@ mod support;
 mod access;
 mod accounts;
 mod addons;
+mod adoption;
 mod approval;
 mod differential;
 mod distributions;

@@ -1,5 +1,6 @@
 //! Queries the reference host: the one working host that a run compares new hosts with.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::engine::outcome::stop::Stop;
 use crate::inventory::HostId;
 use crate::remote::{Reply, RunAs, Script};
 
-/// The comparison only leads to warnings, so it is not worth a longer wait.
+/// A run can do without the reference host, so it is not worth a longer wait.
 const TIMEOUT: Duration = Duration::from_secs(8);
 
 pub struct ReferenceHost<'a> {
@@ -23,11 +24,13 @@ pub struct ReferenceHost<'a> {
     fleet: &'a Fleet,
     /// Each script runs once, however many hosts ask.
     replies: Mutex<HashMap<Script, Reply>>,
+    /// Why a script got no answer. Later ones do not wait for the same failure again.
+    failure: OnceCell<String>,
 }
 
 impl<'a> ReferenceHost<'a> {
     pub(super) fn new(context: &'a Context<'a>, fleet: &'a Fleet) -> Self {
-        Self { context, fleet, replies: Mutex::default() }
+        Self { context, fleet, replies: Mutex::default(), failure: OnceCell::new() }
     }
 
     pub fn host(&self, gateway: &GatewayHosts<'_>) -> Option<HostId> {
@@ -56,13 +59,20 @@ impl<'a> ReferenceHost<'a> {
     }
 
     async fn run(&self, gateway: &GatewayHosts<'_>, script: &Script) -> Result<Reply, String> {
+        if let Some(why) = self.failure.get() {
+            return Err(why.clone());
+        }
         let host = self.host(gateway).ok_or_else(|| {
             let reference = self.context.job.settings.gateway.terms().reference;
             format!("the inventory lists no {reference}")
         })?;
         let answer = async {
-            let target = self.context.targets().outside_a_task(host, false)?;
-            let access = self.fleet.access(&Target { run_as: RunAs::Login, ..target }).await?;
+            // Most of a host's configuration takes root to read, but the rest is worth having too.
+            let target = self.context.targets().outside_a_task(host, true)?;
+            let access = match self.fleet.access(&target).await {
+                Ok(access) => access,
+                Err(_) => self.fleet.access(&Target { run_as: RunAs::Login, ..target }).await?,
+            };
             access.run(script, None, Deadline::after(TIMEOUT)).await
         };
         let why = match timeout(TIMEOUT, answer).await {
@@ -72,6 +82,6 @@ impl<'a> ReferenceHost<'a> {
             Ok(Err(_)) => "its address is not known yet".into(),
             Err(_) => format!("no answer within {} s", TIMEOUT.as_secs()),
         };
-        Err(format!("{}: {why}", self.context.host_name(host)))
+        Err(self.failure.get_or_init(|| format!("{}: {why}", self.context.host_name(host))).clone())
     }
 }

@@ -107,7 +107,8 @@ fn script_task(task: &TaskRun<'_>, work: Vec<Guarded>) -> ScriptTask {
     }
 }
 
-/// The gateway is real, and is queried as in a plan. The blank system answers all other probes.
+/// The gateway and the reference host are real, and are queried as in a plan. The blank system
+/// answers all other probes.
 async fn decide(
     task: &TaskRun<'_>,
     sessions: &Sessions<'_>,
@@ -127,17 +128,23 @@ async fn decide(
             Err(Halt::Fail(why)) => return Err(refusal(task, why)),
             Err(_) => return Err(refusal(task, "it would have to read the machine")),
         }
-        let (of_gateway, of_host): (BTreeSet<Probe>, _) =
-            wanted.into_iter().partition(|it| matches!(it, Probe::Query(Site::Gateway, _)));
+        let asked_of = |site| -> BTreeSet<Probe> {
+            let is_for_site = |it: &&Probe| matches!(it, Probe::Query(at, _) if *at == site);
+            wanted.iter().filter(is_for_site).cloned().collect()
+        };
+        let (of_gateway, of_reference) = (asked_of(Site::Gateway), asked_of(Site::Reference));
+        let of_host = &(&wanted - &of_gateway) - &of_reference;
         trace::probes(task, &of_gateway, |_| sessions.gateway.current_name());
-        let requests = requests(of_gateway);
-        let scripts: Vec<_> = requests.iter().map(|request| &request.script).collect();
-        let replies = match scripts.is_empty() {
+        let (of_gateway, of_reference) = (requests(of_gateway), requests(of_reference));
+        let scripts: Vec<_> = of_gateway.iter().map(|request| &request.script).collect();
+        let mut replies = match scripts.is_empty() {
             true => Vec::new(),
             false => sessions.gateway.query(&scripts).await?,
         };
-        let observed =
-            requests.into_iter().zip(replies).flat_map(|(request, reply)| (request.parse)(reply));
+        let scripts: Vec<_> = of_reference.iter().map(|request| &request.script).collect();
+        replies.extend(sessions.reference.query(&sessions.gateway, &scripts).await);
+        let asked = of_gateway.into_iter().chain(of_reference);
+        let observed = asked.zip(replies).flat_map(|(request, reply)| (request.parse)(reply));
         let assumed = of_host.into_iter().map(|probe| (probe.clone(), system.answer(&probe)));
         transcript.with_state(task.step, |state| {
             observed.chain(assumed).for_each(|(probe, seen)| state.observe(probe, seen))

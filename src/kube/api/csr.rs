@@ -17,6 +17,7 @@ use crate::host::{Halt, View};
 
 pub const CSR_PATH: &str = "/apis/certificates.k8s.io/v1beta1/certificatesigningrequests";
 pub const CLIENT_USAGES: [&str; 3] = ["digital signature", "key encipherment", "client auth"];
+const SERVING_SIGNER: &str = "kubernetes.io/kubelet-serving";
 pub const NODE_GROUP: &str = "system:nodes";
 
 /// Returns the user that a node's client certificate names.
@@ -105,6 +106,8 @@ pub struct Csr {
     /// This is the user that the API server authenticated, unless it let in an anonymous one.
     requester: Option<String>,
     usages: Vec<String>,
+    /// Before Kubernetes 1.18, a request names no signer.
+    signer: Option<String>,
     pem: Vec<u8>,
 }
 
@@ -120,6 +123,8 @@ struct Object {
 struct Spec {
     request: Base64,
     username: Option<String>,
+    #[serde(rename = "signerName")]
+    signer: Option<String>,
     #[serde(default)]
     usages: Vec<String>,
 }
@@ -153,8 +158,8 @@ impl From<Object> for Csr {
             Some(Base64(pem)) => CsrState::Issued(String::from_utf8_lossy(&pem).into_owned()),
             None => CsrState::Approved,
         };
-        let Spec { request: Base64(pem), username, usages } = spec;
-        Self { name: metadata.name, state, requester: username, usages, pem }
+        let Spec { request: Base64(pem), username, signer, usages } = spec;
+        Self { name: metadata.name, state, requester: username, usages, signer, pem }
     }
 }
 
@@ -200,6 +205,9 @@ impl Csr {
         Some(match (other_usage, other_name) {
             _ if self.requester.as_ref() != Some(&subject.user) => {
                 Err(format!("{} sent it", self.requester()))
+            }
+            _ if self.signer.as_ref().is_some_and(|signer| signer != SERVING_SIGNER) => {
+                Err(format!("its signer is not {SERVING_SIGNER}"))
             }
             (Some(usage), _) => Err(format!("it also asks for `{usage}`")),
             (_, Some(name)) => Err(format!("{name} is not a name or an address of this host")),
@@ -256,6 +264,7 @@ mod tests {
                 state: CsrState::Pending,
                 requester: Some(requester.into()),
                 usages: usages.split(',').map(str::to_owned).collect(),
+                signer: None,
                 pem: request(N1, extension),
             };
             csr.check_serving("n1", &["n1", "10.0.0.1", "fd00::1"].map(str::to_owned))

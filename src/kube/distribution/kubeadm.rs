@@ -1,7 +1,11 @@
 //! Clusters made with kubeadm, or with a tool that calls it, such as kubespray.
 
 mod action;
+mod adopt;
 mod join;
+mod reference;
+mod route;
+mod serving;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,6 +21,7 @@ use crate::kube::api::daemon_set::DaemonSet;
 use crate::kube::cluster::{self, Description};
 use crate::kube::endpoint::{Endpoint, Kubeconfig};
 use crate::kube::health::kubelet::Health;
+use crate::kube::route::Route;
 use crate::kube::version::Version;
 use crate::modules::Module;
 use crate::remote::Script;
@@ -42,14 +47,21 @@ const LAYOUT: Layout = Layout {
     kubelet_root: "/var/lib/kubelet",
     volume_folders: &["/var/lib/kubelet/pods", "/var/lib/kubelet/plugins"],
     reset_command: Some(ResetCommand {
-        description: "kubeadm reset, which is kept from deleting any file",
+        description: "kubeadm reset, with its file deletion turned off",
         query: reset_query,
         script: reset_script,
     }),
     node_state: &[
         (
             "/etc/kubernetes",
-            &["kubelet.conf", "bootstrap-kubelet.conf", "pki/ca.crt", "manifests/", "tmp/"],
+            &[
+                "kubelet.conf",
+                "bootstrap-kubelet.conf",
+                "pki/ca.crt",
+                "ssl/ca.crt",
+                "manifests/",
+                "tmp/",
+            ],
         ),
         (
             "/var/lib/kubelet",
@@ -107,7 +119,7 @@ impl Support for Kubeadm {
     }
 
     fn join_modules(&self) -> &'static [&'static Module] {
-        &[&join::KUBE_JOIN]
+        &[&adopt::KUBE_ADOPT, &join::KUBE_JOIN, &serving::KUBE_SERVING_CSR]
     }
 
     fn owns_cluster(&self, host: &View<'_>) -> Result<bool, Halt> {
@@ -125,15 +137,23 @@ impl Support for Kubeadm {
         })
     }
 
+    fn other_route(
+        &self,
+        host: &View<'_>,
+        published: &Endpoint,
+        finding: String,
+    ) -> Result<Route, Halt> {
+        route::other(host, published, finding)
+    }
+
     fn describe(&self, host: &View<'_>) -> Result<Description, Halt> {
         let (version, endpoint, config) =
             (Version::of_cluster(host), self.endpoint(host), ClusterConfiguration::read(host));
         let (plugins, daemon_sets) = (cluster::network_plugins(host), DaemonSet::list(host));
+        let proxy = stored::<Kubeconfig>(host, "kube-system", "kube-proxy", "kubeconfig.conf");
+        let kubelet = KubeletConfiguration::read(host);
         let (version, endpoint, config) = (version?, endpoint?, config?);
-        let (kubelet, sandbox_image) = (
-            KubeletConfiguration::read(host, version),
-            sandbox_image(host, version, config.image_repository.as_deref()),
-        );
+        let sandbox_image = sandbox_image(host, version, config.image_repository.as_deref());
         let (kubelet, sandbox_image) = (kubelet?, sandbox_image?);
         let (kube_proxy, others): (Vec<_>, Vec<_>) = (daemon_sets?.all()?.into_iter())
             .partition(|set| set.name() == "kube-system/kube-proxy");
@@ -154,6 +174,7 @@ impl Support for Kubeadm {
             node_port_range: Some(node_ports.into()),
             image_repository: config.image_repository,
             sandbox_image,
+            kube_proxy_server: proxy?.and_then(|config| config.server().map(str::to_owned)),
             kube_proxy_images: images(&kube_proxy),
             daemon_images: images(&others),
             allows_swap: kubelet.fail_swap_on == Some(false),
@@ -189,6 +210,7 @@ impl Support for Kubeadm {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ClusterConfiguration {
+    control_plane_endpoint: Option<String>,
     image_repository: Option<String>,
     #[serde(default)]
     api_server: Component,
@@ -252,14 +274,18 @@ impl Component {
 }
 
 impl KubeletConfiguration {
+    fn read(host: &View<'_>) -> Result<Self, Halt> {
+        Self::read_as(host)
+    }
+
     /// Until 1.24, the name of its ConfigMap included the version.
-    fn read(host: &View<'_>, Version(major, minor, _): Version) -> Result<Self, Halt> {
-        for name in ["kubelet-config".to_owned(), format!("kubelet-config-{major}.{minor}")] {
-            if let Some(config) = stored(host, "kube-system", &name, "kubelet")? {
-                return Ok(config);
-            }
+    fn read_as<T: DeserializeOwned>(host: &View<'_>) -> Result<T, Halt> {
+        if let Some(config) = stored(host, "kube-system", "kubelet-config", "kubelet")? {
+            return Ok(config);
         }
-        Err(missing_config_map("kubelet-config"))
+        let Version(major, minor, _) = Version::of_cluster(host)?;
+        stored(host, "kube-system", &format!("kubelet-config-{major}.{minor}"), "kubelet")?
+            .ok_or_else(|| missing_config_map("kubelet-config"))
     }
 }
 

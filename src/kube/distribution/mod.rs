@@ -21,6 +21,7 @@ pub use self::layout::{Layout, ResetCommand};
 pub use self::unsupported::{refuse_unsupported_cluster, unsupported_node};
 use super::cluster::Description;
 use super::endpoint::Endpoint;
+use super::route::Route;
 use super::system::System;
 use crate::host::{Halt, Site, View};
 use crate::modules::Module;
@@ -51,13 +52,19 @@ impl Deref for Distribution {
 pub trait Support {
     fn layout(&self) -> &'static Layout;
 
-    /// The modules with which its template joins a host.
+    /// The modules with which its templates prepare and join a host.
     fn join_modules(&self) -> &'static [&'static Module];
 
     /// Whether the API has something that only this distribution creates.
     fn owns_cluster(&self, host: &View<'_>) -> Result<bool, Halt>;
 
     fn endpoint(&self, host: &View<'_>) -> Result<Endpoint, Halt>;
+
+    /// Looks for another way to the API server, for a host that cannot connect to the published
+    /// endpoint. `finding` says how that failed.
+    fn other_route(&self, _: &View<'_>, _: &Endpoint, finding: String) -> Result<Route, Halt> {
+        Ok(Route::Blocked(finding))
+    }
 
     fn describe(&self, host: &View<'_>) -> Result<Description, Halt>;
 

@@ -114,6 +114,7 @@ impl Support for Okd3 {
             cgroup_driver: None,
             image_repository: None,
             sandbox_image: None,
+            kube_proxy_server: None,
             kube_proxy_images: Vec::new(),
             daemon_images: Vec::new(),
             allows_swap: true,

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use serde_json::json;
 
+use crate::host::tcp::{CANNOT_TRY, tcp_connect};
 use crate::host::{Halt, View};
 use crate::kube::endpoint::Endpoint;
 use crate::remote::Script;
@@ -23,17 +24,38 @@ pub enum Handshake {
 }
 
 impl Handshake {
+    /// Opens a TCP connection first, which fails sooner and says why. `through` is the address to
+    /// connect to, which differs from the endpoint if the host cannot resolve its name yet.
+    pub fn connect(host: &View<'_>, endpoint: &Endpoint, through: &Endpoint) -> Result<Self, Halt> {
+        let reply = host.query(tcp_connect(&through.host, through.port, 5))?;
+        if reply.succeeded() || reply.status == CANNOT_TRY {
+            return Self::attempt_through(host, endpoint, through);
+        }
+        let output = reply.error_text();
+        let cause = output.lines().next().and_then(|line| line.rsplit(": ").next());
+        Ok(Self::NoRoute(cause.unwrap_or_default().into()))
+    }
+
     pub fn attempt(host: &View<'_>, endpoint: &Endpoint) -> Result<Self, Halt> {
+        Self::attempt_through(host, endpoint, endpoint)
+    }
+
+    fn attempt_through(
+        host: &View<'_>,
+        endpoint: &Endpoint,
+        through: &Endpoint,
+    ) -> Result<Self, Halt> {
         let ask = |script| Ok::<_, Halt>(host.query(script)?.text());
+        let name = if endpoint == through { "" } else { &endpoint.host };
         let said = ask(sh! {
-            "if command -v kubeadm >/dev/null; then echo kubeadm; ", by_kubeadm(endpoint, ""),
-            "\nelif command -v openssl >/dev/null; then echo openssl; ", by_openssl(endpoint), "\nfi",
+            "if command -v kubeadm >/dev/null; then echo kubeadm; ", by_kubeadm(through, name),
+            "\nelif command -v openssl >/dev/null; then echo openssl; ", by_openssl(endpoint, through), "\nfi",
         })?;
         Ok(match said.split_once('\n') {
             Some(("kubeadm", said)) => match Self::of_kubeadm(said) {
                 // Go checks the name first. Every API server's certificate has this one.
                 Self::NameMissing => {
-                    match Self::of_kubeadm(&ask(by_kubeadm(endpoint, "kubernetes"))?) {
+                    match Self::of_kubeadm(&ask(by_kubeadm(through, "kubernetes"))?) {
                         Self::Trusted => Self::NameMissing,
                         _ => Self::WrongAuthority,
                     }
@@ -124,7 +146,7 @@ fn by_kubeadm(endpoint: &Endpoint, server_name: &str) -> Script {
     }
 }
 
-fn by_openssl(endpoint: &Endpoint) -> Script {
+fn by_openssl(endpoint: &Endpoint, through: &Endpoint) -> Script {
     let name = endpoint.host.trim_matches(['[', ']']);
     let identity = match name.parse::<IpAddr>() {
         Ok(_) => vec!["-verify_ip", name],
@@ -132,7 +154,7 @@ fn by_openssl(endpoint: &Endpoint) -> Script {
     };
     sh! {
         "printf %s ", endpoint.authority, " | SSL_CERT_DIR=/proc/none SSL_CERT_FILE=/dev/null ",
-        "timeout 15 openssl s_client -connect ", endpoint.address(), " ", Script::words(identity),
+        "timeout 15 openssl s_client -connect ", through.address(), " ", Script::words(identity),
         " -verify 9 -verify_return_error -CAfile /dev/fd/3 3<&0 </dev/null 2>&1; echo status $?",
     }
 }

@@ -32,6 +32,7 @@ impl Resource for Cluster {
             cgroup_driver,
             image_repository,
             sandbox_image,
+            kube_proxy_server,
             kube_proxy_images,
             daemon_images,
             allows_swap,
@@ -49,6 +50,7 @@ impl Resource for Cluster {
             .result("cgroup_driver", cgroup_driver)
             .result("image_repository", image_repository)
             .result("sandbox_image", sandbox_image)
+            .result("kube_proxy_server", kube_proxy_server)
             .result("kube_proxy_images", kube_proxy_images)
             .result("daemon_images", daemon_images)
             .result("allows_swap", allows_swap)

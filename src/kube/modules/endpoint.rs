@@ -3,6 +3,7 @@
 use crate::host::{Halt, View};
 use crate::kube::distribution::Distribution;
 use crate::kube::health::handshake::Handshake;
+use crate::kube::route::Route;
 use crate::modules::{Decision, Module, ModuleKind, Resource, Shown, Work};
 
 pub const KUBE_ENDPOINT: Module = Module {
@@ -18,11 +19,23 @@ struct EndpointTest;
 
 impl Resource for EndpointTest {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let endpoint = Distribution::detect(host)?.endpoint(host)?;
-        let handshake = Handshake::attempt(host, &endpoint)?;
-        if let Some(finding) = handshake.finding(&endpoint) {
-            return Err(Halt::Fail(finding));
-        }
+        let distribution = Distribution::detect(host)?;
+        let published = distribution.endpoint(host)?;
+        let attempt = Handshake::attempt(host, &published)?;
+        let (handshake, endpoint) = match Route::after(attempt, host, distribution, &published)? {
+            Route::Direct(handshake) => (handshake, published),
+            Route::Other { endpoint, .. } => (Handshake::attempt(host, &endpoint)?, endpoint),
+            Route::ByHostsLine if host.round.planning => {
+                return Ok(Decision::unchanged(
+                    "it is tested once the host has its line in /etc/hosts",
+                ));
+            }
+            Route::ByHostsLine => {
+                let name = published.host;
+                return Err(Halt::Fail(format!("it cannot resolve {name}, the API server's name")));
+            }
+            Route::Blocked(finding) => return Err(Halt::Fail(finding)),
+        };
         Ok(match handshake {
             Handshake::Untried(_) if host.may_gain_software() => {
                 Decision::unchanged("it is tested once the host has its packages")

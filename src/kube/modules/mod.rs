@@ -23,6 +23,7 @@ use serde_json::Value;
 
 use crate::kube::actions::{Taint, check_label};
 use crate::kube::distribution::Distribution;
+use crate::kube::endpoint::is_server_address;
 use crate::kube::node_name::normalise;
 use crate::modules::{Args, Module, Param, Type};
 use crate::render::jinja::to_text;
@@ -67,6 +68,14 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Module> {
 
 pub(super) const NAME: Param =
     Param::required(&["name"], Type::Line).node_name().about("The Node's name.");
+
+pub(super) const ENDPOINT: Param = Param::optional(&["endpoint"], Type::Line)
+    .checked(|address| match address.as_str().is_none_or(is_server_address) {
+        true => Ok(()),
+        false => Err("an API server's address has the form `HOST:PORT`".into()),
+    })
+    .by_default("the one that the cluster publishes")
+    .about("The address at which the node reaches the API server, as `HOST:PORT`.");
 
 pub(super) const TAINTS: Param = Param::optional(&["taints"], Type::Items)
     .about("Each is `key=value:Effect`, or a map with those three. The Node keeps its others.")

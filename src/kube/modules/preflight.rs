@@ -1,20 +1,21 @@
 //! `kube_preflight`: finds out what a host is, and every reason why it could not join.
 
+use std::net::IpAddr;
+
 use ipnet::IpNet;
 use serde_json::json;
 
 use crate::host::files::RemotePath;
-use crate::host::tcp::{CANNOT_TRY, tcp_connect};
 use crate::host::{Halt, Site, View};
 use crate::kube::api::node::{self, Identity, Node};
 use crate::kube::distribution::{
     Candidate, Distribution, NodeCheck, PartialJoin, unsupported_node,
 };
 use crate::kube::endpoint::Endpoint;
-use crate::kube::health::handshake::Handshake;
 use crate::kube::health::kubelet::Health;
 use crate::kube::membership::{JoinFiles, Membership, require_root};
 use crate::kube::node_name;
+use crate::kube::route::{Route, resolves};
 use crate::kube::system::System;
 use crate::modules::formats;
 use crate::modules::{
@@ -55,8 +56,9 @@ pub const KUBE_PREFLIGHT: Module = Module {
         Param::optional(&["resets"], Type::Bool)
             .by_default("`false`")
             .about("Let a half-joined host pass."),
-        Param::optional(&["reserved_subnets"], Type::List)
-            .about("Subnets that its addresses must not lie in."),
+        Param::optional(&["reserved_subnets"], Type::List).about(
+            "Subnets that its addresses must not lie in. It is only a warning if a node's does.",
+        ),
         Param::optional(&["node_group"], Type::Line)
             .about("On OKD, the node group that it is to join."),
     ],
@@ -141,27 +143,39 @@ impl Resource for Preflight {
             Membership::Foreign => vec!["it is a node of another cluster: its kubelet trusts another CA. Remove it from that cluster first".into()],
             Membership::HalfJoined if resumes || self.resets => Vec::new(),
             Membership::HalfJoined => vec![format!(
-                "it is half-joined: it has the files of a join, and the cluster has no Node for it. {} \
+                "it is half-joined: it has the files of a join, and the cluster has no Node for it. {}. \
                  Scale up with --reset-failed, or run `enlist clear` on it",
-                Health::read(host)?.explain()
+                Health::read(host)?.explain().trim_end_matches('.')
             )],
             Membership::Blank => Vec::new(),
         };
-        let checks = [self.clock(host), self.disk(host), self.api_port(host, &endpoint)];
+        let checks = [self.clock(host), self.disk(host)];
+        let route = self.route(host, distribution, &endpoint);
         let (swap, kubelet_port) = (has_swap(host), kubelet_port_is_taken(host));
-        findings.extend(self.findings.iter().cloned().chain(self.clashes(&nodes)));
+        let other_kind = unsupported_node(host);
+        let (overlaps, warnings) = self.overlaps(&nodes);
+        findings.extend(self.findings.iter().cloned().chain(overlaps).chain(self.clashes(&nodes)));
         for check in checks {
             findings.extend(check?);
         }
-        if kubelet_port? && is_blank {
+        let (kubelet_port, other_kind) = (kubelet_port?, other_kind?);
+        if is_blank {
             let in_use = "something listens on the kubelet's port, 10250, already";
-            findings.push(unsupported_node(host)?.unwrap_or_else(|| in_use.into()));
+            findings.extend(other_kind.or(kubelet_port.then(|| in_use.into())));
         }
         let mut decision = Decision::unchanged("it can join")
             .result("member", false)
             .result("held", false)
             .result("needs_reset", needs_reset)
             .result("name", json!(self.me.name));
+        decision.warnings = warnings;
+        match route? {
+            Some(Route::Blocked(finding)) => findings.push(finding),
+            Some(Route::Other { endpoint, warning }) => {
+                decision = decision.result("endpoint", endpoint.address()).warn(warning)
+            }
+            Some(Route::Direct(_) | Route::ByHostsLine) | None => {}
+        }
         match (swap?, self.swap.as_str()) {
             (true, "refuse") => findings
                 .push("swap is on, and the cluster's kubelet does not start with swap".into()),
@@ -228,8 +242,8 @@ impl Preflight {
     ) -> Result<Decision, Halt> {
         let is_held = Node::find(host, &name)?.is_some_and(|node| node.is_unproven());
         let summary = match is_held {
-            true => "it has joined, and is still to be proven",
-            false => "it is a member already, and is left as it is",
+            true => format!("it has joined as the Node {name}, and is still to be proven"),
+            false => format!("it is a member already, as the Node {name}, and is left as it is"),
         };
         // A plan of its drift needs the distribution's settings. It has joined, so a finding is
         // only a warning.
@@ -248,13 +262,6 @@ impl Preflight {
         }
         if me.name.split('.').next() == Some("localhost") {
             findings.push("it is called localhost; give it a host name, or set `node_name`".into());
-        }
-        for address in me.addresses.iter().filter_map(|text| text.parse::<std::net::IpAddr>().ok())
-        {
-            let holders = self.reserved_subnets.iter().filter(|subnet| subnet.contains(&address));
-            findings.extend(holders.map(|subnet| {
-                format!("its address, {address}, lies in {subnet}, which the cluster keeps for pods or services")
-            }));
         }
         // A peer that has joined is among the nodes too.
         let new_peers = self.peers.iter().filter(|(_, peer)| {
@@ -313,23 +320,41 @@ impl Preflight {
         }))
     }
 
-    fn api_port(&self, host: &View<'_>, endpoint: &Endpoint) -> Result<Option<String>, Halt> {
-        let is_name = endpoint.host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_err();
-        if is_name
-            && self.resolves_later
-            && !host.query(sh!("timeout 10 getent hosts ", endpoint.host))?.succeeded()
-        {
+    /// Returns `None` if the endpoint cannot be tested until the host has its name servers.
+    fn route(
+        &self,
+        host: &View<'_>,
+        distribution: Distribution,
+        endpoint: &Endpoint,
+    ) -> Result<Option<Route>, Halt> {
+        if self.resolves_later && endpoint.ip().is_none() && !resolves(host, &endpoint.host)? {
             return Ok(None);
         }
-        let reply = host.query(tcp_connect(&endpoint.host, endpoint.port, 5))?;
-        let said = reply.error_text();
-        let cause =
-            said.lines().next().and_then(|line| line.rsplit(": ").next()).unwrap_or_default();
-        let handshake = match reply.succeeded() || reply.status == CANNOT_TRY {
-            true => Handshake::attempt(host, endpoint)?,
-            false => Handshake::NoRoute(cause.into()),
+        Route::find(host, distribution, endpoint).map(Some)
+    }
+
+    /// Returns the findings and the warnings about addresses in the cluster's own ranges.
+    ///
+    /// Calico's default pool is 192.168.0.0/16, and many clusters work with their nodes inside it,
+    /// since pods get only a few of its blocks.
+    fn overlaps(&self, nodes: &[Identity]) -> (Vec<String>, Vec<String>) {
+        let parsed = |identity: &Identity| -> Vec<IpAddr> {
+            identity.addresses.iter().filter_map(|text| text.parse().ok()).collect()
         };
-        Ok(handshake.finding(endpoint))
+        let (mut findings, mut warnings) = (Vec::new(), Vec::new());
+        for address in parsed(&self.me) {
+            for subnet in self.reserved_subnets.iter().filter(|subnet| subnet.contains(&address)) {
+                let overlap =
+                    format!("lies in {subnet}, which the cluster keeps for pods or services");
+                match nodes.iter().any(|node| parsed(node).iter().any(|it| subnet.contains(it))) {
+                    true => warnings.push(format!(
+                        "its address {overlap}. So do those of existing nodes, but a pod that is given the same address would clash with it"
+                    )),
+                    false => findings.push(format!("its address, {address}, {overlap}")),
+                }
+            }
+        }
+        (findings, warnings)
     }
 }
 

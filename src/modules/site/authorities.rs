@@ -68,6 +68,11 @@ pub fn certificates(args: &Args<'_>, param: &str, source: &str) -> Result<Vec<St
     split(&bytes).map_err(|why| invalid(name, why))
 }
 
+/// Whether the text is certificates in PEM format, and nothing else.
+pub fn is_ca_bundle(text: &str) -> bool {
+    text.contains("-----BEGIN") && split(text.as_bytes()).is_ok()
+}
+
 fn split(bundle: &[u8]) -> Result<Vec<String>, &'static str> {
     const NONE: &str = "does not contain a certificate in PEM format";
     let one = |block: Result<Pem, _>| {

@@ -4,6 +4,6 @@ mod authorities;
 mod check;
 mod proxy;
 
-pub use authorities::{CA_CERTIFICATES, certificates};
+pub use authorities::{CA_CERTIFICATES, certificates, is_ca_bundle};
 pub use check::SITE_CHECK;
 pub use proxy::PROXY;

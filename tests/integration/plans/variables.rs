@@ -153,7 +153,11 @@ const OKD: &[Case] = &[
 ];
 
 /// A reason, and the settings that have no case for that reason.
-const WITHOUT_A_CASE: [(&str, &str); 3] = [
+const WITHOUT_A_CASE: [(&str, &str); 4] = [
+    (
+        "It needs a cluster with something to adopt, so its case is in adoption.rs.",
+        "adopt_skip kubelet_serving_names node_ip6",
+    ),
     (
         "It only admits a host, and the lab's hosts share one clock, so no value refuses one.",
         "max_clock_skew",

@@ -1,10 +1,12 @@
-//! `kubeadm join`, with the token on stdin and then in a private folder in memory.
+//! `kubeadm join`, with the token on stdin and then in a private folder in memory, and the approval of
+//! a serving certificate that may follow it.
 
 use serde::Serialize;
 
+use super::LAYOUT;
 use crate::host::journal::record::{Details, Record};
-use crate::host::{Effect, Footprint, Input, Intent, Plugin};
-use crate::kube::actions::kubelet_log;
+use crate::host::{Effect, Footprint, Input, Intent, Plugin, Site};
+use crate::kube::actions::{kubectl, kubelet_log};
 use crate::kube::join_token::JoinToken;
 use crate::remote::Script;
 use crate::sh;
@@ -19,6 +21,9 @@ pub struct KubeadmJoin {
     /// A kubeconfig with [`Self::TOKEN`] where the token belongs.
     #[serde(skip)]
     pub discovery: String,
+    /// The address of a load balancer that runs as a static pod, and so cannot serve the join itself.
+    #[serde(skip)]
+    pub kubelet_server: Option<String>,
 }
 
 impl KubeadmJoin {
@@ -54,12 +59,19 @@ impl Effect for KubeadmJoin {
     /// a join short.
     fn script(&self) -> Script {
         let (head, tail) = self.discovery.rsplit_once(Self::TOKEN).unwrap_or_default();
+        let switch = self.kubelet_server.as_ref().map(|address| {
+            sh! {
+                "if [ $status = 0 ]; then sed -i ", format!(r"s|^\( *server:\).*|\1 https://{address}|"), " ",
+                LAYOUT.kubelet_kubeconfig, "; systemctl restart kubelet; fi\n",
+            }
+        });
         sh! {
             "set -e; read -r token; folder=/run/enlist-join\n",
             "trap 'rm -rf $folder' EXIT; trap 'exit 143' TERM; rm -rf $folder; mkdir -m 700 $folder\n",
             "printf %s ", head, " \"$token\" ", tail, " >", Self::DISCOVERY_FILE, "\n",
             "printf %s ", self.configuration, " >$folder/join.json\n",
             "status=0; kubeadm join --config $folder/join.json >$folder/log 2>&1 || status=$?\n",
+            switch.unwrap_or_default(),
             "[ $status != 0 ] || exit 0\n",
             "cat $folder/log >&2\n",
             "{ ", kubelet_log(),
@@ -77,5 +89,38 @@ impl Effect for KubeadmJoin {
 
     fn input(&self) -> Option<Input> {
         Some(Input::Credentials(&[&JoinToken]))
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ApproveCsr {
+    pub name: String,
+}
+
+impl Plugin for ApproveCsr {
+    fn kind(&self) -> &'static str {
+        "approve_csr"
+    }
+}
+
+impl Effect for ApproveCsr {
+    fn describe(&self) -> String {
+        format!("kubectl certificate approve {}", self.name)
+    }
+
+    fn script(&self) -> Script {
+        kubectl(["certificate", "approve", "--", &self.name])
+    }
+
+    fn record(&self) -> Option<Record> {
+        None
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::Service
+    }
+
+    fn site(&self) -> Site {
+        Site::Gateway
     }
 }

@@ -43,9 +43,13 @@ pub const KUBE_JOIN: Module = Module {
             .about("More flags for the kubelet."),
         Param::optional(&["ignore_preflight_errors"], Type::List)
             .about("kubeadm's preflight checks that are allowed to fail."),
+        shared::ENDPOINT,
+        Param { names: &["kubelet_server"], ..shared::ENDPOINT }
+            .by_default("the endpoint")
+            .about("The API server's URL for the kubelet once it has joined, such as a local load balancer's."),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::only(&["labels", "taints", "hold"]),
+    shown: Shown::only(&["labels", "taints", "hold", "endpoint", "kubelet_server"]),
     build,
 };
 
@@ -58,6 +62,8 @@ struct Join {
     cri_socket: Option<String>,
     kubelet_arguments: Vec<(String, String)>,
     ignored_checks: Vec<String>,
+    endpoint: Option<String>,
+    kubelet_server: Option<String>,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -87,6 +93,8 @@ fn build(args: &Args<'_>) -> Built {
         cri_socket: args.string("cri_socket"),
         kubelet_arguments,
         ignored_checks: args.list("ignore_preflight_errors").unwrap_or_default(),
+        endpoint: args.string("endpoint"),
+        kubelet_server: args.string("kubelet_server"),
     })
 }
 
@@ -108,6 +116,7 @@ impl Resource for Join {
         let settings = host.read(&RemotePath::fixed(LAYOUT.kubelet_config));
         detected.and(supported)?;
         let (endpoint, version, files, node) = (endpoint?, version?, files?, node?);
+        let endpoint = endpoint.or_at(self.endpoint.as_deref());
         match (files.is_empty(), node) {
             (true, None) => {}
             (true, Some(_)) => {
@@ -150,6 +159,9 @@ impl Resource for Join {
         decision.diffs.extend(self.labels.iter().map(|(key, value)| {
             Diff::value(format!("label {key}"), "none", format!("\"{value}\""))
         }));
+        decision.diffs.extend(self.kubelet_server(&endpoint).map(|server| {
+            Diff::value("the kubelet's API server, after the join", endpoint.address(), server)
+        }));
         let node = Node {
             labels: self.labels.clone(),
             taints: self.taints.clone(),
@@ -166,8 +178,8 @@ impl Resource for Join {
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (endpoint, version) = (Kubeadm.endpoint(host), Version::of_cluster(host));
-        let (endpoint, version) = (endpoint?, version?);
-        let expects_resolved = expects_resolved(host, version)?;
+        let (endpoint, version) = (endpoint?.or_at(self.endpoint.as_deref()), version?);
+        let expects_resolved = expects_resolved(host)?;
         let join = |resolver| {
             let action = self.action(&endpoint, version, resolver);
             sh!("printf '%s\\n' \"$TOKEN\" | (\n", action.environment(), action.script(), "\n)\n")
@@ -199,7 +211,12 @@ impl Join {
             endpoint: endpoint.address(),
             configuration: self.configuration(version, resolver).to_string(),
             discovery: discovery(endpoint).to_string(),
+            kubelet_server: self.kubelet_server(endpoint),
         })
+    }
+
+    fn kubelet_server(&self, endpoint: &Endpoint) -> Option<String> {
+        Some(endpoint.at(self.kubelet_server.as_ref()?)?.address())
     }
 
     /// `kubeadm join` can succeed while the kubelet cannot run. The node has no client but curl.
@@ -240,6 +257,12 @@ impl Join {
                     .collect(),
             ),
         };
+        // Older releases of kubeadm refuse a worker that has a static pod already.
+        let for_balancer =
+            self.kubelet_server.iter().map(|_| "DirAvailable--etc-kubernetes-manifests");
+        let own_checks = self.ignored_checks.iter().map(String::as_str);
+        let ignores_all = self.ignored_checks.iter().any(|name| name.eq_ignore_ascii_case("all"));
+        let ignored: Vec<&str> = own_checks.chain(for_balancer.filter(|_| !ignores_all)).collect();
         json!({
             "apiVersion": format!("kubeadm.k8s.io/{api}"),
             "kind": "JoinConfiguration",
@@ -249,14 +272,14 @@ impl Join {
                 "criSocket": self.cri_socket,
                 "taints": self.taints,
                 "kubeletExtraArgs": arguments,
-                "ignorePreflightErrors": self.ignored_checks,
+                "ignorePreflightErrors": ignored,
             },
         })
     }
 }
 
-const PLAIN: &str = "/etc/resolv.conf";
-const BEHIND_STUB: &str = "/run/systemd/resolve/resolv.conf";
+pub(super) const PLAIN: &str = "/etc/resolv.conf";
+pub(super) const BEHIND_STUB: &str = "/run/systemd/resolve/resolv.conf";
 
 /// Returns the file that pods get their name servers from, if the cluster's setting for all nodes
 /// does not suit this one. Inside a pod, systemd-resolved's stub address leads nowhere.
@@ -269,13 +292,13 @@ fn resolver_file(host: &View<'_>) -> Result<Option<&'static str>, Halt> {
     if own?.1.is_some_and(|text| text.lines().any(is_stub)) {
         return Ok(Some(BEHIND_STUB));
     }
-    let expects_resolved = expects_resolved(host, Version::of_cluster(host)?)?;
+    let expects_resolved = expects_resolved(host)?;
     Ok((expects_resolved && behind?.entry.is_none()).then_some(PLAIN))
 }
 
 /// Whether the cluster's kubelets read systemd-resolved's list of upstream servers.
-fn expects_resolved(host: &View<'_>, version: Version) -> Result<bool, Halt> {
-    Ok(KubeletConfiguration::read(host, version)?.resolv_conf.as_deref() == Some(BEHIND_STUB))
+fn expects_resolved(host: &View<'_>) -> Result<bool, Halt> {
+    Ok(KubeletConfiguration::read(host)?.resolv_conf.as_deref() == Some(BEHIND_STUB))
 }
 
 /// The CA came over SSH from the control plane, so kubeadm need not discover it and pin a hash.

@@ -122,7 +122,7 @@ impl Layout {
     pub fn crio(&mut self, all: &[Registry], auth_file: Option<&str>) {
         self.authorities(all, "/etc/containers/certs.d");
         let mut text = String::new();
-        for Registry { name, insecure, mirrors, .. } in all {
+        for Registry { name, insecure, mirrors, .. } in all.iter().filter(|it| !it.is_default()) {
             if *insecure || !mirrors.is_empty() {
                 text += &format!("\n[[registry]]\nlocation = \"{name}\"\ninsecure = {insecure}\n");
             }
@@ -155,7 +155,7 @@ impl Layout {
         };
         let mut warnings = Vec::new();
         for registry in all {
-            if registry.insecure {
+            if registry.insecure && !registry.is_default() {
                 list("insecure-registries", registry.name.clone());
             }
             for mirror in &registry.mirrors {
@@ -184,6 +184,8 @@ fn hosts_file(all: &[Registry], registry: &Registry, folder: &str) -> String {
     };
     let (server, own_trust) = (registry.server(), trust(Some(registry)));
     let mut text = match registry.insecure {
+        // Without a `server`, containerd falls back to the registry in the image's name.
+        _ if registry.is_default() => format!("{HEADER}{own_trust}\n[host]\n"),
         true => format!("{HEADER}server = \"http://{server}\"\n\n[host]\n"),
         false => format!("{HEADER}server = \"https://{server}\"\n{own_trust}\n[host]\n"),
     };
@@ -195,7 +197,7 @@ fn hosts_file(all: &[Registry], registry: &Registry, folder: &str) -> String {
             trust(named(all, &mirror.host)),
         );
     }
-    if registry.insecure {
+    if registry.insecure && !registry.is_default() {
         text += &format!("\n[host.\"https://{server}\"]\n{own_trust}");
     }
     text

@@ -18,7 +18,7 @@ use crate::host::files::RemotePath;
 use crate::host::images::Runtime;
 use crate::host::{Halt, View};
 use crate::modules::files::{Changes, ConfigFormat, Writer};
-use crate::modules::site::certificates;
+use crate::modules::site::{certificates, is_ca_bundle};
 use crate::modules::{
     Args, Built, Decision, FileParam, Module, ModuleKind, Param, Resource, Shown, Type, Work,
 };
@@ -67,6 +67,12 @@ pub fn read(args: &Args<'_>) -> Result<Vec<Registry>, InputError> {
         *source = certificates(args, "registries", source)?.concat();
     }
     Ok(all)
+}
+
+/// Whether the module accepts this entry of the list. Its `ca` has to be PEM text.
+pub fn is_valid_registry(entry: &Value) -> bool {
+    registry::parse_all(&Value::Array(vec![entry.clone()]))
+        .is_ok_and(|all| all.iter().filter_map(|registry| registry.ca.as_deref()).all(is_ca_bundle))
 }
 
 fn build(args: &Args<'_>) -> Built {

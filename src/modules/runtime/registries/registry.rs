@@ -31,6 +31,9 @@ pub struct Mirror {
     pub prefix: String,
 }
 
+/// containerd's name for every registry that has no entry of its own.
+const DEFAULT: &str = "_default";
+
 const KEYS: [&str; 6] = ["name", "username", "password", "ca", "insecure", "mirrors"];
 
 /// An error quotes only a valid name, since any other value may be a password.
@@ -53,7 +56,7 @@ fn is_host(text: &str) -> bool {
 
 impl Registry {
     fn parse(entry: &Value) -> Result<Self, String> {
-        let name = entry["name"].as_str().filter(|name| is_host(name)).ok_or(
+        let name = entry["name"].as_str().filter(|name| is_host(name) || *name == DEFAULT).ok_or(
             "each registry needs a `name` with no scheme or path, such as registry.example.test:5000",
         )?;
         let mut keys = entry.as_object().into_iter().flat_map(|entry| entry.keys());
@@ -91,6 +94,10 @@ impl Registry {
                 )
             })?,
         })
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.name == DEFAULT
     }
 
     pub fn is_docker_hub(&self) -> bool {
