@@ -22,7 +22,10 @@ build_debian_13() {
 # Its systemd refuses cgroup v1, so there are only light hosts.
 build_sid() {
     SUITE=sid
+    # sid merges /usr by itself, and has dropped the package that mmdebstrap's hook for that installs.
     BASE_PACKAGES=("${BASE_PACKAGES[@]/usr-is-merged/passwd}")
+    # shellcheck disable=SC2317
+    mmdebstrap() { command mmdebstrap "${@/#--hook-dir=*/--verbose}"; }
     DNF_PACKAGES=(dnf5 rpm)
     MIRROR_PACKAGES=(
         '?essential' "${BASE_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" "${DNF_PACKAGES[@]}" sudo-rs rust-coreutils
@@ -30,6 +33,14 @@ build_sid() {
     )
     build_light_layers
     part rust_tools "$(built base)"
+    part dnf5
+}
+
+# As on Fedora, it goes by the name dnf, and does not copy each package into a local repository.
+build_dnf5() {
+    mkdir -p root/usr/bin root/etc/dnf/libdnf5-plugins
+    ln -s dnf5 root/usr/bin/dnf
+    printf '[main]\nname = local\nenabled = false\n' >root/etc/dnf/libdnf5-plugins/local.conf
 }
 
 build_light_layers() {
@@ -48,7 +59,7 @@ build_rust_tools() {
     overlay_run base '
         chmod 4755 /usr/lib/cargo/bin/sudo
         for program in /usr/lib/cargo/bin/{sudo,coreutils/*}; do
-            [[ ! -e /usr/bin/${program##*/} ]] || ln -sf "$program" /usr/bin
+            if gnu=$(type -P "${program##*/}"); then ln -sf "$program" "$gnu"; fi
         done
         sudo --version | grep sudo-rs
         stat --version | grep uutils'

@@ -31,6 +31,7 @@ use_system() {
     variant "$1" "build_${1/-/_}"
     ln -sfn "$DIR/parts/$1/mirror" "$DIR/www/$1"
     LAYERS=("${LAYERS[@]/#/$1/}") SEEDS+=("$1")
+    [[ ${LAYERS[0]} != sid/dnf ]] || LAYERS=(sid/dnf5 "${LAYERS[@]}")
     [[ $1 != sid ]] || LAYERS=(sid/rust_tools "${LAYERS[@]}")
 }
 
