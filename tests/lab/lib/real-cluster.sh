@@ -17,7 +17,7 @@ cmd_real-cluster() {
     refuse_second_cluster
     publish_release "$MINOR"
     if [[ $MINOR != "$KUBERNETES_MINOR" ]]; then
-        ln -sfn "$DIR/parts/v$MINOR/both_versions" "$DIR/www/kubernetes/v$KUBERNETES_MINOR/deb"
+        ln -sfn "$DIR/parts/v$MINOR/both_versions/deb" "$DIR/www/kubernetes/v$KUBERNETES_MINOR/deb"
     fi
     start_balancer
     declare -p "${LAYOUT[@]}" | sed 's/^declare/& -g/' >"$DIR/real-cluster"

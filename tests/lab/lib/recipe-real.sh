@@ -8,12 +8,11 @@ REGISTRY_NAMES=(registry.k8s.io registry-1.docker.io registry.lab.test)
 
 # build_release MINOR
 build_release() {
-    local inherited=$KUBERNETES_MINOR
-    ln -sfn "$(readlink "$PARTS/../kubernetes")" "$PARTS/.default_kubernetes"
+    local default=$KUBERNETES_MINOR
     inherit mirror base systemd
     KUBERNETES_MINOR=$1
     build_kubernetes_packages
-    [[ $KUBERNETES_MINOR == "$inherited" ]] || part both_versions "$(built kubernetes .default_kubernetes)"
+    [[ $KUBERNETES_MINOR == "$default" ]] || part both_versions "$(built kubernetes ../kubernetes)"
 
     local packing
     packing=$(declare -f add_image store_blob)
@@ -29,8 +28,11 @@ build_release() {
 }
 
 # inventory-vars.toml names the default version's repository, so that one lists the cluster's version too.
+# It lies in a folder of its own, where install_layer does not find it.
 build_both_versions() {
-    ln "$PARTS"/.default_kubernetes/*.deb "$PARTS"/kubernetes/kube{let,adm,ctl}_*.deb .
+    mkdir deb
+    cd deb || exit
+    ln "$PARTS"/../kubernetes/*.deb "$PARTS"/kubernetes/kube{let,adm,ctl}_*.deb .
     index_debs
     sign_repo
 }
