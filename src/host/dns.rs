@@ -110,18 +110,29 @@ impl Question {
         }
     }
 
-    fn script(&self) -> Script {
+    /// `launcher` has the words of a command that runs another, such as `nsenter`.
+    fn script(&self, launcher: &[String]) -> Script {
         let packet: String = self.packet().iter().map(|byte| format!("\\{byte:03o}")).collect();
         let (protocol, server) = (self.protocol.to_string(), self.server.to_string());
-        let words = [WAIT_SECONDS, "bash", "-c", EXCHANGE, "dns", &protocol, &server, &packet];
-        sh!("exec timeout ", Script::words(words))
+        let words =
+            ["timeout", WAIT_SECONDS, "bash", "-c", EXCHANGE, "dns", &protocol, &server, &packet];
+        sh!("exec ", Script::words(launcher.iter().map(String::as_str).chain(words)))
     }
 }
 
 impl View<'_> {
     pub fn ask_dns(&self, question: &Question) -> Result<Response, Halt> {
+        self.ask_dns_through(&[], question)
+    }
+
+    /// Asks from wherever `launcher` runs a command, such as another network namespace.
+    pub fn ask_dns_through(
+        &self,
+        launcher: &[String],
+        question: &Question,
+    ) -> Result<Response, Halt> {
         const NOT_FOUND: i32 = 127;
-        let reply = self.query(question.script())?;
+        let reply = self.query(question.script(launcher))?;
         if reply.status == NOT_FOUND {
             return Err(Halt::Fail("a DNS query needs `bash` and `timeout` on the host".into()));
         }

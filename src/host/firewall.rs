@@ -63,8 +63,21 @@ pub enum Change {
     Iptables { family: Family, table: String, chain: Option<String>, op: IptablesOp },
     /// `chain` is the family, the table and the chain's name. A new rule goes first.
     Nftables { step: RuleOp, chain: [String; 3], rule: String },
-    /// `kind` is `port` or `rich-rule`.
-    Firewalld { step: RuleOp, permanent: bool, zone: String, kind: String, value: String },
+    /// `kind` is what follows `--add-` in the command, such as `port` or `rich-rule`.
+    Firewalld {
+        step: RuleOp,
+        permanent: bool,
+        /// Whether `zone` is the name of a policy.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        in_policy: bool,
+        zone: String,
+        kind: String,
+        value: String,
+    },
+    /// Creates or deletes a policy in the permanent settings.
+    FirewalldPolicy { step: RuleOp, name: String },
+    /// Brings a new policy into force. It leaves nothing of its own to undo.
+    FirewalldReload,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -88,6 +101,11 @@ pub enum IptablesOp {
     CreateChain,
     DeleteChain,
     Flush,
+}
+
+/// Returns the option of `firewall-cmd` that names a policy or a zone.
+pub fn firewalld_scope(in_policy: bool) -> &'static str {
+    if in_policy { "--policy" } else { "--zone" }
 }
 
 /// Defines `xtables PROGRAM ARGUMENT...`. Old versions take no limit with `-w`, hence `timeout`.
@@ -158,13 +176,19 @@ impl Change {
                 let verb = if *step == RuleOp::Add { "insert" } else { "delete" };
                 owned(&["nft", verb, "rule", family, table, chain, rule])
             }
-            Self::Firewalld { step, permanent, zone, kind, value } => {
+            Self::Firewalld { step, permanent, in_policy, zone, kind, value } => {
                 let flag =
                     format!("--{}-{kind}", if *step == RuleOp::Add { "add" } else { "remove" });
-                let mut words = owned(&["firewall-cmd", "--zone", zone, &flag, value]);
+                let mut words =
+                    owned(&["firewall-cmd", firewalld_scope(*in_policy), zone, &flag, value]);
                 words.extend(permanent.then(|| "--permanent".into()));
                 words
             }
+            Self::FirewalldPolicy { step, name } => {
+                let flag = if *step == RuleOp::Add { "--new-policy" } else { "--delete-policy" };
+                owned(&["firewall-cmd", flag, name, "--permanent"])
+            }
+            Self::FirewalldReload => owned(&["firewall-cmd", "--reload"]),
         }
     }
 
@@ -207,9 +231,12 @@ impl Change {
                     IptablesOp::DeleteChain => *op = IptablesOp::CreateChain,
                 }
             }
-            Self::Nftables { step, .. } | Self::Firewalld { step, .. } => {
+            Self::Nftables { step, .. }
+            | Self::Firewalld { step, .. }
+            | Self::FirewalldPolicy { step, .. } => {
                 *step = if *step == RuleOp::Add { RuleOp::Remove } else { RuleOp::Add };
             }
+            Self::FirewalldReload => return Default::default(),
         }
         (Script::default(), inverse.script())
     }
@@ -226,6 +253,7 @@ impl Change {
                 IptablesOp::Delete { .. } | IptablesOp::Flush => true,
             },
             Self::Nftables { step, .. } | Self::Firewalld { step, .. } => *step == RuleOp::Remove,
+            Self::FirewalldPolicy { .. } | Self::FirewalldReload => false,
         }
     }
 }
@@ -292,7 +320,9 @@ impl Effect for FirewallAction {
     }
 
     fn record(&self) -> Option<Record> {
-        Some(Record::Firewall { changes: self.changes.clone() })
+        let lasting = self.changes.iter().filter(|change| **change != Change::FirewalldReload);
+        let changes: Vec<_> = lasting.cloned().collect();
+        (!changes.is_empty()).then_some(Record::Firewall { changes })
     }
 
     fn footprint(&self) -> Footprint {

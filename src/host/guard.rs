@@ -54,6 +54,14 @@ impl Guarded {
         Self::Step(Step { what: what.into(), is_done: Test::Script(is_done), run })
     }
 
+    /// Makes a step count as done where `test` succeeds too.
+    pub fn unless(mut self, test: Script) -> Self {
+        if let Self::Step(Step { is_done: Test::Script(is_done), .. }) = &mut self {
+            *is_done = sh!("{ ", *is_done, "; } || { ", test, "; }");
+        }
+        self
+    }
+
     /// Wraps an action whose own script is safe to repeat.
     pub fn with_test(action: &Action, is_done: Test) -> Self {
         Self::Step(Step {

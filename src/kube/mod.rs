@@ -15,6 +15,7 @@ pub mod matching;
 pub mod membership;
 pub mod modules;
 pub mod node_name;
+mod pod_network;
 pub mod proof;
 pub mod route;
 mod serving;

@@ -86,6 +86,11 @@ pub fn addresses(value: &Value) -> Checked {
     each(value, "IP address", |text| text.parse::<IpAddr>().is_ok())
 }
 
+/// A subnet that holds every address is refused, since it can only be a mistake.
+pub fn subnets(value: &Value) -> Checked {
+    each(value, "subnet", |text| text.parse::<ipnet::IpNet>().is_ok_and(|it| it.prefix_len() > 0))
+}
+
 pub fn hosts(value: &Value) -> Checked {
     each(value, "host name or IP address", |text| is_host(text.split('%').next().unwrap_or(text)))
 }

@@ -8,7 +8,7 @@ mod control;
 mod decision;
 mod dns;
 pub mod files;
-mod firewall;
+pub(crate) mod firewall;
 pub(crate) mod formats;
 #[cfg(test)]
 mod fuzz;
@@ -53,6 +53,7 @@ pub(crate) const MODULES: &[&Module] = &[
     &dns::DNS_UPSTREAMS,
     &dns::RESOLVER,
     &firewall::FIREWALL_PORT,
+    &firewall::FIREWALL_SUBNET,
     &firewall::IPTABLES,
     &accounts::USER,
     &accounts::GROUP,

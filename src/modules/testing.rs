@@ -78,6 +78,11 @@ impl TestHost {
         view.expected_after().is_some()
     }
 
+    /// Decides a task as an apply would, and runs none of its actions.
+    pub fn decision(&self, task: &str) -> Result<Decision, String> {
+        self.decide(task, &mut State::new(self.planned.identity.clone()), self.round)
+    }
+
     /// Observes afresh, decides and runs the actions. Use it only for tasks that stay inside
     /// `ROOT`.
     pub fn apply(&mut self, task: &str) -> Result<Decision, String> {

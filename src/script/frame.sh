@@ -239,6 +239,7 @@ undo() {
             ;;
         hostname) [ "$(uname -n)" = "$2" ] || ! is_ours hostname "$(uname -n)" || hostname "$2" ;;
         firewalld) firewall-cmd "$2" && firewall-cmd --permanent "$2" ;;
+        source) firewall-cmd --zone trusted "$2" && firewall-cmd --zone trusted --permanent "$2" ;;
         swap) systemctl unmask swap.target ;;
     esac
 }

@@ -220,16 +220,23 @@ const FIREWALL: Section = Section {
         derived(
             "node_tcp_ports",
             Type::Items,
-            "the kubelet's, the NodePort range and the network plugin's",
+            "the kubelet's, kube-proxy's, the NodePort range and the network plugin's",
         )
         .checked_as("firewall_port", "port")
         .about("All TCP ports to open on the node."),
         derived("node_udp_ports", Type::Items, "the NodePort range and the network plugin's")
             .checked_as("firewall_port", "port")
             .about("All UDP ports to open on the node."),
-        list("node_port_sources")
-            .checked_as("firewall_port", "sources")
-            .about("The subnets to open those ports to. If it is empty, they are open to all."),
+        list("node_port_sources").checked_as("firewall_port", "sources").about(
+            "The subnets that may reach those ports and the node's pods. If it is empty, all may.",
+        ),
+        derived(
+            "node_pod_subnets",
+            Type::List,
+            "the cluster's and the network plugin's pod ranges",
+        )
+        .checked_as("firewall_subnet", "subnets")
+        .about("The pod ranges that the node's firewall lets through. `[]` adds no such rule."),
     ],
 };
 
@@ -488,8 +495,8 @@ const PROOF: Section = Section {
              does. A node that still has the taint loses it.",
         ),
         text("probe_image", "").checked_as("kube_release", "image").about(
-            "An image with a shell, such as BusyBox 1.30 or later. The node fails if it cannot be \
-             pulled. If it is empty, images that the cluster already runs are used.",
+            "An image for the probe pod to run beside the sandbox image, to prove that the node \
+             can pull it. No check needs one.",
         ),
         text("probe_namespace", "").checked_as("kube_release", "namespace").about(
             "Where the probe pod runs. The pull secrets of its default service account apply. If \
@@ -500,7 +507,8 @@ const PROOF: Section = Section {
              too. If it is empty, the pod resolves the API's Service.",
         ),
         list("probe_skip").checked_as("kube_release", "skip").about(
-            "Any of `dns`, `pod_network` and `logs`, for a cluster whose policies forbid that check.",
+            "Any of `dns`, `pod_network`, `inbound`, `service` and `logs`, for a cluster whose \
+             policies forbid that check. `pod_network` includes `inbound`.",
         ),
         number("probe_patience", "30")
             .checked_as("kube_release", "patience")
@@ -601,7 +609,7 @@ const OKD: Section = Section {
         derived(
             "okd_tcp_ports",
             Type::Items,
-            "`node_tcp_ports`, or else 10250, 80, 443, 1936, 9000-10000 and the network plugin's",
+            "`node_tcp_ports`, or else 10250, 80, 443, 1936, 9000-10000, 10256 and the network plugin's",
         )
         .checked_as("firewall_port", "port")
         .about("All TCP ports to open. The NodePort range is not among the defaults."),

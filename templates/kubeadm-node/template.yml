@@ -55,7 +55,10 @@ tasks:
         with: { listener: "{{ adopted.forwarder[0] }}", target: "{{ adopted.forwarder[1] }}" }
         when: adopted.forwarder is not none
       - use: node-network
-        with: { plugins: "{{ cluster.network_plugins }}", node_ports: "{{ cluster.node_port_range }}" }
+        with:
+          plugins: "{{ cluster.network_plugins }}"
+          node_ports: "{{ cluster.node_port_range }}"
+          pod_subnets: "{{ cluster.pod_subnets }}"
       - use: before-join
       - use: kubeadm-join
         with:

@@ -1,6 +1,6 @@
 description: >-
-  Open the ports that the cluster reaches a node on, keep NetworkManager off the CNI's interfaces,
-  and test the connection to the API server.
+  Open the ports that the cluster reaches a node on, let the pods' traffic through the firewall, keep
+  NetworkManager off the CNI's interfaces, and test the connection to the API server.
 
 params:
   plugins:
@@ -13,6 +13,11 @@ params:
     type: list
     default: []
     description: TCP ports to open besides the usual ones.
+  pod_subnets:
+    type: list
+    default: []
+    description: The cluster's pod ranges. Those of Calico and Cilium are added.
+  allowed_pod_subnets: { setting: node_pod_subnets }
   tcp_ports: { setting: node_tcp_ports }
   udp_ports: { setting: node_udp_ports }
   sources: { setting: node_port_sources }
@@ -21,10 +26,11 @@ vars:
   plugin_ports:
     calico: { tcp: [179, 5473], udp: [4789] } # BGP, Typha, VXLAN
     flannel: { tcp: [], udp: [8472] } # VXLAN
-    cilium: { tcp: [4240], udp: [8472, 6081] } # health checks, VXLAN, Geneve
-    openshift-sdn: { tcp: [10256], udp: [4789] } # its proxy's health check, VXLAN
+    cilium: { tcp: [4240, 4244], udp: [8472, 6081, 51871] } # health checks, Hubble, VXLAN, Geneve, WireGuard
+    openshift-sdn: { tcp: [], udp: [4789] } # VXLAN
+  # 10250 is the kubelet's, and 10256 the health check of kube-proxy or of what replaces it.
   usual_ports:
-    tcp: "{{ ([10250, node_ports] + more_tcp_ports + plugins | map('extract', plugin_ports, 'tcp') | flatten) | select | unique }}"
+    tcp: "{{ ([10250, 10256, node_ports] + more_tcp_ports + plugins | map('extract', plugin_ports, 'tcp') | flatten) | select | unique }}"
     udp: "{{ ([node_ports] + plugins | map('extract', plugin_ports, 'udp') | flatten) | select | unique }}"
   # These count only with that plugin, because a VPN may also be called tun0.
   sdn_interfaces: "{{ ['tun0', 'vxlan_sys_*', 'ovs-system'] if 'openshift-sdn' in plugins else [] }}"
@@ -41,6 +47,16 @@ tasks:
       - { protocol: udp, ports: "{{ usual_ports.udp if udp_ports is none else udp_ports }}" }
     loop_control: { label: "{{ item.protocol }}" }
     when: item.ports | length > 0
+
+  - name: Read the network plugin's pod ranges
+    kube_pod_network: { plugins: "{{ plugins }}", subnets: "{{ pod_subnets }}" }
+    register: pod_network
+
+  - name: Let the pods' traffic through the firewall
+    firewall_subnet:
+      subnets: "{{ pod_network.subnets if allowed_pod_subnets is none else allowed_pod_subnets }}"
+      ip_in_ip: "{{ pod_network.ip_in_ip }}"
+      sources: "{{ sources or omit }}"
 
   - name: Look for NetworkManager
     find_service: { names: [NetworkManager] }

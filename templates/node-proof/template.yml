@@ -40,6 +40,7 @@ tasks:
       sandbox_image: "{{ cluster.sandbox_image | default(omit, true) }}"
       namespace: "{{ pod_namespace or cluster.probe_namespace }}"
       resolve: "{{ resolve or 'kubernetes.default.svc.' ~ domain }}"
+      service_subnets: "{{ cluster.service_subnets | default(omit, true) }}"
       skip: "{{ skipped_checks }}"
       patience: "{{ patience }}"
       timeout: "{{ seconds }}"

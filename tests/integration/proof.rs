@@ -29,7 +29,7 @@ fn serve_dns(lab: &Lab) {
     );
 }
 
-fn taints(lab: &Lab, node: &str) -> String {
+pub fn taints(lab: &Lab, node: &str) -> String {
     lab.kubectl(&format!("get node {node} -o jsonpath='{{.spec.taints[*].key}}'"))
 }
 
@@ -37,7 +37,7 @@ fn probe_pods(lab: &Lab) -> String {
     lab.kubectl("get pods -A -l app.kubernetes.io/name=enlist-probe -o name")
 }
 
-fn proof(ran: &Ran, host: &str, field: &str) -> String {
+pub fn proof(ran: &Ran, host: &str, field: &str) -> String {
     ran.task(PROVE, host)["items"][0][field].to_string()
 }
 
@@ -95,6 +95,10 @@ fn a_ready_node_gets_no_work_until_each_check_passes() {
     let error = proof(&lab.enlist(SCALE_UP).exits(1), "node1", "error");
     assert!(error.contains("pod to pod: a pod cannot reach default/peer-"), "{error}");
     assert!(
+        error.contains("inbound: default/") && error.contains("on the way refuses"),
+        "{error}"
+    );
+    assert!(
         error.contains("logs: the API server cannot fetch") && !error.contains("DNS"),
         "{error}"
     );
@@ -112,7 +116,7 @@ fn a_ready_node_gets_no_work_until_each_check_passes() {
         .succeeds()
         .counts("node1", "changed=1");
     assert!(
-        proof(&mended, "node1", "summary").contains("pod start, DNS, pod to pod, logs"),
+        proof(&mended, "node1", "summary").contains("pod start, DNS, pod to pod, logs, inbound"),
         "{mended}"
     );
     assert_eq!((taints(&lab, "node1"), probe_pods(&lab)), (String::new(), String::new()));
@@ -239,10 +243,8 @@ mod slow {
             warnings.contains("DNS check was not made: the cluster has no DNS Service"),
             "{warnings}"
         );
-        assert!(
-            warnings.contains("pod to pod check was not made: localhost/bare:lab has no shell"),
-            "{warnings}"
-        );
+        assert!(warnings.contains("Service check was not made: an existing node"), "{warnings}");
+        assert!(!warnings.contains("pod to pod"), "{warnings}");
         lab.kubectl("wait deployment/work --for condition=Available --timeout 120s");
         assert_eq!(lab.ready_nodes(), "cp1 node1");
 

@@ -130,7 +130,10 @@ impl Item {
 fn as_addition(change: &Change) -> Change {
     let mut addition = change.clone();
     match &mut addition {
-        Change::Nftables { step, .. } | Change::Firewalld { step, .. } => *step = RuleOp::Add,
+        Change::Nftables { step, .. }
+        | Change::Firewalld { step, .. }
+        | Change::FirewalldPolicy { step, .. } => *step = RuleOp::Add,
+        Change::FirewalldReload => {}
         Change::Iptables { op, .. } => {
             *op = match op.clone() {
                 IptablesOp::Insert { rule, .. } | IptablesOp::Delete { rule } => {

@@ -13,5 +13,5 @@ use client::{credentials, kubectl_with};
 pub use leave::{Eviction, EvictionApi, Leave, PodId};
 pub use marks::{NodeEdit, Taint, check_label};
 pub use object::{ObjectAction, ObjectOp};
-pub use probe_pod::ProbePod;
+pub use probe_pod::{ProbePod, ProbeService};
 pub use reset::Reset;

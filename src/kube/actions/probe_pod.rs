@@ -1,4 +1,4 @@
-//! The pod that proves a node. It is deleted when the task that starts it ends.
+//! The pod that proves a node, and its Service. Both are deleted when the task that creates them ends.
 
 use super::kubectl;
 use crate::host::journal::Record;
@@ -10,24 +10,33 @@ use crate::sh;
 pub struct ProbePod {
     pub namespace: String,
     pub name: String,
-    /// It names pods of other nodes, which come and go.
     pub manifest: String,
+    pub service: Option<ProbeService>,
+}
+
+/// A Service for the address family that the cluster's own Services lack.
+#[derive(Debug, Clone)]
+pub struct ProbeService {
+    pub name: String,
+    pub manifest: String,
+    pub endpoint_slice: String,
 }
 
 impl ProbePod {
     /// The pod has no grace period, so this needs no answer from its kubelet. Only a finalizer can
     /// keep it, and without a timeout the client would wait for that for ever.
-    fn delete(&self) -> Script {
-        let Self { namespace, name, .. } = self;
-        kubectl([
-            "delete",
-            "pod",
-            name,
-            "--namespace",
-            namespace,
-            "--ignore-not-found",
-            "--timeout=20s",
-        ])
+    fn delete(&self, objects: &[String]) -> Script {
+        let flags = ["--namespace", &self.namespace, "--ignore-not-found", "--timeout=20s"];
+        kubectl(["delete"].into_iter().chain(objects.iter().map(String::as_str)).chain(flags))
+    }
+
+    /// A run that was killed may have left the object, which is then stale.
+    fn create(&self, group: &str, kind: &str, name: &str, manifest: &str) -> Script {
+        let path = format!("/{group}/namespaces/{}/{kind}s", self.namespace);
+        let create =
+            sh!("printf %s ", manifest, " | ", kubectl(["create", "--raw", &path, "-f", "-"]));
+        let delete = self.delete(&[format!("{kind}/{name}")]);
+        sh!("{ ", create, " 2>&1 || { ", delete, "; ", create, "; }; } >/dev/null")
     }
 }
 
@@ -42,12 +51,15 @@ impl Effect for ProbePod {
         format!("kubectl create pod {} --namespace {}", self.name, self.namespace)
     }
 
-    /// A run that was killed may have left its pod, whose verdict is stale.
     fn script(&self) -> Script {
-        let pods = format!("/api/v1/namespaces/{}/pods", self.namespace);
-        let create =
-            sh!("printf %s ", self.manifest, " | ", kubectl(["create", "--raw", &pods, "-f", "-"]));
-        sh!("{ ", create, " 2>&1 || { ", self.delete(), "; ", create, "; }; } >/dev/null")
+        let pod = self.create("api/v1", "pod", &self.name, &self.manifest);
+        let Some(ProbeService { name, manifest, endpoint_slice }) = &self.service else {
+            return pod;
+        };
+        sh! {
+            pod, " &&\n", self.create("api/v1", "service", name, manifest), " &&\n",
+            self.create("apis/discovery.k8s.io/v1", "endpointslice", name, endpoint_slice),
+        }
     }
 
     /// It changes the cluster, and a journal is about its own host.
@@ -64,11 +76,16 @@ impl Effect for ProbePod {
     }
 
     fn clean_up(&self) -> Option<CleanUp> {
-        let Self { namespace, name, .. } = self;
+        let mut objects = vec![format!("pod/{}", self.name)];
+        if let Some(ProbeService { name, .. }) = &self.service {
+            objects.extend([format!("service/{name}"), format!("endpointslice/{name}")]);
+        }
         Some(CleanUp {
-            script: self.delete(),
+            script: self.delete(&objects),
             warning: format!(
-                "the probe pod could not be deleted. It stops by itself; remove it with `kubectl delete pod {name} --namespace {namespace}`"
+                "the probe pod could not be deleted. It stops by itself; remove it with `kubectl delete {} --namespace {}`",
+                objects.join(" "),
+                self.namespace
             ),
         })
     }

@@ -15,6 +15,7 @@ pub mod event;
 pub mod extensions;
 pub mod lease;
 pub mod metadata;
+pub mod network_policy;
 pub mod node;
 pub mod object;
 pub mod patch;

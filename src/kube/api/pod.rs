@@ -1,5 +1,7 @@
 //! Pods: where they run, whether they are ready, and what their eviction would lose.
 
+use std::net::IpAddr;
+
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -100,11 +102,18 @@ pub struct PodStatus {
     pub conditions: Conditions,
     #[serde(rename = "podIP")]
     pub pod_ip: Option<String>,
+    #[serde(rename = "podIPs", skip_serializing)]
+    pod_ips: Vec<PodIp>,
     /// The kubelet sets this when it rejects or evicts the pod.
     pub reason: Option<String>,
     message: Option<String>,
     init_container_statuses: Vec<ContainerStatus>,
     pub container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct PodIp {
+    ip: Option<String>,
 }
 
 /// A pod in an unknown phase counts as running, so that a drain does not take it for harmless.
@@ -123,6 +132,9 @@ pub enum Phase {
 #[serde(rename_all = "camelCase")]
 pub struct ContainerStatus {
     pub name: String,
+    /// It looks like `containerd://ID`.
+    #[serde(rename = "containerID", skip_serializing)]
+    pub container_id: Option<String>,
     #[serde(default)]
     ready: bool,
     #[serde(default)]
@@ -166,6 +178,14 @@ impl PodStatus {
         explanation(self.reason.as_deref(), self.message.as_deref())
     }
 
+    /// Returns the pod's address in each family. Old servers have only `podIP`.
+    pub fn addresses(&self) -> Vec<IpAddr> {
+        let texts = self.pod_ip.iter().chain(self.pod_ips.iter().flat_map(|it| &it.ip));
+        let mut addresses: Vec<IpAddr> = texts.filter_map(|text| text.parse().ok()).collect();
+        addresses.dedup();
+        addresses
+    }
+
     /// Returns the statuses of the init containers, and then those of the others.
     pub fn all_containers(&self) -> impl Iterator<Item = &ContainerStatus> {
         self.init_container_statuses.iter().chain(&self.container_statuses)
@@ -188,10 +208,13 @@ impl PodSpec {
             ProbePort::Number(port) => Some(port),
             ProbePort::Name(_) => None,
         });
-        let declared = self.containers.iter().flat_map(|container| &container.ports);
-        let declared =
-            declared.filter(|port| matches!(port.protocol.as_deref(), Some("TCP") | None));
-        probed.chain(declared.map(|port| port.container_port)).next()
+        probed.chain(self.declared_tcp_ports()).next()
+    }
+
+    pub fn declared_tcp_ports(&self) -> impl Iterator<Item = u16> {
+        let ports = self.containers.iter().flat_map(|container| &container.ports);
+        let ports = ports.filter(|port| matches!(port.protocol.as_deref(), Some("TCP") | None));
+        ports.map(|port| port.container_port)
     }
 }
 

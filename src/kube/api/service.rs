@@ -47,6 +47,11 @@ impl Service {
         self.spec.cluster_ip.as_deref()
     }
 
+    /// Returns its cluster IP with the first of its ports.
+    pub fn address(&self) -> Option<SocketAddr> {
+        Some(SocketAddr::new(self.cluster_ip()?.parse().ok()?, self.spec.ports.first()?.port))
+    }
+
     pub fn has_port(&self, port: u16) -> bool {
         self.spec.ports.iter().any(|it| it.port == port)
     }

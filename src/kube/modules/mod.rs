@@ -12,6 +12,7 @@ mod lookalikes;
 mod member;
 mod node;
 mod objects;
+mod pod_network;
 mod preflight;
 mod proof;
 mod reset;
@@ -42,6 +43,7 @@ const MODULES: &[&Module] = &[
     &lookalikes::KUBE_LOOKALIKES,
     &member::KUBE_MEMBER,
     &node::KUBE_NODE,
+    &pod_network::KUBE_POD_NETWORK,
     &preflight::KUBE_PREFLIGHT,
     &reset::KUBE_RESET,
     &wipe::KUBE_WIPE,

@@ -1,8 +1,7 @@
-//! What the probe pod's status proves.
+//! What the probe pod's status and its log prove.
 
+use super::Verdict;
 use super::manifest::SANDBOX_CONTAINER;
-use super::{Check, Verdict};
-use crate::host::tcp::CANNOT_TRY;
 use crate::host::{Halt, Site, View};
 use crate::kube::actions::kubectl;
 use crate::kube::api::metadata::Metadata;
@@ -11,9 +10,7 @@ use crate::sh;
 
 enum State {
     Creating,
-    Running,
-    /// This has the container's report, if it wrote one.
-    Ended(Option<String>),
+    Started,
     NoShell,
     NoImage(String),
     Broken(String),
@@ -22,7 +19,7 @@ enum State {
 impl State {
     fn of(state: &ContainerState) -> Self {
         if state.running.is_some() {
-            return Self::Running;
+            return Self::Started;
         }
         let stopped = state.waiting.as_ref().or(state.terminated.as_ref());
         let Some((stopped, reason)) = stopped.and_then(|it| Some((it, it.reason.as_deref()?)))
@@ -34,7 +31,7 @@ impl State {
             "ContainerCreating" | "PodInitializing" => Self::Creating,
             _ if reason.contains("Image") || reason == "RegistryUnavailable" => Self::NoImage(why),
             _ if why.contains("executable file") && why.contains("not found") => Self::NoShell,
-            "Completed" | "Error" | "OOMKilled" => Self::Ended(stopped.message.clone()),
+            "Completed" | "Error" | "OOMKilled" => Self::Started,
             _ => Self::Broken(why),
         }
     }
@@ -48,37 +45,17 @@ struct Container<'a> {
 
 impl Container<'_> {
     fn has_run(&self) -> bool {
-        matches!(self.state, State::Running | State::Ended(_))
+        matches!(self.state, State::Started)
     }
 
     fn started(&self) -> Verdict {
         let image = &self.image;
         match &self.state {
             State::Creating => Verdict::Pending,
-            State::Running | State::Ended(_) => Verdict::Passed,
+            State::Started => Verdict::Passed,
             State::NoShell => Verdict::NotMade(format!("{image} has no shell")),
             State::NoImage(why) => Verdict::NotMade(format!("{image} cannot be pulled: {why}")),
             State::Broken(why) => Verdict::Failed(format!("{image} does not start: {why}")),
-        }
-    }
-
-    fn reported(&self, check: Check) -> Verdict {
-        let report = match (&self.state, self.started()) {
-            (State::Ended(report), _) => report,
-            (_, Verdict::NotMade(why) | Verdict::Failed(why)) => return Verdict::NotMade(why),
-            _ => return Verdict::Pending,
-        };
-        let line = report
-            .iter()
-            .flat_map(|it| it.lines())
-            .find_map(|line| line.strip_prefix(check.key())?.strip_prefix(' '));
-        match line.map(|line| line.split_once(' ').unwrap_or((line, ""))) {
-            Some(("0", _)) => Verdict::Passed,
-            Some((status, why)) if status.parse() == Ok(CANNOT_TRY) => {
-                Verdict::NotMade(format!("{why} ({})", self.image))
-            }
-            Some((_, why)) => Verdict::Failed(why.into()),
-            None => Verdict::NotMade(format!("the shell of {} gave no report", self.image)),
         }
     }
 }
@@ -114,29 +91,8 @@ impl<'a> Probe<'a> {
         match self.containers.first().filter(|_| own_image).map(|it| (&it.state, it.started())) {
             Some((State::NoImage(_), Verdict::NotMade(why))) => Verdict::Failed(why),
             Some((_, verdict @ (Verdict::Pending | Verdict::Failed(_)))) => verdict,
-            _ => best(self.containers.iter().map(Container::started)),
+            _ => self.containers.iter().map(Container::started).max().unwrap_or(Verdict::Pending),
         }
-    }
-
-    /// Returns the verdict on a check that the script makes.
-    pub fn reported(&self, check: Check) -> Verdict {
-        best(self.shells().map(|container| container.reported(check)))
-    }
-
-    /// Returns that verdict without the containers that still wait for their image.
-    pub fn settled(&self, check: Check) -> Verdict {
-        let verdicts = self.shells().map(|container| container.reported(check));
-        best(verdicts.filter(|verdict| *verdict != Verdict::Pending))
-    }
-
-    /// Whether a script has started and not ended, as opposed to waiting for its image.
-    pub fn is_checking(&self) -> bool {
-        self.shells().any(|container| matches!(container.state, State::Running))
-    }
-
-    fn shells(&self) -> impl Iterator<Item = &Container<'a>> {
-        let is_ours = |container: &&Container<'_>| container.name.starts_with("checks-");
-        self.containers.iter().filter(is_ours)
     }
 
     pub fn logs(&self, host: &View<'_>) -> Result<Verdict, Halt> {
@@ -160,10 +116,6 @@ impl<'a> Probe<'a> {
     }
 }
 
-fn best(verdicts: impl Iterator<Item = Verdict>) -> Verdict {
-    verdicts.max().unwrap_or_else(|| Verdict::NotMade("no image with a shell is available".into()))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
@@ -172,7 +124,7 @@ mod tests {
     use crate::kube::api::decode;
 
     fn pod(states: &[Value]) -> Pod {
-        let name = |at: usize| format!("checks-{at}");
+        let name = |at: usize| format!("container-{at}");
         let each = states.iter().enumerate();
         let specs: Vec<_> =
             each.clone().map(|(at, _)| json!({ "name": name(at), "image": "i" })).collect();
@@ -184,24 +136,6 @@ mod tests {
             "status": { "containerStatuses": statuses },
         });
         decode(pod, "the pod").unwrap()
-    }
-
-    #[test]
-    fn one_container_that_can_make_a_check_decides_it() {
-        let ended = |reason: &str, message: &str| json!({ "terminated": { "reason": reason, "message": message } });
-        let no_shell =
-            ended("ContainerCannotRun", "exec: \"sh\": executable file not found in $PATH");
-        let (good, bad) = (ended("Completed", "dns 0\n"), ended("Completed", "dns 1 no answer\n"));
-        let (no_tool, running) = (ended("Completed", "dns 3 no tool\n"), json!({ "running": {} }));
-        for (states, verdict) in [
-            (vec![no_shell.clone()], Verdict::NotMade("i has no shell".into())),
-            (vec![no_tool.clone()], Verdict::NotMade("no tool (i)".into())),
-            (vec![no_shell, no_tool, bad.clone()], Verdict::Failed("no answer".into())),
-            (vec![bad.clone(), running.clone()], Verdict::Pending),
-            (vec![bad, running, good], Verdict::Passed),
-        ] {
-            assert_eq!(Probe::new(&pod(&states)).reported(Check::Dns), verdict);
-        }
     }
 
     #[test]

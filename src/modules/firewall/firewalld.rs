@@ -1,13 +1,18 @@
 //! The firewalld back end. The rule is added to both the runtime and the permanent settings, so no
 //! reload is needed.
 
-use super::flow::{Chains, EvaluatedRule, Flow, Match, Traversal, Verdict, network};
+use ipnet::IpNet;
+
+use super::flow::{Chains, EvaluatedRule, Flow, Hook, Match, Traffic, Traversal, Verdict, network};
 use super::listed;
 use super::store::{Backend, Firewall, FlowStatus, RuleSource, Store, splice_lines};
 use crate::host::firewall::{Change, RuleOp};
+use crate::host::guard::Guarded;
 use crate::host::{Halt, View};
 use crate::remote::Script;
 use crate::sh;
+
+pub const TRUSTED: &str = "trusted";
 
 const IF_RUNNING: &str =
     "command -v firewall-cmd >/dev/null && systemctl -q is-active firewalld || exit 0\n";
@@ -16,16 +21,27 @@ const IF_RUNNING: &str =
 const DEFAULT_ZONE: &str = r#"device=$(ip -o route show default | sed -n 's/.* dev \([^ ]*\).*/\1/p' | head -n 1)
 firewall-cmd --get-zone-of-interface="${device:-lo}" 2>/dev/null || firewall-cmd --get-default-zone"#;
 
+/// Returns the script that lists the `zones` or the `policies`. It prints nothing unless firewalld
+/// runs.
+pub fn listing(of: &str, permanent: bool) -> Script {
+    let flags =
+        permanent.then(|| "--permanent".into()).into_iter().chain([format!("--list-all-{of}")]);
+    sh!(Script::from_code(IF_RUNNING), "firewall-cmd ", Script::words(flags))
+}
+
+/// Returns the runtime zones, the permanent ones, and the name of the zone that most traffic enters.
+pub fn read_zones(host: &View<'_>) -> Result<[String; 3], Halt> {
+    let default_zone = sh!(Script::from_code(IF_RUNNING), Script::from_code(DEFAULT_ZONE));
+    let [live, saved, default_zone] =
+        [listing("zones", false), listing("zones", true), default_zone]
+            .map(|script| listed(host.query(script)?, "firewalld"));
+    Ok([live?, saved?, default_zone?.lines().last().unwrap_or_default().to_owned()])
+}
+
 pub fn observe(host: &View<'_>, zone: Option<&str>) -> Result<Firewall, Halt> {
-    let if_running = |script: Script| sh!(Script::from_code(IF_RUNNING), script);
-    let live = if_running(sh!("firewall-cmd --list-all-zones"));
-    let saved = if_running(sh!("firewall-cmd --permanent --list-all-zones"));
-    let replies = [&live, &saved, &if_running(Script::from_code(DEFAULT_ZONE))]
-        .map(|script| listed(host.query(script.clone())?, "firewalld"));
     let starts_at_boot =
         host.query(sh!("command -v firewall-cmd && systemctl -q is-enabled firewalld"));
-    let [live_text, saved_text, default_zone] = replies;
-    let (live_text, saved_text, default_zone) = (live_text?, saved_text?, default_zone?);
+    let [live_text, saved_text, default_zone] = read_zones(host)?;
     if live_text.is_empty() {
         return Ok(if starts_at_boot?.succeeded() {
             Firewall::Stopped("firewalld")
@@ -37,25 +53,54 @@ pub fn observe(host: &View<'_>, zone: Option<&str>) -> Result<Firewall, Halt> {
     {
         return Err(Halt::Fail(format!("firewalld has no zone `{zone}`")));
     }
-    let store = |name: &str, script, text, permanent| {
-        let default_zone = default_zone.lines().last().unwrap_or_default().to_owned();
+    let store = |name: &str, text, permanent| {
+        let (script, default_zone) = (listing("zones", permanent), default_zone.clone());
         let backend =
             Box::new(Firewalld { permanent, chosen: zone.map(str::to_owned), default_zone });
         Store { name: name.into(), source: RuleSource::Listing(script), text, backend }
     };
     Ok(Firewall::InUse {
-        live: store("firewalld", live, live_text, false),
-        saved: vec![store("firewalld's permanent settings", saved, saved_text, true)],
+        live: store("firewalld", live_text, false),
+        saved: vec![store("firewalld's permanent settings", saved_text, true)],
     })
 }
 
-struct Zone<'a> {
-    name: &'a str,
-    /// The zone's lines, trimmed and numbered. The first has its name.
-    lines: Vec<(usize, &'a str)>,
+/// Returns a script's step that adds a setting, such as `port=53/udp`, if firewalld runs. A source
+/// goes to the trusted zone, and anything else to the default one.
+pub fn scripted(setting: &str) -> Guarded {
+    let [query, add, remove] = ["query", "add", "remove"].map(|verb| format!("--{verb}-{setting}"));
+    let (kind, command) = match setting.starts_with("source=") {
+        true => ("source", sh!("firewall-cmd --zone ", TRUSTED)),
+        false => ("firewalld", sh!("firewall-cmd")),
+    };
+    Guarded::step(
+        format!("open {setting} in firewalld"),
+        sh!("! firewall-cmd --state || ", command, " --permanent ", query),
+        sh!(
+            "note ",
+            kind,
+            " ",
+            remove,
+            "\n",
+            command,
+            " ",
+            add,
+            " && ",
+            command,
+            " --permanent ",
+            add
+        ),
+    )
 }
 
-fn zones(text: &str) -> Vec<Zone<'_>> {
+/// A zone, or a policy, which is listed in the same form.
+pub struct Zone<'a> {
+    pub name: &'a str,
+    /// The zone's lines, trimmed and numbered. The first has its name.
+    pub lines: Vec<(usize, &'a str)>,
+}
+
+pub fn zones(text: &str) -> Vec<Zone<'_>> {
     let mut zones: Vec<Zone<'_>> = Vec::new();
     for (number, line) in text.lines().enumerate() {
         if let Some(name) = line.split(char::is_whitespace).next().filter(|name| !name.is_empty()) {
@@ -69,22 +114,32 @@ fn zones(text: &str) -> Vec<Zone<'_>> {
 }
 
 impl<'a> Zone<'a> {
-    fn field(&self, label: &str) -> Option<(usize, &'a str)> {
+    pub fn field(&self, label: &str) -> Option<(usize, &'a str)> {
         self.lines.iter().find_map(|(number, line)| Some((*number, line.strip_prefix(label)?)))
     }
 
-    fn items(&self, label: &str) -> impl Iterator<Item = &'a str> {
+    pub fn items(&self, label: &str) -> impl Iterator<Item = &'a str> {
         self.field(label).unwrap_or_default().1.split_whitespace()
+    }
+
+    pub fn accepts_by_default(&self) -> bool {
+        self.items("target:").any(|target| target == "ACCEPT")
+    }
+
+    pub fn holds(&self, addresses: IpNet) -> bool {
+        self.items("sources:").filter_map(network).any(|net| net.contains(&addresses))
     }
 
     /// Rich rules are ordered by priority, and within a priority, denials come first. Ports have
     /// priority 0.
-    fn traverse(&self, flow: &Flow) -> Traversal {
+    pub fn traverse(&self, flow: &Flow) -> Traversal {
         let rich = self.lines.iter().filter(|(_, line)| line.starts_with("rule "));
         let mut rules: Vec<(i32, EvaluatedRule)> =
             rich.map(|(_, rule)| evaluate(rule, flow)).collect();
-        for (ports, protocol) in self.items("ports:").filter_map(|port| port.split_once('/')) {
-            let matched = flow.match_ports(ports).min(flow.match_protocol(protocol));
+        let ports = self.items("ports:").filter_map(|port| port.split_once('/'));
+        let ports =
+            ports.map(|(ports, name)| flow.match_ports(ports).min(flow.match_protocol(name)));
+        for matched in ports.chain(self.items("protocols:").map(|name| flow.match_protocol(name))) {
             rules.push((
                 0,
                 EvaluatedRule { matched, verdict: Verdict::Accept, text: String::new() },
@@ -119,7 +174,7 @@ fn evaluate(rule: &str, flow: &Flow) -> (i32, EvaluatedRule) {
             }
             ("rule", "family") => Match::of(value == flow.family().pick("ipv4", "ipv6")),
             ("source", "address") => flow.match_source(value).negated_if(negated),
-            ("destination", "address") => Match::destination(value).negated_if(negated),
+            ("destination", "address") => flow.match_destination(value).negated_if(negated),
             ("port", "port") => flow.match_ports(value),
             ("port", "protocol") | ("protocol", "value") => flow.match_protocol(value),
             ("log" | "limit" | "reject", _) => Match::Yes,
@@ -131,6 +186,26 @@ fn evaluate(rule: &str, flow: &Flow) -> (i32, EvaluatedRule) {
     (priority, EvaluatedRule { matched, verdict, text: rule.into() })
 }
 
+/// Formats a rich rule that accepts the flow, as firewalld lists it.
+pub fn rich_rule(flow: &Flow, priority: Option<i32>) -> String {
+    let address = |end, net: Option<IpNet>| net.map(|net| format!("{end} address=\"{net}\""));
+    let element = match flow.traffic {
+        Traffic::Ports(protocol, ports) => {
+            Some(format!("port port=\"{}\" protocol=\"{protocol}\"", ports.format_with('-')))
+        }
+        Traffic::IpInIp(_) => Some("protocol value=\"4\"".into()),
+        Traffic::Any | Traffic::Forwarded(_) => None,
+    };
+    let parts = [
+        priority.map(|priority| format!("priority=\"{priority}\"")),
+        Some(format!("family=\"{}\"", flow.family().pick("ipv4", "ipv6"))),
+        address("source", flow.named_source()),
+        address("destination", flow.named_destination()),
+        element,
+    ];
+    format!("rule {} accept", parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
+}
+
 pub struct Firewalld {
     pub permanent: bool,
     pub chosen: Option<String>,
@@ -139,11 +214,9 @@ pub struct Firewalld {
 
 impl Firewalld {
     /// A zone that is bound to the source gets its packets, whatever the network interface.
-    fn zone<'a>(&self, text: &'a str, flow: &Flow) -> Option<Zone<'a>> {
+    pub fn zone<'a>(&self, text: &'a str, flow: &Flow) -> Option<Zone<'a>> {
         let mut zones = zones(text);
-        let holds_source = |zone: &Zone<'_>| {
-            zone.items("sources:").filter_map(network).any(|net| net.contains(&flow.source))
-        };
+        let holds_source = |zone: &Zone<'_>| zone.holds(flow.source);
         let named = |name: &str| zones.iter().position(|zone| zone.name == name);
         let index = match &self.chosen {
             Some(name) => named(name),
@@ -154,21 +227,18 @@ impl Firewalld {
 
     /// Returns each rule that would accept the flow, simplest first. The last one comes before
     /// every denial.
-    fn rule_forms(flow: &Flow) -> [(&'static str, String); 2] {
-        let (ports, protocol) = (flow.ports.format_with('-'), flow.protocol);
-        let rich = |priority: &str| {
-            let family = flow.family().pick("ipv4", "ipv6");
-            let source = format!("source address=\"{}\" ", flow.source);
-            let source = if flow.is_from_anywhere() { "" } else { &source };
-            let port = format!("port port=\"{ports}\" protocol=\"{protocol}\"");
-            ("rich-rule", format!("rule {priority}family=\"{family}\" {source}{port} accept"))
+    pub fn rule_forms(flow: &Flow) -> Vec<(&'static str, String)> {
+        let rich = |priority| ("rich-rule", rich_rule(flow, priority));
+        let mut forms = match (flow.traffic, flow.named_source()) {
+            (Traffic::Ports(protocol, ports), None) => {
+                vec![("port", format!("{}/{protocol}", ports.format_with('-')))]
+            }
+            (Traffic::IpInIp(_), None) => vec![("protocol", "4".into())],
+            (Traffic::Any, Some(source)) => vec![("source", source.to_string()), rich(None)],
+            _ => vec![rich(None)],
         };
-        let plain = if flow.is_from_anywhere() {
-            ("port", format!("{ports}/{protocol}"))
-        } else {
-            rich("")
-        };
-        [plain, rich("priority=\"-32768\" ")]
+        forms.push(rich(Some(i16::MIN.into())));
+        forms
     }
 
     /// Returns `None` if there is nothing to add or remove.
@@ -180,15 +250,21 @@ impl Firewalld {
         kind: &'static str,
         value: String,
     ) -> Option<Change> {
-        let zone = self.zone(text, flow)?;
-        let (line, removed, added) = if kind == "port" {
-            let mut ports: Vec<&str> = zone.items("ports:").collect();
-            match (step, ports.iter().position(|port| *port == value)) {
-                (RuleOp::Add, None) => ports.push(&value),
-                (RuleOp::Remove, Some(index)) => drop(ports.remove(index)),
+        let zone = match self.zone(text, flow)? {
+            // A source belongs to one zone, so one that has a zone stays there.
+            zone if kind == "source" && zone.holds(flow.source) => return None,
+            _ if kind == "source" => zones(text).into_iter().find(|zone| zone.name == TRUSTED)?,
+            zone => zone,
+        };
+        let (line, removed, added) = if kind != "rich-rule" {
+            let label = format!("{kind}s:");
+            let mut items: Vec<&str> = zone.items(&label).collect();
+            match (step, items.iter().position(|item| *item == value)) {
+                (RuleOp::Add, None) => items.push(&value),
+                (RuleOp::Remove, Some(index)) => drop(items.remove(index)),
                 _ => return None,
             }
-            (zone.field("ports:")?.0, 1, format!("  ports: {}\n", ports.join(" ")))
+            (zone.field(&label)?.0, 1, format!("  {label} {}\n", items.join(" ")))
         } else {
             match (step, zone.lines.iter().find(|(_, line)| *line == value)) {
                 (RuleOp::Add, None) => {
@@ -200,16 +276,20 @@ impl Firewalld {
         };
         let zone = zone.name.to_owned();
         splice_lines(text, line, removed, &added);
-        Some(Change::Firewalld { step, permanent: self.permanent, zone, kind: kind.into(), value })
+        let (permanent, kind) = (self.permanent, kind.into());
+        Some(Change::Firewalld { step, permanent, in_policy: false, zone, kind, value })
     }
 }
 
 impl Backend for Firewalld {
     fn status(&self, text: &str, flow: &Flow) -> FlowStatus {
+        // Forwarding between zones is a matter for the policies.
+        if flow.hook() == Hook::Forward {
+            return FlowStatus::Unfiltered;
+        }
         let Some(zone) = self.zone(text, flow) else { return FlowStatus::Closed };
         let traverse = zone.traverse(flow);
-        let accepts = zone.items("target:").any(|target| target == "ACCEPT");
-        if traverse.is_open(accepts) {
+        if traverse.is_open(zone.accepts_by_default()) {
             FlowStatus::Open(traverse.exceptions)
         } else {
             FlowStatus::Closed

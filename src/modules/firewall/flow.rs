@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::net::IpAddr;
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 use crate::host::firewall::{Family, Protocol};
 
@@ -33,27 +33,74 @@ pub fn network(text: &str) -> Option<IpNet> {
     text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok().map(|net| net.trunc())
 }
 
-/// New connections to some ports of the host.
+/// New connections from some addresses.
 #[derive(Debug, Clone, Copy)]
 pub struct Flow {
-    pub protocol: Protocol,
-    pub ports: Ports,
+    pub traffic: Traffic,
     pub source: IpNet,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Traffic {
+    /// To these ports of the host.
+    Ports(Protocol, Ports),
+    /// IP protocol 4, to the host. This has the name by which the host lists that protocol.
+    IpInIp(&'static str),
+    /// Of any kind, to the host.
+    Any,
+    /// Of any kind, through the host to these addresses.
+    Forwarded(IpNet),
+}
+
+impl Traffic {
+    /// The systems' `/etc/protocols` do not agree on a name.
+    pub const IP_IN_IP_NAMES: [&str; 4] = ["4", "ipencap", "ipv4", "ipip"];
+}
+
+/// The point at which the kernel filters a flow.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Hook {
+    Input,
+    Forward,
+}
+
+impl Hook {
+    pub fn pick<T>(self, input: T, forward: T) -> T {
+        if self == Self::Input { input } else { forward }
+    }
 }
 
 impl fmt::Display for Flow {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}/{} from {}", self.ports.format_with('-'), self.protocol, self.source)
+        let source = self.source;
+        match self.traffic {
+            Traffic::Ports(protocol, ports) => {
+                write!(out, "{}/{protocol} from {source}", ports.format_with('-'))
+            }
+            Traffic::IpInIp(_) => write!(out, "IP in IP from {source}"),
+            Traffic::Any => write!(out, "traffic from {source}"),
+            Traffic::Forwarded(to) => write!(out, "traffic from {source} to {to}"),
+        }
     }
+}
+
+/// Formats a subnet as nftables and ufw do, with no prefix length on a single address.
+pub fn short(net: IpNet) -> String {
+    if net.prefix_len() == net.max_prefix_len() { net.addr().to_string() } else { net.to_string() }
+}
+
+/// Returns the subnet that holds every address of the same family.
+pub fn anywhere(like: IpNet) -> IpNet {
+    if like.addr().is_ipv4() { Ipv4Net::default().into() } else { Ipv6Net::default().into() }
 }
 
 /// How much of a flow a condition matches. A rule matches as much as its narrowest condition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Match {
     No,
-    /// It matches some of the sources. Such a denial is a deliberate exception, and is left in
-    /// force.
-    SomeSources,
+    /// It matches some of the addresses, or a few ports of a flow that has them all. Such a denial
+    /// is a deliberate exception, and is left in force.
+    Part,
     /// It depends on something else, such as the network interface. That is enough to count as a
     /// denial, but not as an acceptance.
     Maybe,
@@ -81,7 +128,15 @@ impl Match {
         if name == "lo" { Self::No } else { Self::Maybe }
     }
 
-    pub fn destination(text: &str) -> Self {
+    fn subnet(text: &str, addresses: IpNet) -> Self {
+        match network(text) {
+            Some(net) if net.contains(&addresses) => Self::Yes,
+            Some(net) if addresses.contains(&net) => Self::Part,
+            _ => Self::No,
+        }
+    }
+
+    fn own_address(text: &str) -> Self {
         match network(text) {
             Some(net) if net.prefix_len() == 0 => Self::Yes,
             Some(net) if net.addr().is_loopback() || net.addr().is_multicast() => Self::No,
@@ -100,28 +155,56 @@ impl Flow {
         self.source.prefix_len() == 0
     }
 
-    /// Formats the source as nftables and ufw do, with no prefix length on a single address.
-    pub fn short_source(&self) -> String {
-        let is_one = self.source.prefix_len() == self.source.max_prefix_len();
-        if is_one { self.source.addr().to_string() } else { self.source.to_string() }
+    pub fn hook(&self) -> Hook {
+        if matches!(self.traffic, Traffic::Forwarded(_)) { Hook::Forward } else { Hook::Input }
+    }
+
+    /// Returns the addresses that a rule for the flow must name as its source, if any.
+    pub fn named_source(&self) -> Option<IpNet> {
+        (!self.is_from_anywhere()).then_some(self.source)
+    }
+
+    /// The same for its destination.
+    pub fn named_destination(&self) -> Option<IpNet> {
+        match self.traffic {
+            Traffic::Forwarded(to) if to.prefix_len() > 0 => Some(to),
+            _ => None,
+        }
     }
 
     pub fn match_protocol(&self, name: &str) -> Match {
-        let number = if self.protocol == Protocol::Tcp { "6" } else { "17" };
-        Match::of(name == self.protocol.to_string() || [number, "all", "0"].contains(&name))
+        let is = |protocol| match protocol {
+            Protocol::Tcp => ["tcp", "6"].contains(&name),
+            Protocol::Udp => ["udp", "17"].contains(&name),
+        };
+        match self.traffic {
+            _ if ["all", "0"].contains(&name) => Match::Yes,
+            Traffic::Ports(protocol, _) => Match::of(is(protocol)),
+            Traffic::IpInIp(_) => Match::of(Traffic::IP_IN_IP_NAMES.contains(&name)),
+            // Some firewalls end with one denial for TCP and one for UDP, which are not exceptions.
+            _ if is(Protocol::Tcp) || is(Protocol::Udp) => Match::Maybe,
+            _ => Match::Part,
+        }
     }
 
     pub fn match_source(&self, text: &str) -> Match {
-        match network(text) {
-            Some(net) if net.contains(&self.source) => Match::Yes,
-            Some(net) if self.source.contains(&net) => Match::SomeSources,
-            _ => Match::No,
+        Match::subnet(text, self.source)
+    }
+
+    pub fn match_destination(&self, text: &str) -> Match {
+        match self.traffic {
+            Traffic::Forwarded(to) => Match::subnet(text, to),
+            _ => Match::own_address(text),
         }
     }
 
     /// A port that is given by name may be any port.
     pub fn match_ports(&self, text: &str) -> Match {
-        let Ports { first, last } = self.ports;
+        let Ports { first, last } = match self.traffic {
+            Traffic::Ports(_, ports) => ports,
+            Traffic::IpInIp(_) => return Match::No,
+            Traffic::Any | Traffic::Forwarded(_) => return Match::Part,
+        };
         match Ports::parse(text) {
             Some(ports) if ports.first <= first && last <= ports.last => Match::Yes,
             Some(ports) if ports.last < first || last < ports.first => Match::No,
@@ -161,7 +244,7 @@ pub struct Traversal {
     pub outcome: ChainOutcome,
     /// The index of the rule at which the flow leaves the chain, or the chain's length.
     pub leaves_at: usize,
-    /// The traversed rules that deny some of the sources.
+    /// The traversed rules that deny a part of the flow.
     pub exceptions: Vec<String>,
 }
 
@@ -198,11 +281,11 @@ impl<'a> Walk<'a> {
         for (index, EvaluatedRule { matched, verdict, text }) in rules.iter().enumerate() {
             let matches_all = *matched == Match::Yes;
             let outcome = match (matched, verdict) {
-                (Match::SomeSources, Verdict::Deny) => {
+                (Match::Part, Verdict::Deny) => {
                     self.exceptions.push(text.clone());
                     continue;
                 }
-                (Match::No | Match::SomeSources, _) => continue,
+                (Match::No | Match::Part, _) => continue,
                 (_, Verdict::Accept) if matches_all && is_sure => ChainOutcome::Accepted,
                 (_, Verdict::Accept) if matches_all => return (ChainOutcome::Undecided, index),
                 (_, Verdict::Deny) => ChainOutcome::Denied,

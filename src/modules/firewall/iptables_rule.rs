@@ -1,6 +1,6 @@
 //! Parses one line of `iptables-save`, and evaluates it against a flow.
 
-use super::flow::{EvaluatedRule, Flow, Match, Ports, Verdict, network};
+use super::flow::{EvaluatedRule, Flow, Hook, Match, Ports, Traffic, Verdict, network};
 
 pub struct Rule<'a> {
     /// The line number, counted from 0.
@@ -19,6 +19,10 @@ struct Condition<'a> {
 
 /// These load a match or describe a target, and do not select any packets themselves.
 const NEUTRAL: [&str; 4] = ["-m", "--match", "--comment", "--reject-with"];
+
+/// Kubernetes and its network plugins move these chains to the top. They enforce the cluster's own
+/// policies, which no rule of the host's firewall should get ahead of.
+const WORKLOAD_CHAINS: [&str; 5] = ["KUBE-", "cali-", "CILIUM_", "WEAVE-", "OPENSHIFT-"];
 
 impl<'a> Rule<'a> {
     pub fn parse(line: usize, text: &'a str) -> Option<Self> {
@@ -56,13 +60,15 @@ impl<'a> Rule<'a> {
                 }
                 "-p" | "--protocol" => flow.match_protocol(value),
                 "-s" | "--source" => any(&|net| flow.match_source(net)),
-                "-d" | "--destination" => any(&Match::destination),
+                "-d" | "--destination" => any(&|net| flow.match_destination(net)),
                 "-i" | "--in-interface" => Match::interface(value),
                 "--dport" | "--dports" | "--destination-port" => {
                     any(&|port| flow.match_ports(port))
                 }
                 "--state" | "--ctstate" => any(&|state| Match::of(state == "NEW")),
-                "--dst-type" => any(&|kind| Match::of(kind == "LOCAL")),
+                "--dst-type" => {
+                    any(&|kind| Match::of(kind == "LOCAL" && flow.hook() == Hook::Input))
+                }
                 "--syn" => Match::Yes,
                 "--tcp-flags" => Match::of(self.words.iter().any(|word| word == "SYN")),
                 _ => {
@@ -77,24 +83,28 @@ impl<'a> Rule<'a> {
 
     /// Whether the rule accepts this flow and no other traffic, however it is written.
     pub fn accepts_exactly(&self, flow: &Flow) -> bool {
-        let (mut has_ports, mut has_source) = (false, flow.is_from_anywhere());
-        let is_exact = self.conditions().iter().all(|Condition { negated, flag, value }| {
+        let conditions = self.conditions();
+        let has = |flags: &[&str]| conditions.iter().any(|it| flags.contains(&it.flag));
+        let is_complete = match flow.traffic {
+            Traffic::Ports(..) => has(&["--dport", "--dports"]),
+            Traffic::IpInIp(_) => has(&["-p"]),
+            Traffic::Any | Traffic::Forwarded(_) => true,
+        } && (flow.is_from_anywhere() || has(&["-s"]))
+            && (flow.named_destination().is_none() || has(&["-d"]));
+        let is_exact = conditions.iter().all(|Condition { negated, flag, value }| {
             !negated
                 && match *flag {
                     "-j" | "-p" | "--state" | "--ctstate" => true,
                     "--dport" | "--dports" => {
-                        has_ports = true;
-                        Ports::parse(value) == Some(flow.ports)
+                        matches!(flow.traffic, Traffic::Ports(_, ports) if Ports::parse(value) == Some(ports))
                     }
-                    "-s" => {
-                        has_source = true;
-                        network(value) == Some(flow.source)
-                    }
+                    "-s" => network(value) == Some(flow.source),
+                    "-d" => network(value).is_some_and(|to| flow.traffic == Traffic::Forwarded(to)),
                     _ => false,
                 }
         });
         let EvaluatedRule { matched, verdict, .. } = self.evaluate(flow);
-        is_exact && has_ports && has_source && matched == Match::Yes && verdict == Verdict::Accept
+        is_exact && is_complete && matched == Match::Yes && verdict == Verdict::Accept
     }
 }
 
@@ -103,9 +113,7 @@ fn target(flag: &str, name: &str) -> Verdict {
         "ACCEPT" => Verdict::Accept,
         "DROP" | "REJECT" => Verdict::Deny,
         "RETURN" => Verdict::Return,
-        // Kubernetes moves these chains to the top, but they reject only traffic to services, and
-        // never to the host.
-        _ if name.starts_with("KUBE-") => Verdict::Continue,
+        _ if WORKLOAD_CHAINS.iter().any(|start| name.starts_with(start)) => Verdict::Continue,
         _ if matches!(flag, "-g" | "--goto") => Verdict::Goto(name.into()),
         _ => Verdict::Jump(name.into()),
     }

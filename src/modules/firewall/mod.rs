@@ -1,6 +1,8 @@
-//! Firewalls: `firewall_port` opens a port in whichever are in use, and `iptables` edits one rule.
+//! Firewalls: `firewall_port` opens a port in whichever are in use, `firewall_subnet` lets a subnet
+//! through them, and `iptables` edits one rule.
 
 mod firewalld;
+mod firewalld_policy;
 mod flow;
 #[cfg(test)]
 mod fuzz;
@@ -9,21 +11,55 @@ mod iptables_rule;
 mod netfilter;
 mod nft_syntax;
 mod nftables;
+mod opening;
 mod port;
 mod store;
+mod subnet;
 #[cfg(test)]
 mod tests;
 
 use indexmap::IndexSet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 pub use iptables::IPTABLES;
 pub use port::FIREWALL_PORT;
+pub use subnet::{FIREWALL_SUBNET, dropping_firewalls};
 
-use super::Args;
+use super::{Args, Param, Type};
 use crate::host::Halt;
 use crate::host::firewall::{Protocol, Timeouts};
 use crate::remote::Reply;
 use crate::source::InputError;
+
+const WAIT: Param = Param::optional(&["wait"], Type::Int)
+    .by_default("30")
+    .about("Seconds to wait for the xtables lock.");
+
+const UNDO_AFTER: Param = Param::optional(&["undo_after"], Type::Int)
+    .by_default("30")
+    .about("Seconds until a change that locks enlist out is undone.");
+
+fn subnets(args: &Args<'_>, name: &str) -> Result<IndexSet<IpNet>, InputError> {
+    let subnet = |text: &String| {
+        flow::network(text).ok_or_else(|| {
+            let error = args.error(name, format!("`{text}` is not a valid address or subnet"));
+            error.hint("write it as in 10.0.0.0/24")
+        })
+    };
+    args.list(name).unwrap_or_default().iter().map(subnet).collect()
+}
+
+/// Reads `sources`, and returns them with the words that name them in a summary.
+fn sources(args: &Args<'_>) -> Result<(IndexSet<IpNet>, String), InputError> {
+    match args.list("sources") {
+        None => Ok(([Ipv4Net::default().into(), Ipv6Net::default().into()].into(), String::new())),
+        Some(list) if list.is_empty() => {
+            let error = args.error("sources", "`sources` is empty");
+            Err(error.hint("leave it out to allow every address"))
+        }
+        Some(list) => Ok((subnets(args, "sources")?, format!(" from {}", list.join(", ")))),
+    }
+}
 
 pub(super) fn protocols(
     args: &Args<'_>,

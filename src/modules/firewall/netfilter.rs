@@ -4,7 +4,9 @@
 //! The `ufw` command reloads its chains to insert or delete a rule. So the rule is added directly
 //! to ufw's chain, and to its file in the form that ufw itself writes.
 
-use super::flow::{ChainOutcome, Chains, Flow, Traversal};
+use ipnet::IpNet;
+
+use super::flow::{ChainOutcome, Chains, Flow, Hook, Traffic, Traversal, anywhere, short};
 use super::iptables_rule::Rule;
 use super::listed;
 use super::store::{Backend, Firewall, FlowStatus, RuleSource, Store, splice_lines};
@@ -16,8 +18,30 @@ const OKD_CHAIN: &str = "OS_FIREWALL_ALLOW";
 const UFW_TUPLE: &str = "### tuple ###";
 const UFW_END: &str = "### END RULES ###";
 
-fn ufw_chain(family: Family) -> &'static str {
-    family.pick("ufw-user-input", "ufw6-user-input")
+/// These network plugins accept their pods' traffic before the chain's policy applies.
+const SELF_FORWARDING: [&str; 3] = ["cali-FORWARD", "CILIUM_FORWARD", "OPENSHIFT-FIREWALL-FORWARD"];
+
+/// The two sets of ufw's rules. Each has a file and chains of its own.
+#[derive(Clone, Copy, PartialEq)]
+enum UfwRules {
+    User,
+    Before,
+}
+
+impl UfwRules {
+    /// ufw has no syntax for IP in IP, and would drop such a rule when it next writes its file.
+    fn for_flow(flow: &Flow) -> Self {
+        if matches!(flow.traffic, Traffic::IpInIp(_)) { Self::Before } else { Self::User }
+    }
+
+    fn chain(self, family: Family, hook: Hook) -> String {
+        let rules = if self == Self::User { "user" } else { "before" };
+        format!("{}-{rules}-{}", family.pick("ufw", "ufw6"), hook.pick("input", "forward"))
+    }
+}
+
+fn ufw_chain(flow: &Flow) -> String {
+    UfwRules::for_flow(flow).chain(flow.family(), flow.hook())
 }
 
 pub fn observe(host: &View<'_>, family: Family) -> Result<Firewall, Halt> {
@@ -30,16 +54,23 @@ pub fn observe(host: &View<'_>, family: Family) -> Result<Firewall, Halt> {
 
     let mut files = vec![(debian?, Netfilter::whole(family)), (red_hat?, Netfilter::whole(family))];
     if ufw?.1.is_some_and(|settings| settings.lines().any(|line| line == "ENABLED=yes")) {
-        let rules = read(family.pick("/etc/ufw/user.rules", "/etc/ufw/user6.rules"));
+        let user = read(family.pick("/etc/ufw/user.rules", "/etc/ufw/user6.rules"));
+        let before = read(family.pick("/etc/ufw/before.rules", "/etc/ufw/before6.rules"));
         let defaults = read("/etc/default/ufw")?.1.unwrap_or_default();
-        let accepts = defaults.lines().any(|line| line == "DEFAULT_INPUT_POLICY=\"ACCEPT\"");
-        files.push((rules?, Netfilter { family, ufw_file_accepts: Some(accepts) }));
+        let accepts =
+            |chain| defaults.lines().any(|it| it == format!("DEFAULT_{chain}_POLICY=\"ACCEPT\""));
+        let (accepts_input, accepts_forward) = (accepts("INPUT"), accepts("FORWARD"));
+        for (file, rules) in [(user, UfwRules::User), (before, UfwRules::Before)] {
+            let ufw_file = Some(UfwFile { rules, accepts_input, accepts_forward });
+            files.push((file?, Netfilter { family, ufw_file }));
+        }
     }
     let saved = files.into_iter().filter_map(|((path, text), backend)| {
         let source = RuleSource::File(RemotePath::fixed(path), WriteOptions::default());
         Some(Store { name: path.into(), source, text: text?, backend: Box::new(backend) })
     });
-    let name = if Table::parse(&text).has(ufw_chain(family)) { "ufw" } else { family.iptables() };
+    let is_ufw = Table::parse(&text).has(&UfwRules::User.chain(family, Hook::Input));
+    let name = if is_ufw { "ufw" } else { family.iptables() };
     let backend = Box::new(Netfilter::whole(family));
     let live = Store { name: name.into(), source: RuleSource::Listing(script), text, backend };
     Ok(Firewall::InUse { live, saved: saved.collect() })
@@ -97,18 +128,46 @@ impl<'a> Table<'a> {
 
 pub struct Netfilter {
     family: Family,
-    /// This is set for ufw's file, which has only one chain. It says whether ufw accepts what that
-    /// chain leaves undecided.
-    ufw_file_accepts: Option<bool>,
+    ufw_file: Option<UfwFile>,
+}
+
+/// A file that has only some of ufw's chains, and what ufw does with a flow that they leave
+/// undecided.
+struct UfwFile {
+    rules: UfwRules,
+    accepts_input: bool,
+    accepts_forward: bool,
 }
 
 impl Netfilter {
     pub fn whole(family: Family) -> Self {
-        Self { family, ufw_file_accepts: None }
+        Self { family, ufw_file: None }
     }
 
-    fn first_chain(&self) -> &'static str {
-        if self.ufw_file_accepts.is_some() { ufw_chain(self.family) } else { "INPUT" }
+    fn is_ufws_user_file(&self) -> bool {
+        self.ufw_file.as_ref().is_some_and(|file| file.rules == UfwRules::User)
+    }
+
+    fn covers(&self, flow: &Flow) -> bool {
+        flow.family() == self.family
+            && self.ufw_file.as_ref().is_none_or(|file| file.rules == UfwRules::for_flow(flow))
+    }
+
+    fn first_chain(&self, flow: &Flow) -> String {
+        match self.ufw_file {
+            Some(_) => ufw_chain(flow),
+            None => flow.hook().pick("INPUT", "FORWARD").into(),
+        }
+    }
+
+    fn policy_accepts(&self, table: &Table<'_>, flow: &Flow) -> bool {
+        if let Some(file) = &self.ufw_file {
+            return flow.hook().pick(file.accepts_input, file.accepts_forward);
+        }
+        let chain = self.first_chain(flow);
+        let policy = table.chains.iter().rfind(|(name, _)| *name == chain);
+        policy.is_none_or(|(_, to)| *to != "DROP")
+            || flow.hook() == Hook::Forward && SELF_FORWARDING.iter().any(|it| table.has(it))
     }
 
     fn change(&self, chain: &str, op: IptablesOp) -> Change {
@@ -121,17 +180,41 @@ impl Netfilter {
     }
 
     /// Formats the rule in the form that the chain's own tool would look for.
-    fn format_rule(&self, chain: &str, flow: &Flow) -> String {
-        let (protocol, ports) = (flow.protocol, flow.ports.format_with(':'));
-        let from =
-            |source| if flow.is_from_anywhere() { String::new() } else { format!("-s {source} ") };
-        if chain == ufw_chain(self.family) {
-            let flag = if ports.contains(':') { "-m multiport --dports" } else { "--dport" };
-            return format!("-p {protocol} {flag} {ports} {}-j ACCEPT", from(flow.short_source()));
+    fn format_rule(chain: &str, flow: &Flow) -> String {
+        let is_ufw = chain == ufw_chain(flow);
+        let address = |flag, net: Option<IpNet>| match net {
+            Some(net) if is_ufw => format!("{flag} {} ", short(net)),
+            Some(net) => format!("{flag} {net} "),
+            None => String::new(),
+        };
+        let (from, to) =
+            (address("-s", flow.named_source()), address("-d", flow.named_destination()));
+        match flow.traffic {
+            Traffic::Ports(protocol, ports) if is_ufw => {
+                let ports = ports.format_with(':');
+                let flag = if ports.contains(':') { "-m multiport --dports" } else { "--dport" };
+                format!("-p {protocol} {flag} {ports} {from}-j ACCEPT")
+            }
+            Traffic::Ports(protocol, ports) => {
+                let state = if chain == OKD_CHAIN { "-m state --state NEW " } else { "" };
+                let ports = ports.format_with(':');
+                format!("{from}-p {protocol} {state}-m {protocol} --dport {ports} -j ACCEPT")
+            }
+            Traffic::IpInIp(_) => format!("{from}-p 4 -j ACCEPT"),
+            Traffic::Any | Traffic::Forwarded(_) if is_ufw => format!("{to}{from}-j ACCEPT"),
+            Traffic::Any | Traffic::Forwarded(_) => format!("{from}{to}-j ACCEPT"),
         }
-        let state = if chain == OKD_CHAIN { "-m state --state NEW " } else { "" };
-        let from = from(flow.source.to_string());
-        format!("{from}-p {protocol} {state}-m {protocol} --dport {ports} -j ACCEPT")
+    }
+
+    /// Formats the comment from which ufw reads a rule of its user file.
+    fn format_tuple(flow: &Flow) -> String {
+        let service = match flow.traffic {
+            Traffic::Ports(protocol, ports) => format!("{protocol} {}", ports.format_with(':')),
+            _ => "any any".into(),
+        };
+        let action = flow.hook().pick("allow", "route:allow");
+        let to = short(flow.named_destination().unwrap_or(anywhere(flow.source)));
+        format!("{UFW_TUPLE} {action} {service} {to} any {} in", short(flow.source))
     }
 
     /// Returns a rule's first line and its number of lines. In ufw's file, these include the
@@ -146,7 +229,7 @@ impl Netfilter {
 
     fn remove(&self, text: &mut String, flow: &Flow, only_in: Option<&str>) -> Vec<Change> {
         let (before, mut changes) = (text.clone(), Vec::new());
-        let input_chains = ["INPUT", OKD_CHAIN, ufw_chain(self.family)];
+        let input_chains = ["INPUT", OKD_CHAIN, &ufw_chain(flow)];
         for rule in Table::parse(&before).rules.iter().rev() {
             let chain = rule.chain.as_str();
             let is_meant = only_in.map_or(input_chains.contains(&chain), |only| only == chain);
@@ -171,20 +254,15 @@ impl Netfilter {
                 // The two rules that ufw creates for "any protocol" share one comment.
                 let above = text.lines().take(next.line).collect::<Vec<_>>();
                 let tuple = above.iter().rposition(|line| line.starts_with(UFW_TUPLE));
-                tuple.filter(|_| self.ufw_file_accepts.is_some()).unwrap_or(next.line)
+                tuple.filter(|_| self.is_ufws_user_file()).unwrap_or(next.line)
             }
-            (None, Some(last)) if self.ufw_file_accepts.is_none() => last.line + 1,
+            (None, Some(last)) if !self.is_ufws_user_file() => last.line + 1,
             (None, _) => table.end,
         };
-        let rule = self.format_rule(chain, flow);
+        let rule = Self::format_rule(chain, flow);
         let mut added = format!("-A {chain} {rule}\n");
-        if self.ufw_file_accepts.is_some() {
-            let (ports, anywhere) =
-                (flow.ports.format_with(':'), self.family.pick("0.0.0.0/0", "::/0"));
-            let (protocol, source) = (flow.protocol, flow.short_source());
-            added = format!(
-                "{UFW_TUPLE} allow {protocol} {ports} {anywhere} any {source} in\n{added}\n"
-            );
+        if self.is_ufws_user_file() {
+            added = format!("{}\n{added}\n", Self::format_tuple(flow));
         }
         splice_lines(text, line, 0, &added);
         let rule = rule.split(' ').map(str::to_owned).collect();
@@ -198,13 +276,11 @@ impl Backend for Netfilter {
         let table = Table::parse(text);
         // With its iptables back end, firewalld's rules appear here, but they are changed through
         // firewalld.
-        if flow.family() != self.family || table.has("INPUT_direct") {
+        if !self.covers(flow) || table.has("INPUT_direct") {
             return FlowStatus::Unfiltered;
         }
-        let policy = table.chains.iter().rfind(|(name, _)| *name == "INPUT");
-        let accepts = self.ufw_file_accepts.unwrap_or(policy.is_none_or(|(_, to)| *to != "DROP"));
-        let traverse = table.traverse(self.first_chain(), flow);
-        match traverse.is_open(accepts) {
+        let traverse = table.traverse(&self.first_chain(flow), flow);
+        match traverse.is_open(self.policy_accepts(&table, flow)) {
             false => FlowStatus::Closed,
             true if traverse.outcome == ChainOutcome::Undecided
                 && traverse.exceptions.is_empty() =>
@@ -216,7 +292,7 @@ impl Backend for Netfilter {
     }
 
     fn add_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
-        for chain in [OKD_CHAIN, ufw_chain(self.family)] {
+        for chain in [OKD_CHAIN, &ufw_chain(flow)] {
             let mut tried = text.clone();
             if Table::parse(text).has(chain) {
                 let changes = self.insert(&mut tried, flow, chain);
@@ -226,10 +302,10 @@ impl Backend for Netfilter {
                 }
             }
         }
-        self.insert(text, flow, self.first_chain())
+        self.insert(text, flow, &self.first_chain(flow))
     }
 
     fn remove_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
-        if flow.family() == self.family { self.remove(text, flow, None) } else { Vec::new() }
+        if self.covers(flow) { self.remove(text, flow, None) } else { Vec::new() }
     }
 }

@@ -4,6 +4,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::flow::Hook;
+
 #[derive(Debug, Default)]
 pub struct Ruleset<'a> {
     pub chains: Vec<Chain<'a>>,
@@ -16,7 +18,8 @@ pub struct Chain<'a> {
     pub family: &'a str,
     pub table: &'a str,
     pub name: &'a str,
-    pub is_input_filter: bool,
+    /// This is `None` unless the chain filters on one of these hooks.
+    pub hook: Option<Hook>,
     policy: Option<&'a str>,
     /// Whether a rule that must come first in the chain goes into this block.
     pub is_head: bool,
@@ -103,13 +106,13 @@ impl<'a> Ruleset<'a> {
             chains.entry((block.family, block.table, block.name)).or_default().push(block);
         }
         for blocks in chains.into_values() {
-            let is_input_filter = blocks.iter().any(|block| block.is_input_filter);
+            let hook = blocks.iter().find_map(|block| block.hook);
             let policy = blocks.iter().rev().find_map(|block| block.policy);
             // An empty block is often there only so that a `flush` after it cannot fail.
             let first_with_rules = blocks.iter().position(|block| !block.rules.is_empty());
             let head = first_with_rules.unwrap_or(blocks.len() - 1);
             for (at, block) in blocks.into_iter().enumerate() {
-                (block.is_input_filter, block.policy) = (is_input_filter, policy);
+                (block.hook, block.policy) = (hook, policy);
                 block.is_head = at == head;
             }
         }
@@ -119,16 +122,7 @@ impl<'a> Ruleset<'a> {
 impl<'a> Chain<'a> {
     fn new(family: &'a str, table: &'a str, name: &'a str) -> Self {
         let rules = Vec::new();
-        Self {
-            family,
-            table,
-            name,
-            is_input_filter: false,
-            policy: None,
-            is_head: true,
-            rules,
-            end: 0,
-        }
+        Self { family, table, name, hook: None, policy: None, is_head: true, rules, end: 0 }
     }
 
     pub fn policy_accepts(&self) -> bool {
@@ -137,9 +131,9 @@ impl<'a> Chain<'a> {
 
     fn add(&mut self, statement: Statement<'a>) {
         match statement.words[..] {
-            ["type", kind, "hook", hook, ..] => {
-                self.is_input_filter = (kind, hook) == ("filter", "input");
-            }
+            ["type", "filter", "hook", "input", ..] => self.hook = Some(Hook::Input),
+            ["type", "filter", "hook", "forward", ..] => self.hook = Some(Hook::Forward),
+            ["type", _, "hook", ..] => self.hook = None,
             ["policy", policy] => self.policy = Some(policy),
             [] | ["comment", _] => {}
             _ => self.rules.push(statement),

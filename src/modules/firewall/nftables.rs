@@ -1,9 +1,11 @@
-//! The nftables back end. A packet must pass every chain on the input hook, so the rule is added to
+//! The nftables back end. A packet must pass every chain on its hook, so the rule is added to
 //! each chain that stops it.
 
 use std::collections::HashSet;
 
-use super::flow::{ChainOutcome, Chains, EvaluatedRule, Flow, Match, Traversal, Verdict};
+use super::flow::{
+    ChainOutcome, Chains, EvaluatedRule, Flow, Match, Traffic, Traversal, Verdict, short,
+};
 use super::listed;
 use super::nft_syntax::{Chain, Ruleset, Statement};
 use super::store::{Backend, Firewall, FlowStatus, RuleSource, Store};
@@ -13,19 +15,19 @@ use crate::host::{Halt, View};
 use crate::remote::Script;
 use crate::sh;
 
-/// Lists only the tables with a chain on the input hook. firewalld's table is changed through
+/// Lists only the tables with a chain on the input or forward hook. firewalld's table is changed through
 /// firewalld. iptables' tables are changed through iptables, which cannot read a table that has a
-/// foreign rule.
+/// foreign rule. Calico's has only the cluster's own policies.
 const LIST: &str = r#"command -v nft >/dev/null || exit 0
 chains=$(nft list chains) || exit
 printf '%s\n' "$chains" | while read -r word first second rest; do
     case $word in
     table) family=$first table=$second;;
     chain) chain=$first;;
-    type) case "$first $rest" in 'filter input '*)
+    type) case "$first $rest" in 'filter input '* | 'filter forward '*)
         case "$family $table $chain" in
-        *' firewalld '*) ;;
-        'ip '*' INPUT' | 'ip6 '*' INPUT')
+        *' firewalld '* | *' calico '*) ;;
+        'ip '*' INPUT' | 'ip6 '*' INPUT' | 'ip '*' FORWARD' | 'ip6 '*' FORWARD')
             "${family}tables-save" 2>/dev/null | sed -n '/(nf_tables)/,$p' | grep -qxF "*$table" || echo "$family $table";;
         *) echo "$family $table";;
         esac;; esac;;
@@ -72,11 +74,12 @@ fn saved(host: &View<'_>) -> Result<Vec<Store>, Halt> {
 pub struct Nftables;
 
 impl Ruleset<'_> {
-    fn input_chains(&self, flow: &Flow) -> impl DoubleEndedIterator<Item = &Chain<'_>> {
+    fn base_chains(&self, flow: &Flow) -> impl DoubleEndedIterator<Item = &Chain<'_>> {
         let families = ["inet", flow.family().pick("ip", "ip6")];
+        let hook = Some(flow.hook());
         self.chains
             .iter()
-            .filter(move |chain| chain.is_input_filter && families.contains(&chain.family))
+            .filter(move |chain| chain.hook == hook && families.contains(&chain.family))
     }
 
     fn traverse(&self, start: &Chain<'_>, flow: &Flow) -> Traversal {
@@ -120,7 +123,7 @@ fn evaluate(rule: &Statement<'_>, flow: &Flow) -> EvaluatedRule {
                 let precondition = Match::of(*ip == family.pick("ip", "ip6"));
                 match *field {
                     "saddr" => (precondition, &|net| flow.match_source(net), rest),
-                    "daddr" => (precondition, &Match::destination, rest),
+                    "daddr" => (precondition, &|net| flow.match_destination(net), rest),
                     "protocol" | "nexthdr" => {
                         (precondition, &|name| flow.match_protocol(name), rest)
                     }
@@ -170,11 +173,17 @@ fn value<'w, 'a>(words: &'w [&'a str]) -> (bool, Vec<&'a str>, &'w [&'a str]) {
 
 /// Formats the rule as nftables prints it.
 fn format_rule(flow: &Flow) -> String {
-    let rule = format!("{} dport {} accept", flow.protocol, flow.ports.format_with('-'));
-    if flow.is_from_anywhere() {
-        return rule;
-    }
-    format!("{} saddr {} {rule}", flow.family().pick("ip", "ip6"), flow.short_source())
+    let ip = flow.family().pick("ip", "ip6");
+    let address = |field, net: Option<_>| net.map(|net| format!("{ip} {field} {} ", short(net)));
+    let from = address("saddr", flow.named_source()).unwrap_or_default();
+    let rest = match flow.traffic {
+        Traffic::Ports(protocol, ports) => format!("{protocol} dport {} ", ports.format_with('-')),
+        Traffic::IpInIp(name) => format!("ip protocol {name} "),
+        Traffic::Any | Traffic::Forwarded(_) => {
+            address("daddr", flow.named_destination()).unwrap_or_default()
+        }
+    };
+    format!("{from}{rest}accept")
 }
 
 fn change(step: RuleOp, chain: &Chain<'_>, flow: &Flow) -> Change {
@@ -206,7 +215,7 @@ impl Backend for Nftables {
     fn status(&self, text: &str, flow: &Flow) -> FlowStatus {
         let ruleset = Ruleset::parse(text);
         let (mut exceptions, mut is_filtered) = (Vec::new(), false);
-        for chain in ruleset.input_chains(flow).filter(|block| block.is_head) {
+        for chain in ruleset.base_chains(flow).filter(|block| block.is_head) {
             let traverse = ruleset.traverse(chain, flow);
             if !traverse.is_open(chain.policy_accepts()) {
                 return FlowStatus::Closed;
@@ -221,7 +230,7 @@ impl Backend for Nftables {
     fn add_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
         let (before, mut changes) = (text.clone(), Vec::new());
         let ruleset = Ruleset::parse(&before);
-        for chain in ruleset.input_chains(flow).rev() {
+        for chain in ruleset.base_chains(flow).rev() {
             if ruleset.traverse(chain, flow).is_open(chain.policy_accepts()) {
                 continue;
             }
@@ -247,7 +256,7 @@ impl Backend for Nftables {
     fn remove_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change> {
         let before = text.clone();
         let ruleset = Ruleset::parse(&before);
-        let chains = ruleset.input_chains(flow).rev();
+        let chains = ruleset.base_chains(flow).rev();
         chains.flat_map(|chain| remove_from(text, &before, chain, flow)).collect()
     }
 }

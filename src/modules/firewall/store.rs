@@ -34,7 +34,7 @@ pub enum Firewall {
 pub enum FlowStatus {
     /// No rule here affects the flow.
     Unfiltered,
-    /// The flow is accepted, except that these rules deny some of its sources.
+    /// The flow is accepted, except that these rules deny a part of it.
     Open(Vec<String>),
     Closed,
 }
@@ -43,6 +43,11 @@ pub enum FlowStatus {
 /// that make the same change to a running firewall.
 pub trait Backend {
     fn status(&self, text: &str, flow: &Flow) -> FlowStatus;
+
+    /// Returns a warning if no rule can be added now, for a reason that should not fail the task.
+    fn obstacle(&self, _text: &str) -> Option<String> {
+        None
+    }
 
     /// Adds a rule that accepts a flow which is closed.
     fn add_rule(&self, text: &mut String, flow: &Flow) -> Vec<Change>;

@@ -1,7 +1,7 @@
 //! Where a rule goes, decided from listings alone.
 
 use super::firewalld::Firewalld;
-use super::flow::{Flow, Ports, network};
+use super::flow::{Flow, Ports, Traffic, network};
 use super::netfilter::Netfilter;
 use super::nftables::Nftables;
 use super::store::{Backend, FlowStatus};
@@ -13,7 +13,7 @@ const OURS: &str = "-s 10.0.0.0/24 -p udp -m udp --dport 53 -j ACCEPT";
 
 pub(super) fn dns() -> Flow {
     let (ports, source) = (Ports::parse("53").unwrap(), network("10.0.0.9/24").unwrap());
-    Flow { protocol: Protocol::Udp, ports, source }
+    Flow { traffic: Traffic::Ports(Protocol::Udp, ports), source }
 }
 
 fn table(rules: &str) -> String {
@@ -190,4 +190,104 @@ fn a_rule_is_kept_apart_from_a_last_statement_that_has_no_end() {
     }
     let saved = "table t { chain i { type filter hook input priority 0; policy drop } }";
     assert!(opened(&Nftables, saved).contains("policy drop ; ip saddr"));
+}
+
+const PODS: &str = "firewall_subnet: {subnets: [10.244.0.0/16], ip_in_ip: true}";
+
+/// Returns the commands that a plan has for the pods, and its warnings.
+fn plan_for_pods(host: &mut TestHost) -> (String, Vec<String>) {
+    host.answer("getent protocols", Reply::success("ipencap 4 IP-ENCAP"));
+    let decision = host.plan(PODS).unwrap();
+    let commands = decision.actions.iter().map(|action| action.describe()).collect::<Vec<_>>();
+    (commands.join("; ").replace("iptables -t filter ", ""), decision.warnings)
+}
+
+fn own_address_in_subnet(is_so: bool) -> Reply {
+    Reply { status: i32::from(!is_so), ..Reply::default() }
+}
+
+#[test]
+fn a_subnet_is_forwarded_both_ways_after_the_exceptions_and_the_clusters_own_chains() {
+    let exception = "-A FORWARD -p tcp -m tcp --dport 25 -j DROP";
+    let rules = format!(
+        "-A INPUT -j REJECT\n-A FORWARD -j cali-FORWARD\n{exception}\n-A FORWARD -j REJECT\n-A cali-FORWARD -j DROP"
+    );
+    let mut host = host_with(Reply::success(table(&rules)));
+    host.answer("address show to", own_address_in_subnet(false));
+    let (commands, warnings) = plan_for_pods(&mut host);
+    let expected = [
+        "-I INPUT 1 -s 10.244.0.0/16 -j ACCEPT",
+        "-I FORWARD 3 -s 10.244.0.0/16 -j ACCEPT",
+        "-I FORWARD 4 -d 10.244.0.0/16 -j ACCEPT",
+        "-I INPUT 2 -p 4 -j ACCEPT",
+    ];
+    assert_eq!(commands, expected.join("; "));
+    assert!(warnings[0].ends_with(exception), "{warnings:?}");
+    assert!(host.plan(PODS).unwrap().actions.is_empty());
+}
+
+#[test]
+fn a_subnet_that_holds_the_host_is_forwarded_but_not_trusted() {
+    let mut host = host_with(Reply::success(table("-A INPUT -j REJECT\n-A FORWARD -j REJECT")));
+    host.answer("address show to", own_address_in_subnet(true));
+    let (commands, warnings) = plan_for_pods(&mut host);
+    assert!(
+        commands.contains("FORWARD 1 -s 10.244") && !commands.contains("INPUT 1 -s"),
+        "{commands}"
+    );
+    assert!(warnings.concat().contains("holds an address of the host"), "{warnings:?}");
+}
+
+#[test]
+fn nftables_gets_the_subnet_in_its_forward_chain_and_the_tunnel_by_the_hosts_name() {
+    let chain =
+        |hook| format!("chain {hook} {{ type filter hook {hook} priority 0; policy drop; }}");
+    let mut host = host_with(Reply::success(""));
+    host.answer(
+        "nft list",
+        Reply::success(format!("table inet t {{ {}\n{} }}", chain("input"), chain("forward"))),
+    );
+    host.answer("address show to", own_address_in_subnet(false));
+    let (commands, _) = plan_for_pods(&mut host);
+    for rule in [
+        "input 'ip saddr 10.244.0.0/16 accept'",
+        "forward 'ip saddr 10.244.0.0/16 accept'",
+        "forward 'ip daddr 10.244.0.0/16 accept'",
+        "input 'ip protocol ipencap accept'",
+    ] {
+        assert!(commands.contains(rule), "{rule}: {commands}");
+    }
+}
+
+#[test]
+fn firewalld_is_reloaded_for_its_policy_only_if_that_loses_nothing() {
+    let zones = |ports: &str, interface: &str| {
+        let zone = |name, target| {
+            format!("{name}\n  target: {target}\n  sources: \n  protocols: \n  rich rules: \n")
+        };
+        let public =
+            format!("{}  ports: {ports}\n  interfaces: {interface}\n", zone("public", "default"));
+        Reply::success(public + &zone("trusted", "ACCEPT"))
+    };
+    let policies = Reply::success("allow-host-ipv6\n  ingress-zones: ANY\n  egress-zones: HOST\n");
+    let too_old = Reply { status: 2, ..Reply::default() };
+    for (live_ports, policies, has_policy, reloads) in [
+        ("80/tcp 22/tcp", &policies, true, true),
+        ("22/tcp 80/tcp 7/tcp", &policies, true, false),
+        ("22/tcp 80/tcp", &too_old, false, false),
+    ] {
+        let mut host = host_with(Reply::success(""));
+        host.answer("address show to", own_address_in_subnet(false));
+        host.answer("--get-default-zone", Reply::success("public"));
+        host.answer("--list-all-zones", zones(live_ports, "eth0"));
+        host.answer("--permanent --list-all-zones", zones("22/tcp 80/tcp", ""));
+        host.answer("--list-all-policies", policies.clone());
+        let (commands, warnings) = plan_for_pods(&mut host);
+        assert!(commands.contains("--zone trusted --add-source 10.244.0.0/16;"), "{commands}");
+        assert!(commands.contains("--zone public --add-protocol 4;"), "{commands}");
+        assert_eq!(commands.starts_with("firewall-cmd --new-policy"), has_policy, "{commands}");
+        assert_eq!(commands.contains("--reload"), reloads, "{commands}");
+        assert_eq!(warnings.concat().contains("was not reloaded"), has_policy && !reloads);
+        assert!(host.plan(PODS).unwrap().actions.is_empty());
+    }
 }

@@ -2,7 +2,9 @@
 //! boot are restored like any other file.
 
 use super::listed;
-use crate::host::firewall::{Change, FirewallAction, IptablesOp, RuleOp, Timeouts};
+use crate::host::firewall::{
+    Change, FirewallAction, IptablesOp, RuleOp, Timeouts, firewalld_scope,
+};
 use crate::host::journal::Changes;
 use crate::host::{Action, Halt, View};
 use crate::modules::Decision;
@@ -32,9 +34,12 @@ pub fn decide(host: &View<'_>, changes: &Changes) -> Result<Decision, Halt> {
 fn inverse(change: &Change) -> Option<Change> {
     let mut inverse = change.clone();
     match &mut inverse {
-        Change::Nftables { step, .. } | Change::Firewalld { step, .. } => {
+        Change::Nftables { step, .. }
+        | Change::Firewalld { step, .. }
+        | Change::FirewalldPolicy { step, .. } => {
             *step = if *step == RuleOp::Add { RuleOp::Remove } else { RuleOp::Add };
         }
+        Change::FirewalldReload => return None,
         Change::Iptables { op, .. } => {
             *op = match op.clone() {
                 IptablesOp::Insert { rule, .. } | IptablesOp::Append { rule } => {
@@ -63,11 +68,27 @@ fn is_needed(host: &View<'_>, change: &Change, all: &[Change]) -> Result<bool, H
             },
             *step == RuleOp::Remove,
         ),
-        Change::Firewalld { step, permanent, zone, kind, value } => {
+        Change::FirewalldPolicy { step, name } => {
+            let reply = host.query(sh!("firewall-cmd --permanent --get-policies"))?;
+            let exists = reply.text().split_whitespace().any(|policy| policy == name);
+            return Ok(reply.succeeded() && exists == (*step == RuleOp::Remove));
+        }
+        Change::FirewalldReload => return Ok(false),
+        Change::Firewalld { step, permanent, in_policy, zone, kind, value } => {
             let flags = [format!("--query-{kind}"), value.clone()]
                 .into_iter()
                 .chain(permanent.then(|| "--permanent".into()));
-            (sh!("firewall-cmd --zone ", zone, " ", Script::words(flags)), *step == RuleOp::Remove)
+            (
+                sh!(
+                    "firewall-cmd ",
+                    firewalld_scope(*in_policy),
+                    " ",
+                    zone,
+                    " ",
+                    Script::words(flags)
+                ),
+                *step == RuleOp::Remove,
+            )
         }
         Change::Iptables { family, table, chain, op } => {
             let (listing, name) = (

@@ -39,6 +39,7 @@ const KUBEADM: &[Case] = &[
     ("", "cri_socket", "unix:///run/other.sock"),
     ("", "node_tcp_ports", "[10250]"),
     ("", "node_udp_ports", "[8472]"),
+    ("", "node_pod_subnets", "[10.9.0.0/16]"),
     ("", "node_port_sources", "[198.18.0.0/16]"),
     ("", "node_ready_timeout", "100"),
     ("", "selinux_state", "enforcing"),

@@ -6,6 +6,7 @@ use super::{await_ready, failure, find_node, not_yet, retry_api_errors};
 use crate::host::{Halt, View};
 use crate::kube::api::daemon_set::DaemonSet;
 use crate::kube::api::node;
+use crate::kube::api::node::Node;
 use crate::kube::api::pod::Pod;
 use crate::kube::health::processes::Processes;
 use crate::kube::health::readiness::Readiness;
@@ -59,7 +60,11 @@ fn build(args: &Args<'_>) -> Built {
 impl Resource for Daemons {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         if host.round.planning && self.is_required {
-            return Err(not_yet(host, "the node's DaemonSet pods"));
+            let pods = match Node::find(host, &self.name)?.is_some_and(|node| node.is_unproven()) {
+                true => "the DaemonSet pods that tolerate the node's taint",
+                false => "the node's DaemonSet pods",
+            };
+            return Err(not_yet(host, pods));
         }
         retry_api_errors(host, self.timeout, self.examine(host))
     }

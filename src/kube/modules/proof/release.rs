@@ -1,19 +1,24 @@
 //! `kube_release`: runs a probe pod on an unproven node, and removes its taint if nothing fails.
 
+use std::cell::Cell;
 use std::time::Duration;
 
+use indexmap::IndexSet;
+use ipnet::IpNet;
 use serde_json::{Map, Value};
 
 use super::{await_ready, failure, find_node, not_yet, retry_api_errors};
 use crate::host::{Action, Halt, View};
-use crate::kube::actions::{NodeEdit, ProbePod};
+use crate::kube::actions::{NodeEdit, ProbePod, ProbeService};
 use crate::kube::api::node::Node;
 use crate::kube::api::pod::Pod;
 use crate::kube::health::readiness::Readiness;
 use crate::kube::modules::{NAME, node_name};
 use crate::kube::proof::images::Images;
+use crate::kube::proof::network::{Checks, Network};
+use crate::kube::proof::targets::Neighbours;
 use crate::kube::proof::verdict::Probe;
-use crate::kube::proof::{Check, Verdict, manifest, taint, targets};
+use crate::kube::proof::{Check, Outcome, Verdict, family_name, manifest, taint};
 use crate::modules::formats;
 use crate::modules::{
     Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
@@ -29,8 +34,7 @@ pub const KUBE_RELEASE: Module = Module {
             .about("`false` releases the node without a probe."),
         Param::optional(&["image"], Type::Line)
             .checked(formats::images)
-            .by_default("those that the cluster has")
-            .about("An image with a shell."),
+            .about("An image that the node must be able to pull and start."),
         Param::optional(&["sandbox_image"], Type::Line)
             .about("The pause image, for a node that does not list its own yet."),
         Param::optional(&["namespace"], Type::Line)
@@ -42,8 +46,11 @@ pub const KUBE_RELEASE: Module = Module {
             .about("The name that the probe must resolve.")
             .checked(|given| domain_name(given, "host name")),
         Param::optional(&["skip"], Type::List)
-            .about("The checks to skip, of `dns`, `pod_network` and `logs`.")
+            .about("The checks to skip, of `dns`, `pod_network`, `inbound`, `service` and `logs`. `pod_network` includes `inbound`.")
             .checked(|given| skipped(given).map(drop)),
+        Param::optional(&["service_subnets"], Type::List)
+            .checked(formats::subnets)
+            .about("The cluster's Service ranges. If there is a second, the probe gets a Service in it."),
         Param::optional(&["patience"], Type::Int)
             .by_default("30")
             .about("Seconds to repeat a failing check."),
@@ -52,7 +59,7 @@ pub const KUBE_RELEASE: Module = Module {
             .about("Seconds to wait for the pod to start."),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::only(&["prove", "image", "namespace"]),
+    shown: Shown::only(&["prove", "image", "namespace", "service_subnets"]),
     build,
 };
 
@@ -64,7 +71,7 @@ fn domain_name(given: &Value, what: &str) -> Result<(), String> {
 
 fn skipped(given: &Value) -> Result<Vec<Check>, String> {
     let check = |key: &Value| {
-        let known = [Check::Dns, Check::PodNetwork, Check::Logs];
+        let known = [Check::Dns, Check::PodNetwork, Check::Inbound, Check::Service, Check::Logs];
         known.into_iter().find(|check| key == check.key()).ok_or_else(|| {
             format!(
                 "{key} is not a check that can be skipped. Those are: {}",
@@ -72,7 +79,11 @@ fn skipped(given: &Value) -> Result<Vec<Check>, String> {
             )
         })
     };
-    given.as_array().into_iter().flatten().map(check).collect()
+    let mut checks: Vec<Check> =
+        given.as_array().into_iter().flatten().map(check).collect::<Result<_, _>>()?;
+    // A policy that forbids one direction between pods usually forbids the other too.
+    checks.extend(checks.contains(&Check::PodNetwork).then_some(Check::Inbound));
+    Ok(checks)
 }
 
 struct Release {
@@ -82,12 +93,16 @@ struct Release {
     sandbox_image: Option<String>,
     namespace: String,
     name_to_resolve: String,
+    /// The Service range of the address family that the API's own Service lacks.
+    second_service_subnet: Option<IpNet>,
     skipped: Vec<Check>,
     /// A failing check is repeated for this long.
     patience: Duration,
     /// The pod may take this long to start.
     timeout: Duration,
     readiness: Readiness,
+    /// How long the task had waited when the pod was found started.
+    checking_since: Cell<Option<Duration>>,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -102,10 +117,12 @@ fn build(args: &Args<'_>) -> Built {
         sandbox_image: given("sandbox_image"),
         namespace: given("namespace").unwrap_or_else(|| "kube-system".into()),
         name_to_resolve: given("resolve").unwrap_or("kubernetes.default.svc.cluster.local".into()),
+        second_service_subnet: args.list("service_subnets").and_then(|it| it.get(1)?.parse().ok()),
         skipped: args.value("skip").and_then(|given| skipped(given).ok()).unwrap_or_default(),
         patience: seconds("patience", 30)?,
         timeout: seconds("timeout", 300)?,
         readiness: Readiness::default(),
+        checking_since: Cell::new(None),
     })
 }
 
@@ -139,7 +156,7 @@ impl Release {
             host.may_gain_software();
             let mut decision =
                 self.release(node, "run a probe pod on the node, and release it if no check fails");
-            decision.actions.insert(0, self.start(String::new()));
+            decision.actions.insert(0, self.start(String::new(), None));
             return Ok(decision.diff(self.pod_diff()));
         }
         if host.round.prepared {
@@ -147,51 +164,46 @@ impl Release {
         }
         await_ready(host, &self.readiness, (&self.name, &node), self.timeout)?;
         let (image, sandbox) = (self.image.as_deref(), self.sandbox_image.as_deref());
-        let images = Images::choose(host, (&self.name, &node), image, sandbox);
-        let (dns, peers) = (self.dns(host), self.peers(host));
-        let (images, dns, peers) = (images?, dns?, peers?);
-        if images == Images::default() {
-            let verdict =
-                |check| (check, Verdict::NotMade("the cluster has no image to probe with".into()));
-            return self.conclude(node, &Check::ALL.map(verdict));
-        }
-        let name = dns.ok().map(|()| self.name_to_resolve.as_str());
-        let script = manifest::script(name, &peers.unwrap_or_default(), self.patience);
-        let pod = manifest::pod(&self.name, &images, &script, self.deadline() * 2);
-        let start = Decision::change("start a probe pod", vec![self.start(pod.to_string())]);
+        let (images, service) = (Images::choose(host, &node, image, sandbox), self.service(host));
+        let pod = manifest::pod(&self.name, &images?, self.deadline() * 2);
+        let start =
+            Decision::change("start a probe pod", vec![self.start(pod.to_string(), service?)]);
         Ok(Decision { is_preparation: true, ..start })
     }
 
-    /// By then a script that started in time has ended: its last round takes less than a minute.
+    /// By then the checks of a pod that started in time have ended, since a round of them takes
+    /// less than a minute.
     fn deadline(&self) -> Duration {
         self.timeout + self.patience + Duration::from_secs(60)
     }
 
-    fn start(&self, manifest: String) -> Action {
+    fn start(&self, manifest: String, service: Option<ProbeService>) -> Action {
         let (namespace, name) = (self.namespace.clone(), manifest::pod_name(&self.name));
-        Action::plugin(ProbePod { namespace, name, manifest })
+        Action::plugin(ProbePod { namespace, name, manifest, service })
+    }
+
+    fn probed_service_subnet(&self) -> Option<IpNet> {
+        self.second_service_subnet.filter(|_| !self.skipped.contains(&Check::Service))
+    }
+
+    fn service(&self, host: &View<'_>) -> Result<Option<ProbeService>, Halt> {
+        let Some(subnet) = self.probed_service_subnet() else { return Ok(None) };
+        let neighbours = Neighbours::read(host, &self.name)?;
+        let peers = neighbours.peers(subnet.addr());
+        Ok(peers.iter().find(|peer| peer.policy.is_none()).map(|peer| {
+            let [manifest, endpoint_slice] =
+                manifest::service(&self.name, peer.address).map(|it| it.to_string());
+            ProbeService { name: manifest::service_name(&self.name), manifest, endpoint_slice }
+        }))
     }
 
     fn pod_diff(&self) -> Diff {
-        let image = self.image.as_deref().unwrap_or("images that the cluster has");
+        let image = self.image.as_deref().unwrap_or("the sandbox image");
+        let family = self.probed_service_subnet().map(|subnet| family_name(subnet.addr()));
+        let service =
+            family.map(|family| format!(", with an {family} Service")).unwrap_or_default();
         let subject = format!("probe pod in {}", self.namespace);
-        Diff::value(subject, "none", format!("run from {image}, then deleted"))
-    }
-
-    fn unless_skipped<T>(
-        &self,
-        check: Check,
-        find: impl FnOnce() -> Result<Result<T, String>, Halt>,
-    ) -> Result<Result<T, String>, Halt> {
-        if self.skipped.contains(&check) { Ok(Err("it is turned off".into())) } else { find() }
-    }
-
-    fn dns(&self, host: &View<'_>) -> Result<Result<(), String>, Halt> {
-        self.unless_skipped(Check::Dns, || targets::cluster_dns(host))
-    }
-
-    fn peers(&self, host: &View<'_>) -> Result<Result<Vec<targets::Peer>, String>, Halt> {
-        self.unless_skipped(Check::PodNetwork, || targets::peers(host, &self.name))
+        Diff::value(subject, "none", format!("run from {image}{service}, then deleted"))
     }
 
     fn evaluate(&self, host: &View<'_>, node: Node) -> Result<Decision, Halt> {
@@ -204,67 +216,80 @@ impl Release {
         };
         let (probe, waited) = (Probe::new(&pod), host.round.waited);
         let started = match probe.started(self.image.is_some()) {
+            Verdict::Passed | Verdict::NotMade(_) if pod.status.addresses().is_empty() => {
+                Verdict::Pending
+            }
+            verdict => verdict,
+        };
+        let started = match started {
             Verdict::Pending if waited < self.timeout => {
                 return Err(not_yet(host, "the probe pod to start"));
             }
             Verdict::Pending => Verdict::Failed(pod.why_not_ready(host)?),
             verdict => verdict,
         };
-        if let Verdict::Failed(_) = started {
-            return self.conclude(node, &[(Check::Start, started)]);
+        let mut outcomes = vec![Check::Start.outcome(started)];
+        if outcomes.iter().any(Outcome::has_failed) {
+            return self.conclude(node, &outcomes, Vec::new());
         }
-        let reported = |check| match probe.reported(check) {
-            Verdict::Pending if probe.is_checking() && waited >= self.deadline() => {
-                Ok(Verdict::Failed("the check never ended".into()))
-            }
-            Verdict::Pending if probe.is_checking() || waited < self.timeout => {
-                Err(not_yet(host, "the probe pod's checks"))
-            }
-            Verdict::Pending => Ok(probe.settled(check)),
-            verdict => Ok(verdict),
+        let checks = Checks {
+            node: &self.name,
+            skipped: &self.skipped,
+            name_to_resolve: &self.name_to_resolve,
+            second_service_subnet: self.second_service_subnet,
         };
-        let (dns, network) = (reported(Check::Dns)?, reported(Check::PodNetwork)?);
-        let logs = self.unless_skipped(Check::Logs, || probe.logs(host).map(Ok));
-        // A kubelet may still be waiting for its serving certificate.
-        if matches!(logs, Ok(Ok(Verdict::Failed(_)))) && waited < self.patience {
-            return Err(not_yet(host, "the kubelet to serve a log"));
+        let logs = Check::Logs
+            .unless_skipped(&self.skipped, || Ok(vec![Check::Logs.outcome(probe.logs(host)?)]));
+        let network = Network::find(host, &pod, checks)?;
+        outcomes.extend(network.check()?.into_iter().chain(logs?));
+        outcomes.sort_by_key(|outcome| outcome.check);
+        if !outcomes.iter().any(Outcome::has_failed) {
+            return Ok(self.conclude(node, &outcomes, Vec::new())?.diff(self.pod_diff()));
         }
-        // The script leaves out a check that has no target, so that is the better reason to give.
-        let (no_dns, no_peers) = (self.dns(host), self.peers(host));
-        let explained = |verdict, lack: Option<String>| match (verdict, lack) {
-            (Verdict::NotMade(_), Some(lack)) => Verdict::NotMade(lack),
-            (verdict, _) => verdict,
-        };
-        let verdicts = [
-            (Check::Start, started),
-            (Check::Dns, explained(dns, no_dns?.err())),
-            (Check::PodNetwork, explained(network, no_peers?.err())),
-            (Check::Logs, logs?.unwrap_or_else(Verdict::NotMade)),
-        ];
-        Ok(self.conclude(node, &verdicts)?.diff(self.pod_diff()))
+        // A new node's routes, Services and serving certificate can lag.
+        let since = self.checking_since.get().unwrap_or(waited);
+        self.checking_since.set(Some(since));
+        if waited < since + self.patience {
+            return Err(not_yet(host, "the probe pod's checks to pass"));
+        }
+        self.conclude(node, &outcomes, network.causes(&outcomes)?)
     }
 
-    fn conclude(&self, node: Node, verdicts: &[(Check, Verdict)]) -> Result<Decision, Halt> {
-        let (mut passed, mut not_made, mut failed) = (Vec::new(), Vec::new(), Vec::new());
-        let mut checks = Map::new();
-        for (check, verdict) in verdicts {
-            let title = check.title();
-            checks.insert(check.key().into(), (*verdict == Verdict::Passed).into());
+    /// `causes` may explain the checks that have failed.
+    fn conclude(
+        &self,
+        node: Node,
+        outcomes: &[Outcome],
+        causes: Vec<String>,
+    ) -> Result<Decision, Halt> {
+        let (mut passed, mut not_made, mut failed) = (IndexSet::new(), IndexSet::new(), Vec::new());
+        let (mut checks, mut families) = (Map::new(), IndexSet::new());
+        for outcome @ Outcome { check, family, verdict } in outcomes {
+            let title = outcome.title(outcomes);
+            checks.entry(check.key()).or_insert(false.into());
             match verdict {
-                Verdict::Passed => passed.push(title),
+                Verdict::Passed => {
+                    checks.insert(check.key().into(), true.into());
+                    passed.insert(check.title());
+                    families.extend(*family);
+                }
                 Verdict::NotMade(why) => {
-                    not_made.push(format!("the {title} check was not made: {why}"))
+                    not_made.insert(format!("the {title} check was not made: {why}"));
                 }
                 Verdict::Failed(why) => failed.push(format!("{title}: {why}")),
                 Verdict::Pending => failed.push(format!("{title}: the check has no result")),
             }
         }
         if !failed.is_empty() {
+            failed.extend(causes);
             return Err(failure(&node, "the node fails its proof", &failed));
         }
-        let passed = if passed.is_empty() { "no check".into() } else { passed.join(", ") };
-        let decision = self.release(node, &format!("release the node, which passed: {passed}"));
-        Ok(Decision { warnings: not_made, ..decision.result("passed", checks) })
+        let passed =
+            if passed.is_empty() { "no check".into() } else { Vec::from_iter(passed).join(", ") };
+        let families = if families.len() > 1 { ", over IPv4 and IPv6" } else { "" };
+        let decision =
+            self.release(node, &format!("release the node, which passed: {passed}{families}"));
+        Ok(Decision { warnings: Vec::from_iter(not_made), ..decision.result("passed", checks) })
     }
 
     /// The taint goes last, since it is what tells a rerun that there is more to do.
