@@ -9,7 +9,7 @@ use crate::support::{Lab, Ran};
 
 /// Waits until the doctor finds these rules and no other, since a fault takes a moment to show.
 #[track_caller]
-fn finds(lab: &Lab, arguments: &str, rules: &[&str]) -> Ran {
+pub fn finds(lab: &Lab, arguments: &str, rules: &[&str]) -> Ran {
     let (start, wanted) = (Instant::now(), BTreeSet::from_iter(rules.iter().copied()));
     loop {
         let ran = lab.enlist(&format!("doctor {arguments} --format json"));
@@ -177,6 +177,35 @@ mod slow {
     }
 
     #[test]
+    fn a_stopped_runtime_a_full_disk_a_stranger_and_a_host_with_no_route_are_named() {
+        let lab = Lab::single_node();
+        lab.control("light", &["other"]);
+        lab.cluster_inventory("[new_nodes.hosts.other]");
+        finds(&lab, "", &[]);
+
+        lab.on("other", "iptables -A OUTPUT -p tcp --dport 6443 -j REJECT");
+        finds(&lab, "", &["api-no-route"]).says("cannot reach the API server at");
+        lab.cluster_inventory("[nodes]\nhosts = ['cp1', 'other']");
+        finds(&lab, "", &["not-a-member"]).says("node other").never_says("node cp1");
+
+        lab.cluster_inventory("[nodes.hosts.cp1]");
+        lab.on("cp1", "systemctl stop containerd");
+        // The Node stays Ready for most of a minute, so this must not wait for it.
+        lab.enlist("doctor").exits(1).says("containerd.service is not running");
+        assert!(
+            lab.enlist("doctor --format json").stdout.contains(&json!("runtime-down").to_string())
+        );
+        lab.on("cp1", "systemctl start containerd");
+        finds(&lab, "", &[]);
+
+        lab.cluster_inventory("[new_nodes.hosts.other]");
+        lab.on("other", "iptables -F OUTPUT; mkdir /var/lib/containerd; mount -t tmpfs -o size=4m tmpfs /var/lib/containerd");
+        finds(&lab, "", &[]);
+        lab.on("other", "! cat /dev/zero >/var/lib/containerd/blob");
+        finds(&lab, "", &["disk-full"]).says("/var/lib/containerd has 0 MiB of 4 MiB free");
+    }
+
+    #[test]
     fn nodes_get_their_causes_and_a_failed_scale_up_prints_its_own() {
         let lab = Lab::cluster(&["node1"]);
         lab.control("tower", &["tower"]);
@@ -193,7 +222,7 @@ mod slow {
         lab.control("stop", &["node2"]);
         lab.enlist("doctor node2").exits(4).says("in what could be examined");
         lab.cluster_inventory("[dns.hosts.tower]\n[nodes]\nhosts = ['node1', 'crowded']");
-        finds(&lab, "", &[]);
+        finds(&lab, "", &["not-a-member"]);
 
         lab.on("crowded", "mount -t tmpfs tmpfs /mnt; mount --make-private /mnt; for n in $(seq 14); do mkdir /mnt/$n; mount --rbind /mnt /mnt/$n; done");
         // A clock of the lab cannot be set.
@@ -203,7 +232,7 @@ mod slow {
             "#!/bin/sh\nexec /bin/date -d '+10 min' \"$@\"\n",
         );
         lab.on("crowded", "chmod +x /usr/local/bin/date");
-        finds(&lab, "crowded", &["many-mounts", "clock-drift"]);
+        finds(&lab, "crowded", &["many-mounts", "clock-drift", "not-a-member"]);
         lab.control("stop", &["crowded"]);
         lab.cluster_inventory("[dns.hosts.tower]\n[nodes.hosts.node1]");
 

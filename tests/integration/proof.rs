@@ -94,10 +94,7 @@ fn a_ready_node_gets_no_work_until_each_check_passes() {
     lab.on("cp1", "iptables -A OUTPUT -p tcp --dport 10250 -j REJECT");
     let error = proof(&lab.enlist(SCALE_UP).exits(1), "node1", "error");
     assert!(error.contains("pod to pod: a pod cannot reach default/peer-"), "{error}");
-    assert!(
-        error.contains("inbound: default/") && error.contains("on the way refuses"),
-        "{error}"
-    );
+    assert!(error.contains("inbound: default/") && error.contains("on the way refuses"), "{error}");
     assert!(
         error.contains("logs: the API server cannot fetch") && !error.contains("DNS"),
         "{error}"

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use super::essentials::{self, Role};
 use super::nodes::{MAX_SKEW, describe_drift};
 use super::{Finding, Rules, Source};
 use crate::host::dns::{Name, Question, Record, Response};
@@ -9,6 +10,7 @@ use crate::host::firewall::Protocol;
 use crate::host::{Halt, Site, View};
 use crate::kube::distribution::{Distribution, Layout};
 use crate::kube::health::kubelet::Health;
+use crate::kube::node_name::NodeName;
 use crate::remote::Script;
 use crate::sh;
 
@@ -20,18 +22,29 @@ type Observed = Result<Option<(Source, String)>, Halt>;
 /// `dns_servers` are the DNS servers that the node should use.
 pub fn examine_host(
     host: &View<'_>,
-    name: &str,
+    name: &NodeName,
+    role: Role,
     dns_servers: &[IpAddr],
 ) -> Result<Vec<Finding>, Halt> {
     let fixed =
         [kubelet(host), dnsmasq(host), upstreams(host, dns_servers), mounts(host), clock(host)];
     let observed =
-        Halt::all(fixed.into_iter().chain(dns_servers.iter().map(|it| resolver(host, *it))))?;
-    let symptoms = observed
-        .into_iter()
-        .flatten()
-        .map(|(source, text)| source.symptom(format!("node {name}"), text));
-    Ok(Rules::new(None).diagnose(symptoms))
+        Halt::all(fixed.into_iter().chain(dns_servers.iter().map(|it| resolver(host, *it))));
+    let essentials = essentials::symptoms(host, name, role);
+    let subject = format!("node {}", name.presumed().to_lowercase());
+    let symptoms = essentials?.into_iter().chain(observed?.into_iter().flatten());
+    let mut findings =
+        Rules::new(None).diagnose(symptoms.map(|(source, text)| source.symptom(&subject, text)));
+    // A kubelet that does not run explains why it has not registered, and may name the runtime.
+    let kubelet =
+        findings.iter().map(|it| it.rule.clone()).find(|rule| rule.starts_with("kubelet-"));
+    findings.retain(|it| {
+        !matches!(
+            (it.rule.as_str(), kubelet.as_deref()),
+            ("not-a-member", Some(_)) | ("runtime-down", Some("kubelet-runtime"))
+        )
+    });
+    Ok(findings)
 }
 
 fn kubelet(host: &View<'_>) -> Observed {

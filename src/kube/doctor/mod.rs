@@ -2,6 +2,7 @@
 //! causes each and how to fix it.
 
 mod addons;
+mod essentials;
 mod extensions;
 mod host;
 mod local_dns;
@@ -15,6 +16,7 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 pub use self::addons::no_such_kind;
+pub use self::essentials::Role;
 pub use self::host::examine_host;
 pub use self::rules::Rules;
 use crate::host::{Halt, View};
@@ -32,18 +34,22 @@ pub enum Source {
     Crash,
     Creation,
     Csr,
+    Disk,
     Dnsmasq,
     /// The symptom is the message of a task that has failed.
     Failure,
     Helm,
     Kubelet,
     LocalDns,
+    Membership,
     Mounts,
     Node,
     NodeMetrics,
     Pull,
     Release,
     Resolver,
+    Route,
+    Runtime,
     Scheduling,
     Upstream,
     Webhook,

@@ -17,7 +17,7 @@
 - id: release-failed
   reads: [release]
   cause: Helm could not submit the release's objects.
-  fix: Fix the error in the evidence, then upgrade the release or roll it back.
+  fix: Correct the error above, then upgrade the release or roll it back.
 
 - id: anti-affinity
   reads: [scheduling]
@@ -166,12 +166,32 @@
 - id: kubelet-down
   reads: [kubelet]
   cause: The kubelet does not run.
-  fix: Fix the error in the evidence, and start the kubelet. `journalctl -u kubelet` has more.
+  fix: Correct the error above, and start the kubelet. `journalctl -u kubelet` has more.
+
+- id: runtime-down
+  reads: [runtime]
+  cause: The node's container runtime does not run.
+  fix: Start it with `systemctl start`. If it stops again, `journalctl -u` with its name says why.
+
+- id: disk-full
+  reads: [disk]
+  cause: A file system that the node needs is full.
+  fix: Free space there, or grow it. `crictl rmi --prune` removes the images that no container uses.
+
+- id: not-a-member
+  reads: [membership]
+  cause: The host is listed in `nodes`, but is not a member of the cluster.
+  fix: To join it, move it to `new_nodes` and run `enlist scaleup`, after `enlist clear` if it was once a node. Otherwise take it out of the inventory.
+
+- id: api-no-route
+  reads: [route]
+  cause: The host has no working route to the API server.
+  fix: Check its routes, its firewall and those on the way, and the endpoint's name and load balancer.
 
 - id: node-not-ready
   reads: [node]
   cause: The node is not Ready.
-  fix: Fix the cause that the evidence gives. If the kubelet has stopped reporting, check that the host is up and reaches the API server.
+  fix: Correct the cause above. If the kubelet has stopped reporting, check that the host is up and reaches the API server.
 
 - id: outside-upstream
   reads: [upstream]

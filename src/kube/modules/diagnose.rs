@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::objects::NAMESPACE;
 use crate::host::{Halt, View};
-use crate::kube::doctor::{self, Finding, Scope};
+use crate::kube::distribution::refuse_unsupported_cluster;
+use crate::kube::doctor::{self, Finding, Role, Scope};
 use crate::kube::node_name::{self, NodeName};
 use crate::modules::{
     Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
@@ -40,6 +41,9 @@ pub const DIAGNOSE_HOST: Module = Module {
         NodeName::PARAM,
         Param::optional(&["dns_servers"], Type::List)
             .about("The addresses of the DNS servers that it should use."),
+        Param::optional(&["role"], Type::Choice(&["member", "new"]))
+            .by_default("neither is checked")
+            .about("A `member` must have a Node, and a `new` host must reach the API server."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::NOTHING,
@@ -47,7 +51,8 @@ pub const DIAGNOSE_HOST: Module = Module {
 };
 
 struct Host {
-    name: String,
+    name: NodeName,
+    role: Role,
     dns_servers: Vec<IpAddr>,
 }
 
@@ -58,10 +63,13 @@ fn build(args: &Args<'_>) -> Built {
     };
     let dns_servers: Result<_, _> =
         args.list("dns_servers").into_iter().flatten().map(address).collect();
-    Work::on_host(Host {
-        name: NodeName::of_task(args)?.presumed().to_lowercase(),
-        dns_servers: dns_servers?,
-    })
+    let dns_servers: Vec<IpAddr> = dns_servers?;
+    let role = match args.text("role") {
+        Some("member") => Role::Member,
+        Some(_) => Role::New { resolves_later: !dns_servers.is_empty() },
+        None => Role::Other,
+    };
+    Work::on_host(Host { name: NodeName::of_task(args)?, role, dns_servers })
 }
 
 fn conclusion(findings: &[Finding]) -> Decision {
@@ -72,7 +80,17 @@ fn conclusion(findings: &[Finding]) -> Decision {
 
 impl Resource for Scope {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let (findings, warnings) = doctor::examine_cluster(host, self)?;
+        let (findings, warnings) = match doctor::examine_cluster(host, self) {
+            // Another distribution keeps its credentials elsewhere, which is the better explanation.
+            Err(Halt::Refuse(why)) => {
+                return Err(match refuse_unsupported_cluster(host) {
+                    Err(Halt::Refuse(unsupported)) => Halt::Refuse(format!("{why}\n{unsupported}")),
+                    Err(Halt::Unobserved) => Halt::Unobserved,
+                    _ => Halt::Refuse(why),
+                });
+            }
+            examined => examined?,
+        };
         Ok(Decision { warnings, ..conclusion(&findings) })
     }
 
@@ -87,7 +105,7 @@ impl Resource for Scope {
 
 impl Resource for Host {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        Ok(conclusion(&doctor::examine_host(host, &self.name, &self.dns_servers)?))
+        Ok(conclusion(&doctor::examine_host(host, &self.name, self.role, &self.dns_servers)?))
     }
 
     fn looks_ahead(&self) -> bool {
