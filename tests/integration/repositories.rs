@@ -221,7 +221,7 @@ fn rpm_gets_the_newer_copy_of_an_expired_key_and_no_unsigned_twin_is_used() {
     lab.put("h", "/root/expired.asc", site.key("expired.asc"));
     lab.on("h", "apt-get update; apt-get install -y --no-install-recommends curl gnupg createrepo-c
         mkdir /srv/repo; cd /srv/repo; curl -fsSO http://198.18.0.1/rpm/noarch/lab-tool-1.0-1.noarch.rpm
-        gpg --batch --import /root/secret.asc; rpmsign --define '_gpg_name Site' --addsign *.rpm
+        gpg --batch --import /root/secret.asc; rpmsign -D '__gpg /usr/bin/gpg' -D '_gpg_name Site' --addsign *.rpm
         gpgconf --kill all; createrepo_c .; rpm --import /root/expired.asc
         cd /etc/yum.repos.d; rm lab.repo
         printf '[site]\\nname=Old\\nbaseurl=file:///gone\\nskip_if_unavailable=0\\n' >a.repo
