@@ -12,6 +12,12 @@
         namespace: "{{ examined.namespace or omit }}"
       register: cluster_diagnosis
       ignore_errors: true
+    # The hosts are examined even if this fails, as it does for a cluster that enlist cannot add nodes to.
+    - name: Read the cluster
+      kube_cluster:
+      register: cluster_info
+      failed_when: false
+      when: examined.hosts | length > 0
 
 - name: Find the DNS hosts' addresses
   hosts: "{{ examined.dns_hosts }}"
@@ -30,3 +36,5 @@
       diagnose_host:
         dns_servers: "{{ [] if inventory_hostname in groups.dns else enlist_settings.dns_servers | default(dns_addresses) }}"
       register: host_diagnosis
+    - use: host-checks # registers host_faults
+      with: { stage: doctor, cluster: "{{ hostvars[groups.control_plane[0]].cluster_info | default({}) }}" }

@@ -128,12 +128,13 @@ fn findings(outcome: &Outcome) -> Vec<Finding> {
     struct Registered {
         findings: Vec<Finding>,
     }
-    let registered = ["host_diagnosis", "cluster_diagnosis"].into_iter().flat_map(|name| {
-        outcome
-            .hosts
-            .iter()
-            .filter_map(move |host| kube::survey::variable::<Registered>(outcome, *host, name))
-    });
+    let registered =
+        ["host_faults", "host_diagnosis", "cluster_diagnosis"].into_iter().flat_map(|name| {
+            outcome
+                .hosts
+                .iter()
+                .filter_map(move |host| kube::survey::variable::<Registered>(outcome, *host, name))
+        });
     let (mask, mut seen) = (outcome.secrets.mask(), HashSet::new());
     let all = registered.flat_map(|it| it.findings);
     let all = all.filter(|it| {

@@ -9,6 +9,7 @@ pub mod authorities;
 pub mod blank;
 mod clock;
 pub mod command;
+pub mod config_files;
 mod credential;
 pub mod dns;
 pub mod files;

@@ -7,6 +7,7 @@ pub mod distribution;
 pub mod doctor;
 pub mod drain;
 pub mod endpoint;
+pub mod faults;
 pub mod gateway;
 pub mod health;
 pub mod hosts;

@@ -3,6 +3,7 @@
 mod accounts;
 mod args;
 mod check_settings;
+pub(crate) mod cloud_init;
 mod command;
 mod control;
 mod decision;
@@ -13,13 +14,13 @@ pub(crate) mod formats;
 #[cfg(test)]
 mod fuzz;
 mod include_vars;
-mod kernel;
+pub(crate) mod kernel;
 mod listing;
 pub(crate) mod packages;
 mod param;
 mod partial;
 mod pending_hook;
-mod runtime;
+pub(crate) mod runtime;
 mod service;
 mod settings;
 mod site;
@@ -75,6 +76,7 @@ pub(crate) const MODULES: &[&Module] = &[
     &packages::RUNTIME_HOLD,
     &packages::YUM_REPOSITORY,
     &service::SERVICE,
+    &kernel::KERNEL_OVERRIDES,
     &kernel::MODPROBE,
     &kernel::SYSCTL,
     &runtime::RUNTIME_CHECK,
@@ -107,6 +109,7 @@ pub(crate) const MODULES: &[&Module] = &[
     &check_settings::CHECK_SETTINGS,
     &control::FAIL,
     &wait_for::WAIT_FOR,
+    &cloud_init::WAIT_FOR_CLOUD_INIT,
     &pending_hook::PENDING_HOOK,
 ];
 

@@ -28,11 +28,11 @@ pub fn print_to_stderr(findings: &[Finding]) {
     }
 }
 
-/// Lists each cause once, with all that it affects.
+/// Lists each cause and fix once, with all that it affects.
 fn text(findings: &[Finding]) -> String {
     const MOST_SHOWN: usize = 5;
-    let mut by_rule: IndexMap<&str, Vec<&Finding>> = IndexMap::new();
-    findings.iter().for_each(|it| by_rule.entry(&it.rule).or_default().push(it));
+    let mut by_rule: IndexMap<(&str, &str), Vec<&Finding>> = IndexMap::new();
+    findings.iter().for_each(|it| by_rule.entry((&it.rule, &it.fix)).or_default().push(it));
     let mut text = String::new();
     for group in by_rule.values() {
         let [Finding { rule, cause, fix, .. }, ..] = group[..] else { continue };

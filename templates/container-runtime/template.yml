@@ -40,6 +40,7 @@ vars:
   repo_url: "{{ enlist_settings.container_runtime_repo_url | default(default_repo_url) }}"
   key_in_repo: "{{ repo_url.rstrip('/') }}/{{ 'Release.key' if is_debian else 'repodata/repomd.xml.key' }}"
   key_url: "{{ enlist_settings.container_runtime_repo_key_url | default(key_in_repo if is_debian or chosen == 'crio' else docker_site ~ '/gpg') }}"
+  containerd_file: "{{ config.containerd_files[0].path }}"
   # A URL may contain a password.
   repo_mode: "{{ '0600' if repo_url is secret or key_url is secret else omit }}"
 
@@ -98,15 +99,30 @@ tasks:
       - name: Check the version of containerd's settings
         assert:
           that: config.containerd_config_version >= 2
-          fail_msg: /etc/containerd/config.toml uses version 1 of the format. Convert it to version 2, or move it away.
+          fail_msg: "{{ containerd_file }} uses version 1 of the format. Convert it to version 2, or move it away."
           quiet: true
 
       - name: Merge containerd's settings
         config_merge:
-          path: /etc/containerd/config.toml
+          path: "{{ containerd_file }}"
+          format: toml
           settings: "{{ config.containerd | combine(containerd_extra, recursive=true) }}"
-          remove_from_lists:
+          remove_from_lists: &cri_disabled
             disabled_plugins: [cri, io.containerd.grpc.v1.cri, io.containerd.cri.v1.images, io.containerd.cri.v1.runtime]
+        notify: Restart containerd
+
+      # What the last import with a CRI table says is in force. containerd 1.x ignores the earlier tables altogether.
+      - name: Repeat the settings in the imported file that overrides them
+        config_merge:
+          path: "{{ config.containerd_files[-1].path }}"
+          format: toml
+          settings: "{{ config.containerd_files[-1].settings | combine({'plugins': containerd_extra.plugins | default({})}, recursive=true) }}"
+        when: config.containerd_files | length > 1
+        notify: Restart containerd
+
+      - name: Enable CRI in the imported files that disable it
+        config_merge: { path: "{{ item }}", format: toml, remove_from_lists: *cri_disabled }
+        loop: "{{ config.containerd_cri_disabled_in }}"
         notify: Restart containerd
 
   - name: Configure Docker
@@ -186,6 +202,7 @@ tasks:
     registries:
       registries: "{{ image_registries }}"
       runtimes: "{{ config.daemons }}"
+      containerd_files: "{{ config.containerd_files | map(attribute='path') | list }}"
       auth_files: "{{ [auth_file] + (['/.docker/config.json'] if config.uses_cri_dockerd else []) }}"
     notify: [Restart containerd, Restart CRI-O, Restart docker, Restart cri-dockerd]
 
@@ -202,6 +219,7 @@ tasks:
     runtime_check:
       runtime: "{{ item }}"
       cgroup_driver: "{{ cgroup_driver }}"
+      containerd_file: "{{ containerd_file }}"
     loop: "{{ config.daemons }}"
 
 handlers:

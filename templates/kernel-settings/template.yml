@@ -9,24 +9,45 @@ params:
   settings: { setting: kernel_settings }
 
 vars:
+  # Files are read in the order of their names, and this one must follow 99-sysctl.conf.
+  own_file: /etc/sysctl.d/99-zz-kubernetes.conf
   needed_settings:
     net.ipv4.ip_forward: 1
     net.bridge.bridge-nf-call-iptables: 1
     net.bridge.bridge-nf-call-ip6tables: 1
 
 tasks:
+  - name: Comment out the lines that would undo these settings
+    kernel_overrides:
+      sysctl_file: "{{ own_file }}"
+      settings: "{{ needed_settings | combine(settings) }}"
+      modules: "{{ modules }}"
+      extra_modules: "{{ extra_modules }}"
+    register: kernel_survey
+
+  # The cloud images of EL 10 lack br_netfilter, and the modules that kube-proxy needs.
+  - when: kernel_survey.packages | length > 0
+    block:
+      - name: Install the kernel's other modules
+        package: { name: "{{ kernel_survey.packages }}" }
+    rescue:
+      - name: Explain why the modules did not install
+        fail:
+          msg: >-
+            {{ kernel_survey.packages | join(' and ') }} could not be installed. The failure above has the details. If
+            the repositories no longer have that version, upgrade the kernel with kernel-modules-extra, and reboot.
+
   - name: Load the kernel modules
     modprobe:
       name: "{{ item }}"
       persistent: present
     loop: "{{ modules + extra_modules }}"
 
-  # Files are read in the order of their names, and this one must follow 99-sysctl.conf.
   - name: Set the kernel parameters
     sysctl:
       name: "{{ item.key }}"
       value: "{{ item.value }}"
-      sysctl_file: /etc/sysctl.d/99-zz-kubernetes.conf
+      sysctl_file: "{{ own_file }}"
     loop: "{{ needed_settings | combine(settings) | dict2items }}"
     loop_control:
       label: "{{ item.key }}"

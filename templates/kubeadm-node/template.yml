@@ -60,6 +60,13 @@ tasks:
           node_ports: "{{ cluster.node_port_range }}"
           pod_subnets: "{{ cluster.pod_subnets }}"
       - use: before-join
+      - use: host-checks
+        with:
+          stage: prepared
+          cluster: "{{ cluster }}"
+          name: "{{ node.name }}"
+          arguments: "{{ adopted.kubelet_arguments | combine(enlist_settings.kubelet_extra_args) }}"
+          address: "{{ adopted.node_ip or enlist_settings.node_ip }}"
       - use: kubeadm-join
         with:
           name: "{{ node.name }}"

@@ -17,7 +17,6 @@ vars:
   repo_mode: "{{ '0600' if repo_url is secret or toolkit_key_url is secret else omit }}"
   program: /usr/bin/nvidia-container-runtime
   daemon: "{{ runtimes.serves_kubelet }}"
-  cri_plugin: "{{ 'io.containerd.grpc.v1.cri' if runtimes.containerd_config_version == 2 else 'io.containerd.cri.v1.runtime' }}"
   for_containerd:
     containerd:
       default_runtime_name: nvidia
@@ -28,9 +27,6 @@ vars:
             BinaryName: "{{ program }}"
             SystemdCgroup: "{{ cgroup_driver == 'systemd' }}"
   runtime_files:
-    containerd:
-      path: /etc/containerd/config.toml
-      settings: "{{ {'plugins': {cri_plugin: for_containerd}} }}"
     crio:
       path: /etc/crio/crio.conf.d/99-enlist-nvidia.conf
       settings:
@@ -85,6 +81,16 @@ tasks:
       path: "{{ runtime_files[daemon].path }}"
       format: "{{ 'json' if daemon == 'docker' else 'toml' }}"
       settings: "{{ runtime_files[daemon].settings }}"
+    when: daemon != 'containerd'
+    notify: Restart the runtime for the GPU
+
+  - name: Make NVIDIA's runtime containerd's default
+    config_merge:
+      path: "{{ item.path }}"
+      format: toml
+      settings: "{{ {'plugins': {item.cri_plugin: for_containerd}} }}"
+    loop: "{{ runtimes.containerd_files if daemon == 'containerd' else [] }}"
+    loop_control: { label: "{{ item.path }}" }
     notify: Restart the runtime for the GPU
 
   - meta: flush_handlers

@@ -53,6 +53,8 @@ tasks:
           udp_ports: "{{ enlist_settings.okd_udp_ports | default(omit) }}"
 
       - use: before-join
+      - use: host-checks
+        with: { stage: prepared, cluster: "{{ cluster }}", name: "{{ node.name }}" }
       - use: okd-join
         with:
           name: "{{ node.name }}"

@@ -7,6 +7,10 @@ params:
     type: bool
     default: false
     description: Whether the cluster's kubelet starts with swap on.
+  cluster:
+    type: map
+    default: "{{ cluster_info | default({}) }}"
+    description: The result of `kube_cluster`. Without it, the checks of the host's past that need it are left out.
   flavour:
     type: string
     choices: [kubeadm, okd3]
@@ -34,6 +38,9 @@ vars:
   new_hosts: "{{ groups.new_nodes | default([]) }}"
 
 tasks:
+  - name: Wait for cloud-init
+    wait_for_cloud_init:
+
   - name: Read the host's identity
     kube_identity:
       name: "{{ name or omit }}"
@@ -48,12 +55,16 @@ tasks:
     run_once: true
     register: lookalikes
 
+  - use: host-checks # registers host_faults
+    with: { stage: preflight, cluster: "{{ cluster }}", name: "{{ name }}", address: "{{ address }}", resets: "{{ resets }}" }
+
   - name: Check the host
     kube_preflight:
       name: "{{ node_identity.name }}"
       machine_id: "{{ node_identity.machine_id }}"
       addresses: "{{ node_identity.addresses }}"
       peers: "{{ lookalikes.peers.get(inventory_hostname, {}) }}"
+      findings: "{{ host_faults.refusals }}"
       system:
         os_family: "{{ ansible_os_family }}"
         distribution: "{{ ansible_distribution }}"

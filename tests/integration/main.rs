@@ -59,4 +59,5 @@ mod structure;
 mod terminal;
 mod tracing;
 mod undoing;
+mod used_hosts;
 mod views;

@@ -1,9 +1,12 @@
-//! The two calls of the kubelet's gRPC interface that list and pull images.
+//! The calls of the kubelet's gRPC interface that list and pull images, and read a daemon's settings.
 //!
 //! Only a pull through it uses the daemon's own proxy, mirrors and logins; `ctr` has none of them.
 //! Few hosts have `crictl`, but curl speaks HTTP/2 to a socket, and the messages are small.
 
+use serde_json::Value;
+
 use super::{ImageName, Runtime};
+use crate::host::{Halt, View};
 use crate::remote::Script;
 use crate::sh;
 
@@ -15,15 +18,43 @@ call() { for api in v1 v1alpha2; do
 # shellcheck disable=SC2059
 { head=$(printf "$2" | curl -q -sS --noproxy '*' --max-time $patience --http2-prior-knowledge --unix-socket "$socket" \
 -H 'content-type: application/grpc' -H 'te: trailers' --data-binary @- -D /dev/stderr \
-"http://localhost/runtime.$api.ImageService/$1" 2>&1 >&3); } 3>&1
+"http://localhost/runtime.$api."#;
+const AFTER_SERVICE: &str = r#"/$1" 2>&1 >&3); } 3>&1
 case $head in *'grpc-status: 0'*) return;; *'grpc-status: 12'*) ;; *) break;; esac; done
 printf '%s\n' "$head" | sed -n 's/^grpc-message: //p; /^curl: /p' >&2; return 1; }
 "#;
 
 /// Sets `$client` and `$socket`, and defines `call`.
 pub(super) fn client(runtime: Runtime, patience_seconds: u32) -> Script {
-    let patience = patience_seconds.to_string();
-    sh!("socket=", runtime.cri_socket(), " patience=", patience, "\n", Script::from_code(CALL))
+    client_of("ImageService", runtime, patience_seconds)
+}
+
+fn client_of(service: &str, runtime: Runtime, patience_seconds: u32) -> Script {
+    sh! {
+        "socket=", runtime.cri_socket(), " patience=", patience_seconds.to_string(), "\n",
+        Script::from_code(CALL), service, Script::from_code(AFTER_SERVICE),
+    }
+}
+
+impl View<'_> {
+    /// Returns the configuration that the running daemon reports. It is `None` if the host has no
+    /// curl that can ask, or if the daemon gives none.
+    pub fn cri_config(&self, runtime: Runtime) -> Result<Option<Value>, Halt> {
+        const VERBOSE: [u8; 2] = [1 << 3, 1];
+        let client = client_of("RuntimeService", runtime, 20);
+        let reply =
+            self.query(sh!(client, "[ $client = curl ] && call Status ", request(&VERBOSE)))?;
+        Ok(status_config(&reply.stdout).filter(|_| reply.succeeded()))
+    }
+}
+
+/// The second field of a `StatusResponse` maps names to JSON.
+fn status_config(frame: &[u8]) -> Option<Value> {
+    let entries = fields(frame.get(5..)?)?.into_iter().filter(|(number, _)| *number == 2);
+    entries.filter_map(|(_, entry)| fields(entry)).find_map(|entry| match entry[..] {
+        [(1, b"config"), (2, json)] => serde_json::from_slice(json).ok(),
+        _ => None,
+    })
 }
 
 pub(super) fn list_request() -> String {

@@ -44,6 +44,7 @@ const LAYOUT: Layout = Layout {
     bootstrap_kubeconfig: "/etc/kubernetes/bootstrap-kubelet.conf",
     ca_certificate: "/etc/kubernetes/pki/ca.crt",
     kubelet_config: "/var/lib/kubelet/config.yaml",
+    kubelet_flags_file: Some("/var/lib/kubelet/kubeadm-flags.env"),
     kubelet_root: "/var/lib/kubelet",
     volume_folders: &["/var/lib/kubelet/pods", "/var/lib/kubelet/plugins"],
     reset_command: Some(ResetCommand {

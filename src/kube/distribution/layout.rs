@@ -31,6 +31,8 @@ pub struct Layout {
     pub ca_certificate: &'static str,
     /// A join writes this file just before the kubelet can run.
     pub kubelet_config: &'static str,
+    /// Where the join writes the kubelet's flags, if its unit is that of Kubernetes's own packages.
+    pub kubelet_flags_file: Option<&'static str>,
     /// The kubelet's `--root-dir`.
     pub kubelet_root: &'static str,
 

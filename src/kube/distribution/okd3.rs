@@ -40,6 +40,7 @@ const LAYOUT: Layout = Layout {
     bootstrap_kubeconfig: "/etc/origin/node/bootstrap.kubeconfig",
     ca_certificate: "/etc/origin/node/client-ca.crt",
     kubelet_config: "/etc/origin/node/node.kubeconfig",
+    kubelet_flags_file: None,
     kubelet_root: "/var/lib/origin/openshift.local.volumes",
     volume_folders: &["/var/lib/origin/openshift.local.volumes"],
     reset_command: None,

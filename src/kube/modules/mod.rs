@@ -6,6 +6,7 @@ mod diagnose;
 mod drain;
 mod endpoint;
 mod helm;
+mod host_check;
 mod identity;
 mod leave;
 mod lookalikes;
@@ -38,6 +39,7 @@ const MODULES: &[&Module] = &[
     &drain::KUBE_DRAIN,
     &endpoint::KUBE_ENDPOINT,
     &proof::KUBE_HOLD,
+    &host_check::KUBE_HOST_CHECK,
     &proof::KUBE_RELEASE,
     &leave::KUBE_LEAVE,
     &lookalikes::KUBE_LOOKALIKES,

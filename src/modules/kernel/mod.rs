@@ -2,7 +2,13 @@
 //! checked separately, since either can be right while the other is wrong.
 
 mod modprobe;
+mod module_files;
+mod overrides;
+mod survey;
 mod sysctl;
+mod sysctl_files;
 
 pub use modprobe::MODPROBE;
-pub use sysctl::SYSCTL;
+pub use overrides::{KERNEL_OVERRIDES, Override, settings};
+pub use survey::{AbsentModules, KernelFiles};
+pub use sysctl::{SYSCTL, relative_path, same_words};

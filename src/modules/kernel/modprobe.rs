@@ -61,7 +61,7 @@ fn build(args: &Args<'_>) -> Built {
 }
 
 /// The kernel treats `-` and `_` as the same character.
-fn canonical(name: &str) -> String {
+pub(super) fn canonical(name: &str) -> String {
     name.replace('-', "_")
 }
 

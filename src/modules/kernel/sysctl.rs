@@ -60,9 +60,7 @@ fn build(args: &Args<'_>) -> Built {
         Some("absent") => None,
         _ => Some(match args.need("value", Args::text)?.trim() {
             "" => return Err(args.error("value", "`value` is empty").into()),
-            word if ["true", "yes", "on"].contains(&word.to_lowercase().as_str()) => "1".into(),
-            word if ["false", "no", "off"].contains(&word.to_lowercase().as_str()) => "0".into(),
-            value => value.to_owned(),
+            value => value_text(value),
         }),
     };
     Work::on_host(Sysctl {
@@ -74,8 +72,16 @@ fn build(args: &Args<'_>) -> Built {
     })
 }
 
+pub(super) fn value_text(value: &str) -> String {
+    match value.trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" => "1".into(),
+        "false" | "no" | "off" => "0".into(),
+        _ => value.trim().to_owned(),
+    }
+}
+
 /// In a name with dots between its parts, a slash stands for a dot, as in `eth0/100`.
-fn relative_path(name: &str) -> String {
+pub fn relative_path(name: &str) -> String {
     let uses_dots = name.chars().find(|c| "./".contains(*c)) == Some('.');
     let swap = |c| match c {
         '.' if uses_dots => '/',
@@ -85,7 +91,7 @@ fn relative_path(name: &str) -> String {
     name.chars().map(swap).collect()
 }
 
-fn same_words(left: &str, right: &str) -> bool {
+pub fn same_words(left: &str, right: &str) -> bool {
     left.split_whitespace().eq(right.split_whitespace())
 }
 

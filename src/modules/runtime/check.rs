@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::containerd::{CriSettings, DEFAULT_FILE, File};
 use crate::host::images::Runtime;
 use crate::host::units::UnitName;
 use crate::host::{Halt, View};
@@ -16,6 +17,9 @@ pub const RUNTIME_CHECK: Module = Module {
         Param::required(&["runtime"], Type::Choice(Runtime::NAMES)).about("The daemon to ask."),
         Param::required(&["cgroup_driver"], Type::Choice(&["systemd", "cgroupfs"]))
             .about("The driver that it must use."),
+        Param::optional(&["containerd_file"], Type::Path)
+            .by_default("`/etc/containerd/config.toml`")
+            .about("The file whose sandbox image and CNI directory containerd must use."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::EVERYTHING,
@@ -25,11 +29,12 @@ pub const RUNTIME_CHECK: Module = Module {
             runtime,
             unit: runtime.unit(),
             driver: args.need("cgroup_driver", Args::string)?,
+            file: args.string("containerd_file").unwrap_or_else(|| DEFAULT_FILE.into()),
         })
     },
 };
 
-/// Only a CRI client can ask for the settings. Without one, this reads what the daemon logged at its
+/// This is for a daemon that curl cannot ask. Without crictl either, it reads what the daemon logged at its
 /// start. If the log is gone, it reads the files, provided that they are older than the daemon's socket.
 const CONTAINERD: &str = r#"plugins=$(timeout 20 ctr plugins ls) || exit
 printf '%s\n' "$plugins" | grep -q '^io.containerd.grpc.v1  *cri .* ok *$' || {
@@ -49,6 +54,7 @@ struct Check {
     runtime: Runtime,
     unit: UnitName,
     driver: String,
+    file: String,
 }
 
 impl Resource for Check {
@@ -59,10 +65,27 @@ impl Resource for Check {
                 "{name} will be checked once it is configured"
             )));
         }
+        let is_containerd = self.runtime == Runtime::Containerd;
+        let asked =
+            is_containerd.then(|| (CriSettings::in_force(host), File::read(host, &self.file)));
         // Asking a stopped Docker would start it through its socket.
         let unit = host.unit(name)?;
         if !unit.is_running() {
             return Err(Halt::Fail(format!("{name} is not running")));
+        }
+        if let Some((live, file)) = asked
+            && let Some(live) = live?
+        {
+            let (driver, file) = (live.driver().unwrap_or_default(), file?);
+            let expected = CriSettings { systemd_cgroup: None, ..file.settings() };
+            return match &live.differences_from(&expected)[..] {
+                differences @ [_, ..] if driver == wanted => Err(Halt::Fail(format!(
+                    "{name} runs with {}; restart it, and look for a flag or a file that overrides {}",
+                    differences.join(", and "),
+                    file.path
+                ))),
+                _ => self.judge(driver),
+            };
         }
         let reply = host.query(match self.runtime {
             Runtime::Crio => Script::from_code(CRIO),
@@ -77,15 +100,7 @@ impl Resource for Check {
                 timeout,
             });
         }
-        match self.live_driver(reply).map_err(Halt::Fail)? {
-            live if live == *wanted => {
-                Ok(Decision::unchanged(format!("{name} runs with the {live} cgroup driver")))
-            }
-            live => Err(Halt::Fail(format!(
-                "{name} runs with the {live} cgroup driver, but the kubelet will use {wanted}; \
-                 restart it, and look for a flag or a file that overrides its settings"
-            ))),
-        }
+        self.judge(&self.live_driver(reply).map_err(Halt::Fail)?)
     }
 
     fn looks_ahead(&self) -> bool {
@@ -98,6 +113,17 @@ impl Resource for Check {
 }
 
 impl Check {
+    fn judge(&self, live: &str) -> Result<Decision, Halt> {
+        let (name, wanted) = (&self.unit, &self.driver);
+        match live == wanted {
+            true => Ok(Decision::unchanged(format!("{name} runs with the {live} cgroup driver"))),
+            false => Err(Halt::Fail(format!(
+                "{name} runs with the {live} cgroup driver, but the kubelet will use {wanted}; \
+                 restart it, and look for a flag or a file that overrides its settings"
+            ))),
+        }
+    }
+
     fn live_driver(&self, reply: &Reply) -> Result<String, String> {
         let (name, text, said) = (&self.unit, reply.text(), reply.error_text());
         match text.trim() {

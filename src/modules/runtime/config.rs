@@ -4,6 +4,7 @@
 
 use serde_json::{Value, json};
 
+use super::containerd::{CRI, CRI_IMAGES, CRI_RUNTIME, File, Files, RUNC};
 use super::info::{DRIVER_OPTION, Installed};
 use crate::host::images::Runtime;
 use crate::host::{Halt, View};
@@ -56,13 +57,22 @@ impl Resource for Wanted {
         let names: Vec<&str> = daemons.iter().map(|daemon| daemon.name()).collect();
         let uses_cri_dockerd = self.uses_cri_dockerd(&installed);
         let units = names.iter().copied().chain(uses_cri_dockerd.then_some("cri-docker"));
+        let files = &installed.containerd;
+        let with_settings = |file: &File| json!({ "path": file.path, "settings": self.containerd_settings(files, file) });
+        let disables_cri = |file: &&File| {
+            let mut disabled = file.config["disabled_plugins"].as_array().into_iter().flatten();
+            disabled.any(|name| ["cri", CRI, CRI_RUNTIME, CRI_IMAGES].iter().any(|it| name == it))
+        };
+        let disabled_in = files.imports.iter().filter(disables_cri).map(|file| file.path.as_str());
         Ok(Decision::unchanged(format!("the node will run {}", names.join(" and ")))
             .result("units", units.collect::<Vec<_>>())
             .result("daemons", names)
             .result("uses_containerd", daemons.contains(&Runtime::Containerd))
             .result("uses_cri_dockerd", uses_cri_dockerd)
-            .result("containerd_config_version", installed.containerd_config_version)
-            .result("containerd", self.containerd_settings(&installed))
+            .result("containerd_config_version", files.root.version())
+            .result("containerd", self.containerd_settings(files, &files.root))
+            .result("containerd_files", Vec::from_iter(files.to_configure().map(with_settings)))
+            .result("containerd_cri_disabled_in", Vec::from_iter(disabled_in))
             .result("docker", self.docker_settings(&installed))
             .result("docker_command", self.docker_command(&installed).unwrap_or_default())
             .result("cri_dockerd_command", self.cri_dockerd_command(&installed).unwrap_or_default())
@@ -91,30 +101,41 @@ impl Wanted {
         }
     }
 
-    /// In the layout of the host's file, since containerd 2 moved these keys.
-    fn containerd_settings(&self, installed: &Installed) -> Value {
+    /// In the layout of the file, since containerd 2 moved these keys.
+    fn containerd_settings(&self, all: &Files, file: &File) -> Value {
         // containerd replaces a runtime's table as a whole, so the type must be given too.
-        let runtimes = json!({ "runtimes": { "runc": {
-            "runtime_type": "io.containerd.runc.v2",
+        let runtime = json!({
+            "runtime_type": RUNC,
             "options": { "SystemdCgroup": self.cgroup_driver == "systemd" },
-        } } });
+        });
+        // Pods get the default runtime, which may be another than runc, such as crun.
+        let names = ["runc"].into_iter().chain(all.all().filter_map(File::default_runtime));
+        let runtimes: Value = names.map(|name| (name, runtime.clone())).collect();
+        let runtimes = json!({ "runtimes": runtimes });
         let sandbox_as = |key: &str| -> Value {
             self.sandbox_image.iter().map(|image| (key, image.as_str())).collect()
         };
-        if installed.containerd_config_version == 2 {
+        if file.version() <= 2 {
             let mut cri = sandbox_as("sandbox_image");
+            // Old guides set this, and the plugin does not load with it beside runc's own option.
+            if file.runtime_table()["systemd_cgroup"] == true {
+                cri["systemd_cgroup"] = false.into();
+            }
             cri["cni"] = json!({ "bin_dir": self.cni_bin_dir });
             cri["containerd"] = runtimes;
-            return json!({ "version": 2, "plugins": { "io.containerd.grpc.v1.cri": cri } });
+            return match file.path == all.root.path {
+                true => json!({ "version": 2, "plugins": { CRI: cri } }),
+                false => json!({ "plugins": { CRI: cri } }),
+            };
         }
-        // containerd refuses a file that has both keys.
-        let cni = match installed.containerd_has_bin_dirs {
+        // containerd refuses to have both keys.
+        let cni = match all.has_bin_dirs() {
             true => json!({ "bin_dirs": [self.cni_bin_dir] }),
             false => json!({ "bin_dir": self.cni_bin_dir }),
         };
         json!({ "plugins": {
-            "io.containerd.cri.v1.images": { "pinned_images": sandbox_as("sandbox") },
-            "io.containerd.cri.v1.runtime": { "cni": cni, "containerd": runtimes },
+            CRI_IMAGES: { "pinned_images": sandbox_as("sandbox") },
+            CRI_RUNTIME: { "cni": cni, "containerd": runtimes },
         } })
     }
 
@@ -181,9 +202,22 @@ mod tests {
         Installed {
             programs: programs.split(' ').map(str::to_owned).collect(),
             cri_dockerd_command: programs.contains("cri-dockerd").then(|| "cri-dockerd".into()),
-            containerd_config_version: 2,
             ..Installed::default()
         }
+    }
+
+    fn settings(wanted: &Wanted, config: Value) -> Value {
+        let files = Files { root: File { config, ..File::default() }, ..Files::default() };
+        wanted.containerd_settings(&files, &files.root)
+    }
+
+    #[test]
+    fn the_default_runtime_gets_the_driver_and_the_old_switch_is_turned_off() {
+        let crun = json!({ "default_runtime_name": "crun", "runtimes": { "crun": { "runtime_type": RUNC } } });
+        let config = json!({ "plugins": { CRI: { "systemd_cgroup": true, "containerd": crun } } });
+        let cri = &settings(&wanted(Runtime::Containerd), config)["plugins"][CRI];
+        assert_eq!(cri["containerd"]["runtimes"]["crun"]["options"]["SystemdCgroup"], true);
+        assert_eq!(cri["systemd_cgroup"], false);
     }
 
     #[test]
@@ -205,18 +239,15 @@ mod tests {
     #[test]
     fn containerds_settings_follow_the_layout_of_the_hosts_file() {
         let wanted = wanted(Runtime::Containerd);
-        let old = wanted.containerd_settings(&host(""));
+        let old = settings(&wanted, Value::Null);
         let cri = &old["plugins"]["io.containerd.grpc.v1.cri"];
         assert_eq!([&cri["sandbox_image"], &cri["cni"]["bin_dir"]], ["pause:3", "/cni"]);
         assert_eq!(cri["containerd"]["runtimes"]["runc"]["options"]["SystemdCgroup"], true);
         assert_eq!(old["version"], 2);
 
-        for (containerd_has_bin_dirs, cni) in
-            [(false, json!({ "bin_dir": "/cni" })), (true, json!({ "bin_dirs": ["/cni"] }))]
-        {
-            let host =
-                Installed { containerd_config_version: 3, containerd_has_bin_dirs, ..host("") };
-            let plugins = &wanted.containerd_settings(&host)["plugins"];
+        for cni in [json!({ "bin_dir": "/cni" }), json!({ "bin_dirs": ["/cni"] })] {
+            let config = json!({ "version": 3, "plugins": { CRI_RUNTIME: { "cni": cni } } });
+            let plugins = &settings(&wanted, config)["plugins"];
             assert_eq!(plugins["io.containerd.cri.v1.runtime"]["cni"], cni);
             assert_eq!(
                 plugins["io.containerd.cri.v1.images"]["pinned_images"]["sandbox"],
@@ -229,7 +260,7 @@ mod tests {
     fn without_a_sandbox_image_the_runtime_keeps_its_own() {
         let wanted = Wanted { sandbox_image: None, ..wanted(Runtime::Docker) };
         let host = host("dockerd cri-dockerd");
-        assert!(!wanted.containerd_settings(&host).to_string().contains("sandbox"));
+        assert!(!settings(&wanted, Value::Null).to_string().contains("sandbox"));
         assert_eq!(wanted.cri_dockerd_command(&host), None);
     }
 

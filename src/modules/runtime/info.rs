@@ -1,7 +1,8 @@
 //! `runtime_info`: finds the installed runtimes, under any package name, and how each is configured.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::containerd;
 use crate::host::files::RemotePath;
 use crate::host::images::Runtime;
 use crate::host::{Halt, View};
@@ -26,18 +27,14 @@ pub const RUNTIME_INFO: Module = Module {
 const PROGRAMS: &str = r#"for name in containerd crio dockerd cri-dockerd; do command -v $name >/dev/null && echo $name; done; :"#;
 const DOCKER_UNIT: &str = "systemctl cat docker.service 2>/dev/null";
 const SHIM_UNIT: &str = "systemctl cat cri-docker.service 2>/dev/null";
-pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const DOCKER_CONFIG: &str = "/etc/docker/daemon.json";
-const CRI_RUNTIME: &str = "io.containerd.cri.v1.runtime";
 pub(super) const DRIVER_OPTION: &str = "native.cgroupdriver=";
 
 /// The runtimes on a host, and the parts of their configuration that decide how to change it.
 #[derive(Default)]
-pub(super) struct Installed {
+pub struct Installed {
     pub programs: Vec<String>,
-    pub containerd_config_version: u64,
-    /// The file lists its CNI directories in `bin_dirs`, which containerd 2.1 added.
-    pub containerd_has_bin_dirs: bool,
+    pub containerd: containerd::Files,
     /// The `ExecStart` of Docker's unit. It is empty if there is no such unit.
     pub docker_command: String,
     pub docker_exec_opts: Vec<Value>,
@@ -51,15 +48,13 @@ impl Installed {
     pub fn read(host: &View<'_>) -> Result<Self, Halt> {
         let programs = host.query(Script::from_code(PROGRAMS));
         let unit = host.query(Script::from_code(DOCKER_UNIT));
-        let containerd = host.read_text(&RemotePath::fixed(CONTAINERD_CONFIG));
+        let containerd = containerd::Files::read(host);
         let daemon = host.read_text(&RemotePath::fixed(DOCKER_CONFIG));
         let programs: Vec<String> = programs?.text().lines().map(str::to_owned).collect();
         let unit = unit?.text();
         let has_shim = programs.iter().any(|name| name == "cri-dockerd");
         let shim_unit = has_shim.then(|| host.query(Script::from_code(SHIM_UNIT))).transpose()?;
         // A file that cannot be parsed is reported by the task that edits it.
-        let containerd: Value =
-            toml::from_str(&containerd?.1.unwrap_or_default()).unwrap_or_default();
         let daemon: Value =
             serde_json::from_str(&daemon?.1.unwrap_or_default()).unwrap_or_default();
         let files = unit.lines().filter_map(|line| line.strip_prefix("EnvironmentFile="));
@@ -73,9 +68,7 @@ impl Installed {
             files.iter().filter(|(_, text)| text.as_deref().is_some_and(sets_driver));
         Ok(Self {
             programs,
-            containerd_config_version: config_version(&containerd),
-            containerd_has_bin_dirs: containerd["plugins"][CRI_RUNTIME]["cni"]["bin_dirs"]
-                .is_array(),
+            containerd: containerd?,
             docker_command: start_command(&unit),
             docker_exec_opts: daemon["exec-opts"].as_array().cloned().unwrap_or_default(),
             docker_driver_files: driver_files.map(|(found, _)| found.path.to_string()).collect(),
@@ -85,6 +78,23 @@ impl Installed {
 
     pub fn has(&self, program: &str) -> bool {
         self.programs.iter().any(|name| name == program)
+    }
+
+    /// containerd may have come with Docker, but the other two are installed only for a kubelet.
+    pub fn choose(&self, given: Option<Runtime>) -> Runtime {
+        given.unwrap_or(match (self.has("crio"), self.has("cri-dockerd")) {
+            (true, _) => Runtime::Crio,
+            (_, true) => Runtime::Docker,
+            _ => Runtime::Containerd,
+        })
+    }
+
+    /// Returns the daemon that the kubelet talks to.
+    pub fn serving(&self, runtime: Runtime) -> Runtime {
+        match runtime {
+            Runtime::Docker if !self.has("cri-dockerd") => Runtime::Containerd,
+            runtime => runtime,
+        }
     }
 }
 
@@ -96,16 +106,10 @@ impl Resource for Info {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let installed = Installed::read(host)?;
         let has = |program| installed.has(program);
-        // containerd may have come with Docker, but the other two are installed only for a kubelet.
-        let runtime = self.chosen.unwrap_or(match (has("crio"), has("cri-dockerd")) {
-            (true, _) => Runtime::Crio,
-            (_, true) => Runtime::Docker,
-            _ => Runtime::Containerd,
-        });
-        let serving = match runtime {
-            Runtime::Docker if !has("cri-dockerd") => Runtime::Containerd,
-            runtime => runtime,
-        };
+        let runtime = installed.choose(self.chosen);
+        let serving = installed.serving(runtime);
+        let file = |file: &containerd::File| json!({ "path": file.path, "cri_plugin": file.runtime_plugin() });
+        let files: Vec<Value> = installed.containerd.to_configure().map(file).collect();
         let summary = match &installed.programs[..] {
             [] => "found no runtime".into(),
             programs => format!("found {}", programs.join(", ")),
@@ -119,8 +123,9 @@ impl Resource for Info {
             .result("docker", has("dockerd") || !installed.docker_command.is_empty())
             .result("cri_dockerd", has("cri-dockerd"))
             .result("cri_dockerd_command", installed.cri_dockerd_command.unwrap_or_default())
-            .result("containerd_config_version", installed.containerd_config_version)
-            .result("containerd_has_bin_dirs", installed.containerd_has_bin_dirs)
+            .result("containerd_config_version", installed.containerd.root.version())
+            .result("containerd_has_bin_dirs", installed.containerd.has_bin_dirs())
+            .result("containerd_files", files)
             .result("docker_exec_opts", installed.docker_exec_opts)
             .result("docker_driver_files", installed.docker_driver_files)
             .result("docker_command", installed.docker_command))

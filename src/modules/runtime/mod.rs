@@ -2,6 +2,7 @@
 
 mod check;
 mod config;
+pub mod containerd;
 pub(super) mod images;
 mod info;
 pub(super) mod registries;
@@ -9,5 +10,5 @@ pub(super) mod registries;
 pub use check::RUNTIME_CHECK;
 pub use config::RUNTIME_CONFIG;
 pub use images::CONTAINER_IMAGES;
-pub use info::RUNTIME_INFO;
+pub use info::{DOCKER_CONFIG, Installed, RUNTIME_INFO};
 pub use registries::REGISTRIES;

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::registry::{Login, Registry};
-use crate::modules::runtime::info::{CONTAINERD_CONFIG, DOCKER_CONFIG, config_version};
+use crate::modules::runtime::containerd::{CRI, CRI_IMAGES, File};
+use crate::modules::runtime::info::DOCKER_CONFIG;
 
 const HEADER: &str = "# Written by enlist.\n";
-const CRI_IMAGES: &str = "io.containerd.cri.v1.images";
 const LOCAL_PULL: &str = "use_local_image_pull";
 
 /// Everything that enlist writes on a host for the registries.
@@ -71,14 +71,11 @@ impl Layout {
     }
 
     /// The logins are for the pulls for which the kubelet supplies none: the sandbox image, and mirrors.
-    pub fn containerd(&mut self, all: &[Registry], config: &Value) -> Result<(), String> {
-        let plugin = match config_version(config) {
-            ..=2 => "io.containerd.grpc.v1.cri",
-            _ => CRI_IMAGES,
-        };
-        let place = |keys: &[&str]| {
-            Place::new(CONTAINERD_CONFIG, &[&["plugins", plugin, "registry"], keys].concat())
-        };
+    pub fn containerd(&mut self, all: &[Registry], file: &File) -> Result<(), String> {
+        let (File { path, config, .. }, plugin) =
+            (file, if file.version() <= 2 { CRI } else { CRI_IMAGES });
+        let place =
+            |keys: &[&str]| Place::new(path, &[&["plugins", plugin, "registry"], keys].concat());
         for (registry, Login { username, password }) in logins(all) {
             let value = json!({ "username": username, "password": password });
             let place = place(&["configs", registry.server(), "auth"]);
@@ -95,7 +92,7 @@ impl Layout {
             || configs.any(|config| config.get("tls").is_some())
         {
             return Err(format!(
-                "{CONTAINERD_CONFIG} has `registry.mirrors` or `registry.configs.*.tls`, and containerd \
+                "{path} has `registry.mirrors` or `registry.configs.*.tls`, and containerd \
                  cannot read hosts.toml files beside those; move them into `registries`"
             ));
         }
@@ -108,7 +105,7 @@ impl Layout {
         }
         // From 2.1, other kinds of pull mistake a list for the name of one directory. Older daemons ignore the key.
         if folders.contains(':') && config["plugins"][CRI_IMAGES][LOCAL_PULL] != true {
-            let place = Place::new(CONTAINERD_CONFIG, &["plugins", CRI_IMAGES, LOCAL_PULL]);
+            let place = Place::new(path, &["plugins", CRI_IMAGES, LOCAL_PULL]);
             self.settings.push(Setting { place, value: true.into(), is_secret: false });
         }
         self.authorities(all, folder);
@@ -216,13 +213,19 @@ mod tests {
         .unwrap()
     }
 
+    fn file(config: Value) -> File {
+        File { config, ..File::default() }
+    }
+
     fn read(layout: &Layout, path: &str) -> Value {
         toml::from_str(&layout.files[path]).unwrap()
     }
 
     #[test]
     fn containerd_2_gets_its_own_plugin_and_keeps_its_folder() {
-        let with = |registry: Value| json!({ "version": 3, "plugins": { "io.containerd.cri.v1.images": { "registry": registry } } });
+        let with = |registry: Value| {
+            file(json!({ "version": 3, "plugins": { CRI_IMAGES: { "registry": registry } } }))
+        };
         let mut layout = Layout::default();
         layout.containerd(&registries(), &with(json!({ "config_path": "/own" }))).unwrap();
         let keys: Vec<_> = layout.settings.iter().map(|it| it.place.keys.join(" ")).collect();
@@ -245,7 +248,7 @@ mod tests {
         ] {
             let config = json!({ "version": version, "plugins": plugins });
             let mut layout = Layout::default();
-            layout.containerd(&registries(), &config).unwrap();
+            layout.containerd(&registries(), &file(config.clone())).unwrap();
             let keys = ["plugins", CRI_IMAGES, LOCAL_PULL];
             let found = layout.settings.iter().any(|it| it.place.keys == keys && it.value == true);
             assert_eq!(found, is_set, "{config}");

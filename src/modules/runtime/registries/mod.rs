@@ -13,7 +13,7 @@ use registry::Registry;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::info::CONTAINERD_CONFIG;
+use super::containerd::{DEFAULT_FILE, File};
 use crate::host::files::RemotePath;
 use crate::host::images::Runtime;
 use crate::host::{Halt, View};
@@ -35,6 +35,9 @@ pub const REGISTRIES: Module = Module {
             "Files in the form of docker's `config.json` that get the logins. CRI-O is \
              pointed at the first.",
         ),
+        Param::optional(&["containerd_files"], Type::List)
+            .by_default("`/etc/containerd/config.toml`")
+            .about("The files that get containerd's settings."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::all_but(&["registries"]),
@@ -52,6 +55,7 @@ struct Registries {
     all: Vec<Registry>,
     runtimes: Vec<Runtime>,
     auth_files: Vec<String>,
+    containerd_files: Vec<String>,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -85,7 +89,9 @@ fn build(args: &Args<'_>) -> Built {
     for file in &auth_files {
         RemotePath::parse(file).map_err(|why| args.error("auth_files", why))?;
     }
-    Work::on_host(Registries { all: read(args)?, runtimes, auth_files })
+    let containerd_files =
+        args.list("containerd_files").unwrap_or_else(|| vec![DEFAULT_FILE.into()]);
+    Work::on_host(Registries { all: read(args)?, runtimes, auth_files, containerd_files })
 }
 
 fn path(text: &str) -> Result<RemotePath, Halt> {
@@ -143,12 +149,15 @@ impl Registries {
                     layout.crio(&self.all, self.auth_files.first().map(String::as_str))
                 }
                 Runtime::Containerd => {
-                    // Remove enlist's own settings first, or they would be mistaken for the site's.
-                    let text = host.read_text(&RemotePath::fixed(CONTAINERD_CONFIG))?.1;
-                    let mut config = toml::from_str(&text.unwrap_or_default()).unwrap_or_default();
-                    let ours = old.settings.iter().filter(|place| place.file == CONTAINERD_CONFIG);
-                    ours.for_each(|place| take(&mut config, &place.keys, None));
-                    layout.containerd(&self.all, &config.into()).map_err(Halt::Fail)?;
+                    let files = self.containerd_files.iter().map(|path| File::read(host, path));
+                    for mut file in Halt::all(files)? {
+                        // enlist's own settings would otherwise be mistaken for the site's.
+                        if let Value::Object(config) = &mut file.config {
+                            let ours = old.settings.iter().filter(|place| place.file == file.path);
+                            ours.for_each(|place| take(config, &place.keys, None));
+                        }
+                        layout.containerd(&self.all, &file).map_err(Halt::Refuse)?;
+                    }
                 }
             }
         }
@@ -166,7 +175,10 @@ fn edit(
 ) -> Result<(), Halt> {
     let (found, text) = host.read_text(&path(file)?)?;
     let (text, mut is_left_empty) = (text.unwrap_or_default(), false);
-    let format = if file.ends_with(".toml") { ConfigFormat::Toml } else { ConfigFormat::Json };
+    // containerd's file may have any name.
+    let mut places = dropped.iter().copied().chain(wanted.iter().map(|setting| &setting.place));
+    let is_containerds = places.any(|place| place.keys.first().is_some_and(|key| key == "plugins"));
+    let format = if is_containerds { ConfigFormat::Toml } else { ConfigFormat::Json };
     let edited = format.edit(&text, |table| {
         dropped.iter().for_each(|place| take(table, &place.keys, place.item.as_deref()));
         wanted.iter().for_each(|setting| put(table, &setting.place.keys, setting));
