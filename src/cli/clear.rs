@@ -15,6 +15,7 @@ use crate::source::InputErrors;
 /// Undo the scale-up on hosts that are not in the cluster, so that a failed install can start again
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist clear node6 -i inventory.toml")]
+#[command(mut_args = super::flags::without_limit)]
 pub struct Arguments {
     /// The hosts to clear, by their names in the inventory
     #[arg(required = true, value_name = "HOST")]

@@ -80,6 +80,11 @@ pub fn without_diffs(flag: clap::Arg) -> clap::Arg {
     if is_about_diffs { flag.hide(true) } else { flag }
 }
 
+/// Hides `--limit`, for commands that name their machines and refuse it.
+pub fn without_limit(flag: clap::Arg) -> clap::Arg {
+    if flag.get_id() == "limit" { flag.hide(true) } else { flag }
+}
+
 #[derive(Args, Default)]
 pub struct TaskFlags {
     /// Run only the tasks with one of these tags

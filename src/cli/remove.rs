@@ -23,6 +23,7 @@ use crate::source::InputErrors;
 /// Drain nodes, delete them from the cluster, and clear their hosts
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist remove node6 -i inventory.toml --delete-local-data")]
+#[command(mut_args = super::flags::without_limit)]
 pub struct Arguments {
     /// The nodes to remove, by their names in the inventory or in the cluster
     #[arg(required = true, value_name = "NODE")]

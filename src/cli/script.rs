@@ -10,7 +10,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::exit::Exit;
-use super::flags::{ApplyFlags, RunFlags};
+use super::flags::{ApplyFlags, RunFlags, without_diffs, without_limit};
 use super::session::{self, Session};
 use super::{CommandResult, Display, targets};
 use crate::engine::{Job, Outcome, Status};
@@ -26,7 +26,7 @@ use crate::source::{InputError, InputErrors, inputs};
 /// Write a shell script that joins a machine that enlist cannot reach over SSH
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist script node6 -i inventory.toml --out join-node6.sh")]
-#[command(mut_args = super::flags::without_diffs)]
+#[command(mut_args = |flag| without_limit(without_diffs(flag)))]
 pub struct Arguments {
     /// The inventory host that provides the node's name and variables
     #[arg(value_name = "HOST")]

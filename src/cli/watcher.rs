@@ -79,6 +79,10 @@ impl Observer for Watcher<'_> {
         self.live.waiting(host, what);
     }
 
+    fn waits_for_others(&self, host: HostId, step: StepId, is_waiting: bool) {
+        self.live.waits_for_others(host, step, is_waiting);
+    }
+
     fn finished(&self, record: &Record, secrets: &KnownSecrets) {
         self.live.finished(record, secrets);
         self.logger.iter().for_each(|it| it.write(|log| log.note(self.job, record, secrets)));

@@ -345,7 +345,9 @@ impl Context {
         let hosts = batch.map_or(batches.all(), |batch| batches.hosts(batch));
         let only_active = which != PlayHosts::All;
         let mut reads = self.renderer.reads();
-        reads.other_hosts |= only_active;
+        if only_active {
+            reads.depend_on(super::OtherHosts::OfThisPlay);
+        }
         let is_active = |host: &&HostId| {
             let stopped_at = variables.of(**host).stopped_at;
             !only_active || stopped_at.is_none_or(|step| reads.is_future_step(**host, step))

@@ -22,7 +22,7 @@ pub use context::VOLATILE_FACTS;
 pub use guess::ALTERNATIVE;
 pub use local_files::LocalFiles;
 pub use possible_reads::{PossibleReads, texts_in};
-pub use renderer::{RenderError, Renderer};
+pub use renderer::{OtherHosts, RenderError, Renderer};
 pub use scope::{Condition, Layer, Owner, Rank, Scope, Scoped, TypedRender};
 pub use settings::GivenSetting;
 pub use syntax::{check_syntax, is_literal};

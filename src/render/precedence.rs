@@ -6,7 +6,7 @@ use minijinja::Value as Jinja;
 
 use super::context::Context;
 use super::variables::Stored;
-use super::{Binding, Owner, Rank, RenderError, Scope, Scoped, TypedRender};
+use super::{Binding, OtherHosts, Owner, Rank, RenderError, Scope, Scoped, TypedRender};
 use crate::source::Node;
 
 pub enum Definition {
@@ -47,7 +47,10 @@ impl Context {
         let in_inventory = variables.inventory.variable(self.renderer.host, name);
         let is_fact = name.starts_with("ansible_") && in_inventory.is_none();
         if self.is_other_host && (is_fact || variables.set_by_tasks.contains(name)) {
-            self.renderer.reads().other_hosts = true;
+            let of_play = scope.play.and_then(|play| variables.play_hosts(play));
+            let is_outside = of_play.is_some_and(|it| it.number_of(self.renderer.host).is_none());
+            let hosts = if is_outside { OtherHosts::OfOtherPlays } else { OtherHosts::OfThisPlay };
+            self.renderer.reads().depend_on(hosts);
         }
         let mut own = scope.caller().and_then(|_| self.in_scope(scope, name));
         let from = |found: &mut Option<(Rank, Definition)>, rank| {

@@ -55,9 +55,8 @@ pub struct Reads {
     pub expected_after: Option<StepId>,
     /// A step whose result was read, but is not known.
     pub unknown: Option<StepId>,
-    /// Whether the task read something that another host gathers or registers, and may not have
-    /// yet.
-    pub other_hosts: bool,
+    /// The hosts of which the task read something that they may not have gathered or registered yet.
+    pub other_hosts: OtherHosts,
     /// This step and those after it. A value that a faster host has set in one of them is not
     /// visible.
     pub steps_to_come: HashSet<StepId>,
@@ -75,7 +74,21 @@ pub struct Reads {
     version: Option<Span>,
 }
 
+/// Whom a render has to wait for, from the fewest hosts to the most.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OtherHosts {
+    #[default]
+    None,
+    /// No task of this play can change their variables, so its slow hosts delay nobody.
+    OfOtherPlays,
+    OfThisPlay,
+}
+
 impl Reads {
+    pub fn depend_on(&mut self, hosts: OtherHosts) {
+        self.other_hosts = self.other_hosts.max(hosts);
+    }
+
     /// Whether another host has run this step only because it is ahead of the reading host.
     pub(super) fn is_future_step(&self, host: HostId, step: StepId) -> bool {
         let is_earlier = |(batches, own): &(Arc<Batches>, usize)| {

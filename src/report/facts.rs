@@ -56,7 +56,7 @@ fn comparison(Comparison { hosts, differences }: &Comparison) -> String {
     for difference in differences {
         text += &format!("  {}\n", difference.fact.replace('\n', "\\n"));
         text.extend(difference.usual.iter().map(|usual| line("usual", usual, 3)));
-        let label = if difference.usual.is_some() { "odd" } else { "split" };
+        let label = if difference.usual.is_some() { "odd" } else { "tied" };
         text.extend(difference.odd.iter().map(|odd| line(label, odd, 10)));
     }
     text

@@ -1,7 +1,7 @@
 //! Progress while a run lasts: a line for each busy host on a terminal, plain lines elsewhere.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use console::{Term, style, truncate_str};
@@ -23,6 +23,7 @@ pub struct Live<'a> {
     kind: Kind,
     panel: Option<ProgressBar>,
     running: RefCell<BTreeMap<(HostId, StepId), Instant>>,
+    waiting_for_others: RefCell<HashSet<(HostId, StepId)>>,
     done: Cell<usize>,
     changed: Cell<usize>,
     failed: Cell<usize>,
@@ -40,6 +41,7 @@ impl<'a> Live<'a> {
             kind,
             panel,
             running: RefCell::default(),
+            waiting_for_others: RefCell::default(),
             done: Cell::new(0),
             changed: Cell::new(0),
             failed: Cell::new(0),
@@ -92,7 +94,10 @@ impl<'a> Live<'a> {
         busy.truncate(MAX_LINES);
         busy.sort_unstable_by_key(|(_, place)| *place);
         let line = |(since, (host, step)): (Instant, (HostId, StepId))| {
-            let name = self.job.playbook.step(step).name.replace('\n', " ");
+            let mut name = self.job.playbook.step(step).name.replace('\n', " ");
+            if self.waiting_for_others.borrow().contains(&(host, step)) {
+                name = format!("the other hosts must catch up before `{name}`");
+            }
             inert(&format!(
                 "{}: {name} ({} s)",
                 self.job.inventory.name(host),
@@ -128,6 +133,15 @@ impl Observer for Live<'_> {
     fn waiting(&self, host: HostId, what: &str) {
         let what = hide_passwords(what);
         self.say(&inert(&format!("{}: waiting for {what}", self.job.inventory.name(host))));
+    }
+
+    fn waits_for_others(&self, host: HostId, step: StepId, is_waiting: bool) {
+        let mut waiting = self.waiting_for_others.borrow_mut();
+        if is_waiting {
+            waiting.insert((host, step));
+        } else {
+            waiting.remove(&(host, step));
+        }
     }
 
     fn finished(&self, record: &Record, secrets: &KnownSecrets) {

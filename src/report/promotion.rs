@@ -79,9 +79,7 @@ impl PromotionReport<'_> {
                 .iter()
                 .map(|(host, why)| format!("{host} stays in new_nodes, since {why}")),
         );
-        lines.extend(
-            failures(survey).map(|(host, why)| format!("{host} could not be asked: {why}")),
-        );
+        lines.extend(failures(survey).map(|(host, why)| format!("cannot check {host}: {why}")));
         lines.push(match &self.joined[..] {
             [] => "There is no host to promote.".into(),
             hosts => format!("From new_nodes to nodes: {}", hosts.join(", ")),

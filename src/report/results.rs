@@ -116,7 +116,7 @@ impl Results<'_> {
             (CertaintyKind::Unknown, true) => "it runs, and its result decides".to_owned(),
             (CertaintyKind::Unknown, false) => format!("decided when {} has run", cause()),
             (CertaintyKind::Expected, false) if is_edit && result.status == Status::Changed => {
-                format!("the file may look different once {} has run", cause())
+                "an earlier task may still change this file".to_owned()
             }
             (CertaintyKind::Expected, false) if self.verbose => {
                 format!("expected, after {}", cause())

@@ -162,7 +162,7 @@ impl Page<'_> {
         let rows = listed.iter().map(|(number, hosts)| format!("{number}. {}", self.hosts(*hosts)));
         let rows: String =
             rows.chain(more.clone()).map(|it| self.line(2, Style::new(), &it)).collect();
-        self.line(0, Style::new().bold(), &format!("{play} goes in {count}")) + &rows + "\n"
+        self.line(0, Style::new().bold(), &format!("{play} runs in {count}")) + &rows + "\n"
     }
 
     /// Hosts are named where they are fewer than those of the heading above.
@@ -212,10 +212,19 @@ impl Page<'_> {
         format!("    {mark} {}{}", self.line(0, Style::new(), &text), String::from_iter(details))
     }
 
-    fn failure(&self, Failure { task, status, verdict, hosts, rows, .. }: &Failure<'_>) -> String {
+    fn failure(
+        &self,
+        Failure { task, status, verdict, hosts, rows, cause }: &Failure<'_>,
+    ) -> String {
+        const SHORT_RESULT: usize = 8;
         let label = self.document.tasks.get(*task).map(|task| task.label()).unwrap_or_default();
+        let length: usize = rows.iter().map(|(_, text)| text.lines().count()).sum();
+        let quote = cause.split_once('\n').filter(|_| length > SHORT_RESULT);
+        let lead = quote.filter(|_| !rows.iter().any(|(_, text)| text.contains(cause.as_str())));
+        let lead = lead.map(|(_, line)| (Tone::Error, format!("cause: {line}")));
+        let rows: Vec<Row> = lead.into_iter().chain(rows.iter().cloned()).collect();
         self.line(0, Style::new().bold(), &label)
-            + &self.result(*status, verdict, hosts, rows)
+            + &self.result(*status, verdict, hosts, &rows)
             + "\n"
     }
 

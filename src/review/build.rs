@@ -39,6 +39,7 @@ impl Document {
             },
             private_inputs: privacy::inputs_read(),
             tasks,
+            diagnosis: Vec::new(),
             warnings: outcome.warnings.iter().map(|it| builder.mask.apply(it)).collect(),
             stats: stats.collect(),
             graph: Outline::of(job, &builder.mask),

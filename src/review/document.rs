@@ -11,6 +11,7 @@ use super::diff::ShownDiff;
 use super::{Outline, Reach};
 use crate::engine::{Location, Stats, Status};
 use crate::host::Concern;
+use crate::kube::doctor::Finding;
 use crate::source::privacy::PrivateInput;
 
 pub const VERSION: u32 = 1;
@@ -42,6 +43,9 @@ pub struct Document {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub private_inputs: Vec<PrivateInput>,
     pub tasks: Vec<Task>,
+    /// What an examination of the nodes found, after a scale-up failed on them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diagnosis: Vec<Finding>,
     pub warnings: Vec<String>,
     pub stats: IndexMap<String, Stats>,
     #[serde(default)]
@@ -206,6 +210,7 @@ impl Document {
             reach: None,
             private_inputs: Vec::new(),
             tasks: Vec::new(),
+            diagnosis: Vec::new(),
             warnings: Vec::new(),
             stats: IndexMap::new(),
             graph: Outline::default(),

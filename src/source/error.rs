@@ -74,6 +74,10 @@ pub fn did_you_mean<'a>(
     let tolerated = (given.chars().count() / 3).clamp(1, 3);
     choices
         .into_iter()
+        // `uncordoned` is close to `cordoned`, and means the opposite.
+        .filter(|choice| {
+            given.strip_prefix("un") != Some(choice) && choice.strip_prefix("un") != Some(given)
+        })
         .filter(|choice| choice.len().abs_diff(given.len()) <= 4 * tolerated)
         .map(|choice| (strsim::osa_distance(given, choice), choice))
         .filter(|(distance, _)| *distance <= tolerated)

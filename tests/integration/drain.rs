@@ -70,7 +70,7 @@ fn a_drain_that_cannot_finish_names_the_cause_and_loses_nothing_on_any_node() {
     // The second task lifts only the cordon that the first has set, and leaves that of n1.
     let maintenance = play(
         "{kube_drain: {name: n1, together_with: [n2], state: drained}, register: drained},
-        {kube_drain: {name: '{{ item }}', state: schedulable}, loop: '{{ drained.newly_cordoned }}'}",
+        {kube_drain: {name: '{{ item }}', state: schedulable}, loop: '{{ drained.to_uncordon }}'}",
     );
     lab.apply(&maintenance).succeeds().counts("cp1", "changed=2");
     let cordoned = "get nodes --field-selector spec.unschedulable=true -o name";
@@ -78,13 +78,22 @@ fn a_drain_that_cannot_finish_names_the_cause_and_loses_nothing_on_any_node() {
     lab.apply(&drain("name: n1, state: schedulable")).succeeds().counts("cp1", "changed=1");
     assert_eq!(lab.kubectl(cordoned), "");
 
+    // A rerun lifts the cordon of a run that failed midway, unless a person has set it anew.
+    lab.apply(&drain("name: n1, together_with: [n2], state: cordoned")).succeeds();
+    lab.kubectl("uncordon n1; kubectl cordon n1");
+    lab.apply(&maintenance).succeeds();
+    assert_eq!(lab.kubectl(cordoned), "node/n1");
+    lab.kubectl("uncordon n1");
+
     lab.create(&bare_pod("lone", "lone", "n1"));
     lab.workload("Deployment", "web", "sleep 3600", on("n2"));
     await_pods(&lab, "lone", 1);
     await_pods(&lab, "web", 1);
     add_budget(&lab, "web", "web", 1, 0);
-    lab.apply(&leave("name: n1, state: absent")).exits(1).says("--force evicts: default/lone");
-    lab.enlist("remove n2 n1 --yes").exits(1).says("--force evicts: default/lone");
+    lab.apply(&leave("name: n1, state: absent"))
+        .exits(1)
+        .says("these pods: default/lone. Pass --force");
+    lab.enlist("remove n2 n1 --yes").exits(1).says("these pods: default/lone. Pass --force");
     assert_eq!(lab.ready_nodes(), "cp1 n1 n2");
 
     let remove = "remove n1 n2 --force --keep-host --drain-timeout 3";

@@ -129,6 +129,29 @@ fn a_host_that_is_behind_reads_what_the_others_had_at_that_task() {
 }
 
 #[test]
+fn reading_a_host_of_another_play_waits_for_it_and_not_for_a_slow_host_of_this_one() {
+    let lab = Lab::light(&["fast", "slow", "tower"]);
+    lab.write(
+        "site.yml",
+        r#"
+- hosts: tower
+  tasks:
+    - {shell: "until [ -e /go ]; do sleep 0.1; done; echo said", register: said}
+- hosts: fast,slow
+  tasks:
+    - {shell: "until [ -e /go ] || [ $(hostname) = fast ]; do sleep 0.1; done"}
+    - {copy: {dest: /read, content: "{{ hostvars.tower.said.stdout }}"}}
+"#,
+    );
+    let run = lab.start("apply site.yml -y");
+    lab.on("tower", "touch /go");
+    lab.wait_for("fast", "test -e /read");
+    assert_eq!(lab.on("fast", "cat /read"), "said");
+    lab.on("slow", "test ! -e /read; touch /go");
+    Ran::after(run).succeeds();
+}
+
+#[test]
 fn a_failure_stops_only_what_depends_on_it_and_sets_the_status() {
     let lab = Lab::light(&["bad", "good", "stuck", "off"]);
     lab.control("stop", &["off"]);

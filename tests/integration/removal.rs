@@ -60,7 +60,7 @@ fn a_node_joins_is_removed_and_joins_again() {
 
     lab.enlist("clear n1 --yes").exits(1).says("enlist remove node6");
     lab.enlist("remove nod6 --yes").exits(2).says("did you mean `node6`");
-    lab.enlist("remove n1 --yes").exits(1).says("only --force evicts: default/probe-node6");
+    lab.enlist("remove n1 --yes").exits(1).says("these pods: default/probe-node6. Pass --force");
     lab.enlist("remove n1 --force").exits(2).says("no terminal");
     lab.enlist("remove Node6 --force --check --detailed-exitcode")
         .exits(3)

@@ -16,6 +16,8 @@ pub trait Observer {
     fn began(&self, _run: &str, _at: jiff::Timestamp) {}
     fn started(&self, _host: HostId, _step: StepId) {}
     fn waiting(&self, _host: HostId, _what: &str) {}
+    /// A task begins or ends a wait for the other hosts, whose variables it reads.
+    fn waits_for_others(&self, _host: HostId, _step: StepId, _is_waiting: bool) {}
     fn finished(&self, _record: &Record, _secrets: &KnownSecrets) {}
 
     /// Asks whether the operator agrees to a change that the plan did not have. Returns `None` if

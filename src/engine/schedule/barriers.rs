@@ -13,7 +13,7 @@ use crate::engine::job::Job;
 use crate::graph::{Progress, Stage};
 use crate::inventory::HostId;
 use crate::playbook::EdgeKind;
-use crate::render::Renderer;
+use crate::render::{OtherHosts, Renderer};
 use crate::step::StepId;
 
 pub struct Barriers<'a> {
@@ -64,15 +64,27 @@ impl<'a> Barriers<'a> {
         }
     }
 
-    pub fn are_others_behind(&self, host: HostId, step: StepId) -> bool {
-        let (progress, stage) = (&self.progress, self.job.stage(host, step));
-        let mut earlier = self.job.graph.before(step);
+    /// Returns the stage that these hosts must have reached before `host` reads their variables.
+    fn meeting_point(&self, host: HostId, step: StepId, others: OtherHosts) -> Stage {
+        let start = StepId(self.job.play_of(step).steps.start);
+        self.job.stage(host, if others == OtherHosts::OfThisPlay { step } else { start })
+    }
+
+    pub fn are_behind(&self, host: HostId, step: StepId, others: OtherHosts) -> bool {
+        let (progress, stage) = (&self.progress, self.meeting_point(host, step, others));
+        let mut earlier = self.job.graph.before(stage.step);
         earlier.any(|(earlier, _)| !progress.is_complete(progress.source(earlier, stage)))
     }
 
     /// Waits for the other hosts, on behalf of a render that reads what they gather or register.
-    pub async fn let_others_catch_up(&self, host: HostId, step: StepId, renderer: &Renderer) {
-        let stage = self.job.stage(host, step);
+    pub async fn let_others_catch_up(
+        &self,
+        host: HostId,
+        step: StepId,
+        others: OtherHosts,
+        renderer: &Renderer,
+    ) {
+        let stage = self.meeting_point(host, step, others);
         self.wait_for_edges(stage, |_| true).await;
         let mut reads = renderer.reads();
         if reads.steps_to_come.is_empty() {

@@ -6,7 +6,9 @@ use crate::engine::job::prepare;
 use crate::engine::outcome::record::{Certainty, Detail, Record, Status};
 use crate::inventory::HostId;
 use crate::playbook::{Include, Inherited, Iteration};
-use crate::render::{Binding, BranchCondition, Owner, RenderError, Renderer, Stored, jinja};
+use crate::render::{
+    Binding, BranchCondition, OtherHosts, Owner, RenderError, Renderer, Stored, jinja,
+};
 use crate::source::{InputError, Node, Span};
 use crate::step::StepId;
 
@@ -36,11 +38,16 @@ pub async fn take_branches(
     let (variables, settings) = (&context.variables, &include.settings);
     let (renderer, span) =
         (context.renderer(host, settings), &context.job.playbook.step(step).span);
-    let mut chosen = choose(include, span, &renderer);
-    if std::mem::take(&mut renderer.reads().other_hosts) {
-        barriers.let_others_catch_up(host, step, &renderer).await;
-        chosen = choose(include, span, &renderer);
-    }
+    let mut awaited = OtherHosts::None;
+    let chosen = loop {
+        let chosen = choose(include, span, &renderer);
+        let others = std::mem::take(&mut renderer.reads().other_hosts);
+        if others <= awaited {
+            break chosen;
+        }
+        barriers.let_others_catch_up(host, step, others, &renderer).await;
+        awaited = others;
+    };
     let (choices, why_skipped) = chosen?;
     if choices.is_empty() {
         let result = (Status::Skipped, certainty(&renderer));

@@ -10,7 +10,7 @@ impl Operator {
     pub fn here() -> Self {
         let named = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
         Self {
-            user: named.unwrap_or_else(|| format!("user {}", rustix::process::getuid().as_raw())),
+            user: named.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw())),
             machine: rustix::system::uname().nodename().to_string_lossy().into_owned(),
         }
     }

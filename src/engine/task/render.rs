@@ -4,7 +4,7 @@ use super::attempt::Attempt;
 use super::consent;
 use super::task_run::TaskRun;
 use crate::engine::job::prepare::Item;
-use crate::render::RenderError;
+use crate::render::{OtherHosts, RenderError};
 use crate::source::{Node, inputs};
 use crate::step::StepId;
 
@@ -22,17 +22,21 @@ pub async fn in_step_with_others<T>(
     task: &TaskRun<'_>,
     render: impl Fn() -> Result<T, RenderError>,
 ) -> Result<T, RenderError> {
-    let mut has_waited = false;
+    let mut awaited = OtherHosts::None;
     loop {
         // What the look-ahead was refused is asked for again by the task that needs it.
         inputs::take_refused();
         let result = task.noting_files(&render);
         let refused = inputs::take_refused();
-        if !has_waited && std::mem::take(&mut task.renderer.reads().other_hosts) {
+        let others = std::mem::take(&mut task.renderer.reads().other_hosts);
+        if others > awaited {
             let (barriers, host, step) = (&task.run.schedule.barriers, task.host, task.position);
-            let wait = barriers.let_others_catch_up(host, step, &task.renderer);
-            task.slots.idle_for_others(barriers.are_others_behind(host, step), wait).await;
-            has_waited = true;
+            let wait = barriers.let_others_catch_up(host, step, others, &task.renderer);
+            let observer = task.context.recorder.observer;
+            observer.waits_for_others(host, task.step, true);
+            task.slots.idle_for_others(barriers.are_behind(host, step, others), wait).await;
+            observer.waits_for_others(host, task.step, false);
+            awaited = others;
         } else if let Some(fetch) = task.awaited_fetch() {
             return Err(RenderError::Unknown(fetch));
         } else if refused.is_empty() {

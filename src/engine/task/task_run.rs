@@ -21,7 +21,7 @@ use crate::host::{Action, CleanUp, Round, Site};
 use crate::inventory::HostId;
 use crate::modules::Decision;
 use crate::playbook::Task;
-use crate::render::{Binding, RenderError, Renderer, Stored};
+use crate::render::{Binding, OtherHosts, RenderError, Renderer, Stored};
 use crate::source::{Node, inputs};
 use crate::step::StepId;
 
@@ -188,8 +188,9 @@ impl<'a> TaskRun<'a> {
         let (rendered, paths) = inputs::watch(render);
         let (fetched, mut files) = (&self.run.fetched, self.files.borrow_mut());
         files.awaited_fetch = files.awaited_fetch.max(fetched.writer_of(&paths, self.position));
-        self.renderer.reads().other_hosts |=
-            fetched.must_wait_for_other_hosts(self.position, !paths.is_empty());
+        if fetched.must_wait_for_other_hosts(self.position, !paths.is_empty()) {
+            self.renderer.reads().depend_on(OtherHosts::OfThisPlay);
+        }
         files.on_controller.extend(paths);
         rendered
     }

@@ -84,7 +84,7 @@ impl Effect for PackageAction {
             }
             PackageOp::Purge(names) => format!("purge {}", names.join(", ")),
             PackageOp::Hold { names, held: true } => format!("hold {}", names.join(", ")),
-            PackageOp::Hold { names, held: false } => format!("release {}", names.join(", ")),
+            PackageOp::Hold { names, held: false } => format!("unhold {}", names.join(", ")),
         }
     }
 

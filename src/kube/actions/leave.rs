@@ -10,12 +10,18 @@ use serde_json::json;
 use super::kubectl;
 use crate::host::journal::Record;
 use crate::host::{Concern, Effect, Footprint, Intent, Plugin, Site};
+use crate::kube::api::cordon;
 use crate::remote::Script;
 use crate::sh;
 
 #[derive(Debug, Clone)]
 pub enum Leave {
+    /// A temporary cordon is marked as ours, so that a rerun after a failure may still lift it.
     Cordon {
+        node: String,
+        is_temporary: bool,
+    },
+    Uncordon {
         node: String,
     },
     /// Evicts pods that lose nothing. They come and go, so a plan approves them by their nodes.
@@ -111,6 +117,15 @@ impl Eviction {
     }
 }
 
+/// One patch sets both fields, which is how [`crate::kube::api::cordon`] tells that it is ours.
+fn set_our_cordon(node: &str, is_set: bool) -> Script {
+    let patch = json!({
+        "metadata": { "annotations": { cordon::ANNOTATION: is_set.then_some("true") } },
+        "spec": { "unschedulable": is_set.then_some(true) },
+    });
+    kubectl(["patch", "node", node, "--type=merge", "-p", &patch.to_string()])
+}
+
 impl Plugin for Leave {
     fn kind(&self) -> &'static str {
         "leave"
@@ -118,7 +133,7 @@ impl Plugin for Leave {
 
     fn concern(&self) -> Option<Concern> {
         match self {
-            Self::Cordon { .. } => None,
+            Self::Cordon { .. } | Self::Uncordon { .. } => None,
             Self::EvictReplaceable { .. } => Some(Concern::Restart),
             Self::EvictIrreplaceable { .. } | Self::Delete { .. } => Some(Concern::Removal),
         }
@@ -131,7 +146,8 @@ impl Plugin for Leave {
         };
         let loss = |pod: &PodId| intent(&["lose a pod", &pod.to_string(), &pod.uid]);
         match self {
-            Self::Cordon { node } => vec![intent(&["cordon", node])],
+            Self::Cordon { node, .. } => vec![intent(&["cordon", node])],
+            Self::Uncordon { node } => vec![intent(&["uncordon", node])],
             Self::EvictReplaceable { nodes, .. } => {
                 nodes.iter().map(|node| intent(&["evict replaceable pods", node])).collect()
             }
@@ -152,7 +168,8 @@ impl Effect for Leave {
             None => String::new(),
         };
         match self {
-            Self::Cordon { node } => format!("kubectl cordon {node}"),
+            Self::Cordon { node, .. } => format!("kubectl cordon {node}"),
+            Self::Uncordon { node } => format!("kubectl uncordon {node}"),
             Self::EvictReplaceable { nodes, eviction, .. } => {
                 format!("evict the replaceable pods of {}{}", nodes.join(", "), grace(eviction))
             }
@@ -171,7 +188,9 @@ impl Effect for Leave {
     /// None of these waits. The module does that, so that it can say what it is waiting for.
     fn script(&self) -> Script {
         match self {
-            Self::Cordon { node } => kubectl(["cordon", node]),
+            Self::Cordon { node, is_temporary: false } => kubectl(["cordon", node]),
+            Self::Cordon { node, is_temporary: true } => set_our_cordon(node, true),
+            Self::Uncordon { node } => set_our_cordon(node, false),
             Self::EvictReplaceable { pods, eviction, .. } => eviction.script(pods, "true"),
             // One refusal may mean that the drain cannot finish, so the other pods are spared.
             Self::EvictIrreplaceable { pods, eviction } => eviction.script(pods, "exit 0"),

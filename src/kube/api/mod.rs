@@ -7,6 +7,7 @@
 
 pub mod budget;
 pub mod config_map;
+pub mod cordon;
 pub mod csr;
 pub mod daemon_set;
 mod decode;

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::decode::non_empty;
 use super::metadata::{ConditionStatus, Conditions, Labels};
-use super::{Listing, ask, get, list, predict};
+use super::{Listing, ask, cordon, get, list, predict};
 use crate::host::{Halt, Observation, Probe, View};
 use crate::kube::actions::{Taint, kubectl};
 use crate::kube::proof::taint;
@@ -184,6 +184,8 @@ pub struct Node {
     pub heartbeat: Option<Timestamp>,
     pub machine: Machine,
     pub is_cordoned: bool,
+    /// Whether the cordon is one that `kube_drain` set for maintenance.
+    pub has_our_cordon: bool,
     pub gpus: u64,
     /// These are the tags and digests of the images that its runtime has.
     pub images: Vec<String>,
@@ -233,6 +235,10 @@ struct Metadata {
     finalizers: Vec<String>,
     #[serde(default)]
     labels: Labels,
+    #[serde(default)]
+    annotations: cordon::Annotations,
+    #[serde(default)]
+    managed_fields: Vec<cordon::Manager>,
 }
 
 #[derive(Default, Deserialize)]
@@ -297,6 +303,8 @@ impl From<Object> for Node {
                 .and_then(|ready| ready.last_heartbeat_time),
             machine: status.node_info,
             is_cordoned: spec.unschedulable,
+            has_our_cordon: spec.unschedulable
+                && cordon::is_ours(&metadata.annotations, &metadata.managed_fields),
             gpus: gpus.and_then(|count| count.parse().ok()).unwrap_or(0),
             images: status.images.into_iter().flat_map(|image| image.names).collect(),
         }
@@ -343,6 +351,7 @@ impl Node {
                 "creationTimestamp": self.created,
                 "finalizers": self.finalizers,
                 "labels": self.labels,
+                "annotations": { cordon::ANNOTATION: self.has_our_cordon.then_some("true") },
             },
             "spec": { "taints": self.taints, "unschedulable": self.is_cordoned },
             "status": {

@@ -65,7 +65,7 @@ impl Resource for KubeLeave {
             State::Cordoned => {
                 request
                     .check_losses(&evictable_pods(host, nodes, &request.selector)?, "drained")?;
-                Ok(cordon(nodes).rechecked())
+                Ok(cordon(nodes, Purpose::Removal).rechecked())
             }
             State::Drained(progress) => request.drain(host, nodes, progress),
             State::Absent { .. } if host.round.acted => Err(self.wait_for_deletion(host, nodes)),

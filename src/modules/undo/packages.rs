@@ -163,7 +163,7 @@ impl RemovalRules<'_> {
     fn reason_not_to_purge(&self, name: &String, contents: &Contents) -> Option<String> {
         let is_older = self.was.had_settings.contains(name) && !self.request.also.contains(name);
         (self.file_worth_keeping(contents, true))
-            .or_else(|| Some(format!("{} may be someone's work", contents.handled.first()?)))
+            .or_else(|| Some(format!("{} may have been edited", contents.handled.first()?)))
             .or_else(|| is_older.then(|| "they were there before enlist".into()))
             .or_else(|| contents.has_own_purge.then(|| "its purge script may delete data".into()))
     }

@@ -28,7 +28,10 @@ impl<'a> Longest<'a> {
 
 pub fn render(timeline: &Timeline<'_>, longest: &Longest<'_>, verbose: bool) -> String {
     let chart = |lanes: &[Lane<'_>]| {
-        lanes.iter().map(|it| lane(timeline, it, it.whole.at == longest.at)).collect::<String>()
+        let is_longest = |lane: &Lane<'_>| {
+            lane.spans.iter().any(|span| span.at == longest.at && span.host == longest.host)
+        };
+        lanes.iter().map(|it| lane(timeline, it, is_longest(it))).collect::<String>()
     };
     let (path, changes) = (chart(&timeline.path(verbose)), chart(&timeline.changes));
     let (summary, count) =

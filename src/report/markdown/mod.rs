@@ -16,6 +16,7 @@ use super::timeline::{Lane, Timeline};
 use super::words::{PRIVATE_INPUTS, conclusion, counted, origin, private_input, some_of};
 use super::{Kind, Report};
 use crate::engine::Status;
+use crate::kube::doctor::Finding;
 use crate::review::diff::Line;
 use crate::review::{Document, Reach, Task};
 use crate::source::privacy::PrivateInput;
@@ -31,6 +32,7 @@ pub fn render(report: &Report) -> String {
     let mut parts = vec![Part::new(Rank::Frame, head + "\n\n")];
     let summary = Summary::of(report, Diffs::None);
     parts.extend(summary.failures.iter().take(MAX_CAUSES).map(|it| cause(it, document)));
+    parts.extend(document.diagnosis.iter().take(MAX_CAUSES).map(finding));
     parts.extend(nodes(&summary));
     parts.extend(document.reach.iter().flat_map(|it| reach(it, document)));
     parts.extend(private_inputs(&document.private_inputs));
@@ -81,6 +83,12 @@ fn cause(failure: &Failure<'_>, document: &Document) -> Part {
     let (verdict, hosts) = (failure.verdict, hosts(&failure.hosts, code));
     let cause = code(&failure.cause.split_whitespace().collect::<Vec<_>>().join(" "));
     Part::new(Rank::Frame, format!("**{verdict}** on {hosts}, in {}: {cause}\n\n", code(&label)))
+}
+
+fn finding(Finding { subject, cause, evidence, fix, .. }: &Finding) -> Part {
+    let [subject, cause, evidence, fix] = [subject, cause, evidence, fix].map(|text| code(text));
+    let text = format!("**Diagnosis** of {subject}: {cause} {evidence} **Fix:** {fix}\n\n");
+    Part::new(Rank::Summary, text)
 }
 
 fn nodes(Summary { nodes, next, .. }: &Summary<'_>) -> Vec<Part> {
@@ -158,7 +166,7 @@ fn private_inputs(inputs: &[PrivateInput]) -> Option<Part> {
 fn batches(Listing { play, count, listed, more }: &Listing<'_>) -> Part {
     let rows = listed.iter().map(|(number, names)| format!("{number}. {}\n", hosts(*names, code)));
     let rows: String = rows.chain(more.iter().map(|more| format!("\n{more}\n"))).collect();
-    Part::new(Rank::Touch, format!("### {} goes in {count}\n\n{rows}\n", code(play)))
+    Part::new(Rank::Touch, format!("### {} runs in {count}\n\n{rows}\n", code(play)))
 }
 
 fn result(task: &Task, fold: &Fold<'_>) -> Part {

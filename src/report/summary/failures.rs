@@ -59,6 +59,10 @@ fn telling_line(item: &Item) -> Option<&str> {
         let start = line.trim_start_matches('[').to_lowercase();
         ["error", "fatal", "e: "].iter().any(|word| start.starts_with(word))
     };
+    // A program that waited for a unit can only report a timeout. The unit's last words say why.
+    let mut pairs = lines().zip(lines().skip(1));
+    let last_words = pairs.find(|(_, next)| next.contains(".service: Main process exited"));
     // kubeadm's first error line is only a heading for those in brackets below it.
-    lines().find(|line| is_error(line) && !line.ends_with(':')).or_else(|| lines().next_back())
+    let first_error = || lines().find(|line| is_error(line) && !line.ends_with(':'));
+    last_words.map(|(line, _)| line).or_else(first_error).or_else(|| lines().next_back())
 }

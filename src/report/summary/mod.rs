@@ -60,7 +60,9 @@ impl<'a> Summary<'a> {
     pub fn of(report: &'a Report, diffs: Diffs) -> Self {
         let document = &report.document;
         let results = Results { document, verbose: false, diffs };
-        let (nodes, next) = nodes::of(document, &report.target_flags);
+        // A log does not record the command line.
+        let flags = if report.is_stored { " -i INVENTORY" } else { &report.target_flags };
+        let (nodes, next) = nodes::of(document, flags);
         let mut summary = Self { failures: failures::of(results), nodes, next, plays: Vec::new() };
         for (at, task) in document.tasks.iter().enumerate() {
             summary.add(task, entries(results, at, task));

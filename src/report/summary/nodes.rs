@@ -9,6 +9,7 @@ use crate::review::{Document, HostResult, Kind, Task};
 
 /// It succeeds only on a host whose Node exists.
 const FIND_NODE: [&str; 1] = ["kube_node"];
+const PREFLIGHT: [&str; 1] = ["kube_preflight"];
 const PROVE: [&str; 1] = ["kube_release"];
 const MAX_HOSTS_IN_COMMAND: usize = 8;
 
@@ -30,6 +31,8 @@ enum State {
     Unfinished,
     /// The join was started, and no Node was seen.
     JoinFailed,
+    /// It was refused, because an earlier join has left files on it.
+    HalfJoined,
     NotJoined,
 }
 
@@ -73,11 +76,13 @@ fn next_commands(document: &Document, states: &[(&str, State)], flags: &str) -> 
         commands.push(names.map_or_else(|| "doctor".to_owned(), |names| format!("doctor {names}")));
     }
     let is_done = hosts(&[State::Joined, State::AlreadyJoined]).len() == states.len();
+    let is_half_joined = !hosts(&[State::JoinFailed, State::HalfJoined]).is_empty();
+    let reset = if is_half_joined { " --reset-failed" } else { "" };
     match document.own_playbook().and_then(|path| shlex::try_quote(path).ok()) {
         _ if states.is_empty() => {}
         _ if is_done => commands.push("promote".into()),
-        Some(playbook) => commands.push(format!("scaleup --playbook {playbook}")),
-        None => commands.push("scaleup".into()),
+        Some(playbook) => commands.push(format!("scaleup --playbook {playbook}{reset}")),
+        None => commands.push(format!("scaleup{reset}")),
     }
     commands.into_iter().map(|command| format!("enlist {command}{flags}")).collect()
 }
@@ -93,6 +98,11 @@ impl<'a> History<'a> {
         self.0.iter().find(|(_, _, result)| result.status.stops_the_host())
     }
 
+    fn is_refused_as_half_joined(&self) -> bool {
+        let items = self.of(&PREFLIGHT).flat_map(|result| &result.items);
+        items.filter_map(|item| item.error.as_ref()).any(|error| error.contains("--reset-failed"))
+    }
+
     fn state(&self, is_interrupted: bool) -> State {
         let joins = Vec::from_iter(Distribution::layouts().map(|layout| layout.join_module));
         let tried = self.of(&joins).any(|it| matches!(it.status, Status::Changed | Status::Failed));
@@ -103,6 +113,7 @@ impl<'a> History<'a> {
             (true, false, false) => State::AlreadyJoined,
             (_, true, false) => State::Joined,
             (false, true, true) => State::JoinFailed,
+            (false, false, _) if self.is_refused_as_half_joined() => State::HalfJoined,
             (false, false, _) => State::NotJoined,
         }
     }
@@ -117,14 +128,14 @@ impl<'a> History<'a> {
             State::Unfinished => format!("in the cluster, but not finished after {took}"),
             State::JoinFailed if failure.is_none() => format!("join interrupted after {took}"),
             State::JoinFailed => format!("join failed after {took}"),
-            State::NotJoined => format!("did not join in this run, which took {took}"),
+            State::HalfJoined | State::NotJoined => "not joined".into(),
         }];
         let proof = self.proof();
         if proof.is_empty() && state == State::Joined {
             parts.push("not proven".into());
         }
         parts.extend(proof);
-        parts.extend(failure.map(|(_, task, _)| format!("stopped at `{}`", task.name)));
+        parts.extend(failure.map(|(_, task, _)| format!("stopped at \"{}\"", task.name)));
         let status = match (failure, state) {
             (Some((_, _, result)), _) => result.status,
             (None, State::Joined | State::AlreadyJoined) => Status::Ok,

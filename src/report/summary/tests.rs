@@ -73,7 +73,7 @@ fn only_an_edit_is_marked_as_uncertain() {
         task["hosts"]["n1"]["certainty"] = "expected".into();
         task["hosts"]["n1"]["after"] = 7.into();
         let shown = text::render(&report("plan", &[task]), false);
-        assert_eq!(shown.contains("may look different"), is_marked, "{shown}");
+        assert_eq!(shown.contains("may still change this file"), is_marked, "{shown}");
     }
 }
 
@@ -106,17 +106,17 @@ fn a_node_counts_as_joined_only_on_evidence() {
         (vec![found.clone()], "already in the cluster, checked in 1m 05s", "enlist promote"),
         (
             vec![join.clone(), with("kube_node", "failed")],
-            "join failed after 1m 05s; stopped at `Run kube_node`",
-            "enlist doctor n1, enlist scaleup",
+            "join failed after 1m 05s; stopped at \"Run kube_node\"",
+            "enlist doctor n1, enlist scaleup --reset-failed",
         ),
         (
             vec![join, found, with("kube_release", "failed")],
-            "in the cluster, but not finished after 1m 05s; stopped at `Run kube_release`",
+            "in the cluster, but not finished after 1m 05s; stopped at \"Run kube_release\"",
             "enlist doctor n1, enlist scaleup",
         ),
         (
             vec![with("package", "changed"), with("kube_join", "skipped")],
-            "did not join in this run, which took 1m 05s",
+            "not joined",
             "enlist scaleup",
         ),
     ] {
@@ -136,6 +136,10 @@ fn a_failures_cause_is_the_line_that_tells() {
             "error execution phase preflight: errors occurred:\n\t[ERROR Swap]: it is on\nUse --v=5\n",
             "[ERROR Swap]: it is on",
         ),
+        (
+            "error: timed out\nunknown flag\nkubelet.service: Main process exited, status=1\n",
+            "unknown flag",
+        ),
     ] {
         let item = json!({ "status": "failed", "error": "it exited", "stderr": stderr });
         let report = report("apply", &[task("command", "site.yml:1", item)]);
@@ -143,4 +147,12 @@ fn a_failures_cause_is_the_line_that_tells() {
         assert_eq!(summary.failures[0].cause, format!("it exited\n{line}"));
         assert!(summary.plays.is_empty());
     }
+}
+
+#[test]
+fn the_terminal_puts_the_cause_above_a_long_output() {
+    let stderr = "a step\n".repeat(20) + "error: no room\nSee the manual.\n";
+    let item = json!({ "status": "failed", "error": "it exited", "stderr": stderr });
+    let shown = text::render(&report("apply", &[task("command", "site.yml:1", item)]), false);
+    assert!(shown.contains("  failed: n1\n    cause: error: no room\n"), "{shown}");
 }

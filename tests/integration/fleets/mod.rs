@@ -38,7 +38,7 @@ fn batches_take_turns_and_a_throttle_holds_with_reads_of_other_hosts() {
     );
     lab.enlist("plan site.yml --out saved")
         .succeeds()
-        .says("roll goes in 2 batches\n  1. n1\n  2. n2, n3, n4");
+        .says("roll runs in 2 batches\n  1. n1\n  2. n2, n3, n4");
     let expected = "task 1 once n1 handler task 3 task 3 task 3 once n2 handler handler handler";
     for apply in
         ["apply --plan saved -y", "apply site.yml -y -f 1 -i inventory.toml -F lab/ssh_config"]

@@ -97,10 +97,10 @@ fn every_view_of_a_plan_has_the_batches() {
     let playbook = "- hosts: web\n  serial: [1, '{{ size }}']\n  tasks: [debug: {}]";
     let view = |command: &str| run(30, playbook, &format!("{command} -e size=7%")).succeeds();
     view("plan --offline")
-        .says("web goes in 16 batches\n  1. w1\n  2. w2, w3\n")
+        .says("web runs in 16 batches\n  1. w1\n  2. w2, w3\n")
         .says("and 6 more, with 11 hosts");
     view("plan --offline --format markdown").says("2. `w2`, `w3`");
-    view("plan --offline --format html").says("web goes in 16 batches");
+    view("plan --offline --format html").says("web runs in 16 batches");
     view("graph").says("in 16 batches");
     let document = view("plan --offline --format json -l w1,w2").json();
     assert_eq!(document["graph"]["steps"][0]["batches"], serde_json::json!([1, 1]));

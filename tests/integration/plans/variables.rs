@@ -275,8 +275,8 @@ mod slow {
         let lab = kubeadm_lab();
         each_changes_the_plan(&lab, "node1", KUBEADM, 0);
         let ((others, name, value), hosts) = (BATCHES, "tower: {}, node1");
-        plan(&lab, hosts, others, "").never_says("goes in");
-        plan(&lab, hosts, &format!("{name}: {value}"), "").says("goes in 2 batches");
+        plan(&lab, hosts, others, "").never_says("runs in");
+        plan(&lab, hosts, &format!("{name}: {value}"), "").says("runs in 2 batches");
     }
 
     #[test]

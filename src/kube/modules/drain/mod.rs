@@ -8,7 +8,7 @@ mod tests;
 use self::request::{Nodes, Purpose, Request, cordon};
 use self::rounds::Progress;
 use crate::host::{Action, Halt, View};
-use crate::kube::actions::NodeEdit;
+use crate::kube::actions::Leave;
 use crate::kube::api::node::Node;
 use crate::kube::proof::taint;
 use crate::modules::{
@@ -21,7 +21,7 @@ pub const KUBE_DRAIN: Module = Module {
     params: &[
         super::NAME,
         Param::required(&["state"], Type::Choice(&["cordoned", "drained", "schedulable"])).about(
-            "`drained` also cordons. Both register `newly_cordoned`, the Nodes that were schedulable before.",
+            "`drained` also cordons. Both register `to_uncordon`, the Nodes that `kube_drain` has cordoned, in this run or an earlier one.",
         ),
         request::TOGETHER_WITH,
         request::POD_SELECTOR,
@@ -87,7 +87,7 @@ impl Resource for KubeDrain {
         let decision = self.request.with_nodes(host, allows_control_plane, |nodes| {
             let decision = match &self.state {
                 State::Schedulable => return uncordon(nodes),
-                State::Cordoned => cordon(nodes).rechecked(),
+                State::Cordoned => cordon(nodes, self.request.purpose).rechecked(),
                 State::Drained(progress) => self.request.drain(host, nodes, progress)?,
             };
             // The engine registers the result of a drain's first round. The check that follows a
@@ -95,12 +95,12 @@ impl Resource for KubeDrain {
             if host.round.acted {
                 return Ok(decision);
             }
-            let schedulable = nodes.iter().filter(|(_, node)| !node.is_cordoned);
-            let names: Vec<&str> = schedulable.map(|(name, _)| name.as_str()).collect();
-            Ok(decision.result("newly_cordoned", names))
+            let ours = nodes.iter().filter(|(_, node)| !node.is_cordoned || node.has_our_cordon);
+            let names: Vec<&str> = ours.map(|(name, _)| name.as_str()).collect();
+            Ok(decision.result("to_uncordon", names))
         })?;
         Ok(decision.unwrap_or_else(|| {
-            self.request.nothing_to_do().result("newly_cordoned", Vec::<String>::new())
+            self.request.nothing_to_do().result("to_uncordon", Vec::<String>::new())
         }))
     }
 
@@ -134,9 +134,11 @@ fn uncordon(nodes: &Nodes) -> Result<Decision, Halt> {
             ));
         }
         if node.is_cordoned {
-            let action = Action::plugin(NodeEdit::Uncordon { node: name.clone() });
+            let action = Action::plugin(Leave::Uncordon { node: name.clone() });
             let change = Decision::change(format!("uncordon the Node {name}"), vec![action]);
-            let leaves = vec![Node { is_cordoned: false, ..node.clone() }.predicted(name)];
+            let leaves = vec![
+                Node { is_cordoned: false, has_our_cordon: false, ..node.clone() }.predicted(name),
+            ];
             decision = decision.and(Decision { leaves, ..change });
         }
     }

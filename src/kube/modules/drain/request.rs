@@ -161,18 +161,28 @@ impl Request {
     /// Fails if one of these pods would lose something that the operator has not given up. `verb`
     /// says what would happen to the Nodes, as in "drained".
     pub fn check_losses(&self, pods: &[Pod], verb: &str) -> Result<(), Halt> {
-        let line = |is_lost: &dyn Fn(&Pod) -> bool, why: &str| {
+        let line = |is_lost: &dyn Fn(&Pod) -> bool, why: &str, param: &str| {
             let names = pod::names(pods.iter().filter(|pod| is_lost(pod)));
-            if names.is_empty() { names } else { format!("\n- {why}: {names}") }
+            let option = match self.purpose {
+                Purpose::Maintenance => format!("Set `{param}: true`"),
+                Purpose::Removal => format!("Pass --{}", param.replace('_', "-")),
+            };
+            if names.is_empty() {
+                names
+            } else {
+                format!("\n- {why}: {names}. {option} to evict them anyway")
+            }
         };
         let lines = [
             line(
                 &|pod| pod.is_unmanaged() && !self.force,
-                "no controller would replace these pods, which only --force evicts",
+                "no controller would replace these pods",
+                "force",
             ),
             line(
                 &|pod| pod.empty_dirs().next().is_some() && !self.delete_local_data,
-                "these pods have data in an emptyDir, which only --delete-local-data gives up",
+                "these pods would lose the data in an emptyDir",
+                "delete_local_data",
             ),
         ]
         .concat();
@@ -200,12 +210,16 @@ pub fn subject(nodes: &Nodes) -> String {
     if nodes.len() == 1 { format!("the Node {names} is") } else { format!("the Nodes {names} are") }
 }
 
-pub fn cordon(nodes: &Nodes) -> Decision {
+pub fn cordon(nodes: &Nodes, purpose: Purpose) -> Decision {
+    let is_temporary = purpose == Purpose::Maintenance;
     let mut decision = Decision::unchanged(format!("{} cordoned", subject(nodes)));
     for (name, node) in nodes.iter().filter(|(_, node)| !node.is_cordoned) {
-        let action = Action::plugin(Leave::Cordon { node: name.clone() });
+        let action = Action::plugin(Leave::Cordon { node: name.clone(), is_temporary });
         let change = Decision::change(format!("cordon the Node {name}"), vec![action]);
-        let leaves = vec![Node { is_cordoned: true, ..node.clone() }.predicted(name)];
+        let leaves = vec![
+            Node { is_cordoned: true, has_our_cordon: is_temporary, ..node.clone() }
+                .predicted(name),
+        ];
         decision = decision.and(Decision { leaves, ..change });
     }
     decision

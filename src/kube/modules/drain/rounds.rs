@@ -79,7 +79,7 @@ impl Request {
 
         let started = progress.started.get_or_init(Instant::now);
         let time_left = self.timeout.saturating_sub(started.elapsed());
-        let mut round = cordon(nodes);
+        let mut round = cordon(nodes, self.purpose);
         if round.actions.is_empty() {
             progress.first_pods.get_or_init(|| [&pods[..], &abandoned].concat());
         }
@@ -128,7 +128,7 @@ impl Request {
             .filter(|pod| !pod.is_among(&selected))
             .partition(|pod| pod.belongs_to_its_node());
 
-        let mut decision = cordon(nodes);
+        let mut decision = cordon(nodes, self.purpose);
         if decision.actions.is_empty() && drain.pods.is_empty() {
             decision.summary = format!("{} cordoned, and there is no pod to evict", subject(nodes));
         } else {

@@ -114,7 +114,12 @@ fn no_state_loses_a_pod_or_its_data_unasked() {
     ] {
         let task = format!("{module}: {{name: node6, state: {state}}}");
         let why = cluster("v1", &pods, &[]).plan(&task).unwrap_err();
-        assert!(why.ends_with("--delete-local-data gives up: a/web"), "{why}");
+        let option = if module == "kube_drain" {
+            "`delete_local_data: true`"
+        } else {
+            "--delete-local-data"
+        };
+        assert!(why.contains("in an emptyDir: a/web") && why.contains(option), "{why}");
     }
 }
 
@@ -171,9 +176,9 @@ fn a_cordon_evicts_nothing_and_a_plan_sees_it_lifted_again() {
     assert!(plan("schedulable").actions.is_empty());
     let (first, second) = (plan("cordoned"), plan("cordoned"));
     assert_eq!(commands(&first), ["kubectl cordon node6"]);
-    assert_eq!(first.result["newly_cordoned"], json!(["node6"]));
+    assert_eq!(first.result["to_uncordon"], json!(["node6"]));
     assert!(second.actions.is_empty());
-    assert_eq!(second.result["newly_cordoned"], json!([]));
+    assert_eq!(second.result["to_uncordon"], json!(["node6"]));
     assert_eq!(commands(&plan("schedulable")), ["kubectl uncordon node6"]);
     assert_eq!(plan("schedulable").summary, "the Node node6 is schedulable");
 }
@@ -223,6 +228,7 @@ fn a_missing_node_counts_as_drained_only_in_a_removal() {
 fn an_argument_that_would_have_no_effect_is_refused() {
     let error = TestHost::new().plan("kube_drain: {name: node6, state: cordoned, force: true}");
     assert_eq!(error.unwrap_err(), "`force` applies only to `state: drained`");
+    assert_eq!(crate::source::did_you_mean("uncordoned", ["cordoned", "schedulable"]), None);
 }
 
 #[test]

@@ -18,7 +18,8 @@ pub fn render(document: &Document, summary: &Summary<'_>, alerts: &Alerts<'_>) -
     let warnings: String = document.warnings.iter().map(|it| item(it)).collect();
     let inputs: String =
         document.private_inputs.iter().map(|it| item(&private_input(it))).collect();
-    let mut html = outcome::failures(document, &summary.failures) + &outcome::nodes(summary);
+    let mut html = outcome::failures(document, &summary.failures);
+    html += &(outcome::diagnosis(&document.diagnosis) + &outcome::nodes(summary));
     html.extend(document.reach.iter().map(|it| reach::render(document, it, alerts)));
     html += &notice("changed", "Warnings", &warnings);
     html += &notice("unknown", PRIVATE_INPUTS, &inputs);
@@ -42,5 +43,5 @@ fn batches(Listing { play, count, listed, .. }: &Listing<'_>) -> String {
     let rows = listed
         .iter()
         .map(|(number, names)| format!(r#"<li><b class="tag">{number}</b>{}</li>"#, hosts(*names)));
-    notice("unknown", &format!("{} goes in {count}", escaped(play)), &rows.collect::<String>())
+    notice("unknown", &format!("{} runs in {count}", escaped(play)), &rows.collect::<String>())
 }

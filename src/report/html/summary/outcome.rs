@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 
 use super::notice;
+use crate::kube::doctor::Finding;
 use crate::report::html::link;
 use crate::report::html::names::hosts;
 use crate::report::output::escaped;
@@ -33,6 +34,17 @@ pub fn failures(document: &Document, failures: &[Failure<'_>]) -> String {
             &format!(r##"<li><a href="#tasks">and {more} more, in the list of tasks</a></li>"##);
     }
     notice("failures failed", "What went wrong", &items)
+}
+
+pub fn diagnosis(findings: &[Finding]) -> String {
+    let item = |Finding { subject, cause, evidence, fix, .. }: &Finding| {
+        let [subject, cause, evidence, fix] = [subject, cause, evidence, fix].map(|it| escaped(it));
+        format!(
+            r#"<li><b class="tag failed">{subject}</b><span>{cause}<samp>{evidence}</samp>Fix: {fix}</span></li>"#
+        )
+    };
+    let items: String = findings.iter().take(MAX_FAILURES_LISTED).map(item).collect();
+    notice("failed", "Diagnosis", &items)
 }
 
 pub fn nodes(Summary { nodes, next, .. }: &Summary<'_>) -> String {
