@@ -28,9 +28,11 @@ umask 077; set -C; : >"$new"; set +C
 fill() { said=$(dd of="$new" bs=64k conv=fsync 2>&1) || fail "$said"; }
 "#;
 
-/// Writes `$new` over `$path`. If that fails, as on a full disk, it restores the old content. If
-/// that fails too, the old content is left in a separate file.
-const IN_PLACE: &str = r#"old=$(mktemp "${new%/*}/.enlist.old.XXXXXX"); cat "$path" >"$old" || { rm -f "$old"; exit 1; }
+/// The branch for a `mv` that found a mount point, as GNU, BusyBox and uutils word that. It writes
+/// `$new` over `$path`. If that fails, as on a full disk, it restores the old content. If that
+/// fails too, the old content is left in a separate file.
+const IN_PLACE: &str = r#"*busy | *'busy (os error 16)')
+old=$(mktemp "${new%/*}/.enlist.old.XXXXXX"); cat "$path" >"$old" || { rm -f "$old"; exit 1; }
 cat "$new" >"$path" || { cat "$old" >"$path" || fail "the old content is in $old"; rm -f "$old"; exit 1; }
 rm -f "$old"
 "#;
@@ -83,7 +85,7 @@ impl FileAction {
         if let FileOp::Copy { options, .. } = &mut bare.op {
             options.times_of = None;
         }
-        bare.script().as_str().replace(IN_PLACE, "cat \"$new\" >\"$path\"\n")
+        bare.script().as_str().replace(IN_PLACE, "*busy) cat \"$new\" >\"$path\"\n")
     }
 
     /// Returns the output of a failed write without the lines of the file, which a validator may
@@ -160,7 +162,7 @@ impl FileAction {
         // A file that is a mount point, as resolv.conf often is, can only be written in place.
         script.line(sh! {
             "said=$(mv -f \"$new\" \"$path\" 2>&1) || case $said in\n",
-            "*busy) ", Script::from_code(IN_PLACE),
+            Script::from_code(IN_PLACE),
             self.set_attributes(sh!("\"$path\""), attributes, false), ";;\n",
             "*) fail \"$said\";; esac",
         });
