@@ -109,6 +109,8 @@ introduce_host() {
         echo "$0" >>/etc/hosts
         rm -rf /etc/cni' "$REGISTRY ${REGISTRY_NAMES[*]}" <"$parts/trees/registry.crt"
     on_host sh -c 'cat >/usr/lib/lab/images.tar' <"$parts/test_image/images.tar"
+    # This version of kubeadm needs crictl, and upstream's package of it brings that along.
+    [[ $MINOR != 1.30 ]] || on_host sh -ec 'cat >/usr/bin/crictl; chmod 755 /usr/bin/crictl' <"$FILES/crictl"
     nsenter --net="/run/netns/$NETNS" bash -ec \
         "exec 3<>/dev/tcp/127.0.0.1/6444; echo 'enable server api/host$INDEX' >&3; cat <&3" >/dev/null
 }

@@ -29,7 +29,7 @@ build_sid() {
     DNF_PACKAGES=(dnf5 rpm)
     MIRROR_PACKAGES=(
         '?essential' "${BASE_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" "${DNF_PACKAGES[@]}" sudo-rs rust-coreutils
-        tree hello
+        tree hello curl socat
     )
     build_light_layers
     part rust_tools "$(built base)"
