@@ -163,8 +163,7 @@ fn apt_and_dnf_work_with_private_repo_files() {
         "600\nlab-hello"
     );
 
-    let with_token =
-        "apt_repos = [{ name = 'token', repo = 'deb http://198.18.0.1/?token=sesame /' }]";
+    let with_token = "apt_repos = [{ name = 'token', repo = 'deb [trusted=yes] http://me:sesame@198.18.0.1/kubernetes/v1.34/deb/ /' }]";
     let inventory =
         lab.read("inventory.toml").replace("repo_files =", &format!("{with_token}\nrepo_files ="));
     lab.write("inventory.toml", inventory);
