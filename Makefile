@@ -9,6 +9,9 @@ ANSIBLE := ansible>=12,<13
 WITH_PEERS := PATH="$(PEERS)/bin:$$PATH"
 # The benchmarks time it against these.
 RIVALS := $(CURDIR)/target/rivals
+# The scenarios that lean most on a host's sshd, sudo, coreutils and dnf, and so run on newer ones too.
+HOST_TESTS := access:: accounts:: engine:: facts:: faults::commands faults::disk files:: journal:: keywords:: \
+	other_writers:: packages:: secrets::hosts undoing::
 SCRIPTS = $(shell git grep -lE '^\#!.*\b(ba)?sh$$' -- .ci benches dist src tests ':!*.rs') $(wildcard tests/lab/lib/*.sh benches/*/*.sh)
 
 .PHONY: demo dist test test-all test-differential test-installs test-offline test-property soak fuzz bench lint lab reference snapshots
@@ -27,6 +30,8 @@ test: lab viewers $(PEERS)/installed
 test-all: test $(PEERS)/collections
 	$(LAB) prepare --vm
 	$(WITH_PEERS) cargo test --locked --test integration -- slow::
+	ENLIST_LAB_LIGHT=debian-13 cargo test --locked --test integration -- --skip slow:: access:: packages::
+	ENLIST_LAB_LIGHT=sid cargo test --locked --test integration -- --skip slow:: $(HOST_TESTS)
 
 test-differential: lab $(PEERS)/collections
 	$(WITH_PEERS) cargo test --locked --test integration differential::

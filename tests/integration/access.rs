@@ -86,11 +86,17 @@ fn sudo_works_or_says_at_once_what_is_missing() {
     for user in ["guest", "nobody"] {
         assert_eq!(who(apply(&format!("-u ops --become-user {user}"), ""), "a"), user);
     }
-    apply("-u ops --become-user nemo", "").exits(1).says("unknown user nemo");
+    let is_sudo_rs = lab.on("a", "sudo --version").starts_with("sudo-rs");
+    let (unknown, unlisted) = if is_sudo_rs {
+        ("user 'nemo' not found", "I can't do that")
+    } else {
+        ("unknown user nemo", "not in the sudoers file")
+    };
+    apply("-u ops --become-user nemo", "").exits(1).says(unknown);
     apply("-u asker", "").exits(1).says("Pass -K");
     apply("-u asker -K", "wrong\n").exits(1).says("the sudo password is wrong");
     lab.on("a", "echo guest:word | chpasswd");
-    apply("-u guest -K", "word\n").exits(1).says("not in the sudoers file");
+    apply("-u guest -K", "word\n").exits(1).says(unlisted);
 
     // The real sudo, as slow and as talkative as on a host that cannot resolve its own name.
     lab.on(
@@ -99,9 +105,12 @@ fn sudo_works_or_says_at_once_what_is_missing() {
            'exec /usr/bin/sudo "$@"' >sudo; chmod 755 sudo"#,
     );
     assert_eq!(who(apply("-u asker -K", "lab-password\n"), "a"), "root");
-    lab.on("a", "rm /usr/local/bin/sudo; echo Defaults requiretty >/etc/sudoers.d/tty");
-    apply("-u ops", "").exits(1).says("!requiretty");
-    apply("-u asker -K", "lab-password\n").exits(1).says("!requiretty");
+    // sudo-rs has no such setting.
+    if !is_sudo_rs {
+        lab.on("a", "rm /usr/local/bin/sudo; echo Defaults requiretty >/etc/sudoers.d/tty");
+        apply("-u ops", "").exits(1).says("!requiretty");
+        apply("-u asker -K", "lab-password\n").exits(1).says("!requiretty");
+    }
 }
 
 #[test]
@@ -136,8 +145,8 @@ fn any_shell_login_noise_locale_and_long_path_give_the_same_result() {
                      'export LC_ALL=zh_CN.UTF-8 LANGUAGE=zh_CN PATH=/usr/bin' >/home/ops/.bashrc
                    usermod -s /bin/bash ops
                    echo 'Defaults secure_path=/usr/bin' >/etc/sudoers.d/path
-                   ln -s /usr/bin/printenv /usr/local/sbin/tool
-                   ln -sf {host} /bin/sh"#
+                   printf '%s\n' '#!/bin/sh' 'exec printenv "$@"' | install /dev/stdin /usr/local/sbin/tool
+                   ln -sf {host} /usr/bin/sh"#
             ),
         );
     }

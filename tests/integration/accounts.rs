@@ -2,7 +2,8 @@
 
 use crate::support::{Lab, Ran};
 
-const HASH: &str = "$6$salt$neverShown";
+/// A recent `chpasswd` refuses a hash of the wrong length.
+const HASH: &str = "$6$salt$neverShown0000000000000000000000000000000000000000000000000000000000000000000000000000";
 
 #[test]
 fn an_account_is_planned_made_used_changed_and_removed() {

@@ -56,10 +56,10 @@ fn awkward_files_are_planned_as_applied_under_dash_bash_and_busybox() {
     lab.write("files/big", noise(5 << 20));
     lab.write("files/small", noise(999));
     Ran::of(lab.command("tar").args(["-czf", "a.tgz", "files/small"])).succeeds();
-    lab.on("bash", "ln -sf bash /bin/sh");
+    lab.on("bash", "ln -sf bash /usr/bin/sh");
     lab.on(
         "busybox",
-        "ln -sf busybox /bin/sh; for applet in cat chmod chown cp dd head ln mkdir mv readlink rm \
+        "ln -sf busybox /usr/bin/sh; for applet in cat chmod chown cp dd head ln mkdir mv readlink rm \
          sha1sum sha256sum stat tar touch wc; do ln -s /bin/busybox /usr/local/bin/$applet; done",
     );
     let before = hosts.map(|host| {

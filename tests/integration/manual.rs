@@ -95,6 +95,20 @@ plant-north = { category = 'IES', border_group = 'north-1', node_subnets = ['10.
         }
     }
 
+    /// A slow test keeps the snapshot true, and this one keeps the README to the snapshot.
+    #[test]
+    fn the_readme_quotes_the_demo_line_for_line() {
+        let read = |name| files(name).next().unwrap().1;
+        let (readme, demo) = (read("README.md"), read("tests/snapshots/the_demo.snap"));
+        let (_, sample) = readme.split_once("```console\n").unwrap();
+        let (sample, _) = sample.split_once("```").unwrap();
+        let times = fancy_regex::Regex::new(r"\d+m \d\ds|\d+\.\ds").unwrap();
+        let mut shown = demo.lines();
+        for line in times.replace_all(sample, "[TIME]").lines().filter(|line| *line != "…") {
+            assert!(shown.any(|it| it == line), "the demo does not go on with {line:?}");
+        }
+    }
+
     #[test]
     fn a_newcomers_first_mistakes_each_get_a_next_step() {
         let project = Project::new();

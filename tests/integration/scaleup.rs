@@ -8,6 +8,8 @@ use serde_json::Value;
 use crate::support::{Lab, Ran, Transcript};
 
 pub const SCALE_UP: &str = "scaleup --yes --format json";
+pub const DEMO_INVENTORY: &str =
+    concat!(include_str!("../lab/inventory-vars.toml"), include_str!("../lab/demo-inventory.toml"));
 
 /// Each task's result on a host, by the task's number.
 fn results(ran: &Ran, host: &str) -> Vec<(u64, Value)> {
@@ -55,7 +57,7 @@ pub fn hold_the_join(lab: &Lab, host: &str, ending: &str) {
 }
 
 /// Leaves out the lab's versions, and what depends on the kernel that its hosts share.
-fn transcript(lab: &Lab) -> Transcript {
+pub fn transcript(lab: &Lab) -> Transcript {
     Transcript::new(lab)
         .filter(r"(Kubernetes |kube(?:let|adm)=|pause:|v(?=1\.\d\d))\d+(\.\d+)+", "${1}[VERSION]")
         .filter(r"\b(dnsmasq|chrony|containerd)=\S+", "$1")
@@ -64,11 +66,7 @@ fn transcript(lab: &Lab) -> Transcript {
 }
 
 fn assert_the_demos_plan_is_short(lab: &Lab) {
-    let inventory = concat!(
-        include_str!("../lab/inventory-vars.toml"),
-        include_str!("../lab/demo-inventory.toml")
-    );
-    lab.write("inventory.toml", inventory.replace("node[1:2]", r#"node1", "Node2"#));
+    lab.write("inventory.toml", DEMO_INVENTORY.replace("node[1:2]", r#"node1", "Node2"#));
     let plan = lab.enlist("plan").succeeds();
     assert!(plan.stdout.lines().count() <= 100, "{plan}");
     let mut transcript = transcript(lab);

@@ -241,7 +241,8 @@ rpmbuild --quiet -bb --define '_rpmdir /root' $name.spec; done"#,
     );
     lab.on(
         "n1",
-        "echo mine >>/etc/edited.conf; echo own >/etc/ghost.conf; dnf -q mark install lab-tool",
+        "echo mine >>/etc/edited.conf; echo own >/etc/ghost.conf
+        if command -v dnf5; then dnf -qy mark user lab-tool; else dnf -q mark install lab-tool; fi",
     );
     let written = lab.changes("n1");
     lab.enlist("clear n1 --check")
