@@ -44,7 +44,7 @@ impl Taint {
         Ok(Self { key, value, effect })
     }
 
-    /// Returns the argument with which `kubectl taint` sets it. A client before 1.15, such as
+    /// Returns the argument with which `kubectl taint` sets it. A client up to 1.15, such as
     /// OKD 3.11's, needs the `=` even where there is no value.
     pub fn addition(&self) -> String {
         format!("{}={}:{}", self.key, self.value, self.effect)

@@ -3,6 +3,8 @@ kind: KubeletConfiguration
 # Lets the kubelet go on when it may not raise its limits or read the kernel log.
 featureGates:
   KubeletInUserNamespace: true
+# As in 3.11, which has no Leases.
+nodeStatusReportFrequency: 10s
 # The disk is the machine's, and may be nearly full.
 imageGCHighThresholdPercent: 100
 evictionHard:
