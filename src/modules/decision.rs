@@ -54,6 +54,8 @@ pub struct Decision {
     /// For a script, the checks and the steps that have their own tests. They come before the
     /// actions.
     pub scripted: Vec<Guarded>,
+    /// For a script, `result` does not depend on how the actions end, so later tasks may read it.
+    pub has_fixed_result: bool,
     /// Variables to set for the host.
     pub variables: Map<String, Value>,
     /// Variables to set for the host that are rendered where they are used.

@@ -5,10 +5,15 @@ mod slow {
 
     const SCALE_UP: &str = "scaleup --yes";
 
-    /// Requires that the run has proven a node with every check.
+    /// Requires that the run has proven a node with every check. A check that is not made gives a
+    /// warning, so the only ones allowed are about what was adopted or named.
     #[track_caller]
     fn fully_proven(ran: Ran) -> Ran {
-        ran.succeeds().never_says("skipped")
+        let is_about_adoption =
+            |line: &&str| line.contains("also has") || line.contains("forwarder");
+        let warnings = ran.stdout.lines().filter(|line| line.contains("warning:"));
+        assert_eq!(warnings.filter(|line| !is_about_adoption(line)).count(), 0, "{ran}");
+        ran.succeeds()
     }
 
     fn kubelet_flags(lab: &Lab, host: &str) -> String {
@@ -61,6 +66,14 @@ mod slow {
         pod_range(&format!("{node1}/32"));
         lab.enlist("plan").exits(1).says("which the cluster keeps for pods or services");
         pod_range("198.18.0.0/16");
+
+        // Another address for the kubelet would not help a kube-proxy that has the dead one.
+        let kubeconfig = format!("clusters: [cluster: {{server: \"https://{cp1}:6444\"}}]");
+        lab.kubectl(&format!(
+            "-n kube-system create configmap kube-proxy --from-literal='kubeconfig.conf={kubeconfig}'"
+        ));
+        lab.enlist("plan").exits(1).says("kube-public/cluster-info").says("kube-system/kube-proxy");
+        lab.kubectl("-n kube-system delete configmap kube-proxy");
 
         lab.enlist(
             "plan -e '{adopt_skip: [kubelet, mirrors], kubelet_serving_names: [other.test]}'",
@@ -145,6 +158,41 @@ mod slow {
             assert_eq!(lab.on(host, &format!("find {adopted} 2>/dev/null || :")), "", "{host}");
             lab.on(host, "! grep ':192B 00000000:0000 0A' /proc/net/tcp");
         }
+    }
+
+    #[test]
+    fn a_script_adopts_the_balancer_too_and_a_reference_node_that_fails_only_warns() {
+        let lab = Lab::real_cluster(&["--kubespray"], &["node1"]);
+        lab.join_by_hand(&["old1"]);
+        let with_reference = |settings: &str| {
+            lab.cluster_inventory(&format!(
+                "[nodes.hosts.old1]\n{settings}\n[new_nodes.hosts.node1]\n"
+            ))
+        };
+        let is_blank = || lab.on("node1", "test ! -e /etc/nginx && test ! -e /etc/kubernetes/ssl");
+
+        with_reference("ansible_user = 'asker'");
+        lab.enlist("plan").succeeds().says("old1 was read without root").says("gets a forwarder");
+        with_reference("ansible_port = 23");
+        lab.enlist("plan").succeeds().says("cp1 was read instead").says("gets a forwarder");
+
+        with_reference("");
+        let before = lab.on("old1", "ls -lR --full-time /etc");
+        lab.enlist("scaleup --prepare-only --yes").succeeds().says("copy the API load balancer");
+        assert_eq!(lab.on("old1", "ls -lR --full-time /etc"), before);
+        lab.enlist("clear node1 --yes").succeeds();
+        is_blank();
+
+        lab.cluster_inventory("[new_nodes.hosts.node1]\n");
+        lab.enlist("script node1 --out join.sh --check").succeeds().says("gets a forwarder");
+        with_reference("");
+        lab.enlist("script node1 --out join.sh --yes").succeeds();
+        lab.put("node1", "/run/join.sh", std::fs::read(lab.path("join.sh")).unwrap());
+        lab.on("node1", "sh /run/join.sh install");
+        lab.kubectl("wait node/node1 --for condition=Ready --timeout 120s");
+        lab.on("node1", "grep 'server: https://localhost:6443' /etc/kubernetes/kubelet.conf");
+        lab.on("node1", "sh /run/join.sh clear");
+        is_blank();
     }
 
     #[test]

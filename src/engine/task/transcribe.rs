@@ -62,10 +62,11 @@ pub async fn transcribe(
         }
     }
     task.run.transcript.add(task.step, work, |work| script_task(task, work));
+    let has_fixed_result = decision.has_fixed_result;
     let mut attempt = task.adopt(decision);
     attempt.conclude(has_steps, None);
     // Whether it changes anything, and what it prints, shows only on the machine.
-    attempt.result.take_if(|_| has_steps);
+    attempt.result.take_if(|_| has_steps && !has_fixed_result);
     Ok(attempt)
 }
 

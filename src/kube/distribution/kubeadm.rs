@@ -151,7 +151,7 @@ impl Support for Kubeadm {
         let (version, endpoint, config) =
             (Version::of_cluster(host), self.endpoint(host), ClusterConfiguration::read(host));
         let (plugins, daemon_sets) = (cluster::network_plugins(host), DaemonSet::list(host));
-        let proxy = stored::<Kubeconfig>(host, "kube-system", "kube-proxy", "kubeconfig.conf");
+        let proxy = kube_proxy_server(host);
         let kubelet = KubeletConfiguration::read(host);
         let (version, endpoint, config) = (version?, endpoint?, config?);
         let sandbox_image = sandbox_image(host, version, config.image_repository.as_deref());
@@ -175,7 +175,7 @@ impl Support for Kubeadm {
             node_port_range: Some(node_ports.into()),
             image_repository: config.image_repository,
             sandbox_image,
-            kube_proxy_server: proxy?.and_then(|config| config.server().map(str::to_owned)),
+            kube_proxy_server: proxy?,
             kube_proxy_images: images(&kube_proxy),
             daemon_images: images(&others),
             allows_swap: kubelet.fail_swap_on == Some(false),
@@ -298,6 +298,11 @@ fn stored<T: DeserializeOwned>(
     key: &str,
 ) -> Result<Option<T>, Halt> {
     ConfigMap::find(host, namespace, name)?.map_or(Ok(None), |map| map.yaml(key))
+}
+
+fn kube_proxy_server(host: &View<'_>) -> Result<Option<String>, Halt> {
+    let config: Option<Kubeconfig> = stored(host, "kube-system", "kube-proxy", "kubeconfig.conf")?;
+    Ok(config.and_then(|config| config.server().map(str::to_owned)))
 }
 
 fn missing_config_map(name: &str) -> Halt {

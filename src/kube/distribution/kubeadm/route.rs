@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::ClusterConfiguration;
 use super::reference::Reference;
+use super::{ClusterConfiguration, kube_proxy_server};
 use crate::host::tcp::tcp_connect;
 use crate::host::{Halt, Site, View};
 use crate::kube::api::get;
@@ -41,6 +41,14 @@ pub(super) fn other(host: &View<'_>, published: &Endpoint, finding: String) -> R
         )));
     }
     let address = published.address();
+    let of_kube_proxy = kube_proxy_server(host)?.and_then(|server| published.at(&server));
+    if of_kube_proxy.as_ref() == Some(published) && !published.is_loopback() {
+        return Ok(Route::Blocked(format!(
+            "{finding}. The control-plane host cannot reach it either. The address comes from \
+             {SOURCE}, and kube-proxy has it from the ConfigMap kube-system/kube-proxy; if it is out \
+             of date, edit both"
+        )));
+    }
     for endpoint in candidates(host, published, reference.as_ref())? {
         if Handshake::connect(host, &endpoint, &endpoint)?.finding(&endpoint).is_none() {
             let warning = format!(

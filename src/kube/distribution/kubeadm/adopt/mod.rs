@@ -217,7 +217,7 @@ impl Resource for Request {
     }
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        self.adopt(host, true)
+        Ok(Decision { has_fixed_result: true, ..self.adopt(host, true)? })
     }
 }
 

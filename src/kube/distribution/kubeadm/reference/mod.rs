@@ -115,7 +115,7 @@ section manifests; for file in /etc/kubernetes/manifests/*; do [ ! -f "$file" ] 
 section hosts; cat /etc/hosts
 "#;
     sh! {
-        "(", sections::prelude(), "PATH=$PATH:/usr/local/bin:/usr/sbin:/sbin; section name; uname -n\n",
+        "(", sections::prelude(), "section name; uname -n\n",
         Script::from_code(KUBELET),
         "section server; sed -n 's/^ *server: *//p' ", LAYOUT.kubelet_kubeconfig, "\n",
         "show ", LAYOUT.ca_certificate, "\n",
