@@ -62,7 +62,7 @@ const REMOVED: &[(u32, &str)] = &[
     ),
     (27, "container-runtime master-service-namespace"),
     (31, "keep-terminated-pod-volumes"),
-    (34, "cloud-config"),
+    (34, "cloud-config register-schedulable"),
     (35, "pod-infra-container-image"),
 ];
 

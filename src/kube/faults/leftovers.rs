@@ -238,7 +238,7 @@ fn configurations(files: &[ConfigFile], daemon_sets: &[String], wanted: &Wanted)
                 );
                 CNI_FILE.refusal(&file.path, evidence, fix)
             }
-            (None, Some(own)) if file.name() < own && !wanted.is_node | stray.is_some() => {
+            (None, Some(own)) if file.name() < own && (!wanted.is_node || stray.is_some()) => {
                 CNI_FILE.refusal(&file.path, format!("it comes before the cluster's {own}"), fix)
             }
             (None, _) => {

@@ -50,7 +50,7 @@ impl File {
     /// The version of the format. An imported file often leaves it out.
     pub fn version(&self) -> u64 {
         match self.config["version"].is_null()
-            && self.has_plugin(CRI_RUNTIME) | self.has_plugin(CRI_IMAGES)
+            && (self.has_plugin(CRI_RUNTIME) || self.has_plugin(CRI_IMAGES))
         {
             true => 3,
             false => config_version(&self.config),
