@@ -39,5 +39,5 @@ tasks:
       kernel_modules: "{{ enlist_settings.kernel_modules }}"
       kernel_settings: "{{ enlist_settings.kernel_settings }}"
       units: "{{ ['dnsmasq'] if uses_dnsmasq else [] }}"
-      time_units: "{{ ['chrony', 'chronyd', 'systemd-timesyncd', 'ntpsec', 'ntpd', 'ntp', 'openntpd'] if enlist_settings.time_sync else [] }}"
+      time_units: [chrony, chronyd, systemd-timesyncd, ntpsec, ntpd, ntp, openntpd]
     register: host_faults

@@ -21,7 +21,7 @@ pub(super) fn find(host: &View<'_>, wanted: &Wanted) -> Result<Vec<Fault>, Halt>
         runtime => vec![runtime.unit()],
     };
     let kubelet = wanted.layout().map_or("kubelet", |layout| layout.kubelet_unit);
-    let at_boot = AT_BOOT.map(UnitName::fixed);
+    let mut usual = Vec::from(AT_BOOT.map(UnitName::fixed));
     let mut needed = if wanted.is_working_node() { Vec::new() } else { wanted.units.clone() };
     needed.extend(UnitName::parse(kubelet));
     // Asking for every runtime's units now saves a round trip.
@@ -29,7 +29,7 @@ pub(super) fn find(host: &View<'_>, wanted: &Wanted) -> Result<Vec<Fault>, Halt>
     let asked = Halt::all(
         needed
             .iter()
-            .chain(&at_boot)
+            .chain(&usual)
             .chain(&possible)
             .chain(&wanted.time_units)
             .map(|it| host.unit(it)),
@@ -38,17 +38,17 @@ pub(super) fn find(host: &View<'_>, wanted: &Wanted) -> Result<Vec<Fault>, Halt>
     asked?;
     let is_usable = |name| host.unit(name).is_ok_and(|unit| unit.exists() && !unit.is_masked());
     if !wanted.is_node && !wanted.time_units.iter().any(is_usable) {
-        needed.extend(
+        usual.extend(
             wanted.time_units.iter().filter(|it| it.as_str().starts_with("chrony")).cloned(),
         );
     }
     let units = Halt::all(needed.iter().map(|name| Ok(masked(name, host.unit(name)?))))?;
-    // A host in a container may have these masked, since its kernel is set up for it.
+    // A host may do without these, as one in a container or with `time_sync` off does.
     let handling =
         if wanted.stage == Stage::Doctor { Handling::Refusal } else { Handling::Warning };
-    let at_boot = Halt::all(at_boot.iter().map(|name| Ok(masked(name, host.unit(name)?))))?;
-    let at_boot = at_boot.into_iter().flatten().map(|fault| Fault { handling, ..fault });
-    Ok(units.into_iter().flatten().chain(at_boot).collect())
+    let usual = Halt::all(usual.iter().map(|name| Ok(masked(name, host.unit(name)?))))?;
+    let usual = usual.into_iter().flatten().map(|fault| Fault { handling, ..fault });
+    Ok(units.into_iter().flatten().chain(usual).collect())
 }
 
 fn masked(name: &UnitName, unit: &Unit) -> Option<Fault> {

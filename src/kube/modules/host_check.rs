@@ -37,7 +37,7 @@ pub const KUBE_HOST_CHECK: Module = Module {
         Param::optional(&["kernel_settings"], Type::Map).about("More parameters that must stay set."),
         Param::optional(&["units"], Type::List).about("More services that must not be masked."),
         Param::optional(&["time_units"], Type::List)
-            .about("The time services. If none can be used, chrony must not be masked."),
+            .about("The time services. If none can be used, a masked chrony gives a warning."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::NOTHING,

@@ -12,13 +12,14 @@ const COMMAND_LINE: &str = "/proc/cmdline";
 const ROUTES: &str = "/proc/net/route";
 
 /// Prints the running release, and then `RELEASE MODULE` for each module that a kernel lacks, with
-/// `*` for a kernel that has no modules at all.
+/// `*` if only other kernels have modules. A host with none at all is a container, which cannot tell.
 const ABSENT: &str = r#"read -r running </proc/sys/kernel/osrelease; echo "$running"
+for other in /lib/modules/*/; do :; done
 for folder in "/lib/modules/$running" /lib/modules/*; do release=${folder##*/}
 [ "$release" = "$running" ] || [ -e "$folder/vmlinuz" ] || continue
 for pair do name=${pair% *}
 if [ "$release" = "$running" ] && [ -d "/sys/module/$name" ]; then :
-elif [ ! -d "$folder" ]; then echo "$release *"
+elif [ ! -d "$folder" ]; then [ ! -d "$other" ] || echo "$release *"
 elif ! grep -qs "/${pair#* }\.ko" "$folder/modules.builtin" "$folder/modules.dep"; then echo "$release $name"
 fi; done; done"#;
 
