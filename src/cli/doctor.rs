@@ -1,4 +1,4 @@
-//! `enlist doctor`, and the diagnosis that follows a failed scale-up.
+//! `enlist doctor`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,11 +10,11 @@ use super::exit::Exit;
 use super::flags::RunFlags;
 use super::session::Session;
 use super::{CommandResult, Display, project, survey};
-use crate::engine::{Outcome, Status};
+use crate::engine::Outcome;
 use crate::inventory::{HostId, Inventory};
 use crate::kube;
 use crate::kube::api::object;
-use crate::kube::doctor::{Finding, Rules, Source};
+use crate::kube::doctor::Finding;
 use crate::kube::node_name;
 use crate::playbook::PlaybookFile;
 use crate::report::{self, Kind};
@@ -43,12 +43,12 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-fn playbook() -> PlaybookFile {
+pub(super) fn playbook() -> PlaybookFile {
     PlaybookFile::built_in("doctor.yml", include_str!("../../playbooks/doctor.yml"))
 }
 
 /// Returns the hosts that the playbook runs on, and its variables.
-fn examination(
+pub(super) fn examination(
     inventory: &Inventory,
     hosts: &[HostId],
     nodes: &[String],
@@ -123,7 +123,7 @@ fn is_local(inventory: &Inventory, host: HostId) -> bool {
 }
 
 /// The findings on the nodes come first, since they are likely to cause those in the cluster.
-fn findings(outcome: &Outcome) -> Vec<Finding> {
+pub(super) fn findings(outcome: &Outcome) -> Vec<Finding> {
     #[derive(Deserialize)]
     struct Registered {
         findings: Vec<Finding>,
@@ -145,53 +145,4 @@ fn findings(outcome: &Outcome) -> Vec<Finding> {
         ))
     });
     all.map(|finding| Finding { evidence: mask.apply(&finding.evidence), ..finding }).collect()
-}
-
-/// Examines the new nodes on which a scale-up has failed, over the connections that it has.
-pub async fn follow_failure(session: &mut Session, failed: &Outcome) {
-    let inventory = Arc::clone(&session.job.inventory);
-    let new_nodes = inventory.members("new_nodes").unwrap_or_default();
-    let failures = failed
-        .records
-        .iter()
-        .filter(|it| it.status == Status::Failed && new_nodes.contains(&it.host));
-    let is_scale_up = session.job.playbook.set_by_tasks.contains("node_info");
-    if !is_scale_up || failed.interrupted || !failed.acted || failures.clone().next().is_none() {
-        return;
-    }
-    let messages = failures.clone().flat_map(|record| {
-        let subject = format!("node {}", inventory.name(record.host));
-        let messages = record.details.iter().filter_map(|it| it.failure.as_ref());
-        messages.map(move |it| {
-            Source::Failure.symptom(&subject, failed.secrets.mask().apply(&it.message))
-        })
-    });
-    let mut found = Rules::new(None).diagnose(messages);
-    let hosts: Vec<HostId> = failures.map(|record| record.host).collect();
-    let name = |host: &HostId| kube::survey::checked_name(failed, *host);
-    let nodes: Vec<String> = hosts
-        .iter()
-        .flat_map(|host| {
-            name(host)
-                .map_or_else(|| kube::survey::node_name(failed, *host).spellings(), |it| vec![it])
-        })
-        .collect();
-    let (hosts, variables) = examination(&inventory, &hosts, &nodes, None);
-    let job = project::follow_up_job(&session.job, &playbook(), &hosts, &variables);
-    if let Ok(job) = job
-        && session.switch_to(job).await.is_ok()
-        && let Some(outcome) = session.plan_silently().await
-    {
-        let mask = failed.secrets.mask();
-        let more = findings(&outcome)
-            .into_iter()
-            .map(|it| Finding { evidence: mask.apply(&it.evidence), ..it });
-        let more: Vec<_> = more
-            .filter(|it| {
-                !found.iter().any(|had| (&had.rule, &had.subject) == (&it.rule, &it.subject))
-            })
-            .collect();
-        found.extend(more);
-    }
-    report::doctor::print_to_stderr(&found);
 }

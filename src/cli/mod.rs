@@ -4,6 +4,7 @@ mod addons;
 mod apply;
 mod clear;
 mod completions;
+mod diagnosis;
 mod doctor;
 mod drift;
 mod exec;

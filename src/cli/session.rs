@@ -10,7 +10,6 @@ use super::{CommandResult, Display};
 use crate::engine::{self, Fleet, Job, Mode, Outcome, Permit};
 use crate::report::{Format, Kind, Live, Report, diagnostic, output, prompt};
 use crate::review::Document;
-use crate::source::inputs::{self, Limit};
 use crate::source::{InputError, InputErrors};
 
 /// Runs the whole playbook offline, and returns the input errors that this finds.
@@ -129,11 +128,7 @@ impl Session {
     pub async fn apply(&mut self, flags: &ApplyFlags, plan: Option<String>) -> CommandResult {
         let ended = self.apply_and_log(flags, plan, |_| {}).await?;
         let Some((outcome, report)) = ended else { return Ok(Exit::Interrupted) };
-        let exit = self.conclude(&outcome, &report);
-        // The diagnosis changes nothing, and no plan has recorded what it reads.
-        inputs::set_limit(Limit::Anything);
-        super::doctor::follow_failure(self, &outcome).await;
-        Ok(exit)
+        Ok(self.conclude(&outcome, &report))
     }
 
     /// Prints no report. `None` if the operator interrupted it twice.
@@ -152,6 +147,7 @@ impl Session {
         report.follows_plan = !flags.yes;
         report.shows_diffs = self.shows_diffs;
         report.target_flags.clone_from(&self.target_flags);
+        report.document.diagnosis = super::diagnosis::after_failure(self, &outcome).await;
         output::stderr(&logger.end(&mut report.document));
         Ok(Some((outcome, report)))
     }

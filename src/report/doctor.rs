@@ -21,11 +21,9 @@ pub fn print(job: &Job, outcome: &Outcome, findings: &[Finding], format: Format)
     output::stdout(&format!("{}Found {count}{gap}.\n", text(findings)));
 }
 
-/// Prints findings after another command's report. They go to stderr, since that may be JSON.
-pub fn print_to_stderr(findings: &[Finding]) {
-    if !findings.is_empty() {
-        output::stderr(&format!("\nDiagnosis\n\n{}", text(findings)));
-    }
+/// The section of a run's report that says what an examination found after a failure.
+pub(super) fn diagnosis(findings: &[Finding]) -> String {
+    if findings.is_empty() { String::new() } else { format!("Diagnosis\n\n{}", text(findings)) }
 }
 
 /// Lists each cause and fix once, with all that it affects.

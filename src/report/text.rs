@@ -41,6 +41,7 @@ pub fn render(report: &Report, colour: bool) -> String {
     if report.is_stored {
         text.extend(Timeline::of(document).map(|timeline| page.timeline(&timeline)));
     }
+    text += &super::doctor::diagnosis(&document.diagnosis);
     for warning in &document.warnings {
         text += &page.line(0, Style::new().yellow(), &format!("warning: {warning}"));
     }

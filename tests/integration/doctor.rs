@@ -213,12 +213,14 @@ mod slow {
         lab.control("light", &["crowded"]);
         lab.cluster_inventory("[dns.hosts.tower]\n[new_nodes]\nhosts = ['node1', 'node2']");
         let failed = lab.enlist("scaleup --yes --format json").exits(1).counts("node1", "failed=0");
-        assert!(
-            failed
-                .stderr
-                .contains("Diagnosis\n\nThe kubelet does not run. [kubelet-down]\n  node node2: "),
-            "{failed}"
-        );
+        let diagnosis = &failed.json()["diagnosis"];
+        let is_down = |it: &&serde_json::Value| it["rule"] == "kubelet-down";
+        let finding = diagnosis.as_array().unwrap().iter().find(is_down).unwrap();
+        assert_eq!(finding["subject"], "node node2");
+        for format in ["text", "markdown", "html"] {
+            let shown = lab.offline(&format!("show --format {format}"));
+            shown.succeeds().says("Diagnosis").says("The kubelet does not run.");
+        }
         lab.control("stop", &["node2"]);
         lab.enlist("doctor node2").exits(4).says("in what could be examined");
         lab.cluster_inventory("[dns.hosts.tower]\n[nodes]\nhosts = ['node1', 'crowded']");
