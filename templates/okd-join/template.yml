@@ -15,6 +15,7 @@ params:
     default: []
     description: Taints that the kubelet registers with.
   log_level: { setting: okd_log_level }
+  serving_names: { setting: okd_serving_names }
 
 vars:
   registry_trust: /etc/docker/certs.d/docker-registry.default.svc:5000
@@ -60,6 +61,9 @@ tasks:
 
   - name: Join the OKD cluster
     okd_join: { name: "{{ name }}" }
+
+  - name: Approve a serving certificate that the registration waits for
+    okd_serving_csr: { name: "{{ name }}", other_names: "{{ serving_names }}", until_registered: true }
 
   # The node is not Ready until its SDN pod runs, so no other pod starts there before the taints are set.
   - name: Wait until the node has registered

@@ -61,6 +61,7 @@ tasks:
           group: "{{ node.group }}"
           version: "{{ cluster.version }}"
           hold: "{{ [] if enlist_settings.skip_proof else [cluster.hold_taint] }}"
+          serving_names: "{{ serving_names }}"
         when: not stops_before_join
 
   # The cluster restarts a new node's kubelet, which then asks again with another key.

@@ -287,6 +287,11 @@ pub mod slow {
     }
 
     #[test]
+    fn a_node_joins_and_leaves_the_real_kubernetes_1_9() {
+        a_node_joins_and_leaves_a_cluster_of("1.9.8");
+    }
+
+    #[test]
     fn a_node_joins_and_leaves_the_real_kubernetes_1_15() {
         a_node_joins_and_leaves_a_cluster_of("1.15.4");
     }
