@@ -40,4 +40,9 @@ tasks:
       kernel_settings: "{{ enlist_settings.kernel_settings }}"
       units: "{{ ['dnsmasq'] if uses_dnsmasq else [] }}"
       time_units: [chrony, chronyd, systemd-timesyncd, ntpsec, ntpd, ntp, openntpd]
+      # These may be lists only for yum.
+      repository_url: "{{ [enlist_settings.kubernetes_repo_url | default([])] | flatten | first | default(omit) }}"
+      repository_key_url: "{{ [enlist_settings.kubernetes_repo_key_url | default([])] | flatten | first | default(omit) }}"
+      moves_repo_files: "{{ enlist_settings.stock_repo_patterns | default([]) | length > 0 }}"
+      warns_of_selinux: "{{ cluster.flavour | default('') == 'kubeadm' and enlist_settings.selinux_state == '' }}"
     register: host_faults

@@ -95,6 +95,15 @@ impl Site {
         plan
     }
 
+    /// Prints what `doctor` finds, or what `preflight` refuses.
+    fn faults(&self, stage: &str) -> Ran {
+        let cluster = "{flavour: kubeadm, version: 1.34.3, network_plugins: [], pod_subnets: []}";
+        let tasks = format!(
+            "[{{use: host-checks, with: {{stage: {stage}, cluster: {cluster}}}}}, debug: {{var: host_faults}}]"
+        );
+        self.lab.plan(&format!("- {{hosts: all, tasks: {tasks}}}")).succeeds()
+    }
+
     /// Fails, and leaves apt's files as they were.
     #[track_caller]
     fn refuses(&self) -> Ran {
@@ -119,9 +128,14 @@ fn apt_keeps_working_whatever_entry_the_host_has_for_the_repository() {
     // Its own entry is used as it is, and a conflicting file of an earlier run goes.
     lab.put("h", theirs, site.key("extended.gpg"));
     lab.put("h", &sources, &signed);
+    site.faults("doctor").says("repository-listed").says(&sources);
+    site.faults("preflight").never_says(&sources);
     let ours = format!("deb [signed-by={KEYRING}] {REPOSITORY} /");
     lab.put("h", &format!("{SOURCES}/kubernetes.list"), ours);
     lab.try_on("h", "apt-get update").exits(100).says("Conflicting values");
+    for stage in ["preflight", "doctor"] {
+        site.faults(stage).says(&format!("{SOURCES}/kubernetes.list and {sources}: Conflicting"));
+    }
     site.installs().says("remove /etc/apt/sources.list.d/kubernetes.list");
     assert_eq!(lab.on("h", &format!("cat {SOURCES}/*")), signed.trim());
 
@@ -148,6 +162,7 @@ fn apt_keeps_working_whatever_entry_the_host_has_for_the_repository() {
     site.start_over();
     let two = format!("{REPOSITORY} http://198.18.0.1/debian/");
     lab.put("h", &sources, stanza(&two, "Trusted: yes"));
+    site.faults("preflight").says(&sources).says("Take it out of the stanza");
     site.refuses().says(&format!("{sources} lists this repository"));
     let line = play(&format!("  - apt_repository: {{repo: 'deb {REPOSITORY} /'}}"));
     lab.plan(&line).exits(1).says(&format!("{sources} lists this repository"));
@@ -181,7 +196,9 @@ fn an_apt_key_is_renewed_only_by_a_copy_with_its_fingerprint() {
     assert!(site.has_in(KEYRING, "extended.asc"));
 
     // The key expires on a host that has it.
+    site.faults("doctor").never_says("repository-");
     lab.put("h", KEYRING, site.key("expired.asc"));
+    site.faults("doctor").says("repository-key").says(&format!("{KEYRING}: {expiry}"));
     lab.on("h", "dpkg --purge --force-hold kubelet; rm /var/lib/apt/lists/*_site_*");
     lab.apply(&play("  - apt: {name: kubelet, update_cache: true}"))
         .exits(1)
@@ -199,6 +216,7 @@ fn an_apt_key_is_renewed_only_by_a_copy_with_its_fingerprint() {
         format!("  - apt_keyring: {{url: 'http://198.18.0.1/site/other.asc', path: {KEYRING}}}");
     lab.apply(&play(&fetch)).succeeds().says(&site.fingerprint).says("from the new URL");
     site.set("kubernetes_repo_key_url = 'http://198.18.0.1/site/extended.asc'");
+    site.faults("doctor").says("it came from another URL");
     site.installs();
     assert!(site.has_in(KEYRING, "extended.asc"));
 
@@ -234,6 +252,11 @@ fn rpm_gets_the_newer_copy_of_an_expired_key_and_no_unsigned_twin_is_used() {
     let ends = "rpm -q --qf '%{DESCRIPTION}' gpg-pubkey | gpg --show-keys --with-colons |
         awk -F: '$1 == \"pub\" { print $2 }'";
     assert_eq!(lab.on("h", ends), "e");
+    lab.on(
+        "h",
+        "rm /etc/os-release; echo ID=rhel >/etc/os-release; cd /etc/yum.repos.d; cp a.repo c.repo",
+    );
+    site.faults("doctor").says("expired on 2021-01-01").says("a.repo has [site] too");
 
     site.serve("other.asc", "v1.34");
     lab.apply(&playbook).exits(1).says("another fingerprint").says("rpm --erase gpg-pubkey-");
@@ -304,6 +327,11 @@ mod slow {
         sign_in_version_3(&site);
         site.refuses().says("has a v3 signature").says("Signature Packet v3");
         site.apt_has_no_complaint();
+
+        // A host that fetched the lists before that date still has the signature.
+        let signature = site.key("v1.34/deb/Release.gpg");
+        site.lab.put("h", "/var/lib/apt/lists/site_InRelease", signature);
+        site.faults("doctor").says("site_InRelease: it has a v3 signature");
     }
 
     const NEWER_PACKAGES: &str = r#"mkdir -p /srv/repo /tmp/p/DEBIAN; cd /srv/repo

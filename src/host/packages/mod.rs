@@ -23,7 +23,7 @@ pub use contents::{CONTENT_FUNCTIONS, Contents};
 pub(super) use installed::request;
 pub use installed::{Installed, Package};
 pub use key::KeyAction;
-pub use openpgp::Keyring;
+pub use openpgp::{Keyring, has_only_v3_signatures};
 pub use queries::format_query;
 pub use rejection::Rejection;
 pub use repository::Downloader;

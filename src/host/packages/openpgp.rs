@@ -84,6 +84,14 @@ impl Keyring {
     }
 }
 
+/// Whether the text has an ASCII-armoured signature, and all that it has are in the version 3 format.
+pub fn has_only_v3_signatures(text: &str) -> bool {
+    let blocks = armoured_blocks(text, "SIGNATURE");
+    let bytes = blocks.iter().filter_map(|block| decode(block)).collect::<Vec<_>>().concat();
+    let is_v3 = |(tag, body): &(u8, &[u8])| *tag == SIGNATURE && body.first() == Some(&3);
+    packets(&bytes).is_some_and(|all| !all.is_empty() && all.iter().all(is_v3))
+}
+
 fn armoured_blocks(text: &str, label: &str) -> Vec<String> {
     let [begin, end] = ["BEGIN", "END"].map(|word| format!("-----{word} PGP {label}-----"));
     let insides = text.split(&begin).skip(1).filter_map(|rest| rest.split_once(&end));

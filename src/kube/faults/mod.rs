@@ -8,6 +8,8 @@ mod kernel;
 mod kubelet;
 mod kubelet_flags;
 mod leftovers;
+mod platform;
+mod repositories;
 mod runtime;
 mod units;
 
@@ -27,8 +29,16 @@ use crate::secrets::hide_in_error;
 
 type Check = fn(&View<'_>, &Wanted) -> Result<Vec<Fault>, Halt>;
 
-const CHECKS: &[Check] =
-    &[boot::find, units::find, kernel::find, runtime::find, kubelet::find, leftovers::find];
+const CHECKS: &[Check] = &[
+    boot::find,
+    units::find,
+    kernel::find,
+    runtime::find,
+    kubelet::find,
+    leftovers::find,
+    platform::find,
+    repositories::find,
+];
 
 /// The checks whose answers the preparation of a host can change, or only then make certain.
 const RECHECKS: &[Check] = &[kernel::find, runtime::find, kubelet::find, leftovers::find];
@@ -74,6 +84,12 @@ pub struct Wanted {
     pub units: Vec<UnitName>,
     /// The time services, of which it starts one. If the host has none, it installs chrony.
     pub time_units: Vec<UnitName>,
+    /// It is `None` for pkgs.k8s.io.
+    pub repository_url: Option<String>,
+    pub repository_key_url: Option<String>,
+    /// The scale-up moves some of the host's repository files aside.
+    pub moves_repo_files: bool,
+    pub warns_of_selinux: bool,
 }
 
 impl Wanted {

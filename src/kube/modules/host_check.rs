@@ -38,6 +38,16 @@ pub const KUBE_HOST_CHECK: Module = Module {
         Param::optional(&["units"], Type::List).about("More services that must not be masked."),
         Param::optional(&["time_units"], Type::List)
             .about("The time services. If none can be used, a masked chrony gives a warning."),
+        Param::optional(&["repository_url"], Type::Line)
+            .by_default("pkgs.k8s.io")
+            .about("The apt repository of Kubernetes."),
+        Param::optional(&["repository_key_url"], Type::Line).about("Its key."),
+        Param::optional(&["moves_repo_files"], Type::Bool)
+            .by_default("`false`")
+            .about("Sources that apt cannot read are not refused, since some are moved aside."),
+        Param::optional(&["warns_of_selinux"], Type::Bool)
+            .by_default("`false`")
+            .about("Warn if SELinux is enforcing."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::NOTHING,
@@ -78,6 +88,10 @@ fn build(args: &Args<'_>) -> Built {
         kernel_settings: args.map("kernel_settings").map(kernel::settings).unwrap_or_default(),
         units: units("units")?,
         time_units: units("time_units")?,
+        repository_url: args.string("repository_url"),
+        repository_key_url: args.string("repository_key_url").filter(|url| !url.is_empty()),
+        moves_repo_files: args.flag("moves_repo_files").unwrap_or(false),
+        warns_of_selinux: args.flag("warns_of_selinux").unwrap_or(false),
         ..Wanted::default()
     };
     let resets = args.flag("resets").unwrap_or(false);
