@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 
 use super::exit::Exit;
 use super::flags::RunFlags;
-use super::session::Session;
-use super::{CommandResult, Display, project, survey};
-use crate::engine::Outcome;
+use super::{CommandResult, Display, survey};
+use crate::engine::{Outcome, Status};
 use crate::inventory::{HostId, Inventory};
 use crate::kube;
 use crate::kube::api::object;
