@@ -171,8 +171,8 @@ fn every_distribution_registers_the_same_fields() {
     let clusters: [TestHost; Distribution::ALL.len()] = [kubeadm, okd()];
     let results = clusters.map(|mut host| host.plan(DESCRIBE).unwrap().result);
     let fields = "flavour version endpoint cgroup_driver image_repository sandbox_image \
-        kube_proxy_images daemon_images allows_swap network_plugins node_port_range pod_subnets \
-        service_subnets dns_domain hold_taint probe_namespace";
+        kube_proxy_server kube_proxy_images daemon_images allows_swap network_plugins \
+        node_port_range pod_subnets service_subnets dns_domain hold_taint probe_namespace";
     for (result, distribution) in results.iter().zip(Distribution::ALL) {
         assert_eq!(result["flavour"], json!(distribution));
         assert_eq!(Vec::from_iter(result.keys()), Vec::from_iter(fields.split(' ')));
