@@ -38,6 +38,7 @@ tasks:
       kubelet_arguments: "{{ arguments | combine({'node-ip': address} if address else {}) }}"
       kernel_modules: "{{ enlist_settings.kernel_modules }}"
       kernel_settings: "{{ enlist_settings.kernel_settings }}"
+      pod_subnets: "{{ enlist_settings.node_pod_subnets | default(omit) }}"
       units: "{{ ['dnsmasq'] if uses_dnsmasq else [] }}"
       time_units: [chrony, chronyd, systemd-timesyncd, ntpsec, ntpd, ntp, openntpd]
       # These may be lists only for yum.

@@ -179,7 +179,7 @@ mod slow {
     #[test]
     fn a_stopped_runtime_a_full_disk_a_stranger_and_a_host_with_no_route_are_named() {
         let lab = Lab::single_node();
-        lab.control("light", &["other"]);
+        lab.control("full", &["other"]);
         lab.cluster_inventory("[new_nodes.hosts.other]");
         finds(&lab, "", &[]);
 
@@ -199,7 +199,7 @@ mod slow {
         finds(&lab, "", &[]);
 
         lab.cluster_inventory("[new_nodes.hosts.other]");
-        lab.on("other", "iptables -F OUTPUT; mkdir /var/lib/containerd; mount -t tmpfs -o size=4m tmpfs /var/lib/containerd");
+        lab.on("other", "iptables -F OUTPUT; mount -t tmpfs -o size=4m tmpfs /var/lib/containerd");
         finds(&lab, "", &[]);
         lab.on("other", "! cat /dev/zero >/var/lib/containerd/blob");
         finds(&lab, "", &["disk-full"]).says("/var/lib/containerd has 0 MiB of 4 MiB free");

@@ -40,6 +40,7 @@ mod okd;
 mod other_writers;
 mod packages;
 mod plans;
+mod pod_network;
 mod proof;
 mod property;
 mod reach;

@@ -4,6 +4,7 @@
 //! new kind of fault is a file here, and a line in [`CHECKS`].
 
 mod boot;
+mod firewall;
 mod kernel;
 mod kubelet;
 mod kubelet_flags;
@@ -38,6 +39,7 @@ const CHECKS: &[Check] = &[
     leftovers::find,
     platform::find,
     repositories::find,
+    firewall::find,
 ];
 
 /// The checks whose answers the preparation of a host can change, or only then make certain.
@@ -90,6 +92,8 @@ pub struct Wanted {
     /// The scale-up moves some of the host's repository files aside.
     pub moves_repo_files: bool,
     pub warns_of_selinux: bool,
+    /// The pod ranges that the firewall should let through. If it is empty, those are the cluster's.
+    pub pod_subnets: Vec<String>,
 }
 
 impl Wanted {

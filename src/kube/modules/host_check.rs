@@ -36,6 +36,9 @@ pub const KUBE_HOST_CHECK: Module = Module {
         Param::optional(&["kernel_modules"], Type::List).about("More modules that must load."),
         Param::optional(&["kernel_settings"], Type::Map).about("More parameters that must stay set."),
         Param::optional(&["units"], Type::List).about("More services that must not be masked."),
+        Param::optional(&["pod_subnets"], Type::List)
+            .by_default("the cluster's")
+            .about("The pod ranges that the firewall must forward."),
         Param::optional(&["time_units"], Type::List)
             .about("The time services. If none can be used, a masked chrony gives a warning."),
         Param::optional(&["repository_url"], Type::Line)
@@ -87,6 +90,7 @@ fn build(args: &Args<'_>) -> Built {
         kernel_modules: args.list("kernel_modules").unwrap_or_default(),
         kernel_settings: args.map("kernel_settings").map(kernel::settings).unwrap_or_default(),
         units: units("units")?,
+        pod_subnets: args.list("pod_subnets").unwrap_or_default(),
         time_units: units("time_units")?,
         repository_url: args.string("repository_url"),
         repository_key_url: args.string("repository_key_url").filter(|url| !url.is_empty()),

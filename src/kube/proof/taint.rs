@@ -3,6 +3,8 @@
 use crate::kube::actions::Taint;
 
 pub const KEY: &str = "enlist/unproven";
+/// A kubelet with an external cloud provider registers with this taint.
+pub const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 const CORDONED: &str = "cordoned";
 const SOFT_EFFECT: &str = "PreferNoSchedule";
 

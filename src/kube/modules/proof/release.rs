@@ -287,9 +287,10 @@ impl Release {
         let passed =
             if passed.is_empty() { "no check".into() } else { Vec::from_iter(passed).join(", ") };
         let families = if families.len() > 1 { ", over IPv4 and IPv6" } else { "" };
-        let decision =
+        let mut decision =
             self.release(node, &format!("release the node, which passed: {passed}{families}"));
-        Ok(Decision { warnings: Vec::from_iter(not_made), ..decision.result("passed", checks) })
+        decision.warnings.extend(not_made);
+        Ok(decision.result("passed", checks))
     }
 
     /// The taint goes last, since it is what tells a rerun that there is more to do.
@@ -297,6 +298,14 @@ impl Release {
         let name = || self.name.clone();
         let removed: Vec<_> = node.taints.extract_if(.., |it| taint::is_unproven(it)).collect();
         let mut decision = Decision::unchanged(summary);
+        let is_uninitialized = node.taints.iter().any(|it| it.key == taint::UNINITIALIZED);
+        // A Node that a plan only predicts has no uid, and no controller has seen it.
+        if is_uninitialized && node.uid.is_some() {
+            decision.warnings.push(format!(
+                "the node still has the taint {}, so it gets no ordinary pods until the cloud controller has set its providerID",
+                taint::UNINITIALIZED
+            ));
+        }
         if node.is_cordoned && removed.iter().any(taint::owns_cordon) {
             node.is_cordoned = false;
             decision.actions.push(Action::plugin(NodeEdit::Uncordon { node: name() }));

@@ -10,7 +10,10 @@ fn cluster(node_spec: Value, daemon_set: Value) -> TestHost {
     let mut host = TestHost::new();
     let labels = json!({ "kubernetes.io/hostname": "n1" });
     for (part, reply) in [
-        ("/nodes/n1", json!({ "metadata": { "name": "n1", "labels": labels }, "spec": node_spec })),
+        (
+            "/nodes/n1",
+            json!({ "metadata": { "name": "n1", "uid": "u", "labels": labels }, "spec": node_spec }),
+        ),
         ("daemonsets", json!({ "items": [daemon_set] })),
         ("pods?", json!({ "items": [] })),
     ] {
@@ -39,6 +42,15 @@ fn a_release_lifts_only_a_cordon_of_its_own() {
         assert_eq!(release.contains(&"kubectl uncordon n1".into()), !was_cordoned);
         assert!(commands(host.plan("kube_release: {name: n1}")).is_empty());
     }
+}
+
+#[test]
+fn a_release_warns_of_a_node_that_no_cloud_controller_has_taken() {
+    let taints = ["enlist/unproven", "node.cloudprovider.kubernetes.io/uninitialized"];
+    let taints = taints.map(|key| json!({ "key": key, "effect": "NoSchedule" }));
+    let mut host = cluster(json!({ "taints": taints }), json!({}));
+    let warnings = host.plan("kube_release: {name: n1, prove: false}").unwrap().warnings;
+    assert!(warnings.concat().contains("providerID"), "{warnings:?}");
 }
 
 #[test]
