@@ -26,16 +26,19 @@ tasks:
     register: kernel_survey
 
   # The cloud images of EL 10 lack br_netfilter, and the modules that kube-proxy needs.
-  - when: kernel_survey.packages | length > 0
-    block:
-      - name: Install the kernel's other modules
-        package: { name: "{{ kernel_survey.packages }}" }
-    rescue:
-      - name: Explain why the modules did not install
-        fail:
-          msg: >-
-            {{ kernel_survey.packages | join(' and ') }} could not be installed. The failure above has the details. If
-            the repositories no longer have that version, upgrade the kernel with kernel-modules-extra, and reboot.
+  # A `rescue` would stand in every plan as a step that may run.
+  - name: Install the kernel's other modules
+    package: { name: "{{ kernel_survey.packages }}" }
+    register: installation
+    ignore_errors: true
+    when: kernel_survey.packages | length > 0
+
+  - name: Check that the kernel's other modules are installed
+    fail:
+      msg: >-
+        {{ kernel_survey.packages | join(' and ') }} could not be installed. The failure above has the details. If
+        the repositories no longer have that version, upgrade the kernel with kernel-modules-extra, and reboot.
+    when: kernel_survey.packages | length > 0 and installation is failed
 
   - name: Load the kernel modules
     modprobe:

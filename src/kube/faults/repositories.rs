@@ -36,9 +36,9 @@ const OWN_FILE: &str = "/etc/apt/sources.list.d/kubernetes.list";
 
 pub(super) fn find(host: &View<'_>, wanted: &Wanted) -> Result<Vec<Fault>, Halt> {
     let files = host.config_files(sh!(MAIN_FILE, " ", FOLDER, "/*.list ", FOLDER, "/*.sources"));
-    // This reads the sources, and no list or cache.
+    // This only parses the sources. `apt-get indextargets` would also build and write the cache.
     let verdict = host.query(sh!(
-        "! command -v apt-get >/dev/null || exec apt-get indextargets --no-release-info >/dev/null"
+        "! command -v apt-get >/dev/null || exec apt-get --print-uris update >/dev/null"
     ));
     let is_doctor = wanted.stage == Stage::Doctor;
     let rest = is_doctor.then(|| Halt::all([signatures(host), rpm(host)])).transpose();

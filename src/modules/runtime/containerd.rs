@@ -236,7 +236,8 @@ impl CriSettings {
     /// Describes the settings that both have, with different values.
     pub fn differences_from(&self, wanted: &Self) -> Vec<String> {
         let pairs = self.named().into_iter().zip(wanted.named());
-        let differs = |((name, own), (_, wanted)): ((&str, Option<&str>), (&str, Option<&str>))| {
+        type Named<'a> = (&'a str, Option<&'a str>);
+        let differs = |((name, own), (_, wanted)): (Named<'_>, Named<'_>)| {
             let (own, wanted) = own.zip(wanted).filter(|(own, wanted)| own != wanted)?;
             Some(format!("the {name} {own} in place of {wanted}"))
         };

@@ -196,7 +196,8 @@ fn mirrors_of_each_runtime_become_registries_and_no_login_comes_along() {
     let old_form = "[plugins.'io.containerd.grpc.v1.cri'.registry]
         mirrors.'*'.endpoint = ['https://m.test']\nconfigs.'m.test'.auth.password = 'hunter2'";
     let crio = "[[registry]]\nlocation = 'quay.io'\nmirror = [{ location = 'm.test/quay' }]";
-    let cases: [(&[(&str, &str)], Value, &str); 5] = [
+    type Files<'a> = &'a [(&'a str, &'a str)];
+    let cases: [(Files<'_>, Value, &str); 5] = [
         (
             &[("containerd", ""), ("/etc/containerd/certs.d/docker.io/hosts.toml", hosts_file)],
             json!([
