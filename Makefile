@@ -66,7 +66,7 @@ reference:
 
 # Rewrites tests/snapshots/. Read the diff before you commit it.
 snapshots: lab
-	INSTA_UPDATE=always cargo test --locked --test integration -- snapshots:: scaleup::blank_hosts
+	INSTA_UPDATE=always cargo test --locked --test integration -- snapshots:: scaleup::blank_hosts demo::
 
 lint:
 	cargo fmt --check
