@@ -51,8 +51,16 @@ fn walk(key: &str, value: &Value, code: &mut Vec<String>, defined: &mut BTreeSet
 /// A bare name would be an inventory variable that has no type, no check and no documentation.
 #[test]
 fn the_shipped_files_read_the_inventory_only_through_declarations() {
-    const BUILT_IN: [&str; 7] =
-        [VARIABLE, "dict", "groups", "hostvars", "inventory_hostname", "item", "omit"];
+    const BUILT_IN: [&str; 8] = [
+        "group_names",
+        VARIABLE,
+        "dict",
+        "groups",
+        "hostvars",
+        "inventory_hostname",
+        "item",
+        "omit",
+    ];
     const SET_BY_COMMANDS: [&str; 8] = [
         "bootstrap_ends",
         "bootstrap_id",

@@ -239,7 +239,8 @@ pub mod slow {
         lab.on("tower", "iptables -F");
         let marks = "node_taints = ['bare:PreferNoSchedule', 'a=b:PreferNoSchedule']
             node_labels = { rack = 'r1' }";
-        inventory(&lab, &format!("{FROM_THE_VAULT}\n{marks}"));
+        // This cluster has no SDN pod, which is what routes OKD's Services.
+        inventory(&lab, &format!("{FROM_THE_VAULT}\n{marks}\nprobe_skip = ['service']"));
         let node =
             |fields| lab.on("master", &format!("kubectl get node node6 -o 'jsonpath={fields}'"));
 
