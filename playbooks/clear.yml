@@ -1,4 +1,4 @@
-# `enlist clear` runs this playbook. It sets `clearing`, which has the `hosts` and the flags `all` and `remove_runtime`.
+# `enlist clear` runs this playbook. It sets `clearing`, which has the `hosts` and the command's flags.
 
 - name: Clear the hosts
   hosts: "{{ clearing.hosts }}"
@@ -6,4 +6,7 @@
   gather_facts: false
   tasks:
     - use: node-clear
-      with: { all: "{{ clearing.all }}", remove_runtime: "{{ clearing.remove_runtime }}" }
+      with:
+        all: "{{ clearing.all }}"
+        remove_runtime: "{{ clearing.remove_runtime }}"
+        control_plane: "{{ clearing.control_plane }}"

@@ -35,7 +35,7 @@
     - name: Examine the node
       diagnose_host:
         dns_servers: "{{ [] if inventory_hostname in groups.dns else enlist_settings.dns_servers | default(dns_addresses) }}"
-        role: "{{ 'new' if 'new_nodes' in group_names else 'member' if 'nodes' in group_names else omit }}"
+        role: "{{ 'new' if 'new_nodes' in group_names or 'new_control_plane' in group_names else 'member' if 'nodes' in group_names else omit }}"
       register: host_diagnosis
     - use: host-checks # registers host_faults
       with: { stage: doctor, cluster: "{{ hostvars[groups.control_plane[0]].cluster_info | default({}) }}" }

@@ -1,5 +1,5 @@
 # `enlist remove` runs this playbook, and sets `removal`. In it, `nodes` has each host's node name,
-# `control_plane` is a control-plane host that answers, and the other keys are the command's flags.
+# `successor` is the node that `enlist replace` has joined, and the other keys are the command's flags.
 
 - name: Remove the nodes
   hosts: "{{ removal.nodes | list }}"
@@ -7,8 +7,25 @@
   gather_facts: false
   vars:
     node: "{{ removal.nodes[inventory_hostname] }}"
-    reached_host: "{{ removal.control_plane if removal.dead else inventory_hostname }}"
   tasks:
+    - when: removal.control_plane
+      block:
+        - name: Check that the control plane can do without the host
+          kube_control_plane_leave: &leave
+            name: "{{ node }}"
+            dead: "{{ removal.dead }}"
+            successor: "{{ removal.successor or omit }}"
+            state: checked
+          register: departure
+        - when: departure.is_member
+          block:
+            - use: before-control-plane-leave
+            - meta: flush_handlers
+            - name: Save a snapshot of etcd
+              etcd_snapshot: { folder: "{{ enlist_settings.etcd_snapshot_dir }}", label: "before-removing-{{ node }}" }
+            - name: Move etcd's leadership away
+              kube_control_plane_leave: { <<: *leave, state: follower }
+
     # All nodes are drained together, so that no pod moves to a node that leaves next, and no pod is lost
     # on one node while another cannot be drained.
     - name: Evict the pods
@@ -23,13 +40,17 @@
         grace_period: "{{ removal.grace_period }}"
         timeout: "{{ removal.timeout }}"
         dead: "{{ removal.dead }}"
+        control_plane: "{{ removal.control_plane }}"
       run_once: true
-      delegate_to: "{{ reached_host }}"
       timeout: "{{ removal.timeout + 300 }}"
+
+    - use: control-plane-stop
+      with: { name: "{{ node }}", dead: "{{ removal.dead }}", successor: "{{ removal.successor or '' }}" }
+      when: removal.control_plane
 
     # A running kubelet could register its Node again.
     - name: Stop the kubelet
-      kube_reset: { state: stopped }
+      kube_reset: { state: stopped, control_plane: "{{ removal.control_plane }}" }
       when: not removal.dead
 
     - name: Delete the Node
@@ -40,7 +61,7 @@
         pod_selector: "{{ removal.pod_selector }}"
         timeout: "{{ removal.timeout }}"
         dead: "{{ removal.dead }}"
-      delegate_to: "{{ reached_host }}"
+        control_plane: "{{ removal.control_plane }}"
       timeout: "{{ removal.timeout + 300 }}"
 
     - use: node-clear
@@ -48,4 +69,5 @@
         keep_host: "{{ removal.keep_host }}"
         all: "{{ removal.all }}"
         remove_runtime: "{{ removal.remove_runtime }}"
+        control_plane: "{{ removal.control_plane }}"
       when: not removal.dead

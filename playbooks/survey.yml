@@ -1,12 +1,13 @@
-# `enlist remove` and `enlist promote` run this playbook first, and set `surveyed_hosts`. It changes nothing.
+# `enlist remove`, `replace` and `promote` run this playbook first, and set `surveyed_hosts` and `surveys_etcd`.
+# It changes nothing.
 
 - name: Ask the cluster
-  hosts: control_plane
+  hosts: control_plane[0]
   become: true
   gather_facts: false
   tasks:
     - name: List the Nodes
-      kube_member: { list: true, supported_only: true }
+      kube_member: { list: true, supported_only: true, etcd: "{{ surveys_etcd }}" }
       register: cluster_nodes
 
 - name: Ask the hosts

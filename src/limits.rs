@@ -147,6 +147,10 @@ limits! {
         JOURNAL_BYTES: usize = 48 << 20, size;
         /// What a command, a probe or a fact collector prints, on each of its two streams
         OUTPUT_BYTES: usize = 64 << 20, size;
+        /// Files and directories that a new control-plane host gets from an existing one
+        CONTROL_PLANE_FILES: usize = 200, count;
+        /// One such file
+        CONTROL_PLANE_FILE_BYTES: usize = 4 << 20, size;
     }
 }
 

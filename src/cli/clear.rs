@@ -1,5 +1,6 @@
 //! `enlist clear`.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -8,6 +9,8 @@ use super::flags::{RunFlags, TeardownFlags};
 use super::session::Session;
 use super::{CommandResult, Display, targets};
 use crate::kube;
+use crate::kube::gateway::ControlPlane;
+use crate::kube::hosts::Expected;
 use crate::playbook::PlaybookFile;
 use crate::review::PlanCommand;
 use crate::source::InputErrors;
@@ -20,6 +23,10 @@ pub struct Arguments {
     /// The hosts to clear, by their names in the inventory
     #[arg(required = true, value_name = "HOST")]
     names: Vec<String>,
+
+    /// Also clear a control plane's files and etcd data, from a host that has left the control plane
+    #[arg(long)]
+    control_plane: bool,
 
     /// Also undo what your other playbooks changed, and changes whose playbook is not recorded
     #[arg(long)]
@@ -42,15 +49,15 @@ pub struct Arguments {
 
 pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     let destination = arguments.change.begin(&mut arguments.run)?;
-    let session = arguments.start(display).await?;
+    let mut session = arguments.start(display).await?;
     let saving = destination.map(|destination| (PlanCommand::Clear, destination));
-    arguments.change.save_or_apply(session, saving, &arguments.run).await
+    arguments.change.save_or_apply(&mut session, saving, &arguments.run).await
 }
 
 impl Arguments {
     pub async fn start(&self, display: Display) -> Result<Session, InputErrors> {
         let inventory = Arc::new(self.run.hosts.inventory()?);
-        targets::check(&self.names, &inventory, &self.run)?;
+        targets::check(&self.names, &inventory, &self.run, Expected::by_flag(self.control_plane))?;
         let (mut hosts, mut errors) = (Vec::new(), InputErrors::default());
         for name in &self.names {
             hosts.extend(errors.keep(kube::hosts::require(&inventory, name)));
@@ -60,12 +67,13 @@ impl Arguments {
         let variables = json!({ "clearing": {
             "hosts": names,
             "all": self.all,
+            "control_plane": self.control_plane,
             "remove_runtime": self.remove_runtime,
         }});
-        let playbook =
-            PlaybookFile::built_in("clear.yml", include_str!("../../playbooks/clear.yml"));
-        let job =
+        let playbook = PlaybookFile::shipped("clear.yml")?;
+        let mut job =
             self.run.job_skipping(&self.skip_tags, inventory, &playbook, &hosts, &variables)?;
+        job.settings.gateway = Rc::new(ControlPlane { leaving: hosts, ..ControlPlane::default() });
         Session::start(job, &self.run, display).await
     }
 }

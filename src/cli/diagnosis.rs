@@ -14,7 +14,7 @@ use crate::source::inputs::{self, Limit};
 /// Examines the new nodes on which a scale-up has failed, over the connections that it has.
 pub async fn after_failure(session: &mut Session, failed: &Outcome) -> Vec<Finding> {
     let inventory = Arc::clone(&session.job.inventory);
-    let new_nodes = inventory.members("new_nodes").unwrap_or_default();
+    let new_nodes = inventory.new_hosts();
     let failures = failed
         .records
         .iter()
@@ -43,7 +43,9 @@ pub async fn after_failure(session: &mut Session, failed: &Outcome) -> Vec<Findi
         })
         .collect();
     let (hosts, variables) = examination(&inventory, &hosts, &nodes, None);
-    let job = project::follow_up_job(&session.job, &playbook(), &hosts, &variables);
+    let job = playbook()
+        .map_err(Into::into)
+        .and_then(|playbook| project::follow_up_job(&session.job, &playbook, &hosts, &variables));
     if let Ok(job) = job
         && session.switch_to(job).await.is_ok()
         && let Some(outcome) = session.plan_silently().await

@@ -42,8 +42,8 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-pub(super) fn playbook() -> PlaybookFile {
-    PlaybookFile::built_in("doctor.yml", include_str!("../../playbooks/doctor.yml"))
+pub(super) fn playbook() -> Result<PlaybookFile, InputError> {
+    PlaybookFile::shipped("doctor.yml")
 }
 
 /// Returns the hosts that the playbook runs on, and its variables.
@@ -74,7 +74,7 @@ pub async fn run(arguments: Arguments, display: Display) -> CommandResult {
         limit => limit,
     };
     let all = || {
-        let groups = ["control_plane", "nodes", "new_nodes"]
+        let groups = ["control_plane", "nodes", "new_control_plane", "new_nodes"]
             .map(|it| inventory.members(it).unwrap_or_default());
         groups.concat().into_iter().filter(|host| !is_local(&inventory, *host)).collect()
     };
@@ -109,7 +109,7 @@ pub async fn run(arguments: Arguments, display: Display) -> CommandResult {
     }
     let visited = if arguments.cluster_only || namespace.is_some() { &[][..] } else { &hosts };
     let (hosts, variables) = examination(&inventory, visited, &nodes, namespace);
-    session.switch_to(flags.job_on(inventory, &playbook(), &hosts, &variables)?).await?;
+    session.switch_to(flags.job_on(inventory, &playbook()?, &hosts, &variables)?).await?;
     let Some(outcome) = session.run(Kind::Plan).await else { return Ok(Exit::Interrupted) };
     let findings = findings(&outcome);
     report::doctor::print(&session.job, &outcome, &findings, display.format);

@@ -20,7 +20,7 @@ pub async fn plan(flags: &RunFlags, detailed_exitcode: bool, display: Display) -
         let error = InputError::new(format!("{among} no worker in the group `nodes`"));
         return Err(error.hint("`enlist promote` moves joined hosts there").into());
     }
-    let playbook = PlaybookFile::built_in("drift.yml", include_str!("../../playbooks/drift.yml"));
+    let playbook = PlaybookFile::shipped("drift.yml")?;
     let job = flags.job_for(inventory, &playbook, None)?;
     Ok(Session::start(job, flags, display).await?.plan(detailed_exitcode).await)
 }

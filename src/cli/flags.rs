@@ -224,7 +224,7 @@ impl DerefMut for ApplyFlags {
     }
 }
 
-/// For `remove` and `clear`, whose plans `enlist plan` cannot make.
+/// For `remove`, `replace` and `clear`, whose plans `enlist plan` cannot make.
 #[derive(Args)]
 #[command(
     group = ArgGroup::new("only_plans").args(["check", "out"]).multiple(true),

@@ -15,11 +15,14 @@ mod graph;
 mod hosts;
 mod init;
 mod inventory;
+mod inventory_edit;
 mod man_pages;
 mod plan;
 mod project;
 mod promote;
+mod removal;
 mod remove;
+mod replace;
 mod review;
 mod saved;
 mod scaleup;
@@ -80,6 +83,7 @@ enum Command {
     Script(script::Arguments),
     Trust(trust::Arguments),
     Remove(remove::Arguments),
+    Replace(replace::Arguments),
     Clear(clear::Arguments),
     Promote(promote::Arguments),
     Templates(templates::Arguments),
@@ -97,6 +101,7 @@ impl Command {
             | Self::Show(_)
             | Self::Validate(_)
             | Self::Remove(_)
+            | Self::Replace(_)
             | Self::Clear(_) => Format::OF_A_RUN,
             Self::Graph(_) => Format::OF_A_GRAPH,
             Self::Completions(_) | Self::ManPages(_) => &[Format::Text],
@@ -165,6 +170,7 @@ fn run(command: Command, display: Display) -> CommandResult {
             Command::Graph(arguments) => graph::run(&arguments, display),
             Command::Trust(arguments) => trust::run(arguments, display).await,
             Command::Remove(arguments) => remove::run(arguments, display).await,
+            Command::Replace(arguments) => replace::run(arguments, display).await,
             Command::Promote(arguments) => promote::run(arguments, display).await,
             Command::Init(arguments) => init::run(&arguments, display),
             Command::Completions(arguments) => completions::run(&arguments),

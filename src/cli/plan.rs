@@ -61,9 +61,9 @@ pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     let destination = arguments.out.as_deref().map(saved::begin).transpose()?;
     let job = arguments.job()?;
     if let Some(destination) = destination {
-        let session = Session::start(job, &arguments.run, display).await?;
+        let mut session = Session::start(job, &arguments.run, display).await?;
         let saving = (PlanCommand::Plan, destination);
-        return saved::save(session, saving, &arguments.run, arguments.detailed_exitcode).await;
+        return saved::save(&mut session, saving, &arguments.run, arguments.detailed_exitcode).await;
     }
     if arguments.offline {
         let outcome = session::run_offline(&job).await?;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,9 +37,8 @@ impl RunFlags {
             Some(path) => self.job_for(inventory, &PlaybookFile::read(path)?, Some(path)),
             None => {
                 super::scaleup::check_inventory(&inventory)?;
-                let text = include_str!("../../playbooks/scaleup.yml");
                 let mut job =
-                    self.job_for(inventory, &PlaybookFile::built_in("scaleup.yml", text), None)?;
+                    self.job_for(inventory, &PlaybookFile::shipped("scaleup.yml")?, None)?;
                 job.origin = Origin::ScaleUp;
                 Ok(job)
             }
@@ -74,6 +74,23 @@ impl RunFlags {
         Job::new(inventory, extra, playbook, &filter, self.settings()?)
     }
 
+    /// A shipped playbook that prepares hosts, with variables that the command has computed.
+    pub fn job_with(
+        &self,
+        inventory: Inventory,
+        file: &PlaybookFile,
+        skip_tags: &[String],
+        variables: &Value,
+    ) -> Result<Job, InputErrors> {
+        let mut inventory = Arc::new(inventory);
+        let (extra, playbook) = self.load_shipped(&inventory, file, skip_tags, variables)?;
+        Arc::get_mut(&mut inventory)
+            .into_iter()
+            .for_each(|it| adapt_inventory(&playbook, it, &extra));
+        let filter = Filter { skip_tags: skip_tags.to_vec(), ..Filter::default() };
+        Job::new(inventory, extra, playbook, &filter, self.settings()?)
+    }
+
     /// A shipped playbook for exactly these hosts, with variables that the command has computed.
     pub fn job_on(
         &self,
@@ -94,18 +111,29 @@ impl RunFlags {
         hosts: &[HostId],
         variables: &Value,
     ) -> Result<Job, InputErrors> {
-        let library = Library::beside(self.hosts.sources()?.paths.iter().map(PathBuf::as_path));
         let filter = Filter {
             limit: Some(hosts.iter().copied().collect()),
             tags: Vec::new(),
             skip_tags: skip_tags.to_vec(),
         };
+        let (extra, playbook) = self.load_shipped(&inventory, file, skip_tags, variables)?;
+        Job::new(inventory, extra, playbook, &filter, self.settings()?)
+    }
+
+    fn load_shipped(
+        &self,
+        inventory: &Arc<Inventory>,
+        file: &PlaybookFile,
+        skip_tags: &[String],
+        variables: &Value,
+    ) -> Result<(Arc<ExtraVars>, Playbook), InputErrors> {
+        let library = Library::beside(self.hosts.sources()?.paths.iter().map(PathBuf::as_path));
         let extra = ExtraVars::parse(&[&self.extra_vars[..], &[variables.to_string()]].concat())?;
         let extra = Arc::new(extra);
-        let playbook = self.load(file, &library, &inventory, &extra)?;
+        let playbook = self.load(file, &library, inventory, &extra)?;
         // A misspelt tag would let the step run that the operator meant to leave out.
-        check_tags(&playbook, &filter.skip_tags, &[])?;
-        Job::new(inventory, extra, playbook, &filter, self.settings()?)
+        check_tags(&playbook, skip_tags, &[])?;
+        Ok((extra, playbook))
     }
 
     fn load(
@@ -147,7 +175,7 @@ impl RunFlags {
             allow_reboot: self.tasks.allow_reboot,
             allow_commands: self.tasks.allow_commands,
             show_private_diffs: self.show_private_diffs,
-            gateway: &ControlPlane,
+            gateway: Rc::new(ControlPlane::default()),
             task_timeout: Duration::from_secs(self.task_timeout.into()),
         })
     }
@@ -190,7 +218,7 @@ pub fn follow_up_job(
 /// Returns the shipped playbook with this name, unless a file has the same name.
 fn shipped_playbook(path: &Path) -> Option<PlaybookFile> {
     let is_meant = path == Path::new("infra") && inputs::kind(path) != Some(inputs::PathKind::File);
-    is_meant.then(|| PlaybookFile::built_in("infra.yml", include_str!("../../playbooks/infra.yml")))
+    PlaybookFile::shipped("infra.yml").ok().filter(|_| is_meant)
 }
 
 fn check_tags(playbook: &Playbook, tags: &[String], special: &[&str]) -> Result<(), InputError> {
@@ -213,8 +241,7 @@ fn adapt_inventory(playbook: &Playbook, inventory: &mut Inventory, extra: &Extra
     }
     let mut seen = HashSet::new();
     let files = playbook.steps.iter().map(|step| step.span.source());
-    let own =
-        files.filter(|file| !file.name().starts_with("(shipped)") && seen.insert(file.name()));
+    let own = files.filter(|file| !PlaybookFile::is_shipped(file) && seen.insert(file.name()));
     let texts: Vec<&str> = own.map(|file| file.text()).collect();
     diagnostic::warn(&inventory.misspellings(&crate::settings::vocabulary(), extra, &texts));
 }

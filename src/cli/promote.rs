@@ -7,13 +7,16 @@ use indexmap::IndexMap;
 use super::exit::Exit;
 use super::flags::{ChangeFlags, RunFlags};
 use super::{CommandResult, Display, scaleup, session, survey};
+use crate::inventory::NEW_CONTROL_PLANE;
 use crate::inventory::promote::{self, Promotion};
+use crate::kube::gateway::ControlPlane;
+use crate::kube::hosts::Role;
 use crate::kube::survey::HostReport;
 use crate::report::Kind;
 use crate::report::promotion::PromotionReport;
 use crate::source::InputError;
 
-/// Move the hosts that have joined from `new_nodes` to `nodes` in the inventory
+/// Move the hosts that have joined from `new_nodes` to `nodes`, and from `new_control_plane` to `control_plane`
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist promote -i inventory.toml")]
 #[command(mut_args = super::flags::without_diffs)]
@@ -35,11 +38,13 @@ pub async fn run(
     if inventory.members("new_nodes").is_none() {
         scaleup::check_inventory(&inventory)?;
     }
-    let mut hosts = inventory.members("new_nodes").unwrap_or_default().to_vec();
+    let mut hosts = inventory.new_hosts();
     if let Some(limit) = flags.hosts.limit(&inventory)? {
         hosts.retain(|host| limit.contains(host));
     }
-    let mut session = survey::start(&inventory, &hosts, &flags, display).await?;
+    let mut session =
+        survey::start(&inventory, &hosts, (Role::Worker, ControlPlane::default()), &flags, display)
+            .await?;
     let outcome = session.run(Kind::Plan).await.filter(|outcome| !outcome.interrupted);
     let Some(outcome) = outcome else { return Ok(Exit::Interrupted) };
     let (mut joined, mut held, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
@@ -60,6 +65,9 @@ pub async fn run(
 
     let mut report = PromotionReport {
         promotion: &promotion,
+        for_control_plane: (inventory.members(NEW_CONTROL_PLANE).unwrap_or_default().iter())
+            .map(|host| inventory.name(*host))
+            .collect(),
         joined,
         held,
         unfinished,

@@ -9,7 +9,7 @@ use clap::{CommandFactory, Parser};
 use super::exit::Exit;
 use super::flags::{ApplyFlags, RunFlags, TeardownFlags};
 use super::session::{self, Session};
-use super::{Cli, Command, CommandResult, Display, clear, plan, remove};
+use super::{Cli, Command, CommandResult, Display, clear, plan, remove, replace};
 use crate::engine::Review;
 use crate::inventory::ExtraVars;
 use crate::report::{self, Kind, Report, output};
@@ -62,7 +62,7 @@ impl TeardownFlags {
 
     pub async fn save_or_apply(
         &self,
-        session: Session,
+        session: &mut Session,
         saving: Option<(PlanCommand, PlanFile)>,
         run: &RunFlags,
     ) -> CommandResult {
@@ -75,7 +75,7 @@ impl TeardownFlags {
 
 /// Plans, prints and saves. A plan with failures is saved too: its other hosts can go ahead.
 pub async fn save(
-    mut session: Session,
+    session: &mut Session,
     (command, destination): (PlanCommand, PlanFile),
     flags: &RunFlags,
     detailed_exitcode: bool,
@@ -156,6 +156,10 @@ pub async fn apply(
     session.job.review =
         Review::Approved(if change.check { approval.without_locks() } else { approval.clone() });
     let reviewed = Report::new(saved.report.clone(), display.verbosity);
+    if matches!(saved.command, PlanCommand::Replace) && saved.report.has_failures() {
+        let error = InputError::new("this plan of a replacement fails, so none of it is applied");
+        return Err(error.hint("fix what `enlist show` lists, and make a new plan").into());
+    }
     // Asked first, so that no host stays locked while someone reads.
     if !change.yes && !change.check {
         session.show(&reviewed);
@@ -206,6 +210,7 @@ enum Planned {
     Plan(plan::Arguments),
     Remove(remove::Arguments),
     Clear(clear::Arguments),
+    Replace(replace::Arguments),
 }
 
 impl Planned {
@@ -213,6 +218,7 @@ impl Planned {
         let mut planned = match Cli::try_parse_from(command_line(saved)?).map(|cli| cli.command) {
             Ok(Command::Plan(arguments)) => Self::Plan(arguments),
             Ok(Command::Remove(arguments)) => Self::Remove(arguments),
+            Ok(Command::Replace(arguments)) => Self::Replace(arguments),
             Ok(Command::Clear(arguments)) => Self::Clear(arguments),
             _ => {
                 let error = "the saved plan has a flag that this version of enlist does not know";
@@ -231,6 +237,7 @@ impl Planned {
         match self {
             Self::Plan(arguments) => &mut arguments.run,
             Self::Remove(arguments) => &mut arguments.run,
+            Self::Replace(arguments) => &mut arguments.run,
             Self::Clear(arguments) => &mut arguments.run,
         }
     }
@@ -240,7 +247,13 @@ impl Planned {
             Self::Plan(mut arguments) => {
                 Session::start(arguments.job()?, &arguments.run, display).await?
             }
-            Self::Remove(arguments) => return arguments.start(display).await,
+            Self::Remove(arguments) => {
+                return Ok(arguments.start(display).await?.map_continue(|it| it.0));
+            }
+            Self::Replace(mut arguments) => {
+                arguments.change.apply.check = true;
+                return Ok(arguments.start(display).await?.map_continue(|it| it.0));
+            }
             Self::Clear(arguments) => arguments.start(display).await?,
         }))
     }
@@ -268,6 +281,7 @@ fn command_line(saved: &SavedPlan) -> Result<Vec<String>, InputError> {
     let command = match saved.command {
         PlanCommand::Plan => "plan",
         PlanCommand::Remove => "remove",
+        PlanCommand::Replace => "replace",
         PlanCommand::Clear => "clear",
     };
     let mut words = vec!["enlist".to_owned(), command.to_owned()];

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use super::flags::{ApplyFlags, PlaybookFlags, RunFlags};
 use super::{CommandResult, Display, session};
 use crate::host::journal::Origin;
-use crate::inventory::{CONTROL_PLANE_NAMES, Inventory};
+use crate::inventory::{CONTROL_PLANE_NAMES, Inventory, NEW_CONTROL_PLANE};
 use crate::report::diagnostic;
 use crate::source::{InputError, InputErrors, did_you_mean};
 
-/// Prepare the hosts in `new_nodes` and join them to the cluster
+/// Prepare the hosts in `new_nodes` and `new_control_plane`, and join them to the cluster
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  enlist scaleup -i inventory.toml")]
 pub struct Arguments {
@@ -73,6 +73,7 @@ pub fn check_inventory(inventory: &Inventory) -> Result<(), InputErrors> {
     for (group, names, role) in needed {
         let error = match (inventory.members(group), inventory.group_span(group)) {
             (Some([_, ..]), _) => continue,
+            _ if group == "new_nodes" && !inventory.new_hosts().is_empty() => continue,
             (_, Some(span)) => span.error(format!("the group `{}` is empty", span.text())),
             (_, None) => InputError {
                 span: (names.iter().find_map(|name| did_you_mean(name, inventory.groups())))
@@ -86,7 +87,9 @@ pub fn check_inventory(inventory: &Inventory) -> Result<(), InputErrors> {
         errors.push(error.hint(format!("list a {role} in the group `{}`", names.join("` or `"))));
     }
     let members = |group| inventory.members(group).unwrap_or_default();
-    for host in members("new_nodes").iter().filter(|host| members("control_plane").contains(host)) {
+    let is_control_plane =
+        |host| ["control_plane", NEW_CONTROL_PLANE].map(members).iter().any(|it| it.contains(host));
+    for host in members("new_nodes").iter().filter(|host| is_control_plane(host)) {
         let error = inventory.host_span(*host).error(format!(
             "{} is both a new node and a control-plane host",
             inventory.name(*host)

@@ -16,6 +16,7 @@ use super::{CommandResult, Display, targets};
 use crate::engine::{Job, Outcome, Status};
 use crate::host::blank::System;
 use crate::kube;
+use crate::kube::hosts::{Expected, Role};
 use crate::kube::token::Token;
 use crate::modules::ModuleKind;
 use crate::playbook::PlaybookFile;
@@ -55,9 +56,10 @@ pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     arguments.run.hosts.trust_unless_checking(&arguments.change);
     let Arguments { name, out, change, run: flags, .. } = &arguments;
     let inventory = Arc::new(flags.hosts.inventory()?);
-    targets::check(std::slice::from_ref(name), &inventory, flags)?;
+    targets::check(std::slice::from_ref(name), &inventory, flags, Expected::SCRIPTED)?;
     let host = kube::hosts::find(&inventory, name).ok_or_else(|| {
-        let known = kube::hosts::workers(&inventory).map(|host| inventory.name(host));
+        let known =
+            kube::hosts::with_role(&inventory, Role::Worker).map(|host| inventory.name(host));
         InputError::new(format!("the inventory has no host `{name}`"))
             .hint("list it in `new_nodes`")
             .suggest(name, known)
@@ -66,7 +68,7 @@ pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     session::check_can_confirm(change)?;
     let mut draft = create_draft(out)?;
 
-    let playbook = PlaybookFile::built_in("script.yml", include_str!("../../playbooks/script.yml"));
+    let playbook = PlaybookFile::shipped("script.yml")?;
     let variables = json!({ "scripted_host": inventory.name(host) });
     let job = flags.job_on(Arc::clone(&inventory), &playbook, &[host], &variables)?;
     let mut session = Session::start(job, flags, display).await?;
@@ -111,14 +113,11 @@ pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
         "bootstrap_password": token.secret().expose_secret(),
         "bootstrap_ends": format!("{expires:.0}"),
     });
-    let playbook = PlaybookFile::built_in(
-        "script-token.yml",
-        include_str!("../../playbooks/script-token.yml"),
-    );
+    let playbook = PlaybookFile::shipped("script-token.yml")?;
     session
         .switch_to(flags.job_on(Arc::clone(&inventory), &playbook, control_plane, &variables)?)
         .await?;
-    let exit = session::review_and_apply(session, change).await?;
+    let exit = session::review_and_apply(&mut { session }, change).await?;
     if exit != Exit::Done || change.check {
         return Ok(exit);
     }

@@ -29,10 +29,10 @@ pub async fn change(
     change: &ApplyFlags,
     display: Display,
 ) -> CommandResult {
-    review_and_apply(Session::start(job, flags, display).await?, change).await
+    review_and_apply(&mut Session::start(job, flags, display).await?, change).await
 }
 
-pub async fn review_and_apply(mut session: Session, change: &ApplyFlags) -> CommandResult {
+pub async fn review_and_apply(session: &mut Session, change: &ApplyFlags) -> CommandResult {
     if change.check {
         return Ok(session.plan(change.detailed_exitcode).await);
     }
@@ -178,6 +178,11 @@ impl Session {
         confirm(&mut self.signals).await
     }
 
+    /// Asks another question than whether to apply. An interruption counts as a no.
+    pub async fn ask(&mut self, question: &'static str) -> bool {
+        answer(&mut self.signals, question).await == Some(true)
+    }
+
     /// `None` if the operator interrupted it twice.
     pub async fn run(&mut self, kind: Kind) -> Option<Outcome> {
         self.watch(kind, None).await
@@ -245,15 +250,21 @@ async fn silently(job: &Job, mode: Mode<'_>, signals: &mut [Signal; 2]) -> Optio
 
 /// Returns `None` if the operator agrees.
 async fn confirm(signals: &mut [Signal; 2]) -> Option<Exit> {
-    let exit = tokio::select! {
-        answer = tokio::task::spawn_blocking(|| prompt::confirm("Apply this plan?")) => match answer {
-            Ok(true) => return None,
-            _ => Exit::BadInput,
-        },
-        () = next_signal(signals) => Exit::Interrupted,
+    let exit = match answer(signals, "Apply this plan?").await {
+        Some(true) => return None,
+        Some(false) => Exit::BadInput,
+        None => Exit::Interrupted,
     };
     output::stderr("Nothing was changed.\n");
     Some(exit)
+}
+
+/// Returns `None` if the operator interrupts the question.
+async fn answer(signals: &mut [Signal; 2], question: &'static str) -> Option<bool> {
+    tokio::select! {
+        answer = tokio::task::spawn_blocking(|| prompt::confirm(question)) => Some(answer.unwrap_or(false)),
+        () = next_signal(signals) => None,
+    }
 }
 
 async fn next_signal([interrupt, terminate]: &mut [Signal; 2]) {

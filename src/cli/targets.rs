@@ -1,12 +1,18 @@
-//! Checks the names that `remove`, `clear` and `script` are given. Each must name a single worker.
+//! Checks the names that `remove`, `replace`, `clear` and `script` are given. Each must name a
+//! single machine.
 
 use super::flags::RunFlags;
 use crate::inventory::Inventory;
-use crate::kube::hosts::{control_plane_refusal, find, is_control_plane};
+use crate::kube::hosts::{Expected, Role, find, is_control_plane};
 use crate::source::{InputError, InputErrors};
 
 /// Refuses every name that the inventory alone shows to be wrong.
-pub fn check(names: &[String], inventory: &Inventory, flags: &RunFlags) -> Result<(), InputErrors> {
+pub fn check(
+    names: &[String],
+    inventory: &Inventory,
+    flags: &RunFlags,
+    expected: Expected,
+) -> Result<(), InputErrors> {
     let mut errors = InputErrors::default();
     if flags.hosts.limit.is_some() {
         errors.push(InputError::new("this command takes no --limit").hint("name each machine"));
@@ -16,8 +22,8 @@ pub fn check(names: &[String], inventory: &Inventory, flags: &RunFlags) -> Resul
         let is_plain = !name.starts_with('-')
             && name.chars().all(|c| c.is_alphanumeric() || "-._".contains(c));
         errors.push(match find(inventory, name) {
-            Some(host) if is_control_plane(inventory, host) => {
-                control_plane_refusal(name).at(inventory.host_span(host))
+            Some(host) if expected.role == Role::Worker && is_control_plane(inventory, host) => {
+                expected.refusal(name).at(inventory.host_span(host))
             }
             Some(_) => continue,
             None if name.trim().is_empty() => {

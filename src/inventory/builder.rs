@@ -276,7 +276,7 @@ fn check_variable_name(variable: &Entry) -> Result<(), InputError> {
     check_name("variable", &variable.key.replace(' ', "_"), &variable.key_span)
 }
 
-fn empty_group() -> Group {
+pub fn empty_group() -> Group {
     Group {
         span: None,
         replaced: Vec::new(),

@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use indexmap::IndexSet;
 
 use super::translation::OPENSHIFT_GROUP;
-use super::{CONTROL_PLANE_NAMES, GroupId, Inventory, NEW_NODES, NODES_NAMES, Vocabulary};
+use super::{
+    CONTROL_PLANE_NAMES, GroupId, Inventory, NEW_CONTROL_PLANE, NEW_NODES, NODES_NAMES, Vocabulary,
+};
 use crate::source::InputError;
 
 impl Inventory {
@@ -26,19 +28,21 @@ impl Inventory {
             let shared = self.group_layers(GroupId(index)).flat_map(|layer| layer.keys());
             let shared: IndexSet<&str> = shared.map(String::as_str).collect();
             let inside: HashSet<_> = group.members.iter().collect();
-            let new_nodes = self.members(NEW_NODES).unwrap_or_default().iter();
+            let new_hosts = [NEW_NODES, NEW_CONTROL_PLANE].into_iter().flat_map(|new| {
+                self.members(new).unwrap_or_default().iter().map(move |host| (new, host))
+            });
             let mut warning = None;
-            for host in new_nodes.filter(|host| !inside.contains(host)) {
+            for (new, host) in new_hosts.filter(|(_, host)| !inside.contains(host)) {
                 let lacks = |name: &&&str| {
                     ours.spellings(name).iter().all(|it| self.entry(*host, it).is_none())
                 };
                 let error = |variable: &str| {
                     let message = format!(
-                        "`{NEW_NODES}` is not a child of `{name}`, so {} lacks `{variable}` \
+                        "`{new}` is not a child of `{name}`, so {} lacks `{variable}` \
                          and the other variables that the cluster's hosts share",
                         self.name(*host)
                     );
-                    let span = self.group_span(NEW_NODES).unwrap_or(self.host_span(*host));
+                    let span = self.group_span(new).unwrap_or(self.host_span(*host));
                     let location =
                         group.span.as_ref().map(|at| format!(" at {at}")).unwrap_or_default();
                     span.error(message)

@@ -48,14 +48,15 @@ const ALL: &str = "all";
 const UNGROUPED: &str = "ungrouped";
 const PRIORITY: &str = "ansible_group_priority";
 const DEFAULT_PRIORITY: i64 = 1;
-const NEW_NODES: &str = "new_nodes";
+pub const NEW_NODES: &str = "new_nodes";
+pub const NEW_CONTROL_PLANE: &str = "new_control_plane";
 /// The names of the control-plane group: enlist's own, then its synonyms, with kubespray's last.
 pub const CONTROL_PLANE_NAMES: [&str; 4] =
     ["control_plane", "masters", "kube_control_plane", "kube-master"];
 const NODES_NAMES: [&str; 3] = ["nodes", "kube_node", "kube-node"];
 /// The names by which shipped playbooks find hosts, whatever the inventory calls those groups.
 pub const ROLE_GROUPS: [&str; 3] = ["dns", "nodes", "control_plane"];
-const OPTIONAL_GROUPS: [&str; 2] = ["dns", "nodes"];
+const OPTIONAL_GROUPS: [&str; 3] = ["dns", "nodes", NEW_CONTROL_PLANE];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct HostId(usize);
@@ -158,13 +159,24 @@ impl Inventory {
     }
 
     /// Returns the hosts of a group and of its descendants. `control_plane` and `nodes` also
-    /// resolve to the names that other tools use. `dns` and `nodes` are empty if they are not
-    /// defined.
+    /// resolve to the names that other tools use. `dns`, `nodes` and `new_control_plane` are empty if
+    /// they are not defined, and so is `new_nodes` beside a `new_control_plane`.
     pub fn members(&self, group: &str) -> Option<&[HostId]> {
         match self.group_or_synonym(group) {
             Some(group) => Some(&group.members),
+            None if group == NEW_NODES && self.groups.contains_key(NEW_CONTROL_PLANE) => Some(&[]),
             None => OPTIONAL_GROUPS.contains(&group).then_some(&[]),
         }
+    }
+
+    /// Returns the hosts that a scale-up adds, with those for the control plane first.
+    pub fn new_hosts(&self) -> Vec<HostId> {
+        [NEW_CONTROL_PLANE, NEW_NODES].map(|group| self.members(group).unwrap_or_default()).concat()
+    }
+
+    /// Makes a group select only these hosts. No host's variables change.
+    pub fn override_members(&mut self, group: &str, hosts: Vec<HostId>) {
+        self.groups.entry(group.into()).or_insert_with(builder::empty_group).members = hosts;
     }
 
     /// Returns the host's groups and their ancestors, sorted, without `all`.

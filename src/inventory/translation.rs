@@ -6,7 +6,9 @@
 use std::collections::HashMap;
 
 use super::builder::Builder;
-use super::{CONTROL_PLANE_NAMES, ExtraVars, HostId, Inventory, NEW_NODES, NODES_NAMES};
+use super::{
+    CONTROL_PLANE_NAMES, ExtraVars, HostId, Inventory, NEW_CONTROL_PLANE, NEW_NODES, NODES_NAMES,
+};
 use crate::source::{Entry, InputError, Node, NodeKind, as_bool, is_template};
 
 pub(super) const OPENSHIFT_GROUP: &str = "OSEv3";
@@ -120,7 +122,9 @@ impl Builder {
         let inventory = self.so_far();
         let Some([masters, nodes]) = inventory.kubespray_groups() else { return };
         let cluster = inventory.first_group(&KUBESPRAY_GROUPS).unwrap_or(KUBESPRAY_GROUPS[0]);
-        for (parent, child) in [(cluster, masters), (cluster, nodes), (nodes, NEW_NODES)] {
+        for (parent, child) in
+            [(cluster, masters), (cluster, nodes), (nodes, NEW_NODES), (cluster, NEW_CONTROL_PLANE)]
+        {
             if let Some(span) = self.so_far().group_span(child).cloned() {
                 let parent = self.declare_group(parent, &span);
                 let linked = parent.and_then(|parent| self.add_child(parent, child, &span));
@@ -192,7 +196,8 @@ impl Inventory {
     }
 
     fn unsupported(&self) -> Vec<InputError> {
-        let Some(host) = self.members(NEW_NODES).and_then(<[_]>::first) else { return Vec::new() };
+        let new_hosts = self.new_hosts();
+        let Some(host) = new_hosts.first() else { return Vec::new() };
         let is_on = |name| self.entry(*host, name).filter(|entry| is_set(entry) && !is_off(entry));
         let variables = UNSUPPORTED.iter().filter_map(|(name, instead)| {
             Some(
@@ -203,7 +208,10 @@ impl Inventory {
             )
         });
         let groups = [
-            ("new_masters", "enlist adds only workers"),
+            (
+                "new_masters",
+                "enlist adds control-plane hosts only to kubeadm clusters, from `new_control_plane`",
+            ),
             ("bastion", "set the jump host with `ansible_ssh_common_args: -J USER@HOST`"),
         ];
         let has_arguments = self.entry(*host, "ansible_ssh_common_args").is_some();

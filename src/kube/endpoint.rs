@@ -63,6 +63,12 @@ fn split_server(server: &str) -> Option<(&str, u16)> {
     (is_plain && !host.is_empty() && !host.starts_with('-')).then_some((host, port))
 }
 
+/// Does the same for a URL of any scheme, and leaves out the brackets of an IPv6 address.
+pub fn host_and_port(url: &str) -> Option<(&str, u16)> {
+    let (host, port) = split_server(url.strip_prefix("http://").unwrap_or(url))?;
+    Some((host.trim_matches(['[', ']']), port))
+}
+
 pub fn is_server_address(text: &str) -> bool {
     split_server(text).is_some()
 }

@@ -4,11 +4,18 @@ use std::collections::HashSet;
 
 use super::actions::{api_is_down, kubectl};
 use crate::engine::{Gateway, GatewayTerms};
-use crate::inventory::{HostId, Inventory};
+use crate::inventory::{HostId, Inventory, NEW_CONTROL_PLANE};
 use crate::remote::{Reply, Script};
 use crate::source::InputError;
 
-pub struct ControlPlane;
+/// The hosts of `control_plane` are tried in their order, except as these fields say.
+#[derive(Default, Clone)]
+pub struct ControlPlane {
+    /// These are being removed, so they are tried last.
+    pub leaving: Vec<HostId>,
+    /// These are never tried.
+    pub dead: Vec<HostId>,
+}
 
 impl Gateway for ControlPlane {
     fn terms(&self) -> GatewayTerms {
@@ -20,8 +27,22 @@ impl Gateway for ControlPlane {
         }
     }
 
-    fn candidates<'a>(&self, inventory: &'a Inventory) -> &'a [HostId] {
-        inventory.members("control_plane").unwrap_or_default()
+    /// A new host may be blank, so it is tried only if a removal leaves no other.
+    fn candidates(&self, inventory: &Inventory) -> Vec<HostId> {
+        let alive = |group| {
+            inventory
+                .members(group)
+                .unwrap_or_default()
+                .iter()
+                .filter(|host| !self.dead.contains(host))
+        };
+        let new: Vec<HostId> = alive(NEW_CONTROL_PLANE).copied().collect();
+        let existing = alive("control_plane").copied().filter(|host| !new.contains(host));
+        let (leaving, staying): (Vec<HostId>, Vec<HostId>) =
+            existing.partition(|host| self.leaving.contains(host));
+        let is_removal = !self.leaving.is_empty() || !self.dead.is_empty();
+        let spares = if is_removal && staying.is_empty() { new } else { Vec::new() };
+        [staying, leaving, spares].concat()
     }
 
     fn no_candidate(&self) -> InputError {
@@ -47,8 +68,8 @@ impl Gateway for ControlPlane {
     /// The reference node is the first worker in `nodes`.
     fn reference_host(&self, inventory: &Inventory) -> Option<HostId> {
         let members = |group| inventory.members(group).unwrap_or_default();
-        let others: HashSet<_> =
-            members("new_nodes").iter().chain(self.candidates(inventory)).collect();
+        let groups = ["new_nodes", NEW_CONTROL_PLANE, "control_plane"].map(members);
+        let others: HashSet<_> = groups.into_iter().flatten().chain(&self.dead).collect();
         members("nodes").iter().copied().find(|host| !others.contains(host))
     }
 }

@@ -1,6 +1,6 @@
 //! The inventory's hosts by their role in the cluster, and the names that an operator gives for them.
 
-use crate::inventory::{CONTROL_PLANE_NAMES, HostId, Inventory};
+use crate::inventory::{CONTROL_PLANE_NAMES, HostId, Inventory, NEW_CONTROL_PLANE};
 use crate::source::InputError;
 
 /// Returns the host of this name, or else the only one whose name differs from it in case.
@@ -15,7 +15,7 @@ pub fn find(inventory: &Inventory, name: &str) -> Option<HostId> {
 /// Does the same, with an error that suggests a worker's name.
 pub fn require(inventory: &Inventory, name: &str) -> Result<HostId, InputError> {
     find(inventory, name).ok_or_else(|| {
-        let known = workers(inventory).map(|host| inventory.name(host));
+        let known = with_role(inventory, Role::Worker).map(|host| inventory.name(host));
         InputError::new(format!("the inventory has no host `{name}`")).suggest(name, known)
     })
 }
@@ -30,16 +30,49 @@ pub fn control_plane(inventory: &Inventory) -> Result<&[HostId], InputError> {
 
 /// A host that only runs etcd counts too.
 pub fn is_control_plane(inventory: &Inventory, host: HostId) -> bool {
-    (CONTROL_PLANE_NAMES.iter().chain(&["etcd"]))
+    (CONTROL_PLANE_NAMES.iter().chain(&[NEW_CONTROL_PLANE, "etcd"]))
         .filter_map(|group| inventory.members(group))
         .any(|members| members.contains(&host))
 }
 
-pub fn control_plane_refusal(name: &str) -> InputError {
-    InputError::new(format!("{name} is a control-plane host"))
-        .hint("enlist adds and removes only workers")
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Role {
+    Worker,
+    ControlPlane,
 }
 
-pub fn workers(inventory: &Inventory) -> impl Iterator<Item = HostId> + '_ {
-    inventory.hosts().filter(|host| !is_control_plane(inventory, *host))
+/// The role of the hosts that a command is given.
+#[derive(Clone, Copy)]
+pub struct Expected {
+    pub role: Role,
+    /// What to do about a host of the other role.
+    pub hint: &'static str,
+}
+
+impl Expected {
+    pub const SCRIPTED: Self = Self { role: Role::Worker, hint: "a script joins only workers" };
+
+    /// For a command that has `--control-plane`.
+    pub fn by_flag(is_given: bool) -> Self {
+        match is_given {
+            true => Self { role: Role::ControlPlane, hint: "leave out --control-plane" },
+            false => {
+                Self { role: Role::Worker, hint: "if you mean that host, pass --control-plane" }
+            }
+        }
+    }
+
+    pub fn refusal(self, name: &str) -> InputError {
+        let other = match self.role {
+            Role::Worker => "a control-plane host",
+            Role::ControlPlane => "a worker",
+        };
+        InputError::new(format!("{name} is {other}")).hint(self.hint)
+    }
+}
+
+pub fn with_role(inventory: &Inventory, role: Role) -> impl Iterator<Item = HostId> + '_ {
+    inventory
+        .hosts()
+        .filter(move |host| is_control_plane(inventory, *host) == (role == Role::ControlPlane))
 }

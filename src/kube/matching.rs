@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::api::node::Identity;
-use super::hosts::{self, control_plane_refusal};
+use super::hosts::{self, Expected, Role};
 use super::membership::MemberStatus;
 use super::node_name::normalise;
 use super::survey::{self, HostReport, NodeList};
@@ -14,7 +14,8 @@ use crate::source::InputError;
 pub struct NodeMatcher<'a> {
     inventory: &'a Inventory,
     cluster: NodeList,
-    workers: IndexMap<HostId, Worker>,
+    hosts: IndexMap<HostId, Host>,
+    expected: Expected,
 }
 
 /// A host and its Node, by name. The host of a dead Node need not be in the inventory.
@@ -24,8 +25,8 @@ pub struct Match {
     pub node: String,
 }
 
-/// What is known about a host of the inventory that is not part of the control plane.
-struct Worker {
+/// What is known about a host of the inventory.
+struct Host {
     name: String,
     /// The address or name that SSH connects to.
     address: String,
@@ -35,7 +36,7 @@ struct Worker {
     status: Option<MemberStatus>,
 }
 
-impl Worker {
+impl Host {
     fn has_name_of(&self, node: &Identity) -> bool {
         self.node_names.contains(&node.name)
     }
@@ -46,33 +47,50 @@ impl Worker {
 }
 
 impl<'a> NodeMatcher<'a> {
-    pub fn new(inventory: &'a Inventory, survey: &Outcome, cluster: NodeList) -> Self {
-        let worker = |host| {
+    pub fn new(
+        inventory: &'a Inventory,
+        survey: &Outcome,
+        cluster: NodeList,
+        expected: Expected,
+    ) -> Self {
+        let known = |host| {
             let name = inventory.name(host).to_owned();
             let address: String =
                 survey::variable(survey, host, "ansible_host").unwrap_or_else(|| name.clone());
             let mut node_names = survey::node_name(survey, host).candidates();
             node_names.extend(normalise(&address));
             let status = HostReport::of(survey, host).map(|report| report.status);
-            (host, Worker { name, address, node_names, status })
+            (host, Host { name, address, node_names, status })
         };
-        Self { inventory, cluster, workers: hosts::workers(inventory).map(worker).collect() }
+        // A control-plane host may be listed among the workers, and only the cluster knows better.
+        let hosts = inventory.hosts().filter(|host| {
+            expected.role == Role::ControlPlane || !hosts::is_control_plane(inventory, *host)
+        });
+        Self { inventory, cluster, hosts: hosts.map(known).collect(), expected }
+    }
+
+    /// Keeps a successor from being taken for the host whose name or address it has.
+    pub fn leave_out(&mut self, host: HostId) {
+        self.hosts.shift_remove(&host);
     }
 
     /// Matches by what the hosts have said about themselves.
     pub fn live(&self, name: &str) -> Result<Match, InputError> {
-        let wanted = self.worker_node_name(name)?;
-        let named = self.named_worker(name);
-        let is_meant = |worker: &Worker, status: &MemberStatus| match named {
-            Some(named) => named.name == worker.name,
+        let wanted = normalise(name).unwrap_or_default();
+        if self.expected.role == Role::Worker && self.is_control_plane(&wanted) {
+            return Err(self.expected.refusal(name));
+        }
+        let named = self.named_host(name);
+        let is_meant = |known: &Host, status: &MemberStatus| match named {
+            Some(named) => named.name == known.name,
             None if self.has_node(&wanted) => status.node.as_ref() == Some(&wanted),
             // After a partial removal the Node is gone, and only the host knows that name.
             None => !status.name.is_empty() && status.name == wanted,
         };
-        let found: Vec<(&str, &MemberStatus)> = (self.workers.values())
-            .filter_map(|worker| {
-                let status = worker.status.as_ref().filter(|status| is_meant(worker, status))?;
-                Some((worker.name.as_str(), status))
+        let found: Vec<(&str, &MemberStatus)> = (self.hosts.values())
+            .filter_map(|known| {
+                let status = known.status.as_ref().filter(|status| is_meant(known, status))?;
+                Some((known.name.as_str(), status))
             })
             .collect();
         let (host, status) = match found[..] {
@@ -85,8 +103,13 @@ impl<'a> NodeMatcher<'a> {
                 return Err(InputError::new(message).hint("give the host's name in the inventory"));
             }
         };
-        if status.is_control_plane {
-            return Err(control_plane_refusal(host));
+        let has_other_role = match self.expected.role {
+            Role::Worker => status.is_control_plane,
+            // A host that has left may have nothing to tell its role by.
+            Role::ControlPlane => !status.is_control_plane && status.node.is_some(),
+        };
+        if has_other_role {
+            return Err(self.expected.refusal(host));
         }
         if status.is_foreign {
             return Err(InputError::new(format!("{host} is a node of another cluster"))
@@ -96,8 +119,9 @@ impl<'a> NodeMatcher<'a> {
         if let (None, Some(node)) = (&status.node, namesake) {
             let error =
                 InputError::new(format!("the Node {node} is another machine than the host {host}"));
+            let flag = if status.is_control_plane { " --control-plane" } else { "" };
             return Err(error.hint(format!(
-                "if that machine has replaced this host, the Node has to stay, and `enlist clear {host}` cleans only the old host. \
+                "if that machine has replaced this host, the Node has to stay, and `enlist clear {host}{flag}` cleans only the old host. \
                  If you mean the machine that is the Node, correct the address of {host} in the inventory"
             )));
         }
@@ -106,54 +130,69 @@ impl<'a> NodeMatcher<'a> {
 
     /// Matches a host that cannot be asked by what the inventory says about it.
     pub fn dead(&self, name: &str) -> Result<Match, InputError> {
-        let Some(worker) = self.named_worker(name) else {
-            let node = self.worker_node_name(name)?;
-            return match self.has_node(&node) {
-                true => Ok(Match { host: node.clone(), node }),
-                false => Err(self.unknown(name)),
-            };
+        self.dead_if_listed(name)?.ok_or_else(|| match self.named_host(name) {
+            Some(Host { name, .. }) => InputError::new(format!(
+                "no Node has the name or the address of {name}"
+            ))
+            .hint("if it is not removed already, give the name that `kubectl get nodes` shows"),
+            None => self.unknown(name),
+        })
+    }
+
+    /// Does the same, and returns `None` if the cluster has nothing of the host.
+    pub fn dead_if_listed(&self, name: &str) -> Result<Option<Match>, InputError> {
+        let Some(known) = self.named_host(name) else {
+            let wanted = normalise(name).unwrap_or_default();
+            let found = self.machines().find(|machine| machine.name == wanted);
+            return found.map(|node| self.with_role(&node.name, node)).transpose();
         };
-        let host = &worker.name;
-        let node = self.presumed_node_of(worker).ok_or_else(|| {
-            let error = InputError::new(format!("no Node has the name or the address of {host}"));
-            error.hint("if it is not removed already, give the name that `kubectl get nodes` shows")
-        })?;
+        let host = &known.name;
+        let Some(node) = self.presumed_node_of(known) else { return Ok(None) };
         // A successor may have taken the dead host's name or its address.
-        let fits_better = |other: &&Worker| {
-            other.has_name_of(node) && !worker.has_name_of(node)
-                || other.has_address_of(node) && !worker.has_address_of(node)
+        let fits_better = |other: &&Host| {
+            other.has_name_of(node) && !known.has_name_of(node)
+                || other.has_address_of(node) && !known.has_address_of(node)
         };
-        if let Some(other) = self.workers.values().find(fits_better) {
+        if let Some(other) = self.hosts.values().find(fits_better) {
             let (node, other) = (&node.name, &other.name);
             let error =
                 InputError::new(format!("the Node {node} may be the host {other}, and not {host}"));
             return Err(error.hint("take the host that was replaced out of the inventory"));
         }
-        Ok(Match { host: host.clone(), node: self.worker_node_name(&node.name)? })
+        self.with_role(host, node).map(Some)
+    }
+
+    fn with_role(&self, host: &str, node: &Identity) -> Result<Match, InputError> {
+        match self.is_control_plane(&node.name) == (self.expected.role == Role::ControlPlane) {
+            true => Ok(Match { host: host.into(), node: node.name.clone() }),
+            false => Err(self.expected.refusal(&node.name)),
+        }
+    }
+
+    /// Returns the Nodes, and then etcd's members, of which one may have outlived its Node.
+    fn machines(&self) -> impl Iterator<Item = &Identity> {
+        self.cluster.nodes.iter().chain(&self.cluster.etcd_members)
+    }
+
+    /// A join labels its Node only at the very end, after it has added the member.
+    fn is_control_plane(&self, node: &String) -> bool {
+        self.cluster.control_plane.contains(node)
+            || self.cluster.etcd_members.iter().any(|it| it.name == *node)
     }
 
     /// Returns the name of the Node that has one of the host's names, or else its address.
     pub fn presumed_node(&self, host: HostId) -> Option<String> {
-        Some(self.presumed_node_of(self.workers.get(&host)?)?.name.clone())
+        Some(self.presumed_node_of(self.hosts.get(&host)?)?.name.clone())
     }
 
-    fn presumed_node_of(&self, worker: &Worker) -> Option<&Identity> {
-        let nodes = || self.cluster.nodes.iter();
-        let by_name = worker.node_names.iter().find_map(|name| nodes().find(|it| it.name == *name));
-        by_name.or_else(|| nodes().find(|node| worker.has_address_of(node)))
+    fn presumed_node_of(&self, known: &Host) -> Option<&Identity> {
+        let nodes = || self.machines();
+        let by_name = known.node_names.iter().find_map(|name| nodes().find(|it| it.name == *name));
+        by_name.or_else(|| nodes().find(|node| known.has_address_of(node)))
     }
 
-    fn named_worker(&self, name: &str) -> Option<&Worker> {
-        self.workers.get(&hosts::find(self.inventory, name)?)
-    }
-
-    /// Returns the name as a Node would have it, which is empty if no Node can have it.
-    fn worker_node_name(&self, name: &str) -> Result<String, InputError> {
-        let node = normalise(name).unwrap_or_default();
-        if self.cluster.control_plane.contains(&node) {
-            return Err(control_plane_refusal(name));
-        }
-        Ok(node)
+    fn named_host(&self, name: &str) -> Option<&Host> {
+        self.hosts.get(&hosts::find(self.inventory, name)?)
     }
 
     fn has_node(&self, name: &str) -> bool {
@@ -170,9 +209,11 @@ impl<'a> NodeMatcher<'a> {
     }
 
     fn unknown(&self, name: &str) -> InputError {
-        let nodes = self.cluster.nodes.iter().map(|node| &node.name);
-        let nodes = nodes.filter(|node| !self.cluster.control_plane.contains(node));
-        let hosts = self.workers.values().map(|worker| &worker.name);
+        let nodes = self.machines().map(|node| &node.name);
+        let nodes = nodes.filter(|node| {
+            self.is_control_plane(node) == (self.expected.role == Role::ControlPlane)
+        });
+        let hosts = self.hosts.values().map(|known| &known.name);
         let known: IndexSet<&str> = hosts.chain(nodes).map(String::as_str).collect();
         InputError::new(format!("`{name}` is neither a host of the inventory nor a Node"))
             .suggest(name, known)
@@ -191,11 +232,11 @@ mod tests {
         let inventory = Inventory::from_text(&Source::new("hosts.toml", text)).unwrap();
         let status =
             MemberStatus { name: "a".into(), node: a_is.map(Into::into), ..<_>::default() };
-        let workers = [("a", "10.0.0.1", Some(status)), ("b", "10.0.0.2", None)].map(
+        let hosts = [("a", "10.0.0.1", Some(status)), ("b", "10.0.0.2", None)].map(
             |(name, address, status)| {
                 let (address, node_names) = (address.into(), vec![name.into()]);
-                let worker = Worker { name: name.into(), address, node_names, status };
-                (inventory.find(name).unwrap(), worker)
+                let known = Host { name: name.into(), address, node_names, status };
+                (inventory.find(name).unwrap(), known)
             },
         );
         let nodes = nodes.iter().map(|&(name, address)| Identity {
@@ -207,8 +248,14 @@ mod tests {
             nodes: nodes.collect(),
             control_plane: vec!["cp".into()],
             ready: Vec::new(),
+            etcd_members: Vec::new(),
         };
-        let matcher = NodeMatcher { inventory: &inventory, cluster, workers: workers.into() };
+        let matcher = NodeMatcher {
+            inventory: &inventory,
+            cluster,
+            hosts: hosts.into(),
+            expected: Expected::by_flag(false),
+        };
         match if is_dead { matcher.dead(name) } else { matcher.live(name) } {
             Ok(Match { host, node }) => format!("{host} is {node}"),
             Err(error) => error.message,

@@ -109,6 +109,8 @@ pub struct MemberStatus {
     pub is_unproven: bool,
     pub is_foreign: bool,
     pub is_control_plane: bool,
+    /// Its join to the control plane has begun, and has not succeeded.
+    pub is_unfinished: bool,
 }
 
 impl MemberStatus {
@@ -116,6 +118,7 @@ impl MemberStatus {
         require_root(host)?;
         let (me, runs_control_plane) =
             (identify(host, name), Distribution::host_runs_control_plane(host));
+        let is_unfinished = Distribution::host_has_unfinished_join(host);
         let (distribution, nodes) = (Distribution::detect(host), node::identities(host));
         let distribution = distribution?;
         let (endpoint, files) =
@@ -139,6 +142,7 @@ impl MemberStatus {
             is_member: object.is_some() && files.has_credentials && !is_foreign,
             is_unproven: object.as_ref().is_some_and(Node::is_unproven),
             is_foreign,
+            is_unfinished: is_unfinished?,
             is_control_plane: runs_control_plane?
                 || object.is_some_and(|node| node.is_control_plane()),
         })
@@ -164,13 +168,17 @@ fn is_ready_on_another_boot(host: &View<'_>, node: &Node) -> Result<bool, Halt> 
 pub fn identify(host: &View<'_>, name: &NodeName) -> Result<Identity, Halt> {
     let name = name.resolve(host);
     let machine_id = host.query(sh!("cat /etc/machine-id || cat /var/lib/dbus/machine-id"));
-    let addresses =
-        host.query(sh!(r"ip -o address show scope global | sed 's/.* inet6* \([^ /]*\).*/\1/'"));
+    let addresses = own_addresses(host);
     Ok(Identity {
         name: name?,
         machine_id: machine_id?.text().trim().to_owned(),
-        addresses: addresses?.text().lines().map(str::to_owned).collect(),
+        addresses: addresses?,
     })
+}
+
+pub fn own_addresses(host: &View<'_>) -> Result<Vec<String>, Halt> {
+    let script = sh!(r"ip -o address show scope global | sed 's/.* inet6* \([^ /]*\).*/\1/'");
+    Ok(host.query(script)?.text().lines().map(str::to_owned).collect())
 }
 
 #[cfg(test)]

@@ -20,22 +20,25 @@ pub struct NodeList {
     pub control_plane: Vec<String>,
     /// The names of the Nodes that the cluster lists as Ready.
     pub ready: Vec<String>,
+    /// The machines of a stacked etcd's members, if the survey has asked for them.
+    #[serde(default)]
+    pub etcd_members: Vec<Identity>,
 }
 
 /// What `kube_member` registers for a host.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct HostReport {
     #[serde(rename = "standing")]
     pub status: MemberStatus,
-    not_ready: Option<String>,
+    pub not_ready: Option<String>,
     pending_hooks: Vec<String>,
 }
 
 impl NodeList {
-    /// Returns the first control-plane host that answered, and its answer.
-    pub fn of(outcome: &Outcome) -> Option<(HostId, Self)> {
+    /// Returns the cluster's answer, if it gave one.
+    pub fn of(outcome: &Outcome) -> Option<Self> {
         let mut hosts = outcome.variables.inventory.members("control_plane")?.iter();
-        hosts.find_map(|host| Some((*host, variable(outcome, *host, "cluster_nodes")?)))
+        hosts.find_map(|host| variable(outcome, *host, "cluster_nodes"))
     }
 }
 
@@ -45,7 +48,7 @@ impl HostReport {
         variable(outcome, host, "membership")
     }
 
-    /// Says why a proven member has to stay in `new_nodes`, where a scale-up still reaches it.
+    /// Says why a proven member has to stay in its group of new hosts, where a scale-up still reaches it.
     pub fn unfinished(&self) -> Option<String> {
         let not_ready = self.not_ready.iter().map(|why| format!("its node is not Ready: {why}"));
         let pending =

@@ -1,5 +1,6 @@
 //! Versions of Kubernetes.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::actions::kubectl;
@@ -23,6 +24,11 @@ impl Version {
     /// Returns the version of the oldest API server that answers. They differ during an upgrade,
     /// and a kubelet must not be newer than any of them.
     pub fn of_cluster(host: &View<'_>) -> Result<Self, Halt> {
+        Self::of_api_servers(host)?.pop_first().ok_or(Halt::Unobserved)
+    }
+
+    /// Returns the versions of the API servers that answer, of which there is at least one.
+    pub fn of_api_servers(host: &View<'_>) -> Result<BTreeSet<Self>, Halt> {
         let (first, endpoints) =
             (ServerVersion::read(host, "/version"), Endpoints::find(host, "default", "kubernetes"));
         let (reported, endpoints) = (first?.git_version, endpoints?);
@@ -31,7 +37,7 @@ impl Version {
         })?;
         let servers: Vec<_> = endpoints.iter().flat_map(Endpoints::ready_addresses).collect();
         if servers.len() < 2 {
-            return Ok(first);
+            return Ok([first].into());
         }
         let replies = Halt::all(servers.iter().map(|address| {
             let server = format!("https://{address}");
@@ -41,7 +47,7 @@ impl Version {
         let versions = replies.iter().filter_map(|reply| {
             Self::parse(&serde_json::from_slice::<ServerVersion>(&reply.stdout).ok()?.git_version)
         });
-        Ok(versions.fold(first, Ord::min))
+        Ok(versions.chain([first]).collect())
     }
 }
 

@@ -13,8 +13,8 @@ use crate::source::inputs::{self, PathKind};
 use crate::source::{InputError, Node, Source};
 
 static SHIPPED_TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
-/// The shipped templates that are empty, so that a project can override them.
-const HOOKS: [&str; 3] = ["before-prepare", "before-join", "after-ready"];
+static SHIPPED_PLAYBOOKS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/playbooks");
+const SHIPPED: &str = "(shipped) ";
 
 /// A playbook or a task template, and the folder in which its files are looked up.
 pub struct PlaybookFile {
@@ -35,10 +35,27 @@ impl PlaybookFile {
         Ok(Self { source: Source::read_found(path)?, files: Arc::new(files) })
     }
 
+    /// Returns one of the playbooks that are built into the binary, by its file's name.
+    pub fn shipped(name: &str) -> Result<Self, InputError> {
+        let text = SHIPPED_PLAYBOOKS.get_file(name).and_then(|file| file.contents_utf8());
+        let text =
+            text.ok_or_else(|| InputError::new(format!("no playbook `{name}` is shipped")))?;
+        Ok(Self::built_in(name, text))
+    }
+
+    pub fn is_shipped(source: &Source) -> bool {
+        source.name().starts_with(SHIPPED)
+    }
+
     pub fn built_in(name: &str, text: &str) -> Self {
-        let source = Source::new(format!("(shipped) {name}"), text);
+        let source = Source::new(format!("{SHIPPED}{name}"), text);
         Self { source, files: Arc::new(LocalFiles::on_disk(Path::new(""))) }
     }
+}
+
+/// A hook is a shipped template without tasks, which a project can override.
+fn is_hook(name: &str) -> bool {
+    Library::shipped_files(name).iter().any(|(_, text)| text.ends_with("\ntasks: []\n"))
 }
 
 /// The task templates that a run can call. Without a project, these are the shipped ones.
@@ -160,7 +177,7 @@ impl Library {
         self.template_folders()?;
         let text = name.text("`use`")?;
         let found = self.look_up(text).and_then(|(bare, location, _)| {
-            if location.folder.is_none() && HOOKS.contains(&text) {
+            if location.folder.is_none() && is_hook(text) {
                 self.refuse_misspelt(text)?;
             }
             location.open(bare)

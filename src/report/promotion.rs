@@ -7,7 +7,8 @@ use serde_json::{Map, json};
 
 use super::output::{self, inert};
 use super::{Format, Report, counted};
-use crate::inventory::promote::Promotion;
+use crate::inventory::promote::{FileEdit, Promotion};
+use crate::inventory::{NEW_CONTROL_PLANE, NEW_NODES};
 use crate::modules::{Diff, NewLines};
 use crate::review::VERSION;
 use crate::review::diff::ShownDiff;
@@ -15,6 +16,8 @@ use crate::secrets::hide_passwords;
 
 pub struct PromotionReport<'a> {
     pub promotion: &'a Promotion,
+    /// The hosts in `new_control_plane`.
+    pub for_control_plane: Vec<&'a str>,
     pub joined: Vec<&'a str>,
     /// They have joined, and still have the taint.
     pub held: Vec<&'a str>,
@@ -47,7 +50,7 @@ impl PromotionReport<'_> {
             "held": self.held,
             "unfinished": self.unfinished,
             "waiting": self.waiting,
-            "diffs": self.diffs().collect::<Vec<_>>(),
+            "diffs": diffs(self.promotion).collect::<Vec<_>>(),
             "warnings": self.promotion.notes,
             "failures": failures,
             "stats": stats,
@@ -61,44 +64,54 @@ impl PromotionReport<'_> {
     }
 
     fn plan(&self, survey: &Report) -> String {
-        let mut lines: Vec<String> =
-            self.diffs().flat_map(|it| it.lines_for_terminal()).map(|(_, line)| line).collect();
-        lines.extend(self.promotion.notes.iter().map(|note| format!("warning: {note}")));
+        let group = |host: &&str| {
+            if self.for_control_plane.contains(host) { NEW_CONTROL_PLANE } else { NEW_NODES }
+        };
+        let mut lines = Vec::new();
         lines.extend(
             self.waiting
                 .iter()
-                .map(|host| format!("{host} has not joined, and stays in new_nodes")),
+                .map(|host| format!("{host} has not joined, and stays in {}", group(host))),
         );
         lines.extend(self.held.iter().map(|host| {
             format!(
-                "{host} is not proven yet, and stays in new_nodes; `enlist scaleup` goes on with it"
+                "{host} is not proven yet, and stays in {}; `enlist scaleup` goes on with it",
+                group(host)
             )
         }));
         lines.extend(
             self.unfinished
                 .iter()
-                .map(|(host, why)| format!("{host} stays in new_nodes, since {why}")),
+                .map(|(host, why)| format!("{host} stays in {}, since {why}", group(host))),
         );
         lines.extend(failures(survey).map(|(host, why)| format!("cannot check {host}: {why}")));
-        lines.push(match &self.joined[..] {
-            [] => "There is no host to promote.".into(),
-            hosts => format!("From new_nodes to nodes: {}", hosts.join(", ")),
-        });
-        inert(&(lines.join("\n") + "\n"))
+        for (from, to) in [(NEW_CONTROL_PLANE, "control_plane"), (NEW_NODES, "nodes")] {
+            let hosts =
+                Vec::from_iter(self.joined.iter().copied().filter(|host| group(host) == from));
+            lines.extend(
+                (!hosts.is_empty()).then(|| format!("From {from} to {to}: {}", hosts.join(", "))),
+            );
+        }
+        lines.extend(self.joined.is_empty().then(|| "There is no host to promote.".into()));
+        edit_lines(self.promotion) + &inert(&(lines.join("\n") + "\n"))
     }
+}
 
-    fn diffs(&self) -> impl Iterator<Item = ShownDiff> {
-        self.promotion
-            .edits
-            .iter()
-            .map(|edit| Diff::Text {
-                new_lines: NewLines::Project,
-                subject: edit.path.display().to_string(),
-                before: shown(&edit.before),
-                after: shown(&edit.after),
-            })
-            .map(|diff| ShownDiff::of(&diff))
-    }
+/// Returns the diff of each file, and the warnings about it.
+pub fn edit_lines(promotion: &Promotion) -> String {
+    let diffs = diffs(promotion).flat_map(|it| it.lines_for_terminal()).map(|(_, line)| line);
+    let lines = diffs.chain(promotion.notes.iter().map(|note| format!("warning: {note}")));
+    inert(&lines.map(|line| line + "\n").collect::<String>())
+}
+
+fn diffs(promotion: &Promotion) -> impl Iterator<Item = ShownDiff> {
+    let diff = |edit: &FileEdit| Diff::Text {
+        new_lines: NewLines::Project,
+        subject: edit.path.display().to_string(),
+        before: shown(&edit.before),
+        after: shown(&edit.after),
+    };
+    promotion.edits.iter().map(move |edit| ShownDiff::of(&diff(edit)))
 }
 
 fn failures(survey: &Report) -> impl Iterator<Item = (&str, &str)> {

@@ -200,6 +200,10 @@ pub struct ShownError {
 }
 
 impl Document {
+    pub fn has_failures(&self) -> bool {
+        self.tasks.iter().flat_map(|task| task.hosts.values()).any(|it| it.status.stops_the_host())
+    }
+
     pub(super) fn empty(mode: Kind, playbook: String) -> Self {
         Self {
             version: VERSION,

@@ -13,7 +13,7 @@ use crate::secrets::Mask;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Reach {
-    /// The hosts in `new_nodes` that are changed, or may be.
+    /// The hosts in `new_nodes` and `new_control_plane` that are changed, or may be.
     pub new_nodes: Vec<String>,
     pub existing_hosts: Vec<String>,
     pub cluster: Vec<Touch>,
@@ -77,9 +77,8 @@ impl Reach {
 
     pub(super) fn of(job: &Job, tasks: &[Task]) -> Self {
         let inventory = &job.inventory;
-        let new: HashSet<&str> = (inventory.members("new_nodes").unwrap_or_default().iter())
-            .map(|host| inventory.name(*host))
-            .collect();
+        let new: HashSet<&str> =
+            inventory.new_hosts().into_iter().map(|host| inventory.name(host)).collect();
         let (mut touched, mut alerts) = (HashSet::new(), ByHosts::default());
         let (mut cluster, mut controller) = (ByHosts::default(), ByHosts::default());
         for task in tasks {

@@ -25,6 +25,7 @@ pub enum PlanCommand {
     Plan,
     Remove,
     Clear,
+    Replace,
 }
 
 #[derive(Serialize, Deserialize)]

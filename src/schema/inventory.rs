@@ -8,9 +8,10 @@ use crate::inventory::synonyms;
 use crate::settings::Setting;
 use crate::types::Type;
 
-const GROUPS: [(&str, &str); 5] = [
+const GROUPS: [(&str, &str); 6] = [
     ("all", "Every host."),
     ("new_nodes", "The machines to add."),
+    ("new_control_plane", "The machines to add to the control plane."),
     ("control_plane", "The cluster's control-plane hosts."),
     ("nodes", "The cluster's present nodes."),
     ("dns", "The host that resolves outside names."),

@@ -9,8 +9,23 @@ use crate::inventory::connection;
 use crate::types::Type;
 
 pub const SECTIONS: &[Section] = &[
-    CONNECTION, RUN, NODE, PREFLIGHT, HOST, FIREWALL, DNS, PACKAGES, RUNTIME, PROXY, PROOF, EDGE,
-    GPU, OKD, REMOVAL, INFRA,
+    CONNECTION,
+    RUN,
+    NODE,
+    CONTROL_PLANE,
+    PREFLIGHT,
+    HOST,
+    FIREWALL,
+    DNS,
+    PACKAGES,
+    RUNTIME,
+    PROXY,
+    PROOF,
+    EDGE,
+    GPU,
+    OKD,
+    REMOVAL,
+    INFRA,
 ];
 
 const fn text(name: &'static str, default: &'static str) -> Setting {
@@ -167,6 +182,27 @@ const NODE: Section = Section {
             "How many seconds to wait for the Node to be Ready, for its DaemonSet pods, and for \
              the probe pod to start.",
         ),
+    ],
+};
+
+const CONTROL_PLANE: Section = Section {
+    title: "The control plane",
+    about: "These apply to the hosts that [join or leave the control plane](control-plane.md).",
+    settings: &[
+        derived("control_plane_address", Type::Line, "`node_ip`, or the address from which it reaches the control plane")
+            .checked_as("kube_control_plane_check", "address")
+            .about("The address that the host's API server and etcd member advertise."),
+        list("control_plane_files").about(
+            "More files and directories to copy from an existing control-plane host. Those that \
+             its static pods use are copied anyway.",
+        ),
+        Setting::new("kubeadm_patches", Type::Path, Value("/etc/kubernetes/patches")).about(
+            "The directory of kubeadm's patches. If the existing host has it, it is copied, for \
+             the kubelet and for later upgrades.",
+        ),
+        Setting::new("etcd_snapshot_dir", Type::Path, Value("/var/backups/enlist"))
+            .checked_as("etcd_snapshot", "folder")
+            .about("Where on the control-plane host etcd's snapshots are saved. enlist never deletes one."),
     ],
 };
 

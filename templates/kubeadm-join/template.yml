@@ -20,6 +20,10 @@ params:
     type: string
     default: ""
     description: The URL of a local load balancer, which the kubelet uses once it has joined.
+  control_plane_address:
+    type: string
+    default: ""
+    description: The address with which the host joins the control plane. If it is empty, it joins as a worker.
   ignored_checks: { setting: kubeadm_ignore_preflight_errors }
 
 tasks:
@@ -42,3 +46,5 @@ tasks:
       ignore_preflight_errors: "{{ ignored_checks }}"
       endpoint: "{{ endpoint or omit }}"
       kubelet_server: "{{ kubelet_server or omit }}"
+      control_plane_address: "{{ control_plane_address or omit }}"
+      patches: "{{ enlist_settings.kubeadm_patches if control_plane_address else omit }}"

@@ -5,6 +5,10 @@ params:
     type: string
     pattern: '^v?[0-9]+[.][0-9]+[.][0-9]+$'
     description: The version, such as 1.34.3.
+  with_kubectl:
+    type: bool
+    default: false
+    description: Also install kubectl, as a control-plane host needs it.
 
 vars:
   default_repo_url: https://pkgs.k8s.io/core:/stable:/v{{ minor_version }}/{{ 'deb' if is_debian else 'rpm' }}/
@@ -44,7 +48,7 @@ tasks:
   # A repo file from upstream's instructions excludes these packages itself.
   - name: Install the kubelet and kubeadm
     package:
-      name: ["kubelet{{ version_suffix }}", "kubeadm{{ version_suffix }}"]
+      name: "{{ ['kubelet' ~ version_suffix, 'kubeadm' ~ version_suffix] + (['kubectl' ~ version_suffix] if with_kubectl else []) }}"
       hold: true
       allow_downgrade: true
       disable_excludes: "{{ 'all' if repo_url == '' else omit }}"

@@ -19,6 +19,10 @@ params:
     type: bool
     default: "{{ inventory_hostname in groups.dns }}"
     description: Other nodes depend on this host, so it is only reset, and its journal stays.
+  control_plane:
+    type: bool
+    default: false
+    description: The host has left the control plane, whose files and etcd data go too.
   keep_packages: { setting: clear_keep_packages }
   keep_paths: { setting: clear_keep_paths }
 
@@ -44,7 +48,7 @@ vars:
 tasks:
   # OKD's list of name servers is in the journal, which can tell whether it was edited.
   - use: node-reset # registers node_reset
-    with: { keeps_okd_dns: true, keep_paths: "{{ keep_paths }}" }
+    with: { keeps_okd_dns: true, keep_paths: "{{ keep_paths }}", control_plane: "{{ control_plane }}" }
 
   - name: Keep what the other nodes depend on
     debug:

@@ -1,4 +1,4 @@
-description: Give a joined node its labels and taints, and wait until it is Ready.
+description: Give a joined node its labels and taints, with those of a node that it replaces, and wait until it is Ready.
 
 params:
   name:
@@ -12,8 +12,8 @@ tasks:
   - name: Set the node's labels and taints
     kube_node:
       name: "{{ name }}"
-      labels: "{{ labels | combine(edge_info.labels | default({})) }}"
-      taints: "{{ taints + edge_info.taints | default([]) }}"
+      labels: "{{ replaced_node.labels | default({}) | combine(labels) | combine(edge_info.labels | default({})) }}"
+      taints: "{{ replaced_node.taints | default([]) + taints + edge_info.taints | default([]) }}"
       timeout: "{{ seconds }}"
 
   - name: Let the network plugin run on the node

@@ -7,15 +7,19 @@ params:
     type: bool
     default: false
     description: Keep OKD's list of upstream name servers, for a host that will join again.
+  control_plane:
+    type: bool
+    default: false
+    description: The host has left the control plane, whose files and etcd data go too.
   keep_paths: { setting: clear_keep_paths }
 
 tasks:
   - name: Reset the node
-    kube_reset: { links: [cni0, flannel.1] }
+    kube_reset: { links: [cni0, flannel.1], control_plane: "{{ control_plane }}" }
     register: node_reset
 
   - name: Delete the node's state and credentials
-    kube_wipe: { keep: "{{ keep_paths }}" }
+    kube_wipe: { keep: "{{ keep_paths }}", control_plane: "{{ control_plane }}" }
 
   - name: Delete OKD's list of upstream name servers
     wipe: { paths: [/etc/origin/node/resolv.conf], keep: "{{ keep_paths }}" }

@@ -35,7 +35,7 @@ exports: [node_info, node_subnet]
 
 vars:
   route: "{{ ansible_default_ipv4 or ansible_default_ipv6 }}"
-  new_hosts: "{{ groups.new_nodes | default([]) }}"
+  new_hosts: "{{ groups.new_control_plane | default([]) + groups.new_nodes | default([]) }}"
 
 tasks:
   - name: Wait for cloud-init

@@ -12,7 +12,7 @@ pub trait Gateway {
     fn terms(&self) -> GatewayTerms;
 
     /// Returns the hosts that can be the gateway, in the order in which to try them.
-    fn candidates<'a>(&self, inventory: &'a Inventory) -> &'a [HostId];
+    fn candidates(&self, inventory: &Inventory) -> Vec<HostId>;
 
     /// Returns the error for a task that needs a gateway when there is no candidate.
     fn no_candidate(&self) -> InputError;

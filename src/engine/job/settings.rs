@@ -1,5 +1,6 @@
 //! What the command line sets. The inventory and the playbook can override most of it.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use secrecy::SecretString;
@@ -24,5 +25,5 @@ pub struct Settings {
     pub allow_reboot: bool,
     pub allow_commands: bool,
     pub show_private_diffs: bool,
-    pub gateway: &'static dyn Gateway,
+    pub gateway: Rc<dyn Gateway>,
 }

@@ -25,7 +25,8 @@ const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 pub struct GatewayHosts<'a> {
     context: &'a Context<'a>,
     fleet: &'a Fleet,
-    gateway: &'static dyn Gateway,
+    gateway: &'a dyn Gateway,
+    candidates: Vec<HostId>,
     /// The candidates that have failed, and why. The last candidate is never given up.
     failed: RefCell<Vec<(HostId, String)>>,
     /// Since when the last candidate's service has been down. One task at a time waits for it.
@@ -34,13 +35,21 @@ pub struct GatewayHosts<'a> {
 
 impl<'a> GatewayHosts<'a> {
     pub(super) fn new(context: &'a Context<'a>, fleet: &'a Fleet) -> Self {
-        let gateway = context.job.settings.gateway;
-        Self { context, fleet, gateway, failed: RefCell::default(), down_since: Mutex::default() }
+        let gateway = &*context.job.settings.gateway;
+        let candidates = gateway.candidates(&context.job.inventory);
+        Self {
+            context,
+            fleet,
+            gateway,
+            candidates,
+            failed: RefCell::default(),
+            down_since: Mutex::default(),
+        }
     }
 
     /// Returns the host that is in use, and whether it is the last candidate.
     pub fn current(&self) -> Result<(HostId, bool), InputError> {
-        let hosts = self.gateway.candidates(&self.context.job.inventory);
+        let hosts = &self.candidates;
         let at = self.failed.borrow().len();
         let host = hosts.get(at).ok_or_else(|| self.gateway.no_candidate())?;
         Ok((*host, at + 1 == hosts.len()))
@@ -99,6 +108,7 @@ impl<'a> GatewayHosts<'a> {
     }
 
     async fn query_with_failover(&self, scripts: &[&Script]) -> Result<(Access, Vec<Reply>), Stop> {
+        let mut may_repeat = self.context.recorder.has_acted();
         loop {
             let (host, is_last) = self.current()?;
             let answer = self.query_on(host, scripts).await;
@@ -115,6 +125,14 @@ impl<'a> GatewayHosts<'a> {
                     return self.query_on(host, scripts).await;
                 }
                 return answer;
+            }
+            // The run's own changes can disturb the service for a moment.
+            if let Ok((_, replies)) = &answer
+                && replies.iter().any(|reply| self.gateway.may_be_down(reply))
+                && std::mem::take(&mut may_repeat)
+            {
+                sleep(Duration::from_secs(1)).await;
+                continue;
             }
             let why = match &answer {
                 Ok((_, replies)) if replies.iter().any(|reply| self.gateway.is_down(reply)) => {

@@ -22,7 +22,11 @@ pub fn peers(inventory: &Inventory) -> Vec<Vec<HostId>> {
     let mut sets: IndexMap<BTreeSet<&str>, Vec<HostId>> = IndexMap::new();
     for host in inventory.hosts() {
         let groups = inventory.group_names(host).into_iter();
-        let groups = groups.map(|group| if group == "new_nodes" { "nodes" } else { group });
+        let groups = groups.map(|group| match group {
+            "new_nodes" => "nodes",
+            "new_control_plane" => "control_plane",
+            other => other,
+        });
         sets.entry(groups.collect()).or_default().push(host);
     }
     sets.into_values().collect()

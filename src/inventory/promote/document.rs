@@ -1,8 +1,10 @@
 //! Moves hosts within one TOML document. A host that has its own table keeps its position in the
 //! file, under a new header.
 
+use similar::{Change, ChangeTag, TextDiff};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Table, TableLike, Value};
 
+use super::file::comments;
 use super::list::{Comments, List, text};
 use super::{Moves, range};
 
@@ -41,12 +43,28 @@ pub fn rewrite(source: &str, moves: &Moves<'_>) -> Result<String, String> {
     if hosts.is_empty() && children.is_empty() {
         return Ok(source.to_owned());
     }
-    let nodes = document.entry(moves.to).or_insert_with(implicit_table);
+    let Some(to) = moves.to else { return Ok(with_comments_of(source, &document.to_string())) };
+    let nodes = document.entry(to).or_insert_with(implicit_table);
     if !children.is_empty() {
         extend_list(nodes, "children", children.iter().map(|slot| (slot.name(), slot.comments())));
     }
     put_hosts(nodes, hosts);
     Ok(document.to_string())
+}
+
+/// Puts back the comments that went with a removed host, since they may be about others too.
+fn with_comments_of(before: &str, after: &str) -> String {
+    let (diff, kept) = (TextDiff::from_lines(before, after), comments(after));
+    let line = |change: Change<&str>| match change.tag() {
+        ChangeTag::Delete => {
+            let lost =
+                comments(change.value()).into_iter().find(|comment| !kept.contains(comment))?;
+            let indent = change.value().len() - change.value().trim_start().len();
+            Some(format!("{}{lost}\n", &change.value()[..indent]))
+        }
+        _ => Some(change.value().to_owned()),
+    };
+    diff.iter_all_changes().filter_map(line).collect()
 }
 
 fn implicit_table() -> Item {

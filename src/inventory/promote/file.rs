@@ -75,7 +75,7 @@ pub fn write(edits: &[FileEdit]) -> Result<(), String> {
 }
 
 /// Returns the comments, each from the first `#` in its line that is outside quotes.
-fn comments(text: &str) -> HashSet<&str> {
+pub(super) fn comments(text: &str) -> HashSet<&str> {
     let comment = |line| {
         let mut quote = None;
         let start = str::find(line, |letter| {

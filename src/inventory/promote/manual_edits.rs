@@ -29,13 +29,16 @@ pub fn check(inventory: &Inventory, moves: &Moves<'_>) -> Result<(), InputErrors
         let joined: Vec<&str> = (same_entry.map(|(_, name, _)| name))
             .filter(|name| *name == member || moves.hosts.contains_key(name))
             .collect();
-        let (joined, to) = (joined.join(", "), moves.to);
-        let error = span.error(format!("move {joined} from `{group}` to `{to}` by hand{carry}"));
+        let joined = joined.join(", ");
+        let error = span.error(match moves.to {
+            Some(to) => format!("move {joined} from `{group}` to `{to}` by hand{carry}"),
+            None => format!("take {joined} out of `{group}` by hand"),
+        });
         errors.push(error.hint(if span.source().is_secret() {
-            "nothing was changed: enlist never rewrites a vaulted file, and rewrites a \
+            "the inventory was not changed: enlist never rewrites a vaulted file, and rewrites a \
              private file outside the project only if -i gives its real path"
         } else {
-            "nothing was changed: enlist rewrites only plain TOML, which `enlist inventory \
+            "the inventory was not changed: enlist rewrites only plain TOML, which `enlist inventory \
              --to toml` converts to"
         }));
         if errors.is_full() {

@@ -1,4 +1,5 @@
-//! Moves hosts from `new_nodes` to `nodes` in the files of an inventory.
+//! Moves hosts from the groups of new hosts to those of members in the files of an inventory, or
+//! takes hosts out of it.
 //!
 //! The edited files are read back and compared with the originals. If the editing gets a layout
 //! wrong, the move is refused and nothing is written.
@@ -11,14 +12,17 @@ mod range;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
 pub use file::{FileEdit, write};
 
 use super::to_toml::toml_value;
-use super::{GroupId, HostId, Inventory, NEW_NODES as FROM, NODES_NAMES, Sources};
+use super::{
+    CONTROL_PLANE_NAMES, GroupId, HostId, Inventory, NEW_CONTROL_PLANE, NEW_NODES, NODES_NAMES,
+    Sources,
+};
 use crate::source::{InputError, InputErrors, Node, NodeKind, Source};
 
 pub struct Promotion {
@@ -31,8 +35,10 @@ pub struct Promotion {
 /// The moves to make in every file.
 #[derive(Default)]
 struct Moves<'a> {
-    /// The destination, which is `nodes` or its synonym.
-    to: &'a str,
+    /// The group of new hosts. For a removal, it is `all`.
+    from: &'a str,
+    /// The destination, such as `nodes` or its synonym. For a removal, it is `None`.
+    to: Option<&'a str>,
     /// The hosts, each with the variables that must move with it, in TOML syntax.
     hosts: HashMap<&'a str, Vec<(&'a str, String)>>,
     /// The groups that the hosts are removed from.
@@ -43,13 +49,26 @@ struct Moves<'a> {
 
 impl Promotion {
     pub fn plan(sources: &Sources, joined: &[&str]) -> Result<Self, InputErrors> {
+        Self::with_removals(sources, joined, &[])
+    }
+
+    /// Also takes the hosts in `removed` out of every group.
+    pub fn with_removals(
+        sources: &Sources,
+        joined: &[&str],
+        removed: &[&str],
+    ) -> Result<Self, InputErrors> {
         // In a run, kubespray's `new_nodes` is part of `kube_node`, but here the two must stay
         // apart.
         let sources = &Sources { completes_groups: false, ..sources.clone() };
         let old = sources.load()?;
         let hosts: Vec<HostId> = joined.iter().filter_map(|name| old.find(name)).collect();
-        let mut moves = Moves::of(&old, &hosts);
-        manual_edits::check(&old, &moves)?;
+        let mut moves = [
+            Moves::of(&old, &hosts, NEW_NODES, &NODES_NAMES),
+            Moves::of(&old, &hosts, NEW_CONTROL_PLANE, &CONTROL_PLANE_NAMES),
+            Moves::removal(&old, removed),
+        ];
+        moves.iter().try_for_each(|moves| manual_edits::check(&old, moves))?;
         let (_, tried) = edit(sources, &old, &moves)?;
         let mut notes = Vec::new();
         for host in hosts {
@@ -64,7 +83,7 @@ impl Promotion {
             let left = old
                 .group_names(host)
                 .into_iter()
-                .filter(|it| *it != FROM && !now.1.contains(it))
+                .filter(|it| ![NEW_NODES, NEW_CONTROL_PLANE].contains(it) && !now.1.contains(it))
                 .collect();
             let facts: [(&str, Vec<&str>); 3] = [
                 (
@@ -80,21 +99,41 @@ impl Promotion {
             let as_toml = carried.into_iter().map(|(variable, node)| {
                 toml_value(variable, node).map(|value| (variable, value.to_string()))
             });
-            moves.hosts.insert(name, as_toml.collect::<Result<_, _>>()?);
+            if let Some(carried) = moves.iter_mut().find_map(|moves| moves.hosts.get_mut(name)) {
+                *carried = as_toml.collect::<Result<_, _>>()?;
+            }
         }
         let (edits, new) = edit(sources, &old, &moves)?;
-        verify(&old, &new, &moves)?;
+        moves.iter().try_for_each(|moves| verify(&old, &new, moves, removed))?;
         Ok(Self { edits, notes })
     }
 }
 
 impl<'a> Moves<'a> {
-    fn of(inventory: &'a Inventory, hosts: &[HostId]) -> Self {
-        let to = inventory.first_group(&NODES_NAMES).unwrap_or(NODES_NAMES[0]);
-        let mut moves = Self { to, ..Self::default() };
-        moves.hosts.extend(hosts.iter().map(|host| (inventory.name(*host), Vec::new())));
+    fn removal(inventory: &'a Inventory, names: &[&'a str]) -> Self {
+        let listings =
+            inventory.listings.iter().filter(|(_, host, _)| names.contains(&inventory.name(*host)));
+        Self {
+            from: super::ALL,
+            hosts: names.iter().map(|name| (*name, Vec::new())).collect(),
+            sources: listings.map(|(group, ..)| inventory.group_name(*group)).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// `to` has the destination's own name, and then its synonyms.
+    fn of(inventory: &'a Inventory, hosts: &[HostId], from: &'a str, to: &[&'a str]) -> Self {
+        let to = inventory.first_group(to).or(to.first().copied());
+        let mut moves = Self { from, to, ..Self::default() };
+        let members: HashSet<_> = inventory.members(from).unwrap_or_default().iter().collect();
+        moves.hosts.extend(
+            hosts
+                .iter()
+                .filter(|host| members.contains(host))
+                .map(|host| (inventory.name(*host), Vec::new())),
+        );
         let mut queue: IndexSet<GroupId> =
-            inventory.groups.get_index_of(FROM).map(GroupId).into_iter().collect();
+            inventory.groups.get_index_of(from).map(GroupId).into_iter().collect();
         while let Some(&parent) = queue.get_index(moves.sources.len()) {
             moves.sources.insert(inventory.group_name(parent));
             for &child in &inventory.groups[parent.0].children {
@@ -116,11 +155,13 @@ impl<'a> Moves<'a> {
 fn edit(
     sources: &Sources,
     old: &Inventory,
-    moves: &Moves<'_>,
+    moves: &[Moves<'_>],
 ) -> Result<(Vec<FileEdit>, Inventory), InputErrors> {
     let mut edits = Vec::new();
     for path in &old.toml_files {
-        edits.extend(FileEdit::of(path, |text| document::rewrite(text, moves))?);
+        edits.extend(FileEdit::of(path, |text| {
+            moves.iter().try_fold(text.to_owned(), |text, moves| document::rewrite(&text, moves))
+        })?);
     }
     let edited = |path: &std::path::Path| {
         let edit = edits.iter().find(|edit| edit.path == path)?;
@@ -143,14 +184,23 @@ fn lost_variables<'a>(
     variables
 }
 
-fn verify(old: &Inventory, new: &Inventory, moves: &Moves<'_>) -> Result<(), InputError> {
+fn verify(
+    old: &Inventory,
+    new: &Inventory,
+    moves: &Moves<'_>,
+    removed: &[&str],
+) -> Result<(), InputError> {
     let names = |inventory: &Inventory, group| -> BTreeSet<String> {
         let members = inventory.members(group).unwrap_or_default();
         members.iter().map(|host| inventory.name(*host).to_owned()).collect()
     };
-    let (were_new, still_new, nodes) = (names(old, FROM), names(new, FROM), names(new, moves.to));
+    let (were_new, still_new, nodes) =
+        (names(old, moves.from), names(new, moves.from), names(new, moves.to.unwrap_or_default()));
     for host in old.hosts() {
         let name = old.name(host);
+        if removed.contains(&name) && new.find(name).is_none() {
+            continue;
+        }
         let is_in_place = match moves.hosts.contains_key(name) {
             true => nodes.contains(name) && !still_new.contains(name),
             false => {

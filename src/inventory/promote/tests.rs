@@ -174,3 +174,18 @@ fn a_host_takes_its_group_vars_along_into_kubesprays_group() {
     let moved = "[kube_node.hosts.a]\nmode = 0o644\nflag = true\nword = \"it's\"\n";
     assert!(after.contains(moved), "{after}");
 }
+
+#[test]
+fn a_replacement_takes_the_old_host_out_of_every_group_and_keeps_its_comments() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("hosts.toml");
+    let before = "# The cluster\n\n[control_plane.hosts.cp1] # first\nrack = 1\n\n[control_plane.hosts.cp2]\n\n\
+                  [new_control_plane.hosts.cp4]\n\n[backed_up]\nhosts = ['cp[1:2]']\n";
+    std::fs::write(&path, before).unwrap();
+    let edit = Promotion::with_removals(&Sources::new(vec![path]), &["cp4"], &["cp1"]).unwrap();
+    let after = &edit.edits[0].after;
+    assert!(!after.contains("cp1") && !after.contains("rack"), "{after}");
+    for kept in ["# The cluster\n", "# first\n", "[control_plane.hosts.cp4]", "hosts = [\"cp2\"]"] {
+        assert!(after.contains(kept), "{after}");
+    }
+}

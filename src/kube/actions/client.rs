@@ -28,7 +28,7 @@ pub fn kubectl<S: AsRef<str>>(arguments: impl IntoIterator<Item = S>) -> Script 
     kubectl_with(Script::words(arguments))
 }
 
-pub(super) fn kubectl_with(arguments: Script) -> Script {
+pub fn kubectl_with(arguments: Script) -> Script {
     sh! {
         "(set -- ", arguments, "\n", credentials(),
         "case $client:$1 in oc:taint|oc:drain|oc:cordon|oc:uncordon|oc:certificate) set -- adm \"$@\";; esac\n",

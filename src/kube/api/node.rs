@@ -168,6 +168,13 @@ pub fn control_plane_names(host: &View<'_>) -> Result<Vec<String>, Halt> {
     Ok(words(&all))
 }
 
+pub fn control_plane_identities(host: &View<'_>) -> Result<Vec<Identity>, Halt> {
+    let (nodes, names) = (identities(host), control_plane_names(host));
+    let (mut nodes, names) = (nodes?, names?);
+    nodes.retain(|node| names.contains(&node.name));
+    Ok(nodes)
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {
     /// This is `None` for a Node that a plan only predicts.
@@ -176,6 +183,8 @@ pub struct Node {
     pub finalizers: Vec<String>,
     pub labels: Labels,
     pub taints: Vec<Taint>,
+    /// Whether a cloud provider knows the machine, and so sets some of its labels.
+    pub has_provider: bool,
     /// This says why the cluster does not list it as Ready. `None` may be out of date, so a step
     /// that relies on a working node asks [`crate::kube::health::readiness::Readiness`].
     pub not_ready: Option<String>,
@@ -246,6 +255,8 @@ struct Metadata {
 struct Spec {
     taints: Vec<SpecTaint>,
     unschedulable: bool,
+    #[serde(rename = "providerID")]
+    provider_id: String,
 }
 
 #[derive(Deserialize)]
@@ -290,6 +301,7 @@ impl From<Object> for Node {
             finalizers: metadata.finalizers,
             labels: metadata.labels,
             taints: spec.taints.into_iter().map(taint).collect(),
+            has_provider: !spec.provider_id.is_empty(),
             not_ready: match ready {
                 Some(ready) if ready.status == ConditionStatus::True => None,
                 Some(ready) => {

@@ -2,6 +2,7 @@
 
 mod action;
 mod adopt;
+mod control_plane;
 mod join;
 mod reference;
 mod route;
@@ -11,9 +12,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{Candidate, Layout, NodeCheck, PartialJoin, ResetCommand, Support};
+use super::{Candidate, Layout, NodeCheck, PartialJoin, ResetCommand, StateFolder, Support};
 use crate::host::wipe::MOUNT_FUNCTIONS;
 use crate::host::{Halt, Site, View};
 use crate::kube::api::config_map::ConfigMap;
@@ -37,7 +38,19 @@ const LAYOUT: Layout = Layout {
         "/etc/kubernetes/manifests/kube-apiserver.yaml",
         "/etc/kubernetes/manifests/etcd.yaml",
         "/etc/kubernetes/pki/ca.key",
+        control_plane::UNFINISHED_JOIN,
     ],
+    static_pod_folders: &[control_plane::MANIFESTS, control_plane::STOPPED_MANIFESTS],
+    control_plane_certificates: &[
+        "/etc/kubernetes/pki/*.crt",
+        "/etc/kubernetes/pki/etcd/*.crt",
+        "/etc/kubernetes/ssl/*.crt",
+        "/etc/kubernetes/ssl/etcd/*.crt",
+        "/etc/kubernetes/admin.conf",
+        "/etc/kubernetes/controller-manager.conf",
+        "/etc/kubernetes/scheduler.conf",
+    ],
+    unfinished_join: Some(control_plane::UNFINISHED_JOIN),
     kubelet_unit: "kubelet",
     other_kubelet_units: &[],
     kubelet_kubeconfig: "/etc/kubernetes/kubelet.conf",
@@ -101,6 +114,7 @@ const LAYOUT: Layout = Layout {
     ],
     required_runtime: None,
     probe_namespace: "kube-system",
+    supports_control_plane: true,
     supports_roles: true,
     supports_scripts: true,
 };
@@ -119,8 +133,18 @@ impl Support for Kubeadm {
         &LAYOUT
     }
 
-    fn join_modules(&self) -> &'static [&'static Module] {
-        &[&adopt::KUBE_ADOPT, &join::KUBE_JOIN, &serving::KUBE_SERVING_CSR]
+    fn modules(&self) -> &'static [&'static Module] {
+        &[
+            &adopt::KUBE_ADOPT,
+            &join::KUBE_JOIN,
+            &serving::KUBE_SERVING_CSR,
+            &control_plane::KUBE_CONTROL_PLANE_CHECK,
+            &control_plane::KUBE_CONTROL_PLANE_FILES,
+            &control_plane::KUBE_CONTROL_PLANE_LEAVE,
+            &control_plane::KUBE_CONTROL_PLANE_READY,
+            &control_plane::KUBE_UPLOADED_CERTS,
+            &control_plane::ETCD_SNAPSHOT,
+        ]
     }
 
     fn owns_cluster(&self, host: &View<'_>) -> Result<bool, Halt> {
@@ -190,6 +214,10 @@ impl Support for Kubeadm {
         Ok(NodeCheck::default())
     }
 
+    fn control_plane_state(&self, host: &View<'_>) -> Result<Vec<StateFolder>, Halt> {
+        control_plane::state::on(host)
+    }
+
     /// `kubeadm join` can end a moment before the kubelet registers. A run that starts just then,
     /// after one that was interrupted, waits for the Node instead of resetting the host.
     fn after_partial_join(&self, host: &View<'_>) -> Result<PartialJoin, Halt> {
@@ -212,11 +240,21 @@ impl Support for Kubeadm {
 #[serde(rename_all = "camelCase")]
 struct ClusterConfiguration {
     control_plane_endpoint: Option<String>,
+    kubernetes_version: Option<String>,
     image_repository: Option<String>,
+    #[serde(default)]
+    feature_gates: BTreeMap<String, bool>,
+    #[serde(default)]
+    etcd: EtcdConfiguration,
     #[serde(default)]
     api_server: Component,
     #[serde(default)]
     networking: Networking,
+}
+
+#[derive(Default, Deserialize)]
+struct EtcdConfiguration {
+    external: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]

@@ -16,8 +16,15 @@ pub struct Layout {
     pub admin_kubeconfig: &'static str,
     /// The program that talks to the API.
     pub client: &'static str,
-    /// A host with any of these runs a part of the control plane, and is never reset.
+    /// A host with any of these runs a part of the control plane, and is reset only on request.
     pub control_plane_files: &'static [&'static str],
+
+    /// The folders of a control-plane host's static pods, if enlist reads those.
+    pub static_pod_folders: &'static [&'static str],
+    /// Shell patterns for a control-plane host's certificates, and for kubeconfigs that embed one.
+    pub control_plane_certificates: &'static [&'static str],
+    /// A control-plane host has this file while its join is unfinished.
+    pub unfinished_join: Option<&'static str>,
 
     /// The systemd service that runs the kubelet on a node that enlist has joined.
     pub kubelet_unit: &'static str,
@@ -48,6 +55,8 @@ pub struct Layout {
     pub required_runtime: Option<&'static str>,
     /// A namespace whose pods may run on any node.
     pub probe_namespace: &'static str,
+    /// Whether hosts can join and leave its control plane.
+    pub supports_control_plane: bool,
     /// Whether edge nodes and GPU nodes can join.
     pub supports_roles: bool,
     /// Whether a host can join by `enlist script`, with no help from the controller.

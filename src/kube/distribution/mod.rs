@@ -23,6 +23,7 @@ use super::cluster::Description;
 use super::endpoint::Endpoint;
 use super::route::Route;
 use super::system::System;
+use crate::host::files::{Follow, RemotePath};
 use crate::host::{Halt, Site, View};
 use crate::modules::Module;
 use crate::remote::Script;
@@ -52,8 +53,8 @@ impl Deref for Distribution {
 pub trait Support {
     fn layout(&self) -> &'static Layout;
 
-    /// The modules with which its templates prepare and join a host.
-    fn join_modules(&self) -> &'static [&'static Module];
+    /// The modules that only it has, such as those with which its templates join a host.
+    fn modules(&self) -> &'static [&'static Module];
 
     /// Whether the API has something that only this distribution creates.
     fn owns_cluster(&self, host: &View<'_>) -> Result<bool, Halt>;
@@ -71,9 +72,17 @@ pub trait Support {
     /// Runs its own preflight checks on a host.
     fn check_node(&self, host: &View<'_>, node: &Candidate<'_>) -> Result<NodeCheck, Halt>;
 
+    /// Returns what a reset deletes of the control plane on this host.
+    fn control_plane_state(&self, _: &View<'_>) -> Result<Vec<StateFolder>, Halt> {
+        Ok(Vec::new())
+    }
+
     /// Decides about a host that has the files of a join, and no Node in the cluster.
     fn after_partial_join(&self, host: &View<'_>) -> Result<PartialJoin, Halt>;
 }
+
+/// A folder, with patterns in the syntax of `wipe`.
+pub type StateFolder = (String, Vec<&'static str>);
 
 /// A host as preflight presents it to a distribution.
 pub struct Candidate<'a> {
@@ -127,6 +136,13 @@ impl Distribution {
 
     fn with_files(files: &HashSet<String>) -> Option<Self> {
         Self::ALL.into_iter().find(|it| files.contains(it.layout().admin_kubeconfig))
+    }
+
+    /// Whether a join of this host to the control plane has begun and not succeeded.
+    pub fn host_has_unfinished_join(host: &View<'_>) -> Result<bool, Halt> {
+        let markers = Self::layouts().filter_map(|layout| layout.unfinished_join);
+        let found = Halt::all(markers.map(|path| host.find(&RemotePath::fixed(path), Follow::No)))?;
+        Ok(found.iter().any(|found| found.entry.is_some()))
     }
 
     /// Whether this host has the files of any distribution's control plane.

@@ -34,6 +34,9 @@ const LAYOUT: Layout = Layout {
     admin_kubeconfig: "/etc/origin/master/admin.kubeconfig",
     client: "oc",
     control_plane_files: &["/etc/origin/master/master-config.yaml"],
+    static_pod_folders: &[],
+    control_plane_certificates: &[],
+    unfinished_join: None,
     kubelet_unit: "origin-node",
     other_kubelet_units: &["atomic-openshift-node"],
     kubelet_kubeconfig: "/etc/origin/node/node.kubeconfig",
@@ -68,6 +71,7 @@ const LAYOUT: Layout = Layout {
     required_runtime: Some("docker"),
     // Other projects force a node selector on their pods, which a new node may not match.
     probe_namespace: "openshift-node",
+    supports_control_plane: false,
     supports_roles: false,
     // The controller has to approve the node's certificate requests.
     supports_scripts: false,
@@ -86,7 +90,7 @@ impl Support for Okd3 {
         &LAYOUT
     }
 
-    fn join_modules(&self) -> &'static [&'static Module] {
+    fn modules(&self) -> &'static [&'static Module] {
         &[
             &bootstrap::OKD_BOOTSTRAP,
             &client::OKD_CLIENT_CSR,

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use super::control_plane::certificates;
 use super::essentials::{self, Role};
 use super::nodes::{MAX_SKEW, describe_drift};
 use super::{Finding, Rules, Source};
@@ -26,8 +27,14 @@ pub fn examine_host(
     role: Role,
     dns_servers: &[IpAddr],
 ) -> Result<Vec<Finding>, Halt> {
-    let fixed =
-        [kubelet(host), dnsmasq(host), upstreams(host, dns_servers), mounts(host), clock(host)];
+    let fixed = [
+        kubelet(host),
+        dnsmasq(host),
+        upstreams(host, dns_servers),
+        mounts(host),
+        clock(host),
+        certificates(host),
+    ];
     let observed =
         Halt::all(fixed.into_iter().chain(dns_servers.iter().map(|it| resolver(host, *it))));
     let essentials = essentials::symptoms(host, name, role);
@@ -52,6 +59,10 @@ fn kubelet(host: &View<'_>) -> Observed {
     let configured = host.query(sh!("ls -d ", configs, " 2>/dev/null | grep -q ."));
     let units = Layout::all_kubelet_units();
     let (health, units) = (Health::read(host), Halt::all(units.iter().map(|it| host.unit(it))));
+    // A failed join stops the kubelet on purpose.
+    if Distribution::host_has_unfinished_join(host)? {
+        return Ok(Some((Source::UnfinishedJoin, "`kubeadm join` has not succeeded on it".into())));
+    }
     if !configured?.succeeded() {
         return Ok(None);
     }

@@ -2,6 +2,7 @@
 //! causes each and how to fix it.
 
 mod addons;
+mod control_plane;
 mod essentials;
 mod extensions;
 mod host;
@@ -30,12 +31,17 @@ use crate::kube::api::workload::Workload;
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     ApiService,
+    Certificate,
     Clock,
     Crash,
     Creation,
     Csr,
     Disk,
     Dnsmasq,
+    EtcdAlarm,
+    EtcdLearner,
+    EtcdMember,
+    EtcdOrphan,
     /// The symptom is the message of a task that has failed.
     Failure,
     Helm,
@@ -51,6 +57,7 @@ pub enum Source {
     Route,
     Runtime,
     Scheduling,
+    UnfinishedJoin,
     Upstream,
     Webhook,
 }
@@ -150,6 +157,9 @@ pub fn examine_cluster(
     if scope.namespace.is_none() {
         parts.push(("the nodes", nodes::symptoms(&exam)));
         parts.push(("the certificate requests", nodes::pending_requests(&exam)));
+    }
+    if scope.nodes.is_empty() && scope.namespace.is_none() {
+        parts.insert(0, ("etcd", control_plane::etcd(host)));
     }
     if scope.nodes.is_empty() {
         parts.push(("the add-ons", addons::symptoms(&exam)));

@@ -119,7 +119,10 @@ mod tests {
 
     #[test]
     fn the_lab_tests_name_every_rule() {
-        let tests = include_str!("../../../tests/integration/doctor.rs");
+        let tests = concat!(
+            include_str!("../../../tests/integration/doctor.rs"),
+            include_str!("../../../tests/integration/control_plane/slow.rs")
+        );
         for (Rule { id, .. }, _) in Rules::new(None).0 {
             assert!(tests.contains(&format!("\"{id}\"")), "no test produces {id}");
         }

@@ -188,6 +188,42 @@
   cause: The host has no working route to the API server.
   fix: Check its routes, its firewall and those on the way, and the endpoint's name and load balancer.
 
+- id: unfinished-join
+  reads: [unfinished_join]
+  cause: The host's join to the control plane has failed, or is still running.
+  fix: Run `enlist scaleup` again, which resets the host and joins it. `enlist remove HOST --control-plane` gives it up.
+
+- id: etcd-member-without-node
+  reads: [etcd_orphan]
+  cause: etcd has a member that no Node belongs to. It counts towards the quorum, and keeps new members out.
+  fix: Run `enlist remove MEMBER --control-plane`, with `--dead` if its machine is gone.
+
+- id: etcd-learner
+  reads: [etcd_learner]
+  cause: etcd has a learner that has not become a voter, and it allows only one.
+  fix: Unless a join is running, run `enlist remove MEMBER --control-plane`, with `--dead` if it does not answer.
+
+- id: etcd-member-unhealthy
+  reads: [etcd_member]
+  cause: A member of etcd is unhealthy, so the cluster survives one failure fewer.
+  fix: Bring its host and its kubelet back, or run `enlist replace OLD NEW --dead`.
+
+- id: etcd-full
+  reads: [etcd_alarm]
+  matches: NOSPACE
+  cause: etcd's database has reached its quota, so the cluster takes no writes.
+  fix: Run `etcdctl compact` and `etcdctl defrag` on one member after another, and then `etcdctl alarm disarm`.
+
+- id: etcd-corrupt
+  reads: [etcd_alarm]
+  cause: etcd has found that a member's data differs from that of the others.
+  fix: Remove that member with `etcdctl member remove`, run `etcdctl alarm disarm`, and replace its host.
+
+- id: certificate-ending
+  reads: [certificate]
+  cause: A certificate of the control plane has ended, or ends within 30 days.
+  fix: Run `kubeadm certs renew all` on this host, and restart its static pods. A CA has to be rotated instead.
+
 - id: node-not-ready
   reads: [node]
   cause: The node is not Ready.

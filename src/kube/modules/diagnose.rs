@@ -8,6 +8,7 @@ use super::objects::NAMESPACE;
 use crate::host::{Halt, View};
 use crate::kube::distribution::refuse_unsupported_cluster;
 use crate::kube::doctor::{self, Finding, Role, Scope};
+use crate::kube::etcd;
 use crate::kube::node_name::{self, NodeName};
 use crate::modules::{
     Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
@@ -86,7 +87,7 @@ impl Resource for Scope {
                 return Err(match refuse_unsupported_cluster(host) {
                     Err(Halt::Refuse(unsupported)) => Halt::Refuse(format!("{why}\n{unsupported}")),
                     Err(Halt::Unobserved) => Halt::Unobserved,
-                    _ => Halt::Refuse(why),
+                    _ => etcd::explain_refusal(host, Halt::Refuse(why)),
                 });
             }
             examined => examined?,

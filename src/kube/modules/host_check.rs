@@ -104,6 +104,7 @@ fn build(args: &Args<'_>) -> Built {
 
 fn is_node(host: &View<'_>) -> Result<bool, Halt> {
     let paths = Distribution::layouts().flat_map(|it| [it.kubelet_kubeconfig, it.admin_kubeconfig]);
+    let paths = paths.chain(Distribution::layouts().filter_map(|it| it.unfinished_join));
     let found = Halt::all(paths.map(|path| host.find(&RemotePath::fixed(path), Follow::Yes)))?;
     Ok(found.iter().any(|it| it.entry.is_some()))
 }

@@ -1,4 +1,4 @@
-//! `kube_leave`: deletes a worker's Node. Its other two states are those of `kube_drain`, for a Node
+//! `kube_leave`: deletes a Node. Its other two states are those of `kube_drain`, for a Node
 //! that is about to be removed.
 
 use super::drain::request::{
@@ -16,7 +16,7 @@ use crate::modules::{
 
 pub const KUBE_LEAVE: Module = Module {
     names: &["kube_leave"],
-    about: "Delete a worker's Node, or cordon or drain it for that",
+    about: "Delete a Node, or cordon or drain it for that",
     params: &[
         super::NAME,
         Param::required(&["state"], Type::Choice(&["cordoned", "drained", "absent"])).about(
@@ -29,6 +29,7 @@ pub const KUBE_LEAVE: Module = Module {
         request::GRACE_PERIOD,
         request::TIMEOUT.about("Seconds to wait for the pods or the Node to go."),
         request::DEAD,
+        request::CONTROL_PLANE,
         Param::optional(&["after_drain"], Type::Bool).by_default("`false`").about(
             "With `absent`: an earlier task drains the Node, and names the pods that it evicts.",
         ),
@@ -61,16 +62,21 @@ fn build(args: &Args<'_>) -> Built {
 impl Resource for KubeLeave {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let request = &self.request;
-        let decision = request.with_nodes(host, false, |nodes| match &self.state {
-            State::Cordoned => {
-                request
-                    .check_losses(&evictable_pods(host, nodes, &request.selector)?, "drained")?;
-                Ok(cordon(nodes, Purpose::Removal).rechecked())
-            }
-            State::Drained(progress) => request.drain(host, nodes, progress),
-            State::Absent { .. } if host.round.acted => Err(self.wait_for_deletion(host, nodes)),
-            State::Absent { follows_drain } => self.delete(host, nodes, *follows_drain),
-        })?;
+        let decision =
+            request.with_nodes(host, request.allows_control_plane, |nodes| match &self.state {
+                State::Cordoned => {
+                    request.check_losses(
+                        &evictable_pods(host, nodes, &request.selector)?,
+                        "drained",
+                    )?;
+                    Ok(cordon(nodes, Purpose::Removal).rechecked())
+                }
+                State::Drained(progress) => request.drain(host, nodes, progress),
+                State::Absent { .. } if host.round.acted => {
+                    Err(self.wait_for_deletion(host, nodes))
+                }
+                State::Absent { follows_drain } => self.delete(host, nodes, *follows_drain),
+            })?;
         Ok(decision.unwrap_or_else(|| request.nothing_to_do()))
     }
 
@@ -80,6 +86,10 @@ impl Resource for KubeLeave {
 
     fn looks_ahead(&self) -> bool {
         false
+    }
+
+    fn needs_its_host(&self) -> bool {
+        !self.request.is_dead
     }
 }
 
@@ -133,7 +143,10 @@ impl KubeLeave {
             format!("the deletion of the Node {name} will wait for {finalizers}")
         }));
         decision.warnings.extend(self.request.is_dead.then(|| {
-            "the host's clean-up is skipped. If it comes back, run `enlist clear` on it".into()
+            let flag = if node.is_control_plane() { " --control-plane" } else { "" };
+            format!(
+                "the host's clean-up is skipped. If it comes back, run `enlist clear{flag}` on it"
+            )
         }));
         decision
     }

@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::host::{Halt, View};
 use crate::kube::api::node::{self, Node};
 use crate::kube::distribution::refuse_unsupported_cluster;
+use crate::kube::etcd::{self, Etcd};
 use crate::kube::health::heartbeat::{Liveness, LivenessCheck};
 use crate::kube::health::readiness::Readiness;
 use crate::kube::membership::MemberStatus;
@@ -22,6 +23,9 @@ pub const KUBE_MEMBER: Module = Module {
         Param::optional(&["ask_kubelets"], Type::List).about(
             "With `list`: Nodes to ask. Those whose kubelet answers are registered as `alive`.",
         ),
+        Param::optional(&["etcd"], Type::Bool)
+            .by_default("`false`")
+            .about("With `list`: also register a stacked etcd's members, as `etcd_members`."),
         Param::optional(&["supported_only"], Type::Bool)
             .by_default("`false`")
             .about("With `list`: fail if the cluster runs an unsupported distribution."),
@@ -31,6 +35,7 @@ pub const KUBE_MEMBER: Module = Module {
     build: |args| match args.flag("list") {
         Some(true) => Work::on_host(Listing {
             asked: args.list("ask_kubelets").unwrap_or_default(),
+            lists_etcd: args.flag("etcd").unwrap_or(false),
             supported_only: args.flag("supported_only").unwrap_or(false),
         }),
         _ => Work::on_host(Member { name: NodeName::of_task(args)? }),
@@ -43,6 +48,7 @@ struct Member {
 
 struct Listing {
     asked: Vec<String>,
+    lists_etcd: bool,
     supported_only: bool,
 }
 
@@ -70,8 +76,8 @@ impl Resource for Member {
     }
 }
 
-impl Resource for Listing {
-    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+impl Listing {
+    fn list(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (nodes, control_plane) = (node::identities(host), node::control_plane_names(host));
         let (ready, check) = (node::ready_names(host), LivenessCheck::default());
         if self.supported_only {
@@ -84,11 +90,21 @@ impl Resource for Listing {
         };
         let alive: Vec<String> =
             Halt::all(self.asked.iter().map(if_alive))?.into_iter().flatten().collect();
+        let nodes = nodes?;
+        let etcd = if self.lists_etcd { Etcd::read(host)? } else { None };
+        let members = etcd.filter(|etcd| etcd.is_stacked).map(|etcd| etcd.machines());
         Ok(Decision::unchanged("the cluster has answered")
-            .result("nodes", json!(nodes?))
+            .result("nodes", json!(nodes))
+            .result("etcd_members", json!(members.unwrap_or_default()))
             .result("control_plane", control_plane?)
             .result("ready", ready?)
             .result("alive", alive))
+    }
+}
+
+impl Resource for Listing {
+    fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        self.list(host).map_err(|halt| etcd::explain_refusal(host, halt))
     }
 
     fn looks_ahead(&self) -> bool {

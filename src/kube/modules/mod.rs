@@ -5,6 +5,7 @@ mod compare;
 mod diagnose;
 mod drain;
 mod endpoint;
+mod handover;
 mod helm;
 mod host_check;
 mod identity;
@@ -38,6 +39,7 @@ const MODULES: &[&Module] = &[
     &proof::KUBE_DAEMONS,
     &drain::KUBE_DRAIN,
     &endpoint::KUBE_ENDPOINT,
+    &handover::KUBE_HANDOVER,
     &proof::KUBE_HOLD,
     &host_check::KUBE_HOST_CHECK,
     &proof::KUBE_RELEASE,
@@ -66,7 +68,7 @@ const MODULES: &[&Module] = &[
 
 /// Returns the modules above, and each distribution's own.
 pub(crate) fn all() -> impl Iterator<Item = &'static Module> {
-    let own = Distribution::ALL.into_iter().flat_map(|distribution| distribution.join_modules());
+    let own = Distribution::ALL.into_iter().flat_map(|distribution| distribution.modules());
     MODULES.iter().chain(own).copied()
 }
 

@@ -131,17 +131,25 @@ impl Resource for Preflight {
             node::identities(host),
             JoinFiles::read(host, distribution.layout()),
         );
+        let is_unfinished = Distribution::host_has_unfinished_join(host);
         let (endpoint, nodes) = (endpoint?, nodes?);
         require_root(host)?;
-        let membership = files?.classify(&self.me, &nodes, &endpoint);
+        let is_unfinished = is_unfinished?;
+        let nodes = self.lasting(host, nodes, is_unfinished)?;
+        let membership = match files?.classify(&self.me, &nodes, &endpoint) {
+            Membership::Blank | Membership::Member(_) if is_unfinished => Membership::HalfJoined,
+            membership => membership,
+        };
+        let resets = self.resets || is_unfinished;
         let resumes = membership == Membership::HalfJoined
+            && !is_unfinished
             && distribution.after_partial_join(host)? == PartialJoin::Resumes;
         let is_blank = membership == Membership::Blank;
-        let needs_reset = membership == Membership::HalfJoined && self.resets;
+        let needs_reset = membership == Membership::HalfJoined && resets;
         let mut findings = match membership {
             Membership::Member(name) => return self.member(host, name, distribution),
             Membership::Foreign => vec!["it is a node of another cluster: its kubelet trusts another CA. Remove it from that cluster first".into()],
-            Membership::HalfJoined if resumes || self.resets => Vec::new(),
+            Membership::HalfJoined if resumes || resets => Vec::new(),
             Membership::HalfJoined => vec![format!(
                 "it is half-joined: it has the files of a join, and the cluster has no Node for it. {}. \
                  Scale up with --reset-failed, or run `enlist clear` on it",
@@ -167,6 +175,7 @@ impl Resource for Preflight {
             .result("member", false)
             .result("held", false)
             .result("needs_reset", needs_reset)
+            .result("unfinished_at", is_unfinished.then(|| self.me.addresses.clone()))
             .result("name", json!(self.me.name));
         decision.warnings = warnings;
         match route? {
@@ -223,6 +232,26 @@ fn register(mut decision: Decision, distribution: Distribution, check: NodeCheck
 }
 
 impl Preflight {
+    /// Leaves out the Nodes that are deleted before the host joins: that of its own unfinished join,
+    /// and one that it replaces, which an earlier task of a plan has predicted to be gone.
+    fn lasting(
+        &self,
+        host: &View<'_>,
+        nodes: Vec<Identity>,
+        is_unfinished: bool,
+    ) -> Result<Vec<Identity>, Halt> {
+        let me = &self.me;
+        let lasting = nodes.into_iter().map(|node| {
+            let is_alike = node.name == me.name
+                || node.machine_id == me.machine_id
+                || node.shares_address_with(me);
+            let goes = is_unfinished && node.name == me.name && node.is_node_of(me)
+                || is_alike && host.round.planning && Node::find(host, &node.name)?.is_none();
+            Ok((!goes).then_some(node))
+        });
+        Ok(Halt::all(lasting)?.into_iter().flatten().collect())
+    }
+
     fn check_by(
         &self,
         distribution: Distribution,

@@ -1,11 +1,13 @@
 //! `kube_reset`: stops a host's kubelet, and removes its pods.
 
 use crate::host::guard::{Guarded, Test};
-use crate::host::{Action, Halt, View};
+use crate::host::{Action, Halt, Site, View};
 use crate::kube::actions::Reset;
 use crate::kube::distribution::{Distribution, Layout, unsupported_node};
-use crate::kube::membership::{JoinFiles, MemberStatus, require_root};
+use crate::kube::etcd::Etcd;
+use crate::kube::membership::{JoinFiles, MemberStatus, own_addresses, require_root};
 use crate::kube::node_name::NodeName;
+use crate::kube::static_pods::{ETCD, StaticPods};
 use crate::modules::undo::{listed, switch_off};
 use crate::modules::{
     Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
@@ -24,9 +26,12 @@ pub const KUBE_RESET: Module = Module {
             .by_default("the folders of the pods' volumes")
             .about("Everything below these folders is unmounted first."),
         Param::optional(&["links"], Type::List).about("Network interfaces to delete."),
+        Param::optional(&["control_plane"], Type::Bool)
+            .by_default("`false`")
+            .about("Allow a control-plane host, once etcd no longer has its member."),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::EVERYTHING,
+    shown: Shown::all_but(&["control_plane"]),
     build,
 };
 
@@ -34,6 +39,7 @@ struct KubeReset {
     name: NodeName,
     /// It is empty if the task only stops the kubelet.
     steps: Vec<Reset>,
+    allows_control_plane: bool,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -47,8 +53,32 @@ fn build(args: &Args<'_>) -> Built {
     let only_stops = args.text("state") == Some("stopped");
     Work::on_host(KubeReset {
         name: NodeName::of_task(args)?,
+        allows_control_plane: args.flag("control_plane").unwrap_or(false),
         steps: if only_stops { Vec::new() } else { steps },
     })
+}
+
+/// Stopping a member that etcd still counts could cost the quorum, and deleting another cluster's
+/// could cost all its data.
+fn check_has_left(host: &View<'_>, name: &NodeName) -> Result<(), Halt> {
+    let (status, addresses, etcd) =
+        (MemberStatus::read(host, name), own_addresses(host), Etcd::read(host));
+    let (status, addresses, etcd) = (status?, addresses?, etcd?);
+    let Some(etcd) = etcd.filter(|_| !status.is_foreign) else {
+        return Err(Halt::Refuse(
+            "it is not known to be a control-plane host of this kubeadm cluster, so it is left as it is".into(),
+        ));
+    };
+    let runs_etcd = StaticPods::read(host, Site::Host)?.component(ETCD).is_some();
+    for member in etcd.members.iter().filter(|member| runs_etcd && member.is_on("", &addresses)) {
+        if host.query(member.removal_query())?.stdout.is_empty() {
+            let label = member.label();
+            return Err(Halt::Refuse(format!(
+                "it is still etcd's member {label}; take it out with `enlist remove {label} --control-plane`"
+            )));
+        }
+    }
+    Ok(())
 }
 
 impl Resource for KubeReset {
@@ -74,7 +104,10 @@ impl Resource for KubeReset {
             ));
         }
         if is_control_plane? {
-            return refuse("this is a control-plane host, and enlist resets only workers");
+            if !self.allows_control_plane {
+                return refuse("this is a control-plane host, which takes --control-plane");
+            }
+            check_has_left(host, &self.name)?;
         }
         if needs_cluster {
             match MemberStatus::read(host, &self.name)? {

@@ -22,7 +22,7 @@ use indexmap::IndexSet;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 pub use iptables::IPTABLES;
-pub use port::FIREWALL_PORT;
+pub use port::{FIREWALL_PORT, blocks_tcp_port};
 pub use subnet::{FIREWALL_SUBNET, dropping_firewalls};
 
 use super::{Args, Param, Type};

@@ -1,11 +1,14 @@
 //! `firewall_port` opens a port in every firewall that blocks it, in both its live and its saved
 //! rules.
 
+use std::net::IpAddr;
+
 use indexmap::IndexSet;
 
 use super::flow::{Flow, Ports, Traffic};
 use super::opening::Opening;
-use super::{UNDO_AFTER, WAIT, firewalld, protocols, sources, timeouts};
+use super::store::{Firewall, FlowStatus};
+use super::{UNDO_AFTER, WAIT, firewalld, netfilter, nftables, protocols, sources, timeouts};
 use crate::host::firewall::{Family, Protocol};
 use crate::host::{Halt, View};
 use crate::limits::FIREWALL_RULES;
@@ -105,4 +108,18 @@ impl Resource for Port {
         );
         Ok(Decision::scripted(rules.iter().map(|rule| firewalld::scripted(rule))).warn(warning))
     }
+}
+
+/// Whether a firewall on the host now blocks a connection from this address.
+pub fn blocks_tcp_port(host: &View<'_>, from: IpAddr, port: u16) -> Result<bool, Halt> {
+    let traffic = Traffic::Ports(Protocol::Tcp, Ports { first: port, last: port });
+    let flow = Flow { traffic, source: from.into() };
+    let firewalls = [
+        netfilter::observe(host, flow.family()),
+        nftables::observe(host),
+        firewalld::observe(host, None),
+    ];
+    Ok(Halt::all(firewalls)?.iter().any(|firewall| {
+        matches!(firewall, Firewall::InUse { live, .. } if live.backend.status(&live.text, &flow) == FlowStatus::Closed)
+    }))
 }

@@ -75,13 +75,13 @@ fn build(args: &Args<'_>) -> Built {
 impl Wiping {
     /// For a module that has its own table of folders and patterns, in the syntax of `within`.
     pub fn within<'a>(
-        table: impl IntoIterator<Item = (&'static str, &'a [&'a str])>,
+        table: impl IntoIterator<Item = (&'a str, &'a [&'a str])>,
         keep: Vec<String>,
     ) -> Result<Self, String> {
         let parse =
             |it: &&str| StatePath::parse(it).ok_or(format!("`{it}` is not a valid pattern"));
         let within = table.into_iter().map(|(folder, patterns)| {
-            Ok((RemotePath::fixed(folder), patterns.iter().map(parse).collect::<Result<_, _>>()?))
+            Ok((RemotePath::parse(folder)?, patterns.iter().map(parse).collect::<Result<_, _>>()?))
         });
         Ok(Self { paths: Vec::new(), within: within.collect::<Result<_, String>>()?, keep })
     }

@@ -68,6 +68,9 @@ impl Loader<'_> {
         let around = frame.around.nest_at(node, Rank::Role)?;
         self.variables.enter_play(None);
         let name = self.variables.fixed(&import.value, &around.scope, &self.steps)?;
+        if PlaybookFile::is_shipped(import.value.span.source()) {
+            return self.playbook(&PlaybookFile::shipped(&name)?, &around, &frame.inside);
+        }
         let path = frame.files.locate("", &name).map_err(|error| error.at(&import.value.span))?;
         descend(&frame.inside, &full_path(&path), &import.value.span)?;
         self.playbook(&PlaybookFile::read(&path)?, &around, &frame.inside)

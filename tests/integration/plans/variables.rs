@@ -154,7 +154,11 @@ const OKD: &[Case] = &[
 ];
 
 /// A reason, and the settings that have no case for that reason.
-const WITHOUT_A_CASE: [(&str, &str); 4] = [
+const WITHOUT_A_CASE: [(&str, &str); 5] = [
+    (
+        "It is for a control-plane host, so its case is in control_plane/.",
+        "control_plane_address control_plane_files etcd_snapshot_dir kubeadm_patches",
+    ),
     (
         "It needs a cluster with something to adopt, so its case is in adoption.rs.",
         "adopt_skip kubelet_serving_names node_ip6",

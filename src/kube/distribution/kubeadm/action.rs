@@ -4,6 +4,7 @@
 use serde::Serialize;
 
 use super::LAYOUT;
+use super::control_plane::{CertificateKey, ControlPlaneJoin};
 use crate::host::journal::record::{Details, Record};
 use crate::host::{Effect, Footprint, Input, Intent, Plugin, Site};
 use crate::kube::actions::{kubectl, kubelet_log};
@@ -24,6 +25,8 @@ pub struct KubeadmJoin {
     /// The address of a load balancer that runs as a static pod, and so cannot serve the join itself.
     #[serde(skip)]
     pub kubelet_server: Option<String>,
+    #[serde(skip)]
+    pub control_plane: Option<ControlPlaneJoin>,
 }
 
 impl KubeadmJoin {
@@ -38,7 +41,8 @@ impl Plugin for KubeadmJoin {
 
     /// The discovery file has the cluster's address and CA, so the approval is for one cluster.
     fn intents(&self) -> Vec<Intent> {
-        vec![vec!["join".into(), self.node.clone(), self.discovery.clone()]]
+        let verb = if self.control_plane.is_some() { "join the control plane" } else { "join" };
+        vec![vec![verb.into(), self.node.clone(), self.discovery.clone()]]
     }
 
     fn uses_the_proxy(&self) -> bool {
@@ -52,7 +56,8 @@ impl Plugin for KubeadmJoin {
 
 impl Effect for KubeadmJoin {
     fn describe(&self) -> String {
-        format!("kubeadm join {}", self.endpoint)
+        let flag = if self.control_plane.is_some() { " --control-plane" } else { "" };
+        format!("kubeadm join {}{flag}", self.endpoint)
     }
 
     /// kubeadm writes to a file and not to the channel, so that a lost connection cannot cut
@@ -65,13 +70,28 @@ impl Effect for KubeadmJoin {
                 LAYOUT.kubelet_kubeconfig, "; systemctl restart kubelet; fi\n",
             }
         });
+        let (configure, conclude) = match &self.control_plane {
+            None => (sh!("printf %s ", self.configuration, " >$folder/join.json\n"), sh!("")),
+            Some(join) => {
+                let (head, tail) =
+                    self.configuration.rsplit_once(ControlPlaneJoin::KEY).unwrap_or_default();
+                let write = sh!(
+                    "read -r key; printf %s ",
+                    head,
+                    " \"$key\" ",
+                    tail,
+                    " >$folder/join.json\n"
+                );
+                (sh!(write, join.prepare()), join.conclude(&self.node))
+            }
+        };
         sh! {
             "set -e; read -r token; folder=/run/enlist-join\n",
             "trap 'rm -rf $folder' EXIT; trap 'exit 143' TERM; rm -rf $folder; mkdir -m 700 $folder\n",
             "printf %s ", head, " \"$token\" ", tail, " >", Self::DISCOVERY_FILE, "\n",
-            "printf %s ", self.configuration, " >$folder/join.json\n",
+            configure,
             "status=0; kubeadm join --config $folder/join.json >$folder/log 2>&1 || status=$?\n",
-            switch.unwrap_or_default(),
+            switch.unwrap_or_default(), conclude,
             "[ $status != 0 ] || exit 0\n",
             "cat $folder/log >&2\n",
             "{ ", kubelet_log(),
@@ -88,7 +108,10 @@ impl Effect for KubeadmJoin {
     }
 
     fn input(&self) -> Option<Input> {
-        Some(Input::Credentials(&[&JoinToken]))
+        Some(Input::Credentials(match self.control_plane {
+            Some(_) => &[&JoinToken, &CertificateKey],
+            None => &[&JoinToken],
+        }))
     }
 }
 

@@ -1,10 +1,12 @@
 //! `kube_join`: makes a prepared host a node of a kubeadm cluster.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use serde_json::{Map, Value, json};
 
 use super::action::KubeadmJoin;
+use super::control_plane::ControlPlaneJoin;
 use super::{Kubeadm, KubeletConfiguration, LAYOUT};
 use crate::host::files::{Follow, RemotePath};
 use crate::host::guard::Guarded;
@@ -47,6 +49,12 @@ pub const KUBE_JOIN: Module = Module {
         Param { names: &["kubelet_server"], ..shared::ENDPOINT }
             .by_default("the endpoint")
             .about("The API server's URL for the kubelet once it has joined, such as a local load balancer's."),
+        Param::optional(&["control_plane_address"], Type::Line)
+            .checked(formats::addresses)
+            .by_default("it joins as a worker")
+            .about("Join the control plane with this address, and with the static pods of an existing host."),
+        Param::optional(&["patches"], Type::Path)
+            .about("For the control plane, a directory of kubeadm patches. Those for the kubelet are applied."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::only(&["labels", "taints", "hold", "endpoint", "kubelet_server"]),
@@ -64,13 +72,20 @@ struct Join {
     ignored_checks: Vec<String>,
     endpoint: Option<String>,
     kubelet_server: Option<String>,
+    control_plane_address: Option<IpAddr>,
+    patches: Option<String>,
 }
 
 fn build(args: &Args<'_>) -> Built {
     let argument = |(name, value): (&String, &Value)| {
         Some((name.trim_start_matches('-').to_owned(), shared::label_text(value)?))
     };
-    let mut taints = shared::taints(args, "taints");
+    // The API refuses two taints with the same key and effect.
+    let mut taints: Vec<Taint> = Vec::new();
+    for taint in shared::taints(args, "taints") {
+        taints.retain(|earlier| !earlier.has_key_and_effect_of(&taint));
+        taints.push(taint);
+    }
     taints.extend((args.flag("hold") == Some(true)).then(taint::unproven));
     let given = args.map("labels").into_iter().flatten();
     let given = given.filter_map(|(key, value)| Some((key.clone(), shared::label_text(value)?)));
@@ -95,6 +110,8 @@ fn build(args: &Args<'_>) -> Built {
         ignored_checks: args.list("ignore_preflight_errors").unwrap_or_default(),
         endpoint: args.string("endpoint"),
         kubelet_server: args.string("kubelet_server"),
+        control_plane_address: args.text("control_plane_address").and_then(|it| it.parse().ok()),
+        patches: args.string("patches"),
     })
 }
 
@@ -147,11 +164,20 @@ impl Resource for Join {
                 found.path
             )));
         }
-        let action = self.action(&endpoint, version, resolver?);
-        let summary = format!(
-            "join the cluster at {}, with a token that is revoked afterwards",
-            endpoint.address()
-        );
+        let control_plane = self.control_plane_address.map(|address| {
+            ControlPlaneJoin::decide(host, address, self.patches.as_deref(), version)
+        });
+        let (resolver, control_plane) = (resolver?, control_plane.transpose()?);
+        let summary = match &control_plane {
+            Some(join) => {
+                format!("join the control plane of {} with {}", endpoint.address(), join.summary)
+            }
+            None => format!(
+                "join the cluster at {}, with a token that is revoked afterwards",
+                endpoint.address()
+            ),
+        };
+        let action = self.action(&endpoint, version, resolver, control_plane);
         let mut decision = Decision::change(summary, vec![action]);
         decision.diffs.extend(
             self.taints.iter().map(|taint| Diff::value("taint", "none", taint.to_string())),
@@ -177,11 +203,14 @@ impl Resource for Join {
     }
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        if self.control_plane_address.is_some() {
+            return Err(Halt::Fail("a script joins only workers".into()));
+        }
         let (endpoint, version) = (Kubeadm.endpoint(host), Version::of_cluster(host));
         let (endpoint, version) = (endpoint?.or_at(self.endpoint.as_deref()), version?);
         let expects_resolved = expects_resolved(host)?;
         let join = |resolver| {
-            let action = self.action(&endpoint, version, resolver);
+            let action = self.action(&endpoint, version, resolver, None);
             sh!("printf '%s\\n' \"$TOKEN\" | (\n", action.environment(), action.script(), "\n)\n")
         };
         let without_resolved = match expects_resolved {
@@ -205,11 +234,20 @@ impl Resource for Join {
 }
 
 impl Join {
-    fn action(&self, endpoint: &Endpoint, version: Version, resolver: Option<&str>) -> Action {
+    fn action(
+        &self,
+        endpoint: &Endpoint,
+        version: Version,
+        resolver: Option<&str>,
+        control_plane: Option<ControlPlaneJoin>,
+    ) -> Action {
+        let mut configuration = self.configuration(version, resolver, control_plane.as_ref());
+        control_plane.iter().for_each(|join| join.configure(&mut configuration));
         Action::plugin(KubeadmJoin {
             node: self.name.clone(),
             endpoint: endpoint.address(),
-            configuration: self.configuration(version, resolver).to_string(),
+            configuration: configuration.to_string(),
+            control_plane,
             discovery: discovery(endpoint).to_string(),
             kubelet_server: self.kubelet_server(endpoint),
         })
@@ -234,7 +272,12 @@ impl Join {
     }
 
     /// The taints go in at registration, so that no pod lands on the node before them.
-    fn configuration(&self, version: Version, resolver: Option<&str>) -> Value {
+    fn configuration(
+        &self,
+        version: Version,
+        resolver: Option<&str>,
+        control_plane: Option<&ControlPlaneJoin>,
+    ) -> Value {
         let is_given = self.kubelet_arguments.iter().any(|(name, _)| name == "resolv-conf");
         let resolver =
             resolver.filter(|_| !is_given).map(|file| ("resolv-conf".to_owned(), file.to_owned()));
@@ -262,7 +305,9 @@ impl Join {
             self.kubelet_server.iter().map(|_| "DirAvailable--etc-kubernetes-manifests");
         let own_checks = self.ignored_checks.iter().map(String::as_str);
         let ignores_all = self.ignored_checks.iter().any(|name| name.eq_ignore_ascii_case("all"));
-        let ignored: Vec<&str> = own_checks.chain(for_balancer.filter(|_| !ignores_all)).collect();
+        let for_etcd = control_plane.iter().flat_map(|it| &it.ignored_checks).map(String::as_str);
+        let ignored: Vec<&str> =
+            own_checks.chain(for_balancer.chain(for_etcd).filter(|_| !ignores_all)).collect();
         json!({
             "apiVersion": format!("kubeadm.k8s.io/{api}"),
             "kind": "JoinConfiguration",

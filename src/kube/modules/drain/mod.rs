@@ -30,9 +30,7 @@ pub const KUBE_DRAIN: Module = Module {
         request::GRACE_PERIOD,
         request::TIMEOUT.about("Seconds to wait for the pods to go."),
         request::DEAD,
-        Param::optional(&["control_plane"], Type::Bool)
-            .by_default("`false`")
-            .about("Allow a control-plane node to be cordoned or drained."),
+        request::CONTROL_PLANE,
         Param::optional(&["for_removal"], Type::Bool).by_default("`false`").about(
             "The Node is about to be removed. It may be gone already, and the plan names the data that its reset loses.",
         ),
@@ -54,7 +52,6 @@ enum State {
 struct KubeDrain {
     request: Request,
     state: State,
-    allows_control_plane: bool,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -73,17 +70,13 @@ fn build(args: &Args<'_>) -> Built {
         Some(true) => Purpose::Removal,
         _ => Purpose::Maintenance,
     };
-    Work::on_host(KubeDrain {
-        request: Request::read(args, purpose)?,
-        state,
-        allows_control_plane: args.flag("control_plane").unwrap_or(false),
-    })
+    Work::on_host(KubeDrain { request: Request::read(args, purpose)?, state })
 }
 
 impl Resource for KubeDrain {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let allows_control_plane =
-            self.allows_control_plane || matches!(self.state, State::Schedulable);
+            self.request.allows_control_plane || matches!(self.state, State::Schedulable);
         let decision = self.request.with_nodes(host, allows_control_plane, |nodes| {
             let decision = match &self.state {
                 State::Schedulable => return uncordon(nodes),
@@ -113,9 +106,9 @@ impl Resource for KubeDrain {
     }
 
     /// A node that hangs can still be drained. A removal goes on to reset the host, so it must not
-    /// begin with one that cannot be reached.
+    /// begin with one that cannot be reached, unless that is dead.
     fn needs_its_host(&self) -> bool {
-        self.request.purpose == Purpose::Removal
+        self.request.purpose == Purpose::Removal && !self.request.is_dead
     }
 }
 

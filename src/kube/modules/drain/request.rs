@@ -32,6 +32,9 @@ pub const TIMEOUT: Param = Param::optional(&["timeout"], Type::Int).by_default("
 pub const DEAD: Param = Param::optional(&["dead"], Type::Bool)
     .by_default("`false`")
     .about("The host is gone for good. The task fails if its kubelet still runs.");
+pub const CONTROL_PLANE: Param = Param::optional(&["control_plane"], Type::Bool)
+    .by_default("`false`")
+    .about("Allow a control-plane node. The task does not look at etcd.");
 
 /// The Nodes of a task, by name.
 pub type Nodes = IndexMap<String, Node>;
@@ -52,6 +55,7 @@ pub struct Request {
     pub grace_period: Option<u32>,
     pub timeout: Duration,
     pub is_dead: bool,
+    pub allows_control_plane: bool,
     liveness: LivenessCheck,
     /// The kubelets of dead nodes have been found silent, and need not be asked again.
     is_confirmed_dead: Cell<bool>,
@@ -79,6 +83,7 @@ impl Request {
             grace_period: args.number("grace_period")?,
             timeout: Duration::from_secs(timeout.into()),
             is_dead: flag("dead"),
+            allows_control_plane: flag("control_plane"),
             liveness: LivenessCheck::default(),
             is_confirmed_dead: Cell::new(false),
         })
@@ -99,10 +104,7 @@ impl Request {
         if !allows_control_plane
             && let Some((name, _)) = nodes.iter().find(|(_, node)| node.is_control_plane())
         {
-            let rule = match self.purpose {
-                Purpose::Removal => "enlist removes only workers",
-                Purpose::Maintenance => "the task does not set `control_plane: true`",
-            };
+            let rule = "the task does not set `control_plane: true`";
             return Err(Halt::Refuse(format!("{name} is a control-plane node, and {rule}")));
         }
         if self.is_dead && !self.is_confirmed_dead.get() {
