@@ -56,7 +56,9 @@ pub async fn after_failure(session: &mut Session, failed: &Outcome) -> Vec<Findi
             .map(|it| Finding { evidence: mask.apply(&it.evidence), ..it });
         let more: Vec<_> = more
             .filter(|it| {
-                !found.iter().any(|had| (&had.rule, &had.subject) == (&it.rule, &it.subject))
+                // The run's own report says which nodes stay unproven.
+                it.rule != "node-unproven"
+                    && !found.iter().any(|had| (&had.rule, &had.subject) == (&it.rule, &it.subject))
             })
             .collect();
         found.extend(more);

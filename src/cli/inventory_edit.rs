@@ -25,9 +25,7 @@ impl InventoryEdit {
         change: &ChangeFlags,
         is_agreed: bool,
     ) -> Exit {
-        if exit != Exit::Done
-            || change.check
-            || self.removed.is_empty() && self.promoted.is_empty()
+        if exit != Exit::Done || change.check || self.removed.is_empty() && self.promoted.is_empty()
         {
             return exit;
         }

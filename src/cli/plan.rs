@@ -63,7 +63,8 @@ pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
     if let Some(destination) = destination {
         let mut session = Session::start(job, &arguments.run, display).await?;
         let saving = (PlanCommand::Plan, destination);
-        return saved::save(&mut session, saving, &arguments.run, arguments.detailed_exitcode).await;
+        return saved::save(&mut session, saving, &arguments.run, arguments.detailed_exitcode)
+            .await;
     }
     if arguments.offline {
         let outcome = session::run_offline(&job).await?;

@@ -1,4 +1,5 @@
-//! Tests whether a host can open a TCP connection, with whichever program it has for that.
+//! Tests whether a host can open a TCP connection, with whichever program it has for that, and
+//! whether it listens for one.
 
 use crate::remote::Script;
 use crate::sh;
@@ -28,4 +29,9 @@ timeout "$seconds" "$@" && exit
 case $? in 124|143) echo "no answer within $seconds s" >&2;; esac
 exit 1"#,
     }
+}
+
+/// Succeeds if something on the host listens on the port.
+pub fn listens_on(port: u16) -> Script {
+    sh!("grep -qs ", format!(":{port:04X} [0-9A-F:]* 0A "), " /proc/net/tcp /proc/net/tcp6")
 }

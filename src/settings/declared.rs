@@ -508,6 +508,11 @@ const PROXY: Section = Section {
                  `m.example.test/hub/library/nginx`. A mirror's login and CA go in an entry of \
                  its own.",
             ),
+            (
+                "hosts_toml",
+                "The text of containerd's `hosts.toml`, in place of the one that the other keys \
+                 make. With it, a mirror can replace the registry, or serve only pulls.",
+            ),
         ]),
         list("image_archives").about(
             "Tar files on the controller, from `docker save` or `ctr images export`, plain or \

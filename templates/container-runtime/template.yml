@@ -125,6 +125,10 @@ tasks:
         loop: "{{ config.containerd_cri_disabled_in }}"
         notify: Restart containerd
 
+      - name: Restart a containerd whose CRI plugin has not loaded
+        service: { name: containerd, state: restarted }
+        when: config.containerd_cri_has_failed
+
   - name: Configure Docker
     when: chosen == 'docker'
     block:

@@ -46,4 +46,6 @@ tasks:
       repository_key_url: "{{ [enlist_settings.kubernetes_repo_key_url | default([])] | flatten | first | default(omit) }}"
       moves_repo_files: "{{ enlist_settings.stock_repo_patterns | default([]) | length > 0 }}"
       warns_of_selinux: "{{ cluster.flavour | default('') == 'kubeadm' and enlist_settings.selinux_state == '' }}"
+      sets_proxy: "{{ enlist_settings.https_proxy != '' }}"
+      ignore_preflight_errors: "{{ enlist_settings.kubeadm_ignore_preflight_errors }}"
     register: host_faults

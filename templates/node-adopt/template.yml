@@ -27,5 +27,6 @@ tasks:
       registries: "{{ enlist_settings.registries | map(attribute='name') | list }}"
       containerd_settings: "{{ enlist_settings.containerd_settings }}"
       cni_bin_dir: "{{ enlist_settings.cni_bin_dir }}"
+      has_proxy: "{{ enlist_settings.https_proxy != '' }}"
       skip: "{{ skipped_parts }}"
     register: adopted

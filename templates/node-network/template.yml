@@ -34,7 +34,8 @@ vars:
     udp: "{{ ([node_ports] + plugins | map('extract', plugin_ports, 'udp') | flatten) | select | unique }}"
   # These count only with that plugin, because a VPN may also be called tun0.
   sdn_interfaces: "{{ ['tun0', 'vxlan_sys_*', 'ovs-system'] if 'openshift-sdn' in plugins else [] }}"
-  cni_interfaces: [cni0, flannel*, cali*, tunl*, vxlan.calico, vxlan-v6.calico, cilium_*, lxc*]
+  # NetworkManager would take a pod's veth out of its bridge, unless a rule of udev's forbids that.
+  cni_interfaces: [cni0, "veth????????", flannel*, cali*, tunl*, vxlan.calico, vxlan-v6.calico, cilium_*, lxc*]
 
 tasks:
   - name: Open the node's ports

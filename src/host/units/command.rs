@@ -36,6 +36,17 @@ pub struct ServiceFiles {
     variables: BTreeMap<String, Word>,
     /// Each starts with `-` if it may be missing.
     pub environment_files: Vec<Word>,
+    pub prerequisites: Vec<(Prerequisite, Word)>,
+}
+
+/// Something without which systemd does not start a service.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Prerequisite {
+    /// A whole line, such as `ConditionPathExists=/a`.
+    Condition,
+    Unit,
+    /// The absolute path of a program that runs first, and must succeed.
+    Program,
 }
 
 impl ServiceFiles {
@@ -64,6 +75,9 @@ impl ServiceFiles {
                     Some((key, value)) if section == "[Service]" => {
                         service.set(key.trim(), value.trim(), &file.path);
                     }
+                    Some((key, value)) if section == "[Unit]" => {
+                        service.set_in_unit(key.trim(), value.trim(), &file.path);
+                    }
                     _ => {}
                 }
             }
@@ -71,11 +85,33 @@ impl ServiceFiles {
         service
     }
 
+    fn set_in_unit(&mut self, key: &str, value: &str, file: &str) {
+        let word = |text: &str| Word { text: text.into(), file: file.into() };
+        let is_condition = key.starts_with("Condition") || key.starts_with("Assert");
+        if is_condition && value.is_empty() {
+            self.prerequisites.retain(|(kind, _)| *kind != Prerequisite::Condition);
+        } else if is_condition && !value.starts_with('|') && !value.contains('%') {
+            // One of those with a `|` is enough, and only systemd can fill in a `%`.
+            self.prerequisites.push((Prerequisite::Condition, word(&format!("{key}={value}"))));
+        } else if matches!(key, "Requires" | "Requisite" | "BindsTo") {
+            self.prerequisites
+                .extend(value.split_whitespace().map(|it| (Prerequisite::Unit, word(it))));
+        }
+    }
+
     fn set(&mut self, key: &str, value: &str, file: &str) {
         let word = |text: &str| Word { text: text.into(), file: file.into() };
         match (key, value) {
             ("ExecStart", "") => self.start = None,
             ("ExecStart", _) => self.start = Some(word(value.trim_start_matches(['-', '+', '!']))),
+            ("ExecStartPre", "") => {
+                self.prerequisites.retain(|(kind, _)| *kind != Prerequisite::Program)
+            }
+            ("ExecStartPre", _) => {
+                let program = split(value.trim_start_matches(['+', '!'])).next();
+                let program = program.filter(|path| path.starts_with('/'));
+                self.prerequisites.extend(program.map(|path| (Prerequisite::Program, word(&path))));
+            }
             ("Environment", "") => self.variables.clear(),
             ("Environment", _) => {
                 for assignment in split(value) {
@@ -103,8 +139,8 @@ impl ServiceFiles {
         }
     }
 
-    /// Returns the program and its arguments. `files` has the environment files that exist.
-    pub fn command(&self, files: &[ConfigFile]) -> Vec<Word> {
+    /// `files` has the environment files that exist.
+    pub fn environment(&self, files: &[ConfigFile]) -> BTreeMap<String, Word> {
         let mut variables = self.variables.clone();
         for path in self.environment_files.iter().map(|it| it.text.trim_start_matches('-')) {
             for file in files.iter().filter(|file| file.path == path) {
@@ -112,7 +148,12 @@ impl ServiceFiles {
                 variables.extend(assignments(&file.text).map(|(name, text)| (name, word(text))));
             }
         }
-        let mut words = Vec::new();
+        variables
+    }
+
+    /// Returns the program and its arguments, with the variables of [`Self::environment`].
+    pub fn command(&self, files: &[ConfigFile]) -> Vec<Word> {
+        let (variables, mut words) = (self.environment(files), Vec::new());
         let Some(start) = &self.start else { return words };
         for text in split(&start.text) {
             if let Some(name) = text.strip_prefix('$').filter(|name| !name.starts_with('{')) {

@@ -5,6 +5,6 @@ mod command;
 mod state;
 
 pub use action::{UnitAction, Verb};
-pub use command::{Flag, ServiceFiles, Word};
+pub use command::{Flag, Prerequisite, ServiceFiles, Word};
 pub(super) use state::request;
 pub use state::{Unit, UnitName};

@@ -8,8 +8,8 @@ mod object;
 mod probe_pod;
 mod reset;
 
-pub use client::{api_is_down, kubectl, kubectl_with, kubelet_journal, kubelet_log};
 use client::credentials;
+pub use client::{api_is_down, kubectl, kubectl_with, kubelet_journal, kubelet_log};
 pub use leave::{Eviction, EvictionApi, Leave, PodId};
 pub use marks::{NodeEdit, Taint, check_label};
 pub use object::{ObjectAction, ObjectOp};

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 
 use super::Source;
 use crate::host::files::{Follow, RemotePath};
-use crate::host::tcp::{CANNOT_TRY, tcp_connect};
-use crate::host::{Halt, View};
+use crate::host::tcp::{CANNOT_TRY, listens_on, tcp_connect};
+use crate::host::{Halt, Site, View};
+use crate::kube::actions::kubectl;
 use crate::kube::api::node::Node;
 use crate::kube::distribution::Distribution;
 use crate::kube::health::processes::Processes;
@@ -35,8 +36,13 @@ pub fn symptoms(host: &View<'_>, name: &NodeName, role: Role) -> Symptoms {
         Err(Halt::Fail(_) | Halt::Refuse(_)) => Ok(Vec::new()),
         symptoms => symptoms,
     };
-    let all =
-        [runtime(host, name), disks(host), membership(host, name, role), api_server(host, role)];
+    let all = [
+        runtime(host, name),
+        disks(host),
+        membership(host, name, role),
+        api_server(host, role),
+        kubelet_port(host, name),
+    ];
     Ok(Halt::all(all.map(if_readable))?.concat())
 }
 
@@ -63,16 +69,21 @@ fn runtime(host: &View<'_>, name: &NodeName) -> Symptoms {
         None if RUNTIMES.into_iter().any(is_running) => None,
         None => RUNTIMES.into_iter().find_map(stopped),
     };
-    Ok(Vec::from_iter(unit.map(|unit| (Source::Runtime, format!("{unit}.service is not running")))))
+    Ok(Vec::from_iter(
+        unit.map(|unit| {
+            (Source::Runtime, format!("{unit}.service is not running, or is suspended"))
+        }),
+    ))
 }
 
 fn disks(host: &View<'_>) -> Symptoms {
-    const FOLDERS: [&str; 6] = [
+    const FOLDERS: [&str; 7] = [
         "/var/lib/containerd",
         "/var/lib/containers",
         "/var/lib/docker",
         "/var/lib/etcd",
         "/var/log",
+        "/var/log/pods",
         "/run",
     ];
     let kubelets = Distribution::layouts().map(|layout| layout.kubelet_root);
@@ -132,6 +143,29 @@ fn membership(host: &View<'_>, name: &NodeName, role: Role) -> Symptoms {
         (_, false) => "it has no kubelet credentials, and the cluster has no Node for it".into(),
     };
     Ok(vec![(Source::Membership, why)])
+}
+
+/// A kubelet reports by its own connection, so its Node is Ready even if nothing can reach it.
+fn kubelet_port(host: &View<'_>, name: &NodeName) -> Symptoms {
+    if !JoinFiles::any_credentials(host)? {
+        return Ok(Vec::new());
+    }
+    let (status, listens) = (MemberStatus::read(host, name), host.query(listens_on(10250)));
+    let (MemberStatus { is_member: true, node: Some(node), .. }, true) =
+        (status?, listens?.succeeded())
+    else {
+        return Ok(Vec::new());
+    };
+    let request = kubectl([
+        "get",
+        "--raw",
+        &format!("/api/v1/nodes/{node}/proxy/healthz"),
+        "--request-timeout=12s",
+    ]);
+    let said = host.query_at(Site::Gateway, sh!(request, " 2>&1 >/dev/null || :"))?.text();
+    let is_cut_off =
+        ["dial tcp", "deadline exceeded", "Client.Timeout"].iter().any(|it| said.contains(it));
+    Ok(Vec::from_iter(is_cut_off.then(|| (Source::KubeletPort, said.trim().to_owned()))))
 }
 
 fn api_server(host: &View<'_>, role: Role) -> Symptoms {

@@ -46,6 +46,7 @@ pub enum Source {
     Failure,
     Helm,
     Kubelet,
+    KubeletPort,
     LocalDns,
     Membership,
     Mounts,
@@ -58,6 +59,7 @@ pub enum Source {
     Runtime,
     Scheduling,
     UnfinishedJoin,
+    Unproven,
     Upstream,
     Webhook,
 }

@@ -6,6 +6,7 @@ use crate::kube::api::lease::Lease;
 use crate::kube::api::metadata::Named;
 use crate::kube::api::node::Node;
 use crate::kube::api::{self, list};
+use crate::kube::proof::taint;
 
 /// A node's clock may differ from the control plane's by this many seconds.
 pub(super) const MAX_SKEW: i64 = 30;
@@ -34,6 +35,9 @@ pub(super) fn symptoms(exam: &Examination<'_>) -> Symptoms {
             symptoms.push(Source::Node.symptom(subject, why));
             continue;
         }
+        symptoms.extend(node.is_unproven().then(|| {
+            Source::Unproven.symptom(&subject, format!("it has the taint {}", taint::KEY))
+        }));
         let renewed = leases.iter().find(|it| it.name() == name).and_then(|it| it.spec.renew_time);
         let lead = renewed.map(|time| time.as_second().saturating_sub(now));
         let drift = lead.filter(|lead| has_drifted(*lead)).map(describe_drift);

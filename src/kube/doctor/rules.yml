@@ -171,7 +171,7 @@
 - id: runtime-down
   reads: [runtime]
   cause: The node's container runtime does not run.
-  fix: Start it with `systemctl start`. If it stops again, `journalctl -u` with its name says why.
+  fix: Run `systemctl restart` for it. If it stops again, `journalctl -u` with its name says why.
 
 - id: disk-full
   reads: [disk]
@@ -187,6 +187,16 @@
   reads: [route]
   cause: The host has no working route to the API server.
   fix: Check its routes, its firewall and those on the way, and the endpoint's name and load balancer.
+
+- id: kubelet-unreachable
+  reads: [kubelet_port]
+  cause: The API server cannot reach the node's kubelet, so `kubectl logs` and `exec` fail for its pods.
+  fix: Open TCP port 10250 to the control-plane hosts, and check the kubelet's `--address` and `--node-ip`.
+
+- id: node-unproven
+  reads: [unproven]
+  cause: The node has joined but has not passed its proof, so it gets no work.
+  fix: Run `enlist scaleup` again, which repeats the proof and says which check fails.
 
 - id: unfinished-join
   reads: [unfinished_join]

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{Fault, Kind, Stage, Wanted};
+use crate::host::config_files::ConfigFile;
 use crate::host::{Halt, View};
 use crate::modules::kernel::{AbsentModules, KernelFiles, Override, relative_path, same_words};
 use crate::remote::Script;
+use crate::sh;
 
 const OVERRIDDEN: Kind = Kind {
     id: "sysctl-override",
@@ -34,6 +36,8 @@ pub(super) fn find(host: &View<'_>, wanted: &Wanted) -> Result<Vec<Fault>, Halt>
     let usual_modules = MODULES.map(str::to_owned);
     let (files, absent) = (KernelFiles::read(host), AbsentModules::read(host, &usual_modules));
     let live = wanted.is_set_up().then(|| host.config_files(live_paths())).transpose();
+    let uplink = uplink_without_forwarding(host);
+    let at_boot = host.config_files(sh!("/etc/tmpfiles.d/*.conf"));
     let (files, absent, live) = (files?, absent?, live?.unwrap_or_default());
 
     // A node that another tool has joined may do without bridges, as with Cilium.
@@ -66,6 +70,7 @@ pub(super) fn find(host: &View<'_>, wanted: &Wanted) -> Result<Vec<Fault>, Halt>
     faults.extend(
         files.against_settings(OWN_FILE, &settings).into_iter().map(|it| line(OVERRIDDEN, it)),
     );
+    faults.extend(at_boot?.iter().flat_map(|file| written_at_boot(file, &settings)));
     faults.extend(files.against_modules(&modules).into_iter().map(|it| line(BLOCKED, it)));
     for module in &modules {
         faults.extend(files.boot_parameter_against(module).map(|parameter| {
@@ -94,7 +99,37 @@ pub(super) fn find(host: &View<'_>, wanted: &Wanted) -> Result<Vec<Fault>, Halt>
             faults.push(NOT_IN_FORCE.refusal(&file.path, evidence, fix));
         }
     }
+    faults.extend(uplink?);
     Ok(faults)
+}
+
+/// systemd-tmpfiles runs after systemd-sysctl, and a `w` line of it writes to any file.
+fn written_at_boot(file: &ConfigFile, settings: &[(String, String)]) -> Vec<Fault> {
+    let fault = |line: &str| {
+        let words = Vec::from_iter(line.split_whitespace());
+        let [kind, path, _, _, _, _, written @ ..] = &words[..] else { return None };
+        let path = path.replace("ipv4/conf/all/forwarding", "ipv4/ip_forward");
+        let (name, value) = settings.iter().find(|(name, _)| path_of(name) == path)?;
+        (kind.starts_with('w') && !same_words(&written.join(" "), value)).then(|| {
+            let evidence = format!("`{}` changes {name} at each boot", line.trim());
+            OVERRIDDEN.refusal(&file.path, evidence, "Remove that line.")
+        })
+    };
+    file.text.lines().filter_map(fault).collect()
+}
+
+/// Forwarding can be off for one interface, and setting `ip_forward` to the 1 that it has already
+/// does not turn that on again.
+fn uplink_without_forwarding(host: &View<'_>) -> Result<Vec<Fault>, Halt> {
+    let script = sh!(r#"cd /proc/sys/net/ipv4 && read -r all <ip_forward && [ $all = 1 ] || exit 0
+while read -r link destination _; do [ "$destination" = 00000000 ] && [ -e "conf/$link" ] || continue
+read -r own <"conf/$link/forwarding"; [ $own = 1 ] || echo "$link"; done </proc/net/route"#);
+    let fault = |link: &str| {
+        let path = format!("/proc/sys/net/ipv4/conf/{link}/forwarding");
+        let fix = format!("Run `echo 1 >{path}`, and look for what has changed it.");
+        NOT_IN_FORCE.refusal(path, format!("{link} does not forward the pods' traffic"), fix)
+    };
+    Ok(host.query(sh!("(", script, ")"))?.text().lines().take(1).map(fault).collect())
 }
 
 fn path_of(name: &str) -> String {

@@ -3,12 +3,14 @@
 use super::kubelet_flags::{Verdict, judge};
 use super::{Fault, Handling, Kind, Stage, Wanted, runtime};
 use crate::host::config_files::ConfigFile;
+use crate::host::files::{Follow, RemotePath};
 use crate::host::units::{Flag, ServiceFiles, UnitName, Word};
 use crate::host::{Halt, View};
 use crate::kube::distribution::{Distribution, Layout};
 use crate::kube::version::Version;
 use crate::remote::Script;
 use crate::sh;
+use crate::source::{Source, yaml};
 
 const REFUSED: Kind =
     Kind { id: "kubelet-flag", cause: "The kubelet is given a flag with which it does not start." };
@@ -97,8 +99,58 @@ pub(super) fn find(host: &View<'_>, wanted: &Wanted) -> Result<Vec<Fault>, Halt>
     if wanted.is_set_up() && faults.iter().all(|fault| fault.handling != Handling::Refusal) {
         faults.extend(ask_the_kubelet(host, packaged, &command, wanted)?);
     }
+    let flags = Flag::all(&command);
+    faults.extend(
+        Halt::all([invalid_drop_ins(host, &flags), missing_paths(host, &flags, wanted)])?.concat(),
+    );
     faults.extend(stray?);
     Ok(faults)
+}
+
+/// The kubelet exits if one of these is missing. A hook may still bring what the inventory names.
+fn missing_paths(host: &View<'_>, flags: &[Flag], wanted: &Wanted) -> Result<Vec<Fault>, Halt> {
+    const READ_AT_START: [&str; 5] = [
+        "config-dir",
+        "image-credential-provider-bin-dir",
+        "image-credential-provider-config",
+        "tls-cert-file",
+        "tls-private-key-file",
+    ];
+    let missing = |name: &str| {
+        let given = wanted.kubelet_arguments.get(name).filter(|_| wanted.stage == Stage::Prepared);
+        let own = flags
+            .iter()
+            .rfind(|flag| flag.name == name)
+            .and_then(|it| Some((it.value.as_ref()?, it.file.as_str())));
+        let Some((path, file)) = own.or(given.map(|path| (path, INVENTORY))) else {
+            return Ok(None);
+        };
+        let Ok(remote) = RemotePath::parse(path) else { return Ok(None) };
+        Ok(host.find(&remote, Follow::Yes)?.entry.is_none().then(|| {
+            let evidence = format!("--{name} names {path}, which does not exist");
+            REFUSED.refusal(file, evidence, "Remove the flag, or put that in place.")
+        }))
+    };
+    Ok(Halt::all(READ_AT_START.map(missing))?.into_iter().flatten().collect())
+}
+
+/// The kubelet reads every `.conf` file in its `--config-dir`, and exits if one is not valid.
+fn invalid_drop_ins(host: &View<'_>, flags: &[Flag]) -> Result<Vec<Fault>, Halt> {
+    let folder =
+        flags.iter().rfind(|flag| flag.name == "config-dir").and_then(|it| it.value.as_ref());
+    let Some(folder) = folder.filter(|it| !it.is_empty()) else { return Ok(Vec::new()) };
+    let is_invalid = |file: &&ConfigFile| {
+        let config = yaml::parse(&Source::new(&file.path, &file.text));
+        !config.is_ok_and(|config| config.to_value()["kind"] == "KubeletConfiguration")
+    };
+    let fault = |file: &ConfigFile| {
+        REFUSED.refusal(
+            &file.path,
+            "it is in the kubelet's --config-dir, and is not a valid KubeletConfiguration",
+            "Correct the file, or move it away.",
+        )
+    };
+    Ok(host.config_files(sh!(folder, "/*.conf"))?.iter().filter(is_invalid).map(fault).collect())
 }
 
 /// Adds the drop-in of kubeadm's package, which a file of the same name on the host hides.
@@ -274,6 +326,19 @@ fn overriding(flag: &Flag, follows_the_join: bool, wanted: &Wanted, socket: &str
         ("node-ip", _) if value.split(',').any(|it| is_foreign_address(it, wanted)) => {
             refusal("is not an address of this host".into())
         }
+        ("address", _)
+            if !value.parse().is_ok_and(|it: std::net::IpAddr| !it.is_loopback())
+                || is_foreign_address(value, wanted) =>
+        {
+            refusal("keeps the API server from reaching the kubelet".into())
+        }
+        ("enable-server" | "enable-debugging-handlers", _) if value == "false" => {
+            refusal("keeps the API server from reading the pods' logs".into())
+        }
+        ("anonymous-auth", _) if value == "true" => warning("opens the kubelet to anyone"),
+        ("authorization-mode", _) if value == "AlwaysAllow" => {
+            warning("opens the kubelet to anyone")
+        }
         ("provider-id", _) => warning("may name another machine"),
         _ if CLUSTER_WIDE.contains(&name) => warning("overrides the cluster's setting"),
         _ => None,
@@ -399,6 +464,7 @@ mod tests {
             ("--container-runtime-endpoint=unix:///run/cri-dockerd.sock", "another runtime"),
             ("--register-with-taints=a=b:NoSchedule", "replaces the taints"),
             ("--node-ip=10.0.0.9", "not an address of this host"),
+            ("--address=127.0.0.1", "from reaching the kubelet"),
             ("--max-pods=9", "overrides the inventory's 50"),
             ("--config=/etc/old.yaml", "replaces --config="),
         ] {

@@ -9,10 +9,15 @@ mod kernel;
 mod kubelet;
 mod kubelet_flags;
 mod leftovers;
+mod next_start;
 mod platform;
+mod prerequisites;
+mod proxy;
 mod repositories;
+mod routes;
 mod runtime;
 mod units;
+mod workloads;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -33,17 +38,23 @@ type Check = fn(&View<'_>, &Wanted) -> Result<Vec<Fault>, Halt>;
 const CHECKS: &[Check] = &[
     boot::find,
     units::find,
+    prerequisites::find,
+    proxy::find,
     kernel::find,
     runtime::find,
     kubelet::find,
     leftovers::find,
+    workloads::find,
+    routes::find,
+    next_start::find,
     platform::find,
     repositories::find,
     firewall::find,
 ];
 
 /// The checks whose answers the preparation of a host can change, or only then make certain.
-const RECHECKS: &[Check] = &[kernel::find, runtime::find, kubelet::find, leftovers::find];
+const RECHECKS: &[Check] =
+    &[prerequisites::find, kernel::find, runtime::find, kubelet::find, leftovers::find];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Stage {
@@ -92,6 +103,10 @@ pub struct Wanted {
     /// The scale-up moves some of the host's repository files aside.
     pub moves_repo_files: bool,
     pub warns_of_selinux: bool,
+    /// The scale-up gives the kubelet and the runtime the inventory's proxy.
+    pub sets_proxy: bool,
+    /// kubeadm's preflight checks that are allowed to fail.
+    pub ignored_checks: Vec<String>,
     /// The pod ranges that the firewall should let through. If it is empty, those are the cluster's.
     pub pod_subnets: Vec<String>,
 }
@@ -138,7 +153,7 @@ pub enum Handling {
     Warning,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Fault {
     pub kind: Kind,
     pub handling: Handling,

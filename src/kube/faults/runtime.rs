@@ -7,8 +7,11 @@ use crate::host::config_files::ConfigFile;
 use crate::host::images::Runtime;
 use crate::host::{Halt, View};
 use crate::kube::version::Version;
-use crate::modules::runtime::containerd::{CriSettings, DEFAULT_FILE, File, Files};
+use crate::modules::runtime::containerd::{
+    CRI_IMAGES, CriSettings, DEFAULT_FILE, File, Files, LIST_PLUGINS,
+};
 use crate::modules::runtime::{DOCKER_CONFIG, Installed};
+use crate::remote::Script;
 use crate::sh;
 
 const VERSION: Kind = Kind {
@@ -75,6 +78,7 @@ pub(super) fn find(host: &View<'_>, wanted: &Wanted) -> Result<Vec<Fault>, Halt>
             let files = &installed.containerd;
             faults.extend(defects(files, own_version, wanted));
             faults.extend(import(files, own_version, wanted));
+            faults.extend(failed_plugin(host, files, wanted)?);
             if wanted.stage == Stage::Doctor {
                 faults.extend(other_file(host, files)?);
                 faults.extend(driver_in_force(host, wanted, files)?);
@@ -175,6 +179,39 @@ fn defects(files: &Files, version: Option<Version>, wanted: &Wanted) -> Vec<Faul
         }
     }
     faults
+}
+
+/// Asks a running containerd whether it can use the snapshotter that its files choose, and in a
+/// diagnosis whether its CRI plugin has loaded.
+fn failed_plugin(host: &View<'_>, files: &Files, wanted: &Wanted) -> Result<Option<Fault>, Halt> {
+    let chosen = |file: &File| {
+        let images = &file.config["plugins"][CRI_IMAGES]["snapshotter"];
+        let name = images.as_str().or(file.runtime_table()["containerd"]["snapshotter"].as_str());
+        Some((file.path.clone(), name.filter(|it| !["", "overlayfs"].contains(it))?.to_owned()))
+    };
+    let snapshotter =
+        files.all().rev().find_map(chosen).filter(|(_, name)| {
+            files.all().all(|file| file.config["proxy_plugins"][name].is_null())
+        });
+    if snapshotter.is_none() && wanted.stage != Stage::Doctor {
+        return Ok(None);
+    }
+    let listing = host.query(Script::from_code(LIST_PLUGINS))?.text();
+    let status = |kind: &str, name: &str| {
+        let mut rows = listing.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+        rows.find(|row| row.starts_with(&[kind, name])).and_then(|row| row.last().copied())
+    };
+    let has_failed = status("io.containerd.grpc.v1", "cri") == Some("error");
+    Ok(match snapshotter {
+        Some((file, name)) if !listing.is_empty() && status("io.containerd.snapshotter.v1", &name) != Some("ok") => {
+            let evidence = format!("it chooses the snapshotter {name}, which containerd cannot use on this host");
+            Some(UNUSABLE.refusal(file, evidence, "Remove `snapshotter`, or set up its storage and restart containerd."))
+        }
+        _ => (has_failed && wanted.stage == Stage::Doctor).then(|| {
+            let fix = "`journalctl -u containerd | grep 'failed to load'` says why. Correct that, and restart containerd.";
+            UNUSABLE.refusal(&files.root.path, "containerd runs, but could not load its CRI plugin", fix)
+        }),
+    })
 }
 
 /// An import is at fault if it takes away a setting of the root file, or the cluster's driver.

@@ -51,6 +51,11 @@ pub const KUBE_HOST_CHECK: Module = Module {
         Param::optional(&["warns_of_selinux"], Type::Bool)
             .by_default("`false`")
             .about("Warn if SELinux is enforcing."),
+        Param::optional(&["sets_proxy"], Type::Bool)
+            .by_default("`false`")
+            .about("The services get a proxy from the inventory, so their own is not checked."),
+        Param::optional(&["ignore_preflight_errors"], Type::List)
+            .about("kubeadm's preflight checks that are allowed to fail."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::NOTHING,
@@ -96,6 +101,8 @@ fn build(args: &Args<'_>) -> Built {
         repository_key_url: args.string("repository_key_url").filter(|url| !url.is_empty()),
         moves_repo_files: args.flag("moves_repo_files").unwrap_or(false),
         warns_of_selinux: args.flag("warns_of_selinux").unwrap_or(false),
+        sets_proxy: args.flag("sets_proxy").unwrap_or(false),
+        ignored_checks: args.list("ignore_preflight_errors").unwrap_or_default(),
         ..Wanted::default()
     };
     let resets = args.flag("resets").unwrap_or(false);

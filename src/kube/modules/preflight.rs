@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use serde_json::json;
 
 use crate::host::files::RemotePath;
+use crate::host::tcp::listens_on;
 use crate::host::{Halt, Site, View};
 use crate::kube::api::node::{self, Identity, Node};
 use crate::kube::distribution::{
@@ -159,17 +160,18 @@ impl Resource for Preflight {
         };
         let checks = [self.clock(host), self.disk(host)];
         let route = self.route(host, distribution, &endpoint);
-        let (swap, kubelet_port) = (has_swap(host), kubelet_port_is_taken(host));
-        let other_kind = unsupported_node(host);
+        let (swap, kubelet_port) = (has_swap(host), host.query(listens_on(10250)));
+        let (other_kind, health_port) = (unsupported_node(host), host.query(listens_on(10248)));
         let (overlaps, warnings) = self.overlaps(&nodes);
         findings.extend(self.findings.iter().cloned().chain(overlaps).chain(self.clashes(&nodes)));
         for check in checks {
             findings.extend(check?);
         }
-        let (kubelet_port, other_kind) = (kubelet_port?, other_kind?);
+        let (kubelet_port, other_kind) = (kubelet_port?.succeeded(), other_kind?);
+        let taken = kubelet_port.then_some(10250).or(health_port?.succeeded().then_some(10248));
         if is_blank {
-            let in_use = "something listens on the kubelet's port, 10250, already";
-            findings.extend(other_kind.or(kubelet_port.then(|| in_use.into())));
+            let in_use = |port| format!("something listens on the kubelet's port, {port}, already");
+            findings.extend(other_kind.or(taken.map(in_use)));
         }
         let mut decision = Decision::unchanged("it can join")
             .result("member", false)
@@ -392,9 +394,4 @@ fn has_swap(host: &View<'_>) -> Result<bool, Halt> {
         .read_text(&RemotePath::fixed("/proc/swaps"))?
         .1
         .is_some_and(|table| table.lines().count() > 1))
-}
-
-fn kubelet_port_is_taken(host: &View<'_>) -> Result<bool, Halt> {
-    // 10250 in hexadecimal, in the state LISTEN.
-    Ok(host.query(sh!("grep -qs ':280A [0-9A-F:]* 0A ' /proc/net/tcp /proc/net/tcp6"))?.succeeded())
 }

@@ -4,11 +4,13 @@
 
 use serde_json::{Value, json};
 
-use super::containerd::{CRI, CRI_IMAGES, CRI_RUNTIME, File, Files, RUNC};
+use super::containerd::{CRI, CRI_IMAGES, CRI_RUNTIME, File, Files, LIST_PLUGINS, RUNC};
 use super::info::{DRIVER_OPTION, Installed};
 use crate::host::images::Runtime;
 use crate::host::{Halt, View};
 use crate::modules::{Args, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
+use crate::remote::Script;
+use crate::sh;
 
 pub const RUNTIME_CONFIG: Module = Module {
     names: &["runtime_config"],
@@ -52,6 +54,24 @@ struct Wanted {
 
 impl Resource for Wanted {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        // Someone may have corrected a file that kept the plugin from loading, which no handler sees.
+        let has_failed = host.query(sh!(
+            "{ ",
+            Script::from_code(LIST_PLUGINS),
+            "; } | grep -q ' cri .* error *$'"
+        ));
+        let has_failed = has_failed.map(|reply| reply.succeeded());
+        let decision = self.settings(host)?;
+        Ok(decision.result("containerd_cri_has_failed", has_failed?))
+    }
+
+    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        Ok(self.settings(host)?.result("containerd_cri_has_failed", false))
+    }
+}
+
+impl Wanted {
+    fn settings(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let installed = Installed::read(host)?;
         let daemons = self.daemons(&installed);
         let names: Vec<&str> = daemons.iter().map(|daemon| daemon.name()).collect();
@@ -79,12 +99,6 @@ impl Resource for Wanted {
             .result("docker_driver_files", installed.docker_driver_files))
     }
 
-    fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        self.decide(host)
-    }
-}
-
-impl Wanted {
     fn uses_cri_dockerd(&self, installed: &Installed) -> bool {
         self.runtime == Runtime::Docker && installed.cri_dockerd_command.is_some()
     }

@@ -194,6 +194,10 @@ fn expand(host: &View<'_>, pattern: &str) -> Result<Vec<String>, Halt> {
     Ok(paths.into_iter().zip(exists).filter_map(|(path, exists)| exists.then_some(path)).collect())
 }
 
+/// Prints each plugin's type, name and status, if containerd runs.
+pub const LIST_PLUGINS: &str =
+    "[ ! -S /run/containerd/containerd.sock ] || timeout 20 ctr plugins ls";
+
 /// The settings that enlist sets on every node. Each is `None` where it is not given.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct CriSettings {

@@ -47,14 +47,13 @@ create_host() {
 }
 
 seed_host() {
-    local seed=$HOST/seed set id key
+    local seed=$HOST/seed set key
     for set in "${SEEDS[@]}"; do cp -r "$FILES/$set/." "$seed"; done
     # The checkout's modes depend on the umask it was made under.
     chmod -R u=rwX,go=rX "$seed"
     chmod 440 "$seed/etc/sudoers.d/lab"
 
-    read -r id </proc/sys/kernel/random/uuid
-    echo "${id//-/}" >"$seed/etc/machine-id"
+    new_machine_id
     echo "$NAME" >"$seed/etc/hostname"
     printf '127.0.0.1 localhost\n::1 localhost\n%s %s\n' "$ADDRESS" "$NAME" >"$seed/etc/hosts"
 
@@ -63,6 +62,8 @@ seed_host() {
     echo "$NAME,$ADDRESS $key" >>"$DIR/known_hosts"
     authorize_users "$seed"
 }
+
+new_machine_id() { tr -d - </proc/sys/kernel/random/uuid >"$HOST/seed/etc/machine-id"; }
 
 authorize_users() {
     local user uid gid home key
@@ -152,6 +153,17 @@ cmd_reboot() {
     open_lab_host "$@"
     stop_host
     start_host
+}
+
+cmd_reinstall() {
+    open_lab_host "$@"
+    [[ $KIND != vm ]] || die "a VM host cannot be reinstalled"
+    stop_host
+    rm -rf "$HOST"/{upper,storage}
+    mkdir "$HOST/upper"
+    new_machine_id
+    start_host
+    [[ ! -e $DIR/real-cluster ]] || introduce_host
 }
 
 # A folder's size and time change with what is in it, so they are left out.

@@ -8,7 +8,7 @@ REGISTRY=198.18.0.3
 IPV6_PREFIX=fd00:198:18::
 LAYOUT=(
     FIRST MINOR KUBESPRAY LOCAL_BALANCER ENDPOINT_NAME DUAL_STACK POD_SUBNET CLUSTER_CONFIG KUBELET_CONFIG
-    KUBELET_FLAGS BALANCER ETCD_TAG
+    KUBELET_FLAGS BALANCER ETCD_TAG EXTERNAL_ETCD
 )
 
 cmd_real-cluster() {
@@ -28,17 +28,19 @@ cmd_real-cluster() {
     local earlier=("$DIR"/hosts/*)
     in_parallel introduce_earlier_host "${earlier[@]##*/}"
     add_members "$FIRST"
+    [[ -z $EXTERNAL_ETCD ]] || tar -c -C "$DIR/parts/etcd/tree" . | on_member "$FIRST" external-etcd
     on_member "$FIRST" kubeadm-init </dev/null
     on_member "$FIRST" admit "${FIRST,,}" </dev/null
 }
 
 read_layout() {
     MINOR=$KUBERNETES_MINOR KUBESPRAY='' LOCAL_BALANCER='' ENDPOINT_NAME='' DUAL_STACK='' POD_SUBNET=''
-    CLUSTER_CONFIG='' KUBELET_CONFIG='' KUBELET_FLAGS=()
+    CLUSTER_CONFIG='' KUBELET_CONFIG='' KUBELET_FLAGS=() EXTERNAL_ETCD=''
     while (($# > 1)); do
         case $1 in
             --kubespray) KUBESPRAY=yes ;;
             --local-balancer) LOCAL_BALANCER=yes ;;
+            --external-etcd) EXTERNAL_ETCD=yes ;;
             --dual-stack) DUAL_STACK=yes ;;
             --version) MINOR=$2 && shift ;;
             --endpoint-name) ENDPOINT_NAME=$2 && shift ;;

@@ -82,7 +82,9 @@ impl Layout {
             self.settings.push(Setting { place, value, is_secret: true });
         }
 
-        let has_hosts = |it: &&Registry| it.ca.is_some() || it.insecure || !it.mirrors.is_empty();
+        let has_hosts = |it: &&Registry| {
+            it.ca.is_some() || it.insecure || !it.mirrors.is_empty() || it.hosts_toml.is_some()
+        };
         if !all.iter().any(|registry| has_hosts(&registry)) {
             return Ok(());
         }
@@ -172,6 +174,9 @@ impl Layout {
 
 /// containerd tries each `host` in order, and then `server`. 1.6 wants the table even if it is empty.
 fn hosts_file(all: &[Registry], registry: &Registry, folder: &str) -> String {
+    if let Some(text) = &registry.hosts_toml {
+        return format!("{HEADER}{text}");
+    }
     let trust = |registry: Option<&Registry>| match registry {
         Some(it) if it.insecure => "skip_verify = true\n".to_owned(),
         Some(it) if it.ca.is_some() => {

@@ -15,6 +15,8 @@ pub struct Registry {
     /// Any certificate is accepted, and so is plain HTTP.
     pub insecure: bool,
     pub mirrors: Vec<Mirror>,
+    /// containerd's own file, for what the other keys cannot express.
+    pub hosts_toml: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -34,7 +36,7 @@ pub struct Mirror {
 /// containerd's name for every registry that has no entry of its own.
 const DEFAULT: &str = "_default";
 
-const KEYS: [&str; 6] = ["name", "username", "password", "ca", "insecure", "mirrors"];
+const KEYS: [&str; 7] = ["name", "username", "password", "ca", "insecure", "mirrors", "hosts_toml"];
 
 /// An error quotes only a valid name, since any other value may be a password.
 pub fn parse_all(list: &Value) -> Result<Vec<Registry>, String> {
@@ -82,7 +84,12 @@ impl Registry {
         };
         let mirrors: Vec<&str> = field(entry, "mirrors", "a list of URLs")?.unwrap_or_default();
         let mirrors = mirrors.into_iter().map(Mirror::parse).collect::<Option<_>>();
+        let hosts_toml = text("hosts_toml")?;
+        if hosts_toml.as_ref().is_some_and(|text| text.parse::<toml::Table>().is_err()) {
+            return Err(format!("the `hosts_toml` of {name} is not valid TOML"));
+        }
         Ok(Self {
+            hosts_toml,
             name: name.to_owned(),
             login,
             ca: text("ca")?,

@@ -12,7 +12,7 @@ use crate::secrets::{contains_secret, is_secret_name};
 
 /// Flags and top-level settings that belong to one node, that each installer sets in its own way, or
 /// that another part compares. Each is spelled as [`normalize`] returns it.
-const NOT_COMPARED: &str = "address apiversion bootstrapkubeconfig certdir cgroupdriver config \
+const NOT_COMPARED: &str = "address apiversion bootstrapkubeconfig certdir cgroupdriver config configdir \
     containerruntime containerruntimeendpoint healthzbindaddress hostnameoverride kind kubeconfig \
     kubeletcgroups logging logtostderr nodeip nodelabels podcidr podinfracontainerimage providerid \
     registerwithtaints resolvconf runtimecgroups v";
@@ -59,6 +59,7 @@ pub(super) fn adopt(context: &Context<'_>, adoption: &mut Adoption) -> Result<()
         _ => context.cluster_kubelet[SERVING_KEY] == true,
     };
     let (authority, resolver) = (client_authority(context, adoption), resolver(context, adoption));
+    serving_files(context, adoption)?;
     authority.and(resolver)
 }
 
@@ -66,7 +67,9 @@ fn adopt_flags(context: &Context<'_>, reference: &Reference, adoption: &mut Adop
     // kubeadm's own file is a copy of the cluster's configuration, and may only be an older one.
     let has_own_file = reference.flags.get("config").is_some_and(|it| it != LAYOUT.kubelet_config);
     for (flag, key) in NEEDED {
-        let in_file = reference.config.get(key).filter(|_| has_own_file || flag == SERVING_FLAG);
+        let is_own =
+            has_own_file || flag == SERVING_FLAG || reference.dropped_in.iter().any(|it| it == key);
+        let in_file = reference.config.get(key).filter(|_| is_own);
         let Some(value) = reference.flags.get(flag).cloned().or(in_file.map(text)) else {
             continue;
         };
@@ -129,7 +132,7 @@ fn name_differences(context: &Context<'_>, reference: &Reference, adoption: &mut
         .collect();
     if !differences.is_empty() {
         adoption.differences.push(format!(
-            "the kubelet of {} also has {}; put what the new node needs in `kubelet_extra_args`",
+            "the kubelet of {} also has {}; put the flags for what the new node needs in `kubelet_extra_args`",
             reference.name,
             listed(&differences)
         ));
@@ -204,6 +207,25 @@ fn client_authority(context: &Context<'_>, adoption: &mut Adoption) -> Result<()
     let bundle = theirs.as_ref().unwrap_or(&context.endpoint.authority);
     if adoption.write(host, path, bundle.as_bytes(), 0o644)? {
         adoption.lines.push(format!("write the CA to {path}, which is the kubelets' clientCAFile"));
+    }
+    Ok(())
+}
+
+/// A certificate names its host, so it cannot be copied. The kubelet exits without it.
+fn serving_files(context: &Context<'_>, adoption: &mut Adoption) -> Result<(), Halt> {
+    for (key, flag) in
+        [("tlsCertFile", "tls-cert-file"), ("tlsPrivateKeyFile", "tls-private-key-file")]
+    {
+        let Some(path) = context.cluster_kubelet[key].as_str().filter(|path| is_plain(path)) else {
+            continue;
+        };
+        if !context.inventory_sets_flag(flag)
+            && context.host.find(&remote(path)?, Follow::Yes)?.entry.is_none()
+        {
+            adoption.warnings.push(format!(
+                "the cluster's kubelets do not start without {path}, their {key}, which this host lacks; write it in a hook"
+            ));
+        }
     }
     Ok(())
 }

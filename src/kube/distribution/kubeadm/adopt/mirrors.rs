@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::super::reference::Reference;
 use super::super::reference::files::is_plain;
@@ -24,6 +24,8 @@ struct Registry {
     ca: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     insecure: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hosts_toml: Option<String>,
 }
 
 #[derive(Default)]
@@ -69,6 +71,7 @@ pub(super) fn adopt(context: &Context<'_>, adoption: &mut Adoption) -> Result<()
             (!registry.mirrors.is_empty())
                 .then(|| format!("through {}", registry.mirrors.join(", "))),
             registry.ca.is_some().then(|| "with its own CA".into()),
+            registry.hosts_toml.is_some().then(|| "with its hosts.toml".into()),
             registry.insecure.then(|| "without checking its certificate".into()),
         ];
         let how = parts.into_iter().flatten().collect::<Vec<_>>().join(" and ");
@@ -120,10 +123,13 @@ fn split(url: &str) -> (&str, &str, &str, bool) {
     (scheme, host, path.trim_end_matches('/'), has_login)
 }
 
+fn entry_name(host: &str) -> &str {
+    if host == "registry-1.docker.io" { "docker.io" } else { host }
+}
+
 impl Found {
     fn entry(&mut self, name: &str) -> &mut Registry {
-        let name = if name == "registry-1.docker.io" { "docker.io" } else { name };
-        self.registries.entry(name.to_owned()).or_default()
+        self.registries.entry(entry_name(name).to_owned()).or_default()
     }
 
     /// Adds a mirror whose API is at `/v2`, followed by any prefix for the images' paths.
@@ -195,7 +201,8 @@ impl Found {
         Ok(())
     }
 
-    /// containerd tries each `host` in order, and then `server`, whose settings are the file's own.
+    /// The file is copied without its logins. Turning it into mirrors alone would add the registry
+    /// itself as a fallback, and widen what a mirror is trusted with.
     fn hosts_file(
         &mut self,
         name: &str,
@@ -203,27 +210,63 @@ impl Found {
         text: &str,
         authorities: &mut Vec<(String, String)>,
     ) {
-        let Ok(file) = toml::from_str::<Value>(text) else {
+        let Ok(Value::Object(mut file)) = toml::from_str::<Value>(text) else {
             return self.inexpressible.push(name.into());
         };
-        let server = file["server"].as_str().filter(|url| !url.is_empty()).unwrap_or(name);
-        let hosts = entries(&file["host"]).map(|(url, settings)| (url.as_str(), settings));
-        for (url, settings) in hosts.chain([(server, &file)]) {
-            let (_, host, path, _) = split(url);
-            // Without `override_path`, containerd puts `/v2` after the path, and not before it.
-            if matches!(path, "" | "/v2") || settings["override_path"] == true {
-                self.add_mirror(name, url);
-            } else {
-                self.inexpressible.push(name.into());
-            }
-            self.entry(host).insecure |= settings["skip_verify"] == true;
-            let has_login = !settings["header"].is_null() || !settings["client"].is_null();
-            self.with_login.extend(has_login.then(|| host.to_owned()));
-            authorities.extend(texts(&settings["ca"]).map(|path| match path.starts_with('/') {
+        let hosts = file.shift_remove("host").unwrap_or_default();
+        let mut copies = Map::new();
+        for (url, settings) in entries(&hosts) {
+            let mut settings = settings.as_object().cloned().unwrap_or_default();
+            let url = self.source(name, folder, url, &mut settings, authorities);
+            copies.insert(url, settings.into());
+        }
+        let server = file
+            .get("server")
+            .and_then(Value::as_str)
+            .filter(|url| !url.is_empty())
+            .map(str::to_owned);
+        let url =
+            self.source(name, folder, server.as_deref().unwrap_or(name), &mut file, authorities);
+        file.extend(server.map(|_| ("server".to_owned(), url.into())));
+        let says_nothing = self.entry(name).mirrors.is_empty()
+            && file.keys().all(|key| key == "server")
+            && file
+                .values()
+                .chain(copies.values())
+                .all(|it| it.as_str().is_some_and(|url| split(url).2.is_empty()));
+        // containerd 1.6 wants the table even if it is empty.
+        file.insert("host".into(), copies.into());
+        self.entry(name).hosts_toml = toml::to_string(&file).ok().filter(|_| !says_nothing);
+    }
+
+    /// Takes the login out of one place that containerd pulls from, and points it at the copy of its
+    /// CA. Returns its URL, without a login.
+    fn source(
+        &mut self,
+        name: &str,
+        folder: &str,
+        url: &str,
+        settings: &mut Map<String, Value>,
+        authorities: &mut Vec<(String, String)>,
+    ) -> String {
+        let (scheme, host, path, has_login) = split(url);
+        // Without `override_path`, containerd puts `/v2` after the path, which no mirror can express.
+        if matches!(path, "" | "/v2")
+            || settings.get("override_path") == Some(&true.into()) && path.starts_with("/v2")
+        {
+            self.add_mirror(name, url);
+        }
+        let logins = ["header", "client"].map(|key| settings.shift_remove(key));
+        self.with_login
+            .extend((has_login || logins.iter().any(Option::is_some)).then(|| host.to_owned()));
+        if let Some(files) = settings.get_mut("ca") {
+            authorities.extend(texts(files).map(|path| match path.starts_with('/') {
                 true => (host.into(), path.into()),
                 false => (host.into(), format!("{folder}/{path}")),
             }));
+            *files = format!("../{}/enlist.crt", entry_name(host)).into();
         }
+        format!("{scheme}://{host}{path}")
     }
 
     fn crio(&mut self, file: &Value) {

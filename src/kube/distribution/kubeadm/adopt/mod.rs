@@ -60,6 +60,9 @@ pub const KUBE_ADOPT: Module = Module {
         Param::optional(&["cni_bin_dir"], Type::Path)
             .by_default("`/opt/cni/bin`")
             .about("Where the new node's runtime will look for the CNI plugins."),
+        Param::optional(&["has_proxy"], Type::Bool)
+            .by_default("`false`")
+            .about("The inventory sets a proxy, so the reference node's is not named."),
         Param::optional(&["skip"], Type::List)
             .checked(|parts| Part::list(parts).map(drop))
             .about("What not to adopt: any of `kubelet`, `addresses`, `balancer`, `mirrors` and `sandbox_image`."),
@@ -101,6 +104,7 @@ struct Request {
     own_registries: Vec<String>,
     containerd_settings: Value,
     cni_bin_dir: String,
+    has_proxy: bool,
     skipped: Vec<Part>,
 }
 
@@ -122,6 +126,7 @@ fn build(args: &Args<'_>) -> Built {
         own_registries: list("registries"),
         containerd_settings: args.value("containerd_settings").cloned().unwrap_or_default(),
         cni_bin_dir: args.string("cni_bin_dir").unwrap_or_else(|| "/opt/cni/bin".into()),
+        has_proxy: args.flag("has_proxy").unwrap_or(false),
         skipped: skipped.map_err(|why| args.error("skip", why))?.unwrap_or_default(),
     })
 }

@@ -21,6 +21,12 @@ const PUBLIC_REGISTRIES: [&str; 2] = ["registry.k8s.io/", "k8s.gcr.io/"];
 
 pub(super) fn adopt(context: &Context<'_>, adoption: &mut Adoption) -> Result<(), Halt> {
     let Some(reference) = &context.reference else { return Ok(()) };
+    adoption.differences.extend((reference.uses_proxy && !context.request.has_proxy).then(|| {
+        format!(
+            "the runtime of {} pulls through a proxy; if the new node needs it, set `https_proxy`",
+            reference.name
+        )
+    }));
     let RuntimeConfig::Containerd { config, .. } = &reference.runtime else { return Ok(()) };
     let text = |path| cri_setting(config, path).and_then(Value::as_str).filter(|it| !it.is_empty());
 

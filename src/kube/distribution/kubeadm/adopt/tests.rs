@@ -201,8 +201,12 @@ fn mirrors_of_each_runtime_become_registries_and_no_login_comes_along() {
         (
             &[("containerd", ""), ("/etc/containerd/certs.d/docker.io/hosts.toml", hosts_file)],
             json!([
-                { "name": "docker.io", "mirrors": ["https://m.test/hub", "http://n.test:5000"] },
-                { "name": "m.test", "insecure": true },
+                {
+                    "name": "docker.io",
+                    "mirrors": ["https://m.test/hub", "http://n.test:5000"],
+                    "hosts_toml": "server = \"https://registry-1.docker.io\"\n\n[host.\"https://m.test/v2/hub\"]\n\
+                        override_path = true\nskip_verify = true\n\n[host.\"http://n.test:5000\"]\n",
+                },
             ]),
             "has a login for m.test, n.test:5000",
         ),
@@ -212,9 +216,9 @@ fn mirrors_of_each_runtime_become_registries_and_no_login_comes_along() {
             "has a login for m.test",
         ),
         (
-            &[("containerd", ""), ("/c/r.test/hosts.toml", "[host.'https://m.test/before']")],
-            json!([]),
-            "has other settings for r.test",
+            &[("containerd", ""), ("/c/r.test/hosts.toml", "server = 'https://m.test/before'")],
+            json!([{ "name": "r.test", "hosts_toml": "server = \"https://m.test/before\"\n\n[host]\n" }]),
+            "",
         ),
         (
             &[("crio", ""), ("/etc/containers/registries.conf", crio)],

@@ -8,6 +8,7 @@ use super::check::{data_folder_entries, etcd_findings};
 use super::existing::ExistingHost;
 use super::patches::{self, Patch};
 use super::{MANIFESTS, STOPPED_MANIFESTS, UNFINISHED_JOIN, files, ports, refusal, require_etcd};
+use crate::host::tcp::listens_on;
 use crate::host::{Halt, View};
 use crate::kube::actions::kubectl;
 use crate::kube::etcd::{CLIENT_PORT, Client, PEER_PORT};
@@ -126,7 +127,7 @@ else echo "The new etcd member could not be removed, so it was left running. The
         sh! {
             "if [ $status = 0 ]; then rm ", UNFINISHED_JOIN, "; sync ", MANIFESTS, "/..; else (set +e\n",
             "manifests=", MANIFESTS, " stopped=", STOPPED_MANIFESTS, "\n", remove_member,
-            "is_serving() { ", ports::listens_on(self.address.port()), "; }\n",
+            "is_serving() { ", listens_on(self.address.port()), "; }\n",
             "delete_node() { ", kubectl(["delete", "node", node, "--ignore-not-found"]), "; }\n",
             Script::from_code(UNDO), ") >>$folder/log 2>&1 || :; fi\n",
         }

@@ -3,23 +3,17 @@
 use std::net::IpAddr;
 
 use super::existing::ExistingHost;
-use crate::host::tcp::tcp_connect;
+use crate::host::tcp::{listens_on, tcp_connect};
 use crate::host::{Halt, Site, View};
 use crate::kube::endpoint::host_and_port;
 use crate::kube::etcd::{CLIENT_PORT, Etcd, PEER_PORT};
 use crate::modules::firewall::blocks_tcp_port;
-use crate::remote::Script;
 use crate::sh;
 
 /// Returns the ports on which the other hosts reach a control-plane host.
 pub fn public(existing: &ExistingHost) -> Vec<u16> {
     let of_etcd = [CLIENT_PORT, PEER_PORT].into_iter().filter(|_| existing.has_stacked_etcd());
     [existing.port].into_iter().chain(of_etcd).collect()
-}
-
-/// The script succeeds if something listens on the TCP port.
-pub fn listens_on(port: u16) -> Script {
-    sh!("grep -qs ", format!(":{port:04X} [0-9A-F:]* 0A "), " /proc/net/tcp /proc/net/tcp6")
 }
 
 /// Returns a finding for each port that the control plane needs, and that is in use on the host.

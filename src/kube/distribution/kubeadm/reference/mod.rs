@@ -36,6 +36,10 @@ pub struct Reference {
     pub flags: BTreeMap<String, String>,
     /// The file that the kubelet's `--config` names.
     pub config: Value,
+    /// The top-level settings of the files in its `--config-dir`, which `config` includes.
+    pub dropped_in: Vec<String>,
+    /// Whether its runtime pulls through a proxy.
+    pub uses_proxy: bool,
     /// The URL at which its kubelet reaches the API server.
     pub server: Option<String>,
     /// The paths of its static pods' manifests.
@@ -71,7 +75,16 @@ impl Reference {
         if trusted.is_some_and(|trusted| !share_a_certificate(trusted, authority)) {
             return Err(format!("{name} is a node of another cluster"));
         }
-        let config = yaml::parse(&Source::new("the kubelet's file", sections.text("config")));
+        let settings = |text: &str| {
+            let config =
+                yaml::parse(&Source::new("the kubelet's file", text)).map(|it| it.to_value());
+            config.ok().and_then(|it| it.as_object().cloned()).unwrap_or_default()
+        };
+        let drop_ins: BTreeMap<&str, &str> =
+            sections.all().filter(|it| it.0.starts_with("drop-in ")).collect();
+        let dropped_in: serde_json::Map<_, _> = drop_ins.into_values().flat_map(settings).collect();
+        let mut config = settings(sections.text("config"));
+        config.extend(dropped_in.clone());
         Ok(Self {
             name: name.into(),
             site,
@@ -79,7 +92,9 @@ impl Reference {
             is_read_as_root: sections.get("root").is_some(),
             replaces: None,
             flags: parse_flags(command),
-            config: config.map(|document| document.to_value()).unwrap_or_default(),
+            config: config.into(),
+            dropped_in: dropped_in.keys().cloned().collect(),
+            uses_proxy: sections.get("proxy").is_some(),
             server: sections.text("server").lines().next().map(|it| it.trim_matches('"').into()),
             manifests: sections.text("manifests").lines().map(str::to_owned).collect(),
             interfaces: Interfaces::parse(sections.text("interfaces")),
@@ -105,11 +120,15 @@ fn script() -> Script {
     const KUBELET: &str = r#"pid=$(systemctl show -p MainPID kubelet 2>/dev/null); pid=${pid#*=}
 [ "${pid:-0}" != 0 ] || exit 0
 words=$(tr '\0' '\n' <"/proc/$pid/cmdline"); section command; printf '%s\n' "$words"
-config= previous= IFS='
+config= drop_ins= previous= IFS='
 '; set -f; for word in $words; do
-case $word in --config=*) config=${word#*=};; esac
+case $word in --config=*) config=${word#*=};; --config-dir=*) drop_ins=${word#*=};; esac
+[ "$previous" != --config-dir ] || drop_ins=$word
 [ "$previous" != --config ] || config=$word; previous=$word; done; set +f
 section config; cat "$config"
+[ -z "$drop_ins" ] || for file in "$drop_ins"/*.conf; do section "drop-in $file"; cat "$file"; done
+for pid in $(systemctl show -p MainPID containerd crio docker 2>/dev/null); do
+! grep -qsiaz '^https_proxy=.' "/proc/${pid#*=}/environ" || section proxy; done
 [ ! -w / ] || section root
 section manifests; for file in /etc/kubernetes/manifests/*; do [ ! -f "$file" ] || echo "$file"; done
 section hosts; cat /etc/hosts
