@@ -28,6 +28,7 @@ test: lab viewers $(PEERS)/installed
 	$(WITH_PEERS) cargo test --locked -- --skip slow:: --test-threads $$(($$(nproc) + 1))
 
 test-all: test $(PEERS)/collections
+	command -v curl && command -v openssl || { apt-get update && apt-get install -y curl openssl; }
 	$(LAB) prepare --vm
 	$(WITH_PEERS) cargo test --locked --test integration -- slow::
 	ENLIST_LAB_LIGHT=debian-13 cargo test --locked --test integration -- --skip slow:: access:: packages::

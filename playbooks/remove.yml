@@ -21,8 +21,8 @@
           block:
             - use: before-control-plane-leave
             - meta: flush_handlers
-            - name: Save a snapshot of etcd
-              etcd_snapshot: { folder: "{{ enlist_settings.etcd_snapshot_dir }}", label: "before-removing-{{ node }}" }
+            - name: Save a snapshot of etcd before the removal
+              etcd_snapshot: { folder: "{{ enlist_settings.etcd_snapshot_dir }}", label: "before-removing-{{ node }}", leaving: "{{ node }}" }
             - name: Move etcd's leadership away
               kube_control_plane_leave: { <<: *leave, state: follower }
 

@@ -198,11 +198,13 @@ fn typed() -> Flags {
         let values = values.into_iter().flatten().map(|value| value.to_string_lossy().into_owned());
         is_given.then(|| (long.to_owned(), values.collect()))
     };
-    cli.find_subcommand(name)
-        .into_iter()
-        .flat_map(clap::Command::get_arguments)
-        .filter_map(flag)
-        .collect()
+    let arguments = cli.find_subcommand(name).into_iter().flat_map(clap::Command::get_arguments);
+    // Positional arguments have no flag, so they share the empty name.
+    let mut flags = Flags::new();
+    for (long, values) in arguments.filter_map(flag) {
+        flags.entry(long).or_default().extend::<Vec<String>>(values);
+    }
+    flags
 }
 
 /// The command that made a saved plan.

@@ -45,6 +45,10 @@ impl State {
         self.predicted.insert(probe, observation);
     }
 
+    pub fn predict_move(&mut self, from: &super::files::Found, to: &super::files::Found) {
+        self.predicted_files.rename(from, to);
+    }
+
     /// Applies a planned action's predictions, so that later tasks see them.
     pub fn plan(&mut self, action: &Action, step: StepId) {
         action.predict(self);

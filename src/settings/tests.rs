@@ -61,15 +61,17 @@ fn the_shipped_files_read_the_inventory_only_through_declarations() {
         "item",
         "omit",
     ];
-    const SET_BY_COMMANDS: [&str; 8] = [
+    const SET_BY_COMMANDS: [&str; 10] = [
         "bootstrap_ends",
         "bootstrap_id",
         "bootstrap_password",
         "clearing",
         "examined",
         "removal",
+        "replacement",
         "scripted_host",
         "surveyed_hosts",
+        "surveys_etcd",
     ];
     let (mut files, mut shared) = (Vec::new(), BTreeSet::new());
     for (name, text) in shipped() {

@@ -25,7 +25,7 @@ tasks:
 
   - when: not node.member
     block:
-      - name: Save a snapshot of etcd
+      - name: Save a snapshot of etcd before the join
         etcd_snapshot: { folder: "{{ snapshots }}", label: "before-adding-{{ node.name }}" }
       - use: kubeadm-join
         with:

@@ -99,7 +99,7 @@ fn pods_that_do_not_run_get_their_causes() {
     pod(&lab, "plain", json!({}), json!({}));
     finds(&lab, "", &["nodes-cordoned"]);
     lab.on("cp1", "mv /opt/cni/bin/bridge /opt/cni/; kubectl uncordon cp1");
-    finds(&lab, "", &["cni-down"]);
+    finds(&lab, "", &["cni-down", "cni-program-missing"]);
     lab.on("cp1", "mv /opt/cni/bridge /opt/cni/bin/; kubectl delete pod plain");
     finds(&lab, "", &[]);
 }
@@ -197,6 +197,14 @@ mod slow {
         );
         lab.on("cp1", "systemctl start containerd");
         finds(&lab, "", &[]);
+
+        lab.on(
+            "cp1",
+            "iptables -I INPUT -p tcp --dport 10250 -j REJECT; systemctl disable kubelet
+            kubectl taint node cp1 enlist/unproven:NoSchedule",
+        );
+        finds(&lab, "", &["kubelet-unreachable", "unit-disabled", "node-unproven"]);
+        lab.on("cp1", "iptables -D INPUT 1; systemctl enable kubelet; kubectl taint node cp1 enlist/unproven-");
 
         lab.cluster_inventory("[new_nodes.hosts.other]");
         lab.on("other", "iptables -F OUTPUT; mount -t tmpfs -o size=4m tmpfs /var/lib/containerd");

@@ -9,6 +9,7 @@ mod accounts;
 mod addons;
 mod adoption;
 mod approval;
+mod control_plane;
 mod demo;
 mod differential;
 mod distributions;

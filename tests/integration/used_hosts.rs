@@ -26,7 +26,7 @@ fn check(lab: &Lab, stage: &str) -> Ran {
   - use: host-checks
     with:
       stage: {stage}
-      cluster: {{flavour: kubeadm, version: 1.34.3, cgroup_driver: systemd, network_plugins: [], pod_subnets: []}}
+      cluster: {{flavour: kubeadm, version: 1.34.3, cgroup_driver: systemd, network_plugins: [], pod_subnets: [10.244.0.0/16]}}
   - debug: {{var: host_faults}}"
     ))
 }
@@ -143,6 +143,13 @@ fn the_runtimes_settings_get_into_force(lab: &Lab) {
     check(lab, "doctor").says("/etc/default/containerd: it has containerd read /srv/site.conf");
     in_force("/srv/site.conf");
 
+    lab.put(
+        "h",
+        "/srv/site.conf",
+        format!("version = 2\n[{CRI}.containerd]\nsnapshotter = 'zfs'\n"),
+    );
+    check(lab, "preflight").says("/srv/site.conf").says("it chooses the snapshotter zfs");
+
     lab.put("h", "/srv/site.conf", "version = 2\nimports = ['gone.toml']\n");
     check(lab, "preflight")
         .says("/srv/gone.toml: /srv/site.conf imports it, and there is no such file");
@@ -153,6 +160,71 @@ fn containerds_imports_and_its_config_flag_do_not_hide_the_settings() {
     let lab = Lab::of("full", &["h"]);
     lab.on("h", "apt-get -qq update; apt-get -qq install --no-install-recommends containerd curl");
     the_runtimes_settings_get_into_force(&lab);
+}
+
+#[test]
+fn units_routes_and_pods_of_the_past_are_named_with_their_files() {
+    let lab = Lab::of("full", &["h"]);
+    check(&lab, "preflight").succeeds().never_says("Remove ");
+    let units = "/etc/systemd/system";
+    let planted = [
+        (
+            "kubelet.service.d/a.conf",
+            "[Unit]\nConditionPathExists=/etc/old/on",
+            "`ConditionPathExists=/etc/old/on` does not hold",
+        ),
+        (
+            "kubelet.service.d/b.conf",
+            "[Unit]\nRequires=docker.service",
+            "it requires docker.service",
+        ),
+        (
+            "kubelet.service.d/c.conf",
+            "[Service]\nExecStartPre=/opt/old/check -q",
+            "it first runs /opt/old/check",
+        ),
+        (
+            "containerd.service.d/proxy.conf",
+            "[Service]\nEnvironment=HTTPS_PROXY=http://me:hunter2@127.0.0.1:3128",
+            "the proxy 127.0.0.1:3128, which does not answer",
+        ),
+        (
+            "k3s-agent.service",
+            "[Service]\nExecStart=/bin/sleep 999",
+            "systemctl disable --now k3s-agent",
+        ),
+        (
+            "/etc/default/kubelet",
+            "KUBELET_EXTRA_ARGS='--address=127.0.0.1 --image-credential-provider-config=/etc/eks/x'",
+            "names /etc/eks/x",
+        ),
+        (
+            "/etc/tmpfiles.d/harden.conf",
+            "w /proc/sys/net/ipv4/ip_forward - - - - 0",
+            "changes net.ipv4.ip_forward at each boot",
+        ),
+        ("/etc/kubernetes/manifests/old.yaml", "kind: Pod", "would run this static pod"),
+        (
+            "/var/lib/kubelet/pods/1/volumes/kubernetes.io~empty-dir/db/rows",
+            "1",
+            "earlier pods' data",
+        ),
+    ];
+    let path = |name: &str| std::path::Path::new(units).join(name).display().to_string();
+    planted.iter().for_each(|(name, text, _)| lab.put("h", &path(name), format!("{text}\n")));
+    lab.on(
+        "h",
+        "systemctl daemon-reload; systemctl start k3s-agent; iptables-legacy -P FORWARD DROP
+        ip route add blackhole 10.244.7.0/26 proto bird
+        echo 1 >/proc/sys/net/ipv4/ip_forward; echo 0 >/proc/sys/net/ipv4/conf/eth0/forwarding",
+    );
+    let ran = planted.iter().fold(check(&lab, "preflight"), |ran, (_, _, why)| ran.says(why));
+    ran.says("kubelet.service.d/a.conf")
+        .says("keeps the API server from reaching the kubelet")
+        .says("`-P FORWARD DROP` drops the pods' traffic")
+        .says("ip route delete blackhole 10.244.7.0/26")
+        .says("eth0 does not forward")
+        .never_says("hunter2");
 }
 
 /// The service stands in for cloud-init's last stage, and ends when the test lets it.
@@ -280,11 +352,16 @@ mod slow {
             .iter()
             .for_each(|(path, text)| lab.put("node1", path, text));
         on(
-            "systemctl mask --runtime containerd; echo 0 >/proc/sys/net/bridge/bridge-nf-call-iptables",
+            "systemctl mask --runtime containerd; echo 0 >/proc/sys/net/bridge/bridge-nf-call-iptables
+            rm /var/lib/kubelet/pki/kubelet-client-current.pem",
         );
         doctor_finds(
             &lab,
-            &[&in_files[..], &["kubelet-flag", "masked-unit", "sysctl-not-in-force"]].concat(),
+            &[
+                &in_files[..],
+                &["kubelet-flag", "kubelet-certificate", "masked-unit", "sysctl-not-in-force"],
+            ]
+            .concat(),
         )
         .says("unknown flag: --container-runtime")
         .says("systemctl unmask --runtime containerd.service");

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::aliases::ChangedInodes;
-use super::{Content, Entry, RealPath};
+use super::{Content, Entry, Found, Kind, RealPath};
 use crate::step::StepId;
 
 #[derive(Debug, Clone, Default)]
@@ -59,6 +59,18 @@ impl FileTree {
 
     pub(super) fn set(&mut self, path: &RealPath, entry: Entry, source: ContentSource) {
         self.known.insert(path.clone(), Predicted { entry: Some(entry), source });
+    }
+
+    /// Moves a file, and creates the directories that its new place lacks.
+    pub(in crate::host) fn rename(&mut self, from: &Found, to: &Found) {
+        let Some(entry) = from.entry.clone() else { return };
+        for parent in &to.missing_parents {
+            let attributes = to.defaults.clone();
+            let directory = Entry { kind: Kind::Directory, attributes, size: 0, measured: None };
+            self.set(parent, directory, ContentSource::Empty);
+        }
+        self.set(&to.path, Entry { measured: None, ..entry }, self.source(&from.path));
+        self.remove(&from.path);
     }
 
     pub(in crate::host) fn remove(&mut self, path: &RealPath) {

@@ -233,6 +233,7 @@ fn nothing_else_names_a_distribution_or_its_paths_and_units() {
     /// It belongs to OKD's hook for NetworkManager, which `resolver` finds on a host that need not
     /// be a node.
     const ALLOWED: &str = "/etc/origin/node/resolv.conf";
+    const SETTINGS_DEFAULT: &str = "Value(\"/etc/kubernetes/patches\")";
     const HELP_EXAMPLE: &str = "-- 'journalctl -u kubelet";
     let mut words = vec!["kubelet.service".to_owned(), "-u kubelet".to_owned()];
     for distribution in Distribution::ALL {
@@ -248,7 +249,8 @@ fn nothing_else_names_a_distribution_or_its_paths_and_units() {
     assert!(files.len() > 100, "the sources were not found");
     let mut found = Vec::new();
     for (name, code) in files {
-        let code = code.replace(ALLOWED, "").replace(HELP_EXAMPLE, "");
+        let code =
+            code.replace(ALLOWED, "").replace(SETTINGS_DEFAULT, "").replace(HELP_EXAMPLE, "");
         let named = words.iter().filter(|word| code.contains(*word));
         found.extend(named.map(|word| format!("{name}: {word}")));
     }

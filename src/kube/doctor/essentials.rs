@@ -174,6 +174,8 @@ fn api_server(host: &View<'_>, role: Role) -> Symptoms {
     let joined =
         Halt::all(kubeconfigs.map(|path| Ok(host.find(&path, Follow::Yes)?.entry.map(|_| path))))?;
     let finding = match (joined.into_iter().flatten().next(), role) {
+        // Its kubeconfig names its own API server, which the failed join has stopped.
+        (Some(_), _) if Distribution::host_has_unfinished_join(host)? => None,
         (Some(kubeconfig), _) => kubelets_server(host, &kubeconfig)?,
         (None, Role::New { resolves_later }) => {
             let distribution = Distribution::detect(host)?;

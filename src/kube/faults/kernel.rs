@@ -121,9 +121,9 @@ fn written_at_boot(file: &ConfigFile, settings: &[(String, String)]) -> Vec<Faul
 /// Forwarding can be off for one interface, and setting `ip_forward` to the 1 that it has already
 /// does not turn that on again.
 fn uplink_without_forwarding(host: &View<'_>) -> Result<Vec<Fault>, Halt> {
-    let script = sh!(r#"cd /proc/sys/net/ipv4 && read -r all <ip_forward && [ $all = 1 ] || exit 0
+    let script = sh!(r#"cd /proc/sys/net/ipv4 && [ "$(cat ip_forward)" = 1 ] || exit 0
 while read -r link destination _; do [ "$destination" = 00000000 ] && [ -e "conf/$link" ] || continue
-read -r own <"conf/$link/forwarding"; [ $own = 1 ] || echo "$link"; done </proc/net/route"#);
+[ "$(cat "conf/$link/forwarding")" = 1 ] || echo "$link"; done </proc/net/route"#);
     let fault = |link: &str| {
         let path = format!("/proc/sys/net/ipv4/conf/{link}/forwarding");
         let fix = format!("Run `echo 1 >{path}`, and look for what has changed it.");

@@ -127,7 +127,7 @@ fn missing_paths(host: &View<'_>, flags: &[Flag], wanted: &Wanted) -> Result<Vec
         };
         let Ok(remote) = RemotePath::parse(path) else { return Ok(None) };
         Ok(host.find(&remote, Follow::Yes)?.entry.is_none().then(|| {
-            let evidence = format!("--{name} names {path}, which does not exist");
+            let evidence = format!("the flag `{name}` names {path}, which does not exist");
             REFUSED.refusal(file, evidence, "Remove the flag, or put that in place.")
         }))
     };

@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::{Fault, Kind, Wanted, prerequisites};
 use crate::host::config_files::ConfigFile;
+use crate::host::images::Runtime;
 use crate::host::{Halt, View};
-use crate::modules::runtime::containerd::CriSettings;
+use crate::modules::runtime::Installed;
 use crate::sh;
 
 const DISABLED: Kind =
@@ -47,7 +48,7 @@ fn disabled(host: &View<'_>, wanted: &Wanted) -> Result<Vec<Fault>, Halt> {
 fn certificate(host: &View<'_>, wanted: &Wanted) -> Result<Vec<Fault>, Halt> {
     let Some(layout) = wanted.layout() else { return Ok(Vec::new()) };
     let script = sh! {
-        r"sed -n 's|^ *client-certificate: *\(/.*\)|\1|p' ", layout.kubelet_kubeconfig,
+        "! systemctl is-active -q ", layout.kubelet_unit, r" || sed -n 's|^ *client-certificate: *\(/.*\)|\1|p' ", layout.kubelet_kubeconfig,
         " | while IFS= read -r file; do [ -e \"$file\" ] || echo \"$file\"; done",
     };
     let fix = "Restore the file, or take the node out with `enlist remove` and add it again.";
@@ -63,7 +64,10 @@ fn certificate(host: &View<'_>, wanted: &Wanted) -> Result<Vec<Fault>, Halt> {
 
 fn cni_programs(host: &View<'_>) -> Result<Vec<Fault>, Halt> {
     let files = host.config_files(sh!("/etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist"));
-    let (folder, files) = (CriSettings::in_force(host)?.and_then(|it| it.cni_bin_dir), files?);
+    let (installed, files) = (Installed::read(host)?, files?);
+    let deciding = installed.containerd.last_cri_import().unwrap_or(&installed.containerd.root);
+    let uses_containerd = installed.serving(installed.choose(None)) == Runtime::Containerd;
+    let folder = deciding.settings().cni_bin_dir.filter(|_| uses_containerd);
     let (Some(folder), Some(file)) = (folder, ConfigFile::as_drop_ins(&files).first().copied())
     else {
         return Ok(Vec::new());

@@ -4,6 +4,7 @@ use super::{Fault, Kind, Stage, Wanted, runtime};
 use crate::host::images::Runtime;
 use crate::host::units::{Prerequisite, ServiceFiles, UnitName, Word};
 use crate::host::{Halt, View};
+use crate::kube::distribution::Distribution;
 use crate::sh;
 
 const UNMET: Kind = Kind {
@@ -80,7 +81,6 @@ fn comes_later(
     kind: Prerequisite,
     text: &str,
 ) -> Result<bool, Halt> {
-    const OF_THE_JOIN: [&str; 3] = ["=/etc/kubernetes", "=/var/lib/kubelet", "=/etc/origin"];
     const OF_PACKAGES: [&str; 4] = ["/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/"];
     if wanted.is_working_node() {
         return Ok(false);
@@ -90,7 +90,8 @@ fn comes_later(
     let is_of_runtime =
         text.contains(runtime.name()) || runtime == Runtime::Docker && text.contains("containerd");
     let path = text.split_once('=').map_or(text, |(_, path)| path);
-    Ok(OF_THE_JOIN.iter().any(|start| text.contains(start))
+    let mut of_the_join = Distribution::layouts().flat_map(|layout| layout.node_state);
+    Ok(of_the_join.any(|(folder, _)| path.starts_with(folder))
         || is_unprepared && is_of_runtime
         || is_unprepared
             && kind == Prerequisite::Unit

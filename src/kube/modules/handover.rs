@@ -35,7 +35,7 @@ pub const KUBE_HANDOVER: Module = Module {
             .about("The new host's own taints, which win over those with the same key and effect."),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::NOTHING,
+    shown: Shown::EVERYTHING,
     build,
 };
 

@@ -35,7 +35,7 @@ pub const KUBE_LEAVE: Module = Module {
         ),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::only(&["state"]),
+    shown: Shown::only(&["state", "control_plane"]),
     build,
 };
 

@@ -31,7 +31,7 @@ pub const KUBE_RESET: Module = Module {
             .about("Allow a control-plane host, once etcd no longer has its member."),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::all_but(&["control_plane"]),
+    shown: Shown::EVERYTHING,
     build,
 };
 

@@ -17,7 +17,7 @@ pub const KUBE_WIPE: Module = Module {
         ),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::all_but(&["control_plane"]),
+    shown: Shown::EVERYTHING,
     build: |args| {
         Work::on_host(Wipe {
             keep: args.list("keep").unwrap_or_default(),

@@ -79,7 +79,9 @@ fn next_commands(document: &Document, states: &[(&str, State)], flags: &str) -> 
     let is_half_joined = !hosts(&[State::JoinFailed, State::HalfJoined]).is_empty();
     let reset = if is_half_joined { " --reset-failed" } else { "" };
     match document.own_playbook().and_then(|path| shlex::try_quote(path).ok()) {
-        _ if states.is_empty() => {}
+        // A replacement is finished by running it again, and offers its own edit of the inventory.
+        _ if states.is_empty()
+            || document.own_playbook().is_none() && document.playbook.contains("replace") => {}
         _ if is_done => commands.push("promote".into()),
         Some(playbook) => commands.push(format!("scaleup --playbook {playbook}{reset}")),
         None => commands.push(format!("scaleup{reset}")),

@@ -19,13 +19,13 @@ use crate::support::{Lab, Ran, wait_until};
 const APPLY: &str = "apply site.yml --yes --format json";
 
 /// A run in the background, whose progress can be read as it goes.
-struct Running<'a> {
+pub struct Running<'a> {
     lab: &'a Lab,
     child: Child,
 }
 
 impl<'a> Running<'a> {
-    fn start(lab: &'a Lab, arguments: &str) -> Self {
+    pub fn start(lab: &'a Lab, arguments: &str) -> Self {
         let file = |name| File::create(lab.path(name)).unwrap();
         let mut command = lab.enlist_command(arguments);
         Self { lab, child: command.stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap() }
@@ -39,7 +39,7 @@ impl<'a> Running<'a> {
         run
     }
 
-    fn has_ended(&mut self) -> bool {
+    pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
 
@@ -61,7 +61,7 @@ impl<'a> Running<'a> {
     }
 
     /// Returns whether it was still running.
-    fn kill(&mut self) -> bool {
+    pub fn kill(&mut self) -> bool {
         self.child.kill().unwrap();
         self.child.wait().unwrap().signal() == Some(Signal::KILL.as_raw())
     }
@@ -73,7 +73,7 @@ impl<'a> Running<'a> {
         kill_process(to_host.next().expect("a connection").0, Signal::KILL).unwrap();
     }
 
-    fn ends(&mut self) -> Ran {
+    pub fn ends(&mut self) -> Ran {
         let status = self.child.wait().unwrap().code().unwrap_or(-1);
         Ran { status, stdout: self.lab.read("stdout"), stderr: self.lab.read("stderr") }
     }

@@ -28,7 +28,7 @@ cmd_real-cluster() {
     local earlier=("$DIR"/hosts/*)
     in_parallel introduce_earlier_host "${earlier[@]##*/}"
     add_members "$FIRST"
-    [[ -z $EXTERNAL_ETCD ]] || tar -c -C "$DIR/parts/etcd/tree" . | on_member "$FIRST" external-etcd
+    [[ -z $EXTERNAL_ETCD ]] || tar -c -C "$DIR/parts/v$MINOR/etcd/tree" . | on_member "$FIRST" external-etcd
     on_member "$FIRST" kubeadm-init </dev/null
     on_member "$FIRST" admit "${FIRST,,}" </dev/null
 }

@@ -57,7 +57,7 @@ pub const KUBE_JOIN: Module = Module {
             .about("For the control plane, a directory of kubeadm patches. Those for the kubelet are applied."),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::only(&["labels", "taints", "hold", "endpoint", "kubelet_server"]),
+    shown: Shown::only(&["labels", "taints", "hold", "endpoint", "kubelet_server", "control_plane_address"]),
     build,
 };
 

@@ -36,7 +36,7 @@ pub const KUBE_DRAIN: Module = Module {
         ),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::only(&["state", "for_removal"]),
+    shown: Shown::only(&["state", "for_removal", "control_plane"]),
     build,
 };
 

@@ -206,10 +206,14 @@ fn a_control_plane_node_is_drained_only_on_request() {
     };
     let drain = |more| plan(&format!("kube_drain: {{name: node6, state: drained, {more}}}"));
     assert!(drain("force: true").unwrap_err().contains("does not set `control_plane: true`"));
-    assert!(drain("for_removal: true").unwrap_err().contains("removes only workers"));
+    assert!(drain("for_removal: true").unwrap_err().contains("a control-plane node"));
     assert_eq!(drain("control_plane: true").unwrap(), "cordon and drain node6");
     assert!(plan("kube_drain: {name: node6, state: schedulable}").is_ok());
-    assert!(plan("kube_leave: {name: node6, state: absent}").unwrap_err().contains("only workers"));
+    assert!(
+        plan("kube_leave: {name: node6, state: absent}")
+            .unwrap_err()
+            .contains("a control-plane node")
+    );
 }
 
 #[test]

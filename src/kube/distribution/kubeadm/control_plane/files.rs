@@ -202,7 +202,9 @@ fn content(
     let cannot = |why| Halt::Refuse(format!("{} on {} {why}", file.path, existing.name));
     if size > CONTROL_PLANE_FILE_BYTES {
         let limit = limits::size(CONTROL_PLANE_FILE_BYTES);
-        return Err(cannot(format!("is larger than {limit}, and so is not copied")));
+        return Err(cannot(format!(
+            "is larger than {limit}, which is the most that enlist copies; if no static pod uses it, move it out of their directories"
+        )));
     }
     let reply = host.query_at(Site::Gateway, sh!("base64 <", file.path))?;
     let text: String = reply.text().split_whitespace().collect();
@@ -219,6 +221,8 @@ struct Selection {
     folders: BTreeSet<String>,
     /// What kubeadm or a program makes for each host, with what is below it.
     made: Vec<String>,
+    /// The directories of the certificates, in which people also keep keys that no pod uses.
+    key_folders: Vec<String>,
     /// The logs, whose older parts lie beside them.
     outputs: Vec<String>,
 }
@@ -231,6 +235,7 @@ impl Selection {
         {
             let names = CERTIFICATES.iter().chain(&ETCD_CERTIFICATES);
             selection.made.extend(names.map(|name| format!("{folder}/{name}")));
+            selection.key_folders.push(folder);
         }
         let names = KUBECONFIGS.iter().chain(&KUBELETS_OWN);
         selection.made.extend(names.map(|name| format!("{KUBERNETES}/{name}")));
@@ -264,14 +269,16 @@ impl Selection {
     }
 
     fn includes(&self, path: &str) -> bool {
-        // A rotated `audit.log` is called `audit-TIME.log` or `audit.log.1`.
+        // A rotated `audit.log` is called `audit-TIME.log`, `audit.log.1` or `audit.log.gz`.
         let is_rotated = |log: &String| {
             let (stem, ending) =
                 log.rsplit_once('.').filter(|(_, it)| !it.contains('/')).unwrap_or((log, ""));
             let rest = path.strip_prefix(stem).filter(|rest| rest.starts_with(['-', '.']));
-            rest.is_some_and(|rest| {
-                rest.contains(&format!(".{ending}")) && rest.contains(|c: char| c.is_ascii_digit())
-            })
+            path.starts_with(log.as_str())
+                || rest.is_some_and(|rest| {
+                    rest.contains(&format!(".{ending}"))
+                        && rest.contains(|c: char| c.is_ascii_digit())
+                })
         };
         // Old keys lie around as `apiserver.key.old` and the like.
         let is_backup = |made: &String| {
@@ -282,6 +289,35 @@ impl Selection {
                 && !self.outputs.iter().any(is_rotated)
                 && !self.made.iter().any(is_backup)
                 && !path.ends_with('~')
+    }
+
+    /// Whether a path is selected only because the certificates' directory is mounted.
+    fn is_beside_the_keys(&self, path: &str) -> bool {
+        self.key_folders.iter().any(|folder| {
+            let is_named = |tree: &String| is_within(path, tree) && !is_within(folder, tree);
+            is_within(path, folder) && !self.trees.iter().any(is_named)
+        })
+    }
+
+    /// Drops those files, unless another one mentions them, as a webhook's kubeconfig does its key.
+    fn drop_unused_keys(&self, host: &View<'_>, listed: &mut Vec<Listed>) -> Result<(), Halt> {
+        fn name(path: &str) -> &str {
+            path.rsplit('/').next().unwrap_or(path)
+        }
+        let files = listed.iter().filter(|it| it.size.is_some()).map(|it| it.path.as_str());
+        let (mut doubtful, mut used): (Vec<_>, Vec<_>) =
+            files.partition(|it| self.is_beside_the_keys(it));
+        while !doubtful.is_empty() && !used.is_empty() {
+            let patterns = doubtful.iter().flat_map(|path| ["-e", name(path)]);
+            let search =
+                sh!("grep -ohwF ", Script::words(patterns), " -- ", Script::words(&used), " || :");
+            let mentioned = host.query_at(Site::Gateway, search)?.text();
+            (used, doubtful) =
+                doubtful.into_iter().partition(|path| mentioned.lines().any(|it| it == name(path)));
+        }
+        let unused = BTreeSet::from_iter(doubtful.into_iter().map(str::to_owned));
+        listed.retain(|it| !unused.contains(&it.path));
+        Ok(())
     }
 
     /// Lists the paths that exist, parents first.
@@ -304,6 +340,7 @@ impl Selection {
             })
         };
         let mut listed: Vec<Listed> = text.lines().filter_map(parse).collect();
+        self.drop_unused_keys(host, &mut listed)?;
         // A directory with nothing to copy is kubeadm's, or the kubelet creates it.
         let files: Vec<String> =
             listed.iter().filter(|it| it.size.is_some()).map(|it| it.path.clone()).collect();
@@ -377,6 +414,7 @@ mod tests {
             "/srv/audit/audit.log",
             "/srv/audit/audit-2026-01-01T00-00-00.000.log.gz",
             "/srv/audit/audit.log.1",
+            "/srv/audit/audit.log.gz",
         ] {
             assert!(!selection.includes(path), "{path}");
         }

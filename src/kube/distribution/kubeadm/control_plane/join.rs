@@ -107,7 +107,8 @@ fi; sleep 3; done; return 1; }
 "#;
         const UNDO: &str = r#"for log in /var/log/pods/kube-system_etcd-*/* /var/log/pods/kube-system_kube-apiserver-*/*; do
 last=$(ls -t "$log"/*.log 2>/dev/null | head -n 1)
-[ -z "$last" ] || echo "${log##*/} last said: $(tail -n 1 "$last" | cut -d ' ' -f 4- | cut -c 1-400)"; done
+[ -z "$last" ] || echo "${log##*/} said: $({ grep -m 1 -E '"level":"(fatal|panic)"| Error: ' "$last" || tail -n 1 "$last"; } |
+cut -d ' ' -f 4- | cut -c 1-400)"; done
 if [ ! -e "$manifests/kube-apiserver.yaml" ] || remove_member >/dev/null 2>&1; then mkdir -p "$stopped"
 for name in kube-apiserver kube-controller-manager kube-scheduler etcd; do
 [ ! -e "$manifests/$name.yaml" ] || mv "$manifests/$name.yaml" "$stopped"; done
@@ -125,7 +126,9 @@ else echo "The new etcd member could not be removed, so it was left running. The
             None => sh!("remove_member() { :; }\n"),
         };
         sh! {
-            "if [ $status = 0 ]; then rm ", UNFINISHED_JOIN, "; sync ", MANIFESTS, "/..; else (set +e\n",
+            "if [ $status = 0 ]; then rm ", UNFINISHED_JOIN, "; sync ", MANIFESTS, "/..; else\n",
+            // kubeadm logs each of its hundreds of retries.
+            "sed -i '/\"logger\":\"etcd-client\"/d' $folder/log || :; (set +e\n",
             "manifests=", MANIFESTS, " stopped=", STOPPED_MANIFESTS, "\n", remove_member,
             "is_serving() { ", listens_on(self.address.port()), "; }\n",
             "delete_node() { ", kubectl(["delete", "node", node, "--ignore-not-found"]), "; }\n",

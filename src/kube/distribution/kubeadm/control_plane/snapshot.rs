@@ -24,9 +24,11 @@ pub const ETCD_SNAPSHOT: Module = Module {
             .about("The directory, which is created for root alone if it is missing."),
         Param::required(&["label"], Type::Line)
             .about("The end of the file's name, after the time."),
+        Param::optional(&["leaving"], Type::Line)
+            .about("A host that is about to leave. The task warns if the snapshot is saved there."),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::NOTHING,
+    shown: Shown::EVERYTHING,
     build,
 };
 
@@ -36,6 +38,7 @@ const SPARE_MIB: u64 = 512;
 struct Snapshot {
     folder: String,
     label: String,
+    leaving: Option<String>,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -43,12 +46,13 @@ fn build(args: &Args<'_>) -> Built {
     Work::on_host(Snapshot {
         folder: args.need("folder", Args::text)?.trim_end_matches('/').into(),
         label: args.need("label", Args::text)?.replace(is_odd, "-").chars().take(150).collect(),
+        leaving: args.string("leaving"),
     })
 }
 
 impl Resource for Snapshot {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let Self { folder, label } = self;
+        let Self { folder, label, leaving } = self;
         let free = host.query_at(
             Site::Gateway,
             sh! {
@@ -79,7 +83,13 @@ impl Resource for Snapshot {
         let summary = format!("save a snapshot of etcd as {path} on {host_name}");
         let op = EtcdOp::Snapshot { url, folder: folder.clone(), file };
         let action = Action::plugin(EtcdAction { client: etcd.client, op });
-        let decision = Decision { is_message: true, ..Decision::change(summary, vec![action]) };
+        let mut decision = Decision { is_message: true, ..Decision::change(summary, vec![action]) };
+        let short = |name: &str| name.split('.').next().map(str::to_lowercase);
+        if leaving.as_deref().is_some_and(|name| short(name) == short(&host_name)) {
+            decision.warnings.push(format!(
+                "{host_name} is the host that leaves, since no other in `control_plane` answers; copy the snapshot before you wipe its disk"
+            ));
+        }
         Ok(decision.result("host", host_name).result("path", path))
     }
 

@@ -7,9 +7,10 @@ mod stop;
 use std::time::Duration;
 
 use self::departure::Departure;
-use self::stop::StopApiServer;
+use self::stop::{Move, StopApiServer};
 use super::existing::ExistingHost;
-use super::{MANIFESTS, require_etcd};
+use super::{MANIFESTS, STOPPED_MANIFESTS, require_etcd};
+use crate::host::files::{Follow, RemotePath};
 use crate::host::tcp::listens_on;
 use crate::host::units::UnitName;
 use crate::host::{Action, Halt, Site, View};
@@ -38,7 +39,7 @@ pub const KUBE_CONTROL_PLANE_LEAVE: Module = Module {
             .about("A Node that joins earlier in the same run, and that a plan counts on."),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::NOTHING,
+    shown: Shown::only(&["state", "dead", "successor"]),
     build,
 };
 
@@ -180,10 +181,13 @@ fn follow(host: &View<'_>, departure: &Departure) -> Decision {
 fn stop(host: &View<'_>) -> Result<Decision, Halt> {
     let pods = StaticPods::read(host, Site::Host)?;
     let serving = pods.component(API_SERVER).into_iter().chain(pods.kube_vip());
-    let manifests: Vec<String> = serving
-        .map(|pod| pod.path.clone())
-        .filter(|path| path.starts_with(&format!("{MANIFESTS}/")))
-        .collect();
+    let find = |path: &str| host.find(&RemotePath::parse(path).map_err(Halt::Fail)?, Follow::No);
+    let moves = serving.filter(|pod| pod.path.starts_with(&format!("{MANIFESTS}/"))).map(|pod| {
+        let (from, to) =
+            (find(&pod.path), find(&format!("{STOPPED_MANIFESTS}/{}", pod.file_name())));
+        Ok(Move { from: from?, to: to? })
+    });
+    let manifests = Halt::all(moves)?;
     if manifests.is_empty() {
         return Ok(Decision::unchanged("it runs no API server"));
     }

@@ -1,15 +1,28 @@
 //! Stops a host's API server by moving its manifest out of the kubelet's sight.
 
 use super::super::STOPPED_MANIFESTS;
+use crate::host::files::Found;
 use crate::host::journal::Record;
-use crate::host::{Concern, Effect, Footprint, Plugin};
+use crate::host::{Concern, Effect, Footprint, Plugin, State};
 use crate::remote::Script;
 use crate::sh;
 
 #[derive(Debug, Clone)]
 pub struct StopApiServer {
     /// kube-vip's is among them, since it gives up its address only if it is asked to stop.
-    pub manifests: Vec<String>,
+    pub manifests: Vec<Move>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Move {
+    pub from: Found,
+    pub to: Found,
+}
+
+impl StopApiServer {
+    fn paths(&self) -> Vec<&str> {
+        self.manifests.iter().map(|it| it.from.path.as_str()).collect()
+    }
 }
 
 impl Plugin for StopApiServer {
@@ -24,7 +37,7 @@ impl Plugin for StopApiServer {
 
 impl Effect for StopApiServer {
     fn describe(&self) -> String {
-        format!("move {} to {STOPPED_MANIFESTS}", self.manifests.join(" and "))
+        format!("move {} to {STOPPED_MANIFESTS}", self.paths().join(" and "))
     }
 
     fn script(&self) -> Script {
@@ -32,7 +45,7 @@ impl Effect for StopApiServer {
             "mkdir -p ",
             STOPPED_MANIFESTS,
             " && mv -- ",
-            Script::words(&self.manifests),
+            Script::words(self.paths()),
             " ",
             STOPPED_MANIFESTS
         )
@@ -45,5 +58,10 @@ impl Effect for StopApiServer {
 
     fn footprint(&self) -> Footprint {
         Footprint::Service
+    }
+
+    /// The plan of the reset has to name the manifests where they will be.
+    fn predict(&self, state: &mut State) {
+        self.manifests.iter().for_each(|Move { from, to }| state.predict_move(from, to));
     }
 }
