@@ -3,7 +3,7 @@
 use crate::support::Project;
 
 /// Each command that reads an inventory, in each form in which it changes nothing.
-const CHANGING_NOTHING: [&str; 18] = [
+const CHANGING_NOTHING: [&str; 19] = [
     "scaleup --check",
     "plan",
     "plan --existing",
@@ -20,6 +20,7 @@ const CHANGING_NOTHING: [&str; 18] = [
     "script a --out join.sh --check",
     "trust --check",
     "remove a --check",
+    "replace old new --check",
     "clear a --check",
     "promote --check",
 ];
