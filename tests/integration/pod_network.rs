@@ -36,7 +36,9 @@ mod slow {
         assert!(error.contains("inbound: kube-system/coredns-"), "{error}");
         assert!(error.contains(&format!("{package} does not forward")), "{error}");
         assert_eq!(taints(&lab, "node1"), "enlist/unproven");
-        finds(&lab, "node1", &["firewall-drops-pods"]).says(package).says("10.244.0.0/16");
+        finds(&lab, "node1", &["firewall-drops-pods", "node-unproven"])
+            .says(package)
+            .says("10.244.0.0/16");
         lab.enlist("remove node1 --yes").succeeds();
 
         lab.enlist(&format!("{SCALE_UP} --prepare-only")).succeeds();
