@@ -1,5 +1,5 @@
 # `enlist plan --existing` plans this playbook, and no command applies it. It shows how the hosts in `nodes`
-# differ from what the scale-up would make of them today.
+# differ from what the scale-up would make of them today, and all that `enlist sync` would do to any node.
 
 - name: Check the nodes
   hosts: nodes:!control_plane
@@ -44,3 +44,28 @@
     - use: okd-node
       with: *preparation
       when: cluster_info.flavour == 'okd3'
+    - name: Sync the kubelet's flags
+      kube_kubelet_flags: { arguments: "{{ enlist_settings.kubelet_extra_args }}" }
+      when: cluster_info.flavour == 'kubeadm'
+    - use: node-marks
+      with: { name: "{{ node_info.name }}" }
+
+# The command makes this group, of the hosts in `control_plane` other than the controller.
+- name: Plan the control plane's settings
+  hosts: remote_control_plane
+  needs: []
+  become: true
+  gather_subset: [network]
+  tasks:
+    - name: Find the host's Node
+      kube_member:
+      register: membership
+    - when: membership.standing.is_member
+      block:
+        - name: Read the cluster
+          kube_cluster:
+          register: cluster_info
+        - use: node-settings
+          with: { cluster: "{{ cluster_info }}" }
+        - use: node-marks
+          with: { name: "{{ membership.standing.node }}" }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::flags::{RunFlags, TeardownFlags};
+use super::flags::{RunFlags, SaveFlags};
 use super::session::Session;
-use super::{CommandResult, Display, targets};
+use super::{Display, targets};
 use crate::kube;
 use crate::kube::gateway::ControlPlane;
 use crate::kube::hosts::Expected;
 use crate::playbook::PlaybookFile;
-use crate::review::PlanCommand;
 use crate::source::InputErrors;
 
 /// Undo the scale-up on hosts that are not in the cluster, so that a failed install can start again
@@ -41,17 +40,10 @@ pub struct Arguments {
     remove_runtime: bool,
 
     #[command(flatten)]
-    change: TeardownFlags,
+    pub change: SaveFlags,
 
     #[command(flatten)]
     pub run: RunFlags,
-}
-
-pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
-    let destination = arguments.change.begin(&mut arguments.run)?;
-    let mut session = arguments.start(display).await?;
-    let saving = destination.map(|destination| (PlanCommand::Clear, destination));
-    arguments.change.save_or_apply(&mut session, saving, &arguments.run).await
 }
 
 impl Arguments {

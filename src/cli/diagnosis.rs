@@ -1,4 +1,4 @@
-//! The diagnosis that follows a failed scale-up.
+//! The diagnosis that follows a failed scale-up or rollout.
 
 use std::sync::Arc;
 
@@ -11,16 +11,21 @@ use crate::kube;
 use crate::kube::doctor::{Finding, Rules, Source};
 use crate::source::inputs::{self, Limit};
 
-/// Examines the new nodes on which a scale-up has failed, over the connections that it has.
+/// Examines the nodes on which a scale-up or a rollout has failed, over the connections that it has.
 pub async fn after_failure(session: &mut Session, failed: &Outcome) -> Vec<Finding> {
     let inventory = Arc::clone(&session.job.inventory);
-    let new_nodes = inventory.new_hosts();
+    let is_scale_up = session.job.playbook.set_by_tasks.contains("node_info");
+    // A rollout whose checks have failed has not touched a node.
+    let has_begun = |host: &&HostId| kube::survey::variable::<serde_json::Value>(failed, **host, "rollout_record").is_some();
+    let suspects = match is_scale_up {
+        true => inventory.new_hosts(),
+        false => session.rollout_nodes.keys().filter(has_begun).copied().collect(),
+    };
     let failures = failed
         .records
         .iter()
-        .filter(|it| it.status == Status::Failed && new_nodes.contains(&it.host));
-    let is_scale_up = session.job.playbook.set_by_tasks.contains("node_info");
-    if !is_scale_up || failed.interrupted || !failed.acted || failures.clone().next().is_none() {
+        .filter(|it| it.status == Status::Failed && suspects.contains(&it.host));
+    if failed.interrupted || !failed.acted || failures.clone().next().is_none() {
         return Vec::new();
     }
     // The diagnosis changes nothing, and no plan has recorded what it reads.
@@ -34,7 +39,7 @@ pub async fn after_failure(session: &mut Session, failed: &Outcome) -> Vec<Findi
     });
     let mut found = Rules::new(None).diagnose(messages);
     let hosts: Vec<HostId> = failures.map(|record| record.host).collect();
-    let name = |host: &HostId| kube::survey::checked_name(failed, *host);
+    let name = |host: &HostId| session.rollout_nodes.get(host).cloned().or_else(|| kube::survey::checked_name(failed, *host));
     let nodes: Vec<String> = hosts
         .iter()
         .flat_map(|host| {

@@ -74,9 +74,7 @@ pub async fn run(arguments: Arguments, display: Display) -> CommandResult {
         limit => limit,
     };
     let all = || {
-        let groups = ["control_plane", "nodes", "new_control_plane", "new_nodes"]
-            .map(|it| inventory.members(it).unwrap_or_default());
-        groups.concat().into_iter().filter(|host| !is_local(&inventory, *host)).collect()
+        kube::hosts::of_nodes(&inventory).into_iter().filter(|host| !kube::hosts::is_local(&inventory, *host)).collect()
     };
     let hosts: Vec<HostId> = chosen.clone().unwrap_or_else(all);
 
@@ -115,10 +113,6 @@ pub async fn run(arguments: Arguments, display: Display) -> CommandResult {
     report::doctor::print(&session.job, &outcome, &findings, display.format);
     let is_unwell = !findings.is_empty() || outcome.has(Status::Ignored);
     Ok(Exit::of(&outcome).max(Exit::first_of([(Exit::Failed, is_unwell)])))
-}
-
-fn is_local(inventory: &Inventory, host: HostId) -> bool {
-    inventory.variable(host, "ansible_connection").is_some_and(|it| it.as_text() == Some("local"))
 }
 
 /// The findings on the nodes come first, since they are likely to cause those in the cluster.

@@ -9,7 +9,7 @@ use crate::source::InputError;
 
 /// The job never leaves this function, so that nothing can save or apply it.
 pub async fn plan(flags: &RunFlags, detailed_exitcode: bool, display: Display) -> CommandResult {
-    let inventory = flags.hosts.inventory()?;
+    let mut inventory = flags.hosts.inventory()?;
     let members = |group| inventory.members(group).unwrap_or_default();
     kube::hosts::control_plane(&inventory)?;
     // A nightly job that looks at no host must not pass.
@@ -20,6 +20,9 @@ pub async fn plan(flags: &RunFlags, detailed_exitcode: bool, display: Display) -
         let error = InputError::new(format!("{among} no worker in the group `nodes`"));
         return Err(error.hint("`enlist promote` moves joined hosts there").into());
     }
+    let remote = members("control_plane").iter().filter(|host| !kube::hosts::is_local(&inventory, **host));
+    let remote = remote.copied().collect();
+    inventory.override_members("remote_control_plane", remote);
     let playbook = PlaybookFile::shipped("drift.yml")?;
     let job = flags.job_for(inventory, &playbook, None)?;
     Ok(Session::start(job, flags, display).await?.plan(detailed_exitcode).await)

@@ -1,6 +1,5 @@
 //! `enlist exec`: a playbook of one command, so it has the lock, the log and the signals of an apply.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -13,12 +12,11 @@ use super::flags::{ApplyFlags, RunFlags};
 use super::session::{self, Session};
 use super::{CommandResult, Display};
 use crate::engine::{Job, Outcome};
-use crate::inventory::{HostId, Pattern};
 use crate::playbook::PlaybookFile;
 use crate::remote::Script;
 use crate::report::exec::ExecReport;
 use crate::report::{Format, Kind};
-use crate::source::{InputError, InputErrors, Source};
+use crate::source::{InputError, InputErrors};
 
 /// Run a command on many hosts, and group the hosts with the same result
 #[derive(clap::Args)]
@@ -107,21 +105,7 @@ fn truncate_output(outcome: &mut Outcome, kept: usize) {
 impl Arguments {
     fn job(&self) -> Result<Job, InputErrors> {
         let inventory = self.run.hosts.inventory()?;
-        let span = Source::new("PATTERN", &self.pattern).whole();
-        // An empty shell variable must not mean every host.
-        let mut hosts = match self.pattern.trim() {
-            "" => Vec::new(),
-            _ => inventory.select(&Pattern::parse(&self.pattern, &span)?)?,
-        };
-        if let Some(limit) = self.run.hosts.limit(&inventory)? {
-            let limit: HashSet<HostId> = limit.into_iter().collect();
-            hosts.retain(|host| limit.contains(host));
-        }
-        if hosts.is_empty() {
-            let within = if self.run.hosts.limit.is_some() { " within --limit" } else { "" };
-            let error = span.error(format!("the pattern matches no host{within}"));
-            return Err(error.hint("`enlist inventory --graph` lists the hosts").into());
-        }
+        let hosts = self.run.hosts.matching(&inventory, &self.pattern)?;
         // A filter's result is never rendered again, so braces in the command stay as they are.
         let literal =
             |word: &String| format!("{{{{ '{}' | b64decode }}}}", BASE64_STANDARD.encode(word));

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::Resettable;
 use clap::{ArgGroup, ArgMatches, Args, Command, FromArgMatches, value_parser};
+use serde_json::{Map, Value, json};
 
 use super::vault::VaultFlags;
 
@@ -224,17 +225,48 @@ impl DerefMut for ApplyFlags {
     }
 }
 
-/// For `remove`, `replace` and `clear`, whose plans `enlist plan` cannot make.
+/// For the commands whose plans `enlist plan` cannot make.
 #[derive(Args)]
 #[command(
     group = ArgGroup::new("only_plans").args(["check", "out"]).multiple(true),
     mut_arg("detailed_exitcode", |flag| flag.requires(Resettable::Reset).requires("only_plans"))
 )]
-pub struct TeardownFlags {
+pub struct SaveFlags {
     #[command(flatten)]
     pub apply: ApplyFlags,
 
     /// Save the plan for `enlist show` and `enlist apply --plan`, and change nothing
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["yes", "log"])]
     pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct DrainFlags {
+    /// Also evict pods that no controller would replace
+    #[arg(long)]
+    force: bool,
+
+    /// Also evict pods with an emptyDir, whose data is lost
+    #[arg(long, visible_alias = "delete-emptydir-data")]
+    delete_local_data: bool,
+
+    /// The time that each pod gets to stop [default: the pod's own]
+    #[arg(long, value_name = "SECONDS")]
+    grace_period: Option<u32>,
+
+    /// How long a drain may take
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
+    drain_timeout: u32,
+}
+
+impl DrainFlags {
+    /// Returns them under the names of `kube_drain`'s parameters.
+    pub fn variables(&self) -> Map<String, Value> {
+        Map::from_iter([
+            ("force".into(), json!(self.force)),
+            ("delete_local_data".into(), json!(self.delete_local_data)),
+            ("grace_period".into(), json!(self.grace_period)),
+            ("timeout".into(), json!(self.drain_timeout)),
+        ])
+    }
 }

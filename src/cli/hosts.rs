@@ -54,6 +54,24 @@ impl HostFlags {
         }
         Ok(Some(hosts))
     }
+
+    /// Returns the hosts that a command's pattern matches, and that `--limit` leaves.
+    pub fn matching(&self, inventory: &Inventory, pattern: &str) -> Result<Vec<HostId>, InputError> {
+        let span = Source::new("PATTERN", pattern).whole();
+        // An empty shell variable must not widen a run to every host.
+        let mut hosts = match pattern.trim() {
+            "" => Vec::new(),
+            _ => inventory.select(&Pattern::parse(pattern, &span)?)?,
+        };
+        if let Some(limit) = self.limit(inventory)?.map(BTreeSet::from_iter) {
+            hosts.retain(|host| limit.contains(host));
+        }
+        let within = if self.limit.is_some() { " within --limit" } else { "" };
+        match hosts.is_empty() {
+            true => Err(span.error(format!("the pattern matches no host{within}")).hint("`enlist inventory --graph` lists the hosts")),
+            false => Ok(hosts),
+        }
+    }
 }
 
 /// Loads the inventory, and prints its warnings.

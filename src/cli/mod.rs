@@ -13,9 +13,11 @@ mod facts;
 mod flags;
 mod graph;
 mod hosts;
+mod import;
 mod init;
 mod inventory;
 mod inventory_edit;
+mod maintain;
 mod man_pages;
 mod plan;
 mod project;
@@ -24,17 +26,22 @@ mod removal;
 mod remove;
 mod replace;
 mod review;
+mod rollout;
+mod savable;
 mod saved;
 mod scaleup;
 mod script;
 mod session;
 mod show;
+mod status;
 mod survey;
+mod sync;
 mod targets;
 mod templates;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod upgrade;
 mod validate;
 mod vault;
 mod watcher;
@@ -44,6 +51,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::exit::Exit;
+use self::savable::Savable;
 use crate::report::{Format, diagnostic, output};
 use crate::source::{InputError, InputErrors};
 
@@ -82,6 +90,11 @@ enum Command {
     Addons(addons::Arguments),
     Script(script::Arguments),
     Trust(trust::Arguments),
+    Import(import::Arguments),
+    Status(status::Arguments),
+    Sync(sync::Arguments),
+    Maintain(maintain::Arguments),
+    Upgrade(upgrade::Arguments),
     Remove(remove::Arguments),
     Replace(replace::Arguments),
     Clear(clear::Arguments),
@@ -100,6 +113,9 @@ impl Command {
             | Self::Apply(_)
             | Self::Show(_)
             | Self::Validate(_)
+            | Self::Sync(_)
+            | Self::Maintain(_)
+            | Self::Upgrade(_)
             | Self::Remove(_)
             | Self::Replace(_)
             | Self::Clear(_) => Format::OF_A_RUN,
@@ -169,14 +185,19 @@ fn run(command: Command, display: Display) -> CommandResult {
             Command::Inventory(arguments) => inventory::run(arguments, display),
             Command::Graph(arguments) => graph::run(&arguments, display),
             Command::Trust(arguments) => trust::run(arguments, display).await,
-            Command::Remove(arguments) => remove::run(arguments, display).await,
-            Command::Replace(arguments) => replace::run(arguments, display).await,
+            Command::Import(arguments) => import::run(arguments, display).await,
+            Command::Status(arguments) => status::run(arguments, display).await,
+            Command::Sync(arguments) => Savable::Sync(arguments).run(display).await,
+            Command::Maintain(arguments) => Savable::Maintain(arguments).run(display).await,
+            Command::Upgrade(arguments) => Savable::Upgrade(arguments).run(display).await,
+            Command::Remove(arguments) => Savable::Remove(arguments).run(display).await,
+            Command::Replace(arguments) => Savable::Replace(arguments).run(display).await,
             Command::Promote(arguments) => promote::run(arguments, display).await,
-            Command::Init(arguments) => init::run(&arguments, display),
+            Command::Init(arguments) => init::run(&arguments, display).await,
             Command::Completions(arguments) => completions::run(&arguments),
             Command::ManPages(arguments) => man_pages::run(&arguments),
             Command::Templates(arguments) => templates::run(arguments, display).await,
-            Command::Clear(arguments) => clear::run(arguments, display).await,
+            Command::Clear(arguments) => Savable::Clear(arguments).run(display).await,
             Command::Doctor(arguments) => doctor::run(arguments, display).await,
             Command::Addons(arguments) => addons::run(arguments, display).await,
             Command::Script(arguments) => script::run(arguments, display).await,

@@ -82,8 +82,30 @@ impl RunFlags {
         skip_tags: &[String],
         variables: &Value,
     ) -> Result<Job, InputErrors> {
+        self.job_beside(None, inventory, file, skip_tags, variables)
+    }
+
+    /// The same for a shipped playbook that may load one of the operator's.
+    pub fn job_around(&self, own: Option<&Path>, file: &PlaybookFile, variables: &Value) -> Result<Job, InputErrors> {
+        // The survey has printed the inventory's warnings.
+        let mut inventory = self.hosts.sources()?.load()?;
+        inventory.take_warnings();
+        if let Some(folder) = own.and_then(Path::parent) {
+            inventory.read_variables_in(folder)?;
+        }
+        self.job_beside(own, inventory, file, &[], variables)
+    }
+
+    /// The same for a playbook that calls no template, where there is no inventory file yet.
+    pub fn job_without_a_project(&self, inventory: Inventory, file: &PlaybookFile, variables: &Value) -> Result<Job, InputErrors> {
+        let (inventory, extra) = (Arc::new(inventory), Arc::new(ExtraVars::parse(&[variables.to_string()])?));
+        let playbook = self.load(file, &Library::default(), &inventory, &extra)?;
+        Job::new(inventory, extra, playbook, &Filter::default(), self.settings()?)
+    }
+
+    fn job_beside(&self, own: Option<&Path>, inventory: Inventory, file: &PlaybookFile, skip_tags: &[String], variables: &Value) -> Result<Job, InputErrors> {
         let mut inventory = Arc::new(inventory);
-        let (extra, playbook) = self.load_shipped(&inventory, file, skip_tags, variables)?;
+        let (extra, playbook) = self.load_shipped(own, &inventory, file, skip_tags, variables)?;
         Arc::get_mut(&mut inventory)
             .into_iter()
             .for_each(|it| adapt_inventory(&playbook, it, &extra));
@@ -116,18 +138,19 @@ impl RunFlags {
             tags: Vec::new(),
             skip_tags: skip_tags.to_vec(),
         };
-        let (extra, playbook) = self.load_shipped(&inventory, file, skip_tags, variables)?;
+        let (extra, playbook) = self.load_shipped(None, &inventory, file, skip_tags, variables)?;
         Job::new(inventory, extra, playbook, &filter, self.settings()?)
     }
 
     fn load_shipped(
         &self,
+        own: Option<&Path>,
         inventory: &Arc<Inventory>,
         file: &PlaybookFile,
         skip_tags: &[String],
         variables: &Value,
     ) -> Result<(Arc<ExtraVars>, Playbook), InputErrors> {
-        let library = Library::beside(self.hosts.sources()?.paths.iter().map(PathBuf::as_path));
+        let library = Library::beside(own.into_iter().chain(self.hosts.sources()?.paths.iter().map(PathBuf::as_path)));
         let extra = ExtraVars::parse(&[&self.extra_vars[..], &[variables.to_string()]].concat())?;
         let extra = Arc::new(extra);
         let playbook = self.load(file, &library, inventory, &extra)?;

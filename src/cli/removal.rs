@@ -1,9 +1,9 @@
 //! What `remove` and `replace` share: their flags, and the variables of `playbooks/remove.yml`.
 
-use clap::value_parser;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
+use super::flags::DrainFlags;
 use crate::inventory::{HostId, Inventory, Sources};
 use crate::kube::gateway::ControlPlane;
 use crate::kube::hosts::Role;
@@ -19,21 +19,8 @@ pub struct RemovalFlags {
     #[arg(long, value_name = "SELECTOR", value_parser = selector)]
     pod_selector: Option<String>,
 
-    /// Also evict pods that no controller would replace
-    #[arg(long)]
-    force: bool,
-
-    /// Also evict pods with an emptyDir, whose data is lost
-    #[arg(long, visible_alias = "delete-emptydir-data")]
-    delete_local_data: bool,
-
-    /// The time that each pod gets to stop [default: the pod's own]
-    #[arg(long, value_name = "SECONDS")]
-    grace_period: Option<u32>,
-
-    /// How long a drain may take
-    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
-    drain_timeout: u32,
+    #[command(flatten)]
+    drain: DrainFlags,
 
     /// Only reset the node, and leave the host's packages, files and settings as they are
     #[arg(long, conflicts_with_all = ["dead", "all", "remove_runtime"])]
@@ -68,20 +55,18 @@ pub type Leaving = IndexMap<String, String>;
 impl RemovalFlags {
     /// `successor` is a Node that joins before these leave.
     pub fn variables(&self, nodes: &Leaving, role: Role, successor: Option<&str>) -> Value {
-        json!({
+        let mut variables = json!({
             "nodes": nodes,
             "control_plane": role == Role::ControlPlane,
             "successor": successor,
             "dead": self.dead,
             "pod_selector": self.pod_selector,
-            "force": self.force,
-            "delete_local_data": self.delete_local_data,
-            "grace_period": self.grace_period,
-            "timeout": self.drain_timeout,
             "keep_host": self.keep_host,
             "all": self.all,
             "remove_runtime": self.remove_runtime,
-        })
+        });
+        self.drain.variables().into_iter().for_each(|(name, value)| variables[name] = value);
+        variables
     }
 
     /// Returns the way to the cluster while these hosts leave it.

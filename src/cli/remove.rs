@@ -7,18 +7,17 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::exit::Exit;
-use super::flags::{RunFlags, TeardownFlags};
+use super::flags::{RunFlags, SaveFlags};
 use super::inventory_edit::InventoryEdit;
 use super::removal::{self, Leaving, RemovalFlags};
 use super::session::Session;
 use super::survey::{Answers, Survey};
-use super::{CommandResult, Display, targets};
+use super::{Display, targets};
 use crate::inventory::HostId;
 use crate::kube;
 use crate::kube::hosts::{Expected, Role};
 use crate::kube::matching::{Match, NodeMatcher};
 use crate::playbook::PlaybookFile;
-use crate::review::PlanCommand;
 use crate::source::{InputError, InputErrors};
 
 /// Drain nodes, delete them from the cluster, and clear their hosts
@@ -37,25 +36,13 @@ pub struct Arguments {
     control_plane: bool,
 
     #[command(flatten)]
-    removal: RemovalFlags,
+    pub removal: RemovalFlags,
 
     #[command(flatten)]
-    change: TeardownFlags,
+    pub change: SaveFlags,
 
     #[command(flatten)]
     pub run: RunFlags,
-}
-
-pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
-    let destination = arguments.change.begin(&mut arguments.run)?;
-    let (mut session, edit) = match arguments.start(display).await? {
-        ControlFlow::Continue(started) => started,
-        ControlFlow::Break(exit) => return Ok(exit),
-    };
-    let Arguments { change, run: flags, removal, .. } = &arguments;
-    let saving = destination.map(|destination| (PlanCommand::Remove, destination));
-    let exit = change.save_or_apply(&mut session, saving, flags).await?;
-    Ok(edit.offer(exit, &mut session, flags, &change.apply, removal.edit_inventory).await)
 }
 
 impl Arguments {

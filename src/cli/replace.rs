@@ -7,12 +7,12 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::exit::Exit;
-use super::flags::{RunFlags, TeardownFlags};
+use super::flags::{RunFlags, SaveFlags};
 use super::inventory_edit::InventoryEdit;
 use super::removal::{self, Leaving, RemovalFlags};
 use super::session::{self, Session};
 use super::survey::{Answers, Survey};
-use super::{CommandResult, Display, targets};
+use super::{Display, targets};
 use crate::host::journal::Origin;
 use crate::inventory::{HostId, Inventory, NEW_CONTROL_PLANE, NEW_NODES};
 use crate::kube;
@@ -21,7 +21,6 @@ use crate::kube::matching::{Match, NodeMatcher};
 use crate::kube::survey::HostReport;
 use crate::playbook::PlaybookFile;
 use crate::report::Kind;
-use crate::review::PlanCommand;
 use crate::source::{InputError, InputErrors};
 
 /// Replace a worker or a control-plane host with a new one, which takes over its labels and taints
@@ -41,25 +40,13 @@ pub struct Arguments {
     new: String,
 
     #[command(flatten)]
-    removal: RemovalFlags,
+    pub removal: RemovalFlags,
 
     #[command(flatten)]
-    pub change: TeardownFlags,
+    pub change: SaveFlags,
 
     #[command(flatten)]
     pub run: RunFlags,
-}
-
-pub async fn run(mut arguments: Arguments, display: Display) -> CommandResult {
-    let destination = arguments.change.begin(&mut arguments.run)?;
-    let (mut session, edit) = match arguments.start(display).await? {
-        ControlFlow::Continue(started) => started,
-        ControlFlow::Break(exit) => return Ok(exit),
-    };
-    let Arguments { change, run: flags, removal, .. } = &arguments;
-    let saving = destination.map(|destination| (PlanCommand::Replace, destination));
-    let exit = change.save_or_apply(&mut session, saving, flags).await?;
-    Ok(edit.offer(exit, &mut session, flags, &change.apply, removal.edit_inventory).await)
 }
 
 impl Arguments {

@@ -7,9 +7,10 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, Parser};
 
 use super::exit::Exit;
-use super::flags::{ApplyFlags, RunFlags, TeardownFlags};
+use super::flags::{ApplyFlags, RunFlags};
+use super::savable::Savable;
 use super::session::{self, Session};
-use super::{Cli, Command, CommandResult, Display, clear, plan, remove, replace};
+use super::{Cli, Command, CommandResult, Display, plan};
 use crate::engine::Review;
 use crate::inventory::ExtraVars;
 use crate::report::{self, Kind, Report, output};
@@ -50,27 +51,6 @@ fn is_personal(flag: &str) -> bool {
 pub fn begin(path: &Path) -> Result<PlanFile, InputError> {
     inputs::record()?;
     PlanFile::claim(path)
-}
-
-impl TeardownFlags {
-    /// Must be called before any input is read. With `--out`, the command only plans.
-    pub fn begin(&mut self, run: &mut RunFlags) -> Result<Option<PlanFile>, InputError> {
-        self.apply.check |= self.out.is_some();
-        run.hosts.trust_unless_checking(&self.apply);
-        self.out.as_deref().map(begin).transpose()
-    }
-
-    pub async fn save_or_apply(
-        &self,
-        session: &mut Session,
-        saving: Option<(PlanCommand, PlanFile)>,
-        run: &RunFlags,
-    ) -> CommandResult {
-        match saving {
-            Some(saving) => save(session, saving, run, self.apply.detailed_exitcode).await,
-            None => session::review_and_apply(session, &self.apply).await,
-        }
-    }
 }
 
 /// Plans, prints and saves. A plan with failures is saved too: its other hosts can go ahead.
@@ -210,25 +190,19 @@ fn typed() -> Flags {
 /// The command that made a saved plan.
 enum Planned {
     Plan(plan::Arguments),
-    Remove(remove::Arguments),
-    Clear(clear::Arguments),
-    Replace(replace::Arguments),
+    Other(Savable),
 }
 
 impl Planned {
     fn of(saved: &SavedPlan, given: &RunFlags) -> Result<Self, InputError> {
-        let mut planned = match Cli::try_parse_from(command_line(saved)?).map(|cli| cli.command) {
-            Ok(Command::Plan(arguments)) => Self::Plan(arguments),
-            Ok(Command::Remove(arguments)) => Self::Remove(arguments),
-            Ok(Command::Replace(arguments)) => Self::Replace(arguments),
-            Ok(Command::Clear(arguments)) => Self::Clear(arguments),
-            _ => {
-                let error = "the saved plan has a flag that this version of enlist does not know";
-                return Err(
-                    InputError::new(error).hint("use the version that made it, or make a new plan")
-                );
-            }
+        let planned = match Cli::try_parse_from(command_line(saved)?).map(|cli| cli.command) {
+            Ok(Command::Plan(arguments)) => Some(Self::Plan(arguments)),
+            other => other.ok().and_then(Savable::of).map(Self::Other),
         };
+        let mut planned = planned.ok_or_else(|| {
+            InputError::new("the saved plan has a flag that this version of enlist does not know")
+                .hint("use the version that made it, or make a new plan")
+        })?;
         let flags = planned.flags();
         flags.extra_vars = [&saved.variables.arguments[..], &given.extra_vars].concat();
         flags.hosts.allow_inventory_commands = given.hosts.allow_inventory_commands;
@@ -238,26 +212,19 @@ impl Planned {
     fn flags(&mut self) -> &mut RunFlags {
         match self {
             Self::Plan(arguments) => &mut arguments.run,
-            Self::Remove(arguments) => &mut arguments.run,
-            Self::Replace(arguments) => &mut arguments.run,
-            Self::Clear(arguments) => &mut arguments.run,
+            Self::Other(command) => command.parts().2,
         }
     }
 
     async fn start(self, display: Display) -> Result<ControlFlow<Exit, Session>, InputErrors> {
-        Ok(ControlFlow::Continue(match self {
-            Self::Plan(mut arguments) => {
-                Session::start(arguments.job()?, &arguments.run, display).await?
+        match self {
+            Self::Plan(mut arguments) => Session::start(arguments.job()?, &arguments.run, display).await.map(ControlFlow::Continue),
+            Self::Other(mut command) => {
+                // The saved plan has been reviewed, so the command must not plan by itself first.
+                command.parts().1.apply.check = true;
+                Ok(command.start(display).await?.map_continue(|(session, _)| session))
             }
-            Self::Remove(arguments) => {
-                return Ok(arguments.start(display).await?.map_continue(|it| it.0));
-            }
-            Self::Replace(mut arguments) => {
-                arguments.change.apply.check = true;
-                return Ok(arguments.start(display).await?.map_continue(|it| it.0));
-            }
-            Self::Clear(arguments) => arguments.start(display).await?,
-        }))
+        }
     }
 }
 
@@ -285,6 +252,9 @@ fn command_line(saved: &SavedPlan) -> Result<Vec<String>, InputError> {
         PlanCommand::Remove => "remove",
         PlanCommand::Replace => "replace",
         PlanCommand::Clear => "clear",
+        PlanCommand::Maintain => "maintain",
+        PlanCommand::Sync => "sync",
+        PlanCommand::Upgrade => "upgrade",
     };
     let mut words = vec!["enlist".to_owned(), command.to_owned()];
     for (flag, values) in &flags {

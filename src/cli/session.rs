@@ -1,5 +1,8 @@
 //! The steps of every command that runs a playbook: check, connect, plan, ask and apply.
 
+use std::collections::HashMap;
+use std::time::Duration;
+
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 
@@ -8,6 +11,7 @@ use super::flags::{ApplyFlags, ChangeFlags, RunFlags};
 use super::watcher::{Logger, Watcher};
 use super::{CommandResult, Display};
 use crate::engine::{self, Fleet, Job, Mode, Outcome, Permit};
+use crate::inventory::HostId;
 use crate::report::{Format, Kind, Live, Report, diagnostic, output, prompt};
 use crate::review::Document;
 use crate::source::{InputError, InputErrors};
@@ -67,6 +71,10 @@ pub struct Session {
     pub may_ask: bool,
     /// The report of an apply has its diffs, as a plan does.
     pub shows_diffs: bool,
+    /// The Node of each host that a rollout takes out of service.
+    pub rollout_nodes: HashMap<HostId, String>,
+    /// The command's own warnings, which each plan and apply reports.
+    pub warnings: Vec<String>,
     target_flags: String,
     has_possible_errors: bool,
     signals: [Signal; 2],
@@ -103,6 +111,8 @@ impl Session {
             display,
             may_ask: false,
             shows_diffs: flags.diff,
+            rollout_nodes: HashMap::new(),
+            warnings: Vec::new(),
             target_flags: flags.target_flags(),
             has_possible_errors,
             signals,
@@ -112,7 +122,9 @@ impl Session {
 
     /// Switches to another job, with the connections and the password of this one.
     pub async fn switch_to(&mut self, mut job: Job) -> Result<(), InputErrors> {
-        job.secrets = run_offline(&job).await?.secrets.for_next_run();
+        let offline = run_offline(&job).await?;
+        self.has_possible_errors = offline.has_possible_errors();
+        job.secrets = offline.secrets.for_next_run();
         job.settings.sudo_password = self.job.settings.sudo_password.take();
         self.job = job;
         Ok(())
@@ -143,6 +155,8 @@ impl Session {
             return Ok(None);
         };
         amend(&mut outcome);
+        let advice = super::rollout::advice(&self.job, &outcome, &self.rollout_nodes);
+        outcome.warnings.extend(advice);
         let mut report = report(&self.job, &outcome, Kind::Apply, self.display);
         report.follows_plan = !flags.yes;
         report.shows_diffs = self.shows_diffs;
@@ -150,6 +164,15 @@ impl Session {
         report.document.diagnosis = super::diagnosis::after_failure(self, &outcome).await;
         output::stderr(&logger.end(&mut report.document));
         Ok(Some((outcome, report)))
+    }
+
+    /// Waits, and makes the next run log in again. `None` if the operator interrupts it.
+    pub async fn reconnect_after(&mut self, pause: Duration) -> Option<()> {
+        self.fleet.disconnect();
+        tokio::select! {
+            () = tokio::time::sleep(pause) => Some(()),
+            () = next_signal(&mut self.signals) => None,
+        }
     }
 
     pub async fn unlock(&self) {
@@ -227,7 +250,10 @@ impl Session {
             }
         };
         tokio::select! {
-            outcome = engine::run(&self.job, mode, &watcher, interrupted) => Some(outcome),
+            mut outcome = engine::run(&self.job, mode, &watcher, interrupted) => {
+                outcome.warnings.extend(self.warnings.iter().cloned());
+                Some(outcome)
+            }
             () = signals => None,
             never = live.animate() => match never {},
         }

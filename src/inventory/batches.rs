@@ -23,7 +23,7 @@ impl BatchSize {
         })
     }
 
-    fn of(self, total: usize) -> usize {
+    pub fn of(self, total: usize) -> usize {
         match self {
             Self::Rest => total,
             Self::Hosts(count) => count,

@@ -1,6 +1,8 @@
 //! The inventory's hosts by their role in the cluster, and the names that an operator gives for them.
 
-use crate::inventory::{CONTROL_PLANE_NAMES, HostId, Inventory, NEW_CONTROL_PLANE};
+use indexmap::IndexSet;
+
+use crate::inventory::{CONTROL_PLANE_NAMES, HostId, Inventory, NEW_CONTROL_PLANE, NEW_NODES};
 use crate::source::InputError;
 
 /// Returns the host of this name, or else the only one whose name differs from it in case.
@@ -28,6 +30,22 @@ pub fn control_plane(inventory: &Inventory) -> Result<&[HostId], InputError> {
     })
 }
 
+/// Returns every host that is a Node or is meant to become one.
+pub fn of_nodes(inventory: &Inventory) -> Vec<HostId> {
+    let groups = ["control_plane", "nodes", NEW_CONTROL_PLANE, NEW_NODES];
+    let hosts = groups.iter().filter_map(|group| inventory.members(group)).flatten().copied();
+    Vec::from_iter(IndexSet::<HostId>::from_iter(hosts))
+}
+
+/// Whether the host is the controller, which serves only to ask the cluster.
+pub fn is_local(inventory: &Inventory, host: HostId) -> bool {
+    inventory.variable(host, "ansible_connection").is_some_and(|it| it.as_text() == Some("local"))
+}
+
+pub fn runs_api_server(inventory: &Inventory, host: HostId) -> bool {
+    ["control_plane", NEW_CONTROL_PLANE].iter().filter_map(|group| inventory.members(group)).any(|it| it.contains(&host))
+}
+
 /// A host that only runs etcd counts too.
 pub fn is_control_plane(inventory: &Inventory, host: HostId) -> bool {
     (CONTROL_PLANE_NAMES.iter().chain(&[NEW_CONTROL_PLANE, "etcd"]))
@@ -39,6 +57,19 @@ pub fn is_control_plane(inventory: &Inventory, host: HostId) -> bool {
 pub enum Role {
     Worker,
     ControlPlane,
+}
+
+impl Role {
+    pub fn of(is_control_plane: bool) -> Self {
+        if is_control_plane { Self::ControlPlane } else { Self::Worker }
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Worker => "worker",
+            Self::ControlPlane => "control-plane",
+        }
+    }
 }
 
 /// The role of the hosts that a command is given.

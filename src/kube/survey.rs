@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use super::api::node::Identity;
 use super::membership::MemberStatus;
 use super::node_name::NodeName;
+use super::overview::Overview;
 use crate::engine::Outcome;
 use crate::inventory::HostId;
 use crate::render::Renderer;
@@ -59,6 +60,16 @@ impl HostReport {
     }
 }
 
+/// Returns what `playbooks/overview.yml` has read of the cluster, if that answered.
+pub fn overview(outcome: &Outcome) -> Option<Overview> {
+    #[derive(Deserialize)]
+    struct Registered {
+        cluster: Overview,
+    }
+    let mut hosts = outcome.variables.inventory.members("control_plane")?.iter();
+    hosts.find_map(|host| variable::<Registered>(outcome, *host, "overview")).map(|it| it.cluster)
+}
+
 /// Returns a host's variable as the run left it, if it is set and has this shape.
 pub fn variable<T: DeserializeOwned>(outcome: &Outcome, host: HostId, name: &str) -> Option<T> {
     let (value, _) = renderer(outcome, host).variable(name).ok()??;
@@ -81,6 +92,6 @@ pub fn node_name(outcome: &Outcome, host: HostId) -> NodeName {
     NodeName::of_host(&renderer).unwrap_or_else(|_| NodeName::unset(renderer.host_name()))
 }
 
-fn renderer(outcome: &Outcome, host: HostId) -> Renderer {
+pub fn renderer(outcome: &Outcome, host: HostId) -> Renderer {
     Renderer::new(&outcome.variables, host, &Arc::default())
 }

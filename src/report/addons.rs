@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Format;
+use super::{Format, words};
 use super::inquiry::Inquiry;
 use super::output::{self, inert};
 use crate::engine::{Job, Outcome};
@@ -30,7 +30,7 @@ pub fn print(job: &Job, outcome: &Outcome, addons: Option<&[Addon]>, format: For
 }
 
 fn table(addons: &[Addon]) -> String {
-    let heading = ["NAMESPACE", "NAME", "STATE", "PODS", "REVISION", "CHART"].map(String::from);
+    let heading = ["NAMESPACE", "NAME", "STATE", "PODS", "REVISION", "CHART"];
     let row = |it: &Addon| {
         let (pods, chart) =
             (format!("{}/{}", it.ready, it.pods), format!("{} {}", it.chart, it.chart_version));
@@ -43,13 +43,5 @@ fn table(addons: &[Addon]) -> String {
             chart,
         ]
     };
-    let rows: Vec<_> = [heading].into_iter().chain(addons.iter().map(row)).collect();
-    let widths: Vec<usize> =
-        (0..6).map(|at| rows.iter().map(|row| row[at].len()).max().unwrap_or(0)).collect();
-    let line = |row: &[String; 6]| {
-        let cells: String =
-            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        format!("{}\n", cells.trim_end())
-    };
-    rows.iter().map(line).collect()
+    words::table(heading, addons.iter().map(row).collect())
 }

@@ -19,6 +19,7 @@ mod ranges;
 mod refusal;
 mod results;
 pub mod stale;
+pub mod status;
 mod summary;
 pub mod templates;
 mod text;

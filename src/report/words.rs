@@ -120,3 +120,15 @@ pub fn conclusion(document: &Document) -> String {
     let others: String = others.map(|(count, what)| format!(", {count} {what}")).collect();
     format!("{label}: {changes}{others}.")
 }
+
+/// Lays rows out in columns below a heading.
+pub fn table<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>) -> String {
+    let rows = Vec::from_iter([heading.map(String::from)].into_iter().chain(rows));
+    let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
+        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}

@@ -26,6 +26,9 @@ pub enum PlanCommand {
     Remove,
     Clear,
     Replace,
+    Maintain,
+    Sync,
+    Upgrade,
 }
 
 #[derive(Serialize, Deserialize)]

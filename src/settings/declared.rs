@@ -24,6 +24,7 @@ pub const SECTIONS: &[Section] = &[
     EDGE,
     GPU,
     OKD,
+    ROLLOUT,
     REMOVAL,
     INFRA,
 ];
@@ -177,7 +178,7 @@ const NODE: Section = Section {
             .about("The container runtime's socket. Not on OKD."),
         list("kubeadm_ignore_preflight_errors")
             .checked_as("kube_join", "ignore_preflight_errors")
-            .about("The checks of `kubeadm join` that may fail."),
+            .about("The checks of `kubeadm join` and `kubeadm upgrade` that may fail."),
         number("node_ready_timeout", "300").checked_as("kube_release", "timeout").about(
             "How many seconds to wait for the Node to be Ready, for its DaemonSet pods, and for \
              the probe pod to start.",
@@ -662,6 +663,24 @@ const OKD: Section = Section {
              cloud's public address.",
         ),
         number("okd_log_level", "2").about("The kubelet's verbosity."),
+    ],
+};
+
+const ROLLOUT: Section = Section {
+    title: "Rollouts",
+    about: "These apply to [`maintain`, `sync` and `upgrade`](rollouts.md).",
+    settings: &[
+        number("reboot_timeout", "600")
+            .checked_as("kube_restart", "timeout")
+            .about("How many seconds a node may take to come back from a reboot."),
+        number("workload_timeout", "600")
+            .checked_as("kube_maintenance", "timeout")
+            .about("How many seconds to wait until the workloads that a drain has evicted are available again."),
+        map("rollout_reach").about("What a hook may change besides the nodes, in the form of `scaleup_reach`."),
+        list("upgrade_ignored_apis").about(
+            "APIs that an upgrade may take away although a client has requested them, such as \
+             `flowschemas.v1beta3.flowcontrol.apiserver.k8s.io`.",
+        ),
     ],
 };
 

@@ -69,6 +69,10 @@ tasks:
           cgroup_driver: "{{ cluster.cgroup_driver }}"
           sandbox_image: "{{ sandbox_image }}"
           image_registries: "{{ enlist_settings.registries + adopted.registries }}"
+      # `enlist sync` rewrites the registries, and must tell these from those that the inventory has dropped.
+      - name: Record the registries that the node has adopted
+        copy: { dest: /etc/enlist/adopted-registries.json, content: "{{ adopted.registries | to_json }}\n", mode: "0600" }
+        when: adopted.registries | length > 0
       - use: node-gpu
         with: { cgroup_driver: "{{ cluster.cgroup_driver }}" }
         when: enlist_settings.gpu_node

@@ -9,6 +9,10 @@ params:
   node:
     type: map
     description: The result of `kube_preflight`. If `unfinished` is true in it, a proven node still counts as new.
+  again:
+    type: bool
+    default: false
+    description: Prove a node that has been released before, as a rollout does.
   unproven: { setting: skip_proof }
   image: { setting: probe_image }
   pod_namespace: { setting: probe_namespace }
@@ -19,7 +23,7 @@ params:
   seconds: { setting: node_ready_timeout }
 
 vars:
-  is_new: "{{ node.held or not node.member or node.unfinished | default(false) }}"
+  is_new: "{{ again or node.held or not node.member or node.unfinished | default(false) }}"
   domain: "{{ cluster.dns_domain | default(node.dns_domain, true) | default('cluster.local', true) }}"
 
 tasks:
@@ -36,6 +40,7 @@ tasks:
     kube_release:
       name: "{{ node.name }}"
       prove: "{{ not unproven }}"
+      again: "{{ again or omit }}"
       image: "{{ image }}"
       sandbox_image: "{{ cluster.sandbox_image | default(omit, true) }}"
       namespace: "{{ pod_namespace or cluster.probe_namespace }}"
@@ -47,4 +52,4 @@ tasks:
 
   - name: Wait for the DaemonSets that the taint kept off
     kube_daemons: *daemons
-    when: is_new and not unproven
+    when: is_new and not unproven and not again

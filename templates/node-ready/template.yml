@@ -16,6 +16,11 @@ tasks:
       taints: "{{ replaced_node.taints | default([]) + taints + edge_info.taints | default([]) }}"
       timeout: "{{ seconds }}"
 
+  # `enlist sync` removes only what is recorded, so what the node has taken over from another stays.
+  - name: Record the inventory's labels and taints as enlist's
+    kube_node: { name: "{{ name }}", labels: "{{ labels }}", taints: "{{ taints }}", managed: all }
+    when: labels | length > 0 or taints | length > 0
+
   - name: Let the network plugin run on the node
     kube_hold: { name: "{{ name }}" }
 

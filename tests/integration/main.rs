@@ -50,6 +50,7 @@ mod reference;
 mod removal;
 mod repositories;
 mod restricted;
+mod rollouts;
 mod runtime;
 mod saved_plans;
 mod scaleup;

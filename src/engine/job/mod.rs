@@ -35,6 +35,8 @@ pub struct Job {
     pub review: Review,
     /// What the journal says of this job's changes, so that `clear` can tell whose they are.
     pub origin: Origin,
+    /// Once a host has failed, the rest of its batch finishes the play, and nothing else starts.
+    pub stops_after_a_failure: bool,
     /// The secrets that an offline run has met. A real run may end before the tasks that read them.
     pub secrets: KnownSecrets,
     pub numbers: Numbers,
@@ -86,6 +88,7 @@ impl Job {
             settings,
             review,
             origin: Origin::User,
+            stops_after_a_failure: false,
             secrets: KnownSecrets::default(),
             numbers,
             reaches,

@@ -88,6 +88,11 @@ impl Fleet {
         self.connect(&machine, target).await;
     }
 
+    /// Makes the next run log in again, also where that has failed.
+    pub fn disconnect(&self) {
+        self.machines.take();
+    }
+
     /// Drops all that was observed or predicted.
     pub(super) fn forget(&self) {
         for machine in self.machines.borrow().values() {

@@ -4,6 +4,7 @@ mod action;
 mod apt;
 mod contents;
 mod dependents;
+mod fresh;
 mod installed;
 mod key;
 mod lock;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use action::{Options, PackageAction, PackageOp};
 pub use contents::{CONTENT_FUNCTIONS, Contents};
+pub use fresh::{Repository, Update, in_private, with_fresh_lists};
 pub(super) use installed::request;
 pub use installed::{Installed, Package};
 pub use key::KeyAction;

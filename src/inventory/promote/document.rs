@@ -67,7 +67,7 @@ fn with_comments_of(before: &str, after: &str) -> String {
     diff.iter_all_changes().filter_map(line).collect()
 }
 
-fn implicit_table() -> Item {
+pub(super) fn implicit_table() -> Item {
     let mut table = Table::new();
     table.set_implicit(true);
     Item::Table(table)
@@ -200,7 +200,7 @@ fn put(table: &mut dyn TableLike, host: Moved) {
     }
 }
 
-fn extend_list<'a>(group: &mut Item, key: &str, names: impl Iterator<Item = (&'a str, Comments)>) {
+pub(super) fn extend_list<'a>(group: &mut Item, key: &str, names: impl Iterator<Item = (&'a str, Comments)>) {
     let Some(group) = group.as_table_like_mut() else { return };
     let Some(array) = group.entry(key).or_insert(Item::Value(Array::new().into())).as_array_mut()
     else {

@@ -9,6 +9,7 @@ mod file;
 mod list;
 mod manual_edits;
 mod range;
+mod shared;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use indexmap::{IndexMap, IndexSet};
 
 pub use file::{FileEdit, write};
 
+use self::shared::SharedGroup;
 use super::to_toml::toml_value;
 use super::{
     CONTROL_PLANE_NAMES, GroupId, HostId, Inventory, NEW_CONTROL_PLANE, NEW_NODES, NODES_NAMES,
@@ -69,8 +71,19 @@ impl Promotion {
             Moves::removal(&old, removed),
         ];
         moves.iter().try_for_each(|moves| manual_edits::check(&old, moves))?;
-        let (_, tried) = edit(sources, &old, &moves)?;
-        let mut notes = Vec::new();
+        let (_, tried) = edit(sources, &old, &moves, &[])?;
+        let mut lost = Vec::new();
+        for (host, name) in hosts.iter().map(|host| (*host, old.name(*host))) {
+            let to = moves.iter().find(|it| it.hosts.contains_key(name)).and_then(|it| it.to);
+            lost.extend(to.zip(Some(as_toml(lost_variables(&old, host, &tried))?)).map(|(to, lost)| (name, to, lost)));
+        }
+        let groups = SharedGroup::for_hosts(&old, lost);
+        let (_, tried) = edit(sources, &old, &moves, &groups)?;
+        let note = |SharedGroup { name, hosts, variables, .. }: &SharedGroup<'_>| {
+            let variables = Vec::from_iter(variables.iter().map(|it| it.0)).join(", ");
+            format!("the group {name} keeps these variables for {}: {variables}", hosts.join(", "))
+        };
+        let mut notes = Vec::from_iter(groups.iter().map(note));
         for host in hosts {
             let name = old.name(host);
             let carried = lost_variables(&old, host, &tried);
@@ -87,8 +100,8 @@ impl Promotion {
                 .collect();
             let facts: [(&str, Vec<&str>); 3] = [
                 (
-                    "keeps these variables as host variables, because its groups no longer \
-                     set them",
+                    "keeps these variables as host variables, because one of its groups sets \
+                     other values",
                     carried.keys().copied().collect(),
                 ),
                 ("gains these variables from its new groups", gained),
@@ -96,14 +109,11 @@ impl Promotion {
             ];
             let facts = facts.into_iter().filter(|(_, names)| !names.is_empty());
             notes.extend(facts.map(|(what, names)| format!("{name} {what}: {}", names.join(", "))));
-            let as_toml = carried.into_iter().map(|(variable, node)| {
-                toml_value(variable, node).map(|value| (variable, value.to_string()))
-            });
-            if let Some(carried) = moves.iter_mut().find_map(|moves| moves.hosts.get_mut(name)) {
-                *carried = as_toml.collect::<Result<_, _>>()?;
+            if let Some(own) = moves.iter_mut().find_map(|moves| moves.hosts.get_mut(name)) {
+                *own = as_toml(carried)?;
             }
         }
-        let (edits, new) = edit(sources, &old, &moves)?;
+        let (edits, new) = edit(sources, &old, &moves, &groups)?;
         moves.iter().try_for_each(|moves| verify(&old, &new, moves, removed))?;
         Ok(Self { edits, notes })
     }
@@ -156,11 +166,16 @@ fn edit(
     sources: &Sources,
     old: &Inventory,
     moves: &[Moves<'_>],
+    groups: &[SharedGroup<'_>],
 ) -> Result<(Vec<FileEdit>, Inventory), InputErrors> {
     let mut edits = Vec::new();
     for path in &old.toml_files {
+        // The shared groups go into the first file that changes.
+        let groups = if edits.is_empty() { groups } else { &[] };
         edits.extend(FileEdit::of(path, |text| {
-            moves.iter().try_fold(text.to_owned(), |text, moves| document::rewrite(&text, moves))
+            let moved = moves.iter().try_fold(text.to_owned(), |text, moves| document::rewrite(&text, moves))?;
+            let mut groups = groups.iter().filter(|_| moved != text);
+            groups.try_fold(moved.clone(), |text, group| group.add_to(&text))
         })?);
     }
     let edited = |path: &std::path::Path| {
@@ -169,6 +184,10 @@ fn edit(
     };
     let inventory = sources.load_over(edited)?;
     Ok((edits, inventory))
+}
+
+fn as_toml<'a>(variables: IndexMap<&'a str, &Node>) -> Result<shared::Variables<'a>, InputError> {
+    variables.into_iter().map(|(name, node)| Ok((name, toml_value(name, node)?.to_string()))).collect()
 }
 
 fn lost_variables<'a>(

@@ -36,6 +36,11 @@ pub fn kubectl_with(arguments: Script) -> Script {
     }
 }
 
+/// Repeats a request that is safe to repeat, since an API server may just be restarting.
+pub fn retried(request: Script) -> Script {
+    sh!("for try in 1 2 3 4 5 6 7; do ", request, " 2>/dev/null && exit; sleep 2; done\n", request)
+}
+
 /// Whether the client failed because no API server answered it.
 pub fn api_is_down(reply: &Reply) -> bool {
     let messages =

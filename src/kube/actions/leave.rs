@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde_json::json;
 
-use super::kubectl;
+use super::{kubectl, retried};
 use crate::host::journal::Record;
 use crate::host::{Concern, Effect, Footprint, Intent, Plugin, Site};
 use crate::kube::api::cordon;
@@ -123,7 +123,7 @@ fn set_our_cordon(node: &str, is_set: bool) -> Script {
         "metadata": { "annotations": { cordon::ANNOTATION: is_set.then_some("true") } },
         "spec": { "unschedulable": is_set.then_some(true) },
     });
-    kubectl(["patch", "node", node, "--type=merge", "-p", &patch.to_string()])
+    retried(kubectl(["patch", "node", node, "--type=merge", "-p", &patch.to_string()]))
 }
 
 impl Plugin for Leave {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::kubectl;
@@ -11,7 +11,7 @@ use crate::host::{Effect, Footprint, Plugin, Site};
 use crate::remote::Script;
 use crate::sh;
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Taint {
     pub key: String,
     pub value: String,
@@ -99,6 +99,7 @@ pub fn check_label(key: &str, value: &str) -> Result<(), String> {
 pub enum NodeEdit {
     Label { node: String, words: Vec<String> },
     Taint { node: String, words: Vec<String> },
+    Annotate { node: String, words: Vec<String> },
     Cordon { node: String },
     Uncordon { node: String },
 }
@@ -108,6 +109,7 @@ impl NodeEdit {
         let (verb, node, words) = match self {
             Self::Label { node, words } => ("label", node, words),
             Self::Taint { node, words } => ("taint", node, words),
+            Self::Annotate { node, words } => ("annotate", node, words),
             Self::Cordon { node } => return vec!["cordon", node],
             Self::Uncordon { node } => return vec!["uncordon", node],
         };

@@ -9,7 +9,7 @@ mod probe_pod;
 mod reset;
 
 use client::credentials;
-pub use client::{api_is_down, kubectl, kubectl_with, kubelet_journal, kubelet_log};
+pub use client::{api_is_down, kubectl, kubectl_with, kubelet_journal, kubelet_log, retried};
 pub use leave::{Eviction, EvictionApi, Leave, PodId};
 pub use marks::{NodeEdit, Taint, check_label};
 pub use object::{ObjectAction, ObjectOp};

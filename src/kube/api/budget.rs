@@ -34,6 +34,7 @@ struct Status {
     disruptions_allowed: i64,
     current_healthy: i64,
     desired_healthy: i64,
+    expected_pods: i64,
 }
 
 impl Budget {
@@ -56,6 +57,16 @@ impl Budget {
             return 0;
         }
         self.status.disruptions_allowed.try_into().unwrap_or(0)
+    }
+
+    /// Whether it allows no disruption although all its pods are healthy, and has no operator that
+    /// might lift it.
+    pub fn never_allows(&self) -> bool {
+        let Status { observed_generation, current_healthy, desired_healthy, expected_pods, .. } = self.status;
+        observed_generation >= self.metadata.generation
+            && current_healthy >= expected_pods
+            && desired_healthy >= current_healthy
+            && self.metadata.owner_references.is_empty()
     }
 
     /// Whether the server consults this budget before it evicts the pod.

@@ -23,11 +23,15 @@ pub mod patch;
 pub mod placement;
 pub mod pod;
 pub mod release;
+pub mod replicas;
+pub mod resources;
 pub mod selector;
 pub mod service;
 pub mod version;
 pub mod volume;
 pub mod workload;
+
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
@@ -37,6 +41,7 @@ use crate::kube::actions::{api_is_down, kubectl};
 use crate::remote::{Reply, Script};
 
 const NOT_FOUND: &str = "(NotFound)";
+const CANNOT_ASK: &str = "cannot ask the cluster";
 
 /// Returns the reply to a request that either succeeded or found nothing.
 pub(super) fn ask<'a>(host: &View<'a>, script: Script) -> Result<&'a Reply, Halt> {
@@ -46,10 +51,22 @@ pub(super) fn ask<'a>(host: &View<'a>, script: Script) -> Result<&'a Reply, Halt
         return Ok(reply);
     }
     Err(Halt::Refuse(format!(
-        "cannot ask the cluster{}: {}",
-        if api_is_down(reply) { ", since its API server is down" } else { "" },
+        "{CANNOT_ASK}{}: {}",
+        if api_is_down(reply) { ", since no API server answers" } else { "" },
         stderr.trim().lines().last().unwrap_or_default()
     )))
+}
+
+/// Makes an apply wait after an error from the API, since a rollout itself restarts the servers.
+pub fn patiently<T>(host: &View<'_>, decided: Result<T, Halt>) -> Result<T, Halt> {
+    match decided {
+        Err(Halt::Refuse(why)) if why.starts_with(CANNOT_ASK) && !host.round.planning && !host.round.overdue => Err(Halt::NotYet {
+            waiting_for: "the API server".into(),
+            interval: Duration::from_secs(1),
+            timeout: Duration::from_secs(300),
+        }),
+        decided => decided,
+    }
 }
 
 fn get_script(path: &str) -> Script {

@@ -8,10 +8,13 @@ use serde_json::json;
 
 use super::decode::non_empty;
 use super::metadata::{ConditionStatus, Conditions, Labels};
+use super::resources::Resources;
 use super::{Listing, ask, cordon, get, list, predict};
 use crate::host::{Halt, Observation, Probe, View};
 use crate::kube::actions::{Taint, kubectl};
+use crate::kube::marks::Managed;
 use crate::kube::proof::taint;
+use crate::kube::rollout::Maintenance;
 
 /// What tells one machine from another.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -195,6 +198,12 @@ pub struct Node {
     pub is_cordoned: bool,
     /// Whether the cordon is one that `kube_drain` set for maintenance.
     pub has_our_cordon: bool,
+    /// An annotation that cannot be read counts as empty, so nothing is removed on its word.
+    pub managed: Managed,
+    pub maintenance: Option<Maintenance>,
+    pub internal_addresses: Vec<String>,
+    pub external_addresses: Vec<String>,
+    pub allocatable: Resources,
     pub gpus: u64,
     /// These are the tags and digests of the images that its runtime has.
     pub images: Vec<String>,
@@ -213,6 +222,8 @@ pub struct Machine {
     pub runtime: Option<String>,
     #[serde(deserialize_with = "non_empty")]
     pub architecture: Option<String>,
+    #[serde(rename = "kubeletVersion", deserialize_with = "non_empty")]
+    pub kubelet_version: Option<String>,
 }
 
 impl Machine {
@@ -245,7 +256,7 @@ struct Metadata {
     #[serde(default)]
     labels: Labels,
     #[serde(default)]
-    annotations: cordon::Annotations,
+    annotations: BTreeMap<String, String>,
     #[serde(default)]
     managed_fields: Vec<cordon::Manager>,
 }
@@ -274,7 +285,15 @@ struct Status {
     capacity: BTreeMap<String, String>,
     allocatable: BTreeMap<String, String>,
     node_info: Machine,
+    addresses: Vec<Address>,
     images: Vec<Image>,
+}
+
+#[derive(Deserialize)]
+struct Address {
+    #[serde(rename = "type")]
+    kind: String,
+    address: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -295,7 +314,14 @@ impl From<Object> for Node {
         // The capacity outlives a device plugin that has gone, and the allocatable count does not.
         let gpus = status.allocatable.get(GPU).or(status.capacity.get(GPU));
         let taint = |SpecTaint { key, value, effect }| Taint { key, value, effect };
+        let addresses = |kind| status.addresses.iter().filter(|it| it.kind == kind).map(|it| it.address.clone()).collect();
+        let annotation = |name| metadata.annotations.get(name);
         Self {
+            managed: annotation(Managed::ANNOTATION).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default(),
+            maintenance: annotation(Maintenance::ANNOTATION).map(|it| serde_json::from_str(it).unwrap_or_default()),
+            internal_addresses: addresses("InternalIP"),
+            external_addresses: addresses("ExternalIP"),
+            allocatable: Resources::of(&status.allocatable),
             uid: metadata.uid,
             created: metadata.creation_timestamp,
             finalizers: metadata.finalizers,
@@ -316,7 +342,7 @@ impl From<Object> for Node {
             machine: status.node_info,
             is_cordoned: spec.unschedulable,
             has_our_cordon: spec.unschedulable
-                && cordon::is_ours(&metadata.annotations, &metadata.managed_fields),
+                && cordon::is_ours(metadata.annotations.contains_key(cordon::ANNOTATION), &metadata.managed_fields),
             gpus: gpus.and_then(|count| count.parse().ok()).unwrap_or(0),
             images: status.images.into_iter().flat_map(|image| image.names).collect(),
         }
@@ -363,7 +389,11 @@ impl Node {
                 "creationTimestamp": self.created,
                 "finalizers": self.finalizers,
                 "labels": self.labels,
-                "annotations": { cordon::ANNOTATION: self.has_our_cordon.then_some("true") },
+                "annotations": {
+                    cordon::ANNOTATION: self.has_our_cordon.then_some("true"),
+                    Managed::ANNOTATION: self.managed.stored(),
+                    Maintenance::ANNOTATION: self.maintenance.as_ref().map(Maintenance::stored),
+                },
             },
             "spec": { "taints": self.taints, "unschedulable": self.is_cordoned },
             "status": {

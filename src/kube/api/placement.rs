@@ -5,13 +5,29 @@ use serde::{Deserialize, Serialize};
 use super::metadata::Labels;
 use super::node::Node;
 use super::pod::PodSpec;
-use super::selector::Requirement;
+use super::selector::{Requirement, Selector};
 use crate::kube::actions::Taint;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Affinity {
     node_affinity: NodeAffinity,
+    #[serde(skip_serializing)]
+    pod_anti_affinity: AntiAffinity,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct AntiAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Vec<PodTerm>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PodTerm {
+    label_selector: Option<Selector>,
+    topology_key: String,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -66,6 +82,16 @@ impl PodSpec {
         let required = self.affinity.node_affinity.required.as_ref();
         self.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value))
             && required.is_none_or(|required| required.node_selector_terms.iter().any(matches))
+    }
+
+    pub fn avoids_pods(&self) -> bool {
+        !self.affinity.pod_anti_affinity.required.is_empty()
+    }
+
+    /// Returns the node labels whose value it must not share with a pod of its namespace that has these labels.
+    pub fn topologies_to_avoid(&self, labels: &Labels) -> impl Iterator<Item = &str> {
+        let terms = self.affinity.pod_anti_affinity.required.iter();
+        terms.filter(|term| term.label_selector.as_ref().is_some_and(|it| it.matches(labels))).map(|term| term.topology_key.as_str())
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {

@@ -1,5 +1,6 @@
 //! Pods: where they run, whether they are ready, and what their eviction would lose.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
@@ -9,6 +10,7 @@ use serde_json::json;
 
 use super::metadata::{Conditions, Labels, Metadata, explanation};
 use super::placement::{Affinity, Toleration};
+use super::resources::Resources;
 use super::{Listing, ask, event, get, list, within};
 use crate::host::{Halt, Observation, Probe, Site, View};
 use crate::kube::actions::{PodId, kubectl};
@@ -51,6 +53,14 @@ pub struct Container {
     #[serde(default)]
     ports: Vec<ContainerPort>,
     readiness_probe: Option<ReadinessProbe>,
+    #[serde(default, skip_serializing)]
+    resources: Requirements,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    requests: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -85,6 +95,13 @@ struct Volume {
     name: String,
     empty_dir: Option<EmptyDir>,
     host_path: Option<HostPath>,
+    persistent_volume_claim: Option<Claim>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Claim {
+    claim_name: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -193,6 +210,12 @@ impl PodStatus {
 }
 
 impl PodSpec {
+    pub fn requests(&self) -> Resources {
+        let mut sum = Resources { pods: 1.0, ..Resources::default() };
+        self.containers.iter().for_each(|it| sum += Resources::of(&it.resources.requests));
+        sum
+    }
+
     /// Returns the seconds that the pod gets to stop.
     pub fn grace_period(&self) -> u64 {
         const DEFAULT: i64 = 30;
@@ -280,6 +303,17 @@ impl Pod {
             Some(deployment) if owner.kind == "ReplicaSet" => ("Deployment", deployment),
             _ => (&owner.kind, &owner.name),
         })
+    }
+
+    /// Returns the same as one text, as in `Deployment default/web`.
+    pub fn workload_name(&self) -> Option<String> {
+        self.workload().map(|(kind, name)| format!("{kind} {}/{name}", self.metadata.namespace))
+    }
+
+    /// Returns its PersistentVolumeClaims, each with its namespace.
+    pub fn claims(&self) -> impl Iterator<Item = String> {
+        let claims = self.spec.volumes.iter().flat_map(|volume| &volume.persistent_volume_claim);
+        claims.map(|claim| format!("{}/{}", self.metadata.namespace, claim.claim_name))
     }
 
     /// Whether it is a static pod or a DaemonSet's. A drain does not evict those.

@@ -1,8 +1,10 @@
 //! PersistentVolumes that only one node can reach.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use super::ask;
+use super::pod::Pod;
 use crate::host::{Halt, View};
 use crate::kube::actions::kubectl;
 
@@ -26,12 +28,25 @@ const FIELDS: &str = concat!(
 impl LocalVolume {
     /// Lists the volumes whose node affinity has one of these names.
     pub fn tied_to(host: &View<'_>, names: &[&str]) -> Result<Vec<Self>, Halt> {
+        Self::list(host, |values| values.iter().any(|value| names.contains(value)))
+    }
+
+    /// Lists the volumes whose node affinity has nothing but the name of one of these nodes.
+    pub fn of_one_node(host: &View<'_>, names: &HashSet<&str>) -> Result<Vec<Self>, Halt> {
+        Self::list(host, |values| matches!(values, [name] if names.contains(name)))
+    }
+
+    pub fn is_used_by(&self, pod: &Pod) -> bool {
+        pod.claims().any(|claim| self.claim == Some(claim))
+    }
+
+    fn list(host: &View<'_>, is_wanted: impl Fn(&[&str]) -> bool) -> Result<Vec<Self>, Halt> {
         let arguments = ["get", "persistentvolumes", "--allow-missing-template-keys", FIELDS];
         let volume = |line: &str| {
             let [name, nodes, claim, path] = line.splitn(4, '|').collect::<Vec<_>>()[..] else {
                 return None;
             };
-            nodes.split_whitespace().any(|node| names.contains(&node)).then(|| Self {
+            is_wanted(&Vec::from_iter(nodes.split_whitespace())).then(|| Self {
                 name: name.into(),
                 claim: (claim != "/").then(|| claim.into()),
                 path: (!path.is_empty()).then(|| path.into()),

@@ -4,9 +4,11 @@ mod action;
 mod adopt;
 mod control_plane;
 mod join;
+mod kubelet_flags;
 mod reference;
 mod route;
 mod serving;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -57,7 +59,7 @@ const LAYOUT: Layout = Layout {
     bootstrap_kubeconfig: "/etc/kubernetes/bootstrap-kubelet.conf",
     ca_certificate: "/etc/kubernetes/pki/ca.crt",
     kubelet_config: "/var/lib/kubelet/config.yaml",
-    kubelet_flags_file: Some("/var/lib/kubelet/kubeadm-flags.env"),
+    kubelet_flags_file: Some(kubelet_flags::FILE),
     kubelet_root: "/var/lib/kubelet",
     volume_folders: &["/var/lib/kubelet/pods", "/var/lib/kubelet/plugins"],
     reset_command: Some(ResetCommand {
@@ -73,6 +75,7 @@ const LAYOUT: Layout = Layout {
                 "bootstrap-kubelet.conf",
                 "pki/ca.crt",
                 "ssl/ca.crt",
+                "enlist-unfinished-upgrade",
                 "manifests/",
                 "tmp/",
             ],
@@ -97,6 +100,7 @@ const LAYOUT: Layout = Layout {
                 "config.yaml",
                 "instance-config.yaml",
                 "kubeadm-flags.env",
+                "enlist-flags.json",
                 "cpu_manager_state",
                 "memory_manager_state",
                 "dra_manager_state",
@@ -144,6 +148,12 @@ impl Support for Kubeadm {
             &control_plane::KUBE_CONTROL_PLANE_READY,
             &control_plane::KUBE_UPLOADED_CERTS,
             &control_plane::ETCD_SNAPSHOT,
+            &control_plane::KUBE_CONTROL_PLANE_SPARE,
+            &kubelet_flags::KUBE_KUBELET_FLAGS,
+            &upgrade::KUBEADM_RELEASE,
+            &upgrade::KUBEADM_UPGRADE,
+            &upgrade::KUBEADM_UPGRADE_CHECK,
+            &upgrade::KUBE_REMOVED_APIS,
         ]
     }
 

@@ -61,6 +61,7 @@ pub struct Status {
     leader: MemberId,
     #[serde(deserialize_with = "number")]
     pub db_size: u64,
+    pub version: String,
     errors: Vec<String>,
 }
 

@@ -391,7 +391,8 @@ fn ask_the_kubelet(
     Ok(Halt::all(by_file.iter().map(ask))?.into_iter().flatten().collect())
 }
 
-fn complaint(stderr: &str) -> Option<String> {
+/// Returns what a kubelet has said against its flags.
+pub fn complaint(stderr: &str) -> Option<String> {
     let signs = [
         "failed to parse kubelet flag",
         "failed to set feature gates",

@@ -7,7 +7,7 @@ mod boot;
 mod firewall;
 mod kernel;
 mod kubelet;
-mod kubelet_flags;
+pub mod kubelet_flags;
 mod leftovers;
 mod next_start;
 mod platform;
@@ -25,6 +25,8 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use self::kubelet::complaint as kubelet_complaint;
+pub use self::runtime::skew as runtime_skew;
 use super::distribution::{Distribution, Layout};
 use super::doctor::Finding;
 use super::version::Version;

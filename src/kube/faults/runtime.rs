@@ -99,7 +99,7 @@ fn version(host: &View<'_>, runtime: Runtime) -> Result<Option<Version>, Halt> {
 }
 
 /// The limits are those of containerd's RELEASES.md, and of CRI-O's README.
-fn skew(runtime: Runtime, own: Version, kubelet: Version) -> Option<Fault> {
+pub fn skew(runtime: Runtime, own: Version, kubelet: Version) -> Option<Fault> {
     let (name, Version(major, minor, _), kubernetes) = (runtime.name(), own, kubelet.1);
     let evidence =
         |needed: &str| format!("it is version {own}, and Kubernetes 1.{kubernetes} {needed}");

@@ -64,6 +64,11 @@ impl Lifetime {
         })
     }
 
+    /// Returns the start by the clock's present setting.
+    pub fn started(&self) -> i64 {
+        self.starts[1]
+    }
+
     pub fn is_before(&self, time: i64) -> bool {
         self.starts.iter().any(|start| *start <= time)
     }
@@ -113,6 +118,12 @@ impl Processes {
     /// Whether the host's kubelet is a unit of its own.
     pub fn has_kubelet_unit(&self) -> bool {
         kubelet_units().any(|name| self.units.contains_key(name))
+    }
+
+    /// Returns the name of the kubelet's unit, and of several the one that runs.
+    pub fn kubelet_unit(&self) -> Option<&str> {
+        let units = kubelet_units().filter_map(|name| Some((name, self.units.get(name)?)));
+        units.min_by_key(|(_, lifetime)| lifetime.is_none()).map(|(name, _)| name)
     }
 
     /// Returns `None` if it does not run.

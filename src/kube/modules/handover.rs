@@ -13,6 +13,7 @@ use crate::kube::actions::{ObjectAction, ObjectOp, Taint};
 use crate::kube::api::config_map::ConfigMap;
 use crate::kube::api::metadata::Labels;
 use crate::kube::api::node::Node;
+use crate::kube::marks::{chosen_labels, chosen_taints};
 use crate::kube::node_name;
 use crate::modules::{
     Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
@@ -42,34 +43,6 @@ pub const KUBE_HANDOVER: Module = Module {
 const NAMESPACE: &str = "kube-system";
 const KEY: &str = "marks";
 
-/// A kubelet or an add-on sets the labels that start with these, to describe the machine.
-const OF_THE_MACHINE: [&str; 11] = [
-    "kubernetes.io/hostname",
-    "kubernetes.io/os",
-    "kubernetes.io/arch",
-    "beta.kubernetes.io/",
-    "node.kubernetes.io/instance-type",
-    "node.openshift.io/os_id",
-    "feature.node.kubernetes.io/",
-    "nvidia.com/",
-    "cpu-feature.node.kubevirt.io/",
-    "cpu-model.node.kubevirt.io/",
-    "host-model-",
-];
-/// A cloud provider sets the labels that start with these. Elsewhere, people do.
-const OF_THE_PROVIDER: [&str; 2] = ["topology.", "failure-domain.beta.kubernetes.io/"];
-/// The taints that start with these tell of the Node's state.
-const OF_THE_STATE: [&str; 8] = [
-    "node.kubernetes.io/",
-    "node.alpha.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "node.cilium.io/",
-    "enlist/",
-    "weave.works/kured",
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
-];
-
 /// The record's content. It is stored in clusters, so no name here may change.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Marks {
@@ -80,13 +53,7 @@ struct Marks {
 
 impl Marks {
     fn of(name: &str, node: &Node) -> Self {
-        let starts = |key: &str, starts: &[&str]| starts.iter().any(|it| key.starts_with(it));
-        let mut labels = node.labels.clone();
-        labels.retain(|key, value| {
-            let is_providers = node.has_provider && starts(key, &OF_THE_PROVIDER);
-            !starts(key, &OF_THE_MACHINE) && !is_providers && value != name
-        });
-        let taints = node.taints.iter().filter(|taint| !starts(&taint.key, &OF_THE_STATE));
+        let (labels, taints) = (chosen_labels(name, &node.labels, node.has_provider), chosen_taints(&node.taints));
         Self { node: name.into(), labels, taints: taints.map(Taint::to_string).collect() }
     }
 }

@@ -14,12 +14,15 @@ mod lookalikes;
 mod member;
 mod node;
 mod objects;
+mod overview;
 mod pod_network;
 mod preflight;
 mod proof;
 mod reset;
 mod roles;
+mod rollout;
 mod script_checks;
+mod skew;
 mod wipe;
 
 use serde_json::Value;
@@ -28,6 +31,7 @@ use crate::kube::actions::{Taint, check_label};
 use crate::kube::distribution::Distribution;
 use crate::kube::endpoint::is_server_address;
 use crate::kube::node_name::normalise;
+use crate::kube::version::Version;
 use crate::modules::{Args, Module, Param, Type};
 use crate::render::jinja::to_text;
 use crate::source::InputError;
@@ -64,6 +68,14 @@ const MODULES: &[&Module] = &[
     &roles::GPU_CAPACITY,
     &diagnose::DIAGNOSE_CLUSTER,
     &diagnose::DIAGNOSE_HOST,
+    &overview::KUBE_OVERVIEW,
+    &overview::KUBE_HOST_STATUS,
+    &skew::KUBE_SKEW,
+    &rollout::KUBE_ROLLOUT,
+    &rollout::KUBE_DRAIN_CHECK,
+    &rollout::KUBE_MAINTENANCE,
+    &rollout::KUBE_PATCH,
+    &rollout::KUBE_RESTART,
 ];
 
 /// Returns the modules above, and each distribution's own.
@@ -74,6 +86,9 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Module> {
 
 pub(super) const NAME: Param =
     Param::required(&["name"], Type::Line).node_name().about("The Node's name.");
+
+pub(super) const VERSION: Param =
+    Param::required(&["version"], Type::Line).about("A version of Kubernetes, such as `1.34.3`.");
 
 pub(super) const ENDPOINT: Param = Param::optional(&["endpoint"], Type::Line)
     .checked(|address| match address.as_str().is_none_or(is_server_address) {
@@ -116,6 +131,10 @@ pub(super) fn label_text(value: &Value) -> Option<String> {
 pub(super) fn node_name(args: &Args<'_>) -> Result<String, InputError> {
     normalise(args.need("name", Args::text)?)
         .map_err(|why| args.error("name", why).hint("set `node_name` for this host"))
+}
+
+pub(super) fn version(args: &Args<'_>) -> Result<Version, InputError> {
+    Version::parse(args.need("version", Args::text)?).ok_or_else(|| args.error("version", "a version is like 1.34.3"))
 }
 
 pub(super) fn taints(args: &Args<'_>, name: &str) -> Vec<Taint> {

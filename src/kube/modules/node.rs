@@ -7,6 +7,8 @@ use crate::kube::actions::{NodeEdit, Taint};
 use crate::kube::api::node::Node;
 use crate::kube::health::kubelet::Health;
 use crate::kube::health::readiness::Readiness;
+use crate::kube::marks::{Difference, Managed, Wanted};
+use crate::kube::version::Version;
 use crate::modules::{
     Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
 };
@@ -19,9 +21,14 @@ pub const KUBE_NODE: Module = Module {
         super::LABELS,
         super::TAINTS,
         Param { names: &["remove_taints"], ..super::TAINTS }.about("Taints to remove."),
+        Param::optional(&["managed"], Type::Choice(&["all", "exact"])).by_default("nothing is recorded").about(
+            "`all` records these labels and taints on the Node as enlist's. `exact` records those that the task changes, \
+             and removes the recorded ones that it does not list.",
+        ),
         Param::optional(&["state"], Type::Choice(&["present", "ready"]))
             .by_default("`present`")
             .about("`ready` also waits until the Node is Ready with the host's current boot, kubelet and runtime."),
+        Param::optional(&["kubelet_version"], Type::Line).about("With `ready`, the version that the kubelet must report."),
         Param::optional(&["timeout"], Type::Int).by_default("300").about("Seconds to wait."),
         Param::optional(&["cluster_only"], Type::Bool)
             .by_default("`false`")
@@ -32,27 +39,41 @@ pub const KUBE_NODE: Module = Module {
     build,
 };
 
+#[derive(PartialEq)]
+enum Recording {
+    Nothing,
+    All,
+    Exact,
+}
+
 struct KubeNode {
     name: String,
-    labels: Vec<(String, Option<String>)>,
-    taints: Vec<Taint>,
-    unwanted_taints: Vec<Taint>,
+    wanted: Wanted,
+    recording: Recording,
     must_be_ready: bool,
+    kubelet_version: Option<String>,
     timeout: Duration,
     is_cluster_only: bool,
     readiness: Readiness,
 }
 
 fn build(args: &Args<'_>) -> Built {
-    let labels = args.map("labels").into_iter().flatten();
     Work::on_host(KubeNode {
         name: super::node_name(args)?,
-        labels: labels.map(|(key, value)| (key.clone(), super::label_text(value))).collect(),
-        taints: super::taints(args, "taints"),
-        unwanted_taints: super::taints(args, "remove_taints"),
+        wanted: Wanted {
+            labels: Wanted::labels_in(args.map("labels")),
+            taints: super::taints(args, "taints"),
+            unwanted_taints: super::taints(args, "remove_taints"),
+        },
+        recording: match args.text("managed") {
+            Some("all") => Recording::All,
+            Some("exact") => Recording::Exact,
+            _ => Recording::Nothing,
+        },
         is_cluster_only: args.flag("cluster_only").unwrap_or(false),
         readiness: Readiness::default(),
         must_be_ready: args.text("state") == Some("ready"),
+        kubelet_version: args.string("kubelet_version"),
         timeout: Duration::from_secs(args.number("timeout")?.unwrap_or(300)),
     })
 }
@@ -115,6 +136,10 @@ impl Resource for KubeNode {
 
 impl KubeNode {
     fn not_ready(&self, host: &View<'_>, node: &Node) -> Result<Option<String>, Halt> {
+        let reported = node.machine.kubelet_version.as_deref().unwrap_or("no version");
+        if self.kubelet_version.as_deref().is_some_and(|it| Version::parse(it) != Version::parse(reported)) {
+            return Ok(Some(format!("its kubelet reports {reported}")));
+        }
         if self.is_cluster_only {
             return self.readiness.in_cluster(host, &self.name, node);
         }
@@ -145,56 +170,78 @@ impl KubeNode {
     }
 
     fn edits(&self, node: &Node) -> Decision {
-        let (mut after, mut diffs) = (node.clone(), Vec::new());
-        let (mut labels, mut taints) = (Vec::new(), Vec::new());
-        let shown = |value: Option<String>| {
-            value.map_or_else(|| "none".to_owned(), |value| format!("\"{value}\""))
+        let wanted = match self.recording {
+            Recording::Exact => self.wanted.pruning(&node.managed),
+            Recording::Nothing | Recording::All => self.wanted.clone(),
         };
-        for (key, wanted) in
-            self.labels.iter().filter(|(key, wanted)| node.labels.get(key) != wanted.as_ref())
-        {
-            diffs.push(Diff::value(
-                format!("label {key}"),
-                shown(after.labels.remove(key)),
-                shown(wanted.clone()),
-            ));
-            labels.push(
-                wanted.as_ref().map_or_else(|| format!("{key}-"), |value| format!("{key}={value}")),
-            );
-            after.labels.extend(wanted.clone().map(|value| (key.clone(), value)));
-        }
-        let mut take = |taint: &Taint| {
-            let at = after.taints.iter().position(|had| had.has_key_and_effect_of(taint))?;
-            Some(after.taints.remove(at).to_string())
-        };
-        let missing: Vec<&Taint> =
-            self.taints.iter().filter(|taint| !node.taints.contains(taint)).collect();
-        for taint in &missing {
-            diffs.push(Diff::value(
-                "taint",
-                take(taint).unwrap_or_else(|| "none".into()),
-                taint.to_string(),
-            ));
-            taints.push(taint.addition());
-        }
-        for taint in &self.unwanted_taints {
-            if let Some(had) = take(taint) {
-                diffs.push(Diff::value("taint", had, "none"));
-                taints.push(taint.removal());
+        let (mut after, mut diffs, mut warnings) = (node.clone(), Vec::new(), Vec::new());
+        let (mut labels, mut taints, mut managed) = (Vec::new(), Vec::new(), node.managed.clone());
+        let quoted = |value: Option<&str>| value.map_or_else(|| "none".to_owned(), |value| format!("\"{value}\""));
+        for difference in wanted.differences(&node.labels, &node.taints) {
+            match difference {
+                Difference::Label { key, has, wanted } => {
+                    diffs.push(Diff::value(format!("label {key}"), quoted(has), quoted(wanted)));
+                    labels.push(wanted.map_or_else(|| format!("{key}-"), |value| format!("{key}={value}")));
+                    after.labels.remove(key);
+                    after.labels.extend(wanted.map(|value| (key.to_owned(), value.to_owned())));
+                    if wanted.is_some() && managed.labels.insert(key.into()) && has.is_some() {
+                        warnings.push(format!("enlist did not set the label {key}, and takes it over since the inventory lists it"));
+                    }
+                }
+                Difference::MissingTaint { has, wanted } => {
+                    diffs.push(Diff::value("taint", has.map_or("none".into(), Taint::to_string), wanted.to_string()));
+                    taints.push(wanted.addition());
+                    after.taints.retain(|it| !it.has_key_and_effect_of(wanted));
+                    after.taints.push(wanted.clone());
+                    managed.taints.insert(Managed::name_of(wanted));
+                }
+                Difference::UnwantedTaint(had) => {
+                    diffs.push(Diff::value("taint", had.to_string(), "none"));
+                    taints.push(had.removal());
+                    after.taints.retain(|it| it != had);
+                }
             }
         }
-        after.taints.extend(missing.into_iter().cloned());
-
-        let node = || self.name.clone();
+        let (during, finally) = self.recorded(&node.managed, managed);
+        let name = || self.name.clone();
+        let record = |managed: &Managed| {
+            let word = managed.stored().map_or("-".into(), |text| format!("={text}"));
+            NodeEdit::Annotate { node: name(), words: vec![format!("{}{word}", Managed::ANNOTATION)] }
+        };
+        // The record gains a key before the Node does, and loses it after, so that a kill forgets none.
         let actions = [
-            (!taints.is_empty()).then(|| NodeEdit::Taint { node: node(), words: taints }),
-            (!labels.is_empty()).then(|| NodeEdit::Label { node: node(), words: labels }),
+            (during != node.managed).then(|| record(&during)),
+            (!taints.is_empty()).then(|| NodeEdit::Taint { node: name(), words: taints }),
+            (!labels.is_empty()).then(|| NodeEdit::Label { node: name(), words: labels }),
+            (finally != during).then(|| record(&finally)),
         ];
         let actions = actions.into_iter().flatten().map(Action::plugin).collect();
+        after.managed = finally;
+        warnings.retain(|_| self.recording == Recording::Exact);
+        let summary = if diffs.is_empty() { "note which labels and taints enlist has set" } else { "edit the Node" };
         Decision {
+            is_quiet: diffs.is_empty(),
             diffs,
+            warnings,
             leaves: vec![after.predicted(&self.name)],
-            ..Decision::change("edit the Node", actions)
+            ..Decision::change(summary, actions)
+        }
+    }
+
+    /// Returns the record during the edits and after them. `with_changed` has what they set, too.
+    fn recorded(&self, before: &Managed, mut with_changed: Managed) -> (Managed, Managed) {
+        let listed = self.wanted.names();
+        match self.recording {
+            Recording::Nothing => (before.clone(), before.clone()),
+            Recording::All => {
+                with_changed.labels.extend(listed.labels);
+                with_changed.taints.extend(listed.taints);
+                (with_changed.clone(), with_changed)
+            }
+            Recording::Exact => {
+                let kept = Managed { labels: &with_changed.labels & &listed.labels, taints: &with_changed.taints & &listed.taints };
+                (with_changed, kept)
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Flattens plays, roles, blocks, includes and template calls into one list of steps.
 
+mod embedded;
 mod handlers;
 mod includes;
 mod load_time;

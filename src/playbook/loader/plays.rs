@@ -166,7 +166,7 @@ impl Loader<'_> {
 
     /// Adds one entry of `vars_files`, which is a name or a list of alternatives. If the file
     /// depends on the host, each possible file becomes a layer for the hosts that choose it.
-    fn with_variable_file(
+    pub(super) fn with_variable_file(
         &mut self,
         choice: &Node,
         scope: &Arc<Scope>,
@@ -192,7 +192,7 @@ impl Loader<'_> {
     }
 
     /// Handlers run after `pre_tasks`, after the roles and `tasks`, and after `post_tasks`.
-    fn parts(&mut self, play: &Node, frame: &Frame, entry: &Waits) -> Result<(), InputError> {
+    pub(super) fn parts(&mut self, play: &Node, frame: &Frame, entry: &Waits) -> Result<(), InputError> {
         let (start, span) = (self.steps.len(), first_key(play));
         let roles = self.listed_roles(list(play, "roles")?, frame);
         self.note_handlers(list(play, "handlers")?, frame, None);
@@ -217,7 +217,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    fn flush(&mut self, ends_play: bool, span: &Span, frame: &Frame, waits: &Waits) {
+    pub(super) fn flush(&mut self, ends_play: bool, span: &Span, frame: &Frame, waits: &Waits) {
         let settings = Box::new(Inherited { tags: vec!["always".into()], ..Inherited::default() });
         self.push(
             "Run handlers".into(),
@@ -246,7 +246,7 @@ pub fn first_file(
 }
 
 /// Turns a play's keywords for gathering facts into a call of `setup`.
-fn facts_task(play: &Node, frame: &Frame) -> Result<Option<Task>, InputError> {
+pub(super) fn facts_task(play: &Node, frame: &Frame) -> Result<Option<Task>, InputError> {
     if keywords::fixed_flag(play, "gather_facts")? == Some(false) {
         return Ok(None);
     }

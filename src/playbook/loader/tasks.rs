@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::needs::{Reference, Waits};
-use super::{Frame, Loader, first_key, list, title};
+use super::{Frame, Loader, embedded, first_key, list, title};
 use crate::limits::INCLUDE_NESTING;
 use crate::modules::ModuleKind;
-use crate::playbook::{Block, ControlStep, Step, StepKind, Task, call, keywords, template};
+use crate::playbook::{Block, ControlStep, PlaybookFile, Step, StepKind, Task, call, keywords, template};
 use crate::render::{BranchCondition, Rank};
 use crate::source::{Entry, InputError, Node, Span, yaml};
 
@@ -45,6 +45,11 @@ impl Loader<'_> {
     fn item(&mut self, node: &Node, frame: &Frame, waits: &Waits) -> Result<(), InputError> {
         if let Some(name) = node.get("use") {
             return self.call(node, name, frame, waits);
+        }
+        if let Some(name) = node.get(embedded::ACTION)
+            && PlaybookFile::is_shipped(name.span.source())
+        {
+            return self.embed(name, frame, waits);
         }
         if node.get("block").is_some() {
             return self.block(node, frame, waits);

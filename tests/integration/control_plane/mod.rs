@@ -1,6 +1,5 @@
 //! Adding, removing and replacing control-plane hosts, and replacing workers.
 
-mod kills;
 mod slow;
 mod writer;
 

@@ -1,9 +1,8 @@
 use std::collections::BTreeSet;
 
-use super::kills::{Killer, Point};
 use super::writer;
 use crate::doctor::finds;
-use crate::support::{Lab, Ran};
+use crate::support::{Killer, Lab, Point, Ran};
 
 const VARIABLES: &str = include_str!("../../lab/inventory-vars.toml");
 const KEY: &str = "bm8gcGxhbiBvciBsb2cgbWF5IHNob3cgdGhpcyBrZXk=";

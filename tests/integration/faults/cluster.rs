@@ -102,9 +102,9 @@ mod slow {
 
         // An outage that lasts is named: at once before any change, and after a wait past one.
         lab.on("cp1", STOP_API);
-        lab.enlist(SCALE_UP).exits(1).says("its API server is down").never_says("waiting for");
+        lab.enlist(SCALE_UP).exits(1).says("no API server answers").never_says("waiting for");
         lab.write("site.yml", play("  - command: 'true'\n  - kube_member: {list: true}"));
         let ran = lab.enlist(&format!("{APPLY} -l cut --task-timeout 5")).exits(1);
-        ran.says("waiting for the API server").says("its API server is down");
+        ran.says("waiting for the API server").says("no API server answers");
     }
 }

@@ -175,7 +175,7 @@ const WITHOUT_A_CASE: [(&str, &str); 5] = [
     (
         "Another command reads it, and the scale-up of a blank host does not.",
         "central_addons clear_keep_packages clear_keep_paths infra_accept_registry_loss
-         infra_move_timeout infra_pools",
+         infra_move_timeout infra_pools reboot_timeout rollout_reach upgrade_ignored_apis workload_timeout",
     ),
 ];
 

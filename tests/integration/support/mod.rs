@@ -2,6 +2,7 @@
 
 mod case;
 mod cluster;
+mod killer;
 mod lab;
 mod project;
 mod ran;
@@ -10,6 +11,7 @@ mod transcript;
 mod twins;
 
 pub use case::Case;
+pub use killer::{Killer, Point};
 pub use lab::{Lab, wait_until};
 pub use project::{ENLIST, Project};
 pub use ran::Ran;

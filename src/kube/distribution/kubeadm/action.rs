@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::LAYOUT;
+use super::{LAYOUT, kubelet_flags};
 use super::control_plane::{CertificateKey, ControlPlaneJoin};
 use crate::host::journal::record::{Details, Record};
 use crate::host::{Effect, Footprint, Input, Intent, Plugin, Site};
@@ -25,6 +25,9 @@ pub struct KubeadmJoin {
     /// The address of a load balancer that runs as a static pod, and so cannot serve the join itself.
     #[serde(skip)]
     pub kubelet_server: Option<String>,
+    /// The record of the kubelet's flags, from which `enlist sync` tells whose each one is.
+    #[serde(skip)]
+    pub flags_record: String,
     #[serde(skip)]
     pub control_plane: Option<ControlPlaneJoin>,
 }
@@ -91,6 +94,7 @@ impl Effect for KubeadmJoin {
             "printf %s ", head, " \"$token\" ", tail, " >", Self::DISCOVERY_FILE, "\n",
             configure,
             "status=0; kubeadm join --config $folder/join.json >$folder/log 2>&1 || status=$?\n",
+            "[ $status != 0 ] || (umask 077; printf %s ", self.flags_record, " >", kubelet_flags::RECORD, ") || :\n",
             switch.unwrap_or_default(), conclude,
             "[ $status != 0 ] || exit 0\n",
             "cat $folder/log >&2\n",

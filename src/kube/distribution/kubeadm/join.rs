@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::action::KubeadmJoin;
 use super::control_plane::ControlPlaneJoin;
-use super::{Kubeadm, KubeletConfiguration, LAYOUT};
+use super::{Kubeadm, KubeletConfiguration, LAYOUT, kubelet_flags};
 use crate::host::files::{Follow, RemotePath};
 use crate::host::guard::Guarded;
 use crate::host::{Action, Halt, View};
@@ -247,6 +247,7 @@ impl Join {
             node: self.name.clone(),
             endpoint: endpoint.address(),
             configuration: configuration.to_string(),
+            flags_record: kubelet_flags::Record::of_join(self.kubelet_flags(resolver).into_iter()).stored(),
             control_plane,
             discovery: discovery(endpoint).to_string(),
             kubelet_server: self.kubelet_server(endpoint),
@@ -271,6 +272,13 @@ impl Join {
         Guarded::step("wait for the node to register", ask, wait)
     }
 
+    fn kubelet_flags(&self, resolver: Option<&str>) -> Vec<(String, String)> {
+        let is_given = self.kubelet_arguments.iter().any(|(name, _)| name == "resolv-conf");
+        let resolver =
+            resolver.filter(|_| !is_given).map(|file| ("resolv-conf".to_owned(), file.to_owned()));
+        self.kubelet_arguments.iter().cloned().chain(resolver).collect()
+    }
+
     /// The taints go in at registration, so that no pod lands on the node before them.
     fn configuration(
         &self,
@@ -278,10 +286,8 @@ impl Join {
         resolver: Option<&str>,
         control_plane: Option<&ControlPlaneJoin>,
     ) -> Value {
-        let is_given = self.kubelet_arguments.iter().any(|(name, _)| name == "resolv-conf");
-        let resolver =
-            resolver.filter(|_| !is_given).map(|file| ("resolv-conf".to_owned(), file.to_owned()));
-        let arguments = self.kubelet_arguments.iter().chain(&resolver);
+        let flags = self.kubelet_flags(resolver);
+        let arguments = flags.iter();
         let as_map = || {
             arguments
                 .clone()

@@ -10,6 +10,7 @@ use self::rounds::Progress;
 use crate::host::{Action, Halt, View};
 use crate::kube::actions::Leave;
 use crate::kube::api::node::Node;
+use crate::kube::api::patiently;
 use crate::kube::proof::taint;
 use crate::modules::{
     Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
@@ -27,6 +28,10 @@ pub const KUBE_DRAIN: Module = Module {
         request::POD_SELECTOR,
         request::FORCE,
         request::DELETE_LOCAL_DATA,
+        Param::optional(&["losing_data"], Type::List).about(
+            "Workloads, as `kube_drain_check` registers them. A plan approves the loss of the `emptyDir` of any pod of theirs, \
+             even of one that an earlier drain moves here.",
+        ),
         request::GRACE_PERIOD,
         request::TIMEOUT.about("Seconds to wait for the pods to go."),
         request::DEAD,
@@ -36,7 +41,7 @@ pub const KUBE_DRAIN: Module = Module {
         ),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::only(&["state", "for_removal", "control_plane"]),
+    shown: Shown::only(&["state", "for_removal", "control_plane", "losing_data"]),
     build,
 };
 
@@ -75,6 +80,29 @@ fn build(args: &Args<'_>) -> Built {
 
 impl Resource for KubeDrain {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        match self.request.purpose {
+            Purpose::Maintenance if host.round.acted => patiently(host, self.step(host)),
+            Purpose::Maintenance | Purpose::Removal => self.step(host),
+        }
+    }
+
+    fn reads_live_state(&self) -> bool {
+        true
+    }
+
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+
+    /// A node that hangs can still be drained. A removal goes on to reset the host, so it must not
+    /// begin with one that cannot be reached, unless that is dead.
+    fn needs_its_host(&self) -> bool {
+        self.request.purpose == Purpose::Removal && !self.request.is_dead
+    }
+}
+
+impl KubeDrain {
+    fn step(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let allows_control_plane =
             self.request.allows_control_plane || matches!(self.state, State::Schedulable);
         let decision = self.request.with_nodes(host, allows_control_plane, |nodes| {
@@ -95,20 +123,6 @@ impl Resource for KubeDrain {
         Ok(decision.unwrap_or_else(|| {
             self.request.nothing_to_do().result("to_uncordon", Vec::<String>::new())
         }))
-    }
-
-    fn reads_live_state(&self) -> bool {
-        true
-    }
-
-    fn looks_ahead(&self) -> bool {
-        false
-    }
-
-    /// A node that hangs can still be drained. A removal goes on to reset the host, so it must not
-    /// begin with one that cannot be reached, unless that is dead.
-    fn needs_its_host(&self) -> bool {
-        self.request.purpose == Purpose::Removal && !self.request.is_dead
     }
 }
 

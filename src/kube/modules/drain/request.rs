@@ -52,6 +52,7 @@ pub struct Request {
     pub selector: String,
     force: bool,
     delete_local_data: bool,
+    losing_data: Vec<String>,
     pub grace_period: Option<u32>,
     pub timeout: Duration,
     pub is_dead: bool,
@@ -80,6 +81,7 @@ impl Request {
             selector: args.string("pod_selector").unwrap_or_default(),
             force: flag("force"),
             delete_local_data: flag("delete_local_data"),
+            losing_data: args.list("losing_data").unwrap_or_default(),
             grace_period: args.number("grace_period")?,
             timeout: Duration::from_secs(timeout.into()),
             is_dead: flag("dead"),
@@ -115,6 +117,11 @@ impl Request {
         let mut decision = decide(&nodes)?;
         decision.pins.extend(nodes.values().filter_map(|node| node.uid.clone()));
         Ok(Some(decision))
+    }
+
+    /// Whether a plan has approved the pod's loss through its workload, whatever its name.
+    pub fn is_loss_approved(&self, pod: &Pod) -> bool {
+        pod.workload_name().is_some_and(|name| self.losing_data.contains(&name))
     }
 
     pub fn nothing_to_do(&self) -> Decision {

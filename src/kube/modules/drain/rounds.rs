@@ -88,7 +88,7 @@ impl Request {
         } else if time_left.is_zero() {
             return Err(self.failure(host, nodes, &drain)?);
         } else if round.actions.is_empty() {
-            round = next_eviction(host, &drain, progress, time_left)?;
+            round = next_eviction(host, self, &drain, progress, time_left)?;
         }
         // The first round that acts reports the whole drain, as the plan did.
         if let Some(whole) = whole {
@@ -225,6 +225,7 @@ impl Request {
 
 fn next_eviction(
     host: &View<'_>,
+    request: &Request,
     drain: &Drain<'_>,
     progress: &Progress,
     time_left: Duration,
@@ -237,7 +238,9 @@ fn next_eviction(
         }
         Step::EvictIrreplaceable(pods) if progress.may_request(&ids(&pods)) => {
             let diffs = pods.iter().flat_map(|pod| losses(pod, EVICTED)).collect();
-            Ok(Decision { diffs, ..change(evict_irreplaceable(drain, &pods)) })
+            let (approved, named): (Vec<&Pod>, Vec<&Pod>) = pods.iter().partition(|pod| request.is_loss_approved(pod));
+            let action = if named.is_empty() { evict_replaceable(drain, &approved) } else { evict_irreplaceable(drain, &named) };
+            Ok(Decision { diffs, ..change(action) })
         }
         _ => {
             let causes: String = obstacles.iter().map(|it| format!("; {}", it.cause)).collect();

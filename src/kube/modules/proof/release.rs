@@ -32,6 +32,9 @@ pub const KUBE_RELEASE: Module = Module {
         Param::optional(&["prove"], Type::Bool)
             .by_default("`true`")
             .about("`false` releases the node without a probe."),
+        Param::optional(&["again"], Type::Bool)
+            .by_default("`false`")
+            .about("Also probe a node that has been released before."),
         Param::optional(&["image"], Type::Line)
             .checked(formats::images)
             .about("An image that the node must be able to pull and start."),
@@ -59,7 +62,7 @@ pub const KUBE_RELEASE: Module = Module {
             .about("Seconds to wait for the pod to start."),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::only(&["prove", "image", "namespace", "service_subnets"]),
+    shown: Shown::only(&["prove", "again", "image", "namespace", "service_subnets"]),
     build,
 };
 
@@ -89,6 +92,7 @@ fn skipped(given: &Value) -> Result<Vec<Check>, String> {
 struct Release {
     name: String,
     proves: bool,
+    proves_again: bool,
     image: Option<String>,
     sandbox_image: Option<String>,
     namespace: String,
@@ -113,6 +117,7 @@ fn build(args: &Args<'_>) -> Built {
     Work::on_host(Release {
         name: node_name(args)?,
         proves: args.flag("prove").unwrap_or(true),
+        proves_again: args.flag("again").unwrap_or(false),
         image: given("image"),
         sandbox_image: given("sandbox_image"),
         namespace: given("namespace").unwrap_or_else(|| "kube-system".into()),
@@ -143,7 +148,7 @@ impl Resource for Release {
 impl Release {
     fn examine(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let node = find_node(host, &self.name)?;
-        if !node.is_unproven() {
+        if !node.is_unproven() && !(self.proves_again && self.proves) {
             return Ok(Decision::unchanged(
                 "the node is not waiting for a proof, and is not probed",
             ));
@@ -154,8 +159,11 @@ impl Release {
         if host.round.planning {
             // Only the apply can see the images and pods of a node that has not joined yet.
             host.may_gain_software();
-            let mut decision =
-                self.release(node, "run a probe pod on the node, and release it if no check fails");
+            let summary = match node.is_unproven() {
+                true => "run a probe pod on the node, and release it if no check fails",
+                false => "run a probe pod on the node, and stop if a check fails",
+            };
+            let mut decision = self.release(node, summary);
             decision.actions.insert(0, self.start(String::new(), None));
             return Ok(decision.diff(self.pod_diff()));
         }
@@ -287,8 +295,9 @@ impl Release {
         let passed =
             if passed.is_empty() { "no check".into() } else { Vec::from_iter(passed).join(", ") };
         let families = if families.len() > 1 { ", over IPv4 and IPv6" } else { "" };
-        let mut decision =
-            self.release(node, &format!("release the node, which passed: {passed}{families}"));
+        let start = if node.is_unproven() { "release the node, which" } else { "the node has" };
+        let mut decision = self.release(node, &format!("{start} passed: {passed}{families}"));
+        decision.is_message = decision.actions.is_empty();
         decision.warnings.extend(not_made);
         Ok(decision.result("passed", checks))
     }
@@ -312,7 +321,7 @@ impl Release {
             decision.diffs.push(Diff::value("cordon", "on", "off"));
         }
         let words = removed.iter().map(|it| it.removal()).collect();
-        decision.actions.push(Action::plugin(NodeEdit::Taint { node: name(), words }));
+        decision.actions.extend((!removed.is_empty()).then(|| Action::plugin(NodeEdit::Taint { node: name(), words })));
         decision
             .diffs
             .extend(removed.iter().map(|it| Diff::value("taint", it.to_string(), "none")));

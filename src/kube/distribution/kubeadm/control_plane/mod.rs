@@ -10,15 +10,18 @@ mod patches;
 mod ports;
 mod ready;
 mod snapshot;
+mod spare;
 pub(super) mod state;
 
 pub(super) use self::certificate_key::{CertificateKey, KUBE_UPLOADED_CERTS};
 pub(super) use self::check::KUBE_CONTROL_PLANE_CHECK;
+pub(super) use self::existing::ExistingHost;
 pub(super) use self::files::KUBE_CONTROL_PLANE_FILES;
 pub(super) use self::join::ControlPlaneJoin;
 pub(super) use self::leave::KUBE_CONTROL_PLANE_LEAVE;
 pub(super) use self::ready::KUBE_CONTROL_PLANE_READY;
 pub(super) use self::snapshot::ETCD_SNAPSHOT;
+pub(super) use self::spare::KUBE_CONTROL_PLANE_SPARE;
 use crate::host::{Halt, Site, View};
 use crate::kube::actions::kubectl;
 use crate::kube::distribution::Distribution;
@@ -33,7 +36,7 @@ pub(super) const STOPPED_MANIFESTS: &str = "/etc/kubernetes/stopped-manifests";
 pub(super) const UNFINISHED_JOIN: &str = "/etc/kubernetes/enlist-unfinished-join";
 
 /// The programs that kubeadm runs as static pods, beside etcd.
-const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+pub(super) const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 fn require_kubeadm(host: &View<'_>) -> Result<(), Halt> {
     match Distribution::detect(host)?.layout() {
@@ -66,6 +69,6 @@ fn api_server_fault(host: &View<'_>, address: &str, path: &str) -> Result<Option
     Ok((!reply.succeeded()).then(|| line.chars().take(300).collect()))
 }
 
-fn refusal(heading: &str, findings: &[String]) -> Halt {
+pub(super) fn refusal(heading: &str, findings: &[String]) -> Halt {
     Halt::Refuse(findings.iter().fold(format!("{heading}:"), |text, it| format!("{text}\n- {it}")))
 }

@@ -146,7 +146,7 @@ section hosts; cat /etc/hosts
 }
 
 /// Parses a command line that has one word on each line. A flag without a value is a switch.
-fn parse_flags(command: &str) -> BTreeMap<String, String> {
+pub fn parse_flags(command: &str) -> BTreeMap<String, String> {
     let mut words = command.lines().skip(1).peekable();
     let mut flags = BTreeMap::new();
     while let Some(word) = words.next() {

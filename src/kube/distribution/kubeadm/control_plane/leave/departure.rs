@@ -2,13 +2,14 @@
 
 use super::super::super::reference::Reference;
 use super::super::super::{ClusterConfiguration, Kubeadm, kube_proxy_server};
-use super::super::{api_server_fault, refusal};
+use super::super::refusal;
+use super::super::spare::has_another_server;
 use crate::host::{Halt, Site, View};
 use crate::kube::api::node::{self, Identity};
-use crate::kube::api::service::Endpoints;
 use crate::kube::distribution::Support;
 use crate::kube::endpoint::host_and_port;
 use crate::kube::etcd::{Etcd, Member, Quorum};
+use crate::kube::health::heartbeat::{KubeletReply, ask_kubelet};
 use crate::kube::membership::own_addresses;
 use crate::kube::static_pods::{ETCD, StaticPods};
 use crate::sh;
@@ -99,7 +100,11 @@ impl Departure {
         if let Some(finding) = self.etcd_finding() {
             return Err(Halt::Refuse(format!("{finding}\n{}", self.summary())));
         }
-        let (named, has_other) = (self.named_by(host), self.has_another_api_server(host));
+        // Its etcd member alone may be stopped, and no hook or snapshot should run for a living host.
+        if self.is_dead && self.node.is_some() && ask_kubelet(host, name)? != KubeletReply::Nothing {
+            return Err(Halt::Refuse(format!("{name} is not dead: its kubelet answers. Remove it without --dead, or power its machine off first")));
+        }
+        let (named, has_other) = (self.named_by(host), has_another_server(host, &Vec::from_iter(&self.aliases())));
         let (mut findings, mut warnings) = named?;
         if !has_other? && !self.awaits_successor {
             findings.push("no other API server is ready; add a control-plane host first".into());
@@ -187,17 +192,5 @@ impl Departure {
             warnings.extend((!warnings.contains(&warning)).then_some(warning));
         }
         Ok((findings, warnings))
-    }
-
-    fn has_another_api_server(&self, host: &View<'_>) -> Result<bool, Halt> {
-        let (endpoints, aliases) =
-            (Endpoints::find(host, "default", "kubernetes")?, self.aliases());
-        let servers = endpoints.iter().flat_map(Endpoints::ready_addresses);
-        for server in servers.filter(|server| !aliases.contains(&server.ip().to_string())) {
-            if api_server_fault(host, &server.to_string(), "/readyz")?.is_none() {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 }

@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use crate::faults::Running;
 use crate::property::setting;
-use crate::support::{Lab, Ran};
+use super::{Lab, Ran};
 
 /// A line of progress, and the most milliseconds that pass between it and the kill.
 pub type Point = (&'static str, u64);

@@ -1,0 +1,91 @@
+//! `import`, `status`, `sync`, `maintain` and `upgrade`.
+
+mod poller;
+mod slow;
+mod updates;
+
+use serde_json::Value;
+
+use crate::support::{Lab, Project};
+
+/// Returns the kinds of the differences that `status` finds, with their subjects.
+fn differences(lab: &Lab, flags: &str) -> Vec<String> {
+    let ran = lab.enlist(&format!("status --detailed-exitcode --format json {flags}"));
+    let found = ran.json()["status"]["differences"].as_array().unwrap().clone();
+    ran.exits(if found.is_empty() { 0 } else { 3 });
+    let word = |value: &Value| value.as_str().unwrap().to_owned();
+    found.iter().map(|it| format!("{} {}", word(&it["subject"]), word(&it["kind"]))).collect()
+}
+
+/// Returns the names of the cordoned nodes, with spaces between them.
+fn cordoned(lab: &Lab) -> String {
+    lab.kubectl("get nodes --no-headers | awk '/SchedulingDisabled/ { print $1 }' | xargs")
+}
+
+#[track_caller]
+fn assert_no_rollout_is_left(lab: &Lab) {
+    let objects = lab.kubectl("-n kube-system get nodes,configmaps -o yaml");
+    assert!(!objects.contains("enlist/maintenance") && !objects.contains("enlist-rollout"));
+}
+
+#[test]
+fn offline_bad_arguments_are_refused_before_any_login() {
+    let project = Project::new();
+    project.write("hosts.toml", "[control_plane.hosts.cp1]\n[nodes.hosts.n1]\n[dns.hosts.tower]\n");
+    project.write("broken.yml", "- hosts: all\n  tasks: [\n");
+    for (command, why) in [
+        ("maintain tower --reboot", "none of the chosen hosts is in `nodes` or `control_plane`"),
+        ("maintain n2 --reboot", "n2"),
+        ("maintain all --playbook missing.yml", "missing.yml"),
+        ("maintain all --playbook broken.yml", "broken.yml:"),
+        ("sync --max-unavailable 0", "1 or more"),
+        ("sync --max-unavailable 120%", "1 or more"),
+        ("upgrade --to latest", "1.34"),
+    ] {
+        project.offline(&format!("{command} -i hosts.toml --yes")).exits(2).says(why);
+    }
+    project.offline("import -- -oProxyCommand=x").exits(2).says("is not a valid host");
+}
+
+#[test]
+fn sync_changes_only_what_is_its_own_and_drift_shows_the_same() {
+    let lab = Lab::cluster(&["node1"]);
+    let list = |group: &str, own: &str| lab.cluster_inventory(&format!("[{group}.hosts.node1]\n{own}\n"));
+    let first = "node_labels = { rack = 'r1', tier = 'web' }\nnode_taints = ['slow:PreferNoSchedule']
+        kubelet_extra_args = { max-pods = '40', v = '1' }";
+    list("new_nodes", first);
+    lab.enlist("scaleup --yes").succeeds();
+    list("nodes", first);
+    lab.kubectl("label node node1 owner=someone");
+    lab.kubectl("taint node node1 theirs=1:PreferNoSchedule");
+    lab.enlist("sync --check --detailed-exitcode").succeeds();
+
+    let second = "node_labels = { rack = 'r2' }\nkubelet_extra_args = { max-pods = '50' }";
+    list("nodes", second);
+    assert_eq!(differences(&lab, "").len(), 3);
+    for plan in ["plan --existing", "sync --check"] {
+        let shown = lab.enlist(&format!("{plan} --detailed-exitcode")).exits(3);
+        shown.says("max-pods").says("rack").says("tier").says("slow").never_says("owner");
+    }
+    lab.kubectl("cordon node1");
+    lab.enlist("sync --out sync.plan").succeeds();
+    lab.enlist("apply sync.plan --yes").succeeds();
+
+    let node = lab.object("node node1");
+    let labels = &node["metadata"]["labels"];
+    assert_eq!([&labels["rack"], &labels["tier"], &labels["owner"]], [&"r2".into(), &Value::Null, &"someone".into()]);
+    assert_eq!(lab.kubectl("get node node1 -o jsonpath={..taints[*].key}"), "theirs node.kubernetes.io/unschedulable");
+    assert_eq!(node["status"]["capacity"]["pods"], "50");
+    lab.on("node1", "! grep -e --v= /var/lib/kubelet/kubeadm-flags.env");
+    assert_eq!(cordoned(&lab), "node1");
+    assert_no_rollout_is_left(&lab);
+
+    lab.kubectl("uncordon node1");
+    lab.enlist("plan --existing --detailed-exitcode").succeeds();
+    lab.on("node1", "sed -i s/max-pods=50/max-pods=9/ /var/lib/kubelet/kubeadm-flags.env");
+    lab.enlist("plan --existing --detailed-exitcode").exits(3).says("max-pods");
+
+    let imported = lab.bare("", "import cp1 -F lab/ssh_config").succeeds().says("owner").says("theirs=1");
+    lab.write("inventory.toml", imported.stdout);
+    assert_eq!(differences(&lab, ""), [""; 0]);
+}
