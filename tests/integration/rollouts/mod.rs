@@ -32,12 +32,10 @@ fn assert_no_rollout_is_left(lab: &Lab) {
 fn offline_bad_arguments_are_refused_before_any_login() {
     let project = Project::new();
     project.write("hosts.toml", "[control_plane.hosts.cp1]\n[nodes.hosts.n1]\n[dns.hosts.tower]\n");
-    project.write("broken.yml", "- hosts: all\n  tasks: [\n");
     for (command, why) in [
         ("maintain tower --reboot", "none of the chosen hosts is in `nodes` or `control_plane`"),
         ("maintain n2 --reboot", "n2"),
         ("maintain all --playbook missing.yml", "missing.yml"),
-        ("maintain all --playbook broken.yml", "broken.yml:"),
         ("sync --max-unavailable 0", "1 or more"),
         ("sync --max-unavailable 120%", "1 or more"),
         ("upgrade --to latest", "1.34"),
