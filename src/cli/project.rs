@@ -86,7 +86,12 @@ impl RunFlags {
     }
 
     /// The same for a shipped playbook that may load one of the operator's.
-    pub fn job_around(&self, own: Option<&Path>, file: &PlaybookFile, variables: &Value) -> Result<Job, InputErrors> {
+    pub fn job_around(
+        &self,
+        own: Option<&Path>,
+        file: &PlaybookFile,
+        variables: &Value,
+    ) -> Result<Job, InputErrors> {
         // The survey has printed the inventory's warnings.
         let mut inventory = self.hosts.sources()?.load()?;
         inventory.take_warnings();
@@ -97,13 +102,26 @@ impl RunFlags {
     }
 
     /// The same for a playbook that calls no template, where there is no inventory file yet.
-    pub fn job_without_a_project(&self, inventory: Inventory, file: &PlaybookFile, variables: &Value) -> Result<Job, InputErrors> {
-        let (inventory, extra) = (Arc::new(inventory), Arc::new(ExtraVars::parse(&[variables.to_string()])?));
+    pub fn job_without_a_project(
+        &self,
+        inventory: Inventory,
+        file: &PlaybookFile,
+        variables: &Value,
+    ) -> Result<Job, InputErrors> {
+        let (inventory, extra) =
+            (Arc::new(inventory), Arc::new(ExtraVars::parse(&[variables.to_string()])?));
         let playbook = self.load(file, &Library::default(), &inventory, &extra)?;
         Job::new(inventory, extra, playbook, &Filter::default(), self.settings()?)
     }
 
-    fn job_beside(&self, own: Option<&Path>, inventory: Inventory, file: &PlaybookFile, skip_tags: &[String], variables: &Value) -> Result<Job, InputErrors> {
+    fn job_beside(
+        &self,
+        own: Option<&Path>,
+        inventory: Inventory,
+        file: &PlaybookFile,
+        skip_tags: &[String],
+        variables: &Value,
+    ) -> Result<Job, InputErrors> {
         let mut inventory = Arc::new(inventory);
         let (extra, playbook) = self.load_shipped(own, &inventory, file, skip_tags, variables)?;
         Arc::get_mut(&mut inventory)
@@ -150,7 +168,9 @@ impl RunFlags {
         skip_tags: &[String],
         variables: &Value,
     ) -> Result<(Arc<ExtraVars>, Playbook), InputErrors> {
-        let library = Library::beside(own.into_iter().chain(self.hosts.sources()?.paths.iter().map(PathBuf::as_path)));
+        let library = Library::beside(
+            own.into_iter().chain(self.hosts.sources()?.paths.iter().map(PathBuf::as_path)),
+        );
         let extra = ExtraVars::parse(&[&self.extra_vars[..], &[variables.to_string()]].concat())?;
         let extra = Arc::new(extra);
         let playbook = self.load(file, &library, inventory, &extra)?;

@@ -225,9 +225,12 @@ impl<'a> FailurePolicy<'a> {
             let (number, name) = (stage.batch + 1, &playbook.plays[play].name);
             format!("every host of batch {number} of `{name}` failed or was unreachable").into()
         };
-        let first = batch.failed.union(&batch.unreachable).min().filter(|_| job.stops_after_a_failure);
-        let first = first.map(|host| format!("{} did not succeed", self.context.host_name(*host)).into());
-        let Some(reason) = batch.abort_reason.or(first).or_else(|| is_all_lost.then(all_lost)) else {
+        let first =
+            batch.failed.union(&batch.unreachable).min().filter(|_| job.stops_after_a_failure);
+        let first =
+            first.map(|host| format!("{} did not succeed", self.context.host_name(*host)).into());
+        let Some(reason) = batch.abort_reason.or(first).or_else(|| is_all_lost.then(all_lost))
+        else {
             return;
         };
         let own = StepId(playbook.plays[play].steps.start);

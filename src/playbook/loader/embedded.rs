@@ -48,7 +48,9 @@ impl Loader<'_> {
     fn embed_play(&mut self, play: &Node, outer: &Frame, waits: &Waits) -> Result<(), InputError> {
         if let Some(entry) = keywords::action(play, &OF_THE_OUTER_PLAY) {
             let error = entry.key_span.error(format!("a rollout cannot run `{}`", entry.key));
-            return Err(error.hint("remove it; the rollout decides the batches and what a failure stops"));
+            return Err(
+                error.hint("remove it; the rollout decides the batches and what a failure stops")
+            );
         }
         keywords::allow_only(play, "a play", keywords::PLAY)?;
         let (span, start) = (first_key(play), self.steps.len());
@@ -61,7 +63,10 @@ impl Loader<'_> {
         if let Some(names) = self.variables.narrowed_to(&hosts, &around.scope)? {
             let condition = format!("inventory_hostname in {}", serde_json::json!(names));
             let text = serde_json::json!(condition).to_string();
-            around.when.push((Arc::clone(&around.scope), vec![yaml::parse(&Source::new("hosts", &text))?]));
+            around.when.push((
+                Arc::clone(&around.scope),
+                vec![yaml::parse(&Source::new("hosts", &text))?],
+            ));
         }
         let frame = outer.with(around);
         if let Some(task) = facts_task(play, &frame)? {

@@ -69,10 +69,16 @@ impl LoadTimeVariables {
     }
 
     /// Returns the hosts of the current play that `hosts` also selects, unless that is all of them.
-    pub fn narrowed_to(&self, hosts: &Node, scope: &Arc<Scope>) -> Result<Option<Vec<String>>, InputError> {
-        let selected: IndexSet<HostId> = hosts_of(hosts, scope, &self.variables)?.into_iter().collect();
+    pub fn narrowed_to(
+        &self,
+        hosts: &Node,
+        scope: &Arc<Scope>,
+    ) -> Result<Option<Vec<String>>, InputError> {
+        let selected: IndexSet<HostId> =
+            hosts_of(hosts, scope, &self.variables)?.into_iter().collect();
         let names = self.hosts.iter().filter(|host| selected.contains(*host));
-        let names = Vec::from_iter(names.map(|host| self.variables.inventory.name(*host).to_owned()));
+        let names =
+            Vec::from_iter(names.map(|host| self.variables.inventory.name(*host).to_owned()));
         Ok((names.len() < self.hosts.len()).then_some(names))
     }
 

@@ -192,7 +192,12 @@ impl Loader<'_> {
     }
 
     /// Handlers run after `pre_tasks`, after the roles and `tasks`, and after `post_tasks`.
-    pub(super) fn parts(&mut self, play: &Node, frame: &Frame, entry: &Waits) -> Result<(), InputError> {
+    pub(super) fn parts(
+        &mut self,
+        play: &Node,
+        frame: &Frame,
+        entry: &Waits,
+    ) -> Result<(), InputError> {
         let (start, span) = (self.steps.len(), first_key(play));
         let roles = self.listed_roles(list(play, "roles")?, frame);
         self.note_handlers(list(play, "handlers")?, frame, None);

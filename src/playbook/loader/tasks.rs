@@ -6,7 +6,9 @@ use super::needs::{Reference, Waits};
 use super::{Frame, Loader, embedded, first_key, list, title};
 use crate::limits::INCLUDE_NESTING;
 use crate::modules::ModuleKind;
-use crate::playbook::{Block, ControlStep, PlaybookFile, Step, StepKind, Task, call, keywords, template};
+use crate::playbook::{
+    Block, ControlStep, PlaybookFile, Step, StepKind, Task, call, keywords, template,
+};
 use crate::render::{BranchCondition, Rank};
 use crate::source::{Entry, InputError, Node, Span, yaml};
 
