@@ -52,6 +52,8 @@
     - name: Save a snapshot of etcd
       etcd_snapshot: { folder: "{{ enlist_settings.etcd_snapshot_dir }}", label: "before-{{ rollout_upgrade.version }}" }
       when: is_first and rollout_upgrade.snapshot
+    - use: kubernetes-repository
+      with: { version: "{{ rollout_upgrade.version }}" }
     - use: kubernetes-packages
       with: { version: "{{ rollout_upgrade.version }}", programs: [kubeadm] }
     - name: Check that the control plane can do without the host
@@ -79,6 +81,9 @@
     - use: node-drain # registers node_maintenance
     - when: not node_maintenance.is_back
       block:
+        - use: kubernetes-repository
+          with: { version: "{{ rollout_upgrade.version }}" }
+          when: inventory_hostname not in rollout_upgrade.control_plane
         - when: not rollout_node.control_plane
           block:
             - use: kubernetes-packages

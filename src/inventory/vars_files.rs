@@ -78,6 +78,11 @@ impl Reader {
         let listed = self.errors.keep(list(folder)).into_iter().flatten();
         let mut left: IndexMap<String, PathBuf> = listed.filter_map(named).collect();
         for (index, name) in names.enumerate() {
+            if let Some(path) = left.get(&format!("{name}.toml")) {
+                let warning = format!("{} is ignored, because it is not YAML", path.display());
+                let hint = format!("put its variables in the inventory, or in {name}.yml");
+                self.warnings.push(InputError::new(warning).hint(hint));
+            }
             let mut paths =
                 ENDINGS.iter().filter_map(|it| left.swap_remove(&format!("{name}{it}")));
             let Some(path) = paths.next() else { continue };

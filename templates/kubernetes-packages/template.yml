@@ -13,7 +13,7 @@ params:
     type: list
     choices: [kubelet, kubeadm, kubectl]
     default: []
-    description: For an upgrade, which has checked the versions itself, the only packages to install.
+    description: For an upgrade, which has checked the versions and added the repository itself, the only packages to install.
 
 vars:
   exact_version: "{{ version.lstrip('v') }}"
@@ -27,6 +27,7 @@ tasks:
 
   - use: kubernetes-repository
     with: { version: "{{ version }}" }
+    when: not programs
 
   # A repo file from upstream's instructions excludes these packages itself.
   - name: Install the kubelet and kubeadm

@@ -94,6 +94,7 @@ fn folders_and_their_variables_have_ansibles_precedence() {
         ("one/group_vars/site.json", r#"{"d": "site", "c": "site"}"#),
         ("one/group_vars/db.yml", "f: read"),
         ("one/group_vars/db.yaml", "f: not read"),
+        ("one/group_vars/all.toml", "f = 'not read'"),
         ("one/host_vars/w1", "h: file\ni: file"),
         ("two/hosts.ini", "[web]\nw3"),
         ("two/group_vars/site.yml", "e: later folder"),
@@ -105,7 +106,8 @@ fn folders_and_their_variables_have_ansibles_precedence() {
     assert_same(&project, &format!("{sources} --playbook-dir two"));
     let beside_playbook = ["a == 'playbook'", "i == 'playbook'", "inventory_dir.endswith('/one')"];
     assert_holds(&project, &format!("{sources} -l w1"), &beside_playbook)
-        .says("db.yaml is ignored");
+        .says("db.yaml is ignored")
+        .says("all.toml is ignored");
     let explained = project.offline(&format!("inventory {sources} --host w1 --explain a"));
     assert_eq!(
         explained.succeeds().stdout,

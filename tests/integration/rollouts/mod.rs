@@ -68,8 +68,8 @@ fn sync_changes_only_what_is_its_own_and_drift_shows_the_same() {
         shown.says("max-pods").says("rack").says("tier").says("slow").never_says("owner");
     }
     lab.kubectl("cordon node1");
-    lab.enlist("sync --out sync.json").succeeds();
-    lab.enlist("apply sync.json --yes").succeeds();
+    lab.enlist("sync --out sync.plan").succeeds();
+    lab.enlist("apply --plan sync.plan --yes").succeeds();
 
     let node = lab.object("node node1");
     let labels = &node["metadata"]["labels"];

@@ -25,7 +25,7 @@ const MAINTAIN: [Point; 6] = [
 fn import(lab: &Lab, variables: &str) {
     let imported = lab.bare("", "import cp1 -F lab/ssh_config").succeeds().stdout;
     lab.write("inventory.toml", imported);
-    lab.write("group_vars/all.toml", variables);
+    lab.write("group_vars/all.yml", variables);
     assert_eq!(differences(lab, "--hosts"), [""; 0]);
 }
 
@@ -34,7 +34,7 @@ fn five_nodes(options: &[&str]) -> Lab {
     lab.join_by_hand(&["--control-plane", "cp2", "cp3"]);
     lab.join_by_hand(&["w1", "w2"]);
     poller::start_service(&lab);
-    import(&lab, "kubernetes_repo_url = 'http://198.18.0.1/kubernetes/v1.34/deb/'\n");
+    import(&lab, "kubernetes_repo_url: 'http://198.18.0.1/kubernetes/v1.34/deb/'\n");
     lab
 }
 
@@ -131,7 +131,7 @@ fn a_sync_and_a_sites_playbook_roll_out_through_kills_and_exclude_each_other() {
     import(&lab, "");
     lab.enlist("sync --check --detailed-exitcode").succeeds();
 
-    lab.write("group_vars/nodes.toml", "kubelet_extra_args = { max-pods = '50' }\n");
+    lab.write("group_vars/nodes.yml", "kubelet_extra_args: { max-pods: '50' }\n");
     lab.kubectl("patch pdb shop -p '{\"spec\": {\"minAvailable\": 2}}'");
     lab.enlist("sync --yes").exits(1).says("default/shop");
     assert_eq!(cordoned(&lab), "");
@@ -155,7 +155,7 @@ fn a_sync_and_a_sites_playbook_roll_out_through_kills_and_exclude_each_other() {
     let maintain = "maintain nodes --playbook work.yml --yes";
     let first = lab.start(maintain);
     wait_until("the work", || lab.try_on("w1", "test -e /reached").status == 0);
-    lab.write("group_vars/nodes.toml", "kubelet_extra_args = { max-pods = '60' }\n");
+    lab.write("group_vars/nodes.yml", "kubelet_extra_args: { max-pods: '60' }\n");
     assert_ne!(lab.enlist("sync --limit w2 --yes").says("maintain nodes").status, 0);
     assert_ne!(lab.enlist("maintain w2 --yes --start-over").status, 0);
     assert_eq!(cordoned(&lab), "w1");

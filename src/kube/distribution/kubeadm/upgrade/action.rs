@@ -84,13 +84,12 @@ impl Effect for KubeadmUpgrade {
         };
         let ignored =
             self.ignored_checks.iter().map(|name| format!("--ignore-preflight-errors={name}"));
-        let run = sh!(
-            "status=0; kubeadm upgrade ",
-            verb,
-            " --patches $folder/patches ",
-            Script::words(ignored),
-            " >$folder/log 2>&1 </dev/null || status=$?\n"
-        );
+        // kubeadm gives its test Job 15 seconds, which a busy cluster can miss before anything is changed.
+        let run = sh! {
+            "for try in 1 2 3; do status=0; kubeadm upgrade ", verb, " --patches $folder/patches ", Script::words(ignored),
+            " >$folder/log 2>&1 </dev/null || status=$?\n",
+            "[ $status != 0 ] && grep -qF '[ERROR CreateJob]' $folder/log || break; done\n",
+        };
         let run = match self.role {
             Role::Worker => run,
             Role::FirstOfControlPlane | Role::ControlPlane => sh! {

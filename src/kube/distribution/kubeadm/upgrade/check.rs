@@ -268,7 +268,7 @@ PATH=/tmp/root/usr/bin:/usr/bin:$PATH; printf %s "#, present.config.for_host(sel
         Ok(())
     }
 
-    /// A worker runs only kube-proxy and, after some drain, CoreDNS.
+    /// A worker runs only kube-proxy, CoreDNS, and kubeadm's test Job from the sandbox image.
     fn images(
         &self,
         present: &Present,
@@ -300,7 +300,7 @@ PATH=/tmp/root/usr/bin:/usr/bin:$PATH; printf %s "#, present.config.for_host(sel
         }
         images.retain(|image| {
             present.control_plane.is_some()
-                || ["/kube-proxy:", "/coredns:"].iter().any(|it| image.contains(it))
+                || ["/kube-proxy:", "/coredns:", "/pause:"].iter().any(|it| image.contains(it))
         });
         images
     }

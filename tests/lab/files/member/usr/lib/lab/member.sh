@@ -81,6 +81,10 @@ version = 2
   ${KUBESPRAY:+registry.config_path = \"/etc/containerd/certs.d\"}
 END
     systemctl restart containerd
+    # The first boot has imported a sandbox image that is not the registry's, and cannot say its version.
+    systemctl start lab-images
+    ctr --namespace k8s.io images list --quiet | sed -n '\|/pause:|p' |
+        xargs --no-run-if-empty ctr --namespace k8s.io images remove >/dev/null
 }
 
 lay_out_as_kubespray() {
