@@ -95,7 +95,8 @@ impl Spec {
 
     pub fn is(&self, package: &Package) -> bool {
         // An RPM's own name may end in what looks like a version.
-        self.text == package.name || (self.names(package) && self.accepts(package))
+        let is_its_name = self.format == Format::Rpm && self.text == package.name;
+        is_its_name || (self.names(package) && self.accepts(package))
     }
 
     pub fn is_provided_by(&self, package: &Package) -> bool {
@@ -179,6 +180,12 @@ mod tests {
         assert!(spec.is(&package("kubelet", "1.34.3-1.1")));
         assert!(spec.downgrades(&package("kubelet", "1.34.30-1.1")));
         assert!(!spec.downgrades(&package("kubelet", "1.34.2-1.1")));
+    }
+
+    #[test]
+    fn an_older_deb_does_not_meet_a_least_version() {
+        let spec = Spec::parse(Format::Deb, "tree>=2").unwrap();
+        assert!(spec.is(&package("tree", "2.1-1")) && !spec.is(&package("tree", "1.8-1")));
     }
 
     #[test]

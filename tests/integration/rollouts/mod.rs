@@ -46,6 +46,33 @@ fn offline_bad_arguments_are_refused_before_any_login() {
 }
 
 #[test]
+fn a_patch_finds_updates_that_the_hosts_lists_lack_and_leaves_held_packages() {
+    let lab = Lab::light(&["deb"]);
+    lab.control("light", &["--dnf", "rpm"]);
+    updates::subscribe(&lab, &["deb"]);
+    updates::publish(&lab, 2, "");
+    lab.on("rpm", "dnf -qy install lab-hello-1.0; dnf -q clean all");
+    lab.write("inventory.toml", "[nodes.hosts.deb]\n[nodes.hosts.rpm]\n");
+    lab.write(
+        "patch.yml",
+        "- hosts: nodes\n  tasks:\n  - {kube_patch: {}, register: offered}
+  - kube_patch: {updates: '{{ offered.updates }}'}\n  - debug: {var: offered.kept_back}\n",
+    );
+    let changes = || ["deb", "rpm"].map(|host| lab.changes(host));
+    let before = changes();
+    lab.enlist("plan patch.yml").succeeds().says("site-base").says("lab-hello");
+    assert_eq!(changes(), before);
+
+    lab.on("deb", "apt-mark hold site-base");
+    lab.enlist("apply patch.yml --yes").succeeds().says("site-base 2");
+    assert_eq!(updates::installed(&lab, &["deb"]), "1");
+    assert_eq!(lab.on("rpm", "lab-hello"), "lab-hello 2.0");
+    lab.on("deb", "apt-mark unhold site-base");
+    lab.enlist("apply patch.yml --yes").succeeds();
+    assert_eq!(updates::installed(&lab, &["deb"]), "2");
+}
+
+#[test]
 fn sync_changes_only_what_is_its_own_and_drift_shows_the_same() {
     let lab = Lab::cluster(&["node1"]);
     let list =

@@ -13,7 +13,7 @@ const UPGRADE: [Point; 6] = [
     ("changed: Put the node back in service", 500),
 ];
 const MAINTAIN: [Point; 6] = [
-    ("changed: Note that the node's maintenance has begun", 1500),
+    ("changed: Record the rollout", 3000),
     ("changed: Drain the node", 2500),
     ("changed: Upgrade the system's packages", 3000),
     ("changed: Restart the node", 3000),

@@ -116,7 +116,7 @@ fn list(host: &View<'_>, format: Format, ours: &BTreeSet<String>) -> Result<Deci
     released.retain(|update| !is_kubernetes(&update.name));
     kept.retain(|update| !is_kubernetes(&update.name));
     let kept = Vec::from_iter(kept.iter().map(|it| format!("{} {}", it.name, it.to)));
-    Ok(Decision::unchanged(format!("{} packages have an update", released.len()))
+    Ok(Decision::unchanged(format!("packages with an update: {}", released.len()))
         .result("updates", json!(released))
         .result("kept_back", kept)
         .result("reboot_reasons", reasons?))

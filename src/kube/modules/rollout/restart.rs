@@ -86,7 +86,8 @@ impl Restart {
         let (node, processes, reasons) = (node?, processes?, reasons?);
         let rebooted_from = node.maintenance.as_ref().and_then(|it| it.rebooted_from.as_ref());
         let has_rebooted = rebooted_from.is_some_and(|boot| *boot != processes.boot_id);
-        let (reboot, restart) = (self.reboot(&node, &processes), self.restart(&node, &processes)?);
+        let (reboot, restart) =
+            (self.reboot(host, &node, &processes), self.restart(&node, &processes)?);
         let (is_needed, why) = (!reasons.is_empty(), reasons.join("; "));
         if self.reboot == Reboot::Always && !has_rebooted && host.round.may_reboot {
             return Ok(Decision::change("reboot", reboot));
@@ -125,9 +126,12 @@ impl Restart {
     }
 
     /// The note comes first, so that a rerun can tell a host that is on its way back.
-    fn reboot(&self, node: &Node, processes: &Processes) -> Vec<Action> {
+    fn reboot(&self, host: &View<'_>, node: &Node, processes: &Processes) -> Vec<Action> {
         let rebooted_from = Some(processes.boot_id.clone());
-        let note = node.maintenance.clone().map(|maintenance| {
+        // A plan does not see the annotation that an earlier task sets.
+        let maintenance =
+            node.maintenance.clone().or(host.round.planning.then(Maintenance::default));
+        let note = maintenance.map(|maintenance| {
             Action::plugin(Progress::Note {
                 node: self.name.clone(),
                 maintenance: Some(Maintenance { rebooted_from, ..maintenance }),
