@@ -61,18 +61,10 @@ fn the_shipped_files_read_the_inventory_only_through_declarations() {
         "item",
         "omit",
     ];
-    const SET_BY_COMMANDS: [&str; 10] = [
-        "bootstrap_ends",
-        "bootstrap_id",
-        "bootstrap_password",
-        "clearing",
-        "examined",
-        "removal",
-        "replacement",
-        "scripted_host",
-        "surveyed_hosts",
-        "surveys_etcd",
-    ];
+    const SET_BY_COMMANDS: &str = "bootstrap_ends bootstrap_id bootstrap_password chosen_hosts clearing
+        examined removal replacement rollout rollout_batches rollout_hosts rollout_locked rollout_maintain
+        rollout_marked rollout_nodes rollout_serial rollout_upgrade scripted_host status_hosts
+        surveyed_hosts surveys_etcd upgrade_release";
     let (mut files, mut shared) = (Vec::new(), BTreeSet::new());
     for (name, text) in shipped() {
         let (mut code, mut defined) = (Vec::new(), BTreeSet::new());
@@ -107,7 +99,7 @@ fn the_shipped_files_read_the_inventory_only_through_declarations() {
                     && !shared.contains(variable)
                     && !variable.starts_with("ansible_")
                     && !BUILT_IN.contains(&variable.as_str())
-                    && !SET_BY_COMMANDS.contains(&variable.as_str())
+                    && SET_BY_COMMANDS.split_whitespace().all(|name| name != variable)
             });
             bare.extend(unknown.map(|variable| format!("{name}: {variable}")));
         }

@@ -185,8 +185,8 @@ fn a_host_takes_its_group_vars_along_into_kubesprays_group() {
         ("group_vars/new_nodes.yml", "mode: 0644\nflag: yes\nword: 'it''s'\n"),
     ];
     let after = plan_in_folder(&files, &["a"]).unwrap().edits.remove(0).after;
-    let moved = "[kube_node.hosts.a]\nmode = 0o644\nflag = true\nword = \"it's\"\n";
-    assert!(after.contains(moved), "{after}");
+    let kept = "[promoted_1.vars]\nmode = 0o644\nflag = true\nword = \"it's\"\n";
+    assert!(after.contains("[kube_node.hosts.a]\n\n") && after.contains(kept), "{after}");
 }
 
 #[test]

@@ -52,6 +52,7 @@ fn a_patch_finds_updates_that_the_hosts_lists_lack_and_leaves_held_packages() {
     updates::subscribe(&lab, &["deb"]);
     updates::publish(&lab, 2, "");
     lab.on("rpm", "dnf -qy install lab-hello-1.0; dnf -q clean all");
+    lab.on("rpm", "rm /etc/os-release; echo ID=centos >/etc/os-release");
     lab.write("inventory.toml", "[nodes.hosts.deb]\n[nodes.hosts.rpm]\n");
     lab.write(
         "patch.yml",

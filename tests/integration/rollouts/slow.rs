@@ -53,6 +53,16 @@ fn an_upgrade_from_1_33_to_1_34_keeps_a_service_answering_through_kills() {
         "w2",
         r#"sed -i 's/ARGS="/&--register-schedulable=true /' /var/lib/kubelet/kubeadm-flags.env"#,
     );
+    let manifest = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+    let edit =
+        format!("sed '/- kube-apiserver$/a\\    - --audit-log-maxage=7' {manifest} >/tmp/edited");
+    lab.on("cp3", &format!("{edit}; cat /tmp/edited >{manifest}"));
+    wait_until("the edited API server", || {
+        let pod = "kubectl -n kube-system get pod kube-apiserver-cp3 -o yaml >/tmp/pod";
+        let is_ready = "grep -q maxage=7 /tmp/pod; grep -q 'ready: true' /tmp/pod";
+        lab.try_on("cp1", &format!("{pod}; {is_ready}")).status == 0
+    });
+    lab.on("w1", "echo 'maxPods: 77' >>/var/lib/kubelet/config.yaml");
     let packages = || {
         ALL.map(|host| {
             lab.on(
@@ -62,9 +72,9 @@ fn an_upgrade_from_1_33_to_1_34_keeps_a_service_answering_through_kills() {
         })
     };
     let before = packages();
-    lab.enlist("upgrade --to 1.34 --check --detailed-exitcode")
-        .exits(3)
-        .says("register-schedulable");
+    lab.enlist("upgrade --to 1.34 --yes").exits(1).says("register-schedulable");
+    lab.on("w2", "sed -i 's/--register-schedulable=true //' /var/lib/kubelet/kubeadm-flags.env");
+    lab.enlist("upgrade --to 1.34 --check --detailed-exitcode").exits(3).says("--audit-log-maxage");
     assert_eq!(packages(), before);
 
     let (poller, mut killer) = (Poller::start(&lab, &ALL), Killer::new());
@@ -80,6 +90,8 @@ fn an_upgrade_from_1_33_to_1_34_keeps_a_service_answering_through_kills() {
         (14, 0),
         "{images}"
     );
+    lab.on("cp3", &format!("grep -e --audit-log-maxage=7 {manifest}"));
+    assert_eq!(lab.kubectl("get node w1 -o jsonpath={..capacity.pods}"), "77");
     assert_eq!(lab.on("w1", "apt-mark showhold | grep -cx 'kubelet\\|kubeadm'"), "2");
     assert_no_rollout_is_left(&lab);
     assert_eq!(differences(&lab, "--hosts"), [""; 0]);
