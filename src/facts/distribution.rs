@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::sections::{Sections, setting};
 use super::{Facts, known};
+use crate::remote::sections::{Sections, setting};
 
 /// The `ID` in os-release, the distribution and its family.
 const NAMES: &[(&str, &str, &str)] = &[

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::json;
 
-use super::sections::{self, Sections};
 use super::{Collector, Facts, known};
+use crate::remote::sections::{self, Sections};
 use crate::remote::{Identity, Reply};
 use crate::sh;
 

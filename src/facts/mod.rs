@@ -11,7 +11,6 @@ mod hardware;
 mod lookups;
 mod mounts;
 mod network;
-pub(crate) mod sections;
 mod subset;
 mod system;
 

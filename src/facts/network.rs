@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::sections::{self, Sections};
 use super::{Collector, Facts, known};
+use crate::remote::sections::{self, Sections};
 use crate::remote::{Identity, Reply};
 use crate::sh;
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::sections::{self, Sections, setting};
 use super::{Collector, Facts, distribution, known};
+use crate::remote::sections::{self, Sections, setting};
 use crate::remote::{Identity, Reply};
 use crate::sh;
 

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use x509_parser::pem::Pem;
 
 use super::distribution::Distribution;
-use crate::facts::sections::{self, Sections};
 use crate::host::{Halt, Site, View};
 use crate::remote::Script;
+use crate::remote::sections::{self, Sections};
 use crate::sh;
 
 pub const WARNING_DAYS: i64 = 30;

@@ -6,9 +6,9 @@
 use serde_json::Value;
 
 use super::distribution::Distribution;
-use crate::facts::sections::{self, Sections};
 use crate::host::{Halt, Site, View};
 use crate::remote::Script;
+use crate::remote::sections::{self, Sections};
 use crate::sh;
 use crate::source::{Source, yaml};
 

@@ -9,6 +9,7 @@ mod fuzz;
 mod jump;
 mod output_budget;
 mod script;
+pub(crate) mod sections;
 mod shell;
 mod supervisor;
 pub mod trust;

@@ -6,10 +6,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Format, Installed};
-use crate::facts::sections::{self, Sections};
 use crate::host::files::curl_setting;
 use crate::host::{Halt, View, proxy};
 use crate::remote::Script;
+use crate::remote::sections::{self, Sections};
 use crate::sh;
 
 /// A flat repository, to ask in place of the host's own.

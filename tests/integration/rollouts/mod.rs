@@ -121,6 +121,12 @@ fn sync_changes_only_what_is_its_own_and_drift_shows_the_same() {
 
     let imported =
         lab.bare("", "import cp1 -F lab/ssh_config").succeeds().says("owner").says("theirs=1");
+    lab.bare("", "init site --from cp1 -F lab/ssh_config").succeeds();
+    assert!(lab.read("site/inventory.toml").ends_with(&imported.stdout));
     lab.write("inventory.toml", imported.stdout);
     assert_eq!(differences(&lab, ""), [""; 0]);
+
+    let newer = "  - {use: kubernetes-packages, with: {version: 1.35.0}}";
+    lab.write("newer.yml", format!("- hosts: nodes\n  tasks:\n{newer}\n"));
+    lab.enlist("plan newer.yml").exits(1).says("cannot serve an API server");
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::facts::sections::Sections;
 use crate::remote::Script;
+use crate::remote::sections::Sections;
 
 #[derive(Debug, Default)]
 pub enum RuntimeConfig {

@@ -13,7 +13,6 @@ use super::edits::{self, Baseline, Edits};
 use super::images::{Availability, availability};
 use super::release::{self, KEY_URL, URL};
 use super::{Configuration, control_plane_is_due, run, version_of};
-use crate::facts::sections::Sections;
 use crate::host::images::Runtime;
 use crate::host::packages::{Format, Repository, with_fresh_lists};
 use crate::host::units::{Flag, UnitName};
@@ -29,6 +28,7 @@ use crate::kube::version::{Target, Version};
 use crate::modules::runtime::Installed;
 use crate::modules::{Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 use crate::remote::Script;
+use crate::remote::sections::Sections;
 use crate::sh;
 
 pub const KUBEADM_UPGRADE_CHECK: Module = Module {

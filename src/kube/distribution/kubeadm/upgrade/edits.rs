@@ -13,7 +13,6 @@ use serde_json::{Map, Value, json};
 use super::super::control_plane::{ExistingHost, MANIFESTS};
 use super::super::{KubeletConfiguration, LAYOUT};
 use super::Configuration;
-use crate::facts::sections::Sections;
 use crate::host::files::RemotePath;
 use crate::host::packages::in_private;
 use crate::host::{Halt, View};
@@ -21,6 +20,7 @@ use crate::kube::api::patch::Merging;
 use crate::kube::static_pods::{ETCD, StaticPod, items};
 use crate::kube::version::Version;
 use crate::remote::Script;
+use crate::remote::sections::Sections;
 use crate::sh;
 use crate::source::{Source, yaml};
 

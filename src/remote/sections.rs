@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::remote::Script;
+use super::Script;
 use crate::sh;
 
 /// Defines `section NAME`, and `show FILE...`, which prints each readable file as a section.
