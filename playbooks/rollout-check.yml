@@ -2,7 +2,7 @@
 #
 #   rollout          the flags for the drain, and what names the rollout in the cluster
 #   rollout_hosts    the hosts to drain, in their order; `rollout_serial` has the sizes of their batches
-#   rollout_batches  the same batches, as names of Nodes
+#   rollout_batches  the same batches as names of Nodes, without those that an earlier run has put back in service
 #   rollout_nodes    for each of those hosts, its Node's `name` and whether it is of the `control_plane`
 #   rollout_locked   those hosts and the control plane's, or none if there is nothing to roll out
 #

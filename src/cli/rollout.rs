@@ -206,31 +206,33 @@ impl Survey {
         let inventory = &self.outcome.variables.inventory;
         let control_plane = inventory.members("control_plane").unwrap_or_default().iter();
         let answered = control_plane.filter(|host| HostReport::of(&self.outcome, **host).is_some());
-        let locked = answered
-            .map(|host| self.name(*host))
-            .chain(nodes.keys().map(String::as_str))
-            .filter(|_| is_recorded);
+        // The first of these hosts is shown as the one that writes the record.
+        let locked = nodes.keys().map(String::as_str).chain(answered.map(|host| self.name(*host)));
+        let locked = locked.filter(|_| is_recorded);
+        let digest =
+            format!("{:.16}", sha256([work.key.as_str(), &work.details].concat().as_bytes()));
         let mut settings = flags.drain.variables();
         settings.extend([
             ("command".into(), json!(work.command)),
             ("key".into(), json!(work.key)),
-            (
-                "work".into(),
-                json!(format!(
-                    "{:.16}",
-                    sha256([work.key.as_str(), &work.details].concat().as_bytes())
-                )),
-            ),
+            ("work".into(), json!(digest)),
             ("start_over".into(), json!(flags.start_over)),
         ]);
-        let names =
-            |batch: &Vec<&Member>| Vec::from_iter(batch.iter().map(|it| it.node.name.clone()));
+        let is_drained = |member: &&&Member| {
+            let maintenance = member.node.maintenance.as_ref();
+            work.nodes.get(&member.host).is_some_and(|fields| fields["again"] == true)
+                || !maintenance.is_some_and(|it| it.is_back && it.work == digest)
+        };
+        let names = |batch: &Vec<&Member>| {
+            Vec::from_iter(batch.iter().filter(is_drained).map(|it| it.node.name.clone()))
+        };
+        let drains = Vec::from_iter(batches.iter().map(names).filter(|names| !names.is_empty()));
         let mut variables = work.variables.clone();
         variables["rollout"] = settings.into();
         variables["rollout_hosts"] = json!(Vec::from_iter(nodes.keys()));
         variables["rollout_locked"] = json!(indexmap::IndexSet::<&str>::from_iter(locked));
         variables["rollout_serial"] = json!(Vec::from_iter(batches.iter().map(Vec::len)));
-        variables["rollout_batches"] = json!(Vec::from_iter(batches.iter().map(names)));
+        variables["rollout_batches"] = json!(drains);
         variables["rollout_nodes"] = nodes.into();
         variables
     }
@@ -356,15 +358,17 @@ pub fn advice(job: &Job, outcome: &Outcome, nodes: &HashMap<HostId, String>) -> 
     if !hosts.iter().any(|host| has(*host, "rollout_record")) || Exit::of(outcome) == Exit::Done {
         return None;
     }
-    let is_cordoned = |host: &&HostId| has(**host, "node_drained") && !has(**host, "node_back");
-    let cordoned =
-        Vec::from_iter(hosts.iter().filter(is_cordoned).map(|host| job.inventory.name(*host)))
-            .join(", ");
-    let left = if cordoned.is_empty() {
-        String::new()
-    } else {
-        format!(", and leaves {cordoned} cordoned")
+    let has_begun = |host: HostId| {
+        survey::variable::<Value>(outcome, host, "node_maintenance")
+            .is_some_and(|it| it["is_back"] == false)
     };
+    let out = hosts.iter().filter(|host| has_begun(**host) && !has(**host, "node_back"));
+    let left = String::from_iter(out.map(|host| match has(*host, "node_drained") {
+        true => format!(", and leaves {} cordoned", job.inventory.name(*host)),
+        false => {
+            format!(", and may leave {} cordoned and partly drained", job.inventory.name(*host))
+        }
+    }));
     Some(format!(
         "the rollout has stopped{left}. The same command goes on with it, from any machine"
     ))

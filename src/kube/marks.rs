@@ -48,7 +48,11 @@ pub fn chosen_labels(name: &str, labels: &Labels, has_provider: bool) -> Labels 
     let mut labels = labels.clone();
     labels.retain(|key, value| {
         let is_providers = has_provider && starts_with_one(key, &OF_THE_PROVIDER);
-        !starts_with_one(key, &OF_THE_MACHINE) && !is_providers && value != name
+        // People choose the settings of NVIDIA's operator with such labels.
+        let is_setting = key.ends_with(".config") || key.ends_with("/gpu.deploy.operands");
+        // A storage driver or a distribution notes the node's name under a key of its own.
+        let is_its_name = value == name && key.contains('/');
+        (is_setting || !starts_with_one(key, &OF_THE_MACHINE) && !is_providers) && !is_its_name
     });
     labels
 }
@@ -188,6 +192,17 @@ impl Difference<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn labels_that_people_set_are_told_from_the_machines() {
+        let keys =
+            ["owner", "topology.topolvm.io/node", "nvidia.com/mig.config", "nvidia.com/gpu.count"];
+        let values = ["w1", "w1", "all-1g", "2"];
+        let labels =
+            keys.into_iter().zip(values).map(|(key, it)| (key.into(), it.into())).collect();
+        let chosen = Vec::from_iter(chosen_labels("w1", &labels, false).into_keys());
+        assert_eq!(chosen, ["nvidia.com/mig.config", "owner"]);
+    }
 
     #[test]
     fn only_what_enlist_has_set_is_removed() {

@@ -5,16 +5,16 @@ params:
     type: list
     default: [overlay, br_netfilter]
     description: Modules to load, now and at boot.
+  needed_settings:
+    type: map
+    default: { net.ipv4.ip_forward: 1, net.bridge.bridge-nf-call-iptables: 1, net.bridge.bridge-nf-call-ip6tables: 1 }
+    description: Kernel parameters to set, unless `settings` has another value.
   extra_modules: { setting: kernel_modules }
   settings: { setting: kernel_settings }
 
 vars:
   # Files are read in the order of their names, and this one must follow 99-sysctl.conf.
   own_file: /etc/sysctl.d/99-zz-kubernetes.conf
-  needed_settings:
-    net.ipv4.ip_forward: 1
-    net.bridge.bridge-nf-call-iptables: 1
-    net.bridge.bridge-nf-call-ip6tables: 1
 
 tasks:
   - name: Comment out the lines that would undo these settings

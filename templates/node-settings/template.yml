@@ -26,6 +26,7 @@ tasks:
         with: { cluster: "{{ cluster }}", domain: "{{ cluster.dns_domain }}" }
 
       - use: kernel-settings
+        with: { modules: [], needed_settings: {} }
         when: enlist_settings.kernel_settings | length > 0 or enlist_settings.kernel_modules | length > 0
 
       - name: Find the container runtime

@@ -1,10 +1,10 @@
 //! What the drains of a whole rollout will disturb, worked out before the first of them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::fit::Room;
+use super::fit::{Misfit, Room};
 use crate::host::{Halt, View};
 use crate::kube::api::budget::Budget;
 use crate::kube::api::node::Node;
@@ -12,6 +12,13 @@ use crate::kube::api::pod::{Pod, names};
 
 /// So many nodes' pods are fetched at once, which keeps each request within its time limit.
 const NODES_AT_ONCE: usize = 100;
+
+/// Kubernetes sets these taints on a node that is cordoned or down.
+const OF_AN_OUTAGE: [&str; 3] = [
+    "node.kubernetes.io/unschedulable",
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+];
 
 /// The losses that the operator has accepted.
 #[derive(Clone, Copy)]
@@ -38,7 +45,15 @@ impl Disruption {
         }
         pods.values_mut()
             .for_each(|pods| pods.retain(|pod| pod.is_live() && !pod.belongs_to_its_node()));
-        let (nodes, (budgets, unreadable)) = (nodes?.readable(), budgets?.with_warnings());
+        let (mut nodes, (budgets, unreadable)) = (nodes?.readable(), budgets?.with_warnings());
+        // A node that is out of service goes first, so the others find it as its own turn leaves it.
+        for (_, node) in nodes.iter_mut().filter(|(name, _)| pods.contains_key(name.as_str())) {
+            let is_lifted = node.maintenance.as_ref().is_some_and(|it| it.uncordons && !it.is_back);
+            (node.is_cordoned, node.not_ready) = (node.is_cordoned && !is_lifted, None);
+            node.taints.retain(|taint| !OF_AN_OUTAGE.contains(&taint.key.as_str()));
+        }
+        let cordoned: HashSet<&String> =
+            nodes.iter().filter(|(_, node)| node.is_cordoned).map(|(name, _)| name).collect();
         let room = Room::read(host, &nodes, &Vec::from_iter(pods.values().flatten()))?;
 
         let mut found = Self { warnings: unreadable.into_iter().collect(), ..Self::default() };
@@ -50,7 +65,17 @@ impl Disruption {
             found.note_budgets(&place, &evicted, &budgets);
             let replaced =
                 Vec::from_iter(evicted.iter().copied().filter(|pod| !pod.is_unmanaged()));
-            found.note_misfits(&place, room.misfits(batch, &replaced));
+            let misfits = room.misfits(batch, &replaced);
+            found.note_exhausted_budgets(&place, &misfits, &budgets);
+            let stays_cordoned =
+                |pod: &Pod| batch.iter().find(|name| pod.is_on(name) && cordoned.contains(name));
+            let mut by_reason: IndexMap<_, Vec<&Pod>> = IndexMap::new();
+            for (pod, misfit) in misfits {
+                by_reason.entry((misfit, stays_cordoned(pod))).or_default().push(pod);
+            }
+            for ((misfit, cordoned), pods) in by_reason {
+                found.note_misfit(&place, &names(pods), &misfit, cordoned);
+            }
         }
         Ok(found)
     }
@@ -120,14 +145,42 @@ impl Disruption {
         }
     }
 
-    fn note_misfits(&mut self, place: &str, misfits: Vec<(&Pod, String)>) {
-        let mut by_reason: IndexMap<String, Vec<&Pod>> = IndexMap::new();
-        misfits.into_iter().for_each(|(pod, why)| by_reason.entry(why).or_default().push(pod));
-        for (why, pods) in by_reason {
-            let pods = names(pods);
+    /// A pod that comes back nowhere uses up its budget for the rest of the drain.
+    fn note_exhausted_budgets(
+        &mut self,
+        place: &str,
+        misfits: &[(&Pod, Misfit)],
+        budgets: &[Budget],
+    ) {
+        for budget in budgets.iter().filter(|budget| budget.allowed() > 0) {
+            let stuck = Vec::from_iter(misfits.iter().filter(|(pod, _)| budget.counts(pod)));
+            if stuck.len() <= budget.allowed() {
+                continue;
+            }
+            let certain = stuck.iter().filter(|(_, misfit)| misfit.is_certain).count();
+            let list =
+                if certain > budget.allowed() { &mut self.refusals } else { &mut self.warnings };
+            list.insert(format!(
+                "the PodDisruptionBudget {} lets only {} of {} leave {place}, since no other node would take them. Make room for them elsewhere",
+                budget.name(),
+                budget.allowed(),
+                names(stuck.iter().map(|(pod, _)| *pod))
+            ));
+        }
+    }
+
+    /// `cordoned` is the pods' node, if someone else has cordoned it.
+    fn note_misfit(&mut self, place: &str, pods: &str, misfit: &Misfit, cordoned: Option<&String>) {
+        let Misfit { why, is_certain } = misfit;
+        let Some(node) = cordoned else {
             self.warnings.insert(format!(
                 "{pods} would fit on no other node, and would be down until {place} is back: {why}"
             ));
-        }
+            return;
+        };
+        let list = if *is_certain { &mut self.refusals } else { &mut self.warnings };
+        list.insert(format!(
+            "{pods} would stay down, since {node} was cordoned before the rollout and {why}. Uncordon it, or leave it out with --limit"
+        ));
     }
 }

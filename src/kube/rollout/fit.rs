@@ -9,6 +9,20 @@ use crate::kube::api::pod::Pod;
 use crate::kube::api::resources::{self, Resources};
 use crate::kube::api::volume::LocalVolume;
 
+/// Why no other node would take a pod.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Misfit {
+    pub why: String,
+    /// A rule keeps it off them. A lack of room is only an estimate, since the scheduler may make some.
+    pub is_certain: bool,
+}
+
+impl Misfit {
+    fn by_rule(why: impl Into<String>) -> Self {
+        Self { why: why.into(), is_certain: true }
+    }
+}
+
 pub struct Room<'a> {
     nodes: &'a [(String, Node)],
     free: HashMap<&'a str, Resources>,
@@ -52,7 +66,7 @@ impl<'a> Room<'a> {
     }
 
     /// Returns the pods that no node outside the batch would take, each with the reason.
-    pub fn misfits<'p>(&self, batch: &[String], pods: &[&'p Pod]) -> Vec<(&'p Pod, String)> {
+    pub fn misfits<'p>(&self, batch: &[String], pods: &[&'p Pod]) -> Vec<(&'p Pod, Misfit)> {
         let mut pods = pods.to_vec();
         pods.sort_by(|left, right| {
             right.spec.requests().memory.total_cmp(&left.spec.requests().memory)
@@ -77,18 +91,21 @@ impl<'a> Room<'a> {
         batch: &[String],
         pod: &Pod,
         has_room: impl Fn(&str) -> bool,
-    ) -> Result<&'a str, String> {
+    ) -> Result<&'a str, Misfit> {
         if let Some(volume) = self.local_volumes.iter().find(|volume| volume.is_used_by(pod)) {
-            return Err(format!("it uses the local volume {volume}"));
+            return Err(Misfit::by_rule(format!("it uses the local volume {volume}")));
         }
         let others = self.nodes.iter().filter(|(name, _)| !batch.contains(name));
         let mut allowed = others.filter(|(name, node)| pod.spec.can_run_on(name, node)).peekable();
-        allowed.peek().ok_or("no other node is open to it")?;
+        allowed.peek().ok_or_else(|| Misfit::by_rule("no other node is open to it"))?;
         let mut apart = allowed.filter(|(_, node)| !self.is_repelled(batch, pod, node)).peekable();
-        apart.peek().ok_or("its anti-affinity rules out each other node")?;
+        apart
+            .peek()
+            .ok_or_else(|| Misfit::by_rule("its anti-affinity rules out each other node"))?;
         let found = apart.map(|(name, _)| name.as_str()).find(|name| has_room(name));
-        found.ok_or_else(|| {
-            format!("no other node has room for its requests of {}", pod.spec.requests())
+        found.ok_or_else(|| Misfit {
+            why: format!("no other node has room for its requests of {}", pod.spec.requests()),
+            is_certain: false,
         })
     }
 

@@ -4,7 +4,7 @@ mod poller;
 mod slow;
 mod updates;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Lab, Project};
 
@@ -95,7 +95,11 @@ fn sync_changes_only_what_is_its_own_and_drift_shows_the_same() {
         let shown = lab.enlist(&format!("{plan} --detailed-exitcode")).exits(3);
         shown.says("max-pods").says("rack").says("tier").says("slow").never_says("owner");
     }
+    lab.workload("Deployment", "pinned", "sleep 1000", json!({ "nodeSelector": { "rack": "r1" } }));
+    lab.kubectl("rollout status deployment/pinned");
     lab.kubectl("cordon node1");
+    lab.enlist("sync --yes").exits(1).says("would stay down, since node1 was cordoned");
+    lab.kubectl("delete deployment pinned --cascade=foreground");
     lab.enlist("sync --out sync.plan").succeeds();
     lab.enlist("apply --plan sync.plan --yes").succeeds();
 

@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use fancy_regex::Regex;
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -61,6 +63,7 @@ const OF_THE_JOIN: [&str; 7] = [
 /// These count only when a Node registers.
 const OF_THE_REGISTRATION: [&str; 2] = ["node-labels", "register-with-taints"];
 
+/// The values of a repeated flag have newlines between them. The kubelet adds up many such flags.
 type Flags = BTreeMap<String, String>;
 
 /// It is stored on hosts, so no name here may change.
@@ -123,15 +126,15 @@ fn build(args: &Args<'_>) -> Built {
     };
     let mut flags: Flags = args.map("arguments").into_iter().flatten().filter_map(flag).collect();
     flags.retain(|name, _| !OF_THE_REGISTRATION.contains(&name.as_str()));
-    match unwritable(&flags) {
+    match unwritable(flags.iter().map(|(name, value)| (&**name, &**value))) {
         Some(why) => Err(args.error("arguments", why).into()),
         None => Work::on_host(Request::Match(flags)),
     }
 }
 
-fn unwritable(flags: &Flags) -> Option<String> {
+fn unwritable<'a>(flags: impl IntoIterator<Item = (&'a str, &'a str)>) -> Option<String> {
     let is_odd = |c: char| c.is_whitespace() || c.is_control() || "\"'\\`$".contains(c);
-    let (name, _) = flags.iter().find(|(_, value)| value.contains(is_odd))?;
+    let (name, _) = flags.into_iter().find(|(_, value)| value.contains(is_odd))?;
     Some(format!("the value of --{name} has a space, a quote or a `$`, which {FILE} cannot hold"))
 }
 
@@ -160,19 +163,25 @@ impl Service {
         })
     }
 
-    /// The kubelet adds up the values of a repeated flag of these two names.
     fn in_the_file(&self) -> Flags {
         let mut flags = Flags::new();
         for flag in self.flags.iter().filter(|flag| flag.file == FILE) {
-            let earlier = flags
-                .remove(&flag.name)
-                .filter(|_| ["feature-gates", "node-labels"].contains(&flag.name.as_str()));
-            flags.insert(
-                flag.name.clone(),
-                earlier.map_or(String::new(), |it| it + ",") + value_of(flag),
-            );
+            let earlier = flags.remove(&flag.name).map_or(String::new(), |it| it + "\n");
+            flags.insert(flag.name.clone(), earlier + value_of(flag));
         }
         flags
+    }
+
+    /// Returns the words for these flags. Those that the file has keep their order.
+    fn words(&self, flags: &Flags) -> Result<Vec<String>, Halt> {
+        let present = self.flags.iter().filter(|flag| flag.file == FILE).map(|flag| &flag.name);
+        let names: IndexSet<&String> = present.chain(flags.keys()).collect();
+        let pairs = Vec::from_iter(names.into_iter().flat_map(|name| {
+            let values = flags.get(name).into_iter().flat_map(|values| values.split('\n'));
+            values.map(|value| (name.as_str(), value))
+        }));
+        unwritable(pairs.iter().copied()).map_or(Ok(()), |why| Err(Halt::Refuse(why)))?;
+        Ok(pairs.iter().map(|(name, value)| format!("--{name}={value}")).collect())
     }
 
     /// Fails if a flag of the file would not be in force.
@@ -209,7 +218,7 @@ impl Resource for Request {
                 let left: Flags =
                     present.clone().into_iter().filter(|(name, _)| !names.contains(name)).collect();
                 if left != present {
-                    write(host, &mut changes, &left)?;
+                    write(host, &mut changes, &service.words(&left)?)?;
                 }
                 return Ok(changes.decide("the kubelet has none of these flags"));
             }
@@ -225,7 +234,8 @@ impl Resource for Request {
         let record = Record::updated(old, &present, set);
         let wanted = record.flags(&present);
         if service.reads_the_file && wanted != present {
-            ask_the_kubelet(host, &service, &wanted)?;
+            let words = service.words(&wanted)?;
+            ask_the_kubelet(host, &service, &words)?;
             // The record comes first, so that a run which is cut short takes no new flag for the node's own.
             Writer::creating(0o600).put_into(
                 &mut changes,
@@ -233,7 +243,7 @@ impl Resource for Request {
                 &RemotePath::fixed(RECORD),
                 record.stored().into(),
             )?;
-            write(host, &mut changes, &wanted)?;
+            write(host, &mut changes, &words)?;
             return Ok(changes.decide(""));
         }
         let running = running?;
@@ -267,11 +277,26 @@ impl Resource for Request {
     }
 }
 
-fn write(host: &View<'_>, changes: &mut Changes, flags: &Flags) -> Result<(), Halt> {
-    unwritable(flags).map_or(Ok(()), |why| Err(Halt::Refuse(why)))?;
-    let words = Vec::from_iter(flags.iter().map(|(name, value)| format!("--{name}={value}")));
-    let text = format!("KUBELET_KUBEADM_ARGS=\"{}\"\n", words.join(" "));
-    Writer::default().put_into(changes, host, &RemotePath::fixed(FILE), text.into()).map(drop)
+fn write(host: &View<'_>, changes: &mut Changes, words: &[String]) -> Result<(), Halt> {
+    let path = RemotePath::fixed(FILE);
+    let text = with_words(&host.read_text(&path)?.1.unwrap_or_default(), words)?;
+    Writer::default().put_into(changes, host, &path, text.into()).map(drop)
+}
+
+/// Replaces kubeadm's variable, and keeps the file's other lines.
+fn with_words(text: &str, words: &[String]) -> Result<String, Halt> {
+    const ASSIGNMENT: &str = r#"(?m)^[ \t]*KUBELET_KUBEADM_ARGS=(?:"[^"]*"|'[^']*'|\\\n|.)*\n?"#;
+    let pattern = Regex::new(ASSIGNMENT).map_err(|error| Halt::Fail(error.to_string()))?;
+    let last = pattern.find_iter(text).flatten().last();
+    let (before, after) = last.map_or(("", text), |it| (&text[..it.start()], &text[it.end()..]));
+    let others = pattern.replace_all(text, "");
+    if others.lines().any(|line| !line.trim_start().starts_with(['#', ';']) && line.contains("--"))
+    {
+        return Err(Halt::Refuse(format!(
+            "{FILE} has flags outside KUBELET_KUBEADM_ARGS; move them into it"
+        )));
+    }
+    Ok(format!("{before}KUBELET_KUBEADM_ARGS=\"{}\"\n{after}", words.join(" ")))
 }
 
 /// It is empty if the kubelet does not run.
@@ -281,11 +306,11 @@ fn running_flags(host: &View<'_>) -> Result<Flags, Halt> {
     Ok(parse_flags(&host.query(script)?.text()))
 }
 
-fn ask_the_kubelet(host: &View<'_>, service: &Service, flags: &Flags) -> Result<(), Halt> {
+fn ask_the_kubelet(host: &View<'_>, service: &Service, words: &[String]) -> Result<(), Halt> {
     let Some(program) = service.program.as_ref().filter(|it| it.ends_with("/kubelet")) else {
         return Ok(());
     };
-    let words = Script::words(flags.iter().map(|(name, value)| format!("--{name}={value}")));
+    let words = Script::words(words);
     let reply =
         host.query(sh!("exec timeout 30 ", program, " ", words, " --config=/dev/null/none"))?;
     kubelet_complaint(&reply.error_text()).map_or(Ok(()), |why| {
@@ -322,5 +347,30 @@ mod tests {
             after(None),
             flags("pod-infra-container-image=p node-ip=10.0.0.7 max-pods=50 v=9 read-only-port=0")
         );
+    }
+
+    #[test]
+    fn repeated_flags_their_order_and_the_other_lines_stay() {
+        let flag = |(name, value): (&str, &str)| Flag {
+            name: name.into(),
+            value: Some(value.into()),
+            file: FILE.into(),
+        };
+        let own = [("v", "3"), ("kube-reserved", "cpu=50m"), ("kube-reserved", "memory=1Gi")];
+        let service = Service {
+            unit: UnitName::parse("kubelet").unwrap(),
+            program: None,
+            flags: own.map(flag).into(),
+            reads_the_file: true,
+        };
+        let present = service.in_the_file();
+        let wanted = Record::updated(None, &present, &flags("max-pods=60")).flags(&present);
+        let words = service.words(&wanted).unwrap();
+        assert_eq!(
+            with_words("# Tuned --v\nKUBELET_KUBEADM_ARGS=\"-v 3\n --x\"\nGOGC=50", &words)
+                .unwrap(),
+            "# Tuned --v\nKUBELET_KUBEADM_ARGS=\"--v=3 --kube-reserved=cpu=50m --kube-reserved=memory=1Gi --max-pods=60\"\nGOGC=50"
+        );
+        assert!(with_words("KUBELET_EXTRA_ARGS=--v=3\n", &words).is_err());
     }
 }

@@ -148,7 +148,7 @@ impl Resource for Release {
 impl Release {
     fn examine(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let node = find_node(host, &self.name)?;
-        if !node.is_unproven() && !(self.proves_again && self.proves) {
+        if !(node.is_unproven() || self.proves_again && self.proves) {
             return Ok(Decision::unchanged(
                 "the node is not waiting for a proof, and is not probed",
             ));

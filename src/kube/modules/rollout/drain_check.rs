@@ -64,7 +64,10 @@ impl Resource for Check {
             )));
         }
         let order = Vec::from_iter(self.batches.iter().map(|batch| batch.join(" with ")));
-        let decision = Decision::unchanged(format!("the order is {}", order.join(", ")));
+        let decision = Decision::unchanged(match order.is_empty() {
+            true => "no node is left to drain".into(),
+            false => format!("the order is {}", order.join(", ")),
+        });
         let (warnings, pins) = (Vec::from_iter(warnings), Vec::from_iter(losing_data));
         Ok(Decision {
             is_message: true,

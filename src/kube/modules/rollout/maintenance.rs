@@ -175,10 +175,17 @@ impl Step {
             let lines = Halt::all(
                 lacking.iter().map(|(it, text)| Ok(format!("\n- {text}{}", cause(host, it)?))),
             )?;
+            let cordon = node.is_cordoned.then(|| {
+                format!(
+                    "\n{} takes no pods, since it has a cordon that is not the rollout's",
+                    self.name
+                )
+            });
             return Err(Halt::Fail(format!(
-                "the evicted workloads are not available again after {} s:{}",
+                "the evicted workloads are not available again after {} s:{}{}",
                 timeout.as_secs(),
-                lines.concat()
+                lines.concat(),
+                cordon.unwrap_or_default()
             )));
         }
         if let Some((_, text)) = lacking.first() {

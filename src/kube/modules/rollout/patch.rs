@@ -168,7 +168,6 @@ fn install(
         flags: flags.into_iter().map(str::to_owned).collect(),
         max_cache_age: Some(0),
         lock_timeout: LOCK_TIMEOUT,
-        ..Options::default()
     };
     let held_before =
         Vec::from_iter(installed.usable().filter(|it| it.is_held).map(|it| it.name.clone()));

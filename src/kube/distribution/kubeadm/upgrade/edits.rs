@@ -79,8 +79,8 @@ impl Baseline {
         }))?;
         if !reply.succeeded() {
             let said = reply.error_text();
-            let lines = said.lines().filter(|line| !line.starts_with("To see the stack trace"));
-            return Ok(Err(lines.last().unwrap_or_default().to_owned()));
+            let last = said.lines().rfind(|line| !line.starts_with("To see the stack trace"));
+            return Ok(Err(last.unwrap_or_default().to_owned()));
         }
         let text = reply.text();
         let pod = |(file, text): (&str, &str)| {
