@@ -1,6 +1,6 @@
 //! `enlist maintain`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
@@ -14,11 +14,13 @@ use super::session::Session;
 use crate::host::files::sha256;
 use crate::host::journal::Origin;
 use crate::host::packages::Update;
+use crate::inventory::{HostId, Inventory, Pattern};
+use crate::kube::hosts;
 use crate::kube::rollout::Order;
 use crate::kube::survey::variable;
 use crate::playbook::PlaybookFile;
 use crate::remote::Script;
-use crate::source::privacy;
+use crate::source::{InputError, Node, privacy, yaml};
 
 /// Drain nodes one after another, patch or reboot each, prove it, and put it back in service
 #[derive(clap::Args)]
@@ -65,9 +67,12 @@ struct Offered {
 
 impl Arguments {
     pub async fn start(&self, display: Display) -> Started<Session> {
-        let chosen = self.run.hosts.matching(&self.run.hosts.inventory()?, &self.pattern)?;
+        let inventory = self.run.hosts.inventory()?;
+        let chosen = self.run.hosts.matching(&inventory, &self.pattern)?;
         self.playbook.iter().for_each(|path| privacy::add_playbook(path));
         let own_playbook = self.playbook.as_deref().map(PlaybookFile::read).transpose()?;
+        let idle = own_playbook.as_ref().map(|file| idle_plays(file, &inventory, &chosen));
+        let mut warnings = idle.transpose()?.unwrap_or_default();
         let playbook = if self.patch { "patch-survey.yml" } else { "overview.yml" };
         let survey =
             match Survey::run(&self.run, Some(chosen), (playbook, json!({})), display).await? {
@@ -79,7 +84,7 @@ impl Arguments {
         let (key, allows_reboot) =
             (self.key(&survey, takes_every_node), self.reboot || self.allow_reboot);
         let done = survey.done(&key, &self.rollout);
-        let (mut nodes, mut warnings) = (HashMap::new(), Vec::new());
+        let mut nodes = HashMap::new();
         let (mut kept_back, mut skipped) = (indexmap::IndexSet::new(), Vec::new());
         for member in &survey.members {
             let (name, offered) = (
@@ -110,7 +115,10 @@ impl Arguments {
             )
         }));
         warnings.extend((!kept_back.is_empty()).then(|| {
-            format!("these updates are kept back, since the package is held or another would have to go: {}", Vec::from_iter(kept_back).join(", "))
+            format!(
+                "these updates are kept back, since a package is held or would have to go: {}",
+                Vec::from_iter(kept_back).join(", ")
+            )
         }));
         let maintenance = json!({
             "patch": self.patch,
@@ -155,7 +163,7 @@ impl Arguments {
     /// The list of finished nodes holds only for the same set of nodes.
     fn key(&self, survey: &Survey, takes_every_node: bool) -> String {
         if !takes_every_node {
-            return "maintain --patch".into();
+            return format!("maintain{}", self.work_flags());
         }
         let names = std::collections::BTreeSet::from_iter(
             survey.members.iter().map(|it| it.node.name.as_str()),
@@ -166,4 +174,35 @@ impl Arguments {
             sha256(Vec::from_iter(names).join(" ").as_bytes())
         )
     }
+}
+
+/// A play runs only on the drained node. Returns a warning for each that matches none of the chosen
+/// nodes, and refuses one that could never run.
+fn idle_plays(
+    file: &PlaybookFile,
+    inventory: &Inventory,
+    chosen: &[HostId],
+) -> Result<Vec<String>, InputError> {
+    let document = yaml::parse(&file.source)?;
+    let (nodes, mut warnings) =
+        (HashSet::<HostId>::from_iter(hosts::of_nodes(inventory)), Vec::new());
+    let chosen = HashSet::<&HostId>::from_iter(chosen);
+    for hosts in document.list("a playbook")?.iter().filter_map(|play| play.get("hosts")) {
+        let text = Vec::from_iter(hosts.one_or_many().iter().filter_map(Node::as_text)).join(",");
+        // The loader reports a pattern that is not valid, and renders one that has Jinja.
+        let pattern = Pattern::parse(&text, &hosts.span).ok().filter(|_| !text.contains("{{"));
+        let Some(matched) = pattern.and_then(|it| inventory.select(&it).ok()) else { continue };
+        if !matched.is_empty() && !matched.iter().any(|host| nodes.contains(host)) {
+            let error = hosts.span.error(
+                "a rollout runs a play only on the drained node, and these hosts are no nodes",
+            );
+            return Err(error.hint("write `hosts: all`, and give the tasks `delegate_to`"));
+        }
+        if !matched.iter().any(|host| chosen.contains(host)) {
+            warnings.push(format!(
+                "the play for `{text}` matches none of the chosen nodes, and does not run"
+            ));
+        }
+    }
+    Ok(warnings)
 }

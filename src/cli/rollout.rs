@@ -168,6 +168,9 @@ impl Survey {
             let hint = "let it end, or run its command again to finish it; if it has stopped, --start-over gives it up";
             return Err(InputError::new(record.refusal()).hint(hint).into());
         }
+        if !due.is_empty() && !rollout.start_over {
+            self.refuse_to_pass_over(&due)?;
+        }
         let is_recorded = !due.is_empty() || record.is_some() && is_another.is_none();
         let variables = self.variables(&work, &batches, is_recorded, rollout);
         work.warnings.extend(self.left_out_of_service(&due));
@@ -235,6 +238,24 @@ impl Survey {
         variables["rollout_batches"] = json!(drains);
         variables["rollout_nodes"] = nodes.into();
         variables
+    }
+
+    /// Whatever stopped the rollout on one node would otherwise reach a second.
+    fn refuse_to_pass_over(&self, due: &[&Member]) -> Result<(), InputError> {
+        let due: HashSet<&String> = due.iter().map(|member| &member.node.name).collect();
+        let left = self
+            .cluster
+            .nodes
+            .iter()
+            .filter(|it| it.maintenance.is_some() && !due.contains(&it.name));
+        let left = Vec::from_iter(left.map(|node| node.name.as_str())).join(", ");
+        if left.is_empty() {
+            return Ok(());
+        }
+        let error = InputError::new(format!(
+            "a rollout has not finished on {left}, which this run leaves out"
+        ));
+        Err(error.hint("finish it there first, or go on without it by --start-over"))
     }
 
     fn left_out_of_service(&self, due: &[&Member]) -> Option<String> {

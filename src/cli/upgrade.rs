@@ -105,13 +105,9 @@ impl Arguments {
         let version = match self.to {
             None => cluster.version(),
             Some(Target::Exactly(version)) => version,
-            Some(minor) => {
-                found()
-                    .ok_or_else(|| {
-                        InputError::new(format!("no host could find the release {minor}"))
-                            .hint("give the whole version")
-                    })?
-                    .version
+            // The repository is not asked for a release that the checks below refuse.
+            Some(Target::Minor(major, minor)) => {
+                found().map_or(Version(major, minor, 0), |it| it.version)
             }
         };
         let mut errors = InputErrors::default();

@@ -113,28 +113,30 @@ impl View<'_> {
         }
     }
 
-    pub fn fresh_updates(&self, format: Format) -> Result<Updates, Halt> {
-        let list = Script::from_code(match format {
-            Format::Deb => {
-                "section updates; apt-get -c /tmp/settings --simulate --with-new-pkgs upgrade || exit
-section all; apt-get -c /tmp/settings --simulate --ignore-hold dist-upgrade; :"
-            }
+    /// The packages that `stays` picks keep their versions, and so does whatever needs newer ones.
+    pub fn fresh_updates(&self, format: Format, stays: fn(&str) -> bool) -> Result<Updates, Halt> {
+        let installed = self.packages(format)?;
+        let staying = installed.usable().filter(|it| stays(&it.name));
+        let list = match format {
+            Format::Deb => sh! {
+                "section updates; apt-get -c /tmp/settings --simulate --with-new-pkgs upgrade ",
+                Script::words(staying.map(|it| format!("{}={}", it.name, it.version))), " || exit\n",
+                "section all; apt-get -c /tmp/settings --simulate --ignore-hold dist-upgrade; :",
+            },
             // Status 100 means that there are updates.
-            Format::Rpm => {
-                r#"section updates; "$manager" "$@" check-update || [ $? = 100 ] || exit
-section all; "$manager" "$@" $unexcluded check-update; :"#
-            }
-        });
-        let (text, installed) = (
-            self.ask_repositories(sh!(with_fresh_lists(format, None), list)),
-            self.packages(format),
-        );
-        let (text, installed) = (text?, installed?);
+            Format::Rpm => sh! {
+                r#"section updates; "$manager" "$@" "#, Script::words(staying.map(|it| format!("--exclude={}", it.name))),
+                " check-update || [ $? = 100 ] || exit\n",
+                r#"section all; "$manager" "$@" $unexcluded check-update; :"#,
+            },
+        };
+        let text = self.ask_repositories(sh!(with_fresh_lists(format, None), list))?;
         let sections = Sections::new(&text);
         let [updates, mut all] = ["updates", "all"].map(|name| match format {
             Format::Deb => apt_updates(sections.text(name)),
             Format::Rpm => yum_updates(sections.text(name), installed),
         });
+        all.retain(|one| !stays(&one.name));
         all.retain(|one| one.from.is_some() && updates.iter().all(|it| it.name != one.name));
         Ok(Updates { updates, kept_back: all })
     }

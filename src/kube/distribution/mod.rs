@@ -129,7 +129,7 @@ impl Distribution {
         refuse_unsupported_cluster(host)?;
         let expected: Vec<&str> = Self::layouts().map(|layout| layout.admin_kubeconfig).collect();
         Err(Halt::Refuse(format!(
-            "the control-plane host has neither {}; check `control_plane` in the inventory",
+            "the control-plane host has neither {}; check that you have named the right host",
             expected.join(" nor ")
         )))
     }

@@ -57,12 +57,13 @@ fn telling_line(item: &Item) -> Option<&str> {
     let lines = || output.lines().map(str::trim).filter(|line| !line.is_empty());
     let is_error = |line: &&str| {
         let start = line.trim_start_matches('[').to_lowercase();
-        ["error", "fatal", "e: "].iter().any(|word| start.starts_with(word))
+        ["error", "fatal", "e: ", "dpkg: error"].iter().any(|word| start.starts_with(word))
     };
     // A program that waited for a unit can only report a timeout. The unit's last words say why.
     let mut pairs = lines().zip(lines().skip(1));
     let last_words = pairs.find(|(_, next)| next.contains(".service: Main process exited"));
     // kubeadm's first error line is only a heading for those in brackets below it.
-    let first_error = || lines().find(|line| is_error(line) && !line.ends_with(':'));
+    let is_heading = |line: &str| line.ends_with(':') && !line.starts_with("dpkg");
+    let first_error = || lines().find(|line| is_error(line) && !is_heading(line));
     last_words.map(|(line, _)| line).or_else(first_error).or_else(|| lines().next_back())
 }

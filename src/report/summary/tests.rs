@@ -140,6 +140,10 @@ fn a_failures_cause_is_the_line_that_tells() {
             "error: timed out\nunknown flag\nkubelet.service: Main process exited, status=1\n",
             "unknown flag",
         ),
+        (
+            "dpkg: error processing package a (--configure):\nE: Sub-process returned an error\n",
+            "dpkg: error processing package a (--configure):",
+        ),
     ] {
         let item = json!({ "status": "failed", "error": "it exited", "stderr": stderr });
         let report = report("apply", &[task("command", "site.yml:1", item)]);

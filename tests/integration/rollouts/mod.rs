@@ -32,7 +32,9 @@ fn assert_no_rollout_is_left(lab: &Lab) {
 fn offline_bad_arguments_are_refused_before_any_login() {
     let project = Project::new();
     project.write("hosts.toml", "[control_plane.hosts.cp1]\n[nodes.hosts.n1]\n[dns.hosts.tower]\n");
+    project.write("tower.yml", "- {hosts: dns, tasks: []}\n");
     for (command, why) in [
+        ("maintain all --playbook tower.yml", "these hosts are no nodes"),
         ("maintain tower --reboot", "none of the chosen hosts is in `nodes` or `control_plane`"),
         ("maintain n2 --reboot", "n2"),
         ("maintain all --playbook missing.yml", "missing.yml"),
@@ -71,6 +73,16 @@ fn a_patch_finds_updates_that_the_hosts_lists_lack_and_leaves_held_packages() {
     lab.on("deb", "apt-mark unhold site-base");
     lab.enlist("apply patch.yml --yes").succeeds();
     assert_eq!(updates::installed(&lab, &["deb"]), "2");
+
+    updates::publish_package(&lab, "kubelet", 1, "", "");
+    lab.on("deb", "apt-get update -q && apt-get install -qy kubelet");
+    updates::publish_package(&lab, "kubelet", 2, "", "");
+    updates::publish(&lab, 3, "");
+    lab.enlist("apply patch.yml --yes").succeeds().says("hold kubelet; upgrade 1 package");
+    lab.on("deb", "apt-mark unhold kubelet");
+    updates::publish_package(&lab, "site-base", 4, "Depends: kubelet (>= 2)\n", "");
+    lab.enlist("apply patch.yml --yes").succeeds().says("site-base 4");
+    assert_eq!(lab.on("deb", "dpkg-query -W -f '${Version}' kubelet site-base"), "13");
 }
 
 #[test]

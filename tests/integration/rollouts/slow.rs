@@ -45,7 +45,7 @@ fn boot_ids(lab: &Lab, hosts: &[&str]) -> Vec<String> {
 #[test]
 fn an_upgrade_from_1_33_to_1_34_keeps_a_service_answering_through_kills() {
     let lab = five_nodes(&["--version", "1.33"]);
-    lab.enlist("upgrade --to 1.35.0 --yes").exits(2).says("one minor");
+    lab.enlist("upgrade --to 1.35 --yes").exits(2).says("one minor");
     lab.enlist("upgrade --to 1.34 --yes").exits(1).says("kube-apiserver:v1.34");
     assert_no_rollout_is_left(&lab);
     lab.control("publish", &["1.34"]);
@@ -129,6 +129,7 @@ fn a_patch_with_reboots_keeps_a_service_answering_and_a_bad_one_harms_one_node()
             ("2 2 2 3 2".into(), "w1".into())
         );
     }
+    lab.enlist("maintain w2 --patch --reboot --yes").exits(2).says("has not finished on w1");
     poller.saw_no_outage("the bad patch");
     lab.on("w1", "sed -i '/^not toml/d' /etc/containerd/config.toml");
     lab.enlist("maintain all --limit w1 --patch --reboot --yes").succeeds();

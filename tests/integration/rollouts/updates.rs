@@ -1,4 +1,4 @@
-//! An apt repository whose one package, `site-base`, gets updates.
+//! An apt repository whose package `site-base` gets updates.
 
 use std::process::Command;
 
@@ -9,8 +9,12 @@ pub const BREAKS_CONTAINERD: &str = "echo 'not toml' >>/etc/containerd/config.to
 
 /// Publishes a version that runs this script when it is installed.
 pub fn publish(lab: &Lab, version: u32, script: &str) {
+    publish_package(lab, "site-base", version, "", script);
+}
+
+pub fn publish_package(lab: &Lab, name: &str, version: u32, fields: &str, script: &str) {
     let control = format!(
-        "Package: site-base\nVersion: {version}\nArchitecture: all\nMaintainer: Lab <lab@example.test>\nDescription: A test\n"
+        "Package: {name}\nVersion: {version}\n{fields}Architecture: all\nMaintainer: Lab <lab@example.test>\nDescription: A test\n"
     );
     lab.write("package/DEBIAN/control", control);
     lab.write("package/DEBIAN/postinst", format!("#!/bin/sh\n{script}\n"));

@@ -89,11 +89,12 @@ impl Record {
         format!("{}\n", serde_json::json!(self))
     }
 
-    /// On a node that has no record, all that the inventory does not name is the node's own.
+    /// On a node that has no record, all that differs from the inventory is the node's own.
     fn updated(old: Option<Self>, present: &Flags, set: &Flags) -> Self {
-        let is_own =
-            |name: &String| !set.contains_key(name) && !OF_KUBEADM.contains(&name.as_str());
-        let found = || present.clone().into_iter().filter(|(name, _)| is_own(name)).collect();
+        let is_own = |(name, value): &(String, String)| {
+            set.get(name) != Some(value) && !OF_KUBEADM.contains(&name.as_str())
+        };
+        let found = || present.clone().into_iter().filter(is_own).collect();
         Self {
             version: Self::VERSION,
             kept: old.map_or_else(found, |old| old.kept),
@@ -346,6 +347,17 @@ mod tests {
         assert_eq!(
             after(None),
             flags("pod-infra-container-image=p node-ip=10.0.0.7 max-pods=50 v=9 read-only-port=0")
+        );
+    }
+
+    #[test]
+    fn the_nodes_own_value_comes_back_when_the_inventory_drops_its_own() {
+        let first = Record::updated(None, &flags("max-pods=50"), &flags("max-pods=60"));
+        let present = first.flags(&flags("max-pods=50"));
+        assert_eq!(present, flags("max-pods=60"));
+        assert_eq!(
+            Record::updated(Some(first), &present, &flags("")).flags(&present),
+            flags("max-pods=50")
         );
     }
 

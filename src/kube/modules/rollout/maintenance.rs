@@ -97,16 +97,21 @@ impl Step {
             return Ok(Decision::unchanged("an earlier run has put the node back in service")
                 .result("is_back", true));
         }
+        let gives_up = node.maintenance.as_ref().is_some_and(|it| it.work != work && !it.is_back);
         // Once the node has been back, a cordon on it is someone else's.
         maintenance.uncordons = !node.is_cordoned || maintenance.uncordons && !maintenance.is_back;
-        maintenance.rebooted_from.take_if(|_| maintenance.work != work);
+        maintenance.rebooted_from = None;
         (maintenance.work, maintenance.is_back) = (work.into(), false);
         if !host.round.planning {
             let more = self.workloads(host, &maintenance.evicted)?;
             maintenance.evicted.extend(more);
         }
         let node = Node { maintenance: Some(maintenance), ..node };
-        Ok(self.note("note that the node's maintenance has begun", node).result("is_back", false))
+        let mut decision = self.note("note that the node's maintenance has begun", node);
+        decision.warnings.extend(gives_up.then(|| {
+            "an earlier rollout has left other work half done on this node, which this one neither finishes nor undoes".into()
+        }));
+        Ok(decision.result("is_back", false))
     }
 
     /// An earlier run has counted those in `known` before it evicted any of their pods.

@@ -106,15 +106,15 @@ fn keeps_its_series(update: &Update) -> bool {
 }
 
 fn list(host: &View<'_>, format: Format, ours: &BTreeSet<String>) -> Result<Decision, Halt> {
-    let (offered, reasons) = (host.fresh_updates(format), reboot::reasons(host));
+    let (offered, reasons) = (host.fresh_updates(format, is_kubernetes), reboot::reasons(host));
     let offered = offered?;
-    let (mut released, mut kept): (Vec<Update>, Vec<Update>) = offered
+    let (mut released, kept): (Vec<Update>, Vec<Update>) = offered
         .kept_back
         .into_iter()
         .partition(|it| ours.contains(&it.name) && keeps_its_series(it));
     released.extend(offered.updates);
+    // A repository may offer one of them as a new dependency.
     released.retain(|update| !is_kubernetes(&update.name));
-    kept.retain(|update| !is_kubernetes(&update.name));
     let kept = Vec::from_iter(kept.iter().map(|it| format!("{} {}", it.name, it.to)));
     Ok(Decision::unchanged(format!("packages with an update: {}", released.len()))
         .result("updates", json!(released))
@@ -156,43 +156,52 @@ fn install(
             .filter(|it| specs.iter().any(|spec| spec.names(it)))
             .map(|it| (it.name.clone(), it.version.clone())),
     );
-    let mut flags = if is_deb { vec!["--only-upgrade", "--no-remove"] } else { Vec::new() };
-    if ours.iter().any(|name| changes(name)) {
-        flags.push(if is_deb {
-            "--allow-change-held-packages"
-        } else {
-            "--setopt=disable_excludes=main"
-        });
-    }
-    let options = Options {
-        flags: flags.into_iter().map(str::to_owned).collect(),
-        max_cache_age: Some(0),
-        lock_timeout: LOCK_TIMEOUT,
-    };
     let held_before =
         Vec::from_iter(installed.usable().filter(|it| it.is_held).map(|it| it.name.clone()));
-    let action = |op| {
-        Action::Package(PackageAction {
-            format,
-            op,
-            before: before.clone(),
-            held_before: held_before.clone(),
-            options: options.clone(),
-        })
+    let action = |op, flags: &[String]| {
+        let options =
+            Options { flags: flags.into(), max_cache_age: Some(0), lock_timeout: LOCK_TIMEOUT };
+        let (before, held_before) = (before.clone(), held_before.clone());
+        Action::Package(PackageAction { format, op, before, held_before, options })
     };
-    let ops = [
-        installed.needs_repair().then_some(PackageOp::Repair),
-        (count > 0).then_some(PackageOp::Upgrade(specs)),
-        (!to_hold.is_empty()).then_some(PackageOp::Hold { names: to_hold, held: true }),
-    ];
-    let actions = Vec::from_iter(ops.into_iter().flatten().map(action));
-    let summary = match count {
+    let hold = |names: Vec<String>| {
+        (!names.is_empty()).then(|| action(PackageOp::Hold { names, held: true }, &[]))
+    };
+    let upgrade = |specs: Vec<Spec>, flags: &[String]| {
+        (!specs.is_empty()).then(|| action(PackageOp::Upgrade(specs), flags))
+    };
+    let kubernetes = installed.usable().filter(|it| is_kubernetes(&it.name));
+    let mut actions = vec![installed.needs_repair().then(|| action(PackageOp::Repair, &[]))];
+    let mut unheld = Vec::new();
+    if is_deb {
+        // An upgrade of the cluster may need newer plugins and tools, so those get no hold.
+        let programs = kubernetes
+            .filter(|it| count > 0 && !it.is_held && KUBERNETES[..3].contains(&it.name.as_str()));
+        unheld.extend(programs.map(|it| it.name.clone()));
+        let mut flags = Vec::from(["--only-upgrade", "--no-remove"].map(String::from));
+        flags.extend(
+            ours.iter().any(|name| changes(name)).then(|| "--allow-change-held-packages".into()),
+        );
+        actions.extend([hold(unheld.clone()), upgrade(specs, &flags), hold(to_hold)]);
+    } else {
+        // What lifts the runtime's exclusion would lift that of Kubernetes too, so it goes alone.
+        let (runtime, others) = specs.into_iter().partition(|spec| ours.contains(&spec.name));
+        let excluded = Vec::from_iter(kubernetes.map(|it| format!("--exclude={}", it.name)));
+        actions.extend([
+            upgrade(runtime, &["--setopt=disable_excludes=main".into()]),
+            upgrade(others, &excluded),
+        ]);
+    }
+    let actions = Vec::from_iter(actions.into_iter().flatten());
+    let summary: String = match count {
         0 if actions.is_empty() => return Ok(Decision::unchanged("the packages are up to date")),
         0 => Vec::from_iter(actions.iter().map(|action| action.describe())).join("; "),
         1 => "upgrade 1 package".into(),
         _ => format!("upgrade {count} packages"),
     };
-    Ok(Decision { diffs, ..Decision::change(summary, actions) }.rechecked())
+    let holds = (!unheld.is_empty()).then(|| format!("hold {}; ", unheld.join(", ")));
+    Ok(Decision { diffs, ..Decision::change(holds.unwrap_or_default() + &summary, actions) }
+        .rechecked())
 }
 
 #[cfg(test)]

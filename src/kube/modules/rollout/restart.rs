@@ -26,10 +26,16 @@ pub const KUBE_RESTART: Module = Module {
         NAME,
         Param::optional(&["reboot"], Type::Choice(&["never", "if_needed", "always"]))
             .by_default("`never`")
-            .about("`always` reboots once in a maintenance. `if_needed` needs --allow-reboot, and otherwise warns."),
-        Param::optional(&["runtime"], Type::Bool).by_default("`false`").about("Restart the container runtime too."),
-        Param::optional(&["packages"], Type::List).about("The packages that an earlier task upgrades, from which a plan predicts the reboot."),
-        Param::optional(&["timeout"], Type::Int).by_default("600").about("Seconds until a host must be back from its reboot."),
+            .about("Without --allow-reboot, `if_needed` only warns."),
+        Param::optional(&["runtime"], Type::Bool)
+            .by_default("`false`")
+            .about("Restart the container runtime too."),
+        Param::optional(&["packages"], Type::List).about(
+            "The packages that an earlier task upgrades, from which a plan predicts the reboot.",
+        ),
+        Param::optional(&["timeout"], Type::Int)
+            .by_default("600")
+            .about("Seconds until a host must be back from its reboot."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::EVERYTHING,
@@ -84,12 +90,11 @@ impl Restart {
         let (node, processes, reasons) =
             (find_node(host, &self.name), Processes::read(host), self.reasons(host));
         let (node, processes, reasons) = (node?, processes?, reasons?);
-        let rebooted_from = node.maintenance.as_ref().and_then(|it| it.rebooted_from.as_ref());
-        let has_rebooted = rebooted_from.is_some_and(|boot| *boot != processes.boot_id);
         let (reboot, restart) =
             (self.reboot(host, &node, &processes), self.restart(&node, &processes)?);
         let (is_needed, why) = (!reasons.is_empty(), reasons.join("; "));
-        if self.reboot == Reboot::Always && !has_rebooted && host.round.may_reboot {
+        // A rerun reboots again, since it may have changed what the last boot had.
+        if self.reboot == Reboot::Always && host.round.may_reboot {
             return Ok(Decision::change("reboot", reboot));
         }
         Ok(match host.round.may_reboot {

@@ -9,7 +9,7 @@ use crate::modules::{Args, Decision, Module, ModuleKind, Param, Resource, Shown,
 
 pub const KUBEADM_RELEASE: Module = Module {
     names: &["kubeadm_release"],
-    about: "Register the newest `version` of a minor release that a repository has",
+    about: "Register the newest `version` of a minor release that a repository has, if the cluster can go there",
     params: &[
         Param::required(&["version"], Type::Line).about("The release, such as `1.34`."),
         URL,
@@ -42,6 +42,13 @@ struct Release {
 
 impl Resource for Release {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let servers = Version::of_api_servers(host)?;
+        let is_next = |it: &Version| {
+            self.target.admits(*it) || self.target.admits(Version(it.0, it.1.saturating_add(1), 0))
+        };
+        if matches!(self.target, Target::Minor(..)) && !servers.iter().all(is_next) {
+            return Ok(Decision::unchanged("the cluster cannot go to this release"));
+        }
         let version = find(host, self.repository.as_ref(), &["kubeadm", "kubelet"], self.target)?
             .map_err(Halt::Refuse)?;
         Ok(Decision::unchanged(format!("the repository has {version}"))
