@@ -47,6 +47,8 @@ pub struct Options {
     /// Lists older than this many seconds are fetched again before an install.
     pub max_cache_age: Option<u32>,
     pub lock_timeout: u32,
+    /// apt marks each package that it is given as wanted for its own sake, unless this is set.
+    pub keeps_auto_marks: bool,
 }
 
 /// `attempt` runs a manager, keeps its output in `$said`, and waits for a lock that was taken after

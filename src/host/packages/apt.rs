@@ -63,6 +63,11 @@ pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
     let command = match op {
         PackageOp::Refresh => sh!("refresh"),
         PackageOp::Repair => Script::from_code(REPAIR),
+        PackageOp::Upgrade(specs) if options.keeps_auto_marks => sh! {
+            "auto=$(apt-mark showauto ", Script::words(specs.iter().map(|spec| &spec.name)), ")\n",
+            "with_lists apt ", flags, " install ", words(specs), "; status=$?\n",
+            "[ -z \"$auto\" ] || apt-mark auto $auto >/dev/null; (exit $status)",
+        },
         PackageOp::Install(specs) | PackageOp::Upgrade(specs) | PackageOp::Downgrade(specs) => {
             sh!("with_lists apt ", flags, " install ", words(specs))
         }

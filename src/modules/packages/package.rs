@@ -183,8 +183,8 @@ fn build(args: &Args<'_>, format: Option<Format>) -> Built {
         allow_downgrade: args.flag("allow_downgrade").unwrap_or(false),
         purge: args.flag("purge").unwrap_or(false),
         only_refreshes,
-        apt: Options { flags: apt_flags(args), max_cache_age, lock_timeout },
-        yum: Options { flags: yum_flags(args), max_cache_age, lock_timeout },
+        apt: Options { flags: apt_flags(args), max_cache_age, lock_timeout, ..Options::default() },
+        yum: Options { flags: yum_flags(args), max_cache_age, lock_timeout, ..Options::default() },
     })
 }
 

@@ -70,9 +70,10 @@ fn a_patch_finds_updates_that_the_hosts_lists_lack_and_leaves_held_packages() {
     lab.enlist("apply patch.yml --yes").succeeds().says("site-base 2");
     assert_eq!(updates::installed(&lab, &["deb"]), "1");
     assert_eq!(lab.on("rpm", "lab-hello"), "lab-hello 2.0");
-    lab.on("deb", "apt-mark unhold site-base");
+    lab.on("deb", "apt-mark unhold site-base; apt-mark auto site-base");
     lab.enlist("apply patch.yml --yes").succeeds();
     assert_eq!(updates::installed(&lab, &["deb"]), "2");
+    assert_eq!(lab.on("deb", "apt-mark showauto site-base"), "site-base");
 
     updates::publish_package(&lab, "kubelet", 1, "", "");
     lab.on("deb", "apt-get update -q && apt-get install -qy kubelet");

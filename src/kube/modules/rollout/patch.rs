@@ -159,8 +159,12 @@ fn install(
     let held_before =
         Vec::from_iter(installed.usable().filter(|it| it.is_held).map(|it| it.name.clone()));
     let action = |op, flags: &[String]| {
-        let options =
-            Options { flags: flags.into(), max_cache_age: Some(0), lock_timeout: LOCK_TIMEOUT };
+        let options = Options {
+            flags: flags.into(),
+            max_cache_age: Some(0),
+            lock_timeout: LOCK_TIMEOUT,
+            keeps_auto_marks: true,
+        };
         let (before, held_before) = (before.clone(), held_before.clone());
         Action::Package(PackageAction { format, op, before, held_before, options })
     };
