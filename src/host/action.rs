@@ -24,6 +24,7 @@ pub enum Action {
     Account(AccountAction),
     Setting(SettingAction),
     Reboot(RebootAction),
+    CustomReboot(super::reboot::CustomReboot),
     Package(PackageAction),
     Key(super::packages::KeyAction),
     Trust(super::authorities::RebuildTrust),
@@ -62,6 +63,7 @@ impl std::ops::Deref for Action {
             Self::Account(action) => action,
             Self::Setting(action) => action,
             Self::Reboot(action) => action,
+            Self::CustomReboot(action) => action,
             Self::Package(action) => action,
             Self::Key(action) => action,
             Self::Trust(action) => action,
@@ -111,6 +113,11 @@ pub trait Effect {
 
     /// For a change that can lock the controller out.
     fn confirmation(&self) -> Option<Confirmation> {
+        None
+    }
+
+    /// For an action whose output decides the task's result, which a plan therefore cannot know.
+    fn output_reader(&self) -> Option<&super::program::OutputReader> {
         None
     }
 

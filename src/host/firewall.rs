@@ -276,7 +276,7 @@ pub struct FirewallAction {
 /// the host undoes it. The watcher outlives the connection, and holds none of its descriptors. It
 /// adds itself to the list of running actions, or a rerun could rely on a change that is about to
 /// be undone.
-const WATCHER: &str = r#"pending=$(mktemp -d /run/enlist-unconfirmed.XXXXXX)
+pub(super) const WATCHER: &str = r#"pending=$(mktemp -d /run/enlist-unconfirmed.XXXXXX)
 (
     set +e; trap '' HUP PIPE; enlist_enter
     while [ "$seconds" -gt 0 ] && [ -d "$pending" ]; do sleep 1; seconds=$((seconds - 1)); done
@@ -284,6 +284,10 @@ const WATCHER: &str = r#"pending=$(mktemp -d /run/enlist-unconfirmed.XXXXXX)
 ) </dev/null >/dev/null 2>&1 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&- &
 trap '[ $? = 0 ] || { set +e; rmdir "$pending" && undo >/dev/null 2>&1; }' EXIT
 "#;
+
+pub(super) fn confirmation(within: std::time::Duration) -> super::Confirmation {
+    super::Confirmation { script: sh!("rmdir /run/enlist-unconfirmed.*"), within }
+}
 
 impl FirewallAction {
     fn is_guarded(&self) -> bool {
@@ -330,9 +334,7 @@ impl Effect for FirewallAction {
     }
 
     fn confirmation(&self) -> Option<super::Confirmation> {
-        self.is_guarded().then(|| super::Confirmation {
-            script: sh!("rmdir /run/enlist-unconfirmed.*"),
-            within: std::time::Duration::from_secs(self.timeouts.confirmation.into()),
-        })
+        let within = std::time::Duration::from_secs(self.timeouts.confirmation.into());
+        self.is_guarded().then(|| confirmation(within))
     }
 }

@@ -67,7 +67,8 @@ fn a_name_that_is_taken_is_taken_again_as_it_is_spelt_out() {
             prop_assert_eq!(UnitName::parse(name.as_str()), Ok(name));
         }
         if let Ok(path) = RemotePath::parse(&text) {
-            prop_assert!(path.expand("/root").starts_with('/'));
+            let expanded = path.expand("/root");
+            prop_assert!(expanded.starts_with('/') || expanded == text && text.len() > 1);
         }
         for spec in [Format::Deb, Format::Rpm].iter().flat_map(|it| Spec::parse(*it, &text)) {
             prop_assert!(!spec.name.starts_with('-') && !spec.name.contains(char::is_whitespace));

@@ -27,16 +27,19 @@ pub type Intent = Vec<String>;
 impl Action {
     pub fn concern(&self) -> Option<Concern> {
         Some(match self {
-            Self::Reboot(_) => Concern::Reboot,
+            Self::Reboot(_) | Self::CustomReboot(_) => Concern::Reboot,
             Self::Unit(UnitAction::Change { verb: Verb::Restart, .. }) => Concern::Restart,
             Self::Unit(UnitAction::Change { verb: Verb::Stop, .. }) => Concern::Stop,
             Self::Firewall(_) => Concern::Firewall,
             Self::File(file) if matches!(file.op, FileOp::Remove) => Concern::Removal,
             Self::Package(change) => match change.op {
-                PackageOp::Remove(_) | PackageOp::Uninstall(_) | PackageOp::Purge(_) => {
-                    Concern::Removal
+                PackageOp::Remove(_)
+                | PackageOp::RemoveUnneeded(_)
+                | PackageOp::Uninstall(_)
+                | PackageOp::Purge(_) => Concern::Removal,
+                PackageOp::Upgrade(_) | PackageOp::UpgradeAll { .. } | PackageOp::Downgrade(_) => {
+                    Concern::Upgrade
                 }
-                PackageOp::Upgrade(_) | PackageOp::Downgrade(_) => Concern::Upgrade,
                 _ => return None,
             },
             Self::Account(account) => match account.op {
@@ -56,6 +59,10 @@ impl Action {
         let intent = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect();
         let installs = |specs: &[Spec]| {
             let words = |spec: &Spec| {
+                // Only the download says which package it is.
+                if spec.name.starts_with(super::packages::DOWNLOADS) {
+                    return intent(&["install"]);
+                }
                 let version = Some(spec.version()).filter(|_| spec.names_one_version());
                 ["install", &spec.name].into_iter().chain(version).map(str::to_owned).collect()
             };
@@ -76,10 +83,20 @@ impl Action {
             Self::Package(change) => {
                 return match &change.op {
                     PackageOp::Refresh | PackageOp::Repair => Vec::new(),
+                    // The plan says that it cannot name the packages.
+                    PackageOp::UpgradeAll { specs, .. } if specs.is_empty() => {
+                        vec![intent(&["install"])]
+                    }
+                    PackageOp::RemoveUnneeded(names) if names.is_empty() => {
+                        vec![intent(&["remove"])]
+                    }
                     PackageOp::Install(specs)
+                    | PackageOp::UpgradeAll { specs, .. }
                     | PackageOp::Upgrade(specs)
                     | PackageOp::Downgrade(specs) => installs(specs),
-                    PackageOp::Remove(names) | PackageOp::Purge(names) => each("remove", names),
+                    PackageOp::Remove(names)
+                    | PackageOp::RemoveUnneeded(names)
+                    | PackageOp::Purge(names) => each("remove", names),
                     // Approving a purge approves this too, and not the other way round.
                     PackageOp::Uninstall(names) => names
                         .iter()
@@ -107,7 +124,7 @@ impl Action {
             Self::Firewall(_) => intent(&["firewall"]),
             Self::Resolver(_) => intent(&["resolver"]),
             Self::Setting(_) => intent(&["setting"]),
-            Self::Reboot(_) => intent(&["reboot"]),
+            Self::Reboot(_) | Self::CustomReboot(_) => intent(&["reboot"]),
             Self::Key(_) => intent(&["key"]),
             Self::Trust(_) => intent(&["trust"]),
             Self::Kernel(_) => intent(&["kernel"]),

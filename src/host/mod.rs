@@ -27,6 +27,7 @@ mod obstacles;
 pub mod packages;
 mod plugin;
 mod probe;
+pub mod program;
 pub mod proxy;
 pub mod reboot;
 pub mod resolver;

@@ -127,7 +127,7 @@ impl Resource for Command {
             (.., Some(path), Some(false)) => format!("{path} does not exist"),
             _ => {
                 let directory =
-                    self.directory.as_ref().map(|path| path.expand(&host.identity().home));
+                    self.directory.as_ref().map(|path| host.expand(path)).transpose()?;
                 let action = Action::Command(CommandAction { directory, ..self.action.clone() });
                 return Ok(Decision::change(format!("run {}", action.describe()), vec![action]));
             }
@@ -144,6 +144,9 @@ impl Resource for Command {
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let home = &host.identity().home;
+        // The home of another user cannot be looked up here, so this refuses `~user`.
+        let paths = [&self.creates, &self.removes, &self.directory];
+        Halt::all(paths.into_iter().flatten().map(|path| host.expand(path)))?;
         let has = |path: &RemotePath| sh!("has_path ", path.expand(home));
         let tests =
             [self.creates.as_ref().map(has), self.removes.as_ref().map(|it| sh!("! ", has(it)))];
@@ -172,7 +175,7 @@ fn exists(host: &View<'_>, path: &RemotePath) -> Result<bool, Halt> {
         return Ok(host.find(path, Follow::No)?.entry.is_some());
     }
     // Unquoted and without field splitting, a variable's value is expanded as a glob but never run.
-    let pattern = path.expand(&host.identity().home);
+    let pattern = host.expand(path)?;
     let script = sh!("IFS=; glob=", pattern, "; set -- $glob; [ -e \"$1\" ] || [ -L \"$1\" ]");
     Ok(host.query(script)?.succeeded())
 }

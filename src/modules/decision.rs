@@ -56,6 +56,10 @@ pub struct Decision {
     pub scripted: Vec<Guarded>,
     /// For a script, `result` does not depend on how the actions end, so later tasks may read it.
     pub has_fixed_result: bool,
+    /// Facts to set for the host, by their names in `ansible_facts`.
+    pub facts: Map<String, Value>,
+    /// The result and the facts contain a secret of the host's.
+    pub has_secret_result: bool,
     /// Variables to set for the host.
     pub variables: Map<String, Value>,
     /// Variables to set for the host that are rendered where they are used.
@@ -113,6 +117,13 @@ impl Decision {
     pub fn result(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.result.insert(name.to_owned(), value.into());
         self
+    }
+
+    /// Sets a fact, and registers it.
+    pub fn fact(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.facts.insert(name.to_owned(), value.into());
+        let facts = self.facts.clone();
+        self.result("ansible_facts", facts)
     }
 
     pub fn pin(mut self, value: impl Into<String>) -> Self {

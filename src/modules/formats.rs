@@ -68,6 +68,12 @@ pub fn mode(value: &Value) -> Checked {
     })
 }
 
+pub fn umask(value: &Value) -> Checked {
+    each(value, "umask, such as \"0022\"", |text| {
+        u16::from_str_radix(text, 8).is_ok_and(|it| it <= 0o777)
+    })
+}
+
 /// yum also accepts several URLs in one string, and a variable instead of a URL.
 pub fn repository_urls(value: &Value) -> Checked {
     let is_one = |word: &str| word.starts_with('$') || is_url(word);

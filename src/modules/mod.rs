@@ -13,21 +13,29 @@ pub(crate) mod firewall;
 pub(crate) mod formats;
 #[cfg(test)]
 mod fuzz;
+mod git;
 mod include_vars;
 pub(crate) mod kernel;
 mod listing;
 pub(crate) mod packages;
 mod param;
 mod partial;
+mod pause;
 mod pending_hook;
+mod pip;
+mod queries;
+mod raw;
 pub(crate) mod runtime;
+mod script;
 mod service;
 mod settings;
 mod site;
 #[cfg(test)]
 pub(crate) mod testing;
 pub(crate) mod undo;
+mod uri;
 mod wait_for;
+mod wait_for_connection;
 
 use std::fmt;
 
@@ -37,7 +45,10 @@ pub use include_vars::{files_of_variables, read_variables};
 pub use listing::{Listing, Names, Shown, hide_secrets_in};
 pub use param::{FileParam, Param};
 pub use partial::Partial;
+pub use queries::fact_set_by;
 pub(crate) use runtime::registries::is_valid_registry;
+pub use script::split_first_word;
+pub use wait_for_connection::ConnectionWait;
 
 use crate::facts::Gather;
 use crate::host::{Halt, View};
@@ -48,6 +59,14 @@ pub use crate::types::Type;
 pub(crate) const MODULES: &[&Module] = &[
     &command::COMMAND,
     &command::SHELL,
+    &raw::RAW,
+    &script::SCRIPT,
+    &uri::URI,
+    &git::GIT,
+    &pip::PIP,
+    &queries::GETENT,
+    &queries::PACKAGE_FACTS,
+    &queries::SERVICE_FACTS,
     &undo::UNDO,
     &undo::WIPE,
     &dns::DNS_QUERY,
@@ -56,6 +75,8 @@ pub(crate) const MODULES: &[&Module] = &[
     &firewall::FIREWALL_PORT,
     &firewall::FIREWALL_SUBNET,
     &firewall::IPTABLES,
+    &firewall::UFW,
+    &firewall::FIREWALLD,
     &accounts::USER,
     &accounts::GROUP,
     &accounts::AUTHORIZED_KEY,
@@ -63,15 +84,24 @@ pub(crate) const MODULES: &[&Module] = &[
     &settings::MOUNT,
     &settings::SEBOOLEAN,
     &settings::SELINUX,
+    &settings::SEPORT,
+    &settings::SEFCONTEXT,
     &settings::SWAP,
+    &settings::TIMEZONE,
+    &settings::CRON,
+    &settings::PAM_LIMITS,
     &settings::REBOOT,
     &settings::FIND_SERVICE,
     &packages::PACKAGE,
     &packages::APT,
     &packages::DNF,
+    &packages::APT_KEY,
     &packages::APT_KEYRING,
     &packages::APT_REPOSITORY,
     &packages::APT_SOURCE,
+    &packages::DEB822_REPOSITORY,
+    &packages::DEBCONF,
+    &packages::DPKG_SELECTIONS,
     &packages::RPM_KEY,
     &packages::RUNTIME_HOLD,
     &packages::YUM_REPOSITORY,
@@ -92,6 +122,7 @@ pub(crate) const MODULES: &[&Module] = &[
     &files::COPY,
     &files::FETCH,
     &files::FILE,
+    &files::FIND,
     &files::GET_URL,
     &files::INI_FILE,
     &files::LINEINFILE,
@@ -99,6 +130,7 @@ pub(crate) const MODULES: &[&Module] = &[
     &files::REPLACE,
     &files::SLURP,
     &files::STAT,
+    &files::TEMPFILE,
     &files::TEMPLATE,
     &files::UNARCHIVE,
     &control::SETUP,
@@ -109,6 +141,8 @@ pub(crate) const MODULES: &[&Module] = &[
     &check_settings::CHECK_SETTINGS,
     &control::FAIL,
     &wait_for::WAIT_FOR,
+    &wait_for_connection::WAIT_FOR_CONNECTION,
+    &pause::PAUSE,
     &cloud_init::WAIT_FOR_CLOUD_INIT,
     &pending_hook::PENDING_HOOK,
 ];
@@ -187,6 +221,11 @@ pub trait Resource {
     /// A resource that works only through the gateway needs no login to its task's host.
     fn needs_its_host(&self) -> bool {
         true
+    }
+
+    /// How the engine waits for a login before it asks for a decision, instead of trying once.
+    fn connection_wait(&self) -> Option<ConnectionWait> {
+        None
     }
 
     /// Decides for `enlist script`, whose machine cannot be read. The view shows a blank one, so a module

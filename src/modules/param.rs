@@ -36,6 +36,8 @@ pub enum FileParam {
     Files,
     /// A list of maps, each of which may name such a file under this key.
     FilesUnder(&'static str),
+    /// A command, whose first word names such a file.
+    FirstWord,
     Template,
     /// A file or folder, looked for in `vars/` first.
     Variables,

@@ -428,7 +428,7 @@ impl Object for Facts {
         let gathered =
             variables.facts.iter().filter(|(_, fact)| !matches!(fact, Binding::Missing(_)));
         Enumerator::Values(
-            gathered.map(|(name, _)| name.trim_start_matches("ansible_").into()).collect(),
+            gathered.filter_map(|(name, _)| Some(name.strip_prefix("ansible_")?.into())).collect(),
         )
     }
 }

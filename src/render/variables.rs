@@ -196,6 +196,12 @@ impl Variables {
         self.of(host).facts.insert(format!("ansible_{name}"), binding);
     }
 
+    /// Sets a fact that is also a variable under its own name, such as `services`.
+    pub fn set_plain_fact(&self, host: HostId, name: &str, binding: &Binding) {
+        self.set_fact(host, name, binding.clone());
+        self.of(host).facts.insert(name.to_owned(), binding.clone());
+    }
+
     pub fn set_facts_pending(&self, host: HostId, step: StepId, names: &'static [&'static str]) {
         self.of(host).facts_pending = Some((step, names));
     }

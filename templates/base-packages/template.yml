@@ -114,6 +114,8 @@ tasks:
       repo: "{{ item.repo }}"
       filename: "{{ item.name }}"
       verify: true
+      # The next install refreshes the lists, once for all repositories.
+      update_cache: false
     loop: "{{ own_apt_sources }}"
     loop_control:
       label: "{{ item.name }}"

@@ -51,6 +51,9 @@ tasks:
       name: "{{ item.key }}"
       value: "{{ item.value }}"
       sysctl_file: "{{ own_file }}"
+      # A reload would also set the lines that an earlier run left in the file.
+      reload: false
+      sysctl_set: true
     loop: "{{ needed_settings | combine(settings) | dict2items }}"
     loop_control:
       label: "{{ item.key }}"

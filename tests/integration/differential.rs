@@ -131,6 +131,98 @@ mod slow {
     }
 
     #[test]
+    fn searches_facts_scripts_and_small_settings() {
+        let twins = Twins::single("light --python", "queries");
+        twins.plan().says("set the time zone to Europe/Oslo").says("run the script greet.sh");
+        twins.agree("").succeeds();
+        twins.plan().never_says("set the time zone").never_says("limits.conf");
+    }
+
+    #[test]
+    fn requests_checksum_lists_and_archives() {
+        let twins = Twins::single("light --python", "downloads");
+        let tar = ["-czf", "local.tgz", "-C", "files", "folder"];
+        super::Ran::of(twins.lab.command("tar").args(tar)).succeeds();
+        twins.plan().says("send POST http://127.0.0.1:8080/cgi-bin/echo").never_says("sesame");
+        twins.agree("").succeeds();
+        twins.plan().never_says("/out/listed").never_says("/out/picked").never_says("/out/local");
+    }
+
+    #[test]
+    fn upgrades_keys_and_answers_of_debian() {
+        let twins = Twins::single("light --python", "apt_extras");
+        twins.plan().says("hold tree").says("remove orphan").never_says("sesame");
+        twins.agree("").succeeds();
+        twins.plan().never_says("upgrade hello").never_says("set the answer");
+        assert!(!twins.lab.on("e1", "cat /var/lib/enlist/journal").contains("sesame"));
+        twins.undo_settings();
+        let left = twins.lab.on("e1", "debconf-show lab; dpkg --get-selections remote");
+        assert!(!left.contains("lab/colour") && left.ends_with("\tinstall"), "{left}");
+    }
+
+    #[test]
+    fn upgrades_and_downloads_of_rpms() {
+        let twins = Twins::single("light --dnf", "dnf_extras");
+        twins.plan().says("upgrade every package").says("unless that version is installed");
+        twins.agree("").succeeds();
+    }
+
+    #[test]
+    fn cron_pip_git_and_the_aging_of_users() {
+        let twins = Twins::single("light --python", "tools");
+        twins.plan().says("set `nightly` in the crontab of root").says("first>=1,<2");
+        twins.agree("").succeeds();
+        twins.plan().never_says("crontab").never_says("first>=1").never_says("update /srv/behind");
+        twins.undo_settings();
+        let left = twins.lab.on("e1", "crontab -l; ls /usr/local/lib/python3*/dist-packages");
+        assert!(left.contains("known") && !left.contains("nightly"), "{left}");
+        assert!(!left.contains("first"), "{left}");
+    }
+
+    #[test]
+    fn ufw_and_its_guard() {
+        let twins = Twins::single("light --python", "ufw");
+        twins.plan().says("ufw --force enable").says("ufw delete allow");
+        twins.agree("").succeeds();
+        twins.plan().never_says("ufw --force").never_says("ufw allow").never_says("ufw delete");
+
+        let rules = || twins.lab.on("e1", "ufw status");
+        let (before, task) = (rules(), "ufw: {rule: deny, port: 22, insert: 1}");
+        let play = format!("- {{hosts: lab, become: true, gather_facts: false, tasks: [{task}]}}");
+        twins.lab.apply(&play).exits(1).says("so the host undid it");
+        twins.lab.wait_for("e1", "! grep -q 'deny any 22' /etc/ufw/user.rules");
+        assert_eq!(rules(), before);
+
+        twins.undo_settings();
+        let added = twins.lab.on("e1", "ufw status; ufw show added");
+        assert!(added.contains("inactive") && added.contains("allow 8080/tcp"), "{added}");
+        assert!(!added.contains("22/tcp") && !added.contains("10.0.0.0"), "{added}");
+    }
+
+    #[test]
+    fn firewalld_and_what_needs_systemd() {
+        let twins = Twins::single("full --python", "firewalld");
+        twins.lab.enlist("plan site.yml").succeeds().says("--add-port=6443-6444/tcp");
+        twins.agree("").succeeds();
+        twins.plan().never_says("firewall-cmd");
+        twins.undo_settings();
+        let zone =
+            twins.lab.on("e1", "firewall-cmd --list-all; firewall-cmd --permanent --list-all");
+        assert!(zone.contains("dhcpv6-client") && !zone.contains("6443"), "{zone}");
+    }
+
+    #[test]
+    fn ports_and_file_contexts_of_selinux() {
+        let twins = Twins::single("light --selinux", "semanage");
+        let settings = || twins.lab.on("e1", "semanage export");
+        let before = settings();
+        twins.plan().says("set the SELinux type of 2222/tcp to ssh_port_t");
+        twins.agree("").succeeds();
+        twins.undo_settings();
+        assert_eq!(settings(), before);
+    }
+
+    #[test]
     fn services_the_name_and_a_reboot() {
         Twins::single("full --python", "systemd").agree("").succeeds();
     }

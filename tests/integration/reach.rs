@@ -87,12 +87,6 @@ mod offline {
             project.write("site.yml", play(&format!("  - {task}\n")));
             project.offline("validate site.yml -i a,")
         };
-        let unpack =
-            |rest| format!("unarchive: {{src: /a.tar, dest: /srv, remote_src: true, {rest}}}");
-        validate(&unpack("extra_opts: [-I, unzstd]")).exits(2).says("cannot tell what `-I` does");
-        validate(&unpack("extra_opts: [--index-file=/srv/list]")).exits(2).says("add `creates`");
-        validate(&unpack("extra_opts: [-I, unzstd], creates: /srv/a")).succeeds();
-        validate(&unpack("extra_opts: [--exclude=doc, --strip-components=1]")).succeeds();
         validate("kube_compare: {runtime: /bin/date}").exits(2).says("containerd");
     }
 }

@@ -18,6 +18,7 @@ pub(super) mod operator;
 pub(super) mod orphans;
 pub(super) mod reboot;
 pub(super) mod reference;
+pub(super) mod wait;
 
 use std::time::Duration;
 

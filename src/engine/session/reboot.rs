@@ -10,12 +10,9 @@ use super::deadline::Deadline;
 use super::mode::Permit;
 use crate::engine::job::target::Target;
 use crate::engine::outcome::stop::Stop;
-use crate::host::Effect;
-use crate::host::reboot::{RebootAction, boot_query};
+use crate::host::reboot::{CustomReboot, REPLY_TIMEOUT};
 use crate::remote::Reply;
 
-/// A connection that the reboot breaks may never report that.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_secs(2);
 
 /// The reboot releases the host's lock, so this takes it again.
@@ -23,16 +20,17 @@ pub async fn run(
     sessions: &Sessions<'_>,
     permit: Permit,
     (access, target): (&Access, &Target),
-    action: &RebootAction,
+    action: &CustomReboot,
     task_deadline: Deadline,
 ) -> Result<Reply, Stop> {
-    let query = boot_query();
+    let query = action.boot_query.clone();
     let old = access.run(&query, None, task_deadline).await?;
     if old.stdout.is_empty() {
-        return Ok(old);
+        // An empty answer could never be told from the next one, so nothing is rebooted.
+        return Ok(Reply { status: old.status.max(1), ..old });
     }
     let deadline = Deadline::after(action.timeout);
-    let asked = timeout(REPLY_TIMEOUT, access.run(&action.script(), None, task_deadline)).await;
+    let asked = timeout(REPLY_TIMEOUT, access.run(&action.command, None, task_deadline)).await;
     // The shutdown itself may end `reboot` with a signal.
     if let Ok(Ok(refusal @ Reply { status: 1..128, .. })) = asked {
         return Ok(refusal);
@@ -43,7 +41,8 @@ pub async fn run(
             sleep(PAUSE).await;
             sessions.fleet.reconnect(target).await;
             access.trace("read the boot id");
-            let Ok(answer) = timeout(REPLY_TIMEOUT, access.run(&query, None, deadline)).await
+            let Ok(answer) =
+                timeout(action.reply_timeout, access.run(&query, None, deadline)).await
             else {
                 continue;
             };

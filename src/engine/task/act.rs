@@ -108,8 +108,12 @@ pub async fn act(
                         .warnings
                         .extend(warning.filter(|_| task.definition.register.is_some()));
                 }
+                let read = action.output_reader().filter(|_| message.is_none());
+                let outcome = read.map(|read| read(&reply)).unwrap_or_default();
+                decision.result.extend(outcome.result);
+                decision.is_quiet |= outcome.changed_nothing;
                 last_reply = (message.is_some() || is_command(action)).then_some(reply);
-                message
+                message.or(outcome.failure)
             }
         };
         if let Some(message) = message {

@@ -11,7 +11,7 @@ use super::{observe, predict};
 use crate::engine::job::prepare::Ready;
 use crate::engine::outcome::record::Status;
 use crate::engine::outcome::stop::Stop;
-use crate::engine::session::Sessions;
+use crate::engine::session::{Sessions, wait};
 use crate::host::{Halt, Site};
 use crate::modules::{Decision, Resource};
 
@@ -25,6 +25,9 @@ pub async fn converge(
     resource: &dyn Resource,
 ) -> Result<Attempt, Stop> {
     let target = &ready.target;
+    if let Some(wait) = resource.connection_wait() {
+        task.unless_interrupted(Box::pin(wait::for_connection(sessions, target, wait))).await??;
+    }
     let access = if resource.needs_its_host() {
         let access = task.unless_interrupted(sessions.access(target)).await??;
         sessions.locks.wait_for_orphans(&access, target.host).await?;

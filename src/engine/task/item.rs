@@ -108,6 +108,7 @@ async fn work(task: &TaskRun<'_>, ready: &Ready) -> Result<Attempt, Stop> {
             task.unless_interrupted(gather(task, sessions, &ready.target, facts)).await?
         }
         (Work::Resource(resource), None, _) => {
+            task.leave_fact_unknown(task.step, &task.renderer);
             plan_fetch(task, resource.as_ref());
             Ok(Attempt::unknown(task.step, String::new()))
         }

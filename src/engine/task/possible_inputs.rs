@@ -89,6 +89,9 @@ pub fn files_named_by(
             let entries = value.as_array().into_iter().flatten();
             ("files", texts_in(&entries.filter_map(|it| it.get(key)).cloned().collect::<Value>()))
         }
+        FileParam::FirstWord => {
+            ("files", vec![crate::modules::split_first_word(value.as_str()?)?.0])
+        }
         FileParam::Template => ("templates", texts_in(&value)),
         FileParam::Variables => ("vars", texts_in(&value)),
     })

@@ -58,10 +58,11 @@ pub fn plan(task: &TaskRun<'_>, session: &TaskSession<'_>, mut decision: Decisio
     decision.actions.iter().for_each(|action| task.record_action(action));
     let has_output = decision.actions.iter().any(is_command);
     let names_backup = decision.actions.iter().any(|action| action.backup_suffix().is_some());
+    let reads_output = decision.actions.iter().any(|action| action.output_reader().is_some());
     let digests = digests::of_content(task, &decision);
     let mut attempt = task.adopt(decision);
     attempt.detail.arguments = digests;
-    attempt.result.take_if(|_| has_output || names_backup);
+    attempt.result.take_if(|_| has_output || names_backup || reads_output);
     if attempt.detail.is_pending && task.check_mode() == Some(false) {
         (attempt.detail.status, attempt.detail.changed) = (Status::Unknown, false);
         (attempt.waits_for, attempt.result) = (Some(task.step), None);
@@ -78,6 +79,7 @@ pub fn assume_anything(task: &TaskRun<'_>, waits_for: StepId, renderer: &Rendere
     for name in definition.sets() {
         task.set(name, &Binding::Unknown(waits_for));
     }
+    task.leave_fact_unknown(waits_for, renderer);
     let own_host = |_| task.context.targets().on_host(task.host, &definition.settings, renderer);
     if let Some(sessions) = task.run.sessions_of_a_plan()
         && !definition.module.is_local()

@@ -38,6 +38,12 @@ pub async fn send(
     match action {
         Action::Reboot(request) => {
             trace::action(task, &access.host_name, action);
+            let request = &request.into();
+            return reboot::run(sessions, permit, (access, &ready.target), request, *deadline)
+                .await;
+        }
+        Action::CustomReboot(request) => {
+            trace::action(task, &access.host_name, action);
             return reboot::run(sessions, permit, (access, &ready.target), request, *deadline)
                 .await;
         }

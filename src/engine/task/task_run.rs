@@ -206,10 +206,27 @@ impl<'a> TaskRun<'a> {
         }
     }
 
+    fn set_fact(&self, name: &str, binding: &Binding) {
+        self.hosts().for_each(|host| self.context.variables.set_plain_fact(host, name, binding));
+    }
+
+    /// Makes the fact that the task's module sets, if it sets one, unknown until `step`.
+    pub(super) fn leave_fact_unknown(&self, step: StepId, renderer: &Renderer) {
+        let Task { module, arguments, .. } = self.definition;
+        if let Some(name) = crate::modules::fact_set_by(module, arguments, renderer) {
+            self.set_fact(&name, &Binding::Unknown(step));
+        }
+    }
+
     /// Takes a decision as the task's result, and sets the variables that it gives.
     pub(super) fn adopt(&self, mut decision: Decision) -> Attempt {
         for (name, value) in std::mem::take(&mut decision.variables) {
             self.set(&name, &prepare::derived(value, &self.renderer, self.is_secret()));
+        }
+        self.files.borrow_mut().has_secret_result |= decision.has_secret_result;
+        for (name, value) in std::mem::take(&mut decision.facts) {
+            let is_secret = self.is_secret() || decision.has_secret_result;
+            self.set_fact(&name, &prepare::derived(value, &self.renderer, is_secret));
         }
         for entry in std::mem::take(&mut decision.definitions) {
             let secret = self.has_no_log();

@@ -21,7 +21,7 @@ impl Algorithm {
         [Self::Sha1, Self::Sha256, Self::Sha512].into_iter().find(|it| it.name() == name)
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Sha1 => "sha1",
             Self::Sha256 => "sha256",

@@ -1,6 +1,6 @@
 //! The script with which a host downloads a file. The URL and the credentials stay out of argv.
 
-use super::Checksum;
+use super::{Algorithm, Checksum};
 use crate::remote::Script;
 use crate::sh;
 
@@ -11,12 +11,67 @@ pub struct Download {
     pub login: Option<(String, String)>,
     pub headers: Vec<String>,
     pub checksum: Option<Checksum>,
+    /// The URL of a file that has the checksum.
+    pub checksum_list: Option<(Algorithm, String)>,
     /// The timeout for connecting, and for any silence after that.
     pub timeout_seconds: u32,
     pub checks_certificate: bool,
 }
 
+/// Sets `$wanted` from `$list`, which has one digest, or a line for each file as `sha256sum` or
+/// BSD's programs print it.
+const PICK_CHECKSUM: &str = r#"alone=$(printf %s "$list" | tr -d ' \r')
+wanted=$(printf '%s\n' "$list" | tr -d '\r' | while read -r digest file rest; do
+    file=${file#\*}
+    if [ "$file" = "($name)" ]; then echo "${rest##* }"; break; fi
+    if [ "${file#./}" = "$name" ] || [ "$digest" = "$alone" ]; then echo "$digest"; break; fi
+done | tr A-F a-f)
+[ -n "$wanted" ] || fail "the list of checksums has none for $name"
+"#;
+
 impl Download {
+    /// Returns a download with the default settings.
+    pub fn of(url: &str) -> Self {
+        Self {
+            url: url.to_owned(),
+            login: None,
+            headers: Vec::new(),
+            checksum: None,
+            checksum_list: None,
+            timeout_seconds: 10,
+            checks_certificate: true,
+        }
+    }
+
+    /// Sets `$wanted` to this file's digest in the list at `url`. It writes no file.
+    fn fetch_checksum(&self, url: &str) -> Script {
+        let list =
+            Self { url: url.to_owned(), checksum: None, checksum_list: None, ..self.clone() };
+        sh! {
+            "list=$(new=-; ", list.with_any_program(list.gnu_wget(true)), ") || fail ",
+            format!("cannot download {}", list.public_url()),
+            "\nname=", self.file_name(), "\n", Script::from_code(PICK_CHECKSUM),
+        }
+    }
+
+    /// Returns the query that prints this file's digest in the list at `url`.
+    pub fn checksum_query(&self, url: &str) -> Script {
+        sh!(
+            crate::host::proxy::exports(),
+            "fail() { exit 1; }\n",
+            self.fetch_checksum(url),
+            "echo \"$wanted\""
+        )
+    }
+
+    fn with_any_program(&self, gnu_wget: Script) -> Script {
+        sh! {
+            "if command -v curl >/dev/null; then ", self.curl(),
+            "\nelif wget --version >/dev/null 2>&1; then ", gnu_wget, "\nelse ",
+            self.busybox_wget(), "\nfi",
+        }
+    }
+
     /// Returns the URL without its user, password and query, any of which may be secret.
     pub fn public_url(&self) -> String {
         let (scheme, rest) = self.url.split_once("://").unwrap_or_default();
@@ -31,14 +86,19 @@ impl Download {
         name.unwrap_or("index.html").to_owned()
     }
 
-    /// Writes `$new`.
-    pub(super) fn fill(&self) -> Script {
+    /// Writes `$new`, or calls `fail`.
+    pub fn fill(&self) -> Script {
         let mut script = sh! {
-            "if command -v curl >/dev/null; then ", self.curl(),
-            "\nelif wget --version >/dev/null 2>&1; then ", self.gnu_wget(), "\nelse ",
-            self.busybox_wget(), "\nfi || fail ", format!("cannot download {}", self.public_url()),
+            self.with_any_program(self.gnu_wget(false)), " || fail ",
+            format!("cannot download {}", self.public_url()),
             "\ndd if=/dev/null of=\"$new\" conv=notrunc,fsync 2>/dev/null\n",
         };
+        if let Some((algorithm, url)) = &self.checksum_list {
+            script.line(sh! {
+                self.fetch_checksum(url), "sum=$(", algorithm.program(), " <\"$new\"); sum=${sum%% *}\n",
+                "[ \"$sum\" = \"$wanted\" ] || fail \"the download's checksum is $sum, not $wanted\"",
+            });
+        }
         if let Some(Checksum { algorithm, digest }) = &self.checksum {
             script.line(sh!("sum=$(", algorithm.program(), " <\"$new\"); sum=${sum%% *}"));
             script.line(sh! {
@@ -64,7 +124,7 @@ impl Download {
     }
 
     /// GNU wget can read only URLs from a pipe. Lines of its output that contain a URL are dropped.
-    fn gnu_wget(&self) -> Script {
+    fn gnu_wget(&self, prints: bool) -> Script {
         if !self.headers.is_empty() {
             return sh!("fail 'wget would show the headers in argv; install curl'");
         }
@@ -76,6 +136,16 @@ impl Download {
             }
             None => self.url.clone(),
         };
+        if prints {
+            let seconds = self.timeout_seconds.to_string();
+            return sh!(
+                "printf '%s\\n' ",
+                url,
+                " | wget -q -t 1 -i - -O - -T ",
+                seconds,
+                self.wget_insecure()
+            );
+        }
         sh! {
             "said=$(printf '%s\\n' ", url, " | wget -nv -t 1 -i - -O \"$new\" -T ",
             self.timeout_seconds.to_string(), self.wget_insecure(),
@@ -121,6 +191,7 @@ curl() { echo "$@" >&4; cat >&4; }; wget() { curl "$@"; }
             login: Some(("me".into(), r#""\ret $(x)"#.into())),
             headers: vec!["X-Key: a secret".into()],
             checksum: None,
+            checksum_list: None,
             timeout_seconds: 10,
             checks_certificate: true,
         };
@@ -133,7 +204,7 @@ user = "me:\"\\ret $(x)"
 header = "X-Key: a secret"
 "#;
         let address = "http://%6D%65:%22%5C%72%65%74%20%24%28%78%29@example.test/f?token=secret\n";
-        for (program, piped) in [(download.curl(), settings), (plain.gnu_wget(), address)] {
+        for (program, piped) in [(download.curl(), settings), (plain.gnu_wget(false), address)] {
             let script = sh!(Script::from_code(STAND_INS), program);
             let output = std::process::Command::new("sh").args(["-c", script.as_str()]).output();
             let said = String::from_utf8(output.unwrap().stdout).unwrap();

@@ -78,6 +78,11 @@ impl Extract {
         sh!("cd ", self.into.as_str(), " && tar ", verb, " -f ", archive, " ", options)
     }
 
+    /// Returns the query that prints the names under which GNU `tar` unpacks the members.
+    pub fn listing(&self) -> Script {
+        sh!(self.tar("-t"), " --show-transformed-names --quoting-style=literal")
+    }
+
     /// Asks GNU `tar` how the contents and links in an archive on the host differ from the existing
     /// files.
     pub fn compare(&self, host: &View<'_>) -> Result<Differences, Halt> {

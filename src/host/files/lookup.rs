@@ -170,7 +170,7 @@ impl View<'_> {
     ) -> Result<Found, Halt> {
         const MAX_LINKS: usize = 40;
         self.depend_on(Footprint::Service);
-        let mut parts = split(&path.expand(&self.identity().home));
+        let mut parts = split(&self.expand(path)?);
         let (mut here, mut links) = (RealPath::root(), 0);
         let mut missing: Vec<RealPath> = Vec::new();
         while let Some(part) = parts.pop_front() {

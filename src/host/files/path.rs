@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// An absolute path, or one below `~`, that may go through symbolic links.
+use crate::host::{Halt, View};
+
+/// An absolute path, or one below `~` or `~user`, that may go through symbolic links.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RemotePath(String);
 
@@ -12,11 +14,19 @@ impl RemotePath {
     pub fn parse(text: &str) -> Result<Self, String> {
         if text.contains(['\n', '\0']) {
             Err("a path cannot contain a line break or a NUL".into())
-        } else if text.starts_with('/') || text.starts_with("~/") || text == "~" {
+        } else if text.starts_with('/') || Self::home_of(text).is_some() {
             Ok(Self(text.to_owned()))
         } else {
             Err(format!("the path `{text}` must start with `/` or `~/`"))
         }
+    }
+
+    /// Returns the user whose home the path starts with, who is empty for `~`, and the rest.
+    fn home_of(text: &str) -> Option<(&str, &str)> {
+        let text = text.strip_prefix('~')?;
+        let (user, rest) = text.split_at(text.find('/').unwrap_or(text.len()));
+        let is_name = user.chars().all(|c| c.is_alphanumeric() || "-_.@$".contains(c));
+        (is_name && !user.starts_with('-')).then_some((user, rest))
     }
 
     /// Creates a path from a constant, without checking it.
@@ -38,8 +48,25 @@ impl RemotePath {
         &self.0
     }
 
+    /// Replaces a leading `~`. Only [`View::expand`] knows the home of another user.
     pub fn expand(&self, home: &str) -> String {
-        self.0.strip_prefix('~').map_or_else(|| self.0.clone(), |rest| format!("{home}{rest}"))
+        match Self::home_of(&self.0) {
+            Some(("", rest)) => format!("{home}{rest}"),
+            _ => self.0.clone(),
+        }
+    }
+}
+
+impl View<'_> {
+    /// Returns the absolute path, with the home directory in place of `~` or `~user`.
+    pub fn expand(&self, path: &RemotePath) -> Result<String, Halt> {
+        match RemotePath::home_of(&path.0) {
+            None | Some(("", _)) => Ok(path.expand(&self.identity().home)),
+            Some((name, rest)) => match self.user(name)? {
+                Some(user) if user.home.starts_with('/') => Ok(format!("{}{rest}", user.home)),
+                _ => Err(Halt::Fail(format!("{path} names the home of {name}, who has none here"))),
+            },
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use super::item::{FileChange, Item};
 use super::packages::Packages;
 use crate::host::files::RealPath;
 use crate::host::firewall::Change;
+use crate::host::program::Reversal;
 use crate::host::resolver::Reload;
 use crate::host::settings::SettingAction;
 use crate::host::units::{UnitName, Verb};
@@ -29,6 +30,7 @@ pub struct Changes {
     /// The value before and after each change, by the file under /proc/sys.
     pub sysctls: BTreeMap<String, Vec<(String, String)>>,
     pub settings: IndexMap<String, Vec<SettingAction>>,
+    pub programs: IndexMap<String, Vec<Reversal>>,
     pub resolver_reloads: Vec<Reload>,
     /// A sentence about each change that cannot be undone.
     pub lasting: BTreeSet<String>,
@@ -76,6 +78,9 @@ impl Changes {
             }
             Item::Setting(setting) => {
                 self.settings.entry(subject()).or_default().push(setting.clone());
+            }
+            Item::Program(subject, reversal) => {
+                self.programs.entry(subject.clone()).or_default().push(reversal.clone());
             }
             Item::Lasting(sentence) => self.lasting.extend([sentence.clone()]),
             Item::Began(second) => self.since = self.since.or(Some(*second)),

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::packages::PackageChange;
 use crate::host::files::{Attributes, Entry, Kind, RealPath};
 use crate::host::firewall::{Change, IptablesOp, RuleOp};
+use crate::host::program::Reversal;
 use crate::host::resolver::Reload;
 use crate::host::settings::SettingAction;
 use crate::host::units::{UnitName, Verb};
@@ -42,6 +43,8 @@ pub enum Item {
         after: String,
     },
     Setting(SettingAction),
+    /// What a program changed, and how to undo that.
+    Program(String, Reversal),
     /// A sentence about something that cannot be undone.
     Lasting(String),
     /// The key of a handler that has yet to run.
@@ -92,7 +95,7 @@ impl Item {
             Self::Package(_) => Stage::Packages,
             Self::Unit { .. } | Self::Reload(_) => Stage::Services,
             Self::Firewall(_) => Stage::Firewall,
-            Self::Sysctl { .. } | Self::Setting(_) => Stage::Settings,
+            Self::Sysctl { .. } | Self::Setting(_) | Self::Program(..) => Stage::Settings,
             Self::Lasting(_) | Self::Pending(_) | Self::Began(_) => Stage::Journal,
         }
     }
@@ -107,7 +110,7 @@ impl Item {
             }
             Self::Unit { unit, .. } => format!("the unit {unit}"),
             Self::Firewall(change) => format!("`{}`", as_addition(change).words().join(" ").trim()),
-            Self::Sysctl { path, .. } => path.clone(),
+            Self::Sysctl { path: subject, .. } | Self::Program(subject, _) => subject.clone(),
             Self::Setting(setting) => match setting {
                 SettingAction::Hostname { .. } => "the host name".into(),
                 SettingAction::Enforce(_) => "SELinux's mode".into(),

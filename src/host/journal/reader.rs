@@ -228,6 +228,10 @@ impl<'a> Reader<'a> {
             Record::Resolver(ResolverAction::Activate { reloads, .. }) => {
                 reloads.into_iter().map(Item::Reload).collect()
             }
+            Record::Program(change) => match change.reversal {
+                Some(reversal) => vec![Item::Program(change.subject, reversal)],
+                None => lasting(format!("{} stays as it is now", change.subject)),
+            },
             Record::Extract { into, .. } => lasting(format!("what was unpacked into {into} stays")),
             Record::Account { name, .. } => {
                 lasting(format!("the user or group {name} stays as it is now"))

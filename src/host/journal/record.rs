@@ -101,6 +101,7 @@ pub enum Record {
     Key(KeyAction),
     Unit(UnitAction),
     Kernel(KernelAction),
+    Program(crate::host::program::ProgramChange),
     /// Resetting the node deletes what a join leaves.
     KubeadmJoin(Details),
     /// Resetting the node deletes its credentials too.

@@ -27,7 +27,15 @@ pub enum PackageOp {
     Repair,
     Install(Vec<Spec>),
     Upgrade(Vec<Spec>),
+    /// Upgrades every package. `specs` is what that installs, and is empty if a plan cannot tell.
+    UpgradeAll {
+        specs: Vec<Spec>,
+        /// Whether it may also remove packages.
+        is_full: bool,
+    },
     Downgrade(Vec<Spec>),
+    /// Removes the dependencies that nothing needs. The list is empty if they cannot be named yet.
+    RemoveUnneeded(Vec<String>),
     Remove(Vec<String>),
     /// Removes the packages but keeps their settings, and never removes another package.
     Uninstall(Vec<String>),
@@ -77,9 +85,19 @@ impl Effect for PackageAction {
             PackageOp::Refresh => "refresh the package lists".into(),
             PackageOp::Repair => "finish an interrupted dpkg run".into(),
             PackageOp::Install(specs) => format!("install {}", list(specs)),
-            PackageOp::Upgrade(specs) => format!("upgrade {}", list(specs)),
+            PackageOp::UpgradeAll { specs, .. } if specs.is_empty() => {
+                "upgrade every package that has a newer version".into()
+            }
+            PackageOp::Upgrade(specs) | PackageOp::UpgradeAll { specs, .. } => {
+                format!("upgrade {}", list(specs))
+            }
+            PackageOp::RemoveUnneeded(names) if names.is_empty() => {
+                "remove any package that is no longer needed".into()
+            }
             PackageOp::Downgrade(specs) => format!("downgrade to {}", list(specs)),
-            PackageOp::Remove(names) | PackageOp::Uninstall(names) => {
+            PackageOp::Remove(names)
+            | PackageOp::RemoveUnneeded(names)
+            | PackageOp::Uninstall(names) => {
                 format!("remove {}", names.join(", "))
             }
             PackageOp::Purge(names) => format!("purge {}", names.join(", ")),
@@ -114,7 +132,16 @@ impl Effect for PackageAction {
             PackageOp::Install(specs) => Kept::Install(named(specs)),
             PackageOp::Upgrade(specs) => Kept::Upgrade(named(specs)),
             PackageOp::Downgrade(specs) => Kept::Downgrade(named(specs)),
-            PackageOp::Remove(names) => Kept::Remove(names.clone()),
+            // What an upgrade brings in, such as a new kernel, is not `clear`'s to remove.
+            PackageOp::UpgradeAll { specs, .. } => {
+                let was_installed = |spec: &&Spec| self.before.iter().any(|had| had.0 == spec.name);
+                Kept::Upgrade(named(
+                    &specs.iter().filter(was_installed).cloned().collect::<Vec<_>>(),
+                ))
+            }
+            PackageOp::Remove(names) | PackageOp::RemoveUnneeded(names) => {
+                Kept::Remove(names.clone())
+            }
             PackageOp::Hold { names, held } => Kept::Hold { names: names.clone(), held: *held },
             // These only undo an install.
             PackageOp::Uninstall(_) | PackageOp::Purge(_) => return None,
@@ -143,12 +170,16 @@ impl Effect for PackageAction {
         match &self.op {
             PackageOp::Refresh => {}
             PackageOp::Repair => installed.repair(),
-            PackageOp::Install(specs) | PackageOp::Upgrade(specs) | PackageOp::Downgrade(specs) => {
+            PackageOp::Install(specs)
+            | PackageOp::Upgrade(specs)
+            | PackageOp::UpgradeAll { specs, .. }
+            | PackageOp::Downgrade(specs) => {
                 specs.iter().for_each(|spec| installed.add(spec));
             }
-            PackageOp::Remove(names) | PackageOp::Uninstall(names) | PackageOp::Purge(names) => {
-                installed.remove(self.format, names)
-            }
+            PackageOp::Remove(names)
+            | PackageOp::RemoveUnneeded(names)
+            | PackageOp::Uninstall(names)
+            | PackageOp::Purge(names) => installed.remove(self.format, names),
             PackageOp::Hold { names, held } => installed.hold(names, *held),
         }
         state.predict(probe, Observation::Packages(listing));

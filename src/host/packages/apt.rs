@@ -8,7 +8,7 @@ use crate::sh;
 /// Without `Pattern-Only`, apt treats an unknown name with a dot or a plus as a regular expression.
 const SETUP: &str = r#"export DEBIAN_FRONTEND=noninteractive DEBIAN_PRIORITY=critical APT_LISTCHANGES_FRONTEND=none UCF_FORCE_CONFFOLD=1 NEEDRESTART_MODE=l
 apt() { attempt apt-get -q -y -o APT::Cmd::Pattern-Only=true -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@"; }
-refresh() { attempt apt-get -q update || return
+refresh() { attempt apt-get -q $retries update || return
 case $said in *'Failed to fetch'*) return 1;; esac; touch /var/lib/apt/lists; }
 "#;
 
@@ -49,6 +49,21 @@ pub(super) fn upgrades(specs: &[Spec], options: &Options) -> Script {
     }
 }
 
+pub(super) fn upgrade_verb(is_full: bool) -> Script {
+    Script::from_code(if is_full { "dist-upgrade" } else { "upgrade --with-new-pkgs" })
+}
+
+/// Prints the name and new version of each package that a command would install, and only the name
+/// of each that it would remove.
+pub(super) fn simulation(command: Script, options: &Options) -> Script {
+    sh! {
+        "said=$(apt-get --simulate -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= ",
+        "-o Dir::Log::Planner= ", Script::words(&options.flags), " ", command, ") || exit\n",
+        "printf '%s\\n' \"$said\" | sed -n -e 's/^Inst \\([^ :]*\\)[^(]*(\\([^ ]*\\).*/\\1 \\2/p' ",
+        "-e 's/^\\(Remv\\|Purg\\) \\([^ ]*\\).*/\\2/p'",
+    }
+}
+
 /// A site may have replaced a package's folder with a link to another disk. dpkg follows the link
 /// when it installs, but deletes it when it removes.
 const NOTE_LINKS: &str = r#"links=$(dpkg-query -L "$@" 2>/dev/null | sed -n 's|^\(/.*\)/[^/]*$|\1|p' | sort -u |
@@ -60,12 +75,18 @@ const RESTORE_LINKS: &str = r#"printf '%s\n' "$links" | while IFS= read -r path 
 
 pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
     let flags = Script::words(&options.flags);
+    let retries = options.flags.iter().filter(|flag| flag.starts_with("-oAcquire::Retries"));
+    let retries: Vec<&str> = retries.map(String::as_str).collect();
     let command = match op {
         PackageOp::Refresh => sh!("refresh"),
         PackageOp::Repair => Script::from_code(REPAIR),
         PackageOp::Install(specs) | PackageOp::Upgrade(specs) | PackageOp::Downgrade(specs) => {
             sh!("with_lists apt ", flags, " install ", words(specs))
         }
+        PackageOp::UpgradeAll { is_full, .. } => {
+            sh!("with_lists apt ", flags, " ", upgrade_verb(*is_full))
+        }
+        PackageOp::RemoveUnneeded(_) => sh!("apt ", flags, " autoremove"),
         PackageOp::Remove(names) => sh!("apt ", flags, " remove ", Script::words(names)),
         // Unlike apt, dpkg needs no repair first, which a failed install may not allow.
         PackageOp::Uninstall(names) | PackageOp::Purge(names) => {
@@ -82,6 +103,7 @@ pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
         }
     };
     sh! {
+        "retries=", retries.join(" "), "\n",
         Script::from_code(SETUP), "lists_are_stale() { ", lists_are_stale(options.max_cache_age),
         "; }\n",
         Script::from_code(WITH_LISTS), command,

@@ -31,6 +31,9 @@ pub use rejection::Rejection;
 pub use repository::Downloader;
 pub use spec::Spec;
 
+/// Where a package that is named by URL is kept until it is installed.
+pub const DOWNLOADS: &str = "/var/cache/enlist";
+
 /// A package database, with the managers that work on it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

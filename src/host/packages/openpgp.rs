@@ -32,6 +32,13 @@ pub struct Key {
 }
 
 impl Key {
+    /// Returns the 16 digits by which gpg names the key.
+    pub fn id(&self) -> &str {
+        // Version 6 has longer fingerprints, and takes the id from their start.
+        let range = if self.fingerprint.len() > 40 { 0..16 } else { 24..40 };
+        self.fingerprint.get(range).unwrap_or_default()
+    }
+
     pub fn has_expired(&self) -> bool {
         self.expires.is_some_and(|time| time <= Timestamp::now())
     }
@@ -52,6 +59,34 @@ impl Keyring {
     /// Returns a keyring for each of its ASCII-armoured blocks.
     pub fn split(&self) -> impl Iterator<Item = Self> {
         self.blocks.iter().filter_map(|block| Self::parse(block.as_bytes()))
+    }
+
+    /// Returns a keyring for each of its keys.
+    pub fn each(&self) -> Vec<Self> {
+        let (mut starts, mut rest) = (Vec::new(), &self.packets[..]);
+        while let Some((tag, _, after)) = next_packet(rest) {
+            starts.extend((tag == PUBLIC_KEY).then_some(self.packets.len() - rest.len()));
+            rest = after;
+        }
+        let ends = starts.iter().copied().skip(1).chain([self.packets.len()]);
+        starts
+            .iter()
+            .zip(ends)
+            .filter_map(|(start, end)| Self::parse(self.packets.get(*start..end)?))
+            .collect()
+    }
+
+    /// Whether the fingerprint of a key or a subkey ends in these digits, which are in lower case.
+    pub fn has_id(&self, id: &str) -> bool {
+        let all = packets(&self.packets).unwrap_or_default();
+        let keys = all.iter().filter(|(tag, _)| matches!(*tag, PUBLIC_KEY | PUBLIC_SUBKEY));
+        let mut names = keys.filter_map(|(_, body)| identify(body)).flat_map(<[_; 2]>::from);
+        names.any(|name| hex::encode(name).ends_with(id))
+    }
+
+    /// Returns it ASCII-armoured, whichever form it was read from.
+    pub fn as_text(&self) -> String {
+        self.armoured().unwrap_or_else(|| armour(&self.packets))
     }
 
     pub fn binary(&self) -> &[u8] {
@@ -98,6 +133,20 @@ fn armoured_blocks(text: &str, label: &str) -> Vec<String> {
     insides.map(|(inside, _)| format!("{begin}{inside}{end}\n")).collect()
 }
 
+/// Old versions of gpg require the CRC-24 at the end.
+fn armour(packets: &[u8]) -> String {
+    let shift = |crc: u32, _| if crc & 0x80_0000 == 0 { crc << 1 } else { (crc << 1) ^ 0x186_4cfb };
+    let crc = packets
+        .iter()
+        .fold(0xb7_04ce, |crc, byte| (0..8).fold(crc ^ (u32::from(*byte) << 16), shift));
+    let lines: String =
+        packets.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+    let crc = BASE64_STANDARD.encode(&crc.to_be_bytes()[1..]);
+    format!(
+        "-----BEGIN PGP PUBLIC KEY BLOCK-----\n\n{lines}={crc}\n-----END PGP PUBLIC KEY BLOCK-----\n"
+    )
+}
+
 fn decode(block: &str) -> Option<Vec<u8>> {
     let is_data = |line: &&str| !line.contains(':') && !line.starts_with(['=', '-']);
     BASE64_STANDARD.decode(block.lines().map(str::trim).filter(is_data).collect::<String>()).ok()
@@ -118,18 +167,25 @@ fn sized(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     rest.split_at_checked(length)
 }
 
+/// Returns the first packet's tag and body, and what follows it.
+fn next_packet(bytes: &[u8]) -> Option<(u8, &[u8], &[u8])> {
+    let (header, rest) = bytes.split_first()?;
+    let (tag, (body, rest)) = match header >> 6 {
+        0b11 => (header & 63, sized(rest)?),
+        0b10 => {
+            let (length, rest) = rest.split_at_checked(1 << (header & 3))?;
+            (header >> 2 & 15, rest.split_at_checked(number(length))?)
+        }
+        _ => return None,
+    };
+    Some((tag, body, rest))
+}
+
 /// Returns each packet's tag and body.
 fn packets(mut bytes: &[u8]) -> Option<Vec<(u8, &[u8])>> {
     let mut all = Vec::new();
-    while let [header, rest @ ..] = bytes {
-        let (tag, (body, rest)) = match header >> 6 {
-            0b11 => (header & 63, sized(rest)?),
-            0b10 => {
-                let (length, rest) = rest.split_at_checked(1 << (header & 3))?;
-                (header >> 2 & 15, rest.split_at_checked(number(length))?)
-            }
-            _ => return None,
-        };
+    while !bytes.is_empty() {
+        let (tag, body, rest) = next_packet(bytes)?;
         all.push((tag, body));
         bytes = rest;
     }

@@ -5,6 +5,8 @@ use crate::host::files::{Follow, RemotePath};
 use crate::host::{Halt, View};
 use crate::sh;
 
+type Pending = Vec<(String, Option<String>)>;
+
 /// Debian can have rpm and Red Hat can have dpkg, so the distribution's name is checked before its
 /// programs.
 pub fn format_query() -> crate::remote::Script {
@@ -78,9 +80,66 @@ impl View<'_> {
         Ok(offers.map(|(name, version)| (name.to_owned(), version.to_owned())).collect())
     }
 
+    /// Returns each package that an upgrade of everything changes, with its new version. That is
+    /// empty for an RPM, and `None` for a package that is removed. A plan may not be able to tell.
+    pub fn pending_upgrades(
+        &self,
+        format: Format,
+        is_full: bool,
+        options: &Options,
+    ) -> Result<Option<Pending>, Halt> {
+        if self.state.offers_may_change {
+            return Ok(None);
+        }
+        let installed = self.packages(format);
+        let reply = self.query(match format {
+            Format::Deb => apt::simulation(apt::upgrade_verb(is_full), options),
+            Format::Rpm => yum::upgrades(&[], options),
+        })?;
+        if !reply.succeeded() {
+            let stderr = reply.error_text();
+            return Err(Halt::Fail(format!("cannot look for upgrades: {}", stderr.trim())));
+        }
+        let installed = installed?;
+        let change = |line: &str| match (format, line.split_once(' ')) {
+            (Format::Rpm, _) => {
+                installed.knows(line).then(|| (line.to_owned(), Some(String::new())))
+            }
+            (_, Some((name, version))) => Some((name.to_owned(), Some(version.to_owned()))),
+            (_, None) => Some((line.to_owned(), None)),
+        };
+        Ok(Some(reply.text().lines().filter_map(change).collect()))
+    }
+
+    /// Returns the dependencies that nothing needs once `removed` are gone, if that can be known.
+    /// dnf writes its logs and cache even for a question, so a plan does not ask it.
+    pub fn unneeded_packages(
+        &self,
+        format: Format,
+        removed: &[String],
+        options: &Options,
+    ) -> Result<Option<Vec<String>>, Halt> {
+        if self.may_gain_software() || format == Format::Rpm && !self.round.may_download() {
+            return Ok(None);
+        }
+        let installed = self.packages(format);
+        let reply = self.query(match format {
+            Format::Deb => {
+                apt::simulation(sh!("autoremove ", crate::remote::Script::words(removed)), options)
+            }
+            Format::Rpm => yum::unneeded(options),
+        })?;
+        let (installed, text) = (installed?, reply.text());
+        let is_unneeded = |name: &&str| {
+            !removed.iter().any(|it| it == name)
+                && installed.knows(name.split(':').next().unwrap_or(name))
+        };
+        Ok(reply.succeeded().then(|| text.lines().filter(is_unneeded).map(Into::into).collect()))
+    }
+
     /// Returns the package in a package file on the host.
     pub fn package_in_file(&self, format: Format, path: &RemotePath) -> Result<Spec, Halt> {
-        let (found, file) = (self.find(path, Follow::Yes)?, path.expand(&self.identity().home));
+        let (found, file) = (self.find(path, Follow::Yes)?, self.expand(path)?);
         let is_only_planned = match &found.entry {
             Some(entry) => self.round.planning && entry.measured.is_none(),
             None if self.may_gain_files() => true,

@@ -153,6 +153,14 @@ impl SourceFile {
         Self { path, entries, text }
     }
 
+    /// Whether apt would stop working if `entry` were added to another file, which is at `path`.
+    pub fn clashes_with(&self, entry: &Entry, path: &RemotePath) -> bool {
+        let is_earlier = self.path.as_str() == MAIN_FILE || self.path.as_str() < path.as_str();
+        let clashes =
+            |it: &Entry| if is_earlier { entry.fails_after(it) } else { it.fails_after(entry) };
+        self.path != *path && self.entries.iter().any(clashes)
+    }
+
     /// Returns its text with these entries turned off, or `None` if one of them shares its stanza
     /// with an entry that has to stay.
     pub fn without(&self, is_unwanted: impl Fn(&Entry) -> bool) -> Option<String> {

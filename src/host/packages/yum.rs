@@ -40,6 +40,14 @@ pub(super) fn upgrades(specs: &[Spec], options: &Options) -> Script {
     }
 }
 
+/// Prints the first word of each row in the table of what `autoremove` would remove.
+pub(super) fn unneeded(options: &Options) -> Script {
+    sh! {
+        Script::from_code(MANAGER), Script::from_code(RUN_MANAGER), "run_manager --assumeno ",
+        Script::words(&options.flags), " autoremove 2>/dev/null | sed -n 's/^ \\([^ ][^ ]*\\).*/\\1/p'",
+    }
+}
+
 pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
     let flags = Script::words(&options.flags);
     let with_lists = |verb: &str, specs| {
@@ -51,6 +59,8 @@ pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
         PackageOp::Install(specs) => with_lists("install", specs),
         PackageOp::Upgrade(specs) => with_lists("upgrade", specs),
         PackageOp::Downgrade(specs) => with_lists("downgrade", specs),
+        PackageOp::UpgradeAll { .. } => sh!("with_lists yum ", flags, " upgrade"),
+        PackageOp::RemoveUnneeded(_) => sh!("yum ", flags, " autoremove"),
         PackageOp::Remove(names) => sh!("yum ", flags, " remove ", Script::words(names)),
         PackageOp::Uninstall(names) | PackageOp::Purge(names) => {
             sh!("attempt rpm --erase --allmatches -- ", Script::words(names))

@@ -1,7 +1,9 @@
 //! Users, groups and the keys that may log in.
 
+mod aging;
 mod authorized_key;
 mod group;
+mod ssh_key;
 mod user;
 
 pub use authorized_key::AUTHORIZED_KEY;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::aging::Aging;
+use super::ssh_key::SshKey;
 use super::{STATE, is_account, switches};
 use crate::host::accounts::{AccountAction, AccountOp, Group, User, id_text};
 use crate::host::{Action, Halt, View};
@@ -49,7 +51,41 @@ pub const USER: Module = Module {
             .about("With `absent`: `userdel -r`."),
         Param::optional(&["force"], Type::Bool)
             .by_default("`false`")
-            .about("With `absent`: `userdel -f`."),
+            .about("With `absent`: `userdel -f`. With `generate_ssh_key`, replace the key."),
+        Param::optional(&["non_unique"], Type::Bool)
+            .by_default("`false`")
+            .about("Allow a `uid` that another user has."),
+        Param::optional(&["skeleton"], Type::Line).about("The directory that a new home copies."),
+        Param::optional(&["umask"], Type::Mode)
+            .checked(crate::modules::formats::umask)
+            .about("The umask for a new home."),
+        Param::optional(&["uid_min"], Type::Int).about("The lowest id to choose for a new user."),
+        Param::optional(&["uid_max"], Type::Int).about("The highest id to choose."),
+        Param::optional(&["seuser"], Type::Line).about("A new user's SELinux user."),
+        Param::optional(&["local"], Type::Choice(&["no"])).about("It can only be turned off."),
+        Param::optional(&["expires"], Type::Line)
+            .about("When the account expires, in seconds since 1970. A negative number is never."),
+        Param::optional(&["password_expire_min"], Type::Int)
+            .about("The fewest days between changes of the password."),
+        Param::optional(&["password_expire_max"], Type::Int).about("The most days between them."),
+        Param::optional(&["password_expire_warn"], Type::Int)
+            .about("Days of warning before the password expires."),
+        Param::optional(&["password_expire_account_disable"], Type::Int)
+            .about("Days after that until the account is disabled."),
+        Param::optional(&["generate_ssh_key"], Type::Bool)
+            .by_default("`false`")
+            .about("Generate an SSH key, unless there is one."),
+        Param::optional(&["ssh_key_type"], Type::Line).by_default("`rsa`").about("Its type."),
+        Param::optional(&["ssh_key_bits"], Type::Int).about("Its size."),
+        Param::optional(&["ssh_key_file"], Type::Line)
+            .by_default("`.ssh/id_TYPE`")
+            .about("Its file, which may be relative to the home."),
+        Param::optional(&["ssh_key_comment"], Type::Line)
+            .by_default("`ansible-generated on HOST`")
+            .about("Its comment."),
+        Param::optional(&["ssh_key_passphrase"], Type::Line)
+            .about("Its passphrase, which is sent on stdin.")
+            .secret(),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::all_but(&[
@@ -59,6 +95,15 @@ pub const USER: Module = Module {
         "password_lock",
         "remove",
         "force",
+        "non_unique",
+        "skeleton",
+        "umask",
+        "uid_min",
+        "uid_max",
+        "seuser",
+        "ssh_key_type",
+        "ssh_key_bits",
+        "ssh_key_comment",
     ]),
     build,
 };
@@ -83,6 +128,11 @@ struct Present {
     hash: Option<String>,
     keep_old_hash: bool,
     locked: Option<bool>,
+    may_share_uid: bool,
+    /// More options for `useradd`.
+    for_new_user: Vec<String>,
+    aging: Aging,
+    ssh_key: Option<SshKey>,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -130,7 +180,27 @@ fn build(args: &Args<'_>) -> Built {
         hash: args.string("password"),
         keep_old_hash: args.text("update_password") == Some("on_create"),
         locked: args.flag("password_lock"),
+        may_share_uid: is_set("non_unique"),
+        for_new_user: options_for_new_user(args),
+        aging: Aging::from_args(args)?,
+        ssh_key: SshKey::from_args(args)?,
     })
+}
+
+fn options_for_new_user(args: &Args<'_>) -> Vec<String> {
+    let has_home = args.flag("create_home") != Some(false);
+    let options = [
+        ("skeleton", "-k", "", has_home),
+        ("umask", "-K", "UMASK=", has_home),
+        ("uid_min", "-K", "UID_MIN=", true),
+        ("uid_max", "-K", "UID_MAX=", true),
+        ("seuser", "-Z", "", true),
+    ];
+    let words = |(name, option, start, applies): (_, &str, &str, bool)| {
+        let value = crate::render::jinja::to_text(args.value(name).filter(|_| applies)?);
+        Some([option.to_owned(), format!("{start}{value}")])
+    };
+    options.into_iter().filter_map(words).flatten().collect()
 }
 
 fn action(name: &str, op: AccountOp, options: Vec<String>) -> Action {
@@ -253,7 +323,9 @@ impl Resource for Present {
                 options.extend([option.to_owned(), after]);
             }
         }
+        options.extend(switches([(self.may_share_uid && new.uid != old.uid, "-o")]));
         if is_new {
+            options.extend(self.for_new_user.clone());
             decision.actions.push(action(name, AccountOp::AddUser, options));
         } else if !options.is_empty() {
             options.extend(switches([(self.move_home && new.home != old.home, "-m")]));
@@ -268,6 +340,10 @@ impl Resource for Present {
             decision = decision
                 .diff(Diff::Hidden { subject: format!("password of {name}"), why: "it is secret" });
         }
+        let key = self.ssh_key.as_ref().map(|key| key.decide(host, name, &new.home)).transpose();
+        let (aging, mut key) = (self.aging.decide(host, name)?, key?.unwrap_or_default());
+        let about_key = std::mem::take(&mut key.result);
+        decision = decision.and(aging).and(key);
         if decision.actions.is_empty() {
             decision = Decision::unchanged(format!("the user {name} is up to date"));
         } else {
@@ -275,6 +351,7 @@ impl Resource for Present {
             decision.leaves.push(User::prediction(name, Some(&new)));
             decision.leaves.extend(makes_group.then(|| Group::prediction(name, Some(&new.group))));
         }
+        decision.result.extend(about_key);
         Ok(decision
             .result("name", name)
             .result("state", "present")

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use super::attributes::mode_argument;
 use super::changes::wrong_kind;
 use super::writer::{Sensitivity, finish, options};
@@ -129,29 +131,30 @@ struct Copy {
     force: bool,
 }
 
-pub(super) fn at_src(args: &Args<'_>, error: InputError) -> InputError {
+pub(in crate::modules) fn at_src(args: &Args<'_>, error: InputError) -> InputError {
     InputError { span: error.span.or(args.node("src").map(|node| node.span.clone())), ..error }
 }
 
-/// A list or a map is written as JSON, with the same spacing as Python uses.
-fn text_content(args: &Args<'_>) -> Result<Option<String>, InputError> {
-    use serde_json::Value;
-    fn json(value: &Value) -> String {
-        let member =
-            |(key, value): (&String, _)| format!("{}: {}", Value::from(&**key), json(value));
-        match value {
-            Value::Array(items) => {
-                format!("[{}]", items.iter().map(json).collect::<Vec<_>>().join(", "))
-            }
-            Value::Object(map) => {
-                format!("{{{}}}", map.iter().map(member).collect::<Vec<_>>().join(", "))
-            }
-            scalar => scalar.to_string(),
+/// Returns JSON with the same spacing as Python uses.
+pub(in crate::modules) fn python_json(value: &Value) -> String {
+    let member =
+        |(key, value): (&String, _)| format!("{}: {}", Value::from(&**key), python_json(value));
+    match value {
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(python_json).collect::<Vec<_>>().join(", "))
         }
+        Value::Object(map) => {
+            format!("{{{}}}", map.iter().map(member).collect::<Vec<_>>().join(", "))
+        }
+        scalar => scalar.to_string(),
     }
+}
+
+/// A list or a map is written as JSON.
+fn text_content(args: &Args<'_>) -> Result<Option<String>, InputError> {
     Ok(match (args.value("content"), args.node("content")) {
         (Some(Value::String(text)), _) => Some(text.clone()),
-        (Some(value @ (Value::Array(_) | Value::Object(_))), _) => Some(json(value)),
+        (Some(value @ (Value::Array(_) | Value::Object(_))), _) => Some(python_json(value)),
         (Some(value), Some(node)) if !value.is_null() => {
             let text = Type::Text.check("content", value.clone(), node, Some(&node.span))?;
             text.as_str().map(str::to_owned)

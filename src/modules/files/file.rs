@@ -1,6 +1,7 @@
 //! `file` manages directories, links and attributes, and removes paths.
 
 use super::changes::{becomes, with_file_fields, wrong_kind};
+use super::times::Times;
 use super::{Changes, Parents, Wanted, Writer};
 use crate::host::files::{Entry, FileOp, Follow, Found, Kind, RemotePath};
 use crate::host::{Halt, View};
@@ -30,14 +31,18 @@ pub const FILE: Module = Module {
         Param::optional(&["follow"], Type::Bool)
             .by_default("`true`")
             .about("Set the attributes of a link's target."),
-        Param::optional(&["modification_time"], Type::Choice(&["now", "preserve"]))
-            .by_default("`now`")
-            .about(
-                "With `touch`, set both times to `preserve` to leave an existing file unchanged."
-            ),
-        Param::optional(&["access_time"], Type::Choice(&["now", "preserve"]))
-            .by_default("`now`")
-            .about("It must have the same value as `modification_time`."),
+        Param::optional(&["modification_time"], Type::Line)
+            .by_default("`now` with `touch`, or else `preserve`")
+            .about("`now`, `preserve`, or a time in the host's zone."),
+        Param::optional(&["access_time"], Type::Line)
+            .by_default("`now` with `touch`, or else `preserve`")
+            .about("The same, for the time of the last read."),
+        Param::optional(&["modification_time_format"], Type::Line)
+            .by_default("`%Y%m%d%H%M.%S`")
+            .about("How that time is written."),
+        Param::optional(&["access_time_format"], Type::Line)
+            .by_default("`%Y%m%d%H%M.%S`")
+            .about("How that time is written."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::EVERYTHING,
@@ -47,6 +52,7 @@ pub const FILE: Module = Module {
 struct File {
     path: RemotePath,
     state: State,
+    times: Times,
     wanted: Wanted,
     follow: Follow,
     force: bool,
@@ -61,16 +67,13 @@ enum State {
     },
     Link(String),
     Hard(RemotePath),
-    Touch {
-        keeps_times: bool,
-    },
+    Touch,
     Absent,
 }
 
 fn build(args: &Args<'_>) -> Built {
     let recurse = args.flag("recurse").unwrap_or(false);
     let source = || args.need("src", |args, name| args.text(name).filter(|src| !src.is_empty()));
-    let keeps = |time| args.text(time) == Some("preserve");
     let state = match args.text("state") {
         Some("absent") => State::Absent,
         Some("file") => State::File,
@@ -78,28 +81,29 @@ fn build(args: &Args<'_>) -> Built {
         Some("hard") => {
             State::Hard(RemotePath::parse(source()?).map_err(|why| args.error("src", why))?)
         }
-        Some("touch") => State::Touch { keeps_times: keeps("modification_time") },
+        Some("touch") => State::Touch,
         None if !recurse => State::Existing,
         _ => State::Directory { recurse },
     };
-    let is_touch = matches!(state, State::Touch { .. });
     for (name, applies, needs) in [
         ("recurse", !recurse || matches!(state, State::Directory { .. }), "`state: directory`"),
         ("src", matches!(state, State::Link(_) | State::Hard(_)), "`state: link` or `hard`"),
-        ("modification_time", is_touch, "`state: touch`"),
-        ("access_time", is_touch, "`state: touch`"),
     ] {
         if !applies && args.value(name).is_some() {
             return Err(args.error(name, format!("`{name}` requires {needs}")).into());
         }
     }
-    if keeps("modification_time") != keeps("access_time") {
-        let error = args.error("state", "one time cannot be preserved while the other is set");
-        return Err(error.hint("give `modification_time` and `access_time` the same value").into());
+    let times = Times::from_args(args, matches!(state, State::Touch))?;
+    if recurse && !times.are_preserved() {
+        return Err(args
+            .error("recurse", "`recurse` sets no times")
+            .hint("use `find` and a loop")
+            .into());
     }
     Work::on_host(File {
         path: args.need("path", Args::path)?,
         state,
+        times,
         wanted: Wanted::from_args(args)?,
         follow: if args.flag("follow").unwrap_or(true) { Follow::Yes } else { Follow::No },
         force: args.flag("force").unwrap_or(false),
@@ -143,7 +147,7 @@ impl Resource for File {
                 self.hard_link(&mut changes, host, &found, source)?;
                 Kind::File
             }
-            (State::Touch { .. }, None, _) => {
+            (State::Touch, None, _) => {
                 let writer = Writer { wanted: self.wanted.clone(), ..Writer::default() };
                 writer.put_into(&mut changes, host, path, String::new().into())?;
                 Kind::File
@@ -151,10 +155,7 @@ impl Resource for File {
             (State::File, Some(kind @ (Kind::Directory | Kind::Link(_))), _) => {
                 return Err(Halt::Fail(format!("{path} is {kind}, not a file")));
             }
-            (state, Some(kind), _) => {
-                if matches!(state, State::Touch { keeps_times: false }) {
-                    changes.push(found.action(FileOp::Touch), []);
-                }
+            (_, Some(kind), _) => {
                 changes.attributes(host, &found, &self.wanted)?;
                 kind.clone()
             }
@@ -164,6 +165,13 @@ impl Resource for File {
                 )));
             }
         };
+        let timed = match (&self.state, &source) {
+            (State::Link(_), Some(source)) if self.follow == Follow::Yes => source,
+            _ => &found,
+        };
+        if let Some(action) = self.times.action(host, timed)? {
+            changes.push(action, []);
+        }
         let state = match (&self.state, &kind) {
             (State::Hard(_), _) => "hard",
             (_, Kind::Directory) => "directory",
@@ -193,8 +201,8 @@ impl Resource for File {
 }
 
 fn expand(target: &str, host: &View<'_>) -> String {
-    RemotePath::parse(target)
-        .map_or_else(|_| target.to_owned(), |path| path.expand(&host.identity().home))
+    let expanded = RemotePath::parse(target).ok().and_then(|path| host.expand(&path).ok());
+    expanded.unwrap_or_else(|| target.to_owned())
 }
 
 fn is_same_file(one: &Entry, other: &Entry) -> bool {

@@ -24,7 +24,8 @@ pub const GET_URL: Module = Module {
                  URL."
         ),
         Param::optional(&["checksum"], Type::Line).about(
-            "`sha1:`, `sha256:` or `sha512:`, followed by the digest. A file that differs is \
+            "`sha1:`, `sha256:` or `sha512:`, followed by the digest or by the URL of a list of \
+             digests. A file that differs is \
              downloaded again, and a download that differs is discarded.",
         ),
         Param::optional(&["force"], Type::Bool)
@@ -32,6 +33,8 @@ pub const GET_URL: Module = Module {
             .about("With no checksum, download on every run."),
         Param::optional(&["url_username", "username"], Type::Line).about("The user name."),
         Param::optional(&["url_password", "password"], Type::Line).about("The password.").secret(),
+        Param::optional(&["force_basic_auth"], Type::Bool)
+            .about("`curl` always sends the login at once, and `wget` only when it is asked."),
         Param::optional(&["headers"], Type::Map)
             .about("Extra HTTP headers. They require `curl`.")
             .secret(),
@@ -54,10 +57,15 @@ struct GetUrl {
     force: bool,
 }
 
+pub(super) fn has_known_scheme(url: &str) -> bool {
+    ["http://", "https://", "ftp://"].iter().any(|it| url.starts_with(it))
+}
+
 fn build(args: &Args<'_>) -> Built {
     let url = args.need("url", Args::string)?;
-    let has_scheme = ["http://", "https://", "ftp://"].iter().any(|it| url.starts_with(it));
-    if !has_scheme || url.contains(|letter: char| letter.is_whitespace() || letter.is_control()) {
+    if !has_known_scheme(&url)
+        || url.contains(|letter: char| letter.is_whitespace() || letter.is_control())
+    {
         let error = args.error("url", "`url` must be an http, https or ftp URL with no spaces");
         return Err(error.hint("to copy a file on the host, use `copy` with `remote_src`").into());
     }
@@ -67,12 +75,18 @@ fn build(args: &Args<'_>) -> Built {
     if headers.iter().any(|header| header.contains(char::is_control)) {
         return Err(args.error("headers", "a header cannot contain a control character").into());
     }
+    let checksum_list = args.text("checksum").and_then(|text| {
+        let (name, url) = text.split_once(':')?;
+        let is_url = has_known_scheme(url.trim()) && !url.contains(char::is_control);
+        is_url.then_some((Algorithm::named(name)?, url.trim().to_owned()))
+    });
     let password = args.string("url_password").unwrap_or_default();
     let download = Download {
         url,
         login: args.string("url_username").map(|user| (user, password)),
         headers,
-        checksum: checksum(args)?,
+        checksum: if checksum_list.is_some() { None } else { checksum(args)? },
+        checksum_list,
         timeout_seconds: args.number("timeout")?.unwrap_or(10),
         checks_certificate: args.flag("validate_certs").unwrap_or(true),
     };
@@ -87,12 +101,11 @@ fn build(args: &Args<'_>) -> Built {
 fn checksum(args: &Args<'_>) -> Result<Option<Checksum>, InputError> {
     let Some(text) = args.text("checksum").filter(|text| !text.is_empty()) else { return Ok(None) };
     Checksum::parse(text).map(Some).ok_or_else(|| {
-        args.error("checksum", "`checksum` must be an algorithm, a colon and the full digest").hint(
-            format!(
-                "the algorithms are {}; a URL is not supported, because a plan downloads nothing",
-                Algorithm::NAMES.join(", ")
-            ),
+        args.error(
+            "checksum",
+            "`checksum` must be an algorithm, a colon, and the full digest or a URL",
         )
+        .hint(format!("the algorithms are {}", Algorithm::NAMES.join(", ")))
     })
 }
 
@@ -105,9 +118,14 @@ impl Resource for GetUrl {
             found = host.find(&path, Follow::Yes)?;
         }
         let is_up_to_date = found.kind() == Some(&Kind::File)
-            && match &self.download.checksum {
-                Some(wanted) => host.checksum(&found, wanted.algorithm)? == wanted.digest,
-                None => !self.force,
+            && match (&self.download.checksum, &self.download.checksum_list) {
+                (Some(wanted), _) => host.checksum(&found, wanted.algorithm)? == wanted.digest,
+                // If the list cannot be read here, the download tries again and says why it fails.
+                (_, Some((algorithm, list))) => {
+                    let had = host.checksum(&found, *algorithm);
+                    host.query(self.download.checksum_query(list))?.text().trim() == had?
+                }
+                _ => !self.force,
             };
         let attributes = if is_up_to_date {
             self.writer.keep(&mut changes, host, &found)?
@@ -130,5 +148,10 @@ impl Resource for GetUrl {
             .result("dest", found.path.as_str())
             .result("state", "file")
             .result("url", url))
+    }
+
+    /// The server of a list of checksums may not answer.
+    fn looks_ahead(&self) -> bool {
+        self.download.checksum_list.is_none()
     }
 }

@@ -88,7 +88,7 @@ impl Resource for Stat {
             target.as_ref().map_or(Ok([false; 3]), |it| access(host, it))?;
         let mut stat = fields(entry);
         let mut set = |name: &str, value: Value| stat.insert(name.to_owned(), value);
-        set("path", self.path.expand(&host.identity().home).into());
+        set("path", host.expand(&self.path)?.into());
         set("readable", readable.into());
         set("writeable", writeable.into());
         set("executable", executable.into());
@@ -99,19 +99,26 @@ impl Resource for Stat {
         if let Some(algorithm) = self.algorithm.filter(|_| readable && entry.kind == Kind::File) {
             set("checksum", host.checksum(&found, algorithm)?.into());
         }
-        if let Some(measured) = host.measure(&found)? {
-            set("dev", measured.device.into());
-            set("inode", measured.inode.into());
-            set("nlink", measured.links.into());
-            set("atime", measured.accessed.into());
-            set("mtime", measured.modified.into());
-            set("ctime", measured.changed.into());
-        }
+        stat.extend(measured_fields(host, &found)?);
         Ok(Decision::unchanged(format!("{} is {}", self.path, entry.kind)).result("stat", stat))
     }
 }
 
-fn fields(entry: &Entry) -> Map<String, Value> {
+pub(super) fn measured_fields(host: &View<'_>, found: &Found) -> Result<Map<String, Value>, Halt> {
+    let fields = host.measure(found)?.into_iter().flat_map(|it| -> [(_, Value); 6] {
+        [
+            ("dev", it.device.into()),
+            ("inode", it.inode.into()),
+            ("nlink", it.links.into()),
+            ("atime", it.accessed.into()),
+            ("mtime", it.modified.into()),
+            ("ctime", it.changed.into()),
+        ]
+    });
+    Ok(fields.map(|(name, value)| (name.to_owned(), value)).collect())
+}
+
+pub(super) fn fields(entry: &Entry) -> Map<String, Value> {
     let (kind, attributes) = (&entry.kind, &entry.attributes);
     let kinds = [
         ("exists", true),

@@ -1,8 +1,9 @@
 //! Firewalls: `firewall_port` opens a port in whichever are in use, `firewall_subnet` lets a subnet
-//! through them, and `iptables` edits one rule.
+//! through them, and `iptables`, `ufw` and `firewalld` each work on one firewall.
 
 mod firewalld;
 mod firewalld_policy;
+mod firewalld_zone;
 mod flow;
 #[cfg(test)]
 mod fuzz;
@@ -17,13 +18,17 @@ mod store;
 mod subnet;
 #[cfg(test)]
 mod tests;
+mod ufw;
+mod ufw_rule;
 
 use indexmap::IndexSet;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
+pub use firewalld_zone::FIREWALLD;
 pub use iptables::IPTABLES;
 pub use port::{FIREWALL_PORT, blocks_tcp_port};
 pub use subnet::{FIREWALL_SUBNET, dropping_firewalls};
+pub use ufw::UFW;
 
 use super::{Args, Param, Type};
 use crate::host::Halt;

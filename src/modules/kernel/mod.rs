@@ -4,6 +4,7 @@
 mod modprobe;
 mod module_files;
 mod overrides;
+mod reload;
 mod survey;
 mod sysctl;
 mod sysctl_files;

@@ -17,7 +17,7 @@ pub const SYSCTL: Module = Module {
         Param::optional(&["value", "val"], Type::Line).about("Its value. Booleans become 1 and 0."),
         Param::optional(&["state"], Type::Choice(&["present", "absent"]))
             .by_default("`present`")
-            .about("`absent` only edits the file."),
+            .about("`absent` leaves the running kernel's value."),
         Param::optional(&["sysctl_file"], Type::Path)
             .by_default("`/etc/sysctl.conf`")
             .about("The file."),
@@ -26,7 +26,7 @@ pub const SYSCTL: Module = Module {
             .about("Set it in the running kernel, even without `reload`."),
         Param::optional(&["reload"], Type::Bool)
             .by_default("`true`")
-            .about("Set it in the running kernel."),
+            .about("Set it in the running kernel, and after a change the file's other lines too."),
         Param::optional(&["ignoreerrors"], Type::Bool)
             .by_default("`false`")
             .about("Only warn if the kernel has no such parameter."),
@@ -42,17 +42,13 @@ struct Sysctl {
     value: Option<String>,
     file: RemotePath,
     sets_live: bool,
+    reloads: bool,
     may_be_unknown: bool,
 }
 
 fn build(args: &Args<'_>) -> Built {
     let name = args.need("name", Args::text)?.trim();
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@+".contains(c);
-    let is_invalid_part = |part: &str| matches!(part, "" | "." | "..");
-    if !name.starts_with(|c: char| c.is_ascii_alphabetic())
-        || !name.chars().all(is_allowed)
-        || relative_path(name).split('/').any(is_invalid_part)
-    {
+    if !is_valid_name(name) {
         let error = args.error("name", format!("`{name}` is not a valid kernel parameter name"));
         return Err(error.hint("write it as in net.ipv4.ip_forward").into());
     }
@@ -68,8 +64,15 @@ fn build(args: &Args<'_>) -> Built {
         value,
         file: args.path("sysctl_file").unwrap_or_else(|| RemotePath::fixed("/etc/sysctl.conf")),
         sets_live: args.flag("reload") != Some(false) || args.flag("sysctl_set") == Some(true),
+        reloads: args.flag("reload") != Some(false),
         may_be_unknown: args.flag("ignoreerrors").unwrap_or(false),
     })
+}
+
+pub(super) fn is_valid_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@+".contains(c))
+        && relative_path(name).split('/').all(|part| !matches!(part, "" | "." | ".."))
 }
 
 pub(super) fn value_text(value: &str) -> String {
@@ -106,7 +109,11 @@ impl Resource for Sysctl {
         };
         // The kernel is changed first, so that a value that it refuses is not saved for the next
         // boot.
-        Ok(Decision::unchanged(reason).and(live).and(file))
+        let decision = Decision::unchanged(reason).and(live).and(file);
+        if !self.reloads || decision.actions.is_empty() {
+            return Ok(decision);
+        }
+        Ok(decision.and(self.other_lines(host)?))
     }
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
@@ -114,31 +121,59 @@ impl Resource for Sysctl {
     }
 }
 
+fn set_live(
+    host: &View<'_>,
+    name: &str,
+    value: &str,
+    may_be_unknown: bool,
+) -> Result<Decision, Halt> {
+    let path = format!("/proc/sys/{}", relative_path(name));
+    let script = sh!("exec cat ", path);
+    let reply = host.query(script.clone())?;
+    let before = reply.succeeded().then(|| reply.text().trim().to_owned());
+    if before.as_ref().is_some_and(|before| same_words(before, value)) {
+        return Ok(Decision::default());
+    }
+    if reply.error_text().contains("No such file") && !host.may_gain_files() {
+        let why = format!("this kernel has no {name}; its module may not be loaded");
+        return if may_be_unknown {
+            Ok(Decision::default().warn(why))
+        } else {
+            Err(Halt::Fail(why))
+        };
+    }
+    let diff = Diff::value(name, before.as_deref().unwrap_or("unknown"), value);
+    let action = Action::Kernel(KernelAction::Set { path, value: value.to_owned(), before });
+    let mut decision = Decision::change(format!("set {name} to {value}"), vec![action]);
+    decision.leave_output(script, value.to_owned());
+    Ok(decision.diff(diff))
+}
+
 impl Sysctl {
     fn live(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let Some(value) = self.value.as_ref().filter(|_| self.sets_live) else {
-            return Ok(Decision::default());
-        };
-        let (name, path) = (&self.name, format!("/proc/sys/{}", relative_path(&self.name)));
-        let script = sh!("exec cat ", path);
-        let reply = host.query(script.clone())?;
-        let before = reply.succeeded().then(|| reply.text().trim().to_owned());
-        if before.as_ref().is_some_and(|before| same_words(before, value)) {
-            return Ok(Decision::default());
+        match self.value.as_ref().filter(|_| self.sets_live) {
+            Some(value) => set_live(host, &self.name, value, self.may_be_unknown),
+            None => Ok(Decision::default()),
         }
-        if reply.error_text().contains("No such file") && !host.may_gain_files() {
-            let why = format!("this kernel has no {name}; its module may not be loaded");
-            return if self.may_be_unknown {
-                Ok(Decision::default().warn(why))
-            } else {
-                Err(Halt::Fail(why))
+    }
+
+    /// A line for a parameter that this kernel lacks is not the task's fault, so it only warns.
+    fn other_lines(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        let text = host.read_text(&self.file)?.1.unwrap_or_default();
+        let mut settings = super::reload::settings_in(host, &text)?;
+        settings.shift_remove(&relative_path(&self.name));
+        let parts = settings.iter().map(|(path, (value, is_optional))| {
+            let swap = |c| match c {
+                '.' => '/',
+                '/' => '.',
+                other => other,
             };
-        }
-        let diff = Diff::value(name, before.as_deref().unwrap_or("unknown"), value);
-        let action = Action::Kernel(KernelAction::Set { path, value: value.clone(), before });
-        let mut decision = Decision::change(format!("set {name} to {value}"), vec![action]);
-        decision.leave_output(script, value.clone());
-        Ok(decision.diff(diff))
+            let mut part =
+                set_live(host, &path.chars().map(swap).collect::<String>(), value, true)?;
+            part.warnings.retain(|_| !is_optional);
+            Ok(part)
+        });
+        Ok(Halt::all(parts)?.into_iter().fold(Decision::default(), Decision::and))
     }
 
     /// Keeps or corrects the first line that sets the parameter. Later ones are removed, since the
@@ -175,6 +210,7 @@ mod tests {
         let file = host.path("s.conf");
         std::fs::write(&file, "# a.b=0\nno.such = 1\na.b = 0\na/b=2\n").unwrap();
         let task = "sysctl: {name: a.b, value: true, sysctl_file: ROOT/s.conf}";
+        host.answer("/proc/sys/no/such", Reply::success("1\n"));
         host.answer("/proc/sys/a/b", Reply::success("1\n"));
         host.apply(task).unwrap();
         assert_eq!(std::fs::read_to_string(&file).unwrap(), "# a.b=0\nno.such = 1\na.b=1\n");

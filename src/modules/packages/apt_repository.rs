@@ -1,7 +1,8 @@
 //! `apt_repository` manages one `deb` line in apt's sources.
 
+use super::package::{LOCK_TIMEOUT, RETRIES, RETRY_DELAY, retry_flags};
 use crate::host::files::{Follow, RemotePath};
-use crate::host::packages::sources::{Entry, FOLDER, MAIN_FILE, SourceFile};
+use crate::host::packages::sources::{Entry, FOLDER, SourceFile};
 use crate::host::packages::{Format, Options, PackageAction, PackageOp};
 use crate::host::{Action, Halt, View};
 use crate::modules::files::{Changes, Wanted, Writer};
@@ -28,9 +29,13 @@ pub const APT_REPOSITORY: Module = Module {
             .by_default("`0644`, or `0600` with a secret")
             .about("That file's mode."),
         Param::optional(&["update_cache", "update-cache"], Type::Bool)
-            .by_default("`false`")
+            .by_default("`true`")
             .about("Refresh the package lists straight after a change."),
-        Param::optional(&["verify"], Type::Bool).by_default("`false`").about(
+        RETRIES,
+        RETRY_DELAY,
+        Param::optional(&["install_python_apt"], Type::Bool)
+            .about("It has no effect, since the host needs no Python."),
+        Param::optional(&["verify"], Type::Bool).by_default("`update_cache`").about(
             "Not in Ansible. Before the line is added, fail if apt refuses the repository or its \
              signature.",
         ),
@@ -48,7 +53,8 @@ struct Repository {
     wanted: Wanted,
     /// Whether the line contains a secret and the task sets no mode.
     is_secret: bool,
-    refreshes: bool,
+    /// How to refresh the lists after a change, if at all.
+    refresh: Option<Options>,
     verifies: bool,
 }
 
@@ -87,8 +93,13 @@ fn build(args: &Args<'_>) -> Built {
         path: path.map_err(|why| args.error("filename", why))?,
         wanted: if is_secret { wanted.with_mode(0o600) } else { wanted },
         is_secret,
-        refreshes: args.flag("update_cache").unwrap_or(false),
-        verifies: args.flag("verify").unwrap_or(false),
+        refresh: args.flag("update_cache").unwrap_or(true).then(|| Options {
+            flags: retry_flags(args),
+            max_cache_age: None,
+            lock_timeout: LOCK_TIMEOUT,
+        }),
+        // The refresh would fail on such a line, and leave it to break every later one.
+        verifies: args.flag("verify").or(args.flag("update_cache")).unwrap_or(true),
     })
 }
 
@@ -131,8 +142,8 @@ impl Resource for Repository {
         } else {
             "apt does not have this source"
         });
-        if self.refreshes && !decision.actions.is_empty() {
-            let (format, op, options) = (Format::Deb, PackageOp::Refresh, Options::default());
+        if let Some(options) = self.refresh.clone().filter(|_| !decision.actions.is_empty()) {
+            let (format, op) = (Format::Deb, PackageOp::Refresh);
             decision.actions.push(Action::Package(PackageAction {
                 held_before: Vec::new(),
                 format,
@@ -159,18 +170,12 @@ impl Repository {
         text: String,
     ) -> Result<String, Halt> {
         let Some(ours) = Entry::parse(&self.line) else { return Ok(text) };
-        for file in files.iter().filter(|file| file.path != self.path) {
-            let is_earlier =
-                file.path.as_str() == MAIN_FILE || file.path.as_str() < self.path.as_str();
-            let clashes =
-                |it: &Entry| if is_earlier { ours.fails_after(it) } else { it.fails_after(&ours) };
-            if file.entries.iter().any(clashes) {
-                return Err(Halt::Fail(format!(
-                    "{} lists this repository with another keyring or other options, and apt \
-                     would refuse both. Remove that entry, or give this line the same options",
-                    file.path
-                )));
-            }
+        if let Some(file) = files.iter().find(|file| file.clashes_with(&ours, &self.path)) {
+            return Err(Halt::Fail(format!(
+                "{} lists this repository with another keyring or other options, and apt \
+                 would refuse both. Remove that entry, or give this line the same options",
+                file.path
+            )));
         }
         if self.verifies && host.round.may_download() {
             super::apt_source::check(host, &ours, None)?;

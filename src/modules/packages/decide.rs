@@ -16,6 +16,12 @@ impl Resource for Packages {
         if self.only_refreshes {
             return task.refresh();
         }
+        if self.only_maintains {
+            return task.maintain();
+        }
+        if !self.downloads.is_empty() {
+            return task.decide_with_downloads();
+        }
         let (installed, specs) = (host.packages(format), task.specs());
         let (installed, specs) = (installed?, specs?);
         task.decide(installed, &specs)
@@ -23,12 +29,15 @@ impl Resource for Packages {
 
     /// Looking for upgrades is slow, and any earlier change would discard the answer.
     fn looks_ahead(&self) -> bool {
-        self.goal != Goal::Latest
+        self.goal != Goal::Latest && !self.only_maintains
     }
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
         if self.goal != Goal::Present && !self.only_refreshes
             || !self.files.is_empty()
+            || !self.downloads.is_empty()
+            || self.only_upgrades
+            || self.maintenance != Default::default()
             || self.hold == Some(false)
         {
             return Err(Halt::Fail("a script can only install packages by name".into()));
@@ -63,14 +72,14 @@ impl Resource for Packages {
 }
 
 /// A request on one host, whose package format is known.
-struct Task<'a> {
-    wanted: &'a Packages,
-    host: &'a View<'a>,
-    format: Format,
+pub(super) struct Task<'a> {
+    pub wanted: &'a Packages,
+    pub host: &'a View<'a>,
+    pub format: Format,
 }
 
 impl Task<'_> {
-    fn specs(&self) -> Result<Vec<Spec>, Halt> {
+    pub(super) fn specs(&self) -> Result<Vec<Spec>, Halt> {
         let named = (self.wanted.names.iter())
             .map(|name| Spec::parse(self.format, name).map_err(Halt::Refuse));
         let files =
@@ -78,7 +87,11 @@ impl Task<'_> {
         Halt::all(named.chain(files))
     }
 
-    fn decide(&self, installed: &Installed, specs: &[Spec]) -> Result<Decision, Halt> {
+    pub(super) fn decide(&self, installed: &Installed, specs: &[Spec]) -> Result<Decision, Halt> {
+        let is_wanted = |spec: &&Spec| {
+            !self.wanted.only_upgrades || installed.usable().any(|package| spec.names(package))
+        };
+        let specs = &specs.iter().filter(is_wanted).cloned().collect::<Vec<_>>()[..];
         let mut ops = match self.wanted.goal {
             Goal::Absent => self.removals(installed, specs),
             Goal::Present | Goal::Latest => self.installs(installed, specs)?,
@@ -105,6 +118,11 @@ impl Task<'_> {
             };
             ops.extend((!newer.is_empty()).then_some(PackageOp::Upgrade(newer)));
         }
+        // dnf removes unneeded packages even if those that are named are gone already.
+        let is_rpm_removal = self.format == Format::Rpm && self.wanted.goal == Goal::Absent;
+        if !ops.is_empty() || is_rpm_removal && !self.host.round.acted {
+            ops.extend(self.unneeded(&ops)?);
+        }
         if !ops.is_empty() && installed.needs_repair() || self.was_interrupted(installed)? {
             ops.insert(0, PackageOp::Repair);
         }
@@ -122,7 +140,8 @@ impl Task<'_> {
                 diffs: dependencies,
                 ..Decision::change(summary(&actions) + caveat, actions)
             })
-            .and(holds);
+            .and(holds)
+            .and(self.clean()?);
         Ok(decision.rechecked())
     }
 
@@ -231,12 +250,12 @@ impl Task<'_> {
         Ok(Decision::default())
     }
 
-    fn lists_are_stale(&self) -> Result<bool, Halt> {
+    pub(super) fn lists_are_stale(&self) -> Result<bool, Halt> {
         self.host
             .package_lists_are_stale(self.format, self.wanted.options(self.format).max_cache_age)
     }
 
-    fn refresh(&self) -> Result<Decision, Halt> {
+    pub(super) fn refresh(&self) -> Result<Decision, Halt> {
         if !self.lists_are_stale()? {
             return Ok(Decision::unchanged("the package lists are up to date")
                 .result("cache_updated", false));
@@ -247,7 +266,7 @@ impl Task<'_> {
         Ok(Decision { is_quiet: true, ..decision })
     }
 
-    fn wait_for_lock(&self) -> Result<(), Halt> {
+    pub(super) fn wait_for_lock(&self) -> Result<(), Halt> {
         if self.host.round.planning {
             return Ok(());
         }
@@ -265,7 +284,7 @@ impl Task<'_> {
         }
     }
 
-    fn actions(&self, ops: Vec<PackageOp>, before: &[(String, String)]) -> Vec<Action> {
+    pub(super) fn actions(&self, ops: Vec<PackageOp>, before: &[(String, String)]) -> Vec<Action> {
         let (format, options) = (self.format, self.wanted.options(self.format));
         let installed = self.host.packages(format).into_iter().flat_map(Installed::usable);
         let held: Vec<_> =
@@ -281,6 +300,6 @@ impl Task<'_> {
     }
 }
 
-fn summary(actions: &[Action]) -> String {
+pub(super) fn summary(actions: &[Action]) -> String {
     actions.iter().map(|action| action.describe()).collect::<Vec<_>>().join("; ")
 }

@@ -22,7 +22,12 @@ impl KeyFile {
             let error = args.error(path_name, "apt does not read a keyring with this name");
             return Err(error.hint("end it in .asc for a key in text, or in .gpg for a binary one"));
         }
-        if !super::is_web_address(&url) {
+        Self::check_url(args, url_name, &url)?;
+        Ok(Self { path, url })
+    }
+
+    pub fn check_url(args: &Args<'_>, url_name: &str, url: &str) -> Result<(), InputError> {
+        if !super::is_web_address(url) {
             let message = format!("`{url_name}` must start with http:// or https://");
             return Err(args.error(url_name, message));
         }
@@ -33,7 +38,7 @@ impl KeyFile {
                 .error(url_name, message)
                 .hint("put it in /etc/apt/auth.conf.d, or fetch the key with `get_url`"));
         }
-        Ok(Self { path, url })
+        Ok(())
     }
 
     /// Adds the download if the file is missing, came from another URL, or has expired. Returns the
@@ -57,7 +62,7 @@ impl KeyFile {
         // Whoever sets another URL chooses its key, as on a new host.
         let pinned = held.as_ref().filter(|_| !has_new_url);
         let fetched = host.round.may_download().then(|| self.fetch(host, pinned)).transpose()?;
-        let examined = fetched.as_ref().map(|keyring| self.content(keyring)).transpose()?;
+        let examined = fetched.as_ref().map(|keyring| self.content(keyring));
         let change = match (&held, &fetched) {
             (Some(old), Some(new)) if !new.is_copy_of(old) => {
                 Some((old.fingerprints(), format!("{}, from the new URL", new.fingerprints())))
@@ -93,13 +98,11 @@ impl KeyFile {
     }
 
     /// apt infers a keyring's form from its name, and silently ignores one in the other form.
-    fn content(&self, keyring: &Keyring) -> Result<Vec<u8>, Halt> {
-        if !self.path.as_str().ends_with(".asc") {
-            return Ok(keyring.binary().to_vec());
+    fn content(&self, keyring: &Keyring) -> Vec<u8> {
+        match self.path.as_str().ends_with(".asc") {
+            true => keyring.as_text().into_bytes(),
+            false => keyring.binary().to_vec(),
         }
-        keyring.armoured().map(String::into_bytes).ok_or_else(|| {
-            Halt::Fail("apt reads a key in this form only from a file that ends in .gpg".into())
-        })
     }
 
     /// Adds a download with no other check than `sha256`, if there is one.

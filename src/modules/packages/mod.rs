@@ -1,12 +1,18 @@
 //! Packages, and their repositories and signing keys.
 
+mod apt_key;
 mod apt_keyring;
 mod apt_repository;
 mod apt_source;
+mod deb822_repository;
+mod debconf;
 mod decide;
+mod dpkg_selections;
 mod exclude;
+mod from_url;
 pub(crate) mod ini;
 mod key_file;
+mod maintenance;
 mod package;
 pub(crate) mod renewal;
 mod rpm_key;
@@ -17,9 +23,13 @@ mod tests;
 mod yum_repository;
 mod yum_rivals;
 
+pub use apt_key::APT_KEY;
 pub use apt_keyring::APT_KEYRING;
 pub use apt_repository::APT_REPOSITORY;
 pub use apt_source::APT_SOURCE;
+pub use deb822_repository::DEB822_REPOSITORY;
+pub use debconf::DEBCONF;
+pub use dpkg_selections::DPKG_SELECTIONS;
 pub use package::{APT, DNF, PACKAGE};
 pub use rpm_key::RPM_KEY;
 pub use runtime_hold::RUNTIME_HOLD;

@@ -1,21 +1,32 @@
 //! Settings of the machine itself. Each is changed both in the running kernel and in the file that
 //! applies at boot.
 
+mod cron;
 mod find_service;
 mod hostname;
 mod mount;
+mod pam_limits;
 mod reboot;
 mod seboolean;
+mod sefcontext;
 mod selinux;
+mod semanage;
+mod seport;
 mod swap;
+mod timezone;
 
+pub use cron::CRON;
 pub use find_service::FIND_SERVICE;
 pub use hostname::HOSTNAME;
 pub use mount::MOUNT;
+pub use pam_limits::PAM_LIMITS;
 pub use reboot::REBOOT;
 pub use seboolean::SEBOOLEAN;
+pub use sefcontext::SEFCONTEXT;
 pub use selinux::SELINUX;
+pub use seport::SEPORT;
 pub use swap::SWAP;
+pub use timezone::TIMEZONE;
 
 use super::files::{Changes, Writer};
 use crate::host::files::RemotePath;

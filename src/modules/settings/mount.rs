@@ -3,8 +3,9 @@
 use super::{FSTAB, put_lines};
 use crate::host::files::{Follow, Kind, RemotePath};
 use crate::host::fstab::{self, Entry};
+use crate::host::program::ProgramAction;
 use crate::host::settings::SettingAction;
-use crate::host::{Action, Halt, View};
+use crate::host::{Action, Footprint, Halt, View};
 use crate::modules::files::{Changes, Wanted};
 use crate::modules::{
     Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
@@ -12,6 +13,9 @@ use crate::modules::{
 use crate::remote::Script;
 use crate::sh;
 use crate::source::InputError;
+
+const STATES: &[&str] =
+    &["mounted", "present", "unmounted", "absent", "absent_from_fstab", "remounted", "ephemeral"];
 
 pub const MOUNT: Module = Module {
     names: &["mount"],
@@ -21,7 +25,7 @@ pub const MOUNT: Module = Module {
             .about("The mount point, or `none` for a swap area."),
         Param::required(
             &["state"],
-            Type::Choice(&["mounted", "present", "unmounted", "absent", "absent_from_fstab"]),
+            Type::Choice(STATES),
         )
         .about("Whether it is in fstab, and whether it is mounted."),
         Param::optional(&["src"], Type::Line).about("The device. It is required for `mounted` and `present`."),
@@ -43,6 +47,10 @@ pub const MOUNT: Module = Module {
 enum State {
     Mounted(Entry),
     Present(Entry),
+    /// Mounted, with no line in fstab.
+    Ephemeral(Entry),
+    /// With these options, or else with those in fstab.
+    Remounted(Option<String>),
     Unmounted,
     Absent,
     AbsentFromFstab,
@@ -60,13 +68,16 @@ fn build(args: &Args<'_>) -> Built {
     let state = match args.need("state", Args::text)? {
         "mounted" => State::Mounted(entry(args, &point)?),
         "present" => State::Present(entry(args, &point)?),
+        "ephemeral" => State::Ephemeral(entry(args, &point)?),
+        "remounted" => {
+            State::Remounted(args.string("opts").filter(|options| options != "defaults"))
+        }
         "unmounted" => State::Unmounted,
         "absent" => State::Absent,
         _ => State::AbsentFromFstab,
     };
-    if is_swap(&point) && !matches!(state, State::Mounted(_)) {
-        args.need("src", Args::text)?;
-    } else if !point.starts_with('/') {
+    let is_mounted = matches!(state, State::Mounted(_) | State::Ephemeral(_) | State::Remounted(_));
+    if !point.starts_with('/') && (is_mounted || !is_swap(&point)) {
         let error = args.error("path", "`path` must start with `/`");
         return Err(error
             .hint("only a swap area has the path `none`, and it is never `mounted`")
@@ -101,7 +112,7 @@ fn normal(point: &str) -> &str {
     Some(point.trim_end_matches('/')).filter(|point| !point.is_empty()).unwrap_or(point)
 }
 
-/// All swap areas have the same path, so their source distinguishes them.
+/// All swap areas have the same path, so their source distinguishes them. With none, a task means all.
 fn is_swap(point: &str) -> bool {
     matches!(point, "none" | "swap")
 }
@@ -114,7 +125,8 @@ fn live_query(point: &str) -> Script {
 impl Mount {
     fn own(&self, line: &str) -> Option<Entry> {
         let entry = Entry::parse(line).filter(|entry| normal(&entry.point) == self.point)?;
-        let is_own = !is_swap(&self.point) || self.source.as_ref() == Some(&entry.source);
+        let is_own =
+            !is_swap(&self.point) || self.source.as_ref().is_none_or(|it| *it == entry.source);
         is_own.then(|| Entry { point: self.point.clone(), ..entry })
     }
 
@@ -137,6 +149,17 @@ impl Mount {
         RemotePath::parse(&self.point).map_err(Halt::Refuse)
     }
 
+    /// The journal could not say which options to go back to, so it records nothing.
+    fn remount(&self, options: Option<&str>) -> Decision {
+        let options = options.map_or("remount".into(), |options| format!("remount,{options}"));
+        let (what, script) =
+            (format!("remount {}", self.point), sh!("mount -o ", options, " ", self.point));
+        let action = ProgramAction::new(&what, script, Footprint::Service);
+        Decision::change(what, vec![action.into()])
+            .result("name", self.point.as_str())
+            .result("fstab", self.fstab.as_str())
+    }
+
     fn make_point(&self, changes: &mut Changes, host: &View<'_>) -> Result<(), Halt> {
         let found = host.find(&self.path()?, Follow::Yes)?;
         // A bind mount may go onto a file.
@@ -150,7 +173,9 @@ impl Mount {
         let mut wanted = match &self.state {
             State::Mounted(entry) | State::Present(entry) => Some(entry),
             State::Absent | State::AbsentFromFstab => None,
-            State::Unmounted => return old.lines().map(str::to_owned).collect(),
+            State::Unmounted | State::Ephemeral(_) | State::Remounted(_) => {
+                return old.lines().map(str::to_owned).collect();
+            }
         };
         let keep = |line: &str| match self.own(line) {
             None => Some(line.to_owned()),
@@ -167,6 +192,9 @@ impl Mount {
 impl Resource for Mount {
     /// Mounting comes before editing fstab, so that an entry that cannot work never breaks a boot.
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        if let State::Remounted(options) = &self.state {
+            return Ok(self.remount(options.as_deref()));
+        }
         let is_live = !is_swap(&self.point)
             && !matches!(self.state, State::Present(_) | State::AbsentFromFstab);
         let (old, live) =
@@ -174,8 +202,23 @@ impl Resource for Mount {
         let (old, live) = (old?.1.unwrap_or_default(), live?);
         let (mut changes, mut predicted) = (Changes::default(), Decision::default());
         if let Some((point, mounted)) = live {
-            let saved = old.lines().find_map(|line| self.own(line));
-            let wanted = if let State::Mounted(entry) = &self.state { Some(entry) } else { None };
+            let (wanted, saved) = match (&self.state, &mounted) {
+                (State::Ephemeral(new), Some(had))
+                    if had.source != new.source
+                        && !new.options.contains("bind")
+                        && !new.source.contains('=') =>
+                {
+                    return Err(Halt::Fail(format!(
+                        "{point} has {} mounted; unmount it first",
+                        had.source
+                    )));
+                }
+                (State::Ephemeral(entry), _) => (Some(entry), None),
+                (State::Mounted(entry), _) => {
+                    (Some(entry), old.lines().find_map(|line| self.own(line)))
+                }
+                _ => (None, None),
+            };
             if wanted.is_some() && mounted.is_none() {
                 self.make_point(&mut changes, host)?;
             }

@@ -7,6 +7,7 @@ mod files;
 mod firewall;
 mod history;
 mod packages;
+mod programs;
 mod settings;
 mod sorting;
 mod units;

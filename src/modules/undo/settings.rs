@@ -18,8 +18,9 @@ pub fn decide(host: &View<'_>, changes: &Changes, keep: &[String]) -> Result<Dec
     let sysctls = Halt::all(sysctls.map(|(path, history)| sysctl(host, path, history)));
     let settings = changes.settings.values().rev().filter_map(|history| overall(history));
     let settings = Halt::all(settings.map(|change| inverse(host, &change)));
+    let programs = super::programs::restore(host, changes);
     let mut all = sysctls?.into_iter().fold(Decision::default(), Decision::and);
-    all.actions.extend(settings?.into_iter().flatten());
+    all.actions.extend(settings?.into_iter().flatten().chain(programs?));
     Ok(Decision {
         warnings: all.warnings,
         ..listed(all.actions, "no settings are left to restore")

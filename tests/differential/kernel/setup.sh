@@ -26,7 +26,7 @@ echo stale >/etc/modules-load.d/old.conf
 
 echo 15 >/proc/sys/net/ipv4/tcp_retries2
 printf '# mine\nnet.ipv4.ip_default_ttl=60\nnet.ipv4.tcp_retries2=9\n' >/etc/sysctl.conf
-printf '# mine\nold /out/old tmpfs defaults 0 0\nlisted /out/listed tmpfs defaults 0 0\n' >/etc/fstab
+printf '# mine\nold /out/old tmpfs defaults 0 0\nlisted /out/listed tmpfs defaults 0 0\n/dev/a swap swap sw 0 0\n/dev/b swap swap sw 0 0\n' >/etc/fstab
 mkdir -p /out/old /out/live /etc/selinux/default/policy
 mount /out/old
 mount -t tmpfs live /out/live

@@ -14,6 +14,9 @@
     - {mount: {path: /out/live, state: unmounted}, register: unmounted}
     - {mount: {path: /out/old, state: absent}, register: removed}
     - mount: {path: /out/listed, state: absent_from_fstab}
+    - mount: {name: swap, fstype: swap, state: absent}
+    - mount: {path: /out/brief, src: brief, fstype: tmpfs, state: ephemeral}
+    - mount: {path: /out/new, opts: ro, state: remounted}
     - {selinux: {state: permissive, policy: default}, register: permissive}
     - {selinux: {state: disabled}, register: disabled}
     - {iptables: {chain: OWN, chain_management: true}, register: chain}

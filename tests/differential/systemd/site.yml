@@ -11,4 +11,5 @@
     - {service: {name: made-up, state: started}, ignore_errors: true, register: unknown}
     - {hostname: {name: node6.lab.test}, register: named}
     - copy: {dest: /out/name, content: "{{ ansible_hostname }} {{ ansible_nodename }}"}
-    - {reboot: {reboot_timeout: 180}, register: rebooted}
+    - reboot: {reboot_timeout: 180, msg: Going down, post_reboot_delay: 1, connect_timeout: 20, test_command: "echo back >>/out/tested", reboot_command: systemctl reboot}
+      register: rebooted

@@ -24,7 +24,7 @@ const ESSENTIAL: &str = "changed skipped rc cmd stdout stderr stdout_lines stder
                          attempts skip_reason false_condition failed_when_result ansible_loop \
                          ansible_loop_var ansible_index_var ansible_facts unreachable";
 /// Twins cannot agree on these, so only their type is compared. `msg` is worded differently.
-const BY_TYPE: &str = "msg atime ctime mtime inode dev elapsed";
+const BY_TYPE: &str = "msg atime ctime mtime inode dev elapsed date";
 /// The other properties in a unit's `status` hold times and counters, or have no fixed order.
 const OF_A_UNIT: &str = "Id LoadState ActiveState SubState UnitFileState FragmentPath Result Type";
 const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/ansible.md");
@@ -51,6 +51,10 @@ impl Twins {
         let (case, (kind, option)) = (Case::open(case), kind.split_once(' ').unwrap());
         let twins = hosts.iter().flat_map(|[_, twins @ ..]| twins.iter().copied());
         let lab = Lab::of(kind, &[option].into_iter().chain(twins.clone()).collect::<Vec<_>>());
+        if let Some(names) = case.text("packages.txt") {
+            let names = Vec::from_iter(names.split_whitespace());
+            super::packages::install(&lab, &Vec::from_iter(twins.clone()), &names);
+        }
         let setup = case.text("setup.sh").unwrap_or_default();
         twins
             .for_each(|host| _ = lab.on(host, &format!("mkdir -m 1777 /out /registered\n{setup}")));
@@ -84,6 +88,24 @@ impl Twins {
         found.extend(more);
         assert!(found.is_empty(), "{}", found.join("\n"));
         first
+    }
+
+    /// Plans the case, and checks that this changes nothing of what the case observes.
+    #[track_caller]
+    pub fn plan(&self) -> Ran {
+        let observe = self.case.text("observe.sh").unwrap_or("list /out".into());
+        let observed = || self.lab.try_on("e1", &format!("set +e\n{LIST}\n{observe}")).stdout;
+        let (before, plan) = (observed(), self.lab.enlist("plan site.yml").succeeds());
+        assert_eq!(observed(), before, "{plan}");
+        plan
+    }
+
+    /// Undoes what programs and kernel settings the journal of enlist's twin records.
+    #[track_caller]
+    pub fn undo_settings(&self) {
+        let play = super::play("  - {undo: {part: settings, all: true}, become: true}");
+        self.lab.write("undo.yml", play);
+        self.lab.enlist("apply undo.yml --yes").succeeds();
     }
 
     /// Applies the case with both tools. Gives enlist's run, and what `differences.txt` gets wrong.

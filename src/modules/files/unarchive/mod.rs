@@ -1,38 +1,50 @@
-//! `unarchive` extracts a tar archive into a directory.
+//! `unarchive` extracts a tar or zip archive into a directory.
 
 mod members;
+mod on_host;
 
 use std::collections::BTreeSet;
+use std::io::Read;
 use std::sync::Arc;
 
 use self::members::{Member, Shape};
+use self::on_host::{Options, Origin};
 use super::changes::wrong_kind;
 use super::copy::at_src;
+use super::{Changes, Wanted};
 use crate::host::files::{
-    Archive, Compression, Content, Differences, Extract, Follow, Kind, RemotePath,
+    Archive, Compression, Content, Differences, Download, Extract, Follow, Kind, RemotePath,
 };
 use crate::host::{Action, Halt, View};
 use crate::modules::{
     Args, Built, Decision, Diff, FileParam, Module, ModuleKind, Param, Resource, Shown, Type, Work,
 };
-use crate::source::InputError;
 
 pub const UNARCHIVE: Module = Module {
     names: &["unarchive"],
-    about: "Unpack a tar archive on the host",
-    params: &[
+    about: "Unpack an archive on the host",
+    params: with_attributes![
         Param::required(&["src"], Type::Line)
             .naming(FileParam::Files)
-            .about("A tar archive, plain or compressed."),
+            .about("A tar archive, plain or compressed, or a zip file."),
         Param::required(&["dest"], Type::Path).about("A directory that exists."),
         Param::optional(&["remote_src"], Type::Bool)
             .by_default("`false`")
-            .about("`src` is on the host."),
+            .about("`src` is a path on the host, or a URL that the host downloads."),
+        Param::optional(&["copy"], Type::Bool).about("The opposite of `remote_src`."),
         Param::optional(&["creates"], Type::Path).about("Unpack only if this path is missing."),
-        Param::optional(&["extra_opts"], Type::List).about(
-            "Options for `tar`. Without `creates`, only `--strip-components=N` and \
-             `--no-same-owner`, and with `remote_src` also `--exclude=PATTERN`.",
-        ),
+        Param::optional(&["include"], Type::List).about("Unpack only these members."),
+        Param::optional(&["exclude"], Type::List).about("Patterns of members to leave out."),
+        Param::optional(&["keep_newer"], Type::Bool)
+            .by_default("`false`")
+            .about("Keep a file that is newer than the archive's."),
+        Param::optional(&["list_files"], Type::Bool)
+            .by_default("`false`")
+            .about("Register the members' names as `files`."),
+        Param::optional(&["extra_opts"], Type::List).about("Options for `tar` or `unzip`."),
+        Param::optional(&["validate_certs"], Type::Bool)
+            .by_default("`true`")
+            .about("Check the certificate for a URL."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::only(&["src", "dest"]),
@@ -40,72 +52,134 @@ pub const UNARCHIVE: Module = Module {
 };
 
 struct Unarchive {
+    /// As it may be shown.
     src: String,
     source: Source,
     dest: RemotePath,
     creates: Option<RemotePath>,
-    options: Vec<String>,
+    options: Options,
+    wanted: Wanted,
+    /// Whether only the apply's own script can tell if the archive is unpacked already.
+    is_opaque: bool,
+    /// Whether `tar` alone does all the work.
+    is_plain: bool,
 }
 
 enum Source {
-    /// The members are not read if `creates` tells whether the work is done.
+    /// The members are read only if the plan compares them.
     Local(Content, Compression, Arc<[Member]>),
     OnHost(RemotePath),
+    Url(Download),
+}
+
+fn options(args: &Args<'_>, wanted: &Wanted) -> Options {
+    let list = |name| args.list(name).unwrap_or_default();
+    Options {
+        extra: list("extra_opts"),
+        include: list("include"),
+        exclude: list("exclude"),
+        keeps_newer: args.flag("keep_newer") == Some(true),
+        mode: args.string("mode"),
+        owner: wanted.owner.clone(),
+        group: wanted.group.clone(),
+        lists_files: args.flag("list_files") == Some(true),
+    }
 }
 
 fn build(args: &Args<'_>) -> Built {
-    let (src, creates) = (args.need("src", Args::string)?, args.path("creates"));
-    let options = args.list("extra_opts").unwrap_or_default();
-    if src.ends_with(".zip") {
-        return Err(args.error("src", "`unarchive` supports only tar archives").into());
+    args.at_most_one(&["remote_src", "copy"])?;
+    let (mut src, creates) = (args.need("src", Args::string)?, args.path("creates"));
+    let wanted = Wanted::from_args(args)?;
+    let options = options(args, &wanted);
+    if options.include.iter().chain(&options.exclude).any(|name| name.starts_with('-')) {
+        let name = if options.include.is_empty() { "exclude" } else { "include" };
+        return Err(args.error(name, "the name of a member cannot start with `-`").into());
     }
-    let source = if args.flag("remote_src") == Some(true) {
-        if creates.is_none() {
-            // A plan passes the options to `tar --compare`, where some would run programs or write
-            // files.
-            let others = options.iter().filter(|option| !option.starts_with("--exclude="));
-            stripped(args, &others.cloned().collect::<Vec<_>>())?;
-        }
-        let hint = "download an archive with `get_url` first";
-        Source::OnHost(RemotePath::parse(&src).map_err(|why| args.error("src", why).hint(hint))?)
-    } else {
+    if !options.include.is_empty() && !options.exclude.is_empty() {
+        args.at_most_one(&["include", "exclude"])?;
+    }
+    let mut is_zip = [".zip", ".jar", ".war"].iter().any(|ending| src.ends_with(ending));
+    let (source, can_compare) = if args.flag("remote_src").or(args.flag("copy").map(|it| !it))
+        != Some(true)
+    {
         let content = args.content(&src).map_err(|error| at_src(args, error))?;
         let unreadable = |error| args.error("src", format!("cannot read this archive: {error}"));
         let compression = Compression::of(&content).map_err(unreadable)?;
-        let members = match creates {
-            Some(_) => Arc::default(),
-            None => {
-                members::of(&content, compression, stripped(args, &options)?).map_err(|error| {
-                    unreadable(error).hint("set `creates`, so that only the host has to read it")
-                })?
-            }
+        let mut start = Vec::new();
+        content.open().and_then(|it| it.take(4).read_to_end(&mut start)).map_err(unreadable)?;
+        is_zip = start == b"PK\x03\x04";
+        let can_read = matches!(compression, Compression::None | Compression::Gzip)
+            && !is_zip
+            && !options.lists_files;
+        let strip = stripped(&options.for_tar()).filter(|_| can_read);
+        let members = match strip.filter(|_| creates.is_none()) {
+            None => Arc::default(),
+            Some(strip) => members::of(&content, compression, strip).map_err(|error| {
+                unreadable(error).hint("set `creates`, so that only the host has to read it")
+            })?,
         };
-        Source::Local(content, compression, members)
+        (Source::Local(content, compression, members), strip.is_some())
+    } else if super::get_url::has_known_scheme(&src) {
+        let checks_certificate = args.flag("validate_certs") != Some(false);
+        let download = Download { checks_certificate, ..Download::of(&src) };
+        src = download.public_url();
+        (Source::Url(download), false)
+    } else {
+        // A plan passes the options to `tar --compare`, where some would run programs or write
+        // files.
+        let others = options.extra.iter().filter(|option| !option.starts_with("--exclude="));
+        let is_harmless = stripped(&others.cloned().collect::<Vec<_>>()).is_some();
+        let path = RemotePath::parse(&src).map_err(|why| args.error("src", why))?;
+        (Source::OnHost(path), is_harmless && !is_zip && !options.keeps_newer)
     };
-    Work::on_host(Unarchive { src, source, dest: args.need("dest", Args::path)?, creates, options })
+    let is_opaque = !can_compare && creates.is_none();
+    let has_more = is_zip || options.has_attributes() || options.lists_files;
+    let is_plain = !has_more && !is_opaque;
+    let dest = args.need("dest", Args::path)?;
+    Work::on_host(Unarchive { src, source, dest, creates, options, wanted, is_opaque, is_plain })
 }
 
-/// Returns how many leading components `tar` strips from each name.
-fn stripped(args: &Args<'_>, options: &[String]) -> Result<usize, InputError> {
-    options.iter().filter(|option| *option != "--no-same-owner").try_fold(0, |_, option| {
-        option.strip_prefix("--strip-components=").and_then(|n| n.parse().ok()).ok_or_else(|| {
-            args.error("extra_opts", format!("a plan cannot tell what `{option}` does"))
-                .hint("add `creates`, or use only `--strip-components=N` and `--no-same-owner`")
-        })
-    })
+/// Returns how many leading components `tar` strips from each name, or `None` if a plan cannot tell
+/// what the options do.
+fn stripped(options: &[String]) -> Option<usize> {
+    let (mut count, mut options) = (0, options.iter().filter(|it| *it != "--no-same-owner"));
+    while let Some(option) = options.next() {
+        count = match option.split_once('=') {
+            Some(("--strip-components" | "--strip", count)) => count.parse().ok()?,
+            None if option == "--strip-components" => options.next()?.parse().ok()?,
+            _ => return None,
+        };
+    }
+    Some(count)
 }
 
 impl Resource for Unarchive {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let unchanged = |why| Ok(Decision::unchanged(why).result("dest", self.dest.as_str()));
+        Ok(self.unpack(host)?.result("dest", self.dest.as_str()))
+    }
+}
+
+impl Unarchive {
+    fn unpack(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let dest = host.find(&self.dest, Follow::Yes);
-        if let Some(creates) = &self.creates
-            && host.find(creates, Follow::Yes)?.entry.is_some()
-        {
-            return unchanged(format!("{creates} exists"));
+        if let Some(reason) = super::reason_to_skip(host, &self.creates, &None)? {
+            return Ok(Decision::unchanged(reason));
         }
         let dest = dest?;
+        let has_dest = dest.kind() == Some(&Kind::Directory);
+        if !has_dest && (dest.entry.is_some() || !host.may_gain_files()) {
+            return Err(wrong_kind(&dest, "a directory"));
+        }
+        // This fails for an owner who does not exist, before anything is unpacked.
+        self.wanted.resolve(host, &dest, &Kind::Directory)?;
+        let caveat = if self.is_opaque { ", unless its files are there" } else { "" };
+        let summary = format!("unpack {} into {}{caveat}", self.src, self.dest);
+        let scripted =
+            |origin: Origin<'_>| self.options.action(&summary, origin, &dest.path, self.is_opaque);
         let (archive, archive_exists) = match &self.source {
+            Source::Url(download) => {
+                return Ok(Decision::change(&summary, vec![scripted(Origin::Url(download))]));
+            }
             Source::Local(content, compression, _) => {
                 (Archive::Sent(content.clone(), *compression), true)
             }
@@ -118,20 +192,13 @@ impl Resource for Unarchive {
                 (Archive::OnHost(found.path), archive_exists)
             }
         };
-        let has_dest = dest.kind() == Some(&Kind::Directory);
-        if !has_dest && (dest.entry.is_some() || !host.may_gain_files()) {
-            return Err(wrong_kind(&dest, "a directory"));
-        }
-        let (options, digests) = (self.options.clone(), Vec::new());
-        let mut extract = Extract { archive, into: dest.path, options, digests };
+        let (options, digests) = (self.options.for_tar(), Vec::new());
+        let mut extract = Extract { archive, into: dest.path.clone(), options, digests };
         let mut replaced = BTreeSet::new();
-        if self.creates.is_none() && archive_exists && has_dest {
+        if self.creates.is_none() && !self.is_opaque && archive_exists && has_dest {
             let differences = self.compare(host, &extract)?;
             if differences.replaced.is_empty() && !differences.has_missing {
-                return unchanged(format!(
-                    "{} already contains the files of {}",
-                    self.dest, self.src
-                ));
+                return self.keep(host, &extract);
             }
             replaced = differences.replaced;
         }
@@ -140,19 +207,43 @@ impl Resource for Unarchive {
         }
         let diff = |path| Diff::value(path, "its present content", "the archive's");
         let diffs = replaced.into_iter().map(diff).collect();
-        let summary = format!("unpack {} into {}", self.src, self.dest);
-        let decision = Decision::change(summary, vec![Action::Extract(extract)]);
-        Ok(Decision { diffs, ..decision }.result("dest", self.dest.as_str()))
+        let (action, inputs) = match &extract.archive {
+            _ if self.is_plain => (Action::Extract(extract), Vec::new()),
+            Archive::Sent(content, _) => (scripted(Origin::Sent(content)), extract.digests.clone()),
+            Archive::OnHost(path) => (scripted(Origin::File(path)), extract.digests.clone()),
+        };
+        Ok(Decision { diffs, inputs, ..Decision::change(summary, vec![action]) })
     }
-}
 
-impl Unarchive {
+    /// Decides for an archive whose files are there, and may only need other attributes.
+    fn keep(&self, host: &View<'_>, extract: &Extract) -> Result<Decision, Halt> {
+        let reason = format!("{} already contains the files of {}", self.dest, self.src);
+        if self.is_plain {
+            return Ok(Decision::unchanged(reason));
+        }
+        let names = match &self.source {
+            Source::Local(.., members) => members.iter().map(|it| it.name.clone()).collect(),
+            _ => on_host::listed(&host.query(extract.listing())?.text()),
+        };
+        let mut changes = Changes::default();
+        let paths =
+            on_host::with_top_folders(&names).into_iter().filter(|_| self.options.has_attributes());
+        let found =
+            paths.map(|name| host.find(&self.dest.join(name).map_err(Halt::Refuse)?, Follow::No));
+        let mut found = Halt::all(found)?;
+        found.sort_by(|one, other| one.path.cmp(&other.path));
+        found.dedup_by(|one, other| one.path == other.path);
+        Halt::all(found.iter().map(|it| changes.attributes(host, it, &self.wanted)))?;
+        let decision = changes.decide(reason);
+        Ok(if self.options.lists_files { decision.result("files", names) } else { decision })
+    }
+
     /// Returns the digests of the archive and of the files that it replaces. A file that has not
     /// been downloaded yet, or cannot be read, has none.
     fn digests(&self, host: &View<'_>, replaced: &BTreeSet<String>) -> Result<Vec<String>, Halt> {
         let archive = match &self.source {
             Source::OnHost(path) => Some(path.clone()),
-            Source::Local(..) => None,
+            Source::Local(..) | Source::Url(_) => None,
         };
         let replaced = replaced.iter().filter_map(|path| RemotePath::parse(path).ok());
         let digest = |path| match host.digest(&path) {
@@ -187,5 +278,25 @@ impl Unarchive {
             }
         }
         Ok(differences)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::modules::testing::TestHost;
+
+    #[test]
+    fn a_plan_does_not_give_tar_an_option_that_may_write_or_run_something() {
+        let mut host = TestHost::new();
+        std::fs::write(host.path("a"), "a").unwrap();
+        let mut tar = std::process::Command::new("tar");
+        assert!(
+            tar.args(["-cf", "a.tar", "a"]).current_dir(host.path("")).status().unwrap().success()
+        );
+        let task = "unarchive: {src: ROOT/a.tar, dest: ROOT, remote_src: true, extra_opts: [%]}";
+        let summary = host.plan(&task.replace('%', "--index-file=ROOT/list")).unwrap().summary;
+        assert!(summary.ends_with("unless its files are there"), "{summary}");
+        assert!(!host.path("list").exists());
+        assert!(host.decision(&task.replace('%', "--exclude=b")).unwrap().actions.is_empty());
     }
 }

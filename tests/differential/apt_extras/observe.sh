@@ -1,0 +1,9 @@
+#!/bin/sh
+dpkg-query -W -f '${Package} ${Version} ${db:Status-Abbrev}\n'
+apt-mark showauto
+list /out /etc/apt/sources.list.d /etc/apt/keyrings
+ls /etc/apt/trusted.gpg.d /var/cache/enlist 2>&1
+for keyring in /etc/apt/trusted.gpg /etc/apt/trusted.gpg.d/own.gpg; do
+    gpg --show-keys --with-colons $keyring | grep ^fpr
+done
+debconf-get-selections | grep ^lab

@@ -1,0 +1,3 @@
+#!/bin/sh
+rpm -qa | sort
+list /out

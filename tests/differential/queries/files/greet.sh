@@ -1,0 +1,3 @@
+#!/bin/sh
+printf '%s|' "$PWD" "$@" >>/out/greeted
+echo "hello $1"

@@ -1,0 +1,1 @@
+open("/out/once", "a").write("ran\n")

@@ -1,0 +1,2 @@
+#!/bin/sh
+semanage export | grep -v -e ' -D$'
