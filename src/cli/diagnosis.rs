@@ -16,7 +16,9 @@ pub async fn after_failure(session: &mut Session, failed: &Outcome) -> Vec<Findi
     let inventory = Arc::clone(&session.job.inventory);
     let is_scale_up = session.job.playbook.set_by_tasks.contains("node_info");
     // A rollout whose checks have failed has not touched a node.
-    let has_begun = |host: &&HostId| kube::survey::variable::<serde_json::Value>(failed, **host, "rollout_record").is_some();
+    let has_begun = |host: &&HostId| {
+        kube::survey::variable::<serde_json::Value>(failed, **host, "rollout_record").is_some()
+    };
     let suspects = match is_scale_up {
         true => inventory.new_hosts(),
         false => session.rollout_nodes.keys().filter(has_begun).copied().collect(),
@@ -39,7 +41,13 @@ pub async fn after_failure(session: &mut Session, failed: &Outcome) -> Vec<Findi
     });
     let mut found = Rules::new(None).diagnose(messages);
     let hosts: Vec<HostId> = failures.map(|record| record.host).collect();
-    let name = |host: &HostId| session.rollout_nodes.get(host).cloned().or_else(|| kube::survey::checked_name(failed, *host));
+    let name = |host: &HostId| {
+        session
+            .rollout_nodes
+            .get(host)
+            .cloned()
+            .or_else(|| kube::survey::checked_name(failed, *host))
+    };
     let nodes: Vec<String> = hosts
         .iter()
         .flat_map(|host| {

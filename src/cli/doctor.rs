@@ -74,7 +74,10 @@ pub async fn run(arguments: Arguments, display: Display) -> CommandResult {
         limit => limit,
     };
     let all = || {
-        kube::hosts::of_nodes(&inventory).into_iter().filter(|host| !kube::hosts::is_local(&inventory, *host)).collect()
+        kube::hosts::of_nodes(&inventory)
+            .into_iter()
+            .filter(|host| !kube::hosts::is_local(&inventory, *host))
+            .collect()
     };
     let hosts: Vec<HostId> = chosen.clone().unwrap_or_else(all);
 

@@ -20,7 +20,8 @@ pub async fn plan(flags: &RunFlags, detailed_exitcode: bool, display: Display) -
         let error = InputError::new(format!("{among} no worker in the group `nodes`"));
         return Err(error.hint("`enlist promote` moves joined hosts there").into());
     }
-    let remote = members("control_plane").iter().filter(|host| !kube::hosts::is_local(&inventory, **host));
+    let remote =
+        members("control_plane").iter().filter(|host| !kube::hosts::is_local(&inventory, **host));
     let remote = remote.copied().collect();
     inventory.override_members("remote_control_plane", remote);
     let playbook = PlaybookFile::shipped("drift.yml")?;

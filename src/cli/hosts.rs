@@ -56,7 +56,11 @@ impl HostFlags {
     }
 
     /// Returns the hosts that a command's pattern matches, and that `--limit` leaves.
-    pub fn matching(&self, inventory: &Inventory, pattern: &str) -> Result<Vec<HostId>, InputError> {
+    pub fn matching(
+        &self,
+        inventory: &Inventory,
+        pattern: &str,
+    ) -> Result<Vec<HostId>, InputError> {
         let span = Source::new("PATTERN", pattern).whole();
         // An empty shell variable must not widen a run to every host.
         let mut hosts = match pattern.trim() {
@@ -68,7 +72,9 @@ impl HostFlags {
         }
         let within = if self.limit.is_some() { " within --limit" } else { "" };
         match hosts.is_empty() {
-            true => Err(span.error(format!("the pattern matches no host{within}")).hint("`enlist inventory --graph` lists the hosts")),
+            true => Err(span
+                .error(format!("the pattern matches no host{within}"))
+                .hint("`enlist inventory --graph` lists the hosts")),
             false => Ok(hosts),
         }
     }

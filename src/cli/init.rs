@@ -32,7 +32,10 @@ pub struct Arguments {
     run: RunFlags,
 }
 
-pub async fn run(Arguments { folder, schemas, from, run }: &Arguments, display: Display) -> CommandResult {
+pub async fn run(
+    Arguments { folder, schemas, from, run }: &Arguments,
+    display: Display,
+) -> CommandResult {
     let (files, then) = if *schemas {
         (
             scaffold::schemas()?,
@@ -44,7 +47,11 @@ pub async fn run(Arguments { folder, schemas, from, run }: &Arguments, display: 
             ControlFlow::Break(exit) => return Ok(exit),
         };
         let inventory = folder.join("inventory.toml");
-        let then = format!("Compare it with the cluster: enlist status -i {}{}", inventory.display(), run.target_flags());
+        let then = format!(
+            "Compare it with the cluster: enlist status -i {}{}",
+            inventory.display(),
+            run.target_flags()
+        );
         (scaffold::project(folder, Some(&imported))?, then)
     } else {
         let inventory = folder.join("inventory.toml");

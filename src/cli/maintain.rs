@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::Display;
 use super::flags::{RunFlags, SaveFlags};
 use super::rollout::{RolloutFlags, Started, Survey, Work};
 use super::session::Session;
-use super::Display;
 use crate::host::files::sha256;
 use crate::host::journal::Origin;
 use crate::host::packages::Update;
@@ -69,18 +69,23 @@ impl Arguments {
         self.playbook.iter().for_each(|path| privacy::add_playbook(path));
         let own_playbook = self.playbook.as_deref().map(PlaybookFile::read).transpose()?;
         let playbook = if self.patch { "patch-survey.yml" } else { "overview.yml" };
-        let survey = match Survey::run(&self.run, Some(chosen), (playbook, json!({})), display).await? {
-            ControlFlow::Continue(survey) => survey,
-            ControlFlow::Break(exit) => return Ok(ControlFlow::Break(exit)),
-        };
+        let survey =
+            match Survey::run(&self.run, Some(chosen), (playbook, json!({})), display).await? {
+                ControlFlow::Continue(survey) => survey,
+                ControlFlow::Break(exit) => return Ok(ControlFlow::Break(exit)),
+            };
         // A host shows by itself whether it is patched. Other work is known only from the record.
         let takes_every_node = !self.patch || self.playbook.is_some();
-        let (key, allows_reboot) = (self.key(&survey, takes_every_node), self.reboot || self.allow_reboot);
+        let (key, allows_reboot) =
+            (self.key(&survey, takes_every_node), self.reboot || self.allow_reboot);
         let done = survey.done(&key, &self.rollout);
         let (mut nodes, mut warnings) = (HashMap::new(), Vec::new());
         let (mut kept_back, mut skipped) = (indexmap::IndexSet::new(), Vec::new());
         for member in &survey.members {
-            let (name, offered) = (survey.name(member.host), variable::<Offered>(&survey.outcome, member.host, "offered"));
+            let (name, offered) = (
+                survey.name(member.host),
+                variable::<Offered>(&survey.outcome, member.host, "offered"),
+            );
             let Offered { updates, kept_back: kept, reboot_reasons } = offered.unwrap_or_default();
             kept_back.extend(kept);
             let is_due = match takes_every_node {
@@ -92,10 +97,18 @@ impl Arguments {
             } else if takes_every_node {
                 skipped.push(name);
             } else if !reboot_reasons.is_empty() {
-                warnings.push(format!("{name} needs a reboot, and --reboot would allow it: {}", reboot_reasons.join("; ")));
+                warnings.push(format!(
+                    "{name} needs a reboot, and --reboot would allow it: {}",
+                    reboot_reasons.join("; ")
+                ));
             }
         }
-        warnings.extend((!skipped.is_empty()).then(|| format!("an earlier run of this rollout has done {}; --start-over does them again", skipped.join(", "))));
+        warnings.extend((!skipped.is_empty()).then(|| {
+            format!(
+                "an earlier run of this rollout has done {}; --start-over does them again",
+                skipped.join(", ")
+            )
+        }));
         warnings.extend((!kept_back.is_empty()).then(|| {
             format!("these updates are kept back, since the package is held or another would have to go: {}", Vec::from_iter(kept_back).join(", "))
         }));
@@ -122,8 +135,16 @@ impl Arguments {
 
     /// Returns the flags that say what the work is, each after a space.
     fn work_flags(&self) -> String {
-        let name = self.playbook.as_deref().and_then(|path| path.file_name()).map(|name| name.to_string_lossy());
-        let flags = [self.patch.then(|| " --patch".into()), name.map(|name| format!(" --playbook {name}")), self.reboot.then(|| " --reboot".into())];
+        let name = self
+            .playbook
+            .as_deref()
+            .and_then(|path| path.file_name())
+            .map(|name| name.to_string_lossy());
+        let flags = [
+            self.patch.then(|| " --patch".into()),
+            name.map(|name| format!(" --playbook {name}")),
+            self.reboot.then(|| " --reboot".into()),
+        ];
         flags.into_iter().flatten().collect()
     }
 
@@ -136,7 +157,13 @@ impl Arguments {
         if !takes_every_node {
             return "maintain --patch".into();
         }
-        let names = std::collections::BTreeSet::from_iter(survey.members.iter().map(|it| it.node.name.as_str()));
-        format!("maintain{} {:.16}", self.work_flags(), sha256(Vec::from_iter(names).join(" ").as_bytes()))
+        let names = std::collections::BTreeSet::from_iter(
+            survey.members.iter().map(|it| it.node.name.as_str()),
+        );
+        format!(
+            "maintain{} {:.16}",
+            self.work_flags(),
+            sha256(Vec::from_iter(names).join(" ").as_bytes())
+        )
     }
 }

@@ -18,6 +18,7 @@ use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::kube::gateway::ControlPlane;
 use crate::playbook::{self, Library, LoadContext, Playbook, PlaybookFile};
 use crate::remote::{Jumps, SshOptions};
+use crate::render::Invocation;
 use crate::report::diagnostic;
 use crate::source::{InputError, InputErrors, inputs, privacy};
 
@@ -86,7 +87,12 @@ impl RunFlags {
     }
 
     /// The same for a shipped playbook that may load one of the operator's.
-    pub fn job_around(&self, own: Option<&Path>, file: &PlaybookFile, variables: &Value) -> Result<Job, InputErrors> {
+    pub fn job_around(
+        &self,
+        own: Option<&Path>,
+        file: &PlaybookFile,
+        variables: &Value,
+    ) -> Result<Job, InputErrors> {
         // The survey has printed the inventory's warnings.
         let mut inventory = self.hosts.sources()?.load()?;
         inventory.take_warnings();
@@ -97,13 +103,26 @@ impl RunFlags {
     }
 
     /// The same for a playbook that calls no template, where there is no inventory file yet.
-    pub fn job_without_a_project(&self, inventory: Inventory, file: &PlaybookFile, variables: &Value) -> Result<Job, InputErrors> {
-        let (inventory, extra) = (Arc::new(inventory), Arc::new(ExtraVars::parse(&[variables.to_string()])?));
+    pub fn job_without_a_project(
+        &self,
+        inventory: Inventory,
+        file: &PlaybookFile,
+        variables: &Value,
+    ) -> Result<Job, InputErrors> {
+        let (inventory, extra) =
+            (Arc::new(inventory), Arc::new(ExtraVars::parse(&[variables.to_string()])?));
         let playbook = self.load(file, &Library::default(), &inventory, &extra)?;
         Job::new(inventory, extra, playbook, &Filter::default(), self.settings()?)
     }
 
-    fn job_beside(&self, own: Option<&Path>, inventory: Inventory, file: &PlaybookFile, skip_tags: &[String], variables: &Value) -> Result<Job, InputErrors> {
+    fn job_beside(
+        &self,
+        own: Option<&Path>,
+        inventory: Inventory,
+        file: &PlaybookFile,
+        skip_tags: &[String],
+        variables: &Value,
+    ) -> Result<Job, InputErrors> {
         let mut inventory = Arc::new(inventory);
         let (extra, playbook) = self.load_shipped(own, &inventory, file, skip_tags, variables)?;
         Arc::get_mut(&mut inventory)
@@ -150,7 +169,9 @@ impl RunFlags {
         skip_tags: &[String],
         variables: &Value,
     ) -> Result<(Arc<ExtraVars>, Playbook), InputErrors> {
-        let library = Library::beside(own.into_iter().chain(self.hosts.sources()?.paths.iter().map(PathBuf::as_path)));
+        let library = Library::beside(
+            own.into_iter().chain(self.hosts.sources()?.paths.iter().map(PathBuf::as_path)),
+        );
         let extra = ExtraVars::parse(&[&self.extra_vars[..], &[variables.to_string()]].concat())?;
         let extra = Arc::new(extra);
         let playbook = self.load(file, &library, inventory, &extra)?;
@@ -168,8 +189,22 @@ impl RunFlags {
     ) -> Result<Playbook, InputErrors> {
         self.settings()?.key_file.iter().for_each(|key| privacy::add_credential(Path::new(key)));
         protect_key_files(inventory, extra);
-        let roles_path = &Config::find()?.roles_path();
-        playbook::load(file, &LoadContext { library, inventory, extra, roles_path })
+        let (config, settings) = (Config::find()?, self.settings()?);
+        let invocation = &Arc::new(Invocation {
+            tags: self.tasks.tags.clone(),
+            skip_tags: self.tasks.skip_tags.clone(),
+            limit: self.hosts.limit.clone(),
+            forks: settings.forks,
+            connect_seconds: self.connection.timeout.into(),
+            user: settings.user,
+            key_file: settings.key_file,
+            inventory_sources: self.hosts.sources()?.paths.clone(),
+            managed: config.get(&config::MANAGED).map(|it| it.text().to_owned()),
+            roles_path: config.roles_path(),
+            collections_path: config.collections_path(),
+            config_file: config.file,
+        });
+        playbook::load(file, &LoadContext { library, inventory, extra, invocation })
     }
 
     /// A flag wins over `ansible.cfg`.
@@ -228,8 +263,10 @@ pub fn follow_up_job(
 ) -> Result<Job, InputErrors> {
     let (inventory, library) = (&job.inventory, &Library::default());
     let extra = &Arc::new(job.extra.with(&variables.to_string())?);
-    let playbook =
-        playbook::load(file, &LoadContext { library, inventory, extra, roles_path: &[] })?;
+    let playbook = playbook::load(
+        file,
+        &LoadContext { library, inventory, extra, invocation: &job.playbook.invocation },
+    )?;
     let filter = Filter {
         limit: Some(hosts.iter().copied().collect()),
         tags: Vec::new(),

@@ -39,7 +39,8 @@ pub struct RolloutFlags {
 }
 
 fn batch_size(text: &str) -> Result<BatchSize, &'static str> {
-    let size = BatchSize::parse(text).filter(|size| matches!(size, BatchSize::Hosts(_) | BatchSize::Percent(1..=100)));
+    let size = BatchSize::parse(text)
+        .filter(|size| matches!(size, BatchSize::Hosts(_) | BatchSize::Percent(1..=100)));
     size.ok_or("it must be 1 or more, or a percentage such as 25%")
 }
 
@@ -82,11 +83,18 @@ pub struct Work<'a> {
 
 impl Survey {
     /// Runs a playbook that imports `overview.yml`. `chosen` is `None` for all nodes.
-    pub async fn run(flags: &RunFlags, chosen: Option<Vec<HostId>>, (playbook, mut variables): (&str, Value), display: Display) -> Started<Self> {
+    pub async fn run(
+        flags: &RunFlags,
+        chosen: Option<Vec<HostId>>,
+        (playbook, mut variables): (&str, Value),
+        display: Display,
+    ) -> Started<Self> {
         let inventory = flags.hosts.inventory()?;
         let control_plane = hosts::control_plane(&inventory)?.to_vec();
         let chosen = choose(&inventory, chosen)?;
-        let names = |hosts: &[HostId]| json!(Vec::from_iter(hosts.iter().map(|host| inventory.name(*host))));
+        let names = |hosts: &[HostId]| {
+            json!(Vec::from_iter(hosts.iter().map(|host| inventory.name(*host))))
+        };
         let mut asked = [&chosen[..], &control_plane].concat();
         asked.retain(|host| !hosts::is_local(&inventory, *host));
         (variables["surveyed_hosts"], variables["chosen_hosts"]) = (names(&asked), names(&chosen));
@@ -95,15 +103,27 @@ impl Survey {
         let mut session = Session::start(job, flags, display).await?;
 
         // A new host counts only once it has joined, so it need not answer.
-        let required = Vec::from_iter(chosen.iter().copied().filter(|host| !new_hosts.contains(host)));
-        let Some(outcome) = ask_patiently(&mut session, &required).await else { return Ok(ControlFlow::Break(Exit::Interrupted)) };
-        let is_member = |host: &HostId| HostReport::of(&outcome, *host).is_some_and(|it| it.status.is_member && !it.status.is_unproven);
-        let chosen = Vec::from_iter(chosen.into_iter().filter(|host| !new_hosts.contains(host) || is_member(host)));
+        let required =
+            Vec::from_iter(chosen.iter().copied().filter(|host| !new_hosts.contains(host)));
+        let Some(outcome) = ask_patiently(&mut session, &required).await else {
+            return Ok(ControlFlow::Break(Exit::Interrupted));
+        };
+        let is_member = |host: &HostId| {
+            HostReport::of(&outcome, *host)
+                .is_some_and(|it| it.status.is_member && !it.status.is_unproven)
+        };
+        let chosen = Vec::from_iter(
+            chosen.into_iter().filter(|host| !new_hosts.contains(host) || is_member(host)),
+        );
         let cluster = survey::overview(&outcome).filter(|_| stopped(&outcome, &chosen).is_empty());
         let Some(cluster) = cluster else {
             let mut report = session::report(&session.job, &outcome, Kind::Plan, display);
-            report.document.warnings.push("nothing was changed; fix these hosts, or leave them out with --limit".into());
-            return Ok(ControlFlow::Break(session.conclude(&outcome, &report).max(Exit::Unreachable)));
+            report.document.warnings.push(
+                "nothing was changed; fix these hosts, or leave them out with --limit".into(),
+            );
+            return Ok(ControlFlow::Break(
+                session.conclude(&outcome, &report).max(Exit::Unreachable),
+            ));
         };
         let members = members(&outcome, &cluster, &chosen)?;
         Ok(ControlFlow::Continue(Self { session, outcome, cluster, members }))
@@ -115,18 +135,32 @@ impl Survey {
 
     /// Returns the names of the Nodes that an unfinished run of this rollout has done.
     pub fn done(&self, key: &str, flags: &RolloutFlags) -> HashSet<&str> {
-        let record = self.cluster.rollout.iter().filter(|record| record.key == key && !flags.start_over);
+        let record =
+            self.cluster.rollout.iter().filter(|record| record.key == key && !flags.start_over);
         record.flat_map(|record| &record.done).map(String::as_str).collect()
     }
 
     /// Returns the session with the job that does this work.
-    pub async fn schedule(mut self, mut work: Work<'_>, rollout: &RolloutFlags, flags: &RunFlags) -> Result<Session, InputErrors> {
+    pub async fn schedule(
+        mut self,
+        mut work: Work<'_>,
+        rollout: &RolloutFlags,
+        flags: &RunFlags,
+    ) -> Result<Session, InputErrors> {
         // Whatever a stopped rollout has left on a node, the next one puts that node back in service.
-        let is_due = |member: &&Member| work.nodes.contains_key(&member.host) || member.node.maintenance.is_some();
+        let is_due = |member: &&Member| {
+            work.nodes.contains_key(&member.host) || member.node.maintenance.is_some()
+        };
         let due = Vec::from_iter(self.members.iter().filter(is_due));
         let workers = self.cluster.nodes.iter().filter(|node| !node.is_control_plane).count();
-        let batches = rollout::batches(&Vec::from_iter(due.iter().map(|it| &it.node)), rollout.max_unavailable.of(workers), work.order);
-        let batches = Vec::from_iter(batches.iter().map(|batch| Vec::from_iter(batch.iter().map(|at| due[*at]))));
+        let batches = rollout::batches(
+            &Vec::from_iter(due.iter().map(|it| &it.node)),
+            rollout.max_unavailable.of(workers),
+            work.order,
+        );
+        let batches = Vec::from_iter(
+            batches.iter().map(|batch| Vec::from_iter(batch.iter().map(|at| due[*at]))),
+        );
 
         let record = self.cluster.rollout.as_ref();
         let is_another = record.filter(|record| record.key != work.key && !rollout.start_over);
@@ -137,39 +171,60 @@ impl Survey {
         let is_recorded = !due.is_empty() || record.is_some() && is_another.is_none();
         let variables = self.variables(&work, &batches, is_recorded, rollout);
         work.warnings.extend(self.left_out_of_service(&due));
-        self.session.rollout_nodes = due.iter().map(|member| (member.host, member.node.name.clone())).collect();
+        self.session.rollout_nodes =
+            due.iter().map(|member| (member.host, member.node.name.clone())).collect();
 
         let playbook = PlaybookFile::shipped(work.playbook)?;
         let mut job = flags.job_around(work.own_playbook, &playbook, &variables)?;
-        (job.origin, job.stops_after_a_failure, job.settings.allow_reboot) = (work.origin, true, work.allows_reboot);
+        (job.origin, job.stops_after_a_failure, job.settings.allow_reboot) =
+            (work.origin, true, work.allows_reboot);
         self.session.switch_to(job).await?;
         self.session.warnings = work.warnings;
         Ok(self.session)
     }
 
-    fn variables(&self, work: &Work<'_>, batches: &[Vec<&Member>], is_recorded: bool, flags: &RolloutFlags) -> Value {
+    fn variables(
+        &self,
+        work: &Work<'_>,
+        batches: &[Vec<&Member>],
+        is_recorded: bool,
+        flags: &RolloutFlags,
+    ) -> Value {
         let (mut nodes, mut earlier) = (Map::new(), Vec::new());
         for Member { host, node } in batches.iter().flatten() {
             let mut fields = work.nodes.get(host).cloned().unwrap_or_default();
-            (fields["name"], fields["control_plane"]) = (json!(node.name), json!(node.is_control_plane));
+            (fields["name"], fields["control_plane"]) =
+                (json!(node.name), json!(node.is_control_plane));
             if node.is_control_plane {
                 fields["after"] = json!(earlier);
-                earlier.extend((node.maintenance.is_some() || node.not_ready.is_some()).then_some(&node.name));
+                earlier.extend(
+                    (node.maintenance.is_some() || node.not_ready.is_some()).then_some(&node.name),
+                );
             }
             nodes.insert(self.name(*host).into(), fields);
         }
         let inventory = &self.outcome.variables.inventory;
         let control_plane = inventory.members("control_plane").unwrap_or_default().iter();
         let answered = control_plane.filter(|host| HostReport::of(&self.outcome, **host).is_some());
-        let locked = answered.map(|host| self.name(*host)).chain(nodes.keys().map(String::as_str)).filter(|_| is_recorded);
+        let locked = answered
+            .map(|host| self.name(*host))
+            .chain(nodes.keys().map(String::as_str))
+            .filter(|_| is_recorded);
         let mut settings = flags.drain.variables();
         settings.extend([
             ("command".into(), json!(work.command)),
             ("key".into(), json!(work.key)),
-            ("work".into(), json!(format!("{:.16}", sha256([work.key.as_str(), &work.details].concat().as_bytes())))),
+            (
+                "work".into(),
+                json!(format!(
+                    "{:.16}",
+                    sha256([work.key.as_str(), &work.details].concat().as_bytes())
+                )),
+            ),
             ("start_over".into(), json!(flags.start_over)),
         ]);
-        let names = |batch: &Vec<&Member>| Vec::from_iter(batch.iter().map(|it| it.node.name.clone()));
+        let names =
+            |batch: &Vec<&Member>| Vec::from_iter(batch.iter().map(|it| it.node.name.clone()));
         let mut variables = work.variables.clone();
         variables["rollout"] = settings.into();
         variables["rollout_hosts"] = json!(Vec::from_iter(nodes.keys()));
@@ -183,9 +238,14 @@ impl Survey {
     fn left_out_of_service(&self, due: &[&Member]) -> Option<String> {
         let due_names: HashSet<&String> = due.iter().map(|member| &member.node.name).collect();
         let is_out = |node: &&NodeState| node.not_ready.is_some() || node.maintenance.is_some();
-        let out = self.cluster.nodes.iter().filter(is_out).filter(|node| !due_names.contains(&node.name));
+        let out =
+            self.cluster.nodes.iter().filter(is_out).filter(|node| !due_names.contains(&node.name));
         let out = Vec::from_iter(out.map(|node| node.name.as_str())).join(", ");
-        (!out.is_empty() && !due.is_empty()).then(|| format!("these nodes are out of service, and --max-unavailable does not count them: {out}"))
+        (!out.is_empty() && !due.is_empty()).then(|| {
+            format!(
+                "these nodes are out of service, and --max-unavailable does not count them: {out}"
+            )
+        })
     }
 }
 
@@ -196,18 +256,27 @@ fn choose(inventory: &Inventory, pattern: Option<Vec<HostId>>) -> Result<Vec<Hos
         chosen.retain(|host| matched.contains(host));
     }
     if let Some(local) = chosen.iter().find(|host| hosts::is_local(inventory, **host)) {
-        let error = inventory.host_span(*local).error(format!("{} is the controller, which a rollout cannot change", inventory.name(*local)));
-        return Err(error.hint("run enlist from another machine, or leave the host out with --limit"));
+        let error = inventory.host_span(*local).error(format!(
+            "{} is the controller, which a rollout cannot change",
+            inventory.name(*local)
+        ));
+        return Err(
+            error.hint("run enlist from another machine, or leave the host out with --limit")
+        );
     }
     match chosen.is_empty() {
-        true => Err(InputError::new("none of the chosen hosts is in `nodes` or `control_plane`").hint("`enlist inventory --graph` lists the hosts")),
+        true => Err(InputError::new("none of the chosen hosts is in `nodes` or `control_plane`")
+            .hint("`enlist inventory --graph` lists the hosts")),
         false => Ok(chosen),
     }
 }
 
 /// Returns those of the hosts that failed or did not answer.
 fn stopped(outcome: &Outcome, hosts: &[HostId]) -> Vec<HostId> {
-    let stops = outcome.records.iter().filter(|record| record.status.stops_the_host() || record.status == Status::Blocked);
+    let stops = outcome
+        .records
+        .iter()
+        .filter(|record| record.status.stops_the_host() || record.status == Status::Blocked);
     let stopped: HashSet<HostId> = stops.map(|record| record.host).collect();
     hosts.iter().copied().filter(|host| stopped.contains(host)).collect()
 }
@@ -222,10 +291,19 @@ async fn ask_patiently(session: &mut Session, required: &[HostId]) -> Option<Out
     for tried in 1.. {
         let outcome = session.run(Kind::Plan).await.filter(|outcome| !outcome.interrupted)?;
         let (cluster, silent) = (survey::overview(&outcome), stopped(&outcome, required));
-        let is_rebooting = |node: Option<&NodeState>| node.and_then(|it| it.maintenance.as_ref()).is_some_and(|it| it.rebooted_from.is_some() && !it.is_back);
+        let is_rebooting = |node: Option<&NodeState>| {
+            node.and_then(|it| it.maintenance.as_ref())
+                .is_some_and(|it| it.rebooted_from.is_some() && !it.is_back)
+        };
         let tries_again = match &cluster {
             Some(_) if silent.is_empty() => false,
-            Some(cluster) if !outcome.has(Status::Failed) && status::pair(cluster, &outcome, &silent).0.iter().all(|(_, node)| is_rebooting(*node)) => {
+            Some(cluster)
+                if !outcome.has(Status::Failed)
+                    && status::pair(cluster, &outcome, &silent)
+                        .0
+                        .iter()
+                        .all(|(_, node)| is_rebooting(*node)) =>
+            {
                 if tried == 1 {
                     output::stderr("Waiting for a host that an earlier run has rebooted.\n");
                 }
@@ -242,15 +320,26 @@ async fn ask_patiently(session: &mut Session, required: &[HostId]) -> Option<Out
     None
 }
 
-fn members(outcome: &Outcome, cluster: &Overview, chosen: &[HostId]) -> Result<Vec<Member>, InputErrors> {
+fn members(
+    outcome: &Outcome,
+    cluster: &Overview,
+    chosen: &[HostId],
+) -> Result<Vec<Member>, InputErrors> {
     let (inventory, mut errors) = (&outcome.variables.inventory, InputErrors::default());
     let mut members = Vec::new();
     for (host, node) in status::pair(cluster, outcome, chosen).0 {
-        let refusal = |why: &str| inventory.host_span(host).error(format!("{} {why}", inventory.name(host)));
+        let refusal =
+            |why: &str| inventory.host_span(host).error(format!("{} {why}", inventory.name(host)));
         match node {
-            Some(node) if node.is_unproven => errors.push(refusal("is not proven yet").hint("finish its scale-up, or leave it out with --limit")),
+            Some(node) if node.is_unproven => errors.push(
+                refusal("is not proven yet")
+                    .hint("finish its scale-up, or leave it out with --limit"),
+            ),
             Some(node) => members.push(Member { host, node: node.clone() }),
-            None => errors.push(refusal("is not a Node of this cluster, or is listed under a second name").hint("take it out of the inventory, or leave it out with --limit")),
+            None => errors.push(
+                refusal("is not a Node of this cluster, or is listed under a second name")
+                    .hint("take it out of the inventory, or leave it out with --limit"),
+            ),
         }
     }
     errors.or(members)
@@ -258,14 +347,25 @@ fn members(outcome: &Outcome, cluster: &Overview, chosen: &[HostId]) -> Result<V
 
 /// Says where a rollout that has failed leaves its nodes.
 pub fn advice(job: &Job, outcome: &Outcome, nodes: &HashMap<HostId, String>) -> Option<String> {
-    let has = |host: HostId, variable| survey::variable::<Value>(outcome, host, variable).is_some_and(|it| it["skipped"] != true && it["failed"] != true);
+    let has = |host: HostId, variable| {
+        survey::variable::<Value>(outcome, host, variable)
+            .is_some_and(|it| it["skipped"] != true && it["failed"] != true)
+    };
     let mut hosts = Vec::from_iter(nodes.keys().copied());
     hosts.sort_unstable();
     if !hosts.iter().any(|host| has(*host, "rollout_record")) || Exit::of(outcome) == Exit::Done {
         return None;
     }
     let is_cordoned = |host: &&HostId| has(**host, "node_drained") && !has(**host, "node_back");
-    let cordoned = Vec::from_iter(hosts.iter().filter(is_cordoned).map(|host| job.inventory.name(*host))).join(", ");
-    let left = if cordoned.is_empty() { String::new() } else { format!(", and leaves {cordoned} cordoned") };
-    Some(format!("the rollout has stopped{left}. The same command goes on with it, from any machine"))
+    let cordoned =
+        Vec::from_iter(hosts.iter().filter(is_cordoned).map(|host| job.inventory.name(*host)))
+            .join(", ");
+    let left = if cordoned.is_empty() {
+        String::new()
+    } else {
+        format!(", and leaves {cordoned} cordoned")
+    };
+    Some(format!(
+        "the rollout has stopped{left}. The same command goes on with it, from any machine"
+    ))
 }

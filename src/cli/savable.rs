@@ -6,7 +6,9 @@ use super::flags::{RunFlags, SaveFlags};
 use super::inventory_edit::InventoryEdit;
 use super::rollout::Started;
 use super::session::{self, Session};
-use super::{Command, CommandResult, Display, clear, maintain, remove, replace, saved, sync, upgrade};
+use super::{
+    Command, CommandResult, Display, clear, maintain, remove, replace, saved, sync, upgrade,
+};
 use crate::review::PlanCommand;
 
 pub enum Savable {
@@ -66,12 +68,16 @@ impl Savable {
             ControlFlow::Break(exit) => return Ok(exit),
         };
         let edits_unasked = match &self {
-            Self::Remove(remove::Arguments { removal, .. }) | Self::Replace(replace::Arguments { removal, .. }) => removal.edit_inventory,
+            Self::Remove(remove::Arguments { removal, .. })
+            | Self::Replace(replace::Arguments { removal, .. }) => removal.edit_inventory,
             _ => false,
         };
         let (command, change, flags) = self.parts();
         let exit = match destination {
-            Some(file) => saved::save(&mut session, (command, file), flags, change.apply.detailed_exitcode).await?,
+            Some(file) => {
+                saved::save(&mut session, (command, file), flags, change.apply.detailed_exitcode)
+                    .await?
+            }
             None => session::review_and_apply(&mut session, &change.apply).await?,
         };
         Ok(edit.offer(exit, &mut session, flags, &change.apply, edits_unasked).await)

@@ -218,7 +218,9 @@ impl Planned {
 
     async fn start(self, display: Display) -> Result<ControlFlow<Exit, Session>, InputErrors> {
         match self {
-            Self::Plan(mut arguments) => Session::start(arguments.job()?, &arguments.run, display).await.map(ControlFlow::Continue),
+            Self::Plan(mut arguments) => Session::start(arguments.job()?, &arguments.run, display)
+                .await
+                .map(ControlFlow::Continue),
             Self::Other(mut command) => {
                 // The saved plan has been reviewed, so the command must not plan by itself first.
                 command.parts().1.apply.check = true;

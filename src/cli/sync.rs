@@ -17,7 +17,9 @@ use crate::kube::survey::renderer;
 
 /// Make the nodes' labels, taints, kubelet flags and runtime settings match the inventory
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  enlist sync -i inventory.toml\n  enlist sync -i inventory.toml --limit gpu --max-unavailable 2")]
+#[command(
+    after_help = "Examples:\n  enlist sync -i inventory.toml\n  enlist sync -i inventory.toml --limit gpu --max-unavailable 2"
+)]
 pub struct Arguments {
     #[command(flatten)]
     rollout: RolloutFlags,
@@ -32,19 +34,31 @@ pub struct Arguments {
 impl Arguments {
     pub async fn start(&self, display: Display) -> Started<Session> {
         let chosen = self.run.hosts.limit(&self.run.hosts.inventory()?)?;
-        let survey = match Survey::run(&self.run, chosen, ("sync-survey.yml", json!({})), display).await? {
-            ControlFlow::Continue(survey) => survey,
-            ControlFlow::Break(exit) => return Ok(ControlFlow::Break(exit)),
-        };
-        let changes = survey.outcome.records.iter().filter(|it| matches!(it.status, Status::Changed | Status::Unknown));
+        let survey =
+            match Survey::run(&self.run, chosen, ("sync-survey.yml", json!({})), display).await? {
+                ControlFlow::Continue(survey) => survey,
+                ControlFlow::Break(exit) => return Ok(ControlFlow::Break(exit)),
+            };
+        let changes = survey
+            .outcome
+            .records
+            .iter()
+            .filter(|it| matches!(it.status, Status::Changed | Status::Unknown));
         let changing: HashSet<_> = changes.map(|record| record.host).collect();
         let (mut nodes, mut marked) = (HashMap::new(), serde_json::Map::new());
         for Member { host, node } in &survey.members {
             // The task that sets the labels reports a setting that is not valid, with its place.
-            let wanted = Wanted::of_host(&renderer(&survey.outcome, *host)).ok().map(|it| it.pruning(&node.managed));
-            let differences = wanted.as_ref().map(|wanted| wanted.differences(&node.labels, &node.taints));
-            let is_recorded = wanted.as_ref().map(Wanted::names).is_some_and(|it| node.managed.is_within(&it));
-            if changing.contains(host) || node.maintenance.is_some() || differences.iter().flatten().any(Difference::evicts) {
+            let wanted = Wanted::of_host(&renderer(&survey.outcome, *host))
+                .ok()
+                .map(|it| it.pruning(&node.managed));
+            let differences =
+                wanted.as_ref().map(|wanted| wanted.differences(&node.labels, &node.taints));
+            let is_recorded =
+                wanted.as_ref().map(Wanted::names).is_some_and(|it| node.managed.is_within(&it));
+            if changing.contains(host)
+                || node.maintenance.is_some()
+                || differences.iter().flatten().any(Difference::evicts)
+            {
                 nodes.insert(*host, json!({ "again": changing.contains(host) }));
             } else if !is_recorded || differences.is_none_or(|all| !all.is_empty()) {
                 marked.insert(survey.name(*host).into(), json!(node.name));

@@ -17,7 +17,9 @@ use crate::source::{InputError, InputErrors};
 
 /// Upgrade a kubeadm cluster, first its control plane and then one node after another
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  enlist upgrade -i inventory.toml --to 1.34\n  enlist upgrade -i inventory.toml")]
+#[command(
+    after_help = "Examples:\n  enlist upgrade -i inventory.toml --to 1.34\n  enlist upgrade -i inventory.toml"
+)]
 pub struct Arguments {
     /// The version, such as 1.34.3, or 1.34 for the newest of that release [default: the cluster's own]
     #[arg(long, value_name = "VERSION", value_parser = Target::parse)]
@@ -37,7 +39,9 @@ impl Arguments {
     pub async fn start(&self, display: Display) -> Started<Session> {
         let chosen = self.run.hosts.limit(&self.run.hosts.inventory()?)?;
         let playbook = match self.to {
-            Some(target @ Target::Minor(..)) => ("upgrade-survey.yml", json!({ "upgrade_release": target.to_string() })),
+            Some(target @ Target::Minor(..)) => {
+                ("upgrade-survey.yml", json!({ "upgrade_release": target.to_string() }))
+            }
             Some(Target::Exactly(_)) | None => ("overview.yml", json!({})),
         };
         let survey = match Survey::run(&self.run, chosen, playbook, display).await? {
@@ -47,12 +51,19 @@ impl Arguments {
         let version = self.version(&survey)?;
         let (cluster, members) = (&survey.cluster, &survey.members);
         let has_old_server = cluster.versions.iter().any(|server| *server != version);
-        let due = members.iter().filter(|it| it.node.kubelet != Some(version) || has_old_server && it.node.is_control_plane);
+        let due = members.iter().filter(|it| {
+            it.node.kubelet != Some(version) || has_old_server && it.node.is_control_plane
+        });
         // The drains begin only once `kubeadm upgrade` has succeeded on every control-plane host.
-        let has_drained = cluster.nodes.iter().any(|it| it.maintenance.is_some() || it.is_control_plane && it.kubelet == Some(version));
-        let control_plane = due.clone().filter(|it| it.node.is_control_plane && (has_old_server || !has_drained));
+        let has_drained = cluster.nodes.iter().any(|it| {
+            it.maintenance.is_some() || it.is_control_plane && it.kubelet == Some(version)
+        });
+        let control_plane =
+            due.clone().filter(|it| it.node.is_control_plane && (has_old_server || !has_drained));
         let control_plane = Vec::from_iter(control_plane.map(|member| survey.name(member.host)));
-        let behind = cluster.nodes.iter().filter(|node| node.kubelet != Some(version) && members.iter().all(|it| it.node.name != node.name));
+        let behind = cluster.nodes.iter().filter(|node| {
+            node.kubelet != Some(version) && members.iter().all(|it| it.node.name != node.name)
+        });
         let behind = Vec::from_iter(behind.map(|node| node.name.as_str())).join(", ");
         let work = Work {
             playbook: "upgrade.yml",
@@ -78,17 +89,36 @@ impl Arguments {
         }
         let cluster = &survey.cluster;
         if !cluster.can_be_upgraded {
-            return Err(InputError::new(format!("this is an {} cluster, and enlist upgrades only kubeadm's", cluster.distribution)).into());
+            return Err(InputError::new(format!(
+                "this is an {} cluster, and enlist upgrades only kubeadm's",
+                cluster.distribution
+            ))
+            .into());
         }
-        let found = || survey.outcome.hosts.iter().find_map(|host| variable::<Release>(&survey.outcome, *host, "release"));
+        let found = || {
+            survey
+                .outcome
+                .hosts
+                .iter()
+                .find_map(|host| variable::<Release>(&survey.outcome, *host, "release"))
+        };
         let version = match self.to {
             None => cluster.version(),
             Some(Target::Exactly(version)) => version,
-            Some(minor) => found().ok_or_else(|| InputError::new(format!("no host could find the release {minor}")).hint("give the whole version"))?.version,
+            Some(minor) => {
+                found()
+                    .ok_or_else(|| {
+                        InputError::new(format!("no host could find the release {minor}"))
+                            .hint("give the whole version")
+                    })?
+                    .version
+            }
         };
         let mut errors = InputErrors::default();
         let is_chosen = |name: &str| survey.members.iter().any(|member| member.node.name == name);
-        skew::obstacles(cluster, version, is_chosen).into_iter().for_each(|why| errors.push(InputError::new(why)));
+        skew::obstacles(cluster, version, is_chosen)
+            .into_iter()
+            .for_each(|why| errors.push(InputError::new(why)));
         errors.or(version)
     }
 }

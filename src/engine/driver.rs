@@ -1,21 +1,25 @@
 //! Takes one host through its plays, at its own pace, waiting only where an edge says so.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
+use super::job::keywords;
 use super::outcome::record::{Detail, Record};
 use super::outcome::stop::Stop;
 use super::schedule::failures::FatalError;
 use super::schedule::{Schedule, include};
 use super::task;
 use super::task::attempt::Attempt;
+use super::task::on_demand;
 use super::task::run::Run;
 use super::task::task_run::TaskRun;
 use crate::inventory::HostId;
-use crate::playbook::{Edge, EdgeKind, StepKind, Task};
-use crate::render::{RenderError, Renderer};
+use crate::modules::Type;
+use crate::playbook::{Edge, EdgeKind, Include, StepKind, Task};
+use crate::render::{OtherHosts, RenderError, Renderer};
 use crate::step::StepId;
 
 pub async fn drive(run: &Run<'_>, host: HostId) {
@@ -98,17 +102,19 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
             if *ends_play && run.mode.is_offline() {
                 check_parameters(run, host, step);
             }
-            match settings.first_false(&context.renderer(host, settings)) {
+            let renderer = run.renderer(host, step, settings);
+            match render_outside_a_task(run, host, step, &renderer, || {
+                settings.first_false(&renderer)
+            })
+            .await
+            {
                 Ok(Some(_)) => Ok(true),
                 // A plan that cannot tell shows the handlers at the earliest flush.
                 Ok(None) | Err(RenderError::Unknown(_)) => flush(run, host, step, *ends_play).await,
                 Err(error) => Err(error.into()),
             }
         }
-        StepKind::Include(include) => {
-            let taken = include::take_branches(context, barriers, host, step, include).await;
-            taken.map(|()| true).map_err(Stop::from)
-        }
+        StepKind::Include(include) => enter(run, host, step, include).await,
         StepKind::ControlStep { mark, settings } => {
             Ok(blocks.pass_mark(host, step, mark, settings))
         }
@@ -122,6 +128,71 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
     })
 }
 
+/// Renders a part of a step that is not a task, which may have to wait for other hosts or for facts.
+async fn render_outside_a_task<T>(
+    run: &Run<'_>,
+    host: HostId,
+    step: StepId,
+    renderer: &Renderer,
+    render: impl Fn() -> Result<T, RenderError>,
+) -> Result<T, RenderError> {
+    let mut awaited = OtherHosts::None;
+    loop {
+        let result = render();
+        let others = std::mem::take(&mut renderer.reads().other_hosts);
+        if others > awaited {
+            run.schedule.barriers.let_others_catch_up(host, step, others, renderer).await;
+            awaited = others;
+        } else if !Box::pin(on_demand::gather_wanted(run, host, renderer)).await? {
+            return result;
+        }
+    }
+}
+
+/// Chooses the branches of an include. Returns whether the host goes on.
+async fn enter(run: &Run<'_>, host: HostId, step: StepId, include: &Include) -> Result<bool, Stop> {
+    let (context, renderer) = (run.context, run.renderer(host, step, &include.settings));
+    let choose = || include::choose(include, &context.job.playbook.step(step).span, &renderer);
+    let (choices, why_skipped) = render_outside_a_task(run, host, step, &renderer, choose).await?;
+    if choices.is_empty() {
+        include::record_skipped(context, host, step, include, &renderer, why_skipped);
+    }
+    for (number, choice) in choices.into_iter().enumerate() {
+        let steps = &include.branches[choice.number].steps;
+        include::take_branch(context, host, step, include, &renderer, choice);
+        if include.repeats {
+            context.variables.begin_iteration(host, number);
+            let succeeded = iterate(run, host, steps).await;
+            // The host later passes these steps as those of a branch that it does not take.
+            context.variables.end_iteration(host, &(step.0..steps.end));
+            run.schedule.blocks.reset(host, steps);
+            run.schedule.hosts[host].resume(steps.clone());
+            if !succeeded {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}
+
+/// Takes the steps of one iteration of an include. Returns whether the host goes on.
+async fn iterate(run: &Run<'_>, host: HostId, steps: &Range<usize>) -> bool {
+    let (job, state) = (run.context.job, &run.schedule.hosts[host]);
+    for step in steps.clone().map(StepId).filter(|step| job.selection.runs(*step)) {
+        if state.is_stopped(step) || Box::pin(take_step(run, host, step)).await {
+            continue;
+        }
+        let mut blocks = job.playbook.parts_around(step);
+        let is_in_own_block =
+            blocks.next().is_some_and(|(_, block, _)| steps.contains(&block.begin));
+        if !is_in_own_block || state.is_unreachable() || run.context.interrupt.is_set() {
+            return false;
+        }
+        state.stop(run.schedule.blocks.fail(host, step));
+    }
+    true
+}
+
 /// Runs the handlers that are due, in the order of the file. Returns whether the host goes on.
 async fn flush(run: &Run<'_>, host: HostId, flush: StepId, ends_play: bool) -> Result<bool, Stop> {
     let handlers = &run.schedule.handlers;
@@ -130,7 +201,14 @@ async fn flush(run: &Run<'_>, host: HostId, flush: StepId, ends_play: bool) -> R
     if ends_play {
         handlers.resume(host, &of_play).await?;
     }
-    while let Some((step, task, due)) = handlers.next_due(host, &of_play) {
+    // A cycle that goes through a name with Jinja shows only now.
+    let mut runs_left = (of_play.len() + 1).saturating_pow(2);
+    while include::is_taken(run.context, host, flush)
+        && let Some((step, task, due)) = handlers.next_due(host, &of_play)
+    {
+        runs_left = runs_left
+            .checked_sub(1)
+            .ok_or_else(|| task.module_span.error("handlers notify each other in a cycle"))?;
         if !task::execute(TaskRun::new(run, host, step, task).in_flush(flush, due)).await {
             return Ok(false);
         }
@@ -149,9 +227,24 @@ async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> boo
         let takes_it = |host: &HostId| {
             !hosts[*host].is_stopped(step) && include::is_taken(context, *host, step)
         };
-        batch.iter().copied().find(takes_it).unwrap_or(host)
+        let leader = batch.iter().copied().find(takes_it).unwrap_or(host);
+        let (node, renderer) =
+            (task.settings.run_once_if.as_ref(), context.renderer_at(leader, step, &task.settings));
+        // If it is invalid, the leader's task reports that.
+        let flag = keywords::value(Type::Bool, "run_once", node, &renderer);
+        (
+            leader,
+            node.is_none()
+                || flag.map_or_else(
+                    |error| !matches!(error, RenderError::Unknown(_)),
+                    |flag| flag == Some(true.into()),
+                ),
+        )
     });
     let may_start = may_start(run, host, step);
+    if !once.is_shared {
+        return may_start && task::execute(TaskRun::new(run, host, step, task)).await;
+    }
     if once.leader == host {
         let succeeded = may_start
             && task::execute(TaskRun::new(run, host, step, task).on_behalf_of(batch)).await;

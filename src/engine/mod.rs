@@ -31,7 +31,9 @@ use self::job::context::Context;
 pub use self::job::gateway::{Gateway, GatewayTerms};
 pub use self::job::settings::Settings;
 pub use self::outcome::Outcome;
-pub use self::outcome::record::{ActionRecord, Certainty, Detail, Location, Record, Status};
+pub use self::outcome::record::{
+    ActionRecord, Certainty, Detail, LOOKUP_ON_CONTROLLER, Location, Record, Status,
+};
 pub use self::outcome::recorder::Observer;
 pub use self::outcome::script_task::ScriptTask;
 pub use self::outcome::stats::Stats;

@@ -20,3 +20,16 @@ fn a_collector_gives_only_its_own_facts() {
         });
     }
 }
+
+#[test]
+fn a_collector_that_runs_on_demand_gives_only_its_own_facts() {
+    let sample = "\u{1e}/proc/cmdline\nro a=1 a=2\n\u{1e}proc\nMemTotal: 9999 kB\nprocessor : 0\n\u{1e}chassis_type\n23\n\
+        \u{1e}/etc/lsb-release\nDISTRIB_RELEASE=22.04\n\u{1e}/a.fact\n[DEFAULT]\nb=1\n[a]\nc: 2\n  3\n";
+    for on_demand::OnDemand { collector, .. } in on_demand::ON_DEMAND {
+        check(100, bytes_like(&[sample]), |said| {
+            let facts = (collector.parse)(&Reply::success(said), &Identity::default());
+            prop_assert!(facts.keys().all(|name| collector.facts.contains(&&**name)));
+            Ok(())
+        });
+    }
+}

@@ -4,13 +4,17 @@
 //! that can hang are small and come last.
 
 pub mod compare;
+mod details;
 mod distribution;
 #[cfg(test)]
 mod fuzz;
 mod hardware;
+pub mod local;
 mod lookups;
+mod machine;
 mod mounts;
 mod network;
+pub mod on_demand;
 pub(crate) mod sections;
 mod subset;
 mod system;
@@ -24,6 +28,7 @@ use serde_json::{Map, Value};
 pub use subset::select;
 
 use crate::remote::{Identity, Reply, Script};
+use crate::source::NamePattern;
 
 type Facts = Map<String, Value>;
 
@@ -60,6 +65,31 @@ pub struct Gather {
     pub names_a_subset: bool,
     /// The timeout for each collector.
     pub timeout: Option<Duration>,
+    pub subset: Vec<String>,
+    /// If there are any of these patterns, only the facts that match one are kept.
+    pub filter: Vec<String>,
+    /// The folder of the local facts, unless it is the usual one.
+    pub fact_path: Option<String>,
+}
+
+impl Gather {
+    /// `name` has no `ansible_` prefix, and a pattern need not have it.
+    pub fn keeps(&self, name: &str) -> bool {
+        let matches = |pattern: &String| {
+            let pattern = NamePattern::new(pattern);
+            pattern.is_some_and(|it| it.matches(name) || it.matches(&format!("ansible_{name}")))
+        };
+        self.filter.is_empty() || self.filter.iter().any(matches)
+    }
+
+    /// The names of the interfaces are not known in advance, so any pattern may match one.
+    pub fn keeps_any_of(&self, collector: &Collector) -> bool {
+        let may_be_an_interface =
+            |pattern: &String| !all_names().contains(&pattern.trim_start_matches("ansible_"));
+        collector.facts.iter().any(|name| self.keeps(name))
+            || collector.name == network::NETWORK.name
+                && self.filter.iter().any(may_be_an_interface)
+    }
 }
 
 pub struct Collector {
@@ -80,7 +110,9 @@ impl fmt::Debug for Collector {
 
 pub fn all_names() -> &'static [&'static str] {
     static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
-        COLLECTORS.iter().flat_map(|(collector, _)| collector.facts).copied().collect()
+        let usual = COLLECTORS.iter().map(|(collector, _)| *collector);
+        let all = usual.chain(on_demand::ON_DEMAND.iter().map(|it| it.collector));
+        all.flat_map(|collector| collector.facts).copied().collect()
     });
     &NAMES
 }

@@ -2,30 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use super::on_demand::{ON_DEMAND, UNAVAILABLE};
 use super::{COLLECTORS, Collector};
 use crate::source::did_you_mean;
 
 const BEYOND_MIN: [&str; 3] = ["hardware", "network", "virtual"];
 
 /// Ansible's subsets that provide no facts in enlist. Playbooks name them, mostly to exclude them.
-const EMPTY: &[&str] = &[
-    "apparmor",
-    "caps",
-    "chroot",
-    "cmdline",
-    "facter",
-    "fibre_channel_wwn",
-    "fips",
-    "iscsi",
-    "loadavg",
-    "local",
-    "lsb",
-    "nvme",
-    "ohai",
-    "python",
-    "ssh_pub_keys",
-    "systemd",
-];
+const EMPTY: &[&str] = &["facter", "ohai"];
 
 /// Returns the collectors for a `gather_subset`, in the order in which to run them. An empty subset
 /// means `all`.
@@ -44,7 +28,13 @@ pub fn select(subset: &[String]) -> Result<Vec<&'static Collector>, String> {
             word => {
                 let name = word.strip_prefix('!').unwrap_or(word);
                 let is_known = subsets().chain(EMPTY.iter().copied()).any(|known| known == name);
-                if !is_known && !super::all_names().contains(&name) {
+                let on_demand = ON_DEMAND.iter().find(|it| it.is_named(name)).map(|it| it.follows);
+                let unavailable = UNAVAILABLE.iter().find(|(_, facts)| facts.contains(&name));
+                let follows = on_demand.or(unavailable.map(|(follows, _)| *follows));
+                // As in Ansible, such a fact brings the whole subset that it belongs to.
+                named
+                    .extend(follows.filter(|follows| name == word && BEYOND_MIN.contains(follows)));
+                if !is_known && follows.is_none() && !super::all_names().contains(&name) {
                     return Err(unknown(name, subsets()));
                 }
                 if name == word {

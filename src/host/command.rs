@@ -18,14 +18,23 @@ pub struct CommandAction {
 #[derive(Debug, Clone)]
 pub enum Program {
     Arguments(Vec<String>),
-    Shell { executable: String, text: String },
+    /// Words in which the host expands `$NAME` and `~`. `line` does that, and `shown` is for people.
+    Expanded {
+        words: Vec<String>,
+        line: Script,
+        shown: String,
+    },
+    Shell {
+        executable: String,
+        text: String,
+    },
 }
 
 impl Program {
     /// Returns the value of `cmd` in a task's result.
     pub fn to_value(&self) -> serde_json::Value {
         match self {
-            Self::Arguments(words) => words.clone().into(),
+            Self::Arguments(words) | Self::Expanded { words, .. } => words.clone().into(),
             Self::Shell { text, .. } => text.clone().into(),
         }
     }
@@ -49,6 +58,7 @@ impl Effect for CommandAction {
     fn describe(&self) -> String {
         match &self.program {
             Program::Arguments(words) => Script::words(words).as_str().to_owned(),
+            Program::Expanded { shown, .. } => shown.clone(),
             Program::Shell { text, .. } => text.trim_end().to_owned(),
         }
     }
@@ -60,6 +70,7 @@ impl Effect for CommandAction {
         }
         let run = match &self.program {
             Program::Arguments(words) => sh!("exec ", Script::words(words)),
+            Program::Expanded { line, .. } => sh!("exec ", line),
             Program::Shell { executable, text } => sh!("exec ", executable, " -c ", text),
         };
         script.line(match self.max_output {

@@ -6,6 +6,7 @@
 pub mod accounts;
 mod action;
 pub mod authorities;
+pub mod background;
 pub mod blank;
 mod clock;
 pub mod command;

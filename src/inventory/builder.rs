@@ -48,6 +48,7 @@ impl Builder {
                 links: Vec::new(),
                 toml_files: IndexSet::new(),
                 warnings: InputErrors::default(),
+                controller: None,
             },
             file: None,
             declared: [GroupId::ALL, GroupId::UNGROUPED].into(),
@@ -199,6 +200,7 @@ impl Builder {
         if let Err(errors) = hierarchy::resolve(&mut self.inventory, &links) {
             errors.into_iter().for_each(|error| self.report(error));
         }
+        self.inventory.add_controller();
         self.errors.or(Inventory { links, ..self.inventory })
     }
 

@@ -22,6 +22,8 @@ const IGNORED_PATTERNS: [Key; 2] = [
     Key("defaults", "inventory_ignore_patterns", "ANSIBLE_INVENTORY_IGNORE_REGEX"),
 ];
 const ROLES_PATH: Key = Key("defaults", "roles_path", "ANSIBLE_ROLES_PATH");
+const COLLECTIONS_PATH: Key = Key("defaults", "collections_path", "ANSIBLE_COLLECTIONS_PATH");
+pub const MANAGED: Key = Key("defaults", "ansible_managed", "");
 const HASH_BEHAVIOUR: Key = Key("defaults", "hash_behaviour", "ANSIBLE_HASH_BEHAVIOUR");
 const BECOME_METHOD: Key = Key("privilege_escalation", "become_method", "ANSIBLE_BECOME_METHOD");
 pub const USER: Key = Key("defaults", "remote_user", "ANSIBLE_REMOTE_USER");
@@ -41,8 +43,12 @@ const DEFAULT_INVENTORY: &str = "/etc/ansible/hosts";
 const DEFAULT_ROLES_PATH: [&str; 3] =
     ["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"];
 
+const DEFAULT_COLLECTIONS_PATH: [&str; 2] =
+    ["~/.ansible/collections", "/usr/share/ansible/collections"];
+
 #[derive(Default)]
 pub struct Config {
+    pub file: Option<PathBuf>,
     /// The settings by section and key.
     values: HashMap<(String, String), Setting>,
     warnings: Vec<InputError>,
@@ -84,6 +90,7 @@ impl Config {
                 continue;
             }
             config.read(&Source::read(&path)?, path.parent().unwrap_or(Path::new("")))?;
+            config.file = Some(path);
             break;
         }
         Ok(config)
@@ -198,9 +205,17 @@ impl Config {
     }
 
     pub fn roles_path(&self) -> Vec<PathBuf> {
-        match self.get(&ROLES_PATH) {
+        self.folders(&ROLES_PATH, &DEFAULT_ROLES_PATH)
+    }
+
+    pub fn collections_path(&self) -> Vec<PathBuf> {
+        self.folders(&COLLECTIONS_PATH, &DEFAULT_COLLECTIONS_PATH)
+    }
+
+    fn folders(&self, key: &Key, default: &[&str]) -> Vec<PathBuf> {
+        match self.get(key) {
             Some(setting) => setting.text().split(':').map(|it| setting.path(it.trim())).collect(),
-            None => DEFAULT_ROLES_PATH.map(expand).into(),
+            None => default.iter().copied().map(expand).collect(),
         }
     }
 

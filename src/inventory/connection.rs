@@ -33,3 +33,8 @@ pub(super) const ALL: [Names; 10] = [
     BECOME_PASSWORD,
     SSH_ARGUMENTS,
 ];
+
+/// Whether a variable says how to connect, and so is not a fact.
+pub fn is_setting(name: &str) -> bool {
+    ALL.iter().any(|names| names.contains(&name))
+}

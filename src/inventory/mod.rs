@@ -7,6 +7,7 @@ mod batches;
 mod builder;
 pub mod config;
 pub mod connection;
+mod controller;
 mod export;
 mod extra_vars;
 mod hierarchy;
@@ -34,6 +35,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::source::{Entry, InputError, InputErrors, Span};
 pub use batches::{BatchSize, Batches};
+pub use controller::CONTROLLER_NAMES;
 pub use export::listed;
 pub use extra_vars::ExtraVars;
 pub use key_values::split_key_values;
@@ -117,12 +119,14 @@ pub struct Inventory {
     /// The TOML files that can be rewritten.
     toml_files: IndexSet<PathBuf>,
     warnings: InputErrors,
+    /// This is the last entry of `hosts`.
+    controller: Option<HostId>,
 }
 
 impl Inventory {
     /// Returns the hosts in the order of their first mention.
     pub fn hosts(&self) -> impl Iterator<Item = HostId> + '_ {
-        (0..self.hosts.len()).map(HostId)
+        (0..self.controller.map_or(self.hosts.len(), HostId::index)).map(HostId)
     }
 
     pub fn name(&self, host: HostId) -> &str {
@@ -130,7 +134,7 @@ impl Inventory {
     }
 
     pub fn find(&self, name: &str) -> Option<HostId> {
-        self.hosts.get_index_of(name).map(HostId)
+        self.hosts.get_index_of(name).map(HostId).filter(|host| Some(*host) != self.controller)
     }
 
     /// Returns the location of the host's first mention.

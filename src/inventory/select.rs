@@ -9,10 +9,31 @@ use super::pattern::{Matcher, Operation, Pattern, Subscript, Term};
 use super::{ALL, CONTROL_PLANE_NAMES, HostId, Inventory};
 use crate::source::{InputError, Span, did_you_mean};
 
+/// Gives the hosts for a name that the inventory lacks, or `None` if that is an error.
+type Unlisted<'a> = &'a dyn Fn(&str) -> Option<Vec<HostId>>;
+
 impl Inventory {
     /// Terms that add hosts are applied first, wherever they are. If there are none, the selection
     /// starts as `all`.
     pub fn select(&self, pattern: &Pattern) -> Result<Vec<HostId>, InputError> {
+        self.select_with(pattern, &|_| None)
+    }
+
+    /// Like `select`, but `localhost` also names the controller.
+    pub fn select_for_a_play(&self, pattern: &Pattern) -> Result<Vec<HostId>, InputError> {
+        self.select_with(pattern, &|name| Some(vec![self.find_or_controller(name)?]))
+    }
+
+    /// Like `select_for_a_play`, but a name that the inventory lacks matches no host.
+    pub fn select_known(&self, pattern: &Pattern) -> Result<Vec<HostId>, InputError> {
+        self.select_with(pattern, &|name| Some(Vec::from_iter(self.find_or_controller(name))))
+    }
+
+    fn select_with(
+        &self,
+        pattern: &Pattern,
+        unlisted: Unlisted<'_>,
+    ) -> Result<Vec<HostId>, InputError> {
         let (additions, filters): (Vec<&Term>, Vec<&Term>) =
             pattern.terms.iter().partition(|term| term.operation == Operation::Add);
         let mut selected = IndexSet::<HostId>::new();
@@ -20,19 +41,21 @@ impl Inventory {
             selected.extend(&self.groups[ALL].members);
         }
         for term in additions {
-            selected.extend(self.hosts_of(term)?);
+            selected.extend(self.hosts_of(term, unlisted)?);
         }
         for term in filters {
-            let named: HashSet<HostId> = self.hosts_of(term)?.into_iter().collect();
+            let named: HashSet<HostId> = self.hosts_of(term, unlisted)?.into_iter().collect();
             let keep_named = term.operation == Operation::Intersect;
             selected.retain(|host| named.contains(host) == keep_named);
         }
         Ok(selected.into_iter().collect())
     }
 
-    fn hosts_of(&self, term: &Term) -> Result<Vec<HostId>, InputError> {
+    fn hosts_of(&self, term: &Term, unlisted: Unlisted<'_>) -> Result<Vec<HostId>, InputError> {
         let hosts = match &term.matcher {
-            Matcher::Name(name) => self.named(name, term)?,
+            Matcher::Name(name) => {
+                self.named(name, term).or_else(|error| unlisted(name).ok_or(error))?
+            }
             Matcher::Regex(regex) => self.matching(regex, &term.span)?,
         };
         match &term.subscript {
@@ -75,7 +98,7 @@ impl Inventory {
     fn unknown_name(&self, name: &str, term: &Term) -> InputError {
         let message = format!("the inventory has no group or host `{}`", name.escape_debug());
         let error = term.span.error(message);
-        let hosts = || self.hosts.keys().map(String::as_str);
+        let hosts = || self.hosts().map(|host| self.name(host));
         let has_short_name = |host: &&str| host.split('.').next() == Some(name);
         if let Some(host) = hosts().find(has_short_name) {
             return error.hint(format!("did you mean `{host}`?"));

@@ -144,7 +144,7 @@ impl Inventory {
             (false, Some(_)) => OPENSHIFT,
             (false, None) => return Vec::new(),
         };
-        for index in 0..self.hosts.len() {
+        for index in 0..self.hosts().count() {
             let host = HostId(index);
             let entry = |name: &str| extra.entry(name).or_else(|| self.entry(host, name));
             let mut translated = Translated::new();

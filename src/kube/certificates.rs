@@ -28,12 +28,13 @@ impl Certificate {
     /// holds a key, so only its certificate is read.
     pub fn all(host: &View<'_>) -> Result<Vec<Self>, Halt> {
         let mut patterns = Script::default();
-        for pattern in Distribution::layouts().flat_map(|layout| layout.control_plane_certificates) {
+        for pattern in Distribution::layouts().flat_map(|layout| layout.control_plane_certificates)
+        {
             patterns.code(" ").code(pattern);
         }
         let script = sh! {
             sections::prelude(), "for path in", patterns, r#"; do [ -r "$path" ] || continue; section "$path"
-    sed -n -e '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' -e 's/^ *client-certificate-data: *//p' "$path"; done"#,
+        sed -n -e '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' -e 's/^ *client-certificate-data: *//p' "$path"; done"#,
         };
         let (reply, lead) = (host.query(script), host.clock_lead(Site::Host));
         let (text, now) = (reply?.text(), lead?.saturating_add(Timestamp::now().as_second()));

@@ -43,7 +43,10 @@ pub fn is_local(inventory: &Inventory, host: HostId) -> bool {
 }
 
 pub fn runs_api_server(inventory: &Inventory, host: HostId) -> bool {
-    ["control_plane", NEW_CONTROL_PLANE].iter().filter_map(|group| inventory.members(group)).any(|it| it.contains(&host))
+    ["control_plane", NEW_CONTROL_PLANE]
+        .iter()
+        .filter_map(|group| inventory.members(group))
+        .any(|it| it.contains(&host))
 }
 
 /// A host that only runs etcd counts too.

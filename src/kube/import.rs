@@ -38,7 +38,8 @@ impl Marks {
         let managed = node.labels.iter().filter(|(key, _)| node.managed.labels.contains(*key));
         labels.retain(|key, _| is_chosen(key));
         labels.extend(managed.map(|(key, value)| (key.clone(), value.clone())));
-        let is_managed = |taint| node.managed.taints.contains(&super::marks::Managed::name_of(taint));
+        let is_managed =
+            |taint| node.managed.taints.contains(&super::marks::Managed::name_of(taint));
         let chosen = Vec::from_iter(chosen_taints(&node.taints).filter(|it| is_chosen(&it.key)));
         let taints = node.taints.iter().filter(|it| chosen.contains(it) || is_managed(it));
         let mut taints = Vec::from_iter(taints.map(ToString::to_string));
@@ -50,7 +51,8 @@ impl Marks {
     fn lines(&self, labels_as: &str) -> String {
         let mut text = String::new();
         if !self.labels.is_empty() {
-            let table: InlineTable = self.labels.iter().map(|(key, it)| (key.as_str(), it.as_str())).collect();
+            let table: InlineTable =
+                self.labels.iter().map(|(key, it)| (key.as_str(), it.as_str())).collect();
             text += &format!("{labels_as} = {table}\n");
         }
         if !self.taints.is_empty() {
@@ -81,7 +83,12 @@ pub fn inventory(overview: &Overview, origin: &Origin<'_>) -> String {
         .any(|node| node.external_addresses.iter().any(|address| address == origin.host));
     let address = |node: &NodeState| match is_origin(node) {
         true => Some(origin.host.to_owned()),
-        false => node.external_addresses.first().filter(|_| from_outside).or(node.addresses().next()).cloned(),
+        false => node
+            .external_addresses
+            .first()
+            .filter(|_| from_outside)
+            .or(node.addresses().next())
+            .cloned(),
     };
     text += "\n# The control plane. enlist asks the cluster through the first host that answers.\n";
     if !control_plane.iter().any(|node| is_origin(node)) && origin.node.is_none() {
@@ -95,7 +102,11 @@ pub fn inventory(overview: &Overview, origin: &Origin<'_>) -> String {
 }
 
 /// What all hosts share is the group's, what some share is a child group's, and the rest is a host's.
-fn group(name: &str, nodes: &[&NodeState], address: &dyn Fn(&NodeState) -> Option<String>) -> String {
+fn group(
+    name: &str,
+    nodes: &[&NodeState],
+    address: &dyn Fn(&NodeState) -> Option<String>,
+) -> String {
     let mut marks = Vec::from_iter(nodes.iter().map(|node| Marks::of(node)));
     let mut common = marks.first().filter(|_| marks.len() > 1).cloned().unwrap_or_default();
     common.labels.retain(|key, value| marks.iter().all(|it| it.labels.get(key) == Some(value)));
@@ -114,7 +125,8 @@ fn group(name: &str, nodes: &[&NodeState], address: &dyn Fn(&NodeState) -> Optio
         pools.entry(own).or_default().push(&node.name);
     }
     pools.retain(|_, members| members.len() > 1);
-    let pool_names = Vec::from_iter((1..=pools.len()).map(|number| format!("{name}_pool_{number}")));
+    let pool_names =
+        Vec::from_iter((1..=pools.len()).map(|number| format!("{name}_pool_{number}")));
 
     let mut text = String::new();
     if !pools.is_empty() {
@@ -141,7 +153,10 @@ fn group(name: &str, nodes: &[&NodeState], address: &dyn Fn(&NodeState) -> Optio
     }
     for (pool, (own, members)) in pool_names.iter().zip(&pools) {
         let hosts = Array::from_iter(members.iter().copied());
-        text += &format!("# These hosts have the same labels and taints.\n[{pool}]\nhosts = {hosts}\n\n[{pool}.vars]\n{}\n", own.lines(own_labels));
+        text += &format!(
+            "# These hosts have the same labels and taints.\n[{pool}]\nhosts = {hosts}\n\n[{pool}.vars]\n{}\n",
+            own.lines(own_labels)
+        );
     }
     text
 }
@@ -159,7 +174,8 @@ mod tests {
 
     fn node(name: &str, marks: &str) -> NodeState {
         let (taints, labels): (Vec<&str>, _) = marks.split(' ').partition(|it| it.contains(':'));
-        let label = |text: &&str| text.split_once('=').map(|(key, value)| (key.into(), value.into()));
+        let label =
+            |text: &&str| text.split_once('=').map(|(key, value)| (key.into(), value.into()));
         NodeState {
             name: name.into(),
             is_control_plane: name.starts_with("cp"),
@@ -181,18 +197,28 @@ mod tests {
             node("d", "site=x kubernetes.io/hostname=d"),
         ];
         let overview = Overview { nodes, ..Overview::default() };
-        let text = inventory(&overview, &Origin { host: "bastion-name", node: Some("cp1"), variables: Vec::new() });
-        for (part, count) in [("site", 1), ("1.10", 1), ("gpu=yes", 1), ("kubernetes.io", 0), ("bastion-name", 1)] {
+        let text = inventory(
+            &overview,
+            &Origin { host: "bastion-name", node: Some("cp1"), variables: Vec::new() },
+        );
+        for (part, count) in
+            [("site", 1), ("1.10", 1), ("gpu=yes", 1), ("kubernetes.io", 0), ("bastion-name", 1)]
+        {
             assert_eq!(text.matches(part).count(), count, "{part} in\n{text}");
         }
         let inventory = Arc::new(Inventory::from_text(&Source::new("hosts.toml", &text)).unwrap());
         let files = Arc::new(LocalFiles::on_disk("".as_ref()));
-        let variables = Variables::new(Arc::clone(&inventory), Arc::default(), Default::default(), files);
+        let variables =
+            Variables::new(Arc::clone(&inventory), Arc::default(), Default::default(), files);
         for node in &overview.nodes {
-            let renderer = Renderer::new(&variables, inventory.find(&node.name).unwrap(), &Arc::default());
+            let renderer =
+                Renderer::new(&variables, inventory.find(&node.name).unwrap(), &Arc::default());
             let (wanted, marks) = (Wanted::of_host(&renderer).unwrap(), Marks::of(node));
             assert_eq!(wanted.differences(&node.labels, &node.taints), []);
-            assert_eq!((wanted.labels.len(), wanted.taints.len()), (marks.labels.len(), marks.taints.len()));
+            assert_eq!(
+                (wanted.labels.len(), wanted.taints.len()),
+                (marks.labels.len(), marks.taints.len())
+            );
         }
     }
 }

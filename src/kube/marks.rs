@@ -108,7 +108,9 @@ impl Wanted {
 
     /// Reads `node_labels` and `node_taints`.
     pub fn of_host(renderer: &Renderer) -> Result<Self, RenderError> {
-        let setting = |name| Ok::<_, RenderError>(renderer.setting(Setting::named(name)?)?.unwrap_or_default());
+        let setting = |name| {
+            Ok::<_, RenderError>(renderer.setting(Setting::named(name)?)?.unwrap_or_default())
+        };
         let (labels, taints) = (setting("node_labels")?, setting("node_taints")?);
         let taints = taints.as_array().into_iter().flatten();
         Ok(Self {
@@ -130,14 +132,21 @@ impl Wanted {
     /// Also asks for the removal of what enlist has set, and is no longer listed.
     pub fn pruning(&self, managed: &Managed) -> Self {
         let (mut wanted, listed) = (self.clone(), self.names());
-        let dropped = managed.labels.iter().filter(|key| self.labels.iter().all(|it| it.0 != **key));
+        let dropped =
+            managed.labels.iter().filter(|key| self.labels.iter().all(|it| it.0 != **key));
         wanted.labels.extend(dropped.map(|key| (key.clone(), None)));
         let dropped = managed.taints.difference(&listed.taints);
-        wanted.unwanted_taints.extend(dropped.filter_map(|name| Taint::parse(&name.as_str().into()).ok()));
+        wanted
+            .unwanted_taints
+            .extend(dropped.filter_map(|name| Taint::parse(&name.as_str().into()).ok()));
         wanted
     }
 
-    pub fn differences<'a>(&'a self, labels: &'a Labels, taints: &'a [Taint]) -> Vec<Difference<'a>> {
+    pub fn differences<'a>(
+        &'a self,
+        labels: &'a Labels,
+        taints: &'a [Taint],
+    ) -> Vec<Difference<'a>> {
         let mut found = Vec::new();
         for (key, wanted) in self.labels.iter().filter(|(key, it)| labels.get(key) != it.as_ref()) {
             let has = labels.get(key).map(String::as_str);
@@ -147,7 +156,9 @@ impl Wanted {
         for wanted in self.taints.iter().filter(|taint| !taints.contains(taint)) {
             found.push(Difference::MissingTaint { has: namesake(wanted), wanted });
         }
-        found.extend(self.unwanted_taints.iter().filter_map(namesake).map(Difference::UnwantedTaint));
+        found.extend(
+            self.unwanted_taints.iter().filter_map(namesake).map(Difference::UnwantedTaint),
+        );
         found
     }
 }
@@ -184,8 +195,10 @@ mod tests {
         let managed: Managed = serde_json::from_str(stored).unwrap();
         let labels = [("rack", "a"), ("tier", "db"), ("theirs", "x")];
         let labels: Labels = labels.map(|(key, value)| (key.into(), value.into())).into();
-        let taints = ["db=x:NoSchedule", "db=x:NoExecute"].map(|it| Taint::parse(&it.into()).unwrap());
-        let wanted = Wanted { labels: vec![("rack".into(), Some("b".into()))], ..Wanted::default() };
+        let taints =
+            ["db=x:NoSchedule", "db=x:NoExecute"].map(|it| Taint::parse(&it.into()).unwrap());
+        let wanted =
+            Wanted { labels: vec![("rack".into(), Some("b".into()))], ..Wanted::default() };
         let wanted = wanted.pruning(&managed);
         assert_eq!(
             Vec::from_iter(wanted.differences(&labels, &taints).iter().map(Difference::describe)),

@@ -52,18 +52,29 @@ pub struct EtcdState {
 
 impl Overview {
     pub fn read(host: &View<'_>) -> Result<Self, Halt> {
-        let (distribution, supported) = (Distribution::detect(host), refuse_unsupported_cluster(host));
+        let (distribution, supported) =
+            (Distribution::detect(host), refuse_unsupported_cluster(host));
         let (versions, nodes) = (Version::of_api_servers(host), Node::list(host));
         let (etcd, rollout) = (Etcd::read(host), Record::read(host));
         let layout = supported.and(distribution)?.layout();
-        let (distribution, can_be_upgraded) = (layout.title.to_owned(), layout.supports_control_plane);
+        let (distribution, can_be_upgraded) =
+            (layout.title.to_owned(), layout.supports_control_plane);
         let nodes = Vec::from_iter(nodes?.all()?.into_iter().map(NodeState::of));
         let etcd = match etcd {
             // An etcd that cannot be asked must not hide the rest.
-            Err(Halt::Refuse(why)) => Some(EtcdState { summary: "not known".into(), faults: vec![why] }),
+            Err(Halt::Refuse(why)) => {
+                Some(EtcdState { summary: "not known".into(), faults: vec![why] })
+            }
             etcd => etcd?.map(|etcd| EtcdState::of(&etcd, &nodes)),
         };
-        Ok(Self { distribution, can_be_upgraded, versions: versions?, nodes, etcd, rollout: rollout? })
+        Ok(Self {
+            distribution,
+            can_be_upgraded,
+            versions: versions?,
+            nodes,
+            etcd,
+            rollout: rollout?,
+        })
     }
 
     /// Returns the version of the newest API server. The others differ only during an upgrade.

@@ -85,7 +85,9 @@ impl Status {
         status.compare_cluster(overview);
         let limit: Option<HashSet<_>> = limit.map(|hosts| hosts.iter().collect());
         let (pairs, unlisted) = pair(overview, outcome, &hosts::of_nodes(inventory));
-        for (host, node) in pairs.into_iter().filter(|(it, _)| limit.as_ref().is_none_or(|all| all.contains(it))) {
+        for (host, node) in
+            pairs.into_iter().filter(|(it, _)| limit.as_ref().is_none_or(|all| all.contains(it)))
+        {
             status.add_host(host, node, overview.version(), outcome);
         }
         for node in unlisted.into_iter().filter(|_| limit.is_none()) {
@@ -112,14 +114,22 @@ impl Status {
         }
     }
 
-    fn add_host(&mut self, host: HostId, node: Option<&NodeState>, version: Version, outcome: &Outcome) {
+    fn add_host(
+        &mut self,
+        host: HostId,
+        node: Option<&NodeState>,
+        version: Version,
+        outcome: &Outcome,
+    ) {
         let inventory: &Inventory = &outcome.variables.inventory;
         let name = inventory.name(host);
         let is_listed_for_control_plane = hosts::runs_api_server(inventory, host);
         let listed_role = Role::of(is_listed_for_control_plane).word();
         let mut row = node.map_or(Row { role: listed_role, ..Row::default() }, Row::of);
         row.host = Some(name.into());
-        if let Some(HostStatus { certificate, reboot_reasons }) = survey::variable(outcome, host, "host_status") {
+        if let Some(HostStatus { certificate, reboot_reasons }) =
+            survey::variable(outcome, host, "host_status")
+        {
             self.note_certificate(name, certificate);
             row.reboot_pending = reboot_reasons.as_ref().map(|reasons| !reasons.is_empty());
             if let Some(reasons) = reboot_reasons.filter(|reasons| !reasons.is_empty()) {
@@ -130,10 +140,18 @@ impl Status {
             None => self.differ("no-node", name, "is not a Node"),
             Some(node) => {
                 if row.role != listed_role {
-                    self.differ("role", name, format!("is listed as {listed_role}, and its Node is {}", row.role));
+                    self.differ(
+                        "role",
+                        name,
+                        format!("is listed as {listed_role}, and its Node is {}", row.role),
+                    );
                 }
                 self.compare_node(name, node, version);
-                self.compare_marks(name, node, Wanted::of_host(&survey::renderer(outcome, host)).ok());
+                self.compare_marks(
+                    name,
+                    node,
+                    Wanted::of_host(&survey::renderer(outcome, host)).ok(),
+                );
             }
         }
         self.nodes.push(row);
@@ -142,9 +160,17 @@ impl Status {
     fn note_certificate(&mut self, host: &str, certificate: Option<Certificate>) {
         let Some(certificate) = certificate else { return };
         if certificate.ends_soon() {
-            self.differ("certificate", host, format!("needs new certificates: {}", certificate.describe()));
+            self.differ(
+                "certificate",
+                host,
+                format!("needs new certificates: {}", certificate.describe()),
+            );
         }
-        if self.first_certificate.as_ref().is_none_or(|first| certificate.ends < first.certificate.ends) {
+        if self
+            .first_certificate
+            .as_ref()
+            .is_none_or(|first| certificate.ends < first.certificate.ends)
+        {
             self.first_certificate = Some(HostCertificate { host: host.into(), certificate });
         }
     }
@@ -161,8 +187,13 @@ impl Status {
             self.differ("cordoned", name, "is cordoned");
         }
         if let Some(kubelet) = node.kubelet.filter(|kubelet| *kubelet != cluster) {
-            let skew = kubelet.skew_fault(cluster).map(|why| format!(", {why}")).unwrap_or_default();
-            self.differ("version", name, format!("runs kubelet {kubelet} in a cluster of {cluster}{skew}"));
+            let skew =
+                kubelet.skew_fault(cluster).map(|why| format!(", {why}")).unwrap_or_default();
+            self.differ(
+                "version",
+                name,
+                format!("runs kubelet {kubelet} in a cluster of {cluster}{skew}"),
+            );
         }
     }
 
@@ -199,7 +230,11 @@ pub type Pairs<'a> = Vec<(HostId, Option<&'a NodeState>)>;
 
 /// Gives each host its Node, and returns the Nodes that are left. A host that was read knows its
 /// own. Any other is matched by its name, then its address, and then its name without the domain.
-pub fn pair<'a>(overview: &'a Overview, outcome: &Outcome, hosts: &[HostId]) -> (Pairs<'a>, Vec<&'a NodeState>) {
+pub fn pair<'a>(
+    overview: &'a Overview,
+    outcome: &Outcome,
+    hosts: &[HostId],
+) -> (Pairs<'a>, Vec<&'a NodeState>) {
     let mut by_key: HashMap<&str, &NodeState> = HashMap::new();
     for node in &overview.nodes {
         by_key.extend(node.addresses().map(|address| (address.as_str(), node)));
@@ -218,7 +253,8 @@ pub fn pair<'a>(overview: &'a Overview, outcome: &Outcome, hosts: &[HostId]) -> 
         [None, names.next(), address("node_ip").or_else(|| address("ansible_host")), names.next()]
     };
     let keys = Vec::from_iter(hosts.iter().map(keys));
-    let (mut pairs, mut taken) = (Pairs::from_iter(hosts.iter().map(|it| (*it, None))), HashSet::new());
+    let (mut pairs, mut taken) =
+        (Pairs::from_iter(hosts.iter().map(|it| (*it, None))), HashSet::new());
     for rank in 0..4 {
         for ((_, own), keys) in pairs.iter_mut().zip(&keys).filter(|((_, own), _)| own.is_none()) {
             let found = keys[rank].as_deref().and_then(|key| by_key.get(key)).copied();

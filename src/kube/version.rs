@@ -29,7 +29,8 @@ impl Version {
         let most = if self.1 < 25 { 2 } else { 3 };
         match server.1.checked_sub(self.1) {
             None => Some("and a kubelet must not be newer".into()),
-            Some(behind) => (behind > most).then(|| format!("and a kubelet may be at most {most} minor versions older")),
+            Some(behind) => (behind > most)
+                .then(|| format!("and a kubelet may be at most {most} minor versions older")),
         }
     }
 

@@ -1,24 +1,28 @@
 //! `command` and `shell` run a program, unless `creates` or `removes` shows that it is not needed.
 
-use super::{Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
+use serde_json::Value;
+
+use super::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work, expansion,
+};
 use crate::host::command::{CommandAction, Program};
 use crate::host::files::{Follow, RemotePath};
 use crate::host::guard::{Guarded, Step, Test};
 use crate::host::{Action, Effect, Halt, View};
+use crate::render::jinja;
 
 use crate::sh;
 use crate::source::InputError;
 
 macro_rules! params {
-    ($own:expr) => {
+    ($($own:expr),+) => {
         &[
             Param::optional(&["cmd"], Type::Text)
                 .about(
                     "The command. It may also follow the module's name: `command: cat /x \
                      chdir=/tmp`.",
                 )
-                .free_form(),
-            $own,
+                .free_form(), $($own),+,
             Param::optional(&["chdir"], Type::Path).about("The folder to run in."),
             Param::optional(&["creates"], Type::Line).about(
                 "Run only if this path is missing. It may contain wildcards, and is relative \
@@ -47,22 +51,26 @@ macro_rules! params {
 pub const COMMAND: Module = Module {
     names: &["command"],
     about: "Run a program, with no shell",
-    params: params!(Param::optional(&["argv"], Type::Any).about("The words as a list.")),
+    params: params!(Param::optional(&["argv"], Type::Any).about("The words as a list."), Param::optional(&["expand_argument_vars"], Type::Bool).by_default("`true`").about("Expand `$NAME` and a leading `~` where the task itself has them. In a variable's value they stay text.")),
     kind: ModuleKind::Command,
     shown: Shown::only(&["cmd", "argv"]),
     build: |args| {
         args.at_most_one(&["cmd", "argv"])?;
-        let words = match args.value("argv") {
-            Some(_) => {
-                args.list("argv").ok_or_else(|| args.error("argv", "`argv` must be a list"))?
-            }
-            None => split(args.need("cmd", Args::text)?)
-                .ok_or_else(|| args.error("cmd", "a quote in this command is never closed"))?,
-        };
-        if words.first().is_none_or(|program| program.is_empty() || program.starts_with('-')) {
+        let name = if args.value("argv").is_some() { "argv" } else { "cmd" };
+let (value, node) = (args.need(name, Args::value)?, args.need(name, Args::node)?);
+let marked = match args.flag("expand_argument_vars") {
+Some(false) => None,
+_ => expansion::with_marks(node, value, args.renderer)?,
+};
+let words: Vec<String> = match (name, marked.as_ref().unwrap_or(value)) {
+("argv", Value::Array(words)) => words.iter().map(jinja::to_text).collect(),
+("argv", _) => return Err(args.error("argv", "`argv` must be a list").into()),
+(_, text) => split(&jinja::to_text(text)).ok_or_else(|| args.error("cmd", "a quote in this command is never closed"))?,
+};
+if words.first().is_none_or(|program| program.is_empty() || program.starts_with('-')) {
             return Err(args.error("cmd", "this command does not name a program").into());
         }
-        build(args, Program::Arguments(words))
+        build(args, if marked.is_some() { expansion::program(&words) } else { Program::Arguments(words) })
     },
 };
 

@@ -1,4 +1,4 @@
-//! `setup`, `set_fact`, `debug`, `assert` and `fail`, which control a run and change no host.
+//! `setup`, `set_fact`, `debug`, `assert`, `fail` and `meta`, which control a run and change no host.
 
 use std::time::Duration;
 
@@ -19,6 +19,9 @@ pub const SETUP: Module = Module {
         Param::optional(&["gather_timeout"], Type::Int)
             .by_default("10")
             .about("Seconds for each collector."),
+Param::optional(&["filter"], Type::List).about("Keep only the facts whose names match one of these wildcard patterns."),
+Param::optional(&["fact_path"], Type::Path).by_default("`/etc/ansible/facts.d`").about("The folder of the local facts. A plan cannot tell what another folder gives, since that may hold programs."),
+Param::optional(&["parallel"], Type::Bool).about("It has no effect."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::NOTHING,
@@ -33,7 +36,9 @@ pub const SETUP: Module = Module {
             }
             seconds => seconds.map(|seconds| Duration::from_secs(seconds.into())),
         };
-        Ok(Work::Gather(Gather { collectors, names_a_subset: !subset.is_empty(), timeout }))
+        let filter = args.list("filter").unwrap_or_default().into_iter().filter(|it| !it.is_empty()).collect();
+let fact_path = args.string("fact_path").filter(|it| it.trim_end_matches('/') != facts::local::DEFAULT_PATH);
+Ok(Work::Gather(Gather { collectors, names_a_subset: !subset.is_empty(), timeout, subset, filter, fact_path }))
     },
 };
 
@@ -62,6 +67,9 @@ pub const DEBUG: Module = Module {
             "An expression to show instead of `msg`. An undefined one is shown as such, and \
              does not fail.",
         ),
+        Param::optional(&["verbosity"], Type::Int)
+            .by_default("0")
+            .about("Above 0, the task is skipped, since `-v` does not change what a run does."),
     ],
     kind: ModuleKind::Message,
     shown: Shown::NOTHING,
@@ -102,15 +110,98 @@ pub const FAIL: Module = Module {
     },
 };
 
+/// The engine carries the action out, because it changes the course of the run.
+pub const META: Module = Module {
+    names: &["meta"],
+    about: "Change the course of the run",
+    params: &[Param::required(
+        &["action"],
+        Type::Choice(&[
+            "clear_facts",
+            "clear_host_errors",
+            "end_batch",
+            "end_host",
+            "end_play",
+            "end_role",
+            "flush_handlers",
+            "noop",
+            "reset_connection",
+        ]),
+    )
+    .about("It follows the module's name: `meta: end_host`.")
+    .free_form()],
+    kind: ModuleKind::Local,
+    shown: Shown::NOTHING,
+    build: |args| {
+        let action = args.need("action", Args::text)?;
+        let decision = Decision {
+            is_message: action != "noop",
+            ..Decision::unchanged(action.replace('_', " "))
+        };
+        Ok(Work::Local(Ok(decision.into())))
+    },
+};
+
+/// What a `meta` task does, other than `flush_handlers`, which is a step of its own kind.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Meta {
+    ClearFacts,
+    ClearHostErrors,
+    EndBatch,
+    EndHost,
+    EndPlay,
+    /// This has the role's first step and the first step after it, once the role has been loaded.
+    EndRole(Option<(usize, usize)>),
+    Noop,
+    ResetConnection,
+}
+
+impl Meta {
+    pub fn named(action: &str) -> Option<Self> {
+        Some(match action {
+            "clear_facts" => Self::ClearFacts,
+            "clear_host_errors" => Self::ClearHostErrors,
+            "end_batch" => Self::EndBatch,
+            "end_host" => Self::EndHost,
+            "end_play" => Self::EndPlay,
+            "end_role" => Self::EndRole(None),
+            "noop" => Self::Noop,
+            "reset_connection" => Self::ResetConnection,
+            _ => return None,
+        })
+    }
+
+    /// Whether the first host decides for all, as under `run_once`.
+    pub fn is_for_all_hosts(self) -> bool {
+        matches!(self, Self::ClearFacts | Self::ClearHostErrors | Self::EndBatch | Self::EndPlay)
+    }
+}
+
+/// Stands in for a module that enlist lacks, in a task that no host may ever run.
+pub const MISSING: Module = Module {
+    names: &["(missing)"],
+    about: "",
+    params: &[],
+    kind: ModuleKind::Local,
+    shown: Shown::NOTHING,
+    build: |args| {
+        let error = args.span().error(format!("there is no module `{}`", args.span().text()));
+        Err(error.hint("docs/reference/modules.md lists the modules").into())
+    },
+};
+
 fn set_fact(args: &Args<'_>) -> Built {
     let mut decision = Decision::default();
     for (name, value) in args.all().filter(|(name, _)| *name != "cacheable") {
+        let span = args.node(name).map_or(args.span(), |node| &node.span);
+        let (written, name) =
+            (name, jinja::to_text(&args.renderer.node(&Node::from_text(name, span.clone()))?));
         let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         if !is_word || name.chars().next().is_none_or(|first| first.is_ascii_digit()) {
-            let error = args.error(name, format!("`{name}` is not a valid variable name"));
+            let error = args.error(written, format!("`{name}` is not a valid variable name"));
             return Err(error.hint("use letters, digits and `_`, and start with a letter").into());
         }
-        decision.variables.insert(name.to_owned(), value.clone());
+        decision.variables.insert(name, value.clone());
     }
     let names: Vec<&str> = decision.variables.keys().map(String::as_str).collect();
     if names.is_empty() {
@@ -126,6 +217,11 @@ fn set_fact(args: &Args<'_>) -> Built {
 
 fn debug(args: &Args<'_>) -> Built {
     args.at_most_one(&["msg", "var"])?;
+    if args.number::<i64>("verbosity")? > Some(0) {
+        let decision =
+            Decision { is_skipped: true, ..Decision::unchanged("its `verbosity` is above 0") };
+        return Ok(Work::Local(Ok(decision.into())));
+    }
     let (summary, name, value) = match args.node("var") {
         None => {
             let value = message(args, "msg", "Hello world!");

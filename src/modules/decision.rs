@@ -28,6 +28,8 @@ pub struct Decision {
     pub warnings: Vec<String>,
     /// The summary is the point of the task, as with `debug`, so it is always shown.
     pub is_message: bool,
+    /// The task counts as skipped, for the reason in the summary.
+    pub is_skipped: bool,
     /// The actions are housekeeping, such as a daemon reload, and do not count as a change.
     pub is_quiet: bool,
     /// Once the actions have run, the host is observed and the task is decided again. It fails

@@ -2,12 +2,15 @@
 
 mod accounts;
 mod args;
+mod argument_spec;
+mod async_status;
 mod check_settings;
 pub(crate) mod cloud_init;
 mod command;
 mod control;
 mod decision;
 mod dns;
+mod expansion;
 pub mod files;
 pub(crate) mod firewall;
 pub(crate) mod formats;
@@ -40,6 +43,7 @@ mod wait_for_connection;
 use std::fmt;
 
 pub use args::{Args, Argument};
+pub use control::{MISSING, Meta};
 pub use decision::{Decision, Diff, NewLines};
 pub use include_vars::{files_of_variables, read_variables};
 pub use listing::{Listing, Names, Shown, hide_secrets_in};
@@ -135,6 +139,9 @@ pub(crate) const MODULES: &[&Module] = &[
     &files::UNARCHIVE,
     &control::SETUP,
     &control::SET_FACT,
+    &control::META,
+    &argument_spec::VALIDATE_ARGUMENT_SPEC,
+    &async_status::ASYNC_STATUS,
     &include_vars::INCLUDE_VARS,
     &control::DEBUG,
     &control::ASSERT,

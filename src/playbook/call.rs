@@ -1,8 +1,8 @@
 //! Finds the module that a task calls, and reads its arguments in any of Ansible's syntaxes.
 
 use super::keywords;
-use crate::inventory::split_key_values;
-use crate::modules::{Argument, Module, Type};
+use crate::inventory::{CONTROLLER_NAMES, split_key_values};
+use crate::modules::{Argument, Module, Param, Type};
 use crate::render::jinja::Syntax;
 use crate::render::{check_syntax, is_literal};
 use crate::source::{Entry, InputError, Node, NodeKind};
@@ -28,6 +28,64 @@ pub fn module_entry(task: &Node) -> Result<&Entry, InputError> {
                 .hint("add one, such as `command: …`, or `use: TEMPLATE`"))
         }
     }
+}
+
+/// Returns the key of a task that calls a module which enlist lacks, unless it looks like a typo.
+pub fn missing_module<'a>(task: &'a Node, error: &InputError) -> Option<&'a Entry> {
+    let mut others =
+        task.map("").ok()?.iter().filter(|it| !keywords::is_known(&it.key, keywords::TASK));
+    let entry = others.next().filter(|_| others.next().is_none())?;
+    // These are close to the names of modules that enlist has.
+    let is_real = ["apk", "apt_rpm", "pkgng", "pkg5", "sysrc", "svc", "zfs"]
+        .contains(&entry.key.rsplit('.').next()?);
+    (keywords::unsupported(entry).is_none() && (is_real || !error.is_near_miss())).then_some(entry)
+}
+
+/// Rewrites a task with `action` or `local_action` into one whose key is the module's name.
+pub fn with_module_as_key(task: &Node) -> Result<Node, InputError> {
+    let Some(action) = keywords::action(task, &["action", "local_action"]) else {
+        return Ok(task.clone());
+    };
+    let (span, named) = (&action.value.span, action.value.get("module").unwrap_or(&action.value));
+    let line = named.text("the module's name")?.trim_start();
+    let (name, line) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let mut entries: Vec<Entry> =
+        task.map("a task")?.iter().filter(|it| it.key != action.key).cloned().collect();
+    let mut add =
+        |key: &str, key_span, value| entries.push(Entry { key: key.into(), key_span, value });
+    let map = action
+        .value
+        .map("")
+        .unwrap_or_default()
+        .iter()
+        .filter(|it| !["module", "args"].contains(&&*it.key));
+    let more = action.value.get("args").map_or(Ok(&[][..]), |args| args.map("`args`"))?;
+    let map = Node { span: span.clone(), kind: NodeKind::Map(map.chain(more).cloned().collect()) };
+    if line.trim().is_empty() {
+        add(name, named.span.narrow_to(name), map);
+    } else {
+        add(name, named.span.narrow_to(name), Node::from_text(line, named.span.clone()));
+        if task.get("args").is_none() && !map.map("")?.is_empty() {
+            add("args", span.clone(), map);
+        }
+    }
+    if action.key == "local_action" {
+        entries.retain(|entry| entry.key != "delegate_to");
+        let value = Node::from_text(CONTROLLER_NAMES[0], action.key_span.clone());
+        entries.push(Entry { key: "delegate_to".into(), key_span: action.key_span.clone(), value });
+    }
+    Ok(Node { span: task.span.clone(), kind: NodeKind::Map(entries.into()) })
+}
+
+/// Returns the `module_defaults` for a call. A module's aliases have their own, as in Ansible.
+fn defaults_for<'a>(call: &Entry, all: &'a [Entry]) -> &'a [Entry] {
+    let short = |key: &'_ str| {
+        key.rsplit('.')
+            .next()
+            .map(|it| it.replace("gather_facts", "setup").replace("systemd_service", "systemd"))
+    };
+    let own = all.iter().rfind(|entry| short(&entry.key) == short(&call.key));
+    own.and_then(|entry| entry.value.map("").ok()).unwrap_or_default()
 }
 
 pub fn is_meta(entry: &Entry) -> bool {
@@ -70,6 +128,7 @@ pub fn arguments(
     module: &'static Module,
     call: &Entry,
     more: Option<&Node>,
+    module_defaults: &[Entry],
 ) -> Result<Vec<Argument>, InputError> {
     let mut given = match &call.value.kind {
         NodeKind::Map(_) | NodeKind::List(_) | NodeKind::Null => {
@@ -85,6 +144,18 @@ pub fn arguments(
     };
     given.extend_from_slice(more.map_or(Ok(&[][..]), |more| more.map("`args`"))?);
 
+    let mut fallbacks = Vec::new();
+    let name_of = |key: &str| {
+        module
+            .param(key)
+            .map(|it| if it.name() == Param::ANY_NAME { key } else { it.name() }.to_owned())
+    };
+    for default in defaults_for(call, module_defaults) {
+        match given.iter().find(|own| name_of(&own.key) == name_of(&default.key)) {
+            None => given.push(default.clone()),
+            Some(own) => fallbacks.push((name_of(&own.key), default.value.clone())),
+        }
+    }
     let mut arguments: Vec<Argument> = Vec::new();
     for Entry { key, key_span, value } in given {
         let param = module.param(&key).ok_or_else(|| {
@@ -100,7 +171,9 @@ pub fn arguments(
         if is_literal(&value) {
             param.kind.check(&key, value.to_value(), &value, Some(&value.span))?;
         }
-        let argument = Argument::new(param, &key, value);
+        let mut argument = Argument::new(param, &key, value);
+        let fallback = fallbacks.iter().find(|(name, _)| name.as_ref() == Some(&argument.name));
+        argument.fallback = fallback.map(|(_, node)| node.clone());
         if arguments.iter().any(|earlier| earlier.name == argument.name) {
             return Err(key_span
                 .error(format!("`{}` is given more than once", argument.name))

@@ -17,6 +17,9 @@ pub struct Include {
     /// The branches, in the order of their steps. A branch's index is the number of its
     /// [`BranchCondition`](crate::render::BranchCondition).
     pub branches: Vec<Branch>,
+    /// Whether the length of its loop depends on the run. It then has one branch for each file, whose
+    /// steps it repeats for each item.
+    pub repeats: bool,
 }
 
 pub enum Named {
@@ -34,6 +37,7 @@ pub struct Branch {
     pub(super) is_guess: bool,
     /// The error in a guessed file. It is reported only if a host includes that file.
     pub error: Option<InputError>,
+    pub steps: std::ops::Range<usize>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::inventory::{CONTROLLER_NAMES, connection};
 use crate::modules::Type;
 use crate::render::jinja::{self, Syntax};
 use crate::render::lookup::Lookup;
@@ -13,9 +14,9 @@ use crate::source::{Entry, InputError, Node, Source};
 use crate::step::StepId;
 
 /// The keywords that any item in a list of plays or tasks can have.
-const COMMON: &[&str] = &["name", "id", "needs"];
+pub(super) const COMMON: &[&str] = &["name", "id", "needs"];
 /// The keywords that tasks inherit from a play, role, block or call.
-const INHERITED: &[&str] = &[
+pub(super) const INHERITED: &[&str] = &[
     "vars",
     "tags",
     "become",
@@ -34,6 +35,9 @@ const INHERITED: &[&str] = &[
     "throttle",
     "check_mode",
     "collections",
+    "connection",
+    "delegate_facts",
+    "module_defaults",
 ];
 const BELOW_A_PLAY: &[&str] = &["when", "delegate_to"];
 pub const LOOPS: &[&str] = &[
@@ -58,9 +62,17 @@ pub const LOOPS: &[&str] = &[
 pub const PLAY: &[&[&str]] = &[
     COMMON,
     INHERITED,
-    &["hosts", "reach", "gather_facts", "gather_subset", "gather_timeout", "vars_files"],
+    &[
+        "hosts",
+        "reach",
+        "gather_facts",
+        "gather_subset",
+        "gather_timeout",
+        "fact_path",
+        "vars_files",
+    ],
     &["pre_tasks", "roles", "tasks", "post_tasks", "handlers", "force_handlers"],
-    &["serial", "max_fail_percentage"],
+    &["serial", "max_fail_percentage", "order", "strategy"],
 ];
 pub const BLOCK: &[&[&str]] =
     &[COMMON, INHERITED, BELOW_A_PLAY, &["block", "rescue", "always", "notify"]];
@@ -80,6 +92,10 @@ pub const TASK: &[&[&str]] = &[
         "until",
         "retries",
         "delay",
+        "async",
+        "poll",
+        "action",
+        "local_action",
     ],
 ];
 pub const LOOP_CONTROL: &[&[&str]] =
@@ -95,18 +111,7 @@ pub const APPLY: &[&[&str]] = &[INHERITED, BELOW_A_PLAY, &["notify"]];
 pub const IMPORT_PLAYBOOK: &[&str] = &["name", "vars", "tags", "when"];
 
 /// Ansible's keywords that enlist does not support. They get a better error than "unknown".
-const UNSUPPORTED: &[&str] = &[
-    "async",
-    "become_flags",
-    "connection",
-    "delegate_facts",
-    "local_action",
-    "module_defaults",
-    "order",
-    "poll",
-    "strategy",
-    "vars_prompt",
-];
+const UNSUPPORTED: &[&str] = &["become_exe", "become_flags", "debugger", "vars_prompt"];
 
 /// Returns the entry whose key is one of `names`, with or without Ansible's prefix.
 pub fn action<'a>(node: &'a Node, names: &[&str]) -> Option<&'a Entry> {
@@ -125,8 +130,13 @@ pub fn layer(rank: Rank, entries: &[Entry]) -> Layer {
     )
 }
 
+/// `LOOPS` has the usual ones, but `with_` can stand before any lookup.
+pub fn is_loop(key: &str) -> bool {
+    LOOPS.contains(&key) || key.strip_prefix("with_").is_some_and(|name| Lookup::find(name).is_ok())
+}
+
 pub fn is_known(key: &str, known: &[&[&str]]) -> bool {
-    known.iter().any(|group| group.contains(&key))
+    known.iter().any(|group| group.contains(&key) || group.contains(&"loop") && is_loop(key))
 }
 
 pub fn unsupported(entry: &Entry) -> Option<InputError> {
@@ -164,6 +174,11 @@ pub fn fixed_flag(node: &Node, key: &str) -> Result<Option<bool>, InputError> {
         value.span.error(format!("`{key}` must be true or false")).hint("it cannot contain Jinja")
     };
     flag.map(Some).ok_or_else(error)
+}
+
+pub fn collections(node: &Node) -> Vec<String> {
+    let names = node.get("collections").map(Node::one_or_many).unwrap_or_default();
+    names.iter().filter_map(Node::as_text).map(str::to_owned).collect()
 }
 
 pub fn conditions(node: &Node, key: &str) -> Result<Vec<Node>, InputError> {
@@ -225,6 +240,17 @@ pub struct Inherited {
     pub any_errors_fatal: Option<Node>,
     pub throttle: Option<Node>,
     pub run_once: bool,
+    /// If this is set, the hosts meet as for `run_once`, and its value then decides who runs the task.
+    pub run_once_if: Option<Node>,
+    pub delegate_facts: Option<Node>,
+    /// Whether a keyword says that the task runs on the controller.
+    pub names_controller: bool,
+    /// The tags with Jinja, each with its scope. The loader adds their values to `tags`.
+    pub(super) templated_tags: Vec<(Arc<Scope>, Node)>,
+    /// The default arguments, by the name of the module. A later entry replaces an earlier one.
+    pub(super) module_defaults: Vec<Entry>,
+    /// The collections in which a role's short name is looked for.
+    pub(super) collections: Vec<String>,
 }
 
 impl Inherited {
@@ -251,7 +277,7 @@ impl Inherited {
                 _ => None,
             }
         });
-        undecided.max()
+        undecided.max().max(renderer.may_have_ended())
     }
 
     pub(super) fn with_variables(&self, node: &Node, rank: Rank) -> Result<Self, InputError> {
@@ -281,6 +307,8 @@ impl Inherited {
             &mut self.diff,
             &mut self.any_errors_fatal,
             &mut self.throttle,
+            &mut self.run_once_if,
+            &mut self.delegate_facts,
         ];
         let nodes = keywords.into_iter().flatten().chain(&mut self.environment);
         for node in nodes.filter(|node| !is_literal(node)) {
@@ -292,7 +320,12 @@ impl Inherited {
             *node = Node::from_text(&format!("{{{{ {name} }}}}"), node.span.clone());
             parameters.push((name, Scoped::Parameter(Node::from_text("", span), render)));
         }
-        Self { scope: self.scope.call(number, parameters, exports), ..self }
+        // A template's tasks do what its author wrote, whatever defaults its caller has.
+        Self {
+            scope: self.scope.call(number, parameters, exports),
+            module_defaults: Vec::new(),
+            ..self
+        }
     }
 
     pub(super) fn nest(&self, node: &Node) -> Result<Self, InputError> {
@@ -304,9 +337,11 @@ impl Inherited {
         let mut nested = self.with_variables(node, rank)?;
         // The keyword is the weakest definition of its variable, so any variable overrides it, and
         // it overrides a command-line flag.
-        for (key, kind, name) in
-            [("remote_user", Type::Line, "ansible_user"), ("port", Type::Int, "ansible_port")]
-        {
+        for (key, kind, name) in [
+            ("remote_user", Type::Line, "ansible_user"),
+            ("port", Type::Int, "ansible_port"),
+            ("connection", Type::Choice(connection::KINDS), "ansible_connection"),
+        ] {
             let setting =
                 typed(node, key, kind)?.map(|value| (name.to_owned(), Scoped::Variable(value)));
             nested.scope = nested.scope.nest(Layer::new(Rank::Default, setting));
@@ -314,16 +349,34 @@ impl Inherited {
         nested.when.push((Arc::clone(&nested.scope), conditions(node, "when")?));
         let environment = value(node, "environment")?;
         nested.environment.extend(environment.iter().flat_map(Node::one_or_many).cloned());
-        nested.run_once = fixed_flag(node, "run_once")?.unwrap_or(self.run_once);
-        for tag in node.get("tags").map(Node::one_or_many).unwrap_or_default() {
-            let text = tag.text("a tag")?;
-            if jinja::is_template(text) {
-                return Err(tag
-                    .span
-                    .error("a tag cannot contain Jinja")
-                    .hint("use `when` instead"));
+        if let Some(value) = typed(node, "run_once", Type::Bool)? {
+            nested.run_once = !is_literal(&value) || fixed_flag(node, "run_once")? == Some(true);
+            nested.run_once_if = Some(value).filter(|value| !is_literal(value));
+        }
+        for tag in
+            value(node, "tags")?.iter().flat_map(Node::one_or_many).flat_map(Node::one_or_many)
+        {
+            match tag.text("a tag")? {
+                text if jinja::is_template(text) => {
+                    nested.templated_tags.push((Arc::clone(&nested.scope), tag.clone()))
+                }
+                text => nested.tags.extend(text.split(',').map(|tag| tag.trim().to_owned())),
             }
-            nested.tags.extend(text.split(',').map(|tag| tag.trim().to_owned()));
+        }
+        let text = |key| node.get(key).and_then(Node::as_text);
+        nested.names_controller |= text("connection") == Some("local")
+            || text("delegate_to").is_some_and(|name| CONTROLLER_NAMES.contains(&name));
+        nested.collections.splice(..0, collections(node));
+        for defaults in value(node, "module_defaults")?.iter().flat_map(Node::one_or_many) {
+            for entry in defaults.map("`module_defaults`")? {
+                if entry.key.starts_with("group/") {
+                    let error =
+                        entry.key_span.error("defaults for a group of modules are not supported");
+                    return Err(error.hint("name each module"));
+                }
+                entry.value.map("the default arguments")?;
+                nested.module_defaults.push(entry.clone());
+            }
         }
         if let Some(method) =
             node.get("become_method").filter(|method| method.as_text() != Some("sudo"))
@@ -345,6 +398,7 @@ impl Inherited {
             ("diff", Type::Bool, &mut nested.diff),
             ("any_errors_fatal", Type::Bool, &mut nested.any_errors_fatal),
             ("throttle", Type::Int, &mut nested.throttle),
+            ("delegate_facts", Type::Bool, &mut nested.delegate_facts),
         ] {
             *setting = typed(node, key, kind)?.or(setting.take());
         }

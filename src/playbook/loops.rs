@@ -29,7 +29,7 @@ pub type Iteration = Map<String, Value>;
 
 impl Loop {
     pub(super) fn is_keyword(key: &str) -> bool {
-        keywords::LOOPS.contains(&key)
+        keywords::is_loop(key)
     }
 
     pub(super) fn read(task: &Node, action: &str) -> Result<Option<Self>, InputError> {
@@ -39,12 +39,10 @@ impl Loop {
             .filter(|entry| Self::is_keyword(&entry.key) && entry.key != "loop_control");
         let nothing = |node: &Node| {
             let error = node.span.error("this task has nothing to loop over");
-            error.hint("give `loop` a list, or remove it and `loop_control`")
+            error.hint("give `loop` a list, or remove it")
         };
         let Entry { key, key_span, value } = match (loops.next(), loops.next()) {
-            (None, _) => {
-                return task.get("loop_control").map_or(Ok(None), |node| Err(nothing(node)));
-            }
+            (None, _) => return Ok(None),
             (Some(only), None) => only,
             (_, Some(second)) => {
                 return Err(second
@@ -123,7 +121,9 @@ impl Loop {
             (Some(lookup), Value::Array(terms)) => (lookup, terms),
             (Some(lookup), term) => (lookup, vec![term]),
         };
-        let request = Request { renderer, terms, options: Map::new(), subfolder: self.subfolder };
+        let seed = if lookup.is_random() { renderer.seed(&self.items.span) } else { String::new() };
+        let request =
+            Request { renderer, terms, options: Map::new(), subfolder: self.subfolder, seed };
         lookup.run(&request).map_err(|error| error.or_at(&self.items.span))
     }
 

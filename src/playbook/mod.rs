@@ -26,10 +26,10 @@ pub use loader::{LoadContext, load};
 pub use loops::{Iteration, Loop};
 pub use numbers::Numbers;
 pub use rollout::Rollout;
-pub use task::{Retry, Task};
+pub use task::{NotifyByName, Retry, Task};
 
 use crate::inventory::{HostId, Pattern};
-use crate::render::{LocalFiles, RenderError, Renderer, Scope, Variables, jinja};
+use crate::render::{Invocation, LocalFiles, RenderError, Renderer, Scope, Variables, jinja};
 use crate::settings::{self, Setting};
 use crate::source::{InputError, Node, Span};
 use crate::step::StepId;
@@ -43,6 +43,7 @@ pub struct Playbook {
     pub blocks: Vec<Block>,
     /// The variables that `register` and `set_fact` define anywhere in the playbook.
     pub set_by_tasks: HashSet<String>,
+    pub invocation: Arc<Invocation>,
 }
 
 pub struct Play {
@@ -50,6 +51,7 @@ pub struct Play {
     pub hosts: Node,
     pub reach: Option<Node>,
     pub serial: Option<Node>,
+    pub order: Option<Node>,
     pub max_fail_percentage: Option<Node>,
     pub scope: Arc<Scope>,
     /// The steps from the start of the play to its last flush of handlers.
@@ -163,6 +165,19 @@ impl Step {
         }
     }
 
+    fn settings_mut(&mut self) -> Option<&mut Inherited> {
+        match &mut self.kind {
+            StepKind::Start => None,
+            StepKind::Flush { settings, .. } | StepKind::ControlStep { settings, .. } => {
+                Some(settings)
+            }
+            StepKind::Include(include) => Some(&mut include.settings),
+            StepKind::Facts(task) | StepKind::Task(task) | StepKind::Handler { task, .. } => {
+                Some(&mut task.settings)
+            }
+        }
+    }
+
     /// Whether reports list the step as a task.
     pub fn is_listed(&self) -> bool {
         self.task().is_some()
@@ -184,6 +199,20 @@ impl Playbook {
         let params = self.steps.iter().filter_map(Step::task).flat_map(|task| task.module.params);
         names.extend(params.flat_map(|param| param.settings).copied());
         Setting::for_templates().filter(|setting| names.contains(setting.name)).collect()
+    }
+
+    /// Whether it is shipped or calls a task template, and so may rely on the groups that those do.
+    pub fn uses_templates(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|step| step.template.is_some() || PlaybookFile::is_shipped(step.span.source()))
+    }
+
+    /// Returns the outermost include around a step that repeats its steps, or else the step itself.
+    pub fn outside_repeats(&self, step: StepId) -> StepId {
+        let branches = self.step(step).settings().into_iter().flat_map(|it| &it.branch_conditions);
+        let repeats = |at: &StepId| matches!(&self.step(*at).kind, StepKind::Include(include) if include.repeats);
+        branches.map(|branch| branch.decided_by).find(repeats).unwrap_or(step)
     }
 
     pub fn step(&self, id: StepId) -> &Step {
@@ -242,5 +271,5 @@ pub fn hosts_of(
     if text.is_empty() {
         return Ok(Vec::new());
     }
-    variables.inventory.select(&Pattern::parse(&text, &hosts.span)?)
+    variables.inventory.select_for_a_play(&Pattern::parse(&text, &hosts.span)?)
 }

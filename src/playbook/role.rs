@@ -9,18 +9,32 @@ use serde_json::Value;
 use super::keywords;
 use crate::limits::ROLE_NESTING;
 use crate::modules::{files_of_variables, read_variables};
-use crate::render::{Layer, Rank, is_literal};
+use crate::render::{Invocation, Layer, Rank, is_literal};
 use crate::source::inputs::{self, PathKind, full_path};
 use crate::source::{InputError, Node, Source, Span, yaml};
 
-const META: &[&str] = &["dependencies", "allow_duplicates", "galaxy_info", "collections"];
+const COLLECTIONS: &str = "ansible_collections";
+const META: &[&str] =
+    &["dependencies", "allow_duplicates", "galaxy_info", "collections", "argument_specs"];
 
 /// The folders that contain roles, in the order in which they are searched.
 #[derive(Clone)]
-pub struct RolePaths(Vec<PathBuf>);
+pub struct RolePaths {
+    folders: Vec<PathBuf>,
+    /// The folders that contain `ansible_collections`.
+    roots: Vec<PathBuf>,
+    /// The collections in which a short name is looked for first.
+    collections: Vec<String>,
+}
 
 pub struct Role {
     pub name: String,
+    /// The collection that it belongs to, as `namespace.name`.
+    pub collection: Option<String>,
+    /// The specification of its variables, by the name of each file of tasks.
+    pub argument_specs: Option<Node>,
+    /// Whether `import_role` or `include_role` names it.
+    pub is_named_by_a_task: bool,
     pub folder: PathBuf,
     pub tasks: Option<PathBuf>,
     pub handlers: Option<PathBuf>,
@@ -54,27 +68,72 @@ struct Reader {
 }
 
 impl RolePaths {
-    pub fn new(playbook: &Path, configured: &[PathBuf]) -> Self {
-        Self([&[playbook.join("roles")], configured, &[playbook.to_owned()]].concat())
+    pub fn new(playbook: &Path, run: &Invocation) -> Self {
+        Self {
+            folders: [&[playbook.join("roles")], &run.roles_path[..], &[playbook.to_owned()]]
+                .concat(),
+            roots: [&[playbook.join("collections")], &run.collections_path[..]].concat(),
+            collections: Vec::new(),
+        }
     }
 
     pub fn and_beside(&self, role: &Path) -> Self {
         let beside = role.parent().map(Path::to_owned);
-        let is_new = |beside: &PathBuf| self.0.iter().all(|known| full_path(known) != *beside);
-        Self(self.0.iter().cloned().chain(beside.filter(is_new)).collect())
+        let is_new =
+            |beside: &PathBuf| self.folders.iter().all(|known| full_path(known) != *beside);
+        let folders = self.folders.iter().cloned().chain(beside.filter(is_new)).collect();
+        Self { folders, ..self.searching(collection_of(role).as_slice()) }
+    }
+
+    /// Returns the paths with these collections in front of the others.
+    pub fn searching(&self, collections: &[String]) -> Self {
+        Self { collections: [collections, &self.collections].concat(), ..self.clone() }
+    }
+
+    /// Returns where `namespace.collection.name` may be, in the collection's folder `kind`.
+    pub fn in_collections(&self, kind: &str, full_name: &str) -> Vec<PathBuf> {
+        let [namespace, collection, name] = full_name.splitn(3, '.').collect::<Vec<_>>()[..] else {
+            return Vec::new();
+        };
+        if full_name.contains('/') || full_name.split('.').any(str::is_empty) {
+            return Vec::new();
+        }
+        let below = format!("{namespace}/{collection}/{kind}/{}", name.replace('.', "/"));
+        let inside = |root: &PathBuf| {
+            if root.ends_with(COLLECTIONS) {
+                root.join(&below)
+            } else {
+                root.join(COLLECTIONS).join(&below)
+            }
+        };
+        self.roots.iter().map(inside).collect()
     }
 
     pub fn find(&self, name: &str, at: &Span) -> Result<PathBuf, InputError> {
         let is_folder = |path: &PathBuf| inputs::kind(path) == Some(PathKind::Folder);
-        let found = self.0.iter().map(|folder| folder.join(name)).find(is_folder);
+        let full_names = self.collections.iter().map(|collection| format!("{collection}.{name}"));
+        let in_collections: Vec<PathBuf> = [name.to_owned()]
+            .into_iter()
+            .chain(full_names)
+            .flat_map(|name| self.in_collections("roles", &name))
+            .collect();
+        let found = in_collections
+            .iter()
+            .cloned()
+            .chain(self.folders.iter().map(|folder| folder.join(name)))
+            .find(is_folder);
         found.filter(|_| !name.is_empty()).map(|folder| full_path(&folder)).ok_or_else(|| {
-            let searched: Vec<_> = self
-                .0
+            let searched: Vec<_> = in_collections
                 .iter()
+                .filter_map(|path| path.parent())
+                .chain(self.folders.iter().map(PathBuf::as_path))
                 .map(|it| inputs::short(&full_path(it)).display().to_string())
                 .collect();
-            let own =
-                self.0.iter().take(1).flat_map(|folder| inputs::list(folder).unwrap_or_default());
+            let own = self
+                .folders
+                .iter()
+                .take(1)
+                .flat_map(|folder| inputs::list(folder).unwrap_or_default());
             let names: Vec<_> = own.filter(is_folder).map(|folder| name_of(&folder)).collect();
             let error = at.error(format!("there is no role `{name}`"));
             error.hint(match crate::source::did_you_mean(name, names.iter().map(String::as_str)) {
@@ -87,6 +146,16 @@ impl RolePaths {
 
 fn name_of(folder: &Path) -> String {
     folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn collection_of(role: &Path) -> Option<String> {
+    let names: Vec<String> = role.ancestors().skip(1).take(4).map(name_of).collect();
+    match &names[..] {
+        [roles, collection, namespace, root] if roles == "roles" && root == COLLECTIONS => {
+            Some(format!("{namespace}.{collection}"))
+        }
+        _ => None,
+    }
 }
 
 /// Finds a file such as `tasks/NAME`, with any of the extensions that Ansible tries.
@@ -109,6 +178,13 @@ impl Role {
         at: &Span,
     ) -> Result<Self, InputError> {
         Reader::default().role(folder, parts, paths, at)
+    }
+
+    /// Returns the name with its collection, if it is in one.
+    pub fn full_name(&self) -> String {
+        self.collection
+            .as_ref()
+            .map_or(self.name.clone(), |collection| format!("{collection}.{}", self.name))
     }
 
     pub fn layers(&self) -> Vec<Layer> {
@@ -179,8 +255,16 @@ impl Reader {
             layer(Rank::Role, find("vars", &parts.variables)?)?,
         ];
         let (mut dependencies, mut allows_duplicates) = (Vec::new(), false);
-        if let Some(path) = part(folder, "meta", "main") {
-            let meta = yaml::parse(&Source::read_found(&path)?)?;
+        let read = |name| {
+            part(folder, "meta", name)
+                .map(|path| yaml::parse(&Source::read_found(&path)?))
+                .transpose()
+        };
+        let (meta, specs) = (read("main")?, read("argument_specs")?);
+        let argument_specs =
+            specs.as_ref().or(meta.as_ref()).and_then(|it| it.get("argument_specs")).cloned();
+        if let Some(meta) = meta {
+            let paths = paths.and_beside(folder).searching(&keywords::collections(&meta));
             keywords::allow_only(&meta, "a role's `meta`", &[META])?;
             allows_duplicates = keywords::fixed_flag(&meta, "allow_duplicates")? == Some(true);
             self.reading.push(folder.to_owned());
@@ -192,7 +276,7 @@ impl Reader {
                     let error = name.span.error("the name of a dependency cannot contain Jinja");
                     return Err(error.hint("use `include_role` in the role's tasks"));
                 }
-                dependencies.push(self.used(entry, name, &paths.and_beside(folder))?);
+                dependencies.push(self.used(entry, name, &paths)?);
             }
             self.reading.pop();
         }
@@ -201,6 +285,9 @@ impl Reader {
         let (tasks, handlers) = (part(folder, "tasks", "main"), find("handlers", &parts.handlers)?);
         Ok(Role {
             name,
+            collection: collection_of(folder),
+            argument_specs,
+            is_named_by_a_task: false,
             folder: folder.to_owned(),
             tasks,
             handlers,

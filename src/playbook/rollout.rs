@@ -1,4 +1,4 @@
-//! A play's `serial` and `max_fail_percentage`.
+//! A play's `serial`, `order` and `max_fail_percentage`.
 
 use std::sync::Arc;
 
@@ -6,8 +6,12 @@ use serde_json::Value;
 
 use super::{Play, before_any_task};
 use crate::inventory::{BatchSize, Batches, HostId};
-use crate::render::{Variables, jinja};
-use crate::source::{InputError, Node};
+use crate::render::{Renderer, Variables, jinja};
+use crate::source::{InputError, Node, sha256};
+use crate::types::Type;
+
+const ORDER: Type =
+    Type::Choice(&["inventory", "reverse_inventory", "sorted", "reverse_sorted", "shuffle"]);
 
 /// How a play splits its hosts into batches, and how many hosts of a batch may fail.
 pub struct Rollout {
@@ -27,10 +31,28 @@ impl Rollout {
         let sizes = play.serial.as_ref().map(|node| sizes(render(node, "serial")?, node));
         let limit = (play.max_fail_percentage.as_ref())
             .map(|node| percentage(&render(node, "max_fail_percentage")?, node));
+        let mut hosts = hosts.to_vec();
+        if let Some(node) = &play.order {
+            let order = ORDER.check("order", render(node, "order")?, node, None)?;
+            sort(&mut hosts, order.as_str().unwrap_or_default(), node, play, variables);
+        }
         Ok(Self {
-            batches: Arc::new(Batches::new(hosts, &sizes.transpose()?.unwrap_or_default())),
+            batches: Arc::new(Batches::new(&hosts, &sizes.transpose()?.unwrap_or_default())),
             max_fail_percentage: limit.transpose()?.flatten(),
         })
+    }
+}
+
+fn sort(hosts: &mut [HostId], order: &str, node: &Node, play: &Play, variables: &Arc<Variables>) {
+    match order {
+        "sorted" | "reverse_sorted" => hosts.sort_by_key(|host| variables.inventory.name(*host)),
+        "shuffle" => hosts.sort_by_cached_key(|host| {
+            sha256(Renderer::new(variables, *host, &play.scope).seed(&node.span).as_bytes())
+        }),
+        _ => {}
+    }
+    if order.starts_with("reverse_") {
+        hosts.reverse();
     }
 }
 

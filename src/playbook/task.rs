@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::keywords::{self, Inherited};
 use super::{Loop, call};
-use crate::modules::{Argument, Module, Type};
+use crate::modules::{Argument, MISSING, Meta, Module, Type};
 use crate::render::LocalFiles;
 use crate::source::{Entry, InputError, Node, Span};
 use crate::step::StepId;
@@ -22,8 +22,20 @@ pub struct Task {
     pub failed_when: Vec<Node>,
     /// The handlers to notify. This is filled in once the play's handlers are loaded.
     pub notifies: Vec<StepId>,
+    /// The entries of `notify` that only a render can match with a handler.
+    pub notifies_by_name: Vec<NotifyByName>,
+    pub meta: Option<Meta>,
+    /// The keywords `async` and `poll`.
+    pub time_limit: Option<Node>,
+    pub poll: Option<Node>,
     /// For `include_vars`, the variables that are defined in any file that it may read.
     pub(super) included_names: Vec<String>,
+}
+
+pub struct NotifyByName {
+    pub name: Node,
+    /// The handlers that it may mean, each with a name or topic. Either side may contain Jinja.
+    pub handlers: Vec<(String, StepId)>,
 }
 
 pub struct Retry {
@@ -42,10 +54,21 @@ impl Task {
     ) -> Result<Self, InputError> {
         let module = Module::find(&call.key)
             .ok_or_else(|| call.key_span.error(format!("`{}` cannot be used here", call.key)))?;
-        Ok(Self {
+        let arguments = call::arguments(module, call, more, &settings.module_defaults)?;
+        Ok(Self::new(module, call, arguments, settings, files))
+    }
+
+    fn new(
+        module: &'static Module,
+        call: &Entry,
+        arguments: Vec<Argument>,
+        settings: Inherited,
+        files: &Arc<LocalFiles>,
+    ) -> Self {
+        Self {
             module,
             module_span: call.key_span.clone(),
-            arguments: call::arguments(module, call, more)?,
+            arguments,
             files: Arc::clone(files),
             settings,
             repeat: None,
@@ -54,8 +77,12 @@ impl Task {
             changed_when: Vec::new(),
             failed_when: Vec::new(),
             notifies: Vec::new(),
+            notifies_by_name: Vec::new(),
+            meta: None,
+            time_limit: None,
+            poll: None,
             included_names: Vec::new(),
-        })
+        }
     }
 
     pub(super) fn read(
@@ -70,13 +97,26 @@ impl Task {
             retries: keywords::typed(node, "retries", Type::Int)?,
             delay: keywords::typed(node, "delay", Type::Int)?,
         };
+        let mut settings = around.nest(node)?;
+        let meta = call::is_meta(call).then(|| meta(call)).transpose()?;
+        if let Some(meta) = meta {
+            (settings.run_once, settings.run_once_if, settings.delegate_to) =
+                (meta.is_for_all_hosts(), None, None);
+        }
+        let plain = match Module::find(&call.key) {
+            Some(_) => Self::plain(call, settings, files, node.get("args"))?,
+            None => Self::new(&MISSING, call, Vec::new(), settings, files),
+        };
         Ok(Self {
+            meta,
+            time_limit: keywords::typed(node, "async", Type::Int)?,
+            poll: keywords::typed(node, "poll", Type::Int)?,
             repeat: Loop::read(node, &call.key)?,
             retry: (!retry.until.is_empty() || retry.retries.is_some()).then_some(retry),
             register: register.transpose()?.map(str::to_owned),
             changed_when: keywords::conditions(node, "changed_when")?,
             failed_when: keywords::conditions(node, "failed_when")?,
-            ..Self::plain(call, around.nest(node)?, files, node.get("args"))?
+            ..plain
         })
     }
 
@@ -86,4 +126,21 @@ impl Task {
             self.arguments.iter().filter(|argument| argument.name != argument.param.name());
         named_freely.map(|argument| &argument.name).chain(&self.included_names).map(String::as_str)
     }
+}
+
+fn meta(call: &Entry) -> Result<Meta, InputError> {
+    let (action, at) = (call.value.text("the action of `meta`")?, &call.value.span);
+    Meta::named(action).ok_or_else(|| match action {
+        "flush_handlers" => at.error("a handler cannot flush the handlers").hint("remove it"),
+        "refresh_inventory" => at
+            .error("the inventory cannot change during a run, because a plan names every host")
+            .hint("move the later plays into a second playbook"),
+        _ => {
+            let error = at.error(format!("`{action}` is not a valid action of `meta`"));
+            match Module::find("meta").and_then(|module| module.params.first()).map(|it| it.kind) {
+                Some(Type::Choice(actions)) => error.suggest(action, actions.iter().copied()),
+                _ => error,
+            }
+        }
+    })
 }

@@ -11,7 +11,8 @@ use serde_json::Value;
 use super::jinja::{note_read, to_jinja, to_json, weight};
 use super::precedence::{Definition, Written};
 use super::secrecy::Decoys;
-use super::{Binding, RenderError, Renderer, lookup};
+use super::variables::Fact;
+use super::{Binding, Chance, RenderError, Renderer, jinja, lookup, other_templates, special};
 use crate::inventory::HostId;
 use crate::secrets::{PRIVATE_KEY, is_secret_name, is_switch};
 use crate::settings::{self, Fallback, Setting};
@@ -21,14 +22,24 @@ use crate::step::StepId;
 
 const HOST_MAGIC: [&str; 5] =
     ["inventory_hostname", "inventory_hostname_short", "group_names", "groups", "ansible_facts"];
-pub const VOLATILE_FACTS: [&str; 6] =
-    ["date_time", "mounts", "memfree_mb", "memory_mb", "swapfree_mb", "uptime_seconds"];
+pub const VOLATILE_FACTS: [&str; 7] =
+    ["loadavg", "date_time", "mounts", "memfree_mb", "memory_mb", "swapfree_mb", "uptime_seconds"];
+
+/// The keys by which a part of a fact is recognised, and the fields that only Ansible has in it.
+const LACKING_FIELDS: [([&str; 3], &[&str]); 2] = [
+    (["mount", "fstype", "passno"], &["uuid"]),
+    (
+        ["device", "active", "promisc"],
+        &["speed", "module", "pciid", "features", "slaves", "stp", "perm_macaddress"],
+    ),
+];
 
 /// Which hosts of a play to list.
 #[derive(PartialEq)]
 enum PlayHosts {
     All,
     Active,
+    Failed,
     /// The active hosts in this host's batch.
     Batch,
 }
@@ -40,6 +51,8 @@ pub struct Misses {
     pub invalid: Option<InputError>,
     /// Variables whose definitions read an undefined variable.
     pub undefined: Vec<(String, InputError)>,
+    /// The fields that Ansible has, and enlist lacks, in the facts that were read.
+    pub lacking_fields: Vec<&'static str>,
 }
 
 #[derive(Clone)]
@@ -54,6 +67,8 @@ pub struct Context {
     values: Arc<Mutex<HashMap<Key, Jinja>>>,
     /// This is set for the second render, which tests whether a template transforms a secret.
     decoys: Option<Arc<Decoys>>,
+    /// Where the template is written.
+    span: Option<Span>,
 }
 
 /// How a template reached a name, which decides what the name refers to.
@@ -70,7 +85,35 @@ type Key = (HostId, bool, Route, String);
 impl Context {
     pub fn new(renderer: Renderer) -> Self {
         let (misses, values) = Default::default();
-        Self { renderer, misses, is_other_host: false, route: Route::Plain, values, decoys: None }
+        Self {
+            renderer,
+            misses,
+            is_other_host: false,
+            route: Route::Plain,
+            values,
+            decoys: None,
+            span: None,
+        }
+    }
+
+    pub(super) fn of_template_at(self, span: &Span) -> Self {
+        Self { span: Some(span.clone()), ..self }
+    }
+
+    pub(super) fn is_without_pending_facts(&self) -> bool {
+        self.renderer.variables.of(self.renderer.host).facts_pending.is_none()
+    }
+
+    /// Notes why a function has no result, and returns what Jinja is to make of the call.
+    pub(super) fn refuse(&self, error: RenderError) -> Result<Jinja, minijinja::Error> {
+        let is_undefined = matches!(error, RenderError::Undefined(_));
+        // Jinja names an undefined call by its whole text, and an empty name matches any text.
+        self.note_miss("", error);
+        if is_undefined {
+            Ok(Jinja::UNDEFINED)
+        } else {
+            Err(minijinja::ErrorKind::InvalidOperation.into())
+        }
     }
 
     /// Returns a context with the values that this one has read, with decoys in place of secrets.
@@ -82,6 +125,7 @@ impl Context {
         Self {
             values: Arc::new(Mutex::new(values.iter().filter_map(swapped).collect())),
             decoys: Some(Arc::clone(decoys)),
+            span: self.span.clone(),
             ..Self::new(self.renderer.clone())
         }
     }
@@ -109,17 +153,21 @@ impl Context {
     pub fn names(&self) -> Vec<String> {
         let Renderer { variables, host, scope, locals, .. } = &self.renderer;
         let (set, inventory) = (variables.of(*host), variables.inventory.variables(*host));
-        let mut names: Vec<String> = (inventory.keys().copied())
-            .chain(set.facts.keys().map(String::as_str))
-            .chain(set.names_seen_from(scope))
-            .chain(locals.iter().map(|(name, _)| name.as_str()))
-            .chain(variables.extra.names())
-            .chain(HOST_MAGIC)
-            .map(str::to_owned)
-            .chain(scope.names())
-            .collect();
+        let mut names: Vec<String> =
+            (inventory.keys().copied())
+                .chain(set.facts.keys().map(String::as_str))
+                .chain(set.names_seen_from(scope))
+                .chain(locals.iter().map(|(name, _)| name.as_str()))
+                .chain(variables.extra.names())
+                .chain(HOST_MAGIC)
+                .chain(special::OF_THE_RUN.into_iter().filter(|name| {
+                    *name != "ansible_limit" || variables.invocation().limit.is_some()
+                }))
+                .map(str::to_owned)
+                .chain(scope.names())
+                .collect();
         let pending = set.facts_pending.iter().flat_map(|(_, names)| names.iter());
-        names.extend(pending.map(|name| format!("ansible_{name}")));
+        names.extend(pending.copied().chain(set.on_demand()).map(|name| format!("ansible_{name}")));
         names.sort_unstable();
         names.dedup();
         names
@@ -146,9 +194,32 @@ impl Context {
         self.misses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn connection_default(&self, name: &str) -> Option<Jinja> {
-        (name == "ansible_host")
-            .then(|| self.renderer.variables.inventory.name(self.renderer.host).into())
+    /// Returns a special variable that any other definition overrides.
+    pub(super) fn weak_magic(&self, name: &str) -> Option<Jinja> {
+        // As in Ansible, `hostvars` has only what the inventory says about a connection.
+        let is_visible = self.route != Route::HostVars || name == "ansible_host";
+        is_visible.then(|| {
+            self.renderer.connection_default(name).or_else(|| self.renderer.of_the_template(name))
+        })?
+    }
+
+    /// A fact that is gathered only on demand is unknown until the task that reads it has done so.
+    pub(super) fn fact(&self, name: &str) -> Option<Definition> {
+        let Renderer { variables, host, .. } = &self.renderer;
+        let found = variables.of(*host).fact(name);
+        Some(match found? {
+            Fact::Bound(binding) => Definition::Bound(binding),
+            Fact::OnDemand(short, step) => {
+                self.renderer.reads().wanted_facts.insert((*host, short));
+                Definition::Bound(Binding::Unknown(step))
+            }
+            Fact::Unavailable => {
+                let error = InputError::new(format!(
+                    "Ansible has the fact `{name}`, but enlist cannot gather it"
+                ));
+                Definition::Undecided(error.hint("read it with a `command` task").into())
+            }
+        })
     }
 
     pub(super) fn magic(&self, name: &str) -> Option<Definition> {
@@ -166,11 +237,14 @@ impl Context {
             }
             "inventory_file" => inventory.file(host)?.to_string_lossy().into_owned().into(),
             "group_names" => inventory.group_names(host).into_iter().map(Jinja::from).collect(),
-            "ansible_play_batch" | "play_hosts" => self.play_hosts(PlayHosts::Batch)?,
+            "ansible_play_batch" | "play_hosts" | "ansible_current_hosts" => {
+                self.play_hosts(PlayHosts::Batch)?
+            }
             "ansible_play_hosts" => self.play_hosts(PlayHosts::Active)?,
             "ansible_play_hosts_all" => self.play_hosts(PlayHosts::All)?,
-            // A plan shows what an apply will do, so both must render the same.
-            "ansible_check_mode" => false.into(),
+            "ansible_failed_hosts" => self.play_hosts(PlayHosts::Failed)?,
+            "vars" => self.as_value(),
+            "module_setup" => variables.of(host).subset.as_ref().map(|_| true.into())?,
             "playbook_dir" => {
                 let scope = self.renderer.scope.outside.as_ref().unwrap_or(&self.renderer.scope);
                 let files = scope.files.as_ref().unwrap_or(&variables.files);
@@ -188,13 +262,16 @@ impl Context {
                     let names = inventory.members(group)?.iter().map(|host| inventory.name(*host));
                     Some((group, names.map(Jinja::from).collect::<Jinja>()))
                 };
-                let groups = inventory.groups().chain(crate::inventory::ROLE_GROUPS);
+                let implied = crate::inventory::ROLE_GROUPS
+                    .into_iter()
+                    .filter(|_| variables.has_role_groups());
+                let groups = inventory.groups().chain(implied);
                 variables
                     .groups
                     .get_or_init(|| Jinja::from_pairs(groups.filter_map(members)))
                     .clone()
             }
-            _ => return None,
+            _ => self.renderer.of_the_run(name)?,
         }))
     }
 
@@ -307,6 +384,15 @@ impl Context {
                 // name decides.
                 self.renderer.reads().secret |= value.is_object() && is_secret_name(name);
                 self.renderer.note_secrets_in(&value, is_secret_name(name));
+                let part = value.get(0).unwrap_or(&value);
+                for (_, fields) in LACKING_FIELDS
+                    .iter()
+                    .filter(|(keys, _)| keys.iter().all(|key| part.get(key).is_some()))
+                {
+                    self.misses()
+                        .lacking_fields
+                        .extend(fields.iter().filter(|field| part.get(field).is_none()));
+                }
                 note_read(weight(&value))?;
                 Ok(to_jinja(&value))
             }
@@ -348,14 +434,26 @@ impl Context {
         if only_active {
             reads.depend_on(super::OtherHosts::OfThisPlay);
         }
-        let is_active = |host: &&HostId| {
-            let stopped_at = variables.of(**host).stopped_at;
-            !only_active || stopped_at.is_none_or(|step| reads.is_future_step(**host, step))
+        let is_listed = |host: &&HostId| {
+            let is_past = |step| !reads.is_future_step(**host, step);
+            let state = variables.of(**host);
+            let has_failed = state.stopped_at.is_some_and(is_past);
+            let has_left = self
+                .renderer
+                .occasion
+                .step
+                .and_then(|step| state.left_play_by(step))
+                .is_some_and(is_past);
+            match which {
+                PlayHosts::All => true,
+                PlayHosts::Failed => has_failed,
+                PlayHosts::Active | PlayHosts::Batch => !has_failed && !has_left,
+            }
         };
         Some(
             hosts
                 .iter()
-                .filter(is_active)
+                .filter(is_listed)
                 .map(|host| Jinja::from(variables.inventory.name(*host)))
                 .collect(),
         )
@@ -372,6 +470,12 @@ impl Object for Context {
         let name = key.as_str()?;
         if self.misses().invalid.is_some() {
             return None;
+        }
+        match name {
+            jinja::SEED => return Some(self.renderer.seed(self.span.as_ref()?).into()),
+            jinja::NOW => return Some(Chance::get().now.as_microsecond().into()),
+            jinja::INCLUDE | jinja::IMPORT => return Some(other_templates::function(self, name)),
+            _ => {}
         }
         match self.definition(name) {
             Some(definition) => self.resolve(name, definition),
@@ -395,7 +499,7 @@ struct HostVars(Context);
 impl Object for HostVars {
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
         let mut other = self.0.clone();
-        let host = other.renderer.variables.inventory.find(key.as_str()?)?;
+        let host = other.renderer.variables.inventory.find_or_controller(key.as_str()?)?;
         other.is_other_host |= host != other.renderer.host;
         other.route = Route::HostVars;
         other.renderer.host = host;
@@ -416,8 +520,18 @@ struct Facts(Context);
 impl Object for Facts {
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
         let (name, renderer) = (key.as_str()?, &self.0.renderer);
-        let binding = renderer.variables.of(renderer.host).fact(&format!("ansible_{name}"))?;
-        self.0.resolve(name, Definition::Bound(binding))
+        let definition = match name {
+            // This one fact keeps its prefix here.
+            "ansible_local" => self.0.fact(name)?,
+            "local" => return None,
+            "module_setup" => self.0.magic(name)?,
+            "gather_subset" => {
+                return renderer.variables.of(renderer.host).subset.clone().map(Jinja::from);
+            }
+            _ => self.0.fact(&format!("ansible_{name}"))?,
+        };
+
+        self.0.resolve(name, definition)
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -427,8 +541,11 @@ impl Object for Facts {
         }
         let gathered =
             variables.facts.iter().filter(|(_, fact)| !matches!(fact, Binding::Missing(_)));
+        let names = gathered
+            .filter_map(|(name, _)| name.strip_prefix("ansible_"))
+            .chain(variables.on_demand());
         Enumerator::Values(
-            gathered.filter_map(|(name, _)| Some(name.strip_prefix("ansible_")?.into())).collect(),
+            names.map(|name| if name == "local" { "ansible_local" } else { name }.into()).collect(),
         )
     }
 }

@@ -26,6 +26,9 @@ enum Folder {
 }
 
 impl LocalFiles {
+    /// How the error about a file that does not exist starts.
+    pub const MISSING: &str = "cannot find the file";
+
     pub fn on_disk(folder: &Path) -> Self {
         Self::new(Folder::Disk(folder.to_owned()))
     }
@@ -91,7 +94,7 @@ impl LocalFiles {
                 .search_paths(subfolder, name)
                 .map(|it| inputs::short(&it).display().to_string())
                 .collect();
-            InputError::new(format!("cannot find the file `{name}`"))
+            InputError::new(format!("{} `{name}`", Self::MISSING))
                 .hint(format!("looked for {}", Vec::from_iter(search_paths).join(" and ")))
         })
     }
@@ -145,6 +148,13 @@ impl LocalFiles {
             }
         }
         found
+    }
+
+    /// Returns the folders that are searched, without their subfolders.
+    pub(super) fn search_path(&self) -> Vec<PathBuf> {
+        let folders: IndexSet<PathBuf> =
+            self.chain().map(|files| full_path(files.own_folder())).collect();
+        folders.into_iter().collect()
     }
 
     fn chain(&self) -> impl Iterator<Item = &Self> {

@@ -134,9 +134,9 @@ impl PossibleReads {
     }
 
     fn look_up(&mut self, renderer: &Renderer, call: &LookupCall<'_>, node: &Node) {
-        let subfolder = match call.name.trim_start_matches("ansible.builtin.") {
+        let subfolder = match jinja::without_collection(call.name) {
             "env" => None,
-            "file" | "fileglob" | "first_found" => Some("files"),
+            "file" | "fileglob" | "first_found" | "unvault" | "ini" | "csvfile" => Some("files"),
             "template" => Some("templates"),
             _ => return,
         };
@@ -148,7 +148,7 @@ impl PossibleReads {
             [whole] => texts_in(&value(whole)),
             operands => vec![operands.iter().map(|it| jinja::to_text(&value(it))).collect()],
         };
-        let files = renderer.scope.files.as_ref().unwrap_or(&renderer.variables.files);
+        let files = renderer.files();
         for name in call.terms.iter().flat_map(names) {
             match subfolder {
                 Some(subfolder) => self.read(renderer, files, subfolder, &name),

@@ -34,8 +34,11 @@ impl Definition {
 impl Context {
     pub(super) fn definition(&self, name: &str) -> Option<Definition> {
         let (variables, host) = (&self.renderer.variables, self.renderer.host);
-        let pending_fact = || variables.of(host).fact(name).map(Definition::Bound);
-        self.present_definition(name).or_else(pending_fact)
+        let perhaps_set = || variables.of(host).may_be_set(name).map(Binding::Unknown);
+        (self.present_definition(name))
+            .or_else(|| self.weak_magic(name).map(Definition::Magic))
+            .or_else(|| self.fact(name))
+            .or_else(|| perhaps_set().map(Definition::Bound))
     }
 
     /// Follows Ansible's precedence, highest first. A template's own names come before all others.
@@ -46,7 +49,7 @@ impl Context {
         }
         let in_inventory = variables.inventory.variable(self.renderer.host, name);
         let is_fact = name.starts_with("ansible_") && in_inventory.is_none();
-        if self.is_other_host && (is_fact || variables.set_by_tasks.contains(name)) {
+        if self.is_other_host && (is_fact || variables.is_set_by_tasks(name)) {
             let of_play = scope.play.and_then(|play| variables.play_hosts(play));
             let is_outside = of_play.is_some_and(|it| it.number_of(self.renderer.host).is_none());
             let hosts = if is_outside { OtherHosts::OfOtherPlays } else { OtherHosts::OfThisPlay };
@@ -79,7 +82,6 @@ impl Context {
             .or_else(|| in_inventory.map(|node| Definition::written(node, outside)))
             .or_else(|| from(&mut own, Rank::Default))
             .or_else(|| from(&mut shared, Rank::Default))
-            .or_else(|| self.connection_default(name).map(Definition::Magic))
     }
 
     fn in_scope(&self, scope: &Arc<Scope>, name: &str) -> Option<(Rank, Definition)> {

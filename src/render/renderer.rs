@@ -1,6 +1,7 @@
 //! Renders values, conditions and template files for one host at one point in a playbook.
 
 use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
@@ -8,11 +9,13 @@ use serde_json::Value;
 use super::context::Context;
 use super::jinja::{self, ErrorKind, JinjaError, Syntax};
 use super::syntax::{locate, locate_span};
-use super::{Binding, BranchCondition, Scope, Variables};
-use crate::inventory::{Batches, HostId};
+use super::{Binding, BranchCondition, Chance, LocalFiles, Scope, Variables};
+use crate::inventory::{Batches, HostId, connection};
 use crate::limits::{self, TEMPLATE_BYTES, VARIABLE_NESTING, VARIABLE_READS};
 use crate::source::{InputError, Node, NodeKind, Source, Span, did_you_mean, vault};
 use crate::step::StepId;
+
+const NO_FACTS: &str = "no facts have been gathered for this host; set `gather_facts: true` in the play, or run `setup` first";
 
 #[derive(Debug, Clone)]
 pub enum RenderError {
@@ -65,6 +68,10 @@ pub struct Reads {
     pub batch: Option<(Arc<Batches>, usize)>,
     /// How the last number that was read is written in its file, such as `0o644` or `3.10`.
     pub number: Option<Span>,
+    /// The facts that were read before they were gathered, each with its host.
+    pub wanted_facts: BTreeSet<(HostId, &'static str)>,
+    /// Whether a lookup runs a program or writes a file on the controller.
+    pub uses_controller: bool,
     /// How many variables from the inventory or `-e` were read, and where the last one is defined.
     pub(super) settings: (usize, Option<Span>),
     /// Why a defined setting could not be rendered, even if a `default` hid the failure.
@@ -98,6 +105,25 @@ impl Reads {
     }
 }
 
+/// What a render is for. Renders for the same occasion make the same random choices.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Occasion {
+    pub host: HostId,
+    pub step: Option<StepId>,
+    /// The position in the task's loop.
+    pub item: usize,
+    pub running: Running,
+}
+
+/// Whether a render belongs to a task that is running, so that its lookups may have effects.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Running {
+    No,
+    /// The task is running, but its play may not change the controller.
+    OutOfReach,
+    Yes,
+}
+
 #[derive(Clone)]
 pub struct Renderer {
     pub(super) variables: Arc<Variables>,
@@ -111,6 +137,9 @@ pub struct Renderer {
     pub(super) is_guessing: bool,
     /// Whether the innermost of those definitions is in the inventory or in `-e`.
     pub(super) is_in_setting: bool,
+    pub(super) occasion: Occasion,
+    /// The template file that is being rendered.
+    pub(super) template: Option<Arc<Source>>,
     reads: Arc<Mutex<Reads>>,
 }
 
@@ -124,8 +153,49 @@ impl Renderer {
             rendering: Vec::new(),
             is_guessing: false,
             is_in_setting: false,
+            occasion: Occasion { host, step: None, item: 0, running: Running::No },
+            template: None,
             reads: Arc::default(),
         }
+    }
+
+    pub fn at_step(mut self, step: StepId, running: Running) -> Self {
+        (self.occasion.step, self.occasion.running) = (Some(step), running);
+        self
+    }
+
+    pub fn at_item(mut self, item: usize) -> Self {
+        self.occasion.item = item;
+        self
+    }
+
+    /// Returns the text that decides the random choices of the template at `span`.
+    pub fn seed(&self, span: &Span) -> String {
+        let Occasion { step, item, .. } = self.occasion;
+        let (seed, host, step) = (&Chance::get().seed, self.host_name(), step.map(|step| step.0));
+        // Two variables that are defined by a third each get a choice of their own.
+        let places = self.rendering.iter().map(|(_, span)| span).chain([span]);
+        let place = |span: &Span| {
+            format!("{:?} {}", Path::new(span.source().name()).file_name(), span.range().start)
+        };
+        let iterations = self.variables.of(self.occasion.host).iterations.clone();
+        format!(
+            "{seed} {host} {iterations:?} {step:?} {item} {:?}",
+            Vec::from_iter(places.map(place))
+        )
+    }
+
+    /// Returns the step that a plan would have to run to know whether the host gets this far.
+    pub fn may_have_ended(&self) -> Option<StepId> {
+        match self.variables.ending(self.host, self.occasion.step?)? {
+            Binding::Unknown(step) => Some(step),
+            _ => None,
+        }
+    }
+
+    /// Returns where lookups find their files.
+    pub(super) fn files(&self) -> &Arc<LocalFiles> {
+        self.scope.files.as_ref().unwrap_or(&self.variables.files)
     }
 
     /// Returns a renderer with one more variable. The two share one record of reads.
@@ -145,7 +215,8 @@ impl Renderer {
 
     /// Returns a renderer with a separate record, for reads that the task itself does not make.
     pub(super) fn untracked(&self) -> Self {
-        Self { reads: Arc::default(), ..self.clone() }
+        let occasion = Occasion { running: Running::No, ..self.occasion };
+        Self { reads: Arc::default(), occasion, ..self.clone() }
     }
 
     pub fn in_scope(&self, scope: &Arc<Scope>) -> Self {
@@ -251,7 +322,9 @@ impl Renderer {
         let before = self.reads().settings.0;
         check().map_err(|error| match (error, &self.reads().settings) {
             (RenderError::Invalid(error), (count, Some(setting)))
-                if *count == before + 1 && error.span.as_ref() == Some(&node.span) =>
+                if *count == before + 1
+                    && error.span.as_ref() == Some(&node.span)
+                    && !adds_own_text(node) =>
             {
                 error.at(setting).into()
             }
@@ -303,9 +376,7 @@ impl Renderer {
     pub fn file(&self, source: &Arc<Source>) -> Result<String, RenderError> {
         let text = source.text();
         let mut nested = self.deeper(source.name(), &source.whole())?;
-        if self.variable("ansible_managed")?.is_none() {
-            nested = nested.with_local("ansible_managed", Binding::plain("Ansible managed".into()));
-        }
+        nested.template = Some(Arc::clone(source));
         nested.run(text, Syntax::Template, &source.whole(), |context| {
             jinja::render_file(text, context)
         })
@@ -334,6 +405,10 @@ impl Renderer {
     pub fn takes_branch(&self, condition: BranchCondition) -> Result<bool, RenderError> {
         let state = self.variables.branch_taken(self.host, condition);
         state.map_or(Ok(false), |state| Context::new(self.clone()).open(state).map(|_| true))
+    }
+
+    pub fn defines(&self, name: &str) -> bool {
+        Context::new(self.clone()).defines(name)
     }
 
     /// Returns a variable's value and, if it is defined in a file, its location.
@@ -375,7 +450,7 @@ impl Renderer {
             .hint("remove the trailing zero if it is a number, or quote it if it is a version"))
     }
 
-    fn run<T: Clone + Into<Value>>(
+    pub(super) fn run<T: Clone + Into<Value>>(
         &self,
         text: &str,
         syntax: Syntax,
@@ -383,7 +458,7 @@ impl Renderer {
         render: impl Fn(minijinja::Value) -> Result<T, JinjaError>,
     ) -> Result<T, RenderError> {
         self.reads().secret |= span.source().is_secret();
-        let context = Context::new(self.clone());
+        let context = Context::new(self.clone()).of_template_at(span);
         let result = render(context.as_value());
         let misses = context.take_misses();
         self.note_use_of_secrets(text, syntax);
@@ -392,6 +467,16 @@ impl Renderer {
         }
         if let Some(error) = misses.invalid {
             return Err(RenderError::Invalid(error).or_at(span));
+        }
+        if let Some(field) = misses
+            .lacking_fields
+            .iter()
+            .find(|field| jinja::mentions(text, syntax, |word| word == **field))
+        {
+            let error = span.narrow_to(field).error(format!(
+                "Ansible has `{field}` in this fact, but enlist does not gather it"
+            ));
+            return Err(error.hint("read it with a `command` task").into());
         }
         if let Some(step) = misses.unknown {
             // The render stopped at the unknown value, so look for a misspelt name after it.
@@ -423,6 +508,12 @@ impl Renderer {
         let host = self.variables.inventory.name(self.host);
         let root = name.split(['.', '[']).next().unwrap_or(name);
         let error = span.narrow_to(name).error(format!("`{name}` is undefined for {host}"));
+        let is_fact = root == "ansible_facts"
+            || root.starts_with("ansible_") && !connection::is_setting(root);
+        let has_facts = !self.variables.of(self.host).facts.is_empty();
+        if root == "ansible_facts" && !has_facts && context.is_without_pending_facts() {
+            return error.hint(NO_FACTS);
+        }
         if context.defines(root) {
             return error.hint(format!(
                 "`{root}` has no such attribute; add `| default(…)` to give it a fallback"
@@ -431,14 +522,22 @@ impl Renderer {
         let names = context.names();
         error.hint(match did_you_mean(root, names.iter().map(String::as_str)) {
             Some(close) => format!("did you mean `{close}`?"),
-            None if self.variables.set_by_tasks.contains(root) => {
+            None if self.variables.is_set_by_tasks(root) => {
                 "a task sets it, but either not on this host before this point, or inside a \
                  task template that does not list it in `exports`"
                     .into()
             }
-            None => format!("set it in the inventory or with `-e {root}=…`, or add `| default(…)`"),
+            None if is_fact && !has_facts && context.is_without_pending_facts() => NO_FACTS.into(),
+None if is_fact => "no such fact was gathered; docs/reference/facts.md lists the facts and their subsets".into(),
+None => format!("set it in the inventory or with `-e {root}=…`, or add `| default(…)`"),
         })
     }
+}
+
+/// Whether a user's task puts text around a variable, so that the mistake may be in that text.
+fn adds_own_text(node: &Node) -> bool {
+    let is_own = |text: &str| jinja::map_plain_text(text.trim(), |_| String::new()) != text.trim();
+    !node.span.source().name().starts_with("(shipped)") && node.as_text().is_some_and(is_own)
 }
 
 /// Collects results. A real error in any of them is reported in preference to an unknown value.

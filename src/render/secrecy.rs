@@ -50,7 +50,9 @@ impl Renderer {
         let mut reads = self.reads();
         let is_key = |word: &str| !word.contains([' ', '/', '=', '\\']) && is_secret_name(word);
         if !reads.secret && !reads.secrets.is_empty() {
-            reads.secret = jinja::mentions(source, syntax, |it| it == "hash" || is_key(it));
+            reads.secret = jinja::mentions(source, syntax, |it| {
+                ["hash", "md5", "sha1", "checksum"].contains(&it) || is_key(it)
+            });
         }
     }
 

@@ -1,12 +1,13 @@
 //! The variables of every host during a run, from the inventory and from tasks.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Owner, Scope};
+use super::{Invocation, Owner, Scope, jinja};
 use crate::inventory::{Batches, ExtraVars, HostId, Inventory};
 use crate::render::LocalFiles;
 use crate::settings::Setting;
@@ -14,8 +15,16 @@ use crate::source::{Node, did_you_mean};
 use crate::step::StepId;
 
 /// The prefixes, after `ansible_`, of Ansible's own variables that look like facts but are not.
-const NOT_FACTS: [&str; 8] =
-    ["play_", "failed_", "diff_mode", "version", "loop", "run_tags", "verbosity", "managed"];
+const NOT_FACTS: [&str; 8] = [
+    "play_",
+    "failed_",
+    "loop",
+    "limit",
+    "managed",
+    "parent_role_",
+    "role_name",
+    "collection_name",
+];
 
 /// A variable that a task set. It may come from a host, so it is never rendered again.
 #[derive(Debug, Clone)]
@@ -69,6 +78,32 @@ pub enum Stored {
     },
 }
 
+/// The facts that were asked for and not gathered. Their names have no `ansible_` prefix.
+#[derive(Clone, Default)]
+pub struct LaterFacts {
+    /// These are gathered once a task reads one. Each has the step that asked for it.
+    pub on_demand: IndexMap<&'static str, StepId>,
+    /// Only Ansible can gather these.
+    pub unavailable: BTreeSet<&'static str>,
+}
+
+pub(super) enum Fact {
+    Bound(Binding),
+    OnDemand(&'static str, StepId),
+    Unavailable,
+}
+
+/// The steps that a host leaves out because of a `meta` task.
+#[derive(Clone)]
+pub struct Ending {
+    pub by: StepId,
+    pub steps: Range<usize>,
+    /// The first step of the role that ends. This is `None` if the host leaves the play.
+    pub role: Option<usize>,
+    /// In a plan, this is unknown if the task's condition is.
+    pub certainty: Binding,
+}
+
 #[derive(Default)]
 pub(super) struct HostVariables {
     /// The facts by their full names, such as `ansible_hostname`.
@@ -82,6 +117,14 @@ pub(super) struct HostVariables {
     /// A step that would gather facts but has no connection, and the names of the facts that it is
     /// known to provide.
     pub facts_pending: Option<(StepId, &'static [&'static str])>,
+    later: LaterFacts,
+    /// The `gather_subset` with which facts were last gathered.
+    pub subset: Option<Vec<String>>,
+    /// The names with Jinja that a task may have set, where a plan cannot render them.
+    unknown_names: Vec<(String, StepId)>,
+    endings: Vec<Ending>,
+    /// The position in the loop of each include that is repeating its steps.
+    pub iterations: Vec<usize>,
 }
 
 impl HostVariables {
@@ -105,15 +148,47 @@ impl HostVariables {
 
     /// Some facts are named after the host's devices, so while facts are pending, only a likely
     /// misspelling is treated as undefined.
-    pub fn fact(&self, name: &str) -> Option<Binding> {
-        self.facts.get(name).cloned().or_else(|| {
-            let (step, known) = self.facts_pending?;
-            let short = name.strip_prefix("ansible_")?;
-            let is_typo =
-                !known.contains(&short) && did_you_mean(short, known.iter().copied()).is_some();
-            (!is_typo && !NOT_FACTS.iter().any(|start| short.starts_with(start)))
-                .then_some(Binding::Unknown(step))
-        })
+    pub fn fact(&self, name: &str) -> Option<Fact> {
+        if let Some(binding) = self.facts.get(name) {
+            return Some(Fact::Bound(binding.clone()));
+        }
+        let short = name.strip_prefix("ansible_")?;
+        if let Some((short, step)) = self.later.on_demand.get_key_value(short) {
+            return Some(Fact::OnDemand(short, *step));
+        }
+        if self.later.unavailable.contains(short) {
+            return Some(Fact::Unavailable);
+        }
+        let (step, known) = self.facts_pending?;
+        let is_typo =
+            !known.contains(&short) && did_you_mean(short, known.iter().copied()).is_some();
+        (!is_typo && !NOT_FACTS.iter().any(|start| short.starts_with(start)))
+            .then_some(Fact::Bound(Binding::Unknown(step)))
+    }
+
+    pub fn on_demand(&self) -> impl Iterator<Item = &str> {
+        self.later.on_demand.keys().copied()
+    }
+
+    pub fn may_be_set(&self, name: &str) -> Option<StepId> {
+        let is_function = name.starts_with('$')
+            || super::lookup::FUNCTIONS.contains(&name)
+            || jinja::is_global(name);
+        let found = self
+            .unknown_names
+            .iter()
+            .rfind(|(written, _)| !is_function && jinja::may_render_to(written, name));
+        found.map(|(_, step)| *step)
+    }
+
+    /// Returns the `meta` task by which the host has left the play of this step.
+    pub fn left_play_by(&self, step: StepId) -> Option<StepId> {
+        let has_left = |it: &&Ending| {
+            it.role.is_none()
+                && it.steps.contains(&step.0)
+                && matches!(it.certainty, Binding::Known { .. })
+        };
+        self.endings.iter().find(has_left).map(|it| it.by)
     }
 }
 
@@ -121,7 +196,13 @@ pub struct Variables {
     pub inventory: Arc<Inventory>,
     pub(super) extra: Arc<ExtraVars>,
     /// The names that some task registers or sets, on any host.
-    pub(super) set_by_tasks: HashSet<String>,
+    set_by_tasks: HashSet<String>,
+    /// Those of them that contain Jinja.
+    set_by_templated_name: Vec<String>,
+    /// The run's options, and whether `groups` has the groups that task templates rely on.
+    run: OnceLock<(Arc<Invocation>, bool)>,
+    /// The results of the lookups that have effects, so that a second render does not repeat them.
+    looked_up: Mutex<HashMap<String, String>>,
     /// The declared settings that the playbook and its templates refer to.
     pub(super) settings_in_use: OnceLock<Vec<&'static Setting>>,
     pub(super) groups: OnceLock<minijinja::Value>,
@@ -140,11 +221,19 @@ impl Variables {
         set_by_tasks: HashSet<String>,
         files: Arc<LocalFiles>,
     ) -> Arc<Self> {
-        let hosts = inventory.hosts().map(|_| Mutex::default()).collect();
+        let hosts =
+            inventory.hosts().chain(inventory.controller()).map(|_| Mutex::default()).collect();
         Arc::new(Self {
             inventory,
             extra,
+            set_by_templated_name: set_by_tasks
+                .iter()
+                .filter(|it| jinja::is_template(it))
+                .cloned()
+                .collect(),
             set_by_tasks,
+            run: OnceLock::new(),
+            looked_up: Mutex::default(),
             settings_in_use: OnceLock::new(),
             groups: OnceLock::new(),
             files,
@@ -154,12 +243,37 @@ impl Variables {
         })
     }
 
+    pub fn set_invocation(&self, invocation: &Arc<Invocation>, has_role_groups: bool) {
+        self.run.get_or_init(|| (Arc::clone(invocation), has_role_groups));
+    }
+
+    pub(super) fn invocation(&self) -> &Invocation {
+        static NONE: LazyLock<Invocation> = LazyLock::new(Invocation::default);
+        self.run.get().map_or(&NONE, |(invocation, _)| invocation)
+    }
+
+    pub(super) fn has_role_groups(&self) -> bool {
+        self.run.get().is_none_or(|(_, has_them)| *has_them)
+    }
+
+    pub(super) fn looked_up(&self) -> MutexGuard<'_, HashMap<String, String>> {
+        self.looked_up.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn is_set_by_tasks(&self, name: &str) -> bool {
+        self.set_by_tasks.contains(name)
+            || self.set_by_templated_name.iter().any(|written| jinja::may_render_to(written, name))
+    }
+
     pub fn secrets_met(&self) -> MutexGuard<'_, BTreeSet<String>> {
         self.secrets.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn set(&self, host: HostId, step: StepId, owner: Owner, name: &str, value: Stored) {
         let mut variables = self.of(host);
+        if jinja::is_template(name) {
+            return variables.unknown_names.push((name.to_owned(), step));
+        }
         let values = variables.set.entry(owner).or_default().entry(name.to_owned()).or_default();
         values.retain(|(earlier, _)| *earlier != step);
         values.push((step, value));
@@ -189,6 +303,67 @@ impl Variables {
 
     pub fn set_stopped(&self, host: HostId, step: StepId) {
         self.of(host).stopped_at.get_or_insert(step);
+    }
+
+    pub fn begin_iteration(&self, host: HostId, number: usize) {
+        self.of(host).iterations.push(number);
+    }
+
+    /// Forgets the branches that these steps have decided, and the roles that they have ended.
+    pub fn end_iteration(&self, host: HostId, steps: &Range<usize>) {
+        let mut variables = self.of(host);
+        variables.iterations.pop();
+        variables.branches_taken.retain(|branch, _| !steps.contains(&branch.decided_by.0));
+        variables.endings.retain(|it| it.role.is_none_or(|start| !steps.contains(&start)));
+    }
+
+    pub fn clear_stopped(&self, host: HostId) {
+        self.of(host).stopped_at = None;
+    }
+
+    pub fn end(&self, host: HostId, ending: Ending) {
+        self.of(host).endings.push(ending);
+    }
+
+    /// Returns how certain it is that a `meta` task keeps the host from this step, if one may.
+    pub fn ending(&self, host: HostId, step: StepId) -> Option<Binding> {
+        let variables = self.of(host);
+        let endings = variables.endings.iter().filter(|it| it.steps.contains(&step.0));
+        endings
+            .map(|it| &it.certainty)
+            .max_by_key(|it| matches!(it, Binding::Known { .. }))
+            .cloned()
+    }
+
+    pub fn clear_facts(&self, host: HostId) {
+        let mut variables = self.of(host);
+        (variables.facts, variables.later, variables.subset, variables.facts_pending) =
+            Default::default();
+    }
+
+    /// Notes a request for facts. An earlier value of one that is left for later is out of date.
+    pub fn note_gathering(&self, host: HostId, subset: &[String], later: &LaterFacts) {
+        let mut variables = self.of(host);
+        variables
+            .facts
+            .retain(|name, _| !later.on_demand.contains_key(name.trim_start_matches("ansible_")));
+        variables.later.on_demand.extend(&later.on_demand);
+        variables.later.unavailable.extend(&later.unavailable);
+        variables.subset = Some(subset.to_vec());
+    }
+
+    /// Takes these facts off the list of those to gather on demand, and returns those that were on it.
+    pub fn take_on_demand(&self, host: HostId, names: &[&'static str]) -> Vec<&'static str> {
+        let mut variables = self.of(host);
+        names
+            .iter()
+            .copied()
+            .filter(|name| variables.later.on_demand.shift_remove(name).is_some())
+            .collect()
+    }
+
+    pub fn is_on_demand(&self, host: HostId, name: &str) -> bool {
+        self.of(host).later.on_demand.contains_key(name)
     }
 
     /// `name` has no `ansible_` prefix.

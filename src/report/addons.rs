@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{Format, words};
 use super::inquiry::Inquiry;
 use super::output::{self, inert};
+use super::{Format, words};
 use crate::engine::{Job, Outcome};
 use crate::kube::api::release::{Addon, State};
 

@@ -15,28 +15,46 @@ const MAX_ROWS: usize = 20;
 const MAX_NAMES: usize = 3;
 
 /// `status` is `None` if the cluster gave no answer.
-pub fn print(job: &Job, outcome: &Outcome, status: Option<&Status>, format: Format, shows_all: bool) {
+pub fn print(
+    job: &Job,
+    outcome: &Outcome,
+    status: Option<&Status>,
+    format: Format,
+    shows_all: bool,
+) {
     let inquiry = Inquiry::print_problems(job, outcome);
     match status {
         _ if format == Format::Json => inquiry.print_json(job, outcome, "status", json!(status)),
         None => {}
         Some(status) => {
-            status.not_compared.iter().for_each(|why| output::stderr(&inert(&format!("warning: {why}\n"))));
+            status
+                .not_compared
+                .iter()
+                .for_each(|why| output::stderr(&inert(&format!("warning: {why}\n"))));
             output::stdout(&inert(&text(status, shows_all)));
         }
     }
 }
 
 fn text(status: &Status, shows_all: bool) -> String {
-    let versions = Vec::from_iter(status.api_server_versions.iter().map(ToString::to_string)).join(" and ");
+    let versions =
+        Vec::from_iter(status.api_server_versions.iter().map(ToString::to_string)).join(" and ");
     let nodes = status.nodes.iter().filter(|row| row.node.is_some()).count();
-    let mut text = format!("Cluster:      {} {versions}, {}\n", status.distribution, counted(nodes, "node"));
+    let mut text =
+        format!("Cluster:      {} {versions}, {}\n", status.distribution, counted(nodes, "node"));
     text.extend(status.etcd.iter().map(|etcd| format!("etcd:         {etcd}\n")));
     text.extend(status.first_certificate.iter().map(|first| {
-        format!("Certificates: on {}, {}, which is the first\n", first.host, first.certificate.describe())
+        format!(
+            "Certificates: on {}, {}, which is the first\n",
+            first.host,
+            first.certificate.describe()
+        )
     }));
     let folds = !shows_all && status.nodes.len() > MAX_ROWS;
-    text += &format!("\n{}\n", table(["HOST", "ROLE", "STATE", "KUBELET", "RUNTIME"], rows(&status.nodes, folds)));
+    text += &format!(
+        "\n{}\n",
+        table(["HOST", "ROLE", "STATE", "KUBELET", "RUNTIME"], rows(&status.nodes, folds))
+    );
     if status.differences.is_empty() {
         return text + "No differences.\n";
     }
@@ -49,7 +67,13 @@ fn text(status: &Status, shows_all: bool) -> String {
         text += &match &subjects[..] {
             [subject] if subject == "cluster" => format!("  the cluster {what}\n"),
             [subject] => format!("  {subject} {what}\n"),
-            _ => format!("  each of {} {what}\n", some_of(ranges::fold(&subjects), if shows_all { usize::MAX } else { 2 * MAX_NAMES })),
+            _ => format!(
+                "  each of {} {what}\n",
+                some_of(
+                    ranges::fold(&subjects),
+                    if shows_all { usize::MAX } else { 2 * MAX_NAMES }
+                )
+            ),
         };
     }
     text
@@ -82,7 +106,8 @@ fn state(row: &Row) -> String {
         (row.reboot_pending == Some(true), "needs a reboot"),
         (row.host.is_none(), "not listed"),
     ];
-    Vec::from_iter(words.into_iter().filter(|(applies, _)| *applies).map(|(_, word)| word)).join(", ")
+    Vec::from_iter(words.into_iter().filter(|(applies, _)| *applies).map(|(_, word)| word))
+        .join(", ")
 }
 
 #[cfg(test)]
@@ -93,9 +118,18 @@ mod tests {
     fn the_nodes_of_a_large_cluster_that_are_alike_share_a_row() {
         let row = |number| {
             let name = Some(format!("n{number}"));
-            Row { host: name.clone(), node: name, role: "worker", ready: number != 7, ..Row::default() }
+            Row {
+                host: name.clone(),
+                node: name,
+                role: "worker",
+                ready: number != 7,
+                ..Row::default()
+            }
         };
         let rows = rows(&Vec::from_iter((1..=500).map(row)), true);
-        assert_eq!(Vec::from_iter(rows.iter().map(|row| (&*row[0], &*row[2]))), [("n[1:6], n[8:500] (499)", "Ready"), ("n7", "NotReady")]);
+        assert_eq!(
+            Vec::from_iter(rows.iter().map(|row| (&*row[0], &*row[2]))),
+            [("n[1:6], n[8:500] (499)", "Ready"), ("n7", "NotReady")]
+        );
     }
 }

@@ -1,5 +1,6 @@
 //! Turns the engine's outcome into a document. All text passes the mask of secrets here.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -74,6 +75,21 @@ impl ShownError {
     }
 }
 
+/// An include can repeat a task on one host, which is then shown like a loop.
+fn merged(records: &[Record]) -> Option<Cow<'_, Record>> {
+    let (first, rest) = records.split_first()?;
+    let mut all = Cow::Borrowed(first);
+    for next in rest {
+        let all = all.to_mut();
+        (all.status, all.certainty) =
+            (all.status.max(next.status), all.certainty.max(next.certainty));
+        all.timing =
+            all.timing.take().zip(next.timing.clone()).map(|(one, other)| one.start..other.end);
+        all.details.extend(next.details.iter().cloned());
+    }
+    Some(all)
+}
+
 fn seconds(duration: Duration) -> f64 {
     duration.as_millis() as f64 / 1000.0
 }
@@ -111,8 +127,9 @@ impl<'a> Builder<'a> {
             module: step.task().map(|task| task.module.name().to_owned()),
             handler: first.position != first.step,
             source: step.span.to_string(),
-            hosts: (records.iter())
-                .map(|record| (job.inventory.name(record.host).to_owned(), self.result(record)))
+            hosts: (records.chunk_by(|one, other| one.host == other.host))
+                .filter_map(merged)
+                .map(|record| (job.inventory.name(record.host).to_owned(), self.result(&record)))
                 .collect(),
         })
     }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::diff::ShownDiff;
 use crate::engine::{Job, Salt};
 use crate::modules::{Diff, NewLines};
+use crate::render::Chance;
 use crate::secrets::{KnownSecrets, hide_passwords, may_contain_secret};
 use crate::source::inputs::{self, Input, Limit, Need, Snapshot};
 use crate::source::privacy::Privacy;
@@ -27,6 +28,9 @@ pub struct PlanInputs {
     /// A plan of version 1 has none.
     #[serde(default)]
     digests: Option<Digests>,
+    /// The seed and the time, if a template has used either.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    chance: Option<Chance>,
 }
 
 /// The inputs that a plan never includes, each with a salted digest.
@@ -102,7 +106,14 @@ impl PlanInputs {
             };
             (path, file)
         };
-        Self { folder, files: files.into_iter().map(file).collect(), modes, listings, digests }
+        Self {
+            folder,
+            files: files.into_iter().map(file).collect(),
+            modes,
+            listings,
+            digests,
+            chance: Chance::in_use(),
+        }
     }
 
     /// The files that must be available when the plan is applied.
@@ -124,6 +135,7 @@ impl PlanInputs {
     /// Makes the loaders read what the plan was made from. A file that is also on this disk must
     /// still be the same, or the operator would apply something other than what they see there.
     pub fn restore(&self, salt: &Salt) -> Vec<ChangedInput> {
+        self.chance.iter().for_each(Chance::restore);
         let Self { folder, modes, listings, .. } = self;
         let (folder, modes, listings) = (folder.clone(), modes.clone(), listings.clone());
         let mut snapshot = Snapshot { folder, modes, listings, ..Snapshot::default() };

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use super::Task;
-use crate::engine::{Job, Location, Status};
+use crate::engine::{Job, LOOKUP_ON_CONTROLLER, Location, Status};
 use crate::host::Concern;
 use crate::modules::Module;
 use crate::secrets::Mask;
@@ -88,6 +88,15 @@ impl Reach {
                 task.hosts.iter().flat_map(|(host, it)| it.items.iter().map(move |it| (host, it)));
             for (host, item) in items {
                 let target = item.delegate.as_ref().unwrap_or(host);
+                let is_on_controller =
+                    inventory.controller().is_some_and(|it| inventory.name(it) == target);
+                let is_undecided = item.status == Status::Unknown && item.actions.is_empty();
+                let may_act = is_undecided && module.is_some_and(|module| !module.is_local());
+                if may_act && is_on_controller
+                    || item.warnings.iter().any(|it| it == LOOKUP_ON_CONTROLLER)
+                {
+                    controller.entry(title.clone()).or_default().insert(host.clone());
+                }
                 let mut touch_host = |alert: Option<(Option<Concern>, &str)>| {
                     touched.insert(target.as_str());
                     if let Some((concern, what)) = alert.filter(|_| !new.contains(&**target)) {
@@ -95,8 +104,7 @@ impl Reach {
                         alerts.entry(key).or_default().insert(target.clone());
                     }
                 };
-                let is_undecided = item.status == Status::Unknown && item.actions.is_empty();
-                if is_undecided && module.is_some_and(|module| !module.is_local()) {
+                if may_act && !is_on_controller {
                     touch_host(Some((None, "the plan cannot tell what this does")));
                 }
                 for action in &item.actions {

@@ -22,7 +22,8 @@ pub fn schemas() -> Result<Tree, InputError> {
 pub fn project(folder: &Path, inventory: Option<&str>) -> Result<Tree, InputError> {
     let mut tree = schemas()?;
     tree.0.extend(FILES.map(|(name, text)| (name.to_owned(), File::plain(text))));
-    let with_schema = |text| File::plain(format!("#:schema ./schemas/inventory.schema.json\n\n{text}"));
+    let with_schema =
+        |text| File::plain(format!("#:schema ./schemas/inventory.schema.json\n\n{text}"));
     tree.0.extend(inventory.map(|text| ("inventory.toml".to_owned(), with_schema(text))));
     // Many a folder has one, which is no reason to refuse: each file also names its own schema.
     if folder.join(EDITOR_SETTINGS).symlink_metadata().is_err() {

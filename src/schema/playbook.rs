@@ -6,6 +6,7 @@ use super::{closed, described, merged, reference, value};
 use crate::modules::{Module, Param, Type};
 use crate::playbook::keywords;
 use crate::playbook::template::Signature;
+use crate::render::lookup::Lookup;
 
 pub fn schema(shipped: &[(String, Signature)]) -> Value {
     let kinds = [
@@ -104,12 +105,14 @@ fn module_task() -> Value {
     let collections = Module::COLLECTIONS.map(|prefix| prefix.replace('.', "\\.")).join("|");
     let modules = Module::all().map(|it| (it.names, reference(&format!("module_{}", it.name()))));
     let (mut task, mut prefixed) = (with_keywords(keywords::TASK), Map::new());
-    for (names, schema) in modules.chain([(&["meta"][..], json!({ "type": "string" }))]) {
+    for (names, schema) in modules {
         for name in names {
             task["properties"][name] = schema.clone();
         }
         prefixed.insert(format!("^({collections})({})$", names.join("|")), schema);
     }
+    let lookups = Lookup::names().collect::<Vec<_>>().join("|");
+    prefixed.insert(format!("^with_({collections})?({lookups})$"), json!({}));
     merged(task, json!({ "patternProperties": prefixed }))
 }
 

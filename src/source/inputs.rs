@@ -4,7 +4,7 @@
 //! read, and a later run can read the same data on another machine. The disk is global, so this
 //! view of it is global too.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read};
@@ -24,7 +24,9 @@ static VIEW: Mutex<Option<Snapshot>> = Mutex::new(None);
 thread_local! {
     /// The paths that have been asked for since `watch` began.
     static WATCHED: RefCell<Vec<PathBuf>> = const { RefCell::new(Vec::new()) };
-    /// The files that the run itself has written, and the folders above them.
+    /// Whether a task has run on this machine, so that any file may have changed.
+static ANY_WRITTEN: Cell<bool> = const { Cell::new(false) };
+/// The files that the run itself has written, and the folders above them.
     static WRITTEN: RefCell<BTreeSet<PathBuf>> = const { RefCell::new(BTreeSet::new()) };
 }
 
@@ -404,13 +406,19 @@ pub fn note_written(path: &Path) {
     WRITTEN.with_borrow_mut(|it| it.extend(full_path(path).ancestors().map(Path::to_owned)));
 }
 
+/// Makes all later reads go to the disk, because a task of the run has changed this machine.
+pub fn note_any_written() {
+    ANY_WRITTEN.set(true);
+}
+
 /// Whether what was read earlier from this path is out of date.
 pub fn was_written(path: &Path) -> bool {
     is_written(&full_path(path))
 }
 
 fn is_written(absolute: &Path) -> bool {
-    WRITTEN.with_borrow(|it| !it.is_empty() && it.contains(&without_dots(absolute)))
+    ANY_WRITTEN.get()
+        || WRITTEN.with_borrow(|it| !it.is_empty() && it.contains(&without_dots(absolute)))
 }
 
 fn with_view<T>(look: impl FnOnce(&mut Snapshot) -> T) -> Option<T> {

@@ -3,6 +3,7 @@
 mod error;
 #[cfg(test)]
 mod fuzz;
+pub mod ini;
 pub mod inputs;
 mod large_file;
 mod name_pattern;

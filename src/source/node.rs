@@ -58,6 +58,13 @@ impl Node {
         Self { span, kind: NodeKind::Text(text.into()) }
     }
 
+    /// Returns a map whose keys have the same location as the map itself.
+    pub fn from_pairs<'a>(pairs: impl IntoIterator<Item = (&'a str, Node)>, span: &Span) -> Self {
+        let entry =
+            |(key, value): (&str, Node)| Entry { key: key.into(), key_span: span.clone(), value };
+        Self { span: span.clone(), kind: NodeKind::Map(pairs.into_iter().map(entry).collect()) }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self.kind, NodeKind::Null)
     }

@@ -104,6 +104,18 @@ mod slow {
     }
 
     #[test]
+    fn costly_facts_special_variables_and_background_jobs() {
+        Twins::single("light --python", "variables")
+            .agree("--skip-tags left_out -l one")
+            .succeeds();
+    }
+
+    #[test]
+    fn meta_collections_and_includes_that_loop_over_results() {
+        Twins::new("language").agree("--skip-tags left_out").succeeds();
+    }
+
+    #[test]
     fn edits_of_text_and_downloads() {
         let twins = Twins::single("light --python", "edits");
         twins.lab.write("lab/www/file", "abc");

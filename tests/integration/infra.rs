@@ -29,13 +29,16 @@ mod offline {
     }
 
     #[test]
-    fn the_controller_serves_only_to_ask_the_cluster() {
+    fn no_shipped_task_changes_the_controller() {
         let project = Project::new();
         project.write(
             "inventory.toml",
             "[control_plane.hosts.localhost]\nansible_connection = 'local'\n",
         );
-        project.write("site.yml", crate::support::play("  - command: id"));
+        project.write(
+            "site.yml",
+            crate::support::play("  - {use: dns-client, with: {servers: [192.0.2.53]}}"),
+        );
         project
             .offline("validate site.yml -i inventory.toml")
             .exits(2)

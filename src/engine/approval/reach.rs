@@ -66,18 +66,28 @@ impl Reach {
         Ok(reach)
     }
 
+    pub(crate) fn allows_commands_on_controller(&self) -> bool {
+        self.controller.contains("shell")
+    }
+
     /// Refuses the first action that `module` may not run for `target`.
     pub(crate) fn check(
         &self,
         module: &str,
         (target, target_name): (HostId, &str),
+        is_on_controller: bool,
         actions: &[Action],
     ) -> Result<(), String> {
         let covers = |(hosts, modules): &(HashSet<_>, Modules)| {
             hosts.contains(&target) && modules.contains(module)
         };
         for action in actions {
-            let subject = match action.site() {
+            let site = if is_on_controller && action.site() == Site::Host {
+                Site::Controller
+            } else {
+                action.site()
+            };
+            let subject = match site {
                 Site::Host if !self.hosts.iter().any(covers) => target_name,
                 Site::Controller if !self.controller.contains(module) => "the controller",
                 _ if action.uses_the_gateway() && !self.gateway.contains(module) => "the cluster",

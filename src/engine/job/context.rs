@@ -13,7 +13,7 @@ use crate::engine::outcome::recorder::{Observer, Recorder};
 use crate::inventory::HostId;
 use crate::playbook::Inherited;
 use crate::remote::random_word;
-use crate::render::{Renderer, Variables, jinja};
+use crate::render::{Renderer, Running, Variables, jinja};
 use crate::source::Node;
 use crate::step::StepId;
 
@@ -52,6 +52,19 @@ impl<'a> Context<'a> {
     /// Returns a renderer that has read nothing yet, in the scope of a step with these settings.
     pub fn renderer(&self, host: HostId, settings: &Inherited) -> Renderer {
         Renderer::new(&self.variables, host, &settings.scope)
+    }
+
+    /// Like [`Self::renderer`], for a step that is not running, so that its lookups have no effects.
+    pub fn renderer_at(&self, host: HostId, step: StepId, settings: &Inherited) -> Renderer {
+        self.renderer(host, settings).at_step(step, Running::No)
+    }
+
+    /// Like [`Self::renderer`], for the step that the host is taking in an apply.
+    pub fn running_renderer(&self, host: HostId, step: StepId, settings: &Inherited) -> Renderer {
+        let reach = self.job.reaches[self.job.playbook.step(step).play].as_ref();
+        let is_allowed = reach.is_none_or(|reach| reach.allows_commands_on_controller());
+        self.renderer(host, settings)
+            .at_step(step, if is_allowed { Running::Yes } else { Running::OutOfReach })
     }
 
     pub fn targets(&self) -> Targets<'_> {

@@ -64,6 +64,7 @@ impl Job {
             Default::default(),
             Arc::clone(&playbook.files),
         );
+        variables.set_invocation(&playbook.invocation, playbook.uses_templates());
         let mut errors = InputErrors::default();
         let play_hosts = playbook.plays.iter().map(|play| {
             errors.keep(hosts_of(&play.hosts, &play.scope, &variables)).unwrap_or_default()
@@ -144,7 +145,12 @@ impl Job {
     }
 
     fn targets<'a>(&'a self, variables: &'a Arc<Variables>) -> Targets<'a> {
-        Targets { inventory: &self.inventory, flags: &self.settings, variables }
+        Targets {
+            inventory: &self.inventory,
+            flags: &self.settings,
+            variables,
+            elevates_locally: false,
+        }
     }
 
     fn new_variables(&self) -> Arc<Variables> {
@@ -154,6 +160,7 @@ impl Job {
             self.playbook.set_by_tasks.clone(),
             Arc::clone(&self.playbook.files),
         );
+        variables.set_invocation(&self.playbook.invocation, self.playbook.uses_templates());
         variables.set_settings_in_use(self.playbook.settings_in_use());
         for (play, rollout) in self.rollouts.iter().enumerate() {
             variables.set_play_hosts(play, Arc::clone(&rollout.batches));

@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::keywords;
-use super::target::Target;
+use super::target::{Target, Targets};
 use crate::inventory::HostId;
-use crate::modules::{Args, Work};
-use crate::playbook::{Iteration, Task};
+use crate::modules::{Args, ModuleKind, Type, Work};
+use crate::playbook::{Iteration, PlaybookFile, Task};
 use crate::remote::Script;
-use crate::render::{Binding, RenderError, Renderer, jinja};
+use crate::render::{Binding, OtherHosts, RenderError, Renderer, jinja};
 
 /// One item of a task's loop. A task without a loop has exactly one.
 pub struct Item {
@@ -34,6 +34,18 @@ pub struct Ready {
     /// The script that exports the task's `environment`.
     pub environment: Script,
     pub timeout: Duration,
+    /// Whether the task reads or changes the controller in place of a host.
+    pub is_on_controller: bool,
+    pub background: Option<Background>,
+}
+
+/// What `async` and `poll` ask for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Background {
+    /// The task waits, so only its time limit differs from any other's.
+    Awaited,
+    /// The task ends at once, and the command may go on for this many seconds.
+    Detached(u64),
 }
 
 pub fn items(task: &Task, renderer: &Renderer) -> Result<Vec<Item>, RenderError> {
@@ -48,8 +60,11 @@ pub fn items(task: &Task, renderer: &Renderer) -> Result<Vec<Item>, RenderError>
     let mut reads = renderer.reads();
     reads.secret_items = reads.secret;
     drop(reads);
-    let item = |iteration| Item { renderer: renderer.with_locals(&iteration), iteration };
-    Ok(iterations.into_iter().map(item).collect())
+    let item = |(at, iteration)| Item {
+        renderer: renderer.with_locals(&iteration).at_item(at),
+        iteration,
+    };
+    Ok(iterations.into_iter().enumerate().map(item).collect())
 }
 
 pub fn prepare(
@@ -74,8 +89,8 @@ pub fn ready(
     let (job, settings) = (context.job, &task.settings);
     let work = build(task, renderer);
     let targets = context.targets();
-    let target = match (task.module.is_local(), targets.of_task(host, settings, renderer)) {
-        // `delegate_to: localhost` is a common idiom on tasks that connect to nothing.
+    let mut target = match (task.module.is_local(), targets.of_task(host, settings, renderer)) {
+        // A task that connects to nothing does not need its delegate to exist.
         (true, Err(_)) => targets.on_host(host, settings, renderer)?,
         (_, target) => target?,
     };
@@ -84,7 +99,9 @@ pub fn ready(
         Ok(Work::Gather(_)) => true,
         Ok(Work::Local(_)) | Err(_) => false,
     };
-    if needs_its_host && target.destination.is_local {
+    let is_on_controller = needs_its_host && target.destination.is_local;
+    // A shipped task is meant for a server, and such a host only stands in for one.
+    if is_on_controller && PlaybookFile::is_shipped(task.module_span.source()) {
         let (module, system) = (task.module.name(), job.settings.gateway.terms().system);
         let message = format!("`{module}` cannot run on a host with `ansible_connection=local`");
         let hint = format!(
@@ -92,16 +109,47 @@ pub fn ready(
         );
         return Err(job.inventory.host_span(target.host).error(message).hint(hint).into());
     }
-    let timeout = match keywords::whole_number("timeout", settings.timeout.as_ref(), renderer)? {
-        None => job.settings.task_timeout,
-        Some(0) => Duration::MAX,
-        Some(seconds) => Duration::from_secs(seconds),
-    };
+    if is_on_controller {
+        target = Targets { elevates_locally: true, ..targets }.of_task(host, settings, renderer)?;
+    }
+    if settings.delegate_facts.is_some() {
+        keywords::value(Type::Bool, "delegate_facts", settings.delegate_facts.as_ref(), renderer)?;
+        // The delegate must not see the facts before it has come to this task itself.
+        renderer.reads().depend_on(OtherHosts::OfThisPlay);
+    }
+    let time_limit =
+        keywords::whole_number("async", task.time_limit.as_ref(), renderer)?.filter(|it| *it > 0);
+    let background =
+        match (time_limit, keywords::whole_number("poll", task.poll.as_ref(), renderer)?) {
+            (None, _) => None,
+            (Some(seconds), Some(0)) if task.module.kind == ModuleKind::Command => {
+                Some(Background::Detached(seconds))
+            }
+            (Some(_), Some(0)) => {
+                let error = task
+                    .poll
+                    .as_ref()
+                    .map_or(&task.module_span, |it| &it.span)
+                    .error("only `command` and `shell` can run in the background");
+                return Err(error
+                    .hint("remove `poll`, or give the task `needs` so that others run beside it")
+                    .into());
+            }
+            (Some(_), _) => Some(Background::Awaited),
+        };
+    let awaited = time_limit.filter(|_| background == Some(Background::Awaited));
+    let own = keywords::whole_number("timeout", settings.timeout.as_ref(), renderer)?;
+    let timeout =
+        match own.filter(|it| *it > 0 || awaited.is_none()).into_iter().chain(awaited).min() {
+            None => job.settings.task_timeout,
+            Some(0) => Duration::MAX,
+            Some(seconds) => Duration::from_secs(seconds),
+        };
     let mut environment = Script::default();
     for node in &settings.environment {
         environment.part(&keywords::exports(node, renderer)?);
     }
-    Ok(Ready { environment, work: work?, target, timeout })
+    Ok(Ready { environment, work: work?, target, timeout, is_on_controller, background })
 }
 
 /// A module must know whether what it writes is secret. What a condition has read is not written,

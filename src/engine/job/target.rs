@@ -43,6 +43,8 @@ pub struct Targets<'a> {
     pub inventory: &'a Inventory,
     pub flags: &'a Settings,
     pub variables: &'a Arc<Variables>,
+    /// Whether the keyword and the flag `become` also apply on the controller.
+    pub elevates_locally: bool,
 }
 
 impl Targets<'_> {
@@ -60,14 +62,26 @@ impl Targets<'_> {
             return self.on_host(host, settings, renderer);
         };
         let inventory = self.inventory;
-        let delegate = inventory.find(&name).ok_or_else(|| {
-            let error = node
-                .span
-                .error(format!("cannot delegate to `{name}`, which is not in the inventory"));
-            let error = error.hint("tasks run over SSH, on hosts that the inventory lists");
-            error.suggest(&name, inventory.hosts().map(|host| inventory.name(host)))
-        })?;
+        let delegate = inventory
+            .find_or_controller(&name)
+            .or_else(|| self.with_address(&name))
+            .ok_or_else(|| {
+                let error = node
+                    .span
+                    .error(format!("cannot delegate to `{name}`, which is not in the inventory"));
+                let error = error.hint("name a host of the inventory, or `localhost`");
+                error.suggest(&name, inventory.hosts().map(|host| inventory.name(host)))
+            })?;
         self.on_host(delegate, settings, renderer)
+    }
+
+    fn with_address(&self, address: &str) -> Option<HostId> {
+        let has_it = |host: &HostId| {
+            connection::ADDRESS.iter().any(|name| {
+                self.inventory.variable(*host, name).and_then(Node::as_text) == Some(address)
+            })
+        };
+        self.inventory.hosts().find(has_it)
     }
 
     /// Returns the target on this very host, whatever `delegate_to` says.
@@ -172,7 +186,7 @@ impl Targets<'_> {
             flags.trust.allows(|| span_or_host(None).error(risk))?;
         }
         let run_as = if variable(connection::BECOME, Type::Bool)?
-            .map_or(elevate && !is_local, |(flag, _)| flag == true)
+            .map_or(elevate && (self.elevates_locally || !is_local), |(flag, _)| flag == true)
         {
             let password = line(connection::BECOME_PASSWORD)?;
             RunAs::User {

@@ -48,7 +48,9 @@ impl Outcome {
             let stats = by_host.entry(record.host).or_default();
             if record.is_stop() {
                 stats.stopped = true;
-            } else {
+            } else if record.status.stops_the_host()
+                || !record.details.iter().any(|it| it.is_uncounted)
+            {
                 stats.count(record.status, changed);
             }
         }

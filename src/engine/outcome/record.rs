@@ -19,6 +19,10 @@ pub const NO_LOG_HINT: &str = "remove `no_log` to see them";
 /// The start of the warning about an input error in a task that may never run.
 pub const POSSIBLE_ERROR: &str = "if it runs, it will fail: ";
 
+/// The warning of a planned task whose lookup runs a program or writes a file.
+pub const LOOKUP_ON_CONTROLLER: &str =
+    "a lookup in it acts on the controller, which only an apply does";
+
 #[derive(Debug, Clone)]
 pub struct Record {
     pub step: StepId,
@@ -104,6 +108,8 @@ pub struct Detail {
     pub is_pending: bool,
     pub summary: String,
     pub is_message: bool,
+    /// Whether the recap leaves it out, as Ansible's does with `meta`.
+    pub is_uncounted: bool,
     /// Whether the host's run ends here because of failures on other hosts.
     pub is_stop: bool,
     /// Whether the task read something that changes by itself, such as the time.
@@ -172,6 +178,7 @@ impl Detail {
             changed: self.changed,
             is_pending: self.is_pending,
             is_message: self.is_message,
+            is_uncounted: self.is_uncounted,
             ..Self::default()
         };
     }

@@ -28,6 +28,8 @@ pub struct Barriers<'a> {
 pub struct RunOnce {
     /// The host that runs the task for all.
     pub leader: HostId,
+    /// If `run_once` has turned out to be false, each host runs the task itself.
+    pub is_shared: bool,
     succeeded: watch::Sender<Option<bool>>,
 }
 
@@ -66,6 +68,7 @@ impl<'a> Barriers<'a> {
 
     /// Returns the stage that these hosts must have reached before `host` reads their variables.
     fn meeting_point(&self, host: HostId, step: StepId, others: OtherHosts) -> Stage {
+        let step = self.job.playbook.outside_repeats(step);
         let start = StepId(self.job.play_of(step).steps.start);
         self.job.stage(host, if others == OtherHosts::OfThisPlay { step } else { start })
     }
@@ -88,14 +91,23 @@ impl<'a> Barriers<'a> {
         self.wait_for_edges(stage, |_| true).await;
         let mut reads = renderer.reads();
         if reads.steps_to_come.is_empty() {
-            reads.steps_to_come.extend(self.job.graph.onwards(step));
+            let outside = self.job.playbook.outside_repeats(step);
+            // Inside a repeated include, other hosts may be in any iteration, so all of it is yet to come.
+            reads.steps_to_come.extend(self.job.graph.onwards(outside));
             reads.batch = Some((Arc::clone(&self.job.rollout(step).batches), stage.batch));
         }
     }
 
     /// The first host to arrive chooses the leader for its whole batch.
-    pub fn run_once(&self, stage: Stage, choose_leader: impl FnOnce() -> HostId) -> Rc<RunOnce> {
-        let new = || RunOnce { leader: choose_leader(), succeeded: watch::Sender::new(None) };
+    pub fn run_once(
+        &self,
+        stage: Stage,
+        choose_leader: impl FnOnce() -> (HostId, bool),
+    ) -> Rc<RunOnce> {
+        let new = || {
+            let (leader, is_shared) = choose_leader();
+            RunOnce { leader, is_shared, succeeded: watch::Sender::new(None) }
+        };
         Rc::clone(self.run_once.borrow_mut().entry(stage).or_insert_with(|| Rc::new(new())))
     }
 }

@@ -60,6 +60,16 @@ impl<'a> Blocks<'a> {
         self.of(host).ran.insert(step.0, undecided_by);
     }
 
+    /// Forgets what happened in the blocks among these steps, which the host is about to repeat.
+    pub fn reset(&self, host: HostId, steps: &Range<usize>) {
+        let is_outside =
+            |block: &usize| !steps.contains(&self.context.job.playbook.blocks[*block].begin);
+        let mut blocks = self.of(host);
+        blocks.caught.retain(|block, _| is_outside(block));
+        blocks.may_fail.retain(|block, _| is_outside(block));
+        blocks.failed.retain(is_outside);
+    }
+
     /// Hands a failure to the block's `rescue`.
     pub fn catch(&self, host: HostId, block: usize, failure: &FailureValues) {
         self.of(host).caught.entry(block).or_insert_with(|| failure.clone());

@@ -15,7 +15,8 @@ use crate::engine::job::{Job, keywords};
 use crate::engine::outcome::record::{Detail, Status};
 use crate::graph::Stage;
 use crate::inventory::HostId;
-use crate::playbook::{ControlStep, Inherited, StepKind};
+use crate::modules::Meta;
+use crate::playbook::{ControlStep, Inherited, StepKind, Task};
 use crate::step::StepId;
 
 pub struct FailurePolicy<'a> {
@@ -64,7 +65,21 @@ fn is_checkpoint(job: &Job, step: StepId) -> bool {
         StepKind::ControlStep { .. } => false,
         _ => may_be_fatal(step.0),
     };
-    job.selection.runs(step) && (is_fatal || job.rollout(step).max_fail_percentage.is_some())
+    // These change other hosts too, which must not have gone ahead.
+    let affects_others = |task: &Task| {
+        task.meta.is_some_and(Meta::is_for_all_hosts) || task.settings.delegate_facts.is_some()
+    };
+    let affects_others = match playbook.step(step).kind {
+        StepKind::Flush { .. } => job
+            .play_of(step)
+            .handlers
+            .clone()
+            .filter_map(|it| playbook.steps[it].task())
+            .any(affects_others),
+        _ => playbook.step(step).task().is_some_and(affects_others),
+    };
+    job.selection.runs(step)
+        && (is_fatal || affects_others || job.rollout(step).max_fail_percentage.is_some())
 }
 
 impl<'a> FailurePolicy<'a> {
@@ -225,9 +240,12 @@ impl<'a> FailurePolicy<'a> {
             let (number, name) = (stage.batch + 1, &playbook.plays[play].name);
             format!("every host of batch {number} of `{name}` failed or was unreachable").into()
         };
-        let first = batch.failed.union(&batch.unreachable).min().filter(|_| job.stops_after_a_failure);
-        let first = first.map(|host| format!("{} did not succeed", self.context.host_name(*host)).into());
-        let Some(reason) = batch.abort_reason.or(first).or_else(|| is_all_lost.then(all_lost)) else {
+        let first =
+            batch.failed.union(&batch.unreachable).min().filter(|_| job.stops_after_a_failure);
+        let first =
+            first.map(|host| format!("{} did not succeed", self.context.host_name(*host)).into());
+        let Some(reason) = batch.abort_reason.or(first).or_else(|| is_all_lost.then(all_lost))
+        else {
             return;
         };
         let own = StepId(playbook.plays[play].steps.start);
@@ -235,6 +253,11 @@ impl<'a> FailurePolicy<'a> {
         for start in job.graph.onwards(stage.step).filter(is_start).chain([own]) {
             self.aborted_plays.borrow_mut().entry(start).or_insert_with(|| Rc::clone(&reason));
         }
+    }
+
+    /// Forgets the hosts that a batch has lost, so that they count towards no limit.
+    pub fn forget_failed_hosts(&self, stage: Stage) {
+        self.with_batch(stage, |batch| (batch.failed, batch.unreachable) = Default::default());
     }
 
     /// Returns whether the host goes on.

@@ -47,6 +47,18 @@ impl HostState {
         self.stopped.borrow_mut().extend(steps);
     }
 
+    /// Lets the host take these steps again.
+    pub fn resume(&self, steps: impl std::ops::RangeBounds<usize>) {
+        self.stopped.borrow_mut().retain(|step| !steps.contains(&step.0));
+    }
+
+    /// Returns whether the host was unreachable. It stays stopped for the given steps.
+    pub fn clear_unreachable(&self, still_stopped: std::ops::Range<usize>) -> bool {
+        let was = self.is_unreachable.replace(false);
+        self.stop(still_stopped.filter(|_| was).map(StepId));
+        was
+    }
+
     pub fn is_unreachable(&self) -> bool {
         self.is_unreachable.get()
     }

@@ -1,82 +1,80 @@
 //! Decides, for one host, which branches of an include it takes.
 
-use super::barriers::Barriers;
 use crate::engine::job::context::Context;
 use crate::engine::job::prepare;
 use crate::engine::outcome::record::{Certainty, Detail, Record, Status};
 use crate::inventory::HostId;
-use crate::playbook::{Include, Inherited, Iteration};
-use crate::render::{
-    Binding, BranchCondition, OtherHosts, Owner, RenderError, Renderer, Stored, jinja,
-};
+use crate::playbook::{ControlStep, Include, Inherited, Iteration, StepKind};
+use crate::render::{Binding, BranchCondition, Owner, RenderError, Renderer, Stored, jinja};
 use crate::source::{InputError, Node, Span};
 use crate::step::StepId;
 
 /// A branch that a host takes, or may take.
-struct Choice {
-    number: usize,
+pub struct Choice {
+    pub number: usize,
     /// It is `None` if the loop's items are unknown.
     iteration: Option<Iteration>,
     /// The step whose result decides whether the branch is taken, if that is unknown.
     undecided_by: Option<StepId>,
 }
 
-/// Whether the host takes, or may take, each include and `rescue` that the step lies in.
+/// Whether the host takes, or may take, each include and `rescue` that the step lies in, and no
+/// `meta` task has made it leave the step out.
 pub fn is_taken(context: &Context<'_>, host: HostId, step: StepId) -> bool {
-    let settings = context.job.playbook.step(step).settings();
+    let definition = context.job.playbook.step(step);
+    // A failure in a block still counts at its end, even if a `meta` task has come in between.
+    let ends_block =
+        matches!(definition.kind, StepKind::ControlStep { mark: ControlStep::End(_), .. });
+    if !ends_block && matches!(context.variables.ending(host, step), Some(Binding::Known { .. })) {
+        return false;
+    }
+    let settings = definition.settings();
     let mut branches = settings.into_iter().flat_map(|settings| &settings.branch_conditions);
     branches.all(|branch| context.variables.branch_taken(host, *branch).is_some())
 }
 
-pub async fn take_branches(
+pub fn record_skipped(
     context: &Context<'_>,
-    barriers: &Barriers<'_>,
     host: HostId,
     step: StepId,
     include: &Include,
-) -> Result<(), RenderError> {
-    let (variables, settings) = (&context.variables, &include.settings);
-    let (renderer, span) =
-        (context.renderer(host, settings), &context.job.playbook.step(step).span);
-    let mut awaited = OtherHosts::None;
-    let chosen = loop {
-        let chosen = choose(include, span, &renderer);
-        let others = std::mem::take(&mut renderer.reads().other_hosts);
-        if others <= awaited {
-            break chosen;
-        }
-        barriers.let_others_catch_up(host, step, others, &renderer).await;
-        awaited = others;
+    renderer: &Renderer,
+    why: String,
+) {
+    record(context, host, step, &include.settings, (Status::Skipped, certainty(renderer)), why);
+}
+
+/// Makes the host take a branch, with the variables of its iteration.
+pub fn take_branch(
+    context: &Context<'_>,
+    host: HostId,
+    step: StepId,
+    include: &Include,
+    renderer: &Renderer,
+    Choice { number, iteration, undecided_by }: Choice,
+) {
+    let (variables, secret) = (&context.variables, include.settings.no_log.is_some());
+    let branch = BranchCondition { decided_by: step, number };
+    let set = |name: &str, value| {
+        variables.set(host, step, Owner::Iteration(branch), name, Stored::Data(value))
     };
-    let (choices, why_skipped) = chosen?;
-    if choices.is_empty() {
-        let result = (Status::Skipped, certainty(&renderer));
-        record(context, host, step, settings, result, why_skipped);
+    match iteration {
+        Some(iteration) => iteration
+            .into_iter()
+            .for_each(|(name, value)| set(&name, prepare::derived(value, renderer, secret))),
+        None => include
+            .repeat
+            .iter()
+            .flat_map(|repeat| repeat.names())
+            .for_each(|name| set(&name, Binding::Unknown(undecided_by.unwrap_or(step)))),
     }
-    let secret = settings.no_log.is_some();
-    let names = include.repeat.as_ref().map(|repeat| repeat.names()).unwrap_or_default();
-    for Choice { number, iteration, undecided_by } in choices {
-        let branch = BranchCondition { decided_by: step, number };
-        let set = |name: &str, value| {
-            variables.set(host, step, Owner::Iteration(branch), name, Stored::Data(value))
-        };
-        match iteration {
-            Some(iteration) => iteration
-                .into_iter()
-                .for_each(|(name, value)| set(&name, prepare::derived(value, &renderer, secret))),
-            None => names
-                .iter()
-                .for_each(|name| set(name, Binding::Unknown(undecided_by.unwrap_or(step)))),
-        }
-        let taken =
-            undecided_by.map_or(Binding::taken(renderer.reads().expected_after), Binding::Unknown);
-        variables.take_branch(host, branch, taken);
-    }
-    Ok(())
+    let taken =
+        undecided_by.map_or(Binding::taken(renderer.reads().expected_after), Binding::Unknown);
+    variables.take_branch(host, branch, taken);
 }
 
 /// Returns the choices, and the reason to give if there is none.
-fn choose(
+pub fn choose(
     include: &Include,
     span: &Span,
     renderer: &Renderer,
@@ -111,7 +109,8 @@ fn choose(
             iteration: Some(iteration.clone()),
             undecided_by,
         };
-        let candidates = branches.clone().filter(|(_, branch)| branch.iteration == index);
+        let candidates =
+            branches.clone().filter(|(_, branch)| include.repeats || branch.iteration == index);
         let found = include.target(&renderer).and_then(|target| {
             let found = candidates.clone().find(|(_, branch)| branch.target == target);
             let (number, branch) = found.ok_or_else(|| not_loaded(span))?;
@@ -143,7 +142,7 @@ pub(super) fn record_entry(
     settings: &Inherited,
     label: &str,
 ) {
-    let renderer = context.renderer(host, settings);
+    let renderer = context.renderer_at(host, step, settings);
     let result = match settings.undecided_by(&renderer) {
         Some(step) => (Status::Unknown, Certainty::Unknown(step)),
         None => (Status::Ok, certainty(&renderer)),

@@ -40,7 +40,19 @@ impl Fleet {
 
     pub(crate) fn machine(&self, destination: &Destination) -> Rc<Machine> {
         let mut machines = self.machines.borrow_mut();
-        Rc::clone(machines.entry(destination.clone()).or_insert_with(|| Rc::new(Machine::new())))
+        // However many hosts have `connection: local`, they are one machine with one lock.
+        let key = match destination.is_local {
+            true => Destination {
+                address: String::new(),
+                port: None,
+                user: None,
+                key_file: None,
+                arguments: Vec::new(),
+                is_local: true,
+            },
+            false => destination.clone(),
+        };
+        Rc::clone(machines.entry(key).or_insert_with(|| Rc::new(Machine::new())))
     }
 
     /// Opens a new connection, which shares nothing with the machine's own.
@@ -91,6 +103,17 @@ impl Fleet {
     /// Makes the next run log in again, also where that has failed.
     pub fn disconnect(&self) {
         self.machines.take();
+    }
+
+    /// Ends the connection, so that the next task logs in afresh, as with the groups that it has gained.
+    pub(crate) async fn log_out(&self, target: &Target) {
+        let machine = self.machine(&target.destination);
+        let _exclusive = machine.exclusive.lock().await;
+        join_all(machine.locks.lock().await.drain().map(|(_, lock)| lock.release())).await;
+        machine.idle.take();
+        machine.refused.take();
+        machine.states.take();
+        machine.connection.take();
     }
 
     /// Drops all that was observed or predicted.

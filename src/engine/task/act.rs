@@ -6,6 +6,7 @@ use tokio::sync::MutexGuard;
 use super::attempt::Attempt;
 use super::send::send;
 use super::task_run::{TaskRun, TaskSession};
+use crate::engine::job::prepare::Background;
 use crate::engine::outcome::record::Failure;
 use crate::engine::outcome::stop::Stop;
 use crate::engine::session::disk_faults::with_cause;
@@ -18,6 +19,7 @@ use crate::host::files::changed_path;
 use crate::modules::{Decision, Diff};
 use crate::remote::{Reply, Script};
 use crate::sh;
+use crate::source::inputs;
 
 /// As a list, short lines take many times their size in memory.
 const MAX_LISTED_LINES: usize = 200_000;
@@ -47,7 +49,7 @@ pub async fn act(
     if task.context.interrupt.is_set() {
         return Err(Stop::Interrupted);
     }
-    task.run.schedule.handlers.announce(task.host, &task.definition.notifies).await?;
+    task.run.schedule.handlers.announce(task.host, &task.notifies()).await?;
     let mut entry = announce(task, permit, session, &decision).await?;
 
     // A command was decided on no state but its guards, so independent tasks may go on meanwhile.
@@ -60,6 +62,9 @@ pub async fn act(
         task.clean_ups.borrow_mut().extend(action.clean_up());
         let reply =
             send(task, permit, session, std::mem::take(&mut entry), action, &decision).await;
+        if session.ready.is_on_controller {
+            inputs::note_any_written();
+        }
         let machine = &session.access.machine;
         let retaken = if only_commands { Some(machine.exclusive.lock().await) } else { None };
         for (user, state) in machine.states.borrow_mut().iter_mut() {
@@ -101,7 +106,20 @@ pub async fn act(
                         None => failure,
                     }
                 });
-                if let Action::Command(command) = action {
+                if let Some(Background::Detached(_)) = session.ready.background {
+                    let file =
+                        String::from_utf8_lossy(&std::mem::take(&mut reply.stdout)).into_owned();
+                    let id = file.rsplit('/').next().unwrap_or_default().to_owned();
+                    let started = [
+                        ("ansible_job_id", id.into()),
+                        ("results_file", file.into()),
+                        ("started", true.into()),
+                        ("finished", false.into()),
+                    ];
+                    decision.result.extend(
+                        started.map(|(name, value): (&str, Value)| (name.to_owned(), value)),
+                    );
+                } else if let Action::Command(command) = action {
                     let (result, warning) = command_result(command, &reply);
                     decision.result.extend(result);
                     decision

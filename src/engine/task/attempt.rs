@@ -22,6 +22,11 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn decided(decision: Decision) -> Self {
+        if decision.is_skipped {
+            let result = [("changed".into(), false.into()), ("skipped".into(), true.into())];
+            let detail = Detail { summary: decision.summary, ..Detail::default() };
+            return Self { detail, result: Some(Map::from_iter(result)), ..Self::default() };
+        }
         let changed = !decision.actions.is_empty() && !decision.is_quiet;
         let is_pending = !decision.actions.is_empty();
         let Decision { summary, diffs, warnings, is_message, result, pins, inputs, .. } = decision;

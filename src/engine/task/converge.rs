@@ -12,7 +12,7 @@ use crate::engine::job::prepare::Ready;
 use crate::engine::outcome::record::Status;
 use crate::engine::outcome::stop::Stop;
 use crate::engine::session::{Sessions, wait};
-use crate::host::{Halt, Site};
+use crate::host::{Action, Halt, Site};
 use crate::modules::{Decision, Resource};
 
 /// How often a task is decided again because another program has changed its file.
@@ -93,9 +93,16 @@ pub async fn converge(
         if is_check_mode {
             return Ok(predict::in_check_mode(task, decision));
         }
+        if ready.is_on_controller
+            && decision.actions.iter().any(|it| matches!(it, Action::Reboot(_)))
+        {
+            return Ok(Attempt::failed("the controller cannot be rebooted by its own run".into()));
+        }
         if let Some(reach) = &task.job.reaches[task.job.playbook.step(task.step).play] {
             let (module, host) = (task.definition.module.name(), (target.host, &*target.name));
-            reach.check(module, host, &decision.actions).map_err(Stop::Failed)?;
+            reach
+                .check(module, host, ready.is_on_controller, &decision.actions)
+                .map_err(Stop::Failed)?;
         }
         let Some(permit) = permit else {
             return Ok(match predict::permit_in_a_plan(task, &session, &decision.actions) {

@@ -1,8 +1,8 @@
-//! Lets a task read a file on the controller that an earlier `fetch` of the same run writes.
+//! Lets a task read a file on the controller that an earlier task of the same run writes.
 //!
 //! A plan writes nothing, so there such a task is unknown. In an apply it reads the new content.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -12,19 +12,24 @@ use crate::source::inputs::full_path;
 use crate::step::StepId;
 
 pub struct FetchedFiles {
-    /// The playbook's `fetch` tasks, in order.
+    /// The playbook's `fetch` tasks and those that name the controller, in order.
     tasks: Vec<StepId>,
     /// The files that an apply may write, each with the first step that does.
     planned: RefCell<BTreeMap<PathBuf, StepId>>,
+    /// The first step of a plan that may write any file on the controller.
+    any_change: Cell<Option<StepId>>,
 }
 
 impl FetchedFiles {
     pub fn new(playbook: &Playbook) -> Self {
         let is_fetch = |step: &StepId| {
-            playbook.step(*step).task().is_some_and(|task| task.module.kind == ModuleKind::Fetch)
+            playbook.step(*step).task().is_some_and(|task| {
+                task.module.kind == ModuleKind::Fetch
+                    || task.settings.names_controller && !task.module.is_local()
+            })
         };
         let tasks = (0..playbook.steps.len()).map(StepId).filter(is_fetch).collect();
-        Self { tasks, planned: RefCell::default() }
+        Self { tasks, planned: RefCell::default(), any_change: Cell::default() }
     }
 
     /// Hosts share the controller's disk, so they keep in step at a `fetch` and at each later read.
@@ -35,6 +40,14 @@ impl FetchedFiles {
 
     pub fn plan(&self, path: &str, step: StepId) {
         self.planned.borrow_mut().entry(full_path(Path::new(path))).or_insert(step);
+    }
+
+    pub fn plan_any_change(&self, step: StepId) {
+        self.any_change.update(|first| Some(first.unwrap_or(step).min(step)));
+    }
+
+    pub fn any_change_before(&self, reader: StepId) -> Option<StepId> {
+        self.any_change.get().filter(|step| *step < reader)
     }
 
     /// The step before `reader` that writes one of these files, or a file in one of these folders.

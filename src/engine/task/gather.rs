@@ -1,85 +1,116 @@
-//! Runs the fact collectors, each against a deadline that the controller keeps.
+//! Runs a task that gathers facts, and leaves the costly ones for when something reads them.
 
-use std::sync::Arc;
-use std::time::Instant;
-
-use tokio::time::timeout;
+use std::rc::Rc;
 
 use super::attempt::Attempt;
+use super::collect::collect;
+use super::fact_requests::FactRequest;
 use super::task_run::TaskRun;
 use super::trace;
-use crate::engine::job::target::Target;
+use crate::engine::job::prepare::Ready;
 use crate::engine::outcome::stop::Stop;
 use crate::engine::session::Sessions;
-use crate::facts::Gather;
+use crate::facts::on_demand::{ON_DEMAND, OnDemand, unavailable};
+use crate::facts::{self, Collector, Gather, local};
 use crate::modules::Decision;
-use crate::render::Binding;
+use crate::render::{Binding, LaterFacts};
 
-/// The collectors queue on one shell. One that is late takes that shell with it, and the rest
-/// queue on a new one.
+fn usual<'a>(task: &'a TaskRun<'_>, gather: &'a Gather) -> &'a [&'static Collector] {
+    task.job
+        .settings
+        .collectors
+        .as_ref()
+        .filter(|_| !gather.names_a_subset)
+        .unwrap_or(&gather.collectors)
+}
+
+fn unavailable_facts(task: &TaskRun<'_>, gather: &Gather) -> LaterFacts {
+    let names = unavailable(usual(task, gather)).into_iter().filter(|name| gather.keeps(name));
+    LaterFacts { unavailable: names.collect(), ..LaterFacts::default() }
+}
+
+/// Without a connection, every fact is unknown.
+pub fn offline(task: &TaskRun<'_>, gather: &Gather) -> Attempt {
+    for host in task.hosts_of_facts() {
+        task.context.variables.set_facts_pending(host, task.step, facts::all_names());
+        task.context.variables.note_gathering(
+            host,
+            &subset(gather),
+            &unavailable_facts(task, gather),
+        );
+    }
+    Attempt::unknown(task.step, String::new())
+}
+
+fn subset(gather: &Gather) -> Vec<String> {
+    if gather.names_a_subset { gather.subset.clone() } else { vec!["all".into()] }
+}
+
 pub async fn gather(
     task: &TaskRun<'_>,
     sessions: &Sessions<'_>,
-    target: &Target,
+    ready: &Ready,
     gather: &Gather,
 ) -> Result<Attempt, Stop> {
-    let (access, settings) = (sessions.access(target).await?, &task.job.settings);
-    let allowed = gather.timeout.unwrap_or(settings.gather_timeout);
-    let set = |name: &str, binding: Binding| {
-        task.hosts().for_each(|host| task.context.variables.set_fact(host, name, binding.clone()));
-    };
-    // Facts that a plan gathers after its own changes are those from before them.
-    let expected_after = access.machine.last_planned.get();
-    let mut decision = Decision::unchanged("gathered");
-    let mut gathered = serde_json::Map::new();
-    let usual = settings.collectors.as_ref().filter(|_| !gather.names_a_subset);
-    let mut left = &usual.unwrap_or(&gather.collectors)[..];
-    'shells: while !left.is_empty() {
-        let mut busy = access.shell().await?;
-        trace::log(task, &target.name, "gather facts");
-        for collector in left {
-            busy.shell.send(&(collector.script)()).await?;
+    let (usual, variables) = (usual(task, gather), &task.context.variables);
+    let (mut now, mut later) = (usual.to_vec(), unavailable_facts(task, gather));
+    let wants_all = task.definition.register.is_some() || !gather.filter.is_empty();
+    let mut is_local_unknown = false;
+    for on_demand @ OnDemand { collector, .. } in
+        ON_DEMAND.iter().filter(|it| it.is_requested(&gather.subset, usual))
+    {
+        let has_own_folder = collector.name == local::LOCAL.name && gather.fact_path.is_some();
+        let is_named = gather.subset.iter().any(|word| on_demand.is_named(word));
+        if has_own_folder && task.run.mode.permit().is_none() {
+            // The playbook would choose the programs that the plan runs.
+            is_local_unknown = gather.keeps(collector.name);
+        } else if wants_all
+            || has_own_folder
+            || is_named
+            || task.run.fact_requests.is_foreseen(collector)
+        {
+            now.push(collector);
+        } else {
+            later.on_demand.extend(collector.facts.iter().map(|name| (*name, task.step)));
         }
-        while let [collector, rest @ ..] = left {
-            left = rest;
-            let (name, start) = (collector.name, Instant::now());
-            let Ok(reply) = timeout(allowed, busy.shell.receive()).await else {
-                let late =
-                    format!("the `{name}` facts took longer than {} s", allowed.as_secs_f64());
-                for fact in collector.facts {
-                    let why = format!("`ansible_{fact}` is unknown: {late}");
-                    set(fact, Binding::Missing(why.into()));
-                }
-                let facts = collector.facts.join(", ");
-                decision = decision.warn(format!("{late}, so these are unknown: {facts}"));
-                let kill = busy.shell.kill_script();
-                drop(busy);
-                access.kill(&kill).await;
-                continue 'shells;
-            };
-            let reply = reply?;
-            tracing::debug!(
-                host = target.name,
-                "< the `{name}` facts after {:.1?}",
-                start.elapsed()
-            );
-            for (name, value) in (collector.parse)(&reply, &busy.shell.identity) {
-                let value = sessions.fleet.volatile_facts.as_reviewed(
-                    &task.job.review,
-                    (task.host, task.step, &name),
-                    value,
-                    expected_after.is_some(),
-                );
-                if task.definition.register.is_some() {
-                    gathered.insert(format!("ansible_{name}"), value.clone());
-                }
-                set(
-                    &name,
-                    Binding::Known { value: Arc::new(value), secret: false, expected_after },
-                );
-            }
-        }
-        access.give_back(busy.into_inner());
     }
-    Ok(Attempt::decided(decision.result("ansible_facts", gathered)))
+    now.retain(|collector| gather.keeps_any_of(collector));
+    let request = Rc::new(FactRequest {
+        step: task.step,
+        target: ready.target.clone(),
+        gather: gather.clone(),
+        timeout: gather.timeout.unwrap_or(task.job.settings.gather_timeout),
+        in_progress: Default::default(),
+    });
+    sessions.access(&ready.target).await?;
+    trace::log(task, &ready.target.name, "gather facts");
+    let mut collected = collect(task.job, sessions, task.host, &request, &now).await?;
+    collected.facts.retain(|(name, _)| gather.keeps(name));
+    collected.facts.extend(is_local_unknown.then(|| ("local".into(), Binding::Unknown(task.step))));
+    let fresh: Vec<&str> =
+        now.iter().flat_map(|it| it.facts).copied().filter(|it| gather.keeps(it)).collect();
+    for host in task.hosts_of_facts() {
+        variables.note_gathering(host, &subset(gather), &later);
+        variables.take_on_demand(host, &fresh);
+        collected
+            .facts
+            .iter()
+            .for_each(|(name, fact)| variables.set_fact(host, name, fact.clone()));
+        if !later.on_demand.is_empty() {
+            task.run.fact_requests.note(host, &request);
+        }
+    }
+    let registered = collected.facts.iter().filter(|_| task.definition.register.is_some());
+    let registered = registered.filter_map(|(name, fact)| match fact {
+        Binding::Known { value, secret, .. } => {
+            task.renderer.reads().secret |= secret;
+            Some((format!("ansible_{name}"), (**value).clone()))
+        }
+        _ => None,
+    });
+    let decision = Decision::unchanged("gathered")
+        .result("ansible_facts", serde_json::Map::from_iter(registered));
+    let mut attempt = Attempt::decided(Decision { warnings: collected.warnings, ..decision });
+    attempt.result.take_if(|_| is_local_unknown);
+    Ok(attempt)
 }

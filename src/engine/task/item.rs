@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use super::attempt::Attempt;
 use super::converge::converge;
-use super::gather::gather;
+
 use super::render::{self, Truth};
 use super::task_run::TaskRun;
-use super::{listing, predict, transcribe};
+use super::{gather, listing, meta, notify, predict, transcribe};
 use crate::engine::job::keywords;
-use crate::engine::job::prepare::{self, Item, Prepared, Ready};
+use crate::engine::job::prepare::{self, Background, Item, Prepared, Ready};
 use crate::engine::outcome::record::{POSSIBLE_ERROR, Status};
 use crate::engine::outcome::stop::Stop;
 use crate::engine::session::mode::Mode;
 use crate::modules::{Decision, Resource, Work};
+use crate::playbook::{PlaybookFile, Task};
 use crate::render::{Binding, RenderError, Renderer};
 
 pub async fn run_with_retries(task: &TaskRun<'_>, item: &Item) -> Attempt {
@@ -52,12 +53,19 @@ pub async fn run_with_retries(task: &TaskRun<'_>, item: &Item) -> Attempt {
 }
 
 async fn try_once(task: &TaskRun<'_>, item: &Item) -> Attempt {
-    let prepare = || prepare::prepare(task.context, task.host, task.definition, &item.renderer);
+    let prepare = || {
+        let prepared = prepare::prepare(task.context, task.host, task.definition, &item.renderer)?;
+        if let Prepared::Ready(_) = prepared {
+            notify::resolve(task, &item.renderer)?;
+        }
+        Ok(prepared)
+    };
     let ready = match render::in_step_with_others(task, prepare).await {
         Ok(Prepared::Skipped(condition)) => return Attempt::skipped(condition),
         Ok(Prepared::Ready(ready)) => ready,
         Err(error) => return unrendered(task, error, &item.renderer),
     };
+    task.note_target(&ready.target, ready.is_on_controller, &item.renderer);
     let mut attempt = match work(task, &ready).await {
         Ok(attempt) => attempt,
         Err(mut stop) => {
@@ -67,6 +75,10 @@ async fn try_once(task: &TaskRun<'_>, item: &Item) -> Attempt {
             Attempt { is_cut_short: true, ..Attempt::stopped(stop) }
         }
     };
+    if ready.background == Some(Background::Awaited) && !attempt.is_cut_short {
+        attempt.set_result("started", true);
+        attempt.set_result("finished", true);
+    }
     let detail = &mut attempt.detail;
     if let Some(sessions) = task.run.sessions {
         // This also runs after a failure or an interrupt.
@@ -79,8 +91,11 @@ async fn try_once(task: &TaskRun<'_>, item: &Item) -> Attempt {
     if !task.job.review.is_none() {
         detail.pins.extend(ready.target.pins());
         detail.pins.push(ready.environment.as_str().to_owned());
+        if let Some(Background::Detached(seconds)) = ready.background {
+            detail.pins.push(format!("async {seconds}"));
+        }
     }
-    detail.delegate = Some(ready.target.host).filter(|target| *target != task.host);
+    detail.delegate = task.delegate(&ready.target);
     if task.run.mode.is_offline() {
         detail.arguments = Some(listing::all_arguments(task, &item.renderer));
     }
@@ -88,27 +103,38 @@ async fn try_once(task: &TaskRun<'_>, item: &Item) -> Attempt {
 }
 
 async fn work(task: &TaskRun<'_>, ready: &Ready) -> Result<Attempt, Stop> {
-    task.run.schedule.handlers.resume(task.host, &task.definition.notifies).await?;
+    task.run.schedule.handlers.resume(task.host, &task.notifies()).await?;
+    if task.run.mode.is_plan() && ready.is_on_controller && !may_read_controller(task, ready) {
+        if let Work::Gather(facts) = &ready.work {
+            return Ok(gather::offline(task, facts));
+        }
+        predict::assume_anything(task, task.step, &task.renderer);
+        return Ok(Attempt::unknown(
+            task.step,
+            "it runs on the controller, where a plan only reads files".into(),
+        ));
+    }
     match (&ready.work, task.run.sessions, task.run.mode) {
-        (Work::Local(Ok(decision)), ..) => Ok(task.adopt(Decision::clone(decision))),
+        (Work::Local(Ok(decision)), ..) => {
+            if task.definition.meta.is_some() {
+                Box::pin(meta::act(task, &ready.target)).await;
+            }
+            Ok(task.adopt(Decision::clone(decision)))
+        }
         (Work::Local(Err(message)), ..) => {
             let earlier = task.renderer.reads().expected_after;
             Ok(Attempt::failed_unless_prevented(message.clone(), earlier))
         }
-        (Work::Gather(_), None, _) => {
-            task.context.variables.set_facts_pending(
-                task.host,
-                task.step,
-                crate::facts::all_names(),
-            );
-            Ok(Attempt::unknown(task.step, String::new()))
-        }
+        (Work::Gather(facts), None, _) => Ok(gather::offline(task, facts)),
         (Work::Gather(_), _, Mode::Script(_, system)) => Ok(transcribe::assume_facts(task, system)),
         (Work::Gather(facts), Some(sessions), _) => {
-            task.unless_interrupted(gather(task, sessions, &ready.target, facts)).await?
+            task.unless_interrupted(gather::gather(task, sessions, ready, facts)).await?
         }
         (Work::Resource(resource), None, _) => {
             task.leave_fact_unknown(task.step, &task.renderer);
+            if ready.is_on_controller {
+                task.run.fetched.plan_any_change(task.position);
+            }
             plan_fetch(task, resource.as_ref());
             Ok(Attempt::unknown(task.step, String::new()))
         }
@@ -127,6 +153,15 @@ async fn work(task: &TaskRun<'_>, ready: &Ready) -> Result<Attempt, Stop> {
             Ok(attempt)
         }
     }
+}
+
+/// A plan must be safe on a playbook that nobody has reviewed. So on the controller it uses no `sudo`,
+/// and decides only the modules whose probes open no connection and run no program of the playbook's.
+fn may_read_controller(task: &TaskRun<'_>, ready: &Ready) -> bool {
+    let module = task.definition.module;
+    let only_reads_files = module.edits_a_file()
+        || ["command", "shell", "file", "stat", "slurp", "setup"].contains(&module.name());
+    only_reads_files && ready.target.become_user().is_none()
 }
 
 /// Notes that an apply may write the resource's file on the controller, if it has one.
@@ -159,16 +194,26 @@ pub fn unrendered(task: &TaskRun<'_>, error: RenderError, renderer: &Renderer) -
             Err(RenderError::Unknown(step)),
         ) => (step, Some(error)),
         (error, _) => {
-            definition.sets().for_each(|name| task.set(name, &Binding::Unknown(task.step)));
+            task.set_unknown(task.step, renderer);
             return Attempt::stopped(error.into());
         }
     };
+    let target = task.target(renderer);
+    if let Ok(target) = &target {
+        task.note_target(
+            target,
+            target.destination.is_local && may_be_on_controller(definition),
+            renderer,
+        );
+    }
     predict::assume_anything(task, waits_for, renderer);
+    notify::assume_any(task, renderer);
+    meta::end(task, &Binding::Unknown(waits_for));
     let mut attempt = Attempt::unknown(waits_for, String::new());
     let (detail, is_offline) = (&mut attempt.detail, task.run.mode.is_offline());
-    match task.target(renderer) {
+    match target {
         Ok(target) => {
-            detail.delegate = Some(target.host).filter(|it| *it != task.host);
+            detail.delegate = task.delegate(&target);
             if task.is_reviewed_plan() {
                 detail.inputs.extend(target.pins());
             }
@@ -191,6 +236,11 @@ pub fn unrendered(task: &TaskRun<'_>, error: RenderError, renderer: &Renderer) -
         detail.arguments = Some(listing::all_arguments(task, renderer));
     }
     attempt
+}
+
+/// Shipped tasks never run there, though a host with a local connection may stand for the gateway.
+fn may_be_on_controller(task: &Task) -> bool {
+    !task.module.is_local() && !PlaybookFile::is_shipped(task.module_span.source())
 }
 
 /// Applies the task's own conditions. Returns the delay, if the task is to be tried again.

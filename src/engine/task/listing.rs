@@ -138,13 +138,16 @@ impl List<'_, '_> {
 
     fn keywords(&mut self, detail: &Detail) {
         let (task, definition) = (self.task, self.task.definition);
-        let is_on_the_host = detail.actions.iter().any(|action| action.on == Location::Host);
+        let is_on_the_host = task.is_on_controller.get()
+            || detail.actions.iter().any(|action| action.on == Location::Host);
         if is_on_the_host || detail.status == Status::Unknown {
             self.user_and_environment();
         }
         let retry = definition.retry.as_ref();
         for (name, node) in [
             ("task_timeout", definition.settings.timeout.as_ref()),
+            ("async", definition.time_limit.as_ref()),
+            ("poll", definition.poll.as_ref()),
             ("retries", retry.and_then(|retry| retry.retries.as_ref())),
             ("retry_delay", retry.and_then(|retry| retry.delay.as_ref())),
         ] {

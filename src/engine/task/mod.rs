@@ -7,16 +7,21 @@
 mod act;
 mod argument_cache;
 pub(super) mod attempt;
+mod collect;
 mod consent;
 mod converge;
 mod digests;
+mod fact_requests;
 mod fetched;
 mod files_used;
 mod gather;
 mod item;
 mod listing;
 mod loops;
+mod meta;
+mod notify;
 mod observe;
+pub(super) mod on_demand;
 mod possible_inputs;
 mod predict;
 mod preview;
@@ -34,7 +39,7 @@ mod validate;
 use self::attempt::Attempt;
 use self::task_run::TaskRun;
 use crate::engine::job::keywords;
-use crate::engine::outcome::record::{Certainty, Record, Status};
+use crate::engine::outcome::record::{Certainty, LOOKUP_ON_CONTROLLER, Record, Status};
 use crate::engine::schedule::Schedule;
 use crate::engine::schedule::blocks::PossibleFailure;
 use crate::engine::schedule::failures::FatalError;
@@ -61,6 +66,13 @@ pub async fn execute(task: TaskRun<'_>) -> bool {
         Ok(_) => loops::run_items(task).await,
         Err(error) => vec![Attempt::stopped(error.into())],
     };
+    attempts.iter_mut().for_each(|attempt| attempt.detail.is_uncounted = definition.meta.is_some());
+    if let Some(first) = attempts
+        .first_mut()
+        .filter(|_| task.run.mode.is_plan() && task.renderer.reads().uses_controller)
+    {
+        first.detail.warnings.push(LOOKUP_ON_CONTROLLER.into());
+    }
     let mut status = result::status(&attempts);
     let certainty = result::certainty(task, &attempts, status);
     if let Some(name) = &definition.register {
@@ -83,7 +95,7 @@ pub async fn execute(task: TaskRun<'_>) -> bool {
     if status != Status::Skipped
         && !status.stops_the_host()
         && !attempts.iter().any(is_unreachable)
-        && let Err(stop) = handlers.notify(task.host, &definition.notifies, notified).await
+        && let Err(stop) = handlers.notify(task.host, &task.notifies(), notified).await
     {
         attempts.push(Attempt::stopped(stop));
         status = result::status(&attempts);
@@ -109,12 +121,15 @@ pub async fn execute(task: TaskRun<'_>) -> bool {
     goes_on
 }
 
-/// Returns the task's `throttle`, if it can change something. `any_errors_fatal` is checked here
-/// too, since nothing else would report an invalid value of it.
+/// Returns the task's `throttle`, if it can change something. `any_errors_fatal` and `run_once` are
+/// checked here too, since nothing else would report an invalid value of them.
 fn throttle<'a>(task: &TaskRun<'a>) -> Result<Option<Throttle<'a>>, RenderError> {
     let (settings, renderer) = (&task.definition.settings, &task.renderer);
     let is_fatal = settings.any_errors_fatal.as_ref();
     let limit = keywords::value(Type::Bool, "any_errors_fatal", is_fatal, renderer)
+        .and_then(|_| {
+            keywords::value(Type::Bool, "run_once", settings.run_once_if.as_ref(), renderer)
+        })
         .and_then(|_| keywords::whole_number("throttle", settings.throttle.as_ref(), renderer));
     let limit = match limit {
         Err(RenderError::Unknown(_)) => None,

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::io::Cursor;
+use std::path::Path;
 use std::time::Duration;
 
 use super::task_run::{TaskRun, TaskSession};
@@ -12,9 +13,11 @@ use super::trace;
 use crate::engine::job::prepare::{self, Prepared};
 use crate::engine::outcome::stop::Stop;
 use crate::engine::schedule::include;
+use crate::host::files::Found;
 use crate::host::{Action, Halt, Probe, Request, Round, Site, View, requests};
 use crate::modules::{Decision, Resource, Work};
 use crate::playbook::StepKind;
+use crate::source::privacy;
 use crate::step::StepId;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -36,8 +39,13 @@ pub async fn decide(
             let view = View::new(state, round);
             let mut decided = checked_decision(resource, &view);
             decided.iter_mut().for_each(|it| view.add_preconditions(&mut it.actions));
+            let opened = view.opened.take();
+            if session.ready.is_on_controller {
+                let is_private = |file: &&Found| privacy::note_file(Path::new(file.path.as_str()));
+                task.renderer.reads().secret |= opened.iter().filter(is_private).count() > 0;
+            }
             task.files.borrow_mut().note(
-                &view.opened.take(),
+                &opened,
                 decided.as_ref().ok(),
                 &mut task.context.recorder.secrets.borrow_mut(),
                 !task.job.settings.show_private_diffs,
@@ -50,7 +58,7 @@ pub async fn decide(
             return Ok((decided, reads.expected_after));
         }
         trace::probes(task, &wanted, host_of);
-        if can_look_ahead(resource) && !round.acted {
+        if can_look_ahead(resource) && !round.acted && !session.ready.is_on_controller {
             let later = later.get_or_insert_with(|| LookAhead::new(task, session));
             let more = later.probes(task, session, round.planning);
             if trace::is_on() {
@@ -107,7 +115,7 @@ impl LookAhead {
             {
                 continue;
             }
-            let renderer = context.renderer(task.host, &next.settings);
+            let renderer = context.renderer_at(task.host, step, &next.settings);
             for item in prepare::items(next, &renderer).unwrap_or_default() {
                 if let Ok(Prepared::Ready(ready)) =
                     prepare::prepare(context, task.host, next, &item.renderer)

@@ -8,7 +8,7 @@ use crate::engine::outcome::record::Status;
 use crate::engine::session::mode::Permit;
 use crate::host::{Action, Footprint, Site};
 use crate::modules::Decision;
-use crate::render::{Binding, Renderer};
+use crate::render::Renderer;
 use crate::step::StepId;
 
 /// A plan runs a command that asks for it, if the operator agrees. It runs nothing else, since
@@ -56,6 +56,12 @@ pub fn plan(task: &TaskRun<'_>, session: &TaskSession<'_>, mut decision: Decisio
         task.context.recorder.note_actor(session.ready.target.host, &access.user);
     }
     decision.actions.iter().for_each(|action| task.record_action(action));
+    for action in decision.actions.iter().filter(|_| task.is_on_controller.get()) {
+        match action {
+            Action::File(file) => task.run.fetched.plan(file.path.as_str(), task.position),
+            _ => task.run.fetched.plan_any_change(task.position),
+        }
+    }
     let has_output = decision.actions.iter().any(is_command);
     let names_backup = decision.actions.iter().any(|action| action.backup_suffix().is_some());
     let reads_output = decision.actions.iter().any(|action| action.output_reader().is_some());
@@ -67,7 +73,10 @@ pub fn plan(task: &TaskRun<'_>, session: &TaskSession<'_>, mut decision: Decisio
         (attempt.detail.status, attempt.detail.changed) = (Status::Unknown, false);
         (attempt.waits_for, attempt.result) = (Some(task.step), None);
         let advice = "it asks to be run in a plan, which --allow-commands permits";
-        attempt.detail.warnings.extend(has_output.then(|| advice.into()));
+        attempt
+            .detail
+            .warnings
+            .extend((has_output && !task.is_on_controller.get()).then(|| advice.into()));
     }
     attempt
 }
@@ -76,8 +85,9 @@ pub fn plan(task: &TaskRun<'_>, session: &TaskSession<'_>, mut decision: Decisio
 /// and so may do anything.
 pub fn assume_anything(task: &TaskRun<'_>, waits_for: StepId, renderer: &Renderer) {
     let definition = task.definition;
-    for name in definition.sets() {
-        task.set(name, &Binding::Unknown(waits_for));
+    task.set_unknown(waits_for, renderer);
+    if task.is_on_controller.get() {
+        task.run.fetched.plan_any_change(task.position);
     }
     task.leave_fact_unknown(waits_for, renderer);
     let own_host = |_| task.context.targets().on_host(task.host, &definition.settings, renderer);

@@ -46,6 +46,8 @@ pub async fn add_to(task: &TaskRun<'_>, attempt: &mut Attempt, renderer: &Render
 async fn preview(task: &TaskRun<'_>, renderer: &Renderer) -> Preview {
     let Some(sessions) = task.run.sessions_of_a_plan() else { return Preview::Unknown };
     let ready = task.ready(renderer).ok().filter(|_| task.awaited_fetch().is_none());
+    // What a plan may read on the controller depends on more than this looks at.
+    let ready = ready.filter(|ready| !ready.is_on_controller);
     let Some(ready) = ready else { return Preview::Unknown };
     let Work::Resource(resource) = &ready.work else { return Preview::Unknown };
     let decide = async {

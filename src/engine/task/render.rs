@@ -1,10 +1,10 @@
 //! Renders a part of a running task, which may have to wait for other hosts or for the operator.
 
 use super::attempt::Attempt;
-use super::consent;
 use super::task_run::TaskRun;
+use super::{consent, on_demand};
 use crate::engine::job::prepare::Item;
-use crate::render::{OtherHosts, RenderError};
+use crate::render::{LocalFiles, OtherHosts, RenderError};
 use crate::source::{Node, inputs};
 use crate::step::StepId;
 
@@ -37,7 +37,11 @@ pub async fn in_step_with_others<T>(
             task.slots.idle_for_others(barriers.are_behind(host, step, others), wait).await;
             observer.waits_for_others(host, task.step, false);
             awaited = others;
-        } else if let Some(fetch) = task.awaited_fetch() {
+        } else if Box::pin(on_demand::gather_wanted(task.run, task.host, &task.renderer)).await? {
+            continue;
+        } else if let Some(fetch) =
+            task.awaited_fetch().or_else(|| creator_of_missing_file(task, &result))
+        {
             return Err(RenderError::Unknown(fetch));
         } else if refused.is_empty() {
             return result;
@@ -45,6 +49,17 @@ pub async fn in_step_with_others<T>(
             consent::allow_inputs(task, refused).await?;
         }
     }
+}
+
+/// In a plan, returns the task on the controller that may create a file which a render did not find.
+fn creator_of_missing_file<T>(
+    task: &TaskRun<'_>,
+    result: &Result<T, RenderError>,
+) -> Option<StepId> {
+    let is_missing = matches!(result, Err(RenderError::Invalid(error)) if error.message.starts_with(LocalFiles::MISSING));
+    let step = task.run.fetched.any_change_before(task.position).filter(|_| is_missing)?;
+    task.files.borrow_mut().awaited_fetch = Some(step);
+    Some(step)
 }
 
 /// Tests whether all conditions are true, with the attempt's result under the name of `register`.

@@ -1,12 +1,17 @@
 //! What the tasks of one run share.
 
 use super::argument_cache::ArgumentCache;
+use super::fact_requests::FactRequests;
 use super::fetched::FetchedFiles;
 use super::transcript::Transcript;
 use crate::engine::job::context::Context;
 use crate::engine::schedule::Schedule;
 use crate::engine::session::Sessions;
 use crate::engine::session::mode::Mode;
+use crate::inventory::HostId;
+use crate::playbook::Inherited;
+use crate::render::Renderer;
+use crate::step::StepId;
 
 pub struct Run<'a> {
     pub context: &'a Context<'a>,
@@ -17,6 +22,7 @@ pub struct Run<'a> {
     pub transcript: Transcript,
     pub(super) fetched: FetchedFiles,
     pub(super) arguments: ArgumentCache,
+    pub(super) fact_requests: FactRequests,
 }
 
 impl<'a> Run<'a> {
@@ -33,6 +39,15 @@ impl<'a> Run<'a> {
             transcript: Transcript::default(),
             fetched: FetchedFiles::new(&context.job.playbook),
             arguments: ArgumentCache::default(),
+            fact_requests: FactRequests::new(&context.job.playbook),
+        }
+    }
+
+    /// Returns the renderer for the step that a host is taking.
+    pub fn renderer(&self, host: HostId, step: StepId, settings: &Inherited) -> Renderer {
+        match self.mode.permit() {
+            Some(_) => self.context.running_renderer(host, step, settings),
+            None => self.context.renderer_at(host, step, settings),
         }
     }
 

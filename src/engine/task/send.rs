@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::task_run::{TaskRun, TaskSession};
 use super::trace;
+use crate::engine::job::prepare::Background;
 use crate::engine::outcome::stop::Stop;
 use crate::engine::session::access::Stream;
 use crate::engine::session::journal::{self, Event};
@@ -18,9 +19,9 @@ use crate::engine::session::orphans::check_lock_was_kept;
 use crate::engine::session::{controller, reboot};
 use crate::host::command::CommandAction;
 use crate::host::files::Content;
-use crate::host::{Action, Confirmation, Effect, Input, Site};
+use crate::host::{Action, Confirmation, Effect, Input, Site, background};
 use crate::modules::Decision;
-use crate::remote::{Output, Reply, Script};
+use crate::remote::{Output, Reply, Script, random_word};
 use crate::secrets::contains_secret;
 use crate::sh;
 use crate::source::{NodeKind, inputs};
@@ -123,10 +124,21 @@ async fn send_command(
     if !stream.is_empty() && !stream.contains('\0') {
         script = sh!("printf %s ", std::mem::take(&mut stream), " | (", script, ")");
     }
+    if session.ready.is_on_controller {
+        // As in Ansible, a command on the controller starts in the playbook's folder.
+        let folder = Path::new(".")
+            .join(inputs::on_disk(&inputs::full_path(task.job.playbook.files.folder())));
+        script = sh!("cd -- ", folder.to_string_lossy().into_owned(), " || exit\n", script);
+    }
+    let mut is_detached = false;
+    if let Some(Background::Detached(seconds)) = session.ready.background {
+        (script, is_detached) =
+            (background::start(&format!("j{}", random_word(12)), &script, seconds), true);
+    }
     let script = sh!(prelude(task, session).await, session.ready.environment, script);
     let only_reads =
         task.definition.changed_when.iter().any(|it| matches!(it.kind, NodeKind::Bool(false)));
-    let output = if only_reads { Output::Direct } else { Output::Relayed };
+    let output = if only_reads || is_detached { Output::Direct } else { Output::Relayed };
     let (input, budget) = (Box::new(Cursor::new(stream)), &session.sessions.fleet.output_budget);
     let reply = session.access.run_command(&script, input, (output, budget), session.deadline);
     check_lock_was_kept(reply.await?)

@@ -1,6 +1,6 @@
 //! The state of one task on one host, which the other files of this folder work on.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use super::attempt::Attempt;
 use super::files_used::FilesUsed;
@@ -21,7 +21,7 @@ use crate::host::{Action, CleanUp, Round, Site};
 use crate::inventory::HostId;
 use crate::modules::Decision;
 use crate::playbook::Task;
-use crate::render::{Binding, OtherHosts, RenderError, Renderer, Stored};
+use crate::render::{Binding, OtherHosts, RenderError, Renderer, Stored, jinja};
 use crate::source::{Node, inputs};
 use crate::step::StepId;
 
@@ -46,6 +46,12 @@ pub struct TaskRun<'a> {
     /// What must be removed when the current item ends, however it ends.
     pub(super) clean_ups: RefCell<Vec<CleanUp>>,
     pub(super) files: RefCell<FilesUsed>,
+    /// The handlers that the task's items so far notify.
+    notifies: RefCell<Vec<StepId>>,
+    /// Under `delegate_facts`, the host that gets the facts of the current item.
+    pub(super) delegate_of_facts: Cell<Option<HostId>>,
+    /// Whether the current item runs on the controller.
+    pub(super) is_on_controller: Cell<bool>,
 }
 
 /// What one item of a task needs in order to observe and change its host.
@@ -73,18 +79,22 @@ impl<'a> TaskRun<'a> {
             step,
             position: step,
             definition,
-            renderer: run.context.renderer(host, &definition.settings),
+            renderer: run.renderer(host, step, &definition.settings),
             due: None,
             batch: &[],
             slots: TaskSlots::new(&run.schedule.slots),
             actions: RefCell::default(),
             clean_ups: RefCell::default(),
             files: RefCell::default(),
+            notifies: definition.notifies.clone().into(),
+            delegate_of_facts: Cell::default(),
+            is_on_controller: Cell::default(),
         }
     }
 
     pub fn in_flush(self, flush: StepId, due: Due) -> Self {
-        Self { position: flush, due: Some(due), ..self }
+        let renderer = self.run.renderer(self.host, flush, &self.definition.settings);
+        Self { position: flush, due: Some(due), renderer, ..self }
     }
 
     pub fn on_behalf_of(self, batch: &'a [HostId]) -> Self {
@@ -96,13 +106,47 @@ impl<'a> TaskRun<'a> {
         self.batch.iter().copied().chain([self.host])
     }
 
+    /// Returns the hosts that get the facts and the variables which the task's module sets.
+    pub(super) fn hosts_of_facts(&self) -> Vec<HostId> {
+        self.delegate_of_facts.get().map_or_else(|| self.hosts().collect(), |host| vec![host])
+    }
+
+    /// Notes where the current item runs.
+    pub(super) fn note_target(&self, target: &Target, is_on_controller: bool, renderer: &Renderer) {
+        let settings = &self.definition.settings;
+        let delegates = settings.delegate_to.is_some()
+            && keywords::flag("delegate_facts", settings.delegate_facts.as_ref(), renderer)
+                == Some(true);
+        self.delegate_of_facts.set(delegates.then_some(target.host));
+        self.is_on_controller.set(is_on_controller);
+    }
+
+    /// Returns the host that the current item runs on, unless that is the task's own.
+    pub(super) fn delegate(&self, target: &Target) -> Option<HostId> {
+        let controller = self.job.inventory.controller().filter(|_| self.is_on_controller.get());
+        controller.or(Some(target.host)).filter(|host| *host != self.host)
+    }
+
+    pub(super) fn notifies(&self) -> Vec<StepId> {
+        self.notifies.borrow().clone()
+    }
+
+    pub(super) fn add_notified(&self, handlers: Vec<StepId>) {
+        let mut notifies = self.notifies.borrow_mut();
+        for handler in handlers {
+            if !notifies.contains(&handler) {
+                notifies.push(handler);
+            }
+        }
+    }
+
     pub(super) fn name(&self) -> String {
         self.context.step_name(self.host, self.step, &self.definition.settings)
     }
 
     /// Returns a renderer whose reads do not count as the task's.
     pub(super) fn fresh_renderer(&self) -> Renderer {
-        self.context.renderer(self.host, &self.definition.settings)
+        self.context.renderer_at(self.host, self.position, &self.definition.settings)
     }
 
     pub(super) fn target(&self, renderer: &Renderer) -> Result<Target, RenderError> {
@@ -124,7 +168,9 @@ impl<'a> TaskRun<'a> {
 
     /// Whether the task asks to be run in a plan, and the operator allows that.
     pub(super) fn may_run_in_a_plan(&self) -> bool {
-        self.job.settings.allow_commands && self.check_mode() == Some(false)
+        self.job.settings.allow_commands
+            && self.check_mode() == Some(false)
+            && !self.is_on_controller.get()
     }
 
     pub(super) fn ignores_errors(&self) -> bool {
@@ -191,23 +237,39 @@ impl<'a> TaskRun<'a> {
         if fetched.must_wait_for_other_hosts(self.position, !paths.is_empty()) {
             self.renderer.reads().depend_on(OtherHosts::OfThisPlay);
         }
+        if let Some(step) = fetched.any_change_before(self.position).filter(|_| !paths.is_empty()) {
+            let mut reads = self.renderer.reads();
+            reads.expected_after = reads.expected_after.max(Some(step));
+        }
         files.on_controller.extend(paths);
         rendered
     }
 
     pub(super) fn set(&self, name: &str, binding: &Binding) {
-        self.store(name, &Stored::Data(binding.clone()));
+        self.store(self.hosts(), name, &Stored::Data(binding.clone()));
     }
 
-    fn store(&self, name: &str, value: &Stored) {
+    /// Makes the variables that the task's module would set unknown.
+    pub(super) fn set_unknown(&self, waits_for: StepId, renderer: &Renderer) {
+        for name in self.definition.sets() {
+            let rendered =
+                renderer.node(&Node::from_text(name, self.definition.module_span.clone()));
+            let name = rendered.map_or(name.into(), |it| jinja::to_text(&it));
+            self.store(self.hosts_of_facts(), &name, &Stored::Data(Binding::Unknown(waits_for)));
+        }
+    }
+
+    fn store(&self, hosts: impl IntoIterator<Item = HostId>, name: &str, value: &Stored) {
         let owner = self.definition.settings.scope.owner(name);
-        for host in self.hosts() {
+        for host in hosts {
             self.context.variables.set(host, self.position, owner, name, value.clone());
         }
     }
 
     fn set_fact(&self, name: &str, binding: &Binding) {
-        self.hosts().for_each(|host| self.context.variables.set_plain_fact(host, name, binding));
+        for host in self.hosts_of_facts() {
+            self.context.variables.set_plain_fact(host, name, binding);
+        }
     }
 
     /// Makes the fact that the task's module sets, if it sets one, unknown until `step`.
@@ -221,7 +283,8 @@ impl<'a> TaskRun<'a> {
     /// Takes a decision as the task's result, and sets the variables that it gives.
     pub(super) fn adopt(&self, mut decision: Decision) -> Attempt {
         for (name, value) in std::mem::take(&mut decision.variables) {
-            self.set(&name, &prepare::derived(value, &self.renderer, self.is_secret()));
+            let value = Stored::Data(prepare::derived(value, &self.renderer, self.is_secret()));
+            self.store(self.hosts_of_facts(), &name, &value);
         }
         self.files.borrow_mut().has_secret_result |= decision.has_secret_result;
         for (name, value) in std::mem::take(&mut decision.facts) {
@@ -230,7 +293,11 @@ impl<'a> TaskRun<'a> {
         }
         for entry in std::mem::take(&mut decision.definitions) {
             let secret = self.has_no_log();
-            self.store(&entry.key, &Stored::Written { node: entry.value, secret });
+            self.store(
+                self.hosts_of_facts(),
+                &entry.key,
+                &Stored::Written { node: entry.value, secret },
+            );
         }
         Attempt::decided(decision)
     }
@@ -247,7 +314,11 @@ impl<'a> TaskRun<'a> {
         let is_reviewed = !self.job.review.is_none() && self.run.mode.permit().is_none();
         actions.push(ActionRecord {
             what: action.describe(),
-            on: action.site().into(),
+            on: match action.site() {
+                Site::Host if self.is_on_controller.get() => Site::Controller,
+                site => site,
+            }
+            .into(),
             concern: action.concern(),
             signature: is_reviewed.then(|| Signature::of(action)),
         });

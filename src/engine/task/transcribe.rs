@@ -33,7 +33,7 @@ pub async fn transcribe(
     ready: &Ready,
     resource: &dyn Resource,
 ) -> Result<Attempt, Stop> {
-    if ready.target.host != task.host {
+    if ready.target.host != task.host || ready.is_on_controller {
         return Err(refusal(task, "it runs on another host"));
     }
     let mut decision = decide(task, sessions, system, resource).await?;
@@ -85,6 +85,7 @@ fn check_keywords(task: &TaskRun<'_>, ready: &Ready) -> Result<(), Stop> {
         ("failed_when", !definition.failed_when.is_empty()),
         ("ignore_errors", task.ignores_errors()),
         ("until", definition.retry.is_some()),
+        ("async", ready.background.is_some()),
     ];
     match keywords.into_iter().find(|(_, is_used)| *is_used) {
         Some((keyword, _)) => Err(refusal(task, format!("a script has no `{keyword}`"))),
@@ -103,7 +104,7 @@ fn script_task(task: &TaskRun<'_>, work: Vec<Guarded>) -> ScriptTask {
         play: playbook.step(task.step).play,
         name: task.name(),
         handler: key(&task.step),
-        notifies: task.definition.notifies.iter().filter_map(key).collect(),
+        notifies: task.notifies().iter().filter_map(key).collect(),
         work,
     }
 }

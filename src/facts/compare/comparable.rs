@@ -14,6 +14,8 @@ const PER_HOST_FACTS: &[&str] = &[
     "uptime_seconds",
     "memfree_mb",
     "swapfree_mb",
+    "loadavg",
+    "memory_mb",
     "all_ipv4_addresses",
     "all_ipv6_addresses",
     // Each interface also has its own fact.

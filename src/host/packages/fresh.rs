@@ -85,9 +85,15 @@ pub fn with_fresh_lists(format: Format, repository: Option<&Repository>) -> Scri
         sh!("url=", url, " key_url=", key_url, " key_setting=", curl_setting("url", key_url), "\n")
     });
     let fetch = match (format, named) {
-        (Format::Deb, Some(named)) => sh!(code(APT_SETTINGS), named, code(APT_SOURCE), code(APT_UPDATE)),
+        (Format::Deb, Some(named)) => {
+            sh!(code(APT_SETTINGS), named, code(APT_SOURCE), code(APT_UPDATE))
+        }
         // With the host's lists to start from, apt fetches only what has changed.
-        (Format::Deb, None) => sh!(code(APT_SETTINGS), "cp -p /var/lib/apt/lists/*_* /tmp/lists 2>/dev/null\n", code(APT_UPDATE)),
+        (Format::Deb, None) => sh!(
+            code(APT_SETTINGS),
+            "cp -p /var/lib/apt/lists/*_* /tmp/lists 2>/dev/null\n",
+            code(APT_UPDATE)
+        ),
         (Format::Rpm, Some(named)) => sh!(code(YUM_SETTINGS), named, code(YUM_SOURCE)),
         (Format::Rpm, None) => code(YUM_SETTINGS),
     };
@@ -100,7 +106,10 @@ impl View<'_> {
         let reply = self.query(in_private(script))?;
         match reply.succeeded() {
             true => Ok(reply.text().into_owned()),
-            false => Err(Halt::Refuse(format!("cannot ask the package repositories: {}", reply.error_text().trim()))),
+            false => Err(Halt::Refuse(format!(
+                "cannot ask the package repositories: {}",
+                reply.error_text().trim()
+            ))),
         }
     }
 
@@ -116,7 +125,10 @@ section all; apt-get -c /tmp/settings --simulate --ignore-hold dist-upgrade; :"
 section all; "$manager" "$@" $unexcluded check-update; :"#
             }
         });
-        let (text, installed) = (self.ask_repositories(sh!(with_fresh_lists(format, None), list)), self.packages(format));
+        let (text, installed) = (
+            self.ask_repositories(sh!(with_fresh_lists(format, None), list)),
+            self.packages(format),
+        );
         let (text, installed) = (text?, installed?);
         let sections = Sections::new(&text);
         let [updates, mut all] = ["updates", "all"].map(|name| match format {
@@ -128,15 +140,25 @@ section all; "$manager" "$@" $unexcluded check-update; :"#
     }
 
     /// Returns each version of these packages that is on offer, with the package's name.
-    pub fn fresh_versions(&self, format: Format, repository: Option<&Repository>, names: &[&str]) -> Result<Vec<(String, String)>, Halt> {
+    pub fn fresh_versions(
+        &self,
+        format: Format,
+        repository: Option<&Repository>,
+        names: &[&str],
+    ) -> Result<Vec<(String, String)>, Halt> {
         let list = match format {
             Format::Deb => sh!("apt-cache -c /tmp/settings madison ", Script::words(names)),
-            Format::Rpm => sh!("\"$manager\" \"$@\" makecache >&2 || exit; \"$manager\" \"$@\" $unexcluded list --showduplicates ", Script::words(names), "; :"),
+            Format::Rpm => sh!(
+                "\"$manager\" \"$@\" makecache >&2 || exit; \"$manager\" \"$@\" $unexcluded list --showduplicates ",
+                Script::words(names),
+                "; :"
+            ),
         };
         let text = self.ask_repositories(sh!(with_fresh_lists(format, repository), list))?;
         let offer = |line: &str| {
             let mut words = line.split_whitespace().filter(|word| *word != "|");
-            let name = words.next()?.split(['.', ':']).next().filter(|name| names.contains(name))?;
+            let name =
+                words.next()?.split(['.', ':']).next().filter(|name| names.contains(name))?;
             Some((name.to_owned(), words.next()?.to_owned()))
         };
         Ok(text.lines().filter_map(offer).collect())
@@ -147,7 +169,8 @@ section all; "$manager" "$@" $unexcluded check-update; :"#
 fn apt_updates(text: &str) -> Vec<Update> {
     let update = |line: &str| {
         let (before, after) = line.strip_prefix("Inst ")?.split_once(" (")?;
-        let (name, from) = before.split_once(' ').map_or((before, None), |(name, from)| (name, Some(from)));
+        let (name, from) =
+            before.split_once(' ').map_or((before, None), |(name, from)| (name, Some(from)));
         let from = from.map(|from| from.trim_matches(['[', ']']).to_owned());
         Some(Update { name: name.into(), from, to: after.split(' ').next()?.into() })
     };
@@ -159,7 +182,9 @@ fn yum_updates(text: &str, installed: &Installed) -> Vec<Update> {
     let words = Vec::from_iter(text.split_whitespace().take_while(|word| *word != "Obsoleting"));
     let update = |pair: &[&str]| {
         let [package, version] = *pair else { return None };
-        let (name, _) = package.rsplit_once('.').filter(|_| version.starts_with(|c: char| c.is_ascii_digit()))?;
+        let (name, _) = package
+            .rsplit_once('.')
+            .filter(|_| version.starts_with(|c: char| c.is_ascii_digit()))?;
         let from = installed.usable().filter(|it| it.name == name).last()?;
         Some(Update { name: name.into(), from: Some(from.version.clone()), to: version.into() })
     };
@@ -176,7 +201,17 @@ mod tests {
     fn apts_simulation_has_upgrades_and_new_dependencies() {
         let text = "Reading package lists...\nInst libc6:i386 [2.36-9] (2.36-9+deb12u4 Debian:12.5/stable [i386]) []\n\
                     Inst linux-image-6.1.0-9 (6.1.27-1 Debian-Security:12/stable-security [amd64])\nConf libc6:i386 (2.36-9+deb12u4 x)\n";
-        let update = |name: &str, from: Option<&str>, to: &str| Update { name: name.into(), from: from.map(Into::into), to: to.into() };
-        assert_eq!(apt_updates(text), [update("libc6:i386", Some("2.36-9"), "2.36-9+deb12u4"), update("linux-image-6.1.0-9", None, "6.1.27-1")]);
+        let update = |name: &str, from: Option<&str>, to: &str| Update {
+            name: name.into(),
+            from: from.map(Into::into),
+            to: to.into(),
+        };
+        assert_eq!(
+            apt_updates(text),
+            [
+                update("libc6:i386", Some("2.36-9"), "2.36-9+deb12u4"),
+                update("linux-image-6.1.0-9", None, "6.1.27-1")
+            ]
+        );
     }
 }

@@ -200,7 +200,11 @@ fn put(table: &mut dyn TableLike, host: Moved) {
     }
 }
 
-pub(super) fn extend_list<'a>(group: &mut Item, key: &str, names: impl Iterator<Item = (&'a str, Comments)>) {
+pub(super) fn extend_list<'a>(
+    group: &mut Item,
+    key: &str,
+    names: impl Iterator<Item = (&'a str, Comments)>,
+) {
     let Some(group) = group.as_table_like_mut() else { return };
     let Some(array) = group.entry(key).or_insert(Item::Value(Array::new().into())).as_array_mut()
     else {

@@ -75,7 +75,10 @@ impl Promotion {
         let mut lost = Vec::new();
         for (host, name) in hosts.iter().map(|host| (*host, old.name(*host))) {
             let to = moves.iter().find(|it| it.hosts.contains_key(name)).and_then(|it| it.to);
-            lost.extend(to.zip(Some(as_toml(lost_variables(&old, host, &tried))?)).map(|(to, lost)| (name, to, lost)));
+            lost.extend(
+                to.zip(Some(as_toml(lost_variables(&old, host, &tried))?))
+                    .map(|(to, lost)| (name, to, lost)),
+            );
         }
         let groups = SharedGroup::for_hosts(&old, lost);
         let (_, tried) = edit(sources, &old, &moves, &groups)?;
@@ -173,7 +176,9 @@ fn edit(
         // The shared groups go into the first file that changes.
         let groups = if edits.is_empty() { groups } else { &[] };
         edits.extend(FileEdit::of(path, |text| {
-            let moved = moves.iter().try_fold(text.to_owned(), |text, moves| document::rewrite(&text, moves))?;
+            let moved = moves
+                .iter()
+                .try_fold(text.to_owned(), |text, moves| document::rewrite(&text, moves))?;
             let mut groups = groups.iter().filter(|_| moved != text);
             groups.try_fold(moved.clone(), |text, group| group.add_to(&text))
         })?);
@@ -187,7 +192,10 @@ fn edit(
 }
 
 fn as_toml<'a>(variables: IndexMap<&'a str, &Node>) -> Result<shared::Variables<'a>, InputError> {
-    variables.into_iter().map(|(name, node)| Ok((name, toml_value(name, node)?.to_string()))).collect()
+    variables
+        .into_iter()
+        .map(|(name, node)| Ok((name, toml_value(name, node)?.to_string())))
+        .collect()
 }
 
 fn lost_variables<'a>(

@@ -58,9 +58,19 @@ fn variables_that_would_change_are_written_once_and_a_later_promotion_shares_the
     let start = "[all.vars]\nuser = 'ops'\n[nodes]\nhosts = ['a']\n[nodes.vars]\nuser = 'old'\nextra = 1\n\
                  [new_nodes]\nhosts = ['b', 'c', 'd']\n[new_nodes.vars]\nmode = 0o644\n";
     let (files, notes) = promoted(&[start], &["b", "c"]).unwrap();
-    let group = "[promoted_1]\nhosts = [\"b\", \"c\"]\n\n[promoted_1.vars]\nuser = 'ops'\nmode = 0o644\n";
-    assert!(files[0].ends_with(group) && files[0].contains("children = [\"promoted_1\"]"), "{}", files[0]);
-    assert!(notes.starts_with("the group promoted_1 keeps these variables for b, c: user, mode\nb gains"), "{notes}");
+    let group =
+        "[promoted_1]\nhosts = [\"b\", \"c\"]\n\n[promoted_1.vars]\nuser = 'ops'\nmode = 0o644\n";
+    assert!(
+        files[0].ends_with(group) && files[0].contains("children = [\"promoted_1\"]"),
+        "{}",
+        files[0]
+    );
+    assert!(
+        notes.starts_with(
+            "the group promoted_1 keeps these variables for b, c: user, mode\nb gains"
+        ),
+        "{notes}"
+    );
     let (files, _) = promoted(&[&files[0]], &["d"]).unwrap();
     assert!(files[0].ends_with(&group.replace("\"c\"", "\"c\", \"d\"")), "{}", files[0]);
 }
@@ -72,9 +82,18 @@ fn a_child_group_moves_whole_only_if_all_of_it_has_joined() {
         "[r1]\nhosts = ['a']\n[r2]\nhosts = ['b', 'c']\nvars = { v = [1] }\n",
     ];
     let (files, notes) = promoted(&files, &["a", "b"]).unwrap();
-    assert!(files[0].starts_with("[new_nodes]\nchildren = ['r2']\n\n[nodes]\nchildren = [\"r1\", \"promoted_1\"]\n"), "{}", files[0]);
+    assert!(
+        files[0].starts_with(
+            "[new_nodes]\nchildren = ['r2']\n\n[nodes]\nchildren = [\"r1\", \"promoted_1\"]\n"
+        ),
+        "{}",
+        files[0]
+    );
     assert!(files[0].ends_with("hosts = [\"b\"]\n\n[promoted_1.vars]\nv = [1]\n"), "{}", files[0]);
-    assert_eq!(files[1], "[r1]\nhosts = ['a']\n[r2]\nhosts = ['c']\nvars = { v = [1] }\n\n[nodes]\nhosts = [\"b\"]\n");
+    assert_eq!(
+        files[1],
+        "[r1]\nhosts = ['a']\n[r2]\nhosts = ['c']\nvars = { v = [1] }\n\n[nodes]\nhosts = [\"b\"]\n"
+    );
     assert!(notes.ends_with("b also leaves these groups: r2"), "{notes}");
 }
 

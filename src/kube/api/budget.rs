@@ -62,7 +62,8 @@ impl Budget {
     /// Whether it allows no disruption although all its pods are healthy, and has no operator that
     /// might lift it.
     pub fn never_allows(&self) -> bool {
-        let Status { observed_generation, current_healthy, desired_healthy, expected_pods, .. } = self.status;
+        let Status { observed_generation, current_healthy, desired_healthy, expected_pods, .. } =
+            self.status;
         observed_generation >= self.metadata.generation
             && current_healthy >= expected_pods
             && desired_healthy >= current_healthy

@@ -60,11 +60,15 @@ pub(super) fn ask<'a>(host: &View<'a>, script: Script) -> Result<&'a Reply, Halt
 /// Makes an apply wait after an error from the API, since a rollout itself restarts the servers.
 pub fn patiently<T>(host: &View<'_>, decided: Result<T, Halt>) -> Result<T, Halt> {
     match decided {
-        Err(Halt::Refuse(why)) if why.starts_with(CANNOT_ASK) && !host.round.planning && !host.round.overdue => Err(Halt::NotYet {
-            waiting_for: "the API server".into(),
-            interval: Duration::from_secs(1),
-            timeout: Duration::from_secs(300),
-        }),
+        Err(Halt::Refuse(why))
+            if why.starts_with(CANNOT_ASK) && !host.round.planning && !host.round.overdue =>
+        {
+            Err(Halt::NotYet {
+                waiting_for: "the API server".into(),
+                interval: Duration::from_secs(1),
+                timeout: Duration::from_secs(300),
+            })
+        }
         decided => decided,
     }
 }

@@ -314,11 +314,21 @@ impl From<Object> for Node {
         // The capacity outlives a device plugin that has gone, and the allocatable count does not.
         let gpus = status.allocatable.get(GPU).or(status.capacity.get(GPU));
         let taint = |SpecTaint { key, value, effect }| Taint { key, value, effect };
-        let addresses = |kind| status.addresses.iter().filter(|it| it.kind == kind).map(|it| it.address.clone()).collect();
+        let addresses = |kind| {
+            status
+                .addresses
+                .iter()
+                .filter(|it| it.kind == kind)
+                .map(|it| it.address.clone())
+                .collect()
+        };
         let annotation = |name| metadata.annotations.get(name);
         Self {
-            managed: annotation(Managed::ANNOTATION).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default(),
-            maintenance: annotation(Maintenance::ANNOTATION).map(|it| serde_json::from_str(it).unwrap_or_default()),
+            managed: annotation(Managed::ANNOTATION)
+                .and_then(|it| serde_json::from_str(it).ok())
+                .unwrap_or_default(),
+            maintenance: annotation(Maintenance::ANNOTATION)
+                .map(|it| serde_json::from_str(it).unwrap_or_default()),
             internal_addresses: addresses("InternalIP"),
             external_addresses: addresses("ExternalIP"),
             allocatable: Resources::of(&status.allocatable),
@@ -342,7 +352,10 @@ impl From<Object> for Node {
             machine: status.node_info,
             is_cordoned: spec.unschedulable,
             has_our_cordon: spec.unschedulable
-                && cordon::is_ours(metadata.annotations.contains_key(cordon::ANNOTATION), &metadata.managed_fields),
+                && cordon::is_ours(
+                    metadata.annotations.contains_key(cordon::ANNOTATION),
+                    &metadata.managed_fields,
+                ),
             gpus: gpus.and_then(|count| count.parse().ok()).unwrap_or(0),
             images: status.images.into_iter().flat_map(|image| image.names).collect(),
         }

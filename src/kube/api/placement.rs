@@ -91,7 +91,9 @@ impl PodSpec {
     /// Returns the node labels whose value it must not share with a pod of its namespace that has these labels.
     pub fn topologies_to_avoid(&self, labels: &Labels) -> impl Iterator<Item = &str> {
         let terms = self.affinity.pod_anti_affinity.required.iter();
-        terms.filter(|term| term.label_selector.as_ref().is_some_and(|it| it.matches(labels))).map(|term| term.topology_key.as_str())
+        terms
+            .filter(|term| term.label_selector.as_ref().is_some_and(|it| it.matches(labels)))
+            .map(|term| term.topology_key.as_str())
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {

@@ -32,7 +32,12 @@ struct Status {
 
 impl Replicas {
     /// Returns `None` if the workload is gone, or is of a kind that has no number of replicas.
-    pub fn find(host: &View<'_>, kind: &str, namespace: &str, name: &str) -> Result<Option<Self>, Halt> {
+    pub fn find(
+        host: &View<'_>,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Self>, Halt> {
         let (group, resource) = match kind {
             "Deployment" => ("apis/apps/v1", "deployments"),
             "ReplicaSet" => ("apis/apps/v1", "replicasets"),
@@ -44,7 +49,10 @@ impl Replicas {
         Ok(object.map(|Object { spec, status }| {
             // An old server counts only a StatefulSet's ready pods.
             let unreported = if kind == "StatefulSet" { status.ready_replicas } else { 0 };
-            Self { desired: spec.replicas, available: status.available_replicas.unwrap_or(unreported) }
+            Self {
+                desired: spec.replicas,
+                available: status.available_replicas.unwrap_or(unreported),
+            }
         }))
     }
 }

@@ -22,19 +22,28 @@ impl Resources {
     }
 
     pub fn minus(self, other: Self) -> Self {
-        Self { cpu: self.cpu - other.cpu, memory: self.memory - other.memory, pods: self.pods - other.pods }
+        Self {
+            cpu: self.cpu - other.cpu,
+            memory: self.memory - other.memory,
+            pods: self.pods - other.pods,
+        }
     }
 
     /// A pod that asks for none of something fits even where that is overcommitted.
     pub fn covers(self, wanted: Self) -> bool {
-        let pairs = [(self.cpu, wanted.cpu), (self.memory, wanted.memory), (self.pods, wanted.pods)];
+        let pairs =
+            [(self.cpu, wanted.cpu), (self.memory, wanted.memory), (self.pods, wanted.pods)];
         pairs.iter().all(|(free, wanted)| *wanted == 0.0 || free + 1e-6 >= *wanted)
     }
 }
 
 impl AddAssign for Resources {
     fn add_assign(&mut self, other: Self) {
-        *self = Self { cpu: self.cpu + other.cpu, memory: self.memory + other.memory, pods: self.pods + other.pods };
+        *self = Self {
+            cpu: self.cpu + other.cpu,
+            memory: self.memory + other.memory,
+            pods: self.pods + other.pods,
+        };
     }
 }
 
@@ -73,12 +82,14 @@ pub fn requested_by_node(host: &View<'_>) -> Result<HashMap<String, Resources>, 
         r#"{.spec.containers[*].resources.requests.memory}{"\n"}{end}"#
     );
     const LIVE: &str = "--field-selector=status.phase!=Succeeded,status.phase!=Failed";
-    let request = kubectl(["get", "pods", "--all-namespaces", LIVE, "--allow-missing-template-keys", FIELDS]);
+    let request =
+        kubectl(["get", "pods", "--all-namespaces", LIVE, "--allow-missing-template-keys", FIELDS]);
     let mut requested: HashMap<String, Resources> = HashMap::new();
     for line in ask(host, request)?.text().lines() {
         let [node, cpu, memory] = line.split('|').collect::<Vec<_>>()[..] else { continue };
         let sum = |list: &str| list.split_whitespace().map(quantity).sum();
-        *requested.entry(node.into()).or_default() += Resources { cpu: sum(cpu), memory: sum(memory), pods: 1.0 };
+        *requested.entry(node.into()).or_default() +=
+            Resources { cpu: sum(cpu), memory: sum(memory), pods: 1.0 };
     }
     Ok(requested)
 }
@@ -87,7 +98,9 @@ pub fn requested_by_node(host: &View<'_>) -> Result<HashMap<String, Resources>, 
 mod tests {
     #[test]
     fn a_quantity_has_a_decimal_or_a_binary_suffix_or_an_exponent() {
-        for (text, amount) in [("250m", 0.25), ("2", 2.0), ("1.5Ki", 1536.0), ("3M", 3e6), ("12e3", 12e3), ("", 0.0)] {
+        for (text, amount) in
+            [("250m", 0.25), ("2", 2.0), ("1.5Ki", 1536.0), ("3M", 3e6), ("12e3", 12e3), ("", 0.0)]
+        {
             assert_eq!(super::quantity(text), amount, "{text}");
         }
     }

@@ -53,7 +53,8 @@ struct Marks {
 
 impl Marks {
     fn of(name: &str, node: &Node) -> Self {
-        let (labels, taints) = (chosen_labels(name, &node.labels, node.has_provider), chosen_taints(&node.taints));
+        let (labels, taints) =
+            (chosen_labels(name, &node.labels, node.has_provider), chosen_taints(&node.taints));
         Self { node: name.into(), labels, taints: taints.map(Taint::to_string).collect() }
     }
 }

@@ -134,7 +134,8 @@ pub(super) fn node_name(args: &Args<'_>) -> Result<String, InputError> {
 }
 
 pub(super) fn version(args: &Args<'_>) -> Result<Version, InputError> {
-    Version::parse(args.need("version", Args::text)?).ok_or_else(|| args.error("version", "a version is like 1.34.3"))
+    Version::parse(args.need("version", Args::text)?)
+        .ok_or_else(|| args.error("version", "a version is like 1.34.3"))
 }
 
 pub(super) fn taints(args: &Args<'_>, name: &str) -> Vec<Taint> {

@@ -137,7 +137,11 @@ impl Resource for KubeNode {
 impl KubeNode {
     fn not_ready(&self, host: &View<'_>, node: &Node) -> Result<Option<String>, Halt> {
         let reported = node.machine.kubelet_version.as_deref().unwrap_or("no version");
-        if self.kubelet_version.as_deref().is_some_and(|it| Version::parse(it) != Version::parse(reported)) {
+        if self
+            .kubelet_version
+            .as_deref()
+            .is_some_and(|it| Version::parse(it) != Version::parse(reported))
+        {
             return Ok(Some(format!("its kubelet reports {reported}")));
         }
         if self.is_cluster_only {
@@ -176,12 +180,16 @@ impl KubeNode {
         };
         let (mut after, mut diffs, mut warnings) = (node.clone(), Vec::new(), Vec::new());
         let (mut labels, mut taints, mut managed) = (Vec::new(), Vec::new(), node.managed.clone());
-        let quoted = |value: Option<&str>| value.map_or_else(|| "none".to_owned(), |value| format!("\"{value}\""));
+        let quoted = |value: Option<&str>| {
+            value.map_or_else(|| "none".to_owned(), |value| format!("\"{value}\""))
+        };
         for difference in wanted.differences(&node.labels, &node.taints) {
             match difference {
                 Difference::Label { key, has, wanted } => {
                     diffs.push(Diff::value(format!("label {key}"), quoted(has), quoted(wanted)));
-                    labels.push(wanted.map_or_else(|| format!("{key}-"), |value| format!("{key}={value}")));
+                    labels.push(
+                        wanted.map_or_else(|| format!("{key}-"), |value| format!("{key}={value}")),
+                    );
                     after.labels.remove(key);
                     after.labels.extend(wanted.map(|value| (key.to_owned(), value.to_owned())));
                     if wanted.is_some() && managed.labels.insert(key.into()) && has.is_some() {
@@ -189,7 +197,11 @@ impl KubeNode {
                     }
                 }
                 Difference::MissingTaint { has, wanted } => {
-                    diffs.push(Diff::value("taint", has.map_or("none".into(), Taint::to_string), wanted.to_string()));
+                    diffs.push(Diff::value(
+                        "taint",
+                        has.map_or("none".into(), Taint::to_string),
+                        wanted.to_string(),
+                    ));
                     taints.push(wanted.addition());
                     after.taints.retain(|it| !it.has_key_and_effect_of(wanted));
                     after.taints.push(wanted.clone());
@@ -206,7 +218,10 @@ impl KubeNode {
         let name = || self.name.clone();
         let record = |managed: &Managed| {
             let word = managed.stored().map_or("-".into(), |text| format!("={text}"));
-            NodeEdit::Annotate { node: name(), words: vec![format!("{}{word}", Managed::ANNOTATION)] }
+            NodeEdit::Annotate {
+                node: name(),
+                words: vec![format!("{}{word}", Managed::ANNOTATION)],
+            }
         };
         // The record gains a key before the Node does, and loses it after, so that a kill forgets none.
         let actions = [
@@ -218,7 +233,11 @@ impl KubeNode {
         let actions = actions.into_iter().flatten().map(Action::plugin).collect();
         after.managed = finally;
         warnings.retain(|_| self.recording == Recording::Exact);
-        let summary = if diffs.is_empty() { "note which labels and taints enlist has set" } else { "edit the Node" };
+        let summary = if diffs.is_empty() {
+            "note which labels and taints enlist has set"
+        } else {
+            "edit the Node"
+        };
         Decision {
             is_quiet: diffs.is_empty(),
             diffs,
@@ -239,7 +258,10 @@ impl KubeNode {
                 (with_changed.clone(), with_changed)
             }
             Recording::Exact => {
-                let kept = Managed { labels: &with_changed.labels & &listed.labels, taints: &with_changed.taints & &listed.taints };
+                let kept = Managed {
+                    labels: &with_changed.labels & &listed.labels,
+                    taints: &with_changed.taints & &listed.taints,
+                };
                 (with_changed, kept)
             }
         }

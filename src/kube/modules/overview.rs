@@ -52,7 +52,8 @@ struct ReadHost {
 
 impl Resource for ReadHost {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let (certificates, reasons) = (Certificate::all(host), self.checks_reboot.then(|| reboot::reasons(host)));
+        let (certificates, reasons) =
+            (Certificate::all(host), self.checks_reboot.then(|| reboot::reasons(host)));
         Ok(Decision::unchanged("the host has answered")
             .result("certificate", json!(certificates?.first()))
             .result("reboot_reasons", json!(reasons.transpose()?)))

@@ -21,7 +21,9 @@ impl Resource for Skew {
         let servers = match Version::of_api_servers(host) {
             // A playbook may prepare the hosts of a cluster that does not exist yet.
             Err(Halt::Refuse(why)) => {
-                return Ok(Decision::unchanged("the cluster did not answer").warn(format!("kubelet {kubelet} was not compared with the API servers: {why}")));
+                return Ok(Decision::unchanged("the cluster did not answer").warn(format!(
+                    "kubelet {kubelet} was not compared with the API servers: {why}"
+                )));
             }
             servers => servers?,
         };

@@ -16,8 +16,13 @@ pub enum Progress {
     /// It fails if another rollout has a record.
     Start(Record),
     /// `None` removes the annotation.
-    Note { node: String, maintenance: Option<Maintenance> },
-    MarkDone { node: String },
+    Note {
+        node: String,
+        maintenance: Option<Maintenance>,
+    },
+    MarkDone {
+        node: String,
+    },
     DeleteRecord,
 }
 
@@ -40,7 +45,9 @@ impl Effect for Progress {
         match self {
             Self::Lock => "take the host's lock".into(),
             Self::Start(_) => format!("create {record}"),
-            Self::Note { node, .. } => format!("kubectl annotate node {node} {}", Maintenance::ANNOTATION),
+            Self::Note { node, .. } => {
+                format!("kubectl annotate node {node} {}", Maintenance::ANNOTATION)
+            }
             Self::MarkDone { node } => format!("add {node} to {record}"),
             Self::DeleteRecord => format!("delete {record}"),
         }
@@ -48,19 +55,26 @@ impl Effect for Progress {
 
     fn script(&self) -> Script {
         let on_record = |verb: &str, more: &[&str]| {
-            kubectl([&[verb, "configmap", Record::NAME, "--namespace", Record::NAMESPACE], more].concat())
+            kubectl(
+                [&[verb, "configmap", Record::NAME, "--namespace", Record::NAMESPACE], more]
+                    .concat(),
+            )
         };
         match self {
             Self::Lock => sh!(":"),
-            Self::Start(record) => on_record("create", &[&format!("--from-literal={}={}", Record::KEY, json!(record))]),
+            Self::Start(record) => {
+                on_record("create", &[&format!("--from-literal={}={}", Record::KEY, json!(record))])
+            }
             Self::Note { node, maintenance } => {
                 let value = maintenance.as_ref().map(Maintenance::stored);
-                let patch = json!({ "metadata": { "annotations": { Maintenance::ANNOTATION: value } } });
+                let patch =
+                    json!({ "metadata": { "annotations": { Maintenance::ANNOTATION: value } } });
                 retried(kubectl(["patch", "node", node, "--type=merge", "-p", &patch.to_string()]))
             }
-            Self::MarkDone { node } => {
-                retried(on_record("patch", &["--type=merge", "-p", &json!({ "data": { node: "done" } }).to_string()]))
-            }
+            Self::MarkDone { node } => retried(on_record(
+                "patch",
+                &["--type=merge", "-p", &json!({ "data": { node: "done" } }).to_string()],
+            )),
             Self::DeleteRecord => retried(on_record("delete", &["--ignore-not-found"])),
         }
     }

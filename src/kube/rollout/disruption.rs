@@ -36,17 +36,20 @@ impl Disruption {
             let listed = Halt::all(names.iter().map(|name| Pod::selected_on(host, name, "")))?;
             pods.extend(names.iter().map(|name| name.as_str()).zip(listed));
         }
-        pods.values_mut().for_each(|pods| pods.retain(|pod| pod.is_live() && !pod.belongs_to_its_node()));
+        pods.values_mut()
+            .for_each(|pods| pods.retain(|pod| pod.is_live() && !pod.belongs_to_its_node()));
         let (nodes, (budgets, unreadable)) = (nodes?.readable(), budgets?.with_warnings());
         let room = Room::read(host, &nodes, &Vec::from_iter(pods.values().flatten()))?;
 
         let mut found = Self { warnings: unreadable.into_iter().collect(), ..Self::default() };
         for batch in batches {
-            let evicted = Vec::from_iter(batch.iter().filter_map(|name| pods.get(name.as_str())).flatten());
+            let evicted =
+                Vec::from_iter(batch.iter().filter_map(|name| pods.get(name.as_str())).flatten());
             let place = batch.join(", ");
             found.note_losses(&place, &evicted, consent);
             found.note_budgets(&place, &evicted, &budgets);
-            let replaced = Vec::from_iter(evicted.iter().copied().filter(|pod| !pod.is_unmanaged()));
+            let replaced =
+                Vec::from_iter(evicted.iter().copied().filter(|pod| !pod.is_unmanaged()));
             found.note_misfits(&place, room.misfits(batch, &replaced));
         }
         Ok(found)
@@ -58,19 +61,33 @@ impl Disruption {
             match (lost.is_empty(), is_accepted) {
                 (true, _) => false,
                 (false, true) => self.warnings.insert(text),
-                (false, false) => self.refusals.insert(format!("{text}. Pass {flag} to evict them anyway")),
+                (false, false) => {
+                    self.refusals.insert(format!("{text}. Pass {flag} to evict them anyway"))
+                }
             }
         };
-        let with = |test: fn(&Pod) -> bool| Vec::from_iter(pods.iter().copied().filter(|pod| test(pod)));
+        let with =
+            |test: fn(&Pod) -> bool| Vec::from_iter(pods.iter().copied().filter(|pod| test(pod)));
         let with_data = with(|pod| pod.empty_dirs().next().is_some());
-        note(with(Pod::is_unmanaged), "have no controller, and would not come back", consent.to_unmanaged_pods, "--force");
-        note(with_data.clone(), "would lose the data in an emptyDir", consent.to_local_data, "--delete-local-data");
+        note(
+            with(Pod::is_unmanaged),
+            "have no controller, and would not come back",
+            consent.to_unmanaged_pods,
+            "--force",
+        );
+        note(
+            with_data.clone(),
+            "would lose the data in an emptyDir",
+            consent.to_local_data,
+            "--delete-local-data",
+        );
         self.losing_data.extend(with_data.iter().filter_map(|pod| pod.workload_name()));
     }
 
     fn note_budgets(&mut self, place: &str, pods: &[&Pod], budgets: &[Budget]) {
         for pod in pods {
-            let covering = Vec::from_iter(budgets.iter().filter(|it| it.covers(pod)).map(Budget::name));
+            let covering =
+                Vec::from_iter(budgets.iter().filter(|it| it.covers(pod)).map(Budget::name));
             if covering.len() > 1 {
                 self.refusals.insert(format!(
                     "the PodDisruptionBudgets {} all cover {} on {place}, and the API server evicts no pod that has more than one",
@@ -85,8 +102,16 @@ impl Disruption {
                 continue;
             }
             // An operator such as Longhorn's or Rook's lifts its own budget once the node is cordoned.
-            let is_plain = |pod: &&Pod| pod.workload().is_none_or(|(kind, _)| ["Deployment", "ReplicaSet", "StatefulSet"].contains(&kind));
-            let blocks = format!("the PodDisruptionBudget {} blocks the eviction of {} from {place}", budget.name(), names(blocked.iter().copied()));
+            let is_plain = |pod: &&Pod| {
+                pod.workload().is_none_or(|(kind, _)| {
+                    ["Deployment", "ReplicaSet", "StatefulSet"].contains(&kind)
+                })
+            };
+            let blocks = format!(
+                "the PodDisruptionBudget {} blocks the eviction of {} from {place}",
+                budget.name(),
+                names(blocked.iter().copied())
+            );
             if budget.never_allows() && blocked.iter().any(is_plain) {
                 self.refusals.insert(format!("{blocks}, although all its pods are healthy. Add a replica, or loosen the budget"));
             } else {
@@ -100,7 +125,9 @@ impl Disruption {
         misfits.into_iter().for_each(|(pod, why)| by_reason.entry(why).or_default().push(pod));
         for (why, pods) in by_reason {
             let pods = names(pods);
-            self.warnings.insert(format!("{pods} would fit on no other node, and would be down until {place} is back: {why}"));
+            self.warnings.insert(format!(
+                "{pods} would fit on no other node, and would be down until {place} is back: {why}"
+            ));
         }
     }
 }

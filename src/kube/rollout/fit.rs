@@ -19,25 +19,44 @@ pub struct Room<'a> {
 
 impl<'a> Room<'a> {
     /// `pods` are all that will be evicted.
-    pub fn read(host: &View<'_>, nodes: &'a [(String, Node)], pods: &[&'a Pod]) -> Result<Self, Halt> {
-        let namespaces = pods.iter().filter(|pod| pod.spec.avoids_pods()).map(|pod| pod.metadata.namespace.as_str());
-        let neighbours = std::collections::BTreeSet::from_iter(namespaces).into_iter().map(|namespace| {
-            Ok((namespace, Pod::in_namespace(host, Some(namespace))?.readable()))
-        });
+    pub fn read(
+        host: &View<'_>,
+        nodes: &'a [(String, Node)],
+        pods: &[&'a Pod],
+    ) -> Result<Self, Halt> {
+        let namespaces = pods
+            .iter()
+            .filter(|pod| pod.spec.avoids_pods())
+            .map(|pod| pod.metadata.namespace.as_str());
+        let neighbours = std::collections::BTreeSet::from_iter(namespaces)
+            .into_iter()
+            .map(|namespace| Ok((namespace, Pod::in_namespace(host, Some(namespace))?.readable())));
         let (neighbours, requested) = (Halt::all(neighbours), resources::requested_by_node(host));
-        let host_names = nodes.iter().filter_map(|(_, node)| node.labels.get("kubernetes.io/hostname"));
-        let names = nodes.iter().map(|(name, _)| name).chain(host_names).map(String::as_str).collect();
+        let host_names =
+            nodes.iter().filter_map(|(_, node)| node.labels.get("kubernetes.io/hostname"));
+        let names =
+            nodes.iter().map(|(name, _)| name).chain(host_names).map(String::as_str).collect();
         let (local_volumes, requested) = (LocalVolume::of_one_node(host, &names)?, requested?);
         let free = |(name, node): &'a (String, Node)| {
-            (name.as_str(), node.allocatable.minus(requested.get(name).copied().unwrap_or_default()))
+            (
+                name.as_str(),
+                node.allocatable.minus(requested.get(name).copied().unwrap_or_default()),
+            )
         };
-        Ok(Self { nodes, free: nodes.iter().map(free).collect(), neighbours: neighbours?.into_iter().collect(), local_volumes })
+        Ok(Self {
+            nodes,
+            free: nodes.iter().map(free).collect(),
+            neighbours: neighbours?.into_iter().collect(),
+            local_volumes,
+        })
     }
 
     /// Returns the pods that no node outside the batch would take, each with the reason.
     pub fn misfits<'p>(&self, batch: &[String], pods: &[&'p Pod]) -> Vec<(&'p Pod, String)> {
         let mut pods = pods.to_vec();
-        pods.sort_by(|left, right| right.spec.requests().memory.total_cmp(&left.spec.requests().memory));
+        pods.sort_by(|left, right| {
+            right.spec.requests().memory.total_cmp(&left.spec.requests().memory)
+        });
         let (mut used, mut misfits) = (HashMap::<&str, Resources>::new(), Vec::new());
         for pod in pods {
             let requests = pod.spec.requests();
@@ -53,7 +72,12 @@ impl<'a> Room<'a> {
         misfits
     }
 
-    fn find_node(&self, batch: &[String], pod: &Pod, has_room: impl Fn(&str) -> bool) -> Result<&'a str, String> {
+    fn find_node(
+        &self,
+        batch: &[String],
+        pod: &Pod,
+        has_room: impl Fn(&str) -> bool,
+    ) -> Result<&'a str, String> {
         if let Some(volume) = self.local_volumes.iter().find(|volume| volume.is_used_by(pod)) {
             return Err(format!("it uses the local volume {volume}"));
         }
@@ -63,15 +87,20 @@ impl<'a> Room<'a> {
         let mut apart = allowed.filter(|(_, node)| !self.is_repelled(batch, pod, node)).peekable();
         apart.peek().ok_or("its anti-affinity rules out each other node")?;
         let found = apart.map(|(name, _)| name.as_str()).find(|name| has_room(name));
-        found.ok_or_else(|| format!("no other node has room for its requests of {}", pod.spec.requests()))
+        found.ok_or_else(|| {
+            format!("no other node has room for its requests of {}", pod.spec.requests())
+        })
     }
 
     fn is_repelled(&self, batch: &[String], pod: &Pod, node: &Node) -> bool {
         let neighbours = self.neighbours.get(pod.metadata.namespace.as_str()).into_iter().flatten();
         neighbours.filter(|other| other.is_live()).any(|other| {
             pod.spec.topologies_to_avoid(&other.metadata.labels).any(|key| {
-                let host = self.nodes.iter().find(|(name, _)| other.is_on(name) && !batch.contains(name));
-                host.is_some_and(|(_, host)| node.labels.get(key).is_some_and(|it| host.labels.get(key) == Some(it)))
+                let host =
+                    self.nodes.iter().find(|(name, _)| other.is_on(name) && !batch.contains(name));
+                host.is_some_and(|(_, host)| {
+                    node.labels.get(key).is_some_and(|it| host.labels.get(key) == Some(it))
+                })
             })
         })
     }

@@ -53,8 +53,10 @@ mod tests {
             ..NodeState::default()
         };
         let nodes = Vec::from_iter(names.split_whitespace().map(node));
-        let batch = |batch: Vec<usize>| Vec::from_iter(batch.iter().map(|at| &*nodes[*at].name)).join("+");
-        Vec::from_iter(batches(&Vec::from_iter(&nodes), size, order).into_iter().map(batch)).join(" ")
+        let batch =
+            |batch: Vec<usize>| Vec::from_iter(batch.iter().map(|at| &*nodes[*at].name)).join("+");
+        Vec::from_iter(batches(&Vec::from_iter(&nodes), size, order).into_iter().map(batch))
+            .join(" ")
     }
 
     #[test]

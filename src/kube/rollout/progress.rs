@@ -57,7 +57,11 @@ impl Record {
 impl fmt::Display for Record {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { command, operator, started, .. } = self;
-        write!(out, "`enlist {command}`, begun by {operator} at {}", started.strftime("%Y-%m-%d %H:%M UTC"))
+        write!(
+            out,
+            "`enlist {command}`, begun by {operator} at {}",
+            started.strftime("%Y-%m-%d %H:%M UTC")
+        )
     }
 }
 
@@ -102,7 +106,10 @@ mod tests {
     fn what_version_1_stored_is_read() {
         let map = include_str!("../../../tests/formats/rollout-1.json");
         let record = Record::of(serde_json::from_str(map).unwrap()).unwrap();
-        assert_eq!(record.to_string(), "`enlist maintain all --reboot`, begun by ops@desk at 2026-12-31 08:00 UTC");
+        assert_eq!(
+            record.to_string(),
+            "`enlist maintain all --reboot`, begun by ops@desk at 2026-12-31 08:00 UTC"
+        );
         assert_eq!(Vec::from_iter(record.done), ["w1"]);
         let newer = map.replace(r#"version\":1"#, r#"version\":2"#);
         assert!(Record::of(serde_json::from_str(&newer).unwrap()).is_err());

@@ -46,12 +46,18 @@ pub fn reasons(host: &View<'_>) -> Result<Vec<String>, Halt> {
 }
 
 fn parse(text: &str, boot: Option<i64>) -> Vec<String> {
-    let is_newer = |time: &str| time.parse::<i64>().ok().zip(boot).is_some_and(|(time, boot)| time > boot);
+    let is_newer =
+        |time: &str| time.parse::<i64>().ok().zip(boot).is_some_and(|(time, boot)| time > boot);
     let installs = text.lines().filter_map(|line| line.split_once(' '));
-    let newer: BTreeSet<&str> =
-        installs.filter(|(time, name)| is_core_package(name) && is_newer(time)).map(|it| it.1).collect();
-    let asked = text.starts_with("asked\n").then(|| "a package has created /run/reboot-required".to_owned());
-    let newer = (!newer.is_empty()).then(|| format!("it has not booted with its {}", Vec::from_iter(newer).join(", ")));
+    let newer: BTreeSet<&str> = installs
+        .filter(|(time, name)| is_core_package(name) && is_newer(time))
+        .map(|it| it.1)
+        .collect();
+    let asked = text
+        .starts_with("asked\n")
+        .then(|| "a package has created /run/reboot-required".to_owned());
+    let newer = (!newer.is_empty())
+        .then(|| format!("it has not booted with its {}", Vec::from_iter(newer).join(", ")));
     asked.into_iter().chain(newer).collect()
 }
 
@@ -60,7 +66,10 @@ mod tests {
     #[test]
     fn only_a_core_package_that_is_newer_than_the_boot_counts() {
         let text = "90 libc6\n110 linux-image-6.1.0-9-amd64\n110 systemd-resolved\n110 tree\n";
-        assert_eq!(super::parse(text, Some(100)), ["it has not booted with its linux-image-6.1.0-9-amd64"]);
+        assert_eq!(
+            super::parse(text, Some(100)),
+            ["it has not booted with its linux-image-6.1.0-9-amd64"]
+        );
         assert_eq!(super::parse(text, Some(120)), [""; 0]);
         assert_eq!(super::parse("asked\n", None).len(), 1);
     }

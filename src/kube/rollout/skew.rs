@@ -5,8 +5,13 @@ use crate::kube::version::Version;
 
 /// Returns a sentence for each reason against the upgrade. `is_chosen` says whether the run reaches
 /// the Node of a name.
-pub fn obstacles(cluster: &Overview, target: Version, is_chosen: impl Fn(&str) -> bool) -> Vec<String> {
-    let (oldest, newest) = (cluster.versions.first().copied().unwrap_or_default(), cluster.version());
+pub fn obstacles(
+    cluster: &Overview,
+    target: Version,
+    is_chosen: impl Fn(&str) -> bool,
+) -> Vec<String> {
+    let (oldest, newest) =
+        (cluster.versions.first().copied().unwrap_or_default(), cluster.version());
     if target < newest {
         return vec![format!("the cluster runs {newest}, and cannot go back to {target}")];
     }
@@ -25,9 +30,14 @@ pub fn obstacles(cluster: &Overview, target: Version, is_chosen: impl Fn(&str) -
         }
         match node.kubelet {
             Some(kubelet) if kubelet > target && is_chosen(name) => {
-                found.push(format!("{name} runs kubelet {kubelet}, and cannot go back to {target}"));
+                found
+                    .push(format!("{name} runs kubelet {kubelet}, and cannot go back to {target}"));
             }
-            Some(kubelet) if oldest.1 != target.1 && kubelet < target && kubelet.skew_fault(target).is_some() => {
+            Some(kubelet)
+                if oldest.1 != target.1
+                    && kubelet < target
+                    && kubelet.skew_fault(target).is_some() =>
+            {
                 found.push(format!(
                     "{name} runs kubelet {kubelet}, which is too old for an API server of {target}; run `enlist upgrade` without --to first"
                 ));
@@ -46,7 +56,12 @@ mod tests {
     fn obstacle(servers: &str, worker: &str, target: &str, chosen: &str) -> String {
         let version = |text: &str| Version::parse(&format!("1.{text}")).unwrap();
         let versions: std::collections::BTreeSet<_> = servers.split(' ').map(version).collect();
-        let node = |name: &str, kubelet| NodeState { name: name.into(), is_control_plane: name == "cp", kubelet, ..NodeState::default() };
+        let node = |name: &str, kubelet| NodeState {
+            name: name.into(),
+            is_control_plane: name == "cp",
+            kubelet,
+            ..NodeState::default()
+        };
         let nodes = vec![node("cp", versions.first().copied()), node("w", Some(version(worker)))];
         let cluster = Overview { versions, nodes, ..Overview::default() };
         obstacles(&cluster, version(target), |name| chosen.contains(name)).join("\n")
@@ -66,7 +81,10 @@ mod tests {
             ("33.4", "34.3", "33.4", "cp w", "w runs kubelet 1.34.3, and cannot go back"),
         ] {
             let found = obstacle(servers, worker, target, chosen);
-            assert!(found.contains(expected) && found.is_empty() == expected.is_empty(), "{servers} to {target}: {found}");
+            assert!(
+                found.contains(expected) && found.is_empty() == expected.is_empty(),
+                "{servers} to {target}: {found}"
+            );
         }
     }
 }

@@ -83,7 +83,10 @@ pub const TEMPLATE: Module = Module {
     build: |args| {
         let src = args.need("src", Args::text)?;
         let template = args.files.template(src).map_err(|error| at_src(args, error))?;
-        let content = args.renderer.file(&template)?.into();
+        let names =
+            serde_json::json!({ "template_path": src, "template_destpath": args.text("dest") });
+        let renderer = args.renderer.with_locals(names.as_object().unwrap_or(&Default::default()));
+        let content = renderer.file(&template)?.into();
         build(args, Source::File(local_item(args, "templates", src, content)))
     },
 };

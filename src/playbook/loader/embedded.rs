@@ -39,7 +39,7 @@ impl Loader<'_> {
         let mut frame = outer.clone();
         frame.use_files(Arc::clone(&file.files));
         frame.task_files = Arc::clone(&file.files);
-        frame.role_paths = RolePaths::new(file.files.folder(), self.roles_path);
+        frame.role_paths = RolePaths::new(file.files.folder(), self.invocation);
         frame.inside = descend(&outer.inside, &full_path(Path::new(&path)), &document.span)?;
         let start = self.steps.len();
         plays.iter().try_for_each(|play| self.embed_play(play, &frame, &self.after(start, waits)))
@@ -48,7 +48,9 @@ impl Loader<'_> {
     fn embed_play(&mut self, play: &Node, outer: &Frame, waits: &Waits) -> Result<(), InputError> {
         if let Some(entry) = keywords::action(play, &OF_THE_OUTER_PLAY) {
             let error = entry.key_span.error(format!("a rollout cannot run `{}`", entry.key));
-            return Err(error.hint("remove it; the rollout decides the batches and what a failure stops"));
+            return Err(
+                error.hint("remove it; the rollout decides the batches and what a failure stops")
+            );
         }
         keywords::allow_only(play, "a play", keywords::PLAY)?;
         let (span, start) = (first_key(play), self.steps.len());
@@ -61,10 +63,14 @@ impl Loader<'_> {
         if let Some(names) = self.variables.narrowed_to(&hosts, &around.scope)? {
             let condition = format!("inventory_hostname in {}", serde_json::json!(names));
             let text = serde_json::json!(condition).to_string();
-            around.when.push((Arc::clone(&around.scope), vec![yaml::parse(&Source::new("hosts", &text))?]));
+            around.when.push((
+                Arc::clone(&around.scope),
+                vec![yaml::parse(&Source::new("hosts", &text))?],
+            ));
         }
         let frame = outer.with(around);
-        if let Some(task) = facts_task(play, &frame)? {
+        if self.gathers_facts(play, &frame)? {
+            let task = facts_task(play, &frame)?;
             self.push("Gather facts".into(), &span, StepKind::Facts(Box::new(task)), &frame, waits);
         }
         self.parts(play, &frame, &self.after(start, waits))?;

@@ -4,11 +4,15 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::needs::{Reference, Waits};
+use super::tasks::module_entry;
 use super::{Frame, Loader, first_key, list, title};
-use crate::playbook::{StepKind, call, keywords};
+use crate::modules::Meta;
+use crate::playbook::{NotifyByName, StepKind, call, keywords};
+use crate::render::check_syntax;
+use crate::render::jinja::{Syntax, is_template, may_render_to};
 use crate::source::{InputError, Node};
 use crate::step::StepId;
 
@@ -61,8 +65,9 @@ impl Loader<'_> {
             // handler runs.
             (frame.around.when, frame.around.branch_conditions, frame.notify) = Default::default();
             (frame.around.run_once, frame.around.is_speculative) = (false, false);
+            frame.around.run_once_if = None;
             let mut handlers = Vec::new();
-            self.handlers(&nodes, &frame, &mut handlers);
+            self.handlers(&nodes, &frame, &[], &mut handlers);
             lists.push(((is_optional, Reverse(lists.len())), handlers));
         }
         // If two handlers have the same name, the later list wins. Within a list, the first handler
@@ -80,18 +85,34 @@ impl Loader<'_> {
             }
         }
         for (step, reference) in std::mem::take(&mut self.current.notifies) {
-            let handlers = self.keep(reference.guess, notified(&reference, &by_name_or_topic));
+            let found = notified(&reference, &by_name_or_topic);
+            if found.is_err() && self.current.has_lost_handlers {
+                continue;
+            }
+            let found = self.keep(reference.guess, found);
             if let StepKind::Task(task) | StepKind::Handler { task, .. } =
                 &mut self.steps[step.0].kind
             {
-                task.notifies.extend(handlers.into_iter().flatten());
+                match found {
+                    Some(Notified::These(handlers)) => task.notifies.extend(handlers),
+                    Some(Notified::ByName(by_name)) => task.notifies_by_name.push(by_name),
+                    None => {}
+                }
             }
         }
     }
 
-    fn handlers(&mut self, nodes: &[Node], frame: &Frame, found: &mut Vec<Handler>) {
+    /// `topics` are the names of the includes around these handlers, to which they all listen.
+    fn handlers(
+        &mut self,
+        nodes: &[Node],
+        frame: &Frame,
+        topics: &[String],
+        found: &mut Vec<Handler>,
+    ) {
         for node in nodes {
-            let loaded = self.check_size().and_then(|()| self.handler_item(node, frame, found));
+            let loaded =
+                self.check_size().and_then(|()| self.handler_item(node, frame, topics, found));
             self.keep(frame.guess, loaded);
         }
     }
@@ -100,27 +121,43 @@ impl Loader<'_> {
         &mut self,
         node: &Node,
         frame: &Frame,
+        around: &[String],
         found: &mut Vec<Handler>,
     ) -> Result<(), InputError> {
-        let refused = ["id", "needs", "run_once", "use", "rescue", "always", "import_role"];
-        let refused =
-            keywords::action(node, &refused).or(keywords::action(node, keywords::INCLUDES));
-        let group = node.get("block").is_some();
-        if let (None, Some(import)) = (refused, keywords::action(node, keywords::IMPORTS)) {
-            let (nodes, inner) = self.imported_tasks(node, import, frame)?;
-            self.handlers(&nodes, &inner, found);
-            return Ok(());
-        }
-        if refused.is_none() && group {
-            keywords::allow_only(node, "a block", keywords::BLOCK)?;
-            self.handlers(list(node, "block")?, &frame.enclosed_by(node)?, found);
-            return Ok(());
-        }
+        let node = &call::with_module_as_key(node)?;
+        let refused = keywords::action(
+            node,
+            &["id", "needs", "run_once", "use", "import_role", "include_role"],
+        );
         let texts = |key| -> Vec<String> {
             let nodes = node.get(key).map(Node::one_or_many).unwrap_or_default();
             nodes.iter().filter_map(Node::as_text).map(str::to_owned).collect()
         };
-        let (mut names, topics) = (texts("name"), texts("listen"));
+        let (mut names, mut topics) = (texts("name"), [texts("listen"), around.to_vec()].concat());
+        if let (Some(role), Some(name)) = (&frame.role, names.first().cloned()) {
+            names.extend(
+                IndexSet::from([role.full_name(), role.name.clone()])
+                    .iter()
+                    .map(|role| format!("{role} : {name}")),
+            );
+        }
+        let (import, include) =
+            (keywords::action(node, &["import_tasks"]), keywords::action(node, &["include_tasks"]));
+        if refused.is_none() && (import.or(include).is_some() || node.get("block").is_some()) {
+            let opened = match (import, include) {
+                (Some(import), _) => self.imported_tasks(node, import, frame),
+                (_, Some(include)) => self.included_handlers(node, include, frame),
+                // As in Ansible, only the body of a block has handlers, so its `rescue` never runs.
+                _ => keywords::allow_only(node, "a block", keywords::BLOCK)
+                    .and_then(|()| Ok((list(node, "block")?.to_vec(), frame.enclosed_by(node)?))),
+            };
+            self.current.has_lost_handlers |= opened.is_err();
+            let (nodes, inner) = opened?;
+            topics.append(&mut names);
+            self.handlers(&nodes, &inner, if include.is_some() { &topics } else { around }, found);
+            return Ok(());
+        }
+        self.current.has_lost_handlers |= refused.is_some();
         let step = match (refused, names.first().or(topics.first())) {
             (Some(entry), _) => {
                 Err(entry.key_span.error(format!("a handler cannot have `{}`", entry.key)).hint(
@@ -133,16 +170,23 @@ impl Loader<'_> {
             }
             (_, Some(name)) => self.handler(node, name, frame),
         };
-        if frame.role.is_some() && !names.is_empty() {
-            names.extend(title(node, "", frame).ok());
-        }
+
         let call = frame.calls.last().copied().unwrap_or(0);
         found.push(Handler { step: step.as_ref().ok().copied(), call, names, topics });
         step.map(drop)
     }
 
     fn handler(&mut self, node: &Node, name: &str, frame: &Frame) -> Result<StepId, InputError> {
-        let task = self.task(node, call::module_entry(node)?, frame)?;
+        let entry = module_entry(node, frame)?;
+        let mut task = self.task(node, entry, frame)?;
+        if matches!(task.meta, Some(Meta::EndRole(_) | Meta::ClearHostErrors)) {
+            return Err(entry
+                .value
+                .span
+                .error("a handler cannot have this action")
+                .hint("make it a task"));
+        }
+        task.settings.run_once = false;
         let name = title(node, name, frame)?;
         let key = [&frame.templates[..], std::slice::from_ref(&name)].concat().join("/");
         let uses = self.uses_of_key.entry(key.clone()).and_modify(|uses| *uses += 1).or_insert(1);
@@ -159,18 +203,40 @@ impl Loader<'_> {
     }
 }
 
+enum Notified {
+    These(Vec<StepId>),
+    ByName(NotifyByName),
+}
+
 fn notified(
     Reference { name, namespaces, .. }: &Reference,
     by_name_or_topic: &IndexMap<(usize, &str), Vec<StepId>>,
-) -> Result<Vec<StepId>, InputError> {
+) -> Result<Notified, InputError> {
     let text = name.text("a name in `notify`")?;
     let found = namespaces.iter().rev().find_map(|call| by_name_or_topic.get(&(*call, text)));
-    found.cloned().ok_or_else(|| {
-        let visible = by_name_or_topic
-            .keys()
-            .filter(|(call, _)| namespaces.contains(call))
-            .map(|(_, name)| *name);
-        let error = name.span.error(format!("this play has no handler `{text}`"));
-        error.hint("add it under `handlers`").suggest(text, visible)
-    })
+    if let Some(handlers) = found {
+        return Ok(Notified::These(handlers.clone()));
+    }
+    check_syntax(name, Syntax::Template)?;
+    let may_match = |word: &str| match (is_template(text), is_template(word)) {
+        (true, true) => true,
+        (true, false) => may_render_to(text, word),
+        (false, is_templated) => is_templated && may_render_to(word, text),
+    };
+    let possible = by_name_or_topic
+        .iter()
+        .filter(|((call, word), _)| namespaces.contains(call) && may_match(word));
+    let handlers: Vec<_> = possible
+        .flat_map(|((_, word), steps)| steps.iter().map(|step| ((*word).to_owned(), *step)))
+        .collect();
+    (!handlers.is_empty())
+        .then(|| Notified::ByName(NotifyByName { name: name.clone(), handlers }))
+        .ok_or_else(|| {
+            let visible = by_name_or_topic
+                .keys()
+                .filter(|(call, _)| namespaces.contains(call))
+                .map(|(_, name)| *name);
+            let error = name.span.error(format!("this play has no handler `{text}`"));
+            error.hint("add it under `handlers`").suggest(text, visible)
+        })
 }

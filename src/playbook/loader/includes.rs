@@ -2,6 +2,7 @@
 //! `include_tasks` and `include_role` become a branch for each iteration and file that any host may
 //! choose.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::playbook::keywords::{self, Inherited};
 use crate::playbook::role::{Parts, Role, Use};
 use crate::playbook::{ControlStep, Loop, StepKind, call};
 use crate::render::{BranchCondition, Layer, Rank, Scoped};
-use crate::source::{Entry, InputError, Node, Source, Span, yaml};
+use crate::source::{Entry, InputError, Node, NodeKind, Source, Span, yaml};
 use crate::step::StepId;
 
 const TASKS_ARGUMENTS: &[&str] = &["file", "apply"];
@@ -27,6 +28,7 @@ const ROLE_ARGUMENTS: &[&str] = &[
     "allow_duplicates",
     "public",
     "apply",
+    "rolespec_validate",
 ];
 
 impl Loader<'_> {
@@ -59,6 +61,23 @@ impl Loader<'_> {
     ) -> Result<(Vec<Node>, Frame), InputError> {
         let (_, inner, target) = self.imported(node, action, frame)?;
         self.open_tasks(&target.file, &action.value.span, &inner)
+    }
+
+    /// Loads a handler that is an `include_tasks`. Its file must be the same for all hosts.
+    pub(super) fn included_handlers(
+        &mut self,
+        node: &Node,
+        action: &Entry,
+        frame: &Frame,
+    ) -> Result<(Vec<Node>, Frame), InputError> {
+        let own = node.map("a handler")?.iter().filter(|entry| entry.key != "listen");
+        let node = Node { span: node.span.clone(), kind: NodeKind::Map(own.cloned().collect()) };
+        self.imported_tasks(&node, action, frame).map_err(|error| match error.hint.as_deref() {
+            Some(hint) if hint.contains("`include_tasks`") => {
+                error.hint("in a handler, an include names one file for all hosts, and has no loop")
+            }
+            _ => error,
+        })
     }
 
     fn imported(
@@ -128,7 +147,8 @@ impl Loader<'_> {
                 true => error,
                 false => error.hint("put keywords for the included tasks under `apply`"),
             })?;
-        let include = Include {
+        let mut include = Include {
+            repeats: false,
             named: named(action, &arguments, frame)?,
             settings: frame.around.nest_at(node, Rank::Passed)?,
             repeat: Loop::read(node, "include")?,
@@ -136,6 +156,8 @@ impl Loader<'_> {
         };
         let (name, span) = (title(node, &action.key, frame)?, first_key(node));
         let decided_by = StepId(self.steps.len());
+        include.repeats = self.variables.must_repeat(&include, &self.steps);
+        let repeats = include.repeats;
         let branches = self.variables.branches(&include, decided_by, &frame.inside, &self.steps)?;
         let iteration_names = include.repeat.as_ref().map(Loop::names).unwrap_or_default();
         // The other keywords apply only to the include itself.
@@ -158,8 +180,28 @@ impl Loader<'_> {
                 self.push_mark(mark, &name, &span, &inner, &self.after(decided_by.0, waits));
             let loaded = self.branch(target, &arguments, &inner, &self.after(entered.0, waits));
             self.keep(inner.guess, loaded);
+            let steps = entered.0..self.steps.len();
+            if repeats {
+                let checked = self.check_repeatable(&steps);
+                self.keep(inner.guess, checked);
+            }
+            if let StepKind::Include(include) = &mut self.steps[decided_by.0].kind {
+                include.branches[number].steps = steps;
+            }
         }
         Ok(())
+    }
+
+    /// Each host repeats these steps as often as it needs to, so the hosts cannot meet at one of them.
+    fn check_repeatable(&self, steps: &Range<usize>) -> Result<(), InputError> {
+        let meets = |at: &usize| {
+            self.steps[*at].task().is_some_and(|task| task.settings.run_once)
+                || self.needs.iter().any(|(step, _)| step.0 == *at)
+        };
+        steps.clone().find(meets).map_or(Ok(()), |at| {
+let error = self.steps[at].span.error("`run_once` and `needs` cannot be used inside an include whose loop depends on a fact or a result");
+Err(error.hint("move this task out of the included file"))
+})
     }
 
     fn branch(
@@ -212,6 +254,10 @@ impl Loader<'_> {
         let mut role = Role::read(folder, &parts, &frame.role_paths, &arguments.span)?;
         role.allows_duplicates =
             keywords::fixed_flag(arguments, "allow_duplicates")? != Some(false);
+        role.is_named_by_a_task = true;
+        if keywords::fixed_flag(arguments, "rolespec_validate")? == Some(false) {
+            role.argument_specs = None;
+        }
         role.tasks = Some(target.file.clone()).filter(|file| file != folder);
         Ok(Use { role: Arc::new(role), entry: arguments.clone() })
     }
@@ -241,7 +287,7 @@ fn named(action: &Entry, arguments: &Node, frame: &Frame) -> Result<Named, Input
         true => Named::Role {
             name,
             tasks_from: keywords::value(arguments, "tasks_from")?,
-            paths: frame.role_paths.clone(),
+            paths: frame.role_paths.searching(&frame.around.collections),
         },
         false => Named::Tasks { name, files: Arc::clone(&frame.task_files) },
     })

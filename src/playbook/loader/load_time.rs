@@ -16,7 +16,7 @@ use crate::inventory::{Batches, HostId};
 use crate::modules::{Args, Work, files_of_variables, read_variables};
 use crate::playbook::include::{self, Branch, Include, Target};
 use crate::playbook::loops::Iteration;
-use crate::playbook::{Loop, Step, StepKind, Task, hosts_of};
+use crate::playbook::{Loop, PlaybookFile, Step, StepKind, Task, hosts_of};
 use crate::render::{
     Binding, BranchCondition, LocalFiles, Owner, RenderError, Renderer, Scope, Stored, Variables,
     is_literal,
@@ -40,16 +40,21 @@ pub struct LoadTimeVariables {
 /// The hosts that may take a branch, each with the variables of its iteration.
 #[derive(Default)]
 struct BranchHosts {
-    hosts: Vec<(HostId, Iteration)>,
+    hosts: Vec<(HostId, Vec<(String, Binding)>)>,
     /// Whether any of the hosts names the file exactly, so that it is not a guess.
     is_exact: bool,
 }
 
 impl LoadTimeVariables {
-    pub fn new(context: &LoadContext<'_>, files: &Arc<LocalFiles>) -> Self {
+    pub fn new(context: &LoadContext<'_>, file: &PlaybookFile) -> Self {
         let (inventory, extra) = (Arc::clone(context.inventory), Arc::clone(context.extra));
-        let variables = Variables::new(inventory, extra, Default::default(), Arc::clone(files));
-        for host in variables.inventory.hosts() {
+        let variables =
+            Variables::new(inventory, extra, Default::default(), Arc::clone(&file.files));
+        // The playbook's own text is all that tells so far whether it calls a template.
+        let uses_templates =
+            PlaybookFile::is_shipped(&file.source) || file.source.text().contains("use:");
+        variables.set_invocation(context.invocation, uses_templates);
+        for host in variables.inventory.hosts().chain(variables.inventory.controller()) {
             variables.set_facts_pending(host, StepId(0), crate::facts::all_names());
         }
         Self { variables, hosts: Vec::new(), hosts_of_plays: IndexMap::new(), steps_seen: 0 }
@@ -69,10 +74,16 @@ impl LoadTimeVariables {
     }
 
     /// Returns the hosts of the current play that `hosts` also selects, unless that is all of them.
-    pub fn narrowed_to(&self, hosts: &Node, scope: &Arc<Scope>) -> Result<Option<Vec<String>>, InputError> {
-        let selected: IndexSet<HostId> = hosts_of(hosts, scope, &self.variables)?.into_iter().collect();
+    pub fn narrowed_to(
+        &self,
+        hosts: &Node,
+        scope: &Arc<Scope>,
+    ) -> Result<Option<Vec<String>>, InputError> {
+        let selected: IndexSet<HostId> =
+            hosts_of(hosts, scope, &self.variables)?.into_iter().collect();
         let names = self.hosts.iter().filter(|host| selected.contains(*host));
-        let names = Vec::from_iter(names.map(|host| self.variables.inventory.name(*host).to_owned()));
+        let names =
+            Vec::from_iter(names.map(|host| self.variables.inventory.name(*host).to_owned()));
         Ok((names.len() < self.hosts.len()).then_some(names))
     }
 
@@ -144,6 +155,46 @@ impl LoadTimeVariables {
         }
     }
 
+    /// Renders a keyword that shapes the graph, and so must be the same for all hosts.
+    pub fn keyword(
+        &mut self,
+        key: &str,
+        node: &Node,
+        scope: &Arc<Scope>,
+        steps: &[Step],
+    ) -> Result<Value, InputError> {
+        let mut values = IndexSet::new();
+        for renderer in self.renderers(scope, steps) {
+            values.insert(renderer.node(node).map_err(|error| {
+                match error {
+                    RenderError::Invalid(error) | RenderError::Undefined(error) => error,
+                    RenderError::Unknown(_) => node
+                        .span
+                        .error(format!(
+                            "`{key}` cannot depend on a fact or on the result of a task"
+                        ))
+                        .hint("use `when` instead"),
+                }
+            })?);
+        }
+        if values.len() > 1 {
+            return Err(node
+                .span
+                .error(format!("`{key}` is different on different hosts"))
+                .hint("use `when` instead"));
+        }
+        Ok(values.pop().unwrap_or_default())
+    }
+
+    /// Whether only the run can tell how many items the include's loop has on some host.
+    pub fn must_repeat(&mut self, include: &Include, steps: &[Step]) -> bool {
+        let Some(repeat) = &include.repeat else { return false };
+        let renderers = self.renderers(&include.settings.scope, steps);
+        renderers
+            .iter()
+            .any(|renderer| !has_known_length(repeat, &evaluate_loop(Some(repeat), renderer)))
+    }
+
     /// Returns a branch for each iteration and file that any host may reach. `inside` lists the
     /// files that enclose the include.
     pub fn branches(
@@ -158,13 +209,26 @@ impl LoadTimeVariables {
         for (renderer, host) in
             self.renderers(&include.settings.scope, steps).iter().zip(&self.hosts)
         {
-            let LoadTimeLoop { iterations, is_guess } =
-                evaluate_loop(include.repeat.as_ref(), renderer);
-            if let Some(repeat) = &include.repeat {
-                check_length_is_known(repeat, iterations.as_deref(), is_guess)?;
-            }
-            for (number, iteration) in iterations.into_iter().flatten().enumerate() {
-                let renderer = renderer.with_locals(&iteration);
+            let unknown = || {
+                let names = include.repeat.iter().flat_map(Loop::names);
+                Vec::from_iter(names.map(|name| (name, Binding::Unknown(decided_by))))
+            };
+            let known = |iteration: Iteration| {
+                Vec::from_iter(iteration.into_iter().map(|(name, it)| (name, Binding::plain(it))))
+            };
+            let iterations: Vec<_> = match include.repeats {
+                true => vec![unknown()],
+                false => evaluate_loop(include.repeat.as_ref(), renderer)
+                    .iterations
+                    .into_iter()
+                    .flatten()
+                    .map(known)
+                    .collect(),
+            };
+            for (number, iteration) in iterations.into_iter().enumerate() {
+                let renderer = iteration
+                    .iter()
+                    .fold(renderer.clone(), |it, (name, value)| it.with_local(name, value.clone()));
                 let (targets, is_guess) = match include.target(&renderer) {
                     Ok(target) => (vec![target], false),
                     Err(RenderError::Invalid(error))
@@ -192,7 +256,7 @@ impl LoadTimeVariables {
             for (host, variables) in branch_hosts.hosts {
                 self.variables.take_branch(host, condition, Binding::taken(None));
                 for (name, value) in variables {
-                    let value = Stored::Data(Binding::plain(value));
+                    let value = Stored::Data(value);
                     self.variables.set(host, decided_by, Owner::Iteration(condition), &name, value);
                 }
             }
@@ -201,6 +265,7 @@ impl LoadTimeVariables {
                 target,
                 is_guess: !branch_hosts.is_exact,
                 error: None,
+                steps: 0..0,
             });
         }
         Ok(branches)
@@ -302,17 +367,16 @@ fn evaluate_loop(repeat: Option<&Loop>, renderer: &Renderer) -> LoadTimeLoop {
             iterations: repeat.iterations(&renderer.guessing()).ok(),
             is_guess: true,
         },
+        Err(RenderError::Invalid(_)) if renderer.reads().uses_controller => {
+            LoadTimeLoop { iterations: None, is_guess: true }
+        }
         // A `when` may guard an invalid loop. If none does, the run reports the error.
         known => LoadTimeLoop { iterations: Some(known.unwrap_or_default()), is_guess: false },
     }
 }
 
-/// Checks that the number of items is known. Parts of the items may still be unknown.
-fn check_length_is_known(
-    repeat: &Loop,
-    iterations: Option<&[Iteration]>,
-    is_guess: bool,
-) -> Result<(), InputError> {
+/// Whether the number of items is known. Parts of the items may still be unknown.
+fn has_known_length(repeat: &Loop, LoadTimeLoop { iterations, is_guess }: &LoadTimeLoop) -> bool {
     let is_listed = matches!(repeat.items.kind, NodeKind::List(_))
         && repeat.lookup.is_none_or(|lookup| lookup.name == "list");
     let is_blank = |iteration: &Iteration| {
@@ -321,13 +385,5 @@ fn check_length_is_known(
     let is_known = |iterations: &[Iteration]| {
         is_listed || !iterations.is_empty() && !iterations.iter().any(is_blank)
     };
-    if !is_guess || repeat.finds_first_file() || iterations.is_some_and(is_known) {
-        return Ok(());
-    }
-    let error = repeat
-        .items
-        .span
-        .error("a loop over an include cannot depend on a fact or on the result of a task");
-    Err(error
-        .hint("all tasks are loaded before the run starts, so put the loop on each included task"))
+    !is_guess || repeat.finds_first_file() || iterations.as_deref().is_some_and(is_known)
 }

@@ -21,7 +21,7 @@ use super::role::{Role, RolePaths};
 use super::{Block, ControlStep, Library, Play, Playbook, PlaybookFile, Step, StepKind};
 use crate::inventory::{ExtraVars, Inventory};
 use crate::limits::{INCLUDE_NESTING, TASKS};
-use crate::render::{BranchCondition, LocalFiles, Scope};
+use crate::render::{BranchCondition, Invocation, LocalFiles, Scope, jinja};
 use crate::source::{Entry, InputError, InputErrors, Node, Span, inputs};
 use crate::step::StepId;
 use load_time::LoadTimeVariables;
@@ -32,14 +32,14 @@ pub struct LoadContext<'a> {
     pub library: &'a Library,
     pub inventory: &'a Arc<Inventory>,
     pub extra: &'a Arc<ExtraVars>,
-    pub roles_path: &'a [PathBuf],
+    pub invocation: &'a Arc<Invocation>,
 }
 
 pub fn load(file: &PlaybookFile, context: &LoadContext<'_>) -> Result<Playbook, InputErrors> {
     let mut loader = Loader {
         library: context.library,
-        roles_path: context.roles_path,
-        variables: LoadTimeVariables::new(context, &file.files),
+        invocation: context.invocation,
+        variables: LoadTimeVariables::new(context, file),
         plays: Vec::new(),
         steps: Vec::new(),
         blocks: Vec::new(),
@@ -59,12 +59,20 @@ pub fn load(file: &PlaybookFile, context: &LoadContext<'_>) -> Result<Playbook, 
         .map(str::to_owned)
         .collect();
     let (name, files) = (file.source.name().to_owned(), Arc::clone(&file.files));
-    errors.or(Playbook { name, files, plays, steps, blocks, set_by_tasks })
+    errors.or(Playbook {
+        name,
+        files,
+        plays,
+        steps,
+        blocks,
+        set_by_tasks,
+        invocation: Arc::clone(context.invocation),
+    })
 }
 
 struct Loader<'a> {
     library: &'a Library,
-    roles_path: &'a [PathBuf],
+    invocation: &'a Invocation,
     variables: LoadTimeVariables,
     plays: Vec<Play>,
     steps: Vec<Step>,
@@ -88,6 +96,10 @@ struct CurrentPlay {
     handlers: Vec<handlers::List>,
     parameters: Vec<(Arc<Scope>, String)>,
     roles: Vec<roles::Instance>,
+    /// The roles that the play lists or imports.
+    public_roles: Vec<Arc<Role>>,
+    /// Whether an error has kept some handlers from being loaded, so that any name may be one of them.
+    has_lost_handlers: bool,
 }
 
 /// A task's position in the tree of plays, roles, blocks, includes and calls.
@@ -100,6 +112,8 @@ struct Frame {
     task_files: Arc<LocalFiles>,
     role_paths: RolePaths,
     role: Option<Arc<Role>>,
+    /// The roles whose tasks have included or imported that role, innermost first.
+    parent_roles: Vec<Arc<Role>>,
     /// The enclosing template calls, outermost first. Each has its own handlers.
     calls: Vec<usize>,
     /// The enclosing calls and includes, outermost first. Each has its own ids.
@@ -157,14 +171,30 @@ impl Loader<'_> {
     ) -> StepId {
         let id = StepId(self.steps.len());
         self.needs.extend(waits.needs.iter().map(|reference| (id, reference.clone())));
-        self.steps.push(Step {
+        let mut step = Step {
             play: self.plays.len(),
             name,
             template: frame.templates.last().cloned(),
             span: span.clone(),
             kind,
             edges: waits.edge.iter().cloned().collect(),
-        });
+        };
+        if let Some(settings) = step.settings_mut() {
+            for (scope, node) in std::mem::take(&mut settings.templated_tags) {
+                let value = self.variables.keyword("tags", &node, &scope, &self.steps);
+                let value = self.keep(frame.guess, value).unwrap_or_default();
+                let tags = value
+                    .as_array()
+                    .map_or(std::slice::from_ref(&value), Vec::as_slice)
+                    .iter()
+                    .map(jinja::to_text);
+                let tags = tags.collect::<Vec<_>>().join(",");
+                settings.tags.extend(
+                    tags.split(',').map(|tag| tag.trim().to_owned()).filter(|tag| !tag.is_empty()),
+                );
+            }
+        }
+        self.steps.push(step);
         id
     }
 
@@ -242,7 +272,7 @@ fn name_of(node: &Node) -> Result<Option<String>, InputError> {
 /// Returns a task's name as Ansible shows it, which is `role : name` inside a role.
 fn title(node: &Node, action: &str, frame: &Frame) -> Result<String, InputError> {
     let name = name_of(node)?.unwrap_or_else(|| action.to_owned());
-    Ok(frame.role.as_ref().map_or(name.clone(), |role| format!("{} : {name}", role.name)))
+    Ok(frame.role.as_ref().map_or(name.clone(), |role| format!("{} : {name}", role.full_name())))
 }
 
 fn list<'a>(node: &'a Node, key: &str) -> Result<&'a [Node], InputError> {

@@ -12,8 +12,9 @@ use crate::playbook::{Edge, EdgeKind, Play, PlaybookFile, StepKind, Task};
 use crate::render::{
     Condition, Layer, LocalFiles, Rank, RenderError, Renderer, Scope, Scoped, is_literal, jinja,
 };
-use crate::source::inputs::full_path;
+use crate::source::inputs::{self, full_path};
 use crate::source::{Entry, InputError, Node, NodeKind, Span, yaml};
+use crate::types::Type;
 
 impl Loader<'_> {
     pub(super) fn playbook(
@@ -33,8 +34,9 @@ impl Loader<'_> {
             around: Inherited { scope: around.scope.with_files(&file.files), ..around.clone() },
             files: Arc::clone(&file.files),
             task_files: Arc::clone(&file.files),
-            role_paths: RolePaths::new(file.files.folder(), self.roles_path),
+            role_paths: RolePaths::new(file.files.folder(), self.invocation),
             role: None,
+            parent_roles: Vec::new(),
             calls: vec![0],
             id_namespaces: vec![0],
             templates: Vec::new(),
@@ -71,7 +73,14 @@ impl Loader<'_> {
         if PlaybookFile::is_shipped(import.value.span.source()) {
             return self.playbook(&PlaybookFile::shipped(&name)?, &around, &frame.inside);
         }
-        let path = frame.files.locate("", &name).map_err(|error| error.at(&import.value.span))?;
+        let paths = frame.role_paths.in_collections("playbooks", &name);
+        let mut paths =
+            paths.iter().flat_map(|path| ["yml", "yaml"].map(|end| path.with_extension(end)));
+        let found = frame
+            .files
+            .locate("", &name)
+            .or_else(|error| paths.find(|path| inputs::kind(path).is_some()).ok_or(error));
+        let path = found.map_err(|error| error.at(&import.value.span))?;
         descend(&frame.inside, &full_path(&path), &import.value.span)?;
         self.playbook(&PlaybookFile::read(&path)?, &around, &frame.inside)
     }
@@ -87,7 +96,11 @@ impl Loader<'_> {
             .ok_or_else(|| span.error("this play has no `hosts`").hint("add `hosts: GROUP`"))?;
         let name = name_of(node)?.unwrap_or_else(|| jinja::to_text(&hosts.to_value()));
         let frame = outer.with(self.play_settings(node, &name, &hosts, outer)?);
-        let facts = facts_task(node, &frame)?;
+        let facts =
+            self.gathers_facts(node, &frame)?.then(|| facts_task(node, &frame)).transpose()?;
+        // Every host goes at its own pace, and waits where it depends on another.
+        keywords::typed(node, "strategy", Type::Choice(&["linear", "free", "host_pinned"]))?;
+        let order = keywords::value(node, "order")?;
         let reach = keywords::value(node, "reach")?;
         let serial = keywords::value(node, "serial")?;
         let max_fail_percentage = keywords::value(node, "max_fail_percentage")?;
@@ -128,12 +141,14 @@ impl Loader<'_> {
         self.ids.extend(id.map(|id| (id, steps.clone())));
         self.load_handlers();
         let handlers = steps.end..self.steps.len();
+        self.expose_role_names(&frame);
         let parameters = std::mem::take(&mut self.current).parameters;
         self.plays.push(Play {
             name,
             hosts,
             reach,
             serial,
+            order,
             max_fail_percentage,
             scope: frame.around.scope,
             steps,
@@ -141,6 +156,16 @@ impl Loader<'_> {
             parameters,
         });
         Ok(())
+    }
+
+    pub(super) fn gathers_facts(&mut self, play: &Node, frame: &Frame) -> Result<bool, InputError> {
+        let Some(node) = keywords::value(play, "gather_facts")?.filter(|node| !is_literal(node))
+        else {
+            return Ok(keywords::fixed_flag(play, "gather_facts")? != Some(false));
+        };
+        let value =
+            self.variables.keyword("gather_facts", &node, &frame.around.scope, &self.steps)?;
+        Ok(value.is_null() || Type::Bool.check("gather_facts", value, &node, None)? == true)
     }
 
     fn play_settings(
@@ -192,7 +217,12 @@ impl Loader<'_> {
     }
 
     /// Handlers run after `pre_tasks`, after the roles and `tasks`, and after `post_tasks`.
-    pub(super) fn parts(&mut self, play: &Node, frame: &Frame, entry: &Waits) -> Result<(), InputError> {
+    pub(super) fn parts(
+        &mut self,
+        play: &Node,
+        frame: &Frame,
+        entry: &Waits,
+    ) -> Result<(), InputError> {
         let (start, span) = (self.steps.len(), first_key(play));
         let roles = self.listed_roles(list(play, "roles")?, frame);
         self.note_handlers(list(play, "handlers")?, frame, None);
@@ -246,12 +276,10 @@ pub fn first_file(
 }
 
 /// Turns a play's keywords for gathering facts into a call of `setup`.
-pub(super) fn facts_task(play: &Node, frame: &Frame) -> Result<Option<Task>, InputError> {
-    if keywords::fixed_flag(play, "gather_facts")? == Some(false) {
-        return Ok(None);
-    }
-    let is_argument =
-        |entry: &&Entry| ["gather_subset", "gather_timeout"].contains(&entry.key.as_str());
+pub(super) fn facts_task(play: &Node, frame: &Frame) -> Result<Task, InputError> {
+    let is_argument = |entry: &&Entry| {
+        ["gather_subset", "gather_timeout", "fact_path"].contains(&entry.key.as_str())
+    };
     let arguments =
         NodeKind::Map(play.map("a play")?.iter().filter(is_argument).cloned().collect());
     let span = first_key(play);
@@ -260,6 +288,10 @@ pub(super) fn facts_task(play: &Node, frame: &Frame) -> Result<Option<Task>, Inp
         key_span: span.clone(),
         value: Node { span, kind: arguments },
     };
-    let settings = Inherited { tags: vec!["always".into()], ..frame.around.clone() };
-    Task::plain(&call, settings, &frame.files, None).map(Some)
+    let settings = Inherited {
+        tags: vec!["always".into()],
+        templated_tags: Vec::new(),
+        ..frame.around.clone()
+    };
+    Task::plain(&call, settings, &frame.files, None)
 }

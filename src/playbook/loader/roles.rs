@@ -1,17 +1,19 @@
 //! Loads a role's dependencies, tasks and handlers into a play.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::Value;
+use indexmap::IndexSet;
+use serde_json::{Value, json};
 
 use super::needs::Waits;
 use super::{Frame, Loader, first_key};
+use crate::modules::Meta;
 use crate::playbook::role::{Role, Use};
-use crate::playbook::{ControlStep, StepKind, keywords};
+use crate::playbook::{ControlStep, StepKind, Task, keywords};
 use crate::render::{BranchCondition, Condition, Layer, Rank, Scoped};
-use crate::source::{Entry, InputError, Node};
+use crate::source::{Entry, InputError, Node, NodeKind};
 
 /// A use of a role. A later use with the same parameters does not have to run it again.
 pub struct Instance {
@@ -30,8 +32,11 @@ impl Loader<'_> {
                 let text = self.variables.fixed(name, &frame.around.scope, &self.steps)?;
                 Ok(Node::from_text(&text, name.span.clone()))
             });
-            let used = name.and_then(|name| Use::read(entry, &name, &frame.role_paths));
+            let used = name.and_then(|name| {
+                Use::read(entry, &name, &frame.role_paths.searching(&frame.around.collections))
+            });
             let noted = used.and_then(|used| self.note_handlers_of(&used, frame).map(|()| used));
+            self.current.has_lost_handlers |= noted.is_err();
             let Some(used) = self.errors.keep(noted) else { continue };
             self.expose(&used.role, frame);
             roles.push(used);
@@ -41,7 +46,8 @@ impl Loader<'_> {
 
     /// Makes a role's variables visible to the whole play, on the hosts that take the includes
     /// around it.
-    pub(super) fn expose(&self, role: &Role, frame: &Frame) {
+    pub(super) fn expose(&mut self, role: &Arc<Role>, frame: &Frame) {
+        self.current.public_roles.push(Arc::clone(role));
         let is_include = |condition: &&BranchCondition| {
             matches!(self.steps[condition.decided_by.0].kind, StepKind::Include(_))
         };
@@ -52,6 +58,63 @@ impl Loader<'_> {
         for layer in role.layers() {
             frame.around.scope.expose(Layer { condition: condition.clone(), ..layer });
         }
+    }
+
+    /// Defines the variables that list the play's roles, once all of those are known.
+    pub(super) fn expose_role_names(&self, frame: &Frame) {
+        let listed: Vec<String> =
+            self.current.public_roles.iter().map(|role| role.full_name()).collect();
+        let (mut needed, mut left) = (IndexSet::new(), self.current.public_roles.clone());
+        while let Some(role) = left.pop() {
+            let roles = role.dependencies.iter().map(|used| Arc::clone(&used.role));
+            left.extend(roles.filter(|role| needed.insert(role.full_name())));
+        }
+        let all: IndexSet<&String> = needed.iter().chain(&listed).collect();
+        let names = [
+            ("ansible_role_names", json!(all)),
+            ("ansible_dependent_role_names", json!(needed)),
+            ("ansible_play_role_names", json!(listed)),
+            ("role_names", json!(listed)),
+        ];
+        frame.around.scope.expose(Layer::new(
+            Rank::Passed,
+            names.map(|(name, it)| (name.to_owned(), Scoped::Data(it))),
+        ));
+    }
+
+    /// Adds the task that checks the role's variables, if the role specifies them for this file.
+    fn check_arguments(
+        &mut self,
+        used: &Use,
+        file: &Path,
+        frame: &Frame,
+        waits: &Waits,
+    ) -> Result<(), InputError> {
+        let role = &used.role;
+        let entry_point =
+            file.strip_prefix(role.folder.join("tasks")).unwrap_or(file).with_extension("");
+        let entry_point = entry_point.to_string_lossy();
+        let Some(spec) = role.argument_specs.as_ref().and_then(|specs| specs.get(&entry_point))
+        else {
+            return Ok(());
+        };
+        let span = first_key(spec);
+        let options = spec
+            .get("options")
+            .filter(|it| !it.is_null())
+            .map_or(Node::from_pairs([], &span), without_documentation);
+        let given =
+            parameters(&used.entry).into_iter().filter(|_| !role.is_named_by_a_task).collect();
+        let given = Node { span: span.clone(), kind: NodeKind::Map(given) };
+        let value =
+            Node::from_pairs([("argument_spec", options), ("provided_arguments", given)], &span);
+        let call = Entry { key: "validate_argument_spec".into(), key_span: span.clone(), value };
+        let mut settings = frame.around.clone();
+        settings.tags.push("always".into());
+        let task = Box::new(Task::plain(&call, settings, &frame.files, None)?);
+        let name = format!("{} : Check the arguments of `{entry_point}`", role.full_name());
+        self.push(name, &span, StepKind::Task(task), frame, waits);
+        Ok(())
     }
 
     fn note_handlers_of(&mut self, used: &Use, frame: &Frame) -> Result<(), InputError> {
@@ -116,9 +179,18 @@ impl Loader<'_> {
                 self.push_mark(mark, &role.name, &first_key(&used.entry), &inner, &waits);
             inner = inner.within_branch(BranchCondition::only(decided_by));
         }
+        self.check_arguments(used, file, &inner, &self.after(start, waits))?;
         let first = self.steps.len();
         let (tasks, inner) = self.open_tasks(file, &used.entry.span, &inner)?;
         self.tasks(&tasks, &inner, &self.after(start, waits));
+        let end = self.steps.len();
+        for step in &mut self.steps[first..] {
+            if let StepKind::Task(task) = &mut step.kind
+                && let Some(Meta::EndRole(steps @ None)) = &mut task.meta
+            {
+                *steps = Some((first, end));
+            }
+        }
         let is_certain = around.branch_conditions.is_empty()
             && around.when.iter().all(|(_, when)| when.is_empty());
         let tags = is_certain.then(|| around.tags.clone());
@@ -130,9 +202,10 @@ impl Loader<'_> {
 impl Frame {
     /// Applies a role's entry. Each key that is not a keyword is a parameter.
     fn for_entry(&self, entry: &Node) -> Result<Self, InputError> {
-        let Ok(entries) = entry.map("") else { return Ok(self.clone()) };
-        let is_parameter = |entry: &&Entry| !keywords::is_known(&entry.key, keywords::ROLE);
-        let parameters: Vec<Entry> = entries.iter().filter(is_parameter).cloned().collect();
+        if entry.map("").is_err() {
+            return Ok(self.clone());
+        }
+        let parameters = parameters(entry);
         if let Some(refusal) = parameters.iter().find_map(keywords::unsupported) {
             return Err(refusal);
         }
@@ -144,17 +217,56 @@ impl Frame {
     fn in_role(&self, used: &Use) -> Self {
         let role = &used.role;
         let mut inner = Self { role: Some(Arc::clone(role)), ..self.clone() };
-        let own = [
-            ("role_name", role.name.clone()),
-            ("ansible_role_name", role.name.clone()),
-            ("role_path", role.folder.display().to_string()),
+        if role.is_named_by_a_task {
+            inner.parent_roles.splice(..0, self.role.clone());
+        }
+        let mut own = vec![
+            ("role_name", json!(role.name)),
+            ("ansible_role_name", json!(role.full_name())),
+            ("ansible_collection_name", json!(role.collection)),
+            ("role_path", json!(role.folder.to_string_lossy())),
         ];
-        let own = own.map(|(name, value)| (name.to_owned(), Scoped::Data(value.into())));
+        if !inner.parent_roles.is_empty() {
+            let parents = inner.parent_roles.iter();
+            own.push((
+                "ansible_parent_role_names",
+                parents.clone().map(|it| it.full_name()).collect(),
+            ));
+            own.push((
+                "ansible_parent_role_paths",
+                parents.map(|it| it.folder.to_string_lossy()).collect(),
+            ));
+        }
+        let own = own.into_iter().map(|(name, value)| (name.to_owned(), Scoped::Data(value)));
         for layer in role.layers().into_iter().chain([Layer::new(Rank::Passed, own)]) {
             inner.around.scope = inner.around.scope.nest(layer);
         }
         inner.role_paths = self.role_paths.and_beside(&role.folder);
+        inner.task_files = self.task_files.inside(&role.folder);
         inner.use_files(self.files.inside(&role.folder));
         inner
     }
+}
+
+/// Returns the keys of a role's entry that are not keywords.
+fn parameters(entry: &Node) -> Vec<Entry> {
+    let entries = entry.map("").unwrap_or_default().iter();
+    entries.filter(|entry| !keywords::is_known(&entry.key, keywords::ROLE)).cloned().collect()
+}
+
+/// Descriptions and defaults are only for readers, and may have Jinja that cannot be rendered.
+fn without_documentation(options: &Node) -> Node {
+    let rule = |entry: &Entry| match &*entry.key {
+        "description" | "default" => None,
+        "options" => Some(Entry { value: without_documentation(&entry.value), ..entry.clone() }),
+        _ => Some(entry.clone()),
+    };
+    let option = |entry: &Entry| {
+        let kind = NodeKind::Map(
+            entry.value.map("").unwrap_or_default().iter().filter_map(rule).collect(),
+        );
+        Entry { value: Node { span: entry.value.span.clone(), kind }, ..entry.clone() }
+    };
+    let Ok(entries @ [_, ..]) = options.map("") else { return options.clone() };
+    Node { span: options.span.clone(), kind: NodeKind::Map(entries.iter().map(option).collect()) }
 }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use super::needs::{Reference, Waits};
 use super::{Frame, Loader, embedded, first_key, list, title};
 use crate::limits::INCLUDE_NESTING;
-use crate::modules::ModuleKind;
-use crate::playbook::{Block, ControlStep, PlaybookFile, Step, StepKind, Task, call, keywords, template};
+use crate::modules::{Meta, ModuleKind};
+use crate::playbook::{
+    Block, ControlStep, PlaybookFile, Step, StepKind, Task, call, keywords, template,
+};
 use crate::render::{BranchCondition, Rank};
 use crate::source::{Entry, InputError, Node, Span, yaml};
 
@@ -35,6 +37,11 @@ impl Loader<'_> {
             let (node, start) = (node_of(item), self.steps.len());
             let waits = node.get("needs").map_or(above, |needs| entry.and_needs(needs, frame));
             let loaded = self.check_size().and_then(|()| load(self, item, &waits));
+            // A role that cannot be loaded takes its handlers with it.
+            let names_a_role = keywords::action(node, &["import_role", "include_role"]).is_some()
+                || node.get("role").is_some();
+            self.current.has_lost_handlers |=
+                loaded.is_err() && names_a_role && frame.guess.is_none();
             self.keep(frame.guess, loaded);
             let declared = self.declare(node, &frame.id_namespaces, start..self.steps.len());
             self.keep(frame.guess, declared);
@@ -43,6 +50,7 @@ impl Loader<'_> {
     }
 
     fn item(&mut self, node: &Node, frame: &Frame, waits: &Waits) -> Result<(), InputError> {
+        let node = &call::with_module_as_key(node)?;
         if let Some(name) = node.get("use") {
             return self.call(node, name, frame, waits);
         }
@@ -60,17 +68,24 @@ impl Loader<'_> {
         if let Some(include) = keywords::action(node, keywords::INCLUDES) {
             return self.include(node, include, frame, waits);
         }
-        let entry = call::module_entry(node)?;
+        let entry = module_entry(node, frame)?;
         if let Some(listen) = node.get("listen") {
             let error = listen.span.error("only a handler can have `listen`");
             return Err(error.hint("move this task under `handlers`"));
         }
         let (name, span) = (title(node, &entry.key, frame)?, first_key(node));
-        if call::is_meta(entry) {
+        if call::is_meta(entry) && entry.value.as_text() == Some("flush_handlers") {
             self.push(name, &span, flush(node, entry, frame)?, frame, waits);
             return Ok(());
         }
         let task = self.task(node, entry, frame)?;
+        if matches!(task.meta, Some(Meta::EndRole(_))) && frame.role.is_none() {
+            return Err(entry
+                .value
+                .span
+                .error("`end_role` can be used only in a role")
+                .hint("use `end_host`"));
+        }
         let step = self.push(name, &span, StepKind::Task(task), frame, waits);
         self.note_notifies(node, step, frame);
         Ok(())
@@ -190,6 +205,7 @@ impl Loader<'_> {
         let mut inner = Frame {
             task_files: Arc::clone(&file.files),
             role: None,
+            parent_roles: Vec::new(),
             calls: [&frame.calls[..], &[number]].concat(),
             id_namespaces: [&frame.id_namespaces[..], &[number]].concat(),
             templates: [&frame.templates[..], &[text.to_owned()]].concat(),
@@ -221,6 +237,16 @@ impl Frame {
     }
 }
 
+/// A module that enlist lacks is an error only for a host that runs it, if a host may leave it out.
+pub(super) fn module_entry<'a>(node: &'a Node, frame: &Frame) -> Result<&'a Entry, InputError> {
+    let around = &frame.around;
+    let has_condition =
+        node.get("when").is_some() || around.when.iter().any(|(_, when)| !when.is_empty());
+    let is_optional = has_condition || !around.branch_conditions.is_empty();
+    call::module_entry(node)
+        .or_else(|error| call::missing_module(node, &error).filter(|_| is_optional).ok_or(error))
+}
+
 fn check_export(export: &Node, steps: &[Step], frame: &Frame) -> Result<(), InputError> {
     let name = export.text("a name in `exports`")?;
     let owner = frame.around.scope.owner(name);
@@ -244,11 +270,7 @@ fn flush(node: &Node, entry: &Entry, frame: &Frame) -> Result<StepKind, InputErr
     keywords::allow_only(
         node,
         "a `meta` task",
-        &[&["name", "id", "needs", "tags", "when", &entry.key]],
+        &[keywords::COMMON, keywords::INHERITED, &["when", &entry.key]],
     )?;
-    if entry.value.as_text() != Some("flush_handlers") {
-        let error = entry.value.span.error("`flush_handlers` is the only supported `meta` task");
-        return Err(error.hint("remove this task"));
-    }
     Ok(StepKind::Flush { ends_play: false, settings: Box::new(frame.around.nest(node)?) })
 }

@@ -111,7 +111,7 @@ impl Family {
     }
 
     pub fn find(self, name: &str) -> Option<&'static Entry> {
-        self.index().get(name.strip_prefix("ansible.builtin.").unwrap_or(name)).copied()
+        self.index().get(super::without_collection(name)).copied()
     }
 
     pub fn apply(

@@ -102,13 +102,9 @@ impl JinjaError {
         let detail = reworded.map_or(detail, |(_, message)| (*message).to_owned());
         let (kind, message, hint) = match error.kind() {
             Engine::SyntaxError | Engine::BadEscape => (ErrorKind::Syntax, detail, None),
-            Engine::UnknownMethod => (
-                ErrorKind::Other,
-                detail,
-                Some(
-                    "docs/reference/jinja.md lists the methods; none changes a list or map in place",
-                ),
-            ),
+            Engine::UnknownMethod => {
+                (ErrorKind::Other, detail, Some("docs/reference/jinja.md lists the methods"))
+            }
             _ => (ErrorKind::Other, detail, None),
         };
         Self { kind, message, hint: hint.map(str::to_owned), range }

@@ -5,12 +5,15 @@
 
 mod call;
 mod compiled;
+pub mod crypt;
 mod error;
 mod filters;
 mod header;
 mod lower;
 mod meter;
+mod methods;
 mod missing;
+mod mutable;
 mod predicates;
 mod references;
 mod regex;
@@ -19,6 +22,8 @@ mod scan;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod time;
+mod twister;
 mod value;
 mod version;
 
@@ -27,17 +32,37 @@ use minijinja::Value;
 pub use self::regex::{expand_python_replacement, python_regex, python_substitute};
 use compiled::Compiled;
 pub use error::{ErrorKind, JinjaError};
+pub use filters::random::{SEED, next_seed};
 pub use filters::to_yaml;
 use lower::Program;
 pub use meter::weight;
 pub use references::{LookupCall, references};
 use runtime::Outcome;
 use scan::SourceKind;
-pub use scan::mentions;
+pub use scan::{map_plain_text, mentions};
+pub use time::NOW;
+pub use twister::Twister;
 pub use value::{built, is_omit, to_jinja, to_json, to_text};
 
 use crate::source::InputError;
 pub use crate::source::is_template;
+
+/// The names under which a context gives the functions behind `{% include %}` and `{% import %}`.
+/// Each takes the template's name, the caller's own variables, and one option.
+pub const INCLUDE: &str = "$include";
+pub const IMPORT: &str = "$import";
+
+/// Returns the name of a filter, a test or a lookup without the collection that Ansible has it in.
+pub fn without_collection(name: &str) -> &str {
+    const COLLECTIONS: [&str; 5] = [
+        "ansible.builtin.",
+        "ansible.legacy.",
+        "ansible.utils.",
+        "ansible.netcommon.",
+        "community.general.",
+    ];
+    COLLECTIONS.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
+}
 
 /// How a string in a playbook is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -91,12 +116,66 @@ pub fn render_file(source: &str, context: Value) -> Result<String, JinjaError> {
     })
 }
 
+/// Renders a file that another template includes. Unlike `render_file`, it drops a final newline.
+pub fn render_included(source: &str, context: Value) -> Result<String, JinjaError> {
+    compile(source, SourceKind::File, |program| match runtime::run(program, context)? {
+        Outcome::Native(value) => value::printed(&value),
+        Outcome::Text(text) => Ok(text),
+    })
+}
+
+/// Returns what a file defines at its top level: a list for each variable, with its value as the
+/// only item, and an empty list for each macro.
+pub fn exports(source: &str, context: Value) -> Result<serde_json::Value, JinjaError> {
+    compile(source, SourceKind::File, |program| {
+        runtime::run_and_then(program, context, |_, state| {
+            let export = |name: &str| {
+                let value = state.lookup(name).filter(|_| !name.starts_with('_'))?;
+                let is_macro =
+                    value.as_object().is_some_and(|it| it.type_name().ends_with("::Macro"));
+                let items = if is_macro { Vec::new() } else { vec![value::to_json(&value).ok()?] };
+                Some((name.to_owned(), items))
+            };
+            Ok(state.exports().into_iter().filter_map(export).collect())
+        })
+    })
+}
+
+/// A macro lasts only as long as the run of its template, so each call runs the template again.
+pub fn call_macro(
+    source: &str,
+    context: Value,
+    name: &str,
+    args: &[Value],
+) -> Result<String, JinjaError> {
+    compile(source, SourceKind::File, |program| {
+        runtime::run_and_then(program, context, |_, state| state.call_macro(name, args))
+    })
+}
+
 /// Returns the variables that every evaluation requires, or none if `source` does not compile.
 pub fn required_variables(source: &str, syntax: Syntax) -> Vec<String> {
     compile(source, syntax.into(), |program| {
         Ok(program.required.iter().copied().map(str::to_owned).collect())
     })
     .unwrap_or_default()
+}
+
+/// Whether some values of its variables could make a template give this text, judging by the plain
+/// text at its two ends.
+pub fn may_render_to(source: &str, text: &str) -> bool {
+    let (Some(first), Some(last)) = (source.find('{'), source.rfind('}')) else {
+        return source == text;
+    };
+    text.strip_prefix(&source[..first]).is_some_and(|rest| rest.ends_with(&source[last + 1..]))
+}
+
+pub fn is_global(name: &str) -> bool {
+    runtime::globals().any(|global| global == name)
+}
+
+pub fn is_undefined(value: &Value) -> bool {
+    missing::is_undefined(value)
 }
 
 /// Refuses a value whose [`weight`] exceeds the limit.

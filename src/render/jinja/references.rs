@@ -29,10 +29,15 @@ pub fn references<'s>(source: &'s str, syntax: Syntax, functions: &[&str]) -> Re
     // Tracking the open calls lets one pass find lookups inside the terms of other lookups.
     let (mut open, mut depth): (Vec<OpenCall>, usize) = Default::default();
     let mut follows_function = false;
+    let mut follows_include = false;
     for (token, span) in tokens.map_while(Result::ok) {
         let (token_range, text) = (range(span), source.get(range(span)).unwrap_or_default());
         let is_function = matches!(token, Token::Ident(name) if functions.contains(&name));
         let starts_call = std::mem::replace(&mut follows_function, is_function);
+        let is_include = matches!(token, Token::Ident("include" | "import" | "from"));
+        if std::mem::replace(&mut follows_include, is_include) && matches!(token, Token::Str(_)) {
+            found.lookups.push(LookupCall { name: "template", terms: vec![vec![text]] });
+        }
         let call = open.last_mut().filter(|call| call.depth == depth);
         match (token, call) {
             (Token::Ident(_), _) => found.names.push(text),

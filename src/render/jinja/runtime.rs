@@ -10,7 +10,7 @@ use minijinja::{AutoEscape, Environment, State, Value};
 use super::call::Family;
 use super::error::{Result, invalid};
 use super::lower::Program;
-use super::{meter, missing, shape, value};
+use super::{meter, methods, missing, mutable, shape, time, value};
 use crate::limits::{CALL_DEPTH, STEPS};
 
 // A template cannot name these, because `lower` accepts only the filters in its own tables.
@@ -25,6 +25,9 @@ pub const REQUIRE: &str = "$require";
 pub const SEAL: &str = "$seal";
 pub const STORE: &str = "$store";
 pub const TEST: &str = "$test";
+pub const MINUS: &str = "$minus";
+pub const THAW: &str = "$thaw";
+pub const THAW_VARIABLE: &str = "$thaw_variable";
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut env = Environment::new();
@@ -35,6 +38,15 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     env.remove_global("debug");
     env.add_function("dict", dict);
     env.add_function("namespace", namespace);
+    env.add_function("now", time::now);
+    env.add_function("undef", |_: Rest<ValueOrKwargs>| missing::at(missing::Origin::Unknown));
+    env.add_function("cycler", |items: Rest<Value>| minijinja_contrib::globals::cycler(items.0));
+    env.add_function("joiner", minijinja_contrib::globals::joiner);
+    env.add_filter(MINUS, time::minus);
+    env.add_filter(THAW, |value: &Value| mutable::thaw(value).map(|it| pass(&it)));
+    env.add_filter(THAW_VARIABLE, |state: &mut State, value: &Value, name: &str| {
+        mutable::variable(state, value, name).map(|it| pass(&it))
+    });
     env.add_global("omit", value::omit());
     env.add_filter(LOCATE, |state: &State, value: &Value, here: &Value| {
         meter::note_fuel(state).map(|()| pass(&missing::locate(value, here)))
@@ -71,9 +83,18 @@ pub enum Outcome {
 }
 
 pub fn run(program: &Program, context: Value) -> Result<Outcome> {
+    run_and_then(program, context, |outcome, _| Ok(outcome))
+}
+
+/// `then` can use the template's variables and macros, which last only as long as its state.
+pub fn run_and_then<T>(
+    program: &Program,
+    context: Value,
+    then: impl FnOnce(Outcome, &mut State) -> Result<T>,
+) -> Result<T> {
     let blocks = BTreeMap::new();
     let mut text = String::new();
-    let (result, state) = {
+    let (result, mut state) = {
         let mut output = machinery::make_string_output(&mut text);
         machinery::eval(
             &ENVIRONMENT,
@@ -85,14 +106,15 @@ pub fn run(program: &Program, context: Value) -> Result<Outcome> {
         )?
     };
     meter::note_fuel(&state)?;
-    Ok(match (program.is_expression, state.get_extension::<Emitted>()) {
+    let outcome = match (program.is_expression, state.get_extension::<Emitted>()) {
         (true, _) => Outcome::Native(result.unwrap_or_default()),
         (_, Some(Emitted::One { value, bytes })) if *bytes == text.len() => {
             Outcome::Native(value.clone())
         }
         (_, None) if text.is_empty() => Outcome::Native(().into()),
         _ => Outcome::Text(text),
-    })
+    };
+    then(outcome, &mut state)
 }
 
 /// Wraps the result of a helper. minijinja charges fuel by size for what a filter returns, which
@@ -140,6 +162,9 @@ fn method(state: &mut State, value: &Value, name: &str, args: &[Value]) -> Resul
         "format" => check_format(value.as_str().unwrap_or_default(), args)?,
         _ => meter::visit(value.as_str().map_or(0, str::len))?,
     }
+    if let Some(result) = methods::call(value, name, args) {
+        return result;
+    }
     minijinja_contrib::pycompat::unknown_method_callback(state, value, name, args)
 }
 
@@ -165,17 +190,22 @@ fn namespace(state: &mut State, start: Rest<ValueOrKwargs>) -> Result<Value> {
     Value::from_function(minijinja::functions::namespace).call(state, &start)
 }
 
-/// Implements Python's `dict()`, which also takes a list of pairs.
-fn dict(start: Option<Value>, more: Kwargs) -> Result<Value> {
+/// Returns the entries of a map, or of a list of pairs.
+pub fn pairs_in(source: &Value) -> Result<Vec<(Value, Value)>> {
     let pair = |item: &Value| match <[Value; 2]>::try_from(value::items(item)?) {
         Ok([key, value]) => Ok((key, value)),
-        Err(_) => Err(invalid("`dict` takes a map or a list of pairs")),
+        Err(_) => Err(invalid("expected a map or a list of pairs")),
     };
-    let mut pairs = match start {
-        Some(map) if value::is_map(&map) => value::pairs(&map)?,
-        Some(list) => value::items(&list)?.iter().map(pair).collect::<Result<_>>()?,
-        None => Vec::new(),
-    };
+    if value::is_map(source) {
+        value::pairs(source)
+    } else {
+        value::items(source)?.iter().map(pair).collect()
+    }
+}
+
+/// Implements Python's `dict()`, which also takes a list of pairs.
+fn dict(start: Option<Value>, more: Kwargs) -> Result<Value> {
+    let mut pairs = start.as_ref().map_or(Ok(Vec::new()), pairs_in)?;
     pairs.extend(value::pairs(&more.into())?);
     let map = Value::from_pairs(pairs);
     shape::check(&map).map(|_| map)

@@ -8,7 +8,7 @@ use std::ops::Range;
 use minijinja::machinery::{Span, Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 
-use super::{JinjaError, Syntax};
+use super::{JinjaError, Syntax, mutable};
 use crate::limits::{self, SYNTAX_DEPTH, TEMPLATE_BYTES};
 
 /// How much an open bracket or block adds to the depth of the syntax tree. An operator or an `elif`
@@ -38,6 +38,10 @@ pub struct Scanned {
     pub source_kind: SourceKind,
     pub syntax: SyntaxConfig,
     verbatim: BTreeMap<usize, String>,
+    /// Whether it names a method that changes a list or a map in place.
+    pub changes_in_place: bool,
+    /// Whether it names something that gives a date.
+    pub has_dates: bool,
 }
 
 pub fn range(span: Span) -> Range<usize> {
@@ -63,9 +67,12 @@ impl Scanned {
             source_kind,
             syntax: syntax.clone(),
             verbatim: BTreeMap::new(),
+            changes_in_place: false,
+            has_dates: false,
         };
         let mut depth = Depth::default();
         let mut in_variable = false;
+        let (mut follows_dot, mut bare_tuple) = (false, BareTuple::default());
         // The parser reports any error of the lexer.
         let tokens = tokenize(&lexable, source_kind == SourceKind::Condition, syntax);
         for (token, span) in tokens.map_while(Result::ok) {
@@ -75,6 +82,14 @@ impl Scanned {
                 return Err(JinjaError::syntax(message, range(span))
                     .with_hint("move part of it into a variable"));
             }
+            if let Some([open, close]) = bare_tuple.after(&token, range(span)) {
+                scanned.parenthesise(open, close);
+            }
+            if let Token::Ident(name) = token {
+                scanned.changes_in_place |= follows_dot && mutable::METHODS.contains(&name);
+                scanned.has_dates |= ["now", "to_datetime"].contains(&name);
+            }
+            follows_dot = matches!(token, Token::Dot);
             match token {
                 Token::VariableStart => in_variable = true,
                 Token::VariableEnd => in_variable = false,
@@ -89,6 +104,16 @@ impl Scanned {
             }
         }
         Ok(scanned)
+    }
+
+    /// Puts brackets in place of the spaces at these offsets, so that no token moves.
+    fn parenthesise(&mut self, open: usize, close: usize) {
+        let is_space =
+            |at: usize| self.text.as_bytes().get(at).is_some_and(u8::is_ascii_whitespace);
+        if is_space(open) && is_space(close) {
+            self.text.replace_range(open..=open, "(");
+            self.text.replace_range(close..=close, ")");
+        }
     }
 
     /// Returns the text of the adjacent string literals at `span`, if they were blanked out.
@@ -120,6 +145,54 @@ pub(super) fn neutralise_escapes(source: &str) -> String {
         escaped = !escaped && character == '\\';
     }
     defused
+}
+
+/// Returns the source with `change` applied to the text outside its tags.
+pub fn map_plain_text(source: &str, change: impl Fn(&str) -> String) -> String {
+    let (lexable, mut mapped, mut copied) = (neutralise_escapes(source), String::new(), 0);
+    for (token, span) in tokenize(&lexable, false, SyntaxConfig::default()).map_while(Result::ok) {
+        if let (Token::TemplateData(_), Some(before), Some(text)) =
+            (token, source.get(copied..range(span).start), source.get(range(span)))
+        {
+            mapped.extend([before, &change(text)]);
+            copied = range(span).end;
+        }
+    }
+    mapped + &source[copied..]
+}
+
+/// Finds the items in `{% for x in a, b %}`, which minijinja reads only inside brackets.
+#[derive(Default)]
+struct BareTuple {
+    is_in_for: bool,
+    /// The offset just after `in`.
+    start: Option<usize>,
+    brackets: usize,
+    has_comma: bool,
+    last_end: usize,
+}
+
+impl BareTuple {
+    /// At the end of such items, returns the offsets before and after them.
+    fn after(&mut self, token: &Token, at: Range<usize>) -> Option<[usize; 2]> {
+        let last_end = std::mem::replace(&mut self.last_end, at.end);
+        match token {
+            Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => self.brackets += 1,
+            Token::ParenClose | Token::BracketClose | Token::BraceClose => {
+                self.brackets = self.brackets.saturating_sub(1);
+            }
+            _ if self.brackets > 0 => {}
+            Token::Ident("for") => self.is_in_for = true,
+            Token::Ident("in") if self.is_in_for => _ = self.start.get_or_insert(at.end),
+            Token::Comma => self.has_comma |= self.start.is_some(),
+            Token::BlockEnd | Token::VariableEnd | Token::Ident("if" | "recursive") => {
+                let Self { start, has_comma, .. } = std::mem::take(self);
+                return start.filter(|_| has_comma).map(|start| [start, last_end]);
+            }
+            _ => {}
+        }
+        None
+    }
 }
 
 /// An upper bound on how deep the syntax tree is at the current token.

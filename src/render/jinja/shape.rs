@@ -9,6 +9,7 @@ use minijinja::Value;
 
 use super::error::{Result, invalid};
 use super::meter::{self, ITEM_BYTES};
+use super::mutable::Mutable;
 use super::{missing, value};
 
 /// Checks the limits, and returns the value's size with every shared item counted separately.
@@ -44,14 +45,16 @@ impl Walk {
             meter::visit(map.len() * ITEM_BYTES)?;
             let mut children = map.iter().flat_map(|(key, item)| [key, item]);
             children.try_for_each(|child| self.enter(child, nesting + 1))
-        } else if value::is_list(value) {
-            value::items(value)?.iter().try_for_each(|item| self.enter(item, nesting + 1))
+        } else if value::is_list(value) || value.downcast_object_ref::<Mutable>().is_some() {
+            value::members(value)?.iter().try_for_each(|item| self.enter(item, nesting + 1))
         } else if self.is_stored
             && ["::Namespace", "::Loop", "::Macro"]
                 .iter()
                 .any(|it| object.type_name().ends_with(it))
         {
-            Err(invalid("a namespace cannot contain a namespace, a loop or a macro; use a map"))
+            Err(invalid(
+                "a value that can change cannot contain a namespace, a loop or a macro; use a map",
+            ))
         } else {
             Ok(())
         }

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 
 use super::error::{Result, invalid};
 use super::meter::{self, ITEM_BYTES};
-use super::missing;
+use super::{missing, time};
 use crate::limits::{self, LIST_ITEMS, VALUE_BYTES, VALUE_NESTING};
 
 #[derive(Debug)]
@@ -94,7 +94,9 @@ fn convert(value: &Value, nesting: usize, bytes: &mut usize) -> Result<Json> {
         }
         ValueKind::Undefined => return Err(minijinja::ErrorKind::UndefinedError.into()),
         _ if value.downcast_object_ref::<Omit>().is_some() => OMIT_TEXT.as_str().into(),
-        _ => return Err(invalid("the result is a function or an object, not data")),
+        _ => time::text(value)
+            .ok_or_else(|| invalid("the result is a function or an object, not data"))?
+            .into(),
     })
 }
 
@@ -149,7 +151,48 @@ pub fn printed(value: &Value) -> Result<String> {
 
 /// Implements Python's `str()`.
 pub fn text(value: &Value) -> Result<String> {
-    if value.is_none() { Ok("None".to_owned()) } else { printed(value) }
+    if value.is_none() {
+        return Ok("None".to_owned());
+    }
+    // This also checks the limits, so that the recursion below is bounded.
+    let text = printed(value)?;
+    if has_tuple(value) { with_tuples(value) } else { Ok(text) }
+}
+
+fn has_tuple(value: &Value) -> bool {
+    let is_container = is_list(value) || is_map(value);
+    value.is_tuple() || is_container && members(value).is_ok_and(|it| it.iter().any(has_tuple))
+}
+
+/// JSON has no tuples, so this writes the containers around one itself.
+fn with_tuples(value: &Value) -> Result<String> {
+    if !is_list(value) && !is_map(value) {
+        return Ok(Repr(&to_json(value)?).to_string());
+    }
+    if is_map(value) {
+        let entry = |(key, item): &_| Ok([with_tuples(key)?, with_tuples(item)?].join(": "));
+        let entries = pairs(value)?.iter().map(entry).collect::<Result<Vec<_>>>()?;
+        return Ok(format!("{{{}}}", entries.join(", ")));
+    }
+    let items = items(value)?.iter().map(with_tuples).collect::<Result<Vec<_>>>()?;
+    Ok(match (value.is_tuple(), items.len(), items.join(", ")) {
+        (true, 1, only) => format!("({only},)"),
+        (true, _, all) => format!("({all})"),
+        (false, _, all) => format!("[{all}]"),
+    })
+}
+
+pub fn tuple(items: impl IntoIterator<Item = Value>) -> Value {
+    Value::from_object(minijinja::value::Tuple::from(Vec::from_iter(items)))
+}
+
+/// Returns the items of a list, or the values of a map.
+pub fn members(value: &Value) -> Result<Vec<Value>> {
+    if is_map(value) {
+        Ok(pairs(value)?.into_iter().map(|(_, item)| item).collect())
+    } else {
+        items(value)
+    }
 }
 
 /// Displays a value as Python's `repr()` does.
@@ -272,6 +315,9 @@ pub fn compare(left: &Value, right: &Value) -> Result<Ordering> {
     let is_text = |value: &Value| value.kind() == ValueKind::String;
     if [is_numeric, is_text, is_list].iter().any(|is| is(left) && is(right)) {
         return Ok(left.cmp(right));
+    }
+    if let Some(difference) = time::between(left, right) {
+        return Ok(difference.signum().cmp(&0));
     }
     let (left, right) = (left.kind(), right.kind());
     Err(invalid(format!("cannot compare {left} with {right}; convert one, as with `| int`")))

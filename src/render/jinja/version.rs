@@ -60,6 +60,11 @@ fn loose(mut text: &str) -> Vec<Part<'_>> {
     parts
 }
 
+/// Orders any two loose versions, with a number before a word.
+pub fn order(left: &str, right: &str) -> Ordering {
+    loose(left).cmp(&loose(right))
+}
+
 fn compare_loose(left: &str, right: &str) -> Result<Ordering> {
     let (left, right) = (loose(left), loose(right));
     match left.iter().zip(&right).find(|(left, right)| left != right) {

@@ -11,7 +11,7 @@ use crate::render::{LocalFiles, RenderError};
 
 impl Request<'_> {
     fn files(&self) -> &LocalFiles {
-        self.renderer.scope.files.as_ref().unwrap_or(&self.renderer.variables.files)
+        self.renderer.files()
     }
 }
 
@@ -19,14 +19,23 @@ fn text_of(path: PathBuf) -> Value {
     path.to_string_lossy().into()
 }
 
+/// Reads a text file, and notes whether it is secret.
+pub fn read(request: &Request<'_>, name: &str) -> Result<String, RenderError> {
+    let source = request.files().text("files", name)?;
+    request.renderer.note_secrets_in(&source.text().into(), source.is_secret());
+    request.renderer.reads().secret |= source.is_secret();
+    Ok(source.text().to_owned())
+}
+
+pub fn unvault(request: &Request<'_>) -> Found {
+    gather(request.terms.iter().map(|name| Ok(read(request, &to_text(name))?.into())))
+}
+
 pub fn file(request: &Request<'_>) -> Found {
     let strips = |side, default| is_true(request.options.get(side)).unwrap_or(default);
     let read = |name: &Value| {
-        let source = request.files().text("files", &to_text(name))?;
-        let text = source.text();
-        request.renderer.note_secrets_in(&text.into(), source.is_secret());
-        request.renderer.reads().secret |= source.is_secret();
-        let text = if strips("lstrip", false) { text.trim_start() } else { text };
+        let text = read(request, &to_text(name))?;
+        let text = if strips("lstrip", false) { text.trim_start() } else { &text };
         Ok(if strips("rstrip", true) { text.trim_end() } else { text }.into())
     };
     gather(request.terms.iter().map(read))

@@ -1,8 +1,10 @@
-//! `lookup()`, `query()` and the `with_*` loops. None of them runs a command.
+//! `lookup()`, `query()` and the `with_*` loops.
 
 mod files;
 mod lists;
+mod live;
 mod sequence;
+mod tables;
 
 use std::sync::Arc;
 
@@ -11,10 +13,11 @@ use minijinja::{ErrorKind, State, Value as Jinja};
 use serde_json::{Map, Value};
 
 use super::context::Context;
-use super::jinja::{built, check_weight, to_json, to_text, weight};
+use super::jinja::{self, Twister, built, check_weight, to_json, to_text, weight};
 use super::{RenderError, Renderer};
+use crate::inventory::{Pattern, split_key_values};
 use crate::limits::LOOP_ITEMS;
-use crate::source::{InputError, inputs, privacy};
+use crate::source::{InputError, Source, inputs, privacy};
 
 pub const FUNCTIONS: [&str; 3] = ["lookup", "query", "q"];
 
@@ -32,9 +35,21 @@ pub struct Request<'a> {
     pub options: Map<String, Value>,
     /// Where `first_found` looks first, such as `vars` for an `include_vars`.
     pub subfolder: &'a str,
+    /// The text that decides this call's random choices.
+    pub seed: String,
 }
 
 const LOOKUPS: &[Lookup] = &[
+    Lookup { name: "csvfile", options: tables::CSV_OPTIONS, run: tables::csv },
+    Lookup { name: "ini", options: tables::INI_OPTIONS, run: tables::ini },
+    Lookup { name: "inventory_hostnames", options: &[], run: hostnames },
+    Lookup { name: "lines", options: &[], run: live::lines },
+    Lookup { name: "password", options: live::PASSWORD_OPTIONS, run: live::password },
+    Lookup { name: "pipe", options: &[], run: live::pipe },
+    Lookup { name: "random_choice", options: &[], run: random_choice },
+    Lookup { name: "unvault", options: &[], run: files::unvault },
+    Lookup { name: "url", options: live::URL_OPTIONS, run: live::url },
+    Lookup { name: "varnames", options: &[], run: varnames },
     Lookup { name: "dict", options: &[], run: lists::dict },
     Lookup { name: "env", options: &["default"], run: env },
     Lookup { name: "file", options: &["lstrip", "rstrip"], run: files::file },
@@ -47,24 +62,23 @@ const LOOKUPS: &[Lookup] = &[
     Lookup { name: "nested", options: &[], run: lists::nested },
     Lookup { name: "sequence", options: sequence::FIELDS, run: sequence::sequence },
     Lookup { name: "subelements", options: &[], run: lists::subelements },
-    Lookup { name: "template", options: &["template_vars"], run: files::template },
+    Lookup { name: "template", options: &["template_vars", "convert_data"], run: files::template },
     Lookup { name: "together", options: &[], run: lists::together },
     Lookup { name: "vars", options: &["default"], run: vars },
 ];
 
 impl Lookup {
     pub fn find(name: &str) -> Result<&'static Self, InputError> {
-        let short = name.strip_prefix("ansible.builtin.").unwrap_or(name);
+        let short = jinja::without_collection(name);
         LOOKUPS.iter().find(|lookup| lookup.name == short).ok_or_else(|| {
             let error = InputError::new(format!("the lookup `{short}` is not supported"));
-            match short {
-                "pipe" | "lines" => error.hint(
-                    "lookups cannot run commands on this machine; pass the value with \
-                         `-e` instead",
-                ),
-                _ => error.suggest(short, Self::names()),
-            }
+            error.suggest(short, Self::names())
         })
+    }
+
+    /// Whether it makes random choices, and so needs a seed.
+    pub fn is_random(&self) -> bool {
+        ["password", "random_choice"].contains(&self.name)
     }
 
     pub fn names() -> impl Iterator<Item = &'static str> {
@@ -138,6 +152,50 @@ fn vars(request: &Request<'_>) -> Found {
     gather(request.terms.iter().map(read))
 }
 
+fn varnames(request: &Request<'_>) -> Found {
+    let (names, mut found) = (Context::new(request.renderer.clone()).names(), Vec::new());
+    for term in &request.terms {
+        let regex = jinja::python_regex(&to_text(term)).map_err(invalid)?;
+        let matching = names.iter().filter(|name| regex.is_match(name.as_str()).unwrap_or(false));
+        found.extend(matching.map(|name| Value::from(name.as_str())));
+        check_count("varnames", found.len())?;
+    }
+    Ok(found)
+}
+
+/// As in Ansible, a name that the inventory lacks matches no host.
+fn hostnames(request: &Request<'_>) -> Found {
+    let text = lists::spread(&request.terms).iter().map(to_text).collect::<Vec<_>>().join(",");
+    let pattern = Pattern::parse(&text, &Source::new("inventory_hostnames", &text).whole())?;
+    let inventory = request.renderer.inventory();
+    Ok(inventory.select_known(&pattern)?.into_iter().map(|it| inventory.name(it).into()).collect())
+}
+
+fn random_choice(request: &Request<'_>) -> Found {
+    let at = Twister::from_text(&request.seed).below(request.terms.len() as u128);
+    Ok(Vec::from_iter(request.terms.get(at as usize).cloned()))
+}
+
+/// Splits a term such as `user section=db file=a.ini` into its subject and all of its options.
+fn with_inline_options(
+    request: &Request<'_>,
+    term: &Value,
+    known: &[&str],
+) -> Result<(String, Map<String, Value>), RenderError> {
+    let (text, mut options, mut subject) = (to_text(term), request.options.clone(), Vec::new());
+    for word in split_key_values(&text).map_err(invalid)? {
+        match word.pair {
+            Some((name, value)) if known.contains(&name.as_str()) => {
+                _ = options.insert(name, value.into())
+            }
+            Some(_) => return Err(invalid(format!("this lookup takes only {}", known.join(", ")))),
+            None => subject.push(&text[word.range]),
+        }
+    }
+    options.retain(|_, value| !value.is_null());
+    Ok((subject.join(" "), options))
+}
+
 /// The Jinja function `lookup`, or `query` if `gives_list` is set.
 #[derive(Debug)]
 pub(super) struct Function {
@@ -148,6 +206,7 @@ pub(super) struct Function {
 impl Function {
     fn look_up(
         &self,
+        state: &mut State,
         mut terms: Vec<Value>,
         mut options: Map<String, Value>,
     ) -> Result<Value, RenderError> {
@@ -160,7 +219,10 @@ impl Function {
         let wants_list = is_true(options.remove("wantlist").as_ref()) == Some(true);
         let gives_list = self.gives_list || wants_list;
         let ignores_errors = options.remove("errors").is_some_and(|errors| errors != "strict");
-        let request = Request { renderer: &self.context.renderer, terms, options, subfolder: "" };
+        let seed =
+            lookup.is_random().then(|| jinja::next_seed(state).ok()).flatten().unwrap_or_default();
+        let request =
+            Request { renderer: &self.context.renderer, terms, options, subfolder: "", seed };
         let mut found = match lookup.run(&request) {
             Err(RenderError::Invalid(_)) if ignores_errors && !gives_list => {
                 return Ok(Value::Null);
@@ -185,7 +247,7 @@ impl Object for Function {
 
     fn call(
         self: &Arc<Self>,
-        _: &mut State,
+        state: &mut State,
         arguments: &[Jinja],
     ) -> Result<Jinja, minijinja::Error> {
         let (mut terms, mut options) = (Vec::new(), Map::new());
@@ -200,19 +262,9 @@ impl Object for Function {
                 term => terms.push(term),
             }
         }
-        match self.look_up(terms, options) {
+        match self.look_up(state, terms, options) {
             Ok(value) => built(&self.context.as_seen(value)),
-            Err(error) => {
-                let is_undefined = matches!(error, RenderError::Undefined(_));
-                // Jinja names an undefined call by its whole text, and an empty name matches any
-                // text.
-                self.context.note_miss("", error);
-                if is_undefined {
-                    Ok(Jinja::UNDEFINED)
-                } else {
-                    Err(ErrorKind::InvalidOperation.into())
-                }
-            }
+            Err(error) => self.context.refuse(error),
         }
     }
 }

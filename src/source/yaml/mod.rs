@@ -28,15 +28,7 @@ pub fn parse(source: &Arc<Source>) -> Result<Node, InputError> {
 
 /// Uses the last value of a repeated key, and also returns an error for each repeat.
 pub fn parse_with_repeats(source: &Arc<Source>) -> Result<(Node, Vec<InputError>), InputError> {
-    let mut reader = Reader {
-        source,
-        parser: Parser::new_from_str(source.text()),
-        is_json: serde_json::from_str::<serde::de::IgnoredAny>(source.text()).is_ok(),
-        anchors: HashMap::new(),
-        values: 0,
-        aliased_values: 0,
-        repeats: Vec::new(),
-    };
+    let mut reader = Reader::new(source);
     let empty = Node { span: source.span(0..0), kind: NodeKind::Null };
     let document = reader.next(Nesting::default())?.map_or(empty, |read| read.node);
     match reader.next(Nesting::default())? {
@@ -46,6 +38,13 @@ pub fn parse_with_repeats(source: &Arc<Source>) -> Result<(Node, Vec<InputError>
         }
         _ => Ok((document, reader.repeats)),
     }
+}
+
+/// Reads each document of a stream. The last value of a repeated key is used.
+pub fn parse_all(source: &Arc<Source>) -> Result<Vec<Node>, InputError> {
+    let mut reader = Reader::new(source);
+    let documents = std::iter::from_fn(|| reader.next(Nesting::default()).transpose());
+    documents.take(FILE_VALUES).map(|read| Ok(read?.node)).collect()
 }
 
 pub fn to_string(value: &serde_json::Value) -> Result<String, String> {
@@ -81,7 +80,19 @@ struct Nesting {
     is_unsafe: bool,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn new(source: &'a Arc<Source>) -> Self {
+        Self {
+            source,
+            parser: Parser::new_from_str(source.text()),
+            is_json: serde_json::from_str::<serde::de::IgnoredAny>(source.text()).is_ok(),
+            anchors: HashMap::new(),
+            values: 0,
+            aliased_values: 0,
+            repeats: Vec::new(),
+        }
+    }
+
     /// Returns `None` at the end of a list, a map or the file.
     fn next(&mut self, around: Nesting) -> Result<Option<Measured>, InputError> {
         while let Some(event) = self.parser.next_event() {

@@ -48,8 +48,10 @@ fn offline_bad_arguments_are_refused_before_any_login() {
 #[test]
 fn sync_changes_only_what_is_its_own_and_drift_shows_the_same() {
     let lab = Lab::cluster(&["node1"]);
-    let list = |group: &str, own: &str| lab.cluster_inventory(&format!("[{group}.hosts.node1]\n{own}\n"));
-    let first = "node_labels = { rack = 'r1', tier = 'web' }\nnode_taints = ['slow:PreferNoSchedule']
+    let list =
+        |group: &str, own: &str| lab.cluster_inventory(&format!("[{group}.hosts.node1]\n{own}\n"));
+    let first =
+        "node_labels = { rack = 'r1', tier = 'web' }\nnode_taints = ['slow:PreferNoSchedule']
         kubelet_extra_args = { max-pods = '40', v = '1' }";
     list("new_nodes", first);
     lab.enlist("scaleup --yes").succeeds();
@@ -71,8 +73,14 @@ fn sync_changes_only_what_is_its_own_and_drift_shows_the_same() {
 
     let node = lab.object("node node1");
     let labels = &node["metadata"]["labels"];
-    assert_eq!([&labels["rack"], &labels["tier"], &labels["owner"]], [&"r2".into(), &Value::Null, &"someone".into()]);
-    assert_eq!(lab.kubectl("get node node1 -o jsonpath={..taints[*].key}"), "theirs node.kubernetes.io/unschedulable");
+    assert_eq!(
+        [&labels["rack"], &labels["tier"], &labels["owner"]],
+        [&"r2".into(), &Value::Null, &"someone".into()]
+    );
+    assert_eq!(
+        lab.kubectl("get node node1 -o jsonpath={..taints[*].key}"),
+        "theirs node.kubernetes.io/unschedulable"
+    );
     assert_eq!(node["status"]["capacity"]["pods"], "50");
     lab.on("node1", "! grep -e --v= /var/lib/kubelet/kubeadm-flags.env");
     assert_eq!(cordoned(&lab), "node1");
@@ -83,7 +91,8 @@ fn sync_changes_only_what_is_its_own_and_drift_shows_the_same() {
     lab.on("node1", "sed -i s/max-pods=50/max-pods=9/ /var/lib/kubelet/kubeadm-flags.env");
     lab.enlist("plan --existing --detailed-exitcode").exits(3).says("max-pods");
 
-    let imported = lab.bare("", "import cp1 -F lab/ssh_config").succeeds().says("owner").says("theirs=1");
+    let imported =
+        lab.bare("", "import cp1 -F lab/ssh_config").succeeds().says("owner").says("theirs=1");
     lab.write("inventory.toml", imported.stdout);
     assert_eq!(differences(&lab, ""), [""; 0]);
 }

@@ -52,7 +52,10 @@ impl Poller {
         let polls = Vec::from_iter(log.lines().map(|status| status == "200"));
         let gaps = Vec::from_iter(polls.split(|is_answered| *is_answered).map(<[bool]>::len));
         let (lost, longest) = (gaps.iter().sum::<usize>(), *gaps.iter().max().unwrap());
-        eprintln!("During {during}, {lost} of {} polls went unanswered, and at most {longest} in a row.", polls.len());
+        eprintln!(
+            "During {during}, {lost} of {} polls went unanswered, and at most {longest} in a row.",
+            polls.len()
+        );
         assert!(polls.len() > 100 && longest < 2 * POLLS_A_SECOND);
     }
 }

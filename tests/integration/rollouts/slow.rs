@@ -49,10 +49,22 @@ fn an_upgrade_from_1_33_to_1_34_keeps_a_service_answering_through_kills() {
     lab.enlist("upgrade --to 1.34 --yes").exits(1).says("kube-apiserver:v1.34");
     assert_no_rollout_is_left(&lab);
     lab.control("publish", &["1.34"]);
-    lab.on("w2", r#"sed -i 's/ARGS="/&--register-schedulable=true /' /var/lib/kubelet/kubeadm-flags.env"#);
-    let packages = || ALL.map(|host| lab.on(host, "ls -l --full-time /var/lib/apt/lists /var/lib/dpkg/status /etc/kubernetes"));
+    lab.on(
+        "w2",
+        r#"sed -i 's/ARGS="/&--register-schedulable=true /' /var/lib/kubelet/kubeadm-flags.env"#,
+    );
+    let packages = || {
+        ALL.map(|host| {
+            lab.on(
+                host,
+                "ls -l --full-time /var/lib/apt/lists /var/lib/dpkg/status /etc/kubernetes",
+            )
+        })
+    };
     let before = packages();
-    lab.enlist("upgrade --to 1.34 --check --detailed-exitcode").exits(3).says("register-schedulable");
+    lab.enlist("upgrade --to 1.34 --check --detailed-exitcode")
+        .exits(3)
+        .says("register-schedulable");
     assert_eq!(packages(), before);
 
     let (poller, mut killer) = (Poller::start(&lab, &ALL), Killer::new());
@@ -63,7 +75,11 @@ fn an_upgrade_from_1_33_to_1_34_keeps_a_service_answering_through_kills() {
     let versions = lab.kubectl("get nodes -o jsonpath={..kubeletVersion}");
     assert_eq!(versions.matches("v1.34.").count(), ALL.len(), "{versions}");
     let images = lab.kubectl("-n kube-system get pods -o jsonpath={..spec.containers[*].image}");
-    assert_eq!((images.matches(":v1.34.").count(), images.matches(":v1.33.").count()), (14, 0), "{images}");
+    assert_eq!(
+        (images.matches(":v1.34.").count(), images.matches(":v1.33.").count()),
+        (14, 0),
+        "{images}"
+    );
     assert_eq!(lab.on("w1", "apt-mark showhold | grep -cx 'kubelet\\|kubeadm'"), "2");
     assert_no_rollout_is_left(&lab);
     assert_eq!(differences(&lab, "--hosts"), [""; 0]);
@@ -78,7 +94,8 @@ fn a_patch_with_reboots_keeps_a_service_answering_and_a_bad_one_harms_one_node()
     lab.enlist("maintain all --patch --reboot --check").succeeds().says("site-base");
     assert_eq!(updates::installed(&lab, &ALL), "1 1 1 1 1");
 
-    let (boots, poller, mut killer) = (boot_ids(&lab, &ALL), Poller::start(&lab, &ALL), Killer::new());
+    let (boots, poller, mut killer) =
+        (boot_ids(&lab, &ALL), Poller::start(&lab, &ALL), Killer::new());
     killer.run(&lab, "maintain all --patch --reboot --yes", &MAINTAIN);
     poller.saw_no_outage("the patch");
     assert!(killer.kills >= 4, "{}", killer.kills);
@@ -91,8 +108,14 @@ fn a_patch_with_reboots_keeps_a_service_answering_and_a_bad_one_harms_one_node()
     updates::publish(&lab, 3, updates::BREAKS_CONTAINERD);
     let poller = Poller::start(&lab, &ALL);
     for _ in 0..2 {
-        lab.enlist("maintain all --patch --reboot --yes").exits(1).says("config.toml").says("cordoned");
-        assert_eq!((updates::installed(&lab, &ALL), cordoned(&lab)), ("2 2 2 3 2".into(), "w1".into()));
+        lab.enlist("maintain all --patch --reboot --yes")
+            .exits(1)
+            .says("config.toml")
+            .says("cordoned");
+        assert_eq!(
+            (updates::installed(&lab, &ALL), cordoned(&lab)),
+            ("2 2 2 3 2".into(), "w1".into())
+        );
     }
     poller.saw_no_outage("the bad patch");
     lab.on("w1", "sed -i '/^not toml/d' /etc/containerd/config.toml");
@@ -113,7 +136,8 @@ fn a_sync_and_a_sites_playbook_roll_out_through_kills_and_exclude_each_other() {
     lab.enlist("sync --yes").exits(1).says("default/shop");
     assert_eq!(cordoned(&lab), "");
     lab.kubectl("patch pdb shop -p '{\"spec\": {\"minAvailable\": 1}}'");
-    let points = [MAINTAIN[0], ("changed: Sync the kubelet's flags", 300), MAINTAIN[3], MAINTAIN[4]];
+    let points =
+        [MAINTAIN[0], ("changed: Sync the kubelet's flags", 300), MAINTAIN[3], MAINTAIN[4]];
     let (poller, mut killer) = (Poller::start(&lab, &["cp1", "w1"]), Killer::new());
     killer.run(&lab, "sync --yes", &points);
     poller.saw_no_outage("the sync");

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
+use super::{Lab, Ran};
 use crate::faults::Running;
 use crate::property::setting;
-use super::{Lab, Ran};
 
 /// A line of progress, and the most milliseconds that pass between it and the kill.
 pub type Point = (&'static str, u64);

@@ -3,8 +3,8 @@
 
 use serde::Serialize;
 
-use super::{LAYOUT, kubelet_flags};
 use super::control_plane::{CertificateKey, ControlPlaneJoin};
+use super::{LAYOUT, kubelet_flags};
 use crate::host::journal::record::{Details, Record};
 use crate::host::{Effect, Footprint, Input, Intent, Plugin, Site};
 use crate::kube::actions::{kubectl, kubelet_log};

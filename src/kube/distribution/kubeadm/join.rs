@@ -247,7 +247,8 @@ impl Join {
             node: self.name.clone(),
             endpoint: endpoint.address(),
             configuration: configuration.to_string(),
-            flags_record: kubelet_flags::Record::of_join(self.kubelet_flags(resolver).into_iter()).stored(),
+            flags_record: kubelet_flags::Record::of_join(self.kubelet_flags(resolver).into_iter())
+                .stored(),
             control_plane,
             discovery: discovery(endpoint).to_string(),
             kubelet_server: self.kubelet_server(endpoint),

@@ -16,7 +16,9 @@ use crate::host::{Action, Halt, View};
 use crate::kube::faults::kubelet_complaint;
 use crate::kube::modules::label_text;
 use crate::modules::files::{Changes, Writer};
-use crate::modules::{Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work, formats};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work, formats,
+};
 use crate::remote::Script;
 use crate::sh;
 
@@ -24,8 +26,11 @@ pub const KUBE_KUBELET_FLAGS: Module = Module {
     names: &["kube_kubelet_flags"],
     about: "Make the flags that kubeadm gave this node's kubelet match the inventory",
     params: &[
-        Param::optional(&["arguments"], Type::Map).checked(formats::flags).about("The flags. The kubelet is not restarted for a change of its file."),
-        Param::optional(&["remove"], Type::List).about("Without `arguments`, the only change is to remove these flags."),
+        Param::optional(&["arguments"], Type::Map)
+            .checked(formats::flags)
+            .about("The flags. The kubelet is not restarted for a change of its file."),
+        Param::optional(&["remove"], Type::List)
+            .about("Without `arguments`, the only change is to remove these flags."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::EVERYTHING,
@@ -36,9 +41,23 @@ pub(super) const FILE: &str = "/var/lib/kubelet/kubeadm-flags.env";
 pub(super) const RECORD: &str = "/var/lib/kubelet/enlist-flags.json";
 
 /// kubeadm writes these, and an upgrade may remove them.
-const OF_KUBEADM: [&str; 5] = ["container-runtime", "container-runtime-endpoint", "hostname-override", "pod-infra-container-image", "register-with-taints"];
+const OF_KUBEADM: [&str; 5] = [
+    "container-runtime",
+    "container-runtime-endpoint",
+    "hostname-override",
+    "pod-infra-container-image",
+    "register-with-taints",
+];
 /// A join may work these out by itself, so they stay when the inventory does not list them.
-const OF_THE_JOIN: [&str; 7] = ["cloud-provider", "cluster-dns", "cluster-domain", "node-ip", "node-labels", "resolv-conf", "rotate-server-certificates"];
+const OF_THE_JOIN: [&str; 7] = [
+    "cloud-provider",
+    "cluster-dns",
+    "cluster-domain",
+    "node-ip",
+    "node-labels",
+    "resolv-conf",
+    "rotate-server-certificates",
+];
 /// These count only when a Node registers.
 const OF_THE_REGISTRATION: [&str; 2] = ["node-labels", "register-with-taints"];
 
@@ -69,14 +88,23 @@ impl Record {
 
     /// On a node that has no record, all that the inventory does not name is the node's own.
     fn updated(old: Option<Self>, present: &Flags, set: &Flags) -> Self {
-        let is_own = |name: &String| !set.contains_key(name) && !OF_KUBEADM.contains(&name.as_str());
+        let is_own =
+            |name: &String| !set.contains_key(name) && !OF_KUBEADM.contains(&name.as_str());
         let found = || present.clone().into_iter().filter(|(name, _)| is_own(name)).collect();
-        Self { version: Self::VERSION, kept: old.map_or_else(found, |old| old.kept), set: set.clone() }
+        Self {
+            version: Self::VERSION,
+            kept: old.map_or_else(found, |old| old.kept),
+            set: set.clone(),
+        }
     }
 
     fn flags(&self, present: &Flags) -> Flags {
         let of_kubeadm = present.iter().filter(|(name, _)| OF_KUBEADM.contains(&name.as_str()));
-        of_kubeadm.chain(&self.kept).chain(&self.set).map(|(name, value)| (name.clone(), value.clone())).collect()
+        of_kubeadm
+            .chain(&self.kept)
+            .chain(&self.set)
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect()
     }
 }
 
@@ -90,7 +118,9 @@ fn build(args: &Args<'_>) -> Built {
     if let Some(names) = args.list("remove") {
         return Work::on_host(Request::Remove(names));
     }
-    let flag = |(name, value): (&String, &Value)| Some((name.trim_start_matches('-').replace('_', "-"), label_text(value)?));
+    let flag = |(name, value): (&String, &Value)| {
+        Some((name.trim_start_matches('-').replace('_', "-"), label_text(value)?))
+    };
     let mut flags: Flags = args.map("arguments").into_iter().flatten().filter_map(flag).collect();
     flags.retain(|name, _| !OF_THE_REGISTRATION.contains(&name.as_str()));
     match unwritable(&flags) {
@@ -134,8 +164,13 @@ impl Service {
     fn in_the_file(&self) -> Flags {
         let mut flags = Flags::new();
         for flag in self.flags.iter().filter(|flag| flag.file == FILE) {
-            let earlier = flags.remove(&flag.name).filter(|_| ["feature-gates", "node-labels"].contains(&flag.name.as_str()));
-            flags.insert(flag.name.clone(), earlier.map_or(String::new(), |it| it + ",") + value_of(flag));
+            let earlier = flags
+                .remove(&flag.name)
+                .filter(|_| ["feature-gates", "node-labels"].contains(&flag.name.as_str()));
+            flags.insert(
+                flag.name.clone(),
+                earlier.map_or(String::new(), |it| it + ",") + value_of(flag),
+            );
         }
         flags
     }
@@ -147,7 +182,9 @@ impl Service {
             match elsewhere {
                 Some(flag) if value_of(flag) == value => {}
                 Some(Flag { file, .. }) => {
-                    return Err(Halt::Refuse(format!("{file} gives the kubelet another --{name} than the inventory does; remove it there")));
+                    return Err(Halt::Refuse(format!(
+                        "{file} gives the kubelet another --{name} than the inventory does; remove it there"
+                    )));
                 }
                 None if self.reads_the_file => {}
                 None => {
@@ -169,7 +206,8 @@ impl Resource for Request {
         let set = match self {
             Self::Match(set) => set,
             Self::Remove(names) => {
-                let left: Flags = present.clone().into_iter().filter(|(name, _)| !names.contains(name)).collect();
+                let left: Flags =
+                    present.clone().into_iter().filter(|(name, _)| !names.contains(name)).collect();
                 if left != present {
                     write(host, &mut changes, &left)?;
                 }
@@ -177,8 +215,11 @@ impl Resource for Request {
             }
         };
         service.check_overrides(set)?;
-        let parse = |text: String| serde_json::from_str::<Record>(&text).ok().filter(|it| it.version <= Record::VERSION);
-        let unknown = || Halt::Refuse(format!("{RECORD} is damaged, or from a later version of enlist"));
+        let parse = |text: String| {
+            serde_json::from_str::<Record>(&text).ok().filter(|it| it.version <= Record::VERSION)
+        };
+        let unknown =
+            || Halt::Refuse(format!("{RECORD} is damaged, or from a later version of enlist"));
         let old = record?.1.map(|text| parse(text).ok_or_else(unknown)).transpose()?;
         let has_record = old.is_some();
         let record = Record::updated(old, &present, set);
@@ -186,20 +227,37 @@ impl Resource for Request {
         if service.reads_the_file && wanted != present {
             ask_the_kubelet(host, &service, &wanted)?;
             // The record comes first, so that a run which is cut short takes no new flag for the node's own.
-            Writer::creating(0o600).put_into(&mut changes, host, &RemotePath::fixed(RECORD), record.stored().into())?;
+            Writer::creating(0o600).put_into(
+                &mut changes,
+                host,
+                &RemotePath::fixed(RECORD),
+                record.stored().into(),
+            )?;
             write(host, &mut changes, &wanted)?;
             return Ok(changes.decide(""));
         }
         let running = running?;
-        let is_stale = |(name, value): &(&String, &String)| !running.is_empty() && *name != "feature-gates" && running.get(*name) != Some(value);
+        let is_stale = |(name, value): &(&String, &String)| {
+            !running.is_empty() && *name != "feature-gates" && running.get(*name) != Some(value)
+        };
         let mut decision = match set.iter().find(is_stale) {
             Some((name, _)) => {
-                let restart = UnitAction::Change { unit: service.unit, verb: Verb::Restart, was_running: true, no_block: false, settle: 2 };
-                Decision::change(format!("restart the kubelet, which runs without its --{name}"), vec![Action::Unit(UnitAction::DaemonReload), Action::Unit(restart)])
+                let restart = UnitAction::Change {
+                    unit: service.unit,
+                    verb: Verb::Restart,
+                    was_running: true,
+                    no_block: false,
+                    settle: 2,
+                };
+                Decision::change(
+                    format!("restart the kubelet, which runs without its --{name}"),
+                    vec![Action::Unit(UnitAction::DaemonReload), Action::Unit(restart)],
+                )
             }
             None => Decision::unchanged("the kubelet has the inventory's flags"),
         };
-        let unlisted = record.kept.keys().filter(|name| !has_record && !OF_THE_JOIN.contains(&name.as_str()));
+        let unlisted =
+            record.kept.keys().filter(|name| !has_record && !OF_THE_JOIN.contains(&name.as_str()));
         decision.warnings.extend(unlisted.map(|name| format!("{FILE} has --{name}, which the inventory does not list. It stays, since enlist has no record of setting it")));
         Ok(decision)
     }
@@ -218,15 +276,21 @@ fn write(host: &View<'_>, changes: &mut Changes, flags: &Flags) -> Result<(), Ha
 
 /// It is empty if the kubelet does not run.
 fn running_flags(host: &View<'_>) -> Result<Flags, Halt> {
-    let script = sh!(r#"pid=$(systemctl show -p MainPID kubelet); tr '\0' '\n' <"/proc/${pid#*=}/cmdline""#);
+    let script =
+        sh!(r#"pid=$(systemctl show -p MainPID kubelet); tr '\0' '\n' <"/proc/${pid#*=}/cmdline""#);
     Ok(parse_flags(&host.query(script)?.text()))
 }
 
 fn ask_the_kubelet(host: &View<'_>, service: &Service, flags: &Flags) -> Result<(), Halt> {
-    let Some(program) = service.program.as_ref().filter(|it| it.ends_with("/kubelet")) else { return Ok(()) };
+    let Some(program) = service.program.as_ref().filter(|it| it.ends_with("/kubelet")) else {
+        return Ok(());
+    };
     let words = Script::words(flags.iter().map(|(name, value)| format!("--{name}={value}")));
-    let reply = host.query(sh!("exec timeout 30 ", program, " ", words, " --config=/dev/null/none"))?;
-    kubelet_complaint(&reply.error_text()).map_or(Ok(()), |why| Err(Halt::Refuse(format!("the kubelet would not start with these flags: {why}"))))
+    let reply =
+        host.query(sh!("exec timeout 30 ", program, " ", words, " --config=/dev/null/none"))?;
+    kubelet_complaint(&reply.error_text()).map_or(Ok(()), |why| {
+        Err(Halt::Refuse(format!("the kubelet would not start with these flags: {why}")))
+    })
 }
 
 #[cfg(test)]
@@ -234,16 +298,29 @@ mod tests {
     use super::*;
 
     fn flags(text: &str) -> Flags {
-        text.split_whitespace().filter_map(|it| it.split_once('=')).map(|(name, value)| (name.into(), value.into())).collect()
+        text.split_whitespace()
+            .filter_map(|it| it.split_once('='))
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
     }
 
     #[test]
     fn with_a_record_what_the_inventory_lacks_goes_and_without_one_it_stays() {
         let stored = include_str!("../../../../tests/formats/kubelet-flags-1.json");
-        assert_eq!(Record::of_join(flags("node-ip=10.0.0.6 max_pods=50").into_iter()).stored(), stored);
+        assert_eq!(
+            Record::of_join(flags("node-ip=10.0.0.6 max_pods=50").into_iter()).stored(),
+            stored
+        );
         let present = flags("pod-infra-container-image=p node-ip=10.0.0.7 max-pods=50 v=9");
-        let after = |old| Record::updated(old, &present, &flags("read-only-port=0")).flags(&present);
-        assert_eq!(after(serde_json::from_str(stored).ok()), flags("pod-infra-container-image=p node-ip=10.0.0.6 read-only-port=0"));
-        assert_eq!(after(None), flags("pod-infra-container-image=p node-ip=10.0.0.7 max-pods=50 v=9 read-only-port=0"));
+        let after =
+            |old| Record::updated(old, &present, &flags("read-only-port=0")).flags(&present);
+        assert_eq!(
+            after(serde_json::from_str(stored).ok()),
+            flags("pod-infra-container-image=p node-ip=10.0.0.6 read-only-port=0")
+        );
+        assert_eq!(
+            after(None),
+            flags("pod-infra-container-image=p node-ip=10.0.0.7 max-pods=50 v=9 read-only-port=0")
+        );
     }
 }

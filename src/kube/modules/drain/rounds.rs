@@ -238,8 +238,13 @@ fn next_eviction(
         }
         Step::EvictIrreplaceable(pods) if progress.may_request(&ids(&pods)) => {
             let diffs = pods.iter().flat_map(|pod| losses(pod, EVICTED)).collect();
-            let (approved, named): (Vec<&Pod>, Vec<&Pod>) = pods.iter().partition(|pod| request.is_loss_approved(pod));
-            let action = if named.is_empty() { evict_replaceable(drain, &approved) } else { evict_irreplaceable(drain, &named) };
+            let (approved, named): (Vec<&Pod>, Vec<&Pod>) =
+                pods.iter().partition(|pod| request.is_loss_approved(pod));
+            let action = if named.is_empty() {
+                evict_replaceable(drain, &approved)
+            } else {
+                evict_irreplaceable(drain, &named)
+            };
             Ok(Decision { diffs, ..change(action) })
         }
         _ => {

@@ -321,7 +321,9 @@ impl Release {
             decision.diffs.push(Diff::value("cordon", "on", "off"));
         }
         let words = removed.iter().map(|it| it.removal()).collect();
-        decision.actions.extend((!removed.is_empty()).then(|| Action::plugin(NodeEdit::Taint { node: name(), words })));
+        decision.actions.extend(
+            (!removed.is_empty()).then(|| Action::plugin(NodeEdit::Taint { node: name(), words })),
+        );
         decision
             .diffs
             .extend(removed.iter().map(|it| Diff::value("taint", it.to_string(), "none")));

@@ -13,7 +13,9 @@ use crate::kube::api::replicas::Replicas;
 use crate::kube::modules::{NAME, node_name};
 use crate::kube::rollout::actions::Progress;
 use crate::kube::rollout::{Evicted, Maintenance, Record};
-use crate::modules::{Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const KUBE_MAINTENANCE: Module = Module {
     names: &["kube_maintenance"],
@@ -46,7 +48,10 @@ struct Step {
 
 fn build(args: &Args<'_>) -> Built {
     let state = match args.text("state") {
-        Some("begun") => State::Begun { work: args.string("work").unwrap_or_default(), is_repeated: args.flag("again").unwrap_or(false) },
+        Some("begun") => State::Begun {
+            work: args.string("work").unwrap_or_default(),
+            is_repeated: args.flag("again").unwrap_or(false),
+        },
         Some("back") => State::Back,
         _ => State::Done { timeout: Duration::from_secs(args.number("timeout")?.unwrap_or(300)) },
     };
@@ -74,15 +79,23 @@ impl Resource for Step {
 
 impl Step {
     fn note(&self, summary: &str, node: Node) -> Decision {
-        let note = Progress::Note { node: self.name.clone(), maintenance: node.maintenance.clone() };
+        let note =
+            Progress::Note { node: self.name.clone(), maintenance: node.maintenance.clone() };
         let leaves = vec![node.predicted(&self.name)];
         Decision { is_quiet: true, leaves, ..Decision::change(summary, vec![Action::plugin(note)]) }
     }
 
-    fn begin(&self, host: &View<'_>, node: Node, work: &str, is_repeated: bool) -> Result<Decision, Halt> {
+    fn begin(
+        &self,
+        host: &View<'_>,
+        node: Node,
+        work: &str,
+        is_repeated: bool,
+    ) -> Result<Decision, Halt> {
         let mut maintenance = node.maintenance.clone().unwrap_or_default();
         if maintenance.is_back && maintenance.work == work && !is_repeated {
-            return Ok(Decision::unchanged("an earlier run has put the node back in service").result("is_back", true));
+            return Ok(Decision::unchanged("an earlier run has put the node back in service")
+                .result("is_back", true));
         }
         // Once the node has been back, a cordon on it is someone else's.
         maintenance.uncordons = !node.is_cordoned || maintenance.uncordons && !maintenance.is_back;
@@ -99,55 +112,84 @@ impl Step {
     /// An earlier run has counted those in `known` before it evicted any of their pods.
     fn workloads(&self, host: &View<'_>, known: &[Evicted]) -> Result<Vec<Evicted>, Halt> {
         let pods = Pod::selected_on(host, &self.name, "")?;
-        let owners = pods.iter().filter_map(|pod| Some((pod.workload()?, pod.metadata.namespace.as_str())));
+        let owners =
+            pods.iter().filter_map(|pod| Some((pod.workload()?, pod.metadata.namespace.as_str())));
         let mut owners: BTreeSet<_> = owners.collect();
-        known.iter().for_each(|it| _ = owners.remove(&((it.kind.as_str(), it.name.as_str()), it.namespace.as_str())));
+        known.iter().for_each(|it| {
+            _ = owners.remove(&((it.kind.as_str(), it.name.as_str()), it.namespace.as_str()))
+        });
         let count = |((kind, name), namespace): ((&str, &str), &str)| {
             let replicas = Replicas::find(host, kind, namespace, name)?;
-            Ok(replicas.map(|it| Evicted { kind: kind.into(), namespace: namespace.into(), name: name.into(), available: it.available }))
+            Ok(replicas.map(|it| Evicted {
+                kind: kind.into(),
+                namespace: namespace.into(),
+                name: name.into(),
+                available: it.available,
+            }))
         };
         Ok(Halt::all(owners.into_iter().map(count))?.into_iter().flatten().collect())
     }
 
     fn put_back(&self, node: Node) -> Decision {
-        let maintenance = Maintenance { is_back: true, ..node.maintenance.clone().unwrap_or_default() };
+        let maintenance =
+            Maintenance { is_back: true, ..node.maintenance.clone().unwrap_or_default() };
         let uncordons = maintenance.uncordons && node.has_our_cordon;
         let is_cordoned = node.is_cordoned && !uncordons;
-        let node = Node { maintenance: Some(maintenance), is_cordoned, has_our_cordon: false, ..node };
+        let node =
+            Node { maintenance: Some(maintenance), is_cordoned, has_our_cordon: false, ..node };
         let mut decision = self.note("note that the node is back", node);
         if uncordons {
             decision.actions.insert(0, Action::plugin(Leave::Uncordon { node: self.name.clone() }));
             (decision.summary, decision.is_quiet) = ("uncordon the node".into(), false);
         } else if is_cordoned {
-            decision.warnings.push("the node stays cordoned, since the rollout did not cordon it".into());
+            decision
+                .warnings
+                .push("the node stays cordoned, since the rollout did not cordon it".into());
         }
         decision
     }
 
     fn finish(&self, host: &View<'_>, node: Node, timeout: Duration) -> Result<Decision, Halt> {
-        let wait = |waiting_for: &str| Halt::NotYet { waiting_for: waiting_for.into(), interval: host.round.pause(Duration::from_secs(3)), timeout };
+        let wait = |waiting_for: &str| Halt::NotYet {
+            waiting_for: waiting_for.into(),
+            interval: host.round.pause(Duration::from_secs(3)),
+            timeout,
+        };
         if host.round.planning {
             return Err(wait("the evicted workloads to be available again"));
         }
-        let (record, evicted) = (Record::read(host), node.maintenance.iter().flat_map(|it| &it.evicted));
+        let (record, evicted) =
+            (Record::read(host), node.maintenance.iter().flat_map(|it| &it.evicted));
         let lack = |workload: &'_ Evicted| {
             let Evicted { kind, namespace, name, available: before } = workload;
             let Some(now) = Replicas::find(host, kind, namespace, name)? else { return Ok(None) };
             let wanted = now.desired.min(*before);
-            let text = format!("{kind} {namespace}/{name}, which has {} of {wanted} pods available", now.available);
+            let text = format!(
+                "{kind} {namespace}/{name}, which has {} of {wanted} pods available",
+                now.available
+            );
             Ok((now.available < wanted).then(|| (workload.clone(), text)))
         };
         let lacking = Vec::from_iter(Halt::all(evicted.map(lack))?.into_iter().flatten());
         if !lacking.is_empty() && host.round.overdue {
-            let lines = Halt::all(lacking.iter().map(|(it, text)| Ok(format!("\n- {text}{}", cause(host, it)?))))?;
-            return Err(Halt::Fail(format!("the evicted workloads are not available again after {} s:{}", timeout.as_secs(), lines.concat())));
+            let lines = Halt::all(
+                lacking.iter().map(|(it, text)| Ok(format!("\n- {text}{}", cause(host, it)?))),
+            )?;
+            return Err(Halt::Fail(format!(
+                "the evicted workloads are not available again after {} s:{}",
+                timeout.as_secs(),
+                lines.concat()
+            )));
         }
         if let Some((_, text)) = lacking.first() {
             return Err(wait(text));
         }
-        let mut decision = self.note("the evicted workloads are available again", Node { maintenance: None, ..node });
+        let mut decision = self
+            .note("the evicted workloads are available again", Node { maintenance: None, ..node });
         if record?.is_some() {
-            decision.actions.insert(0, Action::plugin(Progress::MarkDone { node: self.name.clone() }));
+            decision
+                .actions
+                .insert(0, Action::plugin(Progress::MarkDone { node: self.name.clone() }));
         }
         Ok(decision)
     }
@@ -156,7 +198,9 @@ impl Step {
 /// Explains the first of a workload's pods that is not ready.
 fn cause(host: &View<'_>, workload: &Evicted) -> Result<String, Halt> {
     let pods = Pod::in_namespace(host, Some(&workload.namespace))?.readable();
-    let is_unready = |pod: &&Pod| pod.workload() == Some((&workload.kind, &workload.name)) && pod.is_live() && !pod.is_ready();
+    let is_unready = |pod: &&Pod| {
+        pod.workload() == Some((&workload.kind, &workload.name)) && pod.is_live() && !pod.is_ready()
+    };
     match pods.iter().find(is_unready) {
         Some(pod) => Ok(format!("; {}: {}", pod.name(), pod.why_not_ready(host)?)),
         None => Ok(String::new()),

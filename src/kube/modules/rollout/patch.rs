@@ -10,7 +10,9 @@ use crate::host::packages::{Format, Options, PackageAction, PackageOp, Spec, Upd
 use crate::host::{Action, Halt, View};
 use crate::kube::membership::require_root;
 use crate::kube::rollout::reboot;
-use crate::modules::{Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const KUBE_PATCH: Module = Module {
     names: &["kube_patch"],
@@ -32,7 +34,16 @@ pub const KUBE_PATCH: Module = Module {
 /// Only an upgrade of the cluster changes these, whether or not the host holds them.
 const KUBERNETES: [&str; 5] = ["kubelet", "kubeadm", "kubectl", "kubernetes-cni", "cri-tools"];
 const OKD: [&str; 2] = ["origin", "atomic-openshift"];
-const RUNTIMES: [&str; 8] = ["containerd", "containerd.io", "cri-o", "cri-dockerd", "docker", "docker.io", "docker-ce", "moby-engine"];
+const RUNTIMES: [&str; 8] = [
+    "containerd",
+    "containerd.io",
+    "cri-o",
+    "cri-dockerd",
+    "docker",
+    "docker.io",
+    "docker-ce",
+    "moby-engine",
+];
 const LOCK_TIMEOUT: u32 = 300;
 
 struct Patch {
@@ -43,7 +54,8 @@ struct Patch {
 fn build(args: &Args<'_>) -> Built {
     let updates = args.value("updates").map(Vec::<Update>::deserialize).transpose();
     Work::on_host(Patch {
-        updates: updates.map_err(|_| args.error("updates", "each update needs a `name` and a version `to`"))?,
+        updates: updates
+            .map_err(|_| args.error("updates", "each update needs a `name` and a version `to`"))?,
         holds_runtime: args.flag("holds_runtime").unwrap_or(true),
     })
 }
@@ -66,15 +78,22 @@ impl Resource for Patch {
 impl Patch {
     /// enlist holds a runtime so that it changes only on a drained node. Any other hold is the site's.
     fn held_by_enlist(&self, host: &View<'_>) -> Result<BTreeSet<String>, Halt> {
-        let Some(journal) = host.journal()?.filter(|_| self.holds_runtime) else { return Ok(BTreeSet::new()) };
+        let Some(journal) = host.journal()?.filter(|_| self.holds_runtime) else {
+            return Ok(BTreeSet::new());
+        };
         let packages = journal.undoable(Scope::ScaleUp).packages;
-        let is_ours = |name: &&str| packages.new.contains(*name) || packages.holds.get(*name) == Some(&false);
+        let is_ours =
+            |name: &&str| packages.new.contains(*name) || packages.holds.get(*name) == Some(&false);
         Ok(RUNTIMES.into_iter().filter(is_ours).map(str::to_owned).collect())
     }
 }
 
 fn is_kubernetes(name: &str) -> bool {
-    KUBERNETES.contains(&name) || OKD.iter().any(|okd| name.split_once('-').map_or(name, |it| it.0) == *okd || name.starts_with(&format!("{okd}-")))
+    KUBERNETES.contains(&name)
+        || OKD.iter().any(|okd| {
+            name.split_once('-').map_or(name, |it| it.0) == *okd
+                || name.starts_with(&format!("{okd}-"))
+        })
 }
 
 /// CRI-O follows Kubernetes's minor versions.
@@ -89,8 +108,10 @@ fn keeps_its_series(update: &Update) -> bool {
 fn list(host: &View<'_>, format: Format, ours: &BTreeSet<String>) -> Result<Decision, Halt> {
     let (offered, reasons) = (host.fresh_updates(format), reboot::reasons(host));
     let offered = offered?;
-    let (mut released, mut kept): (Vec<Update>, Vec<Update>) =
-        offered.kept_back.into_iter().partition(|it| ours.contains(&it.name) && keeps_its_series(it));
+    let (mut released, mut kept): (Vec<Update>, Vec<Update>) = offered
+        .kept_back
+        .into_iter()
+        .partition(|it| ours.contains(&it.name) && keeps_its_series(it));
     released.extend(offered.updates);
     released.retain(|update| !is_kubernetes(&update.name));
     kept.retain(|update| !is_kubernetes(&update.name));
@@ -101,7 +122,12 @@ fn list(host: &View<'_>, format: Format, ours: &BTreeSet<String>) -> Result<Deci
         .result("reboot_reasons", reasons?))
 }
 
-fn install(host: &View<'_>, format: Format, ours: &BTreeSet<String>, updates: &[Update]) -> Result<Decision, Halt> {
+fn install(
+    host: &View<'_>,
+    format: Format,
+    ours: &BTreeSet<String>,
+    updates: &[Update],
+) -> Result<Decision, Halt> {
     let installed = host.packages(format)?;
     let (mut specs, mut diffs) = (Vec::new(), Vec::new());
     for Update { name, from, to } in updates {
@@ -109,22 +135,52 @@ fn install(host: &View<'_>, format: Format, ours: &BTreeSet<String>, updates: &[
         if installed.satisfying(&at_least).is_none() {
             diffs.push(Diff::value(name, from.as_deref().unwrap_or("none"), to));
             // Naming a new dependency would keep it from ever being removed automatically.
-            specs.extend(from.as_ref().map(|_| Spec::parse(format, &format!("{name}={to}"))).transpose().map_err(Halt::Refuse)?);
+            specs.extend(
+                from.as_ref()
+                    .map(|_| Spec::parse(format, &format!("{name}={to}")))
+                    .transpose()
+                    .map_err(Halt::Refuse)?,
+            );
         }
     }
     let (count, is_deb) = (specs.len(), format == Format::Deb);
     let changes = |name: &str| specs.iter().any(|spec| spec.name == name);
     // apt drops the hold of a package that it changes.
-    let to_hold = installed.usable().filter(|it| is_deb && ours.contains(&it.name) && (!it.is_held || changes(&it.name)));
+    let to_hold = installed
+        .usable()
+        .filter(|it| is_deb && ours.contains(&it.name) && (!it.is_held || changes(&it.name)));
     let to_hold = Vec::from_iter(to_hold.map(|it| it.name.clone()));
-    let before = Vec::from_iter(installed.usable().filter(|it| specs.iter().any(|spec| spec.names(it))).map(|it| (it.name.clone(), it.version.clone())));
+    let before = Vec::from_iter(
+        installed
+            .usable()
+            .filter(|it| specs.iter().any(|spec| spec.names(it)))
+            .map(|it| (it.name.clone(), it.version.clone())),
+    );
     let mut flags = if is_deb { vec!["--only-upgrade", "--no-remove"] } else { Vec::new() };
     if ours.iter().any(|name| changes(name)) {
-        flags.push(if is_deb { "--allow-change-held-packages" } else { "--setopt=disable_excludes=main" });
+        flags.push(if is_deb {
+            "--allow-change-held-packages"
+        } else {
+            "--setopt=disable_excludes=main"
+        });
     }
-    let options = Options { flags: flags.into_iter().map(str::to_owned).collect(), max_cache_age: Some(0), lock_timeout: LOCK_TIMEOUT, ..Options::default() };
-    let held_before = Vec::from_iter(installed.usable().filter(|it| it.is_held).map(|it| it.name.clone()));
-    let action = |op| Action::Package(PackageAction { format, op, before: before.clone(), held_before: held_before.clone(), options: options.clone() });
+    let options = Options {
+        flags: flags.into_iter().map(str::to_owned).collect(),
+        max_cache_age: Some(0),
+        lock_timeout: LOCK_TIMEOUT,
+        ..Options::default()
+    };
+    let held_before =
+        Vec::from_iter(installed.usable().filter(|it| it.is_held).map(|it| it.name.clone()));
+    let action = |op| {
+        Action::Package(PackageAction {
+            format,
+            op,
+            before: before.clone(),
+            held_before: held_before.clone(),
+            options: options.clone(),
+        })
+    };
     let ops = [
         installed.needs_repair().then_some(PackageOp::Repair),
         (count > 0).then_some(PackageOp::Upgrade(specs)),
@@ -146,10 +202,21 @@ mod tests {
 
     #[test]
     fn kubernetes_stays_and_a_held_runtime_keeps_its_series() {
-        assert!(["kubelet", "origin", "origin-node", "atomic-openshift-node"].into_iter().all(is_kubernetes));
+        assert!(
+            ["kubelet", "origin", "origin-node", "atomic-openshift-node"]
+                .into_iter()
+                .all(is_kubernetes)
+        );
         assert!(!["kubetail", "original-awk", "containerd"].into_iter().any(is_kubernetes));
-        let keeps = |name: &str, from: &str, to: &str| keeps_its_series(&Update { name: name.into(), from: Some(from.into()), to: to.into() });
-        assert!(keeps("containerd.io", "1.6.9-1", "1.7.27-1") && keeps("docker-ce", "5:27.1-1", "5:27.5-1"));
-        assert!(!keeps("containerd.io", "1.7.27-1", "2.1.5-1") && !keeps("cri-o", "1.33.1", "1.34.0"));
+        let keeps = |name: &str, from: &str, to: &str| {
+            keeps_its_series(&Update { name: name.into(), from: Some(from.into()), to: to.into() })
+        };
+        assert!(
+            keeps("containerd.io", "1.6.9-1", "1.7.27-1")
+                && keeps("docker-ce", "5:27.1-1", "5:27.5-1")
+        );
+        assert!(
+            !keeps("containerd.io", "1.7.27-1", "2.1.5-1") && !keeps("cri-o", "1.33.1", "1.34.0")
+        );
     }
 }

@@ -8,7 +8,9 @@ use crate::host::{Action, Halt, View};
 use crate::kube::api::patiently;
 use crate::kube::rollout::Record;
 use crate::kube::rollout::actions::Progress;
-use crate::modules::{Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const KUBE_ROLLOUT: Module = Module {
     names: &["kube_rollout"],
@@ -64,20 +66,36 @@ impl Rollout {
     fn step(&self, host: &View<'_>) -> Result<Decision, Halt> {
         match self {
             Self::Locked => {
-                let actions = Vec::from_iter((!host.round.planning).then(|| Action::plugin(Progress::Lock)));
-                Ok(Decision { is_quiet: true, ..Decision::change("keep other runs off the host", actions) })
+                let actions =
+                    Vec::from_iter((!host.round.planning).then(|| Action::plugin(Progress::Lock)));
+                Ok(Decision {
+                    is_quiet: true,
+                    ..Decision::change("keep other runs off the host", actions)
+                })
             }
-            Self::Started { key, command, starts_over } => start(Record::read(host)?, key, command, *starts_over),
+            Self::Started { key, command, starts_over } => {
+                start(Record::read(host)?, key, command, *starts_over)
+            }
             // A plan does not see the record that its own start creates.
-            Self::Finished { key } if host.round.planning || Record::read(host)?.is_some_and(|it| it.key == *key) => {
-                Ok(Decision::change("delete the record of the rollout", vec![Action::plugin(Progress::DeleteRecord)]))
+            Self::Finished { key }
+                if host.round.planning || Record::read(host)?.is_some_and(|it| it.key == *key) =>
+            {
+                Ok(Decision::change(
+                    "delete the record of the rollout",
+                    vec![Action::plugin(Progress::DeleteRecord)],
+                ))
             }
             Self::Finished { .. } => Ok(Decision::unchanged("the rollout has no record")),
         }
     }
 }
 
-fn start(found: Option<Record>, key: &str, command: &str, starts_over: bool) -> Result<Decision, Halt> {
+fn start(
+    found: Option<Record>,
+    key: &str,
+    command: &str,
+    starts_over: bool,
+) -> Result<Decision, Halt> {
     let Operator { user, machine } = Operator::here();
     let create = Action::plugin(Progress::Start(Record {
         version: Record::VERSION,
@@ -88,11 +106,17 @@ fn start(found: Option<Record>, key: &str, command: &str, starts_over: bool) -> 
         done: Default::default(),
     }));
     match found {
-        None => Ok(Decision::change("record the rollout in the cluster, so that a rerun goes on with it", vec![create])),
-        Some(old) if starts_over => {
-            Ok(Decision::change(format!("give up {old}, and record this rollout"), vec![Action::plugin(Progress::DeleteRecord), create]))
+        None => Ok(Decision::change(
+            "record the rollout in the cluster, so that a rerun goes on with it",
+            vec![create],
+        )),
+        Some(old) if starts_over => Ok(Decision::change(
+            format!("give up {old}, and record this rollout"),
+            vec![Action::plugin(Progress::DeleteRecord), create],
+        )),
+        Some(old) if old.key == key => {
+            Ok(Decision { is_message: true, ..Decision::unchanged(format!("go on with {old}")) })
         }
-        Some(old) if old.key == key => Ok(Decision { is_message: true, ..Decision::unchanged(format!("go on with {old}")) }),
         Some(old) => Err(Halt::Refuse(old.refusal())),
     }
 }

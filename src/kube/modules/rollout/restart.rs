@@ -15,7 +15,9 @@ use crate::kube::health::processes::Processes;
 use crate::kube::modules::{NAME, node_name};
 use crate::kube::rollout::actions::Progress;
 use crate::kube::rollout::{Maintenance, reboot};
-use crate::modules::{Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const KUBE_RESTART: Module = Module {
     names: &["kube_restart"],
@@ -79,7 +81,8 @@ impl Resource for Restart {
 
 impl Restart {
     fn choose(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let (node, processes, reasons) = (find_node(host, &self.name), Processes::read(host), self.reasons(host));
+        let (node, processes, reasons) =
+            (find_node(host, &self.name), Processes::read(host), self.reasons(host));
         let (node, processes, reasons) = (node?, processes?, reasons?);
         let rebooted_from = node.maintenance.as_ref().and_then(|it| it.rebooted_from.as_ref());
         let has_rebooted = rebooted_from.is_some_and(|boot| *boot != processes.boot_id);
@@ -89,11 +92,17 @@ impl Restart {
             return Ok(Decision::change("reboot", reboot));
         }
         Ok(match host.round.may_reboot {
-            false if is_needed => restart.warn(format!("a reboot is needed, and --reboot would allow it: {why}")),
+            false if is_needed => {
+                restart.warn(format!("a reboot is needed, and --reboot would allow it: {why}"))
+            }
             true if is_needed => Decision::change(format!("reboot, since {why}"), reboot),
             // Only the install tells whether a package's script asks for a reboot.
-            true if host.round.planning && !self.packages.is_empty() && self.reboot != Reboot::Never => {
-                let summary = format!("{}, or reboot if a new package asks for that", restart.summary);
+            true if host.round.planning
+                && !self.packages.is_empty()
+                && self.reboot != Reboot::Never =>
+            {
+                let summary =
+                    format!("{}, or reboot if a new package asks for that", restart.summary);
                 Decision::change(summary, [restart.actions, reboot].concat())
             }
             _ => restart,
@@ -104,28 +113,50 @@ impl Restart {
         if self.reboot == Reboot::Never {
             return Ok(Vec::new());
         }
-        let core = self.packages.iter().filter(|name| host.round.planning && reboot::is_core_package(name));
+        let core = self
+            .packages
+            .iter()
+            .filter(|name| host.round.planning && reboot::is_core_package(name));
         let core = Vec::from_iter(core.map(String::as_str)).join(", ");
-        Ok(reboot::reasons(host)?.into_iter().chain((!core.is_empty()).then(|| format!("it gets a new {core}"))).collect())
+        Ok(reboot::reasons(host)?
+            .into_iter()
+            .chain((!core.is_empty()).then(|| format!("it gets a new {core}")))
+            .collect())
     }
 
     /// The note comes first, so that a rerun can tell a host that is on its way back.
     fn reboot(&self, node: &Node, processes: &Processes) -> Vec<Action> {
         let rebooted_from = Some(processes.boot_id.clone());
         let note = node.maintenance.clone().map(|maintenance| {
-            Action::plugin(Progress::Note { node: self.name.clone(), maintenance: Some(Maintenance { rebooted_from, ..maintenance }) })
+            Action::plugin(Progress::Note {
+                node: self.name.clone(),
+                maintenance: Some(Maintenance { rebooted_from, ..maintenance }),
+            })
         });
         note.into_iter().chain([Action::Reboot(RebootAction { timeout: self.timeout })]).collect()
     }
 
     fn restart(&self, node: &Node, processes: &Processes) -> Result<Decision, Halt> {
-        let runtime = node.machine.runtime.iter().filter(|_| self.restarts_runtime).flat_map(|it| processes.runtime(it));
-        let kubelet = processes.kubelet_unit().ok_or_else(|| Halt::Refuse("the host has no kubelet service to restart".into()))?;
+        let runtime = node
+            .machine
+            .runtime
+            .iter()
+            .filter(|_| self.restarts_runtime)
+            .flat_map(|it| processes.runtime(it));
+        let kubelet = processes
+            .kubelet_unit()
+            .ok_or_else(|| Halt::Refuse("the host has no kubelet service to restart".into()))?;
         let names = Vec::from_iter(runtime.map(|(name, _)| name).chain([kubelet]));
         let mut actions = vec![Action::Unit(UnitAction::DaemonReload)];
         for name in &names {
             let unit = UnitName::parse(name).map_err(Halt::Refuse)?;
-            actions.push(Action::Unit(UnitAction::Change { unit, verb: Verb::Restart, was_running: true, no_block: false, settle: 2 }));
+            actions.push(Action::Unit(UnitAction::Change {
+                unit,
+                verb: Verb::Restart,
+                was_running: true,
+                no_block: false,
+                settle: 2,
+            }));
         }
         Ok(Decision::change(format!("restart {}", names.join(" and ")), actions))
     }

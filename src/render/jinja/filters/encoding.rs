@@ -31,7 +31,10 @@ pub const TABLE: &[Entry] = &[
     }),
     Entry::new("b64encode", &[], |c| Ok(BASE64_STANDARD.encode(c.input_text()?).into())),
     Entry::new("b64decode", &[], b64decode),
-    Entry::new("hash", &["hashtype"], hash),
+    Entry::new("hash", &["hashtype"], |c| hash(c, &c.text_or("hashtype", "sha1")?)),
+    Entry::new("md5", &[], |c| hash(c, "md5")),
+    Entry::new("sha1", &[], |c| hash(c, "sha1")),
+    Entry::new("to_uuid", &["namespace"], to_uuid),
 ];
 
 fn b64decode(call: &Call) -> Result<Value> {
@@ -41,15 +44,31 @@ fn b64decode(call: &Call) -> Result<Value> {
     Ok(String::from_utf8(bytes).map_err(|_| invalid("the decoded bytes are not UTF-8"))?.into())
 }
 
-fn hash(call: &Call) -> Result<Value> {
+fn hash(call: &Call, kind: &str) -> Result<Value> {
     let text = call.input_text()?;
-    Ok(Value::from(match call.text_or("hashtype", "")?.as_str() {
+    Ok(Value::from(match kind.to_lowercase().as_str() {
+        "md5" => hex::encode(md5::Md5::digest(text)),
+        "sha1" => hex::encode(sha1::Sha1::digest(text)),
         "sha224" => hex::encode(Sha224::digest(text)),
         "sha256" => hex::encode(Sha256::digest(text)),
         "sha384" => hex::encode(Sha384::digest(text)),
         "sha512" => hex::encode(Sha512::digest(text)),
-        _ => return Err(invalid("the argument must be sha224, sha256, sha384 or sha512")),
+        _ => {
+            return Err(invalid(
+                "the argument must be md5, sha1, sha224, sha256, sha384 or sha512",
+            ));
+        }
     }))
+}
+
+/// Returns a UUID of version 5, by default in the namespace that Ansible uses.
+fn to_uuid(call: &Call) -> Result<Value> {
+    let namespace = call.text_or("namespace", "361E6D51-FAEC-444A-9079-341386DA8E2E")?;
+    let namespace = hex::decode(namespace.replace('-', "")).ok().filter(|it| it.len() == 16);
+    let namespace = namespace.ok_or_else(|| invalid("`namespace` must be a UUID"))?;
+    let mut bytes = sha1::Sha1::digest([namespace, call.input_text()?.into_bytes()].concat());
+    (bytes[6], bytes[8]) = ((bytes[6] & 0x0f) | 0x50, (bytes[8] & 0x3f) | 0x80);
+    Ok([0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part])).join("-").into())
 }
 
 /// Returns the input as JSON. Its keys are sorted if `sort_keys` is true, which defaults to

@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use minijinja::{State, Value};
 
 use super::super::call::{Call, Entry, Takes};
-use super::super::error::Result;
+use super::super::error::{Result, invalid};
 use super::super::meter::{self, ITEM_BYTES};
-use super::super::{missing, value};
+use super::super::{missing, value, version};
 use super::select::attribute;
 
 const KEYED: &[&str] = &["case_sensitive", "attribute"];
@@ -44,6 +44,19 @@ pub const TABLE: &[Entry] = &[
     Entry::new("zip", &["*"], |c| zip(c, Iterator::min)).wrapping(),
     Entry::new("zip_longest", &["*", "fillvalue"], |c| zip(c, Iterator::max)).wrapping(),
     Entry::new("product", &["*"], product).wrapping(),
+    Entry::new("permutations", &["r"], |c| arrangements(c, |chosen, at| !chosen.contains(&at)))
+        .wrapping(),
+    Entry::new("combinations", &["r"], |c| arrangements(c, |chosen, at| chosen.last() < Some(&at)))
+        .wrapping(),
+    Entry::new("subelements", &["subelements", "skip_missing"], subelements).wrapping(),
+    Entry::new("version_sort", &["reverse"], |c| {
+        let mut versions = c.input_items()?.iter().map(value::text).collect::<Result<Vec<_>>>()?;
+        versions.sort_by(|one, other| version::order(one, other));
+        if c.flag("reverse", false) {
+            versions.reverse();
+        }
+        Ok(versions.into())
+    }),
 ];
 
 fn on_container(state: &mut State, call: &Call, filter: &str) -> Result<Value> {
@@ -153,8 +166,8 @@ fn zip(call: &Call, pick: fn(std::vec::IntoIter<usize>) -> Option<usize>) -> Res
     let lists = operands(call)?;
     let length = pick(lists.iter().map(Vec::len).collect::<Vec<_>>().into_iter()).unwrap_or(0);
     build_rows(length, lists.len())?;
-    let row = |index: usize| -> Value {
-        lists.iter().map(|list| list.get(index).or(call.given("fillvalue"))).collect()
+    let row = |index: usize| {
+        value::tuple(lists.iter().map(|list| list.get(index).or(call.given("fillvalue")).into()))
     };
     Ok((0..length).map(row).collect())
 }
@@ -169,5 +182,40 @@ fn product(call: &Call) -> Result<Value> {
         };
         rows = rows.into_iter().flat_map(extended).collect();
     }
-    Ok(rows.into())
+    Ok(rows.into_iter().map(value::tuple).collect())
+}
+
+/// `may_follow` is told the positions that a row has so far, and the one that would come next.
+fn arrangements(call: &Call, may_follow: fn(&[usize], usize) -> bool) -> Result<Value> {
+    let items = call.input_items()?;
+    let mut rows = vec![Vec::new()];
+    for width in 1..=call.count("r")?.unwrap_or(items.len()).min(items.len() + 1) {
+        build_rows(rows.len().saturating_mul(items.len()), width)?;
+        let extended = |row: &Vec<usize>| {
+            let next = (0..items.len()).filter(|at| may_follow(row, *at));
+            next.map(|at| [row.as_slice(), &[at]].concat()).collect::<Vec<_>>()
+        };
+        rows = rows.iter().flat_map(extended).collect();
+    }
+    Ok(rows.iter().map(|row| value::tuple(row.iter().map(|at| items[*at].clone()))).collect())
+}
+
+fn subelements(call: &Call) -> Result<Value> {
+    let steps = match call.required("subelements")? {
+        path if value::is_list(path) => value::items(path)?,
+        path => value::text(path)?.split('.').map(Value::from).collect(),
+    };
+    let mut pairs = Vec::new();
+    for element in value::members(call.input)? {
+        let inner = steps.iter().try_fold(element.clone(), |it, step| missing::item(&it, step))?;
+        if missing::is_undefined(&inner) && call.flag("skip_missing", false) {
+            continue;
+        } else if !value::is_list(&inner) {
+            return Err(invalid("an element has no list under that key"));
+        }
+        let inner = value::items(&inner)?;
+        build_rows(inner.len(), 2)?;
+        pairs.extend(inner.into_iter().map(|item| value::tuple([element.clone(), item])));
+    }
+    Ok(pairs.into())
 }

@@ -8,7 +8,7 @@ use minijinja::Value;
 use super::super::call::{Call, Entry};
 use super::super::error::{Result, invalid};
 use super::super::meter::{self, ITEM_BYTES};
-use super::super::{missing, value};
+use super::super::{missing, runtime, value};
 use super::list::flatten;
 
 const FIELDS: &[&str] = &["key_name", "value_name"];
@@ -22,6 +22,11 @@ pub const TABLE: &[Entry] = &[
     Entry::new("combine", &["*", "recursive", "list_merge"], combine),
     Entry::new("dict2items", FIELDS, dict2items).wrapping(),
     Entry::new("items2dict", FIELDS, items2dict),
+    Entry::new("rekey_on_member", &["key", "duplicates"], rekey).wrapping(),
+    Entry::new("dict", &[], |c| Ok(Value::from_pairs(runtime::pairs_in(c.input)?))).wrapping(),
+    Entry::new("dict_kv", &["key"], |c| Ok(Value::from_pairs([(c.required("key")?, c.input)])))
+        .wrapping(),
+    Entry::new("attr", &["name"], |c| missing::item(c.input, c.required("name")?)),
 ];
 
 type List = Vec<Value>;
@@ -104,4 +109,22 @@ fn items2dict(call: &Call) -> Result<Value> {
     let entries = call.input_items()?;
     let pairs = entries.iter().map(|entry| Ok((field(entry, &key)?, field(entry, &item)?)));
     pairs.collect::<Result<Vec<_>>>().map(Value::from_pairs)
+}
+
+fn rekey(call: &Call) -> Result<Value> {
+    let overwrites = match call.text_or("duplicates", "error")?.as_str() {
+        "error" => false,
+        "overwrite" => true,
+        _ => return Err(invalid("`duplicates` must be error or overwrite")),
+    };
+    let mut rekeyed = IndexMap::new();
+    for member in value::members(call.input)? {
+        let key = missing::item(&member, call.required("key")?)?;
+        if missing::is_undefined(&key) {
+            return Err(invalid("each item must be a map that has the key"));
+        } else if rekeyed.insert(key, member).is_some() && !overwrites {
+            return Err(invalid("two items have the same value under the key"));
+        }
+    }
+    Ok(Value::from_pairs(rekeyed))
 }

@@ -1,10 +1,14 @@
-//! Jinja's and Ansible's filters. None of them uses the clock, files, the environment or
-//! randomness.
+//! Jinja's and Ansible's filters.
 
+mod address;
 mod encoding;
+mod json_query;
+mod layout;
 mod list;
 mod map;
+mod path;
 pub mod pattern;
+pub mod random;
 mod scalar;
 mod select;
 mod text;
@@ -16,6 +20,12 @@ use super::call::Entry;
 
 pub const TABLES: &[&[Entry]] = &[
     encoding::TABLE,
+    address::TABLE,
+    layout::TABLE,
+    json_query::TABLE,
+    path::TABLE,
+    random::TABLE,
+    super::time::TABLE,
     list::TABLE,
     map::TABLE,
     pattern::TABLE,
@@ -25,4 +35,10 @@ pub const TABLES: &[&[Entry]] = &[
     yaml::TABLE,
 ];
 
-pub const ALIASES: &[(&str, &str)] = &[("d", "default"), ("count", "length"), ("e", "escape")];
+pub const ALIASES: &[(&str, &str)] = &[
+    ("d", "default"),
+    ("count", "length"),
+    ("e", "escape"),
+    ("forceescape", "escape"),
+    ("checksum", "sha1"),
+];

@@ -24,6 +24,20 @@ pub const TABLE: &[Entry] = &[
     Entry::engine("abs"),
     Entry::new("round", &["precision", "method"], round),
     Entry::new("pow", &["y"], |c| Ok(number(c.input)?.powf(number(c.required("y")?)?).into())),
+    Entry::new("log", &["base"], |c| {
+        let x = number(c.input)?;
+        Ok(match c.optional("base").map(number).transpose()? {
+            None => x.ln(),
+            Some(10.0) => x.log10(),
+            Some(base) => x.ln() / base.ln(),
+        }
+        .into())
+    }),
+    Entry::new("root", &["base"], |c| {
+        let (x, base) = (number(c.input)?, c.optional("base").map_or(Ok(2.0), number)?);
+        Ok(if base == 2.0 { x.sqrt() } else { x.powf(1.0 / base) }.into())
+    }),
+    Entry::new("filesizeformat", &["binary"], file_size),
     Entry::new("human_readable", &["isbits", "unit"], human_readable),
     Entry::new("human_to_bytes", &["default_unit", "isbits"], human_to_bytes),
 ];
@@ -138,6 +152,21 @@ fn human_readable(call: &Call) -> Result<Value> {
         (_, false) => format!("{prefix}B"),
     };
     Ok(format!("{:.2} {suffix}", size / scale).into())
+}
+
+fn file_size(call: &Call) -> Result<Value> {
+    let size = float(call.input).ok_or_else(|| invalid("expected a number"))?;
+    let (base, letters, ending) = match call.flag("binary", false) {
+        true => (1024_f64, "KMGTPEZY", "iB"),
+        false => (1000_f64, "kMGTPEZY", "B"),
+    };
+    let units = letters.chars().zip((1..).map(|power| base.powi(power)));
+    Ok(match units.take_while(|(_, scale)| size >= *scale).last() {
+        Some((letter, scale)) => format!("{:.1} {letter}{ending}", size / scale),
+        None if size == 1.0 => "1 Byte".into(),
+        None => format!("{} Bytes", size as i64),
+    }
+    .into())
 }
 
 fn human_to_bytes(call: &Call) -> Result<Value> {

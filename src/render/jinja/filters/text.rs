@@ -5,6 +5,7 @@ use minijinja::Value;
 use super::super::call::{Call, Entry};
 use super::super::error::{Result, invalid};
 use super::super::{meter, value};
+use super::path::path;
 
 const COMMENT: &[&str] = &[
     "style",
@@ -28,6 +29,10 @@ pub const TABLE: &[Entry] = &[
     Entry::engine("trim"),
     Entry::engine("upper"),
     Entry::engine("urlencode"),
+    Entry::new("urldecode", &[], |c| {
+        let text = c.input_text()?.replace('+', " ");
+        Ok(percent_encoding::percent_decode_str(&text).decode_utf8_lossy().into_owned().into())
+    }),
     Entry::with_state("split", &["sep", "maxsplit"], |state, c| {
         value::check_pieces(c.input, c.given("sep"))?;
         let args = [Some(c.input), c.given("sep"), c.given("maxsplit")].map(Value::from);
@@ -111,10 +116,6 @@ fn comment(call: &Call) -> Result<Value> {
     }
     out.pop();
     Ok(out.into())
-}
-
-fn path(value: &Value) -> Result<&str> {
-    value.as_str().ok_or_else(|| invalid(format!("expected a path, got {}", value.kind())))
 }
 
 /// Splits a path after its last slash.

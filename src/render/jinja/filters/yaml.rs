@@ -10,7 +10,7 @@ use super::super::call::{Call, Entry};
 use super::super::error::{Result, invalid};
 use super::super::value::{self, Repr};
 use super::encoding::document;
-use crate::source::{Source, yaml};
+use crate::source::{Node, NodeKind, Source, yaml};
 
 const OPTIONS: &[&str] = &["indent", "sort_keys", "default_flow_style", "explicit_start", "width"];
 
@@ -18,6 +18,7 @@ pub const TABLE: &[Entry] = &[
     Entry::new("to_yaml", OPTIONS, |c| dump(c, 2, None)),
     Entry::new("to_nice_yaml", OPTIONS, |c| dump(c, 4, Some(false))),
     Entry::new("from_yaml", &[], parse),
+    Entry::new("from_yaml_all", &[], parse_all),
 ];
 
 /// Text that YAML 1.1 would read as a null, a boolean, a number or a date if it were not quoted.
@@ -38,7 +39,26 @@ fn parse(call: &Call) -> Result<Value> {
     // The parser's message may quote the text.
     let node = yaml::parse(&Source::new("from_yaml", text))
         .map_err(|_| invalid("the text is not a single valid YAML document"))?;
-    value::built(&node.to_value())
+    value::built(&data(&node))
+}
+
+fn parse_all(call: &Call) -> Result<Value> {
+    let Some(text) = call.input.as_str() else { return Ok(call.input.clone()) };
+    let documents = yaml::parse_all(&Source::new("from_yaml_all", text))
+        .map_err(|_| invalid("the text is not valid YAML"))?;
+    value::built(&documents.iter().map(data).collect())
+}
+
+/// In a playbook, `010` stays text so that it can be a mode. In data, it is the number 8.
+fn data(node: &Node) -> Json {
+    match &node.kind {
+        NodeKind::Int(number) => (*number).into(),
+        NodeKind::List(items) => items.iter().map(data).collect(),
+        NodeKind::Map(entries) => {
+            entries.iter().map(|it| (it.key.clone(), data(&it.value))).collect()
+        }
+        _ => node.to_value(),
+    }
 }
 
 fn dump(call: &Call, indent: usize, flow: Option<bool>) -> Result<Value> {

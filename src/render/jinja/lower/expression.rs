@@ -7,7 +7,7 @@ use minijinja::machinery::ast::{self, BinOpKind, CallArg, Expr, Spanned};
 use super::super::call::{Entry, Family, Takes};
 use super::super::missing::{self, Origin};
 use super::super::scan::range;
-use super::super::{JinjaError, runtime};
+use super::super::{JinjaError, mutable, runtime};
 use super::{Lowered, Lowerer, Need, constant, helper, node, unpacked};
 use crate::render::lookup;
 
@@ -37,10 +37,12 @@ impl<'s> Lowerer<'s> {
             Expr::Compare(chain) => return self.comparisons(chain),
             Expr::IfExpr(choice) => return self.choice(choice),
             Expr::Slice(slice) => return self.slice(slice),
-            Expr::List(list) => return self.list(&list.items, need, span),
+            Expr::List(list) => {
+                return self.list(&list.items, need, span).map(|it| self.changeable(it));
+            }
             Expr::Tuple(tuple) => return self.tuple(&tuple.items, need, span),
-            Expr::Map(map) => return self.map(map, need),
-            Expr::Var(variable) => Ok(self.variable(variable, need)),
+            Expr::Map(map) => return self.map(map, need).map(|it| self.changeable(it)),
+            Expr::Var(variable) => Ok(self.changeable_variable(variable, need)),
             Expr::GetAttr(field) => self.attribute(field, need),
             Expr::GetItem(item) => self.item(item, need),
             Expr::Call(call) => self.call(call, need).map(Expr::Call),
@@ -62,6 +64,24 @@ impl<'s> Lowerer<'s> {
             self.required.insert(id);
         }
         Expr::Var(node(ast::Var { id }, variable.span()))
+    }
+
+    fn changeable_variable(&mut self, variable: &Spanned<ast::Var<'s>>, need: Need) -> Expr<'s> {
+        let (lowered, span) = (self.variable(variable, need), variable.span());
+        if !self.scanned.changes_in_place || self.bound.contains(variable.id) {
+            return lowered;
+        }
+        unpacked(helper(runtime::THAW_VARIABLE, lowered, [constant(variable.id, span)], span))
+    }
+
+    /// Lets the template change a list or a map in place, if it may try to.
+    pub(super) fn changeable(&self, lowered: Expr<'s>) -> Expr<'s> {
+        let span = lowered.span();
+        if self.scanned.changes_in_place {
+            unpacked(helper(runtime::THAW, lowered, [], span))
+        } else {
+            lowered
+        }
     }
 
     fn attribute(&mut self, field: &Spanned<ast::GetAttr<'s>>, need: Need) -> Lowered<Expr<'s>> {
@@ -118,6 +138,9 @@ impl<'s> Lowerer<'s> {
         };
         let test = match op {
             BinOpKind::Concat => return Ok(helper(runtime::CONCAT, left, [right], span)),
+            BinOpKind::Sub if self.scanned.has_dates => {
+                return Ok(helper(runtime::MINUS, left, [right], span));
+            }
             BinOpKind::Rem => return Ok(helper(runtime::PERCENT, left, [right], span)),
             // minijinja would order values of different types, which Python refuses to do.
             BinOpKind::Lt => "<",
@@ -177,6 +200,11 @@ impl<'s> Lowerer<'s> {
                     return Err(refusal.with_hint(error.hint.unwrap_or_default()));
                 }
                 (self.variable(function, Need::Nothing), self.bound.contains(function.id))
+            }
+            Expr::GetAttr(method) if mutable::METHODS.contains(&method.name) => {
+                let subject = self.expression(&method.expr, need.min(Need::Itself))?;
+                let lowered = ast::GetAttr { expr: self.changeable(subject), name: method.name };
+                (Expr::GetAttr(node(lowered, method.span())), false)
             }
             Expr::GetAttr(method) => (self.attribute(method, need)?, false),
             other => (self.defined(other)?, false),

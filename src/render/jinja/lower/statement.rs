@@ -1,10 +1,12 @@
 //! Lowers statements.
 
+use std::collections::BTreeSet;
+
 use minijinja::machinery::Span;
 use minijinja::machinery::ast::{self, Expr, Spanned, Stmt};
 
 use super::super::scan::range;
-use super::super::{JinjaError, runtime};
+use super::super::{IMPORT, INCLUDE, JinjaError, missing, runtime};
 use super::{Lowered, Lowerer, Need, constant, helper, node, unpacked};
 
 impl<'s> Lowerer<'s> {
@@ -32,11 +34,14 @@ impl<'s> Lowerer<'s> {
             Stmt::Template(other) => unsupported("template", other.span()),
             Stmt::AutoEscape(other) => unsupported("autoescape", other.span()),
             Stmt::Block(other) => unsupported("block", other.span()),
-            Stmt::Import(other) => unsupported("import", other.span()),
-            Stmt::FromImport(other) => unsupported("from", other.span()),
+            Stmt::Import(import) => self.import(import),
+            Stmt::FromImport(import) => self.import_names(import),
             Stmt::Extends(other) => unsupported("extends", other.span()),
-            Stmt::Include(other) => unsupported("include", other.span()),
-            Stmt::Do(other) => unsupported("do", other.span()),
+            Stmt::Include(include) => self.include(include),
+            Stmt::Do(statement) => {
+                let call = self.call(&statement.call, Need::Whole)?;
+                Ok(Stmt::Do(node(ast::Do { call }, statement.span())))
+            }
         }
     }
 
@@ -47,10 +52,74 @@ impl<'s> Lowerer<'s> {
         Ok(Stmt::EmitExpr(node(ast::EmitExpr { expr }, emit.span())))
     }
 
+    /// Calls the context's function for another template, which sees this one's own variables.
+    fn other_template(
+        &mut self,
+        function: &'static str,
+        name: &Expr<'s>,
+        option: Expr<'s>,
+        span: Span,
+    ) -> Lowered<Expr<'s>> {
+        let variable = |id| Expr::Var(node(ast::Var { id }, span));
+        let names: BTreeSet<&str> = self.bound.iter().copied().collect();
+        let keys = names.iter().map(|name| constant(*name, span)).collect();
+        let own = Expr::Map(node(
+            ast::Map { keys, values: names.into_iter().map(variable).collect() },
+            span,
+        ));
+        let args = [self.defined(name)?, own, option].into_iter().map(ast::CallArg::Pos).collect();
+        let call = Expr::Call(node(ast::Call { expr: variable(function), args }, span));
+        Ok(unpacked(helper(
+            runtime::LOCATE,
+            call,
+            [constant(missing::at(missing::Origin::Result(range(span))), span)],
+            span,
+        )))
+    }
+
+    fn include(&mut self, include: &Spanned<ast::Include<'s>>) -> Lowered<Stmt<'s>> {
+        let span = include.span();
+        let text = self.other_template(
+            INCLUDE,
+            &include.name,
+            constant(include.ignore_missing, span),
+            span,
+        )?;
+        let expr =
+            helper(if self.captured { runtime::PRINT } else { runtime::EMIT }, text, [], span);
+        Ok(Stmt::EmitExpr(node(ast::EmitExpr { expr }, span)))
+    }
+
+    fn import(&mut self, import: &Spanned<ast::Import<'s>>) -> Lowered<Stmt<'s>> {
+        let span = import.span();
+        let expr = self.other_template(IMPORT, &import.expr, constant((), span), span)?;
+        Ok(Stmt::Set(node(ast::Set { target: self.target(&import.name)?, expr }, span)))
+    }
+
+    fn import_names(&mut self, import: &Spanned<ast::FromImport<'s>>) -> Lowered<Stmt<'s>> {
+        let span = import.span();
+        let names =
+            import.names.iter().map(|(name, _)| if let Expr::Var(it) = name { it.id } else { "" });
+        let list = self.other_template(
+            IMPORT,
+            &import.expr,
+            constant(Vec::from_iter(names.map(str::to_owned)), span),
+            span,
+        )?;
+        let items =
+            import.names.iter().map(|(name, alias)| self.target(alias.as_ref().unwrap_or(name)));
+        let target = Expr::List(node(ast::List { items: items.collect::<Lowered<_>>()? }, span));
+        Ok(Stmt::Set(node(
+            ast::Set { target, expr: unpacked(helper(runtime::REQUIRE, list, [], span)) },
+            span,
+        )))
+    }
+
     fn for_loop(&mut self, each: &Spanned<ast::ForLoop<'s>>) -> Lowered<Stmt<'s>> {
         let items = self.expression(&each.iter, Need::Itself)?;
         let iter = unpacked(helper(runtime::ITERATE, items, [], each.iter.span()));
         self.maybe_skipped(|this| {
+            this.bound.insert("loop");
             let lowered = ast::ForLoop {
                 iter,
                 target: this.target(&each.target)?,
@@ -140,7 +209,7 @@ impl<'s> Lowerer<'s> {
             Expr::Var(_) => self.expression(value, Need::Nothing)?,
             _ => unpacked(helper(runtime::STORE, self.defined(value)?, [], value.span())),
         };
-        Ok((self.target(target)?, value))
+        Ok((self.target(target)?, self.changeable(value)))
     }
 
     fn targets(&mut self, targets: &[Expr<'s>]) -> Lowered<Vec<Expr<'s>>> {

@@ -1,6 +1,6 @@
 //! Tests of the public interface.
 //!
-//! `language.txt` and `filters.txt` hold `template  =>  result` lines, in which `␤` is a newline.
+//! The `.txt` files hold `template  =>  result` lines, in which `␤` is a newline.
 //! Each result is what ansible-core 2.19 gave for the template as the `msg` of a `debug` task, with
 //! the variables of `context`.
 
@@ -36,6 +36,7 @@ fn marked<'s>(source: &'s str, error: &JinjaError) -> &'s str {
 #[test]
 fn results_are_those_of_ansible() {
     let lines = include_str!("language.txt").lines().chain(include_str!("filters.txt").lines());
+    let lines = lines.chain(include_str!("collections.txt").lines());
     let mut wrong = Vec::new();
     for line in lines.filter(|line| !line.starts_with("# ")) {
         let (source, expected) = line.split_once("  =>  ").unwrap();
@@ -57,6 +58,10 @@ fn documented_differences() {
     for (source, expected) in [
         ("{% set x %}{{ l }}{% endset %}{{ x }}", json!("[3, 1, 2]")),
         ("{{ 'a' if false }}", json!("")),
+        (
+            "{% macro f(d) %}{{ d.update(a=2) }}{% endmacro %}{% set d = {} %}{{ f(d) }}a={{ d.a }}",
+            json!("a=2"),
+        ),
         ("{{ l | union([5, 1]) }}", json!([3, 1, 2, 5])),
         ("x{{ {1: 2} }}", json!("x{'1': 2}")),
         ("{{ 'ab' | regex_replace('a??', '-') }}", json!("-a-b-")),
@@ -128,15 +133,15 @@ fn check_points_at_mistakes() {
         ("{{ a | map('uper') }}", "'uper'", "`upper`"),
         ("{{ a | selectattr('b', 'mach', 'c') }}", "'mach'", "`match`"),
         ("{{ rnage(3) }}", "rnage", "`range`"),
-        ("{{ lookup('pipe', 'id') }}", "'pipe'", "cannot run commands"),
-        ("{{ 9 | random }}", "random", "docs/reference/jinja.md"),
+        ("{{ lookup('pipes', 'id') }}", "'pipes'", "`pipe`"),
+        ("{{ 9 | urlize }}", "urlize", "docs/reference/jinja.md"),
         ("#jinja2: trim_block: True\n", "#jinja2: trim_block: True", "`trim_blocks`"),
     ] {
         let error = check(source, Syntax::Template).unwrap_err();
         assert_eq!(marked(source, &error), part);
         assert!(error.hint.unwrap().contains(advice), "{source}");
     }
-    for source in ["{{ a", "{{ a b }}", "{% if a %}", "{% include 'a' %}", "{{ 'é }}", "{# a"] {
+    for source in ["{{ a", "{{ a b }}", "{% if a %}", "{% extends 'a' %}", "{{ 'é }}", "{# a"] {
         assert_eq!(check(source, Syntax::Template).unwrap_err().kind, ErrorKind::Syntax);
     }
     assert!(check("{{ a }}", Syntax::Expression).unwrap_err().hint.unwrap().contains("without"));
@@ -214,6 +219,12 @@ fn runaway_templates_are_stopped() {
         ("{{ range(9999) | product(range(9999)) }}".to_owned(), "more than"),
         ("{% for a in range(99999) %}{{ 'x' * 99999 }}{% endfor %}".to_owned(), "too many steps"),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}".to_owned(), "recursion"),
+("{% set a = [] %}{{ a.append([{'b': (a,)}]) }}".to_owned(), "contain itself"),
+("{% set a = [1] %}{% for _ in range(99) %}{{ a.append(a[:]) }}{% endfor %}".to_owned(), "limit"),
+("{% set ns = namespace(a=[]) %}{% for _ in range(999) %}{{ ns.a.append([]) }}{% set ns.a = ns.a[0] %}{% endfor %}".to_owned(), "nested"),
+("{{ range(30) | permutations }}".to_owned(), "limit"),
+("{{ s | json_query('@' ~ ' | [@, @, @, @]' * 15) }}".to_owned(), "limit"),
+("{{ s | json_query('(' * 9999) }}".to_owned(), "limit"),
         (r"{{ ('a' * 50) is match('(a*)*\1b') }}".to_owned(), "backtracking"),
         (format!("{{{{ n{} }}}}", " | abs".repeat(50_000)), "nested"),
         (format!("{{{{ {}n }}}}", "-".repeat(50_000)), "nested"),

@@ -36,7 +36,8 @@ pub(super) const STOPPED_MANIFESTS: &str = "/etc/kubernetes/stopped-manifests";
 pub(super) const UNFINISHED_JOIN: &str = "/etc/kubernetes/enlist-unfinished-join";
 
 /// The programs that kubeadm runs as static pods, beside etcd.
-pub(super) const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+pub(super) const COMPONENTS: [&str; 3] =
+    ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 fn require_kubeadm(host: &View<'_>) -> Result<(), Halt> {
     match Distribution::detect(host)?.layout() {

@@ -67,36 +67,53 @@ impl Spare {
     fn check(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let (etcd, nodes) = (require_etcd(host), node::control_plane_identities(host));
         let (etcd, nodes) = (etcd?, nodes?);
-        let counted_on = |name: &String| (self.is_preflight || host.round.planning) && self.after.contains(name);
+        let counted_on =
+            |name: &String| (self.is_preflight || host.round.planning) && self.after.contains(name);
         let is_on = |member: &Member, chosen: &dyn Fn(&String) -> bool| {
             nodes.iter().any(|node| chosen(&node.name) && member.is_on(&node.name, &node.addresses))
         };
         let own = etcd.members.iter().find(|member| is_on(member, &|name| *name == self.name));
-        let others = etcd.members.iter().filter(|it| !it.is_learner && Some(it.id) != own.map(|own| own.id));
+        let others =
+            etcd.members.iter().filter(|it| !it.is_learner && Some(it.id) != own.map(|own| own.id));
         let healthy = others.filter(|it| it.is_healthy_voter() || is_on(it, &counted_on)).count();
         let meanwhile = Quorum { healthy, ..etcd.quorum() };
 
         let mut findings = Vec::from_iter(etcd.alarms());
         findings.extend(quorum_finding(&etcd, meanwhile, own.is_some()));
         let is_alone = nodes.len() < 2;
-        let addresses = nodes.iter().filter(|node| node.name == self.name).flat_map(|node| &node.addresses);
-        if !is_alone && !nodes.iter().any(|it| counted_on(&it.name)) && !has_another_server(host, &Vec::from_iter(addresses))? {
+        let addresses =
+            nodes.iter().filter(|node| node.name == self.name).flat_map(|node| &node.addresses);
+        if !is_alone
+            && !nodes.iter().any(|it| counted_on(&it.name))
+            && !has_another_server(host, &Vec::from_iter(addresses))?
+        {
             findings.push("no other API server is ready".into());
         }
         if !findings.is_empty() {
-            return Err(refusal(&format!("the control plane cannot do without {}", self.name), &findings));
+            return Err(refusal(
+                &format!("the control plane cannot do without {}", self.name),
+                &findings,
+            ));
         }
         let mut decision = Decision::unchanged(format!("while it is down, {meanwhile}"));
         if is_alone && self.is_preflight {
             decision.warnings.push("this is the only control-plane host, so the API is down while it restarts. Pods go on running".into());
         }
-        let successor = etcd.members.iter().find(|it| it.is_healthy_voter() && Some(it.id) != own.map(|own| own.id));
+        let successor = etcd
+            .members
+            .iter()
+            .find(|it| it.is_healthy_voter() && Some(it.id) != own.map(|own| own.id));
         // A plan always has the action, since the member may be the leader by the time of the apply.
         let leader = own.filter(|own| self.hands_over && (own.is_leader() || host.round.planning));
         if let Some((own, to)) = leader.zip(successor) {
-            let op = EtcdOp::MoveLeader { from: own.label(), url: own.client_url().unwrap_or_default().into(), to: to.id };
+            let op = EtcdOp::MoveLeader {
+                from: own.label(),
+                url: own.client_url().unwrap_or_default().into(),
+                to: to.id,
+            };
             let action = Action::plugin(EtcdAction { client: etcd.client.clone(), op });
-            decision = Decision::change("move etcd's leadership away, if this host has it", vec![action]);
+            decision =
+                Decision::change("move etcd's leadership away, if this host has it", vec![action]);
         }
         Ok(decision)
     }
@@ -110,7 +127,10 @@ fn quorum_finding(etcd: &Etcd, meanwhile: Quorum, is_member: bool) -> Option<Str
         2 if meanwhile.healthy == 1 => "Two voters survive no failure, so add a third first",
         _ => "Fix or remove the unhealthy members first",
     };
-    Some(format!("etcd would lose its quorum. {fix}:{}", etcd.member_lines().replace("\n-", "\n  -")))
+    Some(format!(
+        "etcd would lose its quorum. {fix}:{}",
+        etcd.member_lines().replace("\n-", "\n  -")
+    ))
 }
 
 /// Whether an API server at any other address than these is ready.

@@ -82,8 +82,15 @@ impl Effect for KubeadmUpgrade {
             Role::FirstOfControlPlane => sh!("apply --yes ", format!("v{}", self.version)),
             Role::ControlPlane | Role::Worker => sh!("node"),
         };
-        let ignored = self.ignored_checks.iter().map(|name| format!("--ignore-preflight-errors={name}"));
-        let run = sh!("status=0; kubeadm upgrade ", verb, " --patches $folder/patches ", Script::words(ignored), " >$folder/log 2>&1 </dev/null || status=$?\n");
+        let ignored =
+            self.ignored_checks.iter().map(|name| format!("--ignore-preflight-errors={name}"));
+        let run = sh!(
+            "status=0; kubeadm upgrade ",
+            verb,
+            " --patches $folder/patches ",
+            Script::words(ignored),
+            " >$folder/log 2>&1 </dev/null || status=$?\n"
+        );
         let run = match self.role {
             Role::Worker => run,
             Role::FirstOfControlPlane | Role::ControlPlane => sh! {
@@ -92,7 +99,11 @@ impl Effect for KubeadmUpgrade {
                 run, Script::from_code(RESTORE_COREFILE), "[ $status != 0 ] || rm ", UNFINISHED, "\n",
             },
         };
-        sh!(script, run, "[ $status = 0 ] || grep -v '\"logger\":\"etcd-client\"' $folder/log | tail -n 25 >&2; exit $status")
+        sh!(
+            script,
+            run,
+            "[ $status = 0 ] || grep -v '\"logger\":\"etcd-client\"' $folder/log | tail -n 25 >&2; exit $status"
+        )
     }
 
     /// An upgrade cannot be undone, and a reset deletes what it writes.

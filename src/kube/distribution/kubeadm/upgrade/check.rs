@@ -14,14 +14,14 @@ use super::images::{Availability, availability};
 use super::release::{self, KEY_URL, URL};
 use super::{Configuration, control_plane_is_due, run, version_of};
 use crate::facts::sections::Sections;
+use crate::host::images::Runtime;
 use crate::host::packages::{Format, Repository, with_fresh_lists};
 use crate::host::units::{Flag, UnitName};
 use crate::host::{Halt, Site, View};
 use crate::kube::api::node::Node;
 use crate::kube::etcd::Etcd;
-use crate::host::images::Runtime;
-use crate::kube::faults::{Handling, kubelet_complaint, runtime_skew};
 use crate::kube::faults::kubelet_flags::{Verdict, judge};
+use crate::kube::faults::{Handling, kubelet_complaint, runtime_skew};
 use crate::kube::membership::require_root;
 use crate::kube::modules::{NAME, VERSION, node_name, version};
 use crate::kube::static_pods::{API_SERVER, ETCD, StaticPods};
@@ -39,7 +39,9 @@ pub const KUBEADM_UPGRADE_CHECK: Module = Module {
         VERSION,
         URL,
         KEY_URL,
-        Param::optional(&["imports_images"], Type::Bool).by_default("`false`").about("The images may come from archives, so no registry is asked."),
+        Param::optional(&["imports_images"], Type::Bool)
+            .by_default("`false`")
+            .about("The images may come from archives, so no registry is asked."),
     ],
     kind: ModuleKind::Packages,
     shown: Shown::EVERYTHING,
@@ -85,11 +87,20 @@ impl Resource for Check {
         let present = self.present(host)?;
         let format = host.package_format()?;
         let installed = host.packages(format)?;
-        let packages = Vec::from_iter(["kubelet", "kubeadm", "kubectl"].into_iter().filter(|name| installed.usable().any(|it| it.name == *name)));
+        let packages = Vec::from_iter(
+            ["kubelet", "kubeadm", "kubectl"]
+                .into_iter()
+                .filter(|name| installed.usable().any(|it| it.name == *name)),
+        );
         refuse_other_installers(host, &packages)?;
 
         let mut found = Found::default();
-        let offer = release::find(host, self.repository.as_ref(), &packages, Target::Exactly(self.version))?;
+        let offer = release::find(
+            host,
+            self.repository.as_ref(),
+            &packages,
+            Target::Exactly(self.version),
+        )?;
         let programs = match offer {
             Ok(_) if format == Format::Deb => Some(self.ask_new_programs(host, &present)?),
             offer => {
@@ -102,23 +113,41 @@ impl Resource for Check {
         self.check_platform(host, &present, &mut found)?;
         let images = self.images(&present, programs.as_ref(), &mut found);
         self.check_images(host, &images, &mut found)?;
-        let (pods, kubelet) = (self.check_control_plane(host, &present, &images, &mut found)?, edits::of_kubelet(host)?);
+        let (pods, kubelet) = (
+            self.check_control_plane(host, &present, &images, &mut found)?,
+            edits::of_kubelet(host)?,
+        );
         if !found.refusals.is_empty() {
-            return Err(refusal(&format!("this host cannot be upgraded to {}", self.version), &found.refusals));
+            return Err(refusal(
+                &format!("this host cannot be upgraded to {}", self.version),
+                &found.refusals,
+            ));
         }
-        let mut kept = Vec::from_iter(pods.iter().flatten().map(|(name, edits)| format!("{name} keeps what kubeadm would drop: {}", edits.summary())));
+        let mut kept = Vec::from_iter(pods.iter().flatten().map(|(name, edits)| {
+            format!("{name} keeps what kubeadm would drop: {}", edits.summary())
+        }));
         if !kubelet.is_empty() {
             let keys = Vec::from_iter(kubelet.keys().map(String::as_str)).join(", ");
-            kept.push(format!("the kubelet keeps what differs from the cluster's configuration: {keys}"));
+            kept.push(format!(
+                "the kubelet keeps what differs from the cluster's configuration: {keys}"
+            ));
         }
-        let summary = if kept.is_empty() { "nothing stands in the way".into() } else { kept.join("\n") };
+        let summary =
+            if kept.is_empty() { "nothing stands in the way".into() } else { kept.join("\n") };
         let edits = json!({ "pods": pods, "kubelet": kubelet });
-        Ok(Decision { warnings: found.warnings, is_message: !kept.is_empty(), ..Decision::unchanged(summary) }
-            .pin(edits.to_string())
-            .result("packages", packages)
-            .result("images", images)
-            .result("dropped_flags", Vec::from_iter((self.version.1 >= STRICT_MINOR).then_some(SANDBOX_FLAG)))
-            .result("edits", edits))
+        Ok(Decision {
+            warnings: found.warnings,
+            is_message: !kept.is_empty(),
+            ..Decision::unchanged(summary)
+        }
+        .pin(edits.to_string())
+        .result("packages", packages)
+        .result("images", images)
+        .result(
+            "dropped_flags",
+            Vec::from_iter((self.version.1 >= STRICT_MINOR).then_some(SANDBOX_FLAG)),
+        )
+        .result("edits", edits))
     }
 
     fn looks_ahead(&self) -> bool {
@@ -139,7 +168,9 @@ fn refuse_other_installers(host: &View<'_>, packages: &[&str]) -> Result<(), Hal
         (true, false) => "the packages kubelet and kubeadm are not both installed".into(),
         (false, _) => format!("the host runs {strays}, which no package would replace"),
     };
-    Err(Halt::Refuse(format!("{what}. enlist upgrades only Kubernetes's own packages, so use the tool that installed this host")))
+    Err(Halt::Refuse(format!(
+        "{what}. enlist upgrades only Kubernetes's own packages, so use the tool that installed this host"
+    )))
 }
 
 impl Check {
@@ -147,18 +178,27 @@ impl Check {
         let unit = UnitName::parse(LAYOUT.kubelet_unit).map_err(Halt::Fail)?;
         let (config, kubelet) = (Configuration::read(host), KubeletConfiguration::read_as(host));
         let (flags, pods) = (host.service_flags(&unit), StaticPods::read(host, Site::Host)?);
-        let is_due = pods.component(API_SERVER).is_some() && control_plane_is_due(host, &pods, self.version)?;
+        let is_due = pods.component(API_SERVER).is_some()
+            && control_plane_is_due(host, &pods, self.version)?;
         let mut flags = flags?;
         // The upgrade itself takes this one out of kubeadm's file.
         flags.retain(|flag| flag.name != SANDBOX_FLAG || flag.file != kubelet_flags::FILE);
-        Ok(Present { config: config?, kubelet: kubelet?, flags, control_plane: is_due.then(|| ExistingHost::of(pods)).transpose()? })
+        Ok(Present {
+            config: config?,
+            kubelet: kubelet?,
+            flags,
+            control_plane: is_due.then(|| ExistingHost::of(pods)).transpose()?,
+        })
     }
 
     /// Returns the sections `images` and `kubelet`. apt has verified the packages that it unpacks.
     fn ask_new_programs(&self, host: &View<'_>, present: &Present) -> Result<String, Halt> {
         let gates = present.kubelet["featureGates"].as_object().into_iter().flatten();
         let gates = gates.map(|(name, value)| format!("--feature-gates={name}={value}"));
-        let flags = present.flags.iter().map(|it| format!("--{}={}", it.name, it.value.as_deref().unwrap_or("true")));
+        let flags = present
+            .flags
+            .iter()
+            .map(|it| format!("--{}={}", it.name, it.value.as_deref().unwrap_or("true")));
         let anywhere = SocketAddr::from(([192, 0, 2, 1], 6443));
         host.ask_repositories(sh! {
             with_fresh_lists(Format::Deb, self.repository.as_ref()), "version=", self.version.to_string(), r#"
@@ -174,17 +214,37 @@ PATH=/tmp/root/usr/bin:/usr/bin:$PATH; printf %s "#, present.config.for_host(sel
         let (version, earlier) = (self.version, found.refusals.len());
         for flag in &present.flags {
             if let Verdict::Refused(why) = judge(flag, version.1) {
-                let fix = if flag.file == kubelet_flags::FILE { "take it out of that file and of `kubelet_extra_args`" } else { "take it out" };
-                found.refusals.push(format!("kubelet {version} {why}, which {} gives it; {fix}", flag.file));
+                let fix = if flag.file == kubelet_flags::FILE {
+                    "take it out of that file and of `kubelet_extra_args`"
+                } else {
+                    "take it out"
+                };
+                found
+                    .refusals
+                    .push(format!("kubelet {version} {why}, which {} gives it; {fix}", flag.file));
             }
         }
-        let complaint = programs.and_then(|it| kubelet_complaint(it.text("kubelet"))).filter(|_| found.refusals.len() == earlier);
+        let complaint = programs
+            .and_then(|it| kubelet_complaint(it.text("kubelet")))
+            .filter(|_| found.refusals.len() == earlier);
         found.refusals.extend(complaint.map(|why| format!("kubelet {version} would not start with this host's flags and the cluster's feature gates: {why}")));
     }
 
-    fn check_platform(&self, host: &View<'_>, present: &Present, found: &mut Found) -> Result<(), Halt> {
-        let (node, is_v2) = (Node::find(host, &self.name), host.query(sh!("[ -e /sys/fs/cgroup/cgroup.controllers ]")));
-        let allows_v1 = present.kubelet["failCgroupV1"] == false || present.flags.iter().any(|it| it.name == "fail-cgroupv1" && it.value.as_deref() == Some("false"));
+    fn check_platform(
+        &self,
+        host: &View<'_>,
+        present: &Present,
+        found: &mut Found,
+    ) -> Result<(), Halt> {
+        let (node, is_v2) = (
+            Node::find(host, &self.name),
+            host.query(sh!("[ -e /sys/fs/cgroup/cgroup.controllers ]")),
+        );
+        let allows_v1 = present.kubelet["failCgroupV1"] == false
+            || present
+                .flags
+                .iter()
+                .any(|it| it.name == "fail-cgroupv1" && it.value.as_deref() == Some("false"));
         if self.version.1 >= STRICT_MINOR && !is_v2?.succeeded() && !allows_v1 {
             found.refusals.push(format!(
                 "the host uses cgroup v1, which kubelet {} refuses; boot it with systemd.unified_cgroup_hierarchy=1",
@@ -192,36 +252,73 @@ PATH=/tmp/root/usr/bin:/usr/bin:$PATH; printf %s "#, present.config.for_host(sel
             ));
         }
         let runtime = node?.and_then(|node| node.machine.runtime).unwrap_or_default();
-        let running = runtime.split_once("://").and_then(|(name, version)| Runtime::named(&name.replace('-', "")).zip(Version::parse(&version.replace('~', "-"))));
-        if let Some(fault) = running.and_then(|(runtime, own)| runtime_skew(runtime, own, self.version)) {
-            let list = if fault.handling == Handling::Refusal { &mut found.refusals } else { &mut found.warnings };
+        let running = runtime.split_once("://").and_then(|(name, version)| {
+            Runtime::named(&name.replace('-', "")).zip(Version::parse(&version.replace('~', "-")))
+        });
+        if let Some(fault) =
+            running.and_then(|(runtime, own)| runtime_skew(runtime, own, self.version))
+        {
+            let list = if fault.handling == Handling::Refusal {
+                &mut found.refusals
+            } else {
+                &mut found.warnings
+            };
             list.push(format!("{}: {}", fault.file, fault.evidence));
         }
         Ok(())
     }
 
     /// A worker runs only kube-proxy and, after some drain, CoreDNS.
-    fn images(&self, present: &Present, programs: Option<&Sections<'_>>, found: &mut Found) -> Vec<String> {
-        let mut images = Vec::from_iter(programs.iter().flat_map(|it| it.text("images").lines()).map(str::to_owned));
+    fn images(
+        &self,
+        present: &Present,
+        programs: Option<&Sections<'_>>,
+        found: &mut Found,
+    ) -> Vec<String> {
+        let mut images = Vec::from_iter(
+            programs.iter().flat_map(|it| it.text("images").lines()).map(str::to_owned),
+        );
         if let Some(said) = programs.and_then(|it| it.get("refusal")) {
-            let said = said.lines().rfind(|line| !line.starts_with("To see the stack trace")).unwrap_or_default();
-            found.refusals.push(format!("kubeadm {} refuses the ConfigMap kube-system/kubeadm-config: {said}", self.version));
+            let said = said
+                .lines()
+                .rfind(|line| !line.starts_with("To see the stack trace"))
+                .unwrap_or_default();
+            found.refusals.push(format!(
+                "kubeadm {} refuses the ConfigMap kube-system/kubeadm-config: {said}",
+                self.version
+            ));
         } else if programs.is_none() {
-            let repository = present.config.0["imageRepository"].as_str().unwrap_or("registry.k8s.io");
-            images.extend(COMPONENTS.iter().chain(&["kube-proxy"]).map(|name| format!("{repository}/{name}:v{}", self.version)));
+            let repository =
+                present.config.0["imageRepository"].as_str().unwrap_or("registry.k8s.io");
+            images.extend(
+                COMPONENTS
+                    .iter()
+                    .chain(&["kube-proxy"])
+                    .map(|name| format!("{repository}/{name}:v{}", self.version)),
+            );
             found.warnings.push("the images of etcd and CoreDNS are known only once kubeadm is installed, and were not checked".into());
         }
-        images.retain(|image| present.control_plane.is_some() || ["/kube-proxy:", "/coredns:"].iter().any(|it| image.contains(it)));
+        images.retain(|image| {
+            present.control_plane.is_some()
+                || ["/kube-proxy:", "/coredns:"].iter().any(|it| image.contains(it))
+        });
         images
     }
 
-    fn check_images(&self, host: &View<'_>, images: &[String], found: &mut Found) -> Result<(), Halt> {
+    fn check_images(
+        &self,
+        host: &View<'_>,
+        images: &[String],
+        found: &mut Found,
+    ) -> Result<(), Halt> {
         if self.imports_images {
             return Ok(());
         }
         let installed = Installed::read(host)?;
         let runtime = installed.serving(installed.choose(None));
-        for (image, answer) in images.iter().zip(Halt::all(images.iter().map(|it| availability(host, runtime, it)))?) {
+        for (image, answer) in
+            images.iter().zip(Halt::all(images.iter().map(|it| availability(host, runtime, it)))?)
+        {
             match answer {
                 Availability::Found => {}
                 Availability::Missing => found.refusals.push(format!("its registry has no image {image}; put it there, or in `image_archives`")),
@@ -232,20 +329,34 @@ PATH=/tmp/root/usr/bin:/usr/bin:$PATH; printf %s "#, present.config.for_host(sel
     }
 
     /// Returns the site's edits of the static pods, or `None` if only the new kubeadm can tell them.
-    fn check_control_plane(&self, host: &View<'_>, present: &Present, images: &[String], found: &mut Found) -> Result<Option<Edits>, Halt> {
+    fn check_control_plane(
+        &self,
+        host: &View<'_>,
+        present: &Present,
+        images: &[String],
+        found: &mut Found,
+    ) -> Result<Option<Edits>, Halt> {
         let Some(me) = &present.control_plane else { return Ok(Some(Edits::new())) };
-        let (baseline, etcd) = (Baseline::read(host, &present.config, me, &self.name), Etcd::read(host));
+        let (baseline, etcd) =
+            (Baseline::read(host, &present.config, me, &self.name), Etcd::read(host));
         let has_begun = present.config.version() == Some(self.version);
         if !has_begun {
             found.refusals.extend(run::dns_fault(host)?);
         }
         if me.pods.component(ETCD).is_some() {
-            let pinned = present.config.0["etcd"]["local"]["imageTag"].as_str().and_then(Version::parse);
-            let listed = images.iter().find(|image| image.contains("/etcd:")).and_then(|image| version_of(image));
+            let pinned =
+                present.config.0["etcd"]["local"]["imageTag"].as_str().and_then(Version::parse);
+            let listed = images
+                .iter()
+                .find(|image| image.contains("/etcd:"))
+                .and_then(|image| version_of(image));
             let next = listed.or(pinned).or((self.version.1 >= 34).then_some(Version(3, 6, 0)));
             let members = etcd?.map(|etcd| etcd.members).unwrap_or_default();
-            let oldest = members.iter().filter_map(|it| Version::parse(&it.status.as_ref()?.version)).min();
-            found.refusals.extend(oldest.zip(next).and_then(|(oldest, next)| etcd_fault(oldest, next)));
+            let oldest =
+                members.iter().filter_map(|it| Version::parse(&it.status.as_ref()?.version)).min();
+            found
+                .refusals
+                .extend(oldest.zip(next).and_then(|(oldest, next)| etcd_fault(oldest, next)));
         }
         match baseline? {
             Ok(baseline) => return Ok(Some(baseline.edits(&present.config, me))),
@@ -276,8 +387,14 @@ mod tests {
 
     #[test]
     fn etcd_reaches_3_6_only_from_3_5_26() {
-        let is_refused = |from, to| etcd_fault(Version::parse(from).unwrap(), Version::parse(to).unwrap()).is_some();
+        let is_refused = |from, to| {
+            etcd_fault(Version::parse(from).unwrap(), Version::parse(to).unwrap()).is_some()
+        };
         assert!(is_refused("3.5.21", "3.6.5-0") && is_refused("3.4.30", "3.6.5-0"));
-        assert!(!is_refused("3.5.26", "3.6.5-0") && !is_refused("3.5.16", "3.5.21-0") && !is_refused("3.6.4", "3.6.5-0"));
+        assert!(
+            !is_refused("3.5.26", "3.6.5-0")
+                && !is_refused("3.5.16", "3.5.21-0")
+                && !is_refused("3.6.4", "3.6.5-0")
+        );
     }
 }

@@ -25,13 +25,16 @@ pub fn availability(host: &View<'_>, runtime: Runtime, image: &str) -> Result<Av
         Runtime::Docker => r#"timeout 30 docker manifest inspect "$image" >/dev/null"#,
         Runtime::Crio => r#"timeout 30 skopeo inspect --raw "docker://$image" >/dev/null"#,
     });
-    if runtime != Runtime::Containerd && matches!(host.images(runtime)?, Listing::Images(all) if all.contains_key(&name)) {
+    if runtime != Runtime::Containerd
+        && matches!(host.images(runtime)?, Listing::Images(all) if all.contains_key(&name))
+    {
         return Ok(Availability::Found);
     }
     let reply = host.query(sh!(proxy::exports(), "image=", name.as_str(), "\n", ask))?;
     let said = reply.error_text();
     let said = said.trim().lines().last().unwrap_or("it did not answer in time");
-    let is_missing = said.ends_with(&format!("{name}: not found")) || ["manifest unknown", "no such manifest"].iter().any(|it| said.contains(it));
+    let is_missing = said.ends_with(&format!("{name}: not found"))
+        || ["manifest unknown", "no such manifest"].iter().any(|it| said.contains(it));
     Ok(match (reply.succeeded(), is_missing) {
         (true, _) => Availability::Found,
         (false, true) => Availability::Missing,

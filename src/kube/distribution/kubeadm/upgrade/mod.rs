@@ -27,7 +27,8 @@ struct Configuration(Value);
 
 impl Configuration {
     fn read(host: &View<'_>) -> Result<Self, Halt> {
-        let found: Option<serde_json::Map<_, _>> = stored(host, "kube-system", "kubeadm-config", "ClusterConfiguration")?;
+        let found: Option<serde_json::Map<_, _>> =
+            stored(host, "kube-system", "kubeadm-config", "ClusterConfiguration")?;
         found.map(|fields| Self(fields.into())).ok_or_else(|| missing_config_map("kubeadm-config"))
     }
 
@@ -57,7 +58,8 @@ impl Configuration {
             _ => &self.0["etcd"]["local"],
         };
         let flags = &section["extraArgs"];
-        flags.get(flag).is_some() || flags.as_array().into_iter().flatten().any(|it| it["name"] == flag)
+        flags.get(flag).is_some()
+            || flags.as_array().into_iter().flatten().any(|it| it["name"] == flag)
     }
 }
 
@@ -70,5 +72,9 @@ fn version_of(image: &str) -> Option<Version> {
 fn control_plane_is_due(host: &View<'_>, pods: &StaticPods, target: Version) -> Result<bool, Halt> {
     let is_unfinished = host.query(crate::sh!("[ -e ", UNFINISHED, " ]"))?.succeeded();
     let is_behind = |pod: &StaticPod| pod.images().next().and_then(version_of) != Some(target);
-    Ok(is_unfinished || super::control_plane::COMPONENTS.iter().filter_map(|name| pods.component(name)).any(is_behind))
+    Ok(is_unfinished
+        || super::control_plane::COMPONENTS
+            .iter()
+            .filter_map(|name| pods.component(name))
+            .any(is_behind))
 }

@@ -15,7 +15,9 @@ use crate::kube::api::workload::Workload;
 use crate::kube::modules::{NAME, VERSION, node_name, version};
 use crate::kube::static_pods::{API_SERVER, StaticPods};
 use crate::kube::version::Version;
-use crate::modules::{Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
+use crate::modules::{
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+};
 
 pub const KUBEADM_UPGRADE: Module = Module {
     names: &["kubeadm_upgrade"],
@@ -56,7 +58,9 @@ fn build(args: &Args<'_>) -> Built {
     Work::on_host(Upgrade {
         name: node_name(args)?,
         version: version(args)?,
-        kept: kept.map_err(|_| args.error("edits", "these are not the `edits` of `kubeadm_upgrade_check`"))?,
+        kept: kept.map_err(|_| {
+            args.error("edits", "these are not the `edits` of `kubeadm_upgrade_check`")
+        })?,
         is_first: args.flag("first").unwrap_or(false),
         site_patches: args.string("patches"),
         ignored_checks: args.list("ignore_preflight_errors").unwrap_or_default(),
@@ -79,10 +83,17 @@ impl Resource for Upgrade {
 
 impl Upgrade {
     fn step(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let (pods, kubeadm, config) = (StaticPods::read(host, Site::Host), installed_kubeadm(host), Configuration::read(host));
+        let (pods, kubeadm, config) = (
+            StaticPods::read(host, Site::Host),
+            installed_kubeadm(host),
+            Configuration::read(host),
+        );
         let (pods, has_new_kubeadm, config) = (pods?, kubeadm? == Some(self.version), config?);
         if !has_new_kubeadm && !host.may_gain_software() {
-            return Err(Halt::Fail(format!("the kubeadm on the host's PATH is not version {}", self.version)));
+            return Err(Halt::Fail(format!(
+                "the kubeadm on the host's PATH is not version {}",
+                self.version
+            )));
         }
         if pods.component(API_SERVER).is_none() {
             return Ok(self.change(Role::Worker, Vec::new()));
@@ -96,19 +107,36 @@ impl Upgrade {
         if has_new_kubeadm && self.kept.pods.as_ref().is_none_or(|edits| !edits.is_empty()) {
             let me = ExistingHost::of(pods)?;
             let baseline = Baseline::read(host, &config, &me, &self.name)?;
-            let baseline = baseline.map_err(|why| Halt::Fail(format!("kubeadm cannot build the static pods: {why}")))?;
-            patches = baseline.patches(self.kept.pods.as_ref().unwrap_or(&baseline.edits(&config, &me)));
+            let baseline = baseline.map_err(|why| {
+                Halt::Fail(format!("kubeadm cannot build the static pods: {why}"))
+            })?;
+            patches =
+                baseline.patches(self.kept.pods.as_ref().unwrap_or(&baseline.edits(&config, &me)));
         }
-        Ok(self.change(if upgrades_cluster { Role::FirstOfControlPlane } else { Role::ControlPlane }, patches).rechecked())
+        Ok(self
+            .change(
+                if upgrades_cluster { Role::FirstOfControlPlane } else { Role::ControlPlane },
+                patches,
+            )
+            .rechecked())
     }
 
     fn change(&self, role: Role, mut patches: Vec<(String, String)>) -> Decision {
         // kubeadm applies patches in the order of their names, and what is in force wins over the site's.
         let of_kubelet = Value::from(self.kept.kubelet.clone()).to_string();
-        patches.extend((!self.kept.kubelet.is_empty()).then(|| ("kubeletconfigurationzz+merge.json".into(), of_kubelet)));
-        let (version, site_patches, ignored_checks) = (self.version, self.site_patches.clone(), self.ignored_checks.clone());
-        let action = Action::plugin(KubeadmUpgrade { version, role, patches, site_patches, ignored_checks });
-        let what = if role == Role::Worker { "the kubelet's configuration" } else { "its static pods, with new certificates" };
+        patches.extend(
+            (!self.kept.kubelet.is_empty())
+                .then(|| ("kubeletconfigurationzz+merge.json".into(), of_kubelet)),
+        );
+        let (version, site_patches, ignored_checks) =
+            (self.version, self.site_patches.clone(), self.ignored_checks.clone());
+        let action =
+            Action::plugin(KubeadmUpgrade { version, role, patches, site_patches, ignored_checks });
+        let what = if role == Role::Worker {
+            "the kubelet's configuration"
+        } else {
+            "its static pods, with new certificates"
+        };
         Decision::change(format!("{}, for {what}", action.describe()), vec![action])
     }
 }
@@ -117,7 +145,11 @@ impl Upgrade {
 fn settled(host: &View<'_>, version: Version) -> Result<Decision, Halt> {
     match dns_fault(host)? {
         Some(why) if host.round.overdue => Err(Halt::Fail(why)),
-        Some(_) if !host.round.planning => Err(Halt::NotYet { waiting_for: "CoreDNS to roll out".into(), interval: Duration::from_secs(2), timeout: Duration::from_secs(300) }),
+        Some(_) if !host.round.planning => Err(Halt::NotYet {
+            waiting_for: "CoreDNS to roll out".into(),
+            interval: Duration::from_secs(2),
+            timeout: Duration::from_secs(300),
+        }),
         _ => Ok(Decision::unchanged(format!("its control plane runs {version}"))),
     }
 }

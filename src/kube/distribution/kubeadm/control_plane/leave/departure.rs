@@ -101,10 +101,14 @@ impl Departure {
             return Err(Halt::Refuse(format!("{finding}\n{}", self.summary())));
         }
         // Its etcd member alone may be stopped, and no hook or snapshot should run for a living host.
-        if self.is_dead && self.node.is_some() && ask_kubelet(host, name)? != KubeletReply::Nothing {
-            return Err(Halt::Refuse(format!("{name} is not dead: its kubelet answers. Remove it without --dead, or power its machine off first")));
+        if self.is_dead && self.node.is_some() && ask_kubelet(host, name)? != KubeletReply::Nothing
+        {
+            return Err(Halt::Refuse(format!(
+                "{name} is not dead: its kubelet answers. Remove it without --dead, or power its machine off first"
+            )));
         }
-        let (named, has_other) = (self.named_by(host), has_another_server(host, &Vec::from_iter(&self.aliases())));
+        let (named, has_other) =
+            (self.named_by(host), has_another_server(host, &Vec::from_iter(&self.aliases())));
         let (mut findings, mut warnings) = named?;
         if !has_other? && !self.awaits_successor {
             findings.push("no other API server is ready; add a control-plane host first".into());

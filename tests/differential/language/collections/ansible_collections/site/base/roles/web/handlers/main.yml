@@ -1,0 +1,1 @@
+- {name: Reload, shell: echo reloaded >>/out/log}

@@ -1,0 +1,4 @@
+- include_tasks: tasks/more.yml
+- include_role: {name: common}
+- {meta: end_role, when: inventory_hostname == 'two'}
+- shell: echo "rest of {{ role_name }}" >>/out/log

@@ -1,0 +1,1 @@
+- shell: echo "{{ ansible_role_name }} {{ ansible_collection_name }} {{ ansible_play_role_names }}" >>/out/log

@@ -1,0 +1,2 @@
+- shell: echo first >>/out/log
+- {name: Second, shell: echo second >>/out/log}

@@ -1,0 +1,1 @@
+- shell: echo "letter {{ item }} of {{ word }} {{ hostvars.one.shared }}" >>/out/log
