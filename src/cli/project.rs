@@ -202,6 +202,8 @@ impl RunFlags {
             managed: config.get(&config::MANAGED).map(|it| it.text().to_owned()),
             roles_path: config.roles_path(),
             collections_path: config.collections_path(),
+            library: config.library(),
+            ansible: Invocation::find_program("ansible-playbook"),
             config_file: config.file,
         });
         playbook::load(file, &LoadContext { library, inventory, extra, invocation })

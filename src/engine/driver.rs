@@ -13,9 +13,9 @@ use super::schedule::failures::FatalError;
 use super::schedule::{Schedule, include};
 use super::task;
 use super::task::attempt::Attempt;
-use super::task::on_demand;
 use super::task::run::Run;
 use super::task::task_run::TaskRun;
+use super::task::{grouping, on_demand};
 use crate::inventory::HostId;
 use crate::modules::Type;
 use crate::playbook::{Edge, EdgeKind, Include, StepKind, Task};
@@ -96,7 +96,9 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
         return false;
     }
     let result = match kind {
-        StepKind::Start => Ok(failures.start_play(host, step)),
+        StepKind::Start => {
+            grouping::enter_play(run, host, step).map(|()| failures.start_play(host, step))
+        }
         StepKind::Handler { .. } => Ok(true),
         StepKind::Flush { ends_play, settings } => {
             if *ends_play && run.mode.is_offline() {

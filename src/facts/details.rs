@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::sections::{self, Sections, setting};
 use super::{Collector, Facts, known};
-use crate::remote::{Identity, Reply};
+use crate::remote::{Identity, Reply, Script};
 use crate::sh;
 
 pub const DETAILS: Collector = Collector {
@@ -85,14 +85,28 @@ pub const LSB: Collector = Collector {
     },
 };
 
-/// It tries the interpreters in the order of Ansible's own discovery.
+/// The interpreters in the order of Ansible's own discovery, and then those of older systems.
+pub const PYTHONS: [&str; 10] = [
+    "python3.13",
+    "python3.12",
+    "python3.11",
+    "python3.10",
+    "python3.9",
+    "python3.8",
+    "/usr/bin/python3",
+    "python3",
+    "/usr/libexec/platform-python",
+    "python",
+];
+
 pub const PYTHON: Collector = Collector {
     name: "python",
     facts: &["python", "python_version"],
     script: || {
         sh!(
-            r#"cd /; for python in python3.13 python3.12 python3.11 python3.10 python3.9 python3.8 /usr/bin/python3 python3 \
-  /usr/libexec/platform-python python; do
+            "cd /; for python in ",
+            Script::words(&PYTHONS),
+            r#"; do
   python=$(command -v "$python") && exec "$python" -B -c 'import json, platform, sys
 try: from ssl import SSLContext
 except ImportError: SSLContext = None

@@ -25,6 +25,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+pub use details::PYTHONS;
 pub use subset::select;
 
 use crate::remote::{Identity, Reply, Script};

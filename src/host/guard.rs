@@ -115,7 +115,9 @@ fn guard(action: &Action) -> Option<(Test, Script)> {
         Action::Key(KeyAction::Download { path, .. }) => {
             tested(sh!("[ -s ", path.as_str(), " ]"), sh!("keep_file ", path.as_str(), "\n"))
         }
-        Action::Unit(UnitAction::DaemonReload) => Some((Test::Housekeeping, none())),
+        Action::Unit(UnitAction::DaemonReload | UnitAction::DaemonReexec) => {
+            Some((Test::Housekeeping, none()))
+        }
         Action::Trust(_) => Some((Test::Housekeeping, sh!("note trust store\n"))),
         Action::Unit(UnitAction::Change { unit, verb, .. }) => {
             let is = |state: &str| sh!("systemctl -q ", state, " ", unit.as_str());

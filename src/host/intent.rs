@@ -74,7 +74,7 @@ impl Action {
                 intent(&["remove a file", file.path.as_str()])
             }
             Self::File(file) => intent(&["set a file", file.path.as_str()]),
-            Self::Unit(UnitAction::DaemonReload) => return Vec::new(),
+            Self::Unit(UnitAction::DaemonReload | UnitAction::DaemonReexec) => return Vec::new(),
             // Whether a package starts its service decides between a start and a restart.
             Self::Unit(UnitAction::Change { unit, verb, .. }) => match verb {
                 Verb::Start | Verb::Restart | Verb::Reload => intent(&["run", &unit.to_string()]),
@@ -118,6 +118,7 @@ impl Action {
             Self::Undo(undo) => return undo.intents(),
             Self::Account(account) => intent(&["account", &account.name]),
             Self::Command(_) => intent(&["command", &self.fingerprint()]),
+            Self::Ansible(_) => intent(&["ansible", &self.fingerprint()]),
             // Saved plans have digests of these words, so they must not change.
             Self::Extract(_) => intent(&["extract"]),
             Self::Save(_) => intent(&["save"]),

@@ -5,6 +5,7 @@
 
 pub mod accounts;
 mod action;
+pub mod ansible;
 pub mod authorities;
 pub mod background;
 pub mod blank;

@@ -46,6 +46,10 @@ pub struct Outcome {
     /// Further fields for `register`.
     pub result: Map<String, Value>,
     pub changed_nothing: bool,
+    pub is_skipped: bool,
+    pub warnings: Vec<String>,
+    /// The facts to set, by the names of their variables. The host has chosen these names.
+    pub facts: Map<String, Value>,
     pub failure: Option<String>,
 }
 

@@ -23,6 +23,7 @@ const IGNORED_PATTERNS: [Key; 2] = [
 ];
 const ROLES_PATH: Key = Key("defaults", "roles_path", "ANSIBLE_ROLES_PATH");
 const COLLECTIONS_PATH: Key = Key("defaults", "collections_path", "ANSIBLE_COLLECTIONS_PATH");
+const LIBRARY: Key = Key("defaults", "library", "ANSIBLE_LIBRARY");
 pub const MANAGED: Key = Key("defaults", "ansible_managed", "");
 const HASH_BEHAVIOUR: Key = Key("defaults", "hash_behaviour", "ANSIBLE_HASH_BEHAVIOUR");
 const BECOME_METHOD: Key = Key("privilege_escalation", "become_method", "ANSIBLE_BECOME_METHOD");
@@ -210,6 +211,10 @@ impl Config {
 
     pub fn collections_path(&self) -> Vec<PathBuf> {
         self.folders(&COLLECTIONS_PATH, &DEFAULT_COLLECTIONS_PATH)
+    }
+
+    pub fn library(&self) -> Vec<PathBuf> {
+        self.folders(&LIBRARY, &[])
     }
 
     fn folders(&self, key: &Key, default: &[&str]) -> Vec<PathBuf> {

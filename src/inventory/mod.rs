@@ -19,6 +19,7 @@ mod pattern;
 mod precedence;
 pub mod promote;
 mod read;
+mod regroup;
 mod select;
 #[cfg(test)]
 mod tests;
@@ -42,6 +43,7 @@ pub use key_values::split_key_values;
 pub use load::Sources;
 pub use pattern::Pattern;
 pub use read::program;
+pub use select::AddedHosts;
 pub use translation::synonyms;
 pub use trust::Trust;
 pub use vocabulary::Vocabulary;

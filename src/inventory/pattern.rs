@@ -42,6 +42,21 @@ pub(super) enum Subscript {
     Slice(RangeInclusive<usize>),
 }
 
+impl Matcher {
+    pub fn name(&self) -> Option<&str> {
+        if let Self::Name(name) = self { Some(name) } else { None }
+    }
+
+    pub fn matches(&self, group: &str) -> bool {
+        match self {
+            Self::Name(name) => name == group,
+            Self::Regex(regex) => {
+                regex.find(group).is_ok_and(|it| it.is_some_and(|it| it.start() == 0))
+            }
+        }
+    }
+}
+
 impl Pattern {
     pub fn parse(text: &str, span: &Span) -> Result<Self, InputError> {
         let words = split(text.trim()).into_iter().map(str::trim).filter(|word| !word.is_empty());

@@ -12,7 +12,52 @@ use crate::source::{InputError, Span, did_you_mean};
 /// Gives the hosts for a name that the inventory lacks, or `None` if that is an error.
 type Unlisted<'a> = &'a dyn Fn(&str) -> Option<Vec<HostId>>;
 
+/// The hosts that `group_by` has added to the groups which one term of a pattern names.
+#[derive(Default)]
+pub struct AddedHosts {
+    pub certain: Vec<HostId>,
+    /// Only the run can tell whether it adds these.
+    pub possible: Vec<HostId>,
+}
+
+/// Gets the term's name, unless it has wildcards, and a test of a group's name. It returns `None` if
+/// no task can make such a group.
+type Added<'a> = &'a dyn Fn(Option<&str>, &dyn Fn(&str) -> bool) -> Option<AddedHosts>;
+
 impl Inventory {
+    /// Like `select_for_a_play`. Returns the hosts that are certainly selected, and all that may be.
+    pub fn select_regrouped(
+        &self,
+        pattern: &Pattern,
+        added: Added<'_>,
+    ) -> Result<[Vec<HostId>; 2], InputError> {
+        let controller = |name: &str| Some(vec![self.find_or_controller(name)?]);
+        let select = |is_widest: bool| {
+            self.combine(pattern, &|term| {
+                let (name, fits) = (term.matcher.name(), |group: &str| term.matcher.matches(group));
+                let Some(AddedHosts { certain, possible }) = added(name, &fits) else {
+                    return self.hosts_of(term, &controller);
+                };
+                let whole = Term { subscript: None, ..term.clone() };
+                let listed =
+                    self.hosts_of(&whole, &|name| controller(name).or(Some(Vec::new())))?;
+                let hosts: IndexSet<HostId> = listed.into_iter().chain(certain).collect();
+                let hosts = Vec::from_iter(hosts);
+                match &term.subscript {
+                    _ if !possible.is_empty()
+                        && is_widest != (term.operation == Operation::Exclude) =>
+                    {
+                        Ok([hosts, possible].concat())
+                    }
+                    Some(_) if !possible.is_empty() || hosts.is_empty() => Ok(Vec::new()),
+                    Some(subscript) => pick(&hosts, subscript, &term.span),
+                    None => Ok(hosts),
+                }
+            })
+        };
+        Ok([select(false)?, select(true)?])
+    }
+
     /// Terms that add hosts are applied first, wherever they are. If there are none, the selection
     /// starts as `all`.
     pub fn select(&self, pattern: &Pattern) -> Result<Vec<HostId>, InputError> {
@@ -34,6 +79,14 @@ impl Inventory {
         pattern: &Pattern,
         unlisted: Unlisted<'_>,
     ) -> Result<Vec<HostId>, InputError> {
+        self.combine(pattern, &|term| self.hosts_of(term, unlisted))
+    }
+
+    fn combine(
+        &self,
+        pattern: &Pattern,
+        hosts_of: &dyn Fn(&Term) -> Result<Vec<HostId>, InputError>,
+    ) -> Result<Vec<HostId>, InputError> {
         let (additions, filters): (Vec<&Term>, Vec<&Term>) =
             pattern.terms.iter().partition(|term| term.operation == Operation::Add);
         let mut selected = IndexSet::<HostId>::new();
@@ -41,10 +94,10 @@ impl Inventory {
             selected.extend(&self.groups[ALL].members);
         }
         for term in additions {
-            selected.extend(self.hosts_of(term, unlisted)?);
+            selected.extend(hosts_of(term)?);
         }
         for term in filters {
-            let named: HashSet<HostId> = self.hosts_of(term, unlisted)?.into_iter().collect();
+            let named: HashSet<HostId> = hosts_of(term)?.into_iter().collect();
             let keep_named = term.operation == Operation::Intersect;
             selected.retain(|host| named.contains(host) == keep_named);
         }

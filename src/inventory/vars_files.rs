@@ -1,5 +1,6 @@
 //! The `group_vars` and `host_vars` beside an inventory or a playbook.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -22,6 +23,41 @@ pub struct VarsFolder {
     pub hosts: HashMap<HostId, Vec<Variables>>,
     /// The files and folders whose names match no group or host.
     pub unread: Vec<PathBuf>,
+}
+
+impl VarsFolder {
+    fn unread_of_groups(&self) -> impl Iterator<Item = (&str, &PathBuf)> {
+        let paths = self
+            .unread
+            .iter()
+            .filter(|it| it.parent().is_some_and(|it| it.ends_with("group_vars")));
+        paths.filter_map(|path| {
+            let name = path.file_name()?.to_str()?;
+            Some((ENDINGS.iter().rev().find_map(|ending| name.strip_suffix(ending))?, path))
+        })
+    }
+
+    /// Returns the groups that have variables here, though the inventory lacks them.
+    pub(super) fn unread_groups(&self) -> impl Iterator<Item = String> {
+        self.unread_of_groups().map(|(name, _)| name.to_owned())
+    }
+
+    /// The files of a group that the inventory lacks are read only now.
+    pub(super) fn of_group(
+        &self,
+        id: Option<GroupId>,
+        name: &str,
+    ) -> Result<Vec<Cow<'_, Variables>>, InputError> {
+        if let Some(id) = id {
+            return Ok(self.groups.get(&id).into_iter().flatten().map(Cow::Borrowed).collect());
+        }
+        let path =
+            self.unread_of_groups().filter(|(group, _)| *group == name).map(|(_, it)| it).min();
+        let files = path.cloned().map(files_of).transpose()?.unwrap_or_default();
+        let mut reader = Reader::default();
+        let layers = files.iter().filter_map(|file| reader.file(file)).map(Cow::Owned).collect();
+        reader.errors.all().first().cloned().map_or(Ok(layers), Err)
+    }
 }
 
 impl Inventory {

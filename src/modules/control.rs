@@ -134,6 +134,12 @@ pub const META: Module = Module {
     shown: Shown::NOTHING,
     build: |args| {
         let action = args.need("action", Args::text)?;
+        if action == "flush_handlers" {
+            return Err(args
+                .error("action", "a handler cannot flush the handlers")
+                .hint("remove it")
+                .into());
+        }
         let decision = Decision {
             is_message: action != "noop",
             ..Decision::unchanged(action.replace('_', " "))
@@ -165,7 +171,8 @@ impl Meta {
             "end_host" => Self::EndHost,
             "end_play" => Self::EndPlay,
             "end_role" => Self::EndRole(None),
-            "noop" => Self::Noop,
+            // Only a handler gets here with the latter, and fails if it is notified.
+            "noop" | "flush_handlers" => Self::Noop,
             "reset_connection" => Self::ResetConnection,
             _ => return None,
         })
@@ -176,19 +183,6 @@ impl Meta {
         matches!(self, Self::ClearFacts | Self::ClearHostErrors | Self::EndBatch | Self::EndPlay)
     }
 }
-
-/// Stands in for a module that enlist lacks, in a task that no host may ever run.
-pub const MISSING: Module = Module {
-    names: &["(missing)"],
-    about: "",
-    params: &[],
-    kind: ModuleKind::Local,
-    shown: Shown::NOTHING,
-    build: |args| {
-        let error = args.span().error(format!("there is no module `{}`", args.span().text()));
-        Err(error.hint("docs/reference/modules.md lists the modules").into())
-    },
-};
 
 fn set_fact(args: &Args<'_>) -> Built {
     let mut decision = Decision::default();

@@ -62,6 +62,8 @@ pub struct Decision {
     pub facts: Map<String, Value>,
     /// The result and the facts contain a secret of the host's.
     pub has_secret_result: bool,
+    /// The group to add the host to.
+    pub grouping: Option<super::Grouping>,
     /// Variables to set for the host.
     pub variables: Map<String, Value>,
     /// Variables to set for the host that are rendered where they are used.

@@ -11,12 +11,14 @@ mod control;
 mod decision;
 mod dns;
 mod expansion;
+pub mod fallback;
 pub mod files;
 pub(crate) mod firewall;
 pub(crate) mod formats;
 #[cfg(test)]
 mod fuzz;
 mod git;
+mod group_by;
 mod include_vars;
 pub(crate) mod kernel;
 mod listing;
@@ -25,6 +27,7 @@ mod param;
 mod partial;
 mod pause;
 mod pending_hook;
+mod ping;
 mod pip;
 mod queries;
 mod raw;
@@ -43,8 +46,9 @@ mod wait_for_connection;
 use std::fmt;
 
 pub use args::{Args, Argument};
-pub use control::{MISSING, Meta};
+pub use control::Meta;
 pub use decision::{Decision, Diff, NewLines};
+pub use group_by::Grouping;
 pub use include_vars::{files_of_variables, read_variables};
 pub use listing::{Listing, Names, Shown, hide_secrets_in};
 pub use param::{FileParam, Param};
@@ -140,6 +144,8 @@ pub(crate) const MODULES: &[&Module] = &[
     &control::SETUP,
     &control::SET_FACT,
     &control::META,
+    &group_by::GROUP_BY,
+    &ping::PING,
     &argument_spec::VALIDATE_ARGUMENT_SPEC,
     &async_status::ASYNC_STATUS,
     &include_vars::INCLUDE_VARS,
@@ -177,6 +183,8 @@ pub enum ModuleKind {
     Fetch,
     /// It manages packages or their sources, so a valid argument depends on the host's OS family.
     Packages,
+    /// Ansible runs it.
+    Fallback,
     /// It runs on the controller and connects to nothing. So do the kinds below.
     Local,
     /// It only prints a message, or fails with one.
@@ -185,6 +193,8 @@ pub enum ModuleKind {
     SetFact,
     /// It sets the variables that it finds in files.
     IncludeVars,
+    /// It adds its host to a group.
+    GroupBy,
 }
 
 pub type Built = Result<Work, RenderError>;
@@ -257,6 +267,11 @@ impl Module {
         Self::all().find(|module| module.names.contains(&name))
     }
 
+    /// Like `find`, but also takes the name that reports give to all tasks which Ansible runs.
+    pub fn find_reported(name: &str) -> Option<&'static Module> {
+        Self::find(name).or((name == fallback::FALLBACK.name()).then_some(&fallback::FALLBACK))
+    }
+
     pub fn name(&self) -> &'static str {
         self.names.first().copied().unwrap_or_default()
     }
@@ -268,12 +283,21 @@ impl Module {
             | ModuleKind::Command
             | ModuleKind::FileEdit { .. }
             | ModuleKind::Fetch
+            | ModuleKind::Fallback
             | ModuleKind::Packages => false,
             ModuleKind::Local
             | ModuleKind::Message
             | ModuleKind::SetFact
+            | ModuleKind::GroupBy
             | ModuleKind::IncludeVars => true,
         }
+    }
+
+    /// Builds the module's work, with what all modules that write a file have in common.
+    pub fn work(&self, args: &Args<'_>) -> Built {
+        let has_labels = self.params.iter().any(|param| param.name() == "attributes");
+        (self.build)(args)
+            .and_then(|work| if has_labels { files::with_labels(work, args) } else { Ok(work) })
     }
 
     pub fn param(&self, name: &str) -> Option<&'static Param> {

@@ -20,6 +20,9 @@ pub const SERVICE: Module = Module {
         Param::optional(&["daemon_reload", "daemon-reload"], Type::Bool)
             .by_default("`false`")
             .about("Reload systemd first. It does not count as a change."),
+        Param::optional(&["daemon_reexec", "daemon-reexec"], Type::Bool)
+            .by_default("`false`")
+            .about("Have systemd execute itself again first. It does not count as a change."),
         Param::optional(&["no_block"], Type::Bool)
             .by_default("`false`")
             .about("Queue the job, and neither wait nor watch."),
@@ -33,7 +36,7 @@ pub const SERVICE: Module = Module {
     build,
 };
 
-struct DaemonReload;
+struct DaemonReload(Vec<UnitAction>);
 
 struct Service {
     name: UnitName,
@@ -42,16 +45,20 @@ struct Service {
     state: Option<(String, Verb)>,
     enabled: Option<bool>,
     masked: Option<bool>,
-    daemon_reload: bool,
+    /// What systemd itself is asked to do first.
+    reloads: Vec<UnitAction>,
     no_block: bool,
     settle: u32,
 }
 
 fn build(args: &Args<'_>) -> Built {
-    let daemon_reload = args.flag("daemon_reload").unwrap_or(false);
+    let reloads =
+        [("daemon_reload", UnitAction::DaemonReload), ("daemon_reexec", UnitAction::DaemonReexec)];
+    let reloads =
+        Vec::from_iter(reloads.into_iter().filter_map(|(name, it)| args.flag(name)?.then_some(it)));
     if ["state", "enabled", "masked"].iter().all(|name| args.value(name).is_none()) {
-        if daemon_reload {
-            return Work::on_host(DaemonReload);
+        if !reloads.is_empty() {
+            return Work::on_host(DaemonReload(reloads));
         }
         let error = args.error("name", "this task has nothing to do");
         return Err(error.hint("set `state`, `enabled`, `masked` or `daemon_reload`").into());
@@ -70,7 +77,7 @@ fn build(args: &Args<'_>) -> Built {
         state: args.text("state").map(|state| (state.to_owned(), verb(state))),
         enabled: args.flag("enabled"),
         masked: args.flag("masked"),
-        daemon_reload,
+        reloads,
         no_block: args.flag("no_block").unwrap_or(false),
         settle: args.number("settle")?.unwrap_or(1),
     };
@@ -82,7 +89,7 @@ fn build(args: &Args<'_>) -> Built {
 
 impl Resource for DaemonReload {
     fn decide(&self, _: &View<'_>) -> Result<Decision, Halt> {
-        let reload = vec![Action::Unit(UnitAction::DaemonReload)];
+        let reload = self.0.iter().cloned().map(Action::Unit).collect();
         Ok(Decision { is_quiet: true, ..Decision::change("reload systemd", reload) })
     }
 
@@ -101,14 +108,14 @@ impl Resource for Service {
             return Err(Halt::Fail(format!("{name} is masked; set `masked: false` to unmask it")));
         }
         let verbs = self.verbs(host, unit)?;
-        let reload = self.daemon_reload.then_some(UnitAction::DaemonReload);
+        let reload = self.reloads.iter().cloned();
         let changes = verbs.iter().map(|&verb| self.change(verb, unit.is_running()));
         let words: Vec<&str> = verbs.iter().map(|verb| verb.word()).collect();
         let summary = match words.as_slice() {
             [] => format!("{name} is already in the requested state"),
             words => format!("{} {name}", words.join(" and ")),
         };
-        let actions = reload.into_iter().chain(changes).map(Action::Unit).collect();
+        let actions = reload.chain(changes).map(Action::Unit).collect();
         let mut decision = Decision::change(summary, actions)
             .result("name", self.written.as_str())
             .result("status", serde_json::json!(unit));
@@ -133,8 +140,8 @@ impl Resource for Service {
             self.state.as_ref().map(|(_, verb)| *verb),
         ];
         let changes = verbs.into_iter().flatten().map(|verb| self.change(verb, false));
-        let reload = self.daemon_reload.then_some(UnitAction::DaemonReload);
-        Ok(Decision::change("", reload.into_iter().chain(changes).map(Action::Unit).collect()))
+        let reload = self.reloads.iter().cloned();
+        Ok(Decision::change("", reload.chain(changes).map(Action::Unit).collect()))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::keywords;
 use crate::inventory::{CONTROLLER_NAMES, split_key_values};
-use crate::modules::{Argument, Module, Param, Type};
+use crate::modules::fallback::Fallback;
+use crate::modules::{Argument, Module, ModuleKind, Param, Type};
 use crate::render::jinja::Syntax;
 use crate::render::{check_syntax, is_literal};
 use crate::source::{Entry, InputError, Node, NodeKind};
@@ -30,15 +31,13 @@ pub fn module_entry(task: &Node) -> Result<&Entry, InputError> {
     }
 }
 
-/// Returns the key of a task that calls a module which enlist lacks, unless it looks like a typo.
-pub fn missing_module<'a>(task: &'a Node, error: &InputError) -> Option<&'a Entry> {
+/// Returns the one key of a task that is not a keyword, whatever module it names.
+pub fn only_call(task: &Node) -> Option<&Entry> {
     let mut others =
         task.map("").ok()?.iter().filter(|it| !keywords::is_known(&it.key, keywords::TASK));
     let entry = others.next().filter(|_| others.next().is_none())?;
-    // These are close to the names of modules that enlist has.
-    let is_real = ["apk", "apt_rpm", "pkgng", "pkg5", "sysrc", "svc", "zfs"]
-        .contains(&entry.key.rsplit('.').next()?);
-    (keywords::unsupported(entry).is_none() && (is_real || !error.is_near_miss())).then_some(entry)
+    let is_name = entry.key.chars().all(|it| it.is_ascii_alphanumeric() || "_.-".contains(it));
+    (is_name && keywords::unsupported(entry).is_none()).then_some(entry)
 }
 
 /// Rewrites a task with `action` or `local_action` into one whose key is the module's name.
@@ -171,6 +170,8 @@ pub fn arguments(
         if is_literal(&value) {
             param.kind.check(&key, value.to_value(), &value, Some(&value.span))?;
         }
+        let param =
+            if module.kind == ModuleKind::Fallback { Fallback::param(&key, param) } else { param };
         let mut argument = Argument::new(param, &key, value);
         let fallback = fallbacks.iter().find(|(name, _)| name.as_ref() == Some(&argument.name));
         argument.fallback = fallback.map(|(_, node)| node.clone());

@@ -268,6 +268,10 @@ impl Inherited {
         unknown.map_or(Ok(None), |step| Err(RenderError::Unknown(step)))
     }
 
+    pub(super) fn is_conditional(&self) -> bool {
+        !self.branch_conditions.is_empty() || self.when.iter().any(|(_, when)| !when.is_empty())
+    }
+
     /// Returns the step that a plan would have to run to know whether the host takes every branch
     /// around the task.
     pub fn undecided_by(&self, renderer: &Renderer) -> Option<StepId> {

@@ -49,6 +49,8 @@ pub struct Playbook {
 pub struct Play {
     pub name: String,
     pub hosts: Node,
+    /// After a `group_by`, the hosts that `hosts` certainly selects, and all that it may select.
+    pub regrouped: Option<[Vec<HostId>; 2]>,
     pub reach: Option<Node>,
     pub serial: Option<Node>,
     pub order: Option<Node>,
@@ -201,6 +203,15 @@ impl Playbook {
         Setting::for_templates().filter(|setting| names.contains(setting.name)).collect()
     }
 
+    /// Returns the names in its `group_by` tasks, as they are written.
+    pub fn group_keys(&self) -> impl Iterator<Item = String> {
+        self.steps
+            .iter()
+            .filter_map(Step::task)
+            .flat_map(Task::groups)
+            .map(|it| jinja::to_text(&it.to_value()))
+    }
+
     /// Whether it is shipped or calls a task template, and so may rely on the groups that those do.
     pub fn uses_templates(&self) -> bool {
         self.steps
@@ -263,13 +274,26 @@ pub fn hosts_of(
     scope: &Arc<Scope>,
     variables: &Arc<Variables>,
 ) -> Result<Vec<HostId>, InputError> {
+    possible_hosts(hosts, scope, variables).map(|[_, possible]| possible)
+}
+
+/// Returns the hosts that a play certainly has, and all that `group_by` may give it.
+pub fn possible_hosts(
+    hosts: &Node,
+    scope: &Arc<Scope>,
+    variables: &Arc<Variables>,
+) -> Result<[Vec<HostId>; 2], InputError> {
     let rendered = before_any_task(hosts, "hosts", scope, None, variables)?;
     let text = match rendered {
         Value::Array(patterns) => patterns.iter().map(jinja::to_text).collect::<Vec<_>>().join(","),
         pattern => jinja::to_text(&pattern),
     };
     if text.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
-    variables.inventory.select_for_a_play(&Pattern::parse(&text, &hosts.span)?)
+    let pattern = Pattern::parse(&text, &hosts.span)?;
+    if !variables.group_keys().is_empty() {
+        return variables.select(&pattern);
+    }
+    variables.inventory.select_for_a_play(&pattern).map(|hosts| [hosts.clone(), hosts])
 }

@@ -31,6 +31,8 @@ pub struct Role {
     pub name: String,
     /// The collection that it belongs to, as `namespace.name`.
     pub collection: Option<String>,
+    /// The collections in which its tasks look for short names.
+    pub collections: Vec<String>,
     /// The specification of its variables, by the name of each file of tasks.
     pub argument_specs: Option<Node>,
     /// Whether `import_role` or `include_role` names it.
@@ -88,6 +90,14 @@ impl RolePaths {
     /// Returns the paths with these collections in front of the others.
     pub fn searching(&self, collections: &[String]) -> Self {
         Self { collections: [collections, &self.collections].concat(), ..self.clone() }
+    }
+
+    /// Returns the folders that contain `ansible_collections`.
+    pub fn collection_roots(&self) -> Vec<PathBuf> {
+        let above = |root: &PathBuf| {
+            full_path(root.parent().filter(|_| root.ends_with(COLLECTIONS)).unwrap_or(root))
+        };
+        self.roots.iter().map(above).collect()
     }
 
     /// Returns where `namespace.collection.name` may be, in the collection's folder `kind`.
@@ -263,8 +273,9 @@ impl Reader {
         let (meta, specs) = (read("main")?, read("argument_specs")?);
         let argument_specs =
             specs.as_ref().or(meta.as_ref()).and_then(|it| it.get("argument_specs")).cloned();
+        let collections = meta.as_ref().map(keywords::collections).unwrap_or_default();
         if let Some(meta) = meta {
-            let paths = paths.and_beside(folder).searching(&keywords::collections(&meta));
+            let paths = paths.and_beside(folder).searching(&collections);
             keywords::allow_only(&meta, "a role's `meta`", &[META])?;
             allows_duplicates = keywords::fixed_flag(&meta, "allow_duplicates")? == Some(true);
             self.reading.push(folder.to_owned());
@@ -286,6 +297,7 @@ impl Reader {
         Ok(Role {
             name,
             collection: collection_of(folder),
+            collections,
             argument_specs,
             is_named_by_a_task: false,
             folder: folder.to_owned(),

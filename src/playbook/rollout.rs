@@ -31,6 +31,18 @@ impl Rollout {
         let sizes = play.serial.as_ref().map(|node| sizes(render(node, "serial")?, node));
         let limit = (play.max_fail_percentage.as_ref())
             .map(|node| percentage(&render(node, "max_fail_percentage")?, node));
+        let is_share =
+            |node: &&Node| render(node, "serial").is_ok_and(|it| it.to_string().contains('%'));
+        if let Some(node) =
+            play.max_fail_percentage.as_ref().or(play.serial.as_ref().filter(is_share))
+            && play
+                .regrouped
+                .as_ref()
+                .is_some_and(|[certain, possible]| certain.len() < possible.len())
+        {
+            let error = node.span.error("a percentage needs the play's hosts, which depend on a `group_by` that only the run decides");
+            return Err(error.hint("give `serial` a number, or put the group into the inventory"));
+        }
         let mut hosts = hosts.to_vec();
         if let Some(node) = &play.order {
             let order = ORDER.check("order", render(node, "order")?, node, None)?;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::keywords::{self, Inherited};
 use super::{Loop, call};
-use crate::modules::{Argument, MISSING, Meta, Module, Type};
+use crate::modules::fallback::{FALLBACK, Fallback};
+use crate::modules::{Argument, Meta, Module, ModuleKind, Type};
 use crate::render::LocalFiles;
 use crate::source::{Entry, InputError, Node, Span};
 use crate::step::StepId;
@@ -25,6 +26,8 @@ pub struct Task {
     /// The entries of `notify` that only a render can match with a handler.
     pub notifies_by_name: Vec<NotifyByName>,
     pub meta: Option<Meta>,
+    /// This is set if Ansible runs the module.
+    pub fallback: Option<Fallback>,
     /// The keywords `async` and `poll`.
     pub time_limit: Option<Node>,
     pub poll: Option<Node>,
@@ -79,6 +82,7 @@ impl Task {
             notifies: Vec::new(),
             notifies_by_name: Vec::new(),
             meta: None,
+            fallback: None,
             time_limit: None,
             poll: None,
             included_names: Vec::new(),
@@ -88,6 +92,7 @@ impl Task {
     pub(super) fn read(
         node: &Node,
         call: &Entry,
+        fallback: Option<Fallback>,
         around: &Inherited,
         files: &Arc<LocalFiles>,
     ) -> Result<Self, InputError> {
@@ -103,12 +108,17 @@ impl Task {
             (settings.run_once, settings.run_once_if, settings.delegate_to) =
                 (meta.is_for_all_hosts(), None, None);
         }
-        let plain = match Module::find(&call.key) {
-            Some(_) => Self::plain(call, settings, files, node.get("args"))?,
-            None => Self::new(&MISSING, call, Vec::new(), settings, files),
+        let plain = match fallback {
+            None => Self::plain(call, settings, files, node.get("args"))?,
+            Some(_) => {
+                let arguments =
+                    call::arguments(&FALLBACK, call, node.get("args"), &settings.module_defaults)?;
+                Self::new(&FALLBACK, call, arguments, settings, files)
+            }
         };
         Ok(Self {
             meta,
+            fallback,
             time_limit: keywords::typed(node, "async", Type::Int)?,
             poll: keywords::typed(node, "poll", Type::Int)?,
             repeat: Loop::read(node, &call.key)?,
@@ -120,10 +130,17 @@ impl Task {
         })
     }
 
+    /// For `group_by`, returns the names of the group and its parents.
+    pub fn groups(&self) -> impl Iterator<Item = &Node> {
+        let arguments = self.arguments.iter().filter(|_| self.module.kind == ModuleKind::GroupBy);
+        arguments.flat_map(|argument| argument.node.one_or_many())
+    }
+
     /// Returns the variables that the task's module sets, as `set_fact` does.
     pub fn sets(&self) -> impl Iterator<Item = &str> {
-        let named_freely =
-            self.arguments.iter().filter(|argument| argument.name != argument.param.name());
+        let named_freely = self.arguments.iter().filter(|argument| {
+            self.module.kind != ModuleKind::Fallback && argument.name != argument.param.name()
+        });
         named_freely.map(|argument| &argument.name).chain(&self.included_names).map(String::as_str)
     }
 }
@@ -131,7 +148,6 @@ impl Task {
 fn meta(call: &Entry) -> Result<Meta, InputError> {
     let (action, at) = (call.value.text("the action of `meta`")?, &call.value.span);
     Meta::named(action).ok_or_else(|| match action {
-        "flush_handlers" => at.error("a handler cannot flush the handlers").hint("remove it"),
         "refresh_inventory" => at
             .error("the inventory cannot change during a run, because a plan names every host")
             .hint("move the later plays into a second playbook"),

@@ -100,6 +100,17 @@ impl Context {
         Self { span: Some(span.clone()), ..self }
     }
 
+    /// Returns what `hostvars` has for a host.
+    pub(super) fn of_host(&self, host: HostId) -> Self {
+        let mut other = self.clone();
+        other.is_other_host |= host != other.renderer.host;
+        other.route = Route::HostVars;
+        other.renderer.host = host;
+        other.renderer.scope = other.renderer.scope.emptied();
+        other.renderer.locals = Arc::default();
+        other
+    }
+
     pub(super) fn is_without_pending_facts(&self) -> bool {
         self.renderer.variables.of(self.renderer.host).facts_pending.is_none()
     }
@@ -157,6 +168,7 @@ impl Context {
             (inventory.keys().copied())
                 .chain(set.facts.keys().map(String::as_str))
                 .chain(set.names_seen_from(scope))
+                .chain(set.groups.variables.keys().map(String::as_str))
                 .chain(locals.iter().map(|(name, _)| name.as_str()))
                 .chain(variables.extra.names())
                 .chain(HOST_MAGIC)
@@ -236,7 +248,7 @@ impl Context {
                 inventory.file(host)?.parent()?.to_string_lossy().into_owned().into()
             }
             "inventory_file" => inventory.file(host)?.to_string_lossy().into_owned().into(),
-            "group_names" => inventory.group_names(host).into_iter().map(Jinja::from).collect(),
+            "group_names" => return Some(self.group_names()),
             "ansible_play_batch" | "play_hosts" | "ansible_current_hosts" => {
                 self.play_hosts(PlayHosts::Batch)?
             }
@@ -266,10 +278,12 @@ impl Context {
                     .into_iter()
                     .filter(|_| variables.has_role_groups());
                 let groups = inventory.groups().chain(implied);
-                variables
-                    .groups
-                    .get_or_init(|| Jinja::from_pairs(groups.filter_map(members)))
-                    .clone()
+                self.groups(
+                    variables
+                        .groups
+                        .get_or_init(|| Jinja::from_pairs(groups.filter_map(members)))
+                        .clone(),
+                )
             }
             _ => self.renderer.of_the_run(name)?,
         }))
@@ -430,8 +444,9 @@ impl Context {
         let batch = batches.number_of(*host).filter(|_| which == PlayHosts::Batch);
         let hosts = batch.map_or(batches.all(), |batch| batches.hosts(batch));
         let only_active = which != PlayHosts::All;
+        let has_outsiders = !variables.group_keys().is_empty();
         let mut reads = self.renderer.reads();
-        if only_active {
+        if only_active || has_outsiders {
             reads.depend_on(super::OtherHosts::OfThisPlay);
         }
         let is_listed = |host: &&HostId| {
@@ -445,7 +460,9 @@ impl Context {
                 .and_then(|step| state.left_play_by(step))
                 .is_some_and(is_past);
             match which {
-                PlayHosts::All => true,
+                PlayHosts::All => {
+                    !self.renderer.occasion.step.is_some_and(|it| state.is_outside_play_of(it))
+                }
                 PlayHosts::Failed => has_failed,
                 PlayHosts::Active | PlayHosts::Batch => !has_failed && !has_left,
             }
@@ -498,14 +515,8 @@ struct HostVars(Context);
 
 impl Object for HostVars {
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
-        let mut other = self.0.clone();
-        let host = other.renderer.variables.inventory.find_or_controller(key.as_str()?)?;
-        other.is_other_host |= host != other.renderer.host;
-        other.route = Route::HostVars;
-        other.renderer.host = host;
-        other.renderer.scope = other.renderer.scope.emptied();
-        other.renderer.locals = Arc::default();
-        Some(Jinja::from_object(other))
+        let host = self.0.renderer.variables.inventory.find_or_controller(key.as_str()?)?;
+        Some(Jinja::from_object(self.0.of_host(host)))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -528,7 +539,10 @@ impl Object for Facts {
             "gather_subset" => {
                 return renderer.variables.of(renderer.host).subset.clone().map(Jinja::from);
             }
-            _ => self.0.fact(&format!("ansible_{name}"))?,
+            _ => self.0.fact(&format!("ansible_{name}")).or_else(|| {
+                let step = renderer.variables.of(renderer.host).unknown_facts?;
+                Some(Definition::Bound(Binding::Unknown(step)))
+            })?,
         };
 
         self.0.resolve(name, definition)

@@ -6,6 +6,7 @@
 mod accounts;
 mod chance;
 mod context;
+mod groups;
 mod guess;
 mod invocation;
 pub mod jinja;

@@ -79,7 +79,16 @@ impl Context {
             .or_else(|| {
                 variables.of(self.renderer.host).facts.get(name).cloned().map(Definition::Bound)
             })
-            .or_else(|| in_inventory.map(|node| Definition::written(node, outside)))
+            .or_else(|| {
+                let groups = &variables.of(self.renderer.host).groups;
+                let unknown = groups
+                    .unknown_variables
+                    .get(name)
+                    .map(|step| Definition::Bound(Binding::Unknown(*step)));
+                unknown.or_else(|| {
+                    Some(Definition::written(groups.variables.get(name).or(in_inventory)?, outside))
+                })
+            })
             .or_else(|| from(&mut own, Rank::Default))
             .or_else(|| from(&mut shared, Rank::Default))
     }

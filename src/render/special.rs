@@ -11,7 +11,7 @@ use minijinja::Value as Jinja;
 use serde_json::{Value, json};
 
 use super::jinja::to_jinja;
-use super::{Chance, Renderer, accounts};
+use super::{Chance, Invocation, Renderer, accounts};
 use crate::source::inputs::{self, full_path};
 
 /// The release of ansible-core whose behaviour enlist follows.
@@ -52,9 +52,7 @@ impl Renderer {
             "config_file" => run.config_file.as_deref().map(text_of).into(),
             "search_path" => texts(&self.files().search_path()),
             "playbook_python" => {
-                let path = std::env::var_os("PATH").unwrap_or_default();
-                let mut programs = std::env::split_paths(&path).map(|it| it.join("python3"));
-                text_of(&programs.find(|it| it.is_file()).unwrap_or("/usr/bin/python3".into()))
+                text_of(&Invocation::find_program("python3").unwrap_or("/usr/bin/python3".into()))
                     .into()
             }
             "version" => {

@@ -100,6 +100,8 @@ pub struct Ending {
     pub steps: Range<usize>,
     /// The first step of the role that ends. This is `None` if the host leaves the play.
     pub role: Option<usize>,
+    /// Whether the host is not in the play at all, because `group_by` has not added it.
+    pub is_outsider: bool,
     /// In a plan, this is unknown if the task's condition is.
     pub certainty: Binding,
 }
@@ -122,6 +124,9 @@ pub(super) struct HostVariables {
     pub subset: Option<Vec<String>>,
     /// The names with Jinja that a task may have set, where a plan cannot render them.
     unknown_names: Vec<(String, StepId)>,
+    /// In a plan, the last step that may set facts of any name.
+    pub unknown_facts: Option<StepId>,
+    pub groups: super::groups::HostGroups,
     endings: Vec<Ending>,
     /// The position in the loop of each include that is repeating its steps.
     pub iterations: Vec<usize>,
@@ -178,7 +183,15 @@ impl HostVariables {
             .unknown_names
             .iter()
             .rfind(|(written, _)| !is_function && jinja::may_render_to(written, name));
-        found.map(|(_, step)| *step)
+        found.map(|(_, step)| *step).or(self.unknown_facts.filter(|_| !is_function))
+    }
+
+    pub fn is_outside_play_of(&self, step: StepId) -> bool {
+        self.endings.iter().any(|it| {
+            it.is_outsider
+                && it.steps.contains(&step.0)
+                && matches!(it.certainty, Binding::Known { .. })
+        })
     }
 
     /// Returns the `meta` task by which the host has left the play of this step.
@@ -206,6 +219,7 @@ pub struct Variables {
     /// The declared settings that the playbook and its templates refer to.
     pub(super) settings_in_use: OnceLock<Vec<&'static Setting>>,
     pub(super) groups: OnceLock<minijinja::Value>,
+    pub(super) group_keys: Mutex<indexmap::IndexSet<String>>,
     /// Where files are looked up outside any play, for example by a connection variable.
     pub(super) files: Arc<LocalFiles>,
     /// The secrets that any render has read, including renders of task names and login settings.
@@ -236,6 +250,7 @@ impl Variables {
             looked_up: Mutex::default(),
             settings_in_use: OnceLock::new(),
             groups: OnceLock::new(),
+            group_keys: Mutex::default(),
             files,
             secrets: Mutex::default(),
             hosts,
@@ -277,6 +292,11 @@ impl Variables {
         let values = variables.set.entry(owner).or_default().entry(name.to_owned()).or_default();
         values.retain(|(earlier, _)| *earlier != step);
         values.push((step, value));
+    }
+
+    /// Makes every undefined name unknown, because this step may set facts of any name.
+    pub fn note_unknown_facts(&self, host: HostId, step: StepId) {
+        self.of(host).unknown_facts = Some(step);
     }
 
     pub fn take_branch(&self, host: HostId, condition: BranchCondition, certainty: Binding) {

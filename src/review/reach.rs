@@ -83,7 +83,7 @@ impl Reach {
         let (mut cluster, mut controller) = (ByHosts::default(), ByHosts::default());
         for task in tasks {
             let title = task.title();
-            let module = task.module.as_deref().and_then(Module::find);
+            let module = task.module.as_deref().and_then(Module::find_reported);
             let items =
                 task.hosts.iter().flat_map(|(host, it)| it.items.iter().map(move |it| (host, it)));
             for (host, item) in items {

@@ -55,6 +55,11 @@ impl Source {
         Arc::new(Self { name, text, is_secret })
     }
 
+    /// Returns a source with this one's name and secrecy.
+    pub fn with_text(&self, text: &str) -> Arc<Self> {
+        Self::with_secrecy(self.name.clone(), text, self.is_secret)
+    }
+
     /// Whether the source is vaulted or private, so that none of its values may be shown.
     pub fn is_secret(&self) -> bool {
         self.is_secret

@@ -110,7 +110,7 @@ impl Reach {
             return Ok(Modules::All);
         }
         let find = |name: &String| {
-            Module::find(name).map(Module::name).ok_or_else(|| {
+            Module::find_reported(name).map(Module::name).ok_or_else(|| {
                 let error = self.span.narrow_to(name).error(format!("there is no module `{name}`"));
                 error
                     .hint("write `all`, or a list of modules")

@@ -66,8 +66,9 @@ impl Job {
         );
         variables.set_invocation(&playbook.invocation, playbook.uses_templates());
         let mut errors = InputErrors::default();
-        let play_hosts = playbook.plays.iter().map(|play| {
-            errors.keep(hosts_of(&play.hosts, &play.scope, &variables)).unwrap_or_default()
+        let play_hosts = playbook.plays.iter().map(|play| match &play.regrouped {
+            Some([_, possible]) => possible.clone(),
+            None => errors.keep(hosts_of(&play.hosts, &play.scope, &variables)).unwrap_or_default(),
         });
         let selection = Selection::new(&playbook, &graph, play_hosts.collect(), filter);
         let reach = |(at, play): (usize, &Play)| {
@@ -161,6 +162,7 @@ impl Job {
             Arc::clone(&self.playbook.files),
         );
         variables.set_invocation(&self.playbook.invocation, self.playbook.uses_templates());
+        variables.group_keys().extend(self.playbook.group_keys());
         variables.set_settings_in_use(self.playbook.settings_in_use());
         for (play, rollout) in self.rollouts.iter().enumerate() {
             variables.set_play_hosts(play, Arc::clone(&rollout.batches));

@@ -161,7 +161,11 @@ fn build(task: &Task, renderer: &Renderer) -> Result<Work, RenderError> {
     let is_secret = has_no_log || renderer.reads().secret_items;
     renderer.reads().secret = is_secret;
     let args = Args::render(&task.arguments, &task.module_span, renderer, &task.files);
-    let work = args.and_then(|args| (task.module.build)(&args)).map_err(|error| match error {
+    let build = |args| match &task.fallback {
+        Some(fallback) => fallback.build(&args),
+        None => task.module.work(&args),
+    };
+    let work = args.and_then(build).map_err(|error| match error {
         RenderError::Invalid(error) if error.span.is_none() => error.at(&task.module_span).into(),
         other => other,
     });

@@ -95,12 +95,17 @@ impl Outcome {
     /// Whether a plan, which knows the hosts' facts, may find an error where this offline run
     /// could only warn.
     pub fn has_possible_errors(&self) -> bool {
-        self.details().flat_map(|detail| &detail.warnings).any(|it| it.starts_with(POSSIBLE_ERROR))
+        self.details().any(|detail| {
+            detail.fallback.is_some()
+                || detail.warnings.iter().any(|it| it.starts_with(POSSIBLE_ERROR))
+        })
     }
 
     /// Returns the input errors of a plan that no earlier step may prevent.
     pub fn definite_errors(mut self) -> InputErrors {
-        self.records.retain(|record| record.certainty == Certainty::Definite);
+        let is_refusal = |detail: &Detail| detail.fallback.is_some() && detail.has_input_error();
+        self.records
+            .retain(|it| it.certainty == Certainty::Definite || it.details.iter().any(is_refusal));
         self.masked_errors()
     }
 

@@ -110,6 +110,8 @@ pub struct Detail {
     pub is_message: bool,
     /// Whether the recap leaves it out, as Ansible's does with `meta`.
     pub is_uncounted: bool,
+    /// For a task that Ansible would run, the warning that says so. No secret hides it, or a refusal.
+    pub fallback: Option<String>,
     /// Whether the host's run ends here because of failures on other hosts.
     pub is_stop: bool,
     /// Whether the task read something that changes by itself, such as the time.
@@ -153,6 +155,7 @@ impl Detail {
         let hidden = if by_no_log { "hidden by no_log" } else { "hidden, as it reads a secret" };
         let failure = self.failure.take().map(|failure| match self.status {
             Status::Unreachable => failure,
+            _ if self.fallback.is_some() => failure,
             _ if failure.input.as_ref().is_some_and(vault::is_refusal) => failure,
             // An input error keeps its position in the file, which has no rendered value.
             _ => Failure {
@@ -179,6 +182,8 @@ impl Detail {
             is_pending: self.is_pending,
             is_message: self.is_message,
             is_uncounted: self.is_uncounted,
+            warnings: self.fallback.iter().filter(|it| !it.is_empty()).cloned().collect(),
+            fallback: self.fallback.take(),
             ..Self::default()
         };
     }

@@ -2,7 +2,7 @@
 
 use crate::engine::job::context::Context;
 use crate::engine::job::prepare;
-use crate::engine::outcome::record::{Certainty, Detail, Record, Status};
+use crate::engine::outcome::record::{Certainty, Detail, POSSIBLE_ERROR, Record, Status};
 use crate::inventory::HostId;
 use crate::playbook::{ControlStep, Include, Inherited, Iteration, StepKind};
 use crate::render::{Binding, BranchCondition, Owner, RenderError, Renderer, Stored, jinja};
@@ -118,6 +118,9 @@ pub fn choose(
         });
         match (found, undecided_by) {
             (Ok(number), _) => choices.push(choice(number, undecided_by)),
+            (Err(RenderError::Invalid(error)), Some(_)) if include.branches.is_empty() => {
+                why_skipped = format!("{POSSIBLE_ERROR}{}", error.message);
+            }
             (Err(RenderError::Unknown(step)), _) | (Err(_), Some(step)) => {
                 let valid = candidates.filter(|(_, branch)| branch.error.is_none());
                 choices.extend(valid.map(|(number, _)| choice(number, Some(step))));
@@ -163,6 +166,9 @@ fn record(
     summary: String,
 ) {
     let name = context.step_name(host, step, settings);
-    let detail = Detail { status, summary, ..Detail::default() };
+    let detail = match summary.starts_with(POSSIBLE_ERROR) {
+        true => Detail { status, warnings: vec![summary], ..Detail::default() },
+        false => Detail { status, summary, ..Detail::default() },
+    };
     context.recorder.record(Record { certainty, ..Record::untimed(host, step, name, detail) });
 }

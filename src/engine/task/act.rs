@@ -130,6 +130,9 @@ pub async fn act(
                 let outcome = read.map(|read| read(&reply)).unwrap_or_default();
                 decision.result.extend(outcome.result);
                 decision.is_quiet |= outcome.changed_nothing;
+                decision.is_skipped |= outcome.is_skipped;
+                decision.warnings.extend(outcome.warnings);
+                task.set_reported_facts(outcome.facts);
                 last_reply = (message.is_some() || is_command(action)).then_some(reply);
                 message.or(outcome.failure)
             }

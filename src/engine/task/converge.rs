@@ -36,7 +36,8 @@ pub async fn converge(
         task.unless_interrupted(sessions.gateway.access()).await??
     };
     let session = TaskSession::new(sessions, access, ready);
-    let is_check_mode = task.check_mode() == Some(true);
+    // Ansible runs its own modules in its own check mode.
+    let is_check_mode = task.check_mode() == Some(true) && task.definition.fallback.is_none();
     let permit = task.run.mode.permit().filter(|_| !is_check_mode);
     let mut round = task.first_round(permit.is_none());
     let (mut consent, mut conflicts, mut is_partly_done) = (Consent::default(), 0, false);

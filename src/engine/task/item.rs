@@ -7,7 +7,7 @@ use super::converge::converge;
 
 use super::render::{self, Truth};
 use super::task_run::TaskRun;
-use super::{gather, listing, meta, notify, predict, transcribe};
+use super::{gather, grouping, listing, meta, notify, predict, transcribe};
 use crate::engine::job::keywords;
 use crate::engine::job::prepare::{self, Background, Item, Prepared, Ready};
 use crate::engine::outcome::record::{POSSIBLE_ERROR, Status};
@@ -119,7 +119,11 @@ async fn work(task: &TaskRun<'_>, ready: &Ready) -> Result<Attempt, Stop> {
             if task.definition.meta.is_some() {
                 Box::pin(meta::act(task, &ready.target)).await;
             }
-            Ok(task.adopt(Decision::clone(decision)))
+            let mut attempt = task.adopt(Decision::clone(decision));
+            if let Some(group) = &decision.grouping {
+                grouping::add(task, group, &mut attempt)?;
+            }
+            Ok(attempt)
         }
         (Work::Local(Err(message)), ..) => {
             let earlier = task.renderer.reads().expected_after;
@@ -208,6 +212,7 @@ pub fn unrendered(task: &TaskRun<'_>, error: RenderError, renderer: &Renderer) -
     }
     predict::assume_anything(task, waits_for, renderer);
     notify::assume_any(task, renderer);
+    grouping::assume(task, renderer);
     meta::end(task, &Binding::Unknown(waits_for));
     let mut attempt = Attempt::unknown(waits_for, String::new());
     let (detail, is_offline) = (&mut attempt.detail, task.run.mode.is_offline());

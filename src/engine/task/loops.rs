@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::attempt::Attempt;
 use super::render::{self, Truth};
 use super::task_run::TaskRun;
-use super::{item, possible_inputs, preview, validate};
+use super::{fallback, item, possible_inputs, preview, validate};
 use crate::engine::job::keywords;
 use crate::engine::job::prepare::{self, Item};
 use crate::engine::outcome::record::{Certainty, Status};
@@ -43,6 +43,7 @@ pub async fn run_items(task: &TaskRun<'_>) -> Vec<Attempt> {
         };
         possible_inputs::record(task, &mut attempt, &item.renderer);
         attempt = validate::check(task, attempt, &item.renderer, false);
+        fallback::check(task, &mut attempt, &item.renderer, waits_for.is_some()).await;
         preview::add_to(task, &mut attempt, &item.renderer).await;
         attempt.detail.item = label(task, &item);
         attempt.result.iter_mut().for_each(|result| result.extend(item.iteration.clone()));
@@ -69,6 +70,7 @@ async fn without_items(task: &TaskRun<'_>, error: RenderError) -> Attempt {
     let Some(step) = attempt.waits_for else { return attempt };
     let renderer = with_unknown_item(task, step);
     let mut attempt = validate::check(task, attempt, &renderer, true);
+    fallback::check(task, &mut attempt, &renderer, true).await;
     preview::add_to(task, &mut attempt, &renderer).await;
     attempt
 }

@@ -50,7 +50,7 @@ pub fn end(task: &TaskRun<'_>, certainty: &Binding) {
         None
     };
     let end = |hosts: &[HostId], steps: std::ops::Range<usize>| {
-        let ending = Ending { by, role, steps, certainty: certainty.clone() };
+        let ending = Ending { by, role, is_outsider: false, steps, certainty: certainty.clone() };
         hosts.iter().for_each(|host| task.context.variables.end(*host, ending.clone()));
     };
     // A handler also ends the flush that runs it.

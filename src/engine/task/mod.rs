@@ -5,6 +5,7 @@
 //! and decides. A plan then predicts the actions (`predict`), and an apply runs them (`act`, `send`).
 
 mod act;
+mod ansible;
 mod argument_cache;
 pub(super) mod attempt;
 mod collect;
@@ -12,9 +13,11 @@ mod consent;
 mod converge;
 mod digests;
 mod fact_requests;
+mod fallback;
 mod fetched;
 mod files_used;
 mod gather;
+pub(super) mod grouping;
 mod item;
 mod listing;
 mod loops;

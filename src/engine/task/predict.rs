@@ -69,7 +69,8 @@ pub fn plan(task: &TaskRun<'_>, session: &TaskSession<'_>, mut decision: Decisio
     let mut attempt = task.adopt(decision);
     attempt.detail.arguments = digests;
     attempt.result.take_if(|_| has_output || names_backup || reads_output);
-    if attempt.detail.is_pending && task.check_mode() == Some(false) {
+    let is_unpredicted = task.check_mode() == Some(false) || task.definition.fallback.is_some();
+    if attempt.detail.is_pending && is_unpredicted {
         (attempt.detail.status, attempt.detail.changed) = (Status::Unknown, false);
         (attempt.waits_for, attempt.result) = (Some(task.step), None);
         let advice = "it asks to be run in a plan, which --allow-commands permits";

@@ -2,6 +2,7 @@
 
 use super::argument_cache::ArgumentCache;
 use super::fact_requests::FactRequests;
+use super::fallback::Fallbacks;
 use super::fetched::FetchedFiles;
 use super::transcript::Transcript;
 use crate::engine::job::context::Context;
@@ -23,6 +24,7 @@ pub struct Run<'a> {
     pub(super) fetched: FetchedFiles,
     pub(super) arguments: ArgumentCache,
     pub(super) fact_requests: FactRequests,
+    pub(super) fallbacks: Fallbacks,
 }
 
 impl<'a> Run<'a> {
@@ -40,6 +42,7 @@ impl<'a> Run<'a> {
             fetched: FetchedFiles::new(&context.job.playbook),
             arguments: ArgumentCache::default(),
             fact_requests: FactRequests::new(&context.job.playbook),
+            fallbacks: Fallbacks::new(&context.job.playbook),
         }
     }
 

@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::task_run::{TaskRun, TaskSession};
-use super::trace;
+use super::{ansible, trace};
 use crate::engine::job::prepare::Background;
 use crate::engine::outcome::stop::Stop;
 use crate::engine::session::access::Stream;
@@ -47,6 +47,10 @@ pub async fn send(
             trace::action(task, &access.host_name, action);
             return reboot::run(sessions, permit, (access, &ready.target), request, *deadline)
                 .await;
+        }
+        Action::Ansible(call) => {
+            trace::action(task, &access.host_name, action);
+            return Box::pin(ansible::run(task, session, prelude(task, session).await, call)).await;
         }
         Action::Command(command) => {
             trace::action(task, &access.host_name, action);

@@ -2,6 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 
+use serde_json::{Map, Value};
+
 use super::attempt::Attempt;
 use super::files_used::FilesUsed;
 use super::run::Run;
@@ -18,7 +20,7 @@ use crate::engine::session::Sessions;
 use crate::engine::session::access::Access;
 use crate::engine::session::deadline::Deadline;
 use crate::host::{Action, CleanUp, Round, Site};
-use crate::inventory::HostId;
+use crate::inventory::{HostId, connection};
 use crate::modules::Decision;
 use crate::playbook::Task;
 use crate::render::{Binding, OtherHosts, RenderError, Renderer, Stored, jinja};
@@ -269,6 +271,29 @@ impl<'a> TaskRun<'a> {
     fn set_fact(&self, name: &str, binding: &Binding) {
         for host in self.hosts_of_facts() {
             self.context.variables.set_plain_fact(host, name, binding);
+        }
+    }
+
+    /// Sets the facts that one of Ansible's modules returns. The host has named them, so none may
+    /// change how enlist connects, or stand for one of its settings.
+    pub(super) fn set_reported_facts(&self, facts: Map<String, Value>) {
+        for (name, value) in facts {
+            let short = name.strip_prefix("ansible_");
+            let own = short.unwrap_or(&name);
+            if connection::is_setting(&format!("ansible_{own}"))
+                || own.ends_with("_interpreter")
+                || own.starts_with("enlist_")
+            {
+                continue;
+            }
+            let fact = prepare::derived(value, &self.renderer, self.is_secret());
+            match short {
+                Some(short) => self
+                    .hosts_of_facts()
+                    .into_iter()
+                    .for_each(|host| self.context.variables.set_fact(host, short, fact.clone())),
+                None => self.set_fact(&name, &fact),
+            }
         }
     }
 

@@ -12,6 +12,7 @@ use crate::sh;
 #[serde(rename_all = "snake_case")]
 pub enum UnitAction {
     DaemonReload,
+    DaemonReexec,
     Change {
         unit: UnitName,
         verb: Verb,
@@ -99,13 +100,18 @@ impl Effect for UnitAction {
     fn describe(&self) -> String {
         match self {
             Self::DaemonReload => "systemctl daemon-reload".into(),
+            Self::DaemonReexec => "systemctl daemon-reexec".into(),
             Self::Change { unit, verb, .. } => format!("systemctl {} {unit}", verb.word()),
         }
     }
 
     fn script(&self) -> Script {
         let Self::Change { unit, verb, no_block, settle, .. } = self else {
-            return sh!("exec systemctl daemon-reload");
+            return if matches!(self, Self::DaemonReexec) {
+                sh!("exec systemctl daemon-reexec")
+            } else {
+                sh!("exec systemctl daemon-reload")
+            };
         };
         let (unit, word) = (unit.as_str(), verb.word());
         match verb {
@@ -119,12 +125,17 @@ impl Effect for UnitAction {
     }
 
     fn record(&self) -> Option<Record> {
-        Some(Record::Unit(self.clone()))
+        // The journal has one word for both, since neither leaves anything to undo.
+        Some(Record::Unit(if matches!(self, Self::DaemonReexec) {
+            Self::DaemonReload
+        } else {
+            self.clone()
+        }))
     }
 
     fn footprint(&self) -> Footprint {
         match self {
-            Self::DaemonReload => Footprint::Exact,
+            Self::DaemonReload | Self::DaemonReexec => Footprint::Exact,
             Self::Change { .. } => Footprint::Service,
         }
     }

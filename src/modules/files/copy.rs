@@ -14,6 +14,7 @@ use crate::limits::TREE_ENTRIES;
 use crate::modules::{
     Args, Built, Decision, FileParam, Module, ModuleKind, Names, Param, Resource, Shown, Type, Work,
 };
+use crate::render::jinja;
 use crate::source::InputError;
 use crate::source::inputs::{self, PathKind};
 use crate::source::privacy::Privacy;
@@ -77,12 +78,39 @@ pub const TEMPLATE: Module = Module {
         DEST,
         FORCE,
         FOLLOW,
+        Param::optional(&["trim_blocks"], Type::Bool)
+            .by_default("`true`")
+            .about("Drop the line break after a statement."),
+        Param::optional(&["lstrip_blocks"], Type::Bool)
+            .by_default("`false`")
+            .about("Drop the indentation before a statement."),
+        Param::optional(&["variable_start_string"], Type::Line)
+            .by_default("`{{`")
+            .about("What starts an expression."),
+        Param::optional(&["variable_end_string"], Type::Line)
+            .by_default("`}}`")
+            .about("What ends an expression."),
+        Param::optional(&["block_start_string"], Type::Line)
+            .by_default("`{%`")
+            .about("What starts a statement."),
+        Param::optional(&["block_end_string"], Type::Line)
+            .by_default("`%}`")
+            .about("What ends a statement."),
+        Param::optional(&["comment_start_string"], Type::Line)
+            .by_default("`{#`")
+            .about("What starts a comment."),
+        Param::optional(&["comment_end_string"], Type::Line)
+            .by_default("`#}`")
+            .about("What ends a comment."),
     ],
     kind: ModuleKind::FileEdit { text: &[] },
     shown: Shown::all_but(&["backup", "validate"]).only_in_diff(Names::Only(&["src"])),
     build: |args| {
         let src = args.need("src", Args::text)?;
-        let template = args.files.template(src).map_err(|error| at_src(args, error))?;
+        let mut template = args.files.template(src).map_err(|error| at_src(args, error))?;
+        if let Some(text) = jinja::with_settings(template.text(), args.all()) {
+            template = template.with_text(&text);
+        }
         let names =
             serde_json::json!({ "template_path": src, "template_destpath": args.text("dest") });
         let renderer = args.renderer.with_locals(names.as_object().unwrap_or(&Default::default()));

@@ -1,7 +1,7 @@
 //! The modules for files, and [`Writer`], which any module can use to give a file new content.
 
 /// Lists a module's own parameters, followed by `mode`, `owner` and `group`.
-macro_rules! with_attributes {
+macro_rules! with_owners {
     ($($own:expr),* $(,)?) => {
         &[
             $($own,)*
@@ -20,6 +20,24 @@ macro_rules! with_attributes {
                 ),
             Param::optional(&["group"], Type::Line)
                 .about("A name or a number, as for `owner`."),
+        ]
+    };
+}
+
+/// Lists a module's own parameters, followed by those for all attributes of one path.
+macro_rules! with_attributes {
+    ($($own:expr),* $(,)?) => {
+        with_owners![
+            $($own,)*
+            Param::optional(&["seuser"], Type::Line).about("The SELinux user, as for `setype`."),
+            Param::optional(&["serole"], Type::Line).about("The SELinux role, as for `setype`."),
+            Param::optional(&["setype"], Type::Line)
+                .about("The SELinux type, or `_default`. It is ignored where SELinux is off."),
+            Param::optional(&["selevel"], Type::Line).about("The SELinux level, as for `setype`."),
+            Param::optional(&["attributes", "attr"], Type::Line)
+                .about("The letters of `chattr` to add, remove or have, as in `+i`."),
+            Param::optional(&["unsafe_writes"], Type::Bool)
+                .about("It has no effect, since a mount point is always written in place."),
         ]
     };
 }
@@ -53,6 +71,7 @@ mod file;
 mod find;
 mod get_url;
 mod ini_file;
+mod labels;
 mod lineinfile;
 mod lines;
 mod mode;
@@ -79,6 +98,7 @@ pub use file::FILE;
 pub use find::FIND;
 pub use get_url::GET_URL;
 pub use ini_file::INI_FILE;
+pub(super) use labels::with_labels;
 pub use lineinfile::LINEINFILE;
 pub(super) use mode::Mode;
 pub use move_files::MOVE_FILES;

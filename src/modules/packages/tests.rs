@@ -52,7 +52,7 @@ fn a_downgrade_must_be_allowed_and_renews_the_hold() {
 fn a_request_that_cannot_be_checked_is_refused_before_any_connection() {
     for (task, why) in [
         ("package: {name: 'tree*'}", "has a wildcard"),
-        ("dnf: {name: 'https://example.test/a.rpm'}", "is not a valid package name"),
+        ("dnf: {name: 'a;b'}", "is not a valid package name"),
         ("apt: {state: latest}", "has nothing to do"),
         ("apt: {deb: /a.deb, state: absent}", "cannot be used with"),
     ] {

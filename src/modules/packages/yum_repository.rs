@@ -78,6 +78,37 @@ pub const YUM_REPOSITORY: Module = Module {
             .about("A client certificate's file on the host."),
         Param::optional(&["sslclientkey", "client_key"], Type::Line)
             .about("The file with that certificate's key."),
+        Param::optional(&["bandwidth"], Type::Line)
+            .about("The bandwidth of which `throttle` may be a percentage."),
+        Param::optional(&["throttle"], Type::Line).about("The highest speed of a download."),
+        Param::optional(&["retries"], Type::Int).about("How often a download is tried."),
+        Param::optional(&["countme"], Type::Bool)
+            .about("Let the server count this host once a week."),
+        Param::optional(&["enablegroups"], Type::Bool).about("Use its groups of packages."),
+        Param::optional(&["ip_resolve"], Type::Line).about("The version of IP to use."),
+        Param::optional(&["deltarpm_percentage"], Type::Line)
+            .about("For yum: the largest delta to use."),
+        Param::optional(&["deltarpm_metadata_percentage"], Type::Line)
+            .about("For yum: the largest metadata of deltas to fetch."),
+        Param::optional(&["failovermethod"], Type::Line)
+            .about("For yum: the order in which the URLs are tried."),
+        Param::optional(&["gpgcakey"], Type::Line)
+            .about("For yum: the URL of the key that signs its keys."),
+        Param::optional(&["http_caching"], Type::Line).about("For yum: what a proxy may cache."),
+        Param::optional(&["include"], Type::Line).about("For yum: the URL of more settings."),
+        Param::optional(&["keepalive"], Type::Bool).about("For yum: reuse connections."),
+        Param::optional(&["keepcache"], Type::Line).about("For yum: keep the downloaded packages."),
+        Param::optional(&["metadata_expire_filter"], Type::Line)
+            .about("For yum: the commands that ignore `metadata_expire`."),
+        Param::optional(&["mirrorlist_expire"], Type::Line)
+            .about("For yum: how long the list of mirrors stays fresh."),
+        Param::optional(&["protect"], Type::Bool)
+            .about("For yum: keep other repositories from updating its packages."),
+        Param::optional(&["s3_enabled"], Type::Bool).about("For yum: use the plugin for S3."),
+        Param::optional(&["ssl_check_cert_permissions"], Type::Bool)
+            .about("For yum: check that the certificates are readable."),
+        Param::optional(&["ui_repoid_vars"], Type::Line)
+            .about("For yum: the variables to show in its id."),
     ],
     kind: ModuleKind::Packages,
     shown: Shown::EVERYTHING.only_in_diff(Names::AllBut(OWN_PARAMETERS.split_at(1).1)),

@@ -93,7 +93,7 @@ impl Expected {
             -1 => message.clone(),
             _ => format!("the status is {message}, and not one of {:?}", self.statuses),
         });
-        Outcome { result, failure, changed_nothing: saved.is_empty() }
+        Outcome { result, failure, changed_nothing: saved.is_empty(), ..Outcome::default() }
             .result("status", status)
             .result("url", url)
             .result("redirected", redirects > 0)

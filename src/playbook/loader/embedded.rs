@@ -36,6 +36,7 @@ impl Loader<'_> {
         let plays = plays.ok_or_else(|| {
             document.span.error("this playbook has no plays").hint("start one with `- hosts: all`")
         })?;
+        self.add_libraries(&file)?;
         let mut frame = outer.clone();
         frame.use_files(Arc::clone(&file.files));
         frame.task_files = Arc::clone(&file.files);

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use indexmap::{IndexMap, IndexSet};
 
 use super::needs::{Reference, Waits};
-use super::tasks::module_entry;
+
 use super::{Frame, Loader, first_key, list, title};
 use crate::modules::Meta;
 use crate::playbook::{NotifyByName, StepKind, call, keywords};
@@ -177,8 +177,8 @@ impl Loader<'_> {
     }
 
     fn handler(&mut self, node: &Node, name: &str, frame: &Frame) -> Result<StepId, InputError> {
-        let entry = module_entry(node, frame)?;
-        let mut task = self.task(node, entry, frame)?;
+        let (entry, fallback) = self.called(node, frame)?;
+        let mut task = self.task(node, (entry, fallback), frame)?;
         if matches!(task.meta, Some(Meta::EndRole(_) | Meta::ClearHostErrors)) {
             return Err(entry
                 .value

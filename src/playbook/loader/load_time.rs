@@ -13,13 +13,13 @@ use serde_json::Value;
 use super::LoadContext;
 use super::plays::first_file;
 use crate::inventory::{Batches, HostId};
-use crate::modules::{Args, Work, files_of_variables, read_variables};
+use crate::modules::{Args, Grouping, ModuleKind, Work, files_of_variables, read_variables};
 use crate::playbook::include::{self, Branch, Include, Target};
 use crate::playbook::loops::Iteration;
-use crate::playbook::{Loop, PlaybookFile, Step, StepKind, Task, hosts_of};
+use crate::playbook::{Loop, PlaybookFile, Step, StepKind, Task, hosts_of, possible_hosts};
 use crate::render::{
     Binding, BranchCondition, LocalFiles, Owner, RenderError, Renderer, Scope, Stored, Variables,
-    is_literal,
+    is_literal, jinja,
 };
 use crate::source::{InputError, Node, NodeKind, Source, Span, yaml};
 use crate::step::StepId;
@@ -87,16 +87,68 @@ impl LoadTimeVariables {
         Ok((names.len() < self.hosts.len()).then_some(names))
     }
 
-    fn renderers(&mut self, scope: &Arc<Scope>, steps: &[Step]) -> Vec<Renderer> {
+    /// Returns the hosts of a play that comes after a `group_by`.
+    pub fn regrouped(
+        &mut self,
+        hosts: &Node,
+        scope: &Arc<Scope>,
+        steps: &[Step],
+    ) -> Result<Option<[Vec<HostId>; 2]>, InputError> {
+        self.catch_up(steps);
+        let has_groups = !self.variables.group_keys().is_empty();
+        has_groups.then(|| possible_hosts(hosts, scope, &self.variables)).transpose()
+    }
+
+    /// Records what the steps that have been loaded since the last call set.
+    pub fn catch_up(&mut self, steps: &[Step]) {
         for (number, step) in steps.iter().enumerate().skip(self.steps_seen) {
-            let StepKind::Task(task) = &step.kind else { continue };
-            if task.sets().next().is_some() || task.register.is_some() {
-                let hosts = self.hosts_of_plays.get(&step.play).into_iter().flatten();
+            let Some(task) = step.task() else { continue };
+            let hosts = self.hosts_of_plays.get(&step.play).into_iter().flatten();
+            let is_task = matches!(step.kind, StepKind::Task(_));
+            if task.module.kind == ModuleKind::GroupBy {
+                self.variables
+                    .group_keys()
+                    .extend(task.groups().map(|it| jinja::to_text(&it.to_value())));
+                hosts
+                    .clone()
+                    .for_each(|host| self.note_groups(StepId(number), task, *host, is_task));
+            }
+            if is_task && (task.sets().next().is_some() || task.register.is_some()) {
                 hosts.for_each(|host| self.note(StepId(number), task, *host));
             }
         }
         self.steps_seen = steps.len();
+    }
+
+    fn renderers(&mut self, scope: &Arc<Scope>, steps: &[Step]) -> Vec<Renderer> {
+        self.catch_up(steps);
         self.hosts.iter().map(|host| Renderer::new(&self.variables, *host, scope)).collect()
+    }
+
+    /// Records the groups of a `group_by`, so that a later play has the right batches if they are known.
+    fn note_groups(&self, step: StepId, task: &Task, host: HostId, is_sure_to_run: bool) {
+        let renderer = Renderer::new(&self.variables, host, &task.settings.scope);
+        let add = |iteration: &Iteration| {
+            let renderer = renderer.with_locals(iteration);
+            if task.settings.first_false(&renderer).ok()?.is_some() {
+                return Some(());
+            }
+            let args =
+                Args::render(&task.arguments, &task.module_span, &renderer, &task.files).ok()?;
+            let Ok(Work::Local(Ok(decision))) = (task.module.build)(&args) else { return None };
+            let Grouping { name, parents } = decision.grouping?;
+            self.variables.add_to_group(host, step, &name, &parents).ok().map(drop)
+        };
+        let LoadTimeLoop { iterations, is_guess } = evaluate_loop(task.repeat.as_ref(), &renderer);
+        let is_plain = is_sure_to_run
+            && !is_guess
+            && task.settings.branch_conditions.is_empty()
+            && !task.settings.run_once;
+        if !is_plain || iterations.iter().flatten().try_for_each(add).is_none() {
+            for name in task.groups() {
+                self.variables.may_add_to_group(host, step, &jinja::to_text(&name.to_value()));
+            }
+        }
     }
 
     /// Records the variables that a task sets. Only the values of a plain `set_fact` or
@@ -206,6 +258,9 @@ impl LoadTimeVariables {
     ) -> Result<Vec<Branch>, InputError> {
         let mut found: IndexMap<(usize, Target), BranchHosts> = IndexMap::new();
         let is_named = is_literal(include.named.name());
+        // A role may include another that only some of its users need, and so install.
+        let is_optional_role = matches!(include.named, include::Named::Role { .. })
+            && include.settings.is_conditional();
         for (renderer, host) in
             self.renderers(&include.settings.scope, steps).iter().zip(&self.hosts)
         {
@@ -232,7 +287,9 @@ impl LoadTimeVariables {
                 let (targets, is_guess) = match include.target(&renderer) {
                     Ok(target) => (vec![target], false),
                     Err(RenderError::Invalid(error))
-                        if is_named && error.span.as_ref() == Some(&include.named.name().span) =>
+                        if is_named
+                            && (error.is_near_miss() || !is_optional_role)
+                            && error.span.as_ref() == Some(&include.named.name().span) =>
                     {
                         return Err(error);
                     }

@@ -1,6 +1,7 @@
 //! Flattens plays, roles, blocks, includes and template calls into one list of steps.
 
 mod embedded;
+mod fallback;
 mod handlers;
 mod includes;
 mod load_time;
@@ -21,6 +22,7 @@ use super::role::{Role, RolePaths};
 use super::{Block, ControlStep, Library, Play, Playbook, PlaybookFile, Step, StepKind};
 use crate::inventory::{ExtraVars, Inventory};
 use crate::limits::{INCLUDE_NESTING, TASKS};
+use crate::modules::fallback::Libraries;
 use crate::render::{BranchCondition, Invocation, LocalFiles, Scope, jinja};
 use crate::source::{Entry, InputError, InputErrors, Node, Span, inputs};
 use crate::step::StepId;
@@ -49,6 +51,7 @@ pub fn load(file: &PlaybookFile, context: &LoadContext<'_>) -> Result<Playbook, 
         needs: Vec::new(),
         current: CurrentPlay::default(),
         uses_of_key: HashMap::new(),
+        libraries: Libraries::default(),
     };
     loader.playbook(file, &Inherited::default(), &[])?;
     loader.resolve_needs();
@@ -88,6 +91,7 @@ struct Loader<'a> {
     /// How often each handler key has been used. This counts across plays, or else one play could
     /// clear the pending handler of the same name in another.
     uses_of_key: HashMap<String, usize>,
+    libraries: Libraries,
 }
 
 #[derive(Default)]

@@ -30,6 +30,7 @@ impl Loader<'_> {
             let error = document.span.error("this playbook has no plays");
             return Err(error.hint("start one with `- hosts: GROUP`"));
         }
+        self.add_libraries(file)?;
         let frame = Frame {
             around: Inherited { scope: around.scope.with_files(&file.files), ..around.clone() },
             files: Arc::clone(&file.files),
@@ -95,7 +96,9 @@ impl Loader<'_> {
         let hosts = keywords::value(node, "hosts")?
             .ok_or_else(|| span.error("this play has no `hosts`").hint("add `hosts: GROUP`"))?;
         let name = name_of(node)?.unwrap_or_else(|| jinja::to_text(&hosts.to_value()));
+        self.variables.catch_up(&self.steps);
         let frame = outer.with(self.play_settings(node, &name, &hosts, outer)?);
+        let regrouped = self.variables.regrouped(&hosts, &frame.around.scope, &self.steps)?;
         let facts =
             self.gathers_facts(node, &frame)?.then(|| facts_task(node, &frame)).transpose()?;
         // Every host goes at its own pace, and waits where it depends on another.
@@ -146,6 +149,7 @@ impl Loader<'_> {
         self.plays.push(Play {
             name,
             hosts,
+            regrouped,
             reach,
             serial,
             order,

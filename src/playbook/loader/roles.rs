@@ -119,6 +119,7 @@ impl Loader<'_> {
 
     fn note_handlers_of(&mut self, used: &Use, frame: &Frame) -> Result<(), InputError> {
         self.expand()?;
+        self.libraries.add_owner(&used.role.folder)?;
         let inner = frame.for_entry(&used.entry)?.in_role(used);
         used.role
             .dependencies
@@ -153,6 +154,7 @@ impl Loader<'_> {
     ) -> Result<(), InputError> {
         self.expand()?;
         let (role, start) = (&used.role, self.steps.len());
+        self.libraries.add_owner(&role.folder)?;
         let mut inner = frame.in_role(used);
         self.sequence(
             &role.dependencies,
@@ -241,6 +243,10 @@ impl Frame {
         for layer in role.layers().into_iter().chain([Layer::new(Rank::Passed, own)]) {
             inner.around.scope = inner.around.scope.nest(layer);
         }
+        inner
+            .around
+            .collections
+            .splice(..0, role.collections.iter().chain(&role.collection).cloned());
         inner.role_paths = self.role_paths.and_beside(&role.folder);
         inner.task_files = self.task_files.inside(&role.folder);
         inner.use_files(self.files.inside(&role.folder));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::needs::{Reference, Waits};
 use super::{Frame, Loader, embedded, first_key, list, title};
 use crate::limits::INCLUDE_NESTING;
+use crate::modules::fallback::Fallback;
 use crate::modules::{Meta, ModuleKind};
 use crate::playbook::{
     Block, ControlStep, PlaybookFile, Step, StepKind, Task, call, keywords, template,
@@ -68,7 +69,7 @@ impl Loader<'_> {
         if let Some(include) = keywords::action(node, keywords::INCLUDES) {
             return self.include(node, include, frame, waits);
         }
-        let entry = module_entry(node, frame)?;
+        let (entry, fallback) = self.called(node, frame)?;
         if let Some(listen) = node.get("listen") {
             let error = listen.span.error("only a handler can have `listen`");
             return Err(error.hint("move this task under `handlers`"));
@@ -78,7 +79,7 @@ impl Loader<'_> {
             self.push(name, &span, flush(node, entry, frame)?, frame, waits);
             return Ok(());
         }
-        let task = self.task(node, entry, frame)?;
+        let task = self.task(node, (entry, fallback), frame)?;
         if matches!(task.meta, Some(Meta::EndRole(_))) && frame.role.is_none() {
             return Err(entry
                 .value
@@ -94,10 +95,10 @@ impl Loader<'_> {
     pub(super) fn task(
         &mut self,
         node: &Node,
-        entry: &Entry,
+        (entry, fallback): (&Entry, Option<Fallback>),
         frame: &Frame,
     ) -> Result<Box<Task>, InputError> {
-        let mut task = Box::new(Task::read(node, entry, &frame.around, &frame.files)?);
+        let mut task = Box::new(Task::read(node, entry, fallback, &frame.around, &frame.files)?);
         if task.module.kind == ModuleKind::IncludeVars {
             task.included_names = self.variables.included_names(&task, &self.steps);
         }
@@ -235,16 +236,6 @@ impl Frame {
         }
         Ok(inner)
     }
-}
-
-/// A module that enlist lacks is an error only for a host that runs it, if a host may leave it out.
-pub(super) fn module_entry<'a>(node: &'a Node, frame: &Frame) -> Result<&'a Entry, InputError> {
-    let around = &frame.around;
-    let has_condition =
-        node.get("when").is_some() || around.when.iter().any(|(_, when)| !when.is_empty());
-    let is_optional = has_condition || !around.branch_conditions.is_empty();
-    call::module_entry(node)
-        .or_else(|error| call::missing_module(node, &error).filter(|_| is_optional).ok_or(error))
 }
 
 fn check_export(export: &Node, steps: &[Step], frame: &Frame) -> Result<(), InputError> {

@@ -88,8 +88,9 @@ impl Family {
     fn index(self) -> &'static Index {
         static FILTERS: LazyLock<Index> =
             LazyLock::new(|| index(filters::TABLES, filters::ALIASES));
-        static TESTS: LazyLock<Index> =
-            LazyLock::new(|| index(&[predicates::TABLE], predicates::ALIASES));
+        static TESTS: LazyLock<Index> = LazyLock::new(|| {
+            index(&[predicates::TABLE, filters::address::TESTS], predicates::ALIASES)
+        });
         match self {
             Self::Filter => &FILTERS,
             Self::Test => &TESTS,
@@ -123,7 +124,7 @@ impl Family {
     ) -> Result<Value> {
         let entry = self
             .find(name)
-            .ok_or_else(|| invalid(format!("a variable names an unknown {}", self.noun())))?;
+            .ok_or_else(|| invalid(format!("this {} is not supported", self.noun())))?;
         let call = Call::new(entry, input, args)?;
         if let Some(marker) = call.undefined_operand() {
             return Ok(marker);

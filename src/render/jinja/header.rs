@@ -18,6 +18,9 @@ const DELIMITERS: [&str; 6] = [
     "comment_end_string",
 ];
 
+/// Ends a header that is not in the file, so that an error keeps its line number.
+const SAME_LINE: char = '\u{1e}';
+
 static DEFAULT_SYNTAX: LazyLock<SyntaxConfig> = LazyLock::new(|| {
     SyntaxConfig::builder().trim_blocks(true).build().expect("the default delimiters are valid")
 });
@@ -28,7 +31,7 @@ pub fn split(source: &str, source_kind: SourceKind) -> Result<(SyntaxConfig, &st
     else {
         return Ok((DEFAULT_SYNTAX.clone(), source));
     };
-    let (line, body) = rest.split_once('\n').unwrap_or((rest, ""));
+    let (line, body) = rest.split_once(['\n', SAME_LINE]).unwrap_or((rest, ""));
     let range = 0..PREFIX.len() + line.len();
     let error = |message: String| {
         JinjaError::syntax(message, range.clone())
@@ -73,4 +76,22 @@ pub fn split(source: &str, source_kind: SourceKind) -> Result<(SyntaxConfig, &st
         .build()
         .map_err(|cause| error(cause.kind().to_string()))?;
     Ok((syntax, body))
+}
+
+/// Returns the source with a header for those of the arguments that are settings, if there are any.
+/// The source's own header overrides them.
+pub fn with_settings<'a>(
+    source: &str,
+    arguments: impl Iterator<Item = (&'a str, &'a serde_json::Value)>,
+) -> Option<String> {
+    let settings =
+        arguments.filter(|(name, _)| SWITCHES.contains(name) || DELIMITERS.contains(name));
+    let settings = Vec::from_iter(settings.map(|(name, value)| match value.as_str() {
+        Some(text) => format!("{name}: '{text}'"),
+        None => format!("{name}: {}", super::to_text(value)),
+    }));
+    let rest = source
+        .strip_prefix(PREFIX)
+        .map_or_else(|| format!("{SAME_LINE}{source}"), |own| format!(",{own}"));
+    (!settings.is_empty()).then(|| format!("{PREFIX}{}{rest}", settings.join(",")))
 }

@@ -34,6 +34,7 @@ use compiled::Compiled;
 pub use error::{ErrorKind, JinjaError};
 pub use filters::random::{SEED, next_seed};
 pub use filters::to_yaml;
+pub use header::with_settings;
 use lower::Program;
 pub use meter::weight;
 pub use references::{LookupCall, references};

@@ -3,6 +3,7 @@
 mod files;
 mod lists;
 mod live;
+mod merge;
 mod sequence;
 mod tables;
 
@@ -44,6 +45,7 @@ const LOOKUPS: &[Lookup] = &[
     Lookup { name: "ini", options: tables::INI_OPTIONS, run: tables::ini },
     Lookup { name: "inventory_hostnames", options: &[], run: hostnames },
     Lookup { name: "lines", options: &[], run: live::lines },
+    Lookup { name: "merge_variables", options: merge::OPTIONS, run: merge::merge_variables },
     Lookup { name: "password", options: live::PASSWORD_OPTIONS, run: live::password },
     Lookup { name: "pipe", options: &[], run: live::pipe },
     Lookup { name: "random_choice", options: &[], run: random_choice },

@@ -23,7 +23,7 @@ use crate::modules::{
 pub const UNARCHIVE: Module = Module {
     names: &["unarchive"],
     about: "Unpack an archive on the host",
-    params: with_attributes![
+    params: with_owners![
         Param::required(&["src"], Type::Line)
             .naming(FileParam::Files)
             .about("A tar archive, plain or compressed, or a zip file."),

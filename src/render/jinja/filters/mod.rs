@@ -1,6 +1,6 @@
 //! Jinja's and Ansible's filters.
 
-mod address;
+pub(super) mod address;
 mod encoding;
 mod json_query;
 mod layout;

@@ -194,6 +194,7 @@ impl<'s> Lowerer<'s> {
                 if let Some(CallArg::Pos(Expr::Const(name))) = call.args.first()
                     && lookup::FUNCTIONS.contains(&function.id)
                     && !self.bound.contains(function.id)
+                    && !is_of_a_collection(&name.value.to_string())
                     && let Err(error) = lookup::Lookup::find(&name.value.to_string())
                 {
                     let refusal = JinjaError::syntax(error.message, range(name.span()));
@@ -240,16 +241,17 @@ impl<'s> Lowerer<'s> {
         span: Span,
     ) -> Lowered<Expr<'s>> {
         let entry = known(family, name, span)?;
-        self.check_named_by(entry, args)?;
-        let (of_input, of_args) = match (entry.takes, need) {
-            _ if entry.name == "mandatory" => (Need::Itself, Need::Nothing),
+        entry.map_or(Ok(()), |entry| self.check_named_by(entry, args))?;
+        let (name, takes) = entry.map_or((name, Takes::Defined), |entry| (entry.name, entry.takes));
+        let (of_input, of_args) = match (takes, need) {
+            _ if name == "mandatory" => (Need::Itself, Need::Nothing),
             (Takes::Undefined, _) | (_, Need::Nothing) => (Need::Nothing, Need::Nothing),
             (Takes::UndefinedItems, _) => (Need::Itself, Need::Nothing),
             (Takes::Defined, _) => (Need::Whole, Need::Whole),
         };
         let expr = input.map(|input| self.expression(input, of_input)).transpose()?;
         let mut args = self.arguments(args, Some(of_args))?;
-        args.insert(0, CallArg::Pos(constant(entry.name, span)));
+        args.insert(0, CallArg::Pos(constant(name, span)));
         let name = match family {
             Family::Filter => runtime::FILTER,
             Family::Test => runtime::TEST,
@@ -275,10 +277,18 @@ impl<'s> Lowerer<'s> {
     }
 }
 
-fn known(family: Family, name: &str, span: Span) -> Lowered<&'static Entry> {
-    family
-        .find(name)
-        .ok_or_else(|| JinjaError::unknown(family.noun(), name, family.names(), range(span)))
+/// Returns `None` for what a collection has and enlist lacks, which is an error only where it is used.
+fn known(family: Family, name: &str, span: Span) -> Lowered<Option<&'static Entry>> {
+    match family.find(name) {
+        None if !is_of_a_collection(name) => {
+            Err(JinjaError::unknown(family.noun(), name, family.names(), range(span)))
+        }
+        entry => Ok(entry),
+    }
+}
+
+fn is_of_a_collection(name: &str) -> bool {
+    name.matches('.').count() >= 2 && !name.starts_with("ansible.builtin.")
 }
 
 fn of_items(need: Need) -> Need {

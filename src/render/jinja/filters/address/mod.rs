@@ -1,12 +1,14 @@
 //! The filters of `ansible.utils` for IP addresses and networks.
 
 mod network;
+mod predicates;
 mod query;
 
 use ipnet::IpNet;
 use minijinja::Value;
 
 use self::network::Network;
+pub use self::predicates::TESTS;
 use super::super::call::{Call, Entry};
 use super::super::error::{Result, invalid};
 use super::super::value;

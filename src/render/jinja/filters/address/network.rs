@@ -108,6 +108,9 @@ impl Network {
     pub fn spell(self, address: u128) -> String {
         match self.is_v4() {
             true => Ipv4Addr::from_bits(address as u32).to_string(),
+            false if (0x1_0000..=0xffff_ffff).contains(&address) => {
+                format!("::{}", Ipv4Addr::from_bits(address as u32))
+            }
             false => Ipv6Addr::from_bits(address).to_string(),
         }
     }

@@ -12,7 +12,7 @@ const NOT_GLOBAL: &str = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254
     2001:db8::/32 2002::/16 fc00::/7 fe80::/10";
 const GLOBAL_WITHIN_THOSE: &str = "192.0.0.9 192.0.0.10 2001:1::1 2001:1::2 2001:3::/32 \
     2001:4:112::/48 2001:20::/28 2001:30::/28";
-const MULTICAST: &str = "224.0.0.0/4 ff00::/8";
+pub const MULTICAST: &str = "224.0.0.0/4 ff00::/8";
 
 pub fn answer(value: &Value, query: &str, version: Option<usize>) -> Result<Value> {
     let Some(mut it) = Network::of(value) else { return Ok(false.into()) };
@@ -32,7 +32,7 @@ pub fn answer(value: &Value, query: &str, version: Option<usize>) -> Result<Valu
     let (netmask, hostmask) = (it.spell(it.netmask()), it.spell(it.hostmask()));
     let (is_single, is_start) = (it.host_bits() == 0, it.address == it.first());
     let is_host = !is_start || it.host_bits() <= 1;
-    let is_global = !it.is_in(NOT_GLOBAL) || it.is_in(GLOBAL_WITHIN_THOSE);
+    let is_global = is_global(it);
     let kept_if = |holds: bool| Value::from(holds.then_some(written.as_str()));
     let plain = if has_prefix { it.with_prefix() } else { address.clone() };
     Ok(match query {
@@ -110,6 +110,10 @@ pub fn answer(value: &Value, query: &str, version: Option<usize>) -> Result<Valu
             _ => return Err(invalid("the query is not a known word, a number or a network")),
         },
     })
+}
+
+pub fn is_global(it: Network) -> bool {
+    !it.is_in(NOT_GLOBAL) || it.is_in(GLOBAL_WITHIN_THOSE)
 }
 
 fn is_mask(it: Network) -> bool {
