@@ -105,7 +105,7 @@ pub const PYTHON: Collector = Collector {
     script: || {
         sh!(
             "cd /; for python in ",
-            Script::words(&PYTHONS),
+            Script::words(PYTHONS),
             r#"; do
   python=$(command -v "$python") && exec "$python" -B -c 'import json, platform, sys
 try: from ssl import SSLContext

@@ -41,7 +41,7 @@ impl Effect for AnsibleAction {
         let files = self.own_files.iter();
         let files = files.flat_map(|(path, bytes)| [path.display().to_string(), sha256(bytes)]);
         let call = [self.module.clone(), Value::from(self.arguments.clone()).to_string()];
-        sh!("false ", Script::words(&Vec::from_iter(call.into_iter().chain(files))))
+        sh!("false ", Script::words(call.into_iter().chain(files)))
     }
 
     fn record(&self) -> Option<Record> {

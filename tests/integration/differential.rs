@@ -116,6 +116,16 @@ mod slow {
     }
 
     #[test]
+    fn groups_that_the_run_makes_and_options_of_files() {
+        Twins::new("groups").agree("").succeeds();
+    }
+
+    #[test]
+    fn modules_that_ansible_runs_for_enlist() {
+        Twins::single("light --python", "fallback").agree("").succeeds();
+    }
+
+    #[test]
     fn edits_of_text_and_downloads() {
         let twins = Twins::single("light --python", "edits");
         twins.lab.write("lab/www/file", "abc");

@@ -61,12 +61,43 @@ mod offline {
     }
 
     #[test]
-    fn a_missing_module_is_an_error_only_where_a_host_runs_it() {
-        validate(&project(&play("  - {made_up_tool: name=a, when: false}"))).succeeds();
-        validate(&project(&play("  - {made_up_tool: name=a, when: true}")))
+    fn what_is_missing_is_an_error_only_where_a_host_comes_to_it() {
+        for (task, error) in [
+            ("include_role: {name: some.collection.role}", "no role `some.collection.role`"),
+            ("debug: {msg: '{{ 1 | some.collection.filter }}'}", "filter is not supported"),
+            ("debug: {msg: \"{{ lookup('some.collection.lookup') }}\"}", "is not supported"),
+        ] {
+            validate(&project(&play(&format!("  - {{{task}, when: false}}")))).succeeds();
+            validate(&project(&play(&format!("  - {{{task}, when: true}}")))).exits(2).says(error);
+            let undecided =
+                format!("  - {{command: id, register: r}}\n  - {{{task}, when: r.rc == 1}}");
+            validate(&project(&play(&undecided))).succeeds().says("it will fail").says(error);
+        }
+        let handlers = "  handlers: [{name: h, meta: flush_handlers}]";
+        validate(&project(&play(&format!("  - debug:\n{handlers}")))).succeeds();
+        let notified = format!("  - {{debug: {{}}, changed_when: true, notify: h}}\n{handlers}");
+        validate(&project(&play(&notified))).exits(2).says("cannot flush the handlers");
+    }
+
+    #[test]
+    fn a_play_on_a_group_that_only_the_run_decides_is_unknown_and_takes_no_percentage() {
+        let first = "- hosts: web\n  tasks: [{group_by: {key: 'os_{{ ansible_os_family }}'}}]\n";
+        let second = "- {hosts: os_Debian, gather_facts: false, tasks: [{name: later, debug: {}}]";
+        let ran = plan(&project(&format!("{first}{second}}}"))).succeeds();
+        assert_eq!(ran.task("later", "w2")["status"], "unknown");
+        validate(&project(&format!("{first}{second}, serial: 50%}}")))
             .exits(2)
-            .says("no module `made_up_tool`");
-        validate(&project(&play("  - {comand: id, when: false}"))).exits(2).says("`command`");
+            .says("a percentage needs");
+        validate(&project(&format!("{first}- hosts: wob"))).exits(2).says("did you mean `web`?");
+    }
+
+    #[test]
+    fn an_error_in_a_template_with_options_keeps_its_line() {
+        let project = project(&play(
+            "  - template: {src: a.j2, dest: /a, variable_start_string: '[[', variable_end_string: ']]'}",
+        ));
+        project.write("templates/a.j2", "{{ text }}\n[[ absent ]]");
+        validate(&project).exits(2).says("a.j2:2").says("`absent` is undefined");
     }
 
     #[test]

@@ -21,6 +21,7 @@ mod drift;
 mod edge;
 mod engine;
 mod facts;
+mod fallback;
 mod faults;
 mod files;
 mod firewall;

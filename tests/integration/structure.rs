@@ -96,11 +96,6 @@ mod offline {
         );
         project.write("loop.j2", "{{ lookup('template', 'loop.j2') }}");
         for (task, reason) in [
-            ("{include_tasks: a.yml, loop: '{{ r.stdout_lines }}'}", "put the loop on each"),
-            (
-                "{include_tasks: a.yml, with_items: '{{ ansible_interfaces }}'}",
-                "put the loop on each",
-            ),
             ("{include_role: {name: '{{ ansible_os_family }}'}}", "include each one by name"),
             ("{import_tasks: '{{ ansible_os_family }}.yml'}", "cannot depend on a fact"),
             ("{import_tasks: '{{ kind }}.yml'}", "different on different hosts"),
@@ -119,9 +114,6 @@ mod offline {
                 "`nope` is undefined",
             ),
             ("{use: leaky}", "did you mean `result`?"),
-            ("{debug: {}, with_lines: ls}", "lookups cannot run commands on this machine"),
-            ("{debug: {msg: \"{{ lookup('pipe', 'id') }}\"}, when: false}", "cannot run commands"),
-            ("{debug: {msg: \"{{ lookup('pi' ~ 'pe', 'id') }}\"}}", "cannot run commands"),
             ("{debug: {msg: \"{{ lookup('file', 'none') }}\"}}", "cannot find the file `none`"),
             ("{debug: {msg: \"{{ lookup('template', 'loop.j2') }}\"}}", "exceeds the limit"),
             ("{debug: {}, with_sequence: count=1000000000}", "exceeds the limit"),

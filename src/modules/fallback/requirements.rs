@@ -75,7 +75,7 @@ impl Requirements {
                 sh!("python=$(command -v -- ", path, ") && [ -x \"$python\" ]")
             }
             None => sh! {
-                "for python in ", Script::words(&PYTHONS), "; do\n",
+                "for python in ", Script::words(PYTHONS), "; do\n",
                 "python=$(command -v \"$python\") && echo \"$python\" && exec \"$python\" -V 2>&1\n",
                 "done",
             },

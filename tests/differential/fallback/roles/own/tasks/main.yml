@@ -1,0 +1,2 @@
+- {colour: {name: blue}, become: false}
+- {colour: {name: red}, check_mode: false, when: false, register: passed_over}
