@@ -72,7 +72,9 @@ impl RunFlags {
         Arc::get_mut(&mut inventory)
             .into_iter()
             .for_each(|it| adapt_inventory(&playbook, it, &extra));
-        Job::new(inventory, extra, playbook, &filter, self.settings()?)
+        let job = Job::new(inventory, extra, playbook, &filter, self.settings()?)?;
+        diagnostic::warn(&job.warnings);
+        Ok(job)
     }
 
     /// A shipped playbook that prepares hosts, with variables that the command has computed.

@@ -33,6 +33,8 @@ pub(super) enum Matcher {
     Name(String),
     /// A wildcard or a `~regex`. It must match from the start of a name.
     Regex(Regex),
+    /// A name that the inventory is allowed to lack.
+    Nothing,
 }
 
 #[derive(Debug, Clone)]
@@ -50,6 +52,7 @@ impl Matcher {
     pub fn matches(&self, group: &str) -> bool {
         match self {
             Self::Name(name) => name == group,
+            Self::Nothing => false,
             Self::Regex(regex) => {
                 regex.find(group).is_ok_and(|it| it.is_some_and(|it| it.start() == 0))
             }

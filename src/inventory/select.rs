@@ -69,6 +69,29 @@ impl Inventory {
         self.select_with(pattern, &|name| Some(vec![self.find_or_controller(name)?]))
     }
 
+    /// Makes each name that the inventory lacks match no host, and returns an error for each. A likely
+    /// typo is left alone, and so is a name after `!`, since a mistake there would select more hosts.
+    pub fn allow_absent_names(
+        &self,
+        pattern: &mut Pattern,
+        is_expected: impl Fn(&str) -> bool,
+    ) -> Vec<InputError> {
+        let mut absent = Vec::new();
+        for term in pattern.terms.iter_mut().filter(|term| term.operation != Operation::Exclude) {
+            let name = term
+                .matcher
+                .name()
+                .filter(|it| !is_expected(it) && self.find_or_controller(it).is_none());
+            if let Some(error) =
+                name.and_then(|name| self.named(name, term).err()).filter(|it| !it.is_near_miss())
+            {
+                absent.push(error);
+                term.matcher = Matcher::Nothing;
+            }
+        }
+        absent
+    }
+
     /// Like `select_for_a_play`, but a name that the inventory lacks matches no host.
     pub fn select_known(&self, pattern: &Pattern) -> Result<Vec<HostId>, InputError> {
         self.select_with(pattern, &|name| Some(Vec::from_iter(self.find_or_controller(name))))
@@ -110,6 +133,7 @@ impl Inventory {
                 self.named(name, term).or_else(|error| unlisted(name).ok_or(error))?
             }
             Matcher::Regex(regex) => self.matching(regex, &term.span)?,
+            Matcher::Nothing => Vec::new(),
         };
         match &term.subscript {
             Some(subscript) if !hosts.is_empty() => pick(&hosts, subscript, &term.span),

@@ -28,7 +28,7 @@ pub const SERVICE: Module = Module {
             .about("Queue the job, and neither wait nor watch."),
         Param::optional(&["settle"], Type::Int).by_default("1").about(
             "Not in Ansible. The seconds for which a started unit must stay up. Use 0 for a \
-             unit that is expected to crash for now, as the kubelet does before a join.",
+             unit that is expected to crash for now. That is the default for a kubelet that has not joined.",
         ),
     ],
     kind: ModuleKind::Resource,
@@ -38,6 +38,7 @@ pub const SERVICE: Module = Module {
 
 struct DaemonReload(Vec<UnitAction>);
 
+#[derive(Clone)]
 struct Service {
     name: UnitName,
     /// The name as the task wrote it, with or without `.service`.
@@ -49,6 +50,8 @@ struct Service {
     reloads: Vec<UnitAction>,
     no_block: bool,
     settle: u32,
+/// Roles start the kubelet before its join, until which it crashes by design.
+is_plain_kubelet: bool,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -71,7 +74,8 @@ fn build(args: &Args<'_>) -> Built {
     };
     let written = args.need("name", Args::string)?;
     let name = UnitName::parse(&written);
-    let service = Service {
+    let is_plain_kubelet = matches!(&*written, "kubelet" | "kubelet.service") && args.value("settle").is_none() && !args.span().source().is_shipped();
+let service = Service {
         name: name.map_err(|why| args.error("name", why))?,
         written,
         state: args.text("state").map(|state| (state.to_owned(), verb(state))),
@@ -80,6 +84,7 @@ fn build(args: &Args<'_>) -> Built {
         reloads,
         no_block: args.flag("no_block").unwrap_or(false),
         settle: args.number("settle")?.unwrap_or(1),
+is_plain_kubelet,
     };
     if service.masked == Some(true) && service.needs_unit() {
         return Err(args.error("masked", "a masked unit can neither run nor be enabled").into());
@@ -100,7 +105,10 @@ impl Resource for DaemonReload {
 
 impl Resource for Service {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let (name, unit) = (&self.name, host.unit(&self.name)?);
+        if self.is_plain_kubelet && host.find(&RemotePath::fixed("/etc/kubernetes/kubelet.conf"), Follow::Yes)?.entry.is_none() {
+return Self { settle: 0, is_plain_kubelet: false, ..self.clone() }.decide(host);
+}
+let (name, unit) = (&self.name, host.unit(&self.name)?);
         if !unit.exists() && self.masked != Some(true) && !self.may_exist_later(host)? {
             return Err(Halt::Refuse(format!("there is no unit {}", name.as_str())));
         }

@@ -49,8 +49,8 @@ pub struct Playbook {
 pub struct Play {
     pub name: String,
     pub hosts: Node,
-    /// After a `group_by`, the hosts that `hosts` certainly selects, and all that it may select.
-    pub regrouped: Option<[Vec<HostId>; 2]>,
+    /// This is set if the play comes after a `group_by`.
+    pub regrouped: Option<PlayHosts>,
     pub reach: Option<Node>,
     pub serial: Option<Node>,
     pub order: Option<Node>,
@@ -269,31 +269,46 @@ pub fn before_any_task(
     })
 }
 
+/// What a play's `hosts` selects.
+#[derive(Clone, Default)]
+pub struct PlayHosts {
+    pub certain: Vec<HostId>,
+    /// These also include the hosts that a `group_by` may give the play.
+    pub possible: Vec<HostId>,
+    /// The names that the inventory lacks. A playbook may have plays for hosts that only some sites have.
+    pub absent: Vec<InputError>,
+}
+
 pub fn hosts_of(
     hosts: &Node,
     scope: &Arc<Scope>,
     variables: &Arc<Variables>,
 ) -> Result<Vec<HostId>, InputError> {
-    possible_hosts(hosts, scope, variables).map(|[_, possible]| possible)
+    let PlayHosts { possible, absent, .. } = possible_hosts(hosts, scope, variables)?;
+    absent.into_iter().next().map_or(Ok(possible), Err)
 }
 
-/// Returns the hosts that a play certainly has, and all that `group_by` may give it.
 pub fn possible_hosts(
     hosts: &Node,
     scope: &Arc<Scope>,
     variables: &Arc<Variables>,
-) -> Result<[Vec<HostId>; 2], InputError> {
-    let rendered = before_any_task(hosts, "hosts", scope, None, variables)?;
-    let text = match rendered {
+) -> Result<PlayHosts, InputError> {
+    let text = match before_any_task(hosts, "hosts", scope, None, variables)? {
         Value::Array(patterns) => patterns.iter().map(jinja::to_text).collect::<Vec<_>>().join(","),
         pattern => jinja::to_text(&pattern),
     };
     if text.is_empty() {
-        return Ok(Default::default());
+        return Ok(PlayHosts::default());
     }
-    let pattern = Pattern::parse(&text, &hosts.span)?;
-    if !variables.group_keys().is_empty() {
-        return variables.select(&pattern);
-    }
-    variables.inventory.select_for_a_play(&pattern).map(|hosts| [hosts.clone(), hosts])
+    let (mut pattern, is_shipped) =
+        (Pattern::parse(&text, &hosts.span)?, PlaybookFile::is_shipped(hosts.span.source()));
+    let absent = variables
+        .inventory
+        .allow_absent_names(&mut pattern, |name| is_shipped || variables.may_make_group(name));
+    let has_group_by = !variables.group_keys().is_empty();
+    let [certain, possible] = match has_group_by {
+        true => variables.select(&pattern)?,
+        false => variables.inventory.select_for_a_play(&pattern).map(|it| [it.clone(), it])?,
+    };
+    Ok(PlayHosts { certain, possible, absent })
 }

@@ -35,10 +35,7 @@ impl Rollout {
             |node: &&Node| render(node, "serial").is_ok_and(|it| it.to_string().contains('%'));
         if let Some(node) =
             play.max_fail_percentage.as_ref().or(play.serial.as_ref().filter(is_share))
-            && play
-                .regrouped
-                .as_ref()
-                .is_some_and(|[certain, possible]| certain.len() < possible.len())
+            && play.regrouped.as_ref().is_some_and(|it| it.certain.len() < it.possible.len())
         {
             let error = node.span.error("a percentage needs the play's hosts, which depend on a `group_by` that only the run decides");
             return Err(error.hint("give `serial` a number, or put the group into the inventory"));

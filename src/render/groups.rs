@@ -8,7 +8,7 @@ use minijinja::Value as Jinja;
 use minijinja::value::{Enumerator, Object};
 
 use super::context::Context;
-use super::jinja::{is_template, may_render_to};
+use super::jinja::{is_template, map_plain_text, may_render_to};
 use super::precedence::Definition;
 use super::{Binding, OtherHosts, RenderError, Variables};
 use crate::inventory::{AddedHosts, HostId, Pattern};
@@ -34,6 +34,15 @@ impl Variables {
         self.group_keys.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn add_group_keys(&self, written: impl Iterator<Item = String>) {
+        self.group_keys().extend(written.map(|it| with_dashes(&it)));
+    }
+
+    /// Whether some `group_by` may make a group of this name.
+    pub fn may_make_group(&self, name: &str) -> bool {
+        self.group_keys().iter().any(|key| may_render_to(key, name))
+    }
+
     /// Returns whether the host has gained a group.
     pub fn add_to_group(
         &self,
@@ -57,8 +66,7 @@ impl Variables {
 
     /// Notes that only `step` can tell whether the host gains this group, or what its name is.
     pub fn may_add_to_group(&self, host: HostId, step: StepId, written: &str) {
-        let written =
-            if is_template(written) { written.to_owned() } else { written.replace(' ', "-") };
+        let written = with_dashes(written);
         // A file that cannot be read is reported if the host does gain its group.
         let names = self.inventory.variables_of_any(host, |group| may_render_to(&written, group));
         let groups = &mut self.of(host).groups;
@@ -94,6 +102,10 @@ impl Variables {
         let last = |host| self.of(host).groups.possible.iter().map(|(_, step)| *step).max();
         self.inventory.hosts().filter_map(last).max()
     }
+}
+
+fn with_dashes(written: &str) -> String {
+    map_plain_text(written, |text| text.replace(' ', "-"))
 }
 
 impl Context {

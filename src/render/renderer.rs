@@ -537,7 +537,7 @@ None => format!("set it in the inventory or with `-e {root}=…`, or add `| defa
 /// Whether a user's task puts text around a variable, so that the mistake may be in that text.
 fn adds_own_text(node: &Node) -> bool {
     let is_own = |text: &str| jinja::map_plain_text(text.trim(), |_| String::new()) != text.trim();
-    !node.span.source().name().starts_with("(shipped)") && node.as_text().is_some_and(is_own)
+    !node.span.source().is_shipped() && node.as_text().is_some_and(is_own)
 }
 
 /// Collects results. A real error in any of them is reported in preference to an unknown value.

@@ -236,7 +236,7 @@ mod slow {
     #[test]
     fn ports_and_file_contexts_of_selinux() {
         let twins = Twins::single("light --selinux", "semanage");
-        let settings = || twins.lab.on("e1", "semanage export");
+        let settings = || twins.lab.on("e1", "semanage port -E; semanage fcontext -E");
         let before = settings();
         twins.plan().says("set the SELinux type of 2222/tcp to ssh_port_t");
         twins.agree("").succeeds();

@@ -92,6 +92,15 @@ mod offline {
     }
 
     #[test]
+    fn a_play_on_a_group_that_the_inventory_lacks_is_left_out_with_a_warning() {
+        let with = |hosts: &str| validate(&project(&format!("- hosts: web\n- hosts: '{hosts}'\n")));
+        with("hypervisors").succeeds().says("no group or host `hypervisors`");
+        with("wob").exits(2).says("did you mean `web`?");
+        with("web:!hypervisors").exits(2);
+        validate(&project("- hosts: hypervisors")).exits(2);
+    }
+
+    #[test]
     fn an_error_in_a_template_with_options_keeps_its_line() {
         let project = project(&play(
             "  - template: {src: a.j2, dest: /a, variable_start_string: '[[', variable_end_string: ']]'}",

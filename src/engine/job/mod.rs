@@ -21,7 +21,7 @@ use crate::engine::outcome::Outcome;
 use crate::graph::{Filter, Graph, Selection, Stage};
 use crate::host::journal::Origin;
 use crate::inventory::{ExtraVars, HostId, Inventory};
-use crate::playbook::{Numbers, Play, Playbook, Rollout, before_any_task, hosts_of};
+use crate::playbook::{Numbers, Play, Playbook, Rollout, before_any_task, possible_hosts};
 use crate::remote::Destination;
 use crate::render::{RenderError, Variables};
 use crate::secrets::KnownSecrets;
@@ -39,6 +39,8 @@ pub struct Job {
     pub stops_after_a_failure: bool,
     /// The secrets that an offline run has met. A real run may end before the tasks that read them.
     pub secrets: KnownSecrets,
+    /// The groups that plays name and the inventory lacks.
+    pub warnings: Vec<InputError>,
     pub numbers: Numbers,
     /// Each play's `reach`.
     pub reaches: Vec<Option<Reach>>,
@@ -66,11 +68,22 @@ impl Job {
         );
         variables.set_invocation(&playbook.invocation, playbook.uses_templates());
         let mut errors = InputErrors::default();
-        let play_hosts = playbook.plays.iter().map(|play| match &play.regrouped {
-            Some([_, possible]) => possible.clone(),
-            None => errors.keep(hosts_of(&play.hosts, &play.scope, &variables)).unwrap_or_default(),
-        });
-        let selection = Selection::new(&playbook, &graph, play_hosts.collect(), filter);
+        let mut absent = Vec::new();
+        let play_hosts = Vec::from_iter(playbook.plays.iter().map(|play| {
+            let listed = || errors.keep(possible_hosts(&play.hosts, &play.scope, &variables));
+            let hosts = play.regrouped.clone().or_else(listed).unwrap_or_default();
+            absent.extend(hosts.absent);
+            hosts.possible
+        }));
+        // A run that would do nothing at all must not pass for a success.
+        if play_hosts.iter().flatten().all(|host| Some(*host) == inventory.controller()) {
+            absent.drain(..).for_each(|error| errors.push(error));
+        }
+        let warnings = absent
+            .into_iter()
+            .map(|it| it.hint("it matches no host; add an empty group to silence this"))
+            .collect();
+        let selection = Selection::new(&playbook, &graph, play_hosts, filter);
         let reach = |(at, play): (usize, &Play)| {
             let (node, host) = (play.reach.as_ref()?, selection.hosts(at).first().copied());
             let value = before_any_task(node, "reach", &play.scope, host, &variables);
@@ -92,6 +105,7 @@ impl Job {
             origin: Origin::User,
             stops_after_a_failure: false,
             secrets: KnownSecrets::default(),
+            warnings,
             numbers,
             reaches,
             rollouts,
@@ -162,7 +176,7 @@ impl Job {
             Arc::clone(&self.playbook.files),
         );
         variables.set_invocation(&self.playbook.invocation, self.playbook.uses_templates());
-        variables.group_keys().extend(self.playbook.group_keys());
+        variables.add_group_keys(self.playbook.group_keys());
         variables.set_settings_in_use(self.playbook.settings_in_use());
         for (play, rollout) in self.rollouts.iter().enumerate() {
             variables.set_play_hosts(play, Arc::clone(&rollout.batches));

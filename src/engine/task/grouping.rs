@@ -6,7 +6,7 @@ use super::task_run::TaskRun;
 use crate::engine::outcome::stop::Stop;
 use crate::inventory::HostId;
 use crate::modules::Grouping;
-use crate::playbook::possible_hosts;
+use crate::playbook::{PlayHosts, possible_hosts};
 use crate::render::{Binding, Ending, Renderer, jinja, texts_in};
 use crate::step::StepId;
 
@@ -38,7 +38,7 @@ pub fn enter_play(run: &Run<'_>, host: HostId, start: StepId) -> Result<(), Stop
     if play.regrouped.is_none() {
         return Ok(());
     }
-    let [certain, possible] = possible_hosts(&play.hosts, &play.scope, variables)?;
+    let PlayHosts { certain, possible, .. } = possible_hosts(&play.hosts, &play.scope, variables)?;
     let certainty = match variables.undecided_grouping() {
         _ if certain.contains(&host) => return Ok(()),
         Some(step) if possible.contains(&host) => Binding::Unknown(step),

@@ -13,7 +13,7 @@ use super::trace;
 use crate::engine::job::prepare::{self, Prepared};
 use crate::engine::outcome::stop::Stop;
 use crate::engine::schedule::include;
-use crate::host::files::Found;
+use crate::host::files::{Found, RemotePath};
 use crate::host::{Action, Halt, Probe, Request, Round, Site, View, requests};
 use crate::modules::{Decision, Resource, Work};
 use crate::playbook::StepKind;
@@ -80,6 +80,13 @@ pub async fn decide(
 /// In a plan, the decision also fails or warns where its actions can be seen to fail.
 fn checked_decision(resource: &dyn Resource, view: &View<'_>) -> Result<Decision, Halt> {
     let mut decision = resource.decide(view)?;
+// As in Ansible, a result names a path in a home by its full name.
+for name in ["dest", "path"].into_iter().filter(|_| resource.file_on_controller().is_none()) {
+let written = decision.result.get(name).and_then(|it| it.as_str()).filter(|it| it.starts_with('~'));
+if let Some(Ok(path)) = written.map(RemotePath::parse) {
+decision.result.insert(name.into(), view.expand(&path)?.into());
+}
+}
     if view.round.planning {
         decision.warnings.extend(view.check_for_obstacles(&decision.actions)?);
         let survey = view.survey_removals(&decision.actions)?;

@@ -67,8 +67,8 @@ impl Download {
     fn with_any_program(&self, gnu_wget: Script) -> Script {
         sh! {
             "if command -v curl >/dev/null; then ", self.curl(),
-            "\nelif wget --version >/dev/null 2>&1; then ", gnu_wget, "\nelse ",
-            self.busybox_wget(), "\nfi",
+            "\nelif wget --version >/dev/null 2>&1; then ", gnu_wget,
+"\nelif command -v python3 >/dev/null; then ", self.python(), "\nelse ", self.busybox_wget(), "\nfi",
         }
     }
 
@@ -153,7 +153,13 @@ impl Download {
         }
     }
 
-    fn busybox_wget(&self) -> Script {
+    /// A host that Ansible has managed may have neither curl nor wget.
+fn python(&self) -> Script {
+let request = serde_json::json!([self.url, self.login, self.headers, self.timeout_seconds, self.checks_certificate]);
+sh!("printf %s ", request.to_string(), " | python3 -I -c ", include_str!("download.py"), " \"$new\"")
+}
+
+fn busybox_wget(&self) -> Script {
         if self.login.is_some() || !self.headers.is_empty() || self.url != self.public_url() {
             return sh!("fail \"BusyBox's wget would show credentials in argv; install curl\"");
         }

@@ -206,7 +206,8 @@ impl Firewalld {
         let ask = match &self.goal {
             Goal::Item { .. } => sh! {
                 "said=$(", store, " ", Script::words(self.options("")), ")\n",
-                "case $said in yes|no) echo \"$said\";; *) printf '%s\\n' \"$said\" >&2; ",
+                // A note about the default zone may come first.
+"case ${said##*[!a-z]} in yes|no) echo \"${said##*[!a-z]}\";; *) printf '%s\\n' \"$said\" >&2; ",
                 "exit 1;; esac",
             },
             Goal::Target(_) => {

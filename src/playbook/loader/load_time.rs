@@ -16,7 +16,9 @@ use crate::inventory::{Batches, HostId};
 use crate::modules::{Args, Grouping, ModuleKind, Work, files_of_variables, read_variables};
 use crate::playbook::include::{self, Branch, Include, Target};
 use crate::playbook::loops::Iteration;
-use crate::playbook::{Loop, PlaybookFile, Step, StepKind, Task, hosts_of, possible_hosts};
+use crate::playbook::{
+    Loop, PlayHosts, PlaybookFile, Step, StepKind, Task, hosts_of, possible_hosts,
+};
 use crate::render::{
     Binding, BranchCondition, LocalFiles, Owner, RenderError, Renderer, Scope, Stored, Variables,
     is_literal, jinja,
@@ -64,7 +66,7 @@ impl LoadTimeVariables {
     pub fn enter_play(&mut self, play: Option<(usize, &Node, &Arc<Scope>)>) {
         self.hosts.clear();
         if let Some((number, hosts, scope)) = play {
-            self.hosts = hosts_of(hosts, scope, &self.variables).unwrap_or_default();
+            self.hosts = possible_hosts(hosts, scope, &self.variables).unwrap_or_default().possible;
             self.variables.set_play_hosts(number, Batches::new(&self.hosts, &[]).into());
             self.hosts_of_plays.insert(number, self.hosts.clone());
         }
@@ -93,7 +95,7 @@ impl LoadTimeVariables {
         hosts: &Node,
         scope: &Arc<Scope>,
         steps: &[Step],
-    ) -> Result<Option<[Vec<HostId>; 2]>, InputError> {
+    ) -> Result<Option<PlayHosts>, InputError> {
         self.catch_up(steps);
         let has_groups = !self.variables.group_keys().is_empty();
         has_groups.then(|| possible_hosts(hosts, scope, &self.variables)).transpose()
@@ -107,8 +109,7 @@ impl LoadTimeVariables {
             let is_task = matches!(step.kind, StepKind::Task(_));
             if task.module.kind == ModuleKind::GroupBy {
                 self.variables
-                    .group_keys()
-                    .extend(task.groups().map(|it| jinja::to_text(&it.to_value())));
+                    .add_group_keys(task.groups().map(|it| jinja::to_text(&it.to_value())));
                 hosts
                     .clone()
                     .for_each(|host| self.note_groups(StepId(number), task, *host, is_task));

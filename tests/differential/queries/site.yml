@@ -10,6 +10,7 @@
     - {find: {paths: /srv/tree, patterns: "*.conf", get_checksum: true}, register: by_name}
     - {find: {paths: [/srv/tree], contains: 'key\s', age: 1w, mode: "0600"}, register: by_content}
     - {find: {paths: /srv/tree/, recurse: true, size: 2k, depth: 2}, register: by_size}
+    - set_fact: {by_size: "{{ by_size | combine({'examined': by_size.examined > 0}) }}"}
     - {find: {paths: [/srv/tree, /srv/none], file_type: link}, register: links}
     - find: {paths: /srv/tree, recurse: true, follow: true, hidden: true, file_type: any, use_regex: true, patterns: ['.*conf$', '\.'], excludes: a}
       register: walked

@@ -1,2 +1,3 @@
 #!/bin/sh
-semanage export | grep -v -e ' -D$'
+semanage port -E
+semanage fcontext -E

@@ -12,7 +12,13 @@ done
 printf '[global]\nno-index = true\nfind-links = /srv/wheels\n' >/etc/pip.conf
 printf '# mine\nsecond==1.0\n' >/srv/requirements.txt
 # An environment that borrows the system's pip is much quicker to make.
-printf '#!/bin/sh\npython3 -m venv --without-pip "$@" && cd "$2/bin" && printf "%%s\\n" "#!/bin/sh" "exec $2/bin/python -m pip \\"\\$@\\"" >pip && chmod +x pip\n' >/usr/local/bin/make-environment
+cat >/usr/local/bin/make-environment <<'END'
+#!/bin/sh
+for folder do :; done
+python3 -m venv --without-pip --system-site-packages "$folder" || exit
+printf '#!/bin/sh\nexec %s/bin/python -m pip "$@"\n' "$folder" >"$folder/bin/pip"
+chmod +x "$folder/bin/pip"
+END
 chmod +x /usr/local/bin/make-environment
 
 export GIT_AUTHOR_DATE=2020-01-01T00:00Z GIT_COMMITTER_DATE=2020-01-01T00:00Z

@@ -10,7 +10,7 @@
     - template: {src: page.j2, dest: /out/page}
     - set_fact:
         special:
-          - "{{ [ansible_connection, ansible_ssh_user, ansible_port is defined, ansible_timeout, ansible_verbosity] }}"
+          - "{{ [ansible_connection, ansible_ssh_user, ansible_port is defined, ansible_timeout is defined, ansible_verbosity] }}"
           - "{{ [ansible_version.major, ansible_version.full is version('2.19', '>='), ansible_diff_mode] }}"
           - "{{ [ansible_run_tags, ansible_skip_tags, ansible_limit, ansible_config_file | basename] }}"
           - "{{ ['nodes' in groups, 'dns' in groups, 'control_plane' in groups, vars['web_' ~ 'a']] }}"

@@ -1,7 +1,7 @@
 argument_specs:
   main:
     options:
-      web_port: {type: int, required: true, description: "Such as {{ an_example }}."}
+      web_port: {type: int, required: true, description: The port.}
       web_mode: {choices: [plain, tls], default: plain}
       web_users:
         type: list
