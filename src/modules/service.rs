@@ -50,8 +50,8 @@ struct Service {
     reloads: Vec<UnitAction>,
     no_block: bool,
     settle: u32,
-/// Roles start the kubelet before its join, until which it crashes by design.
-is_plain_kubelet: bool,
+    /// Roles start the kubelet before its join, until which it crashes by design.
+    is_plain_kubelet: bool,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -74,8 +74,10 @@ fn build(args: &Args<'_>) -> Built {
     };
     let written = args.need("name", Args::string)?;
     let name = UnitName::parse(&written);
-    let is_plain_kubelet = matches!(&*written, "kubelet" | "kubelet.service") && args.value("settle").is_none() && !args.span().source().is_shipped();
-let service = Service {
+    let is_plain_kubelet = matches!(&*written, "kubelet" | "kubelet.service")
+        && args.value("settle").is_none()
+        && !args.span().source().is_shipped();
+    let service = Service {
         name: name.map_err(|why| args.error("name", why))?,
         written,
         state: args.text("state").map(|state| (state.to_owned(), verb(state))),
@@ -84,7 +86,7 @@ let service = Service {
         reloads,
         no_block: args.flag("no_block").unwrap_or(false),
         settle: args.number("settle")?.unwrap_or(1),
-is_plain_kubelet,
+        is_plain_kubelet,
     };
     if service.masked == Some(true) && service.needs_unit() {
         return Err(args.error("masked", "a masked unit can neither run nor be enabled").into());
@@ -105,10 +107,15 @@ impl Resource for DaemonReload {
 
 impl Resource for Service {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        if self.is_plain_kubelet && host.find(&RemotePath::fixed("/etc/kubernetes/kubelet.conf"), Follow::Yes)?.entry.is_none() {
-return Self { settle: 0, is_plain_kubelet: false, ..self.clone() }.decide(host);
-}
-let (name, unit) = (&self.name, host.unit(&self.name)?);
+        if self.is_plain_kubelet
+            && host
+                .find(&RemotePath::fixed("/etc/kubernetes/kubelet.conf"), Follow::Yes)?
+                .entry
+                .is_none()
+        {
+            return Self { settle: 0, is_plain_kubelet: false, ..self.clone() }.decide(host);
+        }
+        let (name, unit) = (&self.name, host.unit(&self.name)?);
         if !unit.exists() && self.masked != Some(true) && !self.may_exist_later(host)? {
             return Err(Halt::Refuse(format!("there is no unit {}", name.as_str())));
         }

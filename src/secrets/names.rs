@@ -56,7 +56,7 @@ impl NameKind {
         let is_lookalike = (last.saturating_sub(2)..=last)
             .any(|first| has(LOOKALIKES, &words[first..=last].concat()));
         // `getent` names its fact after /etc/passwd, which has no passwords.
-if is_lookalike || name == "PWD" || name.ends_with("getent_passwd") {
+        if is_lookalike || name == "PWD" || name.ends_with("getent_passwd") {
             return Self::Ordinary;
         }
         match &words[last + 1..] {

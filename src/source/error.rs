@@ -101,9 +101,8 @@ impl InputErrors {
             (span, other) => span == other,
         };
         // A shipped template meets a wrong setting again after it was reported at its own line.
-        let is_shipped = |it: &InputError| {
-            it.span.as_ref().is_some_and(|span| span.source().name().starts_with("(shipped)"))
-        };
+        let is_shipped =
+            |it: &InputError| it.span.as_ref().is_some_and(|span| span.source().is_shipped());
         let explains = |known: &InputError| {
             is_shipped(&error) && !is_shipped(known) && known.message.ends_with(&error.message)
         };

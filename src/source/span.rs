@@ -61,11 +61,11 @@ impl Source {
     }
 
     /// Whether the source is built into the program.
-pub fn is_shipped(&self) -> bool {
-self.name.starts_with("(shipped)")
-}
+    pub fn is_shipped(&self) -> bool {
+        self.name.starts_with("(shipped)")
+    }
 
-/// Whether the source is vaulted or private, so that none of its values may be shown.
+    /// Whether the source is vaulted or private, so that none of its values may be shown.
     pub fn is_secret(&self) -> bool {
         self.is_secret
     }

@@ -76,7 +76,7 @@ fn a_plan_marks_the_task_and_an_apply_runs_it_with_arguments_that_stay_text() {
     lab.write("group_vars/all.yml", "text: !unsafe \"{{ 6 * 7 }} \\u00e9\\u2028 '\"");
     lab.write("site.yml", play(
         "  - {name: note, note: {path: /root/note, text: '{{ text }}', password: open-sesame}, become: true, environment: {EXTRA: '!'}, register: r, notify: after}
-  - {name: facts, copy: {dest: /tmp/facts, content: '{{ noted }} {{ r.uid }} {{ ansible_host | default(0) != \"elsewhere\" }}  {{ ansible_user is defined }}'}}
+  - {name: facts, copy: {dest: /tmp/facts, content: '{{ noted }} {{ r.uid }} {{ ansible_host | default(0) != \"elsewhere\" }} {{ ansible_user is defined }}'}}
   handlers: [{name: after, command: touch /tmp/after}]",
     ));
     let plan = lab.enlist("plan site.yml --out saved.plan --format json").succeeds();

@@ -31,7 +31,7 @@ struct Request {
     stdin: String,
 }
 
-/// Ends Ansible and its worker if the task is given up.
+/// Ends Ansible and its children if the task is given up.
 struct Processes(Option<Pid>);
 
 impl Drop for Processes {

@@ -1,7 +1,5 @@
 //! Marks each task that Ansible would run, and refuses it before the first change if Ansible cannot.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
 use std::time::Duration;
 
 use super::attempt::Attempt;
@@ -11,36 +9,13 @@ use crate::engine::outcome::record::{POSSIBLE_ERROR, Status};
 use crate::engine::outcome::stop::Stop;
 use crate::engine::session::access::Access;
 use crate::engine::session::deadline::Deadline;
-use crate::inventory::HostId;
 use crate::modules::ModuleKind;
 use crate::modules::fallback::{self, Available, Fallback, Requirements};
-use crate::playbook::{Playbook, Step};
 use crate::remote::Reply;
 use crate::render::Renderer;
 use crate::source::InputError;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
-
-pub struct Fallbacks {
-    has_any: bool,
-    /// The names of all such modules, until Ansible has been asked for them in one go.
-    unasked: Cell<Vec<String>>,
-    /// In a plan, the hosts on which an earlier task may install Python.
-    may_gain_python: RefCell<HashSet<HostId>>,
-}
-
-impl Fallbacks {
-    pub fn new(playbook: &Playbook) -> Self {
-        let all =
-            playbook.steps.iter().filter_map(Step::task).filter_map(|it| it.fallback.as_ref());
-        let names: Vec<String> = all.flat_map(Fallback::full_names).collect();
-        Self {
-            has_any: !names.is_empty(),
-            unasked: names.into(),
-            may_gain_python: RefCell::default(),
-        }
-    }
-}
 
 pub fn availability(task: &TaskRun<'_>, fallback: &Fallback) -> Result<Available, InputError> {
     if let Some(program) = &fallback.program {

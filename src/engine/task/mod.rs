@@ -14,6 +14,7 @@ mod converge;
 mod digests;
 mod fact_requests;
 mod fallback;
+mod fallback_state;
 mod fetched;
 mod files_used;
 mod gather;

@@ -80,13 +80,14 @@ pub async fn decide(
 /// In a plan, the decision also fails or warns where its actions can be seen to fail.
 fn checked_decision(resource: &dyn Resource, view: &View<'_>) -> Result<Decision, Halt> {
     let mut decision = resource.decide(view)?;
-// As in Ansible, a result names a path in a home by its full name.
-for name in ["dest", "path"].into_iter().filter(|_| resource.file_on_controller().is_none()) {
-let written = decision.result.get(name).and_then(|it| it.as_str()).filter(|it| it.starts_with('~'));
-if let Some(Ok(path)) = written.map(RemotePath::parse) {
-decision.result.insert(name.into(), view.expand(&path)?.into());
-}
-}
+    // As in Ansible, a result names a path in a home by its full name.
+    for name in ["dest", "path"].into_iter().filter(|_| resource.file_on_controller().is_none()) {
+        let written =
+            decision.result.get(name).and_then(|it| it.as_str()).filter(|it| it.starts_with('~'));
+        if let Some(Ok(path)) = written.map(RemotePath::parse) {
+            decision.result.insert(name.into(), view.expand(&path)?.into());
+        }
+    }
     if view.round.planning {
         decision.warnings.extend(view.check_for_obstacles(&decision.actions)?);
         let survey = view.survey_removals(&decision.actions)?;

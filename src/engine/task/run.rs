@@ -2,7 +2,7 @@
 
 use super::argument_cache::ArgumentCache;
 use super::fact_requests::FactRequests;
-use super::fallback::Fallbacks;
+use super::fallback_state::Fallbacks;
 use super::fetched::FetchedFiles;
 use super::transcript::Transcript;
 use crate::engine::job::context::Context;

@@ -68,7 +68,7 @@ impl Download {
         sh! {
             "if command -v curl >/dev/null; then ", self.curl(),
             "\nelif wget --version >/dev/null 2>&1; then ", gnu_wget,
-"\nelif command -v python3 >/dev/null; then ", self.python(), "\nelse ", self.busybox_wget(), "\nfi",
+        "\nelif command -v python3 >/dev/null; then ", self.python(), "\nelse ", self.busybox_wget(), "\nfi",
         }
     }
 
@@ -154,12 +154,24 @@ impl Download {
     }
 
     /// A host that Ansible has managed may have neither curl nor wget.
-fn python(&self) -> Script {
-let request = serde_json::json!([self.url, self.login, self.headers, self.timeout_seconds, self.checks_certificate]);
-sh!("printf %s ", request.to_string(), " | python3 -I -c ", include_str!("download.py"), " \"$new\"")
-}
+    fn python(&self) -> Script {
+        let request = serde_json::json!([
+            self.url,
+            self.login,
+            self.headers,
+            self.timeout_seconds,
+            self.checks_certificate
+        ]);
+        sh!(
+            "printf %s ",
+            request.to_string(),
+            " | python3 -I -c ",
+            include_str!("download.py"),
+            " \"$new\""
+        )
+    }
 
-fn busybox_wget(&self) -> Script {
+    fn busybox_wget(&self) -> Script {
         if self.login.is_some() || !self.headers.is_empty() || self.url != self.public_url() {
             return sh!("fail \"BusyBox's wget would show credentials in argv; install curl\"");
         }

@@ -82,7 +82,7 @@ fn files_below(top: &Path) -> Result<Vec<PathBuf>, InputError> {
     while let Some((folder, depth)) = folders.pop() {
         Walk::check_depth(&folder, depth)?;
         let paths =
-            inputs::list(&folder).map_err(|it| inputs::unreadable(folder.display(), &it))?;
+            inputs::list(&folder).unwrap_or_default();
         walk.count(&folder, paths.len())?;
         for path in paths {
             let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -130,10 +130,13 @@ impl Resource for GetUrl {
         let attributes = if is_up_to_date {
             self.writer.keep(&mut changes, host, &found)?
         } else {
-            let can_download = host.query(sh!("command -v curl || command -v wget || command -v python3"));
+            let can_download =
+                host.query(sh!("command -v curl || command -v wget || command -v python3"));
             let attributes = self.writer.prepare(&mut changes, host, &found)?;
             if !can_download?.succeeded() && !host.may_gain_software() {
-                return Err(Halt::Fail("the host has neither curl nor wget nor Python; install one".into()));
+                return Err(Halt::Fail(
+                    "the host has neither curl nor wget nor Python; install one".into(),
+                ));
             }
             let op = FileOp::Download {
                 download: self.download.clone(),

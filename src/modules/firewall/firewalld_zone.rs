@@ -207,7 +207,7 @@ impl Firewalld {
             Goal::Item { .. } => sh! {
                 "said=$(", store, " ", Script::words(self.options("")), ")\n",
                 // A note about the default zone may come first.
-"case ${said##*[!a-z]} in yes|no) echo \"${said##*[!a-z]}\";; *) printf '%s\\n' \"$said\" >&2; ",
+            "case ${said##*[!a-z]} in yes|no) echo \"${said##*[!a-z]}\";; *) printf '%s\\n' \"$said\" >&2; ",
                 "exit 1;; esac",
             },
             Goal::Target(_) => {
