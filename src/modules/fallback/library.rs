@@ -81,8 +81,7 @@ fn files_below(top: &Path) -> Result<Vec<PathBuf>, InputError> {
         Vec::from_iter((inputs::kind(top) == Some(PathKind::Folder)).then(|| (top.to_owned(), 0)));
     while let Some((folder, depth)) = folders.pop() {
         Walk::check_depth(&folder, depth)?;
-        let paths =
-            inputs::list(&folder).unwrap_or_default();
+        let paths = inputs::list(&folder).unwrap_or_default();
         walk.count(&folder, paths.len())?;
         for path in paths {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
