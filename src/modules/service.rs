@@ -74,7 +74,7 @@ fn build(args: &Args<'_>) -> Built {
     };
     let written = args.need("name", Args::string)?;
     let name = UnitName::parse(&written);
-    let is_plain_kubelet = matches!(&*written, "kubelet" | "kubelet.service")
+    let is_plain_kubelet = written.trim_end_matches(".service") == "kubelet"
         && args.value("settle").is_none()
         && !args.span().source().is_shipped();
     let service = Service {
@@ -94,6 +94,13 @@ fn build(args: &Args<'_>) -> Built {
     Work::on_host(service)
 }
 
+fn has_joined(host: &View<'_>) -> Result<bool, Halt> {
+    let find = |path| host.find(&RemotePath::fixed(path), Follow::Yes);
+    Ok(Halt::all(crate::registry::signs_of_a_join().map(find))?
+        .iter()
+        .any(|found| found.entry.is_some()))
+}
+
 impl Resource for DaemonReload {
     fn decide(&self, _: &View<'_>) -> Result<Decision, Halt> {
         let reload = self.0.iter().cloned().map(Action::Unit).collect();
@@ -107,12 +114,7 @@ impl Resource for DaemonReload {
 
 impl Resource for Service {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        if self.is_plain_kubelet
-            && host
-                .find(&RemotePath::fixed("/etc/kubernetes/kubelet.conf"), Follow::Yes)?
-                .entry
-                .is_none()
-        {
+        if self.is_plain_kubelet && !has_joined(host)? {
             return Self { settle: 0, is_plain_kubelet: false, ..self.clone() }.decide(host);
         }
         let (name, unit) = (&self.name, host.unit(&self.name)?);

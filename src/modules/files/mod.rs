@@ -52,7 +52,7 @@ macro_rules! with_writer {
                 .about(
                     "Keep the old file as `NAME.NUMBER.DATE@TIME~`, and register `backup_file`.",
                 ),
-            Param::optional(&["validate"], Type::Line)
+            Param::optional(&["validate"], Type::Text)
                 .about(
                     "A command that must accept the new file, whose path replaces `%s`. It \
                      runs without a shell, and does not run in a plan.",

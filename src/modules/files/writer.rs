@@ -288,7 +288,12 @@ pub(super) fn options(args: &Args<'_>) -> Result<WriteOptions, InputError> {
     // unique.
     let suffix = || jiff::Timestamp::now().strftime(".%6f.%Y-%m-%d@%H:%M:%S~").to_string();
     Ok(WriteOptions {
-        validate: args.text("validate").map(split).transpose()?,
+        validate: args
+            .text("validate")
+            .map(str::trim)
+            .filter(|it| !it.is_empty())
+            .map(split)
+            .transpose()?,
         backup_suffix: args.flag("backup").unwrap_or(false).then(suffix),
         times_of: None,
     })

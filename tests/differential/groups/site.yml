@@ -31,7 +31,7 @@
   become: true
   vars: {ports__web: [80], ports__ssh: [22], opts_a: {x: [1], y: 1}, opts_b: {x: [2]}}
   tasks:
-    - template: {src: brackets.j2, dest: /out/brackets, variable_start_string: "[[", variable_end_string: "]]", lstrip_blocks: true, setype: etc_t, unsafe_writes: true}
+    - template: {src: brackets.j2, dest: /out/brackets, variable_start_string: "[[", variable_end_string: "]]", lstrip_blocks: true, setype: etc_t, unsafe_writes: true, validate: "  test -s %s\n"}
     - {copy: {dest: /out/undumped, content: a, attributes: +d}, changed_when: false}
     - {shell: "lsattr /out/undumped | cut -d' ' -f1 | tr -cd d", changed_when: false, register: attributes}
     - copy:

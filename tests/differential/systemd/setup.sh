@@ -6,3 +6,4 @@ done
 systemctl enable --now stale
 hostname twin
 echo twin >/etc/hostname
+printf '%s\n' '[Service]' "ExecStart=/bin/sh -c 'sleep 0.5; exit 1'" >/lib/systemd/system/kubelet.service

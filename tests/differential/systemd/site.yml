@@ -7,6 +7,7 @@
     - {systemd_service: {name: hidden, masked: true}, register: masked}
     - {systemd: {daemon_reload: true}, register: reread}
     - {systemd: {daemon_reexec: true}, register: executed}
+    - {service: {name: kubelet, state: started}, changed_when: false}
     - {service: {name: fresh, state: reloaded}, register: reloaded}
     - {service: {name: fresh, state: restarted}, register: restarted}
     - {service: {name: made-up, state: started}, ignore_errors: true, register: unknown}
