@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::sections::{self, Sections};
 use super::{Collector, known};
 use crate::remote::Script;
+use crate::remote::sections::{self, Sections};
 use crate::sh;
 use crate::source::ini;
 

@@ -15,7 +15,6 @@ mod machine;
 mod mounts;
 mod network;
 pub mod on_demand;
-pub(crate) mod sections;
 mod subset;
 mod system;
 
