@@ -15,6 +15,7 @@ use crate::limits::{self, TEMPLATE_BYTES, VARIABLE_NESTING, VARIABLE_READS};
 use crate::source::{InputError, Node, NodeKind, Source, Span, did_you_mean, vault};
 use crate::step::StepId;
 
+const NO_FIELD: &str = "has no such attribute";
 const NO_FACTS: &str = "no facts have been gathered for this host; set `gather_facts: true` in the play, or run `setup` first";
 
 #[derive(Debug, Clone)]
@@ -332,6 +333,11 @@ impl Renderer {
         })
     }
 
+    /// Whether an error is about a part of a variable that is itself defined.
+    pub fn is_of_a_missing_field(error: &InputError) -> bool {
+        error.hint.as_deref().is_some_and(|hint| hint.contains(NO_FIELD))
+    }
+
     /// Whether an error is in the same file as the last setting that was read.
     pub fn is_in_a_setting(&self, error: &InputError) -> bool {
         let spans = error.span.as_ref().zip(self.reads().settings.1.clone());
@@ -515,9 +521,8 @@ impl Renderer {
             return error.hint(NO_FACTS);
         }
         if context.defines(root) {
-            return error.hint(format!(
-                "`{root}` has no such attribute; add `| default(…)` to give it a fallback"
-            ));
+            return error
+                .hint(format!("`{root}` {NO_FIELD}; add `| default(…)` to give it a fallback"));
         }
         let names = context.names();
         error.hint(match did_you_mean(root, names.iter().map(String::as_str)) {

@@ -211,6 +211,16 @@ mod slow {
     }
 
     #[test]
+    fn a_plan_gets_past_a_field_that_an_earlier_task_may_bring_about() {
+        let lab = Lab::light(&["n1"]);
+        let tasks = "  - {stat: path=/tmp/made, register: made}\n  - {name: use, debug: {msg: '{{ made.stat.checksum }}'}}";
+        let playbook = play(&format!("  - command: touch /tmp/made\n{tasks}"));
+        assert_eq!(lab.plan(&playbook).succeeds().task("use", "n1")["status"], "unknown");
+        lab.plan(&play(tasks)).exits(2).says("has no such attribute");
+        lab.apply(&playbook).succeeds();
+    }
+
+    #[test]
     fn a_costly_fact_is_gathered_only_if_something_reads_it() {
         let lab = Lab::light(&["n1", "n2"]);
         for host in ["n1", "n2"] {

@@ -179,6 +179,7 @@ fn plan_fetch(task: &TaskRun<'_>, resource: &dyn Resource) {
 /// invalid, and unknown if it reads what an earlier step has yet to give.
 pub fn unrendered(task: &TaskRun<'_>, error: RenderError, renderer: &Renderer) -> Attempt {
     let (definition, settings) = (task.definition, &task.definition.settings);
+    let expected_after = renderer.reads().expected_after.filter(|_| task.run.mode.is_plan());
     let (waits_for, possible_error) = match (error, settings.first_false(renderer)) {
         (RenderError::Unknown(step), Err(_)) => match task.ready(renderer) {
             Err(RenderError::Invalid(error) | RenderError::Undefined(error))
@@ -197,6 +198,12 @@ pub fn unrendered(task: &TaskRun<'_>, error: RenderError, renderer: &Renderer) -
             RenderError::Invalid(error) | RenderError::Undefined(error),
             Err(RenderError::Unknown(step)),
         ) => (step, Some(error)),
+        // A result such as `stat`'s may gain the field once the earlier step has run.
+        (RenderError::Undefined(error), _)
+            if expected_after.is_some() && Renderer::is_of_a_missing_field(&error) =>
+        {
+            (expected_after.unwrap_or(task.step), Some(error))
+        }
         (error, _) => {
             task.set_unknown(task.step, renderer);
             return Attempt::stopped(error.into());
