@@ -18,6 +18,7 @@ use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::kube::gateway::ControlPlane;
 use crate::playbook::{self, Library, LoadContext, Playbook, PlaybookFile};
 use crate::remote::{Jumps, SshOptions};
+use crate::render::Invocation;
 use crate::report::diagnostic;
 use crate::source::{InputError, InputErrors, inputs, privacy};
 
@@ -71,7 +72,9 @@ impl RunFlags {
         Arc::get_mut(&mut inventory)
             .into_iter()
             .for_each(|it| adapt_inventory(&playbook, it, &extra));
-        Job::new(inventory, extra, playbook, &filter, self.settings()?)
+        let job = Job::new(inventory, extra, playbook, &filter, self.settings()?)?;
+        diagnostic::warn(&job.warnings);
+        Ok(job)
     }
 
     /// A shipped playbook that prepares hosts, with variables that the command has computed.
@@ -188,8 +191,24 @@ impl RunFlags {
     ) -> Result<Playbook, InputErrors> {
         self.settings()?.key_file.iter().for_each(|key| privacy::add_credential(Path::new(key)));
         protect_key_files(inventory, extra);
-        let roles_path = &Config::find()?.roles_path();
-        playbook::load(file, &LoadContext { library, inventory, extra, roles_path })
+        let (config, settings) = (Config::find()?, self.settings()?);
+        let invocation = &Arc::new(Invocation {
+            tags: self.tasks.tags.clone(),
+            skip_tags: self.tasks.skip_tags.clone(),
+            limit: self.hosts.limit.clone(),
+            forks: settings.forks,
+            connect_seconds: self.connection.timeout.into(),
+            user: settings.user,
+            key_file: settings.key_file,
+            inventory_sources: self.hosts.sources()?.paths.clone(),
+            managed: config.get(&config::MANAGED).map(|it| it.text().to_owned()),
+            roles_path: config.roles_path(),
+            collections_path: config.collections_path(),
+            library: config.library(),
+            ansible: Invocation::find_program("ansible-playbook"),
+            config_file: config.file,
+        });
+        playbook::load(file, &LoadContext { library, inventory, extra, invocation })
     }
 
     /// A flag wins over `ansible.cfg`.
@@ -248,8 +267,10 @@ pub fn follow_up_job(
 ) -> Result<Job, InputErrors> {
     let (inventory, library) = (&job.inventory, &Library::default());
     let extra = &Arc::new(job.extra.with(&variables.to_string())?);
-    let playbook =
-        playbook::load(file, &LoadContext { library, inventory, extra, roles_path: &[] })?;
+    let playbook = playbook::load(
+        file,
+        &LoadContext { library, inventory, extra, invocation: &job.playbook.invocation },
+    )?;
     let filter = Filter {
         limit: Some(hosts.iter().copied().collect()),
         tags: Vec::new(),

@@ -17,6 +17,7 @@ pub enum Action {
     Extract(Extract),
     Save(super::files::Save),
     Command(CommandAction),
+    Ansible(super::ansible::AnsibleAction),
     Wipe(super::wipe::Wipe),
     Undo(super::undo::UndoAction),
     Firewall(super::firewall::FirewallAction),
@@ -24,6 +25,7 @@ pub enum Action {
     Account(AccountAction),
     Setting(SettingAction),
     Reboot(RebootAction),
+    CustomReboot(super::reboot::CustomReboot),
     Package(PackageAction),
     Key(super::packages::KeyAction),
     Trust(super::authorities::RebuildTrust),
@@ -55,6 +57,7 @@ impl std::ops::Deref for Action {
             Self::Extract(action) => action,
             Self::Save(action) => action,
             Self::Command(action) => action,
+            Self::Ansible(action) => action,
             Self::Wipe(action) => action,
             Self::Undo(action) => action,
             Self::Firewall(action) => action,
@@ -62,6 +65,7 @@ impl std::ops::Deref for Action {
             Self::Account(action) => action,
             Self::Setting(action) => action,
             Self::Reboot(action) => action,
+            Self::CustomReboot(action) => action,
             Self::Package(action) => action,
             Self::Key(action) => action,
             Self::Trust(action) => action,
@@ -111,6 +115,11 @@ pub trait Effect {
 
     /// For a change that can lock the controller out.
     fn confirmation(&self) -> Option<Confirmation> {
+        None
+    }
+
+    /// For an action whose output decides the task's result, which a plan therefore cannot know.
+    fn output_reader(&self) -> Option<&super::program::OutputReader> {
         None
     }
 

@@ -5,7 +5,9 @@
 
 pub mod accounts;
 mod action;
+pub mod ansible;
 pub mod authorities;
+pub mod background;
 pub mod blank;
 mod clock;
 pub mod command;
@@ -27,6 +29,7 @@ mod obstacles;
 pub mod packages;
 mod plugin;
 mod probe;
+pub mod program;
 pub mod proxy;
 pub mod reboot;
 pub mod resolver;

@@ -9,10 +9,107 @@ use super::pattern::{Matcher, Operation, Pattern, Subscript, Term};
 use super::{ALL, CONTROL_PLANE_NAMES, HostId, Inventory};
 use crate::source::{InputError, Span, did_you_mean};
 
+/// Gives the hosts for a name that the inventory lacks, or `None` if that is an error.
+type Unlisted<'a> = &'a dyn Fn(&str) -> Option<Vec<HostId>>;
+
+/// The hosts that `group_by` has added to the groups which one term of a pattern names.
+#[derive(Default)]
+pub struct AddedHosts {
+    pub certain: Vec<HostId>,
+    /// Only the run can tell whether it adds these.
+    pub possible: Vec<HostId>,
+}
+
+/// Gets the term's name, unless it has wildcards, and a test of a group's name. It returns `None` if
+/// no task can make such a group.
+type Added<'a> = &'a dyn Fn(Option<&str>, &dyn Fn(&str) -> bool) -> Option<AddedHosts>;
+
 impl Inventory {
+    /// Like `select_for_a_play`. Returns the hosts that are certainly selected, and all that may be.
+    pub fn select_regrouped(
+        &self,
+        pattern: &Pattern,
+        added: Added<'_>,
+    ) -> Result<[Vec<HostId>; 2], InputError> {
+        let controller = |name: &str| Some(vec![self.find_or_controller(name)?]);
+        let select = |is_widest: bool| {
+            self.combine(pattern, &|term| {
+                let (name, fits) = (term.matcher.name(), |group: &str| term.matcher.matches(group));
+                let Some(AddedHosts { certain, possible }) = added(name, &fits) else {
+                    return self.hosts_of(term, &controller);
+                };
+                let whole = Term { subscript: None, ..term.clone() };
+                let listed =
+                    self.hosts_of(&whole, &|name| controller(name).or(Some(Vec::new())))?;
+                let hosts: IndexSet<HostId> = listed.into_iter().chain(certain).collect();
+                let hosts = Vec::from_iter(hosts);
+                match &term.subscript {
+                    _ if !possible.is_empty()
+                        && is_widest != (term.operation == Operation::Exclude) =>
+                    {
+                        Ok([hosts, possible].concat())
+                    }
+                    Some(_) if !possible.is_empty() || hosts.is_empty() => Ok(Vec::new()),
+                    Some(subscript) => pick(&hosts, subscript, &term.span),
+                    None => Ok(hosts),
+                }
+            })
+        };
+        Ok([select(false)?, select(true)?])
+    }
+
     /// Terms that add hosts are applied first, wherever they are. If there are none, the selection
     /// starts as `all`.
     pub fn select(&self, pattern: &Pattern) -> Result<Vec<HostId>, InputError> {
+        self.select_with(pattern, &|_| None)
+    }
+
+    /// Like `select`, but `localhost` also names the controller.
+    pub fn select_for_a_play(&self, pattern: &Pattern) -> Result<Vec<HostId>, InputError> {
+        self.select_with(pattern, &|name| Some(vec![self.find_or_controller(name)?]))
+    }
+
+    /// Makes each name that the inventory lacks match no host, and returns an error for each. A likely
+    /// typo is left alone, and so is a name after `!`, since a mistake there would select more hosts.
+    pub fn allow_absent_names(
+        &self,
+        pattern: &mut Pattern,
+        is_expected: impl Fn(&str) -> bool,
+    ) -> Vec<InputError> {
+        let mut absent = Vec::new();
+        for term in pattern.terms.iter_mut().filter(|term| term.operation != Operation::Exclude) {
+            let name = term
+                .matcher
+                .name()
+                .filter(|it| !is_expected(it) && self.find_or_controller(it).is_none());
+            if let Some(error) =
+                name.and_then(|name| self.named(name, term).err()).filter(|it| !it.is_near_miss())
+            {
+                absent.push(error);
+                term.matcher = Matcher::Nothing;
+            }
+        }
+        absent
+    }
+
+    /// Like `select_for_a_play`, but a name that the inventory lacks matches no host.
+    pub fn select_known(&self, pattern: &Pattern) -> Result<Vec<HostId>, InputError> {
+        self.select_with(pattern, &|name| Some(Vec::from_iter(self.find_or_controller(name))))
+    }
+
+    fn select_with(
+        &self,
+        pattern: &Pattern,
+        unlisted: Unlisted<'_>,
+    ) -> Result<Vec<HostId>, InputError> {
+        self.combine(pattern, &|term| self.hosts_of(term, unlisted))
+    }
+
+    fn combine(
+        &self,
+        pattern: &Pattern,
+        hosts_of: &dyn Fn(&Term) -> Result<Vec<HostId>, InputError>,
+    ) -> Result<Vec<HostId>, InputError> {
         let (additions, filters): (Vec<&Term>, Vec<&Term>) =
             pattern.terms.iter().partition(|term| term.operation == Operation::Add);
         let mut selected = IndexSet::<HostId>::new();
@@ -20,20 +117,23 @@ impl Inventory {
             selected.extend(&self.groups[ALL].members);
         }
         for term in additions {
-            selected.extend(self.hosts_of(term)?);
+            selected.extend(hosts_of(term)?);
         }
         for term in filters {
-            let named: HashSet<HostId> = self.hosts_of(term)?.into_iter().collect();
+            let named: HashSet<HostId> = hosts_of(term)?.into_iter().collect();
             let keep_named = term.operation == Operation::Intersect;
             selected.retain(|host| named.contains(host) == keep_named);
         }
         Ok(selected.into_iter().collect())
     }
 
-    fn hosts_of(&self, term: &Term) -> Result<Vec<HostId>, InputError> {
+    fn hosts_of(&self, term: &Term, unlisted: Unlisted<'_>) -> Result<Vec<HostId>, InputError> {
         let hosts = match &term.matcher {
-            Matcher::Name(name) => self.named(name, term)?,
+            Matcher::Name(name) => {
+                self.named(name, term).or_else(|error| unlisted(name).ok_or(error))?
+            }
             Matcher::Regex(regex) => self.matching(regex, &term.span)?,
+            Matcher::Nothing => Vec::new(),
         };
         match &term.subscript {
             Some(subscript) if !hosts.is_empty() => pick(&hosts, subscript, &term.span),
@@ -75,7 +175,7 @@ impl Inventory {
     fn unknown_name(&self, name: &str, term: &Term) -> InputError {
         let message = format!("the inventory has no group or host `{}`", name.escape_debug());
         let error = term.span.error(message);
-        let hosts = || self.hosts.keys().map(String::as_str);
+        let hosts = || self.hosts().map(|host| self.name(host));
         let has_short_name = |host: &&str| host.split('.').next() == Some(name);
         if let Some(host) = hosts().find(has_short_name) {
             return error.hint(format!("did you mean `{host}`?"));

@@ -2,42 +2,61 @@
 
 mod accounts;
 mod args;
+mod argument_spec;
+mod async_status;
 mod check_settings;
 pub(crate) mod cloud_init;
 mod command;
 mod control;
 mod decision;
 mod dns;
+mod expansion;
+pub mod fallback;
 pub mod files;
 pub(crate) mod firewall;
 pub(crate) mod formats;
 #[cfg(test)]
 mod fuzz;
+mod git;
+mod group_by;
 mod include_vars;
 pub(crate) mod kernel;
 mod listing;
 pub(crate) mod packages;
 mod param;
 mod partial;
+mod pause;
 mod pending_hook;
+mod ping;
+mod pip;
+mod queries;
+mod raw;
 pub(crate) mod runtime;
+mod script;
 mod service;
 mod settings;
 mod site;
 #[cfg(test)]
 pub(crate) mod testing;
 pub(crate) mod undo;
+mod uri;
 mod wait_for;
+mod wait_for_connection;
 
 use std::fmt;
 
 pub use args::{Args, Argument};
+pub use control::Meta;
 pub use decision::{Decision, Diff, NewLines};
+pub use group_by::Grouping;
 pub use include_vars::{files_of_variables, read_variables};
 pub use listing::{Listing, Names, Shown, hide_secrets_in};
 pub use param::{FileParam, Param};
 pub use partial::Partial;
+pub use queries::fact_set_by;
 pub(crate) use runtime::registries::is_valid_registry;
+pub use script::split_first_word;
+pub use wait_for_connection::ConnectionWait;
 
 use crate::facts::Gather;
 use crate::host::{Halt, View};
@@ -48,6 +67,14 @@ pub use crate::types::Type;
 pub(crate) const MODULES: &[&Module] = &[
     &command::COMMAND,
     &command::SHELL,
+    &raw::RAW,
+    &script::SCRIPT,
+    &uri::URI,
+    &git::GIT,
+    &pip::PIP,
+    &queries::GETENT,
+    &queries::PACKAGE_FACTS,
+    &queries::SERVICE_FACTS,
     &undo::UNDO,
     &undo::WIPE,
     &dns::DNS_QUERY,
@@ -56,6 +83,8 @@ pub(crate) const MODULES: &[&Module] = &[
     &firewall::FIREWALL_PORT,
     &firewall::FIREWALL_SUBNET,
     &firewall::IPTABLES,
+    &firewall::UFW,
+    &firewall::FIREWALLD,
     &accounts::USER,
     &accounts::GROUP,
     &accounts::AUTHORIZED_KEY,
@@ -63,15 +92,24 @@ pub(crate) const MODULES: &[&Module] = &[
     &settings::MOUNT,
     &settings::SEBOOLEAN,
     &settings::SELINUX,
+    &settings::SEPORT,
+    &settings::SEFCONTEXT,
     &settings::SWAP,
+    &settings::TIMEZONE,
+    &settings::CRON,
+    &settings::PAM_LIMITS,
     &settings::REBOOT,
     &settings::FIND_SERVICE,
     &packages::PACKAGE,
     &packages::APT,
     &packages::DNF,
+    &packages::APT_KEY,
     &packages::APT_KEYRING,
     &packages::APT_REPOSITORY,
     &packages::APT_SOURCE,
+    &packages::DEB822_REPOSITORY,
+    &packages::DEBCONF,
+    &packages::DPKG_SELECTIONS,
     &packages::RPM_KEY,
     &packages::RUNTIME_HOLD,
     &packages::YUM_REPOSITORY,
@@ -92,6 +130,7 @@ pub(crate) const MODULES: &[&Module] = &[
     &files::COPY,
     &files::FETCH,
     &files::FILE,
+    &files::FIND,
     &files::GET_URL,
     &files::INI_FILE,
     &files::LINEINFILE,
@@ -99,16 +138,24 @@ pub(crate) const MODULES: &[&Module] = &[
     &files::REPLACE,
     &files::SLURP,
     &files::STAT,
+    &files::TEMPFILE,
     &files::TEMPLATE,
     &files::UNARCHIVE,
     &control::SETUP,
     &control::SET_FACT,
+    &control::META,
+    &group_by::GROUP_BY,
+    &ping::PING,
+    &argument_spec::VALIDATE_ARGUMENT_SPEC,
+    &async_status::ASYNC_STATUS,
     &include_vars::INCLUDE_VARS,
     &control::DEBUG,
     &control::ASSERT,
     &check_settings::CHECK_SETTINGS,
     &control::FAIL,
     &wait_for::WAIT_FOR,
+    &wait_for_connection::WAIT_FOR_CONNECTION,
+    &pause::PAUSE,
     &cloud_init::WAIT_FOR_CLOUD_INIT,
     &pending_hook::PENDING_HOOK,
 ];
@@ -136,6 +183,8 @@ pub enum ModuleKind {
     Fetch,
     /// It manages packages or their sources, so a valid argument depends on the host's OS family.
     Packages,
+    /// Ansible runs it.
+    Fallback,
     /// It runs on the controller and connects to nothing. So do the kinds below.
     Local,
     /// It only prints a message, or fails with one.
@@ -144,6 +193,8 @@ pub enum ModuleKind {
     SetFact,
     /// It sets the variables that it finds in files.
     IncludeVars,
+    /// It adds its host to a group.
+    GroupBy,
 }
 
 pub type Built = Result<Work, RenderError>;
@@ -189,6 +240,11 @@ pub trait Resource {
         true
     }
 
+    /// How the engine waits for a login before it asks for a decision, instead of trying once.
+    fn connection_wait(&self) -> Option<ConnectionWait> {
+        None
+    }
+
     /// Decides for `enlist script`, whose machine cannot be read. The view shows a blank one, so a module
     /// implements this only if its answer also holds on a real one. `Halt::Fail` refuses the script.
     fn for_script(&self, _: &View<'_>) -> Result<Decision, Halt> {
@@ -211,6 +267,11 @@ impl Module {
         Self::all().find(|module| module.names.contains(&name))
     }
 
+    /// Like `find`, but also takes the name that reports give to all tasks which Ansible runs.
+    pub fn find_reported(name: &str) -> Option<&'static Module> {
+        Self::find(name).or((name == fallback::FALLBACK.name()).then_some(&fallback::FALLBACK))
+    }
+
     pub fn name(&self) -> &'static str {
         self.names.first().copied().unwrap_or_default()
     }
@@ -222,12 +283,21 @@ impl Module {
             | ModuleKind::Command
             | ModuleKind::FileEdit { .. }
             | ModuleKind::Fetch
+            | ModuleKind::Fallback
             | ModuleKind::Packages => false,
             ModuleKind::Local
             | ModuleKind::Message
             | ModuleKind::SetFact
+            | ModuleKind::GroupBy
             | ModuleKind::IncludeVars => true,
         }
+    }
+
+    /// Builds the module's work, with what all modules that write a file have in common.
+    pub fn work(&self, args: &Args<'_>) -> Built {
+        let has_labels = self.params.iter().any(|param| param.name() == "attributes");
+        (self.build)(args)
+            .and_then(|work| if has_labels { files::with_labels(work, args) } else { Ok(work) })
     }
 
     pub fn param(&self, name: &str) -> Option<&'static Param> {

@@ -26,10 +26,10 @@ pub use loader::{LoadContext, load};
 pub use loops::{Iteration, Loop};
 pub use numbers::Numbers;
 pub use rollout::Rollout;
-pub use task::{Retry, Task};
+pub use task::{NotifyByName, Retry, Task};
 
 use crate::inventory::{HostId, Pattern};
-use crate::render::{LocalFiles, RenderError, Renderer, Scope, Variables, jinja};
+use crate::render::{Invocation, LocalFiles, RenderError, Renderer, Scope, Variables, jinja};
 use crate::settings::{self, Setting};
 use crate::source::{InputError, Node, Span};
 use crate::step::StepId;
@@ -43,13 +43,17 @@ pub struct Playbook {
     pub blocks: Vec<Block>,
     /// The variables that `register` and `set_fact` define anywhere in the playbook.
     pub set_by_tasks: HashSet<String>,
+    pub invocation: Arc<Invocation>,
 }
 
 pub struct Play {
     pub name: String,
     pub hosts: Node,
+    /// This is set if the play comes after a `group_by`.
+    pub regrouped: Option<PlayHosts>,
     pub reach: Option<Node>,
     pub serial: Option<Node>,
+    pub order: Option<Node>,
     pub max_fail_percentage: Option<Node>,
     pub scope: Arc<Scope>,
     /// The steps from the start of the play to its last flush of handlers.
@@ -163,6 +167,19 @@ impl Step {
         }
     }
 
+    fn settings_mut(&mut self) -> Option<&mut Inherited> {
+        match &mut self.kind {
+            StepKind::Start => None,
+            StepKind::Flush { settings, .. } | StepKind::ControlStep { settings, .. } => {
+                Some(settings)
+            }
+            StepKind::Include(include) => Some(&mut include.settings),
+            StepKind::Facts(task) | StepKind::Task(task) | StepKind::Handler { task, .. } => {
+                Some(&mut task.settings)
+            }
+        }
+    }
+
     /// Whether reports list the step as a task.
     pub fn is_listed(&self) -> bool {
         self.task().is_some()
@@ -184,6 +201,29 @@ impl Playbook {
         let params = self.steps.iter().filter_map(Step::task).flat_map(|task| task.module.params);
         names.extend(params.flat_map(|param| param.settings).copied());
         Setting::for_templates().filter(|setting| names.contains(setting.name)).collect()
+    }
+
+    /// Returns the names in its `group_by` tasks, as they are written.
+    pub fn group_keys(&self) -> impl Iterator<Item = String> {
+        self.steps
+            .iter()
+            .filter_map(Step::task)
+            .flat_map(Task::groups)
+            .map(|it| jinja::to_text(&it.to_value()))
+    }
+
+    /// Whether it is shipped or calls a task template, and so may rely on the groups that those do.
+    pub fn uses_templates(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|step| step.template.is_some() || PlaybookFile::is_shipped(step.span.source()))
+    }
+
+    /// Returns the outermost include around a step that repeats its steps, or else the step itself.
+    pub fn outside_repeats(&self, step: StepId) -> StepId {
+        let branches = self.step(step).settings().into_iter().flat_map(|it| &it.branch_conditions);
+        let repeats = |at: &StepId| matches!(&self.step(*at).kind, StepKind::Include(include) if include.repeats);
+        branches.map(|branch| branch.decided_by).find(repeats).unwrap_or(step)
     }
 
     pub fn step(&self, id: StepId) -> &Step {
@@ -229,18 +269,46 @@ pub fn before_any_task(
     })
 }
 
+/// What a play's `hosts` selects.
+#[derive(Clone, Default)]
+pub struct PlayHosts {
+    pub certain: Vec<HostId>,
+    /// These also include the hosts that a `group_by` may give the play.
+    pub possible: Vec<HostId>,
+    /// The names that the inventory lacks. A playbook may have plays for hosts that only some sites have.
+    pub absent: Vec<InputError>,
+}
+
 pub fn hosts_of(
     hosts: &Node,
     scope: &Arc<Scope>,
     variables: &Arc<Variables>,
 ) -> Result<Vec<HostId>, InputError> {
-    let rendered = before_any_task(hosts, "hosts", scope, None, variables)?;
-    let text = match rendered {
+    let PlayHosts { possible, absent, .. } = possible_hosts(hosts, scope, variables)?;
+    absent.into_iter().next().map_or(Ok(possible), Err)
+}
+
+pub fn possible_hosts(
+    hosts: &Node,
+    scope: &Arc<Scope>,
+    variables: &Arc<Variables>,
+) -> Result<PlayHosts, InputError> {
+    let text = match before_any_task(hosts, "hosts", scope, None, variables)? {
         Value::Array(patterns) => patterns.iter().map(jinja::to_text).collect::<Vec<_>>().join(","),
         pattern => jinja::to_text(&pattern),
     };
     if text.is_empty() {
-        return Ok(Vec::new());
+        return Ok(PlayHosts::default());
     }
-    variables.inventory.select(&Pattern::parse(&text, &hosts.span)?)
+    let (mut pattern, is_shipped) =
+        (Pattern::parse(&text, &hosts.span)?, PlaybookFile::is_shipped(hosts.span.source()));
+    let absent = variables
+        .inventory
+        .allow_absent_names(&mut pattern, |name| is_shipped || variables.may_make_group(name));
+    let has_group_by = !variables.group_keys().is_empty();
+    let [certain, possible] = match has_group_by {
+        true => variables.select(&pattern)?,
+        false => variables.inventory.select_for_a_play(&pattern).map(|it| [it.clone(), it])?,
+    };
+    Ok(PlayHosts { certain, possible, absent })
 }

@@ -19,6 +19,10 @@ pub const NO_LOG_HINT: &str = "remove `no_log` to see them";
 /// The start of the warning about an input error in a task that may never run.
 pub const POSSIBLE_ERROR: &str = "if it runs, it will fail: ";
 
+/// The warning of a planned task whose lookup runs a program or writes a file.
+pub const LOOKUP_ON_CONTROLLER: &str =
+    "a lookup in it acts on the controller, which only an apply does";
+
 #[derive(Debug, Clone)]
 pub struct Record {
     pub step: StepId,
@@ -104,6 +108,10 @@ pub struct Detail {
     pub is_pending: bool,
     pub summary: String,
     pub is_message: bool,
+    /// Whether the recap leaves it out, as Ansible's does with `meta`.
+    pub is_uncounted: bool,
+    /// For a task that Ansible would run, the warning that says so. No secret hides it, or a refusal.
+    pub fallback: Option<String>,
     /// Whether the host's run ends here because of failures on other hosts.
     pub is_stop: bool,
     /// Whether the task read something that changes by itself, such as the time.
@@ -147,6 +155,7 @@ impl Detail {
         let hidden = if by_no_log { "hidden by no_log" } else { "hidden, as it reads a secret" };
         let failure = self.failure.take().map(|failure| match self.status {
             Status::Unreachable => failure,
+            _ if self.fallback.is_some() => failure,
             _ if failure.input.as_ref().is_some_and(vault::is_refusal) => failure,
             // An input error keeps its position in the file, which has no rendered value.
             _ => Failure {
@@ -172,6 +181,9 @@ impl Detail {
             changed: self.changed,
             is_pending: self.is_pending,
             is_message: self.is_message,
+            is_uncounted: self.is_uncounted,
+            warnings: self.fallback.iter().filter(|it| !it.is_empty()).cloned().collect(),
+            fallback: self.fallback.take(),
             ..Self::default()
         };
     }

@@ -11,8 +11,8 @@ use super::{observe, predict};
 use crate::engine::job::prepare::Ready;
 use crate::engine::outcome::record::Status;
 use crate::engine::outcome::stop::Stop;
-use crate::engine::session::Sessions;
-use crate::host::{Halt, Site};
+use crate::engine::session::{Sessions, wait};
+use crate::host::{Action, Halt, Site};
 use crate::modules::{Decision, Resource};
 
 /// How often a task is decided again because another program has changed its file.
@@ -25,6 +25,9 @@ pub async fn converge(
     resource: &dyn Resource,
 ) -> Result<Attempt, Stop> {
     let target = &ready.target;
+    if let Some(wait) = resource.connection_wait() {
+        task.unless_interrupted(Box::pin(wait::for_connection(sessions, target, wait))).await??;
+    }
     let access = if resource.needs_its_host() {
         let access = task.unless_interrupted(sessions.access(target)).await??;
         sessions.locks.wait_for_orphans(&access, target.host).await?;
@@ -33,7 +36,8 @@ pub async fn converge(
         task.unless_interrupted(sessions.gateway.access()).await??
     };
     let session = TaskSession::new(sessions, access, ready);
-    let is_check_mode = task.check_mode() == Some(true);
+    // Ansible runs its own modules in its own check mode.
+    let is_check_mode = task.check_mode() == Some(true) && task.definition.fallback.is_none();
     let permit = task.run.mode.permit().filter(|_| !is_check_mode);
     let mut round = task.first_round(permit.is_none());
     let (mut consent, mut conflicts, mut is_partly_done) = (Consent::default(), 0, false);
@@ -90,9 +94,16 @@ pub async fn converge(
         if is_check_mode {
             return Ok(predict::in_check_mode(task, decision));
         }
+        if ready.is_on_controller
+            && decision.actions.iter().any(|it| matches!(it, Action::Reboot(_)))
+        {
+            return Ok(Attempt::failed("the controller cannot be rebooted by its own run".into()));
+        }
         if let Some(reach) = &task.job.reaches[task.job.playbook.step(task.step).play] {
             let (module, host) = (task.definition.module.name(), (target.host, &*target.name));
-            reach.check(module, host, &decision.actions).map_err(Stop::Failed)?;
+            reach
+                .check(module, host, ready.is_on_controller, &decision.actions)
+                .map_err(Stop::Failed)?;
         }
         let Some(permit) = permit else {
             return Ok(match predict::permit_in_a_plan(task, &session, &decision.actions) {

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use super::attributes::mode_argument;
 use super::changes::wrong_kind;
 use super::writer::{Sensitivity, finish, options};
@@ -12,6 +14,7 @@ use crate::limits::TREE_ENTRIES;
 use crate::modules::{
     Args, Built, Decision, FileParam, Module, ModuleKind, Names, Param, Resource, Shown, Type, Work,
 };
+use crate::render::jinja;
 use crate::source::InputError;
 use crate::source::inputs::{self, PathKind};
 use crate::source::privacy::Privacy;
@@ -75,13 +78,43 @@ pub const TEMPLATE: Module = Module {
         DEST,
         FORCE,
         FOLLOW,
+        Param::optional(&["trim_blocks"], Type::Bool)
+            .by_default("`true`")
+            .about("Drop the line break after a statement."),
+        Param::optional(&["lstrip_blocks"], Type::Bool)
+            .by_default("`false`")
+            .about("Drop the indentation before a statement."),
+        Param::optional(&["variable_start_string"], Type::Line)
+            .by_default("`{{`")
+            .about("What starts an expression."),
+        Param::optional(&["variable_end_string"], Type::Line)
+            .by_default("`}}`")
+            .about("What ends an expression."),
+        Param::optional(&["block_start_string"], Type::Line)
+            .by_default("`{%`")
+            .about("What starts a statement."),
+        Param::optional(&["block_end_string"], Type::Line)
+            .by_default("`%}`")
+            .about("What ends a statement."),
+        Param::optional(&["comment_start_string"], Type::Line)
+            .by_default("`{#`")
+            .about("What starts a comment."),
+        Param::optional(&["comment_end_string"], Type::Line)
+            .by_default("`#}`")
+            .about("What ends a comment."),
     ],
     kind: ModuleKind::FileEdit { text: &[] },
     shown: Shown::all_but(&["backup", "validate"]).only_in_diff(Names::Only(&["src"])),
     build: |args| {
         let src = args.need("src", Args::text)?;
-        let template = args.files.template(src).map_err(|error| at_src(args, error))?;
-        let content = args.renderer.file(&template)?.into();
+        let mut template = args.files.template(src).map_err(|error| at_src(args, error))?;
+        if let Some(text) = jinja::with_settings(template.text(), args.all()) {
+            template = template.with_text(&text);
+        }
+        let names =
+            serde_json::json!({ "template_path": src, "template_destpath": args.text("dest") });
+        let renderer = args.renderer.with_locals(names.as_object().unwrap_or(&Default::default()));
+        let content = renderer.file(&template)?.into();
         build(args, Source::File(local_item(args, "templates", src, content)))
     },
 };
@@ -129,29 +162,30 @@ struct Copy {
     force: bool,
 }
 
-pub(super) fn at_src(args: &Args<'_>, error: InputError) -> InputError {
+pub(in crate::modules) fn at_src(args: &Args<'_>, error: InputError) -> InputError {
     InputError { span: error.span.or(args.node("src").map(|node| node.span.clone())), ..error }
 }
 
-/// A list or a map is written as JSON, with the same spacing as Python uses.
-fn text_content(args: &Args<'_>) -> Result<Option<String>, InputError> {
-    use serde_json::Value;
-    fn json(value: &Value) -> String {
-        let member =
-            |(key, value): (&String, _)| format!("{}: {}", Value::from(&**key), json(value));
-        match value {
-            Value::Array(items) => {
-                format!("[{}]", items.iter().map(json).collect::<Vec<_>>().join(", "))
-            }
-            Value::Object(map) => {
-                format!("{{{}}}", map.iter().map(member).collect::<Vec<_>>().join(", "))
-            }
-            scalar => scalar.to_string(),
+/// Returns JSON with the same spacing as Python uses.
+pub(in crate::modules) fn python_json(value: &Value) -> String {
+    let member =
+        |(key, value): (&String, _)| format!("{}: {}", Value::from(&**key), python_json(value));
+    match value {
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(python_json).collect::<Vec<_>>().join(", "))
         }
+        Value::Object(map) => {
+            format!("{{{}}}", map.iter().map(member).collect::<Vec<_>>().join(", "))
+        }
+        scalar => scalar.to_string(),
     }
+}
+
+/// A list or a map is written as JSON.
+fn text_content(args: &Args<'_>) -> Result<Option<String>, InputError> {
     Ok(match (args.value("content"), args.node("content")) {
         (Some(Value::String(text)), _) => Some(text.clone()),
-        (Some(value @ (Value::Array(_) | Value::Object(_))), _) => Some(json(value)),
+        (Some(value @ (Value::Array(_) | Value::Object(_))), _) => Some(python_json(value)),
         (Some(value), Some(node)) if !value.is_null() => {
             let text = Type::Text.check("content", value.clone(), node, Some(&node.span))?;
             text.as_str().map(str::to_owned)

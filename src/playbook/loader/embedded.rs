@@ -36,10 +36,11 @@ impl Loader<'_> {
         let plays = plays.ok_or_else(|| {
             document.span.error("this playbook has no plays").hint("start one with `- hosts: all`")
         })?;
+        self.add_libraries(&file)?;
         let mut frame = outer.clone();
         frame.use_files(Arc::clone(&file.files));
         frame.task_files = Arc::clone(&file.files);
-        frame.role_paths = RolePaths::new(file.files.folder(), self.roles_path);
+        frame.role_paths = RolePaths::new(file.files.folder(), self.invocation);
         frame.inside = descend(&outer.inside, &full_path(Path::new(&path)), &document.span)?;
         let start = self.steps.len();
         plays.iter().try_for_each(|play| self.embed_play(play, &frame, &self.after(start, waits)))
@@ -69,7 +70,8 @@ impl Loader<'_> {
             ));
         }
         let frame = outer.with(around);
-        if let Some(task) = facts_task(play, &frame)? {
+        if self.gathers_facts(play, &frame)? {
+            let task = facts_task(play, &frame)?;
             self.push("Gather facts".into(), &span, StepKind::Facts(Box::new(task)), &frame, waits);
         }
         self.parts(play, &frame, &self.after(start, waits))?;

@@ -13,13 +13,15 @@ use serde_json::Value;
 use super::LoadContext;
 use super::plays::first_file;
 use crate::inventory::{Batches, HostId};
-use crate::modules::{Args, Work, files_of_variables, read_variables};
+use crate::modules::{Args, Grouping, ModuleKind, Work, files_of_variables, read_variables};
 use crate::playbook::include::{self, Branch, Include, Target};
 use crate::playbook::loops::Iteration;
-use crate::playbook::{Loop, Step, StepKind, Task, hosts_of};
+use crate::playbook::{
+    Loop, PlayHosts, PlaybookFile, Step, StepKind, Task, hosts_of, possible_hosts,
+};
 use crate::render::{
     Binding, BranchCondition, LocalFiles, Owner, RenderError, Renderer, Scope, Stored, Variables,
-    is_literal,
+    is_literal, jinja,
 };
 use crate::source::{InputError, Node, NodeKind, Source, Span, yaml};
 use crate::step::StepId;
@@ -40,16 +42,21 @@ pub struct LoadTimeVariables {
 /// The hosts that may take a branch, each with the variables of its iteration.
 #[derive(Default)]
 struct BranchHosts {
-    hosts: Vec<(HostId, Iteration)>,
+    hosts: Vec<(HostId, Vec<(String, Binding)>)>,
     /// Whether any of the hosts names the file exactly, so that it is not a guess.
     is_exact: bool,
 }
 
 impl LoadTimeVariables {
-    pub fn new(context: &LoadContext<'_>, files: &Arc<LocalFiles>) -> Self {
+    pub fn new(context: &LoadContext<'_>, file: &PlaybookFile) -> Self {
         let (inventory, extra) = (Arc::clone(context.inventory), Arc::clone(context.extra));
-        let variables = Variables::new(inventory, extra, Default::default(), Arc::clone(files));
-        for host in variables.inventory.hosts() {
+        let variables =
+            Variables::new(inventory, extra, Default::default(), Arc::clone(&file.files));
+        // The playbook's own text is all that tells so far whether it calls a template.
+        let uses_templates =
+            PlaybookFile::is_shipped(&file.source) || file.source.text().contains("use:");
+        variables.set_invocation(context.invocation, uses_templates);
+        for host in variables.inventory.hosts().chain(variables.inventory.controller()) {
             variables.set_facts_pending(host, StepId(0), crate::facts::all_names());
         }
         Self { variables, hosts: Vec::new(), hosts_of_plays: IndexMap::new(), steps_seen: 0 }
@@ -59,7 +66,7 @@ impl LoadTimeVariables {
     pub fn enter_play(&mut self, play: Option<(usize, &Node, &Arc<Scope>)>) {
         self.hosts.clear();
         if let Some((number, hosts, scope)) = play {
-            self.hosts = hosts_of(hosts, scope, &self.variables).unwrap_or_default();
+            self.hosts = possible_hosts(hosts, scope, &self.variables).unwrap_or_default().possible;
             self.variables.set_play_hosts(number, Batches::new(&self.hosts, &[]).into());
             self.hosts_of_plays.insert(number, self.hosts.clone());
         }
@@ -82,16 +89,67 @@ impl LoadTimeVariables {
         Ok((names.len() < self.hosts.len()).then_some(names))
     }
 
-    fn renderers(&mut self, scope: &Arc<Scope>, steps: &[Step]) -> Vec<Renderer> {
+    /// Returns the hosts of a play that comes after a `group_by`.
+    pub fn regrouped(
+        &mut self,
+        hosts: &Node,
+        scope: &Arc<Scope>,
+        steps: &[Step],
+    ) -> Result<Option<PlayHosts>, InputError> {
+        self.catch_up(steps);
+        let has_groups = !self.variables.group_keys().is_empty();
+        has_groups.then(|| possible_hosts(hosts, scope, &self.variables)).transpose()
+    }
+
+    /// Records what the steps that have been loaded since the last call set.
+    pub fn catch_up(&mut self, steps: &[Step]) {
         for (number, step) in steps.iter().enumerate().skip(self.steps_seen) {
-            let StepKind::Task(task) = &step.kind else { continue };
-            if task.sets().next().is_some() || task.register.is_some() {
-                let hosts = self.hosts_of_plays.get(&step.play).into_iter().flatten();
+            let Some(task) = step.task() else { continue };
+            let hosts = self.hosts_of_plays.get(&step.play).into_iter().flatten();
+            let is_task = matches!(step.kind, StepKind::Task(_));
+            if task.module.kind == ModuleKind::GroupBy {
+                self.variables
+                    .add_group_keys(task.groups().map(|it| jinja::to_text(&it.to_value())));
+                hosts
+                    .clone()
+                    .for_each(|host| self.note_groups(StepId(number), task, *host, is_task));
+            }
+            if is_task && (task.sets().next().is_some() || task.register.is_some()) {
                 hosts.for_each(|host| self.note(StepId(number), task, *host));
             }
         }
         self.steps_seen = steps.len();
+    }
+
+    fn renderers(&mut self, scope: &Arc<Scope>, steps: &[Step]) -> Vec<Renderer> {
+        self.catch_up(steps);
         self.hosts.iter().map(|host| Renderer::new(&self.variables, *host, scope)).collect()
+    }
+
+    /// Records the groups of a `group_by`, so that a later play has the right batches if they are known.
+    fn note_groups(&self, step: StepId, task: &Task, host: HostId, is_sure_to_run: bool) {
+        let renderer = Renderer::new(&self.variables, host, &task.settings.scope);
+        let add = |iteration: &Iteration| {
+            let renderer = renderer.with_locals(iteration);
+            if task.settings.first_false(&renderer).ok()?.is_some() {
+                return Some(());
+            }
+            let args =
+                Args::render(&task.arguments, &task.module_span, &renderer, &task.files).ok()?;
+            let Ok(Work::Local(Ok(decision))) = (task.module.build)(&args) else { return None };
+            let Grouping { name, parents } = decision.grouping?;
+            self.variables.add_to_group(host, step, &name, &parents).ok().map(drop)
+        };
+        let LoadTimeLoop { iterations, is_guess } = evaluate_loop(task.repeat.as_ref(), &renderer);
+        let is_plain = is_sure_to_run
+            && !is_guess
+            && task.settings.branch_conditions.is_empty()
+            && !task.settings.run_once;
+        if !is_plain || iterations.iter().flatten().try_for_each(add).is_none() {
+            for name in task.groups() {
+                self.variables.may_add_to_group(host, step, &jinja::to_text(&name.to_value()));
+            }
+        }
     }
 
     /// Records the variables that a task sets. Only the values of a plain `set_fact` or
@@ -150,6 +208,46 @@ impl LoadTimeVariables {
         }
     }
 
+    /// Renders a keyword that shapes the graph, and so must be the same for all hosts.
+    pub fn keyword(
+        &mut self,
+        key: &str,
+        node: &Node,
+        scope: &Arc<Scope>,
+        steps: &[Step],
+    ) -> Result<Value, InputError> {
+        let mut values = IndexSet::new();
+        for renderer in self.renderers(scope, steps) {
+            values.insert(renderer.node(node).map_err(|error| {
+                match error {
+                    RenderError::Invalid(error) | RenderError::Undefined(error) => error,
+                    RenderError::Unknown(_) => node
+                        .span
+                        .error(format!(
+                            "`{key}` cannot depend on a fact or on the result of a task"
+                        ))
+                        .hint("use `when` instead"),
+                }
+            })?);
+        }
+        if values.len() > 1 {
+            return Err(node
+                .span
+                .error(format!("`{key}` is different on different hosts"))
+                .hint("use `when` instead"));
+        }
+        Ok(values.pop().unwrap_or_default())
+    }
+
+    /// Whether only the run can tell how many items the include's loop has on some host.
+    pub fn must_repeat(&mut self, include: &Include, steps: &[Step]) -> bool {
+        let Some(repeat) = &include.repeat else { return false };
+        let renderers = self.renderers(&include.settings.scope, steps);
+        renderers
+            .iter()
+            .any(|renderer| !has_known_length(repeat, &evaluate_loop(Some(repeat), renderer)))
+    }
+
     /// Returns a branch for each iteration and file that any host may reach. `inside` lists the
     /// files that enclose the include.
     pub fn branches(
@@ -161,20 +259,38 @@ impl LoadTimeVariables {
     ) -> Result<Vec<Branch>, InputError> {
         let mut found: IndexMap<(usize, Target), BranchHosts> = IndexMap::new();
         let is_named = is_literal(include.named.name());
+        // A role may include another that only some of its users need, and so install.
+        let is_optional_role = matches!(include.named, include::Named::Role { .. })
+            && include.settings.is_conditional();
         for (renderer, host) in
             self.renderers(&include.settings.scope, steps).iter().zip(&self.hosts)
         {
-            let LoadTimeLoop { iterations, is_guess } =
-                evaluate_loop(include.repeat.as_ref(), renderer);
-            if let Some(repeat) = &include.repeat {
-                check_length_is_known(repeat, iterations.as_deref(), is_guess)?;
-            }
-            for (number, iteration) in iterations.into_iter().flatten().enumerate() {
-                let renderer = renderer.with_locals(&iteration);
+            let unknown = || {
+                let names = include.repeat.iter().flat_map(Loop::names);
+                Vec::from_iter(names.map(|name| (name, Binding::Unknown(decided_by))))
+            };
+            let known = |iteration: Iteration| {
+                Vec::from_iter(iteration.into_iter().map(|(name, it)| (name, Binding::plain(it))))
+            };
+            let iterations: Vec<_> = match include.repeats {
+                true => vec![unknown()],
+                false => evaluate_loop(include.repeat.as_ref(), renderer)
+                    .iterations
+                    .into_iter()
+                    .flatten()
+                    .map(known)
+                    .collect(),
+            };
+            for (number, iteration) in iterations.into_iter().enumerate() {
+                let renderer = iteration
+                    .iter()
+                    .fold(renderer.clone(), |it, (name, value)| it.with_local(name, value.clone()));
                 let (targets, is_guess) = match include.target(&renderer) {
                     Ok(target) => (vec![target], false),
                     Err(RenderError::Invalid(error))
-                        if is_named && error.span.as_ref() == Some(&include.named.name().span) =>
+                        if is_named
+                            && (error.is_near_miss() || !is_optional_role)
+                            && error.span.as_ref() == Some(&include.named.name().span) =>
                     {
                         return Err(error);
                     }
@@ -198,7 +314,7 @@ impl LoadTimeVariables {
             for (host, variables) in branch_hosts.hosts {
                 self.variables.take_branch(host, condition, Binding::taken(None));
                 for (name, value) in variables {
-                    let value = Stored::Data(Binding::plain(value));
+                    let value = Stored::Data(value);
                     self.variables.set(host, decided_by, Owner::Iteration(condition), &name, value);
                 }
             }
@@ -207,6 +323,7 @@ impl LoadTimeVariables {
                 target,
                 is_guess: !branch_hosts.is_exact,
                 error: None,
+                steps: 0..0,
             });
         }
         Ok(branches)
@@ -308,17 +425,16 @@ fn evaluate_loop(repeat: Option<&Loop>, renderer: &Renderer) -> LoadTimeLoop {
             iterations: repeat.iterations(&renderer.guessing()).ok(),
             is_guess: true,
         },
+        Err(RenderError::Invalid(_)) if renderer.reads().uses_controller => {
+            LoadTimeLoop { iterations: None, is_guess: true }
+        }
         // A `when` may guard an invalid loop. If none does, the run reports the error.
         known => LoadTimeLoop { iterations: Some(known.unwrap_or_default()), is_guess: false },
     }
 }
 
-/// Checks that the number of items is known. Parts of the items may still be unknown.
-fn check_length_is_known(
-    repeat: &Loop,
-    iterations: Option<&[Iteration]>,
-    is_guess: bool,
-) -> Result<(), InputError> {
+/// Whether the number of items is known. Parts of the items may still be unknown.
+fn has_known_length(repeat: &Loop, LoadTimeLoop { iterations, is_guess }: &LoadTimeLoop) -> bool {
     let is_listed = matches!(repeat.items.kind, NodeKind::List(_))
         && repeat.lookup.is_none_or(|lookup| lookup.name == "list");
     let is_blank = |iteration: &Iteration| {
@@ -327,13 +443,5 @@ fn check_length_is_known(
     let is_known = |iterations: &[Iteration]| {
         is_listed || !iterations.is_empty() && !iterations.iter().any(is_blank)
     };
-    if !is_guess || repeat.finds_first_file() || iterations.is_some_and(is_known) {
-        return Ok(());
-    }
-    let error = repeat
-        .items
-        .span
-        .error("a loop over an include cannot depend on a fact or on the result of a task");
-    Err(error
-        .hint("all tasks are loaded before the run starts, so put the loop on each included task"))
+    !is_guess || repeat.finds_first_file() || iterations.as_deref().is_some_and(is_known)
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::needs::{Reference, Waits};
 use super::{Frame, Loader, embedded, first_key, list, title};
 use crate::limits::INCLUDE_NESTING;
-use crate::modules::ModuleKind;
+use crate::modules::fallback::Fallback;
+use crate::modules::{Meta, ModuleKind};
 use crate::playbook::{
     Block, ControlStep, PlaybookFile, Step, StepKind, Task, call, keywords, template,
 };
@@ -37,6 +38,11 @@ impl Loader<'_> {
             let (node, start) = (node_of(item), self.steps.len());
             let waits = node.get("needs").map_or(above, |needs| entry.and_needs(needs, frame));
             let loaded = self.check_size().and_then(|()| load(self, item, &waits));
+            // A role that cannot be loaded takes its handlers with it.
+            let names_a_role = keywords::action(node, &["import_role", "include_role"]).is_some()
+                || node.get("role").is_some();
+            self.current.has_lost_handlers |=
+                loaded.is_err() && names_a_role && frame.guess.is_none();
             self.keep(frame.guess, loaded);
             let declared = self.declare(node, &frame.id_namespaces, start..self.steps.len());
             self.keep(frame.guess, declared);
@@ -45,6 +51,7 @@ impl Loader<'_> {
     }
 
     fn item(&mut self, node: &Node, frame: &Frame, waits: &Waits) -> Result<(), InputError> {
+        let node = &call::with_module_as_key(node)?;
         if let Some(name) = node.get("use") {
             return self.call(node, name, frame, waits);
         }
@@ -62,17 +69,24 @@ impl Loader<'_> {
         if let Some(include) = keywords::action(node, keywords::INCLUDES) {
             return self.include(node, include, frame, waits);
         }
-        let entry = call::module_entry(node)?;
+        let (entry, fallback) = self.called(node, frame)?;
         if let Some(listen) = node.get("listen") {
             let error = listen.span.error("only a handler can have `listen`");
             return Err(error.hint("move this task under `handlers`"));
         }
         let (name, span) = (title(node, &entry.key, frame)?, first_key(node));
-        if call::is_meta(entry) {
+        if call::is_meta(entry) && entry.value.as_text() == Some("flush_handlers") {
             self.push(name, &span, flush(node, entry, frame)?, frame, waits);
             return Ok(());
         }
-        let task = self.task(node, entry, frame)?;
+        let task = self.task(node, (entry, fallback), frame)?;
+        if matches!(task.meta, Some(Meta::EndRole(_))) && frame.role.is_none() {
+            return Err(entry
+                .value
+                .span
+                .error("`end_role` can be used only in a role")
+                .hint("use `end_host`"));
+        }
         let step = self.push(name, &span, StepKind::Task(task), frame, waits);
         self.note_notifies(node, step, frame);
         Ok(())
@@ -81,10 +95,10 @@ impl Loader<'_> {
     pub(super) fn task(
         &mut self,
         node: &Node,
-        entry: &Entry,
+        (entry, fallback): (&Entry, Option<Fallback>),
         frame: &Frame,
     ) -> Result<Box<Task>, InputError> {
-        let mut task = Box::new(Task::read(node, entry, &frame.around, &frame.files)?);
+        let mut task = Box::new(Task::read(node, entry, fallback, &frame.around, &frame.files)?);
         if task.module.kind == ModuleKind::IncludeVars {
             task.included_names = self.variables.included_names(&task, &self.steps);
         }
@@ -192,6 +206,7 @@ impl Loader<'_> {
         let mut inner = Frame {
             task_files: Arc::clone(&file.files),
             role: None,
+            parent_roles: Vec::new(),
             calls: [&frame.calls[..], &[number]].concat(),
             id_namespaces: [&frame.id_namespaces[..], &[number]].concat(),
             templates: [&frame.templates[..], &[text.to_owned()]].concat(),
@@ -246,11 +261,7 @@ fn flush(node: &Node, entry: &Entry, frame: &Frame) -> Result<StepKind, InputErr
     keywords::allow_only(
         node,
         "a `meta` task",
-        &[&["name", "id", "needs", "tags", "when", &entry.key]],
+        &[keywords::COMMON, keywords::INHERITED, &["when", &entry.key]],
     )?;
-    if entry.value.as_text() != Some("flush_handlers") {
-        let error = entry.value.span.error("`flush_handlers` is the only supported `meta` task");
-        return Err(error.hint("remove this task"));
-    }
     Ok(StepKind::Flush { ends_play: false, settings: Box::new(frame.around.nest(node)?) })
 }

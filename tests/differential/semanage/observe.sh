@@ -1,0 +1,3 @@
+#!/bin/sh
+semanage port -E
+semanage fcontext -E
