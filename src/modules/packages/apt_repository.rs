@@ -97,6 +97,7 @@ fn build(args: &Args<'_>) -> Built {
             flags: retry_flags(args),
             max_cache_age: None,
             lock_timeout: LOCK_TIMEOUT,
+            ..Options::default()
         }),
         // The refresh would fail on such a line, and leave it to break every later one.
         verifies: args.flag("verify").or(args.flag("update_cache")).unwrap_or(true),
