@@ -134,7 +134,9 @@ fn sync_changes_only_what_is_its_own_and_drift_shows_the_same() {
     lab.kubectl("uncordon node1");
     lab.enlist("plan --existing --detailed-exitcode").succeeds();
     lab.on("node1", "sed -i s/max-pods=50/max-pods=9/ /var/lib/kubelet/kubeadm-flags.env");
-    lab.enlist("plan --existing --detailed-exitcode").exits(3).says("max-pods");
+    lab.enlist("plan --existing --detailed-exitcode")
+        .exits(3)
+        .says("--max-pods was edited on the node");
 
     let imported =
         lab.bare("", "import cp1 -F lab/ssh_config").succeeds().says("owner").says("theirs=1");

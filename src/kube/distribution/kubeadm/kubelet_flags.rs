@@ -94,12 +94,15 @@ impl Record {
         let is_own = |(name, value): &(String, String)| {
             set.get(name) != Some(value) && !OF_KUBEADM.contains(&name.as_str())
         };
-        let found = || present.clone().into_iter().filter(is_own).collect();
-        Self {
-            version: Self::VERSION,
-            kept: old.map_or_else(found, |old| old.kept),
-            set: set.clone(),
+        let mut found: Flags = present.clone().into_iter().filter(is_own).collect();
+        if let Some(old) = old {
+            // Losing such a flag could change the node's address.
+            found.retain(|name, _| {
+                OF_THE_JOIN.contains(&name.as_str()) && !old.set.contains_key(name)
+            });
+            found.extend(old.kept);
         }
+        Self { version: Self::VERSION, kept: found, set: set.clone() }
     }
 
     fn flags(&self, present: &Flags) -> Flags {
@@ -231,7 +234,7 @@ impl Resource for Request {
         let unknown =
             || Halt::Refuse(format!("{RECORD} is damaged, or from a later version of enlist"));
         let old = record?.1.map(|text| parse(text).ok_or_else(unknown)).transpose()?;
-        let has_record = old.is_some();
+        let (has_record, as_left) = (old.is_some(), old.as_ref().map(|old| old.flags(&present)));
         let record = Record::updated(old, &present, set);
         let wanted = record.flags(&present);
         if service.reads_the_file && wanted != present {
@@ -245,7 +248,15 @@ impl Resource for Request {
                 record.stored().into(),
             )?;
             write(host, &mut changes, &words)?;
-            return Ok(changes.decide(""));
+            let is_undone = |(name, value): &(&String, &String)| {
+                [as_left.as_ref(), Some(&wanted)]
+                    .iter()
+                    .all(|flags| flags.is_some_and(|it| it.get(*name) != Some(value)))
+            };
+            let warnings = present.iter().filter(is_undone).map(|(name, _)| {
+                format!("--{name} was edited on the node, and this undoes that; put it in `kubelet_extra_args` to keep it")
+            });
+            return Ok(Decision { warnings: warnings.collect(), ..changes.decide("") });
         }
         let running = running?;
         let is_stale = |(name, value): &(&String, &String)| {
@@ -359,6 +370,13 @@ mod tests {
             Record::updated(Some(first), &present, &flags("")).flags(&present),
             flags("max-pods=50")
         );
+    }
+
+    #[test]
+    fn an_address_that_was_added_by_hand_stays() {
+        let present = flags("node-ip=10.0.0.7 v=9");
+        let record = Record::updated(Some(Record::default()), &present, &flags(""));
+        assert_eq!(record.flags(&present), flags("node-ip=10.0.0.7"));
     }
 
     #[test]
