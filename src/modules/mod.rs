@@ -60,6 +60,7 @@ pub use wait_for_connection::ConnectionWait;
 
 use crate::facts::Gather;
 use crate::host::{Halt, View};
+use crate::registry::signs_of_a_join;
 use crate::render::RenderError;
 pub use crate::types::Type;
 

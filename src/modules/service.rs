@@ -96,9 +96,7 @@ fn build(args: &Args<'_>) -> Built {
 
 fn has_joined(host: &View<'_>) -> Result<bool, Halt> {
     let find = |path| host.find(&RemotePath::fixed(path), Follow::Yes);
-    Ok(Halt::all(crate::registry::signs_of_a_join().map(find))?
-        .iter()
-        .any(|found| found.entry.is_some()))
+    Ok(Halt::all(super::signs_of_a_join().map(find))?.iter().any(|found| found.entry.is_some()))
 }
 
 impl Resource for DaemonReload {
