@@ -397,7 +397,13 @@ impl Context {
                 // A registered result is a map whose keys do not show that it is secret, so its
                 // name decides.
                 self.renderer.reads().secret |= value.is_object() && is_secret_name(name);
-                self.renderer.note_secrets_in(&value, is_secret_name(name));
+                // The keys of these facts are the names of packages and units, such as `passwd`.
+                if !["packages", "services"].contains(&name.trim_start_matches("ansible_"))
+                    || !self.renderer.variables.of(self.renderer.host).facts.contains_key(name)
+                        && self.route != Route::Facts
+                {
+                    self.renderer.note_secrets_in(&value, is_secret_name(name));
+                }
                 let part = value.get(0).unwrap_or(&value);
                 for (_, fields) in LACKING_FIELDS
                     .iter()

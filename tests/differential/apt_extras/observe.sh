@@ -1,4 +1,6 @@
 #!/bin/sh
+# A path that is missing is an observation too.
+set +e
 dpkg-query -W -f '${Package} ${Version} ${db:Status-Abbrev}\n'
 apt-mark showauto
 list /out /etc/apt/sources.list.d /etc/apt/keyrings
@@ -7,3 +9,4 @@ for keyring in /etc/apt/trusted.gpg /etc/apt/trusted.gpg.d/own.gpg; do
     gpg --show-keys --with-colons $keyring | grep ^fpr
 done
 debconf-get-selections | grep ^lab
+true

@@ -1,4 +1,6 @@
 #!/bin/sh
+# A path that is missing is an observation too.
+set +e
 crontab -l
 crontab -u guest -l
 list /etc/cron.d
@@ -15,3 +17,4 @@ getent shadow aging | cut -d: -f4-
 find /home/aging -printf '%p %m %u\n' | sort
 cut -d' ' -f1,3- /home/aging/.ssh/id_ed25519.pub
 ssh-keygen -y -P 'open sesame' -f /home/aging/.ssh/id_ed25519 | cut -d' ' -f1
+true
