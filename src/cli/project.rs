@@ -200,7 +200,8 @@ impl RunFlags {
             connect_seconds: self.connection.timeout.into(),
             user: settings.user,
             key_file: settings.key_file,
-            inventory_sources: self.hosts.sources()?.paths.clone(),
+            // `import` has no inventory file, and any other command has read its own by now.
+            inventory_sources: self.hosts.sources().map(|it| it.paths.clone()).unwrap_or_default(),
             managed: config.get(&config::MANAGED).map(|it| it.text().to_owned()),
             roles_path: config.roles_path(),
             collections_path: config.collections_path(),
