@@ -45,7 +45,7 @@ impl Resource for Pause {
                 Decision::unchanged(format!("paused for {} s", length.as_secs()))
             }
             Some(length) => {
-                let prompt = self.prompt.as_ref().map(|text| format!(": {}", text.trim()));
+                let prompt = self.prompt.as_ref().map(|text| format!(" ({})", text.trim()));
                 let waiting_for =
                     format!("{} s to pass{}", length.as_secs(), prompt.unwrap_or_default());
                 return Err(Halt::NotYet { waiting_for, interval: length, timeout: length });

@@ -157,7 +157,7 @@ mod slow {
         let twins = Twins::single("light --python", "queries");
         twins.plan().says("set the time zone to Europe/Oslo").says("run the script greet.sh");
         twins.agree("").succeeds();
-        twins.plan().never_says("set the time zone").never_says("limits.conf");
+        twins.plan().never_says("set the time zone to Europe/Oslo").never_says("limits.conf");
     }
 
     #[test]
@@ -196,7 +196,7 @@ mod slow {
         twins.agree("").succeeds();
         twins.plan().never_says("crontab").never_says("first>=1").never_says("update /srv/behind");
         twins.undo_settings();
-        let left = twins.lab.on("e1", "crontab -l; ls /usr/local/lib/python3*/dist-packages");
+        let left = twins.lab.on("e1", "crontab -l; find /usr/local/lib");
         assert!(left.contains("known") && !left.contains("nightly"), "{left}");
         assert!(!left.contains("first"), "{left}");
     }

@@ -78,9 +78,10 @@ fn build(args: &Args<'_>) -> Built {
     let (question, kind) =
         (args.need("question", Args::string)?, args.need("vtype", Args::string)?);
     let mut choices = args.list("value");
+    let in_order = choices.as_ref().map(|choices| choices.join(", "));
     choices.iter_mut().for_each(|choices| choices.sort());
-    let value = match (args.need("value", Args::value)?, &choices) {
-        (_, Some(choices)) if kind == "multiselect" => choices.join(", "),
+    let value = match (args.need("value", Args::value)?, in_order) {
+        (_, Some(in_order)) if kind == "multiselect" => in_order,
         (Value::Array(_) | Value::Object(_), _) => {
             return Err(args
                 .error("value", "only a `multiselect` takes more than one value")

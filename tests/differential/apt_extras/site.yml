@@ -13,7 +13,7 @@
     - {dpkg_selections: {name: remote, selection: deinstall}, register: deselected}
 
     - {apt_key: {url: "{{ repository }}Release.key"}, register: trusted}
-    - {apt_key: {file: /tmp/stable.gpg, keyring: /etc/apt/trusted.gpg.d/own.gpg, id: "0xF8D2585B8783D481"}, register: in_keyring}
+    - {apt_key: {file: /tmp/stable.gpg, keyring: /etc/apt/trusted.gpg.d/own.gpg, id: F8D2585B8783D481}, register: in_keyring}
     - {apt_key: {id: 254CF3B5AEC0A8F0, state: absent}, register: distrusted}
     - {apt_repository: {repo: "deb {{ repository }} /", filename: signed}, register: listed}
     - {shell: "apt-cache madison kubeadm >/out/offered", changed_when: false}
