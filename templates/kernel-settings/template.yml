@@ -7,7 +7,10 @@ params:
     description: Modules to load, now and at boot.
   needed_settings:
     type: map
-    default: { net.ipv4.ip_forward: 1, net.bridge.bridge-nf-call-iptables: 1, net.bridge.bridge-nf-call-ip6tables: 1 }
+    default:
+      net.ipv4.ip_forward: 1
+      net.bridge.bridge-nf-call-iptables: 1
+      net.bridge.bridge-nf-call-ip6tables: 1
     description: Kernel parameters to set, unless `settings` has another value.
   extra_modules: { setting: kernel_modules }
   settings: { setting: kernel_settings }
