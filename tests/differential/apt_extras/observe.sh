@@ -4,7 +4,7 @@ set +e
 dpkg-query -W -f '${Package} ${Version} ${db:Status-Abbrev}\n'
 apt-mark showauto
 list /out /etc/apt/sources.list.d /etc/apt/keyrings
-ls /etc/apt/trusted.gpg.d /var/cache/enlist 2>&1 | grep -v '~$'
+find /etc/apt/trusted.gpg.d /var/cache/enlist -maxdepth 1 ! -name '*~' 2>&1 | sort
 for keyring in /etc/apt/trusted.gpg /etc/apt/trusted.gpg.d/own.gpg; do
     gpg --show-keys --with-colons $keyring | grep ^fpr
 done
