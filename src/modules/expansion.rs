@@ -24,7 +24,9 @@ pub fn with_marks(
     if !has_marks(&marked.to_value()) || has_marks(rendered) {
         return Ok(None);
     }
-    renderer.node(&marked).map(Some)
+    // A filter such as `b64encode` may have turned a mark into other text.
+    let texts = |value: &Value| Vec::from_iter(texts_in(value).iter().map(|it| unmarked(it)));
+    Ok(Some(renderer.node(&marked)?).filter(|marked| texts(marked) == texts(rendered)))
 }
 
 fn mark(node: &Node) -> Node {
@@ -82,9 +84,12 @@ impl Word {
                 self.text(&format!("${piece}"));
                 continue;
             }
-            // As in Ansible, a variable that is not set stays as it is written.
-            let unset = if braced.is_some() { sh!("\\${", name, "\\}") } else { sh!("\\$", name) };
-            self.expansion(sh!("\"${", name, "-", unset, "}\""), &format!("\"${name}\""));
+            // As in Ansible, a name that is not in the environment stays as it is written. The shell's
+            // own variables, such as `IFS`, may be meant for another shell.
+            let written =
+                if braced.is_some() { format!("${{{name}}}") } else { format!("${name}") };
+            let value = sh!("\"$(command -p printenv ", name, " || printf %s ", written, ")\"");
+            self.expansion(value, &format!("\"${name}\""));
             self.text(rest);
         }
         if self.shown.is_empty() {
@@ -132,7 +137,7 @@ mod tests {
         let written = [
             "$HOME/.kube",
             "${HOME}x",
-            "$NOPE",
+            "$NOPE$IFS",
             "${NOPE}",
             "$1 $(id) ${a b}",
             "~",
@@ -150,7 +155,7 @@ mod tests {
             let output = command.args(["-c", line.as_str()]).env("HOME", "/h; *").output().unwrap();
             assert_eq!(
                 String::from_utf8_lossy(&output.stdout),
-                "/h; */.kube|/h; *x|$NOPE|${NOPE}|$1 $(id) ${a b}|/h; *|/h; */a b|a~|/root||$HOME|~|",
+                "/h; */.kube|/h; *x|$NOPE$IFS|${NOPE}|$1 $(id) ${a b}|/h; *|/h; */a b|a~|/root||$HOME|~|",
             );
         }
     }

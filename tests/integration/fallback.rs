@@ -89,8 +89,11 @@ fn a_plan_marks_the_task_and_an_apply_runs_it_with_arguments_that_stay_text() {
     );
     lab.on("n1", "test ! -e /root/note");
 
+    lab.on("n1", "setsid busybox syslogd -O /tmp/syslog </dev/null >/dev/null 2>&1");
+    lab.wait_for("n1", "test -S /dev/log");
     // The saved plan has the module that was reviewed.
     lab.enlist("apply --plan saved.plan --yes").succeeds().never_says("sesame");
+    lab.on("n1", "grep -q syslogd /tmp/syslog; ! grep 'Invoked with' /tmp/syslog");
     assert_eq!(lab.on("n1", "cat /root/note"), "> {{ 6 * 7 }} \u{e9}\u{2028} 'open-sesame!");
     assert_eq!(lab.on("n1", "cat /tmp/facts; rm /tmp/after"), "{{ 7 * 7 }} 0 True False");
     let journal = lab.on("n1", "cat /var/lib/enlist/journal");

@@ -65,6 +65,7 @@ mod settings;
 mod snapshots;
 mod structure;
 mod terminal;
+mod tools;
 mod tracing;
 mod undoing;
 mod used_hosts;

@@ -2,7 +2,7 @@
 
 use crate::host::files::{Follow, RemotePath};
 use crate::host::program::{Outcome, ProgramAction};
-use crate::host::{Footprint, Halt, View};
+use crate::host::{Concern, Footprint, Halt, View};
 use crate::modules::{Args, Decision};
 use crate::remote::Script;
 use crate::sh;
@@ -62,10 +62,13 @@ impl SshKey {
         let (private, public) = (host.find(&private?, Follow::No), host.read_text(&public?));
         let (private, public) = (private?, public?.1);
         if private.entry.is_none() && public.is_none() || self.replaces && !host.round.acted {
-            let what = format!("generate the SSH key {path}");
+            let destroys = private.entry.is_some();
+            let verb = if destroys { "delete and generate anew" } else { "generate" };
+            let what = format!("{verb} the SSH key {path}");
             // The second look at the user registers the new key.
             let action = ProgramAction::new(&what, self.script(user, &path), Footprint::Service)
                 .changing(format!("the SSH key {path}"), None)
+                .with_concern(destroys.then_some(Concern::Removal))
                 .read_by(|_| Outcome::default());
             return Ok(Decision::change(what, vec![action.into()]));
         }

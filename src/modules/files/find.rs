@@ -13,7 +13,7 @@ use crate::limits::TREE_ENTRIES;
 use crate::modules::{
     Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
 };
-use crate::render::jinja::python_regex;
+use crate::render::jinja::{python_regex, to_text};
 use crate::sh;
 use crate::source::InputError;
 
@@ -26,9 +26,9 @@ pub const FIND: Module = Module {
     about: "List the files in directories",
     params: &[
         Param::required(&["paths", "name", "path"], Type::List).about("The directories."),
-        Param::optional(&["patterns", "pattern"], Type::List)
-            .by_default("any name")
-            .about("Shell patterns, one of which a name must match."),
+        Param::optional(&["patterns", "pattern"], Type::Any).by_default("any name").about(
+            "A list of shell patterns, one of which a name must match. Empty text matches no name.",
+        ),
         Param::optional(&["excludes", "exclude"], Type::List)
             .about("Patterns that a name must not match."),
         switch(&["use_regex"], "The patterns are regular expressions, matched from the start."),
@@ -122,7 +122,16 @@ fn patterns(args: &Args<'_>, name: &str) -> Result<Vec<Pattern>, InputError> {
         let pattern = glob::Pattern::new(&text).map(Pattern::Shell);
         pattern.map_err(|_| args.error(name, format!("`{text}` is not a valid pattern")))
     };
-    args.list(name).unwrap_or_default().into_iter().map(parse).collect()
+    let Some(value) = args.value(name) else { return Ok(Vec::new()) };
+    let list = Type::List.coerce(value.clone(), None);
+    let list =
+        list.map_err(|_| args.error(name, format!("`{name}` must be a list of patterns")))?;
+    let mut texts = Vec::from_iter(list.as_array().into_iter().flatten().map(to_text));
+    // An empty variable must match nothing, since the next task may delete what is found.
+    if texts.is_empty() && !value.is_array() {
+        texts.push(String::new());
+    }
+    texts.into_iter().map(parse).collect()
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -200,7 +209,10 @@ impl Find {
                 let child =
                     |it: Found| (format!("{}/{}", path.trim_end_matches('/'), it.path.name()), it);
                 match listing {
-                    Err(Halt::Fail(why)) => _ = walk.skipped.insert(path.clone(), why.into()),
+                    // Skipping a directory for one odd name in it would hide all the others.
+                    Err(Halt::Fail(why)) if !why.contains("line break") => {
+                        _ = walk.skipped.insert(path.clone(), why.into())
+                    }
                     listing => walk.entries.extend(listing?.into_iter().map(child)),
                 }
             }
@@ -295,7 +307,12 @@ impl Resource for Find {
         let files = Halt::all(entries().map(|(path, found)| self.describe(host, path, found)))?;
         let files: Vec<Value> = files.into_iter().flatten().take(self.limit).collect();
         let skipped: Map<_, _> = walks.iter().flat_map(|walk| walk.skipped.clone()).collect();
-        let warnings = skipped.keys().map(|path| format!("{path} cannot be listed")).collect();
+        let warnings = skipped
+            .iter()
+            .map(|(path, why)| {
+                format!("{path} cannot be listed: {}", why.as_str().unwrap_or_default())
+            })
+            .collect();
         Ok(Decision { warnings, ..Decision::unchanged(format!("found {}", files.len())) }
             .result("matched", files.len())
             .result("examined", entries().count())

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::{
-    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work, formats,
+    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work, formats,
 };
 use crate::host::files::RemotePath;
 use crate::host::program::{Outcome, ProgramAction, needing};
@@ -38,7 +38,11 @@ pub const GIT: Module = Module {
         Param::optional(&["reference"], Type::Line).about("A repository to borrow objects from."),
         switch(&["clone"], "`true`", "Clone a missing checkout."),
         switch(&["update"], "`true`", "Update an existing checkout."),
-        switch(&["force"], "`false`", "Discard local changes, which otherwise fail the task."),
+        switch(
+            &["force"],
+            "`false`",
+            "Discard local changes, unpushed commits and untracked files in the way, which otherwise fail the task.",
+        ),
         switch(&["bare"], "`false`", "Make a repository with no working files."),
         switch(&["single_branch"], "`false`", "Clone only the history of `version`."),
         switch(&["recursive"], "`true`", "Check out submodules too."),
@@ -177,6 +181,35 @@ struct Checkout {
     has_stale_submodules: bool,
 }
 
+/// What a version names on the server.
+enum Named {
+    Branch {
+        name: String,
+        commit: String,
+    },
+    Tag(String),
+    /// The version can only be a commit, or the start of one.
+    Nothing(String),
+}
+
+impl Named {
+    fn is_checked_out(&self, checkout: &Checkout) -> bool {
+        match self {
+            Self::Branch { name, commit } => *commit == checkout.commit && *name == checkout.branch,
+            Self::Tag(commit) => *commit == checkout.commit,
+            Self::Nothing(start) => start.len() >= 7 && checkout.commit.starts_with(start),
+        }
+    }
+
+    /// Returns the commit of a name that can move.
+    fn commit(&self) -> Option<&str> {
+        match self {
+            Self::Branch { commit, .. } | Self::Tag(commit) => Some(commit),
+            Self::Nothing(_) => None,
+        }
+    }
+}
+
 fn read_output(reply: &Reply) -> Outcome {
     let text = reply.text();
     let mut lines = text.lines();
@@ -233,6 +266,9 @@ impl Git {
                 "[ -e .git ] || exit 0\n",
                 "[ -z \"$(git -c core.fsmonitor= status --porcelain --untracked-files=no)\" ] || ",
                 "echo changes\n",
+                "version=", self.version, " branch=$(git symbolic-ref -q HEAD)\n",
+                "[ \"$version\" = HEAD ] || branch=refs/heads/$version\n",
+                "[ -z \"$(git rev-list -1 \"$branch\" --not --remotes --tags -- 2>/dev/null)\" ] || echo changes\n",
                 "[ ! -e .gitmodules ] || ! git submodule status --recursive | ",
                 "grep -q '^[^ ]' || echo submodules",
             },
@@ -249,23 +285,27 @@ impl Git {
         }))
     }
 
-    /// Returns `None` if the server cannot be asked. A plan must not run what `ssh_opts` may name.
-    fn is_at_version(&self, host: &View<'_>, checkout: &Checkout) -> Result<Option<bool>, Halt> {
-        if checkout.commit == self.version {
-            return Ok(Some(true));
+    /// Returns `None` if the server cannot be asked. A plan must not run what `ssh_opts` or
+    /// `executable` may name.
+    fn on_server(
+        &self,
+        host: &View<'_>,
+        checkout: Option<&Checkout>,
+    ) -> Result<Option<Named>, Halt> {
+        let name =
+            checkout.filter(|_| self.version == "HEAD").map_or(&self.version, |it| &it.branch);
+        let is_commit = name.len() == 40 && name.chars().all(|it| it.is_ascii_hexdigit());
+        if is_commit {
+            return Ok(Some(Named::Nothing(name.clone())));
         }
-        if self.ssh_options.is_some() || self.is_on("bare") {
+        if self.ssh_options.is_some() || self.executable.is_some() || name.is_empty() {
             return Ok(None);
         }
-        let name = if self.version == "HEAD" { &checkout.branch } else { &self.version };
-        let refs = match name.as_str() {
-            "" => return Ok(None),
-            _ => [
-                format!("refs/heads/{name}"),
-                format!("refs/tags/{name}^{{}}"),
-                format!("refs/tags/{name}"),
-            ],
-        };
+        let refs = [
+            if name == "HEAD" { name.clone() } else { format!("refs/heads/{name}") },
+            format!("refs/tags/{name}^{{}}"),
+            format!("refs/tags/{name}"),
+        ];
         let reply = host.query(sh! {
             proxy::exports(), self.function(host, true)?,
             "export GIT_ALLOW_PROTOCOL=file:git:http:https:ssh GIT_HTTP_LOW_SPEED_LIMIT=1 ",
@@ -280,9 +320,9 @@ impl Git {
         };
         let [branch, tags @ ..] = &refs;
         Ok(reply.succeeded().then(|| match (commit(branch), tags.iter().find_map(commit)) {
-            (Some(commit), _) => commit == checkout.commit && *name == checkout.branch,
-            (None, Some(commit)) => commit == checkout.commit,
-            (None, None) => name.len() >= 7 && checkout.commit.starts_with(name),
+            (Some(commit), _) => Named::Branch { name: name.clone(), commit: commit.into() },
+            (None, Some(commit)) => Named::Tag(commit.into()),
+            (None, None) => Named::Nothing(name.clone()),
         }))
     }
 
@@ -323,16 +363,25 @@ impl Resource for Git {
         let has_more_work = self.is_on("tracks")
             || self.is_on("verifies")
             || self.paths.iter().any(|it| it.0 == "archive" && it.1.is_some());
+        let is_fetched = checkout.is_none() || self.is_on("update");
+        let named = if is_fetched { self.on_server(host, checkout.as_ref())? } else { None };
         let mut discards = false;
         let (summary, is_certain) = match &checkout {
             None if !self.is_on("may_clone") => (format!("look up {version} in {repo}"), true),
-            None => (format!("check out {version} of {repo} in {dest}"), self.executable.is_none()),
+            None => {
+                discards = self.executable.is_some() && self.is_on("force");
+                let loss = if discards { ", and discard any local changes" } else { "" };
+                (
+                    format!("check out {version} of {repo} in {dest}{loss}"),
+                    self.executable.is_none(),
+                )
+            }
             Some(checkout) => {
                 let updates = self.is_on("update");
                 discards = updates && checkout.has_changes;
                 if discards && !self.is_on("force") {
                     return Err(Halt::Fail(format!(
-                        "{dest} has local changes; set `force: true` to discard them"
+                        "{dest} has local changes or unpushed commits; set `force: true` to discard them"
                     )));
                 }
                 let differs = discards
@@ -341,7 +390,8 @@ impl Resource for Git {
                 let is_current = match (updates, differs) {
                     (false, _) => Some(true),
                     (true, true) => Some(false),
-                    (true, false) => self.is_at_version(host, checkout)?,
+                    (true, false) if self.is_on("bare") && checkout.commit != *version => None,
+                    (true, false) => named.as_ref().map(|it| it.is_checked_out(checkout)),
                 };
                 if is_current == Some(true) && !has_more_work {
                     return Ok(Decision::unchanged(format!("{dest} is up to date"))
@@ -362,7 +412,13 @@ impl Resource for Git {
             action = action.changing(format!("the checkout {dest}"), None);
         }
         let caveat = if is_certain { "" } else { ", if that changes anything" };
-        Ok(Decision::change(summary + caveat, vec![action.into()]))
+        let mut decision = Decision::change(summary + caveat, vec![action.into()]);
+        if let Some(commit) = named.as_ref().and_then(Named::commit) {
+            let before = checkout.as_ref().map_or("none", |it| &it.commit);
+            decision.diffs.push(Diff::value("commit", before, commit));
+            decision.pins.push(commit.into());
+        }
+        Ok(decision)
     }
 
     /// The server may not answer.

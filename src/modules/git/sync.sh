@@ -87,6 +87,10 @@ if [ -e "$dest/${bare:+HEAD}" ] && { [ "$bare" ] || [ -e "$dest/.git" ]; }; then
             changed="$changed url"
         fi
         choose_branch
+        if [ -z "$force$bare" ] && [ "$branch" ] &&
+            [ "$(git rev-list -1 "refs/heads/$branch" --not --remotes --tags -- 2>/dev/null)" ]; then
+            fail "$dest has unpushed commits; set force: true to discard them"
+        fi
         fetch
     fi
 elif [ "$may_clone" ]; then
@@ -103,7 +107,7 @@ if [ "$update" ]; then
     if [ "$branch" ] && [ -z "$bare" ]; then revision=refs/remotes/$remote/$branch; fi
     [ -z "$verifies" ] || verify "$revision"
     if [ -z "$bare" ]; then
-        git checkout -q --force ${branch:+-B "$branch"} "$revision" --
+        git checkout -q ${force:+--force} ${branch:+-B "$branch"} "$revision" --
         if [ "$recursive" ] && [ -e .gitmodules ]; then
             had=$(git submodule status --recursive)
             git submodule -q sync

@@ -55,7 +55,7 @@ pub const CRON: Module = Module {
             .about("Keep the old table in `/tmp`, and register `backup_file`."),
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::only(&["name", "state"]),
+    shown: Shown::only(&["name", "state", "job"]),
     build,
 };
 
@@ -177,10 +177,10 @@ impl Cron {
     }
 
     fn with_job(&self, old: &[&str]) -> Vec<String> {
-        let (mark, mut lines, mut rest) = (self.mark(), Vec::new(), old.iter());
+        let (mark, mut lines, mut rest) = (self.mark(), Vec::new(), old.iter().peekable());
         while let Some(line) = rest.next() {
             if *line == mark {
-                rest.next();
+                rest.next_if(|next| !next.starts_with(MARK));
                 lines.extend(self.line.iter().flat_map(|job| [mark.clone(), job.clone()]));
             } else {
                 lines.push((*line).to_owned());
@@ -239,7 +239,13 @@ impl Cron {
     fn install(&self, host: &View<'_>, old: &[&str], new: &[String]) -> Decision {
         let user = self.user.as_ref().unwrap_or(&host.identity().user);
         let (table, text) = (format!("the crontab of {user}"), text_of(new));
-        let verb = if self.line.is_some() { "set" } else { "remove" };
+        let loses_a_line =
+            old.iter().any(|line| !line.is_empty() && new.iter().all(|it| it != line));
+        let verb = match (&self.line, loses_a_line) {
+            (Some(_), true) => "replace",
+            (Some(_), false) => "set",
+            (None, _) => "remove",
+        };
         let what = format!("{verb} `{}` in {table}", self.name);
         // As a stream, a table that a lost connection cut short would look whole to `crontab`.
         let script = sh!("printf %s ", text, " | ", self.crontab(host), " -");

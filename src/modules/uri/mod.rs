@@ -401,8 +401,10 @@ impl Resource for Request {
         if let Some((path, _)) = &saving {
             action = action.changing(path, None);
         }
-        // As in Ansible, only a saved file counts as a change. A plan shows the request all the same.
-        let (is_quiet, is_message) = (saving.is_none(), host.round.planning);
+        // As in Ansible, only a saved file counts as a change. But a plan that will send more than a
+        // GET must not pass for an empty one.
+        let is_quiet = if host.round.planning { only_reads } else { saving.is_none() };
+        let is_message = host.round.planning;
         Ok(Decision { is_quiet, is_message, ..Decision::change(what, vec![action.into()]) })
     }
 }

@@ -4,7 +4,7 @@ mod case;
 mod cluster;
 mod killer;
 mod lab;
-mod packages;
+pub mod packages;
 mod project;
 mod ran;
 mod terminal;

@@ -172,7 +172,7 @@ impl Unarchive {
         }
         // This fails for an owner who does not exist, before anything is unpacked.
         self.wanted.resolve(host, &dest, &Kind::Directory)?;
-        let caveat = if self.is_opaque { ", unless its files are there" } else { "" };
+        let caveat = if self.is_opaque { ", over any of its files that differ" } else { "" };
         let summary = format!("unpack {} into {}{caveat}", self.src, self.dest);
         let scripted =
             |origin: Origin<'_>| self.options.action(&summary, origin, &dest.path, self.is_opaque);
@@ -295,7 +295,7 @@ mod tests {
         );
         let task = "unarchive: {src: ROOT/a.tar, dest: ROOT, remote_src: true, extra_opts: [%]}";
         let summary = host.plan(&task.replace('%', "--index-file=ROOT/list")).unwrap().summary;
-        assert!(summary.ends_with("unless its files are there"), "{summary}");
+        assert!(summary.ends_with("over any of its files that differ"), "{summary}");
         assert!(!host.path("list").exists());
         assert!(host.decision(&task.replace('%', "--exclude=b")).unwrap().actions.is_empty());
     }

@@ -84,6 +84,7 @@ impl Options {
             "if [ \"$(head -c 4 \"$archive\" | od -An -tx1)\" = ' 50 4b 03 04' ]; then\n",
             Script::from_code(FOR_ZIP),
             "members() { unzip -Z1 \"$archive\" ", selection, " 2>/dev/null; }\n",
+            "[ \"$(members)\" ] || fail 'the zip file is damaged, or has none of the chosen members'\n",
             "extract() { unzip -qo", Script::from_code(if self.keeps_newer { "u " } else { " " }),
             Script::words(&self.extra), " \"$archive\" ", selection, " >&2 </dev/null; }\n",
             "else run() { tar \"$@\" -f \"$archive\" ", Script::words(self.for_tar()), "; }\n",
