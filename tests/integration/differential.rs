@@ -165,7 +165,13 @@ mod slow {
         let twins = Twins::single("light --python", "downloads");
         let tar = ["-czf", "local.tgz", "-C", "files", "folder"];
         super::Ran::of(twins.lab.command("tar").args(tar)).succeeds();
-        twins.plan().says("send POST http://127.0.0.1:8080/cgi-bin/echo").never_says("sesame");
+        twins
+            .plan()
+            .says("send POST http://127.0.0.1:8080/cgi-bin/echo")
+            .never_says("sesame")
+            .says("/out/listed")
+            .says("/out/picked")
+            .says("/out/local");
         twins.agree("").succeeds();
         twins.plan().never_says("/out/listed").never_says("/out/picked").never_says("/out/local");
     }
@@ -173,7 +179,13 @@ mod slow {
     #[test]
     fn upgrades_keys_and_answers_of_debian() {
         let twins = Twins::single("light --python", "apt_extras");
-        twins.plan().says("hold tree").says("remove orphan").never_says("sesame");
+        twins
+            .plan()
+            .says("hold tree")
+            .says("remove orphan")
+            .never_says("sesame")
+            .says("upgrade hello")
+            .says("set the answer");
         twins.agree("").succeeds();
         twins.plan().never_says("upgrade hello").never_says("set the answer");
         assert!(!twins.lab.on("e1", "cat /var/lib/enlist/journal").contains("sesame"));
@@ -192,7 +204,11 @@ mod slow {
     #[test]
     fn cron_pip_git_and_the_aging_of_users() {
         let twins = Twins::single("light --python", "tools");
-        twins.plan().says("set `nightly` in the crontab of root").says("first>=1,<2");
+        twins
+            .plan()
+            .says("set `nightly` in the crontab of root")
+            .says("first>=1,<2")
+            .says("update /srv/behind");
         twins.agree("").succeeds();
         twins.plan().never_says("crontab").never_says("first>=1").never_says("update /srv/behind");
         twins.undo_settings();

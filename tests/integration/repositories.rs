@@ -169,6 +169,7 @@ fn apt_keeps_working_whatever_entry_the_host_has_for_the_repository() {
 
     // A line whose options change replaces its older self.
     site.start_over();
+    let line = line.replace("{repo:", "{update_cache: false, repo:");
     lab.put("h", theirs, site.key("extended.gpg"));
     for options in
         [format!("signed-by={theirs}"), "trusted=yes".into(), format!("signed-by={theirs}")]

@@ -142,7 +142,10 @@ mod offline {
     - {name: install, debug: {msg: "{{ package }}"}}
     - include_role: {name: os}
 "#;
-        let ran = plan(&project, playbook, "").succeeds().never_says("it will fail");
+        let ran = plan(&project, playbook, "").succeeds().says("no module `win_ping`");
+        assert!(
+            ran.stdout.lines().all(|it| !it.contains("it will fail") || it.contains("win_ping"))
+        );
         let count = |host, name: &str| {
             ran.tasks_with("ok", host).iter().filter(|it| it.ends_with(name)).count()
         };

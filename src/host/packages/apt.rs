@@ -8,7 +8,7 @@ use crate::sh;
 /// Without `Pattern-Only`, apt treats an unknown name with a dot or a plus as a regular expression.
 const SETUP: &str = r#"export DEBIAN_FRONTEND=noninteractive DEBIAN_PRIORITY=critical APT_LISTCHANGES_FRONTEND=none UCF_FORCE_CONFFOLD=1 NEEDRESTART_MODE=l
 apt() { attempt apt-get -q -y -o APT::Cmd::Pattern-Only=true -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@"; }
-refresh() { attempt apt-get -q $retries update || return
+refresh() { update || return
 case $said in *'Failed to fetch'*) return 1;; esac; touch /var/lib/apt/lists; }
 "#;
 
@@ -76,7 +76,6 @@ const RESTORE_LINKS: &str = r#"printf '%s\n' "$links" | while IFS= read -r path 
 pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
     let flags = Script::words(&options.flags);
     let retries = options.flags.iter().filter(|flag| flag.starts_with("-oAcquire::Retries"));
-    let retries: Vec<&str> = retries.map(String::as_str).collect();
     let command = match op {
         PackageOp::Refresh => sh!("refresh"),
         PackageOp::Repair => Script::from_code(REPAIR),
@@ -108,7 +107,7 @@ pub(super) fn script(op: &PackageOp, options: &Options) -> Script {
         }
     };
     sh! {
-        "retries=", retries.join(" "), "\n",
+        "update() { attempt apt-get -q ", Script::words(retries), " update; }\n",
         Script::from_code(SETUP), "lists_are_stale() { ", lists_are_stale(options.max_cache_age),
         "; }\n",
         Script::from_code(WITH_LISTS), command,

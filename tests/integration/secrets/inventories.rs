@@ -3,7 +3,7 @@
 use crate::support::Project;
 
 /// Each command that reads an inventory, in each form in which it changes nothing.
-const CHANGING_NOTHING: [&str; 19] = [
+const CHANGING_NOTHING: [&str; 23] = [
     "scaleup --check",
     "plan",
     "plan --existing",
@@ -16,6 +16,10 @@ const CHANGING_NOTHING: [&str; 19] = [
     "facts",
     "exec all --check -- true",
     "doctor",
+    "status",
+    "sync --check",
+    "maintain all --check",
+    "upgrade --check",
     "addons",
     "script a --out join.sh --check",
     "trust --check",
