@@ -142,7 +142,8 @@ mod offline {
     - {name: install, debug: {msg: "{{ package }}"}}
     - include_role: {name: os}
 "#;
-        let ran = plan(&project, playbook, "").succeeds().says("no module `win_ping`");
+        let ran = plan(&project, playbook, "").succeeds();
+        // Whether Ansible has `win_ping` depends on the collections that are installed.
         assert!(
             ran.stdout.lines().all(|it| !it.contains("it will fail") || it.contains("win_ping"))
         );
