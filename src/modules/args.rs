@@ -16,14 +16,12 @@ pub struct Argument {
     pub name: String,
     pub param: &'static Param,
     pub node: Node,
-    /// The value from `module_defaults`, which applies if the own one is `omit`.
-    pub fallback: Option<Node>,
 }
 
 impl Argument {
     pub fn new(param: &'static Param, written_as: &str, node: Node) -> Self {
         let name = if param.name() == Param::ANY_NAME { written_as } else { param.name() };
-        Self { name: name.to_owned(), param, node, fallback: None }
+        Self { name: name.to_owned(), param, node }
     }
 
     /// Returns `None` if the value is empty or `omit`.
@@ -35,11 +33,7 @@ impl Argument {
     }
 
     fn checked_value(&self, renderer: &Renderer) -> Result<Option<Value>, RenderError> {
-        let value =
-            match (self.param.kind.render(&self.name, &self.node, renderer)?, &self.fallback) {
-                (None, Some(fallback)) => self.param.kind.render(&self.name, fallback, renderer)?,
-                (value, _) => value,
-            };
+        let value = self.param.kind.render(&self.name, &self.node, renderer)?;
         if value.is_none() && self.param.required {
             return Err(self.node.span.error(format!("`{}` requires a value", self.name)).into());
         }

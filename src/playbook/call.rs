@@ -143,16 +143,15 @@ pub fn arguments(
     };
     given.extend_from_slice(more.map_or(Ok(&[][..]), |more| more.map("`args`"))?);
 
-    let mut fallbacks = Vec::new();
     let name_of = |key: &str| {
         module
             .param(key)
             .map(|it| if it.name() == Param::ANY_NAME { key } else { it.name() }.to_owned())
     };
     for default in defaults_for(call, module_defaults) {
-        match given.iter().find(|own| name_of(&own.key) == name_of(&default.key)) {
-            None => given.push(default.clone()),
-            Some(own) => fallbacks.push((name_of(&own.key), default.value.clone())),
+        // As in Ansible, the task's own argument wins even if it is `omit`.
+        if given.iter().all(|own| name_of(&own.key) != name_of(&default.key)) {
+            given.push(default.clone());
         }
     }
     let mut arguments: Vec<Argument> = Vec::new();
@@ -172,9 +171,7 @@ pub fn arguments(
         }
         let param =
             if module.kind == ModuleKind::Fallback { Fallback::param(&key, param) } else { param };
-        let mut argument = Argument::new(param, &key, value);
-        let fallback = fallbacks.iter().find(|(name, _)| name.as_ref() == Some(&argument.name));
-        argument.fallback = fallback.map(|(_, node)| node.clone());
+        let argument = Argument::new(param, &key, value);
         if arguments.iter().any(|earlier| earlier.name == argument.name) {
             return Err(key_span
                 .error(format!("`{}` is given more than once", argument.name))
