@@ -7,6 +7,7 @@
   gather_facts: false
   vars:
     node: "{{ removal.nodes[inventory_hostname] }}"
+    has_successor: "{{ removal.successor is truthy }}"
   tasks:
     - when: removal.control_plane
       block:
@@ -22,7 +23,13 @@
             - use: before-control-plane-leave
             - meta: flush_handlers
             - name: Save a snapshot of etcd before the removal
-              etcd_snapshot: { folder: "{{ enlist_settings.etcd_snapshot_dir }}", label: "before-removing-{{ node }}", leaving: "{{ node }}" }
+              etcd_snapshot:
+                folder: "{{ enlist_settings.etcd_snapshot_dir }}"
+                label: "before-removing-{{ node }}"
+                leaving: "{{ node }}"
+                here: "{{ has_successor }}"
+              # The leaving host may be the only other one that the inventory has.
+              delegate_to: "{{ replacement.new if has_successor else inventory_hostname }}"
             - name: Move etcd's leadership away
               kube_control_plane_leave: { <<: *leave, state: follower }
 
@@ -70,4 +77,5 @@
         all: "{{ removal.all }}"
         remove_runtime: "{{ removal.remove_runtime }}"
         control_plane: "{{ removal.control_plane }}"
+        has_successor: "{{ has_successor }}"
       when: not removal.dead

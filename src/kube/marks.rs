@@ -28,8 +28,15 @@ const OF_THE_MACHINE: [&str; 11] = [
 /// A cloud provider sets the labels that start with these. Elsewhere, people do.
 const OF_THE_PROVIDER: [&str; 2] = ["topology.", "failure-domain.beta.kubernetes.io/"];
 /// The taints that start with these tell of the Node's state.
-const OF_THE_STATE: [&str; 8] = [
-    "node.kubernetes.io/",
+const OF_THE_STATE: [&str; 15] = [
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/unschedulable",
+    "node.kubernetes.io/network-unavailable",
+    "node.kubernetes.io/out-of-",
+    "node.kubernetes.io/memory-pressure",
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/pid-pressure",
     "node.alpha.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "node.cilium.io/",

@@ -126,6 +126,8 @@ pub(crate) const MODULES: &[&Module] = &[
     &site::SITE_CHECK,
     &site::PROXY,
     &site::CA_CERTIFICATES,
+    &site::CONFIG_REVERT,
+    &site::KERNEL_REVERT,
     &files::BLOCKINFILE,
     &files::CONFIG_MERGE,
     &files::COPY,

@@ -102,6 +102,17 @@ tasks:
           fail_msg: "{{ containerd_file }} uses version 1 of the format. Convert it to version 2, or move it away."
           quiet: true
 
+      - name: Take back containerd's settings that the inventory has dropped
+        config_revert:
+          path: "{{ item.path }}"
+          format: toml
+          settings: "{{ inventory_settings if item.path == containerd_file else {'plugins': inventory_settings.plugins} if 'plugins' in inventory_settings else {} }}"
+          defaults: "{{ item.settings }}"
+        vars: { inventory_settings: "{{ enlist_settings.containerd_settings }}" }
+        loop: "{{ config.containerd_files }}"
+        loop_control: { label: "{{ item.path }}" }
+        notify: Restart containerd
+
       - name: Merge containerd's settings
         config_merge:
           path: "{{ containerd_file }}"
@@ -132,6 +143,10 @@ tasks:
   - name: Configure Docker
     when: chosen == 'docker'
     block:
+      - name: Take back Docker's settings that the inventory has dropped
+        config_revert: { path: /etc/docker/daemon.json, settings: "{{ enlist_settings.docker_settings }}", defaults: "{{ config.docker }}" }
+        notify: Restart docker
+
       - name: Merge Docker's settings
         config_merge:
           path: /etc/docker/daemon.json

@@ -20,6 +20,13 @@ vars:
   own_file: /etc/sysctl.d/99-zz-kubernetes.conf
 
 tasks:
+  - name: Take back the kernel's settings that the inventory has dropped
+    kernel_revert:
+      sysctl_file: "{{ own_file }}"
+      settings: "{{ enlist_settings.kernel_settings }}"
+      defaults: "{{ needed_settings }}"
+      modules: "{{ enlist_settings.kernel_modules | difference(modules) }}"
+
   - name: Comment out the lines that would undo these settings
     kernel_overrides:
       sysctl_file: "{{ own_file }}"

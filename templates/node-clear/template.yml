@@ -23,6 +23,10 @@ params:
     type: bool
     default: false
     description: The host has left the control plane, whose files and etcd data go too.
+  has_successor:
+    type: bool
+    default: false
+    description: A host has joined the control plane with this one's files, so it has the encryption keys too.
   keep_packages: { setting: clear_keep_packages }
   keep_paths: { setting: clear_keep_paths }
 
@@ -48,7 +52,7 @@ vars:
 tasks:
   # OKD's list of name servers is in the journal, which can tell whether it was edited.
   - use: node-reset # registers node_reset
-    with: { keeps_okd_dns: true, keep_paths: "{{ keep_paths }}", control_plane: "{{ control_plane }}" }
+    with: { keeps_okd_dns: true, keep_paths: "{{ keep_paths }}", control_plane: "{{ control_plane }}", has_successor: "{{ has_successor }}" }
 
   - name: Keep what the other nodes depend on
     debug:

@@ -11,6 +11,10 @@ params:
     type: bool
     default: false
     description: The host has left the control plane, whose files and etcd data go too.
+  has_successor:
+    type: bool
+    default: false
+    description: A host has joined the control plane with this one's files, so it has the encryption keys too.
   keep_paths: { setting: clear_keep_paths }
 
 tasks:
@@ -19,7 +23,7 @@ tasks:
     register: node_reset
 
   - name: Delete the node's state and credentials
-    kube_wipe: { keep: "{{ keep_paths }}", control_plane: "{{ control_plane }}" }
+    kube_wipe: { keep: "{{ keep_paths }}", control_plane: "{{ control_plane }}", has_successor: "{{ has_successor }}" }
 
   - name: Delete OKD's list of upstream name servers
     wipe: { paths: [/etc/origin/node/resolv.conf], keep: "{{ keep_paths }}" }

@@ -27,7 +27,6 @@ tasks:
 
       - use: kernel-settings
         with: { modules: [], needed_settings: {} }
-        when: enlist_settings.kernel_settings | length > 0 or enlist_settings.kernel_modules | length > 0
 
       - name: Find the container runtime
         runtime_info: { runtime: "{{ enlist_settings.container_runtime }}" }
@@ -40,21 +39,34 @@ tasks:
           cni_bin_dir: "{{ enlist_settings.cni_bin_dir }}"
         register: config
 
-      # What the last import with a CRI table says is in force, so it gets the plugins' settings too.
-      - name: Merge the inventory's settings for containerd
-        config_merge:
-          path: "{{ item.path }}"
-          format: toml
-          settings: "{{ containerd_extra if item == config.containerd_files[0] else {'plugins': containerd_extra.plugins | default({})} }}"
-        loop: "{{ config.containerd_files }}"
-        loop_control: { label: "{{ item.path }}" }
-        when: config.uses_containerd and containerd_extra | length > 0
-        notify: Restart the runtime
+      - when: config.uses_containerd
+        vars:
+          # What the last import with a CRI table says is in force, so it gets the plugins' settings too.
+          for_the_file: "{{ containerd_extra if item == config.containerd_files[0] else {'plugins': containerd_extra.plugins} if 'plugins' in containerd_extra else {} }}"
+        block:
+          - name: Take back containerd's settings that the inventory has dropped
+            config_revert: &containerd { path: "{{ item.path }}", format: toml, settings: "{{ for_the_file }}" }
+            loop: "{{ config.containerd_files }}"
+            loop_control: { label: "{{ item.path }}" }
+            notify: Restart the runtime
 
-      - name: Merge the inventory's settings for Docker
-        config_merge: { path: /etc/docker/daemon.json, settings: "{{ enlist_settings.docker_settings }}" }
-        when: runtimes.runtime == 'docker' and enlist_settings.docker_settings | length > 0
-        notify: Restart the runtime
+          - name: Merge the inventory's settings for containerd
+            config_merge: *containerd
+            loop: "{{ config.containerd_files }}"
+            loop_control: { label: "{{ item.path }}" }
+            when: for_the_file | length > 0
+            notify: Restart the runtime
+
+      - when: runtimes.runtime == 'docker'
+        block:
+          - name: Take back Docker's settings that the inventory has dropped
+            config_revert: &docker { path: /etc/docker/daemon.json, settings: "{{ enlist_settings.docker_settings }}" }
+            notify: Restart the runtime
+
+          - name: Merge the inventory's settings for Docker
+            config_merge: *docker
+            when: enlist_settings.docker_settings | length > 0
+            notify: Restart the runtime
 
       - name: Look for the registries that the node has adopted
         stat: { path: /etc/enlist/adopted-registries.json }

@@ -398,4 +398,27 @@ pub mod slow {
         assert_eq!((node_state(&lab), key() == old_key), ("Ready".into(), false));
         assert_eq!(lab.on("node6", UPSTREAMS), format!("server={TOWER}\nnameserver {TOWER}"));
     }
+
+    #[test]
+    fn a_node_is_patched_with_dnf_and_rebooted_and_keeps_okds_packages() {
+        let lab = lab_with(TOWER);
+        lab.on("tower", "iptables -F");
+        inventory(&lab, FROM_THE_VAULT);
+        lab.enlist("scaleup --yes").succeeds();
+        let repository = "[site]\nname=site\nbaseurl=http://198.18.0.1/rpm\ngpgcheck=0\n";
+        lab.put("node6", "/etc/yum.repos.d/site.repo", repository);
+        lab.on("node6", "dnf -qy install lab-hello-1.0");
+        lab.enlist("promote --yes").succeeds();
+        let boot =
+            || lab.on("node6", "touch /run/reboot-required; cat /proc/sys/kernel/random/boot_id");
+        let before = boot();
+        lab.enlist("maintain node6 --patch --reboot --out patch.plan").succeeds().says("lab-hello");
+        lab.bare("", "apply --plan patch.plan --yes").succeeds();
+        assert_ne!(boot(), before);
+        assert_eq!(
+            lab.on("node6", "lab-hello; rpm -q --qf '%{VERSION}' origin-node"),
+            "lab-hello 2.0\n3.11.0"
+        );
+        assert_eq!(node_state(&lab), "Ready");
+    }
 }

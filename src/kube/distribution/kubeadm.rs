@@ -16,7 +16,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{Candidate, Layout, NodeCheck, PartialJoin, ResetCommand, StateFolder, Support};
+use super::{Candidate, ControlPlaneState, Layout, NodeCheck, PartialJoin, ResetCommand, Support};
 use crate::host::wipe::MOUNT_FUNCTIONS;
 use crate::host::{Halt, Site, View};
 use crate::kube::api::config_map::ConfigMap;
@@ -224,8 +224,12 @@ impl Support for Kubeadm {
         Ok(NodeCheck::default())
     }
 
-    fn control_plane_state(&self, host: &View<'_>) -> Result<Vec<StateFolder>, Halt> {
-        control_plane::state::on(host)
+    fn control_plane_state(
+        &self,
+        host: &View<'_>,
+        has_successor: bool,
+    ) -> Result<ControlPlaneState, Halt> {
+        control_plane::state::on(host, has_successor)
     }
 
     /// `kubeadm join` can end a moment before the kubelet registers. A run that starts just then,

@@ -72,9 +72,10 @@ pub trait Support {
     /// Runs its own preflight checks on a host.
     fn check_node(&self, host: &View<'_>, node: &Candidate<'_>) -> Result<NodeCheck, Halt>;
 
-    /// Returns what a reset deletes of the control plane on this host.
-    fn control_plane_state(&self, _: &View<'_>) -> Result<Vec<StateFolder>, Halt> {
-        Ok(Vec::new())
+    /// Returns what a reset deletes of the control plane on this host. The flag says that another
+    /// host has joined with this one's files.
+    fn control_plane_state(&self, _: &View<'_>, _: bool) -> Result<ControlPlaneState, Halt> {
+        Ok(ControlPlaneState::default())
     }
 
     /// Decides about a host that has the files of a join, and no Node in the cluster.
@@ -82,7 +83,15 @@ pub trait Support {
 }
 
 /// A folder, with patterns in the syntax of `wipe`.
-pub type StateFolder = (String, Vec<&'static str>);
+pub type StateFolder = (String, Vec<String>);
+
+#[derive(Default)]
+pub struct ControlPlaneState {
+    pub folders: Vec<StateFolder>,
+    /// The files that lie outside those folders.
+    pub files: Vec<RemotePath>,
+    pub warnings: Vec<String>,
+}
 
 /// A host as preflight presents it to a distribution.
 pub struct Candidate<'a> {

@@ -1,4 +1,4 @@
-//! The changes to etcd, and its snapshots. All of them run on the control-plane host.
+//! The changes to etcd, and its snapshots.
 
 use super::{Client, MemberId};
 use crate::host::journal::Record;
@@ -18,6 +18,7 @@ pub enum EtcdOp {
         url: String,
         folder: String,
         file: String,
+        site: Site,
     },
     /// `url` is the leader's, since only it can hand over.
     MoveLeader {
@@ -80,7 +81,7 @@ impl Effect for EtcdAction {
 
     fn script(&self) -> Script {
         let request = match &self.op {
-            EtcdOp::Snapshot { url, folder, file } => sh! {
+            EtcdOp::Snapshot { url, folder, file, .. } => sh! {
                 "url=", url, " folder=", folder, " file=", file, "\n",
                 "mkdir -p -m 700 \"$folder\" || exit\n", Script::from_code(SAVE),
             },
@@ -106,6 +107,9 @@ impl Effect for EtcdAction {
     }
 
     fn site(&self) -> Site {
-        Site::Gateway
+        match self.op {
+            EtcdOp::Snapshot { site, .. } => site,
+            EtcdOp::MoveLeader { .. } | EtcdOp::Remove { .. } => Site::Gateway,
+        }
     }
 }

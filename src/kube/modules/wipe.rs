@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::host::{Halt, View};
-use crate::kube::distribution::{Distribution, StateFolder};
+use crate::kube::distribution::{ControlPlaneState, Distribution, StateFolder};
 use crate::modules::undo::Wiping;
 use crate::modules::{Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work};
 
@@ -13,8 +13,12 @@ pub const KUBE_WIPE: Module = Module {
     params: &[
         Param::optional(&["keep"], Type::List).about("A path that contains one of these is kept."),
         Param::optional(&["control_plane"], Type::Bool).by_default("`false`").about(
-            "Also delete a control plane's manifests, keys and kubeconfigs, and its etcd member's data.",
+            "Also delete a control plane's manifests, keys and kubeconfigs, and its etcd member's data. \
+             Its encryption keys go only if another control-plane host has the same file.",
         ),
+        Param::optional(&["has_successor"], Type::Bool)
+            .by_default("`false`")
+            .about("A host has joined with this one's files, and so has those keys."),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::EVERYTHING,
@@ -22,6 +26,7 @@ pub const KUBE_WIPE: Module = Module {
         Work::on_host(Wipe {
             keep: args.list("keep").unwrap_or_default(),
             with_control_plane: args.flag("control_plane").unwrap_or(false),
+            has_successor: args.flag("has_successor").unwrap_or(false),
         })
     },
 };
@@ -46,6 +51,7 @@ const SHARED_STATE: &[(&str, &[&str])] = &[
 struct Wipe {
     keep: Vec<String>,
     with_control_plane: bool,
+    has_successor: bool,
 }
 
 impl Wipe {
@@ -54,7 +60,9 @@ impl Wipe {
     fn wiping(&self, control_plane: Vec<StateFolder>) -> Result<Wiping, Halt> {
         let of_node =
             Distribution::layouts().flat_map(|layout| layout.node_state).chain(SHARED_STATE);
-        let of_node = of_node.map(|(folder, patterns)| ((*folder).to_owned(), patterns.to_vec()));
+        let of_node = of_node.map(|(folder, patterns)| {
+            ((*folder).to_owned(), Vec::from_iter(patterns.iter().map(|it| (*it).to_owned())))
+        });
         // A folder is sorted once, with all the patterns for it.
         let mut table: IndexMap<String, Vec<String>> = IndexMap::new();
         for (folder, patterns) in control_plane.into_iter().chain(of_node) {
@@ -82,8 +90,15 @@ impl Wipe {
 impl Resource for Wipe {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let distributions = Distribution::ALL.into_iter().filter(|_| self.with_control_plane);
-        let control_plane = Halt::all(distributions.map(|it| it.control_plane_state(host)))?;
-        self.wiping(control_plane.concat())?.decide(host)
+        let states = distributions.map(|it| it.control_plane_state(host, self.has_successor));
+        let mut all = ControlPlaneState::default();
+        for ControlPlaneState { folders, files, warnings } in Halt::all(states)? {
+            all.folders.extend(folders);
+            all.files.extend(files);
+            all.warnings.extend(warnings);
+        }
+        let decision = self.wiping(all.folders)?.with_paths(all.files).decide(host)?;
+        Ok(all.warnings.into_iter().fold(decision, Decision::warn))
     }
 
     fn looks_ahead(&self) -> bool {
@@ -99,7 +114,8 @@ impl Resource for Wipe {
 mod tests {
     #[test]
     fn every_distributions_patterns_are_valid() {
-        let wipe = super::Wipe { keep: Vec::new(), with_control_plane: false };
+        let wipe =
+            super::Wipe { keep: Vec::new(), with_control_plane: false, has_successor: false };
         assert!(wipe.wiping(Vec::new()).is_ok());
     }
 }

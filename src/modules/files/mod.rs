@@ -90,7 +90,7 @@ pub use self::tempfile::TEMPFILE;
 pub use attributes::Wanted;
 pub use blockinfile::BLOCKINFILE;
 pub use changes::{Changes, Parents};
-pub use config_merge::{CONFIG_MERGE, Format as ConfigFormat};
+pub use config_merge::{CONFIG_MERGE, FORMAT as CONFIG_FORMAT, Format as ConfigFormat};
 pub use copy::{COPY, TEMPLATE};
 pub(super) use copy::{at_src, python_json};
 pub use fetch::FETCH;

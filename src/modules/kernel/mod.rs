@@ -9,7 +9,10 @@ mod survey;
 mod sysctl;
 mod sysctl_files;
 
-pub use modprobe::MODPROBE;
+pub use modprobe::{MODPROBE, canonical, is_module_name};
 pub use overrides::{KERNEL_OVERRIDES, Override, settings};
 pub use survey::{AbsentModules, KernelFiles};
-pub use sysctl::{SYSCTL, relative_path, same_words};
+pub use sysctl::{
+    SYSCTL, is_valid_name as is_parameter_name, live_value, relative_path, same_words, set_live,
+    with_parameter,
+};

@@ -42,9 +42,7 @@ struct Modprobe {
 
 fn build(args: &Args<'_>) -> Built {
     let name = args.need("name", Args::string)?;
-    if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
-    {
+    if !is_module_name(&name) {
         return Err(args
             .error("name", format!("`{name}` is not a valid kernel module name"))
             .into());
@@ -60,8 +58,13 @@ fn build(args: &Args<'_>) -> Built {
     })
 }
 
+pub fn is_module_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+}
+
 /// The kernel treats `-` and `_` as the same character.
-pub(super) fn canonical(name: &str) -> String {
+pub fn canonical(name: &str) -> String {
     name.replace('-', "_")
 }
 

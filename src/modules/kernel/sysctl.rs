@@ -7,6 +7,7 @@ use crate::modules::files::Writer;
 use crate::modules::{
     Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
 };
+use crate::remote::Script;
 use crate::sh;
 
 pub const SYSCTL: Module = Module {
@@ -69,7 +70,7 @@ fn build(args: &Args<'_>) -> Built {
     })
 }
 
-pub(super) fn is_valid_name(name: &str) -> bool {
+pub fn is_valid_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@+".contains(c))
         && relative_path(name).split('/').all(|part| !matches!(part, "" | "." | ".."))
@@ -100,8 +101,9 @@ pub fn same_words(left: &str, right: &str) -> bool {
 
 impl Resource for Sysctl {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let file =
-            Writer::default().with_parents().edit(host, &self.file, |text| Ok(self.edit(text)));
+        let file = Writer::default().with_parents().edit(host, &self.file, |text| {
+            Ok(with_parameter(text.unwrap_or_default(), &self.name, self.value.as_deref()))
+        });
         let (live, file) = (self.live(host)?, file?);
         let reason = match &self.value {
             Some(value) => format!("{} is {value}", self.name),
@@ -121,16 +123,25 @@ impl Resource for Sysctl {
     }
 }
 
-fn set_live(
+fn live_query(name: &str) -> Script {
+    sh!("exec cat ", format!("/proc/sys/{}", relative_path(name)))
+}
+
+/// Returns the running kernel's value, if it has the parameter.
+pub fn live_value(host: &View<'_>, name: &str) -> Result<Option<String>, Halt> {
+    let reply = host.query(live_query(name))?;
+    Ok(reply.succeeded().then(|| reply.text().trim().to_owned()))
+}
+
+pub fn set_live(
     host: &View<'_>,
     name: &str,
     value: &str,
     may_be_unknown: bool,
 ) -> Result<Decision, Halt> {
     let path = format!("/proc/sys/{}", relative_path(name));
-    let script = sh!("exec cat ", path);
-    let reply = host.query(script.clone())?;
-    let before = reply.succeeded().then(|| reply.text().trim().to_owned());
+    let script = live_query(name);
+    let (reply, before) = (host.query(script.clone())?, live_value(host, name)?);
     if before.as_ref().is_some_and(|before| same_words(before, value)) {
         return Ok(Decision::default());
     }
@@ -175,28 +186,27 @@ impl Sysctl {
         });
         Ok(Halt::all(parts)?.into_iter().fold(Decision::default(), Decision::and))
     }
+}
 
-    /// Keeps or corrects the first line that sets the parameter. Later ones are removed, since the
-    /// last would win.
-    fn edit(&self, text: Option<&str>) -> Option<String> {
-        let mut wanted = self.value.as_ref();
-        let mut lines = Vec::new();
-        let new_line = |value| format!("{}={value}", self.name);
-        for line in text.unwrap_or_default().lines() {
-            let is_ours = |key: &str| {
-                relative_path(key.trim().trim_start_matches('-')) == relative_path(&self.name)
-            };
-            match line.split_once('=').filter(|(key, _)| is_ours(key)) {
-                None => lines.push(line.to_owned()),
-                Some((_, had)) => lines.extend(wanted.take().map(|value| {
-                    if same_words(had, value) { line.to_owned() } else { new_line(value) }
-                })),
-            }
+/// Returns the text with this value for the parameter, or without the parameter, if that is a
+/// change. It keeps or corrects the first line that sets it. Later ones are removed, since the last
+/// would win.
+pub fn with_parameter(text: &str, name: &str, mut wanted: Option<&str>) -> Option<String> {
+    let mut lines = Vec::new();
+    let new_line = |value| format!("{name}={value}");
+    let is_ours =
+        |key: &str| relative_path(key.trim().trim_start_matches('-')) == relative_path(name);
+    for line in text.lines() {
+        match line.split_once('=').filter(|(key, _)| is_ours(key)) {
+            None => lines.push(line.to_owned()),
+            Some((_, had)) => lines.extend(wanted.take().map(|value| {
+                if same_words(had, value) { line.to_owned() } else { new_line(value) }
+            })),
         }
-        lines.extend(wanted.map(new_line));
-        let is_same = text.unwrap_or_default().lines().eq(lines.iter().map(String::as_str));
-        (!is_same).then(|| lines.into_iter().map(|line| line + "\n").collect())
     }
+    lines.extend(wanted.map(new_line));
+    let is_same = text.lines().eq(lines.iter().map(String::as_str));
+    (!is_same).then(|| lines.into_iter().map(|line| line + "\n").collect())
 }
 
 #[cfg(test)]

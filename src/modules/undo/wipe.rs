@@ -85,6 +85,11 @@ impl Wiping {
         });
         Ok(Self { paths: Vec::new(), within: within.collect::<Result<_, String>>()?, keep })
     }
+
+    /// Deletes these too, and before the rest.
+    pub fn with_paths(self, paths: Vec<RemotePath>) -> Self {
+        Self { paths, ..self }
+    }
 }
 
 impl Resource for Wiping {

@@ -242,16 +242,43 @@ fn preflight_and_doctor_name_each_obstacle_and_a_failed_join_is_undone() {
     );
 }
 
+#[test]
+fn a_saved_plan_adds_a_control_plane_host_beside_a_worker_and_the_keys_leave_with_the_host() {
+    let lab = Lab::real_cluster(&[], &["cp2", "w1"]);
+    encrypt_secrets(&lab);
+    lab.cluster_inventory("[new_control_plane.hosts.cp2]\n[new_nodes.hosts.w1]");
+    lab.enlist("plan --out scaleup.plan").succeeds().never_says(KEY);
+    assert!(!lab.read("scaleup.plan").contains(KEY));
+    lab.bare("", "apply --plan scaleup.plan --yes").succeeds();
+    assert_eq!(lab.ready_nodes(), "cp1 cp2 w1");
+    assert_eq!(etcdctl(&lab, "cp2", "member list | grep -c 'started.*false'"), "2");
+    lab.on("w1", "test ! -e /etc/kubernetes/enc");
+    lab.enlist("plan --detailed-exitcode").succeeds();
+    lab.enlist("promote --yes").succeeds();
+
+    let (keys, removal) = ("/etc/kubernetes/enc/keys.yaml", "remove cp1 --control-plane");
+    lab.on("cp1", &format!("cp {keys} /root/keys; echo '# The only copy.' >>{keys}"));
+    lab.enlist(&format!("{removal} --check")).succeeds().says("no other host is known to have");
+    lab.on("cp1", &format!("mv /root/keys {keys}"));
+    lab.enlist(&format!("{removal} --yes")).succeeds().says("before-removing-cp1.db on cp2");
+    lab.on("cp1", &format!("test ! -e {keys}"));
+    assert_eq!(
+        kubectl(&lab, "cp2", "get secret sealed -o jsonpath={.data.word} | base64 -d"),
+        "plain"
+    );
+}
+
 /// A pod of that name stands in for kube-vip.
 #[test]
 fn with_an_external_etcd_a_host_gets_the_sites_files_and_hooks_and_replaces_the_first() {
     let lab = Lab::real_cluster(&["--external-etcd"], &["cp2"]);
+    encrypt_secrets(&lab);
     let kube_vip = "apiVersion: v1\nkind: Pod\nmetadata: {name: kube-vip, namespace: kube-system}\nspec:
   hostNetwork: true\n  containers:\n  - name: kube-vip\n    image: registry.k8s.io/pause:3.10.1\n    env:
     - name: bgp_routerid\n      value: 198.18.1.1\n";
     lab.put("cp1", "/etc/kubernetes/manifests/kube-vip.yaml", kube_vip);
     lab.put("cp1", "/srv/site/hook.conf", "client-key: /etc/kubernetes/pki/hook.key\n");
-    lab.on("cp1", "cd /etc/kubernetes/pki; echo used >hook.key; echo private >alice.key");
+    lab.on("cp1", "chown 65532:65532 /srv/site/hook.conf; cd /etc/kubernetes/pki; echo used >hook.key; echo private >alice.key");
     lab.put("cp1", "/srv/patches/kubeletconfiguration.yaml", "maxPods: 77\n");
     lab.on("cp2", "ip address add 198.18.9.2/16 dev eth0");
     for hook in ["after-control-plane-ready", "before-control-plane-leave"] {
@@ -266,7 +293,13 @@ fn with_an_external_etcd_a_host_gets_the_sites_files_and_hooks_and_replaces_the_
         .says("its API server answers at 198.18.9.2:6443")
         .says("the external etcd's member etcd1 is on this host, and stays")
         .says("write /srv/before-control-plane-leave")
-        .says("cp1 is the host that leaves");
+        .says("before-removing-cp1.db on cp2");
+    lab.on("cp1", "test ! -e /etc/kubernetes/enc/keys.yaml");
+    lab.on(
+        "cp2",
+        "test -s /srv/snapshots/*before-removing-cp1.db; test -s /etc/kubernetes/enc/keys.yaml",
+    );
+    assert_eq!(lab.on("cp2", "stat -c %u:%g /srv/site/hook.conf"), "65532:65532");
     assert!(lab.read("inventory.toml").contains("[control_plane]\nhosts = [\"cp2\"]"));
     lab.on("cp1", "systemctl is-active etcd; test -e /etc/ssl/etcd/ca.crt");
     lab.on("cp2", "cd /etc/kubernetes/pki; test -e hook.key; test ! -e alice.key; test -e /srv/after-control-plane-ready; cd /etc/kubernetes/manifests

@@ -182,3 +182,115 @@ fn a_sync_and_a_sites_playbook_roll_out_through_kills_and_exclude_each_other() {
     assert_eq!(cordoned(&lab), "");
     assert_no_rollout_is_left(&lab);
 }
+
+#[test]
+fn saved_plans_upgrade_the_control_plane_and_then_a_lagging_node() {
+    let lab = Lab::real_cluster(&["--version", "1.33"], &[]);
+    lab.join_by_hand(&["w1"]);
+    lab.control("publish", &["1.34"]);
+    import(&lab, "kubernetes_repo_url: 'http://198.18.0.1/kubernetes/v1.34/deb/'\n");
+    let minors = || {
+        lab.kubectl(
+            "get nodes -o jsonpath={..kubeletVersion} | sed 's/[.][0-9]*\\( \\|$\\)/ /g' | xargs",
+        )
+    };
+    lab.enlist("upgrade --to 1.34 --limit cp1 --out first.plan")
+        .succeeds()
+        .says("keep their version: w1");
+    lab.bare("", "apply --plan first.plan --yes").succeeds();
+    assert_eq!(minors(), "v1.34 v1.33");
+    assert_eq!(differences(&lab, ""), ["w1 version"]);
+
+    let of_cp1 = lab.changes("cp1");
+    lab.enlist("upgrade --out second.plan").succeeds().never_says("snapshot");
+    lab.bare("", "apply --plan second.plan --yes").succeeds();
+    assert_eq!(minors(), "v1.34 v1.34");
+    assert_eq!(
+        lab.changes("cp1").matches("manifests").count(),
+        of_cp1.matches("manifests").count()
+    );
+    assert_eq!(differences(&lab, "--hosts"), [""; 0]);
+    assert_no_rollout_is_left(&lab);
+}
+
+#[test]
+fn a_saved_plan_keeps_batches_to_one_zone_and_runs_the_hooks() {
+    let workers = ["w1", "w2", "w3", "w4"];
+    let lab = Lab::cluster(&workers);
+    lab.enlist("scaleup --yes").succeeds();
+    lab.enlist("promote --yes").succeeds();
+    lab.kubectl("label node w1 w2 w4 topology.kubernetes.io/zone=a");
+    lab.kubectl("label node w3 topology.kubernetes.io/zone=b");
+    for hook in ["before-drain", "before-uncordon", "after-uncordon"] {
+        let tasks = format!(
+            "tasks:\n- {{kube_info: {{kind: Node, name: '{{{{ rollout_node.name }}}}'}}, register: seen}}
+- shell: echo {hook} {{{{ seen.object.spec.unschedulable | default(false) }}}} >>/hooks\n"
+        );
+        lab.write(&format!("templates/{hook}/template.yml"), tasks);
+    }
+    lab.write(
+        "work.yml",
+        "- hosts: all\n  become: true\n  tasks:\n  - shell: 'touch /reached; while test ! -e /open; do sleep 0.2; done'\n",
+    );
+    lab.enlist("maintain nodes --playbook work.yml --max-unavailable 2 --out work.plan").succeeds();
+    let run = lab.start("apply --plan work.plan --yes");
+    for batch in [&["w1"][..], &["w2", "w4"], &["w3"]] {
+        batch.iter().for_each(|host| lab.wait_for(host, "test -e /reached"));
+        assert_eq!(cordoned(&lab), batch.join(" "));
+        batch.iter().for_each(|host| drop(lab.on(host, "touch /open")));
+    }
+    Ran::after(run).succeeds();
+    for host in workers {
+        assert_eq!(
+            lab.on(host, "cat /hooks"),
+            "before-drain False\nbefore-uncordon True\nafter-uncordon False"
+        );
+    }
+    assert_eq!(cordoned(&lab), "");
+    assert_no_rollout_is_left(&lab);
+}
+
+#[test]
+fn sync_takes_back_the_settings_that_the_inventory_drops() {
+    let lab = Lab::cluster(&["w1"]);
+    let list =
+        |group: &str, own: &str| lab.cluster_inventory(&format!("[{group}.hosts.w1]\n{own}\n"));
+    let settings = |more: &str| {
+        format!(
+            "containerd_settings.plugins.'io.containerd.grpc.v1.cri' = {{ restrict_oom_score_adj = true, {more} }}"
+        )
+    };
+    let in_force = || {
+        lab.on(
+            "w1",
+            "cat /proc/sys/net/core/somaxconn /etc/sysctl.d/99-zz-kubernetes.conf | grep -v bridge
+            containerd config dump | grep -e max_concurrent_downloads -e stats_collect_period",
+        )
+    };
+    let before = lab.on("w1", "cat /proc/sys/net/core/somaxconn");
+    list(
+        "new_nodes",
+        &format!(
+            "{}\nkernel_settings = {{ 'net.core.somaxconn' = 777 }}",
+            settings("max_concurrent_downloads = 7")
+        ),
+    );
+    lab.enlist("scaleup --yes").succeeds();
+    let joined = in_force();
+    assert!(joined.starts_with("777") && joined.contains("downloads = 7"), "{joined}");
+
+    list("nodes", &settings("stats_collect_period = 77"));
+    lab.enlist("plan --existing --detailed-exitcode")
+        .exits(3)
+        .says("max_concurrent_downloads")
+        .says("somaxconn");
+    lab.enlist("sync --yes").succeeds();
+    let synced = in_force();
+    assert!(synced.starts_with(&before) && synced.contains("period = 77"), "{synced}");
+    assert!(!synced.contains("777") && !synced.contains("downloads = 7"), "{synced}");
+
+    list("nodes", "");
+    lab.enlist("sync --yes").succeeds();
+    assert!(!in_force().contains("77"));
+    lab.enlist("sync --check --detailed-exitcode").succeeds();
+}

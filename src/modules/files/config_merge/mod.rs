@@ -11,6 +11,7 @@ use crate::host::{Halt, View};
 use crate::modules::{
     Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
 };
+use crate::source::InputError;
 
 pub const CONFIG_MERGE: Module = Module {
     names: &["config_merge"],
@@ -26,14 +27,16 @@ pub const CONFIG_MERGE: Module = Module {
             "A map with the same structure as the file, in which each list has the items \
                  to remove."
         ),
-        Param::optional(&["format"], Type::Choice(&["toml", "json"]))
-            .by_default("the extension")
-            .about("The file's format."),
+        FORMAT,
     ],
     kind: ModuleKind::FileEdit { text: &["settings"] },
     shown: Shown::all_but(&["backup", "validate"]),
     build,
 };
+
+pub const FORMAT: Param = Param::optional(&["format"], Type::Choice(&["toml", "json"]))
+    .by_default("the extension")
+    .about("The file's format.");
 
 type Table = Map<String, Value>;
 
@@ -54,14 +57,7 @@ struct ConfigMerge {
 
 fn build(args: &Args<'_>) -> Built {
     let path = args.need("path", Args::path)?;
-    let format = match args.text("format").or(path.as_str().rsplit('.').next()) {
-        Some("toml") => Format::Toml,
-        Some("json") => Format::Json,
-        _ => {
-            let error = args.error("path", "the file's format cannot be determined from its name");
-            return Err(error.hint("add `format: toml` or `format: json`").into());
-        }
-    };
+    let format = Format::of(args, &path)?;
     let removals = args.map("remove_from_lists").cloned().unwrap_or_default();
     let settings = match args.value("remove_from_lists") {
         Some(_) => args.map("settings").cloned().unwrap_or_default(),
@@ -103,6 +99,17 @@ impl Resource for ConfigMerge {
 }
 
 impl Format {
+    /// Reads [`FORMAT`].
+    pub fn of(args: &Args<'_>, path: &RemotePath) -> Result<Self, InputError> {
+        match args.text("format").or(path.as_str().rsplit('.').next()) {
+            Some("toml") => Ok(Format::Toml),
+            Some("json") => Ok(Format::Json),
+            _ => Err(args
+                .error("path", "the file's format cannot be determined from its name")
+                .hint("add `format: toml` or `format: json`")),
+        }
+    }
+
     /// Applies `change` to the values in `text`, and returns the new text, or `None` if nothing
     /// changed.
     pub fn edit(

@@ -104,7 +104,10 @@ impl Resource for Check {
         ]);
         let sockets = files::missing_kms_sockets(host, &existing);
         let (mut findings, address) = (findings?.concat(), address?);
-        copies?;
+        match copies {
+            Err(Halt::Refuse(why) | Halt::Fail(why)) => findings.push(why),
+            copies => drop(copies?),
+        }
         findings.extend(patches::for_host(&existing, address).err());
         // The scale-up opens the host's own firewall, and the join then tries these ports again.
         findings.extend(ports::closed_inbound(host, &existing, address, true)?);

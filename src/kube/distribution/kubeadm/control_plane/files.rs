@@ -135,7 +135,7 @@ fn without_content(changes: Changes, existing: &ExistingHost, paths: &[&str]) ->
 /// A file or directory of the existing host.
 struct Listed {
     path: String,
-    mode: u32,
+    wanted: Wanted,
     /// It is `None` for a directory.
     size: Option<usize>,
 }
@@ -149,16 +149,17 @@ pub(super) fn copy(
     let listed = Selection::of(existing, more).list(host, existing)?;
     let contents = Halt::all(listed.iter().map(|it| content(host, existing, it)))?;
     let mut changes = Changes::default();
-    let written = listed.iter().zip(contents).map(|(Listed { path, mode, .. }, content)| {
+    let written = listed.iter().zip(contents).map(|(Listed { path, wanted, .. }, content)| {
         let Some(content) = content else {
             let found = host.find(&remote(path)?, Follow::Yes)?;
-            changes.directory(host, &found, &Wanted::default().with_mode(*mode))?;
+            changes.directory(host, &found, wanted)?;
             return Ok(found.entry.is_none().then(|| format!("{path}/")));
         };
         let (found, digest) = host.digest(&remote(path)?)?;
         let is_same = digest == Some(content.digest());
         if !is_same {
-            Writer::creating(*mode).put_into(&mut changes, host, &remote(path)?, content)?;
+            let writer = Writer { wanted: wanted.clone(), ..Writer::default() }.with_parents();
+            writer.put_into(&mut changes, host, &remote(path)?, content)?;
         }
         let note = if found.entry.is_some() { " (replacing the host's own)" } else { "" };
         Ok((!is_same).then(|| format!("{path}{note}")))
@@ -324,18 +325,23 @@ impl Selection {
     fn list(&self, host: &View<'_>, existing: &ExistingHost) -> Result<Vec<Listed>, Halt> {
         let script = sh! {
             "for tree in ", Script::words(&self.trees), "; do find -L \"$tree\" ",
-            r"\( -type f -o -type d \) -exec stat -L -c '%a:%s:%F:%n' {} + 2>/dev/null; done | head -n 20000",
+            r"\( -type f -o -type d \) -exec stat -L -c '%a:%u:%g:%s:%F:%n' {} + 2>/dev/null; done | head -n 20000",
         };
         let text = host.query_at(Site::Gateway, script)?.text();
         let parse = |line: &str| {
-            let [mode, size, kind, path] = line.splitn(4, ':').collect::<Vec<_>>()[..] else {
+            let [mode, owner, group, size, kind, path] =
+                line.splitn(6, ':').collect::<Vec<_>>()[..]
+            else {
                 return None;
             };
             let is_asked = is_plain(path) && self.trees.iter().any(|tree| is_within(path, tree));
             let (mode, size) = (u32::from_str_radix(mode, 8).ok()? & 0o777, size.parse().ok()?);
+            // A pod runs as a number, whatever name each host has for it.
+            let mut wanted = Wanted::default().with_mode(mode);
+            (wanted.owner, wanted.group) = (Some(owner.into()), Some(group.into()));
             (is_asked && self.includes(path)).then(|| Listed {
                 path: path.into(),
-                mode,
+                wanted,
                 size: (kind != "directory").then_some(size),
             })
         };
@@ -347,7 +353,7 @@ impl Selection {
         listed.retain(|it| files.iter().any(|file| is_within(file, &it.path)));
         listed.extend(self.folders.iter().map(|path| Listed {
             path: path.clone(),
-            mode: 0o755,
+            wanted: Wanted::default().with_mode(0o755),
             size: None,
         }));
         listed.sort_by(|left, right| left.path.cmp(&right.path));

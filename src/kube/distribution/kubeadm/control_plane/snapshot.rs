@@ -26,6 +26,9 @@ pub const ETCD_SNAPSHOT: Module = Module {
             .about("The end of the file's name, after the time."),
         Param::optional(&["leaving"], Type::Line)
             .about("A host that is about to leave. The task warns if the snapshot is saved there."),
+        Param::optional(&["here"], Type::Bool).by_default("`false`").about(
+            "Save it on the task's own host, which must have joined the control plane by then.",
+        ),
     ],
     kind: ModuleKind::Resource,
     shown: Shown::EVERYTHING,
@@ -39,6 +42,7 @@ struct Snapshot {
     folder: String,
     label: String,
     leaving: Option<String>,
+    site: Site,
 }
 
 fn build(args: &Args<'_>) -> Built {
@@ -47,20 +51,21 @@ fn build(args: &Args<'_>) -> Built {
         folder: args.need("folder", Args::text)?.trim_end_matches('/').into(),
         label: args.need("label", Args::text)?.replace(is_odd, "-").chars().take(150).collect(),
         leaving: args.string("leaving"),
+        site: if args.flag("here") == Some(true) { Site::Host } else { Site::Gateway },
     })
 }
 
 impl Resource for Snapshot {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let Self { folder, label, leaving } = self;
+        let Self { folder, label, leaving, site } = self;
         let free = host.query_at(
-            Site::Gateway,
+            *site,
             sh! {
                 "folder=", folder, "; until [ -d \"$folder/\" ]; do folder=${folder%/*}; done\n",
                 "stat -f -c '%a %S' \"$folder/\"",
             },
         );
-        let (etcd, pods) = (require_etcd(host), StaticPods::read(host, Site::Gateway));
+        let (etcd, pods) = (require_etcd(host), StaticPods::read(host, *site));
         let (etcd, host_name, free) = (etcd?, pods?.host_name, free?.text());
         let url = etcd.healthy_urls(None).into_iter().next().filter(|_| etcd.quorum().holds());
         let url = url.ok_or_else(|| Halt::Refuse(etcd.lost_quorum().unwrap_or_default()))?;
@@ -81,7 +86,7 @@ impl Resource for Snapshot {
         let file = format!("etcd-{time}-{label}.db");
         let path = format!("{folder}/{file}");
         let summary = format!("save a snapshot of etcd as {path} on {host_name}");
-        let op = EtcdOp::Snapshot { url, folder: folder.clone(), file };
+        let op = EtcdOp::Snapshot { url, folder: folder.clone(), file, site: *site };
         let action = Action::plugin(EtcdAction { client: etcd.client, op });
         let mut decision = Decision { is_message: true, ..Decision::change(summary, vec![action]) };
         let short = |name: &str| name.split('.').next().map(str::to_lowercase);
@@ -102,6 +107,6 @@ impl Resource for Snapshot {
     }
 
     fn needs_its_host(&self) -> bool {
-        false
+        self.site == Site::Host
     }
 }

@@ -1,12 +1,14 @@
 //! The files that kubeadm makes for a control-plane host. A join never copies them, and a reset
 //! deletes them.
 
+use super::super::reference::files::is_plain;
 use super::UNFINISHED_JOIN;
 use super::existing::certificates_folder;
 use crate::host::files::{Follow, RemotePath};
 use crate::host::{Halt, Site, View};
-use crate::kube::distribution::StateFolder;
+use crate::kube::distribution::ControlPlaneState;
 use crate::kube::static_pods::{API_SERVER, ETCD, StaticPods};
+use crate::sh;
 
 pub const KUBERNETES: &str = "/etc/kubernetes";
 
@@ -56,7 +58,7 @@ const MANIFESTS: [&str; 6] = [
 ///
 /// etcd's files count only if the host ran it as a static pod. An external member may live in the
 /// same directories.
-pub fn on(host: &View<'_>) -> Result<Vec<StateFolder>, Halt> {
+pub fn on(host: &View<'_>, has_successor: bool) -> Result<ControlPlaneState, Halt> {
     let (pods, unfinished) = (
         StaticPods::read(host, Site::Host),
         host.find(&RemotePath::fixed(UNFINISHED_JOIN), Follow::No),
@@ -72,5 +74,49 @@ pub fn on(host: &View<'_>) -> Result<Vec<StateFolder>, Halt> {
         (certificates_folder(pods.component(API_SERVER)), certificates),
         (KUBERNETES.into(), [&KUBECONFIGS[..], &MANIFESTS].concat()),
     ];
-    Ok(data.into_iter().chain(rest).collect())
+    let owned = |(folder, names): (String, Vec<&str>)| {
+        (folder, names.into_iter().map(String::from).collect())
+    };
+    let folders = data.into_iter().chain(rest).map(owned).collect();
+    let mut state = ControlPlaneState { folders, ..ControlPlaneState::default() };
+    let keys = pods.component(API_SERVER).and_then(|pod| pod.path_of("encryption-provider-config"));
+    if let Some(path) = keys.filter(|path| is_plain(path)) {
+        add_encryption_keys(host, &path, has_successor, &mut state)?;
+    }
+    Ok(state)
+}
+
+/// The keys decrypt the cluster's Secrets and every snapshot, so they must neither stay on a host
+/// that leaves nor be lost. They go only if another host is known to have the same file.
+fn add_encryption_keys(
+    host: &View<'_>,
+    path: &str,
+    has_successor: bool,
+    state: &mut ControlPlaneState,
+) -> Result<(), Halt> {
+    let script = sh!("cat /proc/sys/kernel/random/boot_id; uname -n; sha256sum <", path, " || :");
+    let ask = |site| {
+        let text = host.query_at(site, script.clone())?.text().into_owned();
+        let mut lines = text.lines().map(String::from);
+        Ok(([lines.next(), lines.next()], lines.next()))
+    };
+    let (own, other): (Result<_, Halt>, _) = (ask(Site::Host), ask(Site::Gateway));
+    let ((machine, digest), (other_machine, other_digest)) = (own?, other?);
+    if digest.is_none() {
+        return Ok(());
+    }
+    let has_copy = if machine == other_machine { has_successor } else { digest == other_digest };
+    if !has_copy {
+        state.warnings.push(format!(
+            "{path} has the keys that decrypt the cluster's Secrets, and stays because no other host is known to have the same file; delete it once you have checked that"
+        ));
+        return Ok(());
+    }
+    let pattern =
+        |folder: &str| Some(glob::Pattern::escape(path.strip_prefix(folder)?.strip_prefix('/')?));
+    match state.folders.iter_mut().find_map(|(folder, all)| Some((pattern(folder)?, all))) {
+        Some((pattern, all)) => all.insert(0, pattern),
+        None => state.files.push(RemotePath::parse(path).map_err(Halt::Refuse)?),
+    }
+    Ok(())
 }
