@@ -7,6 +7,9 @@
   reach: {}
   become: true
   gather_subset: [network]
+  vars:
+    # Workers are checked offline only once as long as their tasks do not read their names.
+    joins_control_plane: &joins "{{ groups.new_control_plane | default([]) | length > 0 and inventory_hostname in groups.new_control_plane }}"
   tasks:
     - use: site-settings
     - use: edge-settings # registers edge_info
@@ -29,7 +32,7 @@
         replaces: "{{ replaced_node.node | default(omit, true) }}"
         ignore_preflight_errors: "{{ enlist_settings.kubeadm_ignore_preflight_errors }}"
       register: control_plane_info
-      when: inventory_hostname in groups.new_control_plane | default([])
+      when: joins_control_plane
 
 - name: Let the new nodes query the DNS host
   id: dns_open
@@ -61,7 +64,7 @@
   gather_facts: false
   vars:
     dns_addresses: "{{ groups.dns | map('extract', hostvars, ['ansible_default_ipv4', 'address']) }}"
-    joins_control_plane: "{{ inventory_hostname in groups.new_control_plane | default([]) }}"
+    joins_control_plane: *joins
   tasks:
     # This comes before the join, so that no failure or kill after it can lose the hook.
     - name: Keep the after-ready hook pending until it has run

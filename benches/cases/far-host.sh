@@ -17,3 +17,13 @@ table ssh plan apply
 for name in plan apply; do
     echo "$name: ssh and $(calculate "($(median $name.ms) - $(median ssh.ms)) / 100") round trips"
 done
+
+heading "One host 100 ms away, first run"
+
+rm ssh.ms
+before_first_run() { ssh_to -n far "rm -rf $WORKLOAD_ROOT /var/lib/enlist"; }
+time_first_run() { workload apply inventory.toml; }
+take_turns 5 ssh first_run
+expect first_run '30 changes'
+table ssh first_run
+echo "first_run: ssh and $(calculate "($(median first_run.ms) - $(median ssh.ms)) / 100") round trips"

@@ -2,12 +2,7 @@
 heading "plan --offline, 1,000 and 10,000 hosts"
 
 make_workload
-for count in 1000 10000; do
-    {
-        echo '[control_plane.hosts.cp1]'
-        seq "$count" | awk '{ printf "[new_nodes.hosts.node%d]\naddress = \"10.0.%d.%d\"\n", $1, $1 / 250, $1 % 250 }'
-    } >$count.toml
-done
+for count in 1000 10000; do new_nodes $count >$count.toml; done
 echo '{% for name in groups.new_nodes %}{{ hostvars[name].address }} {{ name }}
 {% endfor %}' >hosts.j2
 cat >loop.yml <<'END'
@@ -27,10 +22,8 @@ time_tasks_1000() { offline tasks 1000 workload/site.yml; }
 time_tasks_10000() { offline tasks 10000 workload/site.yml; }
 time_hostvars_1000() { offline hostvars 1000 loop.yml; }
 time_hostvars_10000() { offline hostvars 10000 loop.yml; }
-time_scaleup_1000() { offline scaleup 1000; }
-time_scaleup_10000() { offline scaleup 10000; }
 
-for name in tasks hostvars scaleup; do
+for name in tasks hostvars; do
     take_turns 3 "${name}_1000" "${name}_10000"
     table "${name}_1000" "${name}_10000"
     echo "peak: $(peak_megabytes "${name}_1000") MB and $(peak_megabytes "${name}_10000") MB"

@@ -22,3 +22,9 @@ on_all() {
 
 # inventory_of HOST...
 inventory_of() { printf '[all.hosts.%s]\n' "$@"; }
+
+# new_nodes COUNT: an inventory that is never connected to, in which each node has an address of its own.
+new_nodes() {
+    echo '[control_plane.hosts.cp1]'
+    seq "$1" | awk '{ printf "[new_nodes.hosts.node%d]\naddress = \"10.0.%d.%d\"\n", $1, $1 / 250, $1 % 250 }'
+}

@@ -22,6 +22,12 @@ pub async fn run_offline(job: &Job) -> Result<Outcome, InputErrors> {
     outcome.masked_errors().or(outcome)
 }
 
+/// Like [`run_offline`], for a caller that needs only the errors, warnings and secrets.
+pub async fn check(job: &Job) -> Result<Outcome, InputErrors> {
+    let outcome = engine::check(job).await;
+    outcome.masked_errors().or(outcome)
+}
+
 pub fn report(job: &Job, outcome: &Outcome, kind: Kind, display: Display) -> Report {
     Report::new(Document::of(job, outcome, kind), display.verbosity)
 }
@@ -87,7 +93,7 @@ impl Session {
         flags: &RunFlags,
         display: Display,
     ) -> Result<Self, InputErrors> {
-        let offline = run_offline(&job).await?;
+        let offline = check(&job).await?;
         let has_possible_errors = offline.has_possible_errors();
         job.secrets = offline.secrets.for_next_run();
         let options = flags.ssh_options()?;
@@ -122,7 +128,7 @@ impl Session {
 
     /// Switches to another job, with the connections and the password of this one.
     pub async fn switch_to(&mut self, mut job: Job) -> Result<(), InputErrors> {
-        let offline = run_offline(&job).await?;
+        let offline = check(&job).await?;
         self.has_possible_errors = offline.has_possible_errors();
         job.secrets = offline.secrets.for_next_run();
         job.settings.sudo_password = self.job.settings.sudo_password.take();

@@ -13,6 +13,7 @@ use super::schedule::failures::FatalError;
 use super::schedule::{Schedule, include};
 use super::task;
 use super::task::attempt::Attempt;
+use super::task::members::OwnReads;
 use super::task::run::Run;
 use super::task::task_run::TaskRun;
 use super::task::{grouping, on_demand};
@@ -77,7 +78,7 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
         (run.context, &run.schedule);
     let (state, kind) = (&hosts[host], &context.job.playbook.step(step).kind);
     if !include::is_taken(context, host, step) {
-        return !state.is_stopped(step) && !context.interrupt.is_set();
+        return !state.is_stopped(step) && !run.is_interrupted(host);
     }
     if let StepKind::Task(task) = kind
         && task.settings.run_once
@@ -96,9 +97,8 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
         return false;
     }
     let result = match kind {
-        StepKind::Start => {
-            grouping::enter_play(run, host, step).map(|()| failures.start_play(host, step))
-        }
+        StepKind::Start => alike_for_members(run, host, || grouping::enter_play(run, host, step))
+            .map(|()| failures.start_play(host, step)),
         StepKind::Handler { .. } => Ok(true),
         StepKind::Flush { ends_play, settings } => {
             if *ends_play && run.mode.is_offline() {
@@ -118,7 +118,7 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
         }
         StepKind::Include(include) => enter(run, host, step, include).await,
         StepKind::ControlStep { mark, settings } => {
-            Ok(blocks.pass_mark(host, step, mark, settings))
+            Ok(alike_for_members(run, host, || blocks.pass_mark(host, step, mark, settings)))
         }
         StepKind::Facts(task) | StepKind::Task(task) => {
             Ok(task::execute(TaskRun::new(run, host, step, task)).await)
@@ -140,7 +140,7 @@ async fn render_outside_a_task<T>(
 ) -> Result<T, RenderError> {
     let mut awaited = OtherHosts::None;
     loop {
-        let result = render();
+        let result = alike_for_members(run, host, &render);
         let others = std::mem::take(&mut renderer.reads().other_hosts);
         if others > awaited {
             run.schedule.barriers.let_others_catch_up(host, step, others, renderer).await;
@@ -149,6 +149,13 @@ async fn render_outside_a_task<T>(
             return result;
         }
     }
+}
+
+/// Only a task is checked for each member of a class. Where another step may differ, they leave it.
+fn alike_for_members<T>(run: &Run<'_>, host: HostId, render: impl FnOnce() -> T) -> T {
+    let (own_reads, rendered) = (OwnReads::of(run.context, host), render());
+    run.members.set_apart(own_reads.members_in_doubt());
+    rendered
 }
 
 /// Chooses the branches of an include. Returns whether the host goes on.
@@ -227,7 +234,9 @@ async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> boo
     let batch = context.job.rollout(step).batches.hosts(stage.batch);
     let once = barriers.run_once(stage, || {
         let takes_it = |host: &HostId| {
-            !hosts[*host].is_stopped(step) && include::is_taken(context, *host, step)
+            !hosts[*host].is_stopped(step)
+                && !context.variables.classes.is_member(*host)
+                && include::is_taken(context, *host, step)
         };
         let leader = batch.iter().copied().find(takes_it).unwrap_or(host);
         let (node, renderer) =
@@ -267,7 +276,7 @@ async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> boo
 /// Records the step as blocked if a step that it `needs` has failed.
 fn may_start(run: &Run<'_>, host: HostId, step: StepId) -> bool {
     let (context, progress) = (run.context, &run.schedule.barriers.progress);
-    if run.schedule.hosts[host].is_stopped(step) || context.interrupt.is_set() {
+    if run.schedule.hosts[host].is_stopped(step) || run.is_interrupted(host) {
         return false;
     }
     let (playbook, stage) = (&context.job.playbook, context.job.stage(host, step));
@@ -312,11 +321,20 @@ async fn log_in_ahead(run: &Run<'_>, host: HostId, start: StepId) -> Option<()> 
 /// parameter is also rendered on its own, and an error that lies in the inventory is reported.
 fn check_parameters(run: &Run<'_>, host: HostId, step: StepId) {
     for (scope, name) in &run.context.job.play_of(step).parameters {
-        let renderer = Renderer::new(&run.context.variables, host, scope);
-        if let Err(RenderError::Invalid(error) | RenderError::Undefined(error)) =
-            renderer.variable(name)
-            && renderer.is_in_a_setting(&error)
-        {
+        let error = |host| {
+            let renderer = Renderer::new(&run.context.variables, host, scope);
+            match renderer.variable(name) {
+                Err(RenderError::Invalid(error) | RenderError::Undefined(error)) => {
+                    renderer.is_in_a_setting(&error).then_some(error)
+                }
+                _ => None,
+            }
+        };
+        let (own_reads, own) = (OwnReads::of(run.context, host), error(host));
+        let mut differing = run.members.remaining(own_reads.members_in_doubt());
+        differing.retain(|member| error(*member).is_some() != own.is_some());
+        run.members.set_apart(&differing);
+        if let Some(error) = own {
             record_failure(run, host, step, error.into());
         }
     }
@@ -329,5 +347,5 @@ fn record_failure(run: &Run<'_>, host: HostId, step: StepId, stop: Stop) {
     if definition.settings().is_some_and(|settings| failures.is_fatal(host, settings)) {
         failures.note_fatal(host, step, FatalError { step, status: detail.status, values: None });
     }
-    run.context.recorder.record(Record::untimed(host, step, definition.name.clone(), detail));
+    run.record(Record::untimed(host, step, definition.name.clone(), detail));
 }

@@ -20,6 +20,8 @@ mod schedule;
 mod session;
 mod task;
 
+use std::collections::HashSet;
+
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::watch;
@@ -42,6 +44,7 @@ pub use self::session::fleet::Fleet;
 pub use self::session::mode::{Mode, Permit};
 pub use self::session::operator::Operator;
 use self::task::run::Run;
+use crate::render::Classes;
 
 /// Runs the job on all its hosts. Once `interrupted` turns true, the actions that have started
 /// finish and no other starts.
@@ -51,20 +54,40 @@ pub async fn run(
     observer: &dyn Observer,
     interrupted: watch::Receiver<bool>,
 ) -> Outcome {
-    let context = Context::new(job, observer, interrupted);
+    let context = Context::new(job, Classes::default(), observer, interrupted);
     let sessions = Sessions::new(&context, mode);
-    let run = Run::new(&context, mode, sessions.as_ref());
+    drive_all(&Run::new(&context, mode, sessions.as_ref())).await
+}
+
+/// Finds the errors, warnings and secrets that an offline run would, and takes the steps only once
+/// for hosts with equal inputs. The outcome has no other records of the hosts that it passes over.
+pub async fn check(job: &Job) -> Outcome {
+    let mut apart = HashSet::new();
+    loop {
+        let context = Context::new(job, job.classes(&apart), &(), watch::channel(false).1);
+        let run = Run::new(&context, Mode::Offline, None);
+        let outcome = drive_all(&run).await;
+        let more = run.members.take_apart(&context, apart.is_empty());
+        if more.is_empty() {
+            return outcome;
+        }
+        apart.extend(more);
+    }
+}
+
+async fn drive_all(run: &Run<'_>) -> Outcome {
+    let (context, job) = (run.context, run.context.job);
     let started = jiff::Timestamp::now();
-    observer.began(&context.id, started);
+    context.recorder.observer.began(&context.id, started);
 
     let hosts = job.hosts();
-    let drivers: FuturesUnordered<_> =
-        hosts.iter().map(|host| driver::drive(&run, *host)).collect();
+    let driven = hosts.iter().filter(|host| !context.variables.classes.is_member(**host));
+    let drivers: FuturesUnordered<_> = driven.map(|host| driver::drive(run, *host)).collect();
     drivers.count().await;
-    let warnings = match &sessions {
-        Some(sessions) => sessions.finish().await,
-        None => Vec::new(),
-    };
+    let mut warnings = run.combined.take_warnings(|host| context.host_name(host));
+    if let Some(sessions) = run.sessions {
+        warnings.extend(sessions.finish().await);
+    }
 
     let recorder = &context.recorder;
     Outcome {

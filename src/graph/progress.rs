@@ -35,15 +35,23 @@ struct StageProgress {
 }
 
 impl<'a> Progress<'a> {
-    pub fn new(graph: &'a Graph, playbook: &'a Playbook, rollouts: &[Rollout]) -> Self {
+    pub fn new(
+        graph: &'a Graph,
+        playbook: &'a Playbook,
+        rollouts: &[Rollout],
+        takes_steps: impl Fn(&HostId) -> bool,
+    ) -> Self {
+        let sizes = Vec::from_iter(rollouts.iter().map(|Rollout { batches, .. }| {
+            let size = |batch| batches.hosts(batch).iter().filter(|host| takes_steps(host)).count();
+            Vec::from_iter((0..batches.count()).map(size))
+        }));
         let steps = playbook.steps.iter().map(|step| {
-            let batches = &rollouts[step.play].batches;
-            let start = |batch| StageProgress {
-                hosts_left: batches.hosts(batch).len().into(),
+            let start = |size: &usize| StageProgress {
+                hosts_left: (*size).into(),
                 ..StageProgress::default()
             };
             StepProgress {
-                batches: (0..batches.count()).map(start).collect(),
+                batches: sizes[step.play].iter().map(start).collect(),
                 failed_on: None.into(),
             }
         });

@@ -37,6 +37,25 @@ pub enum Action {
 }
 
 impl Action {
+    /// Whether a shell that starts afterwards may get other groups, limits or variables.
+    pub fn may_change_logins(&self) -> bool {
+        const READ_AT_LOGIN: [&str; 8] = [
+            "/etc/environment",
+            "/etc/default/locale",
+            "/etc/group",
+            "/etc/pam.d/",
+            "/etc/security/",
+            "/etc/sudoers",
+            "bashrc",
+            "/.zshenv",
+        ];
+        match self {
+            Self::Account(_) | Self::Command(_) | Self::Ansible(_) => true,
+            Self::File(file) => READ_AT_LOGIN.iter().any(|part| file.path.as_str().contains(part)),
+            _ => false,
+        }
+    }
+
     /// What goes ahead of its script: the host's proxy, if it reaches out to the network.
     pub fn environment(&self) -> Script {
         match self {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::files::FileTree;
+use super::files::{FileTree, ObservedInodes};
 use super::packages::PackageOp;
 use super::{Action, Footprint, Observation, Probe, Site};
 use crate::remote::Identity;
@@ -11,7 +11,10 @@ use crate::step::StepId;
 #[derive(Debug, Clone)]
 pub struct State {
     pub identity: Identity,
+    /// What was seen at paths, which outlasts a change of a file.
+    observed_files: HashMap<Probe, Observation>,
     observed: HashMap<Probe, Observation>,
+    pub(super) observed_inodes: ObservedInodes,
     predicted: HashMap<Probe, Observation>,
     pub(super) predicted_files: FileTree,
     /// The last planned step with each footprint. This is empty in an apply, which observes again
@@ -27,7 +30,9 @@ impl State {
     pub fn new(identity: Identity) -> Self {
         Self {
             identity,
+            observed_files: HashMap::new(),
             observed: HashMap::new(),
+            observed_inodes: ObservedInodes::default(),
             predicted: HashMap::new(),
             predicted_files: FileTree::default(),
             planned: HashMap::new(),
@@ -37,7 +42,13 @@ impl State {
     }
 
     pub fn observe(&mut self, probe: Probe, observation: Observation) {
-        self.observed.insert(probe, observation);
+        if let (Probe::Entry(path), Observation::Entry(Some(entry))) = (&probe, &observation) {
+            self.observed_inodes.note(path, entry);
+        }
+        match probe.path() {
+            Some(_) => self.observed_files.insert(probe, observation),
+            None => self.observed.insert(probe, observation),
+        };
     }
 
     /// Sets the answer that later tasks of the plan get to a probe that is not about a file.
@@ -77,17 +88,29 @@ impl State {
 
     /// Discards the observations that an action may have made out of date.
     pub fn after_running(&mut self, action: &Action) {
-        if matches!(action, Action::File(file) if file.prediction_lasts() && !self.has_alias(&file.path))
-        {
+        if self.prediction_lasts(action) {
             action.predict(self);
-            self.observed.retain(|probe, _| probe.path().is_some());
+            self.observed.clear();
         } else {
             self.forget();
         }
     }
 
+    pub fn prediction_lasts(&self, action: &Action) -> bool {
+        matches!(action, Action::File(file) if file.prediction_lasts() && !self.has_alias(&file.path))
+    }
+
+    /// Whether the action can run in one script with those that are decided on its prediction.
+    pub fn can_combine(&self, action: &Action) -> bool {
+        self.prediction_lasts(action)
+            && !action.may_change_logins()
+            && matches!(action, Action::File(file) if file.is_self_contained())
+    }
+
     pub fn forget(&mut self) {
         self.observed.clear();
+        self.observed_files.clear();
+        self.observed_inodes = ObservedInodes::default();
         // A plan that runs a command keeps its predictions.
         if self.planned.is_empty() {
             self.predicted_files = FileTree::default();
@@ -95,11 +118,8 @@ impl State {
     }
 
     pub(super) fn get(&self, probe: &Probe) -> Option<&Observation> {
-        self.predicted.get(probe).or_else(|| self.observed.get(probe))
-    }
-
-    pub(super) fn observations(&self) -> impl Iterator<Item = (&Probe, &Observation)> {
-        self.observed.iter()
+        let observed = if probe.path().is_some() { &self.observed_files } else { &self.observed };
+        self.predicted.get(probe).or_else(|| observed.get(probe))
     }
 
     /// Returns the last planned step with at least this footprint.

@@ -29,6 +29,18 @@ impl Inventory {
         entries.map(|entry| (entry.key.as_str(), &entry.value)).collect()
     }
 
+    /// Returns the sorted names of which a host in the same groups may have another value.
+    pub fn own_names(&self, host: HostId) -> Vec<&str> {
+        let mut names =
+            Vec::from_iter(self.host_layers(host).flat_map(|it| it.keys()).map(|it| &**it));
+        if !names.is_empty() {
+            names.extend(self.hosts[host.0].translated.keys());
+        }
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
     /// Returns the definitions with the lowest precedence first, so the last one wins.
     pub fn definitions(&self, host: HostId, name: &str) -> Vec<Definition<'_>> {
         let mut definitions = Vec::new();

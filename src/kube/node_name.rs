@@ -39,13 +39,13 @@ impl NodeName {
             given.extend(renderer.setting(Setting::named(name)?)?.as_ref().map(to_text));
         }
         given.retain(|name| !name.is_empty());
-        Ok(Self { given, ..Self::unset(renderer.host_name()) })
+        Ok(Self { given, ..Self::unset(renderer.host_name_for_later()) })
     }
 
     /// For a module that has [`Self::PARAM`].
     pub fn of_task(args: &Args<'_>) -> Result<Self, RenderError> {
         let Some(name) = args.string("name") else { return Self::of_host(args.renderer) };
-        Ok(Self { given: vec![name], ..Self::unset(args.renderer.host_name()) })
+        Ok(Self { given: vec![name], ..Self::unset(args.renderer.host_name_for_later()) })
     }
 
     /// Returns the name as it was given or as the host spells it. [`normalise`] checks it.

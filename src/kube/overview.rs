@@ -54,7 +54,7 @@ impl Overview {
     pub fn read(host: &View<'_>) -> Result<Self, Halt> {
         let (distribution, supported) =
             (Distribution::detect(host), refuse_unsupported_cluster(host));
-        let (versions, nodes) = (Version::of_api_servers(host), Node::list(host));
+        let (versions, nodes) = (Version::of_api_servers(host), Node::summaries(host));
         let (etcd, rollout) = (Etcd::read(host), Record::read(host));
         let layout = supported.and(distribution)?.layout();
         let (distribution, can_be_upgraded) =

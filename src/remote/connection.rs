@@ -67,12 +67,17 @@ impl Connection {
     }
 
     /// `query` runs in the new shell as part of its greeting, and so costs no round trip.
-    pub async fn shell(&self, run_as: &RunAs, query: &Script) -> Result<Shell, RemoteError> {
+    pub fn shell(
+        &self,
+        run_as: &RunAs,
+        query: &Script,
+    ) -> impl Future<Output = Result<Shell, RemoteError>> + use<> {
         let session = match self {
             Self::Ssh { session, .. } => Some(Arc::clone(session)),
             Self::Local => None,
         };
-        Shell::open(session, run_as, query).await
+        let (run_as, query) = (run_as.clone(), query.clone());
+        async move { Shell::open(session, &run_as, &query).await }
     }
 
     async fn start_master(

@@ -8,7 +8,7 @@ use minijinja::Value as Jinja;
 use minijinja::value::{Enumerator, Object};
 use serde_json::Value;
 
-use super::jinja::{note_read, to_jinja, to_json, weight};
+use super::jinja::{to_jinja, to_json};
 use super::precedence::{Definition, Written};
 use super::secrecy::Decoys;
 use super::variables::Fact;
@@ -73,14 +73,14 @@ pub struct Context {
 
 /// How a template reached a name, which decides what the name refers to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Route {
+pub(super) enum Route {
     Plain,
     HostVars,
     Facts,
     Settings,
 }
 
-type Key = (HostId, bool, Route, String);
+pub(super) type Key = (HostId, bool, Route, String);
 
 impl Context {
     pub fn new(renderer: Renderer) -> Self {
@@ -130,7 +130,8 @@ impl Context {
     /// Returns a context with the values that this one has read, with decoys in place of secrets.
     pub(super) fn with_decoys(&self, decoys: &Arc<Decoys>) -> Self {
         let swapped = |(key, value): (&Key, &Jinja)| {
-            Some((key.clone(), to_jinja(&decoys.substitute(to_json(value).ok()?))))
+            let swap = || Some(to_jinja(&decoys.substitute(to_json(value).ok()?)));
+            Some((key.clone(), self.renderer.with_decoys(key, swap)?))
         };
         let values = self.values.lock().unwrap_or_else(PoisonError::into_inner);
         Self {
@@ -211,7 +212,9 @@ impl Context {
         // As in Ansible, `hostvars` has only what the inventory says about a connection.
         let is_visible = self.route != Route::HostVars || name == "ansible_host";
         is_visible.then(|| {
-            self.renderer.connection_default(name).or_else(|| self.renderer.of_the_template(name))
+            let of_the_template = || self.renderer.of_the_template(name);
+            let of_the_template = || of_the_template().inspect(|_| self.renderer.note_item_read());
+            self.renderer.connection_default(name).or_else(of_the_template)
         })?
     }
 
@@ -237,6 +240,10 @@ impl Context {
     pub(super) fn magic(&self, name: &str) -> Option<Definition> {
         let (variables, host) = (&self.renderer.variables, self.renderer.host);
         let inventory = &variables.inventory;
+        // After an unknown value, no name can make the result known.
+        if name.starts_with("inventory_") && self.misses().unknown.is_none() {
+            self.renderer.count_read_of(name);
+        }
         Some(Definition::Magic(match name {
             "inventory_hostname" => inventory.name(host).into(),
             "inventory_hostname_short" => {
@@ -371,10 +378,14 @@ impl Context {
         }
     }
 
+    pub(super) fn key(&self, name: &str) -> Key {
+        (self.renderer.host, self.is_other_host, self.route, name.to_owned())
+    }
+
     /// Reads a name once for each template, and notes why it has no value if it has none.
     fn once(&self, name: &str, read: impl FnOnce() -> Result<Jinja, RenderError>) -> Option<Jinja> {
         let values = || self.values.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (self.renderer.host, self.is_other_host, self.route, name.to_owned());
+        let key = self.key(name);
         if let Some(known) = values().get(&key).cloned() {
             return Some(known);
         }
@@ -397,13 +408,6 @@ impl Context {
                 // A registered result is a map whose keys do not show that it is secret, so its
                 // name decides.
                 self.renderer.reads().secret |= value.is_object() && is_secret_name(name);
-                // The keys of these facts are the names of packages and units, such as `passwd`.
-                if !["packages", "services"].contains(&name.trim_start_matches("ansible_"))
-                    || !self.renderer.variables.of(self.renderer.host).facts.contains_key(name)
-                        && self.route != Route::Facts
-                {
-                    self.renderer.note_secrets_in(&value, is_secret_name(name));
-                }
                 let part = value.get(0).unwrap_or(&value);
                 for (_, fields) in LACKING_FIELDS
                     .iter()
@@ -413,16 +417,23 @@ impl Context {
                         .lacking_fields
                         .extend(fields.iter().filter(|field| part.get(field).is_none()));
                 }
-                note_read(weight(&value))?;
-                Ok(to_jinja(&value))
+                self.bound_value(name, &value, || {
+                    // The keys of these facts are the names of packages and units, such as `passwd`.
+                    if !["packages", "services"].contains(&name.trim_start_matches("ansible_"))
+                        || !self.renderer.variables.of(self.renderer.host).facts.contains_key(name)
+                            && self.route != Route::Facts
+                    {
+                        self.renderer.note_secrets_in(&value, is_secret_name(name));
+                    }
+                })
             }
-            Definition::Written(written) => {
+            Definition::Written(written) => self.written_value(name, &written, || {
                 let value = self.render(name, &written)?;
                 let is_secret = written.typed.is_none()
                     && (is_secret_name(name) || written.node.span.source().is_secret());
                 self.renderer.note_secrets_in(&value, is_secret);
-                Ok(to_jinja(&value))
-            }
+                Ok(value)
+            }),
             Definition::Undecided(error) => Err(error),
         }
     }

@@ -51,7 +51,7 @@ impl Variables {
         name: &str,
         parents: &[String],
     ) -> Result<bool, InputError> {
-        let groups = &mut self.of(host).groups;
+        let groups = &mut self.to_change(host).groups;
         let known = groups.named.entry(name.to_owned()).or_default();
         known.extend(Vec::from_iter(parents.iter().filter(|it| !known.contains(it)).cloned()));
         let (regrouped, listed) =
@@ -69,7 +69,7 @@ impl Variables {
         let written = with_dashes(written);
         // A file that cannot be read is reported if the host does gain its group.
         let names = self.inventory.variables_of_any(host, |group| may_render_to(&written, group));
-        let groups = &mut self.of(host).groups;
+        let groups = &mut self.to_change(host).groups;
         groups.unknown_variables.extend(names.into_iter().flatten().map(|name| (name, step)));
         groups.possible.push((written, step));
     }

@@ -5,6 +5,7 @@
 
 mod accounts;
 mod chance;
+mod classes;
 mod context;
 mod groups;
 mod guess;
@@ -12,6 +13,7 @@ mod invocation;
 pub mod jinja;
 mod local_files;
 pub mod lookup;
+mod loop_cache;
 mod other_templates;
 mod possible_reads;
 mod precedence;
@@ -25,6 +27,7 @@ mod typed;
 mod variables;
 
 pub use chance::Chance;
+pub use classes::{Class, Classes};
 pub use context::VOLATILE_FACTS;
 pub use guess::ALTERNATIVE;
 pub use invocation::Invocation;

@@ -45,6 +45,7 @@ impl Context {
     pub(super) fn present_definition(&self, name: &str) -> Option<Definition> {
         let (variables, scope) = (&self.renderer.variables, &self.renderer.scope);
         if let Some((_, binding)) = self.renderer.locals.iter().rfind(|(local, _)| local == name) {
+            self.renderer.note_item_read();
             return Some(Definition::Bound(binding.clone()));
         }
         let in_inventory = variables.inventory.variable(self.renderer.host, name);
@@ -80,6 +81,7 @@ impl Context {
                 variables.of(self.renderer.host).facts.get(name).cloned().map(Definition::Bound)
             })
             .or_else(|| {
+                self.renderer.count_read_of(name);
                 let groups = &variables.of(self.renderer.host).groups;
                 let unknown = groups
                     .unknown_variables

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::jinja::{self, ErrorKind, JinjaError, Syntax};
+use super::loop_cache::LoopCache;
 use super::syntax::{locate, locate_span};
 use super::{Binding, BranchCondition, Chance, LocalFiles, Scope, Variables};
 use crate::inventory::{Batches, HostId, connection};
@@ -61,6 +62,8 @@ pub struct Reads {
     pub unknown: Option<StepId>,
     /// The hosts of which the task read something that they may not have gathered or registered yet.
     pub other_hosts: OtherHosts,
+    /// The hosts that the task has waited for.
+    pub awaited_hosts: OtherHosts,
     /// This step and those after it. A value that a faster host has set in one of them is not
     /// visible.
     pub steps_to_come: HashSet<StepId>,
@@ -141,7 +144,8 @@ pub struct Renderer {
     pub(super) occasion: Occasion,
     /// The template file that is being rendered.
     pub(super) template: Option<Arc<Source>>,
-    reads: Arc<Mutex<Reads>>,
+    pub(super) loop_cache: Option<Arc<Mutex<LoopCache>>>,
+    pub(super) reads: Arc<Mutex<Reads>>,
 }
 
 impl Renderer {
@@ -156,6 +160,7 @@ impl Renderer {
             is_in_setting: false,
             occasion: Occasion { host, step: None, item: 0, running: Running::No },
             template: None,
+            loop_cache: None,
             reads: Arc::default(),
         }
     }
@@ -172,6 +177,7 @@ impl Renderer {
 
     /// Returns the text that decides the random choices of the template at `span`.
     pub fn seed(&self, span: &Span) -> String {
+        self.note_item_read();
         let Occasion { step, item, .. } = self.occasion;
         let (seed, host, step) = (&Chance::get().seed, self.host_name(), step.map(|step| step.0));
         // Two variables that are defined by a third each get a choice of their own.
@@ -217,7 +223,7 @@ impl Renderer {
     /// Returns a renderer with a separate record, for reads that the task itself does not make.
     pub(super) fn untracked(&self) -> Self {
         let occasion = Occasion { running: Running::No, ..self.occasion };
-        Self { reads: Arc::default(), occasion, ..self.clone() }
+        Self { reads: Arc::default(), loop_cache: None, occasion, ..self.clone() }
     }
 
     pub fn in_scope(&self, scope: &Arc<Scope>) -> Self {
@@ -245,6 +251,12 @@ impl Renderer {
     }
 
     pub fn host_name(&self) -> &str {
+        self.count_read_of("inventory_hostname");
+        self.host_name_for_later()
+    }
+
+    /// For a module that only keeps the name until it meets the host, which it never does offline.
+    pub fn host_name_for_later(&self) -> &str {
         self.variables.inventory.name(self.host)
     }
 

@@ -1,7 +1,5 @@
 //! Records the secrets that a render reads, and decides whether its result is a secret.
 
-use std::sync::Arc;
-
 use aho_corasick::{AhoCorasick, MatchKind};
 use serde_json::Value;
 
@@ -65,11 +63,11 @@ impl Renderer {
         result: &T,
         render: impl FnOnce(minijinja::Value) -> Option<T>,
     ) {
-        let (decoys, lookups) = match &*self.reads() {
+        let lookups = match &*self.reads() {
             reads if reads.secret || reads.secrets.is_empty() => return,
-            reads => (Decoys::of(reads.secrets.iter().cloned().collect()), reads.lookups),
+            reads => reads.lookups,
         };
-        let is_masked_whole = decoys.map(Arc::new).is_some_and(|decoys| {
+        let is_masked_whole = self.decoys().is_some_and(|decoys| {
             let other = render(context.with_decoys(&decoys).as_value());
             other.is_some_and(|other| decoys.look_alike(result.clone().into(), other.into()))
         });
@@ -87,7 +85,7 @@ pub(super) struct Decoys {
 }
 
 impl Decoys {
-    fn of(secrets: Vec<String>) -> Option<Self> {
+    pub(super) fn of(secrets: Vec<String>) -> Option<Self> {
         let search = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&secrets);
         Some(Self {
             decoys: secrets.iter().map(|it| decoy(it)).collect(),

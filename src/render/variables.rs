@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Invocation, Owner, Scope, jinja};
+use super::{Classes, Invocation, Owner, Scope, jinja};
 use crate::inventory::{Batches, ExtraVars, HostId, Inventory};
 use crate::render::LocalFiles;
 use crate::settings::Setting;
@@ -130,6 +130,8 @@ pub(super) struct HostVariables {
     endings: Vec<Ending>,
     /// The position in the loop of each include that is repeating its steps.
     pub iterations: Vec<usize>,
+    /// It rises with each change of the other fields.
+    pub version: u64,
 }
 
 impl HostVariables {
@@ -225,6 +227,8 @@ pub struct Variables {
     /// The secrets that any render has read, including renders of task names and login settings.
     secrets: Mutex<BTreeSet<String>>,
     hosts: Vec<Mutex<HostVariables>>,
+    /// The members of a class have their representative's entry in `hosts`.
+    pub classes: Classes,
     play_hosts: Mutex<HashMap<usize, Arc<Batches>>>,
 }
 
@@ -234,6 +238,16 @@ impl Variables {
         extra: Arc<ExtraVars>,
         set_by_tasks: HashSet<String>,
         files: Arc<LocalFiles>,
+    ) -> Arc<Self> {
+        Self::in_classes(inventory, extra, set_by_tasks, files, Classes::default())
+    }
+
+    pub fn in_classes(
+        inventory: Arc<Inventory>,
+        extra: Arc<ExtraVars>,
+        set_by_tasks: HashSet<String>,
+        files: Arc<LocalFiles>,
+        classes: Classes,
     ) -> Arc<Self> {
         let hosts =
             inventory.hosts().chain(inventory.controller()).map(|_| Mutex::default()).collect();
@@ -254,6 +268,7 @@ impl Variables {
             files,
             secrets: Mutex::default(),
             hosts,
+            classes,
             play_hosts: Mutex::default(),
         })
     }
@@ -285,7 +300,7 @@ impl Variables {
     }
 
     pub fn set(&self, host: HostId, step: StepId, owner: Owner, name: &str, value: Stored) {
-        let mut variables = self.of(host);
+        let mut variables = self.to_change(host);
         if jinja::is_template(name) {
             return variables.unknown_names.push((name.to_owned(), step));
         }
@@ -296,11 +311,11 @@ impl Variables {
 
     /// Makes every undefined name unknown, because this step may set facts of any name.
     pub fn note_unknown_facts(&self, host: HostId, step: StepId) {
-        self.of(host).unknown_facts = Some(step);
+        self.to_change(host).unknown_facts = Some(step);
     }
 
     pub fn take_branch(&self, host: HostId, condition: BranchCondition, certainty: Binding) {
-        self.of(host).branches_taken.insert(condition, certainty);
+        self.to_change(host).branches_taken.insert(condition, certainty);
     }
 
     /// Returns `None` unless the host takes the branch, or may take it.
@@ -322,27 +337,27 @@ impl Variables {
     }
 
     pub fn set_stopped(&self, host: HostId, step: StepId) {
-        self.of(host).stopped_at.get_or_insert(step);
+        self.to_change(host).stopped_at.get_or_insert(step);
     }
 
     pub fn begin_iteration(&self, host: HostId, number: usize) {
-        self.of(host).iterations.push(number);
+        self.to_change(host).iterations.push(number);
     }
 
     /// Forgets the branches that these steps have decided, and the roles that they have ended.
     pub fn end_iteration(&self, host: HostId, steps: &Range<usize>) {
-        let mut variables = self.of(host);
+        let mut variables = self.to_change(host);
         variables.iterations.pop();
         variables.branches_taken.retain(|branch, _| !steps.contains(&branch.decided_by.0));
         variables.endings.retain(|it| it.role.is_none_or(|start| !steps.contains(&start)));
     }
 
     pub fn clear_stopped(&self, host: HostId) {
-        self.of(host).stopped_at = None;
+        self.to_change(host).stopped_at = None;
     }
 
     pub fn end(&self, host: HostId, ending: Ending) {
-        self.of(host).endings.push(ending);
+        self.to_change(host).endings.push(ending);
     }
 
     /// Returns how certain it is that a `meta` task keeps the host from this step, if one may.
@@ -356,14 +371,14 @@ impl Variables {
     }
 
     pub fn clear_facts(&self, host: HostId) {
-        let mut variables = self.of(host);
+        let mut variables = self.to_change(host);
         (variables.facts, variables.later, variables.subset, variables.facts_pending) =
             Default::default();
     }
 
     /// Notes a request for facts. An earlier value of one that is left for later is out of date.
     pub fn note_gathering(&self, host: HostId, subset: &[String], later: &LaterFacts) {
-        let mut variables = self.of(host);
+        let mut variables = self.to_change(host);
         variables
             .facts
             .retain(|name, _| !later.on_demand.contains_key(name.trim_start_matches("ansible_")));
@@ -374,7 +389,7 @@ impl Variables {
 
     /// Takes these facts off the list of those to gather on demand, and returns those that were on it.
     pub fn take_on_demand(&self, host: HostId, names: &[&'static str]) -> Vec<&'static str> {
-        let mut variables = self.of(host);
+        let mut variables = self.to_change(host);
         names
             .iter()
             .copied()
@@ -388,17 +403,17 @@ impl Variables {
 
     /// `name` has no `ansible_` prefix.
     pub fn set_fact(&self, host: HostId, name: &str, binding: Binding) {
-        self.of(host).facts.insert(format!("ansible_{name}"), binding);
+        self.to_change(host).facts.insert(format!("ansible_{name}"), binding);
     }
 
     /// Sets a fact that is also a variable under its own name, such as `services`.
     pub fn set_plain_fact(&self, host: HostId, name: &str, binding: &Binding) {
         self.set_fact(host, name, binding.clone());
-        self.of(host).facts.insert(name.to_owned(), binding.clone());
+        self.to_change(host).facts.insert(name.to_owned(), binding.clone());
     }
 
     pub fn set_facts_pending(&self, host: HostId, step: StepId, names: &'static [&'static str]) {
-        self.of(host).facts_pending = Some((step, names));
+        self.to_change(host).facts_pending = Some((step, names));
     }
 
     /// Returns the facts that were gathered, by name.
@@ -414,6 +429,13 @@ impl Variables {
     }
 
     pub(super) fn of(&self, host: HostId) -> MutexGuard<'_, HostVariables> {
+        let host = self.classes.representative(host);
         self.hosts[host.index()].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn to_change(&self, host: HostId) -> MutexGuard<'_, HostVariables> {
+        let mut variables = self.of(host);
+        variables.version += 1;
+        variables
     }
 }

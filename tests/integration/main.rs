@@ -9,6 +9,8 @@ mod accounts;
 mod addons;
 mod adoption;
 mod approval;
+mod classes;
+mod combining;
 mod control_plane;
 mod controller;
 mod demo;

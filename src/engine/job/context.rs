@@ -13,7 +13,7 @@ use crate::engine::outcome::recorder::{Observer, Recorder};
 use crate::inventory::HostId;
 use crate::playbook::Inherited;
 use crate::remote::random_word;
-use crate::render::{Renderer, Running, Variables, jinja};
+use crate::render::{Classes, Renderer, Running, Variables, jinja};
 use crate::source::Node;
 use crate::step::StepId;
 
@@ -29,6 +29,7 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(
         job: &'a Job,
+        classes: Classes,
         observer: &'a dyn Observer,
         interrupted: watch::Receiver<bool>,
     ) -> Self {
@@ -39,7 +40,7 @@ impl<'a> Context<'a> {
         Self {
             job,
             id: random_word(12),
-            variables: job.new_variables(),
+            variables: job.new_variables(classes),
             interrupt: Interrupt(interrupted),
             recorder: Recorder::new(observer, secrets),
         }

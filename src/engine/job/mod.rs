@@ -1,5 +1,6 @@
 //! Everything that a run needs, checked as far as it can be without running.
 
+mod classes;
 pub(super) mod context;
 pub(super) mod gateway;
 pub(super) mod interrupt;
@@ -23,7 +24,7 @@ use crate::host::journal::Origin;
 use crate::inventory::{ExtraVars, HostId, Inventory};
 use crate::playbook::{Numbers, Play, Playbook, Rollout, before_any_task, possible_hosts};
 use crate::remote::Destination;
-use crate::render::{RenderError, Variables};
+use crate::render::{Classes, RenderError, Variables};
 use crate::secrets::KnownSecrets;
 use crate::source::{InputError, InputErrors};
 use crate::step::StepId;
@@ -125,7 +126,7 @@ impl Job {
 
     /// Returns where each host is reached, going by the inventory and the flags alone.
     pub fn destinations(&self) -> Result<Vec<(HostId, Destination)>, InputError> {
-        let variables = self.new_variables();
+        let variables = self.new_variables(Classes::default());
         let targets = self.targets(&variables);
         let destination = |host| match targets.outside_a_task(host, false) {
             Ok(target) => Ok((host, target.destination)),
@@ -168,12 +169,13 @@ impl Job {
         }
     }
 
-    fn new_variables(&self) -> Arc<Variables> {
-        let variables = Variables::new(
+    fn new_variables(&self, classes: Classes) -> Arc<Variables> {
+        let variables = Variables::in_classes(
             Arc::clone(&self.inventory),
             Arc::clone(&self.extra),
             self.playbook.set_by_tasks.clone(),
             Arc::clone(&self.playbook.files),
+            classes,
         );
         variables.set_invocation(&self.playbook.invocation, self.playbook.uses_templates());
         variables.add_group_keys(self.playbook.group_keys());

@@ -2,6 +2,7 @@
 //!
 //! Nothing here has an effect, so the look-ahead can do the same for tasks that are yet to run.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,9 +18,9 @@ use crate::remote::Script;
 use crate::render::{Binding, OtherHosts, RenderError, Renderer, jinja};
 
 /// One item of a task's loop. A task without a loop has exactly one.
-pub struct Item {
+pub struct Item<'a> {
     pub renderer: Renderer,
-    pub iteration: Iteration,
+    pub iteration: &'a Iteration,
 }
 
 pub enum Prepared {
@@ -48,10 +49,9 @@ pub enum Background {
     Detached(u64),
 }
 
-pub fn items(task: &Task, renderer: &Renderer) -> Result<Vec<Item>, RenderError> {
-    let Some(repeat) = &task.repeat else {
-        return Ok(vec![Item { renderer: renderer.clone(), iteration: Iteration::new() }]);
-    };
+/// Returns the variables of each item. A task without a loop has one item, with none.
+pub fn iterations(task: &Task, renderer: &Renderer) -> Result<Rc<[Iteration]>, RenderError> {
+    let Some(repeat) = &task.repeat else { return Ok(Rc::new([Iteration::new()])) };
     let iterations = match repeat.iterations(renderer) {
         // As in Ansible, `when: list is defined` may guard the loop itself.
         Err(_) if matches!(task.settings.first_false(renderer), Ok(Some(_))) => Vec::new(),
@@ -59,12 +59,11 @@ pub fn items(task: &Task, renderer: &Renderer) -> Result<Vec<Item>, RenderError>
     };
     let mut reads = renderer.reads();
     reads.secret_items = reads.secret;
-    drop(reads);
-    let item = |(at, iteration)| Item {
-        renderer: renderer.with_locals(&iteration).at_item(at),
-        iteration,
-    };
-    Ok(iterations.into_iter().enumerate().map(item).collect())
+    Ok(iterations.into())
+}
+
+pub fn for_item(renderer: &Renderer, iteration: &Iteration, number: usize) -> Renderer {
+    renderer.with_locals(iteration).at_item(number)
 }
 
 pub fn prepare(

@@ -32,6 +32,10 @@ impl Target {
         }
     }
 
+    pub fn is_same_login(&self, other: &Self) -> bool {
+        self.destination == other.destination && self.become_user() == other.become_user()
+    }
+
     /// Returns what a reviewed plan must find unchanged: the address, and the user to become.
     pub fn pins(&self) -> [String; 2] {
         let address = format!("{} {:?}", self.destination.address, self.destination.port);
@@ -99,7 +103,7 @@ impl Targets<'_> {
             let user = text(keyword(Type::Line, "become_user", settings.elevate_to.as_ref())?);
             let user = user.or_else(|| self.flags.elevate_to.clone());
             let own = Renderer::new(self.variables, host, &settings.scope);
-            self.resolve(host, &own, elevate, user)
+            self.variables.without_counting(host, || self.resolve(host, &own, elevate, user))
         })
     }
 

@@ -13,7 +13,7 @@ use crate::engine::job::Job;
 use crate::graph::{Progress, Stage};
 use crate::inventory::HostId;
 use crate::playbook::EdgeKind;
-use crate::render::{OtherHosts, Renderer};
+use crate::render::{Classes, OtherHosts, Renderer};
 use crate::step::StepId;
 
 pub struct Barriers<'a> {
@@ -34,10 +34,11 @@ pub struct RunOnce {
 }
 
 impl<'a> Barriers<'a> {
-    pub(super) fn new(job: &'a Job) -> Self {
+    pub(super) fn new(job: &'a Job, classes: &Classes) -> Self {
+        let takes_steps = |host: &HostId| !classes.is_member(*host);
         Self {
             job,
-            progress: Progress::new(&job.graph, &job.playbook, &job.rollouts),
+            progress: Progress::new(&job.graph, &job.playbook, &job.rollouts, takes_steps),
             awaited: RefCell::default(),
             run_once: RefCell::default(),
         }
@@ -90,6 +91,7 @@ impl<'a> Barriers<'a> {
         let stage = self.meeting_point(host, step, others);
         self.wait_for_edges(stage, |_| true).await;
         let mut reads = renderer.reads();
+        reads.awaited_hosts = reads.awaited_hosts.max(others);
         if reads.steps_to_come.is_empty() {
             let outside = self.job.playbook.outside_repeats(step);
             // Inside a repeated include, other hosts may be in any iteration, so all of it is yet to come.

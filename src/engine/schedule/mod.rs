@@ -42,7 +42,7 @@ impl<'a> Schedule<'a> {
             hosts,
             blocks,
             handlers: Handlers::new(context, mode, sessions),
-            barriers: Barriers::new(job),
+            barriers: Barriers::new(job, &context.variables.classes),
             slots: Slots::new(job.settings.forks),
         }
     }

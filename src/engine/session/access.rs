@@ -62,12 +62,12 @@ impl Access {
         let mut refusals = 0;
         loop {
             let slot = machine.busy.acquire().await.map_err(|_| RemoteError::Lost)?;
-            let idle = machine.idle.borrow().iter().position(|(user, _)| *user == self.user);
-            if let Some(at) = idle {
-                return Ok(BusyShell {
-                    shell: machine.idle.borrow_mut().swap_remove(at).1,
-                    _slot: slot,
-                });
+            if let Some(shell) = machine.idle.take(&self.user) {
+                return Ok(BusyShell { shell, _slot: slot });
+            }
+            if let Some(shell) = machine.idle.take_spare(&self.user).await {
+                machine.shells_opened.update(|count| count + 1);
+                return Ok(BusyShell { shell, _slot: slot });
             }
             if let Some(error) = machine.refused.borrow().get(&self.user) {
                 return Err(error.clone());
@@ -92,7 +92,7 @@ impl Access {
                 Err(RemoteError::NoSession) if refusals < MAX_REFUSALS => {
                     drop(slot);
                     let opened = machine.shells_opened.get();
-                    machine.idle.borrow_mut().retain(|(user, _)| *user == self.user);
+                    machine.idle.close_except(Some(&self.user));
                     sleep(Duration::from_millis(fastrand::u64(10..40) << refusals)).await;
                     let others_are_busy = machine.busy.available_permits() < MAX_BUSY_SHELLS
                         || machine.shells_opened.get() > opened;
@@ -116,9 +116,18 @@ impl Access {
         }
     }
 
+    /// Starts to open the shell that takes over from the lock's. None is opened ahead of a command,
+    /// which may change what a new shell starts with.
+    pub fn open_spare(&self) {
+        if let Some(Ok(connection)) = self.machine.connection.borrow().get() {
+            let open = || connection.shell(&self.run_as, &Script::default());
+            self.machine.idle.open_spare(&self.user, open);
+        }
+    }
+
     /// Takes back a shell that has answered all that it was asked.
     pub fn give_back(&self, shell: Shell) {
-        self.machine.idle.borrow_mut().push((self.user.clone(), shell));
+        self.machine.idle.put(&self.user, shell);
     }
 
     /// Sends all the scripts at once, so that they cost one round trip.

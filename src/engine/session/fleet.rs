@@ -94,7 +94,7 @@ impl Fleet {
     pub(super) async fn reconnect(&self, target: &Target) {
         let machine = self.machine(&target.destination);
         machine.locks.lock().await.clear();
-        machine.idle.take();
+        machine.idle.close_except(None);
         machine.refused.take();
         machine.connection.take();
         self.connect(&machine, target).await;
@@ -110,7 +110,7 @@ impl Fleet {
         let machine = self.machine(&target.destination);
         let _exclusive = machine.exclusive.lock().await;
         join_all(machine.locks.lock().await.drain().map(|(_, lock)| lock.release())).await;
-        machine.idle.take();
+        machine.idle.close_except(None);
         machine.refused.take();
         machine.states.take();
         machine.connection.take();

@@ -3,7 +3,7 @@
 //! It is a file of JSON lines that only grows, synced before the change that it announces. Beside
 //! it, `before/` keeps the content that changes replace. docs/reference/formats.md has the format.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Serialize, Serializer};
 
@@ -70,6 +70,19 @@ struct Line<'a> {
 
 /// A script that could not write the journal ends its stderr with this.
 const NOT_WRITTEN: &str = "the journal is not written";
+
+/// Returns the checks that go ahead of an entry for these actions. After another kind of action, or
+/// one on the same path, a path may well be different by the time of its own.
+pub fn checks_before<'a>(actions: impl IntoIterator<Item = &'a Action>) -> Script {
+    let (mut checks, mut paths) = (Script::default(), HashSet::new());
+    for action in actions {
+        let Action::File(file) = action else { break };
+        if paths.insert(&file.path) {
+            checks.part(&file.check_before_journal());
+        }
+    }
+    checks
+}
 
 /// The script exits if it fails. Otherwise it leaves the shell as it was, so that an action can follow it.
 pub fn append(identity: &Identity, run: &str, origin: Origin, events: &[Event<'_>]) -> Script {

@@ -39,6 +39,7 @@ impl<'a> Locks<'a> {
             None => {}
         }
         let shell = access.shell().await?.into_inner();
+        access.open_spare();
         access.trace("take the lock");
         let (lock, has_orphans) =
             Lock::take(shell, &self.context.id, self.context.host_name(host)).await?;

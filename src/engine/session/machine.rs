@@ -7,9 +7,10 @@ use std::rc::Rc;
 
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 
+use super::idle::IdleShells;
 use super::lock::Lock;
 use crate::host::{Footprint, State};
-use crate::remote::{Connection, RemoteError, RunAs, Shell};
+use crate::remote::{Connection, RemoteError, RunAs};
 use crate::step::StepId;
 
 /// Together with the lock's shell, this stays within sshd's default of ten sessions.
@@ -20,8 +21,7 @@ pub struct Machine {
     /// Reconnecting puts a new cell here.
     pub(super) connection: RefCell<Rc<OnceCell<Result<Connection, RemoteError>>>>,
     pub(super) login_user: RefCell<Option<String>>,
-    /// The shells that are not in use, each with its user.
-    pub(super) idle: RefCell<Vec<(String, Shell)>>,
+    pub(super) idle: IdleShells,
     pub(super) busy: Semaphore,
     pub(super) shells_opened: Cell<u64>,
     /// Why no shell could be had as each user, so that a wrong password is tried only once.
@@ -31,6 +31,8 @@ pub struct Machine {
     pub exclusive: Mutex<()>,
     /// Each user has a state of their own, since users may not see the same.
     pub states: RefCell<HashMap<String, State>>,
+    /// For how many upcoming items the next batch of probes is, if that has been narrowed.
+    pub look_ahead: Cell<Option<usize>>,
     /// The lock that each user has taken.
     pub(super) locks: Mutex<HashMap<String, Lock>>,
     /// The last planned step that changes something here, for users who have no state yet.
@@ -47,12 +49,13 @@ impl Machine {
         Self {
             connection: RefCell::default(),
             login_user: RefCell::default(),
-            idle: RefCell::default(),
+            idle: IdleShells::default(),
             busy: Semaphore::new(MAX_BUSY_SHELLS),
             shells_opened: Cell::new(0),
             refused: RefCell::default(),
             exclusive: Mutex::default(),
             states: RefCell::default(),
+            look_ahead: Cell::default(),
             locks: Mutex::default(),
             last_planned: Cell::new(None),
             boot_id: RefCell::default(),
@@ -74,6 +77,12 @@ impl Machine {
         for state in self.states.borrow_mut().values_mut() {
             state.plan_unseen(Footprint::Anything, step);
         }
+    }
+
+    /// A shell keeps the groups, limits and environment that it started with, so after a change of
+    /// those each user needs a new one.
+    pub fn close_idle_shells(&self) {
+        self.idle.close_except(None);
     }
 
     pub(super) fn forget_observations(&self) {

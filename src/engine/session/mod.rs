@@ -8,6 +8,7 @@ pub(super) mod disconnect;
 pub(super) mod disk_faults;
 pub(super) mod fleet;
 pub(super) mod gateway;
+mod idle;
 pub(super) mod journal;
 pub(super) mod lock;
 pub(super) mod locks;

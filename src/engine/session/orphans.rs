@@ -26,7 +26,9 @@ done <"$1"; return 0; }
 "#;
 
 /// Without these, a shell that writes to a dead connection or is stopped skips its clean-up.
-const TRAPS: &str = "trap 'exit 141' PIPE; trap 'exit 143' TERM\n";
+pub fn traps() -> Script {
+    sh!("trap 'exit 141' PIPE; trap 'exit 143' TERM\n")
+}
 
 const LOCK_LOST: &str = "another run of enlist has taken this host over, so this one stops here";
 
@@ -80,7 +82,7 @@ fn functions() -> Script {
 /// lock and then reads the list. So however late the script arrives, one sees the other. A
 /// process that goes on changing the host after its script calls `enlist_enter` too.
 pub fn prelude(owner: Option<&LockOwner>, task: &str) -> Script {
-    let traps = Script::from_code(TRAPS);
+    let traps = traps();
     let Some(LockOwner { folder, run, process }) = owner else { return traps };
     let task: String = task.chars().filter(|it| !it.is_control()).take(80).collect();
     sh! {

@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 use tokio::sync::MutexGuard;
 
 use super::attempt::Attempt;
+use super::look_ahead;
 use super::send::send;
 use super::task_run::{TaskRun, TaskSession};
 use crate::engine::job::prepare::Background;
@@ -64,6 +65,13 @@ pub async fn act(
             send(task, permit, session, std::mem::take(&mut entry), action, &decision).await;
         if session.ready.is_on_controller {
             inputs::note_any_written();
+            task.renderer.empty_loop_cache();
+        }
+        if !session.access.with_state(|state| state.prediction_lasts(action)) {
+            session.access.machine.look_ahead.set(Some(look_ahead::NEAREST));
+        }
+        if action.may_change_logins() {
+            session.access.machine.close_idle_shells();
         }
         let machine = &session.access.machine;
         let retaken = if only_commands { Some(machine.exclusive.lock().await) } else { None };
@@ -167,12 +175,7 @@ async fn announce(
     let TaskSession { sessions, access, ready, .. } = session;
     if let [Action::File(_), ..] = decision.actions[..] {
         let (run, origin) = (&task.context.id, task.job.origin);
-        let mut checks = Script::default();
-        // After another kind of action, a path may well be different by the time of its own.
-        for action in &decision.actions {
-            let Action::File(file) = action else { break };
-            checks.part(&file.check_before_journal());
-        }
+        let checks = journal::checks_before(&decision.actions);
         let entry =
             access.with_state(|state| journal::append(&state.identity, run, origin, &changes));
         return Ok(sh!(checks, entry));
@@ -182,7 +185,7 @@ async fn announce(
 }
 
 /// The action may have started, so it is not sent again.
-async fn after_disconnect(session: &TaskSession<'_>, action: &Action, stop: Stop) -> Stop {
+pub async fn after_disconnect(session: &TaskSession<'_>, action: &Action, stop: Stop) -> Stop {
     let TaskSession { sessions, access, ready, .. } = session;
     let stop = sessions.explain(&ready.target, stop).await;
     if let Some(timeout) = action.credentials().iter().map(|kind| kind.longest_use()).max() {

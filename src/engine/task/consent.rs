@@ -74,6 +74,14 @@ impl Consent {
     }
 }
 
+/// Whether the reviewed plan, if there is one, has all these actions.
+pub fn is_approved(task: &TaskRun<'_>, actions: &[Action]) -> bool {
+    let (host, number) = (task.context.host_name(task.host), task.job.numbers.get(task.step));
+    task.job.review.approval().is_none_or(|approval| {
+        actions.iter().all(|action| approval.allows(host, number, &Signature::of(action)))
+    })
+}
+
 /// Asks whether a render may read inputs that the plan has no record of.
 pub async fn allow_inputs(task: &TaskRun<'_>, refused: BTreeSet<Input>) -> Result<(), InputError> {
     let summary = format!("read {}, which the plan did not record", listed(&refused));

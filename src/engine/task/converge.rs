@@ -3,11 +3,12 @@
 
 use tokio::time::Instant;
 
-use super::act::{Acted, act};
+use super::act::{Acted, act, after_disconnect};
 use super::attempt::Attempt;
+use super::combined::Fate;
 use super::consent::{Approved, Consent};
 use super::task_run::{TaskRun, TaskSession};
-use super::{observe, predict};
+use super::{combine, observe, predict};
 use crate::engine::job::prepare::Ready;
 use crate::engine::outcome::record::Status;
 use crate::engine::outcome::stop::Stop;
@@ -24,6 +25,18 @@ pub async fn converge(
     ready: &Ready,
     resource: &dyn Resource,
 ) -> Result<Attempt, Stop> {
+    let (mut consent, mut conflicts, mut is_partly_done) = (Consent::default(), 0, false);
+    let mut may_combine = true;
+    match task.run.combined.take(task.host, task.step, Some(task.item.get())) {
+        Some(Fate::Done { decision, opened }) => {
+            return Ok(combine::report(task, *decision, &opened));
+        }
+        Some(Fate::Failed { conflict, is_partly_done: has_changed }) => {
+            (may_combine, is_partly_done) = (false, has_changed);
+            conflict.into_iter().for_each(|(path, actions)| consent.note_conflict(path, &actions));
+        }
+        None => {}
+    }
     let target = &ready.target;
     if let Some(wait) = resource.connection_wait() {
         task.unless_interrupted(Box::pin(wait::for_connection(sessions, target, wait))).await??;
@@ -40,7 +53,6 @@ pub async fn converge(
     let is_check_mode = task.check_mode() == Some(true) && task.definition.fallback.is_none();
     let permit = task.run.mode.permit().filter(|_| !is_check_mode);
     let mut round = task.first_round(permit.is_none());
-    let (mut consent, mut conflicts, mut is_partly_done) = (Consent::default(), 0, false);
     let mut waiting_since: Option<Instant> = None;
     // A change that has been made, and that the module wants to see in force.
     let mut to_recheck: Option<Attempt> = None;
@@ -127,6 +139,23 @@ pub async fn converge(
         let changes_host = decision.actions.iter().any(|action| action.site() == Site::Host);
         if changes_host && sessions.locks.take(permit, &session.access, target.host).await? {
             continue;
+        }
+        if std::mem::take(&mut may_combine) {
+            let sent = combine::send_with_later_items(task, permit, &session, resource, &decision);
+            match Box::pin(sent).await {
+                Ok(None) => {}
+                Ok(Some(Fate::Done { .. })) => return Ok(combine::report(task, decision, &[])),
+                Ok(Some(Fate::Failed { conflict, is_partly_done: has_changed })) => {
+                    is_partly_done = has_changed;
+                    conflict.into_iter().for_each(|(path, all)| consent.note_conflict(path, &all));
+                    continue;
+                }
+                Err(stop) if stop.is_disconnect() => {
+                    drop(exclusive);
+                    return Err(after_disconnect(&session, &decision.actions[0], stop).await);
+                }
+                Err(stop) => return Err(stop),
+            }
         }
         let Decision { recheck, is_preparation, has_more_rounds, .. } = decision;
         let attempt = match act(task, permit, &session, decision, exclusive).await? {

@@ -17,7 +17,7 @@ use crate::modules::{Decision, Resource, Work};
 use crate::playbook::{PlaybookFile, Task};
 use crate::render::{Binding, RenderError, Renderer};
 
-pub async fn run_with_retries(task: &TaskRun<'_>, item: &Item) -> Attempt {
+pub async fn run_with_retries(task: &TaskRun<'_>, item: &Item<'_>) -> Attempt {
     let definition = task.definition;
     let mut tries = 0;
     loop {
@@ -52,7 +52,7 @@ pub async fn run_with_retries(task: &TaskRun<'_>, item: &Item) -> Attempt {
     }
 }
 
-async fn try_once(task: &TaskRun<'_>, item: &Item) -> Attempt {
+async fn try_once(task: &TaskRun<'_>, item: &Item<'_>) -> Attempt {
     let prepare = || {
         let prepared = prepare::prepare(task.context, task.host, task.definition, &item.renderer)?;
         if let Prepared::Ready(_) = prepared {
@@ -259,7 +259,7 @@ fn may_be_on_controller(task: &Task) -> bool {
 async fn apply_conditions(
     task: &TaskRun<'_>,
     attempt: &mut Attempt,
-    item: &Item,
+    item: &Item<'_>,
     tries: u64,
 ) -> Result<Option<Duration>, RenderError> {
     let definition = task.definition;

@@ -10,7 +10,7 @@ use super::digests;
 use super::task_run::TaskRun;
 use super::validate::words_in_jinja;
 use crate::engine::outcome::record::{Detail, Location, Status};
-use crate::modules::{Argument, Diff, Listing, hide_secrets_in};
+use crate::modules::{Argument, Diff, Listing, ModuleKind, hide_secrets_in};
 use crate::render::jinja::{self, Syntax};
 use crate::render::{RenderError, Renderer};
 use crate::secrets::{HIDDEN, hide_passwords_in};
@@ -32,7 +32,11 @@ pub fn all_arguments(task: &TaskRun<'_>, renderer: &Renderer) -> Arc<Arguments> 
         hide_passwords_in(&mut value);
         Some((argument.name.clone(), if argument.param.secret { HIDDEN.into() } else { value }))
     });
-    task.run.arguments.intern(task.step, visible.collect())
+    // The items of a loop may each have a longer version of one list.
+    match task.definition.module.kind {
+        ModuleKind::SetFact if task.definition.repeat.is_some() => Arc::new(visible.collect()),
+        _ => task.run.arguments.intern(task.step, visible.collect()),
+    }
 }
 
 /// Adds the list to a planned item that has, or may have, something to do.

@@ -1,22 +1,24 @@
 //! Takes a task through the items of its loop.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::attempt::Attempt;
+use super::combined::Fate;
 use super::render::{self, Truth};
 use super::task_run::TaskRun;
-use super::{fallback, item, possible_inputs, preview, validate};
+use super::{combine, fallback, item, possible_inputs, preview, secrets, validate};
 use crate::engine::job::keywords;
 use crate::engine::job::prepare::{self, Item};
 use crate::engine::outcome::record::{Certainty, Status};
 use crate::engine::outcome::stop::Stop;
 use crate::engine::schedule::handlers::Due;
-use crate::modules::Type;
+use crate::modules::{ModuleKind, Type};
 use crate::render::{Binding, RenderError, Renderer, jinja};
 use crate::step::StepId;
 
 pub async fn run_items(task: &TaskRun<'_>) -> Vec<Attempt> {
-    let items = || prepare::items(task.definition, &task.renderer);
+    let items = || prepare::iterations(task.definition, &task.renderer);
     let items = match render::in_step_with_others(task, items).await {
         Ok(items) => items,
         Err(error) => return vec![without_items(task, error).await],
@@ -27,14 +29,20 @@ pub async fn run_items(task: &TaskRun<'_>) -> Vec<Attempt> {
         _ => None,
     };
     let mut attempts: Vec<Attempt> = Vec::new();
-    for mut item in items {
-        if let Some(last) = attempts.last() {
+    task.iterations.replace(Rc::clone(&items));
+    for (number, iteration) in items.iter().enumerate() {
+        task.item.set(number);
+        let mut item =
+            Item { renderer: prepare::for_item(&task.renderer, iteration, number), iteration };
+        if let Some(last) = attempts.last_mut() {
             if let Err(stop) = pause(task, &item).await {
                 attempts.push(Attempt::stopped(stop));
                 break;
             }
             if let Some(name) = &task.definition.register {
                 item.renderer = item.renderer.with_local(name, last.binding(task.step));
+            } else {
+                drop_facts(task, last);
             }
         }
         let mut attempt = match waits_for {
@@ -59,7 +67,28 @@ pub async fn run_items(task: &TaskRun<'_>) -> Vec<Attempt> {
             }
         }
     }
+    // A step that ran at the same time may have changed a variable, so that an item was passed over.
+    while let Some(fate) = task.run.combined.take(task.host, task.step, None) {
+        if let Fate::Done { decision, opened } = fate {
+            let mut attempt = combine::report(task, *decision, &opened);
+            attempt.detail.actions = task.actions.take();
+            attempts.push(attempt);
+        }
+    }
     attempts
+}
+
+/// A loop that adds to a list would otherwise keep each version of it.
+fn drop_facts(task: &TaskRun<'_>, attempt: &mut Attempt) {
+    const KEPT_BYTES: usize = 4096;
+    let facts = attempt.result.as_ref().and_then(|result| result.get("ansible_facts"));
+    if task.definition.module.kind == ModuleKind::SetFact
+        && facts.is_some_and(|facts| jinja::weight(facts) > KEPT_BYTES)
+    {
+        secrets::remember_facts(task, attempt);
+        attempt.result.iter_mut().for_each(|result| drop(result.remove("ansible_facts")));
+        attempt.detail.arguments = None;
+    }
 }
 
 /// Handles a loop whose items could not be rendered. The task's other arguments can still be
@@ -85,7 +114,7 @@ fn with_unknown_item(task: &TaskRun<'_>, waits_for: StepId) -> Renderer {
 async fn ends_loop(
     task: &TaskRun<'_>,
     attempt: &Attempt,
-    item: &Item,
+    item: &Item<'_>,
 ) -> Result<Truth, RenderError> {
     match &task.definition.repeat {
         _ if attempt.detail.status == Status::Unreachable => Ok(Truth::Known(true)),
@@ -97,8 +126,8 @@ async fn ends_loop(
 }
 
 /// Pauses between two items. A plan only checks the keyword.
-async fn pause(task: &TaskRun<'_>, item: &Item) -> Result<(), Stop> {
-    if task.context.interrupt.is_set() {
+async fn pause(task: &TaskRun<'_>, item: &Item<'_>) -> Result<(), Stop> {
+    if task.run.is_interrupted(task.host) {
         return Err(Stop::Interrupted);
     }
     let Some(node) = task.definition.repeat.as_ref().and_then(|repeat| repeat.pause.as_ref())
@@ -120,7 +149,7 @@ async fn pause(task: &TaskRun<'_>, item: &Item) -> Result<(), Stop> {
     Ok(())
 }
 
-fn label(task: &TaskRun<'_>, item: &Item) -> Option<String> {
+fn label(task: &TaskRun<'_>, item: &Item<'_>) -> Option<String> {
     let repeat = task.definition.repeat.as_ref()?;
     let label = repeat.label.as_ref().and_then(|label| item.renderer.node(label).ok());
     label.as_ref().or(item.iteration.get(&repeat.variable)).map(jinja::to_text)

@@ -2,13 +2,16 @@
 //!
 //! [`execute`] takes the task through its items (`loops`). Each item is rendered and perhaps retried
 //! (`item`), and goes through rounds (`converge`) in which its module asks for probes (`observe`)
-//! and decides. A plan then predicts the actions (`predict`), and an apply runs them (`act`, `send`).
+//! and decides. A plan then predicts the actions (`predict`), and an apply runs them (`act`, `send`),
+//! if it can in one script with those of the next items (`combine`).
 
 mod act;
 mod ansible;
 mod argument_cache;
 pub(super) mod attempt;
 mod collect;
+mod combine;
+mod combined;
 mod consent;
 mod converge;
 mod digests;
@@ -21,7 +24,9 @@ mod gather;
 pub(super) mod grouping;
 mod item;
 mod listing;
+mod look_ahead;
 mod loops;
+pub(super) mod members;
 mod meta;
 mod notify;
 mod observe;
@@ -38,9 +43,11 @@ pub(super) mod task_run;
 mod trace;
 mod transcribe;
 mod transcript;
+mod upcoming;
 mod validate;
 
 use self::attempt::Attempt;
+use self::members::OwnReads;
 use self::task_run::TaskRun;
 use crate::engine::job::keywords;
 use crate::engine::outcome::record::{Certainty, LOOKUP_ON_CONTROLLER, Record, Status};
@@ -57,11 +64,12 @@ pub async fn execute(task: TaskRun<'_>) -> bool {
     let (task, recorder) = (&task, &task.context.recorder);
     let (definition, settings) = (task.definition, &task.definition.settings);
     let Schedule { hosts, failures, handlers, .. } = &task.run.schedule;
+    let own_reads = OwnReads::of(task.context, task.host);
     let throttle = throttle(task);
     if let Ok(throttle) = throttle {
         task.slots.take(throttle).await;
     }
-    if task.context.interrupt.is_set() {
+    if task.run.is_interrupted(task.host) {
         return false;
     }
     recorder.observer.started(task.host, task.step);
@@ -70,6 +78,9 @@ pub async fn execute(task: TaskRun<'_>) -> bool {
         Ok(_) => loops::run_items(task).await,
         Err(error) => vec![Attempt::stopped(error.into())],
     };
+    if task.run.mode.is_offline() {
+        Box::pin(members::check(task, &attempts, own_reads)).await;
+    }
     attempts.iter_mut().for_each(|attempt| attempt.detail.is_uncounted = definition.meta.is_some());
     if let Some(first) = attempts
         .first_mut()
@@ -121,7 +132,7 @@ pub async fn execute(task: TaskRun<'_>) -> bool {
     }
     secrets::remember(task, &attempts);
     let timing = Some(start..recorder.elapsed());
-    recorder.record(Record { timing, ..result::record(task, attempts, status, certainty) });
+    task.run.record(Record { timing, ..result::record(task, attempts, status, certainty) });
     goes_on
 }
 

@@ -67,7 +67,7 @@ pub async fn conditions(
     task: &TaskRun<'_>,
     conditions: &[Node],
     attempt: &Attempt,
-    item: &Item,
+    item: &Item<'_>,
 ) -> Result<Truth, RenderError> {
     let renderer = match &task.definition.register {
         Some(name) => item.renderer.with_local(name, attempt.binding(task.step)),

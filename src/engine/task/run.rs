@@ -1,11 +1,14 @@
 //! What the tasks of one run share.
 
 use super::argument_cache::ArgumentCache;
+use super::combined::Combined;
 use super::fact_requests::FactRequests;
 use super::fallback_state::Fallbacks;
 use super::fetched::FetchedFiles;
+use super::members::Members;
 use super::transcript::Transcript;
 use crate::engine::job::context::Context;
+use crate::engine::outcome::record::Record;
 use crate::engine::schedule::Schedule;
 use crate::engine::session::Sessions;
 use crate::engine::session::mode::Mode;
@@ -21,6 +24,8 @@ pub struct Run<'a> {
     pub sessions: Option<&'a Sessions<'a>>,
     pub schedule: Schedule<'a>,
     pub transcript: Transcript,
+    pub members: Members,
+    pub combined: Combined,
     pub(super) fetched: FetchedFiles,
     pub(super) arguments: ArgumentCache,
     pub(super) fact_requests: FactRequests,
@@ -39,6 +44,8 @@ impl<'a> Run<'a> {
             sessions,
             schedule: Schedule::new(context, mode, sessions),
             transcript: Transcript::default(),
+            members: Members::default(),
+            combined: Combined::default(),
             fetched: FetchedFiles::new(&context.job.playbook),
             arguments: ArgumentCache::default(),
             fact_requests: FactRequests::new(&context.job.playbook),
@@ -52,6 +59,17 @@ impl<'a> Run<'a> {
             Some(_) => self.context.running_renderer(host, step, settings),
             None => self.context.renderer_at(host, step, settings),
         }
+    }
+
+    /// After an interrupt, a host still reports the changes that it has made ahead of their tasks.
+    pub fn is_interrupted(&self, host: HostId) -> bool {
+        self.context.interrupt.is_set() && !self.combined.is_ahead(host)
+    }
+
+    /// Records a step's result, for the members of the host's class too.
+    pub fn record(&self, record: Record) {
+        self.members.share(self.context, &record);
+        self.context.recorder.record(record);
     }
 
     /// Returns the sessions only if the run is a plan.

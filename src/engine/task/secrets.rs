@@ -47,6 +47,7 @@ fn runs_a_program(task: &Task) -> bool {
 
 /// Tells the run which secrets a finished task has read, and in which files it has left them.
 pub fn remember(task: &TaskRun<'_>, attempts: &[Attempt]) {
+    attempts.iter().for_each(|attempt| remember_facts(task, attempt));
     let (definition, has_no_log, is_secret) =
         (task.definition, task.has_no_log(), task.is_secret());
     let (files, mut known) = (task.files.take(), task.context.recorder.secrets.borrow_mut());
@@ -55,9 +56,6 @@ pub fn remember(task: &TaskRun<'_>, attempts: &[Attempt]) {
     let met = std::mem::take(&mut *task.context.variables.secrets_met());
     met.iter().chain(&task.renderer.reads().secrets).for_each(|it| known.add(it));
     for result in attempts.iter().filter_map(|attempt| attempt.result.as_ref()) {
-        let set =
-            result.get("ansible_facts").filter(|_| definition.module.kind == ModuleKind::SetFact);
-        set.iter().flat_map(|it| secrets_in(it, false)).for_each(|it| known.add(&it));
         let stat = |key| result.get("stat")?.get(key)?.as_str();
         if stat("path").is_some_and(|path| known.files.contains(path)) {
             known.add(stat("checksum").unwrap_or_default());
@@ -87,6 +85,14 @@ pub fn remember(task: &TaskRun<'_>, attempts: &[Attempt]) {
             known.add(&text);
         }
     }
+}
+
+/// Tells the run of the secrets that an item of `set_fact` has set.
+pub fn remember_facts(task: &TaskRun<'_>, attempt: &Attempt) {
+    let result =
+        attempt.result.as_ref().filter(|_| task.definition.module.kind == ModuleKind::SetFact);
+    let found = result.and_then(|it| it.get("ansible_facts")).map(|it| secrets_in(it, false));
+    found.iter().flatten().for_each(|it| task.context.recorder.secrets.borrow_mut().add(it));
 }
 
 /// This goes by the `mode` argument, since the task may never get as far as the host.

@@ -86,6 +86,7 @@ pub async fn send(
             let reply = controller::run(&action.script(), input).await;
             if let Action::Save(save) = action {
                 inputs::note_written(Path::new(&save.path));
+                task.renderer.empty_loop_cache();
             }
             return reply.map_err(|error| Stop::Failed(format!("cannot run sh: {error}")));
         }
@@ -148,7 +149,7 @@ async fn send_command(
     check_lock_was_kept(reply.await?)
 }
 
-async fn prelude(task: &TaskRun<'_>, session: &TaskSession<'_>) -> Script {
+pub async fn prelude(task: &TaskRun<'_>, session: &TaskSession<'_>) -> Script {
     let name = &task.job.playbook.step(task.step).name;
     session.sessions.locks.prelude(&session.access, session.ready.target.host, name).await
 }

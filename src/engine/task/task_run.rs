@@ -1,6 +1,7 @@
 //! The state of one task on one host, which the other files of this folder work on.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
@@ -22,7 +23,7 @@ use crate::engine::session::deadline::Deadline;
 use crate::host::{Action, CleanUp, Round, Site};
 use crate::inventory::{HostId, connection};
 use crate::modules::Decision;
-use crate::playbook::Task;
+use crate::playbook::{Iteration, Task};
 use crate::render::{Binding, OtherHosts, RenderError, Renderer, Stored, jinja};
 use crate::source::{Node, inputs};
 use crate::step::StepId;
@@ -43,6 +44,9 @@ pub struct TaskRun<'a> {
     /// Under `run_once`, the hosts of the batch, which all get the task's result.
     batch: &'a [HostId],
     pub(super) slots: TaskSlots<'a>,
+    /// The variables of each of the task's items, and the number of the current one.
+    pub(super) iterations: RefCell<Rc<[Iteration]>>,
+    pub(super) item: Cell<usize>,
     /// The actions that the current item has planned or started.
     pub(super) actions: RefCell<Vec<ActionRecord>>,
     /// What must be removed when the current item ends, however it ends.
@@ -71,6 +75,11 @@ impl<'a> TaskSession<'a> {
     }
 }
 
+/// A task that is retried must see what has changed since its last try.
+fn with_cache(renderer: Renderer, task: &Task) -> Renderer {
+    if task.repeat.is_some() && task.retry.is_none() { renderer.for_a_loop() } else { renderer }
+}
+
 impl<'a> TaskRun<'a> {
     pub fn new(run: &'a Run<'a>, host: HostId, step: StepId, definition: &'a Task) -> Self {
         Self {
@@ -81,10 +90,12 @@ impl<'a> TaskRun<'a> {
             step,
             position: step,
             definition,
-            renderer: run.renderer(host, step, &definition.settings),
+            renderer: with_cache(run.renderer(host, step, &definition.settings), definition),
             due: None,
             batch: &[],
             slots: TaskSlots::new(&run.schedule.slots),
+            iterations: RefCell::default(),
+            item: Cell::default(),
             actions: RefCell::default(),
             clean_ups: RefCell::default(),
             files: RefCell::default(),
@@ -96,16 +107,44 @@ impl<'a> TaskRun<'a> {
 
     pub fn in_flush(self, flush: StepId, due: Due) -> Self {
         let renderer = self.run.renderer(self.host, flush, &self.definition.settings);
-        Self { position: flush, due: Some(due), renderer, ..self }
+        Self {
+            position: flush,
+            due: Some(due),
+            renderer: with_cache(renderer, self.definition),
+            ..self
+        }
+    }
+
+    /// Returns a task of this host whose turn has not come, so that its lookups have no effects.
+    pub(super) fn ahead(&self, step: StepId, definition: &'a Task) -> Self {
+        let position = if step == self.step { self.position } else { step };
+        let renderer = self.context.renderer_at(self.host, position, &definition.settings);
+        let task = Self::new(self.run, self.host, step, definition);
+        Self { position, renderer: with_cache(renderer, definition), ..task }
+    }
+
+    /// Returns the same task for a member of the class that this host represents.
+    pub(super) fn for_member(&self, host: HostId) -> Self {
+        let task = Self::new(self.run, host, self.step, self.definition);
+        match self.due {
+            Some(due) => task.in_flush(self.position, due),
+            None => task,
+        }
     }
 
     pub fn on_behalf_of(self, batch: &'a [HostId]) -> Self {
         Self { batch, ..self }
     }
 
+    /// Whether the task runs once for all hosts of its batch.
+    pub(super) fn is_for_all(&self) -> bool {
+        !self.batch.is_empty()
+    }
+
     /// Returns the hosts that get the task's result.
     pub(super) fn hosts(&self) -> impl Iterator<Item = HostId> {
-        self.batch.iter().copied().chain([self.host])
+        let classes = &self.context.variables.classes;
+        self.batch.iter().copied().filter(|host| !classes.is_member(*host)).chain([self.host])
     }
 
     /// Returns the hosts that get the facts and the variables which the task's module sets.

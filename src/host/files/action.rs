@@ -83,6 +83,24 @@ impl FileAction {
             && !matches!(self.op, FileOp::Copy { .. } | FileOp::Touch)
     }
 
+    /// Whether its script has all that it needs, runs no program of the playbook's, and deletes nothing.
+    pub(in crate::host) fn is_self_contained(&self) -> bool {
+        match &self.op {
+            FileOp::Write { content, options, .. } => {
+                content.inline_text().is_some() && options.validate.is_none()
+            }
+            FileOp::MakeDirectory(_) | FileOp::Link { .. } | FileOp::SetAttributes(_) => true,
+            _ => false,
+        }
+    }
+
+    /// If both write the same file, returns one write that leaves what the second would.
+    pub fn overwritten_by(&self, next: &Self) -> Option<Self> {
+        let is_write = |it: &Self| matches!(it.op, FileOp::Write { .. });
+        (self.path == next.path && is_write(self) && is_write(next))
+            .then(|| Self { op: next.op.clone(), ..self.clone() })
+    }
+
     fn has_other_names(&self) -> bool {
         self.replaces_a_file() && self.before.as_ref().is_some_and(Entry::has_other_names)
     }

@@ -3,7 +3,7 @@
 //! A host's state is stored by path, so a change through one path makes the state of the other out
 //! of date.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Entry, Kind, RealPath};
 use crate::host::{Observation, Probe, State};
@@ -25,6 +25,18 @@ impl ChangedInodes {
     }
 }
 
+/// The paths at which each inode has been seen.
+#[derive(Debug, Clone, Default)]
+pub struct ObservedInodes(HashMap<Inode, HashSet<RealPath>>);
+
+impl ObservedInodes {
+    pub(in crate::host) fn note(&mut self, path: &RealPath, entry: &Entry) {
+        if let Some(inode) = inode(entry) {
+            self.0.entry(inode).or_default().insert(path.clone());
+        }
+    }
+}
+
 /// A hard link is not an alias, since a write replaces the file at its path.
 fn inode(entry: &Entry) -> Option<Inode> {
     let measured = entry.measured.filter(|it| entry.kind == Kind::Directory || it.links == 1)?;
@@ -40,12 +52,8 @@ impl State {
 
     /// Whether this path, or a directory above it, has also been observed under another name.
     pub(in crate::host) fn has_alias(&self, path: &RealPath) -> bool {
-        let own = self.inodes_on_the_way_to(path);
-        self.observations().any(|observed| match observed {
-            (Probe::Entry(other), Observation::Entry(Some(entry))) => {
-                own.iter().any(|(own, path)| Some(*own) == inode(entry) && path != other)
-            }
-            _ => false,
+        self.inodes_on_the_way_to(path).iter().any(|(inode, path)| {
+            self.observed_inodes.0.get(inode).is_some_and(|all| all.iter().any(|it| it != path))
         })
     }
 

@@ -19,6 +19,7 @@ pub mod tar;
 mod tree;
 
 pub use action::{FileAction, FileOp};
+pub(super) use aliases::ObservedInodes;
 pub use checksum::{Algorithm, Checksum};
 pub use content::{Content, sha256, sha256_of};
 pub use download::{Download, curl_setting};

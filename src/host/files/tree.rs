@@ -1,6 +1,6 @@
 //! The files that earlier actions produce, which override those that were observed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::aliases::ChangedInodes;
 use super::{Content, Entry, Found, Kind, RealPath};
@@ -8,7 +8,7 @@ use crate::step::StepId;
 
 #[derive(Debug, Clone, Default)]
 pub struct FileTree {
-    known: HashMap<RealPath, Predicted>,
+    known: BTreeMap<RealPath, Predicted>,
     /// The directories in which a planned step creates a backup whose name is not known yet.
     pub(super) gains_backup: HashMap<RealPath, StepId>,
     /// The last planned step that may remove one of a file's hard links.
@@ -53,8 +53,14 @@ impl FileTree {
     }
 
     pub(super) fn names_in(&self, directory: &RealPath) -> impl Iterator<Item = &str> {
-        let is_inside = move |path: &&RealPath| *path != directory && path.parent() == *directory;
-        self.known.keys().filter(is_inside).map(RealPath::name)
+        self.below(directory).filter(move |path| path.parent() == *directory).map(RealPath::name)
+    }
+
+    fn below(&self, directory: &RealPath) -> impl Iterator<Item = &RealPath> {
+        // These sort together, right after the shortest name.
+        let start = directory.child("\0");
+        let paths = self.known.range(start..).map(|(path, _)| path);
+        paths.take_while(move |path| path.is_below(directory))
     }
 
     pub(super) fn set(&mut self, path: &RealPath, entry: Entry, source: ContentSource) {
@@ -74,7 +80,9 @@ impl FileTree {
     }
 
     pub(in crate::host) fn remove(&mut self, path: &RealPath) {
-        self.known.retain(|known, _| !known.is_below(path));
+        for below in Vec::from_iter(self.below(path).cloned()) {
+            self.known.remove(&below);
+        }
         self.known.insert(path.clone(), Predicted { entry: None, source: ContentSource::Empty });
     }
 }

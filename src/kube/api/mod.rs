@@ -18,6 +18,7 @@ pub mod lease;
 pub mod metadata;
 pub mod network_policy;
 pub mod node;
+mod node_summaries;
 pub mod object;
 pub mod patch;
 pub mod placement;
@@ -90,6 +91,27 @@ pub fn get<T: DeserializeOwned>(host: &View<'_>, path: &str) -> Result<Option<T>
 /// Reads the objects at an API path. The listing is empty if the server does not have their kind.
 pub fn list<T: DeserializeOwned>(host: &View<'_>, path: &str) -> Result<Listing<T>, Halt> {
     Ok(list_if_served(host, path)?.unwrap_or_default())
+}
+
+/// Like [`list`], for objects that in a large cluster are more than one reply may have. `path` has no
+/// query.
+fn list_in_pages<T: DeserializeOwned>(host: &View<'_>, path: &str) -> Result<Listing<T>, Halt> {
+    let (mut pages, mut next) = (Vec::new(), Some(format!("{path}?limit=1000")));
+    // This is decided again for each page, so no page is parsed until all are there.
+    while let Some(page) = next.map(|path| get_json(host, &path)).transpose()?.flatten() {
+        next = continue_token(page).map(|token| format!("{path}?limit=1000&continue={token}"));
+        pages.push(page);
+    }
+    let parse = |all: Listing<T>, page| Ok(all.chain(Listing::parse(page, path)?));
+    pages.into_iter().try_fold(Listing::default(), parse)
+}
+
+/// A server writes a list's own metadata before its items.
+fn continue_token(page: &[u8]) -> Option<String> {
+    let start = String::from_utf8_lossy(&page[..memchr::memmem::find(page, br#""items":"#)?]);
+    let token = start.split_once(r#""continue":""#)?.1.split('"').next()?;
+    let encoded = percent_encoding::utf8_percent_encode(token, percent_encoding::NON_ALPHANUMERIC);
+    (!token.is_empty()).then(|| encoded.to_string())
 }
 
 fn list_if_served<T: DeserializeOwned>(

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::decode::non_empty;
 use super::metadata::{ConditionStatus, Conditions, Labels};
 use super::resources::Resources;
-use super::{Listing, ask, cordon, get, list, predict};
+use super::{Listing, ask, cordon, get, list, list_in_pages, node_summaries, predict};
 use crate::host::{Halt, Observation, Probe, View};
 use crate::kube::actions::{Taint, kubectl};
 use crate::kube::marks::Managed;
@@ -367,10 +367,18 @@ impl Node {
         Ok(get::<Object>(host, &path(name))?.map(Self::from))
     }
 
-    /// Lists every Node with its name. In a large cluster the reply is tens of megabytes.
+    /// Lists every Node with its name. In a large cluster that is tens of megabytes.
     pub fn list(host: &View<'_>) -> Result<Listing<(String, Self)>, Halt> {
-        let named = |object: Object| (object.metadata.name.clone(), object.into());
-        Ok(list(host, "/api/v1/nodes")?.map(named))
+        Ok(list_in_pages(host, "/api/v1/nodes")?.map(Self::with_name))
+    }
+
+    /// Like [`Self::list`], with only what [`crate::kube::overview::NodeState`] has.
+    pub fn summaries(host: &View<'_>) -> Result<Listing<(String, Self)>, Halt> {
+        Ok(node_summaries::list(host)?.map(Self::with_name))
+    }
+
+    fn with_name(object: Object) -> (String, Self) {
+        (object.metadata.name.clone(), object.into())
     }
 
     /// Lists a few Nodes, to learn what the cluster's nodes usually have.

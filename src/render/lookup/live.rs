@@ -32,6 +32,7 @@ impl Request<'_> {
     ) -> Result<String, RenderError> {
         let renderer = self.renderer;
         renderer.reads().uses_controller = true;
+        renderer.note_item_read();
         let Some(step) = renderer.occasion.step else {
             let error = InputError::new(
                 "this lookup runs only in a task, and this value is needed outside one",

@@ -126,10 +126,12 @@ mod tests {
     use crate::modules::testing::TestHost;
 
     fn sync(host: &mut TestHost, settings: &str, defaults: &str) -> String {
-        host.converge(&[
-            &format!("config_revert: {{path: ROOT/c.toml, record: ROOT/record, settings: {settings}, defaults: {defaults}}}"),
-            &format!("config_merge: {{path: ROOT/c.toml, settings: {settings}}}"),
-        ]);
+        let common = format!("path: ROOT/c.toml, settings: {settings}");
+        let revert =
+            format!("config_revert: {{{common}, record: ROOT/record, defaults: {defaults}}}");
+        host.apply(&revert).unwrap();
+        host.apply(&format!("config_merge: {{{common}}}")).unwrap();
+        assert!(host.apply(&revert).unwrap().actions.is_empty());
         host.text("c.toml")
     }
 
