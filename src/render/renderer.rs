@@ -499,7 +499,8 @@ impl Renderer {
         if let Some(step) = misses.unknown {
             // The render stopped at the unknown value, so look for a misspelt name after it.
             let required = jinja::required_variables(text, syntax);
-            return Err(match required.iter().find(|name| !context.defines(name)) {
+            let missing = || required.iter().find(|name| !context.defines(name));
+            return Err(match self.variables.without_counting(self.host, missing) {
                 Some(name) => RenderError::Undefined(self.undefined(&context, name, span)),
                 None => RenderError::Unknown(step),
             });

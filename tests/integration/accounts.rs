@@ -62,3 +62,15 @@ fn an_account_is_planned_made_used_changed_and_removed() {
     lab.apply(&linked).exits(1).says("which ann does not own");
     assert_eq!(lab.on("n1", "cat /etc/hostname"), "n1");
 }
+
+#[test]
+fn a_user_has_a_new_group_from_the_next_task_on() {
+    let lab = Lab::light(&["n1"]);
+    let tasks = "  - {stat: {path: /}, become: true, become_user: guest}
+  - user: {name: guest, groups: adm, append: true}
+  - {shell: id -nG | grep -w adm, become: true, become_user: guest}
+  - {stat: {path: /}, become: true, become_user: guest}
+  - command: usermod -aG staff guest
+  - {shell: id -nG | grep -w staff, become: true, become_user: guest}\n";
+    lab.apply(&crate::support::play(tasks)).succeeds();
+}

@@ -47,6 +47,16 @@ fn consecutive_changes_share_a_script_and_a_failure_stops_those_after_it() {
         ["1. before", "3. after"]
     );
 
+    let failing_loop = "  - {copy: {dest: '/srv/{{ item }}', content: x}, loop: [closed/f, one, two]}
+  - copy: {dest: /srv/after-the-loop, content: x}";
+    apply(failing_loop).exits(1);
+    lab.on("host", "test -e /srv/one; test -e /srv/two; test ! -e /srv/after-the-loop");
+    let empty_loop = "  - copy: {dest: /srv/three, content: x}
+  - {copy: {dest: '{{ item }}', content: x}, loop: [], register: nothing}
+  - {copy: {dest: /srv/unregistered, content: x}, when: nothing is not defined}";
+    apply(empty_loop).succeeds().counts("host", "changed=1");
+    lab.on("host", "test ! -e /srv/unregistered");
+
     lab.on("host", "umount /srv/closed");
     lab.write("undo.yml", play("  - undo: {part: files, all: true}"));
     lab.enlist("apply undo.yml --yes").succeeds();

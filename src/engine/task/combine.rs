@@ -218,7 +218,9 @@ fn follows_directly(first: &TaskRun<'_>, step: StepId) -> bool {
     let StepKind::Task(task) = &job.playbook.step(step).kind else { return false };
     // A handler is written to the journal before its first change, so only the first task's may come.
     let is_announced = task.notifies.iter().all(|it| first.definition.notifies.contains(it));
-    job.graph.before(step).eq([(earlier, &EdgeKind::Follows)])
+    !first.has_failed_item.get()
+        && job.playbook.step(earlier).task().is_none_or(|it| it.register.is_none())
+        && job.graph.before(step).eq([(earlier, &EdgeKind::Follows)])
         && !first.run.schedule.failures.is_checkpoint(earlier)
         && task.settings.branch_conditions == first.definition.settings.branch_conditions
         && (!job.selection.runs(step) || is_plain_task(task) && is_announced)

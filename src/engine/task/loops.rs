@@ -56,6 +56,7 @@ pub async fn run_items(task: &TaskRun<'_>) -> Vec<Attempt> {
         attempt.detail.item = label(task, &item);
         attempt.result.iter_mut().for_each(|result| result.extend(item.iteration.clone()));
         let ends = ends_loop(task, &attempt, &item).await;
+        task.has_failed_item.update(|failed| failed || attempt.detail.status.stops_the_host());
         attempts.push(attempt);
         match ends {
             Ok(Truth::Known(false)) => {}

@@ -47,6 +47,8 @@ pub struct TaskRun<'a> {
     /// The variables of each of the task's items, and the number of the current one.
     pub(super) iterations: RefCell<Rc<[Iteration]>>,
     pub(super) item: Cell<usize>,
+    /// A loop goes on after an item has failed, though the tasks after it will not run.
+    pub(super) has_failed_item: Cell<bool>,
     /// The actions that the current item has planned or started.
     pub(super) actions: RefCell<Vec<ActionRecord>>,
     /// What must be removed when the current item ends, however it ends.
@@ -96,6 +98,7 @@ impl<'a> TaskRun<'a> {
             slots: TaskSlots::new(&run.schedule.slots),
             iterations: RefCell::default(),
             item: Cell::default(),
+            has_failed_item: Cell::default(),
             actions: RefCell::default(),
             clean_ups: RefCell::default(),
             files: RefCell::default(),

@@ -232,6 +232,8 @@ fn preflight_and_doctor_name_each_obstacle_and_a_failed_join_is_undone() {
 
     lab.on("cp2", "systemctl restart kubelet; echo mine >/var/lib/etcd/backup.db");
     lab.wait_for("cp1", "kubectl get node cp2 | grep -w Ready");
+    // An API server cannot renew its entry while etcd has an alarm.
+    lab.wait_for("cp1", "kubectl get endpoints kubernetes | grep 198.18.1.1: && kubectl get --raw /readyz --server https://198.18.1.1:6443");
     lab.kubectl("label node cp2 node-role.kubernetes.io/control-plane=");
     lab.enlist("remove cp2 --control-plane --out remove.plan").succeeds();
     lab.bare("", "apply --plan remove.plan --yes").succeeds();
