@@ -64,7 +64,8 @@ pub async fn run(
 pub async fn check(job: &Job) -> Outcome {
     let mut apart = HashSet::new();
     loop {
-        let context = Context::new(job, job.classes(&apart), &(), watch::channel(false).1);
+        let context =
+            Context::new(job, job::classes::of(job, &apart), &(), watch::channel(false).1);
         let run = Run::new(&context, Mode::Offline, None);
         let outcome = drive_all(&run).await;
         let more = run.members.take_apart(&context, apart.is_empty());

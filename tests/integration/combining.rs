@@ -47,7 +47,8 @@ fn consecutive_changes_share_a_script_and_a_failure_stops_those_after_it() {
         ["1. before", "3. after"]
     );
 
-    let failing_loop = "  - {copy: {dest: '/srv/{{ item }}', content: x}, loop: [closed/f, one, two]}
+    let failing_loop =
+        "  - {copy: {dest: '/srv/{{ item }}', content: x}, loop: [closed/f, one, two]}
   - copy: {dest: /srv/after-the-loop, content: x}";
     apply(failing_loop).exits(1);
     lab.on("host", "test -e /srv/one; test -e /srv/two; test ! -e /srv/after-the-loop");

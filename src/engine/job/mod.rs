@@ -1,6 +1,6 @@
 //! Everything that a run needs, checked as far as it can be without running.
 
-mod classes;
+pub(super) mod classes;
 pub(super) mod context;
 pub(super) mod gateway;
 pub(super) mod interrupt;

@@ -6,6 +6,7 @@ pub(super) mod failures;
 pub(super) mod handlers;
 pub(super) mod hosts;
 pub(super) mod include;
+pub(super) mod members;
 pub(super) mod slots;
 
 use std::rc::Rc;

@@ -9,9 +9,10 @@ use std::rc::Rc;
 
 use super::attempt::Attempt;
 use super::combined::Fate;
+use super::decide::{decide_now, note_files};
 use super::task_run::{TaskRun, TaskSession};
 use super::upcoming::{Upcoming, UpcomingItem};
-use super::{consent, look_ahead, observe, send, trace};
+use super::{consent, look_ahead, send, trace};
 use crate::engine::job::prepare::{Prepared, Ready};
 use crate::engine::outcome::stop::Stop;
 use crate::engine::session::journal::{self, Event};
@@ -117,7 +118,7 @@ pub async fn send_with_later_items(
 
 /// Reports an item whose actions have run.
 pub fn report(task: &TaskRun<'_>, decision: Decision, opened: &[Found]) -> Attempt {
-    observe::note_files(task, opened, Some(&decision));
+    note_files(task, opened, Some(&decision));
     decision.actions.iter().for_each(|action| task.record_action(action));
     task.renderer.reads().volatile |= decision.is_volatile;
     task.adopt(decision)
@@ -202,7 +203,7 @@ fn decide(
     ready: &Ready,
 ) -> Option<(Decision, Vec<Found>)> {
     let Work::Resource(resource) = &ready.work else { return None };
-    let decided = observe::decide_now(session, resource.as_ref(), task.first_round(false));
+    let decided = decide_now(session, resource.as_ref(), task.first_round(false));
     let decision = decided.decision.ok()?;
     let reach = task.job.reaches[task.job.playbook.step(task.step).play].as_ref();
     let (module, host) = (task.definition.module.name(), (ready.target.host, &*ready.target.name));

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::observe::checked_decision;
+use super::decide::checked_decision;
 use super::task_run::{TaskRun, TaskSession};
 use super::trace;
 use super::upcoming::{Upcoming, UpcomingItem};
