@@ -19,6 +19,7 @@ pub mod metadata;
 pub mod network_policy;
 pub mod node;
 mod node_summaries;
+mod node_table;
 pub mod object;
 pub mod patch;
 pub mod placement;

@@ -1,4 +1,4 @@
-//! Nodes, read one at a time or as a table of a few fields.
+//! Nodes, read as whole objects.
 
 use std::collections::BTreeMap;
 
@@ -8,175 +8,15 @@ use serde_json::json;
 
 use super::decode::non_empty;
 use super::metadata::{ConditionStatus, Conditions, Labels};
+use super::node_table::CONTROL_PLANE_LABELS;
+pub use super::node_table::*;
 use super::resources::Resources;
-use super::{Listing, ask, cordon, get, list, list_in_pages, node_summaries, predict};
+use super::{Listing, cordon, get, list, list_in_pages, node_summaries, predict};
 use crate::host::{Halt, Observation, Probe, View};
-use crate::kube::actions::{Taint, kubectl};
+use crate::kube::actions::Taint;
 use crate::kube::marks::Managed;
 use crate::kube::proof::taint;
 use crate::kube::rollout::Maintenance;
-
-/// What tells one machine from another.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Identity {
-    pub name: String,
-    pub machine_id: String,
-    pub addresses: Vec<String>,
-}
-
-impl Identity {
-    /// Clones share a machine id, so it takes a name or an address as well. A Node that has just
-    /// registered may have no machine id yet.
-    pub fn is_node_of(&self, machine: &Self) -> bool {
-        let same_name = self.name == machine.name;
-        if self.machine_id.is_empty() {
-            return same_name;
-        }
-        self.machine_id == machine.machine_id && (same_name || self.shares_address_with(machine))
-    }
-
-    pub fn shares_address_with(&self, other: &Self) -> bool {
-        self.addresses.iter().any(|address| other.addresses.contains(address))
-    }
-}
-
-const ADDRESSES: &str = r#"{.status.addresses[?(@.type=="InternalIP")].address}"#;
-
-/// Reads some fields of every node, since the whole objects of a large cluster would be tens of
-/// megabytes. The client prints a missing field as nothing. Only the last field may contain a `|`.
-fn table<const N: usize>(host: &View<'_>, fields: [&str; N]) -> Result<Vec<[String; N]>, Halt> {
-    let output =
-        format!(r#"--output=jsonpath={{range .items[*]}}{}{{"\n"}}{{end}}"#, fields.join("|"));
-    let listing =
-        ask(host, kubectl(["get", "nodes", "--allow-missing-template-keys", &output]))?.text();
-    let row =
-        |line: &str| line.splitn(N, '|').map(str::to_owned).collect::<Vec<_>>().try_into().ok();
-    Ok(listing.lines().filter_map(row).collect())
-}
-
-fn reported(field: &str) -> Option<String> {
-    (!field.is_empty()).then(|| field.to_owned())
-}
-
-fn words(text: &str) -> Vec<String> {
-    text.split_whitespace().map(str::to_owned).collect()
-}
-
-pub fn identities(host: &View<'_>) -> Result<Vec<Identity>, Halt> {
-    let rows = table(host, ["{.metadata.name}", "{.status.nodeInfo.machineID}", ADDRESSES])?;
-    let identity = |[name, machine_id, addresses]: [String; 3]| Identity {
-        name,
-        machine_id,
-        addresses: words(&addresses),
-    };
-    Ok(rows.into_iter().map(identity).collect())
-}
-
-/// Returns the names of the Nodes that the cluster lists as Ready.
-pub fn ready_names(host: &View<'_>) -> Result<Vec<String>, Halt> {
-    let rows =
-        table(host, ["{.metadata.name}", r#"{.status.conditions[?(@.type=="Ready")].status}"#])?;
-    Ok(rows.into_iter().filter(|[_, ready]| ready == "True").map(|[name, _]| name).collect())
-}
-
-/// What a node is built from. A field is `None` until the node's kubelet has reported it.
-#[derive(Debug)]
-pub struct System {
-    pub os: Option<String>,
-    pub kernel: Option<String>,
-    pub architecture: Option<String>,
-    pub runtime: Option<String>,
-    pub runtime_version: Option<String>,
-    pub addresses: Vec<String>,
-    pub is_control_plane: bool,
-}
-
-pub fn systems(host: &View<'_>) -> Result<Vec<System>, Halt> {
-    let fields = [
-        "{.metadata.name}",
-        "{.status.nodeInfo.kernelVersion}",
-        "{.status.nodeInfo.architecture}",
-        "{.status.nodeInfo.containerRuntimeVersion}",
-        ADDRESSES,
-        "{.status.nodeInfo.osImage}",
-    ];
-    let (rows, control_plane) = (table(host, fields), control_plane_names(host));
-    let (rows, control_plane) = (rows?, control_plane?);
-    let system = |[name, kernel, architecture, runtime, addresses, os]: [String; 6]| {
-        let runtime = runtime.split_once("://");
-        System {
-            os: reported(&os),
-            kernel: reported(&kernel),
-            architecture: reported(&architecture),
-            runtime: runtime.and_then(|(name, _)| reported(name)),
-            runtime_version: runtime.and_then(|(_, version)| reported(version)),
-            addresses: words(&addresses),
-            is_control_plane: control_plane.contains(&name),
-        }
-    };
-    Ok(rows.into_iter().map(system).collect())
-}
-
-pub const PARTITION_LABEL: &str = "distribution.io/partition";
-
-/// Returns each node's name, the keys of its taints, and its edge partition.
-fn placements(host: &View<'_>) -> Result<Vec<[String; 3]>, Halt> {
-    let partition = format!("{{.metadata.labels.{}}}", PARTITION_LABEL.replace('.', "\\."));
-    table(host, ["{.metadata.name}", "{.spec.taints[*].key}", &partition])
-}
-
-/// Returns the nodes whose pods prove nothing about this one. They are unproven themselves, or in
-/// another edge partition, which it need not reach.
-pub fn unsuitable_peers(host: &View<'_>, node: &str) -> Result<Vec<String>, Halt> {
-    let rows = placements(host)?;
-    let own = rows.iter().find(|[name, ..]| name == node).map_or("", |[.., partition]| partition);
-    let is_unsuitable = |[_, taints, partition]: &&[String; 3]| {
-        taints.split(' ').any(|key| key == taint::KEY) || !partition.is_empty() && partition != own
-    };
-    Ok(rows.iter().filter(is_unsuitable).map(|[name, ..]| name.clone()).collect())
-}
-
-pub fn count_in_partition(host: &View<'_>, name: &str) -> Result<u64, Halt> {
-    Ok(placements(host)?.iter().filter(|[.., partition]| partition == name).count() as u64)
-}
-
-/// Counts the nodes, this one included, that joined no more than an hour before it.
-pub fn count_recent(host: &View<'_>, name: &str) -> Result<u64, Halt> {
-    const AN_HOUR: i64 = 3600;
-    let rows = table(host, ["{.metadata.name}", "{.metadata.creationTimestamp}"])?;
-    let joined = |[_, time]: &[String; 2]| Some(time.parse::<jiff::Timestamp>().ok()?.as_second());
-    let own = rows.iter().find(|[listed, _]| listed == name).and_then(joined).unwrap_or(0);
-    Ok(rows.iter().filter_map(joined).filter(|joined| *joined >= own - AN_HOUR).count() as u64)
-}
-
-const CONTROL_PLANE_LABELS: [&str; 2] =
-    ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
-
-pub fn control_plane_names(host: &View<'_>) -> Result<Vec<String>, Halt> {
-    let with = |label| {
-        ask(
-            host,
-            kubectl([
-                "get",
-                "nodes",
-                "--selector",
-                label,
-                "--output=jsonpath={.items[*].metadata.name}",
-            ]),
-        )
-    };
-    let listings = Halt::all(CONTROL_PLANE_LABELS.map(with))?;
-    let all = listings.iter().map(|reply| reply.text()).collect::<Vec<_>>().join(" ");
-    Ok(words(&all))
-}
-
-pub fn control_plane_identities(host: &View<'_>) -> Result<Vec<Identity>, Halt> {
-    let (nodes, names) = (identities(host), control_plane_names(host));
-    let (mut nodes, names) = (nodes?, names?);
-    nodes.retain(|node| names.contains(&node.name));
-    Ok(nodes)
-}
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {

@@ -161,7 +161,7 @@ fn a_cluster_with_its_own_control_plane_is_not_taken_for_a_managed_one() {
 #[test]
 fn the_nodes_of_any_cluster_can_be_listed() {
     let mut host = cluster("/etc/rancher/k3s/k3s.yaml", "v1.31.4+k3s1", &plain_node());
-    host.answer("machineID", Reply::success("n1|id|10.0.0.1\n".to_owned()));
+    host.answer("machineID", Reply::success("n1|id|10.0.0.1|True|||||||\n".to_owned()));
     assert_eq!(host.plan("kube_member: {list: true}").unwrap().result["nodes"][0]["name"], "n1");
 }
 

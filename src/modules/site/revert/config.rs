@@ -22,7 +22,7 @@ pub const CONFIG_REVERT: Module = Module {
         RECORD,
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::NOTHING,
+    shown: Shown::EVERYTHING,
     build,
 };
 

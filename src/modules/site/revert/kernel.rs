@@ -26,7 +26,7 @@ pub const KERNEL_REVERT: Module = Module {
         RECORD,
     ],
     kind: ModuleKind::Resource,
-    shown: Shown::NOTHING,
+    shown: Shown::EVERYTHING,
     build,
 };
 

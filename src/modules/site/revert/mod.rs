@@ -76,7 +76,13 @@ impl Record {
             let text = (!self.files.is_empty()).then(|| format!("{:#}\n", serde_json::json!(self)));
             changes.own(host, path, text, 0o600)?;
         }
-        Ok(changes.decide("no setting was dropped"))
+        let decision = changes.decide("no setting was dropped");
+        if decision.actions.is_empty() {
+            return Ok(decision);
+        }
+        // The diffs of the settings themselves say all that the record's would.
+        let summary = format!("note the old values in {path}");
+        Ok(Decision { summary, diffs: Vec::new(), ..decision })
     }
 }
 
