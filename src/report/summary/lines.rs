@@ -37,7 +37,8 @@ impl<'a> Lines<'a> {
         // A note in the journal changes nothing that an operator reviews.
         let is_quiet = |item: &Item| !item.message && item.warnings.is_empty();
         let is_routine = result.status == Status::Ok && result.items.iter().all(is_quiet);
-        if self.is_shipped("pending_hook") && is_routine {
+        let keeps_notes = ["pending_hook", "config_revert", "kernel_revert"];
+        if keeps_notes.iter().any(|module| self.is_shipped(module)) && is_routine {
             return rows;
         }
         for item in result.items.iter().filter(|item| item.is_notable()) {

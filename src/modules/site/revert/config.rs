@@ -66,8 +66,7 @@ impl Resource for ConfigRevert {
         }
         let mut new = old.clone();
         new.set(self.path.as_str(), kept);
-        let decision = Decision::unchanged("no setting was dropped").and(restored);
-        Ok(decision.and(new.save(host, &self.record, &old)?))
+        new.save(host, &self.record, &old, restored)
     }
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {

@@ -63,8 +63,7 @@ impl Resource for KernelRevert {
         let mut new = old.clone();
         let (parameters, modules) =
             (self.parameters(host, &mut new), self.modules(host, &old, &mut new));
-        let restored = Decision::unchanged("no setting was dropped").and(parameters?).and(modules?);
-        Ok(restored.and(new.save(host, &self.record, &old)?))
+        new.save(host, &self.record, &old, parameters?.and(modules?))
     }
 
     /// A script cannot know the old values.

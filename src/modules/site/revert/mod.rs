@@ -69,20 +69,30 @@ impl Record {
         };
     }
 
-    /// An old value may be a password, so only root can read the record.
-    fn save(&self, host: &View<'_>, path: &RemotePath, old: &Self) -> Result<Decision, Halt> {
+    /// Adds the record's write to what is `restored`. An old value may be a password, so only root can
+    /// read it.
+    fn save(
+        &self,
+        host: &View<'_>,
+        path: &RemotePath,
+        old: &Self,
+        restored: Decision,
+    ) -> Result<Decision, Halt> {
         let mut changes = Changes::default();
         if self != old {
             let text = (!self.files.is_empty()).then(|| format!("{:#}\n", serde_json::json!(self)));
             changes.own(host, path, text, 0o600)?;
         }
-        let decision = changes.decide("no setting was dropped");
-        if decision.actions.is_empty() {
-            return Ok(decision);
-        }
         // The diffs of the settings themselves say all that the record's would.
         let summary = format!("note the old values in {path}");
-        Ok(Decision { summary, diffs: Vec::new(), ..decision })
+        let saved = Decision { summary, diffs: Vec::new(), ..changes.decide("") };
+        // New entries alone are housekeeping, since the task that applies their settings is the change.
+        let is_quiet =
+            old.files.iter().all(|(file, all)| all.iter().all(|it| self.of(file).contains(it)));
+        Ok(Decision {
+            is_quiet,
+            ..Decision::unchanged("no setting was dropped").and(restored).and(saved)
+        })
     }
 }
 
