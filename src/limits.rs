@@ -70,6 +70,8 @@ limits! {
         TASKS: usize = 20_000, count;
         /// Included files and task templates inside each other
         INCLUDE_NESTING: usize = 32, count;
+        /// Includes inside each other that are loaded during the run, as in a file that includes itself
+        DEFERRED_NESTING: usize = 200, count;
         /// Roles that depend on each other in a chain
         ROLE_NESTING: usize = 32, count;
         /// Items of a loop, of `sequence` and of `nested`

@@ -290,7 +290,9 @@ fn check_tags(playbook: &Playbook, tags: &[String], special: &[&str]) -> Result<
     let settings = playbook.steps.iter().filter_map(|step| step.settings());
     let on_tasks = settings.flat_map(|settings| &settings.tags).map(String::as_str);
     let known: BTreeSet<&str> = on_tasks.chain(special.iter().copied()).collect();
-    match tags.iter().find(|tag| !known.contains(tag.as_str())) {
+    // A file that is loaded during the run may have any tag.
+    match tags.iter().find(|tag| !known.contains(tag.as_str()) && !playbook.has_deferred_includes())
+    {
         Some(tag) => {
             Err(InputError::new(format!("no task has the tag `{tag}`")).suggest(tag, known))
         }

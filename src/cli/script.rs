@@ -158,7 +158,9 @@ fn refusals(job: &Job, outcome: &Outcome) -> InputErrors {
     let mut errors = outcome.masked_errors();
     for record in outcome.records.iter().filter(|it| it.status == Status::Unknown) {
         let step = job.playbook.step(record.step);
-        if step.task().is_some_and(|task| task.module.kind != ModuleKind::Message) {
+        if step.include().is_some()
+            || step.task().is_some_and(|task| task.module.kind != ModuleKind::Message)
+        {
             let error = step.span.error(
                 "this task cannot be written as a script: it depends on how an earlier one ends",
             );

@@ -1,7 +1,8 @@
 //! Takes one host through its plays, at its own pace, waiting only where an edge says so.
 
+mod includes;
+
 use std::collections::HashMap;
-use std::ops::Range;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -18,7 +19,7 @@ use super::task::task_run::TaskRun;
 use super::task::{grouping, on_demand};
 use crate::inventory::HostId;
 use crate::modules::Type;
-use crate::playbook::{Edge, EdgeKind, Include, StepKind, Task};
+use crate::playbook::{Edge, EdgeKind, StepKind, Task};
 use crate::render::{OtherHosts, RenderError, Renderer};
 use crate::step::StepId;
 
@@ -116,7 +117,7 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
                 Err(error) => Err(error.into()),
             }
         }
-        StepKind::Include(include) => enter(run, host, step, include).await,
+        StepKind::Include(include) => Box::pin(includes::enter(run, host, step, include)).await,
         StepKind::ControlStep { mark, settings } => {
             Ok(blocks.pass_mark(host, step, mark, settings))
         }
@@ -151,55 +152,11 @@ async fn render_outside_a_task<T>(
     }
 }
 
-/// Chooses the branches of an include. Returns whether the host goes on.
-async fn enter(run: &Run<'_>, host: HostId, step: StepId, include: &Include) -> Result<bool, Stop> {
-    let (context, renderer) = (run.context, run.renderer(host, step, &include.settings));
-    let choose = || include::choose(include, &context.job.playbook.step(step).span, &renderer);
-    let (choices, why_skipped) = render_outside_a_task(run, host, step, &renderer, choose).await?;
-    if choices.is_empty() {
-        include::record_skipped(context, host, step, include, &renderer, why_skipped);
-    }
-    for (number, choice) in choices.into_iter().enumerate() {
-        let steps = &include.branches[choice.number].steps;
-        include::take_branch(context, host, step, include, &renderer, choice);
-        if include.repeats {
-            context.variables.begin_iteration(host, number);
-            let succeeded = iterate(run, host, steps).await;
-            // The host later passes these steps as those of a branch that it does not take.
-            context.variables.end_iteration(host, &(step.0..steps.end));
-            run.schedule.blocks.reset(host, steps);
-            run.schedule.hosts[host].resume(steps.clone());
-            if !succeeded {
-                return Ok(false);
-            }
-        }
-    }
-    Ok(true)
-}
-
-/// Takes the steps of one iteration of an include. Returns whether the host goes on.
-async fn iterate(run: &Run<'_>, host: HostId, steps: &Range<usize>) -> bool {
-    let (job, state) = (run.context.job, &run.schedule.hosts[host]);
-    for step in steps.clone().map(StepId).filter(|step| job.selection.runs(*step)) {
-        if state.is_stopped(step) || Box::pin(take_step(run, host, step)).await {
-            continue;
-        }
-        let mut blocks = job.playbook.parts_around(step);
-        let is_in_own_block =
-            blocks.next().is_some_and(|(_, block, _)| steps.contains(&block.begin));
-        if !is_in_own_block || state.is_unreachable() || run.context.interrupt.is_set() {
-            return false;
-        }
-        state.stop(run.schedule.blocks.fail(host, step));
-    }
-    true
-}
-
 /// Runs the handlers that are due, in the order of the file. Returns whether the host goes on.
 async fn flush(run: &Run<'_>, host: HostId, flush: StepId, ends_play: bool) -> Result<bool, Stop> {
     let handlers = &run.schedule.handlers;
-    let of_play: Vec<StepId> =
-        run.context.job.play_of(flush).handlers.clone().map(StepId).collect();
+    let playbook = &run.context.job.playbook;
+    let of_play = playbook.handlers_of(playbook.step(flush).play);
     if ends_play {
         handlers.resume(host, &of_play).await?;
     }
@@ -223,11 +180,16 @@ async fn flush(run: &Run<'_>, host: HostId, flush: StepId, ends_play: bool) -> R
 async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> bool {
     let (context, Schedule { hosts, blocks, barriers, .. }) = (run.context, &run.schedule);
     let stage = context.job.stage(host, step);
-    barriers.wait_for_edges(stage, |_| true).await;
+    let meeting = barriers.meet_inside(host, step).await;
+    if meeting.is_none() {
+        barriers.wait_for_edges(stage, |_| true).await;
+    }
     let batch = context.job.rollout(step).batches.hosts(stage.batch);
-    let once = barriers.run_once(stage, || {
+    let once = barriers.run_once(stage, meeting.as_deref(), || {
         let takes_it = |host: &HostId| {
-            !hosts[*host].is_stopped(step) && include::is_taken(context, *host, step)
+            !hosts[*host].is_stopped(step)
+                && include::is_taken(context, *host, step)
+                && meeting.as_ref().is_none_or(|it| it.hosts.contains(host))
         };
         let leader = batch.iter().copied().find(takes_it).unwrap_or(host);
         let (node, renderer) =

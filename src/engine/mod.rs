@@ -33,6 +33,7 @@ pub use self::job::settings::Settings;
 pub use self::outcome::Outcome;
 pub use self::outcome::record::{
     ActionRecord, Certainty, Detail, LOOKUP_ON_CONTROLLER, Location, Record, Status,
+    UNKNOWN_INCLUDE,
 };
 pub use self::outcome::recorder::Observer;
 pub use self::outcome::script_task::ScriptTask;
@@ -72,7 +73,7 @@ pub async fn run(
         started,
         took: recorder.elapsed(),
         hosts,
-        records: recorder.take_records(),
+        records: recorder.take_records(&job.playbook),
         warnings,
         acted: recorder.has_acted(),
         interrupted: context.interrupt.is_set(),

@@ -58,6 +58,10 @@ impl<'a> Progress<'a> {
         self.steps[stage.step.0].batches[stage.batch].complete.get()
     }
 
+    pub fn hosts_left(&self, stage: Stage) -> usize {
+        self.steps[stage.step.0].batches[stage.batch].hosts_left.get()
+    }
+
     /// Returns what an edge from `earlier` waits for: the same batch within a play, or else the last.
     pub fn source(&self, earlier: StepId, of: Stage) -> Stage {
         let batch = if self.share_a_play(earlier, of.step) { of.batch } else { self.last(earlier) };

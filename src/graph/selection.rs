@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use super::Graph;
 use crate::inventory::HostId;
-use crate::playbook::{EdgeKind, Playbook, StepKind};
+use crate::playbook::{EdgeKind, Playbook, Step, StepKind};
 use crate::step::StepId;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Filter {
     pub limit: Option<HashSet<HostId>>,
     pub tags: Vec<String>,
@@ -19,6 +19,7 @@ pub struct Selection {
     hosts: Vec<Vec<HostId>>,
     /// For each step, whether those hosts run it or only pass it.
     runs: Vec<bool>,
+    filter: Filter,
 }
 
 impl Selection {
@@ -35,19 +36,11 @@ impl Selection {
             .iter()
             .map(|hosts| hosts.iter().copied().filter(is_chosen).collect())
             .collect();
-        let has_tags = |step: StepId| {
-            let step = playbook.step(step);
-            match &step.kind {
-                StepKind::Task(task) | StepKind::Facts(task) => filter.selects(&task.settings.tags),
-                StepKind::Flush { ends_play: false, settings } => filter.selects(&settings.tags),
-                StepKind::Include(include) => filter.selects(&include.settings.tags),
-                _ => true,
-            }
-        };
+        let has_tags = |step: StepId| filter.selects_step(playbook.step(step));
         let steps = (0..playbook.steps.len()).map(StepId);
         let runs =
             steps.clone().map(|step| !hosts[playbook.step(step).play].is_empty() && has_tags(step));
-        let mut selection = Self { runs: runs.collect(), hosts };
+        let mut selection = Self { runs: runs.collect(), hosts, filter: filter.clone() };
 
         // A step that the chosen hosts need stays, even if the limit leaves none of its play's hosts.
         let mut unchecked: Vec<StepId> = steps.filter(|step| selection.runs(*step)).collect();
@@ -95,9 +88,26 @@ impl Selection {
     pub fn runs(&self, step: StepId) -> bool {
         self.runs[step.0]
     }
+
+    /// Like [`Self::runs`], for a step that may have been loaded during the run.
+    pub fn runs_any(&self, playbook: &Playbook, step: StepId) -> bool {
+        self.runs
+            .get(step.0)
+            .copied()
+            .unwrap_or_else(|| self.filter.selects_step(playbook.step(step)))
+    }
 }
 
 impl Filter {
+    fn selects_step(&self, step: &Step) -> bool {
+        match &step.kind {
+            StepKind::Task(task) | StepKind::Facts(task) => self.selects(&task.settings.tags),
+            StepKind::Flush { ends_play: false, settings } => self.selects(&settings.tags),
+            StepKind::Include(include) => self.selects(&include.settings.tags),
+            _ => true,
+        }
+    }
+
     /// Follows Ansible's rules, with its special tags.
     fn selects(&self, tags: &[String]) -> bool {
         let has = |list: &[String], tag: &str| list.iter().any(|listed| listed == tag);

@@ -59,7 +59,7 @@ fn is_hook(name: &str) -> bool {
 }
 
 /// The task templates that a run can call. Without a project, these are the shipped ones.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Library {
     /// The folders of the playbook and of the inventories.
     folders: Vec<PathBuf>,
@@ -68,6 +68,7 @@ pub struct Library {
 }
 
 /// One folder on the search path for task templates.
+#[derive(Clone)]
 pub struct TemplateFolder {
     /// The name that selects it in `use: SOURCE/NAME`.
     pub source: String,

@@ -7,22 +7,25 @@ pub mod keywords;
 mod library;
 mod loader;
 mod loops;
+mod nesting;
 mod numbers;
 mod role;
 mod rollout;
 mod task;
 pub mod template;
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use include::Include;
+pub use include::{Branch, Include, Loading, Target};
 pub use keywords::Inherited;
 pub use library::{Library, PlaybookFile, TemplateFolder};
-pub use loader::{LoadContext, load};
+pub use loader::{Deferred, Expansion, HandlerName, LoadContext, load};
 pub use loops::{Iteration, Loop};
 pub use numbers::Numbers;
 pub use rollout::Rollout;
@@ -38,7 +41,9 @@ pub struct Playbook {
     pub name: String,
     pub files: Arc<LocalFiles>,
     pub plays: Vec<Play>,
+    /// The steps that were loaded before the run.
     pub steps: Vec<Step>,
+    pub deferred: Deferred,
     /// The blocks that have a `rescue` or an `always`. A nested block comes after its parent.
     pub blocks: Vec<Block>,
     /// The variables that `register` and `set_fact` define anywhere in the playbook.
@@ -98,8 +103,8 @@ pub enum StepKind {
     },
 }
 
-/// A step between tasks at which a host's control flow is decided. The numbers are indexes into
-/// [`Playbook::blocks`].
+/// A step between tasks at which a host's control flow is decided. The numbers are those of
+/// [`Playbook::block`].
 pub enum ControlStep {
     Begin,
     /// The host takes the `rescue` branch if a task of the block has failed.
@@ -108,9 +113,12 @@ pub enum ControlStep {
     End(usize),
     /// The start of the included file with this name.
     Enter(String),
-    /// The host takes the branch unless it has run a task from one of these earlier uses of a role.
-    UnlessRun(Vec<Range<usize>>),
+    /// The host takes the branch unless it has run a task from one of these uses of a role.
+    UnlessRun(RoleUses),
 }
+
+/// The steps of each use of a role with the same parameters. A deferred include may add to them.
+pub type RoleUses = Rc<RefCell<Vec<Range<usize>>>>;
 
 /// The steps in each part of a block. The block's marks come before, between and after them.
 #[derive(Default)]
@@ -125,8 +133,9 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn rescues(&self, step: StepId) -> bool {
-        self.rescue.is_some() && self.body.contains(&step.0)
+    /// Whether it handles a failure in this one of its parts.
+    pub fn rescues(&self, part: &Range<usize>) -> bool {
+        self.rescue.is_some() && self.body == *part
     }
 }
 
@@ -153,6 +162,13 @@ impl Step {
             StepKind::Facts(task) | StepKind::Task(task) | StepKind::Handler { task, .. } => {
                 Some(task)
             }
+            _ => None,
+        }
+    }
+
+    pub fn include(&self) -> Option<&Include> {
+        match &self.kind {
+            StepKind::Include(include) => Some(include),
             _ => None,
         }
     }
@@ -219,33 +235,30 @@ impl Playbook {
             .any(|step| step.template.is_some() || PlaybookFile::is_shipped(step.span.source()))
     }
 
-    /// Returns the outermost include around a step that repeats its steps, or else the step itself.
-    pub fn outside_repeats(&self, step: StepId) -> StepId {
-        let branches = self.step(step).settings().into_iter().flat_map(|it| &it.branch_conditions);
-        let repeats = |at: &StepId| matches!(&self.step(*at).kind, StepKind::Include(include) if include.repeats);
-        branches.map(|branch| branch.decided_by).find(repeats).unwrap_or(step)
-    }
-
     pub fn step(&self, id: StepId) -> &Step {
-        &self.steps[id.0]
+        self.deferred.containing(id.0).map_or_else(|| &self.steps[id.0], |it| it.step(id))
     }
 
-    /// Returns each block around a step, innermost first, with its index and the part that contains
-    /// the step.
-    pub fn parts_around(
-        &self,
-        step: StepId,
-    ) -> impl Iterator<Item = (usize, &Block, &Range<usize>)> {
-        self.blocks.iter().enumerate().rev().filter_map(move |(number, block)| {
-            let mut parts = [&block.body, &block.always].into_iter().chain(&block.rescue);
-            Some((number, block, parts.find(|part| part.contains(&step.0))?))
-        })
+    pub fn block(&self, number: usize) -> &Block {
+        self.deferred.containing(number).map_or_else(|| &self.blocks[number], |it| it.block(number))
     }
 
-    /// Returns the block whose `rescue` handles a failure of this step.
-    pub fn rescuer(&self, step: StepId) -> Option<usize> {
-        let found = self.parts_around(step).find(|(_, block, _)| block.rescues(step));
-        found.map(|(number, ..)| number)
+    /// Returns the steps that were loaded before the run, and then those that have been loaded since.
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        let deferred = self.deferred.all().into_iter().flat_map(Expansion::steps);
+        self.steps.iter().chain(deferred.map(|(_, step)| step))
+    }
+
+    pub fn has_deferred_includes(&self) -> bool {
+        self.steps.iter().filter_map(Step::include).any(|it| it.loading == Loading::Deferred)
+    }
+
+    /// Returns a play's handlers in the order in which they run.
+    pub fn handlers_of(&self, play: usize) -> Vec<StepId> {
+        let deferred = self.deferred.all().into_iter().flat_map(Expansion::handlers).map(StepId);
+        let mut deferred = Vec::from_iter(deferred.filter(|step| self.step(*step).play == play));
+        deferred.sort_by_cached_key(|step| self.order_of(*step));
+        self.plays[play].handlers.clone().map(StepId).chain(deferred).collect()
     }
 }
 

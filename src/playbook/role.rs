@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::keywords;
 use crate::limits::ROLE_NESTING;
 use crate::modules::{files_of_variables, read_variables};
-use crate::render::{Invocation, Layer, Rank, is_literal};
+use crate::render::{Invocation, Layer, LocalFiles, Rank, is_literal};
 use crate::source::inputs::{self, PathKind, full_path};
 use crate::source::{InputError, Node, Source, Span, yaml};
 
@@ -117,6 +117,25 @@ impl RolePaths {
             }
         };
         self.roots.iter().map(inside).collect()
+    }
+
+    /// Returns the roles that a name with wildcards may refer to.
+    pub fn matching(&self, pattern: &str, at: &Span) -> Vec<PathBuf> {
+        if !pattern.contains('*') {
+            return Vec::from_iter(self.find(pattern, at));
+        }
+        let full_names =
+            self.collections.iter().map(|collection| format!("{collection}.{pattern}"));
+        let in_collections =
+            full_names.chain([pattern.to_owned()]).flat_map(|it| self.in_collections("roles", &it));
+        let patterns = in_collections.chain(self.folders.iter().map(|folder| folder.join(pattern)));
+        let main_files = patterns.flat_map(|role| {
+            LocalFiles::on_disk(Path::new(""))
+                .candidates("", &role.join("tasks/*").to_string_lossy())
+        });
+        let folders: IndexSet<PathBuf> =
+            main_files.filter_map(|it| Some(it.parent()?.parent()?.into())).collect();
+        folders.into_iter().collect()
     }
 
     pub fn find(&self, name: &str, at: &Span) -> Result<PathBuf, InputError> {

@@ -128,8 +128,8 @@ pub(super) struct HostVariables {
     pub unknown_facts: Option<StepId>,
     pub groups: super::groups::HostGroups,
     endings: Vec<Ending>,
-    /// The position in the loop of each include that is repeating its steps.
-    pub iterations: Vec<usize>,
+    /// Each include that is running its steps itself, with the position in its loop.
+    pub iterations: Vec<(StepId, usize)>,
 }
 
 impl HostVariables {
@@ -212,6 +212,7 @@ pub struct Variables {
     set_by_tasks: HashSet<String>,
     /// Those of them that contain Jinja.
     set_by_templated_name: Vec<String>,
+    set_by_deferred_tasks: Mutex<HashSet<String>>,
     /// The run's options, and whether `groups` has the groups that task templates rely on.
     run: OnceLock<(Arc<Invocation>, bool)>,
     /// The results of the lookups that have effects, so that a second render does not repeat them.
@@ -246,6 +247,7 @@ impl Variables {
                 .cloned()
                 .collect(),
             set_by_tasks,
+            set_by_deferred_tasks: Mutex::default(),
             run: OnceLock::new(),
             looked_up: Mutex::default(),
             settings_in_use: OnceLock::new(),
@@ -277,6 +279,7 @@ impl Variables {
 
     pub(super) fn is_set_by_tasks(&self, name: &str) -> bool {
         self.set_by_tasks.contains(name)
+            || self.set_by_deferred_tasks.lock().is_ok_and(|it| it.contains(name))
             || self.set_by_templated_name.iter().any(|written| jinja::may_render_to(written, name))
     }
 
@@ -325,16 +328,34 @@ impl Variables {
         self.of(host).stopped_at.get_or_insert(step);
     }
 
-    pub fn begin_iteration(&self, host: HostId, number: usize) {
-        self.of(host).iterations.push(number);
+    pub fn begin_iteration(&self, host: HostId, include: StepId, number: usize) {
+        self.of(host).iterations.push((include, number));
+    }
+
+    pub fn end_iteration(&self, host: HostId, include: StepId) {
+        self.of(host).iterations.retain(|(other, _)| *other != include);
+    }
+
+    pub fn iterations(&self, host: HostId) -> Vec<(StepId, usize)> {
+        self.of(host).iterations.clone()
     }
 
     /// Forgets the branches that these steps have decided, and the roles that they have ended.
-    pub fn end_iteration(&self, host: HostId, steps: &Range<usize>) {
+    pub fn forget_decisions(&self, host: HostId, steps: &Range<usize>) {
         let mut variables = self.of(host);
-        variables.iterations.pop();
         variables.branches_taken.retain(|branch, _| !steps.contains(&branch.decided_by.0));
         variables.endings.retain(|it| it.role.is_none_or(|start| !steps.contains(&start)));
+    }
+
+    /// Whether a `meta` task at one of these steps has made the host leave its play or role.
+    pub fn has_ended_at(&self, host: HostId, steps: &Range<usize>) -> bool {
+        let is_known = |it: &&Ending| matches!(it.certainty, Binding::Known { .. });
+        self.of(host).endings.iter().filter(is_known).any(|it| steps.contains(&it.by.0))
+    }
+
+    pub fn note_set_by_deferred_tasks<'a>(&self, names: impl Iterator<Item = &'a str>) {
+        let mut known = self.set_by_deferred_tasks.lock().unwrap_or_else(PoisonError::into_inner);
+        known.extend(names.map(str::to_owned));
     }
 
     pub fn clear_stopped(&self, host: HostId) {

@@ -120,7 +120,7 @@ impl<'a> Builder<'a> {
         let step = job.playbook.step(first.step);
         let has_one_name = records.iter().all(|record| record.name == first.name);
         Some(Task {
-            number: step.task().map(|_| job.numbers.get(first.step)),
+            number: step.task().map(|_| job.number(first.step)),
             name: self.mask.apply(if has_one_name { &first.name } else { &step.name }),
             play: self.mask.apply(&job.playbook.plays[step.play].name),
             template: step.template.clone(),
@@ -144,7 +144,7 @@ impl<'a> Builder<'a> {
         HostResult {
             status: record.status,
             certainty,
-            after: after.map(|step| self.job.numbers.get(step)),
+            after: after.map(|step| self.job.number(step)),
             started: timing.as_ref().map(|timing| seconds(timing.start)),
             seconds: timing.map(|timing| seconds(timing.end.saturating_sub(timing.start))),
             items: record.details.iter().map(|detail| self.item(detail)).collect(),

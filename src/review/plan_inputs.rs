@@ -87,8 +87,7 @@ impl PlanInputs {
         // The text of a task is in its file even if no host runs it.
         let quiet = job
             .playbook
-            .steps
-            .iter()
+            .all_steps()
             .filter(|step| step.settings().is_some_and(|it| it.no_log.is_some()));
         let sources = quiet.map(|step| Path::new(step.span.source().name()));
         let sources = sources.chain(secrets.sources.iter().map(PathBuf::as_path));

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use super::Task;
-use crate::engine::{Job, LOOKUP_ON_CONTROLLER, Location, Status};
+use crate::engine::{Job, LOOKUP_ON_CONTROLLER, Location, Status, UNKNOWN_INCLUDE};
 use crate::host::Concern;
 use crate::modules::Module;
 use crate::secrets::Mask;
@@ -91,7 +91,9 @@ impl Reach {
                 let is_on_controller =
                     inventory.controller().is_some_and(|it| inventory.name(it) == target);
                 let is_undecided = item.status == Status::Unknown && item.actions.is_empty();
-                let may_act = is_undecided && module.is_some_and(|module| !module.is_local());
+                let may_act = is_undecided
+                    && (module.is_some_and(|module| !module.is_local())
+                        || item.summary == UNKNOWN_INCLUDE);
                 if may_act && is_on_controller
                     || item.warnings.iter().any(|it| it == LOOKUP_ON_CONTROLLER)
                 {

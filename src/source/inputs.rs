@@ -258,6 +258,21 @@ pub fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Runs `work`, and records only the digest of each file that it is the first to read.
+pub fn keeping_digests<T>(work: impl FnOnce() -> T) -> T {
+    let before = with_view(|view| BTreeSet::from_iter(view.files.keys().cloned()));
+    let result = work();
+    with_view(|view| {
+        let is_old = |path: &PathBuf| before.as_ref().is_some_and(|it| it.contains(path));
+        let (old, new) = std::mem::take(&mut view.files).into_iter().partition(|it| is_old(&it.0));
+        view.files = old;
+        for (path, bytes) in new {
+            view.digests.entry(path).or_insert_with(|| (sha256(&bytes), Need::IfRead));
+        }
+    });
+    result
+}
+
 /// Reads what is on the disk now, for a file that is about to be replaced.
 pub fn read_uncached(path: &Path) -> io::Result<String> {
     String::from_utf8(read_to_limit(open(path)?)?).map_err(io::Error::other)

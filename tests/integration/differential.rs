@@ -79,6 +79,13 @@ mod slow {
     }
 
     #[test]
+    fn includes_that_only_the_run_can_load() {
+        let twins = Twins::new("deferred");
+        twins.plan().says("its tasks are loaded when the apply reaches it").never_says("/out/red");
+        twins.agree("--skip-tags left_out").succeeds();
+    }
+
+    #[test]
     fn batches_and_failures_that_stop_other_hosts() {
         let twins = Twins::new("fleets");
         twins.agree("-t batches").succeeds();

@@ -14,7 +14,7 @@ use crate::engine::outcome::record::{Certainty, Record, Status};
 use crate::engine::outcome::signature::Signature;
 use crate::host::Intent;
 use crate::inventory::Inventory;
-use crate::playbook::Numbers;
+use crate::step::StepId;
 
 /// How a run relates to a plan that is reviewed, in a file or at the prompt.
 #[derive(Debug, Clone, Default)]
@@ -77,12 +77,17 @@ struct Basis {
 }
 
 impl Approval {
-    pub(crate) fn of(plan: &Outcome, inventory: &Inventory, numbers: &Numbers, salt: Salt) -> Self {
+    pub(crate) fn of(
+        plan: &Outcome,
+        inventory: &Inventory,
+        number: impl Fn(StepId) -> usize,
+        salt: Salt,
+    ) -> Self {
         let name = |host| inventory.name(host).to_owned();
         let mut tasks: BTreeMap<String, BTreeMap<usize, ApprovedTask>> = BTreeMap::new();
         for record in plan.records.iter().filter(|it| it.status != Status::Skipped) {
             let of_host = tasks.entry(name(record.host)).or_default();
-            of_host.entry(numbers.get(record.step)).or_default().add(record, &salt);
+            of_host.entry(number(record.step)).or_default().add(record, &salt);
         }
         let locks = plan.actors.iter().map(|(host, user)| (name(*host), user.clone())).collect();
         Self { salt, locks, tasks }

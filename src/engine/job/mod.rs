@@ -142,7 +142,16 @@ impl Job {
 
     /// Returns the approval that allows exactly what `plan`, a plan of this job, would do.
     pub fn approval(&self, plan: &Outcome, salt: Salt) -> Approval {
-        Approval::of(plan, &self.inventory, &self.numbers, salt)
+        Approval::of(plan, &self.inventory, |step| self.number(step), salt)
+    }
+
+    /// Returns a task's number in reports. One that is loaded during the run has that of its include.
+    pub fn number(&self, step: StepId) -> usize {
+        self.numbers.get(self.playbook.anchor(step))
+    }
+
+    pub(super) fn runs(&self, step: StepId) -> bool {
+        self.selection.runs_any(&self.playbook, step)
     }
 
     /// Returns the rollout of the step's play.
@@ -154,8 +163,9 @@ impl Job {
         &self.playbook.plays[self.playbook.step(step).play]
     }
 
-    /// Returns the step together with the batch in which this host takes it.
+    /// Returns the step of the graph, together with the batch in which this host takes it.
     pub(super) fn stage(&self, host: HostId, step: StepId) -> Stage {
+        let step = self.playbook.anchor(step);
         Stage { step, batch: self.rollout(step).batches.number_of(host).unwrap_or(0) }
     }
 

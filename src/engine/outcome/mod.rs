@@ -97,6 +97,7 @@ impl Outcome {
     pub fn has_possible_errors(&self) -> bool {
         self.details().any(|detail| {
             detail.fallback.is_some()
+                || detail.summary == record::UNKNOWN_INCLUDE
                 || detail.warnings.iter().any(|it| it.starts_with(POSSIBLE_ERROR))
         })
     }

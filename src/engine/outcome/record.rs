@@ -19,6 +19,9 @@ pub const NO_LOG_HINT: &str = "remove `no_log` to see them";
 /// The start of the warning about an input error in a task that may never run.
 pub const POSSIBLE_ERROR: &str = "if it runs, it will fail: ";
 
+/// The summary of an include that a plan cannot expand.
+pub const UNKNOWN_INCLUDE: &str = "its tasks are loaded when the apply reaches it";
+
 /// The warning of a planned task whose lookup runs a program or writes a file.
 pub const LOOKUP_ON_CONTROLLER: &str =
     "a lookup in it acts on the controller, which only an apply does";

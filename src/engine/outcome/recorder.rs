@@ -8,6 +8,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::record::Record;
 use crate::inventory::HostId;
+use crate::playbook::Playbook;
 use crate::secrets::KnownSecrets;
 use crate::step::StepId;
 
@@ -65,9 +66,11 @@ impl<'a> Recorder<'a> {
     }
 
     /// Returns the records in the order of the playbook, and then of the inventory.
-    pub fn take_records(&self) -> Vec<Record> {
+    pub fn take_records(&self, playbook: &Playbook) -> Vec<Record> {
         let mut records = self.records.take();
-        records.sort_by_key(|record| (record.position, record.step, record.host));
+        records.sort_by_cached_key(|&Record { position, step, host, .. }| {
+            (playbook.order_of(position), step.is_deferred(), playbook.order_of(step), host)
+        });
         records
     }
 

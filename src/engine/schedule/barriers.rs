@@ -3,25 +3,28 @@
 //! A waiting host is woken only for what it waits for, so 10,000 batches stay cheap.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio::sync::watch;
 
+use super::meetings::{Meeting, Meetings};
 use crate::engine::job::Job;
 use crate::graph::{Progress, Stage};
 use crate::inventory::HostId;
 use crate::playbook::EdgeKind;
-use crate::render::{OtherHosts, Renderer};
+use crate::render::{OtherHosts, Renderer, Variables};
 use crate::step::StepId;
 
 pub struct Barriers<'a> {
     job: &'a Job,
+    variables: &'a Variables,
     pub progress: Progress<'a>,
     /// Dropping a sender wakes the hosts that wait for its stage.
     awaited: RefCell<HashMap<Stage, watch::Sender<()>>>,
     run_once: RefCell<HashMap<Stage, Rc<RunOnce>>>,
+    meetings: Meetings,
 }
 
 /// A `run_once` task in one batch.
@@ -34,12 +37,14 @@ pub struct RunOnce {
 }
 
 impl<'a> Barriers<'a> {
-    pub(super) fn new(job: &'a Job) -> Self {
+    pub(super) fn new(job: &'a Job, variables: &'a Variables) -> Self {
         Self {
             job,
+            variables,
             progress: Progress::new(&job.graph, &job.playbook, &job.rollouts),
             awaited: RefCell::default(),
             run_once: RefCell::default(),
+            meetings: Meetings::default(),
         }
     }
 
@@ -50,6 +55,7 @@ impl<'a> Barriers<'a> {
             on_complete(stage);
             self.awaited.borrow_mut().remove(&stage);
         }
+        self.meetings.start_next(stage, self.progress.hosts_left(stage));
     }
 
     pub async fn wait_for(&self, stage: Stage) {
@@ -66,6 +72,21 @@ impl<'a> Barriers<'a> {
         }
     }
 
+    /// Waits for the rest of the batch, if the step lies in an include that runs its steps itself.
+    pub async fn meet_inside(&self, host: HostId, step: StepId) -> Option<Rc<Meeting>> {
+        let outside = Some(self.job.playbook.outside_repeats(step)).filter(|it| *it != step)?;
+        let (stage, settings) =
+            (self.job.stage(host, outside), self.job.playbook.step(step).settings()?);
+        let is_around = |(include, _): &(StepId, usize)| {
+            settings.branch_conditions.iter().any(|it| it.decided_by == *include)
+        };
+        let iterations = self.variables.iterations(host).into_iter().filter(is_around);
+        let place = iterations.flat_map(|(include, number)| [include.0, number]).chain([step.0]);
+        let woken = self.meetings.arrive(stage, host, place.collect());
+        self.meetings.start_next(stage, self.progress.hosts_left(stage));
+        woken.await.ok()
+    }
+
     /// Returns the stage that these hosts must have reached before `host` reads their variables.
     fn meeting_point(&self, host: HostId, step: StepId, others: OtherHosts) -> Stage {
         let step = self.job.playbook.outside_repeats(step);
@@ -77,6 +98,7 @@ impl<'a> Barriers<'a> {
         let (progress, stage) = (&self.progress, self.meeting_point(host, step, others));
         let mut earlier = self.job.graph.before(stage.step);
         earlier.any(|(earlier, _)| !progress.is_complete(progress.source(earlier, stage)))
+            || self.job.playbook.outside_repeats(step) != step
     }
 
     /// Waits for the other hosts, on behalf of a render that reads what they gather or register.
@@ -89,11 +111,24 @@ impl<'a> Barriers<'a> {
     ) {
         let stage = self.meeting_point(host, step, others);
         self.wait_for_edges(stage, |_| true).await;
+        if others == OtherHosts::OfThisPlay {
+            Box::pin(self.meet_inside(host, step)).await;
+        }
         let mut reads = renderer.reads();
         if reads.steps_to_come.is_empty() {
-            let outside = self.job.playbook.outside_repeats(step);
-            // Inside a repeated include, other hosts may be in any iteration, so all of it is yet to come.
-            reads.steps_to_come.extend(self.job.graph.onwards(outside));
+            let playbook = &self.job.playbook;
+            let (outside, own) = (playbook.outside_repeats(step), playbook.order_of(step));
+            let mut to_come: HashSet<StepId> = self.job.graph.onwards(outside).collect();
+            let deferred =
+                playbook.deferred.all().into_iter().flat_map(|it| it.steps()).map(|it| it.0);
+            let deferred =
+                Vec::from_iter(deferred.filter(|it| to_come.contains(&playbook.anchor(*it))));
+            to_come.extend(deferred);
+            if outside != step {
+                to_come
+                    .retain(|it| playbook.anchor(*it) < outside || playbook.order_of(*it) >= own);
+            }
+            reads.steps_to_come = to_come;
             reads.batch = Some((Arc::clone(&self.job.rollout(step).batches), stage.batch));
         }
     }
@@ -102,13 +137,17 @@ impl<'a> Barriers<'a> {
     pub fn run_once(
         &self,
         stage: Stage,
+        meeting: Option<&Meeting>,
         choose_leader: impl FnOnce() -> (HostId, bool),
     ) -> Rc<RunOnce> {
         let new = || {
             let (leader, is_shared) = choose_leader();
-            RunOnce { leader, is_shared, succeeded: watch::Sender::new(None) }
+            Rc::new(RunOnce { leader, is_shared, succeeded: watch::Sender::new(None) })
         };
-        Rc::clone(self.run_once.borrow_mut().entry(stage).or_insert_with(|| Rc::new(new())))
+        match meeting {
+            Some(meeting) => Rc::clone(meeting.run_once.get_or_init(new)),
+            None => Rc::clone(self.run_once.borrow_mut().entry(stage).or_insert_with(new)),
+        }
     }
 }
 

@@ -63,7 +63,7 @@ impl<'a> Blocks<'a> {
     /// Forgets what happened in the blocks among these steps, which the host is about to repeat.
     pub fn reset(&self, host: HostId, steps: &Range<usize>) {
         let is_outside =
-            |block: &usize| !steps.contains(&self.context.job.playbook.blocks[*block].begin);
+            |block: &usize| !steps.contains(&self.context.job.playbook.block(*block).begin);
         let mut blocks = self.of(host);
         blocks.caught.retain(|block, _| is_outside(block));
         blocks.may_fail.retain(|block, _| is_outside(block));
@@ -90,7 +90,7 @@ impl<'a> Blocks<'a> {
             return;
         }
         let Context { job, variables, .. } = self.context;
-        let branch = BranchCondition::only(StepId(job.playbook.blocks[block].begin));
+        let branch = BranchCondition::only(StepId(job.playbook.block(block).begin));
         if let Some(Binding::Known { expected_after, .. }) = variables.branch_taken(host, branch) {
             let taken = match is_result_unknown {
                 true => Binding::Unknown(step),
@@ -114,14 +114,17 @@ impl<'a> Blocks<'a> {
 
     /// Returns the block whose `rescue` would handle a failure of the step on this host.
     pub fn rescuer_of(&self, host: HostId, step: StepId) -> Option<usize> {
-        let found = self.parts_around(host, step).find(|(_, block, _)| block.rescues(step));
+        let found = self.parts_around(host, step).find(|(_, block, part)| block.rescues(part));
         found.map(|(number, ..)| number)
     }
 
     /// Notes that the step has failed, and returns the steps that the host must now leave out.
     pub fn fail(&self, host: HostId, step: StepId) -> Vec<StepId> {
         let Context { job, variables, .. } = self.context;
-        let onwards = job.graph.onwards(step);
+        let onwards: Box<dyn Iterator<Item = StepId>> = match step.is_deferred() {
+            true => Box::new((step.0..job.playbook.end_of_steps_with(step)).map(StepId)),
+            false => Box::new(job.graph.onwards(step)),
+        };
         let Some((number, block, part)) = self.parts_around(host, step).next() else {
             variables.set_stopped(host, step);
             return onwards.collect();
@@ -153,7 +156,7 @@ impl<'a> Blocks<'a> {
             }
             ControlStep::End(block) => return !self.of(host).failed.contains(block),
             ControlStep::UnlessRun(earlier) => {
-                self.of(host).none_ran(earlier).into_iter().for_each(take)
+                self.of(host).none_ran(&earlier.borrow()).into_iter().for_each(take)
             }
             ControlStep::Rescue(block) => {
                 let blocks = self.of(host);

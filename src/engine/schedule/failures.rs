@@ -16,7 +16,7 @@ use crate::engine::outcome::record::{Detail, Status};
 use crate::graph::Stage;
 use crate::inventory::HostId;
 use crate::modules::Meta;
-use crate::playbook::{ControlStep, Inherited, StepKind, Task};
+use crate::playbook::{ControlStep, Inherited, Loading, StepKind, Task};
 use crate::step::StepId;
 
 pub struct FailurePolicy<'a> {
@@ -76,6 +76,8 @@ fn is_checkpoint(job: &Job, step: StepId) -> bool {
             .clone()
             .filter_map(|it| playbook.steps[it].task())
             .any(affects_others),
+        // The tasks of a deferred include may be of either kind, and it stands for them.
+        StepKind::Include(ref include) => include.loading == Loading::Deferred,
         _ => playbook.step(step).task().is_some_and(affects_others),
     };
     job.selection.runs(step)
@@ -113,6 +115,12 @@ impl<'a> FailurePolicy<'a> {
 
     /// `position` is the step that failed, or for a handler the flush that ran it.
     pub fn note_fatal(&self, host: HostId, position: StepId, error: FatalError) {
+        // The other hosts learn of it only after the include, and by then its own `rescue` has run.
+        let rescuer =
+            self.context.job.playbook.rescuer(position).filter(|_| error.values.is_some());
+        if rescuer.is_some_and(|block| StepId(block).is_deferred()) {
+            return;
+        }
         let stage = self.context.job.stage(host, position);
         self.fatal.borrow_mut().entry(stage).or_default().insert(host, error);
     }

@@ -85,8 +85,9 @@ impl<'a> Handlers<'a> {
     }
 
     fn has_handler(&self, key: &str) -> bool {
-        let steps = self.context.job.playbook.plays.iter().flat_map(|play| play.handlers.clone());
-        steps.filter_map(|step| self.handler(StepId(step))).any(|(_, other)| other == key)
+        let playbook = &self.context.job.playbook;
+        let steps = (0..playbook.plays.len()).flat_map(|play| playbook.handlers_of(play));
+        steps.filter_map(|step| self.handler(step)).any(|(_, other)| other == key)
     }
 
     pub fn has_due(&self, host: HostId) -> bool {

@@ -4,18 +4,35 @@ use crate::engine::job::context::Context;
 use crate::engine::job::prepare;
 use crate::engine::outcome::record::{Certainty, Detail, POSSIBLE_ERROR, Record, Status};
 use crate::inventory::HostId;
-use crate::playbook::{ControlStep, Include, Inherited, Iteration, StepKind};
+use crate::playbook::{
+    Branch, ControlStep, Expansion, Include, Inherited, Iteration, Loading, StepKind, Target,
+};
 use crate::render::{Binding, BranchCondition, Owner, RenderError, Renderer, Stored, jinja};
-use crate::source::{InputError, Node, Span};
+use crate::source::{InputError, Node};
 use crate::step::StepId;
 
 /// A branch that a host takes, or may take.
 pub struct Choice {
-    pub number: usize,
+    pub chosen: Chosen,
     /// It is `None` if the loop's items are unknown.
     iteration: Option<Iteration>,
     /// The step whose result decides whether the branch is taken, if that is unknown.
-    undecided_by: Option<StepId>,
+    pub undecided_by: Option<StepId>,
+}
+
+pub enum Chosen {
+    /// The branch with this number was loaded before the run.
+    Loaded(usize),
+    Deferred(Target),
+    /// Only the apply can load it. These are the targets that it may turn out to be.
+    Unknown(Vec<Target>),
+}
+
+impl Choice {
+    /// Returns the choice of a file that an unknown include may load.
+    pub fn possibly(target: Target, undecided_by: StepId) -> Self {
+        Self { chosen: Chosen::Deferred(target), iteration: None, undecided_by: Some(undecided_by) }
+    }
 }
 
 /// Whether the host takes, or may take, each include and `rescue` that the step lies in, and no
@@ -48,17 +65,17 @@ pub fn record_skipped(
 pub fn take_branch(
     context: &Context<'_>,
     host: HostId,
-    step: StepId,
+    branch: BranchCondition,
     include: &Include,
     renderer: &Renderer,
-    Choice { number, iteration, undecided_by }: Choice,
+    choice: &Choice,
 ) {
     let (variables, secret) = (&context.variables, include.settings.no_log.is_some());
-    let branch = BranchCondition { decided_by: step, number };
+    let (step, undecided_by) = (branch.decided_by, choice.undecided_by);
     let set = |name: &str, value| {
         variables.set(host, step, Owner::Iteration(branch), name, Stored::Data(value))
     };
-    match iteration {
+    match choice.iteration.clone() {
         Some(iteration) => iteration
             .into_iter()
             .for_each(|(name, value)| set(&name, prepare::derived(value, renderer, secret))),
@@ -73,68 +90,108 @@ pub fn take_branch(
     variables.take_branch(host, branch, taken);
 }
 
+/// Makes the host take a branch that is loaded only now, and returns its steps.
+pub fn expand<'a>(
+    context: &Context<'a>,
+    host: HostId,
+    step: StepId,
+    target: &Target,
+    renderer: &Renderer,
+    choice: &Choice,
+) -> Result<&'a Expansion, InputError> {
+    let (playbook, variables) = (&context.job.playbook, &context.variables);
+    let branch = target.deferred_branch(step);
+    if let Some(include) = playbook.step(step).include() {
+        take_branch(context, host, branch, include, renderer, choice);
+    }
+    let expansion = playbook.expand(branch, target, variables, host)?;
+    let tasks = expansion.steps().filter_map(|(_, step)| step.task());
+    variables
+        .note_set_by_deferred_tasks(tasks.flat_map(|it| it.sets().chain(it.register.as_deref())));
+    Ok(expansion)
+}
+
 /// Returns the choices, and the reason to give if there is none.
 pub fn choose(
     include: &Include,
-    span: &Span,
+    step: StepId,
     renderer: &Renderer,
+    is_apply: bool,
 ) -> Result<(Vec<Choice>, String), RenderError> {
-    const NO_FILE: &str = "no file fits";
     let is_false =
         |condition: &Node| format!("`{}` is false", jinja::to_text(&condition.to_value()));
-    let branches = include.branches.iter().enumerate();
+    let (mut choices, mut why_skipped) = (Vec::new(), "there is nothing to loop over".to_owned());
     let iterations = match (include.iterations(renderer), include.settings.first_false(renderer)) {
-        (Ok(iterations), _) => iterations,
+        (Ok(all), _) => Vec::from_iter(all.into_iter().map(|(it, renderer)| (Ok(it), renderer))),
         (Err(_), Ok(Some(condition))) => return Ok((Vec::new(), is_false(condition))),
         (Err(RenderError::Unknown(step)), _) | (Err(_), Err(RenderError::Unknown(step))) => {
-            let valid = branches.filter(|(_, branch)| branch.error.is_none());
-            let choice = |(number, _)| Choice { number, iteration: None, undecided_by: Some(step) };
-            return Ok((valid.map(choice).collect(), NO_FILE.into()));
+            vec![(Err(step), include.with_unknown_item(renderer, step))]
         }
         (Err(error), _) => return Err(error),
     };
-    let (mut choices, mut why_skipped) = (Vec::new(), "there is nothing to loop over".to_owned());
     for (index, (iteration, renderer)) in iterations.into_iter().enumerate() {
-        let undecided_by = match include.settings.first_false(&renderer) {
-            Ok(None) => None,
-            Ok(Some(condition)) => {
+        let undecided_by = match (&iteration, include.settings.first_false(&renderer)) {
+            (_, Ok(Some(condition))) => {
                 why_skipped = is_false(condition);
                 continue;
             }
-            Err(RenderError::Unknown(step)) => Some(step),
-            Err(error) => return Err(error),
+            (&Err(step), _) | (_, Err(RenderError::Unknown(step))) => Some(step),
+            (_, Ok(None)) => None,
+            (_, Err(error)) => return Err(error),
         };
-        let choice = |number, undecided_by| Choice {
-            number,
-            iteration: Some(iteration.clone()),
+        let choice = |chosen, undecided_by| Choice {
+            chosen,
+            iteration: iteration.clone().ok(),
             undecided_by,
         };
-        let candidates =
-            branches.clone().filter(|(_, branch)| include.repeats || branch.iteration == index);
+        let fits = |(_, branch): &(usize, &Branch)| {
+            include.repeats || iteration.is_err() || branch.iteration == index
+        };
+        let loaded = include.branches.iter().enumerate().filter(fits);
+        let has_branches = include.loading == Loading::Guessed || loaded.clone().next().is_some();
         let found = include.target(&renderer).and_then(|target| {
-            let found = candidates.clone().find(|(_, branch)| branch.target == target);
-            let (number, branch) = found.ok_or_else(|| not_loaded(span))?;
-            branch.error.clone().map_or(Ok(number), |error| Err(error.into()))
+            match loaded.clone().find(|(_, branch)| branch.target == target) {
+                Some((_, Branch { error: Some(error), .. })) => Err(error.clone().into()),
+                Some((number, _)) => Ok(Chosen::Loaded(number)),
+                // What ends a recursion is mostly a change that a plan does not make.
+                None if !is_apply && include.is_inside(&target) => {
+                    Ok(Chosen::Unknown(vec![target]))
+                }
+                None => Ok(Chosen::Deferred(target)),
+            }
         });
         match (found, undecided_by) {
-            (Ok(number), _) => choices.push(choice(number, undecided_by)),
-            (Err(RenderError::Invalid(error)), Some(_)) if include.branches.is_empty() => {
+            (Ok(chosen @ Chosen::Unknown(_)), _) => {
+                choices.push(choice(chosen, undecided_by.or(Some(step))))
+            }
+            (Ok(chosen), _) if iteration.is_ok() || !has_branches => {
+                choices.push(choice(chosen, undecided_by))
+            }
+            (Err(RenderError::Invalid(error) | RenderError::Undefined(error)), Some(_))
+                if include.branches.is_empty() =>
+            {
                 why_skipped = format!("{POSSIBLE_ERROR}{}", error.message);
             }
-            (Err(RenderError::Unknown(step)), _) | (Err(_), Some(step)) => {
-                let valid = candidates.filter(|(_, branch)| branch.error.is_none());
-                choices.extend(valid.map(|(number, _)| choice(number, Some(step))));
-                why_skipped = NO_FILE.into();
+            (Err(RenderError::Unknown(step)), _) if !has_branches => {
+                choices.push(choice(Chosen::Unknown(include.guesses(&renderer)), Some(step)));
             }
-            (Err(error), None) => return Err(error),
+            (Err(RenderError::Unknown(step)), _) | (_, Some(step)) => {
+                let valid = loaded.filter(|(_, branch)| branch.error.is_none());
+                choices.extend(valid.map(|(number, _)| choice(Chosen::Loaded(number), Some(step))));
+                why_skipped = "no file fits".into();
+            }
+            (found, None) => choices.push(choice(found?, None)),
+        }
+    }
+    // A loaded branch runs after the include's step, and so would come after a later deferred one.
+    if !include.repeats && choices.iter().any(|it| !matches!(it.chosen, Chosen::Loaded(_))) {
+        for choice in &mut choices {
+            if let Chosen::Loaded(number) = choice.chosen {
+                choice.chosen = Chosen::Deferred(include.branches[number].target.clone());
+            }
         }
     }
     Ok((choices, why_skipped))
-}
-
-fn not_loaded(span: &Span) -> InputError {
-    span.error("this include needs a file, or an iteration of its loop, that could not be known before the run")
-        .hint("name each file in an include of its own, with a `when`")
 }
 
 /// Ansible counts each file that a host includes as one `ok`.

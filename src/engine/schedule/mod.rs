@@ -6,6 +6,7 @@ pub(super) mod failures;
 pub(super) mod handlers;
 pub(super) mod hosts;
 pub(super) mod include;
+pub(super) mod meetings;
 pub(super) mod slots;
 
 use std::rc::Rc;
@@ -42,7 +43,7 @@ impl<'a> Schedule<'a> {
             hosts,
             blocks,
             handlers: Handlers::new(context, mode, sessions),
-            barriers: Barriers::new(job),
+            barriers: Barriers::new(job, &context.variables),
             slots: Slots::new(job.settings.forks),
         }
     }

@@ -41,7 +41,7 @@ impl Consent {
         decision: &Decision,
     ) -> Result<Approved, Stop> {
         let Some(approval) = task.job.review.approval() else { return Ok(Approved::Already) };
-        let (host, number) = (task.context.host_name(task.host), task.job.numbers.get(task.step));
+        let (host, number) = (task.context.host_name(task.host), task.job.number(task.step));
         let signatures: Vec<Signature> = decision.actions.iter().map(Signature::of).collect();
         let is_approved = |action: &Signature| {
             let is_as_decided = self.conflict.as_ref().is_none_or(|it| it.1.contains(action));

@@ -53,7 +53,7 @@ pub async fn check(
     may_not_run: bool,
 ) {
     let (mode, detail) = (task.run.mode, &attempt.detail);
-    if !task.run.fallbacks.has_any
+    if !task.run.fallbacks.has_any && task.definition.fallback.is_none()
         || !mode.is_offline() && !mode.is_plan()
         || detail.status == Status::Skipped
         || detail.failure.is_some()

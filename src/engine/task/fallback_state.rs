@@ -21,7 +21,7 @@ impl Fallbacks {
             playbook.steps.iter().filter_map(Step::task).filter_map(|it| it.fallback.as_ref());
         let names: Vec<String> = all.flat_map(Fallback::full_names).collect();
         Self {
-            has_any: !names.is_empty(),
+            has_any: !names.is_empty() || playbook.has_deferred_includes(),
             unasked: names.into(),
             may_gain_python: RefCell::default(),
         }

@@ -11,7 +11,8 @@ use crate::playbook::Playbook;
 use crate::source::inputs::full_path;
 use crate::step::StepId;
 
-pub struct FetchedFiles {
+pub struct FetchedFiles<'a> {
+    playbook: &'a Playbook,
     /// The playbook's `fetch` tasks and those that name the controller, in order.
     tasks: Vec<StepId>,
     /// The files that an apply may write, each with the first step that does.
@@ -20,8 +21,8 @@ pub struct FetchedFiles {
     any_change: Cell<Option<StepId>>,
 }
 
-impl FetchedFiles {
-    pub fn new(playbook: &Playbook) -> Self {
+impl<'a> FetchedFiles<'a> {
+    pub fn new(playbook: &'a Playbook) -> Self {
         let is_fetch = |step: &StepId| {
             playbook.step(*step).task().is_some_and(|task| {
                 task.module.kind == ModuleKind::Fetch
@@ -29,13 +30,17 @@ impl FetchedFiles {
             })
         };
         let tasks = (0..playbook.steps.len()).map(StepId).filter(is_fetch).collect();
-        Self { tasks, planned: RefCell::default(), any_change: Cell::default() }
+        Self { playbook, tasks, planned: RefCell::default(), any_change: Cell::default() }
+    }
+
+    fn is_before(&self, step: StepId, other: StepId) -> bool {
+        self.playbook.order_of(step) < self.playbook.order_of(other)
     }
 
     /// Hosts share the controller's disk, so they keep in step at a `fetch` and at each later read.
     pub fn must_wait_for_other_hosts(&self, step: StepId, reads_files: bool) -> bool {
         self.tasks.binary_search(&step).is_ok()
-            || reads_files && self.tasks.first().is_some_and(|first| *first < step)
+            || reads_files && self.tasks.first().is_some_and(|first| self.is_before(*first, step))
     }
 
     pub fn plan(&self, path: &str, step: StepId) {
@@ -43,11 +48,11 @@ impl FetchedFiles {
     }
 
     pub fn plan_any_change(&self, step: StepId) {
-        self.any_change.update(|first| Some(first.unwrap_or(step).min(step)));
+        self.any_change.update(|first| first.filter(|it| self.is_before(*it, step)).or(Some(step)));
     }
 
     pub fn any_change_before(&self, reader: StepId) -> Option<StepId> {
-        self.any_change.get().filter(|step| *step < reader)
+        self.any_change.get().filter(|step| self.is_before(*step, reader))
     }
 
     /// The step before `reader` that writes one of these files, or a file in one of these folders.
@@ -58,7 +63,7 @@ impl FetchedFiles {
         }
         paths.iter().map(|path| full_path(path)).find_map(|path| {
             let below = planned.range(path.clone()..).take_while(|(it, _)| it.starts_with(&path));
-            below.map(|(_, step)| *step).find(|step| *step < reader)
+            below.map(|(_, step)| *step).find(|step| self.is_before(*step, reader))
         })
     }
 }

@@ -10,6 +10,7 @@ use super::task_run::TaskRun;
 use super::{gather, grouping, listing, meta, notify, predict, transcribe};
 use crate::engine::job::keywords;
 use crate::engine::job::prepare::{self, Background, Item, Prepared, Ready};
+use crate::engine::job::target::Target;
 use crate::engine::outcome::record::{POSSIBLE_ERROR, Status};
 use crate::engine::outcome::stop::Stop;
 use crate::engine::session::mode::Mode;
@@ -209,14 +210,7 @@ pub fn unrendered(task: &TaskRun<'_>, error: RenderError, renderer: &Renderer) -
             return Attempt::stopped(error.into());
         }
     };
-    let target = task.target(renderer);
-    if let Ok(target) = &target {
-        task.note_target(
-            target,
-            target.destination.is_local && may_be_on_controller(definition),
-            renderer,
-        );
-    }
+    let target = note_possible_target(task, renderer);
     predict::assume_anything(task, waits_for, renderer);
     notify::assume_any(task, renderer);
     grouping::assume(task, renderer);
@@ -248,6 +242,17 @@ pub fn unrendered(task: &TaskRun<'_>, error: RenderError, renderer: &Renderer) -
         detail.arguments = Some(listing::all_arguments(task, renderer));
     }
     attempt
+}
+
+/// Returns where a task that cannot be rendered would run.
+pub fn note_possible_target(
+    task: &TaskRun<'_>,
+    renderer: &Renderer,
+) -> Result<Target, RenderError> {
+    task.target(renderer).inspect(|target| {
+        let is_on_controller = target.destination.is_local && may_be_on_controller(task.definition);
+        task.note_target(target, is_on_controller, renderer);
+    })
 }
 
 /// Shipped tasks never run there, though a host with a local connection may stand for the gateway.

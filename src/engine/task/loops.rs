@@ -75,7 +75,7 @@ async fn without_items(task: &TaskRun<'_>, error: RenderError) -> Attempt {
     attempt
 }
 
-fn with_unknown_item(task: &TaskRun<'_>, waits_for: StepId) -> Renderer {
+pub fn with_unknown_item(task: &TaskRun<'_>, waits_for: StepId) -> Renderer {
     let names = task.definition.repeat.iter().flat_map(|repeat| repeat.names());
     names.fold(task.renderer.clone(), |renderer, name| {
         renderer.with_local(&name, Binding::Unknown(waits_for))

@@ -42,31 +42,36 @@ fn batch<'a>(task: &TaskRun<'a>) -> &'a [HostId] {
 
 /// If the task ends a play, a batch, a host or a role, makes the hosts leave out the rest of it.
 pub fn end(task: &TaskRun<'_>, certainty: &Binding) {
-    let (by, batches) = (task.position, &task.job.rollout(task.position).batches);
-    let (play, own) = (&task.job.play_of(by).steps, std::slice::from_ref(&task.host));
-    let role = if let Some(Meta::EndRole(steps)) = task.definition.meta {
-        steps.map(|it| it.0)
-    } else {
-        None
+    let Some(meta @ (Meta::EndHost | Meta::EndRole(_) | Meta::EndBatch | Meta::EndPlay)) =
+        task.definition.meta
+    else {
+        return;
     };
-    let end = |hosts: &[HostId], steps: std::ops::Range<usize>| {
+    let (playbook, batches) = (&task.job.playbook, &task.job.rollout(task.position).batches);
+    let end = |hosts: &[HostId], by, role, steps| {
         let ending = Ending { by, role, is_outsider: false, steps, certainty: certainty.clone() };
         hosts.iter().for_each(|host| task.context.variables.end(*host, ending.clone()));
     };
-    // A handler also ends the flush that runs it.
-    let next = by.0 + usize::from(task.due.is_none());
-    match task.definition.meta {
-        Some(Meta::EndHost) => end(own, next..play.end),
-        Some(Meta::EndRole(Some((_, until)))) => end(own, next..until),
-        Some(meta @ (Meta::EndBatch | Meta::EndPlay)) => {
-            // Each host has a flush of its own, which the others may not have reached.
-            end(batch(task), by.0 + 1..play.end);
-            end(own, next..play.end);
-            let later = task.job.stage(task.host, by).batch + 1..batches.count();
-            later
-                .filter(|_| meta == Meta::EndPlay)
-                .for_each(|it| end(batches.hosts(it), play.start + 1..play.end));
+    // In a deferred file, the task also ends the rest of each file around it.
+    for at in playbook.outwards(task.position) {
+        // A handler also ends the flush that runs it.
+        let next = at.0 + usize::from(task.due.is_none() || at != task.position);
+        let Meta::EndRole(own) = meta else {
+            end(&[task.host], at, None, next..playbook.end_of_steps_with(at));
+            continue;
+        };
+        match playbook.step(at).include().map_or(own, |include| include.role_steps) {
+            Some((first, until)) => return end(&[task.host], at, Some(first), next..until),
+            None => end(&[task.host], at, Some(at.0), next..playbook.end_of_steps_with(at)),
         }
-        _ => {}
+    }
+    if matches!(meta, Meta::EndBatch | Meta::EndPlay) {
+        let (stage, play) =
+            (task.job.stage(task.host, task.position), &task.job.play_of(task.position).steps);
+        // Each host has a flush of its own, which the others may not have reached.
+        end(batch(task), stage.step, None, stage.step.0 + 1..play.end);
+        for later in (stage.batch + 1..batches.count()).filter(|_| meta == Meta::EndPlay) {
+            end(batches.hosts(later), stage.step, None, play.start + 1..play.end);
+        }
     }
 }

@@ -38,6 +38,7 @@ pub(super) mod task_run;
 mod trace;
 mod transcribe;
 mod transcript;
+pub(super) mod unknown_include;
 mod validate;
 
 use self::attempt::Attempt;

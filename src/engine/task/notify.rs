@@ -1,7 +1,7 @@
 //! Finds the handlers that a task notifies where a name on either side contains Jinja.
 
 use super::task_run::TaskRun;
-use crate::playbook::NotifyByName;
+use crate::playbook::{HandlerName, NotifyByName};
 use crate::render::{RenderError, Renderer, jinja, texts_in};
 use crate::source::Node;
 use crate::step::StepId;
@@ -44,9 +44,26 @@ fn handlers(
             }
         }
         if found.len() == before {
+            found.extend(deferred_handlers(task, &wanted));
+        }
+        if found.len() == before {
             let error = name.span.error(format!("this play has no handler `{wanted}`"));
             return Err(unknown.unwrap_or(error.hint("add it under `handlers`").into()));
         }
     }
     Ok(found)
+}
+
+/// Returns the handlers that answer to a word, of the roles that the host has loaded during the run.
+fn deferred_handlers(task: &TaskRun<'_>, word: &str) -> Vec<StepId> {
+    let (playbook, play) = (&task.job.playbook, task.job.playbook.step(task.step).play);
+    let mut taken = playbook.deferred.all();
+    taken.retain(|it| {
+        playbook.step(it.branch.decided_by).play == play
+            && task.context.variables.branch_taken(task.host, it.branch).is_some()
+    });
+    taken.sort_by_cached_key(|it| playbook.order_of(StepId(it.tasks.start)));
+    let names = taken.iter().flat_map(|it| &it.handler_names).filter(|it| it.word == word);
+    let (topics, names): (Vec<&HandlerName>, Vec<_>) = names.partition(|it| it.is_topic);
+    topics.iter().chain(names.last()).map(|it| it.step).collect()
 }

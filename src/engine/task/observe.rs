@@ -114,9 +114,9 @@ impl LookAhead {
         // A loop looks ahead at its own later items too.
         let first = task.position.0 + usize::from(task.definition.repeat.is_none());
         let mut later = Self { resources: Vec::new(), has_secret: false };
-        for step in (first..job.play_of(task.position).steps.end).map(StepId) {
+        for step in (first..job.playbook.end_of_steps_with(task.position)).map(StepId) {
             let StepKind::Task(next) = &job.playbook.step(step).kind else { continue };
-            if !job.selection.runs(step)
+            if !job.runs(step)
                 || !include::is_taken(context, task.host, step)
                 || next.module.is_local()
                 || next.settings.run_once

@@ -21,7 +21,7 @@ pub struct Run<'a> {
     pub sessions: Option<&'a Sessions<'a>>,
     pub schedule: Schedule<'a>,
     pub transcript: Transcript,
-    pub(super) fetched: FetchedFiles,
+    pub(super) fetched: FetchedFiles<'a>,
     pub(super) arguments: ArgumentCache,
     pub(super) fact_requests: FactRequests,
     pub(super) fallbacks: Fallbacks,

@@ -13,7 +13,7 @@ use crate::source::inputs::{self, PathKind, Walk};
 const NOT_CODE: [&str; 9] = ["yml", "yaml", "md", "rst", "txt", "pyc", "bak", "swp", "ps1"];
 
 /// As in Ansible, a role's modules are there for all tasks once the role has been loaded.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Libraries {
     /// The folders of the roles and playbooks.
     owners: IndexSet<PathBuf>,

@@ -26,7 +26,7 @@ impl Loader<'_> {
         outer: &Frame,
         waits: &Waits,
     ) -> Result<(), InputError> {
-        let path = self.variables.fixed(name, &outer.around.scope, &self.steps)?;
+        let path = self.variables.fixed(name, &outer.around.scope, &self.steps.items)?;
         if path.is_empty() {
             return Ok(());
         }
@@ -42,7 +42,7 @@ impl Loader<'_> {
         frame.task_files = Arc::clone(&file.files);
         frame.role_paths = RolePaths::new(file.files.folder(), self.invocation);
         frame.inside = descend(&outer.inside, &full_path(Path::new(&path)), &document.span)?;
-        let start = self.steps.len();
+        let start = self.steps.end();
         plays.iter().try_for_each(|play| self.embed_play(play, &frame, &self.after(start, waits)))
     }
 
@@ -54,7 +54,7 @@ impl Loader<'_> {
             );
         }
         keywords::allow_only(play, "a play", keywords::PLAY)?;
-        let (span, start) = (first_key(play), self.steps.len());
+        let (span, start) = (first_key(play), self.steps.end());
         let hosts = keywords::value(play, "hosts")?
             .ok_or_else(|| span.error("this play has no `hosts`").hint("add `hosts: all`"))?;
         let mut around = outer.around.nest_at(play, Rank::Play)?;

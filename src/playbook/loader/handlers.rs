@@ -1,6 +1,5 @@
 //! Loads a play's handlers, and resolves each `notify` to the handlers that it names.
 
-use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
@@ -24,6 +23,38 @@ pub struct List {
     file: Option<PathBuf>,
 }
 
+/// A list whose handlers have their steps.
+#[derive(Clone)]
+pub struct Loaded {
+    file: Option<PathBuf>,
+    calls: Vec<usize>,
+    /// Whether a host may never reach the role or the call that it belongs to.
+    is_optional: bool,
+    handlers: Vec<Handler>,
+}
+
+/// A word that a handler answers to.
+pub struct HandlerName {
+    pub word: String,
+    pub step: StepId,
+    /// All the handlers of a topic run, but only the last one of a name.
+    pub is_topic: bool,
+}
+
+impl Loaded {
+    /// The handlers of a task template are private to its call, and so are left out.
+    pub(super) fn names(&self) -> impl Iterator<Item = HandlerName> {
+        self.handlers.iter().filter(|it| it.call == 0).flat_map(|handler| {
+            let names = handler.names.iter().map(|word| (word, false));
+            let words = names.chain(handler.topics.iter().map(|word| (word, true)));
+            words.filter_map(|(word, is_topic)| {
+                Some(HandlerName { word: word.clone(), step: handler.step?, is_topic })
+            })
+        })
+    }
+}
+
+#[derive(Clone)]
 struct Handler {
     /// This is `None` if the handler has an error, which should not also fail the tasks that notify
     /// it.
@@ -58,8 +89,17 @@ impl Loader<'_> {
     }
 
     pub(super) fn load_handlers(&mut self) {
-        let mut lists = Vec::new();
-        for List { nodes, mut frame, .. } in std::mem::take(&mut self.current.handlers) {
+        let mut loaded = std::mem::take(&mut self.current.loaded_handlers);
+        for List { nodes, mut frame, file } in std::mem::take(&mut self.current.handlers) {
+            let is_same =
+                |list: &&Loaded| file.is_some() && list.file == file && list.calls == frame.calls;
+            if loaded.iter().any(|list| is_same(&list)) {
+                continue;
+            }
+            if let Some(list) = self.current.deferred_handlers.iter().find(is_same) {
+                loaded.push(list.clone());
+                continue;
+            }
             let is_optional = !frame.around.branch_conditions.is_empty();
             // The conditions of a call decide whether its tasks notify, but not whether a pending
             // handler runs.
@@ -68,14 +108,17 @@ impl Loader<'_> {
             frame.around.run_once_if = None;
             let mut handlers = Vec::new();
             self.handlers(&nodes, &frame, &[], &mut handlers);
-            lists.push(((is_optional, Reverse(lists.len())), handlers));
+            let list = Loaded { file, calls: frame.calls, is_optional, handlers };
+            self.current.deferred_handlers.extend(self.deferred_play.map(|_| list.clone()));
+            loaded.push(list);
         }
         // If two handlers have the same name, the later list wins. Within a list, the first handler
         // wins.
-        lists.sort_by_key(|(rank, _)| *rank);
+        let mut lists = Vec::from_iter(loaded.iter().rev());
+        lists.sort_by_key(|list| list.is_optional);
         let mut by_name_or_topic: IndexMap<(usize, &str), Vec<StepId>> = IndexMap::new();
         let mut taken = HashSet::new();
-        for handler in lists.iter().flat_map(|(_, handlers)| handlers) {
+        for handler in lists.iter().flat_map(|list| &list.handlers) {
             let by_name = handler.names.iter().map(|name| (name, Some(name)));
             let by_topic = handler.topics.iter().map(|topic| (topic, handler.names.first()));
             for (word, name) in by_name.chain(by_topic) {
@@ -85,7 +128,12 @@ impl Loader<'_> {
             }
         }
         for (step, reference) in std::mem::take(&mut self.current.notifies) {
-            let found = notified(&reference, &by_name_or_topic);
+            let found = notified(&reference, &by_name_or_topic).or_else(|error| {
+                // A role that is loaded during the run may bring the handler.
+                let may_come = self.current.has_deferred_include && !error.is_near_miss();
+                let by_name = NotifyByName { name: reference.name.clone(), handlers: Vec::new() };
+                may_come.then_some(Notified::ByName(by_name)).ok_or(error)
+            });
             if found.is_err() && self.current.has_lost_handlers {
                 continue;
             }
@@ -100,6 +148,7 @@ impl Loader<'_> {
                 }
             }
         }
+        self.current.loaded_handlers = loaded;
     }
 
     /// `topics` are the names of the includes around these handlers, to which they all listen.

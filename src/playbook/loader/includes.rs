@@ -1,6 +1,6 @@
 //! Loads imports and includes. `import_tasks` and `import_role` are replaced by their tasks.
 //! `include_tasks` and `include_role` become a branch for each iteration and file that any host may
-//! choose.
+//! choose, as far as that can be told before the run.
 
 use std::ops::Range;
 use std::path::Path;
@@ -8,15 +8,16 @@ use std::sync::Arc;
 
 use super::load_time::import_error;
 use super::needs::Waits;
-use super::{Frame, Loader, descend, first_key, title};
-use crate::playbook::include::{Branch, Include, Named, Target};
-use crate::playbook::keywords::{self, Inherited};
+use super::{Frame, Loader, Site, descend, first_key, title};
+use crate::playbook::include::{Branch, Include, Loading, Named, Target};
+use crate::playbook::keywords;
 use crate::playbook::role::{Parts, Role, Use};
 use crate::playbook::{ControlStep, Loop, StepKind, call};
 use crate::render::{BranchCondition, Layer, Rank, Scoped};
 use crate::source::{Entry, InputError, Node, NodeKind, Source, Span, yaml};
 use crate::step::StepId;
 
+const PARTS: [&str; 3] = ["defaults_from", "vars_from", "handlers_from"];
 const TASKS_ARGUMENTS: &[&str] = &["file", "apply"];
 const ROLE_ARGUMENTS: &[&str] = &[
     "name",
@@ -104,7 +105,8 @@ impl Loader<'_> {
         let inner = frame.enclosed_by(node)?;
         let named = named(action, &arguments, frame)?;
         let scope = &inner.around.scope;
-        let target = named.target(|name| Ok(self.variables.fixed(name, scope, &self.steps)?));
+        let target =
+            named.target(|name| Ok(self.variables.fixed(name, scope, &self.steps.items)?));
         Ok((arguments, inner, target.map_err(|error| import_error(error, &action.value.span))?))
     }
 
@@ -147,43 +149,43 @@ impl Loader<'_> {
                 true => error,
                 false => error.hint("put keywords for the included tasks under `apply`"),
             })?;
+        let (settings, repeat) =
+            (frame.around.nest_at(node, Rank::Passed)?, Loop::read(node, "include")?);
+        let mut site = Site {
+            frame: frame.clone(),
+            iteration_names: repeat.as_ref().map(Loop::names).unwrap_or_default(),
+            arguments,
+        };
+        // The other keywords apply only to the include itself.
+        let around = &mut site.frame.around;
+        (around.scope, around.no_log) = (Arc::clone(&settings.scope), settings.no_log.clone());
         let mut include = Include {
-            repeats: false,
-            named: named(action, &arguments, frame)?,
-            settings: frame.around.nest_at(node, Rank::Passed)?,
-            repeat: Loop::read(node, "include")?,
+            named: named(action, &site.arguments, frame)?,
+            settings,
+            repeat,
+            site: site.clone(),
             branches: Vec::new(),
+            loading: Loading::Deferred,
+            repeats: false,
+            role_steps: None,
         };
         let (name, span) = (title(node, &action.key, frame)?, first_key(node));
-        let decided_by = StepId(self.steps.len());
-        include.repeats = self.variables.must_repeat(&include, &self.steps);
-        let repeats = include.repeats;
-        let branches = self.variables.branches(&include, decided_by, &frame.inside, &self.steps)?;
-        let iteration_names = include.repeat.as_ref().map(Loop::names).unwrap_or_default();
-        // The other keywords apply only to the include itself.
-        let Inherited { scope, no_log, .. } = include.settings.clone();
-        let include = Include { branches: branches.clone(), ..include };
+        let decided_by = StepId(self.steps.end());
+        if self.deferred_play.is_none() {
+            self.variables.find_branches(&mut include, decided_by, &self.steps.items)?;
+        }
+        let (repeats, branches) = (include.repeats, include.branches.clone());
+        self.current.has_deferred_include |= include.loading == Loading::Deferred;
         self.push(name.clone(), &span, StepKind::Include(Box::new(include)), frame, waits);
 
         for (number, Branch { target, is_guess, .. }) in branches.iter().enumerate() {
-            let condition = BranchCondition { decided_by, number };
-            let iteration =
-                iteration_names.iter().map(|name| (name.clone(), Scoped::Iteration(condition)));
-            let mut inner = frame.within_branch(condition);
-            (inner.around.scope, inner.around.no_log) =
-                (scope.nest(Layer::new(Rank::Passed, iteration)), no_log.clone());
-            inner.id_namespaces.push(self.expand()?);
-            inner.guess = is_guess.then_some(condition).or(frame.guess);
-            inner.around.is_speculative |= is_guess;
-            let mark = ControlStep::Enter(target.label());
-            let entered =
-                self.push_mark(mark, &name, &span, &inner, &self.after(decided_by.0, waits));
-            let loaded = self.branch(target, &arguments, &inner, &self.after(entered.0, waits));
-            self.keep(inner.guess, loaded);
-            let steps = entered.0..self.steps.len();
+            let (condition, start) = (BranchCondition { decided_by, number }, self.steps.end());
+            let waits = self.after(decided_by.0, waits);
+            self.load_branch(&site, (condition, target, *is_guess), (&name, &span), &waits);
+            let steps = start..self.steps.end();
             if repeats {
                 let checked = self.check_repeatable(&steps);
-                self.keep(inner.guess, checked);
+                self.keep(is_guess.then_some(condition).or(frame.guess), checked);
             }
             if let StepKind::Include(include) = &mut self.steps[decided_by.0].kind {
                 include.branches[number].steps = steps;
@@ -192,16 +194,37 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// Each host repeats these steps as often as it needs to, so the hosts cannot meet at one of them.
-    fn check_repeatable(&self, steps: &Range<usize>) -> Result<(), InputError> {
-        let meets = |at: &usize| {
-            self.steps[*at].task().is_some_and(|task| task.settings.run_once)
-                || self.needs.iter().any(|(step, _)| step.0 == *at)
-        };
-        steps.clone().find(meets).map_or(Ok(()), |at| {
-let error = self.steps[at].span.error("`run_once` and `needs` cannot be used inside an include whose loop depends on a fact or a result");
-Err(error.hint("move this task out of the included file"))
-})
+    /// Loads the steps of one file or role of the include with this name and span.
+    pub(super) fn load_branch(
+        &mut self,
+        site: &Site,
+        (condition, target, is_guess): (BranchCondition, &Target, bool),
+        (name, span): (&str, &Span),
+        waits: &Waits,
+    ) {
+        let names = site.iteration_names.iter();
+        let iteration = names.map(|name| (name.clone(), Scoped::Iteration(condition)));
+        let mut inner = site.frame.within_branch(condition);
+        inner.around.scope = inner.around.scope.nest(Layer::new(Rank::Passed, iteration));
+        inner.around.is_speculative |= is_guess;
+        (inner.include, inner.guess) =
+            (Some(condition), is_guess.then_some(condition).or(inner.guess));
+        let entered = self.push_mark(ControlStep::Enter(target.label()), name, span, &inner, waits);
+        let loaded = self.expand().and_then(|namespace| {
+            inner.id_namespaces.push(namespace);
+            self.branch(target, &site.arguments, &inner, &self.after(entered.0, waits))
+        });
+        self.keep(inner.guess, loaded);
+    }
+
+    /// Each host takes these steps in order and as often as it needs to, so the graph has no place
+    /// for an edge to one of them.
+    pub(super) fn check_repeatable(&self, steps: &Range<usize>) -> Result<(), InputError> {
+        self.needs.iter().find(|(step, _)| steps.contains(&step.0)).map_or(Ok(()), |(_, needed)| {
+            let message =
+                "`needs` cannot be used inside an include whose name or loop only the run knows";
+            Err(needed.name.span.error(message).hint("move it to the include itself"))
+        })
     }
 
     fn branch(
@@ -236,20 +259,11 @@ Err(error.hint("move this task out of the included file"))
         arguments: &Node,
         frame: &Frame,
     ) -> Result<Use, InputError> {
-        let mut part = |key| {
-            let name = keywords::value(arguments, key)?;
-            let fixed = |name: Node| {
-                self.variables
-                    .fixed(&name, &frame.around.scope, &self.steps)
-                    .map(|text| Node::from_text(&text, name.span))
-            };
-            name.map(fixed).transpose()
-        };
-        let parts = Parts {
-            defaults: part("defaults_from")?,
-            variables: part("vars_from")?,
-            handlers: part("handlers_from")?,
-        };
+        let [defaults, variables, handlers] = std::array::from_fn(|at| {
+            let span = &arguments.get(PARTS[at]).unwrap_or(arguments).span;
+            target.parts[at].as_deref().map(|text| Node::from_text(text, span.clone()))
+        });
+        let parts = Parts { defaults, variables, handlers };
         let folder = target.role.as_deref().unwrap_or(&target.file);
         let mut role = Role::read(folder, &parts, &frame.role_paths, &arguments.span)?;
         role.allows_duplicates =
@@ -287,6 +301,11 @@ fn named(action: &Entry, arguments: &Node, frame: &Frame) -> Result<Named, Input
         true => Named::Role {
             name,
             tasks_from: keywords::value(arguments, "tasks_from")?,
+            parts: {
+                let [defaults, variables, handlers] =
+                    PARTS.map(|key| keywords::value(arguments, key));
+                Box::new([defaults?, variables?, handlers?])
+            },
             paths: frame.role_paths.searching(&frame.around.collections),
         },
         false => Named::Tasks { name, files: Arc::clone(&frame.task_files) },

@@ -1,8 +1,8 @@
 //! Evaluates the hosts' variables as far as that is possible while the playbook loads, to decide
 //! which files to load.
 //!
-//! It is safe to load too many files. During the run, each host renders the names again and takes
-//! only its own branches.
+//! It is safe to load too many files, or too few. During the run, each host renders the names again,
+//! takes only its own branches, and loads those that are missing.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,11 +10,11 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-use super::LoadContext;
 use super::plays::first_file;
+use super::{LoadContext, includes_itself};
 use crate::inventory::{Batches, HostId};
 use crate::modules::{Args, Grouping, ModuleKind, Work, files_of_variables, read_variables};
-use crate::playbook::include::{self, Branch, Include, Target};
+use crate::playbook::include::{self, Branch, Include, Loading, Target};
 use crate::playbook::loops::Iteration;
 use crate::playbook::{
     Loop, PlayHosts, PlaybookFile, Step, StepKind, Task, hosts_of, possible_hosts,
@@ -26,6 +26,8 @@ use crate::render::{
 use crate::source::{InputError, Node, NodeKind, Source, Span, yaml};
 use crate::step::StepId;
 
+/// The step that facts are unknown until. It starts the first play, and so has no result of its own.
+const FACTS: StepId = StepId(0);
 const CHOOSE_LATER: &str =
     "use `include_tasks` or `include_role`, which choose separately for each host";
 
@@ -57,9 +59,15 @@ impl LoadTimeVariables {
             PlaybookFile::is_shipped(&file.source) || file.source.text().contains("use:");
         variables.set_invocation(context.invocation, uses_templates);
         for host in variables.inventory.hosts().chain(variables.inventory.controller()) {
-            variables.set_facts_pending(host, StepId(0), crate::facts::all_names());
+            variables.set_facts_pending(host, FACTS, crate::facts::all_names());
         }
         Self { variables, hosts: Vec::new(), hosts_of_plays: IndexMap::new(), steps_seen: 0 }
+    }
+
+    /// Reads the variables that a host has in the middle of a run.
+    pub fn of_a_run(variables: &Arc<Variables>, host: HostId) -> Self {
+        let variables = Arc::clone(variables);
+        Self { variables, hosts: vec![host], hosts_of_plays: IndexMap::new(), steps_seen: 0 }
     }
 
     /// Switches to a play, given its number and its `hosts`. An error in `hosts` is reported later.
@@ -140,9 +148,9 @@ impl LoadTimeVariables {
             let Grouping { name, parents } = decision.grouping?;
             self.variables.add_to_group(host, step, &name, &parents).ok().map(drop)
         };
-        let LoadTimeLoop { iterations, is_guess } = evaluate_loop(task.repeat.as_ref(), &renderer);
+        let LoadTimeLoop { iterations, unknown } = evaluate_loop(task.repeat.as_ref(), &renderer);
         let is_plain = is_sure_to_run
-            && !is_guess
+            && unknown.is_none()
             && task.settings.branch_conditions.is_empty()
             && !task.settings.run_once;
         if !is_plain || iterations.iter().flatten().try_for_each(add).is_none() {
@@ -239,32 +247,23 @@ impl LoadTimeVariables {
         Ok(values.pop().unwrap_or_default())
     }
 
-    /// Whether only the run can tell how many items the include's loop has on some host.
-    pub fn must_repeat(&mut self, include: &Include, steps: &[Step]) -> bool {
-        let Some(repeat) = &include.repeat else { return false };
-        let renderers = self.renderers(&include.settings.scope, steps);
-        renderers
-            .iter()
-            .any(|renderer| !has_known_length(repeat, &evaluate_loop(Some(repeat), renderer)))
-    }
-
-    /// Returns a branch for each iteration and file that any host may reach. `inside` lists the
-    /// files that enclose the include.
-    pub fn branches(
+    /// Gives an include a branch for each iteration and file that any host may reach, or defers it.
+    pub fn find_branches(
         &mut self,
-        include: &Include,
+        include: &mut Include,
         decided_by: StepId,
-        inside: &[PathBuf],
         steps: &[Step],
-    ) -> Result<Vec<Branch>, InputError> {
+    ) -> Result<(), InputError> {
+        let renderers = self.renderers(&include.settings.scope, steps);
+        let loops =
+            Vec::from_iter(renderers.iter().map(|it| evaluate_loop(include.repeat.as_ref(), it)));
+        include.repeats = include
+            .repeat
+            .as_ref()
+            .is_some_and(|repeat| !loops.iter().all(|it| it.has_known_length(repeat)));
         let mut found: IndexMap<(usize, Target), BranchHosts> = IndexMap::new();
-        let is_named = is_literal(include.named.name());
-        // A role may include another that only some of its users need, and so install.
-        let is_optional_role = matches!(include.named, include::Named::Role { .. })
-            && include.settings.is_conditional();
-        for (renderer, host) in
-            self.renderers(&include.settings.scope, steps).iter().zip(&self.hosts)
-        {
+        let mut loading = Loading::Exact;
+        for ((renderer, host), own_loop) in renderers.iter().zip(&self.hosts).zip(loops) {
             let unknown = || {
                 let names = include.repeat.iter().flat_map(Loop::names);
                 Vec::from_iter(names.map(|name| (name, Binding::Unknown(decided_by))))
@@ -274,33 +273,19 @@ impl LoadTimeVariables {
             };
             let iterations: Vec<_> = match include.repeats {
                 true => vec![unknown()],
-                false => evaluate_loop(include.repeat.as_ref(), renderer)
-                    .iterations
-                    .into_iter()
-                    .flatten()
-                    .map(known)
-                    .collect(),
+                false => own_loop.iterations.into_iter().flatten().map(known).collect(),
             };
             for (number, iteration) in iterations.into_iter().enumerate() {
                 let renderer = iteration
                     .iter()
                     .fold(renderer.clone(), |it, (name, value)| it.with_local(name, value.clone()));
-                let (targets, is_guess) = match include.target(&renderer) {
-                    Ok(target) => (vec![target], false),
-                    Err(RenderError::Invalid(error))
-                        if is_named
-                            && (error.is_near_miss() || !is_optional_role)
-                            && error.span.as_ref() == Some(&include.named.name().span) =>
-                    {
-                        return Err(error);
-                    }
-                    Err(RenderError::Unknown(_)) => (include.named.guesses(&renderer)?, true),
-                    // An invalid name is reported when a host reaches it.
-                    Err(_) => (include.named.guesses(&renderer).unwrap_or_default(), true),
+                let Some((targets, is_guess)) =
+                    targets(include, &renderer, own_loop.unknown.is_some())?
+                else {
+                    return Ok(());
                 };
-                for target in
-                    targets.into_iter().filter(|target| !is_guess || !inside.contains(&target.file))
-                {
+                loading = if is_guess { Loading::Guessed } else { loading };
+                for target in targets {
                     let branch_hosts = found.entry((number, target)).or_default();
                     branch_hosts.is_exact |= !is_guess;
                     branch_hosts.hosts.push((*host, iteration.clone()));
@@ -308,7 +293,6 @@ impl LoadTimeVariables {
             }
         }
         found.sort_by_cached_key(|(iteration, _), _| *iteration);
-        let mut branches = Vec::new();
         for (number, ((iteration, target), branch_hosts)) in found.into_iter().enumerate() {
             let condition = BranchCondition { decided_by, number };
             for (host, variables) in branch_hosts.hosts {
@@ -318,15 +302,11 @@ impl LoadTimeVariables {
                     self.variables.set(host, decided_by, Owner::Iteration(condition), &name, value);
                 }
             }
-            branches.push(Branch {
-                iteration,
-                target,
-                is_guess: !branch_hosts.is_exact,
-                error: None,
-                steps: 0..0,
-            });
+            let is_guess = !branch_hosts.is_exact;
+            include.branches.push(Branch { iteration, target, is_guess, error: None, steps: 0..0 });
         }
-        Ok(branches)
+        include.loading = loading;
+        Ok(())
     }
 
     /// Returns the files that an entry of `vars_files` may refer to.
@@ -389,6 +369,42 @@ impl LoadTimeVariables {
     }
 }
 
+/// Returns the files that one host may include, and whether they only fit a name that has a fact in
+/// it. Returns `None` if the include has to be deferred.
+fn targets(
+    include: &Include,
+    renderer: &Renderer,
+    has_guessed_item: bool,
+) -> Result<Option<(Vec<Target>, bool)>, InputError> {
+    let (name, is_role) =
+        (include.named.name(), matches!(include.named, include::Named::Role { .. }));
+    // A role may include another that only some of its users need, and so install.
+    let is_optional_role = is_role && include.settings.is_conditional();
+    let guess = || {
+        let mut targets = include.guesses(renderer);
+        targets.retain(|target| !include.is_inside(target));
+        let has_known_role =
+            !is_role || include.named.has_known_role(renderer) && !has_guessed_item;
+        Ok(has_known_role.then_some((targets, true)))
+    };
+    match include.target(renderer) {
+        Ok(target) if include.never_ends(&target) => Err(includes_itself(&target.file, &name.span)),
+        Ok(target) => Ok((!include.is_inside(&target)).then(|| (vec![target], false))),
+        Err(RenderError::Invalid(error))
+            if is_literal(name)
+                && (error.is_near_miss() || !is_optional_role)
+                && error.span.as_ref() == Some(&name.span) =>
+        {
+            Err(error)
+        }
+        Err(RenderError::Unknown(FACTS)) => guess(),
+        Err(RenderError::Unknown(_)) => Ok(None),
+        Err(_) if has_guessed_item => guess(),
+        // An invalid name is reported when a host reaches it.
+        Err(_) => Ok(Some((Vec::new(), false))),
+    }
+}
+
 /// Converts an error from rendering the name in an import.
 pub fn import_error(error: RenderError, at: &Span) -> InputError {
     match error {
@@ -413,35 +429,33 @@ fn guess_files(name: &Node, renderer: &Renderer, files: &LocalFiles) -> Vec<Path
 struct LoadTimeLoop {
     /// This is `None` if even a guess does not produce a list.
     iterations: Option<Vec<Iteration>>,
-    is_guess: bool,
+    /// If the items are only a guess, this is the step that they wait for.
+    unknown: Option<StepId>,
 }
 
 fn evaluate_loop(repeat: Option<&Loop>, renderer: &Renderer) -> LoadTimeLoop {
     let Some(repeat) = repeat else {
-        return LoadTimeLoop { iterations: Some(vec![Iteration::new()]), is_guess: false };
+        return LoadTimeLoop { iterations: Some(vec![Iteration::new()]), unknown: None };
     };
     match repeat.iterations(renderer) {
-        Err(RenderError::Unknown(_)) => LoadTimeLoop {
+        Err(RenderError::Unknown(step)) => LoadTimeLoop {
             iterations: repeat.iterations(&renderer.guessing()).ok(),
-            is_guess: true,
+            unknown: Some(step),
         },
         Err(RenderError::Invalid(_)) if renderer.reads().uses_controller => {
-            LoadTimeLoop { iterations: None, is_guess: true }
+            LoadTimeLoop { iterations: None, unknown: Some(StepId(usize::MAX)) }
         }
         // A `when` may guard an invalid loop. If none does, the run reports the error.
-        known => LoadTimeLoop { iterations: Some(known.unwrap_or_default()), is_guess: false },
+        known => LoadTimeLoop { iterations: Some(known.unwrap_or_default()), unknown: None },
     }
 }
 
-/// Whether the number of items is known. Parts of the items may still be unknown.
-fn has_known_length(repeat: &Loop, LoadTimeLoop { iterations, is_guess }: &LoadTimeLoop) -> bool {
-    let is_listed = matches!(repeat.items.kind, NodeKind::List(_))
-        && repeat.lookup.is_none_or(|lookup| lookup.name == "list");
-    let is_blank = |iteration: &Iteration| {
-        iteration.get(&repeat.variable).and_then(Value::as_str) == Some("*")
-    };
-    let is_known = |iterations: &[Iteration]| {
-        is_listed || !iterations.is_empty() && !iterations.iter().any(is_blank)
-    };
-    !is_guess || repeat.finds_first_file() || iterations.as_deref().is_some_and(is_known)
+impl LoadTimeLoop {
+    /// Whether the number of items is known. The items may still have facts in them.
+    fn has_known_length(&self, repeat: &Loop) -> bool {
+        let is_listed = matches!(repeat.items.kind, NodeKind::List(_))
+            && repeat.lookup.is_none_or(|lookup| lookup.name == "list");
+        let has_one_length = is_listed && self.iterations.is_some() || repeat.finds_first_file();
+        self.unknown.is_none_or(|step| step == FACTS && has_one_length)
+    }
 }

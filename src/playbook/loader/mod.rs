@@ -1,11 +1,13 @@
 //! Flattens plays, roles, blocks, includes and template calls into one list of steps.
 
+mod deferred;
 mod embedded;
 mod fallback;
 mod handlers;
 mod includes;
 mod load_time;
 mod needs;
+mod numbered;
 mod plays;
 mod roles;
 mod tasks;
@@ -26,8 +28,12 @@ use crate::modules::fallback::Libraries;
 use crate::render::{BranchCondition, Invocation, LocalFiles, Scope, jinja};
 use crate::source::{Entry, InputError, InputErrors, Node, Span, inputs};
 use crate::step::StepId;
+use deferred::PlaySoFar;
+pub use deferred::{Deferred, Expansion, Site};
+pub use handlers::HandlerName;
 use load_time::LoadTimeVariables;
 use needs::{Reference, Waits};
+use numbered::Numbered;
 
 /// What the loader needs besides the playbook. The variables decide which files are included.
 pub struct LoadContext<'a> {
@@ -38,24 +44,13 @@ pub struct LoadContext<'a> {
 }
 
 pub fn load(file: &PlaybookFile, context: &LoadContext<'_>) -> Result<Playbook, InputErrors> {
-    let mut loader = Loader {
-        library: context.library,
-        invocation: context.invocation,
-        variables: LoadTimeVariables::new(context, file),
-        plays: Vec::new(),
-        steps: Vec::new(),
-        blocks: Vec::new(),
-        errors: InputErrors::default(),
-        ids: IndexMap::new(),
-        expansions: 0,
-        needs: Vec::new(),
-        current: CurrentPlay::default(),
-        uses_of_key: HashMap::new(),
-        libraries: Libraries::default(),
-    };
+    let variables = LoadTimeVariables::new(context, file);
+    let mut loader = Loader::new(context.library, context.invocation, variables, 0);
     loader.playbook(file, &Inherited::default(), &[])?;
     loader.resolve_needs();
+    let deferred = Deferred::after(&mut loader);
     let Loader { plays, steps, blocks, errors, .. } = loader;
+    let (steps, blocks) = (steps.items, blocks.items);
     let tasks = steps.iter().filter_map(Step::task);
     let set_by_tasks: HashSet<String> = tasks
         .flat_map(|task| task.sets().chain(task.register.as_deref()))
@@ -69,6 +64,7 @@ pub fn load(file: &PlaybookFile, context: &LoadContext<'_>) -> Result<Playbook, 
         steps,
         blocks,
         set_by_tasks,
+        deferred,
         invocation: Arc::clone(context.invocation),
     })
 }
@@ -78,14 +74,17 @@ struct Loader<'a> {
     invocation: &'a Invocation,
     variables: LoadTimeVariables,
     plays: Vec<Play>,
-    steps: Vec<Step>,
-    blocks: Vec<Block>,
+    earlier_plays: Vec<PlaySoFar>,
+    /// If a run has reached an include that is now being loaded, this is the number of its play.
+    deferred_play: Option<usize>,
+    steps: Numbered<Step>,
+    blocks: Numbered<Block>,
     errors: InputErrors,
     /// The steps of each `id`, by its namespace and name. A namespace is the number of a call or an
     /// include, or 0 for the playbook.
     ids: IndexMap<(usize, String), Range<usize>>,
-    /// How many calls, roles and files have been expanded. This also gives each one its number.
-    expansions: usize,
+    /// Counts the calls, roles and files that have been expanded, and gives each one its number.
+    expansions: Numbered<()>,
     needs: Vec<(StepId, Reference)>,
     current: CurrentPlay,
     /// How often each handler key has been used. This counts across plays, or else one play could
@@ -98,6 +97,11 @@ struct Loader<'a> {
 struct CurrentPlay {
     notifies: Vec<(StepId, Reference)>,
     handlers: Vec<handlers::List>,
+    loaded_handlers: Vec<handlers::Loaded>,
+    /// The handlers that other deferred includes have loaded, which are not loaded twice.
+    deferred_handlers: Vec<handlers::Loaded>,
+    /// Whether the run may add roles and handlers to those that are loaded now.
+    has_deferred_include: bool,
     parameters: Vec<(Arc<Scope>, String)>,
     roles: Vec<roles::Instance>,
     /// The roles that the play lists or imports.
@@ -125,6 +129,10 @@ struct Frame {
     templates: Vec<String>,
     /// The files that are being loaded, to detect one that includes itself.
     inside: Vec<PathBuf>,
+    /// The files around a deferred include, which it may load again.
+    inside_earlier: Vec<PathBuf>,
+    /// The branch of the innermost enclosing include.
+    include: Option<BranchCondition>,
     /// The handlers that the enclosing blocks notify.
     notify: Vec<Reference>,
     /// The innermost enclosing include whose file was guessed.
@@ -148,14 +156,15 @@ impl Frame {
     }
 }
 
+fn includes_itself(path: &Path, at: &Span) -> InputError {
+    at.error(format!("{} includes itself", inputs::short(path).display()))
+        .hint("to repeat a file, use `include_tasks` with a `when` that ends the recursion")
+}
+
 /// Returns `inside` with `path` added, which is the file that is named at `at`.
 fn descend(inside: &[PathBuf], path: &Path, at: &Span) -> Result<Vec<PathBuf>, InputError> {
     if inside.iter().any(|outer| outer == path) {
-        let error = at.error(format!("{} includes itself", inputs::short(path).display()));
-        return Err(error.hint(
-            "all tasks are loaded before the run starts, so use `until` or `loop` to \
-                 repeat a task",
-        ));
+        return Err(includes_itself(path, at));
     }
     if inside.len() >= INCLUDE_NESTING {
         let error = at.error(format!("this exceeds the limit of {INCLUDE_NESTING} nested files"));
@@ -164,7 +173,33 @@ fn descend(inside: &[PathBuf], path: &Path, at: &Span) -> Result<Vec<PathBuf>, I
     Ok([inside, &[path.to_owned()]].concat())
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    /// `first` is the number of the first step, block and expansion.
+    fn new(
+        library: &'a Library,
+        invocation: &'a Invocation,
+        variables: LoadTimeVariables,
+        first: usize,
+    ) -> Self {
+        Self {
+            library,
+            invocation,
+            variables,
+            plays: Vec::new(),
+            earlier_plays: Vec::new(),
+            deferred_play: None,
+            steps: Numbered::starting_at(first),
+            blocks: Numbered::starting_at(first),
+            errors: InputErrors::default(),
+            ids: IndexMap::new(),
+            expansions: Numbered::starting_at(first + 1),
+            needs: Vec::new(),
+            current: CurrentPlay::default(),
+            uses_of_key: HashMap::new(),
+            libraries: Libraries::default(),
+        }
+    }
+
     fn push(
         &mut self,
         name: String,
@@ -173,10 +208,10 @@ impl Loader<'_> {
         frame: &Frame,
         waits: &Waits,
     ) -> StepId {
-        let id = StepId(self.steps.len());
+        let id = StepId(self.steps.end());
         self.needs.extend(waits.needs.iter().map(|reference| (id, reference.clone())));
         let mut step = Step {
-            play: self.plays.len(),
+            play: self.deferred_play.unwrap_or(self.plays.len()),
             name,
             template: frame.templates.last().cloned(),
             span: span.clone(),
@@ -185,7 +220,7 @@ impl Loader<'_> {
         };
         if let Some(settings) = step.settings_mut() {
             for (scope, node) in std::mem::take(&mut settings.templated_tags) {
-                let value = self.variables.keyword("tags", &node, &scope, &self.steps);
+                let value = self.variables.keyword("tags", &node, &scope, &self.steps.items);
                 let value = self.keep(frame.guess, value).unwrap_or_default();
                 let tags = value
                     .as_array()
@@ -216,8 +251,8 @@ impl Loader<'_> {
 
     /// Returns a wait for all the steps from `start` on, or `waits` if there are no such steps.
     fn after(&self, start: usize, waits: &Waits) -> Waits {
-        if start < self.steps.len() {
-            Waits::following(start..self.steps.len())
+        if start < self.steps.end() {
+            Waits::following(start..self.steps.end())
         } else {
             waits.clone()
         }
@@ -225,19 +260,20 @@ impl Loader<'_> {
 
     /// Counts one more call, role or file, and returns its number.
     fn expand(&mut self) -> Result<usize, InputError> {
-        self.expansions += 1;
-        self.check_size().map(|()| self.expansions)
+        let number = self.expansions.end();
+        self.expansions.push(());
+        self.check_size().map(|()| number)
     }
 
     fn check_size(&mut self) -> Result<(), InputError> {
-        if self.steps.len().max(self.expansions) <= TASKS {
+        if self.steps.items.len().max(self.expansions.items.len()) <= TASKS {
             return Ok(());
         }
         let error = InputError::new(format!(
             "the playbook expands to more than the limit of {TASKS} tasks"
         ))
         .hint("look for files or roles that are included many times, or split the playbook");
-        let error = match self.steps.last() {
+        let error = match self.steps.items.last() {
             Some(last) => error.at(&last.span),
             None => error,
         };

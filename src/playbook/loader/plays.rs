@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::needs::Waits;
-use super::{Frame, Loader, descend, first_key, list, name_of};
+use super::{CurrentPlay, Frame, Loader, PlaySoFar, descend, first_key, list, name_of};
 use crate::modules::read_variables;
 use crate::playbook::keywords::{self, Inherited};
 use crate::playbook::role::RolePaths;
@@ -44,6 +44,8 @@ impl Loader<'_> {
             inside: descend(inside, &full_path(file.source.name().as_ref()), &document.span)?,
             notify: Vec::new(),
             guess: None,
+            inside_earlier: Vec::new(),
+            include: None,
         };
         for node in plays {
             let loaded = match keywords::action(node, &["import_playbook"]) {
@@ -70,7 +72,7 @@ impl Loader<'_> {
         // These variables override those of the imported plays.
         let around = frame.around.nest_at(node, Rank::Role)?;
         self.variables.enter_play(None);
-        let name = self.variables.fixed(&import.value, &around.scope, &self.steps)?;
+        let name = self.variables.fixed(&import.value, &around.scope, &self.steps.items)?;
         if PlaybookFile::is_shipped(import.value.span.source()) {
             return self.playbook(&PlaybookFile::shipped(&name)?, &around, &frame.inside);
         }
@@ -88,7 +90,7 @@ impl Loader<'_> {
 
     fn play(&mut self, node: &Node, outer: &Frame) -> Result<(), InputError> {
         let span = first_key(node);
-        let start = self.steps.len();
+        let start = self.steps.end();
         // The id is declared first, so that an error in this play does not also fail the plays that
         // need it.
         let id = self.declare(node, &[0], start..start)?;
@@ -96,9 +98,9 @@ impl Loader<'_> {
         let hosts = keywords::value(node, "hosts")?
             .ok_or_else(|| span.error("this play has no `hosts`").hint("add `hosts: GROUP`"))?;
         let name = name_of(node)?.unwrap_or_else(|| jinja::to_text(&hosts.to_value()));
-        self.variables.catch_up(&self.steps);
+        self.variables.catch_up(&self.steps.items);
         let frame = outer.with(self.play_settings(node, &name, &hosts, outer)?);
-        let regrouped = self.variables.regrouped(&hosts, &frame.around.scope, &self.steps)?;
+        let regrouped = self.variables.regrouped(&hosts, &frame.around.scope, &self.steps.items)?;
         let facts =
             self.gathers_facts(node, &frame)?.then(|| facts_task(node, &frame)).transpose()?;
         // Every host goes at its own pace, and waits where it depends on another.
@@ -130,7 +132,7 @@ impl Loader<'_> {
                 |loader: &mut Self, waits: &Waits| loader.flush(false, &span, &frame, waits);
             let body =
                 |loader: &mut Self, frame: &Frame, waits: &Waits| loader.parts(node, frame, waits);
-            let number = self.blocks.len();
+            let number = self.blocks.end();
             let loaded = self.push_block(&span, &frame, &entry, body, &[], flush);
             self.blocks[number].is_play = true;
             loaded
@@ -140,12 +142,18 @@ impl Loader<'_> {
         self.errors.keep(loaded);
         self.flush(true, &span, &frame, &self.after(start, &waits));
 
-        let steps = start..self.steps.len();
+        let steps = start..self.steps.end();
         self.ids.extend(id.map(|id| (id, steps.clone())));
         self.load_handlers();
-        let handlers = steps.end..self.steps.len();
+        let handlers = steps.end..self.steps.end();
         self.expose_role_names(&frame);
-        let parameters = std::mem::take(&mut self.current).parameters;
+        let CurrentPlay { parameters, loaded_handlers, roles, .. } =
+            std::mem::take(&mut self.current);
+        self.earlier_plays.push(PlaySoFar {
+            handler_lists: loaded_handlers,
+            roles,
+            ..PlaySoFar::default()
+        });
         self.plays.push(Play {
             name,
             hosts,
@@ -167,8 +175,12 @@ impl Loader<'_> {
         else {
             return Ok(keywords::fixed_flag(play, "gather_facts")? != Some(false));
         };
-        let value =
-            self.variables.keyword("gather_facts", &node, &frame.around.scope, &self.steps)?;
+        let value = self.variables.keyword(
+            "gather_facts",
+            &node,
+            &frame.around.scope,
+            &self.steps.items,
+        )?;
         Ok(value.is_null() || Type::Bool.check("gather_facts", value, &node, None)? == true)
     }
 
@@ -201,7 +213,7 @@ impl Loader<'_> {
         scope: &Arc<Scope>,
         files: &Arc<LocalFiles>,
     ) -> Result<Arc<Scope>, InputError> {
-        let paths = self.variables.variable_files(choice, scope, files, &self.steps)?;
+        let paths = self.variables.variable_files(choice, scope, files, &self.steps.items)?;
         let mut nested = Arc::clone(scope);
         for path in paths {
             let entries = read_variables(std::slice::from_ref(&path))?;
@@ -227,7 +239,7 @@ impl Loader<'_> {
         frame: &Frame,
         entry: &Waits,
     ) -> Result<(), InputError> {
-        let (start, span) = (self.steps.len(), first_key(play));
+        let (start, span) = (self.steps.end(), first_key(play));
         let roles = self.listed_roles(list(play, "roles")?, frame);
         self.note_handlers(list(play, "handlers")?, frame, None);
         let (before, after) = (list(play, "pre_tasks")?, list(play, "post_tasks")?);

@@ -1,7 +1,7 @@
 //! Loads a role's dependencies, tasks and handlers into a play.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -11,16 +11,17 @@ use super::needs::Waits;
 use super::{Frame, Loader, first_key};
 use crate::modules::Meta;
 use crate::playbook::role::{Role, Use};
-use crate::playbook::{ControlStep, StepKind, Task, keywords};
+use crate::playbook::{ControlStep, RoleUses, StepKind, Task, keywords};
 use crate::render::{BranchCondition, Condition, Layer, Rank, Scoped};
 use crate::source::{Entry, InputError, Node, NodeKind};
 
-/// A use of a role. A later use with the same parameters does not have to run it again.
+/// The uses of a role with the same parameters, of which only one has to run.
+#[derive(Clone)]
 pub struct Instance {
     identity: (PathBuf, Option<PathBuf>, Value),
-    steps: Range<usize>,
-    /// The tags of this use, or `None` if something other than tags may make a host skip it.
-    tags: Option<Vec<String>>,
+    uses: RoleUses,
+    /// The tags of each use that nothing but tags can make a host skip.
+    certain_with: Vec<Vec<String>>,
 }
 
 impl Loader<'_> {
@@ -29,7 +30,7 @@ impl Loader<'_> {
         let mut roles = Vec::new();
         for entry in entries {
             let name = Use::name(entry).and_then(|name| {
-                let text = self.variables.fixed(name, &frame.around.scope, &self.steps)?;
+                let text = self.variables.fixed(name, &frame.around.scope, &self.steps.items)?;
                 Ok(Node::from_text(&text, name.span.clone()))
             });
             let used = name.and_then(|name| {
@@ -48,11 +49,7 @@ impl Loader<'_> {
     /// around it.
     pub(super) fn expose(&mut self, role: &Arc<Role>, frame: &Frame) {
         self.current.public_roles.push(Arc::clone(role));
-        let is_include = |condition: &&BranchCondition| {
-            matches!(self.steps[condition.decided_by.0].kind, StepKind::Include(_))
-        };
-        let innermost = frame.around.branch_conditions.iter().rfind(is_include).copied();
-        let condition = innermost.map(|condition| -> Condition {
+        let condition = frame.include.map(|condition| -> Condition {
             Arc::new(move |renderer| renderer.takes_branch(condition))
         });
         for layer in role.layers() {
@@ -153,7 +150,7 @@ impl Loader<'_> {
         waits: &Waits,
     ) -> Result<(), InputError> {
         self.expand()?;
-        let (role, start) = (&used.role, self.steps.len());
+        let (role, start) = (&used.role, self.steps.end());
         self.libraries.add_owner(&role.folder)?;
         let mut inner = frame.in_role(used);
         self.sequence(
@@ -167,36 +164,48 @@ impl Loader<'_> {
         let Some(file) = &role.tasks else { return Ok(()) };
 
         let identity = (role.folder.clone(), role.tasks.clone(), used.settings());
-        let same = self.current.roles.iter().filter(|earlier| earlier.identity == identity);
-        let same: Vec<&Instance> = same.filter(|_| !role.allows_duplicates).collect();
-        let around = &frame.around;
-        if same.iter().any(|earlier| earlier.tags.as_ref() == Some(&around.tags)) {
+        let known = self.current.roles.iter().position(|earlier| earlier.identity == identity);
+        let at = known.unwrap_or_else(|| {
+            let (uses, certain_with) = Default::default();
+            self.current.roles.push(Instance { identity, uses, certain_with });
+            self.current.roles.len() - 1
+        });
+        let (around, Instance { uses, certain_with, .. }) =
+            (&frame.around, self.current.roles[at].clone());
+        // For a deferred include, the other uses may also come later in the play.
+        if !role.allows_duplicates
+            && self.deferred_play.is_none()
+            && certain_with.contains(&around.tags)
+        {
             return Ok(());
         }
-        if !same.is_empty() {
-            let mark =
-                ControlStep::UnlessRun(same.iter().map(|earlier| earlier.steps.clone()).collect());
+        if !role.allows_duplicates && (known.is_some() || self.current.has_deferred_include) {
+            let mark = ControlStep::UnlessRun(Rc::clone(&uses));
             let waits = self.after(start, waits);
             let decided_by =
                 self.push_mark(mark, &role.name, &first_key(&used.entry), &inner, &waits);
             inner = inner.within_branch(BranchCondition::only(decided_by));
         }
         self.check_arguments(used, file, &inner, &self.after(start, waits))?;
-        let first = self.steps.len();
+        let first = self.steps.end();
         let (tasks, inner) = self.open_tasks(file, &used.entry.span, &inner)?;
         self.tasks(&tasks, &inner, &self.after(start, waits));
-        let end = self.steps.len();
-        for step in &mut self.steps[first..] {
-            if let StepKind::Task(task) = &mut step.kind
-                && let Some(Meta::EndRole(steps @ None)) = &mut task.meta
-            {
-                *steps = Some((first, end));
-            }
+        let end = self.steps.end();
+        for step in self.steps.since(first) {
+            let of_role = match &mut step.kind {
+                StepKind::Task(task) => match &mut task.meta {
+                    Some(Meta::EndRole(steps)) => steps,
+                    _ => continue,
+                },
+                StepKind::Include(include) => &mut include.role_steps,
+                _ => continue,
+            };
+            of_role.get_or_insert((first, end));
         }
         let is_certain = around.branch_conditions.is_empty()
             && around.when.iter().all(|(_, when)| when.is_empty());
-        let tags = is_certain.then(|| around.tags.clone());
-        self.current.roles.push(Instance { identity, steps: first..self.steps.len(), tags });
+        self.current.roles[at].certain_with.extend(is_certain.then(|| around.tags.clone()));
+        uses.borrow_mut().push(first..end);
         Ok(())
     }
 }

@@ -35,7 +35,7 @@ impl Loader<'_> {
     ) {
         let mut above = entry.clone();
         for item in items {
-            let (node, start) = (node_of(item), self.steps.len());
+            let (node, start) = (node_of(item), self.steps.end());
             let waits = node.get("needs").map_or(above, |needs| entry.and_needs(needs, frame));
             let loaded = self.check_size().and_then(|()| load(self, item, &waits));
             // A role that cannot be loaded takes its handlers with it.
@@ -44,7 +44,7 @@ impl Loader<'_> {
             self.current.has_lost_handlers |=
                 loaded.is_err() && names_a_role && frame.guess.is_none();
             self.keep(frame.guess, loaded);
-            let declared = self.declare(node, &frame.id_namespaces, start..self.steps.len());
+            let declared = self.declare(node, &frame.id_namespaces, start..self.steps.end());
             self.keep(frame.guess, declared);
             above = self.after(start, &waits);
         }
@@ -100,7 +100,7 @@ impl Loader<'_> {
     ) -> Result<Box<Task>, InputError> {
         let mut task = Box::new(Task::read(node, entry, fallback, &frame.around, &frame.files)?);
         if task.module.kind == ModuleKind::IncludeVars {
-            task.included_names = self.variables.included_names(&task, &self.steps);
+            task.included_names = self.variables.included_names(&task, &self.steps.items);
         }
         Ok(task)
     }
@@ -132,7 +132,7 @@ impl Loader<'_> {
         rescue: &[Node],
         always: impl FnOnce(&mut Self, &Waits),
     ) -> Result<(), InputError> {
-        let number = self.blocks.len();
+        let number = self.blocks.end();
         self.blocks.push(Block::default());
         let begin = self.push_mark(ControlStep::Begin, "block", span, frame, waits);
         let inner = if rescue.is_empty() {
@@ -141,7 +141,7 @@ impl Loader<'_> {
             frame.within_branch(BranchCondition::only(begin))
         };
         let loaded = body(self, &inner, &self.after(begin.0, waits));
-        let body = begin.0 + 1..self.steps.len();
+        let body = begin.0 + 1..self.steps.end();
 
         let rescue = (!rescue.is_empty()).then(|| {
             let mark = self.push_mark(
@@ -156,9 +156,9 @@ impl Loader<'_> {
                 &frame.within_branch(BranchCondition::only(mark)),
                 &self.after(mark.0, waits),
             );
-            mark.0 + 1..self.steps.len()
+            mark.0 + 1..self.steps.end()
         });
-        let first = self.steps.len();
+        let first = self.steps.end();
         always(self, &self.after(begin.0, waits));
         let end = self.push_mark(
             ControlStep::End(number),
@@ -217,13 +217,13 @@ impl Loader<'_> {
         self.current.parameters.extend(names.into_iter().map(|name| (Arc::clone(scope), name)));
         inner.around = inner.around.with_variables(&document, Rank::Play)?;
 
-        let (start, errors_before) = (self.steps.len(), self.errors.all().len());
+        let (start, errors_before) = (self.steps.end(), self.errors.all().len());
         self.note_handlers(list(&document, "handlers")?, &inner, None);
         self.tasks(list(&document, "tasks")?, &inner, waits);
         if self.errors.all().len() > errors_before {
             return Ok(());
         }
-        exports.iter().try_for_each(|name| check_export(name, &self.steps[start..], &inner))
+        exports.iter().try_for_each(|name| check_export(name, self.steps.since(start), &inner))
     }
 }
 

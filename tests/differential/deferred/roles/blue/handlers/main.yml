@@ -1,0 +1,1 @@
+- {name: dry blue, shell: echo blue >>/out/dried}

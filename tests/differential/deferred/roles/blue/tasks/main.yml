@@ -1,0 +1,2 @@
+- template: {src: paint.j2, dest: /out/paint}
+- include_tasks: more.yml

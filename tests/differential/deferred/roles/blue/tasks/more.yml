@@ -1,0 +1,1 @@
+- {copy: {dest: /out/role-blue, content: "{{ role_name }}"}, notify: dry blue}

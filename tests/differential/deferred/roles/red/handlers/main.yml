@@ -1,0 +1,1 @@
+- {name: dry red, shell: echo red >>/out/dried}

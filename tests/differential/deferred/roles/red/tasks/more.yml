@@ -1,0 +1,1 @@
+- {copy: {dest: /out/role-red, content: "{{ role_name }}"}, notify: dry red}

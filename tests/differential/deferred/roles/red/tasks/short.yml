@@ -1,0 +1,3 @@
+- set_fact: {trail: "{{ trail + ['short red'] }}"}
+- include_tasks: stop.yml
+- set_fact: {trail: "{{ trail + ['never'] }}"}

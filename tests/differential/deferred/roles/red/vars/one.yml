@@ -1,0 +1,1 @@
+shade: light

@@ -1,0 +1,2 @@
+- set_fact: {trail: "{{ trail + ['blue ' ~ at | default('alone')] }}"}
+- {copy: {dest: /out/blue, content: blue}, notify: note}

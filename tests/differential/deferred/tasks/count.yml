@@ -1,0 +1,3 @@
+- set_fact: {count: "{{ count | default(0) + 1 }}"}
+- {include_tasks: count.yml, when: count < limit}
+- set_fact: {trail: "{{ trail + ['back from ' ~ count] }}"}

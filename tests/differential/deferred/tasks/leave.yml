@@ -1,0 +1,3 @@
+- shell: echo {{ item }} >>/out/before
+- {meta: end_host, when: "inventory_hostname == 'two' and item == 2"}
+- shell: echo {{ item }} >>/out/after

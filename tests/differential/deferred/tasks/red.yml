@@ -1,0 +1,2 @@
+- set_fact: {trail: "{{ trail + ['red ' ~ at | default('alone')] }}"}
+- {copy: {dest: /out/red, content: red}, notify: note}

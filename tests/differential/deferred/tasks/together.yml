@@ -1,0 +1,3 @@
+- {shell: "sleep {{ 0.3 if inventory_hostname == 'one' else 0 }}; echo {{ chosen }} {{ item | default('') }}", register: own}
+- {shell: "echo once >>/out/once; echo {{ hostvars.two.own.stdout }}", run_once: true, register: shared}
+- set_fact: {trail: "{{ trail + [shared.stdout, hostvars.one.own.stdout] }}"}
