@@ -4,6 +4,9 @@
 use crate::remote::Script;
 use crate::sh;
 
+/// The id of a job that `creates` or `removes` has kept from starting. It has no files.
+pub const UNNEEDED: &str = "unneeded";
+
 /// Sets `$job` to the start of the job's file names.
 fn locate(id: &str) -> Script {
     sh!("job=$HOME/.ansible_async/", id, "\n")

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use super::files::Content;
 use super::journal::Record;
 use super::{
-    Action, Concern, Confirmation, Effect, Footprint, Halt, Input, Plugin, View, firewall,
+    Action, Concern, Confirmation, Effect, Footprint, Halt, Input, Intent, Plugin, View, firewall,
 };
 use crate::remote::{Reply, Script};
 use crate::sh;
@@ -72,6 +72,7 @@ pub struct ProgramAction {
     input: Option<Content>,
     uses_the_network: bool,
     is_guarded: bool,
+    version: Option<String>,
     reader: Option<Arc<OutputReader>>,
 }
 
@@ -87,6 +88,7 @@ impl ProgramAction {
             input: None,
             uses_the_network: false,
             is_guarded: false,
+            version: None,
             reader: None,
         }
     }
@@ -102,6 +104,11 @@ impl ProgramAction {
 
     pub fn with_input(self, content: impl Into<Content>) -> Self {
         Self { input: Some(content.into()), ..self }
+    }
+
+    /// Makes an approval of the action cover only this version of what it installs.
+    pub fn of_version(self, version: Option<&str>) -> Self {
+        Self { version: version.map(str::to_owned), ..self }
     }
 
     pub fn using_the_network(self) -> Self {
@@ -177,6 +184,10 @@ impl Plugin for ProgramAction {
 
     fn concern(&self) -> Option<Concern> {
         self.concern
+    }
+
+    fn intents(&self) -> Vec<Intent> {
+        vec![[self.kind().to_owned()].into_iter().chain(self.version.clone()).collect()]
     }
 
     fn uses_the_proxy(&self) -> bool {

@@ -69,7 +69,7 @@ impl<'a> Args<'a> {
         }
         let mut start = [0; vault::MARK.len()];
         let has_start = content.open().and_then(|mut file| file.read_exact(&mut start)).is_ok();
-        if !has_start || !vault::is_vaulted(start) {
+        if !has_start || !vault::is_vaulted(start) || self.flag("decrypt") == Some(false) {
             return Ok(content);
         }
         let encrypted = (content.open().and_then(inputs::read_to_limit))

@@ -35,6 +35,13 @@ struct Job {
 
 impl Resource for Job {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        if self.id == background::UNNEEDED {
+            let reason = "`creates` or `removes` kept the job from starting";
+            return Ok(super::command::skipped(reason.into())
+                .result("ansible_job_id", self.id.as_str())
+                .result("started", true)
+                .result("finished", true));
+        }
         let (id, state) = (&self.id, host.query(background::state(&self.id))?.text());
         // As a command, the finished job gives the task its output, its status and its failure.
         let run = |summary: String, script: crate::remote::Script| {

@@ -140,14 +140,7 @@ impl Resource for Command {
                 return Ok(Decision::change(format!("run {}", action.describe()), vec![action]));
             }
         };
-        let said = format!("skipped, since {reason}");
-        Ok(Decision::unchanged(reason)
-            .result("rc", 0)
-            .result("cmd", self.action.program.to_value())
-            .result("stdout_lines", vec![said.clone()])
-            .result("stdout", said)
-            .result("stderr", "")
-            .result("stderr_lines", Vec::<String>::new()))
+        Ok(skipped(reason).result("cmd", self.action.program.to_value()))
     }
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
@@ -175,6 +168,17 @@ impl Resource for Command {
         };
         Ok(Decision::scripted([Guarded::Step(step)]))
     }
+}
+
+/// Returns what a command registers if its guard keeps it from running.
+pub(super) fn skipped(reason: String) -> Decision {
+    let said = format!("skipped, since {reason}");
+    Decision::unchanged(reason)
+        .result("rc", 0)
+        .result("stdout_lines", vec![said.clone()])
+        .result("stdout", said)
+        .result("stderr", "")
+        .result("stderr_lines", Vec::<String>::new())
 }
 
 /// As in Ansible, the path may contain wildcards.

@@ -21,6 +21,18 @@ pub const INCLUDE_VARS: Module = Module {
             .about("A folder: its `.yml`, `.yaml` and `.json` files by name, then its subfolders."),
         Param::optional(&["files_matching"], Type::Line)
             .about("A regular expression to find in each file's name."),
+        Param::optional(&["depth"], Type::Int)
+            .by_default("0, for all")
+            .about("How many levels of `dir` to read."),
+        Param::optional(&["extensions"], Type::List)
+            .by_default("`yml`, `yaml`, `json`")
+            .about("The endings of the files in `dir`."),
+        Param::optional(&["ignore_files"], Type::List)
+            .about("Regular expressions for the ends of names to leave out."),
+        Param::optional(&["ignore_unknown_extensions"], Type::Bool)
+            .about("It has no effect, since other files are always left out."),
+        Param::optional(&["hash_behaviour"], Type::Choice(&["replace"]))
+            .about("A map always replaces an earlier one."),
         Param::optional(&["name"], Type::Line)
             .about("Put all the variables into a map with this name."),
     ],
@@ -38,11 +50,25 @@ fn include_vars(args: &Args<'_>) -> Built {
     let Some(path) = args.files.find("vars", given) else {
         return Ok(Work::Local(Err(format!("cannot find the {key} `{given}`"))));
     };
-    let mut paths = files_of_variables(&path)?;
-    if let Some(pattern) = args.text("files_matching") {
-        let regex = python_regex(pattern).map_err(|why| args.error("files_matching", why))?;
+    let mut paths = match args.list("extensions") {
+        Some(endings) => {
+            files_ending_in(&path, &Vec::from_iter(endings.iter().map(String::as_str)))?
+        }
+        None => files_of_variables(&path)?,
+    };
+    if let Some(depth) = args.number::<usize>("depth")?.filter(|depth| *depth > 0) {
+        paths.retain(|file| file.components().count() <= path.components().count() + depth);
+    }
+    let wanted = args.string("files_matching").map(|it| ("files_matching", it, true));
+    let unwanted = args.list("ignore_files").unwrap_or_default();
+    let unwanted = unwanted
+        .iter()
+        .flat_map(|it| it.split_whitespace())
+        .map(|it| ("ignore_files", format!("{it}$"), false));
+    for (key, pattern, is_wanted) in wanted.into_iter().chain(unwanted) {
+        let regex = python_regex(&pattern).map_err(|why| args.error(key, why))?;
         let name = |path: &PathBuf| path.file_name().unwrap_or_default().display().to_string();
-        paths.retain(|path| regex.is_match(&name(path)).unwrap_or(false));
+        paths.retain(|path| regex.is_match(&name(path)).unwrap_or(false) == is_wanted);
     }
     let mut entries = read_variables(&paths)?;
     args.renderer.reads().secret |= entries.iter().any(|entry| entry.key_span.source().is_secret());
@@ -61,12 +87,15 @@ fn include_vars(args: &Args<'_>) -> Built {
 
 /// Lists a file, or the YAML and JSON files in a folder and then in its subfolders.
 pub fn files_of_variables(path: &Path) -> Result<Vec<PathBuf>, InputError> {
+    files_ending_in(path, &["yml", "yaml", "json"])
+}
+
+fn files_ending_in(path: &Path, endings: &[&str]) -> Result<Vec<PathBuf>, InputError> {
     let mut walk = Walk::default();
     let is_folder = |path: &PathBuf| inputs::kind(path) == Some(PathKind::Folder);
     let (mut files, mut left) = (Vec::new(), vec![(path.to_owned(), 0)]);
     while let Some((path, depth)) = left.pop() {
-        let is_data =
-            |ending: &std::ffi::OsStr| ["yml", "yaml", "json"].iter().any(|known| ending == *known);
+        let is_data = |ending: &std::ffi::OsStr| endings.iter().any(|known| ending == *known);
         if !is_folder(&path) {
             files.extend(
                 Some(path).filter(|path| depth == 0 || path.extension().is_some_and(is_data)),

@@ -48,6 +48,8 @@ pub type Check = fn(&Value) -> Result<(), String>;
 impl Param {
     /// The name of a parameter that stands for all names, as in `set_fact`.
     pub const ANY_NAME: &'static str = "*";
+    /// For a module that reads a file with [`Args::content`](super::Args::content).
+    pub const DECRYPT: Self = Self::switch(&["decrypt"], true).about("Decrypt a vaulted source.");
 
     pub const fn optional(names: &'static [&'static str], kind: Type) -> Self {
         Self {
@@ -68,6 +70,14 @@ impl Param {
 
     pub const fn required(names: &'static [&'static str], kind: Type) -> Self {
         Self { required: true, ..Self::optional(names, kind) }
+    }
+
+    pub const fn switch(names: &'static [&'static str], is_on_by_default: bool) -> Self {
+        Self::optional(names, Type::Bool).by_default(if is_on_by_default {
+            "`true`"
+        } else {
+            "`false`"
+        })
     }
 
     pub const fn about(self, about: &'static str) -> Self {

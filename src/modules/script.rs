@@ -24,9 +24,10 @@ pub const SCRIPT: Module = Module {
         Param::optional(&["executable"], Type::Line)
             .by_default("the script's `#!` line")
             .about("The program that runs it, with any options."),
-        Param::optional(&["chdir"], Type::Path).about("The folder to run in."),
-        Param::optional(&["creates"], Type::Path).about("Run only if this path is missing."),
-        Param::optional(&["removes"], Type::Path).about("Run only if this path is there."),
+        Param::DECRYPT,
+Param::optional(&["chdir"], Type::Path).about("The folder to run in."),
+        Param::optional(&["creates"], Type::Line).about("Run only if this path is missing. A relative one starts in the login's folder, not in `chdir`."),
+        Param::optional(&["removes"], Type::Line).about("Run only if this path is there."),
     ],
     kind: ModuleKind::Command,
     shown: Shown::only(&["cmd"]),
@@ -39,8 +40,8 @@ struct LocalScript {
     arguments: String,
     interpreter: Vec<String>,
     directory: Option<RemotePath>,
-    creates: Option<RemotePath>,
-    removes: Option<RemotePath>,
+    creates: Option<String>,
+    removes: Option<String>,
 }
 
 /// Returns a command's first word without its quotes, and the rest as it is written.
@@ -63,21 +64,35 @@ fn build(args: &Args<'_>) -> Built {
         .map_err(|error| args.error("cmd", format!("cannot read {name}: {error}")))?;
     let interpreter = shlex::split(args.text("executable").unwrap_or_default())
         .ok_or_else(|| args.error("executable", "a quote in `executable` is never closed"))?;
+    let guard = |name| args.string(name).filter(|path| !path.is_empty());
     Work::on_host(LocalScript {
         name,
         content,
         arguments: arguments.to_owned(),
         interpreter,
         directory: args.path("chdir"),
-        creates: args.path("creates"),
-        removes: args.path("removes"),
+        creates: guard("creates"),
+        removes: guard("removes"),
     })
+}
+
+fn absolute(host: &View<'_>, path: &str) -> Result<RemotePath, Halt> {
+    match path.starts_with(['/', '~']) {
+        true => RemotePath::parse(path),
+        false => RemotePath::parse(&format!(
+            "{}/{path}",
+            host.query(sh!("pwd"))?.text().trim_end_matches('\n')
+        )),
+    }
+    .map_err(Halt::Refuse)
 }
 
 impl Resource for LocalScript {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        if let Some(reason) = reason_to_skip(host, &self.creates, &self.removes)? {
-            return Ok(Decision::unchanged(reason));
+        let [creates, removes] = [&self.creates, &self.removes]
+            .map(|it| it.as_deref().map(|it| absolute(host, it)).transpose());
+        if let Some(reason) = reason_to_skip(host, &creates?, &removes?)? {
+            return Ok(Decision { is_skipped: true, ..Decision::unchanged(reason) });
         }
         // A hardened host forbids programs in /tmp.
         let me = host.identity();

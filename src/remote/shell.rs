@@ -134,7 +134,7 @@ impl Shell {
             " >&2; }\n",
             "enlist_run() { enlist_start; (eval \"$1\") </dev/null; enlist_end; }\n",
             "enlist_start; id; umask; read -r _ _ _ _ enlist_group _ </proc/$$/stat; ",
-            "printf '%s\\n' \"$enlist_group\" \"${SUDO_USER:-$USER}\" \"$HOME\"; ",
+            "printf '%s\\n' \"$enlist_group\" \"${SUDO_USER:-${USER:-$(id -un 2>/dev/null)}}\" \"$HOME\"; ",
             "[ -w \"$HOME\" ]; echo $?; eval ", query.as_str(), "; enlist_end\n",
         })
         .await?;

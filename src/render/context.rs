@@ -498,6 +498,13 @@ impl Object for Context {
             jinja::SEED => return Some(self.renderer.seed(self.span.as_ref()?).into()),
             jinja::NOW => return Some(Chance::get().now.as_microsecond().into()),
             jinja::INCLUDE | jinja::IMPORT => return Some(other_templates::function(self, name)),
+            jinja::EXTENDS => {
+                return Some(other_templates::extends(
+                    self,
+                    Vec::from_iter(self.renderer.template.clone()),
+                ));
+            }
+            jinja::BLOCK | jinja::ONLY_BLOCK => return Some(false.into()),
             _ => {}
         }
         match self.definition(name) {

@@ -1,6 +1,5 @@
 //! Renders values, conditions and template files for one host at one point in a playbook.
 
-use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -8,103 +7,13 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::jinja::{self, ErrorKind, JinjaError, Syntax};
+use super::reads::Reads;
 use super::syntax::{locate, locate_span};
-use super::{Binding, BranchCondition, Chance, LocalFiles, Scope, Variables};
-use crate::inventory::{Batches, HostId, connection};
+use super::{Binding, BranchCondition, Chance, LocalFiles, RenderError, Scope, Variables};
+use crate::inventory::HostId;
 use crate::limits::{self, TEMPLATE_BYTES, VARIABLE_NESTING, VARIABLE_READS};
-use crate::source::{InputError, Node, NodeKind, Source, Span, did_you_mean, vault};
+use crate::source::{InputError, Node, NodeKind, Source, Span, vault};
 use crate::step::StepId;
-
-const NO_FIELD: &str = "has no such attribute";
-const NO_FACTS: &str = "no facts have been gathered for this host; set `gather_facts: true` in the play, or run `setup` first";
-
-#[derive(Debug, Clone)]
-pub enum RenderError {
-    Invalid(InputError),
-    Undefined(InputError),
-    /// The value depends on the result of this step, which a plan does not run.
-    Unknown(StepId),
-}
-
-impl RenderError {
-    /// Sets the error's location, unless it already has one.
-    pub fn or_at(self, span: &Span) -> Self {
-        match self {
-            Self::Invalid(error) if error.span.is_none() => Self::Invalid(error.at(span)),
-            Self::Undefined(error) if error.span.is_none() => Self::Undefined(error.at(span)),
-            placed => placed,
-        }
-    }
-}
-
-impl From<InputError> for RenderError {
-    fn from(error: InputError) -> Self {
-        Self::Invalid(error)
-    }
-}
-
-/// What the renders of one task have read.
-#[derive(Debug, Clone, Default)]
-pub struct Reads {
-    pub secret: bool,
-    /// The secret values, including those inside a larger value that may otherwise be shown.
-    pub secrets: BTreeSet<String>,
-    /// Whether the items of the task's loop come from a secret, though each looks like a plain
-    /// value.
-    pub secret_items: bool,
-    /// Whether the task read a fact that changes on every run, such as the time.
-    pub volatile: bool,
-    /// The variables that were read and that are defined in an input file, with their definitions.
-    pub definitions: Vec<(String, Node)>,
-    pub expected_after: Option<StepId>,
-    /// A step whose result was read, but is not known.
-    pub unknown: Option<StepId>,
-    /// The hosts of which the task read something that they may not have gathered or registered yet.
-    pub other_hosts: OtherHosts,
-    /// This step and those after it. A value that a faster host has set in one of them is not
-    /// visible.
-    pub steps_to_come: HashSet<StepId>,
-    /// The batch of the reading host. Earlier batches have finished the play, so their values are
-    /// visible.
-    pub batch: Option<(Arc<Batches>, usize)>,
-    /// How the last number that was read is written in its file, such as `0o644` or `3.10`.
-    pub number: Option<Span>,
-    /// The facts that were read before they were gathered, each with its host.
-    pub wanted_facts: BTreeSet<(HostId, &'static str)>,
-    /// Whether a lookup runs a program or writes a file on the controller.
-    pub uses_controller: bool,
-    /// How many variables from the inventory or `-e` were read, and where the last one is defined.
-    pub(super) settings: (usize, Option<Span>),
-    /// Why a defined setting could not be rendered, even if a `default` hid the failure.
-    pub(super) broken_setting: Option<InputError>,
-    pub(super) lookups: usize,
-    /// The last setting, such as `3.10`, that is written as a number and was read as text.
-    version: Option<Span>,
-}
-
-/// Whom a render has to wait for, from the fewest hosts to the most.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum OtherHosts {
-    #[default]
-    None,
-    /// No task of this play can change their variables, so its slow hosts delay nobody.
-    OfOtherPlays,
-    OfThisPlay,
-}
-
-impl Reads {
-    pub fn depend_on(&mut self, hosts: OtherHosts) {
-        self.other_hosts = self.other_hosts.max(hosts);
-    }
-
-    /// Whether another host has run this step only because it is ahead of the reading host.
-    pub(super) fn is_future_step(&self, host: HostId, step: StepId) -> bool {
-        let is_earlier = |(batches, own): &(Arc<Batches>, usize)| {
-            batches.number_of(host).is_some_and(|batch| batch < *own)
-        };
-        self.steps_to_come.contains(&step) && !self.batch.as_ref().is_some_and(is_earlier)
-    }
-}
 
 /// What a render is for. Renders for the same occasion make the same random choices.
 #[derive(Debug, Clone, Copy)]
@@ -313,37 +222,6 @@ impl Renderer {
         }
     }
 
-    /// Runs a check of `node`'s value. If the value comes from exactly one of the user's settings,
-    /// an error points at that setting instead of the template that passes it on.
-    pub fn blaming_setting<T>(
-        &self,
-        node: &Node,
-        check: impl FnOnce() -> Result<T, RenderError>,
-    ) -> Result<T, RenderError> {
-        let before = self.reads().settings.0;
-        check().map_err(|error| match (error, &self.reads().settings) {
-            (RenderError::Invalid(error), (count, Some(setting)))
-                if *count == before + 1
-                    && error.span.as_ref() == Some(&node.span)
-                    && !adds_own_text(node) =>
-            {
-                error.at(setting).into()
-            }
-            (error, _) => error,
-        })
-    }
-
-    /// Whether an error is about a part of a variable that is itself defined.
-    pub fn is_of_a_missing_field(error: &InputError) -> bool {
-        error.hint.as_deref().is_some_and(|hint| hint.contains(NO_FIELD))
-    }
-
-    /// Whether an error is in the same file as the last setting that was read.
-    pub fn is_in_a_setting(&self, error: &InputError) -> bool {
-        let spans = error.span.as_ref().zip(self.reads().settings.1.clone());
-        spans.is_some_and(|(error, setting)| Arc::ptr_eq(error.source(), setting.source()))
-    }
-
     /// Evaluates an expression without braces, as in `when`. An expression in braces is also
     /// accepted.
     pub fn expression(&self, node: &Node) -> Result<Value, RenderError> {
@@ -509,40 +387,6 @@ impl Renderer {
             _ => RenderError::Invalid(locate(&error, text, span)),
         })
     }
-
-    fn undefined(&self, context: &Context, name: &str, span: &Span) -> InputError {
-        let host = self.variables.inventory.name(self.host);
-        let root = name.split(['.', '[']).next().unwrap_or(name);
-        let error = span.narrow_to(name).error(format!("`{name}` is undefined for {host}"));
-        let is_fact = root == "ansible_facts"
-            || root.starts_with("ansible_") && !connection::is_setting(root);
-        let has_facts = !self.variables.of(self.host).facts.is_empty();
-        if root == "ansible_facts" && !has_facts && context.is_without_pending_facts() {
-            return error.hint(NO_FACTS);
-        }
-        if context.defines(root) {
-            return error
-                .hint(format!("`{root}` {NO_FIELD}; add `| default(…)` to give it a fallback"));
-        }
-        let names = context.names();
-        error.hint(match did_you_mean(root, names.iter().map(String::as_str)) {
-            Some(close) => format!("did you mean `{close}`?"),
-            None if self.variables.is_set_by_tasks(root) => {
-                "a task sets it, but either not on this host before this point, or inside a \
-                 task template that does not list it in `exports`"
-                    .into()
-            }
-            None if is_fact && !has_facts && context.is_without_pending_facts() => NO_FACTS.into(),
-None if is_fact => "no such fact was gathered; docs/reference/facts.md lists the facts and their subsets".into(),
-None => format!("set it in the inventory or with `-e {root}=…`, or add `| default(…)`"),
-        })
-    }
-}
-
-/// Whether a user's task puts text around a variable, so that the mistake may be in that text.
-fn adds_own_text(node: &Node) -> bool {
-    let is_own = |text: &str| jinja::map_plain_text(text.trim(), |_| String::new()) != text.trim();
-    !node.span.source().is_shipped() && node.as_text().is_some_and(is_own)
 }
 
 /// Collects results. A real error in any of them is reported in preference to an unknown value.

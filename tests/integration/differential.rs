@@ -172,15 +172,25 @@ mod slow {
         let twins = Twins::single("light --python", "downloads");
         let tar = ["-czf", "local.tgz", "-C", "files", "folder"];
         super::Ran::of(twins.lab.command("tar").args(tar)).succeeds();
+        let zip = ["-m", "zipfile", "-c", "local.zip", "files/folder"];
+        super::Ran::of(twins.lab.command("python3").args(zip)).succeeds();
         twins
             .plan()
             .says("send POST http://127.0.0.1:8080/cgi-bin/echo")
             .never_says("sesame")
             .says("/out/listed")
             .says("/out/picked")
-            .says("/out/local");
+            .says("/out/local")
+            .says("/out/unnamed/bin/tool: its present content")
+            .says("/out/sent/folder/note: its present content");
         twins.agree("").succeeds();
-        twins.plan().never_says("/out/listed").never_says("/out/picked").never_says("/out/local");
+        twins
+            .plan()
+            .never_says("/out/listed")
+            .never_says("/out/picked")
+            .never_says("/out/local")
+            .never_says("/out/unnamed")
+            .never_says("/out/sent");
     }
 
     #[test]

@@ -111,7 +111,9 @@ impl<'a> Barriers<'a> {
     ) {
         let stage = self.meeting_point(host, step, others);
         self.wait_for_edges(stage, |_| true).await;
-        if others == OtherHosts::OfThisPlay {
+        // For `run_once` the hosts have just met, and the others now wait for its result.
+        let has_met = self.job.playbook.step(step).task().is_some_and(|it| it.settings.run_once);
+        if others == OtherHosts::OfThisPlay && !has_met {
             Box::pin(self.meet_inside(host, step)).await;
         }
         let mut reads = renderer.reads();

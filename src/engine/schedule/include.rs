@@ -183,6 +183,14 @@ pub fn choose(
             (found, None) => choices.push(choice(found?, None)),
         }
     }
+    // A plan says once that it cannot show several iterations in a row.
+    choices.dedup_by(|next, first| match (&mut first.chosen, &mut next.chosen) {
+        (Chosen::Unknown(all), Chosen::Unknown(more)) => {
+            all.append(more);
+            true
+        }
+        _ => false,
+    });
     // A loaded branch runs after the include's step, and so would come after a later deferred one.
     if !include.repeats && choices.iter().any(|it| !matches!(it.chosen, Chosen::Loaded(_))) {
         for choice in &mut choices {

@@ -7,15 +7,17 @@ use super::converge::converge;
 
 use super::render::{self, Truth};
 use super::task_run::TaskRun;
-use super::{gather, grouping, listing, meta, notify, predict, transcribe};
+use super::{gather, grouping, listing, meta, notify, predict, transcribe, validate};
 use crate::engine::job::keywords;
 use crate::engine::job::prepare::{self, Background, Item, Prepared, Ready};
 use crate::engine::job::target::Target;
 use crate::engine::outcome::record::{POSSIBLE_ERROR, Status};
 use crate::engine::outcome::stop::Stop;
 use crate::engine::session::mode::Mode;
-use crate::modules::{Decision, Resource, Work};
+use crate::host::background;
+use crate::modules::{Decision, Resource, Type, Work};
 use crate::playbook::{PlaybookFile, Task};
+use crate::render::jinja::Syntax;
 use crate::render::{Binding, RenderError, Renderer};
 
 pub async fn run_with_retries(task: &TaskRun<'_>, item: &Item) -> Attempt {
@@ -36,7 +38,11 @@ pub async fn run_with_retries(task: &TaskRun<'_>, item: &Item) -> Attempt {
         if !attempt.has_result_to_test() {
             return attempt;
         }
-        let delay = match apply_conditions(task, &mut attempt, item, tries).await {
+        // As in Ansible, the lookups of the conditions run for each try, and those of the arguments once.
+        item.renderer.reads().tries_before = tries - 1;
+        let applied = apply_conditions(task, &mut attempt, item, tries).await;
+        item.renderer.reads().tries_before = 0;
+        let delay = match applied {
             Ok(None) => return attempt,
             Ok(Some(delay)) => delay,
             // A module that fails gives few fields, and its own message says more than their absence.
@@ -77,6 +83,15 @@ async fn try_once(task: &TaskRun<'_>, item: &Item) -> Attempt {
         }
     };
     if ready.background == Some(Background::Awaited) && !attempt.is_cut_short {
+        attempt.set_result("started", true);
+        attempt.set_result("finished", true);
+    }
+    let has_no_job = attempt.result.as_ref().is_some_and(|it| !it.contains_key("ansible_job_id"));
+    if matches!(ready.background, Some(Background::Detached(_)))
+        && has_no_job
+        && attempt.detail.status == Status::Ok
+    {
+        attempt.set_result("ansible_job_id", background::UNNEEDED);
         attempt.set_result("started", true);
         attempt.set_result("finished", true);
     }
@@ -126,6 +141,11 @@ async fn work(task: &TaskRun<'_>, ready: &Ready) -> Result<Attempt, Stop> {
             }
             Ok(attempt)
         }
+        (Work::Local(Err(message)), None, _) if checks_version_of_ansible(task.definition) => {
+            let mut attempt = Attempt::unknown(task.step, String::new());
+            attempt.detail.warnings.push(format!("{POSSIBLE_ERROR}{message}"));
+            Ok(attempt)
+        }
         (Work::Local(Err(message)), ..) => {
             let earlier = task.renderer.reads().expected_after;
             Ok(Attempt::failed_unless_prevented(message.clone(), earlier))
@@ -160,6 +180,20 @@ async fn work(task: &TaskRun<'_>, ready: &Ready) -> Result<Attempt, Stop> {
     }
 }
 
+/// Such a check is about the program and not about the playbook or the inventory. So an offline run
+/// only warns that it fails, and goes on to check the rest.
+fn checks_version_of_ansible(task: &Task) -> bool {
+    let asserted =
+        task.arguments.iter().filter(|it| it.param.kind == Type::Expressions).map(|it| &it.node);
+    let mut conditions =
+        asserted.chain(task.settings.when.iter().flat_map(|(_, conditions)| conditions));
+    conditions.any(|it| {
+        validate::words_in_jinja(it, Syntax::Expression)
+            .iter()
+            .any(|word| word == "ansible_version")
+    })
+}
+
 /// A plan must be safe on a playbook that nobody has reviewed. So on the controller it uses no `sudo`,
 /// and decides only the modules whose probes open no connection and run no program of the playbook's.
 fn may_read_controller(task: &TaskRun<'_>, ready: &Ready) -> bool {
@@ -181,19 +215,23 @@ fn plan_fetch(task: &TaskRun<'_>, resource: &dyn Resource) {
 pub fn unrendered(task: &TaskRun<'_>, error: RenderError, renderer: &Renderer) -> Attempt {
     let (definition, settings) = (task.definition, &task.definition.settings);
     let expected_after = renderer.reads().expected_after.filter(|_| task.run.mode.is_plan());
+    let is_undefined = |error: &RenderError| matches!(error, RenderError::Undefined(_));
+    let mut lacks_variable = is_undefined(&error);
     let (waits_for, possible_error) = match (error, settings.first_false(renderer)) {
-        (RenderError::Unknown(step), Err(_)) => match task.ready(renderer) {
-            Err(RenderError::Invalid(error) | RenderError::Undefined(error))
-                if definition.repeat.is_none() && task.awaited_fetch().is_none() =>
-            {
-                (step, Some(error))
+        (RenderError::Unknown(step), Err(_)) => {
+            match task.ready(renderer).inspect_err(|it| lacks_variable = is_undefined(it)) {
+                Err(RenderError::Invalid(error) | RenderError::Undefined(error))
+                    if definition.repeat.is_none() && task.awaited_fetch().is_none() =>
+                {
+                    (step, Some(error))
+                }
+                Ok(Ready { work: Work::Resource(resource), .. }) => {
+                    plan_fetch(task, resource.as_ref());
+                    (step, None)
+                }
+                _ => (step, None),
             }
-            Ok(Ready { work: Work::Resource(resource), .. }) => {
-                plan_fetch(task, resource.as_ref());
-                (step, None)
-            }
-            _ => (step, None),
-        },
+        }
         (RenderError::Unknown(step), _) => (step, None),
         (
             RenderError::Invalid(error) | RenderError::Undefined(error),
@@ -231,10 +269,18 @@ pub fn unrendered(task: &TaskRun<'_>, error: RenderError, renderer: &Renderer) -
         }
         Err(_) => {}
     }
-    // The task may never run, so only what looks like a typo is an error already.
+    // The task may never run, so only what looks like a typo is an error already. A variable is not
+    // among those, since a role often has similar names of which a site sets only some.
     let is_meant = !settings.is_speculative || settings.undecided_by(renderer).is_none();
     match possible_error.filter(|_| is_meant) {
-        Some(error) if error.is_near_miss() => return Attempt::stopped(error.into()),
+        Some(error) if error.is_near_miss() && !lacks_variable => {
+            return Attempt::stopped(error.into());
+        }
+        Some(error) if error.is_near_miss() => detail.warnings.push(format!(
+            "{POSSIBLE_ERROR}{}; {}",
+            error.message,
+            error.hint.unwrap_or_default()
+        )),
         Some(error) => detail.warnings.push(format!("{POSSIBLE_ERROR}{}", error.message)),
         None => {}
     }

@@ -63,3 +63,9 @@ impl From<String> for Content {
         Self::Bytes(text.into_bytes().into())
     }
 }
+
+impl From<Vec<u8>> for Content {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::Bytes(bytes.into())
+    }
+}

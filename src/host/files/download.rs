@@ -194,6 +194,11 @@ pub fn curl_setting(name: &str, value: &str) -> String {
     format!("{name} = \"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\""))
 }
 
+/// curl takes `Name:` for a header to leave out, and has another form for an empty one.
+pub fn curl_header(name: &str, value: &str) -> String {
+    if value.trim().is_empty() { format!("{name};") } else { format!("{name}: {value}") }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

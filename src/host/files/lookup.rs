@@ -115,6 +115,11 @@ impl View<'_> {
         Ok((found, text))
     }
 
+    /// Returns a file's text, which is empty if it is missing. Write it back with [`super::text::encode`].
+    pub fn read_any_text(&self, path: &RemotePath) -> Result<String, Halt> {
+        Ok(super::text::decode(&self.read(path)?.1.unwrap_or_default()))
+    }
+
     /// Returns a file's SHA-256, following links. It is `None` unless it is a regular file.
     pub fn digest(&self, path: &RemotePath) -> Result<(Found, Option<String>), Halt> {
         let found = self.walk(path, Follow::Yes, Some(Probe::Digest))?;

@@ -16,12 +16,13 @@ mod replace;
 mod save;
 mod survey;
 pub mod tar;
+pub mod text;
 mod tree;
 
 pub use action::{FileAction, FileOp};
 pub use checksum::{Algorithm, Checksum};
 pub use content::{Content, sha256, sha256_of};
-pub use download::{Download, curl_setting};
+pub use download::{Download, curl_header, curl_setting};
 pub use entry::{Account, Attributes, Entry, Kind, Measured, is_private};
 pub use extract::{Archive, Compression, Differences, Extract};
 pub use lookup::{Follow, Found};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Format, Rejection, Spec, apt, yum};
+use crate::host::files::Content;
 use crate::host::journal::record::{self, Record};
 use crate::host::{Effect, Footprint, Input, Observation, Probe, State};
 use crate::remote::Script;
@@ -57,6 +58,8 @@ pub struct Options {
     pub lock_timeout: u32,
     /// apt marks each package that it is given as wanted for its own sake, unless this is set.
     pub keeps_auto_marks: bool,
+    /// A script to run if the operation fails. It travels as the input, since it may hold a secret.
+    pub after_failure: Option<Content>,
 }
 
 /// `attempt` runs a manager, keeps its output in `$said`, and waits for a lock that was taken after
@@ -114,6 +117,14 @@ impl Effect for PackageAction {
             Format::Rpm => yum::script(&self.op, &self.options),
         };
         let lock_timeout = self.options.lock_timeout.to_string();
+        let body = match self.options.after_failure {
+            Some(_) => sh!(
+                "after_failure=$(cat)\n{ ",
+                body,
+                "\n} || { (eval \"$after_failure\"); false; }"
+            ),
+            None => body,
+        };
         sh!("patience=", lock_timeout, "\n", Script::from_code(HELPERS), body, "\nfinish $?")
     }
 
@@ -162,7 +173,7 @@ impl Effect for PackageAction {
     /// An input gives the action its own shell, so that a daemon which a package starts cannot keep
     /// the shared shell's output open.
     fn input(&self) -> Option<Input> {
-        Some(Input::Content(String::new().into()))
+        Some(Input::Content(self.options.after_failure.clone().unwrap_or(String::new().into())))
     }
 
     fn predict(&self, state: &mut State) {

@@ -204,7 +204,12 @@ impl AuthorizedKeys {
             }
         }
         self.find_own(host, path)?;
-        writer.put_into(&mut changes, host, path, text.into())?;
+        writer.put_into(
+            &mut changes,
+            host,
+            path,
+            crate::host::files::text::encode(&text).into(),
+        )?;
         Ok(changes)
     }
 }
@@ -219,7 +224,7 @@ impl Resource for AuthorizedKeys {
             None => RemotePath::parse(&format!("{}/.ssh/authorized_keys", user.home))
                 .map_err(Halt::Fail)?,
         };
-        let (text, diffs) = self.edit(&host.read_text(&path)?.1.unwrap_or_default());
+        let (text, diffs) = self.edit(&host.read_any_text(&path)?);
         let decision = if diffs.is_empty() {
             Decision::unchanged(format!("the keys of {name} are up to date"))
         } else {

@@ -5,11 +5,11 @@ use crate::source::{Entry, Node};
 
 /// A module that reads files on the controller is not here, because Ansible would read and render
 /// them itself.
-const PARAMETERS: [(&str, &str); 18] = [
+const PARAMETERS: [(&str, &str); 19] = [
     ("apt", "policy_rc_d"),
     ("apt_repository", "codename validate_certs"),
     ("authorized_key", "follow validate_certs"),
-    ("dnf", "download_dir download_only installroot list"),
+    ("dnf", "download_dir download_only install_repoquery installroot list"),
     (
         "get_url",
         "ciphers client_cert client_key decompress http_agent tmp_dest unredirected_headers use_gssapi use_netrc use_proxy",
@@ -28,6 +28,7 @@ const PARAMETERS: [(&str, &str); 18] = [
     ("selinux", "update_kernel_param"),
     ("service", "args arguments force pattern runlevel scope sleep use"),
     ("uri", "unredirected_headers use_gssapi"),
+    ("user", "authorization hidden login_class profile role"),
     ("wait_for", "active_connection_states exclude_hosts"),
     (
         "yum_repository",
@@ -50,8 +51,18 @@ pub fn lacking(call: &Entry, more: Option<&Node>) -> Option<&'static str> {
     {
         return Some("ppa:");
     }
-    let (_, names) = PARAMETERS.iter().find(|(name, _)| *name == module)?;
-    names.split(' ').find(|name| value(name).is_some())
+    // `package` passes its arguments on to the module of the host's package manager.
+    let managers: &[&str] = if module == "package" { &["apt", "dnf"] } else { &[] };
+    let listed = PARAMETERS.iter().filter(|(name, _)| *name == module || managers.contains(name));
+    let passed_on = managers
+        .iter()
+        .filter_map(|it| Module::find(it))
+        .flat_map(|it| it.params)
+        .flat_map(|it| it.names);
+    let mut names = listed.flat_map(|(_, names)| names.split(' ')).chain(passed_on.copied());
+    names.find(|name| {
+        value(name).is_some() && Module::find(module).is_some_and(|it| it.param(name).is_none())
+    })
 }
 
 #[cfg(test)]

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use sha1::{Digest, Sha1};
+
 use super::attributes::mode_argument;
 use super::changes::wrong_kind;
 use super::writer::{Sensitivity, finish, options};
@@ -47,6 +49,11 @@ pub const COPY: Module = Module {
         Param::optional(&["directory_mode"], Type::Mode)
             .by_default("the umask's")
             .about("The mode of directories that it creates."),
+        Param::DECRYPT,
+        Param::optional(&["checksum"], Type::Line)
+            .about("The SHA-1 that a local file or `content` must have."),
+        Param::optional(&["local_follow"], Type::Choice(&["yes"]))
+            .about("Links in a local folder are always followed."),
     ],
     kind: ModuleKind::FileEdit { text: &["content"] },
     shown: Shown::all_but(&["backup", "validate"]).only_in_diff(Names::Only(&["src"])),
@@ -64,6 +71,12 @@ pub const COPY: Module = Module {
                 return Err(args.error("src", "`copy` requires `src` or `content`").into());
             }
         };
+        if let (Some(wanted), Source::File(Item::Local { content, .. })) =
+            (args.text("checksum").filter(|it| !it.is_empty()), &source)
+            && !sha1_of(content).is_ok_and(|had| had.eq_ignore_ascii_case(wanted))
+        {
+            return Ok(Work::Local(Err("the source does not have the SHA-1 in `checksum`".into())));
+        }
         build(args, source)
     },
 };
@@ -118,6 +131,14 @@ pub const TEMPLATE: Module = Module {
         build(args, Source::File(local_item(args, "templates", src, content)))
     },
 };
+
+fn sha1_of(content: &Content) -> std::io::Result<String> {
+    let (mut file, mut hasher, mut buffer) = (content.open()?, Sha1::new(), vec![0; 1 << 16]);
+    while let length @ 1.. = file.read(&mut buffer)? {
+        hasher.update(&buffer[..length]);
+    }
+    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+}
 
 enum Source {
     File(Item),

@@ -26,6 +26,8 @@ pub const FETCH: Module = Module {
         Param::optional(&["fail_on_missing"], Type::Bool)
             .by_default("`true`")
             .about("Fail if `src` does not exist."),
+        Param::optional(&["validate_checksum"], Type::Bool)
+            .about("It has no effect, since SSH protects the transfer."),
     ],
     kind: ModuleKind::Fetch,
     shown: Shown::EVERYTHING,

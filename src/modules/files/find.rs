@@ -17,10 +17,6 @@ use crate::render::jinja::{python_regex, to_text};
 use crate::sh;
 use crate::source::InputError;
 
-const fn switch(names: &'static [&'static str], about: &'static str) -> Param {
-    Param::optional(names, Type::Bool).by_default("`false`").about(about)
-}
-
 pub const FIND: Module = Module {
     names: &["find"],
     about: "List the files in directories",
@@ -31,17 +27,19 @@ pub const FIND: Module = Module {
         ),
         Param::optional(&["excludes", "exclude"], Type::List)
             .about("Patterns that a name must not match."),
-        switch(&["use_regex"], "The patterns are regular expressions, matched from the start."),
+        Param::switch(&["use_regex"], false)
+            .about("The patterns are regular expressions, matched from the start."),
         Param::optional(&["file_type"], Type::Choice(&["file", "directory", "link", "any"]))
             .by_default("`file`")
             .about("The kind of entry."),
-        switch(&["recurse"], "Look in subdirectories too."),
+        Param::switch(&["recurse"], false).about("Look in subdirectories too."),
         Param::optional(&["depth"], Type::Int).about("With `recurse`, how many levels to list."),
-        switch(&["follow"], "With `recurse`, enter links to directories."),
-        switch(&["hidden"], "List names that start with a dot."),
+        Param::switch(&["follow"], false).about("With `recurse`, enter links to directories."),
+        Param::switch(&["hidden"], false).about("List names that start with a dot."),
         Param::optional(&["contains"], Type::Text)
             .about("A regular expression that must match at the start of a line of the file."),
-        switch(&["read_whole_file"], "`contains` may match anywhere in the file."),
+        Param::switch(&["read_whole_file"], false)
+            .about("`contains` may match anywhere in the file."),
         Param::optional(&["encoding"], Type::Choice(&["utf-8", "utf8", "UTF-8", "ascii"]))
             .about("Files are always read as UTF-8."),
         Param::optional(&["age"], Type::Line)
@@ -56,7 +54,7 @@ pub const FIND: Module = Module {
             .by_default("`true`")
             .about("With `false`, one of the bits of `mode` is enough."),
         Param::optional(&["limit"], Type::Int).about("List at most this many."),
-        switch(&["get_checksum"], "Register each file's checksum."),
+        Param::switch(&["get_checksum"], false).about("Register each file's checksum."),
         Param::optional(
             &["checksum_algorithm", "checksum_algo", "checksum"],
             Type::Choice(Algorithm::NAMES),

@@ -2,7 +2,9 @@
 
 use super::changes::with_file_fields;
 use super::{Changes, Writer};
-use crate::host::files::{Algorithm, Checksum, Download, FileOp, Follow, Kind, RemotePath};
+use crate::host::files::{
+    Algorithm, Checksum, Download, FileOp, Follow, Kind, RemotePath, curl_header,
+};
 use crate::host::{Halt, View};
 use crate::modules::formats;
 use crate::modules::{
@@ -70,7 +72,7 @@ fn build(args: &Args<'_>) -> Built {
         return Err(error.hint("to copy a file on the host, use `copy` with `remote_src`").into());
     }
     let headers: Vec<String> = (args.map("headers").into_iter().flatten())
-        .map(|(name, value)| format!("{name}: {}", jinja::to_text(value)))
+        .map(|(name, value)| curl_header(name, &jinja::to_text(value)))
         .collect();
     if headers.iter().any(|header| header.contains(char::is_control)) {
         return Err(args.error("headers", "a header cannot contain a control character").into());

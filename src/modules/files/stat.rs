@@ -26,7 +26,7 @@ pub const STAT: Module = Module {
         )
         .by_default("`sha1`")
         .about("Which checksum."),
-        Param::optional(&["get_mime", "mime"], Type::Choice(&["no"]))
+        Param::optional(&["get_mime", "mime", "mime_type", "mime-type"], Type::Choice(&["no"]))
             .about("It can only be turned off."),
         Param::optional(&["get_attributes", "attr", "attributes"], Type::Choice(&["no"]))
             .about("It can only be turned off."),

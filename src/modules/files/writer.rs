@@ -11,7 +11,7 @@ pub use self::sensitivity::Sensitivity;
 use super::changes::{attribute_diffs, becomes, with_file_fields, wrong_kind};
 use super::{Changes, Parents, Wanted};
 use crate::host::files::{
-    Attributes, Content, FileOp, Follow, Found, Kind, RemotePath, WriteOptions,
+    Attributes, Content, FileOp, Follow, Found, Kind, RemotePath, WriteOptions, text,
 };
 use crate::host::{Halt, View};
 use crate::modules::{Args, Decision, Diff};
@@ -93,7 +93,7 @@ impl Writer {
         Ok(finish(changes, path, &attributes))
     }
 
-    /// Like [`Self::edit_bytes`], for a file that must be UTF-8.
+    /// Like [`Self::edit_bytes`], for text. Bytes that are not UTF-8 stay as they are.
     pub fn edit(
         &self,
         host: &View<'_>,
@@ -101,9 +101,7 @@ impl Writer {
         edit: impl FnOnce(Option<&str>) -> Result<Option<String>, Halt>,
     ) -> Result<Decision, Halt> {
         self.edit_bytes(host, path, |bytes| {
-            let text = bytes.map(std::str::from_utf8).transpose();
-            let text = text.map_err(|_| Halt::Fail(format!("{path} is not UTF-8 text")))?;
-            Ok(edit(text)?.map(String::into_bytes))
+            Ok(edit(bytes.map(text::decode).as_deref())?.as_deref().map(text::encode))
         })
     }
 

@@ -13,14 +13,6 @@ use crate::remote::{Reply, Script};
 use crate::sh;
 use crate::source::InputError;
 
-const fn switch(
-    names: &'static [&'static str],
-    default: &'static str,
-    about: &'static str,
-) -> Param {
-    Param::optional(names, Type::Bool).by_default(default).about(about)
-}
-
 pub const GIT: Module = Module {
     names: &["git"],
     about: "Check out a git repository on the host",
@@ -36,24 +28,20 @@ pub const GIT: Module = Module {
         Param::optional(&["refspec"], Type::Line).about("A further refspec to fetch."),
         Param::optional(&["depth"], Type::Int).about("Fetch only this many commits."),
         Param::optional(&["reference"], Type::Line).about("A repository to borrow objects from."),
-        switch(&["clone"], "`true`", "Clone a missing checkout."),
-        switch(&["update"], "`true`", "Update an existing checkout."),
-        switch(
-            &["force"],
-            "`false`",
-            "Discard local changes, unpushed commits and untracked files in the way, which otherwise fail the task.",
-        ),
-        switch(&["bare"], "`false`", "Make a repository with no working files."),
-        switch(&["single_branch"], "`false`", "Clone only the history of `version`."),
-        switch(&["recursive"], "`true`", "Check out submodules too."),
-        switch(&["track_submodules"], "`false`", "Bring submodules to the ends of their branches."),
-        switch(&["verify_commit"], "`false`", "Require a valid GPG signature on `version`."),
+        Param::switch(&["clone"], true).about("Clone a missing checkout."),
+        Param::switch(&["update"], true).about("Update an existing checkout."),
+        Param::switch(&["force"], false).about("Discard local changes, unpushed commits and untracked files in the way, which otherwise fail the task."),
+        Param::switch(&["bare"], false).about("Make a repository with no working files."),
+        Param::switch(&["single_branch"], false).about("Clone only the history of `version`."),
+        Param::switch(&["recursive"], true).about("Check out submodules too."),
+        Param::switch(&["track_submodules"], false).about("Bring submodules to the ends of their branches."),
+        Param::switch(&["verify_commit"], false).about("Require a valid GPG signature on `version`."),
         Param::optional(&["gpg_allowlist", "gpg_whitelist"], Type::List)
             .about("The fingerprints of the keys that may have made it."),
         Param::optional(&["key_file"], Type::Path).about("A private SSH key on the host."),
         Param::optional(&["ssh_opts"], Type::Line).about("More options for `ssh`."),
-        switch(&["accept_hostkey"], "`false`", "Accept any SSH host key."),
-        switch(&["accept_newhostkey"], "`false`", "Accept the SSH key of an unknown host."),
+        Param::switch(&["accept_hostkey"], false).about("Accept any SSH host key."),
+        Param::switch(&["accept_newhostkey"], false).about("Accept the SSH key of an unknown host."),
         Param::optional(&["separate_git_dir"], Type::Path)
             .about("Where a new clone keeps its `.git` directory."),
         Param::optional(&["archive"], Type::Path)
@@ -178,6 +166,8 @@ struct Checkout {
     branch: String,
     url: String,
     has_changes: bool,
+    /// Whether only a filter of the checkout's could tell if a file was edited.
+    may_have_changes: bool,
     has_stale_submodules: bool,
 }
 
@@ -260,17 +250,9 @@ impl Git {
         let query = needing(
             "git",
             sh! {
-                "[ -e ", mark, " ] || exit 0; cd ", dest, " || exit; export GIT_OPTIONAL_LOCKS=0\n",
-                "git rev-parse HEAD || exit\necho \"$(git symbolic-ref -q HEAD)\"\n",
-                "echo \"$(git config ", format!("remote.{}.url", self.remote), ")\"\n",
-                "[ -e .git ] || exit 0\n",
-                "[ -z \"$(git -c core.fsmonitor= status --porcelain --untracked-files=no)\" ] || ",
-                "echo changes\n",
-                "version=", self.version, " branch=$(git symbolic-ref -q HEAD)\n",
-                "[ \"$version\" = HEAD ] || branch=refs/heads/$version\n",
-                "[ -z \"$(git rev-list -1 \"$branch\" --not --remotes --tags -- 2>/dev/null)\" ] || echo changes\n",
-                "[ ! -e .gitmodules ] || ! git submodule status --recursive | ",
-                "grep -q '^[^ ]' || echo submodules",
+                "[ -e ", mark, " ] || exit 0; cd ", dest, " || exit\n",
+                "version=", self.version, " remote=", self.remote, "\n",
+                Script::from_code(include_str!("checkout.sh")),
             },
         );
         let text = host.ask_program("git", query)?.unwrap_or_default();
@@ -281,6 +263,7 @@ impl Git {
             branch: branch.trim_start_matches("refs/heads/").to_owned(),
             url: (*url).to_owned(),
             has_changes: marks.contains(&"changes"),
+            may_have_changes: marks.contains(&"unsure"),
             has_stale_submodules: marks.contains(&"submodules"),
         }))
     }
@@ -326,7 +309,8 @@ impl Git {
         }))
     }
 
-    fn script(&self, host: &View<'_>, dest: &str) -> Result<Script, Halt> {
+    /// `commit` is the one that the decision names, which is checked out even if the version has moved.
+    fn script(&self, host: &View<'_>, dest: &str, commit: Option<&str>) -> Result<Script, Halt> {
         let mut script = self.function(host, false)?;
         let mut set = |name: &str, value: &str| _ = script.line(sh!(name, "=", value));
         [
@@ -334,6 +318,7 @@ impl Git {
             ("version", &self.version),
             ("remote", &self.remote),
             ("dest", dest),
+            ("pinned", commit.unwrap_or_default()),
         ]
         .into_iter()
         .for_each(|(name, value)| set(name, value));
@@ -390,6 +375,7 @@ impl Resource for Git {
                 let is_current = match (updates, differs) {
                     (false, _) => Some(true),
                     (true, true) => Some(false),
+                    (true, false) if checkout.may_have_changes => None,
                     (true, false) if self.is_on("bare") && checkout.commit != *version => None,
                     (true, false) => named.as_ref().map(|it| it.is_checked_out(checkout)),
                 };
@@ -399,12 +385,20 @@ impl Resource for Git {
                         .result("after", checkout.commit.as_str())
                         .result("remote_url_changed", Value::Bool(false)));
                 }
-                let loss = if discards { ", and discard its local changes" } else { "" };
+                let may_discard = updates && checkout.may_have_changes && self.is_on("force");
+                let loss = match (discards, may_discard) {
+                    (true, _) => ", and discard its local changes",
+                    (false, true) => ", and discard any local changes",
+                    (false, false) => "",
+                };
+                discards |= may_discard;
                 (format!("update {dest} to {version} of {repo}{loss}"), is_current == Some(false))
             }
         };
+        let commit = named.as_ref().and_then(Named::commit);
         let mut action =
-            ProgramAction::new(&summary, self.script(host, &dest)?, Footprint::Anything)
+            ProgramAction::new(&summary, self.script(host, &dest, commit)?, Footprint::Anything)
+                .of_version(commit)
                 .using_the_network()
                 .with_concern(discards.then_some(Concern::Removal))
                 .read_by(read_output);
@@ -413,7 +407,7 @@ impl Resource for Git {
         }
         let caveat = if is_certain { "" } else { ", if that changes anything" };
         let mut decision = Decision::change(summary + caveat, vec![action.into()]);
-        if let Some(commit) = named.as_ref().and_then(Named::commit) {
+        if let Some(commit) = commit {
             let before = checkout.as_ref().map_or("none", |it| &it.commit);
             decision.diffs.push(Diff::value("commit", before, commit));
             decision.pins.push(commit.into());
@@ -434,6 +428,52 @@ impl Resource for Git {
 #[cfg(test)]
 mod tests {
     use super::split_login;
+    
+    use crate::modules::testing::TestHost;
+
+    const TASK: &str = "git: {repo: ROOT/up, dest: ROOT/co, version: main}";
+
+    fn run(host: &TestHost, script: &str) -> String {
+        let mut shell = std::process::Command::new("sh");
+        let script = format!(
+            "commit() {{ git -C up -c user.name=a -c user.email=a@b commit -qam $1; }}\n{script}"
+        );
+        let output = shell.args(["-ec", &script]).current_dir(host.path("")).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn with_repository() -> TestHost {
+        let host = TestHost::new();
+        run(&host, "git init -qb main up; echo 1 >up/f; echo 1 >up/g; git -C up add .; commit one");
+        host
+    }
+
+    #[test]
+    fn the_commit_that_a_decision_names_is_checked_out_even_if_the_branch_has_moved() {
+        for task in [TASK.to_owned(), TASK.replace('}', ", depth: 1}")] {
+            let host = with_repository();
+            let decision = host.decision(&task).unwrap();
+            run(&host, "echo 2 >up/f; commit two");
+            run(&host, decision.actions[0].script().as_str());
+            assert_eq!(
+                run(&host, "cat co/f; git -C co rev-parse --abbrev-ref @{u}"),
+                "1\norigin/main\n"
+            );
+        }
+    }
+
+    #[test]
+    fn a_plan_runs_no_filter_of_the_checkout() {
+        let mut host = with_repository();
+        host.apply(TASK).unwrap();
+        run(&host, "cd co; git config 'filter.a b.clean' 'touch ../ran; cat'; git config filter.c.clean 'touch ../ran; tr x 1'
+echo 'f filter=c' >.git/info/attributes; echo x >f");
+        assert!(host.decision(TASK).unwrap().summary.ends_with("if that changes anything"));
+        assert!(!host.path("ran").exists());
+        run(&host, "echo edited >co/g");
+        assert!(host.decision(TASK).unwrap_err().contains("has local changes"));
+    }
 
     #[test]
     fn only_the_login_of_an_http_url_is_taken_out() {

@@ -21,6 +21,9 @@ elif target=$(commit_of "refs/tags/$version") && [ "$target" ]; then
 else
     kind=commit target=$version
 fi
+moved() { fail "$version is no longer at $pinned, which this task was to check out; run it again"; }
+# A bare repository has only its refs, and a fetch would move them.
+if [ "$bare" ] && [ "$pinned" ] && [ $kind != head ] && [ "$target" != "$pinned" ]; then moved; fi
 
 clone() {
     if [ "$bare" ]; then set -- --bare; else set -- --origin "$remote"; fi
@@ -105,9 +108,15 @@ fi
 if [ "$update" ]; then
     revision=$version
     if [ "$branch" ] && [ -z "$bare" ]; then revision=refs/remotes/$remote/$branch; fi
+    newest=$revision
+    if [ "$pinned" ] && [ -z "$bare" ] && [ "$(git rev-parse "$revision^{commit}")" != "$pinned" ]; then
+        git cat-file -e "$pinned" 2>/dev/null || git fetch -q ${depth:+--depth "$depth"} "$remote" "$pinned" || moved
+        revision=$pinned
+    fi
     [ -z "$verifies" ] || verify "$revision"
     if [ -z "$bare" ]; then
         git checkout -q ${force:+--force} ${branch:+-B "$branch"} "$revision" --
+        if [ "$branch" ] && [ "$revision" != "$newest" ]; then git branch -q -u "$newest"; fi
         if [ "$recursive" ] && [ -e .gitmodules ]; then
             had=$(git submodule status --recursive)
             git submodule -q sync

@@ -159,7 +159,7 @@ impl Sysctl {
 
     /// A line for a parameter that this kernel lacks is not the task's fault, so it only warns.
     fn other_lines(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        let text = host.read_text(&self.file)?.1.unwrap_or_default();
+        let text = host.read_any_text(&self.file)?;
         let mut settings = super::reload::settings_in(host, &text)?;
         settings.shift_remove(&relative_path(&self.name));
         let parts = settings.iter().map(|(path, (value, is_optional))| {

@@ -1,7 +1,9 @@
 //! `apt_repository` manages one `deb` line in apt's sources.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::package::{LOCK_TIMEOUT, RETRIES, RETRY_DELAY, retry_flags};
-use crate::host::files::{Follow, RemotePath};
+use crate::host::files::{self, FileOp, Follow, Kind, RemotePath};
 use crate::host::packages::sources::{Entry, FOLDER, SourceFile};
 use crate::host::packages::{Format, Options, PackageAction, PackageOp};
 use crate::host::{Action, Halt, View};
@@ -10,6 +12,9 @@ use crate::modules::formats;
 use crate::modules::{
     Args, Built, Decision, Module, ModuleKind, Names, Param, Resource, Shown, Type, Work,
 };
+
+use crate::remote::Script;
+use crate::sh;
 
 pub const APT_REPOSITORY: Module = Module {
     names: &["apt_repository"],
@@ -28,9 +33,9 @@ pub const APT_REPOSITORY: Module = Module {
         Param::optional(&["mode"], Type::Mode)
             .by_default("`0644`, or `0600` with a secret")
             .about("That file's mode."),
-        Param::optional(&["update_cache", "update-cache"], Type::Bool)
-            .by_default("`true`")
-            .about("Refresh the package lists straight after a change."),
+        Param::optional(&["update_cache", "update-cache"], Type::Bool).by_default("`true`").about(
+            "Refresh the package lists straight after a change, and take that back if this fails.",
+        ),
         RETRIES,
         RETRY_DELAY,
         Param::optional(&["install_python_apt"], Type::Bool)
@@ -145,6 +150,9 @@ impl Resource for Repository {
         });
         if let Some(options) = self.refresh.clone().filter(|_| !decision.actions.is_empty()) {
             let (format, op) = (Format::Deb, PackageOp::Refresh);
+            let after_failure =
+                Some(restoring(host, &decision.actions)?.as_str().to_owned().into());
+            let options = Options { after_failure, ..options };
             decision.actions.push(Action::Package(PackageAction {
                 held_before: Vec::new(),
                 format,
@@ -157,8 +165,40 @@ impl Resource for Repository {
     }
 
     fn for_script(&self, host: &View<'_>) -> Result<Decision, Halt> {
-        self.decide(host)?.adding().map(Decision::needing_new_files)
+        let mut decision = self.decide(host)?.adding()?.needing_new_files();
+        // A script has no input to give, and its next run writes the file afresh.
+        for action in &mut decision.actions {
+            if let Action::Package(refresh) = action {
+                refresh.options.after_failure = None;
+            }
+        }
+        Ok(decision)
     }
+}
+
+/// Returns the script that gives back to the files what these actions take from them. As in Ansible,
+/// the change does not stay if the lists cannot be refreshed with it.
+fn restoring(host: &View<'_>, actions: &[Action]) -> Result<Script, Halt> {
+    let mut script = sh!("set -e\n");
+    for action in actions {
+        let Action::File(file) = action else { continue };
+        let path = file.path.as_str();
+        script.line(match (&file.op, &file.before) {
+            (FileOp::Write { .. }, None) => sh!("rm -f ", path),
+            (FileOp::Remove, Some(files::Entry { kind: Kind::Link(target), .. })) => sh!("ln -s -- ", target, " ", path),
+            (FileOp::Write { .. } | FileOp::Remove, Some(files::Entry { attributes, .. })) => {
+                let content = host.read(&RemotePath::from(&file.path))?.1.unwrap_or_default();
+                sh! {
+                    "new=$(mktemp ", file.path.parent().as_str(), "/.enlist.XXXXXX)\n",
+                    "printf %s ", BASE64_STANDARD.encode(content), " | base64 -d >\"$new\"\n",
+                    "chown ", format!("{}:{}", attributes.owner.name, attributes.group.name), " \"$new\"\n",
+                    "chmod ", format!("{:04o}", attributes.mode), " \"$new\"; mv -f \"$new\" ", path,
+                }
+            }
+            _ => continue,
+        });
+    }
+    Ok(sh!(script, "echo 'The sources are as they were before this task.' >&2"))
 }
 
 impl Repository {

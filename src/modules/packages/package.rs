@@ -25,7 +25,7 @@ macro_rules! params {
             Param::optional(&["update_cache", "update-cache", "expire-cache"], Type::Bool)
                 .by_default("`false`")
                 .about("Refresh the lists before an install. With no `name`, only refresh."),
-            Param::optional(&["allow_downgrade", "allow_downgrades"], Type::Bool)
+            Param::optional(&["allow_downgrade", "allow_downgrades", "allow-downgrade", "allow-downgrades"], Type::Bool)
                 .by_default("`false`")
                 .about("Allow replacing a newer version with an older one."),
             Param::optional(&["lock_timeout"], Type::Int)
@@ -36,15 +36,11 @@ macro_rules! params {
                     "Not in Ansible. `true` keeps the packages at their version, `false` \
                      releases them. Either lets this task change a held package.",
                 ),
-            switch(&["autoremove"], "Also remove the dependencies that nothing needs any more."),
-            switch(&["only_upgrade", "update_only"], "Leave out the packages that are not installed."),
+            Param::switch(&["autoremove"], false).about("Also remove the dependencies that nothing needs any more."),
+            Param::switch(&["only_upgrade", "update_only"], false).about("Leave out the packages that are not installed."),
             $($own),*
         ]
     };
-}
-
-const fn switch(names: &'static [&'static str], about: &'static str) -> Param {
-    Param::optional(names, Type::Bool).by_default("`false`").about(about)
 }
 
 pub(super) const RETRIES: Param = Param::optional(&["update_cache_retries"], Type::Int)
@@ -53,21 +49,19 @@ pub(super) const RETRIES: Param = Param::optional(&["update_cache_retries"], Typ
 pub(super) const RETRY_DELAY: Param = Param::optional(&["update_cache_retry_max_delay"], Type::Int)
     .by_default("apt's own setting")
     .about("The most seconds between those attempts.");
-const PURGE: Param = switch(&["purge"], "Remove configuration files too.");
-const FORCE: Param = switch(
-    &["force"],
-    "Let apt downgrade, change held packages, remove essential ones, and skip signatures.",
-);
-const UNAUTHENTICATED: Param = switch(
-    &["allow_unauthenticated", "allow-unauthenticated"],
-    "Let apt install packages that it cannot verify.",
-);
+const PURGE: Param = Param::switch(&["purge"], false).about("Remove configuration files too.");
+const FORCE: Param = Param::switch(&["force"], false)
+    .about("Let apt downgrade, change held packages, remove essential ones, and skip signatures.");
+const UNAUTHENTICATED: Param =
+    Param::switch(&["allow_unauthenticated", "allow-unauthenticated"], false)
+        .about("Let apt install packages that it cannot verify.");
 const DPKG_OPTIONS: Param = Param::optional(&["dpkg_options"], Type::List)
     .by_default("`force-confdef,force-confold`")
     .about("dpkg's options, without their `--`.");
 const EXCLUDE: Param =
     Param::optional(&["exclude"], Type::List).about("RPMs that it must not install or upgrade.");
-const ALLOW_ERASING: Param = switch(&["allowerasing"], "Let dnf remove packages that conflict.");
+const ALLOW_ERASING: Param =
+    Param::switch(&["allowerasing"], false).about("Let dnf remove packages that conflict.");
 const CACHE_VALID_TIME: Param = Param::optional(&["cache_valid_time"], Type::Int)
     .about("Like `update_cache`, but only if apt's lists are older than this many seconds.");
 const RECOMMENDS: Param =
@@ -130,9 +124,11 @@ pub const APT: Module = Module {
         DPKG_OPTIONS,
         RETRIES,
         RETRY_DELAY,
-        switch(&["fail_on_autoremove"], "Fail instead of removing any package."),
-        switch(&["clean"], "Delete all downloaded packages."),
-        switch(&["autoclean"], "Delete the downloaded packages that no repository has any more."),
+        Param::switch(&["fail_on_autoremove"], false)
+            .about("Fail instead of removing any package."),
+        Param::switch(&["clean"], false).about("Delete all downloaded packages."),
+        Param::switch(&["autoclean"], false)
+            .about("Delete the downloaded packages that no repository has any more."),
         Param::optional(&["force_apt_get"], Type::Bool).about("`apt-get` is always used."),
         Param::optional(&["auto_install_module_deps"], Type::Bool)
             .about("It has no effect, since the host needs no Python."),
@@ -164,10 +160,11 @@ pub const DNF: Module = Module {
         DISABLE_GPG_CHECK,
         EXCLUDE,
         ALLOW_ERASING,
-        switch(&["security"], "With `latest`, take only security updates."),
-        switch(&["bugfix"], "With `latest`, take only bug fixes."),
-        switch(&["skip_broken"], "Leave out an upgrade whose dependencies cannot be met."),
-        switch(&["cacheonly"], "Use only what is in the cache."),
+        Param::switch(&["security"], false).about("With `latest`, take only security updates."),
+        Param::switch(&["bugfix"], false).about("With `latest`, take only bug fixes."),
+        Param::switch(&["skip_broken"], false)
+            .about("Leave out an upgrade whose dependencies cannot be met."),
+        Param::switch(&["cacheonly"], false).about("Use only what is in the cache."),
         Param::optional(&["best"], Type::Bool).about("Fail unless the newest version can be had."),
         Param::optional(&["nobest"], Type::Bool).about("The opposite of `best`."),
         Param::optional(&["enable_plugin"], Type::List).about("Plugins to turn on for this task."),

@@ -40,7 +40,7 @@ pub const PIP: Module = Module {
             .by_default("`false`")
             .about("Let a new environment see the system's packages."),
         Param::optional(&["executable"], Type::Line)
-            .by_default("`python3 -m pip`")
+            .by_default("that of `ansible_python_interpreter` or `python3`, or else `pip3`")
             .about("The pip to run."),
         Param::optional(&["extra_args"], Type::Text).about(
             "More options. An index or a proxy with a login reaches pip through its environment.",
@@ -81,6 +81,8 @@ struct Pip {
     /// A virtual environment, and the command that creates it.
     environment: Option<(RemotePath, Vec<String>)>,
     executable: Option<String>,
+    /// The host's `ansible_python_interpreter`.
+    python: Option<String>,
     options: Vec<String>,
     /// The statements that set pip's environment and umask.
     settings: Script,
@@ -176,7 +178,10 @@ fn build(args: &Args<'_>) -> Built {
     if let Some(umask) = args.text("umask") {
         settings.line(sh!("umask ", umask));
     }
+    let python = args.renderer.variable("ansible_python_interpreter")?;
+    let python = python.and_then(|(value, _)| Some(value.as_str()?.to_owned()));
     Work::on_host(Pip {
+        python: python.filter(|it| !it.is_empty() && !it.starts_with("auto")),
         names,
         file,
         state: state.to_owned(),
@@ -202,7 +207,18 @@ impl Pip {
                 sh!("PATH=", folder, ":$PATH ", folder, "/python -m pip")
             }
             (None, Some(executable)) => sh!("command ", executable),
-            (None, None) => sh!("python3 -m pip"),
+            // As in Ansible, any pip does if that Python has none of its own.
+            (None, None) => {
+                let python =
+                    Script::words(self.python.as_deref().unwrap_or("python3").split_whitespace());
+                sh!(
+                    "set -- -m pip \"$@\"; if ",
+                    python,
+                    " -c 'import pip' 2>/dev/null; then set -- ",
+                    python,
+                    " \"$@\"; else shift 2; set -- pip3 \"$@\"; fi; command"
+                )
+            }
         };
         Ok(sh! {
             "cd / || exit; export PIP_DISABLE_PIP_VERSION_CHECK=1\npip() { ", command,
@@ -223,11 +239,17 @@ impl Pip {
         needs_environment: bool,
     ) -> Result<Option<Installed>, Halt> {
         // A plan must not run whatever program a playbook names.
-        let is_pip = |path: &String| {
-            let version = path.rsplit('/').next().and_then(|name| name.strip_prefix("pip"));
+        let is_named = |path: &str, program| {
+            let version = path.rsplit('/').next().and_then(|name| name.strip_prefix(program));
             version.is_some_and(|it| it.chars().all(|c| c.is_ascii_digit() || "-.".contains(c)))
         };
-        if !self.executable.iter().all(is_pip) {
+        let python = self
+            .python
+            .as_deref()
+            .filter(|_| self.environment.is_none() && self.executable.is_none());
+        let is_python =
+            |path: &str| !path.contains(char::is_whitespace) && is_named(path, "python");
+        if !self.executable.iter().all(|it| is_named(it, "pip")) || !python.is_none_or(is_python) {
             return Ok(None);
         }
         if needs_environment {

@@ -1,6 +1,6 @@
 //! `cron` manages one job or one variable, in a user's crontab or in a file of cron.
 
-use crate::host::files::{Follow, RemotePath};
+use crate::host::files::{Follow, RemotePath, text};
 use crate::host::program::{ProgramAction, Reversal, needing};
 use crate::host::{Footprint, Halt, View};
 use crate::modules::files::{Changes, Writer};
@@ -266,7 +266,7 @@ impl Cron {
 
     fn write(&self, host: &View<'_>, file: &RemotePath, new: &[String]) -> Result<Decision, Halt> {
         if self.is_variable || new.iter().any(|line| !line.trim().is_empty()) {
-            return self.writer.put(host, file, text_of(new).into());
+            return self.writer.put(host, file, text::encode(&text_of(new)).into());
         }
         let mut changes = Changes::default();
         changes.remove(&host.find(file, Follow::No)?);
@@ -287,7 +287,7 @@ fn backup(text: &str) -> ProgramAction {
 impl Resource for Cron {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let text = match &self.file {
-            Some(file) => host.read_text(file)?.1,
+            Some(file) => Some(host.read_any_text(file)?),
             None => match host.ask_program("crontab", self.table_query(host)) {
                 // An earlier step may add the user.
                 Err(Halt::Fail(_)) if host.may_gain_software() => None,
@@ -295,7 +295,7 @@ impl Resource for Cron {
             },
         };
         let text = text.unwrap_or_default();
-        if text.contains(char::REPLACEMENT_CHARACTER) {
+        if self.file.is_none() && text.contains(char::REPLACEMENT_CHARACTER) {
             return Err(Halt::Fail("the crontab is not UTF-8 text".into()));
         }
         let old: Vec<&str> = text.lines().collect();

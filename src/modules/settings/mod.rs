@@ -44,7 +44,12 @@ fn put_lines(
 ) -> Result<(), Halt> {
     if !old.lines().eq(lines) {
         let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
-        Writer::default().put_into(changes, host, path, text.into())?;
+        Writer::default().put_into(
+            changes,
+            host,
+            path,
+            crate::host::files::text::encode(&text).into(),
+        )?;
     }
     Ok(())
 }

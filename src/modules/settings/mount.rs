@@ -198,8 +198,8 @@ impl Resource for Mount {
         let is_live = !is_swap(&self.point)
             && !matches!(self.state, State::Present(_) | State::AbsentFromFstab);
         let (old, live) =
-            (host.read_text(&self.fstab), is_live.then(|| self.live(host)).transpose());
-        let (old, live) = (old?.1.unwrap_or_default(), live?);
+            (host.read_any_text(&self.fstab), is_live.then(|| self.live(host)).transpose());
+        let (old, live) = (old?, live?);
         let (mut changes, mut predicted) = (Changes::default(), Decision::default());
         if let Some((point, mounted)) = live {
             let (wanted, saved) = match (&self.state, &mounted) {

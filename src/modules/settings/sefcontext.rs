@@ -1,10 +1,10 @@
 //! `sefcontext` says which SELinux context the files that match a pattern should get.
 
-use super::semanage::{IGNORE_STATE, RELOAD, STATE, Semanage, label};
-use crate::host::program::{ProgramAction, Reversal, needing};
-use crate::host::{Footprint, Halt, View};
+use super::semanage::{Entry, IGNORE_STATE, RELOAD, STATE, Semanage, label};
+use crate::host::program::{Reversal, needing};
+use crate::host::{Halt, View};
 use crate::modules::{
-    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
 };
 use crate::remote::Script;
 use crate::sh;
@@ -164,26 +164,18 @@ impl FileContext {
             Rule::Context => format!("the SELinux context of {} ({})", self.target, self.kind.1),
             Rule::Substitute => format!("the SELinux substitute for {}", self.target),
         };
-        if !self.present && own.is_none() {
-            return Err(Halt::Fail(format!(
-                "{subject} is part of the policy, and cannot be removed"
-            )));
-        }
-        let (new, after) = (new.as_deref(), new.clone().unwrap_or_default());
-        let reversal = Reversal {
-            query: sh!(self.query(rule, true), " | cut -d: -f1-3"),
-            before: without_level(own.unwrap_or_default()),
-            after: without_level(&after),
-            restore: self.set(rule, own),
-        };
-        let what = new.map_or(format!("remove {subject}"), |new| format!("set {subject} to {new}"));
-        let diff = Diff::value(&subject, had.unwrap_or("none"), new.unwrap_or("none"));
-        let action = ProgramAction::new(&what, self.set(rule, new), Footprint::Exact);
-        let mut decision =
-            Decision::change(what, vec![action.changing(subject, Some(reversal)).into()]);
-        decision.leave_output(self.query(rule, true), after.clone());
-        decision.leave_output(self.query(rule, false), after);
-        Ok(decision.diff(diff))
+        let entry =
+            Entry { subject, had, own, queries: [false, true].map(|it| self.query(rule, it)) };
+        entry.change(
+            new.as_deref(),
+            |value| self.set(rule, value),
+            |it| Reversal {
+                query: sh!(it.query, " | cut -d: -f1-3"),
+                before: without_level(&it.before),
+                after: without_level(&it.after),
+                ..it
+            },
+        )
     }
 }
 

@@ -1,10 +1,10 @@
 //! `seport` gives ports an SELinux type.
 
-use super::semanage::{IGNORE_STATE, RELOAD, STATE, Semanage, label};
-use crate::host::program::{ProgramAction, Reversal, needing};
-use crate::host::{Footprint, Halt, View};
+use super::semanage::{Entry, IGNORE_STATE, RELOAD, STATE, Semanage, label};
+use crate::host::program::needing;
+use crate::host::{Halt, View};
 use crate::modules::{
-    Args, Built, Decision, Diff, Module, ModuleKind, Param, Resource, Shown, Type, Work,
+    Args, Built, Decision, Module, ModuleKind, Param, Resource, Shown, Type, Work,
 };
 use crate::remote::Script;
 use crate::sh;
@@ -87,34 +87,16 @@ impl Ports {
             return Ok(Decision::default());
         }
         let subject = format!("the SELinux type of {port}/{}", self.protocol);
-        if !self.present && own.is_none() {
-            return Err(Halt::Fail(format!(
-                "{subject} is part of the policy, and cannot be removed"
-            )));
-        }
-        // `-a` refuses a port that has a type, and `-m` one that has none.
-        let give = |setype| {
-            sh!(self.set(port, "-m", setype), " 2>/dev/null || ", self.set(port, "-a", setype))
+        let set = |setype: Option<&str>| match setype {
+            // `-a` refuses a port that has a type, and `-m` one that has none.
+            Some(_) => {
+                sh!(self.set(port, "-m", setype), " 2>/dev/null || ", self.set(port, "-a", setype))
+            }
+            None => self.set(port, "-d", None),
         };
-        let change = |setype: Option<_>| {
-            if setype.is_some() { give(setype) } else { self.set(port, "-d", None) }
-        };
-        let new = self.present.then_some(self.setype.as_str());
-        let after = new.unwrap_or_default().to_owned();
-        let reversal = Reversal {
-            query: self.query(port, true),
-            before: own.unwrap_or_default().to_owned(),
-            after: after.clone(),
-            restore: change(own),
-        };
-        let what = new.map_or(format!("remove {subject}"), |new| format!("set {subject} to {new}"));
-        let diff = Diff::value(&subject, had.unwrap_or("none"), new.unwrap_or("none"));
-        let action = ProgramAction::new(&what, change(new), Footprint::Exact);
-        let mut decision =
-            Decision::change(what, vec![action.changing(subject, Some(reversal)).into()]);
-        decision.leave_output(self.query(port, true), after.clone());
-        decision.leave_output(self.query(port, false), after);
-        Ok(decision.diff(diff))
+        let entry =
+            Entry { subject, had, own, queries: [false, true].map(|it| self.query(port, it)) };
+        entry.change(self.present.then_some(&self.setype), set, |reversal| reversal)
     }
 }
 

@@ -11,21 +11,13 @@ use super::{
     Args, Built, Decision, FileParam, Module, ModuleKind, Param, Resource, Shown, Type, Work,
     formats,
 };
-use crate::host::files::{Content, Download, Follow, Kind, RemotePath, curl_setting};
+use crate::host::files::{Content, Download, Follow, Kind, RemotePath, curl_header, curl_setting};
 use crate::host::program::ProgramAction;
 use crate::host::{Footprint, Halt, View};
 use crate::remote::Script;
 use crate::render::jinja;
 use crate::sh;
 use crate::source::InputError;
-
-const fn switch(
-    names: &'static [&'static str],
-    default: &'static str,
-    about: &'static str,
-) -> Param {
-    Param::optional(names, Type::Bool).by_default(default).about(about)
-}
 
 pub const URI: Module = Module {
     names: &["uri"],
@@ -36,7 +28,7 @@ pub const URI: Module = Module {
         Param::optional(&["status_code"], Type::List)
             .by_default("200")
             .about("The statuses that count as success. No response at all is -1."),
-        switch(&["return_content"], "`false`", "Register the body as `content`."),
+        Param::switch(&["return_content"], false).about("Register the body as `content`."),
         Param::optional(&["headers"], Type::Map).about("Extra HTTP headers.").secret(),
         Param::optional(&["body"], Type::Any).about("The request's body."),
         Param::optional(&["body_format"], Type::Choice(&["raw", "json", "form-urlencoded"]))
@@ -45,19 +37,20 @@ pub const URI: Module = Module {
         Param::optional(&["src"], Type::Line)
             .naming(FileParam::Files)
             .about("A file to send as the body."),
-        switch(&["remote_src"], "`false`", "`src` is on the host."),
+        Param::switch(&["remote_src"], false).about("`src` is on the host."),
         Param::optional(&["dest"], Type::Path)
             .about("A file or a directory to save the body in, unless the status is 304."),
         Param::optional(&["mode"], Type::Mode).checked(formats::mode).about("That file's mode."),
         Param::optional(&["owner"], Type::Line).about("That file's owner."),
         Param::optional(&["group"], Type::Line).about("That file's group."),
-        switch(&["force"], "`false`", "Ask for the body even if `dest` is newer."),
+        Param::switch(&["force"], false).about("Ask for the body even if `dest` is newer."),
         Param::optional(&["creates"], Type::Path).about("Send it only if this path is missing."),
         Param::optional(&["removes"], Type::Path).about("Send it only if this path is there."),
         Param::optional(&["url_username", "user"], Type::Line).about("The user name."),
         Param::optional(&["url_password", "password"], Type::Line).about("The password.").secret(),
-        switch(&["force_basic_auth"], "`false`", "Send the login before the server asks for it."),
-        switch(&["use_netrc"], "`true`", "Look for a login in `~/.netrc`."),
+        Param::switch(&["force_basic_auth"], false)
+            .about("Send the login before the server asks for it."),
+        Param::switch(&["use_netrc"], true).about("Look for a login in `~/.netrc`."),
         Param::optional(
             &["follow_redirects"],
             Type::Choice(&["safe", "all", "none", "urllib2", "yes", "no"]),
@@ -67,14 +60,14 @@ pub const URI: Module = Module {
         Param::optional(&["timeout"], Type::Int)
             .by_default("30")
             .about("Seconds to wait for a connection, or for more data."),
-        switch(&["validate_certs"], "`true`", "Check the server's certificate."),
+        Param::switch(&["validate_certs"], true).about("Check the server's certificate."),
         Param::optional(&["ca_path"], Type::Path).about("The CA to check it against."),
         Param::optional(&["client_cert"], Type::Path).about("A client certificate on the host."),
         Param::optional(&["client_key"], Type::Path).about("Its key, if that has its own file."),
         Param::optional(&["ciphers"], Type::List).about("The TLS ciphers to offer."),
         Param::optional(&["unix_socket"], Type::Path).about("Connect to this socket instead."),
-        switch(&["use_proxy"], "`true`", "Use the host's proxy."),
-        switch(&["decompress"], "`true`", "Decompress a body that arrives compressed."),
+        Param::switch(&["use_proxy"], true).about("Use the host's proxy."),
+        Param::switch(&["decompress"], true).about("Decompress a body that arrives compressed."),
         Param::optional(&["http_agent"], Type::Line)
             .by_default("`ansible-httpget`")
             .about("The `User-Agent`."),
@@ -168,15 +161,19 @@ fn body(args: &Args<'_>) -> Result<Option<Body>, InputError> {
     Ok(Some(Body::Sent(text.ok_or_else(error)?.into())))
 }
 
+fn has_header(args: &Args<'_>, name: &str) -> bool {
+    args.map("headers").is_some_and(|given| given.keys().any(|it| it.eq_ignore_ascii_case(name)))
+}
+
 fn headers(args: &Args<'_>) -> Result<Vec<String>, InputError> {
     let given = args.map("headers").into_iter().flatten();
     let mut headers: Vec<String> =
-        given.map(|(name, it)| format!("{name}: {}", jinja::to_text(it))).collect();
+        given.map(|(name, it)| curl_header(name, &jinja::to_text(it))).collect();
     if headers.iter().any(|header| header.contains(char::is_control)) {
         return Err(args.error("headers", "a header cannot contain a control character"));
     }
-    let has_type = headers.iter().any(|header| header.to_lowercase().starts_with("content-type:"));
-    match args.text("body_format").filter(|_| !has_type) {
+
+    match args.text("body_format").filter(|_| !has_header(args, "content-type")) {
         Some("json") => headers.push("Content-Type: application/json".into()),
         Some("form-urlencoded") => {
             headers.push("Content-Type: application/x-www-form-urlencoded".into())
@@ -203,6 +200,13 @@ fn settings(
         ("header", "Expect:".into()),
     ];
     values.extend(headers(args)?.into_iter().map(|header| ("header", header)));
+    // Some servers answer 411 to these methods without a length.
+    if !has_body
+        && matches!(method, "POST" | "PUT" | "PATCH")
+        && !has_header(args, "content-length")
+    {
+        values.push(("header", "Content-Length: 0".into()));
+    }
     values.extend(args.list("ciphers").map(|ciphers| ("ciphers", ciphers.join(":"))));
     let password = args.text("url_password").unwrap_or_default();
     values.extend(args.text("url_username").map(|user| ("user", format!("{user}:{password}"))));

@@ -52,6 +52,12 @@ pub use crate::source::is_template;
 /// Each takes the template's name, the caller's own variables, and one option.
 pub const INCLUDE: &str = "$include";
 pub const IMPORT: &str = "$import";
+pub const EXTENDS: &str = "$extends";
+/// The function that renders a block, given its name and the caller's own variables. It is false
+/// unless the template is being extended.
+pub const BLOCK: &str = "$block";
+/// The name of the one block that a template is to render, or false.
+pub const ONLY_BLOCK: &str = "$only_block";
 
 /// Returns the name of a filter, a test or a lookup without the collection that Ansible has it in.
 pub fn without_collection(name: &str) -> &str {
@@ -152,6 +158,10 @@ pub fn call_macro(
     compile(source, SourceKind::File, |program| {
         runtime::run_and_then(program, context, |_, state| state.call_macro(name, args))
     })
+}
+
+pub fn has_block(source: &str, name: &str) -> bool {
+    compile(source, SourceKind::File, |program| Ok(program.blocks.contains(&name))).unwrap_or(false)
 }
 
 /// Returns the variables that every evaluation requires, or none if `source` does not compile.

@@ -34,7 +34,7 @@ pub fn references<'s>(source: &'s str, syntax: Syntax, functions: &[&str]) -> Re
         let (token_range, text) = (range(span), source.get(range(span)).unwrap_or_default());
         let is_function = matches!(token, Token::Ident(name) if functions.contains(&name));
         let starts_call = std::mem::replace(&mut follows_function, is_function);
-        let is_include = matches!(token, Token::Ident("include" | "import" | "from"));
+        let is_include = matches!(token, Token::Ident("include" | "import" | "from" | "extends"));
         if std::mem::replace(&mut follows_include, is_include) && matches!(token, Token::Str(_)) {
             found.lookups.push(LookupCall { name: "template", terms: vec![vec![text]] });
         }

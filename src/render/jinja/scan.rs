@@ -211,8 +211,8 @@ impl Depth {
         match token {
             Token::Ident(keyword) if at_keyword => {
                 match *keyword {
-                    "if" | "for" => self.enter(),
-                    "endif" | "endfor" => self.leave(),
+                    "if" | "for" | "block" => self.enter(),
+                    "endif" | "endfor" | "endblock" => self.leave(),
                     "elif" => self.current += 1,
                     _ => {}
                 }

@@ -1,8 +1,9 @@
 //! The lookups that run a program on the controller or make a password. Only a task of an apply runs
 //! them, once for each item. To a plan, their results are unknown.
 
+use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -10,6 +11,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 use super::{Found, Request, gather, invalid, is_true, lists, with_inline_options};
+use crate::host::files::curl_header;
 use crate::remote::{Script, random_word};
 use crate::render::jinja::{Twister, crypt, to_text};
 use crate::render::{RenderError, Running};
@@ -42,8 +44,9 @@ impl Request<'_> {
         };
 
         let (host, item) = (renderer.occasion.host, renderer.occasion.item);
-        let key =
-            format!("{host:?} {:?} {step:?} {item} {key}", renderer.variables.of(host).iterations);
+        let (iterations, tries) =
+            (renderer.variables.iterations(host), renderer.reads().tries_before);
+        let key = format!("{host:?} {iterations:?} {step:?} {item} {tries} {key}");
         if let Some(known) = renderer.variables.looked_up().get(&key) {
             return Ok(known.clone());
         }
@@ -79,27 +82,44 @@ impl Request<'_> {
         let run = || {
             let mut shell = Command::new("timeout");
             shell.args(["-s", "KILL", PROGRAM_SECONDS, "/bin/sh"]).process_group(0);
-            let mut child =
-                shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+            // A second pipe could fill up while the first is read.
+            let errors = tempfile::tempfile()?;
+            let mut child = shell
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(errors.try_clone()?)
+                .spawn()?;
             child
                 .stdin
                 .take()
                 .map_or(Ok(()), |mut stdin| stdin.write_all(script.as_str().as_bytes()))?;
             let output = child.stdout.take().map_or(Ok(Vec::new()), inputs::read_to_limit);
-            std::io::Result::Ok((child.wait()?, output?))
+            std::io::Result::Ok((child.wait()?, output?, last_lines(&errors)?))
         };
         self.once(script.as_str(), || match run() {
-            Ok((status, output)) if status.success() => {
+            Ok((status, output, _)) if status.success() => {
                 Ok(String::from_utf8_lossy(&output).into_owned())
             }
-            Ok((status, _)) => {
-                Err(invalid(format!("the program of the `{lookup}` lookup failed with {status}")))
+            Ok((status, _, said)) => {
+                let message = format!("the program of the `{lookup}` lookup failed with {status}");
+                // A program may repeat its arguments in a form that no mask knows.
+                let reads = self.renderer.reads();
+                let is_shown = !said.is_empty() && !reads.secret && reads.secrets.is_empty();
+                Err(invalid(if is_shown { format!("{message}: {said}") } else { message }))
             }
             Err(error) => {
                 Err(invalid(format!("the `{lookup}` lookup cannot run its program: {error}")))
             }
         })
     }
+}
+
+fn last_lines(file: &File) -> std::io::Result<String> {
+    const SHOWN_BYTES: u64 = 1000;
+    let size = file.metadata()?.len();
+    let mut end = vec![0; size.min(SHOWN_BYTES) as usize];
+    file.read_exact_at(&mut end, size.saturating_sub(SHOWN_BYTES))?;
+    Ok(String::from_utf8_lossy(&end).trim().to_owned())
 }
 
 pub fn pipe(request: &Request<'_>) -> Found {
@@ -122,12 +142,12 @@ pub fn url(request: &Request<'_>) -> Found {
     settings
         .extend(option("username").map(|user| ("user", format!("{}:{password}", to_text(user)))));
     let headers = option("headers").and_then(Value::as_object).into_iter().flatten();
-    settings.extend(headers.map(|(name, value)| ("header", format!("{name}: {}", to_text(value)))));
+    settings.extend(headers.map(|(name, value)| ("header", curl_header(name, &to_text(value)))));
     let fetch = |term| {
         let line =
             |(name, value): &(&str, String)| format!("{name} = {}\n", Value::from(value.as_str()));
         let config: String = settings.iter().chain([&("url", to_text(term))]).map(line).collect();
-        let flags = if is_off("validate_certs") { "-fsgLk" } else { "-fsgL" };
+        let flags = if is_off("validate_certs") { "-fsSgLk" } else { "-fsSgL" };
         let text =
             request.output_of("url", &sh!("printf %s ", config, " | curl ", flags, " -K -"))?;
         Ok(if is_off("split_lines") { text.into() } else { text.lines().collect() })
@@ -191,7 +211,7 @@ fn store(path: &Path, content: String) -> std::io::Result<String> {
         .recursive(true)
         .mode(0o700)
         .create(on_disk.parent().unwrap_or(&on_disk))?;
-    match std::fs::File::options().write(true).create_new(true).mode(0o600).open(&on_disk) {
+    match File::options().write(true).create_new(true).mode(0o600).open(&on_disk) {
         Ok(mut file) => {
             writeln!(file, "{content}").and_then(|()| file.sync_all()).map(|()| content)
         }

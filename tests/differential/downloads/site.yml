@@ -7,6 +7,8 @@
     - uri: {url: "{{ server }}/cgi-bin/echo", method: post, body: {a: [1, b]}, body_format: json, headers: {X-Key: k}, user: me, password: sesame, force_basic_auth: true}
       register: posted
     - {uri: {url: "{{ server }}/cgi-bin/echo", method: POST, body: {a: b c, d: [1, "&"]}, body_format: form-urlencoded}, register: form}
+    - {uri: {url: "http://127.0.0.1:8081/", method: POST, headers: {X-Empty: ""}}, register: bare}
+    - set_fact: {bare: "{{ bare.json }}"}
     - {uri: {url: "{{ server }}/cgi-bin/moved"}, register: followed}
     - {uri: {url: "{{ server }}/cgi-bin/moved", follow_redirects: none, status_code: [301, 302]}, register: moved}
     - {uri: {url: "{{ server }}/none", method: HEAD}, ignore_errors: true, register: missing}
@@ -24,3 +26,5 @@
     - {unarchive: {src: /srv/www/app.tgz, dest: /out/picked, remote_src: true, exclude: ["*/link"], owner: guest, list_files: true}, register: picked}
     - unarchive: {src: /srv/www/app.tgz, dest: /out/stripped, remote_src: true, include: [app-1/bin/tool], extra_opts: [--strip-components, "2"], mode: "0700"}
     - {unarchive: {src: local.tgz, dest: /out/local, group: guest}, register: sent}
+    - unarchive: {src: /tmp/download, dest: /out/unnamed, remote_src: true}
+    - unarchive: {src: local.zip, dest: /out/sent}

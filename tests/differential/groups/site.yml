@@ -32,6 +32,11 @@
   vars: {ports__web: [80], ports__ssh: [22], opts_a: {x: [1], y: 1}, opts_b: {x: [2]}}
   tasks:
     - template: {src: brackets.j2, dest: /out/brackets, variable_start_string: "[[", variable_end_string: "]]", lstrip_blocks: true, setype: etc_t, unsafe_writes: true, validate: "  test -s %s\n"}
+    - {template: {src: "{{ item }}.j2", dest: "/out/{{ item }}"}, loop: [base, middle, child]}
+    - copy: {src: templates/base.j2, dest: /out/copied, decrypt: false, local_follow: true}
+    - copy: {content: a, dest: /out/checked, checksum: 86f7e437faa5a7fce15d1ddcb9eaeaea377667b8}
+    - {copy: {content: b, dest: /out/unchecked, checksum: 86f7e437faa5a7fce15d1ddcb9eaeaea377667b8}, ignore_errors: true}
+    - {include_vars: {dir: "{{ playbook_dir }}/group_vars", depth: 1, extensions: [yml], ignore_files: ['s.yml', 'lab.*'], name: chosen}, register: read}
     - {copy: {dest: /out/undumped, content: a, attributes: +d}, changed_when: false}
     - {shell: "lsattr /out/undumped | cut -d' ' -f1 | tr -cd d", changed_when: false, register: attributes}
     - copy:

@@ -30,6 +30,10 @@
     - {getent: {database: group, key: nobody-at-all, fail_key: false}, register: no_group}
     - {getent: {database: group, key: nobody-at-all}, ignore_errors: true, register: refused}
     - {getent: {database: hosts, key: 127.0.0.1, service: files}, register: named}
+    - {getent: {database: group}, register: groups_listed}
+    - {getent: {database: passwd, key: 0, split: ":x:"}, register: by_number}
+    - {getent: {database: protocols, key: tcp}, ignore_errors: true, register: protocol}
+    - {getent: {database: made-up}, ignore_errors: true, register: no_database}
     - package_facts: {manager: auto}
     - copy:
         dest: /out/facts
@@ -42,6 +46,8 @@
     - {raw: exit 3, ignore_errors: true, register: status}
     - {script: "greet.sh 'two words' $((1 + 1)) chdir=/srv", register: greeted}
     - script: {cmd: plain.py, executable: python3 -B, creates: /out/once}
+    - script: {cmd: greet.sh, chdir: /srv, creates: .ssh}
+    - script: {cmd: greet.sh, chdir: /srv, removes: tree}
     # Ansible runs both on a terminal, which adds a carriage return to each line.
     - set_fact: {said: "{{ said.stdout | trim }}", status: "{{ status.rc }}", greeted: "{{ [greeted.rc, greeted.changed, greeted.stdout_lines] }}"}
 

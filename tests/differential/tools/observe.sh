@@ -4,7 +4,7 @@ set +e
 crontab -l
 crontab -u guest -l
 list /etc/cron.d
-ls -d /usr/local/lib/python3*/dist-packages/*-info /srv/environment/lib/*/site-packages/*-info
+ls -d /root/.local/lib/*/site-packages/*-info /usr/local/lib/python3*/dist-packages/*-info /srv/environment/lib/*/site-packages/*-info
 for checkout in new tagged shallow behind edited frozen; do
     cd "/srv/$checkout" || exit
     echo "$checkout: $(git rev-parse HEAD) $(git rev-list --count HEAD) $(git config remote.origin.url) $(git status -sb)"

@@ -16,6 +16,10 @@
     - pip: {name: third, state: absent, break_system_packages: true}
     - pip: {requirements: requirements.txt, chdir: /srv, virtualenv: /srv/environment, virtualenv_command: make-environment, virtualenv_site_packages: true}
     - pip: {name: third, state: latest, virtualenv: /srv/environment}
+    - {pip: {name: first, version: "2.0"}, vars: {ansible_python_interpreter: /srv/environment/bin/python}}
+    - pip: {name: [Second, "third==1.0"], executable: pip3, extra_args: --user --break-system-packages, umask: "0022"}
+    - pip: {name: []}
+    - {pip: {name: missing, virtualenv: /srv/environment}, ignore_errors: true}
 
     - {git: {repo: /srv/repo, dest: /srv/new, version: next}, register: cloned}
     - {git: {repo: /srv/repo, dest: /srv/tagged, version: v1, archive: /srv/tagged.tar, archive_prefix: v1/}, register: tagged}

@@ -33,6 +33,9 @@
     - {shell: sleep 2; echo detached | tee /out/detached, async: 20, poll: 0, register: started, no_log: true}
     - {async_status: {jid: "{{ started.ansible_job_id }}"}, register: job, until: job is finished, retries: 30, delay: 1}
     - {async_status: {jid: "{{ started.ansible_job_id }}", mode: cleanup}}
+    - {command: "false", args: {creates: /out/detached}, async: 20, poll: 0, register: unneeded, changed_when: false}
+    - {async_status: {jid: "{{ unneeded.ansible_job_id }}"}, register: unneeded, until: unneeded is finished, retries: 30, delay: 1}
+    - set_fact: {unneeded: "{{ [unneeded.rc, unneeded.changed] }}"}
     # The ids of jobs and the number of attempts differ from run to run.
     - set_fact: {started: "{{ [started.started, started is finished] }}", job: "{{ [job.rc, job.stdout, job.changed] }}", awaited: "{{ [awaited.stdout, awaited is finished] }}"}
 

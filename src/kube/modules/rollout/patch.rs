@@ -160,6 +160,7 @@ fn install(
         Vec::from_iter(installed.usable().filter(|it| it.is_held).map(|it| it.name.clone()));
     let action = |op, flags: &[String]| {
         let options = Options {
+            after_failure: None,
             flags: flags.into(),
             max_cache_age: Some(0),
             lock_timeout: LOCK_TIMEOUT,

@@ -39,7 +39,15 @@ fn other_lines_keep_bytes_that_are_not_utf8() {
     host.put("f", b"# caf\xe9\n");
     host.converge(&["lineinfile: {path: ROOT/f, line: a}"]);
     assert_eq!(std::fs::read(host.path("f")).unwrap(), b"# caf\xe9\na\n");
-    host.refuses("replace: {path: ROOT/f, regexp: a}", "not UTF-8");
+    host.converge(&[
+        "replace: {path: ROOT/f, regexp: ^a, replace: b}",
+        "pam_limits: {dest: ROOT/f, domain: x, limit_type: soft, limit_item: core, value: '0'}",
+        "cron: {cron_file: ROOT/f, user: x, name: n, job: j}",
+    ]);
+    assert_eq!(
+        std::fs::read(host.path("f")).unwrap(),
+        b"# caf\xe9\nb\nx\tsoft\tcore\t0\n#Ansible: n\n* * * * * x j\n"
+    );
 }
 
 #[test]

@@ -1,7 +1,8 @@
-//! Reads a tar archive on the controller, so that a plan can compare it without sending it.
+//! Reads an archive on the controller, so that a plan can compare it without sending it.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Seek};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::host::files::{Compression, Content, sha256_of, tar};
@@ -20,7 +21,12 @@ pub enum Shape {
 }
 
 /// Returns an archive's members. Each archive is read once for all hosts.
-pub fn of(archive: &Content, compression: Compression, strip: usize) -> io::Result<Arc<[Member]>> {
+pub fn of(
+    archive: &Content,
+    compression: Compression,
+    strip: usize,
+    is_zip: bool,
+) -> io::Result<Arc<[Member]>> {
     type Known = BTreeMap<(String, usize), Arc<[Member]>>;
     static KNOWN: Mutex<Known> = Mutex::new(BTreeMap::new());
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -29,6 +35,10 @@ pub fn of(archive: &Content, compression: Compression, strip: usize) -> io::Resu
         return Ok(Arc::clone(members));
     }
     let members = match compression {
+        _ if is_zip => match archive {
+            Content::Bytes(bytes) => read_zip(io::Cursor::new(bytes))?,
+            Content::Large(file) => read_zip(File::open(&file.path)?)?,
+        },
         Compression::None => read(archive.open()?, strip)?,
         Compression::Gzip => read(flate2::read::MultiGzDecoder::new(archive.open()?), strip)?,
         _ => return Err(io::Error::other("it is neither uncompressed nor compressed with gzip")),
@@ -60,4 +70,37 @@ fn read(stream: impl Read, strip: usize) -> io::Result<Arc<[Member]>> {
         Ok(())
     })?;
     Ok(members.into_iter().map(|(name, shape)| Member { name, shape }).collect())
+}
+
+fn read_zip(file: impl Read + Seek) -> io::Result<Arc<[Member]>> {
+    /// Beyond this, only the host unpacks the archive, so a small file cannot keep a plan busy.
+    const UNPACKED_BYTES: u64 = 1 << 30;
+    const LINK_BYTES: u64 = 4096;
+    let mut archive = zip::ZipArchive::new(file)?;
+    if archive.is_empty() || archive.len() > ARCHIVE_MEMBERS {
+        return Err(io::Error::other("it has no members, or too many"));
+    }
+    let (count, mut bytes_left) = (archive.len(), UNPACKED_BYTES);
+    let member = |at| {
+        let member = archive.by_index(at)?;
+        let (name, size) = (
+            String::from_utf8(member.name_raw().to_vec()).map_err(io::Error::other)?,
+            member.size(),
+        );
+        bytes_left = bytes_left.checked_sub(size).ok_or(io::Error::other("it is too large"))?;
+        // `unzip` rewrites such names.
+        if name.starts_with('/')
+            || name.contains(|it: char| it == '\\' || it.is_control())
+            || name.split('/').any(|it| it == "..")
+        {
+            return Err(io::Error::other(format!("`{name}` is not a plain name")));
+        }
+        let shape = match () {
+            () if member.is_dir() => Shape::Other,
+            () if member.is_symlink() => Shape::Link(io::read_to_string(member.take(LINK_BYTES))?),
+            () => Shape::File(sha256_of(member.take(size))?),
+        };
+        Ok(Member { name: name.trim_end_matches('/').to_owned(), shape })
+    };
+    (0..count).map(member).collect()
 }

@@ -20,6 +20,8 @@ use crate::modules::{
     Args, Built, Decision, Diff, FileParam, Module, ModuleKind, Param, Resource, Shown, Type, Work,
 };
 
+use crate::sh;
+
 pub const UNARCHIVE: Module = Module {
     names: &["unarchive"],
     about: "Unpack an archive on the host",
@@ -42,6 +44,8 @@ pub const UNARCHIVE: Module = Module {
             .by_default("`false`")
             .about("Register the members' names as `files`."),
         Param::optional(&["extra_opts"], Type::List).about("Options for `tar` or `unzip`."),
+        Param::DECRYPT,
+        Param::optional(&["io_buffer_size"], Type::Int).about("It has no effect."),
         Param::optional(&["validate_certs"], Type::Bool)
             .by_default("`true`")
             .about("Check the certificate for a URL."),
@@ -50,6 +54,9 @@ pub const UNARCHIVE: Module = Module {
     shown: Shown::only(&["src", "dest"]),
     build,
 };
+
+const TAR_ENDINGS: [&str; 11] =
+    [".tar", ".gz", ".tgz", ".bz2", ".tbz", ".tbz2", ".xz", ".txz", ".zst", ".tzst", ".lzma"];
 
 struct Unarchive {
     /// As it may be shown.
@@ -98,7 +105,8 @@ fn build(args: &Args<'_>) -> Built {
     if !options.include.is_empty() && !options.exclude.is_empty() {
         args.at_most_one(&["include", "exclude"])?;
     }
-    let mut is_zip = [".zip", ".jar", ".war"].iter().any(|ending| src.ends_with(ending));
+    // Until the host has the file, only its name can tell that `tar` is enough.
+    let mut may_be_zip = !TAR_ENDINGS.iter().any(|ending| src.ends_with(ending));
     let (source, can_compare) = if args.flag("remote_src").or(args.flag("copy").map(|it| !it))
         != Some(true)
     {
@@ -107,18 +115,25 @@ fn build(args: &Args<'_>) -> Built {
         let compression = Compression::of(&content).map_err(unreadable)?;
         let mut start = Vec::new();
         content.open().and_then(|it| it.take(4).read_to_end(&mut start)).map_err(unreadable)?;
-        is_zip = start == b"PK\x03\x04";
+        may_be_zip = start == b"PK\x03\x04";
         let can_read = matches!(compression, Compression::None | Compression::Gzip)
-            && !is_zip
+            && (!may_be_zip || options.extra.is_empty())
             && !options.lists_files;
         let strip = stripped(&options.for_tar()).filter(|_| can_read);
-        let members = match strip.filter(|_| creates.is_none()) {
-            None => Arc::default(),
-            Some(strip) => members::of(&content, compression, strip).map_err(|error| {
-                unreadable(error).hint("set `creates`, so that only the host has to read it")
-            })?,
+        let members = strip
+            .filter(|_| creates.is_none())
+            .map(|strip| members::of(&content, compression, strip, may_be_zip));
+        let (members, can_compare) = match members {
+            None => (Arc::default(), strip.is_some()),
+            Some(Ok(members)) => (members, true),
+            // `unzip` knows more methods of compression.
+            Some(Err(_)) if may_be_zip => (Arc::default(), false),
+            Some(Err(error)) => {
+                let hint = "set `creates`, so that only the host has to read it";
+                return Err(unreadable(error).hint(hint).into());
+            }
         };
-        (Source::Local(content, compression, members), strip.is_some())
+        (Source::Local(content, compression, members), can_compare)
     } else if super::get_url::has_known_scheme(&src) {
         let checks_certificate = args.flag("validate_certs") != Some(false);
         let download = Download { checks_certificate, ..Download::of(&src) };
@@ -130,10 +145,10 @@ fn build(args: &Args<'_>) -> Built {
         let others = options.extra.iter().filter(|option| !option.starts_with("--exclude="));
         let is_harmless = stripped(&others.cloned().collect::<Vec<_>>()).is_some();
         let path = RemotePath::parse(&src).map_err(|why| args.error("src", why))?;
-        (Source::OnHost(path), is_harmless && !is_zip && !options.keeps_newer)
+        (Source::OnHost(path), is_harmless && !options.keeps_newer)
     };
     let is_opaque = !can_compare && creates.is_none();
-    let has_more = is_zip || options.has_attributes() || options.lists_files;
+    let has_more = may_be_zip || options.has_attributes() || options.lists_files;
     let is_plain = !has_more && !is_opaque;
     let dest = args.need("dest", Args::path)?;
     Work::on_host(Unarchive { src, source, dest, creates, options, wanted, is_opaque, is_plain })
@@ -163,7 +178,7 @@ impl Unarchive {
     fn unpack(&self, host: &View<'_>) -> Result<Decision, Halt> {
         let dest = host.find(&self.dest, Follow::Yes);
         if let Some(reason) = super::reason_to_skip(host, &self.creates, &None)? {
-            return Ok(Decision::unchanged(reason));
+            return Ok(Decision { is_skipped: true, ..Decision::unchanged(reason) });
         }
         let dest = dest?;
         let has_dest = dest.kind() == Some(&Kind::Directory);
@@ -172,13 +187,17 @@ impl Unarchive {
         }
         // This fails for an owner who does not exist, before anything is unpacked.
         self.wanted.resolve(host, &dest, &Kind::Directory)?;
-        let caveat = if self.is_opaque { ", over any of its files that differ" } else { "" };
-        let summary = format!("unpack {} into {}{caveat}", self.src, self.dest);
-        let scripted =
-            |origin: Origin<'_>| self.options.action(&summary, origin, &dest.path, self.is_opaque);
+        let summary = |is_opaque| {
+            let caveat = if is_opaque { ", over any of its files that differ" } else { "" };
+            format!("unpack {} into {}{caveat}", self.src, self.dest)
+        };
+        let scripted = |origin: Origin<'_>, is_opaque| {
+            self.options.action(&summary(is_opaque), origin, &dest.path, is_opaque)
+        };
         let (archive, archive_exists) = match &self.source {
             Source::Url(download) => {
-                return Ok(Decision::change(&summary, vec![scripted(Origin::Url(download))]));
+                let action = scripted(Origin::Url(download), self.is_opaque);
+                return Ok(Decision::change(summary(self.is_opaque), vec![action]));
             }
             Source::Local(content, compression, _) => {
                 (Archive::Sent(content.clone(), *compression), true)
@@ -194,13 +213,31 @@ impl Unarchive {
         };
         let (options, digests) = (self.options.for_tar(), Vec::new());
         let mut extract = Extract { archive, into: dest.path.clone(), options, digests };
-        let mut replaced = BTreeSet::new();
-        if self.creates.is_none() && !self.is_opaque && archive_exists && has_dest {
-            let differences = self.compare(host, &extract)?;
-            if differences.replaced.is_empty() && !differences.has_missing {
-                return self.keep(host, &extract);
+        let zip = match &extract.archive {
+            Archive::OnHost(path) if archive_exists => {
+                host.query(on_host::is_zip(sh!(path.as_str())))?.succeeded().then_some(path)
             }
-            replaced = differences.replaced;
+            _ => None,
+        };
+        let (mut replaced, mut is_opaque, is_plain) =
+            (BTreeSet::new(), self.is_opaque, self.is_plain && zip.is_none());
+        if self.creates.is_none() && !is_opaque && archive_exists && has_dest {
+            let compared = match zip {
+                Some(path) => self
+                    .options
+                    .compare_zip(host, path, &dest.path)?
+                    .map(|(it, names)| (it, Some(names))),
+                None => Some((self.compare(host, &extract)?, None)),
+            };
+            match compared {
+                Some((differences, names))
+                    if differences.replaced.is_empty() && !differences.has_missing =>
+                {
+                    return self.keep(host, &extract, names);
+                }
+                Some((differences, _)) => replaced = differences.replaced,
+                None => is_opaque = true,
+            }
         }
         if host.round.is_reviewed {
             extract.digests = self.digests(host, &replaced)?;
@@ -208,21 +245,33 @@ impl Unarchive {
         let diff = |path| Diff::value(path, "its present content", "the archive's");
         let diffs = replaced.into_iter().map(diff).collect();
         let (action, inputs) = match &extract.archive {
-            _ if self.is_plain => (Action::Extract(extract), Vec::new()),
-            Archive::Sent(content, _) => (scripted(Origin::Sent(content)), extract.digests.clone()),
-            Archive::OnHost(path) => (scripted(Origin::File(path)), extract.digests.clone()),
+            _ if is_plain => (Action::Extract(extract), Vec::new()),
+            Archive::Sent(content, _) => {
+                (scripted(Origin::Sent(content), is_opaque), extract.digests.clone())
+            }
+            Archive::OnHost(path) => {
+                (scripted(Origin::File(path), is_opaque), extract.digests.clone())
+            }
         };
-        Ok(Decision { diffs, inputs, ..Decision::change(summary, vec![action]) })
+        Ok(Decision { diffs, inputs, ..Decision::change(summary(is_opaque), vec![action]) })
     }
 
     /// Decides for an archive whose files are there, and may only need other attributes.
-    fn keep(&self, host: &View<'_>, extract: &Extract) -> Result<Decision, Halt> {
+    fn keep(
+        &self,
+        host: &View<'_>,
+        extract: &Extract,
+        names: Option<Vec<String>>,
+    ) -> Result<Decision, Halt> {
         let reason = format!("{} already contains the files of {}", self.dest, self.src);
-        if self.is_plain {
+        if !self.options.has_attributes() && !self.options.lists_files {
             return Ok(Decision::unchanged(reason));
         }
-        let names = match &self.source {
-            Source::Local(.., members) => members.iter().map(|it| it.name.clone()).collect(),
+        let names = match (names, &self.source) {
+            (Some(names), _) => names,
+            (None, Source::Local(.., members)) => {
+                members.iter().map(|it| it.name.clone()).collect()
+            }
             _ => on_host::listed(&host.query(extract.listing())?.text()),
         };
         let mut changes = Changes::default();
@@ -286,6 +335,21 @@ mod tests {
     use crate::modules::testing::TestHost;
 
     #[test]
+fn a_newer_file_that_is_kept_is_no_change() {
+    let mut host = TestHost::new();
+    let pack = "mkdir d; echo a >d/a; echo b >d/b; touch -d 2020-01-01 d/*; tar -cf a.tar d/a d/b; echo mine >d/a; rm d/b";
+    let mut shell = std::process::Command::new("sh");
+    assert!(shell.args(["-ec", pack]).current_dir(host.path("")).status().unwrap().success());
+    let task = "unarchive: {src: ROOT/a.tar, dest: ROOT, remote_src: true, keep_newer: true}";
+    let script = host.plan(task).unwrap().actions[0].script();
+    for result in ["changed\n", "same\n"] {
+        let output = std::process::Command::new("sh").args(["-c", script.as_str()]).output();
+        assert_eq!(String::from_utf8(output.unwrap().stdout).unwrap(), result);
+    }
+    assert_eq!(std::fs::read(host.path("d/a")).unwrap(), b"mine\n");
+}
+
+#[test]
     fn a_plan_does_not_give_tar_an_option_that_may_write_or_run_something() {
         let mut host = TestHost::new();
         std::fs::write(host.path("a"), "a").unwrap();

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::host::files::{Content, Download, RealPath};
+use crate::host::files::{Content, Differences, Download, RealPath};
 use crate::host::program::{Outcome, ProgramAction};
-use crate::host::{Action, Footprint};
+use crate::host::{Action, Footprint, Halt, View};
 use crate::remote::Script;
 use crate::sh;
 
@@ -39,15 +39,21 @@ differs() { run --compare 2>&1 | grep -Eqv ': (Mode|Uid|Gid|Mod time) differs$|^
 extract() { run -x >&2; }
 "#;
 
-/// `unzip` takes each name as a pattern.
-const FOR_ZIP: &str = r#"command -v unzip >/dev/null || fail 'a zip file needs unzip; install it'
-differs() { ! members | while IFS= read -r name; do
-    case $name in */) [ -d "./$name" ] || exit; continue;; esac
-    [ -L "./$name" ] || [ -f "./$name" ] || exit
+/// Prints `+` or `~` before each member that is missing or differs. `unzip` takes names as patterns.
+const FOR_ZIP: &str = r#"differences() { members | while IFS= read -r name; do
+    case $name in */) [ -d "./$name" ] || echo +; continue;; esac
+    [ -L "./$name" ] || [ -f "./$name" ] || { echo +; continue; }
     had=$(if [ -L "./$name" ]; then printf %s "$(readlink "./$name")"; else cat "./$name"; fi | sha256sum)
     pattern=$(printf '%s\n' "$name" | sed 's/[][*?\\]/\\&/g; s/^-/[-]/')
-    [ "$had" = "$(unzip -p "$archive" "$pattern" | sha256sum)" ] || exit
+    [ "$had" = "$(unzip -p "$archive" "$pattern" </dev/null | sha256sum)" ] || printf '~%s\n' "$name"
 done; }
+differs() { [ "$(differences | head -n 1)" ]; }
+"#;
+
+/// Prints the state of the members on disk. A folder's time is left out, since each extraction sets it.
+const STAMPS: &str = r#"stamps() {
+    members | sed 's|^/*|./|' | tr '\n' '\0' | xargs -0r stat -c '%F %s %Y %n' 2>/dev/null | sed 's/^directory .*//'
+}
 "#;
 
 /// Prints the members and their top folders, with a NUL after each. With an argument, it leaves out
@@ -63,6 +69,11 @@ const PATHS: &str = r#"paths() {
 attributes() { paths | xargs -0r stat -c '%a %u %g'; }
 "#;
 
+/// Returns the test of whether the file that a shell word names starts as a zip file does.
+pub fn is_zip(word: Script) -> Script {
+    sh!("[ \"$(head -c 4 ", word, " | od -An -tx1)\" = ' 50 4b 03 04' ]")
+}
+
 impl Options {
     pub fn has_attributes(&self) -> bool {
         self.mode.is_some() || self.owner.is_some() || self.group.is_some()
@@ -76,14 +87,57 @@ impl Options {
         self.extra.iter().cloned().chain(newer).chain(exclude).chain(self.include.clone()).collect()
     }
 
-    fn functions(&self) -> Script {
+    fn zip_selection(&self) -> Script {
         let exclude = (!self.exclude.is_empty()).then_some("-x").into_iter();
         let selection = self.include.iter().map(String::as_str).chain(exclude);
-        let selection = Script::words(selection.chain(self.exclude.iter().map(String::as_str)));
+        Script::words(selection.chain(self.exclude.iter().map(String::as_str)))
+    }
+
+    fn zip_readers(&self) -> Script {
+        let members =
+            sh!("members() { unzip -Z1 \"$archive\" ", self.zip_selection(), " 2>/dev/null; }\n");
+        sh!(members, Script::from_code(FOR_ZIP))
+    }
+
+    /// Compares a zip file on the host with the existing files, and lists its members. Returns `None`
+    /// if only the action can tell.
+    pub fn compare_zip(
+        &self,
+        host: &View<'_>,
+        archive: &RealPath,
+        into: &RealPath,
+    ) -> Result<Option<(Differences, Vec<String>)>, Halt> {
+        /// Each member costs several processes, and a query has a deadline.
+        const MAX_MEMBERS: usize = 1000;
+        let start = sh!(
+            "archive=",
+            archive.as_str(),
+            "; cd ",
+            into.as_str(),
+            " || exit\n",
+            self.zip_readers()
+        );
+        let names = listed(&host.query(sh!(start, "members"))?.text());
+        if !(1..=MAX_MEMBERS).contains(&names.len()) || !self.extra.is_empty() || self.keeps_newer {
+            return Ok(None);
+        }
+        let reply = host.query(sh!(start, "differences"))?;
+        let (text, into) = (reply.text(), into.as_str().trim_end_matches('/'));
+        let replaced =
+            text.lines().filter_map(|line| Some(format!("{into}/{}", line.strip_prefix('~')?)));
+        let differences = Differences {
+            replaced: replaced.collect(),
+            has_missing: text.lines().any(|line| line == "+"),
+        };
+        Ok(Some((differences, names)))
+    }
+
+    fn functions(&self) -> Script {
+        let selection = self.zip_selection();
         sh! {
-            "if [ \"$(head -c 4 \"$archive\" | od -An -tx1)\" = ' 50 4b 03 04' ]; then\n",
-            Script::from_code(FOR_ZIP),
-            "members() { unzip -Z1 \"$archive\" ", selection, " 2>/dev/null; }\n",
+            "if ", is_zip(sh!("\"$archive\"")), "; then\n",
+            "command -v unzip >/dev/null || fail 'a zip file needs unzip; install it'\n",
+            self.zip_readers(),
             "[ \"$(members)\" ] || fail 'the zip file is damaged, or has none of the chosen members'\n",
             "extract() { unzip -qo", Script::from_code(if self.keeps_newer { "u " } else { " " }),
             Script::words(&self.extra), " \"$archive\" ", selection, " >&2 </dev/null; }\n",
@@ -125,12 +179,19 @@ impl Options {
                 " ] || fail 'the archive arrived with another size'",
             },
         };
+        let extract = match self.keeps_newer {
+            true => sh!(
+                Script::from_code(STAMPS),
+                "had=$(stamps); extract; [ \"$had\" = \"$(stamps)\" ] || result=changed"
+            ),
+            false => sh!("extract; result=changed"),
+        };
         let mut script = sh! {
             "set -e; fail() { printf '%s\\n' \"$1\" >&2; exit 1; }; result=same names=\n", obtain,
             "\n[ -s \"$archive\" ] || fail 'the archive is empty'\ncd ", into.as_str(), "\n",
             self.functions(),
             "if ", Script::from_code(if compares { "differs" } else { "true" }),
-            "; then extract; result=changed; fi\n",
+            "; then ", extract, "; fi\n",
         };
         if self.has_attributes() || self.lists_files {
             script.code("names=$(members)\n");

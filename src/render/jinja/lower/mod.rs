@@ -5,6 +5,7 @@
 //! source.
 
 mod expression;
+mod inheritance;
 mod statement;
 
 use std::collections::HashSet;
@@ -24,6 +25,7 @@ pub struct Program<'s> {
     /// Whether the program returns a value instead of printing text.
     pub is_expression: bool,
     pub required: IndexSet<&'s str>,
+    pub blocks: Vec<&'s str>,
 }
 
 /// How much of a value must be defined for the template to succeed.
@@ -45,6 +47,9 @@ struct Lowerer<'s> {
     conditional: bool,
     /// Whether text that is printed here goes to a macro or block instead of the output.
     captured: bool,
+    /// Whether the code that is being lowered only defines names, and prints nothing.
+    is_silent: bool,
+    blocks: Vec<&'s str>,
 }
 
 pub fn lower(scanned: &Scanned) -> Lowered<Program<'_>> {
@@ -55,6 +60,8 @@ pub fn lower(scanned: &Scanned) -> Lowered<Program<'_>> {
         required: IndexSet::new(),
         conditional: false,
         captured: false,
+        is_silent: false,
+        blocks: Vec::new(),
     };
     let text = &*scanned.text;
     let unparsed = |error| JinjaError::from_engine(&error, text);
@@ -76,12 +83,17 @@ pub fn lower(scanned: &Scanned) -> Lowered<Program<'_>> {
             generator.compile_expr(&lowerer.defined(&only.expr)?);
             true
         } else {
-            lowerer.statements(statements)?.iter().for_each(|it| generator.compile_stmt(it));
+            lowerer.template(statements)?.iter().for_each(|it| generator.compile_stmt(it));
             false
         }
     };
     lowerer.check_functions()?;
-    Ok(Program { instructions: generator.finish().0, is_expression, required: lowerer.required })
+    Ok(Program {
+        instructions: generator.finish().0,
+        is_expression,
+        required: lowerer.required,
+        blocks: lowerer.blocks,
+    })
 }
 
 impl Lowerer<'_> {

@@ -19,6 +19,17 @@ impl<'s> Lowerer<'s> {
             Err(JinjaError::syntax(format!("`{{% {keyword} %}}` is not supported"), range(span)))
         };
         match statement {
+            Stmt::EmitRaw(_)
+            | Stmt::EmitExpr(_)
+            | Stmt::FilterBlock(_)
+            | Stmt::CallBlock(_)
+            | Stmt::Include(_)
+            | Stmt::Block(_)
+            | Stmt::Extends(_)
+                if self.is_silent =>
+            {
+                Ok(Stmt::EmitRaw(node(ast::EmitRaw { raw: "" }, Span::default())))
+            }
             Stmt::EmitRaw(raw) => Ok(literal_text(raw)),
             Stmt::EmitExpr(emit) => self.emit(emit),
             Stmt::ForLoop(each) => self.for_loop(each),
@@ -33,10 +44,13 @@ impl<'s> Lowerer<'s> {
             Stmt::Break(jump) => Ok(Stmt::Break(node(ast::Break, jump.span()))),
             Stmt::Template(other) => unsupported("template", other.span()),
             Stmt::AutoEscape(other) => unsupported("autoescape", other.span()),
-            Stmt::Block(other) => unsupported("block", other.span()),
+            Stmt::Block(block) => self.block(block),
             Stmt::Import(import) => self.import(import),
             Stmt::FromImport(import) => self.import_names(import),
-            Stmt::Extends(other) => unsupported("extends", other.span()),
+            Stmt::Extends(other) => Err(JinjaError::syntax(
+                "`{% extends %}` cannot be inside another statement",
+                range(other.span()),
+            )),
             Stmt::Include(include) => self.include(include),
             Stmt::Do(statement) => {
                 let call = self.call(&statement.call, Need::Whole)?;
@@ -53,7 +67,7 @@ impl<'s> Lowerer<'s> {
     }
 
     /// Calls the context's function for another template, which sees this one's own variables.
-    fn other_template(
+    pub(super) fn other_template(
         &mut self,
         function: &'static str,
         name: &Expr<'s>,
@@ -85,9 +99,13 @@ impl<'s> Lowerer<'s> {
             constant(include.ignore_missing, span),
             span,
         )?;
+        Ok(self.printed(text, span))
+    }
+
+    pub(super) fn printed(&self, text: Expr<'s>, span: Span) -> Stmt<'s> {
         let expr =
             helper(if self.captured { runtime::PRINT } else { runtime::EMIT }, text, [], span);
-        Ok(Stmt::EmitExpr(node(ast::EmitExpr { expr }, span)))
+        Stmt::EmitExpr(node(ast::EmitExpr { expr }, span))
     }
 
     fn import(&mut self, import: &Spanned<ast::Import<'s>>) -> Lowered<Stmt<'s>> {
@@ -198,8 +216,9 @@ impl<'s> Lowerer<'s> {
 
     fn capture(&mut self, body: &[Stmt<'s>]) -> Lowered<Vec<Stmt<'s>>> {
         let outer = std::mem::replace(&mut self.captured, true);
+        let was_silent = std::mem::take(&mut self.is_silent);
         let lowered = self.statements(body);
-        self.captured = outer;
+        (self.captured, self.is_silent) = (outer, was_silent);
         lowered
     }
 

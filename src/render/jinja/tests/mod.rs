@@ -141,7 +141,14 @@ fn check_points_at_mistakes() {
         assert_eq!(marked(source, &error), part);
         assert!(error.hint.unwrap().contains(advice), "{source}");
     }
-    for source in ["{{ a", "{{ a b }}", "{% if a %}", "{% extends 'a' %}", "{{ 'é }}", "{# a"] {
+    for source in [
+        "{{ a",
+        "{{ a b }}",
+        "{% if a %}",
+        "{% if a %}{% extends 'a' %}{% endif %}",
+        "{{ 'é }}",
+        "{# a",
+    ] {
         assert_eq!(check(source, Syntax::Template).unwrap_err().kind, ErrorKind::Syntax);
     }
     assert!(check("{{ a }}", Syntax::Expression).unwrap_err().hint.unwrap().contains("without"));
