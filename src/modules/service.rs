@@ -59,12 +59,9 @@ fn build(args: &Args<'_>) -> Built {
         [("daemon_reload", UnitAction::DaemonReload), ("daemon_reexec", UnitAction::DaemonReexec)];
     let reloads =
         Vec::from_iter(reloads.into_iter().filter_map(|(name, it)| args.flag(name)?.then_some(it)));
-    if ["state", "enabled", "masked"].iter().all(|name| args.value(name).is_none()) {
-        if !reloads.is_empty() {
-            return Work::on_host(DaemonReload(reloads));
-        }
-        let error = args.error("name", "this task has nothing to do");
-        return Err(error.hint("set `state`, `enabled`, `masked` or `daemon_reload`").into());
+    let only_reads = ["state", "enabled", "masked"].iter().all(|name| args.value(name).is_none());
+    if only_reads && !reloads.is_empty() {
+        return Work::on_host(DaemonReload(reloads));
     }
     let verb = |state: &str| match state {
         "started" => Verb::Start,
@@ -116,7 +113,8 @@ impl Resource for Service {
             return Self { settle: 0, is_plain_kubelet: false, ..self.clone() }.decide(host);
         }
         let (name, unit) = (&self.name, host.unit(&self.name)?);
-        if !unit.exists() && self.masked != Some(true) && !self.may_exist_later(host)? {
+        let only_reads = self.state.is_none() && self.enabled.is_none() && self.masked.is_none();
+if !unit.exists() && self.masked != Some(true) && !only_reads && !self.may_exist_later(host)? {
             return Err(Halt::Refuse(format!("there is no unit {}", name.as_str())));
         }
         if unit.is_masked() && self.masked.is_none() && self.needs_unit() {
@@ -127,7 +125,8 @@ impl Resource for Service {
         let changes = verbs.iter().map(|&verb| self.change(verb, unit.is_running()));
         let words: Vec<&str> = verbs.iter().map(|verb| verb.word()).collect();
         let summary = match words.as_slice() {
-            [] => format!("{name} is already in the requested state"),
+            [] if only_reads => format!("read the status of {name}"),
+[] => format!("{name} is already in the requested state"),
             words => format!("{} {name}", words.join(" and ")),
         };
         let actions = reload.chain(changes).map(Action::Unit).collect();

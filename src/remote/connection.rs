@@ -57,9 +57,10 @@ impl Connection {
             return Ok(Self::Local);
         }
         let _slots = super::jump::take_slots(options, destination).await;
-        let mut attempt = 0;
-        loop {
-            match Self::start_master(supervisor, options, destination).await {
+        let (mut attempt, mut level) = (0, "-oLogLevel=ERROR");
+loop { match Self::start_master(supervisor, options, destination, level).await {
+// ssh reports a failed negotiation only at the level at which it also prints banners.
+Err(stderr) if stderr.is_empty() && level != TALKATIVE => level = TALKATIVE,
                 Err(stderr) if pause_to_retry(&stderr, &mut attempt).await => {}
                 other => return other.map_err(|stderr| RemoteError::Unreachable(explain(&stderr))),
             }
@@ -78,13 +79,12 @@ impl Connection {
     async fn start_master(
         supervisor: &Supervisor,
         options: &SshOptions,
-        destination: &Destination,
-    ) -> Result<Self, String> {
+        destination: &Destination, log_level: &str, ) -> Result<Self, String> {
         let socket = supervisor.new_socket_path();
         let log = socket.with_extension("log");
         let cannot_run = |error| format!("cannot run ssh: {error}");
         // The crate's own builder would accept unknown host keys, and it takes no `-o`.
-        let flags = ["-N", "-M", BATCH, "-oControlPersist=no", "-S"].map(OsStr::new);
+        let flags = ["-N", "-M", BATCH, log_level, "-oControlPersist=no", "-S"].map(OsStr::new);
         let mut master = ssh(&[&flags[..], &[socket.as_os_str()]].concat(), options, destination)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
@@ -116,6 +116,7 @@ impl Connection {
     }
 }
 
+const TALKATIVE: &str = "-oLogLevel=INFO";
 pub(super) const BATCH: &str = "-oBatchMode=yes";
 pub(super) const KEY_CHANGED: &str = "REMOTE HOST IDENTIFICATION HAS CHANGED";
 

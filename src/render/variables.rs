@@ -376,7 +376,11 @@ impl Variables {
             .cloned()
     }
 
-    pub fn clear_facts(&self, host: HostId) {
+    pub fn may_have_left_role(&self, host: HostId, step: StepId) -> bool {
+self.of(host).endings.iter().any(|it| it.role.is_some() && it.steps.contains(&step.0))
+}
+
+pub fn clear_facts(&self, host: HostId) {
         let mut variables = self.of(host);
         (variables.facts, variables.later, variables.subset, variables.facts_pending) =
             Default::default();

@@ -36,7 +36,8 @@ fn a_plan_marks_them_and_runs_nothing_and_an_apply_runs_them() {
     lab.on("c", "chmod 755 /usr/local/bin/enlist; cd /home/ops; echo private-line >.private; chmod 600 .private; chown -R ops .");
 
     let plan = enlist(&lab, "plan site/site.yml --allow-commands --show-private-diffs").succeeds();
-    let plan = plan.never_says("s3cr3t-value").never_says("private-line").never_says(r#""run_as": """#);
+    let plan =
+        plan.never_says("s3cr3t-value").never_says("private-line").never_says(r#""run_as": """#);
     let reach = &plan.json()["reach"];
     let marked =
         reach["controller"].as_array().unwrap().iter().map(|it| it["task"].as_str().unwrap());
@@ -60,11 +61,11 @@ fn a_plan_marks_them_and_runs_nothing_and_an_apply_runs_them() {
   - {debug: {}, until: "lookup('pipe', 'echo >>tries; wc -l <tries') | int == 3", delay: 0}
   - debug: {msg: "{{ lookup('pipe', 'echo out of $((1 + 1)) >&2; exit 3') }}"}
 "#;
-lab.put("c", "/home/ops/site/site.yml", polling);
-enlist(&lab, "apply site/site.yml --yes").says("exit status: 3: out of 2");
-assert_eq!(lab.on("c", "wc -l </home/ops/site/tries"), "3");
+    lab.put("c", "/home/ops/site/site.yml", polling);
+    enlist(&lab, "apply site/site.yml --yes").says("exit status: 3: out of 2");
+    assert_eq!(lab.on("c", "wc -l </home/ops/site/tries"), "3");
 
-let narrow = "- {hosts: web, gather_facts: false, reach: {hosts: {web: all}}, tasks: [{local_action: command touch /tmp/no}]}";
+    let narrow = "- {hosts: web, gather_facts: false, reach: {hosts: {web: all}}, tasks: [{local_action: command touch /tmp/no}]}";
     lab.put("c", "/home/ops/site/site.yml", narrow);
     enlist(&lab, "apply site/site.yml --yes")
         .exits(1)

@@ -56,11 +56,16 @@ fn a_plan_shows_a_rescue_unless_it_knows_that_the_block_succeeds() {
 #[test]
 fn a_saved_plan_covers_an_include_that_only_the_apply_can_load() {
     let lab = Lab::light(&["a"]);
-    lab.write("roles/red/tasks/main.yml", "[{template: {src: t.j2, dest: /t}, notify: done}, {set_fact: {word: new}}]");
+    lab.write(
+        "roles/red/tasks/main.yml",
+        "[{template: {src: t.j2, dest: /t}, notify: done}, {set_fact: {word: new}}]",
+    );
     lab.write("roles/red/templates/t.j2", "red");
     lab.write("roles/blue/tasks/main.yml", "[{command: echo sesame, no_log: true}]");
     lab.write("again.yml", "[{include_tasks: again.yml, when: true}]");
-    lab.write("site.yml", r#"
+    lab.write(
+        "site.yml",
+        r#"
 - hosts: lab
   gather_facts: false
   vars: {word: old}
@@ -69,7 +74,8 @@ fn a_saved_plan_covers_an_include_that_only_the_apply_can_load() {
     - {name: late, include_role: {name: "{{ said.stdout }}"}}
     - {name: after, copy: {dest: /word, content: "{{ word }}"}}
   handlers: [{name: done, command: touch /done}]
-"#);
+"#,
+    );
     let plan = lab.enlist("plan site.yml --format json --out saved.plan").succeeds();
     assert_eq!(plan.tasks_with("unknown", "a"), ["late", "after", "done"]);
     assert_eq!(plan.json()["reach"]["alerts"][0]["task"], "late");
@@ -121,22 +127,38 @@ mod offline {
     }
 
     #[test]
-fn what_may_never_run_or_concerns_only_ansible_is_a_warning() {
-    let project = project();
-    project.write("site.yml", "- hosts: web
+    fn what_may_never_run_or_concerns_only_ansible_is_a_warning() {
+        let project = project();
+        project.write(
+            "site.yml",
+            "- hosts: web
   tasks:
   - assert: {that: ansible_version.minor < 10, msg: too new}
   - {debug: {msg: '{{ kinds }}'}, when: ansible_os_family == 'Suse'}
-");
-    let validate = project.offline("validate site.yml -i inventory.toml").succeeds();
-    validate.says("it will fail: too new").says("did you mean `kind`?");
+",
+        );
+        let validate = project.offline("validate site.yml -i inventory.toml").succeeds();
+        validate.says("it will fail: too new").says("did you mean `kind`?");
+    }
+
+    #[test]
+fn a_play_that_surely_ends_after_an_unknown_end_has_no_later_task() {
+    let playbook = "- hosts: web
+  tasks:
+  - {name: maybe, meta: end_host, when: ansible_os_family == 'Suse'}
+  - {name: between, command: id}
+  - {name: surely, meta: end_play, when: true}
+  - {name: after, command: id}
+";
+    let plan = plan(&project(), playbook, "").succeeds();
+    assert_eq!(plan.tasks_with("unknown", "w1"), ["Gather facts", "maybe", "between", "surely"]);
 }
 
 #[test]
     fn what_cannot_be_listed_before_the_run_is_refused_with_the_reason() {
         let project = project();
         project.write("self.yml", "- {include_tasks: self.yml}");
-project.write("needy.yml", "[{debug: {}, id: first}, {debug: {}, needs: first}]");
+        project.write("needy.yml", "[{debug: {}, id: first}, {debug: {}, needs: first}]");
         project.write("roles/round/meta/main.yml", "dependencies: [round]");
         project.write("roles/plain/tasks/main.yml", "- debug:");
         project.write(
@@ -145,7 +167,10 @@ project.write("needy.yml", "[{debug: {}, id: first}, {debug: {}, needs: first}]"
         );
         project.write("loop.j2", "{{ lookup('template', 'loop.j2') }}");
         for (task, reason) in [
-            ("{include_tasks: needy.yml, loop: '{{ r.stdout_lines }}'}", "`needs` cannot be used inside"),
+            (
+                "{include_tasks: needy.yml, loop: '{{ r.stdout_lines }}'}",
+                "`needs` cannot be used inside",
+            ),
             ("{import_tasks: '{{ ansible_os_family }}.yml'}", "cannot depend on a fact"),
             ("{import_tasks: '{{ kind }}.yml'}", "different on different hosts"),
             ("{import_tasks: a.yml, loop: [1]}", "use `include_tasks`"),

@@ -252,7 +252,7 @@ pub fn unrendered(task: &TaskRun<'_>, error: RenderError, renderer: &Renderer) -
     predict::assume_anything(task, waits_for, renderer);
     notify::assume_any(task, renderer);
     grouping::assume(task, renderer);
-    meta::end(task, &Binding::Unknown(waits_for));
+    meta::assume(task, waits_for);
     let mut attempt = Attempt::unknown(waits_for, String::new());
     let (detail, is_offline) = (&mut attempt.detail, task.run.mode.is_offline());
     match target {

@@ -5,6 +5,7 @@ use crate::engine::job::target::Target;
 use crate::inventory::HostId;
 use crate::modules::Meta;
 use crate::render::{Binding, Ending};
+use crate::step::StepId;
 
 pub async fn act(task: &TaskRun<'_>, target: &Target) {
     let (variables, schedule) = (&task.context.variables, &task.run.schedule);
@@ -40,8 +41,30 @@ fn batch<'a>(task: &TaskRun<'a>) -> &'a [HostId] {
     task.job.rollout(task.position).batches.hosts(task.job.stage(task.host, task.position).batch)
 }
 
+/// Makes a plan allow for a task of which it cannot tell whether it runs. If only an earlier `meta`
+/// can keep a host from it, the host is out of the play afterwards either way.
+pub fn assume(task: &TaskRun<'_>, waits_for: StepId) {
+    let (variables, settings) = (&task.context.variables, &task.definition.settings);
+    let Some(meta) = task.definition.meta else { return };
+    let ends_for_sure = |host: &HostId| {
+        let renderer = task.context.renderer_at(*host, task.position, settings);
+        let mut conditions = settings.when.iter().map(|(scope, when)| renderer.in_scope(scope).first_false(when));
+        conditions.all(|it| matches!(it, Ok(None)))
+            && settings.branch_conditions.iter().all(|it| matches!(renderer.takes_branch(*it), Ok(true)))
+            && !variables.may_have_left_role(*host, task.position)
+    };
+    let is_certain = task.due.is_none() && match meta {
+        Meta::EndHost => ends_for_sure(&task.host),
+        // An earlier `end_host` or `end_batch` may leave nobody here to end the later batches.
+        Meta::EndPlay if task.job.rollout(task.position).batches.count() > 1 => false,
+        Meta::EndPlay | Meta::EndBatch => batch(task).iter().all(ends_for_sure),
+        _ => false,
+    };
+    end(task, &if is_certain { Binding::taken(None) } else { Binding::Unknown(waits_for) });
+}
+
 /// If the task ends a play, a batch, a host or a role, makes the hosts leave out the rest of it.
-pub fn end(task: &TaskRun<'_>, certainty: &Binding) {
+fn end(task: &TaskRun<'_>, certainty: &Binding) {
     let Some(meta @ (Meta::EndHost | Meta::EndRole(_) | Meta::EndBatch | Meta::EndPlay)) =
         task.definition.meta
     else {

@@ -428,7 +428,7 @@ impl Resource for Git {
 #[cfg(test)]
 mod tests {
     use super::split_login;
-    
+
     use crate::modules::testing::TestHost;
 
     const TASK: &str = "git: {repo: ROOT/up, dest: ROOT/co, version: main}";

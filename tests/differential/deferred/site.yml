@@ -18,7 +18,7 @@
     - include_tasks: {file: "tasks/{{ chosen }}.yml", apply: {tags: left_out}}
 
     - include_role: {name: "{{ chosen }}", vars_from: "{{ inventory_hostname }}", public: true}
-    - set_fact: {trail: "{{ trail + ['public ' ~ shade] }}"}
+    - set_fact: {trail: "{{ trail + ['public ' ~ lookup('vars', chosen ~ '_shade')] }}"}
     - {command: "true", notify: "dry {{ chosen }}"}
     - meta: flush_handlers
     - include_role: {name: "{{ item }}", tasks_from: "{{ 'short' if colour.rc == 0 else 'main' }}"}

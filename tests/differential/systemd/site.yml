@@ -15,3 +15,6 @@
     - copy: {dest: /out/name, content: "{{ ansible_hostname }} {{ ansible_nodename }}"}
     - reboot: {reboot_timeout: 180, msg: Going down, post_reboot_delay: 1, connect_timeout: 20, test_command: "echo back >>/out/tested", reboot_command: systemctl reboot}
       register: rebooted
+    - {systemd: {name: ssh}, register: only_read}
+    - {systemd: {name: made-up}, register: not_found}
+    - set_fact: {not_found: "{{ not_found.status.LoadState }}"}

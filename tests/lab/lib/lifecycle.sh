@@ -63,7 +63,7 @@ Host *
     GlobalKnownHostsFile /dev/null
     StrictHostKeyChecking yes
     UpdateHostKeys no
-    KexAlgorithms curve25519-sha256
+    KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org
 END
 }
 

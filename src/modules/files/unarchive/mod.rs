@@ -335,21 +335,21 @@ mod tests {
     use crate::modules::testing::TestHost;
 
     #[test]
-fn a_newer_file_that_is_kept_is_no_change() {
-    let mut host = TestHost::new();
-    let pack = "mkdir d; echo a >d/a; echo b >d/b; touch -d 2020-01-01 d/*; tar -cf a.tar d/a d/b; echo mine >d/a; rm d/b";
-    let mut shell = std::process::Command::new("sh");
-    assert!(shell.args(["-ec", pack]).current_dir(host.path("")).status().unwrap().success());
-    let task = "unarchive: {src: ROOT/a.tar, dest: ROOT, remote_src: true, keep_newer: true}";
-    let script = host.plan(task).unwrap().actions[0].script();
-    for result in ["changed\n", "same\n"] {
-        let output = std::process::Command::new("sh").args(["-c", script.as_str()]).output();
-        assert_eq!(String::from_utf8(output.unwrap().stdout).unwrap(), result);
+    fn a_newer_file_that_is_kept_is_no_change() {
+        let mut host = TestHost::new();
+        let pack = "mkdir d; echo a >d/a; echo b >d/b; touch -d 2020-01-01 d/*; tar -cf a.tar d/a d/b; echo mine >d/a; rm d/b";
+        let mut shell = std::process::Command::new("sh");
+        assert!(shell.args(["-ec", pack]).current_dir(host.path("")).status().unwrap().success());
+        let task = "unarchive: {src: ROOT/a.tar, dest: ROOT, remote_src: true, keep_newer: true}";
+        let script = host.plan(task).unwrap().actions[0].script();
+        for result in ["changed\n", "same\n"] {
+            let output = std::process::Command::new("sh").args(["-c", script.as_str()]).output();
+            assert_eq!(String::from_utf8(output.unwrap().stdout).unwrap(), result);
+        }
+        assert_eq!(std::fs::read(host.path("d/a")).unwrap(), b"mine\n");
     }
-    assert_eq!(std::fs::read(host.path("d/a")).unwrap(), b"mine\n");
-}
 
-#[test]
+    #[test]
     fn a_plan_does_not_give_tar_an_option_that_may_write_or_run_something() {
         let mut host = TestHost::new();
         std::fs::write(host.path("a"), "a").unwrap();

@@ -1,1 +1,1 @@
-shade: dark
+blue_shade: dark

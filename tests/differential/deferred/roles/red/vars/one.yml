@@ -1,1 +1,1 @@
-shade: light
+red_shade: light
