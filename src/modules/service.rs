@@ -114,7 +114,11 @@ impl Resource for Service {
         }
         let (name, unit) = (&self.name, host.unit(&self.name)?);
         let only_reads = self.state.is_none() && self.enabled.is_none() && self.masked.is_none();
-if !unit.exists() && self.masked != Some(true) && !only_reads && !self.may_exist_later(host)? {
+        if !unit.exists()
+            && self.masked != Some(true)
+            && !only_reads
+            && !self.may_exist_later(host)?
+        {
             return Err(Halt::Refuse(format!("there is no unit {}", name.as_str())));
         }
         if unit.is_masked() && self.masked.is_none() && self.needs_unit() {
@@ -126,7 +130,7 @@ if !unit.exists() && self.masked != Some(true) && !only_reads && !self.may_exist
         let words: Vec<&str> = verbs.iter().map(|verb| verb.word()).collect();
         let summary = match words.as_slice() {
             [] if only_reads => format!("read the status of {name}"),
-[] => format!("{name} is already in the requested state"),
+            [] => format!("{name} is already in the requested state"),
             words => format!("{} {name}", words.join(" and ")),
         };
         let actions = reload.chain(changes).map(Action::Unit).collect();

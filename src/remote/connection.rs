@@ -58,9 +58,10 @@ impl Connection {
         }
         let _slots = super::jump::take_slots(options, destination).await;
         let (mut attempt, mut level) = (0, "-oLogLevel=ERROR");
-loop { match Self::start_master(supervisor, options, destination, level).await {
-// ssh reports a failed negotiation only at the level at which it also prints banners.
-Err(stderr) if stderr.is_empty() && level != TALKATIVE => level = TALKATIVE,
+        loop {
+            match Self::start_master(supervisor, options, destination, level).await {
+                // ssh reports a failed negotiation only at the level at which it also prints banners.
+                Err(stderr) if stderr.is_empty() && level != TALKATIVE => level = TALKATIVE,
                 Err(stderr) if pause_to_retry(&stderr, &mut attempt).await => {}
                 other => return other.map_err(|stderr| RemoteError::Unreachable(explain(&stderr))),
             }
@@ -79,7 +80,9 @@ Err(stderr) if stderr.is_empty() && level != TALKATIVE => level = TALKATIVE,
     async fn start_master(
         supervisor: &Supervisor,
         options: &SshOptions,
-        destination: &Destination, log_level: &str, ) -> Result<Self, String> {
+        destination: &Destination,
+        log_level: &str,
+    ) -> Result<Self, String> {
         let socket = supervisor.new_socket_path();
         let log = socket.with_extension("log");
         let cannot_run = |error| format!("cannot run ssh: {error}");

@@ -377,10 +377,10 @@ impl Variables {
     }
 
     pub fn may_have_left_role(&self, host: HostId, step: StepId) -> bool {
-self.of(host).endings.iter().any(|it| it.role.is_some() && it.steps.contains(&step.0))
-}
+        self.of(host).endings.iter().any(|it| it.role.is_some() && it.steps.contains(&step.0))
+    }
 
-pub fn clear_facts(&self, host: HostId) {
+    pub fn clear_facts(&self, host: HostId) {
         let mut variables = self.of(host);
         (variables.facts, variables.later, variables.subset, variables.facts_pending) =
             Default::default();

@@ -37,10 +37,10 @@ fn an_unknown_host_key_needs_consent_and_a_changed_one_is_always_refused() {
     assert!(!lab.path("seen").exists());
     lab.enlist("plan site.yml -F config --accept-new-host-keys").succeeds();
     lab.enlist("plan site.yml -F config").succeeds();
-configure_ssh(&lab, "KexAlgorithms diffie-hellman-group14-sha1");
-lab.enlist("plan site.yml -F config").exits(4).says("no matching key exchange method");
+    configure_ssh(&lab, "KexAlgorithms diffie-hellman-group14-sha1");
+    lab.enlist("plan site.yml -F config").exits(4).says("no matching key exchange method");
 
-replace_host_key(&lab, "a");
+    replace_host_key(&lab, "a");
     configure_ssh(&lab, "UserKnownHostsFile seen\nStrictHostKeyChecking no");
     let known = read(&lab, "seen");
     for flag in ["", "--accept-new-host-keys"] {

@@ -142,19 +142,22 @@ mod offline {
     }
 
     #[test]
-fn a_play_that_surely_ends_after_an_unknown_end_has_no_later_task() {
-    let playbook = "- hosts: web
+    fn a_play_that_surely_ends_after_an_unknown_end_has_no_later_task() {
+        let playbook = "- hosts: web
   tasks:
   - {name: maybe, meta: end_host, when: ansible_os_family == 'Suse'}
   - {name: between, command: id}
   - {name: surely, meta: end_play, when: true}
   - {name: after, command: id}
 ";
-    let plan = plan(&project(), playbook, "").succeeds();
-    assert_eq!(plan.tasks_with("unknown", "w1"), ["Gather facts", "maybe", "between", "surely"]);
-}
+        let plan = plan(&project(), playbook, "").succeeds();
+        assert_eq!(
+            plan.tasks_with("unknown", "w1"),
+            ["Gather facts", "maybe", "between", "surely"]
+        );
+    }
 
-#[test]
+    #[test]
     fn what_cannot_be_listed_before_the_run_is_refused_with_the_reason() {
         let project = project();
         project.write("self.yml", "- {include_tasks: self.yml}");

@@ -74,7 +74,9 @@ pub async fn enter(
             }
         };
         variables.begin_iteration(host, step, index);
-if index > 0 { run.schedule.barriers.meet_before_iteration(host, StepId(steps.start)).await; }
+        if index > 0 {
+            run.schedule.barriers.meet_before_iteration(host, StepId(steps.start)).await;
+        }
         let succeeded = iterate(run, host, &steps).await;
         variables.end_iteration(host, step);
         let own = step.0..if is_loaded { steps.end } else { step.0 + 1 };

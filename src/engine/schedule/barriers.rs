@@ -74,16 +74,21 @@ impl<'a> Barriers<'a> {
 
     /// Waits for the rest of the batch, if the step lies in an include that runs its steps itself.
     pub async fn meet_inside(&self, host: HostId, step: StepId) -> Option<Rc<Meeting>> {
-self.meet(host, step, Some(step.0)).await
-}
+        self.meet(host, step, Some(step.0)).await
+    }
 
-/// Waits for the rest of the batch before the iteration that starts with this step. A host that went
-/// ahead would replace what it has registered before the others have read it.
-pub async fn meet_before_iteration(&self, host: HostId, first: StepId) {
-self.meet(host, first, None).await;
-}
+    /// Waits for the rest of the batch before the iteration that starts with this step. A host that went
+    /// ahead would replace what it has registered before the others have read it.
+    pub async fn meet_before_iteration(&self, host: HostId, first: StepId) {
+        self.meet(host, first, None).await;
+    }
 
-async fn meet(&self, host: HostId, step: StepId, in_iteration: Option<usize>) -> Option<Rc<Meeting>> {
+    async fn meet(
+        &self,
+        host: HostId,
+        step: StepId,
+        in_iteration: Option<usize>,
+    ) -> Option<Rc<Meeting>> {
         let outside = Some(self.job.playbook.outside_repeats(step)).filter(|it| *it != step)?;
         let (stage, settings) =
             (self.job.stage(host, outside), self.job.playbook.step(step).settings()?);
@@ -91,7 +96,8 @@ async fn meet(&self, host: HostId, step: StepId, in_iteration: Option<usize>) ->
             settings.branch_conditions.iter().any(|it| it.decided_by == *include)
         };
         let iterations = self.variables.iterations(host).into_iter().filter(is_around);
-        let place = iterations.flat_map(|(include, number)| [include.0, number]).chain(in_iteration);
+        let place =
+            iterations.flat_map(|(include, number)| [include.0, number]).chain(in_iteration);
         let woken = self.meetings.arrive(stage, host, place.collect());
         self.meetings.start_next(stage, self.progress.hosts_left(stage));
         woken.await.ok()

@@ -18,7 +18,7 @@ use crate::host::background;
 use crate::modules::{Decision, Resource, Type, Work};
 use crate::playbook::{PlaybookFile, Task};
 use crate::render::jinja::Syntax;
-use crate::render::{Binding, RenderError, Renderer};
+use crate::render::{RenderError, Renderer};
 
 pub async fn run_with_retries(task: &TaskRun<'_>, item: &Item) -> Attempt {
     let definition = task.definition;

@@ -48,18 +48,23 @@ pub fn assume(task: &TaskRun<'_>, waits_for: StepId) {
     let Some(meta) = task.definition.meta else { return };
     let ends_for_sure = |host: &HostId| {
         let renderer = task.context.renderer_at(*host, task.position, settings);
-        let mut conditions = settings.when.iter().map(|(scope, when)| renderer.in_scope(scope).first_false(when));
+        let mut conditions =
+            settings.when.iter().map(|(scope, when)| renderer.in_scope(scope).first_false(when));
         conditions.all(|it| matches!(it, Ok(None)))
-            && settings.branch_conditions.iter().all(|it| matches!(renderer.takes_branch(*it), Ok(true)))
+            && settings
+                .branch_conditions
+                .iter()
+                .all(|it| matches!(renderer.takes_branch(*it), Ok(true)))
             && !variables.may_have_left_role(*host, task.position)
     };
-    let is_certain = task.due.is_none() && match meta {
-        Meta::EndHost => ends_for_sure(&task.host),
-        // An earlier `end_host` or `end_batch` may leave nobody here to end the later batches.
-        Meta::EndPlay if task.job.rollout(task.position).batches.count() > 1 => false,
-        Meta::EndPlay | Meta::EndBatch => batch(task).iter().all(ends_for_sure),
-        _ => false,
-    };
+    let is_certain = task.due.is_none()
+        && match meta {
+            Meta::EndHost => ends_for_sure(&task.host),
+            // An earlier `end_host` or `end_batch` may leave nobody here to end the later batches.
+            Meta::EndPlay if task.job.rollout(task.position).batches.count() > 1 => false,
+            Meta::EndPlay | Meta::EndBatch => batch(task).iter().all(ends_for_sure),
+            _ => false,
+        };
     end(task, &if is_certain { Binding::taken(None) } else { Binding::Unknown(waits_for) });
 }
 
