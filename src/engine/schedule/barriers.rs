@@ -38,10 +38,11 @@ pub struct RunOnce {
 
 impl<'a> Barriers<'a> {
     pub(super) fn new(job: &'a Job, variables: &'a Variables) -> Self {
+let takes_steps = |host: &HostId| !variables.classes.is_member(*host);
         Self {
             job,
             variables,
-            progress: Progress::new(&job.graph, &job.playbook, &job.rollouts),
+            progress: Progress::new(&job.graph, &job.playbook, &job.rollouts, takes_steps),
             awaited: RefCell::default(),
             run_once: RefCell::default(),
             meetings: Meetings::default(),
@@ -133,6 +134,7 @@ impl<'a> Barriers<'a> {
             Box::pin(self.meet_inside(host, step)).await;
         }
         let mut reads = renderer.reads();
+        reads.awaited_hosts = reads.awaited_hosts.max(others);
         if reads.steps_to_come.is_empty() {
             let playbook = &self.job.playbook;
             let (outside, own) = (playbook.outside_repeats(step), playbook.order_of(step));

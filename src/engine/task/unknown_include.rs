@@ -99,7 +99,7 @@ pub async fn assume(
         record.certainty = Certainty::Unknown(waits_for);
         record.details.extend(details);
     }
-    context.recorder.record(record);
+    run.record(record);
     goes_on
 }
 

@@ -20,6 +20,7 @@ pub mod text;
 mod tree;
 
 pub use action::{FileAction, FileOp};
+pub(super) use aliases::ObservedInodes;
 pub use checksum::{Algorithm, Checksum};
 pub use content::{Content, sha256, sha256_of};
 pub use download::{Download, curl_header, curl_setting};
