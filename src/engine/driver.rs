@@ -3,6 +3,7 @@
 mod includes;
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -11,6 +12,7 @@ use super::job::keywords;
 use super::outcome::record::{Detail, Record};
 use super::outcome::stop::Stop;
 use super::schedule::failures::FatalError;
+use super::schedule::run_once::RunOnce;
 use super::schedule::{Schedule, include};
 use super::task;
 use super::task::attempt::Attempt;
@@ -20,7 +22,7 @@ use super::task::task_run::TaskRun;
 use super::task::{grouping, on_demand};
 use crate::inventory::HostId;
 use crate::modules::Type;
-use crate::playbook::{Edge, EdgeKind, StepKind, Task};
+use crate::playbook::{Edge, EdgeKind, Inherited, StepKind, Task};
 use crate::render::{OtherHosts, RenderError, Renderer};
 use crate::step::StepId;
 
@@ -86,7 +88,11 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
     {
         return run_once(run, host, step, task).await;
     }
-    if !state.is_stopped(step) {
+    if let StepKind::Include(include) = kind && include.runs_once {
+let once = choose_leader(run, host, step, &include.settings).await;
+if once.is_shared && once.leader != host { return may_start(run, host, step); }
+}
+if !state.is_stopped(step) {
         let stage = context.job.stage(host, step);
         barriers.wait_for_edges(stage, |kind| *kind != EdgeKind::Follows).await;
         if let Some(batch_before) = barriers.progress.batch_before(stage) {
@@ -183,16 +189,16 @@ async fn flush(run: &Run<'_>, host: HostId, flush: StepId, ends_play: bool) -> R
     Ok(true)
 }
 
-/// All hosts of a batch meet here. The first that is still running runs the task for the rest.
-async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> bool {
-    let (context, Schedule { hosts, blocks, barriers, .. }) = (run.context, &run.schedule);
+/// All hosts of a batch meet here, and the first that is still running becomes their leader.
+async fn choose_leader(run: &Run<'_>, host: HostId, step: StepId, settings: &Inherited) -> Rc<RunOnce> {
+let (context, Schedule { hosts, barriers, .. }) = (run.context, &run.schedule);
     let stage = context.job.stage(host, step);
     let meeting = barriers.meet_inside(host, step).await;
     if meeting.is_none() {
         barriers.wait_for_edges(stage, |_| true).await;
     }
     let batch = context.job.rollout(step).batches.hosts(stage.batch);
-    let once = barriers.run_once(stage, meeting.as_deref(), || {
+    barriers.run_once(stage, meeting.as_deref(), || {
         let takes_it = |host: &HostId| {
             !hosts[*host].is_stopped(step)
                 && !context.variables.classes.is_member(*host)
@@ -201,7 +207,7 @@ async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> boo
         };
         let leader = batch.iter().copied().find(takes_it).unwrap_or(host);
         let (node, renderer) =
-            (task.settings.run_once_if.as_ref(), context.renderer_at(leader, step, &task.settings));
+            (settings.run_once_if.as_ref(), context.renderer_at(leader, step, settings));
         // If it is invalid, the leader's task reports that.
         let flag = keywords::value(Type::Bool, "run_once", node, &renderer);
         (
@@ -212,8 +218,15 @@ async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> boo
                     |flag| flag == Some(true.into()),
                 ),
         )
-    });
-    let may_start = may_start(run, host, step);
+    })
+}
+
+/// The leader runs the task for the rest of its batch.
+async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> bool {
+let (context, blocks) = (run.context, &run.schedule.blocks);
+let once = choose_leader(run, host, step, &task.settings).await;
+let batch = context.job.rollout(step).batches.hosts(context.job.stage(host, step).batch);
+let may_start = may_start(run, host, step);
     if !once.is_shared {
         return may_start && task::execute(TaskRun::new(run, host, step, task)).await;
     }

@@ -23,6 +23,8 @@ pub struct Include {
     /// steps it repeats for each item.
     pub repeats: bool,
     pub loading: Loading,
+/// Whether it has its own `run_once`, so that only one host of a batch takes it.
+pub runs_once: bool,
     pub(super) site: Site,
     /// The start and the end of the steps of the role that it lies in, if that was loaded with it.
     pub role_steps: Option<(usize, usize)>,

@@ -106,7 +106,7 @@ pub const IMPORTS: &[&str] = &["import_tasks", "import_role"];
 pub const IMPORT: &[&[&str]] = &[COMMON, INHERITED, BELOW_A_PLAY, &["args", "notify"]];
 pub const INCLUDES: &[&str] = &["include_tasks", "include_role"];
 pub const INCLUDE: &[&[&str]] =
-    &[COMMON, LOOPS, &["args", "vars", "tags", "when", "no_log", "ignore_errors", "collections"]];
+    &[COMMON, LOOPS, &["args", "vars", "tags", "when", "no_log", "ignore_errors", "collections", "run_once"]];
 pub const APPLY: &[&[&str]] = &[INHERITED, BELOW_A_PLAY, &["notify"]];
 pub const IMPORT_PLAYBOOK: &[&str] = &["name", "vars", "tags", "when"];
 

@@ -25,8 +25,8 @@ pub struct Reads {
     pub unknown: Option<StepId>,
     /// The hosts of which the task read something that they may not have gathered or registered yet.
     pub other_hosts: OtherHosts,
-/// The hosts that the task has waited for.
-pub awaited_hosts: OtherHosts,
+    /// The hosts that the task has waited for.
+    pub awaited_hosts: OtherHosts,
     /// This step and those after it. A value that a faster host has set in one of them is not
     /// visible.
     pub steps_to_come: HashSet<StepId>,

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::engine::{Certainty, Detail, Job, Operator, Outcome, Record};
 use crate::modules::Diff;
+use crate::playbook::Loading;
 use crate::secrets::{KnownSecrets, Mask};
 use crate::source::{InputError, Span, privacy};
 
@@ -120,7 +121,7 @@ impl<'a> Builder<'a> {
         let step = job.playbook.step(first.step);
         let has_one_name = records.iter().all(|record| record.name == first.name);
         Some(Task {
-            number: step.task().map(|_| job.number(first.step)),
+            number: (step.task().is_some() || step.include().is_some_and(|it| it.loading == Loading::Deferred)).then(|| job.number(first.step)),
             name: self.mask.apply(if has_one_name { &first.name } else { &step.name }),
             play: self.mask.apply(&job.playbook.plays[step.play].name),
             template: step.template.clone(),

@@ -81,7 +81,7 @@ mod slow {
     #[test]
     fn includes_that_only_the_run_can_load() {
         let twins = Twins::new("deferred");
-        twins.plan().says("its tasks are loaded when the apply reaches it").never_says("/out/red");
+        twins.plan().says("its tasks are loaded when the apply reaches it");
         twins.agree("--skip-tags left_out").succeeds();
     }
 

@@ -178,8 +178,8 @@ mod offline {
             ["each", "before", "after"].map(|task| ran.task(task, "w1")["status"].clone()),
             ["unknown", "ok", "unknown"]
         );
-        project.write("each.yml", "- {debug: {}, run_once: true}");
-        validate(&project).exits(2).says("each.yml:1").says("`run_once`");
+        project.write("each.yml", "- {debug: {}, id: one}\n- {debug: {}, needs: one}");
+validate(&project).exits(2).says("each.yml:2").says("`needs`");
     }
 
     #[test]

@@ -77,8 +77,8 @@ fn a_saved_plan_covers_an_include_that_only_the_apply_can_load() {
 "#,
     );
     let plan = lab.enlist("plan site.yml --format json --out saved.plan").succeeds();
-    assert_eq!(plan.tasks_with("unknown", "a"), ["late", "after", "done"]);
-    assert_eq!(plan.json()["reach"]["alerts"][0]["task"], "late");
+    assert_eq!(plan.tasks_with("unknown", "a"), ["2. late", "3. after", "4. done"]);
+    assert_eq!(plan.json()["reach"]["alerts"][0]["task"], "2. late");
     assert!(!lab.read("saved.plan").contains("sesame"));
 
     let apply = || {
@@ -153,7 +153,7 @@ mod offline {
         let plan = plan(&project(), playbook, "").succeeds();
         assert_eq!(
             plan.tasks_with("unknown", "w1"),
-            ["Gather facts", "maybe", "between", "surely"]
+            ["1. Gather facts", "2. maybe", "3. between", "4. surely"]
         );
     }
 
@@ -161,7 +161,7 @@ mod offline {
     fn what_cannot_be_listed_before_the_run_is_refused_with_the_reason() {
         let project = project();
         project.write("self.yml", "- {include_tasks: self.yml}");
-        project.write("needy.yml", "[{debug: {}, id: first}, {debug: {}, needs: first}]");
+        
         project.write("roles/round/meta/main.yml", "dependencies: [round]");
         project.write("roles/plain/tasks/main.yml", "- debug:");
         project.write(

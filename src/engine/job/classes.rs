@@ -14,8 +14,9 @@ impl Job {
     pub(in crate::engine) fn classes(&self, apart: &HashSet<HostId>) -> Classes {
         let mut classes = Classes::default();
         let mut tasks = self.playbook.steps.iter().filter_map(|step| step.task());
-        // Such a task gives one host variables that the rest of its class lacks.
-        if tasks.any(|task| task.settings.delegate_facts.is_some()) {
+        // Such a task gives one host variables that the rest of its class lacks, and a deferred
+// file may have one.
+        if tasks.any(|task| task.settings.delegate_facts.is_some()) || self.playbook.has_deferred_includes() {
             return classes;
         }
         // A `run_once` task runs on the first host of each batch.

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::meetings::{Meeting, Meetings};
+use super::run_once::RunOnce;
 use crate::engine::job::Job;
 use crate::graph::{Progress, Stage};
 use crate::inventory::HostId;
@@ -27,18 +28,9 @@ pub struct Barriers<'a> {
     meetings: Meetings,
 }
 
-/// A `run_once` task in one batch.
-pub struct RunOnce {
-    /// The host that runs the task for all.
-    pub leader: HostId,
-    /// If `run_once` has turned out to be false, each host runs the task itself.
-    pub is_shared: bool,
-    succeeded: watch::Sender<Option<bool>>,
-}
-
 impl<'a> Barriers<'a> {
     pub(super) fn new(job: &'a Job, variables: &'a Variables) -> Self {
-let takes_steps = |host: &HostId| !variables.classes.is_member(*host);
+        let takes_steps = |host: &HostId| !variables.classes.is_member(*host);
         Self {
             job,
             variables,
@@ -162,7 +154,7 @@ let takes_steps = |host: &HostId| !variables.classes.is_member(*host);
     ) -> Rc<RunOnce> {
         let new = || {
             let (leader, is_shared) = choose_leader();
-            Rc::new(RunOnce { leader, is_shared, succeeded: watch::Sender::new(None) })
+            Rc::new(RunOnce::new(leader, is_shared))
         };
         match meeting {
             Some(meeting) => Rc::clone(meeting.run_once.get_or_init(new)),
@@ -171,14 +163,3 @@ let takes_steps = |host: &HostId| !variables.classes.is_member(*host);
     }
 }
 
-impl RunOnce {
-    pub fn finish(&self, succeeded: bool) {
-        self.succeeded.send_replace(Some(succeeded));
-    }
-
-    /// Waits for the leader, and returns whether the task succeeded.
-    pub async fn result(&self) -> bool {
-        let mut result = self.succeeded.subscribe();
-        result.wait_for(Option::is_some).await.is_ok_and(|succeeded| *succeeded == Some(true))
-    }
-}

@@ -102,7 +102,7 @@ impl<'a> FailurePolicy<'a> {
 
     /// Whether the hosts of a batch meet after this step.
     pub fn is_checkpoint(&self, step: StepId) -> bool {
-        self.checkpoints[step.0]
+        self.checkpoints.get(step.0) == Some(&true)
     }
 
     /// Whether `any_errors_fatal` is set for a step with these settings.

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use tokio::sync::oneshot;
 
-use super::barriers::RunOnce;
+use super::run_once::RunOnce;
 use crate::graph::Stage;
 use crate::inventory::HostId;
 

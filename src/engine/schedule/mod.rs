@@ -7,6 +7,7 @@ pub(super) mod handlers;
 pub(super) mod hosts;
 pub(super) mod include;
 pub(super) mod meetings;
+pub(super) mod run_once;
 pub(super) mod slots;
 
 use std::rc::Rc;

@@ -30,7 +30,7 @@ pub async fn assume(
     waits_for: StepId,
 ) -> bool {
     let (context, playbook) = (run.context, &run.context.job.playbook);
-    let (mut delegates, mut notes) = (IndexSet::from([None]), Vec::new());
+    let (mut delegates, mut notes, mut pins) = (IndexSet::from([None]), Vec::new(), Vec::new());
     let mut left = Vec::from_iter(targets.iter().rev().map(|target| (step, target.clone())));
     let mut seen = HashSet::new();
     while let Some((at, target)) = left.pop() {
@@ -64,6 +64,7 @@ pub async fn assume(
                         continue;
                     };
                     delegates.insert(detail.delegate);
+pins.extend_from_slice(&detail.inputs);
                     notes.extend(Some(detail).filter(|it| it.fallback.is_some()));
                 }
                 _ => {}
@@ -87,7 +88,7 @@ pub async fn assume(
     let refusal = notes.iter().find(|it| it.failure.is_some()).cloned();
     let warnings: IndexSet<String> = notes.into_iter().flat_map(|it| it.warnings).collect();
     let first = refusal.unwrap_or_else(|| Detail {
-        warnings: warnings.into_iter().collect(),
+        warnings: warnings.into_iter().collect(), inputs: pins,
         ..details.remove(0)
     });
     let definition = playbook.step(step);
@@ -120,7 +121,8 @@ async fn assume_task(task: TaskRun<'_>, waits_for: StepId) -> Option<Detail> {
     let _ = task.run.schedule.handlers.notify(task.host, &task.notifies(), certainty).await;
     let mut attempt = Attempt::unknown(waits_for, String::new());
     possible_inputs::record(task, &mut attempt, renderer);
-    fallback::check(task, &mut attempt, renderer, true).await;
+    if let Some(target) = target.as_ref().ok().filter(|_| task.is_reviewed_plan()) { attempt.detail.inputs.extend(target.pins()); }
+fallback::check(task, &mut attempt, renderer, true).await;
     let target = target.ok().filter(|_| !task.definition.module.is_local());
     Some(Detail { delegate: target.and_then(|it| task.delegate(&it)), ..attempt.detail })
 }

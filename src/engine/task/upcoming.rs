@@ -58,7 +58,9 @@ impl<'run> Iterator for Upcoming<'_, 'run> {
                 return Some(UpcomingItem { task: Rc::clone(task), number, prepared });
             }
             let step = StepId(self.step + 1);
-            if step.0 >= job.playbook.end_of_steps_with(self.task.position) || !(self.may_enter)(step) {
+            if step.0 >= job.playbook.end_of_steps_with(self.task.position)
+                || !(self.may_enter)(step)
+            {
                 return None;
             }
             self.step = step.0;

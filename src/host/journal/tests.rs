@@ -4,6 +4,7 @@ use super::{Journal, KnownContent, Origin, Scope, Stage};
 
 const FORMAT_1: &str = include_str!("../../../tests/formats/journal-1.jsonl");
 const FORMAT_2: &str = include_str!("../../../tests/formats/journal-2.jsonl");
+const PROGRAMS: &str = include_str!("../../../tests/formats/journal-2-programs.jsonl");
 
 fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
@@ -11,7 +12,7 @@ fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 
 #[test]
 fn each_change_in_the_samples_is_written_back_byte_for_byte() {
-    let lines = FORMAT_1.lines().chain(FORMAT_2.lines());
+    let lines = FORMAT_1.lines().chain(FORMAT_2.lines()).chain(PROGRAMS.lines());
     let lines = lines.filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
     let changes: Vec<_> = lines.filter_map(|line| line.get("change").cloned()).collect();
     assert!(changes.len() > 30);
@@ -94,4 +95,12 @@ fn a_change_that_a_playbook_has_overlaid_outlasts_the_undoing_of_the_scale_up() 
     assert_eq!(overlaid["/proc/sys/net/ipv4/ip_forward"], Origin::User);
     journal.forget_stage(Stage::Settings, Scope::ScaleUp);
     assert_eq!(journal.undoable(Scope::All).sysctls["/proc/sys/net/ipv4/ip_forward"].len(), 2);
+}
+
+#[test]
+fn the_change_of_a_program_opens_with_its_way_back_or_as_lasting() {
+    let changes = Journal::read(PROGRAMS).unwrap().undoable(Scope::All);
+    let reversal = &changes.programs["the selection of sed"][0];
+    assert_eq!([&*reversal.before, &*reversal.after], ["install", "deinstall"]);
+    assert_eq!(joined(&changes.lasting), "the answer to sample/word stays as it is now");
 }

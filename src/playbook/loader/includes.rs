@@ -159,7 +159,7 @@ impl Loader<'_> {
         // The other keywords apply only to the include itself.
         let around = &mut site.frame.around;
         (around.scope, around.no_log) = (Arc::clone(&settings.scope), settings.no_log.clone());
-        let mut include = Include {
+        let mut include = Include { runs_once: settings.run_once && node.get("run_once").is_some(),
             named: named(action, &site.arguments, frame)?,
             settings,
             repeat,

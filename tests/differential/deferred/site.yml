@@ -32,6 +32,8 @@
     - include_tasks: "{{ folder.stdout }}/together.yml"
     - include_tasks: tasks/together.yml
       loop: "{{ all_colours.stdout_lines[:2] }}"
+    - {include_tasks: "tasks/{{ chosen }}.yml", run_once: true}
+    - {include_tasks: tasks/blue.yml, run_once: "{{ colours | length > 1 }}"}
     - copy: {dest: /out/trail, content: "{{ trail | to_nice_json }}"}
     - include_tasks: "{{ folder.stdout }}/leave.yml"
       loop: [1, 2, 3]
