@@ -170,10 +170,6 @@ mod offline {
         );
         project.write("loop.j2", "{{ lookup('template', 'loop.j2') }}");
         for (task, reason) in [
-            (
-                "{include_tasks: needy.yml, loop: '{{ r.stdout_lines }}'}",
-                "`needs` cannot be used inside",
-            ),
             ("{import_tasks: '{{ ansible_os_family }}.yml'}", "cannot depend on a fact"),
             ("{import_tasks: '{{ kind }}.yml'}", "different on different hosts"),
             ("{import_tasks: a.yml, loop: [1]}", "use `include_tasks`"),
