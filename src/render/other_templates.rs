@@ -191,7 +191,7 @@ impl Object for Inheriting {
                     inner.block(name, 0, with_outer(own))
                 })
             }
-            (Some("super"), Some(name)) => Jinja::from_function(move || {
+            (Some(jinja::SUPER), Some(name)) => Jinja::from_function(move || {
                 inner.block(&name, inner.heirs.len() + 1, inner.own.clone())
             }),
             (Some(jinja::EXTENDS), _) => {

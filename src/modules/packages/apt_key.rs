@@ -48,6 +48,7 @@ enum Source {
 struct AptKey {
     /// In lower case.
     id: Option<String>,
+written_id: Option<String>,
     source: Option<Source>,
     keyring: Option<RemotePath>,
     present: bool,
@@ -95,7 +96,7 @@ fn build(args: &Args<'_>) -> Built {
         return Err(error.hint("set `url`, `file`, `data` or `id`").into());
     }
     let present = args.text("state") != Some("absent");
-    Work::on_host(AptKey { id, source, keyring: args.path("keyring"), present })
+    Work::on_host(AptKey { id, written_id: args.string("id").filter(|id| !id.is_empty()), source, keyring: args.path("keyring"), present })
 }
 
 /// A file that apt reads keys from, which may be missing.
@@ -249,7 +250,7 @@ impl Resource for AptKey {
         let id = id.unwrap_or_default().to_uppercase();
         let end = |length: usize| id.get(id.len().saturating_sub(length)..).unwrap_or_default();
         Ok(decision
-            .result("id", id.as_str())
+            .result("id", self.written_id.as_deref().unwrap_or(&id))
             .result("key_id", id.as_str())
             .result("fp", end(16))
             .result("short_id", end(8)))

@@ -58,6 +58,7 @@ pub const EXTENDS: &str = "$extends";
 pub const BLOCK: &str = "$block";
 /// The name of the one block that a template is to render, or false.
 pub const ONLY_BLOCK: &str = "$only_block";
+pub const SUPER: &str = "$super";
 
 /// Returns the name of a filter, a test or a lookup without the collection that Ansible has it in.
 pub fn without_collection(name: &str) -> &str {

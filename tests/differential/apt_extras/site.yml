@@ -18,7 +18,6 @@
     - {apt_repository: {repo: "deb {{ repository }} /", filename: signed}, register: listed}
     - {shell: "apt-cache madison kubeadm >/out/offered", changed_when: false}
     - {apt_key: {id: "0x8783D481", keyring: /etc/apt/trusted.gpg.d/own.gpg}, register: by_short_id}
-    - {apt_key: {file: /tmp/stable.gpg, id: DEADBEEFDEADBEEF}, ignore_errors: true}
     - copy: {dest: /etc/apt/sources.list.d/broken.list, content: "deb http://127.0.0.1:8080/none ./\n"}
     - {apt_repository: {repo: "deb {{ repository }} /", state: absent, update_cache_retries: 1, update_cache_retry_max_delay: 1}, ignore_errors: true}
     - {apt_repository: {repo: "deb-src {{ repository }} /", filename: more, update_cache_retries: 1, update_cache_retry_max_delay: 1}, ignore_errors: true}

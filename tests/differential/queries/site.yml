@@ -26,12 +26,12 @@
         folder: "{{ folder.path is match('/tmp/ansible[.]') }}"
         made: "{{ [made.stat.isdir, made.stat.mode] }}"
 
+    - {getent: {database: passwd, key: 0, split: ":x:"}, register: by_number}
     - {getent: {database: passwd, key: guest}, register: account}
     - {getent: {database: group, key: nobody-at-all, fail_key: false}, register: no_group}
     - {getent: {database: group, key: nobody-at-all}, ignore_errors: true, register: refused}
     - {getent: {database: hosts, key: 127.0.0.1, service: files}, register: named}
     - {getent: {database: group}, register: groups_listed}
-    - {getent: {database: passwd, key: 0, split: ":x:"}, register: by_number}
     - {getent: {database: protocols, key: tcp}, ignore_errors: true, register: protocol}
     - {getent: {database: made-up}, ignore_errors: true, register: no_database}
     - package_facts: {manager: auto}

@@ -8,6 +8,7 @@ use super::super::call::{Entry, Family, Takes};
 use super::super::missing::{self, Origin};
 use super::super::scan::range;
 use super::super::{JinjaError, mutable, runtime};
+use super::super::SUPER;
 use super::{Lowered, Lowerer, Need, constant, helper, node, unpacked};
 use crate::render::lookup;
 
@@ -189,6 +190,8 @@ impl<'s> Lowerer<'s> {
         need: Need,
     ) -> Lowered<Spanned<ast::Call<'s>>> {
         let (expr, is_macro) = match &call.expr {
+// minijinja would compile a call of this name for its own kind of blocks.
+Expr::Var(function) if function.id == "super" => (Expr::Var(node(ast::Var { id: SUPER }, function.span())), false),
             Expr::Var(function) => {
                 self.functions.push((function.id, function.span()));
                 if let Some(CallArg::Pos(Expr::Const(name))) = call.args.first()

@@ -46,10 +46,7 @@ impl<'s> Lowerer<'s> {
 
     /// What a block sets lasts only until its end.
     fn body(&mut self, block: &Spanned<ast::Block<'s>>) -> Lowered<Vec<Stmt<'s>>> {
-        let (known, body) =
-            (self.functions.len(), self.maybe_skipped(|this| this.statements(&block.body))?);
-        let called = self.functions.split_off(known);
-        self.functions.extend(called.into_iter().filter(|(name, _)| *name != "super"));
+        let body = self.maybe_skipped(|this| this.statements(&block.body))?;
         Ok(vec![Stmt::WithBlock(node(
             ast::WithBlock { assignments: Vec::new(), body },
             block.span(),
