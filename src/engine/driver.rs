@@ -12,11 +12,11 @@ use super::job::keywords;
 use super::outcome::record::{Detail, Record};
 use super::outcome::stop::Stop;
 use super::schedule::failures::FatalError;
+use super::schedule::members::OwnReads;
 use super::schedule::run_once::RunOnce;
 use super::schedule::{Schedule, include};
 use super::task;
 use super::task::attempt::Attempt;
-use super::task::members::OwnReads;
 use super::task::run::Run;
 use super::task::task_run::TaskRun;
 use super::task::{grouping, on_demand};
@@ -88,11 +88,15 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
     {
         return run_once(run, host, step, task).await;
     }
-    if let StepKind::Include(include) = kind && include.runs_once {
-let once = choose_leader(run, host, step, &include.settings).await;
-if once.is_shared && once.leader != host { return may_start(run, host, step); }
-}
-if !state.is_stopped(step) {
+    if let StepKind::Include(include) = kind
+        && include.runs_once
+    {
+        let once = choose_leader(run, host, step, &include.settings).await;
+        if once.is_shared && once.leader != host {
+            return may_start(run, host, step);
+        }
+    }
+    if !state.is_stopped(step) {
         let stage = context.job.stage(host, step);
         barriers.wait_for_edges(stage, |kind| *kind != EdgeKind::Follows).await;
         if let Some(batch_before) = barriers.progress.batch_before(stage) {
@@ -190,8 +194,13 @@ async fn flush(run: &Run<'_>, host: HostId, flush: StepId, ends_play: bool) -> R
 }
 
 /// All hosts of a batch meet here, and the first that is still running becomes their leader.
-async fn choose_leader(run: &Run<'_>, host: HostId, step: StepId, settings: &Inherited) -> Rc<RunOnce> {
-let (context, Schedule { hosts, barriers, .. }) = (run.context, &run.schedule);
+async fn choose_leader(
+    run: &Run<'_>,
+    host: HostId,
+    step: StepId,
+    settings: &Inherited,
+) -> Rc<RunOnce> {
+    let (context, Schedule { hosts, barriers, .. }) = (run.context, &run.schedule);
     let stage = context.job.stage(host, step);
     let meeting = barriers.meet_inside(host, step).await;
     if meeting.is_none() {
@@ -223,10 +232,10 @@ let (context, Schedule { hosts, barriers, .. }) = (run.context, &run.schedule);
 
 /// The leader runs the task for the rest of its batch.
 async fn run_once(run: &Run<'_>, host: HostId, step: StepId, task: &Task) -> bool {
-let (context, blocks) = (run.context, &run.schedule.blocks);
-let once = choose_leader(run, host, step, &task.settings).await;
-let batch = context.job.rollout(step).batches.hosts(context.job.stage(host, step).batch);
-let may_start = may_start(run, host, step);
+    let (context, blocks) = (run.context, &run.schedule.blocks);
+    let once = choose_leader(run, host, step, &task.settings).await;
+    let batch = context.job.rollout(step).batches.hosts(context.job.stage(host, step).batch);
+    let may_start = may_start(run, host, step);
     if !once.is_shared {
         return may_start && task::execute(TaskRun::new(run, host, step, task)).await;
     }

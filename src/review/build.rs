@@ -121,7 +121,9 @@ impl<'a> Builder<'a> {
         let step = job.playbook.step(first.step);
         let has_one_name = records.iter().all(|record| record.name == first.name);
         Some(Task {
-            number: (step.task().is_some() || step.include().is_some_and(|it| it.loading == Loading::Deferred)).then(|| job.number(first.step)),
+            number: (step.task().is_some()
+                || step.include().is_some_and(|it| it.loading == Loading::Deferred))
+            .then(|| job.number(first.step)),
             name: self.mask.apply(if has_one_name { &first.name } else { &step.name }),
             play: self.mask.apply(&job.playbook.plays[step.play].name),
             template: step.template.clone(),

@@ -179,7 +179,7 @@ mod offline {
             ["unknown", "ok", "unknown"]
         );
         project.write("each.yml", "- {debug: {}, id: one}\n- {debug: {}, needs: one}");
-validate(&project).exits(2).says("each.yml:2").says("`needs`");
+        validate(&project).exits(2).says("each.yml:2").says("`needs`");
     }
 
     #[test]

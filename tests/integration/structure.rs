@@ -161,7 +161,7 @@ mod offline {
     fn what_cannot_be_listed_before_the_run_is_refused_with_the_reason() {
         let project = project();
         project.write("self.yml", "- {include_tasks: self.yml}");
-        
+
         project.write("roles/round/meta/main.yml", "dependencies: [round]");
         project.write("roles/plain/tasks/main.yml", "- debug:");
         project.write(

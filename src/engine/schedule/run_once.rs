@@ -14,7 +14,9 @@ pub struct RunOnce {
 }
 
 impl RunOnce {
-pub fn new(leader: HostId, is_shared: bool) -> Self { Self { leader, is_shared, succeeded: watch::Sender::new(None) } }
+    pub fn new(leader: HostId, is_shared: bool) -> Self {
+        Self { leader, is_shared, succeeded: watch::Sender::new(None) }
+    }
 
     pub fn finish(&self, succeeded: bool) {
         self.succeeded.send_replace(Some(succeeded));

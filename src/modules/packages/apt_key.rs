@@ -48,7 +48,7 @@ enum Source {
 struct AptKey {
     /// In lower case.
     id: Option<String>,
-written_id: Option<String>,
+    written_id: Option<String>,
     source: Option<Source>,
     keyring: Option<RemotePath>,
     present: bool,
@@ -96,7 +96,13 @@ fn build(args: &Args<'_>) -> Built {
         return Err(error.hint("set `url`, `file`, `data` or `id`").into());
     }
     let present = args.text("state") != Some("absent");
-    Work::on_host(AptKey { id, written_id: args.string("id").filter(|id| !id.is_empty()), source, keyring: args.path("keyring"), present })
+    Work::on_host(AptKey {
+        id,
+        written_id: args.string("id").filter(|id| !id.is_empty()),
+        source,
+        keyring: args.path("keyring"),
+        present,
+    })
 }
 
 /// A file that apt reads keys from, which may be missing.
