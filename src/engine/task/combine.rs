@@ -86,11 +86,10 @@ pub async fn send_with_later_items(
             state.forget();
         }
     }
-    let reply = reply.map_err(|stop| {
+    let reply = reply.inspect_err(|_| {
         decision.actions.iter().for_each(|action| task.record_action(action));
         let later = parts.iter().skip(1).filter(|part| !part.decision.actions.is_empty());
         task.run.combined.note_unconfirmed(task.context.host_name(task.host), later.count());
-        stop
     })?;
 
     let done = reply.stdout.iter().filter(|byte| **byte == b'.').count();
