@@ -9,4 +9,4 @@ touch -d '10 days ago' b.txt
 chmod 600 b.txt
 ln -s /srv/elsewhere link
 touch -d 2020-01-01 /out/dated /out/kept
-printf '# caf\351\nops soft nofile 100 # old\nops hard nofile 5000\n' >/etc/security/limits.conf
+printf '# mine\nops soft nofile 100 # old\nops hard nofile 5000\n' >/etc/security/limits.conf
