@@ -35,6 +35,7 @@ pub use self::job::settings::Settings;
 pub use self::outcome::Outcome;
 pub use self::outcome::record::{
     ActionRecord, Certainty, Detail, LOOKUP_ON_CONTROLLER, Location, Record, Status,
+    UNKNOWN_INCLUDE,
 };
 pub use self::outcome::recorder::Observer;
 pub use self::outcome::script_task::ScriptTask;
@@ -96,7 +97,7 @@ async fn drive_all(run: &Run<'_>) -> Outcome {
         started,
         took: recorder.elapsed(),
         hosts,
-        records: recorder.take_records(),
+        records: recorder.take_records(&job.playbook),
         warnings,
         acted: recorder.has_acted(),
         interrupted: context.interrupt.is_set(),

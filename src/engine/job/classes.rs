@@ -13,8 +13,11 @@ use crate::render::Classes;
 pub fn of(job: &Job, apart: &HashSet<HostId>) -> Classes {
     let mut classes = Classes::default();
     let mut tasks = job.playbook.steps.iter().filter_map(|step| step.task());
-    // Such a task gives one host variables that the rest of its class lacks.
-    if tasks.any(|task| task.settings.delegate_facts.is_some()) {
+    // Such a task gives one host variables that the rest of its class lacks, and a deferred
+    // file may have one.
+    if tasks.any(|task| task.settings.delegate_facts.is_some())
+        || job.playbook.has_deferred_includes()
+    {
         return classes;
     }
     // A `run_once` task runs on the first host of each batch.

@@ -6,7 +6,9 @@ pub(super) mod failures;
 pub(super) mod handlers;
 pub(super) mod hosts;
 pub(super) mod include;
+pub(super) mod meetings;
 pub(super) mod members;
+pub(super) mod run_once;
 pub(super) mod slots;
 
 use std::rc::Rc;
@@ -43,7 +45,7 @@ impl<'a> Schedule<'a> {
             hosts,
             blocks,
             handlers: Handlers::new(context, mode, sessions),
-            barriers: Barriers::new(job, &context.variables.classes),
+            barriers: Barriers::new(job, &context.variables),
             slots: Slots::new(job.settings.forks),
         }
     }

@@ -86,11 +86,10 @@ pub async fn send_with_later_items(
             state.forget();
         }
     }
-    let reply = reply.map_err(|stop| {
+    let reply = reply.inspect_err(|_| {
         decision.actions.iter().for_each(|action| task.record_action(action));
         let later = parts.iter().skip(1).filter(|part| !part.decision.actions.is_empty());
         task.run.combined.note_unconfirmed(task.context.host_name(task.host), later.count());
-        stop
     })?;
 
     let done = reply.stdout.iter().filter(|byte| **byte == b'.').count();
@@ -221,10 +220,10 @@ fn follows_directly(first: &TaskRun<'_>, step: StepId) -> bool {
     let is_announced = task.notifies.iter().all(|it| first.definition.notifies.contains(it));
     !first.has_failed_item.get()
         && job.playbook.step(earlier).task().is_none_or(|it| it.register.is_none())
-        && job.graph.before(step).eq([(earlier, &EdgeKind::Follows)])
+        && (step.is_deferred() || job.graph.before(step).eq([(earlier, &EdgeKind::Follows)]))
         && !first.run.schedule.failures.is_checkpoint(earlier)
         && task.settings.branch_conditions == first.definition.settings.branch_conditions
-        && (!job.selection.runs(step) || is_plain_task(task) && is_announced)
+        && (!job.runs(step) || is_plain_task(task) && is_announced)
 }
 
 /// Whether the task has no keyword that judges its result, or that decides when or how it runs.

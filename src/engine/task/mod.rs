@@ -44,6 +44,7 @@ pub(super) mod task_run;
 mod trace;
 mod transcribe;
 mod transcript;
+pub(super) mod unknown_include;
 mod upcoming;
 mod validate;
 

@@ -26,7 +26,7 @@ pub struct Run<'a> {
     pub transcript: Transcript,
     pub members: Members,
     pub combined: Combined,
-    pub(super) fetched: FetchedFiles,
+    pub(super) fetched: FetchedFiles<'a>,
     pub(super) arguments: ArgumentCache,
     pub(super) fact_requests: FactRequests,
     pub(super) fallbacks: Fallbacks,

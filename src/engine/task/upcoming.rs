@@ -58,12 +58,14 @@ impl<'run> Iterator for Upcoming<'_, 'run> {
                 return Some(UpcomingItem { task: Rc::clone(task), number, prepared });
             }
             let step = StepId(self.step + 1);
-            if step.0 >= job.play_of(self.task.position).steps.end || !(self.may_enter)(step) {
+            if step.0 >= job.playbook.end_of_steps_with(self.task.position)
+                || !(self.may_enter)(step)
+            {
                 return None;
             }
             self.step = step.0;
             let StepKind::Task(definition) = &job.playbook.step(step).kind else { continue };
-            if !job.selection.runs(step)
+            if !job.runs(step)
                 || !(self.is_wanted)(definition)
                 || !include::is_taken(context, host, step)
             {

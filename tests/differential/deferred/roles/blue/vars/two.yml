@@ -1,0 +1,1 @@
+blue_shade: dark
