@@ -108,7 +108,8 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
         return false;
     }
     let result = match kind {
-        StepKind::Start => alike_for_members(run, host, || grouping::enter_play(run, host, step))
+        StepKind::Start => run
+            .alike_for_members(host, || grouping::enter_play(run, host, step))
             .map(|()| failures.start_play(host, step)),
         StepKind::Handler { .. } => Ok(true),
         StepKind::Flush { ends_play, settings } => {
@@ -129,7 +130,7 @@ async fn take_step(run: &Run<'_>, host: HostId, step: StepId) -> bool {
         }
         StepKind::Include(include) => Box::pin(includes::enter(run, host, step, include)).await,
         StepKind::ControlStep { mark, settings } => {
-            Ok(alike_for_members(run, host, || blocks.pass_mark(host, step, mark, settings)))
+            Ok(run.alike_for_members(host, || blocks.pass_mark(host, step, mark, settings)))
         }
         StepKind::Facts(task) | StepKind::Task(task) => {
             Ok(task::execute(TaskRun::new(run, host, step, task)).await)
@@ -151,7 +152,7 @@ async fn render_outside_a_task<T>(
 ) -> Result<T, RenderError> {
     let mut awaited = OtherHosts::None;
     loop {
-        let result = alike_for_members(run, host, &render);
+        let result = run.alike_for_members(host, &render);
         let others = std::mem::take(&mut renderer.reads().other_hosts);
         if others > awaited {
             run.schedule.barriers.let_others_catch_up(host, step, others, renderer).await;
@@ -160,13 +161,6 @@ async fn render_outside_a_task<T>(
             return result;
         }
     }
-}
-
-/// Only a task is checked for each member of a class. Where another step may differ, they leave it.
-fn alike_for_members<T>(run: &Run<'_>, host: HostId, render: impl FnOnce() -> T) -> T {
-    let (own_reads, rendered) = (OwnReads::of(run.context, host), render());
-    run.members.set_apart(own_reads.members_in_doubt());
-    rendered
 }
 
 /// Runs the handlers that are due, in the order of the file. Returns whether the host goes on.

@@ -15,6 +15,7 @@ pub mod jinja;
 mod local_files;
 pub mod lookup;
 mod loop_cache;
+mod magic;
 mod other_templates;
 mod possible_reads;
 mod precedence;

@@ -1,12 +1,14 @@
 //! Records the secrets that a render reads, and decides whether its result is a secret.
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::AhoCorasick;
 use serde_json::Value;
 
 use super::Renderer;
 use super::context::Context;
 use super::jinja::{self, Syntax};
-use crate::secrets::{MIN_LENGTH, Mask, contains_private_key, is_secret_name, secrets_in};
+use crate::secrets::{
+    MIN_LENGTH, Mask, contains_private_key, is_secret_name, searcher, secrets_in,
+};
 
 impl Renderer {
     /// Runs a render, and also returns whether that render alone read a secret.
@@ -86,7 +88,7 @@ pub(super) struct Decoys {
 
 impl Decoys {
     pub(super) fn of(secrets: Vec<String>) -> Option<Self> {
-        let search = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&secrets);
+        let search = searcher().build(&secrets);
         Some(Self {
             decoys: secrets.iter().map(|it| decoy(it)).collect(),
             secrets,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickBuilder, AhoCorasickKind, MatchKind};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 
@@ -99,12 +99,18 @@ impl KnownSecrets {
             }
         }
         let spellings = values.into_iter().filter(|it| it.len() >= MIN_LENGTH).flat_map(spellings);
-        let mut search = AhoCorasick::builder();
-        search.match_kind(MatchKind::LeftmostLongest).ascii_case_insensitive(true);
-        let mut words = AhoCorasick::builder();
-        let words = words.match_kind(MatchKind::LeftmostLongest).build(&self.short_values);
+        let (mut search, words) = (searcher(), searcher().build(&self.short_values));
+        search.ascii_case_insensitive(true);
         Mask { values: search.build(spellings).ok(), words: words.ok() }
     }
+}
+
+/// Returns a builder for a search that prefers the longest secret. The default automaton would take
+/// the square of a repetitive secret's length to build.
+pub fn searcher() -> AhoCorasickBuilder {
+    let mut builder = AhoCorasick::builder();
+    builder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::ContiguousNFA));
+    builder
 }
 
 /// Returns the forms that a value can take: unchanged, quoted for JSON, a shell or a URL, and in

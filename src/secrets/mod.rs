@@ -5,7 +5,7 @@ mod names;
 mod patterns;
 mod settings;
 
-pub use known::{KnownSecrets, Mask};
+pub use known::{KnownSecrets, Mask, searcher};
 pub use names::is_secret_name;
 pub use patterns::{
     contains_private_key, contains_secret, hide_in_error, hide_passwords, hide_passwords_in,

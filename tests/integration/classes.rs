@@ -48,6 +48,17 @@ fn offline_a_host_that_takes_another_way_is_checked_along_it() {
 }
 
 #[test]
+fn offline_a_keyword_is_checked_with_each_hosts_own_value() {
+    let project = project("nodes", "own", "1", "'many'");
+    for (task, status) in
+        [("ping: {}, throttle: '{{ own }}'", 2), ("fail: {}, ignore_errors: '{{ own == 1 }}'", 1)]
+    {
+        project.write("site.yml", play(&format!("  - {{{task}}}")).replace("all", "nodes"));
+        project.offline("validate site.yml -i hosts.toml").exits(status);
+    }
+}
+
+#[test]
 fn offline_a_loop_sees_each_change_of_a_large_variable() {
     let project = Project::new();
     project.write("hosts.toml", "[all.hosts.one]\n");

@@ -58,8 +58,18 @@ fn consecutive_changes_share_a_script_and_a_failure_stops_those_after_it() {
     apply(empty_loop).succeeds().counts("host", "changed=1");
     lab.on("host", "test ! -e /srv/unregistered");
 
-    lab.on("host", "umount /srv/closed");
+    // The link is replaced before its owner is refused, so a second try would find nothing to do.
+    lab.on("host", "mkdir -m 777 /srv/open; ln -s old /srv/open/link");
+    let half_done = "  - file: {path: /srv/open/link, state: link, src: /etc, force: true}
+  - copy: {dest: /srv/open/next, content: x}\n  become: true\n  become_user: guest";
+    apply(half_done).exits(1).says("chown");
+
+    // A task that never ran has no claim to what someone else puts there.
+    lab.on("host", "umount /srv/closed; printf x >/srv/after-the-loop");
     lab.write("undo.yml", play("  - undo: {part: files, all: true}"));
     lab.enlist("apply undo.yml --yes").succeeds();
-    assert_eq!(lab.on("host", "cat /srv/lines; find /srv -type f"), "old\n/srv/lines");
+    assert_eq!(
+        lab.on("host", "cat /srv/lines; find /srv -type f | sort"),
+        "old\n/srv/after-the-loop\n/srv/lines"
+    );
 }

@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use super::disk_faults::with_cause;
 use crate::engine::outcome::stop::Stop;
 use crate::host::Action;
-use crate::host::files::{FileOp, Kind, RealPath};
+use crate::host::files::{FileAction, FileOp, Kind, RealPath};
 use crate::host::journal::pending::PendingMark;
 use crate::host::journal::{Origin, VERSION, copies, downloads, folder};
 use crate::host::packages::{Format, KeyAction, PackageOp};
@@ -86,6 +86,56 @@ pub fn checks_before<'a>(actions: impl IntoIterator<Item = &'a Action>) -> Scrip
 
 /// The script exits if it fails. Otherwise it leaves the shell as it was, so that an action can follow it.
 pub fn append(identity: &Identity, run: &str, origin: Origin, events: &[Event<'_>]) -> Script {
+    entry(identity, run, origin, events, &mut |steps, mark| {
+        steps.line(sh!(mark, " || return"));
+    })
+}
+
+/// Returns the entry for actions that run in one script, and what goes ahead of each of them. However
+/// the script ends, it notes how many were never begun, so that `clear` takes none of them for done.
+pub fn append_combined(
+    identity: &Identity,
+    run: &str,
+    origin: Origin,
+    actions: &[&Action],
+) -> (Script, Vec<Script>) {
+    let events = Vec::from_iter(actions.iter().map(|action| Event::Change(action)));
+    let start = format!("\n{{\"version\":{VERSION},\"run\":\"{run}\",\"not_begun\":");
+    let script = sh! {
+        entry(identity, run, origin, &events, &mut |_, _| {}),
+        "set -- ", folder(identity), "; enlist_left=", actions.len().to_string(), "\n",
+        "enlist_retract() { [ $enlist_left = 0 ] || printf %s ", start, "\"$enlist_left}\" 2>/dev/null >>",
+        format!("{}/journal", folder(identity)), "; }; trap enlist_retract EXIT\n",
+    };
+    let ahead = |action: &&Action| {
+        let mark = match action {
+            Action::File(file) => {
+                written_digest(file).map(|it| copies::mark(&file.path, &it, origin))
+            }
+            _ => None,
+        };
+        // Without its mark, the content is only copied once more than it has to be.
+        let mark = mark.map(|mark| sh!("{ ", mark, "; } 2>/dev/null\n")).unwrap_or_default();
+        sh!("enlist_left=$((enlist_left - 1))\n", mark)
+    };
+    (script, actions.iter().map(ahead).collect())
+}
+
+fn written_digest(file: &FileAction) -> Option<Script> {
+    match &file.op {
+        FileOp::Write { content, .. } => Some(sh!(content.digest())),
+        _ => None,
+    }
+}
+
+/// `add_mark` gets the step that records which content an event writes.
+fn entry(
+    identity: &Identity,
+    run: &str,
+    origin: Origin,
+    events: &[Event<'_>],
+    add_mark: &mut dyn FnMut(&mut Script, Script),
+) -> Script {
     let time = format!("{:.0}", jiff::Timestamp::now());
     let mut steps = sh!("[ -d \"$1/before\" ] || mkdir -p \"$1/before\" || return\nlines=\n");
     let mut written = HashMap::new();
@@ -94,7 +144,9 @@ pub fn append(identity: &Identity, run: &str, origin: Origin, events: &[Event<'_
         // The line break comes first, so that a line torn by a crash does not swallow the next.
         let line = format!("\n{}", serde_json::to_string(&line).unwrap_or_default());
         let found = match event {
-            Event::Change(action) => keep_content(&mut steps, action, origin, &mut written),
+            Event::Change(action) => {
+                keep_content(&mut steps, action, origin, &mut written, add_mark)
+            }
             _ => None,
         };
         steps.line(match found.zip(line.strip_suffix('}')) {
@@ -127,15 +179,14 @@ fn keep_content<'a>(
     action: &'a Action,
     origin: Origin,
     written: &mut HashMap<&'a RealPath, Option<Script>>,
+    add_mark: &mut dyn FnMut(&mut Script, Script),
 ) -> Option<Script> {
     let (path, replaces, known, writes) = match action {
         Action::File(file) => {
-            let writes = match &file.op {
-                FileOp::SetAttributes(_) | FileOp::Touch => return None,
-                FileOp::Write { content, .. } => Some(sh!(content.digest())),
-                _ => None,
-            };
-            (&file.path, file.destroys_content(), file.replaced_digest(), writes)
+            if matches!(file.op, FileOp::SetAttributes(_) | FileOp::Touch) {
+                return None;
+            }
+            (&file.path, file.destroys_content(), file.replaced_digest(), written_digest(file))
         }
         Action::Key(KeyAction::Download { path, replaces, .. }) => (path, *replaces, None, None),
         _ => return None,
@@ -156,7 +207,7 @@ fn keep_content<'a>(
         None => None,
     };
     if let Some(digest) = writes {
-        steps.line(sh!(copies::mark(path, &digest, origin), " || return"));
+        add_mark(steps, copies::mark(path, &digest, origin));
     }
     found
 }

@@ -106,14 +106,7 @@ pub async fn act(
                 {
                     reply.stderr = file.without_its_lines(&reply.error_text()).into_bytes();
                 }
-                let message = (!reply.succeeded()).then(|| {
-                    let failure = format!("the command exited with status {}", reply.status);
-                    let failure = with_cause(&failure, &reply.error_text());
-                    match action.explain(&reply.error_text()) {
-                        Some(reason) => format!("{failure}: {reason}"),
-                        None => failure,
-                    }
-                });
+                let message = (!reply.succeeded()).then(|| why_it_failed(action, &reply));
                 if let Some(Background::Detached(_)) = session.ready.background {
                     let file =
                         String::from_utf8_lossy(&std::mem::take(&mut reply.stdout)).into_owned();
@@ -157,6 +150,15 @@ pub async fn act(
         attempt.conclude(only_commands && !is_cut_short, failure);
     }
     Ok(Acted::Done(Box::new(attempt)))
+}
+
+pub fn why_it_failed(action: &Action, reply: &Reply) -> String {
+    let failure = format!("the command exited with status {}", reply.status);
+    let failure = with_cause(&failure, &reply.error_text());
+    match action.explain(&reply.error_text()) {
+        Some(reason) => format!("{failure}: {reason}"),
+        None => failure,
+    }
 }
 
 /// Writes a decision's changes to the journal. Files change often and fast, so their entry is

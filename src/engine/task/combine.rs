@@ -2,27 +2,27 @@
 //!
 //! Each later item is decided against what the earlier ones are predicted to leave, as in a plan. It
 //! is included only if nothing but a failure of those could make it decide otherwise. When its turn
-//! comes, it reports the decision that was sent. The script stops at the first failure, and the item
-//! that failed then runs again by itself, so that it reports the cause as any other does.
+//! comes, it reports the decision that was sent. The script stops at the first failure.
 
 use std::rc::Rc;
 
 use super::attempt::Attempt;
-use super::combined::Fate;
+use super::combined::{Fate, Ran, Sent};
 use super::decide::{decide_now, note_files};
 use super::task_run::{TaskRun, TaskSession};
 use super::upcoming::{Upcoming, UpcomingItem};
-use super::{consent, look_ahead, send, trace};
+use super::{act, consent, look_ahead, send, trace};
 use crate::engine::job::prepare::{Prepared, Ready};
+use crate::engine::outcome::record::Failure;
 use crate::engine::outcome::stop::Stop;
-use crate::engine::session::journal::{self, Event};
+use crate::engine::session::journal;
 use crate::engine::session::mode::Permit;
 use crate::engine::session::orphans::{self, check_lock_was_kept};
 use crate::host::Action;
 use crate::host::files::{Found, changed_path};
 use crate::modules::{Decision, Resource, Work};
 use crate::playbook::{EdgeKind, StepKind, Task};
-use crate::remote::Script;
+use crate::remote::{Reply, Script};
 use crate::render::OtherHosts;
 use crate::sh;
 use crate::source::inputs;
@@ -43,8 +43,14 @@ struct Part<'run> {
     commands: (usize, usize),
 }
 
-/// One action of the script, with the exports of its task's `environment`.
-struct Command(Action, Script);
+/// One action of the script.
+struct Command {
+    action: Action,
+    /// The exports of its task's `environment`.
+    environment: Script,
+    /// Whether it stands for several writes of one file.
+    is_merged: bool,
+}
 
 /// Sends the decision with those that follow it. Returns `None`, and has done nothing, if none does.
 pub async fn send_with_later_items(
@@ -92,35 +98,67 @@ pub async fn send_with_later_items(
         task.run.combined.note_unconfirmed(task.context.host_name(task.host), later.count());
     })?;
 
-    let done = reply.stdout.iter().filter(|byte| **byte == b'.').count();
-    let conflict = changed_path(&reply);
-    let mut fates = Vec::new();
-    for Part { task: own, number, decision, opened, commands: (first, last) } in parts {
-        let step = own.map_or(task.step, |own| own.step);
-        if is_whole || last < done {
-            fates.push((step, number, Fate::Done { decision: Box::new(decision), opened }));
-            continue;
-        }
-        let is_own = |path: &String| {
-            let mut actions = decision.actions.iter();
-            actions.any(|action| matches!(action, Action::File(it) if it.path.as_str() == path))
-        };
-        let conflict = conflict.filter(is_own).map(|path| (path, decision.actions));
-        fates.push((step, number, Fate::Failed { conflict, is_partly_done: first < done }));
-        break;
-    }
+    let fates = fates(task, parts, &commands, reply);
     let mut fates = fates.into_iter();
     let own = fates.next().map(|(.., fate)| fate);
     task.run.combined.expect(task.host, fates);
     Ok(own)
 }
 
+/// Returns what has become of each part, up to the first that is not done.
+fn fates(
+    task: &TaskRun<'_>,
+    parts: Vec<Part<'_>>,
+    commands: &[Command],
+    mut reply: Reply,
+) -> Vec<Sent> {
+    let dots = std::mem::take(&mut reply.stdout).iter().filter(|byte| **byte == b'.').count();
+    let (done, conflict) = (dots.saturating_sub(1), changed_path(&reply));
+    let failed = commands.get(done).filter(|_| dots > 0 && conflict.is_none());
+    let mut fates = Vec::new();
+    for Part { task: own, number, decision, opened, commands: (first, last) } in parts {
+        let step = own.map_or(task.step, |own| own.step);
+        let mut run = Box::new(Ran { decision, opened, failure: None });
+        if reply.succeeded() || last < done {
+            fates.push((step, number, Fate::Ran(run)));
+            continue;
+        }
+        let is_own = |path: &String| {
+            let mut actions = run.decision.actions.iter();
+            actions.any(|action| matches!(action, Action::File(it) if it.path.as_str() == path))
+        };
+        // It takes a second run to tell which of several writes, or whose journal entry, has failed.
+        let fate = if failed.is_some_and(|command| !command.is_merged) {
+            run.failure = Some((done - first, reply));
+            Fate::Ran(run)
+        } else {
+            let conflict = conflict.filter(is_own).map(|path| (path, run.decision.actions));
+            Fate::Again { conflict, is_partly_done: first < done || failed.is_some() }
+        };
+        fates.push((step, number, fate));
+        break;
+    }
+    fates
+}
+
 /// Reports an item whose actions have run.
-pub fn report(task: &TaskRun<'_>, decision: Decision, opened: &[Found]) -> Attempt {
-    note_files(task, opened, Some(&decision));
-    decision.actions.iter().for_each(|action| task.record_action(action));
+pub fn report(task: &TaskRun<'_>, Ran { decision, opened, failure }: Ran) -> Attempt {
+    note_files(task, &opened, Some(&decision));
+    let begun = failure.as_ref().map_or(decision.actions.len(), |(at, _)| at + 1);
+    decision.actions.iter().take(begun).for_each(|action| task.record_action(action));
     task.renderer.reads().volatile |= decision.is_volatile;
-    task.adopt(decision)
+    let failure = failure.and_then(|(at, reply)| {
+        let action = decision.actions.get(at)?;
+        let message = act::why_it_failed(action, &reply);
+        Some((Failure { message, command: Some(action.describe()), input: None }, reply))
+    });
+    let mut attempt = task.adopt(decision);
+    if let Some((failure, reply)) = failure {
+        attempt.detail.diffs.clear();
+        attempt.detail.reply = Some(reply);
+        attempt.conclude(false, Some(failure));
+    }
+    attempt
 }
 
 /// Returns the parts and their commands, and leaves the host's state as they are predicted to.
@@ -159,7 +197,7 @@ fn gather<'run>(
         for action in &decision.actions {
             session.access.with_state(|state| state.after_running(action));
             bytes += action.script().as_str().len();
-            push(&mut commands, Command(action.clone(), environment.clone()));
+            push(&mut commands, action, environment);
             start.get_or_insert(commands.len() - 1);
         }
         let last = commands.len().saturating_sub(1);
@@ -184,14 +222,18 @@ fn gather<'run>(
 }
 
 /// Only the last of several writes to one file is made, so that it never has a state in between.
-fn push(commands: &mut Vec<Command>, next: Command) {
-    if let (Some(Command(Action::File(last), _)), Action::File(file)) =
-        (commands.last_mut(), &next.0)
+fn push(commands: &mut Vec<Command>, action: &Action, environment: &Script) {
+    if let Some(Command { action: Action::File(last), is_merged, .. }) = commands.last_mut()
+        && let Action::File(file) = action
         && let Some(both) = last.overwritten_by(file)
     {
-        **last = both;
+        (**last, *is_merged) = (both, true);
     } else {
-        commands.push(next);
+        commands.push(Command {
+            action: action.clone(),
+            environment: environment.clone(),
+            is_merged: false,
+        });
     }
 }
 
@@ -262,18 +304,18 @@ fn is_plain_decision(session: &TaskSession<'_>, decision: &Decision) -> bool {
             .with_state(|state| decision.actions.iter().all(|it| state.can_combine(it)))
 }
 
-/// It prints a dot for each command that has succeeded.
+/// It prints a dot once the journal is written, and one for each command that has succeeded.
 fn script(task: &TaskRun<'_>, session: &TaskSession<'_>, commands: &[Command]) -> Script {
-    let actions = Vec::from_iter(commands.iter().map(|Command(action, _)| action));
-    let events = Vec::from_iter(actions.iter().map(|action| Event::Change(action)));
-    let mut script = journal::checks_before(actions);
-    session.access.with_state(|state| {
-        script.part(&journal::append(&state.identity, &task.context.id, task.job.origin, &events));
-    });
+    let actions = Vec::from_iter(commands.iter().map(|command| &command.action));
+    let (run, origin) = (&task.context.id, task.job.origin);
+    let (entry, ahead) = session
+        .access
+        .with_state(|state| journal::append_combined(&state.identity, run, origin, &actions));
+    let mut script = sh!(journal::checks_before(actions), entry, "printf .\n");
     // An action stands in no condition, where the shell would ignore its `set -e`.
-    for Command(action, environment) in commands {
+    for (Command { action, environment, .. }, ahead) in commands.iter().zip(ahead) {
         script.line(sh! {
-            "(", orphans::traps(), environment, action.script(), "\n)\n",
+            ahead, "(", orphans::traps(), environment, action.script(), "\n)\n",
             "status=$?; [ $status = 0 ] || exit $status; printf .",
         });
     }

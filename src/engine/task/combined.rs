@@ -7,18 +7,29 @@ use crate::host::Action;
 use crate::host::files::Found;
 use crate::inventory::HostId;
 use crate::modules::Decision;
+use crate::remote::Reply;
 use crate::step::StepId;
 
 pub enum Fate {
-    /// All its actions have run. It has `opened` these files.
-    Done { decision: Box<Decision>, opened: Vec<Found> },
+    Ran(Box<Ran>),
     /// It has to run by itself. `conflict` is the path that another program has changed, with the
     /// actions that were decided before that was known.
-    Failed { conflict: Option<(String, Vec<Action>)>, is_partly_done: bool },
+    Again {
+        conflict: Option<(String, Vec<Action>)>,
+        is_partly_done: bool,
+    },
+}
+
+pub struct Ran {
+    pub decision: Decision,
+    /// The files whose content the decision has asked for.
+    pub opened: Vec<Found>,
+    /// The number of the action that failed, with the host's reply.
+    pub failure: Option<(usize, Reply)>,
 }
 
 /// The step, the number of the item in its loop, and its fate.
-type Sent = (StepId, usize, Fate);
+pub type Sent = (StepId, usize, Fate);
 
 #[derive(Default)]
 pub struct Combined {
@@ -69,5 +80,5 @@ impl Combined {
 }
 
 fn has_changed((.., fate): &Sent) -> bool {
-    matches!(fate, Fate::Done { decision, .. } if !decision.actions.is_empty())
+    matches!(fate, Fate::Ran(ran) if !ran.decision.actions.is_empty())
 }

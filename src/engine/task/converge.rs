@@ -28,10 +28,8 @@ pub async fn converge(
     let (mut consent, mut conflicts, mut is_partly_done) = (Consent::default(), 0, false);
     let mut may_combine = true;
     match task.run.combined.take(task.host, task.step, Some(task.item.get())) {
-        Some(Fate::Done { decision, opened }) => {
-            return Ok(combine::report(task, *decision, &opened));
-        }
-        Some(Fate::Failed { conflict, is_partly_done: has_changed }) => {
+        Some(Fate::Ran(ran)) => return Ok(combine::report(task, *ran)),
+        Some(Fate::Again { conflict, is_partly_done: has_changed }) => {
             (may_combine, is_partly_done) = (false, has_changed);
             conflict.into_iter().for_each(|(path, actions)| consent.note_conflict(path, &actions));
         }
@@ -144,8 +142,8 @@ pub async fn converge(
             let sent = combine::send_with_later_items(task, permit, &session, resource, &decision);
             match Box::pin(sent).await {
                 Ok(None) => {}
-                Ok(Some(Fate::Done { .. })) => return Ok(combine::report(task, decision, &[])),
-                Ok(Some(Fate::Failed { conflict, is_partly_done: has_changed })) => {
+                Ok(Some(Fate::Ran(ran))) => return Ok(combine::report(task, *ran)),
+                Ok(Some(Fate::Again { conflict, is_partly_done: has_changed })) => {
                     is_partly_done = has_changed;
                     conflict.into_iter().for_each(|(path, all)| consent.note_conflict(path, &all));
                     continue;

@@ -70,8 +70,8 @@ pub async fn run_items(task: &TaskRun<'_>) -> Vec<Attempt> {
     }
     // A step that ran at the same time may have changed a variable, so that an item was passed over.
     while let Some(fate) = task.run.combined.take(task.host, task.step, None) {
-        if let Fate::Done { decision, opened } = fate {
-            let mut attempt = combine::report(task, *decision, &opened);
+        if let Fate::Ran(ran) = fate {
+            let mut attempt = combine::report(task, *ran);
             attempt.detail.actions = task.actions.take();
             attempts.push(attempt);
         }

@@ -66,8 +66,7 @@ pub async fn execute(task: TaskRun<'_>) -> bool {
     let (task, recorder) = (&task, &task.context.recorder);
     let (definition, settings) = (task.definition, &task.definition.settings);
     let Schedule { hosts, failures, handlers, .. } = &task.run.schedule;
-    let own_reads = OwnReads::of(task.context, task.host);
-    let throttle = throttle(task);
+    let throttle = task.run.alike_for_members(task.host, || throttle(task));
     if let Ok(throttle) = throttle {
         task.slots.take(throttle).await;
     }
@@ -76,6 +75,7 @@ pub async fn execute(task: TaskRun<'_>) -> bool {
     }
     recorder.observer.started(task.host, task.step);
     let start = recorder.elapsed();
+    let own_reads = OwnReads::of(task.context, task.host);
     let mut attempts = match throttle {
         Ok(_) => loops::run_items(task).await,
         Err(error) => vec![Attempt::stopped(error.into())],
@@ -83,6 +83,8 @@ pub async fn execute(task: TaskRun<'_>) -> bool {
     if task.run.mode.is_offline() {
         Box::pin(members::check(task, &attempts, own_reads)).await;
     }
+    // Keywords such as `ignore_errors` are not checked for each member.
+    let own_reads = OwnReads::of(task.context, task.host);
     attempts.iter_mut().for_each(|attempt| attempt.detail.is_uncounted = definition.meta.is_some());
     if let Some(first) = attempts
         .first_mut()
@@ -132,6 +134,7 @@ pub async fn execute(task: TaskRun<'_>) -> bool {
             FatalError { step: task.step, status, values },
         );
     }
+    task.run.members.set_apart(own_reads.members_in_doubt());
     secrets::remember(task, &attempts);
     let timing = Some(start..recorder.elapsed());
     task.run.record(Record { timing, ..result::record(task, attempts, status, certainty) });

@@ -9,7 +9,7 @@ use super::transcript::Transcript;
 use crate::engine::job::context::Context;
 use crate::engine::outcome::record::Record;
 use crate::engine::schedule::Schedule;
-use crate::engine::schedule::members::Members;
+use crate::engine::schedule::members::{Members, OwnReads};
 use crate::engine::session::Sessions;
 use crate::engine::session::mode::Mode;
 use crate::inventory::HostId;
@@ -64,6 +64,14 @@ impl<'a> Run<'a> {
     /// After an interrupt, a host still reports the changes that it has made ahead of their tasks.
     pub fn is_interrupted(&self, host: HostId) -> bool {
         self.context.interrupt.is_set() && !self.combined.is_ahead(host)
+    }
+
+    /// Runs a render that is not checked for each member of the host's class. If it may differ for
+    /// them, they leave the class.
+    pub fn alike_for_members<T>(&self, host: HostId, render: impl FnOnce() -> T) -> T {
+        let (own_reads, rendered) = (OwnReads::of(self.context, host), render());
+        self.members.set_apart(own_reads.members_in_doubt());
+        rendered
     }
 
     /// Records a step's result, for the members of the host's class too.

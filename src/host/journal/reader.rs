@@ -23,8 +23,13 @@ pub struct Journal {
 impl Journal {
     /// A line that a crash left incomplete is skipped, since its change never began.
     pub fn read(text: &str) -> Result<Self, String> {
-        let lines: Vec<Line> =
-            text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let mut lines: Vec<Line> = Vec::new();
+        for line in text.lines().filter_map(|line| serde_json::from_str::<Line>(line).ok()) {
+            let changes =
+                lines.iter_mut().rev().filter(|it| it.change.is_some() && it.run == line.run);
+            changes.take(line.not_begun.unwrap_or(0)).for_each(|it| it.change = None);
+            lines.push(line);
+        }
         let joins: HashSet<&String> =
             lines.iter().filter(|line| line.is_a_join()).flat_map(|line| &line.run).collect();
         let mut reader = Reader::default();

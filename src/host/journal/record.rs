@@ -29,6 +29,8 @@ pub struct Line {
     pub packages: Option<Turnover>,
     pub owe: Option<String>,
     pub paid: Option<String>,
+    /// How many of the changes just before this line were never begun.
+    pub not_begun: Option<usize>,
     pub undone: Option<Stage>,
     pub scope: Option<Scope>,
     pub handed_over: Option<(Format, Vec<String>)>,

@@ -104,3 +104,10 @@ fn the_change_of_a_program_opens_with_its_way_back_or_as_lasting() {
     assert_eq!([&*reversal.before, &*reversal.after], ["install", "deinstall"]);
     assert_eq!(joined(&changes.lasting), "the answer to sample/word stays as it is now");
 }
+
+#[test]
+fn a_change_that_was_never_begun_is_not_undone() {
+    let journal = Journal::read(include_str!("../../../tests/formats/journal-2-combined.jsonl"));
+    let changes = journal.unwrap().undoable(Scope::All);
+    assert_eq!(joined(changes.files.keys()), "/etc/site/failed /etc/site/written");
+}

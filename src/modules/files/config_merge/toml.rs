@@ -66,7 +66,7 @@ fn update(table: &mut dyn TableLike, before: &Table, after: &Table, mut end: Opt
     }
     for (key, new) in after.iter().filter(|(key, new)| before.get(*key) != Some(new)) {
         let old = before.get(key);
-        if let Value::Object(new) = new {
+        if let Some(new) = new.as_object().filter(|_| as_datetime(new).is_none()) {
             if !table.get(key).is_some_and(Item::is_table_like) {
                 let inline = || toml_edit::value(toml_edit::InlineTable::new());
                 table.remove(key);
@@ -124,7 +124,18 @@ fn drop_items(there: &mut toml_edit::Value, old: Option<&Value>, new: &Value) ->
     is_shorter
 }
 
+/// The parser gives a date or a time as a map with one key of its own.
+fn as_datetime(value: &Value) -> Option<toml_edit::Datetime> {
+    let (_, text) = value.as_object().filter(|map| map.len() == 1)?.iter().next()?;
+    let parsed =
+        parse(&format!("it = {}", text.as_str()?.parse::<toml_edit::Datetime>().ok()?)).ok()?;
+    text.as_str()?.parse().ok().filter(|_| parsed.get("it") == Some(value))
+}
+
 fn to_toml(value: &Value) -> Option<toml_edit::Value> {
+    if let Some(datetime) = as_datetime(value) {
+        return Some(datetime.into());
+    }
     Some(match value {
         Value::Null => return None,
         Value::Bool(flag) => (*flag).into(),

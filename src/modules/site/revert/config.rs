@@ -52,18 +52,28 @@ impl Resource for ConfigRevert {
         let old = Record::read(host, &self.record)?;
         let (mut kept, dropped): (Vec<_>, Vec<_>) = (old.of(self.path.as_str()).iter().cloned())
             .partition(|entry| value_at(&self.settings, &entry.keys).is_some());
-        let mut restored = Decision::default();
+        for entry in &mut kept {
+            entry.set = value_at(&self.settings, &entry.keys).cloned().unwrap_or_default();
+        }
+        let (mut restored, mut warnings) = (Decision::default(), Vec::new());
         if !self.settings.is_empty() || !dropped.is_empty() {
             restored = Writer::default().edit(host, &self.path, |text| {
                 let edited = self.format.edit(text.unwrap_or_default(), |table| {
-                    for entry in dropped.iter().rev().filter(|_| text.is_some()) {
-                        restore(table, &entry.keys, entry.before.as_ref());
+                    for entry in dropped.iter().rev() {
+                        match value_at(table, &entry.keys) {
+                            Some(now) if *now == entry.set => {
+                                restore(table, &entry.keys, entry.before.as_ref(), entry.tables)
+                            }
+                            now if now.is_none() || now == entry.before.as_ref() => {}
+                            _ => warnings.push(entry.edited(&self.path)),
+                        }
                     }
                     self.note(table, &self.settings, &[], &mut kept);
                 });
                 edited.map_err(|why| Halt::Fail(format!("cannot read {}: {why}", self.path)))
             })?;
         }
+        restored.warnings.extend(warnings);
         let mut new = old.clone();
         new.set(self.path.as_str(), kept);
         new.save(host, &self.record, &old, restored)
@@ -91,9 +101,28 @@ impl ConfigRevert {
                 // A record of a value that is there already would be a change with nothing to roll out.
                 _ if value_at(file, &keys) == Some(wanted) => {}
                 _ if entries.iter().any(|entry| entry.keys == keys) => {}
-                _ => entries.push(Replaced { keys, before: before.cloned(), live: None }),
+                _ => {
+                    let tables = self.tables_before(file, &keys, entries);
+                    entries.push(Replaced {
+                        keys,
+                        set: wanted.clone(),
+                        tables,
+                        before: before.cloned(),
+                        live: None,
+                    });
+                }
             }
         }
+    }
+
+    /// Counts the tables on the way to a setting that no other setting has brought.
+    fn tables_before(&self, file: &Table, keys: &[String], entries: &[Replaced]) -> usize {
+        let is_there = |count: &usize| {
+            let table = &keys[..*count];
+            value_at(file, table).or(value_at(&self.defaults, table)).is_some()
+                && !entries.iter().any(|it| it.tables < *count && it.keys.starts_with(table))
+        };
+        (1..keys.len()).take_while(is_there).count()
     }
 }
 
@@ -102,17 +131,16 @@ fn value_at<'a>(table: &'a Table, keys: &[String]) -> Option<&'a Value> {
     rest.iter().try_fold(table.get(first)?, |value, key| value.get(key))
 }
 
-/// Also removes the tables that this leaves empty.
-fn restore(table: &mut Table, keys: &[String], before: Option<&Value>) {
+/// Also removes the tables that this leaves empty, except the first `kept_tables`.
+fn restore(table: &mut Table, keys: &[String], before: Option<&Value>, kept_tables: usize) {
     match (keys, before) {
         ([], _) => {}
         ([key], Some(before)) => drop(table.insert(key.clone(), before.clone())),
         ([key], None) => drop(table.shift_remove(key)),
         ([key, rest @ ..], _) => {
             if let Some(Value::Object(inner)) = table.get_mut(key) {
-                let had_settings = !inner.is_empty();
-                restore(inner, rest, before);
-                if had_settings && inner.is_empty() {
+                restore(inner, rest, before, kept_tables.saturating_sub(1));
+                if kept_tables == 0 && inner.is_empty() {
                     table.shift_remove(key);
                 }
             }
@@ -146,6 +174,24 @@ mod tests {
         assert_eq!(toml::from_str::<toml::Table>(&restored), toml::from_str(original));
         assert!(restored.starts_with("# mine\nroot = \"/a\" # why\n"), "{restored}");
         assert!(!host.path("record").exists());
+    }
+
+    #[test]
+    fn a_date_and_an_empty_table_come_back_and_an_edit_stays() {
+        let mut host = TestHost::new();
+        let original = "when = 1979-05-27T07:32:00Z\n\n# why\n[debug]\n";
+        host.put("c.toml", original);
+        sync(&mut host, "{when: never, debug: {level: 1}, new: {a: 1}}", "{}");
+        sync(&mut host, "{when: never, debug: {level: 2}, new: {a: 1, b: 1}}", "{}");
+        sync(&mut host, "{new: {b: 1}}", "{}");
+        assert_eq!(sync(&mut host, "{}", "{}"), original);
+
+        let edited = sync(&mut host, "{mine: 1}", "{}").replace("mine = 1", "mine = 7");
+        host.put("c.toml", &edited);
+        let plan =
+            host.plan("config_revert: {path: ROOT/c.toml, settings: {}, record: ROOT/record}");
+        assert!(plan.unwrap().warnings[0].starts_with("`mine` is no longer listed, but stays"));
+        assert_eq!(sync(&mut host, "{}", "{}"), edited);
     }
 
     #[test]

@@ -80,6 +80,12 @@ fn is_same(left: &str, right: &str) -> bool {
     relative_path(left) == relative_path(right)
 }
 
+/// The last line that sets a parameter counts.
+fn value_in<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let mut lines = text.lines().filter_map(|line| line.split_once('='));
+    lines.rfind(|(key, _)| is_same(key.trim(), name)).map(|(_, value)| value.trim())
+}
+
 fn is_listed(host: &View<'_>, module: &str) -> Result<bool, Halt> {
     let files = host.config_files(sh!(MODULES_FOLDER, "*.conf"))?;
     let mut lines = files.iter().flat_map(|file| file.text.lines());
@@ -88,10 +94,17 @@ fn is_listed(host: &View<'_>, module: &str) -> Result<bool, Halt> {
 
 impl KernelRevert {
     fn parameters(&self, host: &View<'_>, record: &mut Record) -> Result<Decision, Halt> {
-        let entries = record.of(self.file.as_str()).iter().cloned();
-        let (mut kept, dropped): (Vec<_>, Vec<_>) = entries
-            .filter(|entry| kernel::is_parameter_name(name_of(entry)))
-            .partition(|entry| self.settings.iter().any(|(name, _)| is_same(name, name_of(entry))));
+        let (mut kept, mut dropped) = (Vec::new(), Vec::new());
+        for entry in
+            record.of(self.file.as_str()).iter().filter(|it| kernel::is_parameter_name(name_of(it)))
+        {
+            match self.settings.iter().find(|(name, _)| is_same(name, name_of(entry))) {
+                Some((_, value)) => {
+                    kept.push(Replaced { set: value.as_str().into(), ..entry.clone() })
+                }
+                None => dropped.push(entry.clone()),
+            }
+        }
         let added = self
             .settings
             .iter()
@@ -103,6 +116,12 @@ impl KernelRevert {
             return Ok(Decision::default());
         }
 
+        let text = host.read_text(&self.file)?.1.unwrap_or_default();
+        let is_edited = |entry: &mut Replaced| {
+            let set = entry.set.as_str().unwrap_or_default();
+            value_in(&text, name_of(entry)).is_some_and(|now| !same_words(now, set))
+        };
+        let warnings = dropped.extract_if(.., is_edited).map(|it| it.edited(&self.file)).collect();
         let before = |entry: &Replaced| Some(entry.before.as_ref()?.as_str()?.to_owned());
         let live = Halt::all(dropped.iter().filter_map(|entry| {
             let value = before(entry).or(entry.live.clone())?;
@@ -115,15 +134,17 @@ impl KernelRevert {
             };
             Ok(text.map(|text| dropped.iter().fold(text.to_owned(), restore)))
         });
-        Ok(live?.into_iter().fold(Decision::default(), Decision::and).and(file?))
+        Ok(live?
+            .into_iter()
+            .fold(Decision { warnings, ..Decision::default() }, Decision::and)
+            .and(file?))
     }
 
     /// Returns `None` if the file has the value already, so that there is nothing to take back.
     fn replaced(&self, host: &View<'_>, name: &str, value: &str) -> Result<Option<Replaced>, Halt> {
         let (text, live) = (host.read_text(&self.file), kernel::live_value(host, name));
         let (text, live) = (text?.1.unwrap_or_default(), live?);
-        let mut lines = text.lines().filter_map(|line| line.split_once('='));
-        let had = lines.rfind(|(key, _)| is_same(key.trim(), name)).map(|(_, had)| had.trim());
+        let had = value_in(&text, name);
         if had.is_some_and(|had| same_words(had, value)) {
             return Ok(None);
         }
@@ -131,6 +152,8 @@ impl KernelRevert {
         let before = default.map(|(_, value)| value.as_str()).or(had).map(Value::from);
         Ok(Some(Replaced {
             keys: vec![name.into()],
+            set: value.into(),
+            tables: 0,
             live: live.filter(|_| before.is_none()),
             before,
         }))
@@ -160,7 +183,13 @@ impl KernelRevert {
             if found.entry.is_some() || is_listed(host, name)? {
                 continue;
             }
-            let entry = Replaced { keys: vec![name.into()], before: None, live: None };
+            let entry = Replaced {
+                keys: vec![name.into()],
+                set: name.into(),
+                tables: 0,
+                before: None,
+                live: None,
+            };
             new.set(path(name)?.as_str(), vec![entry]);
         }
         Ok(changes.decide(""))

@@ -36,12 +36,24 @@ struct Record {
 struct Replaced {
     /// The keys that lead to the setting.
     keys: Vec<String>,
+    /// What enlist has last put there. Any other value is someone's edit.
+    set: Value,
+    /// How many of the tables that lead to it were there before.
+    #[serde(default)]
+    tables: usize,
     /// The file's value, if it had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     before: Option<Value>,
     /// The running kernel's value, for a parameter that the file did not have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     live: Option<String>,
+}
+
+impl Replaced {
+    fn edited(&self, file: &RemotePath) -> String {
+        let name = self.keys.join(".");
+        format!("`{name}` is no longer listed, but stays in {file}, where someone has changed it")
+    }
 }
 
 impl Record {
@@ -86,9 +98,10 @@ impl Record {
         // The diffs of the settings themselves say all that the record's would.
         let summary = format!("note the old values in {path}");
         let saved = Decision { summary, diffs: Vec::new(), ..changes.decide("") };
-        // New entries alone are housekeeping, since the task that applies their settings is the change.
-        let is_quiet =
-            old.files.iter().all(|(file, all)| all.iter().all(|it| self.of(file).contains(it)));
+        // Unless an entry goes, this is housekeeping, and the task that applies the settings is the change.
+        let is_quiet = old.files.iter().all(|(file, all)| {
+            all.iter().all(|old| self.of(file).iter().any(|it| it.keys == old.keys))
+        });
         Ok(Decision {
             is_quiet,
             ..Decision::unchanged("no setting was dropped").and(restored).and(saved)
