@@ -140,3 +140,14 @@ fn predict(path: &str, object: Option<serde_json::Value>) -> (Probe, Observation
 pub fn now(host: &View<'_>) -> Result<i64, Halt> {
     Ok(host.clock_lead(Site::Gateway)?.saturating_add(jiff::Timestamp::now().as_second()))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_lists_own_metadata_has_its_continue_token() {
+        let token = |page: &str| super::continue_token(page.as_bytes());
+        assert_eq!(token(r#"{"metadata":{"continue":"e-J="},"items":[]}"#).unwrap(), "e%2DJ%3D");
+        assert_eq!(token(r#"{"metadata":{},"items":[{"continue":"x"}]}"#), None);
+        assert_eq!(token(r#"{"metadata":{"continue":""},"items":[]}"#), None);
+    }
+}

@@ -225,9 +225,9 @@ mod tests {
             ("node-role", "cp"),
             (
                 "osImage",
-                "cp|6.1.0|arm64|containerd://2.0.1|10.0.0.1|Debian 12\n\
-                 a|5.10.0|amd64|containerd://1.7.24~ds1|10.0.0.2|Debian 12\n\
-                 b|5.14.0|amd64|cri-o://1.30.1|10.0.0.3|Rocky 9\n",
+                "cp||10.0.0.1|||||6.1.0|arm64|containerd://2.0.1|Debian 12\n\
+                 a||10.0.0.2|||||5.10.0|amd64|containerd://1.7.24~ds1|Debian 12\n\
+                 b||10.0.0.3|||||5.14.0|amd64|cri-o://1.30.1|Rocky 9\n",
             ),
         ] {
             host.answer(part, Reply::success(reply.to_owned()));

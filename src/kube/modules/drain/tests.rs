@@ -158,10 +158,7 @@ fn a_budget_that_allows_some_is_passable_only_if_another_node_takes_the_replacem
             "spec": { "taints": taints },
             "status": { "conditions": [{ "type": "Ready", "status": "True" }] },
         });
-        host.answer(
-            "--raw /api/v1/nodes\n",
-            Reply::success(json!({ "items": [other] }).to_string()),
-        );
+        host.answer("/api/v1/nodes?limit", Reply::success(json!({ "items": [other] }).to_string()));
         let warning = &host.plan(DRAIN).unwrap().warnings[0];
         assert!(warning.contains("a/web allows only 1 of a/one, a/two"), "{warning}");
         assert!(warning.ends_with(verdict), "{warning}");

@@ -65,7 +65,7 @@ fn a_daemon_set_is_excused_only_if_it_fails_on_an_older_node_too() {
         ("2024-01-01T11:59:00Z", "waiting for the pods of logs/agent"),
     ] {
         let mut host = cluster(json!({}), failing.clone());
-        let joined = format!("n0|{other_joined}\nn1|2024-01-01T12:00:00Z\n");
+        let joined = format!("n0||||||{other_joined}||||\nn1||||||2024-01-01T12:00:00Z||||\n");
         host.answer("creationTimestamp", Reply::success(joined));
         let said = host.apply("kube_daemons: {name: n1}").map(|it| it.warnings.concat());
         assert!(said.unwrap_or_else(|halt| halt).contains(outcome));
