@@ -8,17 +8,7 @@ make_workload
 inventory_of "${hosts[@]}" >inventory.toml
 host_list=$(IFS=, && echo "${hosts[*]}")
 
-mitogen=$(python3 -c 'import ansible_mitogen; print(ansible_mitogen.__path__[0])')
-cat >ansible.cfg <<END
-[defaults]
-forks = 20
-strategy_plugins = $mitogen/plugins/strategy
-strategy = mitogen_free
-interpreter_python = /usr/bin/python3
-[ssh_connection]
-ssh_args = -F $work/lab/ssh_config
-pipelining = true
-END
+configure_ansible
 
 blank() { on_all "rm -rf $WORKLOAD_ROOT /var/lib/enlist" "${hosts[@]}"; }
 before_enlist() { blank; }

@@ -28,3 +28,19 @@ new_nodes() {
     echo '[control_plane.hosts.cp1]'
     seq "$1" | awk '{ printf "[new_nodes.hosts.node%d]\naddress = \"10.0.%d.%d\"\n", $1, $1 / 250, $1 % 250 }'
 }
+
+# Makes Ansible as fast as it gets.
+configure_ansible() {
+    local mitogen
+    mitogen=$(python3 -c 'import ansible_mitogen; print(ansible_mitogen.__path__[0])')
+    cat >ansible.cfg <<END
+[defaults]
+forks = 20
+strategy_plugins = $mitogen/plugins/strategy
+strategy = mitogen_free
+interpreter_python = /usr/bin/python3
+[ssh_connection]
+ssh_args = -F $work/lab/ssh_config
+pipelining = true
+END
+}

@@ -81,14 +81,18 @@ cmd_full() {
 cmd_cluster() {
     open_lab "${1:-}"
     shift
-    local kubelet=lab
-    if [[ ${1:-} == --stock-kubelet ]]; then
-        kubelet=stock
+    local kubelet=lab python=()
+    while [[ ${1:-} == --* ]]; do
+        case $1 in
+            --stock-kubelet) kubelet=stock ;;
+            --python) python=(python) ;;
+            *) bad_usage ;;
+        esac
         shift
-    fi
+    done
     (($# == 1)) || bad_usage
     refuse_second_cluster
-    LAYERS=(images control_plane systemd base) SEEDS=(every node full control-plane)
+    LAYERS=(images control_plane systemd "${python[@]}" base) SEEDS=(every node full control-plane)
     add_hosts full "$1"
     open_host "$1"
     on_host /usr/lib/lab/make-cluster "$ADDRESS" "$kubelet" </dev/null >"$HOST/cluster.log" 2>&1 ||
