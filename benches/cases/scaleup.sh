@@ -2,7 +2,8 @@
 heading "A whole scale-up of one node"
 
 start_lab
-lab cluster cp1
+# On this cluster, the proof makes all its checks.
+lab real-cluster cp1
 lab tower tower
 lab full sibling
 cp "$here/../tests/lab/inventory-vars.toml" vars.toml

@@ -1,6 +1,7 @@
 //! The steps of every command that runs a playbook: check, connect, plan, ask and apply.
 
 use std::collections::HashMap;
+use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -71,7 +72,8 @@ pub fn check_can_confirm(change: &ChangeFlags) -> Result<(), InputError> {
 
 pub struct Session {
     pub job: Job,
-    fleet: Fleet,
+    /// The connections end with the process, which is faster than ending them one by one.
+    fleet: ManuallyDrop<Fleet>,
     pub display: Display,
     /// The operator has approved the plan at the prompt, and so can be asked about more.
     pub may_ask: bool,
@@ -110,7 +112,7 @@ impl Session {
             .then(|| signal(SignalKind::hangup()))
             .transpose()
             .map_err(cannot)?;
-        let fleet = Fleet::start(options).map_err(cannot)?;
+        let fleet = ManuallyDrop::new(Fleet::start(options).map_err(cannot)?);
         Ok(Self {
             job,
             fleet,

@@ -85,7 +85,17 @@ async fn drive_all(run: &Run<'_>) -> Outcome {
     let hosts = job.hosts();
     let driven = hosts.iter().filter(|host| !context.variables.classes.is_member(**host));
     let drivers: FuturesUnordered<_> = driven.map(|host| driver::drive(run, *host)).collect();
-    drivers.count().await;
+    let log_in_ahead = async {
+        if let Some(sessions) = run.sessions {
+            sessions.gateway.log_in_ahead().await;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        _ = drivers.count() => {}
+        () = log_in_ahead => {}
+    }
     let mut warnings = run.combined.take_warnings(|host| context.host_name(host));
     if let Some(sessions) = run.sessions {
         warnings.extend(sessions.finish().await);

@@ -27,7 +27,7 @@ pub enum Probe {
 }
 
 impl Probe {
-    pub(super) fn path(&self) -> Option<&RealPath> {
+    pub fn path(&self) -> Option<&RealPath> {
         match self {
             Self::Entry(path) | Self::Digest(path) | Self::Content(path) | Self::Names(path) => {
                 Some(path)

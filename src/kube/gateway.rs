@@ -52,6 +52,10 @@ impl Gateway for ControlPlane {
         .hint("list one under `[control_plane.hosts]`")
     }
 
+    fn is_needed_by(&self, module: &str) -> bool {
+        module == "kube_cluster"
+    }
+
     fn health_query(&self) -> Script {
         kubectl(["get", "--raw", "/healthz"])
     }

@@ -11,7 +11,7 @@ use openssh::Session;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
-use super::{Jumps, RemoteError, RunAs, Script, Shell, Supervisor};
+use super::{Greeting, Jumps, RemoteError, RunAs, Shell, Supervisor};
 
 /// What the command line says about every connection.
 #[derive(Debug, Clone)]
@@ -68,18 +68,17 @@ impl Connection {
         }
     }
 
-    /// `query` runs in the new shell as part of its greeting, and so costs no round trip.
     pub fn shell(
         &self,
         run_as: &RunAs,
-        query: &Script,
+        greeting: Greeting,
     ) -> impl Future<Output = Result<Shell, RemoteError>> + use<> {
         let session = match self {
             Self::Ssh { session, .. } => Some(Arc::clone(session)),
             Self::Local => None,
         };
-        let (run_as, query) = (run_as.clone(), query.clone());
-        async move { Shell::open(session, &run_as, &query).await }
+        let run_as = run_as.clone();
+        async move { Shell::open(session, &run_as, &greeting).await }
     }
 
     async fn start_master(

@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, ReadBuf};
 
 use super::RemoteError;
 use super::frame::FrameReader;
-use super::shell::parse_greeting;
+use super::greeting::parse_greeting;
 use super::trust::PublicKey;
 use crate::fuzz::{check, text_like, text_of};
 

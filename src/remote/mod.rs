@@ -6,6 +6,7 @@ mod elevate;
 mod frame;
 #[cfg(test)]
 mod fuzz;
+mod greeting;
 mod jump;
 mod output_budget;
 mod script;
@@ -16,10 +17,11 @@ pub mod trust;
 
 pub use connection::{Connection, Destination, SshOptions};
 pub use elevate::RunAs;
+pub use greeting::{Greeting, Identity};
 pub use jump::Jumps;
 pub use output_budget::OutputBudget;
 pub use script::Script;
-pub use shell::{Identity, Output, Reply, Shell};
+pub use shell::{Output, Reply, Shell};
 pub use supervisor::Supervisor;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

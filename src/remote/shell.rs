@@ -14,6 +14,7 @@ use tokio::try_join;
 use super::channel::{Channel, Process, Reader, Writer};
 use super::elevate::PROMPT;
 use super::frame::FrameReader;
+use super::greeting::{GREETING_LINES, Greeting, Identity, parse_greeting, request};
 use super::{OutputBudget, RemoteError, RunAs, Script, random_word};
 use crate::sh;
 
@@ -54,20 +55,6 @@ impl Reply {
     }
 }
 
-/// Whom a shell runs as.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Identity {
-    pub uid: u32,
-    pub user: String,
-    pub gid: u32,
-    pub group: String,
-    pub umask: u32,
-    pub home: String,
-    pub can_write_home: bool,
-    /// The user that logged in, before any `sudo`.
-    pub login: String,
-}
-
 /// How a last script's output reaches the channel.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Output {
@@ -92,7 +79,7 @@ impl Shell {
     pub(super) async fn open(
         session: Option<Arc<Session>>,
         run_as: &RunAs,
-        query: &Script,
+        greeting: &Greeting,
     ) -> Result<Self, RemoteError> {
         // The signal marker shows in the host's process list, so replies get another.
         let (signal_marker, marker) = (random_word(16), random_word(26));
@@ -109,7 +96,7 @@ impl Shell {
                 stderr: FrameReader::new(stderr, &marker),
                 _process: process,
             };
-            match shell.greet(&marker, query).await {
+            match shell.greet(&greeting.script(&marker)).await {
                 Ok(()) => Ok(shell),
                 Err(RemoteError::Lost) => {
                     Err(no_shell(run_as, &shell.stderr.remaining_text().await))
@@ -125,19 +112,8 @@ impl Shell {
         })
     }
 
-    async fn greet(&mut self, marker: &str, query: &Script) -> Result<(), RemoteError> {
-        self.write(&sh! {
-            "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin${PATH:+:$PATH}\n",
-            "LC_ALL=C; export PATH LC_ALL; unset LANGUAGE CDPATH\n",
-            "enlist_start() { printf '%s<' ", marker, "; printf '%s<' ", marker, " >&2; }\n",
-            "enlist_end() { printf '%s>%s\\n' ", marker, " $?; printf '%s>\\n' ", marker,
-            " >&2; }\n",
-            "enlist_run() { enlist_start; (eval \"$1\") </dev/null; enlist_end; }\n",
-            "enlist_start; id; umask; read -r _ _ _ _ enlist_group _ </proc/$$/stat; ",
-            "printf '%s\\n' \"$enlist_group\" \"${SUDO_USER:-${USER:-$(id -un 2>/dev/null)}}\" \"$HOME\"; ",
-            "[ -w \"$HOME\" ]; echo $?; eval ", query.as_str(), "; enlist_end\n",
-        })
-        .await?;
+    async fn greet(&mut self, greeting: &Script) -> Result<(), RemoteError> {
+        self.write(greeting).await?;
         let reply = self.receive().await?;
         (self.identity, self.process_group) = parse_greeting(&reply.text()).ok_or_else(|| {
             RemoteError::NoShell(format!("the host's `id` does not work: {}", reply.error_text()))
@@ -152,10 +128,14 @@ impl Shell {
         self.receive().await
     }
 
-    /// Runs the scripts in order, in one round trip.
-    pub async fn run_all(&mut self, scripts: &[&Script]) -> Result<Vec<Reply>, RemoteError> {
+    /// Runs the scripts in order, in one round trip. The first `sent` went with the greeting.
+    pub async fn run_all(
+        &mut self,
+        scripts: &[&Script],
+        sent: usize,
+    ) -> Result<Vec<Reply>, RemoteError> {
         let requests: String =
-            scripts.iter().map(|script| request(script).as_str().to_owned()).collect();
+            scripts.iter().skip(sent).map(|script| request(script).as_str().to_owned()).collect();
         let Self { stdin, stdout, stderr, .. } = self;
         // Reading goes on meanwhile, or a long reply and a long request would block each other.
         let write =
@@ -263,11 +243,6 @@ impl Shell {
     }
 }
 
-/// As one quoted word, a script that a broken connection cuts short does not run at all.
-fn request(script: &Script) -> Script {
-    sh!("enlist_run ", script.as_str(), "\n")
-}
-
 async fn answer_sudo(
     run_as: &RunAs,
     stdin: &mut Writer,
@@ -301,53 +276,4 @@ type Frame = (Vec<u8>, Vec<u8>);
 fn assemble((stdout, status): Frame, (stderr, _): Frame) -> Result<Reply, RemoteError> {
     let status = String::from_utf8_lossy(&status).parse().map_err(|_| RemoteError::Lost)?;
     Ok(Reply { status, stdout, stderr })
-}
-
-const GREETING_LINES: usize = 6;
-
-pub(super) fn parse_greeting(text: &str) -> Option<(Identity, String)> {
-    let [id, umask, process_group, login, home, home_test, ..] =
-        text.lines().collect::<Vec<_>>()[..]
-    else {
-        return None;
-    };
-    // The line looks like `uid=0(root) gid=0(root)`. A name may contain spaces, and an id may have no name.
-    let field = |key: &str| {
-        let rest = id.split_once(key)?.1;
-        let (number, rest) =
-            rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
-        let name = rest.strip_prefix('(').and_then(|rest| rest.split_once(')'));
-        Some((number.parse().ok()?, name.map_or(number, |(name, _)| name).to_owned()))
-    };
-    let ((uid, user), (gid, group)) = (field("uid=")?, field("gid=")?);
-    let umask = u32::from_str_radix(umask, 8).ok()?;
-    // Signalling group 1 would reach every process on the host.
-    let process_group = process_group.parse::<u32>().ok().filter(|group| *group > 1)?.to_string();
-    Some((
-        Identity {
-            uid,
-            user,
-            gid,
-            group,
-            umask,
-            home: home.into(),
-            can_write_home: home_test == "0",
-            login: login.into(),
-        },
-        process_group,
-    ))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_directory_account_and_a_nameless_group_are_understood() {
-        let text = "uid=1601(corp\\ann lee) gid=513 groups=513\n0027\n812\nops\n/home/ann\n0\n";
-        let (identity, group) = parse_greeting(text).unwrap();
-        assert_eq!((identity.uid, identity.user.as_str()), (1601, "corp\\ann lee"));
-        assert_eq!((identity.gid, identity.group.as_str()), (513, "513"));
-        assert_eq!((identity.umask, group.as_str()), (0o027, "812"));
-    }
 }

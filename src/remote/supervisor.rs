@@ -51,10 +51,3 @@ impl Supervisor {
         self.sockets.path().join(self.next_socket.fetch_add(1, Ordering::Relaxed).to_string())
     }
 }
-
-impl Drop for Supervisor {
-    fn drop(&mut self) {
-        // `wait` closes the pipe first, which tells the watcher to end.
-        let _ = self.watcher.wait();
-    }
-}

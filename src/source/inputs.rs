@@ -10,7 +10,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{FileType, Mode, OFlags};
@@ -25,8 +25,8 @@ thread_local! {
     /// The paths that have been asked for since `watch` began.
     static WATCHED: RefCell<Vec<PathBuf>> = const { RefCell::new(Vec::new()) };
     /// Whether a task has run on this machine, so that any file may have changed.
-static ANY_WRITTEN: Cell<bool> = const { Cell::new(false) };
-/// The files that the run itself has written, and the folders above them.
+    static ANY_WRITTEN: Cell<bool> = const { Cell::new(false) };
+    /// The files that the run itself has written, and the folders above them.
     static WRITTEN: RefCell<BTreeSet<PathBuf>> = const { RefCell::new(BTreeSet::new()) };
 }
 
@@ -144,8 +144,11 @@ pub fn snapshot() -> Snapshot {
 }
 
 pub fn absolute(path: &Path) -> io::Result<PathBuf> {
+    // Each task asks for several paths on each host, and the process never changes its folder.
+    static CURRENT: LazyLock<PathBuf> =
+        LazyLock::new(|| std::env::current_dir().unwrap_or_default());
     let path = with_view(|view| view.folder.join(path)).unwrap_or_else(|| path.to_owned());
-    std::path::absolute(path)
+    std::path::absolute(if path.as_os_str().is_empty() { path } else { CURRENT.join(path) })
 }
 
 /// Returns an absolute path without `.` or `..`. As in Ansible, links are not followed.

@@ -17,6 +17,9 @@ pub trait Gateway {
     /// Returns the error for a task that needs a gateway when there is no candidate.
     fn no_candidate(&self) -> InputError;
 
+    /// Whether every task of this module queries the gateway.
+    fn is_needed_by(&self, module: &str) -> bool;
+
     /// Returns a script that changes nothing, and succeeds if the service is healthy.
     fn health_query(&self) -> Script;
 

@@ -1,10 +1,12 @@
 //! Runs scripts on one machine as one user, through its shells.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use tokio::io::AsyncRead;
-use tokio::sync::SemaphorePermit;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout, timeout_at};
 
 use super::deadline::Deadline;
@@ -13,7 +15,7 @@ use super::orphans;
 use crate::engine::job::target::Target;
 use crate::engine::outcome::stop::Stop;
 use crate::host::State;
-use crate::remote::{Output, OutputBudget, RemoteError, Reply, RunAs, Script, Shell};
+use crate::remote::{Greeting, Output, OutputBudget, RemoteError, Reply, RunAs, Script, Shell};
 use crate::sh;
 
 /// One user's way into one machine.
@@ -27,12 +29,12 @@ pub struct Access {
 }
 
 /// A shell that is in use. Dropping it closes its channel.
-pub struct BusyShell<'a> {
+pub struct BusyShell {
     pub shell: Shell,
-    _slot: SemaphorePermit<'a>,
+    _slot: OwnedSemaphorePermit,
 }
 
-impl BusyShell<'_> {
+impl BusyShell {
     pub fn into_inner(self) -> Shell {
         self.shell
     }
@@ -53,7 +55,15 @@ impl Access {
     }
 
     /// Takes an idle shell of this user, or opens one.
-    pub async fn shell(&self) -> Result<BusyShell<'_>, RemoteError> {
+    pub async fn shell(&self) -> Result<BusyShell, RemoteError> {
+        Ok(self.shell_for(&[]).await?.0)
+    }
+
+    /// A new shell gets the first of these reads with its greeting. Also returns how many.
+    pub(super) async fn shell_for(
+        &self,
+        reads: &[&Script],
+    ) -> Result<(BusyShell, usize), RemoteError> {
         const MAX_REFUSALS: u32 = 7;
         let machine = &*self.machine;
         let connection = Rc::clone(&machine.connection.borrow());
@@ -61,19 +71,21 @@ impl Access {
             connection.get().ok_or(RemoteError::Lost)?.as_ref().map_err(Clone::clone)?;
         let mut refusals = 0;
         loop {
-            let slot = machine.busy.acquire().await.map_err(|_| RemoteError::Lost)?;
+            let slot =
+                Arc::clone(&machine.busy).acquire_owned().await.map_err(|_| RemoteError::Lost)?;
             if let Some(shell) = machine.idle.take(&self.user) {
-                return Ok(BusyShell { shell, _slot: slot });
+                return Ok((BusyShell { shell, _slot: slot }, 0));
             }
             if let Some(shell) = machine.idle.take_spare(&self.user).await {
                 machine.shells_opened.update(|count| count + 1);
-                return Ok(BusyShell { shell, _slot: slot });
+                return Ok((BusyShell { shell, _slot: slot }, 0));
             }
             if let Some(error) = machine.refused.borrow().get(&self.user) {
                 return Err(error.clone());
             }
-            let start = Instant::now();
-            match connection.shell(&self.run_as, &self.greeting_query()).await {
+            let (start, mut greeting) = (Instant::now(), self.greeting());
+            let sent = greeting.add_reads(reads);
+            match connection.shell(&self.run_as, greeting).await {
                 Ok(shell) => {
                     let (uid, took) = (shell.identity.uid, start.elapsed());
                     tracing::debug!(
@@ -86,7 +98,7 @@ impl Access {
                     if shell.query_output.len() > 1 {
                         machine.users_with_orphans.borrow_mut().insert(shell.identity.user.clone());
                     }
-                    return Ok(BusyShell { shell, _slot: slot });
+                    return Ok((BusyShell { shell, _slot: slot }, sent));
                 }
                 // Make room, or wait for a busy shell to come back. A closed one takes a moment to go.
                 Err(RemoteError::NoSession) if refusals < MAX_REFUSALS => {
@@ -107,20 +119,20 @@ impl Access {
         }
     }
 
-    /// Prints the boot id, and in a user's first shell a line for each orphaned action.
-    fn greeting_query(&self) -> Script {
+    /// Its query prints the boot id, and in a user's first shell a line for each orphaned action.
+    fn greeting(&self) -> Greeting {
         let is_first = !self.machine.states.borrow().contains_key(&self.user);
-        sh! {
+        Greeting::new(sh! {
             "read -r enlist_boot </proc/sys/kernel/random/boot_id; echo \"$enlist_boot\"\n",
             is_first.then(orphans::list_for_any_user).unwrap_or_default(),
-        }
+        })
     }
 
     /// Starts to open the shell that takes over from the lock's. None is opened ahead of a command,
     /// which may change what a new shell starts with.
     pub fn open_spare(&self) {
         if let Some(Ok(connection)) = self.machine.connection.borrow().get() {
-            let open = || connection.shell(&self.run_as, &Script::default());
+            let open = || connection.shell(&self.run_as, self.greeting());
             self.machine.idle.open_spare(&self.user, open);
         }
     }
@@ -130,16 +142,36 @@ impl Access {
         self.machine.idle.put(&self.user, shell);
     }
 
-    /// Sends all the scripts at once, so that they cost one round trip.
-    pub async fn run_all(
+    /// Sends scripts that are safe to repeat, all at once, so that they cost one round trip.
+    pub async fn read_all(
         &self,
         scripts: &[&Script],
         deadline: Deadline,
     ) -> Result<Vec<Reply>, Stop> {
-        let mut busy = self.shell().await?;
+        self.exchange(self.shell_for(scripts).await?, scripts, deadline).await
+    }
+
+    /// Shares out slow scripts that are safe to repeat among a few shells, which run side by side.
+    pub async fn read_side_by_side(
+        &self,
+        scripts: &[&Script],
+        deadline: Deadline,
+    ) -> Result<Vec<Reply>, Stop> {
+        const SHELLS: usize = 3;
+        let shares = scripts.chunks(scripts.len().div_ceil(SHELLS).max(1));
+        let replies = join_all(shares.map(|share| self.read_all(share, deadline))).await;
+        Ok(replies.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+    }
+
+    async fn exchange(
+        &self,
+        (mut busy, sent): (BusyShell, usize),
+        scripts: &[&Script],
+        deadline: Deadline,
+    ) -> Result<Vec<Reply>, Stop> {
         let (kill, start) = (busy.shell.kill_script(), Instant::now());
         let exchange = async move {
-            let replies = busy.shell.run_all(scripts).await?;
+            let replies = busy.shell.run_all(scripts, sent).await?;
             self.give_back(busy.into_inner());
             Ok(replies)
         };
@@ -155,7 +187,8 @@ impl Access {
         deadline: Deadline,
     ) -> Result<Reply, Stop> {
         let Some(input) = input else {
-            return Ok(self.run_all(&[script], deadline).await?.pop().ok_or(RemoteError::Lost)?);
+            let mut replies = self.exchange((self.shell().await?, 0), &[script], deadline).await?;
+            return Ok(replies.pop().ok_or(RemoteError::Lost)?);
         };
         self.run_last(self.shell().await?, script, input, Output::Direct, deadline).await
     }
@@ -176,7 +209,7 @@ impl Access {
     /// A script with input is the last one that its shell runs.
     async fn run_last(
         &self,
-        BusyShell { shell, _slot: slot }: BusyShell<'_>,
+        BusyShell { shell, _slot: slot }: BusyShell,
         script: &Script,
         input: Stream,
         output: Output,

@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
-use super::access::Access;
+use super::access::{Access, BusyShell};
 use super::machine::Machine;
 use crate::engine::approval::volatile_facts::VolatileFacts;
 use crate::engine::job::target::Target;
 use crate::host::{Footprint, State};
-use crate::remote::{Connection, Destination, OutputBudget, RemoteError, SshOptions, Supervisor};
+use crate::remote::{
+    Connection, Destination, OutputBudget, RemoteError, Script, SshOptions, Supervisor,
+};
 
 /// The fleet outlives a run, so that the apply after a plan does not log in again.
 pub struct Fleet {
@@ -67,25 +69,36 @@ impl Fleet {
 
     /// Connects if need be, and makes sure that a shell can be had as the target's user.
     pub(crate) async fn access(&self, target: &Target) -> Result<Access, RemoteError> {
-        let machine = self.machine(&target.destination);
-        self.connect(&machine, target).await;
-        let mut access = Access::new(machine, target);
-        if !access.machine.states.borrow().contains_key(&access.user) {
-            let shell = access.shell().await?.into_inner();
-            if access.user.is_empty() {
-                access.user.clone_from(&shell.identity.login);
-            }
-            let mut state = State::new(shell.identity.clone());
-            if let Some(step) = access.machine.last_planned.get() {
-                state.plan_unseen(Footprint::Anything, step);
-            }
-            access.machine.states.borrow_mut().entry(access.user.clone()).or_insert(state);
-            access.give_back(shell);
-        }
+        let (access, first) = self.access_with_reads(target, &[]).await?;
+        first.into_iter().for_each(|(busy, _)| access.give_back(busy.into_inner()));
         Ok(access)
     }
 
-    async fn connect(&self, machine: &Machine, target: &Target) {
+    /// If this opens the user's first shell, it returns that too, as [`Access::shell_for`] does.
+    pub(super) async fn access_with_reads(
+        &self,
+        target: &Target,
+        reads: &[&Script],
+    ) -> Result<(Access, Option<(BusyShell, usize)>), RemoteError> {
+        let machine = self.machine(&target.destination);
+        self.connect(&machine, target).await;
+        let mut access = Access::new(machine, target);
+        if access.machine.states.borrow().contains_key(&access.user) {
+            return Ok((access, None));
+        }
+        let (busy, sent) = access.shell_for(reads).await?;
+        if access.user.is_empty() {
+            access.user.clone_from(&busy.shell.identity.login);
+        }
+        let mut state = State::new(busy.shell.identity.clone());
+        if let Some(step) = access.machine.last_planned.get() {
+            state.plan_unseen(Footprint::Anything, step);
+        }
+        access.machine.states.borrow_mut().entry(access.user.clone()).or_insert(state);
+        Ok((access, Some((busy, sent))))
+    }
+
+    pub(super) async fn connect(&self, machine: &Machine, target: &Target) {
         let connection = Rc::clone(&machine.connection.borrow());
         connection.get_or_init(|| self.log_in(target)).await;
     }

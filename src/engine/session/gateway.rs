@@ -18,6 +18,7 @@ use crate::host::CleanUp;
 use crate::inventory::HostId;
 use crate::remote::{Reply, Script};
 use crate::source::InputError;
+use crate::step::StepId;
 
 /// This is longer than ssh takes to notice a dead peer.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
@@ -58,6 +59,26 @@ impl<'a> GatewayHosts<'a> {
     /// Returns the name of the host that is in use, for a log.
     pub fn current_name(&self) -> &'a str {
         self.current().map_or("", |(host, _)| self.context.host_name(host))
+    }
+
+    /// Logs in while the tasks' own hosts do, if a task is sure to need the gateway. If the login
+    /// fails, that task reports it.
+    pub async fn log_in_ahead(&self) {
+        let job = self.context.job;
+        let needs_it = |step: StepId| {
+            let Some(task) = job.playbook.step(step).task() else { return false };
+            self.gateway.is_needed_by(task.module.name())
+                && task.settings.when.iter().all(|(_, conditions)| conditions.is_empty())
+                && task.settings.branch_conditions.is_empty()
+                && job.runs(step)
+                && !job.selection.hosts(job.playbook.step(step).play).is_empty()
+        };
+        if (0..job.playbook.steps.len()).map(StepId).any(needs_it)
+            && let Ok((host, _)) = self.current()
+            && let Ok(target) = self.target(host)
+        {
+            self.fleet.connect(&self.fleet.machine(&target.destination), &target).await;
+        }
     }
 
     /// Runs scripts that are safe to repeat, on the first host that answers them.
@@ -196,7 +217,7 @@ impl<'a> GatewayHosts<'a> {
         let target = self.target(host)?;
         let answer = async {
             let access = self.fleet.access(&target).await?;
-            let replies = access.run_all(scripts, Deadline::after(QUERY_TIMEOUT)).await?;
+            let replies = access.read_side_by_side(scripts, Deadline::after(QUERY_TIMEOUT)).await?;
             Ok((access, replies))
         };
         let named = |why| format!("the {} {} fails: {why}", self.gateway.terms().host, target.name);

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 
@@ -22,7 +23,7 @@ pub struct Machine {
     pub(super) connection: RefCell<Rc<OnceCell<Result<Connection, RemoteError>>>>,
     pub(super) login_user: RefCell<Option<String>>,
     pub(super) idle: IdleShells,
-    pub(super) busy: Semaphore,
+    pub(super) busy: Arc<Semaphore>,
     pub(super) shells_opened: Cell<u64>,
     /// Why no shell could be had as each user, so that a wrong password is tried only once.
     pub(super) refused: RefCell<HashMap<String, RemoteError>>,
@@ -33,6 +34,8 @@ pub struct Machine {
     pub states: RefCell<HashMap<String, State>>,
     /// For how many upcoming items the next batch of probes is, if that has been narrowed.
     pub look_ahead: Cell<Option<usize>>,
+    /// Whether an action has run since the last batch of probes.
+    pub has_just_acted: Cell<bool>,
     /// The lock that each user has taken.
     pub(super) locks: Mutex<HashMap<String, Lock>>,
     /// The last planned step that changes something here, for users who have no state yet.
@@ -50,12 +53,13 @@ impl Machine {
             connection: RefCell::default(),
             login_user: RefCell::default(),
             idle: IdleShells::default(),
-            busy: Semaphore::new(MAX_BUSY_SHELLS),
+            busy: Arc::new(Semaphore::new(MAX_BUSY_SHELLS)),
             shells_opened: Cell::new(0),
             refused: RefCell::default(),
             exclusive: Mutex::default(),
             states: RefCell::default(),
             look_ahead: Cell::default(),
+            has_just_acted: Cell::default(),
             locks: Mutex::default(),
             last_planned: Cell::new(None),
             boot_id: RefCell::default(),

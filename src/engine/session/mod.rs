@@ -23,7 +23,7 @@ pub(super) mod wait;
 
 use std::time::Duration;
 
-use self::access::Access;
+use self::access::{Access, BusyShell};
 use self::credentials::Credentials;
 use self::deadline::Deadline;
 use self::fleet::Fleet;
@@ -38,6 +38,7 @@ use crate::engine::job::target::Target;
 use crate::engine::outcome::stop::Stop;
 use crate::host::journal::pending::{self, Pending};
 use crate::inventory::HostId;
+use crate::remote::Script;
 use crate::sh;
 
 const JOURNAL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -78,6 +79,27 @@ impl<'a> Sessions<'a> {
             self.locks.take(Permit, &access, target.host).await?;
         }
         Ok(access)
+    }
+
+    /// Connects for a task, and returns a shell that has been sent these reads and has not answered yet.
+    pub async fn start_reading(
+        &self,
+        target: &Target,
+        reads: &[&Script],
+    ) -> Result<(Access, BusyShell), Stop> {
+        let (access, first) = match self.context.job.review.approval() {
+            Some(_) => (self.access(target).await?, None),
+            None => self.fleet.access_with_reads(target, reads).await?,
+        };
+        self.logins.switch_to(target.host, &access.machine, self.mode.permit().is_some());
+        let (mut busy, sent) = match first {
+            Some(first) => first,
+            None => access.shell_for(reads).await?,
+        };
+        for script in reads.iter().skip(sent) {
+            busy.shell.send(script).await?;
+        }
+        Ok((access, busy))
     }
 
     /// Adds the cause to a lost connection, and passes any other stop on.

@@ -70,6 +70,7 @@ pub async fn act(
         if !session.access.with_state(|state| state.prediction_lasts(action)) {
             session.access.machine.look_ahead.set(Some(look_ahead::NEAREST));
         }
+        session.access.machine.has_just_acted.set(true);
         if action.may_change_logins() {
             session.access.machine.close_idle_shells();
         }

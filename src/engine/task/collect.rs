@@ -31,15 +31,16 @@ pub async fn collect(
     mut left: &[&Collector],
 ) -> Result<Collected, Stop> {
     let FactRequest { step, target, gather, timeout: allowed, .. } = request;
-    let (access, mut collected) = (sessions.access(target).await?, Collected::default());
-    // Facts that a plan gathers after its own changes are those from before them.
-    let expected_after = access.machine.last_planned.get();
+    let mut collected = Collected::default();
     let folder = gather.fact_path.as_deref().map(local::reading).unwrap_or_default();
+    if left.is_empty() {
+        sessions.access(target).await?;
+    }
     'shells: while !left.is_empty() {
-        let mut busy = access.shell().await?;
-        for collector in left {
-            busy.shell.send(&sh!(folder, (collector.script)())).await?;
-        }
+        let scripts = Vec::from_iter(left.iter().map(|it| sh!(folder, (it.script)())));
+        let (access, mut busy) = sessions.start_reading(target, &Vec::from_iter(&scripts)).await?;
+        // Facts that a plan gathers after its own changes are those from before them.
+        let expected_after = access.machine.last_planned.get();
         while let [collector, rest @ ..] = left {
             left = rest;
             let (name, start) = (collector.name, Instant::now());

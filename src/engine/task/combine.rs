@@ -76,6 +76,7 @@ pub async fn send_with_later_items(
     let Some((parts, commands)) = gather(task, session, decision) else { return Ok(None) };
 
     task.context.recorder.note_action();
+    session.access.machine.has_just_acted.set(true);
     for part in &parts {
         let own = part.task.as_deref().unwrap_or(task);
         part.decision

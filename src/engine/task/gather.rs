@@ -82,7 +82,6 @@ pub async fn gather(
         timeout: gather.timeout.unwrap_or(task.job.settings.gather_timeout),
         in_progress: Default::default(),
     });
-    sessions.access(&ready.target).await?;
     trace::log(task, &ready.target.name, "gather facts");
     let mut collected = collect(task.job, sessions, task.host, &request, &now).await?;
     collected.facts.retain(|(name, _)| gather.keeps(name));

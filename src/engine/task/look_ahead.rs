@@ -55,7 +55,12 @@ impl<'a, 'run> LookAhead<'a, 'run> {
                     break;
                 }
             }
-            view.into_wanted()
+            let mut wanted = view.into_wanted();
+            // One action is mostly followed by another, which only what was seen at paths may outlast.
+            if session.access.machine.has_just_acted.get() {
+                wanted.retain(|probe| probe.path().is_some());
+            }
+            wanted
         })
     }
 

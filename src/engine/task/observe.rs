@@ -57,7 +57,8 @@ pub async fn decide(
             }
             wanted.extend(more);
         }
-        run_probes(session, wanted).await?;
+        session.access.machine.has_just_acted.set(false);
+        Box::pin(run_probes(session, wanted)).await?;
     }
     Ok((Err(Halt::Unobserved), None))
 }
@@ -72,8 +73,10 @@ fn host_name<'a>(task: &'a TaskRun<'_>, session: &'a TaskSession<'_>, site: Site
     }
 }
 
-async fn run_probes(session: &TaskSession<'_>, probes: BTreeSet<Probe>) -> Result<(), Stop> {
-    let TaskSession { sessions, access, deadline, .. } = session;
+async fn run_probes(session: &TaskSession<'_>, mut probes: BTreeSet<Probe>) -> Result<(), Stop> {
+    let TaskSession { access, deadline, .. } = session;
+    // The gateway's scripts run side by side, and a slow one must not delay the clock's answer.
+    let clock = probes.take(&Probe::Clock(Site::Gateway));
     let (with_input, mut rest): (Vec<Request>, Vec<Request>) =
         requests(probes).into_iter().partition(|request| request.noise_bytes > 0);
     for Request { script, parse, noise_bytes, .. } in with_input {
@@ -85,21 +88,26 @@ async fn run_probes(session: &TaskSession<'_>, probes: BTreeSet<Probe>) -> Resul
             observations.into_iter().for_each(|(probe, seen)| state.observe(probe, seen))
         });
     }
-    for site in [Site::Host, Site::Gateway, Site::Reference] {
-        let requests: Vec<Request> = rest.extract_if(.., |request| request.site == site).collect();
-        if requests.is_empty() {
-            continue;
-        }
-        let scripts: Vec<_> = requests.iter().map(|request| &request.script).collect();
-        let replies = match site {
-            Site::Gateway => sessions.gateway.query(&scripts).await?,
-            Site::Reference => sessions.reference.query(&sessions.gateway, &scripts).await,
-            _ => access.run_all(&scripts, deadline.or_sooner(PROBE_TIMEOUT)).await?,
-        };
-        let observations =
-            requests.into_iter().zip(replies).flat_map(|(request, reply)| (request.parse)(reply));
-        access
-            .with_state(|state| observations.for_each(|(probe, seen)| state.observe(probe, seen)));
+    let mut of = |site| run_at(session, site, rest.extract_if(.., |it| it.site == site).collect());
+    let (host, gateway, reference) = (of(Site::Host), of(Site::Gateway), of(Site::Reference));
+    let (host, gateway, reference) = tokio::join!(host, gateway, reference);
+    host.and(gateway).and(reference)?;
+    run_at(session, Site::Gateway, requests(clock.into_iter().collect())).await
+}
+
+async fn run_at(session: &TaskSession<'_>, site: Site, requests: Vec<Request>) -> Result<(), Stop> {
+    let TaskSession { sessions, access, deadline, .. } = session;
+    if requests.is_empty() {
+        return Ok(());
     }
+    let scripts: Vec<_> = requests.iter().map(|request| &request.script).collect();
+    let replies = match site {
+        Site::Gateway => sessions.gateway.query(&scripts).await?,
+        Site::Reference => sessions.reference.query(&sessions.gateway, &scripts).await,
+        _ => access.read_all(&scripts, deadline.or_sooner(PROBE_TIMEOUT)).await?,
+    };
+    let observations =
+        requests.into_iter().zip(replies).flat_map(|(request, reply)| (request.parse)(reply));
+    access.with_state(|state| observations.for_each(|(probe, seen)| state.observe(probe, seen)));
     Ok(())
 }

@@ -7,6 +7,7 @@
 use super::heartbeat::{Heartbeat, KubeletReply, Liveness, LivenessCheck, ask_kubelet};
 use super::processes::{Lifetime, Processes};
 use crate::host::{Halt, View};
+use crate::kube::api::lease::Lease;
 use crate::kube::api::node::Node;
 use crate::kube::distribution::Distribution;
 
@@ -21,6 +22,14 @@ const TIME_TO_REPORT_SILENCE: i64 = 45;
 pub struct Readiness(LivenessCheck);
 
 impl Readiness {
+    /// Asks for what [`Self::on_host`] needs of a Ready node, so that it shares a batch with the
+    /// Node. A task that has had to wait does not, since its node may still not be Ready.
+    pub fn ask_ahead(host: &View<'_>, name: &str) {
+        if host.round.waited.is_zero() && !host.round.planning {
+            let _ = (Processes::read(host), Lease::of_node(host, name));
+        }
+    }
+
     pub fn on_host(
         &self,
         host: &View<'_>,

@@ -80,6 +80,9 @@ fn build(args: &Args<'_>) -> Built {
 
 impl Resource for KubeNode {
     fn decide(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        if self.must_be_ready && !self.is_cluster_only {
+            Readiness::ask_ahead(host, &self.name);
+        }
         let node = match Node::find(host, &self.name) {
             Ok(Some(node)) => node,
             Ok(None)

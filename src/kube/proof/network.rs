@@ -38,6 +38,10 @@ impl<'a> Network<'a> {
     pub fn find(host: &'a View<'a>, pod: &'a Pod, checks: Checks<'a>) -> Result<Self, Halt> {
         let namespace = Namespace::find(host, Site::Host, &[pod]);
         let neighbours = Neighbours::read(host, checks.node);
+        if !checks.skipped.contains(&Check::Dns) {
+            // Asking for the Services here puts them in the same batch.
+            let _ = dns::why_absent(host);
+        }
         Ok(Self { host, pod, checks, neighbours: neighbours?, namespace: namespace? })
     }
 
@@ -184,9 +188,9 @@ impl<'a> Network<'a> {
         let api = Service::of_the_api(self.host)?.and_then(|it| it.address());
         let Some(api) = api else { return Ok(true) };
         let mut has_asked_a_node = false;
-        for (site, _) in MACHINES {
-            let (connection, node) =
-                (Origin::host(site).connect(self.host, api), self.node_of(site));
+        // A connection that fails may take seconds, so both machines try at once.
+        let ask = |(site, _)| (Origin::host(site).connect(self.host, api), self.node_of(site));
+        for (connection, node) in MACHINES.map(ask) {
             if connection? == Connection::Opened {
                 return Ok(true);
             }

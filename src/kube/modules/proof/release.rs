@@ -147,6 +147,10 @@ impl Resource for Release {
 
 impl Release {
     fn examine(&self, host: &View<'_>) -> Result<Decision, Halt> {
+        if host.round.prepared {
+            // Asking for it here puts it in the same batch as the Node.
+            let _ = Pod::find(host, &self.namespace, &manifest::pod_name(&self.name));
+        }
         let node = find_node(host, &self.name)?;
         if !(node.is_unproven() || self.proves_again && self.proves) {
             return Ok(Decision::unchanged(
