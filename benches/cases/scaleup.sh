@@ -47,16 +47,3 @@ time_among_1000() { : >logins && PATH=$work/bin:$PATH scaleup -i 1000.toml -i ne
 take_turns 3 among_10 among_1000
 table among_10 among_1000
 echo "connections: $(sort logins | xargs)"
-
-heading "A second scale-up that changes nothing, with the control plane 100 ms away"
-
-time_near() { scaleup -i new.toml -vvv; }
-take_turns 5 near
-lab delay cp1 100
-time_login() { ssh_to -n cp1 true; }
-time_far() { scaleup -i new.toml -vvv; }
-take_turns 5 login far
-expect far 'already in the cluster'
-table near login far
-echo "far: near, the login and $(calculate "($(median far.ms) - $(median near.ms) - $(median login.ms)) / 100") round trips"
-echo "batches of requests: $(grep -c ' cp1 < status' far.out)"
