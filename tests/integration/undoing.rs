@@ -56,6 +56,26 @@ fn a_file_goes_back_only_as_far_as_no_edit_is_lost() {
 }
 
 #[test]
+fn a_file_that_was_changed_through_two_paths_goes_all_the_way_back() {
+    let lab = Lab::light(&["n1"]);
+    lab.on(
+        "n1",
+        "mkdir /srv/t /srv/bound; mount --bind /srv/t /srv/bound; cd /srv/t
+         echo old | tee edited >linked; ln linked alias; chmod 640 linked",
+    );
+    let tasks = r#"  - file: { path: /srv/t/linked, mode: "0666" }
+  - { name: second, file: { path: /srv/t/alias, mode: "0640" } }
+  - file: { path: /srv/t/linked, mode: "0600" }
+  - lineinfile: { path: /srv/t/edited, line: one }
+  - lineinfile: { path: /srv/bound/edited, line: two }"#;
+    assert_eq!(lab.plan(&play(tasks)).succeeds().task("second", "n1")["status"], "changed");
+    scale_up(&lab, tasks);
+    lab.enlist("clear n1 --yes").succeeds().never_says("was edited");
+    assert_eq!(contents(&lab, "/srv/t"), "alias=old edited=old linked=old");
+    assert_eq!(lab.on("n1", "stat -c %a:%h /srv/t/alias"), "640:2");
+}
+
+#[test]
 fn other_playbooks_changes_stay_until_all_is_given() {
     let lab = Lab::light(&["n1"]);
     let net = "/proc/sys/net/ipv4";

@@ -285,7 +285,7 @@ impl Effect for FileAction {
     }
 
     fn footprint(&self) -> Footprint {
-        // Predictions are stored by path, so they miss changes through another hard link. The
+        // Predictions are stored by path, so they can miss changes through another hard link. The
         // content of a download is not predicted at all.
         if self.changes_other_names()
             || matches!(self.op, FileOp::HardLink { .. } | FileOp::Download { .. })
@@ -339,6 +339,7 @@ impl Effect for FileAction {
             }
             (FileOp::SetAttributes(attributes), Some(before)) => {
                 let after = Entry { attributes: attributes.clone(), ..before.clone() };
+                files.share_attributes(&after);
                 files.set(path, after, files.source(path));
             }
             (FileOp::Remove, _) => files.remove(path),

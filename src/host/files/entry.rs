@@ -15,7 +15,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn has_other_names(&self) -> bool {
+    /// Whether it is a file with several hard links.
+    pub fn has_other_names(&self) -> bool {
         self.kind == Kind::File && self.measured.is_some_and(|it| it.links > 1)
     }
 }

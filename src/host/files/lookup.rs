@@ -254,13 +254,15 @@ impl View<'_> {
             self.doubt(files.changed_inodes.through_another_path(path, entry));
         }
         if let Some(predicted) = files.get(path) {
-            return Ok(predicted.entry.clone());
+            return Ok(predicted.entry.as_ref().map(|it| files.with_shared_attributes(it)));
         }
         if !matches!(files.source(&path.parent()), ContentSource::Host(_)) {
             return Ok(None);
         }
         match self.observation(Probe::Entry(path.clone()))? {
-            Observation::Entry(entry) => Ok(entry.clone()),
+            Observation::Entry(entry) => {
+                Ok(entry.as_ref().map(|it| files.with_shared_attributes(it)))
+            }
             _ => Err(Halt::Unobserved),
         }
     }

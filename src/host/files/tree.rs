@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::aliases::ChangedInodes;
-use super::{Content, Entry, Found, Kind, RealPath};
+use super::{Attributes, Content, Entry, Found, Kind, RealPath};
 use crate::step::StepId;
 
 #[derive(Debug, Clone, Default)]
@@ -14,6 +14,8 @@ pub struct FileTree {
     /// The last planned step that may remove one of a file's hard links.
     pub(super) last_unlinking: Option<StepId>,
     pub(super) changed_inodes: ChangedInodes,
+    /// What was last set on each file that has several hard links, by its device and inode.
+    shared_attributes: HashMap<(u64, u64), Attributes>,
 }
 
 #[derive(Debug, Clone)]
@@ -65,6 +67,19 @@ impl FileTree {
 
     pub(super) fn set(&mut self, path: &RealPath, entry: Entry, source: ContentSource) {
         self.known.insert(path.clone(), Predicted { entry: Some(entry), source });
+    }
+
+    /// Makes the other hard links of this file have its attributes.
+    pub(super) fn share_attributes(&mut self, entry: &Entry) {
+        if let Some(it) = entry.measured.filter(|_| entry.has_other_names()) {
+            self.shared_attributes.insert((it.device, it.inode), entry.attributes.clone());
+        }
+    }
+
+    pub(super) fn with_shared_attributes(&self, entry: &Entry) -> Entry {
+        let shared =
+            entry.measured.and_then(|it| self.shared_attributes.get(&(it.device, it.inode)));
+        Entry { attributes: shared.unwrap_or(&entry.attributes).clone(), ..entry.clone() }
     }
 
     /// Moves a file, and creates the directories that its new place lacks.

@@ -22,6 +22,8 @@ pub struct Changes {
     /// When the host began to become a node, in seconds since the epoch.
     pub since: Option<i64>,
     pub files: BTreeMap<RealPath, Vec<FileChange>>,
+    /// The path of each change in `files`.
+    pub file_order: Vec<RealPath>,
     pub new_directories: BTreeSet<RealPath>,
     pub packages: Packages,
     pub units: BTreeMap<UnitName, UnitHistory>,
@@ -60,6 +62,7 @@ impl Changes {
         match item {
             Item::File(path, change) => {
                 self.files.entry(path.clone()).or_default().push((**change).clone());
+                self.file_order.push(path.clone());
             }
             Item::Directory(path) => self.new_directories.extend([path.clone()]),
             Item::Package(change) => self.packages.note(change),

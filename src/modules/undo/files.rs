@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::iter::repeat;
 
 use super::history::{is_same, matches_record, rewind};
-use super::{is_kept, listed};
+use super::{aliases, is_kept, listed};
 use crate::host::authorities::{RebuildTrust, TrustStore};
 use crate::host::files::{FileOp, Follow, Found, Kind, RealPath, RemotePath, WriteOptions};
 use crate::host::journal::{self, Changes, FileChange, FileState, KnownContent, copies};
@@ -23,22 +23,25 @@ pub fn restore(
         let first = changes.files.get(path).and_then(|history| history.first()?.before.as_ref());
         first.is_some_and(|was| was.kind == Kind::Directory)
     };
-    let parts = changes.files.iter().map(|(path, history)| {
+    let found = Halt::all(changes.files.keys().map(|path| {
         let found = host.find(&path.into(), Follow::No)?;
         // If the path now goes through a link, it leads to someone else's file.
         let is_elsewhere = found.path != *path || !found.missing_parents.iter().all(was_directory);
         // A directory that enlist created is removed in a later step.
         let is_directory = found.kind() == Some(&Kind::Directory) || was_directory(path);
-        if is_elsewhere || is_directory && changes.new_directories.contains(path) {
-            return Ok(Decision::default());
-        }
+        let is_passed = is_elsewhere || is_directory && changes.new_directories.contains(path);
+        Ok((!is_passed).then_some(found))
+    }));
+    let (written, found) = (written_by_pods(host, (changes, others), keep, also), found?);
+    let restored = found.iter().flatten().filter(|it| !is_kept(it.path.as_str(), keep));
+    let histories = aliases::histories(changes, restored);
+    let mut parts = Halt::all(found.iter().map(|found| {
+        let Some(found @ Found { path, .. }) = found else { return Ok(Decision::default()) };
         if is_kept(path.as_str(), keep) {
             return Ok(Decision::default().warn(format!("{path} is kept, as a path to keep")));
         }
-        restore_one(host, &found, history)
-    });
-    let (parts, written) = (Halt::all(parts), written_by_pods(host, (changes, others), keep, also));
-    let mut parts = parts?;
+        histories.get(path).map_or(Ok(Decision::default()), |it| restore_one(host, found, it))
+    }))?;
     keep_last_copies(changes, &mut parts);
     keep_keys(host, changes, &mut parts)?;
     let mut all = parts.into_iter().chain([written?]).fold(Decision::default(), Decision::and);

@@ -2,6 +2,7 @@
 //!
 //! Each part compares the host with its earlier state, so it can be repeated or resumed.
 
+mod aliases;
 mod directories;
 mod files;
 mod firewall;
