@@ -49,6 +49,7 @@ section present
 for path in /run/systemd/system /sbin/openrc /etc/init.d /run/ostree-booted /usr/bin/apt-get \
 /usr/bin/dnf5 /usr/bin/dnf /usr/bin/yum /usr/bin/zypper /sbin/apk /usr/bin/pacman; do
 [ ! -e $path ] || echo $path; done
+section user; printf '%s\n' "${LOGNAME:-$USER}"
 section date; exec date '+%s %N %z %Z'"#,
         }
     },
@@ -85,7 +86,8 @@ fn parse(reply: &Reply, me: &Identity) -> Facts {
         "dns": dns(files.text("resolv.conf")),
         "selinux": selinux(&files),
         "date_time": date_time(files.text("date")),
-        "user_id": me.user,
+        // Several accounts may share a uid, and `id` names the first.
+        "user_id": files.get("user").filter(|name| !name.is_empty()).unwrap_or(&me.user),
         "user_uid": me.uid,
         "user_gid": me.gid,
         "real_user_id": me.uid,

@@ -15,10 +15,17 @@ pub(super) const PROMPT: &str = "password";
 const READY: &str = "ready";
 
 impl RunAs {
-    pub(super) fn password(&self) -> Option<&SecretString> {
+    pub fn password(&self) -> Option<&SecretString> {
         match self {
             Self::Login => None,
             Self::User { password, .. } => password.as_ref(),
+        }
+    }
+
+    pub fn without_password(&self) -> Self {
+        match self {
+            Self::Login => Self::Login,
+            Self::User { name, .. } => Self::User { name: name.clone(), password: None },
         }
     }
 

@@ -29,11 +29,16 @@ pub enum RemoteError {
     #[error("{0}")]
     Unreachable(String),
     /// The server's `MaxSessions` is used up. Nothing started, so trying again is safe.
-    #[error("the SSH server refuses another session; its MaxSessions must be at least 2")]
+    #[error(
+        "the SSH server refuses another session; its MaxSessions must be at least 2, \
+         plus one for each further user that changes the host"
+    )]
     NoSession,
     /// The host answered, but gave no working shell as the wanted user.
     #[error("{0}")]
     NoShell(String),
+    #[error("the sudo password is wrong")]
+    WrongPassword,
     #[error("the connection was lost")]
     Lost,
     #[error("the output is larger than the limit of {} MiB", frame::MAX_REPLY_BYTES >> 20)]

@@ -255,9 +255,7 @@ async fn answer_sudo(
             Err(_) => return Err(no_shell(run_as, &signals.remaining_text().await)),
             Ok(signal) if signal != PROMPT.as_bytes() => return Ok(()),
             // A second try could lock the account.
-            Ok(_) if answered => {
-                return Err(RemoteError::NoShell("the sudo password is wrong".into()));
-            }
+            Ok(_) if answered => return Err(RemoteError::WrongPassword),
             Ok(_) => {
                 let line = format!("{}\n", password.expose_secret());
                 stdin.write_all(line.as_bytes()).await.map_err(|_| RemoteError::Lost)?;

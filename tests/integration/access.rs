@@ -97,6 +97,18 @@ fn sudo_works_or_says_at_once_what_is_missing() {
     apply("-u ops --become-user nemo", "").exits(1).says(unknown);
     apply("-u asker", "").exits(1).says("Pass -K");
     apply("-u asker -K", "wrong\n").exits(1).says("the sudo password is wrong");
+    let task = |user| format!("{{command: id, become_user: {user}, ignore_errors: true}}");
+    let tasks = ["root", "ops", "guest"].map(task).join(", ");
+    lab.write("site.yml", format!("- {{hosts: lab, gather_facts: false, tasks: [{tasks}]}}"));
+    let counting_sudo = r#"cd /usr/local/bin; printf '%s\n' '#!/bin/sh' 'echo "sudo$1" >>/tmp/sudo-calls' \
+        'exec /usr/bin/sudo "$@"' >sudo; chmod 755 sudo"#;
+    lab.on("a", counting_sudo);
+    apply("-u asker -K", "wrong\n").says("the sudo password is wrong").never_says("Pass -K");
+    assert_eq!(
+        lab.on("a", "rm /usr/local/bin/sudo; xargs </tmp/sudo-calls"),
+        "sudo-S sudo-n sudo-n"
+    );
+    lab.write("site.yml", WHO);
     lab.on("a", "echo guest:word | chpasswd");
     apply("-u guest -K", "word\n").exits(1).says(unlisted);
 
@@ -223,4 +235,13 @@ fn trust_records_host_keys_and_installs_the_operators_key_by_password() {
 
     lab.control("stop", &["b"]);
     trust("-y --format json", "").exits(4).counts("a", "ok=2").counts("b", "unreachable=1");
+}
+
+#[test]
+fn the_facts_name_the_account_that_logged_in_and_not_the_first_with_its_uid() {
+    let lab = Lab::light(&["a"]);
+    lab.on("a", "sed -i '1i toor:x:0:0::/root:/bin/sh' /etc/passwd");
+    lab.plan("- {hosts: lab, tasks: [assert: {that: ansible_user_id == 'root'}]}")
+        .succeeds()
+        .counts("a", "ok=2");
 }

@@ -85,7 +85,7 @@ impl Access {
             }
             let (start, mut greeting) = (Instant::now(), self.greeting());
             let sent = greeting.add_reads(reads);
-            match connection.shell(&self.run_as, greeting).await {
+            match machine.passwords.shell(connection, &self.run_as, greeting).await {
                 Ok(shell) => {
                     let (uid, took) = (shell.identity.uid, start.elapsed());
                     tracing::debug!(
@@ -110,7 +110,7 @@ impl Access {
                         || machine.shells_opened.get() > opened;
                     refusals = if others_are_busy { (refusals + 1).min(3) } else { refusals + 1 };
                 }
-                Err(error @ RemoteError::NoShell(_)) => {
+                Err(error @ (RemoteError::NoShell(_) | RemoteError::WrongPassword)) => {
                     machine.refused.borrow_mut().insert(self.user.clone(), error.clone());
                     return Err(error);
                 }

@@ -125,6 +125,7 @@ impl Fleet {
         join_all(machine.locks.lock().await.drain().map(|(_, lock)| lock.release())).await;
         machine.idle.close_except(None);
         machine.refused.take();
+        machine.passwords.forget();
         machine.states.take();
         machine.connection.take();
     }

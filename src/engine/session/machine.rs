@@ -10,6 +10,7 @@ use tokio::sync::{Mutex, OnceCell, Semaphore};
 
 use super::idle::IdleShells;
 use super::lock::Lock;
+use super::passwords::Passwords;
 use crate::host::{Footprint, State};
 use crate::remote::{Connection, RemoteError, RunAs};
 use crate::step::StepId;
@@ -25,8 +26,9 @@ pub struct Machine {
     pub(super) idle: IdleShells,
     pub(super) busy: Arc<Semaphore>,
     pub(super) shells_opened: Cell<u64>,
-    /// Why no shell could be had as each user, so that a wrong password is tried only once.
+    /// Why no shell could be had as each user.
     pub(super) refused: RefCell<HashMap<String, RemoteError>>,
+    pub(super) passwords: Passwords,
     /// A task keeps this from its first observation to its last action, so that no other task of
     /// the run changes the machine in between.
     pub exclusive: Mutex<()>,
@@ -56,6 +58,7 @@ impl Machine {
             busy: Arc::new(Semaphore::new(MAX_BUSY_SHELLS)),
             shells_opened: Cell::new(0),
             refused: RefCell::default(),
+            passwords: Passwords::default(),
             exclusive: Mutex::default(),
             states: RefCell::default(),
             look_ahead: Cell::default(),

@@ -17,6 +17,7 @@ pub(super) mod machine;
 pub(super) mod mode;
 pub(super) mod operator;
 pub(super) mod orphans;
+mod passwords;
 pub(super) mod reboot;
 pub(super) mod reference;
 pub(super) mod wait;
