@@ -102,10 +102,20 @@ pub fn conclusion(document: &Document) -> String {
     let has_failed = |result: &&HostResult| result.items.iter().any(|it| it.error.is_some());
     let is_partly_done =
         document.mode == Kind::Apply && results.clone().filter(has_failed).any(|it| has_begun(&it));
+    // A loop that fails counts as no change, whatever its other items do.
+    let unfinished = results.clone().filter(|it| it.status > Status::Ignored);
+    let items =
+        unfinished.flat_map(|it| &it.items).filter(|it| it.status == Status::Changed).count();
+    let in_loops = format!("{} in a loop that did not finish", counted(items, "change"));
     let changes = match (total(|it| it.changed), total(|it| usize::from(it.changed > 0))) {
+        (0, _) if items > 0 => in_loops.clone(),
         (0, _) if is_partly_done => "changes were begun but not finished".to_owned(),
         (0, _) => "no changes".to_owned(),
         (changes, changed) => format!("{} on {changed} of {hosts}", counted(changes, "change")),
+    };
+    let changes = match items > 0 && total(|it| it.changed) > 0 {
+        true => format!("{changes}, {in_loops}"),
+        false => changes,
     };
     let blocked = results.filter(|result| result.status == Status::Blocked).count();
     let stopped = total(|it| usize::from(it.stopped));

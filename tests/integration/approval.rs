@@ -328,6 +328,11 @@ fn a_moved_file_keeps_its_time_and_a_task_that_fails_halfway_is_not_called_no_ch
     let task = "  - copy: {dest: '/srv/{{ item }}', content: '{{ item }}', validate: grep -q a %s}
     loop: [a, b]";
     lab.write("site.yml", play(task));
-    lab.enlist("apply site.yml --yes").exits(1).says("changes were begun but not finished");
+    let apply = || lab.enlist("apply site.yml --yes").exits(1);
+    apply().says("Applied: 1 change in a loop that did not finish, 1 failed.");
     assert_eq!(lab.on("a", "ls /srv | xargs"), "a aside");
+    apply().says("changes were begun but not finished");
+    let task = "  - {lineinfile: {path: '/srv/{{ item }}', line: x}, loop: [a, missing]}";
+    lab.plan(&play(task)).exits(1);
+    lab.enlist("plan site.yml").says("Plan: 1 change in a loop that did not finish, 1 failed.");
 }
