@@ -23,13 +23,15 @@ pub fn start_service(lab: &Lab) {
 }
 
 /// The polls go in turn to each node's port, as from a balancer that checks nothing.
-pub struct Poller {
+pub struct Poller<'a> {
+    lab: &'a Lab,
+    start: jiff::Timestamp,
     clients: Vec<Child>,
     log: std::path::PathBuf,
 }
 
-impl Poller {
-    pub fn start(lab: &Lab, nodes: &[&str]) -> Self {
+impl<'a> Poller<'a> {
+    pub fn start(lab: &'a Lab, nodes: &[&str]) -> Self {
         let log = lab.path("polls");
         File::create(&log).unwrap();
         let rate = POLLS_A_SECOND / nodes.len();
@@ -37,30 +39,40 @@ impl Poller {
             let mut curl = lab.controller("curl");
             curl.args(["-s", "--noproxy", "*", "--rate", &format!("{rate}/s")]);
             curl.args(["--max-time", &format!("{}", 0.95 / rate as f64), "-o", "/dev/null"]);
-            curl.args(["-w", "%{stderr}%{http_code}\n"]);
+            curl.args(["-w", "%{stderr}%{http_code} %{exitcode}\n"]);
             curl.arg(format!("http://{}:{PORT}/hostname?[1-1000000]", lab.address(node)));
             curl.stderr(OpenOptions::new().append(true).open(&log).unwrap()).spawn().unwrap()
         };
         let clients = nodes.iter().map(client).collect();
-        Self { clients, log }
+        Self { lab, start: jiff::Timestamp::now(), clients, log }
     }
 
     /// Checks that no two seconds' worth of polls in a row went unanswered.
     #[track_caller]
     pub fn saw_no_outage(self, during: &str) {
         let log = std::fs::read_to_string(&self.log).unwrap();
-        let polls = Vec::from_iter(log.lines().map(|status| status == "200"));
+        let polls = Vec::from_iter(log.lines().map(|status| status.starts_with("200")));
         let gaps = Vec::from_iter(polls.split(|is_answered| *is_answered).map(<[bool]>::len));
         let (lost, longest) = (gaps.iter().sum::<usize>(), *gaps.iter().max().unwrap());
         eprintln!(
             "During {during}, {lost} of {} polls went unanswered, and at most {longest} in a row.",
             polls.len()
         );
-        assert!(polls.len() > 100 && longest < 2 * POLLS_A_SECOND);
+        assert!(polls.len() > 100);
+        let limit = 2 * POLLS_A_SECOND;
+        if let Some(at) = polls.windows(limit).position(|polls| !polls.contains(&true)) {
+            // curl's status 7 means that the Service had no endpoint, and 28 that nothing answered in time.
+            let replies = Vec::from_iter(log.lines().skip(at).take(longest)).join(", ");
+            let columns = "T:.lastTimestamp,OF:.involvedObject.name,WHY:.reason,WHAT:.message";
+            let events =
+                format!("get events -A --sort-by .lastTimestamp -o custom-columns={columns}");
+            let (events, seconds) = (self.lab.kubectl(&events), at / POLLS_A_SECOND);
+            panic!("An outage began about {seconds} s after {}: {replies}\n{events}", self.start);
+        }
     }
 }
 
-impl Drop for Poller {
+impl Drop for Poller<'_> {
     fn drop(&mut self) {
         for client in &mut self.clients {
             let _ = client.kill().and_then(|()| client.wait());
