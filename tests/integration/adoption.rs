@@ -106,6 +106,7 @@ mod slow {
                 && flags.contains(&format!("--node-ip={node1}"))
         );
         assert!(!flags.contains("provider-id") && !flags.contains("max-pods"), "{flags}");
+        lab.wait_for_taints();
         // A cloud controller looks only at the nodes that have this taint.
         let taints = lab.kubectl("get node node1 -o jsonpath='{.spec.taints[*].key}'");
         assert_eq!(taints, "node.cloudprovider.kubernetes.io/uninitialized");

@@ -88,6 +88,7 @@ mod slow {
             --field-selector metadata.name=far -o 'jsonpath={.metadata.labels.distribution\\.io/partition} {.spec.taints[*].key}{\"\\n\"}'");
         lab.enlist("scaleup --yes -l far").succeeds();
         assert!(lab.on("cp1", "head -n 1 /run/seen").starts_with("south distribution.io/category"));
+        lab.wait_for_taints();
         let node = lab.object("node far");
         assert_eq!(
             node["spec"]["taints"],

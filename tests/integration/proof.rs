@@ -30,6 +30,7 @@ fn serve_dns(lab: &Lab) {
 }
 
 pub fn taints(lab: &Lab, node: &str) -> String {
+    lab.wait_for_taints();
     lab.kubectl(&format!("get node {node} -o jsonpath='{{.spec.taints[*].key}}'"))
 }
 

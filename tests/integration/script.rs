@@ -112,6 +112,7 @@ fn a_host_with_no_sshd_joins_by_script_is_cleared_and_joins_again() {
         lab.kubectl("wait node/node1 --for condition=Ready --timeout 120s");
     };
     joins();
+    lab.wait_for_taints();
     let node = lab.object("node node1");
     assert_eq!(
         (&node["metadata"]["labels"]["tier"], &node["spec"]["taints"][0]["key"]),

@@ -320,6 +320,7 @@ fn a_worker_is_replaced_only_by_a_proven_one_and_a_dead_one_under_its_own_name()
     lab.enlist("scaleup --yes").succeeds();
     lab.kubectl("label node n1 rack=r7; kubectl taint node n1 db=yes:NoSchedule");
     let marked = || {
+        lab.wait_for_taints();
         lab.kubectl("get nodes -l rack=r7 -o 'jsonpath={.items[*].metadata.name} {.items[*].spec.taints[*].key}'")
     };
     lab.cluster_inventory("[nodes]\nhosts = ['n1']\n[new_nodes]\nhosts = ['n2']");

@@ -4,6 +4,7 @@ use crate::support::Lab;
 
 /// What must not differ between two nodes, however each came to join.
 pub fn node_state(lab: &Lab, host: &str) -> String {
+    lab.wait_for_taints();
     let fields =
         r#"{.metadata.labels} {.spec.taints} {.status.conditions[?(@.type=="Ready")].status}"#;
     let state = [

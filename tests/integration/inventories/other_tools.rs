@@ -108,6 +108,7 @@ mod slow {
         lab.write("site/group_vars/k8s_cluster/k8s-cluster.yml", KUBESPRAY_VARIABLES);
         enlist(&lab, "scaleup -i site --yes").succeeds();
         assert_eq!(lab.ready_nodes(), "cp1 worker-6");
+        lab.wait_for_taints();
         let fields = "{.metadata.labels.tier} {.spec.taints[*].key} {.status.capacity.pods} {.status.addresses[0].address}";
         let node = lab.kubectl(&format!("get node worker-6 -o jsonpath='{fields}'"));
         assert_eq!(node, format!("back dedicated 57 {address}"));

@@ -116,6 +116,7 @@ fn sync_changes_only_what_is_its_own_and_drift_shows_the_same() {
     lab.enlist("sync --out sync.plan").succeeds();
     lab.enlist("apply --plan sync.plan --yes").succeeds();
 
+    lab.wait_for_taints();
     let node = lab.object("node node1");
     let labels = &node["metadata"]["labels"];
     assert_eq!(

@@ -43,6 +43,16 @@ impl Lab {
         self.on("cp1", &format!("kubectl {arguments}"))
     }
 
+    /// Kubernetes takes its own taints off a node only some seconds after that has become Ready.
+    pub fn wait_for_taints(&self) {
+        let fields =
+            r#"{.status.conditions[?(@.type=="Ready")].status} {.spec.taints[*].key}{"\n"}"#;
+        let list = format!("get nodes -o jsonpath='{{range .items[*]}}{fields}{{end}}'");
+        let lags =
+            |node: &str| node.starts_with("True") && node.contains("node.kubernetes.io/not-ready");
+        super::wait_until("the taints of Ready nodes", || !self.kubectl(&list).lines().any(lags));
+    }
+
     pub fn create(&self, object: &Value) {
         let object = object.to_string();
         let quoted = shlex::try_quote(&object).unwrap();
