@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
@@ -148,7 +149,18 @@ impl Client<'_> {
             key.line, " >>$file || exit; ",
             "if command -v restorecon >/dev/null; then restorecon -F .ssh $file; fi; exit 0",
         };
-        let reply = self.ssh(&[STRICT], Some(&script)).await?;
+        // From OpenSSH 9.8 on, a few failed logins make a server drop their address for 15 seconds or
+        // more. It does so before it greets, so no password is asked twice.
+        let give_up = tokio::time::Instant::now() + Duration::from_secs(45);
+        let mut reply = self.ssh(&[STRICT], Some(&script)).await?;
+        while reply.error_text().contains("_exchange_identification") {
+            if tokio::time::Instant::now() > give_up {
+                let advice = "After failed logins, sshd may refuse an address for some minutes.";
+                return Err(format!("{}\n{advice}", connection::explain(&reply.error_text())));
+            }
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            reply = self.ssh(&[STRICT], Some(&script)).await?;
+        }
         if reply.succeeded() { Ok(()) } else { Err(reply.error_text().trim().replace('\r', "")) }
     }
 
