@@ -41,6 +41,19 @@ client --namespace kube-system rollout restart deployment coredns; }
 tries=0; until restore >>$folder/log 2>&1; do [ $((tries += 1)) -lt 30 ] || { status=1; break; }; sleep 2; done
 "#;
 
+/// While kubeadm replaces a host's etcd, which can take a minute, its API server keeps its
+/// connections and answers none. The nodes behind them miss their leases, and their pods leave every
+/// Service. A server that is told to end sends its clients to the others, and the kubelet starts it
+/// again. One in a pod's own network belongs to another cluster.
+const SHED_CLIENTS: &str = r#"shed() { etcd=/etc/kubernetes/manifests/etcd.yaml; was=$(cat $etcd) || return
+[ "$(client get nodes --selector node-role.kubernetes.io/control-plane --output name | wc -l)" -gt 1 ] || return
+while [ "$(cat $etcd)" = "$was" ]; do [ -d $folder ] || return; sleep 0.5; done
+for process in /proc/[0-9]*; do
+read -r name <$process/comm && [ "$name" = kube-apiserver ] && [ $process/ns/net -ef /proc/self/ns/net ] && kill "${process#/proc/}"
+done; }
+shed </dev/null >/dev/null 2>&1 &
+"#;
+
 impl Plugin for KubeadmUpgrade {
     fn kind(&self) -> &'static str {
         "kubeadm_upgrade"
@@ -95,7 +108,7 @@ impl Effect for KubeadmUpgrade {
             Role::FirstOfControlPlane | Role::ControlPlane => sh! {
                 "client() { ", kubectl_with(sh!("\"$@\"")), "; }\n", Script::from_code(NOTE_COREFILE),
                 "dd if=/dev/null of=", UNFINISHED, " conv=fsync 2>/dev/null || exit\n",
-                run, Script::from_code(RESTORE_COREFILE), "[ $status != 0 ] || rm ", UNFINISHED, "\n",
+                Script::from_code(SHED_CLIENTS), run, Script::from_code(RESTORE_COREFILE), "[ $status != 0 ] || rm ", UNFINISHED, "\n",
             },
         };
         sh!(
