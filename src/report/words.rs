@@ -107,15 +107,14 @@ pub fn conclusion(document: &Document) -> String {
     let items =
         unfinished.flat_map(|it| &it.items).filter(|it| it.status == Status::Changed).count();
     let in_loops = format!("{} in a loop that did not finish", counted(items, "change"));
-    let changes = match (total(|it| it.changed), total(|it| usize::from(it.changed > 0))) {
-        (0, _) if items > 0 => in_loops.clone(),
-        (0, _) if is_partly_done => "changes were begun but not finished".to_owned(),
-        (0, _) => "no changes".to_owned(),
-        (changes, changed) => format!("{} on {changed} of {hosts}", counted(changes, "change")),
-    };
-    let changes = match items > 0 && total(|it| it.changed) > 0 {
-        true => format!("{changes}, {in_loops}"),
-        false => changes,
+    let (whole, changed) = (total(|it| it.changed), total(|it| usize::from(it.changed > 0)));
+    let on_hosts = format!("{} on {changed} of {hosts}", counted(whole, "change"));
+    let changes = match (whole, items) {
+        (0, 0) if is_partly_done => "changes were begun but not finished".to_owned(),
+        (0, 0) => "no changes".to_owned(),
+        (0, _) => in_loops,
+        (_, 0) => on_hosts,
+        _ => format!("{on_hosts}, {in_loops}"),
     };
     let blocked = results.filter(|result| result.status == Status::Blocked).count();
     let stopped = total(|it| usize::from(it.stopped));
